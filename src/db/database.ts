@@ -1,0 +1,54 @@
+import { randomUUID } from "node:crypto";
+import type pg from "pg";
+import { Listener, type NoticeHandler } from "./listener.js";
+import { migrate, type SchemaState } from "./migrate.js";
+import { Pool } from "./pool.js";
+import type { Sql, Transact } from "./sql.js";
+
+/** One replica's open, migrated schema. */
+export class Database implements Sql {
+  readonly replicaId: string;
+  readonly namespace: string;
+  readonly schemaVersion: number;
+  readonly transaction: Transact;
+  readonly #pool: Pool;
+  readonly #listener: Listener;
+
+  private constructor(replicaId: string, state: SchemaState, pool: Pool, listener: Listener) {
+    this.replicaId = replicaId;
+    this.namespace = state.namespace;
+    this.schemaVersion = state.version;
+    this.transaction = pool.transaction;
+    this.#pool = pool;
+    this.#listener = listener;
+  }
+
+  static async open(server: pg.ClientConfig, schema: string, poolSize: number): Promise<Database> {
+    const replicaId = randomUUID();
+    const connection = { application_name: "turnhold", connectionTimeoutMillis: 10_000, keepAlive: true, ...server };
+    const pool = new Pool(connection, schema, poolSize);
+    const listener = new Listener(connection, schema, replicaId);
+    try {
+      const state = await migrate(pool, schema);
+      await listener.connect();
+      return new Database(replicaId, state, pool, listener);
+    } catch (error) {
+      await pool.close();
+      throw error;
+    }
+  }
+
+  query<Row = Record<string, unknown>>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    return this.#pool.query<Row>(text, values);
+  }
+
+  /** Hears what any replica sends with `pg_notify(current_schema(), …)`. Returns the function that stops it. */
+  subscribe(handler: NoticeHandler): () => void {
+    return this.#listener.subscribe(handler);
+  }
+
+  async close(): Promise<void> {
+    await this.#listener.close();
+    await this.#pool.close();
+  }
+}

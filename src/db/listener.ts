@@ -1,0 +1,78 @@
+import pg from "pg";
+import { unavailable } from "./pool.js";
+
+/** Gets each notice's payload, or `undefined` after a reconnection, when any notice may have been missed. */
+export type NoticeHandler = (payload: string | undefined) => void;
+
+// pg has had these two since 8.7, but its types leave them out.
+type Client = pg.Client & { ref(): void; unref(): void };
+
+const RECONNECT_DELAY_MS = 250;
+
+/** SQL that is true when no process is connected as the replica in this column. */
+export function replicaIsAbsent(column: string): string {
+  return `pg_try_advisory_xact_lock_shared(hashtextextended(${column}::text, 0))`;
+}
+
+/**
+ * A replica's one standing connection. It hears the schema's notices, and holds an advisory lock that tells other
+ * replicas that this one is alive. It never keeps the process from exiting.
+ */
+export class Listener {
+  readonly #connection: pg.ClientConfig;
+  readonly #channel: string;
+  readonly #replicaId: string;
+  readonly #handlers = new Set<NoticeHandler>();
+  #client: Client | undefined;
+  #closed = false;
+
+  constructor(connection: pg.ClientConfig, channel: string, replicaId: string) {
+    this.#connection = connection;
+    this.#channel = channel;
+    this.#replicaId = replicaId;
+  }
+
+  async connect(): Promise<void> {
+    const client = new pg.Client(this.#connection) as Client;
+    client.on("error", () => {});
+    client.on("notification", ({ payload }) => this.#dispatch(payload ?? ""));
+    try {
+      await client.connect();
+      await client.query(`LISTEN ${pg.escapeIdentifier(this.#channel)}`);
+      await client.query("SELECT pg_advisory_lock(hashtextextended($1, 0))", [this.#replicaId]);
+    } catch (error) {
+      await client.end();
+      throw unavailable(error);
+    }
+    if (this.#closed) return client.end();
+    this.#client = client;
+    client.once("end", () => this.#reconnect());
+    client.unref();
+  }
+
+  subscribe(handler: NoticeHandler): () => void {
+    this.#handlers.add(handler);
+    return () => this.#handlers.delete(handler);
+  }
+
+  #dispatch(payload: string | undefined): void {
+    for (const handler of this.#handlers) handler(payload);
+  }
+
+  #reconnect(): void {
+    this.#client = undefined;
+    setTimeout(() => {
+      if (this.#closed) return;
+      this.connect().then(
+        () => this.#dispatch(undefined),
+        () => this.#reconnect(),
+      );
+    }, RECONNECT_DELAY_MS).unref();
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#client?.ref();
+    await this.#client?.end();
+  }
+}

@@ -1,0 +1,61 @@
+import pg from "pg";
+import { TurnholdError } from "../protocol/errors.js";
+import { runs } from "./migrations/001-runs.js";
+import { computers } from "./migrations/002-computers.js";
+import { checkpoints } from "./migrations/003-checkpoints.js";
+import type { Pool } from "./pool.js";
+import type { Sql } from "./sql.js";
+
+/** Forward only. A released migration is never edited: add the next one. */
+const MIGRATIONS: readonly string[] = [runs, computers, checkpoints];
+
+export const SCHEMA_VERSION = MIGRATIONS.length;
+
+export interface SchemaState {
+  version: number;
+  /** A random id of this schema, which labels its computers so that a sweep never touches another database's. */
+  namespace: string;
+}
+
+/** Reads the schema's state: undefined if it is empty or absent. Refuses one that is newer, or not turnhold's. */
+export async function readSchema(sql: Sql, schema: string): Promise<SchemaState | undefined> {
+  const tables = await sql.query<{ name: string }>("SELECT tablename AS name FROM pg_tables WHERE schemaname = $1", [
+    schema,
+  ]);
+  if (tables.length === 0) return undefined;
+  const ours = tables.some(({ name }) => name === "turnhold");
+  const [state] = ours ? await sql.query<SchemaState>("SELECT version, namespace FROM turnhold") : [];
+  if (!state) {
+    throw new TurnholdError(
+      "schema_incompatible",
+      `Schema "${schema}" holds tables that are not turnhold's. Choose an empty one with the schema option.`,
+    );
+  }
+  if (state.version > SCHEMA_VERSION) {
+    throw new TurnholdError(
+      "schema_incompatible",
+      `Schema "${schema}" is at version ${state.version}, and this turnhold knows ${SCHEMA_VERSION}. Upgrade turnhold.`,
+    );
+  }
+  return state;
+}
+
+/** Brings the schema up to date, creating it if need be. Safe when several processes start at once. */
+export async function migrate(pool: Pool, schema: string): Promise<SchemaState> {
+  const seen = await readSchema(pool, schema);
+  if (seen?.version === SCHEMA_VERSION) return seen;
+  return pool.transaction(async (tx) => {
+    await tx.query("SELECT pg_advisory_xact_lock(hashtextextended($1, 1))", [schema]);
+    // Asked first, since IF NOT EXISTS needs the right to create schemas even when this one is there.
+    const [exists] = await tx.query("SELECT 1 FROM pg_namespace WHERE nspname = $1", [schema]);
+    if (!exists) await tx.query(`CREATE SCHEMA ${pg.escapeIdentifier(schema)}`);
+    // Setting the path again makes this connection see a schema that another has just created.
+    await tx.query(`SET LOCAL search_path = ${pg.escapeIdentifier(schema)}`);
+    const from = (await readSchema(tx, schema))?.version ?? 0;
+    for (const migration of MIGRATIONS.slice(from)) await tx.query(migration);
+    const [state] = await tx.query<SchemaState>("UPDATE turnhold SET version = $1 RETURNING version, namespace", [
+      SCHEMA_VERSION,
+    ]);
+    return state as SchemaState;
+  });
+}

@@ -1,0 +1,3 @@
+export const checkpoints = `
+ALTER TABLE sessions ADD checkpoint_id uuid;
+`;

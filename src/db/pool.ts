@@ -1,0 +1,95 @@
+import pg from "pg";
+import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import type { Sql, Transact } from "./sql.js";
+
+// Sequence numbers, fences and sizes are bigint in Postgres and far below 2^53 here.
+const types = new pg.TypeOverrides();
+types.setTypeParser(pg.types.builtins.INT8, Number);
+
+const statementNames = new Map<string, string>();
+
+function statement(text: string, values?: readonly unknown[]): pg.QueryConfig {
+  if (!values) return { text };
+  const name = statementNames.get(text) ?? `turnhold_${statementNames.size}`;
+  statementNames.set(text, name);
+  return { name, text, values: values as unknown[] };
+}
+
+export function unavailable(error: unknown): TurnholdError {
+  const message = `The database did not answer (${messageOf(error)}). Check that Postgres is up and the URL is right.`;
+  return new TurnholdError("database_unavailable", message, { cause: error });
+}
+
+/** Tells a statement that Postgres refused from one whose fate is unknown, because the connection went. */
+function classified(error: unknown): unknown {
+  const refused = error instanceof pg.DatabaseError && !/^(08|57P|25P03)/.test(systemCodeOf(error) ?? "");
+  return refused ? error : unavailable(error);
+}
+
+/** The connections to one schema. */
+export class Pool implements Sql {
+  readonly #pool: pg.Pool;
+
+  constructor(connection: pg.ClientConfig, schema: string, size: number) {
+    this.#pool = new pg.Pool({
+      ...connection,
+      types,
+      max: size,
+      allowExitOnIdle: true,
+      idleTimeoutMillis: 300_000,
+      onConnect: async (client) => {
+        // An error on a checked-out connection also rejects its query; unheard, it would end the process.
+        client.on("error", () => {});
+        // Without the timeout, a replica frozen inside a transaction would hold its row locks for ever.
+        await client.query(
+          `SET search_path = ${pg.escapeIdentifier(schema)};
+           SET idle_in_transaction_session_timeout = '10s';
+           SET default_transaction_isolation = 'read committed'`,
+        );
+      },
+    });
+    // The pool drops an idle connection that breaks, and opens another when one is needed.
+    this.#pool.on("error", () => {});
+  }
+
+  query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    return this.#withConnection((sql) => sql.query<Row>(text, values));
+  }
+
+  readonly transaction: Transact = (work) =>
+    this.#withConnection(async (tx) => {
+      await tx.query("BEGIN");
+      try {
+        const result = await work(tx);
+        await tx.query("COMMIT");
+        return result;
+      } catch (error) {
+        await tx.query("ROLLBACK").catch(() => {});
+        throw error;
+      }
+    });
+
+  async #withConnection<Result>(use: (sql: Sql) => Promise<Result>): Promise<Result> {
+    if (this.#pool.ending) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
+    const client = await this.#pool.connect().catch((error: unknown) => Promise.reject(unavailable(error)));
+    let broken = false;
+    const query = async <Row>(text: string, values?: readonly unknown[]): Promise<Row[]> => {
+      try {
+        return (await client.query(statement(text, values))).rows;
+      } catch (cause) {
+        const error = classified(cause);
+        broken ||= error instanceof TurnholdError;
+        throw error;
+      }
+    };
+    try {
+      return await use({ query });
+    } finally {
+      client.release(broken);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end();
+  }
+}

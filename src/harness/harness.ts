@@ -1,0 +1,27 @@
+import type { EmitTurnEvent, TurnRequest, TurnResult } from "../protocol/turn.js";
+
+/** Where a harness runs. Fixed for the life of the adapter; all that can change is in each {@link TurnRequest}. */
+export interface HarnessPlace {
+  /** Inside a computer: tools run without asking by default, and the model is told that only /workspace lasts. */
+  sandboxed: boolean;
+  cwd: string;
+  /** The whole environment of the harness process, before the adapter adds its own values. */
+  env: Record<string, string | undefined>;
+  /** CLAUDE_CONFIG_DIR or CODEX_HOME, created if need be. Absent on the host, where `env` decides. */
+  stateDir?: string;
+}
+
+/** One conversation with one harness. Its process starts with the first turn and lives on between turns. */
+export interface Harness {
+  /**
+   * Runs one turn. Rejects with a `TurnholdError`, or with the signal's reason once the harness has been interrupted.
+   * A request that the live process cannot serve (other settings, key or conversation) restarts it.
+   */
+  turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnResult>;
+  /** After a turn: ends its background commands, and closes a process that is not idle. The next turn restarts it. */
+  settle(): Promise<void>;
+  /** The live harness process, if there is one. */
+  readonly pid: number | undefined;
+  /** Ends the process and what it started, and waits for that. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,112 @@
+/** Every code a {@link TurnholdError} can carry. A code keeps its meaning for ever; docs/errors.md explains each. */
+export const ERROR_CODES = [
+  "invalid_settings",
+  "invalid_request",
+  "dependency_missing",
+  "closed",
+  "internal_error",
+
+  "database_required",
+  "database_unavailable",
+  "schema_incompatible",
+  "persistence_failed",
+
+  "session_not_found",
+  "run_not_found",
+  "queue_full",
+  "run_unclaimed",
+  "lease_lost",
+  "turn_timeout",
+
+  "sandbox_unavailable",
+  "image_missing",
+  "image_build_failed",
+  "computer_busy",
+  "computer_lost",
+  "guest_incompatible",
+  "guest_misbehaved",
+  "out_of_memory",
+  "workspace_full",
+
+  "harness_failed",
+  "native_state_missing",
+  "policy_unsupported",
+  "limit_reached",
+  "output_invalid",
+
+  "credentials_missing",
+  "model_unauthorized",
+  "model_rate_limited",
+  "model_unavailable",
+  "model_unreachable",
+  "model_rejected",
+  "relay_refused",
+
+  "checkpoint_corrupt",
+  "checkpoint_too_large",
+  "checkpoint_store_failed",
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** An error as data: on a run, in an event, or on its way out of a guest. */
+export interface Failure {
+  code: ErrorCode;
+  message: string;
+}
+
+/**
+ * The one error class. Branch on `code`; `message` gives the cause and the remedy, and may change.
+ *
+ * @example
+ * try {
+ *   await agent.run("Hello", { sessionId });
+ * } catch (error) {
+ *   if (error instanceof TurnholdError && error.code === "queue_full") retryLater();
+ * }
+ */
+export class TurnholdError extends Error {
+  override readonly name = "TurnholdError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is TurnholdError {
+  return error instanceof TurnholdError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  // A refused connection to a name with several addresses is an AggregateError with an empty message.
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or Postgres error, such as `ENOENT` or `23505`. */
+export function systemCodeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+export function toFailure(error: unknown, otherwise: ErrorCode = "internal_error"): Failure {
+  return { code: error instanceof TurnholdError ? error.code : otherwise, message: messageOf(error) };
+}
+
+/** The error for a model API's answer with this HTTP status, or for no answer at all. */
+export function modelError(status: number | undefined, detail: string): TurnholdError {
+  if (status === undefined) {
+    return new TurnholdError("model_unreachable", `The model API could not be reached (${detail}). Check baseUrl.`);
+  }
+  const answer = `The model API answered ${status} (${detail}).`;
+  if (status === 401 || status === 403) return new TurnholdError("model_unauthorized", `${answer} Check the API key.`);
+  if (status === 429) return new TurnholdError("model_rate_limited", `${answer} Wait, or raise the account's limit.`);
+  if (status >= 500) return new TurnholdError("model_unavailable", `${answer} Try the turn again later.`);
+  return new TurnholdError("model_rejected", `${answer} Check the model name and the agent's settings.`);
+}
+
+/** Reports trouble in background work, which has no caller to throw to. */
+export function warn(what: string, error: unknown): void {
+  process.emitWarning(`${what}: ${messageOf(error)}`, { type: "TurnholdWarning", code: toFailure(error).code });
+}

@@ -1,0 +1,32 @@
+/** Where things are inside every computer, whatever its provider. */
+
+/** The agent's files. A tmpfs; all of it is checkpointed. */
+export const WORKSPACE_DIR = "/workspace";
+
+/** The harnesses' own state. A tmpfs apart from HOME, so that a package cache cannot cut a transcript short. */
+export const RUNTIME_DIR = "/runtime";
+
+/** A third tmpfs, which also holds HOME. Never checkpointed. */
+export const SCRATCH_DIR = "/tmp";
+export const HOME_DIR = "/tmp/home";
+
+/** Read-only: the guest, with the harness packages in `node_modules` beside it. */
+export const PROGRAM_DIR = "/opt/turnhold";
+export const GUEST_PROGRAM = `${PROGRAM_DIR}/guest.mjs`;
+
+/** The user and group of every process in a computer. */
+export const GUEST_UID = 1000;
+
+/** CLAUDE_CONFIG_DIR and CODEX_HOME. */
+export const STATE_DIRS = { claude: `${RUNTIME_DIR}/claude`, codex: `${RUNTIME_DIR}/codex` } as const;
+
+/** The only parts of {@link RUNTIME_DIR} that a checkpoint holds. Logins and shell snapshots lie outside them. */
+export const CONVERSATION_PATHS = ["claude/projects", "codex/sessions"] as const;
+
+/** Both harnesses end a transcript's file name with the conversation's id. */
+export function isTranscriptOf(fileName: string, nativeId: string): boolean {
+  return fileName.endsWith(`${nativeId}.jsonl`);
+}
+
+/** Raised when host and guest can no longer understand each other, so that users are told to rebuild their image. */
+export const GUEST_PROTOCOL_VERSION = 1;

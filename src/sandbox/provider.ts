@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import type { Duplex } from "node:stream";
+
+/** What names a computer. A session gets a new generation each time that it takes the cold path. */
+export interface ComputerIdentity {
+  /** Keeps apart the computers of different databases on one engine. */
+  namespace: string;
+  agentId: string;
+  sessionId: string;
+  generation: number;
+}
+
+/** The same identity always gives the same id, which is what makes creation safe to repeat. */
+export function computerIdOf({ namespace, agentId, sessionId, generation }: ComputerIdentity): string {
+  const digest = createHash("sha256").update(JSON.stringify([namespace, agentId, sessionId, generation]));
+  return `turnhold-${digest.digest("hex").slice(0, 32)}`;
+}
+
+/** A computer as its provider sees it. */
+export interface ComputerStatus extends ComputerIdentity {
+  id: string;
+  state: "created" | "running" | "paused" | "stopped";
+}
+
+/** The place where a provider's computers run. */
+export interface Engine {
+  /** The same for every process that can list and destroy the same computers, and for no other. */
+  id: string;
+  memoryBytes: number;
+}
+
+/** The one byte stream to a guest. When it closes the guest exits, so a computer is connected once in its life. */
+export interface GuestLink {
+  stream: Duplex;
+  /** Whether the link keeps this process alive. It starts referenced. */
+  ref(): void;
+  unref(): void;
+  /** Once the stream has closed: what the provider knows of the reason. Never rejects. */
+  postMortem(): Promise<{ outOfMemory: boolean; detail: string }>;
+}
+
+/**
+ * All that a provider implements. Turns, commands, checkpoints and the relay run over the {@link GuestLink}.
+ * Failures are `TurnholdError`s: `sandbox_unavailable`, `image_missing`, `computer_busy` or `computer_lost`.
+ */
+export interface Provider {
+  readonly kind: string;
+  /** Whether a computer can reach anything but its guest stream. If so, a lost turn may have touched the outside. */
+  readonly hasNetwork: boolean;
+  /** Stands for every setting that shapes a computer. A warm computer is reused only while it is unchanged. */
+  readonly configuration: string;
+
+  /** Reaches the engine, or names the remedy. Cached after the first success. */
+  engine(signal?: AbortSignal): Promise<Engine>;
+  /** Checks all that `create` and `connect` will need, such as the image, or names the remedy. */
+  check(signal?: AbortSignal): Promise<void>;
+
+  /** Idempotent: a repeat, a race or a lost reply ends with one computer. The guest starts with `connect`. */
+  create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void>;
+  find(id: string, signal?: AbortSignal): Promise<ComputerStatus | undefined>;
+  /** All of a namespace's computers on this engine, whichever process made them and whatever their state. */
+  list(namespace: string, signal?: AbortSignal): Promise<ComputerStatus[]>;
+  connect(id: string, signal?: AbortSignal): Promise<GuestLink>;
+  /** Idempotent. Resolves false where the engine cannot freeze a computer, which is then left running. */
+  pause(id: string, signal?: AbortSignal): Promise<boolean>;
+  /** Idempotent. */
+  resume(id: string, signal?: AbortSignal): Promise<void>;
+  /** Idempotent, in any state. When it resolves, none of the computer's processes is left. */
+  destroy(id: string, signal?: AbortSignal): Promise<void>;
+}

@@ -1,0 +1,19 @@
+import { randomBytes } from "node:crypto";
+import { onTestFinished } from "vitest";
+import { Database } from "../../src/db/database.js";
+
+/** The URL of the real Postgres that the test run started. */
+export function databaseUrl() {
+  const url = process.env.TURNHOLD_TEST_DATABASE_URL;
+  if (!url) throw new Error("No test database. Run the tests with: npm test");
+  return url;
+}
+
+export const newSchemaName = () => `test_${randomBytes(8).toString("hex")}`;
+
+/** Opens a schema of the test's own, or another replica of the one named. */
+export async function openDatabase(schema = newSchemaName()) {
+  const db = await Database.open({ connectionString: databaseUrl() }, schema, 10);
+  onTestFinished(() => db.close().catch(() => {}));
+  return Object.assign(db, { schema });
+}
