@@ -1,0 +1,112 @@
+import type { Usage } from "../protocol/turn.js";
+import {
+  type Answer,
+  type Conversation,
+  type Dialect,
+  deltasOf,
+  type Json,
+  newId,
+  objectsIn,
+  textsIn,
+} from "./dialect.js";
+
+/** Anthropic's Messages API. */
+
+const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
+/** What Claude Code writes in the user's role. */
+const INJECTED =
+  /^(<(task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
+
+const OUTPUT_TOOL = "StructuredOutput";
+
+const ERROR_TYPES: Record<number, string> = {
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  429: "rate_limit_error",
+  529: "overloaded_error",
+};
+
+function read(body: Json): Conversation {
+  const conversation: Conversation = { prompts: [], toolResults: [] };
+  for (const { role, content } of objectsIn(body.messages)) {
+    if (role !== "user") continue;
+    const blocks: Json[] = typeof content === "string" ? [{ type: "text", text: content }] : objectsIn(content);
+    for (const [index, block] of blocks.entries()) {
+      if (block.type === "tool_result") {
+        conversation.toolResults.push(textsIn(block.content).join("\n").replace(REMINDER, ""));
+      } else if (typeof block.text === "string") {
+        // Claude Code merges an unanswered prompt with the next message, and ends the former with a line break.
+        const text = (index < blocks.length - 1 ? block.text.replace(/\n$/, "") : block.text).replace(REMINDER, "");
+        if (!text || INJECTED.test(text)) continue;
+        conversation.prompts.push(text);
+        conversation.toolResults = [];
+      }
+    }
+  }
+  return conversation;
+}
+
+type Block = { type: "text"; text: string } | { type: "tool_use"; id: string; name: string; input: unknown };
+
+function blockOf(answer: Answer, body: Json): Block {
+  const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });
+  if ("text" in answer) return { type: "text", text: answer.text };
+  if ("shell" in answer) return call("Bash", { command: answer.shell, timeout: 600_000 });
+  if ("tool" in answer) return call(answer.tool, answer.args);
+  const byTool = objectsIn(body.tools).some(({ name }) => name === OUTPUT_TOOL);
+  return byTool ? call(OUTPUT_TOOL, answer.output) : { type: "text", text: JSON.stringify(answer.output) };
+}
+
+function wireUsage(usage: Usage): Json {
+  return {
+    input_tokens: usage.inputTokens - usage.cacheReadTokens - usage.cacheWriteTokens,
+    cache_read_input_tokens: usage.cacheReadTokens,
+    cache_creation_input_tokens: usage.cacheWriteTokens,
+    output_tokens: usage.outputTokens,
+  };
+}
+
+export const messages: Dialect = {
+  api: "messages",
+  serves: (pathname) => /\/messages(\/count_tokens)?$/.test(pathname),
+  read,
+  aside: (pathname, usage) => (pathname.endsWith("/count_tokens") ? { input_tokens: usage.inputTokens } : undefined),
+
+  render(answer, body, usage) {
+    const block = blockOf(answer, body);
+    const isText = block.type === "text";
+    const stop = { stop_reason: isText ? "end_turn" : "tool_use", stop_sequence: null };
+    const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, ...stop };
+    const openingUsage = { ...usage, outputTokens: 1 };
+    const deltas = isText
+      ? deltasOf(block.text).map((text) => ({ type: "text_delta", text }))
+      : deltasOf(JSON.stringify(block.input)).map((json) => ({ type: "input_json_delta", partial_json: json }));
+    return {
+      whole: { ...message, content: [block], usage: wireUsage(usage) },
+      opening: [
+        {
+          type: "message_start",
+          message: { ...message, stop_reason: null, content: [], usage: wireUsage(openingUsage) },
+        },
+        {
+          type: "content_block_start",
+          index: 0,
+          content_block: { ...block, ...(isText ? { text: "" } : { input: {} }) },
+        },
+        ...deltas.map((delta) => ({ type: "content_block_delta", index: 0, delta })),
+      ],
+      closing: [
+        { type: "content_block_stop", index: 0 },
+        { type: "message_delta", delta: stop, usage: { output_tokens: usage.outputTokens } },
+        { type: "message_stop" },
+      ],
+      openingUsage,
+    };
+  },
+
+  error: (status, message) => ({
+    type: "error",
+    error: { type: ERROR_TYPES[status] ?? (status >= 500 ? "api_error" : "invalid_request_error"), message },
+  }),
+};

@@ -1,0 +1,140 @@
+import type { Usage } from "../protocol/turn.js";
+import { NO_USAGE } from "../protocol/usage.js";
+import {
+  type Answer,
+  type Conversation,
+  type Dialect,
+  deltasOf,
+  type Json,
+  newId,
+  objectsIn,
+  textsIn,
+} from "./dialect.js";
+
+/** OpenAI's Responses API. */
+
+/** What Codex writes in the user's role. */
+const INJECTED =
+  /^(<\/?(environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
+
+/** Codex's longest wait before it hands a running command back to the model. */
+const MAX_YIELD_MS = 30_000;
+
+/** Drops the header that Codex puts before a command's output, and keeps a failure's exit code as Claude Code does. */
+function outputOf(text: string): string {
+  const header = /^(?:Chunk ID: |Wall time: |Script completed\n)(?:.*\n){0,5}?Output:\n/.exec(text)?.[0];
+  if (!header || header.includes("Process running")) return text;
+  const code = /exited with code (-?[1-9]\d*)/.exec(header)?.[1];
+  return (code ? `Exit code ${code}\n` : "") + text.slice(header.length);
+}
+
+function read({ input }: Json): Conversation {
+  const conversation: Conversation = { prompts: typeof input === "string" ? [input] : [], toolResults: [] };
+  for (const item of objectsIn(input)) {
+    if (item.type === "function_call_output" || item.type === "custom_tool_call_output") {
+      conversation.toolResults.push(outputOf(textsIn(item.output).join("")));
+    } else if (item.role === "user") {
+      const texts = textsIn(item.content).filter((text) => !INJECTED.test(text));
+      if (texts.length === 0) continue;
+      conversation.prompts.push(texts.join("\n"));
+      conversation.toolResults = [];
+    }
+  }
+  return conversation;
+}
+
+/** An output item, empty and complete, and the events that fill it. */
+interface Output {
+  empty: Json;
+  item: Json;
+  filling: Json[];
+}
+
+function message(text: string): Output {
+  const empty = { type: "message", id: newId("msg"), role: "assistant", status: "in_progress", content: [] };
+  const part = { type: "output_text", text, annotations: [] };
+  const at = { item_id: empty.id, output_index: 0, content_index: 0 };
+  return {
+    empty,
+    item: { ...empty, status: "completed", content: [part] },
+    filling: [
+      { type: "response.content_part.added", ...at, part: { ...part, text: "" } },
+      ...deltasOf(text).map((delta) => ({ type: "response.output_text.delta", ...at, delta })),
+    ],
+  };
+}
+
+function call(name: string, args: Json | string, namespace?: string): Output {
+  const [type, prefix, field, value] =
+    typeof args === "string"
+      ? (["custom_tool_call", "ctc", "input", args] as const)
+      : (["function_call", "fc", "arguments", JSON.stringify(args)] as const);
+  const empty = {
+    type,
+    id: newId(prefix),
+    call_id: newId("call"),
+    name,
+    namespace,
+    status: "in_progress",
+    [field]: "",
+  };
+  return {
+    empty,
+    item: { ...empty, status: "completed", [field]: value },
+    filling: [{ type: `response.${type}_${field}.delta`, item_id: empty.id, output_index: 0, delta: value }],
+  };
+}
+
+function outputFor(answer: Answer): Output {
+  if ("text" in answer) return message(answer.text);
+  if ("output" in answer) return message(JSON.stringify(answer.output));
+  if ("tool" in answer) return call(answer.tool, answer.args, answer.namespace);
+  const args = { cmd: answer.shell, yield_time_ms: MAX_YIELD_MS };
+  if (!answer.viaExec) return call("exec_command", args);
+  const pragma = `// @exec: {"yield_time_ms": ${2 * MAX_YIELD_MS}}`;
+  return call("exec", `${pragma}\ntext((await tools.exec_command(${JSON.stringify(args)})).output);`);
+}
+
+function wireUsage(usage: Usage): Json {
+  return {
+    input_tokens: usage.inputTokens,
+    input_tokens_details: { cached_tokens: usage.cacheReadTokens, cache_write_tokens: usage.cacheWriteTokens },
+    output_tokens: usage.outputTokens,
+    output_tokens_details: { reasoning_tokens: Math.floor(usage.outputTokens / 3) },
+    total_tokens: usage.inputTokens + usage.outputTokens,
+  };
+}
+
+export const responses: Dialect = {
+  api: "responses",
+  serves: (pathname) => pathname.endsWith("/responses"),
+  read,
+
+  render(answer, body, usage) {
+    const { empty, item, filling } = outputFor(answer);
+    const response = {
+      id: newId("resp"),
+      object: "response",
+      created_at: Math.floor(Date.now() / 1000),
+      model: body.model,
+    };
+    const whole = { ...response, status: "completed", output: [item], usage: wireUsage(usage) };
+    return {
+      whole,
+      opening: [
+        { type: "response.created", response: { ...response, status: "in_progress", output: [] } },
+        { type: "response.output_item.added", output_index: 0, item: empty },
+        ...filling,
+      ],
+      closing: [
+        { type: "response.output_item.done", output_index: 0, item },
+        { type: "response.completed", response: whole },
+      ],
+      openingUsage: NO_USAGE,
+    };
+  },
+
+  error: (status, message) => ({
+    error: { message, type: status >= 500 ? "server_error" : "invalid_request_error", param: null, code: null },
+  }),
+};
