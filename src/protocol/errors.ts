@@ -106,6 +106,11 @@ export function modelError(status: number | undefined, detail: string): Turnhold
   return new TurnholdError("model_rejected", `${answer} Check the model name and the agent's settings.`);
 }
 
+export function outOfMemory(): TurnholdError {
+  const remedy = "Use less, or raise the sandbox's memoryBytes; files in the computer count towards it.";
+  return new TurnholdError("out_of_memory", `The computer ran out of memory and a process was killed. ${remedy}`);
+}
+
 /** Reports trouble in background work, which has no caller to throw to. */
 export function warn(what: string, error: unknown): void {
   process.emitWarning(`${what}: ${messageOf(error)}`, { type: "TurnholdWarning", code: toFailure(error).code });

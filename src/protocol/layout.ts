@@ -27,6 +27,3 @@ export const CONVERSATION_PATHS = ["claude/projects", "codex/sessions"] as const
 export function isTranscriptOf(fileName: string, nativeId: string): boolean {
   return fileName.endsWith(`${nativeId}.jsonl`);
 }
-
-/** Raised when host and guest can no longer understand each other, so that users are told to rebuild their image. */
-export const GUEST_PROTOCOL_VERSION = 1;

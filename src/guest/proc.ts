@@ -1,0 +1,43 @@
+import { readdirSync, readFileSync } from "node:fs";
+
+/** Reads a file of /proc or /sys. Empty if it is not there: a process can end at any moment. */
+export function readKernelFile(path: string): string {
+  try {
+    return readFileSync(path, "latin1");
+  } catch {
+    return "";
+  }
+}
+
+function numberedEntries(dir: string): number[] {
+  try {
+    return readdirSync(dir).map(Number).filter(Number.isInteger);
+  } catch {
+    return [];
+  }
+}
+
+/** The fields after the command name, which may itself hold spaces and brackets. */
+function statFields(path: string): string[] {
+  const stat = readKernelFile(path);
+  return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+}
+
+export interface LiveProcess {
+  pid: number;
+  parent: number;
+  /** Every thread has stopped. A stop signal only asks for that: a thread may still be inside a write. */
+  stopped: boolean;
+}
+
+/** Every process in the computer but init, the guest and those that have exited. */
+export function liveProcesses(): LiveProcess[] {
+  return numberedEntries("/proc").flatMap((pid) => {
+    if (pid === 1 || pid === process.pid) return [];
+    const threads = numberedEntries(`/proc/${pid}/task`)
+      .map((thread) => statFields(`/proc/${pid}/task/${thread}/stat`))
+      .filter(([state]) => state && state !== "Z" && state !== "X");
+    const stopped = threads.every(([state]) => state === "T" || state === "t");
+    return threads[0] ? [{ pid, parent: Number(threads[0][1]), stopped }] : [];
+  });
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import { GUEST_UID } from "../protocol/layout.js";
+import { type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
+
+const EVERY_OTHER_PROCESS = -1;
+const INIT_PROGRAMS = ["docker-init", "tini", "podman-init", "catatonit", "bwrap"];
+
+/** After this long, a harness that will not stop is killed. The next turn starts another. */
+const STOP_DEADLINE_MS = 2_000;
+const KILL_DEADLINE_MS = 30_000;
+
+export function signalProcess(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (systemCodeOf(error) !== "ESRCH") throw error;
+  }
+}
+
+function familyOf(root: number | undefined, all: LiveProcess[]): Set<number> {
+  const family = new Set(root === undefined ? [] : [root]);
+  for (const member of family) for (const { pid, parent } of all) if (parent === member) family.add(pid);
+  return family;
+}
+
+/** The other processes of this computer. */
+export class Processes {
+  private constructor() {}
+
+  /** Refuses outside a computer's own pid namespace: on a host, a signal to -1 reaches all of the user's processes. */
+  static ofThisComputer(): Processes {
+    const contained =
+      process.env.TURNHOLD_COMPUTER === "1" &&
+      process.getuid?.() === GUEST_UID &&
+      process.ppid === 1 &&
+      INIT_PROGRAMS.includes(readKernelFile("/proc/1/comm").trim());
+    if (contained) return new Processes();
+    console.error("This is turnhold's guest. It runs only inside a computer that a sandbox provider has started.");
+    process.exit(2);
+  }
+
+  /**
+   * Ends all that is not the harness or its descendant, and stops what is, until {@link thaw}. From then on no file
+   * changes, so a warm computer holds exactly what its checkpoint does.
+   */
+  async quiesce(harnessPid: number | undefined): Promise<void> {
+    const started = performance.now();
+    for (let round = 0; ; round++) {
+      const waited = performance.now() - started;
+      // Stopped first, so that nothing can fork between being listed and being killed.
+      signalProcess(EVERY_OTHER_PROCESS, waited < STOP_DEADLINE_MS ? "SIGSTOP" : "SIGKILL");
+      const all = liveProcesses();
+      const kept = familyOf(harnessPid, all);
+      const strays = all.filter(({ pid }) => !kept.has(pid));
+      if (strays.length === 0 && all.every(({ stopped }) => stopped)) return;
+      for (const { pid } of strays) signalProcess(pid, "SIGKILL");
+      if (waited > KILL_DEADLINE_MS) {
+        throw new TurnholdError("computer_lost", "A process in the computer would not end. Run the turn again.");
+      }
+      await sleep(Math.min(round, 20));
+    }
+  }
+
+  thaw(): void {
+    signalProcess(EVERY_OTHER_PROCESS, "SIGCONT");
+  }
+}

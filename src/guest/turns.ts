@@ -1,0 +1,56 @@
+import { ClaudeHarness, preloadClaude } from "../harness/claude/claude-harness.js";
+import { CodexHarness } from "../harness/codex/codex-harness.js";
+import type { Harness } from "../harness/harness.js";
+import { checkTranscriptGrew, readTranscriptMark } from "../harness/transcript.js";
+import type { TurnCall, TurnEnd } from "../protocol/guest-messages.js";
+import { STATE_DIRS, WORKSPACE_DIR } from "../protocol/layout.js";
+import type { HarnessKind } from "../protocol/settings.js";
+import { cutToolOutput } from "../protocol/tool-output.js";
+import type { EmitTurnEvent } from "../protocol/turn.js";
+import type { Processes } from "./processes.js";
+import { checkResources, memoryInUse, memoryKills } from "./resources.js";
+
+const HARNESSES = { claude: ClaudeHarness, codex: CodexHarness };
+
+/** Runs a session's turns on one harness, which stays alive, and stopped, between them. */
+export class Turns {
+  readonly #processes: Processes;
+  #harness: Harness | undefined;
+
+  constructor(processes: Processes) {
+    this.#processes = processes;
+  }
+
+  get harnessPid(): number | undefined {
+    return this.#harness?.pid;
+  }
+
+  prepare(kind: HarnessKind | undefined): void {
+    if (kind === "claude") preloadClaude();
+  }
+
+  async run({ request, maxToolOutputBytes }: TurnCall, send: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
+    const { kind } = request.settings;
+    const stateDir = STATE_DIRS[kind];
+    const emit: EmitTurnEvent = (event) =>
+      send(
+        event.type === "toolCompleted" ? { ...event, result: cutToolOutput(event.result, maxToolOutputBytes) } : event,
+      );
+
+    // Both harnesses resume a damaged transcript without a word, so it is checked before either sees it.
+    const before = request.nativeId ? await readTranscriptMark(kind, stateDir, request.nativeId) : undefined;
+    const killsBefore = memoryKills();
+    this.#harness ??= new HARNESSES[kind]({ sandboxed: true, cwd: WORKSPACE_DIR, env: process.env, stateDir });
+    this.#processes.thaw();
+
+    const result = await this.#harness.turn(request, emit, signal).catch((error: unknown) => {
+      checkResources(killsBefore);
+      throw error;
+    });
+    await this.#harness.settle();
+    await this.#processes.quiesce(this.#harness.pid);
+    checkResources(killsBefore);
+    await checkTranscriptGrew(before, kind, stateDir, result.nativeId);
+    return { type: "end", result, memoryBytes: memoryInUse() };
+  }
+}

@@ -1,0 +1,95 @@
+import { z } from "zod";
+import { hasCode } from "../protocol/errors.js";
+import { idSchema } from "../protocol/ids.js";
+import { parse } from "../protocol/parse.js";
+import { Computer } from "./computer.js";
+import { type ComputerIdentity, type ComputerStatus, computerIdOf, type Provider } from "./provider.js";
+
+/** Names a computer that is used directly. The same name always means the same computer. */
+export interface ComputerName {
+  sessionId: string;
+  /** Default `"default"`. */
+  agentId?: string;
+  /** Default 1. */
+  generation?: number;
+  /** Default `"default"`, which no agent's sweep touches. */
+  namespace?: string;
+}
+
+const DEFAULT_NAME = "default";
+
+const nameSchema = z.strictObject({
+  sessionId: idSchema,
+  agentId: idSchema.default(DEFAULT_NAME),
+  generation: z.int().min(0).default(1),
+  namespace: idSchema.default(DEFAULT_NAME),
+});
+
+function identityOf(name: ComputerName): ComputerIdentity {
+  return parse(nameSchema, name, "invalid_request", "Not the name of a computer");
+}
+
+/**
+ * A source of isolated computers. Give one to an agent as `sandbox`, or use it directly.
+ *
+ * @example
+ * const computer = await new DockerSandbox().create({ sessionId: "s1" });
+ * await computer.exec(["node", "--version"]);
+ * await computer.destroy();
+ */
+export abstract class Sandbox {
+  /** @internal */
+  readonly provider: Provider;
+  readonly #computers = new Map<string, Promise<Computer>>();
+
+  /** @internal */
+  protected constructor(provider: Provider) {
+    this.provider = provider;
+  }
+
+  /** Starts the computer of this name, or gives the one that this sandbox has already started. */
+  async create(name: ComputerName, options?: { signal?: AbortSignal }): Promise<Computer> {
+    const identity = identityOf(name);
+    const id = computerIdOf(identity);
+    const known = this.#computers.get(id);
+    if (known) return known;
+    const starting = this.#start(identity, options?.signal);
+    const forget = (): boolean => this.#computers.get(id) === starting && this.#computers.delete(id);
+    this.#computers.set(id, starting);
+    starting.then((computer) => computer.closed).then(forget, forget);
+    return starting;
+  }
+
+  /** Says whether the computer exists and in what state, whichever process created it. */
+  async find(name: ComputerName, options?: { signal?: AbortSignal }): Promise<ComputerStatus | undefined> {
+    return this.provider.find(computerIdOf(identityOf(name)), options?.signal);
+  }
+
+  list(namespace: string = DEFAULT_NAME, options?: { signal?: AbortSignal }): Promise<ComputerStatus[]> {
+    return this.provider.list(namespace, options?.signal);
+  }
+
+  /** Removes the computer of this name, or with this id, whichever process created it. Safe to repeat. */
+  async destroy(computer: ComputerName | string, options?: { signal?: AbortSignal }): Promise<void> {
+    const id = typeof computer === "string" ? computer : computerIdOf(identityOf(computer));
+    const known = await this.#computers.get(id)?.catch(() => undefined);
+    this.#computers.delete(id);
+    await (known ? known.destroy(options) : this.provider.destroy(id, options?.signal));
+  }
+
+  async #start(identity: ComputerIdentity, signal?: AbortSignal): Promise<Computer> {
+    const id = computerIdOf(identity);
+    // A stopped computer has lost its files, and cannot be started again.
+    if ((await this.provider.find(id, signal))?.state === "stopped") await this.provider.destroy(id, signal);
+    let computer: Computer | undefined;
+    try {
+      computer = await Computer.start(this.provider, identity, signal);
+      await computer.guest.hello({}, signal);
+      return computer;
+    } catch (error) {
+      // A busy computer is another process's. For the rest, the first error says more than a failed removal would.
+      if (!hasCode(error, "computer_busy")) await (computer?.destroy() ?? this.provider.destroy(id)).catch(() => {});
+      throw error;
+    }
+  }
+}
