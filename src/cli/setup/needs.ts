@@ -1,0 +1,80 @@
+import { join } from "node:path";
+import { findPostgres } from "../../db/embedded/binaries.js";
+import { clusterVersion } from "../../db/embedded/cluster.js";
+import { hasCode } from "../../protocol/errors.js";
+import { findHarness } from "../../protocol/installation.js";
+import type { HarnessKind } from "../../protocol/settings.js";
+import { condaPrefix, findProgram } from "./machine.js";
+
+export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine";
+
+/** A system package, under the name that each installer knows it by. */
+export interface SystemPackage {
+  title: string;
+  apt: string;
+  brew?: string;
+  conda?: string;
+}
+
+export interface Missing {
+  packages: SystemPackage[];
+  harnesses: HarnessKind[];
+}
+
+/** Homebrew has no unversioned formula. */
+const BREW_POSTGRES = 17;
+
+export const BUBBLEWRAP: SystemPackage = { title: "bubblewrap", apt: "bubblewrap", conda: "bubblewrap" };
+
+export function postgresPackage(major?: number): SystemPackage {
+  return {
+    title: major ? `Postgres ${major}` : "Postgres",
+    apt: major ? `postgresql-${major}` : "postgresql",
+    brew: `postgresql@${major ?? BREW_POSTGRES}`,
+    conda: major ? `postgresql=${major}` : "postgresql",
+  };
+}
+
+/** Each program that the tests' private Docker engine needs, and its Debian package. */
+const TEST_ENGINE = {
+  // Docker's own packages bring dockerd too, and docker.io would remove them.
+  dockerd: "docker.io",
+  iptables: "iptables",
+  ip: "iproute2",
+  tini: "tini",
+  debootstrap: "debootstrap",
+  setpriv: "util-linux",
+  ps: "procps",
+  git: "git",
+};
+
+function missingPostgres(dataDir: string | undefined): SystemPackage[] {
+  const major = dataDir === undefined ? undefined : clusterVersion(dataDir);
+  try {
+    findPostgres(major);
+    return [];
+  } catch (error) {
+    if (hasCode(error, "dependency_missing")) return [postgresPackage(major)];
+    throw error;
+  }
+}
+
+function missingForTestEngine(): SystemPackage[] {
+  return Object.entries(TEST_ENGINE)
+    .filter(([program]) => !findProgram(program, "/usr/sbin", "/sbin"))
+    .map(([, apt]) => ({ title: apt, apt }));
+}
+
+/** Which of `needs` are absent. A need that this platform has no way to meet is left to whatever uses it to explain. */
+export function findMissing(needs: readonly Need[], dataDir?: string): Missing {
+  const linux = process.platform === "linux";
+  const packages: SystemPackage[] = [];
+  if (needs.includes("postgres") && process.platform !== "win32") packages.push(...missingPostgres(dataDir));
+  if (needs.includes("bubblewrap") && linux && !findProgram("bwrap", join(condaPrefix(), "bin"))) {
+    packages.push(BUBBLEWRAP);
+  }
+  // Only root can start that engine.
+  if (needs.includes("test-engine") && linux && process.geteuid?.() === 0) packages.push(...missingForTestEngine());
+  const harnesses = (["claude", "codex"] as const).filter((kind) => needs.includes(kind) && !findHarness(kind));
+  return { packages, harnesses };
+}

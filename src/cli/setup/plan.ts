@@ -1,0 +1,88 @@
+import { HARNESS_PACKAGES, harnessCacheDir } from "../../protocol/installation.js";
+import type { HarnessKind } from "../../protocol/settings.js";
+import { APT_SCRIPT } from "./apt.js";
+import type { Machine } from "./machine.js";
+import type { Missing, SystemPackage } from "./needs.js";
+
+export type Command = readonly [program: string, ...args: string[]];
+
+/** One installation. `byHand` is what a person would type to do the same. */
+export type Step = { title: string; byHand: string; note?: string } & (
+  | { kind: "apt" | "program"; command: Command }
+  | { kind: "harness"; harness: HarnessKind }
+  | { kind: "manual" }
+);
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const typed = (command: Command): string => command.map(quoted).join(" ");
+
+export const listed = (titles: readonly string[]): string => new Intl.ListFormat("en").format(titles);
+
+export function npmInstall(kind: HarnessKind, prefix: string): Command {
+  const { name, version } = HARNESS_PACKAGES[kind];
+  return ["npm", "install", "--prefix", prefix, "--include=optional", "--ignore-scripts", `${name}@${version}`];
+}
+
+/** The packages' names for one installer, if it has them all. */
+function namesFor(installer: "brew" | "conda", packages: readonly SystemPackage[]): string[] | undefined {
+  const names = packages.flatMap((each) => each[installer] ?? []);
+  return names.length === packages.length ? names : undefined;
+}
+
+function condaInstall(names: readonly string[], machine: Machine): Command {
+  // `create` would empty a prefix that is there.
+  const verb = machine.condaPrefixExists ? "install" : "create";
+  const from = ["--override-channels", "-c", "conda-forge"];
+  return [machine.conda ?? "micromamba", verb, "-y", "-p", machine.condaPrefix, ...from, ...names];
+}
+
+function systemStep(packages: readonly SystemPackage[], machine: Machine): Step {
+  const title = listed(packages.map((each) => each.title));
+  const apt = packages.map((each) => each.apt);
+  const sudo = machine.root ? "" : "sudo ";
+  const aptByHand = `${sudo}apt-get update && ${sudo}apt-get install --no-install-recommends ${apt.join(" ")}`;
+  if (machine.apt && (machine.root || machine.maySudo)) {
+    const asRoot: Command = ["sh", "-c", APT_SCRIPT, "sh", ...apt];
+    const noPrompt = machine.terminal && !machine.ci ? [] : ["-n"];
+    const command: Command = machine.root ? asRoot : ["sudo", ...noPrompt, ...asRoot];
+    const note = apt.some((name) => /^(postgresql|docker)/.test(name))
+      ? "Typed by hand, it also starts a system service that turnhold does not need; turnhold setup --yes starts none."
+      : undefined;
+    return { kind: "apt", title, command, byHand: aptByHand, note };
+  }
+
+  // Homebrew refuses root, and what root installs in its own home is out of reach of the account that runs Postgres.
+  const [brew, conda] = machine.root ? [] : [namesFor("brew", packages), namesFor("conda", packages)];
+  const program = (command: Command): Step => ({ kind: "program", title, command, byHand: typed(command) });
+  if (brew && machine.brew) return program([machine.brew, "install", ...brew]);
+  if (conda && machine.conda) return program(condaInstall(conda, machine));
+
+  const manual = (byHand: string, note: string): Step => ({ kind: "manual", title, byHand, note });
+  if (brew && machine.platform === "darwin") return manual(`brew install ${brew.join(" ")}`, "Install Homebrew first.");
+  if (conda) {
+    const otherwise = machine.apt ? `Or ask an administrator to run: ${aptByHand}` : "Or use your system's packages.";
+    return manual(typed(condaInstall(conda, machine)), `Install micromamba first; it needs no root. ${otherwise}`);
+  }
+  return manual(aptByHand, "That is for Debian and Ubuntu. On this system, install the packages that match.");
+}
+
+export function planInstall(missing: Missing, machine: Machine): Step[] {
+  const harnesses = missing.harnesses.map((harness): Step => {
+    const { name, version } = HARNESS_PACKAGES[harness];
+    const byHand = typed(npmInstall(harness, harnessCacheDir(harness)));
+    return { kind: "harness", title: `${name} ${version}`, harness, byHand };
+  });
+  return missing.packages.length > 0 ? [systemStep(missing.packages, machine), ...harnesses] : harnesses;
+}
+
+export function consentFor(steps: readonly Step[], machine: Machine, yes = false): "install" | "ask" | "print" {
+  if (steps.some((step) => step.kind === "manual")) return "print";
+  if (yes || machine.root || machine.ci) return "install";
+  return machine.terminal ? "ask" : "print";
+}
+
+/** The one command that does every step, and what to know before typing it. */
+export function instructions(steps: readonly Step[]): string {
+  const command = steps.map((step) => step.byHand).join(" && ");
+  return [`  ${command}`, ...steps.flatMap((step) => step.note ?? [])].join("\n");
+}

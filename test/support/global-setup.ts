@@ -1,0 +1,49 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { inCi } from "../../src/cli/setup/machine.js";
+import { joinCluster } from "../../src/db/embedded/cluster.js";
+import { messageOf } from "../../src/protocol/errors.js";
+
+const { env } = process;
+const cleanUps: (() => unknown)[] = [];
+
+async function startDatabase() {
+  const dataDir = mkdtempSync(join(tmpdir(), "turnhold-test-db-"));
+  cleanUps.push(() => rmSync(dataDir, { recursive: true, force: true }));
+  const cluster = await joinCluster(dataDir);
+  cleanUps.push(cluster.leave);
+  env.TURNHOLD_TEST_DATABASE_URL = cluster.url;
+}
+
+async function startEngine() {
+  try {
+    if (!env.TURNHOLD_TEST_CACHE_DIR) throw new Error("only `npm test` starts one");
+    const { startTestEngine } = await import("./docker-engine.js");
+    const engine = await startTestEngine({ cacheDir: env.TURNHOLD_TEST_CACHE_DIR });
+    cleanUps.push(engine.stop);
+    env.TURNHOLD_TEST_DOCKER_HOST = engine.dockerHost;
+    env.TURNHOLD_TEST_IMAGE ||= engine.image;
+  } catch (cause) {
+    if (inCi()) throw new Error(`No Docker engine, and in CI nothing may be skipped: ${messageOf(cause)}`, { cause });
+    const notice = () => process.stderr.write(`Docker tests are skipped. No test engine: ${messageOf(cause)}\n`);
+    notice();
+    // Again at the end, where it is read.
+    cleanUps.push(notice);
+  }
+}
+
+/** Starts what all test files share. The workers start later, and so inherit the variables that name it. */
+export async function setup() {
+  try {
+    if (!env.TURNHOLD_TEST_DATABASE_URL) await startDatabase();
+    if (!env.TURNHOLD_TEST_DOCKER_HOST) await startEngine();
+  } catch (error) {
+    await teardown();
+    throw error;
+  }
+}
+
+export async function teardown() {
+  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+}
