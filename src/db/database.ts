@@ -25,7 +25,9 @@ export class Database implements Sql {
 
   static async open(server: pg.ClientConfig, schema: string, poolSize: number): Promise<Database> {
     const replicaId = randomUUID();
-    const connection = { application_name: "turnhold", connectionTimeoutMillis: 10_000, keepAlive: true, ...server };
+    // The system's own delay is two hours, for which a listener would not notice that its connection had been cut.
+    const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
+    const connection = { application_name: "turnhold", connectionTimeoutMillis: 10_000, ...keepAlive, ...server };
     const pool = new Pool(connection, schema, poolSize);
     const listener = new Listener(connection, schema, replicaId);
     try {

@@ -1,5 +1,5 @@
 import pg from "pg";
-import { TurnholdError } from "../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { runs } from "./migrations/001-runs.js";
 import { computers } from "./migrations/002-computers.js";
 import { checkpoints } from "./migrations/003-checkpoints.js";
@@ -10,6 +10,8 @@ import type { Sql } from "./sql.js";
 const MIGRATIONS: readonly string[] = [runs, computers, checkpoints];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
+
+const INSUFFICIENT_PRIVILEGE = "42501";
 
 export interface SchemaState {
   version: number;
@@ -24,13 +26,15 @@ export async function readSchema(sql: Sql, schema: string): Promise<SchemaState 
   ]);
   if (tables.length === 0) return undefined;
   const ours = tables.some(({ name }) => name === "turnhold");
-  const [state] = ours ? await sql.query<SchemaState>("SELECT version, namespace FROM turnhold") : [];
-  if (!state) {
+  // Named in full: the search path silently passes over a schema that this role may not use.
+  const [row] = ours ? await sql.query<Partial<SchemaState>>(`TABLE ${pg.escapeIdentifier(schema)}.turnhold`) : [];
+  if (typeof row?.version !== "number" || typeof row.namespace !== "string") {
     throw new TurnholdError(
       "schema_incompatible",
       `Schema "${schema}" holds tables that are not turnhold's. Choose an empty one with the schema option.`,
     );
   }
+  const state = { version: row.version, namespace: row.namespace };
   if (state.version > SCHEMA_VERSION) {
     throw new TurnholdError(
       "schema_incompatible",
@@ -42,6 +46,20 @@ export async function readSchema(sql: Sql, schema: string): Promise<SchemaState 
 
 /** Brings the schema up to date, creating it if need be. Safe when several processes start at once. */
 export async function migrate(pool: Pool, schema: string): Promise<SchemaState> {
+  try {
+    return await applyMigrations(pool, schema);
+  } catch (cause) {
+    if (systemCodeOf(cause) !== INSUFFICIENT_PRIVILEGE) throw cause;
+    throw new TurnholdError(
+      "database_unavailable",
+      `The database role may not set up schema "${schema}" (${messageOf(cause)}). ` +
+        `Connect as its owner or, if it does not exist, have an administrator run: CREATE SCHEMA ${schema} AUTHORIZATION <role>`,
+      { cause },
+    );
+  }
+}
+
+async function applyMigrations(pool: Pool, schema: string): Promise<SchemaState> {
   const seen = await readSchema(pool, schema);
   if (seen?.version === SCHEMA_VERSION) return seen;
   return pool.transaction(async (tx) => {

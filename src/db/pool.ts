@@ -29,6 +29,8 @@ function classified(error: unknown): unknown {
 /** The connections to one schema. */
 export class Pool implements Sql {
   readonly #pool: pg.Pool;
+  readonly #busy = new Set<Promise<unknown>>();
+  #closing: Promise<void> | undefined;
 
   constructor(connection: pg.ClientConfig, schema: string, size: number) {
     this.#pool = new pg.Pool({
@@ -70,17 +72,35 @@ export class Pool implements Sql {
     });
 
   async #withConnection<Result>(use: (sql: Sql) => Promise<Result>): Promise<Result> {
-    if (this.#pool.ending) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
-    const client = await this.#pool.connect().catch((error: unknown) => Promise.reject(unavailable(error)));
+    if (this.#closing) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
+    const work = this.#borrow(use);
+    this.#busy.add(work);
+    return work.finally(() => this.#busy.delete(work));
+  }
+
+  async #connect(): Promise<pg.PoolClient> {
+    try {
+      // For a malformed URL this throws rather than rejects.
+      return await this.#pool.connect();
+    } catch (error) {
+      throw unavailable(error);
+    }
+  }
+
+  async #borrow<Result>(use: (sql: Sql) => Promise<Result>): Promise<Result> {
+    const client = await this.#connect();
     let broken = false;
     const query = async <Row>(text: string, values?: readonly unknown[]): Promise<Row[]> => {
-      try {
-        return (await client.query(statement(text, values))).rows;
-      } catch (cause) {
+      const { command, rows } = await client.query(statement(text, values)).catch((cause: unknown) => {
         const error = classified(cause);
         broken ||= error instanceof TurnholdError;
         throw error;
+      });
+      // Postgres answers the COMMIT of a failed transaction with this, and no error.
+      if (text === "COMMIT" && command === "ROLLBACK") {
+        throw new TurnholdError("internal_error", "A transaction was rolled back, since a statement in it had failed.");
       }
+      return rows;
     };
     try {
       return await use({ query });
@@ -90,6 +110,8 @@ export class Pool implements Sql {
   }
 
   close(): Promise<void> {
-    return this.#pool.end();
+    // Once it is ending, pg never answers those who are still waiting for a connection.
+    this.#closing ??= Promise.allSettled(this.#busy).then(() => this.#pool.end());
+    return this.#closing;
   }
 }
