@@ -1,0 +1,205 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
+import { configurationOf } from "../limits.js";
+import {
+  type ComputerIdentity,
+  type ComputerStatus,
+  computerIdOf,
+  type Engine,
+  type GuestLink,
+  type Provider,
+} from "../provider.js";
+import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
+import { DockerClient, read, reasonIn, refused } from "./client.js";
+import { containerSpec, inspectContainer, listComputers } from "./container.js";
+import { describeEngine, type EngineInfo } from "./engine-info.js";
+import { cancelRemovalAtExit, removeAtExit } from "./exit-hook.js";
+import { imageMissing, usableImage } from "./image-labels.js";
+import { startGuest } from "./link.js";
+import { ensureBridge } from "./network.js";
+import type { DockerSettings } from "./options.js";
+
+const createReply = z.object({ Warnings: z.array(z.string()).nullish() });
+
+/** How long another process's creation or removal of the same container may take. */
+const SETTLE_TIMEOUT_MS = 60_000;
+const SETTLE_POLL_MS = 25;
+
+/** Docker's ids of the containers that any sandbox of this process is starting. */
+const starting = new Set<string>();
+
+export class DockerProvider implements Provider {
+  readonly kind = "docker";
+  readonly hasNetwork: boolean;
+  readonly configuration: string;
+  readonly #settings: DockerSettings;
+  readonly #host: string | undefined;
+  /** Docker's id for each computer that this provider has connected and not destroyed. */
+  readonly #connected = new Map<string, string>();
+  readonly #warned = new Set<string>();
+  #opening: Promise<{ client: DockerClient; info: EngineInfo }> | undefined;
+  #opened: { client: DockerClient; info: EngineInfo } | undefined;
+
+  constructor(settings: DockerSettings, host: string | undefined) {
+    this.#settings = settings;
+    this.#host = host;
+    this.hasNetwork = settings.network !== "none";
+    this.configuration = configurationOf(this.kind, settings);
+  }
+
+  async engine(signal?: AbortSignal): Promise<Engine> {
+    const { info } = await this.#open(signal);
+    // ID alone is shared by the daemons of one machine before Docker 23, and by machines cloned from one disk.
+    const digest = createHash("sha256").update(JSON.stringify([info.ID, info.Name, info.DockerRootDir]));
+    return { id: `docker:${digest.digest("hex").slice(0, 32)}`, memoryBytes: info.MemTotal };
+  }
+
+  async check(signal?: AbortSignal): Promise<void> {
+    const { client } = await this.#open(signal);
+    await usableImage(client, this.#settings.image, signal);
+    if (this.hasNetwork) await ensureBridge(client, this.#settings.subnet, signal);
+  }
+
+  async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {
+    const { client, info } = await this.#open(signal);
+    const id = computerIdOf(identity);
+    // Neither is remembered: an image can be rebuilt, and a network pruned, under a running server.
+    const [image] = await Promise.all([
+      usableImage(client, this.#settings.image, signal),
+      this.hasNetwork && ensureBridge(client, this.#settings.subnet, signal),
+    ]);
+    const body = containerSpec(identity, this.configuration, this.#settings, image, info);
+    if (!info.CpuCfsQuota) this.#warnOnce("its cgroups have no CPU quota, so cpus is ignored");
+
+    for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
+      const reply = await client.call("POST", "/containers/create", { query: { name: id }, body, signal });
+      if (reply.status === 404 && /image/i.test(reasonIn(reply))) throw imageMissing(this.#settings.image);
+      if (reply.status !== 409 || Date.now() > deadline) {
+        for (const warning of read(reply, createReply, "create a computer").Warnings ?? []) this.#warnOnce(warning);
+        return;
+      }
+      // The engine reserves a name before its container can be inspected, and until its removal is over.
+      const holder = await inspectContainer(client, id, signal);
+      if (!holder) continue;
+      if (!holder.status) {
+        const message = `A container named ${id} exists that is not turnhold's. Rename or remove it.`;
+        throw new TurnholdError("computer_busy", message);
+      }
+      if (holder.configuration !== this.configuration) throw otherConfiguration(id);
+      return;
+    }
+  }
+
+  async find(id: string, signal?: AbortSignal): Promise<ComputerStatus | undefined> {
+    const { client } = await this.#open(signal);
+    return (await inspectContainer(client, id, signal))?.status;
+  }
+
+  async list(namespace: string, signal?: AbortSignal): Promise<ComputerStatus[]> {
+    return listComputers((await this.#open(signal)).client, namespace, signal);
+  }
+
+  async connect(id: string, signal?: AbortSignal): Promise<GuestLink> {
+    const { client } = await this.#open(signal);
+    // Look first. A second attachment's end would close the first one's stdin, and a stopped container would restart.
+    const container = await inspectContainer(client, id, signal);
+    if (!container?.status || container.status.state === "stopped") throw computerGone(id);
+    if (container.configuration !== this.configuration) throw otherConfiguration(id);
+    const { dockerId } = container;
+    if (container.status.state !== "created" || starting.has(dockerId)) throw computerBusy(id);
+
+    starting.add(dockerId);
+    this.#forget(id);
+    removeAtExit(client, dockerId);
+    this.#connected.set(id, dockerId);
+    try {
+      return await startGuest(client, id, dockerId, signal);
+    } catch (error) {
+      if (hasCode(error, "computer_busy")) this.#forget(id);
+      throw error;
+    } finally {
+      starting.delete(dockerId);
+    }
+  }
+
+  async pause(id: string, signal?: AbortSignal): Promise<boolean> {
+    const refusal = await this.#change(id, "pause", "paused", signal);
+    if (!refusal) return true;
+    // Rootless Docker without a cgroup of its own has no freezer.
+    if (/cgroup|freez|rootless/i.test(refusal.message)) return false;
+    throw refusal;
+  }
+
+  async resume(id: string, signal?: AbortSignal): Promise<void> {
+    const refusal = await this.#change(id, "unpause", "running", signal);
+    if (refusal) throw refusal;
+  }
+
+  async destroy(id: string, signal?: AbortSignal): Promise<void> {
+    const { client } = await this.#open(signal);
+    const dockerId = await this.#dockerIdOf(client, id, signal);
+    if (!dockerId) return;
+    for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
+      const reply = await client.call("DELETE", `/containers/${dockerId}`, { query: { force: "1", v: "1" }, signal });
+      if (reply.status === 204 || reply.status === 404) break;
+      // 409: another removal is under way, and this one must not resolve before it is done.
+      if (reply.status !== 409 || Date.now() > deadline) throw refused(reply, "remove a computer");
+    }
+    cancelRemovalAtExit(dockerId);
+    if (this.#connected.get(id) === dockerId) this.#connected.delete(id);
+  }
+
+  /** Resolves with the engine's refusal if the computer lives on in the other state. */
+  async #change(
+    id: string,
+    action: "pause" | "unpause",
+    wanted: ComputerStatus["state"],
+    signal?: AbortSignal,
+  ): Promise<TurnholdError | undefined> {
+    const { client } = await this.#open(signal);
+    const dockerId = await this.#dockerIdOf(client, id, signal);
+    if (!dockerId) throw computerGone(id);
+    const reply = await client.call("POST", `/containers/${dockerId}/${action}`, { signal });
+    if (reply.status === 204) return undefined;
+    // The status codes do not tell "already so" from "not running".
+    const container = await inspectContainer(client, id, signal);
+    const state = container?.dockerId === dockerId ? container.status?.state : undefined;
+    if (state === wanted) return undefined;
+    if (state !== "running" && state !== "paused") throw computerGone(id);
+    return refused(reply, `${action} a computer`);
+  }
+
+  /** Never the id of a container that is not a computer, whatever `id` names. */
+  async #dockerIdOf(client: DockerClient, id: string, signal?: AbortSignal): Promise<string | undefined> {
+    if (this.#connected.has(id)) return this.#connected.get(id);
+    const container = await inspectContainer(client, id, signal);
+    return container?.status && container.dockerId;
+  }
+
+  #forget(id: string): void {
+    const dockerId = this.#connected.get(id);
+    if (dockerId) cancelRemovalAtExit(dockerId);
+    this.#connected.delete(id);
+  }
+
+  async #open(signal?: AbortSignal): Promise<{ client: DockerClient; info: EngineInfo }> {
+    signal?.throwIfAborted();
+    if (this.#opened) return this.#opened;
+    // Callers share the attempt, so one's signal ends its own wait and not the attempt.
+    this.#opening ??= DockerClient.open(this.#host)
+      .then(async (client) => (this.#opened = { client, info: await describeEngine(client) }))
+      .finally(() => (this.#opening = undefined));
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal?.reason);
+      signal?.addEventListener("abort", abort);
+      this.#opening?.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+    });
+  }
+
+  #warnOnce(warning: string): void {
+    if (!this.#warned.has(warning)) warn("Docker will not run computers quite as configured", warning);
+    this.#warned.add(warning);
+  }
+}

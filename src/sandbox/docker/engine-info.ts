@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { TurnholdError } from "../../protocol/errors.js";
+import { type DockerClient, read } from "./client.js";
+
+const engineInfo = z.object({
+  ID: z.string(),
+  Name: z.string(),
+  DockerRootDir: z.string(),
+  OSType: z.string(),
+  Architecture: z.string(),
+  NCPU: z.number(),
+  MemTotal: z.number(),
+  CpuCfsQuota: z.boolean().default(true),
+});
+
+export type EngineInfo = z.output<typeof engineInfo>;
+
+export async function describeEngine(client: DockerClient, signal?: AbortSignal): Promise<EngineInfo> {
+  const info = read(await client.call("GET", "/info", { signal }), engineInfo, "describe itself");
+  if (info.OSType === "linux") return info;
+  throw new TurnholdError(
+    "sandbox_unavailable",
+    `Docker at ${client.endpoint.url} runs ${info.OSType} containers. Switch it to Linux containers.`,
+  );
+}

@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { TurnholdError } from "../../protocol/errors.js";
+import { GUEST_PROTOCOL_VERSION } from "../../protocol/guest-transport.js";
+import { type DockerClient, read } from "./client.js";
+
+export const DEFAULT_IMAGE = "turnhold-sandbox:local";
+
+export const IMAGE_LABELS = {
+  guest: "turnhold.guest",
+  protocol: "turnhold.protocol",
+  harnesses: "turnhold.harnesses",
+  /** The user's base, apt and pip, as JSON. */
+  recipe: "turnhold.recipe",
+  /** Marks the large lower part of an image, which outlasts a change of guest. */
+  foundation: "turnhold.foundation",
+} as const;
+
+/** Narrow enough to be safe in a URL's path and in a Dockerfile. */
+export const imageReference = z
+  .string()
+  .max(512)
+  .regex(/^(?!.*\.\.)[a-zA-Z0-9][\w.:/@-]*$/, "expected an image name such as turnhold-sandbox:local");
+
+const imageReply = z.object({
+  Id: z.string(),
+  Architecture: z.string(),
+  Config: z
+    .object({
+      Labels: z.record(z.string(), z.string()).nullish(),
+      Volumes: z.record(z.string(), z.unknown()).nullish(),
+    })
+    .nullish(),
+});
+
+export interface Image {
+  id: string;
+  architecture: string;
+  labels: Record<string, string>;
+  volumes: string[];
+}
+
+export async function inspectImage(
+  client: DockerClient,
+  name: string,
+  signal?: AbortSignal,
+): Promise<Image | undefined> {
+  const reply = await client.call("GET", `/images/${name}/json`, { signal });
+  if (reply.status === 404) return undefined;
+  const { Id, Architecture, Config } = read(reply, imageReply, `inspect the image "${name}"`);
+  return {
+    id: Id,
+    architecture: Architecture,
+    labels: Config?.Labels ?? {},
+    volumes: Object.keys(Config?.Volumes ?? {}),
+  };
+}
+
+export function imageMissing(name: string): TurnholdError {
+  return new TurnholdError(
+    "image_missing",
+    `Image "${name}" not found. Build it with: turnhold image build --tag ${name}`,
+  );
+}
+
+/** The image for a new computer. A guest of another build is accepted as long as it speaks this protocol. */
+export async function usableImage(client: DockerClient, name: string, signal?: AbortSignal): Promise<Image> {
+  const image = await inspectImage(client, name, signal);
+  if (!image) throw imageMissing(name);
+  const protocol = image.labels[IMAGE_LABELS.protocol];
+  if (!protocol) throw notOurs(name);
+  if (protocol === GUEST_PROTOCOL_VERSION) return image;
+  throw new TurnholdError(
+    "guest_incompatible",
+    `Image "${name}" was built by another version of turnhold. Build it again with: turnhold image build --tag ${name}`,
+  );
+}
+
+export function notOurs(name: string): TurnholdError {
+  return new TurnholdError(
+    "image_missing",
+    `Image "${name}" was not built by turnhold. Build one on top of it with: turnhold image build --base ${name}`,
+  );
+}

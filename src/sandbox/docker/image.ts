@@ -1,0 +1,194 @@
+import { createHash } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { z } from "zod";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { GUEST_PROTOCOL_VERSION } from "../../protocol/guest-transport.js";
+import { guestBundlePath, HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
+import { parse } from "../../protocol/parse.js";
+import { type Progress, pullImage, runBuild } from "./builder.js";
+import { DockerClient, read } from "./client.js";
+import { describeEngine } from "./engine-info.js";
+import { type Cpu, stageHarnesses } from "./harness-staging.js";
+import { IMAGE_LABELS, imageMissing, imageReference, inspectImage, notOurs } from "./image-labels.js";
+import { tryBase, tryImage } from "./image-trial.js";
+
+export { DEFAULT_IMAGE } from "./image-labels.js";
+
+const DEFAULT_BASE = "node:22-bookworm-slim";
+const DEFAULT_APT = "build-essential ca-certificates curl git procps python3 python3-pip python3-venv".split(" ");
+const CPUS: Record<string, Cpu> = { x86_64: "x64", amd64: "x64", aarch64: "arm64", arm64: "arm64" };
+const HARNESSES = Object.values(HARNESS_PACKAGES)
+  .map(({ name, version }) => `${name}@${version}`)
+  .join(" ");
+
+// These names go into a shell command inside single quotes: no quote, no space, and no leading dash.
+const aptPackage = z.string().regex(/^[a-z0-9][a-z0-9+.-]+(:[a-z0-9]+)?(=[\w.+:~*-]+)?$/, {
+  error: ({ input }) => `${JSON.stringify(input)} is not a Debian package, such as jq or jq=1.6-2.1`,
+});
+const pipPackage = z.string().regex(/^[A-Za-z0-9][\w.-]*(\[[\w.,-]+\])?(([=!~]=|[<>]=?)[\w.*+!-]+,?)*$/, {
+  error: ({ input }) => `${JSON.stringify(input)} is not a Python requirement, such as pandas or pandas>=2,<3`,
+});
+const recipeSchema = z.object({
+  base: imageReference.optional(),
+  apt: z.array(aptPackage).default([]),
+  pip: z.array(pipPackage).default([]),
+});
+const tagSchema = z.object({ tag: imageReference });
+
+type Recipe = z.output<typeof recipeSchema>;
+
+interface ImageTarget extends Progress {
+  tag: string;
+  host?: string;
+}
+
+export type BuildImageOptions = ImageTarget & z.input<typeof recipeSchema>;
+
+/** Builds a sandbox image on the engine, for its architecture, and proves that it is there and that Node starts. */
+export async function buildImage(options: BuildImageOptions): Promise<void> {
+  const recipe = parse(recipeSchema, options, "invalid_settings", "Invalid image settings");
+  await withEngine(options, (client) => build(client, recipe, options));
+}
+
+/** Builds an image again for this version of turnhold, with the base and packages that it was built with. */
+export async function rebuildImage(target: ImageTarget): Promise<void> {
+  await withEngine(target, async (client) => {
+    const image = await inspectImage(client, target.tag, target.signal);
+    if (!image) throw imageMissing(target.tag);
+    const recorded = image.labels[IMAGE_LABELS.recipe];
+    if (!recorded) throw notOurs(target.tag);
+    const subject = `The labels of the image "${target.tag}" are damaged`;
+    await build(client, parse(recipeSchema, JSON.parse(recorded), "image_build_failed", subject), target);
+  });
+}
+
+/** An image is outdated when its guest or its harnesses are not this installation's. */
+export function imageState(target: ImageTarget): Promise<"missing" | "outdated" | "current"> {
+  return withEngine(target, async (client) => {
+    const image = await inspectImage(client, target.tag, target.signal);
+    if (!image) return "missing";
+    const wanted = Object.entries(versionLabels(await readGuest()));
+    return wanted.every(([name, value]) => image.labels[name] === value) ? "current" : "outdated";
+  });
+}
+
+async function withEngine<Result>(
+  target: ImageTarget,
+  use: (client: DockerClient) => Promise<Result>,
+): Promise<Result> {
+  parse(tagSchema, target, "invalid_settings", "Invalid image settings");
+  const client = await DockerClient.open(target.host, target.signal);
+  return use(client).finally(() => client.close());
+}
+
+async function build(client: DockerClient, recipe: Recipe, target: ImageTarget): Promise<void> {
+  const { tag, onProgress, signal } = target;
+  if (recipe.base === tag) {
+    throw new TurnholdError("invalid_settings", `The image would replace its own base, "${tag}". Choose another tag.`);
+  }
+  const guest = await readGuest();
+  const labels = {
+    ...versionLabels(guest),
+    [IMAGE_LABELS.recipe]: JSON.stringify(recipe),
+    [IMAGE_LABELS.foundation]: "",
+  };
+  // A build of its own, so that a new guest does not send the engine 700 MB of harnesses again.
+  const foundation = await foundationFor(client, recipe, target);
+  const id = await runBuild(client, {
+    dockerfile: [`FROM ${foundation}`, labelStep(labels), `COPY guest.mjs ${GUEST_PROGRAM}`],
+    files: { "guest.mjs": guest },
+    onProgress,
+    signal,
+  });
+
+  // Tagged last: a build that fails leaves the tag on the image that worked.
+  onProgress?.("Checking the image");
+  await tryImage(client, id, signal);
+  const [, repo = tag, version = "latest"] = /^(.*):([^/:]+)$/.exec(tag) ?? [];
+  const tagged = await client.call("POST", `/images/${id}/tag`, { query: { repo, tag: version }, signal });
+  read(tagged, z.unknown(), `tag the image as "${tag}"`);
+  const loaded = await inspectImage(client, tag, signal);
+  if (loaded?.labels[IMAGE_LABELS.guest] !== sha256(guest)) {
+    throw new TurnholdError(
+      "image_build_failed",
+      `The engine does not have "${tag}" after building it. Build it again.`,
+    );
+  }
+}
+
+/** The base, the packages and the harnesses: found by label if they were built before. */
+async function foundationFor(client: DockerClient, recipe: Recipe, progress: Progress): Promise<string> {
+  const { onProgress, signal } = progress;
+  const baseName = recipe.base ?? DEFAULT_BASE;
+  if (!(await inspectImage(client, baseName, signal))) await pullImage(client, baseName, progress);
+  const base = await inspectImage(client, baseName, signal);
+  if (!base)
+    throw new TurnholdError("image_build_failed", `The base is not on the engine. Run: docker pull ${baseName}`);
+
+  const installs = installSteps(recipe);
+  const key = sha256(JSON.stringify([base.id, installs, HARNESSES]));
+  const filters = JSON.stringify({ label: [`${IMAGE_LABELS.foundation}=${key}`] });
+  const listed = await client.call("GET", "/images/json", { query: { all: "1", filters }, signal });
+  const [built] = read(listed, z.array(z.object({ Id: z.string() })), "list its images");
+  if (built) return built.Id;
+
+  const { Architecture } = await describeEngine(client, signal);
+  const cpu = CPUS[Architecture];
+  if (!cpu || CPUS[base.architecture] !== cpu) {
+    throw new TurnholdError(
+      "image_build_failed",
+      `The engine is ${Architecture} and the base "${baseName}" is ${base.architecture}. Both must be amd64, or both arm64.`,
+    );
+  }
+  await tryBase(client, baseName, signal);
+  const packages = Object.entries(await stageHarnesses(cpu, progress));
+  onProgress?.("Sending the harnesses to the engine");
+  return runBuild(client, {
+    dockerfile: [
+      `FROM ${base.id}`,
+      ...installs,
+      `COPY program ${PROGRAM_DIR}`,
+      labelStep({ [IMAGE_LABELS.foundation]: key }),
+    ],
+    files: Object.fromEntries(packages.map(([name, dir]) => [`program/node_modules/${name}`, dir])),
+    network: installs.length > 0,
+    onProgress,
+    signal,
+  });
+}
+
+function installSteps({ base, apt, pip }: Recipe): string[] {
+  const quoted = (names: string[]): string => names.map((name) => `'${name}'`).join(" ");
+  const debs = base ? apt : [...DEFAULT_APT, ...apt];
+  const commands: string[] = [];
+  if (debs.length > 0) {
+    const install = `DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ${quoted(debs)}`;
+    commands.push("apt-get update", install, "rm -rf /var/lib/apt/lists/*");
+  }
+  if (pip.length > 0) commands.push(`PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir ${quoted(pip)}`);
+  return commands.length > 0 ? ["USER 0:0", `RUN ${commands.join(" && ")}`] : [];
+}
+
+function labelStep(labels: Record<string, string>): string {
+  const pairs = Object.entries(labels).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  return `LABEL ${pairs.join(" ")}`;
+}
+
+function versionLabels(guest: Buffer): Record<string, string> {
+  return {
+    [IMAGE_LABELS.guest]: sha256(guest),
+    [IMAGE_LABELS.protocol]: GUEST_PROTOCOL_VERSION,
+    [IMAGE_LABELS.harnesses]: HARNESSES,
+  };
+}
+
+function readGuest(): Promise<Buffer> {
+  return readFile(guestBundlePath()).catch((error: unknown) => {
+    throw new TurnholdError("dependency_missing", `The guest is not built (${messageOf(error)}). Run: npm run build`);
+  });
+}
+
+function sha256(content: string | Buffer): string {
+  return createHash("sha256").update(content).digest("hex");
+}

@@ -1,0 +1,64 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+
+export const MIB = 2 ** 20;
+export const GIB = 2 ** 30;
+
+/** The options that every sandbox takes. All three folders are held in memory, and use only what is written. */
+export interface SandboxOptions {
+  /** Variables for every process in a computer. Nothing is inherited from the host. The agent can read them. */
+  env?: Record<string, string>;
+  /** The size of /workspace. Default 2 GiB. */
+  workspaceBytes?: number;
+  /** The size of /runtime, which holds the harness's conversation. Default 512 MiB. */
+  runtimeBytes?: number;
+  /** The size of /tmp, which also holds HOME and so package caches. Default 1 GiB. */
+  tmpBytes?: number;
+}
+
+const FIXED_ENV = { HOME: HOME_DIR, TURNHOLD_COMPUTER: "1" };
+
+const env = z
+  .record(
+    z.string(),
+    z.string().refine((value) => !value.includes("\0"), "must not contain NUL"),
+  )
+  .superRefine((values, context) => {
+    for (const name of Object.keys(values)) {
+      const report = (message: string): void => context.addIssue({ code: "custom", path: [name], message });
+      if (!/^[A-Za-z_]\w*$/.test(name)) report("is not the name of a variable");
+      if (Object.hasOwn(FIXED_ENV, name)) report("is set by turnhold");
+    }
+  });
+
+// The minimum also keeps out 0, which to tmpfs means no limit.
+export const byteCount = z.int().min(MIB, "must be at least 1 MiB, given in bytes");
+
+export const sandboxOptionsShape = {
+  env: env.default({}),
+  workspaceBytes: byteCount.default(2 * GIB),
+  runtimeBytes: byteCount.default(512 * MIB),
+  tmpBytes: byteCount.default(GIB),
+};
+
+export type SandboxSettings = Required<SandboxOptions>;
+
+export function writableDirs(settings: SandboxSettings): { path: string; bytes: number; mode: string }[] {
+  return [
+    { path: WORKSPACE_DIR, bytes: settings.workspaceBytes, mode: "0755" },
+    { path: RUNTIME_DIR, bytes: settings.runtimeBytes, mode: "0755" },
+    { path: SCRATCH_DIR, bytes: settings.tmpBytes, mode: "1777" },
+  ];
+}
+
+export function guestEnv(settings: SandboxSettings): Record<string, string> {
+  return { LANG: "C.UTF-8", ...settings.env, ...FIXED_ENV };
+}
+
+/** A digest, because it is stored and `env` may hold secrets. The order of keys does not count. */
+export function configurationOf(kind: string, settings: SandboxSettings): string {
+  const sorted = (values: object): unknown => Object.entries(values).sort(([a], [b]) => (a < b ? -1 : 1));
+  const text = JSON.stringify(sorted({ ...settings, env: sorted(settings.env) }));
+  return `${kind}:${createHash("sha256").update(text).digest("hex").slice(0, 32)}`;
+}

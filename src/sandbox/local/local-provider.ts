@@ -1,0 +1,150 @@
+import type { Server } from "node:net";
+import { totalmem } from "node:os";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { GUEST_PROGRAM } from "../../protocol/layout.js";
+import { configurationOf } from "../limits.js";
+import {
+  type ComputerIdentity,
+  type ComputerStatus,
+  computerIdOf,
+  type Engine,
+  type GuestLink,
+  type Provider,
+} from "../provider.js";
+import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
+import { findBubblewrap } from "./bubblewrap.js";
+import { claim, engineId, type LocalComputer, markOf, runningComputers } from "./discovery.js";
+import { chosenFiles, guestFiles } from "./host-files.js";
+import { startGuest } from "./link.js";
+import type { LocalSettings } from "./options.js";
+import { probeLocal } from "./probe.js";
+import type { ProcessTree } from "./process-tree.js";
+
+interface OwnComputer extends LocalComputer {
+  connecting?: Promise<GuestLink>;
+  claim?: Server;
+}
+
+/** Those created by any sandbox of this process. Until it starts, and after it stops, a computer exists only here. */
+const own = new Map<string, OwnComputer>();
+
+function lookUp(id: string): OwnComputer | undefined {
+  const computer = own.get(id);
+  return computer?.connecting ? computer : (runningComputers().find((each) => each.id === id) ?? computer);
+}
+
+function statusOf({ id, identity, processes }: LocalComputer): ComputerStatus {
+  return { ...identity, id, state: processes?.state ?? "created" };
+}
+
+function liveProcessesOf(id: string): ProcessTree {
+  const processes = lookUp(id)?.processes;
+  if (!processes || processes.state === "stopped") throw computerGone(id);
+  return processes;
+}
+
+export class LocalProvider implements Provider {
+  readonly kind = "local";
+  readonly hasNetwork = false;
+  readonly configuration: string;
+  readonly #settings: LocalSettings;
+  #bwrap: string | undefined;
+
+  constructor(settings: LocalSettings) {
+    this.#settings = settings;
+    this.configuration = configurationOf(this.kind, settings);
+  }
+
+  async engine(signal?: AbortSignal): Promise<Engine> {
+    await this.#bubblewrap(signal);
+    return { id: engineId(), memoryBytes: Math.min(totalmem(), process.constrainedMemory() || Infinity) };
+  }
+
+  async check(signal?: AbortSignal): Promise<void> {
+    await this.#bubblewrap(signal);
+    guestFiles();
+    chosenFiles(this.#settings.readOnlyPaths);
+  }
+
+  async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {
+    await this.#bubblewrap(signal);
+    const id = computerIdOf(identity);
+    const existing = lookUp(id);
+    if (!existing) own.set(id, { id, identity, configuration: this.configuration });
+    else if (existing.configuration !== this.configuration) throw otherConfiguration(id);
+  }
+
+  async find(id: string): Promise<ComputerStatus | undefined> {
+    const computer = lookUp(id);
+    return computer && statusOf(computer);
+  }
+
+  async list(namespace: string): Promise<ComputerStatus[]> {
+    const all = new Map([...own.values(), ...runningComputers()].map((computer) => [computer.id, computer]));
+    return [...all.values()].filter(({ identity }) => identity.namespace === namespace).map(statusOf);
+  }
+
+  async connect(id: string, signal?: AbortSignal): Promise<GuestLink> {
+    const bwrap = await this.#bubblewrap(signal);
+    const computer: OwnComputer | undefined = own.get(id) ?? lookUp(id);
+    if (!computer || computer.processes?.state === "stopped") throw computerGone(id);
+    if (computer.configuration !== this.configuration) throw otherConfiguration(id);
+    if (computer.processes || computer.connecting) throw computerBusy(id);
+    computer.connecting = this.#start(computer, bwrap);
+    return computer.connecting;
+  }
+
+  async pause(id: string): Promise<boolean> {
+    const paused = await liveProcessesOf(id).pause();
+    // It may have died meanwhile, and then there was nothing to stop.
+    liveProcessesOf(id);
+    return paused;
+  }
+
+  async resume(id: string): Promise<void> {
+    liveProcessesOf(id).resume();
+  }
+
+  async destroy(id: string, signal?: AbortSignal): Promise<void> {
+    const created = own.get(id);
+    const computer = lookUp(id);
+    // A start that fails is reported to its own caller.
+    await computer?.connecting?.catch(() => {});
+    await computer?.processes?.kill(signal);
+    created?.claim?.close();
+    if (own.get(id) === created) own.delete(id);
+  }
+
+  async #start(computer: OwnComputer, bwrap: string): Promise<GuestLink> {
+    try {
+      computer.claim = await claim(computer.id);
+      const { link, processes, ended } = await startGuest({
+        bwrap,
+        settings: this.#settings,
+        files: guestFiles(),
+        nodeArgs: [GUEST_PROGRAM],
+        hostEnv: markOf(computer),
+      });
+      computer.processes = processes;
+      void ended.then(() => computer.claim?.close());
+      return link;
+    } catch (error) {
+      computer.claim?.close();
+      own.delete(computer.id);
+      if (error instanceof TurnholdError) throw error;
+      throw new TurnholdError("sandbox_unavailable", `A computer could not be started: ${messageOf(error)}`, {
+        cause: error,
+      });
+    }
+  }
+
+  async #bubblewrap(signal?: AbortSignal): Promise<string> {
+    if (!this.#bwrap) {
+      const probe = await probeLocal();
+      if (!probe.ok) throw new TurnholdError("sandbox_unavailable", probe.reason);
+    }
+    signal?.throwIfAborted();
+    this.#bwrap ??= findBubblewrap() ?? "bwrap";
+    return this.#bwrap;
+  }
+}

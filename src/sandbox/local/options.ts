@@ -1,0 +1,38 @@
+import { posix } from "node:path";
+import { z } from "zod";
+import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { type SandboxOptions, sandboxOptionsShape } from "../limits.js";
+
+/**
+ * @example
+ * const options: LocalSandboxOptions = { readOnlyPaths: ["/opt/go"], workspaceBytes: 2 ** 30 };
+ */
+export interface LocalSandboxOptions extends SandboxOptions {
+  /**
+   * More of the host's files or folders to show, read-only and at the same paths, such as a toolchain. The agent can
+   * read all that is in them, and can connect to a Unix socket among it.
+   */
+  readOnlyPaths?: string[];
+}
+
+const RESERVED = [WORKSPACE_DIR, RUNTIME_DIR, HOME_DIR, PROGRAM_DIR, "/proc", "/dev", "/etc/passwd"];
+
+const holds = (dir: string, path: string): boolean => `${path}/`.startsWith(dir === "/" ? dir : `${dir}/`);
+
+const hostPath = z
+  .string()
+  .regex(/^\/[^\0]*$/, "must be an absolute path")
+  .transform((path) => posix.resolve(path))
+  .refine(
+    (path) => !RESERVED.some((reserved) => holds(path, reserved) || holds(reserved, path)),
+    `must not hold or lie in any of ${RESERVED.join(", ")}`,
+  );
+
+/** @internal */
+export const localOptionsSchema = z.strictObject({
+  ...sandboxOptionsShape,
+  readOnlyPaths: z.array(hostPath).default([]),
+});
+
+/** @internal */
+export type LocalSettings = Required<LocalSandboxOptions>;
