@@ -1,0 +1,58 @@
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
+import { TurnholdError } from "../../protocol/errors.js";
+import { requireHarness } from "../../protocol/installation.js";
+import type { TurnRequest } from "../../protocol/turn.js";
+import type { HarnessPlace } from "../harness.js";
+import { type Conversation, LiveHarness } from "../live-harness.js";
+import { ClaudeConversation } from "./conversation.js";
+import { claudeOptions } from "./options.js";
+
+/** What only a harness on the host can be given. */
+export interface ClaudeHostOptions {
+  /** The Claude Agent SDK's own options. They win over the settings, except where the adapter relies on a value. */
+  options?: Record<string, unknown>;
+  /** Folders of local plugins. */
+  plugins?: readonly (string | { type: "local"; path: string })[];
+}
+
+async function loadClaude(): Promise<{ sdk: typeof Sdk; binary: string }> {
+  const { dir, binaryDir } = requireHarness("claude");
+  // Not the SDK's /core entry: it needs zod and the MCP SDK beside it, and loads no faster.
+  const sdk: typeof Sdk = await import(pathToFileURL(join(dir, "sdk.mjs")).href);
+  return { sdk, binary: join(binaryDir, "claude") };
+}
+
+/** Starts loading the SDK, so that the first turn need not wait for it. That turn reports any failure. */
+export function preloadClaude(): void {
+  loadClaude().catch(() => {});
+}
+
+/** Claude Code, driven through the Claude Agent SDK with streaming input. */
+export class ClaudeHarness extends LiveHarness {
+  readonly #place: HarnessPlace;
+  readonly #host: ClaudeHostOptions;
+
+  constructor(place: HarnessPlace, host: ClaudeHostOptions = {}) {
+    super(place);
+    this.#place = place;
+    this.#host = host;
+  }
+
+  protected fixedAtStart({ settings, access, providerTools, outputSchema }: TurnRequest): unknown {
+    return [settings, access, providerTools, outputSchema];
+  }
+
+  protected async start(request: TurnRequest): Promise<Conversation> {
+    const { settings, access } = request;
+    if (settings.kind !== "claude")
+      throw new TurnholdError("internal_error", "Claude Code was given Codex's settings.");
+    const { sdk, binary } = await loadClaude();
+    const plugins = this.#host.plugins?.map((path) =>
+      typeof path === "string" ? { type: "local" as const, path } : path,
+    );
+    const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...this.#host.options };
+    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native), access.secret?.value);
+  }
+}

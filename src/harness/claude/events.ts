@@ -1,0 +1,109 @@
+import type {
+  ModelUsage,
+  SDKAssistantMessage,
+  SDKMessage,
+  SDKPartialAssistantMessage,
+  SDKUserMessage,
+} from "@anthropic-ai/claude-agent-sdk";
+import type { Usage } from "../../protocol/turn.js";
+import { addUsage, NO_USAGE } from "../../protocol/usage.js";
+import { isObject } from "../output-schema.js";
+import { type TurnReport, usageBeyond } from "../turn-report.js";
+
+/** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */
+const OUTPUT_TOOL = "StructuredOutput";
+
+/** Claude Code's running total over all models. Anthropic counts cached tokens apart from the input. */
+export function totalUsage(models: Record<string, ModelUsage>): Usage {
+  return Object.values(models)
+    .map((model) => ({
+      inputTokens: model.inputTokens + model.cacheReadInputTokens + model.cacheCreationInputTokens,
+      outputTokens: model.outputTokens,
+      cacheReadTokens: model.cacheReadInputTokens,
+      cacheWriteTokens: model.cacheCreationInputTokens,
+    }))
+    .reduce(addUsage, NO_USAGE);
+}
+
+interface WireUsage {
+  input_tokens?: number | null;
+  output_tokens?: number | null;
+  cache_read_input_tokens?: number | null;
+  cache_creation_input_tokens?: number | null;
+}
+
+function textOf(content: unknown): string {
+  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
+  return content
+    .filter(isObject)
+    .map((part) => (typeof part.text === "string" ? part.text : `[${part.tool_name ?? part.type}]`))
+    .join("\n");
+}
+
+/** Turns the SDK's messages of one turn into events. */
+export class ClaudeEvents {
+  readonly #report: TurnReport;
+  readonly #streamed = new Set<string>();
+  /** What the reply that is now streaming has reported so far. */
+  #reply: Usage = NO_USAGE;
+
+  constructor(report: TurnReport) {
+    this.#report = report;
+  }
+
+  async add(message: SDKMessage): Promise<void> {
+    if (message.type === "stream_event" && !message.parent_tool_use_id) await this.#streamEvent(message);
+    else if (message.type === "assistant") await this.#assistant(message);
+    else if (message.type === "user") await this.#toolResults(message.message);
+  }
+
+  /** Adds the requests that are not streamed to us: subagents', compaction's, and those that tools make. */
+  async completeUsage(turnTotal: Usage): Promise<void> {
+    const unseen = usageBeyond(turnTotal, this.#report.spent);
+    // Output without input is no request, but Claude Code's guess at what a broken stream cost.
+    if (unseen.inputTokens > 0) await this.#report.usage(unseen);
+  }
+
+  async #streamEvent({ event }: SDKPartialAssistantMessage): Promise<void> {
+    if (event.type === "message_start") {
+      this.#streamed.add(event.message.id);
+      this.#reply = NO_USAGE;
+      await this.#count(event.message.usage);
+    } else if (event.type === "message_delta") {
+      await this.#count(event.usage);
+    } else if (event.type === "content_block_delta" && event.delta.type === "text_delta") {
+      await this.#report.text(event.delta.text);
+    }
+  }
+
+  /** Counts within a reply are running totals, and a later event may leave some out. */
+  async #count(wire: WireUsage): Promise<void> {
+    const known = this.#reply;
+    const cacheReadTokens = wire.cache_read_input_tokens ?? known.cacheReadTokens;
+    const cacheWriteTokens = wire.cache_creation_input_tokens ?? known.cacheWriteTokens;
+    const uncached = wire.input_tokens ?? known.inputTokens - known.cacheReadTokens - known.cacheWriteTokens;
+    const inputTokens = uncached + cacheReadTokens + cacheWriteTokens;
+    const outputTokens = wire.output_tokens ?? 0;
+    const more = usageBeyond({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }, known);
+    this.#reply = addUsage(known, more);
+    await this.#report.usage(more);
+  }
+
+  async #assistant({ message, parent_tool_use_id: parent, error }: SDKAssistantMessage): Promise<void> {
+    // After a broken stream Claude Code may ask again without streaming, and then there are no deltas.
+    const textIsNew = !parent && !error && !this.#streamed.has(message.id);
+    for (const block of message.content) {
+      if (block.type === "text" && textIsNew) await this.#report.text(block.text);
+      if (block.type === "tool_use" && block.name !== OUTPUT_TOOL) {
+        await this.#report.toolStarted(block.id, block.name, isObject(block.input) ? block.input : {});
+      }
+    }
+  }
+
+  async #toolResults({ content }: SDKUserMessage["message"]): Promise<void> {
+    for (const block of typeof content === "string" ? [] : content) {
+      if (block.type !== "tool_result") continue;
+      await this.#report.toolCompleted(block.tool_use_id, textOf(block.content), block.is_error === true);
+    }
+  }
+}

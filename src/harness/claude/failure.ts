@@ -1,0 +1,49 @@
+import type { SDKAssistantMessageError, SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
+import { modelError, TurnholdError } from "../../protocol/errors.js";
+import type { TurnRequest } from "../../protocol/turn.js";
+import { conversationMissing } from "../live-harness.js";
+
+export function limitReached(setting: "maxTurns" | "maxBudgetUsd"): TurnholdError {
+  return new TurnholdError("limit_reached", `The turn reached its ${setting}. Raise it, or ask for less in one turn.`);
+}
+
+/** For errors that came without an HTTP status: inside a stream, or from Claude Code's own checks. */
+const STATUS_OF: Partial<Record<SDKAssistantMessageError, number>> = {
+  rate_limit: 429,
+  overloaded: 529,
+  invalid_request: 400,
+  model_not_found: 404,
+  billing_error: 402,
+  max_output_tokens: 400,
+};
+
+/** Why a result is a failure, if it is one. `cause` is the error on the turn's last assistant message. */
+export function failureOf(
+  result: SDKResultMessage,
+  cause: SDKAssistantMessageError | undefined,
+  { nativeId }: TurnRequest,
+): TurnholdError | undefined {
+  if (result.subtype === "success") {
+    if (!result.is_error) return undefined;
+    const detail = result.result.slice(0, 1000);
+    if (result.api_error_status) return modelError(result.api_error_status, detail);
+    if (cause === "authentication_failed" || cause === "cloud_credential_error") {
+      return new TurnholdError(
+        "credentials_missing",
+        `Claude Code has no credentials (${detail}). Set apiKey, ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN.`,
+      );
+    }
+    if (cause) return modelError(STATUS_OF[cause], detail);
+    return new TurnholdError("harness_failed", `Claude Code could not finish the turn: ${detail}`);
+  }
+  const detail = result.errors.join("; ").slice(0, 1000) || (result.terminal_reason ?? "it gave no reason");
+  if (result.subtype === "error_max_turns") return limitReached("maxTurns");
+  if (result.subtype === "error_max_budget_usd") return limitReached("maxBudgetUsd");
+  if (result.subtype === "error_max_structured_output_retries") {
+    return new TurnholdError("output_invalid", `No answer matched the output schema (${detail}). Simplify the schema.`);
+  }
+  if (nativeId && result.startup_failure_reason?.startsWith("resume_")) {
+    return conversationMissing(nativeId, "Claude Code found no transcript with any history");
+  }
+  return new TurnholdError("harness_failed", `Claude Code could not finish the turn: ${detail}`);
+}

@@ -1,0 +1,130 @@
+import type { HookCallbackMatcher, HookEvent, Options } from "@anthropic-ai/claude-agent-sdk";
+import { TurnholdError } from "../../protocol/errors.js";
+import type { ClaudeSettings } from "../../protocol/settings.js";
+import type { TurnRequest } from "../../protocol/turn.js";
+import type { HarnessPlace } from "../harness.js";
+import { SECRET_FD } from "../harness-process.js";
+import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { objectSchema } from "../output-schema.js";
+
+type Env = HarnessPlace["env"];
+
+/** All that could make Claude Code use a credential, or a provider, other than the one it is given. */
+const OPERATOR_ACCESS =
+  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|CUSTOM_HEADERS|PROFILE|UNIX_SOCKET|IDENTITY_TOKEN.*|FEDERATION_.*|(AWS|FOUNDRY)_API_KEY)|AWS_BEARER_TOKEN_BEDROCK|CLAUDE_CODE_(OAUTH_.*|API_KEY_.*|USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|GATEWAY|ANTHROPIC_.*)))$/;
+
+/** Read from a pipe, a credential is in no environment that the agent's shell could print. */
+const SECRET_VARIABLES = {
+  apiKey: "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
+  oauthToken: "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
+} as const;
+
+const DEFAULT_ENV: Env = {
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  CLAUDE_CODE_DISABLE_TERMINAL_TITLE: "1",
+  DISABLE_TELEMETRY: "1",
+  DISABLE_ERROR_REPORTING: "1",
+  DISABLE_AUTOUPDATER: "1",
+  ENABLE_CLAUDEAI_MCP_SERVERS: "false",
+  // Kept per folder, so sessions on one host would read each other's.
+  CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1",
+  // Both act only after the turn that asked for them has ended.
+  CLAUDE_CODE_DISABLE_CRON: "1",
+  CLAUDE_CODE_DISABLE_WORKFLOWS: "1",
+};
+
+function environment(place: HarnessPlace, settings: ClaudeSettings, request: TurnRequest, extra: Env | undefined): Env {
+  const { secret, baseUrl } = request.access;
+  const env = { ...DEFAULT_ENV, ...place.env, ...extra };
+  if (secret) {
+    for (const name of Object.keys(env)) if (OPERATOR_ACCESS.test(name)) delete env[name];
+    env[SECRET_VARIABLES[secret.type]] = String(SECRET_FD);
+    // Or a settings file, which the agent can write, could send the key elsewhere or swap it.
+    env.CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST = "1";
+  }
+  if (baseUrl) env.ANTHROPIC_BASE_URL = baseUrl;
+  if (place.stateDir) env.CLAUDE_CONFIG_DIR = place.stateDir;
+  if (place.sandboxed) env.IS_SANDBOX = "1";
+  if (settings.projectKey) env.CLAUDE_CODE_PROJECT_DIR_NAME = settings.projectKey;
+  if (!request.providerTools) env.CLAUDE_CODE_DISABLE_ADVISOR_TOOL = "1";
+  return {
+    ...env,
+    // Without it the transcript can still be short when the result arrives.
+    CLAUDE_CODE_EAGER_FLUSH: "1",
+    CLAUDE_CODE_MAX_RETRIES: String(settings.modelRetries ?? DEFAULT_MODEL_RETRIES),
+    // A `cd` would otherwise carry over to a warm turn, but not to a cold one.
+    CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",
+  };
+}
+
+function systemPrompt(place: HarnessPlace, settings: ClaudeSettings): Options["systemPrompt"] {
+  const added = addedInstructions(place, settings.instructions);
+  // With a snapshot, a conversation would keep its first prompt and ignore changed settings.
+  if (settings.systemPrompt === undefined) {
+    return { type: "preset", preset: "claude_code", append: added || undefined, snapshot: false };
+  }
+  return { type: "custom", prompt: [settings.systemPrompt, added].filter(Boolean).join("\n\n"), snapshot: false };
+}
+
+function mcpServers({ mcpServers = {} }: ClaudeSettings): Options["mcpServers"] {
+  return Object.fromEntries(
+    Object.entries(mcpServers).map(([name, server]) => [
+      name,
+      "url" in server ? { ...server, type: server.type ?? "http" } : server,
+    ]),
+  );
+}
+
+/** The SDK's options for one process: the settings, then the host's native options, then what the adapter relies on. */
+export function claudeOptions(
+  place: HarnessPlace,
+  settings: ClaudeSettings,
+  request: TurnRequest,
+  native: Options,
+): Options {
+  const options: Options = {
+    cwd: place.cwd,
+    model: settings.model,
+    systemPrompt: systemPrompt(place, settings),
+    tools: settings.tools,
+    allowedTools: settings.allowedTools,
+    disallowedTools: settings.disallowedTools,
+    permissionMode: settings.permissionMode ?? (place.sandboxed ? "bypassPermissions" : "default"),
+    permissionPrompts: native.canUseTool || native.permissionPromptToolName ? "host" : "none",
+    maxTurns: settings.maxTurns,
+    maxBudgetUsd: settings.maxBudgetUsd,
+    settingSources: settings.settingSources ?? [],
+    strictMcpConfig: settings.strictMcpConfig,
+    skills: settings.skills,
+    promptSuggestions: false,
+    ...native,
+    mcpServers: { ...mcpServers(settings), ...native.mcpServers },
+    env: environment(place, settings, request, native.env),
+    includePartialMessages: true,
+    resume: request.nativeId,
+    continue: undefined,
+    forkSession: undefined,
+    sessionId: undefined,
+    abortController: undefined,
+  };
+  if (request.outputSchema) options.outputFormat = { type: "json_schema", schema: objectSchema(request.outputSchema) };
+  if (!request.providerTools) options.disallowedTools = [...(options.disallowedTools ?? []), "WebSearch"];
+  if (options.permissionMode === "bypassPermissions") {
+    if (process.getuid?.() === 0 && options.env?.IS_SANDBOX !== "1") {
+      throw new TurnholdError(
+        "policy_unsupported",
+        'Claude Code refuses permissionMode "bypassPermissions" as root. Use a sandbox, another user, or allowedTools.',
+      );
+    }
+    options.allowDangerouslySkipPermissions = true;
+  }
+  return options;
+}
+
+export function mergeHooks(first: Options["hooks"], second: Options["hooks"]): Options["hooks"] {
+  const merged = { ...first };
+  for (const [event, matchers] of Object.entries(second ?? {}) as [HookEvent, HookCallbackMatcher[]][]) {
+    merged[event] = [...(merged[event] ?? []), ...matchers];
+  }
+  return merged;
+}

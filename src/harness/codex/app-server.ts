@@ -1,0 +1,105 @@
+import { createInterface } from "node:readline";
+import { TurnholdError } from "../../protocol/errors.js";
+import { HarnessProcess, type Launch } from "../harness-process.js";
+import { isObject } from "../output-schema.js";
+import { type Notification, READ_NOTIFICATIONS, REFUSALS, type Results } from "./protocol.js";
+
+/** Beyond this many unread notifications, Codex waits for the turn's receiver. */
+const MAX_UNREAD = 256;
+
+interface Message {
+  id?: number | string;
+  method?: string;
+  result?: unknown;
+  error?: { message: string };
+}
+
+/** Codex answered a request with an error. Callers that know what it means say so with a better code. */
+export class Refusal extends TurnholdError {
+  readonly reason: string;
+
+  constructor(method: string, reason: string) {
+    super("harness_failed", `Codex refused ${method}: ${reason.slice(0, 1000)}`);
+    this.reason = reason.slice(0, 1000);
+  }
+}
+
+/** JSON-RPC with a `codex app-server` process, one message a line. */
+export class AppServer {
+  readonly process: HarnessProcess;
+  readonly #calls = new Map<Message["id"], (reply: Message | undefined) => void>();
+  readonly #unread: Notification[] = [];
+  #wake: (() => void) | undefined;
+  #lastId = 0;
+  #ended = false;
+
+  constructor(launch: Launch) {
+    this.process = new HarnessProcess("Codex", launch);
+    const { child } = this.process;
+    createInterface({ input: child.stdout })
+      .on("line", (line) => this.#receive(line))
+      .on("error", () => {});
+    child.once("close", () => {
+      this.#ended = true;
+      for (const answer of this.#calls.values()) answer(undefined);
+      this.#wake?.();
+    });
+  }
+
+  async call<Method extends keyof Results>(method: Method, params: object): Promise<Results[Method]> {
+    const id = ++this.#lastId;
+    const reply = await new Promise<Message | undefined>((resolve) => {
+      if (this.#ended) return resolve(undefined);
+      this.#calls.set(id, resolve);
+      this.process.child.stdout.resume();
+      this.send({ id, method, params });
+    });
+    this.#calls.delete(id);
+    if (!reply) throw await this.process.failure();
+    if (reply.error) throw new Refusal(method, reply.error.message);
+    return reply.result as Results[Method];
+  }
+
+  send(message: object): void {
+    this.process.child.stdin.write(`${JSON.stringify(message)}\n`);
+  }
+
+  /** The next notification, in order. For one reader at a time. */
+  async next(): Promise<Notification> {
+    for (;;) {
+      const notification = this.#unread.shift();
+      if (notification) return notification;
+      if (this.#ended) throw await this.process.failure();
+      this.process.child.stdout.resume();
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
+    }
+  }
+
+  #receive(line: string): void {
+    const message = parse(line);
+    if (!message) return;
+    const { id, method } = message;
+    if (method === undefined) {
+      this.#calls.get(id)?.(message);
+    } else if (id !== undefined) {
+      const result = REFUSALS[method];
+      this.send(result ? { id, result } : { id, error: { code: -32601, message: "Nobody is here to answer." } });
+    } else if (READ_NOTIFICATIONS.has(method)) {
+      this.#unread.push(message as Notification);
+      if (this.#unread.length > MAX_UNREAD && this.#calls.size === 0) this.process.child.stdout.pause();
+      this.#wake?.();
+    }
+  }
+}
+
+function parse(line: string): Message | undefined {
+  try {
+    const value: unknown = JSON.parse(line);
+    return isObject(value) ? value : undefined;
+  } catch {
+    // A wrapper script around the binary may print lines of its own.
+    return undefined;
+  }
+}

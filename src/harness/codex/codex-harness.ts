@@ -1,0 +1,59 @@
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { TurnholdError } from "../../protocol/errors.js";
+import { requireHarness } from "../../protocol/installation.js";
+import type { TurnRequest } from "../../protocol/turn.js";
+import type { HarnessPlace } from "../harness.js";
+import { type Conversation, LiveHarness } from "../live-harness.js";
+import { AppServer } from "./app-server.js";
+import { codexSetup } from "./config.js";
+import { CodexConversation } from "./conversation.js";
+
+/** What only a harness on the host can be given. */
+export interface CodexHostOptions {
+  /** A Codex binary to run in place of the pinned one. */
+  codexBin?: string;
+  /** Writes no transcript, so the conversation lasts only as long as the process. */
+  ephemeral?: boolean;
+  /** Merged into `thread/start` and `thread/resume`. */
+  threadOptions?: Record<string, unknown>;
+  /** Merged into `turn/start`. */
+  turnOptions?: Record<string, unknown>;
+  /** Merged into `initialize`. */
+  clientOptions?: Record<string, unknown>;
+}
+
+/** The native binary. The package's own entry point is a Node script that would only start it. */
+function pinnedBinary(): string {
+  const vendor = join(requireHarness("codex").binaryDir, "vendor");
+  const [target = ""] = readdirSync(vendor).filter((name) => !name.startsWith("."));
+  return join(vendor, target, "bin", "codex");
+}
+
+/** Codex, driven through `codex app-server`. */
+export class CodexHarness extends LiveHarness {
+  readonly #place: HarnessPlace;
+  readonly #host: CodexHostOptions;
+
+  constructor(place: HarnessPlace, host: CodexHostOptions = {}) {
+    super(place);
+    this.#place = place;
+    this.#host = host;
+  }
+
+  protected fixedAtStart({ settings, access, providerTools }: TurnRequest): unknown {
+    return [settings, access, providerTools];
+  }
+
+  protected async start(request: TurnRequest): Promise<Conversation> {
+    const { settings, nativeId } = request;
+    if (settings.kind !== "codex") throw new TurnholdError("internal_error", "Codex was given Claude Code's settings.");
+    const { cwd } = this.#place;
+    const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions = {}, clientOptions = {} } = this.#host;
+    const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions });
+    // Codex refuses a home that does not exist.
+    if (setup.env.CODEX_HOME) mkdirSync(setup.env.CODEX_HOME, { recursive: true, mode: 0o700 });
+    const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env });
+    return new CodexConversation(server, { setup, cwd, nativeId, clientOptions }, turnOptions);
+  }
+}

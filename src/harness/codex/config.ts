@@ -1,0 +1,159 @@
+import { TurnholdError } from "../../protocol/errors.js";
+import type { CodexSettings } from "../../protocol/settings.js";
+import type { TurnRequest } from "../../protocol/turn.js";
+import type { HarnessPlace } from "../harness.js";
+import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { isObject } from "../output-schema.js";
+
+/** Codex's built-in provider cannot be given retry limits, and tries a WebSocket first. */
+const PROVIDER = "turnhold";
+
+const KEY_VARIABLES = ["OPENAI_API_KEY", "CODEX_API_KEY"];
+const OPERATOR_ACCOUNT = ["CODEX_ACCESS_TOKEN", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"];
+
+const FEATURES_OFF = [
+  "apps",
+  "plugins",
+  "remote_plugin",
+  "tool_suggest",
+  "skill_mcp_dependency_install",
+  "api_key_model_discovery",
+  // Writes the environment, secrets and all, to a file.
+  "shell_snapshot",
+  // Goals start turns by themselves, and both live in databases that a checkpoint does not hold.
+  "goals",
+  "memories",
+  "unbounded_connection_retries",
+  "enable_request_compression",
+];
+
+const INSTRUCTIONS_TAG = "agent_instructions";
+
+/** Keys of config.toml, dotted. */
+type Config = Record<string, unknown>;
+
+/** All that one Codex process and its thread are started with. */
+export interface CodexSetup {
+  args: string[];
+  env: HarnessPlace["env"];
+  /** Logs in for the life of the process. Absent when Codex is to use what it has stored. */
+  apiKey: string | undefined;
+  /** False with a provider of the user's own, which may need no login. */
+  needsLogin: boolean;
+  retries: number;
+  thread: Record<string, unknown>;
+}
+
+/** Tagged, so that a later process can find in the transcript which instructions the conversation has seen. */
+export function tagInstructions(text: string): string {
+  return `<${INSTRUCTIONS_TAG}>\n${text}\n</${INSTRUCTIONS_TAG}>`;
+}
+
+export function isInstructions(text: string): boolean {
+  return text.startsWith(`<${INSTRUCTIONS_TAG}>`);
+}
+
+/** A table given whole would replace ours, so it is spread into dotted keys. */
+function dotted(table: Config, prefix = ""): Config {
+  const entries = Object.entries(table).flatMap(([key, value]): [string, unknown][] => {
+    const spreads = isObject(value) && Object.keys(value).every((name) => !name.includes("."));
+    return spreads ? Object.entries(dotted(value, `${prefix}${key}.`)) : [[prefix + key, value]];
+  });
+  return Object.fromEntries(entries);
+}
+
+function mcpServers({ mcpServers = {} }: CodexSettings): Config {
+  const entries = Object.entries(mcpServers).map(([name, server]) => {
+    if (!/^[\w-]+$/.test(name) || server.type === "sse") {
+      throw new TurnholdError(
+        "invalid_settings",
+        `Codex cannot use the MCP server "${name}". Use stdio or http, and a name of letters, digits, "_" and "-".`,
+      );
+    }
+    const transport =
+      "url" in server
+        ? { url: server.url, http_headers: server.headers }
+        : { command: server.command, args: server.args, env: server.env };
+    // Required, or a cold turn could start without the tools that a warm one has.
+    return [name, { ...transport, required: true, default_tools_approval_mode: "approve" }];
+  });
+  return dotted({ mcp_servers: Object.fromEntries(entries) });
+}
+
+/** One layer of retries: Codex multiplies the two limits. */
+function retryLimits(provider: string, retries: number): Config {
+  return dotted({ model_providers: { [provider]: { request_max_retries: 0, stream_max_retries: retries } } });
+}
+
+export function codexSetup(
+  place: HarnessPlace,
+  settings: CodexSettings,
+  { access, providerTools }: TurnRequest,
+  threadOptions: Record<string, unknown>,
+): CodexSetup {
+  if (access.secret?.type === "oauthToken") {
+    throw new TurnholdError("invalid_settings", "Codex takes an API key, not an OAuth token. Set apiKey.");
+  }
+  const apiKey = access.secret?.value ?? (place.env.OPENAI_API_KEY || place.env.CODEX_API_KEY || undefined);
+  const retries = settings.modelRetries ?? DEFAULT_MODEL_RETRIES;
+  const own = dotted({ ...settings.config, ...(isObject(threadOptions.config) && threadOptions.config) });
+  const provider = String(settings.modelProvider ?? own.model_provider ?? PROVIDER);
+
+  const env = { ...place.env };
+  for (const name of [...KEY_VARIABLES, ...(access.secret ? OPERATOR_ACCOUNT : [])]) delete env[name];
+  // Another provider may name the variable as its env_key. The shell still does not get it.
+  if (provider !== PROVIDER) env.OPENAI_API_KEY = apiKey;
+  if (place.stateDir) env.CODEX_HOME = place.stateDir;
+
+  // Other users can read a command line, so the user's own values travel with the thread instead.
+  const flags: Config = {
+    model_provider: PROVIDER,
+    ...dotted({
+      model_providers: { [PROVIDER]: { name: "OpenAI", wire_api: "responses", requires_openai_auth: true } },
+      features: Object.fromEntries(FEATURES_OFF.map((name) => [name, false])),
+    }),
+    "analytics.enabled": false,
+    "feedback.enabled": false,
+    check_for_update_on_startup: false,
+    // Unpacked at every cold start, and mostly about installing things from the network.
+    ...(place.sandboxed && { "skills.bundled.enabled": false }),
+    ...(apiKey !== undefined && { cli_auth_credentials_store: "ephemeral" }),
+    [`model_providers.${PROVIDER}.base_url`]: access.baseUrl ?? (place.env.OPENAI_BASE_URL || undefined),
+  };
+  const defined =
+    provider === PROVIDER || Object.keys(own).some((key) => key.startsWith(`model_providers.${provider}.`));
+  const sandboxMode = settings.sandboxMode ?? (place.sandboxed ? "full-access" : "workspace-write");
+  const reviewed = settings.approvalMode === "auto_review";
+  const instructions = addedInstructions(place, settings.instructions);
+  return {
+    args: [
+      "app-server",
+      ...Object.entries(flags).flatMap(([key, value]) =>
+        value === undefined ? [] : ["-c", `${key}=${JSON.stringify(value)}`],
+      ),
+    ],
+    env,
+    apiKey,
+    needsLogin: provider === PROVIDER,
+    retries,
+    thread: {
+      model: settings.model,
+      modelProvider: provider,
+      serviceTier: settings.serviceTier,
+      baseInstructions: settings.baseInstructions,
+      developerInstructions: instructions ? tagInstructions(instructions) : undefined,
+      sandbox: sandboxMode === "full-access" ? "danger-full-access" : sandboxMode,
+      approvalPolicy: reviewed ? "on-request" : "never",
+      approvalsReviewer: reviewed ? "auto_review" : "user",
+      ...threadOptions,
+      config: {
+        ...(defined && retryLimits(provider, retries)),
+        ...(provider !== PROVIDER && { "shell_environment_policy.exclude": KEY_VARIABLES }),
+        ...mcpServers(settings),
+        ...own,
+        ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),
+        ...(!providerTools && { web_search: "disabled", "features.image_generation": false }),
+      },
+    },
+  };
+}

@@ -1,0 +1,102 @@
+/** The part of `codex app-server`'s protocol that the adapter reads. `codex app-server generate-ts` prints all of it. */
+
+export interface TokenCounts {
+  inputTokens: number;
+  cachedInputTokens: number;
+  cacheWriteInputTokens?: number;
+  outputTokens: number;
+}
+
+export interface TurnError {
+  message: string;
+  codexErrorInfo: string | Record<string, { httpStatusCode?: number | null }> | null;
+  additionalDetails: string | null;
+}
+
+export interface Turn {
+  id: string;
+  status: "inProgress" | "completed" | "interrupted" | "failed";
+  error: TurnError | null;
+}
+
+export type Item = { id: string; status?: string } & (
+  | { type: "agentMessage"; text: string; phase: string | null }
+  | { type: "commandExecution"; command: string; cwd: string; aggregatedOutput: string | null; exitCode: number | null }
+  | { type: "fileChange"; changes: { path: string; kind: { type: string }; diff: string }[] }
+  | {
+      type: "mcpToolCall";
+      server: string;
+      tool: string;
+      arguments: unknown;
+      result: { content: unknown[]; structuredContent: unknown } | null;
+      error: { message: string } | null;
+    }
+  | { type: "dynamicToolCall"; tool: string; arguments: unknown; contentItems: unknown[] | null }
+  | { type: "collabAgentToolCall"; tool: string; prompt: string | null; agentsStates: unknown }
+  | { type: "subAgentActivity"; kind: string; agentPath: string }
+  | { type: "webSearch"; query: string }
+  | { type: "imageView"; path: string }
+  | { type: "imageGeneration"; revisedPrompt?: string | null; savedPath?: string }
+  | { type: "userMessage" | "reasoning" | "plan" | "contextCompaction" }
+);
+
+interface InTurn {
+  threadId: string;
+  turnId: string;
+}
+
+export type Notification =
+  | { method: "turn/started" | "turn/completed"; params: { threadId: string; turn: Turn } }
+  | { method: "item/started" | "item/completed"; params: InTurn & { item: Item } }
+  | { method: "item/agentMessage/delta"; params: InTurn & { itemId: string; delta: string } }
+  | { method: "thread/tokenUsage/updated"; params: InTurn & { tokenUsage: { total: TokenCounts; last: TokenCounts } } }
+  | { method: "error"; params: InTurn & { error: TurnError; willRetry: boolean } };
+
+export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["method"]>([
+  "turn/started",
+  "turn/completed",
+  "item/started",
+  "item/completed",
+  "item/agentMessage/delta",
+  "thread/tokenUsage/updated",
+  "error",
+]);
+
+/** Large or frequent, and never read. */
+export const MUTED_NOTIFICATIONS = [
+  "item/commandExecution/outputDelta",
+  "item/fileChange/outputDelta",
+  "item/fileChange/patchUpdated",
+  "item/reasoning/summaryTextDelta",
+  "item/reasoning/textDelta",
+  "turn/diff/updated",
+];
+
+interface OpenedThread {
+  thread: { id: string; path: string | null };
+  model: string;
+}
+
+/** The result of each request. */
+export interface Results {
+  initialize: { userAgent: string };
+  "account/login/start": unknown;
+  "account/read": { account: unknown; requiresOpenaiAuth: boolean };
+  "command/exec": { exitCode: number; stderr: string };
+  "thread/start": OpenedThread;
+  "thread/resume": OpenedThread;
+  "thread/inject_items": unknown;
+  "thread/compact/start": unknown;
+  "thread/backgroundTerminals/clean": unknown;
+  "turn/start": { turn: Turn };
+  "turn/interrupt": unknown;
+}
+
+/** The answers to Codex's requests that need a person. Any other request gets an error. */
+export const REFUSALS: Record<string, unknown> = {
+  "item/commandExecution/requestApproval": { decision: "decline" },
+  "item/fileChange/requestApproval": { decision: "decline" },
+  "item/permissions/requestApproval": { permissions: {}, scope: "turn" },
+  "item/tool/requestUserInput": { answers: {} },
+  "mcpServer/elicitation/request": { action: "decline", content: null, _meta: null },
+};

@@ -1,0 +1,127 @@
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { TurnholdError } from "../../protocol/errors.js";
+import { HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { conversationMissing } from "../live-harness.js";
+import { isObject } from "../output-schema.js";
+import { type AppServer, Refusal } from "./app-server.js";
+import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
+import { MUTED_NOTIFICATIONS, type Results } from "./protocol.js";
+
+/** From a process that has just started to a thread that can take a turn. No step calls the model. */
+
+export interface Thread {
+  id: string;
+  model: string;
+  harnessVersion: string;
+}
+
+export interface Opening {
+  setup: CodexSetup;
+  cwd: string;
+  nativeId: string | undefined;
+  clientOptions: Record<string, unknown>;
+}
+
+export async function openThread(server: AppServer, { setup, cwd, nativeId, clientOptions }: Opening): Promise<Thread> {
+  const { userAgent } = await server.call("initialize", {
+    clientInfo: { name: "turnhold", title: null, version: "1" },
+    ...clientOptions,
+    capabilities: {
+      optOutNotificationMethods: MUTED_NOTIFICATIONS,
+      ...(isObject(clientOptions.capabilities) && clientOptions.capabilities),
+      experimentalApi: true,
+    },
+  });
+  server.send({ method: "initialized" });
+  await logIn(server, setup);
+  const [{ thread, model }] = await Promise.all([
+    // Given a cwd, a new thread marks that folder as trusted in the user's config.toml. It takes the process's anyway.
+    nativeId ? resume(server, nativeId, { cwd, ...setup.thread }) : server.call("thread/start", setup.thread),
+    probeSandbox(server, setup.thread.sandbox),
+  ]).catch((error: unknown) => {
+    if (!(error instanceof Refusal)) throw error;
+    throw new TurnholdError("invalid_settings", `Codex could not start: ${error.reason}. Check the agent's settings.`);
+  });
+  return {
+    id: thread.id,
+    model,
+    harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? HARNESS_PACKAGES.codex.version,
+  };
+}
+
+async function logIn(server: AppServer, { apiKey, needsLogin }: CodexSetup): Promise<void> {
+  if (apiKey !== undefined) {
+    await server.call("account/login/start", { type: "apiKey", apiKey });
+  } else if (needsLogin && !(await server.call("account/read", {})).account) {
+    throw new TurnholdError(
+      "credentials_missing",
+      "Codex has no credentials. Set apiKey or OPENAI_API_KEY, or run: codex login",
+    );
+  }
+}
+
+/** Where Codex's own sandbox cannot start, every command fails and the turn still reports success. */
+async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
+  if (mode === "danger-full-access") return;
+  const sandboxPolicy = { type: mode === "read-only" ? "readOnly" : "workspaceWrite" };
+  const { exitCode, stderr } = await server
+    .call("command/exec", { command: ["/bin/sh", "-c", ":"], sandboxPolicy, timeoutMs: 60_000 })
+    .catch((error: unknown) => {
+      if (error instanceof Refusal) return { exitCode: 1, stderr: error.reason };
+      throw error;
+    });
+  if (exitCode === 0) return;
+  throw new TurnholdError(
+    "policy_unsupported",
+    `Codex cannot enforce sandboxMode "${mode}" here (${stderr.trim().slice(0, 400)}). It needs user namespaces: ` +
+      'allow them, or set sandboxMode: "full-access" and let a turnhold sandbox confine the agent.',
+  );
+}
+
+async function resume(
+  server: AppServer,
+  threadId: string,
+  params: CodexSetup["thread"],
+): Promise<Results["thread/resume"]> {
+  const opened = await server
+    .call("thread/resume", { ...params, threadId, excludeTurns: true })
+    .catch((error: unknown) => {
+      if (error instanceof Refusal && /active writer/.test(error.reason)) {
+        throw new TurnholdError(
+          "harness_failed",
+          `Another Codex process has the conversation ${threadId} open. End it first.`,
+        );
+      }
+      const isLost =
+        error instanceof Refusal && /rollout|(session|thread) (id|metadata)|read thread|not found/i.test(error.reason);
+      throw isLost && !/MCP|provider/.test(error.reason) ? conversationMissing(threadId, error.reason) : error;
+    });
+  const history = opened.thread.path ? await readHistory(opened.thread.path) : undefined;
+  if (!history?.hasPrompt) throw conversationMissing(threadId, "its transcript holds no history");
+
+  // Codex sends developer instructions only at the start of a conversation, and again after a compaction.
+  const none = tagInstructions("The earlier instructions in this tag no longer apply.");
+  const wanted = typeof params.developerInstructions === "string" ? params.developerInstructions : none;
+  if (isInstructions(wanted) && wanted !== (history.instructions ?? none)) {
+    const items = [{ type: "message", role: "developer", content: [{ type: "input_text", text: wanted }] }];
+    await server.call("thread/inject_items", { threadId, items });
+  }
+  return opened;
+}
+
+/** Whether a transcript has a prompt in it, and the last of our instructions that it holds. */
+async function readHistory(path: string): Promise<{ hasPrompt: boolean; instructions?: string }> {
+  let hasPrompt = false;
+  let instructions: string | undefined;
+  // Quotes inside JSON strings are escaped, so these can match only the transcript's own structure.
+  for await (const line of createInterface({ input: createReadStream(path, { highWaterMark: 1 << 20 }) })) {
+    hasPrompt ||= /"type":"(UserMessage|user_message|compacted)"/.test(line);
+    if (!line.includes('"role":"developer"')) continue;
+    const texts = [...line.matchAll(/"text":("<[^"\\]*(?:\\.[^"\\]*)*")/g)].map(([, json]) =>
+      String(JSON.parse(json ?? '""')),
+    );
+    instructions = texts.findLast(isInstructions) ?? instructions;
+  }
+  return { hasPrompt, instructions };
+}

@@ -1,0 +1,61 @@
+import { isObject } from "../output-schema.js";
+import type { Item } from "./protocol.js";
+
+export interface ToolCall {
+  name: string;
+  args: Record<string, unknown>;
+  /** Meaningful once the item has completed. */
+  result: string;
+  isError: boolean;
+}
+
+function textOf(parts: unknown[] | null | undefined): string {
+  return (parts ?? [])
+    .filter(isObject)
+    .map((part) => (typeof part.text === "string" ? part.text : `[${part.type}]`))
+    .join("\n");
+}
+
+/** An item as a tool call, if it is one. The JavaScript `exec` tool has no item; the calls that it makes have. */
+export function toolCallOf(item: Item): ToolCall | undefined {
+  const isError = item.status === "failed" || item.status === "declined";
+  const call = (name: string, args: unknown, result: string): ToolCall => ({
+    name,
+    args: isObject(args) ? args : {},
+    result: result || (isError ? `The call ${item.status === "failed" ? "failed" : "was declined"}.` : ""),
+    isError,
+  });
+  switch (item.type) {
+    case "commandExecution": {
+      const exit = item.exitCode ? `Exit code ${item.exitCode}\n` : "";
+      return call("exec_command", { command: item.command, cwd: item.cwd }, exit + (item.aggregatedOutput ?? ""));
+    }
+    case "fileChange": {
+      const changes = item.changes.map(({ path, kind, diff }) => ({ path, kind: kind.type, diff }));
+      return call(
+        "apply_patch",
+        { changes },
+        isError ? "" : changes.map(({ kind, path }) => `${kind} ${path}`).join("\n"),
+      );
+    }
+    case "mcpToolCall": {
+      const structured = item.result?.structuredContent;
+      const result = textOf(item.result?.content) || (structured ? JSON.stringify(structured) : "");
+      return call(`mcp__${item.server}__${item.tool}`, item.arguments, item.error?.message ?? result);
+    }
+    case "dynamicToolCall":
+      return call(item.tool, item.arguments, textOf(item.contentItems));
+    case "collabAgentToolCall":
+      return call(item.tool, { prompt: item.prompt }, JSON.stringify(item.agentsStates));
+    case "subAgentActivity":
+      return item.kind === "started" ? call("spawn_agent", { agent: item.agentPath }, "Started.") : undefined;
+    case "webSearch":
+      return call("web_search", { query: item.query }, item.query);
+    case "imageView":
+      return call("view_image", { path: item.path }, "[image]");
+    case "imageGeneration":
+      return call("image_generation", { prompt: item.revisedPrompt }, item.savedPath ?? "[image]");
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,153 @@
+import { mkdirSync, statSync } from "node:fs";
+import { TurnholdError } from "../protocol/errors.js";
+import { WORKSPACE_DIR } from "../protocol/layout.js";
+import type { EmitTurnEvent, TurnRequest, TurnResult } from "../protocol/turn.js";
+import type { Harness, HarnessPlace } from "./harness.js";
+import type { HarnessProcess } from "./harness-process.js";
+import { TurnReport } from "./turn-report.js";
+
+export const DEFAULT_MODEL_RETRIES = 4;
+
+/** How long an interrupted harness may take to record that and report its usage, before it is killed. */
+const INTERRUPT_GRACE_MS = 700;
+
+const SANDBOX_NOTE =
+  `You work in an isolated computer. Only ${WORKSPACE_DIR} lasts between turns: files anywhere else, your home ` +
+  "directory and /tmp included, may be gone by the next one. Background processes end with the turn, and nothing " +
+  "wakes you up later, so wait for the results that you need before you answer.";
+
+/** What is added to a harness's own instructions. */
+export function addedInstructions(place: HarnessPlace, instructions: string | undefined): string {
+  return [place.sandboxed && SANDBOX_NOTE, instructions].filter(Boolean).join("\n\n");
+}
+
+export function conversationMissing(nativeId: string, detail: string): TurnholdError {
+  return new TurnholdError(
+    "native_state_missing",
+    `The conversation ${nativeId} cannot be continued: ${detail}. Restore its transcript, or start a new session.`,
+  );
+}
+
+/** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
+export interface Conversation {
+  readonly process: HarnessProcess;
+  turn(request: TurnRequest, report: TurnReport): Promise<TurnResult>;
+  /** Asks the running turn to stop, which makes `turn` reject. Rejects if there is nothing to ask yet. */
+  interrupt(): Promise<void>;
+  /** Ends background work, and says whether the process is now as good as a new one. */
+  settle(): Promise<boolean>;
+}
+
+interface Live {
+  conversation: Conversation;
+  fixed: string;
+  nativeId?: string;
+}
+
+/** The life of a harness's process, the same for both: when it is reused, interrupted and replaced. */
+export abstract class LiveHarness implements Harness {
+  readonly #place: HarnessPlace;
+  #live: Live | undefined;
+  #running: { closing: AbortController; result: Promise<TurnResult> } | undefined;
+  /** Two processes must never write one transcript, so the next waits for the last one's end. */
+  #retiring: Promise<unknown> = Promise.resolve();
+
+  constructor(place: HarnessPlace) {
+    this.#place = place;
+  }
+
+  /** Starts the process, without waiting for it to be ready. */
+  protected abstract start(request: TurnRequest): Promise<Conversation>;
+
+  /** The parts of a request that a process cannot change once it has started. */
+  protected abstract fixedAtStart(request: TurnRequest): unknown;
+
+  get pid(): number | undefined {
+    return this.#live?.conversation.process.pid;
+  }
+
+  async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnResult> {
+    if (this.#running) throw new TurnholdError("internal_error", "A harness runs one turn at a time.");
+    signal.throwIfAborted();
+    const closing = new AbortController();
+    const abort = (): void => closing.abort(signal.reason);
+    signal.addEventListener("abort", abort);
+    this.#running = { closing, result: this.#turn(request, new TurnReport(emit), closing.signal) };
+    try {
+      return await this.#running.result;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      this.#running = undefined;
+    }
+  }
+
+  async settle(): Promise<void> {
+    const live = this.#live;
+    if (!live) return;
+    const { conversation } = live;
+    const idle = conversation.process.pid !== undefined && (await conversation.settle().catch(() => false));
+    if (!idle && this.#live === live) await this.#retire("kill");
+  }
+
+  async close(): Promise<void> {
+    this.#running?.closing.abort(new TurnholdError("closed", "The agent was closed during the turn."));
+    await this.#running?.result.catch(() => {});
+    await this.settle();
+    await this.#retire("close");
+  }
+
+  async #turn(request: TurnRequest, report: TurnReport, signal: AbortSignal): Promise<TurnResult> {
+    let grace: NodeJS.Timeout | undefined;
+    const interrupt = (): void => {
+      report.stopWaiting();
+      const conversation = this.#live?.conversation;
+      const kill = (): void => void conversation?.process.kill();
+      conversation?.interrupt().catch(kill);
+      grace = setTimeout(kill, INTERRUPT_GRACE_MS);
+    };
+    signal.addEventListener("abort", interrupt);
+    try {
+      const live = await this.#liveFor(request);
+      signal.throwIfAborted();
+      live.conversation.process.keepHostAlive(true);
+      const result = await live.conversation.turn(request, report);
+      await report.completeRunningTools("Still running in the background when the turn ended.", false);
+      signal.throwIfAborted();
+      live.nativeId = result.nativeId;
+      live.conversation.process.keepHostAlive(false);
+      return result;
+    } catch (error) {
+      // Whatever a failed turn left behind (commands, a pending retry, queued input) goes with its process.
+      await this.#retire("kill");
+      await report.completeRunningTools("The turn ended before this call did.", true).catch(() => {});
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      clearTimeout(grace);
+    }
+  }
+
+  async #liveFor(request: TurnRequest): Promise<Live> {
+    const fixed = JSON.stringify(this.fixedAtStart(request));
+    await this.settle();
+    if (this.#live?.fixed === fixed && this.#live.nativeId === request.nativeId) return this.#live;
+    await this.#retire("close");
+    const { cwd, stateDir } = this.#place;
+    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
+      throw new TurnholdError(
+        "invalid_settings",
+        `The working directory ${cwd} is not a folder. Create it, or set cwd.`,
+      );
+    }
+    if (stateDir) mkdirSync(stateDir, { recursive: true, mode: 0o700 });
+    this.#live = { conversation: await this.start(request), fixed };
+    return this.#live;
+  }
+
+  async #retire(how: "kill" | "close"): Promise<void> {
+    const process = this.#live?.conversation.process;
+    this.#live = undefined;
+    // A computer keeps none of the files that an orderly exit would remove.
+    if (process) this.#retiring = process[this.#place.sandboxed ? "kill" : how]();
+    await this.#retiring;
+  }
+}

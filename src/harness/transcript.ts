@@ -1,0 +1,135 @@
+import { createHash } from "node:crypto";
+import { constants } from "node:fs";
+import { type FileHandle, open, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import { isTranscriptOf } from "../protocol/layout.js";
+import type { HarnessKind } from "../protocol/settings.js";
+import { conversationMissing } from "./live-harness.js";
+
+/** Both harnesses resume a damaged transcript without a word, and the agent can write to its own. */
+
+const WINDOW_BYTES = 16 * 1024;
+const NEWLINE = 0x0a;
+
+/** Where transcripts lie: `projects/<folder>/` and `sessions/<year>/<month>/<day>/`. */
+const LAYOUTS = { claude: { root: "projects", depth: 1 }, codex: { root: "sessions", depth: 3 } } as const;
+
+/** A transcript at one moment, in a size that does not grow with it. */
+export interface TranscriptMark {
+  path: string;
+  size: number;
+  /** Of the first and the last bytes before `size`. */
+  hash: string;
+}
+
+async function find(dir: string, depth: number, nativeId: string): Promise<string | undefined> {
+  const entries = await readdir(dir, { withFileTypes: true }).catch(ifAbsent([]));
+  for (const entry of entries) {
+    const path = join(dir, entry.name);
+    if (depth === 0 && entry.isFile() && isTranscriptOf(entry.name, nativeId)) return path;
+    const found = depth > 0 && entry.isDirectory() && (await find(path, depth - 1, nativeId));
+    if (found) return found;
+  }
+  return undefined;
+}
+
+function ifAbsent<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (["ENOENT", "ENOTDIR", "EACCES", "ELOOP"].includes(systemCodeOf(error) ?? "")) return fallback;
+    throw error;
+  };
+}
+
+async function read(file: FileHandle, start: number, end: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(end - start), 0, end - start, start);
+  return buffer.subarray(0, bytesRead);
+}
+
+async function hashUpTo(file: FileHandle, size: number): Promise<string> {
+  const window = Math.min(size, WINDOW_BYTES);
+  const [head, tail] = await Promise.all([read(file, 0, window), read(file, size - window, size)]);
+  return createHash("sha256").update(head).update(tail).digest("hex");
+}
+
+/** The file's lines between two offsets, one in memory at a time. */
+async function* linesOf(file: FileHandle, start: number, end: number): AsyncGenerator<string> {
+  let parts: Buffer[] = [];
+  for (let at = start; at < end; at += 1 << 20) {
+    let chunk = await read(file, at, Math.min(end, at + (1 << 20)));
+    for (let cut = chunk.indexOf(NEWLINE); cut >= 0; cut = chunk.indexOf(NEWLINE)) {
+      yield Buffer.concat([...parts, chunk.subarray(0, cut)]).toString();
+      parts = [];
+      chunk = chunk.subarray(cut + 1);
+    }
+    parts.push(chunk);
+  }
+}
+
+function isJsonObject(line: string): boolean {
+  try {
+    return line.startsWith("{") && Boolean(JSON.parse(line));
+  } catch {
+    return false;
+  }
+}
+
+/** Marks the transcript, and lets `inspect` name a fault in it. */
+async function mark(
+  kind: HarnessKind,
+  stateDir: string,
+  nativeId: string,
+  inspect?: (file: FileHandle, now: TranscriptMark) => Promise<string | undefined>,
+): Promise<TranscriptMark> {
+  const path = await find(join(stateDir, LAYOUTS[kind].root), LAYOUTS[kind].depth, nativeId);
+  // Non-blocking, in case it has just been swapped for a FIFO.
+  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+  const file = path === undefined ? undefined : await open(path, flags).catch(ifAbsent(undefined));
+  if (!path || !file) throw conversationMissing(nativeId, "its transcript is missing");
+  try {
+    const { size } = await file.stat();
+    if (size === 0) throw conversationMissing(nativeId, "its transcript is empty");
+    const [last] = await read(file, size - 1, size);
+    if (last !== NEWLINE) throw conversationMissing(nativeId, "its transcript ends in the middle of a line");
+    const now = { path, size, hash: await hashUpTo(file, size) };
+    const fault = await inspect?.(file, now);
+    if (!fault) return now;
+    throw new TurnholdError(
+      "native_state_missing",
+      `The transcript of conversation ${nativeId} ${fault} during the turn. The agent must leave ${stateDir} alone.`,
+    );
+  } finally {
+    await file.close();
+  }
+}
+
+/** Throws `native_state_missing` if the transcript is missing, empty, or does not end in a whole line. */
+export function readTranscriptMark(kind: HarnessKind, stateDir: string, nativeId: string): Promise<TranscriptMark> {
+  return mark(kind, stateDir, nativeId);
+}
+
+/**
+ * After a turn: throws `native_state_missing` unless the transcript is what it was `before`, and whole lines more.
+ * It reads only those lines and two small windows, so an edit of the same length between the windows goes unseen.
+ */
+export function checkTranscriptGrew(
+  before: TranscriptMark | undefined,
+  kind: HarnessKind,
+  stateDir: string,
+  nativeId: string,
+): Promise<TranscriptMark> {
+  return mark(kind, stateDir, nativeId, async (file, now) => {
+    if (before) {
+      if (now.size < before.size) return "was cut short";
+      if (now.size === before.size) return "did not grow";
+      if ((await hashUpTo(file, before.size)) !== before.hash) return "was replaced";
+    }
+    // A first turn has no mark to compare with, but a transcript that lost its start shows it.
+    let hasStart = before !== undefined;
+    for await (const line of linesOf(file, before?.size ?? 0, now.size)) {
+      if (!isJsonObject(line)) return "gained a line that is not JSON";
+      hasStart ||= line.includes(kind === "claude" ? '"parentUuid":null' : '"type":"session_meta"');
+    }
+    return hasStart ? undefined : "lost its beginning";
+  });
+}

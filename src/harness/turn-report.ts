@@ -1,0 +1,65 @@
+import type { EmitTurnEvent, TurnEvent, Usage } from "../protocol/turn.js";
+import { addUsage, NO_USAGE } from "../protocol/usage.js";
+
+/** What `total` has beyond `part`. Never negative, since a harness may reset its counters. */
+export function usageBeyond(total: Usage, part: Usage): Usage {
+  const beyond = (key: keyof Usage): number => Math.max(0, total[key] - part[key]);
+  return {
+    inputTokens: beyond("inputTokens"),
+    outputTokens: beyond("outputTokens"),
+    cacheReadTokens: beyond("cacheReadTokens"),
+    cacheWriteTokens: beyond("cacheWriteTokens"),
+  };
+}
+
+/** The events of one turn. Whatever the harness does, each tool call starts once and completes once. */
+export class TurnReport {
+  /** The sum of the usage events so far. */
+  spent: Usage = NO_USAGE;
+  readonly #emit: EmitTurnEvent;
+  readonly #running = new Set<string>();
+  #patient = true;
+  #release: (() => void) | undefined;
+
+  constructor(emit: EmitTurnEvent) {
+    this.#emit = emit;
+  }
+
+  async text(text: string): Promise<void> {
+    if (text) await this.#send({ type: "text", text });
+  }
+
+  async toolStarted(id: string, name: string, args: Record<string, unknown>): Promise<void> {
+    if (this.#running.has(id)) return;
+    this.#running.add(id);
+    await this.#send({ type: "toolStarted", id, name: name.slice(0, 256), args });
+  }
+
+  async toolCompleted(id: string, result: string, isError: boolean): Promise<void> {
+    if (this.#running.delete(id)) await this.#send({ type: "toolCompleted", id, result, isError });
+  }
+
+  async usage(usage: Usage): Promise<void> {
+    if (Object.values(usage).every((count) => count === 0)) return;
+    this.spent = addUsage(this.spent, usage);
+    await this.#send({ type: "usage", usage });
+  }
+
+  async completeRunningTools(result: string, isError: boolean): Promise<void> {
+    for (const id of [...this.#running]) await this.toolCompleted(id, result, isError);
+  }
+
+  /** From now on events go out without waiting for the receiver, which must not hold up a turn that is over. */
+  stopWaiting(): void {
+    this.#patient = false;
+    this.#release?.();
+  }
+
+  #send(event: TurnEvent): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#release = resolve;
+      this.#emit(event).then(resolve, reject);
+      if (!this.#patient) resolve();
+    });
+  }
+}
