@@ -61,7 +61,7 @@ export class HarnessProcess {
 
   /** An idle harness must not keep its host's script from exiting. */
   keepHostAlive(keep: boolean): void {
-    const sockets = this.child.stdio.filter((stream) => stream instanceof Socket);
+    const sockets = this.child.stdio.filter((stream) => stream instanceof Socket).filter((socket) => !socket.destroyed);
     for (const handle of [this.child, ...sockets]) handle[keep ? "ref" : "unref"]();
   }
 

@@ -33,6 +33,14 @@ function read({ input }: Json): Conversation {
   for (const item of objectsIn(input)) {
     if (item.type === "function_call_output" || item.type === "custom_tool_call_output") {
       conversation.toolResults.push(outputOf(textsIn(item.output).join("")));
+    } else if (item.type === "agent_message" && textsIn(item.content)[0]?.startsWith("Message Type: NEW_TASK")) {
+      // A subagent's prompt. The real API encrypts it; this one has passed it on as the script gave it.
+      conversation.prompts.push(
+        objectsIn(item.content)
+          .map((part) => part.encrypted_content ?? "")
+          .join(""),
+      );
+      conversation.toolResults = [];
     } else if (item.role === "user") {
       const texts = textsIn(item.content).filter((text) => !INJECTED.test(text));
       if (texts.length === 0) continue;
@@ -85,7 +93,11 @@ function call(name: string, args: Json | string, namespace?: string): Output {
   };
 }
 
-function outputFor(answer: Answer): Output {
+function outputFor(answer: Answer, body: Json): Output {
+  if (objectsIn(body.input).at(-1)?.type === "compaction_trigger") {
+    const item = { type: "compaction", id: newId("cmp"), encrypted_content: "[scripted] summary" };
+    return { empty: item, item, filling: [] };
+  }
   if ("text" in answer) return message(answer.text);
   if ("output" in answer) return message(JSON.stringify(answer.output));
   if ("tool" in answer) return call(answer.tool, answer.args, answer.namespace);
@@ -111,7 +123,7 @@ export const responses: Dialect = {
   read,
 
   render(answer, body, usage) {
-    const { empty, item, filling } = outputFor(answer);
+    const { empty, item, filling } = outputFor(answer, body);
     const response = {
       id: newId("resp"),
       object: "response",

@@ -42,7 +42,7 @@ export function failureOf(
   if (result.subtype === "error_max_structured_output_retries") {
     return new TurnholdError("output_invalid", `No answer matched the output schema (${detail}). Simplify the schema.`);
   }
-  if (nativeId && result.startup_failure_reason?.startsWith("resume_")) {
+  if (nativeId && (result.startup_failure_reason === "resume_target_not_found" || detail.includes("--resume"))) {
     return conversationMissing(nativeId, "Claude Code found no transcript with any history");
   }
   return new TurnholdError("harness_failed", `Claude Code could not finish the turn: ${detail}`);
