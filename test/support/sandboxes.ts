@@ -1,8 +1,17 @@
-import { describe, test } from "vitest";
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, cpSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { guestBundlePath, packageDir } from "../../src/protocol/installation.js";
 import { DockerSandbox, type DockerSandboxOptions } from "../../src/sandbox/docker/index.js";
 import type { SandboxOptions } from "../../src/sandbox/limits.js";
 import { LocalSandbox, type LocalSandboxOptions } from "../../src/sandbox/local/index.js";
 import { probeLocal } from "../../src/sandbox/local/probe.js";
+import { readProc } from "../../src/sandbox/local/process-tree.js";
 import type { Sandbox } from "../../src/sandbox/sandbox.js";
 
 const { TURNHOLD_TEST_DOCKER_HOST: host, TURNHOLD_TEST_IMAGE: image, TURNHOLD_TEST_NO_DOCKER, CI } = process.env;
@@ -40,4 +49,62 @@ export function describeEachSandbox(
 ) {
   describeDocker(`${name} [docker]`, () => suite(dockerSandbox, "docker"));
   describeLocal(`${name} [local]`, () => suite(localSandbox, "local"));
+}
+
+/** The machine's processes, those in computers too, whose command line holds the mark. */
+export function markedProcesses(mark: string) {
+  return readdirSync("/proc")
+    .filter((pid) => /^\d+$/.test(pid) && readProc(`${pid}/cmdline`).includes(mark))
+    .map((pid) => ({
+      hostUid: Number(/^Uid:\t(\d+)/m.exec(readProc(`${pid}/status`))?.[1]),
+      writeCalls: Number(/^syscw: (\d+)/m.exec(readProc(`${pid}/io`))?.[1]),
+    }));
+}
+
+const OWNER = `
+import { DockerSandbox } from "./src/sandbox/docker/index.js";
+import { LocalSandbox } from "./src/sandbox/local/index.js";
+const { docker, namespace, states, mark } = JSON.parse(process.env.PLAN);
+const sandbox = docker ? new DockerSandbox(docker) : new LocalSandbox();
+for (const state of states) {
+  const computer = await sandbox.create({ namespace, sessionId: state });
+  await computer.exec("mkfifo up; setsid sh -c 'echo > up; sleep 1000; : " + mark + "' > /dev/null 2>&1 & cat up");
+  if (state === "paused") await computer.pause();
+}
+console.log((await sandbox.provider.engine()).id);
+for await (const how of process.stdin) {
+  if (how == "exit") process.exit(0);
+  if (how == "throw") throw new Error("on purpose");
+}`;
+
+/**
+ * Another process that holds a computer in each state given, and never cleans up. It runs from a copy of the package
+ * in a folder that is closed to other users, as a checkout under /root is.
+ */
+export async function startOwner(kind: string, namespace: string, states: string[], { uid }: { uid?: number } = {}) {
+  const dir = mkdtempSync(join(tmpdir(), "turnhold-owner-"));
+  const program = join(dir, "dist/owner/main.mjs");
+  const stdin = { contents: OWNER, resolveDir: packageDir() };
+  await build({ stdin, bundle: true, platform: "node", format: "esm", outfile: program });
+  cpSync(guestBundlePath(), join(dir, "dist/guest.mjs"));
+  if (uid) chmodSync(dir, 0o755);
+
+  const mark = randomUUID();
+  const PLAN = JSON.stringify({ docker: kind === "docker" && testEngine(), namespace, states, mark });
+  const child = spawn(process.execPath, [program], { uid, gid: uid, env: { PATH: process.env.PATH, HOME: dir, PLAN } });
+  const exited = once(child, "close");
+  const end = async (how: string) => {
+    if (how === "SIGKILL") child.kill(how);
+    else child.stdin.end(how);
+    await exited;
+  };
+  onTestFinished(() => end("SIGKILL").then(() => rmSync(dir, { recursive: true })));
+  let errors = "";
+  child.stderr.on("data", (bytes) => {
+    errors += bytes;
+  });
+  const failed = exited.then(() => Promise.reject(new Error(`The owner ended early: ${errors}`)));
+  const [engineId] = await Promise.race([once(child.stdout, "data"), failed]);
+  await vi.waitFor(() => expect(markedProcesses(mark)).toHaveLength(states.length), { timeout: 60_000 });
+  return { child, mark, end, engineId: String(engineId).trim() };
 }

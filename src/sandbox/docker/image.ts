@@ -34,7 +34,9 @@ const recipeSchema = z.object({
   apt: z.array(aptPackage).default([]),
   pip: z.array(pipPackage).default([]),
 });
-const tagSchema = z.object({ tag: imageReference });
+const tagSchema = z.object({
+  tag: imageReference.regex(/^[^A-Z@]+(:[\w.-]+)?$/, "expected a lower-case name with no digest"),
+});
 
 type Recipe = z.output<typeof recipeSchema>;
 
