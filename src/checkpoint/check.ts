@@ -1,0 +1,171 @@
+import type { Sql } from "../db/sql.js";
+import { TREE } from "../protocol/checkpoint/object.js";
+import { hasCode, TurnholdError } from "../protocol/errors.js";
+import { type CheckpointRecord, findCheckpoint, select, verifyRecord } from "./load.js";
+import { type IndexedBlock, PACK_HEADER, usedIn } from "./pack.js";
+import type { PackName, PackStores } from "./pack-stores.js";
+import {
+  damagedPack,
+  frameIn,
+  openBlock,
+  type ReadBlock,
+  SEGMENT_COLUMNS,
+  type Segment,
+  type SegmentRow,
+  segmentOf,
+} from "./segment-reader.js";
+
+export interface CheckProblem {
+  sessionId: string;
+  checkpointId: string;
+  /** If so, the session's next cold turn fails. */
+  isRecoveryPoint: boolean;
+  message: string;
+}
+
+export interface CheckReport {
+  sessions: number;
+  checkpoints: number;
+  packs: number;
+  /** The size of the packs that were read. */
+  bytes: number;
+  problems: CheckProblem[];
+}
+
+type Subject = Omit<CheckProblem, "message">;
+
+function asProblem(error: unknown): TurnholdError {
+  const codes = [
+    "checkpoint_corrupt",
+    "checkpoint_store_failed",
+    "native_state_missing",
+    "schema_incompatible",
+  ] as const;
+  if (hasCode(error, ...codes)) return error;
+  throw error;
+}
+
+/** Checks the checkpoints of one family, which share packs, and reads each pack once. */
+class FamilyCheck {
+  readonly #sql: Sql;
+  readonly #stores: PackStores;
+  readonly #report: CheckReport;
+  readonly #signal: AbortSignal;
+  readonly #segments = new Map<string, Segment>();
+  readonly #unreadable = new Map<string, TurnholdError>();
+  /** The frames of trees, which every checkpoint needs again; and what is wrong with any block. */
+  readonly #blocks = new Map<IndexedBlock, Buffer | TurnholdError>();
+
+  constructor(sql: Sql, stores: PackStores, report: CheckReport, signal: AbortSignal) {
+    this.#sql = sql;
+    this.#stores = stores;
+    this.#report = report;
+    this.#signal = signal;
+  }
+
+  async check(subject: Subject): Promise<void> {
+    const find = () => findCheckpoint(this.#sql, subject.sessionId, subject.checkpointId);
+    const record = await find();
+    if (!record) return;
+    const problem = await this.#verify(record).catch(asProblem);
+    // Retention may have dropped it meanwhile, and a collector its packs.
+    if (problem && !(await find())) return;
+    this.#report.checkpoints++;
+    if (problem) this.#report.problems.push({ ...subject, message: problem.message });
+  }
+
+  async #verify(record: CheckpointRecord): Promise<undefined> {
+    for (const { segmentId } of record.holds) {
+      if (!this.#segments.has(segmentId) && !this.#unreadable.has(segmentId)) await this.#readPackOf(segmentId);
+      if (this.#unreadable.has(segmentId)) throw this.#unreadable.get(segmentId);
+    }
+    const selections = select(record, this.#segments);
+    const trees: ReadBlock[] = [];
+    for (const selection of selections) {
+      for (const block of selection.segment.blocks) {
+        const frame = this.#blocks.get(block);
+        if (!frame || !usedIn(block, selection.used).includes(true)) continue;
+        if (frame instanceof TurnholdError) throw frame;
+        trees.push({ selection, block, frame });
+      }
+    }
+    await verifyRecord(record, selections, trees);
+  }
+
+  #neighboursOf(segmentId: string): Promise<(SegmentRow & { size: number })[]> {
+    return this.#sql.query(
+      `SELECT ${SEGMENT_COLUMNS}, size FROM segments JOIN packs ON packs.id = pack_id
+       WHERE pack_id = (SELECT pack_id FROM segments WHERE id = $1)`,
+      [segmentId],
+    );
+  }
+
+  async #readPackOf(segmentId: string): Promise<void> {
+    const rows = await this.#neighboursOf(segmentId);
+    const [pack] = rows;
+    if (!pack) return;
+    const bytes = await this.#stores.get(pack, 0, pack.size, this.#signal).catch(asProblem);
+    if (!bytes || bytes instanceof TurnholdError || bytes.length < pack.size) {
+      const [now] = await this.#neighboursOf(segmentId);
+      if (now?.packId !== pack.packId) return this.#readPackOf(segmentId);
+    }
+    this.#report.packs++;
+    for (const row of rows) {
+      try {
+        if (bytes instanceof TurnholdError) throw bytes;
+        if (bytes && !PACK_HEADER.equals(bytes.subarray(0, PACK_HEADER.length))) throw damagedPack(pack, "is damaged");
+        const segment = segmentOf(row);
+        for (const block of segment.blocks) await this.#readBlock(pack, bytes, block);
+        this.#segments.set(row.id, segment);
+      } catch (error) {
+        this.#unreadable.set(row.id, asProblem(error));
+      }
+    }
+    if (!(bytes instanceof TurnholdError)) this.#report.bytes += bytes?.length ?? 0;
+  }
+
+  async #readBlock(pack: PackName, bytes: Buffer | undefined, block: IndexedBlock): Promise<void> {
+    this.#signal.throwIfAborted();
+    try {
+      const frame = frameIn(bytes, 0, block, pack);
+      await openBlock(pack, block, frame);
+      if (block.kind === TREE) this.#blocks.set(block, Buffer.from(frame));
+    } catch (error) {
+      this.#blocks.set(block, asProblem(error));
+    }
+  }
+}
+
+/** Reads every kept checkpoint whole, or one session's. It changes nothing, and is safe beside turns and collectors. */
+export async function check(
+  sql: Sql,
+  stores: PackStores,
+  sessionId: string | undefined,
+  signal: AbortSignal,
+): Promise<CheckReport> {
+  if (sessionId !== undefined && (await sql.query("SELECT FROM sessions WHERE id = $1", [sessionId])).length === 0) {
+    throw new TurnholdError("session_not_found", `There is no session "${sessionId}". Check the id and the database.`);
+  }
+  const families = await sql.query<{ family: string }>(
+    "SELECT DISTINCT family FROM checkpoints WHERE $1::text IS NULL OR session_id = $1",
+    [sessionId],
+  );
+  const report: CheckReport = { sessions: 0, checkpoints: 0, packs: 0, bytes: 0, problems: [] };
+  const sessions = new Set<string>();
+  for (const { family } of families) {
+    const subjects = await sql.query<Subject>(
+      `SELECT session_id AS "sessionId", checkpoints.id AS "checkpointId",
+         checkpoints.id IS NOT DISTINCT FROM checkpoint_id AS "isRecoveryPoint"
+       FROM checkpoints JOIN sessions ON sessions.id = session_id
+       WHERE family = $1 AND ($2::text IS NULL OR session_id = $2) ORDER BY seq`,
+      [family, sessionId],
+    );
+    const familyCheck = new FamilyCheck(sql, stores, report, signal);
+    for (const subject of subjects) {
+      signal.throwIfAborted();
+      sessions.add(subject.sessionId);
+      await familyCheck.check(subject);
+    }
+  }
+  return { ...report, sessions: sessions.size };
+}

@@ -1,0 +1,62 @@
+import type { Transact } from "../db/sql.js";
+import type { ObjectGraph } from "../protocol/checkpoint/graph.js";
+import type { ObjectId } from "../protocol/checkpoint/object.js";
+import type { NewPack } from "./pack.js";
+
+/** One attempt at a run. It is live while its run is RUNNING with this attempt number. */
+export interface Writer {
+  runId: string;
+  attempt: number;
+  sessionId: string;
+  /** A transaction that has checked the fence and locked session, lane and run. Rejects with `lease_lost`. */
+  write: Transact;
+}
+
+export interface Conversation {
+  harness: "claude" | "codex";
+  harnessVersion: string;
+  nativeId: string;
+}
+
+/** A checkpoint's use of one segment. */
+export interface Hold {
+  /** Segments in this order give every tree after the trees that it names. */
+  position: number;
+  segmentId: string;
+  /** One bit for each object, by ordinal. */
+  used: Buffer;
+  usedBytes: number;
+}
+
+/**
+ * A verified checkpoint, without its content. It never changes, and it names segments but no pack, so it stays
+ * true through any collection for as long as the checkpoint is kept.
+ */
+export interface Checkpoint {
+  readonly id: string;
+  readonly conversation: Conversation;
+  /** File data, not counting holes. */
+  readonly bytes: number;
+  readonly entries: number;
+  readonly family: string;
+  readonly root: ObjectId;
+  readonly graph: ObjectGraph;
+  readonly holds: readonly Hold[];
+}
+
+/** A verified capture that no session points to yet. If it is never published, collection frees it. */
+export interface StagedCheckpoint {
+  readonly id: string;
+  readonly bytes: number;
+  readonly entries: number;
+  /** What it adds in packs and their indexes. */
+  readonly storedBytes: number;
+  /** The first 100 sockets, FIFOs and devices, which are not kept. */
+  readonly skipped: string[];
+  readonly skippedCount: number;
+  readonly checkpoint: Checkpoint;
+  readonly baseId: string | undefined;
+  readonly writer: Writer;
+  /** A small pack for the Postgres store, which is written by the publishing transaction. */
+  readonly rider: NewPack | undefined;
+}

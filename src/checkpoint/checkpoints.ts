@@ -1,0 +1,89 @@
+import type { Database } from "../db/database.js";
+import type { Sql } from "../db/sql.js";
+import { type Limits, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { type CheckReport, check } from "./check.js";
+import type { Checkpoint, StagedCheckpoint, Writer } from "./checkpoint.js";
+import { Collection, type CollectReport } from "./collect.js";
+import { findCheckpoint, restoreStream, select, verifyRecord } from "./load.js";
+import { PackStores } from "./pack-stores.js";
+import { publish } from "./publish.js";
+import { type ReceiveOptions, Reception } from "./receive.js";
+import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
+import type { CheckpointStore } from "./store.js";
+
+export type { CheckProblem, CheckReport } from "./check.js";
+export type { Checkpoint, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
+export type { CollectReport } from "./collect.js";
+
+export interface CheckpointOptions extends Partial<Limits> {
+  /** Default: Postgres. */
+  store?: CheckpointStore;
+  /** Checkpoints kept for each session, the recovery point among them. */
+  keep?: number;
+}
+
+function whole(name: string, value: number, most: number): number {
+  if (Number.isInteger(value) && value >= 1 && value <= most) return value;
+  throw new TurnholdError(
+    "invalid_settings",
+    `Checkpoints: ${name} is ${value}. Give a whole number from 1 to ${most}.`,
+  );
+}
+
+/** The host's side of checkpoints, for one store. */
+export class Checkpoints {
+  readonly limits: Limits;
+  readonly #db: Database;
+  readonly #store: CheckpointStore | undefined;
+  readonly #stores: PackStores;
+  readonly #reader: SegmentReader;
+  readonly #keep: number;
+
+  constructor(db: Database, { store, keep = 50, maxBytes = 2 ** 31, maxEntries = 1_000_000 }: CheckpointOptions = {}) {
+    this.limits = {
+      maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
+      maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),
+    };
+    this.#keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
+    this.#db = db;
+    this.#store = store;
+    this.#stores = new PackStores(db, store);
+    this.#reader = new SegmentReader(db, this.#stores);
+  }
+
+  /** Loads and verifies all that describes one of the session's checkpoints. `read` verifies the file data. */
+  async open(checkpointId: string, { sessionId }: Pick<Writer, "sessionId">, signal: AbortSignal): Promise<Checkpoint> {
+    const record = await findCheckpoint(this.#db, sessionId, checkpointId);
+    if (!record) throw damagedCheckpoint(checkpointId, `session "${sessionId}" does not have it`);
+    const selections = select(record, await this.#reader.locate(record.holds.map(({ segmentId }) => segmentId)));
+    return verifyRecord(record, selections, this.#reader.read(selections, TREE, signal));
+  }
+
+  /** The stream for a guest's `restore`. */
+  read(checkpoint: Checkpoint, _writer: Pick<Writer, "sessionId">, signal: AbortSignal): AsyncIterable<Uint8Array> {
+    return restoreStream(this.#reader, checkpoint, signal);
+  }
+
+  /** Verifies a guest's capture and stores what is new in it. */
+  receive(options: ReceiveOptions): Promise<StagedCheckpoint> {
+    return new Reception(this.#stores, this.limits, options).run();
+  }
+
+  /** Call it in the transaction that finishes the run, with the session locked. The result is good once that commits. */
+  async publish(tx: Sql, staged: StagedCheckpoint): Promise<Checkpoint> {
+    await publish(tx, this.#stores, staged, this.#keep);
+    return staged.checkpoint;
+  }
+
+  /** Frees what no checkpoint and no live attempt holds, in this store and in Postgres. */
+  collect(signal: AbortSignal): Promise<CollectReport> {
+    return new Collection(this.#db, this.#stores, signal).run();
+  }
+
+  /** Reads every kept checkpoint whole. It also opens any folder that a pack's row names. */
+  check({ sessionId, signal }: { sessionId?: string; signal?: AbortSignal } = {}): Promise<CheckReport> {
+    const stores = new PackStores(this.#db, this.#store, { opensFolders: true });
+    return check(this.#db, stores, sessionId, signal ?? new AbortController().signal);
+  }
+}

@@ -1,0 +1,111 @@
+import { setImmediate } from "node:timers/promises";
+import type { Sql } from "../db/sql.js";
+import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
+import { ObjectGraph } from "../protocol/checkpoint/graph.js";
+import { CHUNK, FORMAT_VERSION, FormatError, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
+import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
+import { TurnholdError } from "../protocol/errors.js";
+import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
+import { isUsed, objectsOf, usedIn } from "./pack.js";
+import {
+  damagedCheckpoint,
+  openBlock,
+  type ReadBlock,
+  type Segment,
+  type SegmentReader,
+  type Selection,
+} from "./segment-reader.js";
+import { Verifier } from "./verifier.js";
+
+/** A checkpoint as Postgres has it, not yet verified. */
+export interface CheckpointRecord {
+  id: string;
+  family: string;
+  format: number;
+  root: Buffer;
+  conversation: Conversation;
+  holds: Hold[];
+}
+
+export async function findCheckpoint(sql: Sql, sessionId: string, id: string): Promise<CheckpointRecord | undefined> {
+  const rows = await sql.query<Omit<CheckpointRecord, "holds"> & Hold>(
+    `SELECT id, family, format, root, conversation, position, segment_id AS "segmentId", used, used_bytes AS "usedBytes"
+     FROM checkpoints LEFT JOIN checkpoint_segments ON checkpoint_id = id
+     WHERE id = $1 AND session_id = $2 ORDER BY position`,
+    [id, sessionId],
+  );
+  return rows[0] && { ...rows[0], holds: rows.filter(({ segmentId }) => segmentId) };
+}
+
+export function select(
+  { id, holds }: Pick<Checkpoint, "id" | "holds">,
+  segments: ReadonlyMap<string, Segment>,
+): Selection[] {
+  return holds.map(({ segmentId, used }) => {
+    const segment = segments.get(segmentId);
+    if (!segment) throw damagedCheckpoint(id, "it is no longer kept");
+    return { segment, used };
+  });
+}
+
+/** Reads every tree, and proves that every chunk is in some segment's index. It reads no file data. */
+export async function verifyRecord(
+  { id, family, format, root, conversation, holds }: CheckpointRecord,
+  selections: Selection[],
+  trees: AsyncIterable<ReadBlock> | Iterable<ReadBlock>,
+): Promise<Checkpoint> {
+  if (format !== FORMAT_VERSION) {
+    throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);
+  }
+  const positions = new Map(holds.map(({ segmentId, position }) => [segmentId, position]));
+  const verifier = new Verifier(new ObjectGraph(), conversation, NO_LIMITS);
+  let work = 0;
+  const breathe = async (steps: number): Promise<void> => {
+    work += steps;
+    if (work < 256 << 10) return;
+    work = 0;
+    await setImmediate();
+  };
+  try {
+    for await (const { selection, block, frame } of trees) {
+      const position = positions.get(selection.segment.id) ?? 0;
+      for (const { id, object, ordinal } of await openBlock(selection.segment, block, frame, selection.used)) {
+        verifier.addTree(id, object, { position, ordinal });
+        await breathe(object.length);
+      }
+    }
+    for (const { segment, used } of selections) {
+      const position = positions.get(segment.id) ?? 0;
+      for (const block of segment.blocks.filter(({ kind }) => kind === CHUNK)) {
+        for (const { id, size, ordinal } of objectsOf(block)) {
+          if (isUsed(used, ordinal)) verifier.addChunk(id, size, { position, ordinal });
+        }
+        await breathe(block.records.length);
+      }
+    }
+    const segments = new Map(holds.map(({ position, segmentId }) => [position, segmentId]));
+    return { id, family, ...verifier.finish(root.toString("latin1"), segments) };
+  } catch (error) {
+    throw error instanceof FormatError ? damagedCheckpoint(id, error.message) : error;
+  }
+}
+
+/** A block with no object but the selected ones: the others may be deleted files, or a fork's. */
+async function trimmed({ selection: { segment, used }, block, frame }: ReadBlock): Promise<Buffer> {
+  if (!usedIn(block, used).includes(false)) return frame;
+  const objects = await openBlock(segment, block, frame, used);
+  return plainFrame(block.kind, joinBlock(objects.map(({ object }) => object)));
+}
+
+export async function* restoreStream(
+  reader: SegmentReader,
+  checkpoint: Checkpoint,
+  signal: AbortSignal,
+): AsyncGenerator<Uint8Array> {
+  const selections = select(checkpoint, await reader.locate(checkpoint.holds.map(({ segmentId }) => segmentId)));
+  yield streamHeader();
+  for await (const block of reader.read(selections, TREE, signal)) yield await trimmed(block);
+  yield rootFrame(checkpoint.root);
+  for await (const block of reader.read(selections, CHUNK, signal)) yield await trimmed(block);
+  yield endFrame();
+}

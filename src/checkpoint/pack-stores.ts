@@ -1,0 +1,86 @@
+import type { Database } from "../db/database.js";
+import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
+import { FILE_LOCATION, FileCheckpointStore } from "./file-store.js";
+import { POSTGRES, PostgresStore } from "./postgres-store.js";
+import type { CheckpointStore } from "./store.js";
+
+export interface PackName {
+  packId: string;
+  store: string;
+}
+
+/** The stores that one agent can reach: its own, and always Postgres. It turns their failures into TurnholdErrors. */
+export class PackStores {
+  /** The location that new packs go to. */
+  readonly own: string;
+  readonly #db: Database;
+  readonly #stores: Map<string, CheckpointStore>;
+  readonly #opensFolders: boolean;
+
+  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders = false } = {}) {
+    this.own = own?.location ?? POSTGRES;
+    this.#db = db;
+    this.#stores = new Map([new PostgresStore(db), ...(own ? [own] : [])].map((store) => [store.location, store]));
+    this.#opensFolders = opensFolders;
+  }
+
+  get locations(): string[] {
+    return [...this.#stores.keys()];
+  }
+
+  keyOf(packId: string): string {
+    return `${this.#db.namespace}/${packId}`;
+  }
+
+  /** Writes a pack whose row is already committed. */
+  async put(pack: PackName, bytes: Buffer, signal: AbortSignal): Promise<void> {
+    await this.#use(pack, "write", signal, (store, key) => store.put(key, bytes, signal));
+    // Unfenced, since a writer that has lost its lease must report this too. Losing it only keeps a dead row, so it
+    // need not wait for the disk.
+    await this.#db.query(
+      `UPDATE packs SET written = true, due_at = CASE WHEN state = 'dead' THEN now() ELSE due_at END
+       WHERE id = $1 RETURNING set_config('synchronous_commit', 'off', true)`,
+      [pack.packId],
+    );
+  }
+
+  async get(pack: PackName, start: number, length: number, signal: AbortSignal): Promise<Buffer | undefined> {
+    const bytes = await this.#use(pack, "read", signal, (store, key) => store.get(key, { start, length }, signal));
+    return bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  }
+
+  delete(pack: PackName, signal: AbortSignal): Promise<void> {
+    return this.#use(pack, "delete", signal, (store, key) => store.delete(key, signal));
+  }
+
+  async #use<Result>(
+    { packId, store: location }: PackName,
+    verb: string,
+    signal: AbortSignal,
+    work: (store: CheckpointStore, key: string) => Promise<Result>,
+  ): Promise<Result> {
+    const store = this.#stores.get(location) ?? this.#folderAt(location);
+    if (!store) {
+      throw new TurnholdError(
+        "checkpoint_store_failed",
+        `Pack ${packId} is in the store "${location}", but the one configured is "${this.own}". Configure that store.`,
+      );
+    }
+    try {
+      return await work(store, this.keyOf(packId));
+    } catch (cause) {
+      signal.throwIfAborted();
+      if (hasCode(cause, "database_unavailable", "closed")) throw cause;
+      throw new TurnholdError(
+        "checkpoint_store_failed",
+        `The store "${location}" could not ${verb} pack ${packId} (${messageOf(cause)}). Check its space and access.`,
+        { cause },
+      );
+    }
+  }
+
+  #folderAt(location: string): CheckpointStore | undefined {
+    if (!this.#opensFolders || !location.startsWith(FILE_LOCATION)) return undefined;
+    return new FileCheckpointStore({ dir: location.slice(FILE_LOCATION.length) });
+  }
+}

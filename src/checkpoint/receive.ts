@@ -1,0 +1,191 @@
+import { randomUUID } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
+import { ObjectGraph } from "../protocol/checkpoint/graph.js";
+import {
+  checkTotals,
+  FormatError,
+  idOf,
+  type Limits,
+  MAX_TREE_BYTES,
+  must,
+  type ObjectId,
+  TREE,
+} from "../protocol/checkpoint/object.js";
+import { readStream, type Skipped, type StreamRecord } from "../protocol/checkpoint/stream.js";
+import { TurnholdError } from "../protocol/errors.js";
+import type { Checkpoint, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
+import { type NewPack, PackBuilder } from "./pack.js";
+import type { PackStores } from "./pack-stores.js";
+import { POSTGRES } from "./postgres-store.js";
+import { Verifier } from "./verifier.js";
+
+export interface ReceiveOptions {
+  /** A guest's capture. Nothing in it is trusted. */
+  stream: AsyncIterable<Uint8Array>;
+  /** What that guest last restored or captured. */
+  base: Checkpoint | undefined;
+  conversation: Conversation;
+  writer: Writer;
+  signal: AbortSignal;
+}
+
+/** The session stays locked while a rider is written, so it must be small. */
+const RIDER_BYTES = 512 << 10;
+
+/** The longest entry that does not grow with file data: a link, with the longest name and target. */
+const ENTRY_BYTES = 4400;
+
+/** Ends on abort even if the guest has gone silent. */
+async function* abortable(stream: AsyncIterable<Uint8Array>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+  const pieces = stream[Symbol.asyncIterator]();
+  let stop = (): void => {};
+  const onAbort = (): void => stop();
+  signal.addEventListener("abort", onAbort);
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const next = await new Promise<IteratorResult<Uint8Array>>((resolve, reject) => {
+        stop = () => reject(signal.reason);
+        pieces.next().then(resolve, reject);
+      });
+      if (next.done) return;
+      yield next.value;
+    }
+  } finally {
+    signal.removeEventListener("abort", onAbort);
+    pieces.return?.().catch(() => {});
+  }
+}
+
+/** Verifies one capture and writes its packs. */
+export class Reception {
+  readonly #stores: PackStores;
+  readonly #limits: Limits;
+  readonly #options: ReceiveOptions;
+  readonly #family: string;
+  readonly #verifier: Verifier;
+  readonly #segments: Map<number, string>;
+  #position: number;
+  #pack = new PackBuilder();
+  #writing: Promise<void> = Promise.resolve();
+  readonly #received = { chunkBytes: 0, treeBytes: 0, repeats: 0 };
+  #storedBytes = 0;
+
+  constructor(stores: PackStores, limits: Limits, options: ReceiveOptions) {
+    const { base, conversation } = options;
+    this.#stores = stores;
+    this.#limits = limits;
+    this.#options = options;
+    this.#family = base?.family ?? randomUUID();
+    this.#verifier = new Verifier(base?.graph.copy() ?? new ObjectGraph(), conversation, limits);
+    this.#segments = new Map(base?.holds.map(({ position, segmentId }) => [position, segmentId]));
+    this.#position = (base?.holds.at(-1)?.position ?? 0) + 1;
+  }
+
+  async run(): Promise<StagedCheckpoint> {
+    const { stream, signal } = this.#options;
+    try {
+      let root: ObjectId = "";
+      let skipped: Skipped = { count: 0, paths: [] };
+      for await (const record of readStream(abortable(stream, signal))) {
+        if (record.type === "root") root = record.id;
+        else if (record.type === "end") skipped = record.skipped;
+        else await this.#take(record);
+      }
+      return await this.#stage(root, skipped);
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      throw new TurnholdError(
+        "guest_misbehaved",
+        `The computer sent a checkpoint that is not valid: ${error.message}. Nothing was committed; run the turn again.`,
+        { cause: error },
+      );
+    }
+  }
+
+  async #take({ kind, frame, objects }: Extract<StreamRecord, { type: "block" }>): Promise<void> {
+    const received = this.#received;
+    const { maxBytes, maxEntries } = this.#limits;
+    const position = this.#position;
+    let news = 0;
+    const indexed = objects.map((object, at) => {
+      const id = idOf(object);
+      const placement = { position, ordinal: this.#pack.objectCount + at };
+      if (kind === TREE) received.treeBytes += object.length;
+      else received.chunkBytes += object.length - 1;
+      const verifier = this.#verifier;
+      const isNew =
+        kind === TREE ? verifier.addTree(id, object, placement) : verifier.addChunk(id, object.length, placement);
+      if (isNew) news++;
+      return { ordinal: placement.ordinal, size: object.length, id };
+    });
+    received.repeats += objects.length - news;
+    checkTotals(received.chunkBytes, 0, this.#limits);
+    must(received.treeBytes <= maxEntries * ENTRY_BYTES + maxBytes / 64 + MAX_TREE_BYTES, "its trees are too long");
+    must(received.repeats <= maxEntries + maxBytes / 4096, "it repeats itself");
+
+    if (news > 0) {
+      const segmentId = this.#segments.get(position) ?? randomUUID();
+      this.#segments.set(position, segmentId);
+      this.#pack.add(segmentId, frame, indexed);
+    }
+    if (this.#pack.isFull) await this.#startWriting(this.#closePack());
+    // Blocks that are already buffered would otherwise be hashed in one long turn of the event loop.
+    else if (frame.length > 16 << 10 || objects.length > 256 || received.repeats > 256) await setImmediate();
+  }
+
+  async #stage(root: ObjectId, skipped: Skipped): Promise<StagedCheckpoint> {
+    const { base, writer } = this.#options;
+    const checkpoint = { id: randomUUID(), family: this.#family, ...this.#verifier.finish(root, this.#segments) };
+    const last = this.#pack.objectCount > 0 ? this.#closePack() : undefined;
+    const rides = last && this.#stores.own === POSTGRES && last.bytes.length <= RIDER_BYTES;
+    if (last && !rides) await this.#startWriting(last);
+    await this.#writing;
+    return {
+      id: checkpoint.id,
+      bytes: checkpoint.bytes,
+      entries: checkpoint.entries,
+      storedBytes: this.#storedBytes,
+      skipped: skipped.paths.map((path) => Buffer.from(path, "latin1").toString()),
+      skippedCount: skipped.count,
+      checkpoint,
+      baseId: base?.id,
+      writer,
+      rider: rides ? last : undefined,
+    };
+  }
+
+  #closePack(): NewPack {
+    const pack = this.#pack.finish();
+    this.#pack = new PackBuilder();
+    this.#position++;
+    this.#storedBytes += pack.segments.reduce((sum, { index }) => sum + index.length, pack.bytes.length);
+    return pack;
+  }
+
+  /** One pack is written while the next one fills. */
+  async #startWriting(pack: NewPack): Promise<void> {
+    await this.#writing;
+    this.#writing = this.#write(pack);
+    this.#writing.catch(() => {});
+  }
+
+  async #write({ id, bytes, objectBytes, segments: [segment] }: NewPack): Promise<void> {
+    const { writer, signal } = this.#options;
+    const store = this.#stores.own;
+    const pack = [id, this.#family, store, bytes.length, objectBytes, writer.runId, writer.attempt];
+    await writer.write((tx) =>
+      tx.query(
+        `WITH pack AS (
+           INSERT INTO packs (id, family, store, size, object_bytes, run_id, attempt, state)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, 'live')
+         ), review AS (
+           INSERT INTO pack_reviews (family, store, run_id, attempt) VALUES ($2, $3, $6, $7)
+         )
+         INSERT INTO segments (id, pack_id, start, index) VALUES ($8, $1, $9, $10)`,
+        [...pack, segment?.id, segment?.start, segment?.index],
+      ),
+    );
+    await this.#stores.put({ packId: id, store }, bytes, signal);
+  }
+}

@@ -1,0 +1,110 @@
+import { areasOf, type ObjectGraph } from "../protocol/checkpoint/graph.js";
+import { areaOf, type Limits, must, type ObjectId } from "../protocol/checkpoint/object.js";
+import { COLUMN } from "../protocol/checkpoint/object-table.js";
+import { decodeTree, type Entry, type Tree } from "../protocol/checkpoint/tree.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { CONVERSATION_PATHS, isTranscriptOf } from "../protocol/layout.js";
+import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
+
+/** Where an object is stored: the position of its segment, from 1, and its ordinal there. */
+export interface Placement {
+  position: number;
+  ordinal: number;
+}
+
+/** Proves that objects, from a guest or from a store, make a whole checkpoint. Throws FormatError if they do not. */
+export class Verifier {
+  readonly #graph: ObjectGraph;
+  readonly #conversation: Conversation;
+  readonly #limits: Limits;
+  readonly #firstNew: number;
+  readonly #baseWeight: number;
+  /** The rows of trees with the transcript at or below them. */
+  readonly #transcripts = new Set<number>();
+  #last: { id: ObjectId; row: number; tree: Tree } | undefined;
+
+  /** Takes over `graph`, which holds what may be referred to without being given. */
+  constructor(graph: ObjectGraph, conversation: Conversation, limits: Limits) {
+    this.#graph = graph;
+    this.#conversation = conversation;
+    this.#limits = limits;
+    this.#firstNew = graph.table.count;
+    this.#baseWeight = graph.weight;
+  }
+
+  /** Returns false if the object already has a place, which it then keeps. */
+  addChunk(id: ObjectId, size: number, placement: Placement): boolean {
+    return this.#place(this.#graph.addChunk(id, size - 1), placement);
+  }
+
+  addTree(id: ObjectId, object: Buffer, placement: Placement): boolean {
+    const tree = decodeTree(object);
+    const row = this.#graph.addTree(id, object.length, tree, this.#limits);
+    if (tree.entries.some((entry) => this.#leadsToTranscript(entry))) this.#transcripts.add(row);
+    this.#last = { id, row, tree };
+    return this.#place(row, placement);
+  }
+
+  /** `segments` gives the segment at each position. */
+  finish(root: ObjectId, segments: Map<number, string>): Omit<Checkpoint, "id" | "family"> {
+    const graph = this.#graph;
+    const conversation = this.#conversation;
+    must(this.#last?.id === root, "the last tree is not the root");
+    const areas = areasOf(this.#last.tree);
+    const hasTranscript = CONVERSATION_PATHS.some((path) => {
+      const area = areas.get(areaOf(path));
+      return area && path.startsWith(`${conversation.harness}/`) && this.#leadsToTranscript(area);
+    });
+    graph.prune(this.#last.row, this.#firstNew);
+    graph.checkSize(this.#limits, 0);
+    const holds = this.#holds(segments);
+    if (!hasTranscript) {
+      throw new TurnholdError(
+        "native_state_missing",
+        `The files hold no transcript of ${conversation.harness} conversation ${conversation.nativeId}, so it could ` +
+          "not be resumed. The agent must leave /runtime alone. If this is a session's recovery point, start a new one.",
+      );
+    }
+    const row = graph.table.count - 1;
+    const [bytes, entries] = [graph.table.dataBytes(row), graph.table.get(row, COLUMN.entries)];
+    return { conversation, root, graph, holds, bytes, entries };
+  }
+
+  #place(row: number, { position, ordinal }: Placement): boolean {
+    const { table } = this.#graph;
+    this.#graph.checkSize(this.#limits, this.#baseWeight);
+    if (table.get(row, COLUMN.segment) !== 0) return false;
+    table.set(row, COLUMN.segment, position);
+    table.set(row, COLUMN.ordinal, ordinal);
+    return true;
+  }
+
+  #leadsToTranscript(entry: Entry): boolean {
+    if (entry.type === "folder") return entry.trees.some((id) => this.#transcripts.has(this.#graph.table.find(id)));
+    if (entry.type !== "file" || !isTranscriptOf(entry.name, this.#conversation.nativeId)) return false;
+    return entry.extents.some(({ id }) => id);
+  }
+
+  #holds(segments: Map<number, string>): Hold[] {
+    const { table } = this.#graph;
+    const uses = new Map<number, { bits: number[]; usedBytes: number }>();
+    for (let row = 0; row < table.count; row++) {
+      const position = table.get(row, COLUMN.segment);
+      const ordinal = table.get(row, COLUMN.ordinal);
+      let use = uses.get(position);
+      if (!use) {
+        use = { bits: [], usedBytes: 0 };
+        uses.set(position, use);
+      }
+      while (use.bits.length <= ordinal >> 3) use.bits.push(0);
+      use.bits[ordinal >> 3] = (use.bits[ordinal >> 3] as number) | (1 << (ordinal & 7));
+      use.usedBytes += table.get(row, COLUMN.size);
+    }
+    const holds = Array.from(uses, ([position, { bits, usedBytes }]) => {
+      const segmentId = segments.get(position);
+      must(segmentId, "a file refers to a chunk that is not there");
+      return { position, segmentId, used: Buffer.from(new Uint8Array(bits).buffer), usedBytes };
+    });
+    return holds.sort((a, b) => a.position - b.position);
+  }
+}

@@ -1,0 +1,84 @@
+import { setTimeout } from "node:timers/promises";
+import { FormatError, type Limits, tooLarge } from "../../protocol/checkpoint/object.js";
+import { endFrame, rootFrame, streamHeader } from "../../protocol/checkpoint/stream.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { type Area, locateAreas } from "./areas.js";
+import { changedMeanwhile } from "./chunker.js";
+import { Outbox } from "./outbox.js";
+import { Restore } from "./restore.js";
+import { Scan, type ScanOptions, type ScanResult } from "./scan.js";
+import { type Base, fileSystemClock, sharedMappings } from "./stat-cache.js";
+
+export interface CaptureOptions extends Limits {
+  /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
+  full: boolean;
+}
+
+/** Reading this much again costs about as much as waiting for the clock's next tick. */
+const WORTH_A_TICK = 2 << 20;
+
+/** Captures and restores a computer's files. Nothing else may write to them during either call. */
+export class GuestFiles {
+  readonly #areas: [workspace: Area, ...conversations: Area[]];
+  #base: Base | undefined;
+
+  constructor({ workspaceDir, runtimeDir }: { workspaceDir: string; runtimeDir: string }) {
+    this.#areas = locateAreas(workspaceDir, runtimeDir);
+  }
+
+  /** A capture that fails or is abandoned leaves the base as it was. */
+  async *capture({ full, ...limits }: CaptureOptions): AsyncIterable<Uint8Array> {
+    try {
+      yield streamHeader();
+      if (full) {
+        // A restore needs the trees before the chunks, and the chunks cannot be held meanwhile: so two walks.
+        const { root, skipped } = yield* this.#scan({ base: undefined, limits, send: "trees" });
+        yield rootFrame(root);
+        const again = yield* this.#scan({ base: undefined, limits, send: "chunks" });
+        if (again.root !== root) throw changedMeanwhile();
+        yield endFrame(skipped);
+      } else {
+        const scanned = yield* this.#scan({ base: this.#base, limits, send: "both", mapped: sharedMappings() });
+        this.#base = { graph: scanned.graph, areas: scanned.areas, clock: this.#clock() };
+        yield Buffer.concat([rootFrame(scanned.root), endFrame(scanned.skipped)]);
+      }
+    } catch (error) {
+      if (error instanceof TurnholdError) throw error;
+      if (systemCodeOf(error) === "ENOENT") throw changedMeanwhile();
+      if (systemCodeOf(error) === "EMFILE") throw tooLarge("too many folders have paths of over 4,000 bytes");
+      const message = `The files could not be read (${messageOf(error)}). They must all belong to the sandbox's user.`;
+      throw new TurnholdError("internal_error", message, { cause: error });
+    }
+  }
+
+  /** Replaces the files. If it fails, they may be partly replaced. */
+  async restore(stream: AsyncIterable<Uint8Array>): Promise<void> {
+    this.#base = undefined;
+    try {
+      const restored = await new Restore().run(stream, this.#areas);
+      const { table } = restored.graph;
+      if (table.dataBytes(table.count - 1) > WORTH_A_TICK) {
+        const tick = this.#clock();
+        for (let waited = 0; waited < 20 && this.#clock() === tick; waited++) await setTimeout(1);
+      }
+      this.#base = { ...restored, clock: this.#clock() };
+    } catch (error) {
+      if (error instanceof FormatError) {
+        const message = `The checkpoint cannot be restored: ${error.message}. Use an intact copy of it.`;
+        throw new TurnholdError("checkpoint_corrupt", message, { cause: error });
+      }
+      if (systemCodeOf(error) !== "ENOSPC" && systemCodeOf(error) !== "EDQUOT") throw error;
+      const message = "The checkpoint does not fit in this computer. Give the sandbox a larger workspace.";
+      throw new TurnholdError("workspace_full", message, { cause: error });
+    }
+  }
+
+  #scan(options: Omit<ScanOptions, "outbox">): AsyncGenerator<Buffer, ScanResult> {
+    const outbox = new Outbox();
+    return outbox.drain(new Scan({ ...options, outbox }).run(this.#areas));
+  }
+
+  #clock(): number {
+    return fileSystemClock(this.#areas[0].path);
+  }
+}

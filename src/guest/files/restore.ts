@@ -1,0 +1,153 @@
+import { chmodSync, linkSync, lstatSync, mkdirSync, type Stats, symlinkSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import { areasOf, ObjectGraph } from "../../protocol/checkpoint/graph.js";
+import { idOf, must, NO_LIMITS, type ObjectId, TREE } from "../../protocol/checkpoint/object.js";
+import { readStream } from "../../protocol/checkpoint/stream.js";
+import { decodeTree, type Entry, type FolderEntry, type Timestamp } from "../../protocol/checkpoint/tree.js";
+import { type Area, resetArea } from "./areas.js";
+import { FileFiller } from "./file-filler.js";
+import { native, Paths } from "./paths.js";
+import { setMtimes } from "./perl.js";
+import { type AreaCache, type Base, type Listing, newStamps, setStamp } from "./stat-cache.js";
+
+interface Folder {
+  path: string;
+  listing: Listing;
+  area: PlacedArea;
+}
+
+interface PlacedArea extends AreaCache {
+  path: string;
+  entry: FolderEntry;
+  /** The first name of each inode that has several. */
+  firstNames: Map<number, string>;
+}
+
+/** One restore. Trees come first, so each chunk can go straight to every file that has it, in whatever order. */
+export class Restore {
+  readonly #graph = new ObjectGraph();
+  readonly #trees = new Map<ObjectId, Buffer>();
+  readonly #paths = new Paths();
+  readonly #filler = new FileFiller(this.#graph.table);
+  readonly #areas = new Map<string, PlacedArea>();
+  /** Parents before their children. */
+  readonly #folders: Folder[] = [];
+  readonly #hardLinks: [existing: string, path: string][] = [];
+
+  async run(stream: AsyncIterable<Uint8Array>, areas: Area[]): Promise<Omit<Base, "clock">> {
+    try {
+      let root: ObjectId | undefined;
+      for await (const record of readStream(stream)) {
+        if (record.type === "root") {
+          root = record.id;
+          await this.#layOut(root, areas);
+        } else if (record.type === "block" && record.kind === TREE) {
+          for (const object of record.objects) this.#addTree(object);
+        } else if (record.type === "block") {
+          must(root, "it is an incremental capture, not a full one");
+          for (const object of record.objects) this.#filler.fill(object);
+        }
+      }
+      must(root && this.#filler.isComplete, "some file data is missing");
+      for (const [existing, path] of this.#hardLinks) linkSync(native(existing), native(path));
+      await setMtimes(() => this.#mtimes());
+      await this.#seal();
+      this.#graph.prune(this.#graph.table.find(root), 0);
+      const caches = [...this.#areas].map(([name, { listing, inodes }]) => [name, { listing, inodes }] as const);
+      return { graph: this.#graph, areas: new Map(caches) };
+    } finally {
+      this.#paths.close();
+    }
+  }
+
+  #addTree(object: Buffer): void {
+    const id = idOf(object);
+    this.#graph.addTree(id, object.length, decodeTree(object), NO_LIMITS);
+    this.#trees.set(id, object);
+  }
+
+  #listingOf({ trees: ids }: FolderEntry): Listing {
+    const trees = ids.map((id) => this.#trees.get(id) as Buffer);
+    return { names: "", stamps: newStamps(0), trees, ids, folders: undefined };
+  }
+
+  /** Decoded anew for each pass, a tree at a time, since decoded entries are ten times the size. */
+  *#entriesOf({ path, listing }: Folder): Generator<[path: string, entry: Entry]> {
+    for (const tree of listing.trees) {
+      for (const entry of decodeTree(tree).entries) yield [this.#paths.join(path, entry.name), entry];
+    }
+  }
+
+  /** Makes the folders and links, and tells the filler where each chunk belongs. Until here nothing is touched. */
+  async #layOut(root: ObjectId, areas: Area[]): Promise<void> {
+    const rootTree = this.#trees.get(root);
+    must(rootTree, "the root tree is missing");
+    const entries = areasOf(decodeTree(rootTree));
+    for (const area of areas) {
+      const entry = entries.get(area.name);
+      resetArea(area, entry !== undefined, this.#paths);
+      if (!entry) continue;
+      const { path } = area;
+      const listing = this.#listingOf(entry);
+      const placed = { path, entry, listing, inodes: new Map(), firstNames: new Map() };
+      this.#areas.set(area.name, placed);
+      this.#folders.push({ path, listing, area: placed });
+    }
+    let count = 0;
+    for (const folder of this.#folders) {
+      const first = count;
+      for (const [path, entry] of this.#entriesOf(folder)) {
+        if (++count % 4096 === 0) await setImmediate();
+        this.#place(path, entry, folder);
+      }
+      folder.listing.stamps = newStamps(count - first);
+    }
+  }
+
+  #place(path: string, entry: Entry, { listing: parent, area }: Folder): void {
+    if (entry.type === "folder") {
+      mkdirSync(native(path), (entry.mode & 0o777) | 0o700);
+      const listing = this.#listingOf(entry);
+      parent.folders ??= new Map();
+      parent.folders.set(entry.name, listing);
+      this.#folders.push({ path, listing, area });
+      return;
+    }
+    const existing = area.firstNames.get(entry.inode);
+    if (existing) this.#hardLinks.push([existing, path]);
+    else if (entry.type === "symlink") symlinkSync(native(entry.target), native(path));
+    else this.#filler.expect(path, entry);
+    if (entry.inode && !existing) area.firstNames.set(entry.inode, path);
+  }
+
+  *#mtimes(): Generator<[string, Timestamp]> {
+    for (const { path, entry } of this.#areas.values()) yield [path, entry.mtime];
+    for (const folder of this.#folders) for (const [path, entry] of this.#entriesOf(folder)) yield [path, entry.mtime];
+  }
+
+  /** Sets the final modes, children first since a mode can shut its owner out, and stamps everything. */
+  async #seal(): Promise<void> {
+    let count = 0;
+    for (const folder of this.#folders.toReversed()) {
+      const { listing, area } = folder;
+      const names: string[] = [];
+      for (const [path, entry] of this.#entriesOf(folder)) {
+        if (++count % 4096 === 0) await setImmediate();
+        const stats = withMode(path, entry.mode);
+        const linked = entry.type !== "folder" && entry.inode !== 0;
+        if (linked && stats.nlink > 1) area.inodes.set(stats.ino, entry.inode);
+        // Its other names were outside the area. Left in the cache, its number could be given to another inode.
+        setStamp(listing.stamps, names.push(entry.name) - 1, stats, !linked || stats.nlink > 1);
+      }
+      listing.names = names.join("/");
+    }
+    for (const { path, entry } of this.#areas.values()) withMode(path, entry.mode);
+  }
+}
+
+function withMode(path: string, mode: number): Stats {
+  const stats = lstatSync(native(path));
+  if (stats.isSymbolicLink() || (stats.mode & 0o7777) === mode) return stats;
+  chmodSync(native(path), mode);
+  return lstatSync(native(path));
+}

@@ -1,0 +1,80 @@
+import { chmodSync, lstatSync, readdirSync, readFileSync, type Stats } from "node:fs";
+import type { ObjectGraph } from "../../protocol/checkpoint/graph.js";
+import type { ObjectId } from "../../protocol/checkpoint/object.js";
+import { native } from "./paths.js";
+
+/** What a folder held at the last capture or restore. */
+export interface Listing {
+  /** Sorted and joined by slashes: one string costs far less than many. */
+  names: string;
+  stamps: Stamps;
+  trees: Buffer[];
+  ids: ObjectId[];
+  folders: Map<string, Listing> | undefined;
+}
+
+export interface AreaCache {
+  listing: Listing;
+  /** For each inode with several names, the number that stands for it in trees. */
+  inodes: Map<number, number>;
+}
+
+/** All that the next incremental capture builds on. */
+export interface Base {
+  graph: ObjectGraph;
+  areas: Map<string, AreaCache>;
+  /** The file system's time when the others were let run again. */
+  clock: number;
+}
+
+/**
+ * Three numbers for each name: inode, ctime and atime. Every change by system call moves ctime. A write through a
+ * mapping on tmpfs does not, but making the mapping moves atime, provided that the file is armed.
+ */
+export type Stamps = Float64Array;
+
+export const newStamps = (names: number): Stamps => new Float64Array(names * 3);
+
+/** Under relatime, atime moves only while it is not past ctime or mtime. */
+export function isArmed(stats: Stats): boolean {
+  return stats.atimeMs <= stats.ctimeMs || stats.atimeMs <= stats.mtimeMs;
+}
+
+/** A stamp that is not trusted matches nothing. */
+export function setStamp(stamps: Stamps, at: number, stats: Stats, trusted: boolean): void {
+  const file = stats.isFile();
+  stamps[at * 3] = stats.ino;
+  stamps[at * 3 + 1] = trusted && (!file || isArmed(stats)) ? stats.ctimeMs : Number.NaN;
+  stamps[at * 3 + 2] = file ? stats.atimeMs : 0;
+}
+
+export function matchesStamp(stamps: Stamps, at: number, stats: Stats, clock: number): boolean {
+  return (
+    stamps[at * 3] === stats.ino &&
+    stamps[at * 3 + 1] === stats.ctimeMs &&
+    // A stamp from the clock's last tick proves nothing: a later write in that tick would leave it as it is.
+    stats.ctimeMs < clock &&
+    (stamps[at * 3 + 2] === stats.atimeMs || !stats.isFile())
+  );
+}
+
+/** The time that the file system would give a change now. It lags the process's clock by up to a tick. */
+export function fileSystemClock(folder: string): number {
+  chmodSync(native(folder), lstatSync(native(folder)).mode & 0o7777);
+  return lstatSync(native(folder)).ctimeMs;
+}
+
+/** Inodes that some process has mapped shared. It can write to them later and move no timestamp at all. */
+export function sharedMappings(): Set<number> {
+  const inodes = new Set<number>();
+  for (const pid of readdirSync("/proc")) {
+    if (!/^\d+$/.test(pid) || Number(pid) === process.pid) continue;
+    try {
+      const maps = readFileSync(`/proc/${pid}/maps`, "latin1");
+      for (const [, inode] of maps.matchAll(/ [r-][w-][x-]s \w+ \w+:\w+ (\d+)/g)) inodes.add(Number(inode));
+    } catch {
+      // It has ended, or it is another user's.
+    }
+  }
+  return inodes;
+}
