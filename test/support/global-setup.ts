@@ -10,8 +10,10 @@ const cleanUps: (() => unknown)[] = [];
 
 async function startDatabase() {
   const dataDir = mkdtempSync(join(tmpdir(), "turnhold-test-db-"));
-  cleanUps.push(() => rmSync(dataDir, { recursive: true, force: true }));
-  const cluster = await joinCluster(dataDir);
+  // On exit, because after Ctrl-C vitest runs no teardown. The cluster's own exit hook comes first.
+  const joining = joinCluster(dataDir);
+  process.once("exit", () => rmSync(dataDir, { recursive: true, force: true }));
+  const cluster = await joining;
   cleanUps.push(cluster.leave);
   env.TURNHOLD_TEST_DATABASE_URL = cluster.url;
 }

@@ -6,7 +6,7 @@ import { defaultDataDir } from "../../protocol/installation.js";
 import { install, say } from "./install.js";
 import { thisMachine } from "./machine.js";
 import { findMissing, type Need } from "./needs.js";
-import { consentFor, instructions, listed, planInstall, type Step } from "./plan.js";
+import { consentFor, instructions, planInstall, type Step, titlesOf } from "./plan.js";
 
 export interface EnsureOptions {
   /** Install without asking. */
@@ -14,8 +14,6 @@ export interface EnsureOptions {
   /** If a cluster exists here, "postgres" means the version that wrote it. */
   dataDir?: string;
 }
-
-const titlesOf = (steps: readonly Step[]): string => listed(steps.map((step) => step.title));
 
 async function confirmed(steps: readonly Step[]): Promise<boolean> {
   const commands = steps.map((step) => `  ${step.byHand}`).join("\n");

@@ -16,7 +16,7 @@ export type Step = { title: string; byHand: string; note?: string } & (
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 const typed = (command: Command): string => command.map(quoted).join(" ");
 
-export const listed = (titles: readonly string[]): string => new Intl.ListFormat("en").format(titles);
+export const titlesOf = (items: readonly { title: string }[]): string => items.map((each) => each.title).join(", ");
 
 export function npmInstall(kind: HarnessKind, prefix: string): Command {
   const { name, version } = HARNESS_PACKAGES[kind];
@@ -37,7 +37,7 @@ function condaInstall(names: readonly string[], machine: Machine): Command {
 }
 
 function systemStep(packages: readonly SystemPackage[], machine: Machine): Step {
-  const title = listed(packages.map((each) => each.title));
+  const title = titlesOf(packages);
   const apt = packages.map((each) => each.apt);
   const sudo = machine.root ? "" : "sudo ";
   const aptByHand = `${sudo}apt-get update && ${sudo}apt-get install --no-install-recommends ${apt.join(" ")}`;
