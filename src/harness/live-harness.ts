@@ -69,6 +69,7 @@ export abstract class LiveHarness implements Harness {
   async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnResult> {
     if (this.#running) throw new TurnholdError("internal_error", "A harness runs one turn at a time.");
     signal.throwIfAborted();
+    if (!request.prompt.trim()) throw new TurnholdError("invalid_request", "The prompt is blank. Give it some text.");
     const closing = new AbortController();
     const abort = (): void => closing.abort(signal.reason);
     signal.addEventListener("abort", abort);

@@ -1,10 +1,6 @@
 import { TurnholdError } from "../protocol/errors.js";
 import type { JsonSchema } from "../protocol/turn.js";
 
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** A schema as both model APIs take it: an object at the root, and no `$schema`, which Claude Code cannot resolve. */
 export function objectSchema({ $schema: _dialect, ...schema }: JsonSchema): JsonSchema {
   if (schema.type === "object") return schema;

@@ -5,12 +5,12 @@ import { join } from "node:path";
 import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { isTranscriptOf } from "../protocol/layout.js";
 import type { HarnessKind } from "../protocol/settings.js";
+import { linesOf, NEWLINE, parseLine, readRange } from "./file-lines.js";
 import { conversationMissing } from "./live-harness.js";
 
 /** Both harnesses resume a damaged transcript without a word, and the agent can write to its own. */
 
 const WINDOW_BYTES = 16 * 1024;
-const NEWLINE = 0x0a;
 
 /** Where transcripts lie: `projects/<folder>/` and `sessions/<year>/<month>/<day>/`. */
 const LAYOUTS = { claude: { root: "projects", depth: 1 }, codex: { root: "sessions", depth: 3 } } as const;
@@ -41,37 +41,10 @@ function ifAbsent<T>(fallback: T): (error: unknown) => T {
   };
 }
 
-async function read(file: FileHandle, start: number, end: number): Promise<Buffer> {
-  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(end - start), 0, end - start, start);
-  return buffer.subarray(0, bytesRead);
-}
-
 async function hashUpTo(file: FileHandle, size: number): Promise<string> {
   const window = Math.min(size, WINDOW_BYTES);
-  const [head, tail] = await Promise.all([read(file, 0, window), read(file, size - window, size)]);
+  const [head, tail] = await Promise.all([readRange(file, 0, window), readRange(file, size - window, size)]);
   return createHash("sha256").update(head).update(tail).digest("hex");
-}
-
-/** The file's lines between two offsets, one in memory at a time. */
-async function* linesOf(file: FileHandle, start: number, end: number): AsyncGenerator<string> {
-  let parts: Buffer[] = [];
-  for (let at = start; at < end; at += 1 << 20) {
-    let chunk = await read(file, at, Math.min(end, at + (1 << 20)));
-    for (let cut = chunk.indexOf(NEWLINE); cut >= 0; cut = chunk.indexOf(NEWLINE)) {
-      yield Buffer.concat([...parts, chunk.subarray(0, cut)]).toString();
-      parts = [];
-      chunk = chunk.subarray(cut + 1);
-    }
-    parts.push(chunk);
-  }
-}
-
-function isJsonObject(line: string): boolean {
-  try {
-    return line.startsWith("{") && Boolean(JSON.parse(line));
-  } catch {
-    return false;
-  }
 }
 
 /** Marks the transcript, and lets `inspect` name a fault in it. */
@@ -89,7 +62,7 @@ async function mark(
   try {
     const { size } = await file.stat();
     if (size === 0) throw conversationMissing(nativeId, "its transcript is empty");
-    const [last] = await read(file, size - 1, size);
+    const [last] = await readRange(file, size - 1, size);
     if (last !== NEWLINE) throw conversationMissing(nativeId, "its transcript ends in the middle of a line");
     const now = { path, size, hash: await hashUpTo(file, size) };
     const fault = await inspect?.(file, now);
@@ -127,7 +100,7 @@ export function checkTranscriptGrew(
     // A first turn has no mark to compare with, but a transcript that lost its start shows it.
     let hasStart = before !== undefined;
     for await (const line of linesOf(file, before?.size ?? 0, now.size)) {
-      if (!isJsonObject(line)) return "gained a line that is not JSON";
+      if (!parseLine(line)) return "gained a line that is not JSON";
       hasStart ||= line.includes(kind === "claude" ? '"parentUuid":null' : '"type":"session_meta"');
     }
     return hasStart ? undefined : "lost its beginning";

@@ -7,11 +7,10 @@ import type { TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
 import { NO_USAGE } from "../../protocol/usage.js";
 import { HarnessProcess } from "../harness-process.js";
 import { type Conversation, conversationMissing } from "../live-harness.js";
-import { isObject } from "../output-schema.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { ClaudeEvents, totalUsage } from "./events.js";
 import { failureOf, limitReached } from "./failure.js";
-import { mergeHooks } from "./options.js";
+import { withTurnHooks } from "./hooks.js";
 
 /** Tools whose effect lives in the process, and would set a warm turn apart from a cold one. */
 const LINGERING_TOOLS = new Set(["ScheduleWakeup", "CronCreate", "Monitor", "EnterWorktree", "EnterPlanMode"]);
@@ -38,6 +37,7 @@ export class ClaudeConversation implements Conversation {
   constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, secret: string | undefined) {
     let process: HarnessProcess | undefined;
     this.#budgetUsd = options.maxBudgetUsd;
+    const isOverBudget = async (): Promise<boolean> => this.#overBudget(await this.#before, await this.#totals());
     try {
       this.#query = sdk.query({
         prompt: this.#prompts,
@@ -45,7 +45,7 @@ export class ClaudeConversation implements Conversation {
           ...options,
           // Claude Code's own budget covers the life of the process, so a warm turn would get less than a cold one.
           maxBudgetUsd: undefined,
-          hooks: mergeHooks(options.hooks, this.#hooks()),
+          hooks: withTurnHooks(options.hooks, this.#budgetUsd === undefined ? undefined : isOverBudget),
           spawnClaudeCodeProcess: ({ command, args, cwd, env }) => {
             process = new HarnessProcess("Claude Code", { command, args, cwd, env, secret });
             if (options.stderr) process.child.stderr.on("data", options.stderr);
@@ -174,31 +174,6 @@ export class ClaudeConversation implements Conversation {
   #overBudget(before: Totals, now: Totals): boolean {
     return this.#budgetUsd !== undefined && now.costUsd - before.costUsd >= this.#budgetUsd;
   }
-
-  #hooks(): Sdk.Options["hooks"] {
-    // A finished background task or a wake-up would add a turn that nobody asked for to the transcript.
-    const refuseUnprompted: Sdk.HookCallback = async (input) =>
-      input.hook_event_name === "UserPromptSubmit" && isUnprompted(input)
-        ? { decision: "block", reason: "The turn has ended." }
-        : {};
-    // Subagents go to the background by default, where the end of the turn would cut their work short.
-    const waitForSubagent: Sdk.HookCallback = async (input) => {
-      if (input.hook_event_name !== "PreToolUse" || !isObject(input.tool_input)) return {};
-      const updatedInput = { ...input.tool_input, run_in_background: false };
-      return { hookSpecificOutput: { hookEventName: "PreToolUse", updatedInput } };
-    };
-    const stopOverBudget: Sdk.HookCallback = async () =>
-      this.#overBudget(await this.#before, await this.#totals()) ? { continue: false } : {};
-    return {
-      UserPromptSubmit: [{ hooks: [refuseUnprompted] }],
-      PreToolUse: [{ matcher: "Agent", hooks: [waitForSubagent] }],
-      ...(this.#budgetUsd !== undefined && { PostToolBatch: [{ hooks: [stopOverBudget] }] }),
-    };
-  }
-}
-
-function isUnprompted({ source, prompt }: Sdk.UserPromptSubmitHookInput): boolean {
-  return source ? source !== "user" && source !== "sdk" : prompt.startsWith("<task-notification>");
 }
 
 /** A failure to start answers no prompt in particular, but ends this one. */

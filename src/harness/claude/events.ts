@@ -7,7 +7,7 @@ import type {
 } from "@anthropic-ai/claude-agent-sdk";
 import type { Usage } from "../../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../../protocol/usage.js";
-import { isObject } from "../output-schema.js";
+import { isObject, textOf } from "../content.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 
 /** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */
@@ -30,14 +30,6 @@ interface WireUsage {
   output_tokens?: number | null;
   cache_read_input_tokens?: number | null;
   cache_creation_input_tokens?: number | null;
-}
-
-function textOf(content: unknown): string {
-  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
-  return content
-    .filter(isObject)
-    .map((part) => (typeof part.text === "string" ? part.text : `[${part.tool_name ?? part.type}]`))
-    .join("\n");
 }
 
 /** Turns the SDK's messages of one turn into events. */

@@ -1,4 +1,4 @@
-import type { HookCallbackMatcher, HookEvent, Options } from "@anthropic-ai/claude-agent-sdk";
+import type { Options } from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { ClaudeSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
@@ -119,12 +119,4 @@ export function claudeOptions(
     options.allowDangerouslySkipPermissions = true;
   }
   return options;
-}
-
-export function mergeHooks(first: Options["hooks"], second: Options["hooks"]): Options["hooks"] {
-  const merged = { ...first };
-  for (const [event, matchers] of Object.entries(second ?? {}) as [HookEvent, HookCallbackMatcher[]][]) {
-    merged[event] = [...(merged[event] ?? []), ...matchers];
-  }
-  return merged;
 }

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { TurnholdError } from "../../protocol/errors.js";
+import { parseLine } from "../file-lines.js";
 import { HarnessProcess, type Launch } from "../harness-process.js";
-import { isObject } from "../output-schema.js";
 import { type Notification, READ_NOTIFICATIONS, REFUSALS, type Results } from "./protocol.js";
 
 /** Beyond this many unread notifications, Codex waits for the turn's receiver. */
@@ -78,7 +78,8 @@ export class AppServer {
   }
 
   #receive(line: string): void {
-    const message = parse(line);
+    // A wrapper script around the binary may print lines of its own.
+    const message: Message | undefined = parseLine(line);
     if (!message) return;
     const { id, method } = message;
     if (method === undefined) {
@@ -91,15 +92,5 @@ export class AppServer {
       if (this.#unread.length > MAX_UNREAD && this.#calls.size === 0) this.process.child.stdout.pause();
       this.#wake?.();
     }
-  }
-}
-
-function parse(line: string): Message | undefined {
-  try {
-    const value: unknown = JSON.parse(line);
-    return isObject(value) ? value : undefined;
-  } catch {
-    // A wrapper script around the binary may print lines of its own.
-    return undefined;
   }
 }

@@ -1,9 +1,9 @@
 import { TurnholdError } from "../../protocol/errors.js";
 import type { CodexSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
+import { isObject } from "../content.js";
 import type { HarnessPlace } from "../harness.js";
 import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
-import { isObject } from "../output-schema.js";
 
 /** Codex's built-in provider cannot be given retry limits, and tries a WebSocket first. */
 const PROVIDER = "turnhold";
@@ -139,7 +139,8 @@ export function codexSetup(
     thread: {
       model: settings.model,
       modelProvider: provider,
-      serviceTier: settings.serviceTier,
+      // Null, or a conversation would go on paying for a tier that the settings no longer name.
+      serviceTier: settings.serviceTier ?? own.service_tier ?? null,
       baseInstructions: settings.baseInstructions,
       developerInstructions: instructions ? tagInstructions(instructions) : undefined,
       sandbox: sandboxMode === "full-access" ? "danger-full-access" : sandboxMode,

@@ -4,33 +4,16 @@ import type { HarnessProcess } from "../harness-process.js";
 import type { Conversation } from "../live-harness.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { type AppServer, Refusal } from "./app-server.js";
-import { failureOf, isWorthRetrying, statusOf } from "./failure.js";
-import type { Item, Notification, TokenCounts, Turn } from "./protocol.js";
+import { CodexEvents, usageOf } from "./events.js";
+import { failureOf, isHopeless, isWorthRetrying } from "./failure.js";
+import type { Notification, Turn } from "./protocol.js";
 import { parseAnswer, strictSchema } from "./strict-schema.js";
 import { type Opening, openThread, type Thread } from "./thread.js";
-import { toolCallOf } from "./tool-calls.js";
 
 /** How long background commands may take to end, before the whole process goes instead. */
 const CLEAN_GRACE_MS = 2000;
-
-function usageOf(counts: TokenCounts): Usage {
-  return {
-    inputTokens: counts.inputTokens,
-    outputTokens: counts.outputTokens,
-    cacheReadTokens: counts.cachedInputTokens,
-    cacheWriteTokens: counts.cacheWriteInputTokens ?? 0,
-  };
-}
-
-/** What is known of the turn that is running. */
-interface Progress {
-  report: TurnReport;
-  threadId: string;
-  answer: string;
-  streamed: Set<string>;
-  /** Retries since the model last answered. */
-  retries: number;
-}
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 16_000;
 
 /** One `codex app-server` process with one thread, and the subagents' threads that it may start. */
 export class CodexConversation implements Conversation {
@@ -44,7 +27,8 @@ export class CodexConversation implements Conversation {
   /** Each thread's running total. */
   readonly #totals = new Map<string, Usage>();
   readonly #commands = new Set<string>();
-  #hasSubagents = false;
+  /** Subagents and scripts outlive their turn, and only the end of the process is sure to stop them. */
+  #lingering = false;
 
   constructor(server: AppServer, opening: Opening, turnOptions: Record<string, unknown>) {
     this.process = server.process;
@@ -57,25 +41,25 @@ export class CodexConversation implements Conversation {
     const schema = outputSchema && { outputSchema: strictSchema(outputSchema) };
     this.#thread ??= await openThread(this.#server, this.#opening);
     const { id: threadId, model, harnessVersion } = this.#thread;
-    const progress: Progress = { report, threadId, answer: "", streamed: new Set(), retries: 0 };
+    const events = new CodexEvents(report, this.#thread);
     const params = { ...this.#turnOptions, ...schema, threadId };
     const compacts = nativeId !== undefined && prompt.trim() === "/compact";
 
+    // A turn with no input carries on from the history, so a retry says and runs nothing twice.
     for (let input = [{ type: "text", text: prompt }]; ; input = []) {
       if (compacts) await this.#server.call("thread/compact/start", { threadId });
-      const { status, error } = await this.#follow(
-        compacts ? undefined : await this.#start({ ...params, input }),
-        progress,
-      );
+      const turnId = compacts ? undefined : await this.#start({ ...params, input });
+      const { status, error } = await this.#follow(turnId, events);
+      await events.complete();
+      this.#lingering ||= events.scriptYielded;
       if (status === "completed") break;
       if (!error) throw new TurnholdError("harness_failed", `Codex ended the turn as ${status}. Try it again.`);
-      if (!isWorthRetrying(error) || progress.retries >= this.#opening.setup.retries) throw failureOf(error);
-      // A turn with no input carries on from the history, so nothing is said or run twice.
-      await this.#pause(Math.min(250 * 2 ** progress.retries++, 16_000));
+      if (!isWorthRetrying(error) || events.retries >= this.#opening.setup.retries) throw failureOf(error);
+      await this.#pause(Math.min(FIRST_RETRY_MS * 2 ** events.retries++, LONGEST_RETRY_MS));
     }
-    const output = outputSchema && parseAnswer(progress.answer, outputSchema);
+    const output = outputSchema && parseAnswer(events.answer, outputSchema);
     return {
-      content: progress.answer,
+      content: events.answer,
       ...(output !== undefined && { output }),
       nativeId: threadId,
       harnessVersion,
@@ -91,8 +75,7 @@ export class CodexConversation implements Conversation {
   }
 
   async settle(): Promise<boolean> {
-    // Subagents outlive the turn, and their mail to the main thread is kept only in memory.
-    if (this.#hasSubagents) return false;
+    if (this.#lingering) return false;
     if (this.#commands.size === 0) return true;
     const timer = setTimeout(() => void this.process.kill(), CLEAN_GRACE_MS);
     try {
@@ -128,59 +111,40 @@ export class CodexConversation implements Conversation {
   }
 
   /** Reports notifications until the turn ends. A compaction's turn has no id that we know. */
-  async #follow(turnId: string | undefined, progress: Progress): Promise<Turn> {
-    const { report } = progress;
+  async #follow(turnId: string | undefined, events: CodexEvents): Promise<Turn> {
     for (;;) {
       const notification = await this.#server.next();
       this.#track(notification);
       const { method, params } = notification;
-      const isOwn = params.threadId === progress.threadId;
+      const isOwn = params.threadId === this.#thread?.id;
+      // Not so for the total that a resume replays, or a command that an earlier turn left running.
+      const isCurrent = "turnId" in params && this.#turns.get(params.threadId) === params.turnId;
       if (method === "turn/completed") {
         if (isOwn && params.turn.id === (turnId ?? params.turn.id)) return params.turn;
-      } else if (method === "item/agentMessage/delta" && isOwn) {
-        progress.streamed.add(params.itemId);
-        await report.text(params.delta);
-      } else if (method === "item/started" || method === "item/completed") {
-        // A command that an earlier turn left running may complete during this one.
-        if (this.#turns.get(params.threadId) !== params.turnId) continue;
-        await this.#item(params.item, method === "item/completed", isOwn, progress);
       } else if (method === "thread/tokenUsage/updated") {
-        // The total is repeated after a failed request, and replayed on a resume with an old turn's id.
+        // `last` alone would count twice, since it is repeated after a failed request.
         const total = usageOf(params.tokenUsage.total);
         const known = this.#totals.get(params.threadId);
         this.#totals.set(params.threadId, total);
-        if (this.#turns.get(params.threadId) !== params.turnId) continue;
         const spent = known ? usageBeyond(total, known) : usageOf(params.tokenUsage.last);
-        if (isOwn && spent.inputTokens > 0) progress.retries = 0;
-        await report.usage(spent);
+        if (isCurrent) await events.usage(spent, total, isOwn);
       } else if (method === "error" && isOwn && params.willRetry) {
-        const status = statusOf(params.error);
-        // Codex would retry even these.
-        if (status !== undefined && status >= 400 && status < 500 && ![408, 409, 429].includes(status)) {
-          throw failureOf(params.error);
-        }
-        progress.retries++;
+        if (isHopeless(params.error)) throw failureOf(params.error);
+        events.retries++;
+      } else if (method === "item/agentMessage/delta" && isOwn) {
+        await events.delta(params.itemId, params.delta);
+      } else if ((method === "item/started" || method === "item/completed") && isCurrent) {
+        await events.item(params.item, method === "item/completed", isOwn);
       }
     }
   }
 
-  async #item(item: Item, completed: boolean, isOwn: boolean, progress: Progress): Promise<void> {
-    if (item.type === "agentMessage" && completed && isOwn) {
-      progress.answer = item.text;
-      if (!progress.streamed.has(item.id)) await progress.report.text(item.text);
-    }
-    const call = toolCallOf(item);
-    if (!call) return;
-    await progress.report.toolStarted(item.id, call.name, call.args);
-    if (completed) await progress.report.toolCompleted(item.id, call.result, call.isError);
-  }
-
   #track({ method, params }: Notification): void {
-    if (params.threadId !== this.#thread?.id) this.#hasSubagents = true;
+    if (params.threadId !== this.#thread?.id) this.#lingering = true;
     if (method === "turn/started") this.#turns.set(params.threadId, params.turn.id);
     else if (method === "turn/completed") this.#turns.delete(params.threadId);
     else if (method === "item/completed") this.#commands.delete(params.item.id);
     else if (method === "item/started" && params.item.type === "commandExecution") this.#commands.add(params.item.id);
-    else if (method === "item/started" && params.item.type === "subAgentActivity") this.#hasSubagents = true;
+    else if (method === "item/started" && params.item.type === "subAgentActivity") this.#lingering = true;
   }
 }

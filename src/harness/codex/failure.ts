@@ -19,12 +19,18 @@ const STATUS_OF: Record<string, number> = {
   bioPolicy: 400,
 };
 
-export function statusOf({ codexErrorInfo: info, message }: TurnError): number | undefined {
+function statusOf({ codexErrorInfo: info, message }: TurnError): number | undefined {
   const status = typeof info === "string" ? STATUS_OF[info] : Object.values(info ?? {})[0]?.httpStatusCode;
   if (status) return status;
   const stated = /\bstatus:? (\d{3})\b/.exec(message)?.[1];
   // A 400 is passed on as its bare body.
   return stated ? Number(stated) : message.startsWith("{") ? 400 : undefined;
+}
+
+/** A refusal that will only be repeated, though Codex would retry it. */
+export function isHopeless(error: TurnError): boolean {
+  const status = statusOf(error) ?? 0;
+  return status >= 400 && status < 500 && ![408, 409, 429].includes(status);
 }
 
 /** A passing refusal that Codex does not retry by itself unless it comes with a Retry-After. */

@@ -1,6 +1,7 @@
 import { TurnholdError } from "../../protocol/errors.js";
 import type { JsonSchema } from "../../protocol/turn.js";
-import { isObject, objectSchema } from "../output-schema.js";
+import { isObject } from "../content.js";
+import { objectSchema } from "../output-schema.js";
 
 /**
  * Codex always asks for OpenAI's strict mode, in which every object is closed and every property required.

@@ -1,17 +1,17 @@
-import { createReadStream } from "node:fs";
-import { createInterface } from "node:readline";
 import { TurnholdError } from "../../protocol/errors.js";
 import { HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { isObject } from "../content.js";
 import { conversationMissing } from "../live-harness.js";
-import { isObject } from "../output-schema.js";
 import { type AppServer, Refusal } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
 import { MUTED_NOTIFICATIONS, type Results } from "./protocol.js";
+import { readHistory } from "./rollout.js";
 
 /** From a process that has just started to a thread that can take a turn. No step calls the model. */
 
 export interface Thread {
   id: string;
+  path: string | null;
   model: string;
   harnessVersion: string;
 }
@@ -45,6 +45,7 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
   });
   return {
     id: thread.id,
+    path: thread.path,
     model,
     harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? HARNESS_PACKAGES.codex.version,
   };
@@ -108,20 +109,4 @@ async function resume(
     await server.call("thread/inject_items", { threadId, items });
   }
   return opened;
-}
-
-/** Whether a transcript has a prompt in it, and the last of our instructions that it holds. */
-async function readHistory(path: string): Promise<{ hasPrompt: boolean; instructions?: string }> {
-  let hasPrompt = false;
-  let instructions: string | undefined;
-  // Quotes inside JSON strings are escaped, so these can match only the transcript's own structure.
-  for await (const line of createInterface({ input: createReadStream(path, { highWaterMark: 1 << 20 }) })) {
-    hasPrompt ||= /"type":"(UserMessage|user_message|compacted)"/.test(line);
-    if (!line.includes('"role":"developer"')) continue;
-    const texts = [...line.matchAll(/"text":("<[^"\\]*(?:\\.[^"\\]*)*")/g)].map(([, json]) =>
-      String(JSON.parse(json ?? '""')),
-    );
-    instructions = texts.findLast(isInstructions) ?? instructions;
-  }
-  return { hasPrompt, instructions };
 }

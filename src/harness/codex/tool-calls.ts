@@ -1,4 +1,4 @@
-import { isObject } from "../output-schema.js";
+import { isObject, textOf } from "../content.js";
 import type { Item } from "./protocol.js";
 
 export interface ToolCall {
@@ -7,13 +7,6 @@ export interface ToolCall {
   /** Meaningful once the item has completed. */
   result: string;
   isError: boolean;
-}
-
-function textOf(parts: unknown[] | null | undefined): string {
-  return (parts ?? [])
-    .filter(isObject)
-    .map((part) => (typeof part.text === "string" ? part.text : `[${part.type}]`))
-    .join("\n");
 }
 
 /** An item as a tool call, if it is one. The JavaScript `exec` tool has no item; the calls that it makes have. */

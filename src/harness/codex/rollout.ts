@@ -1,0 +1,111 @@
+import { constants, statSync } from "node:fs";
+import { open } from "node:fs/promises";
+import type { Usage } from "../../protocol/turn.js";
+import { addUsage, NO_USAGE } from "../../protocol/usage.js";
+import { isObject, textOf } from "../content.js";
+import { linesOf, parseLine } from "../file-lines.js";
+import { isInstructions } from "./config.js";
+import type { ToolCall } from "./tool-calls.js";
+
+/** What Codex writes to its transcript, which it calls a rollout, and tells no client. */
+
+/** Yields nothing if the file is gone: a lost transcript is reported by those who check for it. */
+async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch(() => undefined);
+  if (!file) return;
+  try {
+    yield* linesOf(file, start, (await file.stat()).size);
+  } finally {
+    await file.close();
+  }
+}
+
+function field(value: unknown, ...path: string[]): unknown {
+  return path.reduce((node, key) => (isObject(node) ? node[key] : undefined), value);
+}
+
+function countAt(value: unknown, ...path: string[]): number {
+  const count = field(value, ...path);
+  return typeof count === "number" && Number.isSafeInteger(count) ? count : 0;
+}
+
+/** Whether a transcript has a prompt in it, and the last of our instructions that it holds. */
+export async function readHistory(path: string): Promise<{ hasPrompt: boolean; instructions?: string }> {
+  let hasPrompt = false;
+  let instructions: string | undefined;
+  // Quotes inside JSON strings are escaped, so these can match only the transcript's own structure.
+  for await (const line of linesFrom(path, 0)) {
+    hasPrompt ||= /"type":"(UserMessage|user_message|compacted)"/.test(line.toString());
+    if (!line.includes('"role":"developer"')) continue;
+    const payload = parseLine(line)?.payload;
+    for (const item of [field(payload, "replacement_history") ?? payload].flat()) {
+      if (field(item, "role") !== "developer") continue;
+      const texts = [field(item, "content")].flat().map((part) => String(field(part, "text")));
+      instructions = texts.findLast(isInstructions) ?? instructions;
+    }
+  }
+  return { hasPrompt, instructions };
+}
+
+const WORK_TOOLS = new Set(["exec_command", "apply_patch", "exec"]);
+
+/**
+ * Follows what one turn appends. No notification tells of the tokens that a compaction took, or of a call that
+ * Codex's sandbox or policy stopped.
+ */
+export class RolloutTail {
+  /** All the thread's requests in the part that has been read. */
+  usage: Usage = NO_USAGE;
+  readonly #path: string | null;
+  readonly #calls = new Map<unknown, Pick<ToolCall, "name" | "args">>();
+  #offset: number;
+
+  /** An ephemeral thread has no path. */
+  constructor(path: string | null) {
+    this.#path = path;
+    this.#offset = (path && statSync(path, { throwIfNoEntry: false })?.size) || 0;
+  }
+
+  /**
+   * Reads on, and returns by id the commands and edits that finished. It stops where the thread's input tokens reach
+   * `inputTokens`, so as not to run ahead of the notifications.
+   */
+  async advance(inputTokens = Number.POSITIVE_INFINITY): Promise<Map<string, ToolCall>> {
+    const finished = new Map<string, ToolCall>();
+    if (!this.#path) return finished;
+    for await (const line of linesFrom(this.#path, this.#offset)) {
+      this.#offset += line.length + 1;
+      if (!/_call(_output)?"|"token_(count|usage_record)"/.test(line.toString("latin1", 0, 200))) continue;
+      const { type, payload } = parseLine(line) ?? {};
+      if (!isObject(payload)) continue;
+      if (type === "token_usage_record") this.#count(payload.usage);
+      else if (type === "response_item") this.#pair(payload, finished);
+      else if (countAt(payload, "info", "total_token_usage", "input_tokens") >= inputTokens) break;
+    }
+    return finished;
+  }
+
+  #count(usage: unknown): void {
+    this.usage = addUsage(this.usage, {
+      inputTokens: countAt(usage, "input_tokens"),
+      outputTokens: countAt(usage, "output_tokens"),
+      cacheReadTokens: countAt(usage, "cached_input_tokens"),
+      cacheWriteTokens: countAt(usage, "cache_write_input_tokens"),
+    });
+  }
+
+  #pair(
+    { call_id: id, name, input, arguments: json, output }: Record<string, unknown>,
+    finished: Map<string, ToolCall>,
+  ): void {
+    if (typeof name === "string" && WORK_TOOLS.has(name)) {
+      const args = typeof json === "string" ? { command: parseLine(json)?.cmd } : { input };
+      this.#calls.set(id, { name, args });
+    }
+    const call = this.#calls.get(id);
+    if (!call || output === undefined) return;
+    this.#calls.delete(id);
+    const result = textOf(output);
+    finished.set(String(id), { ...call, result, isError: !/^Script (completed|running)/.test(result) });
+  }
+}

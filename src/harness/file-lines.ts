@@ -1,0 +1,33 @@
+import type { FileHandle } from "node:fs/promises";
+
+export const NEWLINE = 0x0a;
+const CHUNK_BYTES = 1 << 20;
+
+export async function readRange(file: FileHandle, start: number, end: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(end - start), 0, end - start, start);
+  return buffer.subarray(0, bytesRead);
+}
+
+/** The whole lines between two offsets, without their line breaks, one in memory at a time. */
+export async function* linesOf(file: FileHandle, start: number, end: number): AsyncGenerator<Buffer> {
+  let parts: Buffer[] = [];
+  for (let at = start; at < end; at += CHUNK_BYTES) {
+    let chunk = await readRange(file, at, Math.min(end, at + CHUNK_BYTES));
+    for (let cut = chunk.indexOf(NEWLINE); cut >= 0; cut = chunk.indexOf(NEWLINE)) {
+      yield Buffer.concat([...parts, chunk.subarray(0, cut)]);
+      parts = [];
+      chunk = chunk.subarray(cut + 1);
+    }
+    parts.push(chunk);
+  }
+}
+
+/** Undefined for anything but a JSON object. */
+export function parseLine(line: Buffer | string): Record<string, unknown> | undefined {
+  const text = line.toString();
+  try {
+    return text.startsWith("{") ? JSON.parse(text) : undefined;
+  } catch {
+    return undefined;
+  }
+}

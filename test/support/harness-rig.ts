@@ -1,0 +1,138 @@
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, watch, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { ClaudeHarness } from "../../src/harness/claude/claude-harness.js";
+import { CodexHarness } from "../../src/harness/codex/codex-harness.js";
+import { addUsage, NO_USAGE } from "../../src/protocol/usage.js";
+import { ScriptedModel } from "../../src/testing/index.js";
+
+export const KINDS = ["claude", "codex"] as const;
+export const KEY = "sk-canary-0123456789abcdefghijklmnopqrstuvwxyz";
+
+export const sumUsage = (items) => items.flatMap((item) => item.usage ?? []).reduce(addUsage, NO_USAGE);
+
+/** A script that gives these replies to a prompt, one per round trip, and leaves the rest to the default. */
+export const replies =
+  (byPrompt) =>
+  ({ prompt, toolResults }) =>
+    byPrompt[prompt]?.[toolResults.length];
+
+export function filesUnder(dir) {
+  return readdirSync(dir, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name));
+}
+
+export function isRunning(pid) {
+  try {
+    return !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+/** A stdio MCP server with one tool, `shout`. */
+const MCP_SERVER = `
+require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  const results = {
+    initialize: () => ({ protocolVersion: params.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "loud", version: "1" } }),
+    "tools/list": () => ({ tools: [{ name: "shout", description: "Shouts", inputSchema: { type: "object", properties: { text: { type: "string" } } } }] }),
+    "tools/call": () => ({ content: [{ type: "text", text: params.arguments.text.toUpperCase() + process.env.MARK }] }),
+  };
+  const reply = results[method] ? { result: results[method]() } : { error: { code: -32601, message: "No such method" } };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...reply }));
+});`;
+
+export const mcpServers = { loud: { command: process.execPath, args: ["-e", MCP_SERVER], env: { MARK: "!" } } };
+
+/** A real harness in scratch folders with a built environment, against a scripted model. Cleans up after the test. */
+export async function harnessRig(kind, { script, settings, sandboxed = true, env, host } = {}) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "turnhold-harness-")));
+  const [cwd, home, temp] = ["work", "home", "tmp"].map((name) => join(root, name));
+  for (const dir of [cwd, home, temp]) mkdirSync(dir);
+  const model = await ScriptedModel.start({ script });
+  const baseUrl = kind === "claude" ? model.anthropicUrl : model.openaiUrl;
+  const open = (stateDir) => {
+    const built = { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: home, TMPDIR: temp, ...env };
+    return new (kind === "claude" ? ClaudeHarness : CodexHarness)({ sandboxed, cwd, stateDir, env: built }, host);
+  };
+  const rig = {
+    root,
+    cwd,
+    model,
+    baseUrl,
+    stateDir: join(root, "state"),
+    harness: open(join(root, "state")),
+    nativeId: undefined,
+    /** The events and model requests of the latest turn, failed or not. */
+    events: [],
+    requests: [],
+
+    async turn(prompt, { signal = new AbortController().signal, onEvent, ...request } = {}) {
+      const events = [];
+      rig.events = events;
+      const first = model.requests.length;
+      try {
+        const result = await rig.harness.turn(
+          {
+            prompt,
+            nativeId: rig.nativeId,
+            providerTools: false,
+            access: { secret: { type: "apiKey", value: KEY }, baseUrl },
+            ...request,
+            settings: { kind, ...settings, ...request.settings },
+          },
+          async (event) => {
+            events.push(event);
+            await onEvent?.(event);
+          },
+          signal,
+        );
+        rig.nativeId = result.nativeId;
+        return result;
+      } finally {
+        rig.requests = model.requests.slice(first);
+      }
+    },
+
+    eventsOf: (type) => rig.events.filter((event) => event.type === type),
+    transcript: () => filesUnder(rig.stateDir).find((path) => path.endsWith(`${rig.nativeId}.jsonl`)),
+    expectExactUsage: () => expect(sumUsage(rig.events)).toEqual(sumUsage(rig.requests)),
+
+    write(path, content) {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, content);
+    },
+
+    /** Goes on with a new harness whose state folder holds only the transcript, as `edit` leaves it. */
+    async moveTranscript(edit = (text) => text) {
+      const path = rig.transcript();
+      const text = edit(readFileSync(path, "utf8"));
+      await rig.harness.close();
+      const stateDir = mkdtempSync(join(root, "state-"));
+      if (text !== undefined) rig.write(path.replace(rig.stateDir, stateDir), text);
+      Object.assign(rig, { stateDir, harness: open(stateDir) });
+    },
+
+    /** A command that never ends, and its pid once it runs. */
+    endlessCommand() {
+      const pid = new Promise((resolve) => {
+        const watcher = watch(cwd, (_event, name) => {
+          if (name !== "pid") return;
+          watcher.close();
+          resolve(Number(readFileSync(join(cwd, "pid"), "utf8")));
+        });
+        onTestFinished(() => watcher.close());
+      });
+      return { command: "sh -c 'echo $$ > pid.new; mv pid.new pid; exec tail -f /dev/null'", pid };
+    },
+  };
+  onTestFinished(async () => {
+    await rig.harness.close();
+    await model.close();
+    rmSync(root, { recursive: true, force: true, maxRetries: 3 });
+  });
+  return rig;
+}
