@@ -9,11 +9,6 @@ type Client = pg.Client & { ref(): void; unref(): void };
 
 const RECONNECT_DELAY_MS = 250;
 
-/** SQL that is true when no process is connected as the replica in this column. */
-export function replicaIsAbsent(column: string): string {
-  return `pg_try_advisory_xact_lock_shared(hashtextextended(${column}::text, 0))`;
-}
-
 /**
  * A replica's one standing connection. It hears the schema's notices, and holds an advisory lock that tells other
  * replicas that this one is alive. It never keeps the process from exiting.

@@ -30,8 +30,8 @@ CREATE TABLE lanes (
   ready_at timestamptz,
   fence bigint NOT NULL DEFAULT 0,
   owner uuid,
-  -- The replica that holds the session's warm computer, which gets a head start.
-  preferred_owner uuid,
+  -- When a worker with no free slot last saw the head. Tells a run that must wait from one that nobody can run.
+  wanted_at timestamptz,
   CHECK (head_run_id IS NOT NULL OR (ready_at IS NULL AND owner IS NULL))
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX lanes_ready ON lanes (ready_at) WHERE ready_at IS NOT NULL;

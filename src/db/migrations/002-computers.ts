@@ -19,4 +19,8 @@ CREATE TABLE computers (
   CHECK ((state = 'warm') = (expires_at IS NOT NULL))
 );
 CREATE INDEX computers_of_session ON computers (session_id);
+
+-- A replica's standing connection holds this advisory lock, so getting it shows that the replica has gone.
+CREATE FUNCTION replica_is_absent(replica uuid) RETURNS boolean LANGUAGE sql
+  RETURN pg_try_advisory_xact_lock_shared(hashtextextended(replica::text, 0));
 `;

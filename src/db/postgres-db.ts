@@ -1,0 +1,119 @@
+import { z } from "zod";
+import { TurnholdError } from "../protocol/errors.js";
+import { defaultDataDir } from "../protocol/installation.js";
+import { parse } from "../protocol/parse.js";
+import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../protocol/queue-settings.js";
+import { Database } from "./database.js";
+import { joinCluster } from "./embedded/cluster.js";
+
+export interface PostgresDbOptions {
+  /** A `postgres://` URL. Without one, turnhold runs a private cluster in `dataDir`. */
+  url?: string;
+  /** Created and migrated on first use. Default `"turnhold"`. */
+  schema?: string;
+  /** Where the private cluster lives. Default: `turnhold` in the user's data folder. */
+  dataDir?: string;
+  /** The most connections for queries. One more stays open for notices. Default 10. */
+  poolSize?: number;
+  queue?: QueueOptions;
+}
+
+const optionsSchema = z.strictObject({
+  // An empty variable is as good as none. The message never repeats the URL, which may hold a password.
+  url: z
+    .string()
+    .regex(/^$|^(postgres(ql)?|socket):/, "must begin with postgres://")
+    .optional(),
+  schema: z
+    .string()
+    .regex(/^(?!pg_)[a-z_][a-z0-9_]{0,62}$/, "must be up to 63 lower-case letters, digits and _")
+    .default("turnhold"),
+  dataDir: z.string().min(1).optional(),
+  poolSize: z.int().min(2).default(10),
+  queue: queueSettingsSchema.prefault({}),
+});
+
+interface Opened {
+  database: Database;
+  leave?: () => Promise<void>;
+}
+
+/**
+ * The Postgres schema that holds sessions, runs, events and, by default, checkpoints. It connects on first use.
+ *
+ * @example
+ * await using db = new PostgresDb({ url: process.env.DATABASE_URL });
+ */
+export class PostgresDb implements AsyncDisposable {
+  readonly #options: z.output<typeof optionsSchema>;
+  readonly #closers: (() => Promise<void>)[] = [];
+  #opening: Promise<Opened> | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(options: PostgresDbOptions = {}) {
+    this.#options = parse(optionsSchema, options, "invalid_settings", "PostgresDb");
+  }
+
+  /** @internal */
+  get queueSettings(): QueueSettings {
+    return this.#options.queue;
+  }
+
+  /** Connects, and brings the schema up to date. First use does the same; this lets a deployment do it beforehand. */
+  async migrate(): Promise<{ version: number }> {
+    return { version: (await this.open()).schemaVersion };
+  }
+
+  /** @internal */
+  async open(): Promise<Database> {
+    this.#refuseIfClosed();
+    this.#opening ??= this.#connect().catch((error: unknown) => {
+      this.#opening = undefined;
+      throw error;
+    });
+    const { database } = await this.#opening;
+    this.#refuseIfClosed();
+    return database;
+  }
+
+  /** @internal What is built on the database stops in the order that it was built, and the pool closes last. */
+  onClose(closer: () => Promise<void>): void {
+    this.#closers.push(closer);
+  }
+
+  /** Cancels the runs that this process is waiting on, removes its computers, and disconnects. Safe to repeat. */
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #refuseIfClosed(): void {
+    if (this.#closing) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
+  }
+
+  async #connect(): Promise<Opened> {
+    const { url, schema, poolSize, dataDir } = this.#options;
+    if (url) return { database: await Database.open({ connectionString: url }, schema, poolSize) };
+    const cluster = await joinCluster(dataDir ?? defaultDataDir());
+    try {
+      return { database: await Database.open(cluster.connection, schema, poolSize), leave: () => cluster.leave() };
+    } catch (error) {
+      await cluster.leave();
+      throw error;
+    }
+  }
+
+  async #close(): Promise<void> {
+    const opened = await this.#opening?.catch(() => undefined);
+    try {
+      for (const closer of this.#closers) await closer();
+    } finally {
+      await opened?.database.close();
+      await opened?.leave?.();
+    }
+  }
+}

@@ -1,0 +1,118 @@
+import type { Failure } from "./errors.js";
+import type { Usage } from "./turn.js";
+
+export type RunStatus = "PENDING" | "RUNNING" | "PAUSED" | "COMPLETED" | "CANCELLED" | "ERROR";
+
+/** What a run was doing when it was cancelled. */
+export type CancellationStage = "PENDING" | "EXECUTING" | "PAUSED";
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  args: Record<string, unknown>;
+  /** Absent until the call has ended. */
+  result?: string;
+  isError?: boolean;
+}
+
+export interface SandboxMetadata {
+  provider: string;
+  /** True on the warm path, false when a new computer was started. */
+  resumed: boolean;
+  generation: number;
+  /** The checkpoint that this run committed. */
+  checkpointId: string;
+  /** The size of the checkpoint's files, and what this run added to the store. */
+  checkpointBytes: number;
+  storedBytes: number;
+  /** Sockets, FIFOs and devices, which no checkpoint holds. The list is cut when it is long; the count is not. */
+  skippedFiles: string[];
+  skippedFileCount: number;
+}
+
+/** The `metadata` given with the run, and these keys of turnhold's. */
+export interface RunMetadata {
+  [key: string]: unknown;
+  /** On a completed run in a sandbox. */
+  sandbox?: SandboxMetadata;
+  /** On a completed run: the harness's own conversation, and whether a lost one had to be started again. */
+  conversation?: { nativeId: string; harnessVersion?: string; restarted?: true };
+  /** Milliseconds spent in each step of the last attempt. */
+  timings?: Record<string, number>;
+  /** Writes that failed and were done without, since `strictPersistence` was off. */
+  warnings?: string[];
+}
+
+/** One submitted turn, in whatever state it has reached. */
+export interface Run<Output = unknown> {
+  runId: string;
+  sessionId: string;
+  agentId: string;
+  userId?: string;
+  status: RunStatus;
+  /** The user's message. Kept whatever becomes of the run. */
+  input: string;
+  /** The final answer, or the text streamed before a failure or a cancel. */
+  content: string;
+  /** The validated answer of a completed run that had an `outputSchema`. */
+  output?: Output;
+  tools: ToolCall[];
+  /** Summed over the run's attempts. */
+  usage: Usage;
+  model?: string;
+  /** Why the status is `ERROR`. */
+  error?: Failure;
+  cancellationStage?: CancellationStage;
+  /** How many times the turn was started. */
+  attempts: number;
+  metadata: RunMetadata;
+  /** Only for an agent with `storeEvents`. */
+  events?: RunEvent<Output>[];
+  createdAt: Date;
+  startedAt?: Date;
+  finishedAt?: Date;
+}
+
+export type EventBody<Output = unknown> =
+  | { type: "RunStarted" }
+  /** A piece of the answer, as it is written. */
+  | { type: "RunContent"; content: string }
+  | { type: "ToolCallStarted"; tool: ToolCall }
+  | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean } }
+  /** The attempt that gave the events so far was abandoned, and the turn starts again. */
+  | { type: "RunRetried"; attempt: number; error: Failure }
+  | { type: "RunCompleted"; content: string; output?: Output; usage: Usage; metadata: RunMetadata }
+  | { type: "RunError"; error: Failure; usage: Usage }
+  | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };
+
+/**
+ * One stored step of a run. Indexes count from 0 without gaps, and the last event is `RunCompleted`, `RunError` or
+ * `RunCancelled`. Later releases may add types, so let unknown ones pass.
+ */
+export type RunEvent<Output = unknown> = EventBody<Output> & {
+  runId: string;
+  sessionId: string;
+  agentId: string;
+  index: number;
+  createdAt: Date;
+};
+
+/** Whose turn it is. Given to the functions that choose a key or a URL. */
+export interface RunContext {
+  runId: string;
+  sessionId: string;
+  agentId: string;
+  userId?: string;
+  /** The `metadata` given with the run. */
+  metadata: Record<string, unknown>;
+  /** Aborts when the turn is cancelled, times out or loses its lease. */
+  signal: AbortSignal;
+}
+
+export function isFinal(status: RunStatus): boolean {
+  return status === "COMPLETED" || status === "CANCELLED" || status === "ERROR";
+}
+
+export function isTerminal({ type }: EventBody): boolean {
+  return type === "RunCompleted" || type === "RunError" || type === "RunCancelled";
+}

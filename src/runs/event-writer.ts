@@ -1,0 +1,44 @@
+import type { EventBody } from "../protocol/run.js";
+import { encodeEvent } from "./event-log.js";
+
+/** Beyond this much unwritten text, the agent is made to wait for the database. */
+const HIGH_WATER_CHARACTERS = 1 << 20;
+
+/** Stores a batch, whose first event gets this index. Resolves false if it was dropped. Never rejects. */
+type StoreBatch = (firstIndex: number, encoded: string[]) => Promise<boolean>;
+
+/** Writes an attempt's events in order, without making the turn wait. What arrives during a write goes in the next. */
+export class EventWriter {
+  readonly #store: StoreBatch;
+  #nextIndex: number;
+  #waiting: string[] = [];
+  #waitingCharacters = 0;
+  #writing: Promise<void> | undefined;
+
+  constructor(firstIndex: number, store: StoreBatch) {
+    this.#nextIndex = firstIndex;
+    this.#store = store;
+  }
+
+  async write(event: EventBody): Promise<void> {
+    const encoded = encodeEvent(event);
+    this.#waiting.push(encoded);
+    this.#waitingCharacters += encoded.length;
+    this.#writing ??= this.#writeAll();
+    if (this.#waitingCharacters > HIGH_WATER_CHARACTERS) await this.#writing;
+  }
+
+  async drain(): Promise<void> {
+    await this.#writing;
+  }
+
+  async #writeAll(): Promise<void> {
+    while (this.#waiting.length > 0) {
+      const batch = this.#waiting;
+      this.#waiting = [];
+      this.#waitingCharacters = 0;
+      if (await this.#store(this.#nextIndex, batch)) this.#nextIndex += batch.length;
+    }
+    this.#writing = undefined;
+  }
+}

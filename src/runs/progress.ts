@@ -1,0 +1,70 @@
+import { TurnholdError } from "../protocol/errors.js";
+import type { EventBody, ToolCall } from "../protocol/run.js";
+import { cutToolOutput } from "../protocol/tool-output.js";
+import type { TurnEvent, Usage } from "../protocol/turn.js";
+import { addUsage } from "../protocol/usage.js";
+
+/** What a run's row keeps of tool outputs. Past it they are in the events alone, so that memory stays bounded. */
+const KEPT_OUTPUT_CHARACTERS = 16 * 2 ** 20;
+const OUTPUT_NOT_KEPT = "[output not kept on the run: see its ToolCallCompleted event]";
+
+/** No model writes this much in one turn. They stop a guest that would fill the host's memory or the database. */
+const MAX_WRITTEN_CHARACTERS = 32 * 2 ** 20;
+const MAX_OUTPUT_CHARACTERS = 2 ** 30;
+const MAX_EVENTS = 2_000_000;
+
+/** Counted for each tool call, for the objects that hold it. */
+const CALL_OVERHEAD = 256;
+
+/** Turns what an agent reports into events, and sums it up for the run's row. */
+export class Progress {
+  text = "";
+  usage: Usage;
+  readonly #tools = new Map<string, ToolCall>();
+  readonly #maxToolOutputBytes: number;
+  #events = 0;
+  #written = 0;
+  #output = 0;
+
+  constructor(carried: Usage, maxToolOutputBytes: number) {
+    this.usage = carried;
+    this.#maxToolOutputBytes = maxToolOutputBytes;
+  }
+
+  get tools(): ToolCall[] {
+    return [...this.#tools.values()];
+  }
+
+  record(event: TurnEvent): EventBody | undefined {
+    if (++this.#events > MAX_EVENTS || this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS) {
+      throw new TurnholdError(
+        "limit_reached",
+        "The turn reported more than a run can hold. Split the task into turns.",
+      );
+    }
+    switch (event.type) {
+      case "usage":
+        this.usage = addUsage(this.usage, event.usage);
+        return undefined;
+      case "text":
+        this.text += event.text;
+        this.#written += event.text.length;
+        return event.text ? { type: "RunContent", content: event.text } : undefined;
+      case "toolStarted": {
+        const tool = { id: event.id, name: event.name, args: event.args };
+        this.#tools.set(tool.id, tool);
+        this.#written += JSON.stringify(tool).length + CALL_OVERHEAD;
+        return { type: "ToolCallStarted", tool };
+      }
+      case "toolCompleted": {
+        const started = this.#tools.get(event.id);
+        if (!started || started.result !== undefined) return undefined;
+        const result = cutToolOutput(event.result, this.#maxToolOutputBytes);
+        const tool = { ...started, result, isError: event.isError };
+        this.#output += result.length;
+        this.#tools.set(tool.id, this.#output > KEPT_OUTPUT_CHARACTERS ? { ...tool, result: OUTPUT_NOT_KEPT } : tool);
+        return { type: "ToolCallCompleted", tool };
+      }
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ErrorCode, hasCode } from "../protocol/errors.js";
+import type { Claim } from "./claim.js";
+import type { AttemptPolicy } from "./executor.js";
+
+const MAX_LOST_ATTEMPTS = 3;
+
+const LOST_TO_INFRASTRUCTURE: ErrorCode[] = ["lease_lost", "computer_lost", "database_unavailable"];
+
+const WORTH_ANOTHER_TRY: ErrorCode[] = [
+  ...LOST_TO_INFRASTRUCTURE,
+  "harness_failed",
+  "model_rate_limited",
+  "model_unavailable",
+  "model_unreachable",
+  "output_invalid",
+  "turn_timeout",
+];
+
+/** Whether a failed attempt is followed by another. A lost one that cannot have had any effect is, unasked. */
+export function nextAttempt(
+  code: ErrorCode,
+  touchedOutside: boolean,
+  claim: Claim,
+  policy: AttemptPolicy,
+): { lost: boolean; delaySeconds: number } | undefined {
+  if (LOST_TO_INFRASTRUCTURE.includes(code) && !touchedOutside && claim.lostAttempts < MAX_LOST_ATTEMPTS) {
+    return { lost: true, delaySeconds: 0 };
+  }
+  const retry = claim.attempt - claim.lostAttempts;
+  if (!WORTH_ANOTHER_TRY.includes(code) || retry > policy.retries) return undefined;
+  return { lost: false, delaySeconds: policy.retryDelaySeconds(retry) };
+}
+
+const RECONNECT_DELAY_MS = 100;
+
+/** Repeats work that is safe to repeat while the database is away, for as long as `patient` says. */
+export async function despiteOutage<Result>(work: () => Promise<Result>, patient: () => boolean): Promise<Result> {
+  for (;;) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!hasCode(error, "database_unavailable") || !patient()) throw error;
+      await sleep(RECONNECT_DELAY_MS);
+    }
+  }
+}
+
+/** Patience that runs out this many seconds from now. */
+export function forSeconds(seconds: number): () => boolean {
+  const deadline = performance.now() + seconds * 1000;
+  return () => performance.now() < deadline;
+}
