@@ -1,0 +1,40 @@
+import { countAt, type ModelApi, objectAt, objectsIn, providerToolsIn } from "./model-api.js";
+
+/** Tools that the harness runs itself, or that only search the request's own tool list. */
+const LOCAL_TOOLS = /^(custom|(bash|text_editor|memory|tool_search_tool_(regex|bm25))(_\d{8})?)$/;
+
+export const anthropicApi: ModelApi = {
+  defaultBaseUrl: "https://api.anthropic.com",
+  prefix: "",
+  paths: ["/v1/messages", "/v1/messages/count_tokens"].flatMap((path) => [path, `${path}?beta=true`]),
+  headers:
+    /^(accept|user-agent|anthropic-(version|beta|dangerous-direct-browser-access)|x-app|x-(stainless|claude-code)-[\w-]+)$/,
+
+  authorization: ({ type, value }): Record<string, string> =>
+    type === "oauthToken" ? { authorization: `Bearer ${value}` } : { "x-api-key": value },
+
+  *reaches(body) {
+    if (body.mcp_servers != null) yield { what: "mcp_servers", option: "providerTools" };
+    if (body.container != null) yield { what: "a container", option: "storedObjects" };
+    for (const part of objectsIn(body, ["input", "input_schema", "input_examples", "schema"])) {
+      yield* providerToolsIn(part, LOCAL_TOOLS);
+      if (part.type === "url") yield { what: "a URL for the provider to fetch", option: "providerTools" };
+      if (part.file_id != null) yield { what: "a stored file", option: "storedObjects" };
+    }
+  },
+
+  usageAfter(message, before) {
+    // `message_start` nests it. `message_delta` repeats only the counts that have changed, each as a total.
+    const usage = objectAt(message.message, "usage") ?? objectAt(message, "usage");
+    const cacheReadTokens = countAt(usage, "cache_read_input_tokens") ?? before.cacheReadTokens;
+    const cacheWriteTokens = countAt(usage, "cache_creation_input_tokens") ?? before.cacheWriteTokens;
+    const uncached =
+      countAt(usage, "input_tokens") ?? before.inputTokens - before.cacheReadTokens - before.cacheWriteTokens;
+    return {
+      inputTokens: uncached + cacheReadTokens + cacheWriteTokens,
+      outputTokens: countAt(usage, "output_tokens") ?? before.outputTokens,
+      cacheReadTokens,
+      cacheWriteTokens,
+    };
+  },
+};

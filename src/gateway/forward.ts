@@ -1,0 +1,121 @@
+import { once } from "node:events";
+import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
+import https from "node:https";
+import { pipeline } from "node:stream/promises";
+import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../protocol/errors.js";
+import type { ModelAccess, Usage } from "../protocol/turn.js";
+import { Meter } from "./meter.js";
+import { isObject, type ModelApi, objectAt } from "./model-api.js";
+
+export interface Forwarding {
+  api: ModelApi;
+  upstream: Required<ModelAccess>;
+  path: string;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
+  onUsage(increase: Usage): void;
+  signal: AbortSignal;
+}
+
+/** No `location` and no cookie: the harness has no use for either. */
+const REPLY_HEADERS =
+  /^(content-type|retry-after(-ms)?|(x-)?request-id|x-should-retry|openai-model|(anthropic-ratelimit|x-ratelimit|x-codex|x-reasoning)-[\w-]+)$/;
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const MAX_ERROR_BYTES = 64 * 1024;
+
+const transports = {
+  "http:": { request: http.request, agent: new http.Agent({ keepAlive: true, noDelay: true }) },
+  "https:": { request: https.request, agent: new https.Agent({ keepAlive: true, noDelay: true }) },
+};
+
+function only(headers: IncomingHttpHeaders, names: RegExp): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => names.test(name)));
+}
+
+function urlOf(baseUrl: string, path: string): URL {
+  const url = new URL(baseUrl);
+  const [pathname, query] = path.split("?");
+  url.pathname = url.pathname.replace(/\/+$/, "") + pathname;
+  if (query) url.search += `${url.search ? "&" : ""}${query}`;
+  return url;
+}
+
+async function send(forwarding: Forwarding, url: URL): Promise<IncomingMessage> {
+  const { api, upstream, body, signal } = forwarding;
+  const transport = transports[url.protocol === "http:" ? "http:" : "https:"];
+  const headers = {
+    ...only(forwarding.headers, api.headers),
+    ...api.authorization(upstream.secret),
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+  };
+  const request = transport.request(url, { method: "POST", headers, agent: transport.agent, signal });
+  // Only connecting has a deadline. A model may think for minutes before its first byte.
+  request.once("socket", (socket) => {
+    if (!socket.connecting) return;
+    const timer = setTimeout(() => request.destroy(new Error("connecting timed out")), CONNECT_TIMEOUT_MS);
+    socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+  });
+  request.on("error", () => {}).end(body);
+  try {
+    return ((await once(request, "response")) as [IncomingMessage])[0];
+  } catch (error) {
+    // The upstream closed an idle connection just as it was picked up again.
+    if (request.reusedSocket && systemCodeOf(error) === "ECONNRESET") return send(forwarding, url);
+    throw error;
+  }
+}
+
+async function readError(response: IncomingMessage, secret: string): Promise<string> {
+  let text = "";
+  for await (const chunk of response.setEncoding("utf8")) {
+    text += chunk;
+    if (text.length > MAX_ERROR_BYTES) break;
+  }
+  // Some gateways quote the key that they refused.
+  return text.replaceAll(secret, "[key]").slice(0, MAX_ERROR_BYTES);
+}
+
+function summary(errorBody: string): string {
+  try {
+    const body: unknown = JSON.parse(errorBody);
+    const message = objectAt(body, "error")?.message ?? (isObject(body) && body.message);
+    if (typeof message === "string") return message.slice(0, 500);
+  } catch {
+    // Not JSON: a proxy's error page, say.
+  }
+  return errorBody.slice(0, 200).trim() || "no message";
+}
+
+/**
+ * Sends one request upstream with the real key, and streams the answer back. Resolves with what went wrong
+ * upstream, if anything did. Where no answer came at all, `reply` is left for the caller to use.
+ */
+export async function forward(forwarding: Forwarding, reply: ServerResponse): Promise<TurnholdError | undefined> {
+  const url = urlOf(forwarding.upstream.baseUrl, forwarding.path);
+  try {
+    const response = await send(forwarding, url);
+    const status = response.statusCode ?? 502;
+    const headers = only(response.headers, REPLY_HEADERS);
+    if (status >= 300) {
+      const body = await readError(response, forwarding.upstream.secret.value);
+      reply.writeHead(status, headers).end(body);
+      return modelError(status, summary(body));
+    }
+    const meter = new Meter(forwarding.api, response.headers["content-type"], forwarding.onUsage);
+    // Metered before it is passed on, so that the count is whole by the time the harness can finish its turn.
+    const metered = async function* (chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+      for await (const chunk of chunks) {
+        meter.feed(chunk);
+        yield chunk;
+      }
+      meter.end();
+    };
+    reply.writeHead(status, headers).flushHeaders();
+    await pipeline(response, metered, reply);
+    return undefined;
+  } catch (error) {
+    return modelError(undefined, `${url.origin}: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,61 @@
+import type { ModelAccess, Usage } from "../protocol/turn.js";
+
+export type JsonObject = Record<string, unknown>;
+
+/** A way in which a request could reach beyond the model, and the relay option that permits it. */
+export interface Reach {
+  what: string;
+  option: "providerTools" | "storedObjects";
+}
+
+/** What the relay knows of one provider's API. */
+export interface ModelApi {
+  defaultBaseUrl: string;
+  /** The path of the base URL that the harness is given. */
+  prefix: string;
+  /** The only requests forwarded, all by POST: the path after the prefix, with its query. */
+  paths: readonly string[];
+  /** The request headers that are passed on. */
+  headers: RegExp;
+  authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;
+  reaches(body: JsonObject): Iterable<Reach>;
+  /** Changes a request whose defaults would have the provider store it. */
+  withoutStorage?(path: string, body: JsonObject): JsonObject;
+  /** The usage of the whole response so far, given one of its events or its JSON body. */
+  usageAfter(message: JsonObject, before: Usage): Usage;
+}
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export function objectAt(value: unknown, key: string): JsonObject | undefined {
+  return isObject(value) && isObject(value[key]) ? value[key] : undefined;
+}
+
+export function countAt(value: JsonObject | undefined, key: string): number | undefined {
+  const count = value?.[key];
+  return typeof count === "number" && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
+}
+
+/** Every object in a request, but for those under keys that hold free-form data such as a tool's arguments. */
+export function* objectsIn(body: JsonObject, freeForm: readonly string[]): Generator<JsonObject> {
+  const pending: unknown[] = Object.values(body);
+  yield body;
+  while (pending.length > 0) {
+    const value = pending.pop();
+    if (Array.isArray(value)) for (const item of value) pending.push(item);
+    if (!isObject(value)) continue;
+    yield value;
+    for (const [key, child] of Object.entries(value)) if (!freeForm.includes(key)) pending.push(child);
+  }
+}
+
+/** An allow-list, so that a kind of tool that a provider adds tomorrow is refused today. */
+export function* providerToolsIn(holder: JsonObject, local: RegExp): Generator<Reach> {
+  for (const tool of Array.isArray(holder.tools) ? holder.tools : []) {
+    const type = (isObject(tool) ? tool.type : undefined) ?? "custom";
+    if (typeof type === "string" && local.test(type)) continue;
+    yield { what: `the provider-side tool ${JSON.stringify(type).slice(0, 80)}`, option: "providerTools" };
+  }
+}
