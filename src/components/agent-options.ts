@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { PostgresDb } from "../db/postgres-db.js";
+import { idSchema } from "../protocol/ids.js";
+import { secondsSchema } from "../protocol/queue-settings.js";
+import type { RunEvent } from "../protocol/run.js";
+import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../protocol/tool-output.js";
+import type { OutputSchema } from "./output-schema.js";
+
+export interface ExternalAgentOptions<Output = unknown> {
+  /** Sessions belong to this id, so keep it stable. Default: made from `name`. */
+  id?: string;
+  name?: string;
+  description?: string;
+  /** Where sessions and runs are kept. Needed with a sandbox; on the host the default is the embedded cluster. */
+  db?: PostgresDb;
+  /** Asks every turn for an answer of this shape. A run whose answer does not fit fails with `output_invalid`. */
+  outputSchema?: OutputSchema<Output>;
+  /** Puts the run's events on `run.events`. They are stored and streamed either way. */
+  storeEvents?: boolean;
+  /** The types left out of `run.events`. Default: `["RunContent"]`. */
+  eventsToSkip?: RunEvent["type"][];
+  /** A longer tool output is cut and marked in events and on the run; the model is not affected. Default 256 KiB. */
+  maxToolOutputBytes?: number;
+  /** The longest message that a run accepts. Default 1 MiB. */
+  maxMessageBytes?: number;
+  /** Host only. Further attempts after a failure that another try could mend. Default 0. */
+  retries?: number;
+  /** Host only. Seconds before a retry. Default 1. */
+  delayBetweenRetries?: number;
+  /** Host only. Doubles that delay with each retry. */
+  exponentialBackoff?: boolean;
+  /** Fails a turn whose conversation is gone, rather than start a new one. Always on in a sandbox. */
+  requireNativeResume?: boolean;
+  /** Fails a turn whose events or conversation id cannot be stored, rather than warn. Always on in a sandbox. */
+  strictPersistence?: boolean;
+}
+
+export interface RunOptions<Output = unknown> {
+  /** The session to continue, or to begin. Default: a new one. */
+  sessionId?: string;
+  /** A session belongs to the user that began it, or to none. */
+  userId?: string;
+  /** Any JSON of yours. It is stored on the run, and given to the functions that choose a key. */
+  metadata?: Record<string, unknown>;
+  /** Replaces the agent's own for this run. */
+  outputSchema?: OutputSchema<Output>;
+  /** Cancels the run, which then ends as `CANCELLED`. */
+  signal?: AbortSignal;
+}
+
+const outputSchema = z.custom<OutputSchema>(
+  (value) => (typeof value === "object" && value !== null && !Array.isArray(value)) || typeof value === "function",
+  "must be a zod schema or a JSON Schema",
+);
+
+const EVENT_TYPES = [
+  "RunStarted",
+  "RunContent",
+  "ToolCallStarted",
+  "ToolCallCompleted",
+  "RunRetried",
+  "RunCompleted",
+  "RunError",
+  "RunCancelled",
+] as const satisfies RunEvent["type"][];
+
+/** @internal Loose, so that a subclass can pass on its own options untouched. */
+export const agentOptionsSchema = z.object({
+  id: idSchema.optional(),
+  name: z.string().min(1).optional(),
+  description: z.string().optional(),
+  db: z.instanceof(PostgresDb, { error: "must be a PostgresDb" }).optional(),
+  outputSchema: outputSchema.optional(),
+  storeEvents: z.boolean().default(false),
+  eventsToSkip: z.array(z.enum(EVENT_TYPES)).default(["RunContent"]),
+  maxToolOutputBytes: z
+    .int()
+    .min(256)
+    .max(8 * 2 ** 20)
+    .default(DEFAULT_MAX_TOOL_OUTPUT_BYTES),
+  maxMessageBytes: z
+    .int()
+    .positive()
+    .default(2 ** 20),
+  retries: z.int().min(0).max(100).default(0),
+  delayBetweenRetries: secondsSchema.default(1),
+  exponentialBackoff: z.boolean().default(false),
+  requireNativeResume: z.boolean().default(false),
+  strictPersistence: z.boolean().default(false),
+});
+
+const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings"];
+
+/** @internal */
+export const runOptionsSchema = z.strictObject({
+  sessionId: idSchema.optional(),
+  userId: idSchema.optional(),
+  metadata: z
+    .record(z.string(), z.json().optional())
+    .refine(
+      (metadata) => !RESERVED_METADATA.some((key) => key in metadata),
+      `must not use the keys that turnhold writes (${RESERVED_METADATA.join(", ")})`,
+    )
+    .optional(),
+  outputSchema: outputSchema.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});

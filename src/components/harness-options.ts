@@ -1,0 +1,155 @@
+import { z } from "zod";
+import { CheckpointStore } from "../checkpoint/store.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { parse } from "../protocol/parse.js";
+import { secondsSchema } from "../protocol/queue-settings.js";
+import { Sandbox } from "../sandbox/sandbox.js";
+import { agentOptionsSchema, type ExternalAgentOptions } from "./agent-options.js";
+import { isBaseUrl, type PerRun } from "./credentials.js";
+
+/** What `ClaudeAgent` and `CodexAgent` have in common. */
+export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOptions<Output> {
+  /** Gives each session an isolated computer, and makes each turn a transaction. Without it, turns run on the host. */
+  sandbox?: Sandbox;
+  /** Default: `ANTHROPIC_API_KEY` or `CLAUDE_CODE_OAUTH_TOKEN`; `OPENAI_API_KEY`. A function never falls back to those. */
+  apiKey?: PerRun<string>;
+  /** Default: `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own. */
+  baseUrl?: PerRun<string>;
+  /** Asks for answers in Markdown. */
+  markdown?: boolean;
+  /** Host only. The folder that the harness works in. Default: this process's. */
+  cwd?: string;
+  /** Host only. Added to this process's environment for the harness; `undefined` removes a variable. */
+  env?: Record<string, string | undefined>;
+  /** Sandbox only. `"direct"` puts the key in the computer, which then needs a network. Default `"relay"`. */
+  credentials?: "relay" | "direct";
+  /** Sandbox only. What a request may ask of the provider besides the model. Each is a way out, and off by default. */
+  relay?: {
+    /** Tools that run at the provider, such as web search, and URLs for it to fetch. */
+    providerTools?: boolean;
+    /** Files, responses and containers stored under the key's account. */
+    storedObjects?: boolean;
+  };
+  /** Sandbox only. How long a computer is kept, frozen, for the session's next turn. Default 300; 0 keeps none. */
+  warmComputerSeconds?: number;
+  /** Sandbox only. Beyond this many in the process, the least recently used goes. Default 32. */
+  maxWarmComputers?: number;
+  /** Sandbox only. The part of the engine's memory that warm computers may hold. Default 0.5. */
+  warmMemoryShare?: number;
+  /** Sandbox only. */
+  checkpoints?: {
+    /** Default: Postgres. */
+    store?: CheckpointStore;
+    /** How many to keep per session. Default 50. */
+    keep?: number;
+    /** Default 2 GiB. */
+    maxBytes?: number;
+    /** Files, folders and links. Default 1,000,000. */
+    maxEntries?: number;
+  };
+}
+
+function perRun(value: z.ZodString): z.ZodType<PerRun<string> | undefined> {
+  return z.union([value, z.custom<PerRun<string>>((source) => typeof source === "function")]).optional();
+}
+
+const positive = z.int().positive().optional();
+
+const sandboxOnly = z.object({
+  credentials: z.enum(["relay", "direct"]).default("relay"),
+  relay: z
+    .strictObject({ providerTools: z.boolean().default(false), storedObjects: z.boolean().default(false) })
+    .prefault({}),
+  warmComputerSeconds: secondsSchema.default(300),
+  maxWarmComputers: z.int().min(0).default(32),
+  warmMemoryShare: z.number().min(0).max(1).default(0.5),
+  checkpoints: z
+    .strictObject({
+      store: z
+        .instanceof(CheckpointStore, { error: "must be a store, such as new FileCheckpointStore({ dir })" })
+        .optional(),
+      keep: positive,
+      maxBytes: positive,
+      maxEntries: positive,
+    })
+    .default({}),
+});
+
+const commonSchema = sandboxOnly.extend({
+  sandbox: z
+    .custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox, such as new DockerSandbox()")
+    .optional(),
+  apiKey: perRun(z.string().regex(/\S/, "must not be empty")),
+  baseUrl: perRun(z.string().refine(isBaseUrl, "must begin with https:// or http://")),
+  markdown: z.boolean().default(false),
+  cwd: z.string().min(1).optional(),
+  env: z.record(z.string(), z.string().optional()).optional(),
+});
+
+const HOST_ONLY = ["cwd", "env", "retries", "delayBetweenRetries", "exponentialBackoff"];
+const ALWAYS_ON = ["requireNativeResume", "strictPersistence"];
+
+/** @internal */
+export interface HarnessOptions<Settings, Native> {
+  base: ExternalAgentOptions<never>;
+  common: z.output<typeof commonSchema>;
+  /** What can travel to a guest. */
+  settings: Settings;
+  /** The harness's own option objects, which cannot. */
+  native: Native;
+}
+
+/** @internal */
+export function refuse(subject: string, problem: string): never {
+  throw new TurnholdError("invalid_settings", `${subject}: ${problem}`);
+}
+
+/** @internal Sorts an agent's options by where they go, and refuses by name those that would have no effect. */
+export function parseHarnessOptions<Settings extends z.ZodObject, Native extends z.ZodObject>(
+  subject: string,
+  options: object,
+  schemas: { settings: Settings; native: Native },
+): HarnessOptions<z.output<Settings>, z.output<Native>> {
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  const names = given.map(([name]) => name);
+  const partFor = ({ shape }: z.ZodObject): object => Object.fromEntries(given.filter(([name]) => name in shape));
+  const refuseAny = (found: string[], problem: string): void => {
+    if (found.length > 0) refuse(subject, `${found.join(", ")}: ${problem}`);
+  };
+
+  const known = [agentOptionsSchema, commonSchema, schemas.settings, schemas.native];
+  refuseAny(
+    names.filter((name) => !known.some(({ shape }) => Object.hasOwn(shape, name))),
+    "no such option.",
+  );
+  const common = parse(commonSchema, partFor(commonSchema), "invalid_settings", subject);
+  if (common.sandbox) {
+    const hostOnly = names.filter((name) => HOST_ONLY.includes(name) || name in schemas.native.shape);
+    refuseAny(hostOnly, "host only, and cannot be used with a sandbox. Remove that, or remove sandbox.");
+    refuseAny(
+      given.filter(([name, value]) => ALWAYS_ON.includes(name) && !value).map(([name]) => name),
+      "always on in a sandbox.",
+    );
+    if (common.credentials === "direct" && !common.sandbox.provider.hasNetwork) {
+      refuse(
+        subject,
+        'credentials: "direct" needs a sandbox with a network, such as new DockerSandbox({ network: "isolated" }).',
+      );
+    }
+  } else {
+    refuseAny(
+      names.filter((name) => name in sandboxOnly.shape),
+      "has no effect without a sandbox. Add one, or remove that.",
+    );
+  }
+  if (typeof common.baseUrl === "function" && common.apiKey === undefined) {
+    refuse(subject, "a baseUrl function needs an apiKey too, or the operator's key would go wherever it points.");
+  }
+  const strict = common.sandbox && { requireNativeResume: true, strictPersistence: true };
+  return {
+    base: { ...partFor(agentOptionsSchema), ...strict },
+    common,
+    settings: parse(schemas.settings, partFor(schemas.settings), "invalid_settings", subject),
+    native: parse(schemas.native, partFor(schemas.native), "invalid_settings", subject),
+  };
+}

@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { abortable } from "../protocol/abort.js";
+import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
+import { parse } from "../protocol/parse.js";
+import type { RunContext } from "../protocol/run.js";
+import { type JsonSchema, type TurnEvent, turnEventSchema } from "../protocol/turn.js";
+import type { Attempt, Completion } from "../runs/attempt.js";
+import { readRecoveryPoint, saveNativeId } from "../runs/sessions.js";
+
+/** What {@link ExternalAgent.runTurn} is given. */
+export interface Turn extends RunContext {
+  prompt: string;
+  /** What the session's last completed turn returned as `nativeId`. */
+  nativeId?: string;
+  /** The shape that the answer must have, if one was asked for. */
+  outputSchema?: JsonSchema;
+  /** Reports text, tool calls and tokens as they come. Await it, so that a slow database slows the agent. */
+  emit(event: TurnEvent): Promise<void>;
+}
+
+/** What {@link ExternalAgent.runTurn} resolves with. */
+export interface TurnAnswer {
+  content: string;
+  /** The structured answer. Without it, `content` is read as JSON when there is an `outputSchema`. */
+  output?: unknown;
+  /** The agent's own id for the conversation. It is stored with the result, and given to the session's next turn. */
+  nativeId?: string;
+  model?: string;
+  harnessVersion?: string;
+}
+
+const answerSchema = z.object({
+  content: z.string(),
+  output: z.unknown().optional(),
+  nativeId: z.string().min(1).optional(),
+  model: z.string().optional(),
+  harnessVersion: z.string().optional(),
+});
+
+/** How long an agent that was told to stop may take over it, before its session goes on without it. */
+const STOP_GRACE_MS = 5_000;
+
+interface HostAgent {
+  requireNativeResume: boolean;
+  outputSchema: JsonSchema | undefined;
+  runTurn(turn: Turn): Promise<TurnAnswer>;
+  accept(answer: TurnAnswer): Promise<Completion>;
+}
+
+async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | undefined): Promise<TurnAnswer> {
+  const emit = (event: TurnEvent): Promise<void> => {
+    const emitting = (async () =>
+      attempt.emit(parse(turnEventSchema, event, "harness_failed", "The agent emitted a bad event")))();
+    // Fails the turn even if the agent does not await it, which would otherwise end the process.
+    emitting.catch((error: Error) => attempt.abort(error));
+    return emitting;
+  };
+  const turn = {
+    ...attempt.context,
+    prompt: attempt.claim.request.input,
+    nativeId,
+    outputSchema: agent.outputSchema,
+    emit,
+  };
+  const running = (async () => agent.runTurn(turn))();
+  try {
+    return parse(
+      answerSchema,
+      await abortable(running, attempt.signal),
+      "harness_failed",
+      "The agent gave a bad answer",
+    );
+  } catch (error) {
+    await abortable(running, AbortSignal.timeout(STOP_GRACE_MS)).catch(() => {});
+    throw error instanceof TurnholdError
+      ? error
+      : new TurnholdError("harness_failed", messageOf(error), { cause: error });
+  }
+}
+
+/** @internal A turn without a sandbox. Only its result and its conversation's id are committed; its files are not. */
+export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<void> {
+  const { sessionId } = attempt.claim;
+  const point = await readRecoveryPoint(attempt.db, sessionId);
+  if (point.checkpointId) {
+    throw new TurnholdError(
+      "native_state_missing",
+      `The files and conversation of session "${sessionId}" are in a checkpoint. Continue it with a sandbox, or use another session id.`,
+    );
+  }
+  await attempt.markTouchedOutside();
+
+  let restarted = false;
+  const answer = await attempt.step("harness", () =>
+    answerOf(attempt, agent, point.nativeId ?? undefined).catch((error: unknown) => {
+      if (!point.nativeId || agent.requireNativeResume || !hasCode(error, "native_state_missing")) throw error;
+      restarted = true;
+      return answerOf(attempt, agent, undefined);
+    }),
+  );
+  const completion = await agent.accept(answer);
+  if (restarted && completion.metadata.conversation) completion.metadata.conversation.restarted = true;
+  await attempt.complete(completion, async (tx) => {
+    const { nativeId } = answer;
+    if (!nativeId || nativeId === point.nativeId) return;
+    await attempt.tryWrite(tx, "the conversation's id", () => saveNativeId(tx, sessionId, nativeId));
+  });
+}

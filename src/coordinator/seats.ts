@@ -1,0 +1,139 @@
+import type { Checkpoint, Checkpoints, Writer } from "../checkpoint/checkpoints.js";
+import type { Sql } from "../db/sql.js";
+import { Relay } from "../gateway/relay.js";
+import { TurnholdError } from "../protocol/errors.js";
+import type { HarnessKind } from "../protocol/settings.js";
+import type { Attempt } from "../runs/attempt.js";
+import { readRecoveryPoint } from "../runs/sessions.js";
+import { Computer } from "../sandbox/computer.js";
+import { computerIdOf, type Provider } from "../sandbox/provider.js";
+import { activate, markWarm, nextGeneration, recordComputer, warmMemory } from "./computer-records.js";
+import type { Fleet } from "./fleet.js";
+import type { Seat } from "./seat.js";
+import { sweep } from "./sweep.js";
+
+export interface SeatOptions {
+  provider: Provider;
+  harness: HarnessKind;
+  configuration: string;
+  warmSeconds: number;
+  maxWarmComputers: number;
+  /** The part of the engine's memory that warm computers may hold. */
+  warmMemoryShare: number;
+}
+
+/** A warm computer that takes longer than this to answer is slower than a new one. */
+const WAKE_TIMEOUT_MS = 10_000;
+
+export function writerOf({ claim: { runId, attempt, sessionId }, write }: Attempt): Writer {
+  return { runId, attempt, sessionId, write };
+}
+
+function conversationElsewhere(sessionId: string, where: string): TurnholdError {
+  return new TurnholdError(
+    "native_state_missing",
+    `The conversation of session "${sessionId}" is ${where}. Continue it there, or use another session id.`,
+  );
+}
+
+/** Gives each of an agent's turns a computer that holds the session's recovery point, and takes it back. */
+export class Seats {
+  readonly #fleet: Fleet;
+  readonly #checkpoints: Checkpoints;
+  readonly #options: SeatOptions;
+
+  constructor(fleet: Fleet, checkpoints: Checkpoints, options: SeatOptions) {
+    this.#fleet = fleet;
+    this.#checkpoints = checkpoints;
+    this.#options = options;
+  }
+
+  /** The warm path. Undefined if there is no warm computer, or it is out of date, or it does not answer. */
+  async resume(attempt: Attempt): Promise<Seat | undefined> {
+    const seat = this.#fleet.warm.take(attempt.claim.sessionId);
+    if (!seat) return undefined;
+    const { computer, checkpoint, configuration } = seat;
+    if (checkpoint && configuration === this.#options.configuration) {
+      const signal = AbortSignal.any([attempt.signal, AbortSignal.timeout(WAKE_TIMEOUT_MS)]);
+      const [taken, awake] = await Promise.allSettled([
+        attempt.write((tx) => activate(tx, computer.id, checkpoint.id, attempt.claim)),
+        computer.resume({ signal }).then(() => computer.guest.hello({}, signal)),
+      ]);
+      if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return seat;
+    }
+    await this.destroy(seat);
+    return undefined;
+  }
+
+  /** The cold path: a new generation, restored from the recovery point. */
+  async start(attempt: Attempt): Promise<Seat> {
+    const { provider, harness, configuration } = this.#options;
+    const { db } = this.#fleet;
+    const { signal, claim } = attempt;
+    const { sessionId, componentId: agentId } = claim;
+    const engine = await provider.engine(signal);
+    this.#fleet.watchEngine(engine, provider);
+    const checkpoint = await this.#openRecoveryPoint(attempt);
+
+    const identity = await attempt.write(async (tx) => {
+      const { generation, retired } = await nextGeneration(tx, sessionId);
+      const next = { namespace: db.namespace, agentId, sessionId, generation };
+      await recordComputer(tx, { id: computerIdOf(next), generation, engine: engine.id, owner: db.replicaId }, claim);
+      return { ...next, retired };
+    });
+    if (identity.retired > 0) this.#fleet.inBackground(sweep(db, provider));
+
+    const id = computerIdOf(identity);
+    let computer: Computer | undefined;
+    try {
+      computer = await Computer.start(provider, identity, signal);
+      const [{ gatewayPort }] = await Promise.all([
+        computer.guest.hello({ harness }, signal),
+        checkpoint && computer.guest.restore(this.#checkpoints.read(checkpoint, writerOf(attempt), signal), signal),
+      ]);
+      const relay = new Relay(gatewayPort);
+      computer.guest.onConnection(relay.accept);
+      return { sessionId, generation: identity.generation, computer, engine, relay, configuration, checkpoint };
+    } catch (error) {
+      await this.#fleet.remove(id, (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal));
+      throw error;
+    }
+  }
+
+  /** Within the commit. Resolves whether the computer is to be kept. */
+  async reserve(tx: Sql, seat: Seat, memoryBytes: number): Promise<boolean> {
+    const { warmSeconds, maxWarmComputers } = this.#options;
+    return warmSeconds > 0 && maxWarmComputers > 0 && markWarm(tx, seat.computer.id, warmSeconds, memoryBytes);
+  }
+
+  /** Freezes a reserved computer for the session's next turn, and makes room for it. Never rejects. */
+  async freeze(seat: Seat, memoryBytes: number): Promise<void> {
+    const { warmSeconds, maxWarmComputers, warmMemoryShare } = this.#options;
+    const { warm, db } = this.#fleet;
+    // Left running, whatever the agent put in the guest's place could go on changing files after the commit.
+    const frozen = await seat.computer.pause({ signal: AbortSignal.timeout(WAKE_TIMEOUT_MS) }).catch(() => false);
+    if (!frozen) return this.destroy(seat);
+    warm.add(seat, warmSeconds, memoryBytes);
+    const { id, memoryBytes: engineBytes } = seat.engine;
+    this.#fleet.inBackground(
+      warmMemory(db, id).then((held) => warm.trim(maxWarmComputers, id, held - engineBytes * warmMemoryShare)),
+    );
+  }
+
+  /** Never rejects. */
+  destroy({ computer }: Seat): Promise<void> {
+    return this.#fleet.remove(computer.id, (signal) => computer.destroy({ signal }));
+  }
+
+  /** Refuses a session whose conversation this harness could not continue, before any computer is started. */
+  async #openRecoveryPoint(attempt: Attempt): Promise<Checkpoint | undefined> {
+    const { sessionId } = attempt.claim;
+    const { checkpointId, nativeId } = await readRecoveryPoint(this.#fleet.db, sessionId);
+    if (nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
+    if (!checkpointId) return undefined;
+    const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), attempt.signal);
+    const { harness } = checkpoint.conversation;
+    if (harness !== this.#options.harness) throw conversationElsewhere(sessionId, `with another harness (${harness})`);
+    return checkpoint;
+  }
+}

@@ -1,0 +1,24 @@
+import type { Database } from "../db/database.js";
+import type { Provider } from "../sandbox/provider.js";
+import { forgetComputer, retireOrphans, unrecorded } from "./computer-records.js";
+
+/**
+ * Removes the computers on one engine that have outlived their purpose, whoever made them, and says how many.
+ * A frozen guest cannot notice that its owner has died, so somebody else has to.
+ */
+export async function sweep(db: Database, provider: Provider): Promise<number> {
+  const engine = await provider.engine();
+  // Listed before the records are read. A computer is recorded before it is created, so one without a row is no newcomer.
+  const listed = await provider.list(db.namespace);
+  const ids = listed.map(({ id }) => id);
+  const stopped = listed.filter(({ state }) => state === "stopped").map(({ id }) => id);
+  const doomed = [...(await retireOrphans(db, engine.id, stopped)), ...(await unrecorded(db, ids))];
+  const removals = await Promise.allSettled(
+    doomed.map(async (id) => {
+      await provider.destroy(id);
+      await forgetComputer(db, id);
+    }),
+  );
+  for (const removal of removals) if (removal.status === "rejected") throw removal.reason;
+  return doomed.filter((id) => ids.includes(id)).length;
+}

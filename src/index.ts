@@ -1,0 +1,14 @@
+export { FileCheckpointStore } from "./checkpoint/file-store.js";
+export type { CheckpointStore } from "./checkpoint/store.js";
+export type { ExternalAgentOptions, RunOptions } from "./components/agent-options.js";
+export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.js";
+export { CodexAgent, type CodexAgentOptions } from "./components/codex-agent.js";
+export { ExternalAgent } from "./components/external-agent.js";
+export type { Turn, TurnAnswer } from "./components/host-turn.js";
+export type { OutputSchema } from "./components/output-schema.js";
+export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
+export { type ErrorCode, TurnholdError } from "./protocol/errors.js";
+export type { Run, RunContext, RunEvent, RunStatus, ToolCall } from "./protocol/run.js";
+export type { TurnEvent, Usage } from "./protocol/turn.js";
+export type { Computer } from "./sandbox/computer.js";
+export type { Sandbox } from "./sandbox/sandbox.js";
