@@ -1,0 +1,57 @@
+import { TurnholdError } from "../protocol/errors.js";
+import { buildImage, DEFAULT_IMAGE, imageState, rebuildImage } from "../sandbox/docker/image.js";
+import { DockerSandbox } from "../sandbox/docker/index.js";
+import { probeDocker } from "../sandbox/docker/probe.js";
+import { LocalSandbox } from "../sandbox/local/index.js";
+import { probeLocal } from "../sandbox/local/probe.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
+import { ensure } from "./setup/index.js";
+import { note } from "./terminal.js";
+
+export interface SandboxFlags {
+  sandbox?: "docker" | "local" | "none";
+  image?: string;
+  network?: "none" | "isolated";
+}
+
+function unavailable(message: string): TurnholdError {
+  return new TurnholdError("sandbox_unavailable", message);
+}
+
+async function prepareImage(tag: string): Promise<void> {
+  const state = await imageState({ tag });
+  if (state === "current") return;
+  // An image that the user named is theirs to build: they may want a base or packages of their own.
+  if (tag !== DEFAULT_IMAGE) return;
+  note(
+    state === "missing" ? `Building the image ${tag}. This takes a few minutes, once.` : `Updating the image ${tag}.`,
+  );
+  await (state === "missing" ? buildImage : rebuildImage)({ tag, onProgress: note });
+}
+
+/** Takes Docker if an engine answers, else bubblewrap, and says which. It never falls back to running unconfined. */
+export async function chooseSandbox({ sandbox: wanted, image, network }: SandboxFlags): Promise<Sandbox | undefined> {
+  const needsDocker = image !== undefined || network === "isolated";
+  if (needsDocker && wanted && wanted !== "docker") {
+    throw new TurnholdError("invalid_settings", `--image and --network are for Docker, not for --sandbox ${wanted}.`);
+  }
+  if (wanted === "none") {
+    note(`Sandbox: none. The agent works in ${process.cwd()} as you, and nothing is rolled back.`);
+    return undefined;
+  }
+  const docker = wanted === "local" ? undefined : await probeDocker();
+  if (docker?.ok) {
+    note(`Sandbox: ${docker.description}`);
+    await prepareImage(image ?? DEFAULT_IMAGE);
+    return new DockerSandbox({ image, network });
+  }
+  if (docker && (wanted === "docker" || needsDocker || process.platform !== "linux")) throw unavailable(docker.reason);
+  await ensure(["bubblewrap"]);
+  const local = await probeLocal();
+  if (!local.ok)
+    throw unavailable(docker ? `No sandbox works here.\n  ${docker.reason}\n  ${local.reason}` : local.reason);
+  note(
+    `Sandbox: local, on ${local.description}${docker ? " (no Docker engine answered; turnhold doctor says why)" : ""}`,
+  );
+  return new LocalSandbox();
+}

@@ -1,0 +1,74 @@
+import { ClaudeAgent } from "../components/claude-agent.js";
+import { CodexAgent } from "../components/codex-agent.js";
+import { KEY_VARIABLES } from "../components/credentials.js";
+import type { HarnessAgent } from "../components/harness-agent.js";
+import type { HarnessAgentOptions } from "../components/harness-options.js";
+import type { PostgresDb } from "../db/postgres-db.js";
+import { TurnholdError } from "../protocol/errors.js";
+import type { HarnessKind } from "../protocol/settings.js";
+import { findSession } from "../runs/sessions.js";
+import { ScriptedModel } from "../testing/index.js";
+import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
+import { type DatabaseFlags, withDatabase } from "./database.js";
+import { ensure } from "./setup/index.js";
+import { note } from "./terminal.js";
+
+export interface AgentFlags extends DatabaseFlags, SandboxFlags {
+  agent?: HarnessKind;
+  session?: string;
+  model?: string;
+  warmSeconds?: number;
+}
+
+export interface ChosenAgent {
+  agent: HarnessAgent;
+  scripted: boolean;
+}
+
+export const MADE_UP_KEY = "not-a-real-key";
+
+export function defaultAgent(kind: HarnessKind, options: HarnessAgentOptions & { model?: string }): HarnessAgent {
+  if (kind === "codex") return new CodexAgent(options);
+  // Nobody is there to approve an edit. Codex's own default on the host allows as much.
+  return new ClaudeAgent(options.sandbox ? options : { ...options, permissionMode: "acceptEdits" });
+}
+
+export function scriptedUrl(model: ScriptedModel, kind: HarnessKind): string {
+  return kind === "claude" ? model.anthropicUrl : model.openaiUrl;
+}
+
+function hasKey(kind: HarnessKind): boolean {
+  return KEY_VARIABLES[kind].some((name) => process.env[name]?.trim());
+}
+
+/** The agent asked for, else the session's own, else the one that there is a key for. */
+async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promise<HarnessKind> {
+  const owner = session === undefined ? undefined : (await findSession(await db.open(), session))?.agentId;
+  if (owner === undefined) return agent ?? (hasKey("codex") && !hasKey("claude") ? "codex" : "claude");
+  if ((owner === "claude" || owner === "codex") && (agent ?? owner) === owner) return owner;
+  throw new TurnholdError(
+    "session_not_found",
+    `Session "${session}" belongs to the agent "${owner}". Use another --session.`,
+  );
+}
+
+/** Runs `work` with one of the two agents that the CLI offers, on the scripted model if there is no key. */
+export function withAgent<Result>(flags: AgentFlags, work: (chosen: ChosenAgent) => Promise<Result>): Promise<Result> {
+  return withDatabase(flags, async (db) => {
+    const kind = await chooseKind(db, flags);
+    await ensure([kind]);
+    const sandbox = await chooseSandbox(flags);
+    const options = { db, sandbox, model: flags.model, warmComputerSeconds: sandbox && flags.warmSeconds };
+    if (hasKey(kind)) return work({ agent: defaultAgent(kind, options), scripted: false });
+
+    note(`No key: answers come from the scripted model, which only echoes, and runs lines that begin with "$ ".`);
+    note(`For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
+    const model = await ScriptedModel.start();
+    try {
+      const agent = defaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+      return await work({ agent, scripted: true });
+    } finally {
+      await model.close();
+    }
+  });
+}

@@ -1,0 +1,174 @@
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { z } from "zod";
+import type { PostgresDb } from "../db/postgres-db.js";
+import { TurnholdError } from "../protocol/errors.js";
+import type { Run } from "../protocol/run.js";
+import type { HarnessKind } from "../protocol/settings.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
+import { ScriptedModel } from "../testing/index.js";
+import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
+import { type DatabaseFlags, withDatabase } from "./database.js";
+import { defaultAgent, MADE_UP_KEY, scriptedUrl } from "./default-agents.js";
+import { interruptible } from "./interrupt.js";
+import { ensure } from "./setup/index.js";
+import { duration, note, print } from "./terminal.js";
+
+type DemoFlags = DatabaseFlags & SandboxFlags & { agent?: HarnessKind };
+
+interface Stage {
+  db: PostgresDb;
+  sandbox: Sandbox;
+  model: ScriptedModel;
+  /** The flags that give another process the same database and sandbox. */
+  flags: string[];
+  signal: AbortSignal;
+}
+
+const TITLES = { claude: "Claude Code", codex: "Codex" };
+
+/** One line that changes with any name, byte, mode, link or modification time in the workspace. */
+const FINGERPRINT =
+  "$ (find . -mindepth 1 -printf '%p %m %l %T@\\n' | sort; find . -type f | sort | xargs cat) | sha256sum | sed 's/^/tree:/'";
+
+const fingerprintIn = (text: string): string | undefined => /tree:([0-9a-f]{64})/.exec(text)?.[1];
+
+class CheckFailed extends Error {}
+
+function check(holds: boolean, claim: string): void {
+  print(`       ${holds ? "ok    " : "FAILED"} ${claim}`);
+  if (!holds) throw new CheckFailed(claim);
+}
+
+function heading(step: string, title: string, path: string, ms: number): void {
+  print(`  ${step.padEnd(4)} ${title.padEnd(44)} ${path.padEnd(9)} ${duration(ms).padStart(7)}`);
+}
+
+function report(step: string, title: string, run: Run): Run {
+  const path = run.metadata.sandbox ? (run.metadata.sandbox.resumed ? "warm" : "cold") : run.status.toLowerCase();
+  heading(step, title, path, Number(run.finishedAt) - Number(run.createdAt));
+  if (run.error) throw new TurnholdError(run.error.code, run.error.message);
+  return run;
+}
+
+/** Runs a turn through the CLI in a process of its own, which is given the scripted model and none of the user's keys. */
+async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, message: string): Promise<string> {
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(ANTHROPIC_|CLAUDE|OPENAI_|CODEX_)/.test(name));
+  const env = {
+    ...Object.fromEntries(inherited),
+    ANTHROPIC_API_KEY: MADE_UP_KEY,
+    ANTHROPIC_BASE_URL: model.anthropicUrl,
+    OPENAI_API_KEY: MADE_UP_KEY,
+    OPENAI_BASE_URL: model.openaiUrl,
+  };
+  const args = [fileURLToPath(new URL("main.js", import.meta.url)), "run", message, "--json", "--session", sessionId];
+  const output = await new Promise<string>((resolve, reject) => {
+    execFile(process.execPath, [...args, ...flags], { env, signal }, (error, stdout) =>
+      stdout ? resolve(stdout) : reject(error),
+    );
+  });
+  return z.object({ run_id: z.string() }).parse(JSON.parse(output)).run_id;
+}
+
+async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
+  const { db, sandbox, model, signal } = stage;
+  const agent = defaultAgent(kind, { db, sandbox, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+  const word = randomBytes(4).toString("hex");
+  const sessionId = `demo-${kind}-${word}`;
+  const { namespace } = await db.open();
+  const computers = async (): Promise<number> =>
+    (await sandbox.list(namespace)).filter((c) => c.sessionId === sessionId).length;
+  const turn = async (message: string): Promise<Run> => {
+    const run = await agent.run(message, { sessionId, signal, metadata: { scripted: true } });
+    signal.throwIfAborted();
+    return run;
+  };
+  const history = (): string => JSON.stringify(model.requests.at(-1)?.prompts);
+  const prompts = [
+    `Start the project.\n$ mkdir src && echo ${word} > src/note.txt && ln -s src/note.txt note && cat note`,
+    `Add a script.\n$ echo 'cat note' > show.sh && chmod +x show.sh && sh show.sh\n${FINGERPRINT}`,
+    `Is it all still there?\n${FINGERPRINT}`,
+    "Wreck it.\n$ rm -r src && echo oops > show.sh && touch stray && ls\n$ sleep 600",
+    `Did that change anything?\n${FINGERPRINT}`,
+  ] as const;
+  print(`\n${TITLES[kind]}`);
+
+  const first = report("1", "Write files in a new computer", await turn(prompts[0]));
+  check(
+    first.content.includes(word) && first.metadata.sandbox?.resumed === false,
+    "the files were written and committed",
+  );
+
+  const second = report("2", "Go on in the same computer", await turn(prompts[1]));
+  const tree = fingerprintIn(second.content);
+  check(second.metadata.sandbox?.resumed === true, "the computer was resumed, not restored");
+  check(second.content.includes(word) && tree !== undefined, "it read the first turn's file");
+
+  const started = performance.now();
+  const retired = await agent.coordinator.retireComputer(sessionId);
+  heading("", "Destroy the computer", "", performance.now() - started);
+  check(retired && (await computers()) === 0, "the session has no computer left");
+
+  const third = await agent.getRun(await runElsewhere(stage, sessionId, prompts[2]));
+  if (!third) throw new CheckFailed("the other process stored no run");
+  report("3", "Go on in a new process and a new computer", third);
+  check(fingerprintIn(third.content) === tree, "names, bytes, modes, links and times are the same");
+  const nativeId = first.metadata.conversation?.nativeId;
+  check(third.metadata.conversation?.nativeId === nativeId, `the harness resumed its own conversation, ${nativeId}`);
+  check(history() === JSON.stringify(prompts.slice(0, 3)), "the model was sent all three turns");
+
+  let fourth: Run | undefined;
+  let wrecked = false;
+  for await (const event of agent.stream(prompts[3], { sessionId, signal, metadata: { scripted: true } })) {
+    if (event.type === "ToolCallCompleted") wrecked ||= event.tool.result.includes("stray");
+    else if (event.type === "ToolCallStarted" && wrecked) fourth = await agent.cancel(event.runId);
+    else if (event.type === "RunError") throw new TurnholdError(event.error.code, event.error.message);
+  }
+  signal.throwIfAborted();
+  if (fourth) report("4", "Add, edit and delete files, then cancel", fourth);
+  check(fourth?.status === "CANCELLED" && (await computers()) === 0, "the run was cancelled, and its computer is gone");
+
+  const fifth = report("5", "Look again", await turn(prompts[4]));
+  check(fingerprintIn(fifth.content) === tree, "the cancelled turn changed no file");
+  check(history() === JSON.stringify(prompts.toSpliced(3, 1)), "and left nothing in the conversation");
+}
+
+/** Shows, with each real harness, a session surviving the loss of its computer. Resolves with the exit code. */
+export async function demoCommand(flags: DemoFlags): Promise<number> {
+  const kinds: HarnessKind[] = flags.agent ? [flags.agent] : ["claude", "codex"];
+  if (flags.sandbox === "none")
+    throw new TurnholdError("invalid_settings", "The demo needs a sandbox: docker or local.");
+  await ensure(["postgres", ...kinds], { dataDir: flags.dataDir });
+  const sandbox = (await chooseSandbox(flags)) as Sandbox;
+  note("Model: scripted, on loopback, so no key is used. The harnesses, the sandbox and Postgres are real.");
+  return interruptible(async (signal) => {
+    // Its own database, so that the demo leaves nothing in the user's.
+    const dataDir = flags.dataDir ?? (await mkdtemp(join(tmpdir(), "turnhold-demo-")));
+    const shared = [
+      "--data-dir",
+      dataDir,
+      "--sandbox",
+      sandbox.provider.kind,
+      ...(flags.image ? ["--image", flags.image] : []),
+    ];
+    const model = await ScriptedModel.start();
+    try {
+      await withDatabase({ dataDir }, async (db) => {
+        for (const kind of kinds) await demonstrate(kind, { db, sandbox, model, flags: shared, signal });
+      });
+      print("\nEvery check passed.");
+      return 0;
+    } catch (error) {
+      if (!(error instanceof CheckFailed)) throw error;
+      print(`\nA check failed: ${error.message}.`);
+      return 1;
+    } finally {
+      await model.close();
+      if (flags.dataDir === undefined) await rm(dataDir, { recursive: true, force: true });
+    }
+  });
+}

@@ -1,0 +1,47 @@
+/** Standard output carries only a command's result. Everything else goes through {@link note}. */
+
+const coloured = process.stderr.isTTY && !process.env.NO_COLOR;
+
+/** What a model or a tool wrote must not be able to move the cursor, retitle the window or set the clipboard. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n\t]/gu, "");
+}
+
+export function note(text: string): void {
+  const line = printable(text);
+  process.stderr.write(coloured ? `\x1b[2m${line}\x1b[0m\n` : `${line}\n`);
+}
+
+export function complain(text: string): void {
+  const line = printable(text);
+  process.stderr.write(coloured ? `\x1b[31m${line}\x1b[0m\n` : `${line}\n`);
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${printable(text)}\n`);
+}
+
+export function printTable(rows: string[][]): void {
+  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];
+  for (const row of rows)
+    print(
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    );
+}
+
+/** The text's first line, cut to fit. */
+export function brief(text: string, width: number): string {
+  const [first = "", ...rest] = text.trim().split("\n", 2);
+  return first.length > width || rest.length > 0 ? `${first.slice(0, width).toWellFormed()}…` : first;
+}
+
+export function duration(ms: number): string {
+  return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+}
