@@ -32,7 +32,7 @@ export class Paths {
     return `${anchor.path}/${name}`;
   }
 
-  /** Removes all that is in a folder, whatever its modes, and follows no link. */
+  /** Removes all that is in a folder, whatever its modes, and follows no link. Ends the paths made so far. */
   empty(root: string): void {
     const folders = [root];
     for (const folder of folders) {
@@ -44,6 +44,8 @@ export class Paths {
       }
     }
     for (const folder of folders.slice(1).reverse()) rmdirSync(native(folder));
+    // A new folder at the same path must not be reached through the removed one.
+    this.close();
   }
 
   close(): void {

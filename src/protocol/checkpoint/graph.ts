@@ -71,7 +71,7 @@ export class ObjectGraph {
 
   /** Refuses a graph that outweighs any real files within the limits, on top of a base that is still in it. */
   checkSize({ maxBytes, maxEntries }: Limits, baseWeight: number): void {
-    const most = (maxEntries + maxBytes / 4096 + 1024) * 100;
+    const most = (maxEntries + maxBytes / 4096 + 1024) * 112;
     must(this.weight - baseWeight <= most, "there are too many objects");
   }
 

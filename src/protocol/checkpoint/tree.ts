@@ -34,6 +34,7 @@ export interface Tree {
 const TYPES = { file: 1, folder: 2, symlink: 3 } as const;
 const MIN_INNER_EXTENT = 512;
 const MIN_PART_ENTRIES = 64;
+const MAX_TREE_ENTRIES = 4096;
 const MAX_PART_BYTES = 1 << 20;
 
 function encodedLength(entry: Entry): number {
@@ -80,7 +81,8 @@ export function splitListing(entries: Entry[]): Tree[] {
   let bytes = 0;
   entries.forEach((entry, at) => {
     bytes += encodedLength(entry);
-    const cut = bytes >= MAX_PART_BYTES || (at - start >= MIN_PART_ENTRIES && endsPart(entry.name));
+    const full = bytes >= MAX_PART_BYTES || at + 1 - start === MAX_TREE_ENTRIES;
+    const cut = full || (at - start >= MIN_PART_ENTRIES && endsPart(entry.name));
     if (!cut && at < entries.length - 1) return;
     parts.push(entries.slice(start, at + 1));
     start = at + 1;
@@ -139,7 +141,7 @@ export function decodeTree(object: Buffer): Tree {
     const entry = decodeEntry(input);
     must(entry.name > previous, "names are repeated or out of order");
     previous = entry.name;
-    entries.push(entry);
+    must(entries.push(entry) <= MAX_TREE_ENTRIES, "a tree has too many entries");
   } while (!input.done);
   return { partial: flags === 1, entries };
 }

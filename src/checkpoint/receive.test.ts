@@ -1,0 +1,161 @@
+import { deflateRawSync } from "node:zlib";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { CONVERSATION, gather } from "../../test/support/checkpoint-guest.js";
+import { signal, TestSession } from "../../test/support/checkpoint-host.js";
+import { openDatabase } from "../../test/support/database.js";
+import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
+import { CHUNK, idOf, TREE } from "../protocol/checkpoint/object.js";
+import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
+import { encodeTree } from "../protocol/checkpoint/tree.js";
+import { TurnholdError } from "../protocol/errors.js";
+
+const common = { mode: 0o644, mtime: { seconds: 0n, nanoseconds: 0 }, inode: 0 };
+const chunk = (text) => Buffer.concat([Buffer.of(CHUNK), Buffer.from(text)]);
+const extent = (object) => ({ id: idOf(object), length: object.length - 1 });
+const file = (name, ...extents) => ({ ...common, type: "file", name, extents });
+const folder = (name, ...trees) => ({ ...common, type: "folder", name, trees: trees.map(idOf) });
+const tree = (...entries) => encodeTree({ partial: false, entries });
+const part = (...entries) => encodeTree({ partial: true, entries });
+const block = (object) => plainFrame(object[0], joinBlock([object]));
+
+const SAID = chunk("{}\n");
+const TALK = tree(file(`${CONVERSATION.nativeId}.jsonl`, extent(SAID)));
+const DATA = chunk("data");
+
+/** A capture whose workspace is the last of these objects. */
+function capture(objects, areas = [folder("workspace", objects.at(-1))]) {
+  const root = tree(folder("claude:projects", TALK), ...areas);
+  return Buffer.concat([
+    streamHeader(),
+    ...[SAID, TALK, ...objects, root].map(block),
+    rootFrame(idOf(root)),
+    endFrame(),
+  ]);
+}
+
+const GOOD = capture([DATA, tree(file("a", extent(DATA)))]);
+const withParts = (...parts) => capture([...new Set(parts), tree(folder("d", ...parts))]);
+const [EARLY, LATE] = [part(file("a"), file("c")), part(file("c"), file("d"))];
+
+function frame(codec, payload, contentLength, payloadLength = payload.length) {
+  const header = Buffer.of(CHUNK, codec, 0, 0, 0, 0, 0, 0, 0, 0);
+  header.writeUInt32LE(payloadLength, 2);
+  header.writeUInt32LE(contentLength, 6);
+  return Buffer.concat([streamHeader(), header, payload, GOOD.subarray(8)]);
+}
+
+function nested(levels, names, objects = [tree(file("f"))]) {
+  while (levels-- > 0) objects.push(tree(...names.map((name) => folder(name, objects.at(-1)))));
+  return capture(objects);
+}
+
+test("each kind of lie gives guest_misbehaved, and says what was wrong", async () => {
+  const session = new TestSession(await openDatabase());
+  const writer = await session.begin();
+  expect(await session.receive(GOOD, writer)).toMatchObject({ bytes: 7, entries: 4 });
+  const lies = [
+    ...["..", ".", "", "a/b", "a\0"].map((name) => ["name is not valid", capture([tree(file(name))])]),
+    ["out of order", capture([tree(file("b"), file("a"))])],
+    ["repeated", capture([tree({ ...file("a"), type: "symlink", target: "/" }, folder("a"))])],
+    ["overlap", withParts(EARLY, LATE)],
+    ["overlap", withParts(EARLY, EARLY)],
+    ["overlap", withParts(tree(file("a")), tree(file("b")))],
+    ["too many entries", capture([tree(...Array.from({ length: 4097 }, (_, n) => file(`${10_000 + n}`)))])],
+    ["mode or a time", capture([tree({ ...file("a"), mode: 0o170000 })])],
+    ["target", capture([tree({ ...file("a"), type: "symlink", target: "" })])],
+    ["chunk that is not there", capture([tree(file("a", extent(DATA)))])],
+    ["tree that is not there", capture([tree(folder("a", tree(file("b"))))])],
+    ["tree that is not there", capture([DATA, tree(folder("a", DATA))])],
+    ["refers to a tree", capture([tree(file("a", extent(TALK)))])],
+    ["wrong length", capture([DATA, tree(file("a", { id: idOf(DATA), length: 3 }))])],
+    ["too finely", capture([DATA, tree(file("a", extent(DATA), extent(DATA)))])],
+    ["file is too long", capture([tree(file("a", { length: 2 ** 60 }))])],
+    ["belongs to no file", capture([DATA, tree(file("a"))])],
+    ["not checkpointed", capture([], [folder("etc"), folder("workspace")])],
+    ["no workspace", capture([], [])],
+    ["not the root", Buffer.concat([streamHeader(), block(TALK), rootFrame(idOf(DATA)), endFrame()])],
+    ["out of place", Buffer.concat([streamHeader(), endFrame()])],
+    ["wrong kind of block", Buffer.concat([streamHeader(), plainFrame(TREE, joinBlock([DATA])), GOOD.subarray(8)])],
+    ["cut short", GOOD.subarray(0, -1)],
+    ["follow the end", Buffer.concat([GOOD, GOOD])],
+    ["not a checkpoint", Buffer.from("<html>hello</html>")],
+    ["too long", frame(0, Buffer.alloc(0), 2 ** 31, 2 ** 31)],
+    ["unknown codec", frame(7, Buffer.alloc(4), 4)],
+    ["does not inflate", frame(1, deflateRawSync(Buffer.alloc(50 << 20)), 1 << 20)],
+  ];
+  for (const [what, bytes] of lies) {
+    const message = expect.stringContaining(what);
+    await expect(session.receive(bytes, writer)).rejects.toMatchObject({ code: "guest_misbehaved", message });
+  }
+});
+
+test("a few trees cannot stand for more entries, bytes or depth than the limits allow", async () => {
+  const session = new TestSession(await openDatabase());
+  const writer = await session.begin();
+  const large = chunk("x".repeat(1 << 20));
+  for (const [what, bytes] of [
+    ["1000000 files", nested(60, ["a", "b"])],
+    ["2147483648 bytes", nested(12, ["a", "b"], [large, tree(file("f", extent(large)))])],
+    ["10000 deep", nested(10_000, ["a"])],
+  ]) {
+    const message = expect.stringContaining(what);
+    await expect(session.receive(bytes, writer)).rejects.toMatchObject({ code: "checkpoint_too_large", message });
+  }
+});
+
+test("an object can be left out only if the base has it, not an older checkpoint or another session", async () => {
+  const db = await openDatabase();
+  const session = new TestSession(db);
+  const borrowing = capture([tree(file("b", extent(DATA)))]);
+  const attempt = async (who, bytes) => who.commit(await who.receive(bytes, await who.begin()));
+  await attempt(session, GOOD);
+  await attempt(session, borrowing);
+  await expect(attempt(new TestSession(db), borrowing)).rejects.toMatchObject({ code: "guest_misbehaved" });
+  await attempt(session, capture([tree(file("c"))]));
+  await expect(attempt(session, borrowing)).rejects.toMatchObject({ code: "guest_misbehaved" });
+});
+
+test("a capture with any byte changed is refused with a TurnholdError", async () => {
+  const session = new TestSession(await openDatabase());
+  const writer = await session.begin();
+  await fc.assert(
+    fc.asyncProperty(fc.nat(GOOD.length - 5), fc.integer({ min: 1, max: 255 }), async (at, bits) => {
+      const changed = GOOD.map((byte, index) => (index === at ? byte ^ bits : byte));
+      await expect(session.receive(changed, writer)).rejects.toBeInstanceOf(TurnholdError);
+    }),
+    { numRuns: 1000 },
+  );
+});
+
+test("a guest that goes silent is left on abort, and its own errors pass through", async () => {
+  const session = new TestSession(await openDatabase());
+  const options = { base: undefined, conversation: CONVERSATION, writer: await session.begin() };
+  const [controller, reason] = [new AbortController(), new TurnholdError("computer_lost", "Gone.")];
+  async function* breaking(then) {
+    yield GOOD.subarray(0, 40);
+    await then();
+  }
+  const silent = breaking(() => new Promise(() => setImmediate(() => controller.abort(reason))));
+  await expect(session.checkpoints.receive({ ...options, stream: silent, signal: controller.signal })).rejects.toBe(
+    reason,
+  );
+  const failing = breaking(() => Promise.reject(reason));
+  await expect(session.checkpoints.receive({ ...options, stream: failing, signal })).rejects.toBe(reason);
+});
+
+test("format 1 never changes", async () => {
+  const session = new TestSession(await openDatabase());
+  const link = { ...file("l\xff"), type: "symlink", target: "a", inode: 7, mtime: { seconds: -2n, nanoseconds: 3 } };
+  const bytes = capture([DATA, tree(file("a", { length: 4096 }, extent(DATA)), folder("d"), link)]);
+  const { rider } = await session.commit(await session.receive(bytes, await session.begin()));
+  const written = [bytes, rider.bytes, rider.segments[0].index, await gather((await session.open()).stream)];
+  expect(written.map((one) => Buffer.from(idOf(one), "latin1").toString("hex", 0, 8))).toMatchInlineSnapshot(`
+    [
+      "58c0d3713cb0277e",
+      "f4a537619786f19f",
+      "6e95bd73e6ed2da6",
+      "b5fb813274a00c25",
+    ]
+  `);
+});
