@@ -206,7 +206,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
   test("a computer destroyed in mid-upload fails that call and nothing else", async () => {
     const { computer, id } = await start();
     await computer.exec("kill -STOP $PPID", { signal: AbortSignal.timeout(200) }).catch(() => {});
-    const lost = expect(computer.exec("cat", { stdin: randomBytes(4 * MIB) })).rejects.toMatchObject({
+    const lost = expect(computer.exec("sleep 1000", { stdin: randomBytes(4 * MIB) })).rejects.toMatchObject({
       code: "computer_lost",
     });
     await makeSandbox().provider.destroy(id);
