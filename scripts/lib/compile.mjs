@@ -1,5 +1,15 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { mustRun, root, step } from "./run.mjs";
 
@@ -51,6 +61,7 @@ export function build() {
     // Checking types is `npm run typecheck`'s job, and would slow every start that follows an edit.
     await mustRun("tsc", process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck", "--outDir", staging]);
     await mustRun("Bundling the guest", process.execPath, ["scripts/bundle-guest.mjs"]);
+    chmodSync(join(staging, "cli", "main.js"), 0o755);
     publish();
     rmSync(staging, { recursive: true });
     writeFileSync(stamp, builtFrom + outputs());

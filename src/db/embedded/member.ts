@@ -1,9 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { closeSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 import { holdLifeline, isHeld, UNFINISHED } from "./lifeline.js";
 import { type Steps, until } from "./waiting.js";
+
+const ARRIVAL_MS = 3_600_000;
 
 /**
  * One user of a cluster, known to the others by its lifeline.
@@ -64,7 +66,7 @@ export class Member {
 
   /** Clears away the dead, and tells whether no other member lives. */
   isLast(): boolean {
-    const others = readdirSync(this.#members).filter((id) => id !== this.#id && !id.endsWith(UNFINISHED));
+    const others = readdirSync(this.#members).filter((id) => id !== this.#id && !this.#isArriving(id));
     const dead = others.filter((id) => !this.#isAlive(id));
     for (const id of dead) this.#forget(id);
     return dead.length === others.length;
@@ -75,6 +77,13 @@ export class Member {
     this.#forget(this.#id);
     this.unlock();
     closeSync(this.#lifeline);
+  }
+
+  /** Its lifeline is made but not yet held. One that stays so was left by a process killed at that moment. */
+  #isArriving(id: string): boolean {
+    if (!id.endsWith(UNFINISHED)) return false;
+    const made = statSync(join(this.#members, id), { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+    return Date.now() - made < ARRIVAL_MS;
   }
 
   #isAlive(id: string): boolean {
