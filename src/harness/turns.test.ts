@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { filesUnder, harnessRig, isRunning, KEY, KINDS, mcpServers, replies } from "../../test/support/harness-rig.js";
 import { turnResultSchema } from "../protocol/turn.js";
@@ -130,17 +132,18 @@ describe.each(KINDS)("%s", (kind) => {
 
     const { content } = await rig.turn("$ env");
     expect(content).toContain("HOME=");
-    expect(content).not.toMatch(new RegExp(`${KEY}|operator-secret`));
+    expect(content).not.toMatch(new RegExp(`${KEY}|operator-secret|SSL_CERT_FILE`));
     for (const { headers } of rig.requests) {
       expect(headers["x-api-key"] ?? headers.authorization).toContain(KEY);
       expect(JSON.stringify(headers)).not.toContain("operator-secret");
     }
+    // In a sandbox this kills the process, so its files stay as they were while it ran.
+    await rig.harness.close();
     expect(filesUnder(rig.root).filter((path) => readFileSync(path).includes(KEY))).toEqual([]);
   });
 
   test("with no secret the operator's environment is used, and with none at all the turn says so", async () => {
-    const env = {};
-    const rig = await harnessRig(kind, { env });
+    const rig = await harnessRig(kind);
     await expect(rig.turn("one", { access: { baseUrl: rig.baseUrl } })).rejects.toMatchObject({
       code: "credentials_missing",
     });
@@ -203,6 +206,20 @@ describe.each(KINDS)("%s", (kind) => {
       { result: expect.stringContaining("a.txt"), isError: false },
     ]);
     expect(readFileSync(join(rig.cwd, "a.txt"), "utf8")).toBe("text\n");
+  });
+
+  test("an HTTP MCP server gets its headers", async () => {
+    const server = createServer((_request, response) => response.writeHead(404).end());
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const remote = { url: `http://127.0.0.1:${server.address().port}/mcp`, headers: { "x-tenant": "t1" } };
+    const tenants = [];
+    server.on("request", ({ url, headers }) => url === "/mcp" && tenants.push(headers["x-tenant"]));
+    const rig = await harnessRig(kind, { settings: { mcpServers: { remote } } });
+    const outcome = await rig.turn("hi").catch((error) => error);
+    expect(tenants).toContain("t1");
+    // Claude Code goes on without a server that failed. Codex is told to insist on its servers.
+    expect(outcome.code).toBe(kind === "codex" ? "invalid_settings" : undefined);
   });
 
   test("a subagent's calls and tokens belong to the turn, and its text does not", async () => {

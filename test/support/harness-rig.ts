@@ -1,4 +1,14 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, watch, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  watch,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
@@ -98,7 +108,10 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
     },
 
     eventsOf: (type) => rig.events.filter((event) => event.type === type),
-    transcript: () => filesUnder(rig.stateDir).find((path) => path.endsWith(`${rig.nativeId}.jsonl`)),
+    transcript() {
+      const dir = join(rig.stateDir, kind === "claude" ? "projects" : "sessions");
+      return existsSync(dir) ? filesUnder(dir).find((path) => path.endsWith(`${rig.nativeId}.jsonl`)) : undefined;
+    },
     expectExactUsage: () => expect(sumUsage(rig.events)).toEqual(sumUsage(rig.requests)),
 
     write(path, content) {

@@ -101,6 +101,15 @@ test("a project's files count only with settingSources, as skills and strictMcpC
   expect(existsSync(join(rig.cwd, "started"))).toBe(true);
 });
 
+test("plan mode keeps the model from writing, even in a sandbox", async () => {
+  const calls = [];
+  const rig = await harnessRig("claude", { settings: { permissionMode: "plan" }, script: replies({ go: calls }) });
+  calls.push({ tool: "Write", args: { file_path: join(rig.cwd, "made"), content: "" } });
+  await rig.turn("go");
+  expect(rig.eventsOf("toolCompleted")).toMatchObject([{ isError: true }]);
+  expect(existsSync(join(rig.cwd, "made"))).toBe(false);
+});
+
 test("an OAuth token is sent as one, and the shell does not see it", async () => {
   const rig = await harnessRig("claude", { env: { ANTHROPIC_API_KEY: "operator" } });
   const access = { secret: { type: "oauthToken", value: "sk-ant-oat01-made-up" }, baseUrl: rig.baseUrl };

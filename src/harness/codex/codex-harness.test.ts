@@ -73,7 +73,7 @@ test("sandboxMode holds, and nothing is written to the user's configuration", as
   ]);
   await rig.turn("$ touch ../outside", { settings: { sandboxMode: "full-access" } });
   expect(made("../outside")).toBe(true);
-  expect(filesUnder(rig.stateDir).filter((path) => /(config\.toml|auth\.json)$/.test(path))).toEqual([]);
+  expect(["config.toml", "auth.json"].filter((name) => existsSync(join(rig.stateDir, name)))).toEqual([]);
 });
 
 test("without user namespaces a confining sandboxMode is refused before any model request", async () => {

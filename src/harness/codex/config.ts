@@ -104,6 +104,12 @@ export function codexSetup(
   // Another provider may name the variable as its env_key. The shell still does not get it.
   if (provider !== PROVIDER) env.OPENAI_API_KEY = apiKey;
   if (place.stateDir) env.CODEX_HOME = place.stateDir;
+  // Codex parses the system's certificates anew for each turn, which is a quarter of a warm one. Behind the relay,
+  // with nothing else to call, it needs none. Commands still get them.
+  const callsOnlyRelay = place.sandboxed && access.baseUrl?.startsWith("http://127.0.0.1:") && provider === PROVIDER;
+  const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE;
+  const skipsCertificates = callsOnlyRelay && isPlain;
+  if (skipsCertificates) env.SSL_CERT_FILE = "/dev/null";
 
   // Other users can read a command line, so the user's own values travel with the thread instead.
   const flags: Config = {
@@ -150,6 +156,7 @@ export function codexSetup(
       config: {
         ...(defined && retryLimits(provider, retries)),
         ...(provider !== PROVIDER && { "shell_environment_policy.exclude": KEY_VARIABLES }),
+        ...(skipsCertificates && { "shell_environment_policy.exclude": ["SSL_CERT_FILE"] }),
         ...mcpServers(settings),
         ...own,
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),
