@@ -1,9 +1,10 @@
 import { closeSync, constants, ftruncateSync, openSync, writeSync } from "node:fs";
 import { idOf, must } from "../../protocol/checkpoint/object.js";
 import type { ObjectTable } from "../../protocol/checkpoint/object-table.js";
-import type { FileEntry } from "../../protocol/checkpoint/tree.js";
+import type { FileEntry, Timestamp } from "../../protocol/checkpoint/tree.js";
 import { isZero } from "./chunker.js";
 import { native } from "./paths.js";
+import type { MtimeSetter } from "./perl.js";
 
 const PAGE = 4096;
 const WRITE = constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW;
@@ -13,8 +14,8 @@ interface Slot {
   path: string;
   mode: number;
   offset: number;
-  /** Whether the file was already made at its full length. */
-  sized: boolean;
+  /** Given if the chunk is the whole file. Any other file was already made at its full length. */
+  mtime: Timestamp | undefined;
   next: Slot | undefined;
 }
 
@@ -34,10 +35,12 @@ function writeSparsely(fd: number, data: Buffer, offset: number): number {
 /** Puts each chunk, as it arrives, into every file that has it. */
 export class FileFiller {
   readonly #table: ObjectTable;
+  readonly #mtimes: MtimeSetter;
   /** By the chunk's row. */
   readonly #slots = new Map<number, Slot>();
 
-  constructor(table: ObjectTable) {
+  constructor(table: ObjectTable, mtimes: MtimeSetter) {
+    this.#mtimes = mtimes;
     this.#table = table;
   }
 
@@ -45,25 +48,27 @@ export class FileFiller {
     return this.#slots.size === 0;
   }
 
-  expect(path: string, entry: FileEntry): void {
+  /** Returns true if it will also see to the file's mtime. */
+  expect(path: string, entry: FileEntry): boolean {
     const mode = (entry.mode & 0o777) | 0o600;
     // Most files are one chunk. Those are made when it comes, which saves opening them twice.
-    const sized = entry.extents.length !== 1 || !entry.extents[0]?.id;
+    const mtime = entry.extents.length === 1 && entry.extents[0]?.id ? entry.mtime : undefined;
     let offset = 0;
     for (const { id, length } of entry.extents) {
       if (id) {
         const row = this.#table.find(id);
-        this.#slots.set(row, { path, mode, offset, sized, next: this.#slots.get(row) });
+        this.#slots.set(row, { path, mode, offset, mtime, next: this.#slots.get(row) });
       }
       offset += length;
     }
-    if (!sized) return;
+    if (mtime) return true;
     const fd = openSync(native(path), WRITE, mode);
     try {
       ftruncateSync(fd, offset);
     } finally {
       closeSync(fd);
     }
+    return false;
   }
 
   fill(object: Buffer): void {
@@ -73,10 +78,11 @@ export class FileFiller {
     for (let slot = this.#slots.get(row); slot; slot = slot.next) {
       const fd = openSync(native(slot.path), WRITE, slot.mode);
       try {
-        if (writeSparsely(fd, data, slot.offset) < data.length && !slot.sized) ftruncateSync(fd, data.length);
+        if (writeSparsely(fd, data, slot.offset) < data.length && slot.mtime) ftruncateSync(fd, data.length);
       } finally {
         closeSync(fd);
       }
+      if (slot.mtime) this.#mtimes.set(slot.path, slot.mtime);
     }
     this.#slots.delete(row);
   }

@@ -1,11 +1,12 @@
 // Two system calls that Node lacks. Perl has them, starts in a millisecond or two, and is in every Debian and Ubuntu.
 import { spawn } from "node:child_process";
 import { lstatSync, lutimesSync } from "node:fs";
-import { pipeline } from "node:stream/promises";
+import type { Writable } from "node:stream";
 import type { Timestamp } from "../../protocol/checkpoint/tree.js";
 import { native } from "./paths.js";
 
-const UTIMENSAT: Partial<Record<string, number>> = { x64: 280, arm64: 88, riscv64: 88, loong64: 88 };
+const UTIMENSAT_BY_ARCH: Partial<Record<string, number>> = { x64: 280, arm64: 88, riscv64: 88, loong64: 88 };
+const UTIMENSAT = UTIMENSAT_BY_ARCH[process.arch];
 
 // -100 is AT_FDCWD, 1073741822 is UTIME_OMIT and 256 is AT_SYMLINK_NOFOLLOW.
 const SET_MTIMES = String.raw`$/ = "\0"; while (<STDIN>) { chop; my ($s, $ns, $path) = split / /, $_, 3;
@@ -15,40 +16,47 @@ const SET_MTIMES = String.raw`$/ = "\0"; while (<STDIN>) { chop; my ($s, $ns, $p
 const FIND_DATA = String.raw`open F, "<&=", 3 or exit 1; $at = 0; while ($start = sysseek F, $at, 3) {
   $at = sysseek F, $start, 4 or exit 1; print $start + 0, " ", $at + 0, "\n" } exit($! != 6)`;
 
-/** The program's output, or undefined if it is missing or fails. */
-function run(program: string, args: string[], input: Iterable<Buffer>, fd?: number): Promise<string | undefined> {
-  return new Promise((resolve) => {
+/** A running program that is fed text, one byte per character. */
+class Program {
+  readonly #input: Writable | null;
+  readonly #output: Promise<string | undefined>;
+  #unsent = "";
+
+  constructor(program: string, args: string[], fd?: number) {
     // Never the whole environment: PERL5OPT or a locale could change what the program does.
     const env = { PATH: process.env.PATH ?? "/usr/bin:/bin" };
     const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "ignore", fd ?? "ignore"] });
-    let output = "";
-    child.on("error", () => resolve(undefined));
-    child.on("close", (status) => resolve(status === 0 ? output : undefined));
-    child.stdout?.on("data", (piece: Buffer) => {
-      output += piece.toString("latin1");
+    this.#input = child.stdin;
+    child.stdin?.on("error", () => {});
+    this.#output = new Promise((resolve) => {
+      let output = "";
+      child.on("error", () => resolve(undefined));
+      child.on("close", (status) => resolve(status === 0 ? output : undefined));
+      child.stdout?.on("data", (piece: Buffer) => {
+        output += piece.toString("latin1");
+      });
     });
-    if (child.stdin) pipeline(input, child.stdin).catch(() => {});
-  });
+  }
+
+  write(text: string): void {
+    this.#unsent += text;
+    if (this.#unsent.length < 32 << 10) return;
+    this.#input?.write(this.#unsent, "latin1");
+    this.#unsent = "";
+  }
+
+  /** Its output, or undefined if it is missing or has failed. */
+  end(): Promise<string | undefined> {
+    if (!this.#input?.writableEnded) this.#input?.end(this.#unsent, "latin1");
+    return this.#output;
+  }
 }
 
 /** Where an open file has data, as start and end offsets, or undefined if that cannot be found out. */
 export async function findData(fd: number): Promise<[number, number][] | undefined> {
-  const output = await run("perl", ["-e", FIND_DATA], [], fd);
+  const output = await new Program("perl", ["-e", FIND_DATA], fd).end();
   if (output === undefined) return undefined;
   return Array.from(output.matchAll(/(\d+) (\d+)/g), ([, start, end]) => [Number(start), Number(end)]);
-}
-
-type Stamped = [path: string, mtime: Timestamp];
-
-function* batched(items: Iterable<Stamped>, format: (item: Stamped) => string): Generator<Buffer> {
-  let text = "";
-  for (const item of items) {
-    text += format(item);
-    if (text.length < 32 << 10) continue;
-    yield Buffer.from(text, "latin1");
-    text = "";
-  }
-  yield Buffer.from(text, "latin1");
 }
 
 const nanosecondsOf = ({ seconds, nanoseconds }: Timestamp): bigint => seconds * 1_000_000_000n + BigInt(nanoseconds);
@@ -59,18 +67,34 @@ function decimalOf(mtime: Timestamp): string {
   return `${total < 0n ? "-" : ""}${digits.slice(0, -9)}.${digits.slice(-9)}`;
 }
 
-/** Sets mtimes to the nanosecond, following no link. With neither perl nor GNU touch, to the microsecond. */
-export async function setMtimes(items: () => Iterable<Stamped>): Promise<void> {
-  const call = UTIMENSAT[process.arch];
-  const lines = batched(items(), ([path, { seconds, nanoseconds }]) => `${seconds} ${nanoseconds} ${path}\0`);
-  if (call && (await run("perl", ["-e", SET_MTIMES, String(call)], lines)) !== undefined) return;
+/** Sets mtimes to the nanosecond, following no link, while the caller gets on with other files. */
+export class MtimeSetter {
+  readonly #perl = UTIMENSAT ? new Program("perl", ["-e", SET_MTIMES, String(UTIMENSAT)]) : undefined;
 
-  const inexact: Stamped[] = [];
-  for (const [path, mtime] of items()) {
-    // As a string, since Node takes a negative number to mean now.
-    lutimesSync(native(path), 0, decimalOf(mtime));
-    if (lstatSync(native(path), { bigint: true }).mtimeNs !== nanosecondsOf(mtime)) inexact.push([path, mtime]);
+  set(path: string, { seconds, nanoseconds }: Timestamp): void {
+    this.#perl?.write(`${seconds} ${nanoseconds} ${path}\0`);
   }
-  const pairs = batched(inexact, ([path, mtime]) => `@${decimalOf(mtime)}\0${path}\0`);
-  if (inexact.length > 0) await run("xargs", ["-0", "-n2", "-P4", "touch", "-chm", "-d"], pairs);
+
+  /** Waits for it to finish. False if perl is missing or has failed. */
+  async end(): Promise<boolean> {
+    return (await this.#perl?.end()) !== undefined;
+  }
+}
+
+/** Exact with GNU touch, at a process for each time that Node cannot set. Otherwise right to the microsecond. */
+export async function setMtimesWithoutPerl(items: Iterable<[path: string, mtime: Timestamp]>): Promise<void> {
+  const touch = new Program("xargs", ["-0", "-r", "-n2", "-P4", "touch", "-chm", "-d"]);
+  const inexact: string[] = [];
+  try {
+    for (const [path, mtime] of items) {
+      // As a string, since Node takes a negative number to mean now.
+      lutimesSync(native(path), 0, decimalOf(mtime));
+      const { mtimeNs } = lstatSync(native(path), { bigint: true });
+      if (mtimeNs !== nanosecondsOf(mtime)) inexact.push(`@${decimalOf(mtime)}\0${path}\0`);
+    }
+    // Only now, or a hard link's other name would undo what touch had done.
+    for (const pair of inexact) touch.write(pair);
+  } finally {
+    await touch.end();
+  }
 }

@@ -7,13 +7,15 @@ import { decodeTree, type Entry, type FolderEntry, type Timestamp } from "../../
 import { type Area, resetArea } from "./areas.js";
 import { FileFiller } from "./file-filler.js";
 import { native, Paths } from "./paths.js";
-import { setMtimes } from "./perl.js";
+import { MtimeSetter, setMtimesWithoutPerl } from "./perl.js";
 import { type AreaCache, type Base, type Listing, newStamps, setStamp } from "./stat-cache.js";
 
 interface Folder {
   path: string;
   listing: Listing;
   area: PlacedArea;
+  /** Each entry's mode and inode number, in turn. */
+  details?: Uint32Array;
 }
 
 interface PlacedArea extends AreaCache {
@@ -28,11 +30,14 @@ export class Restore {
   readonly #graph = new ObjectGraph();
   readonly #trees = new Map<ObjectId, Buffer>();
   readonly #paths = new Paths();
-  readonly #filler = new FileFiller(this.#graph.table);
+  readonly #mtimes = new MtimeSetter();
+  readonly #filler = new FileFiller(this.#graph.table, this.#mtimes);
   readonly #areas = new Map<string, PlacedArea>();
   /** Parents before their children. */
   readonly #folders: Folder[] = [];
   readonly #hardLinks: [existing: string, path: string][] = [];
+  /** What gets its mtime only once all is written. */
+  readonly #late: [path: string, mtime: Timestamp][] = [];
 
   async run(stream: AsyncIterable<Uint8Array>, areas: Area[]): Promise<Omit<Base, "clock">> {
     try {
@@ -50,12 +55,14 @@ export class Restore {
       }
       must(root && this.#filler.isComplete, "some file data is missing");
       for (const [existing, path] of this.#hardLinks) linkSync(native(existing), native(path));
-      await setMtimes(() => this.#mtimes());
+      for (const [path, mtime] of this.#late) this.#mtimes.set(path, mtime);
+      if (!(await this.#mtimes.end())) await setMtimesWithoutPerl(this.#allMtimes());
       await this.#seal();
       this.#graph.prune(this.#graph.table.find(root), 0);
       const caches = [...this.#areas].map(([name, { listing, inodes }]) => [name, { listing, inodes }] as const);
       return { graph: this.#graph, areas: new Map(caches) };
     } finally {
+      await this.#mtimes.end();
       this.#paths.close();
     }
   }
@@ -71,7 +78,7 @@ export class Restore {
     return { names: "", stamps: newStamps(0), trees, ids, folders: undefined };
   }
 
-  /** Decoded anew for each pass, a tree at a time, since decoded entries are ten times the size. */
+  /** Decoded a tree at a time and not kept, since decoded entries are ten times the size. */
   *#entriesOf({ path, listing }: Folder): Generator<[path: string, entry: Entry]> {
     for (const tree of listing.trees) {
       for (const entry of decodeTree(tree).entries) yield [this.#paths.join(path, entry.name), entry];
@@ -91,36 +98,46 @@ export class Restore {
       const listing = this.#listingOf(entry);
       const placed = { path, entry, listing, inodes: new Map(), firstNames: new Map() };
       this.#areas.set(area.name, placed);
+      this.#late.push([path, entry.mtime]);
       this.#folders.push({ path, listing, area: placed });
     }
     let count = 0;
     for (const folder of this.#folders) {
-      const first = count;
+      const names: string[] = [];
+      const details: number[] = [];
       for (const [path, entry] of this.#entriesOf(folder)) {
         if (++count % 4096 === 0) await setImmediate();
-        this.#place(path, entry, folder);
+        if (!this.#place(path, entry, folder)) this.#late.push([path, entry.mtime]);
+        names.push(entry.name);
+        details.push(entry.mode, entry.type === "folder" ? 0 : entry.inode);
       }
-      folder.listing.stamps = newStamps(count - first);
+      folder.listing.names = names.join("/");
+      folder.details = Uint32Array.from(details);
     }
   }
 
-  #place(path: string, entry: Entry, { listing: parent, area }: Folder): void {
+  /** Returns true if the entry's mtime is seen to. */
+  #place(path: string, entry: Entry, { listing: parent, area }: Folder): boolean {
     if (entry.type === "folder") {
       mkdirSync(native(path), (entry.mode & 0o777) | 0o700);
       const listing = this.#listingOf(entry);
       parent.folders ??= new Map();
       parent.folders.set(entry.name, listing);
       this.#folders.push({ path, listing, area });
-      return;
+      return false;
     }
     const existing = area.firstNames.get(entry.inode);
-    if (existing) this.#hardLinks.push([existing, path]);
-    else if (entry.type === "symlink") symlinkSync(native(entry.target), native(path));
-    else this.#filler.expect(path, entry);
-    if (entry.inode && !existing) area.firstNames.set(entry.inode, path);
+    if (existing) {
+      this.#hardLinks.push([existing, path]);
+      return true;
+    }
+    if (entry.inode) area.firstNames.set(entry.inode, path);
+    if (entry.type === "file") return this.#filler.expect(path, entry);
+    symlinkSync(native(entry.target), native(path));
+    return false;
   }
 
-  *#mtimes(): Generator<[string, Timestamp]> {
+  *#allMtimes(): Generator<[string, Timestamp]> {
     for (const { path, entry } of this.#areas.values()) yield [path, entry.mtime];
     for (const folder of this.#folders) for (const [path, entry] of this.#entriesOf(folder)) yield [path, entry.mtime];
   }
@@ -128,18 +145,17 @@ export class Restore {
   /** Sets the final modes, children first since a mode can shut its owner out, and stamps everything. */
   async #seal(): Promise<void> {
     let count = 0;
-    for (const folder of this.#folders.toReversed()) {
-      const { listing, area } = folder;
-      const names: string[] = [];
-      for (const [path, entry] of this.#entriesOf(folder)) {
+    for (const { path, listing, area, details } of this.#folders.toReversed()) {
+      if (!details?.length) continue;
+      listing.stamps = newStamps(details.length / 2);
+      for (const [at, name] of listing.names.split("/").entries()) {
         if (++count % 4096 === 0) await setImmediate();
-        const stats = withMode(path, entry.mode);
-        const linked = entry.type !== "folder" && entry.inode !== 0;
-        if (linked && stats.nlink > 1) area.inodes.set(stats.ino, entry.inode);
-        // Its other names were outside the area. Left in the cache, its number could be given to another inode.
-        setStamp(listing.stamps, names.push(entry.name) - 1, stats, !linked || stats.nlink > 1);
+        const stats = withMode(this.#paths.join(path, name), details[at * 2] as number);
+        const inode = details[at * 2 + 1] as number;
+        if (inode && stats.nlink > 1) area.inodes.set(stats.ino, inode);
+        // If its other names were outside the area, it is read again: its number could be given to another inode.
+        setStamp(listing.stamps, at, stats, !inode || stats.nlink > 1);
       }
-      listing.names = names.join("/");
     }
     for (const { path, entry } of this.#areas.values()) withMode(path, entry.mode);
   }
