@@ -78,7 +78,12 @@ export function startGuest({ path = PATH, workspaceBytes = 0 } = {}) {
       child.send(request);
     });
   const run = (script: string) =>
-    promisify(execFile)("bash", ["-c", script], { ...user, cwd: root, env: { PATH, HOME: root }, maxBuffer: 2 ** 28 });
+    promisify(execFile)("bash", ["--norc", "-c", script], {
+      ...user,
+      cwd: root,
+      env: { PATH, HOME: root },
+      maxBuffer: 2 ** 28,
+    });
 
   let stopping: Promise<unknown> | undefined;
   const guest = {
