@@ -99,6 +99,8 @@ export class Relay {
     const path = api.paths.find((allowed) => request.method === "POST" && request.url === api.prefix + allowed);
     // 426 is what makes Codex fall back from a WebSocket at once.
     if (!path) return replyWith(reply, request.headers.upgrade ? 426 : 404, refusal("it is not a model call"));
+    // A harness may try a refused key again at once, and providers lock out those who keep trying.
+    if (turn.failure?.code === "model_unauthorized") return replyWith(reply, 401, turn.failure);
     if (turn.requests.size >= MAX_REQUESTS) return replyWith(reply, 429, refusal("too many are in flight"));
 
     const stop = new AbortController();

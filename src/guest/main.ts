@@ -1,27 +1,28 @@
-import { mkdirSync } from "node:fs";
-import { Duplex } from "node:stream";
-import type { CaptureCall, ExecCall, HelloCall, HelloReply, TurnCall } from "../protocol/guest-messages.js";
+import { mkdirSync, writeFileSync } from "node:fs";
+import type { CaptureCall, ExecCall, GuestRoute, HelloCall, HelloReply, TurnCall } from "../protocol/guest-messages.js";
 import { HOME_DIR, RUNTIME_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
-import { Connections } from "./connections.js";
+import { Mux } from "../protocol/mux/mux.js";
+import { Call } from "./call.js";
 import { exec } from "./exec.js";
 import { GuestFiles } from "./files/guest-files.js";
+import { openGatewayPort } from "./gateway-port.js";
 import { Processes } from "./processes.js";
-import { serve } from "./server.js";
 import { Turns } from "./turns.js";
 
 const processes = Processes.ofThisComputer();
 mkdirSync(HOME_DIR, { recursive: true });
+// A restore gives every file a new inode and ctime. Git would take each for changed, and read them all again.
+writeFileSync(`${HOME_DIR}/.gitconfig`, "[core]\n\ttrustctime = false\n\tcheckStat = minimal\n");
 
 const files = new GuestFiles({ workspaceDir: WORKSPACE_DIR, runtimeDir: RUNTIME_DIR });
 const turns = new Turns(processes);
-const connections = new Connections();
 
-// The end of the stream is the end of the computer: init exits with the guest, and the kernel ends the rest.
-await serve(Duplex.from({ readable: process.stdin, writable: process.stdout }), {
+const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
   async hello(call) {
     turns.prepare((await call.json<HelloCall>()).harness);
-    await call.send({ gatewayPort: await connections.port } satisfies HelloReply);
+    await call.send({ gatewayPort: await gatewayPort } satisfies HelloReply);
   },
+  async ping() {},
   async turn(call) {
     await call.send(await turns.run(await call.json<TurnCall>(), call.send, call.signal));
   },
@@ -37,7 +38,17 @@ await serve(Duplex.from({ readable: process.stdin, writable: process.stdout }), 
     await processes.quiesce(turns.harnessPid);
     await files.restore(call.body);
   },
-  connections: (call) => connections.announce(call),
-  connection: (call) => connections.tunnel(call),
+};
+
+const mux = new Mux({
+  input: process.stdin,
+  output: process.stdout,
+  side: "guest",
+  maxAccepted: Number.POSITIVE_INFINITY,
+  accept: (route, channel) => void Call.answer(channel, routes[route as GuestRoute]),
 });
+const gatewayPort = openGatewayPort(mux);
+
+// The end of the stream is the end of the computer: init exits with the guest, and the kernel ends the rest.
+await mux.closed;
 process.exit(0);

@@ -3,10 +3,12 @@ import { ERROR_CODES } from "./errors.js";
 import { type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
 
 /**
- * The private protocol between host and guest: HTTP/2 over the computer's one stream, with the host as client.
- * A call posts JSON (or checkpoint bytes), gets lines of JSON (or checkpoint bytes), and ends with an outcome trailer.
+ * The private protocol between host and guest. A call is a channel of the mux, named for its route: the host sends
+ * JSON (or checkpoint bytes), and the guest answers in lines of JSON (or checkpoint bytes) and ends with an outcome.
  * The guest trusts the host and imports only the types. The host parses all that the guest says.
  */
+
+export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "capture" | "restore";
 
 export interface HelloCall {
   /** Lets the guest load the harness while the workspace is being restored. */
@@ -55,9 +57,6 @@ export interface CaptureCall {
   maxBytes: number;
   maxEntries: number;
 }
-
-/** Announces a connection to the guest's gateway port. The host takes it by calling `/connection/<id>`. */
-export const connectionSchema = z.object({ id: z.int().min(0) });
 
 export const outcomeSchema = z.object({
   failure: z.object({ code: z.enum(ERROR_CODES), message: z.string() }).optional(),

@@ -8,12 +8,11 @@ import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
 import { appendEvents } from "./event-log.js";
 import { EventWriter } from "./event-writer.js";
-import type { AttemptPolicy } from "./executor.js";
 import { finish, lockRun, requeue } from "./finish.js";
 import { Lease, leaseLost } from "./lease.js";
 import { Progress } from "./progress.js";
 import { EMPTY_RESULT, type RunResult } from "./records.js";
-import { despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
 
 /** What a turn that went well came to. */
 export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata">;

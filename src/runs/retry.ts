@@ -1,7 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, hasCode } from "../protocol/errors.js";
 import type { Claim } from "./claim.js";
-import type { AttemptPolicy } from "./executor.js";
+
+/** How the attempts of a component's runs are treated. */
+export interface AttemptPolicy {
+  /** Whether a failed write of events or of a conversation id fails the run. The run's final row always has to be written. */
+  strictPersistence: boolean;
+  maxToolOutputBytes: number;
+  /** Further attempts after a failure that another try could mend. */
+  retries: number;
+  /** The wait before the nth of them, counted from 1. */
+  retryDelaySeconds(retry: number): number;
+}
 
 const MAX_LOST_ATTEMPTS = 3;
 

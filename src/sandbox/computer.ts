@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
-import { GuestChannel } from "./guest-channel.js";
 import { GuestClient } from "./guest-client.js";
+import { GuestStream } from "./guest-stream.js";
 import { type ComputerIdentity, computerIdOf, type Provider } from "./provider.js";
 
 export interface ExecOptions {
@@ -61,13 +61,13 @@ export class Computer implements AsyncDisposable {
   /** @internal */
   readonly guest: GuestClient;
   readonly #provider: Provider;
-  readonly #channel: GuestChannel;
+  readonly #stream: GuestStream;
 
-  private constructor(id: string, provider: Provider, channel: GuestChannel) {
+  private constructor(id: string, provider: Provider, stream: GuestStream) {
     this.id = id;
-    this.guest = new GuestClient(channel);
+    this.guest = new GuestClient(stream);
     this.#provider = provider;
-    this.#channel = channel;
+    this.#stream = stream;
   }
 
   /** @internal Creates and connects. The guest may still be starting: its first answer says that it is up. */
@@ -75,12 +75,12 @@ export class Computer implements AsyncDisposable {
     const id = computerIdOf(identity);
     // Not abortable: a creation that was given up on could still land, after the removal that was meant to undo it.
     await provider.create(identity);
-    return new Computer(id, provider, new GuestChannel(await provider.connect(id, signal)));
+    return new Computer(id, provider, new GuestStream(await provider.connect(id, signal)));
   }
 
   /** @internal Resolves once the computer can no longer be used. */
-  get closed(): Promise<void> {
-    return this.#channel.closed;
+  get closed(): Promise<unknown> {
+    return this.#stream.closed;
   }
 
   /** Runs a shell line, or a program with its arguments, as uid 1000. A command is never run twice. */
@@ -131,19 +131,19 @@ export class Computer implements AsyncDisposable {
 
   /** Freezes every process. Resolves false where the engine cannot do that; the computer then runs on. */
   async pause(options?: { signal?: AbortSignal }): Promise<boolean> {
-    this.#channel.paused = await this.#provider.pause(this.id, options?.signal);
-    return this.#channel.paused;
+    this.#stream.paused = await this.#provider.pause(this.id, options?.signal);
+    return this.#stream.paused;
   }
 
   async resume(options?: { signal?: AbortSignal }): Promise<void> {
     await this.#provider.resume(this.id, options?.signal);
-    this.#channel.paused = false;
+    this.#stream.paused = false;
   }
 
   /** Removes the computer with its files and processes. Safe to repeat. */
   async destroy(options?: { signal?: AbortSignal }): Promise<void> {
-    this.#channel.close(new TurnholdError("computer_lost", "This computer was destroyed. Create another."));
-    this.#channel.paused = false;
+    this.#stream.close(new TurnholdError("computer_lost", "This computer was destroyed. Create another."));
+    this.#stream.paused = false;
     await this.#provider.destroy(this.id, options?.signal);
   }
 
@@ -152,6 +152,6 @@ export class Computer implements AsyncDisposable {
   }
 
   #refuseWhilePaused(): void {
-    if (this.#channel.paused) throw new TurnholdError("computer_busy", "This computer is paused. Call resume() first.");
+    if (this.#stream.paused) throw new TurnholdError("computer_busy", "This computer is paused. Call resume() first.");
   }
 }

@@ -2,10 +2,10 @@ import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import {
   type CaptureCall,
-  connectionSchema,
   type ExecCall,
   type ExecReply,
   execReplySchema,
+  type GuestRoute,
   type HelloCall,
   type HelloReply,
   helloReplySchema,
@@ -13,33 +13,33 @@ import {
   type TurnEnd,
   turnReplySchema,
 } from "../protocol/guest-messages.js";
+import { misbehaved } from "../protocol/mux/frames.js";
 import type { EmitTurnEvent } from "../protocol/turn.js";
-import type { GuestChannel } from "./guest-channel.js";
-import { jsonLines, misbehaved } from "./json-lines.js";
+import type { GuestStream } from "./guest-stream.js";
+import { jsonLines } from "./json-lines.js";
 
 const MAX_SMALL_MESSAGE_BYTES = 1024;
 const MAX_TURN_MESSAGE_BYTES = 16 * 2 ** 20;
-const MAX_CONNECTIONS = 64;
 
 /** The guest's routes as functions. Every answer is bounded and parsed: the agent can imitate its guest. */
 export class GuestClient {
-  readonly #channel: GuestChannel;
+  readonly #stream: GuestStream;
 
-  constructor(channel: GuestChannel) {
-    this.#channel = channel;
+  constructor(stream: GuestStream) {
+    this.#stream = stream;
   }
 
   hello(call: HelloCall, signal?: AbortSignal): Promise<HelloReply> {
-    return this.#ask("/hello", call, helloReplySchema, MAX_SMALL_MESSAGE_BYTES, signal);
+    return this.#ask("hello", call, helloReplySchema, MAX_SMALL_MESSAGE_BYTES, signal);
   }
 
   exec(call: ExecCall, signal?: AbortSignal): Promise<ExecReply> {
     // Two outputs, each a third larger in base64.
-    return this.#ask("/exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
+    return this.#ask("exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
   }
 
   async turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
-    const reply = this.#channel.call("/turn", [JSON.stringify(call)], signal);
+    const reply = this.#stream.call("turn", [JSON.stringify(call)], signal);
     let end: TurnEnd | undefined;
     // A control character takes six bytes in JSON.
     for await (const message of jsonLines(
@@ -56,43 +56,31 @@ export class GuestClient {
   }
 
   capture(call: CaptureCall, signal?: AbortSignal): AsyncIterable<Uint8Array> {
-    return this.#channel.call("/capture", [JSON.stringify(call)], signal);
+    return this.#stream.call("capture", [JSON.stringify(call)], signal);
   }
 
   async restore(checkpoint: AsyncIterable<Uint8Array> | Uint8Array[], signal?: AbortSignal): Promise<void> {
-    for await (const _ of this.#channel.call("/restore", checkpoint, signal)) throw misbehaved("answered a restore");
+    for await (const _ of this.#stream.call("restore", checkpoint, signal)) throw misbehaved("answered a restore");
   }
 
   /** Hands over each connection made to the gateway port in the computer, for as long as the computer lasts. */
   onConnection(accept: (connection: Duplex) => void): void {
-    let open = 0;
-    const listen = async (): Promise<void> => {
-      const announcements = this.#channel.open("/connections");
-      for await (const { id } of jsonLines(announcements, connectionSchema, MAX_SMALL_MESSAGE_BYTES)) {
-        if (++open > MAX_CONNECTIONS) {
-          return this.#channel.close(misbehaved(`held more than ${MAX_CONNECTIONS} connections to the relay`));
-        }
-        const connection = this.#channel.open(`/connection/${id}`);
-        connection.once("end", () => connection.destroy()).once("close", () => open--);
-        accept(connection);
-      }
-    };
-    listen().catch(() => this.#channel.close());
+    this.#stream.onConnection = accept;
   }
 
   async #ask<Schema extends z.ZodType>(
-    path: string,
+    route: GuestRoute,
     call: object,
     schema: Schema,
     maxBytes: number,
     signal?: AbortSignal,
   ): Promise<z.output<Schema>> {
     let answer: z.output<Schema> | undefined;
-    for await (const message of jsonLines(this.#channel.call(path, [JSON.stringify(call)], signal), schema, maxBytes)) {
-      if (answer !== undefined) throw misbehaved(`answered ${path} twice`);
+    for await (const message of jsonLines(this.#stream.call(route, [JSON.stringify(call)], signal), schema, maxBytes)) {
+      if (answer !== undefined) throw misbehaved(`answered ${route} twice`);
       answer = message;
     }
-    if (answer === undefined) throw misbehaved(`did not answer ${path}`);
+    if (answer === undefined) throw misbehaved(`did not answer ${route}`);
     return answer;
   }
 }

@@ -1,15 +1,11 @@
 import type { z } from "zod";
-import { TurnholdError } from "../protocol/errors.js";
+import { misbehaved } from "../protocol/mux/frames.js";
 import { parse } from "../protocol/parse.js";
 
 const NEWLINE = 0x0a;
 
 /** Deep enough for any real tool call, and far short of what overflows the stack of JSON.stringify or Postgres. */
 const MAX_DEPTH = 200;
-
-export function misbehaved(what: string): TurnholdError {
-  return new TurnholdError("guest_misbehaved", `The program in the computer ${what}, so the computer was given up.`);
-}
 
 function isShallow(value: unknown, depth: number): boolean {
   if (typeof value !== "object" || value === null) return true;

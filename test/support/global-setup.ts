@@ -28,6 +28,7 @@ async function startEngine() {
     env.TURNHOLD_TEST_IMAGE ||= engine.image;
   } catch (cause) {
     if (inCi()) throw new Error(`No Docker engine, and in CI nothing may be skipped: ${messageOf(cause)}`, { cause });
+    env.TURNHOLD_TEST_NO_DOCKER = messageOf(cause);
     const notice = () => process.stderr.write(`Docker tests are skipped. No test engine: ${messageOf(cause)}\n`);
     notice();
     // Again at the end, where it is read.

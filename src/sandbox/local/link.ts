@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,7 +24,7 @@ export async function startGuest(plan: Launch): Promise<StartedGuest> {
   const ended = once(child, "close")
     .then(([code, signal]) => (signal ? `it was ended by ${signal}` : `its guest exited with code ${code}`), messageOf)
     .then((what) => (String(log) ? `${what}; its last output: ${log}` : what));
-  const stream = join(stdout, stdin);
+  const stream = Duplex.from({ readable: stdout, writable: stdin }).on("error", () => {});
 
   const pid = /"child-pid": *(\d+)/.exec(await text(info).catch(() => ""))?.[1];
   const init = pid ? processAt(Number(pid)) : undefined;
@@ -51,27 +50,4 @@ export async function startGuest(plan: Launch): Promise<StartedGuest> {
     },
   };
   return { link, processes: new ProcessTree(init), ended };
-}
-
-/** Not `Duplex.from`: its end waits for the dead guest's stdin, and HTTP/2 crashes Node if it writes in that time. */
-function join(stdout: Socket, stdin: Socket): Duplex {
-  const stream = new Duplex({
-    allowHalfOpen: false,
-    read: () => void stdout.resume(),
-    write: (chunk: Buffer, _encoding, done) => void stdin.write(chunk, done),
-    writev: (chunks, done) => void stdin.write(Buffer.concat(chunks.map(({ chunk }) => chunk)), done),
-    final(done) {
-      stdin.end();
-      done();
-    },
-    destroy(error, done) {
-      stdin.destroy();
-      stdout.destroy();
-      done(error);
-    },
-  });
-  stdout.on("data", (bytes) => stream.push(bytes) || stdout.pause());
-  stdout.on("end", () => stream.push(null)).on("error", (error) => stream.destroy(error));
-  // The guest may fail before the caller has the stream. The error stays readable in `stream.errored`.
-  return stream.on("error", () => {});
 }

@@ -1,0 +1,48 @@
+import { once } from "node:events";
+import { json } from "node:stream/consumers";
+import { toFailure } from "../protocol/errors.js";
+import type { Outcome } from "../protocol/guest-messages.js";
+import type { Channel } from "../protocol/mux/channel.js";
+
+/** One call from the host. */
+export class Call {
+  /** Aborts when the host gives the call up. */
+  readonly signal: AbortSignal;
+  readonly #channel: Channel;
+
+  private constructor(channel: Channel) {
+    const closed = new AbortController();
+    channel.once("close", () => closed.abort());
+    this.signal = closed.signal;
+    this.#channel = channel;
+  }
+
+  /** Runs a route's handler, and ends the reply with its outcome. */
+  static async answer(channel: Channel, handle: (call: Call) => Promise<void>): Promise<void> {
+    const outcome: Outcome = {};
+    try {
+      await handle(new Call(channel));
+    } catch (error) {
+      const { code, message } = toFailure(error);
+      outcome.failure = { code, message: message.slice(0, 4000) };
+    }
+    channel.lastWords = Buffer.from(JSON.stringify(outcome));
+    channel.end().resume();
+  }
+
+  get body(): AsyncIterable<Buffer> {
+    // The reply shares this channel, so a reader that stops early must leave it whole.
+    return this.#channel.iterator({ destroyOnReturn: false });
+  }
+
+  json<Message>(): Promise<Message> {
+    return json(this.body) as Promise<Message>;
+  }
+
+  async write(bytes: Uint8Array | string): Promise<void> {
+    this.signal.throwIfAborted();
+    if (!this.#channel.write(bytes)) await once(this.#channel, "drain", { signal: this.signal });
+  }
+
+  readonly send = (message: object): Promise<void> => this.write(`${JSON.stringify(message)}\n`);
+}

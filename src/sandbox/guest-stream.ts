@@ -1,0 +1,125 @@
+import { once } from "node:events";
+import type { Duplex } from "node:stream";
+import { outOfMemory, TurnholdError } from "../protocol/errors.js";
+import { type GuestRoute, outcomeSchema } from "../protocol/guest-messages.js";
+import type { Channel } from "../protocol/mux/channel.js";
+import { misbehaved } from "../protocol/mux/frames.js";
+import { Mux } from "../protocol/mux/mux.js";
+import { parseGuestJson } from "./json-lines.js";
+import type { GuestLink } from "./provider.js";
+
+/** The agent can stop its guest. One that leaves a ping unanswered for a minute during a call is given up. */
+const PING_INTERVAL_MS = 5_000;
+const MAX_MISSED_PINGS = 12;
+
+const MAX_CONNECTIONS = 64;
+
+type Body = Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string>;
+
+async function upload(body: Body, channel: Channel, signal: AbortSignal): Promise<void> {
+  for await (const chunk of body) {
+    // A channel that broke is reported by its reader. Only the body's own failure is thrown from here.
+    if (signal.aborted || channel.destroyed) return;
+    if (!channel.write(chunk)) await once(channel, "drain", { signal }).catch(() => {});
+  }
+  channel.end();
+}
+
+/** The host's end of the guest stream. It keeps the process alive only while a call is waiting. */
+export class GuestStream {
+  /** While set, silence is expected. */
+  paused = false;
+  /** Is given each connection made to the gateway port in the computer. */
+  onConnection = (connection: Duplex): void => void connection.destroy();
+  readonly #link: GuestLink;
+  readonly #mux: Mux;
+  #calls = 0;
+  #watchdog: NodeJS.Timeout | undefined;
+
+  constructor(link: GuestLink) {
+    this.#link = link;
+    this.#mux = new Mux({
+      input: link.stream,
+      output: link.stream,
+      side: "host",
+      maxAccepted: MAX_CONNECTIONS,
+      accept: (_route, channel) => this.onConnection(channel),
+    });
+    link.unref();
+  }
+
+  /** Resolves when the guest can no longer be reached, for whatever reason. */
+  get closed(): Promise<unknown> {
+    return this.#mux.closed;
+  }
+
+  /** Makes a call and yields its reply. Throws what the guest, the body or the signal failed with. */
+  async *call(route: GuestRoute, body: Body, signal?: AbortSignal): AsyncGenerator<Buffer> {
+    signal?.throwIfAborted();
+    const channel = this.#mux.open(route);
+    const over = new AbortController();
+    let givenUp: { reason: unknown } | undefined;
+    const giveUp = (reason: unknown): void => {
+      givenUp ??= { reason };
+      channel.destroy();
+    };
+    signal?.addEventListener("abort", () => giveUp(signal.reason), { signal: over.signal });
+    upload(body, channel, over.signal).catch(giveUp);
+
+    this.#enter();
+    try {
+      let outcome: Buffer | undefined;
+      try {
+        yield* channel.iterator({ destroyOnReturn: false });
+        outcome = channel.peerLastWords;
+      } catch {
+        // The channel closed early. Why is found out below.
+      }
+      if (givenUp) throw givenUp.reason;
+      if (!outcome) throw await this.#loss();
+      const { failure } = parseGuestJson(outcomeSchema, outcome);
+      if (failure) throw new TurnholdError(failure.code, failure.message);
+    } finally {
+      over.abort();
+      channel.destroy();
+      this.#leave();
+    }
+  }
+
+  /** Ends the stream, and with it a guest that is not frozen. Calls fail with `reason` from then on. */
+  close(reason?: TurnholdError): void {
+    this.#mux.close(reason);
+  }
+
+  async #loss(): Promise<Error> {
+    if (this.#mux.isOpen) this.close(misbehaved("broke off a reply"));
+    const reason = await this.#mux.closed;
+    if (reason) return reason;
+    const { outOfMemory: killed, detail } = await this.#link.postMortem();
+    if (killed) return outOfMemory();
+    return new TurnholdError("computer_lost", `The computer was lost (${detail}). All that was committed is safe.`);
+  }
+
+  #enter(): void {
+    if (this.#calls++ > 0) return;
+    this.#link.ref();
+    // Ticks are counted, not time: a host that was itself frozen must not blame its guest.
+    let missed = 0;
+    const ping = (): Channel => this.#mux.open("ping" satisfies GuestRoute).end();
+    this.#watchdog = setInterval(() => {
+      if (this.paused) return;
+      if (missed++ === 0)
+        ping()
+          .resume()
+          .once("end", () => (missed = 0));
+      if (missed <= MAX_MISSED_PINGS) return;
+      this.close(new TurnholdError("computer_lost", "The computer stopped answering. All that was committed is safe."));
+    }, PING_INTERVAL_MS);
+  }
+
+  #leave(): void {
+    if (--this.#calls > 0) return;
+    clearInterval(this.#watchdog);
+    this.#link.unref();
+  }
+}

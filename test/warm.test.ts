@@ -1,0 +1,87 @@
+import { expect, test } from "vitest";
+import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
+import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+
+const resumed = (run) => run.metadata.sandbox.resumed;
+const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) => sessionId).sort();
+
+describeEachSandbox("a warm computer", (makeSandbox) => {
+  test("is frozen, serves turns that were queued behind its own, and is replaced if it vanishes", async () => {
+    const sandbox = makeSandbox();
+    const { turn, computers } = await sandboxed("claude", sandbox);
+    expect((await Promise.all([turn("$ echo kept > a"), turn("two"), turn("three")])).map(resumed)).toEqual([
+      false,
+      true,
+      true,
+    ]);
+    await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
+    await sandbox.destroy((await computers())[0].id);
+    expect(await turn("$ cat a")).toMatchObject({
+      attempts: 1,
+      tools: [{ result: "kept" }],
+      metadata: { sandbox: { resumed: false } },
+    });
+  });
+});
+
+describeDocker("in Docker", () => {
+  test.each([0, 0.2])("a computer goes by itself after warmComputerSeconds: %d", async (warmComputerSeconds) => {
+    const { turn, computers, db } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds });
+    await turn("one");
+    await eventually(async () => expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]));
+    expect(resumed(await turn("two"))).toBe(false);
+  });
+
+  test("past maxWarmComputers, the least recently used goes", async () => {
+    const { turn, computers } = await sandboxed("claude", dockerSandbox(), { maxWarmComputers: 2 });
+    for (const sessionId of ["a", "b", "a", "c"]) await turn("hello", { sessionId });
+    await eventually(async () => expect(await sessionsOf(computers)).toEqual(["a", "c"]));
+  });
+
+  test("warm computers keep within their share of the engine's memory", async () => {
+    const sandbox = dockerSandbox();
+    const warmMemoryShare = (400 * 2 ** 20) / (await sandbox.provider.engine()).memoryBytes;
+    const { turn, computers } = await sandboxed("claude", sandbox, { warmMemoryShare });
+    for (const sessionId of ["a", "b"]) await turn("hello", { sessionId });
+    expect(resumed(await turn("hello", { sessionId: "a" }))).toBe(true);
+    await turn("$ head -c 200M /dev/zero > /tmp/ballast", { sessionId: "b" });
+    await eventually(async () => expect(await sessionsOf(computers)).toEqual(["b"]));
+  });
+
+  test("a computer is not reused under other settings", async () => {
+    const { turn, db, model, computers } = await sandboxed("claude", dockerSandbox());
+    await turn("one");
+    const changed = harnessAgent("claude", { db, model, sandbox: dockerSandbox({ env: { NEW: "yes" } }) });
+    const run = completed(await changed.run("$ echo $NEW", { sessionId: "s1" }));
+    expect([resumed(run), run.tools[0].result]).toEqual([false, "yes"]);
+    expect(await computers()).toMatchObject([{ generation: 2 }]);
+  });
+
+  test("a sweep removes the expired and the unrecorded, but not a running turn's or another database's", async () => {
+    const [asked, release] = [gate(), gate()];
+    const script = async ({ prompt }) => {
+      if (prompt !== "busy") return;
+      asked.open();
+      await release.opened;
+    };
+    const sandbox = dockerSandbox();
+    const { turn, agent, db, computers } = await sandboxed("claude", sandbox, { script });
+    const neighbour = await sandboxed("claude", dockerSandbox());
+    await Promise.all([
+      turn("hello", { sessionId: "expired" }),
+      turn("hello", { sessionId: "fresh" }),
+      neighbour.turn("hello"),
+    ]);
+    const busy = turn("busy", { sessionId: "busy" });
+    await asked.opened;
+    await sandbox.create({ namespace: (await db.open()).namespace, sessionId: "unrecorded" });
+    await db.sql("UPDATE computers SET expires_at = now() WHERE session_id = 'expired'");
+
+    expect(await agent.coordinator.retireComputer("busy")).toBe(false);
+    expect(await agent.coordinator.sweepWarm()).toBe(2);
+    expect(await sessionsOf(computers)).toEqual(["busy", "fresh"]);
+    expect(await neighbour.computers()).toHaveLength(1);
+    release.open();
+    expect((await busy).attempts).toBe(1);
+  });
+});
