@@ -1,6 +1,12 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { HARNESSES, KEY, modelUrl, sandboxed, startModel } from "./support/agents.js";
-import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
+import { HARNESSES, KEY, modelUrl, sandboxed, scratchDir, startModel, usageOf } from "./support/agents.js";
+import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
 
 const keyOf = ({ headers }) => headers["x-api-key"] ?? headers.authorization;
 
@@ -58,5 +64,53 @@ describeDocker("behind the relay", () => {
     ]);
     expect(model.requests.filter(({ prompt }) => prompt === "aside")).toHaveLength(1);
     expect(run.usage.outputTokens).toBe(model.requests.reduce((sum, { usage }) => sum + usage.outputTokens, 0));
+  });
+});
+
+const BRIDGE = { subnet: "10.213.77.0/24", gateway: "10.213.77.1" };
+
+/** Offers the model on the bridge's address, which exists only in the test engine's own network namespace. */
+async function onBridge(url) {
+  const path = join(scratchDir(), "model.sock");
+  const { port, pathname } = new URL(url);
+  const server = createServer((socket) =>
+    pipeline(socket, connect(Number(port), "127.0.0.1"), socket, () => {}),
+  ).listen(path);
+  const enginePid = readFileSync(join(dirname(new URL(testEngine().host).pathname), "pid"), "utf8").trim();
+  const program = `const net = require("net");
+    const server = net.createServer((s) => require("stream").pipeline(s, net.connect(process.argv[1]), s, () => {}));
+    server.listen(0, "${BRIDGE.gateway}", () => console.log(String(server.address().port)));`;
+  const child = spawn("nsenter", [`--net=/proc/${enginePid}/ns/net`, process.execPath, "-e", program, path], {
+    env: { PATH: process.env.PATH },
+  });
+  onTestFinished(() => {
+    child.kill();
+    server.close();
+  });
+  const [listening] = await once(child.stdout, "data");
+  return `http://${BRIDGE.gateway}:${Number(listening)}${pathname.replace(/\/$/, "")}`;
+}
+
+describeDocker("with direct credentials", () => {
+  test.each(HARNESSES)("%s calls the model itself, cold too, and the key is in no checkpoint", async (kind) => {
+    const sandbox = dockerSandbox({ network: "isolated", subnet: BRIDGE.subnet });
+    await sandbox.provider.check();
+    const model = await startModel();
+    const variable = kind === "claude" ? "ANTHROPIC_API_KEY" : "OPENAI_API_KEY";
+    operatorHas({ [variable]: KEY });
+    const options = { credentials: "direct", apiKey: undefined, baseUrl: await onBridge(modelUrl(kind, model)) };
+    const { turn, agent } = await sandboxed(kind, sandbox, options);
+
+    const first = await turn(
+      "$ env; echo {} > /runtime/codex/auth.json; echo {} > /runtime/claude/.credentials.json; true",
+    );
+    expect(first.usage).toEqual(usageOf(model.requests));
+    await agent.coordinator.retireComputer("s1");
+    const second = await turn(
+      `$ find /runtime -name auth.json -o -name .credentials.json; grep -rl 'canar[y]' /runtime /workspace; echo end`,
+    );
+    expect(second.tools[0].result.trim()).toBe("end");
+    expect(model.requests.map(keyOf)).toEqual(Array(4).fill(expect.stringContaining(KEY)));
+    expect(model.requests.some(({ raw }) => raw.includes(KEY))).toBe(false);
   });
 });

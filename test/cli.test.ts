@@ -1,0 +1,158 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
+import { databaseUrl } from "./support/database.js";
+import { startNode } from "./support/processes.js";
+import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
+
+/** A user with a data folder of their own, and no Docker engine unless the test gives one. */
+function user(env = {}) {
+  const HOME = scratchDir();
+  const all = { HOME, DOCKER_HOST: `unix://${HOME}/no-engine.sock`, ...env };
+  const start = (...args) => startNode("dist/cli/main.js", args, all, HOME);
+  return { HOME, start, turnhold: (...args) => start(...args).exited };
+}
+
+const withKeys = (model) => ({
+  ANTHROPIC_API_KEY: KEY,
+  ANTHROPIC_BASE_URL: model.anthropicUrl,
+  OPENAI_API_KEY: KEY,
+  OPENAI_BASE_URL: model.openaiUrl,
+});
+
+function expectDemoPassed({ code, stdout }) {
+  expect(stdout).toMatch(/Claude Code.*Codex.*Every check passed/s);
+  expect(stdout.match(/(cold|warm|cancelled)(?= +[\d.]+ m?s)/g)).toEqual(
+    Array(2).fill(["cold", "warm", "cold", "cancelled", "cold"]).flat(),
+  );
+  expect(code).toBe(0);
+}
+
+describeDocker("with an engine", () => {
+  test("the demo takes Docker, and passes with both harnesses", async () => {
+    const { host, image } = testEngine();
+    const result = await user({ DOCKER_HOST: host }).turnhold("demo", "--image", image);
+    expect(result.stderr).toContain("Sandbox: Docker");
+    expectDemoPassed(result);
+  });
+});
+
+describeLocal("with no engine", () => {
+  test("the demo takes the local sandbox, says so, and passes with both harnesses", async () => {
+    const result = await user().turnhold("demo");
+    expect(result.stderr).toContain("Sandbox: local");
+    expectDemoPassed(result);
+  });
+
+  test("without a key, run says how to set one and labels its answers, in JSON too", async () => {
+    const { turnhold, start } = user();
+    const first = await turnhold("run", "$ echo one > a.txt", "--session", "s1", "--agent", "codex");
+    expect(first).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^\[scripted\]/),
+      stderr: expect.stringContaining("set OPENAI_API_KEY"),
+    });
+
+    const piped = start("run", "--session", "s1", "--json");
+    piped.child.stdin.end("$ cat a.txt");
+    expect(JSON.parse((await piped.exited).stdout)).toMatchObject({
+      agent_id: "codex",
+      session_id: "s1",
+      status: "COMPLETED",
+      input: { input_content: "$ cat a.txt" },
+      content: expect.stringContaining("one"),
+      tools: [{ tool_call_error: false, result: "one\n" }],
+      messages: ["user", "assistant", "tool", "assistant"].map((role) => ({ role })),
+      metadata: { scripted: true, sandbox: { resumed: false, generation: 2 } },
+    });
+    expect((await turnhold("sessions")).stdout).toMatch(/s1 +codex +- +2 /);
+    expect(await turnhold("check")).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/2 checkpoints of 1 session.*no problems/),
+    });
+    expect(await turnhold("run", "hi", "--session", "s1", "--agent", "claude")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('belongs to the agent "codex"'),
+    });
+  });
+
+  test("with a key, run streams text and tool calls, and Ctrl-C cancels the turn", async () => {
+    const model = await startModel(({ prompt, toolResults }) =>
+      prompt.includes("rm") && toolResults.length > 0
+        ? { hang: true, text: "Thinking\x1b]0;title\x07 hard" }
+        : undefined,
+    );
+    const { turnhold, start } = user(withKeys(model));
+    await turnhold("run", "$ echo kept > a.txt", "--session", "s1");
+    const { child, printed, exited } = start("run", "$ rm a.txt", "--session", "s1");
+    await printed(/hard/);
+    // As a terminal does it, to the whole group, and as npm then does again.
+    process.kill(-child.pid, "SIGINT");
+    child.kill("SIGINT");
+    const result = await exited;
+    expect(result).toMatchObject({
+      code: 130,
+      stdout: "Thinking]0;title hard\n",
+      stderr: expect.stringMatching(/> Bash: rm a\.txt.*Cancelled/s),
+    });
+    expect(result.stderr).not.toContain("No key");
+    expect((await turnhold("run", "$ cat a.txt", "--session", "s1")).stdout).toContain("kept");
+  });
+
+  test("chat runs a turn for each line, warm after the first", async () => {
+    const { child, exited } = user().start("chat", "--session", "c");
+    child.stdin.end("$ echo hi > a\n\n$ cat a\n");
+    expect(await exited).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/\nhi\n$/),
+      stderr: expect.stringMatching(/c, cold.*c, warm/s),
+    });
+  });
+
+  test("a refused key ends run with the cause, and check finds a damaged pack", async () => {
+    const model = await startModel(({ prompt }) => (prompt === "refuse" ? { status: 401 } : undefined));
+    const url = new URL(databaseUrl());
+    const name = `cli_${crypto.randomUUID().replaceAll("-", "")}`;
+    await newDb().sql(`CREATE DATABASE ${name}`);
+    url.pathname = name;
+    const { turnhold } = user({ ...withKeys(model), DATABASE_URL: url.href });
+    expect(await turnhold("run", "refuse")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/model_unauthorized.*401/),
+    });
+    await turnhold("run", "hello", "--session", "s1");
+    await newDb({ url: url.href, schema: "turnhold" }).sql("DELETE FROM pack_bytes");
+    expect(await turnhold("check")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Session s1, recovery point"),
+    });
+  });
+});
+
+test("--sandbox none works in the current folder, and says that nothing is rolled back", async () => {
+  const model = await startModel(({ toolResults }) =>
+    toolResults.length === 0 ? { tool: "Write", args: { file_path: join(HOME, "a.txt"), content: "here" } } : undefined,
+  );
+  const { turnhold, HOME } = user(withKeys(model));
+  expect(await turnhold("run", "write it", "--sandbox", "none")).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("nothing is rolled back"),
+  });
+  expect(readFileSync(join(HOME, "a.txt"), "utf8")).toBe("here");
+});
+
+test.each([
+  [["run", "hi", "--sandbox", "docker"], /sandbox_unavailable.*no-engine\.sock/],
+  [["run", "hi", "--sandbox", "chroot"], /docker, local, none/],
+  [["run", " "], /no message/],
+  [["chat", "--warm-seconds", "soon"], /whole number/],
+  [["demo", "--sandbox", "none"], /docker, local/],
+  [["check", "--session", "nope"], /no session "nope"/],
+  [["image", "build", "--apt", "jq;reboot"], /not a Debian package/],
+  [["frobnicate"], /unknown command/],
+])("turnhold %j is refused with the reason and no stack trace", async (args, reason) => {
+  const { code, stdout, stderr } = await user().turnhold(...args);
+  expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(reason) });
+  expect(stderr).not.toMatch(/^\s+at /m);
+});
