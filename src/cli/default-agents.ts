@@ -27,6 +27,8 @@ export interface ChosenAgent {
 
 export const MADE_UP_KEY = "not-a-real-key";
 
+const SCRIPTED_DOES = 'only echoes, and runs lines that begin with "$ "';
+
 export function defaultAgent(kind: HarnessKind, options: HarnessAgentOptions & { model?: string }): HarnessAgent {
   if (kind === "codex") return new CodexAgent(options);
   // Nobody is there to approve an edit. Codex's own default on the host allows as much.
@@ -43,7 +45,7 @@ function hasKey(kind: HarnessKind): boolean {
 
 /** The agent asked for, else the session's own, else the one that there is a key for. */
 async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promise<HarnessKind> {
-  const owner = session === undefined ? undefined : (await findSession(await db.open(), session))?.agentId;
+  const owner = session === undefined ? undefined : (await findSession(await db.open(), session))?.componentId;
   if (owner === undefined) return agent ?? (hasKey("codex") && !hasKey("claude") ? "codex" : "claude");
   if ((owner === "claude" || owner === "codex") && (agent ?? owner) === owner) return owner;
   throw new TurnholdError(
@@ -61,7 +63,7 @@ export function withAgent<Result>(flags: AgentFlags, work: (chosen: ChosenAgent)
     const options = { db, sandbox, model: flags.model, warmComputerSeconds: sandbox && flags.warmSeconds };
     if (hasKey(kind)) return work({ agent: defaultAgent(kind, options), scripted: false });
 
-    note(`No key: answers come from the scripted model, which only echoes, and runs lines that begin with "$ ".`);
+    note(`No key: answers come from the scripted model, which ${SCRIPTED_DOES}.`);
     note(`For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
     const model = await ScriptedModel.start();
     try {
@@ -71,4 +73,40 @@ export function withAgent<Result>(flags: AgentFlags, work: (chosen: ChosenAgent)
       await model.close();
     }
   });
+}
+
+const KINDS = ["claude", "codex"] as const;
+const TITLES = { claude: "Claude Code", codex: "Codex" };
+
+/** Runs `work` with both agents. One without a key gets the scripted model or, unless `mayScript`, is left out. */
+export async function withBothAgents(
+  db: PostgresDb,
+  flags: AgentFlags & { mayScript: boolean },
+  work: (agents: HarnessAgent[]) => Promise<void>,
+): Promise<void> {
+  const kinds = KINDS.filter((kind) => flags.mayScript || hasKey(kind));
+  if (kinds.length === 0) {
+    const remedy = `Set ${KINDS.flatMap((kind) => KEY_VARIABLES[kind]).join(" or ")}.`;
+    throw new TurnholdError("credentials_missing", `Off loopback the scripted model never stands in. ${remedy}`);
+  }
+  await ensure(kinds);
+  const sandbox = await chooseSandbox(flags);
+  for (const kind of KINDS.filter((each) => !hasKey(each))) {
+    const fate = flags.mayScript ? `answers from the scripted model, which ${SCRIPTED_DOES}` : "is not served";
+    note(`No key: ${kind} ${fate}. For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
+  }
+  // A test reads the model's record of requests. In a server it would only grow.
+  const script = (): undefined => void model?.requests.splice(0);
+  const model: ScriptedModel | undefined = kinds.every(hasKey) ? undefined : await ScriptedModel.start({ script });
+  const agentOf = (kind: HarnessKind): HarnessAgent => {
+    const options = { db, sandbox, warmComputerSeconds: sandbox && flags.warmSeconds, description: TITLES[kind] };
+    if (!model || hasKey(kind)) return defaultAgent(kind, options);
+    const description = `[scripted] ${TITLES[kind]} with no key, on a scripted model that ${SCRIPTED_DOES}`;
+    return defaultAgent(kind, { ...options, description, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+  };
+  try {
+    await work(kinds.map(agentOf));
+  } finally {
+    await model?.close();
+  }
 }

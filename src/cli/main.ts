@@ -11,12 +11,20 @@ for (const output of [process.stdout, process.stderr]) {
   });
 }
 
+const args = process.argv.slice(2);
+// Not commander's default command, which would take a mistyped command for a config's path.
+if (args.length === 0 || /^--(?!help$|version$)./.test(args[0] ?? "")) args.unshift("serve");
+
 try {
-  if (process.argv.length <= 2) program().outputHelp();
-  else await program().parseAsync();
+  await program().parseAsync(args, { from: "user" });
 } catch (error) {
   const cancelled = error instanceof Error && error.name === "AbortError";
   if (!cancelled && !(error instanceof TurnholdError)) throw error;
   if (error instanceof TurnholdError) complain(`${error.code}: ${error.message}`);
   process.exitCode = cancelled ? EXIT_CANCELLED : 1;
+}
+
+// These run a config, whose own timers and connections must not keep the process alive.
+if (args[0] === "serve" || args[0] === "doctor") {
+  process.stdout.write("", () => process.stderr.write("", () => process.exit()));
 }

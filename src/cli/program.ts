@@ -4,10 +4,16 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { packageDir } from "../protocol/installation.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
+import type { ServeFlags } from "./serve.js";
 import { note, print } from "./terminal.js";
 
 function wholeNumber(text: string): number {
   if (!/^\d{1,6}$/.test(text)) throw new InvalidArgumentError("It must be a whole number below a million.");
+  return Number(text);
+}
+
+function portNumber(text: string): number {
+  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
   return Number(text);
 }
 
@@ -22,18 +28,32 @@ function withDataDir(command: Command): Command {
 
 function withSandbox(command: Command, choices: string[]): Command {
   return withDataDir(command)
-    .addOption(new Option("--agent <agent>", "the harness").choices(["claude", "codex"]))
     .addOption(new Option("--sandbox <kind>", "default: docker if an engine answers, else local").choices(choices))
     .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
 }
 
+function withHarness(command: Command): Command {
+  return command.addOption(new Option("--agent <agent>", "the harness").choices(["claude", "codex"]));
+}
+
+function withAnySandbox(command: Command): Command {
+  return withSandbox(command, ["docker", "local", "none"]).addOption(
+    new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
+  );
+}
+
+function withWarmSeconds(command: Command): Command {
+  return command.option(
+    "--warm-seconds <seconds>",
+    "how long a computer is kept between turns (default: 300)",
+    wholeNumber,
+  );
+}
+
 function withSession(command: Command): Command {
-  return withSandbox(command, ["docker", "local", "none"])
+  return withHarness(withAnySandbox(command))
     .option("--session <id>", "the session to continue or begin (default: a new one)")
-    .option("--model <name>", "default: the harness's own")
-    .addOption(
-      new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
-    );
+    .option("--model <name>", "default: the harness's own");
 }
 
 function exitWith(code: number): void {
@@ -51,7 +71,17 @@ export function program(): Command {
     .version(String(version))
     .showHelpAfterError("(add --help for usage)");
 
-  withSandbox(cli.command("demo"), ["docker", "local"])
+  withWarmSeconds(withAnySandbox(cli.command("serve")))
+    .description("serve agents over HTTP; this is what turnhold does with no command")
+    .argument("[config]", "a TypeScript or JavaScript module (default: the agents claude and codex)")
+    .option("--port <port>", "0 takes a free one", portNumber, 7777)
+    .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
+    .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
+    .action(async (config: string | undefined, flags: ServeFlags) =>
+      (await import("./serve.js")).serveCommand(config, flags),
+    );
+
+  withHarness(withSandbox(cli.command("demo"), ["docker", "local"]))
     .description("watch a session survive the loss of its computer, with no key")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
 
@@ -64,9 +94,8 @@ export function program(): Command {
       exitWith(await (await import("./run.js")).runCommand(message, flags)),
     );
 
-  withSession(cli.command("chat"))
+  withWarmSeconds(withSession(cli.command("chat")))
     .description("run a turn for each line that you type, on a warm computer")
-    .option("--warm-seconds <seconds>", "how long the computer is kept between turns (default: 300)", wholeNumber)
     .action(async (flags: AgentFlags) => exitWith(await (await import("./chat.js")).chatCommand(flags)));
 
   withDataDir(cli.command("sessions").description("look at sessions").command("list", { isDefault: true }))
@@ -91,8 +120,9 @@ export function program(): Command {
 
   withDataDir(cli.command("doctor"))
     .description("check this machine, and name the remedy for each problem")
-    .action(async (flags: DatabaseFlags) =>
-      exitWith((await (await import("./setup/index.js")).doctorCommand(flags)) ? 0 : 1),
+    .argument("[config]", "check instead that `turnhold serve` could start with this config")
+    .action(async (config: string | undefined, flags: DatabaseFlags) =>
+      exitWith((await (await import("./setup/index.js")).doctorCommand({ ...flags, config })) ? 0 : 1),
     );
 
   cli

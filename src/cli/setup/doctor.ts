@@ -5,11 +5,13 @@ import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
-import { messageOf } from "../../protocol/errors.js";
+import type { PostgresDb } from "../../db/postgres-db.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 import { defaultDataDir, HARNESS_PACKAGES, requireHarness } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
 
 const SCHEMA = "turnhold";
+const READ_ONLY_TRANSACTION = "25006";
 
 /** A `note` is something absent that turnhold supplies, or does without, when the time comes. */
 interface Finding {
@@ -98,8 +100,49 @@ async function report(subject: string, check: () => Finding | Promise<Finding>):
   return state !== "problem";
 }
 
-/** `turnhold doctor`: installs and migrates nothing. False if turnhold cannot run a turn on this machine. */
-export async function doctorCommand({ dataDir = defaultDataDir() }: { dataDir?: string } = {}): Promise<boolean> {
+/** On connections that cannot write, opening a database makes every check and stops short of migrating. */
+async function checkConfiguredDatabase(db: PostgresDb): Promise<Finding> {
+  if (db.isEmbedded)
+    return note("Embedded, and not opened here. To check a cluster: turnhold doctor --data-dir <folder>");
+  process.env.PGOPTIONS = `${process.env.PGOPTIONS ?? ""} -c default_transaction_read_only=on`;
+  try {
+    return ok(`It answers, schema version ${(await db.open()).schemaVersion}`);
+  } catch (error) {
+    if (systemCodeOf(error) !== READ_ONLY_TRANSACTION) throw error;
+    return note("It answers. Its schema is absent or older, and the server will migrate it.");
+  } finally {
+    await db.close();
+  }
+}
+
+/** The server's own start-up checks. */
+async function checkConfig(path: string): Promise<boolean> {
+  const loading = import("../config.js").then(({ loadConfig }) => loadConfig(path));
+  const loaded = await report("Config", async () => {
+    const { service, authMode } = await loading;
+    return ok(`${[...service.agents.keys()].join(", ")}; authentication: ${authMode}`);
+  });
+  if (!loaded) return false;
+  const { service } = await loading;
+  const problems = await service.problems({ database: false });
+  for (const { message } of problems) await report("Agents", () => problem(message));
+  if (problems.length === 0) await report("Agents", () => ok("Each has the sandbox, harness and store that it needs"));
+  return (await report("Database", () => checkConfiguredDatabase(service.db))) && problems.length === 0;
+}
+
+/** `turnhold doctor`: installs and migrates nothing. False if no turn could run here, or the config be served. */
+export async function doctorCommand({ config, dataDir }: { config?: string; dataDir?: string } = {}): Promise<boolean> {
+  if (config === undefined) return checkMachine(dataDir ?? defaultDataDir());
+  if (dataDir !== undefined) {
+    throw new TurnholdError("invalid_settings", `--data-dir cannot apply to a config. Set the database in ${config}.`);
+  }
+  const checks = [await report("Node", checkNode), await checkConfig(config)];
+  const fit = checks.every(Boolean);
+  process.stdout.write(`\nThe server ${fit ? "can" : "cannot"} start with ${config}.\n`);
+  return fit;
+}
+
+async function checkMachine(dataDir: string): Promise<boolean> {
   const node = await report("Node", checkNode);
   const database = await report("Database", () => checkDatabase(resolve(dataDir)));
   const docker = (await report("Docker", checkDocker)) && (await report("Image", checkImage));

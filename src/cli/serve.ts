@@ -1,0 +1,91 @@
+import { once } from "node:events";
+import { TurnholdError } from "../protocol/errors.js";
+import { AgentServer, type ListenOptions } from "../server/agent-server.js";
+import { needsAuthentication, resolveHost } from "../server/listen-address.js";
+import { loadConfig } from "./config.js";
+import { withDatabase } from "./database.js";
+import { type AgentFlags, withBothAgents } from "./default-agents.js";
+import { EXIT_CANCELLED } from "./interrupt.js";
+import { note, print } from "./terminal.js";
+
+export type ServeFlags = AgentFlags & ListenOptions & { host: string };
+
+/** `npm start` passes on the Ctrl-C that the terminal has already sent, so one key press arrives twice. */
+const ECHO_MS = 500;
+
+const WITHOUT_CONFIG = {
+  dataDir: "--data-dir",
+  sandbox: "--sandbox",
+  image: "--image",
+  network: "--network",
+  warmSeconds: "--warm-seconds",
+} as const;
+
+/** Aborts at the first request to stop. A second one leaves at once. The handlers stay until the process ends. */
+function stopRequest(): AbortSignal {
+  const stop = new AbortController();
+  let firstAt = 0;
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    process.on(name, () => {
+      if (!stop.signal.aborted) {
+        firstAt = performance.now();
+        stop.abort();
+      } else if (performance.now() - firstAt > ECHO_MS) process.exit(EXIT_CANCELLED);
+    });
+  }
+  return stop.signal;
+}
+
+function curlLine(server: AgentServer, url: string): string {
+  const [agentId = ""] = server.service.agents.keys();
+  const runs = `${url}/agents/${encodeURIComponent(agentId)}/runs`;
+  const quoted = /^[\w:/.%-]+$/.test(runs) ? runs : `'${runs.replaceAll("'", "%27")}'`;
+  const token = server.authMode === "security_key" ? "$OS_SECURITY_KEY" : "$TOKEN";
+  const header = server.authMode === "none" ? "" : ` -H "Authorization: Bearer ${token}"`;
+  return `curl -N ${quoted}${header} -F message=Hello`;
+}
+
+async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {
+  // Heard from before the first claim, so that no turn is ever cut off by the signal's default action.
+  const stop = stopRequest();
+  try {
+    const { url } = await server.listen({ port, host, allowUnauthenticated });
+    print(`turnhold serves ${[...server.service.agents.keys()].join(", ")} at ${url}`);
+    print(`API docs: ${url}/docs`);
+    print(`Try: ${curlLine(server, url)}`);
+    if (!stop.aborted) await once(stop, "abort");
+    note(
+      `Stopping. Running turns get ${server.service.settings.stopTimeoutSeconds} s; a second signal leaves at once.`,
+    );
+  } finally {
+    await server.close();
+  }
+}
+
+async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
+  const unusable = Object.entries(WITHOUT_CONFIG).filter(([name]) => name in flags);
+  if (unusable.length > 0) {
+    const names = unusable.map(([, flag]) => flag).join(", ");
+    const message = `${names} cannot apply to a config, which makes its own database and agents. Set that in ${path}.`;
+    throw new TurnholdError("invalid_settings", message);
+  }
+  const server = await loadConfig(path);
+  try {
+    await serveUntilStopped(server, flags);
+  } finally {
+    await server.service.db.close();
+  }
+}
+
+/** Serves a config, or else the two default agents, until a signal has come and the server has drained. */
+export async function serveCommand(config: string | undefined, flags: ServeFlags): Promise<void> {
+  if (config !== undefined) return serveConfig(config, flags);
+  const { loopback } = await resolveHost(flags.host);
+  // `listen` would refuse too, but only after minutes spent on building an image.
+  if (!loopback && !flags.allowUnauthenticated && !process.env.OS_SECURITY_KEY) throw needsAuthentication(flags.host);
+  await withDatabase(flags, (db) =>
+    withBothAgents(db, { ...flags, mayScript: loopback }, (agents) =>
+      serveUntilStopped(new AgentServer({ db, agents }), flags),
+    ),
+  );
+}

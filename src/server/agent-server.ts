@@ -1,0 +1,133 @@
+import { z } from "zod";
+import type { ExternalAgent } from "../components/external-agent.js";
+import { Service } from "../components/service.js";
+import type { PostgresDb } from "../db/postgres-db.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { parse } from "../protocol/parse.js";
+import type { QueueOptions } from "../protocol/queue-settings.js";
+import { needsAuthentication, originOf, resolveHost } from "./listen-address.js";
+import type { Logger } from "./ops/logger.js";
+import type { Replica } from "./ops/replica.js";
+import { type AuthMode, appOptionsSchema, authModeOf, type HttpOptions, type HttpSettings } from "./options.js";
+
+export interface AgentServerOptions extends HttpOptions {
+  /** Holds the queue. Default: the agents' own. The server never closes one that you made. */
+  db?: PostgresDb;
+  agents: readonly ExternalAgent[];
+  /** Applied over the database's queue settings. */
+  queue?: QueueOptions;
+  /** Default: JSON lines on standard error. `false` logs nothing. */
+  logger?: Logger | false;
+}
+
+export interface ListenOptions {
+  /** Default 7777; 0 takes a free one. */
+  port?: number;
+  /** Default `"127.0.0.1"`. Any address but loopback needs authentication. */
+  host?: string;
+  /** Serves off loopback with no authentication: anyone who reaches the port can run agents. */
+  allowUnauthenticated?: boolean;
+}
+
+const listenSchema = z.strictObject({
+  port: z.int().min(0).max(65_535).default(7777),
+  host: z.string().min(1).default("127.0.0.1"),
+  allowUnauthenticated: z.boolean().default(false),
+});
+
+const LEVELS = ["debug", "info", "warn", "error"] as const;
+
+const ownSchema = z.object({
+  logger: z
+    .custom<Logger | false>(
+      (value) => value === false || LEVELS.every((level) => typeof Object(value)[level] === "function"),
+      `must be false, or have the methods ${LEVELS.join(", ")}`,
+    )
+    .optional(),
+});
+
+/**
+ * Serves agents over AgentOS's HTTP API, and runs their queued turns. Servers on one database are replicas.
+ *
+ * @example
+ * const server = new AgentServer({ db, agents: [coder] });
+ * const { url } = await server.listen({ port: 7777 });
+ * process.once("SIGTERM", () => server.close().finally(() => db.close()));
+ */
+export class AgentServer implements AsyncDisposable {
+  /** @internal */
+  readonly service: Service;
+  readonly #http: HttpSettings;
+  readonly #logger: Logger | false | undefined;
+  #replica: Promise<Replica> | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(options: AgentServerOptions) {
+    this.#logger = parse(ownSchema, options, "invalid_settings", "AgentServer").logger;
+    const { db, agents, queue, logger: _, ...http } = options;
+    if (authModeOf(http) === "none") {
+      const { securityKey } = appOptionsSchema.shape;
+      http.securityKey ??= parse(securityKey, process.env.OS_SECURITY_KEY, "invalid_settings", "OS_SECURITY_KEY");
+    }
+    this.#http = parse(appOptionsSchema.strict(), http, "invalid_settings", "AgentServer");
+    this.service = new Service({ db, agents, queue });
+  }
+
+  /**
+   * The server as a handler for any app to mount. The first request starts it; while it cannot start, or once it has
+   * closed, the answer is 503.
+   *
+   * @example
+   * const server = new AgentServer({ db, agents, basePath: "/os", authenticate });
+   * app.all("/os/*", (context) => server.fetch(context.req.raw));
+   */
+  readonly fetch = async (request: Request): Promise<Response> => (await this.#load()).answer(request);
+
+  /** @internal */
+  get authMode(): AuthMode {
+    return authModeOf(this.#http);
+  }
+
+  /** Makes the start-up checks and begins to run queued turns, with no port. Throws what it finds, with the remedy. */
+  async start(): Promise<void> {
+    this.#refuseIfClosed();
+    await (await this.#load()).start();
+  }
+
+  /** Starts, on a port of its own. `url` includes `basePath`. */
+  async listen(options: ListenOptions = {}): Promise<{ url: string; port: number }> {
+    const { host, port, allowUnauthenticated } = parse(listenSchema, options, "invalid_settings", "listen");
+    const { ip, loopback } = await resolveHost(host);
+    if (!loopback && this.authMode === "none" && !allowUnauthenticated) throw needsAuthentication(host);
+    this.#refuseIfClosed();
+    const bound = await (await this.#load()).listen(ip, port);
+    return { url: originOf(ip, bound) + this.#http.basePath, port: bound };
+  }
+
+  /**
+   * Drains: takes no more runs from the queue, gives running turns `stopTimeoutSeconds` to finish, then ends streams
+   * and sockets. Close your database afterwards, which removes the warm computers. Safe to repeat.
+   */
+  close(): Promise<void> {
+    this.#closing ??= this.#replica?.then((replica) => replica.close()) ?? Promise.resolve();
+    return this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #refuseIfClosed(): void {
+    if (this.#closing) throw new TurnholdError("closed", "This AgentServer was closed. Construct a new one.");
+  }
+
+  #load(): Promise<Replica> {
+    const wasClosed = this.#closing !== undefined;
+    this.#replica ??= import("./ops/replica.js").then(async ({ Replica }) => {
+      const replica = new Replica(this.service, this.#http, this.#logger);
+      if (wasClosed) await replica.close();
+      return replica;
+    });
+    return this.#replica;
+  }
+}

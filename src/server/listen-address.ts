@@ -1,0 +1,36 @@
+import { lookup } from "node:dns/promises";
+import { BlockList, isIPv6 } from "node:net";
+import { messageOf, TurnholdError } from "../protocol/errors.js";
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet("127.0.0.0", 8);
+LOOPBACK.addAddress("::1", "ipv6");
+
+export interface Address {
+  ip: string;
+  loopback: boolean;
+}
+
+/** Resolves a host once, so that the address that is judged is the one that is bound. */
+export async function resolveHost(host: string): Promise<Address> {
+  const { address: ip } = await lookup(host.replace(/^\[(.*)\]$/, "$1")).catch((cause: unknown) => {
+    const message = `The host "${host}" has no address (${messageOf(cause)}). Give one of this machine's, with no port.`;
+    throw new TurnholdError("invalid_settings", message, { cause });
+  });
+  return { ip, loopback: LOOPBACK.check(ip, isIPv6(ip) ? "ipv6" : "ipv4") };
+}
+
+export function needsAuthentication(host: string): TurnholdError {
+  return new TurnholdError(
+    "invalid_settings",
+    `${host} is not a loopback address, and the server has no authentication: anyone who reaches it could run agents. ` +
+      "Set OS_SECURITY_KEY, or the jwt or authenticate option. If a proxy in front does the checking, " +
+      "pass --allow-unauthenticated (allowUnauthenticated in listen).",
+  );
+}
+
+/** A URL that reaches the address from this machine. */
+export function originOf(ip: string, port: number): string {
+  const reachable = ip === "0.0.0.0" ? "127.0.0.1" : ip === "::" ? "::1" : ip;
+  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+}

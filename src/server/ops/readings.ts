@@ -1,0 +1,43 @@
+import type { Service } from "../../components/service.js";
+import { SCHEMA_VERSION } from "../../db/migrate.js";
+import { abortable } from "../../protocol/abort.js";
+import { ticketStats } from "../../runs/tickets.js";
+import type { QueueReading } from "./metrics.js";
+
+const PATIENCE_MS = 3000;
+
+/**
+ * Asks the database one question at a time, and gives undefined if it fails or is slow. Callers share the question
+ * that is under way: /ready needs no key, and must not be a way to take every connection.
+ */
+function reading<Value>(read: () => Promise<Value>): () => Promise<Value | undefined> {
+  let underWay: Promise<Value | undefined> | undefined;
+  return () => {
+    underWay ??= abortable(read(), AbortSignal.timeout(PATIENCE_MS))
+      .catch(() => undefined)
+      .finally(() => {
+        underWay = undefined;
+      });
+    return underWay;
+  };
+}
+
+/** Whether the database answers, with the schema that this process opened, at the version that it knows. */
+export function schemaReading(service: Service): () => Promise<boolean | undefined> {
+  return reading(async () => {
+    const db = await service.db.open();
+    const [row] = await db.query("SELECT version, namespace FROM turnhold");
+    return row?.version === SCHEMA_VERSION && row.namespace === db.namespace;
+  });
+}
+
+export function queueReading(service: Service): () => Promise<QueueReading | undefined> {
+  return reading(async () => {
+    const { counts, oldestQueuedAgeSeconds } = await ticketStats(await service.db.open());
+    return {
+      queued: counts.PENDING ?? 0,
+      paused: counts.PAUSED ?? 0,
+      oldestQueuedAgeSeconds: oldestQueuedAgeSeconds ?? 0,
+    };
+  });
+}

@@ -1,0 +1,130 @@
+import type { Service } from "../../components/service.js";
+import { TurnholdError } from "../../protocol/errors.js";
+import type { Queue } from "../../runs/queue.js";
+import { createApp } from "../app.js";
+import type { Listener } from "../listener.js";
+import type { HttpOptions } from "../options.js";
+import { chooseLogger, logAttempt, logError, logRequest } from "./log.js";
+import type { Logger } from "./logger.js";
+import { Metrics } from "./metrics.js";
+import { OpenRequests } from "./open-requests.js";
+import { queueReading, schemaReading } from "./readings.js";
+
+/** How long each stage of closing waits for clients to take what is already theirs. */
+const FLUSH_MS = 2000;
+
+function unavailable(detail: string): Response {
+  return Response.json({ detail }, { status: 503, headers: { "retry-after": "1" } });
+}
+
+/** The working parts of an AgentServer, apart from it so that only those who serve load them. */
+export class Replica {
+  readonly #service: Service;
+  readonly #logger: Logger;
+  readonly #app: ReturnType<typeof createApp>;
+  readonly #metrics = new Metrics();
+  readonly #requests = new OpenRequests();
+  readonly #closing = new AbortController();
+  readonly #listeners = new Set<Listener>();
+  #starting: Promise<() => void> | undefined;
+  #queue: Queue | undefined;
+  #draining = false;
+
+  constructor(service: Service, options: HttpOptions, logger: Logger | false | undefined) {
+    this.#service = service;
+    this.#logger = chooseLogger(logger);
+    const schemaIsOurs = schemaReading(service);
+    const readQueue = queueReading(service);
+    this.#app = createApp({
+      ...options,
+      service,
+      closing: this.#closing.signal,
+      isReady: async () => !this.#draining && (await schemaIsOurs()) === true,
+      metrics: async () => this.#metrics.text(this.#queue?.running ?? 0, await readQueue()),
+      onRequest: (request) => {
+        this.#metrics.requestAnswered(request);
+        logRequest(this.#logger, request);
+      },
+      onError: (error) => logError(this.#logger, error, "request failed"),
+    });
+  }
+
+  /** A start that failed is tried again by the next call. */
+  async start(): Promise<void> {
+    if (!this.#starting && this.#draining) throw closed();
+    this.#starting ??= this.#start().catch((error: unknown) => {
+      this.#starting = undefined;
+      throw error;
+    });
+    await this.#starting;
+  }
+
+  async answer(request: Request): Promise<Response> {
+    if (this.#closing.signal.aborted) return unavailable("This server has shut down. Try another replica.");
+    try {
+      await this.start();
+    } catch (error) {
+      // The client is not yet authenticated, so only the log gets the reason. No prompt has been read to quote.
+      if (error instanceof TurnholdError)
+        this.#logger.error({ code: error.code, problem: error.message }, "not started");
+      else logError(this.#logger, error, "not started");
+      return unavailable("The server could not start. Its log gives the cause and the remedy.");
+    }
+    return this.#requests.track(request, () => this.#app.fetch(request));
+  }
+
+  /** Takes the port first: a server that cannot have it must not claim any run. */
+  async listen(ip: string, port: number): Promise<number> {
+    const listener = new (await import("../listener.js")).Listener((request) => this.answer(request));
+    const bound = await listener.listen(ip, port);
+    try {
+      await this.start();
+      if (this.#draining) throw closed();
+    } catch (error) {
+      await listener.close(FLUSH_MS);
+      throw error;
+    }
+    this.#listeners.add(listener);
+    this.#logger.info({ address: ip, port: bound }, "listening");
+    return bound;
+  }
+
+  /** Requests are answered until the turns have ended: a cancel for one of them may yet arrive here. */
+  async close(): Promise<void> {
+    this.#draining = true;
+    const began = performance.now();
+    const stopObserving = await this.#starting?.catch(() => undefined);
+    if (!stopObserving) return this.#closing.abort(closed());
+    const { stopTimeoutSeconds } = this.#service.settings;
+    this.#logger.info({ running: this.#queue?.running, stopTimeoutSeconds }, "draining");
+    try {
+      await this.#service.drain();
+    } finally {
+      // The streams of the turns that have just ended are still reading their last events.
+      await this.#requests.settled(FLUSH_MS);
+      this.#closing.abort(closed());
+      const sockets = [...this.#listeners].map((listener) => listener.close(FLUSH_MS));
+      await Promise.all([this.#requests.settled(FLUSH_MS), ...sockets]);
+      stopObserving();
+    }
+    this.#logger.info({ ms: Math.round(performance.now() - began) }, "stopped");
+  }
+
+  /** Resolves with the function that stops watching the queue. */
+  async #start(): Promise<() => void> {
+    await this.#service.start();
+    const queue = await this.#service.queue();
+    const stopObserving = queue.observe((end) => {
+      this.#metrics.attemptEnded(end);
+      logAttempt(this.#logger, end);
+    });
+    this.#queue = queue;
+    const { agents, settings } = this.#service;
+    this.#logger.info({ replicaId: queue.db.replicaId, agents: [...agents.keys()], queue: settings }, "started");
+    return stopObserving;
+  }
+}
+
+export function closed(): TurnholdError {
+  return new TurnholdError("closed", "This AgentServer was closed. Construct a new one.");
+}
