@@ -1,6 +1,6 @@
 import { text } from "node:stream/consumers";
 import { TurnholdError } from "../protocol/errors.js";
-import { wireRun } from "../protocol/wire.js";
+import { wireRun } from "../protocol/wire/run.js";
 import { type AgentFlags, withAgent } from "./default-agents.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
 import { showTurn } from "./show-turn.js";

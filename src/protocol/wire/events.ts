@@ -1,0 +1,159 @@
+import { z } from "zod";
+import type { RunEvent } from "../run.js";
+import { epochSchema, epochSeconds, errorCodeSchema, objectSchema } from "./fields.js";
+import {
+  contentSchema,
+  contentTypeSchema,
+  metricsSchema,
+  runStatusSchema,
+  stageSchema,
+  toolSchema,
+  wireMetadata,
+  wireMetrics,
+  wireTool,
+} from "./run-parts.js";
+
+// No frame may have a top-level `data` key: agent-ui would take it for the whole event.
+
+const eventBaseSchema = z
+  .object({
+    event_index: z.int().describe("Counts from 0, without gaps"),
+    run_id: z.string(),
+    session_id: z.string(),
+    agent_id: z.string(),
+    agent_name: z.string(),
+    nested_depth: z.int(),
+    created_at: epochSchema,
+  })
+  .meta({ id: "EventBase" });
+
+function eventSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
+  return z.object({ event: z.literal(name), ...eventBaseSchema.shape, ...shape }).meta({ id: name });
+}
+
+export const wireEventSchema = z
+  .discriminatedUnion("event", [
+    eventSchema("RunStarted", { model: z.string(), model_provider: z.string() }),
+    eventSchema("RunContent", {
+      content: z.string().describe("The next piece of the answer"),
+      content_type: contentTypeSchema,
+      workflow_agent: z.boolean(),
+    }),
+    eventSchema("ToolCallStarted", { tool: toolSchema }),
+    eventSchema("ToolCallCompleted", { tool: toolSchema }),
+    eventSchema("CustomEvent", {
+      name: z.literal("RunRetried").describe("The output so far is void, and the turn starts again"),
+      attempt: z.int(),
+      reason: z.string(),
+      error_type: errorCodeSchema,
+    }),
+    eventSchema("RunPaused", { content: z.string(), tools: z.array(toolSchema) }),
+    eventSchema("RunContinued", {}),
+    eventSchema("RunCompleted", {
+      content: contentSchema,
+      content_type: contentTypeSchema,
+      metrics: metricsSchema,
+      metadata: objectSchema,
+    }),
+    eventSchema("RunError", { content: z.string(), error_type: errorCodeSchema, metrics: metricsSchema }),
+    eventSchema("RunCancelled", {
+      reason: z.string(),
+      content: z.string().describe("The text so far"),
+      cancellation_stage: stageSchema,
+      metrics: metricsSchema,
+    }),
+  ])
+  .meta({ id: "RunEvent" });
+
+function metaSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
+  return z.object({ event: z.literal(name), run_id: z.string(), message: z.string(), ...shape });
+}
+
+const live = { status: z.literal("running"), current_event_count: z.int() };
+
+const metaFrameSchema = z
+  .discriminatedUnion("event", [
+    metaSchema("catch_up", { ...live, missed_events: z.int() }),
+    metaSchema("subscribed", live),
+    metaSchema("replay", {
+      status: runStatusSchema,
+      total_events: z.int().describe("How many events follow"),
+      total_buffered: z.int(),
+      last_event_index_requested: z.int(),
+    }),
+    metaSchema("stream_expired", { status: runStatusSchema }),
+    z.object({ event: z.literal("error"), error: z.string(), error_type: errorCodeSchema }),
+  ])
+  .meta({ id: "MetaFrame", description: "About the stream, not the run. It has no index and is not stored" });
+
+export const frameSchema = z.union([wireEventSchema, metaFrameSchema]);
+
+export type WireEvent = z.infer<typeof wireEventSchema>;
+export type WireFrame = z.infer<typeof frameSchema>;
+
+export interface EventAuthor {
+  name: string;
+  model?: string;
+  modelProvider?: string;
+}
+
+export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
+  const base = {
+    event_index: event.index,
+    run_id: event.runId,
+    session_id: event.sessionId,
+    agent_id: event.agentId,
+    agent_name: author.name,
+    nested_depth: 0,
+    created_at: epochSeconds(event.createdAt),
+  };
+  switch (event.type) {
+    case "RunStarted":
+      return { event: event.type, ...base, model: author.model ?? "", model_provider: author.modelProvider ?? "" };
+    case "RunContent":
+      return { event: event.type, ...base, content: event.content, content_type: "str", workflow_agent: false };
+    case "ToolCallStarted":
+    case "ToolCallCompleted":
+      return { event: event.type, ...base, tool: wireTool(event.tool, event.createdAt) };
+    case "RunRetried": {
+      // AgentOS has no such event, and its Python client logs an exception for any name that it does not know.
+      const { code, message } = event.error;
+      return {
+        event: "CustomEvent",
+        ...base,
+        name: event.type,
+        attempt: event.attempt,
+        reason: message,
+        error_type: code,
+      };
+    }
+    case "RunPaused": {
+      const tools = event.tools.map((tool) => wireTool(tool, event.createdAt));
+      return { event: event.type, ...base, content: event.content, tools };
+    }
+    case "RunContinued":
+      return { event: event.type, ...base };
+    case "RunCompleted":
+      return {
+        event: event.type,
+        ...base,
+        content: event.output === undefined ? event.content : event.output,
+        content_type: event.output === undefined ? "str" : "dict",
+        metrics: wireMetrics(event.usage),
+        metadata: wireMetadata(event.metadata),
+      };
+    case "RunError": {
+      const { code, message } = event.error;
+      return { event: event.type, ...base, content: message, error_type: code, metrics: wireMetrics(event.usage) };
+    }
+    case "RunCancelled":
+      return {
+        event: event.type,
+        ...base,
+        reason: `Run ${event.runId} was cancelled`,
+        content: event.content,
+        cancellation_stage: event.stage,
+        metrics: wireMetrics(event.usage),
+      };
+  }
+}

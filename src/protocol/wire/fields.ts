@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { ERROR_CODES } from "../errors.js";
+
+/**
+ * This folder is the one place where TypeScript's camelCase becomes AgentOS's snake_case. Absent fields are left out,
+ * as there. Browsers load it too, so it imports nothing of Node's.
+ */
+
+export const epochSeconds = (time: Date): number => Math.floor(time.getTime() / 1000);
+export const epochSchema = z.int().describe("Seconds since 1970");
+export const isoSchema = z.iso.datetime();
+export const objectSchema = z.record(z.string(), z.unknown());
+export const errorCodeSchema = z.enum(ERROR_CODES).meta({ id: "ErrorCode" });
+export const componentTypeSchema = z.enum(["agent", "team", "workflow"]);
+
+/** Forms and query strings carry only text. What `read` cannot make sense of is left for `schema` to refuse. */
+function fromText<Schema extends z.ZodType>(schema: Schema, read: (text: string) => unknown) {
+  return z.preprocess((value) => (typeof value === "string" ? (read(value) ?? value) : value), schema);
+}
+
+const booleanText = z.stringbool();
+export const flagField = fromText(z.boolean(), (text) => booleanText.safeParse(text).data);
+
+export function integerField(min: number, max: number) {
+  return fromText(z.int().min(min).max(max), (text) => (/^-?\d+$/.test(text) ? Number(text) : undefined));
+}
+
+const MAX_JSON_DEPTH = 64;
+
+/** Deeper JSON overflows the stack of whatever walks it next, and 1e999 would come back as null. */
+function isStorable(value: unknown, depth = 0): boolean {
+  if (typeof value === "number") return Number.isFinite(value);
+  if (typeof value !== "object" || value === null) return true;
+  return depth < MAX_JSON_DEPTH && Object.values(value).every((inner) => isStorable(inner, depth + 1));
+}
+
+export const storedObjectSchema = z
+  .record(z.string(), z.unknown(), "must be a JSON object")
+  .refine((value) => isStorable(value), `must be at most ${MAX_JSON_DEPTH} levels deep, with finite numbers`);
+
+export const objectField = fromText(storedObjectSchema, (text) => {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+});
+
+export function repeatedField<Schema extends z.ZodType>(schema: Schema) {
+  return fromText(z.array(schema), (text) => [text]);
+}
+
+export const pageQuerySchema = z.object({
+  page: integerField(1, 1_000_000).default(1),
+  limit: integerField(1, 1000).default(20),
+  sort_order: z.enum(["asc", "desc"]).default("desc"),
+});
+
+const pageMetaSchema = z
+  .object({ page: z.int(), limit: z.int(), total_pages: z.int(), total_count: z.int(), search_time_ms: z.number() })
+  .meta({ id: "PageMeta" });
+
+export interface WirePage<Row> {
+  data: Row[];
+  meta: z.infer<typeof pageMetaSchema>;
+}
+
+export function pageSchema<Row extends z.ZodType>(row: Row) {
+  return z.object({ data: z.array(row), meta: pageMetaSchema });
+}
+
+export function wirePage<Row>(
+  data: Row[],
+  total: number,
+  { page, limit }: { page: number; limit: number },
+  ms: number,
+): WirePage<Row> {
+  const meta = { page, limit, total_pages: Math.ceil(total / limit), total_count: total };
+  return { data, meta: { ...meta, search_time_ms: Math.round(ms) } };
+}
+
+const fieldErrorSchema = z
+  .object({
+    type: z.string(),
+    loc: z.array(z.union([z.string(), z.int()])).describe("Where the field is, then its name"),
+    msg: z.string(),
+    input: z.unknown().optional(),
+  })
+  .meta({ id: "FieldError" });
+
+export const wireErrorSchema = z
+  .object({
+    detail: z.union([z.string(), z.array(fieldErrorSchema)]).describe("A list for a 422, otherwise text"),
+    error_type: errorCodeSchema.optional(),
+    run_id: z.string().optional().describe("Set when the run was accepted all the same"),
+    session_id: z.string().optional(),
+  })
+  .meta({ id: "Error" });
+
+export type WireError = z.infer<typeof wireErrorSchema>;

@@ -1,0 +1,71 @@
+import { HttpError } from "../http/responses.js";
+
+export type Resource = "agents" | "teams" | "workflows" | "sessions" | "config";
+export type Action = "read" | "run" | "write" | "delete";
+
+export interface ScopedAccess {
+  resource: Resource;
+  /** All are needed. */
+  actions: readonly Action[];
+  /** The path parameter with the resource's id, for which a scope on that one resource will do. */
+  id?: string;
+  /** A scope on any one resource will do, since the route checks each resource that it touches. */
+  each?: true;
+}
+
+/** Who may call a route. */
+export type Access = "open" | "admin" | ScopedAccess;
+
+export interface Caller {
+  admin: boolean;
+  /** Absent: every scope but the admin's. */
+  scopes?: readonly string[];
+  /** Replaces any `user_id` that the caller sends with a new run or session. */
+  userId?: string;
+  /** Replaces any `session_id` that the caller sends with a new run. */
+  sessionId?: string;
+  /** The only user whose sessions and runs exist for this caller. */
+  confinedTo?: string;
+}
+
+/** The caller of an open route, whose credentials are not looked at. */
+export const ANONYMOUS: Caller = { admin: false, scopes: [] };
+
+/** The resources on which the caller may do this: their ids, or undefined for all. */
+export function grantedIds({ admin, scopes }: Caller, resource: Resource, action: Action): string[] | undefined {
+  if (admin || !scopes || scopes.includes(`${resource}:${action}`)) return undefined;
+  const ids = scopes
+    .filter((scope) => scope.startsWith(`${resource}:`) && scope.endsWith(`:${action}`))
+    .map((scope) => scope.slice(resource.length + 1, -action.length - 1));
+  return ids.includes("*") ? undefined : ids;
+}
+
+export function may(caller: Caller, resource: Resource, action: Action, id: string): boolean {
+  return grantedIds(caller, resource, action)?.includes(id) ?? true;
+}
+
+export function owns({ confinedTo }: Caller, { userId }: { userId?: string }): boolean {
+  return confinedTo === undefined || confinedTo === userId;
+}
+
+export function missingScope(resource: Resource, action: Action, id?: string): HttpError {
+  const narrow = id === undefined ? "" : ` or ${resource}:${id}:${action}`;
+  return new HttpError(403, `This needs the scope ${resource}:${action}${narrow}.`);
+}
+
+export function authorize(caller: Caller, access: Access, param: (name: string) => string): void {
+  if (access === "open" || caller.admin) return;
+  if (access === "admin") throw new HttpError(403, "This needs the admin scope.");
+  const id = access.id && param(access.id);
+  for (const action of access.actions) {
+    const ids = grantedIds(caller, access.resource, action);
+    const allowed = !ids || (id ? ids.includes(id) : access.each && ids.length > 0);
+    if (!allowed) throw missingScope(access.resource, action, id);
+  }
+}
+
+/** A route's access in words, for the OpenAPI document. */
+export function describeAccess(access: Access): string {
+  if (typeof access === "string") return access;
+  return access.actions.map((action) => `${access.resource}:${action}`).join(" and ");
+}

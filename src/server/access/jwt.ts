@@ -1,0 +1,114 @@
+import { createPublicKey, createSecretKey, type KeyObject } from "node:crypto";
+import { readFileSync } from "node:fs";
+import {
+  createLocalJWKSet,
+  createRemoteJWKSet,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  type JWTVerifyOptions,
+  jwtVerify,
+} from "jose";
+import { z } from "zod";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { idSchema } from "../../protocol/ids.js";
+import { HttpError, RETRY_SOON } from "../http/responses.js";
+import type { JwtSettings } from "../options.js";
+import type { Caller } from "./caller.js";
+
+export const unauthorized = (detail: string): HttpError => new HttpError(401, detail, { "www-authenticate": "Bearer" });
+
+const KEY_TYPES: Record<string, string> = { RS: "rsa", PS: "rsa", ES: "ec", Ed: "ed25519" };
+
+function importKey(text: string, algorithm: string): KeyObject {
+  if (algorithm.startsWith("HS")) {
+    // Anyone who has the public key could sign with it.
+    if (text.includes("-----BEGIN")) throw new Error("a PEM key is no shared secret");
+    return createSecretKey(text, "utf8");
+  }
+  const key = createPublicKey(text);
+  if (key.asymmetricKeyType !== KEY_TYPES[algorithm.slice(0, 2)]) throw new Error(`it is ${key.asymmetricKeyType}`);
+  return key;
+}
+
+function setting<Value>(subject: string, remedy: string, read: () => Value): Value {
+  try {
+    return read();
+  } catch (cause) {
+    throw new TurnholdError("invalid_settings", `${subject} (${messageOf(cause)}). ${remedy}`, { cause });
+  }
+}
+
+function remoteKeys(url: string): JWTVerifyGetKey {
+  const keys = createRemoteJWKSet(new URL(url));
+  return (header, token) =>
+    keys(header, token).catch((error: unknown) => {
+      if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys) throw error;
+      // Not a 401: the client would throw away a token that may well be good.
+      throw new HttpError(503, "The keys that verify tokens could not be fetched. Check jwt.jwksUrl.", RETRY_SOON);
+    });
+}
+
+function keySources({ verificationKeys, jwksFile, jwksUrl, algorithm }: JwtSettings): JWTVerifyGetKey[] {
+  const sources = verificationKeys.map((text, index): JWTVerifyGetKey => {
+    const remedy = "Give a PEM public key and its algorithm, or a shared secret and an HS algorithm.";
+    const key = setting(`jwt.verificationKeys.${index} does not suit ${algorithm}`, remedy, () =>
+      importKey(text, algorithm),
+    );
+    return () => key;
+  });
+  if (jwksFile) {
+    const read = (): JWTVerifyGetKey => createLocalJWKSet(JSON.parse(readFileSync(jwksFile, "utf8")));
+    sources.push(setting("jwt.jwksFile could not be read", "Give the path of a JSON Web Key Set.", read));
+  }
+  if (jwksUrl) sources.push(remoteKeys(jwksUrl));
+  return sources;
+}
+
+async function verifyWithAny(
+  token: string,
+  sources: JWTVerifyGetKey[],
+  options: JWTVerifyOptions,
+): Promise<JWTPayload> {
+  const untried = [...sources];
+  let failure: unknown;
+  for (const source of untried) {
+    try {
+      return (await jwtVerify(token, source, options)).payload;
+    } catch (error) {
+      if (error instanceof HttpError) throw error;
+      failure = error;
+      if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) untried.push(() => key);
+      // The signature was good, so no other key can do better.
+      if (error instanceof errors.JWTExpired || error instanceof errors.JWTClaimValidationFailed) break;
+    }
+  }
+  throw unauthorized(`The bearer token was refused: ${messageOf(failure)}.`);
+}
+
+const claimsSchema = z.object({
+  sub: idSchema.nullish(),
+  session_id: idSchema.nullish(),
+  scopes: z.array(z.string()).nullish(),
+});
+
+export function tokenVerifier(jwt: JwtSettings, serverId: string): (token: string) => Promise<Caller> {
+  const sources = keySources(jwt);
+  const audience = (jwt.verifyAudience ?? jwt.audience !== undefined) ? (jwt.audience ?? serverId) : undefined;
+  const options = { algorithms: [jwt.algorithm], audience, issuer: jwt.issuer, clockTolerance: 5 };
+  return async (token) => {
+    const claims = claimsSchema.safeParse(await verifyWithAny(token, sources, options));
+    if (!claims.success) {
+      const [issue] = claims.error.issues;
+      throw unauthorized(`The bearer token's ${String(issue?.path[0])} claim is not usable: ${issue?.message}.`);
+    }
+    const { sub, session_id } = claims.data;
+    const scopes = claims.data.scopes ?? [];
+    return {
+      admin: scopes.includes(jwt.adminScope),
+      scopes,
+      userId: sub ?? undefined,
+      sessionId: session_id ?? undefined,
+    };
+  };
+}

@@ -1,0 +1,101 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { OpenAPIHono } from "@hono/zod-openapi";
+import type { Service } from "../components/service.js";
+import { packageDir } from "../protocol/installation.js";
+import { parse } from "../protocol/parse.js";
+import { BrowserPolicy } from "./access/browsers.js";
+import { ANONYMOUS, authorize } from "./access/caller.js";
+import { identifier } from "./access/credentials.js";
+import { refuseDeclaredExcess } from "./http/body.js";
+import { HttpError, json, quoted, toHttpError } from "./http/responses.js";
+import { type Route, rawPath, readParams } from "./http/route.js";
+import { Waits } from "./http/waits.js";
+import { appOptionsSchema, type HttpOptions } from "./options.js";
+import type { RouteContext } from "./routes/context.js";
+import { routeTable } from "./routes/table.js";
+
+export {
+  type AuthMode,
+  appOptionsSchema,
+  authModeOf,
+  type HttpOptions,
+  type Identity,
+  type JwtOptions,
+} from "./options.js";
+
+export interface ServedRequest {
+  method: string;
+  /** The route's pattern without the base path, such as `/agents/{agent_id}/runs`, or `unmatched`. */
+  route: string;
+  status: number;
+  /** Until the status was known: a stream goes on after it. */
+  ms: number;
+}
+
+export interface AppOptions extends HttpOptions {
+  service: Service;
+  /** Ends open streams and waits, cleanly, so that their clients can resume elsewhere. */
+  closing: AbortSignal;
+  isReady(): Promise<boolean>;
+  /** In Prometheus's text format. */
+  metrics(): Promise<string>;
+  onRequest(served: ServedRequest): void;
+  /** The cause of a 500, which the client is not shown. */
+  onError(error: unknown): void;
+}
+
+/** The HTTP API, as a handler from Request to Response. It starts nothing and holds no connection of its own. */
+export function createApp(options: AppOptions): OpenAPIHono {
+  const settings = parse(appOptionsSchema, options, "invalid_settings", "AgentServer");
+  const { service, isReady, metrics, onRequest, onError } = options;
+  const { version }: { version: string } = JSON.parse(readFileSync(join(packageDir(), "package.json"), "utf8"));
+  const waits = new Waits(options.closing);
+  const context: RouteContext = { service, settings, version, waits, isReady, metrics, onError };
+  const browsers = new BrowserPolicy(settings);
+  const identify = identifier(settings);
+
+  async function admit(route: Route, request: Request): Promise<Response> {
+    const caller = route.access === "open" ? ANONYMOUS : await identify(request);
+    const param = readParams(route.path, request);
+    authorize(caller, route.access, param);
+    refuseDeclaredExcess(request, settings.maxBodyBytes);
+    return route.serve({ request, caller, param }, settings.maxBodyBytes);
+  }
+
+  async function answer(request: Request, pattern: string, work: () => Promise<Response>): Promise<Response> {
+    const started = performance.now();
+    let response: Response;
+    try {
+      response = browsers.screen(request) ?? (await work());
+    } catch (error) {
+      const { status, body, headers } = toHttpError(error);
+      if (status === 500 && !(error instanceof HttpError)) onError(error);
+      response = json(body, status, headers);
+    }
+    browsers.addHeaders(request, response.headers);
+    onRequest({ method: request.method, route: pattern, status: response.status, ms: performance.now() - started });
+    return response;
+  }
+
+  const app = new OpenAPIHono({ getPath: rawPath });
+  const routes = routeTable(context, app);
+  for (const path of new Set(routes.map((route) => route.path))) {
+    const methods = new Map(routes.filter((it) => it.path === path).map((it) => [it.method.toUpperCase(), it]));
+    const pattern = `${settings.basePath}${path}`.replace(/\{(\w+)\}/g, ":$1").replace(/(?<=.)\/$/, "");
+    app.all(pattern, ({ req: { raw: request } }) =>
+      answer(request, path, () => {
+        const route = methods.get(request.method === "HEAD" ? "GET" : request.method);
+        if (route) return admit(route, request);
+        const allow = [...methods.keys()].join(", ");
+        throw new HttpError(405, `${path} does not take the method ${request.method}. Use ${allow}.`, { allow });
+      }),
+    );
+  }
+  app.notFound(({ req: { raw: request } }) =>
+    answer(request, "unmatched", () => {
+      throw new HttpError(404, `There is no route ${quoted(rawPath(request))}. ${settings.basePath}/docs lists them.`);
+    }),
+  );
+  return app;
+}

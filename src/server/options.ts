@@ -1,0 +1,152 @@
+import { z } from "zod";
+import { idSchema } from "../protocol/ids.js";
+
+/**
+ * Who sent a request, as an `authenticate` hook reports it.
+ *
+ * @example
+ * const identity: Identity = { userId: "ada", scopes: ["agents:read", "agents:coder:run"] };
+ */
+export interface Identity {
+  /** Owns the runs and sessions that the request makes and, under `userIsolation`, sees no others. */
+  userId?: string;
+  /** Default: every scope but the admin's. */
+  scopes?: readonly string[];
+  /** May use every route, on every user's data. */
+  admin?: boolean;
+}
+
+const ALGORITHMS = [
+  ...["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"],
+  ...["HS256", "HS384", "HS512"],
+] as const;
+
+/**
+ * How bearer tokens are verified. Give at least one source of keys.
+ *
+ * @example
+ * const jwt: JwtOptions = { jwksUrl: "https://login.example.com/.well-known/jwks.json", audience: "agents" };
+ */
+export interface JwtOptions {
+  /** PEM public keys or, for an `HS` algorithm, shared secrets. Each is tried, so that keys can be rotated. */
+  verificationKeys?: readonly string[];
+  /** A JSON Web Key Set, read once at start. */
+  jwksFile?: string;
+  /** A JSON Web Key Set, fetched when needed and cached. */
+  jwksUrl?: string;
+  /** The only algorithm that is accepted. Default `"RS256"`. */
+  algorithm?: `${"RS" | "PS" | "ES" | "HS"}${256 | 384 | 512}` | "EdDSA";
+  /** What `aud` must hold. Without it, a token that the same issuer made for another service is accepted. */
+  audience?: string | readonly string[];
+  /** Checks `aud` against `audience`, or else the server's id. Default: true if `audience` is given. */
+  verifyAudience?: boolean;
+  /** What `iss` must be. */
+  issuer?: string;
+  /** The scope that allows everything. Default `"agent_os:admin"`. */
+  adminScope?: string;
+}
+
+/**
+ * What the HTTP API calls itself, and whom it lets in. Of `authenticate`, `jwt` and `securityKey`, the first that is
+ * given decides alone.
+ *
+ * @example
+ * const options: HttpOptions = { basePath: "/api", securityKey: process.env.OS_SECURITY_KEY };
+ */
+export interface HttpOptions {
+  /** Default `"turnhold"`. */
+  id?: string;
+  name?: string;
+  description?: string;
+  /** The path that every route lies under, such as `"/api"`. */
+  basePath?: string;
+  /** One shared bearer token, which allows everything. */
+  securityKey?: string;
+  jwt?: JwtOptions;
+  /** Says who sent the request. Returning nothing, or throwing, gives a 401. It must leave the body unread. */
+  authenticate?: (request: Request) => Identity | null | undefined | Promise<Identity | null | undefined>;
+  /** With `jwt` or `authenticate`: callers other than admins see only their own sessions and runs. Default true. */
+  userIsolation?: boolean;
+  /**
+   * Other origins whose pages may call the API. Without auth, each of them can run commands through your agents.
+   * Default: port 3000 of localhost, where agent-ui runs; with `authenticate`, none.
+   */
+  allowedOrigins?: readonly string[];
+  /** Without auth: the names that the server answers to besides localhost and IP addresses. `"*"` is any. */
+  allowedHosts?: readonly string[];
+  /** The largest request body. Default 8 MiB. */
+  maxBodyBytes?: number;
+  /** How long a stream may be silent before a comment is sent, so that proxies keep it open. Default 15. */
+  keepAliveSeconds?: number;
+}
+
+const text = z.string().min(1);
+
+const jwtSchema = z
+  .strictObject({
+    verificationKeys: z.array(text).default([]),
+    jwksFile: text.optional(),
+    jwksUrl: z.url({ protocol: /^https?$/ }).optional(),
+    algorithm: z.enum(ALGORITHMS).default("RS256"),
+    audience: z.union([text, z.array(text).min(1)]).optional(),
+    verifyAudience: z.boolean().optional(),
+    issuer: text.optional(),
+    adminScope: text.default("agent_os:admin"),
+  })
+  .refine(
+    ({ verificationKeys, jwksFile, jwksUrl }) => verificationKeys.length > 0 || jwksFile || jwksUrl,
+    "needs verificationKeys, jwksFile or jwksUrl",
+  );
+
+export const appOptionsSchema = z.object({
+  id: idSchema.default("turnhold"),
+  name: text.optional(),
+  description: z.string().optional(),
+  basePath: z
+    .string()
+    .regex(/^(\/[\w~-][\w.~-]*)*\/?$/, 'must be a plain path, such as "/api"')
+    .transform((path) => path.replace(/\/$/, ""))
+    .default(""),
+  // An empty key is refused rather than taken for none: an unset variable must not open the server.
+  securityKey: z
+    .string()
+    .regex(/^[!-~]([ -~]*[!-~])?$/, "must be printable ASCII, not empty, with no space at either end")
+    .optional(),
+  jwt: jwtSchema.optional(),
+  authenticate: z
+    .custom<NonNullable<HttpOptions["authenticate"]>>((hook) => typeof hook === "function", "must be a function")
+    .optional(),
+  userIsolation: z.boolean().default(true),
+  allowedOrigins: z
+    .array(
+      z
+        .string()
+        .regex(/^[a-z][a-z\d+.-]*:\/\/[^/\s*]+\/?$/i, 'must be an origin, such as "https://app.example.com"')
+        .transform((origin) => origin.replace(/\/$/, "").toLowerCase()),
+    )
+    .optional(),
+  allowedHosts: z
+    .array(
+      z
+        .string()
+        .regex(/^(\*|[\w.-]+)$/, "must be a host name without a port")
+        .toLowerCase(),
+    )
+    .default([]),
+  maxBodyBytes: z
+    .int()
+    .positive()
+    .max(256 * 2 ** 20)
+    .default(8 * 2 ** 20),
+  keepAliveSeconds: z.number().positive().max(3600).default(15),
+});
+
+export type HttpSettings = z.output<typeof appOptionsSchema>;
+export type JwtSettings = z.output<typeof jwtSchema>;
+export type AuthMode = "none" | "security_key" | "jwt" | "custom";
+
+export function authModeOf(options: Pick<HttpOptions, "authenticate" | "jwt" | "securityKey">): AuthMode {
+  if (options.authenticate) return "custom";
+  if (options.jwt) return "jwt";
+  return options.securityKey ? "security_key" : "none";
+}

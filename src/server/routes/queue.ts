@@ -1,0 +1,99 @@
+import { z } from "zod";
+import { TurnholdError } from "../../protocol/errors.js";
+import { flagField, pageSchema, wirePage } from "../../protocol/wire/fields.js";
+import {
+  queueStatsSchema,
+  statusesOf,
+  ticketQuerySchema,
+  ticketSchema,
+  wireQueueStats,
+  wireTicket,
+} from "../../protocol/wire/queue.js";
+import { findTicket, listTickets, type Ticket, ticketStats } from "../../runs/tickets.js";
+import { json, quoted } from "../http/responses.js";
+import { jsonAnswer, type Route, route } from "../http/route.js";
+import type { RouteContext } from "./context.js";
+
+const SORT_KEYS = {
+  created_at: "createdAt",
+  updated_at: "updatedAt",
+  completed_at: "finishedAt",
+  status: "status",
+  attempt: "attempt",
+} as const;
+
+export function queueRoutes({ service }: RouteContext): Route[] {
+  const present = (ticket: Ticket): unknown => wireTicket(ticket, service.settings.maxAttempts);
+
+  async function ticketOf(id: string): Promise<Ticket> {
+    const ticket = z.guid().safeParse(id).success && (await findTicket((await service.queue()).db, id));
+    if (ticket) return ticket;
+    throw new TurnholdError(
+      "run_not_found",
+      `There is no job with the job_id ${quoted(id)}, or its retention is over.`,
+    );
+  }
+
+  const shared = { method: "get", tag: "Queue", access: "admin" } as const;
+  return [
+    route(
+      {
+        ...shared,
+        path: "/queue/jobs",
+        operationId: "list_jobs",
+        summary: "List tickets",
+        query: ticketQuerySchema,
+        plainErrors: ["status"],
+        answers: { 200: jsonAnswer("A page of tickets", pageSchema(ticketSchema)) },
+      },
+      async ({ query }) => {
+        const started = performance.now();
+        const { tickets, total } = await listTickets((await service.queue()).db, {
+          statuses: query.status && statusesOf(query.status),
+          sortBy: SORT_KEYS[query.sort_by],
+          order: query.sort_order,
+          limit: query.limit,
+          offset: (query.page - 1) * query.limit,
+        });
+        return json(wirePage(tickets.map(present), total, query, performance.now() - started));
+      },
+    ),
+    route(
+      {
+        ...shared,
+        path: "/queue/jobs/{job_id}",
+        operationId: "get_job",
+        summary: "Get a ticket",
+        answers: { 200: jsonAnswer("The ticket", ticketSchema) },
+      },
+      async ({ param }) => json(present(await ticketOf(param("job_id")))),
+    ),
+    route(
+      {
+        ...shared,
+        method: "post",
+        path: "/queue/jobs/{job_id}/requeue",
+        operationId: "requeue_job",
+        summary: "Repeat a failed or cancelled run",
+        description: "Makes a new run at the back of the session. The old one keeps its state.",
+        query: z.object({ force: flagField.default(false).describe("Do not wait out the lease of a failed run") }),
+        answers: { 200: jsonAnswer("The new run's ticket", ticketSchema) },
+        errors: { 409: "It failed less than a lease ago, and may still be running", 429: "The queue is full" },
+      },
+      async ({ param, query }) => {
+        const { runId } = await ticketOf(param("job_id"));
+        return json(present(await ticketOf(await (await service.queue()).requeue(runId, query))));
+      },
+    ),
+    route(
+      {
+        ...shared,
+        path: "/queue/stats",
+        operationId: "get_queue_stats",
+        summary: "Count tickets",
+        answers: { 200: jsonAnswer("The counts", queueStatsSchema) },
+      },
+      async () => json(wireQueueStats(await ticketStats((await service.queue()).db))),
+    ),
+  ];
+}
