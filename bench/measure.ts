@@ -35,7 +35,7 @@ export async function interleaved<Name extends string>(
 export function printFigures(figures: Record<string, Figures>): void {
   for (const [name, { median, p95 }] of Object.entries(figures)) {
     console.log(
-      `  ${name.padEnd(28)} median ${median.toFixed(0).padStart(5)} ms   p95 ${p95.toFixed(0).padStart(5)} ms`,
+      `  ${name.padEnd(28)} median ${median.toFixed(1).padStart(7)} ms   p95 ${p95.toFixed(1).padStart(7)} ms`,
     );
   }
 }

@@ -8,13 +8,13 @@ import { complain, count, note, print, printTable } from "./terminal.js";
 
 export function sessionsCommand(flags: DatabaseFlags & { limit: number }): Promise<void> {
   return withDatabase(flags, async (db) => {
-    const sessions = await listSessions(await db.open(), flags.limit);
+    const { sessions } = await listSessions(await db.open(), { sortBy: "updatedAt", limit: flags.limit });
     if (sessions.length === 0) return note('There are no sessions yet. Begin one: turnhold run "Hello" --session s1');
     printTable([
       ["SESSION", "AGENT", "USER", "RUNS", "CHECKPOINT", "LAST USED"],
-      ...sessions.map(({ sessionId, agentId, userId, runs, checkpointId, updatedAt }) => [
+      ...sessions.map(({ sessionId, componentId, userId, runs, checkpointId, updatedAt }) => [
         sessionId,
-        agentId,
+        componentId ?? "-",
         userId ?? "-",
         String(runs),
         checkpointId ?? "-",

@@ -15,7 +15,7 @@ export interface ExternalAgentOptions<Output = unknown> {
   db?: PostgresDb;
   /** Asks every turn for an answer of this shape. A run whose answer does not fit fails with `output_invalid`. */
   outputSchema?: OutputSchema<Output>;
-  /** Puts the run's events on `run.events`. They are stored and streamed either way. */
+  /** Puts the run's events on `run.events`. They then outlive the queue's retention. */
   storeEvents?: boolean;
   /** The types left out of `run.events`. Default: `["RunContent"]`. */
   eventsToSkip?: RunEvent["type"][];
@@ -23,7 +23,7 @@ export interface ExternalAgentOptions<Output = unknown> {
   maxToolOutputBytes?: number;
   /** The longest message that a run accepts. Default 1 MiB. */
   maxMessageBytes?: number;
-  /** Host only. Further attempts after a failure that another try could mend. Default 0. */
+  /** Host only. Further attempts after a failure that another try could mend. Default: as `queue.maxAttempts` says. */
   retries?: number;
   /** Host only. Seconds before a retry. Default 1. */
   delayBetweenRetries?: number;
@@ -44,7 +44,16 @@ export interface RunOptions<Output = unknown> {
   metadata?: Record<string, unknown>;
   /** Replaces the agent's own for this run. */
   outputSchema?: OutputSchema<Output>;
+  /** A second call with this key, by the same user, gives the first one's run. Up to 512 characters. */
+  idempotencyKey?: string;
   /** Cancels the run, which then ends as `CANCELLED`. */
+  signal?: AbortSignal;
+}
+
+export interface ResumeOptions {
+  /** The index of the last event that the caller has. Default: none. */
+  lastEventIndex?: number;
+  /** Stops following the run. It does not cancel it. */
   signal?: AbortSignal;
 }
 
@@ -59,6 +68,8 @@ const EVENT_TYPES = [
   "ToolCallStarted",
   "ToolCallCompleted",
   "RunRetried",
+  "RunPaused",
+  "RunContinued",
   "RunCompleted",
   "RunError",
   "RunCancelled",
@@ -82,12 +93,15 @@ export const agentOptionsSchema = z.object({
     .int()
     .positive()
     .default(2 ** 20),
-  retries: z.int().min(0).max(100).default(0),
+  retries: z.int().min(0).max(100).optional(),
   delayBetweenRetries: secondsSchema.default(1),
   exponentialBackoff: z.boolean().default(false),
   requireNativeResume: z.boolean().default(false),
   strictPersistence: z.boolean().default(false),
 });
+
+/** @internal */
+export type AgentSettings = z.output<typeof agentOptionsSchema>;
 
 const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings"];
 
@@ -95,6 +109,7 @@ const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings"];
 export const runOptionsSchema = z.strictObject({
   sessionId: idSchema.optional(),
   userId: idSchema.optional(),
+  idempotencyKey: z.string().min(1).max(512).optional(),
   metadata: z
     .record(z.string(), z.json().optional())
     .refine(

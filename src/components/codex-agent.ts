@@ -73,9 +73,12 @@ export class CodexAgent<Output = unknown> extends HarnessAgent<Output> {
       native: nativeSchema,
     });
     checkForSandbox(parsed);
-    super({ ...parsed, settings: { kind: "codex", ...parsed.settings } }, async (place) => {
-      const { CodexHarness } = await import("../harness/codex/codex-harness.js");
-      return new CodexHarness(place, parsed.native);
-    });
+    super(
+      { ...parsed, settings: { kind: "codex", ...parsed.settings }, ownBinary: Boolean(options.codexBin) },
+      async (place) => {
+        const { CodexHarness } = await import("../harness/codex/codex-harness.js");
+        return new CodexHarness(place, parsed.native);
+      },
+    );
   }
 }

@@ -1,36 +1,21 @@
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
 import type { Run, RunEvent } from "../protocol/run.js";
-import type { JsonSchema } from "../protocol/turn.js";
-import type { Attempt, Completion } from "../runs/attempt.js";
 import { readAllEvents } from "../runs/event-log.js";
-import type { Executor } from "../runs/executor.js";
-import { Queue, runNotFound, type Ticket } from "../runs/queue.js";
-import { readRun } from "../runs/records.js";
-import { agentOptionsSchema, type ExternalAgentOptions, type RunOptions } from "./agent-options.js";
-import { runOnHost, type Turn, type TurnAnswer } from "./host-turn.js";
-import { compileOutputSchema, type OutputCheck, structuredAnswer } from "./output-schema.js";
-import { CallOrder, parseRun } from "./submission.js";
+import { Queue } from "../runs/queue.js";
+import { runNotFound } from "../runs/records.js";
+import { agentOptionsSchema, type ExternalAgentOptions, type ResumeOptions, type RunOptions } from "./agent-options.js";
+import { AgentRunner, attachRunner } from "./agent-runner.js";
+import { runOnHost } from "./host-turn.js";
+import type { OutputCheck } from "./output-schema.js";
+import type { Turn, TurnAnswer } from "./turn.js";
 
-/** @internal What is asked of a turn's answer. */
-export interface Expectation {
-  outputSchema: JsonSchema | undefined;
-  accept(answer: TurnAnswer): Promise<Completion>;
-}
-
-interface Submitted {
-  queue: Queue;
-  ticket: Ticket;
-  check: OutputCheck | undefined;
-}
-
-const MAX_RETRY_DELAY_SECONDS = 3600;
-
-/** For agents on the host that were given no database. */
-let embedded: PostgresDb | undefined;
+const resumeSchema = z.strictObject({
+  lastEventIndex: z.int().min(-1).optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
 
 function idFrom(name: string | undefined): string {
   const id = name
@@ -60,19 +45,24 @@ export abstract class ExternalAgent<Output = unknown> {
   readonly id: string;
   readonly name: string;
   readonly description: string | undefined;
-  readonly #options: z.output<typeof agentOptionsSchema>;
-  readonly #order = new CallOrder();
-  #ownCheck: Promise<OutputCheck> | undefined;
+  readonly #runner: AgentRunner;
 
   constructor(options: ExternalAgentOptions<Output>) {
-    this.#options = parse(agentOptionsSchema, options, "invalid_settings", new.target.name);
+    const settings = parse(agentOptionsSchema, options, "invalid_settings", new.target.name);
     if ("sandbox" in options && options.sandbox !== undefined) {
       const message = `${new.target.name} runs on the host only. Remove sandbox, or use ClaudeAgent or CodexAgent.`;
       throw new TurnholdError("invalid_settings", message);
     }
-    this.id = this.#options.id ?? idFrom(this.#options.name);
-    this.name = this.#options.name ?? this.id;
-    this.description = this.#options.description;
+    this.id = settings.id ?? idFrom(settings.name);
+    this.name = settings.name ?? this.id;
+    this.description = settings.description;
+    const host = { requireNativeResume: settings.requireNativeResume, runTurn: (turn: Turn) => this.runTurn(turn) };
+    const runner = new AgentRunner(this.id, settings, {
+      framework: "external",
+      sandboxed: false,
+      execute: (attempt, expectation) => runOnHost(attempt, { ...expectation, ...host }),
+    });
+    this.#runner = attachRunner(this, runner);
   }
 
   /**
@@ -83,8 +73,8 @@ export abstract class ExternalAgent<Output = unknown> {
 
   /** Runs one turn. Resolves with the run whatever its status, and throws only if it could not be submitted or stored. */
   async run<RunOutput = Output>(message: string, options?: RunOptions<RunOutput>): Promise<Run<RunOutput>> {
-    const { queue, ticket, check } = await this.#submit(message, options);
-    return this.#present(queue, await ticket.finished, check) as Promise<Run<RunOutput>>;
+    const { attended, check } = await this.#runner.start(message, options);
+    return this.#present(await attended.finished, check) as Promise<Run<RunOutput>>;
   }
 
   /** Runs one turn, and yields its events. Leaving the loop early does not stop the run: `cancel` or `signal` does. */
@@ -92,100 +82,76 @@ export abstract class ExternalAgent<Output = unknown> {
     message: string,
     options?: RunOptions<RunOutput>,
   ): AsyncGenerator<RunEvent<RunOutput>> {
-    const { queue, ticket, check } = await this.#submit(message, options);
-    for await (const event of queue.follow(ticket)) {
+    const { queue, attended, check } = await this.#runner.start(message, options);
+    for await (const event of queue.follow(attended, { signal: attended.failed })) {
       if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
       yield event as RunEvent<RunOutput>;
     }
   }
 
+  /**
+   * Stores a run, and resolves at once. A server with this agent runs it, or else the first caller of `resume`.
+   *
+   * @example
+   * const { runId } = await coder.submit("Upgrade the linter", { sessionId, userId, idempotencyKey: request.id });
+   */
+  async submit(message: string, options?: Omit<RunOptions, "signal">): Promise<Run> {
+    return this.#present((await this.#runner.submit(message, options)).run);
+  }
+
+  /**
+   * Yields a run's events after `lastEventIndex`, or all of them, and then follows it to its end, whichever process has
+   * it. A run that nobody has taken is run here. As in `getRun`, `output` is the answer's JSON.
+   */
+  async *resume(runId: string, options: ResumeOptions = {}): AsyncGenerator<RunEvent> {
+    const { lastEventIndex, signal } = parse(resumeSchema, options, "invalid_request", "The options of resume");
+    const run = await this.#require(runId);
+    const queue = await Queue.of(this.#runner.db);
+    const left = new AbortController();
+    const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
+    const { failed } = queue.attend(run, this.#runner.executor(), { owned: false, leaveOn });
+    try {
+      yield* queue.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
+    } finally {
+      left.abort();
+    }
+  }
+
   /** Cancels a run, whichever process has it, and resolves with it once it is final. One that had ended is unchanged. */
   async cancel(runId: string): Promise<Run> {
-    const queue = await Queue.of(this.db);
-    if (!(await this.#find(queue, runId))) throw runNotFound(runId);
-    return this.#present(queue, await queue.cancel(runId, this.#executor()));
+    const run = await this.#require(runId);
+    const queue = await Queue.of(this.#runner.db);
+    return this.#present(await queue.cancel(run.runId, this.#runner.executor()));
   }
 
   /** One of this agent's runs as it stands now. Its `output` is the answer's JSON, before any transform of a schema. */
   async getRun(runId: string): Promise<Run | undefined> {
-    const queue = await Queue.of(this.db);
-    const run = await this.#find(queue, runId);
-    return run && this.#present(queue, run);
+    const run = await this.#runner.find(runId);
+    return run && this.#present(run);
   }
 
-  /** @internal */
-  protected get db(): PostgresDb {
-    if (this.#options.db) return this.#options.db;
-    embedded ??= new PostgresDb();
-    return embedded;
+  /**
+   * Deletes one of this agent's sessions, or all that a user has with it, with their computers, runs, events and
+   * checkpoints. A running turn is stopped. Resolves with how many sessions there were.
+   */
+  async deleteSessions(which: { sessionId: string } | { userId: string }): Promise<number> {
+    const one = z.strictObject({ sessionId: idSchema }).transform(({ sessionId }) => ({ sessionIds: [sessionId] }));
+    const schema = z.union([one, z.strictObject({ userId: idSchema })], "give a sessionId, or a userId");
+    return this.#runner.deleteSessions(parse(schema, which, "invalid_request", "deleteSessions"));
   }
 
-  /** @internal */
-  protected get maxToolOutputBytes(): number {
-    return this.#options.maxToolOutputBytes;
-  }
-
-  /** @internal */
-  protected async execute(attempt: Attempt, expectation: Expectation): Promise<void> {
-    const { requireNativeResume } = this.#options;
-    await runOnHost(attempt, { ...expectation, requireNativeResume, runTurn: (turn) => this.runTurn(turn) });
-  }
-
-  async #submit(message: string, options: RunOptions | undefined): Promise<Submitted> {
-    const parsed = parseRun(message, options, this.#options.maxMessageBytes);
-    const { input, sessionId = randomUUID(), userId, metadata, outputSchema, signal } = parsed;
-    const runId = randomUUID();
-    return this.#order.keep(sessionId, async () => {
-      const check = await (outputSchema ? compileOutputSchema(outputSchema) : this.#check());
-      const queue = await Queue.of(this.db);
-      signal?.throwIfAborted();
-      const request = { input, metadata, outputSchema: check?.jsonSchema };
-      const submission = { runId, sessionId, userId, component: { type: "agent", id: this.id }, request };
-      return { queue, check, ticket: await queue.submit(submission, this.#executor(check), signal) };
-    });
-  }
-
-  #check(): Promise<OutputCheck> | undefined {
-    const { outputSchema } = this.#options;
-    this.#ownCheck ??= outputSchema && compileOutputSchema(outputSchema);
-    return this.#ownCheck;
-  }
-
-  #executor(known?: OutputCheck): Executor {
-    const { strictPersistence, maxToolOutputBytes, retries, delayBetweenRetries, exponentialBackoff } = this.#options;
-    const retryDelaySeconds = (retry: number): number =>
-      exponentialBackoff
-        ? Math.min(delayBetweenRetries * 2 ** (retry - 1), MAX_RETRY_DELAY_SECONDS)
-        : delayBetweenRetries;
-    return {
-      policy: { strictPersistence, maxToolOutputBytes, retries, retryDelaySeconds },
-      execute: async (attempt) => {
-        const { outputSchema } = attempt.claim.request;
-        // A run taken over from another process has only its JSON Schema, without a zod schema's refinements.
-        const ours = JSON.stringify(known?.jsonSchema) === JSON.stringify(outputSchema);
-        const check = ours ? known : outputSchema && (await compileOutputSchema(outputSchema));
-        await this.execute(attempt, { outputSchema, accept: (answer) => completionOf(answer, check) });
-      },
-    };
-  }
-
-  async #find(queue: Queue, runId: string): Promise<Run | undefined> {
-    const run = z.guid().safeParse(runId).success ? await readRun(queue.db, runId.toLowerCase()) : undefined;
-    return run?.agentId === this.id ? run : undefined;
+  async #require(runId: string): Promise<Run> {
+    const run = await this.#runner.find(runId);
+    if (!run) throw runNotFound(runId);
+    return run;
   }
 
   /** What is stored is JSON. The schema's own parsing, which may give a Date or a class, is for the caller alone. */
-  async #present(queue: Queue, run: Run, check?: OutputCheck): Promise<Run> {
-    const { storeEvents, eventsToSkip } = this.#options;
+  async #present(run: Run, check?: OutputCheck): Promise<Run> {
+    const { storeEvents, eventsToSkip } = this.#runner.settings;
     if (check && run.status === "COMPLETED") run.output = await check.parse(run.output);
-    if (storeEvents) run.events = await readAllEvents(queue.db, run, ({ type }) => !eventsToSkip.includes(type));
+    if (storeEvents)
+      run.events = await readAllEvents(await this.#runner.db.open(), run, ({ type }) => !eventsToSkip.includes(type));
     return run;
   }
-}
-
-async function completionOf(answer: TurnAnswer, check: OutputCheck | undefined): Promise<Completion> {
-  const { content, model, nativeId, harnessVersion } = answer;
-  const output = check && structuredAnswer(answer);
-  await check?.parse(output);
-  return { content, output, model, metadata: nativeId ? { conversation: { nativeId, harnessVersion } } : {} };
 }

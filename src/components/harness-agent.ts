@@ -1,18 +1,24 @@
 import { createHash } from "node:crypto";
-import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Coordinator } from "../coordinator/coordinator.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Harness, HarnessPlace } from "../harness/harness.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { requireHarness } from "../protocol/installation.js";
 import type { HarnessSettings } from "../protocol/settings.js";
 import type { Attempt } from "../runs/attempt.js";
+import { runnerOf } from "./agent-runner.js";
 import { KEY_VARIABLES, resolveAccess } from "./credentials.js";
-import { type Expectation, ExternalAgent } from "./external-agent.js";
+import type { Expectation } from "./expectation.js";
+import { ExternalAgent } from "./external-agent.js";
 import type { HarnessOptions } from "./harness-options.js";
-import type { Turn, TurnAnswer } from "./host-turn.js";
+import type { Turn, TurnAnswer } from "./turn.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
+
+const MAKERS = {
+  claude: { framework: "claude-agent-sdk", modelProvider: "Anthropic" },
+  codex: { framework: "codex", modelProvider: "OpenAI" },
+};
 
 /** What `ClaudeAgent` and `CodexAgent` share: the same adapter, in a computer or on the host. */
 export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Output> {
@@ -30,6 +36,23 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     const instructions = [settings.instructions, common.markdown && MARKDOWN].filter(Boolean).join("\n\n") || undefined;
     this.#options = { ...options, settings: { ...settings, instructions } };
     this.#onHost = onHost;
+
+    const runner = runnerOf(this);
+    const described = { ...MAKERS[settings.kind], model: settings.model };
+    runner.workplace = common.sandbox
+      ? {
+          ...described,
+          sandboxed: true,
+          execute: (attempt, expectation) => this.#runInSandbox(attempt, expectation),
+          check: () => this.coordinator.check(),
+          watch: () => this.coordinator.watch(),
+          tidy: () => this.coordinator.tidy(),
+        }
+      : {
+          ...runner.workplace,
+          ...described,
+          check: async () => void (options.ownBinary || requireHarness(settings.kind)),
+        };
   }
 
   /** Looks after the computers of an agent that has a sandbox. */
@@ -44,7 +67,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     }
     const { provider } = sandbox;
     const shape = JSON.stringify([provider.kind, provider.configuration, settings, credentials, relay]);
-    this.#coordinator ??= new Coordinator(this.db, {
+    this.#coordinator ??= new Coordinator(runnerOf(this).db, {
       agentId: this.id,
       provider,
       harness: settings.kind,
@@ -56,24 +79,13 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       settings,
       credentials,
       relay,
-      maxToolOutputBytes: this.maxToolOutputBytes,
+      maxToolOutputBytes: runnerOf(this).settings.maxToolOutputBytes,
     });
     return this.#coordinator;
   }
 
-  /** @internal */
-  protected override get db(): PostgresDb {
-    if (!this.#options.common.sandbox || this.#options.base.db) return super.db;
-    throw new TurnholdError(
-      "database_required",
-      `Agent "${this.id}" has a sandbox but no database to commit its turns to. Add db: new PostgresDb({ url }).`,
-    );
-  }
-
-  /** @internal */
-  protected override async execute(attempt: Attempt, expectation: Expectation): Promise<void> {
+  async #runInSandbox(attempt: Attempt, expectation: Expectation): Promise<void> {
     const { common, settings } = this.#options;
-    if (!common.sandbox) return super.execute(attempt, expectation);
     const { secret, baseUrl } = await resolveAccess(settings.kind, common, attempt.context, process.env);
     if (!secret) {
       const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
@@ -89,25 +101,16 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
 
   protected async runTurn(turn: Turn): Promise<TurnAnswer> {
     const { common, settings } = this.#options;
-    const { prompt, nativeId, outputSchema, emit, signal } = turn;
+    const { prompt, nativeId, outputSchema, emit, ...context } = turn;
     const cwd = resolve(common.cwd ?? ".");
-    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
-      throw new TurnholdError("invalid_settings", `The agent's cwd, ${cwd}, is not a folder. Create it first.`);
-    }
-    const { runId, sessionId, agentId, userId, metadata } = turn;
     // With no key of the agent's own, the harness finds the operator's key or login as it would in a terminal.
-    const access = await resolveAccess(
-      settings.kind,
-      common,
-      { runId, sessionId, agentId, userId, metadata, signal },
-      {},
-    );
+    const access = await resolveAccess(settings.kind, common, context, {});
     const harness = await this.#onHost({ sandboxed: false, cwd, env: { ...process.env, ...common.env } });
     try {
       return await harness.turn(
         { settings, access, prompt, nativeId, outputSchema, providerTools: true },
         emit,
-        signal,
+        context.signal,
       );
     } finally {
       await harness.close();

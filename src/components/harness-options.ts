@@ -97,6 +97,8 @@ export interface HarnessOptions<Settings, Native> {
   settings: Settings;
   /** The harness's own option objects, which cannot. */
   native: Native;
+  /** The pinned harness is not needed. */
+  ownBinary?: boolean;
 }
 
 /** @internal */

@@ -2,32 +2,11 @@ import { z } from "zod";
 import { abortable } from "../protocol/abort.js";
 import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
-import type { RunContext } from "../protocol/run.js";
-import { type JsonSchema, type TurnEvent, turnEventSchema } from "../protocol/turn.js";
-import type { Attempt, Completion } from "../runs/attempt.js";
-import { readRecoveryPoint, saveNativeId } from "../runs/sessions.js";
-
-/** What {@link ExternalAgent.runTurn} is given. */
-export interface Turn extends RunContext {
-  prompt: string;
-  /** What the session's last completed turn returned as `nativeId`. */
-  nativeId?: string;
-  /** The shape that the answer must have, if one was asked for. */
-  outputSchema?: JsonSchema;
-  /** Reports text, tool calls and tokens as they come. Await it, so that a slow database slows the agent. */
-  emit(event: TurnEvent): Promise<void>;
-}
-
-/** What {@link ExternalAgent.runTurn} resolves with. */
-export interface TurnAnswer {
-  content: string;
-  /** The structured answer. Without it, `content` is read as JSON when there is an `outputSchema`. */
-  output?: unknown;
-  /** The agent's own id for the conversation. It is stored with the result, and given to the session's next turn. */
-  nativeId?: string;
-  model?: string;
-  harnessVersion?: string;
-}
+import { type TurnEvent, turnEventSchema } from "../protocol/turn.js";
+import type { Attempt } from "../runs/attempt.js";
+import { saveNativeId } from "../runs/sessions.js";
+import type { Expectation } from "./expectation.js";
+import type { Turn, TurnAnswer } from "./turn.js";
 
 const answerSchema = z.object({
   content: z.string(),
@@ -40,11 +19,9 @@ const answerSchema = z.object({
 /** How long an agent that was told to stop may take over it, before its session goes on without it. */
 const STOP_GRACE_MS = 5_000;
 
-interface HostAgent {
+interface HostAgent extends Expectation {
   requireNativeResume: boolean;
-  outputSchema: JsonSchema | undefined;
   runTurn(turn: Turn): Promise<TurnAnswer>;
-  accept(answer: TurnAnswer): Promise<Completion>;
 }
 
 async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | undefined): Promise<TurnAnswer> {
@@ -78,17 +55,15 @@ async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | u
   }
 }
 
-/** @internal A turn without a sandbox. Only its result and its conversation's id are committed; its files are not. */
+/** A turn without a sandbox. Only its result and its conversation's id are committed; its files are not. */
 export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<void> {
-  const { sessionId } = attempt.claim;
-  const point = await readRecoveryPoint(attempt.db, sessionId);
+  const { sessionId, ...point } = attempt.claim;
   if (point.checkpointId) {
     throw new TurnholdError(
       "native_state_missing",
       `The files and conversation of session "${sessionId}" are in a checkpoint. Continue it with a sandbox, or use another session id.`,
     );
   }
-  await attempt.markTouchedOutside();
 
   let restarted = false;
   const answer = await attempt.step("harness", () =>

@@ -70,7 +70,7 @@ export async function retireWarm(
 
 /**
  * Retires an engine's computers that have outlived their purpose, and returns all its retired ones. A warm computer
- * goes with its window or its owner. An active one goes with its lease, since its owner may only be reconnecting;
+ * goes with its window, its owner or its session's lane. An active one goes with its lease, since its owner may only be reconnecting;
  * but if it has `stopped` as well as lost its owner, there is no need to wait for that.
  */
 export async function retireOrphans(sql: Sql, engine: string, stopped: string[]): Promise<string[]> {
@@ -79,6 +79,7 @@ export async function retireOrphans(sql: Sql, engine: string, stopped: string[])
        SELECT id FROM computers c WHERE engine = $1 AND (
          state = 'retired'
          OR expires_at <= now()
+         OR NOT EXISTS (SELECT FROM lanes l WHERE l.id = c.lane_id)
          OR state = 'active' AND NOT EXISTS (
            SELECT FROM lanes l WHERE l.id = c.lane_id AND l.fence = c.fence AND l.ready_at > now())
          OR (state = 'warm' OR id = ANY($2::text[])) AND replica_is_absent(owner))

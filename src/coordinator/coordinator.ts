@@ -1,5 +1,7 @@
-import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
+import { type Checkpoint, type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
 import type { PostgresDb } from "../db/postgres-db.js";
+import type { Sql } from "../db/sql.js";
+import { TurnholdError, warn } from "../protocol/errors.js";
 import type { TurnResult } from "../protocol/turn.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
@@ -13,6 +15,8 @@ export interface CoordinatorOptions extends SeatOptions, ConversationOptions {
   agentId: string;
   checkpoints: CheckpointOptions;
 }
+
+const TIDY_TIMEOUT_MS = 30_000;
 
 interface Parts {
   fleet: Fleet;
@@ -71,10 +75,11 @@ export class Coordinator {
         skippedFileCount: staged.skippedCount,
       };
       const held = Math.max(memoryBytes, staged.bytes);
-      const { keep, checkpoint } = await attempt.complete(completion, async (tx) => ({
+      const publish = async (tx: Sql): Promise<{ keep: boolean; checkpoint: Checkpoint }> => ({
         keep: await seats.reserve(tx, seat, held),
         checkpoint: await checkpoints.publish(tx, staged),
-      }));
+      });
+      const { keep, checkpoint } = await attempt.complete(completion, publish, this.#options.warmSeconds);
       await (keep ? seats.freeze({ ...seat, checkpoint }, held) : seats.destroy(seat));
     } catch (error) {
       await seats.destroy(seat);
@@ -106,6 +111,36 @@ export class Coordinator {
     const { fleet } = await this.#start();
     await fleet.settled();
     return sweep(fleet.db, this.#options.provider);
+  }
+
+  /** @internal What a server makes sure of before it takes a run. */
+  async check(): Promise<void> {
+    const { provider, agentId, harness, checkpoints } = this.#options;
+    if (checkpoints.store?.shared === false && !this.#db.isEmbedded) {
+      throw new TurnholdError(
+        "invalid_settings",
+        `Agent "${agentId}" keeps checkpoints in ${checkpoints.store.location}, which a replica on another host could not read. ` +
+          "Remove the store to keep them in Postgres, or mark it shared: true if every replica sees it.",
+      );
+    }
+    await provider.check(undefined, harness);
+  }
+
+  /** @internal Begins the sweeps and the collection, without waiting for a first turn. */
+  async watch(): Promise<void> {
+    const { fleet } = await this.#start();
+    fleet.watchEngine(await this.#options.provider.engine(), this.#options.provider);
+  }
+
+  /** @internal Removes now what deleted sessions have left. What fails is left to the upkeep, which would have done it. */
+  async tidy(): Promise<void> {
+    const { checkpoints } = await this.#start();
+    for (const step of await Promise.allSettled([
+      this.sweepWarm(),
+      checkpoints.collect(AbortSignal.timeout(TIDY_TIMEOUT_MS)),
+    ])) {
+      if (step.status === "rejected") warn("Could not yet remove all that a deleted session left", step.reason);
+    }
   }
 
   async #start(): Promise<Parts> {

@@ -26,6 +26,10 @@ export class Fleet {
 
   private constructor(db: Database) {
     this.db = db;
+    // Any replica may delete a session, but only those on its computer's engine can remove that.
+    db.subscribe((notice) => {
+      if (notice === "deleted") for (const upkeep of this.#upkeep.values()) upkeep.soon();
+    });
   }
 
   static async of(owner: PostgresDb): Promise<Fleet> {

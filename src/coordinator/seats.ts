@@ -4,7 +4,6 @@ import { Relay } from "../gateway/relay.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { Attempt } from "../runs/attempt.js";
-import { readRecoveryPoint } from "../runs/sessions.js";
 import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
 import { activate, markWarm, nextGeneration, recordComputer, warmMemory } from "./computer-records.js";
@@ -127,8 +126,7 @@ export class Seats {
 
   /** Refuses a session whose conversation this harness could not continue, before any computer is started. */
   async #openRecoveryPoint(attempt: Attempt): Promise<Checkpoint | undefined> {
-    const { sessionId } = attempt.claim;
-    const { checkpointId, nativeId } = await readRecoveryPoint(this.#fleet.db, sessionId);
+    const { sessionId, checkpointId, nativeId } = attempt.claim;
     if (nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
     if (!checkpointId) return undefined;
     const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), attempt.signal);

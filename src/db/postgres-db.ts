@@ -59,6 +59,11 @@ export class PostgresDb implements AsyncDisposable {
     return this.#options.queue;
   }
 
+  /** @internal Then every replica is on this host. */
+  get isEmbedded(): boolean {
+    return !this.#options.url;
+  }
+
   /** Connects, and brings the schema up to date. First use does the same; this lets a deployment do it beforehand. */
   async migrate(): Promise<{ version: number }> {
     return { version: (await this.open()).schemaVersion };

@@ -13,7 +13,10 @@ export const ERROR_CODES = [
 
   "session_not_found",
   "run_not_found",
+  "run_busy",
+  "idempotency_conflict",
   "queue_full",
+  "stream_expired",
   "run_unclaimed",
   "lease_lost",
   "turn_timeout",
@@ -104,6 +107,13 @@ export function modelError(status: number | undefined, detail: string): Turnhold
   if (status === 429) return new TurnholdError("model_rate_limited", `${answer} Wait, or raise the account's limit.`);
   if (status >= 500) return new TurnholdError("model_unavailable", `${answer} Try the turn again later.`);
   return new TurnholdError("model_rejected", `${answer} Check the model name and the agent's settings.`);
+}
+
+/** For a write that Postgres refused. An error that already has a code keeps it. */
+export function persistenceFailed(what: string, error: unknown): TurnholdError {
+  if (error instanceof TurnholdError) return error;
+  const message = `The database refused to store ${what} (${messageOf(error)}). Check its disk and its log.`;
+  return new TurnholdError("persistence_failed", message, { cause: error });
 }
 
 export function outOfMemory(): TurnholdError {

@@ -47,9 +47,15 @@ export interface RunMetadata {
 export interface Run<Output = unknown> {
   runId: string;
   sessionId: string;
+  /** Its place among its session's runs, from 1. */
+  sessionSeq: number;
   agentId: string;
   userId?: string;
   status: RunStatus;
+  /** On a `PENDING` run: the run at the head of its session, which has to end first. */
+  waitingOn?: string;
+  /** The failed or cancelled run that an operator had this one repeat. */
+  requeuedFrom?: string;
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
   /** The final answer, or the text streamed before a failure or a cancel. */
@@ -81,6 +87,9 @@ export type EventBody<Output = unknown> =
   | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean } }
   /** The attempt that gave the events so far was abandoned, and the turn starts again. */
   | { type: "RunRetried"; attempt: number; error: Failure }
+  /** The run waits for an answer. It holds its session, but no worker. */
+  | { type: "RunPaused"; content: string; tools: ToolCall[] }
+  | { type: "RunContinued" }
   | { type: "RunCompleted"; content: string; output?: Output; usage: Usage; metadata: RunMetadata }
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };
@@ -111,6 +120,11 @@ export interface RunContext {
 
 export function isFinal(status: RunStatus): boolean {
   return status === "COMPLETED" || status === "CANCELLED" || status === "ERROR";
+}
+
+/** Final or paused: nothing more will happen by itself. */
+export function isAtRest(status: RunStatus): boolean {
+  return isFinal(status) || status === "PAUSED";
 }
 
 export function isTerminal({ type }: EventBody): boolean {

@@ -1,28 +1,36 @@
 import type { Database } from "../db/database.js";
 import type { Sql, Transact } from "../db/sql.js";
-import { hasCode, messageOf, TurnholdError, toFailure, warn } from "../protocol/errors.js";
+import { type ErrorCode, hasCode, persistenceFailed, TurnholdError, toFailure, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import type { RunContext, RunMetadata } from "../protocol/run.js";
+import type { RunContext, RunMetadata, RunStatus, ToolCall } from "../protocol/run.js";
 import type { EmitTurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
 import { appendEvents } from "./event-log.js";
 import { EventWriter } from "./event-writer.js";
-import { finish, lockRun, requeue } from "./finish.js";
+import { finish, hold, type LockedRun, lockRun } from "./finish.js";
 import { Lease, leaseLost } from "./lease.js";
 import { Progress } from "./progress.js";
 import { EMPTY_RESULT, type RunResult } from "./records.js";
 import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+import { Steps } from "./steps.js";
 
 /** What a turn that went well came to. */
 export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata">;
 
 const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
 
-function persistenceFailed(what: string, error: unknown): TurnholdError {
-  if (error instanceof TurnholdError) return error;
-  const message = `The database refused to store ${what} (${messageOf(error)}). Check its disk and its log.`;
-  return new TurnholdError("persistence_failed", message, { cause: error });
+/** How an attempt ended, for logs and metrics. It holds nothing that a user or a model wrote. */
+export interface AttemptEnd extends Pick<Claim, "runId" | "sessionId" | "componentId" | "attempt"> {
+  /** `lost`: this worker had no say any more. */
+  outcome: "completed" | "cancelled" | "failed" | "retried" | "paused" | "lost";
+  code?: ErrorCode;
+  /** Whether a completed turn in a sandbox was warm. */
+  resumed?: boolean | undefined;
+  ms: number;
+  timings: Record<string, number>;
+  /** This attempt's alone. */
+  usage: Usage;
 }
 
 /** One try at a run, under a lease. Every write that it makes checks the fence. */
@@ -40,9 +48,11 @@ export class Attempt {
   readonly #timeout: NodeJS.Timeout;
   readonly #events: EventWriter;
   readonly #progress: Progress;
-  readonly #timings: Record<string, number> = {};
+  readonly #steps: Steps;
+  readonly #started = performance.now();
   readonly #warnings = new Set<string>();
   #ended = false;
+  #end: Pick<AttemptEnd, "outcome" | "code" | "resumed"> = { outcome: "lost" };
 
   constructor(db: Database, claim: Claim, policy: AttemptPolicy, settings: QueueSettings) {
     const { runId, sessionId, componentId: agentId, userId, request } = claim;
@@ -53,30 +63,31 @@ export class Attempt {
     this.db = db;
     this.#policy = policy;
     this.#settings = settings;
-    this.#progress = new Progress((claim.result ?? EMPTY_RESULT).usage, policy.maxToolOutputBytes);
+    this.#progress = new Progress(policy.maxToolOutputBytes);
+    this.#steps = new Steps(claim);
     this.#events = new EventWriter(claim.eventCount, (index, batch) => this.#storeEvents(index, batch));
     this.#lease = new Lease(db, claim, settings.leaseSeconds, {
       onLost: () => this.abort(leaseLost()),
-      onCancelRequested: () => this.abort(cancelled()),
+      onCancelRequested: () => this.cancel(),
     });
     this.#timeout = setTimeout(() => {
       const message = `The turn took over ${settings.timeoutSeconds} s. Split the task, or raise queue.timeoutSeconds.`;
       this.abort(new TurnholdError("turn_timeout", message));
     }, settings.timeoutSeconds * 1000);
-    if (claim.eventCount === 0 && !claim.takeover) void this.#events.write({ type: "RunStarted" });
   }
 
   abort(reason: Error): void {
     this.#stop.abort(reason);
   }
 
-  /** Reads the cancel flag now, rather than at the next renewal. */
-  readonly checkForCancel = (): void => {
-    this.db.query("SELECT FROM runs WHERE id = $1 AND cancel_requested", [this.claim.runId]).then(
-      (flagged) => flagged.length > 0 && this.abort(cancelled()),
-      () => {},
-    );
-  };
+  cancel(): void {
+    this.abort(cancelled());
+  }
+
+  /** Also reads the cancel flag, for when a notice may have been missed. */
+  renewLease(): void {
+    void this.#lease.renew();
+  }
 
   readonly emit: EmitTurnEvent = async (reported) => {
     const event = this.#ended ? undefined : this.#progress.record(reported);
@@ -90,12 +101,7 @@ export class Attempt {
   /** Runs one step of the turn, unless the attempt has been stopped, and notes its time for the run's metadata. */
   async step<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
     this.signal.throwIfAborted();
-    const started = performance.now();
-    try {
-      return await work();
-    } finally {
-      this.#timings[name] = Math.round((performance.now() - started) * 10) / 10;
-    }
+    return this.#steps.run(name, work);
   }
 
   /** A transaction that holds the locks on session, lane and run, and has checked the fence. */
@@ -124,28 +130,29 @@ export class Attempt {
 
   /**
    * Completes the run, in one transaction with whatever `publish` writes. If this throws, that was not committed, or
-   * else the database stayed away for so long that the lease is gone.
+   * else the database stayed away for so long that the lease is gone. For `warmSeconds`, this replica is then preferred.
    */
-  async complete<Published>(completion: Completion, publish: (tx: Sql) => Promise<Published>): Promise<Published> {
-    this.#ended = true;
-    await this.#events.drain();
-    this.signal.throwIfAborted();
-    const { runId, fence, attempt, request } = this.claim;
-    let published: { value: Published } | undefined;
-    const commit = (): Promise<Published> =>
-      this.db.transaction(async (tx) => {
-        const run = await lockRun(tx, this.claim);
-        // After an unanswered COMMIT, the lock has waited for that transaction, and the row tells what became of it.
-        if (published && run?.status === "COMPLETED" && run.attempt === attempt) return published.value;
-        if (run?.fence !== fence) throw leaseLost();
-        if (run.cancelRequested) throw cancelled();
-        published = { value: await publish(tx) };
-        await finish(tx, runId, this.#result(completion), request.metadata);
-        return published.value;
-      });
-    return despiteOutage(commit, () => this.#lease.held).catch((error: unknown) => {
-      throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
-    });
+  async complete<Published>(
+    completion: Completion,
+    publish: (tx: Sql) => Promise<Published>,
+    warmSeconds = 0,
+  ): Promise<Published> {
+    const { metadata } = this.claim.request;
+    const published = await this.#commit(["COMPLETED"], publish, (tx, run) =>
+      finish(tx, run, this.#result(completion), { metadata, warmSeconds }),
+    );
+    this.#end = { outcome: "completed", resumed: completion.metadata.sandbox?.resumed };
+    return published;
+  }
+
+  /** Gives up the lease and the slot until the run is continued. It keeps its place, and so holds its session. */
+  async pause(tools: ToolCall[], publish: (tx: Sql) => Promise<void>): Promise<void> {
+    const content = this.#progress.text;
+    const event = { type: "RunPaused", content, tools } as const;
+    await this.#commit(["PAUSED", "PENDING"], publish, (tx, run) =>
+      hold(tx, run, { reason: "paused", carried: this.#result({ content, metadata: {} }), event }),
+    );
+    this.#end = { outcome: "paused" };
   }
 
   /** Settles an attempt that did not complete: cancelled, retried or failed. Resolves true if the run goes on. */
@@ -154,48 +161,85 @@ export class Attempt {
     await this.#events.drain();
     // What an executor throws while it is being stopped is only a consequence.
     const error = toFailure(this.signal.aborted ? this.signal.reason : thrown);
-    const { runId, fence, attempt } = this.claim;
+    const { code } = error;
     const partial = this.#result({ content: this.#progress.text, metadata: {} });
-    const settle = (): Promise<boolean> =>
-      this.db.transaction(async (tx) => {
-        const run = await lockRun(tx, this.claim);
-        if (run?.fence !== fence) return false;
-        const retry = !run.cancelRequested && nextAttempt(error.code, run.touchedOutside, this.claim, this.#policy);
-        if (retry) {
-          const carried = { ...EMPTY_RESULT, usage: partial.usage };
-          await requeue(tx, runId, { ...retry, carried, event: { type: "RunRetried", attempt, error } });
-        } else {
-          await finish(tx, runId, {
-            ...partial,
-            ...(run.cancelRequested ? { cancellationStage: "EXECUTING" } : { error }),
-          });
-        }
-        return Boolean(retry);
-      });
-    return despiteOutage(settle, forSeconds(this.#settings.leaseSeconds)).catch((cause: unknown) => {
+    const settle = async (tx: Sql): Promise<Pick<AttemptEnd, "outcome" | "code">> => {
+      const run = await lockRun(tx, this.claim);
+      if (run?.fence !== this.claim.fence) return { outcome: "lost" };
+      if (run.cancelRequested) {
+        await finish(tx, run, { ...partial, cancellationStage: "EXECUTING" });
+        return { outcome: "cancelled" };
+      }
+      const retry = nextAttempt({ code, touchedOutside: run.touchedOutside }, this.claim, this.#policy, this.#settings);
+      const event = { type: "RunRetried", attempt: run.attempt, error } as const;
+      if (retry) await hold(tx, run, { ...retry, carried: { ...EMPTY_RESULT, usage: partial.usage }, event });
+      else await finish(tx, run, { ...partial, error });
+      return { outcome: retry ? "retried" : "failed", code };
+    };
+    const patient = forSeconds(this.#settings.leaseSeconds);
+    this.#end = await despiteOutage(() => this.db.transaction(settle), patient).catch((cause: unknown) => {
       throw persistenceFailed("the end of the run", cause);
     });
+    return this.#end.outcome === "retried";
   }
 
-  release(): void {
+  /** Stops the attempt's timers, and says how it ended. */
+  release(): AttemptEnd {
     this.#lease.release();
     clearTimeout(this.#timeout);
+    this.#steps.end(this.#end.outcome, this.#end.code);
+    const { runId, sessionId, componentId, attempt } = this.claim;
+    const measured = {
+      ms: performance.now() - this.#started,
+      timings: this.#steps.timings,
+      usage: this.#progress.usage,
+    };
+    return { runId, sessionId, componentId, attempt, ...this.#end, ...measured };
+  }
+
+  /** `committedAs`: the statuses that show, after an unanswered COMMIT, that it went through. */
+  async #commit<Published>(
+    committedAs: RunStatus[],
+    publish: (tx: Sql) => Promise<Published>,
+    conclude: (tx: Sql, run: LockedRun) => Promise<void>,
+  ): Promise<Published> {
+    this.#ended = true;
+    await this.#events.drain();
+    const { fence, attempt } = this.claim;
+    let published: { value: Published } | undefined;
+    const commit = async (tx: Sql): Promise<Published> => {
+      // The lock waits for an earlier try that is still in doubt, so the row then tells what became of it.
+      const run = await lockRun(tx, this.claim);
+      if (published && run?.attempt === attempt && committedAs.includes(run.status)) return published.value;
+      if (run?.fence !== fence) throw leaseLost();
+      if (run.cancelRequested) throw cancelled();
+      published = { value: await publish(tx) };
+      await conclude(tx, run);
+      return published.value;
+    };
+    return this.step("commit", () =>
+      despiteOutage(
+        () => this.db.transaction(commit),
+        () => this.#lease.held,
+      ).catch((error: unknown) => {
+        throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
+      }),
+    );
   }
 
   #result(completion: Completion): RunResult {
-    const metadata: RunMetadata = { ...completion.metadata, timings: this.#timings };
+    const metadata: RunMetadata = { ...completion.metadata, timings: this.#steps.timings };
     if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
-    return { ...completion, tools: this.#progress.tools, usage: this.#progress.usage, metadata };
+    const usage = addUsage((this.claim.result ?? EMPTY_RESULT).usage, this.#progress.usage);
+    return { ...completion, tools: this.#progress.tools, usage, metadata };
   }
 
   async #storeEvents(firstIndex: number, batch: string[]): Promise<boolean> {
     if (hasCode(this.signal.reason, "lease_lost", "persistence_failed")) return false;
     try {
-      await despiteOutage(
-        () => appendEvents(this.db, this.claim, firstIndex, batch),
-        () => this.#lease.held,
-      );
-      return true;
+      const append = (): Promise<boolean> => appendEvents(this.db, this.claim, firstIndex, batch);
+      if (await despiteOutage(append, () => this.#lease.held)) return true;
+      throw leaseLost();
     } catch (error) {
       if (!this.#tolerate("the run's events", error)) this.abort(persistenceFailed("the run's events", error));
       return false;

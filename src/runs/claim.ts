@@ -1,12 +1,19 @@
+import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import type { QueueSettings } from "../protocol/queue-settings.js";
+import { encodeEvent } from "./event-log.js";
 import type { RunPlace, RunRequest, RunResult } from "./records.js";
 
-/** What a worker is prepared to run. */
+/** What a worker is prepared to run. Components are as `componentName` gives them. */
 export interface Interest {
+  /** A server takes any run of these. */
+  components: string[];
   /** Runs that a caller in this process is waiting on. */
   runIds: string[];
   /** Their sessions. A run ahead of them is taken only once its own process has evidently gone. */
   sessionIds: string[];
+  /** The components, of all the above, whose turns count as touching the outside from their very start. */
+  uncontained: string[];
 }
 
 /** The lease on a lane, and the run at its head. */
@@ -14,49 +21,97 @@ export interface Claim extends RunPlace {
   fence: number;
   /** The lease had lapsed in mid-attempt. That attempt has to be settled; a new one is an ordinary claim. */
   takeover: boolean;
+  component: string;
   componentId: string;
   userId: string | null;
+  /** What the turn starts from: a checkpoint in a sandbox, or a conversation on the host. */
+  checkpointId: string | null;
+  nativeId: string | null;
   request: RunRequest;
   result: RunResult | null;
   attempt: number;
   lostAttempts: number;
+  failedAttempts: number;
   eventCount: number;
+  /** Since the run was submitted. */
+  queuedMs: number;
 }
 
-const WANTED = `ready_at <= now() AND (
-  head_run_id = ANY($1::uuid[])
-  OR session_id = ANY($2::text[]) AND (owner IS NOT NULL OR ready_at <= now() - make_interval(secs => $3)))`;
+/** How long other replicas leave a run to the one that holds its session's warm computer. */
+export const HEAD_START_MS = 250;
 
-// The lane is leased only if its run was updated. A head submitted since this statement began is not visible to it.
+const WANTED = `l.ready_at <= now() AND (
+  l.component = ANY($1::text[]) AND (
+    l.preferred_owner = $5 OR (l.preferred_until > now()) IS NOT TRUE OR l.ready_at <= now() - interval '${HEAD_START_MS} ms')
+  OR l.head_run_id = ANY($2::uuid[])
+  OR l.session_id = ANY($3::text[]) AND (l.owner IS NOT NULL OR l.ready_at <= now() - make_interval(secs => $4)))`;
+
+// Locking gives a lane as it is now, but its run and session are read as they were when the statement began. So a lane
+// whose fence has moved since then is left for the next claim, which the move's own notice brings about.
 const CLAIM = `
 WITH due AS (
-  SELECT id, head_run_id, owner IS NOT NULL AS takeover FROM lanes WHERE ${WANTED}
-  ORDER BY ready_at LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED
+  SELECT id, head_run_id, component, owner IS NOT NULL AS takeover FROM lanes l
+  WHERE ${WANTED} AND ($9::uuid[] IS NULL OR id = ANY($9)) AND fence = (SELECT fence FROM lanes WHERE id = l.id)
+  ORDER BY ready_at LIMIT $6 FOR NO KEY UPDATE SKIP LOCKED
 ), run AS (
-  UPDATE runs r SET status = 'RUNNING', started_at = coalesce(r.started_at, now()),
-    attempt = r.attempt + (NOT due.takeover)::int, touched_outside = r.touched_outside AND due.takeover
+  UPDATE runs r SET status = 'RUNNING', started_at = coalesce(r.started_at, now()), claimed_at = now(),
+    attempt = r.attempt + (NOT due.takeover)::int, event_count = greatest(r.event_count, 1),
+    touched_outside = CASE WHEN due.takeover THEN r.touched_outside ELSE due.component = ANY($7::text[]) END
   FROM due WHERE r.id = due.head_run_id
   RETURNING r.*, due.takeover
+), started AS (
+  INSERT INTO events (run_id, index, body) SELECT id, 0, $8 FROM run WHERE attempt = 1 AND NOT takeover
+  RETURNING pg_notify(current_schema(), 'events ' || run_id)
 )
-UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_interval(secs => $3)
+UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_interval(secs => $4),
+  waiting = l.waiting - (NOT run.takeover)::int, preferred_owner = NULL, preferred_until = NULL
 FROM run, sessions s WHERE l.id = run.lane_id AND s.id = run.session_id
-RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover,
-  s.component_id AS "componentId", s.user_id AS "userId", run.request, run.result, run.attempt,
-  run.lost_attempts AS "lostAttempts", run.event_count AS "eventCount"`;
+RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover, l.component,
+  s.component_id AS "componentId", s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
+  run.request, run.result, run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
+  run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;
 
-export function claim(
-  sql: Sql,
-  interest: Interest,
-  lease: { owner: string; seconds: number },
-  limit: number,
-): Promise<Claim[]> {
-  return sql.query<Claim>(CLAIM, [interest.runIds, interest.sessionIds, lease.seconds, limit, lease.owner]);
+const WITHIN_USER_LIMIT = `
+SELECT id FROM (
+  SELECT id, user_id, ready_at, row_number() OVER (PARTITION BY user_id ORDER BY ready_at) AS place FROM lanes l WHERE ${WANTED}
+) due LEFT JOIN (
+  SELECT user_id, count(*) AS running FROM lanes WHERE ready_at > now() AND owner IS NOT NULL GROUP BY user_id
+) busy USING (user_id)
+WHERE user_id IS NULL OR place + coalesce(running, 0) <= $7 ORDER BY ready_at LIMIT $6`;
+
+function wantedValues(db: Database, { components, runIds, sessionIds }: Interest, settings: QueueSettings): unknown[] {
+  return [components, runIds, sessionIds, settings.leaseSeconds, db.replicaId];
 }
 
-/** Says that these runs are only waiting for a slot, so that they are not failed as unclaimed. */
-export async function markWanted(sql: Sql, interest: Interest, leaseSeconds: number): Promise<void> {
-  await sql.query(
-    `UPDATE lanes SET wanted_at = now() WHERE id IN (SELECT id FROM lanes WHERE ${WANTED} FOR NO KEY UPDATE SKIP LOCKED)`,
-    [interest.runIds, interest.sessionIds, leaseSeconds],
+/** Leases up to `limit` lanes, and stores `RunStarted` for each run that has not been started before. */
+export function claim(db: Database, interest: Interest, settings: QueueSettings, limit: number): Promise<Claim[]> {
+  const wanted = [...wantedValues(db, interest, settings), limit];
+  const take = (sql: Sql, laneIds?: string[]): Promise<Claim[]> =>
+    sql.query<Claim>(CLAIM, [...wanted, interest.uncontained, encodeEvent({ type: "RunStarted" }), laneIds]);
+  if (settings.maxRunningPerUser === 0) return take(db);
+  return db.transaction(async (tx) => {
+    // Replicas claim in turn, or two could each give a user their last slot.
+    await tx.query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema(), 3))");
+    const allowed = await tx.query<{ id: string }>(WITHIN_USER_LIMIT, [...wanted, settings.maxRunningPerUser]);
+    return allowed.length === 0
+      ? []
+      : take(
+          tx,
+          allowed.map(({ id }) => id),
+        );
+  });
+}
+
+/** Says of the runs that have waited a while that they only lack a slot, so that they are not failed as unclaimed. */
+export async function markWanted(
+  db: Database,
+  interest: Interest,
+  settings: QueueSettings,
+  afterSeconds: number,
+): Promise<void> {
+  await db.query(
+    `UPDATE lanes SET wanted_at = now() WHERE id IN (
+       SELECT id FROM lanes l WHERE ${WANTED} AND ready_at < now() - make_interval(secs => $6) FOR NO KEY UPDATE SKIP LOCKED)`,
+    [...wantedValues(db, interest, settings), afterSeconds],
   );
 }

@@ -1,7 +1,6 @@
 import type { Sql } from "../db/sql.js";
-import type { EventBody, RunEvent } from "../protocol/run.js";
-import type { Claim } from "./claim.js";
-import { leaseLost } from "./lease.js";
+import type { EventBody, RunEvent, RunStatus } from "../protocol/run.js";
+import type { RunPlace } from "./records.js";
 
 /** `events.body`: the event, with the time at which it happened in epoch milliseconds. */
 type StoredEvent = EventBody & { at: number };
@@ -23,44 +22,70 @@ run AS (
 )
 SELECT pg_notify(current_schema(), 'events ' || id) FROM run`;
 
-export async function appendEvents(sql: Sql, claim: Claim, firstIndex: number, encoded: string[]): Promise<void> {
-  const rows = await sql.query(APPEND, [claim.laneId, claim.fence, claim.runId, firstIndex, encoded]);
-  if (rows.length === 0) throw leaseLost();
+/** Resolves false, having stored nothing, if the fence has moved. */
+export async function appendEvents(
+  sql: Sql,
+  { laneId, fence, runId }: RunPlace & { fence: number },
+  firstIndex: number,
+  encoded: string[],
+): Promise<boolean> {
+  return (await sql.query(APPEND, [laneId, fence, runId, firstIndex, encoded])).length > 0;
 }
 
-/** Small enough that a page of the largest tool outputs still fits in memory with ease. */
-export const EVENT_PAGE_SIZE = 128;
+export type RunIdentity = Pick<RunEvent, "runId" | "sessionId" | "agentId">;
 
-/** The next page of a run's events after `afterIndex`. */
+/** A page ends with whichever comes first. It is all that a reader, however slow, makes the process hold. */
+const PAGE_EVENTS = 512;
+const PAGE_BYTES = 256 * 1024;
+
+const PAGE = `
+SELECT index, body, through FROM (
+  SELECT index, body, size, sum(size) OVER (ORDER BY index) AS through FROM (
+    SELECT * FROM events WHERE run_id = $1 AND index > $2::bigint ORDER BY index LIMIT ${PAGE_EVENTS}) next
+) page WHERE through - size < ${PAGE_BYTES} ORDER BY index`;
+
+/** The next page of a run's events after `afterIndex`, and whether more may be stored. */
 export async function readEvents(
   sql: Sql,
-  run: Pick<RunEvent, "runId" | "sessionId" | "agentId">,
+  { runId, sessionId, agentId }: RunIdentity,
   afterIndex: number,
-): Promise<RunEvent[]> {
-  const { runId, sessionId, agentId } = run;
-  const rows = await sql.query<{ index: number; body: StoredEvent }>(
-    `SELECT index, body FROM events WHERE run_id = $1 AND index > $2 ORDER BY index LIMIT ${EVENT_PAGE_SIZE}`,
-    [runId, afterIndex],
-  );
-  return rows.map(({ index, body: { at, ...event } }) => ({
-    ...event,
-    runId,
-    sessionId,
-    agentId,
-    index,
-    createdAt: new Date(at),
-  }));
+): Promise<{ events: RunEvent[]; more: boolean }> {
+  const rows = await sql.query<{ index: number; body: StoredEvent; through: number }>(PAGE, [runId, afterIndex]);
+  return {
+    events: rows.map(({ index, body: { at, ...event } }) => ({
+      ...event,
+      runId,
+      sessionId,
+      agentId,
+      index,
+      createdAt: new Date(at),
+    })),
+    more: rows.length === PAGE_EVENTS || (rows.at(-1)?.through ?? 0) >= PAGE_BYTES,
+  };
 }
 
 export async function readAllEvents(
   sql: Sql,
-  run: Pick<RunEvent, "runId" | "sessionId" | "agentId">,
+  run: RunIdentity,
   wanted: (event: RunEvent) => boolean,
 ): Promise<RunEvent[]> {
-  const events: RunEvent[] = [];
-  for (let index = -1; ; index += EVENT_PAGE_SIZE) {
-    const page = await readEvents(sql, run, index);
-    events.push(...page.filter(wanted));
-    if (page.length < EVENT_PAGE_SIZE) return events;
+  const all: RunEvent[] = [];
+  for (let index = -1; ; ) {
+    const { events, more } = await readEvents(sql, run, index);
+    all.push(...events.filter(wanted));
+    if (!more) return all;
+    index += events.length;
   }
+}
+
+export interface EventLogState {
+  status: RunStatus;
+  count: number;
+  /** The events have been deleted at the end of their retention. */
+  expired: boolean;
+}
+
+export async function eventLogState(sql: Sql, runId: string): Promise<EventLogState | undefined> {
+  const text = "SELECT status, event_count AS count, expired AND NOT keeps_events AS expired FROM runs WHERE id = $1";
+  return (await sql.query<EventLogState>(text, [runId]))[0];
 }

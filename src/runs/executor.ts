@@ -1,9 +1,13 @@
 import type { Attempt } from "./attempt.js";
+import type { ComponentKey } from "./records.js";
 import type { AttemptPolicy } from "./retry.js";
 
 /** What the queue knows of a component. */
 export interface Executor {
+  component: ComponentKey;
+  /** A turn reaches nothing outside its computer until it calls `markTouchedOutside`. */
+  contained: boolean;
   policy: AttemptPolicy;
-  /** Runs the turn and calls `attempt.complete`, or throws. By then nothing of a failed turn may still be running. */
+  /** Runs the turn and completes or pauses the attempt, or throws. By then nothing of a failed turn may be running. */
   execute(attempt: Attempt): Promise<void>;
 }

@@ -3,7 +3,7 @@ import type { EventBody, RunStatus } from "../protocol/run.js";
 import { encodeEvent } from "./event-log.js";
 import type { RunPlace, RunResult } from "./records.js";
 
-export interface LockedRun {
+export interface LockedRun extends RunPlace {
   status: RunStatus;
   attempt: number;
   fence: number;
@@ -18,9 +18,10 @@ lane AS (SELECT l.id, l.fence FROM lanes l, session WHERE l.id = $2 FOR NO KEY U
 SELECT r.status, r.attempt, lane.fence, r.cancel_requested AS "cancelRequested", r.touched_outside AS "touchedOutside"
 FROM runs r, lane WHERE r.id = $3 FOR NO KEY UPDATE OF r`;
 
-/** Takes the locks that {@link finish} and {@link requeue} need. Undefined if the session has been deleted. */
+/** Takes the locks that every change of a run's status needs. Undefined if the session has been deleted. */
 export async function lockRun(tx: Sql, { sessionId, laneId, runId }: RunPlace): Promise<LockedRun | undefined> {
-  return (await tx.query<LockedRun>(LOCK, [sessionId, laneId, runId]))[0];
+  const [run] = await tx.query<Omit<LockedRun, keyof RunPlace>>(LOCK, [sessionId, laneId, runId]);
+  return run && { ...run, sessionId, laneId, runId };
 }
 
 const APPEND_EVENT = "event AS (INSERT INTO events (run_id, index, body) SELECT id, event_count - 1, $3 FROM run)";
@@ -28,18 +29,20 @@ const APPEND_EVENT = "event AS (INSERT INTO events (run_id, index, body) SELECT 
 const FINISH = `
 WITH run AS (
   UPDATE runs SET status = $4, result = $2, finished_at = clock_timestamp(), event_count = event_count + 1
-  WHERE id = $1 RETURNING id, lane_id, event_count
+  WHERE id = $1 RETURNING id, event_count
 ), ${APPEND_EVENT},
-next AS (
-  SELECT id FROM runs WHERE lane_id = (SELECT lane_id FROM run) AND status = 'PENDING' AND id <> $1 ORDER BY seq LIMIT 1
-), lane AS (
-  UPDATE lanes l SET head_run_id = (SELECT id FROM next), ready_at = (SELECT now() FROM next),
+next AS (SELECT id FROM runs WHERE lane_id = $5 AND status = 'PENDING' AND id <> $1 ORDER BY seq LIMIT 1),
+behind AS (UPDATE lanes SET waiting = waiting - $6 WHERE id = $5 AND head_run_id <> $1),
+head AS (
+  UPDATE lanes SET waiting = waiting - $6, head_run_id = (SELECT id FROM next), ready_at = (SELECT clock_timestamp() FROM next),
+    preferred_until = CASE WHEN $7::float > 0 THEN now() + make_interval(secs => $7) ELSE preferred_until END,
+    preferred_owner = CASE WHEN $7::float > 0 THEN owner ELSE preferred_owner END,
     owner = NULL, wanted_at = NULL, fence = fence + 1
-  FROM run WHERE l.id = run.lane_id AND l.head_run_id = run.id
-  RETURNING l.head_run_id
+  WHERE id = $5 AND head_run_id = $1
+  RETURNING head_run_id
 )
 SELECT pg_notify(current_schema(), 'finished ' || $1),
-  (SELECT pg_notify(current_schema(), 'ready') FROM lane WHERE head_run_id IS NOT NULL)`;
+  (SELECT pg_notify(current_schema(), 'ready') FROM head WHERE head_run_id IS NOT NULL)`;
 
 function ending(result: RunResult, given: Record<string, unknown> | undefined): [RunStatus, EventBody] {
   const { content, output, usage, error, cancellationStage: stage } = result;
@@ -48,34 +51,50 @@ function ending(result: RunResult, given: Record<string, unknown> | undefined): 
   return ["COMPLETED", { type: "RunCompleted", content, output, usage, metadata: { ...given, ...result.metadata } }];
 }
 
-/** Gives a locked run its final state and its one terminal event, and lets the next run in its lane go. */
+/** Gives a run its final state and its one terminal event, and lets the next run in its lane go. */
 export async function finish(
   tx: Sql,
-  runId: string,
+  run: LockedRun,
   result: RunResult,
-  givenMetadata?: Record<string, unknown>,
+  { metadata, warmSeconds = 0 }: { metadata?: Record<string, unknown> | undefined; warmSeconds?: number } = {},
 ): Promise<void> {
-  const [status, event] = ending(result, givenMetadata);
-  await tx.query(FINISH, [runId, JSON.stringify(result), encodeEvent(event), status]);
+  const [status, event] = ending(result, metadata);
+  const wasWaiting = Number(run.status === "PENDING");
+  await tx.query(FINISH, [
+    run.runId,
+    JSON.stringify(result),
+    encodeEvent(event),
+    status,
+    run.laneId,
+    wasWaiting,
+    warmSeconds,
+  ]);
 }
 
-const REQUEUE = `
+const HOLD = `
 WITH run AS (
-  UPDATE runs SET status = 'PENDING', result = $2, lost_attempts = lost_attempts + $4, event_count = event_count + 1
-  WHERE id = $1 RETURNING id, lane_id, event_count
+  UPDATE runs SET status = $4, result = coalesce($2, result), event_count = event_count + 1,
+    lost_attempts = lost_attempts + ($7::text = 'lost')::int, failed_attempts = failed_attempts + ($7::text = 'failed')::int
+  WHERE id = $1 RETURNING id, event_count
 ), ${APPEND_EVENT},
 lane AS (
-  UPDATE lanes l SET ready_at = now() + make_interval(secs => $5), owner = NULL, fence = fence + 1
-  FROM run WHERE l.id = run.lane_id
+  UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + ($4 = 'PENDING')::int,
+    ready_at = CASE WHEN $4 = 'PENDING' THEN now() + make_interval(secs => $6) END
+  WHERE id = $5
 )
-SELECT pg_notify(current_schema(), 'events ' || $1), pg_notify(current_schema(), 'ready')`;
+SELECT pg_notify(current_schema(), 'finished ' || $1), CASE WHEN $4 = 'PENDING' THEN pg_notify(current_schema(), 'ready') END`;
 
-/** Gives up a locked run's attempt. The run stays at the head of its lane. */
-export async function requeue(
-  tx: Sql,
-  runId: string,
-  retry: { carried: RunResult; event: EventBody; lost: boolean; delaySeconds: number },
-): Promise<void> {
-  const { carried, event, lost, delaySeconds } = retry;
-  await tx.query(REQUEUE, [runId, JSON.stringify(carried), encodeEvent(event), Number(lost), delaySeconds]);
+/** Why a run keeps its place at the head of its lane, with no lease on it. */
+export type Hold = { event: EventBody } & (
+  | { reason: "lost" | "failed"; delaySeconds: number; carried: RunResult }
+  | { reason: "paused"; carried: RunResult }
+  | { reason: "continued" }
+);
+
+/** A paused run waits to be continued. The others are claimed again once their delay is over. */
+export async function hold(tx: Sql, run: LockedRun, why: Hold): Promise<void> {
+  const carried = "carried" in why ? JSON.stringify(why.carried) : undefined;
+  const status: RunStatus = why.reason === "paused" ? "PAUSED" : "PENDING";
+  const delaySeconds = "delaySeconds" in why ? why.delaySeconds : 0;
+  await tx.query(HOLD, [run.runId, carried, encodeEvent(why.event), status, run.laneId, delaySeconds, why.reason]);
 }

@@ -35,7 +35,7 @@ export class Lease {
     this.#claim = claim;
     this.#seconds = seconds;
     this.#watcher = watcher;
-    this.#renewal = setInterval(() => void this.#renew(), (seconds * 1000) / 3);
+    this.#renewal = setInterval(() => void this.renew(), (seconds * 1000) / 3);
     this.#deadline = setTimeout(() => this.#lose(), seconds * 1000);
   }
 
@@ -43,7 +43,7 @@ export class Lease {
     return this.#held;
   }
 
-  async #renew(): Promise<void> {
+  async renew(): Promise<void> {
     const { laneId, fence } = this.#claim;
     // A renewal that fails is tried again at the next tick, until the deadline.
     const rows = await this.#sql

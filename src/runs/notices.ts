@@ -1,8 +1,5 @@
 import type { Database } from "../db/database.js";
 
-/** Notices can be missed, so every wait for one also ends after this long. */
-export const POLL_MS = 500;
-
 /** Remembers that it was rung, so that a notice between a read and the wait that follows it is not lost. */
 export class Doorbell {
   #rung = false;
@@ -13,24 +10,26 @@ export class Doorbell {
     this.#wake?.();
   };
 
-  /** Resolves once rung since the last wait, or after the poll interval. Keeps the process alive meanwhile. */
-  async wait(): Promise<void> {
+  /** Resolves true once rung since the last wait, or false after `ms`. Keeps the process alive meanwhile. */
+  async wait(ms: number): Promise<boolean> {
     if (!this.#rung) {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
-        timer = setTimeout(resolve, POLL_MS);
+        timer = setTimeout(resolve, ms);
       });
       clearTimeout(timer);
     }
+    const rung = this.#rung;
     this.#rung = false;
+    return rung;
   }
 }
 
-/** `ready` is about any lane; the others name a run. */
-type Topic = "ready" | `${"events" | "finished" | "cancel"} ${string}`;
+/** A run has new events; or it has left RUNNING, or ended, or been deleted. */
+type Topic = `${"events" | "finished"} ${string}`;
 
-/** Passes the schema's notices to those in this process who care. */
+/** Passes the notices about single runs to those in this process who wait on them. */
 export class Notices {
   readonly #listeners = new Map<string, Set<() => void>>();
 

@@ -4,27 +4,39 @@ import { hasCode, warn } from "../protocol/errors.js";
 export class Periodic {
   readonly #stop = new AbortController();
   readonly #timer: NodeJS.Timeout;
+  readonly #round: () => Promise<void>;
   #running: Promise<void> | undefined;
+  #due = false;
 
   constructor(what: string, intervalSeconds: number, work: (signal: AbortSignal) => Promise<unknown>) {
-    const report = (error: unknown): void => {
-      // Callers hear of an outage from their own requests, and the next round makes up for this one.
-      if (!this.#stop.signal.aborted && !hasCode(error, "database_unavailable")) warn(`Could not ${what}`, error);
+    this.#round = async () => {
+      await work(this.#stop.signal).catch((error: unknown) => {
+        // Callers hear of an outage from their own requests, and the next round makes up for this one.
+        if (!this.#stop.signal.aborted && !hasCode(error, "database_unavailable")) warn(`Could not ${what}`, error);
+      });
     };
-    const tick = (): void => {
-      this.#running ??= work(this.#stop.signal)
-        .catch(report)
-        .then(() => {
-          this.#running = undefined;
-        });
-    };
-    this.#timer = setInterval(tick, intervalSeconds * 1000).unref();
-    tick();
+    this.#timer = setInterval(() => this.#running || this.soon(), intervalSeconds * 1000).unref();
+    this.soon();
+  }
+
+  /** Has a round begin now, or as soon as the one that is running has ended. */
+  soon(): void {
+    if (this.#stop.signal.aborted) return;
+    this.#due = true;
+    this.#running ??= this.#runWhileDue();
   }
 
   async stop(): Promise<void> {
     clearInterval(this.#timer);
     this.#stop.abort();
     await this.#running;
+  }
+
+  async #runWhileDue(): Promise<void> {
+    while (this.#due && !this.#stop.signal.aborted) {
+      this.#due = false;
+      await this.#round();
+    }
+    this.#running = undefined;
   }
 }

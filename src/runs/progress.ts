@@ -2,7 +2,7 @@ import { TurnholdError } from "../protocol/errors.js";
 import type { EventBody, ToolCall } from "../protocol/run.js";
 import { cutToolOutput } from "../protocol/tool-output.js";
 import type { TurnEvent, Usage } from "../protocol/turn.js";
-import { addUsage } from "../protocol/usage.js";
+import { addUsage, NO_USAGE } from "../protocol/usage.js";
 
 /** What a run's row keeps of tool outputs. Past it they are in the events alone, so that memory stays bounded. */
 const KEPT_OUTPUT_CHARACTERS = 16 * 2 ** 20;
@@ -19,15 +19,14 @@ const CALL_OVERHEAD = 256;
 /** Turns what an agent reports into events, and sums it up for the run's row. */
 export class Progress {
   text = "";
-  usage: Usage;
+  usage: Usage = { ...NO_USAGE };
   readonly #tools = new Map<string, ToolCall>();
   readonly #maxToolOutputBytes: number;
   #events = 0;
   #written = 0;
   #output = 0;
 
-  constructor(carried: Usage, maxToolOutputBytes: number) {
-    this.usage = carried;
+  constructor(maxToolOutputBytes: number) {
     this.#maxToolOutputBytes = maxToolOutputBytes;
   }
 

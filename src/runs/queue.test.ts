@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { collect, completed, eventually, functionAgent, gate, newDb, untilAborted } from "../../test/support/agents.js";
 import { postgresProxy } from "../../test/support/postgres-proxy.js";
-import { submit } from "./submit.js";
 
 const echo = async ({ prompt }) => ({ content: prompt });
 const TERMINAL = ["RunCompleted", "RunError", "RunCancelled"];
@@ -33,7 +32,7 @@ test("sessions run side by side, up to maxConcurrency", async () => {
   });
   const runs = Array.from({ length: 8 }, () => agent.run("go"));
   await full.opened;
-  await eventually(async () => expect(await db.sql("SELECT FROM lanes WHERE wanted_at IS NOT NULL")).toHaveLength(5));
+  await eventually(async () => expect(await db.sql("SELECT FROM runs WHERE status = 'PENDING'")).toHaveLength(5));
   release.open();
   (await Promise.all(runs)).forEach(completed);
   expect(most).toBe(3);
@@ -252,16 +251,7 @@ test("a turn that takes too long fails with turn_timeout", async () => {
   expect((await agent.run("go")).error).toMatchObject({ code: "turn_timeout" });
 });
 
-const abandon = async (db, sessionId, input) => {
-  const submission = {
-    runId: crypto.randomUUID(),
-    sessionId,
-    component: { type: "agent", id: "fn" },
-    request: { input },
-  };
-  await submit(await db.open(), submission);
-  return submission.runId;
-};
+const abandon = async (db, sessionId, input) => (await functionAgent({ db }, echo).submit(input, { sessionId })).runId;
 
 test("a caller runs an abandoned run that blocks its own, and no other", async () => {
   const db = newDb({ queue: { leaseSeconds: 1 } });

@@ -1,96 +1,159 @@
+import { randomUUID } from "node:crypto";
 import type { Database } from "../db/database.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import { isFinal, isTerminal, type Run, type RunEvent } from "../protocol/run.js";
-import { failUnclaimed, requestCancel } from "./cancel.js";
-import { EVENT_PAGE_SIZE, readEvents } from "./event-log.js";
+import { isAtRest, type Run, type RunEvent } from "../protocol/run.js";
+import type { AttemptEnd } from "./attempt.js";
+import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
-import { Doorbell, Notices } from "./notices.js";
+import { failUnclaimed, requestCancel } from "./intervene.js";
 import { Periodic } from "./periodic.js";
-import { readRun } from "./records.js";
+import { EMPTY_RESULT, readRun, runNotFound, withoutNulls } from "./records.js";
+import { requeueOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type Submission, submit } from "./submit.js";
+import { expireTickets } from "./tickets.js";
+import { Watch } from "./watch.js";
 import { Worker } from "./worker.js";
 
-/** A submitted run that this process sees to its end. */
-export interface Ticket extends Pick<Run, "runId" | "sessionId" | "agentId"> {
+/** A run that this process waits on, and executes if nobody else does. */
+export interface Attended extends RunIdentity {
+  /** Resolves with the run once it is final or paused. */
   finished: Promise<Run>;
+  /** Aborts with the reason if `finished` rejects. */
+  failed: AbortSignal;
+}
+
+interface Attendance {
+  /** The run is this caller's own: closing cancels it. Any other is only no longer waited on. */
+  owned: boolean;
+  cancelOn?: AbortSignal | undefined;
+  leaveOn?: AbortSignal | undefined;
 }
 
 /** A caller outlasts an outage of this many leases, which is long enough for a lost turn to be taken up again. */
 const PATIENCE_IN_LEASES = 4;
-const UNCLAIMED_CHECK_SECONDS = 30;
-
-export function runNotFound(runId: string): TurnholdError {
-  return new TurnholdError("run_not_found", `There is no run ${runId}. Check the id, the agent and the database.`);
-}
+/** Long enough to learn what became of a submission whose answer was lost, and short enough for a client to wait. */
+const SUBMIT_PATIENCE_SECONDS = 2;
+const UPKEEP_SECONDS = 30;
 
 const queues = new WeakMap<Database, Queue>();
+
+const closed = (): TurnholdError => new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
 
 /** This process's door to the runs of one database. */
 export class Queue {
   readonly db: Database;
+  readonly worker: Worker;
   readonly #settings: QueueSettings;
-  readonly #notices: Notices;
-  readonly #worker: Worker;
-  readonly #expiry: Periodic;
-  /** Each call that waits on a run, with the run's id. */
-  readonly #calls = new Map<Promise<unknown>, string>();
+  readonly #watch: Watch;
+  readonly #attended = new Map<Promise<Run>, { runId: string; owned: boolean; leave: AbortController }>();
+  readonly #starting = new Set<Promise<unknown>>();
+  #upkeep: Periodic;
   #closed = false;
 
   private constructor(db: Database, settings: QueueSettings) {
-    const { unclaimedSeconds } = settings;
     this.db = db;
-    this.#settings = settings;
-    this.#notices = new Notices(db);
-    this.#worker = new Worker(db, this.#notices, settings);
-    this.#expiry = new Periodic("fail unclaimed runs", Math.min(UNCLAIMED_CHECK_SECONDS, unclaimedSeconds), () =>
-      failUnclaimed(db, unclaimedSeconds),
-    );
+    this.#settings = { ...settings };
+    this.#watch = new Watch(db, (read, signal) => this.#patiently(read, signal));
+    this.worker = new Worker(db, this.#settings);
+    this.#upkeep = this.#startUpkeep();
   }
 
-  static async of(owner: PostgresDb): Promise<Queue> {
+  /** `settings` replace the database's own, for all of this process's use of it. */
+  static async of(owner: PostgresDb, settings?: QueueSettings): Promise<Queue> {
     const db = await owner.open();
     const known = queues.get(db);
+    if (known && settings) await known.#configure(settings);
     if (known) return known;
-    const queue = new Queue(db, owner.queueSettings);
+    const queue = new Queue(db, settings ?? owner.queueSettings);
     queues.set(db, queue);
     owner.onClose(() => queue.#close());
     return queue;
   }
 
-  /** Resolves once the run is stored. It is then executed here, in its turn. */
-  async submit(submission: Submission, executor: Executor, cancelOn?: AbortSignal): Promise<Ticket> {
-    const { runId, sessionId, component } = submission;
-    if (this.#closed) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
-    const stored = this.#patiently(() => submit(this.db, submission));
-    const finished = this.#track(
-      runId,
-      stored.then(async () => {
-        if (this.#closed) await requestCancel(this.db, runId);
-        return this.#await(runId, sessionId, executor);
-      }),
+  /** The turns in this process. */
+  get running(): number {
+    return this.worker.running;
+  }
+
+  /** Hears of each attempt that ends in this process. Returns the function that stops that. */
+  observe(listener: (end: AttemptEnd) => void): () => void {
+    this.worker.observers.add(listener);
+    return () => this.worker.observers.delete(listener);
+  }
+
+  /** Stores a run, or finds the one that its key already stands for. */
+  async submit(submission: Submission): Promise<{ run: Run; created: boolean }> {
+    if (this.#closed) throw closed();
+    const { runId, sessionId, userId, component, request } = submission;
+    const stored = await despiteOutage(
+      () => submit(this.db, submission, this.#settings),
+      forSeconds(SUBMIT_PATIENCE_SECONDS),
     );
-    await stored;
-    const cancel = (): void => {
-      this.#patiently(() => requestCancel(this.db, runId)).catch((error) =>
-        warn(`Could not cancel run ${runId}`, error),
-      );
+    if (typeof stored === "string") return { run: await this.read(stored), created: stored === runId };
+    if (!stored.waitingOn) this.worker.wake();
+    const { sessionSeq, createdAt, waitingOn } = stored;
+    const given = {
+      runId,
+      sessionId,
+      userId,
+      agentId: component.id,
+      input: request.input,
+      metadata: { ...request.metadata },
     };
-    const forget = (): void => cancelOn?.removeEventListener("abort", cancel);
-    if (cancelOn?.aborted) cancel();
-    cancelOn?.addEventListener("abort", cancel);
-    finished.then(forget, forget);
-    return { runId, sessionId, agentId: component.id, finished };
+    const state = { status: "PENDING", attempts: 0, sessionSeq, createdAt, waitingOn };
+    return { run: withoutNulls({ ...structuredClone(EMPTY_RESULT), ...given, ...state }), created: true };
+  }
+
+  /** Submits a run and attends it, as one step, so that closing cannot come between and leave it behind. */
+  start(submission: Submission, executor: Executor, cancelOn: AbortSignal | undefined): Promise<Attended> {
+    const starting = this.submit(submission)
+      .then(({ run, created }) => this.attend(run, executor, { owned: created, cancelOn }))
+      .finally(() => this.#starting.delete(starting));
+    this.#starting.add(starting);
+    return starting;
+  }
+
+  /** Submits a failed or cancelled run's request again, at the back of its session. Resolves with the new run's id. */
+  async requeue(runId: string, { force = false }: { force?: boolean } = {}): Promise<string> {
+    const again = await requeueOf(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
+    return (await this.submit({ ...again, runId: randomUUID() })).run.runId;
+  }
+
+  attend({ runId, sessionId, agentId }: RunIdentity, executor: Executor, how: Attendance): Attended {
+    const { owned, cancelOn, leaveOn } = how;
+    const leave = new AbortController();
+    const over = new AbortController();
+    const on = (signal: AbortSignal | undefined, act: () => void): void => {
+      if (signal?.aborted) act();
+      signal?.addEventListener("abort", act, { signal: over.signal });
+    };
+    on(leaveOn, () => leave.abort(leaveOn?.reason));
+    on(cancelOn, () => void this.requestCancel(runId).catch((error) => warn(`Could not cancel run ${runId}`, error)));
+    const withdraw = this.worker.add({ runId, sessionId, executor, onUnsettled: (error) => leave.abort(error) });
+    const finished = this.#watch.wait(runId, leave.signal).finally(() => {
+      over.abort();
+      withdraw();
+      this.#attended.delete(finished);
+    });
+    finished.catch((error: unknown) => leave.abort(error));
+    this.#attended.set(finished, { runId, owned, leave });
+    return { runId, sessionId, agentId, finished, failed: leave.signal };
   }
 
   /** Resolves with the run once it is final, which is as `COMPLETED` if the commit came first. */
   async cancel(runId: string, executor: Executor): Promise<Run> {
-    await this.#patiently(() => requestCancel(this.db, runId));
+    await this.requestCancel(runId);
     const run = await this.read(runId);
     // Waiting on it makes this process the one to settle it, should its worker have died.
-    return isFinal(run.status) ? run : this.#track(runId, this.#await(runId, run.sessionId, executor));
+    return isAtRest(run.status) ? run : this.attend(run, executor, { owned: false }).finished;
+  }
+
+  /** Settles a waiting or paused run at once, and has a running one stopped. */
+  requestCancel(runId: string): Promise<void> {
+    return this.#patiently(() => requestCancel(this.db, runId));
   }
 
   async read(runId: string): Promise<Run> {
@@ -99,73 +162,54 @@ export class Queue {
     return run;
   }
 
-  /** Yields a run's stored events, and then its new ones, up to the terminal event. */
-  async *follow(ticket: Ticket): AsyncGenerator<RunEvent> {
-    const { runId } = ticket;
-    const bell = new Doorbell();
-    const stopListening = this.#notices.on([`events ${runId}`, `finished ${runId}`], bell.ring);
-    let failure: { error: unknown } | undefined;
-    ticket.finished.catch((error: unknown) => {
-      failure = { error };
-      bell.ring();
-    });
-    try {
-      for (let index = -1; ; ) {
-        const events = await this.#patiently(() => readEvents(this.db, ticket, index));
-        for (const event of events) {
-          index = event.index;
-          yield event;
-          if (isTerminal(event)) return;
-        }
-        if (events.length === EVENT_PAGE_SIZE) continue;
-        if (failure) throw failure.error;
-        await bell.wait();
-      }
-    } finally {
-      stopListening();
-    }
+  /** Resolves with the run once it is final or paused. It only watches: some worker has to run it. */
+  wait(runId: string, signal: AbortSignal): Promise<Run> {
+    return this.#watch.wait(runId, signal);
   }
 
-  async #await(runId: string, sessionId: string, executor: Executor): Promise<Run> {
-    const bell = new Doorbell();
-    let failure: { error: unknown } | undefined;
-    const onUnsettled = (error: unknown): void => {
-      failure = { error };
-      bell.ring();
-    };
-    const stopListening = this.#notices.on([`finished ${runId}`], bell.ring);
-    const withdraw = this.#worker.add({ runId, sessionId, executor, onUnsettled });
-    try {
-      for (;;) {
-        const run = await this.read(runId);
-        if (isFinal(run.status)) return run;
-        if (failure) throw failure.error;
-        await bell.wait();
-      }
-    } finally {
-      withdraw();
-      stopListening();
-    }
+  /** Yields a run's events after an index, until it is final or paused. It only watches, too. */
+  follow(
+    run: RunIdentity,
+    options: { afterIndex?: number | undefined; signal?: AbortSignal | undefined } = {},
+  ): AsyncGenerator<RunEvent> {
+    return this.#watch.follow(run, options.afterIndex ?? -1, options.signal);
   }
 
-  #patiently<Result>(work: () => Promise<Result>): Promise<Result> {
+  #patiently<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     const patient = forSeconds(this.#settings.leaseSeconds * PATIENCE_IN_LEASES);
-    return despiteOutage(work, () => !this.#closed && patient());
+    return despiteOutage(work, () => !this.#closed && !signal?.aborted && patient());
   }
 
-  #track(runId: string, call: Promise<Run>): Promise<Run> {
-    const forget = (): boolean => this.#calls.delete(call);
-    this.#calls.set(call, runId);
-    call.then(forget, forget);
-    return call;
+  #startUpkeep(): Periodic {
+    const { unclaimedSeconds, retentionSeconds } = this.#settings;
+    const seconds = Math.min(UPKEEP_SECONDS, unclaimedSeconds / 4, retentionSeconds);
+    let first = true;
+    return new Periodic("tidy the queue", seconds, async (signal) => {
+      await this.worker.markWanted(seconds);
+      // Not at start: after a long outage, every waiting run is overdue, and this process may be about to serve it.
+      if (!first) await failUnclaimed(this.db, unclaimedSeconds);
+      first = false;
+      await expireTickets(this.db, retentionSeconds, signal);
+    });
+  }
+
+  async #configure(settings: QueueSettings): Promise<void> {
+    Object.assign(this.#settings, settings);
+    const stopping = this.#upkeep.stop();
+    this.#upkeep = this.#startUpkeep();
+    await stopping;
   }
 
   async #close(): Promise<void> {
     this.#closed = true;
-    await this.#expiry.stop();
+    await Promise.allSettled(this.#starting);
+    await this.#upkeep.stop();
     // The last first, so that cancelling a run does not start the one behind it.
-    for (const runId of [...this.#calls.values()].reverse()) await requestCancel(this.db, runId).catch(() => {});
-    await Promise.allSettled(this.#calls.keys());
-    await this.#worker.stop();
+    for (const { runId, owned, leave } of [...this.#attended.values()].reverse()) {
+      if (owned) await requestCancel(this.db, runId).catch((error: unknown) => leave.abort(error));
+      else leave.abort(closed());
+    }
+    await Promise.allSettled(this.#attended.keys());
+    await this.worker.drain(0);
   }
 }

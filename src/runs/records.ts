@@ -1,4 +1,5 @@
 import type { Sql } from "../db/sql.js";
+import { TurnholdError } from "../protocol/errors.js";
 import type { Run, RunStatus } from "../protocol/run.js";
 import type { JsonSchema } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
@@ -9,11 +10,20 @@ export interface ComponentKey {
   id: string;
 }
 
+/** As `lanes.component` has it. */
+export function componentName({ type, id }: ComponentKey): string {
+  return `${type}/${id}`;
+}
+
 /** `runs.request`: what the caller asked for. */
 export interface RunRequest {
   input: string;
   metadata?: Record<string, unknown>;
   outputSchema?: JsonSchema;
+  idempotencyKey?: string;
+  requeuedFrom?: string;
+  /** The submitter's OpenTelemetry context, so that the turn's spans join its trace on any replica. */
+  trace?: Record<string, string>;
 }
 
 /** `runs.result`: what has come of it. Between two attempts it carries the usage so far. */
@@ -31,40 +41,52 @@ export interface RunPlace {
   runId: string;
 }
 
+export function runNotFound(runId: string): TurnholdError {
+  return new TurnholdError("run_not_found", `There is no run ${runId}. Check the id, the agent and the database.`);
+}
+
+/** A row as the rest of the code wants it: a column that is null is a field that is absent. */
+export function withoutNulls<Shape>(row: object): Shape {
+  return Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null && value !== undefined)) as Shape;
+}
+
+const RUNS = `
+SELECT r.id AS "runId", r.session_id AS "sessionId", r.seq AS "sessionSeq", s.component_id AS "agentId",
+  s.user_id AS "userId", r.status, r.request, r.result, r.attempt AS attempts, r.created_at AS "createdAt",
+  r.started_at AS "startedAt", r.finished_at AS "finishedAt",
+  CASE WHEN r.status = 'PENDING' THEN (SELECT nullif(head_run_id, r.id) FROM lanes WHERE id = r.lane_id) END AS "waitingOn"
+FROM runs r JOIN sessions s ON s.id = r.session_id`;
+
 interface RunRow {
-  sessionId: string;
-  agentId: string;
-  userId: string | null;
-  status: RunStatus;
   request: RunRequest;
   result: RunResult | null;
-  attempt: number;
-  createdAt: Date;
-  startedAt: Date | null;
-  finishedAt: Date | null;
+}
+
+function runOf({ request, result: stored, ...columns }: RunRow): Run {
+  const result = stored ?? structuredClone(EMPTY_RESULT);
+  const metadata = { ...request.metadata, ...result.metadata };
+  return withoutNulls({ ...columns, input: request.input, ...result, metadata, requeuedFrom: request.requeuedFrom });
 }
 
 export async function readRun(sql: Sql, runId: string): Promise<Run | undefined> {
-  const [row] = await sql.query<RunRow>(
-    `SELECT r.session_id AS "sessionId", s.component_id AS "agentId", s.user_id AS "userId", r.status, r.request,
-            r.result, r.attempt, r.created_at AS "createdAt", r.started_at AS "startedAt", r.finished_at AS "finishedAt"
-     FROM runs r JOIN sessions s ON s.id = r.session_id WHERE r.id = $1`,
-    [runId],
+  const [row] = await sql.query<RunRow>(`${RUNS} WHERE r.id = $1`, [runId]);
+  return row && runOf(row);
+}
+
+export interface RunFilter {
+  sessionId: string;
+  status?: RunStatus | undefined;
+  createdAfter?: Date | undefined;
+  createdBefore?: Date | undefined;
+}
+
+/** A session's runs, the oldest first. */
+export async function listRuns(sql: Sql, filter: RunFilter): Promise<Run[]> {
+  const rows = await sql.query<RunRow>(
+    `${RUNS} WHERE r.session_id = $1 AND r.status = coalesce($2, r.status)
+       AND r.created_at BETWEEN coalesce($3, '-infinity'::timestamptz) AND coalesce($4, 'infinity'::timestamptz)
+     ORDER BY r.seq`,
+    [filter.sessionId, filter.status, filter.createdAfter, filter.createdBefore],
   );
-  if (!row) return undefined;
-  const result = row.result ?? structuredClone(EMPTY_RESULT);
-  return {
-    runId,
-    sessionId: row.sessionId,
-    agentId: row.agentId,
-    ...(row.userId !== null && { userId: row.userId }),
-    status: row.status,
-    input: row.request.input,
-    ...result,
-    metadata: { ...row.request.metadata, ...result.metadata },
-    attempts: row.attempt,
-    createdAt: row.createdAt,
-    ...(row.startedAt && { startedAt: row.startedAt }),
-    ...(row.finishedAt && { finishedAt: row.finishedAt }),
-  };
+  return rows.map(runOf);
 }

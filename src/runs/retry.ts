@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, hasCode } from "../protocol/errors.js";
+import type { QueueSettings } from "../protocol/queue-settings.js";
 import type { Claim } from "./claim.js";
 
 /** How the attempts of a component's runs are treated. */
@@ -7,10 +8,8 @@ export interface AttemptPolicy {
   /** Whether a failed write of events or of a conversation id fails the run. The run's final row always has to be written. */
   strictPersistence: boolean;
   maxToolOutputBytes: number;
-  /** Further attempts after a failure that another try could mend. */
-  retries: number;
-  /** The wait before the nth of them, counted from 1. */
-  retryDelaySeconds(retry: number): number;
+  /** Further attempts after a failure that another try could mend. Without it, the queue's `maxAttempts` decides. */
+  retries?: { count: number; delaySeconds(retry: number): number } | undefined;
 }
 
 const MAX_LOST_ATTEMPTS = 3;
@@ -27,19 +26,24 @@ const WORTH_ANOTHER_TRY: ErrorCode[] = [
   "turn_timeout",
 ];
 
+/** Jittered, so that the runs that failed together do not all come back together. */
+function backoff(baseSeconds: number, retry: number): number {
+  return baseSeconds * Math.min(2 ** (retry - 1), 10) * (0.75 + Math.random() / 4);
+}
+
 /** Whether a failed attempt is followed by another. A lost one that cannot have had any effect is, unasked. */
 export function nextAttempt(
-  code: ErrorCode,
-  touchedOutside: boolean,
-  claim: Claim,
-  policy: AttemptPolicy,
-): { lost: boolean; delaySeconds: number } | undefined {
-  if (LOST_TO_INFRASTRUCTURE.includes(code) && !touchedOutside && claim.lostAttempts < MAX_LOST_ATTEMPTS) {
-    return { lost: true, delaySeconds: 0 };
+  { code, touchedOutside }: { code: ErrorCode; touchedOutside: boolean },
+  { lostAttempts, failedAttempts }: Claim,
+  { retries }: AttemptPolicy,
+  { maxAttempts, retryDelaySeconds }: QueueSettings,
+): { reason: "lost" | "failed"; delaySeconds: number } | undefined {
+  if (LOST_TO_INFRASTRUCTURE.includes(code) && !touchedOutside && lostAttempts < MAX_LOST_ATTEMPTS) {
+    return { reason: "lost", delaySeconds: 0 };
   }
-  const retry = claim.attempt - claim.lostAttempts;
-  if (!WORTH_ANOTHER_TRY.includes(code) || retry > policy.retries) return undefined;
-  return { lost: false, delaySeconds: policy.retryDelaySeconds(retry) };
+  const retry = failedAttempts + 1;
+  if (!WORTH_ANOTHER_TRY.includes(code) || retry > (retries?.count ?? maxAttempts - 1)) return undefined;
+  return { reason: "failed", delaySeconds: retries?.delaySeconds(retry) ?? backoff(retryDelaySeconds, retry) };
 }
 
 const RECONNECT_DELAY_MS = 100;

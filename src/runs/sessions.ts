@@ -1,40 +1,123 @@
+import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { withoutNulls } from "./records.js";
 
-/** What a session's next turn starts from: a checkpoint in a sandbox, or a conversation on the host. */
-export interface RecoveryPoint {
-  checkpointId: string | null;
-  nativeId: string | null;
+/** What a client keeps on a session. turnhold only stores it. */
+export interface SessionDetails {
+  name?: string | undefined;
+  state?: Record<string, unknown> | undefined;
+  metadata?: Record<string, unknown> | undefined;
+  summary?: Record<string, unknown> | undefined;
 }
 
-export async function readRecoveryPoint(sql: Sql, sessionId: string): Promise<RecoveryPoint> {
-  const [point] = await sql.query<RecoveryPoint>(
-    `SELECT checkpoint_id AS "checkpointId", native_id AS "nativeId" FROM sessions WHERE id = $1`,
-    [sessionId],
+export interface NewSession extends SessionDetails {
+  sessionId: string;
+  componentType: string;
+  /** Absent only before the first run of a session that was created empty. */
+  componentId?: string | undefined;
+  userId?: string | undefined;
+}
+
+export interface Session extends NewSession {
+  runs: number;
+  checkpointId?: string;
+  createdAt: Date;
+  updatedAt: Date;
+}
+
+/** A name that is taken from a first message is cut to this. */
+const DEFAULT_NAME_LENGTH = 500;
+
+function plain(name: string): string {
+  return name.toLowerCase().replaceAll("\0", "").toWellFormed();
+}
+
+/** The values of `sessions.name` and `sessions.plain_name`. */
+function nameColumns(name: string | undefined): [string | undefined, string | undefined] {
+  return name === undefined ? [undefined, undefined] : [JSON.stringify(name), plain(name)];
+}
+
+export function defaultNameColumns(firstMessage: string): ReturnType<typeof nameColumns> {
+  const isCut = firstMessage.length > DEFAULT_NAME_LENGTH;
+  return nameColumns(isCut ? firstMessage.slice(0, DEFAULT_NAME_LENGTH).replace(/[\ud800-\udbff]$/, "") : firstMessage);
+}
+
+const COLUMNS = `id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
+  name, details, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
+
+type SessionRow = { details: SessionDetails };
+
+function sessionOf({ details, ...columns }: SessionRow): Session {
+  return withoutNulls({ ...columns, ...details });
+}
+
+export async function findSession(sql: Sql, sessionId: string): Promise<Session | undefined> {
+  const [row] = await sql.query<SessionRow>(`SELECT ${COLUMNS} FROM sessions WHERE id = $1`, [sessionId]);
+  return row && sessionOf(row);
+}
+
+/** Undefined if the id is taken. */
+export async function createSession(sql: Sql, session: NewSession): Promise<Session | undefined> {
+  const { sessionId, componentType, componentId, userId, name, state, metadata, summary } = session;
+  const [row] = await sql.query<SessionRow>(
+    `INSERT INTO sessions (id, component_type, component_id, user_id, name, plain_name, details)
+     VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING ${COLUMNS}`,
+    [sessionId, componentType, componentId, userId, ...nameColumns(name), JSON.stringify({ state, metadata, summary })],
   );
-  return point ?? { checkpointId: null, nativeId: null };
+  return row && sessionOf(row);
+}
+
+/** Replaces the fields that are given. Undefined if there is no such session. */
+export function updateSession(db: Database, sessionId: string, changes: SessionDetails): Promise<Session | undefined> {
+  const { name, ...given } = changes;
+  return db.transaction(async (tx) => {
+    const [before] = await tx.query<SessionRow>("SELECT details FROM sessions WHERE id = $1 FOR NO KEY UPDATE", [
+      sessionId,
+    ]);
+    const [row] = await tx.query<SessionRow>(
+      `UPDATE sessions SET name = coalesce($2, name), plain_name = coalesce($3, plain_name), details = $4, updated_at = now()
+       WHERE id = $1 RETURNING ${COLUMNS}`,
+      [sessionId, ...nameColumns(name), JSON.stringify({ ...before?.details, ...withoutNulls<object>(given) })],
+    );
+    return row && sessionOf(row);
+  });
+}
+
+const SORT_COLUMNS = { createdAt: "created_at", updatedAt: "updated_at", name: "plain_name" };
+
+export interface SessionQuery {
+  componentType?: string | undefined;
+  componentId?: string | undefined;
+  /** Only these components' sessions. */
+  componentIds?: string[] | undefined;
+  userId?: string | undefined;
+  /** A part of the name, in any case. */
+  name?: string | undefined;
+  sortBy?: keyof typeof SORT_COLUMNS | undefined;
+  order?: "asc" | "desc" | undefined;
+  limit: number;
+  offset?: number | undefined;
+}
+
+const MATCHING = `FROM sessions WHERE ($1::text IS NULL OR component_type = $1) AND ($2::text IS NULL OR component_id = $2)
+  AND ($3::text[] IS NULL OR component_id = ANY($3)) AND ($4::text IS NULL OR user_id = $4)
+  AND ($5::text IS NULL OR strpos(plain_name, $5) > 0)`;
+
+export async function listSessions(sql: Sql, query: SessionQuery): Promise<{ sessions: Session[]; total: number }> {
+  const { componentType, componentId, componentIds, userId, name, sortBy = "createdAt", limit, offset = 0 } = query;
+  const filter = [componentType, componentId, componentIds, userId, name ? plain(name) : undefined];
+  const order = `${SORT_COLUMNS[sortBy]} ${query.order === "asc" ? "ASC" : "DESC"}, id`;
+  const [rows, [count]] = await Promise.all([
+    sql.query<SessionRow>(`SELECT ${COLUMNS} ${MATCHING} ORDER BY ${order} LIMIT $6 OFFSET $7`, [
+      ...filter,
+      limit,
+      offset,
+    ]),
+    sql.query<{ total: number }>(`SELECT count(*) AS total ${MATCHING}`, filter),
+  ]);
+  return { sessions: rows.map(sessionOf), total: count?.total ?? 0 };
 }
 
 export async function saveNativeId(tx: Sql, sessionId: string, nativeId: string): Promise<void> {
   await tx.query("UPDATE sessions SET native_id = $2 WHERE id = $1", [sessionId, JSON.stringify(nativeId)]);
-}
-
-export interface SessionSummary {
-  sessionId: string;
-  agentId: string;
-  userId: string | null;
-  runs: number;
-  checkpointId: string | null;
-  updatedAt: Date;
-}
-
-const SUMMARY = `SELECT id AS "sessionId", component_id AS "agentId", user_id AS "userId", last_seq AS runs,
-  checkpoint_id AS "checkpointId", updated_at AS "updatedAt" FROM sessions`;
-
-export async function findSession(sql: Sql, sessionId: string): Promise<SessionSummary | undefined> {
-  return (await sql.query<SessionSummary>(`${SUMMARY} WHERE id = $1`, [sessionId]))[0];
-}
-
-/** The most recently used first. */
-export function listSessions(sql: Sql, limit: number): Promise<SessionSummary[]> {
-  return sql.query<SessionSummary>(`${SUMMARY} ORDER BY updated_at DESC LIMIT $1`, [limit]);
 }

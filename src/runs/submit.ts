@@ -1,56 +1,129 @@
-import type { Sql } from "../db/sql.js";
-import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import type { ComponentKey, RunRequest } from "./records.js";
+import { createHash } from "node:crypto";
+import type { Database } from "../db/database.js";
+import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import type { QueueSettings } from "../protocol/queue-settings.js";
+import { type ComponentKey, componentName, type RunRequest } from "./records.js";
+import { defaultNameColumns } from "./sessions.js";
 
 export interface Submission {
   runId: string;
   sessionId: string;
-  userId?: string;
+  userId?: string | undefined;
   component: ComponentKey;
   request: RunRequest;
+  /** All that the caller sent besides the key. A retry must send the same. */
+  sent?: unknown;
+  /** The component needs its runs one at a time, whatever `queuePerSession` says. */
+  serial: boolean;
+  /** The run's events outlive the retention. */
+  keepsEvents: boolean;
 }
 
 const UNIQUE_VIOLATION = "23505";
+const LIMIT_PASSED = "TH002";
+/** The version has changed, or a table, column or function of ours is not there. */
+const SCHEMA_CHANGED = ["TH001", "42P01", "42703", "42883"];
 
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
 const SUBMIT = `
 WITH session AS (
-  INSERT INTO sessions AS s (id, component_type, component_id, user_id, last_seq) VALUES ($2, $3, $4, $5, 1)
-  ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now()
-    WHERE s.component_type = $3 AND s.component_id = $4 AND s.user_id IS NOT DISTINCT FROM $5
+  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq)
+  VALUES ($2, $3, $4, $5, $6, $7, 1)
+  ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now(), component_id = $4,
+    name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name)
+    WHERE s.component_type = $3 AND coalesce(s.component_id, $4) = $4 AND s.user_id IS NOT DISTINCT FROM $5
   RETURNING id, last_seq
 ), lane AS (
-  INSERT INTO lanes AS l (session_id, component, head_run_id, ready_at)
-  SELECT id, $3 || '/' || $4, $1, now() FROM session
-  ON CONFLICT (session_id) DO UPDATE
-    SET head_run_id = coalesce(l.head_run_id, $1),
+  INSERT INTO lanes AS l (session_id, shared, component, user_id, waiting, head_run_id, ready_at)
+  SELECT id, nullif($8, false), $9, $5, 1, $1, now() FROM session
+  ON CONFLICT (session_id, shared) DO UPDATE
+    SET waiting = l.waiting + 1, head_run_id = coalesce(l.head_run_id, $1),
         ready_at = CASE WHEN l.head_run_id IS NULL THEN now() ELSE l.ready_at END
   RETURNING id, head_run_id
 ), run AS (
-  INSERT INTO runs (id, session_id, lane_id, seq, request)
-  SELECT $1, session.id, lane.id, session.last_seq, $6 FROM session, lane
+  INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events)
+  SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13 FROM session, lane
+  RETURNING seq, created_at
 )
-SELECT CASE WHEN head_run_id = $1 THEN pg_notify(current_schema(), 'ready') END FROM lane`;
+SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn",
+  admit_run($2, $5, $14, $15, $16, $17), CASE WHEN lane.head_run_id = $1 THEN pg_notify(current_schema(), 'ready') END
+FROM lane, run`;
 
-/** Stores a run at the back of its session's lane, creating the session if need be. Safe to repeat. */
-export async function submit(sql: Sql, { runId, sessionId, userId, component, request }: Submission): Promise<void> {
-  try {
-    const rows = await sql.query(SUBMIT, [
-      runId,
-      sessionId,
-      component.type,
-      component.id,
-      userId,
+/** The same for two values that differ only in the order of their keys. */
+function digest(value: unknown): Buffer {
+  const sorted = (_key: string, part: unknown): unknown =>
+    typeof part === "object" && part !== null && !Array.isArray(part)
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part;
+  return createHash("sha256").update(JSON.stringify(value, sorted)).digest();
+}
+
+/** A new run's place in its session. */
+export interface Placed {
+  sessionSeq: number;
+  createdAt: Date;
+  waitingOn: string | null;
+}
+
+/**
+ * Stores a run at the back of its session's lane, creating the session if need be. If its key has been used for the
+ * same request, or an earlier try at this very submission did commit, it gives that run's id instead.
+ */
+export async function submit(db: Database, submission: Submission, settings: QueueSettings): Promise<Placed | string> {
+  const { runId, sessionId, userId, component, request, sent, serial, keepsEvents } = submission;
+  const key = request.idempotencyKey === undefined ? undefined : digest([userId ?? null, request.idempotencyKey]);
+  const fingerprint = key && digest([component, sent ?? null]);
+  const values = [
+    ...[runId, sessionId, component.type, component.id, userId, ...defaultNameColumns(request.input)],
+    ...[
+      serial || settings.queuePerSession,
+      componentName(component),
       JSON.stringify(request),
-    ]);
-    if (rows.length > 0) return;
+      key,
+      fingerprint,
+      keepsEvents,
+    ],
+    ...[db.schemaVersion, settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser],
+  ];
+  let clashed = false;
+  try {
+    const [placed] = await db.query<Placed>(SUBMIT, values);
+    if (placed) return placed;
   } catch (error) {
-    // The run id is ours alone, so a clash means that an earlier try, whose answer was lost, did commit.
-    if (systemCodeOf(error) === UNIQUE_VIOLATION) return;
-    throw error;
+    clashed = systemCodeOf(error) === UNIQUE_VIOLATION;
+    if (!clashed) throw refusal(error, settings);
   }
+
+  const [earlier] = await db.query<{ id: string; same: boolean }>(
+    "SELECT id, id = $1 OR fingerprint = $3 AS same FROM runs WHERE id = $1 OR idempotency = $2",
+    [runId, key, fingerprint],
+  );
+  if (earlier?.same) return earlier.id;
+  if (earlier) {
+    const message = "This idempotency key was used for another agent, session, message or options. Use a new key.";
+    throw new TurnholdError("idempotency_conflict", message);
+  }
+  // The run that held the key has expired or been deleted in the meantime.
+  if (clashed && key) return submit(db, submission, settings);
   throw new TurnholdError(
     "session_not_found",
     `Session "${sessionId}" belongs to another agent or user. Use the ones that began it, or another session id.`,
   );
+}
+
+function refusal(error: unknown, settings: QueueSettings): TurnholdError {
+  const code = systemCodeOf(error) ?? "";
+  if (code === LIMIT_PASSED) {
+    const limit = messageOf(error) as keyof QueueSettings;
+    return new TurnholdError(
+      "queue_full",
+      `Too many runs are waiting (queue.${limit} is ${settings[limit]}). Try again later.`,
+    );
+  }
+  if (SCHEMA_CHANGED.includes(code)) {
+    const message =
+      "The schema has been changed, or migrated by a newer turnhold, since this process opened it. Upgrade or restart it.";
+    return new TurnholdError("schema_incompatible", message, { cause: error });
+  }
+  return persistenceFailed("the run", error);
 }

@@ -1,11 +1,13 @@
 import type { Database } from "../db/database.js";
-import { hasCode, warn } from "../protocol/errors.js";
+import { abortable } from "../protocol/abort.js";
+import { hasCode, TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import { Attempt } from "./attempt.js";
-import { type Claim, claim, type Interest, markWanted } from "./claim.js";
+import { Attempt, type AttemptEnd } from "./attempt.js";
+import { type Claim, claim, HEAD_START_MS, type Interest, markWanted } from "./claim.js";
 import type { Executor } from "./executor.js";
 import { leaseLost } from "./lease.js";
-import { Doorbell, type Notices, POLL_MS } from "./notices.js";
+import { Doorbell } from "./notices.js";
+import { componentName } from "./records.js";
 
 /** A caller in this process who waits on a run, and brings the means to execute it. */
 export interface Waiter {
@@ -16,110 +18,184 @@ export interface Waiter {
   onUnsettled(error: unknown): void;
 }
 
-/** Claims the runs that this process waits on, and sees each attempt to its end. */
+const CANCEL_NOTICE = "cancel ";
+
+function stopped(): TurnholdError {
+  return new TurnholdError(
+    "lease_lost",
+    "The process that ran this turn was stopped before it finished. Submit it again.",
+  );
+}
+
+/** Claims the runs that this process serves or waits on, and sees each attempt to its end. */
 export class Worker {
+  readonly observers = new Set<(end: AttemptEnd) => void>();
   readonly #db: Database;
-  readonly #notices: Notices;
   readonly #settings: QueueSettings;
   readonly #bell = new Doorbell();
+  readonly #served = new Map<string, Executor>();
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */
   readonly #adopted = new Map<string, string>();
   readonly #attempts = new Map<Attempt, Promise<void>>();
+  /** A cancel's notice can overtake the answer to the claim of its run. These came since the last claim was sent. */
+  readonly #recentCancels = new Set<string>();
   #dispatching: Promise<void> | undefined;
-  #lastWanted = 0;
+  #claiming: Promise<void> | undefined;
 
-  constructor(db: Database, notices: Notices, settings: QueueSettings) {
+  constructor(db: Database, settings: QueueSettings) {
     this.#db = db;
-    this.#notices = notices;
     this.#settings = settings;
-    notices.on(["ready"], this.#bell.ring);
+    db.subscribe((notice) => this.#hear(notice));
+  }
+
+  get running(): number {
+    return this.#attempts.size;
+  }
+
+  readonly wake = (): void => {
+    this.#bell.ring();
+    if (this.#hasInterest) this.#dispatching ??= this.#dispatch();
+  };
+
+  /** Takes any run of these components from now on. */
+  serve(executors: Executor[]): void {
+    for (const executor of executors) this.#served.set(componentName(executor.component), executor);
+    this.wake();
   }
 
   /** Returns the function that withdraws the waiter. */
   add(waiter: Waiter): () => void {
     this.#waiters.add(waiter);
-    this.#bell.ring();
-    this.#dispatching ??= this.#dispatch();
+    this.wake();
     return () => {
       this.#waiters.delete(waiter);
       if (!this.#waiterIn(waiter.sessionId)) this.#adopted.delete(waiter.sessionId);
-      if (this.#waiters.size === 0) this.#bell.ring();
+      if (!this.#hasInterest) this.#bell.ring();
     };
   }
 
-  /** For when no waiter is left: gives up the attempts that remain, and waits for their computers to be dealt with. */
-  async stop(): Promise<void> {
-    await this.#dispatching;
-    for (const attempt of this.#attempts.keys()) attempt.abort(leaseLost());
-    await Promise.all(this.#attempts.values());
+  /**
+   * Stops serving these components, or all. Their turns get `graceSeconds` to finish. The rest are given up as lost,
+   * which hands them back to the queue where that is safe, and fails them where it is not.
+   */
+  async drain(graceSeconds: number, executors?: Executor[]): Promise<void> {
+    const names = executors?.map(({ component }) => componentName(component));
+    for (const name of names ?? this.#served.keys()) this.#served.delete(name);
+    this.#bell.ring();
+    await this.#claiming;
+    const draining = [...this.#attempts].filter(([{ claim }]) => names?.includes(claim.component) ?? true);
+    const ended = Promise.all(draining.map(([, done]) => done));
+    await abortable(ended, AbortSignal.timeout(Math.ceil(graceSeconds * 1000))).catch(() => {});
+    for (const [attempt] of draining) attempt.abort(stopped());
+    await ended;
+  }
+
+  async markWanted(afterSeconds: number): Promise<void> {
+    if (this.#hasInterest) await markWanted(this.#db, this.#interest(), this.#settings, afterSeconds);
+  }
+
+  get #hasInterest(): boolean {
+    return this.#served.size + this.#waiters.size > 0;
   }
 
   #waiterIn(sessionId: string): Waiter | undefined {
     return [...this.#waiters].find((waiter) => waiter.sessionId === sessionId);
   }
 
+  #hear(notice: string | undefined): void {
+    if (notice === undefined) for (const attempt of this.#attempts.keys()) attempt.renewLease();
+    if (notice === undefined || notice === "ready") this.#bell.ring();
+    if (!notice?.startsWith(CANCEL_NOTICE)) return;
+    const runId = notice.slice(CANCEL_NOTICE.length);
+    if (this.#claiming) this.#recentCancels.add(runId);
+    for (const attempt of this.#attempts.keys()) if (attempt.claim.runId === runId) attempt.cancel();
+  }
+
+  #interest(): Interest {
+    const waiters = [...this.#waiters];
+    const executors = [...this.#served.values(), ...waiters.map(({ executor }) => executor)];
+    return {
+      components: [...this.#served.keys()],
+      runIds: [...waiters.map(({ runId }) => runId), ...this.#adopted.values()],
+      sessionIds: waiters.map(({ sessionId }) => sessionId),
+      uncontained: [
+        ...new Set(executors.filter(({ contained }) => !contained).map(({ component }) => componentName(component))),
+      ],
+    };
+  }
+
   async #dispatch(): Promise<void> {
-    for (await this.#bell.wait(); this.#waiters.size > 0; await this.#bell.wait()) {
-      await this.#claim([...this.#waiters]).catch((error: unknown) => {
-        // An outage is reported by the waiters, if it lasts.
-        if (!hasCode(error, "database_unavailable")) for (const waiter of this.#waiters) waiter.onUnsettled(error);
-      });
+    let failing = false;
+    for (let rung = await this.#bell.wait(0); this.#hasInterest; ) {
+      this.#claiming = this.#claim().then(
+        () => {
+          failing = false;
+        },
+        (error: unknown) => {
+          // An outage is reported by those who wait, if it lasts.
+          if (hasCode(error, "database_unavailable")) return;
+          for (const waiter of this.#waiters) waiter.onUnsettled(error);
+          if (!failing && this.#served.size > 0) warn("Could not claim runs", error);
+          failing = true;
+        },
+      );
+      await this.#claiming;
+      this.#claiming = undefined;
+      this.#recentCancels.clear();
+      // What a notice announced may have been left to another replica, which may be gone.
+      const pollMs = this.#settings.pollSeconds * 1000;
+      rung = await this.#bell.wait(rung && this.#served.size > 0 ? Math.min(pollMs, HEAD_START_MS + 10) : pollMs);
     }
     this.#dispatching = undefined;
   }
 
-  async #claim(waiters: Waiter[]): Promise<void> {
-    const { leaseSeconds, maxConcurrency } = this.#settings;
-    const interest: Interest = {
-      runIds: [...waiters.map(({ runId }) => runId), ...this.#adopted.values()],
-      sessionIds: waiters.map(({ sessionId }) => sessionId),
-    };
-    const free = maxConcurrency - this.#attempts.size;
-    if (free <= 0) {
-      if (performance.now() - this.#lastWanted < POLL_MS) return;
-      this.#lastWanted = performance.now();
-      return markWanted(this.#db, interest, leaseSeconds);
-    }
-    for (const claimed of await claim(this.#db, interest, { owner: this.#db.replicaId, seconds: leaseSeconds }, free)) {
-      const waiter =
-        waiters.find(({ runId }) => runId === claimed.runId) ??
-        waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
-      if (waiter) this.#start(claimed, waiter);
+  async #claim(): Promise<void> {
+    const free = this.#settings.maxConcurrency - this.#attempts.size;
+    if (free <= 0) return;
+    const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
+    for (const claimed of await claim(this.#db, this.#interest(), this.#settings, free)) {
+      // A caller may have joined since the claim was sent, and has the run's own schema to check its answer with.
+      const own = [...this.#waiters, ...waiters].find(({ runId }) => runId === claimed.runId);
+      const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
+      const executor = own?.executor ?? served.get(claimed.component) ?? behind?.executor;
+      if (executor) this.#start(claimed, executor);
     }
   }
 
-  #start(claimed: Claim, waiter: Waiter): void {
+  #start(claimed: Claim, executor: Executor): void {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
-    const attempt = new Attempt(this.#db, claimed, waiter.executor.policy, this.#settings);
-    const stopListening = this.#notices.on([`cancel ${claimed.runId}`], attempt.checkForCancel);
-    // Once now as well, since a cancel's notice can overtake the answer to the claim.
-    attempt.checkForCancel();
+    const attempt = new Attempt(this.#db, claimed, executor.policy, this.#settings);
+    if (this.#recentCancels.has(claimed.runId)) attempt.cancel();
     const done = Promise.all(earlier.map(([, ended]) => ended))
-      .then(() => this.#run(attempt, waiter))
+      .then(() => this.#run(attempt, executor))
       .finally(() => {
-        stopListening();
-        attempt.release();
+        const { maxConcurrency, maxRunningPerUser } = this.#settings;
+        // While a claim is out, its limit is already out of date.
+        if (this.#attempts.size >= maxConcurrency || maxRunningPerUser > 0 || this.#claiming) this.#bell.ring();
         this.#attempts.delete(attempt);
-        this.#bell.ring();
+        const end = attempt.release();
+        for (const observer of this.observers) observer(end);
       });
     this.#attempts.set(attempt, done);
   }
 
-  async #run(attempt: Attempt, waiter: Waiter): Promise<void> {
+  async #run(attempt: Attempt, executor: Executor): Promise<void> {
     const { runId, sessionId, takeover } = attempt.claim;
     try {
       if (takeover) throw leaseLost();
       attempt.signal.throwIfAborted();
-      await waiter.executor.execute(attempt);
+      await executor.execute(attempt);
     } catch (error) {
       try {
         const goesOn = await attempt.fail(error);
-        if (goesOn && runId !== waiter.runId && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);
+        if (goesOn && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);
+        if (goesOn) this.#bell.ring();
       } catch (unsettled) {
-        if (this.#waiters.has(waiter)) waiter.onUnsettled(unsettled);
-        else warn(`Could not settle run ${runId}`, unsettled);
+        const waiters = [...this.#waiters].filter((waiter) => waiter.sessionId === sessionId);
+        for (const waiter of waiters) waiter.onUnsettled(unsettled);
+        if (waiters.length === 0) warn(`Could not settle run ${runId}`, unsettled);
       }
     }
   }

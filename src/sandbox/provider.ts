@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
+import type { HarnessKind } from "../protocol/settings.js";
 
 /** What names a computer. A session gets a new generation each time that it takes the cold path. */
 export interface ComputerIdentity {
@@ -52,8 +53,8 @@ export interface Provider {
 
   /** Reaches the engine, or names the remedy. Cached after the first success. */
   engine(signal?: AbortSignal): Promise<Engine>;
-  /** Checks all that `create` and `connect` will need, such as the image, or names the remedy. */
-  check(signal?: AbortSignal): Promise<void>;
+  /** Checks all that `create` and `connect` will need, such as the image and in it this harness, or names the remedy. */
+  check(signal?: AbortSignal, harness?: HarnessKind): Promise<void>;
 
   /** Idempotent: a repeat, a race or a lost reply ends with one computer. The guest starts with `connect`. */
   create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void>;

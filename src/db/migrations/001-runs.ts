@@ -10,32 +10,53 @@ INSERT INTO turnhold (version) VALUES (0);
 CREATE TABLE sessions (
   id text PRIMARY KEY,
   component_type text NOT NULL,
-  component_id text NOT NULL,
+  -- Null only for a session that was created empty. Its first run decides.
+  component_id text,
   user_id text,
+  name json,
+  -- The name in lower case, less the characters that text refuses: for searching and sorting.
+  plain_name text,
+  -- The client's own state, metadata and summary.
+  details json NOT NULL DEFAULT '{}',
   last_seq bigint NOT NULL DEFAULT 0,
   -- The conversation of an agent that runs on the host. In a sandbox it is part of the checkpoint.
   native_id json,
   created_at timestamptz NOT NULL DEFAULT now(),
-  updated_at timestamptz NOT NULL DEFAULT now()
+  updated_at timestamptz NOT NULL DEFAULT now(),
+  CHECK (component_id IS NOT NULL OR last_seq = 0)
 );
+CREATE INDEX sessions_by_age ON sessions (created_at);
+CREATE INDEX sessions_of_user ON sessions (user_id, created_at) WHERE user_id IS NOT NULL;
 
 -- A line of runs that execute one at a time. Claims scan this table alone, so a backlog costs them nothing.
 CREATE TABLE lanes (
   id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
-  session_id text NOT NULL UNIQUE REFERENCES sessions ON DELETE CASCADE,
+  session_id text NOT NULL REFERENCES sessions ON DELETE CASCADE,
+  -- True for the session's own lane. A run that need not wait for the others has a lane to itself, and null here.
+  shared boolean CHECK (shared),
   -- "<type>/<id>": what a worker must be able to resolve.
   component text NOT NULL,
+  user_id text,
+  -- How many of its runs are PENDING.
+  waiting integer NOT NULL CHECK (waiting >= 0),
   head_run_id uuid,
-  -- When the head may be claimed. While it runs, this is the end of its lease, so a takeover is an ordinary claim.
+  -- When the head may be claimed; null while it is paused. While it runs, this is the end of its lease, so a takeover
+  -- is an ordinary claim.
   ready_at timestamptz,
   fence bigint NOT NULL DEFAULT 0,
   owner uuid,
-  -- When a worker with no free slot last saw the head. Tells a run that must wait from one that nobody can run.
+  -- When a worker that could run the head last passed it over. Tells a run that must wait from one that nobody can run.
   wanted_at timestamptz,
-  CHECK (head_run_id IS NOT NULL OR (ready_at IS NULL AND owner IS NULL))
-) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+  -- The replica that holds the session's warm computer, which gets a head start until that expires.
+  preferred_owner uuid,
+  preferred_until timestamptz,
+  UNIQUE (session_id, shared),
+  CHECK (head_run_id IS NOT NULL OR (ready_at IS NULL AND owner IS NULL AND waiting = 0))
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 CREATE INDEX lanes_ready ON lanes (ready_at) WHERE ready_at IS NOT NULL;
+CREATE INDEX lanes_of_user ON lanes (user_id) WHERE user_id IS NOT NULL AND head_run_id IS NOT NULL;
 
+-- A row is both the run and its ticket in the queue, so the two cannot disagree.
 CREATE TABLE runs (
   id uuid PRIMARY KEY,
   session_id text NOT NULL REFERENCES sessions ON DELETE CASCADE,
@@ -45,26 +66,58 @@ CREATE TABLE runs (
     CHECK (status IN ('PENDING', 'RUNNING', 'PAUSED', 'COMPLETED', 'CANCELLED', 'ERROR')),
   request json NOT NULL,
   result json,
+  -- SHA-256 of the user and the idempotency key, and of what was sent with them.
+  idempotency bytea,
+  fingerprint bytea,
   attempt integer NOT NULL DEFAULT 0,
-  -- Attempts that were lost to infrastructure and run again. They do not count against maxAttempts.
+  -- Attempts that were followed by another: those lost to infrastructure, and those that count against maxAttempts.
   lost_attempts integer NOT NULL DEFAULT 0,
+  failed_attempts integer NOT NULL DEFAULT 0,
   -- False only while the attempt is known to have had no way of reaching anything outside its computer.
   touched_outside boolean NOT NULL DEFAULT false,
   cancel_requested boolean NOT NULL DEFAULT false,
   event_count integer NOT NULL DEFAULT 0,
+  keeps_events boolean NOT NULL,
+  -- Past the retention: no longer a ticket, with no key, and with no events unless it keeps them.
+  expired boolean NOT NULL DEFAULT false,
   created_at timestamptz NOT NULL DEFAULT now(),
   started_at timestamptz,
+  claimed_at timestamptz,
   finished_at timestamptz,
   UNIQUE (session_id, seq),
   CHECK ((status IN ('COMPLETED', 'CANCELLED', 'ERROR')) = (finished_at IS NOT NULL)),
-  CHECK ((finished_at IS NULL) OR (result IS NOT NULL))
+  CHECK ((finished_at IS NULL AND NOT expired) OR (finished_at IS NOT NULL AND result IS NOT NULL))
 );
 CREATE INDEX runs_waiting ON runs (lane_id, seq) WHERE status = 'PENDING';
+CREATE INDEX runs_tickets ON runs (finished_at) WHERE NOT expired;
+CREATE UNIQUE INDEX runs_idempotency ON runs (idempotency) WHERE idempotency IS NOT NULL;
 
 CREATE TABLE events (
   run_id uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
   index integer NOT NULL CHECK (index >= 0),
+  -- Lets a page of events be bounded in bytes without reading them.
+  size integer NOT NULL GENERATED ALWAYS AS (octet_length(body::text)) STORED,
   body json NOT NULL,
   PRIMARY KEY (run_id, index)
 );
+
+-- Ends a submission, and undoes it if the schema has moved on or a limit (0 for none) is passed. It is a function so
+-- that it counts afresh once it has the lock, which it takes last and holds only for the commit.
+CREATE FUNCTION admit_run(session text, person text, known_version int, most int, per_session int, per_user int)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF (SELECT version FROM turnhold) IS DISTINCT FROM known_version THEN RAISE USING ERRCODE = 'TH001'; END IF;
+  IF per_session > 0 AND (SELECT sum(waiting) FROM lanes WHERE session_id = session) > per_session THEN
+    RAISE 'maxQueuedPerSession' USING ERRCODE = 'TH002';
+  END IF;
+  IF most = 0 AND per_user = 0 THEN RETURN; END IF;
+  PERFORM pg_advisory_xact_lock(hashtextextended(current_schema(), 2));
+  IF per_user > 0 AND (SELECT sum(waiting) FROM lanes WHERE user_id = person AND head_run_id IS NOT NULL) > per_user THEN
+    RAISE 'maxQueuedPerUser' USING ERRCODE = 'TH002';
+  END IF;
+  -- The backlog of a paused session takes nobody else's place.
+  IF most > 0 AND (SELECT sum(waiting) FROM lanes WHERE ready_at IS NOT NULL) > most THEN
+    RAISE 'maxQueueDepth' USING ERRCODE = 'TH002';
+  END IF;
+END $$;
 `;

@@ -1,7 +1,9 @@
 import type { Server } from "node:net";
 import { totalmem } from "node:os";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { requireHarness } from "../../protocol/installation.js";
 import { GUEST_PROGRAM } from "../../protocol/layout.js";
+import type { HarnessKind } from "../../protocol/settings.js";
 import { configurationOf } from "../limits.js";
 import {
   type ComputerIdentity,
@@ -60,8 +62,9 @@ export class LocalProvider implements Provider {
     return { id: engineId(), memoryBytes: Math.min(totalmem(), process.constrainedMemory() || Infinity) };
   }
 
-  async check(signal?: AbortSignal): Promise<void> {
+  async check(signal?: AbortSignal, harness?: HarnessKind): Promise<void> {
     await this.#bubblewrap(signal);
+    if (harness) requireHarness(harness);
     guestFiles();
     chosenFiles(this.#settings.readOnlyPaths);
   }

@@ -1,0 +1,29 @@
+import type { Sql } from "../db/sql.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { runNotFound } from "./records.js";
+import type { Submission } from "./submit.js";
+import { findTicket } from "./tickets.js";
+
+/** The submission that repeats a failed or cancelled run. A final state is never undone, so it makes a new run. */
+export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): Promise<Omit<Submission, "runId">> {
+  const ticket = await findTicket(sql, runId);
+  const [row] = await sql.query<{ keepsEvents: boolean; serial: boolean; recent: boolean }>(
+    `SELECT keeps_events AS "keepsEvents", finished_at > now() - make_interval(secs => $2) AS recent,
+       EXISTS (SELECT FROM lanes WHERE id = lane_id AND shared) AS serial FROM runs WHERE id = $1`,
+    [runId, graceSeconds],
+  );
+  if (!ticket || !row) throw runNotFound(runId);
+  if (ticket.status !== "ERROR" && ticket.status !== "CANCELLED") {
+    throw new TurnholdError(
+      "invalid_request",
+      `Run ${runId} is ${ticket.status}. Only a failed or cancelled run can be requeued.`,
+    );
+  }
+  if (ticket.status === "ERROR" && row.recent) {
+    const message = `Run ${runId} failed less than ${graceSeconds} s ago, and its turn may still be stopping. Wait, or force it.`;
+    throw new TurnholdError("run_busy", message);
+  }
+  const { sessionId, userId, componentType: type, componentId: id } = ticket;
+  const request = { ...ticket.request, idempotencyKey: undefined, trace: undefined, requeuedFrom: runId };
+  return { sessionId, userId, component: { type, id }, request, serial: row.serial, keepsEvents: row.keepsEvents };
+}

@@ -1,0 +1,120 @@
+import type { Sql } from "../db/sql.js";
+import type { Failure } from "../protocol/errors.js";
+import type { RunStatus } from "../protocol/run.js";
+import { type RunRequest, type RunResult, withoutNulls } from "./records.js";
+
+/** A run as the queue's operator sees it, until its retention is over. */
+export interface Ticket {
+  runId: string;
+  componentType: string;
+  componentId: string;
+  sessionId: string;
+  userId?: string;
+  sessionSeq: number;
+  request: RunRequest;
+  status: RunStatus;
+  attempt: number;
+  idempotencyKey?: string;
+  /** When it may be claimed, for a waiting run at the head of its session. */
+  availableAt?: Date;
+  /** The replica that is running it. */
+  lockedBy?: string;
+  lockedAt?: Date;
+  error?: Failure;
+  requeuedFrom?: string;
+  createdAt: Date;
+  updatedAt: Date;
+  finishedAt?: Date;
+}
+
+const UPDATED_AT = "greatest(r.created_at, r.claimed_at, r.finished_at)";
+
+const TICKETS = `
+SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "componentId", s.id AS "sessionId",
+  s.user_id AS "userId", r.seq AS "sessionSeq", r.request, r.status, r.attempt,
+  CASE WHEN r.status = 'PENDING' THEN l.ready_at END AS "availableAt", l.owner AS "lockedBy",
+  CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN r.result END AS result,
+  r.created_at AS "createdAt", ${UPDATED_AT} AS "updatedAt", r.finished_at AS "finishedAt"
+FROM runs r JOIN sessions s ON s.id = r.session_id LEFT JOIN lanes l ON l.id = r.lane_id AND l.head_run_id = r.id
+WHERE NOT r.expired`;
+
+interface TicketRow {
+  request: RunRequest;
+  result: RunResult | null;
+}
+
+function ticketOf({ result, ...columns }: TicketRow): Ticket {
+  const { idempotencyKey, requeuedFrom } = columns.request;
+  return withoutNulls({ ...columns, idempotencyKey, requeuedFrom, error: result?.error });
+}
+
+export async function findTicket(sql: Sql, runId: string): Promise<Ticket | undefined> {
+  const [row] = await sql.query<TicketRow>(`${TICKETS} AND r.id = $1`, [runId]);
+  return row && ticketOf(row);
+}
+
+const SORT_COLUMNS = {
+  createdAt: "r.created_at",
+  updatedAt: UPDATED_AT,
+  finishedAt: "r.finished_at",
+  status: "r.status",
+  attempt: "r.attempt",
+};
+
+export interface TicketQuery {
+  statuses?: RunStatus[] | undefined;
+  sortBy?: keyof typeof SORT_COLUMNS | undefined;
+  order?: "asc" | "desc" | undefined;
+  limit: number;
+  offset: number;
+}
+
+export async function listTickets(sql: Sql, query: TicketQuery): Promise<{ tickets: Ticket[]; total: number }> {
+  const statuses = query.statuses?.length ? query.statuses : undefined;
+  const matching = "AND ($1::text[] IS NULL OR r.status = ANY($1))";
+  const order = `${SORT_COLUMNS[query.sortBy ?? "createdAt"]} ${query.order === "asc" ? "ASC" : "DESC"}, r.id`;
+  const [rows, [count]] = await Promise.all([
+    sql.query<TicketRow>(`${TICKETS} ${matching} ORDER BY ${order} LIMIT $2 OFFSET $3`, [
+      statuses,
+      query.limit,
+      query.offset,
+    ]),
+    sql.query<{ total: number }>(`SELECT count(*) AS total FROM runs r WHERE NOT expired ${matching}`, [statuses]),
+  ]);
+  return { tickets: rows.map(ticketOf), total: count?.total ?? 0 };
+}
+
+export interface TicketStats {
+  counts: Partial<Record<RunStatus, number>>;
+  oldestQueuedAgeSeconds: number | undefined;
+}
+
+export async function ticketStats(sql: Sql): Promise<TicketStats> {
+  const rows = await sql.query<{ status: RunStatus; count: number; age: number }>(
+    `SELECT status, count(*), extract(epoch FROM now() - min(created_at))::float AS age
+     FROM runs WHERE NOT expired GROUP BY status`,
+  );
+  return {
+    counts: Object.fromEntries(rows.map(({ status, count }) => [status, count])),
+    oldestQueuedAgeSeconds: rows.find(({ status }) => status === "PENDING")?.age,
+  };
+}
+
+const EXPIRY_BATCH = 200;
+
+// It skips what is locked rather than wait, so the lock order does not bind it.
+const EXPIRE = `
+WITH old AS (
+  SELECT id, lane_id FROM runs WHERE NOT expired AND finished_at < now() - make_interval(secs => $1)
+  ORDER BY finished_at LIMIT ${EXPIRY_BATCH} FOR NO KEY UPDATE SKIP LOCKED
+), lane AS (
+  DELETE FROM lanes WHERE id IN (SELECT id FROM lanes WHERE id IN (SELECT lane_id FROM old) AND shared IS NULL FOR UPDATE SKIP LOCKED)
+), run AS (
+  UPDATE runs r SET expired = true, idempotency = NULL, fingerprint = NULL FROM old WHERE r.id = old.id RETURNING r.id, keeps_events
+), gone AS (DELETE FROM events WHERE run_id IN (SELECT id FROM run WHERE NOT keeps_events))
+SELECT FROM run`;
+
+/** Ends the retention of finished runs. The runs themselves stay, as their sessions' history. */
+export async function expireTickets(sql: Sql, retentionSeconds: number, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted && (await sql.query(EXPIRE, [retentionSeconds])).length === EXPIRY_BATCH);
+}
