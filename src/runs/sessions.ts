@@ -88,8 +88,8 @@ const SORT_COLUMNS = { createdAt: "created_at", updatedAt: "updated_at", name: "
 export interface SessionQuery {
   componentType?: string | undefined;
   componentId?: string | undefined;
-  /** Only these components' sessions. */
-  componentIds?: string[] | undefined;
+  /** Only these sessions. */
+  sessionIds?: string[] | undefined;
   userId?: string | undefined;
   /** A part of the name, in any case. */
   name?: string | undefined;
@@ -100,12 +100,12 @@ export interface SessionQuery {
 }
 
 const MATCHING = `FROM sessions WHERE ($1::text IS NULL OR component_type = $1) AND ($2::text IS NULL OR component_id = $2)
-  AND ($3::text[] IS NULL OR component_id = ANY($3)) AND ($4::text IS NULL OR user_id = $4)
+  AND ($3::text[] IS NULL OR id = ANY($3)) AND ($4::text IS NULL OR user_id = $4)
   AND ($5::text IS NULL OR strpos(plain_name, $5) > 0)`;
 
 export async function listSessions(sql: Sql, query: SessionQuery): Promise<{ sessions: Session[]; total: number }> {
-  const { componentType, componentId, componentIds, userId, name, sortBy = "createdAt", limit, offset = 0 } = query;
-  const filter = [componentType, componentId, componentIds, userId, name ? plain(name) : undefined];
+  const { componentType, componentId, sessionIds, userId, name, sortBy = "createdAt", limit, offset = 0 } = query;
+  const filter = [componentType, componentId, sessionIds, userId, name ? plain(name) : undefined];
   const order = `${SORT_COLUMNS[sortBy]} ${query.order === "asc" ? "ASC" : "DESC"}, id`;
   const [rows, [count]] = await Promise.all([
     sql.query<SessionRow>(`SELECT ${COLUMNS} ${MATCHING} ORDER BY ${order} LIMIT $6 OFFSET $7`, [
