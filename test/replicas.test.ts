@@ -60,7 +60,7 @@ describeDocker("with Claude Code in Docker", () => {
 
     const events = [...before, ...(await collect(live))];
     expect(wholeStream(events)).toMatchObject({ event: "RunCompleted", content: "[scripted] Ran 1 command:\nonce" });
-    expect(events.filter(({ event }) => event === "RunRetried")).toHaveLength(1);
+    expect(events.filter(({ name }) => name === "RunRetried")).toHaveLength(1);
     for (const index of events.keys()) {
       expect(await survivor.events(run, { last_event_index: index })).toEqual(events.slice(index + 1));
     }

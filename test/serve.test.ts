@@ -148,6 +148,15 @@ test("doctor names the problems that serve refuses to start with, and creates no
   expect(serve.stderr).toContain(/^problem +\S+ +(.*)$/m.exec(doctor.stdout)[1]);
 });
 
+test("doctor reads the state of a config's own schema", async () => {
+  const { turnhold, schema } = project({ "c.ts": PLAIN });
+  const db = newDb({ schema });
+  const { version } = await db.migrate();
+  expect((await turnhold("doctor", "c.ts")).stdout).toMatch(new RegExp(`^ok +Database .*version ${version}$`, "m"));
+  await db.sql("UPDATE turnhold SET version = 999");
+  expect(await turnhold("doctor", "c.ts")).toMatchObject({ code: 1, stdout: expect.stringContaining("Upgrade") });
+});
+
 test("doctor creates no embedded cluster for a config, and reports one that does not load", async () => {
   const config = PLAIN.replace("JSON.parse(process.env.DB)", '{ dataDir: "data" }');
   const { turnhold, dir } = project({ "c.ts": config, "bad.ts": "export default 7" });

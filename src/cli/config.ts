@@ -79,6 +79,6 @@ export async function loadConfig(path: string): Promise<AgentServer> {
       /\nRequire stack:.*/s,
       ". Check its path, or install it beside the config.",
     );
-    throw new TurnholdError(code, `Config ${file}${lineIn(file, cause)}: ${reason}`, { cause });
+    throw new TurnholdError(code, `${file}${lineIn(file, cause)}: ${reason}`, { cause });
   }
 }

@@ -178,7 +178,7 @@ test("logs and metrics say what happened, and hold no key, prompt, query, path o
   ]);
   expect(logs("request")[0]).toMatchObject({ method: "POST", route: expect.stringMatching(/runs$/), status: 200 });
   expect(logs("request failed")).toMatchObject([
-    { code: "23514", stack: expect.arrayContaining([expect.any(String)]) },
+    { code: "persistence_failed", cause: "23514", stack: expect.arrayContaining([expect.any(String)]) },
   ]);
   expect(logs("stopped")).toHaveLength(1);
   for (const line of [
