@@ -57,6 +57,18 @@ describeDocker("in Docker", () => {
     expect(await computers()).toMatchObject([{ generation: 2 }]);
   });
 
+  test("deleting a session removes its computer, its checkpoints and their bytes, and its id then starts afresh", async () => {
+    const { turn, agent, db, computers, model } = await sandboxed("claude", dockerSandbox());
+    await turn("$ echo secret > a.txt");
+    expect(await agent.deleteSessions({ sessionId: "s1" })).toBe(1);
+    expect(await computers()).toEqual([]);
+    for (const table of ["sessions", "runs", "events", "computers", "checkpoints", "pack_bytes"]) {
+      await eventually(async () => expect(await db.sql(`SELECT FROM ${table}`)).toEqual([]));
+    }
+    expect((await turn("$ ls | wc -l")).tools[0].result).toBe("0");
+    expect(model.requests.at(-1).prompts).toHaveLength(1);
+  });
+
   test("a sweep removes the expired and the unrecorded, but not a running turn's or another database's", async () => {
     const [asked, release] = [gate(), gate()];
     const script = async ({ prompt }) => {

@@ -28,6 +28,7 @@ test.each([
   ["metadata that is not JSON", ["hi", { metadata: { at: () => 1 } }], /metadata\.at/],
   ["metadata that imitates turnhold's", ["hi", { metadata: { sandbox: {} } }], /keys that turnhold writes/],
   ["a schema for something other than an object", ["hi", { outputSchema: z.string() }], /must describe an object/],
+  ["an asynchronous JSON Schema", ["hi", { outputSchema: { type: "object", $async: true } }], /\$async/],
   ["a broken JSON Schema", ["hi", { outputSchema: { type: "object", required: 5 } }], /outputSchema cannot be used/],
 ])("%s is refused, and nothing is stored", async (_, args, message) => {
   const db = newDb();
@@ -98,6 +99,16 @@ describe("structured output", () => {
       expect((await agent.run('{"mail":"nope"}', { outputSchema })).error.message).toContain("/mail");
     },
   );
+});
+
+test.each([
+  ["a pattern that backtracks", { properties: { a: { type: "string", pattern: "^(a+)+$" } } }],
+  ["a reference to itself", { allOf: [{ $ref: "#" }] }],
+])("a JSON Schema with %s fails its run, and not the process", async (_, schema) => {
+  const run = await functionAgent({ db: newDb() }, echo).run(`{"a":"${"a".repeat(60)}!"}`, {
+    outputSchema: { type: "object", ...schema },
+  });
+  expect(run.error).toMatchObject({ code: "output_invalid", message: expect.stringContaining("checking it failed") });
 });
 
 test("retries run a failed turn again, mark the abandoned attempt, and add up the tokens", async () => {

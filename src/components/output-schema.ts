@@ -1,3 +1,4 @@
+import { runInNewContext } from "node:vm";
 import { messageOf, TurnholdError } from "../protocol/errors.js";
 import type { JsonSchema } from "../protocol/turn.js";
 
@@ -25,6 +26,8 @@ export interface OutputCheck {
   /** Gives the value as the schema parses it, or throws `output_invalid`. */
   parse(value: unknown): Promise<unknown>;
 }
+
+const VALIDATION_TIMEOUT_MS = 1000;
 
 function invalid(problems: string[]): TurnholdError {
   const listed = problems.slice(0, 5).join("; ").slice(0, 2000);
@@ -54,10 +57,19 @@ async function fromJson(jsonSchema: JsonSchema): Promise<OutputCheck> {
   const ajv = new Validator({ strict: false, allErrors: true, logger: false });
   (await import("ajv-formats")).default.default(ajv);
   const fits = ajv.compile(jsonSchema);
+  if ("$async" in fits) throw new Error("$async is not supported");
+  // The schema may be an HTTP caller's, with a pattern or a reference that would hold up the process for ever.
+  const fitsInTime = (value: unknown): boolean => {
+    try {
+      return runInNewContext("fits(value)", { fits, value }, { timeout: VALIDATION_TIMEOUT_MS }) as boolean;
+    } catch (error) {
+      throw invalid([`checking it failed: ${messageOf(error)}`]);
+    }
+  };
   return {
     jsonSchema,
     async parse(value) {
-      if (fits(value)) return value;
+      if (fitsInTime(value)) return value;
       throw invalid((fits.errors ?? []).map(({ instancePath, message }) => `${instancePath} ${message}`.trim()));
     },
   };
