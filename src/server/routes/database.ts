@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { readSchema } from "../../db/migrate.js";
 import { DATABASE_ID } from "../../protocol/wire/discovery.js";
 import { HttpError, json, quoted } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
@@ -11,6 +12,10 @@ const targetSchema = z.object({
 export function databaseRoutes({ service }: RouteContext): Route[] {
   async function migrate(target: string | number | undefined): Promise<Response> {
     const { version } = await service.db.migrate();
+    // Opening migrated the schema, perhaps long ago. A newer release may have moved it on since, which this refuses.
+    const db = await service.db.open();
+    const [current] = await db.query<{ schema: string }>("SELECT current_schema() AS schema");
+    await readSchema(db, current?.schema ?? "");
     if (String(target ?? version) !== String(version)) {
       throw new HttpError(400, `target_version must be ${version}, or left out: migrations only go to the latest.`);
     }
