@@ -34,5 +34,8 @@ export function logError(logger: Logger, error: unknown, message: string): void 
   const start = stack.indexOf(error.message);
   const lines = start < 0 ? [] : stack.slice(start + error.message.length).split("\n");
   const frames = lines.filter((line) => /^ {4}at /.test(line)).map((line) => line.slice("    at ".length));
-  logger.error({ error: error.name, code: systemCodeOf(error), cause: systemCodeOf(error.cause), stack: frames }, message);
+  logger.error(
+    { error: error.name, code: systemCodeOf(error), cause: systemCodeOf(error.cause), stack: frames },
+    message,
+  );
 }

@@ -27,7 +27,7 @@ export class Metrics {
   readonly #process = processMetrics();
   readonly #own = new Registry();
   readonly #attempts = this.#counter("attempts_total", "Attempts at runs that ended here", "component outcome code");
-  readonly #computers = this.#counter("computers_total", "Sandboxed turns, by warm or cold start", "component start");
+  readonly #computers = this.#counter("computers_total", "Completed turns, by warm or cold start", "component start");
   readonly #tokens = this.#counter("tokens_total", "Model tokens used", "component kind");
   readonly #turns = this.#histogram("turn_seconds", "How long an attempt took", "component outcome");
   readonly #steps = this.#histogram("step_seconds", "How long each step of an attempt took", "step");
