@@ -15,20 +15,18 @@ import {
 
 // No frame may have a top-level `data` key: agent-ui would take it for the whole event.
 
-const eventBaseSchema = z
-  .object({
-    event_index: z.int().describe("Counts from 0, without gaps"),
-    run_id: z.string(),
-    session_id: z.string(),
-    agent_id: z.string(),
-    agent_name: z.string(),
-    nested_depth: z.int(),
-    created_at: epochSchema,
-  })
-  .meta({ id: "EventBase" });
+const everyEvent = {
+  event_index: z.int().describe("Counts from 0, without gaps"),
+  run_id: z.string(),
+  session_id: z.string(),
+  agent_id: z.string(),
+  agent_name: z.string(),
+  nested_depth: z.int(),
+  created_at: epochSchema,
+};
 
 function eventSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
-  return z.object({ event: z.literal(name), ...eventBaseSchema.shape, ...shape }).meta({ id: name });
+  return z.object({ event: z.literal(name), ...everyEvent, ...shape }).meta({ id: name });
 }
 
 export const wireEventSchema = z
@@ -66,27 +64,26 @@ export const wireEventSchema = z
   .meta({ id: "RunEvent" });
 
 function metaSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
-  return z.object({ event: z.literal(name), run_id: z.string(), message: z.string(), ...shape });
+  return z.object({ event: z.literal(name), run_id: z.string(), message: z.string(), ...shape }).meta({ id: name });
 }
 
 const live = { status: z.literal("running"), current_event_count: z.int() };
 
-const metaFrameSchema = z
-  .discriminatedUnion("event", [
-    metaSchema("catch_up", { ...live, missed_events: z.int() }),
-    metaSchema("subscribed", live),
-    metaSchema("replay", {
-      status: runStatusSchema,
-      total_events: z.int().describe("How many events follow"),
-      total_buffered: z.int(),
-      last_event_index_requested: z.int(),
-    }),
-    metaSchema("stream_expired", { status: runStatusSchema }),
-    z.object({ event: z.literal("error"), error: z.string(), error_type: errorCodeSchema }),
-  ])
-  .meta({ id: "MetaFrame", description: "About the stream, not the run. It has no index and is not stored" });
+/** About the stream, not the run. They have no index and are not stored. */
+const metaFrameSchema = z.discriminatedUnion("event", [
+  metaSchema("catch_up", { ...live, missed_events: z.int() }),
+  metaSchema("subscribed", live),
+  metaSchema("replay", {
+    status: runStatusSchema,
+    total_events: z.int().describe("How many events follow"),
+    total_buffered: z.int(),
+    last_event_index_requested: z.int(),
+  }),
+  metaSchema("stream_expired", { status: runStatusSchema }),
+  z.object({ event: z.literal("error"), error: z.string(), error_type: errorCodeSchema }).meta({ id: "error_frame" }),
+]);
 
-export const frameSchema = z.union([wireEventSchema, metaFrameSchema]);
+export const frameSchema = z.union([wireEventSchema, metaFrameSchema]).meta({ id: "Frame" });
 
 export type WireEvent = z.infer<typeof wireEventSchema>;
 export type WireFrame = z.infer<typeof frameSchema>;

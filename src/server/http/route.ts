@@ -4,7 +4,7 @@ import type { Access, Caller } from "../access/caller.js";
 import { decodePercent, parseUrlEncoded, readFields, toFields } from "./body.js";
 import { HttpError } from "./responses.js";
 
-/** A JSON answer unless `type` says otherwise; without a schema, an empty one. */
+/** One way in which a route succeeds. `content` has a schema for each media type, and is absent for an empty body. */
 export interface Answer {
   description: string;
   content?: Record<string, z.ZodType>;

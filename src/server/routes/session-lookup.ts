@@ -1,10 +1,9 @@
 import type { Service } from "../../components/service.js";
 import type { Sql } from "../../db/sql.js";
 import { TurnholdError } from "../../protocol/errors.js";
-import { idSchema } from "../../protocol/ids.js";
 import { type WireSessionDetail, wireSessionDetail } from "../../protocol/wire/sessions.js";
 import { listRuns } from "../../runs/records.js";
-import { findSession, listSessions, type Session, type SessionQuery } from "../../runs/sessions.js";
+import { findSession, type Session } from "../../runs/sessions.js";
 import type { Action, Caller, ScopedAccess } from "../access/caller.js";
 import { quoted } from "../http/responses.js";
 
@@ -32,28 +31,6 @@ export async function visibleSession(
   const isTheirs = (userFilter(caller, query) ?? session?.userId) === session?.userId;
   if (session && isTheirs && (query.type ?? session.componentType) === session.componentType) return session;
   throw noSuchSession(sessionId);
-}
-
-/** Lists all sessions, or only those with these ids. The ids come from one token's scopes, so they are few. */
-export async function listAmong(
-  sql: Sql,
-  ids: string[] | undefined,
-  query: SessionQuery,
-): ReturnType<typeof listSessions> {
-  if (!ids) return listSessions(sql, query);
-  const { name = "", sortBy = "createdAt", order, limit, offset = 0 } = query;
-  const valid = [...new Set(ids)].filter((id) => idSchema.safeParse(id).success).sort();
-  const found = (await Promise.all(valid.map((id) => findSession(sql, id)))).filter((session) => session !== undefined);
-  const plainName = (session: Session): string => session.name?.toLowerCase() ?? "";
-  const ascending = (a: Session, b: Session): number =>
-    sortBy === "name" ? plainName(a).localeCompare(plainName(b)) : a[sortBy].getTime() - b[sortBy].getTime();
-  const matching = found
-    .filter((it) =>
-      (["componentType", "componentId", "userId"] as const).every((key) => (query[key] ?? it[key]) === it[key]),
-    )
-    .filter((it) => plainName(it).includes(name.toLowerCase()))
-    .sort((a, b) => (order === "asc" ? ascending(a, b) : ascending(b, a)));
-  return { sessions: matching.slice(offset, offset + limit), total: matching.length };
 }
 
 export async function detailOf(service: Service, session: Session): Promise<WireSessionDetail> {

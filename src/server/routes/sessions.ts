@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { idSchema } from "../../protocol/ids.js";
 import { pageSchema, wirePage } from "../../protocol/wire/fields.js";
 import { runSummarySchema, wireRunSummary } from "../../protocol/wire/run.js";
 import {
@@ -10,12 +11,13 @@ import {
   wireSession,
 } from "../../protocol/wire/sessions.js";
 import { listRuns, readRun } from "../../runs/records.js";
+import { listSessions } from "../../runs/sessions.js";
 import { grantedIds } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
 import { noSuchRun } from "./run-frames.js";
-import { detailOf, listAmong, sessionAccess, userFilter, visibleSession } from "./session-lookup.js";
+import { detailOf, sessionAccess, userFilter, visibleSession } from "./session-lookup.js";
 
 const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", session_name: "name" } as const;
 
@@ -35,20 +37,17 @@ export function sessionRoutes({ service }: RouteContext): Route[] {
       },
       async ({ caller, query }) => {
         const started = performance.now();
-        const { sessions, total } = await listAmong(
-          (await service.queue()).db,
-          grantedIds(caller, "sessions", "read"),
-          {
-            componentType: query.type,
-            componentId: query.component_id,
-            userId: userFilter(caller, query),
-            name: query.session_name,
-            sortBy: SORT_KEYS[query.sort_by],
-            order: query.sort_order,
-            limit: query.limit,
-            offset: (query.page - 1) * query.limit,
-          },
-        );
+        const { sessions, total } = await listSessions((await service.queue()).db, {
+          sessionIds: grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success),
+          componentType: query.type,
+          componentId: query.component_id,
+          userId: userFilter(caller, query),
+          name: query.session_name,
+          sortBy: SORT_KEYS[query.sort_by],
+          order: query.sort_order,
+          limit: query.limit,
+          offset: (query.page - 1) * query.limit,
+        });
         return json(wirePage(sessions.map(wireSession), total, query, performance.now() - started));
       },
     ),
