@@ -150,6 +150,8 @@ test.each([
   [["demo", "--sandbox", "none"], /docker, local/],
   [["check", "--session", "nope"], /no session "nope"/],
   [["image", "build", "--apt", "jq;reboot"], /not a Debian package/],
+  [["sessions", "--data-dir", "/etc/passwd"], /ENOTDIR.*data folder/],
+  [["sessions", "--data-dir", "/proc/x"], /ENOENT.*data folder/],
   [["frobnicate"], /unknown command/],
 ])("turnhold %j is refused with the reason and no stack trace", async (args, reason) => {
   const { code, stdout, stderr } = await user().turnhold(...args);

@@ -84,7 +84,7 @@ describeDocker("in Docker", () => {
 
   test("an agent that writes into the guest's stream loses its turn, and nothing else", async () => {
     const session = await sandboxed("claude", dockerSandbox());
-    const guest = "$(pgrep -o -x node)";
+    const guest = "$(pgrep -o -x turnhold-guest)";
     await expectRollback(session, `$ touch b.txt; echo some stray text > /proc/${guest}/fd/1`, "guest_misbehaved");
   });
 

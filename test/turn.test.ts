@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { collect, HARNESSES, KEY, sandboxed, usageOf } from "./support/agents.js";
+import { collect, eventually, HARNESSES, KEY, sandboxed, usageOf } from "./support/agents.js";
 import { describeEachSandbox, markedProcesses } from "./support/sandboxes.js";
 
 const LISTING = "$ find . -printf '%p %y %m %l %T@\\n' | sort; find . -type f | sort | xargs cat";
@@ -45,13 +45,15 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
         prompt.startsWith("wreck") && toolResults.length > 0 ? { hang: true, text: "hm" } : undefined;
       const { agent, turn, model, computers, recoveryPoint } = await sandboxed(kind, makeSandbox(), { script });
       const mark = randomUUID();
-      const wreck = `wreck\n$ echo new > added; echo edited > kept; rm -f doomed; setsid sh -c 'sleep 600; : ${mark}' >/dev/null 2>&1 &`;
+      const wreck = `wreck\n$ echo new > added; echo edited > kept; rm -rf doomed; echo *; mkfifo /tmp/up; setsid sh -c 'printf "" > /tmp/up; sleep 600; : ${mark}' >/dev/null 2>&1 & cat /tmp/up`;
       const cancelled = async () => {
         const before = model.requests.length;
-        const events = await collect(
-          agent.stream(wreck, { sessionId: "s1" }),
-          ({ type, runId }) => type === "RunContent" && agent.cancel(runId),
-        );
+        const events = await collect(agent.stream(wreck, { sessionId: "s1" }), async ({ type, runId }) => {
+          if (type !== "RunContent") return;
+          await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
+          await agent.cancel(runId);
+        });
+        expect(events.find(({ type }) => type === "ToolCallCompleted").tool.result.trim()).toBe("added kept");
         const run = await agent.getRun(events[0].runId);
         expect(run).toMatchObject({ status: "CANCELLED", input: wreck, usage: usageOf(model.requests.slice(before)) });
         await model.requests.at(-1).closed;
@@ -120,6 +122,13 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
       const warm = await turn(look);
       await agent.coordinator.retireComputer("s1");
       expect(lastOutput(await turn(look))).toBe(lastOutput(warm));
+    });
+
+    test("survives `pkill node`, a workspace made unenterable, and half an emoji", async () => {
+      const { agent, turn } = await sandboxed(kind, makeSandbox());
+      expect((await turn("$ echo kept > a; pkill node; pkill -9 node; chmod 644 .")).attempts).toBe(1);
+      await agent.coordinator.retireComputer("s1");
+      expect(lastOutput(await turn(`${"😀".slice(0, 1)}\n$ cat a`)).trim()).toBe("kept");
     });
 
     test("commits when a tool prints 20 MB, or bytes that are not text", async () => {

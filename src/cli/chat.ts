@@ -50,7 +50,7 @@ export function chatCommand(flags: AgentFlags): Promise<number> {
       }
       prompt();
     }
-    note(`${interactive ? "\n" : ""}To go on later: turnhold chat --session ${sessionId}`);
+    note(`${interactive ? "\n" : ""}To go on later, run the same command with: --session ${sessionId}`);
     if (interactive) return 0;
     return leaving ? EXIT_CANCELLED : Number(failed);
   }).finally(() => process.stdin.destroy());

@@ -37,22 +37,22 @@ export interface ExternalAgentOptions<Output = unknown> {
 
 export interface RunOptions<Output = unknown> {
   /** The session to continue, or to begin. Default: a new one. */
-  sessionId?: string;
+  sessionId?: string | undefined;
   /** A session belongs to the user that began it, or to none. */
-  userId?: string;
+  userId?: string | undefined;
   /** Any JSON of yours. It is stored on the run, and given to the functions that choose a key. */
   metadata?: Record<string, unknown>;
   /** Replaces the agent's own for this run. */
   outputSchema?: OutputSchema<Output>;
   /** A second call with this key, by the same user, gives the first one's run. Up to 512 characters. */
-  idempotencyKey?: string;
-  /** Cancels the run, which then ends as `CANCELLED`. */
+  idempotencyKey?: string | undefined;
+  /** Cancels the run, which then ends as `CANCELLED`. Before the run is stored, the call throws its reason instead. */
   signal?: AbortSignal;
 }
 
 export interface ResumeOptions {
   /** The index of the last event that the caller has. Default: none. */
-  lastEventIndex?: number;
+  lastEventIndex?: number | undefined;
   /** Stops following the run. It does not cancel it. */
   signal?: AbortSignal;
 }

@@ -12,9 +12,9 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   /** Gives each session an isolated computer, and makes each turn a transaction. Without it, turns run on the host. */
   sandbox?: Sandbox;
   /** Default: `ANTHROPIC_API_KEY` or `CLAUDE_CODE_OAUTH_TOKEN`; `OPENAI_API_KEY`. A function never falls back to those. */
-  apiKey?: PerRun<string>;
+  apiKey?: PerRun<string> | undefined;
   /** Default: `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own. */
-  baseUrl?: PerRun<string>;
+  baseUrl?: PerRun<string> | undefined;
   /** Asks for answers in Markdown. */
   markdown?: boolean;
   /** Host only. The folder that the harness works in. Default: this process's. */

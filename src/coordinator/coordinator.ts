@@ -74,7 +74,8 @@ export class Coordinator {
         skippedFiles: staged.skipped,
         skippedFileCount: staged.skippedCount,
       };
-      const held = Math.max(memoryBytes, staged.bytes);
+      // The figure is the guest's own. A false one must not push every other computer out.
+      const held = Math.min(Math.max(memoryBytes, staged.bytes), provider.maxMemoryBytes);
       const publish = async (tx: Sql): Promise<{ keep: boolean; checkpoint: Checkpoint }> => ({
         keep: await seats.reserve(tx, seat, held),
         checkpoint: await checkpoints.publish(tx, staged),

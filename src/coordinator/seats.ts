@@ -53,11 +53,15 @@ export class Seats {
     if (!seat) return undefined;
     const { computer, checkpoint, configuration } = seat;
     if (checkpoint && configuration === this.#options.configuration) {
-      const signal = AbortSignal.any([attempt.signal, AbortSignal.timeout(WAKE_TIMEOUT_MS)]);
+      // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
+      const late = new AbortController();
+      const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);
+      const signal = AbortSignal.any([attempt.signal, late.signal]);
       const [taken, awake] = await Promise.allSettled([
         attempt.write((tx) => activate(tx, computer.id, checkpoint.id, attempt.claim)),
         computer.resume({ signal }).then(() => computer.guest.hello({}, signal)),
       ]);
+      clearTimeout(timer);
       if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return seat;
     }
     await this.destroy(seat);

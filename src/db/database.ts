@@ -28,16 +28,12 @@ export class Database implements Sql {
     // The system's own delay is two hours, for which a listener would not notice that its connection had been cut.
     const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
     const connection = { application_name: "turnhold", connectionTimeoutMillis: 10_000, ...keepAlive, ...server };
-    const pool = new Pool(connection, schema, poolSize);
+    // On a connection of its own, since a migration may take as long as it likes.
+    const migrating = new Pool({ ...connection, query_timeout: undefined }, schema, 1);
+    const state = await migrate(migrating, schema).finally(() => migrating.close());
     const listener = new Listener(connection, schema, replicaId);
-    try {
-      const state = await migrate(pool, schema);
-      await listener.connect();
-      return new Database(replicaId, state, pool, listener);
-    } catch (error) {
-      await pool.close();
-      throw error;
-    }
+    await listener.connect();
+    return new Database(replicaId, state, new Pool(connection, schema, poolSize), listener);
   }
 
   query<Row = Record<string, unknown>>(text: string, values?: readonly unknown[]): Promise<Row[]> {

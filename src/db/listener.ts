@@ -1,11 +1,11 @@
 import pg from "pg";
-import { unavailable } from "./pool.js";
+import { unavailable, unlessSilent } from "./pool.js";
 
 /** Gets each notice's payload, or `undefined` after a reconnection, when any notice may have been missed. */
 export type NoticeHandler = (payload: string | undefined) => void;
 
-// pg has had these two since 8.7, but its types leave them out.
-type Client = pg.Client & { ref(): void; unref(): void };
+// pg has had this since 8.7, but its types leave it out.
+type Client = pg.Client & { unref(): void };
 
 const RECONNECT_DELAY_MS = 250;
 
@@ -67,7 +67,6 @@ export class Listener {
 
   async close(): Promise<void> {
     this.#closed = true;
-    this.#client?.ref();
-    await this.#client?.end();
+    await unlessSilent(this.#client?.end());
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import type { Sql, Transact } from "./sql.js";
@@ -24,6 +25,14 @@ export function unavailable(error: unknown): TurnholdError {
 function classified(error: unknown): unknown {
   const refused = error instanceof pg.DatabaseError && !/^(08|57P|25P03)/.test(systemCodeOf(error) ?? "");
   return refused ? error : unavailable(error);
+}
+
+const GOODBYE_MS = 2_000;
+
+/** Waits for connections to end, but not for a server that has gone silent. */
+export async function unlessSilent(ending: Promise<void> | undefined): Promise<void> {
+  const waiting = new AbortController();
+  await Promise.race([ending, sleep(GOODBYE_MS, undefined, { signal: waiting.signal })]).finally(() => waiting.abort());
 }
 
 /** The connections to one schema. */
@@ -91,6 +100,7 @@ export class Pool implements Sql {
     const client = await this.#connect();
     let broken = false;
     const query = async <Row>(text: string, values?: readonly unknown[]): Promise<Row[]> => {
+      if (broken) throw unavailable("its connection had broken");
       const { command, rows } = await client.query(statement(text, values)).catch((cause: unknown) => {
         const error = classified(cause);
         broken ||= error instanceof TurnholdError;
@@ -111,7 +121,7 @@ export class Pool implements Sql {
 
   close(): Promise<void> {
     // Once it is ending, pg never answers those who are still waiting for a connection.
-    this.#closing ??= Promise.allSettled(this.#busy).then(() => this.#pool.end());
+    this.#closing ??= Promise.allSettled(this.#busy).then(() => unlessSilent(this.#pool.end()));
     return this.#closing;
   }
 }

@@ -8,11 +8,11 @@ import { joinCluster } from "./embedded/cluster.js";
 
 export interface PostgresDbOptions {
   /** A `postgres://` URL. Without one, turnhold runs a private cluster in `dataDir`. */
-  url?: string;
+  url?: string | undefined;
   /** Created and migrated on first use. Default `"turnhold"`. */
   schema?: string;
   /** Where the private cluster lives. Default: `turnhold` in the user's data folder. */
-  dataDir?: string;
+  dataDir?: string | undefined;
   /** The most connections for queries. One more stays open for notices. Default 10. */
   poolSize?: number;
   queue?: QueueOptions;
@@ -32,6 +32,8 @@ const optionsSchema = z.strictObject({
   poolSize: z.int().min(2).default(10),
   queue: queueSettingsSchema.prefault({}),
 });
+
+const SILENT_LEASES = 4;
 
 interface Opened {
   database: Database;
@@ -102,10 +104,13 @@ export class PostgresDb implements AsyncDisposable {
 
   async #connect(): Promise<Opened> {
     const { url, schema, poolSize, dataDir } = this.#options;
-    if (url) return { database: await Database.open({ connectionString: url }, schema, poolSize) };
+    // A proxy or a frozen server can hold a connection open and never answer.
+    const query_timeout = Math.min(Math.max(SILENT_LEASES * this.#options.queue.leaseSeconds, 5), 3600) * 1000;
+    const open = (server: object): Promise<Database> => Database.open({ ...server, query_timeout }, schema, poolSize);
+    if (url) return { database: await open({ connectionString: url }) };
     const cluster = await joinCluster(dataDir ?? defaultDataDir());
     try {
-      return { database: await Database.open(cluster.connection, schema, poolSize), leave: () => cluster.leave() };
+      return { database: await open(cluster.connection), leave: () => cluster.leave() };
     } catch (error) {
       await cluster.leave();
       throw error;

@@ -1,4 +1,5 @@
 import { createParser } from "eventsource-parser";
+import { excessIn } from "../protocol/json-shape.js";
 import type { Usage } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import { isObject, type ModelApi } from "./model-api.js";
@@ -38,7 +39,7 @@ export class Meter {
   #read(json: string): void {
     this.#unread = 0;
     // Nearly every event is a token, and is not worth parsing.
-    if (!json.includes('"usage"')) return;
+    if (!json.includes('"usage"') || excessIn(Buffer.from(json))) return;
     let message: unknown;
     try {
       message = JSON.parse(json);

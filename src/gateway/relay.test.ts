@@ -159,6 +159,7 @@ test.each([
   ["not JSON", "{"],
   ["no object", "[]"],
   ["too deep", `{"a":${"[".repeat(200_000)}${"]".repeat(200_000)}}`],
+  ["a multitude of small values", `{"a":[${"{},".repeat(400_000)}0]}`],
   ["too large", `{"a":"${"x".repeat(65 * 2 ** 20)}"}`],
 ])("a body that is %s is refused", async (_, body) => {
   const { send, got } = await setUp("claude");

@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { TurnholdError } from "../protocol/errors.js";
+import { excessIn } from "../protocol/json-shape.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { ModelAccess, Usage } from "../protocol/turn.js";
 import { anthropicApi } from "./anthropic.js";
@@ -46,6 +47,8 @@ function replyWith(reply: ServerResponse, status: number, { message }: TurnholdE
 
 /** The body as it will be sent. It is written anew, so that the provider cannot read it otherwise than it was checked. */
 function screen(raw: Buffer, api: ModelApi, path: string, allow: RelayTurn["allow"]): Buffer {
+  const excess = excessIn(raw);
+  if (excess) throw refusal(`its body ${excess}`);
   const body: unknown = JSON.parse(raw.toString());
   if (!isObject(body)) throw refusal("its body is not a JSON object");
   for (const { what, option } of api.reaches(body)) {

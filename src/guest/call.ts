@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { json } from "node:stream/consumers";
-import { toFailure } from "../protocol/errors.js";
-import type { Outcome } from "../protocol/guest-messages.js";
+import { type Failure, toFailure } from "../protocol/errors.js";
 import type { Channel } from "../protocol/mux/channel.js";
 
 /** One call from the host. */
@@ -19,7 +18,7 @@ export class Call {
 
   /** Runs a route's handler, and ends the reply with its outcome. */
   static async answer(channel: Channel, handle: (call: Call) => Promise<void>): Promise<void> {
-    const outcome: Outcome = {};
+    const outcome: { failure?: Failure } = {};
     try {
       await handle(new Call(channel));
     } catch (error) {

@@ -10,6 +10,10 @@ import { Processes } from "./processes.js";
 import { Turns } from "./turns.js";
 
 const processes = Processes.ofThisComputer();
+// Agents stop their dev servers with `pkill node`, and the guest runs under the agent's own uid.
+process.title = "turnhold-guest";
+for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
+
 mkdirSync(HOME_DIR, { recursive: true });
 // A restore gives every file a new inode and ctime. Git would take each for changed, and read them all again.
 writeFileSync(`${HOME_DIR}/.gitconfig`, "[core]\n\ttrustctime = false\n\tcheckStat = minimal\n");

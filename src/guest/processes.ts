@@ -56,7 +56,7 @@ export class Processes {
       if (strays.length === 0 && all.every(({ stopped }) => stopped)) return;
       for (const { pid } of strays) signalProcess(pid, "SIGKILL");
       if (waited > KILL_DEADLINE_MS) {
-        throw new TurnholdError("computer_lost", "A process in the computer would not end. Run the turn again.");
+        throw new TurnholdError("harness_failed", "A process in the computer would not end. Run the turn again.");
       }
       await sleep(Math.min(round, 20));
     }

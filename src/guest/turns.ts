@@ -1,3 +1,4 @@
+import { chmodSync, statSync } from "node:fs";
 import { ClaudeHarness, preloadClaude } from "../harness/claude/claude-harness.js";
 import { CodexHarness } from "../harness/codex/codex-harness.js";
 import type { Harness } from "../harness/harness.js";
@@ -11,6 +12,12 @@ import type { Processes } from "./processes.js";
 import { checkResources, memoryInUse, memoryKills } from "./resources.js";
 
 const HARNESSES = { claude: ClaudeHarness, codex: CodexHarness };
+
+/** After a `chmod -R 644 .` no harness could start there, and no turn could ever undo it. */
+function keepEnterable(dir: string): void {
+  const { mode } = statSync(dir);
+  if ((mode & 0o500) !== 0o500) chmodSync(dir, mode | 0o500);
+}
 
 /** Runs a session's turns on one harness, which stays alive, and stopped, between them. */
 export class Turns {
@@ -39,6 +46,7 @@ export class Turns {
 
     // Both harnesses resume a damaged transcript without a word, so it is checked before either sees it.
     const before = request.nativeId ? await readTranscriptMark(kind, stateDir, request.nativeId) : undefined;
+    keepEnterable(WORKSPACE_DIR);
     const killsBefore = memoryKills();
     this.#harness ??= new HARNESSES[kind]({ sandboxed: true, cwd: WORKSPACE_DIR, env: process.env, stateDir });
     this.#processes.thaw();

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ERROR_CODES } from "./errors.js";
+import type { ErrorCode } from "./errors.js";
 import { type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
 
 /**
@@ -58,7 +58,30 @@ export interface CaptureCall {
   maxEntries: number;
 }
 
+/** What can go wrong in a computer. From a guest, any other code is a lie about the host. */
+const GUEST_CODES = [
+  "invalid_settings",
+  "invalid_request",
+  "dependency_missing",
+  "internal_error",
+  "computer_busy",
+  "out_of_memory",
+  "workspace_full",
+  "harness_failed",
+  "native_state_missing",
+  "policy_unsupported",
+  "limit_reached",
+  "output_invalid",
+  "credentials_missing",
+  "model_unauthorized",
+  "model_rate_limited",
+  "model_unavailable",
+  "model_unreachable",
+  "model_rejected",
+  "checkpoint_corrupt",
+  "checkpoint_too_large",
+] as const satisfies ErrorCode[];
+
 export const outcomeSchema = z.object({
-  failure: z.object({ code: z.enum(ERROR_CODES), message: z.string() }).optional(),
+  failure: z.object({ code: z.enum(GUEST_CODES), message: z.string() }).optional(),
 });
-export type Outcome = z.infer<typeof outcomeSchema>;

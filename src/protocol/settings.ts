@@ -62,7 +62,7 @@ export const codexSettingsSchema = z.strictObject({
   serviceTier: name.optional(),
   /** Codex's own policy for commands. Default: `full-access` in a sandbox, `workspace-write` on the host. */
   sandboxMode: z.enum(["read-only", "workspace-write", "full-access"]).optional(),
-  /** Who answers when a command needs more than `sandboxMode` gives. Default `deny_all`. */
+  /** Who answers when a command needs more than `sandboxMode` gives. Default: nobody, so it is refused; with full access in a sandbox, it runs. */
   approvalMode: z.enum(["auto_review", "deny_all"]).optional(),
   /** Keys of Codex's config.toml. */
   config: z.record(z.string(), z.json()).optional(),

@@ -1,4 +1,5 @@
 import { TurnholdError } from "../protocol/errors.js";
+import { shapeOf } from "../protocol/json-shape.js";
 import type { EventBody, ToolCall } from "../protocol/run.js";
 import { cutToolOutput } from "../protocol/tool-output.js";
 import type { TurnEvent, Usage } from "../protocol/turn.js";
@@ -13,8 +14,8 @@ const MAX_WRITTEN_CHARACTERS = 32 * 2 ** 20;
 const MAX_OUTPUT_CHARACTERS = 2 ** 30;
 const MAX_EVENTS = 2_000_000;
 
-/** Counted for each tool call, for the objects that hold it. */
-const CALL_OVERHEAD = 256;
+/** Counted for each value in a tool call, which takes more memory than its JSON. */
+const VALUE_OVERHEAD = 32;
 
 /** Turns what an agent reports into events, and sums it up for the run's row. */
 export class Progress {
@@ -52,7 +53,8 @@ export class Progress {
       case "toolStarted": {
         const tool = { id: event.id, name: event.name, args: event.args };
         this.#tools.set(tool.id, tool);
-        this.#written += JSON.stringify(tool).length + CALL_OVERHEAD;
+        const json = Buffer.from(JSON.stringify(tool));
+        this.#written += json.length + shapeOf(json).values * VALUE_OVERHEAD;
         return { type: "ToolCallStarted", tool };
       }
       case "toolCompleted": {

@@ -246,6 +246,16 @@ test.each([
   expect(await db.sql("SELECT status, attempt FROM runs")).toEqual([{ status: "COMPLETED", attempt: 1 }]);
 });
 
+test("a database that goes silent fails the caller and lets close() return", async () => {
+  const proxy = await postgresProxy();
+  const db = newDb({ url: proxy.url, queue: { leaseSeconds: 0.5 } });
+  const agent = functionAgent({ db }, echo);
+  await Promise.all([1, 2, 3, 4].map(() => agent.run("fills the pool")));
+  proxy.silent = true;
+  await expect(agent.run("go")).rejects.toMatchObject({ code: "database_unavailable" });
+  await db.close();
+});
+
 test("a turn that takes too long fails with turn_timeout", async () => {
   const agent = functionAgent({ db: newDb({ queue: { timeoutSeconds: 0.2 } }) }, ({ signal }) => untilAborted(signal));
   expect((await agent.run("go")).error).toMatchObject({ code: "turn_timeout" });

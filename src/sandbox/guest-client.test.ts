@@ -46,6 +46,11 @@ test.each([
     "nests without end",
     { body: `{"type":"toolStarted","id":"1","name":"n","args":${'{"a":'.repeat(9999)}1${"}".repeat(10000)}\n` },
   ],
+  [
+    "is a multitude of small values",
+    { body: line({ type: "toolStarted", id: "1", name: "n", args: { a: Array(400_000).fill(0) } }) + END },
+  ],
+  ["blames the host's database", { outcome: { failure: { code: "database_unavailable", message: "" } } }],
   ["fails with a made-up code", { outcome: { failure: { code: "fine", message: "" } } }],
   ["is reset", { answer: (channel) => channel.destroy() }],
   ["is not in frames", { answer: (_, raw) => raw.write("Segmentation fault\n") }],

@@ -1,25 +1,19 @@
 import type { z } from "zod";
+import { excessIn } from "../protocol/json-shape.js";
 import { misbehaved } from "../protocol/mux/frames.js";
 import { parse } from "../protocol/parse.js";
 
 const NEWLINE = 0x0a;
 
-/** Deep enough for any real tool call, and far short of what overflows the stack of JSON.stringify or Postgres. */
-const MAX_DEPTH = 200;
-
-function isShallow(value: unknown, depth: number): boolean {
-  if (typeof value !== "object" || value === null) return true;
-  return depth > 0 && Object.values(value).every((child) => isShallow(child, depth - 1));
-}
-
 export function parseGuestJson<Schema extends z.ZodType>(schema: Schema, bytes: Buffer): z.output<Schema> {
+  const excess = excessIn(bytes);
+  if (excess) throw misbehaved(`sent a message that ${excess}`);
   let value: unknown;
   try {
     value = JSON.parse(bytes.toString());
   } catch {
     throw misbehaved("sent something that is not JSON");
   }
-  if (!isShallow(value, MAX_DEPTH)) throw misbehaved("sent a message that is nested too deeply");
   return parse(schema, value, "guest_misbehaved", "The program in the computer sent a malformed message");
 }
 

@@ -50,6 +50,8 @@ export interface Provider {
   readonly hasNetwork: boolean;
   /** Stands for every setting that shapes a computer. A warm computer is reused only while it is unchanged. */
   readonly configuration: string;
+  /** The most that an idle computer can hold. */
+  readonly maxMemoryBytes: number;
 
   /** Reaches the engine, or names the remedy. Cached after the first success. */
   engine(signal?: AbortSignal): Promise<Engine>;

@@ -14,6 +14,8 @@ export async function postgresProxy() {
   const proxy = {
     url: `postgres://${user}@/${database}?host=${encodeURIComponent(dir)}`,
     down: false,
+    /** Connections stay open, and nothing gets through. */
+    silent: false,
     /** Called with all that a connection has sent. If true, the last of it is delivered and its answer is lost. */
     loseAnswerTo: (_sent: string) => false,
     cutOff() {
@@ -21,7 +23,7 @@ export async function postgresProxy() {
       for (const socket of sockets) socket.destroy();
     },
   };
-  const server = createServer((client) => {
+  const server = createServer({ allowHalfOpen: true }, (client) => {
     if (proxy.down) return void client.destroy();
     const upstream = host.startsWith("/") ? connect(join(host, `.s.PGSQL.${port}`)) : connect(port, host);
     let sent = "";
@@ -36,8 +38,9 @@ export async function postgresProxy() {
     client.on("data", (bytes) => {
       sent = (sent + bytes.toString("latin1")).slice(-20_000);
       doomed ||= proxy.loseAnswerTo(sent);
-      upstream.write(bytes);
+      if (!proxy.silent) upstream.write(bytes);
     });
+    client.on("end", () => proxy.silent || client.end());
     upstream.on("data", (bytes) => (doomed ? client.destroy() : client.write(bytes)));
   }).listen(join(dir, ".s.PGSQL.5432"));
   await once(server, "listening");

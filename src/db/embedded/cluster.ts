@@ -1,7 +1,7 @@
-import { chmodSync, mkdirSync, mkdtempSync, rmSync, statSync, symlinkSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
 import type pg from "pg";
-import { messageOf, TurnholdError, warn } from "../../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError, warn } from "../../protocol/errors.js";
 import { Member } from "./member.js";
 import { PORT, Server, SOCKET, START_TIMEOUT_MS, SUPERUSER, writtenBy } from "./server.js";
 import { runAsync, runBlocking, type Steps } from "./waiting.js";
@@ -33,6 +33,17 @@ const homeIn = (dataDir: string): string => resolve(dataDir, "postgres");
 /** The major version of Postgres that the cluster in this data folder needs, if it exists yet. */
 export function clusterVersion(dataDir: string): number | undefined {
   return writtenBy(homeIn(dataDir));
+}
+
+/** One at a time: where a file system refuses with ENOENT, as /proc does, a recursive mkdir tries for ever. */
+function makeFolders(path: string): void {
+  if (existsSync(path)) return;
+  makeFolders(dirname(path));
+  try {
+    mkdirSync(path, 0o700);
+  } catch (error) {
+    if (systemCodeOf(error) !== "EEXIST") throw error;
+  }
 }
 
 /** Starts the private cluster in `dataDir`, creating it if need be, or joins those who are already using it. */
@@ -70,7 +81,7 @@ function makeHome(dataDir: string): string {
     throw new TurnholdError("database_required", "Windows has no embedded database. Use WSL, or set DATABASE_URL.");
   }
   const home = homeIn(dataDir);
-  mkdirSync(home, { recursive: true, mode: 0o700 });
+  makeFolders(home);
   const { uid } = statSync(home);
   if (uid !== process.geteuid?.()) {
     const message = `${home} belongs to uid ${uid}. Run turnhold as that user, or choose another data folder.`;

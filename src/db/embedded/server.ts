@@ -38,7 +38,7 @@ function readOrNothing(file: string): string {
   try {
     return fs.readFileSync(file, "utf8");
   } catch (error) {
-    if (systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ESRCH") return "";
+    if (["ENOENT", "ENOTDIR", "ESRCH"].includes(systemCodeOf(error) ?? "")) return "";
     throw error;
   }
 }

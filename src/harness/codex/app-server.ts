@@ -7,6 +7,8 @@ import { type Notification, READ_NOTIFICATIONS, REFUSALS, type Results } from ".
 /** Beyond this many unread notifications, Codex waits for the turn's receiver. */
 const MAX_UNREAD = 256;
 
+const COMMAND_APPROVAL = "item/commandExecution/requestApproval";
+
 interface Message {
   id?: number | string;
   method?: string;
@@ -28,12 +30,14 @@ export class Refusal extends TurnholdError {
 export class AppServer {
   readonly process: HarnessProcess;
   readonly #calls = new Map<Message["id"], (reply: Message | undefined) => void>();
+  readonly #answers: typeof REFUSALS;
   readonly #unread: Notification[] = [];
   #wake: (() => void) | undefined;
   #lastId = 0;
   #ended = false;
 
-  constructor(launch: Launch) {
+  constructor(launch: Launch, approvesCommands: boolean) {
+    this.#answers = approvesCommands ? { ...REFUSALS, [COMMAND_APPROVAL]: { decision: "accept" } } : REFUSALS;
     this.process = new HarnessProcess("Codex", launch);
     const { child } = this.process;
     createInterface({ input: child.stdout })
@@ -61,7 +65,10 @@ export class AppServer {
   }
 
   send(message: object): void {
-    this.process.child.stdin.write(`${JSON.stringify(message)}\n`);
+    // Codex drops a line with an unpaired surrogate in it, and never answers.
+    const wellFormed = (_key: string, value: unknown): unknown =>
+      typeof value === "string" ? value.toWellFormed() : value;
+    this.process.child.stdin.write(`${JSON.stringify(message, wellFormed)}\n`);
   }
 
   /** The next notification, in order. For one reader at a time. */
@@ -85,7 +92,7 @@ export class AppServer {
     if (method === undefined) {
       this.#calls.get(id)?.(message);
     } else if (id !== undefined) {
-      const result = REFUSALS[method];
+      const result = this.#answers[method];
       this.send(result ? { id, result } : { id, error: { code: -32601, message: "Nobody is here to answer." } });
     } else if (READ_NOTIFICATIONS.has(method)) {
       this.#unread.push(message as Notification);

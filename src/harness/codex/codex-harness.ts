@@ -53,7 +53,7 @@ export class CodexHarness extends LiveHarness {
     const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions });
     // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
     if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
-    const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env });
+    const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env }, setup.approvesCommands);
     return new CodexConversation(server, { setup, cwd, nativeId, clientOptions }, turnOptions);
   }
 }

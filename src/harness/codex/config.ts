@@ -40,6 +40,8 @@ export interface CodexSetup {
   apiKey: string | undefined;
   /** False with a provider of the user's own, which may need no login. */
   needsLogin: boolean;
+  /** Codex asks before some commands, and is to be told yes. */
+  approvesCommands: boolean;
   retries: number;
   thread: Record<string, unknown>;
 }
@@ -130,6 +132,8 @@ export function codexSetup(
     provider === PROVIDER || Object.keys(own).some((key) => key.startsWith(`model_providers.${provider}.`));
   const sandboxMode = settings.sandboxMode ?? (place.sandboxed ? "full-access" : "workspace-write");
   const reviewed = settings.approvalMode === "auto_review";
+  // Told never to ask, Codex refuses what it thinks dangerous, such as any `rm -f`, even with full access.
+  const approvesCommands = place.sandboxed && sandboxMode === "full-access" && settings.approvalMode === undefined;
   const instructions = addedInstructions(place, settings.instructions);
   return {
     args: [
@@ -141,6 +145,7 @@ export function codexSetup(
     env,
     apiKey,
     needsLogin: provider === PROVIDER,
+    approvesCommands,
     retries,
     thread: {
       model: settings.model,
@@ -150,7 +155,7 @@ export function codexSetup(
       baseInstructions: settings.baseInstructions,
       developerInstructions: instructions ? tagInstructions(instructions) : undefined,
       sandbox: sandboxMode === "full-access" ? "danger-full-access" : sandboxMode,
-      approvalPolicy: reviewed ? "on-request" : "never",
+      approvalPolicy: reviewed || approvesCommands ? "on-request" : "never",
       approvalsReviewer: reviewed ? "auto_review" : "user",
       ...threadOptions,
       config: {

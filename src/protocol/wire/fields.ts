@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { ERROR_CODES } from "../errors.js";
+import { excessIn } from "../json-shape.js";
 
 /**
  * This folder is the one place where TypeScript's camelCase becomes AgentOS's snake_case. Absent fields are left out,
@@ -38,13 +39,18 @@ export const storedObjectSchema = z
   .record(z.string(), z.unknown(), "must be a JSON object")
   .refine((value) => isStorable(value), `must be at most ${MAX_JSON_DEPTH} levels deep, with finite numbers`);
 
-export const objectField = fromText(storedObjectSchema, (text) => {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-});
+/** A field that a form carries as JSON text. */
+export function jsonField<Schema extends z.ZodType>(schema: Schema) {
+  return fromText(schema, (text) => {
+    try {
+      return excessIn(new TextEncoder().encode(text)) ? undefined : JSON.parse(text);
+    } catch {
+      return undefined;
+    }
+  });
+}
+
+export const objectField = jsonField(storedObjectSchema);
 
 export function repeatedField<Schema extends z.ZodType>(schema: Schema) {
   return fromText(z.array(schema), (text) => [text]);

@@ -34,6 +34,7 @@ export class DockerProvider implements Provider {
   readonly kind = "docker";
   readonly hasNetwork: boolean;
   readonly configuration: string;
+  readonly maxMemoryBytes: number;
   readonly #settings: DockerSettings;
   readonly #host: string | undefined;
   /** Docker's id for each computer that this provider has connected and not destroyed. */
@@ -47,6 +48,7 @@ export class DockerProvider implements Provider {
     this.#host = host;
     this.hasNetwork = settings.network !== "none";
     this.configuration = configurationOf(this.kind, settings);
+    this.maxMemoryBytes = settings.memoryBytes;
   }
 
   async engine(signal?: AbortSignal): Promise<Engine> {

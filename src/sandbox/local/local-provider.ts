@@ -49,12 +49,14 @@ export class LocalProvider implements Provider {
   readonly kind = "local";
   readonly hasNetwork = false;
   readonly configuration: string;
+  readonly maxMemoryBytes: number;
   readonly #settings: LocalSettings;
   #bwrap: string | undefined;
 
   constructor(settings: LocalSettings) {
     this.#settings = settings;
     this.configuration = configurationOf(this.kind, settings);
+    this.maxMemoryBytes = settings.workspaceBytes + settings.runtimeBytes + settings.tmpBytes;
   }
 
   async engine(signal?: AbortSignal): Promise<Engine> {

@@ -1,5 +1,6 @@
 import { Busboy } from "@fastify/busboy";
 import { messageOf } from "../../protocol/errors.js";
+import { excessIn } from "../../protocol/json-shape.js";
 import { HttpError, quoted } from "./responses.js";
 
 export type Entry = [name: string, value: unknown];
@@ -73,6 +74,8 @@ async function parseMultipart(bytes: Buffer, contentType: string): Promise<Entry
 }
 
 function parseJson(bytes: Buffer): Record<string, unknown> {
+  const excess = excessIn(bytes);
+  if (excess) throw new HttpError(400, `The body ${excess}.`);
   const text = decodeText(bytes, "The body").replace(/^\uFEFF/, "");
   let value: unknown;
   try {
