@@ -18,6 +18,9 @@ export interface Conversation {
   nativeId: string;
 }
 
+/** Why a checkpoint was taken. All but `base` and `pause` become the session's recovery point. */
+export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "pause";
+
 /** A checkpoint's use of one segment. */
 export interface Hold {
   /** Segments in this order give every tree after the trees that it names. */
@@ -34,7 +37,8 @@ export interface Hold {
  */
 export interface Checkpoint {
   readonly id: string;
-  readonly conversation: Conversation;
+  /** Absent until a harness has had a turn. */
+  readonly conversation: Conversation | undefined;
   /** File data, not counting holes. */
   readonly bytes: number;
   readonly entries: number;

@@ -3,7 +3,7 @@ import type { Sql } from "../db/sql.js";
 import { type Limits, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { type CheckReport, check } from "./check.js";
-import type { Checkpoint, StagedCheckpoint, Writer } from "./checkpoint.js";
+import type { Checkpoint, CheckpointKind, StagedCheckpoint, Writer } from "./checkpoint.js";
 import { Collection, type CollectReport } from "./collect.js";
 import { findCheckpoint, restoreStream, select, verifyRecord } from "./load.js";
 import { PackStores } from "./pack-stores.js";
@@ -13,7 +13,7 @@ import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
 
 export type { CheckProblem, CheckReport } from "./check.js";
-export type { Checkpoint, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
+export type { Checkpoint, CheckpointKind, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
 export type { CollectReport } from "./collect.js";
 
 export interface CheckpointOptions extends Partial<Limits> {
@@ -71,8 +71,8 @@ export class Checkpoints {
   }
 
   /** Call it in the transaction that finishes the run, with the session locked. The result is good once that commits. */
-  async publish(tx: Sql, staged: StagedCheckpoint): Promise<Checkpoint> {
-    await publish(tx, this.#stores, staged, this.#keep);
+  async publish(tx: Sql, staged: StagedCheckpoint, kind: CheckpointKind = "turn"): Promise<Checkpoint> {
+    await publish(tx, this.#stores, staged, kind, this.#keep);
     return staged.checkpoint;
   }
 

@@ -23,7 +23,7 @@ export interface CheckpointRecord {
   family: string;
   format: number;
   root: Buffer;
-  conversation: Conversation;
+  conversation: Conversation | null;
   holds: Hold[];
 }
 
@@ -58,7 +58,7 @@ export async function verifyRecord(
     throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);
   }
   const positions = new Map(holds.map(({ segmentId, position }) => [segmentId, position]));
-  const verifier = new Verifier(new ObjectGraph(), conversation, NO_LIMITS);
+  const verifier = new Verifier(new ObjectGraph(), conversation ?? undefined, NO_LIMITS);
   let work = 0;
   const breathe = async (steps: number): Promise<void> => {
     work += steps;

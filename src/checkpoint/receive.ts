@@ -24,7 +24,7 @@ export interface ReceiveOptions {
   stream: AsyncIterable<Uint8Array>;
   /** What that guest last restored or captured. */
   base: Checkpoint | undefined;
-  conversation: Conversation;
+  conversation: Conversation | undefined;
   writer: Writer;
   signal: AbortSignal;
 }

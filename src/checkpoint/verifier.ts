@@ -15,7 +15,7 @@ export interface Placement {
 /** Proves that objects, from a guest or from a store, make a whole checkpoint. Throws FormatError if they do not. */
 export class Verifier {
   readonly #graph: ObjectGraph;
-  readonly #conversation: Conversation;
+  readonly #conversation: Conversation | undefined;
   readonly #limits: Limits;
   readonly #firstNew: number;
   readonly #baseWeight: number;
@@ -24,7 +24,7 @@ export class Verifier {
   #last: { id: ObjectId; row: number; tree: Tree } | undefined;
 
   /** Takes over `graph`, which holds what may be referred to without being given. */
-  constructor(graph: ObjectGraph, conversation: Conversation, limits: Limits) {
+  constructor(graph: ObjectGraph, conversation: Conversation | undefined, limits: Limits) {
     this.#graph = graph;
     this.#conversation = conversation;
     this.#limits = limits;
@@ -53,12 +53,12 @@ export class Verifier {
     const areas = areasOf(this.#last.tree);
     const hasTranscript = CONVERSATION_PATHS.some((path) => {
       const area = areas.get(areaOf(path));
-      return area && path.startsWith(`${conversation.harness}/`) && this.#leadsToTranscript(area);
+      return area && path.startsWith(`${conversation?.harness}/`) && this.#leadsToTranscript(area);
     });
     graph.prune(this.#last.row, this.#firstNew);
     graph.checkSize(this.#limits, 0);
     const holds = this.#holds(segments);
-    if (!hasTranscript) {
+    if (conversation && !hasTranscript) {
       throw new TurnholdError(
         "native_state_missing",
         `The files hold no transcript of ${conversation.harness} conversation ${conversation.nativeId}, so it could ` +
@@ -80,6 +80,7 @@ export class Verifier {
   }
 
   #leadsToTranscript(entry: Entry): boolean {
+    if (!this.#conversation) return false;
     if (entry.type === "folder") return entry.trees.some((id) => this.#transcripts.has(this.#graph.table.find(id)));
     if (entry.type !== "file" || !isTranscriptOf(entry.name, this.#conversation.nativeId)) return false;
     return entry.extents.some(({ id }) => id);

@@ -26,7 +26,7 @@ export async function converse(
   prompt: Prompt,
   { settings, credentials, relay: allow, maxToolOutputBytes }: ConversationOptions,
 ): Promise<TurnEnd> {
-  const nativeId = seat.checkpoint?.conversation.nativeId;
+  const nativeId = seat.checkpoint?.conversation?.nativeId;
   const turn = (access: ModelAccess, emit: EmitTurnEvent): Promise<TurnEnd> => {
     const { text, outputSchema } = prompt;
     const request = { settings, access, prompt: text, nativeId, outputSchema, providerTools: allow.providerTools };

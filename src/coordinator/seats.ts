@@ -134,7 +134,7 @@ export class Seats {
     if (nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
     if (!checkpointId) return undefined;
     const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), attempt.signal);
-    const { harness } = checkpoint.conversation;
+    const { harness = this.#options.harness } = checkpoint.conversation ?? {};
     if (harness !== this.#options.harness) throw conversationElsewhere(sessionId, `with another harness (${harness})`);
     return checkpoint;
   }

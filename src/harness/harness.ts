@@ -1,4 +1,4 @@
-import type { EmitTurnEvent, TurnRequest, TurnResult } from "../protocol/turn.js";
+import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
 
 /** Where a harness runs. Fixed for the life of the adapter; all that can change is in each {@link TurnRequest}. */
 export interface HarnessPlace {
@@ -17,7 +17,7 @@ export interface Harness {
    * Runs one turn. Rejects with a `TurnholdError`, or with the signal's reason once the harness has been interrupted.
    * A request that the live process cannot serve (other settings, key or conversation) restarts it.
    */
-  turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnResult>;
+  turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult>;
   /** After a turn: ends its background commands, and closes a process that is not idle. The next turn restarts it. */
   settle(): Promise<void>;
   /** The live harness process, if there is one. */

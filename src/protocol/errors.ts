@@ -20,6 +20,14 @@ export const ERROR_CODES = [
   "run_unclaimed",
   "lease_lost",
   "turn_timeout",
+  "approval_lost",
+  "approval_expired",
+  "permission_denied",
+
+  "component_not_found",
+  "component_conflict",
+  "factory_failed",
+  "step_failed",
 
   "sandbox_unavailable",
   "image_missing",
@@ -30,6 +38,8 @@ export const ERROR_CODES = [
   "guest_misbehaved",
   "out_of_memory",
   "workspace_full",
+  "source_unavailable",
+  "setup_failed",
 
   "harness_failed",
   "native_state_missing",
@@ -45,6 +55,8 @@ export const ERROR_CODES = [
   "model_rejected",
   "relay_refused",
 
+  "file_not_found",
+  "checkpoint_not_found",
   "checkpoint_corrupt",
   "checkpoint_too_large",
   "checkpoint_store_failed",

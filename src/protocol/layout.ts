@@ -3,6 +3,12 @@
 /** The agent's files. A tmpfs; all of it is checkpointed. */
 export const WORKSPACE_DIR = "/workspace";
 
+/** Relative to the workspace. A run's attachments are in a folder below it that is named for the run. */
+export const UPLOADS_PATH = ".turnhold/uploads";
+
+/** Relative to the workspace. What a turn writes below it appears on its run. */
+export const OUTPUTS_PATH = "outputs";
+
 /** The harnesses' own state. A tmpfs apart from HOME, so that a package cache cannot cut a transcript short. */
 export const RUNTIME_DIR = "/runtime";
 

@@ -22,6 +22,20 @@ export interface TurnRequest {
   outputSchema?: JsonSchema;
   /** Whether the harness may offer tools that run at the model's provider, such as web search. */
   providerTools: boolean;
+  /** The absolute paths of the files that came with the prompt. Their bytes decide which the model is shown. */
+  attachments?: string[];
+  /** Offered to the model, and run by {@link TurnHost.callTool}. */
+  hostTools?: ToolSpec[];
+  /** Whether {@link TurnHost.decide} is asked before each tool call. */
+  approvals?: boolean;
+  /** Goes on with the turn that ended at this call. The prompt is not sent again. */
+  deferred?: RequestedCall;
+}
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  inputSchema: JsonSchema;
 }
 
 const count = z.int().min(0);
@@ -40,14 +54,32 @@ export type Usage = z.infer<typeof usageSchema>;
 
 const toolCallId = z.string().min(1).max(256);
 
+/** A call that the model has asked for. Its id and name are those of its `toolStarted` event. */
+export const requestedCallSchema = z.object({
+  id: toolCallId,
+  name: z.string().max(256),
+  args: z.record(z.string(), z.unknown()),
+});
+
+export type RequestedCall = z.infer<typeof requestedCallSchema>;
+
+export interface ToolOutcome {
+  result: string;
+  isError: boolean;
+}
+
+/** `defer` ends the turn before the call, so that another process can take it up. Only Claude is ever told to. */
+export type Verdict = { type: "allow" } | { type: "deny"; reason: string } | { type: "defer" };
+
+/** What a harness can ask of the process that runs the turn. Either answer may take hours; a rejection fails the turn. */
+export interface TurnHost {
+  decide(call: RequestedCall): Promise<Verdict>;
+  callTool(call: RequestedCall): Promise<ToolOutcome>;
+}
+
 export const turnEventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: z.string() }),
-  z.object({
-    type: z.literal("toolStarted"),
-    id: toolCallId,
-    name: z.string().max(256),
-    args: z.record(z.string(), z.unknown()),
-  }),
+  z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape }),
   z.object({ type: z.literal("toolCompleted"), id: toolCallId, result: z.string(), isError: z.boolean() }),
   // Reported as it is spent, so that a failed or cancelled turn has its count too. A turn's usage is the sum.
   z.object({ type: z.literal("usage"), usage: usageSchema }),
@@ -68,6 +100,8 @@ export const turnResultSchema = z.object({
   nativeId: z.string().regex(/^[\w-]{8,128}$/),
   harnessVersion: z.string().max(64),
   model: z.string().max(256).optional(),
+  /** The turn is not over: it stopped before this call, as it was told to. */
+  deferred: requestedCallSchema.optional(),
 });
 
 export type TurnResult = z.infer<typeof turnResultSchema>;

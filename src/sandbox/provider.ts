@@ -48,6 +48,8 @@ export interface Provider {
   readonly kind: string;
   /** Whether a computer can reach anything but its guest stream. If so, a lost turn may have touched the outside. */
   readonly hasNetwork: boolean;
+  /** The hosts that a computer with no network may reach through the host's proxy. */
+  readonly egress?: readonly string[] | undefined;
   /** Stands for every setting that shapes a computer. A warm computer is reused only while it is unchanged. */
   readonly configuration: string;
   /** The most that an idle computer can hold. */

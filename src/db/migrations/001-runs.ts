@@ -21,6 +21,8 @@ CREATE TABLE sessions (
   last_seq bigint NOT NULL DEFAULT 0,
   -- The conversation of an agent that runs on the host. In a sandbox it is part of the checkpoint.
   native_id json,
+  -- Where its files come from. A submission may change that until the session has a checkpoint.
+  workspace json,
   created_at timestamptz NOT NULL DEFAULT now(),
   updated_at timestamptz NOT NULL DEFAULT now(),
   CHECK (component_id IS NOT NULL OR last_seq = 0)
@@ -66,6 +68,11 @@ CREATE TABLE runs (
     CHECK (status IN ('PENDING', 'RUNNING', 'PAUSED', 'COMPLETED', 'CANCELLED', 'ERROR')),
   request json NOT NULL,
   result json,
+  -- What a paused attempt left for the next one, and the answers that its approvals have been given.
+  saved json,
+  approvals json,
+  -- A completed run that the session has since been rewound past.
+  rewound boolean NOT NULL DEFAULT false,
   -- SHA-256 of the user and the idempotency key, and of what was sent with them.
   idempotency bytea,
   fingerprint bytea,

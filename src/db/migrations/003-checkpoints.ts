@@ -7,10 +7,16 @@ CREATE TABLE checkpoints (
   seq bigint GENERATED ALWAYS AS IDENTITY,
   -- No foreign key: a fork's first checkpoint outlives the run that made it.
   run_id uuid NOT NULL,
+  -- base: the files that the session started from, kept as long as it is. pause: belongs to a paused run, and goes
+  -- when that ends. The others become the recovery point.
+  kind text NOT NULL CHECK (kind IN ('base', 'setup', 'turn', 'upload', 'pause')),
+  -- The recovery point that it followed. No foreign key: retention takes that first.
+  parent_id uuid,
   family uuid NOT NULL,
   format integer NOT NULL,
   root bytea NOT NULL CHECK (length(root) = 32),
-  conversation json NOT NULL,
+  -- Null until a harness has had a turn.
+  conversation json,
   bytes bigint NOT NULL,
   entries bigint NOT NULL,
   created_at timestamptz NOT NULL DEFAULT now(),
@@ -93,4 +99,12 @@ BEGIN
   RETURN NULL;
 END $$;
 CREATE TRIGGER review_packs AFTER DELETE ON checkpoints FOR EACH ROW EXECUTE FUNCTION review_packs();
+
+CREATE FUNCTION drop_pause_checkpoints() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+  DELETE FROM checkpoints WHERE session_id = NEW.session_id AND run_id = NEW.id AND kind = 'pause';
+  RETURN NULL;
+END $$;
+CREATE TRIGGER drop_pause_checkpoints AFTER UPDATE OF finished_at ON runs FOR EACH ROW
+  WHEN (NEW.saved IS NOT NULL) EXECUTE FUNCTION drop_pause_checkpoints();
 `;

@@ -17,9 +17,14 @@ export class HttpError extends Error {
 
 const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   invalid_request: 400,
+  permission_denied: 403,
+  component_not_found: 404,
+  file_not_found: 404,
+  checkpoint_not_found: 404,
   session_not_found: 404,
   run_not_found: 404,
   idempotency_conflict: 409,
+  component_conflict: 409,
   run_busy: 409,
   queue_full: 429,
   closed: 503,
