@@ -1,0 +1,172 @@
+import { z } from "zod";
+import { idSchema } from "../ids.js";
+import { flagField, integerField, isoSchema, pageSchema } from "./fields.js";
+
+const pathField = z.string().describe("Relative to /workspace");
+const pointField = z.string().max(64).describe('A run id, a checkpoint id, "base", "start" or "latest"');
+const pageMetaSchema = pageSchema(z.never()).shape.meta;
+
+const paging = { page: integerField(1, 1_000_000).default(1), limit: integerField(1, 100).default(50) };
+
+/** Also takes, and has no use for, `filesystem_id`. */
+const owners = z.object({
+  agent_id: idSchema.optional().describe("Only this agent's"),
+  user_id: idSchema.optional().describe("Only this user's. Under user isolation, the caller replaces it"),
+});
+
+export const namespacesQuerySchema = owners.extend(paging);
+
+export const selectorSchema = owners.extend({
+  session_id: idSchema.optional().describe("Required, unless namespace is given"),
+  namespace: idSchema.optional().describe("AgentOS's name for session_id"),
+});
+
+const snapshotSelector = selectorSchema.extend({ at: pointField.default("latest") });
+
+export const entriesQuerySchema = snapshotSelector.extend({ directory: pathField.default(""), ...paging });
+
+export const filesQuerySchema = entriesQuerySchema.extend({
+  query: z.string().max(256).optional().describe("A part of the path, in any case"),
+  include_ignored: flagField.default(true),
+  sort_by: z.enum(["path", "size_bytes", "updated_at"]).default("path"),
+  sort_order: z.enum(["asc", "desc"]).default("asc"),
+});
+
+export const searchQuerySchema = entriesQuerySchema.extend({
+  query: z.string().min(1).max(256).describe("Literal text, in any case"),
+  include_ignored: flagField.default(false),
+});
+
+export const downloadQuerySchema = snapshotSelector.extend({ path: pathField });
+
+export const contentQuerySchema = downloadQuerySchema.extend({
+  offset: integerField(0, Number.MAX_SAFE_INTEGER).default(0).describe("In bytes. Pass an answer's next_offset"),
+  limit: integerField(4, 100_000).default(100_000).describe("In bytes"),
+});
+
+export const archiveQuerySchema = snapshotSelector.extend({
+  directory: pathField.default(""),
+  include_ignored: flagField.default(true),
+});
+
+export const diffQuerySchema = selectorSchema.extend({
+  run_id: z.string().max(64).optional().describe("What this one run changed. Not with from or to"),
+  from: pointField.optional().describe('Default "base"'),
+  to: pointField.optional().describe('Default "latest"'),
+  path: pathField.default("").describe("Only this file or folder"),
+  include_ignored: flagField.default(false),
+  include_uploads: flagField.default(false),
+});
+
+export const changesQuerySchema = diffQuerySchema.extend(paging);
+
+export const outputQuerySchema = z.object({
+  path: z.string().default(""),
+  expires: z.string().default(""),
+  signature: z.string().default(""),
+});
+
+export const rangeHeadersSchema = z.object({ range: z.string().optional().describe("One range of bytes") });
+
+const fileFacts = {
+  path: z.string(),
+  size_bytes: z.int(),
+  version: z.string().describe("Changes with the content"),
+  updated_at: isoSchema,
+};
+
+export const fileEntrySchema = z
+  .object({
+    ...fileFacts,
+    type: z.enum(["file", "directory", "symlink"]),
+    mode: z.int().describe("The permission bits"),
+    target: z.string().optional().describe("Where a symlink points. It is never followed"),
+  })
+  .meta({ id: "FileEntry" });
+
+export const namespacesSchema = z
+  .object({ namespaces: z.array(z.string()).describe("The ids of the sessions that have files"), meta: pageMetaSchema })
+  .meta({ id: "FileNamespaces" });
+
+export const fileListSchema = z
+  .object({ entries: z.array(fileEntrySchema), meta: pageMetaSchema })
+  .meta({ id: "FileList" });
+
+export const directorySchema = z
+  .object({
+    directory: z.string(),
+    ...fileListSchema.shape,
+    usage: z
+      .object({ file_count: z.int(), total_bytes: z.int(), bytes_limit: z.int() })
+      .describe("What counts against the checkpoint's limits: files, folders, links and the conversation"),
+  })
+  .meta({ id: "Directory" });
+
+export const fileContentSchema = z
+  .object({
+    ...fileFacts,
+    content: z.string().describe("Read as UTF-8. Empty for a binary file"),
+    binary: z.boolean(),
+    line_count: z.int().optional().describe("Of the whole file. Absent if it is binary or over 8 MiB"),
+    truncated: z.boolean(),
+    next_offset: z.int().optional(),
+  })
+  .meta({ id: "FileContent" });
+
+export const searchResultSchema = z
+  .object({
+    entries: z.array(
+      z.object({ path: z.string(), size_bytes: z.int(), snippet: z.string(), line: z.int(), match_count: z.int() }),
+    ),
+    truncated: z.boolean().describe("The search stopped early, at 1,000 files or after ten seconds"),
+    meta: pageMetaSchema,
+  })
+  .meta({ id: "FileSearch" });
+
+export const changeListSchema = z
+  .object({
+    entries: z.array(z.object({ path: z.string(), change: z.enum(["added", "modified", "deleted"]) })),
+    meta: pageMetaSchema,
+  })
+  .meta({ id: "FileChanges" });
+
+export const checkpointSchema = z
+  .object({
+    checkpoint_id: z.string(),
+    kind: z.enum(["base", "setup", "turn", "upload"]),
+    run_id: z.string().optional().describe("The run that committed it. Absent for base and setup"),
+    parent_id: z.string().optional().describe("The checkpoint that it followed, which may no longer be kept"),
+    current: z.boolean().describe("The next turn starts from it"),
+    rewound: z.boolean(),
+    size_bytes: z.int(),
+    entry_count: z.int(),
+    created_at: isoSchema,
+  })
+  .meta({ id: "Checkpoint" });
+
+export const timelineSchema = z
+  .object({
+    checkpoints: z.array(checkpointSchema).describe("The kept ones, the oldest first"),
+    forked_from: z.object({ session_id: z.string(), run_id: z.string().optional() }).optional(),
+  })
+  .meta({ id: "Timeline" });
+
+export const forkRequestSchema = z.object({
+  at: pointField.default("latest"),
+  session_id: idSchema.optional().describe("The new session's. Default: a new UUID"),
+  session_name: z.string().max(4096).optional().describe("Default: the parent's"),
+});
+
+export const rewindRequestSchema = z.object({
+  to: pointField,
+  background: flagField.default(false).describe("Answer 202 at once, without waiting for the run"),
+});
+
+export type WireFileEntry = z.infer<typeof fileEntrySchema>;
+export type WireFileList = z.infer<typeof fileListSchema>;
+export type WireDirectory = z.infer<typeof directorySchema>;
+export type WireFileContent = z.infer<typeof fileContentSchema>;
+export type WireSearchResult = z.infer<typeof searchResultSchema>;
+export type WireChangeList = z.infer<typeof changeListSchema>;
+export type WireCheckpoint = z.infer<typeof checkpointSchema>;
+export type WireTimeline = z.infer<typeof timelineSchema>;
