@@ -40,6 +40,8 @@ export const claudeSettingsSchema = z.strictObject({
   maxTurns: z.int().positive().optional(),
   /** The most that one turn may cost, by Claude Code's own estimate. */
   maxBudgetUsd: z.number().positive().optional(),
+  /** The largest attached image or PDF that is put in the prompt. A larger one is read from disk. Default 4 MiB. */
+  maxInlineBytes: z.int().min(0).optional(),
   settingSources: z.array(z.enum(["user", "project", "local"])).optional(),
   strictMcpConfig: z.boolean().optional(),
   skills: z.union([z.literal("all"), names]).optional(),

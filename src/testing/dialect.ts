@@ -7,6 +7,13 @@ export type Json = Record<string, unknown>;
 /** A reply that is not a fault. */
 export type Answer = Exclude<Reply, { status: number } | { cut: true } | { hang: true }>;
 
+/** One block or item of an answer. */
+export type Part = Exclude<Answer, { parallel: unknown }>;
+
+export function partsOf(answer: Answer): readonly Part[] {
+  return "parallel" in answer ? answer.parallel : [answer];
+}
+
 export interface Conversation {
   prompts: string[];
   toolResults: string[];

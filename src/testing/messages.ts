@@ -1,12 +1,13 @@
 import type { Usage } from "../protocol/turn.js";
 import {
-  type Answer,
   type Conversation,
   type Dialect,
   deltasOf,
   type Json,
   newId,
   objectsIn,
+  type Part,
+  partsOf,
   textsIn,
 } from "./dialect.js";
 
@@ -15,7 +16,7 @@ import {
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
 /** What Claude Code writes in the user's role. */
 const INJECTED =
-  /^(<(task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
+  /^(<(attached_files|task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
 
 const OUTPUT_TOOL = "StructuredOutput";
 
@@ -49,13 +50,25 @@ function read(body: Json): Conversation {
 
 type Block = { type: "text"; text: string } | { type: "tool_use"; id: string; name: string; input: unknown };
 
-function blockOf(answer: Answer, body: Json): Block {
+function blockOf(answer: Part, body: Json): Block {
   const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });
   if ("text" in answer) return { type: "text", text: answer.text };
   if ("shell" in answer) return call("Bash", { command: answer.shell, timeout: 600_000 });
   if ("tool" in answer) return call(answer.tool, answer.args);
   const byTool = objectsIn(body.tools).some(({ name }) => name === OUTPUT_TOOL);
   return byTool ? call(OUTPUT_TOOL, answer.output) : { type: "text", text: JSON.stringify(answer.output) };
+}
+
+function eventsOf(block: Block, index: number): Json[] {
+  const isText = block.type === "text";
+  const deltas = isText
+    ? deltasOf(block.text).map((text) => ({ type: "text_delta", text }))
+    : deltasOf(JSON.stringify(block.input)).map((json) => ({ type: "input_json_delta", partial_json: json }));
+  return [
+    { type: "content_block_start", index, content_block: { ...block, ...(isText ? { text: "" } : { input: {} }) } },
+    ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
+    { type: "content_block_stop", index },
+  ];
 }
 
 function wireUsage(usage: Usage): Json {
@@ -74,30 +87,22 @@ export const messages: Dialect = {
   aside: (pathname, usage) => (pathname.endsWith("/count_tokens") ? { input_tokens: usage.inputTokens } : undefined),
 
   render(answer, body, usage) {
-    const block = blockOf(answer, body);
-    const isText = block.type === "text";
-    const stop = { stop_reason: isText ? "end_turn" : "tool_use", stop_sequence: null };
+    const blocks = partsOf(answer).map((part) => blockOf(part, body));
+    const stop = { stop_reason: blocks[0]?.type === "tool_use" ? "tool_use" : "end_turn", stop_sequence: null };
     const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, ...stop };
     const openingUsage = { ...usage, outputTokens: 1 };
-    const deltas = isText
-      ? deltasOf(block.text).map((text) => ({ type: "text_delta", text }))
-      : deltasOf(JSON.stringify(block.input)).map((json) => ({ type: "input_json_delta", partial_json: json }));
+    const events = blocks.flatMap(eventsOf);
     return {
-      whole: { ...message, content: [block], usage: wireUsage(usage) },
+      whole: { ...message, content: blocks, usage: wireUsage(usage) },
       opening: [
         {
           type: "message_start",
           message: { ...message, stop_reason: null, content: [], usage: wireUsage(openingUsage) },
         },
-        {
-          type: "content_block_start",
-          index: 0,
-          content_block: { ...block, ...(isText ? { text: "" } : { input: {} }) },
-        },
-        ...deltas.map((delta) => ({ type: "content_block_delta", index: 0, delta })),
+        ...events.slice(0, -1),
       ],
       closing: [
-        { type: "content_block_stop", index: 0 },
+        ...events.slice(-1),
         { type: "message_delta", delta: stop, usage: { output_tokens: usage.outputTokens } },
         { type: "message_stop" },
       ],

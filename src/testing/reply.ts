@@ -26,8 +26,10 @@ function eventStream(events: Json[]): string {
 function answerIn(reply: Exclude<Reply, { status: number }>): Answer {
   if ("cut" in reply) return { text: "[scripted] This answer is cut" };
   if ("hang" in reply) return { text: reply.text ?? "" };
-  if (["text", "shell", "tool", "output"].some((key) => key in reply)) return reply;
-  throw new Error(`${JSON.stringify(reply)} is not a reply. Use text, shell, tool, output, status, cut or hang.`);
+  if (["text", "shell", "tool", "parallel", "output"].some((key) => key in reply)) return reply;
+  throw new Error(
+    `${JSON.stringify(reply)} is not a reply. Use text, shell, tool, parallel, output, status, cut or hang.`,
+  );
 }
 
 /** Sends the reply, and records on the request the usage that it reports. */

@@ -1,13 +1,14 @@
 import type { Usage } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import {
-  type Answer,
   type Conversation,
   type Dialect,
   deltasOf,
   type Json,
   newId,
   objectsIn,
+  type Part,
+  partsOf,
   textsIn,
 } from "./dialect.js";
 
@@ -15,7 +16,7 @@ import {
 
 /** What Codex writes in the user's role. */
 const INJECTED =
-  /^(<\/?(environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
+  /^(<\/?(attached_files|environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
 
 /** Codex's longest wait before it hands a running command back to the model. */
 const MAX_YIELD_MS = 30_000;
@@ -61,7 +62,7 @@ interface Output {
 function message(text: string): Output {
   const empty = { type: "message", id: newId("msg"), role: "assistant", status: "in_progress", content: [] };
   const part = { type: "output_text", text, annotations: [] };
-  const at = { item_id: empty.id, output_index: 0, content_index: 0 };
+  const at = { item_id: empty.id, content_index: 0 };
   return {
     empty,
     item: { ...empty, status: "completed", content: [part] },
@@ -89,11 +90,11 @@ function call(name: string, args: Json | string, namespace?: string): Output {
   return {
     empty,
     item: { ...empty, status: "completed", [field]: value },
-    filling: [{ type: `response.${type}_${field}.delta`, item_id: empty.id, output_index: 0, delta: value }],
+    filling: [{ type: `response.${type}_${field}.delta`, item_id: empty.id, delta: value }],
   };
 }
 
-function outputFor(answer: Answer, body: Json): Output {
+function outputFor(answer: Part, body: Json): Output {
   if (objectsIn(body.input).at(-1)?.type === "compaction_trigger") {
     const item = { type: "compaction", id: newId("cmp"), encrypted_content: "[scripted] summary" };
     return { empty: item, item, filling: [] };
@@ -123,25 +124,33 @@ export const responses: Dialect = {
   read,
 
   render(answer, body, usage) {
-    const { empty, item, filling } = outputFor(answer, body);
+    const outputs = partsOf(answer).map((part) => outputFor(part, body));
+    const events = outputs.flatMap(({ empty, item, filling }, index) =>
+      [
+        { type: "response.output_item.added", item: empty },
+        ...filling,
+        { type: "response.output_item.done", item },
+      ].map((event) => ({ ...event, output_index: index })),
+    );
     const response = {
       id: newId("resp"),
       object: "response",
       created_at: Math.floor(Date.now() / 1000),
       model: body.model,
     };
-    const whole = { ...response, status: "completed", output: [item], usage: wireUsage(usage) };
+    const whole = {
+      ...response,
+      status: "completed",
+      output: outputs.map(({ item }) => item),
+      usage: wireUsage(usage),
+    };
     return {
       whole,
       opening: [
         { type: "response.created", response: { ...response, status: "in_progress", output: [] } },
-        { type: "response.output_item.added", output_index: 0, item: empty },
-        ...filling,
+        ...events.slice(0, -1),
       ],
-      closing: [
-        { type: "response.output_item.done", output_index: 0, item },
-        { type: "response.completed", response: whole },
-      ],
+      closing: [...events.slice(-1), { type: "response.completed", response: whole }],
       openingUsage: NO_USAGE,
     };
   },

@@ -27,6 +27,12 @@ export interface ModelRequest {
   readonly closed: Promise<void>;
 }
 
+type Call =
+  /** A call to the harness's shell tool. `viaExec` goes through Codex's JavaScript `exec` tool; Claude ignores it. */
+  | { shell: string; viaExec?: boolean }
+  /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
+  | { tool: string; args: Record<string, unknown> | string; namespace?: string };
+
 /**
  * What the model does with one request.
  *
@@ -36,10 +42,9 @@ export interface ModelRequest {
 export type Reply =
   /** A final answer, streamed as several deltas. */
   | { text: string }
-  /** A call to the harness's shell tool. `viaExec` goes through Codex's JavaScript `exec` tool; Claude ignores it. */
-  | { shell: string; viaExec?: boolean }
-  /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
-  | { tool: string; args: Record<string, unknown> | string; namespace?: string }
+  | Call
+  /** Several calls in one reply. */
+  | { parallel: readonly Call[] }
   /** A structured answer, in whichever way the request asked for one. */
   | { output: unknown }
   /** An HTTP error. */
