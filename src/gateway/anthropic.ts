@@ -1,7 +1,17 @@
-import { countAt, type ModelApi, objectAt, objectsIn, providerToolsIn } from "./model-api.js";
+import {
+  countAt,
+  DEFAULT_OUTPUT_TOKENS,
+  type ModelApi,
+  mostInput,
+  objectAt,
+  objectsIn,
+  providerToolsIn,
+} from "./model-api.js";
 
 /** Tools that the harness runs itself, or that only search the request's own tool list. */
 const LOCAL_TOOLS = /^(custom|(bash|text_editor|memory|tool_search_tool_(regex|bm25))(_\d{8})?)$/;
+
+const FREE_FORM = ["input", "input_schema", "input_examples", "schema"];
 
 export const anthropicApi: ModelApi = {
   defaultBaseUrl: "https://api.anthropic.com",
@@ -16,7 +26,7 @@ export const anthropicApi: ModelApi = {
   *reaches(body) {
     if (body.mcp_servers != null) yield { what: "mcp_servers", option: "providerTools" };
     if (body.container != null) yield { what: "a container", option: "storedObjects" };
-    for (const part of objectsIn(body, ["input", "input_schema", "input_examples", "schema"])) {
+    for (const part of objectsIn(body, FREE_FORM)) {
       yield* providerToolsIn(part, LOCAL_TOOLS);
       if (part.type === "url") yield { what: "a URL for the provider to fetch", option: "providerTools" };
       if (part.file_id != null) yield { what: "a stored file", option: "storedObjects" };
@@ -36,5 +46,22 @@ export const anthropicApi: ModelApi = {
       cacheReadTokens,
       cacheWriteTokens,
     };
+  },
+
+  endsCount: (message) =>
+    countAt(objectAt(message, "usage"), "output_tokens") !== undefined &&
+    (message.type !== "message_delta" || objectAt(message, "delta")?.stop_reason != null),
+
+  demand(path, body, bytes) {
+    if (path.includes("/count_tokens")) return undefined;
+    const input = mostInput(bytes, objectsIn(body, FREE_FORM), this.reaches(body));
+    return { input, output: countAt(body, "max_tokens") ?? DEFAULT_OUTPUT_TOKENS, adjustable: true };
+  },
+
+  withOutputLimit(body, tokens) {
+    const thinking = objectAt(body, "thinking");
+    // The API refuses a thinking budget that is not below max_tokens.
+    const tooLong = (countAt(thinking, "budget_tokens") ?? -1) >= tokens;
+    return { ...body, max_tokens: tokens, ...(tooLong && { thinking: { ...thinking, budget_tokens: tokens - 1 } }) };
   },
 };

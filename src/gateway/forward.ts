@@ -4,6 +4,7 @@ import https from "node:https";
 import { pipeline } from "node:stream/promises";
 import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../protocol/errors.js";
 import type { ModelAccess, Usage } from "../protocol/turn.js";
+import type { Outcome } from "./budget.js";
 import { Meter } from "./meter.js";
 import { isObject, type ModelApi, objectAt } from "./model-api.js";
 
@@ -16,6 +17,15 @@ export interface Forwarding {
   onUsage(increase: Usage): void;
   signal: AbortSignal;
 }
+
+export interface Forwarded {
+  /** What went wrong upstream, if anything did. */
+  failure?: TurnholdError;
+  outcome: Outcome;
+}
+
+/** A gateway gave up waiting, and the model behind it may have gone on. */
+const TIMED_OUT = [504, 524];
 
 /** No `location` and no cookie: the harness has no use for either. */
 const REPLY_HEADERS =
@@ -41,7 +51,7 @@ function urlOf(baseUrl: string, path: string): URL {
   return url;
 }
 
-async function send(forwarding: Forwarding, url: URL): Promise<IncomingMessage> {
+async function send(forwarding: Forwarding, url: URL, onConnected: () => void): Promise<IncomingMessage> {
   const { api, upstream, body, signal } = forwarding;
   const transport = transports[url.protocol === "http:" ? "http:" : "https:"];
   const headers = {
@@ -53,7 +63,8 @@ async function send(forwarding: Forwarding, url: URL): Promise<IncomingMessage> 
   const request = transport.request(url, { method: "POST", headers, agent: transport.agent, signal });
   // Only connecting has a deadline. A model may think for minutes before its first byte.
   request.once("socket", (socket) => {
-    if (!socket.connecting) return;
+    if (!socket.connecting) return onConnected();
+    socket.once(url.protocol === "http:" ? "connect" : "secureConnect", onConnected);
     const timer = setTimeout(() => request.destroy(new Error("connecting timed out")), CONNECT_TIMEOUT_MS);
     socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
   });
@@ -62,7 +73,7 @@ async function send(forwarding: Forwarding, url: URL): Promise<IncomingMessage> 
     return ((await once(request, "response")) as [IncomingMessage])[0];
   } catch (error) {
     // The upstream closed an idle connection just as it was picked up again.
-    if (request.reusedSocket && systemCodeOf(error) === "ECONNRESET") return send(forwarding, url);
+    if (request.reusedSocket && systemCodeOf(error) === "ECONNRESET") return send(forwarding, url, onConnected);
     throw error;
   }
 }
@@ -89,33 +100,39 @@ function summary(errorBody: string): string {
 }
 
 /**
- * Sends one request upstream with the real key, and streams the answer back. Resolves with what went wrong
- * upstream, if anything did. Where no answer came at all, `reply` is left for the caller to use.
+ * Sends one request upstream with the real key, and streams the answer back. Where no answer came at all,
+ * `reply` is left for the caller to use.
  */
-export async function forward(forwarding: Forwarding, reply: ServerResponse): Promise<TurnholdError | undefined> {
+export async function forward(forwarding: Forwarding, reply: ServerResponse): Promise<Forwarded> {
   const url = urlOf(forwarding.upstream.baseUrl, forwarding.path);
+  let mayCost = false;
+  let meter: Meter | undefined;
+  const outcome = (): Outcome => (meter?.isComplete ? "counted" : mayCost ? "unknown" : "free");
   try {
-    const response = await send(forwarding, url);
+    const response = await send(forwarding, url, () => {
+      mayCost = true;
+    });
     const status = response.statusCode ?? 502;
     const headers = only(response.headers, REPLY_HEADERS);
     if (status >= 300) {
+      mayCost = TIMED_OUT.includes(status);
       const body = await readError(response, forwarding.upstream.secret.value);
       reply.writeHead(status, headers).end(body);
-      return modelError(status, summary(body));
+      return { failure: modelError(status, summary(body)), outcome: outcome() };
     }
-    const meter = new Meter(forwarding.api, response.headers["content-type"], forwarding.onUsage);
+    meter = new Meter(forwarding.api, response.headers["content-type"], forwarding.onUsage);
     // Metered before it is passed on, so that the count is whole by the time the harness can finish its turn.
     const metered = async function* (chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
       for await (const chunk of chunks) {
-        meter.feed(chunk);
+        meter?.feed(chunk);
         yield chunk;
       }
-      meter.end();
+      meter?.end();
     };
     reply.writeHead(status, headers).flushHeaders();
     await pipeline(response, metered, reply);
-    return undefined;
+    return { outcome: outcome() };
   } catch (error) {
-    return modelError(undefined, `${url.origin}: ${messageOf(error)}`);
+    return { failure: modelError(undefined, `${url.origin}: ${messageOf(error)}`), outcome: outcome() };
   }
 }

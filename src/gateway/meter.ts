@@ -9,6 +9,8 @@ const MAX_MESSAGE_CHARACTERS = 32 * 2 ** 20;
 
 /** Reads the tokens off one model response as it passes, and reports each increase. */
 export class Meter {
+  /** Whether the response's last count has been read. */
+  isComplete = false;
   readonly #api: ModelApi;
   readonly #streamed: boolean;
   readonly #report: (increase: Usage) => void;
@@ -50,6 +52,7 @@ export class Meter {
     const before = this.#counted;
     const after = this.#api.usageAfter(message, before);
     this.#counted = after;
+    this.isComplete ||= this.#api.endsCount(message);
     this.#report({
       inputTokens: after.inputTokens - before.inputTokens,
       outputTokens: after.outputTokens - before.outputTokens,

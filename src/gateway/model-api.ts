@@ -1,4 +1,5 @@
 import type { ModelAccess, Usage } from "../protocol/turn.js";
+import type { Demand } from "./budget.js";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -23,6 +24,30 @@ export interface ModelApi {
   withoutStorage?(path: string, body: JsonObject): JsonObject;
   /** The usage of the whole response so far, given one of its events or its JSON body. */
   usageAfter(message: JsonObject, before: Usage): Usage;
+  /** Whether this event or body holds the response's last count. */
+  endsCount(message: JsonObject): boolean;
+  /** The most that a request of this many bytes can cost. Undefined for one that is free. */
+  demand(path: string, body: JsonObject, bytes: number): Demand | undefined;
+  withOutputLimit(body: JsonObject, tokens: number): JsonObject;
+}
+
+/** Stands for the limit of a request that names none. */
+export const DEFAULT_OUTPUT_TOKENS = 128_000;
+
+/** For the instructions that a provider adds, such as those on how to call tools. */
+const ADDED_TOKENS = 4096;
+/** A small file can hold a large picture. */
+const IMAGE_TOKENS = 50_000;
+
+/** No token is shorter than a byte. That says nothing of a PDF, or of what the provider fetches or has stored. */
+export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: Iterable<Reach>): number {
+  for (const _ of reaches) return Number.POSITIVE_INFINITY;
+  let tokens = bytes + ADDED_TOKENS;
+  for (const { type, image_url } of parts) {
+    if (type === "document" || type === "input_file") return Number.POSITIVE_INFINITY;
+    if (type === "image" || image_url != null) tokens += IMAGE_TOKENS;
+  }
+  return tokens;
 }
 
 export function isObject(value: unknown): value is JsonObject {

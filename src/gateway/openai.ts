@@ -1,7 +1,18 @@
-import { countAt, isObject, type ModelApi, objectAt, objectsIn, providerToolsIn } from "./model-api.js";
+import {
+  countAt,
+  DEFAULT_OUTPUT_TOKENS,
+  isObject,
+  type ModelApi,
+  mostInput,
+  objectAt,
+  objectsIn,
+  providerToolsIn,
+} from "./model-api.js";
 
 /** Tools that the harness runs itself, or that only group or search the request's own tool list. */
 const LOCAL_TOOLS = /^(function|custom|namespace|local_shell|apply_patch|tool_search)$/;
+
+const FREE_FORM = ["parameters", "schema", "output_schema", "arguments"];
 
 const STORED_STATE = ["previous_response_id", "conversation", "prompt"];
 
@@ -24,7 +35,7 @@ export const openaiApi: ModelApi = {
     for (const key of ["store", "background"]) if (body[key]) yield { what: key, option: "storedObjects" };
     if (Array.isArray(body.input) && body.input.some(isReference))
       yield { what: "a stored item", option: "storedObjects" };
-    for (const part of objectsIn(body, ["parameters", "schema", "output_schema", "arguments"])) {
+    for (const part of objectsIn(body, FREE_FORM)) {
       yield* providerToolsIn(part, LOCAL_TOOLS);
       if (part.file_id != null) yield { what: "a stored file", option: "storedObjects" };
       for (const url of [part.image_url, part.file_url, part.audio_url]) {
@@ -47,4 +58,21 @@ export const openaiApi: ModelApi = {
       cacheWriteTokens: countAt(details, "cache_write_tokens") ?? 0,
     };
   },
+
+  // A background response is answered at once, before it has cost anything.
+  endsCount(message) {
+    const response = objectAt(message, "response") ?? message;
+    const isOver = response.status !== "queued" && response.status !== "in_progress";
+    return isOver && countAt(objectAt(response, "usage"), "output_tokens") !== undefined;
+  },
+
+  demand(path, body, bytes) {
+    const input = mostInput(bytes, objectsIn(body, FREE_FORM), this.reaches(body));
+    // Compaction takes no limit.
+    const adjustable = path === "/responses";
+    const asked = adjustable ? countAt(body, "max_output_tokens") : undefined;
+    return { input, output: asked ?? DEFAULT_OUTPUT_TOKENS, adjustable };
+  },
+
+  withOutputLimit: (body, tokens) => ({ ...body, max_output_tokens: tokens }),
 };

@@ -2,21 +2,12 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTcpServer } from "node:net";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { gate, KEY } from "../../test/support/agents.js";
+import { listen } from "../../test/support/listen.js";
 import { modelError } from "../protocol/errors.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
-import { Relay } from "./relay.js";
-
-async function listen(server) {
-  const sockets = new Set();
-  await once(server.on("connection", (socket) => sockets.add(socket)).listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    for (const socket of sockets) socket.destroy();
-    server.close();
-  });
-  return server.address().port;
-}
+import { Gateway } from "./gateway.js";
 
 const PATHS = { claude: "/v1/messages?beta=true", codex: "/responses" };
 
@@ -27,8 +18,8 @@ async function setUp(harness, { answer = (reply) => reply.end("{}"), ...settings
     got.push({ url: request.url, headers: request.headers, body: await text(request) });
     answer(reply);
   });
-  const port = await listen(createTcpServer((socket) => relay.accept(socket)));
-  const relay = new Relay(port);
+  const port = await listen(createTcpServer((socket) => accept(socket)));
+  const { relay, accept } = new Gateway(port);
   const meter = { usage: NO_USAGE };
   const turn = {
     harness,

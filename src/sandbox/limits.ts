@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import { egressListSchema } from "../protocol/egress.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
 
 export const MIB = 2 ** 20;
@@ -15,6 +16,30 @@ export interface SandboxOptions {
   runtimeBytes?: number;
   /** The size of /tmp, which also holds HOME and so package caches. Default 1 GiB. */
   tmpBytes?: number;
+}
+
+/**
+ * No network, but an HTTP(S) proxy on the host that reaches these hosts and no others.
+ *
+ * @example
+ * const network: AllowedHosts = { allow: ["example.com", "*.example.org", "git.corp.example:8443", "10.1.2.3:8443"] };
+ */
+export interface AllowedHosts {
+  /**
+   * Names, `*.` and a name for its subdomains, addresses and CIDR ranges. Without a port, each stands for 80 and 443.
+   * A name whose address is not public needs that address listed too.
+   */
+  allow: readonly string[];
+}
+
+/** @internal The `network` option: one of these words, or a list. */
+export function networkSchema<const Word extends string>(...words: [Word, ...Word[]]): z.ZodType<Word | AllowedHosts> {
+  const error = `must be ${words.map((word) => `"${word}"`).join(", ")} or { allow: ["example.com"] }`;
+  return z.union([z.enum(words), z.strictObject({ allow: egressListSchema })], { error });
+}
+
+export function egressOf(network: string | AllowedHosts): readonly string[] | undefined {
+  return typeof network === "string" ? undefined : network.allow;
 }
 
 const FIXED_ENV = { HOME: HOME_DIR, TURNHOLD_COMPUTER: "1" };

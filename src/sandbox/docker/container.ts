@@ -67,7 +67,7 @@ export function containerSpec(
       IpcMode: "private",
       ShmSize: SMALL_MOUNT_BYTES,
       Tmpfs: Object.fromEntries(tmpfs),
-      NetworkMode: settings.network === "none" ? "none" : bridgeName(settings.subnet),
+      NetworkMode: settings.network === "isolated" ? bridgeName(settings.subnet) : "none",
       // The engine refuses more CPUs than it has, and any CPU limit that it cannot enforce.
       NanoCpus: engine.CpuCfsQuota ? Math.round(Math.min(settings.cpus, engine.NCPU) * 1e9) : 0,
       Memory: settings.memoryBytes,

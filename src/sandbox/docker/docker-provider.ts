@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
-import { configurationOf } from "../limits.js";
+import { configurationOf, egressOf } from "../limits.js";
 import {
   type ComputerIdentity,
   type ComputerStatus,
@@ -33,6 +33,7 @@ const starting = new Set<string>();
 export class DockerProvider implements Provider {
   readonly kind = "docker";
   readonly hasNetwork: boolean;
+  readonly egress: readonly string[] | undefined;
   readonly configuration: string;
   readonly maxMemoryBytes: number;
   readonly #settings: DockerSettings;
@@ -46,7 +47,8 @@ export class DockerProvider implements Provider {
   constructor(settings: DockerSettings, host: string | undefined) {
     this.#settings = settings;
     this.#host = host;
-    this.hasNetwork = settings.network !== "none";
+    this.hasNetwork = settings.network === "isolated";
+    this.egress = egressOf(settings.network);
     this.configuration = configurationOf(this.kind, settings);
     this.maxMemoryBytes = settings.memoryBytes;
   }

@@ -1,5 +1,13 @@
 import { z } from "zod";
-import { byteCount, GIB, MIB, type SandboxOptions, sandboxOptionsShape } from "../limits.js";
+import {
+  type AllowedHosts,
+  byteCount,
+  GIB,
+  MIB,
+  networkSchema,
+  type SandboxOptions,
+  sandboxOptionsShape,
+} from "../limits.js";
 import { DEFAULT_IMAGE, imageReference } from "./image-labels.js";
 
 /**
@@ -12,10 +20,11 @@ export interface DockerSandboxOptions extends SandboxOptions {
   /** The engine, written as in DOCKER_HOST. Default: DOCKER_HOST, the current context, then the usual sockets. */
   host?: string;
   /**
-   * Default `"none"`; the harness reaches its model all the same. `"isolated"` is a bridge on which computers cannot
-   * reach each other, but can reach all that the engine's host can: the internet, its LAN, a cloud metadata service.
+   * Default `"none"`; the harness reaches its model all the same. `{ allow }` adds a proxy to the hosts listed.
+   * `"isolated"` is a bridge on which computers cannot reach each other, but can reach all that the engine's host can:
+   * the internet, its LAN, a cloud metadata service.
    */
-  network?: "none" | "isolated";
+  network?: "none" | "isolated" | AllowedHosts;
   /** The isolated bridge's IPv4 range, such as `"10.213.0.0/24"`. Default: the engine chooses. */
   subnet?: string;
   /** Default 2, and at most what the engine has. */
@@ -38,7 +47,7 @@ export const dockerOptionsSchema = z
     ...sandboxOptionsShape,
     image: imageReference.default(DEFAULT_IMAGE),
     host: z.string().min(1).optional(),
-    network: z.enum(["none", "isolated"]).default("none"),
+    network: networkSchema("none", "isolated").default("none"),
     subnet: z
       .cidrv4({ abort: true })
       .refine(isUsableRange, "must be a range's first address with /8 to /30, such as 10.213.0.0/24")

@@ -4,7 +4,7 @@ import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
 import { GUEST_PROGRAM } from "../../protocol/layout.js";
 import type { HarnessKind } from "../../protocol/settings.js";
-import { configurationOf } from "../limits.js";
+import { configurationOf, egressOf } from "../limits.js";
 import {
   type ComputerIdentity,
   type ComputerStatus,
@@ -48,6 +48,7 @@ function liveProcessesOf(id: string): ProcessTree {
 export class LocalProvider implements Provider {
   readonly kind = "local";
   readonly hasNetwork = false;
+  readonly egress: readonly string[] | undefined;
   readonly configuration: string;
   readonly maxMemoryBytes: number;
   readonly #settings: LocalSettings;
@@ -55,6 +56,7 @@ export class LocalProvider implements Provider {
 
   constructor(settings: LocalSettings) {
     this.#settings = settings;
+    this.egress = egressOf(settings.network);
     this.configuration = configurationOf(this.kind, settings);
     this.maxMemoryBytes = settings.workspaceBytes + settings.runtimeBytes + settings.tmpBytes;
   }

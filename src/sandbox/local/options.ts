@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
-import { type SandboxOptions, sandboxOptionsShape } from "../limits.js";
+import { type AllowedHosts, networkSchema, type SandboxOptions, sandboxOptionsShape } from "../limits.js";
 
 /**
  * @example
@@ -13,6 +13,8 @@ export interface LocalSandboxOptions extends SandboxOptions {
    * read all that is in them, and can connect to a Unix socket among it.
    */
   readOnlyPaths?: string[];
+  /** Default `"none"`; the harness reaches its model all the same. `{ allow }` adds a proxy to the hosts listed. */
+  network?: "none" | AllowedHosts;
 }
 
 const RESERVED = [WORKSPACE_DIR, RUNTIME_DIR, HOME_DIR, PROGRAM_DIR, "/proc", "/dev", "/etc/passwd"];
@@ -32,6 +34,7 @@ const hostPath = z
 export const localOptionsSchema = z.strictObject({
   ...sandboxOptionsShape,
   readOnlyPaths: z.array(hostPath).default([]),
+  network: networkSchema("none").default("none"),
 });
 
 /** @internal */

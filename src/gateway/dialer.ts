@@ -1,0 +1,130 @@
+import { isIP, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import type { EgressRefusal } from "../protocol/egress.js";
+import { AllowList, authorityOf, type Destination } from "./allow-list.js";
+import type { Outside } from "./outside.js";
+
+export interface EgressTurn {
+  allow: readonly string[];
+  /** Awaited before anything leaves the host, a look-up included. Once it has succeeded it is not called again. */
+  beforeConnect(): Promise<void>;
+  /** Called once for each distinct refusal, up to a limit. */
+  onRefused(refusal: EgressRefusal): void;
+}
+
+/** Fewer than the guest carries at once, so that a package manager cannot crowd out the model's calls. */
+const MAX_CONNECTIONS = 96;
+const MAX_REPORTED_REFUSALS = 100;
+const MAX_ADDRESSES_TRIED = 4;
+const IDLE_TIMEOUT_MS = 300_000;
+
+const EXPLANATIONS: Record<EgressRefusal["reason"], string> = {
+  not_listed: "it is not in the sandbox's network.allow",
+  private_address: "its address is not public, and is not in the sandbox's network.allow",
+  name_mismatch: "the connection did not begin with a TLS handshake for that name",
+  too_many_connections: `${MAX_CONNECTIONS} connections are open already`,
+};
+
+/** An answer of the proxy's own. The agent reads the message. */
+export class ProxyError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Makes one turn's connections to the outside, and ends them with it. */
+export class Dialer {
+  readonly #turn: EgressTurn;
+  readonly #list: AllowList;
+  readonly #outside: Outside;
+  readonly #connections = new Set<AbortController>();
+  readonly #reported = new Set<string>();
+  readonly #lookUps = new Map<string, Promise<string[]>>();
+  #lastLookUp: Promise<unknown> = Promise.resolve();
+  #announced: Promise<void> | undefined;
+  #closed = false;
+
+  constructor(turn: EgressTurn, outside: Outside) {
+    this.#turn = turn;
+    this.#list = new AllowList(turn.allow);
+    this.#outside = outside;
+  }
+
+  /** Connects on behalf of `client`. The connection lasts no longer than the client's, and neither outlasts the turn. */
+  async dial(to: Destination, client: Duplex): Promise<Socket> {
+    if (!this.#list.has(to)) throw this.refuse(to, "not_listed");
+    if (this.#connections.size >= MAX_CONNECTIONS) throw this.refuse(to, "too_many_connections");
+    const stop = new AbortController();
+    const { signal } = stop;
+    this.#connections.add(stop);
+    signal.addEventListener("abort", () => client.destroy());
+    client.once("close", () => stop.abort());
+    if (client.destroyed) stop.abort();
+    try {
+      const socket = await this.#connect(to, signal);
+      const release = (): void => {
+        socket.destroy();
+        this.#connections.delete(stop);
+      };
+      if (signal.aborted) release();
+      signal.throwIfAborted();
+      signal.addEventListener("abort", release);
+      return socket.setTimeout(IDLE_TIMEOUT_MS, () => stop.abort());
+    } catch (error) {
+      // Not when the client leaves: a look-up cannot be cancelled, so it keeps its place until it is over.
+      this.#connections.delete(stop);
+      throw error;
+    }
+  }
+
+  /** Reports a refusal, and gives the answer for the client. */
+  refuse(to: Destination, reason: EgressRefusal["reason"]): ProxyError {
+    const message = `turnhold refused a connection to ${authorityOf(to)}: ${EXPLANATIONS[reason]}.`;
+    if (!this.#closed && !this.#reported.has(message) && this.#reported.size < MAX_REPORTED_REFUSALS) {
+      this.#reported.add(message);
+      this.#turn.onRefused({ ...to, reason });
+    }
+    return new ProxyError(reason === "too_many_connections" ? 503 : 403, message);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const connection of this.#connections) connection.abort();
+  }
+
+  async #connect(to: Destination, signal: AbortSignal): Promise<Socket> {
+    this.#announced ??= this.#turn.beforeConnect().catch(() => {
+      this.#announced = undefined;
+      throw new ProxyError(503, "turnhold could not record that this turn uses the network. Try again.");
+    });
+    await this.#announced;
+    signal.throwIfAborted();
+    const addresses = this.#list.reachable(isIP(to.host) ? [to.host] : await this.#lookUp(to.host), to.port);
+    if (addresses.length === 0) throw this.refuse(to, "private_address");
+    // The last address too, which is of the other family if there are two.
+    addresses.splice(MAX_ADDRESSES_TRIED - 1, addresses.length - MAX_ADDRESSES_TRIED);
+    let failure: unknown;
+    for (const address of addresses) {
+      signal.throwIfAborted();
+      try {
+        return await this.#outside.connect(address, to.port, signal);
+      } catch (error) {
+        failure ??= error;
+      }
+    }
+    throw failure;
+  }
+
+  /** One at a time: look-ups share a few threads with the rest of this process, and a guest could choose slow ones. */
+  #lookUp(name: string): Promise<string[]> {
+    const pending = this.#lookUps.get(name);
+    if (pending) return pending;
+    const lookUp = this.#lastLookUp.then(() => (this.#closed ? [] : this.#outside.resolve(name)));
+    this.#lookUps.set(name, lookUp);
+    this.#lastLookUp = lookUp.catch(() => {}).then(() => this.#lookUps.delete(name));
+    return lookUp;
+  }
+}

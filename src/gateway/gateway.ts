@@ -1,0 +1,68 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { type Destination, destinationOf } from "./allow-list.js";
+import { ProxyError } from "./dialer.js";
+import { Egress, TUNNEL_OPEN, turnAway } from "./egress.js";
+import { type Outside, realOutside } from "./outside.js";
+import { Relay } from "./relay.js";
+
+const MAX_HEADER_BYTES = 32 * 1024;
+
+const USAGE = "turnhold's proxy takes CONNECT host:port, or a request for an http:// URL with no user name in it.";
+
+/** The host's end of a computer's gateway port: model calls go to the relay, and proxy requests to the proxy. */
+export class Gateway {
+  readonly relay: Relay;
+  readonly egress: Egress;
+  readonly #port: number;
+  readonly #server: Server;
+  /** Tunnels whose requests are read here, like those that came without one. */
+  readonly #tunnels = new WeakMap<Duplex, Destination>();
+  /** Connections that have made their one proxied request. */
+  readonly #spent = new WeakSet<Duplex>();
+
+  constructor(gatewayPort: number, outside: Outside = realOutside) {
+    this.#port = gatewayPort;
+    this.relay = new Relay(gatewayPort);
+    this.egress = new Egress(outside);
+    // No timeouts: a frozen harness keeps its connection from one turn to the next.
+    const options = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
+    this.#server = createServer(options, (request, reply) => this.#route(request, reply));
+    this.#server.on("connect", (request, client, head) => this.#connect(request.url ?? "", client, head));
+  }
+
+  readonly accept = (connection: Duplex): void => {
+    this.#server.emit("connection", connection);
+  };
+
+  #route(request: IncomingMessage, reply: ServerResponse): void {
+    const { url = "", socket } = request;
+    if (this.#spent.has(socket)) return void socket.destroy();
+    const [, authority = "", rest = ""] = /^http:\/\/([^/?#]*)(.*)$/i.exec(url) ?? [];
+    const isPath = url.startsWith("/");
+    const to = isPath ? this.#tunnels.get(socket) : destinationOf(authority, 80);
+    const path = isPath ? url : rest.replace(/^\/?/, "/");
+    if (to ? this.#isOwn(to) : isPath) return void this.relay.answer(path, request, reply);
+    this.#spent.add(socket);
+    if (to) void this.egress.forward(to, path, request, reply);
+    else reply.writeHead(400, { connection: "close", "content-type": "text/plain" }).end(`${USAGE}\n`);
+  }
+
+  #connect(authority: string, client: Duplex, head: Buffer): void {
+    // Node has let go of the connection, and with it of its errors.
+    client.on("error", () => {});
+    if (this.#spent.has(client) || this.#tunnels.has(client)) return void client.destroy();
+    const to = destinationOf(authority);
+    if (!to) return void turnAway(client, new ProxyError(400, USAGE));
+    if (head.length > 0) client.unshift(head);
+    if (to.port !== 80 && !this.#isOwn(to)) return void this.egress.tunnel(to, client);
+    // Some clients tunnel plain HTTP too. Unread, it could carry any Host header.
+    this.#tunnels.set(client, to);
+    client.write(TUNNEL_OPEN);
+    this.accept(client);
+  }
+
+  #isOwn({ host, port }: Destination): boolean {
+    return port === this.#port && (host === "127.0.0.1" || host === "localhost");
+  }
+}
