@@ -1,14 +1,17 @@
 export { FileCheckpointStore } from "./checkpoint/file-store.js";
 export type { CheckpointStore } from "./checkpoint/store.js";
 export type { ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
+export type { Attachment } from "./components/attachments.js";
 export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.js";
 export { CodexAgent, type CodexAgentOptions } from "./components/codex-agent.js";
 export { ExternalAgent } from "./components/external-agent.js";
 export type { OutputSchema } from "./components/output-schema.js";
 export type { Turn, TurnAnswer } from "./components/turn.js";
+export type { WorkspaceOption } from "./components/workspace-option.js";
 export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
 export { type ErrorCode, TurnholdError } from "./protocol/errors.js";
-export type { Run, RunContext, RunEvent, RunStatus, ToolCall } from "./protocol/run.js";
+export type { Approval, Run, RunContext, RunEvent, RunStatus, ToolCall } from "./protocol/run.js";
+export type { Tool, ToolContext, Toolkit } from "./protocol/tool.js";
 export type { TurnEvent, Usage } from "./protocol/turn.js";
 export type { Computer } from "./sandbox/computer.js";
 export type { Sandbox } from "./sandbox/sandbox.js";

@@ -4,7 +4,9 @@ import { idSchema } from "../protocol/ids.js";
 import { secondsSchema } from "../protocol/queue-settings.js";
 import type { RunEvent } from "../protocol/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../protocol/tool-output.js";
+import type { Attachment } from "./attachments.js";
 import type { OutputSchema } from "./output-schema.js";
+import { type WorkspaceOption, workspaceOptionSchema } from "./workspace-option.js";
 
 export interface ExternalAgentOptions<Output = unknown> {
   /** Sessions belong to this id, so keep it stable. Default: made from `name`. */
@@ -23,6 +25,8 @@ export interface ExternalAgentOptions<Output = unknown> {
   maxToolOutputBytes?: number;
   /** The longest message that a run accepts. Default 1 MiB. */
   maxMessageBytes?: number;
+  /** What one run may bring. Defaults: 16 files, and 20 MiB in all. */
+  attachments?: { maxCount?: number; maxBytes?: number };
   /** Host only. Further attempts after a failure that another try could mend. Default: as `queue.maxAttempts` says. */
   retries?: number;
   /** Host only. Seconds before a retry. Default 1. */
@@ -40,6 +44,12 @@ export interface RunOptions<Output = unknown> {
   sessionId?: string | undefined;
   /** A session belongs to the user that began it, or to none. */
   userId?: string | undefined;
+  /** Pictures for the model to look at. The bytes decide what it is shown, so these are treated as `files` are. */
+  images?: readonly Attachment[] | undefined;
+  /** Stored with the run, and put where the agent can read them. */
+  files?: readonly Attachment[] | undefined;
+  /** Sandbox only. What a new session starts from. A session that has begun takes only the same again, and ignores it. */
+  workspace?: WorkspaceOption | undefined;
   /** Any JSON of yours. It is stored on the run, and given to the functions that choose a key. */
   metadata?: Record<string, unknown>;
   /** Replaces the agent's own for this run. */
@@ -67,6 +77,7 @@ const EVENT_TYPES = [
   "RunContent",
   "ToolCallStarted",
   "ToolCallCompleted",
+  "EgressRefused",
   "RunRetried",
   "RunPaused",
   "RunContinued",
@@ -93,6 +104,16 @@ export const agentOptionsSchema = z.object({
     .int()
     .positive()
     .default(2 ** 20),
+  attachments: z
+    .strictObject({
+      maxCount: z.int().min(0).max(200).default(16),
+      maxBytes: z
+        .int()
+        .min(0)
+        .max(200 * 2 ** 20)
+        .default(20 * 2 ** 20),
+    })
+    .prefault({}),
   retries: z.int().min(0).max(100).optional(),
   delayBetweenRetries: secondsSchema.default(1),
   exponentialBackoff: z.boolean().default(false),
@@ -103,13 +124,25 @@ export const agentOptionsSchema = z.object({
 /** @internal */
 export type AgentSettings = z.output<typeof agentOptionsSchema>;
 
-const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings"];
+const unheard = z.undefined("audio and video cannot be attached, since the agent could not take them in").optional();
+
+/** @internal */
+export const approvalsSchema = z.array(
+  z.strictObject({ callId: z.string(), approved: z.boolean(), note: z.string().max(10_000).optional() }),
+);
+
+const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "forkedFrom"];
 
 /** @internal */
 export const runOptionsSchema = z.strictObject({
   sessionId: idSchema.optional(),
   userId: idSchema.optional(),
   idempotencyKey: z.string().min(1).max(512).optional(),
+  images: z.array(z.unknown()).optional(),
+  files: z.array(z.unknown()).optional(),
+  audio: unheard,
+  videos: unheard,
+  workspace: workspaceOptionSchema.optional(),
   metadata: z
     .record(z.string(), z.json().optional())
     .refine(

@@ -2,7 +2,9 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { parse } from "../protocol/parse.js";
 import type { Run } from "../protocol/run.js";
+import type { Operation } from "../protocol/workspace.js";
 import type { Attempt } from "../runs/attempt.js";
 import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
 import type { Executor } from "../runs/executor.js";
@@ -10,10 +12,13 @@ import { type Attended, Queue } from "../runs/queue.js";
 import { type ComponentKey, componentName, readRun } from "../runs/records.js";
 import { currentTrace } from "../runs/steps.js";
 import type { Submission } from "../runs/submit.js";
-import type { AgentSettings } from "./agent-options.js";
+import { findTicket } from "../runs/tickets.js";
+import { discardUploads, uploadIdsOf } from "../runs/uploads.js";
+import { type AgentSettings, approvalsSchema, runOptionsSchema } from "./agent-options.js";
 import { type Expectation, expectationOf } from "./expectation.js";
 import { compileOutputSchema, type OutputCheck } from "./output-schema.js";
-import { CallOrder, parseRun } from "./submission.js";
+import { CallOrder, parseRun, takeTurn } from "./submission.js";
+import type { Intake } from "./workspace-option.js";
 
 /** Where and how an agent's turns are carried out. */
 export interface Workplace {
@@ -21,6 +26,8 @@ export interface Workplace {
   model?: string | undefined;
   modelProvider?: string;
   sandboxed: boolean;
+  /** Present if its sessions have a workspace. */
+  intake?: Intake;
   execute(attempt: Attempt, expectation: Expectation): Promise<void>;
   /** Rejects with what would make every turn fail. */
   check?(): Promise<void>;
@@ -28,6 +35,21 @@ export interface Workplace {
   watch?(): Promise<void>;
   /** Removes what deleted sessions have left. */
   tidy?(): Promise<void>;
+}
+
+/** A run that this process waits on. */
+export interface Started {
+  queue: Queue;
+  attended: Attended;
+  check?: OutputCheck | undefined;
+}
+
+export interface OperationOptions {
+  userId?: string | undefined;
+  idempotencyKey?: string | undefined;
+  signal?: AbortSignal | undefined;
+  /** Whether to see the run to its end here, or only to store it. */
+  wait: boolean;
 }
 
 const MAX_RETRY_DELAY_SECONDS = 3600;
@@ -64,14 +86,58 @@ export class AgentRunner {
     return embedded;
   }
 
-  /** Stores a run for any worker to take. */
-  submit(message: unknown, options: unknown): Promise<{ run: Run; created: boolean }> {
-    return this.#prepare(message, options, (queue, submission) => queue.submit(submission));
+  intake(what: string): Intake {
+    if (this.workplace.intake) return this.workplace.intake;
+    throw new TurnholdError(
+      "invalid_request",
+      `${what} needs an agent with a sandbox, and "${this.component.id}" has none.`,
+    );
+  }
+
+  /** Stores a run for any worker to take. `remote`: the caller came over HTTP. */
+  submit(message: unknown, options: unknown, remote = false): Promise<{ run: Run; created: boolean }> {
+    return this.#prepare(message, options, remote, (queue, submission) => queue.submit(submission));
+  }
+
+  /** Queues an upload or a rewind as a run of the session. `sent` is what a retry must repeat; default: the operation. */
+  async operate(
+    sessionId: string,
+    { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
+    { wait, ...options }: OperationOptions,
+  ): Promise<Run> {
+    this.intake(operation.kind === "upload" ? "An upload" : "A rewind");
+    const { userId, idempotencyKey, signal } = parse(
+      runOptionsSchema,
+      { ...options, sessionId },
+      "invalid_request",
+      "The options",
+    );
+    const request = { input, operation, idempotencyKey, trace: currentTrace() };
+    const submission = { ...this.#queued, runId: randomUUID(), sessionId, userId, request, sent: [sessionId, sent] };
+    const stored = await this.#order.keep(sessionId, async () => {
+      const queue = await Queue.of(this.db);
+      signal?.throwIfAborted();
+      return wait ? queue.start(submission, this.executor(), signal) : queue.submit(submission);
+    });
+    return "run" in stored ? stored.run : stored.finished;
+  }
+
+  /** Answers a paused run, and sees it to its end or its next pause. */
+  async continue(run: Run, approvals: unknown, signal?: AbortSignal): Promise<Started & { afterIndex: number }> {
+    const answers = parse(approvalsSchema, approvals, "invalid_request", "The approvals");
+    const [queue, check] = await Promise.all([Queue.of(this.db), this.ownCheck()]);
+    signal?.throwIfAborted();
+    const index = await queue.continue(run.runId, answers);
+    const attended = queue.attend(run, this.executor(), { owned: true, cancelOn: signal });
+    const own =
+      JSON.stringify(check?.jsonSchema) ===
+      JSON.stringify((await findTicket(queue.db, run.runId))?.request.outputSchema);
+    return { queue, attended, check: own ? check : undefined, afterIndex: index - 1 };
   }
 
   /** Stores a run, and sees it to its end. */
-  start(message: unknown, options: unknown): Promise<{ queue: Queue; attended: Attended; check?: OutputCheck }> {
-    return this.#prepare(message, options, async (queue, submission, { check, signal }) => ({
+  start(message: unknown, options: unknown): Promise<Started> {
+    return this.#prepare(message, options, false, async (queue, submission, { check, signal }) => ({
       queue,
       check,
       attended: await queue.start(submission, this.executor(check), signal),
@@ -128,9 +194,14 @@ export class AgentRunner {
     };
   }
 
+  get #queued(): Pick<Submission, "component" | "serial" | "keepsEvents"> {
+    return { component: this.component, serial: true, keepsEvents: this.settings.storeEvents };
+  }
+
   async #prepare<Result>(
     message: unknown,
     options: unknown,
+    remote: boolean,
     store: (
       queue: Queue,
       submission: Submission,
@@ -138,23 +209,25 @@ export class AgentRunner {
     ) => Promise<Result>,
   ): Promise<Result> {
     const { component, settings } = this;
-    const { input, userId, metadata, idempotencyKey, signal, ...given } = parseRun(
-      message,
-      options,
-      settings.maxMessageBytes,
-    );
-    const sessionId = given.sessionId ?? randomUUID();
+    const run = parseRun(message, options, settings.maxMessageBytes);
+    const { userId, idempotencyKey, signal, sessionId = randomUUID() } = run;
+    const intake = (): Intake => this.intake("A workspace");
+    const recipient = { agentId: component.id, sessionId, attachments: settings.attachments, intake, remote };
     const trace = currentTrace();
     return this.#order.keep(sessionId, async () => {
-      const check = await (given.outputSchema ? compileOutputSchema(given.outputSchema) : this.ownCheck());
+      const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : this.ownCheck());
       const queue = await Queue.of(this.db);
-      signal?.throwIfAborted();
-      const outputSchema = check?.jsonSchema;
-      const request = { input, metadata, outputSchema, idempotencyKey, trace };
-      // Not the session that was made up, nor the agent's own schema: a retry sends neither.
-      const sent = { input, metadata, sessionId: given.sessionId, outputSchema: given.outputSchema && outputSchema };
-      const submission = { runId: randomUUID(), sessionId, userId, component, request, sent };
-      return store(queue, { ...submission, serial: true, keepsEvents: settings.storeEvents }, { check, signal });
+      const turn = await takeTurn(queue.db, run, recipient);
+      try {
+        signal?.throwIfAborted();
+        const outputSchema = check?.jsonSchema;
+        const request = { ...turn.request, outputSchema, idempotencyKey, trace };
+        // Not the agent's own schema, which a retry does not send.
+        const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
+        return await store(queue, { ...this.#queued, ...turn, sessionId, userId, request, sent }, { check, signal });
+      } finally {
+        await discardUploads(queue.db, uploadIdsOf(turn.request));
+      }
     });
   }
 }

@@ -1,9 +1,14 @@
 import { z } from "zod";
 import { type ClaudeSettings, claudeSettingsSchema } from "../protocol/settings.js";
+import type { Tool, Toolkit } from "../protocol/tool.js";
 import { HarnessAgent } from "./harness-agent.js";
 import { type HarnessAgentOptions, parseHarnessOptions } from "./harness-options.js";
 
-export interface ClaudeAgentOptions<Output = unknown> extends HarnessAgentOptions<Output>, ClaudeSettings {
+export interface ClaudeAgentOptions<Output = unknown>
+  extends Omit<HarnessAgentOptions<Output>, "tools">,
+    Omit<ClaudeSettings, "tools"> {
+  /** Functions of yours that the model may call, and names, which limit Claude Code to those of its built-in tools. */
+  tools?: readonly (Tool | Toolkit | string)[];
   /** Host only. Options of the Claude Agent SDK's `query`, applied over the typed settings. */
   options?: Record<string, unknown>;
   /** Host only. Plugins in folders of the host. */

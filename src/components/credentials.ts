@@ -73,3 +73,19 @@ export async function resolveAccess(
   const variable = KEY_VARIABLES[kind].find((name) => env[name]?.trim());
   return { secret: variable ? secretOf(kind, env[variable] ?? "", variable.endsWith("TOKEN")) : undefined, baseUrl };
 }
+
+/** @internal Undefined for a repository that needs no token. */
+export async function resolveGitToken(
+  source: ((url: string, context: RunContext) => string | undefined | Promise<string | undefined>) | undefined,
+  url: string,
+  context: RunContext,
+): Promise<string | undefined> {
+  const token = await abortable((async () => source?.(url, context))(), context.signal).catch((cause: unknown) => {
+    throw new TurnholdError(
+      "credentials_missing",
+      `The agent's workspaces.gitToken function failed: ${messageOf(cause)}`,
+      { cause },
+    );
+  });
+  return token?.trim() || undefined;
+}

@@ -2,12 +2,12 @@ import { z } from "zod";
 import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
-import type { Run, RunEvent } from "../protocol/run.js";
+import type { Approval, Run, RunEvent } from "../protocol/run.js";
 import { readAllEvents } from "../runs/event-log.js";
 import { Queue } from "../runs/queue.js";
 import { runNotFound } from "../runs/records.js";
 import { agentOptionsSchema, type ExternalAgentOptions, type ResumeOptions, type RunOptions } from "./agent-options.js";
-import { AgentRunner, attachRunner } from "./agent-runner.js";
+import { AgentRunner, attachRunner, type Started } from "./agent-runner.js";
 import { runOnHost } from "./host-turn.js";
 import type { OutputCheck } from "./output-schema.js";
 import type { Turn, TurnAnswer } from "./turn.js";
@@ -71,7 +71,7 @@ export abstract class ExternalAgent<Output = unknown> {
    */
   protected abstract runTurn(turn: Turn): Promise<TurnAnswer>;
 
-  /** Runs one turn. Resolves with the run whatever its status, and throws only if it could not be submitted or stored. */
+  /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
   async run<RunOutput = Output>(message: string, options?: RunOptions<RunOutput>): Promise<Run<RunOutput>> {
     const { attended, check } = await this.#runner.start(message, options);
     return this.#present(await attended.finished, check) as Promise<Run<RunOutput>>;
@@ -82,11 +82,33 @@ export abstract class ExternalAgent<Output = unknown> {
     message: string,
     options?: RunOptions<RunOutput>,
   ): AsyncGenerator<RunEvent<RunOutput>> {
-    const { queue, attended, check } = await this.#runner.start(message, options);
-    for await (const event of queue.follow(attended, { signal: attended.failed })) {
-      if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
-      yield event as RunEvent<RunOutput>;
-    }
+    yield* this.#follow(await this.#runner.start(message, options)) as AsyncGenerator<RunEvent<RunOutput>>;
+  }
+
+  /**
+   * Answers each of a paused run's `pendingApprovals`, from any process, and resolves as `run` does.
+   *
+   * @example
+   * const [call] = paused.pendingApprovals;
+   * const run = await coder.continue(paused.runId, [{ callId: call.id, approved: true }]);
+   */
+  async continue(
+    runId: string,
+    approvals: readonly Approval[],
+    options?: { signal?: AbortSignal },
+  ): Promise<Run<Output>> {
+    const { attended, check } = await this.#runner.continue(await this.#require(runId), approvals, options?.signal);
+    return this.#present(await attended.finished, check) as Promise<Run<Output>>;
+  }
+
+  /** The same, but yields the run's events from `RunContinued` on. */
+  async *continueStream(
+    runId: string,
+    approvals: readonly Approval[],
+    options?: { signal?: AbortSignal },
+  ): AsyncGenerator<RunEvent<Output>> {
+    const continued = await this.#runner.continue(await this.#require(runId), approvals, options?.signal);
+    yield* this.#follow(continued, continued.afterIndex) as AsyncGenerator<RunEvent<Output>>;
   }
 
   /**
@@ -138,6 +160,13 @@ export abstract class ExternalAgent<Output = unknown> {
     const one = z.strictObject({ sessionId: idSchema }).transform(({ sessionId }) => ({ sessionIds: [sessionId] }));
     const schema = z.union([one, z.strictObject({ userId: idSchema })], "give a sessionId, or a userId");
     return this.#runner.deleteSessions(parse(schema, which, "invalid_request", "deleteSessions"));
+  }
+
+  async *#follow({ queue, attended, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
+    for await (const event of queue.follow(attended, { afterIndex, signal: attended.failed })) {
+      if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
+      yield event;
+    }
   }
 
   async #require(runId: string): Promise<Run> {

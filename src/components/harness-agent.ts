@@ -5,15 +5,21 @@ import type { Harness, HarnessPlace } from "../harness/harness.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { requireHarness } from "../protocol/installation.js";
 import type { HarnessSettings } from "../protocol/settings.js";
+import type { TurnRequest } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
+import { withoutNulls } from "../runs/records.js";
 import { runnerOf } from "./agent-runner.js";
-import { KEY_VARIABLES, resolveAccess } from "./credentials.js";
+import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
 import type { Expectation } from "./expectation.js";
 import { ExternalAgent } from "./external-agent.js";
+import { Gatekeeper } from "./gatekeeper.js";
 import type { HarnessOptions } from "./harness-options.js";
+import { withUploads } from "./host-uploads.js";
 import type { Turn, TurnAnswer } from "./turn.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
+
+const DEFAULT_LIMITS = { maxBytes: 2 ** 31, maxEntries: 1_000_000 };
 
 const MAKERS = {
   claude: { framework: "claude-agent-sdk", modelProvider: "Anthropic" },
@@ -31,18 +37,25 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     options: HarnessOptions<HarnessSettings, unknown>,
     onHost: (place: HarnessPlace) => Promise<Harness>,
   ) {
-    const { base, common, settings } = options;
+    const { base, common, settings, tools } = options;
     super(base.id || base.name ? base : { ...base, id: settings.kind });
-    const instructions = [settings.instructions, common.markdown && MARKDOWN].filter(Boolean).join("\n\n") || undefined;
+    const instructions =
+      [settings.instructions, ...tools.instructions, common.markdown && MARKDOWN].filter(Boolean).join("\n\n") ||
+      undefined;
     this.#options = { ...options, settings: { ...settings, instructions } };
     this.#onHost = onHost;
 
     const runner = runnerOf(this);
     const described = { ...MAKERS[settings.kind], model: settings.model };
+    const limits = { maxBytes: common.checkpoints.maxBytes, maxEntries: common.checkpoints.maxEntries };
     runner.workplace = common.sandbox
       ? {
           ...described,
           sandboxed: true,
+          intake: {
+            limits: { ...DEFAULT_LIMITS, ...withoutNulls<object>(limits) },
+            allowRepository: common.workspaces.allowRepository,
+          },
           execute: (attempt, expectation) => this.#runInSandbox(attempt, expectation),
           check: () => this.coordinator.check(),
           watch: () => this.coordinator.watch(),
@@ -66,6 +79,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       );
     }
     const { provider } = sandbox;
+    const { gitToken, setupNetwork, setupTimeoutSeconds } = common.workspaces;
     const shape = JSON.stringify([provider.kind, provider.configuration, settings, credentials, relay]);
     this.#coordinator ??= new Coordinator(runnerOf(this).db, {
       agentId: this.id,
@@ -79,6 +93,12 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       settings,
       credentials,
       relay,
+      maxTokens: common.maxTokens,
+      workspaces: {
+        gitToken: (url, context) => resolveGitToken(gitToken, url, context),
+        setupEgress: setupNetwork?.allow ?? provider.egress,
+        setupTimeoutSeconds,
+      },
       maxToolOutputBytes: runnerOf(this).settings.maxToolOutputBytes,
     });
     return this.#coordinator;
@@ -86,34 +106,47 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
 
   async #runInSandbox(attempt: Attempt, expectation: Expectation): Promise<void> {
     const { common, settings } = this.#options;
+    const { input, operation } = attempt.claim.request;
+    if (operation) return this.coordinator.runOperation(attempt, operation);
     const { secret, baseUrl } = await resolveAccess(settings.kind, common, attempt.context, process.env);
     if (!secret) {
       const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
       throw new TurnholdError("credentials_missing", `Agent "${this.id}" has no key for its model. ${remedy}`);
     }
-    const prompt = {
-      text: attempt.claim.request.input,
-      outputSchema: expectation.outputSchema,
-      access: { secret, baseUrl },
-    };
-    await this.coordinator.runTurn(attempt, prompt, expectation.accept);
+    const request = { ...this.#toolRequest, prompt: input, outputSchema: expectation.outputSchema };
+    const host = this.#gatekeeper(attempt, settings.kind === "claude");
+    await this.coordinator.runTurn(attempt, { request, access: { secret, baseUrl }, host }, expectation.accept);
   }
 
   protected async runTurn(turn: Turn): Promise<TurnAnswer> {
     const { common, settings } = this.#options;
-    const { prompt, nativeId, outputSchema, emit, ...context } = turn;
+    const { prompt, nativeId, outputSchema, emit, attempt } = turn;
     const cwd = resolve(common.cwd ?? ".");
     // With no key of the agent's own, the harness finds the operator's key or login as it would in a terminal.
-    const access = await resolveAccess(settings.kind, common, context, {});
+    const access = await resolveAccess(settings.kind, common, attempt.context, {});
+    const request = { ...this.#toolRequest, settings, access, prompt, nativeId, outputSchema, providerTools: true };
     const harness = await this.#onHost({ sandboxed: false, cwd, env: { ...process.env, ...common.env } });
     try {
-      return await harness.turn(
-        { settings, access, prompt, nativeId, outputSchema, providerTools: true },
-        emit,
-        context.signal,
+      // Without a checkpoint to come back to, either harness waits for an approval alive.
+      return await withUploads(turn, { cwd, keep: common.keepUploads }, (attachments) =>
+        harness.turn({ ...request, attachments }, emit, turn.signal, this.#gatekeeper(attempt, false)),
       );
     } finally {
       await harness.close();
     }
+  }
+
+  get #toolRequest(): Pick<TurnRequest, "hostTools" | "approvals"> {
+    const { common, tools } = this.#options;
+    const { requireApproval: rule } = common;
+    return {
+      hostTools: tools.specs,
+      approvals: tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false),
+    };
+  }
+
+  #gatekeeper(attempt: Attempt, defers: boolean): Gatekeeper {
+    const { common, tools } = this.#options;
+    return new Gatekeeper(attempt, { tools, rule: common.requireApproval, defers });
   }
 }

@@ -3,6 +3,7 @@ import { abortable } from "../protocol/abort.js";
 import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import { type TurnEvent, turnEventSchema } from "../protocol/turn.js";
+import { readAttachments } from "../runs/attachments.js";
 import type { Attempt } from "../runs/attempt.js";
 import { saveNativeId } from "../runs/sessions.js";
 import type { Expectation } from "./expectation.js";
@@ -32,13 +33,17 @@ async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | u
     emitting.catch((error: Error) => attempt.abort(error));
     return emitting;
   };
+  const { runId, request } = attempt.claim;
   const turn = {
     ...attempt.context,
-    prompt: attempt.claim.request.input,
+    prompt: request.input,
+    attachments: await readAttachments(attempt.db, runId, request.attachments),
     nativeId,
     outputSchema: agent.outputSchema,
     emit,
-  };
+  } as Turn;
+  // Hidden, so that an agent that logs or copies its turn does not carry the database with it.
+  Object.defineProperty(turn, "attempt", { value: attempt });
   const running = (async () => agent.runTurn(turn))();
   try {
     return parse(

@@ -8,8 +8,9 @@ import { Periodic } from "../runs/periodic.js";
 import { Queue } from "../runs/queue.js";
 import { componentName, withoutNulls } from "../runs/records.js";
 import type { RunOptions } from "./agent-options.js";
-import { type AgentRunner, runnerOf } from "./agent-runner.js";
+import { type AgentRunner, type OperationOptions, runnerOf } from "./agent-runner.js";
 import type { ExternalAgent } from "./external-agent.js";
+import { type FileUpload, uploadFiles } from "./upload.js";
 
 export interface ServiceOptions {
   /** Default: the agents' own. */
@@ -29,6 +30,7 @@ export interface ServedAgent {
   sandboxed: boolean;
   maxMessageBytes: number;
   submit(message: string, options: Omit<RunOptions, "signal">): Promise<{ run: Run; created: boolean }>;
+  upload(sessionId: string, files: FileUpload[], options: OperationOptions): Promise<Run>;
   getRun(runId: string): Promise<Run | undefined>;
 }
 
@@ -39,7 +41,8 @@ function served(agent: ExternalAgent, runner: AgentRunner): ServedAgent {
   return {
     ...{ id: agent.id, name: agent.name, description: agent.description, framework, model, modelProvider, sandboxed },
     maxMessageBytes: runner.settings.maxMessageBytes,
-    submit: (message, options) => runner.submit(message, options),
+    submit: (message, options) => runner.submit(message, options, true),
+    upload: (sessionId, files, options) => uploadFiles(runner, sessionId, files, options),
     getRun: (runId) => runner.find(runId),
   };
 }

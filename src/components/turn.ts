@@ -1,9 +1,14 @@
-import type { RunContext } from "../protocol/run.js";
+import type { AttachmentInfo, RunContext } from "../protocol/run.js";
 import type { JsonSchema, TurnEvent } from "../protocol/turn.js";
+import type { Attempt } from "../runs/attempt.js";
 
 /** What `ExternalAgent.runTurn` is given. */
 export interface Turn extends RunContext {
   prompt: string;
+  /** The run's `images` and `files`. */
+  attachments: (AttachmentInfo & { content: Uint8Array })[];
+  /** @internal */
+  attempt: Attempt;
   /** What the session's last completed turn returned as `nativeId`. */
   nativeId?: string;
   /** The shape that the answer must have, if one was asked for. */

@@ -1,22 +1,28 @@
 import type { RelayTurn } from "../gateway/relay.js";
+import { proxyEnvironment } from "../protocol/egress.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { TurnEnd } from "../protocol/guest-messages.js";
+import { misbehaved } from "../protocol/mux/frames.js";
 import type { HarnessSettings } from "../protocol/settings.js";
-import type { EmitTurnEvent, JsonSchema, ModelAccess } from "../protocol/turn.js";
+import type { EmitTurnEvent, ModelAccess, TurnHost, TurnRequest } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
+import type { Provider } from "../sandbox/provider.js";
+import { withEgress } from "./egress.js";
 import type { Seat } from "./seat.js";
 
 export interface ConversationOptions {
+  provider: Provider;
   settings: HarnessSettings;
   credentials: "relay" | "direct";
   relay: RelayTurn["allow"];
+  maxTokens: number | undefined;
   maxToolOutputBytes: number;
 }
 
 export interface Prompt {
-  text: string;
-  outputSchema: JsonSchema | undefined;
+  request: Pick<TurnRequest, "prompt" | "outputSchema" | "hostTools" | "approvals" | "attachments" | "deferred">;
   access: ModelAccess & Required<Pick<ModelAccess, "secret">>;
+  host: TurnHost;
 }
 
 /** Has the harness in the seat's computer answer one prompt. */
@@ -24,19 +30,23 @@ export async function converse(
   attempt: Attempt,
   seat: Seat,
   prompt: Prompt,
-  { settings, credentials, relay: allow, maxToolOutputBytes }: ConversationOptions,
+  { provider, settings, credentials, relay: allow, maxTokens, maxToolOutputBytes }: ConversationOptions,
 ): Promise<TurnEnd> {
   const nativeId = seat.checkpoint?.conversation?.nativeId;
+  const env = provider.egress && proxyEnvironment(seat.gatewayPort);
   const turn = (access: ModelAccess, emit: EmitTurnEvent): Promise<TurnEnd> => {
-    const { text, outputSchema } = prompt;
-    const request = { settings, access, prompt: text, nativeId, outputSchema, providerTools: allow.providerTools };
-    return seat.computer.guest.turn({ request, maxToolOutputBytes }, emit, attempt.signal);
+    const request = { ...prompt.request, settings, access, nativeId, providerTools: allow.providerTools };
+    return withEgress(attempt, seat, provider.egress, () =>
+      seat.computer.guest.turn({ request, env, maxToolOutputBytes }, emit, attempt.signal, prompt.host),
+    );
   };
+  const spent = attempt.usage.inputTokens + attempt.usage.outputTokens;
   const relayed: RelayTurn = {
     harness: settings.kind,
     secret: prompt.access.secret,
     baseUrl: prompt.access.baseUrl,
     allow,
+    budget: maxTokens === undefined ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
     onUsage: (usage) => attempt.addUsage(usage),
   };
   // Behind the relay, the tokens are the ones that it counted, whatever the guest says.
@@ -44,7 +54,10 @@ export async function converse(
 
   const end = await (credentials === "direct"
     ? turn(prompt.access, attempt.emit)
-    : seat.relay.during(relayed, (access) => turn(access, withoutUsage)));
+    : seat.gateway.relay.during(relayed, (access) => turn(access, withoutUsage)));
+  const { deferred } = end.result;
+  if (deferred && (settings.kind !== "claude" || !prompt.request.approvals))
+    throw misbehaved("paused a turn that it was not told to");
   if (nativeId && end.result.nativeId !== nativeId) {
     throw new TurnholdError(
       "native_state_missing",

@@ -1,17 +1,20 @@
-import { type Checkpoint, type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
+import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
 import type { PostgresDb } from "../db/postgres-db.js";
-import type { Sql } from "../db/sql.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
 import type { TurnResult } from "../protocol/turn.js";
+import type { Operation } from "../protocol/workspace.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
 import { type ConversationOptions, converse, type Prompt } from "./conversation.js";
 import { Fleet } from "./fleet.js";
-import { type SeatOptions, Seats, writerOf } from "./seats.js";
+import { pausedOf } from "./seat.js";
+import { type SeatOptions, Seats } from "./seats.js";
 import { sweep } from "./sweep.js";
+import { Transaction, type TransactionOptions } from "./transaction.js";
+import { stageAttachments, writeUploads } from "./workspace.js";
 
 /** @internal */
-export interface CoordinatorOptions extends SeatOptions, ConversationOptions {
+export interface CoordinatorOptions extends SeatOptions, ConversationOptions, TransactionOptions {
   agentId: string;
   checkpoints: CheckpointOptions;
 }
@@ -42,50 +45,41 @@ export class Coordinator {
   }
 
   /** @internal One turn, as one transaction. `accept` checks the harness's answer before anything is captured. */
-  async runTurn(attempt: Attempt, prompt: Prompt, accept: (result: TurnResult) => Promise<Completion>): Promise<void> {
-    const { seats, checkpoints } = await this.#start();
-    const { provider, harness, relay } = this.#options;
-    const { signal } = attempt;
-
-    const warm = await attempt.step("resume", () => seats.resume(attempt));
-    const seat = warm ?? (await attempt.step("start", () => seats.start(attempt)));
-    try {
-      if (provider.hasNetwork || relay.providerTools || relay.storedObjects) await attempt.markTouchedOutside();
+  runTurn(attempt: Attempt, prompt: Prompt, accept: (result: TurnResult) => Promise<Completion>): Promise<void> {
+    const { harness, relay } = this.#options;
+    return this.#transact(attempt, async (transaction, { limits }) => {
+      const { seat } = transaction;
+      const deferred = pausedOf(attempt)?.call;
+      const stages = !deferred && attempt.claim.request.attachments;
+      const attachments = stages
+        ? await attempt.step("attach", () => stageAttachments(attempt, seat, limits))
+        : undefined;
+      if (relay.providerTools || relay.storedObjects) await attempt.markTouchedOutside();
       const { result, memoryBytes } = await attempt.step("harness", () =>
-        converse(attempt, seat, prompt, this.#options),
+        converse(attempt, seat, { ...prompt, request: { ...prompt.request, attachments, deferred } }, this.#options),
       );
-      const completion = await accept(result);
-      const staged = await attempt.step("capture", () =>
-        checkpoints.receive({
-          stream: seat.computer.guest.capture({ full: false, ...checkpoints.limits }, signal),
-          base: seat.checkpoint,
-          conversation: { harness, harnessVersion: result.harnessVersion, nativeId: result.nativeId },
-          writer: writerOf(attempt),
-          signal,
-        }),
+      const conversation = { harness, harnessVersion: result.harnessVersion, nativeId: result.nativeId };
+      if (result.deferred) return transaction.pause(result.deferred, conversation);
+      await transaction.commit(await accept(result), { kind: "turn", conversation, memoryBytes });
+    });
+  }
+
+  /** @internal A run that changes the session without a turn of the harness. */
+  async runOperation(attempt: Attempt, operation: Operation): Promise<void> {
+    if (operation.kind === "rewind") throw new TurnholdError("invalid_request", "This session cannot be rewound.");
+    await this.#transact(attempt, async (transaction, { limits }) => {
+      const { seat } = transaction;
+      await attempt.step("upload", () => writeUploads(attempt, seat, operation.files, limits));
+      await transaction.commit(
+        { content: "", metadata: {} },
+        { kind: "upload", conversation: seat.checkpoint?.conversation },
       );
-      completion.metadata.sandbox = {
-        provider: provider.kind,
-        resumed: warm !== undefined,
-        generation: seat.generation,
-        checkpointId: staged.id,
-        checkpointBytes: staged.bytes,
-        storedBytes: staged.storedBytes,
-        skippedFiles: staged.skipped,
-        skippedFileCount: staged.skippedCount,
-      };
-      // The figure is the guest's own. A false one must not push every other computer out.
-      const held = Math.min(Math.max(memoryBytes, staged.bytes), provider.maxMemoryBytes);
-      const publish = async (tx: Sql): Promise<{ keep: boolean; checkpoint: Checkpoint }> => ({
-        keep: await seats.reserve(tx, seat, held),
-        checkpoint: await checkpoints.publish(tx, staged),
-      });
-      const { keep, checkpoint } = await attempt.complete(completion, publish, this.#options.warmSeconds);
-      await (keep ? seats.freeze({ ...seat, checkpoint }, held) : seats.destroy(seat));
-    } catch (error) {
-      await seats.destroy(seat);
-      throw error;
-    }
+    });
+  }
+
+  /** @internal */
+  async checkpoints(): Promise<Checkpoints> {
+    return (await this.#start()).checkpoints;
   }
 
   /**
@@ -141,6 +135,25 @@ export class Coordinator {
       checkpoints.collect(AbortSignal.timeout(TIDY_TIMEOUT_MS)),
     ])) {
       if (step.status === "rejected") warn("Could not yet remove all that a deleted session left", step.reason);
+    }
+  }
+
+  /** Gives `work` a computer that holds the session, warm or new. Any failure destroys it. */
+  async #transact(
+    attempt: Attempt,
+    work: (transaction: Transaction, checkpoints: Checkpoints) => Promise<void>,
+  ): Promise<void> {
+    const { seats, checkpoints } = await this.#start();
+    const warm = await attempt.step("resume", () => seats.resume(attempt));
+    const seat = warm ?? (await attempt.step("start", () => seats.start(attempt)));
+    try {
+      const transaction = new Transaction(attempt, seat, warm !== undefined, { seats, checkpoints }, this.#options);
+      if (this.#options.provider.hasNetwork) await attempt.markTouchedOutside();
+      await transaction.prepareWorkspace();
+      await work(transaction, checkpoints);
+    } catch (error) {
+      await seats.destroy(seat);
+      throw error;
     }
   }
 

@@ -1,5 +1,7 @@
 import type { Checkpoint } from "../checkpoint/checkpoints.js";
-import type { Relay } from "../gateway/relay.js";
+import type { Gateway } from "../gateway/gateway.js";
+import type { RequestedCall } from "../protocol/turn.js";
+import type { Attempt } from "../runs/attempt.js";
 import type { Computer } from "../sandbox/computer.js";
 import type { Engine } from "../sandbox/provider.js";
 
@@ -9,9 +11,18 @@ export interface Seat {
   generation: number;
   computer: Computer;
   engine: Engine;
-  relay: Relay;
+  gateway: Gateway;
+  gatewayPort: number;
   /** Stands for the settings that the computer and its harness were started with. */
   configuration: string;
   /** What the computer holds. Absent before a session's first commit. */
   checkpoint: Checkpoint | undefined;
 }
+
+/** `runs.saved` of a turn that ended at a call which needs an approval. */
+export interface Paused {
+  checkpointId: string;
+  call: RequestedCall;
+}
+
+export const pausedOf = ({ claim }: Attempt): Paused | undefined => (claim.saved as Paused | null) ?? undefined;

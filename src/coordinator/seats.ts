@@ -1,6 +1,6 @@
 import type { Checkpoint, Checkpoints, Writer } from "../checkpoint/checkpoints.js";
 import type { Sql } from "../db/sql.js";
-import { Relay } from "../gateway/relay.js";
+import { Gateway } from "../gateway/gateway.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { Attempt } from "../runs/attempt.js";
@@ -8,7 +8,7 @@ import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
 import { activate, markWarm, nextGeneration, recordComputer, warmMemory } from "./computer-records.js";
 import type { Fleet } from "./fleet.js";
-import type { Seat } from "./seat.js";
+import { pausedOf, type Seat } from "./seat.js";
 import { sweep } from "./sweep.js";
 
 export interface SeatOptions {
@@ -52,7 +52,7 @@ export class Seats {
     const seat = this.#fleet.warm.take(attempt.claim.sessionId);
     if (!seat) return undefined;
     const { computer, checkpoint, configuration } = seat;
-    if (checkpoint && configuration === this.#options.configuration) {
+    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt)) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);
@@ -68,7 +68,7 @@ export class Seats {
     return undefined;
   }
 
-  /** The cold path: a new generation, restored from the recovery point. */
+  /** The cold path: a new generation, restored from the recovery point, or from where the run paused. */
   async start(attempt: Attempt): Promise<Seat> {
     const { provider, harness, configuration } = this.#options;
     const { db } = this.#fleet;
@@ -94,9 +94,18 @@ export class Seats {
         computer.guest.hello({ harness }, signal),
         checkpoint && computer.guest.restore(this.#checkpoints.read(checkpoint, writerOf(attempt), signal), signal),
       ]);
-      const relay = new Relay(gatewayPort);
-      computer.guest.onConnection(relay.accept);
-      return { sessionId, generation: identity.generation, computer, engine, relay, configuration, checkpoint };
+      const gateway = new Gateway(gatewayPort);
+      computer.guest.onConnection(gateway.accept);
+      return {
+        sessionId,
+        generation: identity.generation,
+        computer,
+        engine,
+        gateway,
+        gatewayPort,
+        configuration,
+        checkpoint,
+      };
     } catch (error) {
       await this.#fleet.remove(id, (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal));
       throw error;
@@ -130,7 +139,8 @@ export class Seats {
 
   /** Refuses a session whose conversation this harness could not continue, before any computer is started. */
   async #openRecoveryPoint(attempt: Attempt): Promise<Checkpoint | undefined> {
-    const { sessionId, checkpointId, nativeId } = attempt.claim;
+    const { sessionId, nativeId } = attempt.claim;
+    const { checkpointId } = pausedOf(attempt) ?? attempt.claim;
     if (nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
     if (!checkpointId) return undefined;
     const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), attempt.signal);

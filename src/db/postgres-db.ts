@@ -61,6 +61,12 @@ export class PostgresDb implements AsyncDisposable {
     return this.#options.queue;
   }
 
+  /** @internal */
+  get location(): Pick<PostgresDbOptions, "url" | "dataDir"> & { schema: string } {
+    const { url, schema, dataDir } = this.#options;
+    return { url, schema, dataDir };
+  }
+
   /** @internal Then every replica is on this host. */
   get isEmbedded(): boolean {
     return !this.#options.url;

@@ -7,7 +7,9 @@ import { exec } from "./exec.js";
 import { GuestFiles } from "./files/guest-files.js";
 import { openGatewayPort } from "./gateway-port.js";
 import { Processes } from "./processes.js";
+import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
+import { unpack } from "./unpack.js";
 
 const processes = Processes.ofThisComputer();
 // Agents stop their dev servers with `pkill node`, and the guest runs under the agent's own uid.
@@ -28,7 +30,7 @@ const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
   },
   async ping() {},
   async turn(call) {
-    await call.send(await turns.run(await call.json<TurnCall>(), call.send, call.signal));
+    await call.send(await turns.run(await call.json<TurnCall>(), call.send, call.signal, turnHostOver(mux)));
   },
   async exec(call) {
     await call.send(await exec(await call.json<ExecCall>(), call.signal));
@@ -42,9 +44,10 @@ const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
     await processes.quiesce(turns.harnessPid);
     await files.restore(call.body);
   },
+  unpack: (call) => unpack(call.body),
 };
 
-const mux = new Mux({
+const mux: Mux = new Mux({
   input: process.stdin,
   output: process.stdout,
   side: "guest",

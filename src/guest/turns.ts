@@ -7,7 +7,7 @@ import type { TurnCall, TurnEnd } from "../protocol/guest-messages.js";
 import { STATE_DIRS, WORKSPACE_DIR } from "../protocol/layout.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import { cutToolOutput } from "../protocol/tool-output.js";
-import type { EmitTurnEvent } from "../protocol/turn.js";
+import type { EmitTurnEvent, TurnHost } from "../protocol/turn.js";
 import type { Processes } from "./processes.js";
 import { checkResources, memoryInUse, memoryKills } from "./resources.js";
 
@@ -36,7 +36,12 @@ export class Turns {
     if (kind === "claude") preloadClaude();
   }
 
-  async run({ request, maxToolOutputBytes }: TurnCall, send: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
+  async run(
+    { request, env, maxToolOutputBytes }: TurnCall,
+    send: EmitTurnEvent,
+    signal: AbortSignal,
+    host: TurnHost,
+  ): Promise<TurnEnd> {
     const { kind } = request.settings;
     const stateDir = STATE_DIRS[kind];
     const emit: EmitTurnEvent = (event) =>
@@ -48,10 +53,15 @@ export class Turns {
     const before = request.nativeId ? await readTranscriptMark(kind, stateDir, request.nativeId) : undefined;
     keepEnterable(WORKSPACE_DIR);
     const killsBefore = memoryKills();
-    this.#harness ??= new HARNESSES[kind]({ sandboxed: true, cwd: WORKSPACE_DIR, env: process.env, stateDir });
+    this.#harness ??= new HARNESSES[kind]({
+      sandboxed: true,
+      cwd: WORKSPACE_DIR,
+      env: { ...env, ...process.env },
+      stateDir,
+    });
     this.#processes.thaw();
 
-    const result = await this.#harness.turn(request, emit, signal).catch((error: unknown) => {
+    const result = await this.#harness.turn(request, emit, signal, host).catch((error: unknown) => {
       checkResources(killsBefore);
       throw error;
     });

@@ -12,6 +12,7 @@ export const ERROR_CODES = [
   "persistence_failed",
 
   "session_not_found",
+  "session_exists",
   "run_not_found",
   "run_busy",
   "idempotency_conflict",

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { ErrorCode } from "./errors.js";
-import { type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
+import { requestedCallSchema, type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
 
 /**
  * The private protocol between host and guest. A call is a channel of the mux, named for its route: the host sends
@@ -8,7 +8,7 @@ import { type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
  * The guest trusts the host and imports only the types. The host parses all that the guest says.
  */
 
-export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "capture" | "restore";
+export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "capture" | "restore" | "unpack";
 
 export interface HelloCall {
   /** Lets the guest load the harness while the workspace is being restored. */
@@ -20,8 +20,14 @@ export type HelloReply = z.infer<typeof helloReplySchema>;
 
 export interface TurnCall {
   request: TurnRequest;
+  /** Added to the harness's environment, where the computer's own does not have it. */
+  env?: Record<string, string> | undefined;
   maxToolOutputBytes: number;
 }
+
+/** The one call that goes the other way, on a channel named `ask`: a line of this, answered with JSON. */
+export const askSchema = z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema });
+export type Ask = z.infer<typeof askSchema>;
 
 const turnEndSchema = z.object({
   type: z.literal("end"),

@@ -29,6 +29,10 @@ export const queueSettingsSchema = z.strictObject({
   leaseSeconds: secondsSchema.min(0.3).default(15),
   /** How long a turn may take. Default 3,600. */
   timeoutSeconds: secondsSchema.positive().default(3600),
+  /** Runs of this process that may wait for an approval in a live harness, as Codex has to. Default 32. */
+  maxLivePauses: limitSchema.default(32),
+  /** How long each of them waits, before it fails. Default 3,600. */
+  livePauseSeconds: secondsSchema.positive().default(3600),
   /** How long a run waits at the head of its session for a process that can run it, before it fails. Default 3,600. */
   unclaimedSeconds: periodSchema.positive().default(3600),
   /** How long a finished run keeps its ticket, its idempotency key and its events. Default 86,400. */

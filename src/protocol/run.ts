@@ -15,6 +15,32 @@ export interface ToolCall {
   isError?: boolean;
 }
 
+/** The answer to one of a paused run's `pendingApprovals`. */
+export interface Approval {
+  callId: string;
+  approved: boolean;
+  /** The model is told it when the call is denied. */
+  note?: string;
+}
+
+/** A file that came with a run's message. */
+export interface AttachmentInfo {
+  /** Made safe, and unique within the run. */
+  name: string;
+  /** By its bytes where they tell, else as it was declared. */
+  mediaType: string;
+  sizeBytes: number;
+}
+
+/** What a completed run in a sandbox did to its workspace. Paths are relative to /workspace. */
+export interface RunFiles {
+  /** The list is cut when it is long; the count is not. */
+  changedFiles?: { path: string; change: "added" | "modified" | "deleted" }[];
+  changedFileCount?: number;
+  /** The files that it wrote under /workspace/outputs. */
+  outputs?: { path: string; mediaType: string; sizeBytes: number }[];
+}
+
 export interface SandboxMetadata {
   provider: string;
   /** True on the warm path, false when a new computer was started. */
@@ -37,6 +63,8 @@ export interface RunMetadata {
   sandbox?: SandboxMetadata;
   /** On a completed run: the harness's own conversation, and whether a lost one had to be started again. */
   conversation?: { nativeId: string; harnessVersion?: string; restarted?: true };
+  /** On a run that a fork copied from its parent. */
+  forkedFrom?: { sessionId: string; runId: string };
   /** Milliseconds spent in each step of the last attempt. */
   timings?: Record<string, number>;
   /** Writes that failed and were done without, since `strictPersistence` was off. */
@@ -44,8 +72,10 @@ export interface RunMetadata {
 }
 
 /** One submitted turn, in whatever state it has reached. */
-export interface Run<Output = unknown> {
+export interface Run<Output = unknown> extends RunFiles {
   runId: string;
+  /** An upload and a rewind are runs too, so that they take their place among the session's turns. */
+  kind: "turn" | "upload" | "rewind";
   sessionId: string;
   /** Its place among its session's runs, from 1. */
   sessionSeq: number;
@@ -58,11 +88,18 @@ export interface Run<Output = unknown> {
   requeuedFrom?: string;
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
+  attachments?: AttachmentInfo[];
   /** The final answer, or the text streamed before a failure or a cancel. */
   content: string;
   /** The validated answer of a completed run that had an `outputSchema`. */
   output?: Output;
   tools: ToolCall[];
+  /** On a `PAUSED` run: the calls that wait for an answer. */
+  pendingApprovals?: ToolCall[];
+  /** The answers that its calls have been given. */
+  approvals?: Approval[];
+  /** The session has since been rewound to before this run. */
+  rewound?: true;
   /** Summed over the run's attempts. */
   usage: Usage;
   model?: string;
@@ -85,12 +122,14 @@ export type EventBody<Output = unknown> =
   | { type: "RunContent"; content: string }
   | { type: "ToolCallStarted"; tool: ToolCall }
   | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean } }
-  /** The attempt that gave the events so far was abandoned, and the turn starts again. */
+  /** Something in the computer asked the proxy for a host that it may not reach. */
+  | { type: "EgressRefused"; host: string; port: number; reason: string }
+  /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */
   | { type: "RunRetried"; attempt: number; error: Failure }
   /** The run waits for an answer. It holds its session, but no worker. */
   | { type: "RunPaused"; content: string; tools: ToolCall[] }
-  | { type: "RunContinued" }
-  | { type: "RunCompleted"; content: string; output?: Output; usage: Usage; metadata: RunMetadata }
+  | { type: "RunContinued"; approvals: Approval[] }
+  | ({ type: "RunCompleted"; content: string; output?: Output; usage: Usage; metadata: RunMetadata } & RunFiles)
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };
 

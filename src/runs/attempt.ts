@@ -1,22 +1,24 @@
 import type { Database } from "../db/database.js";
-import type { Sql, Transact } from "../db/sql.js";
+import type { Sql } from "../db/sql.js";
 import { type ErrorCode, hasCode, persistenceFailed, TurnholdError, toFailure, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import type { RunContext, RunMetadata, RunStatus, ToolCall } from "../protocol/run.js";
+import type { EventBody, RunContext, RunFiles, RunMetadata, RunStatus, ToolCall } from "../protocol/run.js";
 import type { EmitTurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
 import { appendEvents } from "./event-log.js";
 import { EventWriter } from "./event-writer.js";
-import { finish, hold, type LockedRun, lockRun } from "./finish.js";
+import { finish, hold, holdLive, type LockedRun, lockRun } from "./finish.js";
 import { Lease, leaseLost } from "./lease.js";
+import { approvalLost, awaitAnswers } from "./live-pause.js";
 import { Progress } from "./progress.js";
-import { EMPTY_RESULT, type RunResult } from "./records.js";
+import { type Answer, EMPTY_RESULT, type RunResult } from "./records.js";
 import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+import { Slot, type Slots } from "./slot.js";
 import { Steps } from "./steps.js";
 
 /** What a turn that went well came to. */
-export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata">;
+export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
 
 const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
 
@@ -41,20 +43,23 @@ export class Attempt {
   readonly context: RunContext;
   /** Aborts on a cancel, the timeout or the loss of the lease. */
   readonly signal: AbortSignal;
+  readonly slot: Slot;
   readonly #policy: AttemptPolicy;
   readonly #settings: QueueSettings;
   readonly #stop = new AbortController();
   readonly #lease: Lease;
-  readonly #timeout: NodeJS.Timeout;
+  /** Aborts once the attempt is being committed or settled. */
+  readonly #ending = new AbortController();
   readonly #events: EventWriter;
   readonly #progress: Progress;
   readonly #steps: Steps;
   readonly #started = performance.now();
   readonly #warnings = new Set<string>();
-  #ended = false;
+  /** A call waits for its answer in a live harness. */
+  #waiting: boolean;
   #end: Pick<AttemptEnd, "outcome" | "code" | "resumed"> = { outcome: "lost" };
 
-  constructor(db: Database, claim: Claim, policy: AttemptPolicy, settings: QueueSettings) {
+  constructor(db: Database, claim: Claim, policy: AttemptPolicy, settings: QueueSettings, slots: Slots) {
     const { runId, sessionId, componentId: agentId, userId, request } = claim;
     this.claim = claim;
     this.signal = this.#stop.signal;
@@ -63,17 +68,28 @@ export class Attempt {
     this.db = db;
     this.#policy = policy;
     this.#settings = settings;
-    this.#progress = new Progress(policy.maxToolOutputBytes);
+    this.#progress = new Progress(
+      policy.maxToolOutputBytes,
+      claim.takeover ? (claim.result ?? undefined) : this.#beforePause,
+    );
+    this.#waiting = claim.result?.pendingApprovals !== undefined;
     this.#steps = new Steps(claim);
     this.#events = new EventWriter(claim.eventCount, (index, batch) => this.#storeEvents(index, batch));
     this.#lease = new Lease(db, claim, settings.leaseSeconds, {
       onLost: () => this.abort(leaseLost()),
       onCancelRequested: () => this.cancel(),
     });
-    this.#timeout = setTimeout(() => {
-      const message = `The turn took over ${settings.timeoutSeconds} s. Split the task, or raise queue.timeoutSeconds.`;
-      this.abort(new TurnholdError("turn_timeout", message));
-    }, settings.timeoutSeconds * 1000);
+    this.slot = new Slot(slots, settings, (error) => this.abort(error));
+  }
+
+  /** The run's tokens so far, over all its attempts. */
+  get usage(): Usage {
+    return addUsage((this.claim.result ?? EMPTY_RESULT).usage, this.#progress.usage);
+  }
+
+  /** What a retry goes back to. */
+  get #beforePause(): RunResult {
+    return (this.claim.saved !== null && this.claim.result) || EMPTY_RESULT;
   }
 
   abort(reason: Error): void {
@@ -90,9 +106,14 @@ export class Attempt {
   }
 
   readonly emit: EmitTurnEvent = async (reported) => {
-    const event = this.#ended ? undefined : this.#progress.record(reported);
+    const event = this.#ending.signal.aborted ? undefined : this.#progress.record(reported);
     if (event) await this.#events.write(event);
   };
+
+  /** Stores an event that is the host's own, not the agent's. */
+  async announce(event: EventBody): Promise<void> {
+    if (!this.#ending.signal.aborted) await this.#events.write(event);
+  }
 
   addUsage(usage: Usage): void {
     this.#progress.usage = addUsage(this.#progress.usage, usage);
@@ -105,10 +126,11 @@ export class Attempt {
   }
 
   /** A transaction that holds the locks on session, lane and run, and has checked the fence. */
-  readonly write: Transact = (work) =>
+  readonly write = <Result>(work: (tx: Sql, run: LockedRun) => Promise<Result>): Promise<Result> =>
     this.db.transaction(async (tx) => {
-      if ((await lockRun(tx, this.claim))?.fence !== this.claim.fence) throw leaseLost();
-      return work(tx);
+      const run = await lockRun(tx, this.claim);
+      if (run?.fence !== this.claim.fence) throw leaseLost();
+      return work(tx, run);
     });
 
   /** Must be committed before anything that a rollback cannot undo. A lost attempt is then not run again unasked. */
@@ -145,22 +167,45 @@ export class Attempt {
     return published;
   }
 
-  /** Gives up the lease and the slot until the run is continued. It keeps its place, and so holds its session. */
-  async pause(tools: ToolCall[], publish: (tx: Sql) => Promise<void>): Promise<void> {
-    const content = this.#progress.text;
-    const event = { type: "RunPaused", content, tools } as const;
+  /**
+   * Gives up the lease and the slot until the calls are answered. The run keeps its place, and so holds its session.
+   * The next attempt finds `saved` and the answers on its claim.
+   */
+  async pause(tools: ToolCall[], saved: object, publish: (tx: Sql) => Promise<unknown>): Promise<void> {
     await this.#commit(["PAUSED", "PENDING"], publish, (tx, run) =>
-      hold(tx, run, { reason: "paused", carried: this.#result({ content, metadata: {} }), event }),
+      hold(tx, run, { reason: "paused", saved, ...this.#pausedAt(tools) }),
     );
     this.#end = { outcome: "paused" };
   }
 
+  /** Pauses the run but keeps its lease, for a harness that can only wait alive. One at a time. */
+  async pauseLive(tools: ToolCall[]): Promise<Answer[]> {
+    const signal = AbortSignal.any([this.signal, this.#ending.signal]);
+    let answers: Answer[] = [];
+    const wait = async (): Promise<number> => {
+      await this.write(async (tx, run) => {
+        signal.throwIfAborted();
+        if (run.cancelRequested) throw cancelled();
+        await holdLive(tx, run, this.#pausedAt(tools));
+      });
+      this.#waiting = true;
+      const continued = await awaitAnswers(this.db, this.claim.runId, this.#settings.livePauseSeconds, signal);
+      this.#waiting = false;
+      ({ answers } = continued);
+      return continued.eventCount;
+    };
+    await this.slot.lendForLivePause(() => this.#events.aside(wait));
+    this.#progress.approvals.push(...answers.map(({ call: _, ...approval }) => approval));
+    return answers;
+  }
+
   /** Settles an attempt that did not complete: cancelled, retried or failed. Resolves true if the run goes on. */
   async fail(thrown: unknown): Promise<boolean> {
-    this.#ended = true;
-    await this.#events.drain();
     // What an executor throws while it is being stopped is only a consequence.
-    const error = toFailure(this.signal.aborted ? this.signal.reason : thrown);
+    const cause = this.signal.aborted ? this.signal.reason : thrown;
+    const error = toFailure(this.#waiting && hasCode(cause, "lease_lost", "computer_lost") ? approvalLost() : cause);
+    this.#ending.abort();
+    await this.#events.drain();
     const { code } = error;
     const partial = this.#result({ content: this.#progress.text, metadata: {} });
     const settle = async (tx: Sql): Promise<Pick<AttemptEnd, "outcome" | "code">> => {
@@ -172,7 +217,7 @@ export class Attempt {
       }
       const retry = nextAttempt({ code, touchedOutside: run.touchedOutside }, this.claim, this.#policy, this.#settings);
       const event = { type: "RunRetried", attempt: run.attempt, error } as const;
-      if (retry) await hold(tx, run, { ...retry, carried: { ...EMPTY_RESULT, usage: partial.usage }, event });
+      if (retry) await hold(tx, run, { ...retry, carried: { ...this.#beforePause, usage: partial.usage }, event });
       else await finish(tx, run, { ...partial, error });
       return { outcome: retry ? "retried" : "failed", code };
     };
@@ -186,7 +231,7 @@ export class Attempt {
   /** Stops the attempt's timers, and says how it ended. */
   release(): AttemptEnd {
     this.#lease.release();
-    clearTimeout(this.#timeout);
+    this.slot.release();
     this.#steps.end(this.#end.outcome, this.#end.code);
     const { runId, sessionId, componentId, attempt } = this.claim;
     const measured = {
@@ -203,7 +248,7 @@ export class Attempt {
     publish: (tx: Sql) => Promise<Published>,
     conclude: (tx: Sql, run: LockedRun) => Promise<void>,
   ): Promise<Published> {
-    this.#ended = true;
+    this.#ending.abort();
     await this.#events.drain();
     const { fence, attempt } = this.claim;
     let published: { value: Published } | undefined;
@@ -230,8 +275,20 @@ export class Attempt {
   #result(completion: Completion): RunResult {
     const metadata: RunMetadata = { ...completion.metadata, timings: this.#steps.timings };
     if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
-    const usage = addUsage((this.claim.result ?? EMPTY_RESULT).usage, this.#progress.usage);
-    return { ...completion, tools: this.#progress.tools, usage, metadata };
+    const { tools, approvals } = this.#progress;
+    return {
+      ...completion,
+      tools,
+      approvals: approvals.length > 0 ? approvals : undefined,
+      usage: this.usage,
+      metadata,
+    };
+  }
+
+  #pausedAt(tools: ToolCall[]): { event: EventBody; carried: RunResult } {
+    const content = this.#progress.text;
+    const carried = { ...this.#result({ content, metadata: {} }), pendingApprovals: tools };
+    return { event: { type: "RunPaused", content, tools }, carried };
   }
 
   async #storeEvents(firstIndex: number, batch: string[]): Promise<boolean> {

@@ -1,8 +1,9 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
+import type { WorkspaceSource } from "../protocol/workspace.js";
 import { encodeEvent } from "./event-log.js";
-import type { RunPlace, RunRequest, RunResult } from "./records.js";
+import type { Answer, RunPlace, RunRequest, RunResult } from "./records.js";
 
 /** What a worker is prepared to run. Components are as `componentName` gives them. */
 export interface Interest {
@@ -27,8 +28,12 @@ export interface Claim extends RunPlace {
   /** What the turn starts from: a checkpoint in a sandbox, or a conversation on the host. */
   checkpointId: string | null;
   nativeId: string | null;
+  workspace: WorkspaceSource | null;
   request: RunRequest;
   result: RunResult | null;
+  /** For a run that has paused: what that attempt saved, and the answers that it was given. */
+  saved: unknown;
+  answers: Answer[] | null;
   attempt: number;
   lostAttempts: number;
   failedAttempts: number;
@@ -68,7 +73,8 @@ UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_inte
 FROM run, sessions s WHERE l.id = run.lane_id AND s.id = run.session_id
 RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover, l.component,
   s.component_id AS "componentId", s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
-  run.request, run.result, run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
+  s.workspace, run.request, run.result, run.saved, run.answers,
+  run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;
 
 const WITHIN_USER_LIMIT = `

@@ -4,6 +4,8 @@ import { encodeEvent } from "./event-log.js";
 /** Beyond this much unwritten text, the agent is made to wait for the database. */
 const HIGH_WATER_CHARACTERS = 1 << 20;
 
+const UNKNOWN = -1;
+
 /** Stores a batch, whose first event gets this index. Resolves false if it was dropped. Never rejects. */
 type StoreBatch = (firstIndex: number, encoded: string[]) => Promise<boolean>;
 
@@ -22,6 +24,7 @@ export class EventWriter {
 
   async write(event: EventBody): Promise<void> {
     const encoded = encodeEvent(event);
+    if (this.#nextIndex === UNKNOWN) return;
     this.#waiting.push(encoded);
     this.#waitingCharacters += encoded.length;
     this.#writing ??= this.#writeAll();
@@ -32,12 +35,24 @@ export class EventWriter {
     await this.#writing;
   }
 
+  /** Holds events back while `work` has others add to the log. It resolves with the index of the next event. */
+  async aside(work: () => Promise<number>): Promise<void> {
+    while (this.#writing) await this.#writing;
+    const working = work();
+    const resume = (nextIndex: number): void => {
+      this.#nextIndex = nextIndex;
+    };
+    // After a failure the next index is unknown, and the attempt is over.
+    this.#writing = working.then(resume, () => resume(UNKNOWN)).then(() => this.#writeAll());
+    await working;
+  }
+
   async #writeAll(): Promise<void> {
     while (this.#waiting.length > 0) {
       const batch = this.#waiting;
       this.#waiting = [];
       this.#waitingCharacters = 0;
-      if (await this.#store(this.#nextIndex, batch)) this.#nextIndex += batch.length;
+      if (this.#nextIndex !== UNKNOWN && (await this.#store(this.#nextIndex, batch))) this.#nextIndex += batch.length;
     }
     this.#writing = undefined;
   }

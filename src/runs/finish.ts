@@ -1,12 +1,15 @@
 import type { Sql } from "../db/sql.js";
 import type { EventBody, RunStatus } from "../protocol/run.js";
 import { encodeEvent } from "./event-log.js";
-import type { RunPlace, RunResult } from "./records.js";
+import type { Answer, RunPlace, RunResult } from "./records.js";
 
 export interface LockedRun extends RunPlace {
   status: RunStatus;
   attempt: number;
   fence: number;
+  eventCount: number;
+  /** A worker has its lane. With the status PAUSED, that is a live pause. */
+  leased: boolean;
   cancelRequested: boolean;
   touchedOutside: boolean;
 }
@@ -14,8 +17,9 @@ export interface LockedRun extends RunPlace {
 // Lock the session first, then the lane, then the run: cancel, claim and commit would otherwise deadlock.
 const LOCK = `
 WITH session AS (SELECT id FROM sessions WHERE id = $1 FOR NO KEY UPDATE),
-lane AS (SELECT l.id, l.fence FROM lanes l, session WHERE l.id = $2 FOR NO KEY UPDATE OF l)
-SELECT r.status, r.attempt, lane.fence, r.cancel_requested AS "cancelRequested", r.touched_outside AS "touchedOutside"
+lane AS (SELECT l.id, l.fence, l.owner FROM lanes l, session WHERE l.id = $2 FOR NO KEY UPDATE OF l)
+SELECT r.status, r.attempt, lane.fence, r.event_count AS "eventCount", lane.owner IS NOT NULL AS leased,
+  r.cancel_requested AS "cancelRequested", r.touched_outside AS "touchedOutside"
 FROM runs r, lane WHERE r.id = $3 FOR NO KEY UPDATE OF r`;
 
 /** Takes the locks that every change of a run's status needs. Undefined if the session has been deleted. */
@@ -45,10 +49,14 @@ SELECT pg_notify(current_schema(), 'finished ' || $1),
   (SELECT pg_notify(current_schema(), 'ready') FROM head WHERE head_run_id IS NOT NULL)`;
 
 function ending(result: RunResult, given: Record<string, unknown> | undefined): [RunStatus, EventBody] {
-  const { content, output, usage, error, cancellationStage: stage } = result;
+  const { content, output, usage, error, cancellationStage: stage, changedFiles, changedFileCount, outputs } = result;
   if (stage) return ["CANCELLED", { type: "RunCancelled", stage, content, usage }];
   if (error) return ["ERROR", { type: "RunError", error, usage }];
-  return ["COMPLETED", { type: "RunCompleted", content, output, usage, metadata: { ...given, ...result.metadata } }];
+  const metadata = { ...given, ...result.metadata };
+  return [
+    "COMPLETED",
+    { type: "RunCompleted", content, output, usage, metadata, changedFiles, changedFileCount, outputs },
+  ];
 }
 
 /** Gives a run its final state and its one terminal event, and lets the next run in its lane go. */
@@ -62,7 +70,7 @@ export async function finish(
   const wasWaiting = Number(run.status === "PENDING");
   await tx.query(FINISH, [
     run.runId,
-    JSON.stringify(result),
+    JSON.stringify({ ...result, pendingApprovals: undefined }),
     encodeEvent(event),
     status,
     run.laneId,
@@ -73,8 +81,9 @@ export async function finish(
 
 const HOLD = `
 WITH run AS (
-  UPDATE runs SET status = $4, result = coalesce($2, result), event_count = event_count + 1,
-    lost_attempts = lost_attempts + ($7::text = 'lost')::int, failed_attempts = failed_attempts + ($7::text = 'failed')::int
+  UPDATE runs SET status = $4, result = $2, saved = coalesce($8, saved), answers = coalesce($9, answers),
+    event_count = event_count + 1, lost_attempts = lost_attempts + ($7::text = 'lost')::int,
+    failed_attempts = failed_attempts + ($7::text = 'failed')::int
   WHERE id = $1 RETURNING id, event_count
 ), ${APPEND_EVENT},
 lane AS (
@@ -85,16 +94,44 @@ lane AS (
 SELECT pg_notify(current_schema(), 'finished ' || $1), CASE WHEN $4 = 'PENDING' THEN pg_notify(current_schema(), 'ready') END`;
 
 /** Why a run keeps its place at the head of its lane, with no lease on it. */
-export type Hold = { event: EventBody } & (
-  | { reason: "lost" | "failed"; delaySeconds: number; carried: RunResult }
-  | { reason: "paused"; carried: RunResult }
-  | { reason: "continued" }
+export type Hold = { event: EventBody; carried: RunResult } & (
+  | { reason: "lost" | "failed"; delaySeconds: number }
+  | { reason: "paused"; saved: object }
+  | { reason: "continued"; answers: Answer[] }
 );
 
 /** A paused run waits to be continued. The others are claimed again once their delay is over. */
 export async function hold(tx: Sql, run: LockedRun, why: Hold): Promise<void> {
-  const carried = "carried" in why ? JSON.stringify(why.carried) : undefined;
   const status: RunStatus = why.reason === "paused" ? "PAUSED" : "PENDING";
   const delaySeconds = "delaySeconds" in why ? why.delaySeconds : 0;
-  await tx.query(HOLD, [run.runId, carried, encodeEvent(why.event), status, run.laneId, delaySeconds, why.reason]);
+  await tx.query(HOLD, [
+    ...[run.runId, JSON.stringify(why.carried), encodeEvent(why.event), status, run.laneId, delaySeconds, why.reason],
+    "saved" in why ? JSON.stringify(why.saved) : undefined,
+    "answers" in why ? JSON.stringify(why.answers) : undefined,
+  ]);
+}
+
+// The harness cannot be brought back to where it waits, so a run that has waited so is never started again unasked.
+const LIVE = `
+WITH run AS (
+  UPDATE runs SET status = $4, result = $2, answers = $5, touched_outside = true, event_count = event_count + 1
+  WHERE id = $1 RETURNING id, event_count
+), ${APPEND_EVENT}
+SELECT pg_notify(current_schema(), CASE WHEN $4 = 'PAUSED' THEN 'finished ' ELSE 'continued ' END || $1),
+  pg_notify(current_schema(), 'events ' || $1)`;
+
+/** Pauses a run whose worker keeps its lease or, with `answers`, lets it go on. */
+export async function holdLive(
+  tx: Sql,
+  { runId }: RunPlace,
+  { event, carried, answers }: { event: EventBody; carried: RunResult; answers?: Answer[] },
+): Promise<void> {
+  const status: RunStatus = answers ? "RUNNING" : "PAUSED";
+  await tx.query(LIVE, [
+    runId,
+    JSON.stringify(carried),
+    encodeEvent(event),
+    status,
+    answers && JSON.stringify(answers),
+  ]);
 }

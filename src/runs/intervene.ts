@@ -1,27 +1,34 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { type Failure, TurnholdError } from "../protocol/errors.js";
-import { finish, hold, type LockedRun, lockRun } from "./finish.js";
-import { EMPTY_RESULT, type RunPlace, type RunResult, runNotFound } from "./records.js";
+import type { Approval, ToolCall } from "../protocol/run.js";
+import { finish, hold, holdLive, type LockedRun, lockRun } from "./finish.js";
+import { type Answer, EMPTY_RESULT, type RunPlace, type RunResult, runNotFound } from "./records.js";
 
 /** What is done to a run by someone other than its worker. */
 
-async function withRun(
+async function withRun<Result>(
   db: Database,
   runId: string,
-  work: (tx: Sql, run: LockedRun | undefined) => Promise<void>,
-): Promise<void> {
+  work: (tx: Sql, run: LockedRun | undefined) => Promise<Result>,
+): Promise<Result> {
   const [place] = await db.query<RunPlace>(
     `SELECT id AS "runId", session_id AS "sessionId", lane_id AS "laneId" FROM runs WHERE id = $1`,
     [runId],
   );
-  await db.transaction(async (tx) => work(tx, place && (await lockRun(tx, place))));
+  return db.transaction(async (tx) => work(tx, place && (await lockRun(tx, place))));
 }
 
-/** Ends a run that has no worker. It keeps what earlier attempts had used. */
+async function resultSoFar(tx: Sql, { runId }: RunPlace): Promise<RunResult> {
+  const [row] = await tx.query<{ result: RunResult | null }>("SELECT result FROM runs WHERE id = $1", [runId]);
+  return row?.result ?? EMPTY_RESULT;
+}
+
+/** Ends a run that no worker is executing. It keeps what earlier attempts had used. */
 async function end(tx: Sql, run: LockedRun, why: Pick<RunResult, "error" | "cancellationStage">): Promise<void> {
-  const [row] = await tx.query<{ result: RunResult | null }>("SELECT result FROM runs WHERE id = $1", [run.runId]);
-  await finish(tx, run, { ...(row?.result ?? EMPTY_RESULT), ...why });
+  await finish(tx, run, { ...(await resultSoFar(tx, run)), ...why });
+  if (run.status === "PAUSED" && run.leased)
+    await tx.query("SELECT pg_notify(current_schema(), $1)", [`cancel ${run.runId}`]);
 }
 
 /**
@@ -39,12 +46,33 @@ export function requestCancel(db: Database, runId: string): Promise<void> {
   });
 }
 
-/** Lets a paused run be claimed again, in the place that it has held. */
-export function continueRun(db: Database, runId: string): Promise<void> {
+/** Pairs each waiting call with its one answer. A call that is left out is never taken as approved. */
+function answersTo(pending: ToolCall[], approvals: Approval[]): Answer[] {
+  const ids = pending.map(({ id }) => id);
+  const answers = pending.flatMap((call) => {
+    const given = approvals.filter(({ callId }) => callId === call.id);
+    return given.length === 1 ? given.map((approval) => ({ ...approval, call })) : [];
+  });
+  if (answers.length === pending.length && approvals.length === pending.length) return answers;
+  throw new TurnholdError(
+    "invalid_request",
+    `Give one answer to each call that waits, and to no other: ${ids.join(", ")}.`,
+  );
+}
+
+/** Lets a paused run go on, in the place that it has held. Resolves with the index of its `RunContinued` event. */
+export function continueRun(db: Database, runId: string, approvals: Approval[]): Promise<number> {
   return withRun(db, runId, async (tx, run) => {
     if (!run) throw runNotFound(runId);
     if (run.status !== "PAUSED") throw new TurnholdError("run_busy", `Run ${runId} is ${run.status}, not paused.`);
-    await hold(tx, run, { reason: "continued", event: { type: "RunContinued" } });
+    const { pendingApprovals = [], ...result } = await resultSoFar(tx, run);
+    const change = {
+      answers: answersTo(pendingApprovals, approvals),
+      carried: { ...result, approvals: [...(result.approvals ?? []), ...approvals] },
+      event: { type: "RunContinued", approvals } as const,
+    };
+    await (run.leased ? holdLive(tx, run, change) : hold(tx, run, { reason: "continued", ...change }));
+    return run.eventCount;
   });
 }
 

@@ -1,9 +1,10 @@
 import { TurnholdError } from "../protocol/errors.js";
 import { shapeOf } from "../protocol/json-shape.js";
-import type { EventBody, ToolCall } from "../protocol/run.js";
+import type { Approval, EventBody, ToolCall } from "../protocol/run.js";
 import { cutToolOutput } from "../protocol/tool-output.js";
 import type { TurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import { EMPTY_RESULT, type RunResult } from "./records.js";
 
 /** What a run's row keeps of tool outputs. Past it they are in the events alone, so that memory stays bounded. */
 const KEPT_OUTPUT_CHARACTERS = 16 * 2 ** 20;
@@ -19,7 +20,8 @@ const VALUE_OVERHEAD = 32;
 
 /** Turns what an agent reports into events, and sums it up for the run's row. */
 export class Progress {
-  text = "";
+  text: string;
+  readonly approvals: Approval[];
   usage: Usage = { ...NO_USAGE };
   readonly #tools = new Map<string, ToolCall>();
   readonly #maxToolOutputBytes: number;
@@ -27,7 +29,11 @@ export class Progress {
   #written = 0;
   #output = 0;
 
-  constructor(maxToolOutputBytes: number) {
+  /** `before`: what the run had come to when it paused. */
+  constructor(maxToolOutputBytes: number, before: RunResult = EMPTY_RESULT) {
+    this.text = before.content;
+    this.approvals = [...(before.approvals ?? [])];
+    for (const tool of before.tools) this.#tools.set(tool.id, tool);
     this.#maxToolOutputBytes = maxToolOutputBytes;
   }
 

@@ -3,17 +3,18 @@ import type { Database } from "../db/database.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import { isAtRest, type Run, type RunEvent } from "../protocol/run.js";
+import { type Approval, isAtRest, type Run, type RunEvent } from "../protocol/run.js";
 import type { AttemptEnd } from "./attempt.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
-import { failUnclaimed, requestCancel } from "./intervene.js";
+import { continueRun, failUnclaimed, requestCancel } from "./intervene.js";
 import { Periodic } from "./periodic.js";
-import { EMPTY_RESULT, readRun, runNotFound, withoutNulls } from "./records.js";
+import { readRun, runNotFound, runOf } from "./records.js";
 import { requeueOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type Submission, submit } from "./submit.js";
 import { expireTickets } from "./tickets.js";
+import { expireUploads } from "./uploads.js";
 import { Watch } from "./watch.js";
 import { Worker } from "./worker.js";
 
@@ -94,17 +95,10 @@ export class Queue {
     );
     if (typeof stored === "string") return { run: await this.read(stored), created: stored === runId };
     if (!stored.waitingOn) this.worker.wake();
+    const columns = { runId, sessionId, userId, agentId: component.id, status: "PENDING", attempts: 0 };
     const { sessionSeq, createdAt, waitingOn } = stored;
-    const given = {
-      runId,
-      sessionId,
-      userId,
-      agentId: component.id,
-      input: request.input,
-      metadata: { ...request.metadata },
-    };
-    const state = { status: "PENDING", attempts: 0, sessionSeq, createdAt, waitingOn };
-    return { run: withoutNulls({ ...structuredClone(EMPTY_RESULT), ...given, ...state }), created: true };
+    const row = { ...columns, sessionSeq, createdAt, waitingOn, request, result: null };
+    return { run: runOf(row), created: true };
   }
 
   /** Submits a run and attends it, as one step, so that closing cannot come between and leave it behind. */
@@ -156,6 +150,14 @@ export class Queue {
     return this.#patiently(() => requestCancel(this.db, runId));
   }
 
+  /** Answers a paused run. Resolves with the index of its `RunContinued` event. */
+  async continue(runId: string, approvals: Approval[]): Promise<number> {
+    if (this.#closed) throw closed();
+    const index = await continueRun(this.db, runId, approvals);
+    this.worker.wake();
+    return index;
+  }
+
   async read(runId: string): Promise<Run> {
     const run = await this.#patiently(() => readRun(this.db, runId));
     if (!run) throw runNotFound(runId);
@@ -190,6 +192,7 @@ export class Queue {
       if (!first) await failUnclaimed(this.db, unclaimedSeconds);
       first = false;
       await expireTickets(this.db, retentionSeconds, signal);
+      await expireUploads(this.db);
     });
   }
 

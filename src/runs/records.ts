@@ -1,8 +1,9 @@
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
-import type { Run, RunStatus } from "../protocol/run.js";
+import type { Approval, AttachmentInfo, Run, RunFiles, RunStatus, ToolCall } from "../protocol/run.js";
 import type { JsonSchema } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
+import type { Operation, WorkspaceSource } from "../protocol/workspace.js";
 
 /** What a run was submitted to. The queue only compares it. */
 export interface ComponentKey {
@@ -18,6 +19,9 @@ export function componentName({ type, id }: ComponentKey): string {
 /** `runs.request`: what the caller asked for. */
 export interface RunRequest {
   input: string;
+  attachments?: AttachmentInfo[] | undefined;
+  workspace?: WorkspaceSource | undefined;
+  operation?: Operation | undefined;
   metadata?: Record<string, unknown>;
   outputSchema?: JsonSchema;
   idempotencyKey?: string;
@@ -26,11 +30,26 @@ export interface RunRequest {
   trace?: Record<string, string>;
 }
 
-/** `runs.result`: what has come of it. Between two attempts it carries the usage so far. */
-export type RunResult = Pick<
-  Run,
-  "content" | "output" | "tools" | "usage" | "model" | "error" | "cancellationStage" | "metadata"
->;
+/** `runs.result`: what has come of it. Between two attempts it carries the usage, and what came before a pause. */
+export type RunResult = RunFiles &
+  Pick<
+    Run,
+    | "content"
+    | "output"
+    | "tools"
+    | "pendingApprovals"
+    | "approvals"
+    | "usage"
+    | "model"
+    | "error"
+    | "cancellationStage"
+    | "metadata"
+  >;
+
+/** An element of `runs.answers`. It holds the call as it was shown, since a guest could ask again with other arguments. */
+export interface Answer extends Approval {
+  call: ToolCall;
+}
 
 export const EMPTY_RESULT: Readonly<RunResult> = { content: "", tools: [], usage: NO_USAGE, metadata: {} };
 
@@ -52,7 +71,8 @@ export function withoutNulls<Shape>(row: object): Shape {
 
 const RUNS = `
 SELECT r.id AS "runId", r.session_id AS "sessionId", r.seq AS "sessionSeq", s.component_id AS "agentId",
-  s.user_id AS "userId", r.status, r.request, r.result, r.attempt AS attempts, r.created_at AS "createdAt",
+  s.user_id AS "userId", r.status, r.request, r.result, r.attempt AS attempts, nullif(r.rewound, false) AS rewound,
+  r.created_at AS "createdAt",
   r.started_at AS "startedAt", r.finished_at AS "finishedAt",
   CASE WHEN r.status = 'PENDING' THEN (SELECT nullif(head_run_id, r.id) FROM lanes WHERE id = r.lane_id) END AS "waitingOn"
 FROM runs r JOIN sessions s ON s.id = r.session_id`;
@@ -62,10 +82,19 @@ interface RunRow {
   result: RunResult | null;
 }
 
-function runOf({ request, result: stored, ...columns }: RunRow): Run {
+export function runOf({ request, result: stored, ...columns }: RunRow): Run {
   const result = stored ?? structuredClone(EMPTY_RESULT);
+  const { input, attachments, requeuedFrom, operation } = request;
   const metadata = { ...request.metadata, ...result.metadata };
-  return withoutNulls({ ...columns, input: request.input, ...result, metadata, requeuedFrom: request.requeuedFrom });
+  return withoutNulls({
+    ...columns,
+    kind: operation?.kind ?? "turn",
+    input,
+    attachments,
+    ...result,
+    metadata,
+    requeuedFrom,
+  });
 }
 
 export async function readRun(sql: Sql, runId: string): Promise<Run | undefined> {

@@ -1,5 +1,6 @@
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { readAttachments } from "./attachments.js";
 import { runNotFound } from "./records.js";
 import type { Submission } from "./submit.js";
 import { findTicket } from "./tickets.js";
@@ -25,5 +26,7 @@ export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): 
   }
   const { sessionId, userId, componentType: type, componentId: id } = ticket;
   const request = { ...ticket.request, idempotencyKey: undefined, trace: undefined, requeuedFrom: runId };
-  return { sessionId, userId, component: { type, id }, request, serial: row.serial, keepsEvents: row.keepsEvents };
+  const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
+  const { serial, keepsEvents } = row;
+  return { sessionId, userId, component: { type, id }, request, attachments, serial, keepsEvents };
 }

@@ -203,7 +203,7 @@ describe("a component that is not an external agent", () => {
   const complete = (attempt) => attempt.complete({ content: "", metadata: {} }, async () => {});
   const pausingOnce = (attempt) =>
     attempt.claim.request.input === "ask" && attempt.claim.attempt === 1
-      ? attempt.pause([], async () => {})
+      ? attempt.pause([], {}, async () => {})
       : complete(attempt);
 
   test("runs side by side in one session with queuePerSession off, unless it says that it cannot", async () => {
@@ -226,7 +226,7 @@ describe("a component that is not an external agent", () => {
     completed(await queue.wait((await submit("elsewhere", "t")).runId, forever));
     expect(await queue.read(backlog[0].runId)).toMatchObject({ status: "PENDING", waitingOn: asking.runId });
 
-    await continueRun(queue.db, asking.runId);
+    await continueRun(queue.db, asking.runId, []);
     const last = completed(await queue.wait(backlog[4].runId, forever));
     expect(completed(await queue.read(asking.runId)).finishedAt <= last.startedAt).toBe(true);
     expect((await collect(queue.follow(asking))).map(({ type }) => type)).toEqual([
@@ -235,7 +235,7 @@ describe("a component that is not an external agent", () => {
       "RunContinued",
       "RunCompleted",
     ]);
-    await expect(continueRun(queue.db, asking.runId)).rejects.toMatchObject({ code: "run_busy" });
+    await expect(continueRun(queue.db, asking.runId, [])).rejects.toMatchObject({ code: "run_busy" });
   });
 
   test("is cancelled at once while paused, which frees its session", async () => {

@@ -1,5 +1,6 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import type { WorkspaceSource } from "../protocol/workspace.js";
 import { withoutNulls } from "./records.js";
 
 /** What a client keeps on a session. turnhold only stores it. */
@@ -21,6 +22,7 @@ export interface NewSession extends SessionDetails {
 export interface Session extends NewSession {
   runs: number;
   checkpointId?: string;
+  workspace?: WorkspaceSource;
   createdAt: Date;
   updatedAt: Date;
 }
@@ -43,7 +45,7 @@ export function defaultNameColumns(firstMessage: string): ReturnType<typeof name
 }
 
 const COLUMNS = `id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
-  name, details, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
+  name, details, workspace, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
 
 type SessionRow = { details: SessionDetails };
 
@@ -120,4 +122,9 @@ export async function listSessions(sql: Sql, query: SessionQuery): Promise<{ ses
 
 export async function saveNativeId(tx: Sql, sessionId: string, nativeId: string): Promise<void> {
   await tx.query("UPDATE sessions SET native_id = $2 WHERE id = $1", [sessionId, JSON.stringify(nativeId)]);
+}
+
+/** Records what the session did start from, which a later submission may have replaced in the meantime. */
+export async function saveWorkspace(tx: Sql, sessionId: string, { origin, setup }: WorkspaceSource): Promise<void> {
+  await tx.query("UPDATE sessions SET workspace = $2 WHERE id = $1", [sessionId, JSON.stringify({ origin, setup })]);
 }

@@ -4,6 +4,7 @@ import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../pr
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { type ComponentKey, componentName, type RunRequest } from "./records.js";
 import { defaultNameColumns } from "./sessions.js";
+import { uploadIdsOf } from "./uploads.js";
 
 export interface Submission {
   runId: string;
@@ -11,6 +12,8 @@ export interface Submission {
   userId?: string | undefined;
   component: ComponentKey;
   request: RunRequest;
+  /** The bytes of `request.attachments`. */
+  attachments?: Uint8Array[] | undefined;
   /** All that the caller sent besides the key. A retry must send the same. */
   sent?: unknown;
   /** The component needs its runs one at a time, whatever `queuePerSession` says. */
@@ -27,10 +30,11 @@ const SCHEMA_CHANGED = ["TH001", "42P01", "42703", "42883"];
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
 const SUBMIT = `
 WITH session AS (
-  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq)
-  VALUES ($2, $3, $4, $5, $6, $7, 1)
+  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace)
+  VALUES ($2, $3, $4, $5, $6, $7, 1, $18)
   ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now(), component_id = $4,
-    name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name)
+    name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name),
+    workspace = CASE WHEN s.checkpoint_id IS NULL THEN coalesce(excluded.workspace, s.workspace) ELSE s.workspace END
     WHERE s.component_type = $3 AND coalesce(s.component_id, $4) = $4 AND s.user_id IS NOT DISTINCT FROM $5
   RETURNING id, last_seq
 ), lane AS (
@@ -43,7 +47,13 @@ WITH session AS (
 ), run AS (
   INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events)
   SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13 FROM session, lane
-  RETURNING seq, created_at
+  RETURNING id, seq, created_at
+), attached AS (
+  INSERT INTO attachments (run_id, position, bytes)
+  SELECT run.id, n - 1, substring($19::bytea FROM (upto - size + 1)::int FOR size)
+  FROM run, (SELECT n, size, sum(size) OVER (ORDER BY n) AS upto FROM unnest($20::int[]) WITH ORDINALITY part (size, n)) parts
+), uploaded AS (
+  UPDATE uploads SET run_id = run.id FROM run WHERE uploads.id = ANY($21::uuid[])
 )
 SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn",
   admit_run($2, $5, $14, $15, $16, $17), CASE WHEN lane.head_run_id = $1 THEN pg_notify(current_schema(), 'ready') END
@@ -70,11 +80,18 @@ export interface Placed {
  * same request, or an earlier try at this very submission did commit, it gives that run's id instead.
  */
 export async function submit(db: Database, submission: Submission, settings: QueueSettings): Promise<Placed | string> {
-  const { runId, sessionId, userId, component, request, sent, serial, keepsEvents } = submission;
+  const { runId, sessionId, userId, component, request, attachments = [], sent, serial, keepsEvents } = submission;
   const key = request.idempotencyKey === undefined ? undefined : digest([userId ?? null, request.idempotencyKey]);
   const fingerprint = key && digest([component, sent ?? null]);
   const values = [
-    ...[runId, sessionId, component.type, component.id, userId, ...defaultNameColumns(request.input)],
+    ...[
+      runId,
+      sessionId,
+      component.type,
+      component.id,
+      userId,
+      ...(request.operation ? [null, null] : defaultNameColumns(request.input)),
+    ],
     ...[
       serial || settings.queuePerSession,
       componentName(component),
@@ -84,6 +101,9 @@ export async function submit(db: Database, submission: Submission, settings: Que
       keepsEvents,
     ],
     ...[db.schemaVersion, settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser],
+    request.workspace && JSON.stringify(request.workspace),
+    // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
+    ...[Buffer.concat(attachments), attachments.map(({ length }) => length), uploadIdsOf(request)],
   ];
   let clashed = false;
   try {
@@ -100,12 +120,17 @@ export async function submit(db: Database, submission: Submission, settings: Que
   );
   if (earlier?.same) return earlier.id;
   if (earlier) {
-    const message = "This idempotency key was used for another agent, session, message or options. Use a new key.";
+    const message =
+      "This idempotency key was used for another agent, session, message, attachments or options. Use a new key.";
     throw new TurnholdError("idempotency_conflict", message);
   }
   // The run that held the key has expired or been deleted in the meantime.
   if (clashed && key) return submit(db, submission, settings);
-  throw new TurnholdError(
+  throw sessionOfAnother(sessionId);
+}
+
+export function sessionOfAnother(sessionId: string): TurnholdError {
+  return new TurnholdError(
     "session_not_found",
     `Session "${sessionId}" belongs to another agent or user. Use the ones that began it, or another session id.`,
   );

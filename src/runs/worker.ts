@@ -8,6 +8,7 @@ import type { Executor } from "./executor.js";
 import { leaseLost } from "./lease.js";
 import { Doorbell } from "./notices.js";
 import { componentName } from "./records.js";
+import type { Slots } from "./slot.js";
 
 /** A caller in this process who waits on a run, and brings the means to execute it. */
 export interface Waiter {
@@ -33,6 +34,7 @@ export class Worker {
   readonly #db: Database;
   readonly #settings: QueueSettings;
   readonly #bell = new Doorbell();
+  readonly #slots: Slots = { livePauses: 0, onFreed: this.#bell.ring };
   readonly #served = new Map<string, Executor>();
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */
@@ -50,7 +52,7 @@ export class Worker {
   }
 
   get running(): number {
-    return this.#attempts.size;
+    return [...this.#attempts.keys()].filter(({ slot }) => slot.taken).length;
   }
 
   readonly wake = (): void => {
@@ -151,7 +153,7 @@ export class Worker {
   }
 
   async #claim(): Promise<void> {
-    const free = this.#settings.maxConcurrency - this.#attempts.size;
+    const free = this.#settings.maxConcurrency - this.running;
     if (free <= 0) return;
     const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
     for (const claimed of await claim(this.#db, this.#interest(), this.#settings, free)) {
@@ -166,7 +168,7 @@ export class Worker {
   #start(claimed: Claim, executor: Executor): void {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
-    const attempt = new Attempt(this.#db, claimed, executor.policy, this.#settings);
+    const attempt = new Attempt(this.#db, claimed, executor.policy, this.#settings, this.#slots);
     if (this.#recentCancels.has(claimed.runId)) attempt.cancel();
     const done = Promise.all(earlier.map(([, ended]) => ended))
       .then(() => this.#run(attempt, executor))

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import {
+  askSchema,
   type CaptureCall,
   type ExecCall,
   type ExecReply,
@@ -14,12 +15,39 @@ import {
   turnReplySchema,
 } from "../protocol/guest-messages.js";
 import { misbehaved } from "../protocol/mux/frames.js";
-import type { EmitTurnEvent } from "../protocol/turn.js";
-import type { GuestStream } from "./guest-stream.js";
+import type { EmitTurnEvent, TurnHost } from "../protocol/turn.js";
+import { type GuestStream, refuse } from "./guest-stream.js";
 import { jsonLines } from "./json-lines.js";
 
 const MAX_SMALL_MESSAGE_BYTES = 1024;
 const MAX_TURN_MESSAGE_BYTES = 16 * 2 ** 20;
+
+/** `held` counts the bytes of all the questions that a turn has open. */
+async function answer(channel: Duplex, host: TurnHost, held: { bytes: number }): Promise<void> {
+  let bytes = 0;
+  async function* counted(): AsyncGenerator<Buffer> {
+    try {
+      for await (const chunk of channel.iterator({ destroyOnReturn: false })) {
+        bytes += chunk.length;
+        held.bytes += chunk.length;
+        yield chunk;
+        if (held.bytes > MAX_TURN_MESSAGE_BYTES) break;
+      }
+    } catch {
+      // The computer is gone, which the turn's own call reports.
+    }
+    if (held.bytes > MAX_TURN_MESSAGE_BYTES) throw misbehaved("asked too much at once");
+  }
+  try {
+    for await (const { type, call } of jsonLines(counted(), askSchema, MAX_TURN_MESSAGE_BYTES)) {
+      channel.end(JSON.stringify(await host[type](call))).resume();
+      return;
+    }
+    channel.destroy();
+  } finally {
+    held.bytes -= bytes;
+  }
+}
 
 /** The guest's routes as functions. Every answer is bounded and parsed: the agent can imitate its guest. */
 export class GuestClient {
@@ -38,7 +66,24 @@ export class GuestClient {
     return this.#ask("exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
   }
 
-  async turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
+  /** A question that `host` fails to answer fails the turn. */
+  async turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnEnd> {
+    const failed = new AbortController();
+    const held = { bytes: 0 };
+    if (host)
+      this.#stream.onAsk = (channel) => void answer(channel, host, held).catch((error: unknown) => failed.abort(error));
+    try {
+      return await this.#turn(call, emit, AbortSignal.any([signal, failed.signal]));
+    } finally {
+      this.#stream.onAsk = refuse;
+    }
+  }
+
+  async unpack(entries: AsyncIterable<Uint8Array | string>, signal: AbortSignal): Promise<void> {
+    for await (const _ of this.#stream.call("unpack", entries, signal)) throw misbehaved("answered an unpack");
+  }
+
+  async #turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
     const reply = this.#stream.call("turn", [JSON.stringify(call)], signal);
     let end: TurnEnd | undefined;
     // A control character takes six bytes in JSON.

@@ -12,9 +12,12 @@ import type { GuestLink } from "./provider.js";
 const PING_INTERVAL_MS = 5_000;
 const MAX_MISSED_PINGS = 12;
 
-const MAX_CONNECTIONS = 64;
+/** The guest carries 128 connections at once. The rest are for its questions. */
+const MAX_CHANNELS = 256;
 
 type Body = Iterable<Uint8Array | string> | AsyncIterable<Uint8Array | string>;
+
+export const refuse = (channel: Duplex): void => void channel.destroy();
 
 async function upload(body: Body, channel: Channel, signal: AbortSignal): Promise<void> {
   for await (const chunk of body) {
@@ -30,7 +33,9 @@ export class GuestStream {
   /** While set, silence is expected. */
   paused = false;
   /** Is given each connection made to the gateway port in the computer. */
-  onConnection = (connection: Duplex): void => void connection.destroy();
+  onConnection = refuse;
+  /** Is given each question that a harness has for the host. */
+  onAsk = refuse;
   readonly #link: GuestLink;
   readonly #mux: Mux;
   #calls = 0;
@@ -42,8 +47,8 @@ export class GuestStream {
       input: link.stream,
       output: link.stream,
       side: "host",
-      maxAccepted: MAX_CONNECTIONS,
-      accept: (_route, channel) => this.onConnection(channel),
+      maxAccepted: MAX_CHANNELS,
+      accept: (route, channel) => (route === "ask" ? this.onAsk(channel) : this.onConnection(channel)),
     });
     link.unref();
   }

@@ -59,7 +59,7 @@ export function createApp(options: AppOptions): OpenAPIHono {
     const caller = route.access === "open" ? ANONYMOUS : await identify(request);
     const param = readParams(route.path, request);
     authorize(caller, route.access, param);
-    refuseDeclaredExcess(request, settings.maxBodyBytes);
+    if (!route.streamsBody) refuseDeclaredExcess(request, settings.maxBodyBytes);
     return route.serve({ request, caller, param }, settings.maxBodyBytes);
   }
 

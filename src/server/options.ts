@@ -74,7 +74,7 @@ export interface HttpOptions {
   allowedOrigins?: readonly string[];
   /** Without auth: the names that the server answers to besides localhost and IP addresses. `"*"` is any. */
   allowedHosts?: readonly string[];
-  /** The largest request body. Default 8 MiB. */
+  /** The largest request body, a streamed upload apart. Default 32 MiB, which holds 20 MiB of attachments in base64. */
   maxBodyBytes?: number;
   /** How long a stream may be silent before a comment is sent, so that proxies keep it open. Default 15. */
   keepAliveSeconds?: number;
@@ -137,7 +137,7 @@ export const appOptionsSchema = z.object({
     .int()
     .positive()
     .max(256 * 2 ** 20)
-    .default(8 * 2 ** 20),
+    .default(32 * 2 ** 20),
   keepAliveSeconds: z.number().positive().max(3600).default(15),
 });
 

@@ -68,9 +68,9 @@ CREATE TABLE runs (
     CHECK (status IN ('PENDING', 'RUNNING', 'PAUSED', 'COMPLETED', 'CANCELLED', 'ERROR')),
   request json NOT NULL,
   result json,
-  -- What a paused attempt left for the next one, and the answers that its approvals have been given.
+  -- What a paused attempt left for the next one, and the answers that the latest pause was given.
   saved json,
-  approvals json,
+  answers json,
   -- A completed run that the session has since been rewound past.
   rewound boolean NOT NULL DEFAULT false,
   -- SHA-256 of the user and the idempotency key, and of what was sent with them.
@@ -107,6 +107,32 @@ CREATE TABLE events (
   body json NOT NULL,
   PRIMARY KEY (run_id, index)
 );
+
+-- In the order of the list in the run's request.
+CREATE TABLE attachments (
+  run_id uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
+  position integer NOT NULL,
+  bytes bytea NOT NULL,
+  PRIMARY KEY (run_id, position)
+);
+ALTER TABLE attachments ALTER bytes SET STORAGE EXTERNAL;
+
+-- Bytes on their way into a workspace. They are streamed in first, and the submission then gives them their run.
+CREATE TABLE uploads (
+  id uuid PRIMARY KEY,
+  run_id uuid REFERENCES runs ON DELETE CASCADE,
+  size bigint NOT NULL DEFAULT 0,
+  written_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX uploads_of_run ON uploads (run_id);
+
+CREATE TABLE upload_pieces (
+  upload_id uuid NOT NULL REFERENCES uploads ON DELETE CASCADE,
+  position integer NOT NULL,
+  bytes bytea NOT NULL,
+  PRIMARY KEY (upload_id, position)
+);
+ALTER TABLE upload_pieces ALTER bytes SET STORAGE EXTERNAL;
 
 -- Ends a submission, and undoes it if the schema has moved on or a limit (0 for none) is passed. It is a function so
 -- that it counts afresh once it has the lock, which it takes last and holds only for the commit.

@@ -2,14 +2,20 @@ import { z } from "zod";
 import type { RunEvent } from "../run.js";
 import { epochSchema, epochSeconds, errorCodeSchema, objectSchema } from "./fields.js";
 import {
+  approvalSchema,
   contentSchema,
   contentTypeSchema,
   metricsSchema,
+  requirementsSchema,
+  runFilesShape,
   runStatusSchema,
   stageSchema,
   toolSchema,
+  wireApproval,
   wireMetadata,
   wireMetrics,
+  wireRequirements,
+  wireRunFiles,
   wireTool,
 } from "./run-parts.js";
 
@@ -40,18 +46,23 @@ export const wireEventSchema = z
     eventSchema("ToolCallStarted", { tool: toolSchema }),
     eventSchema("ToolCallCompleted", { tool: toolSchema }),
     eventSchema("CustomEvent", {
-      name: z.literal("RunRetried").describe("The output so far is void, and the turn starts again"),
-      attempt: z.int(),
+      name: z
+        .enum(["RunRetried", "EgressRefused"])
+        .describe("RunRetried: the output since the start, or the last RunContinued, is void. Others may be added"),
       reason: z.string(),
-      error_type: errorCodeSchema,
+      attempt: z.int().optional().describe("RunRetried"),
+      error_type: errorCodeSchema.optional().describe("RunRetried"),
+      host: z.string().optional().describe("EgressRefused"),
+      port: z.int().optional().describe("EgressRefused"),
     }),
-    eventSchema("RunPaused", { content: z.string(), tools: z.array(toolSchema) }),
-    eventSchema("RunContinued", {}),
+    eventSchema("RunPaused", { content: z.string(), tools: z.array(toolSchema), requirements: requirementsSchema }),
+    eventSchema("RunContinued", { approvals: z.array(approvalSchema) }),
     eventSchema("RunCompleted", {
       content: contentSchema,
       content_type: contentTypeSchema,
       metrics: metricsSchema,
       metadata: objectSchema,
+      ...runFilesShape,
     }),
     eventSchema("RunError", { content: z.string(), error_type: errorCodeSchema, metrics: metricsSchema }),
     eventSchema("RunCancelled", {
@@ -124,12 +135,17 @@ export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
         error_type: code,
       };
     }
+    case "EgressRefused": {
+      const { type: name, host, port, reason } = event;
+      return { event: "CustomEvent", ...base, name, host, port, reason };
+    }
     case "RunPaused": {
-      const tools = event.tools.map((tool) => wireTool(tool, event.createdAt));
-      return { event: event.type, ...base, content: event.content, tools };
+      const requirements = wireRequirements(event.tools, event.createdAt);
+      const tools = requirements.map(({ tool_execution }) => tool_execution);
+      return { event: event.type, ...base, content: event.content, tools, requirements };
     }
     case "RunContinued":
-      return { event: event.type, ...base };
+      return { event: event.type, ...base, approvals: event.approvals.map(wireApproval) };
     case "RunCompleted":
       return {
         event: event.type,
@@ -138,6 +154,7 @@ export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
         content_type: event.output === undefined ? "str" : "dict",
         metrics: wireMetrics(event.usage),
         metadata: wireMetadata(event.metadata),
+        ...wireRunFiles(event),
       };
     case "RunError": {
       const { code, message } = event.error;

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { RunMetadata, ToolCall } from "../run.js";
+import type { Approval, RunFiles, RunMetadata, ToolCall } from "../run.js";
 import type { Usage } from "../turn.js";
-import { epochSchema, epochSeconds, objectSchema } from "./fields.js";
+import { epochSchema, epochSeconds, isoSchema, objectSchema } from "./fields.js";
 
 /** What run objects and events have in common. */
 
@@ -16,8 +16,13 @@ export function snakeKeys(object: object): Record<string, unknown> {
 }
 
 /** The caller's own keys stay as they were given. */
-export function wireMetadata({ sandbox, conversation, ...rest }: RunMetadata): Record<string, unknown> {
-  return { ...rest, sandbox: sandbox && snakeKeys(sandbox), conversation: conversation && snakeKeys(conversation) };
+export function wireMetadata({ sandbox, conversation, forkedFrom, ...rest }: RunMetadata): Record<string, unknown> {
+  return {
+    ...rest,
+    sandbox: sandbox && snakeKeys(sandbox),
+    conversation: conversation && snakeKeys(conversation),
+    forked_from: forkedFrom && snakeKeys(forkedFrom),
+  };
 }
 
 export const metricsSchema = z
@@ -49,18 +54,26 @@ export const toolSchema = z
     tool_call_error: z.boolean().nullable(),
     result: z.string().nullable(),
     created_at: epochSchema,
+    requires_confirmation: z.boolean().nullable().describe("True while the call waits for an answer"),
+    confirmed: z.boolean().nullable(),
+    confirmation_note: z.string().nullable(),
   })
   .meta({ id: "Tool", description: "AgentOS's other tool fields are sent too, unset" });
 
 /** A tool is the one object whose unset fields AgentOS sends. */
 const UNSET_TOOL_FIELDS = Object.fromEntries(
-  `metrics child_run_id requires_confirmation confirmed confirmation_note requires_user_input user_input_schema
+  `metrics child_run_id requires_user_input user_input_schema
    user_feedback_schema answered external_execution_required external_execution_silent approval_type approval_id`
     .split(/\s+/)
     .map((field) => [field, null]),
 );
 
-export function wireTool({ id, name, args, result, isError }: ToolCall, at: Date): z.infer<typeof toolSchema> {
+export function wireTool(
+  { id, name, args, result, isError }: ToolCall,
+  at: Date,
+  approval?: Approval | "pending",
+): z.infer<typeof toolSchema> {
+  const answer = approval === "pending" ? undefined : approval;
   return {
     tool_call_id: id,
     tool_name: name,
@@ -69,6 +82,53 @@ export function wireTool({ id, name, args, result, isError }: ToolCall, at: Date
     result: result ?? null,
     created_at: epochSeconds(at),
     stop_after_tool_call: false,
+    requires_confirmation: approval ? !answer : null,
+    confirmed: answer?.approved ?? null,
+    confirmation_note: answer?.note ?? null,
     ...UNSET_TOOL_FIELDS,
+  };
+}
+
+export const requirementsSchema = z
+  .array(z.object({ id: z.string(), created_at: isoSchema, tool_execution: toolSchema }).meta({ id: "Requirement" }))
+  .describe("The calls that wait for an answer");
+
+export function wireRequirements(calls: ToolCall[], at: Date): z.infer<typeof requirementsSchema> {
+  return calls.map((call) => ({
+    id: call.id,
+    created_at: at.toISOString(),
+    tool_execution: wireTool(call, at, "pending"),
+  }));
+}
+
+export const approvalSchema = z
+  .object({ tool_call_id: z.string(), confirmed: z.boolean(), confirmation_note: z.string().max(10_000).nullish() })
+  .meta({ id: "Approval" });
+
+export function wireApproval({ callId, approved, note }: Approval): z.infer<typeof approvalSchema> {
+  return { tool_call_id: callId, confirmed: approved, confirmation_note: note };
+}
+
+export const runFilesShape = {
+  changed_files: z
+    .array(z.object({ path: z.string(), change: z.enum(["added", "modified", "deleted"]) }))
+    .optional()
+    .describe("Cut when it is long"),
+  changed_file_count: z.int().optional(),
+  outputs: z
+    .array(z.object({ path: z.string(), media_type: z.string(), size_bytes: z.int(), url: z.string().optional() }))
+    .optional()
+    .describe("The files that the turn wrote under /workspace/outputs"),
+};
+
+export function wireRunFiles(files: RunFiles): z.infer<z.ZodObject<typeof runFilesShape>> {
+  return {
+    changed_files: files.changedFiles,
+    changed_file_count: files.changedFileCount,
+    outputs: files.outputs?.map(({ path, mediaType, sizeBytes }) => ({
+      path,
+      media_type: mediaType,
+      size_bytes: sizeBytes,
+    })),
   };
 }

@@ -1,6 +1,9 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
-import { flagField, integerField, objectField } from "./fields.js";
+import { flagField, integerField, jsonField, objectField } from "./fields.js";
+import { mediaListField, workspaceField } from "./media.js";
+
+const fileField = z.file("must be an upload, in a multipart form").meta({ type: "string", format: "binary" });
 
 /** Loose, so that the route can refuse a field that has no effect by its name. */
 export const runFormSchema = z
@@ -10,11 +13,52 @@ export const runFormSchema = z
     background: flagField.default(false),
     session_id: idSchema.optional().describe("Default: a new session"),
     user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
+    files: z
+      .preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(fileField))
+      .optional()
+      .describe("Attachments, as uploads"),
+    images: mediaListField.optional().describe("Attachments. In a form, as JSON text"),
+    input_files: mediaListField.optional().describe("Attachments. In a form, as JSON text"),
+    workspace: workspaceField.optional().describe("What a new session starts from. In a form, as JSON text"),
+    workspace_archive: fileField.optional().describe("A tar, tar.gz or zip file for a new session to start from"),
     metadata: objectField.optional().describe("Stored with the run. In a form, as JSON text"),
     output_schema: objectField.optional().describe("A JSON Schema for the answer. In a form, as JSON text"),
     stream_events: flagField.default(true).describe("False leaves tool calls out of this response's stream"),
   })
   .meta({ id: "RunRequest" });
+
+const answeredToolSchema = z
+  .looseObject({
+    tool_call_id: z.string(),
+    confirmed: z.boolean().nullish(),
+    confirmation_note: z.string().max(10_000).nullish(),
+  })
+  .meta({ id: "AnsweredTool" });
+
+export const continueFormSchema = z
+  .looseObject({
+    session_id: idSchema,
+    tools: jsonField(z.array(answeredToolSchema, "must be a JSON array of tools"))
+      .optional()
+      .describe("In a form, as JSON text"),
+    requirements: jsonField(z.array(z.looseObject({ tool_execution: answeredToolSchema })))
+      .optional()
+      .describe("In place of tools"),
+    stream: flagField.default(true),
+    background: flagField.default(false),
+  })
+  .meta({ id: "ContinueRequest" });
+
+export const uploadQuerySchema = z.object({
+  session_id: idSchema,
+  user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
+  path: z
+    .string()
+    .describe("Relative to /workspace. With extract, the folder to unpack into: . for the workspace itself"),
+  extract: flagField.default(false).describe("Unpacks a tar, tar.gz or zip file"),
+  strip_components: integerField(0, 100).optional(),
+  background: flagField.default(false),
+});
 
 export const runHeadersSchema = z.object({
   "idempotency-key": z.string().max(512).optional().describe("A retry with the same key gets the same run"),

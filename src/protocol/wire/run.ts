@@ -6,11 +6,15 @@ import {
   contentSchema,
   contentTypeSchema,
   metricsSchema,
+  requirementsSchema,
+  runFilesShape,
   runStatusSchema,
   stageSchema,
   toolSchema,
   wireMetadata,
   wireMetrics,
+  wireRequirements,
+  wireRunFiles,
   wireTool,
 } from "./run-parts.js";
 
@@ -44,7 +48,12 @@ const shared = {
   content: contentSchema.optional().describe("The answer, or the error's message. Absent while PENDING"),
   messages: z.array(messageSchema),
   tools: z.array(toolSchema),
+  requirements: requirementsSchema.optional(),
   metrics: metricsSchema,
+  kind: z.enum(["turn", "upload", "rewind"]),
+  rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
+  attachments: z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() })).optional(),
+  ...runFilesShape,
 };
 
 export const wireRunSchema = z
@@ -101,6 +110,21 @@ export function wireMessages(run: Run): WireMessage[] {
   return messages.map((message, index) => ({ id: `${run.runId}-${index}`, ...message, ...common }));
 }
 
+/** A client answers by sending these back, so a call that waits is among them even if no event has begun it. */
+function wireTools({ tools, pendingApprovals = [], approvals = [], createdAt }: Run): WireRun["tools"] {
+  const settled = tools.filter(({ id }) => !pendingApprovals.some((call) => call.id === id));
+  return [
+    ...settled.map((tool) =>
+      wireTool(
+        tool,
+        createdAt,
+        approvals.findLast(({ callId }) => callId === tool.id),
+      ),
+    ),
+    ...pendingApprovals.map((call) => wireTool(call, createdAt, "pending")),
+  ];
+}
+
 function sharedFields(run: Run): Pick<WireRun, keyof typeof shared> {
   const { startedAt, finishedAt } = run;
   const duration = startedAt && finishedAt && (finishedAt.getTime() - startedAt.getTime()) / 1000;
@@ -111,8 +135,17 @@ function sharedFields(run: Run): Pick<WireRun, keyof typeof shared> {
     status: run.status,
     content: run.error?.message ?? (run.output === undefined ? text : run.output),
     messages: wireMessages(run),
-    tools: run.tools.map((tool) => wireTool(tool, run.createdAt)),
+    tools: wireTools(run),
+    requirements: run.pendingApprovals && wireRequirements(run.pendingApprovals, run.createdAt),
     metrics: { ...wireMetrics(run.usage), duration },
+    kind: run.kind,
+    rewound: run.rewound,
+    attachments: run.attachments?.map(({ name, mediaType, sizeBytes }) => ({
+      name,
+      media_type: mediaType,
+      size_bytes: sizeBytes,
+    })),
+    ...wireRunFiles(run),
   };
 }
 

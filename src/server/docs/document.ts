@@ -11,6 +11,8 @@ export type ApiDocument = ReturnType<OpenAPIHono["getOpenAPI31Document"]>;
 const mapValues = <From, To>(record: Record<string, From>, map: (value: From) => To): Record<string, To> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]));
 
+const RAW_BODY = { content: { "application/octet-stream": { schema: z.string().meta({ format: "binary" }) } } };
+
 function errorsOf({ access, path, query, body, errors }: RouteSpec): Record<string, string> {
   return {
     ...((query || body) && { 400: "Malformed or refused input", 422: "A field is missing or invalid" }),
@@ -43,10 +45,12 @@ function operationOf(spec: RouteSpec, usesBearer: boolean): RouteConfig {
       params: z.object(Object.fromEntries(ids)),
       query,
       headers,
-      body: body && {
-        required: !body.safeParse({}).success,
-        content: Object.fromEntries(types.map((type) => [type, { schema: body }])),
-      },
+      body: spec.streamsBody
+        ? RAW_BODY
+        : body && {
+            required: !body.safeParse({}).success,
+            content: Object.fromEntries(types.map((type) => [type, { schema: body }])),
+          },
     },
     responses: mapValues(answers, ({ description, content }) => ({
       description,

@@ -41,6 +41,7 @@ export function parseUrlEncoded(text: string): Entry[] {
 interface Part {
   name: string;
   filename: string | undefined;
+  type: string;
   chunks: Buffer[];
 }
 
@@ -49,9 +50,9 @@ function splitMultipart(bytes: Buffer, contentType: string): Promise<Part[]> {
     const parts: Part[] = [];
     // Every part is taken as a file, which is how to get its bytes undecoded.
     new Busboy({ headers: { "content-type": contentType }, isPartAFile: () => true, limits: { parts: MAX_FIELDS } })
-      .on("file", (name: string | undefined, stream, filename: string | undefined) => {
+      .on("file", (name: string | undefined, stream, filename: string | undefined, _encoding, type) => {
         const chunks: Buffer[] = [];
-        parts.push({ name: name ?? "", filename, chunks });
+        parts.push({ name: name ?? "", filename, type, chunks });
         stream.on("data", (chunk: Buffer) => chunks.push(chunk)).on("error", reject);
       })
       .on("partsLimit", () => reject(tooManyFields()))
@@ -65,11 +66,14 @@ function splitMultipart(bytes: Buffer, contentType: string): Promise<Part[]> {
 }
 
 async function parseMultipart(bytes: Buffer, contentType: string): Promise<Entry[]> {
-  return (await splitMultipart(bytes, contentType)).map(({ name, filename, chunks }) => {
+  return (await splitMultipart(bytes, contentType)).map(({ name, filename, type, chunks }) => {
     const content = Buffer.concat(chunks);
     // A file input with nothing chosen sends a part with no name and no bytes.
     const isUpload = filename !== undefined && (filename !== "" || content.length > 0);
-    return [name, isUpload ? new File([content], filename) : decodeText(content, `The field ${quoted(name)}`)];
+    return [
+      name,
+      isUpload ? new File([content], filename, { type }) : decodeText(content, `The field ${quoted(name)}`),
+    ];
   });
 }
 

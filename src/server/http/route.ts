@@ -35,6 +35,8 @@ export interface RouteSpec<
   body?: Body;
   /** Whether the body may be a form as well as JSON. */
   form?: boolean;
+  /** The handler reads the body itself, as bytes, and bounds it. */
+  streamsBody?: boolean;
   /** The fields for which AgentOS answers 400 with text, not 422 with a list. */
   plainErrors?: readonly string[];
   answers: Record<number, Answer>;

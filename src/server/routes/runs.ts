@@ -3,13 +3,15 @@ import { idSchema } from "../../protocol/ids.js";
 import { runSummarySchema, wireRun, wireRunSchema, wireRunSummary } from "../../protocol/wire/run.js";
 import { runStatusSchema } from "../../protocol/wire/run-parts.js";
 import { listRuns } from "../../runs/records.js";
-import { HttpError, json } from "../http/responses.js";
+import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
+import { continueRoute } from "./continue.js";
 import { resumeRoutes } from "./resume.js";
 import { noSuchRun } from "./run-frames.js";
 import type { RunTarget } from "./run-target.js";
 import { noSuchSession, visibleSession } from "./session-lookup.js";
 import { submitRoute } from "./submit.js";
+import { uploadRoute } from "./upload.js";
 
 /** Every route under one kind of component's `/runs`. */
 export function runRoutes(target: RunTarget): Route[] {
@@ -78,21 +80,7 @@ export function runRoutes(target: RunTarget): Route[] {
       },
     ),
     ...resumeRoutes(target),
-    route(
-      {
-        method: "post",
-        path: `${path}/{run_id}/continue`,
-        operationId: `continue_${type}_run`,
-        tag: "Runs",
-        summary: "Continue a paused run",
-        access: target.access("run"),
-        answers: {},
-        errors: { 501: `The ${type} never pauses` },
-      },
-      (call) => {
-        const { id } = target.component(call);
-        throw new HttpError(501, `The ${type} "${id}" never pauses, so it has no run to continue. Start a new run.`);
-      },
-    ),
+    continueRoute(target),
+    ...(type === "agent" ? [uploadRoute(target)] : []),
   ];
 }

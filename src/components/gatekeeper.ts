@@ -1,0 +1,114 @@
+import { isDeepStrictEqual } from "node:util";
+import { abortable } from "../protocol/abort.js";
+import { messageOf, TurnholdError } from "../protocol/errors.js";
+import type { Approval, RunContext, ToolCall } from "../protocol/run.js";
+import type { RequestedCall, ToolOutcome, TurnHost, Verdict } from "../protocol/turn.js";
+import type { Attempt } from "../runs/attempt.js";
+import type { Answer } from "../runs/records.js";
+import type { HostTools } from "./host-tools.js";
+
+/** The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks. */
+export type ApprovalRule =
+  boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
+
+/** No model makes this many in a turn. It bounds what a guest can make the host remember. */
+const MAX_CALLS = 100_000;
+
+function matches(pattern: string, name: string): boolean {
+  const [first = "", ...rest] = pattern.split("*");
+  const last = rest.pop();
+  if (last === undefined) return name === pattern;
+  let at = name.startsWith(first) ? first.length : -1;
+  for (const part of rest) at = at < 0 || !name.includes(part, at) ? -1 : name.indexOf(part, at) + part.length;
+  return at >= 0 && name.slice(at).endsWith(last);
+}
+
+/** @internal What the model is told of a call that was denied. */
+export function denial({ note }: Approval): string {
+  return `The user denied this call, so it was not made.${note ? ` They said: ${note}` : ""}`;
+}
+
+/** @internal Whether a call has to wait for a person. A rule that fails, fails the turn. */
+export async function needsApproval(
+  call: RequestedCall,
+  rule: ApprovalRule,
+  tools: HostTools,
+  context: RunContext,
+): Promise<boolean> {
+  const ask = async (): Promise<boolean> => {
+    if (typeof rule === "function" ? await rule(structuredClone(call), context) : rule === true) return true;
+    return (
+      (Array.isArray(rule) && rule.some((pattern) => matches(pattern, call.name))) || tools.needsApproval(call, context)
+    );
+  };
+  return abortable(ask(), context.signal).catch((cause: unknown) => {
+    context.signal.throwIfAborted();
+    throw new TurnholdError(
+      "harness_failed",
+      `The requireApproval rule failed, so the call was not made: ${messageOf(cause)}`,
+      { cause },
+    );
+  });
+}
+
+/** @internal Answers one attempt's harness. It trusts nothing that it is told: a host tool is checked here whatever was asked before. */
+export class Gatekeeper implements TurnHost {
+  readonly #attempt: Attempt;
+  readonly #tools: HostTools;
+  readonly #rule: ApprovalRule;
+  /** Whether the harness can end its turn at a call, and take it up in another process. */
+  readonly #defers: boolean;
+  readonly #answers: Answer[];
+  readonly #made = new Set<string>();
+  #pausing: Promise<unknown> = Promise.resolve();
+  #marked: Promise<void> | undefined;
+
+  constructor(attempt: Attempt, { tools, rule, defers }: { tools: HostTools; rule: ApprovalRule; defers: boolean }) {
+    this.#attempt = attempt;
+    this.#tools = tools;
+    this.#rule = rule;
+    this.#defers = defers;
+    this.#answers = [...(attempt.claim.answers ?? [])];
+  }
+
+  async decide(call: RequestedCall): Promise<Verdict> {
+    let answer = this.#answerTo(call);
+    if (!answer) {
+      if (!(await needsApproval(call, this.#rule, this.#tools, this.#attempt.context))) return { type: "allow" };
+      if (this.#defers) return { type: "defer" };
+      // A run has one pause at a time, so parallel calls are asked about in turn.
+      const pausing = this.#pausing.then(async () => {
+        if (!this.#answerTo(call)) this.#answers.push(...(await this.#attempt.pauseLive([call])));
+      });
+      this.#pausing = pausing;
+      await pausing;
+      answer = this.#answerTo(call);
+    }
+    return answer?.approved
+      ? { type: "allow" }
+      : { type: "deny", reason: denial(answer ?? { callId: call.id, approved: false }) };
+  }
+
+  async callTool(call: RequestedCall): Promise<ToolOutcome> {
+    const verdict = await this.decide(call);
+    if (verdict.type === "deny") return { result: verdict.reason, isError: true };
+    if (verdict.type === "defer")
+      return { result: "This call needs an approval, and has none. Make it again, alone.", isError: true };
+    if (this.#made.has(call.id)) return { result: "This call has already been made.", isError: true };
+    if (this.#made.add(call.id).size > MAX_CALLS) {
+      throw new TurnholdError(
+        "limit_reached",
+        `The turn called host tools over ${MAX_CALLS} times. Split the task into turns.`,
+      );
+    }
+    if (this.#tools.touchesOutside(call)) {
+      this.#marked ??= this.#attempt.markTouchedOutside();
+      await this.#marked;
+    }
+    return this.#tools.run(call, this.#attempt.context);
+  }
+
+  #answerTo({ id, name, args }: RequestedCall): Answer | undefined {
+    return this.#answers.find(({ call }) => call.id === id && call.name === name && isDeepStrictEqual(call.args, args));
+  }
+}

@@ -1,0 +1,87 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+
+/** What git needs in order to find its helpers and its way out. No key of the process's is among them. */
+const INHERITED =
+  /^(PATH|HOME|TMPDIR|SSH_AUTH_SOCK|GIT_SSH_COMMAND|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)|(https?|all|no)_proxy)$/i;
+
+const SETTINGS = {
+  "core.hooksPath": "/dev/null",
+  "core.fsmonitor": "false",
+  // The reflog would record where the repository was fetched from, and by whom.
+  "core.logAllRefUpdates": "false",
+  // A redirect would take the token to another address than the one that the operator allowed.
+  "http.followRedirects": "false",
+  "http.lowSpeedLimit": "1",
+  "http.lowSpeedTime": "60",
+  "gc.auto": "0",
+  "maintenance.auto": "false",
+};
+
+export type Git = (...args: string[]) => Promise<Buffer>;
+
+/** Runs git in `cwd` with none of the machine's or the user's configuration, so that no filter, helper or hook runs. */
+export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Record<string, string> = {}): Git {
+  // In the environment, where other users of the machine cannot read a token as they can an argument.
+  const config = Object.entries({ ...SETTINGS, ...settings });
+  const env = {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
+    ...Object.fromEntries(
+      config.flatMap(([key, value], at) => [
+        [`GIT_CONFIG_KEY_${at}`, key],
+        [`GIT_CONFIG_VALUE_${at}`, value],
+      ]),
+    ),
+    GIT_CONFIG_COUNT: String(config.length),
+    GIT_CONFIG_GLOBAL: "/dev/null",
+    GIT_CONFIG_NOSYSTEM: "1",
+    GIT_ALLOW_PROTOCOL: "https:http:ssh:file",
+    GIT_TERMINAL_PROMPT: "0",
+    GIT_OPTIONAL_LOCKS: "0",
+    LC_ALL: "C",
+  };
+  return async (...args) => {
+    signal?.throwIfAborted();
+    // In a process group of its own, so that an abort ends its transport too.
+    const child = spawn("git", args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+    const kill = (): void => {
+      try {
+        if (child.pid) process.kill(-child.pid, "SIGKILL");
+      } catch {
+        // It has just ended.
+      }
+    };
+    let errors = "";
+    child.stderr.on("data", (text: Buffer) => (errors = `${errors}${text}`.slice(-600)));
+    signal?.addEventListener("abort", kill);
+    try {
+      const [[code], output] = await Promise.all([once(child, "close"), buffer(child.stdout)]);
+      signal?.throwIfAborted();
+      if (code !== 0) throw new Error(errors.trim().replace(/\s*\n\s*/g, " ") || `git ${args[0]} failed`);
+      return output;
+    } catch (error) {
+      if (systemCodeOf(error) !== "ENOENT") throw error;
+      throw new TurnholdError(
+        "dependency_missing",
+        "Starting a session from a repository needs git on this host. Install it.",
+      );
+    } finally {
+      signal?.removeEventListener("abort", kill);
+    }
+  };
+}
+
+/** Yields from a folder of this process's own, which is removed afterwards. */
+export async function* inScratchFolder<Item>(use: (dir: string) => AsyncIterable<Item>): AsyncGenerator<Item> {
+  const dir = await mkdtemp(join(tmpdir(), "turnhold-source-"));
+  try {
+    yield* use(dir);
+  } finally {
+    await rm(dir, { recursive: true, force: true });
+  }
+}

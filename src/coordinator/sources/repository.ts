@@ -1,0 +1,78 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Limits } from "../../protocol/checkpoint/object.js";
+import type { Entry } from "../../protocol/entries.js";
+import type { WorkspaceOrigin } from "../../protocol/workspace.js";
+import { sourceUnavailable, tooLarge } from "./entries.js";
+import { type Git, gitIn, inScratchFolder } from "./git.js";
+import { walk } from "./walk.js";
+
+type Repository = Omit<Extract<WorkspaceOrigin, { type: "repository" }>, "type">;
+
+const DEFAULT_DEPTH = 50;
+
+/** Fetches one ref into a new repository, and makes it HEAD. It writes no file of the work tree. */
+export async function fetchHead(
+  git: Git,
+  dir: string,
+  { url, ref = "HEAD", depth = DEFAULT_DEPTH }: Repository,
+): Promise<void> {
+  await git("init", "--quiet", "--template=");
+  const listed = (await git("ls-remote", "--symref", "--", url, ref)).toString();
+  const shallow = depth > 0 ? [`--depth=${depth}`] : [];
+  await git("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", ...shallow, "--", url, ref);
+  const commit = (await git("rev-parse", "FETCH_HEAD^{commit}")).toString().trim();
+  const named = `refs/heads/${ref.replace(/^refs\/heads\//, "")}`;
+  const branch =
+    ref === "HEAD" ? /^ref: (refs\/heads\/\S+)\tHEAD$/m.exec(listed)?.[1] : listed.includes(`\t${named}\n`) && named;
+  if (branch) await git("symbolic-ref", "HEAD", branch);
+  await git("update-ref", ...(branch ? [] : ["--no-deref"]), "HEAD", commit);
+  await git("config", "user.name", "Agent");
+  await git("config", "user.email", "agent@turnhold.invalid");
+  await git("config", "core.logAllRefUpdates", "true");
+  await rm(join(dir, ".git", "FETCH_HEAD"));
+}
+
+/** Asked before the checkout: a small pack can hold more than the host's disk does. */
+async function checkSize(git: Git, { maxBytes, maxEntries }: Limits): Promise<void> {
+  let [files, bytes] = [0, 0];
+  const listing = (await git("ls-tree", "-r", "-l", "HEAD")).toString("latin1");
+  for (const [, size] of listing.matchAll(/^\d+ blob \w+ +(\d+)\t/gm))
+    [files, bytes] = [files + 1, bytes + Number(size)];
+  if (bytes > maxBytes) throw tooLarge("The repository", `maxBytes is ${maxBytes}`);
+  if (files > maxEntries) throw tooLarge("The repository", `maxEntries is ${maxEntries}`);
+}
+
+/** A token alone is a password for the user that GitHub and most others accept; `user:token` names another. */
+function authorization(token: string | undefined): Record<string, string> {
+  if (!token) return {};
+  const basic = Buffer.from(token.includes(":") ? token : `x-access-token:${token}`).toString("base64");
+  return { "http.extraHeader": `Authorization: Basic ${basic}` };
+}
+
+/** A checkout made on the host. The token is only ever in the environment of the host's git. */
+export function repositoryEntries(
+  repository: Repository,
+  token: string | undefined,
+  limits: Limits,
+  signal: AbortSignal,
+): AsyncGenerator<Entry> {
+  return inScratchFolder(async function* (dir) {
+    const git = gitIn(dir, signal, authorization(token));
+    try {
+      await fetchHead(git, dir, repository);
+      await checkSize(git, limits);
+      await git("reset", "--quiet", "--hard");
+      await git("config", "remote.origin.url", repository.url);
+      await git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*");
+      yield* walk(dir);
+    } catch (error) {
+      signal.throwIfAborted();
+      throw sourceUnavailable(
+        repository.url,
+        error,
+        "Check the URL, the ref and the token. Redirects are not followed.",
+      );
+    }
+  });
+}

@@ -1,0 +1,125 @@
+import type { Checkpoint, Checkpoints, Conversation, StagedCheckpoint } from "../checkpoint/checkpoints.js";
+import type { Sql } from "../db/sql.js";
+import type { RequestedCall } from "../protocol/turn.js";
+import { isSameWorkspace, otherWorkspace } from "../protocol/workspace.js";
+import type { Attempt, Completion } from "../runs/attempt.js";
+import { saveWorkspace } from "../runs/sessions.js";
+import { deleteUploads, uploadIdsOf } from "../runs/uploads.js";
+import type { Provider } from "../sandbox/provider.js";
+import type { Paused, Seat } from "./seat.js";
+import { type Seats, writerOf } from "./seats.js";
+import { fillWorkspace, runSetup, type WorkspaceOptions } from "./workspace.js";
+
+export interface TransactionOptions {
+  provider: Provider;
+  warmSeconds: number;
+  workspaces: WorkspaceOptions;
+}
+
+interface Ending {
+  kind: "turn" | "upload";
+  conversation: Conversation | undefined;
+  /** What the computer holds in memory, by the guest's own account. */
+  memoryBytes?: number;
+}
+
+/** One attempt's use of its seat: all that it captures and commits. */
+export class Transaction {
+  readonly seat: Seat;
+  readonly #attempt: Attempt;
+  readonly #seats: Seats;
+  readonly #checkpoints: Checkpoints;
+  readonly #options: TransactionOptions;
+  readonly #resumed: boolean;
+
+  constructor(
+    attempt: Attempt,
+    seat: Seat,
+    resumed: boolean,
+    parts: { seats: Seats; checkpoints: Checkpoints },
+    options: TransactionOptions,
+  ) {
+    this.#attempt = attempt;
+    this.seat = seat;
+    this.#resumed = resumed;
+    this.#seats = parts.seats;
+    this.#checkpoints = parts.checkpoints;
+    this.#options = options;
+  }
+
+  /** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */
+  async prepareWorkspace(): Promise<void> {
+    const [attempt, seat, checkpoints] = [this.#attempt, this.seat, this.#checkpoints];
+    const { request, workspace, sessionId } = attempt.claim;
+    const source = request.workspace ?? workspace;
+    if (seat.checkpoint && request.workspace && !isSameWorkspace(request.workspace, workspace))
+      throw otherWorkspace(sessionId);
+    if (seat.checkpoint || !source) return;
+
+    const { setup } = source;
+    if (source.origin.type !== "empty") {
+      await attempt.step("source", async () => {
+        await fillWorkspace(attempt, seat, source, checkpoints.limits, this.#options.workspaces);
+        const base = await this.#capture(undefined);
+        seat.checkpoint = await attempt.write((tx) => checkpoints.publish(tx, base, "base"));
+      });
+    }
+    await attempt.step("setup", async () => {
+      if (setup) await runSetup(attempt, seat, setup, this.#options.workspaces);
+      const prepared = await this.#capture(undefined);
+      seat.checkpoint = await attempt.write(async (tx) => {
+        await saveWorkspace(tx, sessionId, source);
+        await deleteUploads(tx, source.uploadId ? [source.uploadId] : []);
+        return checkpoints.publish(tx, prepared, "setup");
+      });
+    });
+  }
+
+  /** Captures the computer, commits that with the result, and keeps the computer warm. */
+  async commit(completion: Completion, { kind, conversation, memoryBytes = 0 }: Ending): Promise<void> {
+    const [attempt, seat, seats] = [this.#attempt, this.seat, this.#seats];
+    const { provider, warmSeconds } = this.#options;
+    const staged = await attempt.step("capture", () => this.#capture(conversation));
+    completion.metadata.sandbox = {
+      provider: provider.kind,
+      resumed: this.#resumed,
+      generation: seat.generation,
+      checkpointId: staged.id,
+      checkpointBytes: staged.bytes,
+      storedBytes: staged.storedBytes,
+      skippedFiles: staged.skipped,
+      skippedFileCount: staged.skippedCount,
+    };
+    // The figure is the guest's own. A false one must not push every other computer out.
+    const held = Math.min(Math.max(memoryBytes, staged.bytes), provider.maxMemoryBytes);
+    const publish = async (tx: Sql): Promise<{ keep: boolean; checkpoint: Checkpoint }> => {
+      await deleteUploads(tx, uploadIdsOf(attempt.claim.request));
+      return {
+        keep: await seats.reserve(tx, seat, held),
+        checkpoint: await this.#checkpoints.publish(tx, staged, kind),
+      };
+    };
+    const { keep, checkpoint } = await attempt.complete(completion, publish, warmSeconds);
+    await (keep ? seats.freeze({ ...seat, checkpoint }, held) : seats.destroy(seat));
+  }
+
+  /** Captures the computer for the run alone: the recovery point stays, so a cancel still rolls the whole turn back. */
+  async pause(call: RequestedCall, conversation: Conversation): Promise<void> {
+    const staged = await this.#attempt.step("capture", () => this.#capture(conversation));
+    const saved: Paused = { checkpointId: staged.id, call };
+    await this.#attempt.pause([call], saved, (tx) => this.#checkpoints.publish(tx, staged, "pause"));
+    await this.#seats.destroy(this.seat);
+  }
+
+  #capture(conversation: Conversation | undefined): Promise<StagedCheckpoint> {
+    const { signal } = this.#attempt;
+    const stream = this.seat.computer.guest.capture({ full: false, ...this.#checkpoints.limits }, signal);
+    return this.#checkpoints.receive({
+      stream,
+      base: this.seat.checkpoint,
+      conversation,
+      writer: writerOf(this.#attempt),
+      signal,
+    });
+  }
+}

@@ -1,0 +1,108 @@
+import type { Limits } from "../protocol/checkpoint/object.js";
+import { proxyEnvironment } from "../protocol/egress.js";
+import { type Entry, toLatin1 } from "../protocol/entries.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { UPLOADS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
+import type { RunContext } from "../protocol/run.js";
+import type { UploadedFile, WorkspaceSource } from "../protocol/workspace.js";
+import { readAttachments } from "../runs/attachments.js";
+import type { Attempt } from "../runs/attempt.js";
+import { openUpload } from "../runs/uploads.js";
+import { withEgress } from "./egress.js";
+import type { Seat } from "./seat.js";
+import { archiveEntries } from "./sources/archive.js";
+import { encodeEntries } from "./sources/entries.js";
+import { repositoryEntries } from "./sources/repository.js";
+
+/** What puts files into a computer's workspace. */
+
+export interface WorkspaceOptions {
+  gitToken(url: string, context: RunContext): Promise<string | undefined>;
+  /** The hosts that the set-up command may reach, if the computer has no network. */
+  setupEgress: readonly string[] | undefined;
+  setupTimeoutSeconds: number;
+}
+
+const SETUP_OUTPUT_BYTES = 2 ** 20;
+const SETUP_ERROR_CHARACTERS = 2000;
+
+function unpack(
+  attempt: Attempt,
+  seat: Seat,
+  entries: Iterable<Entry> | AsyncIterable<Entry>,
+  limits: Limits,
+): Promise<void> {
+  return seat.computer.guest.unpack(encodeEntries(entries, limits), attempt.signal);
+}
+
+export async function fillWorkspace(
+  attempt: Attempt,
+  seat: Seat,
+  { origin, uploadId }: WorkspaceSource,
+  limits: Limits,
+  options: WorkspaceOptions,
+): Promise<void> {
+  if (origin.type === "repository") {
+    const token = await options.gitToken(origin.url, attempt.context);
+    return unpack(attempt, seat, repositoryEntries(origin, token, limits, attempt.signal), limits);
+  }
+  const strip = (origin.type === "archive" && origin.stripComponents) || 0;
+  return unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), "", strip), limits);
+}
+
+/** It shows on the run as a tool call, so that every client displays the command and its output. */
+export async function runSetup(
+  attempt: Attempt,
+  seat: Seat,
+  command: string,
+  { setupEgress, setupTimeoutSeconds }: WorkspaceOptions,
+): Promise<void> {
+  const id = `setup-${attempt.claim.runId}`;
+  await attempt.emit({ type: "toolStarted", id, name: "workspace_setup", args: { command } });
+  const call = {
+    argv: ["sh", "-c", `exec 2>&1; ${command}`],
+    env: setupEgress && proxyEnvironment(seat.gatewayPort),
+    stdin: "",
+    timeoutMs: setupTimeoutSeconds * 1000,
+    maxOutputBytes: SETUP_OUTPUT_BYTES,
+  };
+  const { exitCode, timedOut, stdout, stderr } = await withEgress(attempt, seat, setupEgress, () =>
+    seat.computer.guest.exec(call, attempt.signal),
+  );
+  const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
+  await attempt.emit({ type: "toolCompleted", id, result, isError: exitCode !== 0 });
+  if (exitCode === 0) return;
+  const how = timedOut
+    ? `took over ${setupTimeoutSeconds} s (workspaces.setupTimeoutSeconds)`
+    : `exited with ${exitCode}`;
+  throw new TurnholdError(
+    "setup_failed",
+    `The set-up command ${how}. Mend it, and submit the run again. Its output ended: ${result.trim().slice(-SETUP_ERROR_CHARACTERS)}`,
+  );
+}
+
+function fileEntry(path: string, bytes: Uint8Array): Entry {
+  return { type: "file", path: toLatin1(path), size: bytes.length, mode: 0o644, content: [bytes] };
+}
+
+/** Resolves with where the run's attachments now are. */
+export async function stageAttachments(attempt: Attempt, seat: Seat, limits: Limits): Promise<string[]> {
+  const { runId, request } = attempt.claim;
+  const attachments = await readAttachments(attempt.db, runId, request.attachments);
+  const pathOf = (name: string): string => `${UPLOADS_PATH}/${runId}/${name}`;
+  const entries = attachments.map(({ name, content }) => fileEntry(pathOf(name), content));
+  // So that the agent's `git add -A` does not commit them.
+  await unpack(attempt, seat, [fileEntry(`${UPLOADS_PATH}/.gitignore`, Buffer.from("*\n")), ...entries], limits);
+  return attachments.map(({ name }) => `${WORKSPACE_DIR}/${pathOf(name)}`);
+}
+
+export function writeUploads(attempt: Attempt, seat: Seat, files: UploadedFile[], limits: Limits): Promise<void> {
+  async function* entries(): AsyncGenerator<Entry> {
+    for (const { path, uploadId, sizeBytes: size, extract } of files) {
+      const upload = await openUpload(attempt.db, uploadId);
+      if (extract) yield* archiveEntries(upload, toLatin1(path), extract.stripComponents);
+      else yield { type: "file", path: toLatin1(path), size, mode: 0o644, content: upload.read() };
+    }
+  }
+  return unpack(attempt, seat, entries(), limits);
+}
