@@ -105,7 +105,6 @@ export class FileCheckpointStore extends CheckpointStore {
   }
 
   #pathOf(key: string): string {
-    if (/^[\w-]+\/[\w-]+$/.test(key)) return join(this.#dir, `${key}.pack`);
-    throw new TurnholdError("invalid_request", `"${key}" is not a pack's key, which is two ids and a slash.`);
+    return join(this.#dir, this.nameOf(key));
   }
 }

@@ -2,11 +2,20 @@ import type { Database } from "../db/database.js";
 import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
 import { FILE_LOCATION, FileCheckpointStore } from "./file-store.js";
 import { POSTGRES, PostgresStore } from "./postgres-store.js";
+import { S3_LOCATION, S3CheckpointStore } from "./s3/s3-store.js";
 import type { CheckpointStore } from "./store.js";
 
 export interface PackName {
   packId: string;
   store: string;
+}
+
+/** A store from its location alone. For a bucket, the endpoint and the credentials come from the environment. */
+function storeAt(location: string): CheckpointStore | undefined {
+  if (location.startsWith(FILE_LOCATION)) return new FileCheckpointStore({ dir: location.slice(FILE_LOCATION.length) });
+  if (!location.startsWith(S3_LOCATION)) return undefined;
+  const [bucket = "", ...folders] = location.slice(S3_LOCATION.length).split("/");
+  return new S3CheckpointStore({ bucket, prefix: folders.join("/") });
 }
 
 /** The stores that one agent can reach: its own, and always Postgres. It turns their failures into TurnholdErrors. */
@@ -15,6 +24,7 @@ export class PackStores {
   readonly own: string;
   readonly #db: Database;
   readonly #stores: Map<string, CheckpointStore>;
+  readonly #opened = new Map<string, CheckpointStore>();
   readonly #opensFolders: boolean;
 
   constructor(db: Database, own: CheckpointStore | undefined, { opensFolders = false } = {}) {
@@ -59,7 +69,7 @@ export class PackStores {
     signal: AbortSignal,
     work: (store: CheckpointStore, key: string) => Promise<Result>,
   ): Promise<Result> {
-    const store = this.#stores.get(location) ?? this.#folderAt(location);
+    const store = this.#stores.get(location) ?? this.#openAt(location);
     if (!store) {
       throw new TurnholdError(
         "checkpoint_store_failed",
@@ -70,7 +80,7 @@ export class PackStores {
       return await work(store, this.keyOf(packId));
     } catch (cause) {
       signal.throwIfAborted();
-      if (hasCode(cause, "database_unavailable", "closed")) throw cause;
+      if (hasCode(cause, "database_unavailable", "closed", "dependency_missing")) throw cause;
       throw new TurnholdError(
         "checkpoint_store_failed",
         `The store "${location}" could not ${verb} pack ${packId} (${messageOf(cause)}). Check its space and access.`,
@@ -79,8 +89,10 @@ export class PackStores {
     }
   }
 
-  #folderAt(location: string): CheckpointStore | undefined {
-    if (!this.#opensFolders || !location.startsWith(FILE_LOCATION)) return undefined;
-    return new FileCheckpointStore({ dir: location.slice(FILE_LOCATION.length) });
+  #openAt(location: string): CheckpointStore | undefined {
+    if (!this.#opensFolders) return undefined;
+    const store = this.#opened.get(location) ?? storeAt(location);
+    if (store) this.#opened.set(location, store);
+    return store;
   }
 }

@@ -1,3 +1,5 @@
+import { TurnholdError } from "../protocol/errors.js";
+
 /**
  * Where the bytes of checkpoints are kept. Postgres records what they mean, so a store needs no listing, no locks and
  * no conditional writes. A key is two UUIDs with a slash between them, and is never written twice.
@@ -20,4 +22,13 @@ export abstract class CheckpointStore {
   ): Promise<Uint8Array | undefined>;
   /** Also removes what an interrupted `put` left. A key that is not there is no error. */
   abstract delete(key: string, signal: AbortSignal): Promise<void>;
+
+  /** @internal Finds a wrong setting before a turn is paid for, and names the remedy. Free after the first success. */
+  async check(_signal: AbortSignal): Promise<void> {}
+
+  /** @internal The key as a relative path, which cannot leave the store's folder. */
+  protected nameOf(key: string): string {
+    if (/^[\w-]+\/[\w-]+$/.test(key)) return `${key}.pack`;
+    throw new TurnholdError("invalid_request", `"${key}" is not a pack's key, which is two ids and a slash.`);
+  }
 }

@@ -101,7 +101,7 @@ function assertRunnable() {
 }
 
 /** Runs at the same time each take a slot: a data folder of their own, held by a file lock. */
-async function startDaemon(dir: string) {
+export async function startDaemon(dir: string) {
   for (let slot = 0; ; slot++) {
     const data = join(dir, `slot-${slot}`);
     // Not under the cache: a socket's path is limited to about 100 bytes.
@@ -128,7 +128,7 @@ async function startDaemon(dir: string) {
       }
       await sleep(100);
     }
-    return { dockerHost, stop };
+    return { dockerHost, runDir: run, stop };
   }
 }
 

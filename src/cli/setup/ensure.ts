@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import { TurnholdError } from "../../protocol/errors.js";
+import { hasCode, TurnholdError } from "../../protocol/errors.js";
 import { defaultDataDir } from "../../protocol/installation.js";
 import { install, say } from "./install.js";
 import { thisMachine } from "./machine.js";
@@ -54,6 +54,15 @@ export async function setupCommand({ tests, yes, dataDir }: EnsureOptions & { te
   const needs: Need[] = ["bubblewrap", "claude", "codex"];
   if (tests || !process.env.DATABASE_URL) needs.push("postgres");
   if (tests) needs.push("test-engine");
-  await ensure(needs, { yes, dataDir: tests ? undefined : (dataDir ?? defaultDataDir()) });
+  // Apart, because no one installer has them all, and one that is out of reach must not hold up the others.
+  const rounds: Need[][] = tests ? [needs, ["test-programs"], ["minio"]] : [needs];
+  const failures: string[] = [];
+  for (const round of rounds) {
+    await ensure(round, { yes, dataDir: tests ? undefined : (dataDir ?? defaultDataDir()) }).catch((error: unknown) => {
+      if (!hasCode(error, "dependency_missing")) throw error;
+      failures.push(error.message);
+    });
+  }
+  if (failures.length > 0) throw new TurnholdError("dependency_missing", failures.join("\n"));
   say(tests ? "Set-up is complete." : "Set-up is complete. To check this machine, run: turnhold doctor");
 }

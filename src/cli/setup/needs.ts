@@ -6,12 +6,12 @@ import { findHarness } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
 import { condaPrefix, findProgram } from "./machine.js";
 
-export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine";
+export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine" | "test-programs" | "minio";
 
 /** A system package, under the name that each installer knows it by. */
 export interface SystemPackage {
   title: string;
-  apt: string;
+  apt?: string;
   brew?: string;
   conda?: string;
 }
@@ -25,6 +25,9 @@ export interface Missing {
 const BREW_POSTGRES = 17;
 
 export const BUBBLEWRAP: SystemPackage = { title: "bubblewrap", apt: "bubblewrap", conda: "bubblewrap" };
+
+/** The tests' S3 server. Debian does not have it. */
+export const MINIO: SystemPackage = { title: "MinIO", brew: "minio", conda: "minio-server" };
 
 export function postgresPackage(major?: number): SystemPackage {
   return {
@@ -45,8 +48,10 @@ const TEST_ENGINE = {
   debootstrap: "debootstrap",
   setpriv: "util-linux",
   ps: "procps",
-  git: "git",
 };
+
+/** What the tests run on the host, or in a local sandbox, which shows only the system's own programs. */
+const TEST_PROGRAMS = { git: "git", curl: "curl", openssl: "openssl", chromium: "chromium" };
 
 function missingPostgres(dataDir: string | undefined): SystemPackage[] {
   const major = dataDir === undefined ? undefined : clusterVersion(dataDir);
@@ -59,8 +64,8 @@ function missingPostgres(dataDir: string | undefined): SystemPackage[] {
   }
 }
 
-function missingForTestEngine(): SystemPackage[] {
-  return Object.entries(TEST_ENGINE)
+function missingAmong(programs: Record<string, string>): SystemPackage[] {
+  return Object.entries(programs)
     .filter(([program]) => !findProgram(program, "/usr/sbin", "/sbin"))
     .map(([, apt]) => ({ title: apt, apt }));
 }
@@ -74,7 +79,9 @@ export function findMissing(needs: readonly Need[], dataDir?: string): Missing {
     packages.push(BUBBLEWRAP);
   }
   // Only root can start that engine.
-  if (needs.includes("test-engine") && linux && process.geteuid?.() === 0) packages.push(...missingForTestEngine());
+  if (needs.includes("test-engine") && linux && process.geteuid?.() === 0) packages.push(...missingAmong(TEST_ENGINE));
+  if (needs.includes("test-programs") && linux) packages.push(...missingAmong(TEST_PROGRAMS));
+  if (needs.includes("minio") && !findProgram("minio", join(condaPrefix(), "bin"))) packages.push(MINIO);
   const harnesses = (["claude", "codex"] as const).filter((kind) => needs.includes(kind) && !findHarness(kind));
   return { packages, harnesses };
 }

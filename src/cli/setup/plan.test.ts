@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
 import { harnessCacheDir } from "../../protocol/installation.js";
-import { BUBBLEWRAP, postgresPackage } from "./needs.js";
+import { BUBBLEWRAP, MINIO, postgresPackage } from "./needs.js";
 import { consentFor, instructions, planInstall } from "./plan.js";
 
 const debian = { platform: "linux", apt: true, condaPrefix: "/home/a b/conda" };
 const sudoer = { ...debian, maySudo: true };
 const mac = { ...debian, platform: "darwin", apt: false, maySudo: true };
 const postgres = { packages: [postgresPackage()], harnesses: [] };
+const minio = { packages: [MINIO], harnesses: [] };
 const both = { packages: [postgresPackage(), BUBBLEWRAP], harnesses: [] };
 
 const APT = "apt-get install --no-install-recommends postgresql bubblewrap";
@@ -31,6 +32,12 @@ test.for([
   ],
   ["a Mac", { ...mac, brew: "brew", conda: "conda" }, postgres, "brew install postgresql@17"],
   ["a Mac with conda alone", { ...mac, conda: "conda" }, postgres, `conda create ${FORGE} postgresql`],
+  [
+    "root, for what Debian lacks",
+    { ...debian, root: true, conda: "conda" },
+    minio,
+    `conda create ${FORGE} minio-server`,
+  ],
   ["a bare Mac", mac, postgres, "brew install postgresql@17"],
   ["a Mac with older data", mac, { ...postgres, packages: [postgresPackage(15)] }, "brew install postgresql@15"],
 ])("the command for %s is one that will work there", ([, machine, missing, command]) => {

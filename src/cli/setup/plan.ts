@@ -24,7 +24,7 @@ export function npmInstall(kind: HarnessKind, prefix: string): Command {
 }
 
 /** The packages' names for one installer, if it has them all. */
-function namesFor(installer: "brew" | "conda", packages: readonly SystemPackage[]): string[] | undefined {
+function namesFor(installer: "apt" | "brew" | "conda", packages: readonly SystemPackage[]): string[] | undefined {
   const names = packages.flatMap((each) => each[installer] ?? []);
   return names.length === packages.length ? names : undefined;
 }
@@ -38,10 +38,10 @@ function condaInstall(names: readonly string[], machine: Machine): Command {
 
 function systemStep(packages: readonly SystemPackage[], machine: Machine): Step {
   const title = titlesOf(packages);
-  const apt = packages.map((each) => each.apt);
+  const apt = namesFor("apt", packages);
   const sudo = machine.root ? "" : "sudo ";
-  const aptByHand = `${sudo}apt-get update && ${sudo}apt-get install --no-install-recommends ${apt.join(" ")}`;
-  if (machine.apt && (machine.root || machine.maySudo)) {
+  const aptByHand = `${sudo}apt-get update && ${sudo}apt-get install --no-install-recommends ${apt?.join(" ")}`;
+  if (apt && machine.apt && (machine.root || machine.maySudo)) {
     const asRoot: Command = ["sh", "-c", APT_SCRIPT, "sh", ...apt];
     const noPrompt = machine.terminal && !machine.ci ? [] : ["-n"];
     const command: Command = machine.root ? asRoot : ["sudo", ...noPrompt, ...asRoot];
@@ -52,7 +52,8 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Step 
   }
 
   // Homebrew refuses root, and what root installs in its own home is out of reach of the account that runs Postgres.
-  const [brew, conda] = machine.root ? [] : [namesFor("brew", packages), namesFor("conda", packages)];
+  const brew = machine.root ? undefined : namesFor("brew", packages);
+  const conda = machine.root && apt ? undefined : namesFor("conda", packages);
   const program = (command: Command): Step => ({ kind: "program", title, command, byHand: typed(command) });
   if (brew && machine.brew) return program([machine.brew, "install", ...brew]);
   if (conda && machine.conda) return program(condaInstall(conda, machine));
@@ -60,7 +61,8 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Step 
   const manual = (byHand: string, note: string): Step => ({ kind: "manual", title, byHand, note });
   if (brew && machine.platform === "darwin") return manual(`brew install ${brew.join(" ")}`, "Install Homebrew first.");
   if (conda) {
-    const otherwise = machine.apt ? `Or ask an administrator to run: ${aptByHand}` : "Or use your system's packages.";
+    const otherwise =
+      apt && machine.apt ? `Or ask an administrator to run: ${aptByHand}` : "Or use your system's packages.";
     return manual(typed(condaInstall(conda, machine)), `Install micromamba first; it needs no root. ${otherwise}`);
   }
   return manual(aptByHand, "That is for Debian and Ubuntu. On this system, install the packages that match.");
