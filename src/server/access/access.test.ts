@@ -35,6 +35,7 @@ const NEEDS = {
   "POST /agents/{agent_id}/runs/{run_id}/resume": [RUN],
   "GET /agents/{agent_id}/runs/{run_id}/resume": [RUN],
   "POST /agents/{agent_id}/runs/{run_id}/continue": [RUN],
+  "POST /agents/{agent_id}/uploads": [RUN],
   "GET /sessions": ["sessions:read"],
   "GET /sessions/{session_id}": ["sessions:read"],
   "GET /sessions/{session_id}/runs": ["sessions:read"],

@@ -7,7 +7,8 @@ import { multipart, pollPath, RUNS, startApi } from "../../../test/support/http.
 
 const FORM = { "content-type": "application/x-www-form-urlencoded" };
 const JSON_TYPE = { "content-type": "application/json" };
-const DEEP = `${'{"a":'.repeat(20_000)}1${"}".repeat(20_000)}`;
+const nested = (depth) => `${'{"a":'.repeat(depth)}1${"}".repeat(depth)}`;
+const DEEP = nested(20_000);
 
 test("each kind of bad input is refused, naming the field", async () => {
   const api = await startApi({ agent: { maxMessageBytes: 100 } });
@@ -30,7 +31,8 @@ test("each kind of bad input is refused, naming the field", async () => {
     [400, "metadata", form('message=a&metadata={"n":1e999}')],
     [400, "metadata", form(`message=a&metadata=${DEEP}`)],
     [400, /output_?schema/i, form('message=a&output_schema={"type":"nonsense"}')],
-    [422, "session_state", json(`{"session_state":${DEEP}}`, "/sessions")],
+    [400, "nested", json(`{"session_state":${DEEP}}`, "/sessions")],
+    [422, "session_state", json(`{"session_state":${nested(100)}}`, "/sessions")],
     [400, "JSON", json("{")],
     [400, "JSON", json("[]")],
     [400, "fields", form("a=1&".repeat(1000))],
@@ -111,7 +113,7 @@ test("no input to any route gives a 500, or an answer that the document does not
       return fc.record(Object.fromEntries(names.map((name) => [name, field(name)])));
     };
     const namesIn = (where) => parameters.filter((it) => it.in === where).map(({ name }) => name);
-    const schema = requestBody?.content["application/json"].schema ?? {};
+    const schema = requestBody?.content["application/json"]?.schema ?? {};
     const bodyNames = Object.keys((components.schemas[schema.$ref?.split("/").at(-1)] ?? schema).properties ?? {});
     const given = (fields) => Object.entries(fields).filter(([, value]) => value !== undefined);
     const joined = (fields) =>

@@ -78,7 +78,8 @@ test("unknown and mismatched things get AgentOS's answers", async () => {
   expect((await api.get(runPath(run))).body.detail).toMatchObject([{ type: "missing", loc: ["query", "session_id"] }]);
   expect((await api.post(runPath(unknown, "/cancel"))).status).toBe(200);
   expect(await collect((await api.post(runPath(unknown, "/resume"))).frames)).toMatchObject([{ event: "error" }]);
-  expect((await api.post(runPath(run, "/continue"), { tools: "[]" })).status).toBe(501);
+  expect((await api.post(runPath(run, "/continue"), { tools: "[]" })).status).toBe(400);
+  expect((await api.post(runPath(run, "/continue"), { session_id: run.session_id })).status).toBe(409);
 });
 
 test("a retry with its Idempotency-Key gets the same run in any mode, and another request gets 409", async () => {
@@ -136,9 +137,15 @@ test("a retried turn shows as a CustomEvent, which old clients know", async () =
   expect(frames.map(({ event_index }) => event_index)).toEqual([...frames.keys()]);
 });
 
-test("attachments, versions and options without effect are refused by name, but empty ones pass", async () => {
+test("references, audio, versions and options without effect are refused by name, but empty ones pass", async () => {
   const api = await startApi();
-  const refused = { images: '[{"content":"AA=="}]', audio: "[1]", videos: "[1]", input_files: "[1]", media: "x" };
+  const refused = {
+    images: '[{"url":"http://127.0.0.1:1/a.png"}]',
+    audio: "[1]",
+    videos: "[1]",
+    input_files: "[1]",
+    media: "x",
+  };
   for (const [name, value] of Object.entries({ ...refused, version: "2", session_state: '{"a":1}', metadata: "[]" })) {
     const { status, body } = await api.run("hi", { [name]: value });
     expect([status, body.detail]).toEqual([400, expect.stringContaining(name)]);
@@ -148,7 +155,7 @@ test("attachments, versions and options without effect are refused by name, but 
     for (const [name, value] of Object.entries({ message: "hi", stream: "false", files: file })) body.set(name, value);
     return api.call("POST", RUNS, { body });
   };
-  expect((await upload(new File(["x"], "a.txt"))).body.detail).toMatch(/"files".*no attachments/);
+  expect((await upload(new File(["\0"], "a.mp3", { type: "audio/mpeg" }))).body.detail).toMatch(/audio and video/);
   expect((await upload(new File([], "empty.txt"))).status).toBe(400);
   expect((await api.get("/queue/jobs")).body.data).toEqual([]);
   expect((await upload(new File([], ""))).status).toBe(200);
