@@ -2,6 +2,7 @@ import type { Transact } from "../db/sql.js";
 import type { ObjectGraph } from "../protocol/checkpoint/graph.js";
 import type { ObjectId } from "../protocol/checkpoint/object.js";
 import type { NewPack } from "./pack.js";
+import type { RecentObjects } from "./recent-objects.js";
 
 /** One attempt at a run. It is live while its run is RUNNING with this attempt number. */
 export interface Writer {
@@ -46,6 +47,7 @@ export interface Checkpoint {
   readonly root: ObjectId;
   readonly graph: ObjectGraph;
   readonly holds: readonly Hold[];
+  readonly recent: RecentObjects;
 }
 
 /** A verified capture that no session points to yet. If it is never published, collection frees it. */
@@ -63,4 +65,6 @@ export interface StagedCheckpoint {
   readonly writer: Writer;
   /** A small pack for the Postgres store, which is written by the publishing transaction. */
   readonly rider: NewPack | undefined;
+  /** Rider or not, so that what is new can be read without the store. */
+  readonly lastPack: NewPack | undefined;
 }

@@ -1,16 +1,20 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { type Limits, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
+import { type Limits, NO_LIMITS, type ObjectId, TREE } from "../protocol/checkpoint/object.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { type CheckReport, check } from "./check.js";
 import type { Checkpoint, CheckpointKind, StagedCheckpoint, Writer } from "./checkpoint.js";
 import { Collection, type CollectReport } from "./collect.js";
-import { findCheckpoint, restoreStream, select, verifyRecord } from "./load.js";
+import { type Holder, ObjectReader } from "./files/object-reader.js";
+import type { Pace } from "./files/pace.js";
+import { Snapshot } from "./files/snapshot.js";
+import { findCheckpoint, requireKnownFormat, restoreStream, select, verifyRecord } from "./load.js";
 import { PackStores } from "./pack-stores.js";
-import { publish } from "./publish.js";
+import { type Companions, publish } from "./publish.js";
 import { type ReceiveOptions, Reception } from "./receive.js";
 import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
+import { notKept } from "./timeline.js";
 
 export type { CheckProblem, CheckReport } from "./check.js";
 export type { Checkpoint, CheckpointKind, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
@@ -21,6 +25,8 @@ export interface CheckpointOptions extends Partial<Limits> {
   store?: CheckpointStore;
   /** Checkpoints kept for each session, the recovery point among them. */
   keep?: number;
+  /** For a command that has no agent to name its store: any folder that a pack's row names is read. */
+  opensFolders?: boolean;
 }
 
 function whole(name: string, value: number, most: number): number {
@@ -40,7 +46,8 @@ export class Checkpoints {
   readonly #reader: SegmentReader;
   readonly #keep: number;
 
-  constructor(db: Database, { store, keep = 50, maxBytes = 2 ** 31, maxEntries = 1_000_000 }: CheckpointOptions = {}) {
+  constructor(db: Database, options: CheckpointOptions = {}) {
+    const { store, keep = 50, maxBytes = 2 ** 31, maxEntries = 1_000_000, opensFolders } = options;
     this.limits = {
       maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
       maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),
@@ -48,7 +55,7 @@ export class Checkpoints {
     this.#keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
     this.#db = db;
     this.#store = store;
-    this.#stores = new PackStores(db, store);
+    this.#stores = new PackStores(db, store, { opensFolders });
     this.#reader = new SegmentReader(db, this.#stores);
   }
 
@@ -65,14 +72,28 @@ export class Checkpoints {
     return restoreStream(this.#reader, checkpoint, signal);
   }
 
+  /** The workspace of a checkpoint that is in hand. With no root, it is empty. */
+  async snapshot(holder: (Holder & { root?: ObjectId }) | undefined, pace: Pace): Promise<Snapshot> {
+    const objects = new ObjectReader(this.#reader, holder ?? { id: "", holds: [] }, pace);
+    return holder?.root ? Snapshot.open(objects, holder.root) : new Snapshot(objects);
+  }
+
+  /** What `snapshot` needs of a kept checkpoint. Unlike `open`, it reads no tree. */
+  async find(sessionId: string, checkpointId: string): Promise<Holder & { root: ObjectId }> {
+    const record = await findCheckpoint(this.#db, sessionId, checkpointId);
+    if (!record) throw notKept(sessionId, checkpointId);
+    requireKnownFormat(record);
+    return { id: record.id, holds: record.holds, root: record.root.toString("latin1") };
+  }
+
   /** Verifies a guest's capture and stores what is new in it. */
   receive(options: ReceiveOptions): Promise<StagedCheckpoint> {
     return new Reception(this.#stores, this.limits, options).run();
   }
 
   /** Call it in the transaction that finishes the run, with the session locked. The result is good once that commits. */
-  async publish(tx: Sql, staged: StagedCheckpoint, kind: CheckpointKind = "turn"): Promise<Checkpoint> {
-    await publish(tx, this.#stores, staged, kind, this.#keep);
+  async publish(tx: Sql, staged: StagedCheckpoint, kind: CheckpointKind = "turn", companions: Companions = {}): Promise<Checkpoint> {
+    await publish(tx, this.#stores, staged, kind, this.#keep, companions);
     return staged.checkpoint;
   }
 

@@ -79,7 +79,7 @@ export class Collection {
       // One statement: a run ends and its checkpoint appears in one commit, so this sees one hold or the other.
       await tx.query(
         `DELETE FROM segments USING packs WHERE pack_id = packs.id AND family = $1 AND store = $2
-           AND NOT EXISTS (SELECT FROM checkpoint_segments WHERE segment_id = segments.id)
+           AND NOT EXISTS (SELECT FROM holds WHERE segment_id = segments.id)
            AND NOT ${attemptIsLive("packs")}`,
         [family, store],
       );

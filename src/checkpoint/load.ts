@@ -37,6 +37,11 @@ export async function findCheckpoint(sql: Sql, sessionId: string, id: string): P
   return rows[0] && { ...rows[0], holds: rows.filter(({ segmentId }) => segmentId) };
 }
 
+export function requireKnownFormat({ id, format }: Pick<CheckpointRecord, "id" | "format">): void {
+  if (format === FORMAT_VERSION) return;
+  throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);
+}
+
 export function select(
   { id, holds }: Pick<Checkpoint, "id" | "holds">,
   segments: ReadonlyMap<string, Segment>,
@@ -54,9 +59,7 @@ export async function verifyRecord(
   selections: Selection[],
   trees: AsyncIterable<ReadBlock> | Iterable<ReadBlock>,
 ): Promise<Checkpoint> {
-  if (format !== FORMAT_VERSION) {
-    throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);
-  }
+  requireKnownFormat({ id, format });
   const positions = new Map(holds.map(({ segmentId, position }) => [segmentId, position]));
   const verifier = new Verifier(new ObjectGraph(), conversation ?? undefined, NO_LIMITS);
   let work = 0;

@@ -68,6 +68,32 @@ export function usedIn({ records }: IndexedBlock, used: Uint8Array): boolean[] {
   return flags;
 }
 
+export function bitsOf(ordinals: Iterable<number>): Buffer {
+  const bytes: number[] = [];
+  for (const ordinal of ordinals) {
+    while (bytes.length <= ordinal >> 3) bytes.push(0);
+    bytes[ordinal >> 3] = (bytes[ordinal >> 3] as number) | (1 << (ordinal & 7));
+  }
+  return Buffer.from(new Uint8Array(bytes).buffer);
+}
+
+/** The ordinal of the block's object with this id, if its bit is set. */
+export function ordinalOf({ records }: IndexedBlock, id: ObjectId, used: Uint8Array): number | undefined {
+  for (let at = records.indexOf(id, 0, "latin1"); at !== -1; at = records.indexOf(id, at + 1, "latin1")) {
+    const ordinal = at % OBJECT_RECORD_BYTES === 8 ? records.readUInt32LE(at - 8) : undefined;
+    if (ordinal !== undefined && isUsed(used, ordinal)) return ordinal;
+  }
+  return undefined;
+}
+
+/** Objects are numbered as they arrive, so each block has a range of ordinals to itself. */
+export function blockWith(blocks: IndexedBlock[], ordinal: number): IndexedBlock | undefined {
+  return blocks.find(
+    ({ records }) =>
+      records.readUInt32LE(0) <= ordinal && ordinal <= records.readUInt32LE(records.length - OBJECT_RECORD_BYTES),
+  );
+}
+
 export interface NewSegment {
   id: string;
   start: number;

@@ -1,7 +1,8 @@
 import type { Sql } from "../db/sql.js";
 import { FORMAT_VERSION } from "../protocol/checkpoint/object.js";
 import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import type { CheckpointKind, StagedCheckpoint } from "./checkpoint.js";
+import type { CheckpointKind, Hold, StagedCheckpoint } from "./checkpoint.js";
+import type { StagedOutputs } from "./outputs.js";
 import type { PackStores } from "./pack-stores.js";
 import { POSTGRES } from "./postgres-store.js";
 
@@ -12,17 +13,30 @@ WITH checkpoint AS (
   INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id)
   SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, (SELECT checkpoint_id FROM sessions WHERE id = $2)
   WHERE $9::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $9 AND session_id = $2 FOR KEY SHARE)
-  RETURNING id, kind NOT IN ('base', 'pause') AS recovers
-), holds AS (
+  RETURNING id, parent_id, kind NOT IN ('base', 'pause') AS recovers
+), held AS (
   INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)
   SELECT checkpoint.id, hold.* FROM checkpoint, unnest($10::integer[], $11::uuid[], $12::bytea[], $13::bigint[]) hold
 ), retention AS (
   DELETE FROM checkpoints WHERE id = ANY (ARRAY(
-    SELECT id FROM checkpoints WHERE session_id = $2 AND kind NOT IN ('base', 'pause') AND (SELECT recovers FROM checkpoint)
-    ORDER BY seq DESC OFFSET $14::bigint - 1
+    (SELECT old.id FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind IN ('turn', 'upload') AND recovers
+     ORDER BY old.id IS NOT DISTINCT FROM checkpoint.parent_id DESC, seq DESC OFFSET $14::bigint - 1)
+    EXCEPT SELECT parent_id FROM checkpoint WHERE $23
+    EXCEPT SELECT unnest(ARRAY[from_id, to_id]) FROM commit_calls call JOIN commits ON id = commit_id WHERE call.session_id = $2
   ) || ARRAY(
     SELECT id FROM checkpoints WHERE session_id = $2 AND kind = $22 AND NOT (SELECT recovers FROM checkpoint)
   ))
+), commit AS (
+  INSERT INTO commits (id, session_id, run_id, kind, from_id, to_id)
+  SELECT id, $2, $3, $22, parent_id, id FROM checkpoint WHERE recovers RETURNING id
+), call AS (
+  INSERT INTO commit_calls (commit_id, session_id) SELECT id, $2 FROM commit WHERE $23
+), output AS (
+  INSERT INTO outputs (run_id, path, media_type, size, entry, position)
+  SELECT $3, file.* FROM checkpoint, unnest($24::text[], $25::text[], $26::bigint[], $27::bytea[]) WITH ORDINALITY file
+), output_held AS (
+  INSERT INTO output_segments (run_id, family, position, segment_id, used, used_bytes)
+  SELECT $3, $4, hold.* FROM checkpoint, unnest($28::integer[], $29::uuid[], $30::bytea[], $31::bigint[]) hold
 ), pack AS (
   INSERT INTO packs (id, family, store, size, object_bytes, state, written)
   SELECT $15, $4, '${POSTGRES}', length($16::bytea), $17, 'live', true FROM checkpoint WHERE $15::uuid IS NOT NULL
@@ -34,28 +48,44 @@ WITH checkpoint AS (
 ), review AS (
   INSERT INTO pack_reviews (family, store) SELECT $4, '${POSTGRES}' FROM pack
 )
-UPDATE sessions SET checkpoint_id = CASE WHEN recovers THEN checkpoint.id ELSE checkpoint_id END
+UPDATE sessions SET checkpoint_id = CASE WHEN recovers THEN checkpoint.id ELSE checkpoint_id END,
+  announces = CASE WHEN recovers THEN $23 ELSE announces END
 FROM checkpoint WHERE sessions.id = $2 RETURNING 1`;
 
 const FOREIGN_KEY_VIOLATION = "23503";
 
-/** Makes a staged checkpoint the recovery point, and drops all but the newest `keep`. A base or a pause replaces its like. */
+/** What is committed along with a checkpoint. */
+export interface Companions {
+  outputs?: StagedOutputs | undefined;
+  /** The agent has an `onCommitted` hook. */
+  announce?: boolean | undefined;
+}
+
+const columnsOf = (holds: readonly Hold[]): unknown[][] =>
+  (["position", "segmentId", "used", "usedBytes"] as const).map((field) => holds.map((hold) => hold[field]));
+
+/**
+ * Makes a staged checkpoint the recovery point, and keeps `keep` of the turns and uploads: it, its parent, then the
+ * newest. A base or a pause replaces its like.
+ */
 export async function publish(
   tx: Sql,
   stores: PackStores,
   staged: StagedCheckpoint,
   kind: CheckpointKind,
   keep: number,
+  { outputs = { files: [], holds: [] }, announce = false }: Companions,
 ): Promise<void> {
   const { checkpoint, writer, rider, baseId } = staged;
-  const { holds } = checkpoint;
   const segment = rider?.segments[0];
   const values = [
     [checkpoint.id, writer.sessionId, writer.runId, checkpoint.family, Buffer.from(checkpoint.root, "latin1")],
     [checkpoint.conversation && JSON.stringify(checkpoint.conversation), checkpoint.bytes, checkpoint.entries, baseId],
-    (["position", "segmentId", "used", "usedBytes"] as const).map((field) => holds.map((hold) => hold[field])),
+    columnsOf(checkpoint.holds),
     [keep, rider?.id, rider?.bytes, rider?.objectBytes, rider && stores.keyOf(rider.id)],
-    [segment?.id, segment?.start, segment?.index, kind],
+    [segment?.id, segment?.start, segment?.index, kind, announce],
+    (["path", "mediaType", "sizeBytes", "entry"] as const).map((field) => outputs.files.map((file) => file[field])),
+    columnsOf(outputs.holds),
   ];
   const moved = await tx.query(PUBLISH, values.flat()).catch((error: unknown) => {
     if (systemCodeOf(error) !== FOREIGN_KEY_VIOLATION) throw error;

@@ -77,7 +77,7 @@ export class Reception {
     this.#limits = limits;
     this.#options = options;
     this.#family = base?.family ?? randomUUID();
-    this.#verifier = new Verifier(base?.graph.copy() ?? new ObjectGraph(), conversation, limits);
+    this.#verifier = new Verifier(base?.graph.copy() ?? new ObjectGraph(), conversation, limits, base?.recent);
     this.#segments = new Map(base?.holds.map(({ position, segmentId }) => [position, segmentId]));
     this.#position = (base?.holds.at(-1)?.position ?? 0) + 1;
   }
@@ -152,6 +152,7 @@ export class Reception {
       baseId: base?.id,
       writer,
       rider: rides ? last : undefined,
+      lastPack: last,
     };
   }
 

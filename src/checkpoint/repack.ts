@@ -79,19 +79,19 @@ export class Repack {
     return this.#db.query<Candidate>(
       `SELECT packs.id, size, object_bytes AS "objectBytes", sum(most)::bigint AS "usedBytes"
        FROM packs JOIN segments ON pack_id = packs.id,
-         LATERAL (SELECT max(used_bytes) AS most FROM checkpoint_segments WHERE segment_id = segments.id) holds
+         LATERAL (SELECT max(used_bytes) AS most FROM holds WHERE segment_id = segments.id) held
        WHERE family = $1 AND store = $2 AND most IS NOT NULL GROUP BY packs.id ORDER BY min(seq)`,
       [this.#shelf.family, this.#shelf.store],
     );
   }
 
   /**
-   * What any kept checkpoint uses. This can only shrink, with no lock held: a new checkpoint takes from old segments
+   * What any kept checkpoint or output uses. This can only shrink, with no lock held: a new checkpoint takes from old segments
    * only what its base uses, and its base is kept until it is published.
    */
   async #liveObjects(packId: string): Promise<Selection[]> {
     const rows = await this.#db.query<{ id: string; uses: Buffer[] }>(
-      `SELECT id, array_agg(DISTINCT used) AS uses FROM segments JOIN checkpoint_segments ON segment_id = id
+      `SELECT id, array_agg(DISTINCT used) AS uses FROM segments JOIN holds ON segment_id = id
        WHERE pack_id = $1 GROUP BY id ORDER BY seq`,
       [packId],
     );

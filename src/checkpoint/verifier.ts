@@ -1,10 +1,12 @@
 import { areasOf, type ObjectGraph } from "../protocol/checkpoint/graph.js";
 import { areaOf, type Limits, must, type ObjectId } from "../protocol/checkpoint/object.js";
-import { COLUMN } from "../protocol/checkpoint/object-table.js";
+import { COLUMN, type ObjectTable } from "../protocol/checkpoint/object-table.js";
 import { decodeTree, type Entry, type Tree } from "../protocol/checkpoint/tree.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { CONVERSATION_PATHS, isTranscriptOf } from "../protocol/layout.js";
 import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
+import { bitsOf } from "./pack.js";
+import { RecentObjects } from "./recent-objects.js";
 
 /** Where an object is stored: the position of its segment, from 1, and its ordinal there. */
 export interface Placement {
@@ -17,6 +19,7 @@ export class Verifier {
   readonly #graph: ObjectGraph;
   readonly #conversation: Conversation | undefined;
   readonly #limits: Limits;
+  readonly #recent: RecentObjects;
   readonly #firstNew: number;
   readonly #baseWeight: number;
   /** The rows of trees with the transcript at or below them. */
@@ -24,7 +27,8 @@ export class Verifier {
   #last: { id: ObjectId; row: number; tree: Tree } | undefined;
 
   /** Takes over `graph`, which holds what may be referred to without being given. */
-  constructor(graph: ObjectGraph, conversation: Conversation | undefined, limits: Limits) {
+  constructor(graph: ObjectGraph, conversation: Conversation | undefined, limits: Limits, recent = new RecentObjects()) {
+    this.#recent = recent;
     this.#graph = graph;
     this.#conversation = conversation;
     this.#limits = limits;
@@ -42,6 +46,7 @@ export class Verifier {
     const row = this.#graph.addTree(id, object.length, tree, this.#limits);
     if (tree.entries.some((entry) => this.#leadsToTranscript(entry))) this.#transcripts.add(row);
     this.#last = { id, row, tree };
+    this.#recent.add(id, object);
     return this.#place(row, placement);
   }
 
@@ -57,7 +62,7 @@ export class Verifier {
     });
     graph.prune(this.#last.row, this.#firstNew);
     graph.checkSize(this.#limits, 0);
-    const holds = this.#holds(segments);
+    const holds = holdsOf(graph.table, Array(graph.table.count).keys(), segments);
     if (conversation && !hasTranscript) {
       throw new TurnholdError(
         "native_state_missing",
@@ -67,7 +72,7 @@ export class Verifier {
     }
     const row = graph.table.count - 1;
     const [bytes, entries] = [graph.table.dataBytes(row), graph.table.get(row, COLUMN.entries)];
-    return { conversation, root, graph, holds, bytes, entries };
+    return { conversation, root, graph, holds, bytes, entries, recent: this.#recent };
   }
 
   #place(row: number, { position, ordinal }: Placement): boolean {
@@ -85,27 +90,25 @@ export class Verifier {
     if (entry.type !== "file" || !isTranscriptOf(entry.name, this.#conversation.nativeId)) return false;
     return entry.extents.some(({ id }) => id);
   }
+}
 
-  #holds(segments: Map<number, string>): Hold[] {
-    const { table } = this.#graph;
-    const uses = new Map<number, { bits: number[]; usedBytes: number }>();
-    for (let row = 0; row < table.count; row++) {
-      const position = table.get(row, COLUMN.segment);
-      const ordinal = table.get(row, COLUMN.ordinal);
-      let use = uses.get(position);
-      if (!use) {
-        use = { bits: [], usedBytes: 0 };
-        uses.set(position, use);
-      }
-      while (use.bits.length <= ordinal >> 3) use.bits.push(0);
-      use.bits[ordinal >> 3] = (use.bits[ordinal >> 3] as number) | (1 << (ordinal & 7));
-      use.usedBytes += table.get(row, COLUMN.size);
+/** The holds on these rows' objects. `segments` gives the segment at each position. */
+export function holdsOf(table: ObjectTable, rows: Iterable<number>, segments: Map<number, string>): Hold[] {
+  const uses = new Map<number, { ordinals: number[]; usedBytes: number }>();
+  for (const row of rows) {
+    const position = table.get(row, COLUMN.segment);
+    let use = uses.get(position);
+    if (!use) {
+      use = { ordinals: [], usedBytes: 0 };
+      uses.set(position, use);
     }
-    const holds = Array.from(uses, ([position, { bits, usedBytes }]) => {
-      const segmentId = segments.get(position);
-      must(segmentId, "a file refers to a chunk that is not there");
-      return { position, segmentId, used: Buffer.from(new Uint8Array(bits).buffer), usedBytes };
-    });
-    return holds.sort((a, b) => a.position - b.position);
+    use.ordinals.push(table.get(row, COLUMN.ordinal));
+    use.usedBytes += table.get(row, COLUMN.size);
   }
+  const holds = Array.from(uses, ([position, { ordinals, usedBytes }]) => {
+    const segmentId = segments.get(position);
+    must(segmentId, "a file refers to a chunk that is not there");
+    return { position, segmentId, used: bitsOf(ordinals), usedBytes };
+  });
+  return holds.sort((a, b) => a.position - b.position);
 }

@@ -1,0 +1,86 @@
+import { createHash } from "node:crypto";
+import { binaryHunk } from "./binary-hunk.js";
+import { changesBetween, gitMode } from "./changes.js";
+import { HunkWriter } from "./hunks.js";
+import { BINARY_PROBE_BYTES, holeLimit, type Leaf, type Snapshot, sizeOf } from "./snapshot.js";
+import { coalesced } from "./streams.js";
+import type { Filter } from "./walk.js";
+
+/** Text is compared in memory. A larger file goes as a binary one does, which is streamed. */
+const MAX_TEXT_BYTES = 8 << 20;
+const NO_BLOB = "0".repeat(40);
+
+/** One side of a changed file. */
+interface Blob {
+  mode: string | undefined;
+  /** Git's own id of the content, by which it checks a binary patch and finds the base of a three-way merge. */
+  id: string;
+  size: number;
+  /** Absent for a binary file. */
+  text: string | undefined;
+  content(): AsyncIterable<Buffer>;
+}
+
+const ABSENT: Blob = { mode: undefined, id: NO_BLOB, size: 0, text: "", async *content() {} };
+
+async function blobOf(snapshot: Snapshot, leaf: Leaf | undefined): Promise<Blob> {
+  if (!leaf) return ABSENT;
+  const size = sizeOf(leaf);
+  const content = (): AsyncIterable<Buffer> => snapshot.content(leaf);
+  const hash = createHash("sha1").update(`blob ${size}\0`);
+  let text = "";
+  for await (const piece of content()) {
+    hash.update(piece);
+    if (size <= MAX_TEXT_BYTES) text += piece.toString("latin1");
+  }
+  const isText = size <= MAX_TEXT_BYTES && !text.slice(0, BINARY_PROBE_BYTES).includes("\0");
+  return { mode: gitMode(leaf), id: hash.digest("hex"), size, text: isText ? text : undefined, content };
+}
+
+const ESCAPES: Record<string, string> = { "\t": "t", "\n": "n", "\r": "r", '"': '"', "\\": "\\" };
+
+function quoted(path: string): string {
+  const escaped = path.replace(
+    /[^ -~]|["\\]/g,
+    (byte) => `\\${ESCAPES[byte] ?? byte.charCodeAt(0).toString(8).padStart(3, "0")}`,
+  );
+  // Git leaves spaces bare, and then cannot always tell where its own names end.
+  return escaped === path && !/ $| \/|\/ | {2}/.test(path) ? path : `"${escaped}"`;
+}
+
+async function* filePatch(path: string, a: Blob, b: Blob, writer: HunkWriter): AsyncGenerator<Buffer | string> {
+  if (a.id === b.id && a.mode === b.mode) return;
+  const [oldName, newName] = [quoted(`a/${path}`), quoted(`b/${path}`)];
+  yield `diff --git ${oldName} ${newName}\n`;
+  if (!a.mode) yield `new file mode ${b.mode}\n`;
+  else if (!b.mode) yield `deleted file mode ${a.mode}\n`;
+  else if (a.mode !== b.mode) yield `old mode ${a.mode}\nnew mode ${b.mode}\n`;
+  if (a.id === b.id) return;
+  yield `index ${a.id}..${b.id}${a.mode === b.mode ? ` ${a.mode}` : ""}\n`;
+  if (a.text === undefined || b.text === undefined) {
+    yield "GIT binary patch\n";
+    for (const blob of [b, a]) yield* binaryHunk(blob.content(), blob.size);
+  } else if (a.size + b.size > 0) {
+    const label = ({ mode }: Blob, name: string): string => (mode ? name + (name.includes(" ") ? "\t" : "") : "/dev/null");
+    yield `--- ${label(a, oldName)}\n+++ ${label(b, newName)}\n`;
+    yield* writer.hunks(a.text, b.text);
+  }
+}
+
+async function* pieces(from: Snapshot, to: Snapshot, filter: Filter): AsyncGenerator<Buffer | string> {
+  const writer = new HunkWriter(to.pace);
+  const countHoles = holeLimit();
+  for await (const { path, before, after } of changesBetween(from, to, filter)) {
+    for (const leaf of [before, after]) countHoles(leaf, path);
+    const [a, b] = [await blobOf(from, before), await blobOf(to, after)];
+    if (before && after && before.type !== after.type) {
+      yield* filePatch(path, a, ABSENT, writer);
+      yield* filePatch(path, ABSENT, b, writer);
+    } else yield* filePatch(path, a, b, writer);
+  }
+}
+
+/** What `git diff --binary --full-index --no-renames` would give. Empty if nothing differs. */
+export function patch(from: Snapshot, to: Snapshot, filter: Filter): AsyncGenerator<Buffer> {
+  return coalesced(pieces(from, to, filter));
+}

@@ -1,0 +1,158 @@
+import type { Entry, FileEntry, FolderEntry } from "../../protocol/checkpoint/tree.js";
+import { UPLOADS_PATH } from "../../protocol/layout.js";
+import { addRules, asIgnoreFile, type IgnoreRules, ignoreTest } from "./ignore-rules.js";
+import { joinPath } from "./names.js";
+import { type Snapshot, sameContent, sameTime } from "./snapshot.js";
+
+/** What a walk leaves out. By default, nothing. */
+export interface Filter {
+  /** All but this file or folder. */
+  only?: readonly string[];
+  /** Names that git refuses, `.git` among them. */
+  git?: boolean;
+  uploads?: boolean;
+  /** What each side's own rules ignore, unless the snapshot that this gives has it. It is called only if need be. */
+  ignored?: (() => Promise<Snapshot>) | undefined;
+}
+
+/** One path, as each side has it. A side that leaves it out has no entry. */
+export interface Pair {
+  path: string;
+  before: Entry | undefined;
+  after: Entry | undefined;
+}
+
+interface Side {
+  snapshot: Snapshot;
+  folder: FolderEntry | undefined;
+  rules: IgnoreRules | undefined;
+  /** The folder is ignored, and is entered only for its tracked files. */
+  ignored: boolean;
+}
+
+interface Level {
+  path: string;
+  depth: number;
+  sides: [Side, Side];
+  /** Both sides leave out the same here, so what is identical in them need not be looked at. */
+  alike: boolean;
+  listing: AsyncGenerator<[Entry | undefined, Entry | undefined]>;
+  /** The same path in the base, once it has been looked up. */
+  tracked?: { entry: Entry | undefined };
+}
+
+// With the spellings that mean the same on other file systems. One such path makes `git apply` refuse a whole patch.
+const GIT_FOLDER = /(^|\\)(\.git|git~1)[. ]*($|[\\:])/i;
+const GIT_MODULES = /(^|\\)(\.gitmodules|gitmod~[1-4]|gi7eba~[1-9])[. ]*($|:)/i;
+const gitRefuses = ({ name, type }: Entry): boolean =>
+  GIT_FOLDER.test(name) || (type === "symlink" && GIT_MODULES.test(name));
+
+const folderOf = (entry: Entry | undefined): FolderEntry | undefined => (entry?.type === "folder" ? entry : undefined);
+
+function identical(a: Entry | undefined, b: Entry | undefined): boolean {
+  if (a?.type === "folder" && b?.type === "folder") return a.trees.join("") === b.trees.join("");
+  return sameTime(a, b) && a?.mode === b?.mode && sameContent(a, b);
+}
+
+async function* merge([a, b]: [Side, Side], alike: boolean, only: string | undefined): Level["listing"] {
+  if (only !== undefined) return yield [await a.snapshot.child(a.folder, only), await b.snapshot.child(b.folder, only)];
+  const listing = ({ snapshot, folder }: Side, other: Side): AsyncGenerator<Entry> => {
+    const shared = new Set(alike ? other.folder?.trees : []);
+    return snapshot.entries(folder?.trees.filter((id) => !shared.has(id)) ?? []);
+  };
+  const next = async (entries: AsyncGenerator<Entry>): Promise<Entry | undefined> => (await entries.next()).value;
+  const [befores, afters] = [listing(a, b), listing(b, a)];
+  for (let before = await next(befores), after = await next(afters); before || after; ) {
+    const name = before && (!after || before.name < after.name) ? before.name : after?.name;
+    yield [before?.name === name ? before : undefined, after?.name === name ? after : undefined];
+    if (before?.name === name) before = await next(befores);
+    if (after?.name === name) after = await next(afters);
+  }
+}
+
+/** Goes through two snapshots together. It keeps its own stack, since folders may be nested 10,000 deep. */
+class Walk {
+  readonly #filter: Filter;
+  readonly #levels: Level[] = [];
+  /** The path of the entry in hand. */
+  readonly #names: string[] = [];
+  readonly #isIgnored = ignoreTest();
+  #base: Snapshot | undefined;
+
+  constructor(filter: Filter) {
+    this.#filter = filter;
+  }
+
+  async *pairs(before: Snapshot, after: Snapshot): AsyncGenerator<Pair> {
+    const { only = [], uploads } = this.#filter;
+    const top = (snapshot: Snapshot): Side => ({ snapshot, folder: snapshot.root, rules: undefined, ignored: false });
+    const sides: [Side, Side] = [top(before), top(after)];
+    const alike = await this.#addRules(sides, 0, ({ snapshot }) => snapshot.find([".git", "info", "exclude"]));
+    await this.#enter("", sides, alike);
+    for (let level = this.#levels.at(-1); level; level = this.#levels.at(-1)) {
+      await after.pace.breathe();
+      const next = await level.listing.next();
+      if (next.done) this.#levels.pop();
+      if (next.done || (level.alike && identical(...next.value))) continue;
+      const name = (next.value[0] ?? next.value[1])?.name;
+      if (name === undefined) continue;
+      const path = joinPath(level.path, name);
+      if (uploads && path === UPLOADS_PATH) continue;
+      this.#names.length = level.depth;
+      this.#names.push(name);
+      const [a, b] = [await this.#view(level.sides[0], next.value[0]), await this.#view(level.sides[1], next.value[1])];
+      if ((a.entry || b.entry) && this.#names.length >= only.length) yield { path, before: a.entry, after: b.entry };
+      if (a.folder || b.folder) await this.#enter(path, [a, b], level.alike && a.ignored === b.ignored);
+    }
+  }
+
+  async #enter(path: string, sides: [Side, Side], alikeAbove: boolean): Promise<void> {
+    const depth = this.#levels.length;
+    const sameRules = await this.#addRules(sides, depth, (side) => side.snapshot.child(side.folder, ".gitignore"));
+    const alike = alikeAbove && sameRules;
+    this.#levels.push({ path, depth, sides, alike, listing: merge(sides, alike, this.#filter.only?.[depth]) });
+  }
+
+  /** Says whether the two sides' files are the same. */
+  async #addRules(sides: Side[], depth: number, find: (side: Side) => Promise<Entry | undefined>): Promise<boolean> {
+    const files: (FileEntry | undefined)[] = [];
+    for (const side of this.#filter.ignored ? sides : []) {
+      const file = side.ignored ? undefined : asIgnoreFile(await find(side));
+      if (file) side.rules = await addRules(side.rules, side.snapshot, file, depth);
+      files.push(file);
+    }
+    return sameContent(files[0], files[1]);
+  }
+
+  /** The entry in hand as one side shows it, and that side within it. */
+  async #view({ snapshot, rules, ignored: within }: Side, given: Entry | undefined): Promise<Side & { entry?: Entry }> {
+    let entry = given && this.#filter.git && gitRefuses(given) ? undefined : given;
+    const isFolder = entry?.type === "folder";
+    const ignored = entry !== undefined && (within || this.#isIgnored(rules, this.#names, isFolder));
+    if (ignored) {
+      const tracked = await this.#tracked();
+      if (!tracked || (tracked.type === "folder") !== isFolder) entry = undefined;
+    }
+    return { snapshot, rules, ignored, entry, folder: folderOf(entry) };
+  }
+
+  /** What the base has at the path in hand. */
+  async #tracked(): Promise<Entry | undefined> {
+    this.#base ??= await this.#filter.ignored?.();
+    const known = this.#levels.findLast(({ tracked }) => tracked);
+    let entry = known ? known.tracked?.entry : this.#base?.root;
+    for (const level of this.#levels.slice(known?.depth ?? 0)) {
+      level.tracked = { entry };
+      entry = await this.#base?.child(entry, this.#names[level.depth] as string);
+    }
+    return entry;
+  }
+}
+
+/**
+ * Yields every path at which two snapshots may differ, in byte order and each folder before its entries. Its cost
+ * follows the difference. Against an empty snapshot, it lists.
+ */
+export function walk(before: Snapshot, after: Snapshot, filter: Filter): AsyncGenerator<Pair> {
+  return new Walk(filter).pairs(before, after);
+}
