@@ -1,10 +1,11 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { type Limits, NO_LIMITS, type ObjectId, TREE } from "../protocol/checkpoint/object.js";
+import { type Limits, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { type CheckReport, check } from "./check.js";
 import type { Checkpoint, CheckpointKind, StagedCheckpoint, Writer } from "./checkpoint.js";
 import { Collection, type CollectReport } from "./collect.js";
+import type { Comparison } from "./files/changes.js";
 import { type Holder, ObjectReader } from "./files/object-reader.js";
 import type { Pace } from "./files/pace.js";
 import { Snapshot } from "./files/snapshot.js";
@@ -14,7 +15,7 @@ import { type Companions, publish } from "./publish.js";
 import { type ReceiveOptions, Reception } from "./receive.js";
 import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
-import { notKept } from "./timeline.js";
+import { notKept, type Point, resolvePoint } from "./timeline.js";
 
 export type { CheckProblem, CheckReport } from "./check.js";
 export type { Checkpoint, CheckpointKind, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
@@ -73,17 +74,29 @@ export class Checkpoints {
   }
 
   /** The workspace of a checkpoint that is in hand. With no root, it is empty. */
-  async snapshot(holder: (Holder & { root?: ObjectId }) | undefined, pace: Pace): Promise<Snapshot> {
+  async snapshot(holder: Holder | undefined, pace: Pace): Promise<Snapshot> {
     const objects = new ObjectReader(this.#reader, holder ?? { id: "", holds: [] }, pace);
     return holder?.root ? Snapshot.open(objects, holder.root) : new Snapshot(objects);
   }
 
   /** What `snapshot` needs of a kept checkpoint. Unlike `open`, it reads no tree. */
-  async find(sessionId: string, checkpointId: string): Promise<Holder & { root: ObjectId }> {
+  async find(sessionId: string, checkpointId: string): Promise<Holder> {
     const record = await findCheckpoint(this.#db, sessionId, checkpointId);
     if (!record) throw notKept(sessionId, checkpointId);
     requireKnownFormat(record);
     return { id: record.id, holds: record.holds, root: record.root.toString("latin1") };
+  }
+
+  /** The workspace of a checkpoint that is named as `resolvePoint` takes it. */
+  async snapshotAt(sessionId: string, name: string, pace: Pace): Promise<{ snapshot: Snapshot; point?: Point }> {
+    const point = await resolvePoint(this.#db, sessionId, name);
+    return { point, snapshot: await this.snapshot(point && (await this.find(sessionId, point.checkpointId)), pace) };
+  }
+
+  async comparison(sessionId: string, from: string, to: string, pace: Pace): Promise<Comparison> {
+    const open = async (name: string): Promise<Snapshot> => (await this.snapshotAt(sessionId, name, pace)).snapshot;
+    const [before, after] = [await open(from), await open(to)];
+    return [before, after, async () => (from === "base" ? before : open("base"))];
   }
 
   /** Verifies a guest's capture and stores what is new in it. */

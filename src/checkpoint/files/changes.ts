@@ -1,5 +1,7 @@
 import type { Entry } from "../../protocol/checkpoint/tree.js";
+import { hasCode } from "../../protocol/errors.js";
 import { textOf } from "./names.js";
+import { type Pace, within } from "./pace.js";
 import { type Leaf, type Snapshot, sameContent } from "./snapshot.js";
 import { type Filter, walk } from "./walk.js";
 
@@ -29,6 +31,45 @@ export async function* changesBetween(from: Snapshot, to: Snapshot, filter: Filt
   }
 }
 
-export function describeChange({ path, before, after }: Change): { path: string; change: "added" | "modified" | "deleted" } {
+export interface ChangedFile {
+  path: string;
+  change: "added" | "modified" | "deleted";
+}
+
+export function describeChange({ path, before, after }: Change): ChangedFile {
   return { path: textOf(path), change: before && after ? "modified" : after ? "added" : "deleted" };
+}
+
+/** Two snapshots of a session, and the way to its base. */
+export type Comparison = [from: Snapshot, to: Snapshot, base: () => Promise<Snapshot>];
+
+export interface ChangeSummary {
+  changedFiles: ChangedFile[];
+  changedFileCount: number;
+}
+
+const MAX_LISTED = 1000;
+const MAX_LISTED_BYTES = 128 << 10;
+const MAX_SUMMARY_MS = 20_000;
+
+/** What a run shows of its changes. Undefined if the agent's files make that too slow, which must not cost it the turn. */
+export function summarizeChanges(
+  signal: AbortSignal,
+  open: (pace: Pace) => Promise<Comparison>,
+): Promise<ChangeSummary | undefined> {
+  const summarize = async (pace: Pace): Promise<ChangeSummary> => {
+    const [from, to, base] = await open(pace);
+    const summary: ChangeSummary = { changedFiles: [], changedFileCount: 0 };
+    let bytes = 0;
+    for await (const change of changesBetween(from, to, { uploads: true, ignored: base })) {
+      bytes += change.path.length;
+      if (++summary.changedFileCount > MAX_LISTED || bytes > MAX_LISTED_BYTES) continue;
+      summary.changedFiles.push(describeChange(change));
+    }
+    return summary;
+  };
+  return within(MAX_SUMMARY_MS, signal, summarize).catch((error: unknown) => {
+    if (hasCode(error, "invalid_request")) return undefined;
+    throw error;
+  });
 }

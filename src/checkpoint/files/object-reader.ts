@@ -15,6 +15,8 @@ import type { Pace } from "./pace.js";
 export interface Holder {
   id: string;
   holds: readonly Hold[];
+  /** Outputs have none. */
+  root?: ObjectId;
   /** These only save reads. */
   graph?: ObjectGraph;
   recent?: RecentObjects;

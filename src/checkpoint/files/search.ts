@@ -27,8 +27,8 @@ function snippetAt(text: string, start: number, end: number): string {
   return (before + text.slice(start, end) + after).trim().toWellFormed();
 }
 
-/** Searches a text file as UTF-8, a slice at a time. A binary file matches nothing. */
-export async function searchFile(snapshot: Snapshot, file: FileEntry, pattern: RegExp): Promise<Found | undefined> {
+/** Searches a text file as UTF-8, a slice at a time, until the deadline. A binary file matches nothing. */
+export async function searchFile(snapshot: Snapshot, file: FileEntry, pattern: RegExp, deadline: number): Promise<Found | undefined> {
   if (file.extents.some(({ id }) => !id) || (await snapshot.isBinary(file))) return undefined;
   const decoder = new TextDecoder();
   let found: Found | undefined;
@@ -48,6 +48,7 @@ export async function searchFile(snapshot: Snapshot, file: FileEntry, pattern: R
   for await (const piece of snapshot.content(file)) {
     for (let at = 0; at < piece.length; at += SLICE_BYTES) {
       await snapshot.pace.breathe();
+      if (performance.now() > deadline) return found;
       // A match that begins near the end waits for what follows it.
       if (text.length > SLICE_BYTES / 4) searchUpTo(text.length - pattern.source.length - SNIPPET_MARGIN);
       text += decoder.decode(piece.subarray(at, at + SLICE_BYTES), { stream: true });

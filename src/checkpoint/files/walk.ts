@@ -8,6 +8,8 @@ import { type Snapshot, sameContent, sameTime } from "./snapshot.js";
 export interface Filter {
   /** All but this file or folder. */
   only?: readonly string[];
+  /** Paths of more names than this. */
+  maxDepth?: number | undefined;
   /** Names that git refuses, `.git` among them. */
   git?: boolean;
   uploads?: boolean;
@@ -84,7 +86,7 @@ class Walk {
   }
 
   async *pairs(before: Snapshot, after: Snapshot): AsyncGenerator<Pair> {
-    const { only = [], uploads } = this.#filter;
+    const { only = [], maxDepth, uploads } = this.#filter;
     const top = (snapshot: Snapshot): Side => ({ snapshot, folder: snapshot.root, rules: undefined, ignored: false });
     const sides: [Side, Side] = [top(before), top(after)];
     const alike = await this.#addRules(sides, 0, ({ snapshot }) => snapshot.find([".git", "info", "exclude"]));
@@ -102,6 +104,7 @@ class Walk {
       this.#names.push(name);
       const [a, b] = [await this.#view(level.sides[0], next.value[0]), await this.#view(level.sides[1], next.value[1])];
       if ((a.entry || b.entry) && this.#names.length >= only.length) yield { path, before: a.entry, after: b.entry };
+      if (this.#names.length === maxDepth) continue;
       if (a.folder || b.folder) await this.#enter(path, [a, b], level.alike && a.ignored === b.ignored);
     }
   }

@@ -1,0 +1,48 @@
+import { type CheckpointOptions, Checkpoints } from "../../checkpoint/checkpoints.js";
+import { CommitCaller } from "../../coordinator/commit-caller.js";
+import type { Database } from "../../db/database.js";
+import { Queue } from "../../runs/queue.js";
+import type { AgentRunner } from "../agent-runner.js";
+import { AgentSession } from "../session.js";
+import { commitOf, type OnCommitted } from "./commit.js";
+import type { SessionHost } from "./host.js";
+
+/** A sandboxed agent's way to its sessions' files, and the caller of its `onCommitted`. */
+export class AgentFiles {
+  readonly #runner: AgentRunner;
+  readonly #checkpoints: CheckpointOptions;
+  readonly #onCommitted: OnCommitted | undefined;
+  #caller: CommitCaller | undefined;
+
+  constructor(runner: AgentRunner, options: { checkpoints: CheckpointOptions; onCommitted?: OnCommitted | undefined }) {
+    this.#runner = runner;
+    this.#checkpoints = options.checkpoints;
+    this.#onCommitted = options.onCommitted;
+  }
+
+  session(sessionId: string, options?: { userId?: string }): AgentSession {
+    return new AgentSession(this.#host(() => this.#runner.db.open()), sessionId, options);
+  }
+
+  /** Begins making the hook's calls, among them those that an earlier process left. Safe to repeat. */
+  async start(): Promise<void> {
+    const hook = this.#onCommitted;
+    if (!hook || this.#caller) return;
+    const { db: owner, component } = this.#runner;
+    const queue = await Queue.of(owner);
+    // The open database itself: its owner refuses new work while it closes, and closing waits for the hook.
+    const host = this.#host(async () => queue.db);
+    this.#caller ??= new CommitCaller(owner, queue, component.id, async (call, signal) => {
+      const commit = await commitOf(host, call, signal);
+      if (commit) await hook(commit);
+    });
+  }
+
+  #host(open: () => Promise<Database>): SessionHost {
+    return {
+      agentId: this.#runner.component.id,
+      open: () => open().then((db) => ({ db, checkpoints: new Checkpoints(db, this.#checkpoints) })),
+      operate: (...operation) => this.#runner.operate(...operation),
+    };
+  }
+}

@@ -1,0 +1,28 @@
+import { randomUUID } from "node:crypto";
+import { copyLineage, lockParent } from "../../checkpoint/fork.js";
+import { resolveRecoveryPoint } from "../../checkpoint/timeline.js";
+import type { Database } from "../../db/database.js";
+import type { Sql } from "../../db/sql.js";
+import { TurnholdError } from "../../protocol/errors.js";
+import { createSession, type Session } from "../../runs/sessions.js";
+import type { Parsed } from "./options.js";
+
+/** Resolves with the new session's id. `find` gives the parent, if the caller may see it. */
+export function forkSession(
+  db: Database,
+  parentId: string,
+  find: (sql: Sql) => Promise<Session>,
+  { at, sessionId: forkId = randomUUID(), name }: Parsed<"fork">,
+): Promise<string> {
+  return db.transaction(async (tx) => {
+    await lockParent(tx, parentId);
+    const parent = await find(tx);
+    const checkpointId = await resolveRecoveryPoint(tx, parentId, at);
+    // Not the summary, which may tell of turns that the fork does not have.
+    if (!(await createSession(tx, { ...parent, sessionId: forkId, name: name ?? parent.name, summary: undefined }))) {
+      throw new TurnholdError("session_exists", `The session id "${forkId}" is taken. Choose another for the fork.`);
+    }
+    await copyLineage(tx, { parentId, forkId, checkpointId });
+    return forkId;
+  });
+}

@@ -1,0 +1,12 @@
+import type { Checkpoints } from "../../checkpoint/checkpoints.js";
+import type { Database } from "../../db/database.js";
+import type { AgentRunner } from "../agent-runner.js";
+
+/** What a session's handle works with. */
+export interface SessionHost {
+  /** If given, another agent's session is as good as none. */
+  agentId?: string;
+  open(): Promise<{ db: Database; checkpoints: Checkpoints }>;
+  /** Queues an operation as a run of the session. */
+  operate: AgentRunner["operate"];
+}

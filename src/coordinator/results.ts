@@ -1,0 +1,65 @@
+import type { Checkpoint, Checkpoints, StagedCheckpoint } from "../checkpoint/checkpoints.js";
+import { type ChangeSummary, summarizeChanges } from "../checkpoint/files/changes.js";
+import type { Holder } from "../checkpoint/files/object-reader.js";
+import { Pace } from "../checkpoint/files/pace.js";
+import type { Snapshot } from "../checkpoint/files/snapshot.js";
+import { MAX_OUTPUTS, type OutputFile, stageOutputs } from "../checkpoint/outputs.js";
+import type { RecentObjects } from "../checkpoint/recent-objects.js";
+import { resolvePoint } from "../checkpoint/timeline.js";
+import type { Sql } from "../db/sql.js";
+import { warn } from "../protocol/errors.js";
+import type { Attempt } from "../runs/attempt.js";
+
+export interface Capture {
+  staged: StagedCheckpoint;
+  /** The recovery point, or else the base. */
+  previous: Checkpoint | undefined;
+  kind: "setup" | "turn" | "upload";
+  /** The agent has an `onCommitted` hook. */
+  announce: boolean;
+}
+
+export interface Results {
+  /** For the run's completion. */
+  fields: Partial<ChangeSummary> & { outputs?: OutputFile[] };
+  /** In place of `Checkpoints.publish`, and still one statement. */
+  publish(tx: Sql): Promise<Checkpoint>;
+}
+
+/** A session's base, for as long as its computer is warm: any turn that touches an ignored file has to consult it. */
+const bases = new WeakMap<RecentObjects, Holder | undefined>();
+
+async function baseOf(attempt: Attempt, checkpoints: Checkpoints, recent: RecentObjects): Promise<Holder | undefined> {
+  if (bases.has(recent)) return bases.get(recent);
+  const { sessionId } = attempt.claim;
+  const point = await resolvePoint(attempt.db, sessionId, "base");
+  const base = point && { ...(await checkpoints.find(sessionId, point.checkpointId)), recent };
+  bases.set(recent, base);
+  return base;
+}
+
+/** What a capture changed. A warm turn finds the trees that this takes in memory. */
+export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capture: Capture): Promise<Results> {
+  const { staged, previous, kind, announce } = capture;
+  const { checkpoint, lastPack } = staged;
+  const sides = async (pace: Pace): Promise<[Snapshot, Snapshot]> => [
+    await checkpoints.snapshot(previous, pace),
+    await checkpoints.snapshot({ ...checkpoint, lastPack }, pace),
+  ];
+  const changes =
+    kind === "setup"
+      ? undefined
+      : await summarizeChanges(attempt.signal, async (pace) => [
+          ...(await sides(pace)),
+          async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
+        ]);
+  const outputs = kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
+  if (outputs?.complete === false) {
+    const reason = `a run has at most ${MAX_OUTPUTS}, with paths of up to 1,024 bytes. The rest are in its checkpoint`;
+    warn(`Run ${attempt.claim.runId} does not list all its outputs`, reason);
+  }
+  return {
+    fields: { ...changes, outputs: outputs?.files.map(({ entry: _entry, ...file }) => file) },
+    publish: (tx) => checkpoints.publish(tx, staged, kind, { outputs, announce }),
+  };
+}
