@@ -105,7 +105,12 @@ export class Checkpoints {
   }
 
   /** Call it in the transaction that finishes the run, with the session locked. The result is good once that commits. */
-  async publish(tx: Sql, staged: StagedCheckpoint, kind: CheckpointKind = "turn", companions: Companions = {}): Promise<Checkpoint> {
+  async publish(
+    tx: Sql,
+    staged: StagedCheckpoint,
+    kind: CheckpointKind = "turn",
+    companions: Companions = {},
+  ): Promise<Checkpoint> {
     await publish(tx, this.#stores, staged, kind, this.#keep, companions);
     return staged.checkpoint;
   }

@@ -104,7 +104,11 @@ export async function listCheckpoints(sql: Sql, sessionId: string): Promise<Sess
      WHERE s.id = $1 AND c.kind <> 'pause' ORDER BY c.seq`,
     [sessionId],
   );
-  return rows.map(({ runId, parentId, ...rest }) => ({ ...rest, ...(runId && { runId }), ...(parentId && { parentId }) }));
+  return rows.map(({ runId, parentId, ...rest }) => ({
+    ...rest,
+    ...(runId && { runId }),
+    ...(parentId && { parentId }),
+  }));
 }
 
 export interface SessionFilter {

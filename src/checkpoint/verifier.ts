@@ -27,7 +27,12 @@ export class Verifier {
   #last: { id: ObjectId; row: number; tree: Tree } | undefined;
 
   /** Takes over `graph`, which holds what may be referred to without being given. */
-  constructor(graph: ObjectGraph, conversation: Conversation | undefined, limits: Limits, recent = new RecentObjects()) {
+  constructor(
+    graph: ObjectGraph,
+    conversation: Conversation | undefined,
+    limits: Limits,
+    recent = new RecentObjects(),
+  ) {
     this.#recent = recent;
     this.#graph = graph;
     this.#conversation = conversation;

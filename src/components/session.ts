@@ -160,9 +160,15 @@ export class AgentSession {
   async #compare(options: DiffOptions | undefined): Promise<Parameters<typeof patch>> {
     const { runId, path, includeIgnored, includeUploads, signal, ...ends } = optionsOf("diff", options);
     const { db, checkpoints } = await this.#open();
-    const move = runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
+    const move =
+      runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
     if (!move) throw notKept(this.id, String(runId));
-    const [from, to, base] = await checkpoints.comparison(this.id, move.fromId ?? "base", move.toId ?? "base", new Pace(signal));
+    const [from, to, base] = await checkpoints.comparison(
+      this.id,
+      move.fromId ?? "base",
+      move.toId ?? "base",
+      new Pace(signal),
+    );
     return [from, to, { only: namesOf(path), uploads: !includeUploads, ignored: includeIgnored ? undefined : base }];
   }
 
@@ -176,6 +182,9 @@ export class AgentSession {
     const { agentId } = this.#host;
     const isAgents = !agentId || (session?.componentType === "agent" && (session.componentId ?? agentId) === agentId);
     if (session && isAgents && (this.#userId ?? session.userId) === session.userId) return session;
-    throw new TurnholdError("session_not_found", `There is no session "${this.id}". Check the id, the agent and the user.`);
+    throw new TurnholdError(
+      "session_not_found",
+      `There is no session "${this.id}". Check the id, the agent and the user.`,
+    );
   }
 }

@@ -82,7 +82,8 @@ export class CommitCaller {
     await this.#claiming.stop();
     let overdue = false;
     const giveUp = (): void => {
-      for (const { stop } of this.#running.values()) stop.abort(new TurnholdError("closed", "The database was closed."));
+      for (const { stop } of this.#running.values())
+        stop.abort(new TurnholdError("closed", "The database was closed."));
     };
     const timer = setTimeout(() => {
       overdue = true;

@@ -53,7 +53,8 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
           ...(await sides(pace)),
           async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
         ]);
-  const outputs = kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
+  const outputs =
+    kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
   if (outputs?.complete === false) {
     const reason = `a run has at most ${MAX_OUTPUTS}, with paths of up to 1,024 bytes. The rest are in its checkpoint`;
     warn(`Run ${attempt.claim.runId} does not list all its outputs`, reason);

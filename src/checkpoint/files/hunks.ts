@@ -31,7 +31,8 @@ function countLines(text: string): number {
 
 function splitLines(text: string): string[] {
   const lines: string[] = [];
-  for (let at = 0; at < text.length; at += (lines.at(-1) as string).length) lines.push(text.slice(at, lineEnd(text, at)));
+  for (let at = 0; at < text.length; at += (lines.at(-1) as string).length)
+    lines.push(text.slice(at, lineEnd(text, at)));
   return lines;
 }
 
@@ -41,7 +42,11 @@ function commonEnds(a: string, b: string): [head: number, tail: number] {
   let head = 0;
   for (let at = 0; at < shorter && a.charCodeAt(at) === b.charCodeAt(at); at++) if (a[at] === "\n") head = at + 1;
   let tail = 0;
-  for (let back = 1; back <= shorter - head && a.charCodeAt(a.length - back) === b.charCodeAt(b.length - back); back++) {
+  for (
+    let back = 1;
+    back <= shorter - head && a.charCodeAt(a.length - back) === b.charCodeAt(b.length - back);
+    back++
+  ) {
     if (a[a.length - back] === "\n") tail = back - 1;
   }
   return [head, tail];
@@ -119,7 +124,10 @@ export class HunkWriter {
   /** Also moves `passed`, the lines of each side before the hunk, to its end. */
   async *#write(hunk: Stretch[], passed: Record<"-" | "+", number>): AsyncGenerator<string> {
     const ranges = (["-", "+"] as const).map((side) => {
-      const count = hunk.reduce((sum, { sign, text }) => sum + (sign === side || sign === " " ? countLines(text) : 0), 0);
+      const count = hunk.reduce(
+        (sum, { sign, text }) => sum + (sign === side || sign === " " ? countLines(text) : 0),
+        0,
+      );
       const first = passed[side] + Number(count > 0);
       passed[side] += count;
       return `${side}${first}${count === 1 ? "" : `,${count}`}`;

@@ -61,7 +61,8 @@ async function* filePatch(path: string, a: Blob, b: Blob, writer: HunkWriter): A
     yield "GIT binary patch\n";
     for (const blob of [b, a]) yield* binaryHunk(blob.content(), blob.size);
   } else if (a.size + b.size > 0) {
-    const label = ({ mode }: Blob, name: string): string => (mode ? name + (name.includes(" ") ? "\t" : "") : "/dev/null");
+    const label = ({ mode }: Blob, name: string): string =>
+      mode ? name + (name.includes(" ") ? "\t" : "") : "/dev/null";
     yield `--- ${label(a, oldName)}\n+++ ${label(b, newName)}\n`;
     yield* writer.hunks(a.text, b.text);
   }

@@ -28,7 +28,12 @@ function snippetAt(text: string, start: number, end: number): string {
 }
 
 /** Searches a text file as UTF-8, a slice at a time, until the deadline. A binary file matches nothing. */
-export async function searchFile(snapshot: Snapshot, file: FileEntry, pattern: RegExp, deadline: number): Promise<Found | undefined> {
+export async function searchFile(
+  snapshot: Snapshot,
+  file: FileEntry,
+  pattern: RegExp,
+  deadline: number,
+): Promise<Found | undefined> {
   if (file.extents.some(({ id }) => !id) || (await snapshot.isBinary(file))) return undefined;
   const decoder = new TextDecoder();
   let found: Found | undefined;
@@ -38,7 +43,11 @@ export async function searchFile(snapshot: Snapshot, file: FileEntry, pattern: R
     pattern.lastIndex = from;
     for (let match = pattern.exec(text); match && match.index < end; match = pattern.exec(text)) {
       from = pattern.lastIndex;
-      found ??= { line: line + countNewlines(text, match.index), snippet: snippetAt(text, match.index, from), matchCount: 0 };
+      found ??= {
+        line: line + countNewlines(text, match.index),
+        snippet: snippetAt(text, match.index, from),
+        matchCount: 0,
+      };
       found.matchCount++;
     }
     const done = Math.max(0, end - SNIPPET_MARGIN);

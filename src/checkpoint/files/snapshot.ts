@@ -119,7 +119,11 @@ export class Snapshot {
   }
 }
 
-function* piecesOf(file: FileEntry, start: number, end: number): Generator<{ id?: ObjectId; from: number; to: number }> {
+function* piecesOf(
+  file: FileEntry,
+  start: number,
+  end: number,
+): Generator<{ id?: ObjectId; from: number; to: number }> {
   let at = 0;
   for (const { id, length } of file.extents) {
     if (at >= end) return;

@@ -21,7 +21,11 @@ export class AgentFiles {
   }
 
   session(sessionId: string, options?: { userId?: string }): AgentSession {
-    return new AgentSession(this.#host(() => this.#runner.db.open()), sessionId, options);
+    return new AgentSession(
+      this.#host(() => this.#runner.db.open()),
+      sessionId,
+      options,
+    );
   }
 
   /** Begins making the hook's calls, among them those that an earlier process left. Safe to repeat. */

@@ -28,7 +28,10 @@ export class ByteStream implements AsyncIterable<Uint8Array> {
     for await (const piece of this) {
       size += piece.length;
       if (size > MAX_WHOLE_BYTES) {
-        throw new TurnholdError("invalid_request", "That is over 256 MiB. Read it with for await, or pipe it to a file.");
+        throw new TurnholdError(
+          "invalid_request",
+          "That is over 256 MiB. Read it with for await, or pipe it to a file.",
+        );
       }
       pieces.push(piece);
     }

@@ -33,5 +33,16 @@ export async function commitOf(host: SessionHost, call: CommitCall, signal: Abor
   const run = await readRun((await host.open()).db, call.runId);
   const session = new AgentSession(host, call.sessionId);
   const [from, at] = [fromId ?? "base", toId ?? "base"];
-  return run && { id, kind, run, session, at, attempt, signal, diff: (options) => session.diff({ ...options, from, to: at, signal }) };
+  return (
+    run && {
+      id,
+      kind,
+      run,
+      session,
+      at,
+      attempt,
+      signal,
+      diff: (options) => session.diff({ ...options, from, to: at, signal }),
+    }
+  );
 }

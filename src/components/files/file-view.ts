@@ -105,7 +105,10 @@ export class FileView {
     return tarGz(this.#snapshot, await this.#below(directory, { recursive: true, includeIgnored }));
   }
 
-  async search(query: string, how: { directory: string; includeIgnored: boolean; limit: number }): Promise<SearchResult> {
+  async search(
+    query: string,
+    how: { directory: string; includeIgnored: boolean; limit: number },
+  ): Promise<SearchResult> {
     const pattern = patternFor(textArgument("query", query, z.string().min(1).max(256)));
     const deadline = performance.now() + SEARCH_MS;
     const matches: SearchResult["matches"] = [];
@@ -125,7 +128,11 @@ export class FileView {
     const only = namesOf(directory);
     await this.#snapshot.require(only, "folder");
     const hidden = includeIgnored ? {} : { git: true, ignored: this.#base };
-    const pairs = walk(this.#empty, this.#snapshot, { only, ...hidden, maxDepth: recursive ? undefined : only.length + 1 });
+    const pairs = walk(this.#empty, this.#snapshot, {
+      only,
+      ...hidden,
+      maxDepth: recursive ? undefined : only.length + 1,
+    });
     const own = only.join("/");
     return (async function* () {
       for await (const { path, after } of pairs) if (after && path !== own) yield { path, entry: after };
