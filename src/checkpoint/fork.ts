@@ -80,7 +80,9 @@ async function copyRuns(
       runs.map(({ id }) => id),
       runs.map(({ id }) => renamed.get(id)),
       runs.map((_, at) => done + at + 1),
-      runs.map(({ request }) => JSON.stringify({ ...request, idempotencyKey: undefined, requeuedFrom: undefined })),
+      runs.map(({ request }) =>
+        JSON.stringify({ ...request, idempotencyKey: undefined, trace: undefined, requeuedFrom: undefined }),
+      ),
       runs.map((run) => JSON.stringify(resultOf(run))),
     ]);
   }

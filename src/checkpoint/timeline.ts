@@ -70,13 +70,11 @@ export async function resolvePoint(sql: Sql, sessionId: string, name: string): P
   throw notKept(sessionId, name);
 }
 
-/** Where a session could go on from. That is never a base whose set-up would then be left out. */
+/** Where a session could go on from: never its base, which lacks the set-up. Null is a session that has yet to begin. */
 export async function resolveRecoveryPoint(sql: Sql, sessionId: string, name: string): Promise<string | null> {
-  const point = await resolvePoint(sql, sessionId, name);
-  if (point?.kind !== "base") return point?.checkpointId ?? null;
-  // With no commit yet, the set-up is still to come, and only a session with no recovery point runs it.
-  const begun = await sql.query("SELECT FROM sessions WHERE id = $1 AND checkpoint_id IS NOT NULL", [sessionId]);
-  return (begun.length > 0 && (await resolvePoint(sql, sessionId, "start"))?.checkpointId) || null;
+  const named = await resolvePoint(sql, sessionId, name);
+  const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
+  return point && point.kind !== "base" ? point.checkpointId : null;
 }
 
 export interface ForkOrigin {

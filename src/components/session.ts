@@ -30,10 +30,11 @@ import {
   type ForkOptions,
   type ListOptions,
   optionsOf,
-  type RewindOptions,
   type SearchOptions,
+  type SessionRunOptions,
   textArgument,
 } from "./files/options.js";
+import { type FileUpload, uploadFiles } from "./upload.js";
 
 /**
  * One session of a sandboxed agent. Its files are read from checkpoints, with no computer, and a turn is named by its
@@ -115,6 +116,13 @@ export class AgentSession {
     });
   }
 
+  /** Adds files to the workspace, as a run of the session that waits its turn. It creates the session if need be. */
+  async upload(files: FileUpload[], options?: SessionRunOptions): Promise<Run> {
+    const parsed = optionsOf("upload", options);
+    const userId = this.#userId ?? (await findSession((await this.#host.open()).db, this.id))?.userId;
+    return uploadFiles(this.#host.runner(), this.id, files, { ...parsed, userId, wait: true });
+  }
+
   /** A new session with the files, the conversation and the runs of this one up to a kept turn. No bytes are copied. */
   async fork(options?: ForkOptions): Promise<AgentSession> {
     const parsed = optionsOf("fork", options);
@@ -126,17 +134,17 @@ export class AgentSession {
    * Makes a kept turn, or `"start"`, what the next turn begins from. It is a run of the session and waits its turn.
    * Like `run`, it resolves with that run whatever its status.
    */
-  rewind(to: string, options?: RewindOptions): Promise<Run> {
+  rewind(to: string, options?: SessionRunOptions): Promise<Run> {
     return this.queueRewind(to, options, true);
   }
 
   /** @internal */
-  async queueRewind(to: string, options: RewindOptions | undefined, wait: boolean): Promise<Run> {
+  async queueRewind(to: string, options: SessionRunOptions | undefined, wait: boolean): Promise<Run> {
     const parsed = optionsOf("rewind", options);
     const { db, session } = await this.#open();
     const checkpointId = await resolveRecoveryPoint(db, this.id, textArgument("to", to));
     const request = { input: `Rewind to ${to}`, operation: { kind: "rewind", checkpointId } } as const;
-    return this.#host.operate(this.id, request, { ...parsed, userId: session.userId, wait });
+    return this.#host.runner().operate(this.id, request, { ...parsed, userId: session.userId, wait });
   }
 
   /** @internal One checkpoint for several questions, whatever commits meanwhile. */

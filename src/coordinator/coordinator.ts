@@ -7,6 +7,7 @@ import type { Attempt, Completion } from "../runs/attempt.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
 import { type ConversationOptions, converse, type Prompt } from "./conversation.js";
 import { Fleet } from "./fleet.js";
+import { rewindSession } from "./rewind.js";
 import { pausedOf } from "./seat.js";
 import { type SeatOptions, Seats } from "./seats.js";
 import { sweep } from "./sweep.js";
@@ -66,7 +67,7 @@ export class Coordinator {
 
   /** @internal A run that changes the session without a turn of the harness. */
   async runOperation(attempt: Attempt, operation: Operation): Promise<void> {
-    if (operation.kind === "rewind") throw new TurnholdError("invalid_request", "This session cannot be rewound.");
+    if (operation.kind === "rewind") return rewindSession(attempt, await this.checkpoints(), operation.checkpointId);
     await this.#transact(attempt, async (transaction, { limits }) => {
       const { seat } = transaction;
       await attempt.step("upload", () => writeUploads(attempt, seat, operation.files, limits));

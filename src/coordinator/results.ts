@@ -1,27 +1,27 @@
 import type { Checkpoint, Checkpoints, StagedCheckpoint } from "../checkpoint/checkpoints.js";
-import { type ChangeSummary, summarizeChanges } from "../checkpoint/files/changes.js";
+import { summarizeChanges } from "../checkpoint/files/changes.js";
 import type { Holder } from "../checkpoint/files/object-reader.js";
 import { Pace } from "../checkpoint/files/pace.js";
 import type { Snapshot } from "../checkpoint/files/snapshot.js";
-import { MAX_OUTPUTS, type OutputFile, stageOutputs } from "../checkpoint/outputs.js";
+import { MAX_OUTPUTS, stageOutputs } from "../checkpoint/outputs.js";
 import type { RecentObjects } from "../checkpoint/recent-objects.js";
 import { resolvePoint } from "../checkpoint/timeline.js";
 import type { Sql } from "../db/sql.js";
 import { warn } from "../protocol/errors.js";
+import type { RunFiles } from "../protocol/run.js";
 import type { Attempt } from "../runs/attempt.js";
 
 export interface Capture {
   staged: StagedCheckpoint;
-  /** The recovery point, or else the base. */
-  previous: Checkpoint | undefined;
-  kind: "setup" | "turn" | "upload";
-  /** The agent has an `onCommitted` hook. */
-  announce: boolean;
+  /** The recovery point. */
+  previous: Holder | undefined;
+  kind: "turn" | "upload";
+  announce: boolean | undefined;
 }
 
 export interface Results {
   /** For the run's completion. */
-  fields: Partial<ChangeSummary> & { outputs?: OutputFile[] };
+  fields: RunFiles;
   /** In place of `Checkpoints.publish`, and still one statement. */
   publish(tx: Sql): Promise<Checkpoint>;
 }
@@ -46,13 +46,10 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
     await checkpoints.snapshot(previous, pace),
     await checkpoints.snapshot({ ...checkpoint, lastPack }, pace),
   ];
-  const changes =
-    kind === "setup"
-      ? undefined
-      : await summarizeChanges(attempt.signal, async (pace) => [
-          ...(await sides(pace)),
-          async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
-        ]);
+  const changes = await summarizeChanges(attempt.signal, async (pace) => [
+    ...(await sides(pace)),
+    async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
+  ]);
   const outputs =
     kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
   if (outputs?.complete === false) {

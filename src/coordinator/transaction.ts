@@ -1,4 +1,5 @@
 import type { Checkpoint, Checkpoints, Conversation, StagedCheckpoint } from "../checkpoint/checkpoints.js";
+import type { Holder } from "../checkpoint/files/object-reader.js";
 import type { Sql } from "../db/sql.js";
 import type { RequestedCall } from "../protocol/turn.js";
 import { isSameWorkspace, otherWorkspace } from "../protocol/workspace.js";
@@ -6,7 +7,8 @@ import type { Attempt, Completion } from "../runs/attempt.js";
 import { saveWorkspace } from "../runs/sessions.js";
 import { deleteUploads, uploadIdsOf } from "../runs/uploads.js";
 import type { Provider } from "../sandbox/provider.js";
-import type { Paused, Seat } from "./seat.js";
+import { type Results, resultsOf } from "./results.js";
+import { type Paused, pausedOf, type Seat } from "./seat.js";
 import { type Seats, writerOf } from "./seats.js";
 import { fillWorkspace, runSetup, type WorkspaceOptions } from "./workspace.js";
 
@@ -14,6 +16,8 @@ export interface TransactionOptions {
   provider: Provider;
   warmSeconds: number;
   workspaces: WorkspaceOptions;
+  /** The agent has an `onCommitted` hook. */
+  announce?: boolean;
 }
 
 interface Ending {
@@ -70,7 +74,7 @@ export class Transaction {
       seat.checkpoint = await attempt.write(async (tx) => {
         await saveWorkspace(tx, sessionId, source);
         await deleteUploads(tx, source.uploadId ? [source.uploadId] : []);
-        return checkpoints.publish(tx, prepared, "setup");
+        return checkpoints.publish(tx, prepared, "setup", { announce: this.#options.announce && Boolean(setup) });
       });
     });
   }
@@ -80,6 +84,7 @@ export class Transaction {
     const [attempt, seat, seats] = [this.#attempt, this.seat, this.#seats];
     const { provider, warmSeconds } = this.#options;
     const staged = await attempt.step("capture", () => this.#capture(conversation));
+    const results = await attempt.step("changes", () => this.#resultsOf(staged, kind));
     completion.metadata.sandbox = {
       provider: provider.kind,
       resumed: this.#resumed,
@@ -96,10 +101,10 @@ export class Transaction {
       await deleteUploads(tx, uploadIdsOf(attempt.claim.request));
       return {
         keep: await seats.reserve(tx, seat, held),
-        checkpoint: await this.#checkpoints.publish(tx, staged, kind),
+        checkpoint: await results.publish(tx),
       };
     };
-    const { keep, checkpoint } = await attempt.complete(completion, publish, warmSeconds);
+    const { keep, checkpoint } = await attempt.complete({ ...completion, ...results.fields }, publish, warmSeconds);
     await (keep ? seats.freeze({ ...seat, checkpoint }, held) : seats.destroy(seat));
   }
 
@@ -109,6 +114,15 @@ export class Transaction {
     const saved: Paused = { checkpointId: staged.id, call };
     await this.#attempt.pause([call], saved, (tx) => this.#checkpoints.publish(tx, staged, "pause"));
     await this.#seats.destroy(this.seat);
+  }
+
+  async #resultsOf(staged: StagedCheckpoint, kind: Ending["kind"]): Promise<Results> {
+    const [attempt, checkpoints] = [this.#attempt, this.#checkpoints];
+    const { sessionId, checkpointId } = attempt.claim;
+    // A continued run's computer was restored from its pause, which has a part of the run's changes.
+    let previous: Holder | undefined = this.seat.checkpoint;
+    if (pausedOf(attempt)) previous = checkpointId ? await checkpoints.find(sessionId, checkpointId) : undefined;
+    return resultsOf(attempt, checkpoints, { staged, previous, kind, announce: this.#options.announce });
   }
 
   #capture(conversation: Conversation | undefined): Promise<StagedCheckpoint> {

@@ -1,4 +1,4 @@
-import { diffArrays } from "diff";
+import { type ChangeObject, diffArrays } from "diff";
 import type { Pace } from "./pace.js";
 
 // Text is bytes here, one character each, so that any encoding and any line ending passes through unchanged.
@@ -116,7 +116,7 @@ export class HunkWriter {
     // With a callback it leaves the event loop after every edit, which is slow for the common small change.
     const parts =
       diffArrays(a, b, { maxEditLength: 200, timeout: MIN_FILE_MS }) ??
-      (await new Promise<ReturnType<typeof diffArrays<string>>>((callback) => diffArrays(a, b, { timeout, callback })));
+      (await new Promise<ChangeObject<string[]>[] | undefined>((callback) => diffArrays(a, b, { timeout, callback })));
     this.#msLeft -= performance.now() - started;
     return parts?.map((part) => ({ sign: part.added ? "+" : part.removed ? "-" : " ", text: part.value.join("") }));
   }

@@ -7,6 +7,11 @@ import { AgentSession } from "../session.js";
 import { commitOf, type OnCommitted } from "./commit.js";
 import type { SessionHost } from "./host.js";
 
+const byRunner = new WeakMap<AgentRunner, AgentFiles>();
+
+/** Undefined for an agent that has no sandbox. */
+export const filesOf = (runner: AgentRunner): AgentFiles | undefined => byRunner.get(runner);
+
 /** A sandboxed agent's way to its sessions' files, and the caller of its `onCommitted`. */
 export class AgentFiles {
   readonly #runner: AgentRunner;
@@ -18,6 +23,7 @@ export class AgentFiles {
     this.#runner = runner;
     this.#checkpoints = options.checkpoints;
     this.#onCommitted = options.onCommitted;
+    byRunner.set(runner, this);
   }
 
   session(sessionId: string, options?: { userId?: string }): AgentSession {
@@ -46,7 +52,7 @@ export class AgentFiles {
     return {
       agentId: this.#runner.component.id,
       open: () => open().then((db) => ({ db, checkpoints: new Checkpoints(db, this.#checkpoints) })),
-      operate: (...operation) => this.#runner.operate(...operation),
+      runner: () => this.#runner,
     };
   }
 }

@@ -7,6 +7,6 @@ export interface SessionHost {
   /** If given, another agent's session is as good as none. */
   agentId?: string;
   open(): Promise<{ db: Database; checkpoints: Checkpoints }>;
-  /** Queues an operation as a run of the session. */
-  operate: AgentRunner["operate"];
+  /** For what has to be a run of the session. Throws if this process cannot queue one. */
+  runner(): AgentRunner;
 }

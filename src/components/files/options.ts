@@ -52,9 +52,9 @@ export interface ForkOptions {
   name?: string | undefined;
 }
 
-export interface RewindOptions {
+export interface SessionRunOptions {
   idempotencyKey?: string | undefined;
-  /** Cancels the rewind, if it has not yet happened. */
+  /** Cancels the run, if it has not yet committed. */
   signal?: AbortSignal | undefined;
 }
 
@@ -62,6 +62,7 @@ const signal = z.instanceof(AbortSignal).optional();
 const at = z.string().default("latest");
 const range = { offset: z.int().min(0).default(0), length: z.int().min(0).optional() };
 const archive = { at, signal, includeIgnored: z.boolean().default(true) };
+const queued = z.strictObject({ idempotencyKey: z.string().optional(), signal });
 
 const SCHEMAS = {
   session: z.strictObject({ userId: idSchema.optional() }),
@@ -89,7 +90,8 @@ const SCHEMAS = {
     })
     .refine(({ runId, from, to }) => runId === undefined || (from ?? to) === undefined, "give a run, or from and to"),
   fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
-  rewind: z.strictObject({ idempotencyKey: z.string().optional(), signal }),
+  rewind: queued,
+  upload: queued,
 };
 
 export type Parsed<Method extends keyof typeof SCHEMAS> = z.output<(typeof SCHEMAS)[Method]>;
