@@ -53,7 +53,8 @@ export class TestSession {
     const runId = randomUUID();
     await this.create();
     await this.db.query(
-      `INSERT INTO runs (id, session_id, lane_id, seq, status, request, attempt) VALUES ($1, $2, $1, $3, 'RUNNING', '{}', 1)`,
+      `INSERT INTO runs (id, session_id, lane_id, seq, status, request, attempt, keeps_events)
+       VALUES ($1, $2, $1, $3, 'RUNNING', '{}', 1, false)`,
       [runId, this.id, ++this.#seq],
     );
     const write = (work) =>
