@@ -1,2 +1,2 @@
-export type { Tool, ToolContext, Toolkit } from "../protocol/tool.js";
-export { tool } from "./tool.js";
+export type { Chart } from "../protocol/chart.js";
+export { ChartTools } from "./chart-tools.js";
