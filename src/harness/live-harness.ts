@@ -1,9 +1,11 @@
 import { mkdirSync, statSync } from "node:fs";
 import { TurnholdError } from "../protocol/errors.js";
-import { WORKSPACE_DIR } from "../protocol/layout.js";
-import type { EmitTurnEvent, TurnRequest, TurnResult } from "../protocol/turn.js";
+import { OUTPUTS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
+import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
 import type { Harness, HarnessPlace } from "./harness.js";
 import type { HarnessProcess } from "./harness-process.js";
+import { HostCalls } from "./host-calls.js";
+import { checkServerNames } from "./tool-server.js";
 import { TurnReport } from "./turn-report.js";
 
 export const DEFAULT_MODEL_RETRIES = 4;
@@ -11,10 +13,13 @@ export const DEFAULT_MODEL_RETRIES = 4;
 /** How long an interrupted harness may take to record that and report its usage, before it is killed. */
 const INTERRUPT_GRACE_MS = 700;
 
+const CUT_SHORT = "The turn ended before this call did.";
+
 const SANDBOX_NOTE =
   `You work in an isolated computer. Only ${WORKSPACE_DIR} lasts between turns: files anywhere else, your home ` +
   "directory and /tmp included, may be gone by the next one. Background processes end with the turn, and nothing " +
-  "wakes you up later, so wait for the results that you need before you answer.";
+  "wakes you up later, so wait for the results that you need before you answer. Files that you write under " +
+  `${WORKSPACE_DIR}/${OUTPUTS_PATH} are handed to the user.`;
 
 /** What is added to a harness's own instructions. */
 export function addedInstructions(place: HarnessPlace, instructions: string | undefined): string {
@@ -31,7 +36,7 @@ export function conversationMissing(nativeId: string, detail: string): TurnholdE
 /** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
 export interface Conversation {
   readonly process: HarnessProcess;
-  turn(request: TurnRequest, report: TurnReport): Promise<TurnResult>;
+  turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<TurnResult>;
   /** Asks the running turn to stop, which makes `turn` reject. Rejects if there is nothing to ask yet. */
   interrupt(): Promise<void>;
   /** Ends background work, and says whether the process is now as good as a new one. */
@@ -66,14 +71,18 @@ export abstract class LiveHarness implements Harness {
     return this.#live?.conversation.process.pid;
   }
 
-  async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnResult> {
+  async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult> {
     if (this.#running) throw new TurnholdError("internal_error", "A harness runs one turn at a time.");
     signal.throwIfAborted();
-    if (!request.prompt.trim()) throw new TurnholdError("invalid_request", "The prompt is blank. Give it some text.");
+    if (!request.prompt.trim() && !request.deferred) {
+      throw new TurnholdError("invalid_request", "The prompt is blank. Give it some text.");
+    }
     const closing = new AbortController();
     const abort = (): void => closing.abort(signal.reason);
     signal.addEventListener("abort", abort);
-    this.#running = { closing, result: this.#turn(request, new TurnReport(emit), closing.signal) };
+    const report = new TurnReport(emit);
+    const calls = new HostCalls(host, report, closing);
+    this.#running = { closing, result: this.#turn(request, report, calls, closing.signal) };
     try {
       return await this.#running.result;
     } finally {
@@ -97,7 +106,7 @@ export abstract class LiveHarness implements Harness {
     await this.#retire("close");
   }
 
-  async #turn(request: TurnRequest, report: TurnReport, signal: AbortSignal): Promise<TurnResult> {
+  async #turn(request: TurnRequest, report: TurnReport, calls: HostCalls, signal: AbortSignal): Promise<TurnResult> {
     let grace: NodeJS.Timeout | undefined;
     const interrupt = (): void => {
       report.stopWaiting();
@@ -107,20 +116,27 @@ export abstract class LiveHarness implements Harness {
       grace = setTimeout(kill, INTERRUPT_GRACE_MS);
     };
     signal.addEventListener("abort", interrupt);
+    if (request.deferred) report.takeUp(request.deferred.id);
     try {
       const live = await this.#liveFor(request);
       signal.throwIfAborted();
       live.conversation.process.keepHostAlive(true);
-      const result = await live.conversation.turn(request, report);
+      const result = await live.conversation.turn(request, report, calls);
+      if (result.deferred) report.handOver(result.deferred.id);
+      const unanswered = calls.end();
+      for (const id of unanswered) await report.toolCompleted(id, CUT_SHORT, true);
+      // Only a new process takes up a deferred call, and none may be left waiting for an answer.
+      if (result.deferred || unanswered.length > 0) await this.#retire("kill");
       await report.completeRunningTools("Still running in the background when the turn ended.", false);
       signal.throwIfAborted();
       live.nativeId = result.nativeId;
       live.conversation.process.keepHostAlive(false);
       return result;
     } catch (error) {
+      calls.end();
       // Whatever a failed turn left behind (commands, a pending retry, queued input) goes with its process.
       await this.#retire("kill");
-      await report.completeRunningTools("The turn ended before this call did.", true).catch(() => {});
+      await report.completeRunningTools(CUT_SHORT, true).catch(() => {});
       throw signal.aborted ? signal.reason : error;
     } finally {
       clearTimeout(grace);
@@ -128,10 +144,11 @@ export abstract class LiveHarness implements Harness {
   }
 
   async #liveFor(request: TurnRequest): Promise<Live> {
-    const fixed = JSON.stringify(this.fixedAtStart(request));
+    const fixed = JSON.stringify([this.fixedAtStart(request), request.hostTools ?? [], request.approvals ?? false]);
     await this.settle();
     if (this.#live?.fixed === fixed && this.#live.nativeId === request.nativeId) return this.#live;
     await this.#retire("close");
+    checkServerNames(Object.keys(request.settings.mcpServers ?? {}));
     const { cwd, stateDir } = this.#place;
     if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
       throw new TurnholdError(

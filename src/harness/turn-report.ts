@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { EmitTurnEvent, TurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
 
@@ -18,6 +19,8 @@ export class TurnReport {
   spent: Usage = NO_USAGE;
   readonly #emit: EmitTurnEvent;
   readonly #running = new Set<string>();
+  readonly #started = new Set<string>();
+  #last: Promise<void> = Promise.resolve();
   #patient = true;
   #release: (() => void) | undefined;
 
@@ -30,8 +33,8 @@ export class TurnReport {
   }
 
   async toolStarted(id: string, name: string, args: Record<string, unknown>): Promise<void> {
-    if (this.#running.has(id)) return;
-    this.#running.add(id);
+    if (this.#started.has(id)) return this.#last;
+    this.takeUp(id);
     await this.#send({ type: "toolStarted", id, name: name.slice(0, 256), args });
   }
 
@@ -49,17 +52,43 @@ export class TurnReport {
     for (const id of [...this.#running]) await this.toolCompleted(id, result, isError);
   }
 
+  /** The call was started by an earlier part of the turn, and completes in this one. */
+  takeUp(id: string): void {
+    this.#started.add(id);
+    this.#running.add(id);
+  }
+
+  /** The call completes in a later part of the turn. */
+  handOver(id: string): void {
+    this.#running.delete(id);
+  }
+
+  /** Resolves when all that the harness has said so far is reported. Its questions can overtake its messages. */
+  async caughtUp(): Promise<void> {
+    for (let last: Promise<void> | undefined; last !== this.#last; ) {
+      last = this.#last;
+      await last;
+      await setImmediate();
+    }
+  }
+
   /** From now on events go out without waiting for the receiver, which must not hold up a turn that is over. */
   stopWaiting(): void {
     this.#patient = false;
     this.#release?.();
   }
 
+  /** One event at a time, though the reader of messages and the questions to the host all send. */
   #send(event: TurnEvent): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.#release = resolve;
-      this.#emit(event).then(resolve, reject);
-      if (!this.#patient) resolve();
-    });
+    const sent = this.#last.then(
+      () =>
+        new Promise<void>((resolve, reject) => {
+          this.#release = resolve;
+          this.#emit(event).then(resolve, reject);
+          if (!this.#patient) resolve();
+        }),
+    );
+    this.#last = sent.catch(() => {});
+    return sent;
   }
 }

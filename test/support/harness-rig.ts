@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import {
   existsSync,
   mkdirSync,
@@ -9,8 +10,11 @@ import {
   watch,
   writeFileSync,
 } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { expect, onTestFinished } from "vitest";
 import { ClaudeHarness } from "../../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../../src/harness/codex/codex-harness.js";
@@ -57,6 +61,38 @@ require("node:readline").createInterface({ input: process.stdin }).on("line", (l
 
 export const mcpServers = { loud: { command: process.execPath, args: ["-e", MCP_SERVER], env: { MARK: "!" } } };
 
+/** The settings of an HTTP MCP server with one tool, `who-is`, which answers with a header that it was sent. */
+export async function httpMcpServer() {
+  const server = createServer(async (request, response) => {
+    const mcp = new McpServer({ name: "api", version: "1" });
+    mcp.registerTool("who-is", {}, () => ({
+      content: [{ type: "text", text: `tenant ${request.headers["x-tenant"]}` }],
+    }));
+    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
+    await mcp.connect(transport);
+    await transport.handleRequest(request, response);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}/mcp`, headers: { "x-tenant": "t1" } };
+}
+
+/** The reply that calls an MCP tool, as each harness spells it to its model. */
+export function mcpCall(kind, server, tool, args) {
+  if (kind === "claude") return { tool: `mcp__${server}__${tool}`, args };
+  return { tool: tool.replaceAll("-", "_"), namespace: `mcp__${server.replaceAll("-", "_")}`, args };
+}
+
+export const hostCall = (kind, tool, args) => mcpCall(kind, "turnhold", tool, args);
+
+export function signal() {
+  let resolve = (_value) => {};
+  const promise = new Promise((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
+}
+
 /** A real harness in scratch folders with a built environment, against a scripted model. Cleans up after the test. */
 export async function harnessRig(kind, { script, settings, sandboxed = true, env, host } = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "turnhold-harness-")));
@@ -76,13 +112,15 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
     stateDir: join(root, "state"),
     harness: open(join(root, "state")),
     nativeId: undefined,
-    /** The events and model requests of the latest turn, failed or not. */
+    /** The events, calls put to `decide` and model requests of the latest turn, failed or not. */
     events: [],
+    asked: [],
     requests: [],
 
-    async turn(prompt, { signal = new AbortController().signal, onEvent, ...request } = {}) {
+    async turn(prompt, { signal = new AbortController().signal, onEvent, decide, callTool, ...request } = {}) {
       const events = [];
-      rig.events = events;
+      const asked = [];
+      Object.assign(rig, { events, asked });
       const first = model.requests.length;
       try {
         const result = await rig.harness.turn(
@@ -90,6 +128,7 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
             prompt,
             nativeId: rig.nativeId,
             providerTools: false,
+            approvals: decide !== undefined,
             access: { secret: { type: "apiKey", value: KEY }, baseUrl },
             ...request,
             settings: { kind, ...settings, ...request.settings },
@@ -99,6 +138,13 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
             await onEvent?.(event);
           },
           signal,
+          {
+            decide: async (call) => {
+              asked.push(call);
+              return decide(call);
+            },
+            callTool,
+          },
         );
         rig.nativeId = result.nativeId;
         return result;

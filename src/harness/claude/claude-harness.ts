@@ -45,7 +45,7 @@ export class ClaudeHarness extends LiveHarness {
   }
 
   protected async start(request: TurnRequest): Promise<Conversation> {
-    const { settings, access } = request;
+    const { settings } = request;
     if (settings.kind !== "claude")
       throw new TurnholdError("internal_error", "Claude Code was given Codex's settings.");
     const { sdk, binary } = await loadClaude();
@@ -53,6 +53,6 @@ export class ClaudeHarness extends LiveHarness {
       typeof path === "string" ? { type: "local" as const, path } : path,
     );
     const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...this.#host.options };
-    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native), access.secret?.value);
+    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native), request);
   }
 }

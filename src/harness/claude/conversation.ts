@@ -3,14 +3,16 @@ import { PassThrough } from "node:stream";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
 import { messageOf, modelError, TurnholdError } from "../../protocol/errors.js";
 import { HARNESS_PACKAGES } from "../../protocol/installation.js";
-import type { TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
+import type { TurnHost, TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
 import { NO_USAGE } from "../../protocol/usage.js";
 import { HarnessProcess } from "../harness-process.js";
 import { type Conversation, conversationMissing } from "../live-harness.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { ClaudeEvents, totalUsage } from "./events.js";
 import { failureOf, limitReached } from "./failure.js";
+import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
+import { promptContent } from "./prompt.js";
 
 /** Tools whose effect lives in the process, and would set a warm turn apart from a cold one. */
 const LINGERING_TOOLS = new Set(["ScheduleWakeup", "CronCreate", "Monitor", "EnterWorktree", "EnterPlanMode"]);
@@ -27,6 +29,7 @@ export class ClaudeConversation implements Conversation {
   readonly process: HarnessProcess;
   readonly #query: Sdk.Query;
   readonly #prompts = new PassThrough({ objectMode: true });
+  readonly #gate: ClaudeGate;
   readonly #budgetUsd: number | undefined;
   /** Claude Code's running totals when this turn began. A resumed conversation may bring some along. */
   #before: Promise<Totals>;
@@ -34,24 +37,36 @@ export class ClaudeConversation implements Conversation {
   #answering = false;
   #lingering = false;
 
-  constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, secret: string | undefined) {
+  constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest) {
+    const secret = request.access.secret?.value;
+    this.#gate = new ClaudeGate(request);
     let process: HarnessProcess | undefined;
     this.#budgetUsd = options.maxBudgetUsd;
     const isOverBudget = async (): Promise<boolean> => this.#overBudget(await this.#before, await this.#totals());
     try {
       this.#query = sdk.query({
         prompt: this.#prompts,
-        options: {
+        options: this.#gate.addTo({
           ...options,
           // Claude Code's own budget covers the life of the process, so a warm turn would get less than a cold one.
           maxBudgetUsd: undefined,
-          hooks: withTurnHooks(options.hooks, this.#budgetUsd === undefined ? undefined : isOverBudget),
+          hooks: withTurnHooks(
+            options.hooks,
+            request.deferred !== undefined,
+            this.#budgetUsd === undefined ? undefined : isOverBudget,
+          ),
           spawnClaudeCodeProcess: ({ command, args, cwd, env }) => {
-            process = new HarnessProcess("Claude Code", { command, args, cwd, env, secret });
+            process = new HarnessProcess("Claude Code", {
+              command,
+              args: [...args, ...this.#gate.args],
+              cwd,
+              env,
+              secret,
+            });
             if (options.stderr) process.child.stderr.on("data", options.stderr);
             return process.child;
           },
-        },
+        }),
       });
     } catch (cause) {
       void process?.kill();
@@ -69,23 +84,16 @@ export class ClaudeConversation implements Conversation {
     this.#before = options.resume ? this.#totals().catch(() => NO_TOTALS) : Promise.resolve(NO_TOTALS);
   }
 
-  async turn(request: TurnRequest, report: TurnReport): Promise<TurnResult> {
-    const uuid = randomUUID();
-    const verbatim = await this.#isBuiltinCommand(request);
+  async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<TurnResult> {
+    await this.#open(request, host);
     const before = await this.#before;
-    this.#prompts.write({
-      type: "user",
-      uuid,
-      parent_tool_use_id: null,
-      message: { role: "user", content: request.prompt },
-      ...(verbatim && { client_composed: true }),
-    } satisfies Sdk.SDKUserMessage);
-
+    const uuid = request.deferred ? undefined : await this.#prompt(request);
     const events = new ClaudeEvents(report);
     let cause: Sdk.SDKAssistantMessageError | undefined;
     for (;;) {
       const message = await this.#next();
       this.#watch(message);
+      this.#gate.observe(message);
       await events.add(message);
       if (message.type === "assistant" && !message.parent_tool_use_id) cause = message.error;
       if (message.type !== "result" || !answers(message, uuid)) continue;
@@ -108,6 +116,35 @@ export class ClaudeConversation implements Conversation {
 
   async settle(): Promise<boolean> {
     return !this.#lingering;
+  }
+
+  /** A process whose transcript ends in a deferred call takes that up by itself, whatever this turn is for. */
+  async #open({ nativeId, deferred }: TurnRequest, host: TurnHost): Promise<void> {
+    const isFirst = this.#init === undefined;
+    // The totals are read before the call can run, and so before the model is asked again.
+    this.#gate.serve(this.#before.then(() => (deferred ? host : undefined)));
+    // If this fails the process is dead, which the turn finds out for itself.
+    const init = isFirst && nativeId ? await this.#query.initializationResult().catch(() => undefined) : undefined;
+    if (deferred && !init?.resumes_deferred_tool && (init || !isFirst || !nativeId)) {
+      throw conversationMissing(nativeId ?? "", "its transcript does not end in the call that waits for approval");
+    }
+    // That call's turn was given up, so the gate defers it again, which gives a result and calls no model.
+    if (!deferred && init?.resumes_deferred_tool) while ((await this.#next()).type !== "result");
+    this.#gate.serve(this.#before.then(() => host));
+  }
+
+  /** Sends the prompt, and returns its id. */
+  async #prompt(request: TurnRequest): Promise<string> {
+    const uuid = randomUUID();
+    const [verbatim, content] = await Promise.all([this.#isBuiltinCommand(request), promptContent(request)]);
+    this.#prompts.write({
+      type: "user",
+      uuid,
+      parent_tool_use_id: null,
+      message: { role: "user", content },
+      ...(verbatim && { client_composed: true }),
+    } satisfies Sdk.SDKUserMessage);
+    return uuid;
   }
 
   async #next(): Promise<Sdk.SDKMessage> {
@@ -144,12 +181,17 @@ export class ClaudeConversation implements Conversation {
       throw conversationMissing(nativeId, "Claude Code left it for a new one");
     }
     const answer = result.subtype === "success" ? result : undefined;
+    const deferred = answer?.deferred_tool_use && this.#gate.deferred;
+    if (deferred?.id !== answer?.deferred_tool_use?.id) {
+      throw new TurnholdError("harness_failed", "A hook other than turnhold's deferred a tool call. Remove that hook.");
+    }
     return {
       content: answer?.result ?? "",
       ...(answer?.structured_output !== undefined && { output: answer.structured_output }),
       nativeId: result.session_id,
       harnessVersion: this.#init?.claude_code_version ?? HARNESS_PACKAGES.claude.version,
       model: this.#init?.model,
+      ...(deferred && { deferred }),
     };
   }
 
@@ -157,9 +199,9 @@ export class ClaudeConversation implements Conversation {
    * Claude Code's own commands, such as /clear and /model, would change the conversation or the process behind the
    * session's back, so they reach the model as plain text. Skills and /compact are safe to run.
    */
-  async #isBuiltinCommand({ prompt, nativeId }: TurnRequest): Promise<boolean> {
+  async #isBuiltinCommand({ prompt, nativeId, attachments }: TurnRequest): Promise<boolean> {
     const name = /^\s*\/(\S*)/.exec(prompt)?.[1];
-    if (name === undefined || (name === "compact" && nativeId)) return false;
+    if (name === undefined || (name === "compact" && nativeId && !attachments?.length)) return false;
     const commands = await this.#query.supportedCommands().catch(() => []);
     return !commands.some((command) => command.name === name && !command.builtin);
   }
@@ -176,8 +218,9 @@ export class ClaudeConversation implements Conversation {
   }
 }
 
-/** A failure to start answers no prompt in particular, but ends this one. */
-function answers(result: Sdk.SDKResultMessage, uuid: string): boolean {
+/** A failure to start answers no prompt in particular, but ends this one. A turn that is taken up has no prompt. */
+function answers(result: Sdk.SDKResultMessage, uuid: string | undefined): boolean {
+  if (uuid === undefined) return result.origin?.kind !== "task-notification";
   if (result.user_message_uuid === uuid || result.user_message_uuids?.includes(uuid)) return true;
   return result.subtype !== "success" && !result.user_message_uuid && !result.origin;
 }

@@ -8,10 +8,11 @@ import type {
 import type { Usage } from "../../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../../protocol/usage.js";
 import { isObject, textOf } from "../content.js";
+import { plainName } from "../tool-server.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 
 /** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */
-const OUTPUT_TOOL = "StructuredOutput";
+export const OUTPUT_TOOL = "StructuredOutput";
 
 /** Claude Code's running total over all models. Anthropic counts cached tokens apart from the input. */
 export function totalUsage(models: Record<string, ModelUsage>): Usage {
@@ -87,7 +88,7 @@ export class ClaudeEvents {
     for (const block of message.content) {
       if (block.type === "text" && textIsNew) await this.#report.text(block.text);
       if (block.type === "tool_use" && block.name !== OUTPUT_TOOL) {
-        await this.#report.toolStarted(block.id, block.name, isObject(block.input) ? block.input : {});
+        await this.#report.toolStarted(block.id, plainName(block.name), isObject(block.input) ? block.input : {});
       }
     }
   }

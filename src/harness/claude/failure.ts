@@ -23,6 +23,12 @@ export function failureOf(
   cause: SDKAssistantMessageError | undefined,
   { nativeId }: TurnRequest,
 ): TurnholdError | undefined {
+  if (result.terminal_reason === "tool_deferred_unavailable") {
+    return new TurnholdError(
+      "harness_failed",
+      "The tool of the call that waited for approval is no longer offered. Give it back to the agent, and run the turn again.",
+    );
+  }
   if (result.subtype === "success") {
     if (!result.is_error) return undefined;
     const detail = result.result.slice(0, 1000);

@@ -8,6 +8,7 @@ function isUnprompted({ source, prompt }: UserPromptSubmitHookInput): boolean {
 /** The user's hooks, and those that keep all of Claude Code's work inside the turn that asked for it. */
 export function withTurnHooks(
   own: Options["hooks"],
+  continuesTurn: boolean,
   isOverBudget: (() => Promise<boolean>) | undefined,
 ): Options["hooks"] {
   const hooks = { ...own };
@@ -17,7 +18,7 @@ export function withTurnHooks(
 
   // News of a background task is welcome during a turn. After it, it would start a turn that nobody asked for.
   // Tracked here, since hooks run at once while messages wait for the turn's receiver.
-  let isInTurn = false;
+  let isInTurn = continuesTurn;
   on("UserPromptSubmit", async (input) => {
     isInTurn ||= input.hook_event_name === "UserPromptSubmit" && !isUnprompted(input);
     return isInTurn ? {} : { decision: "block", reason: "The turn has ended." };

@@ -1,4 +1,6 @@
-import type { Options } from "@anthropic-ai/claude-agent-sdk";
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Options, Settings } from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { ClaudeSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
@@ -75,6 +77,14 @@ function mcpServers({ mcpServers = {} }: ClaudeSettings): Options["mcpServers"] 
   );
 }
 
+/** A settings file can set variables, and these two switch hooks off. Settings given as an option outrank every file. */
+function withHooksOn({ settings = {}, cwd = "." }: Options): Settings {
+  const parse = (text: string): Settings =>
+    JSON.parse(text.trimStart().startsWith("{") ? text : readFileSync(resolve(cwd, text), "utf8"));
+  const own = typeof settings === "string" ? parse(settings) : settings;
+  return { ...own, env: { ...own.env, CLAUDE_CODE_SIMPLE: "0", CLAUDE_CODE_SAFE_MODE: "0" } };
+}
+
 /** The SDK's options for one process: the settings, then the host's native options, then what the adapter relies on. */
 export function claudeOptions(
   place: HarnessPlace,
@@ -107,6 +117,11 @@ export function claudeOptions(
     sessionId: undefined,
     abortController: undefined,
   };
+  if (request.approvals) {
+    // The user's own settings may hold secrets, and other users can read a command line.
+    options.settingsDelivery ??= options.settings ? "initialize" : "argv";
+    options.settings = withHooksOn(options);
+  }
   if (request.outputSchema) options.outputFormat = { type: "json_schema", schema: objectSchema(request.outputSchema) };
   if (!request.providerTools) options.disallowedTools = [...(options.disallowedTools ?? []), "WebSearch"];
   if (options.permissionMode === "bypassPermissions") {

@@ -32,6 +32,7 @@ export class AppServer {
   readonly #calls = new Map<Message["id"], (reply: Message | undefined) => void>();
   readonly #answers: typeof REFUSALS;
   readonly #unread: Notification[] = [];
+  readonly #onDrained: (() => void)[] = [];
   #wake: (() => void) | undefined;
   #lastId = 0;
   #ended = false;
@@ -78,10 +79,19 @@ export class AppServer {
       if (notification) return notification;
       if (this.#ended) throw await this.process.failure();
       this.process.child.stdout.resume();
+      for (const resolve of this.#onDrained.splice(0)) resolve();
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
       });
     }
+  }
+
+  /** Resolves when the reader has dealt with every notification so far, and asks for more. */
+  drained(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onDrained.push(resolve);
+      this.#wake?.();
+    });
   }
 
   #receive(line: string): void {

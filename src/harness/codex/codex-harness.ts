@@ -8,6 +8,8 @@ import { type Conversation, LiveHarness } from "../live-harness.js";
 import { AppServer } from "./app-server.js";
 import { codexSetup } from "./config.js";
 import { CodexConversation } from "./conversation.js";
+import { CodexGate } from "./gate.js";
+import { openToolPort } from "./tool-port.js";
 
 /** What only a harness on the host can be given. */
 export interface CodexHostOptions {
@@ -50,10 +52,21 @@ export class CodexHarness extends LiveHarness {
     if (settings.kind !== "codex") throw new TurnholdError("internal_error", "Codex was given Claude Code's settings.");
     const { cwd } = this.#place;
     const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions = {}, clientOptions = {} } = this.#host;
-    const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions });
-    // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
-    if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
-    const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env }, setup.approvesCommands);
-    return new CodexConversation(server, { setup, cwd, nativeId, clientOptions }, turnOptions);
+    const gate = new CodexGate(request);
+    const port = request.approvals || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
+    try {
+      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port);
+      // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
+      if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
+      const server = new AppServer(
+        { command: codexBin, args: setup.args, cwd, env: setup.env },
+        setup.approvesCommands,
+      );
+      server.process.child.once("close", () => port?.close());
+      return new CodexConversation(server, gate, { setup, cwd, nativeId, clientOptions }, turnOptions);
+    } catch (error) {
+      port?.close();
+      throw error;
+    }
   }
 }

@@ -3,7 +3,11 @@ import type { CodexSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
 import { isObject } from "../content.js";
 import type { HarnessPlace } from "../harness.js";
+import { PATIENCE_SECONDS } from "../host-calls.js";
 import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { TOOL_SERVER } from "../tool-server.js";
+import { GATE_FEATURES, GATE_HOOK } from "./gate-hook.js";
+import type { ToolPort } from "./tool-port.js";
 
 /** Codex's built-in provider cannot be given retry limits, and tries a WebSocket first. */
 const PROVIDER = "turnhold";
@@ -42,8 +46,11 @@ export interface CodexSetup {
   needsLogin: boolean;
   /** Codex asks before some commands, and is to be told yes. */
   approvesCommands: boolean;
+  /** Every call is put to the host, through a hook. */
+  gated: boolean;
+  mcpServers: string[];
   retries: number;
-  thread: Record<string, unknown>;
+  thread: Record<string, unknown> & { config: Config };
 }
 
 /** Tagged, so that a later process can find in the transcript which instructions the conversation has seen. */
@@ -82,6 +89,30 @@ function mcpServers({ mcpServers = {} }: CodexSettings): Config {
   return dotted({ mcp_servers: Object.fromEntries(entries) });
 }
 
+function toolServer({ url, headers }: ToolPort): Config {
+  const server = {
+    url,
+    http_headers: headers,
+    enabled: true,
+    required: true,
+    default_tools_approval_mode: "approve",
+    supports_parallel_tool_calls: true,
+    tool_timeout_sec: PATIENCE_SECONDS,
+    // Or the model would have to search for them.
+    omit_tools_from: ["deferred"],
+  };
+  return dotted({ mcp_servers: { [TOOL_SERVER]: server } });
+}
+
+/** Codex would send its calls to the tool port through a proxy too. */
+function withLoopbackDirect(env: HarnessPlace["env"]): HarnessPlace["env"] {
+  const direct = env.NO_PROXY ?? env.no_proxy;
+  const hasProxy = Object.keys(env).some((name) => /^(http|all)_proxy$/i.test(name));
+  if (!hasProxy || direct?.split(/\s*,\s*/).some((host) => host === "127.0.0.1" || host === "*")) return env;
+  const hosts = [direct, "127.0.0.1"].filter(Boolean).join(",");
+  return { ...env, NO_PROXY: hosts, no_proxy: hosts };
+}
+
 /** One layer of retries: Codex multiplies the two limits. */
 function retryLimits(provider: string, retries: number): Config {
   return dotted({ model_providers: { [provider]: { request_max_retries: 0, stream_max_retries: retries } } });
@@ -90,8 +121,9 @@ function retryLimits(provider: string, retries: number): Config {
 export function codexSetup(
   place: HarnessPlace,
   settings: CodexSettings,
-  { access, providerTools }: TurnRequest,
+  { access, providerTools, approvals: gated = false }: TurnRequest,
   threadOptions: Record<string, unknown>,
+  port: ToolPort | undefined,
 ): CodexSetup {
   if (access.secret?.type === "oauthToken") {
     throw new TurnholdError("invalid_settings", "Codex takes an API key, not an OAuth token. Set apiKey.");
@@ -109,7 +141,7 @@ export function codexSetup(
   // Codex parses the system's certificates anew for each turn, which is a quarter of a warm one. Behind the relay,
   // with nothing else to call, it needs none. Commands still get them.
   const callsOnlyRelay = place.sandboxed && access.baseUrl?.startsWith("http://127.0.0.1:") && provider === PROVIDER;
-  const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE;
+  const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE && !port;
   const skipsCertificates = callsOnlyRelay && isPlain;
   if (skipsCertificates) env.SSL_CERT_FILE = "/dev/null";
 
@@ -120,6 +152,7 @@ export function codexSetup(
       model_providers: { [PROVIDER]: { name: "OpenAI", wire_api: "responses", requires_openai_auth: true } },
       features: Object.fromEntries(FEATURES_OFF.map((name) => [name, false])),
     }),
+    ...(gated && GATE_FEATURES),
     "analytics.enabled": false,
     "feedback.enabled": false,
     check_for_update_on_startup: false,
@@ -141,11 +174,18 @@ export function codexSetup(
       ...Object.entries(flags).flatMap(([key, value]) =>
         value === undefined ? [] : ["-c", `${key}=${JSON.stringify(value)}`],
       ),
+      ...(gated ? ["-c", `hooks.PreToolUse=${GATE_HOOK}`] : []),
     ],
-    env,
+    env: port ? withLoopbackDirect(env) : env,
     apiKey,
     needsLogin: provider === PROVIDER,
     approvesCommands,
+    gated,
+    mcpServers: [
+      ...new Set(
+        Object.keys({ ...mcpServers(settings), ...own }).flatMap((key) => /^mcp_servers\.([^.]+)/.exec(key)?.[1] ?? []),
+      ),
+    ],
     retries,
     thread: {
       model: settings.model,
@@ -166,6 +206,8 @@ export function codexSetup(
         ...own,
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),
         ...(!providerTools && { web_search: "disabled", "features.image_generation": false }),
+        ...(port && toolServer(port)),
+        ...(gated && GATE_FEATURES),
       },
     },
   };

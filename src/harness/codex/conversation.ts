@@ -1,11 +1,13 @@
 import { TurnholdError } from "../../protocol/errors.js";
-import type { TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
+import type { TurnHost, TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
+import { attachmentNote, inspectAttachments } from "../attachments.js";
 import type { HarnessProcess } from "../harness-process.js";
 import type { Conversation } from "../live-harness.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { type AppServer, Refusal } from "./app-server.js";
 import { CodexEvents, usageOf } from "./events.js";
 import { failureOf, isHopeless, isWorthRetrying } from "./failure.js";
+import type { CodexGate } from "./gate.js";
 import type { Notification, Turn } from "./protocol.js";
 import { parseAnswer, strictSchema } from "./strict-schema.js";
 import { type Opening, openThread, type Thread } from "./thread.js";
@@ -15,10 +17,22 @@ const CLEAN_GRACE_MS = 2000;
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 16_000;
 
+/** Images go by path: one sent as data would come back in a notification, as a line of many megabytes. */
+async function inputOf(prompt: string, attachments: string[]): Promise<object[]> {
+  const files = await inspectAttachments(attachments);
+  const images = files.filter(({ mediaType }) => mediaType?.startsWith("image/"));
+  const texts = files.length > 0 ? [attachmentNote(files, images), prompt] : [prompt];
+  return [
+    ...images.map(({ path }) => ({ type: "localImage", path })),
+    ...texts.map((text) => ({ type: "text", text })),
+  ];
+}
+
 /** One `codex app-server` process with one thread, and the subagents' threads that it may start. */
 export class CodexConversation implements Conversation {
   readonly process: HarnessProcess;
   readonly #server: AppServer;
+  readonly #gate: CodexGate;
   readonly #opening: Opening;
   readonly #turnOptions: Record<string, unknown>;
   #thread: Thread | undefined;
@@ -30,23 +44,27 @@ export class CodexConversation implements Conversation {
   /** Subagents and scripts outlive their turn, and only the end of the process is sure to stop them. */
   #lingering = false;
 
-  constructor(server: AppServer, opening: Opening, turnOptions: Record<string, unknown>) {
+  constructor(server: AppServer, gate: CodexGate, opening: Opening, turnOptions: Record<string, unknown>) {
     this.process = server.process;
     this.#server = server;
+    this.#gate = gate;
     this.#opening = opening;
     this.#turnOptions = turnOptions;
   }
 
-  async turn({ prompt, nativeId, outputSchema }: TurnRequest, report: TurnReport): Promise<TurnResult> {
+  async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<TurnResult> {
+    const { prompt, nativeId, outputSchema, attachments = [] } = request;
+    if (request.deferred) throw new TurnholdError("internal_error", "Codex cannot take up a deferred call.");
     const schema = outputSchema && { outputSchema: strictSchema(outputSchema) };
     this.#thread ??= await openThread(this.#server, this.#opening);
     const { id: threadId, model, harnessVersion } = this.#thread;
     const events = new CodexEvents(report, this.#thread);
     const params = { ...this.#turnOptions, ...schema, threadId };
-    const compacts = nativeId !== undefined && prompt.trim() === "/compact";
+    const compacts = nativeId !== undefined && prompt.trim() === "/compact" && attachments.length === 0;
+    this.#gate.begin({ server: this.#server, threadId, host, report, mcpServers: this.#opening.setup.mcpServers });
 
     // A turn with no input carries on from the history, so a retry says and runs nothing twice.
-    for (let input = [{ type: "text", text: prompt }]; ; input = []) {
+    for (let input = await inputOf(prompt, attachments); ; input = []) {
       if (compacts) await this.#server.call("thread/compact/start", { threadId });
       const turnId = compacts ? undefined : await this.#start({ ...params, input });
       const { status, error } = await this.#follow(turnId, events);
@@ -57,6 +75,7 @@ export class CodexConversation implements Conversation {
       if (!isWorthRetrying(error) || events.retries >= this.#opening.setup.retries) throw failureOf(error);
       await this.#pause(Math.min(FIRST_RETRY_MS * 2 ** events.retries++, LONGEST_RETRY_MS));
     }
+    await this.#gate.end();
     const output = outputSchema && parseAnswer(events.answer, outputSchema);
     return {
       content: events.answer,
@@ -134,6 +153,7 @@ export class CodexConversation implements Conversation {
       } else if (method === "item/agentMessage/delta" && isOwn) {
         await events.delta(params.itemId, params.delta);
       } else if ((method === "item/started" || method === "item/completed") && isCurrent) {
+        this.#gate.observe(params.item);
         await events.item(params.item, method === "item/completed", isOwn);
       }
     }

@@ -75,7 +75,8 @@ export class CodexEvents {
     for (const [id, { name, args, result, isError }] of await this.#rollout.advance(inputTokens)) {
       this.scriptYielded ||= name === "exec" && result.startsWith("Script running");
       // A script is shown by the calls that it makes, and as itself only when there are none to show.
-      if (this.#seen.has(id) || (name === "exec" && this.#replyMadeCalls)) continue;
+      const madeCalls = this.#replyMadeCalls || result.includes("blocked by PreToolUse hook");
+      if (this.#seen.has(id) || (name === "exec" && madeCalls)) continue;
       await this.#report.toolStarted(id, name, args);
       await this.#report.toolCompleted(id, result, isError);
     }

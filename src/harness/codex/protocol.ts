@@ -70,11 +70,22 @@ export const MUTED_NOTIFICATIONS = [
   "item/reasoning/summaryTextDelta",
   "item/reasoning/textDelta",
   "turn/diff/updated",
+  "hook/started",
+  "hook/completed",
 ];
 
 interface OpenedThread {
   thread: { id: string; path: string | null };
   model: string;
+}
+
+export interface Hook {
+  key: string;
+  source: string;
+  tool?: string;
+  enabled: boolean;
+  currentHash: string;
+  trustStatus: string;
 }
 
 /** The result of each request. */
@@ -88,6 +99,10 @@ export interface Results {
   "thread/inject_items": unknown;
   "thread/compact/start": unknown;
   "thread/backgroundTerminals/clean": unknown;
+  "thread/increment_elicitation": unknown;
+  "thread/decrement_elicitation": unknown;
+  "hooks/list": { data: { hooks: Hook[] }[] };
+  "mcpServerStatus/list": { data: { name: string; tools: Record<string, unknown> }[] };
   "turn/start": { turn: Turn };
   "turn/interrupt": unknown;
 }

@@ -4,6 +4,7 @@ import { isObject } from "../content.js";
 import { conversationMissing } from "../live-harness.js";
 import { type AppServer, Refusal } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
+import { checkGateHook, trustGateHook } from "./gate-hook.js";
 import { MUTED_NOTIFICATIONS, type Results } from "./protocol.js";
 import { readHistory } from "./rollout.js";
 
@@ -35,20 +36,28 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
   });
   server.send({ method: "initialized" });
   await logIn(server, setup);
+  const params = setup.gated ? await withGate(server, setup.thread) : setup.thread;
   const [{ thread, model }] = await Promise.all([
     // Given a cwd, a new thread marks that folder as trusted in the user's config.toml. It takes the process's anyway.
-    nativeId ? resume(server, nativeId, { cwd, ...setup.thread }) : server.call("thread/start", setup.thread),
+    nativeId ? resume(server, nativeId, { cwd, ...params }) : server.call("thread/start", params),
     probeSandbox(server, setup.thread.sandbox),
   ]).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     throw new TurnholdError("invalid_settings", `Codex could not start: ${error.reason}. Check the agent's settings.`);
   });
+  if (setup.gated) await checkGateHook(server, thread.id);
   return {
     id: thread.id,
     path: thread.path,
     model,
     harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? HARNESS_PACKAGES.codex.version,
   };
+}
+
+async function withGate(server: AppServer, thread: CodexSetup["thread"]): Promise<CodexSetup["thread"]> {
+  const own = thread.config["hooks.state"];
+  const state = { ...(isObject(own) && own), ...(await trustGateHook(server)) };
+  return { ...thread, config: { ...thread.config, "hooks.state": state } };
 }
 
 async function logIn(server: AppServer, { apiKey, needsLogin }: CodexSetup): Promise<void> {

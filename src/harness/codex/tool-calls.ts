@@ -1,4 +1,5 @@
 import { isObject, textOf } from "../content.js";
+import { plainName } from "../tool-server.js";
 import type { Item } from "./protocol.js";
 
 export interface ToolCall {
@@ -34,7 +35,7 @@ export function toolCallOf(item: Item): ToolCall | undefined {
     case "mcpToolCall": {
       const structured = item.result?.structuredContent;
       const result = textOf(item.result?.content) || (structured ? JSON.stringify(structured) : "");
-      return call(`mcp__${item.server}__${item.tool}`, item.arguments, item.error?.message ?? result);
+      return call(plainName(`mcp__${item.server}__${item.tool}`), item.arguments, item.error?.message ?? result);
     }
     case "dynamicToolCall":
       return call(item.tool, item.arguments, textOf(item.contentItems));
