@@ -1,6 +1,10 @@
+import type { Usage } from "../protocol/turn.js";
+import { addUsage, NO_USAGE } from "../protocol/usage.js";
 import {
   countAt,
   DEFAULT_OUTPUT_TOKENS,
+  isObject,
+  type JsonObject,
   type ModelApi,
   mostInput,
   objectAt,
@@ -12,6 +16,19 @@ import {
 const LOCAL_TOOLS = /^(custom|(bash|text_editor|memory|tool_search_tool_(regex|bm25))(_\d{8})?)$/;
 
 const FREE_FORM = ["input", "input_schema", "input_examples", "schema"];
+
+function usageIn(usage: JsonObject | undefined, before: Usage): Usage {
+  const cacheReadTokens = countAt(usage, "cache_read_input_tokens") ?? before.cacheReadTokens;
+  const cacheWriteTokens = countAt(usage, "cache_creation_input_tokens") ?? before.cacheWriteTokens;
+  const uncached =
+    countAt(usage, "input_tokens") ?? before.inputTokens - before.cacheReadTokens - before.cacheWriteTokens;
+  return {
+    inputTokens: uncached + cacheReadTokens + cacheWriteTokens,
+    outputTokens: countAt(usage, "output_tokens") ?? before.outputTokens,
+    cacheReadTokens,
+    cacheWriteTokens,
+  };
+}
 
 export const anthropicApi: ModelApi = {
   defaultBaseUrl: "https://api.anthropic.com",
@@ -36,16 +53,11 @@ export const anthropicApi: ModelApi = {
   usageAfter(message, before) {
     // `message_start` nests it. `message_delta` repeats only the counts that have changed, each as a total.
     const usage = objectAt(message.message, "usage") ?? objectAt(message, "usage");
-    const cacheReadTokens = countAt(usage, "cache_read_input_tokens") ?? before.cacheReadTokens;
-    const cacheWriteTokens = countAt(usage, "cache_creation_input_tokens") ?? before.cacheWriteTokens;
-    const uncached =
-      countAt(usage, "input_tokens") ?? before.inputTokens - before.cacheReadTokens - before.cacheWriteTokens;
-    return {
-      inputTokens: uncached + cacheReadTokens + cacheWriteTokens,
-      outputTokens: countAt(usage, "output_tokens") ?? before.outputTokens,
-      cacheReadTokens,
-      cacheWriteTokens,
-    };
+    const stated = usageIn(usage, before);
+    // The totals leave out the provider's own extra passes, such as a compaction.
+    const passes = Array.isArray(usage?.iterations) ? usage.iterations.filter(isObject) : [];
+    const summed = passes.map((pass) => usageIn(pass, NO_USAGE)).reduce(addUsage, NO_USAGE);
+    return summed.inputTokens > stated.inputTokens ? summed : stated;
   },
 
   endsCount: (message) =>

@@ -234,6 +234,9 @@ test("a model call that is sent through the proxy reaches the relay, with no lis
     const { socket } = await tunnel(`localhost:${port}`);
     socket.write(`POST ${call}`);
     expect(await text(socket)).toContain(KEY);
+    // A tunnel may only be a connection's first request.
+    for (const first of ["GET / HTTP/1.1", "GET / HTTP/1.1\r\nHost: a\r\nExpect: more"])
+      expect(await text(open(`${first}\r\n\r\nCONNECT 127.0.0.1:${port} HTTP/1.1\r\n\r\n`))).not.toContain(" 200 ");
   });
   expect(log).toEqual([]);
 });

@@ -11,6 +11,9 @@ import type { Outside } from "./outside.js";
 
 export type { EgressTurn };
 
+/** Each piece has the opening read again from its start. */
+const MAX_OPENING_PIECES = 64;
+
 export const TUNNEL_OPEN = "HTTP/1.1 200 Connection Established\r\n\r\n";
 
 /** Node frames each side's body by `transfer-encoding` and `content-length`, so those two are passed on. */
@@ -37,10 +40,11 @@ export function turnAway(client: Duplex, { status, message }: ProxyError): void 
 function peek(client: Duplex): Promise<Opening> {
   return new Promise((resolve) => {
     let bytes = Buffer.alloc(0);
+    let pieces = 0;
     const onData = (chunk: Buffer): void => {
       bytes = Buffer.concat([bytes, chunk]);
       const opening = readOpening(bytes);
-      if (opening.type === "incomplete") return;
+      if (opening.type === "incomplete" && ++pieces < MAX_OPENING_PIECES) return;
       client.pause().off("data", onData).unshift(bytes);
       resolve(opening);
     };

@@ -63,6 +63,8 @@ async function send(forwarding: Forwarding, url: URL, onConnected: () => void): 
   const request = transport.request(url, { method: "POST", headers, agent: transport.agent, signal });
   // Only connecting has a deadline. A model may think for minutes before its first byte.
   request.once("socket", (socket) => {
+    // Aborted just as its answer ends, a request hands back its socket before the socket emits the abort's error.
+    if (!request.reusedSocket) socket.on("error", () => {});
     if (!socket.connecting) return onConnected();
     socket.once(url.protocol === "http:" ? "connect" : "secureConnect", onConnected);
     const timer = setTimeout(() => request.destroy(new Error("connecting timed out")), CONNECT_TIMEOUT_MS);

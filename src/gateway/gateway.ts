@@ -18,6 +18,7 @@ export class Gateway {
   readonly #server: Server;
   /** Tunnels whose requests are read here, like those that came without one. */
   readonly #tunnels = new WeakMap<Duplex, Destination>();
+  readonly #used = new WeakSet<Duplex>();
   /** Connections that have made their one proxied request. */
   readonly #spent = new WeakSet<Duplex>();
 
@@ -27,7 +28,9 @@ export class Gateway {
     this.egress = new Egress(outside);
     // No timeouts: a frozen harness keeps its connection from one turn to the next.
     const options = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
-    this.#server = createServer(options, (request, reply) => this.#route(request, reply));
+    const route = (request: IncomingMessage, reply: ServerResponse): void => this.#route(request, reply);
+    // Node answers no request by itself, so that #used is whole.
+    this.#server = createServer({ ...options, requireHostHeader: false }, route).on("checkExpectation", route);
     this.#server.on("connect", (request, client, head) => this.#connect(request.url ?? "", client, head));
   }
 
@@ -38,6 +41,7 @@ export class Gateway {
   #route(request: IncomingMessage, reply: ServerResponse): void {
     const { url = "", socket } = request;
     if (this.#spent.has(socket)) return void socket.destroy();
+    this.#used.add(socket);
     const [, authority = "", rest = ""] = /^http:\/\/([^/?#]*)(.*)$/i.exec(url) ?? [];
     const isPath = url.startsWith("/");
     const to = isPath ? this.#tunnels.get(socket) : destinationOf(authority, 80);
@@ -51,7 +55,8 @@ export class Gateway {
   #connect(authority: string, client: Duplex, head: Buffer): void {
     // Node has let go of the connection, and with it of its errors.
     client.on("error", () => {});
-    if (this.#spent.has(client) || this.#tunnels.has(client)) return void client.destroy();
+    // With an earlier answer still under way, reading the connection anew would fail an assertion in Node.
+    if (this.#used.has(client) || this.#tunnels.has(client)) return void client.destroy();
     const to = destinationOf(authority);
     if (!to) return void turnAway(client, new ProxyError(400, USAGE));
     if (head.length > 0) client.unshift(head);

@@ -39,12 +39,16 @@ const ADDED_TOKENS = 4096;
 /** A small file can hold a large picture. */
 const IMAGE_TOKENS = 50_000;
 
-/** No token is shorter than a byte. That says nothing of a PDF, or of what the provider fetches or has stored. */
+/** A PDF, or a compaction at the provider, which reads the request more than once. */
+const UNBOUNDED = /^(document|input_file|compact_\d+)$/;
+
+/** No token is shorter than a byte. That says nothing of what the provider unpacks, fetches or has stored. */
 export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: Iterable<Reach>): number {
   for (const _ of reaches) return Number.POSITIVE_INFINITY;
   let tokens = bytes + ADDED_TOKENS;
-  for (const { type, image_url } of parts) {
-    if (type === "document" || type === "input_file") return Number.POSITIVE_INFINITY;
+  for (const { type, image_url, fallbacks, compact_threshold } of parts) {
+    if (UNBOUNDED.test(typeof type === "string" ? type : "") || fallbacks != null || compact_threshold != null)
+      return Number.POSITIVE_INFINITY;
     if (type === "image" || image_url != null) tokens += IMAGE_TOKENS;
   }
   return tokens;

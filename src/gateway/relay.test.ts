@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { createServer as createTcpServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { gate, KEY } from "../../test/support/agents.js";
+import { eventually, gate, KEY } from "../../test/support/agents.js";
 import { listen } from "../../test/support/listen.js";
 import { modelError } from "../protocol/errors.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
@@ -182,6 +182,16 @@ test("an answer that is not streamed is counted too", async () => {
   expect(meter.usage).toEqual({ inputTokens: 9, outputTokens: 4, cacheReadTokens: 3, cacheWriteTokens: 0 });
 });
 
+test("a compaction at the provider, which its totals leave out, is counted too", async () => {
+  const last = { input_tokens: 10, output_tokens: 1 };
+  const usage = { ...last, iterations: [{ type: "compaction", input_tokens: 900, output_tokens: 20 }, last] };
+  const { send, meter } = await setUp("claude", {
+    answer: (reply) => reply.end(`data: ${JSON.stringify({ usage })}\n\n`),
+  });
+  await send({});
+  expect(meter.usage).toMatchObject({ inputTokens: 910, outputTokens: 21 });
+});
+
 test("an error that quotes the key, a cookie and a redirect do not reach the guest", async () => {
   const answer = (reply) =>
     reply.writeHead(307, { location: "/elsewhere", "set-cookie": "a=b", "retry-after": "3" }).end(`bad ${KEY}`);
@@ -202,4 +212,97 @@ test("a failed turn names what the relay met, not the 502 that the harness saw",
     code: "model_unreachable",
     message: expect.stringContaining("ECONNREFUSED"),
   });
+});
+
+/** A relay with a budget, whose upstream leaves each answer to the test. */
+async function budgeted(harness, maxTokens, spent = 0) {
+  const [replies, errors] = [[], []];
+  const budget = { maxTokens, spent, onExceeded: (error) => errors.push(error) };
+  const setup = await setUp(harness, { budget, answer: (reply) => replies.push(reply) });
+  const arrived = (index) => eventually(() => replies[index] ?? expect.unreachable());
+  const finish = async (index, input_tokens, output_tokens) =>
+    (await arrived(index))
+      .writeHead(200, { "content-type": "application/json" })
+      .end(JSON.stringify({ usage: { input_tokens, output_tokens } }));
+  const sent = () => setup.got.map(({ body }) => JSON.parse(body));
+  const during = (work) => setup.relay.during(setup.turn, (access) => work((...args) => setup.post(access, ...args)));
+  return { ...setup, errors, arrived, finish, sent, during };
+}
+
+test.each([
+  ["claude", { max_tokens: 1e9 }, 90_000, { max_tokens: 10_000 }],
+  ["claude", { max_tokens: "many" }, 90_000, { max_tokens: 10_000 }],
+  ["claude", { max_tokens: 500 }, 90_000, { max_tokens: 500 }],
+  ["claude", { thinking: { budget_tokens: 9000 } }, 99_999, { max_tokens: 1025, thinking: { budget_tokens: 1024 } }],
+  ["codex", {}, 90_000, { max_output_tokens: 10_000 }],
+])("%s's request %j, with %i of 100,000 tokens spent, is sent as %j", async (harness, body, spent, expected) => {
+  const { send, sent, finish } = await budgeted(harness, 100_000, spent);
+  await Promise.all([send(body), finish(0, 0, 1)]);
+  expect(sent()).toMatchObject([expected]);
+});
+
+test("requests run together while their worst cases fit, and the others wait for what is left", async () => {
+  const { during, arrived, finish, sent } = await budgeted("claude", 100_000);
+  await during(async (post) => {
+    const answers = [1, 2, 3].map(async () => (await post({ max_tokens: 40_000 })).text());
+    await arrived(1);
+    await finish(0, 1000, 40_000);
+    await finish(1, 1000, 40_000);
+    await finish(2, 1000, 17_000);
+    await Promise.all(answers);
+  });
+  expect(sent().map(({ max_tokens }) => max_tokens)).toEqual([40_000, 40_000, 18_000]);
+});
+
+test("the count that crosses the limit ends the turn, whatever the guest then says", async () => {
+  const { during, arrived, errors, got } = await budgeted("claude", 10_000);
+  const turn = during(async (post) => {
+    const answers = [1, 2, 3].map(() => post({}).then((answer) => answer.text()));
+    const settled = Promise.allSettled(answers);
+    const reply = await arrived(0);
+    reply.write(`data: ${JSON.stringify({ message: { usage: { input_tokens: 10_001 } } })}\n\n`);
+    await Promise.all([once(reply, "close"), settled]);
+    expect(await (await post({})).text()).toContain("maxTokens of 10000: 10001 were counted");
+    return "all went well";
+  });
+  await expect(turn).rejects.toMatchObject({ code: "limit_reached" });
+  expect([errors, got]).toMatchObject([[await turn.catch((error) => error)], [{}]]);
+});
+
+const OPENED = `data: {"type":"message_start","message":{"usage":{"input_tokens":100,"output_tokens":1}}}\n\n`;
+
+test.each([
+  ["is left before any answer", 30_000 + 4096 + 20, (_, leave) => leave()],
+  ["is cut after its input was counted", 30_000 + 100, (reply) => reply.write(OPENED, () => reply.destroy())],
+  ["ends without a count", 30_000 + 4096 + 20, (reply) => reply.end("{}")],
+  ["times out at a gateway", 30_000 + 4096 + 20, (reply) => reply.writeHead(504).end()],
+  ["is turned down", 0, (reply) => reply.writeHead(429).end()],
+])("a request that %s is charged %i tokens", async (_, charge, end) => {
+  const { during, arrived, finish, sent } = await budgeted("claude", 100_000);
+  await during(async (post) => {
+    const client = new AbortController();
+    const first = post({ max_tokens: 30_000 }, { signal: client.signal }).then((answer) => answer.text());
+    end(await arrived(0), () => client.abort());
+    await first.catch(() => {});
+    await Promise.all([post({ max_tokens: 1e6 }).then((answer) => answer.text()), finish(1, 1, 1)]);
+  });
+  expect(sent()[1].max_tokens).toBe(100_000 - charge);
+});
+
+test("a PDF may cost anything, so leaving its request uses up the budget; the turn's own end charges nothing", async () => {
+  const pdf = { input: [{ role: "user", content: [{ type: "input_file", file_data: "data:," }] }] };
+  const { during, arrived, errors } = await budgeted("codex", 1e9);
+  await during(async (post) => {
+    post(pdf).catch(() => {});
+    await arrived(0);
+  });
+  const turn = during(async (post) => {
+    const answer = post(pdf).catch(() => {});
+    expect(errors).toEqual([]);
+    (await arrived(1)).end("{}");
+    await answer;
+    await post({}).catch(() => {});
+  });
+  await expect(turn).rejects.toThrow("0 were counted, and requests that ended without a count");
+  expect(errors).toHaveLength(1);
 });

@@ -1,5 +1,4 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import type { Duplex } from "node:stream";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { TurnholdError } from "../protocol/errors.js";
 import { excessIn } from "../protocol/json-shape.js";
 import type { HarnessKind } from "../protocol/settings.js";
@@ -74,22 +73,13 @@ function limited(body: Buffer, api: ModelApi, tokens: number): Buffer {
 
 /** One computer's way to its model. It forwards only during a turn, and the key never leaves this process. */
 export class Relay {
-  readonly #server: Server;
   readonly #gatewayPort: number;
   #turn: OpenTurn | undefined;
   #heldBytes = 0;
 
   constructor(gatewayPort: number) {
     this.#gatewayPort = gatewayPort;
-    // No timeouts: a frozen harness keeps its connection from one turn to the next.
-    this.#server = createServer({ keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0 }, (request, reply) => {
-      void this.answer(request.url ?? "", request, reply);
-    });
   }
-
-  readonly accept = (connection: Duplex): void => {
-    this.#server.emit("connection", connection);
-  };
 
   /** Opens the relay while `converse` runs, and gives it the stand-ins for the key and the URL. */
   async during<Result>(turn: RelayTurn, converse: (access: ModelAccess) => Promise<Result>): Promise<Result> {

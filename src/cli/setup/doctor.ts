@@ -6,12 +6,11 @@ import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { defaultDataDir, HARNESS_PACKAGES, requireHarness } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
 
-const SCHEMA = "turnhold";
-const READ_ONLY_TRANSACTION = "25006";
+const DEFAULT_SCHEMA = "turnhold";
 
 /** A `note` is something absent that turnhold supplies, or does without, when the time comes. */
 interface Finding {
@@ -29,30 +28,34 @@ function checkNode(): Finding {
   return major > 20 || (major === 20 && minor >= 19) ? ok(version) : problem(`${version}. Install 20.19 or later.`);
 }
 
-async function checkSchema(connection: pg.ClientConfig, where: string): Promise<Finding> {
-  const pool = new Pool({ connectionTimeoutMillis: 10_000, ...connection }, SCHEMA, 1);
+async function checkSchema(connection: pg.ClientConfig, schema: string, where: string): Promise<Finding> {
+  const pool = new Pool({ connectionTimeoutMillis: 10_000, ...connection }, schema, 1);
   try {
-    const version = (await readSchema(pool, SCHEMA))?.version;
+    const version = (await readSchema(pool, schema))?.version;
     if (version === SCHEMA_VERSION) return ok(`${where}, schema version ${version}`);
     const state = version ? `schema version ${version} of ${SCHEMA_VERSION}` : "no schema yet";
-    return note(`${where}, ${state}. It migrates on first use, or with: turnhold migrate`);
+    return note(
+      `${where}, ${state}. It migrates on first use${schema === DEFAULT_SCHEMA ? ", or with: turnhold migrate" : ""}`,
+    );
   } finally {
     await pool.close();
   }
 }
 
-async function checkDatabase(dataDir: string): Promise<Finding> {
-  const url = process.env.DATABASE_URL;
+/** `urlName` stands for the URL, which may hold a password. */
+async function checkDatabase(location: PostgresDb["location"], urlName: string): Promise<Finding> {
+  const { url, schema } = location;
   if (url && !/^(postgres(ql)?:\/\/|socket:|\/)/.test(url)) {
-    return problem("DATABASE_URL is not a Postgres URL. Write it as postgres://user:password@host:5432/database");
+    return problem(`${urlName} is not a Postgres URL. Write it as postgres://user:password@host:5432/database`);
   }
-  if (url) return checkSchema({ connectionString: url }, "DATABASE_URL answers");
+  if (url) return checkSchema({ connectionString: url }, schema, `${urlName} answers`);
 
+  const dataDir = resolve(location.dataDir ?? defaultDataDir());
   const written = clusterVersion(dataDir);
   const where = `embedded Postgres ${findPostgres(written).major} in ${dataDir}`;
   if (written) {
     const cluster = await joinCluster(dataDir);
-    return checkSchema(cluster.connection, where).finally(cluster.leave);
+    return checkSchema(cluster.connection, schema, where).finally(cluster.leave);
   }
   let nearest = dataDir;
   while (!existsSync(nearest)) nearest = dirname(nearest);
@@ -60,7 +63,9 @@ async function checkDatabase(dataDir: string): Promise<Finding> {
     accessSync(`${nearest}/.`, constants.W_OK);
     return ok(`${where}, created on first use`);
   } catch {
-    return problem(`${nearest} is not a folder that you can write to. Choose another with --data-dir.`);
+    return problem(
+      `${nearest} is not a folder that you can write to. Choose another with --data-dir, or dataDir in a config.`,
+    );
   }
 }
 
@@ -100,21 +105,6 @@ async function report(subject: string, check: () => Finding | Promise<Finding>):
   return state !== "problem";
 }
 
-/** On connections that cannot write, opening a database makes every check and stops short of migrating. */
-async function checkConfiguredDatabase(db: PostgresDb): Promise<Finding> {
-  if (db.isEmbedded)
-    return note("Embedded, and not opened here. To check a cluster: turnhold doctor --data-dir <folder>");
-  process.env.PGOPTIONS = `${process.env.PGOPTIONS ?? ""} -c default_transaction_read_only=on`;
-  try {
-    return ok(`It answers, schema version ${(await db.open()).schemaVersion}`);
-  } catch (error) {
-    if (systemCodeOf(error) !== READ_ONLY_TRANSACTION) throw error;
-    return note("It answers. Its schema is absent or older, and the server will migrate it.");
-  } finally {
-    await db.close();
-  }
-}
-
 /** The server's own start-up checks. */
 async function checkConfig(path: string): Promise<boolean> {
   const loading = import("../config.js").then(({ loadConfig }) => loadConfig(path));
@@ -127,12 +117,13 @@ async function checkConfig(path: string): Promise<boolean> {
   const problems = await service.problems({ database: false });
   for (const { message } of problems) await report("Agents", () => problem(message));
   if (problems.length === 0) await report("Agents", () => ok("Each has the sandbox, harness and store that it needs"));
-  return (await report("Database", () => checkConfiguredDatabase(service.db))) && problems.length === 0;
+  const database = await report("Database", () => checkDatabase(service.db.location, "The config's URL"));
+  return database && problems.length === 0;
 }
 
 /** `turnhold doctor`: installs and migrates nothing. False if no turn could run here, or the config be served. */
 export async function doctorCommand({ config, dataDir }: { config?: string; dataDir?: string } = {}): Promise<boolean> {
-  if (config === undefined) return checkMachine(dataDir ?? defaultDataDir());
+  if (config === undefined) return checkMachine(dataDir);
   if (dataDir !== undefined) {
     throw new TurnholdError("invalid_settings", `--data-dir cannot apply to a config. Set the database in ${config}.`);
   }
@@ -142,9 +133,10 @@ export async function doctorCommand({ config, dataDir }: { config?: string; data
   return fit;
 }
 
-async function checkMachine(dataDir: string): Promise<boolean> {
+async function checkMachine(dataDir: string | undefined): Promise<boolean> {
   const node = await report("Node", checkNode);
-  const database = await report("Database", () => checkDatabase(resolve(dataDir)));
+  const location = { url: process.env.DATABASE_URL, schema: DEFAULT_SCHEMA, dataDir };
+  const database = await report("Database", () => checkDatabase(location, "DATABASE_URL"));
   const docker = (await report("Docker", checkDocker)) && (await report("Image", checkImage));
   const local = process.platform === "linux" && (await report("Local sandbox", checkLocal));
   const claude = await report("Claude Code", () => checkHarness("claude"));
