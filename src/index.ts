@@ -1,11 +1,16 @@
 export { FileCheckpointStore } from "./checkpoint/file-store.js";
 export type { CheckpointStore } from "./checkpoint/store.js";
+export type { SessionCheckpoint } from "./checkpoint/timeline.js";
 export type { ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
 export type { Attachment } from "./components/attachments.js";
 export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.js";
 export { CodexAgent, type CodexAgentOptions } from "./components/codex-agent.js";
 export { ExternalAgent } from "./components/external-agent.js";
+export type { ByteStream } from "./components/files/byte-stream.js";
+export type { Commit } from "./components/files/commit.js";
+export type { FileInfo } from "./components/files/file-view.js";
 export type { OutputSchema } from "./components/output-schema.js";
+export type { AgentSession } from "./components/session.js";
 export type { Turn, TurnAnswer } from "./components/turn.js";
 export type { WorkspaceOption } from "./components/workspace-option.js";
 export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";

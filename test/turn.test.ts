@@ -48,8 +48,8 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
       const wreck = `wreck\n$ echo new > added; echo edited > kept; rm -rf doomed; echo *; mkfifo /tmp/up; setsid sh -c 'printf "" > /tmp/up; sleep 600; : ${mark}' >/dev/null 2>&1 & cat /tmp/up`;
       const cancelled = async () => {
         const before = model.requests.length;
-        const events = await collect(agent.stream(wreck, { sessionId: "s1" }), async ({ type, runId }) => {
-          if (type !== "RunContent") return;
+        const events = await collect(agent.stream(wreck, { sessionId: "s1" }), async ({ type, runId, content }) => {
+          if (type !== "RunContent" || !content.startsWith("h")) return;
           await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
           await agent.cancel(runId);
         });

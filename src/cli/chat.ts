@@ -1,13 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
+import { abortable } from "../protocol/abort.js";
 import { hasCode } from "../protocol/errors.js";
+import { seeThrough } from "./approvals.js";
 import { type AgentFlags, withAgent } from "./default-agents.js";
+import { type InputFlags, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
-import { showTurn } from "./show-turn.js";
 import { complain, note } from "./terminal.js";
 
+const PROMPT = "you> ";
+
 /** A turn for each line of input, on a computer that stays warm between them. Resolves with the exit code. */
-export function chatCommand(flags: AgentFlags): Promise<number> {
+export async function chatCommand(flags: AgentFlags & InputFlags): Promise<number> {
+  let { files, workspace } = await readInputs(flags);
   const sessionId = flags.session ?? randomUUID();
   return withAgent(flags, async ({ agent, scripted }) => {
     const interactive = Boolean(process.stdin.isTTY);
@@ -15,7 +20,7 @@ export function chatCommand(flags: AgentFlags): Promise<number> {
       input: process.stdin,
       output: process.stderr,
       terminal: interactive,
-      prompt: "you> ",
+      prompt: PROMPT,
     });
     let inTurn = false;
     let open = true;
@@ -34,18 +39,40 @@ export function chatCommand(flags: AgentFlags): Promise<number> {
     note(`Session ${sessionId} with ${agent.id}. Ctrl-C cancels a turn; Ctrl-D leaves.`);
     let failed = false;
     prompt();
-    for await (const line of lines) {
+    // An answer to an approval is a line too. One that was asked for but not used is kept for the next to ask.
+    const input = lines[Symbol.asyncIterator]();
+    let coming: Promise<IteratorResult<string>> | undefined;
+    const nextLine = async (signal?: AbortSignal): Promise<string | undefined> => {
+      coming ??= input.next();
+      const { value } = await (signal ? abortable(coming, signal) : coming);
+      coming = undefined;
+      return value;
+    };
+    const ask = (question: string, signal: AbortSignal): Promise<string | undefined> => {
+      if (interactive) lines.setPrompt(question);
+      prompt();
+      return nextLine(signal).finally(() => lines.setPrompt(PROMPT));
+    };
+    for (let line = await nextLine(); line !== undefined; line = await nextLine()) {
       if (leaving) break;
-      if (line.trim()) {
+      const message = line;
+      if (message.trim()) {
         inTurn = true;
         const status = await interruptible((signal) => {
-          const events = agent.stream(line, { sessionId, signal, metadata: scripted ? { scripted } : undefined });
-          return showTurn(events, flags.sandbox !== "none");
+          const events = agent.stream(message, {
+            files,
+            workspace,
+            sessionId,
+            signal,
+            metadata: scripted ? { scripted } : undefined,
+          });
+          return seeThrough(agent, events, { sandboxed: flags.sandbox !== "none", signal, ask });
         }).catch((error: unknown) => {
           if (hasCode(error, "invalid_request")) complain(error.message);
           else if (!(error instanceof DOMException)) throw error;
         });
         failed ||= status !== "COMPLETED";
+        if (status === "COMPLETED") [files, workspace] = [undefined, undefined];
         inTurn = false;
       }
       prompt();

@@ -12,6 +12,7 @@ export interface SandboxFlags {
   sandbox?: "docker" | "local" | "none";
   image?: string;
   network?: "none" | "isolated";
+  allowHost?: string[];
 }
 
 function unavailable(message: string): TurnholdError {
@@ -30,7 +31,16 @@ async function prepareImage(tag: string): Promise<void> {
 }
 
 /** Takes Docker if an engine answers, else bubblewrap, and says which. It never falls back to running unconfined. */
-export async function chooseSandbox({ sandbox: wanted, image, network }: SandboxFlags): Promise<Sandbox | undefined> {
+export async function chooseSandbox({
+  sandbox: wanted,
+  image,
+  network,
+  allowHost,
+}: SandboxFlags): Promise<Sandbox | undefined> {
+  const listed = allowHost && { allow: allowHost };
+  if (listed && (wanted === "none" || network === "isolated")) {
+    throw new TurnholdError("invalid_settings", "--allow-host is for a sandbox with no network of its own.");
+  }
   const needsDocker = image !== undefined || network === "isolated";
   if (needsDocker && wanted && wanted !== "docker") {
     throw new TurnholdError("invalid_settings", `--image and --network are for Docker, not for --sandbox ${wanted}.`);
@@ -43,7 +53,7 @@ export async function chooseSandbox({ sandbox: wanted, image, network }: Sandbox
   if (docker?.ok) {
     note(`Sandbox: ${docker.description}`);
     await prepareImage(image ?? DEFAULT_IMAGE);
-    return new DockerSandbox({ image, network });
+    return new DockerSandbox({ image, network: listed ?? network });
   }
   if (docker && (wanted === "docker" || needsDocker || process.platform !== "linux")) throw unavailable(docker.reason);
   await ensure(["bubblewrap"]);
@@ -53,5 +63,5 @@ export async function chooseSandbox({ sandbox: wanted, image, network }: Sandbox
   note(
     `Sandbox: local, on ${local.description}${docker ? " (no Docker engine answered; turnhold doctor says why)" : ""}`,
   );
-  return new LocalSandbox();
+  return new LocalSandbox({ network: listed });
 }

@@ -10,14 +10,17 @@ import { findSession } from "../runs/sessions.js";
 import { ScriptedModel } from "../testing/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
+import { type PolicyFlags, policyOf } from "./policy.js";
 import { ensure } from "./setup/index.js";
 import { note } from "./terminal.js";
 
-export interface AgentFlags extends DatabaseFlags, SandboxFlags {
+export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {
   agent?: HarnessKind;
   session?: string;
   model?: string;
   warmSeconds?: number;
+  /** False for a command that needs no key. */
+  callsModel?: boolean;
 }
 
 export interface ChosenAgent {
@@ -56,23 +59,35 @@ async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promi
 
 /** Runs `work` with one of the two agents that the CLI offers, on the scripted model if there is no key. */
 export function withAgent<Result>(flags: AgentFlags, work: (chosen: ChosenAgent) => Promise<Result>): Promise<Result> {
-  return withDatabase(flags, async (db) => {
-    const kind = await chooseKind(db, flags);
-    await ensure([kind]);
-    const sandbox = await chooseSandbox(flags);
-    const options = { db, sandbox, model: flags.model, warmComputerSeconds: sandbox && flags.warmSeconds };
-    if (hasKey(kind)) return work({ agent: defaultAgent(kind, options), scripted: false });
+  return withDatabase(flags, (db) => withAgentOn(db, flags, work));
+}
 
-    note(`No key: answers come from the scripted model, which ${SCRIPTED_DOES}.`);
-    note(`For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
-    const model = await ScriptedModel.start();
-    try {
-      const agent = defaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
-      return await work({ agent, scripted: true });
-    } finally {
-      await model.close();
-    }
-  });
+export async function withAgentOn<Result>(
+  db: PostgresDb,
+  flags: AgentFlags,
+  work: (chosen: ChosenAgent) => Promise<Result>,
+): Promise<Result> {
+  const kind = await chooseKind(db, flags);
+  await ensure([kind]);
+  const sandbox = await chooseSandbox(flags);
+  const options = {
+    db,
+    sandbox,
+    model: flags.model,
+    warmComputerSeconds: sandbox && flags.warmSeconds,
+    ...policyOf(flags),
+  };
+  if (hasKey(kind) || flags.callsModel === false) return work({ agent: defaultAgent(kind, options), scripted: false });
+
+  note(`No key: answers come from the scripted model, which ${SCRIPTED_DOES}.`);
+  note(`For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
+  const model = await ScriptedModel.start();
+  try {
+    const agent = defaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+    return await work({ agent, scripted: true });
+  } finally {
+    await model.close();
+  }
 }
 
 const KINDS = ["claude", "codex"] as const;
@@ -99,7 +114,8 @@ export async function withBothAgents(
   const script = (): undefined => void model?.requests.splice(0);
   const model: ScriptedModel | undefined = kinds.every(hasKey) ? undefined : await ScriptedModel.start({ script });
   const agentOf = (kind: HarnessKind): HarnessAgent => {
-    const options = { db, sandbox, warmComputerSeconds: sandbox && flags.warmSeconds, description: TITLES[kind] };
+    const warmComputerSeconds = sandbox && flags.warmSeconds;
+    const options = { db, sandbox, warmComputerSeconds, description: TITLES[kind], ...policyOf(flags) };
     if (!model || hasKey(kind)) return defaultAgent(kind, options);
     const description = `[scripted] ${TITLES[kind]} with no key, on a scripted model that ${SCRIPTED_DOES}`;
     return defaultAgent(kind, { ...options, description, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });

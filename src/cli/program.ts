@@ -2,10 +2,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { packageDir } from "../protocol/installation.js";
+import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { ServeFlags } from "./serve.js";
 import { note, print } from "./terminal.js";
+import type { UploadFlags } from "./upload.js";
 
 function wholeNumber(text: string): number {
   if (!/^\d{1,6}$/.test(text)) throw new InvalidArgumentError("It must be a whole number below a million.");
@@ -20,6 +22,13 @@ function portNumber(text: string): number {
 /** `--apt a b`, `--apt "a b"` and `--apt a --apt b` all mean the same. */
 function words(text: string, before: string[] = []): string[] {
   return [...before, ...text.split(/\s+/).filter(Boolean)];
+}
+
+const repeated = (text: string, before: string[] = []): string[] => [...before, text];
+
+function tokenCount(text: string): number {
+  if (!/^[1-9]\d{0,11}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
+  return Number(text);
 }
 
 function withDataDir(command: Command): Command {
@@ -37,9 +46,14 @@ function withHarness(command: Command): Command {
 }
 
 function withAnySandbox(command: Command): Command {
-  return withSandbox(command, ["docker", "local", "none"]).addOption(
-    new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
-  );
+  return withSandbox(command, ["docker", "local", "none"])
+    .addOption(
+      new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
+    )
+    .option("--allow-host <host>", "a host that the sandbox may reach, such as *.example.org; repeatable", repeated)
+    .option("--setup-allow-host <host>", "the same for a workspace's set-up command alone", repeated)
+    .option("--require-approval <tool>", 'a tool whose calls wait for an approval, or "*"; repeatable', repeated)
+    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount);
 }
 
 function withWarmSeconds(command: Command): Command {
@@ -53,7 +67,11 @@ function withWarmSeconds(command: Command): Command {
 function withSession(command: Command): Command {
   return withHarness(withAnySandbox(command))
     .option("--session <id>", "the session to continue or begin (default: a new one)")
-    .option("--model <name>", "default: the harness's own");
+    .option("--model <name>", "default: the harness's own")
+    .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
+    .option("--repo <source>", "what a new session starts from: a git URL, a folder, or a tar or zip file")
+    .option("--ref <ref>", "the branch, tag or commit of --repo")
+    .option("--setup <command>", "a shell command that runs once, before a new session's first turn");
 }
 
 function exitWith(code: number): void {
@@ -76,6 +94,7 @@ export function program(): Command {
     .argument("[config]", "a TypeScript or JavaScript module (default: the agents claude and codex)")
     .option("--port <port>", "0 takes a free one", portNumber, 7777)
     .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
+    .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)
     .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
     .action(async (config: string | undefined, flags: ServeFlags) =>
       (await import("./serve.js")).serveCommand(config, flags),
@@ -97,6 +116,29 @@ export function program(): Command {
   withWarmSeconds(withSession(cli.command("chat")))
     .description("run a turn for each line that you type, on a warm computer")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./chat.js")).chatCommand(flags)));
+
+  withAnySandbox(cli.command("continue"))
+    .description("approve or deny the call that a session waits on, and go on with its turn")
+    .requiredOption("--session <id>", "the session")
+    .addOption(new Option("--approve", "let the call be made").conflicts("deny"))
+    .option("--deny [note]", "refuse it, and tell the agent why")
+    .option("--model <name>", "default: the harness's own")
+    .option("--json", "print the run as one JSON object")
+    .addHelpText(
+      "after",
+      "\nRepeat the flags that the turn began with. Without --require-approval, every further call needs one.",
+    )
+    .action(async (flags: ContinueFlags) => exitWith(await (await import("./continue.js")).continueCommand(flags)));
+
+  withHarness(withSandbox(cli.command("upload"), ["docker", "local"]))
+    .description("add files to a session's workspace")
+    .argument("<file...>")
+    .requiredOption("--session <id>", "the session")
+    .option("--to <folder>", "where in /workspace", ".")
+    .option("--extract", "unpack tar, tar.gz and zip files there")
+    .action(async (files: string[], flags: UploadFlags) =>
+      exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
+    );
 
   withDataDir(cli.command("sessions").description("look at sessions").command("list", { isDefault: true }))
     .description("list sessions, the most recently used first")

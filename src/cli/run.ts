@@ -1,9 +1,9 @@
 import { text } from "node:stream/consumers";
 import { TurnholdError } from "../protocol/errors.js";
-import { wireRun } from "../protocol/wire/run.js";
+import { askAtTerminal, EXIT_CODES, printRun, seeThrough } from "./approvals.js";
 import { type AgentFlags, withAgent } from "./default-agents.js";
-import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
-import { showTurn } from "./show-turn.js";
+import { type InputFlags, readInputs } from "./inputs.js";
+import { interruptible } from "./interrupt.js";
 
 async function readMessage(words: string[]): Promise<string> {
   const piped = words.join() === "-" || (words.length === 0 && !process.stdin.isTTY);
@@ -13,17 +13,21 @@ async function readMessage(words: string[]): Promise<string> {
 }
 
 /** One turn. Resolves with the exit code. */
-export async function runCommand(words: string[], flags: AgentFlags & { json?: boolean }): Promise<number> {
+export async function runCommand(
+  words: string[],
+  flags: AgentFlags & InputFlags & { json?: boolean },
+): Promise<number> {
   const message = await readMessage(words);
+  const inputs = await readInputs(flags);
   // A warm computer would end with this process, a moment later.
-  const status = await withAgent({ ...flags, warmSeconds: 0 }, ({ agent, scripted }) =>
+  return withAgent({ ...flags, warmSeconds: 0 }, ({ agent, scripted }) =>
     interruptible(async (signal) => {
-      const options = { sessionId: flags.session, signal, metadata: scripted ? { scripted } : undefined };
-      if (!flags.json) return showTurn(agent.stream(message, options), flags.sandbox !== "none");
-      const run = await agent.run(message, options);
-      process.stdout.write(`${JSON.stringify(wireRun(run, agent.name))}\n`);
-      return run.status;
+      const options = { ...inputs, sessionId: flags.session, signal, metadata: scripted ? { scripted } : undefined };
+      if (flags.json) return printRun(agent, await agent.run(message, options));
+      const sandboxed = flags.sandbox !== "none";
+      return EXIT_CODES[
+        await seeThrough(agent, agent.stream(message, options), { sandboxed, signal, ask: askAtTerminal() })
+      ];
     }),
   );
-  return status === "COMPLETED" ? 0 : status === "CANCELLED" ? EXIT_CANCELLED : 1;
 }

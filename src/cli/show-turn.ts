@@ -1,11 +1,11 @@
-import type { RunEvent, RunStatus, ToolCall } from "../protocol/run.js";
+import type { RunEvent, RunFiles, ToolCall } from "../protocol/run.js";
 import { brief, complain, count, duration, note, printable } from "./terminal.js";
 
 const SHOWN_OUTPUT_LINES = 5;
 const LINE_WIDTH = 160;
 const QUIET_START_MS = 3_000;
 
-function callLine({ name, args }: ToolCall): string {
+export function callLine({ name, args }: ToolCall): string {
   const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern].find(
     (arg) => typeof arg === "string",
   );
@@ -22,8 +22,25 @@ function outputLines(result: string, isError: boolean): string[] {
   return shown.map((line) => `  ${line}`);
 }
 
+const MARKS = { added: "A", modified: "M", deleted: "D" };
+const SHOWN_FILES = 20;
+
+function fileLines({ changedFiles = [], changedFileCount = 0 }: RunFiles): string[] {
+  const lines = changedFiles
+    .slice(0, SHOWN_FILES)
+    .map(({ change, path }) => `${MARKS[change]} ${brief(path, LINE_WIDTH)}`);
+  return changedFileCount > lines.length
+    ? [...lines, `… ${count(changedFileCount - lines.length, "more file")}`]
+    : lines;
+}
+
+/** Where a run's events left it. */
+export type TurnEnd =
+  | { status: "COMPLETED" | "CANCELLED" | "ERROR" }
+  | { status: "PAUSED"; runId: string; sessionId: string; calls: ToolCall[] };
+
 /** Prints a turn as it happens: its text on standard output, its tool calls and its end on standard error. */
-export async function showTurn(events: AsyncIterable<RunEvent>, sandboxed: boolean): Promise<RunStatus> {
+export async function showTurn(events: AsyncIterable<RunEvent>, sandboxed: boolean): Promise<TurnEnd> {
   const started = performance.now();
   const waiting = setTimeout(() => note("Waiting for an earlier turn of this session."), QUIET_START_MS);
   const rolledBack = sandboxed ? " The session is as it was before this turn." : "";
@@ -50,25 +67,33 @@ export async function showTurn(events: AsyncIterable<RunEvent>, sandboxed: boole
         case "RunRetried":
           note(`${event.error.message} Starting the turn again.`);
           break;
+        case "EgressRefused":
+          note(
+            `Refused a connection to ${event.host}:${event.port} (${event.reason}). To allow it: --allow-host ${event.host}`,
+          );
+          break;
+        case "RunPaused":
+          return { status: "PAUSED", runId: event.runId, sessionId: event.sessionId, calls: event.tools };
         case "RunCompleted": {
           const { usage, metadata, content, sessionId } = event;
           if (!streamed && content) process.stdout.write(`${printable(content)}\n`);
+          for (const line of fileLines(event)) note(line);
           const path = metadata.sandbox ? (metadata.sandbox.resumed ? "warm" : "cold") : "on the host";
           const tokens = metadata.scripted
             ? "scripted model"
             : `${count(usage.inputTokens, "token")} in, ${usage.outputTokens} out`;
           note(`[session ${sessionId}, ${path}, ${duration(performance.now() - started)}, ${tokens}]`);
-          return "COMPLETED";
+          return { status: "COMPLETED" };
         }
         case "RunCancelled":
           note(`Cancelled.${rolledBack}`);
-          return "CANCELLED";
+          return { status: "CANCELLED" };
         case "RunError":
           complain(`${event.error.code}: ${event.error.message}`);
-          return "ERROR";
+          return { status: "ERROR" };
       }
     }
-    return "ERROR";
+    return { status: "ERROR" };
   } finally {
     clearTimeout(waiting);
   }

@@ -12,9 +12,11 @@ import { runnerOf } from "./agent-runner.js";
 import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
 import type { Expectation } from "./expectation.js";
 import { ExternalAgent } from "./external-agent.js";
+import { AgentFiles } from "./files/agent-files.js";
 import { Gatekeeper } from "./gatekeeper.js";
 import type { HarnessOptions } from "./harness-options.js";
 import { withUploads } from "./host-uploads.js";
+import type { AgentSession } from "./session.js";
 import type { Turn, TurnAnswer } from "./turn.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
@@ -30,6 +32,7 @@ const MAKERS = {
 export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Output> {
   readonly #options: HarnessOptions<HarnessSettings, unknown>;
   readonly #onHost: (place: HarnessPlace) => Promise<Harness>;
+  readonly #files: AgentFiles | undefined;
   #coordinator: Coordinator | undefined;
 
   /** @internal */
@@ -46,6 +49,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     this.#onHost = onHost;
 
     const runner = runnerOf(this);
+    this.#files = common.sandbox && new AgentFiles(runner, common);
     const described = { ...MAKERS[settings.kind], model: settings.model };
     const limits = { maxBytes: common.checkpoints.maxBytes, maxEntries: common.checkpoints.maxEntries };
     runner.workplace = common.sandbox
@@ -58,7 +62,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
           },
           execute: (attempt, expectation) => this.#runInSandbox(attempt, expectation),
           check: () => this.coordinator.check(),
-          watch: () => this.coordinator.watch(),
+          watch: async () => void (await Promise.all([this.coordinator.watch(), this.#files?.start()])),
           tidy: () => this.coordinator.tidy(),
         }
       : {
@@ -66,6 +70,15 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
           ...described,
           check: async () => void (options.ownBinary || requireHarness(settings.kind)),
         };
+  }
+
+  /** A session's files, diffs and outputs, and its fork and rewind. With `userId`, another user's is as good as none. */
+  session(sessionId: string, options?: { userId?: string }): AgentSession {
+    if (this.#files) return this.#files.session(sessionId, options);
+    throw new TurnholdError(
+      "invalid_settings",
+      `Agent "${this.id}" has no sandbox, so its sessions have no checkpoints. Add one.`,
+    );
   }
 
   /** Looks after the computers of an agent that has a sandbox. */
@@ -80,7 +93,15 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     }
     const { provider } = sandbox;
     const { gitToken, setupNetwork, setupTimeoutSeconds } = common.workspaces;
-    const shape = JSON.stringify([provider.kind, provider.configuration, settings, credentials, relay]);
+    const shape = JSON.stringify([
+      provider.kind,
+      provider.configuration,
+      settings,
+      credentials,
+      relay,
+      checkpoints.store?.location,
+      this.#options.tools.specs,
+    ]);
     this.#coordinator ??= new Coordinator(runnerOf(this).db, {
       agentId: this.id,
       provider,
@@ -93,6 +114,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       settings,
       credentials,
       relay,
+      announce: common.onCommitted !== undefined,
       maxTokens: common.maxTokens,
       workspaces: {
         gitToken: (url, context) => resolveGitToken(gitToken, url, context),
@@ -106,6 +128,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
 
   async #runInSandbox(attempt: Attempt, expectation: Expectation): Promise<void> {
     const { common, settings } = this.#options;
+    await this.#files?.start();
     const { input, operation } = attempt.claim.request;
     if (operation) return this.coordinator.runOperation(attempt, operation);
     const { secret, baseUrl } = await resolveAccess(settings.kind, common, attempt.context, process.env);
@@ -113,7 +136,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
       throw new TurnholdError("credentials_missing", `Agent "${this.id}" has no key for its model. ${remedy}`);
     }
-    const request = { ...this.#toolRequest, prompt: input, outputSchema: expectation.outputSchema };
+    const request = { ...this.#toolRequest(attempt), prompt: input, outputSchema: expectation.outputSchema };
     const host = this.#gatekeeper(attempt, settings.kind === "claude");
     await this.coordinator.runTurn(attempt, { request, access: { secret, baseUrl }, host }, expectation.accept);
   }
@@ -124,7 +147,15 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     const cwd = resolve(common.cwd ?? ".");
     // With no key of the agent's own, the harness finds the operator's key or login as it would in a terminal.
     const access = await resolveAccess(settings.kind, common, attempt.context, {});
-    const request = { ...this.#toolRequest, settings, access, prompt, nativeId, outputSchema, providerTools: true };
+    const request = {
+      ...this.#toolRequest(attempt),
+      settings,
+      access,
+      prompt,
+      nativeId,
+      outputSchema,
+      providerTools: true,
+    };
     const harness = await this.#onHost({ sandboxed: false, cwd, env: { ...process.env, ...common.env } });
     try {
       // Without a checkpoint to come back to, either harness waits for an approval alive.
@@ -136,13 +167,12 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     }
   }
 
-  get #toolRequest(): Pick<TurnRequest, "hostTools" | "approvals"> {
+  #toolRequest({ claim }: Attempt): Pick<TurnRequest, "hostTools" | "approvals"> {
     const { common, tools } = this.#options;
     const { requireApproval: rule } = common;
-    return {
-      hostTools: tools.specs,
-      approvals: tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false),
-    };
+    const hasRule = tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false);
+    // The rule may have been dropped since the run paused. A denial must hold all the same.
+    return { hostTools: tools.specs, approvals: hasRule || claim.answers !== null };
   }
 
   #gatekeeper(attempt: Attempt, defers: boolean): Gatekeeper {

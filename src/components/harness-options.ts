@@ -9,6 +9,7 @@ import type { Tool, Toolkit } from "../protocol/tool.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { agentOptionsSchema, type ExternalAgentOptions } from "./agent-options.js";
 import { isBaseUrl, type PerRun } from "./credentials.js";
+import type { OnCommitted } from "./files/commit.js";
 import type { ApprovalRule } from "./gatekeeper.js";
 import { HostTools } from "./host-tools.js";
 import type { RepositoryRule } from "./workspace-option.js";
@@ -55,6 +56,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
     /** Default 900. */
     setupTimeoutSeconds?: number;
   };
+  /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
+  onCommitted?: OnCommitted;
   /** Sandbox only. How long a computer is kept, frozen, for the session's next turn. Default 300; 0 keeps none. */
   warmComputerSeconds?: number;
   /** Sandbox only. Beyond this many in the process, the least recently used goes. Default 32. */
@@ -98,6 +101,7 @@ const sandboxOnly = z.object({
       setupTimeoutSeconds: secondsSchema.positive().default(900),
     })
     .prefault({}),
+  onCommitted: functionSchema<OnCommitted>().optional(),
   warmComputerSeconds: secondsSchema.default(300),
   maxWarmComputers: z.int().min(0).default(32),
   warmMemoryShare: z.number().min(0).max(1).default(0.5),

@@ -21,7 +21,7 @@ export class Fleet {
   readonly warm = new WarmPool(({ computer }) => {
     this.inBackground(this.remove(computer.id, (signal) => computer.destroy({ signal })));
   });
-  readonly #upkeep = new Map<unknown, Periodic>();
+  readonly #upkeep = new Map<string, Periodic>();
   readonly #background = new Set<Promise<unknown>>();
 
   private constructor(db: Database) {
@@ -50,9 +50,11 @@ export class Fleet {
   }
 
   /** The same for the packs of a store. */
-  watchStore(store: object | undefined, checkpoints: Checkpoints): void {
-    if (this.#upkeep.has(store)) return;
-    this.#upkeep.set(store, new Periodic("collect packs", COLLECT_SECONDS, (signal) => checkpoints.collect(signal)));
+  watchStore(store: { location: string } | undefined, checkpoints: Checkpoints): void {
+    // By place, not by object: a factory may make a new store for each run.
+    const key = `store ${store?.location ?? ""}`;
+    if (this.#upkeep.has(key)) return;
+    this.#upkeep.set(key, new Periodic("collect packs", COLLECT_SECONDS, (signal) => checkpoints.collect(signal)));
   }
 
   /** Destroys a computer, then its record. Never rejects: what fails here is left recorded, for a sweep. */

@@ -1,4 +1,4 @@
-import type { Checkpoint, Checkpoints, Writer } from "../checkpoint/checkpoints.js";
+import type { Checkpoint, CheckpointOptions, Checkpoints, Writer } from "../checkpoint/checkpoints.js";
 import type { Sql } from "../db/sql.js";
 import { Gateway } from "../gateway/gateway.js";
 import { TurnholdError } from "../protocol/errors.js";
@@ -14,6 +14,7 @@ import { sweep } from "./sweep.js";
 export interface SeatOptions {
   provider: Provider;
   harness: HarnessKind;
+  checkpoints: CheckpointOptions;
   configuration: string;
   warmSeconds: number;
   maxWarmComputers: number;
@@ -76,6 +77,8 @@ export class Seats {
     const { sessionId, componentId: agentId } = claim;
     const engine = await provider.engine(signal);
     this.#fleet.watchEngine(engine, provider);
+    // A store that cannot be written to must not cost a paid turn.
+    await this.#options.checkpoints.store?.check(signal);
     const checkpoint = await this.#openRecoveryPoint(attempt);
 
     const identity = await attempt.write(async (tx) => {

@@ -5,6 +5,8 @@ export const ERROR_CODES = [
   "dependency_missing",
   "closed",
   "internal_error",
+  "server_unreachable",
+  "unauthenticated",
 
   "database_required",
   "database_unavailable",
@@ -84,10 +86,15 @@ export interface Failure {
 export class TurnholdError extends Error {
   override readonly name = "TurnholdError";
   readonly code: ErrorCode;
+  /** From `turnhold/client`: the HTTP status, and the run that was accepted all the same. */
+  declare readonly status?: number;
+  declare readonly runId?: string;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { status?: number; runId?: string }) {
     super(message, options);
     this.code = code;
+    if (options?.status !== undefined) this.status = options.status;
+    if (options?.runId !== undefined) this.runId = options.runId;
   }
 }
 
