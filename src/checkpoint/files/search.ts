@@ -15,7 +15,7 @@ export interface Found {
 /** Literal text in any case. A caller's own expression could take for ever. */
 export const patternFor = (query: string): RegExp => new RegExp(query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"), "giu");
 
-export function countNewlines(text: string | Buffer, end = text.length): number {
+export function countNewlines(text: string, end = text.length): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at !== -1 && at < end; at = text.indexOf("\n", at + 1)) count++;
   return count;

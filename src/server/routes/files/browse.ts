@@ -1,0 +1,144 @@
+import { sessionsWithFiles } from "../../../checkpoint/timeline.js";
+import type { FileInfo, FileView } from "../../../components/files/file-view.js";
+import { idSchema } from "../../../protocol/ids.js";
+import { wirePage } from "../../../protocol/wire/fields.js";
+import {
+  contentQuerySchema,
+  directorySchema,
+  entriesQuerySchema,
+  fileContentSchema,
+  fileListSchema,
+  filesQuerySchema,
+  namespacesQuerySchema,
+  namespacesSchema,
+  searchQuerySchema,
+  searchResultSchema,
+  type WireFileEntry,
+} from "../../../protocol/wire/files.js";
+import { grantedIds } from "../../access/caller.js";
+import { json } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { userFilter } from "../session-lookup.js";
+import { READING, selectedView } from "./lookup.js";
+import { pageOf } from "./paging.js";
+import { textPage } from "./text-page.js";
+
+function wireEntry({ path, type, sizeBytes, mode, modifiedAt, version, target }: FileInfo): WireFileEntry {
+  return { path, type, size_bytes: sizeBytes, mode, version, updated_at: modifiedAt.toISOString(), target };
+}
+
+const SORT_KEYS = { size_bytes: "sizeBytes", updated_at: "modifiedAt" } as const;
+
+async function* filesIn(
+  view: FileView,
+  { directory, query = "", include_ignored }: { directory: string; query?: string; include_ignored: boolean },
+): AsyncGenerator<FileInfo & { place: number }> {
+  const part = query.toLowerCase();
+  let place = 0;
+  for await (const info of view.list(directory, { recursive: true, includeIgnored: include_ignored })) {
+    if (info.type !== "directory" && info.path.toLowerCase().includes(part)) yield { ...info, place: place++ };
+  }
+}
+
+/** AgentOS's own FileSystem routes. A namespace is a session. */
+export function browseRoutes({ service }: RouteContext): Route[] {
+  return [
+    route(
+      {
+        ...READING,
+        errors: {},
+        path: "/filesystem/namespaces",
+        operationId: "list_namespaces",
+        summary: "List the sessions that have files",
+        query: namespacesQuerySchema,
+        answers: { 200: jsonAnswer("The most recently used first", namespacesSchema) },
+      },
+      async ({ caller, query }) => {
+        const started = performance.now();
+        const sessionIds = grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success);
+        const filter = { sessionIds, userId: userFilter(caller, query), agentId: query.agent_id };
+        const range = { limit: query.limit, offset: (query.page - 1) * query.limit };
+        const { ids, total } = await sessionsWithFiles(await service.db.open(), filter, range);
+        return json({ namespaces: ids, meta: wirePage(ids, total, query, performance.now() - started).meta });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/entries",
+        operationId: "list_entries",
+        summary: "List a directory",
+        query: entriesQuerySchema,
+        answers: { 200: jsonAnswer("Its entries, by name", directorySchema) },
+      },
+      async (call) => {
+        const view = await selectedView(service, call);
+        const { path: directory } = await view.stat(call.query.directory);
+        const { data, meta } = await pageOf(view.list(directory, { recursive: false, includeIgnored: true }), call.query);
+        const { entryCount, sizeBytes, maxBytes } = view.usage;
+        const usage = { file_count: entryCount, total_bytes: sizeBytes, bytes_limit: maxBytes };
+        return json({ directory, entries: data.map(wireEntry), usage, meta });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/files",
+        operationId: "list_files",
+        summary: "List files, at any depth",
+        query: filesQuerySchema,
+        answers: { 200: jsonAnswer("Files and links", fileListSchema) },
+      },
+      async (call) => {
+        const { sort_by, sort_order } = call.query;
+        const key = sort_by === "path" ? "place" : SORT_KEYS[sort_by];
+        const sign = sort_order === "asc" ? 1 : -1;
+        const { data, meta } = await pageOf(
+          filesIn(await selectedView(service, call), call.query),
+          call.query,
+          key === "place" && sign === 1 ? undefined : (a, b) => sign * (Number(a[key]) - Number(b[key])),
+        );
+        return json({ entries: data.map(wireEntry), meta });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/content",
+        operationId: "read_file",
+        summary: "Read a file as text",
+        query: contentQuerySchema,
+        answers: { 200: jsonAnswer("A part of the file", fileContentSchema) },
+      },
+      async (call) => {
+        const file = await (await selectedView(service, call)).open(call.query.path);
+        const { path, size_bytes, version, updated_at } = wireEntry(file.info);
+        return json({ path, size_bytes, version, updated_at, ...(await textPage(file, call.query.offset, call.query.limit)) });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/search",
+        operationId: "search_files",
+        summary: "Search the text files",
+        query: searchQuerySchema,
+        answers: { 200: jsonAnswer("Each file that matches, with its first match", searchResultSchema) },
+      },
+      async (call) => {
+        const started = performance.now();
+        const { query, directory, include_ignored: includeIgnored } = call.query;
+        const view = await selectedView(service, call);
+        const { matches, truncated } = await view.search(query, { directory, includeIgnored, limit: 1000 });
+        const { data, meta } = await pageOf(matches, call.query, undefined, started);
+        const entries = data.map(({ sizeBytes, matchCount, ...rest }) => ({
+          ...rest,
+          size_bytes: sizeBytes,
+          match_count: matchCount,
+        }));
+        return json({ entries, truncated, meta });
+      },
+    ),
+  ];
+}

@@ -1,0 +1,116 @@
+import type { z } from "zod";
+import type { DiffOptions } from "../../../components/files/options.js";
+import { TurnholdError } from "../../../protocol/errors.js";
+import {
+  archiveQuerySchema,
+  changeListSchema,
+  changesQuerySchema,
+  diffQuerySchema,
+  downloadQuerySchema,
+  outputQuerySchema,
+  rangeHeadersSchema,
+} from "../../../protocol/wire/files.js";
+import { readRun } from "../../../runs/records.js";
+import { findSession } from "../../../runs/sessions.js";
+import { json } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { byteResponse, bytesAnswer, FILE_ANSWERS, fileResponse, RANGE_ERROR } from "./byte-response.js";
+import { handleOf, READING, selectedSession, selectedView, TAG, whileWanted } from "./lookup.js";
+import { OUTPUTS_ROUTE, type OutputLinks } from "./output-links.js";
+import { pageOf } from "./paging.js";
+
+function diffOptions({ request, query }: { request: Request; query: z.infer<typeof diffQuerySchema> }): DiffOptions {
+  const { run_id: runId, from, to, path, include_ignored: includeIgnored, include_uploads: includeUploads } = query;
+  return { runId, from, to, path, includeIgnored, includeUploads, signal: whileWanted(request) };
+}
+
+/** The routes that answer with bytes, and the list that goes with a diff. */
+export function downloadRoutes({ service, onError }: RouteContext, links: OutputLinks): Route[] {
+  return [
+    route(
+      {
+        ...READING,
+        path: "/filesystem/download",
+        operationId: "download_file",
+        summary: "Download a file",
+        query: downloadQuerySchema,
+        headers: rangeHeadersSchema,
+        answers: FILE_ANSWERS,
+        errors: { ...READING.errors, ...RANGE_ERROR },
+      },
+      async (call) => {
+        const file = await (await selectedView(service, call)).open(call.query.path);
+        return fileResponse({ ...call, onError }, file, call.headers.range);
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/archive",
+        operationId: "download_archive",
+        summary: "Download a directory, or the workspace",
+        query: archiveQuerySchema,
+        answers: { 200: bytesAnswer("A .tar.gz whose paths begin at the workspace", "application/gzip") },
+      },
+      async (call) => {
+        const archive = await (await selectedView(service, call)).archive(call.query.directory, call.query.include_ignored);
+        return byteResponse({ ...call, onError }, archive, { name: "workspace.tar.gz", type: "application/gzip" });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/diff",
+        operationId: "download_diff",
+        summary: "Get a patch",
+        description: "Of one run, between any two checkpoints, or by default since the session's base.",
+        query: diffQuerySchema,
+        answers: { 200: bytesAnswer("A patch for git apply. Empty if nothing differs", "text/x-diff") },
+      },
+      async (call) => {
+        const patch = (await selectedSession(service, call)).diff(diffOptions(call));
+        return byteResponse({ ...call, onError }, patch, { name: "changes.patch", type: "text/x-diff" });
+      },
+    ),
+    route(
+      {
+        ...READING,
+        path: "/filesystem/changes",
+        operationId: "list_changes",
+        summary: "List the files of a patch",
+        query: changesQuerySchema,
+        answers: { 200: jsonAnswer("In the order of the patch", changeListSchema) },
+      },
+      async (call) => {
+        const changes = (await selectedSession(service, call)).changes(diffOptions(call));
+        const { data: entries, meta } = await pageOf(changes, call.query);
+        return json({ entries, meta });
+      },
+    ),
+    route(
+      {
+        method: "get",
+        tag: TAG,
+        access: "open",
+        path: `${OUTPUTS_ROUTE}/{run_id}`,
+        operationId: "download_output",
+        summary: "Download a run's output",
+        description: "Use the url of one of a run's outputs as it is. Its signature is all the authority that it needs.",
+        query: outputQuerySchema,
+        headers: rangeHeadersSchema,
+        answers: FILE_ANSWERS,
+        errors: { 403: "The URL has expired, or been changed", 404: "Its session has been deleted", ...RANGE_ERROR },
+      },
+      async ({ request, param, query, headers }) => {
+        await links.check(param("run_id"), query);
+        const db = await service.db.open();
+        const run = await readRun(db, param("run_id"));
+        const session = run && (await findSession(db, run.sessionId));
+        if (!session) throw new TurnholdError("file_not_found", "This output was deleted with its session.");
+        const file = await handleOf(service, session).openOutput(run.runId, query.path, whileWanted(request));
+        return fileResponse({ request, onError }, file, headers.range);
+      },
+    ),
+  ];
+}

@@ -1,0 +1,119 @@
+import { randomUUID } from "node:crypto";
+import { forkOrigin, type SessionCheckpoint } from "../../../checkpoint/timeline.js";
+import {
+  forkRequestSchema,
+  rewindRequestSchema,
+  timelineSchema,
+  type WireCheckpoint,
+} from "../../../protocol/wire/files.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
+import { runHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { sessionDetailSchema, sessionQuerySchema } from "../../../protocol/wire/sessions.js";
+import type { Session } from "../../../runs/sessions.js";
+import { may, missingScope } from "../../access/caller.js";
+import { json } from "../../http/responses.js";
+import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { answerWithRun } from "../run-answer.js";
+import { RunTarget } from "../run-target.js";
+import { detailOf, sessionAccess, visibleSession } from "../session-lookup.js";
+import { handleOf, TAG } from "./lookup.js";
+
+function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {
+  const { checkpointId, kind, runId, parentId, current, rewound, sizeBytes, entryCount, createdAt } = checkpoint;
+  return {
+    checkpoint_id: checkpointId,
+    kind,
+    run_id: runId,
+    parent_id: parentId,
+    current,
+    rewound,
+    size_bytes: sizeBytes,
+    entry_count: entryCount,
+    created_at: createdAt.toISOString(),
+  };
+}
+
+/** A session's checkpoints, and the two ways of going back to one. */
+export function historyRoutes(context: RouteContext): Route[] {
+  const { service } = context;
+  const agents = new RunTarget("agent", service.agents, context);
+  const find = async (call: Arrival & { query: { user_id?: string } }, id = call.param("session_id")): Promise<Session> =>
+    visibleSession(await service.db.open(), id, call);
+  const shared = { tag: TAG, query: sessionQuerySchema.pick({ user_id: true }) };
+  const notKept = { 404: "No such session or kept checkpoint, or the session is another user's" };
+
+  return [
+    route(
+      {
+        ...shared,
+        method: "get",
+        path: "/sessions/{session_id}/checkpoints",
+        operationId: "list_checkpoints",
+        summary: "List a session's checkpoints",
+        access: sessionAccess("read"),
+        answers: { 200: jsonAnswer("The kept checkpoints", timelineSchema) },
+      },
+      async (call) => {
+        const session = handleOf(service, await find(call));
+        const origin = await forkOrigin(await service.db.open(), session.id);
+        return json({
+          checkpoints: (await session.checkpoints()).map(wireCheckpoint),
+          forked_from: origin && { session_id: origin.sessionId, run_id: origin.runId },
+        });
+      },
+    ),
+    route(
+      {
+        ...shared,
+        method: "post",
+        path: "/sessions/{session_id}/fork",
+        operationId: "fork_session",
+        summary: "Fork a session",
+        description:
+          "The new session has the files, the conversation and the runs up to a kept turn, and the same agent and user. " +
+          "It needs sessions:read on the parent and sessions:write on the new id.",
+        access: { resource: "sessions", actions: ["read", "write"], each: true },
+        body: forkRequestSchema,
+        answers: { 201: jsonAnswer("The new session", sessionDetailSchema) },
+        errors: { ...notKept, 409: "The session_id is taken" },
+      },
+      async (call) => {
+        const { caller, body, param } = call;
+        const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
+        for (const [action, id] of [["read", param("session_id")], ["write", sessionId]] as const) {
+          if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
+        }
+        await handleOf(service, await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
+        return json(await detailOf(service, await find(call, sessionId)), 201);
+      },
+    ),
+    route(
+      {
+        ...shared,
+        method: "post",
+        path: "/sessions/{session_id}/rewind",
+        operationId: "rewind_session",
+        summary: "Rewind a session",
+        description: "A run of its own, in its place among the session's turns. The runs that it undoes stay, as rewound.",
+        access: sessionAccess("write"),
+        headers: runHeadersSchema,
+        body: rewindRequestSchema,
+        answers: {
+          200: jsonAnswer("The finished run, whatever its status", wireRunSchema),
+          202: jsonAnswer("The run is queued", acceptedRunSchema),
+        },
+        errors: {
+          ...notKept,
+          409: "The Idempotency-Key was used for a different request",
+          429: "The queue is full. See Retry-After",
+        },
+      },
+      async (call) => {
+        const options = { idempotencyKey: call.headers["idempotency-key"] };
+        const run = await handleOf(service, await find(call)).queueRewind(call.body.to, options, false);
+        return answerWithRun(agents, { ...call, param: () => run.agentId }, run, call.body.background);
+      },
+    ),
+  ];
+}

@@ -1,0 +1,65 @@
+import { Checkpoints } from "../../../checkpoint/checkpoints.js";
+import type { AgentFiles } from "../../../components/files/agent-files.js";
+import type { FileView } from "../../../components/files/file-view.js";
+import type { Service } from "../../../components/service.js";
+import { AgentSession } from "../../../components/session.js";
+import { TurnholdError } from "../../../protocol/errors.js";
+import type { Session } from "../../../runs/sessions.js";
+import { type Caller, may, missingScope } from "../../access/caller.js";
+import { HttpError } from "../../http/responses.js";
+import { noSuchSession, visibleSession } from "../session-lookup.js";
+
+export const TAG = "FileSystem";
+
+/** What the routes that name their session in the query have in common. */
+export const READING = {
+  method: "get",
+  tag: TAG,
+  access: { resource: "sessions", actions: ["read"], each: true },
+  errors: { 404: "No such session, checkpoint or file, or the session is another user's" },
+} as const;
+
+/** A session whose agent is not served here, or has no sandbox, can still be read from Postgres. */
+export function handleOf(service: Service, { sessionId, userId, componentType, componentId = "" }: Session): AgentSession {
+  const agent: { id: string; files?: AgentFiles | undefined } | undefined =
+    componentType === "agent" ? service.agents.get(componentId) : undefined;
+  // With its user, in case the session is deleted and its id taken by another between two queries.
+  if (agent?.files) return agent.files.session(sessionId, { userId });
+  const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db) }));
+  const runner = (): never => {
+    throw new TurnholdError("invalid_request", "This needs the session's agent to have a sandbox and be served here.");
+  };
+  return new AgentSession({ open, runner }, sessionId, { userId });
+}
+
+interface Selecting {
+  request: Request;
+  caller: Caller;
+  query: { session_id?: string; namespace?: string; agent_id?: string; user_id?: string };
+}
+
+export async function selectedSession(service: Service, call: Selecting): Promise<AgentSession> {
+  const { session_id, namespace, agent_id } = call.query;
+  const sessionId = session_id ?? namespace;
+  if (sessionId === undefined) {
+    const detail = [{ type: "missing", loc: ["query", "session_id"], msg: "Field required" }];
+    throw new HttpError(422, { detail, error_type: "invalid_request" });
+  }
+  if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
+  const session = await visibleSession(await service.db.open(), sessionId, call);
+  if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
+  return handleOf(service, session);
+}
+
+/** Aborts when the client leaves, with an error that is not logged as a failure. */
+export function whileWanted({ signal }: Request): AbortSignal {
+  const wanted = new AbortController();
+  const leave = (): void => wanted.abort(new HttpError(499, "The client has left."));
+  if (signal.aborted) leave();
+  signal.addEventListener("abort", leave);
+  return wanted.signal;
+}
+
+export async function selectedView(service: Service, call: Selecting & { query: { at: string } }): Promise<FileView> {
+  return (await selectedSession(service, call)).view({ at: call.query.at, signal: whileWanted(call.request) });
+}

@@ -1,0 +1,54 @@
+import { createHmac, timingSafeEqual } from "node:crypto";
+import { readSigningKey } from "../../../checkpoint/outputs.js";
+import type { Service } from "../../../components/service.js";
+import { epochSeconds } from "../../../protocol/wire/fields.js";
+import { HttpError } from "../../http/responses.js";
+
+export const OUTPUTS_ROUTE = "/filesystem/outputs";
+
+/** A run, a summary of one or an event, as the wire has it. */
+interface Linkable {
+  run_id?: string | undefined;
+  outputs?: { path: string; url?: string | undefined; expires_at?: number | undefined }[] | undefined;
+  events?: object[] | undefined;
+}
+
+/** Makes and checks the URLs of outputs. The key is the database's, so every replica honours them. */
+export class OutputLinks {
+  readonly #service: Service;
+  readonly #settings: { basePath: string; outputUrlSeconds: number };
+  #key: Buffer | undefined;
+
+  constructor(service: Service, settings: { basePath: string; outputUrlSeconds: number }) {
+    this.#service = service;
+    this.#settings = settings;
+  }
+
+  /** Gives each output of a run or an event its URL, in place. Call it only for one that the caller may see. */
+  readonly add = async <Wire extends object>(wire: Wire): Promise<Wire> => {
+    const { run_id: runId = "", outputs = [], events = [] }: Linkable = wire;
+    const { basePath, outputUrlSeconds } = this.#settings;
+    for (const output of outputs) {
+      const expires = String(epochSeconds(new Date()) + outputUrlSeconds);
+      const query = { path: output.path, expires, signature: await this.#sign(runId, output.path, expires) };
+      output.url = `${basePath}${OUTPUTS_ROUTE}/${runId}?${new URLSearchParams(query)}`;
+      output.expires_at = Number(expires);
+    }
+    for (const event of events) await this.add(event);
+    return wire;
+  };
+
+  async check(runId: string, query: { path: string; expires: string; signature: string }): Promise<void> {
+    const given = Buffer.from(query.signature);
+    const right = Buffer.from(await this.#sign(runId, query.path, query.expires));
+    const isOurs = given.length === right.length && timingSafeEqual(given, right);
+    if (isOurs && Number(query.expires) > epochSeconds(new Date())) return;
+    const detail = `This URL ${isOurs ? "has expired" : "is not signed by this server"}. Get the run again for a new one.`;
+    throw new HttpError(403, { detail, error_type: "permission_denied" });
+  }
+
+  async #sign(...fields: [runId: string, path: string, expires: string]): Promise<string> {
+    this.#key ??= await readSigningKey(await this.#service.db.open());
+    return createHmac("sha256", this.#key).update(JSON.stringify(["output", ...fields])).digest("base64url");
+  }
+}

@@ -1,0 +1,32 @@
+import { type WirePage, wirePage } from "../../../protocol/wire/fields.js";
+import { HttpError } from "../../http/responses.js";
+
+export interface Paging {
+  page: number;
+  limit: number;
+}
+
+/** All the rows up to the page are held for sorting. */
+const MAX_SORTED_ROWS = 20_000;
+
+/** One page of rows that can only be counted by going through them all. */
+export async function pageOf<Row>(
+  rows: AsyncIterable<Row> | Iterable<Row>,
+  paging: Paging,
+  order?: (a: Row, b: Row) => number,
+  started = performance.now(),
+): Promise<WirePage<Row>> {
+  const [start, end] = [(paging.page - 1) * paging.limit, paging.page * paging.limit];
+  if (order && end > MAX_SORTED_ROWS) {
+    const detail = `A sorted list ends at ${MAX_SORTED_ROWS} rows. Name a directory or a query, or keep the default order.`;
+    throw new HttpError(400, { detail, error_type: "invalid_request" });
+  }
+  let kept: Row[] = [];
+  let total = 0;
+  for await (const row of rows) {
+    if (order || (total >= start && total < end)) kept.push(row);
+    if (order && kept.length > 2 * end) kept = kept.sort(order).slice(0, end);
+    total++;
+  }
+  return wirePage(order ? kept.sort(order).slice(start, end) : kept, total, paging, performance.now() - started);
+}
