@@ -26,6 +26,10 @@ export class AgentFiles {
     byRunner.set(runner, this);
   }
 
+  get hasHook(): boolean {
+    return this.#onCommitted !== undefined;
+  }
+
   session(sessionId: string, options?: { userId?: string }): AgentSession {
     return new AgentSession(
       this.#host(() => this.#runner.db.open()),

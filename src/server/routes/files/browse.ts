@@ -75,7 +75,10 @@ export function browseRoutes({ service }: RouteContext): Route[] {
       async (call) => {
         const view = await selectedView(service, call);
         const { path: directory } = await view.stat(call.query.directory);
-        const { data, meta } = await pageOf(view.list(directory, { recursive: false, includeIgnored: true }), call.query);
+        const { data, meta } = await pageOf(
+          view.list(directory, { recursive: false, includeIgnored: true }),
+          call.query,
+        );
         const { entryCount, sizeBytes, maxBytes } = view.usage;
         const usage = { file_count: entryCount, total_bytes: sizeBytes, bytes_limit: maxBytes };
         return json({ directory, entries: data.map(wireEntry), usage, meta });
@@ -114,7 +117,13 @@ export function browseRoutes({ service }: RouteContext): Route[] {
       async (call) => {
         const file = await (await selectedView(service, call)).open(call.query.path);
         const { path, size_bytes, version, updated_at } = wireEntry(file.info);
-        return json({ path, size_bytes, version, updated_at, ...(await textPage(file, call.query.offset, call.query.limit)) });
+        return json({
+          path,
+          size_bytes,
+          version,
+          updated_at,
+          ...(await textPage(file, call.query.offset, call.query.limit)),
+        });
       },
     ),
     route(

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { gather } from "../../../checkpoint/files/snapshot.js";
 import type { OpenFile } from "../../../components/files/file-view.js";
@@ -56,8 +55,6 @@ export async function byteResponse(
           else stream.enqueue(next.value);
         } catch (error) {
           if (!request.signal.aborted) onError(error);
-          // Node's adapter takes an error that is ready at once for the end, and would send what it has as the whole.
-          await sleep(10);
           throw error;
         }
       },
@@ -76,14 +73,21 @@ function rangeOf(header: string | undefined, size: number): { offset: number; le
   const offset = from ? Number(from) : Math.max(0, size - Number(to));
   const end = from && to ? Math.min(size, Number(to) + 1) : size;
   if (offset < end) return { offset, length: end - offset };
-  throw new HttpError(416, `The file has ${size} bytes. Ask for a range within it.`, { "content-range": `bytes */${size}` });
+  throw new HttpError(416, `The file has ${size} bytes. Ask for a range within it.`, {
+    "content-range": `bytes */${size}`,
+  });
 }
 
-export async function fileResponse(sending: Sending, file: OpenFile, rangeHeader: string | undefined): Promise<Response> {
+export async function fileResponse(
+  sending: Sending,
+  file: OpenFile,
+  rangeHeader: string | undefined,
+): Promise<Response> {
   const { path, sizeBytes, version } = file.info;
   const etag = `"${version}"`;
   // A download that is resumed after another commit must not be joined from two versions.
-  const range = (sending.request.headers.get("if-range") ?? etag) === etag ? rangeOf(rangeHeader, sizeBytes) : undefined;
+  const range =
+    (sending.request.headers.get("if-range") ?? etag) === etag ? rangeOf(rangeHeader, sizeBytes) : undefined;
   const sniffed = sniffMediaType(await gather(file.read({ length: SNIFF_BYTES })));
   return byteResponse(sending, file.read(range), {
     name: path.slice(path.lastIndexOf("/") + 1),

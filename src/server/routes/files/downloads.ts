@@ -54,7 +54,10 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: bytesAnswer("A .tar.gz whose paths begin at the workspace", "application/gzip") },
       },
       async (call) => {
-        const archive = await (await selectedView(service, call)).archive(call.query.directory, call.query.include_ignored);
+        const archive = await (await selectedView(service, call)).archive(
+          call.query.directory,
+          call.query.include_ignored,
+        );
         return byteResponse({ ...call, onError }, archive, { name: "workspace.tar.gz", type: "application/gzip" });
       },
     ),
@@ -96,7 +99,8 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         path: `${OUTPUTS_ROUTE}/{run_id}`,
         operationId: "download_output",
         summary: "Download a run's output",
-        description: "Use the url of one of a run's outputs as it is. Its signature is all the authority that it needs.",
+        description:
+          "Use the url of one of a run's outputs as it is. Its signature is all the authority that it needs.",
         query: outputQuerySchema,
         headers: rangeHeadersSchema,
         answers: FILE_ANSWERS,

@@ -38,8 +38,10 @@ function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {
 export function historyRoutes(context: RouteContext): Route[] {
   const { service } = context;
   const agents = new RunTarget("agent", service.agents, context);
-  const find = async (call: Arrival & { query: { user_id?: string } }, id = call.param("session_id")): Promise<Session> =>
-    visibleSession(await service.db.open(), id, call);
+  const find = async (
+    call: Arrival & { query: { user_id?: string } },
+    id = call.param("session_id"),
+  ): Promise<Session> => visibleSession(await service.db.open(), id, call);
   const shared = { tag: TAG, query: sessionQuerySchema.pick({ user_id: true }) };
   const notKept = { 404: "No such session or kept checkpoint, or the session is another user's" };
 
@@ -81,7 +83,10 @@ export function historyRoutes(context: RouteContext): Route[] {
       async (call) => {
         const { caller, body, param } = call;
         const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
-        for (const [action, id] of [["read", param("session_id")], ["write", sessionId]] as const) {
+        for (const [action, id] of [
+          ["read", param("session_id")],
+          ["write", sessionId],
+        ] as const) {
           if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
         }
         await handleOf(service, await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
@@ -95,7 +100,8 @@ export function historyRoutes(context: RouteContext): Route[] {
         path: "/sessions/{session_id}/rewind",
         operationId: "rewind_session",
         summary: "Rewind a session",
-        description: "A run of its own, in its place among the session's turns. The runs that it undoes stay, as rewound.",
+        description:
+          "A run of its own, in its place among the session's turns. The runs that it undoes stay, as rewound.",
         access: sessionAccess("write"),
         headers: runHeadersSchema,
         body: rewindRequestSchema,

@@ -19,13 +19,16 @@ export const READING = {
   errors: { 404: "No such session, checkpoint or file, or the session is another user's" },
 } as const;
 
-/** A session whose agent is not served here, or has no sandbox, can still be read from Postgres. */
-export function handleOf(service: Service, { sessionId, userId, componentType, componentId = "" }: Session): AgentSession {
+/** A session with no standing agent here is read from wherever the rows of its packs say. */
+export function handleOf(
+  service: Service,
+  { sessionId, userId, componentType, componentId = "" }: Session,
+): AgentSession {
   const agent: { id: string; files?: AgentFiles | undefined } | undefined =
     componentType === "agent" ? service.agents.get(componentId) : undefined;
   // With its user, in case the session is deleted and its id taken by another between two queries.
   if (agent?.files) return agent.files.session(sessionId, { userId });
-  const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db) }));
+  const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
   const runner = (): never => {
     throw new TurnholdError("invalid_request", "This needs the session's agent to have a sandbox and be served here.");
   };

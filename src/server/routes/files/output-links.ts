@@ -49,6 +49,8 @@ export class OutputLinks {
 
   async #sign(...fields: [runId: string, path: string, expires: string]): Promise<string> {
     this.#key ??= await readSigningKey(await this.#service.db.open());
-    return createHmac("sha256", this.#key).update(JSON.stringify(["output", ...fields])).digest("base64url");
+    return createHmac("sha256", this.#key)
+      .update(JSON.stringify(["output", ...fields]))
+      .digest("base64url");
   }
 }
