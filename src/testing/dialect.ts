@@ -14,6 +14,15 @@ export function partsOf(answer: Answer): readonly Part[] {
   return "parallel" in answer ? answer.parallel : [answer];
 }
 
+export function stopOf(answer: Answer): "end" | "length" | "filter" {
+  return ("stop" in answer && answer.stop) || "end";
+}
+
+/** The offered tool that a script means. A harness puts a prefix, such as `mcp__server__`, before a tool's own name. */
+export function toolMeantBy(name: string, offered: Json[]): Json | undefined {
+  return offered.find((tool) => tool.name === name) ?? offered.find((tool) => `${tool.name}`.endsWith(`__${name}`));
+}
+
 export interface Conversation {
   prompts: string[];
   toolResults: string[];
@@ -25,6 +34,8 @@ export interface Rendered {
   /** The stream's events, up to the last delta. */
   opening: Json[];
   closing: Json[];
+  /** What the whole answer reports. */
+  usage: Usage;
   /** What `opening` alone reports. */
   openingUsage: Usage;
 }
@@ -33,6 +44,7 @@ export interface Rendered {
 export interface Dialect {
   api: ModelRequest["api"];
   serves(pathname: string): boolean;
+  streams(request: ModelRequest): boolean;
   read(body: Json): Conversation;
   /** The reply to a request that asks for no generation, such as a token count. */
   aside?(pathname: string, usage: Usage): Json | undefined;

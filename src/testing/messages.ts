@@ -8,7 +8,9 @@ import {
   objectsIn,
   type Part,
   partsOf,
+  stopOf,
   textsIn,
+  toolMeantBy,
 } from "./dialect.js";
 
 /** Anthropic's Messages API. */
@@ -16,9 +18,12 @@ import {
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
 /** What Claude Code writes in the user's role. */
 const INJECTED =
-  /^(<(attached_files|task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
+  /^(<attached_file |<(attached_files|task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
 
-const OUTPUT_TOOL = "StructuredOutput";
+/** How Claude Code asks for a structured answer, and how the AI SDK does of a model that has no other way. */
+const OUTPUT_TOOLS = ["StructuredOutput", "json"];
+
+const STOP_REASONS = { end: "end_turn", length: "max_tokens", filter: "refusal" };
 
 const ERROR_TYPES: Record<number, string> = {
   401: "authentication_error",
@@ -48,24 +53,36 @@ function read(body: Json): Conversation {
   return conversation;
 }
 
-type Block = { type: "text"; text: string } | { type: "tool_use"; id: string; name: string; input: unknown };
+type Block =
+  | { type: "text"; text: string }
+  | { type: "thinking"; thinking: string; signature: string }
+  | { type: "tool_use"; id: string; name: string; input: unknown };
 
 function blockOf(answer: Part, body: Json): Block {
   const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });
   if ("text" in answer) return { type: "text", text: answer.text };
   if ("shell" in answer) return call("Bash", { command: answer.shell, timeout: 600_000 });
-  if ("tool" in answer) return call(answer.tool, answer.args);
-  const byTool = objectsIn(body.tools).some(({ name }) => name === OUTPUT_TOOL);
-  return byTool ? call(OUTPUT_TOOL, answer.output) : { type: "text", text: JSON.stringify(answer.output) };
+  const offered = objectsIn(body.tools);
+  if ("tool" in answer) return call(String(toolMeantBy(answer.tool, offered)?.name ?? answer.tool), answer.args);
+  const outputTool = OUTPUT_TOOLS.find((tool) => offered.some(({ name }) => name === tool));
+  return outputTool ? call(outputTool, answer.output) : { type: "text", text: JSON.stringify(answer.output) };
+}
+
+/** The fields that a block starts without, and the deltas that fill them. */
+function fillingOf(block: Block): [Json, Json[]] {
+  if (block.type === "text") return [{ text: "" }, deltasOf(block.text).map((text) => ({ type: "text_delta", text }))];
+  if (block.type === "thinking") {
+    const thoughts = deltasOf(block.thinking).map((thinking) => ({ type: "thinking_delta", thinking }));
+    return [{ thinking: "", signature: "" }, [...thoughts, { type: "signature_delta", signature: block.signature }]];
+  }
+  const pieces = deltasOf(JSON.stringify(block.input));
+  return [{ input: {} }, pieces.map((json) => ({ type: "input_json_delta", partial_json: json }))];
 }
 
 function eventsOf(block: Block, index: number): Json[] {
-  const isText = block.type === "text";
-  const deltas = isText
-    ? deltasOf(block.text).map((text) => ({ type: "text_delta", text }))
-    : deltasOf(JSON.stringify(block.input)).map((json) => ({ type: "input_json_delta", partial_json: json }));
+  const [empty, deltas] = fillingOf(block);
   return [
-    { type: "content_block_start", index, content_block: { ...block, ...(isText ? { text: "" } : { input: {} }) } },
+    { type: "content_block_start", index, content_block: { ...block, ...empty } },
     ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
     { type: "content_block_stop", index },
   ];
@@ -83,12 +100,15 @@ function wireUsage(usage: Usage): Json {
 export const messages: Dialect = {
   api: "messages",
   serves: (pathname) => /\/messages(\/count_tokens)?$/.test(pathname),
+  streams: ({ body }) => body.stream === true,
   read,
   aside: (pathname, usage) => (pathname.endsWith("/count_tokens") ? { input_tokens: usage.inputTokens } : undefined),
 
   render(answer, body, usage) {
     const blocks = partsOf(answer).map((part) => blockOf(part, body));
-    const stop = { stop_reason: blocks[0]?.type === "tool_use" ? "tool_use" : "end_turn", stop_sequence: null };
+    const reason = blocks[0]?.type === "tool_use" ? "tool_use" : STOP_REASONS[stopOf(answer)];
+    const stop = { stop_reason: reason, stop_sequence: null };
+    if (answer.reasoning) blocks.unshift({ type: "thinking", thinking: answer.reasoning, signature: newId("sig") });
     const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, ...stop };
     const openingUsage = { ...usage, outputTokens: 1 };
     const events = blocks.flatMap(eventsOf);
@@ -106,6 +126,7 @@ export const messages: Dialect = {
         { type: "message_delta", delta: stop, usage: { output_tokens: usage.outputTokens } },
         { type: "message_stop" },
       ],
+      usage,
       openingUsage,
     };
   },

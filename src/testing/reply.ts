@@ -20,7 +20,9 @@ export function sendJson(response: ServerResponse, status: number, body: Json, h
 }
 
 function eventStream(events: Json[]): string {
-  return events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
+  return events
+    .map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`)
+    .join("");
 }
 
 function answerIn(reply: Exclude<Reply, { status: number }>): Answer {
@@ -35,13 +37,14 @@ function answerIn(reply: Exclude<Reply, { status: number }>): Answer {
 /** Sends the reply, and records on the request the usage that it reports. */
 export function sendReply(dialect: Dialect, request: ModelRequest, reply: Reply, response: ServerResponse): void {
   if ("status" in reply) {
-    sendJson(response, reply.status, dialect.error(reply.status, `Scripted ${reply.status}`), reply.headers);
+    const { message = `Scripted ${reply.status}` } = reply;
+    sendJson(response, reply.status, dialect.error(reply.status, message), reply.headers);
     return;
   }
   const answer = answerIn(reply);
-  const usage = countTokens(request.raw, answer);
-  const { whole, opening, closing, openingUsage } = dialect.render(answer, request.body, usage);
-  const streamed = request.body.stream === true;
+  const counted = countTokens(request.raw, answer);
+  const { whole, opening, closing, usage, openingUsage } = dialect.render(answer, request.body, counted);
+  const streamed = dialect.streams(request);
   response.writeHead(200, { "content-type": streamed ? "text/event-stream" : "application/json" });
   if ("cut" in reply || "hang" in reply) {
     if (streamed) Object.assign(request.usage, openingUsage);

@@ -9,17 +9,21 @@ import {
   objectsIn,
   type Part,
   partsOf,
+  stopOf,
   textsIn,
+  toolMeantBy,
 } from "./dialect.js";
 
 /** OpenAI's Responses API. */
 
 /** What Codex writes in the user's role. */
 const INJECTED =
-  /^(<\/?(attached_files|environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
+  /^(<\/?(attached_files?|environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
 
 /** Codex's longest wait before it hands a running command back to the model. */
 const MAX_YIELD_MS = 30_000;
+
+const INCOMPLETE_REASONS = { end: undefined, length: "max_output_tokens", filter: "content_filter" };
 
 /** Drops the header that Codex puts before a command's output, and keeps a failure's exit code as Claude Code does. */
 function outputOf(text: string): string {
@@ -94,6 +98,21 @@ function call(name: string, args: Json | string, namespace?: string): Output {
   };
 }
 
+function reasoning(text: string): Output {
+  const empty = { type: "reasoning", id: newId("rs"), summary: [] };
+  const at = { item_id: empty.id, summary_index: 0 };
+  const part = { type: "summary_text", text };
+  return {
+    empty,
+    item: { ...empty, summary: [part], encrypted_content: newId("sig") },
+    filling: [
+      { type: "response.reasoning_summary_part.added", ...at, part: { ...part, text: "" } },
+      { type: "response.reasoning_summary_text.delta", ...at, delta: text },
+      { type: "response.reasoning_summary_part.done", ...at, part },
+    ],
+  };
+}
+
 function outputFor(answer: Part, body: Json): Output {
   if (objectsIn(body.input).at(-1)?.type === "compaction_trigger") {
     const item = { type: "compaction", id: newId("cmp"), encrypted_content: "[scripted] summary" };
@@ -101,7 +120,10 @@ function outputFor(answer: Part, body: Json): Output {
   }
   if ("text" in answer) return message(answer.text);
   if ("output" in answer) return message(JSON.stringify(answer.output));
-  if ("tool" in answer) return call(answer.tool, answer.args, answer.namespace);
+  if ("tool" in answer) {
+    const name = toolMeantBy(answer.tool, objectsIn(body.tools))?.name ?? answer.tool;
+    return call(String(name), answer.args, answer.namespace);
+  }
   const args = { cmd: answer.shell, yield_time_ms: MAX_YIELD_MS };
   if (!answer.viaExec) return call("exec_command", args);
   const pragma = `// @exec: {"yield_time_ms": ${2 * MAX_YIELD_MS}}`;
@@ -121,10 +143,12 @@ function wireUsage(usage: Usage): Json {
 export const responses: Dialect = {
   api: "responses",
   serves: (pathname) => pathname.endsWith("/responses"),
+  streams: ({ body }) => body.stream === true,
   read,
 
   render(answer, body, usage) {
     const outputs = partsOf(answer).map((part) => outputFor(part, body));
+    if (answer.reasoning) outputs.unshift(reasoning(answer.reasoning));
     const events = outputs.flatMap(({ empty, item, filling }, index) =>
       [
         { type: "response.output_item.added", item: empty },
@@ -138,9 +162,11 @@ export const responses: Dialect = {
       created_at: Math.floor(Date.now() / 1000),
       model: body.model,
     };
+    const reason = INCOMPLETE_REASONS[stopOf(answer)];
     const whole = {
       ...response,
-      status: "completed",
+      status: reason ? "incomplete" : "completed",
+      incomplete_details: reason && { reason },
       output: outputs.map(({ item }) => item),
       usage: wireUsage(usage),
     };
@@ -150,7 +176,8 @@ export const responses: Dialect = {
         { type: "response.created", response: { ...response, status: "in_progress", output: [] } },
         ...events.slice(0, -1),
       ],
-      closing: [...events.slice(-1), { type: "response.completed", response: whole }],
+      closing: [...events.slice(-1), { type: `response.${whole.status}`, response: whole }],
+      usage,
       openingUsage: NO_USAGE,
     };
   },

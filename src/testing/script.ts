@@ -1,3 +1,4 @@
+import { messageOf } from "../protocol/errors.js";
 import type { Usage } from "../protocol/turn.js";
 
 /**
@@ -7,7 +8,7 @@ import type { Usage } from "../protocol/turn.js";
  * expect(model.requests.at(-1)?.prompts).toEqual(["first turn", "second turn"]);
  */
 export interface ModelRequest {
-  readonly api: "messages" | "responses";
+  readonly api: "messages" | "responses" | "gemini";
   /** With the query string. */
   readonly path: string;
   /** Names are in lower case. */
@@ -33,6 +34,15 @@ type Call =
   /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
   | { tool: string; args: Record<string, unknown> | string; namespace?: string };
 
+type Generation =
+  /** A final answer, streamed as several deltas. `stop` ends it at the token limit, or by the provider's filter. */
+  | { text: string; stop?: "length" | "filter" }
+  | Call
+  /** Several calls in one reply. */
+  | { parallel: readonly Call[] }
+  /** A structured answer, in whichever way the request asked for one. */
+  | { output: unknown };
+
 /**
  * What the model does with one request.
  *
@@ -40,15 +50,10 @@ type Call =
  * const replies: Reply[] = [{ shell: "ls" }, { text: "Done" }, { status: 429, headers: { "retry-after": "1" } }];
  */
 export type Reply =
-  /** A final answer, streamed as several deltas. */
-  | { text: string }
-  | Call
-  /** Several calls in one reply. */
-  | { parallel: readonly Call[] }
-  /** A structured answer, in whichever way the request asked for one. */
-  | { output: unknown }
+  /** `reasoning` comes first, signed or encrypted as the API does it. */
+  | (Generation & { reasoning?: string })
   /** An HTTP error. */
-  | { status: number; headers?: Record<string, string> }
+  | { status: number; message?: string; headers?: Record<string, string> }
   /** A reply whose connection breaks midway. */
   | { cut: true }
   /** A reply that starts, sends `text` if given, and then stays silent until the client goes. */
@@ -62,15 +67,29 @@ export type Reply =
  */
 export type Script = (request: ModelRequest) => Reply | undefined | Promise<Reply | undefined>;
 
+const TOOL_LINE = /^@ ([\w.-]+)\s*(\{.*)?$/;
+
+function callOn(line: string): Call | undefined {
+  if (line.startsWith("$ ")) return { shell: line.slice(2) };
+  const [, tool, json = "{}"] = TOOL_LINE.exec(line) ?? [];
+  return tool ? { tool, args: JSON.parse(json) } : undefined;
+}
+
 /** @internal Has no state, so that any number of conversations, retries and forks can share one server. */
 export function defaultScript({ prompt, prompts, toolResults }: ModelRequest): Reply {
-  const commands = prompt.split(/\r?\n/).filter((line) => line.startsWith("$ "));
-  if (commands.length === 0) {
+  let calls: Call[];
+  try {
+    calls = prompt.split(/\r?\n/).flatMap((line) => callOn(line) ?? []);
+  } catch (error) {
+    return { text: `[scripted] After "@ tool", give its arguments as one line of JSON. ${messageOf(error)}` };
+  }
+  if (calls.length === 0) {
     const echo = prompt.length > 200 ? `${prompt.slice(0, 200).toWellFormed()}…` : prompt;
     return { text: `[scripted] This is turn ${prompts.length}. You said: ${echo}` };
   }
-  const next = commands[toolResults.length];
-  if (next !== undefined) return { shell: next.slice(2) };
-  const ran = commands.length === 1 ? "1 command" : `${commands.length} commands`;
-  return { text: `[scripted] Ran ${ran}:\n${toolResults.map((output) => output.trimEnd()).join("\n")}` };
+  const next = calls[toolResults.length];
+  if (next) return next;
+  const [verb, noun] = calls.every((call) => "shell" in call) ? ["Ran", "command"] : ["Made", "call"];
+  const outputs = toolResults.map((output) => output.trimEnd()).join("\n");
+  return { text: `[scripted] ${verb} ${calls.length} ${noun}${calls.length === 1 ? "" : "s"}:\n${outputs}` };
 }

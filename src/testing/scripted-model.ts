@@ -5,12 +5,13 @@ import { text } from "node:stream/consumers";
 import { messageOf, TurnholdError, warn } from "../protocol/errors.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import { type Dialect, isJson, type Json } from "./dialect.js";
+import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
 import { countTokens, sendJson, sendReply } from "./reply.js";
 import { responses } from "./responses.js";
 import { defaultScript, type ModelRequest, type Script } from "./script.js";
 
-const DIALECTS: Dialect[] = [messages, responses];
+const DIALECTS: Dialect[] = [messages, responses, gemini];
 
 /**
  * @example
@@ -22,8 +23,8 @@ export interface ScriptedModelOptions {
 }
 
 /**
- * A stand-in for Anthropic's and OpenAI's APIs on a loopback port, for tests and demos. It takes any key.
- * By default it runs each prompt line that begins with `$ ` as a shell call, and echoes other prompts.
+ * A stand-in for Anthropic's, OpenAI's and Gemini's APIs on a loopback port, for tests and demos. It takes any key.
+ * By default a prompt line `$ command` is a shell call, `@ tool {…}` calls that tool, and other prompts are echoed.
  *
  * @example
  * await using model = await ScriptedModel.start();
@@ -70,6 +71,11 @@ export class ScriptedModel implements AsyncDisposable {
   /** The base URL for Codex and OpenAI's SDK, with `/v1`. */
   get openaiUrl(): string {
     return `${this.#origin}/v1`;
+  }
+
+  /** The base URL for the AI SDK's Google provider, with `/v1beta`. */
+  get geminiUrl(): string {
+    return `${this.#origin}/v1beta`;
   }
 
   /**
