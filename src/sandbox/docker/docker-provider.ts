@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
+import { abortable } from "../../protocol/abort.js";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
 import { configurationOf, egressOf } from "../limits.js";
 import {
@@ -12,13 +13,13 @@ import {
   type Provider,
 } from "../provider.js";
 import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
-import { DockerClient, read, reasonIn, refused } from "./client.js";
+import { type DockerClient, read, reasonIn, refused } from "./client.js";
 import { containerSpec, inspectContainer, listComputers } from "./container.js";
-import { describeEngine, type EngineInfo } from "./engine-info.js";
 import { cancelRemovalAtExit, removeAtExit } from "./exit-hook.js";
 import { imageMissing, usableImage } from "./image-labels.js";
 import { startGuest } from "./link.js";
 import { ensureBridge } from "./network.js";
+import { type OpenEngine, openEngine } from "./open-engine.js";
 import type { DockerSettings } from "./options.js";
 
 const createReply = z.object({ Warnings: z.array(z.string()).nullish() });
@@ -30,6 +31,13 @@ const SETTLE_POLL_MS = 25;
 /** Docker's ids of the containers that any sandbox of this process is starting. */
 const starting = new Set<string>();
 
+const warned = new Set<string>();
+
+function warnOnce(warning: string): void {
+  if (!warned.has(warning)) warn("Docker will not run computers quite as configured", warning);
+  warned.add(warning);
+}
+
 export class DockerProvider implements Provider {
   readonly kind = "docker";
   readonly hasNetwork: boolean;
@@ -40,16 +48,15 @@ export class DockerProvider implements Provider {
   readonly #host: string | undefined;
   /** Docker's id for each computer that this provider has connected and not destroyed. */
   readonly #connected = new Map<string, string>();
-  readonly #warned = new Set<string>();
-  #opening: Promise<{ client: DockerClient; info: EngineInfo }> | undefined;
-  #opened: { client: DockerClient; info: EngineInfo } | undefined;
+  #opened: OpenEngine | undefined;
 
   constructor(settings: DockerSettings, host: string | undefined) {
     this.#settings = settings;
     this.#host = host;
     this.hasNetwork = settings.network === "isolated";
     this.egress = egressOf(settings.network);
-    this.configuration = configurationOf(this.kind, settings);
+    // With the host, so that a warm computer on one engine is not taken up by a sandbox for another.
+    this.configuration = configurationOf(this.kind, Object.assign({ host }, settings));
     this.maxMemoryBytes = settings.memoryBytes;
   }
 
@@ -75,13 +82,13 @@ export class DockerProvider implements Provider {
       this.hasNetwork && ensureBridge(client, this.#settings.subnet, signal),
     ]);
     const body = containerSpec(identity, this.configuration, this.#settings, image, info);
-    if (!info.CpuCfsQuota) this.#warnOnce("its cgroups have no CPU quota, so cpus is ignored");
+    if (!info.CpuCfsQuota) warnOnce("its cgroups have no CPU quota, so cpus is ignored");
 
     for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
       const reply = await client.call("POST", "/containers/create", { query: { name: id }, body, signal });
       if (reply.status === 404 && /image/i.test(reasonIn(reply))) throw imageMissing(this.#settings.image);
       if (reply.status !== 409 || Date.now() > deadline) {
-        for (const warning of read(reply, createReply, "create a computer").Warnings ?? []) this.#warnOnce(warning);
+        for (const warning of read(reply, createReply, "create a computer").Warnings ?? []) warnOnce(warning);
         return;
       }
       // The engine reserves a name before its container can be inspected, and until its removal is over.
@@ -188,22 +195,12 @@ export class DockerProvider implements Provider {
     this.#connected.delete(id);
   }
 
-  async #open(signal?: AbortSignal): Promise<{ client: DockerClient; info: EngineInfo }> {
+  async #open(signal?: AbortSignal): Promise<OpenEngine> {
     signal?.throwIfAborted();
     if (this.#opened) return this.#opened;
     // Callers share the attempt, so one's signal ends its own wait and not the attempt.
-    this.#opening ??= DockerClient.open(this.#host)
-      .then(async (client) => (this.#opened = { client, info: await describeEngine(client) }))
-      .finally(() => (this.#opening = undefined));
-    return new Promise((resolve, reject) => {
-      const abort = (): void => reject(signal?.reason);
-      signal?.addEventListener("abort", abort);
-      this.#opening?.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-    });
-  }
-
-  #warnOnce(warning: string): void {
-    if (!this.#warned.has(warning)) warn("Docker will not run computers quite as configured", warning);
-    this.#warned.add(warning);
+    const opening = openEngine(this.#host);
+    this.#opened = await (signal ? abortable(opening, signal) : opening);
+    return this.#opened;
   }
 }

@@ -30,6 +30,9 @@ interface OwnComputer extends LocalComputer {
 /** Those created by any sandbox of this process. Until it starts, and after it stops, a computer exists only here. */
 const own = new Map<string, OwnComputer>();
 
+/** Programs that have made a trial sandbox. A factory may make a provider for each request. */
+const proven = new Set<string>();
+
 function lookUp(id: string): OwnComputer | undefined {
   const computer = own.get(id);
   return computer?.connecting ? computer : (runningComputers().find((each) => each.id === id) ?? computer);
@@ -146,12 +149,14 @@ export class LocalProvider implements Provider {
   }
 
   async #bubblewrap(signal?: AbortSignal): Promise<string> {
-    if (!this.#bwrap) {
+    const bwrap = this.#bwrap ?? findBubblewrap() ?? "bwrap";
+    if (!proven.has(bwrap)) {
       const probe = await probeLocal();
       if (!probe.ok) throw new TurnholdError("sandbox_unavailable", probe.reason);
+      proven.add(bwrap);
     }
     signal?.throwIfAborted();
-    this.#bwrap ??= findBubblewrap() ?? "bwrap";
-    return this.#bwrap;
+    this.#bwrap = bwrap;
+    return bwrap;
   }
 }
