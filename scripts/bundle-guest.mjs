@@ -1,14 +1,15 @@
-// The guest is one file, so that an image needs nothing of this package but it.
+// The guest is one file, and so is AgentCore's root server, so that an image needs nothing of this package but them.
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const target = `${root}dist/guest.mjs`;
 
 const { outputFiles } = await build({
   absWorkingDir: root,
-  entryPoints: ["src/guest/main.ts"],
+  entryPoints: { guest: "src/guest/main.ts", "agentcore-root": "src/sandbox/agentcore/root/main.ts" },
+  outdir: "dist",
+  outExtension: { ".js": ".mjs" },
   bundle: true,
   platform: "node",
   format: "esm",
@@ -17,7 +18,9 @@ const { outputFiles } = await build({
   write: false,
 });
 
-// Renamed into place: a computer that is starting must never see half a file.
 mkdirSync(`${root}dist`, { recursive: true });
-writeFileSync(`${target}.${process.pid}`, outputFiles[0].contents);
-renameSync(`${target}.${process.pid}`, target);
+for (const { path, contents } of outputFiles) {
+  // Renamed into place: a computer that is starting must never see half a file.
+  writeFileSync(`${path}.${process.pid}`, contents);
+  renameSync(`${path}.${process.pid}`, path);
+}

@@ -7,7 +7,7 @@ module.exports = {
       name: "guest-loads-no-zod",
       comment: "Loading zod would slow the start of every computer. Use `import type`.",
       severity: "error",
-      from: { path: "^src/guest/main\\.ts$" },
+      from: { path: "^src/(guest|sandbox/agentcore/root)/main\\.ts$" },
       to: { path: "node_modules/zod/", reachable: true },
     },
   ],

@@ -27,6 +27,7 @@ beforeAll(() => {
     "package-lock.json": lock("1.0.0"),
     "tsconfig.json": JSON.stringify({ compilerOptions, include: ["src"] }),
     "src/guest/main.ts": "export {};",
+    "src/sandbox/agentcore/root/main.ts": "export {};",
     "src/old.ts": "export {};",
     "src/protocol/installation.ts": `export const cacheDir = () => process.env.HOME + "/cache";`,
     "src/cli/setup/machine.ts": "export const inCi = () => Boolean(process.env.CI);",

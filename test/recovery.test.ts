@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { FileCheckpointStore } from "../src/index.js";
 import { collect, completed, eventually, gate, HARNESSES, sandboxed, scratchDir } from "./support/agents.js";
 import { startUserScript } from "./support/processes.js";
-import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { describeAgentCore, describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
 const lapseLeases = (db) => db.sql("UPDATE lanes SET ready_at = now() WHERE owner IS NOT NULL");
 
@@ -15,7 +15,7 @@ function unpairedCalls({ body }) {
   return calls.filter((id) => !answered.includes(id));
 }
 
-describeEachSandbox("another process", (makeSandbox, provider) => {
+describeAllSandboxes("another process", (makeSandbox, provider) => {
   test("that closes nothing exits by itself, leaves no computer, and its session goes on here", async () => {
     const session = await sandboxed("claude", makeSandbox());
     const { exited } = startUserScript("claude", provider, session, { message: "$ echo there > a.txt" });
@@ -54,15 +54,10 @@ describeEachSandbox("another process", (makeSandbox, provider) => {
   });
 });
 
-describeDocker("in Docker", () => {
-  describe.each([
-    ...HARNESSES.map((kind) => [kind, "in a tool call"]),
-    ["claude", "opening the checkpoint"],
-    ["claude", "restoring files"],
-    ["claude", "before writing a pack"],
-    ["codex", "after writing a pack"],
-    ["codex", "in the commit"],
-  ])("with %s, a worker that is killed %s", (kind, dieAt) => {
+const IN_A_TOOL_CALL = HARNESSES.map((kind) => [kind, "in a tool call"]);
+
+function describeKilledWorkers(makeSandbox, provider, points, queue?) {
+  describe.each(points)("with %s, a worker that is killed %s", (kind, dieAt) => {
     test("commits nothing, and its turn is run again, once, in its place", async () => {
       const storeDir = scratchDir();
       let doomed = true;
@@ -71,9 +66,10 @@ describeDocker("in Docker", () => {
           ? { shell: "sleep 600" }
           : undefined;
       const checkpoints = { store: new FileCheckpointStore({ dir: storeDir }) };
-      const session = await sandboxed(kind, dockerSandbox(), {
+      const session = await sandboxed(kind, makeSandbox(), {
         script,
         checkpoints,
+        queue,
         storeEvents: true,
         eventsToSkip: [],
       });
@@ -85,7 +81,7 @@ describeDocker("in Docker", () => {
       await database.transaction(async (tx) => {
         await tx.query("SET LOCAL idle_in_transaction_session_timeout = 0");
         if (dieAt === "in the commit") await tx.query("LOCK checkpoint_segments IN SHARE MODE");
-        const other = startUserScript(kind, "docker", session, { message: "$ echo 2 >> log", storeDir, dieAt });
+        const other = startUserScript(kind, provider, session, { message: "$ echo 2 >> log", storeDir, dieAt });
         if (dieAt === "in the commit") {
           await eventually(async () => expect(await db.sql(blocked)).toHaveLength(1));
           other.child.kill("SIGKILL");
@@ -108,6 +104,28 @@ describeDocker("in Docker", () => {
       ]);
     });
   });
+}
+
+const loseComputer = async (sandbox, times) => {
+  let losses = 0;
+  const script = async ({ toolResults }) => {
+    if (toolResults.length === 0 || losses++ >= times) return;
+    for (const { id } of await session.computers()) await sandbox.destroy(id);
+  };
+  const session = await sandboxed("claude", sandbox, { script });
+  const events = await collect(session.agent.stream("$ echo 1 >> log; cat log", { sessionId: "s1" }));
+  return session.agent.getRun(events[0].runId);
+};
+
+describeDocker("in Docker", () => {
+  describeKilledWorkers(dockerSandbox, "docker", [
+    ...IN_A_TOOL_CALL,
+    ["claude", "opening the checkpoint"],
+    ["claude", "restoring files"],
+    ["claude", "before writing a pack"],
+    ["codex", "after writing a pack"],
+    ["codex", "in the commit"],
+  ]);
 
   test("a worker that is frozen past its lease commits nothing when it wakes", async () => {
     const [asked, frozen] = [gate(), gate()];
@@ -132,17 +150,6 @@ describeDocker("in Docker", () => {
     expect((await session.turn("$ xargs < log")).tools[0].result.trim()).toBe("1 2");
   });
 
-  const loseComputer = async (sandbox, times) => {
-    let losses = 0;
-    const script = async ({ toolResults }) => {
-      if (toolResults.length === 0 || losses++ >= times) return;
-      for (const { id } of await session.computers()) await sandbox.destroy(id);
-    };
-    const session = await sandboxed("claude", sandbox, { script });
-    const events = await collect(session.agent.stream("$ echo 1 >> log; cat log", { sessionId: "s1" }));
-    return session.agent.getRun(events[0].runId);
-  };
-
   test("a turn whose computer is removed is run again", async () => {
     expect(await loseComputer(dockerSandbox(), 1)).toMatchObject({
       status: "COMPLETED",
@@ -160,5 +167,13 @@ describeDocker("in Docker", () => {
       error: { code: "computer_lost" },
       attempts: 1,
     });
+  });
+});
+
+describeAgentCore("on AgentCore, where every computer has a network", (makeSandbox, provider) => {
+  describeKilledWorkers(makeSandbox, provider, IN_A_TOOL_CALL, { maxAttempts: 2, retryDelaySeconds: 0 });
+
+  test("a turn whose computer is removed is not run again unasked", async () => {
+    expect(await loseComputer(makeSandbox(), 1)).toMatchObject({ error: { code: "computer_lost" }, attempts: 1 });
   });
 });

@@ -2,12 +2,12 @@ import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { collect, eventually, HARNESSES, KEY, sandboxed, usageOf } from "./support/agents.js";
-import { describeEachSandbox, markedProcesses } from "./support/sandboxes.js";
+import { describeAllSandboxes, describeEachSandbox, isRemote, markedProcesses } from "./support/sandboxes.js";
 
 const LISTING = "$ find . -printf '%p %y %m %l %T@\\n' | sort; find . -type f | sort | xargs cat";
 const lastOutput = (run) => run.tools.at(-1).result;
 
-describeEachSandbox("a turn", (makeSandbox, provider) => {
+describeAllSandboxes("a turn", (makeSandbox, provider) => {
   describe.each(HARNESSES)("with %s", (kind) => {
     test("goes on warm in the same process, and cold from its checkpoint, with each turn's own tokens", async () => {
       const { agent, turn, model, computers } = await sandboxed(kind, makeSandbox());
@@ -50,7 +50,7 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
         const before = model.requests.length;
         const events = await collect(agent.stream(wreck, { sessionId: "s1" }), async ({ type, runId, content }) => {
           if (type !== "RunContent" || !content.startsWith("h")) return;
-          await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
+          if (!isRemote(provider)) await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
           await agent.cancel(runId);
         });
         expect(events.find(({ type }) => type === "ToolCallCompleted").tool.result.trim()).toBe("added kept");
@@ -71,6 +71,24 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
       expect(model.requests.at(-1).prompts).toEqual([good.input, LISTING]);
     });
 
+    test("ends its background commands before the checkpoint, so that warm equals cold", async () => {
+      const { agent, turn } = await sandboxed(kind, makeSandbox());
+      const mark = randomUUID();
+      const writer = `setsid sh -c 'echo > up; while :; do date +%N > busy; done; : ${mark}' >/dev/null 2>&1`;
+      const socket = `node -e "require('net').createServer().listen('sock', () => process.exit())"`;
+      const first = await turn(`$ mkfifo up; ${socket}; ${writer} & cat up`);
+      expect(markedProcesses(mark)).toEqual([]);
+      expect(first.metadata.sandbox.skippedFiles.toSorted()).toEqual(["/workspace/sock", "/workspace/up"]);
+      const look = "$ stat -c %y busy; cat busy";
+      const warm = await turn(look);
+      await agent.coordinator.retireComputer("s1");
+      expect(lastOutput(await turn(look))).toBe(lastOutput(warm));
+    });
+  });
+});
+
+describeEachSandbox("a turn", (makeSandbox) => {
+  describe.each(HARNESSES)("with %s", (kind) => {
     test("streams text and tool calls, validates its output, and has neither key nor network", async () => {
       const script = ({ prompt, toolResults }) =>
         prompt.startsWith("json") && toolResults.length === 0 ? { output: { n: 7 } } : undefined;
@@ -108,20 +126,6 @@ describeEachSandbox("a turn", (makeSandbox, provider) => {
       for (const { tablename } of await db.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")) {
         expect(await db.sql(`SELECT FROM ${tablename} t WHERE t::text LIKE '%${KEY}%'`)).toEqual([]);
       }
-    });
-
-    test("ends its background commands before the checkpoint, so that warm equals cold", async () => {
-      const { agent, turn } = await sandboxed(kind, makeSandbox());
-      const mark = randomUUID();
-      const writer = `setsid sh -c 'echo > up; while :; do date +%N > busy; done; : ${mark}' >/dev/null 2>&1`;
-      const socket = `node -e "require('net').createServer().listen('sock', () => process.exit())"`;
-      const first = await turn(`$ mkfifo up; ${socket}; ${writer} & cat up`);
-      expect(markedProcesses(mark)).toEqual([]);
-      expect(first.metadata.sandbox.skippedFiles.toSorted()).toEqual(["/workspace/sock", "/workspace/up"]);
-      const look = "$ stat -c %y busy; cat busy";
-      const warm = await turn(look);
-      await agent.coordinator.retireComputer("s1");
-      expect(lastOutput(await turn(look))).toBe(lastOutput(warm));
     });
 
     test("survives `pkill node`, a workspace made unenterable, and half an emoji", async () => {

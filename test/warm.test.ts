@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
-import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
 const resumed = (run) => run.metadata.sandbox.resumed;
 const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) => sessionId).sort();
 
-describeEachSandbox("a warm computer", (makeSandbox) => {
+describeAllSandboxes("a warm computer", (makeSandbox) => {
   test("is frozen, serves turns that were queued behind its own, and is replaced if it vanishes", async () => {
     const sandbox = makeSandbox();
     const { turn, computers } = await sandboxed("claude", sandbox);

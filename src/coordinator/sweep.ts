@@ -9,9 +9,10 @@ import { forgetComputer, retireOrphans, unrecorded } from "./computer-records.js
 export async function sweep(db: Database, provider: Provider): Promise<number> {
   const engine = await provider.engine();
   // Listed before the records are read. A computer is recorded before it is created, so one without a row is no newcomer.
-  const listed = await provider.list(db.namespace);
-  const ids = listed.map(({ id }) => id);
-  const stopped = listed.filter(({ state }) => state === "stopped").map(({ id }) => id);
+  // Where the engine cannot list, that order is also why the rows are enough.
+  const listed = await provider.list?.(db.namespace);
+  const ids = listed?.map(({ id }) => id) ?? [];
+  const stopped = listed?.filter(({ state }) => state === "stopped").map(({ id }) => id) ?? [];
   const doomed = [...(await retireOrphans(db, engine.id, stopped)), ...(await unrecorded(db, ids))];
   const removals = await Promise.allSettled(
     doomed.map(async (id) => {
@@ -20,5 +21,5 @@ export async function sweep(db: Database, provider: Provider): Promise<number> {
     }),
   );
   for (const removal of removals) if (removal.status === "rejected") throw removal.reason;
-  return doomed.filter((id) => ids.includes(id)).length;
+  return doomed.filter((id) => !listed || ids.includes(id)).length;
 }

@@ -30,10 +30,19 @@ export interface LiveProcess {
   stopped: boolean;
 }
 
-/** Every process in the computer but init, the guest and those that have exited. */
+/** On AgentCore the computer also holds the root server, which is not the guest's to stop. */
+function maySignal(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}
+
+/** Every process of the guest's user but init, the guest and those that have exited. */
 export function liveProcesses(): LiveProcess[] {
   return numberedEntries("/proc").flatMap((pid) => {
-    if (pid === 1 || pid === process.pid) return [];
+    if (pid === 1 || pid === process.pid || !maySignal(pid)) return [];
     const threads = numberedEntries(`/proc/${pid}/task`)
       .map((thread) => statFields(`/proc/${pid}/task/${thread}/stat`))
       .filter(([state]) => state && state !== "Z" && state !== "X");

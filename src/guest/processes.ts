@@ -5,6 +5,7 @@ import { type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
 
 const EVERY_OTHER_PROCESS = -1;
 const INIT_PROGRAMS = ["docker-init", "tini", "podman-init", "catatonit", "bwrap"];
+const ROOT_SERVER = "turnhold-root";
 
 /** After this long, a harness that will not stop is killed. The next turn starts another. */
 const STOP_DEADLINE_MS = 2_000;
@@ -30,11 +31,11 @@ export class Processes {
 
   /** Refuses outside a computer's own pid namespace: on a host, a signal to -1 reaches all of the user's processes. */
   static ofThisComputer(): Processes {
+    const parent = readKernelFile(`/proc/${process.ppid}/comm`).trim();
     const contained =
       process.env.TURNHOLD_COMPUTER === "1" &&
       process.getuid?.() === GUEST_UID &&
-      process.ppid === 1 &&
-      INIT_PROGRAMS.includes(readKernelFile("/proc/1/comm").trim());
+      (process.ppid === 1 ? INIT_PROGRAMS.includes(parent) : parent === ROOT_SERVER);
     if (contained) return new Processes();
     console.error("This is turnhold's guest. It runs only inside a computer that a sandbox provider has started.");
     process.exit(2);

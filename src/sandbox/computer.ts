@@ -3,7 +3,13 @@ import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import { GuestClient } from "./guest-client.js";
 import { GuestStream } from "./guest-stream.js";
-import { type ComputerIdentity, computerIdOf, type Provider } from "./provider.js";
+import {
+  type ComputerControl,
+  type ComputerIdentity,
+  computerIdOf,
+  type GuestLink,
+  type Provider,
+} from "./provider.js";
 
 export interface ExecOptions {
   /** Relative to /workspace, which is the default. */
@@ -60,14 +66,20 @@ export class Computer implements AsyncDisposable {
   readonly id: string;
   /** @internal */
   readonly guest: GuestClient;
-  readonly #provider: Provider;
+  readonly #control: ComputerControl;
+  readonly #link: GuestLink;
   readonly #stream: GuestStream;
 
-  private constructor(id: string, provider: Provider, stream: GuestStream) {
+  private constructor(id: string, provider: Provider, link: GuestLink) {
     this.id = id;
-    this.guest = new GuestClient(stream);
-    this.#provider = provider;
-    this.#stream = stream;
+    this.#link = link;
+    this.#stream = new GuestStream(link);
+    this.guest = new GuestClient(this.#stream);
+    this.#control = link.control ?? {
+      pause: (signal) => provider.pause(id, signal),
+      resume: (signal) => provider.resume(id, signal),
+      destroy: (signal) => provider.destroy(id, signal),
+    };
   }
 
   /** @internal Creates and connects. The guest may still be starting: its first answer says that it is up. */
@@ -75,12 +87,17 @@ export class Computer implements AsyncDisposable {
     const id = computerIdOf(identity);
     // Not abortable: a creation that was given up on could still land, after the removal that was meant to undo it.
     await provider.create(identity);
-    return new Computer(id, provider, new GuestStream(await provider.connect(id, signal)));
+    return new Computer(id, provider, await provider.connect(id, signal));
   }
 
   /** @internal Resolves once the computer can no longer be used. */
   get closed(): Promise<unknown> {
     return this.#stream.closed;
+  }
+
+  /** @internal Whether it is too near the end of its lifetime to begin a turn. */
+  get aging(): boolean {
+    return this.#link.aging ?? false;
   }
 
   /** Runs a shell line, or a program with its arguments, as uid 1000. A command is never run twice. */
@@ -131,12 +148,12 @@ export class Computer implements AsyncDisposable {
 
   /** Freezes every process. Resolves false where the engine cannot do that; the computer then runs on. */
   async pause(options?: { signal?: AbortSignal }): Promise<boolean> {
-    this.#stream.paused = await this.#provider.pause(this.id, options?.signal);
+    this.#stream.paused = await this.#control.pause(options?.signal);
     return this.#stream.paused;
   }
 
   async resume(options?: { signal?: AbortSignal }): Promise<void> {
-    await this.#provider.resume(this.id, options?.signal);
+    await this.#control.resume(options?.signal);
     this.#stream.paused = false;
   }
 
@@ -144,7 +161,7 @@ export class Computer implements AsyncDisposable {
   async destroy(options?: { signal?: AbortSignal }): Promise<void> {
     this.#stream.close(new TurnholdError("computer_lost", "This computer was destroyed. Create another."));
     this.#stream.paused = false;
-    await this.#provider.destroy(this.id, options?.signal);
+    await this.#control.destroy(options?.signal);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

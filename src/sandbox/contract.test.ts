@@ -3,14 +3,18 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { describeEachSandbox, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
+import { agentCore, resting } from "../../test/support/agentcore/index.js";
+import { describeAllSandboxes, isRemote, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
 import { computerIdOf } from "./provider.js";
 
 const MIB = 2 ** 20;
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const eventually = (check) => vi.waitFor(check, { timeout: 60_000 });
 
-describeEachSandbox("the provider contract", (makeSandbox, kind) => {
+describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
+  /** For claims that can be checked only by looking at a computer's processes from outside. */
+  const testNearby = test.skipIf(isRemote(kind));
+
   /** A sandbox, and a name in a namespace of the test's own that is emptied afterwards. */
   function setUp(options?) {
     const sandbox = makeSandbox(options);
@@ -30,7 +34,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
   async function leaveDaemon(computer, script = "sleep 1000") {
     const mark = randomUUID();
     await computer.exec(`setsid sh -c '${script}; : ${mark}' < /dev/null > /dev/null 2>&1 &`);
-    await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
+    if (!isRemote(kind)) await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
     return mark;
   }
 
@@ -58,11 +62,11 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
   });
 
   test("a computer with another configuration is not adopted", async () => {
-    const { provider, name } = setUp({ env: { A: "1", B: "2" } });
+    const { sandbox, provider, name } = setUp({ env: { A: "1", B: "2" } });
     await provider.create(name);
     await expect(makeSandbox().create(name)).rejects.toMatchObject({ code: "computer_busy" });
     await makeSandbox({ env: { B: "2", A: "1" } }).provider.create(name);
-    expect(await provider.list(name.namespace)).toHaveLength(1);
+    expect(await sandbox.list(name.namespace)).toHaveLength(1);
   });
 
   test("every option changes the configuration, which does not reveal env", () => {
@@ -123,7 +127,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
     expect((await computer.exec("cat /proc/[0-9]*/environ")).stdout).not.toContain("canary");
   });
 
-  test("a computer has no network, and cannot reach the host's loopback", async () => {
+  test.skipIf(kind === "agentcore")("a computer has no network, and cannot reach the host's loopback", async () => {
     const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
     onTestFinished(() => void server.close());
     await once(server, "listening");
@@ -137,7 +141,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
   test("only bounded folders can be written, and programs in them run", async () => {
     const { computer } = await start({ workspaceBytes: 2 * MIB, runtimeBytes: 3 * MIB, tmpBytes: 4 * MIB });
     const attempt = 'while read -r _ dir _; do touch "$dir/.w" 2> /dev/null && echo "$dir"; done < /proc/mounts';
-    const writable = (await computer.exec(attempt)).stdout.trim().split("\n");
+    const writable = [...new Set((await computer.exec(attempt)).stdout.trim().split("\n"))];
     // Message queues are bounded by the kernel.
     expect(writable.filter((dir) => dir !== "/dev/mqueue").sort()).toEqual([
       "/dev/shm",
@@ -159,7 +163,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
     expect((await computer.exec(run)).stdout).toBe("1000:1000\n".repeat(3));
   });
 
-  test("pause freezes every process, and resume lets them go on", async () => {
+  testNearby("pause freezes every process, and resume lets them go on", async () => {
     const { computer, sandbox, name } = await start();
     const mark = await leaveDaemon(computer, "while :; do echo > /dev/null; done");
     const writes = () => markedProcesses(mark)[0].writeCalls;
@@ -190,7 +194,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
   });
 
   test.each(["running", "paused"])("destroying a %s computer leaves no process", async (state) => {
-    const { computer, provider, name, id } = await start();
+    const { computer, sandbox, provider, name, id } = await start();
     const mark = await leaveDaemon(computer);
     if (state === "paused") await computer.pause();
     const destroyed = async (by) => {
@@ -198,7 +202,7 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
       expect(markedProcesses(mark)).toEqual([]);
     };
     await Promise.all([destroyed(provider), destroyed(makeSandbox().provider)]);
-    expect(await provider.list(name.namespace)).toEqual([]);
+    expect(await sandbox.list(name.namespace)).toEqual([]);
     await expect(provider.pause(id)).rejects.toMatchObject({ code: "computer_lost" });
     await expect(provider.resume(id)).rejects.toMatchObject({ code: "computer_lost" });
   });
@@ -259,9 +263,12 @@ describeEachSandbox("the provider contract", (makeSandbox, kind) => {
     await eventually(() => expect(markedProcesses(owner.mark)).toEqual([]));
   });
 
-  test("a running computer ends by itself when its owner is killed", async () => {
+  testNearby("a running computer ends by itself when its owner is killed", async () => {
     const owner = await startOwner(kind, setUp().name.namespace, ["running"]);
+    // On AgentCore it is the service that ends an idle computer, after a time that no test can wait for.
+    if (kind === "agentcore") await resting();
     await owner.end("SIGKILL");
+    if (kind === "agentcore") agentCore.service.lifecycle.idleSeconds = 0;
     await eventually(() => expect(markedProcesses(owner.mark)).toEqual([]));
   });
 

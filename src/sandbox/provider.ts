@@ -17,6 +17,10 @@ export function computerIdOf({ namespace, agentId, sessionId, generation }: Comp
   return `turnhold-${digest.digest("hex").slice(0, 32)}`;
 }
 
+export function isComputerId(id: string): boolean {
+  return /^turnhold-[0-9a-f]{32}$/.test(id);
+}
+
 /** A computer as its provider sees it. */
 export interface ComputerStatus extends ComputerIdentity {
   id: string;
@@ -25,15 +29,26 @@ export interface ComputerStatus extends ComputerIdentity {
 
 /** The place where a provider's computers run. */
 export interface Engine {
-  /** The same for every process that can list and destroy the same computers, and for no other. */
+  /** The same for every process that can destroy the same computers, and for no other. */
   id: string;
   memoryBytes: number;
+}
+
+/** The provider's functions of these names, for one computer. */
+export interface ComputerControl {
+  pause(signal?: AbortSignal): Promise<boolean>;
+  resume(signal?: AbortSignal): Promise<void>;
+  destroy(signal?: AbortSignal): Promise<void>;
 }
 
 /** The one byte stream to a guest. When it closes the guest exits, so a computer is connected once in its life. */
 export interface GuestLink {
   stream: Duplex;
-  /** Whether the link keeps this process alive. It starts referenced. */
+  /** Acts on this very computer, and never on a later one with its id. Without it, the provider is asked by id. */
+  readonly control?: ComputerControl;
+  /** Where computers have a maximum lifetime: whether this one is too near it to begin a turn. */
+  readonly aging?: boolean;
+  /** Whether a call is waiting for the guest. Only then may the link keep this process alive. It starts referenced. */
   ref(): void;
   unref(): void;
   /** Once the stream has closed: what the provider knows of the reason. Never rejects. */
@@ -63,8 +78,11 @@ export interface Provider {
   /** Idempotent: a repeat, a race or a lost reply ends with one computer. The guest starts with `connect`. */
   create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void>;
   find(id: string, signal?: AbortSignal): Promise<ComputerStatus | undefined>;
-  /** All of a namespace's computers on this engine, whichever process made them and whatever their state. */
-  list(namespace: string, signal?: AbortSignal): Promise<ComputerStatus[]>;
+  /**
+   * All of a namespace's computers on this engine, whichever process made them and whatever their state. Absent where
+   * the engine cannot say; a sweep then has only the records to go by.
+   */
+  list?(namespace: string, signal?: AbortSignal): Promise<ComputerStatus[]>;
   connect(id: string, signal?: AbortSignal): Promise<GuestLink>;
   /** Idempotent. Resolves false where the engine cannot freeze a computer, which is then left running. */
   pause(id: string, signal?: AbortSignal): Promise<boolean>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { hasCode } from "../protocol/errors.js";
+import { hasCode, TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
 import { Computer } from "./computer.js";
@@ -65,8 +65,11 @@ export abstract class Sandbox {
     return this.provider.find(computerIdOf(identityOf(name)), options?.signal);
   }
 
-  list(namespace: string = DEFAULT_NAME, options?: { signal?: AbortSignal }): Promise<ComputerStatus[]> {
-    return this.provider.list(namespace, options?.signal);
+  /** All of a namespace's computers, whichever process created them. `AgentCoreSandbox` cannot list. */
+  async list(namespace: string = DEFAULT_NAME, options?: { signal?: AbortSignal }): Promise<ComputerStatus[]> {
+    if (this.provider.list) return this.provider.list(namespace, options?.signal);
+    const message = `Computers on ${this.provider.kind} cannot be listed. Keep the names of those that you create.`;
+    throw new TurnholdError("invalid_request", message);
   }
 
   /** Removes the computer of this name, or with this id, whichever process created it. Safe to repeat. */
@@ -79,11 +82,16 @@ export abstract class Sandbox {
 
   async #start(identity: ComputerIdentity, signal?: AbortSignal): Promise<Computer> {
     const id = computerIdOf(identity);
-    // A stopped computer has lost its files, and cannot be started again.
-    if ((await this.provider.find(id, signal))?.state === "stopped") await this.provider.destroy(id, signal);
     let computer: Computer | undefined;
     try {
-      computer = await Computer.start(this.provider, identity, signal);
+      computer = await Computer.start(this.provider, identity, signal).catch(async (error: unknown) => {
+        // A stopped computer has lost its files, and cannot be started again. Not looked for first: on AgentCore, to
+        // look for a computer that is not there starts a microVM.
+        if (!hasCode(error, "computer_lost", "computer_busy")) throw error;
+        if ((await this.provider.find(id, signal).catch(() => undefined))?.state !== "stopped") throw error;
+        await this.provider.destroy(id, signal);
+        return Computer.start(this.provider, identity, signal);
+      });
       await computer.guest.hello({}, signal);
       return computer;
     } catch (error) {

@@ -3,6 +3,8 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { packageDir } from "../../src/protocol/installation.js";
+import { SDK_ENV } from "./agentcore/aws.js";
+import { agentCoreAccess } from "./agentcore/index.js";
 import { KEY, modelUrl, scratchDir } from "./agents.js";
 import { databaseUrl } from "./database.js";
 import { testEngine } from "./sandboxes.js";
@@ -41,9 +43,10 @@ export function startUserScript(kind, provider, { db, model }, { queue, docker, 
   const full = {
     kind,
     docker: provider === "docker" && { ...testEngine(), ...docker },
+    agentCore: provider === "agentcore" && agentCoreAccess(),
     db: { url: databaseUrl(), schema: db.schema, poolSize: 4, queue },
     agent: { id: "coder", apiKey: KEY, baseUrl: modelUrl(kind, model) },
     ...plan,
   };
-  return startNode("test/support/user-script.mjs", [JSON.stringify(full)]);
+  return startNode("test/support/user-script.mjs", [JSON.stringify(full)], SDK_ENV);
 }

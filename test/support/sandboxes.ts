@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, cpSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -13,6 +13,8 @@ import { LocalSandbox, type LocalSandboxOptions } from "../../src/sandbox/local/
 import { probeLocal } from "../../src/sandbox/local/probe.js";
 import { readProc } from "../../src/sandbox/local/process-tree.js";
 import type { Sandbox } from "../../src/sandbox/sandbox.js";
+import { SDK_ENV } from "./agentcore/aws.js";
+import { agentCoreAccess, agentCoreSandbox, REAL_RUNTIME, useStandIn } from "./agentcore/index.js";
 
 const { TURNHOLD_TEST_DOCKER_HOST: host, TURNHOLD_TEST_IMAGE: image, TURNHOLD_TEST_NO_DOCKER, CI } = process.env;
 
@@ -43,29 +45,58 @@ function describeUnless(missing: string | undefined, name: string, suite: () => 
 export const describeDocker = (name: string, suite: () => void) => describeUnless(noDocker, name, suite);
 export const describeLocal = (name: string, suite: () => void) => describeUnless(noLocal, name, suite);
 
-export function describeEachSandbox(
-  name: string,
-  suite: (makeSandbox: (options?: SandboxOptions) => Sandbox, kind: "docker" | "local") => void,
-) {
+type SandboxSuite = (
+  makeSandbox: (options?: SandboxOptions) => Sandbox,
+  kind: "docker" | "local" | "agentcore",
+) => void;
+
+export function describeEachSandbox(name: string, suite: SandboxSuite) {
   describeDocker(`${name} [docker]`, () => suite(dockerSandbox, "docker"));
   describeLocal(`${name} [local]`, () => suite(localSandbox, "local"));
 }
+
+/** On the stand-in for AgentCore, or on a real account if one is named. */
+export function describeAgentCore(name: string, suite: SandboxSuite) {
+  describeUnless(REAL_RUNTIME ? undefined : noDocker, `${name} [agentcore]`, () => {
+    useStandIn(testEngine, REAL_RUNTIME);
+    suite(agentCoreSandbox, "agentcore");
+  });
+}
+
+/** For tests that need the stand-in's own containers or clock. */
+export function describeStandIn(name: string, suite: () => void) {
+  describeDocker(`${name} [stand-in]`, () => {
+    useStandIn(testEngine, undefined);
+    suite();
+  });
+}
+
+/** AgentCore too. Its computers are the slowest to start, so this is for what could differ there. */
+export function describeAllSandboxes(name: string, suite: SandboxSuite) {
+  describeEachSandbox(name, suite);
+  describeAgentCore(name, suite);
+}
+
+/** Whether this kind's processes are out of the sight of {@link markedProcesses}. */
+export const isRemote = (kind: string) => kind === "agentcore" && Boolean(REAL_RUNTIME);
 
 /** The machine's processes, those in computers too, whose command line holds the mark. */
 export function markedProcesses(mark: string) {
   return readdirSync("/proc")
     .filter((pid) => /^\d+$/.test(pid) && readProc(`${pid}/cmdline`).includes(mark))
     .map((pid) => ({
+      pid: Number(pid),
       hostUid: Number(/^Uid:\t(\d+)/m.exec(readProc(`${pid}/status`))?.[1]),
       writeCalls: Number(/^syscw: (\d+)/m.exec(readProc(`${pid}/io`))?.[1]),
     }));
 }
 
 const OWNER = `
+import { AgentCoreSandbox } from "./src/sandbox/agentcore/index.js";
 import { DockerSandbox } from "./src/sandbox/docker/index.js";
 import { LocalSandbox } from "./src/sandbox/local/index.js";
-const { docker, namespace, states, mark } = JSON.parse(process.env.PLAN);
-const sandbox = docker ? new DockerSandbox(docker) : new LocalSandbox();
+const { docker, agentCore, namespace, states, mark } = JSON.parse(process.env.PLAN);
+const sandbox = docker ? new DockerSandbox(docker) : agentCore ? new AgentCoreSandbox(agentCore) : new LocalSandbox();
 for (const state of states) {
   const computer = await sandbox.create({ namespace, sessionId: state });
   await computer.exec("mkfifo up; setsid sh -c 'echo > up; sleep 1000; : " + mark + "' > /dev/null 2>&1 & cat up");
@@ -85,13 +116,19 @@ export async function startOwner(kind: string, namespace: string, states: string
   const dir = mkdtempSync(join(tmpdir(), "turnhold-owner-"));
   const program = join(dir, "dist/owner/main.mjs");
   const stdin = { contents: OWNER, resolveDir: packageDir() };
-  await build({ stdin, bundle: true, platform: "node", format: "esm", outfile: program });
+  await build({ stdin, bundle: true, platform: "node", format: "esm", outfile: program, external: ["@aws-sdk/*"] });
+  const agentCore = kind === "agentcore" && agentCoreAccess();
+  if (agentCore) symlinkSync(join(packageDir(), "node_modules"), join(dir, "node_modules"));
   cpSync(guestBundlePath(), join(dir, "dist/guest.mjs"));
   if (uid) chmodSync(dir, 0o755);
 
   const mark = randomUUID();
-  const PLAN = JSON.stringify({ docker: kind === "docker" && testEngine(), namespace, states, mark });
-  const child = spawn(process.execPath, [program], { uid, gid: uid, env: { PATH: process.env.PATH, HOME: dir, PLAN } });
+  const PLAN = JSON.stringify({ docker: kind === "docker" && testEngine(), agentCore, namespace, states, mark });
+  const child = spawn(process.execPath, [program], {
+    uid,
+    gid: uid,
+    env: { PATH: process.env.PATH, HOME: dir, PLAN, ...SDK_ENV },
+  });
   const exited = once(child, "close");
   const end = async (how: string) => {
     if (how === "SIGKILL") child.kill(how);
@@ -105,6 +142,7 @@ export async function startOwner(kind: string, namespace: string, states: string
   });
   const failed = exited.then(() => Promise.reject(new Error(`The owner ended early: ${errors}`)));
   const [engineId] = await Promise.race([once(child.stdout, "data"), failed]);
-  await vi.waitFor(() => expect(markedProcesses(mark)).toHaveLength(states.length), { timeout: 60_000 });
+  const visible = isRemote(kind) ? 0 : states.length;
+  await vi.waitFor(() => expect(markedProcesses(mark)).toHaveLength(visible), { timeout: 60_000 });
   return { child, mark, end, engineId: String(engineId).trim() };
 }

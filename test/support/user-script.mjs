@@ -1,5 +1,6 @@
 // A user's script, on the built package. It never closes anything; its plan says where it is to die instead.
 import { ClaudeAgent, CodexAgent, FileCheckpointStore, PostgresDb } from "turnhold";
+import { AgentCoreSandbox } from "turnhold/agentcore";
 import { DockerSandbox } from "turnhold/docker";
 import { LocalSandbox } from "turnhold/local";
 
@@ -22,10 +23,15 @@ class MortalStore extends FileCheckpointStore {
   }
 }
 
+function sandbox() {
+  if (plan.agentCore) return new AgentCoreSandbox(plan.agentCore);
+  return plan.docker ? new DockerSandbox(plan.docker) : new LocalSandbox();
+}
+
 const agent = new (plan.kind === "claude" ? ClaudeAgent : CodexAgent)({
   ...plan.agent,
   db: new PostgresDb(plan.db),
-  sandbox: plan.docker ? new DockerSandbox(plan.docker) : new LocalSandbox(),
+  sandbox: sandbox(),
   checkpoints: { store: plan.storeDir && new MortalStore({ dir: plan.storeDir }) },
 });
 for await (const event of agent.stream(plan.message, { sessionId: "s1" })) {

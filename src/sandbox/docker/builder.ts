@@ -24,6 +24,8 @@ export interface Build extends Progress {
   tag?: string;
   /** Whether RUN steps have a network. */
   network?: boolean;
+  /** Such as `linux/arm64`. Default: the engine's own. */
+  platform?: string;
 }
 
 const progressMessage = z.object({
@@ -37,13 +39,19 @@ const progressMessage = z.object({
 
 /** Runs one build on the legacy builder, which needs no BuildKit session. Resolves with the image's id. */
 export async function runBuild(client: DockerClient, build: Build): Promise<string> {
-  const { dockerfile, files, tag, network, signal } = build;
+  const { dockerfile, files, tag, network, platform, signal } = build;
   const archive = pack();
   const context = Readable.from(archive, { objectMode: false });
   fill(archive, { ...files, Dockerfile: Buffer.from(dockerfile.join("\n")) }).catch((error: Error) =>
     context.destroy(error),
   );
-  const query = { version: "1", forcerm: "1", ...(tag && { t: tag }), ...(!network && { networkmode: "none" }) };
+  const query = {
+    version: "1",
+    forcerm: "1",
+    ...(tag && { t: tag }),
+    ...(platform && { platform }),
+    ...(!network && { networkmode: "none" }),
+  };
   try {
     const id = await follow(await client.stream("/build", { query, signal }, context), build);
     if (id) return id;
@@ -58,11 +66,17 @@ export async function runBuild(client: DockerClient, build: Build): Promise<stri
   }
 }
 
-export async function pullImage(client: DockerClient, name: string, progress: Progress): Promise<void> {
+export async function pullImage(
+  client: DockerClient,
+  name: string,
+  progress: Progress,
+  platform?: string,
+): Promise<void> {
   // A name without a tag would pull every tag.
   const fromImage = /[:@][^/]*$/.test(name) ? name : `${name}:latest`;
+  const query = { fromImage, ...(platform && { platform }) };
   try {
-    await follow(await client.stream("/images/create", { query: { fromImage }, signal: progress.signal }), progress);
+    await follow(await client.stream("/images/create", { query, signal: progress.signal }), progress);
   } catch (error) {
     progress.signal?.throwIfAborted();
     throw new TurnholdError(
@@ -75,7 +89,7 @@ export async function pullImage(client: DockerClient, name: string, progress: Pr
 }
 
 /** The engine answers 200 before it begins, and reports a failure among its progress messages. */
-async function follow(response: Readable, { onProgress }: Progress): Promise<string | undefined> {
+export async function follow(response: Readable, { onProgress }: Progress): Promise<string | undefined> {
   const output = new LogTail();
   let id: string | undefined;
   try {

@@ -24,8 +24,10 @@ export const imageReference = z
 const imageReply = z.object({
   Id: z.string(),
   Architecture: z.string(),
+  Size: z.number().default(0),
   Config: z
     .object({
+      Env: z.array(z.string()).nullish(),
       Labels: z.record(z.string(), z.string()).nullish(),
       Volumes: z.record(z.string(), z.unknown()).nullish(),
     })
@@ -35,6 +37,8 @@ const imageReply = z.object({
 export interface Image {
   id: string;
   architecture: string;
+  bytes: number;
+  env: string[];
   labels: Record<string, string>;
   volumes: string[];
 }
@@ -46,10 +50,12 @@ export async function inspectImage(
 ): Promise<Image | undefined> {
   const reply = await client.call("GET", `/images/${name}/json`, { signal });
   if (reply.status === 404) return undefined;
-  const { Id, Architecture, Config } = read(reply, imageReply, `inspect the image "${name}"`);
+  const { Id, Architecture, Size, Config } = read(reply, imageReply, `inspect the image "${name}"`);
   return {
     id: Id,
     architecture: Architecture,
+    bytes: Size,
+    env: Config?.Env ?? [],
     labels: Config?.Labels ?? {},
     volumes: Object.keys(Config?.Volumes ?? {}),
   };

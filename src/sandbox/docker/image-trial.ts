@@ -13,6 +13,13 @@ export async function tryBase(client: DockerClient, name: string, signal?: Abort
   const { ok, output } = await runNode(client, name, ["--print", DESCRIBE_NODE], signal);
   const [version = "", glibc] = output.split(" ");
   const [major = 0, minor = 0] = version.split(".").map(Number);
+  if (!ok && /exec format error/i.test(output)) {
+    throw new TurnholdError(
+      "image_build_failed",
+      `The engine cannot run "${name}", which is for another CPU. Install emulation (on Debian and Ubuntu: apt-get ` +
+        "install qemu-user-static; Docker Desktop has it), or set DOCKER_HOST to an engine with that CPU.",
+    );
+  }
   let problem: string | undefined;
   if (!ok) problem = `cannot run node as uid ${GUEST_UID} (${output})`;
   else if (major < 20 || (major === 20 && minor < 19)) problem = `has Node ${version}`;

@@ -16,6 +16,8 @@ import { tryBase, tryImage } from "./image-trial.js";
 export { DEFAULT_IMAGE } from "./image-labels.js";
 
 const DEFAULT_BASE = "node:22-bookworm-slim";
+/** The same image under a name for each CPU. To pull another CPU's under the usual name would replace the engine's own. */
+const FOREIGN_BASES = { x64: `amd64/${DEFAULT_BASE}`, arm64: `arm64v8/${DEFAULT_BASE}` };
 const DEFAULT_APT = "build-essential ca-certificates curl git procps python3 python3-pip python3-venv".split(" ");
 const CPUS: Record<string, Cpu> = { x86_64: "x64", amd64: "x64", aarch64: "arm64", arm64: "arm64" };
 const HARNESSES = Object.values(HARNESS_PACKAGES)
@@ -30,6 +32,8 @@ const pipPackage = z.string().regex(/^[A-Za-z0-9][\w.-]*(\[[\w.,-]+\])?(([=!~]=|
   error: ({ input }) => `${JSON.stringify(input)} is not a Python requirement, such as pandas or pandas>=2,<3`,
 });
 const recipeSchema = z.object({
+  /** Default: the engine's own. Another needs emulation on the engine. */
+  cpu: z.enum(["x64", "arm64"]).optional(),
   base: imageReference.optional(),
   apt: z.array(aptPackage).default([]),
   pip: z.array(pipPackage).default([]),
@@ -47,9 +51,17 @@ interface ImageTarget extends Progress {
 
 export type BuildImageOptions = ImageTarget & z.input<typeof recipeSchema>;
 
-/** Builds a sandbox image on the engine, for its architecture, and proves that it is there and that Node starts. */
+export const cpuOf = (architecture: string): Cpu | undefined => CPUS[architecture];
+export const platformOf = (cpu: Cpu): string => `linux/${cpu === "x64" ? "amd64" : cpu}`;
+
+/** Throws what {@link buildImage} would for these options, without asking an engine. */
+export function parseRecipe(options: z.input<typeof recipeSchema>): Recipe {
+  return parse(recipeSchema, options, "invalid_settings", "Invalid image settings");
+}
+
+/** Builds a sandbox image on the engine, and proves that it is there and that Node starts. */
 export async function buildImage(options: BuildImageOptions): Promise<void> {
-  const recipe = parse(recipeSchema, options, "invalid_settings", "Invalid image settings");
+  const recipe = parseRecipe(options);
   await withEngine(options, (client) => build(client, recipe, options));
 }
 
@@ -100,6 +112,7 @@ async function build(client: DockerClient, recipe: Recipe, target: ImageTarget):
   const id = await runBuild(client, {
     dockerfile: [`FROM ${foundation}`, labelStep(labels), `COPY guest.mjs ${GUEST_PROGRAM}`],
     files: { "guest.mjs": guest },
+    platform: recipe.cpu && platformOf(recipe.cpu),
     onProgress,
     signal,
   });
@@ -122,11 +135,21 @@ async function build(client: DockerClient, recipe: Recipe, target: ImageTarget):
 /** The base, the packages and the harnesses: found by label if they were built before. */
 async function foundationFor(client: DockerClient, recipe: Recipe, progress: Progress): Promise<string> {
   const { onProgress, signal } = progress;
-  const baseName = recipe.base ?? DEFAULT_BASE;
-  if (!(await inspectImage(client, baseName, signal))) await pullImage(client, baseName, progress);
+  const { Architecture } = await describeEngine(client, signal);
+  const cpu = recipe.cpu ?? CPUS[Architecture];
+  const platform = recipe.cpu && platformOf(recipe.cpu);
+  const baseName = recipe.base ?? (cpu && cpu !== CPUS[Architecture] ? FOREIGN_BASES[cpu] : DEFAULT_BASE);
+  if (!(await inspectImage(client, baseName, signal))) await pullImage(client, baseName, progress, platform);
   const base = await inspectImage(client, baseName, signal);
   if (!base)
     throw new TurnholdError("image_build_failed", `The base is not on the engine. Run: docker pull ${baseName}`);
+
+  if (!cpu || CPUS[base.architecture] !== cpu) {
+    const problem = platform
+      ? `The base "${baseName}" is ${base.architecture}. Give one for ${platform}.`
+      : `The engine is ${Architecture} and the base "${baseName}" is ${base.architecture}. Both must be amd64, or both arm64.`;
+    throw new TurnholdError("image_build_failed", problem);
+  }
 
   const installs = installSteps(recipe);
   const key = sha256(JSON.stringify([base.id, installs, HARNESSES]));
@@ -135,14 +158,6 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Pro
   const [built] = read(listed, z.array(z.object({ Id: z.string() })), "list its images");
   if (built) return built.Id;
 
-  const { Architecture } = await describeEngine(client, signal);
-  const cpu = CPUS[Architecture];
-  if (!cpu || CPUS[base.architecture] !== cpu) {
-    throw new TurnholdError(
-      "image_build_failed",
-      `The engine is ${Architecture} and the base "${baseName}" is ${base.architecture}. Both must be amd64, or both arm64.`,
-    );
-  }
   await tryBase(client, baseName, signal);
   const packages = Object.entries(await stageHarnesses(cpu, progress));
   onProgress?.("Sending the harnesses to the engine");
@@ -155,6 +170,7 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Pro
     ],
     files: Object.fromEntries(packages.map(([name, dir]) => [`program/node_modules/${name}`, dir])),
     network: installs.length > 0,
+    platform,
     onProgress,
     signal,
   });
@@ -172,7 +188,7 @@ function installSteps({ base, apt, pip }: Recipe): string[] {
   return commands.length > 0 ? ["USER 0:0", `RUN ${commands.join(" && ")}`] : [];
 }
 
-function labelStep(labels: Record<string, string>): string {
+export function labelStep(labels: Record<string, string>): string {
   const pairs = Object.entries(labels).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   return `LABEL ${pairs.join(" ")}`;
 }

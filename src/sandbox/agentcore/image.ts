@@ -1,0 +1,49 @@
+import { readFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { packageDir } from "../../protocol/installation.js";
+import { PROGRAM_DIR } from "../../protocol/layout.js";
+import { type Progress, runBuild } from "../docker/builder.js";
+import type { DockerClient } from "../docker/client.js";
+import { cpuOf, labelStep, platformOf } from "../docker/image.js";
+import { usableImage } from "../docker/image-labels.js";
+import { IMAGE_ENV_FILE, ROOT_PROGRAM, WIRE_VERSION } from "./wire.js";
+
+export const WIRE_LABEL = "turnhold.agentcore";
+
+function readRootServer(): Promise<Buffer> {
+  return readFile(join(packageDir(), "dist", "agentcore-root.mjs")).catch((error: unknown) => {
+    const message = `The root server is not built (${messageOf(error)}). Run: npm run build`;
+    throw new TurnholdError("dependency_missing", message);
+  });
+}
+
+/** Builds a runtime's image, which is a sandbox image with the root server on top. Resolves with its id. */
+export async function addRootServer(
+  client: DockerClient,
+  { from, tag, ...progress }: { from: string; tag: string } & Progress,
+): Promise<string> {
+  const sandbox = await usableImage(client, from, progress.signal);
+  const cpu = cpuOf(sandbox.architecture);
+  // The shell stays as pid 1 and reaps orphans, which Node does not.
+  const entryPoint = ["/bin/sh", "-c", `node ${ROOT_PROGRAM}; exit $?`];
+  return runBuild(client, {
+    dockerfile: [
+      `FROM ${sandbox.id}`,
+      labelStep({ [WIRE_LABEL]: WIRE_VERSION }),
+      // By number: with a name, the service refuses an image of many layers.
+      "USER 0:0",
+      "EXPOSE 8080",
+      "HEALTHCHECK NONE",
+      `ENTRYPOINT ${JSON.stringify(entryPoint)}`,
+      `COPY program ${PROGRAM_DIR}`,
+    ],
+    files: {
+      [`program/${basename(IMAGE_ENV_FILE)}`]: Buffer.from(JSON.stringify(sandbox.env)),
+      [`program/${basename(ROOT_PROGRAM)}`]: await readRootServer(),
+    },
+    platform: cpu && platformOf(cpu),
+    tag,
+    ...progress,
+  });
+}
