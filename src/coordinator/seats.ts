@@ -53,7 +53,7 @@ export class Seats {
     const seat = this.#fleet.warm.take(attempt.claim.sessionId);
     if (!seat) return undefined;
     const { computer, checkpoint, configuration } = seat;
-    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt)) {
+    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt) && !computer.aging) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);
