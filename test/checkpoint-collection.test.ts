@@ -149,8 +149,8 @@ test("rows alone make a fork, which keeps its files through the parent's deletio
   await db.query(
     `WITH holds AS (INSERT INTO checkpoint_segments
        SELECT $1, position, segment_id, used, used_bytes FROM checkpoint_segments WHERE checkpoint_id = $3)
-     INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries)
-     SELECT $1, $2, run_id, family, format, root, conversation, bytes, entries FROM checkpoints WHERE id = $3`,
+     INSERT INTO checkpoints (id, session_id, run_id, kind, family, format, root, conversation, bytes, entries)
+     SELECT $1, $2, run_id, kind, family, format, root, conversation, bytes, entries FROM checkpoints WHERE id = $3`,
     [id, fork.id, parent.head.id],
   );
   await parent.turn("rm a");

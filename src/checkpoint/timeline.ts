@@ -1,23 +1,9 @@
 import { z } from "zod";
 import type { Sql } from "../db/sql.js";
+import type { ForkOrigin, SessionCheckpoint } from "../protocol/checkpoint/history.js";
 import { TurnholdError } from "../protocol/errors.js";
 
-/** One of a session's kept checkpoints. */
-export interface SessionCheckpoint {
-  checkpointId: string;
-  kind: "base" | "setup" | "turn" | "upload";
-  /** The run that committed it. Absent for `base` and `setup`. */
-  runId?: string;
-  /** The checkpoint that it followed, which may no longer be kept. */
-  parentId?: string;
-  /** The next turn starts from it. */
-  current: boolean;
-  rewound: boolean;
-  /** File data and entries, the conversation's included. */
-  sizeBytes: number;
-  entryCount: number;
-  createdAt: Date;
-}
+export type { ForkOrigin, SessionCheckpoint };
 
 export type Point = Pick<SessionCheckpoint, "checkpointId" | "kind" | "sizeBytes" | "entryCount">;
 
@@ -75,12 +61,6 @@ export async function resolveRecoveryPoint(sql: Sql, sessionId: string, name: st
   const named = await resolvePoint(sql, sessionId, name);
   const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
   return point && point.kind !== "base" ? point.checkpointId : null;
-}
-
-export interface ForkOrigin {
-  sessionId: string;
-  /** The last of the parent's runs that the fork has. Absent for a fork of its start. */
-  runId?: string;
 }
 
 export async function forkOrigin(sql: Sql, sessionId: string): Promise<ForkOrigin | undefined> {

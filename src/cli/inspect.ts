@@ -1,28 +1,10 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../protocol/errors.js";
-import { findSession, listSessions } from "../runs/sessions.js";
+import { findSession } from "../runs/sessions.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
-import { complain, count, note, print, printTable } from "./terminal.js";
+import { complain, count, print } from "./terminal.js";
 
 /** The commands that look at what is stored. */
-
-export function sessionsCommand(flags: DatabaseFlags & { limit: number }): Promise<void> {
-  return withDatabase(flags, async (db) => {
-    const { sessions } = await listSessions(await db.open(), { sortBy: "updatedAt", limit: flags.limit });
-    if (sessions.length === 0) return note('There are no sessions yet. Begin one: turnhold run "Hello" --session s1');
-    printTable([
-      ["SESSION", "AGENT", "USER", "RUNS", "CHECKPOINT", "LAST USED"],
-      ...sessions.map(({ sessionId, componentId, userId, runs, checkpointId, updatedAt }) => [
-        sessionId,
-        componentId ?? "-",
-        userId ?? "-",
-        String(runs),
-        checkpointId ?? "-",
-        updatedAt.toISOString().replace(/\.\d+/, ""),
-      ]),
-    ]);
-  });
-}
 
 /** Reads every kept checkpoint whole. Resolves with the exit code. */
 export function checkCommand(flags: DatabaseFlags & { session?: string }): Promise<number> {

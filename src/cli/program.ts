@@ -6,6 +6,7 @@ import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { ServeFlags } from "./serve.js";
+import { addSessionCommands } from "./sessions.js";
 import { note, print } from "./terminal.js";
 import type { UploadFlags } from "./upload.js";
 
@@ -140,10 +141,7 @@ export function program(): Command {
       exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
     );
 
-  withDataDir(cli.command("sessions").description("look at sessions").command("list", { isDefault: true }))
-    .description("list sessions, the most recently used first")
-    .option("--limit <count>", "how many", wholeNumber, 50)
-    .action(async (flags: DatabaseFlags & { limit: number }) => (await import("./inspect.js")).sessionsCommand(flags));
+  addSessionCommands(cli, { withDataDir, wholeNumber });
 
   withDataDir(cli.command("check"))
     .description("read and verify every kept checkpoint")

@@ -21,6 +21,7 @@ export interface CoordinatorOptions extends SeatOptions, ConversationOptions, Tr
 }
 
 const TIDY_TIMEOUT_MS = 30_000;
+const STORE_CHECK_TIMEOUT_MS = 60_000;
 
 interface Parts {
   fleet: Fleet;
@@ -119,6 +120,7 @@ export class Coordinator {
           "Remove the store to keep them in Postgres, or mark it shared: true if every replica sees it.",
       );
     }
+    await checkpoints.store?.check(AbortSignal.timeout(STORE_CHECK_TIMEOUT_MS));
     await provider.check(undefined, harness);
   }
 

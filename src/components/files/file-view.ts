@@ -70,6 +70,16 @@ export class OpenFile {
     // A copy, since a file may have the same chunk twice and its reader may write on what it gets.
     for await (const piece of this.#snapshot.content(this.#entry, offset, offset + length)) yield Buffer.from(piece);
   }
+
+  /** All but the holes. */
+  async *data(): AsyncGenerator<{ offset: number; bytes: Buffer }> {
+    let offset = 0;
+    for (const extent of this.#entry.extents) {
+      const stretch = { ...this.#entry, extents: [extent] };
+      if (extent.id) for await (const bytes of this.#snapshot.content(stretch)) yield { offset, bytes };
+      offset += extent.length;
+    }
+  }
 }
 
 /** @internal One checkpoint's workspace, in a caller's terms. */

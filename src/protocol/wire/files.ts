@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { ForkOrigin, SessionCheckpoint } from "../checkpoint/history.js";
 import { idSchema } from "../ids.js";
 import { flagField, integerField, isoSchema, pageSchema } from "./fields.js";
 
@@ -170,3 +171,22 @@ export type WireSearchResult = z.infer<typeof searchResultSchema>;
 export type WireChangeList = z.infer<typeof changeListSchema>;
 export type WireCheckpoint = z.infer<typeof checkpointSchema>;
 export type WireTimeline = z.infer<typeof timelineSchema>;
+
+export function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {
+  const { checkpointId, kind, runId, parentId, current, rewound, sizeBytes, entryCount, createdAt } = checkpoint;
+  return {
+    checkpoint_id: checkpointId,
+    kind,
+    run_id: runId,
+    parent_id: parentId,
+    current,
+    rewound,
+    size_bytes: sizeBytes,
+    entry_count: entryCount,
+    created_at: createdAt.toISOString(),
+  };
+}
+
+export function wireForkOrigin({ sessionId, runId }: ForkOrigin): WireTimeline["forked_from"] {
+  return { session_id: sessionId, run_id: runId };
+}

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { forkOrigin, type SessionCheckpoint } from "../../../checkpoint/timeline.js";
+import { forkOrigin } from "../../../checkpoint/timeline.js";
 import {
   forkRequestSchema,
   rewindRequestSchema,
   timelineSchema,
-  type WireCheckpoint,
+  wireCheckpoint,
+  wireForkOrigin,
 } from "../../../protocol/wire/files.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
 import { runHeadersSchema } from "../../../protocol/wire/run-requests.js";
@@ -18,21 +19,6 @@ import { answerWithRun } from "../run-answer.js";
 import { RunTarget } from "../run-target.js";
 import { detailOf, sessionAccess, visibleSession } from "../session-lookup.js";
 import { handleOf, TAG } from "./lookup.js";
-
-function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {
-  const { checkpointId, kind, runId, parentId, current, rewound, sizeBytes, entryCount, createdAt } = checkpoint;
-  return {
-    checkpoint_id: checkpointId,
-    kind,
-    run_id: runId,
-    parent_id: parentId,
-    current,
-    rewound,
-    size_bytes: sizeBytes,
-    entry_count: entryCount,
-    created_at: createdAt.toISOString(),
-  };
-}
 
 /** A session's checkpoints, and the two ways of going back to one. */
 export function historyRoutes(context: RouteContext): Route[] {
@@ -61,7 +47,7 @@ export function historyRoutes(context: RouteContext): Route[] {
         const origin = await forkOrigin(await service.db.open(), session.id);
         return json({
           checkpoints: (await session.checkpoints()).map(wireCheckpoint),
-          forked_from: origin && { session_id: origin.sessionId, run_id: origin.runId },
+          forked_from: origin && wireForkOrigin(origin),
         });
       },
     ),

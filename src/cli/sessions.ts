@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import type { DatabaseFlags } from "./database.js";
+import type { DiffFlags } from "./sessions/diff.js";
+import type { ExportFlags } from "./sessions/export.js";
+
+const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
+
+export interface SharedOptions {
+  withDataDir(command: Command): Command;
+  wholeNumber(text: string): number;
+}
+
+/** Adds `turnhold sessions`. Its commands need only the database: no agent, no key and no sandbox. */
+export function addSessionCommands(cli: Command, { withDataDir, wholeNumber }: SharedOptions): void {
+  const sessions = cli.command("sessions").description("list, show, diff, export, fork, rewind and delete sessions");
+  const about = (name: string, description: string): Command =>
+    withDataDir(sessions.command(name)).description(description).argument("<session>");
+  const [show, change] = [() => import("./sessions/show.js"), () => import("./sessions/change.js")];
+
+  withDataDir(sessions.command("list", { isDefault: true }))
+    .description("list sessions, the most recently used first")
+    .option("--limit <count>", "how many", wholeNumber, 50)
+    .option("--json", "print one JSON array")
+    .action(async (flags: DatabaseFlags & { limit: number }) => (await show()).listCommand(flags));
+
+  about("show", "list a session's runs and outputs")
+    .option("--json", "print one JSON object, with the checkpoints too")
+    .action(async (id: string, flags: DatabaseFlags) => (await show()).showCommand(id, flags));
+
+  about("diff", "print a patch for git apply: of one run, or by default since the session's base")
+    .argument("[run]", "its number or id")
+    .option("--from <turn>", `${TURN} (default: "base")`)
+    .option("--to <turn>", 'the same (default: "latest")')
+    .option("--path <path>", "only this file or folder")
+    .option("--include-ignored", "also the files that git would ignore")
+    .option("--include-uploads", "also the attachments")
+    .option("--name-status", "list the files instead")
+    .action(async (id: string, run: string | undefined, flags: DiffFlags) =>
+      (await import("./sessions/diff.js")).diffCommand(id, run, flags),
+    );
+
+  about("export", "write a session's workspace to a folder or an archive")
+    .argument("<target>", "a new or empty folder, a new .tar.gz or .tgz file, or - for an archive on standard output")
+    .option("--at <turn>", TURN, "latest")
+    .option("--path <folder>", "only this folder")
+    .option("--skip-ignored", "leave out .git and the files that git would ignore")
+    .action(async (id: string, target: string, flags: ExportFlags) =>
+      (await import("./sessions/export.js")).exportCommand(id, target, flags),
+    );
+
+  about("fork", "begin a new session from a turn of this one, and print its id")
+    .argument("[new-session]", "default: a new id")
+    .option("--at <turn>", TURN, "latest")
+    .action(async (id: string, forkId: string | undefined, flags: DatabaseFlags & { at: string }) =>
+      (await change()).forkCommand(id, forkId, flags),
+    );
+
+  about("rewind", "have the next turn begin from an earlier one, or undo that")
+    .argument("<turn>", TURN)
+    .action(async (id: string, to: string, flags: DatabaseFlags) => (await change()).rewindCommand(id, to, flags));
+
+  about("delete", "delete a session with its runs, checkpoints and outputs").action(
+    async (id: string, flags: DatabaseFlags) => (await change()).deleteCommand(id, flags),
+  );
+}

@@ -1,0 +1,98 @@
+import { mkdir, open, readdir, rm, symlink } from "node:fs/promises";
+import { join, resolve, sep } from "node:path";
+import { bytesOf } from "../../checkpoint/files/names.js";
+import type { FileInfo, FileView } from "../../components/files/file-view.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import type { DatabaseFlags } from "../database.js";
+import { count, note } from "../terminal.js";
+import { toStandardOutput, withSession } from "./open.js";
+
+export interface ExportFlags extends DatabaseFlags {
+  at: string;
+  path?: string;
+  skipIgnored?: boolean;
+}
+
+const refused = (message: string, cause?: unknown): TurnholdError =>
+  new TurnholdError("invalid_request", message, { cause });
+
+async function writeFile(
+  view: FileView,
+  { path, mode, sizeBytes, modifiedAt }: FileInfo,
+  place: Buffer,
+): Promise<void> {
+  const source = await view.open(path);
+  const file = await open(place, "wx", mode & 0o777);
+  try {
+    // Holes are left as holes.
+    for await (const { offset, bytes } of source.data()) {
+      for (let done = 0; done < bytes.length; ) {
+        done += (await file.write(bytes, done, bytes.length - done, offset + done)).bytesWritten;
+      }
+    }
+    await file.truncate(sizeBytes);
+    await file.utimes(modifiedAt, modifiedAt);
+  } finally {
+    await file.close();
+  }
+}
+
+/**
+ * Nothing is written through a link: the folder starts empty, every entry's parent is a folder that was made here,
+ * and each call fails if its name is taken, as it may be on a file system that ignores case.
+ */
+async function toFolder(view: FileView, directory: string, includeIgnored: boolean, target: string): Promise<void> {
+  await mkdir(target, { recursive: true });
+  if ((await readdir(target)).length > 0) throw refused(`${target} is not empty. Export to a new or an empty folder.`);
+  const placeOf = (path: string): Buffer => {
+    if (sep !== "/" && /[\\:]/.test(path))
+      throw refused(`This system cannot name a file ${path}. Export to a .tar.gz.`);
+    return Buffer.concat([Buffer.from(join(target, sep)), Buffer.from(bytesOf(path), "latin1")]);
+  };
+  await mkdir(placeOf(directory), { recursive: true });
+  let [files, hasGit] = [0, false];
+  for await (const info of view.list(directory, { recursive: true, includeIgnored })) {
+    const place = placeOf(info.path);
+    if (info.type === "directory") await mkdir(place, (info.mode & 0o777) | 0o700);
+    else if (info.type === "file") await writeFile(view, info, place);
+    else await symlink(Buffer.from(bytesOf(info.target as string), "latin1"), place);
+    files += Number(info.type !== "directory");
+    hasGit ||= /(^|\/)\.git$/i.test(info.path);
+  }
+  note(`Wrote ${count(files, "file")} to ${target}.`);
+  if (hasGit)
+    note("The agent could write to its .git, whose hooks and config git runs. --skip-ignored leaves that out.");
+}
+
+async function toArchive(archive: AsyncIterable<Buffer>, target: string): Promise<void> {
+  const file = await open(target, "wx");
+  try {
+    for await (const piece of archive) await file.appendFile(piece);
+  } catch (error) {
+    await rm(target, { force: true });
+    throw error;
+  } finally {
+    await file.close();
+  }
+  note(`Wrote ${target}.`);
+}
+
+export function exportCommand(id: string, target: string, flags: ExportFlags): Promise<void> {
+  if (target === "-" && process.stdout.isTTY)
+    throw refused("An archive is not for a terminal. Pipe it, or name a file.");
+  return withSession(id, flags, async ({ session, turn }) => {
+    const view = await session.view({ at: await turn(flags.at) });
+    const includeIgnored = !flags.skipIgnored;
+    const { path: directory, type } = await view.stat(flags.path ?? "");
+    if (type !== "directory") throw refused(`--path must be a folder, and ${directory} is a ${type}.`);
+    try {
+      if (target === "-") await toStandardOutput(await view.archive(directory, includeIgnored));
+      else if (/\.(tar\.gz|tgz)$/.test(target)) await toArchive(await view.archive(directory, includeIgnored), target);
+      else await toFolder(view, directory, includeIgnored, resolve(target));
+    } catch (cause) {
+      if (cause instanceof TurnholdError || !systemCodeOf(cause)) throw cause;
+      const remedy = "Name a new target that has room. A .tar.gz can hold any name that this file system cannot.";
+      throw refused(`Could not export to ${target} (${messageOf(cause).slice(0, 300)}). ${remedy}`, cause);
+    }
+  });
+}

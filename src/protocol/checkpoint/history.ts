@@ -1,0 +1,22 @@
+/** One of a session's kept checkpoints. */
+export interface SessionCheckpoint {
+  checkpointId: string;
+  kind: "base" | "setup" | "turn" | "upload";
+  /** The run that committed it. Absent for `base` and `setup`. */
+  runId?: string;
+  /** The checkpoint that it followed, which may no longer be kept. */
+  parentId?: string;
+  /** The next turn starts from it. */
+  current: boolean;
+  rewound: boolean;
+  /** File data and entries, the conversation's included. */
+  sizeBytes: number;
+  entryCount: number;
+  createdAt: Date;
+}
+
+export interface ForkOrigin {
+  sessionId: string;
+  /** The last of the parent's runs that the fork has. Absent for a fork of its start. */
+  runId?: string;
+}
