@@ -46,7 +46,8 @@ export const buildIsCurrent = () => existsSync(stamp) && readFileSync(stamp, "ut
 /** Moves files in one at a time: a turnhold that is running from dist/ must never find it missing or half written. */
 function publish() {
   const fresh = new Set(filesIn(staging));
-  for (const file of filesIn(dist)) if (!fresh.has(file) && file !== "guest.mjs") rmSync(join(dist, file));
+  for (const file of filesIn(dist))
+    if (!fresh.has(file) && !["guest.mjs", "agentcore-root.mjs"].includes(file)) rmSync(join(dist, file));
   for (const file of fresh) {
     mkdirSync(dirname(join(dist, file)), { recursive: true });
     renameSync(join(staging, file), join(dist, file));

@@ -1,0 +1,58 @@
+import { type ClientOptions, Connection } from "./connection.js";
+import { Files } from "./files.js";
+import { Queue } from "./queue.js";
+import { AgentRuns, Runs } from "./runs.js";
+import { Sessions } from "./sessions.js";
+import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from "./types.js";
+
+/**
+ * A server's HTTP API, for Node and browsers. Fields have the API's own names, in both directions.
+ *
+ * @example
+ * const client = new TurnholdClient({ url: "http://localhost:7777" });
+ * for await (const event of client.agent("claude").stream({ message: "List the files", session_id: "s1" })) {
+ *   if (event.event === "RunContent") process.stdout.write(event.content);
+ * }
+ */
+export class TurnholdClient {
+  readonly sessions: Sessions;
+  readonly files: Files;
+  readonly queue: Queue;
+  readonly #connection: Connection;
+
+  constructor(options: ClientOptions) {
+    this.#connection = new Connection(options);
+    this.sessions = new Sessions(this.#connection);
+    this.files = new Files(this.#connection);
+    this.queue = new Queue(this.#connection);
+  }
+
+  agent(id: string): AgentRuns {
+    return new AgentRuns(this.#connection, "agent", id);
+  }
+
+  team(id: string): Runs {
+    return new Runs(this.#connection, "team", id);
+  }
+
+  workflow(id: string): Runs {
+    return new Runs(this.#connection, "workflow", id);
+  }
+
+  /** Needs no credentials, and tells which kind the server wants. */
+  info(options: CallOptions = {}): Promise<ServerInfo> {
+    return this.#connection.json({ ...options, path: "/info" });
+  }
+
+  agents(options: CallOptions = {}): Promise<AgentInfo[]> {
+    return this.#connection.json({ ...options, path: "/agents" });
+  }
+
+  teams(options: CallOptions = {}): Promise<TeamInfo[]> {
+    return this.#connection.json({ ...options, path: "/teams" });
+  }
+
+  workflows(options: CallOptions = {}): Promise<WorkflowInfo[]> {
+    return this.#connection.json({ ...options, path: "/workflows" });
+  }
+}

@@ -1,0 +1,35 @@
+export { type ErrorCode, TurnholdError } from "../protocol/errors.js";
+export type { ChatMessage, ChatMetadata } from "../protocol/ui-message.js";
+export type { ChatTransport } from "./chat-transport.js";
+export { TurnholdClient } from "./client.js";
+export type { ClientOptions } from "./connection.js";
+export type { AgentRuns, FollowOptions, RunRequest, Runs, UploadRequest } from "./runs.js";
+export type {
+  AcceptedRun,
+  AgentInfo,
+  Approval,
+  CallOptions,
+  ChangeList,
+  Checkpoint,
+  ComponentType,
+  Directory,
+  FileContent,
+  FileEntry,
+  FileList,
+  Page,
+  QueueStats,
+  Run,
+  RunEvent,
+  RunRef,
+  RunSummary,
+  SearchResult,
+  ServerInfo,
+  Session,
+  SessionDetail,
+  SubmitOptions,
+  TeamInfo,
+  Ticket,
+  Timeline,
+  Tool,
+  WorkflowInfo,
+} from "./types.js";

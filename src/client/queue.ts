@@ -1,0 +1,31 @@
+import type { ticketQuerySchema } from "../protocol/wire/queue.js";
+import { type Connection, path } from "./connection.js";
+import type { CallOptions, Fields, Page, QueueStats, Ticket } from "./types.js";
+
+/** The operator's view. A ticket's id is its run's. */
+export class Queue {
+  readonly #connection: Connection;
+
+  /** @internal */
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  list(query: Fields<typeof ticketQuerySchema> = {}, options: CallOptions = {}): Promise<Page<Ticket>> {
+    return this.#connection.json({ ...options, path: "/queue/jobs", query });
+  }
+
+  async get(id: string, options: CallOptions = {}): Promise<Ticket> {
+    return this.#connection.json({ ...options, path: path`/queue/jobs/${id}` });
+  }
+
+  stats(options: CallOptions = {}): Promise<QueueStats> {
+    return this.#connection.json({ ...options, path: "/queue/stats" });
+  }
+
+  /** Repeats a failed or cancelled run as a new one. It is not retried. */
+  async requeue(id: string, query: { force?: boolean } = {}, options: CallOptions = {}): Promise<Ticket> {
+    const target = path`/queue/jobs/${id}/requeue`;
+    return this.#connection.json({ ...options, method: "POST", path: target, query, once: true });
+  }
+}

@@ -1,0 +1,154 @@
+import { hasCode } from "../protocol/errors.js";
+import type { workspaceField } from "../protocol/wire/media.js";
+import type { uploadQuerySchema } from "../protocol/wire/run-requests.js";
+import { ChatTransport } from "./chat-transport.js";
+import { type Connection, keyOf, path } from "./connection.js";
+import { readStream } from "./event-source.js";
+import { multipart } from "./multipart.js";
+import { RunEventReader } from "./run-events.js";
+import type {
+  AcceptedRun,
+  Approval,
+  CallOptions,
+  ComponentType,
+  Fields,
+  Run,
+  RunEvent,
+  RunRef,
+  SubmitOptions,
+} from "./types.js";
+
+export interface RunRequest {
+  message: string;
+  /** Default: a new session. */
+  session_id?: string | undefined;
+  user_id?: string | undefined;
+  /** Attachments. A `File` keeps its name. */
+  files?: Blob[] | undefined;
+  /** What a new session starts from. */
+  workspace?: Fields<typeof workspaceField> | undefined;
+  workspace_archive?: Blob | undefined;
+  metadata?: Record<string, unknown> | undefined;
+  output_schema?: Record<string, unknown> | undefined;
+  /** For a factory. */
+  factory_input?: Record<string, unknown> | undefined;
+  /** Of a stored component. */
+  version?: number | undefined;
+}
+
+export interface UploadRequest extends Omit<Fields<typeof uploadQuerySchema>, "background"> {
+  session_id: string;
+  path: string;
+  content: Blob | Uint8Array | string;
+}
+
+export interface FollowOptions extends CallOptions {
+  /** The `event_index` of the last event that was seen. Default: none was. */
+  after?: number | undefined;
+}
+
+/** Nothing follows this index, so a stream from it is silent until its run comes to rest. */
+const END_OF_LOG = 2 ** 31 - 2;
+const IN_BACKGROUND = { stream: false, background: true };
+
+/** The runs of one agent, team or workflow. */
+export class Runs {
+  protected readonly connection: Connection;
+  protected readonly path: string;
+
+  /** @internal */
+  constructor(connection: Connection, type: ComponentType, id: string) {
+    this.connection = connection;
+    this.path = `/${type}s${path`/${id}`}`;
+  }
+
+  /** Resolves as soon as the run is queued. */
+  start(request: RunRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    const { files = [], workspace_archive: archive, ...rest } = request;
+    const fields = { ...rest, ...IN_BACKGROUND };
+    const uploads = files.map((file): [string, Blob] => ["files", file]);
+    if (archive) uploads.push(["workspace_archive", archive]);
+    const content = uploads.length > 0 ? { body: multipart(fields, uploads) } : { json: fields };
+    const target = `${this.path}/runs`;
+    return this.connection.json({ ...options, method: "POST", path: target, headers: keyOf(options), ...content });
+  }
+
+  /** Resolves with the run once it has ended or paused, whatever its status. */
+  async run(request: RunRequest, options: SubmitOptions = {}): Promise<Run> {
+    return this.wait(await this.start(request, options), options);
+  }
+
+  /** Starts a run and yields its {@link events}. */
+  async *stream(request: RunRequest, options: SubmitOptions = {}): AsyncGenerator<RunEvent, void> {
+    yield* this.events(await this.start(request, options), options);
+  }
+
+  /**
+   * Yields each of a run's events once, in order, over as many connections as it takes, until the run has ended or is
+   * paused. If a pause is answered before the next event is asked for, it goes on.
+   */
+  events({ run_id }: Pick<RunRef, "run_id">, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
+    const reader = new RunEventReader(this.#route(run_id, "/resume"), run_id, options.after ?? -1);
+    return readStream(this.connection, reader, options);
+  }
+
+  /** Resolves with the run once it has ended or paused. */
+  async wait(run: RunRef, options: CallOptions = {}): Promise<Run> {
+    for (;;) {
+      await this.events(run, { ...options, after: END_OF_LOG }).next();
+      const found = await this.get(run, options);
+      // Someone else may have answered its pause in between.
+      if (found.status !== "PENDING" && found.status !== "RUNNING") return found;
+    }
+  }
+
+  get({ run_id, session_id }: RunRef, options: CallOptions = {}): Promise<Run> {
+    return this.connection.json({ ...options, path: this.#route(run_id), query: { session_id } });
+  }
+
+  /** Asks for the run to be stopped. `wait` tells how it ended, which is as `COMPLETED` if its commit came first. */
+  async cancel({ run_id }: Pick<RunRef, "run_id">, options: CallOptions = {}): Promise<void> {
+    await this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/cancel") });
+  }
+
+  /** Answers each call that a paused run waits on. Follow it from there with `events` or `wait`. */
+  async continue(run: RunRef, tools: Approval[], options: CallOptions = {}): Promise<void> {
+    const json = { session_id: run.session_id, tools, ...IN_BACKGROUND };
+    try {
+      await this.connection.json({ ...options, method: "POST", path: this.#route(run.run_id, "/continue"), json });
+    } catch (error) {
+      // An attempt whose answer was lost may have given these very answers.
+      if (!hasCode(error, "run_busy", "invalid_request") || !(await this.#hasAnswers(run, tools, options))) throw error;
+    }
+  }
+
+  async #hasAnswers(run: RunRef, answers: Approval[], options: CallOptions): Promise<boolean> {
+    const { tools = [] } = await this.get(run, options).catch((): Partial<Run> => ({}));
+    const isGiven = ({ tool_call_id, confirmed }: Approval): boolean =>
+      tools.some((tool) => tool.tool_call_id === tool_call_id && tool.confirmed === confirmed);
+    return answers.length > 0 && answers.every(isGiven);
+  }
+
+  #route(runId: string, action = ""): string {
+    return this.path + path`/runs/${runId}` + action;
+  }
+}
+
+export class AgentRuns extends Runs {
+  /** For the Vercel AI SDK's `useChat`. */
+  chatTransport(): ChatTransport {
+    return new ChatTransport(this.connection, this.path);
+  }
+
+  /** Adds a file to a session's workspace, by a run of its own. Resolves as soon as that is queued. */
+  upload({ content, ...query }: UploadRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    return this.connection.json({
+      ...options,
+      method: "POST",
+      path: `${this.path}/uploads`,
+      query: { ...query, background: true },
+      headers: keyOf(options),
+      body: new Blob([content as Blob]),
+    });
+  }
+}
