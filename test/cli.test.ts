@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
-import { databaseUrl } from "./support/database.js";
+import { newDatabaseUrl } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
 
@@ -112,17 +112,14 @@ describeLocal("with no engine", () => {
 
   test("a refused key ends run with the cause, and check finds a damaged pack", async () => {
     const model = await startModel(({ prompt }) => (prompt === "refuse" ? { status: 401 } : undefined));
-    const url = new URL(databaseUrl());
-    const name = `cli_${crypto.randomUUID().replaceAll("-", "")}`;
-    await newDb().sql(`CREATE DATABASE ${name}`);
-    url.pathname = name;
-    const { turnhold } = user({ ...withKeys(model), DATABASE_URL: url.href });
+    const url = await newDatabaseUrl();
+    const { turnhold } = user({ ...withKeys(model), DATABASE_URL: url });
     expect(await turnhold("run", "refuse")).toMatchObject({
       code: 1,
       stderr: expect.stringMatching(/model_unauthorized.*401/),
     });
     await turnhold("run", "hello", "--session", "s1");
-    await newDb({ url: url.href, schema: "turnhold" }).sql("DELETE FROM pack_bytes");
+    await newDb({ url, schema: "turnhold" }).sql("DELETE FROM pack_bytes");
     expect(await turnhold("check")).toMatchObject({
       code: 1,
       stderr: expect.stringContaining("Session s1, recovery point"),
@@ -146,6 +143,8 @@ test.each([
   [["run", "hi", "--sandbox", "docker"], /sandbox_unavailable.*no-engine\.sock/],
   [["run", "hi", "--sandbox", "chroot"], /docker, local, none/],
   [["run", " "], /no message/],
+  [["run", "hi", "--attach", "nope.png"], /nope\.png does not exist/],
+  [["continue", "--session", "s1"], /--approve, or --deny/],
   [["chat", "--warm-seconds", "soon"], /whole number/],
   [["demo", "--sandbox", "none"], /docker, local/],
   [["check", "--session", "nope"], /no session "nope"/],

@@ -17,3 +17,11 @@ export async function openDatabase(schema = newSchemaName()) {
   onTestFinished(() => db.close().catch(() => {}));
   return Object.assign(db, { schema });
 }
+
+/** An empty database, for a program that takes a URL but no schema. */
+export async function newDatabaseUrl() {
+  const url = new URL(databaseUrl());
+  url.pathname = newSchemaName();
+  await (await openDatabase()).query(`CREATE DATABASE ${url.pathname.slice(1)}`);
+  return url.href;
+}
