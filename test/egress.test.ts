@@ -70,11 +70,14 @@ describeLocal("with an egress list, in the local sandbox", () => {
 
   test("more connections at once than the host would take wait their turn, and cost no computer", async () => {
     const { turn } = await sandboxed("claude", localSandbox({ network: { allow: [] } }));
-    // None says anything, and so none is closed, until all are open.
+    // None says anything, and so none is closed, until the guest has accepted them all and its backlog is empty.
     const flood = `const { port } = new URL(process.env.http_proxy);
-      const all = Array.from({ length: 400 }, () => require("net").connect(port, "127.0.0.1"));
-      Promise.all(all.map((socket) => require("events").once(socket, "connect"))).then(() =>
-        all.map((socket) => socket.on("data", (bytes) => console.log(String(bytes))).write("CONNECT 127.0.0.2:443 HTTP/1.1\\r\\n\\r\\n")))`;
+      const all = Array.from({ length: 400 }, () => net.connect(port, "127.0.0.1"));
+      Promise.all(all.map((socket) => events.once(socket, "connect"))).then(() => {
+        while (/ 0A 0+:0*[1-9A-F]/.test(fs.readFileSync("/proc/net/tcp", "utf8")));
+        for (const socket of all)
+          socket.on("data", (bytes) => console.log(String(bytes))).write("CONNECT 127.0.0.2:443 HTTP/1.1\\r\\n\\r\\n");
+      })`;
     const run = await turn(prompt(`node -e '${flood.replaceAll("\n", " ")}' | grep -c '403 Forbidden'`));
     expect([run.attempts, outputsOf(run)]).toEqual([1, ["400"]]);
   });
