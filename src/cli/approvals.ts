@@ -1,9 +1,9 @@
 import { createInterface } from "node:readline/promises";
-import type { ExternalAgent } from "../components/external-agent.js";
-import type { Approval, Run, RunEvent, RunStatus, ToolCall } from "../protocol/run.js";
-import { wireRun } from "../protocol/wire/run.js";
+import type { Approval, RunStatus } from "../protocol/run.js";
+import type { WireEvent } from "../protocol/wire/events.js";
+import type { Correspondent, RunRef } from "./correspondent.js";
 import { EXIT_CANCELLED } from "./interrupt.js";
-import { showTurn } from "./show-turn.js";
+import { showTurn, type WireCall } from "./show-turn.js";
 import { note } from "./terminal.js";
 
 const EXIT_PAUSED = 3;
@@ -20,19 +20,16 @@ export const EXIT_CODES: Record<RunStatus, number> = {
 /** Resolves with a line, or with nothing at the end of the input. */
 export type Ask = (question: string, signal: AbortSignal) => Promise<string | undefined>;
 
-/** Undefined if nobody is there to be asked. */
-export function askAtTerminal(): Ask | undefined {
+const askAtTerminal: Ask = async (question, signal) => {
   if (!process.stdin.isTTY) return undefined;
-  return (question, signal) => {
-    // Not as a terminal, so that Ctrl-C stays a signal.
-    const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-    const ended = new Promise<undefined>((resolve) => lines.once("close", () => resolve(undefined)));
-    return Promise.race([lines.question(question, { signal }), ended]).finally(() => lines.close());
-  };
-}
+  // Not as a terminal, so that Ctrl-C stays a signal.
+  const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+  const ended = new Promise<undefined>((resolve) => lines.once("close", () => resolve(undefined)));
+  return Promise.race([lines.question(question, { signal }), ended]).finally(() => lines.close());
+};
 
 /** Whole and escaped: a person must see all that they approve. */
-function showCall({ name, args }: ToolCall): void {
+function showCall({ tool_name: name, tool_args: args }: WireCall): void {
   const text = JSON.stringify(args, null, 2).replace(
     /[\p{Cf}\u007f-\u009f]/gu,
     (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
@@ -40,44 +37,50 @@ function showCall({ name, args }: ToolCall): void {
   note(`The agent wants to call ${JSON.stringify(name)} with ${text}`);
 }
 
-async function answersTo(
-  calls: ToolCall[],
-  ask: Ask | undefined,
-  signal: AbortSignal,
-): Promise<Approval[] | undefined> {
+async function answersTo(calls: WireCall[], ask: Ask, signal: AbortSignal): Promise<Approval[] | undefined> {
   const approvals: Approval[] = [];
   for (const call of calls) {
     showCall(call);
-    const line = (await ask?.("Approve? (y, n, or a reason to deny) ", signal).catch(() => undefined))?.trim();
+    const line = (await ask("Approve? (y, n, or a reason to deny) ", signal).catch(() => undefined))?.trim();
     if (line === undefined) return undefined;
     const approved = /^y(es)?$/i.test(line);
-    approvals.push({ callId: call.id, approved, note: approved || /^(no?)?$/i.test(line) ? undefined : line });
+    approvals.push({
+      callId: call.tool_call_id,
+      approved,
+      note: approved || /^(no?)?$/i.test(line) ? undefined : line,
+    });
   }
   return approvals;
 }
 
-/** Shows a run to its end, asking about each call that waits for an approval. With no answer, it stays paused. */
+async function printRun(agent: Correspondent, events: AsyncIterable<WireEvent>): Promise<RunStatus> {
+  let last: RunRef | undefined;
+  for await (last of events);
+  const run = last && (await agent.read(last));
+  process.stdout.write(`${JSON.stringify(run)}\n`);
+  return run?.status ?? "ERROR";
+}
+
+/**
+ * Shows a run to its end, asking about each call that waits for an approval. With no answer, it stays paused. With
+ * `json` it asks nothing, and prints only the run.
+ */
 export async function seeThrough(
-  agent: Pick<ExternalAgent, "cancel" | "continueStream">,
-  events: AsyncIterable<RunEvent>,
-  { sandboxed, signal, ask }: { sandboxed: boolean; signal: AbortSignal; ask: Ask | undefined },
+  agent: Correspondent,
+  events: AsyncIterable<WireEvent>,
+  { signal, json, ask = askAtTerminal }: { signal: AbortSignal; json?: boolean | undefined; ask?: Ask },
 ): Promise<RunStatus> {
-  let end = await showTurn(events, sandboxed);
+  if (json) return printRun(agent, events);
+  let end = await showTurn(events, agent.rollsBack);
   while (end.status === "PAUSED") {
     const approvals = await answersTo(end.calls, ask, signal);
-    if (signal.aborted) return (await agent.cancel(end.runId)).status;
+    if (signal.aborted) return (await agent.cancel(end.run)).status;
     if (!approvals) {
-      note(`Paused. To go on: turnhold continue --session ${end.sessionId} --approve (or --deny)`);
+      note(`Paused. To go on: turnhold continue --session ${end.run.session_id} --approve (or --deny)`);
       note("Codex, and any agent without a sandbox, can wait only while its process lives.");
       break;
     }
-    end = await showTurn(agent.continueStream(end.runId, approvals, { signal }), sandboxed);
+    end = await showTurn(agent.answer(end.run, approvals, signal), agent.rollsBack);
   }
   return end.status;
-}
-
-/** For `--json`. Gives the exit code. */
-export function printRun({ name }: { name: string }, run: Run): number {
-  process.stdout.write(`${JSON.stringify(wireRun(run, name))}\n`);
-  return EXIT_CODES[run.status];
 }

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { abortable } from "../protocol/abort.js";
 import { hasCode } from "../protocol/errors.js";
 import { seeThrough } from "./approvals.js";
-import { type AgentFlags, withAgent } from "./default-agents.js";
+import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
 import { complain, note } from "./terminal.js";
@@ -11,10 +11,10 @@ import { complain, note } from "./terminal.js";
 const PROMPT = "you> ";
 
 /** A turn for each line of input, on a computer that stays warm between them. Resolves with the exit code. */
-export async function chatCommand(flags: AgentFlags & InputFlags): Promise<number> {
-  let { files, workspace } = await readInputs(flags);
+export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promise<number> {
+  let inputs = await readInputs(flags);
   const sessionId = flags.session ?? randomUUID();
-  return withAgent(flags, async ({ agent, scripted }) => {
+  return withCorrespondent(flags, async (agent) => {
     const interactive = Boolean(process.stdin.isTTY);
     const lines = createInterface({
       input: process.stdin,
@@ -58,21 +58,14 @@ export async function chatCommand(flags: AgentFlags & InputFlags): Promise<numbe
       const message = line;
       if (message.trim()) {
         inTurn = true;
-        const status = await interruptible((signal) => {
-          const events = agent.stream(message, {
-            files,
-            workspace,
-            sessionId,
-            signal,
-            metadata: scripted ? { scripted } : undefined,
-          });
-          return seeThrough(agent, events, { sandboxed: flags.sandbox !== "none", signal, ask });
-        }).catch((error: unknown) => {
+        const status = await interruptible((signal) =>
+          seeThrough(agent, agent.send(message, inputs, sessionId, signal), { signal, ask }),
+        ).catch((error: unknown) => {
           if (hasCode(error, "invalid_request")) complain(error.message);
           else if (!(error instanceof DOMException)) throw error;
         });
         failed ||= status !== "COMPLETED";
-        if (status === "COMPLETED") [files, workspace] = [undefined, undefined];
+        if (status === "COMPLETED") inputs = {};
         inTurn = false;
       }
       prompt();

@@ -1,11 +1,9 @@
 import { TurnholdError } from "../protocol/errors.js";
-import { listRuns } from "../runs/records.js";
-import { askAtTerminal, EXIT_CODES, printRun, seeThrough } from "./approvals.js";
-import { withDatabase } from "./database.js";
-import { type AgentFlags, withAgentOn } from "./default-agents.js";
+import { EXIT_CODES, seeThrough } from "./approvals.js";
+import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
 import { interruptible } from "./interrupt.js";
 
-export interface ContinueFlags extends AgentFlags {
+export interface ContinueFlags extends CorrespondentFlags {
   session: string;
   approve?: boolean;
   deny?: boolean | string;
@@ -13,28 +11,26 @@ export interface ContinueFlags extends AgentFlags {
 }
 
 /** Answers a session's paused run. Resolves with the exit code. */
-export function continueCommand({ session, approve = false, deny, json, ...flags }: ContinueFlags): Promise<number> {
+export function continueCommand({ approve = false, deny, json, ...flags }: ContinueFlags): Promise<number> {
   if (!approve && deny === undefined)
     throw new TurnholdError("invalid_request", "Give an answer: --approve, or --deny.");
-  return withDatabase(flags, async (db) => {
-    const [paused] = await listRuns(await db.open(), { sessionId: session, status: "PAUSED" });
+  // Leaving the flag out must not let the rest of the turn through unasked.
+  const { session, requireApproval = ["*"] } = flags;
+  return withCorrespondent({ ...flags, requireApproval, warmSeconds: 0 }, async (agent) => {
+    const paused = await agent.findPaused(session);
     if (!paused)
       throw new TurnholdError(
         "run_not_found",
         `Session "${session}" has no paused run. See it with: turnhold sessions show ${session}`,
       );
     const note = typeof deny === "string" ? deny : undefined;
-    const approvals = (paused.pendingApprovals ?? []).map(({ id }) => ({ callId: id, approved: approve, note }));
-    // Leaving the flag out must not let the rest of the turn through unasked.
-    const { requireApproval = ["*"] } = flags;
-    return withAgentOn(db, { ...flags, requireApproval, session, warmSeconds: 0 }, ({ agent }) =>
-      interruptible(async (signal) => {
-        if (json) return printRun(agent, await agent.continue(paused.runId, approvals, { signal }));
-        const events = agent.continueStream(paused.runId, approvals, { signal });
-        return EXIT_CODES[
-          await seeThrough(agent, events, { sandboxed: flags.sandbox !== "none", signal, ask: askAtTerminal() })
-        ];
-      }),
+    const approvals = (paused.requirements ?? []).map(({ tool_execution: call }) => ({
+      callId: call.tool_call_id,
+      approved: approve,
+      note,
+    }));
+    return interruptible(
+      async (signal) => EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, json })],
     );
   });
 }

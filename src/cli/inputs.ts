@@ -1,7 +1,6 @@
 import { openAsBlob, statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { RunOptions } from "../components/agent-options.js";
 import type { WorkspaceOption } from "../components/workspace-option.js";
 import { TurnholdError } from "../protocol/errors.js";
 
@@ -13,6 +12,11 @@ export interface InputFlags {
   setup?: string;
 }
 
+export interface Inputs {
+  files?: File[] | undefined;
+  workspace?: (WorkspaceOption & { archive?: File }) | undefined;
+}
+
 export async function openFile(path: string): Promise<File> {
   const stats = statSync(path, { throwIfNoEntry: false });
   const problem = stats ? (stats.isFile() ? "cannot be read" : "is not a file") : "does not exist";
@@ -21,14 +25,14 @@ export async function openFile(path: string): Promise<File> {
   return new File([blob], basename(path));
 }
 
-async function sourceOf({ repo, ref }: InputFlags): Promise<WorkspaceOption> {
+async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]> {
   if (repo === undefined || /^[a-z]+:\/\/|^[\w.-]+@[\w.-]+:/i.test(repo)) return { repository: repo, ref };
   if (!statSync(repo, { throwIfNoEntry: false })?.isDirectory()) return { archive: await openFile(repo), ref };
   return ref === undefined ? { folder: repo } : { repository: pathToFileURL(resolve(repo)).href, ref };
 }
 
 /** Read before any database or computer is started, so that a mistyped path costs nothing. */
-export async function readInputs(flags: InputFlags): Promise<Pick<RunOptions, "files" | "workspace">> {
+export async function readInputs(flags: InputFlags): Promise<Inputs> {
   const { attach, repo, ref, setup } = flags;
   return {
     files: attach && (await Promise.all(attach.map(openFile))),

@@ -42,8 +42,36 @@ function withSandbox(command: Command, choices: string[]): Command {
     .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
 }
 
-function withHarness(command: Command): Command {
-  return command.addOption(new Option("--agent <agent>", "the harness").choices(["claude", "codex"]));
+const HARNESSES = ["claude", "codex"];
+
+/** What a server decides for itself. */
+const LOCAL_ONLY = [
+  "dataDir",
+  "sandbox",
+  "image",
+  "network",
+  "model",
+  "warmSeconds",
+  "allowHost",
+  "setupAllowHost",
+  "requireApproval",
+  "maxTokens",
+];
+
+function withUrl(command: Command): Command {
+  const help = "go through this server, with the key or token in TURNHOLD_TOKEN";
+  return command.addOption(new Option("--url <url>", help).conflicts(LOCAL_ONLY));
+}
+
+function withAgent(command: Command): Command {
+  return withUrl(command)
+    .option("--agent <agent>", "claude or codex; with --url, any of the server's")
+    .hook("preAction", () => {
+      const { agent, url } = command.opts<{ agent?: string; url?: string }>();
+      if (url === undefined && agent !== undefined && !HARNESSES.includes(agent)) {
+        command.error(`error: --agent must be one of ${HARNESSES.join(", ")}, unless --url names a server.`);
+      }
+    });
 }
 
 function withAnySandbox(command: Command): Command {
@@ -66,7 +94,7 @@ function withWarmSeconds(command: Command): Command {
 }
 
 function withSession(command: Command): Command {
-  return withHarness(withAnySandbox(command))
+  return withAgent(withAnySandbox(command))
     .option("--session <id>", "the session to continue or begin (default: a new one)")
     .option("--model <name>", "default: the harness's own")
     .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
@@ -101,7 +129,8 @@ export function program(): Command {
       (await import("./serve.js")).serveCommand(config, flags),
     );
 
-  withHarness(withSandbox(cli.command("demo"), ["docker", "local"]))
+  withSandbox(cli.command("demo"), ["docker", "local"])
+    .addOption(new Option("--agent <agent>", "the harness").choices(HARNESSES))
     .description("watch a session survive the loss of its computer, with no key")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
 
@@ -118,7 +147,7 @@ export function program(): Command {
     .description("run a turn for each line that you type, on a warm computer")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./chat.js")).chatCommand(flags)));
 
-  withAnySandbox(cli.command("continue"))
+  withUrl(withAnySandbox(cli.command("continue")))
     .description("approve or deny the call that a session waits on, and go on with its turn")
     .requiredOption("--session <id>", "the session")
     .addOption(new Option("--approve", "let the call be made").conflicts("deny"))
@@ -131,7 +160,7 @@ export function program(): Command {
     )
     .action(async (flags: ContinueFlags) => exitWith(await (await import("./continue.js")).continueCommand(flags)));
 
-  withHarness(withSandbox(cli.command("upload"), ["docker", "local"]))
+  withAgent(withSandbox(cli.command("upload"), ["docker", "local"]))
     .description("add files to a session's workspace")
     .argument("<file...>")
     .requiredOption("--session <id>", "the session")

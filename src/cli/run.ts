@@ -1,7 +1,7 @@
 import { text } from "node:stream/consumers";
 import { TurnholdError } from "../protocol/errors.js";
-import { askAtTerminal, EXIT_CODES, printRun, seeThrough } from "./approvals.js";
-import { type AgentFlags, withAgent } from "./default-agents.js";
+import { EXIT_CODES, seeThrough } from "./approvals.js";
+import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 
@@ -15,19 +15,15 @@ async function readMessage(words: string[]): Promise<string> {
 /** One turn. Resolves with the exit code. */
 export async function runCommand(
   words: string[],
-  flags: AgentFlags & InputFlags & { json?: boolean },
+  flags: CorrespondentFlags & InputFlags & { json?: boolean },
 ): Promise<number> {
   const message = await readMessage(words);
   const inputs = await readInputs(flags);
   // A warm computer would end with this process, a moment later.
-  return withAgent({ ...flags, warmSeconds: 0 }, ({ agent, scripted }) =>
+  return withCorrespondent({ ...flags, warmSeconds: 0 }, (agent) =>
     interruptible(async (signal) => {
-      const options = { ...inputs, sessionId: flags.session, signal, metadata: scripted ? { scripted } : undefined };
-      if (flags.json) return printRun(agent, await agent.run(message, options));
-      const sandboxed = flags.sandbox !== "none";
-      return EXIT_CODES[
-        await seeThrough(agent, agent.stream(message, options), { sandboxed, signal, ask: askAtTerminal() })
-      ];
+      const events = agent.send(message, inputs, flags.session, signal);
+      return EXIT_CODES[await seeThrough(agent, events, { signal, json: flags.json })];
     }),
   );
 }

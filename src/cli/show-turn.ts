@@ -1,19 +1,24 @@
-import type { RunEvent, RunFiles, ToolCall } from "../protocol/run.js";
+import type { WireEvent } from "../protocol/wire/events.js";
+import type { RunRef } from "./correspondent.js";
 import { brief, complain, count, duration, note, printable } from "./terminal.js";
 
 const SHOWN_OUTPUT_LINES = 5;
+const SHOWN_FILES = 20;
 const LINE_WIDTH = 160;
 const QUIET_START_MS = 3_000;
 
-export function callLine({ name, args }: ToolCall): string {
+type Completed = Extract<WireEvent, { event: "RunCompleted" }>;
+export type WireCall = Extract<WireEvent, { event: "ToolCallStarted" }>["tool"];
+
+function callLine({ tool_name: name, tool_args: args }: WireCall): string {
   const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern].find(
     (arg) => typeof arg === "string",
   );
   return `> ${name}: ${brief(subject ?? JSON.stringify(args), LINE_WIDTH)}`;
 }
 
-function outputLines(result: string, isError: boolean): string[] {
-  const lines = result.trim() ? result.trimEnd().split("\n") : [];
+function outputLines({ result, tool_call_error: isError }: WireCall): string[] {
+  const lines = result?.trim() ? result.trimEnd().split("\n") : [];
   const shown = lines
     .slice(0, SHOWN_OUTPUT_LINES)
     .map((line) => (line.length > LINE_WIDTH ? brief(line, LINE_WIDTH) : line));
@@ -22,34 +27,39 @@ function outputLines(result: string, isError: boolean): string[] {
   return shown.map((line) => `  ${line}`);
 }
 
-const MARKS = { added: "A", modified: "M", deleted: "D" };
-const SHOWN_FILES = 20;
-
-function fileLines({ changedFiles = [], changedFileCount = 0 }: RunFiles): string[] {
-  const lines = changedFiles
+function fileLines({ changed_files: files = [], changed_file_count: total = 0 }: Completed): string[] {
+  const lines = files
     .slice(0, SHOWN_FILES)
-    .map(({ change, path }) => `${MARKS[change]} ${brief(path, LINE_WIDTH)}`);
-  return changedFileCount > lines.length
-    ? [...lines, `… ${count(changedFileCount - lines.length, "more file")}`]
-    : lines;
+    .map(({ change, path }) => `${change[0]?.toUpperCase()} ${brief(path, LINE_WIDTH)}`);
+  return total > lines.length ? [...lines, `… ${count(total - lines.length, "more file")}`] : lines;
+}
+
+function summary({ metrics, metadata, session_id }: Completed, ms: number): string {
+  const { sandbox, scripted } = metadata as { sandbox?: { resumed: boolean }; scripted?: boolean };
+  const path = sandbox ? (sandbox.resumed ? "warm" : "cold") : "on the host";
+  const tokens = scripted
+    ? "scripted model"
+    : `${count(metrics.input_tokens, "token")} in, ${metrics.output_tokens} out`;
+  return `[session ${session_id}, ${path}, ${duration(ms)}, ${tokens}]`;
 }
 
 /** Where a run's events left it. */
 export type TurnEnd =
-  | { status: "COMPLETED" | "CANCELLED" | "ERROR" }
-  | { status: "PAUSED"; runId: string; sessionId: string; calls: ToolCall[] };
+  { status: "COMPLETED" | "CANCELLED" | "ERROR" } | { status: "PAUSED"; run: RunRef; calls: WireCall[] };
 
 /** Prints a turn as it happens: its text on standard output, its tool calls and its end on standard error. */
-export async function showTurn(events: AsyncIterable<RunEvent>, sandboxed: boolean): Promise<TurnEnd> {
+export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: boolean): Promise<TurnEnd> {
   const started = performance.now();
-  const waiting = setTimeout(() => note("Waiting for an earlier turn of this session."), QUIET_START_MS);
-  const rolledBack = sandboxed ? " The session is as it was before this turn." : "";
+  const waiting = setTimeout(
+    () => note("Waiting for the run to start. An earlier one may hold the session."),
+    QUIET_START_MS,
+  );
   let midLine = false;
   let streamed = false;
   try {
     for await (const event of events) {
       clearTimeout(waiting);
-      if (event.type === "RunContent") {
+      if (event.event === "RunContent") {
         process.stdout.write(printable(event.content));
         midLine = !event.content.endsWith("\n");
         streamed = true;
@@ -57,39 +67,32 @@ export async function showTurn(events: AsyncIterable<RunEvent>, sandboxed: boole
       }
       if (midLine) process.stdout.write("\n");
       midLine = false;
-      switch (event.type) {
+      switch (event.event) {
         case "ToolCallStarted":
           note(callLine(event.tool));
           break;
         case "ToolCallCompleted":
-          for (const line of outputLines(event.tool.result, event.tool.isError)) note(line);
+          for (const line of outputLines(event.tool)) note(line);
           break;
-        case "RunRetried":
-          note(`${event.error.message} Starting the turn again.`);
-          break;
-        case "EgressRefused":
-          note(
-            `Refused a connection to ${event.host}:${event.port} (${event.reason}). To allow it: --allow-host ${event.host}`,
-          );
+        case "CustomEvent":
+          if (event.name === "RunRetried") note(`${event.reason} Starting the turn again.`);
+          if (event.name === "EgressRefused")
+            note(`Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`);
           break;
         case "RunPaused":
-          return { status: "PAUSED", runId: event.runId, sessionId: event.sessionId, calls: event.tools };
+          return { status: "PAUSED", run: event, calls: event.tools };
         case "RunCompleted": {
-          const { usage, metadata, content, sessionId } = event;
-          if (!streamed && content) process.stdout.write(`${printable(content)}\n`);
-          for (const line of fileLines(event)) note(line);
-          const path = metadata.sandbox ? (metadata.sandbox.resumed ? "warm" : "cold") : "on the host";
-          const tokens = metadata.scripted
-            ? "scripted model"
-            : `${count(usage.inputTokens, "token")} in, ${usage.outputTokens} out`;
-          note(`[session ${sessionId}, ${path}, ${duration(performance.now() - started)}, ${tokens}]`);
+          const { content } = event;
+          if (!streamed && content)
+            process.stdout.write(`${printable(typeof content === "string" ? content : JSON.stringify(content))}\n`);
+          for (const line of [...fileLines(event), summary(event, performance.now() - started)]) note(line);
           return { status: "COMPLETED" };
         }
         case "RunCancelled":
-          note(`Cancelled.${rolledBack}`);
+          note(rollsBack ? "Cancelled. The session is as it was before this turn." : "Cancelled.");
           return { status: "CANCELLED" };
         case "RunError":
-          complain(`${event.error.code}: ${event.error.message}`);
+          complain(`${event.error_type}: ${event.content}`);
           return { status: "ERROR" };
       }
     }

@@ -1,10 +1,10 @@
 import { EXIT_CODES } from "./approvals.js";
-import { type AgentFlags, withAgent } from "./default-agents.js";
+import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
 import { openFile } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 import { complain, count, print } from "./terminal.js";
 
-export interface UploadFlags extends AgentFlags {
+export interface UploadFlags extends CorrespondentFlags {
   session: string;
   to: string;
   extract?: boolean;
@@ -15,12 +15,18 @@ export async function uploadCommand(paths: string[], flags: UploadFlags): Promis
   const { session, to, extract } = flags;
   const opened = await Promise.all(paths.map(openFile));
   const files = opened.map((content) => ({ path: extract ? to : `${to}/${content.name}`, content, extract }));
-  return withAgent({ ...flags, warmSeconds: 0, callsModel: false }, ({ agent }) =>
+  return withCorrespondent({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
     interruptible(async (signal) => {
-      const { status, error, changedFileCount = 0 } = await agent.session(session).upload(files, { signal });
-      if (error) complain(`${error.code}: ${error.message}`);
-      if (status === "COMPLETED") print(`Session ${session}: ${count(changedFileCount, "file")} changed.`);
-      return EXIT_CODES[status];
+      for await (const { status, error_type, content, changed_file_count = 0 } of agent.upload(
+        session,
+        files,
+        signal,
+      )) {
+        if (error_type) complain(`${error_type}: ${content}`);
+        if (status !== "COMPLETED") return EXIT_CODES[status];
+        print(`Session ${session}: ${count(changed_file_count, "file")} changed.`);
+      }
+      return 0;
     }),
   );
 }
