@@ -9,7 +9,7 @@ import { cpuOf, labelStep, platformOf } from "../docker/image.js";
 import { usableImage } from "../docker/image-labels.js";
 import { IMAGE_ENV_FILE, ROOT_PROGRAM, WIRE_VERSION } from "./wire.js";
 
-export const WIRE_LABEL = "turnhold.agentcore";
+const WIRE_LABEL = "turnhold.agentcore";
 
 function readRootServer(): Promise<Buffer> {
   return readFile(join(packageDir(), "dist", "agentcore-root.mjs")).catch((error: unknown) => {

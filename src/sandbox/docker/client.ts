@@ -95,8 +95,12 @@ export class DockerClient {
   }
 
   /** A long POST that reports its progress, and may send a tar archive. */
-  async stream(path: string, options: CallOptions, archive?: Readable): Promise<IncomingMessage> {
-    const request = this.#request("POST", path, options, { "content-type": "application/x-tar" });
+  async stream(
+    path: string,
+    options: CallOptions & { headers?: OutgoingHttpHeaders },
+    archive?: Readable,
+  ): Promise<IncomingMessage> {
+    const request = this.#request("POST", path, options, { "content-type": "application/x-tar", ...options.headers });
     let unreadable: Error | undefined;
     if (archive) {
       archive.on("error", (error) => {
