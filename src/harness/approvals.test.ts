@@ -1,15 +1,15 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { eventually, gate } from "../../test/support/agents.js";
 import {
-  harnessRig,
+  filesUnder, harnessRig,
   hostCall,
   httpMcpServer,
   KINDS,
   mcpCall,
   mcpServers,
   replies,
-  signal,
 } from "../../test/support/harness-rig.js";
 
 const ALLOW = { type: "allow" };
@@ -144,17 +144,32 @@ describe("codex", () => {
       '// @exec: {"yield_time_ms": 1000}\ntools.exec_command({ cmd: "touch risky" }); await tools.exec_command({ cmd: "sleep 1.3" })';
     const rig = await harnessRig("codex", { script: replies({ go: [{ tool: "exec", args: script }] }) });
     let requestsMeanwhile = 0;
-    const slept = signal();
+    const slept = gate();
     await rig.turn("go", {
-      onEvent: (event) => event.type === "toolCompleted" && slept.resolve(),
+      onEvent: (event) => event.type === "toolCompleted" && slept.open(),
       decide: async (call) => {
         if (!call.args.command.includes("risky")) return ALLOW;
-        await slept.promise;
+        await slept.opened;
         requestsMeanwhile = rig.model.requests.length;
         return DENY;
       },
     });
     expect(requestsMeanwhile).toBe(1);
+  });
+
+  test("a turn whose model has answered stays open while its subagent waits for an answer", async () => {
+    const asked = gate();
+    const [spawn] = delegation("codex", "$ touch risky\n$ touch later");
+    const rig = await harnessRig("codex", { script: replies({ go: [spawn, asked.opened.then(() => ({ text: "Done." }))] }) });
+    const decide = async (call) => {
+      if (call.args.command !== "touch risky") return ALLOW;
+      asked.open();
+      const transcripts = () => filesUnder(join(rig.stateDir, "sessions")).map((path) => readFileSync(path, "utf8"));
+      await eventually(() => expect(transcripts().join()).toContain('"task_complete"'));
+      return ALLOW;
+    };
+    const { content } = await rig.turn("go", { decide });
+    expect([content, files(rig)]).toEqual(["Done.", ["later", "risky"]]);
   });
 
   test("a config that would replace the hook is refused before the model is called", async () => {

@@ -1,6 +1,6 @@
-import { once } from "node:events";
 import { createServer } from "node:http";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { gate } from "../../test/support/agents.js";
 import {
   harnessRig,
   hostCall,
@@ -8,8 +8,8 @@ import {
   KINDS,
   mcpCall,
   mcpServers,
-  signal,
 } from "../../test/support/harness-rig.js";
+import { listen } from "../../test/support/listen.js";
 
 const spec = (name) => ({
   name,
@@ -27,11 +27,11 @@ describe.each(KINDS)("%s", (kind) => {
     const settings = kind === "claude" ? { permissionMode: "plan" } : { approvalMode: "deny_all" };
     const rig = await harnessRig(kind, { script, settings });
     const calls = [];
-    const both = signal();
+    const both = gate();
     const callTool = async (call) => {
       expect(rig.eventsOf("toolStarted")).toContainEqual({ type: "toolStarted", ...call });
-      if (calls.push(call) === 2) both.resolve();
-      await both.promise;
+      if (calls.push(call) === 2) both.open();
+      await both.opened;
       return { result: `${call.name} ${call.args.title}`, isError: call.name === "fail-now" };
     };
     const hostTools = [spec("create_chart"), spec("fail-now")];
@@ -91,9 +91,7 @@ describe.each(KINDS)("%s", (kind) => {
       proxied.push(request.url);
       response.writeHead(403).end();
     });
-    await once(proxy.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => void proxy.close());
-    const url = `http://127.0.0.1:${proxy.address().port}`;
+    const url = `http://127.0.0.1:${await listen(proxy)}`;
     const env = {
       HTTP_PROXY: url,
       HTTPS_PROXY: url,

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import {
   existsSync,
   mkdirSync,
@@ -20,6 +19,7 @@ import { ClaudeHarness } from "../../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../../src/harness/codex/codex-harness.js";
 import { addUsage, NO_USAGE } from "../../src/protocol/usage.js";
 import { ScriptedModel } from "../../src/testing/index.js";
+import { listen } from "./listen.js";
 
 export const KINDS = ["claude", "codex"] as const;
 export const KEY = "sk-canary-0123456789abcdefghijklmnopqrstuvwxyz";
@@ -72,9 +72,7 @@ export async function httpMcpServer() {
     await mcp.connect(transport);
     await transport.handleRequest(request, response);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}/mcp`, headers: { "x-tenant": "t1" } };
+  return { url: `http://127.0.0.1:${await listen(server)}/mcp`, headers: { "x-tenant": "t1" } };
 }
 
 /** The reply that calls an MCP tool, as each harness spells it to its model. */
@@ -84,14 +82,6 @@ export function mcpCall(kind, server, tool, args) {
 }
 
 export const hostCall = (kind, tool, args) => mcpCall(kind, "turnhold", tool, args);
-
-export function signal() {
-  let resolve = (_value) => {};
-  const promise = new Promise((settle) => {
-    resolve = settle;
-  });
-  return { promise, resolve };
-}
 
 /** A real harness in scratch folders with a built environment, against a scripted model. Cleans up after the test. */
 export async function harnessRig(kind, { script, settings, sandboxed = true, env, host } = {}) {

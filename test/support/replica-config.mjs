@@ -1,6 +1,6 @@
 // The config of a replica under test. Its plan comes from the test, through the environment.
 import { setTimeout as sleep } from "node:timers/promises";
-import { ClaudeAgent, ExternalAgent, PostgresDb } from "turnhold";
+import { ClaudeAgent, CodexAgent, ExternalAgent, PostgresDb } from "turnhold";
 import { DockerSandbox } from "turnhold/docker";
 
 const plan = JSON.parse(process.env.PLAN);
@@ -25,7 +25,8 @@ class Puppet extends ExternalAgent {
   }
 }
 
-const coder = plan.docker && new ClaudeAgent({ ...plan.coder, db, sandbox: new DockerSandbox(plan.docker) });
+const Coder = plan.kind === "codex" ? CodexAgent : ClaudeAgent;
+const coder = plan.docker && new Coder({ ...plan.coder, db, sandbox: new DockerSandbox(plan.docker) });
 
 // What this process still holds after a collection, on request.
 process.on("SIGUSR2", () => {

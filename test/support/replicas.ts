@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { expect, onTestFinished } from "vitest";
 import { packageDir } from "../../src/protocol/installation.js";
-import { collect, eventually, KEY, newDb, startModel } from "./agents.js";
+import { collect, eventually, KEY, modelUrl, newDb, startModel } from "./agents.js";
 import { databaseUrl } from "./database.js";
 import { startNode } from "./processes.js";
 import { dockerSandbox, testEngine } from "./sandboxes.js";
@@ -74,6 +74,8 @@ async function startReplica(plan) {
     },
     poll: async ({ run_id, session_id }) => (await fetch(`${runs}/${run_id}?session_id=${session_id}`)).json(),
     cancel: ({ run_id }) => post(`${runs}/${run_id}/cancel`),
+    answer: ({ run_id, session_id }, tools, fields?) =>
+      post(`${runs}/${run_id}/continue`, { session_id, tools: JSON.stringify(tools), ...fields }),
     async memory() {
       const before = served.output.stdout.length;
       served.child.kill("SIGUSR2");
@@ -82,8 +84,8 @@ async function startReplica(plan) {
   };
 }
 
-/** Server processes that share a schema and nothing else. With `docker` they serve Claude, and else a puppet. */
-export async function cluster({ docker = false, script = undefined, queue = {} } = {}) {
+/** Server processes that share a schema and nothing else. With `docker` they serve a harness, and else a puppet. */
+export async function cluster({ docker = false, script = undefined, queue = {}, kind = "claude", coder = {} } = {}) {
   const db = newDb();
   const { namespace } = await db.open();
   await db.sql("CREATE TABLE gates (name text)");
@@ -99,7 +101,8 @@ export async function cluster({ docker = false, script = undefined, queue = {} }
   const plan = {
     db: { url: url.href, schema: db.schema, poolSize: 3 },
     docker: docker && testEngine(),
-    coder: { id: "coder", apiKey: KEY, baseUrl: model?.anthropicUrl },
+    kind,
+    coder: { id: "coder", apiKey: KEY, baseUrl: model && modelUrl(kind, model), ...coder },
   };
   const start = (count, more = {}) =>
     Promise.all(Array.from({ length: count }, () => startReplica({ ...plan, queue: { ...queue, ...more } })));

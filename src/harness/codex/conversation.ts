@@ -131,6 +131,7 @@ export class CodexConversation implements Conversation {
 
   /** Reports notifications until the turn ends. A compaction's turn has no id that we know. */
   async #follow(turnId: string | undefined, events: CodexEvents): Promise<Turn> {
+    let ended: Turn | undefined;
     for (;;) {
       const notification = await this.#server.next();
       this.#track(notification);
@@ -139,7 +140,12 @@ export class CodexConversation implements Conversation {
       // Not so for the total that a resume replays, or a command that an earlier turn left running.
       const isCurrent = "turnId" in params && this.#turns.get(params.threadId) === params.turnId;
       if (method === "turn/completed") {
-        if (isOwn && params.turn.id === (turnId ?? params.turn.id)) return params.turn;
+        if (isOwn && params.turn.id === (turnId ?? params.turn.id)) {
+          ended = params.turn;
+          // Otherwise the question that a subagent has put to a person would be withdrawn.
+          if (ended.status !== "completed" || !this.#gate.isWaiting) return ended;
+        }
+        if (ended && this.#turns.size === 0) return ended;
       } else if (method === "thread/tokenUsage/updated") {
         // `last` alone would count twice, since it is repeated after a failed request.
         const total = usageOf(params.tokenUsage.total);

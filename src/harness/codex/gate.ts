@@ -45,6 +45,10 @@ export class CodexGate implements ToolServer {
     this.tools = hostTools.map(listedTool);
   }
 
+  get isWaiting(): boolean {
+    return Boolean(this.#turn?.waiting.size);
+  }
+
   begin(served: Served): void {
     this.#turn = { ...served, passed: new Set(), unseen: new Set(), waiting: new Set() };
   }
