@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import {
@@ -8,24 +8,26 @@ import {
   functionAgent,
   HARNESSES,
   harnessAgent,
+  KEY,
   newDb,
   sandboxed,
   scratchDir,
   startModel,
 } from "./support/agents.js";
 import { RUNS, startApi } from "./support/http.js";
+import { startNode } from "./support/processes.js";
 import { attachedPaths, mediaIn, PDF, png } from "./support/media.js";
-import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { describeAllSandboxes, describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const UPLOADS = "/workspace/.turnhold/uploads";
 
-/** The hash of each file in a run's folder, by name, as `sha256sum -z` prints them. */
+/** What a turn that ran {@link hashAll} found, by file name. */
 const hashesIn = (run) =>
   Object.fromEntries([...run.tools[0].result.matchAll(/([0-9a-f]{64}) {2}(.+)/g)].map(([, hash, name]) => [name, hash]));
 const hashAll = ({ runId }) => `$ cd ${UPLOADS}/${runId} && sha256sum -- *`;
 
-describeEachSandbox("attachments", (makeSandbox) => {
+describeAllSandboxes("attachments", (makeSandbox) => {
   test.each(HARNESSES)("reach %s by their bytes, under safe names, and last to a turn on another computer", async (kind) => {
     const { agent, model, turn } = await sandboxed(kind, makeSandbox());
     const [shot, binary] = [png(), Buffer.from([0, 255, 13, 10, 128])];
@@ -119,10 +121,23 @@ test.each(HARNESSES)("on the host, %s is shown an image, and the file lasts for 
   expect(onDisk).toEqual([shot, shot]);
 });
 
+describeLocal("the CLI", () => {
+  test("attaches files of this machine, and refuses a path that is none", async () => {
+    const [HOME, model, shot] = [scratchDir(), await startModel(), png()];
+    writeFileSync(join(HOME, "écran 1.png"), shot);
+    const env = { HOME, ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: model.anthropicUrl };
+    const attach = (path) => startNode("dist/cli/main.js", ["run", "Look", "--sandbox", "local", "--attach", path], env, HOME).exited;
+    expect(await attach("écran 1.png")).toMatchObject({ code: 0 });
+    expect(mediaIn(model.requests[0])).toEqual([{ type: "image/png", bytes: shot }]);
+    expect(attachedPaths(model.requests[0]).map((path) => basename(path))).toEqual(["écran 1.png"]);
+    expect((await attach("missing.png")).stderr).toContain("missing.png does not exist");
+  });
+});
+
 /** An agent that answers with the name and the hash of each attachment. */
 const lister = (options?) =>
   functionAgent({ id: "lister", ...options }, async ({ attachments }) => ({
-    content: attachments.map(({ name, content }) => `${basename(name)} ${sha256(content)}`).join("\n"),
+    content: attachments.map(({ name, content }) => `${name} ${sha256(content)}`).join("\n"),
   }));
 
 test("what is not plain bytes, or is over a limit, is refused with the reason before anything is stored", async () => {

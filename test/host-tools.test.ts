@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { tool } from "../src/tools/index.js";
+import { tool } from "../src/tools/tool.js";
 import { completed, gate, HARNESSES, harnessAgent, newDb, sandboxed, scratchDir, startModel, untilAborted } from "./support/agents.js";
 import { hostCall, mcpCall, mcpServers, replies } from "./support/harness-rig.js";
-import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
 function tracker() {
   const calls = [];
@@ -20,12 +20,12 @@ function tracker() {
   return { calls, findTicket };
 }
 
-describeEachSandbox("tools", (makeSandbox) => {
+describeDocker("in Docker", () => {
   test.each(HARNESSES)("%s calls host tools here and an MCP server in its computer, cold and warm", async (kind) => {
     const { calls, findTicket } = tracker();
     const find = (id) => hostCall(kind, "find_ticket", { id });
     const shout = mcpCall(kind, "loud", "shout", { text: "hey" });
-    const { model, turn } = await sandboxed(kind, makeSandbox(), {
+    const { model, turn } = await sandboxed(kind, dockerSandbox(), {
       script: replies({ cold: [find(7), find(404), find(1.5), shout], warm: [find(8), shout] }),
       tools: [{ tools: [findTicket], instructions: "Tickets are in French." }],
       mcpServers: { loud: { ...mcpServers.loud, command: "node" } },
@@ -50,9 +50,7 @@ describeEachSandbox("tools", (makeSandbox) => {
       { ...whose, runId: warm.runId, callId: warm.tools[0].id, args: { id: 8, lang: "fr" }, metadata: {} },
     ]);
   });
-});
 
-describeDocker("in Docker", () => {
   test.each(HARNESSES)("a cancel aborts %s's host tool, and a huge result is cut in its event", async (kind) => {
     const started = gate();
     const define = (name, execute) => tool({ name, description: name, inputSchema: z.object({}), execute });

@@ -70,7 +70,7 @@ export class ClaudeGate {
   observe(message: SDKMessage): void {
     if (!this.#approvals || message.type !== "user" || typeof message.message.content === "string") return;
     for (const block of message.message.content) {
-      if (block.type !== "tool_result" || this.#hooked.delete(block.tool_use_id) || block.is_error) continue;
+      if (block.type !== "tool_result" || this.#hooked.has(block.tool_use_id) || block.is_error) continue;
       throw new TurnholdError(
         "policy_unsupported",
         "Claude Code ran a call without asking for approval, so the turn was stopped. Check that nothing disables its hooks.",
