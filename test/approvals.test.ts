@@ -2,8 +2,19 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { tool } from "../src/tools/tool.js";
-import { collect, completed, eventually, HARNESSES, harnessAgent, newDb, sandboxed, scratchDir, startModel, usageOf } from "./support/agents.js";
+import { tool } from "../src/tools/index.js";
+import {
+  collect,
+  completed,
+  eventually,
+  HARNESSES,
+  harnessAgent,
+  newDb,
+  sandboxed,
+  scratchDir,
+  startModel,
+  usageOf,
+} from "./support/agents.js";
 import { hostCall, replies } from "./support/harness-rig.js";
 import { cluster, eventsOf, wholeStream } from "./support/replicas.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
@@ -29,8 +40,19 @@ describeEachSandbox("approvals", (makeSandbox) => {
     });
     const log = (word) => ({ shell: `echo ${word} >> log` });
     const deployTo = (to) => hostCall(kind, "deploy", { to });
-    const go = [log("safe"), deployTo("staging"), log("risky-no"), log("risky-yes"), deployTo("production"), { shell: "xargs < log" }];
-    const { agent, model, run } = await sandboxed(kind, makeSandbox(), { script: replies({ go }), requireApproval: risky, tools: [deploy] });
+    const go = [
+      log("safe"),
+      deployTo("staging"),
+      log("risky-no"),
+      log("risky-yes"),
+      deployTo("production"),
+      { shell: "xargs < log" },
+    ];
+    const { agent, model, run } = await sandboxed(kind, makeSandbox(), {
+      script: replies({ go }),
+      requireApproval: risky,
+      tools: [deploy],
+    });
 
     const first = paused(await run("go"));
     expect(first.pendingApprovals).toMatchObject([{ name: SHELL[kind], args: { command: "echo risky-no >> log" } }]);
@@ -50,7 +72,10 @@ describeEachSandbox("approvals", (makeSandbox) => {
     expect(model.requests.at(-1).prompts).toEqual(["go"]);
     const events = await collect(agent.resume(done.runId));
     expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
-    const [plain, asked] = ["ToolCallStarted ToolCallCompleted", "ToolCallStarted RunPaused RunContinued ToolCallCompleted"];
+    const [plain, asked] = [
+      "ToolCallStarted ToolCallCompleted",
+      "ToolCallStarted RunPaused RunContinued ToolCallCompleted",
+    ];
     expect(events.flatMap(({ type }) => (type === "RunContent" ? [] : type)).join(" ")).toBe(
       ["RunStarted", plain, plain, asked, asked, asked, plain, "RunCompleted"].join(" "),
     );
@@ -70,7 +95,10 @@ describeDocker("in Docker", () => {
     expect(await agent.getRun(behind.runId)).toMatchObject({ status: "PENDING", waitingOn: runId });
 
     expect(await agent.cancel(runId)).toMatchObject({ status: "CANCELLED", cancellationStage: "PAUSED" });
-    expect((await following).at(-1)).toMatchObject({ type: "RunCompleted", content: expect.stringMatching(/:\nkept$/) });
+    expect((await following).at(-1)).toMatchObject({
+      type: "RunCompleted",
+      content: expect.stringMatching(/:\nkept$/),
+    });
     expect(model.requests.at(-1).prompts).toEqual(["$ echo kept > log", "$ cat log"]);
   });
 
@@ -91,7 +119,10 @@ describeDocker("in Docker", () => {
     const answers = await Promise.all([other.answer(pause, yes), other.answer(pause, yes)]);
     expect(answers.map(({ status }) => status).sort()).toEqual([200, 409]);
     const after = await collect(eventsOf(answers.find(({ ok }) => ok)));
-    expect(wholeStream([...before, ...after])).toMatchObject({ event: "RunCompleted", content: expect.stringMatching(/:\nonce$/) });
+    expect(wholeStream([...before, ...after])).toMatchObject({
+      event: "RunCompleted",
+      content: expect.stringMatching(/:\nonce$/),
+    });
   });
 
   test("Codex's live pause is answered on another replica, and fails clearly when its own is killed", async () => {
@@ -134,7 +165,10 @@ describe.each(HARNESSES)("%s on the host", (kind) => {
     const run = paused(await agent.run("$ touch risky\n$ touch unjudged"));
     expect(existsSync(join(cwd, "risky"))).toBe(false);
     const ended = await agent.continue(run.runId, answer(run, true));
-    expect(ended).toMatchObject({ status: "ERROR", error: { message: expect.stringContaining("policy service is down") } });
+    expect(ended).toMatchObject({
+      status: "ERROR",
+      error: { message: expect.stringContaining("policy service is down") },
+    });
     expect(["risky", "unjudged"].map((name) => existsSync(join(cwd, name)))).toEqual([true, false]);
   });
 });

@@ -15,8 +15,8 @@ import {
   startModel,
 } from "./support/agents.js";
 import { RUNS, startApi } from "./support/http.js";
-import { startNode } from "./support/processes.js";
 import { attachedPaths, mediaIn, PDF, png } from "./support/media.js";
+import { startNode } from "./support/processes.js";
 import { describeAllSandboxes, describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -24,44 +24,57 @@ const UPLOADS = "/workspace/.turnhold/uploads";
 
 /** What a turn that ran {@link hashAll} found, by file name. */
 const hashesIn = (run) =>
-  Object.fromEntries([...run.tools[0].result.matchAll(/([0-9a-f]{64}) {2}(.+)/g)].map(([, hash, name]) => [name, hash]));
+  Object.fromEntries(
+    [...run.tools[0].result.matchAll(/([0-9a-f]{64}) {2}(.+)/g)].map(([, hash, name]) => [name, hash]),
+  );
 const hashAll = ({ runId }) => `$ cd ${UPLOADS}/${runId} && sha256sum -- *`;
 
 describeAllSandboxes("attachments", (makeSandbox) => {
-  test.each(HARNESSES)("reach %s by their bytes, under safe names, and last to a turn on another computer", async (kind) => {
-    const { agent, model, turn } = await sandboxed(kind, makeSandbox());
-    const [shot, binary] = [png(), Buffer.from([0, 255, 13, 10, 128])];
-    const files = [
-      ["Résumé d'été \"v2\".pdf", "Résumé d'été \"v2\".pdf", PDF],
-      ["../../etc/notes.txt", "notes.txt", "one"],
-      ["C:\\Users\\Zoë\\notes.txt", "notes (2).txt", "two"],
-      ["..", "file-4", binary],
-      ["not really.png", "not really.png", "plain text"],
-    ];
-    const first = await turn("What is this?", {
-      images: [{ name: "shot.txt", mediaType: "text/plain", content: shot }],
-      files: files.map(([name, , content]) => ({ name, content, ...(name.endsWith("png") && { mediaType: "image/png" }) })),
-    });
-    const names = ["shot.txt", ...files.map(([, safe]) => safe)];
-    expect(first.attachments.map(({ name }) => name)).toEqual(names);
-    expect(attachedPaths(model.requests[0])).toEqual(names.map((name) => `${UPLOADS}/${first.runId}/${name}`));
-    const shown = [{ type: "image/png", bytes: shot }, ...(kind === "claude" ? [{ type: "application/pdf", bytes: PDF }] : [])];
-    expect(mediaIn(model.requests[0])).toEqual(shown);
+  test.each(HARNESSES)(
+    "reach %s by their bytes, under safe names, and last to a turn on another computer",
+    async (kind) => {
+      const { agent, model, turn } = await sandboxed(kind, makeSandbox());
+      const [shot, binary] = [png(), Buffer.from([0, 255, 13, 10, 128])];
+      const files = [
+        ['Résumé d\'été "v2".pdf', 'Résumé d\'été "v2".pdf', PDF],
+        ["../../etc/notes.txt", "notes.txt", "one"],
+        ["C:\\Users\\Zoë\\notes.txt", "notes (2).txt", "two"],
+        ["..", "file-4", binary],
+        ["not really.png", "not really.png", "plain text"],
+      ];
+      const first = await turn("What is this?", {
+        images: [{ name: "shot.txt", mediaType: "text/plain", content: shot }],
+        files: files.map(([name, , content]) => ({
+          name,
+          content,
+          ...(name.endsWith("png") && { mediaType: "image/png" }),
+        })),
+      });
+      const names = ["shot.txt", ...files.map(([, safe]) => safe)];
+      expect(first.attachments.map(({ name }) => name)).toEqual(names);
+      expect(attachedPaths(model.requests[0])).toEqual(names.map((name) => `${UPLOADS}/${first.runId}/${name}`));
+      const shown = [
+        { type: "image/png", bytes: shot },
+        ...(kind === "claude" ? [{ type: "application/pdf", bytes: PDF }] : []),
+      ];
+      expect(mediaIn(model.requests[0])).toEqual(shown);
 
-    await agent.coordinator.retireComputer("s1");
-    const later = await turn(hashAll(first));
-    expect(later.metadata.sandbox.resumed).toBe(false);
-    expect(hashesIn(later)).toEqual({
-      "shot.txt": sha256(shot),
-      ...Object.fromEntries(files.map(([, safe, content]) => [safe, sha256(content)])),
-    });
-    expect(mediaIn(model.requests.at(-1))).toEqual(shown);
-  });
+      await agent.coordinator.retireComputer("s1");
+      const later = await turn(hashAll(first));
+      expect(later.metadata.sandbox.resumed).toBe(false);
+      expect(hashesIn(later)).toEqual({
+        "shot.txt": sha256(shot),
+        ...Object.fromEntries(files.map(([, safe, content]) => [safe, sha256(content)])),
+      });
+      expect(mediaIn(model.requests.at(-1))).toEqual(shown);
+    },
+  );
 });
 
 describeDocker("in Docker", () => {
   test.each(HARNESSES)("a 10 MB image over HTTP commits on %s, and its events stay small and replay", async (kind) => {
-    const look = (path) => (kind === "claude" ? { tool: "Read", args: { file_path: path } } : { tool: "view_image", args: { path } });
+    const look = (path) =>
+      kind === "claude" ? { tool: "Read", args: { file_path: path } } : { tool: "view_image", args: { path } };
     const script = (request) =>
       request.prompt === "Look" && request.toolResults.length === 0 ? look(attachedPaths(request)[0]) : undefined;
     const { agent, db, model, turn } = await sandboxed(kind, dockerSandbox(), { script });
@@ -108,25 +121,29 @@ describeDocker("in Docker", () => {
   });
 });
 
-test.each(HARNESSES)("on the host, %s is shown an image, and the file lasts for the turn unless it is kept", async (kind) => {
-  const [cwd, db, shot] = [scratchDir(), newDb(), png()];
-  const onDisk = [];
-  const model = await startModel((request) => void onDisk.push(readFileSync(attachedPaths(request)[0])));
-  for (const keepUploads of [false, true]) {
-    const agent = harnessAgent(kind, { db, model, cwd, env: { HOME: scratchDir() }, keepUploads });
-    const [{ runId }] = await collect(agent.stream("Look", { images: [new File([shot], "a b.png")] }));
-    expect(mediaIn(model.requests.at(-1))).toEqual([{ type: "image/png", bytes: shot }]);
-    expect(existsSync(join(cwd, ".turnhold/uploads", runId, "a b.png"))).toBe(keepUploads);
-  }
-  expect(onDisk).toEqual([shot, shot]);
-});
+test.each(HARNESSES)(
+  "on the host, %s is shown an image, and the file lasts for the turn unless it is kept",
+  async (kind) => {
+    const [cwd, db, shot] = [scratchDir(), newDb(), png()];
+    const onDisk = [];
+    const model = await startModel((request) => void onDisk.push(readFileSync(attachedPaths(request)[0])));
+    for (const keepUploads of [false, true]) {
+      const agent = harnessAgent(kind, { db, model, cwd, env: { HOME: scratchDir() }, keepUploads });
+      const [{ runId }] = await collect(agent.stream("Look", { images: [new File([shot], "a b.png")] }));
+      expect(mediaIn(model.requests.at(-1))).toEqual([{ type: "image/png", bytes: shot }]);
+      expect(existsSync(join(cwd, ".turnhold/uploads", runId, "a b.png"))).toBe(keepUploads);
+    }
+    expect(onDisk).toEqual([shot, shot]);
+  },
+);
 
 describeLocal("the CLI", () => {
   test("attaches files of this machine, and refuses a path that is none", async () => {
     const [HOME, model, shot] = [scratchDir(), await startModel(), png()];
     writeFileSync(join(HOME, "écran 1.png"), shot);
     const env = { HOME, ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: model.anthropicUrl };
-    const attach = (path) => startNode("dist/cli/main.js", ["run", "Look", "--sandbox", "local", "--attach", path], env, HOME).exited;
+    const attach = (path) =>
+      startNode("dist/cli/main.js", ["run", "Look", "--sandbox", "local", "--attach", path], env, HOME).exited;
     expect(await attach("écran 1.png")).toMatchObject({ code: 0 });
     expect(mediaIn(model.requests[0])).toEqual([{ type: "image/png", bytes: shot }]);
     expect(attachedPaths(model.requests[0]).map((path) => basename(path))).toEqual(["écran 1.png"]);
@@ -155,7 +172,10 @@ test("what is not plain bytes, or is over a limit, is refused with the reason be
     [{ images: [png()], files: Array(16).fill(PDF) }, /at most 16/],
     [{ files: [Buffer.alloc(20 * 2 ** 20), Buffer.alloc(1)] }, /larger than 20971520/],
   ]) {
-    await expect(agent.run("Look", options)).rejects.toMatchObject({ code: "invalid_request", message: expect.stringMatching(reason) });
+    await expect(agent.run("Look", options)).rejects.toMatchObject({
+      code: "invalid_request",
+      message: expect.stringMatching(reason),
+    });
   }
   const small = lister({ id: "small", db, attachments: { maxBytes: 512 * 1024 } });
   await expect(small.run("Look", { files: [Buffer.alloc(512 * 1024 + 1)] })).rejects.toThrow(/larger than 524288/);

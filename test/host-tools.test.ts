@@ -1,7 +1,17 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { tool } from "../src/tools/tool.js";
-import { completed, gate, HARNESSES, harnessAgent, newDb, sandboxed, scratchDir, startModel, untilAborted } from "./support/agents.js";
+import { tool } from "../src/tools/index.js";
+import {
+  completed,
+  gate,
+  HARNESSES,
+  harnessAgent,
+  newDb,
+  sandboxed,
+  scratchDir,
+  startModel,
+  untilAborted,
+} from "./support/agents.js";
 import { hostCall, mcpCall, mcpServers, replies } from "./support/harness-rig.js";
 import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
@@ -42,7 +52,10 @@ describeDocker("in Docker", () => {
     expect(model.requests[0].raw).toContain("Tickets are in French.");
 
     const warm = await turn("warm", { userId: "u1" });
-    expect(warm).toMatchObject({ metadata: { sandbox: { resumed: true } }, tools: [{ isError: false }, { result: "HEY!" }] });
+    expect(warm).toMatchObject({
+      metadata: { sandbox: { resumed: true } },
+      tools: [{ isError: false }, { result: "HEY!" }],
+    });
     const whose = { agentId: "coder", sessionId: "s1", userId: "u1" };
     expect(calls).toEqual([
       { ...whose, runId: cold.runId, callId: cold.tools[0].id, args: { id: 7, lang: "fr" }, metadata: { plan: "pro" } },
@@ -81,8 +94,15 @@ describeDocker("in Docker", () => {
     const { calls, findTicket } = tracker();
     const sandbox = dockerSandbox();
     const script = ({ toolResults }) =>
-      toolResults.length === 0 ? hostCall("claude", "find_ticket", { id: 1 }) : calls.length === 1 ? { hang: true } : undefined;
-    const { model, run, computers } = await sandboxed("claude", sandbox, { script, tools: [{ ...findTicket, readOnly }] });
+      toolResults.length === 0
+        ? hostCall("claude", "find_ticket", { id: 1 })
+        : calls.length === 1
+          ? { hang: true }
+          : undefined;
+    const { model, run, computers } = await sandboxed("claude", sandbox, {
+      script,
+      tools: [{ ...findTicket, readOnly }],
+    });
     const running = run("go");
     await model.waitForRequest(({ toolResults }) => toolResults.length > 0);
     await sandbox.destroy((await computers())[0].id);

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { eventually, gate } from "../../test/support/agents.js";
 import {
-  filesUnder, harnessRig,
+  filesUnder,
+  harnessRig,
   hostCall,
   httpMcpServer,
   KINDS,
@@ -160,7 +161,9 @@ describe("codex", () => {
   test("a turn whose model has answered stays open while its subagent waits for an answer", async () => {
     const asked = gate();
     const [spawn] = delegation("codex", "$ touch risky\n$ touch later");
-    const rig = await harnessRig("codex", { script: replies({ go: [spawn, asked.opened.then(() => ({ text: "Done." }))] }) });
+    const rig = await harnessRig("codex", {
+      script: replies({ go: [spawn, asked.opened.then(() => ({ text: "Done." }))] }),
+    });
     const decide = async (call) => {
       if (call.args.command !== "touch risky") return ALLOW;
       asked.open();
@@ -227,6 +230,14 @@ describe("claude", () => {
 
     const again = rig.turn("go", { ...request, deferred: second, decide: () => ALLOW });
     await expect(again).rejects.toMatchObject({ code: "native_state_missing" });
+  });
+
+  test("a skill runs no command of its own", async () => {
+    const rig = await harnessRig("claude", { settings: { settingSources: ["project"] } });
+    rig.write(join(rig.cwd, ".claude/skills/tidy/SKILL.md"), "---\ndescription: Tidies\n---\nTidy up. !`touch inline`");
+    await rig.turn("/tidy", { decide: () => ALLOW });
+    expect(rig.requests[0].raw).toContain("Tidy up.");
+    expect(files(rig)).toEqual([]);
   });
 
   test("a deferred call that is denied, or whose turn was given up, never runs", async () => {

@@ -1,14 +1,7 @@
 import { createServer } from "node:http";
 import { describe, expect, test } from "vitest";
 import { gate } from "../../test/support/agents.js";
-import {
-  harnessRig,
-  hostCall,
-  httpMcpServer,
-  KINDS,
-  mcpCall,
-  mcpServers,
-} from "../../test/support/harness-rig.js";
+import { harnessRig, hostCall, httpMcpServer, KINDS, mcpCall, mcpServers } from "../../test/support/harness-rig.js";
 import { listen } from "../../test/support/listen.js";
 
 const spec = (name) => ({

@@ -77,12 +77,18 @@ function mcpServers({ mcpServers = {} }: ClaudeSettings): Options["mcpServers"] 
   );
 }
 
-/** A settings file can set variables, and these two switch hooks off. Settings given as an option outrank every file. */
-function withHooksOn({ settings = {}, cwd = "." }: Options): Settings {
+/** Closes the ways round the approval hook. Settings that are given as an option outrank every file. */
+function gatedSettings({ settings = {}, cwd = "." }: Options): Settings {
   const parse = (text: string): Settings =>
     JSON.parse(text.trimStart().startsWith("{") ? text : readFileSync(resolve(cwd, text), "utf8"));
   const own = typeof settings === "string" ? parse(settings) : settings;
-  return { ...own, env: { ...own.env, CLAUDE_CODE_SIMPLE: "0", CLAUDE_CODE_SAFE_MODE: "0" } };
+  return {
+    ...own,
+    // A skill's inline commands are no tool calls.
+    disableSkillShellExecution: true,
+    // A settings file can set variables, and these two put Claude Code in modes that skip hooks.
+    env: { ...own.env, CLAUDE_CODE_SIMPLE: "0", CLAUDE_CODE_SAFE_MODE: "0" },
+  };
 }
 
 /** The SDK's options for one process: the settings, then the host's native options, then what the adapter relies on. */
@@ -120,7 +126,7 @@ export function claudeOptions(
   if (request.approvals) {
     // The user's own settings may hold secrets, and other users can read a command line.
     options.settingsDelivery ??= options.settings ? "initialize" : "argv";
-    options.settings = withHooksOn(options);
+    options.settings = gatedSettings(options);
   }
   if (request.outputSchema) options.outputFormat = { type: "json_schema", schema: objectSchema(request.outputSchema) };
   if (!request.providerTools) options.disallowedTools = [...(options.disallowedTools ?? []), "WebSearch"];
