@@ -142,8 +142,8 @@ export class CodexConversation implements Conversation {
       if (method === "turn/completed") {
         if (isOwn && params.turn.id === (turnId ?? params.turn.id)) {
           ended = params.turn;
-          // Otherwise the question that a subagent has put to a person would be withdrawn.
-          if (ended.status !== "completed" || !this.#gate.isWaiting) return ended;
+          // Ending now would withdraw a subagent's question to a person, or cut short the call that they approved.
+          if (ended.status !== "completed" || !this.#gate.subagentHasAsked) return ended;
         }
         if (ended && this.#turns.size === 0) return ended;
       } else if (method === "thread/tokenUsage/updated") {

@@ -32,6 +32,7 @@ interface Turn extends Served {
   /** Those that the host allowed, and that Codex has shown no item for. */
   unseen: Set<string>;
   waiting: Set<Promise<unknown>>;
+  subagentHasAsked: boolean;
 }
 
 /** What the tool server does for Codex: it answers the hook with the host's verdicts, and runs host tools. */
@@ -45,12 +46,12 @@ export class CodexGate implements ToolServer {
     this.tools = hostTools.map(listedTool);
   }
 
-  get isWaiting(): boolean {
-    return Boolean(this.#turn?.waiting.size);
+  get subagentHasAsked(): boolean {
+    return this.#turn?.subagentHasAsked ?? false;
   }
 
   begin(served: Served): void {
-    this.#turn = { ...served, passed: new Set(), unseen: new Set(), waiting: new Set() };
+    this.#turn = { ...served, passed: new Set(), unseen: new Set(), waiting: new Set(), subagentHasAsked: false };
   }
 
   /** The last line of defence: work that went round the hook ends the turn. */
@@ -73,6 +74,7 @@ export class CodexGate implements ToolServer {
     const turn = this.#turn;
     if (!turn) return { result: OUTSIDE_TURN, isError: true };
     const threadId = typeof meta.threadId === "string" ? meta.threadId : turn.threadId;
+    turn.subagentHasAsked ||= threadId !== turn.threadId;
     if (name === DECIDE_TOOL) {
       const asked = { id: String(args.id), name: String(args.name), args: isObject(args.args) ? args.args : {} };
       const reason = await this.#answerHook(turn, threadId, asked);
