@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { packageDir } from "../protocol/installation.js";
+import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
@@ -170,7 +171,7 @@ export function program(): Command {
       exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
     );
 
-  addSessionCommands(cli, { withDataDir, wholeNumber });
+  addSessionCommands(cli, { withPlace: (command) => withUrl(withDataDir(command)), wholeNumber });
 
   withDataDir(cli.command("check"))
     .description("read and verify every kept checkpoint")
@@ -210,6 +211,8 @@ export function program(): Command {
       await (await import("../sandbox/docker/image.js")).buildImage({ ...flags, onProgress: note });
       print(`Built ${flags.tag}.`);
     });
+
+  addAgentCoreCommand(cli, words);
 
   return cli;
 }

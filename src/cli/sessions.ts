@@ -1,31 +1,40 @@
 import type { Command } from "commander";
 import type { DatabaseFlags } from "./database.js";
+import type { RemoteFlags } from "./remote/client.js";
 import type { DiffFlags } from "./sessions/diff.js";
 import type { ExportFlags } from "./sessions/export.js";
 
 const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
 
+type Place = DatabaseFlags & RemoteFlags;
+
+function commands({
+  url,
+}: Place): Promise<typeof import("./remote/sessions.js") | typeof import("./sessions/index.js")> {
+  return url === undefined ? import("./sessions/index.js") : import("./remote/sessions.js");
+}
+
 export interface SharedOptions {
-  withDataDir(command: Command): Command;
+  /** Adds the flags that choose a database or a server. */
+  withPlace(command: Command): Command;
   wholeNumber(text: string): number;
 }
 
-/** Adds `turnhold sessions`. Its commands need only the database: no agent, no key and no sandbox. */
-export function addSessionCommands(cli: Command, { withDataDir, wholeNumber }: SharedOptions): void {
+/** Adds `turnhold sessions`. Its commands need only the database or a server: no agent, no key and no sandbox. */
+export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: SharedOptions): void {
   const sessions = cli.command("sessions").description("list, show, diff, export, fork, rewind and delete sessions");
   const about = (name: string, description: string): Command =>
-    withDataDir(sessions.command(name)).description(description).argument("<session>");
-  const [show, change] = [() => import("./sessions/show.js"), () => import("./sessions/change.js")];
+    withPlace(sessions.command(name)).description(description).argument("<session>");
 
-  withDataDir(sessions.command("list", { isDefault: true }))
+  withPlace(sessions.command("list", { isDefault: true }))
     .description("list sessions, the most recently used first")
     .option("--limit <count>", "how many", wholeNumber, 50)
     .option("--json", "print one JSON array")
-    .action(async (flags: DatabaseFlags & { limit: number }) => (await show()).listCommand(flags));
+    .action(async (flags: Place & { limit: number }) => (await commands(flags)).listCommand(flags));
 
   about("show", "list a session's runs and outputs")
     .option("--json", "print one JSON object, with the checkpoints too")
-    .action(async (id: string, flags: DatabaseFlags) => (await show()).showCommand(id, flags));
+    .action(async (id: string, flags: Place) => (await commands(flags)).showCommand(id, flags));
 
   about("diff", "print a patch for git apply: of one run, or by default since the session's base")
     .argument("[run]", "its number or id")
@@ -35,8 +44,8 @@ export function addSessionCommands(cli: Command, { withDataDir, wholeNumber }: S
     .option("--include-ignored", "also the files that git would ignore")
     .option("--include-uploads", "also the attachments")
     .option("--name-status", "list the files instead")
-    .action(async (id: string, run: string | undefined, flags: DiffFlags) =>
-      (await import("./sessions/diff.js")).diffCommand(id, run, flags),
+    .action(async (id: string, run: string | undefined, flags: Place & DiffFlags) =>
+      (await commands(flags)).diffCommand(id, run, flags),
     );
 
   about("export", "write a session's workspace to a folder or an archive")
@@ -44,22 +53,22 @@ export function addSessionCommands(cli: Command, { withDataDir, wholeNumber }: S
     .option("--at <turn>", TURN, "latest")
     .option("--path <folder>", "only this folder")
     .option("--skip-ignored", "leave out .git and the files that git would ignore")
-    .action(async (id: string, target: string, flags: ExportFlags) =>
-      (await import("./sessions/export.js")).exportCommand(id, target, flags),
+    .action(async (id: string, target: string, flags: Place & ExportFlags) =>
+      (await commands(flags)).exportCommand(id, target, flags),
     );
 
   about("fork", "begin a new session from a turn of this one, and print its id")
     .argument("[new-session]", "default: a new id")
     .option("--at <turn>", TURN, "latest")
-    .action(async (id: string, forkId: string | undefined, flags: DatabaseFlags & { at: string }) =>
-      (await change()).forkCommand(id, forkId, flags),
+    .action(async (id: string, forkId: string | undefined, flags: Place & { at: string }) =>
+      (await commands(flags)).forkCommand(id, forkId, flags),
     );
 
   about("rewind", "have the next turn begin from an earlier one, or undo that")
     .argument("<turn>", TURN)
-    .action(async (id: string, to: string, flags: DatabaseFlags) => (await change()).rewindCommand(id, to, flags));
+    .action(async (id: string, to: string, flags: Place) => (await commands(flags)).rewindCommand(id, to, flags));
 
-  about("delete", "delete a session with its runs, checkpoints and outputs").action(
-    async (id: string, flags: DatabaseFlags) => (await change()).deleteCommand(id, flags),
+  about("delete", "delete a session with its runs, checkpoints and outputs").action(async (id: string, flags: Place) =>
+    (await commands(flags)).deleteCommand(id, flags),
   );
 }

@@ -4,8 +4,9 @@ import { deleteSessions } from "../../runs/delete-sessions.js";
 import { Queue } from "../../runs/queue.js";
 import type { DatabaseFlags } from "../database.js";
 import { interruptible } from "../interrupt.js";
-import { count, note, print } from "../terminal.js";
+import { note, print } from "../terminal.js";
 import { withSession } from "./open.js";
+import { printRewound } from "./print.js";
 
 const POLL_MS = 250;
 const COLLECT_TIMEOUT_MS = 30_000;
@@ -35,9 +36,7 @@ export function rewindCommand(id: string, to: string, flags: DatabaseFlags): Pro
       run = await queue.attend(run, runner.executor(), { owned: true, cancelOn: signal }).finished;
       if (run.error) throw new TurnholdError(run.error.code, run.error.message);
       if (run.status !== "COMPLETED") throw new DOMException("The rewind was cancelled.", "AbortError");
-      const changed =
-        run.changedFileCount === undefined ? "" : `, which changed ${count(run.changedFileCount, "file")}`;
-      print(`Rewound ${id} to ${to}${changed}.`);
+      printRewound(id, to, run.changedFileCount);
     }),
   );
 }

@@ -1,11 +1,12 @@
-import { mkdir, open, readdir, rm, symlink } from "node:fs/promises";
+import { mkdir, open, readdir, symlink } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import { bytesOf } from "../../checkpoint/files/names.js";
 import type { FileInfo, FileView } from "../../components/files/file-view.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 import type { DatabaseFlags } from "../database.js";
 import { count, note } from "../terminal.js";
-import { toStandardOutput, withSession } from "./open.js";
+import { withSession } from "./open.js";
+import { toNewFile, toStandardOutput } from "./print.js";
 
 export interface ExportFlags extends DatabaseFlags {
   at: string;
@@ -64,19 +65,6 @@ async function toFolder(view: FileView, directory: string, includeIgnored: boole
     note("The agent could write to its .git, whose hooks and config git runs. --skip-ignored leaves that out.");
 }
 
-async function toArchive(archive: AsyncIterable<Buffer>, target: string): Promise<void> {
-  const file = await open(target, "wx");
-  try {
-    for await (const piece of archive) await file.appendFile(piece);
-  } catch (error) {
-    await rm(target, { force: true });
-    throw error;
-  } finally {
-    await file.close();
-  }
-  note(`Wrote ${target}.`);
-}
-
 export function exportCommand(id: string, target: string, flags: ExportFlags): Promise<void> {
   if (target === "-" && process.stdout.isTTY)
     throw refused("An archive is not for a terminal. Pipe it, or name a file.");
@@ -87,7 +75,7 @@ export function exportCommand(id: string, target: string, flags: ExportFlags): P
     if (type !== "directory") throw refused(`--path must be a folder, and ${directory} is a ${type}.`);
     try {
       if (target === "-") await toStandardOutput(await view.archive(directory, includeIgnored));
-      else if (/\.(tar\.gz|tgz)$/.test(target)) await toArchive(await view.archive(directory, includeIgnored), target);
+      else if (/\.(tar\.gz|tgz)$/.test(target)) await toNewFile(await view.archive(directory, includeIgnored), target);
       else await toFolder(view, directory, includeIgnored, resolve(target));
     } catch (cause) {
       if (cause instanceof TurnholdError || !systemCodeOf(cause)) throw cause;

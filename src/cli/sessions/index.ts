@@ -1,0 +1,4 @@
+export { deleteCommand, forkCommand, rewindCommand } from "./change.js";
+export { diffCommand } from "./diff.js";
+export { exportCommand } from "./export.js";
+export { listCommand, showCommand } from "./show.js";

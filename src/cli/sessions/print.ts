@@ -1,0 +1,118 @@
+import { open, rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { systemCodeOf } from "../../protocol/errors.js";
+import type { WireCheckpoint, WireTimeline } from "../../protocol/wire/files.js";
+import type { WireRunSummary } from "../../protocol/wire/run.js";
+import type { WireSession } from "../../protocol/wire/sessions.js";
+import { brief, count, note, print, printable, printTable } from "../terminal.js";
+
+/** What `turnhold sessions` prints, from the wire's objects, so that it is the same with `--url` and without. */
+
+type Pieces<Piece> = AsyncIterable<Piece>;
+
+/** Ends quietly if the reader has gone. */
+export async function toStandardOutput(pieces: Pieces<Uint8Array | string>): Promise<void> {
+  await pipeline(pieces, process.stdout, { end: false }).catch((error: unknown) => {
+    if (systemCodeOf(error) !== "EPIPE") throw error;
+  });
+}
+
+export async function toNewFile(pieces: Pieces<Uint8Array>, target: string): Promise<void> {
+  const file = await open(target, "wx");
+  try {
+    for await (const piece of pieces) await file.appendFile(piece);
+  } catch (error) {
+    await rm(target, { force: true });
+    throw error;
+  } finally {
+    await file.close();
+  }
+  note(`Wrote ${target}.`);
+}
+
+/** A name that an agent chose, on one line. */
+const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON.stringify(name) : name);
+
+export function printChanges(changes: Pieces<{ change: string; path: string }>): Promise<void> {
+  async function* lines(): AsyncGenerator<string> {
+    for await (const { change, path } of changes) yield printable(`${change[0]?.toUpperCase()}\t${oneLine(path)}\n`);
+  }
+  return toStandardOutput(lines());
+}
+
+/** Only a terminal is spared the exact bytes. */
+export function printPatch(pieces: Pieces<Uint8Array>): Promise<void> {
+  async function* text(): AsyncGenerator<string> {
+    const decoder = new TextDecoder();
+    for await (const piece of pieces) yield printable(decoder.decode(piece, { stream: true }));
+  }
+  return toStandardOutput(process.stdout.isTTY ? text() : pieces);
+}
+
+/** JSON.stringify leaves DEL and the C1 controls bare, and printing would drop them. */
+function printJson(value: unknown): void {
+  print(JSON.stringify(value).replace(/\p{Cc}/gu, (control) => `\\u00${control.charCodeAt(0).toString(16)}`));
+}
+
+const componentOf = ({ agent_id, team_id, workflow_id }: WireSession): string | undefined =>
+  agent_id ?? team_id ?? workflow_id;
+
+export function printSessions(sessions: (WireSession & { run_count?: number })[], json: boolean | undefined): void {
+  if (json) printJson(sessions);
+  else if (sessions.length === 0) note('There are no sessions yet. Begin one: turnhold run "Hello" --session s1');
+  else {
+    printTable([
+      ["SESSION", "AGENT", "USER", "RUNS", "LAST USED", "NAME"],
+      ...sessions.map((session) => [
+        session.session_id,
+        componentOf(session) ?? "-",
+        session.user_id ?? "-",
+        String(session.run_count ?? "-"),
+        session.updated_at.replace(/\.\d+/, ""),
+        brief(session.session_name, 60),
+      ]),
+    ]);
+  }
+}
+
+function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void {
+  const byRun = new Map(checkpoints.map((checkpoint) => [checkpoint.run_id, checkpoint]));
+  print("");
+  printTable([
+    ["#", "RUN", "STATUS", "CHECKPOINT", "CHANGED", "MESSAGE"],
+    ...runs.map(({ run_id, status, rewound, changed_file_count, run_input }, at) => [
+      String(at + 1),
+      run_id,
+      rewound ? "REWOUND" : status,
+      byRun.get(run_id)?.current ? "current" : byRun.has(run_id) ? "kept" : "-",
+      String(changed_file_count ?? "-"),
+      brief(run_input, 60),
+    ]),
+  ]);
+  const outputs = runs.flatMap(({ outputs = [] }, at) =>
+    outputs.map(({ path, media_type, size_bytes }) => [String(at + 1), oneLine(path), media_type, String(size_bytes)]),
+  );
+  if (outputs.length === 0) return;
+  print("");
+  printTable([["#", "OUTPUT", "TYPE", "BYTES"], ...outputs]);
+}
+
+export function printSession(
+  session: WireSession & WireTimeline & { runs: WireRunSummary[] },
+  json: boolean | undefined,
+): void {
+  const { session_id, session_type, user_id, forked_from, checkpoints, runs } = session;
+  const facts = [
+    componentOf(session) && `${session_type} ${componentOf(session)}`,
+    user_id && `user ${user_id}`,
+    forked_from && `forked from ${forked_from.session_id}`,
+    count(checkpoints.length, "kept checkpoint"),
+  ];
+  if (json) printJson(session);
+  else print(`Session ${session_id}: ${facts.filter(Boolean).join(", ")}`);
+  if (!json && runs.length > 0) printRuns(runs, checkpoints);
+}
+
+export function printRewound(id: string, to: string, changedFiles: number | undefined): void {
+  print(`Rewound ${id} to ${to}${changedFiles === undefined ? "" : `, which changed ${count(changedFiles, "file")}`}.`);
+}

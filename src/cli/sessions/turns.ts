@@ -1,0 +1,16 @@
+import { TurnholdError } from "../../protocol/errors.js";
+
+/** Turns a run's number, as `sessions show` gives it, into its id. Anything else passes. */
+export type TurnNamer = <Name extends string | undefined>(name: Name) => Promise<Name | string>;
+
+export function turnNamer(sessionId: string, runIds: () => Promise<string[]>): TurnNamer {
+  return async (name) => {
+    if (!/^\d{1,9}$/.test(name ?? "")) return name;
+    const runId = (await runIds())[Number(name) - 1];
+    if (runId) return runId;
+    throw new TurnholdError(
+      "run_not_found",
+      `Session "${sessionId}" has no run ${name}. See: turnhold sessions show ${sessionId}`,
+    );
+  };
+}
