@@ -1,0 +1,39 @@
+// A session's handle on real Postgres, with the real capture, and real git to hold it against.
+import { execFileSync } from "node:child_process";
+import { AgentSession } from "../../src/components/session.js";
+import { resultsOf } from "../../src/coordinator/results.js";
+import { scratchDir } from "./agents.js";
+import { signal, TestSession } from "./checkpoint-host.js";
+import { openDatabase } from "./database.js";
+
+export async function filesRig(options = {}) {
+  const db = await openDatabase();
+  const rig = new TestSession(db, options);
+  const { checkpoints } = rig;
+  const session = new AgentSession({ open: async () => ({ db, checkpoints }) }, rig.id);
+  const stage = async (script, kind = "turn") => {
+    const staged = await rig.stage(script);
+    const attempt = { db, signal, claim: staged.writer };
+    return { staged, results: () => resultsOf(attempt, checkpoints, { staged, previous: rig.head, kind }) };
+  };
+  /** Commits what the script leaves. Resolves with what the run would show. */
+  async function turn(script = "", kind = "turn") {
+    const { staged, results } = await stage(script, kind);
+    const { fields, publish } = kind === "turn" ? await results() : {};
+    rig.head = await staged.writer.write(async (tx) => {
+      await rig.end(staged.writer, "COMPLETED", tx);
+      return kind === "turn" ? publish(tx) : checkpoints.publish(tx, staged, kind);
+    });
+    return { runId: staged.writer.runId, ...fields };
+  }
+  return { db, rig, session, stage, turn };
+}
+
+/** Git with no config of this machine's. Input and output are bytes, one character each. */
+export function gitIn(cwd = scratchDir()) {
+  const identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "safe.directory=*"];
+  const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1", GIT_CONFIG_GLOBAL: "/dev/null" };
+  const git = (args, input?) =>
+    execFileSync("git", [...identity, ...args], { cwd, env, input, encoding: "latin1", stdio: "pipe", maxBuffer: 2 ** 28 });
+  return Object.assign(git, { cwd });
+}
