@@ -9,7 +9,11 @@ import { filesRig } from "../../test/support/session-files.js";
 import { bytesOf, textOf } from "../checkpoint/files/names.js";
 
 const paths = async (entries) => (await collect(entries)).map(({ path }) => path);
-const codeOf = (work) => work.then(() => "no error", ({ code }) => code);
+const codeOf = (work) =>
+  work.then(
+    () => "no error",
+    ({ code }) => code,
+  );
 
 test("any name becomes well-formed text that names it again", () => {
   const piece = fc.oneof(
@@ -27,7 +31,8 @@ test("any name becomes well-formed text that names it again", () => {
 
 test("files are listed, read by range, searched and archived as they were at any kept turn", async () => {
   const { rig, session, turn } = await filesRig();
-  const first = await turn(`mkdir -p src/deep build empty; echo old > src/a.txt; echo build > .gitignore; echo needle > build/out
+  const first =
+    await turn(`mkdir -p src/deep build empty; echo old > src/a.txt; echo build > .gitignore; echo needle > build/out
     head -c 2500K /dev/urandom > big; truncate -s 4M big; echo tail >> big; ln -s /etc link; printf 'needle\\0' > bin
     { seq 30000; echo 'a NeEdLe é, needle'; yes needle | head -20000; } > src/deep/hay; echo odd > $'\\xff'; chmod 750 $'\\xff'
     n=$(printf 'n%.0s' {1..200}); mkdir $n; ln -s $n/$n $n/$n`);
@@ -36,9 +41,17 @@ test("files are listed, read by range, searched and archived as they were at any
   expect(await paths(session.list("/workspace/src/"))).toEqual(["src/a.txt", "src/deep"]);
   expect(await paths(session.list("src", { recursive: true }))).toEqual(["src/a.txt", "src/deep", "src/deep/hay"]);
   expect(await paths(session.list("", { includeIgnored: false }))).not.toContain("build");
-  expect(await session.stat("\uefff")).toMatchObject({ type: "file", sizeBytes: 4, mode: 0o750, modifiedAt: new Date(1.7e12) });
+  expect(await session.stat("\uefff")).toMatchObject({
+    type: "file",
+    sizeBytes: 4,
+    mode: 0o750,
+    modifiedAt: new Date(1.7e12),
+  });
   expect(await session.stat("link")).toMatchObject({ type: "symlink", target: "/etc" });
-  expect([await session.read("src/a.txt").text(), await session.read("./src//a.txt", { at: first.runId }).text()]).toEqual(["new\n", "old\n"]);
+  expect([
+    await session.read("src/a.txt").text(),
+    await session.read("./src//a.txt", { at: first.runId }).text(),
+  ]).toEqual(["new\n", "old\n"]);
   const big = readFileSync(`${rig.guest.workspace}/big`);
   for (const [offset, length] of [[0], [2 ** 20 - 1, 2], [2_500_000, 2 ** 21], [big.length, 1], [7, 0]]) {
     const expected = big.subarray(offset, length === undefined ? undefined : offset + length);
@@ -60,8 +73,13 @@ test("files are listed, read by range, searched and archived as they were at any
 
   const hay = { path: "src/deep/hay", line: 30_001, snippet: "a NeEdLe é, needle", matchCount: 20_002 };
   expect(await session.search("needle")).toMatchObject({ matches: [hay], truncated: false });
-  expect(await session.search("needle", { includeIgnored: true, limit: 1 })).toMatchObject({ matches: [{ path: "build/out" }], truncated: true });
-  expect([(await session.search("E É,")).matches.length, (await session.search("n.*e")).matches.length]).toEqual([1, 0]);
+  expect(await session.search("needle", { includeIgnored: true, limit: 1 })).toMatchObject({
+    matches: [{ path: "build/out" }],
+    truncated: true,
+  });
+  expect([(await session.search("E É,")).matches.length, (await session.search("n.*e")).matches.length]).toEqual([
+    1, 0,
+  ]);
 
   const copy = startGuest();
   execFileSync("tar", ["-xpzC", copy.workspace], { input: await session.archive().bytes(), ...copy.user });
@@ -72,8 +90,11 @@ test("files are listed, read by range, searched and archived as they were at any
 test("a warm turn learns its changes and outputs without a query, and a read takes only the blocks that it needs", async () => {
   const store = newFileStore();
   const { db, rig, session, stage, turn } = await filesRig({ store });
-  await turn(`mkdir -p wide vendor outputs; echo vendor > .gitignore; echo 1 > vendor/tracked
-    (cd wide; seq 3000 | xargs touch); head -c 6M /dev/urandom > noise; echo small > zz`, "base");
+  await turn(
+    `mkdir -p wide vendor outputs; echo vendor > .gitignore; echo 1 > vendor/tracked
+    (cd wide; seq 3000 | xargs touch); head -c 6M /dev/urandom > noise; echo small > zz`,
+    "base",
+  );
   await turn("echo 1 > vendor/new");
   const { results } = await stage("echo 2 | tee vendor/new vendor/tracked wide/1500 outputs/r.json; rm wide/7");
   const [queries, gets] = [vi.spyOn(db, "query"), vi.spyOn(store, "get")];
@@ -124,7 +145,10 @@ test("outputs outlive their checkpoint and a repack, a reader follows one, and a
   expect((await rig.checkpoints.collect(signal)).repackedPacks).toBeGreaterThan(0);
   expect(await codeOf(session.stat("", { at: first.runId }))).toBe("checkpoint_not_found");
   expect((await session.readOutput(first.runId, "outputs/chart.txt").bytes()).equals(chart)).toBe(true);
-  expect([(await session.outputs()).length, await session.outputs(second.runId)]).toEqual([4, [{ ...second.outputs[0], runId: second.runId }]]);
+  expect([(await session.outputs()).length, await session.outputs(second.runId)]).toEqual([
+    4,
+    [{ ...second.outputs[0], runId: second.runId }],
+  ]);
   expect(await codeOf(session.readOutput(second.runId, "outputs/chart.txt").bytes())).toBe("file_not_found");
 
   await rig.delete();

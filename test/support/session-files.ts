@@ -34,6 +34,13 @@ export function gitIn(cwd = scratchDir()) {
   const identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "safe.directory=*"];
   const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1", GIT_CONFIG_GLOBAL: "/dev/null" };
   const git = (args, input?) =>
-    execFileSync("git", [...identity, ...args], { cwd, env, input, encoding: "latin1", stdio: "pipe", maxBuffer: 2 ** 28 });
+    execFileSync("git", [...identity, ...args], {
+      cwd,
+      env,
+      input,
+      encoding: "latin1",
+      stdio: "pipe",
+      maxBuffer: 2 ** 28,
+    });
   return Object.assign(git, { cwd });
 }

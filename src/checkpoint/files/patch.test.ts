@@ -22,15 +22,27 @@ const line = fc.constantFrom("one\n", "two\n", "\n", "crlf\r\n", "\r", "\xe9\n",
 const rule = fc.constantFrom("*.log", "d/", "!d", "/a", "!c.log", "**/b", "a/*", "!a/b", "*", "");
 const edit = fc.oneof(
   { weight: 3, arbitrary: fc.record({ path, text: fc.array(line, { maxLength: 40, size: "max" }) }) },
-  { weight: 6, arbitrary: fc.record({ pick: fc.nat(), at: fc.nat(), cut: fc.nat(8), put: fc.array(line, { maxLength: 2 }) }) },
-  fc.record({ path, text: fc.uint8Array({ maxLength: 300, size: "max" }).map((bytes) => ["\0", raw(bytes).toString("latin1")]) }),
+  {
+    weight: 6,
+    arbitrary: fc.record({ pick: fc.nat(), at: fc.nat(), cut: fc.nat(8), put: fc.array(line, { maxLength: 2 }) }),
+  },
+  fc.record({
+    path,
+    text: fc.uint8Array({ maxLength: 300, size: "max" }).map((bytes) => ["\0", raw(bytes).toString("latin1")]),
+  }),
   fc.record({ path, text: fc.constant([]) }),
   fc.record({ path, target: fc.constantFrom("a", "../..", "/etc/passwd", "\xff\n") }),
   fc.record({ path }),
   fc.record({ pick: fc.nat(), mode: fc.constantFrom(0o644, 0o755, 0o654, 0o744) }),
   fc.record({
-    path: fc.oneof(folder.map((names) => [...names, ".gitignore"]), fc.constant([".git", "info", "exclude"])),
-    text: fc.array(rule.map((it) => `${it}\n`), { maxLength: 3 }),
+    path: fc.oneof(
+      folder.map((names) => [...names, ".gitignore"]),
+      fc.constant([".git", "info", "exclude"]),
+    ),
+    text: fc.array(
+      rule.map((it) => `${it}\n`),
+      { maxLength: 3 },
+    ),
   }),
 );
 
@@ -48,7 +60,8 @@ function editor(root) {
       const lines = readFileSync(place, "latin1").split(/(?<=\n)/);
       return writeFileSync(place, raw(lines.toSpliced(at % (lines.length + 1), cut, ...put).join("")));
     }
-    for (const parent of parents(names).filter((it) => !stat(it)?.isDirectory())) {
+    for (const parent of parents(names)) {
+      if (stat(parent)?.isDirectory()) continue;
       rmSync(parent, { force: true });
       mkdirSync(parent);
     }
@@ -65,7 +78,10 @@ function oracleOf({ workspace }) {
   git(["init", "-q"]);
   return (base?, ...force) => {
     const exclude = `${workspace}/.git/info/exclude`;
-    writeFileSync(`${git.cwd}/.git/info/exclude`, lstatSync(exclude, { throwIfNoEntry: false }) ? readFileSync(exclude) : "");
+    writeFileSync(
+      `${git.cwd}/.git/info/exclude`,
+      lstatSync(exclude, { throwIfNoEntry: false }) ? readFileSync(exclude) : "",
+    );
     git(["read-tree", base ?? "--empty"]);
     git([`--work-tree=${workspace}`, "add", "-A", ...force]);
     const tree = git(["write-tree"]).trim();
@@ -116,7 +132,29 @@ test("git applies every turn's patch, forwards and backwards, and arrives at wha
 test("random ignore rules leave out exactly what git leaves out", async () => {
   const { rig, session, turn } = await filesRig();
   const atom = fc.constantFrom(
-    ...["a", "b", "ab", "*", "*", "?", "/", "/", "/**/", "/**", ".", " ", "\\ ", "\\", "\\*", "#", "!", "\xe9", "-", "]", "["],
+    ...[
+      "a",
+      "b",
+      "ab",
+      "*",
+      "*",
+      "?",
+      "/",
+      "/",
+      "/**/",
+      "/**",
+      ".",
+      " ",
+      "\\ ",
+      "\\",
+      "\\*",
+      "#",
+      "!",
+      "\xe9",
+      "-",
+      "]",
+      "[",
+    ],
     ...["[ab]", "[!a]", "[^a-b]", "[]a]", "[a-]", "[b-a]", "[[:alpha:]]", "[[:nope:]]", "[[:a]", "[\\]]", "[a/]"],
   );
   const pattern = fc
@@ -125,7 +163,11 @@ test("random ignore rules leave out exactly what git leaves out", async () => {
     // Before 2.52, git took the stars of a**/b for a whole name.
     .filter((it) => !/[^/]\*\*+(\/|$)/.test(it.replace(/^!/, "")));
   const file = fc
-    .tuple(fc.constantFrom("", "\xef\xbb\xbf"), fc.array(pattern, { minLength: 1, maxLength: 4 }), fc.constantFrom("\n", "\r\n"))
+    .tuple(
+      fc.constantFrom("", "\xef\xbb\xbf"),
+      fc.array(pattern, { minLength: 1, maxLength: 4 }),
+      fc.constantFrom("\n", "\r\n"),
+    )
     .map(([mark, lines, end]) => mark + lines.join(end));
   const names = ["b", "ab", "a.b", "a ", "*", "#a", "!a", "\xe9", "]", "-", "a/b", "a/ab", "a/a/a", "a/a/b", "ba/a/b"];
   for (const [at, [outer, inner]] of sample(fc.tuple(file, file), 200).entries()) {
@@ -157,10 +199,12 @@ test("a patch reads as git's own, and leaves out uploads and what git would refu
   git(["apply", "--cached", "-R"], patch);
   expect(git(["write-tree"]).trim()).toBe(before);
 
-  const last = await turn(`mkdir -p .turnhold/uploads/r sub/.git .GIT; touch .turnhold/uploads/r/u sub/.git/x sub/f .GIT/x git~1
+  const last =
+    await turn(`mkdir -p .turnhold/uploads/r sub/.git .GIT; touch .turnhold/uploads/r/u sub/.git/x sub/f .GIT/x git~1
     ln -s n .gitmodules`);
   expect(last.changedFiles).toEqual([{ path: "sub/f", change: "added" }]);
-  const listed = async (options) => (await collect(session.changes({ runId: last.runId, ...options }))).map((it) => it.path);
+  const listed = async (options) =>
+    (await collect(session.changes({ runId: last.runId, ...options }))).map((it) => it.path);
   expect(await listed({ includeUploads: true, includeIgnored: true })).toEqual([".turnhold/uploads/r/u", "sub/f"]);
   expect([await listed({ path: "sub/f" }), await listed({ path: "n" })]).toEqual([["sub/f"], []]);
 });
@@ -180,13 +224,16 @@ test("files that are too large or too tangled to compare still give a patch that
 
 test("ignore rules and holes that would take for ever are refused, and cost no turn", async () => {
   const { session, turn } = await filesRig();
-  const slow = await turn(`perl -e 'print "*", "a" x 120, "b*\\n" for 1..2000' > .gitignore; touch $(perl -e 'print "a" x 250')`);
+  const slow = await turn(
+    `perl -e 'print "*", "a" x 120, "b*\\n" for 1..2000' > .gitignore; touch $(perl -e 'print "a" x 250')`,
+  );
   expect(slow).toEqual({ runId: slow.runId, outputs: [] });
   await expect(session.diff().bytes()).rejects.toThrow(/too slow to apply/);
   expect(await collect(session.changes({ includeIgnored: true }))).toHaveLength(2);
 
   await turn("rm .gitignore; truncate -s 1P holes");
-  for (const stream of [session.diff(), session.archive()]) await expect(stream.bytes()).rejects.toThrow(/"holes".*4 GiB/);
+  for (const stream of [session.diff(), session.archive()])
+    await expect(stream.bytes()).rejects.toThrow(/"holes".*4 GiB/);
   expect(await session.read("holes", { offset: 2 ** 50 - 2 }).bytes()).toEqual(Buffer.alloc(2));
   expect(await session.search("x")).toEqual({ matches: [], truncated: false });
 });

@@ -1,10 +1,11 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
 import { readSigningKey } from "../../../checkpoint/outputs.js";
 import type { Service } from "../../../components/service.js";
-import { epochSeconds } from "../../../protocol/wire/fields.js";
 import { HttpError } from "../../http/responses.js";
 
 export const OUTPUTS_ROUTE = "/filesystem/outputs";
+
+const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 
 /** A run, a summary of one or an event, as the wire has it. */
 interface Linkable {
@@ -29,7 +30,7 @@ export class OutputLinks {
     const { run_id: runId = "", outputs = [], events = [] }: Linkable = wire;
     const { basePath, outputUrlSeconds } = this.#settings;
     for (const output of outputs) {
-      const expires = String(epochSeconds(new Date()) + outputUrlSeconds);
+      const expires = String(nowSeconds() + outputUrlSeconds);
       const query = { path: output.path, expires, signature: await this.#sign(runId, output.path, expires) };
       output.url = `${basePath}${OUTPUTS_ROUTE}/${runId}?${new URLSearchParams(query)}`;
       output.expires_at = Number(expires);
@@ -42,7 +43,7 @@ export class OutputLinks {
     const given = Buffer.from(query.signature);
     const right = Buffer.from(await this.#sign(runId, query.path, query.expires));
     const isOurs = given.length === right.length && timingSafeEqual(given, right);
-    if (isOurs && Number(query.expires) > epochSeconds(new Date())) return;
+    if (isOurs && Number(query.expires) > nowSeconds()) return;
     const detail = `This URL ${isOurs ? "has expired" : "is not signed by this server"}. Get the run again for a new one.`;
     throw new HttpError(403, { detail, error_type: "permission_denied" });
   }
