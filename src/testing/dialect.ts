@@ -18,11 +18,6 @@ export function stopOf(answer: Answer): "end" | "length" | "filter" {
   return ("stop" in answer && answer.stop) || "end";
 }
 
-/** The offered tool that a script means. A harness puts a prefix, such as `mcp__server__`, before a tool's own name. */
-export function toolMeantBy(name: string, offered: Json[]): Json | undefined {
-  return offered.find((tool) => tool.name === name) ?? offered.find((tool) => `${tool.name}`.endsWith(`__${name}`));
-}
-
 export interface Conversation {
   prompts: string[];
   toolResults: string[];

@@ -10,7 +10,6 @@ import {
   partsOf,
   stopOf,
   textsIn,
-  toolMeantBy,
 } from "./dialect.js";
 
 /** Anthropic's Messages API. */
@@ -57,6 +56,11 @@ type Block =
   | { type: "text"; text: string }
   | { type: "thinking"; thinking: string; signature: string }
   | { type: "tool_use"; id: string; name: string; input: unknown };
+
+/** Claude Code puts `mcp__server__` before the name that a script knows a tool by. */
+function toolMeantBy(name: string, offered: Json[]): Json | undefined {
+  return offered.find((tool) => tool.name === name) ?? offered.find((tool) => `${tool.name}`.endsWith(`__${name}`));
+}
 
 function blockOf(answer: Part, body: Json): Block {
   const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });

@@ -11,7 +11,6 @@ import {
   partsOf,
   stopOf,
   textsIn,
-  toolMeantBy,
 } from "./dialect.js";
 
 /** OpenAI's Responses API. */
@@ -113,6 +112,20 @@ function reasoning(text: string): Output {
   };
 }
 
+/** Codex puts an MCP server's tools in a namespace, or, for some models, names them only in the description of `exec`. */
+function mcpToolMeantBy(given: string, body: Json): { name: string; namespace: string } | undefined {
+  const offered = [body, ...objectsIn(body.input)].flatMap(({ tools }) => objectsIn(tools));
+  if (offered.some(({ name }) => name === given)) return undefined;
+  const known = offered.flatMap((group) =>
+    [group, ...objectsIn(group.tools)].flatMap(({ name, description }) =>
+      name === "exec" ? (String(description).match(/\bmcp__\w+/g) ?? []) : `${group.name}__${name}`,
+    ),
+  );
+  const name = given.replaceAll("-", "_");
+  const full = known.find((candidate) => candidate.startsWith("mcp__") && candidate.endsWith(`__${name}`));
+  return full ? { name, namespace: full.slice(0, -name.length - 2) } : undefined;
+}
+
 function outputFor(answer: Part, body: Json): Output {
   if (objectsIn(body.input).at(-1)?.type === "compaction_trigger") {
     const item = { type: "compaction", id: newId("cmp"), encrypted_content: "[scripted] summary" };
@@ -121,8 +134,8 @@ function outputFor(answer: Part, body: Json): Output {
   if ("text" in answer) return message(answer.text);
   if ("output" in answer) return message(JSON.stringify(answer.output));
   if ("tool" in answer) {
-    const name = toolMeantBy(answer.tool, objectsIn(body.tools))?.name ?? answer.tool;
-    return call(String(name), answer.args, answer.namespace);
+    const mcp = answer.namespace ? undefined : mcpToolMeantBy(answer.tool, body);
+    return call(mcp?.name ?? answer.tool, answer.args, mcp?.namespace ?? answer.namespace);
   }
   const args = { cmd: answer.shell, yield_time_ms: MAX_YIELD_MS };
   if (!answer.viaExec) return call("exec_command", args);
