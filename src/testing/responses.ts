@@ -26,7 +26,7 @@ const INCOMPLETE_REASONS = { end: undefined, length: "max_output_tokens", filter
 
 /** Drops the header that Codex puts before a command's output, and keeps a failure's exit code as Claude Code does. */
 function outputOf(text: string): string {
-  const header = /^(?:Chunk ID: |Wall time: |Script completed\n)(?:.*\n){0,5}?Output:\n/.exec(text)?.[0];
+  const header = /^(?:Chunk ID: |Wall time: |Script completed\n)(?:.*\n){0,5}?Output:\n?/.exec(text)?.[0];
   if (!header || header.includes("Process running")) return text;
   const code = /exited with code (-?[1-9]\d*)/.exec(header)?.[1];
   return (code ? `Exit code ${code}\n` : "") + text.slice(header.length);
