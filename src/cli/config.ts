@@ -6,6 +6,7 @@ import { packageDir } from "../protocol/installation.js";
 import { AgentServer, type AgentServerOptions } from "../server/agent-server.js";
 
 const EXTENSIONS = [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"];
+const LISTS = ["agents", "teams", "workflows", "registry"];
 const EXAMPLE = "export default { db, agents: [agent] };";
 
 function invalid(message: string, cause?: unknown): TurnholdError {
@@ -67,7 +68,7 @@ export async function loadConfig(path: string): Promise<AgentServer> {
   try {
     const value = await evaluate(file);
     if (value instanceof AgentServer) return value;
-    if (typeof value === "object" && value !== null && "agents" in value) {
+    if (typeof value === "object" && value !== null && LISTS.some((name) => name in value)) {
       return new AgentServer(value as AgentServerOptions);
     }
     throw invalid(

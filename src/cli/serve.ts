@@ -37,12 +37,12 @@ function stopRequest(): AbortSignal {
 }
 
 function curlLine(server: AgentServer, url: string): string {
-  const [agentId = ""] = server.service.agents.keys();
-  const runs = `${url}/agents/${encodeURIComponent(agentId)}/runs`;
+  const [first] = server.service.catalog.defined;
+  const runs = first ? `${url}/${first.type}s/${encodeURIComponent(first.id)}/runs` : `${url}/components`;
   const quoted = /^[\w:/.%-]+$/.test(runs) ? runs : `'${runs.replaceAll("'", "%27")}'`;
   const token = server.authMode === "security_key" ? "$OS_SECURITY_KEY" : "$TOKEN";
   const header = server.authMode === "none" ? "" : ` -H "Authorization: Bearer ${token}"`;
-  return `curl -N ${quoted}${header} -F message=Hello`;
+  return first ? `curl -N ${quoted}${header} -F message=Hello` : `curl ${quoted}${header}`;
 }
 
 async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {
@@ -50,7 +50,8 @@ async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthe
   const stop = stopRequest();
   try {
     const { url } = await server.listen({ port, host, allowUnauthenticated });
-    print(`turnhold serves ${[...server.service.agents.keys()].join(", ")} at ${url}`);
+    const ids = server.service.catalog.defined.map(({ id }) => id);
+    print(`turnhold serves ${ids.join(", ") || "stored components"} at ${url}`);
     print(`API docs: ${url}/docs`);
     print(`Try: ${curlLine(server, url)}`);
     if (!stop.aborted) await once(stop, "abort");

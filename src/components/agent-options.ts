@@ -8,7 +8,8 @@ import type { Attachment } from "./attachments.js";
 import type { OutputSchema } from "./output-schema.js";
 import { type WorkspaceOption, workspaceOptionSchema } from "./workspace-option.js";
 
-export interface ExternalAgentOptions<Output = unknown> {
+/** What agents, teams and workflows all take. */
+export interface ComponentOptions<Output = unknown> {
   /** Sessions belong to this id, so keep it stable. Default: made from `name`. */
   id?: string;
   name?: string;
@@ -27,6 +28,9 @@ export interface ExternalAgentOptions<Output = unknown> {
   maxMessageBytes?: number;
   /** What one run may bring. Defaults: 16 files, and 20 MiB in all. */
   attachments?: { maxCount?: number; maxBytes?: number };
+}
+
+export interface ExternalAgentOptions<Output = unknown> extends ComponentOptions<Output> {
   /** Host only. Further attempts after a failure that another try could mend. Default: as `queue.maxAttempts` says. */
   retries?: number;
   /** Host only. Seconds before a retry. Default 1. */
@@ -81,6 +85,11 @@ const EVENT_TYPES = [
   "RunRetried",
   "RunPaused",
   "RunContinued",
+  "StepStarted",
+  "StepPaused",
+  "StepCompleted",
+  "StepError",
+  "ChildEvent",
   "RunCompleted",
   "RunError",
   "RunCancelled",

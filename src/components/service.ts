@@ -2,87 +2,67 @@ import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError, toFailure } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../protocol/queue-settings.js";
-import type { Run } from "../protocol/run.js";
 import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
 import { Periodic } from "../runs/periodic.js";
 import { Queue } from "../runs/queue.js";
 import { componentName, withoutNulls } from "../runs/records.js";
-import type { RunOptions } from "./agent-options.js";
-import { type AgentRunner, type OperationOptions, runnerOf } from "./agent-runner.js";
-import type { ExternalAgent } from "./external-agent.js";
-import { type FileUpload, uploadFiles } from "./upload.js";
+import type { AgentRunner } from "./agent-runner.js";
+import { Catalog, type Listings } from "./catalog.js";
+import { type AgentFiles, filesOf } from "./files/agent-files.js";
+import type { ComponentSource } from "./source.js";
+import type { Workplace } from "./workplace.js";
 
-export interface ServiceOptions {
-  /** Default: the agents' own. */
+export interface ServiceOptions extends Listings {
+  /** Default: the components' own. */
   db?: PostgresDb | undefined;
-  agents: readonly ExternalAgent[];
+  sources?: readonly ComponentSource[] | undefined;
   /** Replace those of the same name on `db`. */
   queue?: QueueOptions | undefined;
 }
 
-export interface ServedAgent {
-  id: string;
-  name: string;
-  description: string | undefined;
-  framework: string;
-  model?: string | undefined;
-  modelProvider?: string | undefined;
-  sandboxed: boolean;
-  maxMessageBytes: number;
-  submit(message: string, options: Omit<RunOptions, "signal">): Promise<{ run: Run; created: boolean }>;
-  upload(sessionId: string, files: FileUpload[], options: OperationOptions): Promise<Run>;
-  getRun(runId: string): Promise<Run | undefined>;
-}
-
 const IDLE_CHECK_SECONDS = 60;
 
-function served(agent: ExternalAgent, runner: AgentRunner): ServedAgent {
-  const { framework, model, modelProvider, sandboxed } = runner.workplace;
-  return {
-    ...{ id: agent.id, name: agent.name, description: agent.description, framework, model, modelProvider, sandboxed },
-    maxMessageBytes: runner.settings.maxMessageBytes,
-    submit: (message, options) => runner.submit(message, options, true),
-    upload: (sessionId, files, options) => uploadFiles(runner, sessionId, files, options),
-    getRun: (runId) => runner.find(runId),
-  };
+/** One queue serves all the components, so they have to agree on the database. */
+function sharedDb(given: PostgresDb | undefined, runners: AgentRunner[]): PostgresDb {
+  if (given !== undefined && !(given instanceof PostgresDb))
+    throw new TurnholdError("invalid_settings", "AgentServer: db must be a PostgresDb.");
+  // Asking a sandboxed agent for a database that nobody gave it is what throws `database_required`.
+  const db = given ?? runners.find(({ givenDb }) => givenDb)?.givenDb ?? runners.map((runner) => runner.db)[0];
+  if (db) return db;
+  throw new TurnholdError("database_required", "AgentServer has no database. Add db: new PostgresDb({ url }).");
 }
 
-function refuse(problem: string): never {
-  throw new TurnholdError("invalid_settings", `AgentServer: ${problem}`);
-}
-
-/** One queue serves all the agents, so they have to agree on the database. */
-function sharedDb(given: PostgresDb | undefined, runners: AgentRunner[]): PostgresDb | undefined {
-  if (given !== undefined && !(given instanceof PostgresDb)) refuse("db must be a PostgresDb.");
-  const db = given ?? runners.find(({ givenDb }) => givenDb)?.givenDb;
-  const stray = runners.find(({ givenDb }) => givenDb && givenDb !== db);
-  if (stray)
-    refuse(`agent "${stray.component.id}" has a db of its own. Give the server and all its agents the same one.`);
-  return db;
-}
-
-/** A replica's agents and its worker: all of a server but the HTTP. */
+/** A replica's components and its worker: all of a server but the HTTP. */
 export class Service {
   readonly db: PostgresDb;
   readonly settings: QueueSettings;
-  readonly agents: ReadonlyMap<string, ServedAgent>;
+  readonly catalog: Catalog;
+  /** The agents that are defined in code, whether they are served or only a team's or a workflow's. */
+  readonly agents: ReadonlyMap<string, { id: string; files: AgentFiles | undefined }>;
   readonly #runners: AgentRunner[];
   #queue: Queue | undefined;
   #idleExpiry: Periodic | undefined;
   #drained = false;
 
-  constructor({ db, agents, queue }: ServiceOptions) {
-    if (!Array.isArray(agents) || agents.length === 0) refuse("agents must list at least one agent.");
-    this.#runners = agents.map(runnerOf);
-    this.agents = new Map(agents.map((agent) => [agent.id, served(agent, runnerOf(agent))]));
-    const twice = agents.find(({ id }, index) => agents.findIndex((other) => other.id === id) < index);
-    if (twice) refuse(`two agents have the id "${twice.id}". Give each its own.`);
-
-    // Asking a sandboxed agent for a database that nobody gave it is what throws `database_required`.
-    this.db = sharedDb(db, this.#runners) ?? (this.#runners.map((runner) => runner.db)[0] as PostgresDb);
+  constructor({ db, sources = [], queue, ...listings }: ServiceOptions) {
+    this.catalog = new Catalog(listings, sources, () => this.db);
+    const { runners, defined } = this.catalog;
+    this.#runners = [...new Set([...runners, ...runners.flatMap(({ family }) => family)])];
+    this.db = sharedDb(db, this.#runners);
     const overrides = { ...this.db.queueSettings, ...withoutNulls<QueueOptions>(queue ?? {}) };
     this.settings = parse(queueSettingsSchema, overrides, "invalid_settings", "AgentServer: queue");
-    for (const runner of this.#runners) runner.givenDb = this.db;
+    for (const runner of runners) runner.share(this.db);
+    for (const source of this.catalog.sources) source.attach?.(this.db, defined);
+    const agents = new Map<string, { id: string; files: AgentFiles | undefined }>();
+    for (const runner of this.#runners) {
+      const { type, id } = runner.component;
+      if (type === "agent" && !agents.has(id)) agents.set(id, { id, files: filesOf(runner) });
+    }
+    this.agents = agents;
+  }
+
+  get #upkept(): Pick<Workplace, "check" | "watch" | "tidy">[] {
+    return [...this.#runners.map(({ workplace }) => workplace), ...this.catalog.sources];
   }
 
   async queue(): Promise<Queue> {
@@ -95,7 +75,8 @@ export class Service {
   async problems({ database = true }: { database?: boolean } = {}): Promise<TurnholdError[]> {
     const checks = await Promise.allSettled([
       database && this.db.open(),
-      ...this.#runners.flatMap((runner) => [runner.ownCheck(), runner.workplace.check?.()]),
+      ...this.#runners.map((runner) => runner.ownCheck()),
+      ...this.#upkept.map((place) => place.check?.()),
     ]);
     const failures = checks.flatMap((check) => (check.status === "rejected" ? [toFailure(check.reason)] : []));
     // Agents that share an engine or an image share its problem too.
@@ -107,15 +88,16 @@ export class Service {
     const problems = await this.problems();
     if (problems[0]) throw new TurnholdError(problems[0].code, problems.map(({ message }) => message).join("\n"));
     const queue = await this.queue();
-    await Promise.all(this.#runners.map(({ workplace }) => workplace.watch?.()));
+    await Promise.all(this.#upkept.map((place) => place.watch?.()));
     if (this.#drained) return;
-    queue.worker.serve(this.#runners.map((runner) => runner.executor()));
+    const { served, defined, sources } = this.catalog;
+    queue.worker.serve(served);
 
     const idleSeconds = this.settings.sessionIdleSeconds;
     if (idleSeconds === 0 || this.#idleExpiry) return;
-    const components = this.#runners.map(({ component }) => componentName(component));
+    const which = { components: defined.map(componentName), servedBy: sources.flatMap(({ servedBy }) => servedBy) };
     const expiry = new Periodic("delete idle sessions", Math.min(IDLE_CHECK_SECONDS, idleSeconds), () =>
-      deleteSessions(queue.db, { components, idleSeconds }),
+      deleteSessions(queue.db, { ...which, idleSeconds }),
     );
     this.#idleExpiry = expiry;
     this.db.onClose(() => expiry.stop());
@@ -124,9 +106,8 @@ export class Service {
   /** Claims no more, gives running turns `stopTimeoutSeconds`, and leaves none of them as RUNNING. */
   async drain(): Promise<void> {
     this.#drained = true;
-    const executors = this.#runners.map((runner) => runner.executor());
     await Promise.all([
-      this.#queue?.worker.drain(this.settings.stopTimeoutSeconds, executors),
+      this.#queue?.worker.drain(this.settings.stopTimeoutSeconds, this.catalog.served),
       this.#idleExpiry?.stop(),
     ]);
   }
@@ -137,7 +118,7 @@ export class Service {
       throw new TurnholdError("invalid_request", "Name the sessions to delete, or their user.");
     }
     const deleted = await deleteSessions(await this.db.open(), which);
-    if (deleted > 0) for (const { workplace } of this.#runners) await workplace.tidy?.();
+    if (deleted > 0) for (const place of this.#upkept) await place.tidy?.();
     return deleted;
   }
 }

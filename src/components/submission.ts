@@ -1,17 +1,55 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import type { PostgresDb } from "../db/postgres-db.js";
 import type { Sql } from "../db/sql.js";
 import { parse } from "../protocol/parse.js";
-import type { RunRequest } from "../runs/records.js";
+import type { Operation } from "../protocol/workspace.js";
+import { Queue } from "../runs/queue.js";
+import type { ComponentKey, RunRequest } from "../runs/records.js";
+import { currentTrace } from "../runs/steps.js";
 import type { Submission } from "../runs/submit.js";
+import { discardUploads, uploadIdsOf } from "../runs/uploads.js";
 import { type AgentSettings, runOptionsSchema } from "./agent-options.js";
 import { readGivenAttachments } from "./attachments.js";
+import { compileOutputSchema, type OutputCheck } from "./output-schema.js";
+import type { Workplace } from "./workplace.js";
 import { type Intake, takeWorkspace } from "./workspace-option.js";
 
-export type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
+/** How a run of a component that is not defined in code finds it again, on any replica. */
+export interface Origin {
+  servedBy: string;
+  /** JSON, which the source is given back when the run is claimed. */
+  scope: unknown;
+  /** What the caller sent to choose the component. A retry must send the same. */
+  sent?: unknown;
+  /** Added to the run's own. */
+  metadata?: Record<string, unknown> | undefined;
+  /** The new session that the source was told of, for a caller who named none. */
+  sessionId?: string | undefined;
+}
+
+/** What a run is submitted to. */
+export interface Recipient {
+  readonly component: ComponentKey;
+  readonly settings: AgentSettings;
+  readonly workplace: Workplace;
+  readonly origin: Origin | undefined;
+  readonly db: PostgresDb;
+  intake(what: string): Intake;
+  ownCheck(): Promise<OutputCheck> | undefined;
+}
+
+export interface Prepared {
+  queue: Queue;
+  submission: Submission;
+  check?: OutputCheck | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
 
 /** Checks what `run` or `stream` was given, before anything is stored. */
-export function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
+function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
   const messageSchema = z
     .string()
     .regex(/\S/, "must not be empty")
@@ -25,30 +63,22 @@ export function parseRun(message: unknown, options: unknown, maxMessageBytes: nu
   };
 }
 
-interface Recipient {
-  agentId: string;
-  sessionId: string;
-  attachments: AgentSettings["attachments"];
-  intake(): Intake;
-  /** The caller came over HTTP, and so is not the operator. */
-  remote: boolean;
-}
-
 /** Reads all that a turn brings with it. The attachments are checked first, since a workspace is stored as it is read. */
-export async function takeTurn(
+async function takeTurn(
   sql: Sql,
   run: ParsedRun,
-  { agentId, sessionId, remote, ...recipient }: Recipient,
-): Promise<Pick<Submission, "runId" | "attachments"> & { request: RunRequest; sent: object }> {
+  recipient: Recipient,
+  { runId, sessionId, remote }: { runId: string; sessionId: string; remote: boolean },
+): Promise<Pick<Submission, "attachments"> & { request: RunRequest; sent: object }> {
   const { input, userId, metadata, signal = new AbortController().signal } = run;
-  const runId = randomUUID();
-  const files = await readGivenAttachments(run, recipient.attachments);
+  const agentId = recipient.component.id;
+  const files = await readGivenAttachments(run, recipient.settings.attachments);
   const context = { runId, sessionId, agentId, userId, metadata: structuredClone(metadata ?? {}), signal };
-  const workspace = run.workspace && (await takeWorkspace(sql, run.workspace, recipient.intake(), { context, remote }));
+  const workspace =
+    run.workspace && (await takeWorkspace(sql, run.workspace, recipient.intake("A workspace"), { context, remote }));
   const attachments =
     files.length > 0 ? files.map(({ name, mediaType, sizeBytes }) => ({ name, mediaType, sizeBytes })) : undefined;
   return {
-    runId,
     request: { input, metadata, attachments, workspace },
     attachments: files.map(({ content }) => content),
     sent: {
@@ -60,7 +90,7 @@ export async function takeTurn(
 }
 
 /** Runs that are started without waiting would otherwise race for connections, and reach their session in any order. */
-export class CallOrder {
+class CallOrder {
   readonly #last = new Map<string, Promise<unknown>>();
 
   keep<Result>(sessionId: string, submit: () => Promise<Result>): Promise<Result> {
@@ -70,4 +100,76 @@ export class CallOrder {
     submitted.then(forget, forget);
     return submitted;
   }
+}
+
+const orders = new WeakMap<PostgresDb, CallOrder>();
+
+function orderOf({ db }: Recipient): CallOrder {
+  const order = orders.get(db) ?? new CallOrder();
+  orders.set(db, order);
+  return order;
+}
+
+/** Adds what comes from the component rather than from the caller. */
+function addressed(
+  { component, workplace, settings, origin }: Recipient,
+  given: Omit<Submission, "component" | "serial" | "keepsEvents">,
+): Submission {
+  const { request, sent } = given;
+  const metadata = origin?.metadata ? { ...request.metadata, ...origin.metadata } : request.metadata;
+  return {
+    ...given,
+    component,
+    servedBy: origin?.servedBy,
+    serial: workplace.serial ?? true,
+    keepsEvents: settings.storeEvents,
+    request: { ...request, metadata, scope: origin?.scope },
+    sent: origin ? [sent, origin.sent ?? null] : sent,
+  };
+}
+
+/** Checks and reads what a caller gave, and has `store` submit it. A workspace that no run has taken is discarded. */
+export async function prepareRun<Result>(
+  recipient: Recipient,
+  given: { message: unknown; options: unknown; remote?: boolean; runId?: string },
+  store: (prepared: Prepared) => Promise<Result>,
+): Promise<Result> {
+  const { runId = randomUUID(), remote = false } = given;
+  const run = parseRun(given.message, given.options, recipient.settings.maxMessageBytes);
+  const { userId, idempotencyKey, signal, sessionId = recipient.origin?.sessionId ?? randomUUID() } = run;
+  const trace = currentTrace();
+  return orderOf(recipient).keep(sessionId, async () => {
+    const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : recipient.ownCheck());
+    const queue = await Queue.of(recipient.db);
+    const turn = await takeTurn(queue.db, run, recipient, { runId, sessionId, remote });
+    try {
+      signal?.throwIfAborted();
+      const outputSchema = check?.jsonSchema;
+      const request = { ...turn.request, outputSchema, idempotencyKey, trace };
+      // Not the component's own schema, which a retry does not send.
+      const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
+      const submission = addressed(recipient, { ...turn, runId, sessionId, userId, request, sent });
+      return await store({ queue, submission, check, signal });
+    } finally {
+      await discardUploads(queue.db, uploadIdsOf(turn.request));
+    }
+  });
+}
+
+/** The same for an upload or a rewind. */
+export async function prepareOperation<Result>(
+  recipient: Recipient,
+  { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
+  options: { sessionId: string },
+  store: (prepared: Prepared) => Promise<Result>,
+): Promise<Result> {
+  const { sessionId } = options;
+  const { userId, idempotencyKey, signal } = parse(runOptionsSchema, options, "invalid_request", "The options");
+  const request = { input, operation, idempotencyKey, trace: currentTrace() };
+  const submission = addressed(recipient, { runId: randomUUID(), sessionId, userId, request, sent: [sessionId, sent] });
+  return orderOf(recipient).keep(sessionId, async () => {
+    const queue = await Queue.of(recipient.db);
+    signal?.throwIfAborted();
+    return store({ queue, submission, signal });
+  });
 }

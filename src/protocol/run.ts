@@ -1,5 +1,11 @@
 import type { Failure } from "./errors.js";
+import type { StepInfo, StepResult } from "./step.js";
 import type { Usage } from "./turn.js";
+
+export const COMPONENT_TYPES = ["agent", "team", "workflow"] as const;
+
+/** The kinds of thing that have runs. An id is unique within its kind. */
+export type ComponentType = (typeof COMPONENT_TYPES)[number];
 
 export type RunStatus = "PENDING" | "RUNNING" | "PAUSED" | "COMPLETED" | "CANCELLED" | "ERROR";
 
@@ -13,6 +19,14 @@ export interface ToolCall {
   /** Absent until the call has ended. */
   result?: string;
   isError?: boolean;
+}
+
+/** A call, or a workflow's approval step, that waits for an answer. */
+export interface PendingApproval extends ToolCall {
+  /** The member or step's component that asks, if it is not the paused run itself. */
+  askedBy?: Pick<Run, "runId" | "sessionId" | "componentType" | "componentId">;
+  /** The innermost step that waits. If its `kind` is `approval`, the question is `args.message`. */
+  step?: StepInfo;
 }
 
 /** The answer to one of a paused run's `pendingApprovals`. */
@@ -79,7 +93,16 @@ export interface Run<Output = unknown> extends RunFiles {
   sessionId: string;
   /** Its place among its session's runs, from 1. */
   sessionSeq: number;
-  agentId: string;
+  componentType: ComponentType;
+  componentId: string;
+  /** On the run of a member or a step: the run that it works for, its component's name then, and the step. */
+  parentRunId?: string;
+  componentName?: string;
+  step?: StepInfo;
+  /** The runs of a team's members or a workflow's steps, the oldest first. */
+  children?: Run[];
+  /** On a workflow's run: the steps that have finished, in the order in which they did. */
+  steps?: StepResult[];
   userId?: string;
   status: RunStatus;
   /** On a `PENDING` run: the run at the head of its session, which has to end first. */
@@ -95,12 +118,12 @@ export interface Run<Output = unknown> extends RunFiles {
   output?: Output;
   tools: ToolCall[];
   /** On a `PAUSED` run: the calls that wait for an answer. */
-  pendingApprovals?: ToolCall[];
+  pendingApprovals?: PendingApproval[];
   /** The answers that its calls have been given. */
   approvals?: Approval[];
   /** The session has since been rewound to before this run. */
   rewound?: true;
-  /** Summed over the run's attempts. */
+  /** Summed over the run's attempts and, once it is final, its children. */
   usage: Usage;
   model?: string;
   /** Why the status is `ERROR`. */
@@ -116,6 +139,20 @@ export interface Run<Output = unknown> extends RunFiles {
   finishedAt?: Date;
 }
 
+/** An event of a member's or a step's run. It is wrapped, so that it is never taken for the run's own. */
+export interface ChildEvent {
+  type: "ChildEvent";
+  /** Never itself a `ChildEvent`: those of a child's children come with a greater `depth`. */
+  event: RunEvent;
+  /** The name of the component whose event it is. */
+  name: string;
+  /** 1 for the run's own children. */
+  depth: number;
+  parentRunId: string;
+  /** The innermost step that it belongs to, and that step's workflow. */
+  step?: StepInfo & { workflowId: string; workflowRunId: string };
+}
+
 export type EventBody<Output = unknown> =
   | { type: "RunStarted" }
   /** A piece of the answer, as it is written. */
@@ -127,9 +164,21 @@ export type EventBody<Output = unknown> =
   /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */
   | { type: "RunRetried"; attempt: number; error: Failure }
   /** The run waits for an answer. It holds its session, but no worker. */
-  | { type: "RunPaused"; content: string; tools: ToolCall[] }
+  | { type: "RunPaused"; content: string; tools: PendingApproval[] }
   | { type: "RunContinued"; approvals: Approval[] }
-  | ({ type: "RunCompleted"; content: string; output?: Output; usage: Usage; metadata: RunMetadata } & RunFiles)
+  | { type: "StepStarted"; step: StepInfo }
+  | { type: "StepPaused"; step: StepInfo; message: string }
+  | { type: "StepCompleted"; step: StepResult }
+  | { type: "StepError"; step: StepInfo; error: Failure }
+  | ChildEvent
+  | ({
+      type: "RunCompleted";
+      content: string;
+      output?: Output;
+      usage: Usage;
+      metadata: RunMetadata;
+      steps?: StepResult[];
+    } & RunFiles)
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };
 
@@ -140,7 +189,8 @@ export type EventBody<Output = unknown> =
 export type RunEvent<Output = unknown> = EventBody<Output> & {
   runId: string;
   sessionId: string;
-  agentId: string;
+  componentType: ComponentType;
+  componentId: string;
   index: number;
   createdAt: Date;
 };
@@ -149,6 +199,7 @@ export type RunEvent<Output = unknown> = EventBody<Output> & {
 export interface RunContext {
   runId: string;
   sessionId: string;
+  /** For a team's leader, the team's id. */
   agentId: string;
   userId?: string;
   /** The `metadata` given with the run. */

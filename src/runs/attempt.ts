@@ -1,38 +1,49 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { type ErrorCode, hasCode, persistenceFailed, TurnholdError, toFailure, warn } from "../protocol/errors.js";
+import { hasCode, persistenceFailed, toFailure } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import type { EventBody, RunContext, RunFiles, RunMetadata, RunStatus, ToolCall } from "../protocol/run.js";
+import type { EventBody, PendingApproval, RunContext } from "../protocol/run.js";
 import type { EmitTurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
-import { appendEvents } from "./event-log.js";
-import { EventWriter } from "./event-writer.js";
+import { derivedId } from "./derived-id.js";
 import { finish, hold, holdLive, type LockedRun, lockRun } from "./finish.js";
+import { Journal } from "./journal.js";
 import { Lease, leaseLost } from "./lease.js";
 import { approvalLost, awaitAnswers } from "./live-pause.js";
-import { Progress } from "./progress.js";
-import { type Answer, EMPTY_RESULT, type RunResult } from "./records.js";
-import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+import type { Answer, Delegated, RunResult } from "./records.js";
+import { type Completion, Report } from "./report.js";
+import { despiteOutage, nextAttempt } from "./retry.js";
+import { type Commit, cancelled, commit, type Outcome, settleFailure } from "./settle.js";
 import { Slot, type Slots } from "./slot.js";
 import { Steps } from "./steps.js";
 
-/** What a turn that went well came to. */
-export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
-
-const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
+export type { Completion };
 
 /** How an attempt ended, for logs and metrics. It holds nothing that a user or a model wrote. */
-export interface AttemptEnd extends Pick<Claim, "runId" | "sessionId" | "componentId" | "attempt"> {
-  /** `lost`: this worker had no say any more. */
-  outcome: "completed" | "cancelled" | "failed" | "retried" | "paused" | "lost";
-  code?: ErrorCode;
+export interface AttemptEnd
+  extends Outcome,
+    Pick<Claim, "runId" | "sessionId" | "componentType" | "componentId" | "attempt"> {
   /** Whether a completed turn in a sandbox was warm. */
   resumed?: boolean | undefined;
   ms: number;
   timings: Record<string, number>;
   /** This attempt's alone. */
   usage: Usage;
+}
+
+/** What a pause asks. */
+export interface Questions {
+  pendingApprovals: PendingApproval[];
+  delegated?: Delegated[] | undefined;
+}
+
+/** What an attempt has to know of the children that it has run. */
+export interface Offspring {
+  /** Stops waiting for those that are still at work, after cancelling them if no later attempt will want them. */
+  stop(cancel: boolean): Promise<void>;
+  /** Adds the calls of those that have paused. */
+  questions(own: PendingApproval[]): Questions;
 }
 
 /** One try at a run, under a lease. Every write that it makes checks the fence. */
@@ -44,52 +55,43 @@ export class Attempt {
   /** Aborts on a cancel, the timeout or the loss of the lease. */
   readonly signal: AbortSignal;
   readonly slot: Slot;
-  readonly #policy: AttemptPolicy;
+  readonly report: Report;
+  readonly journal: Journal;
+  offspring: Offspring | undefined;
   readonly #settings: QueueSettings;
   readonly #stop = new AbortController();
   readonly #lease: Lease;
-  /** Aborts once the attempt is being committed or settled. */
-  readonly #ending = new AbortController();
-  readonly #events: EventWriter;
-  readonly #progress: Progress;
   readonly #steps: Steps;
   readonly #started = performance.now();
-  readonly #warnings = new Set<string>();
   /** A call waits for its answer in a live harness. */
   #waiting: boolean;
-  #end: Pick<AttemptEnd, "outcome" | "code" | "resumed"> = { outcome: "lost" };
+  #end: Outcome & Pick<AttemptEnd, "resumed"> = { outcome: "lost" };
 
-  constructor(db: Database, claim: Claim, policy: AttemptPolicy, settings: QueueSettings, slots: Slots) {
+  constructor(db: Database, claim: Claim, settings: QueueSettings, slots: Slots) {
     const { runId, sessionId, componentId: agentId, userId, request } = claim;
     this.claim = claim;
     this.signal = this.#stop.signal;
     const metadata = structuredClone(request.metadata ?? {});
     this.context = { runId, sessionId, agentId, userId: userId ?? undefined, metadata, signal: this.signal };
     this.db = db;
-    this.#policy = policy;
     this.#settings = settings;
-    this.#progress = new Progress(
-      policy.maxToolOutputBytes,
-      claim.takeover ? (claim.result ?? undefined) : this.#beforePause,
-    );
     this.#waiting = claim.result?.pendingApprovals !== undefined;
     this.#steps = new Steps(claim);
-    this.#events = new EventWriter(claim.eventCount, (index, batch) => this.#storeEvents(index, batch));
     this.#lease = new Lease(db, claim, settings.leaseSeconds, {
       onLost: () => this.abort(leaseLost()),
       onCancelRequested: () => this.cancel(),
     });
-    this.slot = new Slot(slots, settings, (error) => this.abort(error));
+    this.report = new Report(db, claim, this.#lease, (error) => this.abort(error));
+    this.journal = new Journal(db, claim, this.writePatiently);
+    this.slot = new Slot(slots, settings, {
+      onTimeout: (error) => this.abort(error),
+      onLent: (lent) => settings.maxRunningPerUser > 0 && this.#lease.setLent(lent),
+    });
   }
 
   /** The run's tokens so far, over all its attempts. */
   get usage(): Usage {
-    return addUsage((this.claim.result ?? EMPTY_RESULT).usage, this.#progress.usage);
-  }
-
-  /** What a retry goes back to. */
-  get #beforePause(): RunResult {
-    return (this.claim.saved !== null && this.claim.result) || EMPTY_RESULT;
+    return this.report.usage;
   }
 
   abort(reason: Error): void {
@@ -105,18 +107,16 @@ export class Attempt {
     void this.#lease.renew();
   }
 
-  readonly emit: EmitTurnEvent = async (reported) => {
-    const event = this.#ending.signal.aborted ? undefined : this.#progress.record(reported);
-    if (event) await this.#events.write(event);
-  };
+  readonly emit: EmitTurnEvent = (reported) => this.report.emit(reported);
 
-  /** Stores an event that is the host's own, not the agent's. */
-  async announce(event: EventBody): Promise<void> {
-    if (!this.#ending.signal.aborted) await this.#events.write(event);
+  /** Stores an event that is the host's own, not the agent's. With `once`, unless an earlier attempt has, by that key. */
+  async announce(event: EventBody, once?: string): Promise<void> {
+    const mark = once && derivedId(once);
+    if (!mark || (await this.report.marked(mark)) === 0) await this.report.announce(event, mark);
   }
 
   addUsage(usage: Usage): void {
-    this.#progress.usage = addUsage(this.#progress.usage, usage);
+    this.report.progress.usage = addUsage(this.report.progress.usage, usage);
   }
 
   /** Runs one step of the turn, unless the attempt has been stopped, and notes its time for the run's metadata. */
@@ -133,10 +133,17 @@ export class Attempt {
       return work(tx, run);
     });
 
+  /** The same for work that is safe to repeat. It outlasts an outage for as long as the lease does. */
+  readonly writePatiently: Attempt["write"] = (work) =>
+    despiteOutage(
+      () => this.write(work),
+      () => this.#lease.held,
+    );
+
   /** Must be committed before anything that a rollback cannot undo. A lost attempt is then not run again unasked. */
   async markTouchedOutside(): Promise<void> {
     const { runId } = this.claim;
-    await this.write((tx) => tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]));
+    await this.writePatiently((tx) => tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]));
   }
 
   /** A write, within `tx`, that the run can do without unless persistence is strict. */
@@ -145,7 +152,7 @@ export class Attempt {
     try {
       await work();
     } catch (error) {
-      if (!this.#tolerate(what, error)) throw persistenceFailed(what, error);
+      if (!this.report.tolerate(what, error)) throw persistenceFailed(what, error);
       await tx.query("ROLLBACK TO optional_write");
     }
   }
@@ -159,34 +166,43 @@ export class Attempt {
     publish: (tx: Sql) => Promise<Published>,
     warmSeconds = 0,
   ): Promise<Published> {
-    const { metadata } = this.claim.request;
-    const published = await this.#commit(["COMPLETED"], publish, (tx, run) =>
-      finish(tx, run, this.#result(completion), { metadata, warmSeconds }),
-    );
+    const { request, componentType } = this.claim;
+    await this.offspring?.stop(true);
+    const steps = componentType === "workflow" ? await this.journal.steps() : undefined;
+    const published = await this.#commit({
+      committedAs: ["COMPLETED"],
+      publish,
+      conclude: (tx, run) =>
+        finish(tx, run, this.#result(completion), { metadata: request.metadata, steps, warmSeconds }),
+    });
     this.#end = { outcome: "completed", resumed: completion.metadata.sandbox?.resumed };
     return published;
   }
 
   /**
-   * Gives up the lease and the slot until the calls are answered. The run keeps its place, and so holds its session.
-   * The next attempt finds `saved` and the answers on its claim.
+   * Gives up the lease and the slot until the calls, and those of its paused children, are answered. The run keeps its
+   * place, and so holds its session. The next attempt finds `saved` and the answers to its own calls on its claim.
    */
-  async pause(tools: ToolCall[], saved: object, publish: (tx: Sql) => Promise<unknown>): Promise<void> {
-    await this.#commit(["PAUSED", "PENDING"], publish, (tx, run) =>
-      hold(tx, run, { reason: "paused", saved, ...this.#pausedAt(tools) }),
-    );
+  async pause(tools: PendingApproval[], saved: object, publish: (tx: Sql) => Promise<unknown>): Promise<void> {
+    await this.offspring?.stop(false);
+    const questions = this.offspring?.questions(tools) ?? { pendingApprovals: tools };
+    await this.#commit({
+      committedAs: ["PAUSED", "PENDING"],
+      publish,
+      conclude: (tx, run) => hold(tx, run, { reason: "paused", saved, ...this.#pausedAt(questions) }),
+    });
     this.#end = { outcome: "paused" };
   }
 
   /** Pauses the run but keeps its lease, for a harness that can only wait alive. One at a time. */
-  async pauseLive(tools: ToolCall[]): Promise<Answer[]> {
-    const signal = AbortSignal.any([this.signal, this.#ending.signal]);
+  async pauseLive(tools: PendingApproval[]): Promise<Answer[]> {
+    const signal = AbortSignal.any([this.signal, this.report.closed]);
     let answers: Answer[] = [];
     const wait = async (): Promise<number> => {
       await this.write(async (tx, run) => {
         signal.throwIfAborted();
         if (run.cancelRequested) throw cancelled();
-        await holdLive(tx, run, this.#pausedAt(tools));
+        await holdLive(tx, run, this.#pausedAt({ pendingApprovals: tools }));
       });
       this.#waiting = true;
       const continued = await awaitAnswers(this.db, this.claim.runId, this.#settings.livePauseSeconds, signal);
@@ -194,8 +210,8 @@ export class Attempt {
       ({ answers } = continued);
       return continued.eventCount;
     };
-    await this.slot.lendForLivePause(() => this.#events.aside(wait));
-    this.#progress.approvals.push(...answers.map(({ call: _, ...approval }) => approval));
+    await this.slot.lendForLivePause(() => this.report.events.aside(wait));
+    this.report.progress.approvals.push(...answers.map(({ call: _, ...approval }) => approval));
     return answers;
   }
 
@@ -204,27 +220,12 @@ export class Attempt {
     // What an executor throws while it is being stopped is only a consequence.
     const cause = this.signal.aborted ? this.signal.reason : thrown;
     const error = toFailure(this.#waiting && hasCode(cause, "lease_lost", "computer_lost") ? approvalLost() : cause);
-    this.#ending.abort();
-    await this.#events.drain();
-    const { code } = error;
-    const partial = this.#result({ content: this.#progress.text, metadata: {} });
-    const settle = async (tx: Sql): Promise<Pick<AttemptEnd, "outcome" | "code">> => {
-      const run = await lockRun(tx, this.claim);
-      if (run?.fence !== this.claim.fence) return { outcome: "lost" };
-      if (run.cancelRequested) {
-        await finish(tx, run, { ...partial, cancellationStage: "EXECUTING" });
-        return { outcome: "cancelled" };
-      }
-      const retry = nextAttempt({ code, touchedOutside: run.touchedOutside }, this.claim, this.#policy, this.#settings);
-      const event = { type: "RunRetried", attempt: run.attempt, error } as const;
-      if (retry) await hold(tx, run, { ...retry, carried: { ...this.#beforePause, usage: partial.usage }, event });
-      else await finish(tx, run, { ...partial, error });
-      return { outcome: retry ? "retried" : "failed", code };
-    };
-    const patient = forSeconds(this.#settings.leaseSeconds);
-    this.#end = await despiteOutage(() => this.db.transaction(settle), patient).catch((cause: unknown) => {
-      throw persistenceFailed("the end of the run", cause);
-    });
+    const { policy, beforePause, progress } = this.report;
+    const mayGoOn = nextAttempt({ ...error, touchedOutside: false }, this.claim, policy, this.#settings) !== undefined;
+    await this.offspring?.stop(!mayGoOn && error.code !== "lease_lost");
+    await this.report.close();
+    const partial = this.#result({ content: progress.text, metadata: {} });
+    this.#end = await settleFailure(this.db, this.claim, this.#settings, { error, partial, beforePause, policy });
     return this.#end.outcome === "retried";
   }
 
@@ -233,81 +234,27 @@ export class Attempt {
     this.#lease.release();
     this.slot.release();
     this.#steps.end(this.#end.outcome, this.#end.code);
-    const { runId, sessionId, componentId, attempt } = this.claim;
+    const { runId, sessionId, componentType, componentId, attempt } = this.claim;
     const measured = {
       ms: performance.now() - this.#started,
       timings: this.#steps.timings,
-      usage: this.#progress.usage,
+      usage: this.report.progress.usage,
     };
-    return { runId, sessionId, componentId, attempt, ...this.#end, ...measured };
+    return { runId, sessionId, componentType, componentId, attempt, ...this.#end, ...measured };
   }
 
-  /** `committedAs`: the statuses that show, after an unanswered COMMIT, that it went through. */
-  async #commit<Published>(
-    committedAs: RunStatus[],
-    publish: (tx: Sql) => Promise<Published>,
-    conclude: (tx: Sql, run: LockedRun) => Promise<void>,
-  ): Promise<Published> {
-    this.#ending.abort();
-    await this.#events.drain();
-    const { fence, attempt } = this.claim;
-    let published: { value: Published } | undefined;
-    const commit = async (tx: Sql): Promise<Published> => {
-      // The lock waits for an earlier try that is still in doubt, so the row then tells what became of it.
-      const run = await lockRun(tx, this.claim);
-      if (published && run?.attempt === attempt && committedAs.includes(run.status)) return published.value;
-      if (run?.fence !== fence) throw leaseLost();
-      if (run.cancelRequested) throw cancelled();
-      published = { value: await publish(tx) };
-      await conclude(tx, run);
-      return published.value;
-    };
-    return this.step("commit", () =>
-      despiteOutage(
-        () => this.db.transaction(commit),
-        () => this.#lease.held,
-      ).catch((error: unknown) => {
-        throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
-      }),
-    );
+  async #commit<Published>(how: Commit<Published>): Promise<Published> {
+    await this.report.close();
+    return this.step("commit", () => commit(this.db, this.claim, this.#lease, how));
   }
 
   #result(completion: Completion): RunResult {
-    const metadata: RunMetadata = { ...completion.metadata, timings: this.#steps.timings };
-    if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
-    const { tools, approvals } = this.#progress;
-    return {
-      ...completion,
-      tools,
-      approvals: approvals.length > 0 ? approvals : undefined,
-      usage: this.usage,
-      metadata,
-    };
+    return this.report.result(completion, this.#steps.timings);
   }
 
-  #pausedAt(tools: ToolCall[]): { event: EventBody; carried: RunResult } {
-    const content = this.#progress.text;
-    const carried = { ...this.#result({ content, metadata: {} }), pendingApprovals: tools };
-    return { event: { type: "RunPaused", content, tools }, carried };
-  }
-
-  async #storeEvents(firstIndex: number, batch: string[]): Promise<boolean> {
-    if (hasCode(this.signal.reason, "lease_lost", "persistence_failed")) return false;
-    try {
-      const append = (): Promise<boolean> => appendEvents(this.db, this.claim, firstIndex, batch);
-      if (await despiteOutage(append, () => this.#lease.held)) return true;
-      throw leaseLost();
-    } catch (error) {
-      if (!this.#tolerate("the run's events", error)) this.abort(persistenceFailed("the run's events", error));
-      return false;
-    }
-  }
-
-  #tolerate(what: string, error: unknown): boolean {
-    if (this.#policy.strictPersistence || error instanceof TurnholdError) return false;
-    const warning = `Could not store ${what}`;
-    if (!this.#warnings.has(warning)) warn(`${warning} (run ${this.claim.runId})`, error);
-    this.#warnings.add(warning);
-    return true;
+  #pausedAt(questions: Questions): { event: EventBody; carried: RunResult } {
+    const content = this.report.progress.text;
+    const carried = { ...this.#result({ content, metadata: {} }), ...questions };
+    return { event: { type: "RunPaused", content, tools: questions.pendingApprovals }, carried };
   }
 }

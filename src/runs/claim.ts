@@ -1,18 +1,19 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
+import type { ComponentType } from "../protocol/run.js";
 import type { WorkspaceSource } from "../protocol/workspace.js";
 import { encodeEvent } from "./event-log.js";
 import type { Answer, RunPlace, RunRequest, RunResult } from "./records.js";
 
-/** What a worker is prepared to run. Components are as `componentName` gives them. */
+/** What a worker is prepared to run. Components are named as in `runs.served_by`. */
 export interface Interest {
   /** A server takes any run of these. */
   components: string[];
   /** Runs that a caller in this process is waiting on. */
   runIds: string[];
-  /** Their sessions. A run ahead of them is taken only once its own process has evidently gone. */
-  sessionIds: string[];
+  /** Their sessions. A run of the same component ahead of them is taken only once its own process has evidently gone. */
+  sessions: { sessionId: string; component: string }[];
   /** The components, of all the above, whose turns count as touching the outside from their very start. */
   uncontained: string[];
 }
@@ -22,7 +23,9 @@ export interface Claim extends RunPlace {
   fence: number;
   /** The lease had lapsed in mid-attempt. That attempt has to be settled; a new one is an ordinary claim. */
   takeover: boolean;
+  /** What the run is served by. */
   component: string;
+  componentType: ComponentType;
   componentId: string;
   userId: string | null;
   /** What the turn starts from: a checkpoint in a sandbox, or a conversation on the host. */
@@ -49,7 +52,8 @@ const WANTED = `l.ready_at <= now() AND (
   l.component = ANY($1::text[]) AND (
     l.preferred_owner = $5 OR (l.preferred_until > now()) IS NOT TRUE OR l.ready_at <= now() - interval '${HEAD_START_MS} ms')
   OR l.head_run_id = ANY($2::uuid[])
-  OR l.session_id = ANY($3::text[]) AND (l.owner IS NOT NULL OR l.ready_at <= now() - make_interval(secs => $4)))`;
+  OR l.session_id || chr(10) || l.component = ANY($3::text[])
+    AND (l.owner IS NOT NULL OR l.ready_at <= now() - make_interval(secs => $4)))`;
 
 // Locking gives a lane as it is now, but its run and session are read as they were when the statement began. So a lane
 // whose fence has moved since then is left for the next claim, which the move's own notice brings about.
@@ -72,7 +76,8 @@ UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_inte
   waiting = l.waiting - (NOT run.takeover)::int, preferred_owner = NULL, preferred_until = NULL
 FROM run, sessions s WHERE l.id = run.lane_id AND s.id = run.session_id
 RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover, l.component,
-  s.component_id AS "componentId", s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
+  s.component_type AS "componentType", s.component_id AS "componentId",
+  s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
   s.workspace, run.request, run.result, run.saved, run.answers,
   run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;
@@ -81,12 +86,15 @@ const WITHIN_USER_LIMIT = `
 SELECT id FROM (
   SELECT id, user_id, ready_at, row_number() OVER (PARTITION BY user_id ORDER BY ready_at) AS place FROM lanes l WHERE ${WANTED}
 ) due LEFT JOIN (
-  SELECT user_id, count(*) AS running FROM lanes WHERE ready_at > now() AND owner IS NOT NULL GROUP BY user_id
+  SELECT user_id, count(*) AS running FROM lanes
+  WHERE ready_at > now() AND owner IS NOT NULL AND lent_fence IS DISTINCT FROM fence GROUP BY user_id
 ) busy USING (user_id)
 WHERE user_id IS NULL OR place + coalesce(running, 0) <= $7 ORDER BY ready_at LIMIT $6`;
 
-function wantedValues(db: Database, { components, runIds, sessionIds }: Interest, settings: QueueSettings): unknown[] {
-  return [components, runIds, sessionIds, settings.leaseSeconds, db.replicaId];
+function wantedValues(db: Database, { components, runIds, sessions }: Interest, settings: QueueSettings): unknown[] {
+  // No id holds a line break.
+  const pairs = sessions.map(({ sessionId, component }) => `${sessionId}\n${component}`);
+  return [components, runIds, pairs, settings.leaseSeconds, db.replicaId];
 }
 
 /** Leases up to `limit` lanes, and stores `RunStarted` for each run that has not been started before. */

@@ -9,6 +9,11 @@ export function encodeEvent(event: EventBody): string {
   return JSON.stringify({ ...event, at: Date.now() } satisfies StoredEvent);
 }
 
+export interface EncodedEvent {
+  body: string;
+  mark?: string | undefined;
+}
+
 // The writer names the indexes, so sending a batch again after a lost answer stores nothing twice.
 const APPEND = `
 WITH lane AS (SELECT id FROM lanes WHERE id = $1 AND fence = $2 FOR NO KEY UPDATE),
@@ -16,8 +21,9 @@ run AS (
   UPDATE runs r SET event_count = greatest(event_count, $4::int + cardinality($5::text[]))
   FROM lane WHERE r.id = $3 RETURNING r.id
 ), stored AS (
-  INSERT INTO events (run_id, index, body)
-  SELECT run.id, $4::int + event.n - 1, event.body::json FROM run, unnest($5::text[]) WITH ORDINALITY event (body, n)
+  INSERT INTO events (run_id, index, body, mark)
+  SELECT run.id, $4::int + event.n - 1, event.body::json, ($6::uuid[])[event.n]
+  FROM run, unnest($5::text[]) WITH ORDINALITY event (body, n)
   ON CONFLICT DO NOTHING
 )
 SELECT pg_notify(current_schema(), 'events ' || id) FROM run`;
@@ -27,12 +33,28 @@ export async function appendEvents(
   sql: Sql,
   { laneId, fence, runId }: RunPlace & { fence: number },
   firstIndex: number,
-  encoded: string[],
+  events: EncodedEvent[],
 ): Promise<boolean> {
-  return (await sql.query(APPEND, [laneId, fence, runId, firstIndex, encoded])).length > 0;
+  const marks = events.some(({ mark }) => mark) ? events.map(({ mark }) => mark ?? null) : undefined;
+  return (
+    (await sql.query(APPEND, [laneId, fence, runId, firstIndex, events.map(({ body }) => body), marks])).length > 0
+  );
 }
 
-export type RunIdentity = Pick<RunEvent, "runId" | "sessionId" | "agentId">;
+/** How many of a run's events have each mark. */
+export async function countMarks(sql: Sql, runId: string): Promise<Map<string, number>> {
+  const text = "SELECT mark, count(*) FROM events WHERE run_id = $1 AND mark IS NOT NULL GROUP BY mark";
+  return new Map((await sql.query<{ mark: string; count: number }>(text, [runId])).map((row) => [row.mark, row.count]));
+}
+
+/** JSON has no dates. */
+function revived(body: EventBody): EventBody {
+  return body.type === "ChildEvent"
+    ? { ...body, event: { ...body.event, createdAt: new Date(body.event.createdAt) } }
+    : body;
+}
+
+export type RunIdentity = Pick<RunEvent, "runId" | "sessionId" | "componentType" | "componentId">;
 
 /** A page ends with whichever comes first. It is all that a reader, however slow, makes the process hold. */
 const PAGE_EVENTS = 512;
@@ -47,16 +69,17 @@ SELECT index, body, through FROM (
 /** The next page of a run's events after `afterIndex`, and whether more may be stored. */
 export async function readEvents(
   sql: Sql,
-  { runId, sessionId, agentId }: RunIdentity,
+  { runId, sessionId, componentType, componentId }: RunIdentity,
   afterIndex: number,
 ): Promise<{ events: RunEvent[]; more: boolean }> {
   const rows = await sql.query<{ index: number; body: StoredEvent; through: number }>(PAGE, [runId, afterIndex]);
   return {
     events: rows.map(({ index, body: { at, ...event } }) => ({
-      ...event,
+      ...revived(event),
       runId,
       sessionId,
-      agentId,
+      componentType,
+      componentId,
       index,
       createdAt: new Date(at),
     })),

@@ -1,5 +1,5 @@
 import type { EventBody } from "../protocol/run.js";
-import { encodeEvent } from "./event-log.js";
+import { type EncodedEvent, encodeEvent } from "./event-log.js";
 
 /** Beyond this much unwritten text, the agent is made to wait for the database. */
 const HIGH_WATER_CHARACTERS = 1 << 20;
@@ -7,13 +7,13 @@ const HIGH_WATER_CHARACTERS = 1 << 20;
 const UNKNOWN = -1;
 
 /** Stores a batch, whose first event gets this index. Resolves false if it was dropped. Never rejects. */
-type StoreBatch = (firstIndex: number, encoded: string[]) => Promise<boolean>;
+type StoreBatch = (firstIndex: number, events: EncodedEvent[]) => Promise<boolean>;
 
 /** Writes an attempt's events in order, without making the turn wait. What arrives during a write goes in the next. */
 export class EventWriter {
   readonly #store: StoreBatch;
   #nextIndex: number;
-  #waiting: string[] = [];
+  #waiting: EncodedEvent[] = [];
   #waitingCharacters = 0;
   #writing: Promise<void> | undefined;
 
@@ -22,10 +22,10 @@ export class EventWriter {
     this.#store = store;
   }
 
-  async write(event: EventBody): Promise<void> {
+  async write(event: EventBody, mark?: string): Promise<void> {
     const encoded = encodeEvent(event);
     if (this.#nextIndex === UNKNOWN) return;
-    this.#waiting.push(encoded);
+    this.#waiting.push({ body: encoded, mark });
     this.#waitingCharacters += encoded.length;
     this.#writing ??= this.#writeAll();
     if (this.#waitingCharacters > HIGH_WATER_CHARACTERS) await this.#writing;

@@ -11,3 +11,11 @@ export interface Executor {
   /** Runs the turn and completes or pauses the attempt, or throws. By then nothing of a failed turn may be running. */
   execute(attempt: Attempt): Promise<void>;
 }
+
+/** Stands for components that are known only once a run of theirs has been claimed. */
+export interface Resolver {
+  /** It takes the runs that were submitted with this `servedBy`. */
+  servedBy: string;
+  /** Builds the component from the run's `request.scope`. What it throws fails the run. */
+  resolve(attempt: Attempt): Promise<Executor>;
+}

@@ -1,34 +1,24 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { type Failure, TurnholdError } from "../protocol/errors.js";
+import { type Failure, TurnholdError, toFailure } from "../protocol/errors.js";
 import type { Approval, ToolCall } from "../protocol/run.js";
-import { finish, hold, holdLive, type LockedRun, lockRun } from "./finish.js";
-import { type Answer, EMPTY_RESULT, type RunPlace, type RunResult, runNotFound } from "./records.js";
+import { end, hold, holdLive, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
+import { approvalLost } from "./live-pause.js";
+import { type Answer, type RunPlace, runNotFound } from "./records.js";
 
 /** What is done to a run by someone other than its worker. */
 
-async function withRun<Result>(
+async function lockById(tx: Sql, runId: string): Promise<LockedRun | undefined> {
+  const [place] = await tx.query<RunPlace>(`SELECT ${PLACE} FROM runs WHERE id = $1`, [runId]);
+  return place && lockRun(tx, place);
+}
+
+function withRun<Result>(
   db: Database,
   runId: string,
   work: (tx: Sql, run: LockedRun | undefined) => Promise<Result>,
 ): Promise<Result> {
-  const [place] = await db.query<RunPlace>(
-    `SELECT id AS "runId", session_id AS "sessionId", lane_id AS "laneId" FROM runs WHERE id = $1`,
-    [runId],
-  );
-  return db.transaction(async (tx) => work(tx, place && (await lockRun(tx, place))));
-}
-
-async function resultSoFar(tx: Sql, { runId }: RunPlace): Promise<RunResult> {
-  const [row] = await tx.query<{ result: RunResult | null }>("SELECT result FROM runs WHERE id = $1", [runId]);
-  return row?.result ?? EMPTY_RESULT;
-}
-
-/** Ends a run that no worker is executing. It keeps what earlier attempts had used. */
-async function end(tx: Sql, run: LockedRun, why: Pick<RunResult, "error" | "cancellationStage">): Promise<void> {
-  await finish(tx, run, { ...(await resultSoFar(tx, run)), ...why });
-  if (run.status === "PAUSED" && run.leased)
-    await tx.query("SELECT pg_notify(current_schema(), $1)", [`cancel ${run.runId}`]);
+  return db.transaction(async (tx) => work(tx, await lockById(tx, runId)));
 }
 
 /**
@@ -60,26 +50,75 @@ function answersTo(pending: ToolCall[], approvals: Approval[]): Answer[] {
   );
 }
 
+/** Stores the answers to a paused run's own calls, and hands the others down to the children that asked. */
+async function goOn(tx: Sql, run: LockedRun, approvals: Approval[] | undefined): Promise<void> {
+  const { pendingApprovals = [], delegated = [], ...result } = await resultSoFar(tx, run);
+  const given = approvals ?? [];
+  const answers = approvals ? answersTo(pendingApprovals, approvals) : [];
+  for (const childRunId of new Set(given.length > 0 ? delegated.map((call) => call.childRunId) : [])) {
+    const theirs = delegated
+      .filter((call) => call.childRunId === childRunId)
+      .flatMap(({ id, childCallId }) =>
+        given.filter(({ callId }) => callId === id).map((approval) => ({ ...approval, callId: childCallId })),
+      );
+    const child = await lockById(tx, childRunId);
+    // One that has expired or been cancelled since is found so by the next attempt.
+    if (child?.status === "PAUSED") await goOn(tx, child, theirs);
+  }
+  const change = {
+    answers: answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId)),
+    carried: { ...result, approvals: [...(result.approvals ?? []), ...given] },
+    event: { type: "RunContinued", approvals: given } as const,
+  };
+  await (run.leased ? holdLive(tx, run, change) : hold(tx, run, { reason: "continued", ...change }));
+}
+
 /** Lets a paused run go on, in the place that it has held. Resolves with the index of its `RunContinued` event. */
 export function continueRun(db: Database, runId: string, approvals: Approval[]): Promise<number> {
   return withRun(db, runId, async (tx, run) => {
     if (!run) throw runNotFound(runId);
     if (run.status !== "PAUSED") throw new TurnholdError("run_busy", `Run ${runId} is ${run.status}, not paused.`);
-    const { pendingApprovals = [], ...result } = await resultSoFar(tx, run);
-    const change = {
-      answers: answersTo(pendingApprovals, approvals),
-      carried: { ...result, approvals: [...(result.approvals ?? []), ...approvals] },
-      event: { type: "RunContinued", approvals } as const,
-    };
-    await (run.leased ? holdLive(tx, run, change) : hold(tx, run, { reason: "continued", ...change }));
+    if (run.parentRunId)
+      throw new TurnholdError("run_busy", `Run ${runId} works for run ${run.parentRunId}. Give that one the answer.`);
+    await goOn(tx, run, approvals);
     return run.eventCount;
   });
+}
+
+const STALE = `
+SELECT id FROM runs p WHERE status = 'PAUSED' AND paused_children IS NOT NULL AND ($1::uuid IS NULL OR id = $1)
+  AND EXISTS (SELECT FROM unnest(paused_children) child (id)
+    WHERE NOT EXISTS (SELECT FROM runs c WHERE c.id = child.id AND c.status = 'PAUSED'))`;
+
+const DESERTED = `
+SELECT r.id, l.fence FROM lanes l JOIN runs r ON r.id = l.head_run_id
+WHERE l.ready_at < now() AND l.owner IS NOT NULL AND r.status = 'PAUSED' AND r.parent_run_id IS NOT NULL`;
+
+/** Has a paused parent go on, with no answers, when a child that it waits for has expired, died or been cancelled. */
+export async function wakeParents(db: Database): Promise<void> {
+  // Nobody attends the child of a paused parent, so nobody else would notice that its live harness is gone.
+  for (const { id, fence } of await db.query<{ id: string; fence: number }>(DESERTED)) {
+    await withRun(db, id, async (tx, run) => {
+      if (run?.fence === fence && run.status === "PAUSED") await end(tx, run, { error: toFailure(approvalLost()) });
+    });
+  }
+  // A parent that has been woken makes its own parent stale in turn.
+  for (;;) {
+    const stale = await db.query<{ id: string }>(STALE, [undefined]);
+    if (stale.length === 0) return;
+    for (const { id } of stale) {
+      await withRun(db, id, async (tx, run) => {
+        if (run && (await tx.query(STALE, [id])).length > 0) await goOn(tx, run, undefined);
+      });
+    }
+  }
 }
 
 /** Ends the runs that have been free to claim for this long with no worker showing any interest. */
 export async function failUnclaimed(db: Database, seconds: number): Promise<void> {
   const overdue = await db.query<RunPlace & { fence: number; component: string }>(
-    `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence, component FROM lanes
+    `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence,
+       (SELECT component_type || '/' || component_id FROM sessions s WHERE s.id = session_id) AS component FROM lanes
      WHERE ready_at < now() - make_interval(secs => $1) AND greatest(ready_at, wanted_at) < now() - make_interval(secs => $1)
      LIMIT 100`,
     [seconds],

@@ -13,6 +13,10 @@ const RENEW = `
 UPDATE lanes l SET ready_at = now() + make_interval(secs => $3) WHERE id = $1 AND fence = $2
 RETURNING (SELECT cancel_requested FROM runs WHERE id = l.head_run_id) AS "cancelRequested"`;
 
+const LEND = `
+UPDATE lanes SET lent_fence = CASE WHEN $3 THEN fence END WHERE id = $1 AND fence = $2
+RETURNING CASE WHEN $3 THEN pg_notify(current_schema(), 'ready') END`;
+
 interface LeaseWatcher {
   /** Another worker has the lane, or a whole lease has passed without a renewal, so that one may have. */
   onLost(): void;
@@ -29,6 +33,10 @@ export class Lease {
   readonly #renewal: NodeJS.Timeout;
   readonly #deadline: NodeJS.Timeout;
   #held = true;
+  #lent = false;
+  /** Undefined while a write of it is in doubt. */
+  #lentAsStored: boolean | undefined = false;
+  #lending = Promise.resolve();
 
   constructor(sql: Sql, claim: Claim, seconds: number, watcher: LeaseWatcher) {
     this.#sql = sql;
@@ -52,7 +60,22 @@ export class Lease {
     if (!rows || !this.#held) return;
     if (!rows[0]) return this.#lose();
     this.#deadline.refresh();
+    if (this.#lentAsStored === undefined) this.setLent(this.#lent);
     if (rows[0].cancelRequested) this.#watcher.onCancelRequested();
+  }
+
+  /** Tells every replica whether the run counts against its user's limit. A renewal repeats a write that failed. */
+  setLent(lent: boolean): void {
+    const { laneId, fence } = this.#claim;
+    this.#lent = lent;
+    const store = async (): Promise<void> => {
+      const wanted = this.#lent;
+      if (wanted === this.#lentAsStored || !this.#held) return;
+      this.#lentAsStored = undefined;
+      await this.#sql.query(LEND, [laneId, fence, wanted]);
+      this.#lentAsStored = wanted;
+    };
+    this.#lending = this.#lending.then(store).catch(() => {});
   }
 
   release(): void {

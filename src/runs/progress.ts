@@ -24,24 +24,22 @@ export class Progress {
   readonly approvals: Approval[];
   usage: Usage = { ...NO_USAGE };
   readonly #tools = new Map<string, ToolCall>();
-  readonly #maxToolOutputBytes: number;
   #events = 0;
   #written = 0;
   #output = 0;
 
   /** `before`: what the run had come to when it paused. */
-  constructor(maxToolOutputBytes: number, before: RunResult = EMPTY_RESULT) {
+  constructor(before: RunResult = EMPTY_RESULT) {
     this.text = before.content;
     this.approvals = [...(before.approvals ?? [])];
     for (const tool of before.tools) this.#tools.set(tool.id, tool);
-    this.#maxToolOutputBytes = maxToolOutputBytes;
   }
 
   get tools(): ToolCall[] {
     return [...this.#tools.values()];
   }
 
-  record(event: TurnEvent): EventBody | undefined {
+  record(event: TurnEvent, maxToolOutputBytes: number): EventBody | undefined {
     if (++this.#events > MAX_EVENTS || this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS) {
       throw new TurnholdError(
         "limit_reached",
@@ -66,7 +64,7 @@ export class Progress {
       case "toolCompleted": {
         const started = this.#tools.get(event.id);
         if (!started || started.result !== undefined) return undefined;
-        const result = cutToolOutput(event.result, this.#maxToolOutputBytes);
+        const result = cutToolOutput(event.result, maxToolOutputBytes);
         const tool = { ...started, result, isError: event.isError };
         this.#output += result.length;
         this.#tools.set(tool.id, this.#output > KEPT_OUTPUT_CHARACTERS ? { ...tool, result: OUTPUT_NOT_KEPT } : tool);

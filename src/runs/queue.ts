@@ -4,10 +4,11 @@ import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { type Approval, isAtRest, type Run, type RunEvent } from "../protocol/run.js";
-import type { AttemptEnd } from "./attempt.js";
+import type { Attempt, AttemptEnd } from "./attempt.js";
+import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
-import { continueRun, failUnclaimed, requestCancel } from "./intervene.js";
+import { continueRun, failUnclaimed, requestCancel, wakeParents } from "./intervene.js";
 import { Periodic } from "./periodic.js";
 import { readRun, runNotFound, runOf } from "./records.js";
 import { requeueOf } from "./requeue.js";
@@ -45,21 +46,29 @@ const closed = (): TurnholdError => new TurnholdError("closed", "This PostgresDb
 
 /** This process's door to the runs of one database. */
 export class Queue {
+  readonly owner: PostgresDb;
   readonly db: Database;
   readonly worker: Worker;
   readonly #settings: QueueSettings;
   readonly #watch: Watch;
   readonly #attended = new Map<Promise<Run>, { runId: string; owned: boolean; leave: AbortController }>();
   readonly #starting = new Set<Promise<unknown>>();
+  readonly #children = new WeakMap<Attempt, Children>();
+  readonly #waking: Periodic;
   #upkeep: Periodic;
   #closed = false;
 
-  private constructor(db: Database, settings: QueueSettings) {
+  private constructor(owner: PostgresDb, db: Database, settings: QueueSettings) {
+    this.owner = owner;
     this.db = db;
     this.#settings = { ...settings };
     this.#watch = new Watch(db, (read, signal) => this.#patiently(read, signal));
     this.worker = new Worker(db, this.#settings);
     this.#upkeep = this.#startUpkeep();
+    this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
+    db.subscribe((notice) => {
+      if (notice === undefined || notice === "unpaused") this.#waking.soon();
+    });
   }
 
   /** `settings` replace the database's own, for all of this process's use of it. */
@@ -68,10 +77,24 @@ export class Queue {
     const known = queues.get(db);
     if (known && settings) await known.#configure(settings);
     if (known) return known;
-    const queue = new Queue(db, settings ?? owner.queueSettings);
+    const queue = new Queue(owner, db, settings ?? owner.queueSettings);
     queues.set(db, queue);
     owner.onClose(() => queue.#close());
     return queue;
+  }
+
+  /** The queue that an attempt came from. */
+  static behind({ db }: Attempt): Queue {
+    const queue = queues.get(db);
+    if (!queue) throw closed();
+    return queue;
+  }
+
+  childrenOf(attempt: Attempt): Children {
+    const children = this.#children.get(attempt) ?? new Children(this, attempt, this.#settings);
+    this.#children.set(attempt, children);
+    attempt.offspring = children;
+    return children;
   }
 
   /** The turns in this process. */
@@ -95,7 +118,15 @@ export class Queue {
     );
     if (typeof stored === "string") return { run: await this.read(stored), created: stored === runId };
     if (!stored.waitingOn) this.worker.wake();
-    const columns = { runId, sessionId, userId, agentId: component.id, status: "PENDING", attempts: 0 };
+    const columns = {
+      runId,
+      sessionId,
+      userId,
+      componentType: component.type,
+      componentId: component.id,
+      status: "PENDING",
+      attempts: 0,
+    };
     const { sessionSeq, createdAt, waitingOn } = stored;
     const row = { ...columns, sessionSeq, createdAt, waitingOn, request, result: null };
     return { run: runOf(row), created: true };
@@ -116,7 +147,9 @@ export class Queue {
     return (await this.submit({ ...again, runId: randomUUID() })).run.runId;
   }
 
-  attend({ runId, sessionId, agentId }: RunIdentity, executor: Executor, how: Attendance): Attended {
+  /** A child is only watched: its parent's attempt is the one to execute it. */
+  attend(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: Attendance): Attended {
+    const { runId, sessionId, componentType, componentId } = run;
     const { owned, cancelOn, leaveOn } = how;
     const leave = new AbortController();
     const over = new AbortController();
@@ -126,15 +159,16 @@ export class Queue {
     };
     on(leaveOn, () => leave.abort(leaveOn?.reason));
     on(cancelOn, () => void this.requestCancel(runId).catch((error) => warn(`Could not cancel run ${runId}`, error)));
-    const withdraw = this.worker.add({ runId, sessionId, executor, onUnsettled: (error) => leave.abort(error) });
+    const onUnsettled = (error: unknown): void => leave.abort(error);
+    const withdraw = run.parentRunId ? undefined : this.worker.add({ runId, sessionId, executor, onUnsettled });
     const finished = this.#watch.wait(runId, leave.signal).finally(() => {
       over.abort();
-      withdraw();
+      withdraw?.();
       this.#attended.delete(finished);
     });
     finished.catch((error: unknown) => leave.abort(error));
     this.#attended.set(finished, { runId, owned, leave });
-    return { runId, sessionId, agentId, finished, failed: leave.signal };
+    return { runId, sessionId, componentType, componentId, finished, failed: leave.signal };
   }
 
   /** Resolves with the run once it is final, which is as `COMPLETED` if the commit came first. */
@@ -206,7 +240,7 @@ export class Queue {
   async #close(): Promise<void> {
     this.#closed = true;
     await Promise.allSettled(this.#starting);
-    await this.#upkeep.stop();
+    await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
     // The last first, so that cancelling a run does not start the one behind it.
     for (const { runId, owned, leave } of [...this.#attended.values()].reverse()) {
       if (owned) await requestCancel(this.db, runId).catch((error: unknown) => leave.abort(error));

@@ -8,8 +8,8 @@ import { findTicket } from "./tickets.js";
 /** The submission that repeats a failed or cancelled run. A final state is never undone, so it makes a new run. */
 export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): Promise<Omit<Submission, "runId">> {
   const ticket = await findTicket(sql, runId);
-  const [row] = await sql.query<{ keepsEvents: boolean; serial: boolean; recent: boolean }>(
-    `SELECT keeps_events AS "keepsEvents", finished_at > now() - make_interval(secs => $2) AS recent,
+  const [row] = await sql.query<{ keepsEvents: boolean; serial: boolean; recent: boolean; servedBy: string | null }>(
+    `SELECT keeps_events AS "keepsEvents", served_by AS "servedBy", finished_at > now() - make_interval(secs => $2) AS recent,
        EXISTS (SELECT FROM lanes WHERE id = lane_id AND shared) AS serial FROM runs WHERE id = $1`,
     [runId, graceSeconds],
   );
@@ -20,6 +20,9 @@ export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): 
       `Run ${runId} is ${ticket.status}. Only a failed or cancelled run can be requeued.`,
     );
   }
+  if (ticket.parentRunId) {
+    throw new TurnholdError("invalid_request", `Run ${runId} worked for run ${ticket.parentRunId}. Requeue that one.`);
+  }
   if (ticket.status === "ERROR" && row.recent) {
     const message = `Run ${runId} failed less than ${graceSeconds} s ago, and its turn may still be stopping. Wait, or force it.`;
     throw new TurnholdError("run_busy", message);
@@ -28,5 +31,14 @@ export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): 
   const request = { ...ticket.request, idempotencyKey: undefined, trace: undefined, requeuedFrom: runId };
   const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
   const { serial, keepsEvents } = row;
-  return { sessionId, userId, component: { type, id }, request, attachments, serial, keepsEvents };
+  return {
+    sessionId,
+    userId,
+    component: { type, id },
+    servedBy: row.servedBy ?? undefined,
+    request,
+    attachments,
+    serial,
+    keepsEvents,
+  };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, hasCode } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
+import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../protocol/tool-output.js";
 import type { Claim } from "./claim.js";
 
 /** How the attempts of a component's runs are treated. */
@@ -11,6 +12,12 @@ export interface AttemptPolicy {
   /** Further attempts after a failure that another try could mend. Without it, the queue's `maxAttempts` decides. */
   retries?: { count: number; delaySeconds(retry: number): number } | undefined;
 }
+
+/** Until the run's component is known. */
+export const DEFAULT_POLICY: AttemptPolicy = {
+  strictPersistence: true,
+  maxToolOutputBytes: DEFAULT_MAX_TOOL_OUTPUT_BYTES,
+};
 
 const MAX_LOST_ATTEMPTS = 3;
 

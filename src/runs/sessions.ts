@@ -1,5 +1,6 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import type { ComponentType, RunStatus } from "../protocol/run.js";
 import type { WorkspaceSource } from "../protocol/workspace.js";
 import { withoutNulls } from "./records.js";
 
@@ -13,7 +14,7 @@ export interface SessionDetails {
 
 export interface NewSession extends SessionDetails {
   sessionId: string;
-  componentType: string;
+  componentType: ComponentType;
   /** Absent only before the first run of a session that was created empty. */
   componentId?: string | undefined;
   userId?: string | undefined;
@@ -21,6 +22,9 @@ export interface NewSession extends SessionDetails {
 
 export interface Session extends NewSession {
   runs: number;
+  /** That of its oldest open run, or else of its last. */
+  status?: RunStatus;
+  parentSessionId?: string;
   checkpointId?: string;
   workspace?: WorkspaceSource;
   createdAt: Date;
@@ -44,7 +48,12 @@ export function defaultNameColumns(firstMessage: string): ReturnType<typeof name
   return nameColumns(isCut ? firstMessage.slice(0, DEFAULT_NAME_LENGTH).replace(/[\ud800-\udbff]$/, "") : firstMessage);
 }
 
-const COLUMNS = `id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
+const STATUS = `coalesce(
+  (SELECT r.status FROM lanes l JOIN runs r ON r.id = l.head_run_id WHERE l.session_id = sessions.id ORDER BY r.seq LIMIT 1),
+  (SELECT status FROM runs WHERE session_id = sessions.id ORDER BY seq DESC LIMIT 1))`;
+
+const COLUMNS = `${STATUS} AS status, parent_id AS "parentSessionId",
+  id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
   name, details, workspace, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
 
 type SessionRow = { details: SessionDetails };
@@ -93,6 +102,9 @@ export interface SessionQuery {
   /** Only these sessions. */
   sessionIds?: string[] | undefined;
   userId?: string | undefined;
+  /** The children of this session. Default: only sessions that have no parent. */
+  parentSessionId?: string | undefined;
+  status?: RunStatus | undefined;
   /** A part of the name, in any case. */
   name?: string | undefined;
   sortBy?: keyof typeof SORT_COLUMNS | undefined;
@@ -103,14 +115,23 @@ export interface SessionQuery {
 
 const MATCHING = `FROM sessions WHERE ($1::text IS NULL OR component_type = $1) AND ($2::text IS NULL OR component_id = $2)
   AND ($3::text[] IS NULL OR id = ANY($3)) AND ($4::text IS NULL OR user_id = $4)
-  AND ($5::text IS NULL OR strpos(plain_name, $5) > 0)`;
+  AND ($5::text IS NULL OR strpos(plain_name, $5) > 0) AND ($6::text IS NULL AND parent_id IS NULL OR parent_id = $6)
+  AND ($7::text IS NULL OR ${STATUS} = $7)`;
 
 export async function listSessions(sql: Sql, query: SessionQuery): Promise<{ sessions: Session[]; total: number }> {
   const { componentType, componentId, sessionIds, userId, name, sortBy = "createdAt", limit, offset = 0 } = query;
-  const filter = [componentType, componentId, sessionIds, userId, name ? plain(name) : undefined];
+  const filter = [
+    componentType,
+    componentId,
+    sessionIds,
+    userId,
+    name ? plain(name) : undefined,
+    query.parentSessionId,
+    query.status,
+  ];
   const order = `${SORT_COLUMNS[sortBy]} ${query.order === "asc" ? "ASC" : "DESC"}, id`;
   const [rows, [count]] = await Promise.all([
-    sql.query<SessionRow>(`SELECT ${COLUMNS} ${MATCHING} ORDER BY ${order} LIMIT $6 OFFSET $7`, [
+    sql.query<SessionRow>(`SELECT ${COLUMNS} ${MATCHING} ORDER BY ${order} LIMIT $8 OFFSET $9`, [
       ...filter,
       limit,
       offset,

@@ -7,21 +7,26 @@ export interface Slots {
   onFreed(): void;
 }
 
+interface SlotWatcher {
+  onTimeout(error: TurnholdError): void;
+  onLent(lent: boolean): void;
+}
+
 /** An attempt's part of its worker's concurrency, and its time limit. Neither is used up while it only waits. */
 export class Slot {
   readonly #slots: Slots;
   readonly #settings: QueueSettings;
-  readonly #onTimeout: (error: TurnholdError) => void;
+  readonly #watcher: SlotWatcher;
   #leftMs: number;
   #since = 0;
   #timer: NodeJS.Timeout | undefined;
   #waits = 0;
   #released = false;
 
-  constructor(slots: Slots, settings: QueueSettings, onTimeout: (error: TurnholdError) => void) {
+  constructor(slots: Slots, settings: QueueSettings, watcher: SlotWatcher) {
     this.#slots = slots;
     this.#settings = settings;
-    this.#onTimeout = onTimeout;
+    this.#watcher = watcher;
     this.#leftMs = settings.timeoutSeconds * 1000;
     this.#startClock();
   }
@@ -35,12 +40,16 @@ export class Slot {
     if (this.#waits++ === 0) {
       clearTimeout(this.#timer);
       this.#leftMs -= performance.now() - this.#since;
+      this.#watcher.onLent(true);
       this.#slots.onFreed();
     }
     try {
       return await wait();
     } finally {
-      if (--this.#waits === 0 && !this.#released) this.#startClock();
+      if (--this.#waits === 0 && !this.#released) {
+        this.#watcher.onLent(false);
+        this.#startClock();
+      }
     }
   }
 
@@ -67,7 +76,7 @@ export class Slot {
     const message = `The turn took over ${this.#settings.timeoutSeconds} s. Split the task, or raise queue.timeoutSeconds.`;
     this.#since = performance.now();
     this.#timer = setTimeout(
-      () => this.#onTimeout(new TurnholdError("turn_timeout", message)),
+      () => this.#watcher.onTimeout(new TurnholdError("turn_timeout", message)),
       Math.max(0, this.#leftMs),
     );
   }

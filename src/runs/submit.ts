@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import type { Database } from "../db/database.js";
+import type { Sql } from "../db/sql.js";
 import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
-import { type ComponentKey, componentName, type RunRequest } from "./records.js";
+import { CHILD, type ComponentKey, componentName, type RunRequest } from "./records.js";
 import { defaultNameColumns } from "./sessions.js";
 import { uploadIdsOf } from "./uploads.js";
 
@@ -11,6 +12,8 @@ export interface Submission {
   sessionId: string;
   userId?: string | undefined;
   component: ComponentKey;
+  /** The key of the resolver that builds the component from `request.scope`. Default: it is defined in code. */
+  servedBy?: string | undefined;
   request: RunRequest;
   /** The bytes of `request.attachments`. */
   attachments?: Uint8Array[] | undefined;
@@ -30,23 +33,25 @@ const SCHEMA_CHANGED = ["TH001", "42P01", "42703", "42883"];
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
 const SUBMIT = `
 WITH session AS (
-  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace)
-  VALUES ($2, $3, $4, $5, $6, $7, 1, $18)
+  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace, parent_id)
+  VALUES ($2, $3, $4, $5, $6, $7, 1, $18, $22)
   ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now(), component_id = $4,
     name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name),
     workspace = CASE WHEN s.checkpoint_id IS NULL THEN coalesce(excluded.workspace, s.workspace) ELSE s.workspace END
     WHERE s.component_type = $3 AND coalesce(s.component_id, $4) = $4 AND s.user_id IS NOT DISTINCT FROM $5
+      AND ($22::text IS NULL OR s.parent_id = $22)
   RETURNING id, last_seq
 ), lane AS (
   INSERT INTO lanes AS l (session_id, shared, component, user_id, waiting, head_run_id, ready_at)
   SELECT id, nullif($8, false), $9, $5, 1, $1, now() FROM session
   ON CONFLICT (session_id, shared) DO UPDATE
     SET waiting = l.waiting + 1, head_run_id = coalesce(l.head_run_id, $1),
+        component = CASE WHEN l.head_run_id IS NULL THEN $9 ELSE l.component END,
         ready_at = CASE WHEN l.head_run_id IS NULL THEN now() ELSE l.ready_at END
   RETURNING id, head_run_id
 ), run AS (
-  INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events)
-  SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13 FROM session, lane
+  INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events, served_by, parent_run_id)
+  SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13, $9, $23 FROM session, lane
   RETURNING id, seq, created_at
 ), attached AS (
   INSERT INTO attachments (run_id, position, bytes)
@@ -75,39 +80,57 @@ export interface Placed {
   waitingOn: string | null;
 }
 
+interface Terms {
+  schemaVersion: number;
+  settings: QueueSettings;
+  key?: Buffer | undefined;
+  fingerprint?: Buffer | undefined;
+  parent?: { sessionId: string; runId: string };
+}
+
+/** Undefined if the session is another's. */
+async function insert(sql: Sql, submission: Submission, terms: Terms): Promise<Placed | undefined> {
+  const { runId, sessionId, userId, component, request, attachments = [], serial, keepsEvents } = submission;
+  const { schemaVersion, settings, key, fingerprint, parent } = terms;
+  const servedBy = parent ? CHILD : (submission.servedBy ?? componentName(component));
+  const names = request.operation ? [null, null] : defaultNameColumns(request.input);
+  // A child's parent has been admitted, and must not fail half-way because others have filled the queue since.
+  const limits = parent ? [0, 0, 0] : [settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser];
+  const [placed] = await sql.query<Placed>(SUBMIT, [
+    ...[runId, sessionId, component.type, component.id, userId, ...names],
+    ...[serial || settings.queuePerSession, servedBy, JSON.stringify(request), key, fingerprint, keepsEvents],
+    ...[schemaVersion, ...limits, request.workspace && JSON.stringify(request.workspace)],
+    // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
+    ...[Buffer.concat(attachments), attachments.map(({ length }) => length), uploadIdsOf(request)],
+    ...[parent?.sessionId, parent?.runId],
+  ]);
+  return placed;
+}
+
+/** Stores a child unless it is there already. `tx` holds its parent's locks, so nobody else can be storing it. */
+export async function submitChild(
+  tx: Sql,
+  submission: Submission,
+  terms: Required<Pick<Terms, "schemaVersion" | "settings" | "parent">>,
+): Promise<void> {
+  const text =
+    "UPDATE runs SET has_children = true WHERE id = $1 AND NOT EXISTS (SELECT FROM runs WHERE id = $2) RETURNING id";
+  if ((await tx.query(text, [terms.parent.runId, submission.runId])).length === 0) return;
+  const placed = await insert(tx, submission, terms).catch((error) => Promise.reject(refusal(error, terms.settings)));
+  if (!placed) throw sessionOfAnother(submission.sessionId);
+}
+
 /**
  * Stores a run at the back of its session's lane, creating the session if need be. If its key has been used for the
  * same request, or an earlier try at this very submission did commit, it gives that run's id instead.
  */
 export async function submit(db: Database, submission: Submission, settings: QueueSettings): Promise<Placed | string> {
-  const { runId, sessionId, userId, component, request, attachments = [], sent, serial, keepsEvents } = submission;
+  const { runId, sessionId, userId, component, request, sent } = submission;
   const key = request.idempotencyKey === undefined ? undefined : digest([userId ?? null, request.idempotencyKey]);
   const fingerprint = key && digest([component, sent ?? null]);
-  const values = [
-    ...[
-      runId,
-      sessionId,
-      component.type,
-      component.id,
-      userId,
-      ...(request.operation ? [null, null] : defaultNameColumns(request.input)),
-    ],
-    ...[
-      serial || settings.queuePerSession,
-      componentName(component),
-      JSON.stringify(request),
-      key,
-      fingerprint,
-      keepsEvents,
-    ],
-    ...[db.schemaVersion, settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser],
-    request.workspace && JSON.stringify(request.workspace),
-    // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
-    ...[Buffer.concat(attachments), attachments.map(({ length }) => length), uploadIdsOf(request)],
-  ];
   let clashed = false;
   try {
-    const [placed] = await db.query<Placed>(SUBMIT, values);
+    const placed = await insert(db, submission, { schemaVersion: db.schemaVersion, settings, key, fingerprint });
     if (placed) return placed;
   } catch (error) {
     clashed = systemCodeOf(error) === UNIQUE_VIOLATION;

@@ -1,14 +1,15 @@
 import type { Sql } from "../db/sql.js";
 import type { Failure } from "../protocol/errors.js";
-import type { RunStatus } from "../protocol/run.js";
+import type { ComponentType, RunStatus } from "../protocol/run.js";
 import { type RunRequest, type RunResult, withoutNulls } from "./records.js";
 
 /** A run as the queue's operator sees it, until its retention is over. */
 export interface Ticket {
   runId: string;
-  componentType: string;
+  componentType: ComponentType;
   componentId: string;
   sessionId: string;
+  parentRunId?: string;
   userId?: string;
   sessionSeq: number;
   request: RunRequest;
@@ -31,7 +32,7 @@ const UPDATED_AT = "greatest(r.created_at, r.claimed_at, r.finished_at)";
 
 const TICKETS = `
 SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "componentId", s.id AS "sessionId",
-  s.user_id AS "userId", r.seq AS "sessionSeq", r.request, r.status, r.attempt,
+  s.user_id AS "userId", r.seq AS "sessionSeq", r.parent_run_id AS "parentRunId", r.request, r.status, r.attempt,
   CASE WHEN r.status = 'PENDING' THEN l.ready_at END AS "availableAt", l.owner AS "lockedBy",
   CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN r.result END AS result,
   r.created_at AS "createdAt", ${UPDATED_AT} AS "updatedAt", r.finished_at AS "finishedAt"
@@ -111,6 +112,7 @@ WITH old AS (
   DELETE FROM lanes WHERE id IN (SELECT id FROM lanes WHERE id IN (SELECT lane_id FROM old) AND shared IS NULL FOR UPDATE SKIP LOCKED)
 ), run AS (
   UPDATE runs r SET expired = true, idempotency = NULL, fingerprint = NULL FROM old WHERE r.id = old.id RETURNING r.id, keeps_events
+), forgotten AS (DELETE FROM journal WHERE run_id IN (SELECT id FROM run) AND NOT is_step
 ), gone AS (DELETE FROM events WHERE run_id IN (SELECT id FROM run WHERE NOT keeps_events))
 SELECT FROM run`;
 

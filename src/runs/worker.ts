@@ -4,10 +4,10 @@ import { hasCode, TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { Attempt, type AttemptEnd } from "./attempt.js";
 import { type Claim, claim, HEAD_START_MS, type Interest, markWanted } from "./claim.js";
-import type { Executor } from "./executor.js";
+import type { Executor, Resolver } from "./executor.js";
 import { leaseLost } from "./lease.js";
 import { Doorbell } from "./notices.js";
-import { componentName } from "./records.js";
+import { CHILD, componentName } from "./records.js";
 import type { Slots } from "./slot.js";
 
 /** A caller in this process who waits on a run, and brings the means to execute it. */
@@ -15,11 +15,22 @@ export interface Waiter {
   runId: string;
   sessionId: string;
   executor: Executor;
+  /** For a child: the attempt that it works for. */
+  parent?: Attempt;
   /** The run's end could not be stored, so waiting for it is in vain. */
   onUnsettled(error: unknown): void;
 }
 
 const CANCEL_NOTICE = "cancel ";
+
+const keyOf = (served: Executor | Resolver): string =>
+  "resolve" in served ? served.servedBy : componentName(served.component);
+
+interface Underway {
+  done: Promise<void>;
+  /** What the run, or its furthest ancestor, is served by. A drain takes a family together. */
+  root: string;
+}
 
 function stopped(): TurnholdError {
   return new TurnholdError(
@@ -35,11 +46,11 @@ export class Worker {
   readonly #settings: QueueSettings;
   readonly #bell = new Doorbell();
   readonly #slots: Slots = { livePauses: 0, onFreed: this.#bell.ring };
-  readonly #served = new Map<string, Executor>();
+  readonly #served = new Map<string, Executor | Resolver>();
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */
   readonly #adopted = new Map<string, string>();
-  readonly #attempts = new Map<Attempt, Promise<void>>();
+  readonly #attempts = new Map<Attempt, Underway>();
   /** A cancel's notice can overtake the answer to the claim of its run. These came since the last claim was sent. */
   readonly #recentCancels = new Set<string>();
   #dispatching: Promise<void> | undefined;
@@ -61,8 +72,8 @@ export class Worker {
   };
 
   /** Takes any run of these components from now on. */
-  serve(executors: Executor[]): void {
-    for (const executor of executors) this.#served.set(componentName(executor.component), executor);
+  serve(executors: (Executor | Resolver)[]): void {
+    for (const executor of executors) this.#served.set(keyOf(executor), executor);
     this.wake();
   }
 
@@ -81,15 +92,25 @@ export class Worker {
    * Stops serving these components, or all. Their turns get `graceSeconds` to finish. The rest are given up as lost,
    * which hands them back to the queue where that is safe, and fails them where it is not.
    */
-  async drain(graceSeconds: number, executors?: Executor[]): Promise<void> {
-    const names = executors?.map(({ component }) => componentName(component));
+  async drain(graceSeconds: number, executors?: (Executor | Resolver)[]): Promise<void> {
+    const names = executors?.map(keyOf);
     for (const name of names ?? this.#served.keys()) this.#served.delete(name);
     this.#bell.ring();
     await this.#claiming;
-    const draining = [...this.#attempts].filter(([{ claim }]) => names?.includes(claim.component) ?? true);
-    const ended = Promise.all(draining.map(([, done]) => done));
+    const left = (): [Attempt, Underway][] =>
+      [...this.#attempts].filter(([, { root }]) => names?.includes(root) ?? true);
+    let over = false;
+    // A parent goes on starting children, so what is left is asked again and again.
+    const ended = (async () => {
+      while (left().length > 0) {
+        if (over) for (const [attempt] of left()) attempt.abort(stopped());
+        await Promise.all(left().map(([, { done }]) => done));
+        await this.#claiming;
+      }
+    })();
     await abortable(ended, AbortSignal.timeout(Math.ceil(graceSeconds * 1000))).catch(() => {});
-    for (const [attempt] of draining) attempt.abort(stopped());
+    over = true;
+    for (const [attempt] of left()) attempt.abort(stopped());
     await ended;
   }
 
@@ -116,14 +137,13 @@ export class Worker {
 
   #interest(): Interest {
     const waiters = [...this.#waiters];
-    const executors = [...this.#served.values(), ...waiters.map(({ executor }) => executor)];
+    const callers = waiters.filter(({ parent }) => !parent);
+    const executors = [...this.#served.values(), ...callers.map(({ executor }) => executor)];
     return {
       components: [...this.#served.keys()],
       runIds: [...waiters.map(({ runId }) => runId), ...this.#adopted.values()],
-      sessionIds: waiters.map(({ sessionId }) => sessionId),
-      uncontained: [
-        ...new Set(executors.filter(({ contained }) => !contained).map(({ component }) => componentName(component))),
-      ],
+      sessions: waiters.map(({ sessionId, executor }) => ({ sessionId, component: keyOf(executor) })),
+      uncontained: [...new Set(executors.filter((it) => "contained" in it && !it.contained).map(keyOf))],
     };
   }
 
@@ -153,24 +173,39 @@ export class Worker {
   }
 
   async #claim(): Promise<void> {
+    const children = [...this.#waiters].filter(({ parent }) => parent).map(({ runId }) => runId);
+    const running = new Set(children.length > 0 ? [...this.#attempts.keys()].map(({ claim }) => claim.runId) : []);
+    const runIds = children.filter((runId) => !running.has(runId));
+    // Children first. Otherwise every parent in the queue would be started, only to lend its slot to the next.
+    if (runIds.length > 0) await this.#take({ components: [], runIds, sessions: [], uncontained: [] });
+    await this.#take(this.#interest());
+  }
+
+  async #take(interest: Interest): Promise<void> {
     const free = this.#settings.maxConcurrency - this.running;
     if (free <= 0) return;
     const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
-    for (const claimed of await claim(this.#db, this.#interest(), this.#settings, free)) {
+    const roots = new Map(waiters.map(({ parent }) => [parent, this.#rootOf(parent)]));
+    for (const claimed of await claim(this.#db, interest, this.#settings, free)) {
       // A caller may have joined since the claim was sent, and has the run's own schema to check its answer with.
       const own = [...this.#waiters, ...waiters].find(({ runId }) => runId === claimed.runId);
       const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
       const executor = own?.executor ?? served.get(claimed.component) ?? behind?.executor;
-      if (executor) this.#start(claimed, executor);
+      const root = roots.get(own?.parent) ?? this.#rootOf(own?.parent) ?? claimed.component;
+      if (executor) this.#start(claimed, executor, root);
     }
   }
 
-  #start(claimed: Claim, executor: Executor): void {
+  #rootOf(parent: Attempt | undefined): string | undefined {
+    return parent && this.#attempts.get(parent)?.root;
+  }
+
+  #start(claimed: Claim, executor: Executor | Resolver, root: string): void {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
-    const attempt = new Attempt(this.#db, claimed, executor.policy, this.#settings, this.#slots);
+    const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots);
     if (this.#recentCancels.has(claimed.runId)) attempt.cancel();
-    const done = Promise.all(earlier.map(([, ended]) => ended))
+    const done = Promise.all(earlier.map(([, other]) => other.done))
       .then(() => this.#run(attempt, executor))
       .finally(() => {
         const { maxConcurrency, maxRunningPerUser } = this.#settings;
@@ -180,19 +215,23 @@ export class Worker {
         const end = attempt.release();
         for (const observer of this.observers) observer(end);
       });
-    this.#attempts.set(attempt, done);
+    this.#attempts.set(attempt, { done, root });
   }
 
-  async #run(attempt: Attempt, executor: Executor): Promise<void> {
-    const { runId, sessionId, takeover } = attempt.claim;
+  async #run(attempt: Attempt, given: Executor | Resolver): Promise<void> {
+    const { runId, sessionId, takeover, component } = attempt.claim;
     try {
+      const executor = "resolve" in given ? await abortable(given.resolve(attempt), attempt.signal) : given;
+      attempt.report.policy = executor.policy;
       if (takeover) throw leaseLost();
       attempt.signal.throwIfAborted();
+      // The claim could mark only the runs that it knew by their component's name.
+      if (!executor.contained && component !== keyOf(executor)) await attempt.markTouchedOutside();
       await executor.execute(attempt);
     } catch (error) {
       try {
-        const goesOn = await attempt.fail(error);
-        if (goesOn && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);
+        const goesOn = await attempt.fail(takeover ? leaseLost() : error);
+        if (goesOn && component !== CHILD && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);
         if (goesOn) this.#bell.ring();
       } catch (unsettled) {
         const waiters = [...this.#waiters].filter((waiter) => waiter.sessionId === sessionId);

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { ExternalAgent } from "../components/external-agent.js";
 import { Service } from "../components/service.js";
+import type { Servable } from "../components/source.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
@@ -11,9 +11,12 @@ import type { Replica } from "./ops/replica.js";
 import { type AuthMode, appOptionsSchema, authModeOf, type HttpOptions, type HttpSettings } from "./options.js";
 
 export interface AgentServerOptions extends HttpOptions {
-  /** Holds the queue. Default: the agents' own. The server never closes one that you made. */
+  /** Holds the queue. Default: the components' own. The server never closes one that you made. */
   db?: PostgresDb;
-  agents: readonly ExternalAgent[];
+  /** Each list takes components and their factories. A member or a step need not be listed itself. */
+  agents?: readonly Servable<"agent">[];
+  teams?: readonly Servable<"team">[];
+  workflows?: readonly Servable<"workflow">[];
   /** Applied over the database's queue settings. */
   queue?: QueueOptions;
   /** Default: JSON lines on standard error. `false` logs nothing. */
@@ -47,7 +50,7 @@ const ownSchema = z.object({
 });
 
 /**
- * Serves agents over AgentOS's HTTP API, and runs their queued turns. Servers on one database are replicas.
+ * Serves agents, teams and workflows over AgentOS's HTTP API, and runs their queued turns. Servers on one database are replicas.
  *
  * @example
  * const server = new AgentServer({ db, agents: [coder] });
@@ -64,13 +67,13 @@ export class AgentServer implements AsyncDisposable {
 
   constructor(options: AgentServerOptions) {
     this.#logger = parse(ownSchema, options, "invalid_settings", "AgentServer").logger;
-    const { db, agents, queue, logger: _, ...http } = options;
+    const { db, agents, teams, workflows, queue, logger: _, ...http } = options;
     if (authModeOf(http) === "none") {
       const { securityKey } = appOptionsSchema.shape;
       http.securityKey ??= parse(securityKey, process.env.OS_SECURITY_KEY, "invalid_settings", "OS_SECURITY_KEY");
     }
     this.#http = parse(appOptionsSchema.strict(), http, "invalid_settings", "AgentServer");
-    this.service = new Service({ db, agents, queue });
+    this.service = new Service({ db, agents, teams, workflows, queue });
   }
 
   /**

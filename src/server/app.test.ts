@@ -51,9 +51,12 @@ test("the documentation covers every route, escapes what it shows, and loads not
   expect(headers.get("content-security-policy")).toMatch(/^default-src 'none'; style-src 'sha256-/);
   expect(body).not.toMatch(/<script|src=|href="http|undefined|\[object O/);
   for (const [, anchor] of body.matchAll(/href="#([^"]+)"/g)) expect(body).toContain(`id="${anchor}"`);
-  const manual = readFileSync("docs/http-api.md", "utf8");
+  const pages = readdirSync("docs").filter((file) => file.endsWith(".md"));
+  const manual = pages.map((file) => readFileSync(`docs/${file}`, "utf8")).join("\n");
+  // The manual describes the routes of a team's and a workflow's runs once, as an agent's.
+  const asAgent = (path) => path.replace(/^\/(team|workflow)s\/\{\w+\}\/runs/, "/agents/{agent_id}/runs");
   expect(
-    operations.filter(({ method, path }) => !manual.includes(`${method} ${path}\``)).map(({ path }) => path),
+    operations.filter(({ method, path }) => !manual.includes(`${method} ${asAgent(path)}\``)).map(({ path }) => path),
   ).toEqual([]);
 });
 

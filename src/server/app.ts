@@ -13,6 +13,7 @@ import { type Route, rawPath, readParams } from "./http/route.js";
 import { Waits } from "./http/waits.js";
 import { appOptionsSchema, type HttpOptions } from "./options.js";
 import type { RouteContext } from "./routes/context.js";
+import { OUTPUTS_ROUTE, OutputLinks } from "./routes/files/output-links.js";
 import { routeTable } from "./routes/table.js";
 
 export {
@@ -46,12 +47,13 @@ export interface AppOptions extends HttpOptions {
 }
 
 /** The HTTP API, as a handler from Request to Response. It starts nothing and holds no connection of its own. */
-export function createApp(options: AppOptions): OpenAPIHono {
+export function createApp(options: AppOptions): OpenAPIHono & { context: RouteContext } {
   const settings = parse(appOptionsSchema, options, "invalid_settings", "AgentServer");
   const { service, isReady, metrics, onRequest, onError } = options;
   const { version }: { version: string } = JSON.parse(readFileSync(join(packageDir(), "package.json"), "utf8"));
   const waits = new Waits(options.closing);
-  const context: RouteContext = { service, settings, version, waits, isReady, metrics, onError };
+  const links = new OutputLinks(service, settings);
+  const context: RouteContext = { service, settings, version, waits, links, isReady, metrics, onError };
   const browsers = new BrowserPolicy(settings);
   const identify = identifier(settings);
 
@@ -67,7 +69,8 @@ export function createApp(options: AppOptions): OpenAPIHono {
     const started = performance.now();
     let response: Response;
     try {
-      response = browsers.screen(request) ?? (await work());
+      // A signed URL is its own credential, and is meant for an <img> on the product's pages.
+      response = browsers.screen(request, pattern.startsWith(`${OUTPUTS_ROUTE}/`)) ?? (await work());
     } catch (error) {
       const { status, body, headers } = toHttpError(error);
       if (status === 500 && !(error instanceof HttpError)) onError(error);
@@ -97,5 +100,5 @@ export function createApp(options: AppOptions): OpenAPIHono {
       throw new HttpError(404, `There is no route ${quoted(rawPath(request))}. ${settings.basePath}/docs lists them.`);
     }),
   );
-  return app;
+  return Object.assign(app, { context });
 }

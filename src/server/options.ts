@@ -14,6 +14,8 @@ export interface Identity {
   scopes?: readonly string[];
   /** May use every route, on every user's data. */
   admin?: boolean;
+  /** JSON that a factory may trust. It is stored with the runs that a factory builds for. */
+  claims?: Record<string, unknown>;
 }
 
 const ALGORITHMS = [
@@ -78,6 +80,10 @@ export interface HttpOptions {
   maxBodyBytes?: number;
   /** How long a stream may be silent before a comment is sent, so that proxies keep it open. Default 15. */
   keepAliveSeconds?: number;
+  /** How long the URL of a run's output is good for. Default 3,600. */
+  outputUrlSeconds?: number;
+  /** How long a WebSocket may take to authenticate. Default 10. */
+  socketAuthSeconds?: number;
 }
 
 const text = z.string().min(1);
@@ -139,6 +145,8 @@ export const appOptionsSchema = z.object({
     .max(256 * 2 ** 20)
     .default(32 * 2 ** 20),
   keepAliveSeconds: z.number().positive().max(3600).default(15),
+  outputUrlSeconds: z.int().min(1).max(604_800).default(3600),
+  socketAuthSeconds: z.number().positive().max(3600).default(10),
 });
 
 export type HttpSettings = z.output<typeof appOptionsSchema>;

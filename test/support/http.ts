@@ -155,9 +155,25 @@ export function apiOn(service, options = {}) {
 }
 
 /** A started replica with an `echoAgent` called "fn", and any other agents, on a schema of its own. */
-export async function startApi({ agents = [], agent: agentOptions, queue, db = newDb(), ...options } = {}) {
+export async function startApi({
+  agents = [],
+  teams,
+  workflows,
+  sources,
+  agent: agentOptions,
+  queue,
+  db = newDb(),
+  ...options
+} = {}) {
   const { agent, held, release } = echoAgent(agentOptions);
-  const service = new Service({ db, agents: [agent, ...agents], queue: { stopTimeoutSeconds: 0, ...queue } });
+  const service = new Service({
+    db,
+    agents: [agent, ...agents],
+    teams,
+    workflows,
+    sources,
+    queue: { stopTimeoutSeconds: 0, ...queue },
+  });
   await service.start();
   onTestFinished(() => service.drain());
   return { ...apiOn(service, options), db, held, release };

@@ -13,6 +13,8 @@ CREATE TABLE sessions (
   -- Null only for a session that was created empty. Its first run decides.
   component_id text,
   user_id text,
+  -- The session of the team or workflow whose member or step has this one.
+  parent_id text REFERENCES sessions ON DELETE CASCADE,
   name json,
   -- The name in lower case, less the characters that text refuses: for searching and sorting.
   plain_name text,
@@ -28,6 +30,7 @@ CREATE TABLE sessions (
   CHECK (component_id IS NOT NULL OR last_seq = 0)
 );
 CREATE INDEX sessions_by_age ON sessions (created_at);
+CREATE INDEX sessions_of_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX sessions_of_user ON sessions (user_id, created_at) WHERE user_id IS NOT NULL;
 
 -- A line of runs that execute one at a time. Claims scan this table alone, so a backlog costs them nothing.
@@ -36,7 +39,7 @@ CREATE TABLE lanes (
   session_id text NOT NULL REFERENCES sessions ON DELETE CASCADE,
   -- True for the session's own lane. A run that need not wait for the others has a lane to itself, and null here.
   shared boolean CHECK (shared),
-  -- "<type>/<id>": what a worker must be able to resolve.
+  -- The served_by of its head run.
   component text NOT NULL,
   user_id text,
   -- How many of its runs are PENDING.
@@ -47,6 +50,8 @@ CREATE TABLE lanes (
   ready_at timestamptz,
   fence bigint NOT NULL DEFAULT 0,
   owner uuid,
+  -- Equal to the fence while the head's attempt only waits, and so does not count against its user's limit.
+  lent_fence bigint,
   -- When a worker that could run the head last passed it over. Tells a run that must wait from one that nobody can run.
   wanted_at timestamptz,
   -- The replica that holds the session's warm computer, which gets a head start until that expires.
@@ -64,6 +69,12 @@ CREATE TABLE runs (
   session_id text NOT NULL REFERENCES sessions ON DELETE CASCADE,
   lane_id uuid NOT NULL,
   seq bigint NOT NULL,
+  -- What a worker must serve to claim it: "<type>/<id>", the key of a resolver, or "child", which nobody serves.
+  served_by text,
+  parent_run_id uuid,
+  has_children boolean NOT NULL DEFAULT false,
+  -- The children whose pauses its latest pause stands for.
+  paused_children uuid[],
   status text NOT NULL DEFAULT 'PENDING'
     CHECK (status IN ('PENDING', 'RUNNING', 'PAUSED', 'COMPLETED', 'CANCELLED', 'ERROR')),
   request json NOT NULL,
@@ -97,6 +108,8 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_waiting ON runs (lane_id, seq) WHERE status = 'PENDING';
 CREATE INDEX runs_tickets ON runs (finished_at) WHERE NOT expired;
+CREATE INDEX runs_of_parent ON runs (parent_run_id) WHERE parent_run_id IS NOT NULL;
+CREATE INDEX runs_paused_parents ON runs (id) WHERE status = 'PAUSED' AND paused_children IS NOT NULL;
 CREATE UNIQUE INDEX runs_idempotency ON runs (idempotency) WHERE idempotency IS NOT NULL;
 
 CREATE TABLE events (
@@ -105,7 +118,28 @@ CREATE TABLE events (
   -- Lets a page of events be bounded in bytes without reading them.
   size integer NOT NULL GENERATED ALWAYS AS (octet_length(body::text)) STORED,
   body json NOT NULL,
+  -- Set on what a later attempt must not store again. It counts the events that have each mark.
+  mark uuid,
   PRIMARY KEY (run_id, index)
+);
+
+-- What a run has finished, so that its later attempts do not do it again.
+CREATE TABLE journal (
+  run_id uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
+  key uuid NOT NULL,
+  position bigint GENERATED ALWAYS AS IDENTITY,
+  -- The result of a workflow's step, which is part of the run. The other entries go when its retention ends.
+  is_step boolean NOT NULL,
+  value json NOT NULL,
+  PRIMARY KEY (run_id, key)
+);
+
+-- What a model agent's completed run added to its session's conversation. The body names its own format.
+CREATE TABLE history (
+  run_id uuid PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+  -- Lets the history be bounded in bytes without reading it.
+  size integer NOT NULL GENERATED ALWAYS AS (octet_length(body::text)) STORED,
+  body json NOT NULL
 );
 
 -- In the order of the list in the run's request.

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { QueueSettings } from "../queue-settings.js";
+import type { ComponentType } from "../run.js";
 import { isoSchema, objectSchema } from "./fields.js";
 import { snakeKeys } from "./run-parts.js";
 
@@ -33,14 +34,37 @@ const agentEntrySchema = z.object({
   metadata: z.object({ framework: z.string(), sandboxed: z.boolean() }),
 });
 
-export const agentSchema = agentEntrySchema
-  .extend({
-    is_factory: z.boolean(),
-    is_component: z.boolean(),
-    model: z.object({ name: z.string(), model: z.string(), provider: z.string() }),
-    sessions: z.object({ session_table: z.string() }),
+const described = {
+  ...agentEntrySchema.shape,
+  is_factory: z.boolean().describe("It is built for each run, from factory_input"),
+  is_component: z.boolean().describe("It is stored in the database"),
+  factory_input_schema: objectSchema.optional(),
+  current_version: z.int().optional(),
+  stage: z.string().optional(),
+  sessions: z.object({ session_table: z.string() }),
+};
+
+const labelSchema = z.object({ name: z.string(), model: z.string(), provider: z.string() });
+
+export const agentSchema = z.object({ ...described, model: labelSchema }).meta({ id: "Agent" });
+
+export const teamSchema = z
+  .object({
+    ...described,
+    model: labelSchema,
+    mode: z.string(),
+    members: z.array(objectSchema).describe("Each an Agent, a Team or a Workflow"),
   })
-  .meta({ id: "Agent" });
+  .meta({ id: "Team" });
+
+export const workflowSchema = z
+  .object({
+    ...described,
+    steps: z.array(objectSchema).describe("Each with name and type, and its agent_id or its own steps"),
+  })
+  .meta({ id: "Workflow" });
+
+export const COMPONENT_SCHEMAS = { agent: agentSchema, team: teamSchema, workflow: workflowSchema };
 
 const modelSchema = z.object({ id: z.string(), provider: z.string() });
 
@@ -52,8 +76,8 @@ export const configSchema = z
     os_database: z.string(),
     databases: z.array(z.string()),
     agents: z.array(agentEntrySchema.extend({ model: modelSchema })),
-    teams: z.array(objectSchema),
-    workflows: z.array(objectSchema),
+    teams: z.array(agentEntrySchema.extend({ model: modelSchema })),
+    workflows: z.array(agentEntrySchema),
     interfaces: z.array(objectSchema),
     session: z.object({
       dbs: z.array(
@@ -70,7 +94,9 @@ export const configSchema = z
   })
   .meta({ id: "Config" });
 
-interface AgentFacts {
+/** What discovery shows of an agent, a team or a workflow. */
+export interface ComponentInfo {
+  type: ComponentType;
   id: string;
   name: string;
   description?: string;
@@ -78,42 +104,57 @@ interface AgentFacts {
   model?: string;
   modelProvider?: string;
   sandboxed: boolean;
+  members?: ComponentInfo[];
+  /** Fields of its own kind, as the wire has them. */
+  details?: Record<string, unknown>;
+  isFactory?: boolean;
+  factoryInputSchema?: Record<string, unknown>;
+  /** It is stored in the database. */
+  isComponent?: boolean;
+  currentVersion?: number;
+  stage?: string;
 }
 
-function agentEntry({ id, name, description, framework, sandboxed }: AgentFacts): z.infer<typeof agentEntrySchema> {
+function agentEntry({ id, name, description, framework, sandboxed }: ComponentInfo): z.infer<typeof agentEntrySchema> {
   return { id, name, description, db_id: DATABASE_ID, metadata: { framework, sandboxed } };
 }
 
 /** An agent that leaves the choice to its harness goes by the harness's name, since clients show this as a label. */
-function modelOf({ model, modelProvider, framework }: AgentFacts): z.infer<typeof modelSchema> {
+function modelOf({ model, modelProvider, framework }: ComponentInfo): z.infer<typeof modelSchema> {
   return { id: model ?? framework, provider: modelProvider ?? framework };
 }
 
-export function wireAgent(agent: AgentFacts): z.infer<typeof agentSchema> {
-  const { id, provider } = modelOf(agent);
-  return {
-    ...agentEntry(agent),
-    is_factory: false,
-    is_component: false,
-    model: { name: id, model: id, provider },
+export function wireComponent(info: ComponentInfo): z.infer<(typeof COMPONENT_SCHEMAS)[ComponentType]> {
+  const shared = {
+    ...agentEntry(info),
+    is_factory: info.isFactory ?? false,
+    is_component: info.isComponent ?? false,
+    factory_input_schema: info.factoryInputSchema,
+    current_version: info.currentVersion,
+    stage: info.stage,
     sessions: { session_table: SESSION_TABLE },
   };
+  if (info.type === "workflow") return { ...shared, steps: [], ...info.details };
+  const { id, provider } = modelOf(info);
+  const team = info.type === "team" && { mode: "coordinate", members: info.members?.map(wireComponent) ?? [] };
+  return { ...shared, model: { name: id, model: id, provider }, ...team, ...info.details };
 }
 
 export function wireConfig(
   { id, name, description }: { id: string; name?: string; description?: string },
-  agents: AgentFacts[],
+  components: ComponentInfo[],
   queue: QueueSettings,
 ): z.infer<typeof configSchema> {
+  const of = (type: ComponentType): ComponentInfo[] => components.filter((info) => info.type === type);
   return {
     os_id: id,
     name,
     description,
     os_database: DATABASE_ID,
     databases: [DATABASE_ID],
-    agents: agents.map((agent) => ({ ...agentEntry(agent), model: modelOf(agent) })),
-    teams: [],
-    workflows: [],
+    agents: of("agent").map((agent) => ({ ...agentEntry(agent), model: modelOf(agent) })),
+    teams: of("team").map((team) => ({ ...agentEntry(team), model: modelOf(team) })),
+    workflows: of("workflow").map(agentEntry),
     interfaces: [],
     session: { dbs: [{ db_id: DATABASE_ID, domain_config: { display_name: "Sessions" }, tables: [SESSION_TABLE] }] },
     queue: { durable: true, ...snakeKeys(queue), queue_per_session: queue.queuePerSession },

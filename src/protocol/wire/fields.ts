@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ERROR_CODES } from "../errors.js";
 import { excessIn } from "../json-shape.js";
+import { COMPONENT_TYPES } from "../run.js";
 
 /**
  * This folder is the one place where TypeScript's camelCase becomes AgentOS's snake_case. Absent fields are left out,
@@ -12,7 +13,7 @@ export const epochSchema = z.int().describe("Seconds since 1970");
 export const isoSchema = z.iso.datetime();
 export const objectSchema = z.record(z.string(), z.unknown());
 export const errorCodeSchema = z.enum(ERROR_CODES).meta({ id: "ErrorCode" });
-export const componentTypeSchema = z.enum(["agent", "team", "workflow"]);
+export const componentTypeSchema = z.enum(COMPONENT_TYPES);
 
 /** Forms and query strings carry only text. What `read` cannot make sense of is left for `schema` to refuse. */
 function fromText<Schema extends z.ZodType>(schema: Schema, read: (text: string) => unknown) {

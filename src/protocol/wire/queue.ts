@@ -32,6 +32,7 @@ export const ticketSchema = z
     component_type: z.string(),
     component_id: z.string(),
     session_id: z.string(),
+    parent_run_id: z.string().optional(),
     job_type: z.literal("run"),
     user_id: z.string().nullable(),
     payload: z.object({ input: z.string(), kwargs: objectSchema, session_seq: z.int() }),
@@ -63,6 +64,7 @@ interface StoredTicket {
   componentType: string;
   componentId: string;
   sessionId: string;
+  parentRunId?: string;
   userId?: string;
   sessionSeq: number;
   request: { input: string; metadata?: object; outputSchema?: object };
@@ -88,6 +90,7 @@ export function wireTicket(ticket: StoredTicket, maxAttempts: number): z.infer<t
     component_type: ticket.componentType,
     component_id: ticket.componentId,
     session_id: ticket.sessionId,
+    parent_run_id: ticket.parentRunId,
     job_type: "run",
     user_id: ticket.userId ?? null,
     payload: { input, kwargs: { metadata, output_schema: outputSchema }, session_seq: ticket.sessionSeq },

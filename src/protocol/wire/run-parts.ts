@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Approval, RunFiles, RunMetadata, ToolCall } from "../run.js";
+import type { Approval, ComponentType, PendingApproval, RunFiles, RunMetadata, ToolCall } from "../run.js";
 import type { Usage } from "../turn.js";
 import { epochSchema, epochSeconds, isoSchema, objectSchema } from "./fields.js";
 
@@ -9,6 +9,25 @@ export const runStatusSchema = z.enum(["PENDING", "RUNNING", "PAUSED", "COMPLETE
 export const stageSchema = z.enum(["PENDING", "EXECUTING", "PAUSED"]);
 export const contentSchema = z.unknown().describe("Text, or JSON when the run has an output schema");
 export const contentTypeSchema = z.enum(["str", "dict"]);
+
+const optionalText = z.string().optional();
+
+/** Of these pairs, a run or an event has the one of its own kind. */
+export const ownerShape = {
+  agent_id: optionalText,
+  agent_name: optionalText,
+  team_id: optionalText,
+  team_name: optionalText,
+  workflow_id: optionalText,
+  workflow_name: optionalText,
+};
+
+export function wireOwner(
+  { componentType, componentId }: { componentType: ComponentType; componentId: string },
+  name: string | undefined,
+): z.infer<z.ZodObject<typeof ownerShape>> {
+  return { [`${componentType}_id`]: componentId, [`${componentType}_name`]: name };
+}
 
 export function snakeKeys(object: object): Record<string, unknown> {
   const snake = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
@@ -90,14 +109,26 @@ export function wireTool(
 }
 
 export const requirementsSchema = z
-  .array(z.object({ id: z.string(), created_at: isoSchema, tool_execution: toolSchema }).meta({ id: "Requirement" }))
+  .array(
+    z
+      .object({
+        id: z.string(),
+        created_at: isoSchema,
+        tool_execution: toolSchema,
+        member_agent_id: optionalText.describe("The member that asks"),
+        member_run_id: optionalText,
+      })
+      .meta({ id: "Requirement" }),
+  )
   .describe("The calls that wait for an answer");
 
-export function wireRequirements(calls: ToolCall[], at: Date): z.infer<typeof requirementsSchema> {
+export function wireRequirements(calls: PendingApproval[], at: Date): z.infer<typeof requirementsSchema> {
   return calls.map((call) => ({
     id: call.id,
     created_at: at.toISOString(),
     tool_execution: wireTool(call, at, "pending"),
+    member_agent_id: call.askedBy?.componentId,
+    member_run_id: call.askedBy?.runId,
   }));
 }
 
@@ -116,7 +147,15 @@ export const runFilesShape = {
     .describe("Cut when it is long"),
   changed_file_count: z.int().optional(),
   outputs: z
-    .array(z.object({ path: z.string(), media_type: z.string(), size_bytes: z.int(), url: z.string().optional() }))
+    .array(
+      z.object({
+        path: z.string(),
+        media_type: z.string(),
+        size_bytes: z.int(),
+        url: z.string().optional(),
+        expires_at: epochSchema.optional(),
+      }),
+    )
     .optional()
     .describe("The files that the turn wrote under /workspace/outputs"),
 };

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
+import type { Approval, PendingApproval } from "../run.js";
 import { flagField, integerField, jsonField, objectField } from "./fields.js";
 import { mediaListField, workspaceField } from "./media.js";
 
@@ -23,6 +24,11 @@ export const runFormSchema = z
     workspace_archive: fileField.optional().describe("A tar, tar.gz or zip file for a new session to start from"),
     metadata: objectField.optional().describe("Stored with the run. In a form, as JSON text"),
     output_schema: objectField.optional().describe("A JSON Schema for the answer. In a form, as JSON text"),
+    version: integerField(0, 2 ** 31 - 1)
+      .optional()
+      .describe("Of a stored component. Default: the current one"),
+    factory_input: objectField.optional().describe("For a factory. In a form, as JSON text"),
+    monitor: flagField.optional().describe("Has no effect. AgentOS's clients send it for a team"),
     stream_events: flagField.default(true).describe("False leaves tool calls out of this response's stream"),
   })
   .meta({ id: "RunRequest" });
@@ -35,19 +41,58 @@ const answeredToolSchema = z
   })
   .meta({ id: "AnsweredTool" });
 
+const answeredRequirementsSchema = z.array(
+  z.looseObject({
+    tool_execution: answeredToolSchema,
+    confirmation: z.boolean().nullish().describe("In place of tool_execution.confirmed"),
+    confirmation_note: z.string().max(10_000).nullish(),
+  }),
+);
+
+export const answeredStepsSchema = z.array(
+  z.looseObject({
+    step_id: z.string(),
+    confirmed: z.boolean().nullish(),
+    confirmation_note: z.string().max(10_000).nullish(),
+    executor_requirements: answeredRequirementsSchema.nullish(),
+  }),
+);
+
 export const continueFormSchema = z
   .looseObject({
     session_id: idSchema,
     tools: jsonField(z.array(answeredToolSchema, "must be a JSON array of tools"))
       .optional()
       .describe("In a form, as JSON text"),
-    requirements: jsonField(z.array(z.looseObject({ tool_execution: answeredToolSchema })))
-      .optional()
-      .describe("In place of tools"),
+    requirements: jsonField(answeredRequirementsSchema).optional().describe("In place of tools"),
+    step_requirements: jsonField(answeredStepsSchema).optional().describe("In place of tools, for a workflow"),
     stream: flagField.default(true),
     background: flagField.default(false),
   })
   .meta({ id: "ContinueRequest" });
+
+type Answers = Pick<z.output<typeof continueFormSchema>, "tools" | "requirements" | "step_requirements">;
+
+/** Clients send back all that a run showed them. What does not wait, or has no answer, is passed over. */
+export function approvalsIn(form: Answers, waiting: PendingApproval[] = []): Approval[] {
+  const { tools = [], requirements = [], step_requirements: steps = [] } = form;
+  const answered = [
+    ...tools,
+    ...steps.map((step) => ({ ...step, tool_call_id: step.step_id })),
+    ...[...requirements, ...steps.flatMap((step) => step.executor_requirements ?? [])].map(
+      ({ tool_execution: tool, confirmation, confirmation_note }) => ({
+        tool_call_id: tool.tool_call_id,
+        confirmed: tool.confirmed ?? confirmation,
+        confirmation_note: tool.confirmation_note ?? confirmation_note,
+      }),
+    ),
+  ];
+  return answered.flatMap(({ tool_call_id: callId, confirmed: approved, confirmation_note: note }) =>
+    typeof approved === "boolean" && waiting.some(({ id }) => id === callId)
+      ? [{ callId, approved, note: note ?? undefined }]
+      : [],
+  );
+}
 
 export const uploadQuerySchema = z.object({
   session_id: idSchema,
@@ -57,6 +102,8 @@ export const uploadQuerySchema = z.object({
     .describe("Relative to /workspace. With extract, the folder to unpack into: . for the workspace itself"),
   extract: flagField.default(false).describe("Unpacks a tar, tar.gz or zip file"),
   strip_components: integerField(0, 100).optional(),
+  version: runFormSchema.shape.version,
+  factory_input: objectField.optional().describe("For a factory, as JSON text"),
   background: flagField.default(false),
 });
 

@@ -6,6 +6,7 @@ import {
   contentSchema,
   contentTypeSchema,
   metricsSchema,
+  ownerShape,
   requirementsSchema,
   runFilesShape,
   runStatusSchema,
@@ -13,10 +14,12 @@ import {
   toolSchema,
   wireMetadata,
   wireMetrics,
+  wireOwner,
   wireRequirements,
   wireRunFiles,
   wireTool,
 } from "./run-parts.js";
+import { stepRequirementsSchema, stepResultSchema, wireStepRequirements, wireStepResults } from "./steps.js";
 
 export const messageSchema = z
   .object({
@@ -43,7 +46,19 @@ export type WireMessage = z.infer<typeof messageSchema>;
 
 const shared = {
   run_id: z.string(),
-  agent_id: z.string(),
+  ...ownerShape,
+  session_id: z.string(),
+  parent_run_id: z.string().optional().describe("The team's or workflow's run that it works for"),
+  waiting_on: z.string().optional().describe("The run that a PENDING run waits behind"),
+  requeued_from: z.string().optional().describe("The run that an operator had this one repeat"),
+  error_type: errorCodeSchema.optional(),
+  cancellation_stage: stageSchema.optional(),
+  metadata: objectSchema,
+  member_responses: z.array(objectSchema).optional().describe("A team's: its members' runs, each a Run"),
+  step_executor_runs: z.array(objectSchema).optional().describe("A workflow's: its steps' runs, each a Run"),
+  step_results: z.array(stepResultSchema).optional(),
+  step_requirements: stepRequirementsSchema.optional(),
+  workflow_step_id: z.string().optional().describe("On the run of a step"),
   status: runStatusSchema,
   content: contentSchema.optional().describe("The answer, or the error's message. Absent while PENDING"),
   messages: z.array(messageSchema),
@@ -59,17 +74,10 @@ const shared = {
 export const wireRunSchema = z
   .object({
     ...shared,
-    agent_name: z.string(),
-    session_id: z.string(),
     user_id: z.string().optional(),
-    waiting_on: z.string().optional().describe("The run that a PENDING run waits behind"),
-    requeued_from: z.string().optional().describe("The run that an operator had this one repeat"),
     content_type: contentTypeSchema,
-    error_type: errorCodeSchema.optional(),
-    cancellation_stage: stageSchema.optional(),
     created_at: epochSchema,
     input: z.object({ input_content: z.string() }),
-    metadata: objectSchema,
     model: z.string().optional(),
     events: z.array(wireEventSchema).optional().describe("Only for an agent with storeEvents"),
     queue_attempt: z.int(),
@@ -125,13 +133,28 @@ function wireTools({ tools, pendingApprovals = [], approvals = [], createdAt }: 
   ];
 }
 
-function sharedFields(run: Run): Pick<WireRun, keyof typeof shared> {
+function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof typeof shared> {
   const { startedAt, finishedAt } = run;
   const duration = startedAt && finishedAt && (finishedAt.getTime() - startedAt.getTime()) / 1000;
+  const children = run.children?.map((child) => wireRun(child, child.componentName ?? child.componentId)) ?? [];
   const text = run.status === "PENDING" ? undefined : run.content;
   return {
     run_id: run.runId,
-    agent_id: run.agentId,
+    ...wireOwner(run, name),
+    session_id: run.sessionId,
+    parent_run_id: run.parentRunId,
+    waiting_on: run.waitingOn,
+    requeued_from: run.requeuedFrom,
+    error_type: run.error?.code,
+    cancellation_stage: run.cancellationStage,
+    metadata: wireMetadata(run.metadata),
+    ...(run.componentType === "team" && { member_responses: children }),
+    ...(run.componentType === "workflow" && {
+      step_executor_runs: children,
+      step_results: wireStepResults(run.steps ?? []),
+      step_requirements: run.pendingApprovals && wireStepRequirements(run.pendingApprovals, run.createdAt),
+    }),
+    workflow_step_id: run.step?.id,
     status: run.status,
     content: run.error?.message ?? (run.output === undefined ? text : run.output),
     messages: wireMessages(run),
@@ -149,29 +172,22 @@ function sharedFields(run: Run): Pick<WireRun, keyof typeof shared> {
   };
 }
 
-export function wireRun(run: Run, agentName: string): WireRun {
+export function wireRun(run: Run, name: string): WireRun {
   return {
-    ...sharedFields(run),
-    agent_name: agentName,
-    session_id: run.sessionId,
+    ...sharedFields(run, name),
     user_id: run.userId,
-    waiting_on: run.waitingOn,
-    requeued_from: run.requeuedFrom,
     content_type: run.output === undefined ? "str" : "dict",
-    error_type: run.error?.code,
-    cancellation_stage: run.cancellationStage,
     created_at: epochSeconds(run.createdAt),
     input: { input_content: run.input },
-    metadata: wireMetadata(run.metadata),
     model: run.model,
-    events: run.events?.map((event) => wireEvent(event, { name: agentName, model: run.model })),
+    events: run.events?.map((event) => wireEvent(event, { name, model: run.model })),
     queue_attempt: run.attempts,
   };
 }
 
 export function wireRunSummary(run: Run): WireRunSummary {
   return {
-    ...sharedFields(run),
+    ...sharedFields(run, undefined),
     user_id: run.userId ?? "",
     run_input: run.input,
     run_response_format: run.output === undefined ? "text" : "json",

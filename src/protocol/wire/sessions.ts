@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
-import type { Run } from "../run.js";
+import type { Run, RunStatus } from "../run.js";
 import { addUsage, NO_USAGE } from "../usage.js";
 import {
   componentTypeSchema,
@@ -11,7 +11,7 @@ import {
   storedObjectSchema,
 } from "./fields.js";
 import { messageSchema, wireMessages } from "./run.js";
-import { metricsSchema, wireMetrics } from "./run-parts.js";
+import { metricsSchema, runStatusSchema, wireMetrics } from "./run-parts.js";
 
 const owners = { agent_id: idSchema.optional(), team_id: idSchema.optional(), workflow_id: idSchema.optional() };
 
@@ -21,6 +21,9 @@ export const sessionRowSchema = z
     session_name: z.string().describe("Default: the start of the first message"),
     session_type: z.string(),
     ...owners,
+    status: runStatusSchema.optional().describe("That of its oldest open run, or else of its last"),
+    run_count: z.int(),
+    parent_session_id: z.string().optional().describe("On the session of a team's member or a workflow's step"),
     user_id: z.string().optional(),
     session_state: objectSchema.optional(),
     metadata: objectSchema.optional(),
@@ -35,6 +38,9 @@ export const sessionDetailSchema = z
     agent_session_id: z.string(),
     session_summary: objectSchema.optional(),
     agent_data: z.object({ agent_id: z.string(), name: z.string() }).optional(),
+    team_data: z.object({ team_id: z.string(), name: z.string() }).optional(),
+    workflow_data: z.object({ workflow_id: z.string(), name: z.string() }).optional(),
+    workflow_name: z.string().optional(),
     session_data: z.object({ sandbox: z.object({ checkpoint_id: z.string() }) }).optional(),
     metrics: metricsSchema,
     total_tokens: z.int(),
@@ -53,6 +59,8 @@ export const sessionQuerySchema = z.object({
 export const sessionListQuerySchema = z.object({
   ...sessionQuerySchema.shape,
   component_id: idSchema.optional(),
+  status: runStatusSchema.optional(),
+  parent_session_id: idSchema.optional().describe("Lists this session's children, which are otherwise left out"),
   session_name: nameSchema.optional().describe("A part of the name, in any case"),
   sort_by: z.enum(["created_at", "updated_at", "session_name"]).default("created_at"),
   ...pageQuerySchema.shape,
@@ -64,6 +72,7 @@ const timeField = integerField(0, 253_402_300_799).optional().describe("Seconds 
 export const sessionRunsQuerySchema = sessionQuerySchema.extend({
   created_after: timeField,
   created_before: timeField,
+  limit: integerField(1, 10_000).optional().describe("Only so many of the newest"),
 });
 
 export const renameSchema = z.object({ session_name: nameSchema });
@@ -93,6 +102,9 @@ interface StoredSession {
   sessionId: string;
   componentType: string;
   componentId?: string;
+  runs: number;
+  status?: RunStatus;
+  parentSessionId?: string;
   userId?: string;
   name?: string;
   state?: Record<string, unknown>;
@@ -109,6 +121,9 @@ export function wireSession(session: StoredSession): WireSession {
     session_name: session.name ?? "",
     session_type: session.componentType,
     [`${session.componentType}_id`]: session.componentId,
+    status: session.status,
+    run_count: session.runs,
+    parent_session_id: session.parentSessionId,
     user_id: session.userId,
     session_state: session.state,
     metadata: session.metadata,
@@ -120,14 +135,16 @@ export function wireSession(session: StoredSession): WireSession {
 export function wireSessionDetail(
   session: StoredSession,
   runs: Run[],
-  agent: { id: string; name: string } | undefined,
+  component: { id: string; name: string } | undefined,
 ): WireSessionDetail {
+  const type = session.componentType;
   const metrics = wireMetrics(runs.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE));
   return {
     ...wireSession(session),
     agent_session_id: session.sessionId,
     session_summary: session.summary,
-    agent_data: agent && { agent_id: agent.id, name: agent.name },
+    [`${type}_data`]: component && { [`${type}_id`]: component.id, name: component.name },
+    workflow_name: type === "workflow" ? component?.name : undefined,
     session_data: session.checkpointId ? { sandbox: { checkpoint_id: session.checkpointId } } : undefined,
     metrics,
     total_tokens: metrics.total_tokens,

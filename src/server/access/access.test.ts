@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import {
@@ -13,47 +14,18 @@ import {
 } from "../../../test/support/http.js";
 
 const ADMIN = "agent_os:admin";
-const [READ, RUN] = ["agents:read", "agents:run"];
+const RUN = "agents:run";
 
-/** Written out apart from the routes, so that a new route, or a change of access, has to be made twice. */
-const NEEDS = {
-  "GET /": [],
-  "GET /health": [],
-  "GET /ready": [],
-  "GET /info": [],
-  "GET /docs": [],
-  "GET /openapi.json": [],
-  "GET /config": ["config:read"],
-  "GET /agents": [READ],
-  "GET /agents/{agent_id}": [READ],
-  "GET /teams": ["teams:read"],
-  "GET /workflows": ["workflows:read"],
-  "POST /agents/{agent_id}/runs": [RUN],
-  "GET /agents/{agent_id}/runs": [READ, RUN],
-  "GET /agents/{agent_id}/runs/{run_id}": [READ, RUN],
-  "POST /agents/{agent_id}/runs/{run_id}/cancel": [RUN],
-  "POST /agents/{agent_id}/runs/{run_id}/resume": [RUN],
-  "GET /agents/{agent_id}/runs/{run_id}/resume": [RUN],
-  "POST /agents/{agent_id}/runs/{run_id}/continue": [RUN],
-  "POST /agents/{agent_id}/uploads": [RUN],
-  "GET /sessions": ["sessions:read"],
-  "GET /sessions/{session_id}": ["sessions:read"],
-  "GET /sessions/{session_id}/runs": ["sessions:read"],
-  "GET /sessions/{session_id}/runs/{run_id}": ["sessions:read"],
-  "POST /sessions": ["sessions:write"],
-  "PATCH /sessions/{session_id}": ["sessions:write"],
-  "POST /sessions/{session_id}/rename": ["sessions:write"],
-  "DELETE /sessions": ["sessions:delete"],
-  "DELETE /sessions/{session_id}": ["sessions:delete"],
-  "DELETE /users/{user_id}/sessions": ["sessions:delete"],
-  "GET /metrics": [ADMIN],
-  "GET /queue/jobs": [ADMIN],
-  "GET /queue/jobs/{job_id}": [ADMIN],
-  "POST /queue/jobs/{job_id}/requeue": [ADMIN],
-  "GET /queue/stats": [ADMIN],
-  "POST /databases/all/migrate": [ADMIN],
-  "POST /databases/{db_id}/migrate": [ADMIN],
-};
+/**
+ * The scopes that each route needs. Each group of routes has them written out in a file beside it, so that a new route,
+ * or a change of access, has to be made twice.
+ */
+const NEEDS = Object.assign(
+  {},
+  ...readdirSync("src/server", { recursive: true })
+    .filter((file) => file.endsWith(".access.json"))
+    .map((file) => JSON.parse(readFileSync(`src/server/${file}`, "utf8"))),
+);
 const USER_SCOPES = [...new Set(Object.values(NEEDS).flat())].filter((scope) => scope !== ADMIN);
 const user = (sub, scopes = USER_SCOPES) => signedIn({ sub, scopes });
 
@@ -61,11 +33,10 @@ const user = (sub, scopes = USER_SCOPES) => signedIn({ sub, scopes });
 async function walk(api, run_id = "none") {
   const ids = { agent_id: "fn", session_id: "s", user_id: "ada", db_id: "postgres", run_id, job_id: run_id };
   return (await api.operations()).map(({ method, path, operationId }) => {
-    const url = `${path.replace(/\{(\w+)\}/g, (_, name) => ids[name])}?session_id=s&user_id=ada`;
-    const fields =
-      operationId === "create_agent_run"
-        ? { message: "hi", stream: false }
-        : { session_name: "taken", session_ids: ["s"] };
+    const url = `${path.replace(/\{(\w+)\}/g, (_, name) => ids[name] ?? "1")}?session_id=s&user_id=ada&path=a&query=a`;
+    const fields = /^create_\w+_run$/.test(operationId)
+      ? { message: "hi", stream: false }
+      : { session_name: "taken", session_ids: ["s"], to: "start" };
     const json = method === "GET" ? undefined : { session_id: "s", user_id: "ada", ...fields };
     const name = `${method} ${path}`;
     return { name, needs: NEEDS[name], send: (headers) => api.call(method, url, { json, headers }) };
@@ -84,7 +55,9 @@ test("every route but the open ones refuses missing and wrong credentials, in ea
     for (const { name, needs, send } of routes) {
       for (const headers of [{}, bearer("ke"), bearer("key2"), { authorization: "Basic key" }, forged]) {
         const { status, body } = await send(headers);
-        expect(status, name).toBe(needs.length > 0 ? 401 : 200);
+        // An open route with an id in its path finds nothing by the made-up one.
+        if (needs.length === 0 && name.includes("{")) expect([403, 404, 422], name).toContain(status);
+        else expect(status, name).toBe(needs.length > 0 ? 401 : 200);
         expect(JSON.stringify(body)).not.toContain("private reason");
       }
     }
@@ -99,7 +72,7 @@ test("every route needs each of its scopes, and no others", async () => {
     for (const scope of needs) {
       const others = USER_SCOPES.filter((it) => it !== scope);
       expect((await send(await user("ada", others))).status, `${name} without ${scope}`).toBe(403);
-      if (!/\{(agent|session|user)_id\}/.test(name)) continue;
+      if (!/\{(agent|team|workflow|session|user)_id\}/.test(name)) continue;
       const elsewhere = [...others, scope.replace(":", ":other:")];
       expect((await send(await user("ada", elsewhere))).status, `${name} with ${scope} on another`).toBe(403);
     }
@@ -124,7 +97,8 @@ test("no route shows or changes another user's session, run or events", async ()
       const { status, body, frames } = await send(bob);
       expect(frames, name).toBeUndefined();
       expect(JSON.stringify(body), name).not.toContain("canary");
-      if (/^(GET|POST|PATCH) \/(agents.*runs|sessions\/)(?!.*continue)/.test(name)) expect(status, name).toBe(404);
+      if (/^(GET|POST|PATCH) \/(agents.*runs|sessions\/|filesystem\/(?!namespaces|outputs))(?!.*continue)/.test(name))
+        expect(status, name).toBe(404);
     }
   }
   api.release();

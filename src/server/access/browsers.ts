@@ -24,11 +24,11 @@ export class BrowserPolicy {
     this.#ambient = mode === "none" || mode === "custom";
   }
 
-  /** Throws for a request that a foreign page may have caused. Answers a preflight. */
-  screen(request: Request): Response | undefined {
+  /** Throws for a request that a foreign page may have caused. Answers a preflight. `embeddable`: any page may ask. */
+  screen(request: Request, embeddable = false): Response | undefined {
     this.#checkHost(request);
     const preflight = request.method === "OPTIONS" && request.headers.has("access-control-request-method");
-    if ((this.#ambient || preflight) && !this.#isListed(request) && isForeign(request)) {
+    if (((this.#ambient && !embeddable) || preflight) && !this.#isListed(request) && isForeign(request)) {
       const origin = request.headers.get("origin");
       const subject = origin ? `Origin ${quoted(origin)}` : "A page on another origin";
       throw new HttpError(403, `${subject} may not call this server. If you trust it, add it to allowedOrigins.`);
@@ -47,12 +47,15 @@ export class BrowserPolicy {
   /** For every answer, errors included: a page cannot read a 401 without them. */
   addHeaders(request: Request, headers: Headers): void {
     headers.set("x-content-type-options", "nosniff");
-    headers.set("cache-control", "no-store, no-transform");
+    if (!headers.has("cache-control")) headers.set("cache-control", "no-store, no-transform");
     headers.set("vary", "Origin");
     if (!this.#isListed(request)) return;
     headers.set("access-control-allow-origin", request.headers.get("origin") ?? "");
     headers.set("access-control-allow-credentials", "true");
-    headers.set("access-control-expose-headers", "Retry-After, X-Run-Id, X-Session-Id");
+    headers.set(
+      "access-control-expose-headers",
+      "Retry-After, X-Run-Id, X-Session-Id, Content-Disposition, Content-Range",
+    );
   }
 
   #isListed(request: Request): boolean {

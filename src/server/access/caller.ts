@@ -1,6 +1,6 @@
 import { HttpError } from "../http/responses.js";
 
-export type Resource = "agents" | "teams" | "workflows" | "sessions" | "config";
+export type Resource = "agents" | "teams" | "workflows" | "sessions" | "components" | "config";
 export type Action = "read" | "run" | "write" | "delete";
 
 export interface ScopedAccess {
@@ -26,6 +26,10 @@ export interface Caller {
   sessionId?: string;
   /** The only user whose sessions and runs exist for this caller. */
   confinedTo?: string;
+  /** A token's verified payload, or what `authenticate` gave as `claims`. */
+  claims?: Record<string, unknown>;
+  /** When the token expires, in epoch milliseconds. */
+  expiresAt?: number;
 }
 
 /** The caller of an open route, whose credentials are not looked at. */

@@ -32,6 +32,7 @@ const identitySchema = z.object({
   userId: idSchema.optional(),
   scopes: z.array(z.string()).optional(),
   admin: z.boolean().default(false),
+  claims: z.record(z.string(), z.json().optional()).optional(),
 });
 
 function byHook(authenticate: NonNullable<HttpSettings["authenticate"]>): Identify {

@@ -97,7 +97,8 @@ export function tokenVerifier(jwt: JwtSettings, serverId: string): (token: strin
   const audience = (jwt.verifyAudience ?? jwt.audience !== undefined) ? (jwt.audience ?? serverId) : undefined;
   const options = { algorithms: [jwt.algorithm], audience, issuer: jwt.issuer, clockTolerance: 5 };
   return async (token) => {
-    const claims = claimsSchema.safeParse(await verifyWithAny(token, sources, options));
+    const payload = await verifyWithAny(token, sources, options);
+    const claims = claimsSchema.safeParse(payload);
     if (!claims.success) {
       const [issue] = claims.error.issues;
       throw unauthorized(`The bearer token's ${String(issue?.path[0])} claim is not usable: ${issue?.message}.`);
@@ -109,6 +110,8 @@ export function tokenVerifier(jwt: JwtSettings, serverId: string): (token: strin
       scopes,
       userId: sub ?? undefined,
       sessionId: session_id ?? undefined,
+      claims: payload,
+      expiresAt: payload.exp === undefined ? undefined : payload.exp * 1000,
     };
   };
 }

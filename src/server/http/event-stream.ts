@@ -3,14 +3,16 @@ import type { WireFrame } from "../../protocol/wire/events.js";
 export interface StreamOptions {
   /** Called on the first read, so that a response that is never read holds nothing. */
   begin(): AbortController;
-  frames(signal: AbortSignal): AsyncGenerator<WireFrame>;
+  /** A string is sent as it is. */
+  frames(signal: AbortSignal): AsyncGenerator<WireFrame | string>;
   keepAliveSeconds: number;
   headers?: Record<string, string>;
 }
 
 const encoder = new TextEncoder();
 
-function encodeFrame(frame: WireFrame): Uint8Array {
+function encodeFrame(frame: WireFrame | string): Uint8Array {
+  if (typeof frame === "string") return encoder.encode(frame);
   // JSON allows these three in a string, but Python's line reader breaks lines at them.
   const data = JSON.stringify(frame).replace(
     /[\u0085\u2028\u2029]/g,
@@ -22,7 +24,7 @@ function encodeFrame(frame: WireFrame): Uint8Array {
 
 /** Server-sent events. A frame is made only when the client is ready for it, so nothing piles up behind a slow one. */
 export function eventStream({ begin, frames, keepAliveSeconds, headers }: StreamOptions): Response {
-  let open: { wait: AbortController; source: AsyncGenerator<WireFrame> } | undefined;
+  let open: { wait: AbortController; source: AsyncGenerator<WireFrame | string> } | undefined;
   let cancelled = false;
 
   function start(stream: ReadableStreamDefaultController<Uint8Array>): NonNullable<typeof open> {

@@ -19,9 +19,8 @@ export function logRequest(logger: Logger, { method, route, status, ms }: Served
 }
 
 export function logAttempt(logger: Logger, end: AttemptEnd): void {
-  const { runId, sessionId, componentId, attempt, outcome, code, ms, timings, usage, resumed } = end;
-  const fields = { runId, sessionId, componentId, attempt, outcome, code, ms: Math.round(ms), timings, usage, resumed };
-  logger[code === undefined ? "info" : "warn"](fields, "attempt");
+  const { code, ms } = end;
+  logger[code === undefined ? "info" : "warn"]({ ...end, ms: Math.round(ms) }, "attempt");
 }
 
 /** An error's class, code and stack, but never its message: those of parsers and of Postgres quote their input. */

@@ -1,6 +1,7 @@
 import type { Service } from "../../components/service.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { Queue } from "../../runs/queue.js";
+import { componentName } from "../../runs/records.js";
 import { createApp } from "../app.js";
 import type { Listener } from "../listener.js";
 import type { HttpOptions } from "../options.js";
@@ -119,8 +120,11 @@ export class Replica {
       logAttempt(this.#logger, end);
     });
     this.#queue = queue;
-    const { agents, settings } = this.#service;
-    this.#logger.info({ replicaId: queue.db.replicaId, agents: [...agents.keys()], queue: settings }, "started");
+    const { catalog, settings } = this.#service;
+    this.#logger.info(
+      { replicaId: queue.db.replicaId, components: catalog.defined.map(componentName), queue: settings },
+      "started",
+    );
     return stopObserving;
   }
 }

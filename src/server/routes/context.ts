@@ -1,6 +1,7 @@
 import type { Service } from "../../components/service.js";
 import type { Waits } from "../http/waits.js";
 import type { HttpSettings } from "../options.js";
+import type { OutputLinks } from "./files/output-links.js";
 
 /** What the routes work with. */
 export interface RouteContext {
@@ -9,6 +10,7 @@ export interface RouteContext {
   /** turnhold's own. */
   version: string;
   waits: Waits;
+  links: OutputLinks;
   isReady(): Promise<boolean>;
   metrics(): Promise<string>;
   onError(error: unknown): void;

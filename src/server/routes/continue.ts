@@ -1,25 +1,13 @@
-import type { z } from "zod";
-import type { Approval } from "../../protocol/run.js";
 import { acceptedRunSchema, wireRunSchema } from "../../protocol/wire/run.js";
-import { continueFormSchema } from "../../protocol/wire/run-requests.js";
+import { approvalsIn, continueFormSchema } from "../../protocol/wire/run-requests.js";
 import { HttpError } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { answerWithRun } from "./run-answer.js";
 import { eventFrames, noSuchRun } from "./run-frames.js";
 import { type RunTarget, STREAM_ANSWER } from "./run-target.js";
 
-type Form = z.output<typeof continueFormSchema>;
-
 /** AgentOS's ways of changing what a run has already done. */
 const REWRITES = ["input", "fork", "regenerate", "additional_instructions"];
-
-/** Clients send back all of a run's tools. Those that do not wait, or have no answer, are passed over. */
-function approvalsIn({ tools = [], requirements = [] }: Form, waiting: string[]): Approval[] {
-  return [...tools, ...requirements.map(({ tool_execution }) => tool_execution)].flatMap(
-    ({ tool_call_id: callId, confirmed: approved, confirmation_note: note }) =>
-      typeof approved === "boolean" && waiting.includes(callId) ? [{ callId, approved, note: note ?? undefined }] : [],
-  );
-}
 
 export function continueRoute(target: RunTarget): Route {
   return route(
@@ -34,7 +22,7 @@ export function continueRoute(target: RunTarget): Route {
       access: target.access("run"),
       body: continueFormSchema,
       form: true,
-      plainErrors: ["session_id", "tools", "requirements"],
+      plainErrors: ["session_id", "tools", "requirements", "step_requirements"],
       answers: {
         200: {
           description: "The run's events from RunContinued on, or the run once it has ended or paused again",
@@ -55,8 +43,7 @@ export function continueRoute(target: RunTarget): Route {
       const paused = await target.findRun(call, call.caller.sessionId ?? body.session_id);
       if (!paused) throw noSuchRun(call.param("run_id"));
       const queue = await target.context.service.queue();
-      const waiting = paused.pendingApprovals?.map(({ id }) => id) ?? [];
-      const index = await queue.continue(paused.runId, approvalsIn(body, waiting));
+      const index = await queue.continue(paused.runId, approvalsIn(body, paused.pendingApprovals));
       if (body.stream) return target.stream(call, paused, index - 1, eventFrames);
       return answerWithRun(target, call, await queue.read(paused.runId), body.background);
     },

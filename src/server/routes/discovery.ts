@@ -1,29 +1,30 @@
 import { z } from "zod";
-import type { ServedAgent } from "../../components/service.js";
+import type { ComponentInfo } from "../../components/source.js";
+import { COMPONENT_TYPES, type ComponentType } from "../../protocol/run.js";
 import {
   AGNO_VERSION,
-  agentSchema,
+  COMPONENT_SCHEMAS,
   configSchema,
   infoSchema,
-  wireAgent,
+  wireComponent,
   wireConfig,
 } from "../../protocol/wire/discovery.js";
-import { objectSchema } from "../../protocol/wire/fields.js";
-import { type Caller, may } from "../access/caller.js";
+import { may } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
 import type { RouteContext } from "./context.js";
 import { RunTarget } from "./run-target.js";
+import { type Asking, askerOf } from "./run-view.js";
 
 const rootSchema = z.object({ id: z.string(), name: z.string(), version: z.string(), docs: z.string() });
 
 export function discoveryRoutes(context: RouteContext): Route[] {
   const { service, settings, version } = context;
   const { id, name } = settings;
-  const agents = new RunTarget("agent", service.agents, context);
-  const visibleAgents = (caller: Caller): ServedAgent[] =>
-    [...service.agents.values()].filter((agent) => may(caller, "agents", "read", agent.id));
+  const count = (type: ComponentType): number => service.catalog.defined.filter((it) => it.type === type).length;
+  const visible = async (type: ComponentType, call: Asking): Promise<ComponentInfo[]> =>
+    (await service.catalog.list(type, askerOf(call))).filter((info) => may(call.caller, `${type}s`, "read", info.id));
   const shared = { method: "get", tag: "Discovery" } as const;
   return [
     route(
@@ -52,9 +53,9 @@ export function discoveryRoutes(context: RouteContext): Route[] {
           name,
           os_version: version,
           agno_version: AGNO_VERSION,
-          agent_count: service.agents.size,
-          team_count: 0,
-          workflow_count: 0,
+          agent_count: count("agent"),
+          team_count: count("team"),
+          workflow_count: count("workflow"),
           mcp: { enabled: false },
           auth_mode: authModeOf(settings),
         } satisfies z.infer<typeof infoSchema>),
@@ -66,44 +67,40 @@ export function discoveryRoutes(context: RouteContext): Route[] {
         operationId: "get_config",
         summary: "Get the configuration",
         access: { resource: "config", actions: ["read"] },
-        answers: { 200: jsonAnswer("The queue's settings, and the agents that the caller may read", configSchema) },
+        answers: { 200: jsonAnswer("The queue's settings, and the components that the caller may read", configSchema) },
       },
-      ({ caller }) => json(wireConfig(settings, visibleAgents(caller), service.settings)),
-    ),
-    route(
-      {
-        ...shared,
-        path: "/agents",
-        operationId: "get_agents",
-        summary: "List agents",
-        access: { resource: "agents", actions: ["read"], each: true },
-        answers: { 200: jsonAnswer("Those that the caller may read", z.array(agentSchema)) },
+      async (call) => {
+        const components = await Promise.all(COMPONENT_TYPES.map((type) => visible(type, call)));
+        return json(wireConfig(settings, components.flat(), service.settings));
       },
-      ({ caller }) => json(visibleAgents(caller).map(wireAgent)),
     ),
-    route(
-      {
-        ...shared,
-        path: "/agents/{agent_id}",
-        operationId: "get_agent",
-        summary: "Get an agent",
-        access: agents.access("read"),
-        answers: { 200: jsonAnswer("The agent", agentSchema) },
-      },
-      (call) => json(wireAgent(agents.component(call))),
-    ),
-    ...(["teams", "workflows"] as const).map((resource) =>
-      route(
-        {
-          ...shared,
-          path: `/${resource}`,
-          operationId: `get_${resource}`,
-          summary: `List ${resource}`,
-          access: { resource, actions: ["read"], each: true },
-          answers: { 200: jsonAnswer("Empty: this server has only agents", z.array(objectSchema)) },
-        },
-        () => json([]),
-      ),
-    ),
+    ...COMPONENT_TYPES.flatMap((type) => {
+      const target = new RunTarget(type, context);
+      const schema = COMPONENT_SCHEMAS[type];
+      return [
+        route(
+          {
+            ...shared,
+            path: `/${type}s`,
+            operationId: `get_${type}s`,
+            summary: `List ${type}s`,
+            access: { resource: `${type}s`, actions: ["read"], each: true },
+            answers: { 200: jsonAnswer("Those that the caller may read", z.array(schema)) },
+          },
+          async (call) => json((await visible(type, call)).map(wireComponent)),
+        ),
+        route(
+          {
+            ...shared,
+            path: `/${type}s/{${type}_id}`,
+            operationId: `get_${type}`,
+            summary: `Get one ${type}`,
+            access: target.access("read"),
+            answers: { 200: jsonAnswer(`The ${type}`, schema) },
+          },
+          async (call) => json(wireComponent(await target.describe(call))),
+        ),
+      ];
+    }),
   ];
 }

@@ -1,8 +1,9 @@
 import { isAtRest, type Run } from "../../protocol/run.js";
-import { wireAcceptedRun, wireRun } from "../../protocol/wire/run.js";
+import { wireAcceptedRun } from "../../protocol/wire/run.js";
 import { HttpError, json, RETRY_SOON, toHttpError } from "../http/responses.js";
 import type { Arrival } from "../http/route.js";
 import type { RunTarget } from "./run-target.js";
+import { shownRun } from "./run-view.js";
 
 /** The run is stored by now, so an error carries its ids: the client should poll, not submit again. */
 async function awaitRun(target: RunTarget, call: Arrival, accepted: Run): Promise<Run> {
@@ -41,5 +42,5 @@ export async function answerWithRun(
   background: boolean,
 ): Promise<Response> {
   if (background) return json(wireAcceptedRun(run), 202);
-  return json(wireRun(await awaitRun(target, call, run), target.component(call).name));
+  return json(await shownRun(target.context, call, await awaitRun(target, call, run)));
 }

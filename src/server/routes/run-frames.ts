@@ -4,6 +4,7 @@ import { type EventAuthor, type WireFrame, wireEvent } from "../../protocol/wire
 import { eventLogState } from "../../runs/event-log.js";
 import type { Queue } from "../../runs/queue.js";
 import { UNEXPECTED } from "../http/responses.js";
+import type { OutputLinks } from "./files/output-links.js";
 
 type Frames = AsyncGenerator<WireFrame>;
 
@@ -16,7 +17,7 @@ export interface Tail {
 }
 
 export function noSuchRun(runId: string): TurnholdError {
-  return new TurnholdError("run_not_found", `There is no run ${runId} here. Check run_id, the agent and session_id.`);
+  return new TurnholdError("run_not_found", `There is no run ${runId} here. Check run_id, the path and session_id.`);
 }
 
 function expiredFrame({ runId, status }: Run): WireFrame {
@@ -81,4 +82,8 @@ export async function* endingInFailure(
 
 export async function* withoutToolCalls(frames: Frames): Frames {
   for await (const frame of frames) if (!("tool" in frame)) yield frame;
+}
+
+export async function* withLinks(frames: Frames, links: OutputLinks): Frames {
+  for await (const frame of frames) yield "outputs" in frame && frame.outputs ? await links.add(frame) : frame;
 }

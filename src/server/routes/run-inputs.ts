@@ -10,7 +10,6 @@ type RunForm = z.output<typeof runFormSchema>;
 const NOT_HEARD = "audio and video cannot be attached, since the agent could not take them in. Upload the file instead";
 
 const REASONS: Record<string, string> = {
-  version: "an agent that is defined in code has no versions. Leave it out",
   audio: NOT_HEARD,
   videos: NOT_HEARD,
   media: "only bytes can be attached. Send them as files, images or input_files",

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../../protocol/ids.js";
-import { runSummarySchema, wireRun, wireRunSchema, wireRunSummary } from "../../protocol/wire/run.js";
+import { runSummarySchema, wireRunSchema } from "../../protocol/wire/run.js";
 import { runStatusSchema } from "../../protocol/wire/run-parts.js";
 import { listRuns } from "../../runs/records.js";
 import { json } from "../http/responses.js";
@@ -9,6 +9,7 @@ import { continueRoute } from "./continue.js";
 import { resumeRoutes } from "./resume.js";
 import { noSuchRun } from "./run-frames.js";
 import type { RunTarget } from "./run-target.js";
+import { shownRun, shownSummaries } from "./run-view.js";
 import { noSuchSession, visibleSession } from "./session-lookup.js";
 import { submitRoute } from "./submit.js";
 import { uploadRoute } from "./upload.js";
@@ -31,12 +32,12 @@ export function runRoutes(target: RunTarget): Route[] {
         answers: { 200: jsonAnswer("The runs, oldest first", z.array(runSummarySchema)) },
       },
       async (call) => {
-        const { id } = target.component(call);
+        const { id } = await target.describe(call);
         const { db } = await service.queue();
         const sessionId = call.query.session_id;
         const { componentId = id } = await visibleSession(db, sessionId, { caller: call.caller, query: { type } });
         if (componentId !== id) throw noSuchSession(sessionId);
-        return json((await listRuns(db, { sessionId, status: call.query.status })).map(wireRunSummary));
+        return json(await shownSummaries(target.context, await listRuns(db, { sessionId, status: call.query.status })));
       },
     ),
     route(
@@ -53,7 +54,7 @@ export function runRoutes(target: RunTarget): Route[] {
       async (call) => {
         const run = await target.findRun(call, call.query.session_id);
         if (!run) throw noSuchRun(call.param("run_id"));
-        return json(wireRun(run, target.component(call).name));
+        return json(await shownRun(target.context, call, run));
       },
     ),
     route(

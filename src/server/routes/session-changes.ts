@@ -25,7 +25,7 @@ export function sessionChangeRoutes({ service }: RouteContext): Route[] {
     const { sessionId } = await visibleSession(db, call.param("session_id"), call);
     const session = await updateSession(db, sessionId, { name, state, metadata, summary });
     if (!session) throw noSuchSession(sessionId);
-    return json(await detailOf(service, session));
+    return json(await detailOf(service, session, call));
   }
 
   const changing = {
@@ -58,7 +58,7 @@ export function sessionChangeRoutes({ service }: RouteContext): Route[] {
         answers: { 201: jsonAnswer("The new session", sessionDetailSchema) },
         errors: { 409: "The session_id is taken" },
       },
-      async ({ caller, query: { type = "agent" }, body }) => {
+      async ({ request, caller, query: { type = "agent" }, body }) => {
         const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
         if (!may(caller, "sessions", "write", sessionId)) throw missingScope("sessions", "write", sessionId);
         const session = await createSession((await service.queue()).db, {
@@ -71,7 +71,7 @@ export function sessionChangeRoutes({ service }: RouteContext): Route[] {
           metadata: body.metadata,
         });
         if (!session) throw new HttpError(409, `The session_id ${quoted(sessionId)} is taken. Choose another.`);
-        return json(await detailOf(service, session), 201);
+        return json(await detailOf(service, session, { request, caller }), 201);
       },
     ),
     route(

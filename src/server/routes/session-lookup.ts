@@ -6,6 +6,7 @@ import { listRuns } from "../../runs/records.js";
 import { findSession, type Session } from "../../runs/sessions.js";
 import type { Action, Caller, ScopedAccess } from "../access/caller.js";
 import { quoted } from "../http/responses.js";
+import { type Asking, askerOf } from "./run-view.js";
 
 export const sessionAccess = (action: Action): ScopedAccess => ({
   resource: "sessions",
@@ -33,8 +34,10 @@ export async function visibleSession(
   throw noSuchSession(sessionId);
 }
 
-export async function detailOf(service: Service, session: Session): Promise<WireSessionDetail> {
+export async function detailOf(service: Service, session: Session, call: Asking): Promise<WireSessionDetail> {
   const runs = await listRuns((await service.queue()).db, { sessionId: session.sessionId });
-  const agent = session.componentType === "agent" ? service.agents.get(session.componentId ?? "") : undefined;
-  return wireSessionDetail(session, runs, agent);
+  const { componentType, componentId: id } = session;
+  if (id === undefined) return wireSessionDetail(session, runs, undefined);
+  const name = runs[0]?.componentName ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name;
+  return wireSessionDetail(session, runs, { id, name: name ?? id });
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../../protocol/ids.js";
 import { pageSchema, wirePage } from "../../protocol/wire/fields.js";
-import { runSummarySchema, wireRunSummary } from "../../protocol/wire/run.js";
+import { runSummarySchema } from "../../protocol/wire/run.js";
 import {
   sessionDetailSchema,
   sessionListQuerySchema,
@@ -17,12 +17,14 @@ import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
 import { noSuchRun } from "./run-frames.js";
+import { shownSummaries } from "./run-view.js";
 import { detailOf, sessionAccess, userFilter, visibleSession } from "./session-lookup.js";
 
 const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", session_name: "name" } as const;
 
 /** The routes that read sessions. */
-export function sessionRoutes({ service }: RouteContext): Route[] {
+export function sessionRoutes(context: RouteContext): Route[] {
+  const { service } = context;
   const shared = { method: "get", tag: "Sessions", access: sessionAccess("read") } as const;
   return [
     route(
@@ -42,6 +44,8 @@ export function sessionRoutes({ service }: RouteContext): Route[] {
           componentType: query.type,
           componentId: query.component_id,
           userId: userFilter(caller, query),
+          parentSessionId: query.parent_session_id,
+          status: query.status,
           name: query.session_name,
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
@@ -62,7 +66,7 @@ export function sessionRoutes({ service }: RouteContext): Route[] {
       },
       async (call) => {
         const { db } = await service.queue();
-        return json(await detailOf(service, await visibleSession(db, call.param("session_id"), call)));
+        return json(await detailOf(service, await visibleSession(db, call.param("session_id"), call), call));
       },
     ),
     route(
@@ -75,13 +79,15 @@ export function sessionRoutes({ service }: RouteContext): Route[] {
         answers: { 200: jsonAnswer("The runs, oldest first", z.array(runSummarySchema)) },
       },
       async (call) => {
-        const { created_after: after, created_before: before } = call.query;
+        const { created_after: after, created_before: before, limit } = call.query;
         const { db } = await service.queue();
         const { sessionId } = await visibleSession(db, call.param("session_id"), call);
         // Both bounds take in the whole of their second.
         const createdAfter = after === undefined ? undefined : new Date(after * 1000);
         const createdBefore = before === undefined ? undefined : new Date(before * 1000 + 999);
-        return json((await listRuns(db, { sessionId, createdAfter, createdBefore })).map(wireRunSummary));
+        return json(
+          await shownSummaries(context, await listRuns(db, { sessionId, createdAfter, createdBefore, limit })),
+        );
       },
     ),
     route(
@@ -99,7 +105,7 @@ export function sessionRoutes({ service }: RouteContext): Route[] {
         const runId = call.param("run_id");
         const run = z.guid().safeParse(runId).success ? await readRun(db, runId.toLowerCase()) : undefined;
         if (run?.sessionId !== sessionId) throw noSuchRun(runId);
-        return json(wireRunSummary(run));
+        return json((await shownSummaries(context, [run]))[0]);
       },
     ),
   ];

@@ -23,7 +23,16 @@ export function submitRoute(target: RunTarget): Route {
       headers: runHeadersSchema,
       body: runFormSchema,
       form: true,
-      plainErrors: ["metadata", "output_schema", "files", "images", "input_files", "workspace", "workspace_archive"],
+      plainErrors: [
+        "metadata",
+        "factory_input",
+        "output_schema",
+        "files",
+        "images",
+        "input_files",
+        "workspace",
+        "workspace_archive",
+      ],
       answers: {
         200: {
           description: "The run's events, or the finished run whatever its status",
@@ -32,28 +41,35 @@ export function submitRoute(target: RunTarget): Route {
         202: jsonAnswer("The run is queued", acceptedRunSchema),
       },
       errors: {
-        404: "No such agent, or the session is another agent's or user's",
+        404: "No such component, or the session is another's",
         409: "The Idempotency-Key was used for a different request",
         429: "The queue is full. See Retry-After",
         500: "The run failed before it could start",
       },
     },
     async (call) => {
-      const { body, caller } = call;
-      const component = target.component(call);
+      const { body } = call;
       refuseUnsupported(body);
-      if (Buffer.byteLength(body.message) > component.maxMessageBytes) {
-        const limit = `${component.maxMessageBytes} bytes. Send less, or raise the agent's maxMessageBytes`;
+      const { session_id, user_id, version, factory_input: factoryInput } = body;
+      const { runner, ...ids } = await target.open(call, {
+        sessionId: session_id,
+        userId: user_id,
+        version,
+        factoryInput,
+      });
+      const { maxMessageBytes } = runner.settings;
+      if (Buffer.byteLength(body.message) > maxMessageBytes) {
+        const limit = `${maxMessageBytes} bytes. Send less, or raise the ${target.type}'s maxMessageBytes`;
         throw new HttpError(413, `The field "message" is larger than ${limit}.`);
       }
-      const { run, created } = await component.submit(body.message, {
-        sessionId: caller.sessionId ?? body.session_id,
-        userId: caller.userId ?? body.user_id,
+      const options = {
+        ...ids,
         ...runInputsOf(body),
         metadata: body.metadata,
         outputSchema: body.output_schema,
         idempotencyKey: call.headers["idempotency-key"],
-      });
+      };
+      const { run, created } = await runner.submit(body.message, options, true);
       if (body.stream) {
         const frames = !created && isAtRest(run.status) ? resumedFrames : eventFrames;
         return target.stream(call, run, -1, body.stream_events ? frames : (tail) => withoutToolCalls(frames(tail)));

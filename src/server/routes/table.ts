@@ -1,9 +1,11 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
+import { COMPONENT_TYPES } from "../../protocol/run.js";
 import type { Route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
 import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
+import { fileRoutes } from "./files.js";
 import { queueRoutes } from "./queue.js";
 import { RunTarget } from "./run-target.js";
 import { runRoutes } from "./runs.js";
@@ -14,12 +16,13 @@ import { statusRoutes } from "./status.js";
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
 export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
   const routes: Route[] = [
-    ...runRoutes(new RunTarget("agent", context.service.agents, context)),
+    ...COMPONENT_TYPES.flatMap((type) => runRoutes(new RunTarget(type, context))),
     ...sessionRoutes(context),
     ...sessionChangeRoutes(context),
     ...discoveryRoutes(context),
     ...queueRoutes(context),
     ...databaseRoutes(context),
+    ...fileRoutes(context, context.links),
     ...statusRoutes(context),
     ...documentationRoutes(context, app, () => routes),
   ];

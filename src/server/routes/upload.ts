@@ -1,3 +1,4 @@
+import { uploadFiles } from "../../components/upload.js";
 import { acceptedRunSchema, wireRunSchema } from "../../protocol/wire/run.js";
 import { runHeadersSchema, uploadQuerySchema } from "../../protocol/wire/run-requests.js";
 import { HttpError } from "../http/responses.js";
@@ -40,7 +41,7 @@ export function uploadRoute(target: RunTarget): Route {
       },
     },
     async (call) => {
-      const { query, caller, request } = call;
+      const { query, request } = call;
       if (/^multipart\//i.test(request.headers.get("content-type") ?? "")) {
         throw new HttpError(415, "The body must be the file itself, not a form. With curl, use --data-binary @file.");
       }
@@ -50,12 +51,15 @@ export function uploadRoute(target: RunTarget): Route {
         extract: query.extract,
         stripComponents: query.strip_components,
       };
+      const { session_id, user_id, version, factory_input: factoryInput } = query;
+      const sent = { sessionId: session_id, userId: user_id, version, factoryInput };
+      const { runner, sessionId = session_id, userId } = await target.open(call, sent);
       const options = {
-        userId: caller.userId ?? query.user_id,
+        userId,
         idempotencyKey: call.headers["idempotency-key"],
         wait: false,
       };
-      const run = await target.component(call).upload(caller.sessionId ?? query.session_id, [file], options);
+      const run = await uploadFiles(runner, sessionId, [file], options);
       return answerWithRun(target, call, run, query.background);
     },
   );

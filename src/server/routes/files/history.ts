@@ -23,7 +23,7 @@ import { handleOf, TAG } from "./lookup.js";
 /** A session's checkpoints, and the two ways of going back to one. */
 export function historyRoutes(context: RouteContext): Route[] {
   const { service } = context;
-  const agents = new RunTarget("agent", service.agents, context);
+  const agents = new RunTarget("agent", context);
   const find = async (
     call: Arrival & { query: { user_id?: string } },
     id = call.param("session_id"),
@@ -76,7 +76,7 @@ export function historyRoutes(context: RouteContext): Route[] {
           if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
         }
         await handleOf(service, await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
-        return json(await detailOf(service, await find(call, sessionId)), 201);
+        return json(await detailOf(service, await find(call, sessionId), call), 201);
       },
     ),
     route(
@@ -104,7 +104,7 @@ export function historyRoutes(context: RouteContext): Route[] {
       async (call) => {
         const options = { idempotencyKey: call.headers["idempotency-key"] };
         const run = await handleOf(service, await find(call)).queueRewind(call.body.to, options, false);
-        return answerWithRun(agents, { ...call, param: () => run.agentId }, run, call.body.background);
+        return answerWithRun(agents, call, run, call.body.background);
       },
     ),
   ];

@@ -1,0 +1,50 @@
+import type { Run } from "../protocol/run.js";
+import type { StepInfo } from "../protocol/step.js";
+import type { Attempt } from "../runs/attempt.js";
+import { Queue } from "../runs/queue.js";
+import type { RunOptions } from "./agent-options.js";
+import { runnerOf } from "./agent-runner.js";
+import type { Component } from "./component.js";
+import { executorOf } from "./executor.js";
+import { compileOutputSchema } from "./output-schema.js";
+import { prepareRun } from "./submission.js";
+
+/** What a child is asked. */
+export type ChildRequest = Pick<RunOptions, "files" | "images" | "workspace"> & { input: string };
+
+export type ChildCall = Pick<RunOptions, "outputSchema"> & {
+  /** Names the call within the parent's run. Every attempt must give the same call the same key. */
+  key: string;
+  /** Calls of one component with the same value share a session, over all the runs of the parent's session. */
+  session?: string | undefined;
+  step?: StepInfo | undefined;
+} & (
+    | ChildRequest
+    | { /** Not called for a child that an earlier attempt has stored. */ request(): Promise<ChildRequest> }
+  );
+
+/**
+ * Has a component run for an attempt, unless an earlier attempt did, and puts its events in the parent's stream. If the
+ * run that it resolves with is not final, the child waits for an approval, and the attempt has to pause.
+ */
+export async function runChild(attempt: Attempt, component: Component, call: ChildCall): Promise<Run> {
+  const { key, session = "", step, outputSchema } = call;
+  const { userId, metadata, signal } = attempt.context;
+  signal.throwIfAborted();
+  const queue = Queue.behind(attempt);
+  const children = queue.childrenOf(attempt);
+  const runner = runnerOf(component);
+  runner.share(queue.owner);
+  const child = { name: component.name, step };
+  const identity = children.identify(key, runner.component, session);
+  const { runId, sessionId } = identity;
+  if (!(await children.exists(runId))) {
+    const { input, files, images, workspace } = "request" in call ? await call.request() : call;
+    const options = { sessionId, userId, metadata, files, images, workspace, outputSchema, signal };
+    await prepareRun(runner, { message: input, options, runId }, ({ submission }) =>
+      children.submit({ ...submission, request: { ...submission.request, child } }),
+    );
+  }
+  const check = outputSchema && (await compileOutputSchema(outputSchema));
+  return children.attend({ ...identity, ...child }, executorOf(runner, check));
+}

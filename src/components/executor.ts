@@ -1,0 +1,31 @@
+import type { Executor } from "../runs/executor.js";
+import type { AttemptPolicy } from "../runs/retry.js";
+import type { AgentSettings } from "./agent-options.js";
+import { expectationOf } from "./expectation.js";
+import type { OutputCheck } from "./output-schema.js";
+import type { Recipient } from "./submission.js";
+
+const MAX_RETRY_DELAY_SECONDS = 3600;
+
+function policyOf(settings: AgentSettings): AttemptPolicy {
+  const { strictPersistence, maxToolOutputBytes, retries: count, delayBetweenRetries, exponentialBackoff } = settings;
+  const delaySeconds = (retry: number): number =>
+    exponentialBackoff
+      ? Math.min(delayBetweenRetries * 2 ** (retry - 1), MAX_RETRY_DELAY_SECONDS)
+      : delayBetweenRetries;
+  return { strictPersistence, maxToolOutputBytes, retries: count === undefined ? undefined : { count, delaySeconds } };
+}
+
+/** What the queue is given of a component. `runCheck` is the schema that a caller in this process gave one run. */
+export function executorOf(runner: Recipient, runCheck?: OutputCheck): Executor {
+  const { component, workplace, settings } = runner;
+  return {
+    component,
+    contained: workplace.contained ?? workplace.sandboxed,
+    policy: policyOf(settings),
+    async execute(attempt) {
+      const known = [runCheck, await runner.ownCheck()];
+      await workplace.execute(attempt, await expectationOf(attempt.claim.request.outputSchema, known));
+    },
+  };
+}

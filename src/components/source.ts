@@ -1,0 +1,71 @@
+import type { PostgresDb } from "../db/postgres-db.js";
+import type { ComponentType } from "../protocol/run.js";
+import type { ComponentInfo } from "../protocol/wire/discovery.js";
+import type { Component } from "./component.js";
+import type { Origin } from "./submission.js";
+
+export type { ComponentInfo };
+
+/** What a server can be given: a component, or something that builds one for each run. */
+export interface Servable<Type extends ComponentType = ComponentType> {
+  readonly type: Type;
+  readonly id: string;
+}
+
+/** Who asks for a component, as far as the server has verified it. */
+export interface Asker {
+  request: Request;
+  admin: boolean;
+  userId?: string | undefined;
+  /** The only user whose things exist for this caller. */
+  confinedTo?: string | undefined;
+  /** Absent: every scope but the admin's. */
+  scopes?: readonly string[] | undefined;
+  claims?: Record<string, unknown> | undefined;
+}
+
+/** What a new run says of the component that it wants. `userId` is the run's: an admin may have named another's. */
+export interface Opening extends Asker {
+  sessionId: string;
+  version?: number | undefined;
+  factoryInput?: Record<string, unknown> | undefined;
+}
+
+/** A run that has been claimed. */
+export interface Claimed {
+  type: ComponentType;
+  id: string;
+  scope: unknown;
+  runId: string;
+  sessionId: string;
+  userId: string | undefined;
+  signal: AbortSignal;
+}
+
+/** Components that are not defined in code. What it builds runs under the id that was asked for, on the server's database. */
+export interface ComponentSource {
+  /** The keys that its runs are stamped with. Only a server with this source claims them. */
+  readonly servedBy: readonly string[];
+  /** Called once, by the server that it is given to, with all that the server's lists hold. */
+  attach?(db: PostgresDb, defined: readonly Servable[]): void;
+  list(type: ComponentType, asker: Asker): Promise<ComponentInfo[]>;
+  /** For all that is done to a run that exists. It builds nothing. */
+  describe(type: ComponentType, id: string, asker: Asker): Promise<ComponentInfo | undefined>;
+  /** For a submission. Undefined if the id is not one of its own. */
+  open(type: ComponentType, id: string, opening: Opening): Promise<(Origin & { component: Component }) | undefined>;
+  /** Builds the same component again from what `open` gave as `scope`. What it throws fails the run. */
+  resolve(run: Claimed): Promise<Component>;
+  /** As on a `Workplace`. */
+  check?(): Promise<void>;
+  watch?(): Promise<void>;
+  tidy?(): Promise<void>;
+}
+
+const sources = new WeakMap<object, ComponentSource>();
+
+/** Makes `owner` something that can be listed among a server's agents, teams or workflows. */
+export function attachSource(owner: Servable, source: ComponentSource): void {
+  sources.set(owner, source);
+}
+
+export const sourceOf = (owner: unknown): ComponentSource | undefined => sources.get(Object(owner));

@@ -1,0 +1,40 @@
+/** Names one execution of a workflow's step. */
+export interface StepInfo {
+  /** Its path, which is unique within the run: `"fix/2/test"` is the step `test` in the second round of the loop `fix`. */
+  id: string;
+  name: string;
+  /** `iteration` is one round of a loop. Later releases may add kinds. */
+  kind:
+    | "function"
+    | "agent"
+    | "team"
+    | "workflow"
+    | "approval"
+    | "sequence"
+    | "parallel"
+    | "condition"
+    | "loop"
+    | "iteration";
+  /** Its place among the steps beside it, from 0. */
+  index: number;
+  /** The `id` of the step that holds it. */
+  parentId?: string;
+  /** The round of the innermost loop that it is in, from 1. */
+  iteration?: number;
+}
+
+/** What a finished step came to. It is stored as JSON. */
+export interface StepResult<Output = unknown> extends StepInfo {
+  /** Its text, which the next step is given unless it asks for something else. */
+  content: string;
+  /** What a function returned, if that was not text, or the answer to an `outputSchema`. */
+  output?: Output;
+  /** The run of a step's agent, team or workflow, and the session that it ran in. */
+  runId?: string;
+  sessionId?: string;
+  /** The answer to an approval. */
+  approved?: boolean;
+  note?: string;
+  /** Whether a condition held, or a loop's `until` came true. */
+  met?: boolean;
+}

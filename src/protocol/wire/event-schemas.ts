@@ -1,0 +1,145 @@
+import { z } from "zod";
+import { epochSchema, errorCodeSchema, objectSchema } from "./fields.js";
+import {
+  approvalSchema,
+  contentSchema,
+  contentTypeSchema,
+  metricsSchema,
+  ownerShape,
+  requirementsSchema,
+  runFilesShape,
+  runStatusSchema,
+  stageSchema,
+  toolSchema,
+} from "./run-parts.js";
+import { stepRequirementsSchema, stepResultSchema, stepShape } from "./steps.js";
+
+// No frame may have a top-level `data` key: agent-ui would take it for the whole event.
+
+const everyEvent = {
+  event_index: z.int().describe("Counts from 0 without gaps, over the stream's run and its children"),
+  run_id: z.string(),
+  session_id: z.string(),
+  nested_depth: z.int().describe("0 for the stream's own run, 1 for a member's or a step's, and so on"),
+  parent_run_id: z.string().optional(),
+  workflow_id: z.string().optional(),
+  workflow_run_id: z.string().optional(),
+  ...z.object(stepShape).partial().shape,
+  created_at: epochSchema,
+};
+
+function eventSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
+  return z
+    .object({ event: z.literal(name), ...everyEvent })
+    .extend(shape)
+    .meta({ id: name });
+}
+
+const started = { model: z.string(), model_provider: z.string() };
+const paused = { content: z.string(), tools: z.array(toolSchema), requirements: requirementsSchema };
+const continued = { approvals: z.array(approvalSchema) };
+const completed = {
+  content: contentSchema,
+  content_type: contentTypeSchema,
+  metrics: metricsSchema,
+  metadata: objectSchema,
+};
+const failed = { content: z.string(), error_type: errorCodeSchema, metrics: metricsSchema };
+const cancelled = {
+  reason: z.string(),
+  content: z.string().describe("The text so far"),
+  cancellation_stage: stageSchema,
+  metrics: metricsSchema,
+};
+
+/** A team's events are an agent's, under another name. */
+function turnEvents<Prefix extends string, Owner extends z.ZodRawShape>(prefix: Prefix, owner: Owner) {
+  return [
+    eventSchema(`${prefix}RunStarted`, { ...owner, ...started }),
+    eventSchema(`${prefix}RunContent`, {
+      ...owner,
+      content: z.string().describe("The next piece of the answer"),
+      content_type: contentTypeSchema,
+      workflow_agent: z.boolean(),
+    }),
+    eventSchema(`${prefix}ToolCallStarted`, { ...owner, tool: toolSchema }),
+    eventSchema(`${prefix}ToolCallCompleted`, { ...owner, tool: toolSchema }),
+    eventSchema(`${prefix}RunPaused`, { ...owner, ...paused }),
+    eventSchema(`${prefix}RunContinued`, { ...owner, ...continued }),
+    eventSchema(`${prefix}RunCompleted`, { ...owner, ...completed, ...runFilesShape }),
+    eventSchema(`${prefix}RunError`, { ...owner, ...failed }),
+    eventSchema(`${prefix}RunCancelled`, { ...owner, ...cancelled }),
+  ] as const;
+}
+
+const workflow = { workflow_id: z.string(), workflow_name: z.string() };
+const step = { ...workflow, ...stepShape };
+
+function stepEvents<Name extends string>(name: Name) {
+  return [
+    eventSchema(`${name}Started`, step),
+    eventSchema(`${name}Completed`, {
+      ...step,
+      content: contentSchema,
+      content_type: contentTypeSchema,
+      step_response: stepResultSchema,
+    }),
+  ] as const;
+}
+
+export const wireEventSchema = z
+  .discriminatedUnion("event", [
+    ...turnEvents("", { agent_id: z.string(), agent_name: z.string() }),
+    eventSchema("CustomEvent", {
+      ...ownerShape,
+      name: z
+        .enum(["RunRetried", "EgressRefused"])
+        .describe("RunRetried: the output since the start, or the last RunContinued, is void. Others may be added"),
+      reason: z.string(),
+      attempt: z.int().optional().describe("RunRetried"),
+      error_type: errorCodeSchema.optional().describe("RunRetried"),
+      host: z.string().optional().describe("EgressRefused"),
+      port: z.int().optional().describe("EgressRefused"),
+    }),
+    ...turnEvents("Team", { team_id: z.string(), team_name: z.string() }),
+    eventSchema("WorkflowStarted", workflow),
+    ...stepEvents("Step"),
+    ...stepEvents("StepsExecution"),
+    ...stepEvents("ParallelExecution"),
+    ...stepEvents("ConditionExecution"),
+    ...stepEvents("LoopExecution"),
+    ...stepEvents("LoopIteration"),
+    eventSchema("StepPaused", { ...step, requires_confirmation: z.literal(true), confirmation_message: z.string() }),
+    eventSchema("StepError", { ...step, error: z.string(), error_type: errorCodeSchema }),
+    eventSchema("WorkflowPaused", { ...workflow, ...paused, step_requirements: stepRequirementsSchema }),
+    eventSchema("StepContinued", { ...workflow, ...continued }),
+    eventSchema("WorkflowCompleted", { ...workflow, ...completed, step_results: z.array(stepResultSchema) }),
+    eventSchema("WorkflowError", { ...workflow, ...failed, error: z.string() }),
+    eventSchema("WorkflowCancelled", { ...workflow, ...cancelled }),
+  ])
+  .meta({ id: "RunEvent" });
+
+function metaSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
+  return z.object({ event: z.literal(name), run_id: z.string(), message: z.string(), ...shape }).meta({ id: name });
+}
+
+const live = { status: z.literal("running"), current_event_count: z.int() };
+
+/** About the stream, not the run. They have no index and are not stored. */
+const metaFrameSchema = z.discriminatedUnion("event", [
+  metaSchema("catch_up", { ...live, missed_events: z.int() }),
+  metaSchema("subscribed", live),
+  metaSchema("replay", {
+    status: runStatusSchema,
+    total_events: z.int().describe("How many events follow"),
+    total_buffered: z.int(),
+    last_event_index_requested: z.int(),
+  }),
+  metaSchema("stream_expired", { status: runStatusSchema }),
+  z.object({ event: z.literal("error"), error: z.string(), error_type: errorCodeSchema }).meta({ id: "error_frame" }),
+]);
+
+export const frameSchema = z.union([wireEventSchema, metaFrameSchema]).meta({ id: "Frame" });
+
+export type WireEvent = z.infer<typeof wireEventSchema>;
+export type WireFrame = z.infer<typeof frameSchema>;

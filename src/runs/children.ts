@@ -1,0 +1,167 @@
+import { abortable } from "../protocol/abort.js";
+import { hasCode } from "../protocol/errors.js";
+import type { QueueSettings } from "../protocol/queue-settings.js";
+import {
+  type ChildEvent,
+  isFinal,
+  isTerminal,
+  type PendingApproval,
+  type Run,
+  type RunEvent,
+} from "../protocol/run.js";
+import type { StepInfo } from "../protocol/step.js";
+import type { Attempt, Offspring, Questions } from "./attempt.js";
+import { derivedId } from "./derived-id.js";
+import type { RunIdentity } from "./event-log.js";
+import type { Executor } from "./executor.js";
+import { type ComponentKey, componentName, type Delegated } from "./records.js";
+import { cancelled } from "./settle.js";
+import { type Submission, submitChild } from "./submit.js";
+import type { Worker } from "./worker.js";
+
+/** What children need of the queue. */
+interface Host {
+  worker: Worker;
+  read(runId: string): Promise<Run>;
+  follow(run: RunIdentity, options: { afterIndex: number; signal: AbortSignal }): AsyncGenerator<RunEvent>;
+  requestCancel(runId: string): Promise<void>;
+}
+
+export interface Child extends RunIdentity {
+  name: string;
+  step?: StepInfo | undefined;
+}
+
+/** The runs that one attempt has others do for it. They execute in its process, since only it knows their components. */
+export class Children implements Offspring {
+  readonly #host: Host;
+  readonly #attempt: Attempt;
+  readonly #settings: QueueSettings;
+  readonly #left = new AbortController();
+  readonly #open = new Map<string, Promise<Run>>();
+  readonly #relayed = new Map<string, number>();
+  readonly #paused = new Map<string, Run>();
+  /** By session: aborts once one of these children holds it with a pause. */
+  readonly #held = new Map<string, AbortController>();
+
+  constructor(host: Host, attempt: Attempt, settings: QueueSettings) {
+    this.#host = host;
+    this.#attempt = attempt;
+    this.#settings = settings;
+  }
+
+  /** The same in every attempt. The session is the same in every run of the parent's session, too. */
+  identify(key: string, component: ComponentKey, session: string): RunIdentity {
+    const { claim, db } = this.#attempt;
+    const name = componentName(component);
+    return {
+      runId: derivedId(claim.runId, name, key),
+      // With the namespace, which no client knows, so that nobody can take the id first.
+      sessionId: derivedId(db.namespace, claim.sessionId, name, session),
+      componentType: component.type,
+      componentId: component.id,
+    };
+  }
+
+  async exists(runId: string): Promise<boolean> {
+    const { claim, db } = this.#attempt;
+    return claim.attempt > 1 && (await db.query("SELECT FROM runs WHERE id = $1", [runId])).length > 0;
+  }
+
+  submit(submission: Submission): Promise<void> {
+    const { claim: parent, db, writePatiently } = this.#attempt;
+    return writePatiently(async (tx, run) => {
+      if (run.cancelRequested) throw cancelled();
+      await submitChild(tx, submission, { schemaVersion: db.schemaVersion, settings: this.#settings, parent });
+    });
+  }
+
+  /** Resolves with the child once it is final or paused, or is held up by another child that has paused. */
+  async attend(child: Child, executor: Executor): Promise<Run> {
+    const { runId, sessionId } = child;
+    const { signal, slot } = this.#attempt;
+    signal.throwIfAborted();
+    this.#left.signal.throwIfAborted();
+    const known = this.#open.get(runId);
+    if (known) return abortable(known, signal);
+    const broken = new AbortController();
+    const onUnsettled = (error: unknown): void => broken.abort(error);
+    const withdraw = this.#host.worker.add({ runId, sessionId, executor, parent: this.#attempt, onUnsettled });
+    const waiting = slot.lend(() => this.#see(child, AbortSignal.any([broken.signal, this.#left.signal])));
+    const over = (): void => {
+      withdraw();
+      this.#open.delete(runId);
+    };
+    this.#open.set(runId, waiting);
+    waiting.then(over, over);
+    return abortable(waiting, signal);
+  }
+
+  async stop(cancel: boolean): Promise<void> {
+    const open = [...this.#open];
+    const ended = Promise.allSettled(open.map(([, waiting]) => waiting));
+    if (cancel && open.length > 0) {
+      // Their own workers know what they have used. The parent's last transaction ends any that outlasts this.
+      const asked = Promise.allSettled(open.reverse().map(([runId]) => this.#host.requestCancel(runId)));
+      const patience = AbortSignal.timeout(Math.ceil(this.#settings.leaseSeconds * 1000));
+      await abortable(Promise.all([asked, ended]), patience).catch(() => {});
+    }
+    this.#left.abort(cancelled());
+    await ended;
+  }
+
+  questions(own: PendingApproval[]): Questions {
+    const pendingApprovals = [...own];
+    const delegated: Delegated[] = [];
+    for (const { runId, sessionId, componentType, componentId, step, ...child } of this.#paused.values()) {
+      for (const call of child.pendingApprovals ?? []) {
+        // Models choose their calls' ids, so two children can have the same.
+        const id = pendingApprovals.some((other) => other.id === call.id) ? `${runId}:${call.id}` : call.id;
+        pendingApprovals.push({ askedBy: { runId, sessionId, componentType, componentId }, step, ...call, id });
+        delegated.push({ id, childRunId: runId, childCallId: call.id });
+      }
+    }
+    return { pendingApprovals, delegated: delegated.length > 0 ? delegated : undefined };
+  }
+
+  async #see(child: Child, signal: AbortSignal): Promise<Run> {
+    const held = this.#held.get(child.sessionId) ?? new AbortController();
+    this.#held.set(child.sessionId, held);
+    for (let run: Run | undefined; ; ) {
+      const wasFinal = run !== undefined && isFinal(run.status);
+      const until = run && held.signal.aborted ? signal : AbortSignal.any([signal, held.signal]);
+      const ended = await this.#relay(child, until).catch((error: unknown) => {
+        if (hasCode(error, "stream_expired")) return true;
+        if (signal.aborted || error !== held.signal.reason) throw error;
+        return undefined;
+      });
+      run = await this.#host.read(child.runId);
+      if (ended || (wasFinal && ended !== undefined) || (held.signal.aborted && run.waitingOn)) return run;
+      if (run.status !== "PAUSED" || ended === undefined) continue;
+      this.#paused.set(run.runId, run);
+      held.abort();
+      return run;
+    }
+  }
+
+  /** Copies the child's events that the parent's log lacks, until it is at rest. Resolves true at its terminal event. */
+  async #relay(child: Child, signal: AbortSignal): Promise<boolean> {
+    const { runId } = child;
+    const { report } = this.#attempt;
+    const afterIndex = (this.#relayed.get(runId) ?? (await report.marked(runId))) - 1;
+    for await (const event of this.#host.follow(child, { afterIndex, signal })) {
+      this.#relayed.set(runId, event.index + 1);
+      await report.announce(this.#wrap(child, event), runId);
+      if (isTerminal(event)) return true;
+    }
+    return false;
+  }
+
+  #wrap({ name, step: own }: Child, event: RunEvent): ChildEvent {
+    const { runId, componentId } = this.#attempt.claim;
+    const step = own && { ...own, workflowId: componentId, workflowRunId: runId };
+    if (event.type !== "ChildEvent") return { type: "ChildEvent", event, name, depth: 1, parentRunId: runId, step };
+    const { type, parentRunId, depth } = event;
+    return { type, event: event.event, name: event.name, depth: depth + 1, parentRunId, step: event.step ?? step };
+  }
+}

@@ -1,0 +1,86 @@
+import type { Database } from "../db/database.js";
+import type { Sql } from "../db/sql.js";
+import { type ErrorCode, type Failure, persistenceFailed } from "../protocol/errors.js";
+import type { QueueSettings } from "../protocol/queue-settings.js";
+import type { RunStatus } from "../protocol/run.js";
+import type { Claim } from "./claim.js";
+import { finish, hold, type LockedRun, lockRun } from "./finish.js";
+import { type Lease, leaseLost } from "./lease.js";
+import type { RunResult } from "./records.js";
+import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+
+/** The transactions that end an attempt. Each is safe to repeat after a lost answer. */
+
+export const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
+
+export interface Outcome {
+  /** `lost`: this worker had no say any more. */
+  outcome: "completed" | "cancelled" | "failed" | "retried" | "paused" | "lost";
+  code?: ErrorCode;
+}
+
+export interface Commit<Published> {
+  /** The statuses that show, after an unanswered COMMIT, that it went through. */
+  committedAs: RunStatus[];
+  publish(tx: Sql): Promise<Published>;
+  conclude(tx: Sql, run: LockedRun): Promise<void>;
+}
+
+export function commit<Published>(
+  db: Database,
+  claim: Claim,
+  lease: Lease,
+  { committedAs, publish, conclude }: Commit<Published>,
+): Promise<Published> {
+  let published: { value: Published } | undefined;
+  const work = async (tx: Sql): Promise<Published> => {
+    // The lock waits for an earlier try that is still in doubt, so the row then tells what became of it.
+    const run = await lockRun(tx, claim);
+    if (published && run?.attempt === claim.attempt && committedAs.includes(run.status)) return published.value;
+    if (run?.fence !== claim.fence) throw leaseLost();
+    if (run.cancelRequested) throw cancelled();
+    published = { value: await publish(tx) };
+    await conclude(tx, run);
+    return published.value;
+  };
+  return despiteOutage(
+    () => db.transaction(work),
+    () => lease.held,
+  ).catch((error: unknown) => {
+    throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
+  });
+}
+
+interface Failed {
+  error: Failure;
+  /** What the run ends with, and what a retry goes back to. */
+  partial: RunResult;
+  beforePause: RunResult;
+  policy: AttemptPolicy;
+}
+
+/** Cancels, retries or fails the run of an attempt that did not complete. */
+export function settleFailure(
+  db: Database,
+  claim: Claim,
+  settings: QueueSettings,
+  { error, partial, beforePause, policy }: Failed,
+): Promise<Outcome> {
+  const { code } = error;
+  const work = async (tx: Sql): Promise<Outcome> => {
+    const run = await lockRun(tx, claim);
+    if (run?.fence !== claim.fence) return { outcome: "lost" };
+    if (run.cancelRequested) {
+      await finish(tx, run, { ...partial, cancellationStage: "EXECUTING" });
+      return { outcome: "cancelled" };
+    }
+    const retry = nextAttempt({ code, touchedOutside: run.touchedOutside }, claim, policy, settings);
+    const event = { type: "RunRetried", attempt: run.attempt, error } as const;
+    if (retry) await hold(tx, run, { ...retry, carried: { ...beforePause, usage: partial.usage }, event });
+    else await finish(tx, run, { ...partial, error });
+    return { outcome: retry ? "retried" : "failed", code };
+  };
+  return despiteOutage(() => db.transaction(work), forSeconds(settings.leaseSeconds)).catch((cause: unknown) => {
+    throw persistenceFailed("the end of the run", cause);
+  });
+}
