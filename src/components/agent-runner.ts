@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
-import type { Run } from "../protocol/run.js";
+import type { ComponentType, Run } from "../protocol/run.js";
 import type { Operation } from "../protocol/workspace.js";
 import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
+import type { Executor } from "../runs/executor.js";
 import { Queue } from "../runs/queue.js";
 import { type ComponentKey, componentName, readRun } from "../runs/records.js";
 import type { AgentSettings } from "./agent-options.js";
@@ -35,8 +36,8 @@ export class AgentRunner {
   origin: Origin | undefined;
   #ownCheck: Promise<OutputCheck> | undefined;
 
-  constructor(component: ComponentKey, settings: AgentSettings, workplace: Workplace) {
-    this.component = component;
+  constructor(id: string, settings: AgentSettings, workplace: Workplace, type: ComponentType = "agent") {
+    this.component = { type, id };
     this.settings = settings;
     this.workplace = workplace;
     this.givenDb = settings.db;
@@ -74,7 +75,7 @@ export class AgentRunner {
 
   /** The same component under the id that a source was asked for. The original is left as it is, since it may be shared. */
   as(id: string, origin?: Origin): AgentRunner {
-    const view = new AgentRunner({ ...this.component, id }, this.settings, this.workplace);
+    const view = new AgentRunner(id, this.settings, this.workplace, this.component.type);
     view.givenDb = this.givenDb;
     view.origin = origin;
     view.#ownCheck = this.#ownCheck;
@@ -106,7 +107,7 @@ export class AgentRunner {
       what,
       { ...options, sessionId },
       async ({ queue, submission, signal }) =>
-        wait ? queue.start(submission, executorOf(this), signal) : queue.submit(submission),
+        wait ? queue.start(submission, this.executor(), signal) : queue.submit(submission),
     );
     return "run" in stored ? stored.run : stored.finished;
   }
@@ -122,6 +123,10 @@ export class AgentRunner {
     this.share(this.db);
     for (const { workplace } of this.family) await workplace.tidy?.();
     return deleted;
+  }
+
+  executor(runCheck?: OutputCheck): Executor {
+    return executorOf(this, runCheck);
   }
 
   /** The component's own `outputSchema`, compiled. */

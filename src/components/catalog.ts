@@ -6,7 +6,6 @@ import type { Executor, Resolver } from "../runs/executor.js";
 import { componentName } from "../runs/records.js";
 import { type AgentRunner, isComponent, runnerOf } from "./agent-runner.js";
 import type { Component } from "./component.js";
-import { executorOf } from "./executor.js";
 import {
   type Asker,
   type ComponentInfo,
@@ -132,12 +131,12 @@ export class Catalog {
               userId,
               signal,
             });
-            return executorOf(this.#adopt(component).as(id));
+            return this.#adopt(component).as(id).executor();
           },
         }),
       ),
     );
-    return [...this.runners.map((runner) => executorOf(runner)), ...resolvers];
+    return [...this.runners.map((runner) => runner.executor()), ...resolvers];
   }
 
   #adopt(component: Component): AgentRunner {

@@ -5,7 +5,6 @@ import { Queue } from "../runs/queue.js";
 import type { RunOptions } from "./agent-options.js";
 import { runnerOf } from "./agent-runner.js";
 import type { Component } from "./component.js";
-import { executorOf } from "./executor.js";
 import { compileOutputSchema } from "./output-schema.js";
 import { prepareRun } from "./submission.js";
 
@@ -46,5 +45,5 @@ export async function runChild(attempt: Attempt, component: Component, call: Chi
     );
   }
   const check = outputSchema && (await compileOutputSchema(outputSchema));
-  return children.attend({ ...identity, ...child }, executorOf(runner, check));
+  return children.attend({ ...identity, ...child }, runner.executor(check));
 }

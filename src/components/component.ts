@@ -9,7 +9,6 @@ import { runNotFound } from "../runs/records.js";
 import { findTicket } from "../runs/tickets.js";
 import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
 import { AgentRunner, attachRunner } from "./agent-runner.js";
-import { executorOf } from "./executor.js";
 import type { OutputCheck } from "./output-schema.js";
 import { prepareRun } from "./submission.js";
 import type { Workplace } from "./workplace.js";
@@ -51,7 +50,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     this.id = settings.id ?? idFrom(type, settings.name);
     this.name = settings.name ?? this.id;
     this.description = settings.description;
-    this.#runner = attachRunner(this, new AgentRunner({ type, id: this.id }, settings, workplace));
+    this.#runner = attachRunner(this, new AgentRunner(this.id, settings, workplace, type));
   }
 
   /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
@@ -114,7 +113,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     const queue = await Queue.of(this.#runner.db);
     const left = new AbortController();
     const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
-    const { failed } = queue.attend(run, executorOf(this.#runner), { owned: false, leaveOn });
+    const { failed } = queue.attend(run, this.#runner.executor(), { owned: false, leaveOn });
     try {
       yield* queue.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
     } finally {
@@ -126,7 +125,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   async cancel(runId: string): Promise<Run> {
     const run = await this.#require(runId);
     const queue = await Queue.of(this.#runner.db);
-    return this.#present(await queue.cancel(run.runId, executorOf(this.#runner)));
+    return this.#present(await queue.cancel(run.runId, this.#runner.executor()));
   }
 
   /** One of its runs as it stands now. Its `output` is the answer's JSON, before any transform of a schema. */
@@ -149,7 +148,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     return prepareRun(this.#runner, { message, options }, async ({ queue, submission, check, signal }) => ({
       queue,
       check,
-      attended: await queue.start(submission, executorOf(this.#runner, check), signal),
+      attended: await queue.start(submission, this.#runner.executor(check), signal),
     }));
   }
 
@@ -160,7 +159,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     const asked = (await findTicket(queue.db, run.runId))?.request.outputSchema;
     signal?.throwIfAborted();
     const index = await queue.continue(run.runId, answers);
-    const attended = queue.attend(run, executorOf(this.#runner), { owned: true, cancelOn: signal });
+    const attended = queue.attend(run, this.#runner.executor(), { owned: true, cancelOn: signal });
     const isOwn = JSON.stringify(check?.jsonSchema) === JSON.stringify(asked);
     return { queue, attended, check: isOwn ? check : undefined, afterIndex: index - 1 };
   }

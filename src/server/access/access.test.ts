@@ -26,6 +26,8 @@ const NEEDS = Object.assign(
     .filter((file) => file.endsWith(".access.json"))
     .map((file) => JSON.parse(readFileSync(`src/server/${file}`, "utf8"))),
 );
+/** Takes a signature in place of credentials, and refuses a request that has none. */
+const SIGNED = "GET /filesystem/outputs/{run_id}";
 const USER_SCOPES = [...new Set(Object.values(NEEDS).flat())].filter((scope) => scope !== ADMIN);
 const user = (sub, scopes = USER_SCOPES) => signedIn({ sub, scopes });
 
@@ -56,14 +58,14 @@ test("every route but the open ones refuses missing and wrong credentials, in ea
       for (const headers of [{}, bearer("ke"), bearer("key2"), { authorization: "Basic key" }, forged]) {
         const { status, body } = await send(headers);
         // An open route with an id in its path finds nothing by the made-up one.
-        if (needs.length === 0 && name.includes("{")) expect([403, 404, 422], name).toContain(status);
-        else expect(status, name).toBe(needs.length > 0 ? 401 : 200);
+        const open = name === SIGNED ? 403 : name.includes("{") ? 404 : 200;
+        expect(status, name).toBe(needs.length > 0 ? 401 : open);
         expect(JSON.stringify(body)).not.toContain("private reason");
       }
     }
   }
   for (const { name, send } of await walk(apiOn(service, { securityKey: "key" }))) {
-    expect([401, 403], name).not.toContain((await send(bearer("key"))).status);
+    if (name !== SIGNED) expect([401, 403], name).not.toContain((await send(bearer("key"))).status);
   }
 });
 
@@ -76,6 +78,7 @@ test("every route needs each of its scopes, and no others", async () => {
       const elsewhere = [...others, scope.replace(":", ":other:")];
       expect((await send(await user("ada", elsewhere))).status, `${name} with ${scope} on another`).toBe(403);
     }
+    if (name === SIGNED) continue;
     const wildcards = needs.map((scope) => (scope === ADMIN ? scope : scope.replace(":", ":*:")));
     for (const scopes of [needs, wildcards, [ADMIN]]) {
       expect([401, 403], `${name} with ${scopes}`).not.toContain((await send(await user("ada", scopes))).status);
