@@ -48,7 +48,7 @@ export class Service {
     this.catalog = new Catalog(listings, sources, () => this.db);
     const { runners, defined } = this.catalog;
     this.#runners = [...new Set([...runners, ...runners.flatMap(({ family }) => family)])];
-    this.db = sharedDb(db, this.#runners);
+    this.db = sharedDb(db ?? this.catalog.sources.find((source) => source.db)?.db, this.#runners);
     const overrides = { ...this.db.queueSettings, ...withoutNulls<QueueOptions>(queue ?? {}) };
     this.settings = parse(queueSettingsSchema, overrides, "invalid_settings", "AgentServer: queue");
     for (const runner of runners) runner.share(this.db);

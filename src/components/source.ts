@@ -46,6 +46,8 @@ export interface Claimed {
 export interface ComponentSource {
   /** The keys that its runs are stamped with. Only a server with this source claims them. */
   readonly servedBy: readonly string[];
+  /** Its own, for a server that is given none. */
+  readonly db?: PostgresDb | undefined;
   /** Called once, by the server that it is given to, with all that the server's lists hold. */
   attach?(db: PostgresDb, defined: readonly Servable[]): void;
   list(type: ComponentType, asker: Asker): Promise<ComponentInfo[]>;

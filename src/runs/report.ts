@@ -85,6 +85,11 @@ export class Report {
     };
   }
 
+  /** Adds to the run's `metadata.warnings`. */
+  warn(warning: string): void {
+    this.#warnings.add(warning);
+  }
+
   /** Whether the run can do without a write that failed. If so, its metadata says that it did. */
   tolerate(what: string, error: unknown): boolean {
     if (this.policy.strictPersistence || error instanceof TurnholdError) return false;

@@ -111,6 +111,8 @@ export interface ComponentInfo {
   factoryInputSchema?: Record<string, unknown>;
   /** It is stored in the database. */
   isComponent?: boolean;
+  /** It takes no new runs, but those that it had can still be read. */
+  deleted?: boolean;
   currentVersion?: number;
   stage?: string;
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { noSuchComponent } from "../../components/catalog.js";
 import type { ComponentInfo } from "../../components/source.js";
 import { COMPONENT_TYPES, type ComponentType } from "../../protocol/run.js";
 import {
@@ -98,7 +99,11 @@ export function discoveryRoutes(context: RouteContext): Route[] {
             access: target.access("read"),
             answers: { 200: jsonAnswer(`The ${type}`, schema) },
           },
-          async (call) => json(wireComponent(await target.describe(call))),
+          async (call) => {
+            const info = await target.describe(call);
+            if (info.deleted) throw noSuchComponent(type, info.id);
+            return json(wireComponent(info));
+          },
         ),
       ];
     }),
