@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
@@ -154,4 +155,33 @@ test("outputs outlive their checkpoint and a repack, a reader follows one, and a
   await rig.delete();
   await rig.checkpoints.collect(signal);
   expect(Object.values(await rowCounts(db))).toEqual([0, 0, 0, 0, 0, 0]);
+});
+
+test("forks that are made beside turns and a collector are whole once their parent has gone", async () => {
+  const { rig, session, turn } = await filesRig({ keep: 1 });
+  const rewrite = () => turn("head -c 200K /dev/urandom > data; echo $RANDOM > $RANDOM; sha256sum < data > sum");
+  await rewrite();
+  const forks = [];
+  for (let round = 0; round < 8; round++) {
+    let going = true;
+    const meanwhile = async (work) => {
+      do await work();
+      while (going);
+    };
+    await Promise.all([
+      (round < 7 ? rewrite() : rig.delete()).finally(() => (going = false)),
+      meanwhile(() => rig.checkpoints.collect(signal)),
+      meanwhile(() =>
+        session.fork().then(
+          (fork) => forks.push(fork),
+          ({ code }) => expect(code).toBe("session_not_found"),
+        ),
+      ),
+    ]);
+  }
+  await rig.checkpoints.collect(signal);
+  expect(await rig.checkpoints.check()).toMatchObject({ checkpoints: forks.length, problems: [] });
+  for (const fork of [forks[0], forks.at(-1)]) {
+    expect(await fork.read("sum").text()).toContain(hash("sha256", await fork.read("data").bytes()));
+  }
 });

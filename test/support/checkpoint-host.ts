@@ -68,7 +68,11 @@ export class TestSession {
   }
 
   end({ runId }, status = "ERROR", sql = this.db) {
-    return sql.query("UPDATE runs SET status = $2, finished_at = now(), result = '{}' WHERE id = $1", [runId, status]);
+    return sql.query("UPDATE runs SET status = $2, finished_at = now(), result = $3 WHERE id = $1", [
+      runId,
+      status,
+      { metadata: {} },
+    ]);
   }
 
   receive(bytes: Uint8Array, writer, conversation = CONVERSATION) {

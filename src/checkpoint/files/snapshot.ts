@@ -57,15 +57,16 @@ export class Snapshot {
     return new Snapshot(objects, entries.find(({ name }) => name === WORKSPACE_AREA) as FolderEntry);
   }
 
-  async *entries(trees: readonly ObjectId[]): AsyncGenerator<Entry> {
-    for (const id of trees) yield* (await this.#objects.tree(id)).entries;
+  /** The entries in one of a folder's trees. */
+  async listing(id: ObjectId): Promise<readonly Entry[]> {
+    return (await this.#objects.tree(id)).entries;
   }
 
   async child(folder: Entry | undefined, name: string): Promise<Entry | undefined> {
     const trees = folder?.type === "folder" ? folder.trees : [];
     for (let low = 0, high = trees.length - 1; low <= high; ) {
       const middle = (low + high) >> 1;
-      const { entries } = await this.#objects.tree(trees[middle] as ObjectId);
+      const entries = await this.listing(trees[middle] as ObjectId);
       if (name < (entries[0] as Entry).name) high = middle - 1;
       else if (name > (entries.at(-1) as Entry).name) low = middle + 1;
       else return entries.find((entry) => entry.name === name);

@@ -57,18 +57,27 @@ function identical(a: Entry | undefined, b: Entry | undefined): boolean {
 }
 
 async function* merge([a, b]: [Side, Side], alike: boolean, only: string | undefined): Level["listing"] {
-  if (only !== undefined) return yield [await a.snapshot.child(a.folder, only), await b.snapshot.child(b.folder, only)];
-  const listing = ({ snapshot, folder }: Side, other: Side): AsyncGenerator<Entry> => {
+  if (only !== undefined) {
+    const [before, after] = [await a.snapshot.child(a.folder, only), await b.snapshot.child(b.folder, only)];
+    if (!alike || !identical(before, after)) yield [before, after];
+    return;
+  }
+  // Both lists are last first, so that the next one is popped.
+  const unread = ({ snapshot, folder }: Side, other: Side) => {
     const shared = new Set(alike ? other.folder?.trees : []);
-    return snapshot.entries(folder?.trees.filter((id) => !shared.has(id)) ?? []);
+    return { snapshot, trees: folder?.trees.filter((id) => !shared.has(id)).reverse() ?? [], entries: [] as Entry[] };
   };
-  const next = async (entries: AsyncGenerator<Entry>): Promise<Entry | undefined> => (await entries.next()).value;
-  const [befores, afters] = [listing(a, b), listing(b, a)];
-  for (let before = await next(befores), after = await next(afters); before || after; ) {
-    const name = before && (!after || before.name < after.name) ? before.name : after?.name;
-    yield [before?.name === name ? before : undefined, after?.name === name ? after : undefined];
-    if (before?.name === name) before = await next(befores);
-    if (after?.name === name) after = await next(afters);
+  const sides = [unread(a, b), unread(b, a)];
+  for (;;) {
+    for (const side of sides) {
+      const id = side.entries.length === 0 && side.trees.pop();
+      if (id) side.entries = (await side.snapshot.listing(id)).toReversed();
+    }
+    const [x, y] = sides.map(({ entries }) => entries.at(-1)?.name);
+    const name = x !== undefined && (y === undefined || x < y) ? x : y;
+    if (name === undefined) return;
+    const [before, after] = sides.map(({ entries }) => (entries.at(-1)?.name === name ? entries.pop() : undefined));
+    if (!alike || !identical(before, after)) yield [before, after];
   }
 }
 
@@ -95,7 +104,7 @@ class Walk {
       await after.pace.breathe();
       const next = await level.listing.next();
       if (next.done) this.#levels.pop();
-      if (next.done || (level.alike && identical(...next.value))) continue;
+      if (next.done) continue;
       const name = (next.value[0] ?? next.value[1])?.name;
       if (name === undefined) continue;
       const path = joinPath(level.path, name);
