@@ -60,7 +60,17 @@ export async function resolvePoint(sql: Sql, sessionId: string, name: string): P
 export async function resolveRecoveryPoint(sql: Sql, sessionId: string, name: string): Promise<string | null> {
   const named = await resolvePoint(sql, sessionId, name);
   const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
-  return point && point.kind !== "base" ? point.checkpointId : null;
+  if (point && point.kind !== "base") return point.checkpointId;
+  const elsewhere = await sql.query(
+    `SELECT FROM runs WHERE session_id = $1 AND status = 'COMPLETED'
+       AND NOT EXISTS (SELECT FROM commits WHERE session_id = $1) LIMIT 1`,
+    [sessionId],
+  );
+  if (elsewhere.length === 0) return null;
+  throw new TurnholdError(
+    "checkpoint_not_found",
+    `Session "${sessionId}" has had no turn in a sandbox, so it has no checkpoint to go back to. Begin a new session.`,
+  );
 }
 
 export async function forkOrigin(sql: Sql, sessionId: string): Promise<ForkOrigin | undefined> {

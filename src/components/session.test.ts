@@ -117,10 +117,11 @@ test("a warm turn learns its changes and outputs without a query, and a read tak
 });
 
 test("a run lists the first thousand of its changes and outputs, however deep they lie", async () => {
-  const { session, turn } = await filesRig();
+  const { session, turn, warnings } = await filesRig();
   const run = await turn(`mkdir outputs; (cd outputs; seq 1100 | xargs touch); echo '*.log' > .gitignore
     perl -e 'for (1..3000) { mkdir "z"; chdir "z" } open F, ">a.log"; open G, ">f"'`);
   expect([run.changedFiles.length, run.changedFileCount, run.outputs.length]).toEqual([1000, 1102, 1000]);
+  expect(warnings).toEqual([expect.stringContaining("Some outputs")]);
   expect(await paths(session.changes({ path: "z" }))).toEqual([`${"z/".repeat(3000)}f`]);
 });
 

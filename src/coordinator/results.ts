@@ -7,7 +7,6 @@ import { MAX_OUTPUTS, stageOutputs } from "../checkpoint/outputs.js";
 import type { RecentObjects } from "../checkpoint/recent-objects.js";
 import { resolvePoint } from "../checkpoint/timeline.js";
 import type { Sql } from "../db/sql.js";
-import { warn } from "../protocol/errors.js";
 import type { RunFiles } from "../protocol/run.js";
 import type { Attempt } from "../runs/attempt.js";
 
@@ -52,9 +51,11 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
   ]);
   const outputs =
     kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
+  if (!changes) attempt.report.warn("Could not list the changed files: they, or the ignore rules, take too long");
   if (outputs?.complete === false) {
-    const reason = `a run has at most ${MAX_OUTPUTS}, with paths of up to 1,024 bytes. The rest are in its checkpoint`;
-    warn(`Run ${attempt.claim.runId} does not list all its outputs`, reason);
+    attempt.report.warn(
+      `Some outputs are only in the checkpoint: a run lists ${MAX_OUTPUTS}, with paths of up to 1 KiB`,
+    );
   }
   return {
     fields: { ...changes, outputs: outputs?.files.map(({ entry: _entry, ...file }) => file) },

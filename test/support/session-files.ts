@@ -11,9 +11,10 @@ export async function filesRig(options = {}) {
   const rig = new TestSession(db, options);
   const { checkpoints } = rig;
   const session = new AgentSession({ open: async () => ({ db, checkpoints }) }, rig.id);
+  const warnings = [];
   const stage = async (script, kind = "turn") => {
     const staged = await rig.stage(script);
-    const attempt = { db, signal, claim: staged.writer };
+    const attempt = { db, signal, claim: staged.writer, report: { warn: (text) => warnings.push(text) } };
     return { staged, results: () => resultsOf(attempt, checkpoints, { staged, previous: rig.head, kind }) };
   };
   /** Commits what the script leaves. Resolves with what the run would show. */
@@ -26,7 +27,7 @@ export async function filesRig(options = {}) {
     });
     return { runId: staged.writer.runId, ...fields };
   }
-  return { db, rig, session, stage, turn };
+  return { db, rig, session, stage, turn, warnings };
 }
 
 /** Git with no config of this machine's. Input and output are bytes, one character each. */

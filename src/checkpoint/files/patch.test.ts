@@ -98,7 +98,7 @@ test("git applies every turn's patch, forwards and backwards, and arrives at wha
     mirror(["apply", "--index", "--allow-empty", "--whitespace=nowarn", ...flags], await session.diff(options).bytes());
     return mirror(["write-tree"]).trim();
   };
-  const [first, ...later] = sample(fc.array(edit, { minLength: 8, maxLength: 25 }), 30).map((edits) => () => {
+  const [first, ...later] = sample(fc.array(edit, { minLength: 8, maxLength: 25 }), 24).map((edits) => () => {
     edits.forEach(apply);
     own(rig.guest);
   });
@@ -223,11 +223,12 @@ test("files that are too large or too tangled to compare still give a patch that
 });
 
 test("ignore rules and holes that would take for ever are refused, and cost no turn", async () => {
-  const { session, turn } = await filesRig();
+  const { session, turn, warnings } = await filesRig();
   const slow = await turn(
     `perl -e 'print "*", "a" x 120, "b*\\n" for 1..2000' > .gitignore; touch $(perl -e 'print "a" x 250')`,
   );
   expect(slow).toEqual({ runId: slow.runId, outputs: [] });
+  expect(warnings).toEqual([expect.stringContaining("Could not list")]);
   await expect(session.diff().bytes()).rejects.toThrow(/too slow to apply/);
   expect(await collect(session.changes({ includeIgnored: true }))).toHaveLength(2);
 

@@ -1,5 +1,4 @@
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
-import type { AgentFiles } from "../../../components/files/agent-files.js";
 import type { FileView } from "../../../components/files/file-view.js";
 import type { Service } from "../../../components/service.js";
 import { AgentSession } from "../../../components/session.js";
@@ -24,8 +23,7 @@ export function handleOf(
   service: Service,
   { sessionId, userId, componentType, componentId = "" }: Session,
 ): AgentSession {
-  const agent: { id: string; files?: AgentFiles | undefined } | undefined =
-    componentType === "agent" ? service.agents.get(componentId) : undefined;
+  const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
   // With its user, in case the session is deleted and its id taken by another between two queries.
   if (agent?.files) return agent.files.session(sessionId, { userId });
   const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
