@@ -219,18 +219,23 @@ describeStandIn("a session", () => {
     expect([toTheDead.map(({ op }) => op), service.sessions.has(id)]).toEqual([["freeze", "stop"], false]);
   });
 
-  test("begins no turn on a computer that is past half its lifetime, and names the lifetime if a call meets it", async () => {
-    const computer = await start();
+  test("begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so", async () => {
     const now = Date.now;
     const clock = vi.spyOn(Date, "now");
     onTestFinished(() => clock.mockRestore());
-    const agingAt = (hours) => clock.mockImplementation(() => now() + hours * 3_600_000) && computer.aging;
-    expect([agingAt(3.9), agingAt(4.1)]).toEqual([false, true]);
-
-    clock.mockImplementation(now);
-    const running = computer.exec("sleep 1000").catch((error) => error);
-    agingAt(8);
-    agentCore.service.lifecycle.maxSeconds = 0;
-    expect(await running).toMatchObject(lost("maximum lifetime of 28800 s"));
+    const afterHours = (hours) => clock.mockImplementation(() => now() + hours * 3_600_000);
+    const script = ({ prompt }) => {
+      if (prompt !== "for ever") return undefined;
+      afterHours(4.1 + 8);
+      agentCore.service.lifecycle.maxSeconds = 0;
+      return { hang: true };
+    };
+    const { turn, run, db } = await sandboxed("codex", agentCoreSandbox(), { script });
+    await turn("one");
+    afterHours(3.9);
+    expect((await turn("two")).metadata.sandbox.resumed).toBe(true);
+    afterHours(4.1);
+    expect((await run("for ever")).error).toMatchObject(lost("maximum lifetime of 28800 s"));
+    expect(await db.sql("SELECT generation FROM sessions")).toEqual([{ generation: 2 }]);
   });
 });
