@@ -17,14 +17,15 @@ const db = new PostgresDb({ url: DATABASE_URL });
 const coder = new ClaudeAgent({ id: "coder", db, sandbox, apiKey: "none", baseUrl: model.anthropicUrl });
 const sessionId = crypto.randomUUID();
 
-async function turn(label, message) {
-  const run = await coder.run(message, { sessionId });
+async function turn(label, message, files) {
+  const run = await coder.run(message, { sessionId, files });
   if (run.error) throw new Error(run.error.message);
   const { resumed, generation } = run.metadata.sandbox;
   console.log(`${label}: ${run.tools[0].result} (${resumed ? "warm" : "cold"}, generation ${generation})`);
 }
 
-await turn("first turn", "$ echo one > notes; xargs < notes");
+const attachment = { name: "start.txt", content: Buffer.from("one\n") };
+await turn("attachment", "$ cp .turnhold/uploads/*/start.txt notes; xargs < notes", [attachment]);
 await turn("warm turn", "$ echo two >> notes; xargs < notes");
 
 // Each turn commits a checkpoint, which can be read with no computer.
@@ -45,6 +46,10 @@ const { url } = await server.listen({ port: 0 });
 const body = new URLSearchParams({ message: "$ wc -l < notes", session_id: sessionId, stream: "false" });
 const response = await fetch(`${url}/agents/coder/runs`, { method: "POST", body });
 console.log("server:", (await response.json()).status);
+
+// A warm microVM is paid for. Stop this session's now, and any that a crashed process has left.
+console.log("retired:", await coder.coordinator.retireComputer(sessionId));
+console.log("swept:", await coder.coordinator.sweepWarm());
 
 await server.close();
 await db.close();

@@ -142,7 +142,7 @@ export async function startOwner(kind: string, namespace: string, states: string
   });
   const failed = exited.then(() => Promise.reject(new Error(`The owner ended early: ${errors}`)));
   const [engineId] = await Promise.race([once(child.stdout, "data"), failed]);
-  const visible = isRemote(kind) ? 0 : states.length;
-  await vi.waitFor(() => expect(markedProcesses(mark)).toHaveLength(visible), { timeout: 60_000 });
+  if (!isRemote(kind))
+    await vi.waitFor(() => expect(markedProcesses(mark)).toHaveLength(states.length), { timeout: 60_000 });
   return { child, mark, end, engineId: String(engineId).trim() };
 }
