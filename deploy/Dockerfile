@@ -9,6 +9,7 @@ RUN npm ci --ignore-scripts && npm cache clean --force
 COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
+COPY console console
 RUN node scripts/build.mjs --no-install
 
 COPY deploy/turnhold.config.ts deploy/
