@@ -29,9 +29,9 @@ export interface StepResult<Output = unknown> extends StepInfo {
   content: string;
   /** What a function returned, if that was not text, or the answer to an `outputSchema`. */
   output?: Output;
-  /** The run of a step's agent, team or workflow, and the session that it ran in. */
-  runId?: string;
-  sessionId?: string;
+  /** The run and the session that it happened in: those of its agent, team or workflow, or else the workflow's own. */
+  runId: string;
+  sessionId: string;
   /** The answer to an approval. */
   approved?: boolean;
   note?: string;

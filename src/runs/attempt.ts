@@ -102,6 +102,11 @@ export class Attempt {
     this.abort(cancelled());
   }
 
+  /** For a failure that the next attempt would only meet again. */
+  forgoRetries(): void {
+    this.report.policy = { ...this.report.policy, retries: { count: 0, delaySeconds: () => 0 } };
+  }
+
   /** Also reads the cancel flag, for when a notice may have been missed. */
   renewLease(): void {
     void this.#lease.renew();

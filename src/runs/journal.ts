@@ -8,8 +8,12 @@ import { derivedId } from "./derived-id.js";
 type Write = (work: (tx: Sql) => Promise<unknown>) => Promise<unknown>;
 
 interface Entry {
-  isStep: boolean;
+  stepId: string | undefined;
   json: string;
+}
+
+function entryOf(isStep: boolean, json: string): Entry {
+  return { stepId: isStep ? (JSON.parse(json) as StepResult).id : undefined, json };
 }
 
 const READ = `SELECT key, is_step AS "isStep", value::text AS json FROM journal WHERE run_id = $1 ORDER BY position`;
@@ -17,6 +21,11 @@ const READ = `SELECT key, is_step AS "isStep", value::text AS json FROM journal 
 const PUT = `
 INSERT INTO journal (run_id, key, is_step, value) VALUES ($1, $2, $3, $4)
 ON CONFLICT (run_id, key) DO UPDATE SET value = excluded.value`;
+
+/** For the transaction that stores the last of the effects that an attempt has had: none of them can be repeated now. */
+export async function clearTouchedOutside(tx: Sql, runId: string): Promise<void> {
+  await tx.query("UPDATE runs SET touched_outside = false WHERE id = $1", [runId]);
+}
 
 /** What a run has finished, as JSON by key. It outlasts retries and pauses, and every attempt reads the same. */
 export class Journal {
@@ -47,7 +56,7 @@ export class Journal {
       await tx.query(PUT, [this.#claim.runId, id, isStep, json]);
       await also?.(tx);
     }).catch((error: unknown) => Promise.reject(persistenceFailed("a finished step", error)));
-    entries.set(id, { isStep, json });
+    entries.set(id, entryOf(isStep, json));
     return JSON.parse(json);
   }
 
@@ -57,15 +66,18 @@ export class Journal {
     return known === undefined ? this.put(key, await work()) : known;
   }
 
-  async steps(): Promise<StepResult[]> {
-    return [...(await this.#load()).values()].filter(({ isStep }) => isStep).map(({ json }) => JSON.parse(json));
+  /** The stored steps whose ids begin so, in the order in which they finished. */
+  async steps(prefix = ""): Promise<StepResult[]> {
+    const wanted = [...(await this.#load()).values()].filter(({ stepId }) => stepId?.startsWith(prefix));
+    return wanted.map(({ json }) => JSON.parse(json));
   }
 
   #load(): Promise<Map<string, Entry>> {
     const { runId, attempt } = this.#claim;
     const read = async (): Promise<Map<string, Entry>> => {
-      const rows = attempt === 1 ? [] : await this.#sql.query<Entry & { key: string }>(READ, [runId]);
-      return new Map(rows.map(({ key, ...entry }) => [key, entry]));
+      const rows =
+        attempt === 1 ? [] : await this.#sql.query<{ key: string; isStep: boolean; json: string }>(READ, [runId]);
+      return new Map(rows.map(({ key, isStep, json }) => [key, entryOf(isStep, json)]));
     };
     this.#entries ??= read();
     return this.#entries;

@@ -30,6 +30,7 @@ const WORTH_ANOTHER_TRY: ErrorCode[] = [
   "model_unavailable",
   "model_unreachable",
   "output_invalid",
+  "step_failed",
   "turn_timeout",
 ];
 
