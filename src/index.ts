@@ -1,10 +1,11 @@
 export { FileCheckpointStore } from "./checkpoint/file-store.js";
 export type { CheckpointStore } from "./checkpoint/store.js";
 export type { SessionCheckpoint } from "./checkpoint/timeline.js";
-export type { ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
+export type { ComponentOptions, ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
 export type { Attachment } from "./components/attachments.js";
 export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.js";
 export { CodexAgent, type CodexAgentOptions } from "./components/codex-agent.js";
+export type { Component } from "./components/component.js";
 export { ExternalAgent } from "./components/external-agent.js";
 export type { ByteStream } from "./components/files/byte-stream.js";
 export type { Commit } from "./components/files/commit.js";
@@ -12,10 +13,21 @@ export type { FileInfo } from "./components/files/file-view.js";
 export type { OutputSchema } from "./components/output-schema.js";
 export type { AgentSession } from "./components/session.js";
 export type { Turn, TurnAnswer } from "./components/turn.js";
+export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./components/workflow.js";
 export type { WorkspaceOption } from "./components/workspace-option.js";
 export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
 export { type ErrorCode, TurnholdError } from "./protocol/errors.js";
-export type { Approval, Run, RunContext, RunEvent, RunStatus, ToolCall } from "./protocol/run.js";
+export type {
+  Approval,
+  ComponentType,
+  PendingApproval,
+  Run,
+  RunContext,
+  RunEvent,
+  RunStatus,
+  ToolCall,
+} from "./protocol/run.js";
+export type { StepInfo, StepResult } from "./protocol/step.js";
 export type { Tool, ToolContext, Toolkit } from "./protocol/tool.js";
 export type { TurnEvent, Usage } from "./protocol/turn.js";
 export type { Computer } from "./sandbox/computer.js";
