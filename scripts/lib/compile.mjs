@@ -14,8 +14,6 @@ import { dirname, join } from "node:path";
 import { mustRun, root, step } from "./run.mjs";
 
 const dist = join(root, "dist");
-const staging = join(root, ".turnhold", "dist");
-const stamp = join(root, ".turnhold", "built");
 
 /** The files below a folder, as relative paths. */
 function filesIn(folder, prefix = "") {
@@ -34,37 +32,76 @@ function fingerprint(files) {
   return hash.digest("hex");
 }
 
-function inputs() {
-  const sources = filesIn(join(root, "src"), "src/").filter((file) => !file.endsWith(".test.ts"));
-  return fingerprint([...sources, "package.json", "package-lock.json", "tsconfig.json", "scripts/bundle-guest.mjs"]);
+const sourcesIn = (folder) => filesIn(join(root, folder), `${folder}/`).filter((file) => !file.endsWith(".test.ts"));
+const SETTINGS = ["package.json", "package-lock.json", "tsconfig.json"];
+const BUNDLES = ["guest.mjs", "agentcore-root.mjs"];
+
+/** Each part is built again only when its own inputs have changed, or someone else has touched its output. */
+const PARTS = {
+  code: {
+    inputs: () => [...sourcesIn("src"), ...SETTINGS, "scripts/bundle-guest.mjs"],
+    owns: (file) => !file.startsWith("console/"),
+    async make(staging) {
+      // Checking types is `npm run typecheck`'s job, and would slow every start that follows an edit.
+      await mustRun("tsc", process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck", "--outDir", staging]);
+      await mustRun("Bundling the guest", process.execPath, ["scripts/bundle-guest.mjs"]);
+      chmodSync(join(staging, "cli", "main.js"), 0o755);
+    },
+  },
+  console: {
+    inputs: () => [
+      ...["console", "src/client"].flatMap(sourcesIn),
+      ...["chart", "errors", "run"].map((name) => `src/protocol/${name}.ts`),
+      ...SETTINGS,
+    ],
+    owns: (file) => file.startsWith("console/"),
+    async make(staging) {
+      const config = "console/vite.config.ts";
+      if (!existsSync(join(root, config))) return;
+      const args = ["build", "--config", config, "--logLevel", "warn", "--outDir", join(staging, "console")];
+      await mustRun("Vite", process.execPath, ["node_modules/vite/bin/vite.js", ...args]);
+    },
+  },
+};
+
+const stampOf = (name) => join(root, ".turnhold", `built-${name}`);
+const outputsOf = (part) => filesIn(dist).filter(part.owns);
+const outputPrint = (part) => fingerprint(outputsOf(part).map((file) => `dist/${file}`));
+
+function isCurrent(name) {
+  const part = PARTS[name];
+  if (!existsSync(stampOf(name))) return false;
+  return readFileSync(stampOf(name), "utf8") === fingerprint(part.inputs()) + outputPrint(part);
 }
 
-const outputs = () => fingerprint(filesIn(dist, "dist/"));
-
-export const buildIsCurrent = () => existsSync(stamp) && readFileSync(stamp, "utf8") === inputs() + outputs();
+export const buildIsCurrent = () => Object.keys(PARTS).every(isCurrent);
 
 /** Moves files in one at a time: a turnhold that is running from dist/ must never find it missing or half written. */
-function publish() {
+function publish(part, staging) {
   const fresh = new Set(filesIn(staging));
-  for (const file of filesIn(dist))
-    if (!fresh.has(file) && !["guest.mjs", "agentcore-root.mjs"].includes(file)) rmSync(join(dist, file));
   for (const file of fresh) {
     mkdirSync(dirname(join(dist, file)), { recursive: true });
     renameSync(join(staging, file), join(dist, file));
   }
+  for (const file of outputsOf(part)) if (!fresh.has(file) && !BUNDLES.includes(file)) rmSync(join(dist, file));
+}
+
+export async function buildPart(name) {
+  if (isCurrent(name)) return;
+  const part = PARTS[name];
+  const staging = join(root, ".turnhold", `dist-${name}`);
+  // Taken first, so that an edit made during the build is built next time.
+  const builtFrom = fingerprint(part.inputs());
+  rmSync(staging, { recursive: true, force: true });
+  mkdirSync(staging, { recursive: true });
+  await part.make(staging);
+  publish(part, staging);
+  rmSync(staging, { recursive: true });
+  writeFileSync(stampOf(name), builtFrom + outputPrint(part));
 }
 
 export function build() {
   return step("Building", async () => {
-    // Taken first, so that an edit made during the build is built next time.
-    const builtFrom = inputs();
-    rmSync(staging, { recursive: true, force: true });
-    // Checking types is `npm run typecheck`'s job, and would slow every start that follows an edit.
-    await mustRun("tsc", process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck", "--outDir", staging]);
-    await mustRun("Bundling the guest", process.execPath, ["scripts/bundle-guest.mjs"]);
-    chmodSync(join(staging, "cli", "main.js"), 0o755);
-    publish();
-    rmSync(staging, { recursive: true });
-    writeFileSync(stamp, builtFrom + outputs());
+    for (const name of Object.keys(PARTS)) await buildPart(name);
   });
 }

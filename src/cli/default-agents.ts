@@ -5,9 +5,11 @@ import type { HarnessAgent } from "../components/harness-agent.js";
 import type { HarnessAgentOptions } from "../components/harness-options.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import type { ToolCall } from "../protocol/run.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import { findSession } from "../runs/sessions.js";
 import { ScriptedModel } from "../testing/index.js";
+import { ChartTools } from "../tools/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
@@ -90,6 +92,8 @@ export async function withAgentOn<Result>(
   }
 }
 
+const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes("# ask first");
+
 const KINDS = ["claude", "codex"] as const;
 const TITLES = { claude: "Claude Code", codex: "Codex" };
 
@@ -118,7 +122,10 @@ export async function withBothAgents(
     const options = { db, sandbox, warmComputerSeconds, description: TITLES[kind], ...policyOf(flags) };
     if (!model || hasKey(kind)) return defaultAgent(kind, options);
     const description = `[scripted] ${TITLES[kind]} with no key, on a scripted model that ${SCRIPTED_DOES}`;
-    return defaultAgent(kind, { ...options, description, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+    const access = { apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) };
+    // For the prompts that the console suggests.
+    const shown = { tools: [new ChartTools()], requireApproval: options.requireApproval ?? asksFirst };
+    return defaultAgent(kind, { ...options, description, ...access, ...shown });
   };
   try {
     await work(kinds.map(agentOf));

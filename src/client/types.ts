@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { agentSchema, infoSchema } from "../protocol/wire/discovery.js";
+import type { agentSchema, infoSchema, teamSchema, workflowSchema } from "../protocol/wire/discovery.js";
 import type { WirePage } from "../protocol/wire/fields.js";
 import type { queueStatsSchema, ticketSchema } from "../protocol/wire/queue.js";
 import type { acceptedRunSchema } from "../protocol/wire/run.js";
@@ -7,6 +7,7 @@ import type { approvalSchema, toolSchema } from "../protocol/wire/run-parts.js";
 
 // Only types cross from the wire's schemas, so the client loads no zod.
 
+export type { ComponentType } from "../protocol/run.js";
 export type { WireEvent as RunEvent } from "../protocol/wire/events.js";
 export type {
   WireChangeList as ChangeList,
@@ -22,11 +23,10 @@ export type { WireRun as Run, WireRunSummary as RunSummary } from "../protocol/w
 export type { WireSession as Session, WireSessionDetail as SessionDetail } from "../protocol/wire/sessions.js";
 
 export type Page<Row> = WirePage<Row>;
-export type ComponentType = "agent" | "team" | "workflow";
 export type ServerInfo = z.output<typeof infoSchema>;
 export type AgentInfo = z.output<typeof agentSchema>;
-export type TeamInfo = Pick<AgentInfo, "id" | "name" | "description">;
-export type WorkflowInfo = Pick<AgentInfo, "id" | "name" | "description">;
+export type TeamInfo = z.output<typeof teamSchema>;
+export type WorkflowInfo = z.output<typeof workflowSchema>;
 export type AcceptedRun = z.output<typeof acceptedRunSchema>;
 export type Tool = z.output<typeof toolSchema>;
 export type Approval = z.output<typeof approvalSchema>;

@@ -14,6 +14,7 @@ import { may } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
+import { consolePage } from "./console.js";
 import type { RouteContext } from "./context.js";
 import { RunTarget } from "./run-target.js";
 import { type Asking, askerOf } from "./run-view.js";
@@ -34,10 +35,12 @@ export function discoveryRoutes(context: RouteContext): Route[] {
         path: "/",
         operationId: "get_root",
         summary: "Name the server",
+        description: "A browser, which asks for text/html, gets the console.",
         access: "open",
         answers: { 200: jsonAnswer("Its name, and where its documentation is", rootSchema) },
       },
-      () => json({ id, name: name ?? id, version, docs: `${settings.basePath}/docs` }),
+      async ({ request }) =>
+        (await consolePage(request)) ?? json({ id, name: name ?? id, version, docs: `${settings.basePath}/docs` }),
     ),
     route(
       {

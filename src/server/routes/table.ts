@@ -1,6 +1,7 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import { COMPONENT_TYPES } from "../../protocol/run.js";
 import type { Route } from "../http/route.js";
+import { consoleRoutes } from "./console.js";
 import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
 import { discoveryRoutes } from "./discovery.js";
@@ -12,6 +13,7 @@ import { runRoutes } from "./runs.js";
 import { sessionChangeRoutes } from "./session-changes.js";
 import { sessionRoutes } from "./sessions.js";
 import { statusRoutes } from "./status.js";
+import { chatRoutes } from "./ui-chat.js";
 
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
 export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
@@ -23,7 +25,9 @@ export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
     ...queueRoutes(context),
     ...databaseRoutes(context),
     ...fileRoutes(context, context.links),
+    ...chatRoutes(new RunTarget("agent", context)),
     ...statusRoutes(context),
+    ...consoleRoutes(),
     ...documentationRoutes(context, app, () => routes),
   ];
   return routes;

@@ -1,0 +1,49 @@
+import { Pencil, Trash2 } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { Session } from "../../../src/client/index.js";
+import { client, queries } from "../api/client.js";
+import { go } from "../shell/place.js";
+import { titleOf } from "../shell/session-list.js";
+import { IconButton } from "../ui/buttons.js";
+import { Dialog } from "../ui/dialog.js";
+
+export function SessionActions({ session }: { session: Session }): ReactNode {
+  const [asked, ask] = useState<"rename" | "delete">();
+  const { session_id: id } = session;
+  const onClose = (): void => ask(undefined);
+
+  async function rename(form: FormData): Promise<void> {
+    queries.setQueryData(["session", id], await client.sessions.update(id, { session_name: String(form.get("name")) }));
+    await queries.invalidateQueries({ queryKey: ["sessions"] });
+  }
+
+  async function remove(): Promise<void> {
+    await client.sessions.delete(id);
+    go({ page: "home" });
+    queries.removeQueries({ predicate: ({ queryKey }) => queryKey[1] === id });
+    await queries.invalidateQueries({ queryKey: ["sessions"] });
+  }
+
+  return (
+    <>
+      <IconButton className="push" icon={Pencil} label="Rename" onClick={() => ask("rename")} />
+      <IconButton icon={Trash2} label="Delete" onClick={() => ask("delete")} />
+      {asked === "rename" && (
+        <Dialog title="Rename the session" action={{ title: "Rename", run: rename }} onClose={onClose}>
+          <label className="field">
+            Name
+            <input name="name" defaultValue={titleOf(session)} required onFocus={({ target }) => target.select()} />
+          </label>
+          <small>
+            Its id stays <code>{id}</code>.
+          </small>
+        </Dialog>
+      )}
+      {asked === "delete" && (
+        <Dialog title="Delete the session?" action={{ title: "Delete", danger: true, run: remove }} onClose={onClose}>
+          <p>Its turns, files and checkpoints are deleted for good, and a running turn is stopped.</p>
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,63 @@
+import { ChartColumn, FileCode, FileDiff, Hourglass, type LucideIcon, ShieldQuestion } from "lucide-react";
+import type { ReactNode } from "react";
+import { Button } from "../ui/buttons.js";
+
+const CHART = {
+  chart_type: "bar-stacked",
+  title: "Builds by day (made-up figures)",
+  data: [14, 22, 19, 27, 16].map((passed, at) => ({
+    day: ["Mon", "Tue", "Wed", "Thu", "Fri"][at],
+    passed,
+    failed: [3, 5, 1, 4, 2][at],
+  })),
+  config: { passed: "Passed", failed: "Failed" },
+  x_key: "day",
+};
+
+/** The scripted model runs a line that begins with "$ ", and calls the tool on one that begins with "@ ". */
+const PROMPTS: [string, LucideIcon, string[]][] = [
+  [
+    "Write some files",
+    FileCode,
+    [
+      "Start a small project, and run it.",
+      `$ mkdir -p src && printf '%s\\n' 'export function greet(name) {' '  return "Hello, " + name;' '}' '' 'console.log(greet("world"));' > src/greet.mjs && echo '# Greeter' > README.md && ls . src`,
+      "$ node src/greet.mjs",
+    ],
+  ],
+  [
+    "Change one",
+    FileDiff,
+    [
+      "Change the greeting, to see a turn's diff.",
+      "$ test -f src/greet.mjs && sed -i 's/Hello/Good morning/' src/greet.mjs && node src/greet.mjs; date >> CHANGES.txt",
+    ],
+  ],
+  ["Draw a chart", ChartColumn, ["Chart this week's builds.", `@ create_chart ${JSON.stringify(CHART)}`]],
+  [
+    "Ask for approval",
+    ShieldQuestion,
+    ["Run a command that waits for my approval.", "$ echo 'Released' | tee RELEASE.txt # ask first"],
+  ],
+  [
+    "Take a while",
+    Hourglass,
+    [
+      "Meanwhile, queue a message, reload the page, or stop the turn to see it rolled back.",
+      "$ echo 'Half done' | tee slow.txt",
+      "$ for n in 1 2 3 4 5; do sleep 4; done; echo 'Done' | tee slow.txt",
+    ],
+  ],
+];
+
+export function suggestions(fill: (text: string) => void): ReactNode {
+  return (
+    <div className="suggestions">
+      {PROMPTS.map(([title, icon, lines]) => (
+        <Button key={title} icon={icon} onClick={() => fill(lines.join("\n"))}>
+          {title}
+        </Button>
+      ))}
+    </div>
+  );
+}

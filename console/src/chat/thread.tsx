@@ -1,0 +1,44 @@
+import { ArrowDown } from "lucide-react";
+import { type ReactNode, useLayoutEffect, useRef, useState } from "react";
+import { IconButton } from "../ui/buttons.js";
+
+const NEAR_END = 48;
+
+/** Stays at its end as it grows, until the reader scrolls up. A change of `sent` takes it there again. */
+export function Thread({ children, sent }: { children: ReactNode; sent: number }): ReactNode {
+  const frame = useRef<HTMLDivElement>(null);
+  const position = useRef({ follows: true, top: 0 });
+  const [isAway, setAway] = useState(false);
+
+  function toEnd(): void {
+    position.current.follows = true;
+    frame.current?.scrollTo({ top: frame.current.scrollHeight });
+  }
+
+  // biome-ignore lint/correctness/useExhaustiveDependencies: `sent` is there to run it again
+  useLayoutEffect(() => {
+    toEnd();
+    const observer = new ResizeObserver(() => position.current.follows && toEnd());
+    for (const element of [frame.current, frame.current?.firstElementChild]) if (element) observer.observe(element);
+    return () => observer.disconnect();
+  }, [sent]);
+
+  return (
+    <div className="thread">
+      <div
+        ref={frame}
+        className="scroll"
+        onScroll={({ currentTarget: { scrollTop: top, scrollHeight, clientHeight } }) => {
+          // Growth alone also leaves the end behind, so only a move upwards counts as leaving it.
+          const isNear = scrollHeight - top - clientHeight < NEAR_END;
+          const follows = isNear || (position.current.follows && top >= position.current.top);
+          position.current = { follows, top };
+          setAway(!follows);
+        }}
+      >
+        <div className="turns">{children}</div>
+      </div>
+      {isAway && <IconButton className="to-end" icon={ArrowDown} label="Go to the end" onClick={toEnd} />}
+    </div>
+  );
+}

@@ -1,0 +1,71 @@
+import { Ban, Check, ChevronRight, CircleAlert, CirclePause, SquareTerminal, Wrench } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { Tool } from "../../../src/client/index.js";
+import { Code } from "../content/code.js";
+import { languageOf } from "../content/highlight.js";
+import { firstLine } from "../ui/format.js";
+import { Spinner } from "../ui/states.js";
+import { isFinal, type RunStatus } from "../ui/status.js";
+
+/** The arguments that say most about a call, the best first. */
+const TELLING = ["command", "cmd", "file_path", "path", "pattern", "query", "url", "task", "title", "description"];
+
+const textArgument = ({ tool_args }: Tool, names: string[]): string | undefined =>
+  names.map((name) => tool_args[name]).find((value) => typeof value === "string");
+
+const commandOf = (tool: Tool): string | undefined => textArgument(tool, ["command", "cmd"]);
+
+/** Every argument, since someone may approve the call by it. Text of several lines is shown as it is. */
+export function Arguments({ tool }: { tool: Tool }): ReactNode {
+  const entries = Object.entries(tool.tool_args);
+  const isLong = ([name, value]: [string, unknown]): boolean =>
+    typeof value === "string" && (/^(command|cmd)$/.test(name) || value.includes("\n"));
+  const rest = entries.filter((entry) => !isLong(entry));
+  const language = languageOf(textArgument(tool, ["file_path", "path"]) ?? "");
+  return (
+    <>
+      {entries.filter(isLong).map(([name, value]) => (
+        <Code key={name} title={name} text={String(value)} language={value === commandOf(tool) ? "bash" : language} />
+      ))}
+      {rest.length > 0 && (
+        <Code title="arguments" language="json" text={JSON.stringify(Object.fromEntries(rest), null, 2)} />
+      )}
+    </>
+  );
+}
+
+function outcomeOf({ result, tool_call_error, confirmed }: Tool, status: RunStatus): [string, ReactNode] {
+  if (confirmed === false) return ["Denied", <Ban key="" aria-hidden />];
+  if (tool_call_error) return ["Failed", <CircleAlert key="" aria-hidden />];
+  if (result !== null) return ["Done", <Check key="" aria-hidden />];
+  if (isFinal(status)) return ["Unfinished", <Ban key="" aria-hidden />];
+  return status === "PAUSED" ? ["Waiting", <CirclePause key="" aria-hidden />] : ["Running", <Spinner key="" />];
+}
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one
+const COLOURS = /\u001b\[[\d;?]*[A-Za-z]/g;
+
+export function ToolCall({ tool, status }: { tool: Tool; status: RunStatus }): ReactNode {
+  const [isOpen, setOpen] = useState(false);
+  const [outcome, mark] = outcomeOf(tool, status);
+  const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;
+  const output = tool.result?.replace(COLOURS, "");
+  const glimpse = output?.startsWith("```chart") ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
+  return (
+    <div className="tool" data-outcome={outcome}>
+      <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <ChevronRight className="chevron" aria-hidden />
+        <Icon aria-hidden />
+        <strong>{tool.tool_name}</strong>
+        <code className="clip">{firstLine(textArgument(tool, TELLING) ?? "")}</code>
+        <span className="outcome" title={outcome}>
+          <span className={/Done|Running/.test(outcome) ? "unseen" : undefined}>{outcome}</span>
+          {mark}
+        </span>
+      </button>
+      {!isOpen && glimpse && <pre className="glimpse">{glimpse}</pre>}
+      {isOpen && <Arguments tool={tool} />}
+      {isOpen && output !== undefined && <Code title={output ? "output" : "no output"} text={output} />}
+    </div>
+  );
+}

@@ -1,0 +1,134 @@
+import { ChevronDown, FileDiff, Flame, Snowflake } from "lucide-react";
+import { type ReactNode, useState } from "react";
+import type { RunSummary } from "../../../src/client/index.js";
+import { Age } from "../ui/age.js";
+import { Button, CopyButton } from "../ui/buttons.js";
+import { bytes, duration, plural, short } from "../ui/format.js";
+import { showInWorkspace } from "../workspace/visibility.js";
+
+/** A turn's steps in their order, each with its title and colour. */
+const STEPS: Record<string, [string, number]> = {
+  queue: ["Waiting in the queue", 8],
+  resume: ["Waking the computer", 3],
+  start: ["Starting a computer", 2],
+  source: ["Fetching the workspace", 6],
+  setup: ["Setting up", 5],
+  attach: ["Placing attachments", 7],
+  upload: ["Writing the upload", 7],
+  harness: ["The agent's work", 1],
+  capture: ["Taking the checkpoint", 4],
+  changes: ["Listing changes", 6],
+  commit: ["Committing", 5],
+};
+
+interface Metadata {
+  sandbox?: { resumed: boolean; provider: string; checkpoint_bytes: number; stored_bytes: number };
+  timings?: Record<string, number>;
+  forked_from?: object;
+}
+
+interface Spent {
+  name: string;
+  title: string;
+  color: string;
+  ms: number;
+}
+
+function spentIn(timings: Record<string, number>): Spent[] {
+  return [...new Set([...Object.keys(STEPS), ...Object.keys(timings)])].flatMap((name) => {
+    const [title, series] = STEPS[name] ?? [name, 8];
+    const ms = timings[name];
+    return ms ? [{ name, title, color: `var(--series-${series})`, ms }] : [];
+  });
+}
+
+function TimeBar({ spent }: { spent: Spent[] }): ReactNode {
+  return (
+    <span className="time-bar" aria-hidden>
+      {spent.map(({ name, color, ms }) => (
+        <i key={name} style={{ flexGrow: ms, background: color }} />
+      ))}
+    </span>
+  );
+}
+
+function Details({ run, spent }: { run: RunSummary; spent: Spent[] }): ReactNode {
+  const { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = run.metrics;
+  const { sandbox } = run.metadata as Metadata;
+  const figures = [
+    ["Input tokens", input_tokens.toLocaleString("en")],
+    ["  read from the cache", cache_read_tokens.toLocaleString("en")],
+    ["  written to the cache", cache_write_tokens.toLocaleString("en")],
+    ["Output tokens", output_tokens.toLocaleString("en")],
+    ...(sandbox ? [["Checkpoint", `${bytes(sandbox.checkpoint_bytes)}, ${bytes(sandbox.stored_bytes)} stored`]] : []),
+  ];
+  return (
+    <div className="details">
+      {spent.length > 0 && (
+        <dl aria-label="Where the time went">
+          {spent.map(({ name, title, color, ms }) => (
+            <div key={name}>
+              <dt>
+                <i style={{ background: color }} /> {title}
+              </dt>
+              <dd>{duration(ms)}</dd>
+            </div>
+          ))}
+        </dl>
+      )}
+      <dl>
+        {figures.map(([title, value]) => (
+          <div key={title}>
+            <dt>{title}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+        <div>
+          <dt>Run</dt>
+          <dd>
+            <code title={run.run_id}>{run.run_id.slice(0, 8)}</code>
+            <CopyButton text={run.run_id} label="Copy the run's id" />
+          </dd>
+        </div>
+      </dl>
+    </div>
+  );
+}
+
+export function TurnFacts({ run, children }: { run: RunSummary; children: ReactNode }): ReactNode {
+  const [isOpen, setOpen] = useState(false);
+  const { sandbox, timings = {}, forked_from: isCopy } = run.metadata as Metadata;
+  const { total_tokens: tokens, duration: seconds } = run.metrics;
+  const spent = spentIn(timings);
+  const total = spent.reduce((sum, { ms }) => sum + ms, 0) || (seconds ?? 0) * 1000;
+  const changed = run.changed_file_count ?? 0;
+  const warmth = sandbox?.resumed ? "The session's computer was still there" : "A computer was started for this turn";
+  return (
+    <>
+      <footer className="facts">
+        <Button kind="quiet" aria-expanded={isOpen} title="Show where the time went" onClick={() => setOpen(!isOpen)}>
+          {sandbox && (
+            <span className={sandbox.resumed ? "warm" : "cold"} title={warmth}>
+              {sandbox.resumed ? <Flame aria-hidden /> : <Snowflake aria-hidden />}
+              {sandbox.resumed ? "warm" : "cold"}
+            </span>
+          )}
+          {spent.length > 0 && <TimeBar spent={spent} />}
+          {total > 0 && <span>{duration(total)}</span>}
+          <span>{isCopy ? "before the fork" : `${short(tokens)} tokens`}</span>
+          <ChevronDown aria-hidden />
+        </Button>
+        {changed > 0 && (
+          <Button kind="quiet" icon={FileDiff} onClick={() => showInWorkspace({ tab: "changes", at: run.run_id })}>
+            {plural(changed, "file")} changed
+          </Button>
+        )}
+        <span className="push extras">
+          {children}
+          <Age of={run.created_at} />
+        </span>
+      </footer>
+      {isOpen && <Details run={run} spent={spent} />}
+    </>
+  );
+}

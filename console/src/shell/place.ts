@@ -1,0 +1,38 @@
+import { Store } from "../ui/store.js";
+
+/** Where the user is. It lives after the URL's #, which works under any base path. */
+export interface Place {
+  page: "home" | "queue" | "session";
+  sessionId?: string;
+  /** On the home page, as in "agent/claude". */
+  with?: string | undefined;
+  tab?: string | undefined;
+  /** The run or checkpoint that the workspace is shown at. Default: the latest. */
+  at?: string | undefined;
+  path?: string | undefined;
+}
+
+function read(): Place {
+  const [, page, search] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
+  const { id, with: component, tab, at, path } = Object.fromEntries(new URLSearchParams(search));
+  if (page === "session" && id) return { page, sessionId: id, tab, at, path };
+  return page === "queue" ? { page, tab } : { page: "home", with: component };
+}
+
+export const place = new Store(read());
+addEventListener("hashchange", () => place.set(read()));
+
+export function linkTo({ page, sessionId: id, ...rest }: Place): string {
+  const fields = Object.entries({ id, ...rest }).filter((entry): entry is [string, string] => Boolean(entry[1]));
+  return `#/${page === "home" ? "" : page}${fields.length > 0 ? `?${new URLSearchParams(fields)}` : ""}`;
+}
+
+export function go(to: Place): void {
+  location.hash = linkTo(to);
+}
+
+/** Changes what the page shows, without a step in the browser's history. */
+export function adjust(change: Partial<Place>): void {
+  history.replaceState(null, "", linkTo({ ...place.get(), ...change }));
+  place.set(read());
+}

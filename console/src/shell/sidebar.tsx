@@ -1,0 +1,102 @@
+import { BookOpen, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun, SunMoon } from "lucide-react";
+import { type ReactNode, useLayoutEffect, useState } from "react";
+import type { ServerInfo } from "../../../src/client/index.js";
+import { SERVER, signOut, token } from "../api/client.js";
+import icon from "../icon.svg";
+import { useQueueStats } from "../queue/stats.js";
+import { IconButton } from "../ui/buttons.js";
+import { Dialog } from "../ui/dialog.js";
+import { useShortcut } from "../ui/hooks.js";
+import { preference, useStore } from "../ui/store.js";
+import { drawerOpen } from "./page-bar.js";
+import { linkTo, place } from "./place.js";
+import { SessionList } from "./session-list.js";
+
+const theme = preference("theme");
+
+function ThemeButton(): ReactNode {
+  const current = useStore(theme);
+  useLayoutEffect(() => {
+    document.documentElement.dataset.theme = current;
+  }, [current]);
+  const [icon, next] = current === "light" ? [Sun, "dark"] : current === "dark" ? [Moon, ""] : [SunMoon, "light"];
+  return <IconButton icon={icon} label={`Theme: ${current || "system"}`} onClick={() => theme.set(next)} />;
+}
+
+const MOD = /Mac|iP/.test(navigator.platform) ? "⌘" : "Ctrl";
+const SHORTCUTS = [
+  ["Search sessions", `${MOD} K`],
+  ["New session", "N"],
+  ["Queue", "Q"],
+  ["Write a message", "/"],
+  ["Send it", "Enter"],
+  ["New line", "Shift Enter"],
+  ["Leave the message", "Esc"],
+  ["Stop the turn", `${MOD} .`],
+  ["Show or hide the workspace", "W"],
+  ["Move in a list", "↑ ↓"],
+] as const;
+
+function ShortcutsButton(): ReactNode {
+  const [isOpen, setOpen] = useState(false);
+  useShortcut("?", () => setOpen(true));
+  return (
+    <>
+      <IconButton icon={Keyboard} label="Keyboard shortcuts" onClick={() => setOpen(true)} />
+      {isOpen && (
+        <Dialog title="Keyboard shortcuts" onClose={() => setOpen(false)}>
+          <dl className="shortcuts">
+            {SHORTCUTS.map(([does, keys]) => (
+              <div key={does}>
+                <dt>{does}</dt>
+                <dd>
+                  {keys.split(" ").map((key) => (
+                    <kbd key={key}>{key}</kbd>
+                  ))}
+                </dd>
+              </div>
+            ))}
+          </dl>
+        </Dialog>
+      )}
+    </>
+  );
+}
+
+export function Sidebar({ info }: { info: ServerInfo }): ReactNode {
+  const { page } = useStore(place);
+  const { running = 0, queued = 0, paused = 0 } = useQueueStats().data?.counts ?? {};
+  const open = running + queued + paused;
+  const close = (): void => drawerOpen.set(false);
+  return (
+    <nav className="sidebar" aria-label="Console" onKeyDown={({ key }) => key === "Escape" && close()}>
+      <div className="brand">
+        <img src={icon} alt="" width={22} height={22} />
+        <strong className="clip">{info.name ?? "turnhold"}</strong>
+        <small>{info.os_version}</small>
+      </div>
+      <a className="nav" href={linkTo({ page: "home" })} aria-current={page === "home" && "page"} onClick={close}>
+        <SquarePen aria-hidden /> New session
+      </a>
+      <a className="nav" href={linkTo({ page: "queue" })} aria-current={page === "queue" && "page"} onClick={close}>
+        <ListOrdered aria-hidden /> Queue {open > 0 && <span className="count">{open}</span>}
+      </a>
+      <SessionList />
+      <footer>
+        <ThemeButton />
+        <ShortcutsButton />
+        <a
+          className="button quiet square"
+          href={`${SERVER}docs`}
+          target="_blank"
+          rel="noreferrer"
+          title="API reference"
+        >
+          <BookOpen aria-hidden />
+          <span className="unseen">API reference</span>
+        </a>
+        {token.get() && <IconButton className="push" icon={LogOut} label="Sign out" onClick={signOut} />}
+      </footer>
+    </nav>
+  );
+}

@@ -1,0 +1,146 @@
+import { useMutation } from "@tanstack/react-query";
+import { Download, FolderOpen, History, Upload, X } from "lucide-react";
+import { type ReactNode, useRef } from "react";
+import type { Checkpoint, RunSummary, Session } from "../../../src/client/index.js";
+import type { ComponentKey } from "../api/catalog.js";
+import { client } from "../api/client.js";
+import { download } from "../api/download.js";
+import { refresh, useTimeline } from "../api/sessions.js";
+import { adjust, place } from "../shell/place.js";
+import { Button, IconButton, Tabs } from "../ui/buttons.js";
+import { Boundary, Empty, Unready } from "../ui/states.js";
+import { preference, useStore } from "../ui/store.js";
+import { Changes } from "./changes.js";
+import { FileBrowser } from "./file-browser.js";
+import { describe, Timeline } from "./timeline.js";
+
+const TABS = [
+  { name: "files", title: "Files" },
+  { name: "changes", title: "Changes" },
+  { name: "timeline", title: "Timeline" },
+] as const;
+
+const width = preference("workspace-width");
+
+function Handle(): ReactNode {
+  const percent = Number(useStore(width)) || 34;
+  const resize = (to: number): void => width.set(Math.min(65, Math.max(22, to)).toFixed(1));
+  return (
+    <hr
+      className="handle"
+      aria-label="The workspace's width"
+      aria-orientation="vertical"
+      aria-valuenow={percent}
+      tabIndex={0}
+      onKeyDown={({ key }) => resize(percent + ({ ArrowLeft: 2, ArrowRight: -2 }[key] ?? 0))}
+      onPointerDown={(event) => {
+        event.preventDefault();
+        event.currentTarget.setPointerCapture(event.pointerId);
+      }}
+      onPointerMove={({ currentTarget, pointerId, clientX }) =>
+        currentTarget.hasPointerCapture(pointerId) && resize(100 - (clientX / innerWidth) * 100)
+      }
+    />
+  );
+}
+
+function UploadButton({ session, owner }: Pick<WorkspaceProps, "session" | "owner">): ReactNode {
+  const picker = useRef<HTMLInputElement>(null);
+  const { session_id, user_id } = session;
+  const upload = useMutation({
+    async mutationFn(files: File[]) {
+      for (const file of files)
+        await client.agent(owner.id).upload({ session_id, user_id, path: file.name, content: file });
+    },
+    onSettled: () => refresh(session_id),
+  });
+  return (
+    <>
+      <IconButton
+        icon={Upload}
+        label="Upload files"
+        disabled={upload.isPending}
+        onClick={() => picker.current?.click()}
+      />
+      <input
+        ref={picker}
+        type="file"
+        multiple
+        hidden
+        onChange={({ target }) => {
+          upload.mutate([...(target.files ?? [])]);
+          target.value = "";
+        }}
+      />
+    </>
+  );
+}
+
+interface WorkspaceProps {
+  session: Session;
+  owner: ComponentKey;
+  runs: RunSummary[];
+  onClose(): void;
+}
+
+export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): ReactNode {
+  const { session_id: sessionId } = session;
+  const { tab: asked, at } = useStore(place);
+  const tab = TABS.find(({ name }) => name === asked)?.name ?? "files";
+  const timeline = useTimeline(sessionId, runs);
+  const checkpoints = timeline.data?.checkpoints ?? [];
+  const idOf = (checkpoint: Checkpoint): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
+  const shown = checkpoints.find((checkpoint) => (at ? idOf(checkpoint) === at : checkpoint.current));
+  const archive = useMutation({
+    mutationFn: () =>
+      download(client.files.archive({ session_id: sessionId, at: shown?.checkpoint_id }), "workspace.tar.gz"),
+  });
+
+  function content(): ReactNode {
+    if (!timeline.data) return <Unready query={timeline} />;
+    if (tab === "timeline") return <Timeline session={session} timeline={timeline.data} runs={runs} />;
+    if (shown && tab === "files") return <FileBrowser sessionId={sessionId} at={shown.checkpoint_id} />;
+    if (shown) return <Changes key={at} sessionId={sessionId} checkpoint={shown} whole={!at} />;
+    if (at) {
+      const action = <Button onClick={() => adjust({ at: undefined })}>Show the latest</Button>;
+      return <Empty icon={History} title="That turn's checkpoint is no longer kept" action={action} />;
+    }
+    return (
+      <Empty icon={FolderOpen} title="No files yet">
+        They appear here when a turn has been committed.
+      </Empty>
+    );
+  }
+
+  return (
+    <aside className="column workspace" aria-label="Workspace" style={{ width: `${Number(useStore(width)) || 34}vw` }}>
+      <Handle />
+      <header className="bar">
+        <Tabs label="Workspace" tabs={TABS} current={tab} onChoose={(name) => adjust({ tab: name })} />
+        <span className="push" />
+        <UploadButton session={session} owner={owner} />
+        <IconButton
+          icon={Download}
+          label="Download the workspace"
+          disabled={!shown || archive.isPending}
+          onClick={() => archive.mutate()}
+        />
+        <IconButton icon={X} label="Close the workspace" onClick={onClose} />
+      </header>
+      {tab !== "timeline" && checkpoints.length > 0 && (
+        <div className="strip">
+          <select aria-label="Turn" value={at ?? ""} onChange={({ target }) => adjust({ at: target.value })}>
+            <option value="">{tab === "files" ? "Latest" : "The whole session"}</option>
+            {checkpoints.toReversed().map((checkpoint) => (
+              <option key={checkpoint.checkpoint_id} value={idOf(checkpoint)}>
+                {describe(checkpoint, runs).slice(0, 70)}
+                {checkpoint.rewound && " (undone)"}
+              </option>
+            ))}
+          </select>
+        </div>
+      )}
+      <Boundary key={tab}>{content()}</Boundary>
+    </aside>
+  );
+}
