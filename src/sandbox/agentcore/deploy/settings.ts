@@ -1,7 +1,10 @@
 import { z } from "zod";
 import { imageReference } from "../../docker/image-labels.js";
 
-const seconds = z.int().min(60, "must be at least 60").max(28_800, "must be at most 28800, which is 8 hours");
+const seconds = z
+  .int("must be a whole number of seconds")
+  .min(60, "must be at least 60")
+  .max(28_800, "must be at most 28800, which is 8 hours");
 const idsOf = (prefix: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   z
     .array(z.string().regex(new RegExp(`^${prefix}-[0-9a-zA-Z]{8,17}$`), `must be ids such as ${prefix}-0a1b2c3d`))
