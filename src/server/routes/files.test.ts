@@ -107,6 +107,11 @@ describeLocal("the FileSystem routes", () => {
       { run_id: at, current: true, rewound: false },
       { run_id: second.run_id, current: false, rewound: true },
     ]);
+
+    await run("$ head -c 200K /dev/urandom > a; truncate -s 1T z");
+    const broken = fetch(`${await api.listen()}/filesystem/diff?session_id=s`, { headers: ada });
+    await expect(broken.then((response) => response.arrayBuffer())).rejects.toThrow();
+    expect(api.errors.splice(0)).toMatchObject([{ message: expect.stringContaining("holes") }]);
   });
 
   test("an output's URL works on any replica with no other authority, until it expires, and never as a page", async () => {
