@@ -3,11 +3,12 @@ import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { runs } from "./migrations/001-runs.js";
 import { computers } from "./migrations/002-computers.js";
 import { checkpoints } from "./migrations/003-checkpoints.js";
+import { components } from "./migrations/004-components.js";
 import type { Pool } from "./pool.js";
 import type { Sql } from "./sql.js";
 
 /** Forward only. A released migration is never edited: add the next one. */
-const MIGRATIONS: readonly string[] = [runs, computers, checkpoints];
+const MIGRATIONS: readonly string[] = [runs, computers, checkpoints, components];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
