@@ -1,6 +1,10 @@
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
 import { z } from "zod";
 import { Service } from "../components/service.js";
 import type { Servable } from "../components/source.js";
+import type { Registry } from "../components/stored/registry.js";
+import { StoredSource } from "../components/stored/source.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
@@ -9,6 +13,7 @@ import { needsAuthentication, originOf, resolveHost } from "./listen-address.js"
 import type { Logger } from "./ops/logger.js";
 import type { Replica } from "./ops/replica.js";
 import { type AuthMode, appOptionsSchema, authModeOf, type HttpOptions, type HttpSettings } from "./options.js";
+import { asksForSocket } from "./socket-path.js";
 
 export interface AgentServerOptions extends HttpOptions {
   /** Holds the queue. Default: the components' own. The server never closes one that you made. */
@@ -17,6 +22,8 @@ export interface AgentServerOptions extends HttpOptions {
   agents?: readonly Servable<"agent">[];
   teams?: readonly Servable<"team">[];
   workflows?: readonly Servable<"workflow">[];
+  /** What stored components may use. Without it, the server neither stores nor runs any. */
+  registry?: Registry;
   /** Applied over the database's queue settings. */
   queue?: QueueOptions;
   /** Default: JSON lines on standard error. `false` logs nothing. */
@@ -67,13 +74,14 @@ export class AgentServer implements AsyncDisposable {
 
   constructor(options: AgentServerOptions) {
     this.#logger = parse(ownSchema, options, "invalid_settings", "AgentServer").logger;
-    const { db, agents, teams, workflows, queue, logger: _, ...http } = options;
+    const { db, agents, teams, workflows, registry, queue, logger: _, ...http } = options;
     if (authModeOf(http) === "none") {
       const { securityKey } = appOptionsSchema.shape;
       http.securityKey ??= parse(securityKey, process.env.OS_SECURITY_KEY, "invalid_settings", "OS_SECURITY_KEY");
     }
     this.#http = parse(appOptionsSchema.strict(), http, "invalid_settings", "AgentServer");
-    this.service = new Service({ db, agents, teams, workflows, queue });
+    const sources = registry === undefined ? [] : [new StoredSource(registry)];
+    this.service = new Service({ db, agents, teams, workflows, sources, queue });
   }
 
   /**
@@ -85,6 +93,23 @@ export class AgentServer implements AsyncDisposable {
    * app.all("/os/*", (context) => server.fetch(context.req.raw));
    */
   readonly fetch = async (request: Request): Promise<Response> => (await this.#load()).answer(request);
+
+  /**
+   * Takes the handshake of the WebSocket `/workflows/ws` from a Node server that mounts `fetch`. For any other upgrade
+   * it does nothing, and returns false.
+   *
+   * @example
+   * httpServer.on("upgrade", (request, socket, head) => server.upgrade(request, socket, head) || socket.destroy());
+   */
+  readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): boolean => {
+    if (!asksForSocket(request, this.#http.basePath)) return false;
+    // Node has taken its own listener off, so a reset from the client would end the process.
+    socket.on("error", () => {});
+    this.#load()
+      .then((replica) => replica.upgrade(request, socket, head))
+      .catch(() => socket.destroy());
+    return true;
+  };
 
   /** @internal */
   get authMode(): AuthMode {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer, IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
+import type { Duplex } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { messageOf, systemCodeOf, TurnholdError, warn } from "../protocol/errors.js";
 
@@ -33,12 +34,35 @@ function discardBody(incoming: IncomingMessage, outgoing: ServerResponse, respon
   incoming.removeAllListeners("data").resume();
 }
 
+export interface Upgrades {
+  wants(incoming: IncomingMessage): boolean;
+  take(incoming: IncomingMessage, socket: Duplex, head: Buffer): void;
+}
+
+/**
+ * Once a server listens for upgrades, Node hands it every request with that header, such as those of Java's client,
+ * which offers h2c. It decides by this property, so here the others stay ordinary requests.
+ */
+function messagesUpgradedOnly(wants: Upgrades["wants"]): typeof IncomingMessage {
+  return class extends IncomingMessage {
+    declare asksForUpgrade: boolean;
+
+    set upgrade(asks: boolean) {
+      this.asksForUpgrade = asks;
+    }
+
+    get upgrade(): boolean {
+      return this.asksForUpgrade && (this.method === "CONNECT" || wants(this));
+    }
+  };
+}
+
 /** A TCP port in front of a Request-to-Response handler. */
 export class Listener {
   readonly #server: Server;
   #closing = false;
 
-  constructor(handle: (request: Request) => Promise<Response>) {
+  constructor(handle: (request: Request) => Promise<Response>, upgrades?: Upgrades) {
     const serve = getRequestListener(
       async (request, bindings) => {
         const { incoming, outgoing } = bindings as HttpBindings;
@@ -50,7 +74,9 @@ export class Listener {
       // The adapter would replace the application's global Request and Response, and cut an upload after 500 ms.
       { overrideGlobalObjects: false, autoCleanupIncoming: false },
     );
-    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, serve);
+    const messages = upgrades ? messagesUpgradedOnly(upgrades.wants) : IncomingMessage;
+    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, IncomingMessage: messages }, serve);
+    if (upgrades) this.#server.on("upgrade", upgrades.take);
   }
 
   /** Resolves with the port. */

@@ -1,3 +1,5 @@
+import type { IncomingMessage } from "node:http";
+import type { Duplex } from "node:stream";
 import type { Service } from "../../components/service.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { Queue } from "../../runs/queue.js";
@@ -5,6 +7,8 @@ import { componentName } from "../../runs/records.js";
 import { createApp } from "../app.js";
 import type { Listener } from "../listener.js";
 import type { HttpOptions } from "../options.js";
+import { Sockets } from "../socket/sockets.js";
+import { asksForSocket } from "../socket-path.js";
 import { chooseLogger, logAttempt, logError, logRequest } from "./log.js";
 import type { Logger } from "./logger.js";
 import { Metrics } from "./metrics.js";
@@ -23,6 +27,7 @@ export class Replica {
   readonly #service: Service;
   readonly #logger: Logger;
   readonly #app: ReturnType<typeof createApp>;
+  readonly #sockets: Sockets;
   readonly #metrics = new Metrics();
   readonly #requests = new OpenRequests();
   readonly #closing = new AbortController();
@@ -48,6 +53,7 @@ export class Replica {
       },
       onError: (error) => logError(this.#logger, error, "request failed"),
     });
+    this.#sockets = new Sockets(this.#app.context);
   }
 
   /** A start that failed is tried again by the next call. */
@@ -61,7 +67,21 @@ export class Replica {
   }
 
   async answer(request: Request): Promise<Response> {
-    if (this.#closing.signal.aborted) return unavailable("This server has shut down. Try another replica.");
+    const reason = await this.#whyUnavailable();
+    return reason ? unavailable(reason) : this.#requests.track(request, () => this.#app.fetch(request));
+  }
+
+  async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    const started = performance.now();
+    const status = await this.#sockets.accept(request, socket, head, () => this.#whyUnavailable());
+    const served = { method: "GET", route: "/workflows/ws", status, ms: performance.now() - started };
+    this.#metrics.requestAnswered(served);
+    logRequest(this.#logger, served);
+  }
+
+  /** Starts the replica if need be. */
+  async #whyUnavailable(): Promise<string | undefined> {
+    if (this.#closing.signal.aborted) return "This server has shut down. Try another replica.";
     try {
       await this.start();
     } catch (error) {
@@ -69,14 +89,17 @@ export class Replica {
       if (error instanceof TurnholdError)
         this.#logger.error({ code: error.code, problem: error.message }, "not started");
       else logError(this.#logger, error, "not started");
-      return unavailable("The server could not start. Its log gives the cause and the remedy.");
+      return "The server could not start. Its log gives the cause and the remedy.";
     }
-    return this.#requests.track(request, () => this.#app.fetch(request));
+    return undefined;
   }
 
   /** Takes the port first: a server that cannot have it must not claim any run. */
   async listen(ip: string, port: number): Promise<number> {
-    const listener = new (await import("../listener.js")).Listener((request) => this.answer(request));
+    const listener = new (await import("../listener.js")).Listener((request) => this.answer(request), {
+      wants: (request) => asksForSocket(request, this.#app.context.settings.basePath),
+      take: (request, socket, head) => void this.upgrade(request, socket, head),
+    });
     const bound = await listener.listen(ip, port);
     try {
       await this.start();
@@ -102,7 +125,7 @@ export class Replica {
       await this.#service.drain();
     } finally {
       // The streams of the turns that have just ended are still reading their last events.
-      await this.#requests.settled(FLUSH_MS);
+      await Promise.all([this.#requests.settled(FLUSH_MS), this.#sockets.close(FLUSH_MS)]);
       this.#closing.abort(closed());
       const sockets = [...this.#listeners].map((listener) => listener.close(FLUSH_MS));
       await Promise.all([this.#requests.settled(FLUSH_MS), ...sockets]);

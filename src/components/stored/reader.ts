@@ -1,0 +1,39 @@
+import type { Sql } from "../../db/sql.js";
+import { TurnholdError } from "../../protocol/errors.js";
+import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
+import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
+import { listVersions, readComponent, readVersion } from "./records.js";
+
+/** What one author can read of stored components. A deleted one, and a draft, are for their owner alone. */
+export class Reader {
+  readonly #sql: Sql;
+  readonly #author: Author;
+
+  constructor(sql: Sql, author: Author) {
+    this.#sql = sql;
+    this.#author = author;
+  }
+
+  async component(id: string, evenIfDeleted = false): Promise<StoredComponent> {
+    const component = await readComponent(this.#sql, id);
+    if (!component || !sees(this.#author, component)) throw noSuchComponent(id);
+    if (component.deletedAt && !(evenIfDeleted && owns(this.#author, component))) throw noSuchComponent(id);
+    return component;
+  }
+
+  async versions(id: string): Promise<StoredVersion[]> {
+    const own = owns(this.#author, await this.component(id));
+    return (await listVersions(this.#sql, id)).filter(({ stage }) => own || stage === "published");
+  }
+
+  /** Default: the current one. */
+  async version(component: StoredComponent, number = component.currentVersion): Promise<StoredVersion> {
+    const { id } = component;
+    if (number === undefined) {
+      throw new TurnholdError("component_not_found", `Component "${id}" has no current version. Publish one.`);
+    }
+    const version = await readVersion(this.#sql, id, number);
+    if (!version || (version.stage === "draft" && !owns(this.#author, component))) throw noSuchVersion(id, number);
+    return version;
+  }
+}

@@ -1,0 +1,116 @@
+import type { Sql } from "../../db/sql.js";
+import type { ComponentType } from "../../protocol/run.js";
+import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
+import { withoutNulls } from "../../runs/records.js";
+
+const COMPONENT = `id, type, user_id AS "userId", details, current_version AS "currentVersion",
+  last_version AS "lastVersion", created_at AS "createdAt", updated_at AS "updatedAt", deleted_at AS "deletedAt"`;
+
+const VERSION = `component_id AS "componentId", version, stage, config, details,
+  created_at AS "createdAt", updated_at AS "updatedAt"`;
+
+async function rowsOf<Row>(sql: Sql, text: string, values: unknown[]): Promise<Row[]> {
+  return (await sql.query<object>(text, values)).map((row) => withoutNulls<Row>(row));
+}
+
+export async function readComponent(sql: Sql, id: string): Promise<StoredComponent | undefined> {
+  return (await rowsOf<StoredComponent>(sql, `SELECT ${COMPONENT} FROM components WHERE id = $1`, [id]))[0];
+}
+
+export async function lockComponent(tx: Sql, id: string): Promise<StoredComponent | undefined> {
+  const text = `SELECT ${COMPONENT} FROM components WHERE id = $1 FOR NO KEY UPDATE`;
+  return (await rowsOf<StoredComponent>(tx, text, [id]))[0];
+}
+
+/** Undefined if the id is taken. */
+export async function insertComponent(
+  tx: Sql,
+  { id, type, userId, details }: Pick<StoredComponent, "id" | "type" | "userId" | "details">,
+): Promise<StoredComponent | undefined> {
+  const text = `INSERT INTO components (id, type, user_id, details) VALUES ($1, $2, $3, $4)
+    ON CONFLICT DO NOTHING RETURNING ${COMPONENT}`;
+  return (await rowsOf<StoredComponent>(tx, text, [id, type, userId, JSON.stringify(details)]))[0];
+}
+
+export async function saveComponent(tx: Sql, component: StoredComponent): Promise<StoredComponent> {
+  const { id, details, currentVersion, lastVersion, deletedAt } = component;
+  const text = `UPDATE components SET details = $2, current_version = $3, last_version = $4, updated_at = now(),
+      deleted_at = CASE WHEN $5 THEN coalesce(deleted_at, now()) END
+    WHERE id = $1 RETURNING ${COMPONENT}`;
+  const values = [id, JSON.stringify(details), currentVersion, lastVersion, deletedAt !== undefined];
+  return (await rowsOf<StoredComponent>(tx, text, values))[0] as StoredComponent;
+}
+
+export interface ComponentFilter {
+  type?: ComponentType | undefined;
+  /** Only this user's, and the shared ones that are published and not deleted. */
+  confinedTo?: string | undefined;
+  ids?: string[] | undefined;
+  includeDeleted?: boolean;
+}
+
+const MATCHES = `type = coalesce($1, type) AND ($3::text[] IS NULL OR id = ANY($3)) AND ($4 OR deleted_at IS NULL)
+  AND ($2::text IS NULL OR user_id = $2 OR user_id IS NULL AND current_version IS NOT NULL AND deleted_at IS NULL)`;
+
+function filterValues({ type, confinedTo, ids, includeDeleted = false }: ComponentFilter): unknown[] {
+  return [type, confinedTo, ids, includeDeleted];
+}
+
+/** The newest first. */
+export async function pageOfComponents(
+  sql: Sql,
+  filter: ComponentFilter,
+  { limit, offset }: { limit: number; offset: number },
+): Promise<{ components: StoredComponent[]; total: number }> {
+  const values = filterValues(filter);
+  const page = `SELECT ${COMPONENT} FROM components WHERE ${MATCHES} ORDER BY created_at DESC, id LIMIT $5 OFFSET $6`;
+  const [components, [counted]] = await Promise.all([
+    rowsOf<StoredComponent>(sql, page, [...values, limit, offset]),
+    sql.query<{ total: number }>(`SELECT count(*) AS total FROM components WHERE ${MATCHES}`, values),
+  ]);
+  return { components, total: counted?.total ?? 0 };
+}
+
+/** Those that have a current version, with its config. The oldest first. */
+export function currentComponents(
+  sql: Sql,
+  filter: ComponentFilter,
+): Promise<(StoredComponent & Pick<StoredVersion, "config">)[]> {
+  const text = `SELECT ${COMPONENT},
+      (SELECT config FROM component_versions WHERE component_id = id AND version = current_version)
+    FROM components WHERE ${MATCHES} AND current_version IS NOT NULL ORDER BY created_at, id`;
+  return rowsOf(sql, text, filterValues(filter));
+}
+
+export async function readVersion(sql: Sql, id: string, version: number): Promise<StoredVersion | undefined> {
+  const text = `SELECT ${VERSION} FROM component_versions WHERE component_id = $1 AND version = $2`;
+  return (await sql.query<StoredVersion>(text, [id, version]))[0];
+}
+
+/** The newest first. */
+export function listVersions(sql: Sql, id: string): Promise<StoredVersion[]> {
+  return sql.query(`SELECT ${VERSION} FROM component_versions WHERE component_id = $1 ORDER BY version DESC`, [id]);
+}
+
+/** 0 if there is none. */
+export async function latestVersion(sql: Sql, id: string): Promise<number> {
+  const text = "SELECT max(version) AS latest FROM component_versions WHERE component_id = $1";
+  return (await sql.query<{ latest: number | null }>(text, [id]))[0]?.latest ?? 0;
+}
+
+export async function saveVersion(
+  tx: Sql,
+  { componentId, version, stage, config, details }: Omit<StoredVersion, "createdAt" | "updatedAt">,
+): Promise<StoredVersion> {
+  const [saved] = await tx.query<StoredVersion>(
+    `INSERT INTO component_versions (component_id, version, stage, config, details) VALUES ($1, $2, $3, $4, $5)
+     ON CONFLICT (component_id, version) DO UPDATE SET stage = $3, config = $4, details = $5, updated_at = now()
+     RETURNING ${VERSION}`,
+    [componentId, version, stage, JSON.stringify(config), JSON.stringify(details)],
+  );
+  return saved as StoredVersion;
+}
+
+export async function deleteVersion(tx: Sql, id: string, version: number): Promise<void> {
+  await tx.query("DELETE FROM component_versions WHERE component_id = $1 AND version = $2", [id, version]);
+}

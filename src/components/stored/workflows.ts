@@ -1,0 +1,120 @@
+import { type Reference, referenceIn } from "../../protocol/wire/components-config.js";
+import { STEP_SCHEMAS, type StepConfig, type WorkflowConfig } from "../../protocol/wire/components-steps.js";
+import type { Component } from "../component.js";
+import type { Step, StepContext } from "../workflow/steps.js";
+import { Workflow } from "../workflow.js";
+import type { Naming } from "./agents.js";
+import { checkOutputSchema, misfit, readPart } from "./fields.js";
+import { type Registered, registered } from "./registry.js";
+
+/** `work` is the most runs and steps that it can come to. */
+export interface Built<Part = Component> {
+  part: Part;
+  work: number;
+}
+
+type FindMember = (reference: Reference, field: string) => Promise<Built>;
+
+const KINDS = Object.keys(STEP_SCHEMAS) as (keyof typeof STEP_SCHEMAS)[];
+const PLACEHOLDER = /\{\{(input|previous|steps\.[^{}]+)\}\}/g;
+/** Each may stand for a whole answer, so a short text could otherwise fill the server's memory. */
+const MAX_PLACEHOLDERS = 16;
+
+const stepNameIn = (placeholder: string): string => placeholder.slice("steps.".length);
+
+function fill(text: string, { input, previous, steps }: StepContext): string {
+  return text.replace(PLACEHOLDER, (_, what: string) => {
+    if (what === "input") return input;
+    return (what === "previous" ? previous : steps[stepNameIn(what)])?.content ?? "";
+  });
+}
+
+/** Turns one config's steps into a workflow's. */
+class StepBuilder {
+  readonly #member: FindMember;
+  readonly #registry: Registered;
+  readonly #names = new Set<string>();
+  /** The steps that texts name, with a field that does. */
+  readonly #mentioned = new Map<string, string>();
+
+  constructor(member: FindMember, registry: Registered) {
+    this.#member = member;
+    this.#registry = registry;
+  }
+
+  async all({ steps }: WorkflowConfig): Promise<Built<Step[]>> {
+    const built = await this.#list(steps, "config.steps");
+    for (const [name, field] of this.#mentioned) {
+      if (!this.#names.has(name)) throw misfit(field, `there is no step "${name}"`);
+    }
+    return built;
+  }
+
+  async #list(given: WorkflowConfig["steps"], field: string): Promise<Built<Step[]>> {
+    const built: Built<Step[]> = { part: [], work: 0 };
+    for (const [at, fields] of given.entries()) {
+      const kind = KINDS.find((it) => it in fields);
+      if (!kind) throw misfit(`${field}.${at}`, `a step needs one of ${KINDS.join(", ")}`);
+      const { part, work } = await this.#step(readPart(STEP_SCHEMAS[kind], fields, `${field}.${at}`), `${field}.${at}`);
+      built.part.push(part);
+      built.work += work;
+    }
+    return built;
+  }
+
+  async #step(step: StepConfig, field: string): Promise<Built<Step>> {
+    const { name } = step;
+    if (this.#names.has(name)) throw misfit(`${field}.name`, `another step is called "${name}"`);
+    this.#names.add(name);
+    if ("function" in step) {
+      const entry = registered(this.#registry, "functions", step.function, `${field}.function`);
+      return { part: { name, ...(typeof entry === "function" ? { run: entry } : entry) }, work: 1 };
+    }
+    if ("approval" in step) {
+      const approval = this.#text(step.approval, `${field}.approval`);
+      return { part: { name, approval, onDenied: step.on_denied }, work: 1 };
+    }
+    if ("parallel" in step) {
+      const { part: parallel, work } = await this.#list(step.parallel, `${field}.parallel`);
+      return { part: { name, parallel }, work: 1 + work };
+    }
+    if ("loop" in step) {
+      const { max_iterations: maxIterations } = step;
+      const until = step.until ? registered(this.#registry, "conditions", step.until, `${field}.until`) : undefined;
+      const { part: loop, work } = await this.#list(step.loop, `${field}.loop`);
+      return { part: { name, loop, maxIterations, until }, work: 1 + maxIterations * work };
+    }
+    if ("steps" in step) {
+      const { part: steps, work } = await this.#list(step.steps, `${field}.steps`);
+      if (!("if" in step)) return { part: { name, steps }, work: 1 + work };
+      const condition = registered(this.#registry, "conditions", step.if, `${field}.if`);
+      const otherwise = step.else && (await this.#list(step.else, `${field}.else`));
+      return {
+        part: { name, if: condition, steps, else: otherwise?.part },
+        work: 1 + Math.max(work, otherwise?.work ?? 0),
+      };
+    }
+    const outputSchema = "output_schema" in step ? step.output_schema : undefined;
+    await checkOutputSchema(outputSchema, field);
+    const input = step.input === undefined ? undefined : this.#text(step.input, `${field}.input`);
+    const { part: run, work } = await this.#member(referenceIn(step) as Reference, field);
+    return { part: { name, run, input, session: step.session, outputSchema }, work };
+  }
+
+  #text(text: string, field: string): (context: StepContext) => string {
+    const placeholders = [...text.matchAll(PLACEHOLDER)].map(([, what = ""]) => what);
+    if (placeholders.length > MAX_PLACEHOLDERS) throw misfit(field, `has more than ${MAX_PLACEHOLDERS} placeholders`);
+    for (const what of placeholders) if (what.startsWith("steps.")) this.#mentioned.set(stepNameIn(what), field);
+    return (context) => fill(text, context);
+  }
+}
+
+export async function buildWorkflow(
+  naming: Naming,
+  config: WorkflowConfig,
+  member: FindMember,
+  registry: Registered,
+): Promise<Built> {
+  const { part: steps, work } = await new StepBuilder(member, registry).all(config);
+  return { part: new Workflow({ ...naming, steps }), work: 1 + work };
+}

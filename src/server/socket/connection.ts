@@ -1,0 +1,86 @@
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { excessIn } from "../../protocol/json-shape.js";
+import { parse } from "../../protocol/parse.js";
+import { type SocketAction, socketActionSchema } from "../../protocol/wire/socket.js";
+import { HttpError, toHttpError } from "../http/responses.js";
+import type { RouteContext } from "../routes/context.js";
+import type { Peer } from "./peer.js";
+import { RunActions } from "./run-actions.js";
+import type { SignIn } from "./sign-in.js";
+import { Tails } from "./tails.js";
+
+function readAction(bytes: Buffer, isBinary: boolean): SocketAction {
+  const refuse = (problem: string): never => {
+    throw new TurnholdError("invalid_request", `The message ${problem}. Send a JSON object with an action, as text.`);
+  };
+  const problem = isBinary ? "is binary" : excessIn(bytes);
+  if (problem) refuse(problem);
+  let value: unknown;
+  try {
+    value = JSON.parse(bytes.toString());
+  } catch (error) {
+    refuse(`is not valid JSON (${messageOf(error)})`);
+  }
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return refuse("is not an object");
+  // As in a form, an empty field counts as absent.
+  const fields = Object.entries(value).filter(([, field]) => field !== null && field !== "");
+  return parse(socketActionSchema, Object.fromEntries(fields), "invalid_request", "The message");
+}
+
+/** Answers one socket's messages. A failure is a frame, and leaves the socket open. */
+export class Connection {
+  readonly peer: Peer;
+  readonly tails: Tails;
+  readonly #signIn: SignIn;
+  readonly #runs: RunActions;
+  readonly #context: RouteContext;
+
+  constructor(peer: Peer, signIn: SignIn, context: RouteContext) {
+    this.peer = peer;
+    this.tails = new Tails(peer);
+    this.#signIn = signIn;
+    this.#runs = new RunActions(peer, this.tails, context);
+    this.#context = context;
+    const message = signIn.done ? "Connected." : 'Connected. Send {"action": "authenticate", "token": "..."} first.';
+    void peer.send({ event: "connected", message, requires_auth: !signIn.done });
+    peer.onMessage((bytes, isBinary) => this.#answer(bytes, isBinary));
+  }
+
+  async #answer(bytes: Buffer, isBinary: boolean): Promise<void> {
+    let action: SocketAction | undefined;
+    try {
+      action = readAction(bytes, isBinary);
+      await this.#act(action);
+    } catch (error) {
+      if (this.peer.signal.aborted) return;
+      const { status, body } = toHttpError(error);
+      if (status === 500 && !(error instanceof HttpError)) this.#context.onError(error);
+      const text = String(body.detail);
+      if (status === 401 || action?.action === "authenticate") return this.#signIn.refuse(text);
+      const runId = action && "run_id" in action ? action.run_id : undefined;
+      await this.peer.send({ event: "error", error: text, error_type: body.error_type, status, run_id: runId });
+    }
+  }
+
+  async #act(action: SocketAction): Promise<void> {
+    if (action.action === "authenticate") return this.#authenticate(action.token);
+    if (!this.#signIn.done) {
+      return this.peer.send({ event: "auth_required", error: "Send the action authenticate, with a token, first." });
+    }
+    if (action.action === "ping") return this.peer.send({ event: "pong" });
+    const credentials = await this.#signIn.current();
+    if (action.action === "start-workflow") return this.#runs.start(action, credentials);
+    if (action.action === "reconnect") return this.#runs.reconnect(action, credentials);
+    return this.#runs.continue(action, credentials);
+  }
+
+  async #authenticate(token: string): Promise<void> {
+    const caller = await this.#signIn.offer(token);
+    const dropped = this.tails.restrictTo(caller);
+    await this.peer.send({ event: "authenticated", message: "Authenticated.", user_id: caller.userId });
+    for (const runId of dropped) {
+      const error = "The new token does not allow this run, so its events have stopped.";
+      await this.peer.send({ event: "error", error, error_type: "permission_denied", status: 403, run_id: runId });
+    }
+  }
+}

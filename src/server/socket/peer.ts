@@ -1,0 +1,78 @@
+import type { WebSocket } from "ws";
+import type { SocketFrame } from "../../protocol/wire/socket.js";
+
+/** Beyond this many unanswered messages, no more are read. */
+const MAX_WAITING = 4;
+const MAX_SILENT_INTERVALS = 4;
+const MAX_BYTES_BEFORE_PONG = 2 ** 20;
+/** How long a client has to answer a close. */
+const GOODBYE_MS = 2000;
+
+/** One socket's two directions, each with back-pressure, so that what a client can make the server hold is bounded. */
+export class Peer {
+  readonly closed: Promise<void>;
+  readonly #socket: WebSocket;
+  readonly #over = new AbortController();
+  #answered: Promise<void> = Promise.resolve();
+  #waiting = 0;
+  #silentIntervals = 0;
+
+  constructor(socket: WebSocket, keepAliveSeconds: number) {
+    this.#socket = socket;
+    const heartbeat = setInterval(() => {
+      if (++this.#silentIntervals > MAX_SILENT_INTERVALS) socket.terminate();
+      else socket.ping();
+    }, keepAliveSeconds * 1000);
+    socket.on("pong", () => this.#heard());
+    // Not ws's own pong, which would pile up behind a client that pings and never reads.
+    socket.on("ping", (data) => socket.bufferedAmount < MAX_BYTES_BEFORE_PONG && socket.pong(data));
+    // After an oversized or malformed frame, ws has begun to close with the code for it.
+    socket.on("error", () => this.#over.abort());
+    this.closed = new Promise((resolve) =>
+      socket.once("close", () => {
+        clearInterval(heartbeat);
+        this.#over.abort();
+        resolve();
+      }),
+    );
+  }
+
+  /** Aborts once either side has begun to close. */
+  get signal(): AbortSignal {
+    return this.#over.signal;
+  }
+
+  /** Messages are answered one at a time, so replies come in their order. `answer` must not reject. */
+  onMessage(answer: (bytes: Buffer, isBinary: boolean) => Promise<void>): void {
+    this.#socket.on("message", (bytes: Buffer, isBinary) => {
+      if (++this.#waiting >= MAX_WAITING) this.#socket.pause();
+      this.#answered = this.#answered.then(async () => {
+        if (!this.signal.aborted) await answer(bytes, isBinary);
+        this.#heard();
+        if (--this.#waiting < MAX_WAITING) this.#socket.resume();
+      });
+    });
+  }
+
+  /** Resolves once the system has taken the frame, or the socket has gone. Await it before making the next. */
+  send(frame: SocketFrame): Promise<void> {
+    return new Promise((resolve) =>
+      this.#socket.send(JSON.stringify(frame), () => {
+        // A slow reader's pong is late, but that it reads at all shows that it is there.
+        this.#heard();
+        resolve();
+      }),
+    );
+  }
+
+  close(code: number, reason: string): Promise<void> {
+    this.#over.abort();
+    this.#socket.close(code, reason);
+    const timer = setTimeout(() => this.#socket.terminate(), GOODBYE_MS);
+    return this.closed.then(() => clearTimeout(timer));
+  }
+
+  #heard(): void {
+    this.#silentIntervals = 0;
+  }
+}

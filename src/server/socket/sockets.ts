@@ -1,0 +1,127 @@
+import { type IncomingMessage, STATUS_CODES } from "node:http";
+import type { Duplex } from "node:stream";
+import { WebSocketServer } from "ws";
+import { TurnholdError } from "../../protocol/errors.js";
+import { BrowserPolicy } from "../access/browsers.js";
+import type { Caller } from "../access/caller.js";
+import { type Identify, identifier } from "../access/credentials.js";
+import { HttpError, toHttpError } from "../http/responses.js";
+import type { RouteContext } from "../routes/context.js";
+import { Connection } from "./connection.js";
+import { Peer } from "./peer.js";
+import { SignIn } from "./sign-in.js";
+
+/** Less than a request may be: a socket carries no files, and sends this much before it has authenticated. */
+const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
+const HANDSHAKE_MS = 60_000;
+const GOING_AWAY = 1001;
+
+function requestOf({ headersDistinct, headers: { host = "localhost" }, url }: IncomingMessage): Request {
+  try {
+    const headers = Object.entries(headersDistinct).flatMap(([name, values = []]) =>
+      values.map((value): [string, string] => [name, value]),
+    );
+    return new Request(`http://${host}${url}`, { headers });
+  } catch {
+    throw new HttpError(400, "The request's Host, or another of its headers, is malformed.");
+  }
+}
+
+function refuse(socket: Duplex, { status, body, headers }: HttpError): void {
+  const text = JSON.stringify(body);
+  const fields = { ...headers, connection: "close", "content-type": "application/json" };
+  const lines = Object.entries({ ...fields, "content-length": Buffer.byteLength(text) }).map((it) => it.join(": "));
+  socket.end([`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...lines, "", text].join("\r\n"), () => socket.destroy());
+}
+
+/** A replica's WebSockets: it lets them in, and closes them. */
+export class Sockets {
+  readonly #context: RouteContext;
+  readonly #browsers: BrowserPolicy;
+  readonly #identify: Identify;
+  readonly #server: WebSocketServer;
+  readonly #arriving = new Set<Duplex>();
+  readonly #open = new Set<Connection>();
+  #closing = false;
+
+  constructor(context: RouteContext) {
+    const { settings } = context;
+    this.#context = context;
+    this.#browsers = new BrowserPolicy(settings);
+    this.#identify = identifier(settings);
+    const maxPayload = Math.min(MAX_MESSAGE_BYTES, settings.maxBodyBytes);
+    this.#server = new WebSocketServer({ noServer: true, clientTracking: false, autoPong: false, maxPayload });
+  }
+
+  /** Answers a handshake, and resolves with the status. */
+  async accept(
+    incoming: IncomingMessage,
+    socket: Duplex,
+    head: Buffer,
+    whyUnavailable: () => Promise<string | undefined>,
+  ): Promise<number> {
+    const { settings, onError } = this.#context;
+    // Node has stopped watching this socket, for errors and for time.
+    socket.on("error", () => {});
+    const timer = setTimeout(() => socket.destroy(), HANDSHAKE_MS).unref();
+    this.#arriving.add(socket);
+    try {
+      const request = requestOf(incoming);
+      this.#screen(request);
+      const reason = await whyUnavailable();
+      if (reason) throw new TurnholdError("closed", reason);
+      const caller = await this.#callerOf(request);
+      if (this.#closing) throw new TurnholdError("closed", "This server has shut down. Try another replica.");
+      let status = 400;
+      this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
+        const peer = new Peer(webSocket, settings.keepAliveSeconds);
+        const signIn = new SignIn(peer, this.#identify, request, caller, settings.socketAuthSeconds);
+        const connection = new Connection(peer, signIn, this.#context);
+        this.#open.add(connection);
+        void peer.closed.then(() => this.#open.delete(connection));
+        status = 101;
+      });
+      return status;
+    } catch (error) {
+      const refusal = toHttpError(error);
+      if (refusal.status === 500) onError(error);
+      refuse(socket, refusal);
+      return refusal.status;
+    } finally {
+      clearTimeout(timer);
+      this.#arriving.delete(socket);
+    }
+  }
+
+  /** Gives the runs that have just ended `graceMs` to send their last events, then closes every socket. */
+  async close(graceMs: number): Promise<void> {
+    this.#closing = true;
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise((resolve) => {
+      timer = setTimeout(resolve, graceMs);
+    });
+    await Promise.all(
+      [...this.#open].map(async ({ peer, tails }) => {
+        await Promise.race([tails.settled(), late]);
+        await peer.close(GOING_AWAY, "The server is shutting down. Reconnect to another replica.");
+      }),
+    );
+    clearTimeout(timer);
+    for (const socket of this.#arriving) socket.destroy();
+  }
+
+  /** A browser asks no leave before it opens a socket, so the handshake is judged as a preflight would have been. */
+  #screen({ url, headers }: Request): void {
+    const preflight = new Request(url, { method: "OPTIONS", headers });
+    preflight.headers.set("access-control-request-method", "GET");
+    this.#browsers.screen(preflight);
+  }
+
+  /** A browser cannot set a header here, so a handshake without one may still authenticate by message. */
+  #callerOf(request: Request): Promise<Caller | undefined> {
+    return this.#identify(request).catch((error: unknown) => {
+      if (toHttpError(error).status === 401 && !request.headers.has("authorization")) return undefined;
+      throw error;
+    });
+  }
+}
