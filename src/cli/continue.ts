@@ -1,6 +1,7 @@
 import { TurnholdError } from "../protocol/errors.js";
 import { EXIT_CODES, seeThrough } from "./approvals.js";
-import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
+import { withCorrespondent } from "./choose-agent.js";
+import type { CorrespondentFlags } from "./correspondent.js";
 import { interruptible } from "./interrupt.js";
 
 export interface ContinueFlags extends CorrespondentFlags {

@@ -1,7 +1,8 @@
 import { text } from "node:stream/consumers";
 import { TurnholdError } from "../protocol/errors.js";
 import { EXIT_CODES, seeThrough } from "./approvals.js";
-import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
+import { withCorrespondent } from "./choose-agent.js";
+import type { CorrespondentFlags } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 

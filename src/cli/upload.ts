@@ -1,5 +1,6 @@
 import { EXIT_CODES } from "./approvals.js";
-import { type CorrespondentFlags, withCorrespondent } from "./correspondent.js";
+import { withCorrespondent } from "./choose-agent.js";
+import type { CorrespondentFlags } from "./correspondent.js";
 import { openFile } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 import { complain, count, print } from "./terminal.js";
