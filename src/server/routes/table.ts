@@ -1,6 +1,7 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import { COMPONENT_TYPES } from "../../protocol/run.js";
 import type { Route } from "../http/route.js";
+import { componentRoutes } from "./components.js";
 import { consoleRoutes } from "./console.js";
 import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
@@ -22,6 +23,7 @@ export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
     ...sessionRoutes(context),
     ...sessionChangeRoutes(context),
     ...discoveryRoutes(context),
+    ...componentRoutes(context),
     ...queueRoutes(context),
     ...databaseRoutes(context),
     ...fileRoutes(context, context.links),
