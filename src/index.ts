@@ -7,6 +7,8 @@ export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.
 export { CodexAgent, type CodexAgentOptions } from "./components/codex-agent.js";
 export type { Component } from "./components/component.js";
 export { ExternalAgent } from "./components/external-agent.js";
+export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from "./components/factory.js";
+export type { FactoryContext } from "./components/factory-context.js";
 export type { ByteStream } from "./components/files/byte-stream.js";
 export type { Commit } from "./components/files/commit.js";
 export type { FileInfo } from "./components/files/file-view.js";
@@ -15,6 +17,7 @@ export type { LanguageModel, ModelOption } from "./components/model/language-mod
 export type { AgentOptions } from "./components/model/options.js";
 export type { OutputSchema } from "./components/output-schema.js";
 export type { AgentSession } from "./components/session.js";
+export type { Registry } from "./components/stored/registry.js";
 export { Team, type TeamOptions } from "./components/team.js";
 export type { Turn, TurnAnswer } from "./components/turn.js";
 export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./components/workflow.js";
