@@ -1,7 +1,7 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { collect, completed, gate, newDb, startModel, untilAborted, usageOf } from "../../../test/support/agents.js";
+import { collect, completed, gate, newDb, startModel, usageOf } from "../../../test/support/agents.js";
 import { approveAll, languageModel, notingTool } from "../../../test/support/providers.js";
 import { Agent } from "./agent.js";
 
@@ -57,12 +57,12 @@ test("a run pauses twice, holds its session meanwhile, and makes only the approv
 
 test("a retry repeats no reply and no call, even one that was cut short, but asks again for a bad answer", async () => {
   const made = [];
-  const running = gate();
+  const [running, late] = [gate(), gate()];
   const stuck = notingTool("stuck", made, {
-    execute: (_, { signal }) => {
+    execute: () => {
       made.push("stuck");
       running.open();
-      return untilAborted(signal);
+      return late.opened;
     },
   });
   const endings = [{ status: 500 }, { output: { ok: "no" } }, { output: { ok: true } }];
@@ -80,6 +80,7 @@ test("a retry repeats no reply and no call, even one that was cut short, but ask
   const continued = agent.continue(paused.runId, approveAll(paused));
   await running.opened;
   await takeOver();
+  late.open("Too late to count");
   const run = completed(await continued);
   expect(made).toEqual(["pay 1", "stuck"]);
   expect(scripted.requests.map(({ toolResults }) => toolResults.length)).toEqual([0, 1, 2, 2, 2]);
@@ -89,15 +90,19 @@ test("a retry repeats no reply and no call, even one that was cut short, but ask
 
 test("a run whose replica is lost goes on unasked after a read-only call, and fails after any other", async () => {
   const made = [];
-  const hung = new Set();
+  let held;
   const tools = [notingTool("look", made, { readOnly: true }), notingTool("pay", made)];
-  const { scripted, agent, takeOver } = await start({ tools }, ({ prompt, toolResults }) =>
-    toolResults.length === 1 && hung.size < hung.add(prompt).size ? new Promise(() => {}) : undefined,
+  const { scripted, agent, takeOver } = await start({ tools }, ({ toolResults }) =>
+    toolResults.length === 1 ? held?.opened : undefined,
   );
   const lose = async (message) => {
+    const late = gate();
+    held = late;
     const first = agent.run(message);
     await scripted.waitForRequest(({ prompt, toolResults }) => prompt === message && toolResults.length === 1);
+    held = undefined;
     await takeOver();
+    late.open({ status: 400 });
     return first;
   };
   const run = completed(await lose('@ look {"n":1}'));
