@@ -3,8 +3,11 @@ import { KEY, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 
+let database;
+
 async function output(example, env) {
-  const { exited } = startNode(`examples/${example}/main.mjs`, [], { DATABASE_URL: await newDatabaseUrl(), ...env });
+  database ??= await newDatabaseUrl();
+  const { exited } = startNode(`examples/${example}/main.mjs`, [], { DATABASE_URL: database, ...env });
   const { code, stdout, stderr } = await exited;
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
   return stdout;

@@ -1,7 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
-import { Agent } from "../src/components/model/agent.js";
 import { Service } from "../src/components/service.js";
-import { Team } from "../src/components/team.js";
+import { Agent, Team } from "../src/index.js";
 import { collect, harnessAgent, newDb, startModel } from "./support/agents.js";
 import { apiOn, namesOf } from "./support/http.js";
 import { languageModel, notingTool } from "./support/providers.js";

@@ -10,11 +10,12 @@ async function start(options = {}, script?) {
   const db = newDb();
   const make = (more = {}) =>
     new Agent({ id: "a", db, model: languageModel("anthropic", scripted), modelRetries: 0, ...options, ...more });
-  /** Ends the lease on the running run, as its replica's death would, and has another replica see to it. */
-  const takeOver = async () => {
+  /** Ends the lease on the running run, as a long stall would. Its attempt then wakes, and another replica joins in. */
+  const takeOver = async (wake) => {
     const [{ id }] = await db.sql(
       "UPDATE lanes SET fence = fence + 1, ready_at = now() WHERE owner IS NOT NULL RETURNING head_run_id AS id",
     );
+    wake();
     await collect(make({ db: newDb({ schema: db.schema }) }).resume(id));
   };
   return { scripted, db, make, takeOver, agent: make() };
@@ -79,8 +80,7 @@ test("a retry repeats no reply and no call, even one that was cut short, but ask
   const paused = await agent.run('@ pay {"n":1}\n@ stuck {"n":2}');
   const continued = agent.continue(paused.runId, approveAll(paused));
   await running.opened;
-  await takeOver();
-  late.open("Too late to count");
+  await takeOver(() => late.open("Too late to count"));
   const run = completed(await continued);
   expect(made).toEqual(["pay 1", "stuck"]);
   expect(scripted.requests.map(({ toolResults }) => toolResults.length)).toEqual([0, 1, 2, 2, 2]);
@@ -101,8 +101,7 @@ test("a run whose replica is lost goes on unasked after a read-only call, and fa
     const first = agent.run(message);
     await scripted.waitForRequest(({ prompt, toolResults }) => prompt === message && toolResults.length === 1);
     held = undefined;
-    await takeOver();
-    late.open({ status: 400 });
+    await takeOver(() => late.open({ status: 400 }));
     return first;
   };
   const run = completed(await lose('@ look {"n":1}'));
@@ -234,6 +233,26 @@ test("a model function picks each run's key, a 429 is asked again, and what cann
   expect(await errorOf("ann", [Buffer.from([0, 1])])).toMatch(/^invalid_request .*cannot read the attachment/);
   await expect(errorOf("ann", [new URL(scripted.openaiUrl)])).rejects.toThrow("never fetched");
   expect(scripted.requests.map(({ headers }) => headers["x-api-key"])).toEqual(["key-of-ann", "key-of-ann"]);
+});
+
+test("a stream that reports an error or just ends fails the run, and a model with no response format answers by a tool", async () => {
+  const { scripted, make } = await start({}, ({ prompt }) => (prompt === "shape" ? { output: { n: 1 } } : undefined));
+  const endingWith = async (ending) => {
+    const spoil = async (...request) => {
+      const response = await fetch(...request);
+      return new Response((await response.text()).replace(/event: content_block_stop.*/s, ending), response);
+    };
+    const provider = createAnthropic({ apiKey: "made-up", baseURL: scripted.openaiUrl, fetch: spoil });
+    return (await make({ model: provider("claude-sonnet-4-5") }).run("hi")).error?.code;
+  };
+  const error = (type) => `data: ${JSON.stringify({ type: "error", error: { type, message: "No" } })}\n\n`;
+  expect(await endingWith("")).toBe("model_unreachable");
+  expect(await endingWith(error("overloaded_error"))).toBe("model_unavailable");
+  expect(await endingWith(error("rate_limit_error"))).toBe("model_rate_limited");
+
+  const byTool = make({ providerOptions: { anthropic: { structuredOutputMode: "jsonTool" } } });
+  const run = completed(await byTool.run("shape", { outputSchema: z.object({ n: z.number() }) }));
+  expect([run.output, scripted.requests.at(-1).body.tools]).toMatchObject([{ n: 1 }, [{ name: "json" }]]);
 });
 
 test("bad options are refused with the remedy", () => {
