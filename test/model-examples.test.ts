@@ -3,7 +3,7 @@ import { KEY, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 
-let database;
+let database: string | undefined;
 
 async function output(example, env) {
   database ??= await newDatabaseUrl();

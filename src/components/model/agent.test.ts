@@ -90,7 +90,7 @@ test("a retry repeats no reply and no call, even one that was cut short, but ask
 
 test("a run whose replica is lost goes on unasked after a read-only call, and fails after any other", async () => {
   const made = [];
-  let held;
+  let held: ReturnType<typeof gate> | undefined;
   const tools = [notingTool("look", made, { readOnly: true }), notingTool("pay", made)];
   const { scripted, agent, takeOver } = await start({ tools }, ({ toolResults }) =>
     toolResults.length === 1 ? held?.opened : undefined,
