@@ -2,7 +2,7 @@ import { defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
-    include: ["src/**/*.test.ts", "test/**/*.test.ts", "scripts/**/*.test.ts"],
+    include: ["src/**/*.test.ts", "test/**/*.test.ts", "console/**/*.test.ts", "scripts/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     teardownTimeout: 60_000,
     testTimeout: 120_000,
