@@ -81,7 +81,7 @@ describeDocker("with Claude Code in Docker", () => {
     });
     await eventually(async () => {
       const metrics = await (await fetch(`${holder.url}/metrics`)).text();
-      expect(metrics).toContain('turnhold_computers_total{component="coder",start="warm"} 1');
+      expect(metrics).toContain('turnhold_computers_total{component_type="agent",component="coder",start="warm"} 1');
     });
 
     expect(await computers()).toHaveLength(1);

@@ -5,13 +5,10 @@ import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
 import { type AgentFlags, withBothAgents } from "./default-agents.js";
-import { EXIT_CANCELLED } from "./interrupt.js";
+import { stopRequest } from "./interrupt.js";
 import { note, print } from "./terminal.js";
 
 export type ServeFlags = AgentFlags & ListenOptions & { host: string };
-
-/** `npm start` passes on the Ctrl-C that the terminal has already sent, so one key press arrives twice. */
-const ECHO_MS = 500;
 
 const WITHOUT_CONFIG = {
   dataDir: "--data-dir",
@@ -20,21 +17,6 @@ const WITHOUT_CONFIG = {
   network: "--network",
   warmSeconds: "--warm-seconds",
 } as const;
-
-/** Aborts at the first request to stop. A second one leaves at once. The handlers stay until the process ends. */
-function stopRequest(): AbortSignal {
-  const stop = new AbortController();
-  let firstAt = 0;
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
-    process.on(name, () => {
-      if (!stop.signal.aborted) {
-        firstAt = performance.now();
-        stop.abort();
-      } else if (performance.now() - firstAt > ECHO_MS) process.exit(EXIT_CANCELLED);
-    });
-  }
-  return stop.signal;
-}
 
 function curlLine(server: AgentServer, url: string): string {
   const [first] = server.service.catalog.defined;
@@ -47,7 +29,7 @@ function curlLine(server: AgentServer, url: string): string {
 
 async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {
   // Heard from before the first claim, so that no turn is ever cut off by the signal's default action.
-  const stop = stopRequest();
+  const stop = stopRequest().signal;
   try {
     const { url } = await server.listen({ port, host, allowUnauthenticated });
     const ids = server.service.catalog.defined.map(({ id }) => id);

@@ -32,6 +32,7 @@ export function infoOf({ component, settings, workplace }: AgentRunner): Compone
   return {
     ...{ ...component, name: settings.name ?? component.id, description: settings.description },
     ...{ framework, model, modelProvider, sandboxed, details },
+    eventsToSkip: settings.storeEvents ? settings.eventsToSkip : undefined,
     members: members?.map((member) => infoOf(runnerOf(member))),
   };
 }

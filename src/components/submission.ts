@@ -116,7 +116,9 @@ function addressed(
   given: Omit<Submission, "component" | "serial" | "keepsEvents">,
 ): Submission {
   const { request, sent } = given;
-  const metadata = origin?.metadata ? { ...request.metadata, ...origin.metadata } : request.metadata;
+  // Only a source may say which version ran: not the caller, and not a child's parent.
+  const { agno_component_version: _, ...own } = request.metadata ?? {};
+  const metadata = request.metadata || origin?.metadata ? { ...own, ...origin?.metadata } : undefined;
   return {
     ...given,
     component,

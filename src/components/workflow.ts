@@ -30,8 +30,9 @@ const optionsSchema = agentOptionsSchema
 
 async function execute(steps: Planned[], attempt: Attempt, expectation: Expectation): Promise<void> {
   const walk = new Walk(attempt);
+  const previous = { content: attempt.claim.request.input };
   const answer = await attempt
-    .step("steps", () => walk.sequence(steps, { within: undefined, previous: undefined, results: new Map() }))
+    .step("steps", () => walk.sequence(steps, { within: undefined, previous, results: new Map() }))
     .catch(async (error: unknown) => {
       await walk.calls.halt(error);
       throw error;

@@ -24,6 +24,8 @@ export type { Completion };
 export interface AttemptEnd
   extends Outcome,
     Pick<Claim, "runId" | "sessionId" | "componentType" | "componentId" | "attempt"> {
+  /** The resolver that built its component, or its ancestor's. */
+  builtBy?: string | undefined;
   /** Whether a completed turn in a sandbox was warm. */
   resumed?: boolean | undefined;
   ms: number;

@@ -4,7 +4,7 @@ import type { QueueSettings } from "../protocol/queue-settings.js";
 import type { ComponentType } from "../protocol/run.js";
 import type { WorkspaceSource } from "../protocol/workspace.js";
 import { encodeEvent } from "./event-log.js";
-import type { Answer, RunPlace, RunRequest, RunResult } from "./records.js";
+import { type Answer, CHILD, type RunPlace, type RunRequest, type RunResult } from "./records.js";
 
 /** What a worker is prepared to run. Components are named as in `runs.served_by`. */
 export interface Interest {
@@ -16,6 +16,8 @@ export interface Interest {
   sessions: { sessionId: string; component: string }[];
   /** The components, of all the above, whose turns count as touching the outside from their very start. */
   uncontained: string[];
+  /** Some of `runIds` are children. */
+  hasChildren: boolean;
 }
 
 /** The lease on a lane, and the run at its head. */
@@ -57,11 +59,11 @@ const WANTED = `l.ready_at <= now() AND (
 
 // Locking gives a lane as it is now, but its run and session are read as they were when the statement began. So a lane
 // whose fence has moved since then is left for the next claim, which the move's own notice brings about.
-const CLAIM = `
+const claimText = (order: string): string => `
 WITH due AS (
   SELECT id, head_run_id, component, owner IS NOT NULL AS takeover FROM lanes l
   WHERE ${WANTED} AND ($9::uuid[] IS NULL OR id = ANY($9)) AND fence = (SELECT fence FROM lanes WHERE id = l.id)
-  ORDER BY ready_at LIMIT $6 FOR NO KEY UPDATE SKIP LOCKED
+  ORDER BY ${order} LIMIT $6 FOR NO KEY UPDATE SKIP LOCKED
 ), run AS (
   UPDATE runs r SET status = 'RUNNING', started_at = coalesce(r.started_at, now()), claimed_at = now(),
     attempt = r.attempt + (NOT due.takeover)::int, event_count = greatest(r.event_count, 1),
@@ -82,14 +84,23 @@ RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run
   run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;
 
-const WITHIN_USER_LIMIT = `
+const withinUserLimitText = (order: string): string => `
 SELECT id FROM (
-  SELECT id, user_id, ready_at, row_number() OVER (PARTITION BY user_id ORDER BY ready_at) AS place FROM lanes l WHERE ${WANTED}
+  SELECT id, user_id, ready_at, component, row_number() OVER (PARTITION BY user_id ORDER BY ${order}) AS place FROM lanes l WHERE ${WANTED}
 ) due LEFT JOIN (
   SELECT user_id, count(*) AS running FROM lanes
   WHERE ready_at > now() AND owner IS NOT NULL AND lent_fence IS DISTINCT FROM fence GROUP BY user_id
 ) busy USING (user_id)
-WHERE user_id IS NULL OR place + coalesce(running, 0) <= $7 ORDER BY ready_at LIMIT $6`;
+WHERE user_id IS NULL OR place + coalesce(running, 0) <= $7 ORDER BY ${order} LIMIT $6`;
+
+const statements = (order: string): { claim: string; withinUserLimit: string } => ({
+  claim: claimText(order),
+  withinUserLimit: withinUserLimitText(order),
+});
+
+const OLDEST_FIRST = statements("ready_at");
+// Otherwise every parent in the queue would be started, only to lend its slot to the next. No index gives this order.
+const CHILDREN_FIRST = statements(`component <> '${CHILD}', ready_at`);
 
 function wantedValues(db: Database, { components, runIds, sessions }: Interest, settings: QueueSettings): unknown[] {
   // No id holds a line break.
@@ -100,13 +111,14 @@ function wantedValues(db: Database, { components, runIds, sessions }: Interest, 
 /** Leases up to `limit` lanes, and stores `RunStarted` for each run that has not been started before. */
 export function claim(db: Database, interest: Interest, settings: QueueSettings, limit: number): Promise<Claim[]> {
   const wanted = [...wantedValues(db, interest, settings), limit];
+  const text = interest.hasChildren ? CHILDREN_FIRST : OLDEST_FIRST;
   const take = (sql: Sql, laneIds?: string[]): Promise<Claim[]> =>
-    sql.query<Claim>(CLAIM, [...wanted, interest.uncontained, encodeEvent({ type: "RunStarted" }), laneIds]);
+    sql.query<Claim>(text.claim, [...wanted, interest.uncontained, encodeEvent({ type: "RunStarted" }), laneIds]);
   if (settings.maxRunningPerUser === 0) return take(db);
   return db.transaction(async (tx) => {
     // Replicas claim in turn, or two could each give a user their last slot.
     await tx.query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema(), 3))");
-    const allowed = await tx.query<{ id: string }>(WITHIN_USER_LIMIT, [...wanted, settings.maxRunningPerUser]);
+    const allowed = await tx.query<{ id: string }>(text.withinUserLimit, [...wanted, settings.maxRunningPerUser]);
     return allowed.length === 0
       ? []
       : take(

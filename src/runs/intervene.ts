@@ -4,7 +4,7 @@ import { type Failure, TurnholdError, toFailure } from "../protocol/errors.js";
 import type { Approval, ToolCall } from "../protocol/run.js";
 import { end, hold, holdLive, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
 import { approvalLost } from "./live-pause.js";
-import { type Answer, type RunPlace, runNotFound } from "./records.js";
+import { type Answer, CHILD, type RunPlace, runNotFound } from "./records.js";
 
 /** What is done to a run by someone other than its worker. */
 
@@ -114,13 +114,13 @@ export async function wakeParents(db: Database): Promise<void> {
   }
 }
 
-/** Ends the runs that have been free to claim for this long with no worker showing any interest. */
+/** Ends the runs that have been free to claim for this long with no worker showing any interest. A child goes with its parent. */
 export async function failUnclaimed(db: Database, seconds: number): Promise<void> {
   const overdue = await db.query<RunPlace & { fence: number; component: string }>(
     `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence,
        (SELECT component_type || '/' || component_id FROM sessions s WHERE s.id = session_id) AS component FROM lanes
      WHERE ready_at < now() - make_interval(secs => $1) AND greatest(ready_at, wanted_at) < now() - make_interval(secs => $1)
-     LIMIT 100`,
+       AND component <> '${CHILD}' LIMIT 100`,
     [seconds],
   );
   for (const lane of overdue) {

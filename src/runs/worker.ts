@@ -2,6 +2,7 @@ import type { Database } from "../db/database.js";
 import { abortable } from "../protocol/abort.js";
 import { hasCode, TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
+import { COMPONENT_TYPES } from "../protocol/run.js";
 import { Attempt, type AttemptEnd } from "./attempt.js";
 import { type Claim, claim, HEAD_START_MS, type Interest, markWanted } from "./claim.js";
 import type { Executor, Resolver } from "./executor.js";
@@ -143,6 +144,7 @@ export class Worker {
       components: [...this.#served.keys()],
       runIds: [...waiters.map(({ runId }) => runId), ...this.#adopted.values()],
       sessions: waiters.map(({ sessionId, executor }) => ({ sessionId, component: keyOf(executor) })),
+      hasChildren: callers.length < waiters.length,
       uncontained: [...new Set(executors.filter((it) => "contained" in it && !it.contained).map(keyOf))],
     };
   }
@@ -173,20 +175,11 @@ export class Worker {
   }
 
   async #claim(): Promise<void> {
-    const children = [...this.#waiters].filter(({ parent }) => parent).map(({ runId }) => runId);
-    const running = new Set(children.length > 0 ? [...this.#attempts.keys()].map(({ claim }) => claim.runId) : []);
-    const runIds = children.filter((runId) => !running.has(runId));
-    // Children first. Otherwise every parent in the queue would be started, only to lend its slot to the next.
-    if (runIds.length > 0) await this.#take({ components: [], runIds, sessions: [], uncontained: [] });
-    await this.#take(this.#interest());
-  }
-
-  async #take(interest: Interest): Promise<void> {
     const free = this.#settings.maxConcurrency - this.running;
     if (free <= 0) return;
     const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
     const roots = new Map(waiters.map(({ parent }) => [parent, this.#rootOf(parent)]));
-    for (const claimed of await claim(this.#db, interest, this.#settings, free)) {
+    for (const claimed of await claim(this.#db, this.#interest(), this.#settings, free)) {
       // A caller may have joined since the claim was sent, and has the run's own schema to check its answer with.
       const own = [...this.#waiters, ...waiters].find(({ runId }) => runId === claimed.runId);
       const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
@@ -212,7 +205,8 @@ export class Worker {
         // While a claim is out, its limit is already out of date.
         if (this.#attempts.size >= maxConcurrency || maxRunningPerUser > 0 || this.#claiming) this.#bell.ring();
         this.#attempts.delete(attempt);
-        const end = attempt.release();
+        const isDefined = COMPONENT_TYPES.some((type) => root.startsWith(`${type}/`));
+        const end = { ...attempt.release(), builtBy: isDefined ? undefined : root };
         for (const observer of this.observers) observer(end);
       });
     this.#attempts.set(attempt, { done, root });

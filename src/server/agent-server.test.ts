@@ -182,10 +182,10 @@ test("logs and metrics say what happened, and hold no key, prompt, query, path o
   ]);
   expect(logs("stopped")).toHaveLength(1);
   for (const line of [
-    'attempts_total{component="fn",outcome="completed",code=""} 1',
-    'attempts_total{component="fn",outcome="failed",code="harness_failed"} 1',
-    'tokens_total{component="fn",kind="input"} 14',
-    'turn_seconds_count{component="fn",outcome="completed"} 1',
+    'attempts_total{component_type="agent",component="fn",outcome="completed",code=""} 1',
+    'attempts_total{component_type="agent",component="fn",outcome="failed",code="harness_failed"} 1',
+    'tokens_total{component_type="agent",component="fn",kind="input"} 14',
+    'turn_seconds_count{component_type="agent",component="fn",outcome="completed"} 1',
   ]) {
     expect(metrics).toContain(`\nturnhold_${line}\n`);
   }

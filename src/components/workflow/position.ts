@@ -10,8 +10,7 @@ export type Answer = Partial<Omit<StepResult, keyof StepInfo>> & Pick<StepResult
 /** Where a walk stands: in which step, and after what. */
 export interface Position {
   within: StepInfo | undefined;
-  /** Undefined until a step has had something to say. */
-  previous: Pick<StepResult, "content" | "output"> | undefined;
+  previous: Pick<StepResult, "content" | "output">;
   /** By name. A parallel branch has a copy. */
   results: Map<string, StepResult>;
 }
@@ -29,8 +28,8 @@ export function infoAt({ within }: Position, name: string, kind: StepInfo["kind"
 }
 
 /** What a step hands on when it has nothing of its own to say. */
-export function passedOn({ claim }: Attempt, { previous }: Position): Pick<StepResult, "content" | "output"> {
-  return previous ? { content: previous.content, output: previous.output } : { content: claim.request.input };
+export function passedOn({ previous: { content, output } }: Position): Position["previous"] {
+  return { content, output };
 }
 
 /** Results are copied, so that a step that changes one cannot make a replay differ. */
@@ -45,7 +44,7 @@ export function contextAt(attempt: Attempt, at: Position, signal: AbortSignal): 
     metadata: structuredClone(metadata),
     signal,
     input: request.input,
-    previous: structuredClone(passedOn(attempt, at)),
+    previous: structuredClone(passedOn(at)),
     iteration: at.within?.iteration,
     get steps() {
       steps ??= Object.setPrototypeOf(structuredClone(Object.fromEntries(results)), null) as StepContext["steps"];

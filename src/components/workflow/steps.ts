@@ -36,7 +36,7 @@ export interface ComponentStep extends Named {
   run: Component;
   /** Its message. Default: the previous step's `content`. */
   input?: FromContext<string>;
-  /** Default: the run's attachments for a step that has none before it, and otherwise none. */
+  /** Default: the run's attachments while `previous` is still the run's message, and otherwise none. */
   files?: FromContext<readonly Attachment[]>;
   /** What its session starts from, for an agent with a sandbox. */
   workspace?: FromContext<WorkspaceOption | undefined>;

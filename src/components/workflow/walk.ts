@@ -24,7 +24,7 @@ export class Walk {
   readonly questions: PendingApproval[] = [];
   readonly calls: Calls;
   readonly #attempt: Attempt;
-  readonly #reported = new Set<unknown>();
+  #failed = false;
 
   constructor(attempt: Attempt) {
     this.#attempt = attempt;
@@ -38,7 +38,7 @@ export class Walk {
       if (result === WAITS) return WAITS;
       at.previous = result;
     }
-    return passedOn(this.#attempt, at);
+    return passedOn(at);
   }
 
   async #step(step: Planned, index: number, at: Position): Reached<StepResult> {
@@ -71,8 +71,8 @@ export class Walk {
 
   /** Only the step that failed says so, and not those around or beside it. */
   async #fail(step: StepInfo, error: unknown): Promise<never> {
-    if (hasCode(error, "step_failed") && !this.#reported.has(error)) {
-      this.#reported.add(error);
+    if (hasCode(error, "step_failed") && !this.#failed && !this.calls.signal.aborted) {
+      this.#failed = true;
       await this.#attempt.announce({ type: "StepError", step, error: toFailure(error) });
     }
     throw error;
@@ -133,13 +133,13 @@ export class Walk {
       at.previous = round;
       met = until !== undefined && (await this.#decide(within, { ...at, within }, until));
     }
-    return { ...passedOn(this.#attempt, at), met: until && met };
+    return { ...passedOn(at), met: until && met };
   }
 
   async #call({ run, repeatable }: FunctionStep, info: StepInfo, at: Position): Promise<Answer> {
     if (!repeatable) await this.calls.beforeEffects(info);
     const value = await this.calls.evaluate<unknown>(info, at, run);
-    if (value === undefined) return passedOn(this.#attempt, at);
+    if (value === undefined) return passedOn(at);
     const content = typeof value === "string" ? value : asJson(info, value);
     if (content.length > MAX_RESULT_CHARACTERS)
       throw stepFailed(info, "it returned over 16 MiB. Store that elsewhere, and return where.");
@@ -149,7 +149,7 @@ export class Walk {
   async #ask({ approval }: ApprovalStep, step: StepInfo, at: Position): Reached<Answer> {
     const { claim, journal } = this.#attempt;
     const answer = claim.answers?.find(({ callId }) => callId === step.id);
-    if (answer) return { ...passedOn(this.#attempt, at), approved: answer.approved, note: answer.note };
+    if (answer) return { ...passedOn(at), approved: answer.approved, note: answer.note };
     const message = await journal.once(`question ${step.id}`, () => this.#text(step, at, approval, "approval"));
     await this.#attempt.announce({ type: "StepPaused", step, message }, `paused ${step.id}`);
     this.questions.push({ id: step.id, name: step.name, args: { message }, step });
@@ -158,10 +158,8 @@ export class Walk {
 
   async #delegate(step: ComponentStep, info: StepInfo, at: Position): Reached<Answer> {
     const { run: component, session, outputSchema } = step;
-    const {
-      input = ({ previous }) => previous.content,
-      files = at.previous ? [] : ({ attachments }) => attachments(),
-    } = step;
+    const isFirst = at.previous.content === this.#attempt.claim.request.input;
+    const { input = at.previous.content, files = isFirst ? ({ attachments }) => attachments() : [] } = step;
     const request = async (): Promise<ChildRequest> => ({
       input: await this.#text(info, at, input, "input"),
       files: await this.calls.evaluate(info, at, files),

@@ -107,6 +107,8 @@ export interface ComponentInfo {
   members?: ComponentInfo[];
   /** Fields of its own kind, as the wire has them. */
   details?: Record<string, unknown>;
+  /** Present if its runs are shown with their events. */
+  eventsToSkip?: string[];
   isFactory?: boolean;
   factoryInputSchema?: Record<string, unknown>;
   /** It is stored in the database. */

@@ -3,6 +3,7 @@ import type { Run } from "../run.js";
 import { wireEvent, wireEventSchema } from "./events.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
 import {
+  approvalSchema,
   contentSchema,
   contentTypeSchema,
   metricsSchema,
@@ -12,6 +13,7 @@ import {
   runStatusSchema,
   stageSchema,
   toolSchema,
+  wireApproval,
   wireMetadata,
   wireMetrics,
   wireOwner,
@@ -64,6 +66,7 @@ const shared = {
   messages: z.array(messageSchema),
   tools: z.array(toolSchema),
   requirements: requirementsSchema.optional(),
+  approvals: z.array(approvalSchema).optional().describe("The answers that the run has been given"),
   metrics: metricsSchema,
   kind: z.enum(["turn", "upload", "rewind"]),
   rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
@@ -160,6 +163,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     messages: wireMessages(run),
     tools: wireTools(run),
     requirements: run.pendingApprovals && wireRequirements(run.pendingApprovals, run.createdAt),
+    approvals: run.approvals?.map(wireApproval),
     metrics: { ...wireMetrics(run.usage), duration },
     kind: run.kind,
     rewound: run.rewound,

@@ -26,19 +26,30 @@ function processMetrics(): Registry {
 export class Metrics {
   readonly #process = processMetrics();
   readonly #own = new Registry();
-  readonly #attempts = this.#counter("attempts_total", "Attempts at runs that ended here", "component outcome code");
-  readonly #computers = this.#counter("computers_total", "Completed turns, by warm or cold start", "component start");
-  readonly #tokens = this.#counter("tokens_total", "Model tokens used", "component kind");
-  readonly #turns = this.#histogram("turn_seconds", "How long an attempt took", "component outcome");
+  readonly #attempts = this.#counter(
+    "attempts_total",
+    "Attempts at runs that ended here",
+    "component_type component outcome code",
+  );
+  readonly #computers = this.#counter(
+    "computers_total",
+    "Completed turns, by warm or cold start",
+    "component_type component start",
+  );
+  readonly #tokens = this.#counter("tokens_total", "Model tokens used", "component_type component kind");
+  readonly #turns = this.#histogram("turn_seconds", "How long an attempt took", "component_type component outcome");
   readonly #steps = this.#histogram("step_seconds", "How long each step of an attempt took", "step");
   readonly #requests = this.#counter("http_requests_total", "Requests answered", "method route status");
   readonly #latency = this.#histogram("http_request_seconds", "Time until the answer began", "method route");
 
-  attemptEnded({ componentId: component, outcome, code, ms, timings, usage, resumed }: AttemptEnd): void {
-    this.#attempts.inc({ component, outcome, code: code ?? "" });
-    this.#turns.observe({ component, outcome }, ms / 1000);
+  attemptEnded(end: AttemptEnd): void {
+    const { componentType: component_type, outcome, code, ms, timings, usage, resumed } = end;
+    // The id of a component that is stored, or that a factory has built, may be a client's choice.
+    const component = end.builtBy ?? end.componentId;
+    this.#attempts.inc({ component_type, component, outcome, code: code ?? "" });
+    this.#turns.observe({ component_type, component, outcome }, ms / 1000);
     for (const [step, stepMs] of Object.entries(timings)) this.#steps.observe({ step }, stepMs / 1000);
-    if (resumed !== undefined) this.#computers.inc({ component, start: resumed ? "warm" : "cold" });
+    if (resumed !== undefined) this.#computers.inc({ component_type, component, start: resumed ? "warm" : "cold" });
     const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = usage;
     const kinds = {
       input: inputTokens,
@@ -46,7 +57,8 @@ export class Metrics {
       cache_read: cacheReadTokens,
       cache_write: cacheWriteTokens,
     };
-    for (const [kind, tokens] of Object.entries(kinds)) if (tokens > 0) this.#tokens.inc({ component, kind }, tokens);
+    for (const [kind, tokens] of Object.entries(kinds))
+      if (tokens > 0) this.#tokens.inc({ component_type, component, kind }, tokens);
   }
 
   requestAnswered({ method, route, status, ms }: ServedRequest): void {

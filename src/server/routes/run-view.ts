@@ -1,8 +1,9 @@
 import type { Service } from "../../components/service.js";
-import type { Asker } from "../../components/source.js";
+import type { Asker, ComponentInfo } from "../../components/source.js";
 import type { Run } from "../../protocol/run.js";
 import type { EventAuthor } from "../../protocol/wire/events.js";
 import { type WireRun, type WireRunSummary, wireRun, wireRunSummary } from "../../protocol/wire/run.js";
+import { readAllEvents } from "../../runs/event-log.js";
 import type { Arrival } from "../http/route.js";
 import type { RouteContext } from "./context.js";
 
@@ -15,7 +16,11 @@ export function askerOf({ caller: { admin, userId, confinedTo, scopes, claims },
 }
 
 /** A run outlasts its component, and a member need not be served, so this always finds a name. */
-export async function authorOf({ catalog }: Service, call: Asking, run: Run): Promise<EventAuthor> {
+export async function authorOf(
+  { catalog }: Service,
+  call: Asking,
+  run: Run,
+): Promise<EventAuthor & Pick<ComponentInfo, "eventsToSkip">> {
   const info = run.parentRunId ? undefined : await catalog.describe(run.componentType, run.componentId, askerOf(call));
   return info ?? { name: run.componentName ?? run.componentId };
 }
@@ -27,7 +32,11 @@ async function linked<Wire extends object>(context: RouteContext, wire: Wire): P
 }
 
 export async function shownRun(context: RouteContext, call: Asking, run: Run): Promise<WireRun> {
-  return linked(context, wireRun(run, (await authorOf(context.service, call, run)).name));
+  const { name, eventsToSkip } = await authorOf(context.service, call, run);
+  const events =
+    eventsToSkip &&
+    (await readAllEvents(await context.service.db.open(), run, ({ type }) => !eventsToSkip.includes(type)));
+  return linked(context, wireRun({ ...run, events }, name));
 }
 
 export function shownSummaries(context: RouteContext, runs: Run[]): Promise<WireRunSummary[]> {
