@@ -4,6 +4,7 @@ import type { ComponentInfo } from "../protocol/wire/discovery.js";
 import type { Component } from "./component.js";
 import type { Origin } from "./submission.js";
 
+/** @internal */
 export type { ComponentInfo };
 
 /** What a server can be given: a component, or something that builds one for each run. */
@@ -12,7 +13,7 @@ export interface Servable<Type extends ComponentType = ComponentType> {
   readonly id: string;
 }
 
-/** Who asks for a component, as far as the server has verified it. */
+/** @internal Who asks for a component, as far as the server has verified it. */
 export interface Asker {
   request: Request;
   admin: boolean;
@@ -24,14 +25,14 @@ export interface Asker {
   claims?: Record<string, unknown> | undefined;
 }
 
-/** What a new run says of the component that it wants. `userId` is the run's: an admin may have named another's. */
+/** @internal What a new run says of the component that it wants. `userId` is the run's: an admin may have named another's. */
 export interface Opening extends Asker {
   sessionId: string;
   version?: number | undefined;
   factoryInput?: Record<string, unknown> | undefined;
 }
 
-/** A run that has been claimed. */
+/** @internal A run that has been claimed. */
 export interface Claimed {
   type: ComponentType;
   id: string;
@@ -42,7 +43,7 @@ export interface Claimed {
   signal: AbortSignal;
 }
 
-/** Components that are not defined in code. What it builds runs under the id that was asked for, on the server's database. */
+/** @internal Components that are not defined in code. What it builds runs under the id that was asked for, on the server's database. */
 export interface ComponentSource {
   /** The keys that its runs are stamped with. Only a server with this source claims them. */
   readonly servedBy: readonly string[];
@@ -65,9 +66,10 @@ export interface ComponentSource {
 
 const sources = new WeakMap<object, ComponentSource>();
 
-/** Makes `owner` something that can be listed among a server's agents, teams or workflows. */
+/** @internal Makes `owner` something that can be listed among a server's agents, teams or workflows. */
 export function attachSource(owner: Servable, source: ComponentSource): void {
   sources.set(owner, source);
 }
 
+/** @internal */
 export const sourceOf = (owner: unknown): ComponentSource | undefined => sources.get(Object(owner));
