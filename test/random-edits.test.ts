@@ -21,7 +21,9 @@ describeEachSandbox("across real turns", (makeSandbox) => {
       let committed: string | undefined;
       for (const [edits, kind] of [["true", "warm"], ...plan, ["true", "cold"]]) {
         if (kind === "cold") await agent.coordinator.retireComputer(sessionId);
-        const { status, tools } = await run([kind, DIGEST, `$ ${asCommand(edits)}`, DIGEST].join("\n"), { sessionId });
+        // In a workspace that cannot be entered the harness can run no further command, and the next turn opens it.
+        const edit = `$ ${asCommand(edits)}; chmod u+rx /workspace`;
+        const { status, tools } = await run([kind, DIGEST, edit, DIGEST].join("\n"), { sessionId });
         expect(status).toBe(kind === "fail" ? "ERROR" : "COMPLETED");
         expect(tools[2].result).toMatch(/^[0-9a-f]{64} /);
         if (committed) expect(tools[0].result).toBe(committed);

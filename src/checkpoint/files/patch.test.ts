@@ -1,18 +1,14 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, lstatSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { expect, onTestFailed, test } from "vitest";
+import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import { filesRig, gitIn } from "../../../test/support/session-files.js";
 import { bytesOf } from "./names.js";
 
 const raw = (text) => Buffer.from(text, "latin1");
 
-function sample(arbitrary, numRuns) {
-  const seed = Number(process.env.SEED ?? Date.now());
-  onTestFailed(() => console.error(`The seed was ${seed}.`));
-  return fc.sample(arbitrary, { numRuns, seed, unbiased: true });
-}
+const sample = (arbitrary, numRuns) => fc.sample(arbitrary, { numRuns, unbiased: true });
 
 const ODD = ["-x y", "\xff\xfe", "caf\xc3\xa9", "l\nf\r", '\\*"\t', " a b ", "a b", "\xee\xbe\x80", "n".repeat(255)];
 const name = fc.oneof(fc.constantFrom("a", "b", "c.log"), fc.constantFrom("a", "d", ...ODD));
