@@ -45,9 +45,9 @@ FROM sessions parent WHERE parent.id = $1 AND fork.id = $2`;
 // As runs past their retention: no tickets, and with no events.
 const COPY_RUNS = `
 INSERT INTO runs (id, session_id, lane_id, seq, status, request, result, attempt, event_count, keeps_events, expired,
-  created_at, started_at, finished_at)
+  served_by, created_at, started_at, finished_at)
 SELECT copy.id, $1, lane_id, copy.seq, status, copy.request, copy.result, attempt, event_count, false, true,
-  created_at, started_at, finished_at
+  served_by, created_at, started_at, finished_at
 FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[], $6::json[]) copy (old, id, seq, request, result)
   JOIN runs ON runs.id = old`;
 

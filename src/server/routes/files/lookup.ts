@@ -1,4 +1,5 @@
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
+import type { AgentRunner } from "../../../components/agent-runner.js";
 import type { FileView } from "../../../components/files/file-view.js";
 import type { Service } from "../../../components/service.js";
 import { AgentSession } from "../../../components/session.js";
@@ -22,12 +23,14 @@ export const READING = {
 export function handleOf(
   service: Service,
   { sessionId, userId, componentType, componentId = "" }: Session,
+  built?: AgentRunner,
 ): AgentSession {
   const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
   // With its user, in case the session is deleted and its id taken by another between two queries.
-  if (agent?.files) return agent.files.session(sessionId, { userId });
+  if (agent?.files && !built) return agent.files.session(sessionId, { userId });
   const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
-  const runner = (): never => {
+  const runner = (): AgentRunner => {
+    if (built) return built;
     throw new TurnholdError("invalid_request", "This needs the session's agent to have a sandbox and be served here.");
   };
   return new AgentSession({ open, runner }, sessionId, { userId });
