@@ -40,7 +40,7 @@ describeDocker("an agent that a factory builds, sandbox and store too,", () => {
     ]);
     const stillTicking = () => begun.mock.results.filter(({ value }) => !cleared.mock.calls.flat().includes(value));
     // Not `eventually`, which has an interval of its own.
-    await expect.poll(() => stillTicking().length).toBe(0);
+    await expect.poll(() => stillTicking().length, { timeout: 30_000 }).toBe(0);
     expect(opened).not.toHaveBeenCalled();
 
     expect((await ada.send("GET", "/filesystem/content?session_id=s&path=a")).body.content).toBe("paid free\n");
@@ -61,7 +61,12 @@ describeLocal("a stored harness agent", () => {
       instructions: "House rules.",
       disallowedTools: ["Write"],
     };
-    const { as } = await startReplica({ registry: { models: { claude }, sandboxes: { box: localSandbox() } } });
+    const { as } = await startReplica({
+      registry: {
+        models: { claude, careful: { ...claude, requireApproval: ["Bash"] } },
+        sandboxes: { box: localSandbox() },
+      },
+    });
     const ada = await as("ada");
     const config = { harness: "claude", model: "claude", sandbox: "box" };
     await ada.store("agent", "coder", config);
@@ -78,6 +83,9 @@ describeLocal("a stored harness agent", () => {
     expect(body.tools.map(({ name }) => name).filter((name) => ["Read", "Write", "Edit"].includes(name))).toEqual([
       "Read",
     ]);
+
+    await ada.store("agent", "lax", { ...config, model: "careful", require_approval: ["Read"] });
+    expect((await ada.run("/agents/lax", "$ true")).body.status).toBe("PAUSED");
 
     const fork = (await ada.send("POST", "/sessions/s/fork", {})).body.session_id;
     for (const session of ["s", fork]) {

@@ -101,7 +101,7 @@ test("reading ctx.request on the worker fails the run and names the fix, even if
     await ways[context.input.way](context);
     return saying("built");
   };
-  const { admin } = await startReplica({ agents: [new AgentFactory({ id: "f", factory })] });
+  const { admin, finished } = await startReplica({ agents: [new AgentFactory({ id: "f", factory })] });
   const run = async (way) => (await admin.run("/agents/f", "hi", { factory_input: { way } }, { "x-team": "red" })).body;
   const failed = {
     status: "ERROR",
@@ -113,6 +113,11 @@ test("reading ctx.request on the worker fails the run and names the fix, even if
     { content: "built" },
   ]);
   expect(seen).toEqual(["red"]);
+
+  const { run_id } = await run("plain");
+  ways.plain = () => {};
+  const { id } = (await admin.send("POST", `/queue/jobs/${run_id}/requeue?force=true`)).body;
+  expect((await finished({ run_id: id })).content).toBe("built");
 });
 
 test("built teams and workflows run their own members, not the server's of the same id, also after a pause", async () => {

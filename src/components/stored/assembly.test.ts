@@ -59,6 +59,7 @@ const REFUSED = {
     [{ model: "small", model_settings: { headers: {} } }, "config.model_settings.headers: is not a field"],
     [{ model: "small", tools: [{ name: "x", execute: "1" }] }, "config.tools.0: must be a name"],
     [{ model: "small", tools: ["note", "note"] }, 'two tools are named "note"'],
+    [{ model: "small", output_schema: { title: "x".repeat(2 ** 15) } }, "config.output_schema: must be at most"],
     [{ model: "small", output_schema: { type: "string" } }, "config.output_schema: it must describe an object"],
     [{ model: "small", output_schema: { type: "object", $ref: "other.json" } }, "config.output_schema: can't resolve"],
   ],
@@ -82,6 +83,7 @@ const REFUSED = {
       flow({ name: "p", parallel: Array.from({ length: 17 }, (_, at) => shout(`s${at}`)) }),
       "config.steps.0.parallel: Too big",
     ],
+    [flow({ name: "a", agent_id: "x", output_schema: {} }), "config.steps.0.output_schema: it must describe"],
     [flow(shout("a"), shout("a")), 'config.steps.1.name: another step is called "a"'],
     [flow({ name: "a", approval: "{{steps.b}}" }), 'config.steps.0.approval: there is no step "b"'],
     [flow({ name: "a", approval: "{{input}}".repeat(17) }), "config.steps.0.approval: has more than 16"],
@@ -114,6 +116,8 @@ test("a config that brings anything of its own, or has no bound, is refused by i
   expect((await admin.create("workflow", "new", naming("w2", 34))).body.detail).toContain(
     "more than 100 members in all",
   );
+  await admin.store("workflow", "long", flow({ name: "a", approval: "?".repeat(250_000) }));
+  expect((await admin.create("workflow", "new", naming("long", 9))).body.detail).toContain("over 2 MiB in all");
   const closing = await admin.send("POST", "/components/w0/configs", { config: naming("w1") });
   expect(closing.body.detail).toContain('"w0" would contain itself (w0 > w1 > w0)');
 });

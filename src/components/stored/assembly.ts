@@ -11,7 +11,7 @@ import { Component } from "../component.js";
 import { buildAgent, buildTeam } from "./agents.js";
 import { checkOutputSchema, misfit, readPart } from "./fields.js";
 import type { Registered } from "./registry.js";
-import { type Built, buildWorkflow } from "./workflows.js";
+import { type Built, buildWorkflow, type Surroundings } from "./workflows.js";
 
 /** One version of a stored component. */
 export interface Blueprint {
@@ -28,6 +28,7 @@ export interface Members {
 const MAX_DEPTH = 8;
 /** Each mention counts, so that a few small configs cannot name each other into a huge one. */
 const MAX_MEMBERS = 100;
+const MAX_MEMBER_BYTES = 2 * 2 ** 20;
 const MAX_WORK = 1000;
 
 /** Builds one stored component with all its members. To check a config is to build it, so the two cannot disagree. */
@@ -35,10 +36,18 @@ export class Assembly {
   readonly #registry: Registered;
   readonly #members: Members;
   #mentions = 0;
+  #memberBytes = 0;
+  #checked: StoredComponent | undefined;
 
   constructor(registry: Registered, members: Members) {
     this.#registry = registry;
     this.#members = members;
+  }
+
+  /** Also compiles the config's own output schemas, which is too slow to repeat for every member of every run. */
+  async check(blueprint: Omit<Blueprint, "version">): Promise<void> {
+    this.#checked = blueprint.component;
+    await this.build(blueprint);
   }
 
   /** What is wrong with the config is an `invalid_request` that names the field. */
@@ -56,29 +65,30 @@ export class Assembly {
 
   async #construct({ component, config }: Omit<Blueprint, "version">, path: readonly string[]): Promise<Built> {
     const naming = { id: component.id, name: component.details.name, description: component.details.description };
-    const member = (reference: Reference, field: string): Promise<Built> =>
-      this.#member(reference, field, component, path);
+    const around: Surroundings = {
+      registry: this.#registry,
+      member: (reference, field) => this.#member(reference, field, component, path),
+      checkOutput: async (schema, field) => {
+        if (schema && component === this.#checked) await checkOutputSchema(schema, field);
+      },
+    };
     if (component.type === "agent") {
       const agent = readPart(agentConfigSchema, config, "config");
-      await checkOutputSchema(agent.output_schema, "config");
+      await around.checkOutput(agent.output_schema, "config");
       return { part: buildAgent(naming, agent, this.#registry), work: 1 };
     }
     if (component.type === "workflow") {
-      return buildWorkflow(naming, readPart(workflowConfigSchema, config, "config"), member, this.#registry);
+      return buildWorkflow(naming, readPart(workflowConfigSchema, config, "config"), around);
     }
     const team = readPart(teamConfigSchema, config, "config");
-    await checkOutputSchema(team.output_schema, "config");
+    await around.checkOutput(team.output_schema, "config");
     const members: Built[] = [];
     for (const [at, given] of team.members.entries()) {
-      members.push(await member(referenceIn(given) as Reference, `config.members.${at}`));
+      members.push(await around.member(referenceIn(given) as Reference, `config.members.${at}`));
     }
+    const parts = members.map(({ part }) => part);
     return {
-      part: buildTeam(
-        naming,
-        team,
-        members.map(({ part }) => part),
-        this.#registry,
-      ),
+      part: buildTeam(naming, team, parts, this.#registry),
       work: 1 + team.max_delegations * Math.max(...members.map(({ work }) => work)),
     };
   }
@@ -90,6 +100,8 @@ export class Assembly {
     if (++this.#mentions > MAX_MEMBERS) throw misfit(field, `there are more than ${MAX_MEMBERS} members in all`);
     const found = await this.#members.find(reference, parent, field);
     if (found instanceof Component) return { part: found, work: 1 };
+    this.#memberBytes += Buffer.byteLength(JSON.stringify(found.config));
+    if (this.#memberBytes > MAX_MEMBER_BYTES) throw misfit(field, "the members' configs are over 2 MiB in all");
     return this.build(found, path).catch((error: unknown) => {
       if (!hasCode(error, "invalid_request", "permission_denied")) throw error;
       throw misfit(field, `in version ${found.version} of the ${type} "${id}", ${error.message}`, error.code);

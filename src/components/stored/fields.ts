@@ -19,8 +19,7 @@ export function readPart<Schema extends z.ZodType>(schema: Schema, part: unknown
   throw new TurnholdError("invalid_request", `${problems.join("; ")}.`);
 }
 
-export async function checkOutputSchema(schema: JsonSchema | undefined, field: string): Promise<void> {
-  if (!schema) return;
+export async function checkOutputSchema(schema: JsonSchema, field: string): Promise<void> {
   await compileOutputSchema(schema).catch((error: Error) => {
     throw misfit(`${field}.output_schema`, messageOf(error.cause ?? error));
   });

@@ -66,7 +66,7 @@ export class CurrentMembers implements Members {
     const component = await readComponent(this.#sql, id);
     // By the parent's owner, not by who asks: a shared team must not lend out a user's agent, even if an admin wrote it.
     const usable = component?.type === type && (component.userId ?? parent.userId) === parent.userId;
-    if (!usable || component.deletedAt || component.lastVersion === 0) throw unknown(reference, field);
+    if (!usable || component.deletedAt) throw unknown(reference, field);
     const version = reference.version ?? this.#pins.get(id) ?? component.currentVersion;
     const blueprint = await published(this.#sql, component, version, field);
     if (reference.version === undefined) this.#pins.set(id, blueprint.version);

@@ -69,7 +69,7 @@ export class StoredSource implements ComponentSource {
       isDefinedInCode: (id) => this.#idsInCode.has(id),
       check: async (tx, component, config) => {
         const members = new CurrentMembers(tx, this.#defined, author, ({ id }) => id === component.id);
-        await new Assembly(this.#registry, members).build({ component, config });
+        await new Assembly(this.#registry, members).check({ component, config });
       },
     });
   }

@@ -1,10 +1,11 @@
+import type { JsonSchema } from "../../protocol/turn.js";
 import { type Reference, referenceIn } from "../../protocol/wire/components-config.js";
 import { STEP_SCHEMAS, type StepConfig, type WorkflowConfig } from "../../protocol/wire/components-steps.js";
 import type { Component } from "../component.js";
 import type { Step, StepContext } from "../workflow/steps.js";
 import { Workflow } from "../workflow.js";
 import type { Naming } from "./agents.js";
-import { checkOutputSchema, misfit, readPart } from "./fields.js";
+import { misfit, readPart } from "./fields.js";
 import { type Registered, registered } from "./registry.js";
 
 /** `work` is the most runs and steps that it can come to. */
@@ -13,7 +14,12 @@ export interface Built<Part = Component> {
   work: number;
 }
 
-type FindMember = (reference: Reference, field: string) => Promise<Built>;
+/** What building one config needs from outside it. `field` is where in the config the thing stands. */
+export interface Surroundings {
+  registry: Registered;
+  member(reference: Reference, field: string): Promise<Built>;
+  checkOutput(schema: JsonSchema | undefined, field: string): Promise<void>;
+}
 
 const KINDS = Object.keys(STEP_SCHEMAS) as (keyof typeof STEP_SCHEMAS)[];
 const PLACEHOLDER = /\{\{(input|previous|steps\.[^{}]+)\}\}/g;
@@ -31,15 +37,15 @@ function fill(text: string, { input, previous, steps }: StepContext): string {
 
 /** Turns one config's steps into a workflow's. */
 class StepBuilder {
-  readonly #member: FindMember;
+  readonly #around: Surroundings;
   readonly #registry: Registered;
   readonly #names = new Set<string>();
   /** The steps that texts name, with a field that does. */
   readonly #mentioned = new Map<string, string>();
 
-  constructor(member: FindMember, registry: Registered) {
-    this.#member = member;
-    this.#registry = registry;
+  constructor(around: Surroundings) {
+    this.#around = around;
+    this.#registry = around.registry;
   }
 
   async all({ steps }: WorkflowConfig): Promise<Built<Step[]>> {
@@ -95,9 +101,9 @@ class StepBuilder {
       };
     }
     const outputSchema = "output_schema" in step ? step.output_schema : undefined;
-    await checkOutputSchema(outputSchema, field);
+    await this.#around.checkOutput(outputSchema, field);
     const input = step.input === undefined ? undefined : this.#text(step.input, `${field}.input`);
-    const { part: run, work } = await this.#member(referenceIn(step) as Reference, field);
+    const { part: run, work } = await this.#around.member(referenceIn(step) as Reference, field);
     return { part: { name, run, input, session: step.session, outputSchema }, work };
   }
 
@@ -109,12 +115,7 @@ class StepBuilder {
   }
 }
 
-export async function buildWorkflow(
-  naming: Naming,
-  config: WorkflowConfig,
-  member: FindMember,
-  registry: Registered,
-): Promise<Built> {
-  const { part: steps, work } = await new StepBuilder(member, registry).all(config);
+export async function buildWorkflow(naming: Naming, config: WorkflowConfig, around: Surroundings): Promise<Built> {
+  const { part: steps, work } = await new StepBuilder(around).all(config);
   return { part: new Workflow({ ...naming, steps }), work: 1 + work };
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
 import { COMPONENT_TYPES, type ComponentType } from "../run.js";
-import { versionSchema } from "./components.js";
+import { objectOfAtMost, versionSchema } from "./components.js";
 
 /** All that a stored config may say. It is an allow-list: an option of the library is not here until it is known safe. */
 
@@ -36,7 +36,7 @@ const toolNames = z
   .optional();
 const count = (min: number, max: number): z.ZodOptional<z.ZodInt> => z.int().min(min).max(max).optional();
 
-export const outputSchemaField = z.record(z.string(), z.unknown(), "must be a JSON Schema").optional();
+export const outputSchemaField = objectOfAtMost(32 * 1024).optional();
 
 const answering = {
   model: registered,

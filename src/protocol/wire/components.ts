@@ -12,16 +12,17 @@ import {
 } from "./fields.js";
 
 export const MAX_VERSION = 1_000_000;
-const MAX_OBJECT_BYTES = 256 * 1024;
 
 export const versionSchema = z.int().min(1).max(MAX_VERSION);
 export const stageSchema = z.enum(["draft", "published"]);
 export type Stage = z.infer<typeof stageSchema>;
 
-const boundedObject = storedObjectSchema.refine(
-  (value) => new TextEncoder().encode(JSON.stringify(value)).length <= MAX_OBJECT_BYTES,
-  `must be at most ${MAX_OBJECT_BYTES} bytes`,
-);
+export function objectOfAtMost(bytes: number): typeof storedObjectSchema {
+  const fits = (value: object): boolean => new TextEncoder().encode(JSON.stringify(value)).length <= bytes;
+  return storedObjectSchema.refine(fits, `must be at most ${bytes} bytes`);
+}
+
+const boundedObject = objectOfAtMost(256 * 1024);
 const nameField = z.string().max(256).regex(/\S/, "must not be blank");
 const textField = z.string().max(10_000);
 const configField = boundedObject.describe("Names what the operator registered. docs/components.md lists its fields");

@@ -14,6 +14,7 @@ export class Peer {
   readonly #socket: WebSocket;
   readonly #over = new AbortController();
   #answered: Promise<void> = Promise.resolve();
+  #flushed: Promise<void> = Promise.resolve();
   #waiting = 0;
   #silentIntervals = 0;
 
@@ -47,6 +48,8 @@ export class Peer {
     this.#socket.on("message", (bytes: Buffer, isBinary) => {
       if (++this.#waiting >= MAX_WAITING) this.#socket.pause();
       this.#answered = this.#answered.then(async () => {
+        // Or a client that never reads could have frames pile up, by subscribing again and again.
+        await this.#flushed;
         if (!this.signal.aborted) await answer(bytes, isBinary);
         this.#heard();
         if (--this.#waiting < MAX_WAITING) this.#socket.resume();
@@ -56,13 +59,14 @@ export class Peer {
 
   /** Resolves once the system has taken the frame, or the socket has gone. Await it before making the next. */
   send(frame: SocketFrame): Promise<void> {
-    return new Promise((resolve) =>
+    this.#flushed = new Promise((resolve) =>
       this.#socket.send(JSON.stringify(frame), () => {
         // A slow reader's pong is late, but that it reads at all shows that it is there.
         this.#heard();
         resolve();
       }),
     );
+    return this.#flushed;
   }
 
   close(code: number, reason: string): Promise<void> {

@@ -69,11 +69,17 @@ export class Tails {
 
   async #pump({ runId, frames }: Subscription, tail: OpenTail): Promise<void> {
     const { signal } = tail.stop;
-    for await (const frame of frames(signal)) {
-      if (signal.aborted) return;
+    const source = frames(signal);
+    for (let next = await source.next(); !next.done; ) {
+      const frame = next.value;
+      // Learning that a pause is the last event takes a query. By the time the client hears of it, its place is free.
+      const ahead = frame.event === "WorkflowPaused" ? await source.next() : undefined;
+      if (signal.aborted) return void (await source.return(undefined));
+      if (ahead?.done) this.stop(runId);
       if ("event_index" in frame) tail.sentIndex = frame.event_index;
       // Among several runs' frames, a failure has to say whose it is.
       await this.#peer.send(frame.event === "error" ? { ...frame, run_id: runId } : frame);
+      next = ahead ?? (await source.next());
     }
     if (this.#open.get(runId) === tail) this.stop(runId);
   }
