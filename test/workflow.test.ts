@@ -50,8 +50,13 @@ describeDocker("with Claude Code and Codex in Docker", () => {
     expect(new Set(later.map(({ api }) => api))).toEqual(new Set(["responses"]));
     expect(later[0].prompt).toContain("+++ b/answer.js\n@@ -0,0 +1 @@\n+export const answer = 42;");
 
-    const file = `${second.url}/filesystem/content?path=answer.js&session_id=${events.at(-1).step_results[0].step_session_id}`;
+    const { step_session_id } = events.at(-1).step_results[0];
+    const file = `${second.url}/filesystem/content?path=answer.js&session_id=${step_session_id}`;
     expect((await (await fetch(file)).json()).content).toContain("42");
+    const rewind = { method: "POST", headers: { "content-type": "application/json" }, body: '{"to": "start"}' };
+    const rewound = await fetch(`${second.url}/sessions/${step_session_id}/rewind`, rewind);
+    expect(await rewound.json()).toMatchObject({ kind: "rewind", status: "COMPLETED" });
+    expect((await fetch(file)).status).toBe(404);
     await fetch(`${second.url}/sessions/s`, { method: "DELETE" });
     await eventually(async () => expect(await computers()).toEqual([]));
     expect(await db.sql("SELECT FROM sessions UNION ALL SELECT FROM checkpoints")).toEqual([]);

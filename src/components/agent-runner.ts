@@ -34,6 +34,8 @@ export class AgentRunner {
   givenDb: PostgresDb | undefined;
   /** For a component that a source has built: what its runs are stamped with. */
   origin: Origin | undefined;
+  /** For a member that its server does not list: the key under which that server takes its uploads and rewinds. */
+  operationsServedBy: string | undefined;
   #ownCheck: Promise<OutputCheck> | undefined;
 
   constructor(id: string, settings: AgentSettings, workplace: Workplace, type: ComponentType = "agent") {
@@ -107,7 +109,9 @@ export class AgentRunner {
       what,
       { ...options, sessionId },
       async ({ queue, submission, signal }) =>
-        wait ? queue.start(submission, this.executor(), signal) : queue.submit(submission),
+        wait
+          ? queue.start(submission, this.executor(), signal)
+          : queue.submit({ ...submission, servedBy: submission.servedBy ?? this.operationsServedBy }),
     );
     return "run" in stored ? stored.run : stored.finished;
   }

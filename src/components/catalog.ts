@@ -59,6 +59,8 @@ export class Catalog {
   readonly runners: readonly AgentRunner[];
   readonly sources: readonly ComponentSource[];
   readonly #byName: ReadonlyMap<string, AgentRunner>;
+  /** The members with a workspace that are not listed themselves, by the key of their uploads and rewinds. */
+  readonly #members = new Map<string, AgentRunner>();
   readonly #db: () => PostgresDb;
 
   constructor(listings: Listings, sources: readonly ComponentSource[], db: () => PostgresDb) {
@@ -67,6 +69,12 @@ export class Catalog {
     this.sources = [...this.defined.flatMap((entry) => sourceOf(entry) ?? []), ...sources];
     this.#byName = new Map(this.runners.map((runner) => [componentName(runner.component), runner]));
     this.#db = db;
+    for (const member of this.runners.flatMap(({ family }) => family)) {
+      const name = componentName(member.component);
+      if (!member.workplace.intake || this.#byName.has(name)) continue;
+      member.operationsServedBy = `member:${name}`;
+      this.#members.set(member.operationsServedBy, member);
+    }
     if (this.runners.length + this.sources.length === 0) refuse("agents, teams or workflows must list at least one.");
   }
 
@@ -137,7 +145,10 @@ export class Catalog {
         }),
       ),
     );
-    return [...this.runners.map((runner) => runner.executor()), ...resolvers];
+    const members = [...this.#members].map(
+      ([servedBy, member]): Resolver => ({ servedBy, resolve: async () => member.executor() }),
+    );
+    return [...this.runners.map((runner) => runner.executor()), ...members, ...resolvers];
   }
 
   #adopt(component: Component): AgentRunner {
