@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { forkOrigin } from "../../../checkpoint/timeline.js";
+import { rebuiltRunner } from "../../../components/factory-session.js";
 import {
   forkRequestSchema,
   rewindRequestSchema,
@@ -103,7 +104,9 @@ export function historyRoutes(context: RouteContext): Route[] {
       },
       async (call) => {
         const options = { idempotencyKey: call.headers["idempotency-key"] };
-        const run = await handleOf(service, await find(call)).queueRewind(call.body.to, options, false);
+        const session = await find(call);
+        const built = await rebuiltRunner(service, session.sessionId);
+        const run = await handleOf(service, session, built).queueRewind(call.body.to, options, false);
         return answerWithRun(agents, call, run, call.body.background);
       },
     ),
