@@ -121,7 +121,7 @@ export async function withBothAgents(
     const warmComputerSeconds = sandbox && flags.warmSeconds;
     const options = { db, sandbox, warmComputerSeconds, description: TITLES[kind], ...policyOf(flags) };
     if (!model || hasKey(kind)) return defaultAgent(kind, options);
-    const description = `[scripted] ${TITLES[kind]} with no key, on a scripted model that ${SCRIPTED_DOES}`;
+    const description = `[scripted] ${TITLES[kind]} with no key, on a model that follows a script`;
     const access = { apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) };
     // For the prompts that the console suggests.
     const shown = { tools: [new ChartTools()], requireApproval: options.requireApproval ?? asksFirst };

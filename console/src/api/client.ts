@@ -40,9 +40,9 @@ export const queries = new QueryClient({
 export function signIn(value: string, remember: boolean): void {
   keep("sessionStorage", "token", value);
   keep("localStorage", "token", remember ? value : "");
-  token.set(value);
   // What one user loaded is not for the next.
-  queries.clear();
+  queries.removeQueries({ predicate: ({ queryKey }) => queryKey[0] !== "info" });
+  token.set(value);
   refused.set(false);
 }
 

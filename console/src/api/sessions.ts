@@ -3,6 +3,8 @@ import type { RunSummary, SessionDetail, Timeline } from "../../../src/client/in
 import { isFinal } from "../ui/status.js";
 import { client, queries } from "./client.js";
 
+export const MOST_RUNS = 10_000;
+
 export function useSession(sessionId: string): UseQueryResult<SessionDetail> {
   return useQuery({
     queryKey: ["session", sessionId],
@@ -21,7 +23,12 @@ async function readRuns(id: string, limit: number, known: RunSummary[], signal: 
     const kept = known.filter(({ run_id }) => !fresh.some((run) => run.run_id === run_id));
     if (!fresh.some(({ kind, run_id }) => kind === "rewind" && !ended.has(run_id))) return [...kept, ...fresh];
   }
-  return client.sessions.runs(id, { limit }, { signal });
+  // The turn under way has to be among them, however many wait behind it.
+  for (let count = limit; ; count = Math.min(MOST_RUNS, count * 2)) {
+    const runs = await client.sessions.runs(id, { limit: count }, { signal });
+    const isCut = runs.some(({ waiting_on: head }) => head && !runs.some(({ run_id }) => run_id === head));
+    if (!isCut || count >= MOST_RUNS) return runs;
+  }
 }
 
 /** The newest `limit` runs and all that come after, the oldest first. */

@@ -8,6 +8,8 @@ import { Arguments } from "./tool-call.js";
 
 interface QuestionProps {
   tool: Tool;
+  /** Who asks, in a team or a workflow. */
+  member: string | undefined;
   /** What a workflow's approval step asks. */
   question: string | undefined;
   answer: Approval | undefined;
@@ -15,7 +17,7 @@ interface QuestionProps {
   onAnswer(answer: Approval): void;
 }
 
-function Question({ tool, question, answer, disabled, onAnswer }: QuestionProps): ReactNode {
+function Question({ tool, member, question, answer, disabled, onAnswer }: QuestionProps): ReactNode {
   const [note, setNote] = useState("");
   const choice = (confirmed: boolean): object => ({
     disabled,
@@ -26,6 +28,7 @@ function Question({ tool, question, answer, disabled, onAnswer }: QuestionProps)
     <section className="approval" aria-label={`Approve ${tool.tool_name}?`}>
       <h3>
         <ShieldQuestion aria-hidden /> {tool.tool_name} needs your approval
+        {member && <span className="tag">{member}</span>}
       </h3>
       {question === undefined ? <Arguments tool={tool} /> : <p>{question}</p>}
       <footer>
@@ -47,7 +50,7 @@ function Question({ tool, question, answer, disabled, onAnswer }: QuestionProps)
 
 /** The server takes the answers together, so they are sent once each call has one. */
 export function Approvals({ runs, run }: { runs: Runs; run: RunSummary }): ReactNode {
-  const tools = run.requirements?.map(({ tool_execution }) => tool_execution) ?? [];
+  const { requirements = [] } = run;
   const [answers, setAnswers] = useState<Record<string, Approval>>({});
   const send = useMutation({
     mutationFn: (all: Approval[]) => runs.continue(run, all),
@@ -59,12 +62,13 @@ export function Approvals({ runs, run }: { runs: Runs; run: RunSummary }): React
   function onAnswer(answer: Approval): void {
     const all = { ...answers, [answer.tool_call_id]: answer };
     setAnswers(all);
-    if (Object.keys(all).length === tools.length) send.mutate(Object.values(all));
+    if (Object.keys(all).length === requirements.length) send.mutate(Object.values(all));
   }
-  return tools.map((tool) => (
+  return requirements.map(({ tool_execution: tool, member_agent_id: member }) => (
     <Question
       key={tool.tool_call_id}
       tool={tool}
+      member={member}
       question={run.step_requirements?.find(({ step_id }) => step_id === tool.tool_call_id)?.confirmation_message}
       answer={answers[tool.tool_call_id]}
       disabled={send.isPending}

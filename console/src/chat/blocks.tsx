@@ -60,7 +60,7 @@ export function Blocks({ blocks, parent, status, calls }: BlocksProps): ReactNod
             <summary>
               <ChevronRight className="chevron" aria-hidden />
               <strong className="clip">{block.title}</strong>
-              <small>{block.label}</small>
+              {block.label && <small>{block.label}</small>}
               <Status status={shown} bare />
               {block.sessionId && (
                 <a className="push" href={linkTo({ page: "session", sessionId: block.sessionId })}>

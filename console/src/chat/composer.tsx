@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArrowUp, ListEnd, Paperclip, Square, X } from "lucide-react";
+import { ArrowUp, ListEnd, Paperclip, CircleStop, X } from "lucide-react";
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import type { AcceptedRun } from "../../../src/client/index.js";
 import { type ComponentKey, nameOf, runsOf, useComponent } from "../api/catalog.js";
@@ -60,19 +60,18 @@ export function Composer({ owner, name, sessionId, onStop, onSent, suggest }: Co
     },
     onError() {},
   });
-  const takesFiles = owner.type !== "workflow";
   const canSend = (text.trim() !== "" || files.length > 0) && !send.isPending;
   const submit = (): void => void (canSend && send.mutate(undefined, { onSuccess: onSent }));
 
   function change(next: typeof files): void {
-    if (send.isPending || !takesFiles) return;
+    if (send.isPending) return;
     setFiles(next);
     write(text);
     send.reset();
     field.current?.focus();
   }
   const attach = (more: File[]): void => change([...files, ...more.map((file) => ({ file, key: newKey() }))]);
-  const isDropping = useDroppedFiles(attach) && takesFiles;
+  const isDropping = useDroppedFiles(attach);
 
   useShortcut("/", () => field.current?.focus());
   useShortcut("mod+.", () => onStop?.());
@@ -138,7 +137,7 @@ export function Composer({ owner, name, sessionId, onStop, onSent, suggest }: Co
           }}
         />
         <footer>
-          {takesFiles && <IconButton icon={Paperclip} label="Attach files" onClick={() => picker.current?.click()} />}
+          <IconButton icon={Paperclip} label="Attach files" onClick={() => picker.current?.click()} />
           <input
             ref={picker}
             type="file"
@@ -151,7 +150,7 @@ export function Composer({ owner, name, sessionId, onStop, onSent, suggest }: Co
           />
           <span className="push" />
           {onStop && (
-            <Button icon={Square} onClick={onStop}>
+            <Button icon={CircleStop} onClick={onStop}>
               Stop
             </Button>
           )}

@@ -49,7 +49,7 @@ function Chooser({ all }: { all: Component[] }): ReactNode {
     );
   }
   return (
-    <>
+    <div className="column start">
       <div className="scroll">
         <div className="home">
           {KINDS.filter(([kind]) => all.some(({ type }) => type === kind)).map(([kind, title]) => (
@@ -86,7 +86,7 @@ function Chooser({ all }: { all: Component[] }): ReactNode {
           go({ page: "session", sessionId });
         }}
       />
-    </>
+    </div>
   );
 }
 

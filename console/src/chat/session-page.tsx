@@ -3,7 +3,7 @@ import { MessageSquare, PanelRight, SearchX } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { type Session, TurnholdError } from "../../../src/client/index.js";
 import { type ComponentKey, ICONS, ownerOf, runsOf, useCatalog, useComponent } from "../api/catalog.js";
-import { refresh, useRuns, useSession } from "../api/sessions.js";
+import { MOST_RUNS, refresh, useRuns, useSession } from "../api/sessions.js";
 import { OpenFile } from "../content/markdown.js";
 import { PageBar } from "../shell/page-bar.js";
 import { titleOf } from "../shell/session-list.js";
@@ -82,11 +82,11 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
         {query.data?.length === 0 && <Empty icon={MessageSquare} title="No messages yet" />}
         {runs.length > 0 && (
           <Thread sent={sent}>
-            {(runs.length >= limit || query.isPlaceholderData) && (
+            {((runs.length >= limit && limit < MOST_RUNS) || query.isPlaceholderData) && (
               <Button
                 className="earlier"
                 disabled={query.isPlaceholderData}
-                onClick={() => setLimit(runs.length + PAGE)}
+                onClick={() => setLimit(Math.min(MOST_RUNS, runs.length + PAGE))}
               >
                 Show earlier turns
               </Button>
@@ -95,7 +95,7 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
               {runs.map((run) => (
                 <Turn
                   key={run.run_id}
-                  {...{ owner, run, scripted }}
+                  {...{ owner, run }}
                   ahead={run.status === "PENDING" && run !== head ? head : undefined}
                 />
               ))}

@@ -21,7 +21,7 @@ const PROMPTS: [string, LucideIcon, string[]][] = [
     FileCode,
     [
       "Start a small project, and run it.",
-      `$ mkdir -p src && printf '%s\\n' 'export function greet(name) {' '  return "Hello, " + name;' '}' '' 'console.log(greet("world"));' > src/greet.mjs && echo '# Greeter' > README.md && ls . src`,
+      `$ mkdir -p src && printf '%s\\n' 'export function greet(name) {' '  return "Hello, " + name;' '}' '' 'console.log(greet("world"));' > src/greet.mjs && echo '# Greeter' > README.md && echo "Wrote 2 files"`,
       "$ node src/greet.mjs",
     ],
   ],
@@ -43,9 +43,9 @@ const PROMPTS: [string, LucideIcon, string[]][] = [
     "Take a while",
     Hourglass,
     [
-      "Meanwhile, queue a message, reload the page, or stop the turn to see it rolled back.",
+      "Take a while, so that I can queue a message, reload, or stop the turn.",
       "$ echo 'Half done' | tee slow.txt",
-      "$ for n in 1 2 3 4 5; do sleep 4; done; echo 'Done' | tee slow.txt",
+      "$ for n in 1 2 3 4 5; do sleep 5; done; echo 'Done' | tee slow.txt",
     ],
   ],
 ];

@@ -15,10 +15,18 @@ export function Thread({ children, sent }: { children: ReactNode; sent: number }
     frame.current?.scrollTo({ top: frame.current.scrollHeight });
   }
 
+  function track({ scrollTop: top, scrollHeight, clientHeight }: HTMLElement): void {
+    // Growth alone also leaves the end behind, so only a move upwards counts as leaving it.
+    const isNear = scrollHeight - top - clientHeight < NEAR_END;
+    const follows = isNear || (position.current.follows && top >= position.current.top);
+    position.current = { follows, top };
+    setAway(!follows);
+  }
+
   // biome-ignore lint/correctness/useExhaustiveDependencies: `sent` is there to run it again
   useLayoutEffect(() => {
     toEnd();
-    const observer = new ResizeObserver(() => position.current.follows && toEnd());
+    const observer = new ResizeObserver(() => (position.current.follows ? toEnd() : frame.current && track(frame.current)));
     for (const element of [frame.current, frame.current?.firstElementChild]) if (element) observer.observe(element);
     return () => observer.disconnect();
   }, [sent]);
@@ -28,12 +36,10 @@ export function Thread({ children, sent }: { children: ReactNode; sent: number }
       <div
         ref={frame}
         className="scroll"
-        onScroll={({ currentTarget: { scrollTop: top, scrollHeight, clientHeight } }) => {
-          // Growth alone also leaves the end behind, so only a move upwards counts as leaving it.
-          const isNear = scrollHeight - top - clientHeight < NEAR_END;
-          const follows = isNear || (position.current.follows && top >= position.current.top);
-          position.current = { follows, top };
-          setAway(!follows);
+        onScroll={({ currentTarget }) => track(currentTarget)}
+        onClickCapture={({ target }) => {
+          // What the reader unfolds stays where it is.
+          if ((target as Element).closest(":is(.tool, .message) [aria-expanded=false]")) position.current.follows = false;
         }}
       >
         <div className="turns">{children}</div>

@@ -15,20 +15,25 @@ const textArgument = ({ tool_args }: Tool, names: string[]): string | undefined 
 
 const commandOf = (tool: Tool): string | undefined => textArgument(tool, ["command", "cmd"]);
 
+/** These would reorder what is shown, so that a command reads as another. */
+const spelledOut = (text: string): string =>
+  text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
 /** Every argument, since someone may approve the call by it. Text of several lines is shown as it is. */
 export function Arguments({ tool }: { tool: Tool }): ReactNode {
   const entries = Object.entries(tool.tool_args);
   const isLong = ([name, value]: [string, unknown]): boolean =>
     typeof value === "string" && (/^(command|cmd)$/.test(name) || value.includes("\n"));
   const rest = entries.filter((entry) => !isLong(entry));
+  const json = spelledOut(JSON.stringify(Object.fromEntries(rest), null, 2));
   const language = languageOf(textArgument(tool, ["file_path", "path"]) ?? "");
   return (
     <>
       {entries.filter(isLong).map(([name, value]) => (
-        <Code key={name} title={name} text={String(value)} language={value === commandOf(tool) ? "bash" : language} />
+        <Code key={name} title={name} text={spelledOut(String(value))} language={value === commandOf(tool) ? "bash" : language} />
       ))}
       {rest.length > 0 && (
-        <Code title="arguments" language="json" text={JSON.stringify(Object.fromEntries(rest), null, 2)} />
+        <Code title="arguments" language="json" text={json.length < 72 ? json.replace(/\n */g, " ") : json} />
       )}
     </>
   );

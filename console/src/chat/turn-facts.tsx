@@ -8,7 +8,7 @@ import { showInWorkspace } from "../workspace/visibility.js";
 
 /** A turn's steps in their order, each with its title and colour. */
 const STEPS: Record<string, [string, number]> = {
-  queue: ["Waiting in the queue", 8],
+  queue: ["Waiting", 8],
   resume: ["Waking the computer", 3],
   start: ["Starting a computer", 2],
   source: ["Fetching the workspace", 6],
@@ -16,6 +16,9 @@ const STEPS: Record<string, [string, number]> = {
   attach: ["Placing attachments", 7],
   upload: ["Writing the upload", 7],
   harness: ["The agent's work", 1],
+  history: ["Reading the conversation", 3],
+  model: ["The agent's work", 1],
+  steps: ["The steps", 1],
   capture: ["Taking the checkpoint", 4],
   changes: ["Listing changes", 6],
   commit: ["Committing", 5],
@@ -102,15 +105,17 @@ export function TurnFacts({ run, children }: { run: RunSummary; children: ReactN
   const spent = spentIn(timings);
   const total = spent.reduce((sum, { ms }) => sum + ms, 0) || (seconds ?? 0) * 1000;
   const changed = run.changed_file_count ?? 0;
-  const warmth = sandbox?.resumed ? "The session's computer was still there" : "A computer was started for this turn";
+  // A turn that did not commit has only its timings to tell.
+  const isWarm = sandbox?.resumed ?? ("start" in timings ? false : "resume" in timings || undefined);
+  const warmth = isWarm ? "The session's computer was still there" : "A computer was started for this turn";
   return (
     <>
       <footer className="facts">
         <Button kind="quiet" aria-expanded={isOpen} title="Show where the time went" onClick={() => setOpen(!isOpen)}>
-          {sandbox && (
-            <span className={sandbox.resumed ? "warm" : "cold"} title={warmth}>
-              {sandbox.resumed ? <Flame aria-hidden /> : <Snowflake aria-hidden />}
-              {sandbox.resumed ? "warm" : "cold"}
+          {isWarm !== undefined && (
+            <span className={isWarm ? "warm" : "cold"} title={warmth}>
+              {isWarm ? <Flame aria-hidden /> : <Snowflake aria-hidden />}
+              {isWarm ? "warm" : "cold"}
             </span>
           )}
           {spent.length > 0 && <TimeBar spent={spent} />}

@@ -20,7 +20,6 @@ export interface TurnProps {
   run: RunSummary;
   /** The run that this one waits behind. */
   ahead: RunSummary | undefined;
-  scripted: boolean;
 }
 
 /** Whether the element has come near the screen, at any time. */
@@ -113,7 +112,7 @@ function Operation(props: TurnProps): ReactNode {
 }
 
 export const Turn = memo(function Turn(props: TurnProps): ReactNode {
-  const { owner, run, ahead, scripted } = props;
+  const { owner, run, ahead } = props;
   const { run_id: runId, status } = run;
   const element = useRef<HTMLElement>(null);
   const wasSeen = useWasSeen(element);
@@ -154,7 +153,6 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
       {isFinal(status) && run.cancellation_stage !== "PENDING" && (
         <TurnFacts run={run}>
           {status === "COMPLETED" && <CopyButton text={textOf(run.content)} label="Copy the answer" />}
-          {scripted && <span>scripted</span>}
         </TurnFacts>
       )}
     </article>

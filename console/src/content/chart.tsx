@@ -3,15 +3,13 @@ import { Table2 } from "lucide-react";
 import { memo, type ReactNode, useMemo, useState } from "react";
 import { Area, Bar, CartesianGrid, ComposedChart, Line, Pie, PieChart, Tooltip, XAxis, YAxis } from "recharts";
 import { IconButton } from "../ui/buttons.js";
-import { short } from "../ui/format.js";
 import { type ChartData, readChart } from "./chart-data.js";
 
 const colorOf = (at: number): string => `var(--series-${(at % 8) + 1})`;
-const tickOf = (value: number): string =>
-  Math.abs(value) < 1000 ? String(Number(value.toPrecision(4))) : short(value);
+const tickOf = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
 const labelOf = (name: string): string => (name.length > 22 ? `${name.slice(0, 21)}…` : name);
 
-const AXIS = { tickLine: false, axisLine: false, tickMargin: 6 } as const;
+const AXIS = { tickLine: false, axisLine: false, tickMargin: 6, tick: { fill: "var(--soft)" } } as const;
 const STILL = { isAnimationActive: false } as const;
 
 const Plot = memo(function Plot({ chart: { type, series, rows } }: { chart: ChartData }): ReactNode {
@@ -29,13 +27,13 @@ const Plot = memo(function Plot({ chart: { type, series, rows } }: { chart: Char
         <Pie
           data={slices}
           dataKey="value"
-          innerRadius="55%"
+          startAngle={90} endAngle={-270} innerRadius="55%"
           outerRadius="95%"
           stroke="var(--surface)"
           strokeWidth={2}
           {...STILL}
         />
-        <Tooltip {...STILL} />
+        <Tooltip separator=": " {...STILL} />
       </PieChart>
     );
   }
@@ -54,7 +52,7 @@ const Plot = memo(function Plot({ chart: { type, series, rows } }: { chart: Char
       <CartesianGrid vertical={sideways} horizontal={!sideways} stroke="var(--line)" />
       <XAxis {...(sideways ? numbers : names)} />
       <YAxis {...(sideways ? names : numbers)} width="auto" />
-      <Tooltip cursor={{ stroke: "var(--line-strong)" }} {...STILL} />
+      <Tooltip separator=": " cursor={{ stroke: "var(--line-strong)" }} {...STILL} />
       {series.map((name, at) => {
         const color = colorOf(at);
         const mark = { name, dataKey: `values[${at}]`, ...STILL };
@@ -93,11 +91,17 @@ function Numbers({ chart: { category, series, rows } }: { chart: ChartData }): R
   );
 }
 
+function sharesOf({ rows }: ChartData): string[] {
+  const sizes = rows.map(({ values: [value] }) => Math.max(0, value ?? 0));
+  const total = sizes.reduce((sum, size) => sum + size, 0) || 1;
+  return rows.map(({ name }, at) => `${name} ${Math.round(((sizes[at] ?? 0) / total) * 100)}%`);
+}
+
 export default function Chart({ text, otherwise }: { text: string; otherwise: ReactNode }): ReactNode {
   const chart = useMemo(() => readChart(text), [text]);
   const [asTable, setAsTable] = useState(false);
   if (!chart) return otherwise;
-  const legend = chart.type === "pie" ? chart.rows.slice(0, 40).map(({ name }) => name) : chart.series;
+  const legend = chart.type === "pie" ? sharesOf(chart).slice(0, 40) : chart.series;
   return (
     <figure className="chart" data-chart={chart.type}>
       <figcaption>

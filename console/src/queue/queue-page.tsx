@@ -1,5 +1,5 @@
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
-import { ChevronLeft, ChevronRight, Inbox, RotateCw, Square } from "lucide-react";
+import { ChevronLeft, ChevronRight, Inbox, RotateCw, CircleStop } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { type ComponentType, type Ticket, TurnholdError } from "../../../src/client/index.js";
 import { runsOf } from "../api/catalog.js";
@@ -52,7 +52,7 @@ function Action({ ticket }: { ticket: Ticket }): ReactNode {
   if (status === "completed") return null;
   if (!isFinal(STATUS_OF[status])) {
     return (
-      <Button icon={Square} disabled={cancel.isPending || cancel.isSuccess} onClick={() => cancel.mutate()}>
+      <Button icon={CircleStop} disabled={cancel.isPending || cancel.isSuccess} onClick={() => cancel.mutate()}>
         Cancel
       </Button>
     );

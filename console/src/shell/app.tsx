@@ -1,6 +1,6 @@
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect } from "react";
-import { client, offline, refused } from "../api/client.js";
+import { client, offline, refused, token } from "../api/client.js";
 import { Home } from "../chat/home.js";
 import { SessionPage } from "../chat/session-page.js";
 import { QueuePage } from "../queue/queue-page.js";
@@ -26,10 +26,12 @@ function Page(): ReactNode {
 
 export function App(): ReactNode {
   const [isRefused, isOffline, isOpen] = [useStore(refused), useStore(offline), useStore(drawerOpen)];
+  const credential = useStore(token);
   const info = useQuery({ queryKey: ["info"], queryFn: () => client.info(), staleTime: Number.POSITIVE_INFINITY });
   useEffect(() => place.subscribe(() => drawerOpen.set(false)), []);
   if (!info.data) return <Unready query={info} />;
-  if (isRefused) return <SignIn info={info.data} />;
+  const lacksToken = !credential && (info.data.auth_mode === "security_key" || info.data.auth_mode === "jwt");
+  if (isRefused || lacksToken) return <SignIn info={info.data} />;
   return (
     <div className="app" data-drawer={isOpen || undefined}>
       <Sidebar info={info.data} />

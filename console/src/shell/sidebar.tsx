@@ -1,4 +1,4 @@
-import { BookOpen, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun, SunMoon } from "lucide-react";
+import { BookOpen, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun, Contrast } from "lucide-react";
 import { type ReactNode, useLayoutEffect, useState } from "react";
 import type { ServerInfo } from "../../../src/client/index.js";
 import { SERVER, signOut, token } from "../api/client.js";
@@ -19,7 +19,7 @@ function ThemeButton(): ReactNode {
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = current;
   }, [current]);
-  const [icon, next] = current === "light" ? [Sun, "dark"] : current === "dark" ? [Moon, ""] : [SunMoon, "light"];
+  const [icon, next] = current === "light" ? [Sun, "dark"] : current === "dark" ? [Moon, ""] : [Contrast, "light"];
   return <IconButton icon={icon} label={`Theme: ${current || "system"}`} onClick={() => theme.set(next)} />;
 }
 

@@ -100,6 +100,7 @@ function Diff({ files, children }: { files: PatchFile[]; children: ReactNode }):
         label="Diff"
         count={rows.length}
         heightOf={(at) => (rows[at]?.line ? LINE_HEIGHT : HEADER_HEIGHT)}
+        pinned={(at) => rows[at]?.line && <strong className="file">{rows[at].file.path}</strong>}
         {...{ columns, keyOf, row }}
       />
     </>

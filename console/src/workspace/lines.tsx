@@ -16,10 +16,12 @@ interface LinesProps {
   /** Must change whenever `heightOf` does. */
   keyOf?(index: number): string | number;
   row(index: number): ReactNode;
+  /** What stays at the top while this line is the first in view. */
+  pinned?(index: number): ReactNode;
 }
 
 /** Any number of lines, of which only those in view are in the page. */
-export function Lines({ label, count, columns, heightOf = () => LINE_HEIGHT, keyOf, row }: LinesProps): ReactNode {
+export function Lines({ label, count, columns, heightOf = () => LINE_HEIGHT, keyOf, row, pinned }: LinesProps): ReactNode {
   const frame = useRef<HTMLElement>(null);
   const list = useVirtualizer({
     count,
@@ -37,6 +39,7 @@ export function Lines({ label, count, columns, heightOf = () => LINE_HEIGHT, key
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard has to be able to scroll it
     <section ref={frame} className="scroll lines" aria-label={label} tabIndex={0}>
+      <div className="pinned">{pinned?.(list.range?.startIndex ?? 0)}</div>
       <div style={size}>
         {items.map(({ key, index, size: height }) => (
           <div key={key} style={{ height }}>

@@ -52,6 +52,7 @@ function UploadButton({ session, owner }: Pick<WorkspaceProps, "session" | "owne
       for (const file of files)
         await client.agent(owner.id).upload({ session_id, user_id, path: file.name, content: file });
     },
+    onSuccess: () => adjust({ at: undefined }),
     onSettled: () => refresh(session_id),
   });
   return (
@@ -138,6 +139,11 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
               </option>
             ))}
           </select>
+          {at && !shown?.current && (
+            <Button kind="quiet" icon={History} onClick={() => adjust({ at: undefined })}>
+              Back to the latest
+            </Button>
+          )}
         </div>
       )}
       <Boundary key={tab}>{content()}</Boundary>
