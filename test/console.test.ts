@@ -48,7 +48,7 @@ describeLocal("the console", () => {
     };
     const files = page.locator(".entry .clip");
     await page.getByText("claude has no key, so a scripted model answers.").waitFor();
-    await suggest("Write some files");
+    await suggest("Write files");
     await shows((await turn(0)).locator(".glimpse, .cold"), ["Wrote 2 files", "Hello, world", "cold"]);
     await button("src").click();
     await page.getByRole("button", { name: /^greet.mjs/ }).click();
@@ -66,7 +66,7 @@ describeLocal("the console", () => {
 
     await suggest("Draw a chart");
     await shows((await turn(2)).locator("[data-chart] .legend li"), [" Passed", " Failed"]);
-    await suggest("Ask for approval");
+    await suggest("Ask me first");
     await turn(3, "PAUSED");
     await suggest("Take a while");
     await shows(page.locator(".waiting span"), [has("Waits on an approval in “Run a command")]);
@@ -121,7 +121,14 @@ describeLocal("the console", () => {
     const elsewhere = `http://127.0.0.1:${await listen(createServer((request, response) => fetched.push(request.url) && response.end()))}`;
     const markup = `<img src="${elsewhere}/html" onerror="violated('ran')">`;
     const data = [1, 2, 3].map((n) => ({ "x.y": `n${n}`, "a.b": n, c: `${n * 2}` }));
-    const chart = { data, config: { c: { label: markup } }, xKey: "x.y", yKeys: ["a.b", "c"], nameKey: "x.y", valueKey: "c" };
+    const chart = {
+      data,
+      config: { c: { label: markup } },
+      xKey: "x.y",
+      yKeys: ["a.b", "c"],
+      nameKey: "x.y",
+      valueKey: "c",
+    };
     const text = [
       `**Bold** &copy; ${markup} ![picture](${elsewhere}/markdown) [script](javascript:violated('ran'))`,
       ...[...CHART_TYPES, "radar"].map((type) => `\`\`\`chart\n${JSON.stringify({ ...chart, type })}\n\`\`\``),
@@ -138,7 +145,7 @@ describeLocal("the console", () => {
     expect((await fetch(`${served.url}/console/..%2F..%2Fguest.js`)).status).toBe(404);
 
     const view = await open(served.url);
-    const { page, button, message, say, turn, tab, problems } = view;
+    const { page, message, say, turn, tab, problems } = view;
     await signIn(view, "wrong");
     await page.getByRole("alert").waitFor();
     await signIn(view);
@@ -158,7 +165,12 @@ describeLocal("the console", () => {
     expect(served.model.requests.at(-1).raw).toMatch(/pasted.txt.*dropped.txt/s);
     await shows(first.locator(".prose > p, .glimpse"), [markup, `Bold © ${markup}  picture script`]);
     await shows(first.locator(".prose a, .prose > p strong"), ["Bold", " picture"]);
-    const marks = { pie: [".recharts-sector", 3], line: [".recharts-line-curve", 2], area: [".recharts-area-area", 2], bar: [".recharts-rectangle", 6] };
+    const marks = {
+      pie: [".recharts-sector", 3],
+      line: [".recharts-line-curve", 2],
+      area: [".recharts-area-area", 2],
+      bar: [".recharts-rectangle", 6],
+    };
     for (const type of CHART_TYPES) {
       const [mark, count] = marks[type.split("-")[0]];
       await shows(first.locator(`[data-chart=${type}] ${mark}`), Array(count).fill(""));
@@ -189,8 +201,16 @@ describeLocal("the console", () => {
 
     // The policy is a second line: it stops markup that reaches the page some other way.
     expect(problems).toEqual([]);
-    await expect(page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html), markup)).rejects.toThrow();
-    await page.evaluate((src) => Object.assign(new Image(), { src }).decode().catch(() => {}), elsewhere);
+    await expect(
+      page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html), markup),
+    ).rejects.toThrow();
+    await page.evaluate(
+      (src) =>
+        Object.assign(new Image(), { src })
+          .decode()
+          .catch(() => {}),
+      elsewhere,
+    );
     await expect.poll(() => problems).toEqual(expect.arrayContaining(["require-trusted-types-for", "img-src"]));
     problems.length = 0;
     expect(fetched).toEqual([]);
@@ -224,7 +244,9 @@ describeLocal("the console", () => {
     for (let n = 0; n < 53; n++) await client.workflow("ship").start({ message: `v${n}`, session_id: "long" });
     await page.goto(`${url}/#/session?id=long`);
     await page.getByText("v52", { exact: true }).waitFor();
-    await expect.poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight)).toBeLessThan(2);
+    await expect
+      .poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight))
+      .toBeLessThan(2);
     await shows(page.locator(".waiting span").last(), [has("Waits on an approval in “v0”")]);
     await button("Delete").click();
     await button("Delete", page.getByRole("dialog")).click();

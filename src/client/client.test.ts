@@ -1,8 +1,9 @@
 import { build } from "esbuild";
 import { expect, test } from "vitest";
-import { collect, functionAgent, harnessAgent, startModel } from "../../test/support/agents.js";
+import { collect, functionAgent } from "../../test/support/agents.js";
 import { cutAfter, faulty, lose } from "../../test/support/faulty-fetch.js";
 import { apiOn, namesOf, startApi } from "../../test/support/http.js";
+import { Workflow } from "../index.js";
 import { TurnholdClient, TurnholdError } from "./index.js";
 
 const NOWHERE = "http://localhost";
@@ -87,22 +88,30 @@ test("attachments and the message beside them arrive byte for byte", async () =>
   expect(JSON.parse(content)).toEqual(["a\nb\r", { n: 1 }, received]);
 });
 
-test("a stream ends at a pause, and goes on through one that is answered, even if that answer's reply is lost", async () => {
-  const model = await startModel();
-  const coder = harnessAgent("claude", { model, requireApproval: ["Bash"] });
+test("a stream passes its children's ends, stops at a pause, and goes on through one whose answer's reply is lost", async () => {
+  const child = functionAgent({ id: "child" }, async ({ prompt }) => ({ content: prompt }));
+  const steps = [
+    { name: "draft", run: child },
+    { name: "ask", approval: "Sure?" },
+    { name: "finish", run: () => "shipped" },
+  ];
   const faults = [];
-  const agent = clientOf(faulty(await startApi({ agents: [coder] }), faults)).agent("coder");
-  const paused = (await collect(agent.stream({ message: "$ echo approved" }))).at(-1);
-  expect(paused.event).toBe("RunPaused");
+  const client = clientOf(faulty(await startApi({ workflows: [new Workflow({ id: "ship", steps })] }), faults));
+  const ship = client.workflow((await client.workflows())[0].id);
+  const before = await collect(ship.stream({ message: "go" }));
+  const paused = before.at(-1);
+  expect(namesOf(before)).toContain("RunCompleted");
+  expect(paused.event).toBe("WorkflowPaused");
   const [{ tool_call_id }] = paused.tools;
-  const events = await collect(agent.events(paused), async ({ event }) => {
-    if (event !== "RunPaused") return;
+  const events = await collect(ship.events(paused), async ({ event }) => {
+    if (event !== "WorkflowPaused") return;
     faults.push(lose);
-    await agent.continue(paused, [{ tool_call_id, confirmed: true }]);
+    await ship.continue(paused, [{ tool_call_id, confirmed: true }]);
   });
-  expect(indexesOf(events)).toEqual(events.map((_, index) => index));
-  expect(events.at(-1)).toMatchObject({ event: "RunCompleted", content: expect.stringContaining("approved") });
-  await expect(agent.continue(paused, [{ tool_call_id, confirmed: false }])).rejects.toMatchObject({ status: 409 });
+  expect(indexesOf(events)).toEqual([...events.keys()]);
+  expect(events.at(-1)).toMatchObject({ event: "WorkflowCompleted", content: "shipped" });
+  faults.push(lose);
+  await expect(ship.continue(paused, [{ tool_call_id, confirmed: false }])).rejects.toMatchObject({ status: 409 });
 });
 
 test("each failure is a TurnholdError with a code, and only what is safe is repeated", async () => {

@@ -29,6 +29,7 @@ export interface Call extends CallOptions {
   body?: Blob;
   /** Repeating it could do its work twice. */
   once?: boolean;
+  onRepeat?(): void;
 }
 
 function refuse(problem: string): never {
@@ -117,6 +118,7 @@ export class Connection {
       } catch (error) {
         call.signal?.throwIfAborted();
         await patience.after(this.failureOf(error), retryAfterMs(response));
+        call.onRepeat?.();
       }
     }
   }

@@ -53,7 +53,9 @@ const IN_BACKGROUND = { stream: false, background: true };
 
 /** The runs of one agent, team or workflow. */
 export class Runs {
+  /** @internal */
   protected readonly connection: Connection;
+  /** @internal */
   protected readonly path: string;
 
   /** @internal */
@@ -114,19 +116,28 @@ export class Runs {
   /** Answers each call that a paused run waits on. Follow it from there with `events` or `wait`. */
   async continue(run: RunRef, tools: Approval[], options: CallOptions = {}): Promise<void> {
     const json = { session_id: run.session_id, tools, ...IN_BACKGROUND };
+    const target = this.#route(run.run_id, "/continue");
+    let isRepeated = false;
+    const onRepeat = (): void => {
+      isRepeated = true;
+    };
     try {
-      await this.connection.json({ ...options, method: "POST", path: this.#route(run.run_id, "/continue"), json });
+      await this.connection.json({ ...options, method: "POST", path: target, json, onRepeat });
     } catch (error) {
-      // An attempt whose answer was lost may have given these very answers.
-      if (!hasCode(error, "run_busy", "invalid_request") || !(await this.#hasAnswers(run, tools, options))) throw error;
+      // An attempt whose reply was lost may have given these very answers.
+      const mayBeOurs = isRepeated && hasCode(error, "run_busy", "invalid_request");
+      if (!mayBeOurs || !(await this.#wasGiven(run, tools, options))) throw error;
     }
   }
 
-  async #hasAnswers(run: RunRef, answers: Approval[], options: CallOptions): Promise<boolean> {
-    const { tools = [] } = await this.get(run, options).catch((): Partial<Run> => ({}));
-    const isGiven = ({ tool_call_id, confirmed }: Approval): boolean =>
-      tools.some((tool) => tool.tool_call_id === tool_call_id && tool.confirmed === confirmed);
-    return answers.length > 0 && answers.every(isGiven);
+  async #wasGiven(run: RunRef, answers: Approval[], options: CallOptions): Promise<boolean> {
+    for await (const event of this.events(run, options)) {
+      if (!("approvals" in event) || event.run_id !== run.run_id) continue;
+      const given = new Map(event.approvals.map(({ tool_call_id, confirmed }) => [tool_call_id, confirmed]));
+      if (answers.some(({ tool_call_id }) => given.has(tool_call_id)))
+        return answers.every(({ tool_call_id, confirmed }) => given.get(tool_call_id) === confirmed);
+    }
+    return false;
   }
 
   #route(runId: string, action = ""): string {

@@ -25,11 +25,14 @@ export function useBrowser() {
     page.setDefaultTimeout(60_000);
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
-    page.on("request", (request) => new URL(request.url()).origin !== new URL(url).origin && problems.push(request.url()));
+    page.on(
+      "request",
+      (request) => new URL(request.url()).origin !== new URL(url).origin && problems.push(request.url()),
+    );
     await page.exposeFunction("violated", (what) => problems.push(what));
     await page.addInitScript(`addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))`);
     onTestFinished(async () => {
-    await page.close();
+      await page.close();
       expect(problems).toEqual([]);
     });
     const response = await page.goto(url);

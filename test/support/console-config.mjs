@@ -6,7 +6,13 @@ import { LocalSandbox } from "turnhold/local";
 const { db: dbOptions, apiKey, baseUrl, securityKey } = JSON.parse(process.env.PLAN);
 const db = new PostgresDb(dbOptions);
 
-const coder = new ClaudeAgent({ id: "coder", description: "Writes and runs code", sandbox: new LocalSandbox(), apiKey, baseUrl });
+const coder = new ClaudeAgent({
+  id: "coder",
+  description: "Writes and runs code",
+  sandbox: new LocalSandbox(),
+  apiKey,
+  baseUrl,
+});
 const model = createAnthropic({ apiKey, baseURL: `${baseUrl}/v1` })("claude-sonnet-4-5");
 const team = new Team({ id: "dev", description: "Hands work to the coder", model, members: [coder] });
 const ship = new Workflow({

@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArrowUp, ListEnd, Paperclip, CircleStop, X } from "lucide-react";
+import { ArrowUp, CircleStop, ListEnd, Paperclip, X } from "lucide-react";
 import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
 import type { AcceptedRun } from "../../../src/client/index.js";
 import { type ComponentKey, nameOf, runsOf, useComponent } from "../api/catalog.js";

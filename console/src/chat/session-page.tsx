@@ -81,7 +81,7 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
         {!query.data && <Unready query={query} />}
         {query.data?.length === 0 && <Empty icon={MessageSquare} title="No messages yet" />}
         {runs.length > 0 && (
-          <Thread sent={sent}>
+          <Thread sent={sent} first={runs[0]?.run_id}>
             {((runs.length >= limit && limit < MOST_RUNS) || query.isPlaceholderData) && (
               <Button
                 className="earlier"

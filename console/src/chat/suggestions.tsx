@@ -17,7 +17,7 @@ const CHART = {
 /** The scripted model runs a line that begins with "$ ", and calls the tool on one that begins with "@ ". */
 const PROMPTS: [string, LucideIcon, string[]][] = [
   [
-    "Write some files",
+    "Write files",
     FileCode,
     [
       "Start a small project, and run it.",
@@ -35,7 +35,7 @@ const PROMPTS: [string, LucideIcon, string[]][] = [
   ],
   ["Draw a chart", ChartColumn, ["Chart this week's builds.", `@ create_chart ${JSON.stringify(CHART)}`]],
   [
-    "Ask for approval",
+    "Ask me first",
     ShieldQuestion,
     ["Run a command that waits for my approval.", "$ echo 'Released' | tee RELEASE.txt # ask first"],
   ],

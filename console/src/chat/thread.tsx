@@ -4,10 +4,18 @@ import { IconButton } from "../ui/buttons.js";
 
 const NEAR_END = 48;
 
-/** Stays at its end as it grows, until the reader scrolls up. A change of `sent` takes it there again. */
-export function Thread({ children, sent }: { children: ReactNode; sent: number }): ReactNode {
+interface ThreadProps {
+  children: ReactNode;
+  /** A change takes it to its end again. */
+  sent: number;
+  /** Names its first turn. What is added before that does not move what is in view. */
+  first: string | undefined;
+}
+
+/** Stays at its end as it grows, until the reader scrolls up. */
+export function Thread({ children, sent, first }: ThreadProps): ReactNode {
   const frame = useRef<HTMLDivElement>(null);
-  const position = useRef({ follows: true, top: 0 });
+  const position = useRef({ follows: true, top: 0, fromEnd: 0 });
   const [isAway, setAway] = useState(false);
 
   function toEnd(): void {
@@ -19,17 +27,24 @@ export function Thread({ children, sent }: { children: ReactNode; sent: number }
     // Growth alone also leaves the end behind, so only a move upwards counts as leaving it.
     const isNear = scrollHeight - top - clientHeight < NEAR_END;
     const follows = isNear || (position.current.follows && top >= position.current.top);
-    position.current = { follows, top };
+    position.current = { follows, top, fromEnd: scrollHeight - top };
     setAway(!follows);
   }
 
   // biome-ignore lint/correctness/useExhaustiveDependencies: `sent` is there to run it again
   useLayoutEffect(() => {
     toEnd();
-    const observer = new ResizeObserver(() => (position.current.follows ? toEnd() : frame.current && track(frame.current)));
+    const observer = new ResizeObserver(() =>
+      position.current.follows ? toEnd() : frame.current && track(frame.current),
+    );
     for (const element of [frame.current, frame.current?.firstElementChild]) if (element) observer.observe(element);
     return () => observer.disconnect();
   }, [sent]);
+
+  useLayoutEffect(() => {
+    const { follows, fromEnd } = position.current;
+    if (first && !follows) frame.current?.scrollTo({ top: frame.current.scrollHeight - fromEnd });
+  }, [first]);
 
   return (
     <div className="thread">
@@ -39,7 +54,8 @@ export function Thread({ children, sent }: { children: ReactNode; sent: number }
         onScroll={({ currentTarget }) => track(currentTarget)}
         onClickCapture={({ target }) => {
           // What the reader unfolds stays where it is.
-          if ((target as Element).closest(":is(.tool, .message) [aria-expanded=false]")) position.current.follows = false;
+          if ((target as Element).closest(":is(.tool, .message) [aria-expanded=false]"))
+            position.current.follows = false;
         }}
       >
         <div className="turns">{children}</div>

@@ -30,7 +30,12 @@ export function Arguments({ tool }: { tool: Tool }): ReactNode {
   return (
     <>
       {entries.filter(isLong).map(([name, value]) => (
-        <Code key={name} title={name} text={spelledOut(String(value))} language={value === commandOf(tool) ? "bash" : language} />
+        <Code
+          key={name}
+          title={name}
+          text={spelledOut(String(value))}
+          language={value === commandOf(tool) ? "bash" : language}
+        />
       ))}
       {rest.length > 0 && (
         <Code title="arguments" language="json" text={json.length < 72 ? json.replace(/\n */g, " ") : json} />
@@ -55,14 +60,16 @@ export function ToolCall({ tool, status }: { tool: Tool; status: RunStatus }): R
   const [outcome, mark] = outcomeOf(tool, status);
   const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;
   const output = tool.result?.replace(COLOURS, "");
-  const glimpse = output?.startsWith("```chart") ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
+  // That a file was read or written says it all, and a chart is drawn.
+  const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || output?.startsWith("```chart"));
+  const glimpse = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
   return (
     <div className="tool" data-outcome={outcome}>
       <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         <ChevronRight className="chevron" aria-hidden />
         <Icon aria-hidden />
         <strong>{tool.tool_name}</strong>
-        <code className="clip">{firstLine(textArgument(tool, TELLING) ?? "")}</code>
+        <code className="clip">{firstLine(textArgument(tool, TELLING) ?? "").replace(/^\/workspace\//, "")}</code>
         <span className="outcome" title={outcome}>
           <span className={/Done|Running/.test(outcome) ? "unseen" : undefined}>{outcome}</span>
           {mark}

@@ -27,7 +27,9 @@ const Plot = memo(function Plot({ chart: { type, series, rows } }: { chart: Char
         <Pie
           data={slices}
           dataKey="value"
-          startAngle={90} endAngle={-270} innerRadius="55%"
+          startAngle={90}
+          endAngle={-270}
+          innerRadius="55%"
           outerRadius="95%"
           stroke="var(--surface)"
           strokeWidth={2}

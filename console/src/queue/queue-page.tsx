@@ -1,5 +1,5 @@
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
-import { ChevronLeft, ChevronRight, Inbox, RotateCw, CircleStop } from "lucide-react";
+import { ChevronLeft, ChevronRight, CircleStop, Inbox, RotateCw } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { type ComponentType, type Ticket, TurnholdError } from "../../../src/client/index.js";
 import { runsOf } from "../api/catalog.js";

@@ -1,4 +1,4 @@
-import { BookOpen, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun, Contrast } from "lucide-react";
+import { BookOpen, Contrast, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun } from "lucide-react";
 import { type ReactNode, useLayoutEffect, useState } from "react";
 import type { ServerInfo } from "../../../src/client/index.js";
 import { SERVER, signOut, token } from "../api/client.js";

@@ -21,7 +21,15 @@ interface LinesProps {
 }
 
 /** Any number of lines, of which only those in view are in the page. */
-export function Lines({ label, count, columns, heightOf = () => LINE_HEIGHT, keyOf, row, pinned }: LinesProps): ReactNode {
+export function Lines({
+  label,
+  count,
+  columns,
+  heightOf = () => LINE_HEIGHT,
+  keyOf,
+  row,
+  pinned,
+}: LinesProps): ReactNode {
   const frame = useRef<HTMLElement>(null);
   const list = useVirtualizer({
     count,
