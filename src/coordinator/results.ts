@@ -51,7 +51,10 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
   ]);
   const outputs =
     kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
-  if (!changes) attempt.report.warn("Could not list the changed files: they, or the ignore rules, take too long");
+  if (!changes)
+    attempt.report.warn(
+      "Could not list the changed files: they lie too deep, or they or the ignore rules take too long",
+    );
   if (outputs?.complete === false) {
     attempt.report.warn(
       `Some outputs are only in the checkpoint: a run lists ${MAX_OUTPUTS}, with paths of up to 1 KiB`,
