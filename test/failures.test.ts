@@ -77,6 +77,18 @@ describeDocker("in Docker", () => {
     await expectRollback(session, "$ touch b.txt; tail /dev/zero", "out_of_memory", /memoryBytes/);
   });
 
+  test("a flood of processes stops at the limit, ends with its turn, and costs nothing that was committed", async () => {
+    const { turn, run } = await sandboxed("claude", dockerSandbox({ maxProcesses: 128, cpus: 1 }));
+    await turn("$ echo kept > a.txt");
+    const flood = "fork or do { POSIX::setsid; close STDOUT; close STDERR; fork // sleep 1 while 1 }";
+    const untilFull = "while (defined($child = fork)) { $child or exit; wait } print $!";
+    const { error, tools } = await run(`$ perl -MPOSIX -e '${flood}; ${untilFull}'`);
+    // The harness dies if it needs a thread just then.
+    if (error) expect(error.code).toBe("harness_failed");
+    else expect(tools[0].result).toContain("Resource temporarily unavailable");
+    expect((await turn("$ cat a.txt; pgrep -c perl")).tools[0].result).toMatch(/kept\n0/);
+  });
+
   test("a workspace over the checkpoint's limit is rolled back", async () => {
     const session = await sandboxed("claude", dockerSandbox(), { checkpoints: { maxBytes: 2 * MiB } });
     await expectRollback(session, "$ head -c 3000000 /dev/urandom > big", "checkpoint_too_large");

@@ -1,12 +1,12 @@
 import type { Sql } from "../db/sql.js";
 import { decodeTree, encodeTree, type FileEntry } from "../protocol/checkpoint/tree.js";
-import { TurnholdError } from "../protocol/errors.js";
+import { hasCode, TurnholdError } from "../protocol/errors.js";
 import { OUTPUTS_PATH } from "../protocol/layout.js";
 import type { Checkpoint, Hold } from "./checkpoint.js";
 import { mediaTypeOf } from "./files/media-type.js";
 import { textOf } from "./files/names.js";
 import { type Snapshot, sameContent, sameTime, sizeOf } from "./files/snapshot.js";
-import { walk } from "./files/walk.js";
+import { type Pair, walk } from "./files/walk.js";
 import { asUuid } from "./timeline.js";
 import { holdsOf } from "./verifier.js";
 
@@ -36,7 +36,16 @@ export async function stageOutputs(
   const files: StagedOutputs["files"] = [];
   const rows = new Set<number>();
   let [complete, entryBytes] = [true, 0];
-  for await (const { path, before: old, after: file } of walk(before, after, { only: [OUTPUTS_PATH] })) {
+  // Folders that are too deep to go through must not cost the turn.
+  async function* pairs(): AsyncGenerator<Pair> {
+    try {
+      yield* walk(before, after, { only: [OUTPUTS_PATH] });
+    } catch (error) {
+      if (!hasCode(error, "invalid_request")) throw error;
+      complete = false;
+    }
+  }
+  for await (const { path, before: old, after: file } of pairs()) {
     if (file?.type !== "file" || path === OUTPUTS_PATH || (sameContent(old, file) && sameTime(old, file))) continue;
     const entry = encodeTree({ partial: false, entries: [file] });
     entryBytes += entry.length;

@@ -1,38 +1,14 @@
 import { deflateRawSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { block, capture, chunk, DATA, extent, file, folder, part, TALK, tree } from "../../test/support/captures.js";
 import { CONVERSATION, gather } from "../../test/support/checkpoint-guest.js";
 import { signal, TestSession } from "../../test/support/checkpoint-host.js";
 import { openDatabase } from "../../test/support/database.js";
 import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
 import { CHUNK, idOf, TREE } from "../protocol/checkpoint/object.js";
 import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
-import { encodeTree } from "../protocol/checkpoint/tree.js";
 import { TurnholdError } from "../protocol/errors.js";
-
-const common = { mode: 0o644, mtime: { seconds: 0n, nanoseconds: 0 }, inode: 0 };
-const chunk = (text) => Buffer.concat([Buffer.of(CHUNK), Buffer.from(text)]);
-const extent = (object) => ({ id: idOf(object), length: object.length - 1 });
-const file = (name, ...extents) => ({ ...common, type: "file", name, extents });
-const folder = (name, ...trees) => ({ ...common, type: "folder", name, trees: trees.map(idOf) });
-const tree = (...entries) => encodeTree({ partial: false, entries });
-const part = (...entries) => encodeTree({ partial: true, entries });
-const block = (object) => plainFrame(object[0], joinBlock([object]));
-
-const SAID = chunk("{}\n");
-const TALK = tree(file(`${CONVERSATION.nativeId}.jsonl`, extent(SAID)));
-const DATA = chunk("data");
-
-/** A capture whose workspace is the last of these objects. */
-function capture(objects, areas = [folder("workspace", objects.at(-1))]) {
-  const root = tree(folder("claude:projects", TALK), ...areas);
-  return Buffer.concat([
-    streamHeader(),
-    ...[SAID, TALK, ...objects, root].map(block),
-    rootFrame(idOf(root)),
-    endFrame(),
-  ]);
-}
 
 const GOOD = capture([DATA, tree(file("a", extent(DATA)))]);
 const withParts = (...parts) => capture([...new Set(parts), tree(folder("d", ...parts))]);

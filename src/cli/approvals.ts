@@ -1,4 +1,5 @@
 import { createInterface } from "node:readline/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, RunStatus } from "../protocol/run.js";
 import type { WireEvent } from "../protocol/wire/events.js";
 import type { Correspondent, RunRef } from "./correspondent.js";
@@ -20,27 +21,30 @@ export const EXIT_CODES: Record<RunStatus, number> = {
 /** Resolves with a line, or with nothing at the end of the input. */
 export type Ask = (question: string, signal: AbortSignal) => Promise<string | undefined>;
 
+/** Long enough to read what a terminal has kept. A "y" that was typed before a call was shown is no answer to it. */
+export const TYPED_AHEAD_MS = 100;
+
 const askAtTerminal: Ask = async (question, signal) => {
   if (!process.stdin.isTTY) return undefined;
   // Not as a terminal, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
   const ended = new Promise<undefined>((resolve) => lines.once("close", () => resolve(undefined)));
-  return Promise.race([lines.question(question, { signal }), ended]).finally(() => lines.close());
+  const answered = sleep(TYPED_AHEAD_MS).then(() => lines.question(question, { signal }));
+  return Promise.race([answered, ended]).finally(() => lines.close());
 };
 
 /** Whole and escaped: a person must see all that they approve. */
-function showCall({ tool_name: name, tool_args: args }: WireCall): void {
-  const text = JSON.stringify(args, null, 2).replace(
-    /[\p{Cf}\u007f-\u009f]/gu,
+export function shownCall({ tool_name: name, tool_args: args }: WireCall): string {
+  return `${JSON.stringify(name)} with ${JSON.stringify(args, null, 2)}`.replace(
+    /[\p{Cf}\p{Zl}\p{Zp}\u007f-\u009f]/gu,
     (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
   );
-  note(`The agent wants to call ${JSON.stringify(name)} with ${text}`);
 }
 
 async function answersTo(calls: WireCall[], ask: Ask, signal: AbortSignal): Promise<Approval[] | undefined> {
   const approvals: Approval[] = [];
   for (const call of calls) {
-    showCall(call);
+    note(`The agent wants to call ${shownCall(call)}`);
     const line = (await ask("Approve? (y, n, or a reason to deny) ", signal).catch(() => undefined))?.trim();
     if (line === undefined) return undefined;
     const approved = /^y(es)?$/i.test(line);

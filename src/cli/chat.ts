@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { abortable } from "../protocol/abort.js";
 import { hasCode } from "../protocol/errors.js";
-import { seeThrough } from "./approvals.js";
+import { seeThrough, TYPED_AHEAD_MS } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
 import type { CorrespondentFlags } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
@@ -40,7 +41,7 @@ export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promi
     note(`Session ${sessionId} with ${agent.id}. Ctrl-C cancels a turn; Ctrl-D leaves.`);
     let failed = false;
     prompt();
-    // An answer to an approval is a line too. One that was asked for but not used is kept for the next to ask.
+    // From a pipe, an answer to an approval is a line too. One that was asked for but not used is kept for the next to ask.
     const input = lines[Symbol.asyncIterator]();
     let coming: Promise<IteratorResult<string>> | undefined;
     const nextLine = async (signal?: AbortSignal): Promise<string | undefined> => {
@@ -49,10 +50,24 @@ export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promi
       coming = undefined;
       return value;
     };
-    const ask = (question: string, signal: AbortSignal): Promise<string | undefined> => {
-      if (interactive) lines.setPrompt(question);
-      prompt();
-      return nextLine(signal).finally(() => lines.setPrompt(PROMPT));
+    const ask = async (question: string, signal: AbortSignal): Promise<string | undefined> => {
+      if (!interactive) return nextLine(signal);
+      await sleep(TYPED_AHEAD_MS);
+      if (!open) return undefined;
+      // Whole lines that were typed during the turn stay messages. Half a line would begin the answer.
+      lines.write("", { ctrl: true, name: "e" });
+      lines.write("", { ctrl: true, name: "u" });
+      return new Promise((resolve) => {
+        const end = (line?: string): void => {
+          lines.off("close", end);
+          signal.removeEventListener("abort", stop);
+          resolve(line);
+        };
+        const stop = (): void => end();
+        if (signal.aborted) return stop();
+        signal.addEventListener("abort", stop);
+        lines.once("close", end).question(question, { signal }, end);
+      });
     };
     for (let line = await nextLine(); line !== undefined; line = await nextLine()) {
       if (leaving) break;

@@ -1,8 +1,9 @@
 import { TurnholdError } from "../protocol/errors.js";
-import { EXIT_CODES, seeThrough } from "./approvals.js";
+import { EXIT_CODES, seeThrough, shownCall } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
 import type { CorrespondentFlags } from "./correspondent.js";
 import { interruptible } from "./interrupt.js";
+import { note } from "./terminal.js";
 
 export interface ContinueFlags extends CorrespondentFlags {
   session: string;
@@ -24,12 +25,10 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
         "run_not_found",
         `Session "${session}" has no paused run. See it with: turnhold sessions show ${session}`,
       );
-    const note = typeof deny === "string" ? deny : undefined;
-    const approvals = (paused.requirements ?? []).map(({ tool_execution: call }) => ({
-      callId: call.tool_call_id,
-      approved: approve,
-      note,
-    }));
+    const calls = (paused.requirements ?? []).map(({ tool_execution: call }) => call);
+    for (const call of calls) note(`${approve ? "Approving" : "Denying"} the call of ${shownCall(call)}`);
+    const answer = { approved: approve, note: typeof deny === "string" ? deny : undefined };
+    const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
     return interruptible(
       async (signal) => EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, json })],
     );

@@ -1,8 +1,9 @@
-import { openAsBlob, statSync } from "node:fs";
+import { openAsBlob } from "node:fs";
+import { access, constants, stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { WorkspaceOption } from "../components/workspace-option.js";
-import { TurnholdError } from "../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 
 /** The flags that say what a run brings with it. */
 export interface InputFlags {
@@ -18,16 +19,24 @@ export interface Inputs {
 }
 
 export async function openFile(path: string): Promise<File> {
-  const stats = statSync(path, { throwIfNoEntry: false });
-  const problem = stats ? (stats.isFile() ? "cannot be read" : "is not a file") : "does not exist";
-  const blob = stats?.isFile() ? await openAsBlob(path).catch(() => undefined) : undefined;
-  if (!blob) throw new TurnholdError("invalid_request", `${path} ${problem}. Give the path of a file on this machine.`);
+  const refusal = (problem: string, remedy = "Give the path of a file on this machine."): TurnholdError =>
+    new TurnholdError("invalid_request", `${path} ${problem}. ${remedy}`);
+  const unreadable = (error: unknown): never => {
+    throw refusal(systemCodeOf(error) === "ENOENT" ? "does not exist" : `cannot be read (${messageOf(error)})`);
+  };
+  const stats = await stat(path).catch(unreadable);
+  if (!stats.isFile()) throw refusal("is not a file");
+  await access(path, constants.R_OK).catch(unreadable);
+  const blob = await openAsBlob(path).catch(unreadable);
+  // Node keeps a Blob's size in 32 bits, and would send only the start.
+  if (stats.size >= 2 ** 32 && blob.size !== stats.size)
+    throw refusal("has 4 GiB or more", "Split it, or compress it.");
   return new File([blob], basename(path));
 }
 
 async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]> {
   if (repo === undefined || /^[a-z]+:\/\/|^[\w.-]+@[\w.-]+:/i.test(repo)) return { repository: repo, ref };
-  if (!statSync(repo, { throwIfNoEntry: false })?.isDirectory()) return { archive: await openFile(repo), ref };
+  if (!(await stat(repo).catch(() => undefined))?.isDirectory()) return { archive: await openFile(repo), ref };
   return ref === undefined ? { folder: repo } : { repository: pathToFileURL(resolve(repo)).href, ref };
 }
 

@@ -1,3 +1,4 @@
+import { TurnholdError } from "../protocol/errors.js";
 import { EXIT_CODES } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
 import type { CorrespondentFlags } from "./correspondent.js";
@@ -15,6 +16,9 @@ export interface UploadFlags extends CorrespondentFlags {
 export async function uploadCommand(paths: string[], flags: UploadFlags): Promise<number> {
   const { session, to, extract } = flags;
   const opened = await Promise.all(paths.map(openFile));
+  const twice = opened.find(({ name }, at) => opened.findIndex((other) => other.name === name) < at);
+  if (twice && !extract)
+    throw new TurnholdError("invalid_request", `Two files are named ${twice.name}. Upload each with its own --to.`);
   const files = opened.map((content) => ({ path: extract ? to : `${to}/${content.name}`, content, extract }));
   return withCorrespondent({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
     interruptible(async (signal) => {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { abortable } from "../protocol/abort.js";
 import { messageOf, TurnholdError } from "../protocol/errors.js";
@@ -11,8 +12,10 @@ import type { HostTools } from "./host-tools.js";
 export type ApprovalRule =
   boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
 
-/** No model makes this many in a turn. It bounds what a guest can make the host remember. */
-const MAX_CALLS = 100_000;
+const CUT_SHORT: ToolOutcome = {
+  result: "This call was begun in an earlier attempt, and may have taken effect. Find out before you make it again.",
+  isError: true,
+};
 
 function matches(pattern: string, name: string): boolean {
   const [first = "", ...rest] = pattern.split("*");
@@ -54,6 +57,8 @@ export async function needsApproval(
 /** @internal Answers one attempt's harness. It trusts nothing that it is told: a host tool is checked here whatever was asked before. */
 export class Gatekeeper implements TurnHost {
   readonly #attempt: Attempt;
+  /** Its signal also aborts when the attempt ends by itself: a failed turn must leave no call running. */
+  readonly #context: RunContext;
   readonly #tools: HostTools;
   readonly #rule: ApprovalRule;
   /** Whether the harness can end its turn at a call, and take it up in another process. */
@@ -65,6 +70,9 @@ export class Gatekeeper implements TurnHost {
 
   constructor(attempt: Attempt, { tools, rule, defers }: { tools: HostTools; rule: ApprovalRule; defers: boolean }) {
     this.#attempt = attempt;
+    this.#context = { ...attempt.context, signal: AbortSignal.any([attempt.signal, attempt.report.closed]) };
+    // Each open call listens to it.
+    setMaxListeners(0, this.#context.signal);
     this.#tools = tools;
     this.#rule = rule;
     this.#defers = defers;
@@ -74,7 +82,7 @@ export class Gatekeeper implements TurnHost {
   async decide(call: RequestedCall): Promise<Verdict> {
     let answer = this.#answerTo(call);
     if (!answer) {
-      if (!(await needsApproval(call, this.#rule, this.#tools, this.#attempt.context))) return { type: "allow" };
+      if (!(await needsApproval(call, this.#rule, this.#tools, this.#context))) return { type: "allow" };
       if (this.#defers) return { type: "defer" };
       // A run has one pause at a time, so parallel calls are asked about in turn.
       const pausing = this.#pausing.then(async () => {
@@ -95,17 +103,21 @@ export class Gatekeeper implements TurnHost {
     if (verdict.type === "defer")
       return { result: "This call needs an approval, and has none. Make it again, alone.", isError: true };
     if (this.#made.has(call.id)) return { result: "This call has already been made.", isError: true };
-    if (this.#made.add(call.id).size > MAX_CALLS) {
-      throw new TurnholdError(
-        "limit_reached",
-        `The turn called host tools over ${MAX_CALLS} times. Split the task into turns.`,
-      );
-    }
-    if (this.#tools.touchesOutside(call)) {
-      this.#marked ??= this.#attempt.markTouchedOutside();
-      await this.#marked;
-    }
-    return this.#tools.run(call, this.#attempt.context);
+    this.#made.add(call.id);
+    if (!this.#tools.touchesOutside(call)) return this.#tools.run(call, this.#context);
+    this.#marked ??= this.#attempt.markTouchedOutside();
+    await this.#marked;
+    return this.#answerTo(call) ? this.#runOnce(call) : this.#tools.run(call, this.#context);
+  }
+
+  /** A retry goes back to the approved call, but one approval is good for one call. */
+  async #runOnce(call: RequestedCall): Promise<ToolOutcome> {
+    const { journal } = this.#attempt;
+    const key = `approved ${call.id}`;
+    const known = await journal.get<ToolOutcome>(key);
+    if (known) return known;
+    await journal.put(key, CUT_SHORT);
+    return journal.put(key, await this.#tools.run(call, this.#context));
   }
 
   #answerTo({ id, name, args }: RequestedCall): Answer | undefined {

@@ -36,6 +36,8 @@ export class HostTools {
   /** What the toolkits want the model to be told. */
   readonly instructions: string[];
   readonly #tools = new Map<string, Tool>();
+  /** The calls of each run that were excused an approval. A refinement may think better of their arguments later. */
+  readonly #excused = new WeakMap<RunContext, Set<string>>();
 
   constructor(given: readonly (Tool | Toolkit)[], subject: string) {
     const isKit = (item: Tool | Toolkit): item is Toolkit => Array.isArray(Object(item).tools);
@@ -63,7 +65,10 @@ export class HostTools {
     const tool = this.#tools.get(name);
     if (!tool?.requireApproval) return false;
     const parsed = await tool.inputSchema.safeParseAsync(args);
-    if (!parsed.success) return false;
+    if (!parsed.success) {
+      this.#excused.set(context, (this.#excused.get(context) ?? new Set<string>()).add(id));
+      return false;
+    }
     return (
       tool.requireApproval === true || Boolean(await tool.requireApproval(parsed.data, { ...context, callId: id }))
     );
@@ -77,6 +82,11 @@ export class HostTools {
       const parsed = await tool.inputSchema.safeParseAsync(args);
       if (!parsed.success)
         return { result: `The arguments are not valid:\n${z.prettifyError(parsed.error)}`, isError: true };
+      if (this.#excused.get(context)?.has(id))
+        return {
+          result: "The arguments were not valid when they were first checked. Make the call again.",
+          isError: true,
+        };
       context.signal.throwIfAborted();
       const value = await tool.execute(parsed.data, { ...context, callId: id });
       return { result: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), isError: false };

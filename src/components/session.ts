@@ -18,6 +18,7 @@ import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import type { Run } from "../protocol/run.js";
 import { findSession, type Session } from "../runs/sessions.js";
+import { holdErrors } from "./bytes.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
 import { forkSession } from "./files/fork.js";
@@ -118,6 +119,7 @@ export class AgentSession {
 
   /** Adds files to the workspace, as a run of the session that waits its turn. It creates the session if need be. */
   async upload(files: FileUpload[], options?: SessionRunOptions): Promise<Run> {
+    holdErrors(files);
     const parsed = optionsOf("upload", options);
     const userId = this.#userId ?? (await findSession((await this.#host.open()).db, this.id))?.userId;
     return uploadFiles(this.#host.runner(), this.id, files, { ...parsed, userId, wait: true });

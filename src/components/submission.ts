@@ -11,6 +11,7 @@ import type { Submission } from "../runs/submit.js";
 import { discardUploads, uploadIdsOf } from "../runs/uploads.js";
 import { type AgentSettings, runOptionsSchema } from "./agent-options.js";
 import { readGivenAttachments } from "./attachments.js";
+import { holdErrors } from "./bytes.js";
 import { compileOutputSchema, type OutputCheck } from "./output-schema.js";
 import type { Workplace } from "./workplace.js";
 import { type Intake, takeWorkspace } from "./workspace-option.js";
@@ -50,6 +51,8 @@ type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
 
 /** Checks what `run` or `stream` was given, before anything is stored. */
 function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
+  const { images, files, workspace } = Object(options);
+  for (const given of [images, files, [{ content: workspace?.archive }]]) holdErrors(given);
   const messageSchema = z
     .string()
     .regex(/\S/, "must not be empty")

@@ -44,7 +44,13 @@ const filesSchema = z
       .refine(({ extract, stripComponents }) => extract || !stripComponents, "stripComponents needs extract"),
   )
   .min(1)
-  .max(1000);
+  .max(1000)
+  .superRefine((files, context) => {
+    const paths = files.filter(({ extract }) => !extract).map(({ path }) => path);
+    const twice = paths.find((path, at) => paths.indexOf(path) < at);
+    if (twice)
+      context.addIssue(`has two files for ${JSON.stringify(twice)}, and would keep only one. Give each its own path`);
+  });
 
 /** @internal Streams files into the database, and queues the run that writes them into the session's workspace. */
 export async function uploadFiles(

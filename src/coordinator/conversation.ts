@@ -1,10 +1,11 @@
+import { hash } from "node:crypto";
 import type { RelayTurn } from "../gateway/relay.js";
 import { proxyEnvironment } from "../protocol/egress.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { TurnEnd } from "../protocol/guest-messages.js";
 import { misbehaved } from "../protocol/mux/frames.js";
 import type { HarnessSettings } from "../protocol/settings.js";
-import type { EmitTurnEvent, ModelAccess, TurnHost, TurnRequest } from "../protocol/turn.js";
+import type { EmitTurnEvent, ModelAccess, RequestedCall, TurnHost, TurnRequest } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
 import type { Provider } from "../sandbox/provider.js";
 import { withEgress } from "./egress.js";
@@ -25,6 +26,8 @@ export interface Prompt {
   host: TurnHost;
 }
 
+const digestOf = (call: RequestedCall): string => hash("sha256", JSON.stringify(call));
+
 /** Has the harness in the seat's computer answer one prompt. */
 export async function converse(
   attempt: Attempt,
@@ -34,10 +37,19 @@ export async function converse(
 ): Promise<TurnEnd> {
   const nativeId = seat.checkpoint?.conversation?.nativeId;
   const env = provider.egress && proxyEnvironment(seat.gatewayPort);
+  const toDefer = new Set<string>();
+  const host: TurnHost = {
+    callTool: (call) => prompt.host.callTool(call),
+    async decide(call) {
+      const verdict = await prompt.host.decide(call);
+      if (verdict.type === "defer") toDefer.add(digestOf(call));
+      return verdict;
+    },
+  };
   const turn = (access: ModelAccess, emit: EmitTurnEvent): Promise<TurnEnd> => {
     const request = { ...prompt.request, settings, access, nativeId, providerTools: allow.providerTools };
     return withEgress(attempt, seat, provider.egress, () =>
-      seat.computer.guest.turn({ request, env, maxToolOutputBytes }, emit, attempt.signal, prompt.host),
+      seat.computer.guest.turn({ request, env, maxToolOutputBytes }, emit, attempt.signal, host),
     );
   };
   const spent = attempt.usage.inputTokens + attempt.usage.outputTokens;
@@ -56,8 +68,7 @@ export async function converse(
     ? turn(prompt.access, attempt.emit)
     : seat.gateway.relay.during(relayed, (access) => turn(access, withoutUsage)));
   const { deferred } = end.result;
-  if (deferred && (settings.kind !== "claude" || !prompt.request.approvals))
-    throw misbehaved("paused a turn that it was not told to");
+  if (deferred && !toDefer.has(digestOf(deferred))) throw misbehaved("paused at a call that it was not told to");
   if (nativeId && end.result.nativeId !== nativeId) {
     throw new TurnholdError(
       "native_state_missing",

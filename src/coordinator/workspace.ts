@@ -46,8 +46,9 @@ export async function fillWorkspace(
     const token = await options.gitToken(origin.url, attempt.context);
     return unpack(attempt, seat, repositoryEntries(origin, token, limits, attempt.signal), limits);
   }
-  const strip = (origin.type === "archive" && origin.stripComponents) || 0;
-  return unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), "", strip), limits);
+  const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
+  const how = { into: "", stripComponents, limits, signal: attempt.signal };
+  return unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), how), limits);
 }
 
 /** It shows on the run as a tool call, so that every client displays the command and its output. */
@@ -66,7 +67,7 @@ export async function runSetup(
     timeoutMs: setupTimeoutSeconds * 1000,
     maxOutputBytes: SETUP_OUTPUT_BYTES,
   };
-  const { exitCode, timedOut, stdout, stderr } = await withEgress(attempt, seat, setupEgress, () =>
+  const { exitCode, timedOut, truncated, stdout, stderr } = await withEgress(attempt, seat, setupEgress, () =>
     seat.computer.guest.exec(call, attempt.signal),
   );
   const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
@@ -77,7 +78,7 @@ export async function runSetup(
     : `exited with ${exitCode}`;
   throw new TurnholdError(
     "setup_failed",
-    `The set-up command ${how}. Mend it, and submit the run again. Its output ended: ${result.trim().slice(-SETUP_ERROR_CHARACTERS)}`,
+    `The set-up command ${how}. Mend it, and submit the run again. ${truncated ? "The first MiB of its" : "Its"} output ended: ${result.trim().slice(-SETUP_ERROR_CHARACTERS)}`,
   );
 }
 
@@ -100,7 +101,7 @@ export function writeUploads(attempt: Attempt, seat: Seat, files: UploadedFile[]
   async function* entries(): AsyncGenerator<Entry> {
     for (const { path, uploadId, sizeBytes: size, extract } of files) {
       const upload = await openUpload(attempt.db, uploadId);
-      if (extract) yield* archiveEntries(upload, toLatin1(path), extract.stripComponents);
+      if (extract) yield* archiveEntries(upload, { ...extract, into: toLatin1(path), limits, signal: attempt.signal });
       else yield { type: "file", path: toLatin1(path), size, mode: 0o644, content: upload.read() };
     }
   }

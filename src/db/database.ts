@@ -1,9 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type pg from "pg";
+import { hasCode } from "../protocol/errors.js";
 import { Listener, type NoticeHandler } from "./listener.js";
 import { migrate, type SchemaState } from "./migrate.js";
 import { Pool } from "./pool.js";
 import type { Sql, Transact } from "./sql.js";
+
+/** Is awaited when the server has not answered. It may throw an error that says more. */
+type Revive = () => Promise<void>;
 
 /** One replica's open, migrated schema. */
 export class Database implements Sql {
@@ -13,17 +17,25 @@ export class Database implements Sql {
   readonly transaction: Transact;
   readonly #pool: Pool;
   readonly #listener: Listener;
+  readonly #failed: (error: unknown) => Promise<never>;
 
-  private constructor(replicaId: string, state: SchemaState, pool: Pool, listener: Listener) {
+  private constructor(replicaId: string, state: SchemaState, pool: Pool, listener: Listener, revive?: Revive) {
     this.replicaId = replicaId;
     this.namespace = state.namespace;
     this.schemaVersion = state.version;
-    this.transaction = pool.transaction;
+    this.#failed = async (error) => {
+      if (hasCode(error, "database_unavailable"))
+        await revive?.().catch((cause: unknown) =>
+          Promise.reject(hasCode(cause, "database_unavailable") ? cause : error),
+        );
+      throw error;
+    };
+    this.transaction = (work) => pool.transaction(work).catch(this.#failed);
     this.#pool = pool;
     this.#listener = listener;
   }
 
-  static async open(server: pg.ClientConfig, schema: string, poolSize: number): Promise<Database> {
+  static async open(server: pg.ClientConfig, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
     const replicaId = randomUUID();
     // The system's own delay is two hours, for which a listener would not notice that its connection had been cut.
     const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
@@ -33,11 +45,11 @@ export class Database implements Sql {
     const state = await migrate(migrating, schema).finally(() => migrating.close());
     const listener = new Listener(connection, schema, replicaId);
     await listener.connect();
-    return new Database(replicaId, state, new Pool(connection, schema, poolSize), listener);
+    return new Database(replicaId, state, new Pool(connection, schema, poolSize), listener, revive);
   }
 
   query<Row = Record<string, unknown>>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return this.#pool.query<Row>(text, values);
+    return this.#pool.query<Row>(text, values).catch(this.#failed);
   }
 
   /** Hears what any replica sends with `pg_notify(current_schema(), …)`. Returns the function that stops it. */

@@ -112,11 +112,12 @@ export class PostgresDb implements AsyncDisposable {
     const { url, schema, poolSize, dataDir } = this.#options;
     // A proxy or a frozen server can hold a connection open and never answer.
     const query_timeout = Math.min(Math.max(SILENT_LEASES * this.#options.queue.leaseSeconds, 5), 3600) * 1000;
-    const open = (server: object): Promise<Database> => Database.open({ ...server, query_timeout }, schema, poolSize);
+    const open = (server: object, revive?: () => Promise<void>): Promise<Database> =>
+      Database.open({ ...server, query_timeout }, schema, poolSize, revive);
     if (url) return { database: await open({ connectionString: url }) };
     const cluster = await joinCluster(dataDir ?? defaultDataDir());
     try {
-      return { database: await open(cluster.connection), leave: () => cluster.leave() };
+      return { database: await open(cluster.connection, cluster.revive), leave: () => cluster.leave() };
     } catch (error) {
       await cluster.leave();
       throw error;

@@ -6,8 +6,8 @@ import {
   lstatSync,
   mkdirSync,
   openSync,
-  rmSync,
   symlinkSync,
+  unlinkSync,
   writeFileSync,
 } from "node:fs";
 import { type EntryHeader, fromLatin1 } from "../protocol/entries.js";
@@ -60,8 +60,9 @@ class Unpacker {
 
   #replace(entry: EntryHeader): void {
     const path = this.#place(entry.path);
-    if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Error("a folder has that name");
-    rmSync(path, { force: true });
+    const old = lstatSync(path, { throwIfNoEntry: false });
+    if (old?.isDirectory()) throw new Error("a folder has that name");
+    if (old) unlinkSync(path);
     if (entry.type === "link") symlinkSync(Buffer.from(entry.target, "latin1"), path);
     else if (entry.type === "hardLink") linkSync(this.#place(entry.target), path);
     else if (entry.type === "file") {

@@ -6,6 +6,9 @@ import type { RunRequest } from "./records.js";
 /** Every piece but the last has this size, which is how a range is found. It is part of the stored format. */
 const PIECE_BYTES = 2 ** 20;
 
+/** A zip is read in many small ranges, by turns from its index and from its files. */
+const CACHED_PIECES = 4;
+
 /** An upload that has had no byte for this long, and no run, has lost its sender. */
 const ABANDONED_SECONDS = 3600;
 
@@ -75,14 +78,15 @@ export interface UploadReader {
 export async function openUpload(sql: Sql, uploadId: string | undefined): Promise<UploadReader> {
   const [upload] = await sql.query<{ size: number }>("SELECT size FROM uploads WHERE id = $1", [uploadId]);
   if (!upload) throw gone();
-  // A zip is read in many small ranges, most of them from the piece before.
-  let last: { position: number; bytes: Buffer } | undefined;
+  const recent = new Map<number, Buffer>();
   const pieceAt = async (position: number): Promise<Buffer> => {
-    if (last?.position === position) return last.bytes;
-    const text = "SELECT position, bytes FROM upload_pieces WHERE upload_id = $1 AND position = $2";
-    [last] = await sql.query<{ position: number; bytes: Buffer }>(text, [uploadId, position]);
-    if (!last) throw gone();
-    return last.bytes;
+    const text = "SELECT bytes FROM upload_pieces WHERE upload_id = $1 AND position = $2";
+    const bytes = recent.get(position) ?? (await sql.query<{ bytes: Buffer }>(text, [uploadId, position]))[0]?.bytes;
+    if (!bytes) throw gone();
+    recent.delete(position);
+    recent.set(position, bytes);
+    for (const oldest of recent.keys()) if (recent.size > CACHED_PIECES) recent.delete(oldest);
+    return bytes;
   };
   return {
     sizeBytes: upload.size,

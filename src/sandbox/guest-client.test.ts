@@ -84,7 +84,7 @@ test("a guest cannot make the host hold connections without bound", async () => 
   client.onConnection(() => accepted++);
   for (let n = 0; n < 1000; n++) mux.open("gateway");
   await stream.closed;
-  expect(accepted).toBe(64);
+  expect(accepted).toBe(256);
   await expect(turn()).rejects.toMatchObject({ code: "guest_misbehaved" });
 });
 

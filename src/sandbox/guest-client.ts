@@ -1,7 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import {
-  askSchema,
   type CaptureCall,
   type ExecCall,
   type ExecReply,
@@ -18,36 +17,10 @@ import { misbehaved } from "../protocol/mux/frames.js";
 import type { EmitTurnEvent, TurnHost } from "../protocol/turn.js";
 import { type GuestStream, refuse } from "./guest-stream.js";
 import { jsonLines } from "./json-lines.js";
+import { GuestQuestions } from "./questions.js";
 
 const MAX_SMALL_MESSAGE_BYTES = 1024;
 const MAX_TURN_MESSAGE_BYTES = 16 * 2 ** 20;
-
-/** `held` counts the bytes of all the questions that a turn has open. */
-async function answer(channel: Duplex, host: TurnHost, held: { bytes: number }): Promise<void> {
-  let bytes = 0;
-  async function* counted(): AsyncGenerator<Buffer> {
-    try {
-      for await (const chunk of channel.iterator({ destroyOnReturn: false })) {
-        bytes += chunk.length;
-        held.bytes += chunk.length;
-        yield chunk;
-        if (held.bytes > MAX_TURN_MESSAGE_BYTES) break;
-      }
-    } catch {
-      // The computer is gone, which the turn's own call reports.
-    }
-    if (held.bytes > MAX_TURN_MESSAGE_BYTES) throw misbehaved("asked too much at once");
-  }
-  try {
-    for await (const { type, call } of jsonLines(counted(), askSchema, MAX_TURN_MESSAGE_BYTES)) {
-      channel.end(JSON.stringify(await host[type](call))).resume();
-      return;
-    }
-    channel.destroy();
-  } finally {
-    held.bytes -= bytes;
-  }
-}
 
 /** The guest's routes as functions. Every answer is bounded and parsed: the agent can imitate its guest. */
 export class GuestClient {
@@ -69,13 +42,13 @@ export class GuestClient {
   /** A question that `host` fails to answer fails the turn. */
   async turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnEnd> {
     const failed = new AbortController();
-    const held = { bytes: 0 };
-    if (host)
-      this.#stream.onAsk = (channel) => void answer(channel, host, held).catch((error: unknown) => failed.abort(error));
+    const questions = host && new GuestQuestions(host, (error) => failed.abort(error));
+    this.#stream.onAsk = questions?.accept ?? refuse;
     try {
       return await this.#turn(call, emit, AbortSignal.any([signal, failed.signal]));
     } finally {
       this.#stream.onAsk = refuse;
+      questions?.close();
     }
   }
 

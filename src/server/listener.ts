@@ -8,6 +8,9 @@ import { messageOf, systemCodeOf, TurnholdError, warn } from "../protocol/errors
 /** Above a load balancer's usual 60 s, so that it never reuses a connection just as we close it. */
 const KEEP_ALIVE_MS = 65_000;
 const DISCARD_MS = 30_000;
+const HEADERS_MS = 60_000;
+/** Node's own limit is on a whole request, which a large upload on a slow line would pass. This one is on silence. */
+const STALL_MS = 300_000;
 
 const REMEDIES: Record<string, string> = {
   EADDRINUSE: "the port is in use. Stop the program that has it, or choose another with --port (port in listen).",
@@ -62,11 +65,12 @@ export class Listener {
   readonly #server: Server;
   #closing = false;
 
-  constructor(handle: (request: Request) => Promise<Response>, upgrades?: Upgrades) {
+  constructor(handle: (request: Request) => Promise<Response>, upgrades?: Upgrades, stallMs = STALL_MS) {
     const serve = getRequestListener(
       async (request, bindings) => {
         const { incoming, outgoing } = bindings as HttpBindings;
         outgoing.once("close", () => this.#closing && this.#server.closeIdleConnections());
+        if (!incoming.complete) outgoing.setTimeout(stallMs, () => incoming.complete || incoming.destroy());
         const response = await handle(request);
         if (!incoming.complete) discardBody(incoming, outgoing, response);
         return response;
@@ -75,7 +79,8 @@ export class Listener {
       { overrideGlobalObjects: false, autoCleanupIncoming: false },
     );
     const messages = upgrades ? messagesUpgradedOnly(upgrades.wants) : IncomingMessage;
-    this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, IncomingMessage: messages }, serve);
+    const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: HEADERS_MS, requestTimeout: 0 };
+    this.#server = createServer({ ...timeouts, IncomingMessage: messages }, serve);
     if (upgrades) this.#server.on("upgrade", upgrades.take);
   }
 

@@ -1,7 +1,8 @@
 import type { Entry, FileEntry, FolderEntry } from "../../protocol/checkpoint/tree.js";
+import { TurnholdError } from "../../protocol/errors.js";
 import { UPLOADS_PATH } from "../../protocol/layout.js";
 import { addRules, asIgnoreFile, type IgnoreRules, ignoreTest } from "./ignore-rules.js";
-import { joinPath } from "./names.js";
+import { joinPath, shown } from "./names.js";
 import { type Snapshot, sameContent, sameTime } from "./snapshot.js";
 
 /** What a walk leaves out. By default, nothing. */
@@ -56,7 +57,24 @@ function identical(a: Entry | undefined, b: Entry | undefined): boolean {
   return sameTime(a, b) && a?.mode === b?.mode && sameContent(a, b);
 }
 
-async function* merge([a, b]: [Side, Side], alike: boolean, only: string | undefined): Level["listing"] {
+/** Twice what Linux, and so git or tar, takes. Every reader holds paths, which could otherwise be megabytes each. */
+const MAX_PATH_BYTES = 8192;
+/** For the listings of all the folders that a walk is inside. */
+const MAX_HELD_BYTES = 128 << 20;
+
+/** Roughly the memory that an entry takes. */
+function weightOf(entry: Entry): number {
+  if (entry.type === "symlink") return 400 + entry.target.length;
+  return 400 + 100 * (entry.type === "file" ? entry.extents : entry.trees).length;
+}
+
+/** `hold` is told how much more, or less, memory it holds. */
+async function* merge(
+  [a, b]: [Side, Side],
+  alike: boolean,
+  only: string | undefined,
+  hold: (bytes: number) => void,
+): Level["listing"] {
   if (only !== undefined) {
     const [before, after] = [await a.snapshot.child(a.folder, only), await b.snapshot.child(b.folder, only)];
     if (!alike || !identical(before, after)) yield [before, after];
@@ -71,13 +89,16 @@ async function* merge([a, b]: [Side, Side], alike: boolean, only: string | undef
   for (;;) {
     for (const side of sides) {
       const id = side.entries.length === 0 && side.trees.pop();
-      if (id) side.entries = (await side.snapshot.listing(id)).toReversed();
+      if (!id) continue;
+      side.entries = (await side.snapshot.listing(id)).toReversed();
+      hold(side.entries.reduce((sum, entry) => sum + weightOf(entry), 0));
     }
     const [x, y] = sides.map(({ entries }) => entries.at(-1)?.name);
     const name = x !== undefined && (y === undefined || x < y) ? x : y;
     if (name === undefined) return;
     const [before, after] = sides.map(({ entries }) => (entries.at(-1)?.name === name ? entries.pop() : undefined));
     if (!alike || !identical(before, after)) yield [before, after];
+    for (const entry of [before, after]) if (entry) hold(-weightOf(entry));
   }
 }
 
@@ -89,6 +110,7 @@ class Walk {
   readonly #names: string[] = [];
   readonly #isIgnored = ignoreTest();
   #base: Snapshot | undefined;
+  #heldBytes = 0;
 
   constructor(filter: Filter) {
     this.#filter = filter;
@@ -112,6 +134,8 @@ class Walk {
       this.#names.length = level.depth;
       this.#names.push(name);
       const [a, b] = [await this.#view(level.sides[0], next.value[0]), await this.#view(level.sides[1], next.value[1])];
+      if ((a.entry || b.entry) && path.length > MAX_PATH_BYTES)
+        throw this.#tooDeep(`a path of over ${MAX_PATH_BYTES} bytes`);
       if ((a.entry || b.entry) && this.#names.length >= only.length) yield { path, before: a.entry, after: b.entry };
       if (this.#names.length === maxDepth) continue;
       if (a.folder || b.folder) await this.#enter(path, [a, b], level.alike && a.ignored === b.ignored);
@@ -122,7 +146,23 @@ class Walk {
     const depth = this.#levels.length;
     const sameRules = await this.#addRules(sides, depth, (side) => side.snapshot.child(side.folder, ".gitignore"));
     const alike = alikeAbove && sameRules;
-    this.#levels.push({ path, depth, sides, alike, listing: merge(sides, alike, this.#filter.only?.[depth]) });
+    this.#levels.push({
+      path,
+      depth,
+      sides,
+      alike,
+      listing: merge(sides, alike, this.#filter.only?.[depth], this.#hold),
+    });
+  }
+
+  readonly #hold = (bytes: number): void => {
+    this.#heldBytes += bytes;
+    if (this.#heldBytes > MAX_HELD_BYTES) throw this.#tooDeep("too many large folders within one another");
+  };
+
+  #tooDeep(what: string): TurnholdError {
+    const remedy = "Name another folder, or have the agent remove this one.";
+    return new TurnholdError("invalid_request", `${shown(this.#names.slice(0, 3))} holds ${what}. ${remedy}`);
   }
 
   /** Says whether the two sides' files are the same. */

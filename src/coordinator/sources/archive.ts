@@ -1,10 +1,11 @@
 import { pipeline, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
-import { createGunzip } from "node:zlib";
+import { crc32, createGunzip } from "node:zlib";
+import type { Limits } from "../../protocol/checkpoint/object.js";
 import { type Entry, fromLatin1, toLatin1 } from "../../protocol/entries.js";
 import type { UploadReader } from "../../runs/uploads.js";
-import { sourceUnavailable } from "./entries.js";
+import { sourceUnavailable, tooLarge } from "./entries.js";
 
 const FILE_TYPE = 0o170000;
 const LINK = 0o120000;
@@ -12,15 +13,56 @@ const MAX_TARGET_BYTES = 4096;
 
 const streamOf = (bytes: AsyncIterable<Buffer>): Readable => Readable.from(bytes, { objectMode: false });
 
-async function* tarEntries(upload: UploadReader, gzipped: boolean): AsyncGenerator<Entry> {
-  const extract = (await import("tar-stream")).extract();
+const BLOCK_BYTES = 512;
+/** A tar's headers and padding, for an entry with the longest path. */
+const ENTRY_BYTES = 8192;
+
+export interface Extraction {
+  /** The folder below which the entries are to lie. */
+  into: string;
+  stripComponents: number;
+  limits: Limits;
+  signal: AbortSignal;
+}
+
+/** Bounds what never becomes an entry too, such as terabytes of padding. */
+async function* tarBytes(
+  upload: UploadReader,
+  gzipped: boolean,
+  { limits, signal }: Extraction,
+): AsyncGenerator<Buffer> {
   const source = streamOf(upload.read());
-  // A failure in any of them destroys `extract`, whose reader throws it.
-  if (gzipped) pipeline(source, createGunzip(), extract, () => {});
-  else pipeline(source, extract, () => {});
+  let left = limits.maxBytes + limits.maxEntries * ENTRY_BYTES + 2 ** 20;
+  let tail = Buffer.alloc(0);
+  for await (const piece of gzipped ? pipeline(source, createGunzip({ chunkSize: 2 ** 16 }), () => {}) : source) {
+    signal.throwIfAborted();
+    left -= piece.length;
+    if (left < 0) throw tooLarge("The unpacked archive", `maxBytes is ${limits.maxBytes}`);
+    tail = Buffer.concat([tail, piece.subarray(-BLOCK_BYTES)]).subarray(-BLOCK_BYTES);
+    yield piece;
+  }
+  // One that was cut between two files would otherwise pass for whole.
+  if (!tail.equals(Buffer.alloc(BLOCK_BYTES))) throw new Error("it does not end as a tar does");
+}
+
+async function* tarEntries(bytes: AsyncIterable<Buffer>): AsyncGenerator<Entry> {
+  // Its types lack the option.
+  const extract = (await import("tar-stream")).extract({ filenameEncoding: "latin1" } as object);
+  // A failure of the bytes destroys `extract`, whose reader throws it.
+  pipeline(streamOf(bytes), extract, () => {});
   for await (const content of extract) {
     const { name, type, size = 0, mode = 0o644, mtime, linkname } = content.header;
-    const [path, target] = [toLatin1(name), toLatin1(linkname ?? "")];
+    const pax = (content.header as { pax?: Record<string, string> | null }).pax ?? {};
+    // The extended headers alone are read as UTF-8.
+    const [path, target] = [pax.path ? toLatin1(name) : name, pax.linkpath ? toLatin1(pax.linkpath) : (linkname ?? "")];
+    if (!type || Object.keys(pax).some((key) => key.startsWith("GNU.sparse."))) {
+      const named = JSON.stringify(pax["GNU.sparse.name"] ?? fromLatin1(path));
+      throw sourceUnavailable(
+        "The archive",
+        `${named} is a sparse or special entry`,
+        "Make it again, without --sparse or the like.",
+      );
+    }
     if (type === "file" || type === "contiguous-file") {
       yield {
         type: "file",
@@ -34,6 +76,16 @@ async function* tarEntries(upload: UploadReader, gzipped: boolean): AsyncGenerat
     else if (type === "symlink" || type === "link") yield { type: type === "link" ? "hardLink" : "link", path, target };
     content.resume();
   }
+}
+
+/** The library checks only the size. */
+async function* checked(open: () => Promise<Readable>, expected: number, path: string): AsyncGenerator<Buffer> {
+  let sum = 0;
+  for await (const piece of await open()) {
+    sum = crc32(piece, sum);
+    yield piece;
+  }
+  if (sum !== expected) throw new Error(`${JSON.stringify(fromLatin1(path))} is damaged`);
 }
 
 async function* zipEntries(upload: UploadReader): AsyncGenerator<Entry> {
@@ -55,12 +107,14 @@ async function* zipEntries(upload: UploadReader): AsyncGenerator<Entry> {
     const mode = entry.externalFileAttributes >>> 16;
     const size = entry.uncompressedSize;
     if (path.startsWith("__MACOSX/")) continue;
+    if (entry.isEncrypted()) throw sourceUnavailable("The archive", "it is encrypted", "Send it without a password.");
+    const content = checked(() => open(entry), entry.crc32, path);
     if (path.endsWith("/")) yield { type: "folder", path };
     else if ((mode & FILE_TYPE) === LINK && size <= MAX_TARGET_BYTES) {
-      yield { type: "link", path, target: (await buffer(await open(entry))).toString("latin1") };
+      yield { type: "link", path, target: (await buffer(content)).toString("latin1") };
     } else {
       const mtimeMs = entry.getLastModDate().getTime();
-      yield { type: "file", path, size, mode: mode & 0o777 || 0o644, mtimeMs, content: await open(entry) };
+      yield { type: "file", path, size, mode: mode & 0o777 || 0o644, mtimeMs, content };
     }
   }
 }
@@ -92,23 +146,32 @@ async function* guarded(content: NonNullable<Entry["content"]>): AsyncGenerator<
   }
 }
 
-/** The entries of a tar, tar.gz or zip file, told apart by their bytes, as they are to lie below the folder `into`. */
-export async function* archiveEntries(
-  upload: UploadReader,
-  into: string,
-  stripComponents: number,
-): AsyncGenerator<Entry> {
+/** The entries of a tar, tar.gz or zip file, told apart by their bytes. */
+export async function* archiveEntries(upload: UploadReader, how: Extraction): AsyncGenerator<Entry> {
+  const { into, stripComponents } = how;
+  let [dropped, kept] = [false, false];
   try {
     const magic = (await buffer(upload.read(0, 4))).toString("hex");
     if (magic === "") throw new Error("it is empty");
     const isZip = magic === "504b0304" || magic === "504b0506";
-    for await (const entry of isZip ? zipEntries(upload) : tarEntries(upload, magic.startsWith("1f8b"))) {
+    for await (const entry of isZip
+      ? zipEntries(upload)
+      : tarEntries(tarBytes(upload, magic.startsWith("1f8b"), how))) {
+      how.signal.throwIfAborted();
       const path = placed(entry.path, into, stripComponents);
+      if (entry.type !== "folder" && !placed(entry.path, "", 0)) throw new Error("a file in it has no name");
+      dropped ||= path === undefined && entry.type !== "folder";
       if (path === undefined) continue;
+      kept = true;
       if (entry.type === "hardLink") entry.target = placed(entry.target, into, stripComponents) ?? "";
+      // GNU tar writes a file that it is given twice as a link to itself.
+      if (entry.type === "hardLink" && entry.target === path) continue;
       yield { ...entry, path, content: entry.content && guarded(entry.content) };
     }
   } catch (error) {
+    how.signal.throwIfAborted();
     throw unreadable(error);
   }
+  if (dropped && !kept)
+    throw sourceUnavailable("The archive", `no file lies ${stripComponents} folders deep`, "Lower stripComponents.");
 }

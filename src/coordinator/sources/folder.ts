@@ -1,27 +1,59 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { join } from "node:path";
-import { pipeline } from "node:stream";
+import { join, posix } from "node:path";
+import { addAbortSignal, pipeline } from "node:stream";
 import { pathToFileURL } from "node:url";
 import { createGzip } from "node:zlib";
 import type { Pack } from "tar-stream";
 import type { Limits } from "../../protocol/checkpoint/object.js";
 import { type Entry, fromLatin1, toLatin1 } from "../../protocol/entries.js";
 import { sourceUnavailable, tooLarge } from "./entries.js";
-import { gitIn, inScratchFolder } from "./git.js";
+import { gitIn, globalIgnores, inScratchFolder } from "./git.js";
 import { fetchHead } from "./repository.js";
 import { walk } from "./walk.js";
 
+const TRUSTED = { "safe.directory": "*" };
+
+const isWorkTree = (dir: string): boolean => existsSync(join(dir, ".git"));
+
+/** What git does not ignore in a folder of a work tree. Submodules and nested repositories go by their own rules. */
+async function* unignored(root: string, folder: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
+  const dir = join(root, fromLatin1(folder));
+  const git = gitIn(dir, signal, { ...TRUSTED, ...(await globalIgnores(gitIn(dir, signal, TRUSTED))) });
+  const listed = (await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")).toString("latin1");
+  for (const name of new Set(listed.split("\0").filter(Boolean))) {
+    const path = posix.join(folder, name.replace(/\/$/, ""));
+    if (path === (folder || ".")) continue;
+    for await (const entry of walk(root, path, [".git"])) {
+      yield entry;
+      if (entry.type !== "folder" || entry.path !== path || !isWorkTree(join(root, fromLatin1(path)))) continue;
+      yield* unignored(root, path, signal);
+      break;
+    }
+  }
+}
+
+/** A folder that its repository ignores, such as a build's output, is wanted whole. */
+async function isPartOfWorkTree(root: string, signal: AbortSignal | undefined): Promise<boolean> {
+  const git = gitIn(root, signal, TRUSTED);
+  const inside = await git("rev-parse", "--is-inside-work-tree").catch(() => undefined);
+  return String(inside).trim() === "true" && !(await git("check-ignore", ".").catch(() => undefined));
+}
+
+async function* folderEntries(root: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
+  if (isWorkTree(root)) yield* workTreeEntries(root, signal);
+  else if (await isPartOfWorkTree(root, signal)) yield* unignored(root, "", signal);
+  // The config of a repository somewhere below may hold a token.
+  else for await (const entry of walk(root)) if (!/\/\.git\/(modules\/.+\/)?config$/.test(entry.path)) yield entry;
+}
+
 /** Of a work tree: what git does not ignore, and its history. Not its config or hooks, where tokens are often kept. */
 async function* workTreeEntries(root: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
-  const trusted = { "safe.directory": "*" };
-  const git = gitIn(root, signal, trusted);
-  const listed = (await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")).toString("latin1");
-  for (const path of new Set(listed.split("\0").filter(Boolean))) yield* walk(root, path.replace(/\/$/, ""), [".git"]);
-  const hasCommit = await git("rev-parse", "--verify", "HEAD").catch(() => undefined);
+  yield* unignored(root, "", signal);
+  const hasCommit = await gitIn(root, signal, TRUSTED)("rev-parse", "--verify", "HEAD").catch(() => undefined);
   yield* inScratchFolder(async function* (dir) {
-    const copy = gitIn(dir, signal, trusted);
+    const copy = gitIn(dir, signal, TRUSTED);
     if (hasCommit) await fetchHead(copy, dir, { url: pathToFileURL(root).href }).then(() => copy("read-tree", "HEAD"));
     else await copy("init", "--quiet", "--template=");
     yield* walk(dir, ".git");
@@ -78,9 +110,10 @@ export async function* packFolder(
     if (!(await stat(root)).isDirectory()) throw new Error("it is not a folder");
     const pack = (await import("tar-stream")).pack();
     const gzip = pipeline(pack, createGzip({ level: 1 }), () => {});
-    const entries = existsSync(join(root, ".git")) ? workTreeEntries(root, signal) : walk(root);
-    filling = fill(pack, entries, limits, closed.signal).catch((error: Error) => void gzip.destroy(error));
-    yield* gzip;
+    filling = fill(pack, folderEntries(root, signal), limits, closed.signal).catch(
+      (error: Error) => void gzip.destroy(error),
+    );
+    yield* signal ? addAbortSignal(signal, gzip) : gzip;
   } catch (error) {
     signal?.throwIfAborted();
     throw sourceUnavailable(`The folder ${root}`, error, "Check the path, and that nothing is writing to it.");

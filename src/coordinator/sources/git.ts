@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import type { Readable } from "node:stream";
 import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 
 /** What git needs in order to find its helpers and its way out. No key of the process's is among them. */
 const INHERITED =
-  /^(PATH|HOME|TMPDIR|SSH_AUTH_SOCK|GIT_SSH_COMMAND|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)|(https?|all|no)_proxy)$/i;
+  /^(PATH|HOME|XDG_CONFIG_HOME|TMPDIR|SSH_AUTH_SOCK|GIT_SSH_COMMAND|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)|(https?|all|no)_proxy)$/i;
 
 const SETTINGS = {
   "core.hooksPath": "/dev/null",
@@ -23,7 +23,25 @@ const SETTINGS = {
   "maintenance.auto": "false",
 };
 
-export type Git = (...args: string[]) => Promise<Buffer>;
+/** More than the names of a workspace's files take. A server could list refs without end. */
+const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
+
+export interface Git {
+  (...args: string[]): Promise<Buffer>;
+  /** For output of any length. If `read` fails, git is ended. */
+  stream<Result>(args: string[], read: (output: Readable) => Promise<Result>): Promise<Result>;
+}
+
+async function whole(output: Readable): Promise<Buffer> {
+  const pieces: Buffer[] = [];
+  let size = 0;
+  for await (const piece of output) {
+    size += piece.length;
+    if (size > MAX_OUTPUT_BYTES) throw new Error("it lists too many names");
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
+}
 
 /** Runs git in `cwd` with none of the machine's or the user's configuration, so that no filter, helper or hook runs. */
 export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Record<string, string> = {}): Git {
@@ -45,7 +63,7 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
     GIT_OPTIONAL_LOCKS: "0",
     LC_ALL: "C",
   };
-  return async (...args) => {
+  const stream: Git["stream"] = async (args, read) => {
     signal?.throwIfAborted();
     // In a process group of its own, so that an abort ends its transport too.
     const child = spawn("git", args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
@@ -59,8 +77,15 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
     let errors = "";
     child.stderr.on("data", (text: Buffer) => (errors = `${errors}${text}`.slice(-600)));
     signal?.addEventListener("abort", kill);
+    const closed = once(child, "close");
+    const reading = read(child.stdout).catch(async (error: unknown) => {
+      kill();
+      child.stdout.destroy();
+      await closed;
+      throw error;
+    });
     try {
-      const [[code], output] = await Promise.all([once(child, "close"), buffer(child.stdout)]);
+      const [[code], output] = await Promise.all([closed, reading]);
       signal?.throwIfAborted();
       if (code !== 0) throw new Error(errors.trim().replace(/\s*\n\s*/g, " ") || `git ${args[0]} failed`);
       return output;
@@ -74,6 +99,18 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
       signal?.removeEventListener("abort", kill);
     }
   };
+  return Object.assign((...args: string[]) => stream(args, whole), { stream });
+}
+
+/** The user's own list of what git ignores everywhere, which is where many keep `.env`. */
+export async function globalIgnores(git: Git): Promise<Record<string, string>> {
+  const home = homedir();
+  const files = [join(home, ".gitconfig"), join(process.env.XDG_CONFIG_HOME || join(home, ".config"), "git/config")];
+  for (const source of [["--local"], ...files.map((file) => ["--file", file])]) {
+    const named = await git("config", ...source, "--includes", "--path", "core.excludesFile").catch(() => undefined);
+    if (named) return { "core.excludesFile": named.toString().trim() };
+  }
+  return {};
 }
 
 /** Yields from a folder of this process's own, which is removed afterwards. */

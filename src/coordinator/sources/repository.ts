@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import type { Limits } from "../../protocol/checkpoint/object.js";
 import type { Entry } from "../../protocol/entries.js";
 import type { WorkspaceOrigin } from "../../protocol/workspace.js";
@@ -34,13 +35,15 @@ export async function fetchHead(
 }
 
 /** Asked before the checkout: a small pack can hold more than the host's disk does. */
-async function checkSize(git: Git, { maxBytes, maxEntries }: Limits): Promise<void> {
-  let [files, bytes] = [0, 0];
-  const listing = (await git("ls-tree", "-r", "-l", "HEAD")).toString("latin1");
-  for (const [, size] of listing.matchAll(/^\d+ blob \w+ +(\d+)\t/gm))
-    [files, bytes] = [files + 1, bytes + Number(size)];
-  if (bytes > maxBytes) throw tooLarge("The repository", `maxBytes is ${maxBytes}`);
-  if (files > maxEntries) throw tooLarge("The repository", `maxEntries is ${maxEntries}`);
+function checkSize(git: Git, { maxBytes, maxEntries }: Limits): Promise<void> {
+  return git.stream(["ls-tree", "-r", "-t", "-l", "HEAD"], async (input) => {
+    let [entries, bytes] = [0, 0];
+    for await (const line of createInterface({ input })) {
+      bytes += Number(/^\d+ blob \w+ +(\d+)\t/.exec(line)?.[1] ?? 0);
+      if (bytes > maxBytes) throw tooLarge("The repository", `maxBytes is ${maxBytes}`);
+      if (++entries > maxEntries) throw tooLarge("The repository", `maxEntries is ${maxEntries}`);
+    }
+  });
 }
 
 /** A token alone is a password for the user that GitHub and most others accept; `user:token` names another. */

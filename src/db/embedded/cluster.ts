@@ -11,6 +11,8 @@ export interface JoinedCluster {
   connection: pg.ClientConfig;
   /** The same server, for `psql` or another process of this user. Good until `leave`. */
   url: string;
+  /** For when the server does not answer: starts it again if it has stopped, or throws what keeps it from running. */
+  revive(): Promise<void>;
   /** Stops the server if no one else is using it. May be called again. */
   leave(): Promise<void>;
 }
@@ -50,7 +52,9 @@ function makeFolders(path: string): void {
 export async function joinCluster(dataDir: string): Promise<JoinedCluster> {
   let membership: Membership | undefined;
   let left: Promise<void> | undefined;
-  const leave = (): Promise<void> => (left ??= membership ? runAsync(leaving(membership)) : Promise.resolve());
+  let reviving: Promise<void> | undefined;
+  const depart = (): Promise<void> | undefined => membership && runAsync(leaving(membership));
+  const leave = (): Promise<void> => (left ??= reviving?.then(depart, depart) ?? Promise.resolve(depart()));
   try {
     const home = makeHome(dataDir);
     membership = { server: new Server(home), member: new Member(home) };
@@ -63,7 +67,13 @@ export async function joinCluster(dataDir: string): Promise<JoinedCluster> {
     await membership.server.ensureRunning(connection);
     membership.member.unlock();
     const url = `postgresql://${SUPERUSER}@localhost:${PORT}/postgres?host=${encodeURIComponent(host)}&sslmode=disable`;
-    return { connection, url, leave };
+    const joined = membership;
+    const revive = async (): Promise<void> => {
+      if (left) return;
+      reviving ??= restart(joined, connection).finally(() => (reviving = undefined));
+      await reviving;
+    };
+    return { connection, url, revive, leave };
   } catch (cause) {
     await leave().catch(() => {});
     if (cause instanceof TurnholdError) throw cause;
@@ -74,6 +84,14 @@ export async function joinCluster(dataDir: string): Promise<JoinedCluster> {
       { cause },
     );
   }
+}
+
+async function restart({ member, server }: Membership, connection: pg.ClientConfig): Promise<void> {
+  if (member.erased) return;
+  server.refuseIfFull();
+  if (server.isAlive) return;
+  await runAsync(member.lock(START_TIMEOUT_MS));
+  await server.ensureRunning(connection).finally(() => member.unlock());
 }
 
 function makeHome(dataDir: string): string {

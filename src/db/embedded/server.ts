@@ -20,6 +20,8 @@ export const SUPERUSER = "postgres";
 export const START_TIMEOUT_MS = 300_000;
 const STOP_TIMEOUT_MS = 30_000;
 
+const LOG_SEGMENT_BYTES = 16 * 2 ** 20;
+
 const INIT = [`--username=${SUPERUSER}`, "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-instructions"];
 
 // On the command line, so that no edit of postgresql.conf can open a port or give up durability.
@@ -64,6 +66,18 @@ export class Server {
     this.#log = join(home, "server.log");
     this.#lifeline = join(home, "server");
     this.#nameSetting = `cluster_name=turnhold-${fs.statSync(home, { bigint: true }).ino}`;
+  }
+
+  get isAlive(): boolean {
+    return isHeld(this.#lifeline);
+  }
+
+  /** Postgres stops when it cannot write its log, and then has no room to say why. */
+  refuseIfFull(): void {
+    const { bavail, bsize, blocks } = fs.statfsSync(this.#home);
+    if (blocks === 0 || bavail * bsize >= LOG_SEGMENT_BYTES) return;
+    const message = `The disk that holds ${this.#home} is full, so the embedded Postgres cannot run. Free some space; all that was committed is safe.`;
+    throw new TurnholdError("database_unavailable", message);
   }
 
   /** Adopts the running server, or waits out what a killed process left half done and starts one. */
@@ -177,6 +191,7 @@ export class Server {
   }
 
   #failure(what: string): TurnholdError {
+    this.refuseIfFull();
     const tail = readOrNothing(this.#log).trim().split("\n").slice(-6).join("\n");
     const message = `The embedded Postgres ${what}. Mend what ${this.#log} names, or set DATABASE_URL. It ends:\n${tail}`;
     return new TurnholdError("database_unavailable", message);

@@ -29,9 +29,8 @@ function ownSubnet(octet) {
 }
 
 /** Stands before the engine. `meddle` sees each request line, and may lose that reply or give its own. */
-async function proxy(meddle) {
+async function proxy(meddle, sockets = []) {
   const dir = mkdtempSync(join(tmpdir(), "turnhold-proxy-"));
-  const sockets = [];
   const server = createServer((client) => {
     const engine = connect(testEngine().host.replace("unix://", ""));
     sockets.push(client, engine);
@@ -176,6 +175,13 @@ describeDocker("DockerSandbox", () => {
     expect(await computer.pause()).toBe(false);
     refusal = "the disk is on fire";
     await expect(computer.pause()).rejects.toThrow("the disk is on fire");
+  });
+
+  test("calls to the engine share their connections", async () => {
+    const sockets = [];
+    const sandbox = dockerSandbox({ host: await proxy(() => {}, sockets) });
+    for (let n = 0; n < 30; n++) await sandbox.find(newName());
+    expect(sockets.length / 2).toBeLessThan(3);
   });
 
   test("a cold start and a warm turn make no needless call", async () => {

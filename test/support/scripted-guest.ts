@@ -1,0 +1,74 @@
+// A sandbox whose guest is the test's own script, on the real stream and under the real coordinator.
+import { Duplex, PassThrough } from "node:stream";
+import { buffer, json } from "node:stream/consumers";
+import { Mux } from "../../src/protocol/mux/mux.js";
+import { computerIdOf } from "../../src/sandbox/provider.js";
+import { Sandbox } from "../../src/sandbox/sandbox.js";
+import { sandboxed } from "./agents.js";
+import { capture, DATA, extent, file, tree } from "./captures.js";
+
+const NATIVE_ID = "scripted-guest";
+
+export const line = (message) => `${JSON.stringify(message)}\n`;
+export const ending = (more?) => ({
+  type: "end",
+  result: { content: "done", nativeId: NATIVE_ID, harnessVersion: "1", ...more },
+  memoryBytes: 0,
+});
+export const captureOf = (objects) => capture(objects, undefined, NATIVE_ID);
+export const PLAIN_CAPTURE = captureOf([DATA, tree(file("a", extent(DATA)))]);
+
+const HONEST = {
+  hello: () => line({ gatewayPort: 1 }),
+  exec: () => line({ exitCode: 0, stdout: "", stderr: "", timedOut: false, truncated: false }),
+  turn: () => line(ending()),
+  capture: () => PLAIN_CAPTURE,
+};
+
+function connect(routes) {
+  const [toGuest, toHost] = [new PassThrough(), new PassThrough()];
+  const open = () => mux.open("ask");
+  const ask = (type, call) => json(open().end(line({ type, call })));
+  const serve = async (route, channel) => {
+    const body = await buffer(channel.iterator({ destroyOnReturn: false }));
+    channel.lastWords = Buffer.from("{}");
+    const request = route === "turn" && JSON.parse(body).request;
+    channel.end(await (routes()[route] ?? HONEST[route])?.({ body, request, channel, open, ask }));
+  };
+  const accept = (route, channel) => void serve(route, channel).catch(() => channel.destroy());
+  const mux = new Mux({ input: toGuest, output: toHost, side: "guest", maxAccepted: 99, accept });
+  const postMortem = async () => ({ outOfMemory: false, detail: "the script ended" });
+  return { stream: Duplex.from({ readable: toHost, writable: toGuest }), ref() {}, unref() {}, postMortem };
+}
+
+/**
+ * The guest of the session s1 answers by `guest.routes`, each of which gives its reply. For any route that is left
+ * out, and in every other session, it is honest.
+ */
+export async function withScriptedGuest(options?, kind = "claude") {
+  const guest = { routes: {} };
+  const computers = new Map();
+  const sandbox = new (class extends Sandbox {})({
+    kind: "scripted",
+    hasNetwork: false,
+    configuration: "",
+    maxMemoryBytes: 1 << 20,
+    engine: async () => ({ id: "scripted", memoryBytes: 2 ** 40 }),
+    check: async () => {},
+    create: async (identity) => void computers.set(computerIdOf(identity), identity),
+    list: async () => Array.from(computers, ([id, identity]) => ({ ...identity, id, state: "running" })),
+    async connect(id) {
+      const { sessionId } = computers.get(id);
+      return connect(() => (sessionId === "s1" ? guest.routes : {}));
+    },
+    pause: async () => true,
+    resume: async () => {},
+    destroy: async (id) => void computers.delete(id),
+  });
+  const session = await sandboxed(kind, sandbox, options);
+  const runWith = (routes, more?) => {
+    guest.routes = routes;
+    return session.run("go", more);
+  };
+  return { ...session, guest, runWith };
+}
