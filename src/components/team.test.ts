@@ -3,6 +3,7 @@ import { collect, completed, functionAgent, newDb, startModel, usageOf } from ".
 import { approveAll, languageModel, notingTool } from "../../test/support/providers.js";
 import { Agent } from "./model/agent.js";
 import { Team } from "./team.js";
+import { Workflow } from "./workflow.js";
 
 const task = (member_id, text, more?) => ({
   tool: "delegate_task_to_member",
@@ -87,6 +88,22 @@ test("a task behind a paused one for the same member waits for it, and a delegat
   expect(second.pendingApprovals).toMatchObject([{ name: "pay" }]);
   expect(completed(await team.continue(first.runId, approveAll(second))).content).toMatch(/pay did 1\|.*turn 2/);
   expect(made).toEqual(["pay 1"]);
+});
+
+test("a workflow is a member, and each of its tasks needs an approval of its own", async () => {
+  const shipped = [];
+  const { db, on } = await start({ go: [task("ship", "one"), task("ship", "two")] });
+  const steps = [
+    { name: "ok", approval: ({ input }) => `Ship ${input}?` },
+    { name: "send", run: ({ input }) => shipped.push(input) && `shipped ${input}` },
+  ];
+  const team = new Team({ id: "t", db, members: [new Workflow({ id: "ship", steps })], ...on });
+  const first = await team.run("go");
+  const second = await team.continue(first.runId, approveAll(first));
+  expect(second.pendingApprovals).toMatchObject([{ args: { message: "Ship two?" }, askedBy: { componentId: "ship" } }]);
+  await expect(team.continue(first.runId, approveAll(first))).rejects.toMatchObject({ code: "invalid_request" });
+  const run = completed(await team.continue(first.runId, [{ callId: second.pendingApprovals[0].id, approved: false }]));
+  expect([run.content, shipped]).toEqual(["shipped one|The member's run was cancelled.", ["one"]]);
 });
 
 test("a cancel from another replica reaches a member's member, running or paused", async () => {

@@ -109,6 +109,27 @@ test("children's pauses pause every ancestor, take no slot, and each answer reac
   ]);
 });
 
+test("an answer that is sent twice fits no later question, of a child's or of the parent's own", async () => {
+  const loop = [
+    { name: "gate", run: flow([{ name: "ok", approval: "Inner?" }], { id: "gate" }) },
+    { name: "deploy", run: member("coder"), input: "ask" },
+  ];
+  const steps = [
+    { name: "rounds", loop, maxIterations: 2 },
+    { name: "ok", approval: "Outer?" },
+  ];
+  const workflow = flow(steps, { db: newDb() });
+  const sent = [];
+  let run = await workflow.run("go");
+  while (run.status === "PAUSED") {
+    for (const earlier of sent)
+      await expect(workflow.continue(run.runId, earlier)).rejects.toMatchObject({ code: "invalid_request" });
+    sent.push(answerAll(run));
+    run = await workflow.continue(run.runId, sent.at(-1));
+  }
+  expect([run.status, sent.length, sent.at(-1)[0].callId]).toEqual(["COMPLETED", 5, "ok"]);
+});
+
 test.each([
   ["running", "hold", "EXECUTING"],
   ["paused", "ask", "PAUSED"],

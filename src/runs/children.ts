@@ -113,10 +113,15 @@ export class Children implements Offspring {
   questions(own: PendingApproval[]): Questions {
     const pendingApprovals = [...own];
     const delegated: Delegated[] = [];
+    // An answer that is sent twice must never fit a later question, so no id is used twice in a run.
+    const answered = this.#attempt.report.progress.approvals.map(({ callId }) => callId);
+    const taken = new Set([...answered, ...own.map(({ id }) => id)]);
     for (const { runId, sessionId, componentType, componentId, step, ...child } of this.#paused.values()) {
       for (const call of child.pendingApprovals ?? []) {
-        // Models choose their calls' ids, so two children can have the same.
-        const id = pendingApprovals.some((other) => other.id === call.id) ? `${runId}:${call.id}` : call.id;
+        // Models choose their calls' ids, and a child's step may have the path of one that the parent has yet to reach.
+        const isChildsStep = call.step?.kind === "approval" && !call.askedBy;
+        const id = isChildsStep || taken.has(call.id) ? `${runId}:${call.id}` : call.id;
+        taken.add(id);
         pendingApprovals.push({ askedBy: { runId, sessionId, componentType, componentId }, step, ...call, id });
         delegated.push({ id, childRunId: runId, childCallId: call.id });
       }

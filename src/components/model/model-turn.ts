@@ -141,7 +141,8 @@ export class ModelTurn {
   /** Some providers number each reply's calls from 0, and an approval must never fit a second call. */
   #nameCalls(reply: Reply): void {
     const earlier = [...this.#history, this.#current].flatMap(({ steps }) => steps.flatMap(callsIn));
-    const taken = new Set(["", ...earlier.map(({ id }) => id)]);
+    const answered = this.#attempt.report.progress.approvals.map(({ callId }) => callId);
+    const taken = new Set(["", ...earlier.map(({ id }) => id), ...answered]);
     for (const call of callsIn(reply)) {
       if (taken.has(call.id)) call.id = `call_${crypto.randomUUID().replaceAll("-", "")}`;
       taken.add(call.id);
