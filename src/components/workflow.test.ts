@@ -153,6 +153,13 @@ test.each([
   expect(calls).toEqual(expected);
 });
 
+test("results that multiply as they are handed on fail the run before they fill the memory", async () => {
+  const parallel = Array.from({ length: 12 }, (_, n) => ({ name: `notify ${n}`, run: () => {} }));
+  const loop = [{ name: "all", parallel }];
+  const run = await flow([{ name: "rounds", loop, maxIterations: 100 }], { db: newDb() }).run("x".repeat(500_000));
+  expect(run.error).toMatchObject({ code: "step_failed", message: expect.stringContaining("128 MiB in all") });
+});
+
 test("a bad definition is refused, with the place and the remedy", () => {
   const ok = { name: "a", run() {} };
   for (const [steps, message] of [

@@ -72,6 +72,11 @@ export class Journal {
     return wanted.map(({ json }) => JSON.parse(json));
   }
 
+  /** The characters of all that is stored. */
+  async size(): Promise<number> {
+    return [...(await this.#load()).values()].reduce((sum, { json }) => sum + json.length, 0);
+  }
+
   #load(): Promise<Map<string, Entry>> {
     const { runId, attempt } = this.#claim;
     const read = async (): Promise<Map<string, Entry>> => {

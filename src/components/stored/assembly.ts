@@ -35,6 +35,7 @@ const MAX_WORK = 1000;
 export class Assembly {
   readonly #registry: Registered;
   readonly #members: Members;
+  readonly #filled = { characters: 0 };
   #mentions = 0;
   #memberBytes = 0;
   #checked: StoredComponent | undefined;
@@ -67,6 +68,7 @@ export class Assembly {
     const naming = { id: component.id, name: component.details.name, description: component.details.description };
     const around: Surroundings = {
       registry: this.#registry,
+      filled: this.#filled,
       member: (reference, field) => this.#member(reference, field, component, path),
       checkOutput: async (schema, field) => {
         if (schema && component === this.#checked) await checkOutputSchema(schema, field);

@@ -200,3 +200,11 @@ test("a run keeps the versions that it was accepted with, on another replica, th
     metadata: { agno_component_version: 1 },
   });
 });
+
+test("a stored workflow's texts cannot multiply its message without bound", async () => {
+  const { admin } = await startReplica({ registry });
+  const parallel = Array.from({ length: 5 }, (_, n) => ({ name: `ask ${n}`, approval: "{{input}}".repeat(16) }));
+  await admin.store("workflow", "echo", { steps: [{ name: "all", parallel }] });
+  const { body } = await admin.run("/workflows/echo", "x".repeat(1_000_000));
+  expect([body.status, body.content]).toEqual(["ERROR", expect.stringContaining("over 64 MiB in all")]);
+});

@@ -17,6 +17,8 @@ export interface Built<Part = Component> {
 /** What building one config needs from outside it. `field` is where in the config the thing stands. */
 export interface Surroundings {
   registry: Registered;
+  /** The characters that placeholders have stood for. An attempt has one count, for all of its members. */
+  filled: { characters: number };
   member(reference: Reference, field: string): Promise<Built>;
   checkOutput(schema: JsonSchema | undefined, field: string): Promise<void>;
 }
@@ -25,13 +27,22 @@ const KINDS = Object.keys(STEP_SCHEMAS) as (keyof typeof STEP_SCHEMAS)[];
 const PLACEHOLDER = /\{\{(input|previous|steps\.[^{}]+)\}\}/g;
 /** Each may stand for a whole answer, so a short text could otherwise fill the server's memory. */
 const MAX_PLACEHOLDERS = 16;
+/** So could many texts, since parallel steps fill theirs at once. */
+const MAX_FILLED_CHARACTERS = 64 * 2 ** 20;
 
 const stepNameIn = (placeholder: string): string => placeholder.slice("steps.".length);
 
-function fill(text: string, { input, previous, steps }: StepContext): string {
+function textFor(what: string, context: StepContext): string {
+  if (what === "input") return context.input;
+  return (what === "previous" ? context.previous : context.steps[stepNameIn(what)])?.content ?? "";
+}
+
+function fill(text: string, context: StepContext, filled: Surroundings["filled"]): string {
   return text.replace(PLACEHOLDER, (_, what: string) => {
-    if (what === "input") return input;
-    return (what === "previous" ? previous : steps[stepNameIn(what)])?.content ?? "";
+    const value = textFor(what, context);
+    filled.characters += value.length;
+    if (filled.characters <= MAX_FILLED_CHARACTERS) return value;
+    throw new Error("the run's placeholders stand for over 64 MiB in all. Use fewer, or have steps hand on less.");
   });
 }
 
@@ -111,7 +122,7 @@ class StepBuilder {
     const placeholders = [...text.matchAll(PLACEHOLDER)].map(([, what = ""]) => what);
     if (placeholders.length > MAX_PLACEHOLDERS) throw misfit(field, `has more than ${MAX_PLACEHOLDERS} placeholders`);
     for (const what of placeholders) if (what.startsWith("steps.")) this.#mentioned.set(stepNameIn(what), field);
-    return (context) => fill(text, context);
+    return (context) => fill(text, context, this.#around.filled);
   }
 }
 

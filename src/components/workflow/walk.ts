@@ -17,6 +17,8 @@ type Reached<Result> = Promise<Result | typeof WAITS>;
 
 /** A result is copied into events and the run, so it is bounded as a run's tool outputs are. */
 const MAX_RESULT_CHARACTERS = 16 * 2 ** 20;
+/** A parallel step joins what its branches hand on, so in a loop a result can double with every round. */
+const MAX_RUN_CHARACTERS = 128 * 2 ** 20;
 
 /** One attempt's way through a workflow's steps. It passes over what the journal has, and so resumes where the last left. */
 export class Walk {
@@ -25,6 +27,8 @@ export class Walk {
   readonly calls: Calls;
   readonly #attempt: Attempt;
   #failed = false;
+  #storedBefore: Promise<number> | undefined;
+  #storedSince = 0;
 
   constructor(attempt: Attempt) {
     this.#attempt = attempt;
@@ -59,7 +63,9 @@ export class Walk {
       for (const step of inner) remember(at, step);
     } else {
       await attempt.announce({ type: "StepStarted", step: info }, `started ${info.id}`);
-      const answer = await perform().catch((error: unknown) => this.#fail(info, error));
+      const answer = await perform()
+        .then<Answer | typeof WAITS>((given) => (given === WAITS ? WAITS : this.#admit(info, given)))
+        .catch((error: unknown) => this.#fail(info, error));
       if (answer === WAITS) return WAITS;
       const { runId, sessionId } = attempt.claim;
       result = await this.calls.store({ ...info, runId, sessionId, ...answer });
@@ -67,6 +73,15 @@ export class Walk {
     await attempt.announce({ type: "StepCompleted", step: result }, `completed ${info.id}`);
     remember(at, result);
     return result;
+  }
+
+  /** Every attempt, and every poll, holds all of a run's results in memory. */
+  async #admit(info: StepInfo, answer: Answer): Promise<Answer> {
+    this.#storedBefore ??= this.#attempt.journal.size();
+    this.#storedSince += answer.content.length + (JSON.stringify(answer.output)?.length ?? 0);
+    if (this.#storedSince + (await this.#storedBefore) <= MAX_RUN_CHARACTERS) return answer;
+    this.#attempt.forgoRetries();
+    throw stepFailed(info, "the run's results are over 128 MiB in all. Have its steps hand on less.");
   }
 
   /** Only the step that failed says so, and not those around or beside it. */
