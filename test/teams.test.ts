@@ -52,6 +52,25 @@ describeLocal("a team over HTTP", () => {
     const next = { message: task("coder", "$ cat log"), session_id: "s", stream: false };
     expect((await second.post("/teams/dev/runs", next)).body.content).toMatch(/command:\nonce$/);
   });
+
+  test("Codex waits alive as a member, and is answered on another replica", async () => {
+    const model = await startModel();
+    const teams = () => {
+      const members = [harnessAgent("codex", { model, sandbox: localSandbox(), requireApproval: true })];
+      return [new Team({ id: "dev", model: languageModel("google", model), members })];
+    };
+    const first = await serve(undefined, { teams: teams() });
+    const message = task("coder", "$ echo once >> log; cat log");
+    const { body: paused } = await first.post("/teams/dev/runs", { message, session_id: "s", stream: false });
+    expect(paused).toMatchObject({ status: "PAUSED", requirements: [{ member_agent_id: "coder" }] });
+
+    const second = await serve(first.db.schema, { teams: teams() });
+    const tools = confirmed({ tools: paused.requirements.map((it) => it.tool_execution) });
+    const answer = { session_id: "s", tools, stream: false };
+    const { body: run } = await second.post(`/teams/dev/runs/${paused.run_id}/continue`, answer);
+    expect(run).toMatchObject({ status: "COMPLETED", member_responses: [{ status: "COMPLETED" }] });
+    expect(run.content.match(/once/g)).toHaveLength(1);
+  });
 });
 
 test("over HTTP a model agent pauses and continues, and a team's cancel reaches its member", async () => {
