@@ -237,17 +237,21 @@ describeLocal("the console", () => {
     await shows((await turn(0)).locator(".group .glimpse"), ["from the member"]);
     expect(await page.locator(".thread .scroll").evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
     await page.getByRole("link", { name: "Open its session" }).click();
+    await page.getByRole("link", { name: "the session that it works for" }).waitFor();
     await button("Workspace").click();
     await shows(page.locator(".entry .clip"), ["made.txt"]);
 
     // They wait behind the first, which waits for its approval.
-    for (let n = 0; n < 53; n++) await client.workflow("ship").start({ message: `v${n}`, session_id: "long" });
+    for (let n = 0; n < 53; n++)
+      await client.workflow("ship").start({ message: `v${n}`, session_id: "long", user_id: "ada" });
     await page.goto(`${url}/#/session?id=long`);
     await page.getByText("v52", { exact: true }).waitFor();
     await expect
       .poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight))
       .toBeLessThan(2);
     await shows(page.locator(".waiting span").last(), [has("Waits on an approval in “v0”")]);
+    await say("For ada");
+    await page.locator(".message").getByText("For ada").waitFor();
     await button("Delete").click();
     await button("Delete", page.getByRole("dialog")).click();
     await page.getByRole("heading", { name: "New session" }).waitFor();

@@ -2,7 +2,7 @@ import type { EventSourceMessage } from "eventsource-parser";
 import { messageOf, TurnholdError } from "../protocol/errors.js";
 import { isAtRest } from "../protocol/run.js";
 import type { ChatChunk, ChatMessage } from "../protocol/ui-message.js";
-import { type Call, type Connection, path } from "./connection.js";
+import { type Call, type Connection, path, randomId } from "./connection.js";
 import { readStream, type StreamReader } from "./event-source.js";
 import type { CallOptions } from "./types.js";
 
@@ -92,7 +92,14 @@ export class ChatTransport {
 
   async sendMessages(call: ChatSend): Promise<ReadableStream<ChatChunk>> {
     const { chatId, trigger, messageId } = call;
-    const json = { ...call.body, id: chatId, trigger, messageId, messages: call.messages.slice(-1) };
+    const json = {
+      ...call.body,
+      id: chatId,
+      request_id: randomId(),
+      trigger,
+      messageId,
+      messages: call.messages.slice(-1),
+    };
     this.#underWay.delete(chatId);
     const stream = await this.#open(call, { method: "POST", path: `${this.#agent}/chat`, json }, () => true);
     if (!stream)

@@ -63,7 +63,9 @@ export function keyOf({ idempotencyKey = randomId() }: SubmitOptions): Record<st
 
 function searchOf(query: object = {}): string {
   const pairs = Object.entries(query).flatMap(([name, value]) =>
-    [value ?? []].flat().map((each): [string, string] => [name, String(each)]),
+    [value ?? []]
+      .flat()
+      .map((each): [string, string] => [name, typeof each === "object" ? JSON.stringify(each) : String(each)]),
   );
   return pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : "";
 }

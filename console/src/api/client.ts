@@ -1,6 +1,6 @@
 import { QueryClient } from "@tanstack/react-query";
 import { TurnholdClient } from "../../../src/client/index.js";
-import { keep, recall, Store } from "../ui/store.js";
+import { forgetTab, keep, recall, Store } from "../ui/store.js";
 import { report } from "../ui/toasts.js";
 
 export const token = new Store(recall("sessionStorage", "token") || recall("localStorage", "token"));
@@ -48,5 +48,6 @@ export function signIn(value: string, remember: boolean): void {
 
 export function signOut(): void {
   signIn("", false);
+  forgetTab();
   location.reload();
 }

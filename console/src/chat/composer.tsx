@@ -16,6 +16,8 @@ interface ComposerProps {
   name: string;
   /** Absent for the first message of a new one. */
   sessionId?: string;
+  /** The session's user. A message from any other is refused. */
+  userId?: string | undefined;
   /** Stops the turn that is under way, if one is. */
   onStop?: (() => void) | undefined;
   onSent(run: AcceptedRun): void;
@@ -40,7 +42,7 @@ function useDraft(name: string): { text: string; key: string; write(text: string
   return { ...draft, write };
 }
 
-export function Composer({ owner, name, sessionId, onStop, onSent, suggest }: ComposerProps): ReactNode {
+export function Composer({ owner, name, sessionId, userId, onStop, onSent, suggest }: ComposerProps): ReactNode {
   const field = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const { text, key, write } = useDraft(sessionId ?? "");
@@ -51,7 +53,10 @@ export function Composer({ owner, name, sessionId, onStop, onSent, suggest }: Co
       const request = { message: text.trim() ? text : "See the attached files.", files: files.map(({ file }) => file) };
       const idempotencyKey = [key, nameOf(owner), files.length].join();
       const factory_input = schema && readFactoryInput(owner);
-      return runsOf(owner).start({ ...request, session_id: sessionId, factory_input }, { idempotencyKey });
+      return runsOf(owner).start(
+        { ...request, session_id: sessionId, user_id: userId, factory_input },
+        { idempotencyKey },
+      );
     },
     onSuccess({ session_id }) {
       write("");

@@ -6,6 +6,7 @@ import { type ComponentKey, ICONS, ownerOf, runsOf, useCatalog, useComponent } f
 import { MOST_RUNS, refresh, useRuns, useSession } from "../api/sessions.js";
 import { OpenFile } from "../content/markdown.js";
 import { PageBar } from "../shell/page-bar.js";
+import { linkTo } from "../shell/place.js";
 import { titleOf } from "../shell/session-list.js";
 import { Button, IconButton } from "../ui/buttons.js";
 import { useShortcut } from "../ui/hooks.js";
@@ -44,7 +45,7 @@ function Gone(): ReactNode {
 }
 
 function Chat({ session, owner }: { session: Session; owner: ComponentKey }): ReactNode {
-  const { session_id: sessionId } = session;
+  const { session_id: sessionId, parent_session_id: parentId } = session;
   const [limit, setLimit] = useState(PAGE);
   const [sent, setSent] = useState(0);
   const query = useRuns(sessionId, limit);
@@ -105,12 +106,24 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
         <span className="unseen" aria-live="polite">
           {SPOKEN[(head ?? runs.at(-1))?.status ?? "PENDING"]}
         </span>
-        <Composer
-          {...{ owner, name, sessionId }}
-          suggest={scripted ? suggestions : undefined}
-          onStop={head && (() => stop.mutate(head.run_id))}
-          onSent={() => setSent(sent + 1)}
-        />
+        {parentId === undefined ? (
+          <Composer
+            {...{ owner, name, sessionId }}
+            userId={session.user_id}
+            suggest={scripted ? suggestions : undefined}
+            onStop={head && (() => stop.mutate(head.run_id))}
+            onSent={() => setSent(sent + 1)}
+          />
+        ) : (
+          <div className="composer">
+            <p className="notice">
+              <span>
+                This is a member's or a step's session. Send messages, answer approvals and stop turns in{" "}
+                <a href={linkTo({ page: "session", sessionId: parentId })}>the session that it works for</a>.
+              </span>
+            </p>
+          </div>
+        )}
       </div>
       {hasFiles && isShown && query.data && <Workspace {...{ session, owner, runs }} onClose={() => setShown(false)} />}
     </>

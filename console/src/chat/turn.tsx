@@ -145,7 +145,8 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
           <Spinner /> Working…
         </p>
       )}
-      {status === "PAUSED" && (
+      {status === "PAUSED" && run.parent_run_id && <Status status={status} />}
+      {status === "PAUSED" && !run.parent_run_id && (
         <Approvals key={run.requirements?.map(({ id }) => id).join()} runs={runsOf(owner)} run={run} />
       )}
       <Outputs run={run} />

@@ -78,10 +78,10 @@ export function useTranscript(owner: ComponentKey, run: RunSummary, wanted: bool
     let timer: ReturnType<typeof setTimeout> | undefined;
     follow({ owner: { type, id }, runId, sessionId, isOver, signal, show: setTranscript }).catch((error) => {
       if (signal.aborted) return;
-      // The events have expired, or the caller may read sessions but not follow runs.
-      if (isOver) setTranscript(undefined);
-      else if (!(error instanceof TurnholdError && error.status === 403))
-        timer = setTimeout(setFailures, RETRY_MS, failures + 1);
+      // The events have expired, the caller may not follow runs, or it is a member that has no routes of its own.
+      const isLasting = error instanceof TurnholdError && (error.status === 403 || error.status === 404);
+      if (isOver || isLasting) setTranscript(undefined);
+      else timer = setTimeout(setFailures, RETRY_MS, failures + 1);
     });
     return () => {
       leave.abort();

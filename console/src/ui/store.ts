@@ -46,6 +46,13 @@ export function keep(shelf: Shelf, name: string, value: string): void {
   } catch {}
 }
 
+/** Drops all that the tab holds for this server, such as drafts. */
+export function forgetTab(): void {
+  try {
+    for (const key of Object.keys(sessionStorage)) if (key.startsWith(keyOf(""))) sessionStorage.removeItem(key);
+  } catch {}
+}
+
 /** A setting that outlasts the tab. */
 export function preference(name: string): Store<string> {
   const store = new Store(recall("localStorage", name));

@@ -6,6 +6,7 @@ import type { ComponentKey } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
 import { refresh, useTimeline } from "../api/sessions.js";
+import { readFactoryInput } from "../chat/factory-input.js";
 import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
 import { Boundary, Empty, Unready } from "../ui/states.js";
@@ -49,8 +50,8 @@ function UploadButton({ session, owner }: Pick<WorkspaceProps, "session" | "owne
   const { session_id, user_id } = session;
   const upload = useMutation({
     async mutationFn(files: File[]) {
-      for (const file of files)
-        await client.agent(owner.id).upload({ session_id, user_id, path: file.name, content: file });
+      const shared = { session_id, user_id, factory_input: readFactoryInput(owner) };
+      for (const file of files) await client.agent(owner.id).upload({ ...shared, path: file.name, content: file });
     },
     onSuccess: () => adjust({ at: undefined }),
     onSettled: () => refresh(session_id),
@@ -119,7 +120,7 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
       <header className="bar">
         <Tabs label="Workspace" tabs={TABS} current={tab} onChoose={(name) => adjust({ tab: name })} />
         <span className="push" />
-        <UploadButton session={session} owner={owner} />
+        {!session.parent_session_id && <UploadButton session={session} owner={owner} />}
         <IconButton
           icon={Download}
           label="Download the workspace"

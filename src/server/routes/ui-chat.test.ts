@@ -89,7 +89,8 @@ test("stop cancels the run, even before its first byte, and only a turn that too
     await slow.opened;
     return response;
   };
-  const chat = chatOn(ours(api, [delayed]));
+  const faults = [delayed];
+  const chat = chatOn(ours(api, faults));
   void chat.sendMessage({ text: "hold" });
   await arrived.opened;
   await chat.stop();
@@ -103,6 +104,8 @@ test("stop cancels the run, even before its first byte, and only a turn that too
 
   await chat.sendMessage({ text: "fail" });
   expect(chat.error.message).toContain("It broke");
+  // The edit has completed by the time that it is sent again.
+  faults.push(async (send) => lose(async () => new Response(await (await send()).text())));
   await chat.sendMessage({ text: "mended", messageId: chat.messages.at(-2).id });
   expect(chat.messages.map(gist)).toEqual([["hold"], ["held"], ["mended"], ["mended"]]);
   expect((await ours(api).messages("c")).map(gist)).toEqual(chat.messages.map(gist));

@@ -23,6 +23,8 @@ import {
 } from "./ui-request.js";
 import { chatStream } from "./ui-stream.js";
 
+const REQUEST_ID = "chat_request_id";
+
 const STREAM: Answer = {
   description: "A UI message stream",
   content: { "text/event-stream": z.looseObject({ type: z.string() }).meta({ id: "UIMessageChunk" }) },
@@ -74,7 +76,8 @@ async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message:
   const isAgain = body.trigger === "regenerate-message" || body.messageId === message.id;
   const turns = await turnsOf(target, call, body.id, isAgain ? undefined : "PAUSED");
   const earlier = turns.findLast((run) => messageIdOf(run) === message.id);
-  if (earlier && !isFinal(earlier.status) && earlier.input === text) return earlier;
+  const isRetry = body.request_id !== undefined && earlier?.metadata[REQUEST_ID] === body.request_id;
+  if (earlier && (isRetry || (!isFinal(earlier.status) && earlier.input === text))) return earlier;
   if (turns.some(({ status }) => status === "PAUSED"))
     throw new TurnholdError("run_busy", "The chat waits for an approval. Answer it, or stop the turn, first.");
   // A failed or stopped turn was rolled back, so it can simply be asked again.
@@ -85,12 +88,16 @@ async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message:
   }
   const sent = { sessionId: body.id, userId: body.user_id, version: body.version, factoryInput: body.factory_input };
   const { runner, ...ids } = await target.open(call, sent);
-  const key = createHash("sha256").update(JSON.stringify([ids.sessionId, message.id]));
+  const key = createHash("sha256").update(JSON.stringify([ids.sessionId, message.id, isAgain && body.request_id]));
   const options = {
     ...ids,
     files,
-    metadata: { ...body.metadata, [MESSAGE_ID]: message.id },
-    idempotencyKey: isAgain ? undefined : `chat-${key.digest("hex")}`,
+    metadata: {
+      ...body.metadata,
+      [MESSAGE_ID]: message.id,
+      ...(isAgain && body.request_id && { [REQUEST_ID]: body.request_id }),
+    },
+    idempotencyKey: isAgain && !body.request_id ? undefined : `chat-${key.digest("hex")}`,
   };
   return (await runner.submit(text, options, true)).run;
 }

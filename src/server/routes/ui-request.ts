@@ -16,6 +16,7 @@ export const chatRequestSchema = z
     messages: z.array(chatMessageSchema).min(1).describe("Only the last is read: the session has the conversation"),
     trigger: z.enum(["submit-message", "regenerate-message"]).default("submit-message"),
     messageId: z.string().optional(),
+    request_id: idSchema.optional().describe("Makes the retry of an edit or a regeneration safe too"),
     user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
     metadata: storedObjectSchema.optional().describe("Stored with the run"),
     factory_input: storedObjectSchema.optional().describe("For a factory"),
