@@ -118,6 +118,7 @@ test.each([
   [["serve", "c.ts"], 'import "absent-package";', /Cannot find module 'absent-package'.*install it/],
   [["serve", "c.ts"], `${IMPORTS}\nnew ClaudeAgent({ modle: "x" });`, /c\.ts, line 3: ClaudeAgent: modle/],
   [["serve", "c.ts", "--sandbox", "local", "--warm-seconds", "0"], PLAIN, /--sandbox, --warm-seconds cannot apply/],
+  [["serve", "c.ts", "--require-approval", "*", "--max-tokens", "9"], PLAIN, /--require-approval, --max-tokens cannot/],
   [["serve", "--port", "70000"], "", /0 to 65535/],
   [["--host", "192.0.2.1"], "", /not a loopback address.*OS_SECURITY_KEY/],
 ])("turnhold %j is refused with the reason and no stack trace: %#", async (args, config, reason) => {

@@ -16,6 +16,11 @@ const WITHOUT_CONFIG = {
   image: "--image",
   network: "--network",
   warmSeconds: "--warm-seconds",
+  allowHost: "--allow-host",
+  setupAllowHost: "--setup-allow-host",
+  requireApproval: "--require-approval",
+  maxTokens: "--max-tokens",
+  allowRepo: "--allow-repo",
 } as const;
 
 function curlLine(server: AgentServer, url: string): string {
