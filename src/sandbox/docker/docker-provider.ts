@@ -129,7 +129,10 @@ export class DockerProvider implements Provider {
       return await startGuest(client, id, dockerId, signal);
     } catch (error) {
       if (hasCode(error, "computer_busy")) this.#forget(id);
-      throw error;
+      if (!hasCode(error, "sandbox_unavailable")) throw error;
+      // A removal can fail either call, in many wordings. Only as computer_lost does it get the turn run again.
+      const now = await inspectContainer(client, id, signal).catch(() => container);
+      throw now?.dockerId !== dockerId || now.status?.state === "stopped" ? computerGone(id) : error;
     } finally {
       starting.delete(dockerId);
     }
