@@ -43,12 +43,15 @@ function watchContainers({ containers, history }: Stage): () => void {
 }
 
 async function workUnderFaults(stage: Stage, workload: Workload, abort: (error: unknown) => void): Promise<void> {
+  const { turns, minutes = Number.POSITIVE_INFINITY } = stage.plan;
+  const deadline = Date.now() + minutes * 60_000;
+  const timeIsUp = (): boolean => Date.now() > deadline;
   let faulting = true;
   await allOf([
-    injectFaults(stage, () => workload.turnsBegun, abort).finally(() => {
+    injectFaults(stage, { turnsBegun: () => workload.turnsBegun, timeIsUp }, abort).finally(() => {
       faulting = false;
     }),
-    workload.run(() => faulting || workload.turnsBegun < stage.plan.turns, abort),
+    workload.run(() => faulting || (workload.turnsBegun < turns && !timeIsUp()), abort),
   ]);
   stage.signal.throwIfAborted();
   // A submission that a stalled connection held back can still be running.

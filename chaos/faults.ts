@@ -132,7 +132,7 @@ const groupOf = (kind: FaultKind): string => /postgres|freeze/.exec(kind)?.[0] ?
 /** Spreads the faults evenly over the turns. Each kind comes once, in a seeded order, before any comes again. */
 export async function injectFaults(
   stage: Stage,
-  turnsBegun: () => number,
+  { turnsBegun, timeIsUp }: { turnsBegun(): number; timeIsUp(): boolean },
   onFailure: (error: unknown) => void,
 ): Promise<void> {
   const { plan, history, signal } = stage;
@@ -143,9 +143,10 @@ export async function injectFaults(
       const random = stage.random.for(`fault ${number}`);
       if (deck.length === 0) deck = random.shuffled(plan.faultKinds);
       const kind = deck.pop() as FaultKind;
-      const due = (): boolean => turnsBegun() >= ((number + 0.5) * plan.turns) / plan.faults;
+      const due = (): boolean => timeIsUp() || turnsBegun() >= ((number + 0.5) * plan.turns) / plan.faults;
       // Without a limit of its own: the clients and the other faults give up when they are stuck, which aborts this.
       await until(() => due() && underway.size < MAX_AT_ONCE && !underway.has(groupOf(kind)), signal, { ms: Infinity });
+      if (timeIsUp()) return;
       const began = Date.now();
       const fault = FAULTS[kind](stage, random)
         .then((target) => history.add("fault", { kind, target, ms: Date.now() - began }), onFailure)

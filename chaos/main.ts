@@ -20,17 +20,18 @@ const flags = new Command("npm run chaos --")
   .option("--seed <n>", "decides the clients' choices and the faults", count, 1)
   .option("--turns <n>", "at least this many turns", count, 1000)
   .option("--faults <n>", "spread over the turns", count, 30)
+  .option("--minutes <n>", "stop short after this long, and check what was done", count)
   .addOption(
     new Option("--harness <kind>", "real is Claude Code and Codex").choices(["light", "real"]).default("light"),
   )
   .addOption(
     new Option("--break <safeguard>", "take it out of the replicas, and succeed if its validator notices")
       .choices([...Object.keys(SABOTAGES), "all"])
-      .conflicts(["turns", "faults", "harness"]),
+      .conflicts(["turns", "faults", "minutes", "harness"]),
   )
   .option("--check <history>", "only validate the history of an earlier campaign")
   .parse()
-  .opts<Pick<Plan, "seed" | "turns" | "faults" | "harness"> & { break?: string; check?: string }>();
+  .opts<Pick<Plan, "seed" | "turns" | "faults" | "minutes" | "harness"> & { break?: string; check?: string }>();
 
 const interrupt = new AbortController();
 for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => interrupt.abort());
@@ -62,7 +63,7 @@ async function expose(site: Site, wanted: string): Promise<boolean> {
 }
 
 async function campaign(): Promise<boolean> {
-  const { seed, turns, faults, harness } = flags;
+  const { seed, turns, faults, minutes, harness } = flags;
   const {
     TURNHOLD_TEST_CACHE_DIR: cacheDir = "",
     TURNHOLD_TEST_DOCKER_HOST: host,
@@ -74,7 +75,7 @@ async function campaign(): Promise<boolean> {
   try {
     site = await Site.open({ host: engine.dockerHost, image: engine.image });
     if (flags.break) return await expose(site, flags.break);
-    return judge(await run(site, planFor({ seed, turns, faults, harness }), harness));
+    return judge(await run(site, planFor({ seed, turns, faults, minutes, harness }), harness));
   } catch (error) {
     if (interrupt.signal.aborted) return false;
     throw error;

@@ -31,6 +31,8 @@ export interface Plan {
   /** At least: the clients go on until the last fault is over. */
   turns: number;
   faults: number;
+  /** After this long, no more turns or faults are begun, and what has happened is audited. */
+  minutes?: number | undefined;
   harness: "light" | "real";
   faultKinds: readonly FaultKind[];
   /** Each works on one session at a time. */
@@ -48,7 +50,7 @@ export interface Plan {
 /** With fewer turns, a leak of one thing a turn would be lost among what a replica rightly keeps. */
 const CENSUS_FROM_TURNS = 1000;
 
-export function planFor(given: Pick<Plan, "seed" | "turns" | "faults" | "harness">): Plan {
+export function planFor(given: Pick<Plan, "seed" | "turns" | "faults" | "minutes" | "harness">): Plan {
   const { turns, harness } = given;
   // A cancel or an approval costs a new container, which takes as long as ten light turns.
   const rare = Math.min(Math.max(Math.round(turns / 25), 8), 100);

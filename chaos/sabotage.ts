@@ -101,19 +101,13 @@ export const SABOTAGES: Record<string, Sabotage> = {
       { file: "src/gateway/relay.ts", from: "value: PLACEHOLDERS[turn.secret.type]", to: "value: turn.secret.value" },
     ],
   },
-  "listener-leak": {
+  unsubscribe: {
     validator: "contained",
     finding: /the listeners of \S+ piled up/,
-    patches: [
-      {
-        file: "src/runs/attempt.ts",
-        from: "this.claim = claim;",
-        to: 'this.claim = claim; process.on("exit", () => {});',
-      },
-    ],
-    plan: { turns: 1000, turnsPerSession: 100, census: true, warmSeconds: 5 },
+    patches: [{ file: "src/runs/watch.ts", from: "      off();\n", to: "" }],
+    plan: { turns: 1000, turnsPerSession: 100, clients: 4, census: true, warmSeconds: 5 },
   },
-  crash: {
+  "turn-result": {
     validator: "explained",
     finding: /failed with internal_error/,
     patches: [

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { runCampaign } from "../chaos/campaign.js";
@@ -11,6 +12,13 @@ import { describeDocker, testEngine } from "./support/sandboxes.js";
 
 // Not in a scratch folder: after a failure, these are the evidence.
 const historyOf = (name) => join(packageDir(), ".turnhold/chaos", `test-${name}.jsonl`);
+
+test("every sabotage still finds the text that it patches", () => {
+  const patches = Object.values(SABOTAGES).flatMap((sabotage) => sabotage.patches);
+  expect(patches.filter(({ file, from }) => !readFileSync(join(packageDir(), file), "utf8").includes(from))).toEqual(
+    [],
+  );
+});
 
 describeDocker("the fault campaign", () => {
   let site: Site;

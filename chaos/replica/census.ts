@@ -3,6 +3,8 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { queryObjects } from "node:v8";
+import { Listener } from "../../src/db/listener.js";
+import { Notices } from "../../src/runs/notices.js";
 
 export type Census = Record<
   | "sockets"
@@ -20,8 +22,25 @@ const sources = new Set<WeakRef<EventEmitter | EventTarget>>();
 const typesOf = new WeakMap<object, Set<string | symbol>>();
 const forgotten = new FinalizationRegistry<WeakRef<EventEmitter | EventTarget>>((ref) => sources.delete(ref));
 
+const subscriptions = new Set<() => void>();
+
+/** The product's own listeners, which are added by a method that returns their removal. */
+function trackSubscriptions<Owner extends object>(prototype: Owner, name: keyof Owner): void {
+  const subscribe = prototype[name] as (...args: unknown[]) => () => void;
+  Reflect.set(prototype, name, function (this: Owner, ...args: unknown[]) {
+    const remove = subscribe.apply(this, args);
+    subscriptions.add(remove);
+    return () => {
+      subscriptions.delete(remove);
+      remove();
+    };
+  });
+}
+
 /** Node cannot list a process's listeners, so from now on note, weakly, all that is given one. */
 export function trackListeners(): void {
+  trackSubscriptions(Listener.prototype, "subscribe");
+  trackSubscriptions(Notices.prototype, "on");
   const methods = [
     [EventEmitter.prototype, "on"],
     [EventEmitter.prototype, "addListener"],
@@ -43,7 +62,7 @@ export function trackListeners(): void {
 }
 
 function listeners(): number {
-  let count = 0;
+  let count = subscriptions.size;
   for (const ref of sources) {
     const source = ref.deref();
     if (source) for (const type of typesOf.get(source) ?? []) count += getEventListeners(source, type).length;

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import { packageDir } from "../../src/protocol/installation.js";
@@ -53,8 +53,18 @@ export async function buildReplica(patches: readonly Patch[]): Promise<string> {
   };
   // Two folders below the root, which packageDir() counts on.
   const outfile = join(root, ".turnhold", "chaos", `replica-${randomUUID()}.mjs`);
-  await build({ ...FOR_NODE, entryPoints: ["chaos/replica/main.ts"], outfile, packages: "external", plugins: [patch] });
+  const { peerDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  await build({
+    ...FOR_NODE,
+    entryPoints: ["chaos/replica/main.ts"],
+    outfile,
+    plugins: [patch],
+    // The other packages are bundled, which shortens each of a campaign's many starts. Some of them call require.
+    external: Object.keys(peerDependencies),
+    banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
+  });
   for (const { file, from } of unused) {
+    rmSync(outfile);
     throw new Error(`${file} no longer has the text "${from}". Bring chaos/sabotage.ts up to date.`);
   }
   return outfile;

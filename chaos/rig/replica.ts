@@ -1,11 +1,12 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, mkdirSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { History } from "../history.js";
 import type { Census } from "../replica/census.js";
 import type { Ready, ReplicaSettings } from "../replica/main.js";
+import { switchesIn } from "../replica/store.js";
 import { PATIENCE_MS } from "../waiting.js";
 import { Link } from "./link.js";
 import { urlOf } from "./postgres.js";
@@ -58,7 +59,8 @@ export class Replica {
     process.once("exit", kill);
     this.ended = once(this.process, "close").then(([code, signal]) => {
       process.off("exit", kill);
-      const excused = this.doomed || (!this.ready && this.#refused) || (code === 0 && this.process.killed);
+      const trapped = existsSync(`${switchesIn(settings.dir).SIGKILL}.${this.process.pid}`);
+      const excused = this.doomed || trapped || (!this.ready && this.#refused) || (code === 0 && this.process.killed);
       if (!excused) history.add("surprise", { what: `${name} ended with ${signal ?? code}` });
       this.ready = undefined;
       this.link.close();
