@@ -1,69 +1,133 @@
+// The least that each thing can cost: Docker and the harnesses with no turnhold around them.
 import { once } from "node:events";
 import { cp, mkdir, mkdtemp, rm } from "node:fs/promises";
+import type { Socket } from "node:net";
 import { join } from "node:path";
 import { z } from "zod";
 import { ClaudeHarness } from "../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../src/harness/codex/codex-harness.js";
+import type { Harness } from "../src/harness/harness.js";
 import type { HarnessKind } from "../src/protocol/settings.js";
 import type { ModelAccess } from "../src/protocol/turn.js";
 import { type DockerClient, read } from "../src/sandbox/docker/client.js";
 import { type Side, timed } from "./measure.js";
 
-/** Create, attach, start, and the first line from Node: the least that any new container costs. */
-export function bareContainerStart(client: DockerClient, image: string): Side {
-  const body = {
-    Image: image,
-    Entrypoint: ["node", "-e", "console.log('up'); process.stdin.resume()"],
-    OpenStdin: true,
-    HostConfig: { NetworkMode: "none", LogConfig: { Type: "none" } },
+/** A container with Docker's defaults, whose Node echoes its input. */
+export class BareContainer {
+  readonly #client: DockerClient;
+  readonly #path: string;
+  readonly #socket: Socket;
+
+  private constructor(client: DockerClient, id: string, socket: Socket) {
+    this.#client = client;
+    this.#path = `/containers/${id}`;
+    this.#socket = socket.resume();
+  }
+
+  /** Create, attach, start, and the first reply. */
+  static async start(client: DockerClient, image: string): Promise<BareContainer> {
+    const body = {
+      Image: image,
+      Entrypoint: ["node", "-e", "console.log('up'); process.stdin.pipe(process.stdout)"],
+      OpenStdin: true,
+      HostConfig: { NetworkMode: "none", LogConfig: { Type: "none" } },
+    };
+    const created = await client.call("POST", "/containers/create", { body });
+    const { Id } = read(created, z.object({ Id: z.string() }), "create");
+    const container = new BareContainer(client, Id, await client.attach(Id));
+    await Promise.all([once(container.#socket, "data"), container.#post("start")]);
+    return container;
+  }
+
+  freeze(): Promise<void> {
+    return this.#post("pause");
+  }
+
+  /** Unpause, and the first reply. It leaves the container frozen again. */
+  readonly unfreeze: Side = async () => {
+    const ms = await timed(async () => {
+      await this.#post("unpause");
+      this.#socket.write("?");
+      await once(this.#socket, "data");
+    });
+    await this.freeze();
+    return ms;
   };
+
+  async remove(): Promise<void> {
+    this.#socket.destroy();
+    await this.#client.call("DELETE", this.#path, { query: { force: "1" } });
+  }
+
+  async #post(action: string): Promise<void> {
+    const { status } = await this.#client.call("POST", `${this.#path}/${action}`);
+    if (status !== 204) throw new Error(`Docker answered ${action} with ${status}.`);
+  }
+}
+
+export function bareContainerStart(client: DockerClient, image: string): Side {
   return async () => {
     const started = performance.now();
-    const { Id } = read(
-      await client.call("POST", "/containers/create", { body }),
-      z.object({ Id: z.string() }),
-      "create",
-    );
-    const socket = await client.attach(Id);
-    await Promise.all([once(socket.resume(), "data"), client.call("POST", `/containers/${Id}/start`)]);
+    const container = await BareContainer.start(client, image);
     const ms = performance.now() - started;
-    socket.destroy();
-    await client.call("DELETE", `/containers/${Id}`, { query: { force: "1" } });
+    await container.remove();
     return ms;
   };
 }
 
 /**
- * A new harness process that resumes a one-turn conversation in an empty home and answers, with no computer, relay or
- * database. It is started by the guest's own adapter, so that its flags are no slower than a turn's.
+ * A harness process on the host, with no computer, relay or database. It is driven by the guest's own adapter, so that
+ * its flags are no slower than a turn's.
  */
-export async function bareHarnessResume(
-  kind: HarnessKind,
-  access: ModelAccess,
-  prompt: string,
-  dir: string,
-): Promise<Side> {
-  const cwd = join(dir, "workspace");
-  const conversation = kind === "claude" ? "projects" : "sessions";
-  await mkdir(cwd, { recursive: true });
-  const turn = async (stateDir: string, nativeId?: string): Promise<{ ms: number; nativeId?: string }> => {
-    const env = { PATH: process.env.PATH, HOME: stateDir };
-    const harness = new (kind === "claude" ? ClaudeHarness : CodexHarness)({ sandboxed: true, cwd, env, stateDir });
-    const request = { settings: { kind }, access, prompt, nativeId, providerTools: false };
-    const result: { nativeId?: string } = {};
-    const ms = await timed(async () =>
-      Object.assign(result, await harness.turn(request, async () => {}, new AbortController().signal)),
-    );
-    await harness.close();
-    return { ms, ...result };
-  };
-  const original = await mkdtemp(join(dir, "home-"));
-  const { nativeId } = await turn(original);
-  return async () => {
-    const stateDir = await mkdtemp(join(dir, "home-"));
-    await cp(join(original, conversation), join(stateDir, conversation), { recursive: true });
-    const { ms } = await turn(stateDir, nativeId);
-    await rm(stateDir, { recursive: true });
-    return ms;
-  };
+export class BareHarness {
+  readonly #kind: HarnessKind;
+  readonly #access: ModelAccess;
+  readonly #cwd: string;
+  readonly #home: string;
+  readonly #harness: Harness;
+  #nativeId: string | undefined;
+
+  private constructor(kind: HarnessKind, access: ModelAccess, cwd: string, home: string) {
+    this.#kind = kind;
+    this.#access = access;
+    this.#cwd = cwd;
+    this.#home = home;
+    const place = { sandboxed: true, cwd, env: { PATH: process.env.PATH, HOME: home }, stateDir: home };
+    this.#harness = kind === "claude" ? new ClaudeHarness(place) : new CodexHarness(place);
+  }
+
+  /** Its folders are made in `dir`. The process starts with the first turn. */
+  static async in(dir: string, kind: HarnessKind, access: ModelAccess): Promise<BareHarness> {
+    const cwd = join(await mkdtemp(join(dir, "bare-")), "workspace");
+    await mkdir(cwd);
+    return new BareHarness(kind, access, cwd, await mkdtemp(`${cwd}-home-`));
+  }
+
+  turn(prompt: string): Promise<number> {
+    const request = { settings: { kind: this.#kind }, access: this.#access, prompt, providerTools: false };
+    const { signal } = new AbortController();
+    return timed(async () => {
+      const result = await this.#harness.turn({ ...request, nativeId: this.#nativeId }, async () => {}, signal);
+      this.#nativeId = result.nativeId;
+    });
+  }
+
+  /** A turn of a new process that resumes this conversation in an empty home, as a cold turn's does. */
+  async resume(prompt: string): Promise<number> {
+    const conversation = this.#kind === "claude" ? "projects" : "sessions";
+    const home = await mkdtemp(`${this.#cwd}-home-`);
+    await cp(join(this.#home, conversation), join(home, conversation), { recursive: true });
+    const resumed = new BareHarness(this.#kind, this.#access, this.#cwd, home);
+    resumed.#nativeId = this.#nativeId;
+    try {
+      return await resumed.turn(prompt);
+    } finally {
+      await resumed.close();
+      await rm(home, { recursive: true });
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#harness.close();
+  }
 }

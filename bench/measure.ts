@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 /** One thing to be timed. It does its own preparation and clean-up, and resolves with the milliseconds that count. */
 export type Side = () => Promise<number>;
 
@@ -12,9 +14,22 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - started;
 }
 
-/** The sides take turns, so that a busy moment of the machine falls on all of them. The first round is a warm-up. */
+export function figuresOf(samples: number[]): Figures {
+  const sorted = samples.toSorted((a, b) => a - b);
+  const at = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1] ?? Number.NaN;
+  return { median: at(0.5), p95: at(0.95) };
+}
+
+export function sum(a: Figures, b: Figures): Figures {
+  return { median: a.median + b.median, p95: a.p95 + b.p95 };
+}
+
+/**
+ * The sides take turns, so that a busy moment of the machine falls on all of them. The first round is a warm-up.
+ * `restMs` passes after each side, so that what one leaves running is not charged to the next.
+ */
 export async function interleaved<Name extends string>(
-  rounds: number,
+  { rounds, restMs }: { rounds: number; restMs: number },
   sides: Record<Name, Side>,
 ): Promise<Record<Name, Figures>> {
   const named = Object.entries<Side>(sides).map(([name, side]) => ({ name, side, samples: [] as number[] }));
@@ -22,24 +37,8 @@ export async function interleaved<Name extends string>(
     for (const { side, samples } of named) {
       const ms = await side();
       if (round > 0) samples.push(ms);
+      await sleep(restMs);
     }
   }
-  const figures = named.map(({ name, samples }) => {
-    const at = (share: number): number =>
-      samples.toSorted((a, b) => a - b)[Math.ceil(share * rounds) - 1] ?? Number.NaN;
-    return [name, { median: at(0.5), p95: at(0.95) }];
-  });
-  return Object.fromEntries(figures);
-}
-
-export function printFigures(figures: Record<string, Figures>): void {
-  for (const [name, { median, p95 }] of Object.entries(figures)) {
-    console.log(
-      `  ${name.padEnd(28)} median ${median.toFixed(1).padStart(7)} ms   p95 ${p95.toFixed(1).padStart(7)} ms`,
-    );
-  }
-}
-
-export function printRatio(name: string, ratio: number, most: number): void {
-  console.log(`  ${name.padEnd(44)} ${ratio.toFixed(2)}   (at most ${most}: ${ratio <= most ? "met" : "MISSED"})`);
+  return Object.fromEntries(named.map(({ name, samples }) => [name, figuresOf(samples)])) as Record<Name, Figures>;
 }

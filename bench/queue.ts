@@ -1,9 +1,10 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { AgentServer, ExternalAgent, PostgresDb, type Turn, type TurnAnswer } from "turnhold";
 import { BareQueue } from "./bare-queue.js";
-import { interleaved, printFigures, printRatio, type Side, timed } from "./measure.js";
+import { interleaved, type Side, timed } from "./measure.js";
+import type { Setting } from "./parts.js";
+import { compare } from "./report.js";
 
 const SESSIONS = 50;
 const RUNS = 1000;
@@ -49,7 +50,6 @@ async function startTurnhold(
       const events = agent.stream("go", { sessionId: "s0" });
       const ms = await timed(() => events.next());
       for await (const _ of events);
-      await sleep(IDLE_MS);
       return ms;
     },
     // A session's last run ends after all its others.
@@ -76,7 +76,6 @@ function bareSides(bare: BareQueue): { handOff: Side; drain: Side } {
       const claimed = new Promise<void>((resolve) => (bare.onClaimed = resolve));
       const ms = await timed(() => Promise.all([bare.submit(), claimed]));
       await finished;
-      await sleep(IDLE_MS);
       return ms;
     },
     drain: () =>
@@ -92,7 +91,7 @@ function bareSides(bare: BareQueue): { handOff: Side; drain: Side } {
 }
 
 /** The queue with an instant agent, new and with a history, beside a bare loop on the same Postgres. */
-export async function benchQueue(url: string, rounds: number): Promise<void> {
+export default async function ({ databaseUrl: url, rounds }: Setting): Promise<void> {
   const bareQueue = new BareQueue(url);
   await bareQueue.start();
   const bare = bareSides(bareQueue);
@@ -103,29 +102,14 @@ export async function benchQueue(url: string, rounds: number): Promise<void> {
     await client.connect();
     await client.query(`SET search_path = loaded; ${HISTORY}`).finally(() => client.end());
 
-    const measure = async (title: string, times: number, side: "handOff" | "drain"): Promise<number[]> => {
-      const figures = await interleaved(times, {
-        "bare loop": bare[side],
-        turnhold: fresh[side],
-        "with the history": loaded[side],
-      });
-      console.log(`\nqueue, ${title}`);
-      printFigures(figures);
-      return Object.values(figures).map(({ median }) => median);
+    const measure = async (title: string, times: number, side: "handOff" | "drain", atMost: number): Promise<void> => {
+      const sides = { bare: bare[side], fresh: fresh[side], loaded: loaded[side] };
+      const figures = await interleaved({ rounds: times, restMs: IDLE_MS }, sides);
+      compare(`Queue: ${title}`, figures.fresh, ["bare loop", figures.bare], { atMost });
+      compare("The same, with a long history", figures.loaded, ["without", figures.fresh], { atMost: 1.2 });
     };
-    const [floor = 0, latency = 0, latencyLoaded = 0] = await measure(
-      "submit to RunStarted",
-      rounds * HAND_OFFS_PER_ROUND,
-      "handOff",
-    );
-    printRatio("turnhold / bare loop", latency / floor, 3);
-    printRatio("with the history / without", latencyLoaded / latency, 1.2);
-
-    const times = await measure(`${RUNS} runs over ${SESSIONS} sessions`, rounds, "drain");
-    const [bareMs = 0, ms = 0, msLoaded = 0] = times;
-    console.log(`  runs/s, in that order: ${times.map((each) => Math.round((RUNS * 1000) / each)).join(", ")}`);
-    printRatio("turnhold / bare loop", ms / bareMs, 4);
-    printRatio("with the history / without", msLoaded / ms, 1.2);
+    await measure("submit to RunStarted", rounds * HAND_OFFS_PER_ROUND, "handOff", 2.5);
+    await measure(`1,000 runs in ${SESSIONS} sessions`, rounds, "drain", 3);
   } finally {
     await Promise.all([fresh.close(), loaded.close(), bareQueue.close()]);
   }

@@ -1,63 +1,89 @@
-import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import { ClaudeAgent, CodexAgent, type PostgresDb } from "turnhold";
-import { DockerSandbox } from "turnhold/docker";
-import type { ScriptedModel } from "turnhold/testing";
+// Warm and cold turns with one shell call in a small workspace, beside their floors and the peer.
 import type { HarnessKind } from "../src/protocol/settings.js";
-import type { DockerClient } from "../src/sandbox/docker/client.js";
-import { bareContainerStart, bareHarnessResume } from "./floors.js";
-import { interleaved, printFigures, printRatio, timed } from "./measure.js";
+import { DockerClient } from "../src/sandbox/docker/client.js";
+import { BareContainer, BareHarness, bareContainerStart } from "./floors.js";
+import { interleaved, type Side, sum } from "./measure.js";
+import { memoryFolder } from "./memory-folder.js";
+import type { Setting } from "./parts.js";
+import { answerTitles, Peer } from "./peer.js";
+import { compare, printSteps } from "./report.js";
+import { HARNESSES, KINDS, type Session, SHELL_CALL, SMALL_WORKSPACE, Stage, type Timings } from "./stage.js";
 
-export interface Rig {
-  db: PostgresDb;
-  model: ScriptedModel;
-  docker: { host: string; image: string };
-  client: DockerClient;
-  scratchDir: string;
-  rounds: number;
+const REST_MS = 50;
+/** Warm turns are short, and so both cheap and noisy. */
+const WARM_TURNS_PER_ROUND = 3;
+
+async function benchTurns(kind: HarnessKind, stage: Stage, client: DockerClient, setting: Setting): Promise<void> {
+  const { rounds, docker } = setting;
+  const [dir, access, name] = [memoryFolder(), stage.access(kind), HARNESSES[kind]];
+  const steps = { warm: [] as Timings[], cold: [] as Timings[] };
+  const turnOf =
+    (session: Session, path: "warm" | "cold"): Side =>
+    async () => {
+      const { timings } = await session.turn(SHELL_CALL, path);
+      steps[path].push(timings);
+      // Not right before the next cold turn, which would then find the engine still tidying up.
+      if (path === "cold") await session.end();
+      return timings.total;
+    };
+
+  const [session, bare, peer] = [
+    stage.session(kind),
+    await BareHarness.in(dir, kind, access),
+    await Peer.in(dir, kind, access),
+  ];
+  const container = await BareContainer.start(client, docker.image);
+  const warm = await (async () => {
+    await container.freeze();
+    await session.turn(SMALL_WORKSPACE, "cold");
+    await bare.turn(SMALL_WORKSPACE);
+    await peer.turn(SMALL_WORKSPACE);
+    return interleaved(
+      { rounds: rounds * WARM_TURNS_PER_ROUND, restMs: REST_MS },
+      {
+        unfreeze: container.unfreeze,
+        bare: () => bare.turn(SHELL_CALL),
+        peer: () => peer.turn(SHELL_CALL),
+        ours: turnOf(session, "warm"),
+      },
+    );
+  })().finally(() => Promise.all([container.remove(), bare.close(), peer.close(), session.end()]));
+
+  const [resumed, original] = [stage.session(kind), await BareHarness.in(dir, kind, access)];
+  await resumed.turn(SMALL_WORKSPACE, "cold").finally(resumed.end);
+  await original.turn(SMALL_WORKSPACE).finally(() => original.close());
+  const cold = await interleaved(
+    { rounds, restMs: REST_MS },
+    {
+      container: bareContainerStart(client, docker.image),
+      bare: () => original.resume(SHELL_CALL),
+      async peer() {
+        const fresh = await Peer.in(dir, kind, access);
+        return fresh.turn(SHELL_CALL).finally(() => fresh.close());
+      },
+      ours: turnOf(resumed, "cold"),
+    },
+  );
+
+  const [warmTurn, coldTurn] = [`Warm turn, ${name}`, `Cold turn, ${name}`];
+  compare(warmTurn, warm.ours, ["unfreeze + bare harness", sum(warm.unfreeze, warm.bare)], { atMost: 1.75 });
+  compare(warmTurn, warm.ours, ["sandbox-agent", warm.peer], { atMost: kind === "claude" ? 1 : 1.25 });
+  compare(warmTurn, warm.ours, ["cold turn", cold.ours], { atMost: 0.2 });
+  printSteps("its steps", steps.warm);
+  printSteps("its floor", [{ unfreeze: warm.unfreeze.median, harness: warm.bare.median }]);
+  compare(coldTurn, cold.ours, ["bare container + resume", sum(cold.container, cold.bare)], { atMost: 1.5 });
+  compare(coldTurn, cold.ours, ["sandbox-agent's first turn", cold.peer], { atMost: 1 });
+  printSteps("its steps", steps.cold);
+  printSteps("its floor", [{ container: cold.container.median, harness: cold.bare.median }]);
 }
 
-const PROMPTS = { "text only": "Say hello.", "one shell call": "$ date +%N > 1.txt" };
-const SMALL_WORKSPACE = "$ for n in $(seq 20); do head -c 3000 /dev/urandom | base64 > $n.txt; done";
-
-/** Warm and cold turns beside their floors, each timed from the call of `run` to its committed result. */
-export async function benchTurns(
-  kind: HarnessKind,
-  { db, model, docker, client, scratchDir, rounds }: Rig,
-): Promise<void> {
-  const [apiKey, baseUrl] = ["not-a-real-key", kind === "claude" ? model.anthropicUrl : model.openaiUrl];
-  const sandbox = new DockerSandbox(docker);
-  const agent = new (kind === "claude" ? ClaudeAgent : CodexAgent)({ db, sandbox, apiKey, baseUrl });
-  const { namespace } = await db.open();
-
-  for (const [title, prompt] of Object.entries(PROMPTS)) {
-    const sessionId = randomUUID();
-    const turn = async (message: string, warm: boolean): Promise<number> => {
-      if (!warm) await agent.coordinator.retireComputer(sessionId);
-      const ms = await timed(async () => {
-        const { metadata, error } = await agent.run(message, { sessionId });
-        if (metadata.sandbox?.resumed !== warm) throw new Error(error?.message ?? "The turn took the other path.");
-      });
-      // A warm turn pays for thawing its computer, so the one before must have frozen it.
-      while ((await sandbox.list(namespace)).some(({ state }) => state !== "paused")) await sleep(5);
-      return ms;
-    };
-    await turn(SMALL_WORKSPACE, false);
-
-    const access = { secret: { type: "apiKey", value: apiKey }, baseUrl } as const;
-    const figures = await interleaved(rounds, {
-      "bare container start": bareContainerStart(client, docker.image),
-      "bare harness resume": await bareHarnessResume(kind, access, prompt, scratchDir),
-      "cold turn": () => turn(prompt, false),
-      "warm turn": () => turn(prompt, true),
-    });
-    await agent.coordinator.retireComputer(sessionId);
-    model.requests.length = 0;
-
-    const floor = figures["bare container start"].median + figures["bare harness resume"].median;
-    console.log(`\n${kind}, ${title}`);
-    printFigures(figures);
-    printRatio("warm / cold", figures["warm turn"].median / figures["cold turn"].median, 0.2);
-    printRatio("cold / (container start + harness resume)", figures["cold turn"].median / floor, 2);
+export default async function (setting: Setting): Promise<void> {
+  const stage = await Stage.start(setting, answerTitles);
+  const client = await DockerClient.open(setting.docker.host);
+  try {
+    for (const kind of KINDS) await benchTurns(kind, stage, client, setting);
+  } finally {
+    client.close();
+    await stage.close();
   }
 }
