@@ -2,12 +2,13 @@ import { chmodSync, closeSync, constants, fstatSync, lstatSync, openSync, readli
 import { ObjectGraph } from "../../protocol/checkpoint/graph.js";
 import { checkTotals, idOf, type Limits, type ObjectId, WORKSPACE_AREA } from "../../protocol/checkpoint/object.js";
 import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../protocol/checkpoint/stream.js";
-import { decodeTree, type Entry, encodeTree, splitListing, type Tree } from "../../protocol/checkpoint/tree.js";
+import { type Entry, encodeTree, type Tree } from "../../protocol/checkpoint/tree.js";
 import { systemCodeOf } from "../../protocol/errors.js";
 import { type Area, inArea, withAccess } from "./areas.js";
 import { Chunker } from "./chunker.js";
 import type { Outbox } from "./outbox.js";
 import { listNames, native, Paths } from "./paths.js";
+import { relist } from "./relist.js";
 import { type AreaCache, type Base, isArmed, type Listing, matchesStamp, newStamps, setStamp } from "./stat-cache.js";
 
 export interface ScanOptions {
@@ -176,13 +177,23 @@ export class Scan {
     }
     if (before && changed.size === 0 && names.length === oldNames.length && !place.resend) return before;
 
-    for (const tree of changed.size < names.length ? (before?.trees ?? []) : []) {
-      for (const entry of decodeTree(tree).entries) if (!changed.has(entry.name)) changed.set(entry.name, entry);
+    if (!sameNames && oldNames.length > 0) {
+      const present = new Set(names);
+      for (const name of oldNames) if (!present.has(name)) changed.set(name, undefined);
     }
-    const listing: Listing = { names: names.join("/"), stamps, trees: [], ids: [], folders };
-    for (const tree of splitListing(names.flatMap((name) => changed.get(name) ?? []))) {
-      if (outbox.isDue(tree.entries.length)) await outbox.pause();
-      const { id, object } = this.#takeTree(tree, place.resend);
+    const listing: Listing = {
+      names: sameNames ? (before?.names ?? "") : names.join("/"),
+      stamps,
+      trees: [],
+      ids: [],
+      folders,
+    };
+    for (const tree of relist(before?.trees ?? [], { names, changed })) {
+      if (typeof tree !== "number" && outbox.isDue(tree.entries.length)) await outbox.pause();
+      const { id, object } =
+        typeof tree === "number"
+          ? this.#keepTree(before as Listing, tree, place.resend)
+          : this.#takeTree(tree, place.resend);
       listing.ids.push(id);
       listing.trees.push(object);
     }
@@ -215,6 +226,12 @@ export class Scan {
     const isNew = this.#graph.addTree(id, object.length, tree, limits) >= firstNew;
     if ((isNew || resend) && send !== "chunks") outbox.trees.add(object);
     return { id, object };
+  }
+
+  #keepTree({ ids, trees }: Listing, at: number, resend: boolean): { id: ObjectId; object: Buffer } {
+    const object = trees[at] as Buffer;
+    if (resend) this.#options.outbox.trees.add(object);
+    return { id: ids[at] as ObjectId, object };
   }
 
   #skip(path: string): void {
