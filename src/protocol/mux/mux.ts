@@ -71,6 +71,7 @@ export class Mux {
     this.#open = false;
     this.#resolve(reason);
     for (const channel of this.#channels.values()) channel.destroy();
+    this.#options.output.uncork();
     this.#options.input.destroy();
     this.#options.output.destroy();
   }
@@ -84,7 +85,13 @@ export class Mux {
   #send(frame: Frame, sent?: () => void): void {
     const { output } = this.#options;
     if (output.writableLength > MAX_UNSENT_BYTES) this.close(misbehaved("stopped reading its stream"));
-    if (this.#open) output.write(encodeFrame(frame), sent && (() => sent()));
+    if (!this.#open) return;
+    // One write for all of this turn of the event loop: each wakes every process between here and the other side.
+    if (!output.writableCorked) {
+      output.cork();
+      setImmediate(() => output.uncork());
+    }
+    output.write(encodeFrame(frame), sent && (() => sent()));
   }
 
   #receive(frame: Frame): void {
