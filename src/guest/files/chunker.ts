@@ -55,7 +55,9 @@ export class Chunker {
   async extentsOf(fd: number, stats: Stats): Promise<Extent[]> {
     const extents: Extent[] = [];
     let covered = 0;
-    for (const [start, end] of await dataRanges(fd, stats)) {
+    const ranges: [number, number][] =
+      stats.size < HOLES_WORTH_SEEKING ? [[0, stats.size]] : await dataRanges(fd, stats);
+    for (const [start, end] of ranges) {
       for (let at = start, length = 0; at < end; at += length) {
         if (this.#sink.isDue(16)) await this.#sink.pause();
         length = nextLength(end - at);

@@ -195,3 +195,18 @@ test("a restore that does not fit gives workspace_full", async () => {
     code: "workspace_full",
   });
 });
+
+test("in a workspace large enough for a second thread, every kind of change is still seen", async () => {
+  const guest = startGuest();
+  await guest.sh(`perl -e 'for $d ("a" .. "z") { mkdir $d; for (1 .. 1200) { open F, ">", "$d/$_" } }'; ${TICK}`);
+  await guest.capture();
+  // At the end of the walk, where that thread starts.
+  await guest.sh(
+    "cd z; echo new > 999; chmod 600 998; rm 997 996; mkdir 996; mv 995 9950; touch -d @1 994; cd ..; mv y yy",
+  );
+  const rootOf = async (capture: Buffer) => {
+    for await (const record of readStream(streamOf(capture))) if (record.type === "root") return record.id;
+    throw new Error("no root");
+  };
+  expect(await rootOf(await guest.capture())).toBe(await rootOf(await guest.capture({ full: true })));
+});

@@ -7,9 +7,11 @@ const LONGEST_PATH = 4000;
 
 export const bytesOf = (text: string): string => Buffer.from(text).toString("latin1");
 
+export const isAscii = (bytes: string): boolean => !/[\x80-\xff]/.test(bytes);
+
 /** What `fs` needs for this path. */
 export function native(path: string): string | Buffer {
-  return /[\x80-\xff]/.test(path) ? Buffer.from(path, "latin1") : path;
+  return isAscii(path) ? path : Buffer.from(path, "latin1");
 }
 
 export function listNames(folder: string): string[] {

@@ -7,9 +7,19 @@ import { systemCodeOf } from "../../protocol/errors.js";
 import { type Area, inArea, withAccess } from "./areas.js";
 import { Chunker } from "./chunker.js";
 import type { Outbox } from "./outbox.js";
-import { listNames, native, Paths } from "./paths.js";
+import { isAscii, listNames, native, Paths } from "./paths.js";
 import { relist } from "./relist.js";
-import { type AreaCache, type Base, isArmed, type Listing, matchesStamp, newStamps, setStamp } from "./stat-cache.js";
+import { SecondScan } from "./second-scan.js";
+import {
+  type AreaCache,
+  type Base,
+  copyStamp,
+  isArmed,
+  type Listing,
+  matchesStamp,
+  newStamps,
+  setStamp,
+} from "./stat-cache.js";
 
 export interface ScanOptions {
   base: Base | undefined;
@@ -40,8 +50,10 @@ interface Folder {
   sameNames: boolean;
 }
 
-function common(name: string, path: string, { mode }: Stats): Pick<Entry, "name" | "mode" | "mtime"> {
-  const { mtimeNs } = lstatSync(native(path), { bigint: true });
+/** `source` is a path, or a descriptor, which saves looking the path up again. */
+function common(name: string, source: string | number, { mode }: Stats): Pick<Entry, "name" | "mode" | "mtime"> {
+  const exact = { bigint: true } as const;
+  const { mtimeNs } = typeof source === "number" ? fstatSync(source, exact) : lstatSync(native(source), exact);
   const nanoseconds = ((mtimeNs % 1_000_000_000n) + 1_000_000_000n) % 1_000_000_000n;
   const mtime = { seconds: (mtimeNs - nanoseconds) / 1_000_000_000n, nanoseconds: Number(nanoseconds) };
   return { name, mode: mode & 0o7777, mtime };
@@ -65,6 +77,7 @@ export class Scan {
   readonly #chunker: Chunker;
   readonly #paths = new Paths();
   readonly #skipped: Skipped = { count: 0, paths: [] };
+  #second: SecondScan | undefined;
   #bytesRead = 0;
   #entries = 0;
 
@@ -83,6 +96,9 @@ export class Scan {
     const graph = this.#graph;
     const caches = new Map<string, AreaCache>();
     const entries: Entry[] = [];
+    const { base, mapped } = this.#options;
+    const workspace = areas.find(({ name }) => name === WORKSPACE_AREA);
+    this.#second = base && workspace && new SecondScan(base, workspace, mapped);
     try {
       for (const area of areas.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
         await inArea(area, async (stats) => {
@@ -92,6 +108,7 @@ export class Scan {
         });
       }
     } finally {
+      this.#second?.stop();
       this.#paths.close();
     }
     const root = this.#takeTree({ partial: false, entries }, true).id;
@@ -128,14 +145,21 @@ export class Scan {
     const stamps = newStamps(names.length);
     const changed = new Map<string, Entry | undefined>();
     let folders: Map<string, Listing> | undefined;
+    const unchanged = before && this.#second?.marksOf(before);
+    const ascii = sameNames && isAscii(folder) && isAscii(before?.names ?? "");
 
     for (let at = 0, oldAt = 0; at < names.length; at++) {
       if (outbox.isDue(1)) await outbox.pause();
       const name = names[at] as string;
-      const path = this.#paths.join(folder, name);
-      let stats = lstatSync(native(path));
       while (!sameNames && oldAt < oldNames.length && (oldNames[oldAt] as string) < name) oldAt++;
       if (sameNames) oldAt = at;
+      if (before && unchanged?.[oldAt] && oldNames[oldAt] === name) {
+        checkTotals(0, ++this.#entries, limits);
+        copyStamp(before.stamps, oldAt, stamps, at);
+        continue;
+      }
+      const path = this.#paths.join(folder, name);
+      let stats = lstatSync(ascii ? path : native(path));
       const trusted = !mapped?.has(stats.ino);
       const known = base && before && trusted && oldNames[oldAt] === name;
       const same = known ? matchesStamp(before.stamps, oldAt, stats, base.clock) : false;
@@ -143,11 +167,13 @@ export class Scan {
       if (stats.isFile()) {
         const inode = place.inodeNumber(stats);
         if (!same) {
-          const fields = common(name, path, stats);
-          const fd = await this.#open(path, stats);
+          const asItIs = (stats.mode & 0o400) !== 0 && isArmed(stats);
+          const fd = asItIs ? openUnnoticed(path) : await this.#open(path, stats);
           try {
-            stats = fstatSync(fd);
-            changed.set(name, { type: "file", ...fields, inode, extents: await this.#chunker.extentsOf(fd, stats) });
+            const { mode, mtime } = common(name, fd, stats);
+            if (!asItIs) stats = fstatSync(fd);
+            const extents = await this.#chunker.extentsOf(fd, stats);
+            changed.set(name, { type: "file", name, mode, mtime, inode, extents });
           } finally {
             closeSync(fd);
           }
