@@ -60,7 +60,7 @@ export class Seats {
       const signal = AbortSignal.any([attempt.signal, late.signal]);
       const [taken, awake] = await Promise.allSettled([
         attempt.write((tx) => activate(tx, computer.id, checkpoint.id, attempt.claim)),
-        computer.resume({ signal }).then(() => computer.guest.hello({}, signal)),
+        computer.wake(signal),
       ]);
       clearTimeout(timer);
       if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return seat;

@@ -69,6 +69,8 @@ export class Computer implements AsyncDisposable {
   readonly #control: ComputerControl;
   readonly #link: GuestLink;
   readonly #stream: GuestStream;
+  /** The engine's answer to the last `wake`, which a pause must not overtake. Never rejects. */
+  #waking: Promise<unknown> | undefined;
 
   private constructor(id: string, provider: Provider, link: GuestLink) {
     this.id = id;
@@ -148,12 +150,23 @@ export class Computer implements AsyncDisposable {
 
   /** Freezes every process. Resolves false where the engine cannot do that; the computer then runs on. */
   async pause(options?: { signal?: AbortSignal }): Promise<boolean> {
+    await this.#waking;
     this.#stream.paused = await this.#control.pause(options?.signal);
     return this.#stream.paused;
   }
 
   async resume(options?: { signal?: AbortSignal }): Promise<void> {
     await this.#control.resume(options?.signal);
+    this.#stream.paused = false;
+  }
+
+  /** @internal Resumes, and resolves once the guest has answered. Docker's own answer comes some milliseconds later. */
+  async wake(signal: AbortSignal): Promise<void> {
+    const resuming = this.resume({ signal });
+    this.#waking = resuming.catch(() => {});
+    if (!this.#link.thawsAtOnce) await resuming;
+    const answer = this.guest.hello({}, signal);
+    await Promise.race([answer, resuming.then(() => answer)]);
     this.#stream.paused = false;
   }
 

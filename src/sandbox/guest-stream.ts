@@ -85,7 +85,8 @@ export class GuestStream {
       const { failure } = parseGuestJson(outcomeSchema, outcome);
       if (failure) throw new TurnholdError(failure.code, failure.message);
     } finally {
-      over.abort();
+      // With a reason, no error has to be made.
+      over.abort("over");
       channel.destroy();
       this.#leave();
     }

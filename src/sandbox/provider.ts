@@ -46,6 +46,8 @@ export interface GuestLink {
   stream: Duplex;
   /** Acts on this very computer, and never on a later one with its id. Without it, the provider is asked by id. */
   readonly control?: ComputerControl;
+  /** All its processes thaw in one instant, so that an answer from the guest proves the whole computer to be running. */
+  readonly thawsAtOnce?: boolean;
   /** Where computers have a maximum lifetime: whether this one is too near it to begin a turn. */
   readonly aging?: boolean;
   /** Whether a call is waiting for the guest. Only then may the link keep this process alive. It starts referenced. */

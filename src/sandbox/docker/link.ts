@@ -57,5 +57,5 @@ export async function startGuest(
     }
   }
 
-  return { stream, ref: () => void socket.ref(), unref: () => void socket.unref(), postMortem };
+  return { stream, thawsAtOnce: true, ref: () => void socket.ref(), unref: () => void socket.unref(), postMortem };
 }
