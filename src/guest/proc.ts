@@ -1,9 +1,16 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 
-/** Reads a file of /proc or /sys. Empty if it is not there: a process can end at any moment. */
+const page = Buffer.allocUnsafeSlow(4096);
+
+/** Reads a short file of /proc or /sys, which comes in one read. Empty if it is not there: a process can end at any moment. */
 export function readKernelFile(path: string): string {
   try {
-    return readFileSync(path, "latin1");
+    const fd = openSync(path, "r");
+    try {
+      return page.toString("latin1", 0, readSync(fd, page));
+    } finally {
+      closeSync(fd);
+    }
   } catch {
     return "";
   }
@@ -17,10 +24,10 @@ function numberedEntries(dir: string): number[] {
   }
 }
 
-/** The fields after the command name, which may itself hold spaces and brackets. */
+/** The state and the parent. They follow the command name, which may itself hold spaces and brackets. */
 function statFields(path: string): string[] {
   const stat = readKernelFile(path);
-  return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return stat.slice(stat.lastIndexOf(")") + 2).split(" ", 2);
 }
 
 export interface LiveProcess {

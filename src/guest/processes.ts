@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { GUEST_UID } from "../protocol/layout.js";
 import { type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
@@ -59,7 +59,8 @@ export class Processes {
       if (waited > KILL_DEADLINE_MS) {
         throw new TurnholdError("harness_failed", "A process in the computer would not end. Run the turn again.");
       }
-      await sleep(Math.min(round, 20));
+      // A timer takes over a millisecond, and a stop has nearly always landed by the second look.
+      await (round === 0 ? setImmediate() : sleep(Math.min(round, 20)));
     }
   }
 

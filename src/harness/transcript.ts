@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { constants } from "node:fs";
-import { type FileHandle, open, readdir } from "node:fs/promises";
+import { closeSync, constants, fstatSync, openSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { isTranscriptOf } from "../protocol/layout.js";
@@ -23,25 +22,27 @@ export interface TranscriptMark {
   hash: string;
 }
 
-async function find(dir: string, depth: number, nativeId: string): Promise<string | undefined> {
-  const entries = await readdir(dir, { withFileTypes: true }).catch(ifAbsent([]));
+function find(dir: string, depth: number, nativeId: string): string | undefined {
+  const entries = unlessAbsent(() => readdirSync(dir, { withFileTypes: true })) ?? [];
   for (const entry of entries) {
     const path = join(dir, entry.name);
     if (depth === 0 && entry.isFile() && isTranscriptOf(entry.name, nativeId)) return path;
-    const found = depth > 0 && entry.isDirectory() && (await find(path, depth - 1, nativeId));
+    const found = depth > 0 && entry.isDirectory() && find(path, depth - 1, nativeId);
     if (found) return found;
   }
   return undefined;
 }
 
-function ifAbsent<T>(fallback: T): (error: unknown) => T {
-  return (error) => {
-    if (["ENOENT", "ENOTDIR", "EACCES", "ELOOP"].includes(systemCodeOf(error) ?? "")) return fallback;
+function unlessAbsent<T>(open: () => T): T | undefined {
+  try {
+    return open();
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR", "EACCES", "ELOOP"].includes(systemCodeOf(error) ?? "")) return undefined;
     throw error;
-  };
+  }
 }
 
-async function hashUpTo(file: FileHandle, size: number): Promise<string> {
+async function hashUpTo(file: number, size: number): Promise<string> {
   const window = Math.min(size, WINDOW_BYTES);
   const [head, tail] = await Promise.all([readRange(file, 0, window), readRange(file, size - window, size)]);
   return createHash("sha256").update(head).update(tail).digest("hex");
@@ -52,15 +53,15 @@ async function mark(
   kind: HarnessKind,
   stateDir: string,
   nativeId: string,
-  inspect?: (file: FileHandle, now: TranscriptMark) => Promise<string | undefined>,
+  inspect?: (file: number, now: TranscriptMark) => Promise<string | undefined>,
 ): Promise<TranscriptMark> {
-  const path = await find(join(stateDir, LAYOUTS[kind].root), LAYOUTS[kind].depth, nativeId);
+  const path = find(join(stateDir, LAYOUTS[kind].root), LAYOUTS[kind].depth, nativeId);
   // Non-blocking, in case it has just been swapped for a FIFO.
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  const file = path === undefined ? undefined : await open(path, flags).catch(ifAbsent(undefined));
-  if (!path || !file) throw conversationMissing(nativeId, "its transcript is missing");
+  const file = path === undefined ? undefined : unlessAbsent(() => openSync(path, flags));
+  if (!path || file === undefined) throw conversationMissing(nativeId, "its transcript is missing");
   try {
-    const { size } = await file.stat();
+    const { size } = fstatSync(file);
     if (size === 0) throw conversationMissing(nativeId, "its transcript is empty");
     const [last] = await readRange(file, size - 1, size);
     if (last !== NEWLINE) throw conversationMissing(nativeId, "its transcript ends in the middle of a line");
@@ -72,7 +73,7 @@ async function mark(
       `The transcript of conversation ${nativeId} ${fault} during the turn. The agent must leave ${stateDir} alone.`,
     );
   } finally {
-    await file.close();
+    closeSync(file);
   }
 }
 
