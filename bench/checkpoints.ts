@@ -12,7 +12,7 @@ import { Stage } from "./stage.js";
 const ARCHIVE = 'tar -cf - . | gzip | tee "$0" | sha256sum && sync "$0"';
 
 /** Each side here takes seconds, and varies little. */
-const SHARE_OF_ROUNDS = 1 / 3;
+const SHARE_OF_ROUNDS = 1 / 4;
 
 /** Times by step, from the spans: a run's own `timings` are stored by its commit, and so lack the end of that. */
 function spanTimes(): () => Record<string, number> {
@@ -73,18 +73,21 @@ async function benchCheckpoints(stage: Stage, { scratchDir, rounds }: Setting): 
   let round = 0;
   const edit = (): string => `date +%N >> '${relative(cwd, files[(round * 7919) % files.length] as string)}'`;
   const stored: number[] = [];
-  const edited = await interleaved(pace, {
-    async archive() {
-      round++;
-      await run("sh", ["-c", edit()], { cwd });
-      return makeArchive();
+  const edited = await interleaved(
+    { ...pace, rounds: pace.rounds + 2 },
+    {
+      async archive() {
+        round++;
+        await run("sh", ["-c", edit()], { cwd });
+        return makeArchive();
+      },
+      restic: () => restic("backup", "."),
+      async ours() {
+        stored.push((await session.turn(`$ ${edit()}`, "warm")).storedBytes);
+        return checkpointMs("edit");
+      },
     },
-    restic: () => restic("backup", "."),
-    async ours() {
-      stored.push((await session.turn(`$ ${edit()}`, "warm")).storedBytes);
-      return checkpointMs("edit");
-    },
-  });
+  );
 
   const restore = await interleaved(pace, {
     restic: () => restic("restore", "latest", "--target", restored).finally(() => run("rm", ["-r", restored])),

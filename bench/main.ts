@@ -18,13 +18,13 @@ const LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exe
 
 function usage(): never {
   const names = [...Object.keys(GROUPS), ...Object.keys(PARTS)].join(" | ");
-  console.error(`Usage: npm run bench -- [${names}]... [--rounds 15] [--profile FOLDER]`);
+  console.error(`Usage: npm run bench -- [${names}]... [--rounds 10] [--profile FOLDER]`);
   process.exit(2);
 }
 
 function parseCommandLine(): { names: string[]; rounds: number; profile: string | undefined } {
   try {
-    const options = { rounds: { type: "string", default: "15" }, profile: { type: "string" } } as const;
+    const options = { rounds: { type: "string", default: "10" }, profile: { type: "string" } } as const;
     const { values, positionals } = parseArgs({ options, allowPositionals: true });
     const names = (positionals.length > 0 ? positionals : ["usual"]).flatMap((name) => GROUPS[name] ?? name);
     const rounds = Number(values.rounds);

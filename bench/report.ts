@@ -7,10 +7,10 @@ const HEADINGS: Row = ["Measure", "turnhold", "Against", "Result", "Target", ""]
 
 export const MISSED = "MISSED";
 
-const digits = (value: number): string =>
+export const digits = (value: number): string =>
   value.toLocaleString("en-US", { maximumFractionDigits: value < 10 ? 2 : value < 100 ? 1 : 0 });
 
-const shown = (value: Figures | number): string =>
+export const shown = (value: Figures | number): string =>
   typeof value === "number" ? `${digits(value)} ms` : `${digits(value.median)} ms (${digits(value.p95)})`;
 
 const medianOf = (value: Figures | number): number => (typeof value === "number" ? value : value.median);
@@ -51,5 +51,3 @@ export function printSteps(title: string, timings: Record<string, number>[]): vo
 export function printTable(rows: Row[]): void {
   for (const cells of [HEADINGS, HEADINGS.map(() => "---"), ...rows]) console.log(`| ${cells.join(" | ")} |`);
 }
-
-export { digits, shown };
