@@ -8,6 +8,8 @@ const plan = JSON.parse(process.env.PLAN);
 const db = new PostgresDb(plan.db);
 const options = { ...plan.agent, db, sandbox: new DockerSandbox(plan.sandbox) };
 
+const gate = once(process, "SIGUSR2");
+
 /** "flood N" sends N tokens at once, and "gated N" the same after a SIGUSR2. "tick MS" sends the time, for ever. */
 class Talker extends ExternalAgent {
   async runTurn({ prompt, emit, signal }) {
@@ -18,7 +20,7 @@ class Talker extends ExternalAgent {
       await sleep(Number(number), undefined, { signal });
       await emit({ type: "text", text: `${due}` });
     }
-    if (verb === "gated") await once(process, "SIGUSR2", { signal });
+    if (verb === "gated") await gate;
     for (let sent = 0; sent < Number(number); sent++) await emit({ type: "text", text: "token " });
     return { content: "done" };
   }
