@@ -60,10 +60,11 @@ export type RunIdentity = Pick<RunEvent, "runId" | "sessionId" | "componentType"
 const PAGE_EVENTS = 512;
 const PAGE_BYTES = 256 * 1024;
 
+// A range, as indexes have no gaps. With a LIMIT and stale statistics, each page would sort all the events after it.
 const PAGE = `
 SELECT index, body, through FROM (
   SELECT index, body, size, sum(size) OVER (ORDER BY index) AS through FROM (
-    SELECT * FROM events WHERE run_id = $1 AND index > $2::bigint ORDER BY index LIMIT ${PAGE_EVENTS}) next
+    SELECT * FROM events WHERE run_id = $1 AND index > $2::bigint AND index <= $2::bigint + ${PAGE_EVENTS}) next
 ) page WHERE through - size < ${PAGE_BYTES} ORDER BY index`;
 
 /** The next page of a run's events after `afterIndex`, and whether more may be stored. */
