@@ -7,7 +7,7 @@ import type { Frame, Server } from "./server.js";
 import { instantModel, SHELL_CALL, SMALL_WORKSPACE } from "./stage.js";
 
 const TOKENS_TO_EACH_STREAM = 100;
-const WARM_TURNS = 10;
+const WARM_TURNS = 5;
 
 const each = <Result>(count: number, make: () => Result): Result[] => Array.from({ length: count }, make);
 
@@ -45,15 +45,16 @@ async function streams(server: Server, count: number): Promise<Record<string, nu
 async function sessions(server: Server, count: number): Promise<Record<string, number>> {
   const ids = each(count, randomUUID);
   const cold = await timed(() => Promise.all(ids.map((id) => server.turn(id, SMALL_WORKSPACE))));
+  let fellBack = 0;
   const converse = async (id: string): Promise<void> => {
     for (let turn = 0; turn < WARM_TURNS; turn++) {
-      if (!(await server.turn(id, SHELL_CALL)).metadata.sandbox.resumed) throw new Error("It was no warm turn.");
+      if (!(await server.turn(id, SHELL_CALL)).metadata.sandbox.resumed) fellBack++;
     }
   };
-  return {
-    "a cold turn each": cold,
-    [`${WARM_TURNS} warm turns each`]: await timed(() => Promise.all(ids.map(converse))),
-  };
+  const warm = await timed(() => Promise.all(ids.map(converse)));
+  // A computer that is slow to freeze or thaw is replaced. That turn's time counts all the same.
+  console.log(`    ${count} sessions: ${fellBack} of ${count * WARM_TURNS} follow-ups took the cold path`);
+  return { "a cold turn each": cold, [`${WARM_TURNS} follow-ups each`]: warm };
 }
 
 export default async function (setting: Setting): Promise<void> {
