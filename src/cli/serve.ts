@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { setFlagsFromString } from "node:v8";
 import { TurnholdError } from "../protocol/errors.js";
 import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
@@ -67,6 +68,8 @@ async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
 
 /** Serves a config, or else the two default agents, until a signal has come and the server has drained. */
 export async function serveCommand(config: string | undefined, flags: ServeFlags): Promise<void> {
+  // With memory to spare, V8 lets the heap grow to four times what is live before it collects.
+  setFlagsFromString("--heap-growing-percent=50");
   if (config !== undefined) return serveConfig(config, flags);
   const { loopback } = await resolveHost(flags.host);
   // `listen` would refuse too, but only after minutes spent on building an image.
