@@ -14,7 +14,7 @@ function remedyFor(error: unknown, runtimeArn: string, qualifier: string): strin
   const status = statusOf(error);
   if (lacksCredentials(error)) return CREDENTIALS_REMEDY;
   if (status === undefined) return "Check the network, and `endpoint` if it is set.";
-  if (status === 402) return "Raise the quota of sessions, or lower queue.concurrency and maxWarmComputers.";
+  if (status === 402) return "Raise the quota of sessions, or lower queue.maxConcurrency and maxWarmComputers.";
   if (status === 401 || status === 403) {
     return (
       "Check that the credentials are current, and allow bedrock-agentcore:InvokeAgentRuntime and StopRuntimeSession " +
@@ -22,7 +22,7 @@ function remedyFor(error: unknown, runtimeArn: string, qualifier: string): strin
     );
   }
   if (status === 404) return `Check runtimeArn and qualifier, or create the runtime with: ${REDEPLOY}`;
-  if (status === 429) return "Raise the quota, or lower maxCallsPerSecond or queue.concurrency.";
+  if (status === 429) return "Raise the quota, or lower maxCallsPerSecond or queue.maxConcurrency.";
   if (status === 400 || status === 424 || status === 504) {
     const group = `/aws/bedrock-agentcore/runtimes/${runtimeArn.split("/")[1]}-${qualifier}`;
     return `Read the CloudWatch log group ${group}, or mend the runtime with: ${REDEPLOY}`;
