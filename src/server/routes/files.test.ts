@@ -99,6 +99,8 @@ describeLocal("the FileSystem routes", () => {
     });
     expect((await post("/sessions/s/fork", { session_id: "f" })).status).toBe(409);
     await api.run("on the host", { session_id: "h" }, ada);
+    for (const route of ["entries", "diff"]) expect((await get(route, { session_id: "h" })).status).toBe(501);
+    expect((await get("entries", { session_id: "h" }, bob)).status).toBe(404);
     expect((await post("/sessions/h/fork", {})).body.error_type).toBe("checkpoint_not_found");
     expect((await api.get("/sessions/f/checkpoints", ada)).body.forked_from).toEqual({ session_id: "s", run_id: at });
     expect((await get("diff", { session_id: "f", run_id: second.run_id })).status).toBe(404);

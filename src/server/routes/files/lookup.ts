@@ -16,7 +16,10 @@ export const READING = {
   method: "get",
   tag: TAG,
   access: { resource: "sessions", actions: ["read"], each: true },
-  errors: { 404: "No such session, checkpoint or file, or the session is another user's" },
+  errors: {
+    404: "No such session, checkpoint or file, or the session is another user's",
+    501: "The session is a team's, a workflow's or that of an agent with no sandbox",
+  },
 } as const;
 
 /** A session with no standing agent here is read from wherever the rows of its packs say. */
@@ -36,6 +39,11 @@ export function handleOf(
   return new AgentSession({ open, runner }, sessionId, { userId });
 }
 
+/** Not known of an agent that is built for each run, or that is not served here. */
+function lacksWorkspace({ agents }: Service, { componentType, componentId = "" }: Session): boolean {
+  return componentType !== "agent" || (agents.has(componentId) && !agents.get(componentId)?.files);
+}
+
 interface Selecting {
   request: Request;
   caller: Caller;
@@ -52,7 +60,14 @@ export async function selectedSession(service: Service, call: Selecting): Promis
   if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
   const session = await visibleSession(await service.db.open(), sessionId, call);
   if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
-  return handleOf(service, session);
+  const handle = handleOf(service, session);
+  // An empty list would say that the agent has written nothing. Files from when it had a sandbox can still be read.
+  if (lacksWorkspace(service, session) && (await handle.checkpoints()).length === 0) {
+    const remedy = session.componentType === "agent" ? "Give it a sandbox" : "Name the session of one of its agents";
+    const detail = `The ${session.componentType} of this session has no workspace to read. ${remedy}.`;
+    throw new HttpError(501, { detail, error_type: "invalid_request" });
+  }
+  return handle;
 }
 
 /** Aborts when the client leaves, with an error that is not logged as a failure. */
