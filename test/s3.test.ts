@@ -1,9 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import { STS } from "@aws-sdk/client-sts";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { S3CheckpointStore } from "../src/checkpoint/s3/index.js";
+import { AgentSession } from "../src/components/session.js";
 import { Database } from "../src/db/database.js";
 import { packageDir } from "../src/protocol/installation.js";
 import { eventually, KEY, newDb, startModel } from "./support/agents.js";
@@ -14,6 +17,7 @@ import { startNode } from "./support/processes.js";
 import { post, startServe } from "./support/replicas.js";
 import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
 import { startSecondEngine } from "./support/second-engine.js";
+import { filesRig } from "./support/session-files.js";
 import { storeContract } from "./support/store-contract.js";
 
 const newBucket = useMinio();
@@ -126,6 +130,39 @@ test("a restore of 2,000 files takes a few requests, and collection empties the 
   await session.delete();
   expect(await session.checkpoints.collect(signal)).toMatchObject({ deletedPacks: packs });
   expect(await keys()).toEqual([]);
+});
+
+test("files, diffs and outputs are read from a bucket by range, with the agent's store or with none", async () => {
+  const { store, options, requests, faults } = await behindProxy();
+  const { db, rig, session, turn } = await filesRig({ store, keep: 2 });
+  const first = await turn("mkdir outputs; echo kept > outputs/a; echo one > log; head -c 6M /dev/urandom > noise");
+  await turn("rm outputs/a");
+  const last = await turn("echo two >> log");
+  await rig.checkpoints.collect(signal);
+
+  requests.length = 0;
+  faults.push("cut");
+  const part = await session.read("noise", { offset: 3 << 20, length: 100 }).bytes();
+  expect(part).toEqual(readFileSync(join(rig.guest.workspace, "noise")).subarray(3 << 20, (3 << 20) + 100));
+  const lengths = requests.map(({ range }) => range.match(/\d+/g)).map(([from, to]) => to - from);
+  expect(lengths.reduce((sum, length) => sum + length)).toBeLessThan(3 << 20);
+  expect(await session.diff({ runId: last.runId }).text()).toContain("+two\n");
+  expect((await session.search("two")).matches).toMatchObject([{ path: "log", line: 2 }]);
+  expect(gunzipSync(await session.archive().bytes()).includes(part)).toBe(true);
+  expect(await (await session.fork()).read("log").text()).toBe("one\ntwo\n");
+
+  // As the CLI does, and a server for an agent that it does not serve.
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { accessKeyId: AWS_ACCESS_KEY_ID, secretAccessKey: AWS_SECRET_ACCESS_KEY } = credentials;
+  const env = { ...AWS_ISOLATION, AWS_ENDPOINT_URL_S3: options.endpoint, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY };
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const open = async () => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) });
+  const get = vi.spyOn(S3CheckpointStore.prototype, "get");
+  onTestFinished(() => get.mockRestore());
+  const unserved = new AgentSession({ open }, rig.id);
+  expect(await unserved.readOutput(first.runId, "outputs/a").text()).toBe("kept\n");
+  expect(await unserved.read("log").text()).toBe("one\ntwo\n");
+  expect(new Set(get.mock.contexts).size).toBe(1);
 });
 
 test("turnhold check finds the bucket by itself, and notices a pack that has gone", async () => {

@@ -18,13 +18,15 @@ function storeAt(location: string): CheckpointStore | undefined {
   return new S3CheckpointStore({ bucket, prefix: folders.join("/") });
 }
 
+/** Kept for as long as the database: a bucket's client has sockets and credentials, and a request must not make its own. */
+const opened = new WeakMap<Database, Map<string, CheckpointStore>>();
+
 /** The stores that one agent can reach: its own, and always Postgres. It turns their failures into TurnholdErrors. */
 export class PackStores {
   /** The location that new packs go to. */
   readonly own: string;
   readonly #db: Database;
   readonly #stores: Map<string, CheckpointStore>;
-  readonly #opened = new Map<string, CheckpointStore>();
   readonly #opensFolders: boolean;
 
   constructor(db: Database, own: CheckpointStore | undefined, { opensFolders = false } = {}) {
@@ -91,8 +93,9 @@ export class PackStores {
 
   #openAt(location: string): CheckpointStore | undefined {
     if (!this.#opensFolders) return undefined;
-    const store = this.#opened.get(location) ?? storeAt(location);
-    if (store) this.#opened.set(location, store);
+    const stores = opened.get(this.#db) ?? new Map<string, CheckpointStore>();
+    const store = stores.get(location) ?? storeAt(location);
+    if (store) opened.set(this.#db, stores.set(location, store));
     return store;
   }
 }
