@@ -1,6 +1,5 @@
-export { FileCheckpointStore } from "./checkpoint/file-store.js";
+export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
 export type { CheckpointStore } from "./checkpoint/store.js";
-export type { SessionCheckpoint } from "./checkpoint/timeline.js";
 export type { ComponentOptions, ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
 export type { Attachment } from "./components/attachments.js";
 export { ClaudeAgent, type ClaudeAgentOptions } from "./components/claude-agent.js";
@@ -23,6 +22,7 @@ export type { Turn, TurnAnswer } from "./components/turn.js";
 export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./components/workflow.js";
 export type { WorkspaceOption } from "./components/workspace-option.js";
 export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
+export type { ChangedFile, OutputFile, SessionCheckpoint } from "./protocol/checkpoint/history.js";
 export { type ErrorCode, TurnholdError } from "./protocol/errors.js";
 export type {
   Approval,

@@ -1,10 +1,13 @@
 import type { Sql } from "../db/sql.js";
 import { TREE } from "../protocol/checkpoint/object.js";
 import { hasCode, TurnholdError } from "../protocol/errors.js";
+import type { Hold } from "./checkpoint.js";
 import { type CheckpointRecord, findCheckpoint, select, verifyRecord } from "./load.js";
-import { type IndexedBlock, PACK_HEADER, usedIn } from "./pack.js";
+import { readOutputs } from "./outputs.js";
+import { type IndexedBlock, isUsed, objectsOf, PACK_HEADER, usedIn } from "./pack.js";
 import type { PackName, PackStores } from "./pack-stores.js";
 import {
+  damagedCheckpoint,
   damagedPack,
   frameIn,
   openBlock,
@@ -12,16 +15,24 @@ import {
   SEGMENT_COLUMNS,
   type Segment,
   type SegmentRow,
+  type Selection,
   segmentOf,
 } from "./segment-reader.js";
 
-export interface CheckProblem {
+interface Subject {
   sessionId: string;
   checkpointId: string;
   /** If so, the session's next cold turn fails. */
   isRecoveryPoint: boolean;
-  message: string;
 }
+
+/** A run whose outputs have outlived its checkpoint. */
+interface OutputSubject {
+  sessionId: string;
+  runId: string;
+}
+
+export type CheckProblem = (Subject | OutputSubject) & { message: string };
 
 export interface CheckReport {
   sessions: number;
@@ -31,8 +42,6 @@ export interface CheckReport {
   bytes: number;
   problems: CheckProblem[];
 }
-
-type Subject = Omit<CheckProblem, "message">;
 
 function asProblem(error: unknown): TurnholdError {
   const codes = [
@@ -74,7 +83,29 @@ class FamilyCheck {
     if (problem) this.#report.problems.push({ ...subject, message: problem.message });
   }
 
+  async checkOutputs(subject: OutputSubject): Promise<void> {
+    const problem = await this.#verifyOutputs(subject.runId).catch(asProblem);
+    // Its session may have been deleted meanwhile.
+    if (problem && (await readOutputs(this.#sql, subject.runId)).files.length > 0)
+      this.#report.problems.push({ ...subject, message: problem.message });
+  }
+
+  async #verifyOutputs(runId: string): Promise<undefined> {
+    const { files, holds } = await readOutputs(this.#sql, runId);
+    const missing = new Set(files.flatMap(({ extents }) => extents.flatMap(({ id }) => id ?? [])));
+    for (const { segment, used } of (await this.#readHeld({ id: `of run ${runId}`, holds })).selections) {
+      for (const { id, ordinal } of segment.blocks.flatMap(objectsOf)) if (isUsed(used, ordinal)) missing.delete(id);
+    }
+    if (missing.size > 0) throw damagedCheckpoint(`of run ${runId}`, "an object is in none of its segments");
+  }
+
   async #verify(record: CheckpointRecord): Promise<undefined> {
+    const { selections, trees } = await this.#readHeld(record);
+    await verifyRecord(record, selections, trees);
+  }
+
+  /** Throws if a block that is held is damaged. */
+  async #readHeld(record: { id: string; holds: Hold[] }): Promise<{ selections: Selection[]; trees: ReadBlock[] }> {
     for (const { segmentId } of record.holds) {
       if (!this.#segments.has(segmentId) && !this.#unreadable.has(segmentId)) await this.#readPackOf(segmentId);
       if (this.#unreadable.has(segmentId)) throw this.#unreadable.get(segmentId);
@@ -89,7 +120,7 @@ class FamilyCheck {
         trees.push({ selection, block, frame });
       }
     }
-    await verifyRecord(record, selections, trees);
+    return { selections, trees };
   }
 
   #neighboursOf(segmentId: string): Promise<(SegmentRow & { size: number })[]> {
@@ -136,7 +167,13 @@ class FamilyCheck {
   }
 }
 
-/** Reads every kept checkpoint whole, or one session's. It changes nothing, and is safe beside turns and collectors. */
+// While a turn's checkpoint is kept, it holds all that the turn's outputs do.
+const OUTLIVING = `
+SELECT DISTINCT session_id AS "sessionId", run_id AS "runId" FROM output_segments held JOIN runs ON runs.id = run_id
+WHERE family = $1 AND ($2::text IS NULL OR session_id = $2) AND NOT EXISTS (
+  SELECT FROM checkpoints c WHERE c.session_id = runs.session_id AND c.run_id = held.run_id AND kind = 'turn')`;
+
+/** Reads every kept checkpoint and output whole, or one session's. It changes nothing, and is safe beside turns and collectors. */
 export async function check(
   sql: Sql,
   stores: PackStores,
@@ -147,7 +184,8 @@ export async function check(
     throw new TurnholdError("session_not_found", `There is no session "${sessionId}". Check the id and the database.`);
   }
   const families = await sql.query<{ family: string }>(
-    "SELECT DISTINCT family FROM checkpoints WHERE $1::text IS NULL OR session_id = $1",
+    `SELECT family FROM checkpoints WHERE $1::text IS NULL OR session_id = $1
+     UNION SELECT family FROM output_segments JOIN runs ON runs.id = run_id WHERE $1::text IS NULL OR session_id = $1`,
     [sessionId],
   );
   const report: CheckReport = { sessions: 0, checkpoints: 0, packs: 0, bytes: 0, problems: [] };
@@ -165,6 +203,10 @@ export async function check(
       signal.throwIfAborted();
       sessions.add(subject.sessionId);
       await familyCheck.check(subject);
+    }
+    for (const subject of await sql.query<OutputSubject>(OUTLIVING, [family, sessionId])) {
+      signal.throwIfAborted();
+      await familyCheck.checkOutputs(subject);
     }
   }
   return { ...report, sessions: sessions.size };

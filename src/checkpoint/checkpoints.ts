@@ -26,6 +26,8 @@ export interface CheckpointOptions extends Partial<Limits> {
   store?: CheckpointStore;
   /** Checkpoints kept for each session, the recovery point among them. */
   keep?: number;
+  /** The sum of the sizes of a session's outputs. */
+  maxTotalOutputBytes?: number;
   /** For a command that has no agent to name its store: any folder that a pack's row names is read. */
   opensFolders?: boolean;
 }
@@ -41,6 +43,7 @@ function whole(name: string, value: number, most: number): number {
 /** The host's side of checkpoints, for one store. */
 export class Checkpoints {
   readonly limits: Limits;
+  readonly maxTotalOutputBytes: number;
   readonly #db: Database;
   readonly #store: CheckpointStore | undefined;
   readonly #stores: PackStores;
@@ -53,6 +56,8 @@ export class Checkpoints {
       maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
       maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),
     };
+    const { maxTotalOutputBytes = 10 * 2 ** 30 } = options;
+    this.maxTotalOutputBytes = whole("maxTotalOutputBytes", maxTotalOutputBytes, Number.MAX_SAFE_INTEGER);
     this.#keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
     this.#db = db;
     this.#store = store;

@@ -1,4 +1,5 @@
 import type { Sql } from "../db/sql.js";
+import type { OutputFile } from "../protocol/checkpoint/history.js";
 import { decodeTree, encodeTree, type FileEntry } from "../protocol/checkpoint/tree.js";
 import { hasCode, TurnholdError } from "../protocol/errors.js";
 import { OUTPUTS_PATH } from "../protocol/layout.js";
@@ -9,12 +10,6 @@ import { type Snapshot, sameContent, sameTime, sizeOf } from "./files/snapshot.j
 import { type Pair, walk } from "./files/walk.js";
 import { asUuid } from "./timeline.js";
 import { holdsOf } from "./verifier.js";
-
-export interface OutputFile {
-  path: string;
-  mediaType: string;
-  sizeBytes: number;
-}
 
 export interface StagedOutputs {
   files: (OutputFile & { entry: Buffer })[];
@@ -27,15 +22,19 @@ const MAX_PATH_BYTES = 1024;
 /** Far more than a real workspace's files take, however large. */
 const MAX_ENTRY_BYTES = 4 << 20;
 
-/** The files that were written under outputs/ between two snapshots, ignored or not. `after` is that of `checkpoint`. */
+/**
+ * The files that were written under outputs/ between two snapshots, ignored or not, that fit in `roomBytes`. `after` is
+ * that of `checkpoint`.
+ */
 export async function stageOutputs(
   before: Snapshot,
   after: Snapshot,
   { graph: { table }, holds }: Checkpoint,
-): Promise<StagedOutputs & { complete: boolean }> {
+  roomBytes: number,
+): Promise<StagedOutputs & { complete: boolean; fitted: boolean; bytes: number }> {
   const files: StagedOutputs["files"] = [];
   const rows = new Set<number>();
-  let [complete, entryBytes] = [true, 0];
+  let [complete, fitted, entryBytes, bytes] = [true, true, 0, 0];
   // Folders that are too deep to go through must not cost the turn.
   async function* pairs(): AsyncGenerator<Pair> {
     try {
@@ -47,17 +46,22 @@ export async function stageOutputs(
   }
   for await (const { path, before: old, after: file } of pairs()) {
     if (file?.type !== "file" || path === OUTPUTS_PATH || (sameContent(old, file) && sameTime(old, file))) continue;
+    if (sizeOf(file) > roomBytes - bytes) {
+      fitted = false;
+      continue;
+    }
     const entry = encodeTree({ partial: false, entries: [file] });
     entryBytes += entry.length;
     const isFull = files.length === MAX_OUTPUTS || entryBytes > MAX_ENTRY_BYTES;
     complete &&= !isFull && path.length <= MAX_PATH_BYTES;
     if (isFull) break;
     if (path.length > MAX_PATH_BYTES) continue;
+    bytes += sizeOf(file);
     files.push({ path: textOf(path), mediaType: await mediaTypeOf(after, file), sizeBytes: sizeOf(file), entry });
     for (const { id } of file.extents) if (id) rows.add(table.find(id));
   }
   const segments = new Map(holds.map(({ position, segmentId }) => [position, segmentId]));
-  return { files, holds: holdsOf(table, rows, segments), complete };
+  return { files, holds: holdsOf(table, rows, segments), complete, fitted, bytes };
 }
 
 const FILE = `path, media_type AS "mediaType", size AS "sizeBytes"`;
@@ -69,6 +73,23 @@ export function listOutputs(sql: Sql, sessionId: string, runId?: string): Promis
      WHERE session_id = $1 AND ($2::text IS NULL OR id::text = $2) ORDER BY seq, position`,
     [sessionId, runId === undefined ? undefined : (asUuid(runId) ?? "")],
   );
+}
+
+export async function totalOutputBytes(sql: Sql, sessionId: string): Promise<number> {
+  const [row] = await sql.query<{ bytes: number }>(
+    "SELECT coalesce(sum(size), 0)::float AS bytes FROM outputs JOIN runs ON id = run_id WHERE session_id = $1",
+    [sessionId],
+  );
+  return row?.bytes ?? 0;
+}
+
+const HOLD = `position, segment_id AS "segmentId", used, used_bytes AS "usedBytes"`;
+
+/** All of one run's outputs. Empty once the run has been deleted. */
+export async function readOutputs(sql: Sql, runId: string): Promise<{ files: FileEntry[]; holds: Hold[] }> {
+  const holds = await sql.query<Hold>(`SELECT ${HOLD} FROM output_segments WHERE run_id = $1`, [runId]);
+  const rows = await sql.query<{ entry: Buffer }>("SELECT entry FROM outputs WHERE run_id = $1", [runId]);
+  return { holds, files: rows.map(({ entry }) => decodeTree(entry).entries[0] as FileEntry) };
 }
 
 export async function findOutput(
@@ -85,10 +106,7 @@ export async function findOutput(
     const named = JSON.stringify(path.slice(0, 300));
     throw new TurnholdError("file_not_found", `That run has no output ${named}. Take a path from the run's outputs.`);
   }
-  const holds = await sql.query<Hold>(
-    `SELECT position, segment_id AS "segmentId", used, used_bytes AS "usedBytes" FROM output_segments WHERE run_id = $1`,
-    [runId],
-  );
+  const holds = await sql.query<Hold>(`SELECT ${HOLD} FROM output_segments WHERE run_id = $1`, [runId]);
   return { file: decodeTree(row.entry).entries[0] as FileEntry, holds };
 }
 

@@ -19,10 +19,12 @@ export function checkCommand(flags: DatabaseFlags & { session?: string }): Promi
     const { sessions, checkpoints, packs, bytes, problems } = await new Checkpoints(db, {}).check({
       sessionId: flags.session,
     });
-    for (const { sessionId, checkpointId, isRecoveryPoint, message } of problems) {
-      complain(
-        `Session ${sessionId}, ${isRecoveryPoint ? "recovery point" : "checkpoint"} ${checkpointId}: ${message}`,
-      );
+    for (const problem of problems) {
+      const what =
+        "runId" in problem
+          ? `outputs of run ${problem.runId}`
+          : `${problem.isRecoveryPoint ? "recovery point" : "checkpoint"} ${problem.checkpointId}`;
+      complain(`Session ${problem.sessionId}, ${what}: ${problem.message}`);
     }
     const read = `${count(checkpoints, "checkpoint")} of ${count(sessions, "session")} (${count(packs, "pack")}, ${count(bytes, "byte")})`;
     print(`Read ${read}: ${problems.length === 0 ? "no problems" : count(problems.length, "problem")}.`);

@@ -74,6 +74,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
     maxBytes?: number;
     /** Files, folders and links. Default 1,000,000. */
     maxEntries?: number;
+    /** The sum of a session's outputs, which outlive its checkpoints. Default 10 GiB. */
+    maxTotalOutputBytes?: number;
   };
 }
 
@@ -113,6 +115,7 @@ const sandboxOnly = z.object({
       keep: positive,
       maxBytes: positive,
       maxEntries: positive,
+      maxTotalOutputBytes: positive,
     })
     .default({}),
 });

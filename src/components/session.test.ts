@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { hash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { collect } from "../../test/support/agents.js";
@@ -156,6 +156,37 @@ test("outputs outlive their checkpoint and a repack, a reader follows one, and a
   await rig.delete();
   await rig.checkpoints.collect(signal);
   expect(Object.values(await rowCounts(db))).toEqual([0, 0, 0, 0, 0, 0]);
+});
+
+test("a session's outputs stop at their limit, warm or cold, and what is over it is still committed", async () => {
+  const { rig, session, turn, warnings } = await filesRig({ maxTotalOutputBytes: 10 });
+  const listed = async (script) => (await turn(script)).outputs.map(({ path }) => path.slice("outputs/".length));
+  expect(await listed("mkdir outputs; cd outputs; printf 1234 > a")).toEqual(["a"]);
+  expect(warnings).toEqual([]);
+  expect(await listed("cd outputs; printf 1234567 > b; printf 1234 > c; truncate -s 1M d")).toEqual(["c"]);
+  await rig.goCold();
+  expect(await listed("cd outputs; printf 123 > a; printf 12 > e")).toEqual(["e"]);
+  expect(warnings).toEqual(Array(2).fill(expect.stringContaining("Raise checkpoints.maxTotalOutputBytes")));
+  expect(await session.read("outputs/b").text()).toBe("1234567");
+});
+
+test("a check finds damage to an output whose checkpoint has gone", async () => {
+  const store = newFileStore();
+  const { db, rig, turn } = await filesRig({ store, keep: 1 });
+  await turn("mkdir outputs");
+  const others = store.files();
+  const { runId } = await turn("head -c 100K /dev/urandom > outputs/a");
+  const [pack] = store.files().filter((path) => !others.includes(path));
+  await turn("rm outputs/a");
+  const problems = async () => (await rig.checkpoints.check()).problems.filter((problem) => problem.runId);
+  expect((await rig.checkpoints.check()).problems).toEqual([]);
+
+  const bytes = readFileSync(pack);
+  writeFileSync(pack, Buffer.from(bytes).fill(0, 50_000, 50_100));
+  expect(await problems()).toEqual([{ sessionId: rig.id, runId, message: expect.stringContaining("damaged") }]);
+  writeFileSync(pack, bytes);
+  await db.query("UPDATE output_segments SET used = '\\x00'");
+  expect(await problems()).toMatchObject([{ runId, message: expect.stringContaining("none of its segments") }]);
 });
 
 test("forks that are made beside turns and a collector are whole once their parent has gone", async () => {

@@ -1,19 +1,14 @@
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
-import { type ChangedFile, changesBetween, describeChange } from "../checkpoint/files/changes.js";
+import { changesBetween, describeChange } from "../checkpoint/files/changes.js";
 import { textOf } from "../checkpoint/files/names.js";
 import { Pace } from "../checkpoint/files/pace.js";
 import { patch } from "../checkpoint/files/patch.js";
 import type { Snapshot } from "../checkpoint/files/snapshot.js";
-import { findOutput, listOutputs, type OutputFile } from "../checkpoint/outputs.js";
-import {
-  findMove,
-  listCheckpoints,
-  notKept,
-  resolveRecoveryPoint,
-  type SessionCheckpoint,
-} from "../checkpoint/timeline.js";
+import { findOutput, listOutputs } from "../checkpoint/outputs.js";
+import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../checkpoint/timeline.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import type { ChangedFile, OutputFile, SessionCheckpoint } from "../protocol/checkpoint/history.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import type { Run } from "../protocol/run.js";

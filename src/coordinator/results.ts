@@ -3,7 +3,7 @@ import { summarizeChanges } from "../checkpoint/files/changes.js";
 import type { Holder } from "../checkpoint/files/object-reader.js";
 import { Pace } from "../checkpoint/files/pace.js";
 import type { Snapshot } from "../checkpoint/files/snapshot.js";
-import { MAX_OUTPUTS, stageOutputs } from "../checkpoint/outputs.js";
+import { MAX_OUTPUTS, type StagedOutputs, stageOutputs, totalOutputBytes } from "../checkpoint/outputs.js";
 import type { RecentObjects } from "../checkpoint/recent-objects.js";
 import { resolvePoint } from "../checkpoint/timeline.js";
 import type { Sql } from "../db/sql.js";
@@ -37,6 +37,25 @@ async function baseOf(attempt: Attempt, checkpoints: Checkpoints, recent: Recent
   return base;
 }
 
+/** What a session's outputs come to, for as long as its computer is warm. A turn that fails takes the computer with it. */
+const outputTotals = new WeakMap<RecentObjects, number>();
+
+/** Outputs outlive retention, so their sum has a limit of its own. What is over it is refused, and nothing is dropped. */
+async function outputsOf(
+  attempt: Attempt,
+  { maxTotalOutputBytes: most }: Checkpoints,
+  sides: [Snapshot, Snapshot],
+  checkpoint: Checkpoint,
+): Promise<StagedOutputs> {
+  const total = outputTotals.get(checkpoint.recent) ?? (await totalOutputBytes(attempt.db, attempt.claim.sessionId));
+  const outputs = await stageOutputs(...sides, checkpoint, Math.max(0, most - total));
+  outputTotals.set(checkpoint.recent, total + outputs.bytes);
+  const warn = (why: string): void => attempt.report.warn(`Some outputs are only in the checkpoint: ${why}`);
+  if (!outputs.complete) warn(`a run lists ${MAX_OUTPUTS}, with paths of up to 1 KiB`);
+  if (!outputs.fitted) warn(`the session's would pass ${most} bytes. Raise checkpoints.maxTotalOutputBytes`);
+  return outputs;
+}
+
 /** What a capture changed. A warm turn finds the trees that this takes in memory. */
 export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capture: Capture): Promise<Results> {
   const { staged, previous, kind, announce } = capture;
@@ -50,16 +69,13 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
     async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
   ]);
   const outputs =
-    kind === "turn" ? await stageOutputs(...(await sides(new Pace(attempt.signal))), checkpoint) : undefined;
+    kind === "turn"
+      ? await outputsOf(attempt, checkpoints, await sides(new Pace(attempt.signal)), checkpoint)
+      : undefined;
   if (!changes)
     attempt.report.warn(
       "Could not list the changed files: they lie too deep, or they or the ignore rules take too long",
     );
-  if (outputs?.complete === false) {
-    attempt.report.warn(
-      `Some outputs are only in the checkpoint: a run lists ${MAX_OUTPUTS}, with paths of up to 1 KiB`,
-    );
-  }
   return {
     fields: { ...changes, outputs: outputs?.files.map(({ entry: _entry, ...file }) => file) },
     publish: (tx) => checkpoints.publish(tx, staged, kind, { outputs, announce }),

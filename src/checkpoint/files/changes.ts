@@ -1,3 +1,4 @@
+import type { ChangedFile } from "../../protocol/checkpoint/history.js";
 import type { Entry } from "../../protocol/checkpoint/tree.js";
 import { hasCode } from "../../protocol/errors.js";
 import { textOf } from "./names.js";
@@ -29,11 +30,6 @@ export async function* changesBetween(from: Snapshot, to: Snapshot, filter: Filt
     const same = sameContent(before, after) && (before && gitMode(before)) === (after && gitMode(after));
     if (!same) yield { path: pair.path, before, after };
   }
-}
-
-export interface ChangedFile {
-  path: string;
-  change: "added" | "modified" | "deleted";
 }
 
 export function describeChange({ path, before, after }: Change): ChangedFile {

@@ -52,6 +52,7 @@ function infoOf(path: string, entry: Entry): FileInfo {
   };
 }
 
+/** @internal */
 export const namesOf = (path: unknown): string[] => parsePath(textArgument("path", path));
 
 /** @internal A file that has been found. */

@@ -64,6 +64,7 @@ const range = { offset: z.int().min(0).default(0), length: z.int().min(0).option
 const archive = { at, signal, includeIgnored: z.boolean().default(true) };
 const queued = z.strictObject({ idempotencyKey: z.string().optional(), signal });
 
+/** @internal */
 const SCHEMAS = {
   session: z.strictObject({ userId: idSchema.optional() }),
   stat: z.strictObject({ at, signal }),
@@ -94,11 +95,14 @@ const SCHEMAS = {
   upload: queued,
 };
 
+/** @internal */
 export type Parsed<Method extends keyof typeof SCHEMAS> = z.output<(typeof SCHEMAS)[Method]>;
 
+/** @internal */
 export function optionsOf<Method extends keyof typeof SCHEMAS>(method: Method, given: unknown = {}): Parsed<Method> {
   return parse(SCHEMAS[method], given, "invalid_request", `The options of ${method}`) as Parsed<Method>;
 }
 
+/** @internal */
 export const textArgument = (name: string, given: unknown, schema = z.string()): string =>
   parse(schema, given, "invalid_request", name);

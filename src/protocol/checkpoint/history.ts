@@ -20,3 +20,14 @@ export interface ForkOrigin {
   /** The last of the parent's runs that the fork has. Absent for a fork of its start. */
   runId?: string;
 }
+
+export interface ChangedFile {
+  path: string;
+  change: "added" | "modified" | "deleted";
+}
+
+export interface OutputFile {
+  path: string;
+  mediaType: string;
+  sizeBytes: number;
+}
