@@ -21,8 +21,8 @@ test("a run is made once and its events come once, though its first answer is lo
   expect(namesOf(events)).toEqual(TOOL_RUN);
   expect(indexesOf(events)).toEqual([0, 1, 2, 3, 4]);
   expect((await client.queue.list()).data).toMatchObject([{ id: events[0].run_id, status: "completed" }]);
-  expect(indexesOf(await collect(client.agent("fn").events(events[0], { after: 2 })))).toEqual([3, 4]);
-  expect(await collect(client.agent("fn").events(events[0], { after: 4 }))).toEqual([]);
+  expect(indexesOf(await collect(client.agent("fn").events(events[0], { lastEventIndex: 2 })))).toEqual([3, 4]);
+  expect(await collect(client.agent("fn").events(events[0], { lastEventIndex: 4 }))).toEqual([]);
 });
 
 test("a stream outlasts a silent connection and a replica that closes, with a fresh token each time", async () => {

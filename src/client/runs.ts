@@ -44,7 +44,7 @@ export interface UploadRequest extends Omit<Fields<typeof uploadQuerySchema>, "b
 
 export interface FollowOptions extends CallOptions {
   /** The `event_index` of the last event that was seen. Default: none was. */
-  after?: number | undefined;
+  lastEventIndex?: number | undefined;
 }
 
 /** Nothing follows this index, so a stream from it is silent until its run comes to rest. */
@@ -90,14 +90,14 @@ export class Runs {
    * paused. If a pause is answered before the next event is asked for, it goes on.
    */
   events({ run_id }: Pick<RunRef, "run_id">, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
-    const reader = new RunEventReader(this.#route(run_id, "/resume"), run_id, options.after ?? -1);
+    const reader = new RunEventReader(this.#route(run_id, "/resume"), run_id, options.lastEventIndex ?? -1);
     return readStream(this.connection, reader, options);
   }
 
   /** Resolves with the run once it has ended or paused. */
   async wait(run: RunRef, options: CallOptions = {}): Promise<Run> {
     for (;;) {
-      await this.events(run, { ...options, after: END_OF_LOG }).next();
+      await this.events(run, { ...options, lastEventIndex: END_OF_LOG }).next();
       const found = await this.get(run, options);
       // Someone else may have answered its pause in between.
       if (found.status !== "PENDING" && found.status !== "RUNNING") return found;

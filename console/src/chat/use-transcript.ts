@@ -51,7 +51,7 @@ async function follow({ owner, runId, sessionId, isOver, signal, show }: Followi
     if (!isOver && events.some((event) => event.run_id === runId && statusAfter(event))) void refresh(sessionId);
   };
   if (transcript.complete) return show(transcript);
-  const options = { after: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
+  const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
   for await (const event of runsOf(owner).events({ run_id: runId }, options)) {
     batch.push(event);
     // A past turn is drawn once, whole.

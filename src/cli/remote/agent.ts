@@ -59,7 +59,7 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
   async function* follow(run: RunRef, signal: AbortSignal): AsyncGenerator<WireEvent> {
     const release = cancelOn(signal, run);
     try {
-      for await (const event of agent.events(run, { after: seen.get(run.run_id) })) {
+      for await (const event of agent.events(run, { lastEventIndex: seen.get(run.run_id) })) {
         seen.set(run.run_id, event.event_index);
         yield event;
       }
