@@ -171,11 +171,15 @@ test("a run's changes and outputs are those of its tree, whatever that calls a f
         .sort((a, b) => (a.name < b.name ? -1 : 1));
       const link = { ...file("z"), type: "symlink", target: "/etc/passwd" };
       const run = completed(await runWith({ capture: asOutputs([DATA, tree(...entries, link)]) }));
-      expect(run.outputs.map(({ sizeBytes }) => sizeBytes)).toEqual(entries.map(({ extents }) => extents[0].length));
-      expect((await collect(session.list("outputs"))).map(({ path }) => path)).toEqual([
-        ...run.outputs.map(({ path }) => path),
-        "outputs/z",
-      ]);
+      const listed = await collect(session.list("outputs"));
+      const lengths = entries.map(({ extents }) => extents[0].length);
+      expect(listed.slice(0, -1).map(({ sizeBytes }) => sizeBytes)).toEqual(lengths);
+      expect(listed.at(-1).path).toBe("outputs/z");
+      // The large ones are past what a session's outputs may come to.
+      expect(run.outputs.map(({ path, sizeBytes }) => [path, sizeBytes])).toEqual(
+        listed.filter((_, at) => lengths[at] === 1).map(({ path }) => [path, 1]),
+      );
+      expect(/maxTotalOutputBytes/.test(run.metadata.warnings)).toBe(lengths.some((length) => length > 1));
       expect(run.changedFiles.at(-1)).toEqual({ path: "outputs/z", change: "added" });
       for (const { path } of run.outputs)
         expect(await buffer(session.readOutput(run.runId, path, { length: 1 }))).toEqual(Buffer.of(0));
@@ -194,8 +198,8 @@ test("trees that are too deep to go through commit, and each reader refuses them
   ]) {
     const run = completed(await runWith({ capture: asOutputs(objects) }));
     expect(run.metadata.warnings).toEqual([
-      expect.stringContaining("changed files"),
       expect.stringContaining("outputs"),
+      expect.stringContaining("changed files"),
     ]);
     const before = heldBytes();
     let seen = 0;

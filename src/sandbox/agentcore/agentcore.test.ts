@@ -138,11 +138,23 @@ describeStandIn("the root server", () => {
     expect(prying.stdout).not.toMatch(new RegExp(`PLATFORM_SECRET|${fences()[0].incarnation}`));
   });
 
+  test("pauses a shell that is in the middle of starting a program", async () => {
+    const computer = await start();
+    await computer.exec("setsid sh -c 'while :; do /bin/true; done' > /dev/null 2>&1 &");
+    for (let round = 0; round < 15; round++) {
+      expect(await computer.pause()).toBe(true);
+      await computer.resume();
+    }
+  });
+
   test("ignores a pause that arrives late, and gives up a computer in which anything ran while it was paused", async () => {
     const fences = watchFences();
     const computer = await start();
     const mark = randomUUID();
-    await computer.exec(`setsid sh -c 'while :; do date > busy; done; : ${mark}' > /dev/null 2>&1 &`);
+    // It forks nothing: a shell that waits on a stopped child would not run even when it is continued.
+    await computer.exec(
+      `mkfifo up; setsid sh -c 'echo > up; while :; do :; done; : ${mark}' > /dev/null 2>&1 & cat up`,
+    );
     await computer.pause();
     await computer.resume();
     expect(await callRoot(computer.id, { op: "freeze", number: 1, frozen: true, ...fences()[0] })).toEqual({

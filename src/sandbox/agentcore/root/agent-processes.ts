@@ -1,4 +1,5 @@
 import { readdirSync } from "node:fs";
+import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GUEST_UID } from "../../../protocol/layout.js";
 import { readProc } from "../../local/process-tree.js";
@@ -21,6 +22,11 @@ function idsIn(dir: string): string[] {
   }
 }
 
+function hasStopPending(status: string): boolean {
+  const pending = BigInt(`0x${/\nShdPnd:\t(\w+)/.exec(status)?.[1] ?? 0}`);
+  return ((pending >> BigInt(constants.signals.SIGSTOP - 1)) & 1n) === 1n;
+}
+
 /** Every live thread of uid 1000: the guest, whatever imitates it, and all that they started. */
 export function agentThreads(): Thread[] {
   return idsIn("/proc").flatMap((pid) => {
@@ -29,7 +35,9 @@ export function agentThreads(): Thread[] {
       const status = readProc(`${pid}/task/${id}/status`);
       const state = /\nState:\t(.)/.exec(status)?.[1] ?? "X";
       const switches = status.match(/(?<=ctxt_switches:\t)\d+/g);
-      return "ZX".includes(state) ? [] : { pid: Number(pid), stopped: "Tt".includes(state), mark: `${id}:${switches}` };
+      // A shell that waits in vfork for its stopped child cannot take the signal, nor run again before it does.
+      const stopped = "Tt".includes(state) || (state === "D" && hasStopPending(status));
+      return "ZX".includes(state) ? [] : { pid: Number(pid), stopped, mark: `${id}:${switches}` };
     });
   });
 }
