@@ -87,8 +87,8 @@ test("a flood of questions fails the turn, even if the guest hangs up on each, a
     }
     return line(ending());
   };
-  expect((await runWith({ turn: hangingUp })).error?.message).toMatch(/256 questions at once/);
-  expect(signals.map(({ aborted }) => aborted)).toEqual(Array(256).fill(true));
+  expect((await runWith({ turn: hangingUp })).error?.message).toMatch(/128 questions at once/);
+  expect(signals.map(({ aborted }) => aborted)).toEqual(Array(128).fill(true));
 
   const saying =
     (...texts) =>

@@ -6,7 +6,8 @@ import { jsonLines } from "./json-lines.js";
 
 /** For all the questions that are open at once. */
 const MAX_BYTES = 16 * 2 ** 20;
-const MAX_OPEN = 256;
+/** What the stream has left beside its connections. */
+const MAX_OPEN = 128;
 
 /** No model makes this many calls in a turn. It bounds what a guest can make the host remember. */
 const MAX_QUESTIONS = 200_000;
