@@ -7,5 +7,6 @@ export default defineConfig({
     globalSetup: "test/support/global-setup.ts",
     teardownTimeout: 60_000,
     testTimeout: 900_000,
+    hookTimeout: 300_000,
   },
 });
