@@ -52,7 +52,8 @@ test("times return to the nanosecond without perl, and to the microsecond with n
   const withoutPerl = await copyOf(guest, startGuest({ path: `${guest.root}/bin` }));
   expect(await withoutPerl.describe()).toBe(await guest.describe());
   const bare = await copyOf(guest, startGuest({ path: "/nowhere" }));
-  expect(await bare.sh("stat -c %.9Y . twin")).toBe("1234567890.123456000\n-0.250000000\n");
+  // Node 20 cuts a time at the microsecond, and Node 24 keeps what a double holds.
+  expect(await bare.sh("stat -c %.9Y . twin")).toMatch(/^1234567890\.123456\d{3}\n-0\.250000000\n$/);
 });
 
 test("paths far longer than PATH_MAX return, also over themselves, with a hard link from end to end", async () => {
