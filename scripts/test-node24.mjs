@@ -7,22 +7,26 @@ const CORE = [
 ];
 
 main(async () => {
-  const { existsSync } = await import("node:fs");
+  const { chmodSync, mkdtempSync, rmSync } = await import("node:fs");
+  const { tmpdir } = await import("node:os");
   const { join } = await import("node:path");
   const { prepareCheckout } = await import("./lib/checkout.mjs");
   const { mustRun, run, step } = await import("./lib/run.mjs");
   await prepareCheckout();
-  const { cacheDir } = await import("../dist/protocol/installation.js");
   const { conda } = (await import("../dist/cli/setup/machine.js")).thisMachine();
+  if (!conda)
+    throw new SetupError("Node 24 comes from conda-forge. Install micromamba, or run npm test under Node 24.");
 
-  const prefix = join(cacheDir(), "node24");
-  const node = join(prefix, "bin", "node");
-  if (!existsSync(node)) {
-    if (!conda)
-      throw new SetupError("Node 24 comes from conda-forge. Install micromamba, or run npm test under Node 24.");
+  // Not in the cache: some tests run Node as another user, who cannot enter root's home.
+  const dir = mkdtempSync(join(tmpdir(), "turnhold-node24-"));
+  try {
+    chmodSync(dir, 0o755);
+    const prefix = join(dir, "node");
     const create = ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", "nodejs=24"];
     await step("Installing Node 24", () => mustRun("Installing Node 24", conda, create));
+    const chosen = process.argv.length > 2 ? process.argv.slice(2) : CORE;
+    process.exitCode = await run(join(prefix, "bin", "node"), ["scripts/test.mjs", ...chosen], { stdio: "inherit" });
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
   }
-  const chosen = process.argv.length > 2 ? process.argv.slice(2) : CORE;
-  process.exitCode = await run(node, ["scripts/test.mjs", ...chosen], { stdio: "inherit" });
 });
