@@ -40,6 +40,10 @@ function whole(name: string, value: number, most: number): number {
   );
 }
 
+export function limitsOf({ maxBytes = 2 ** 31, maxEntries = 1_000_000 }: Partial<Limits>): Limits {
+  return { maxBytes, maxEntries };
+}
+
 /** The host's side of checkpoints, for one store. */
 export class Checkpoints {
   readonly limits: Limits;
@@ -51,7 +55,8 @@ export class Checkpoints {
   readonly #keep: number;
 
   constructor(db: Database, options: CheckpointOptions = {}) {
-    const { store, keep = 50, maxBytes = 2 ** 31, maxEntries = 1_000_000, opensFolders } = options;
+    const { store, keep = 50, opensFolders } = options;
+    const { maxBytes, maxEntries } = limitsOf(options);
     this.limits = {
       maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
       maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),

@@ -11,7 +11,7 @@ import { findSession } from "../runs/sessions.js";
 import { ScriptedModel } from "../testing/index.js";
 import { ChartTools } from "../tools/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
-import { type DatabaseFlags, withDatabase } from "./database.js";
+import type { DatabaseFlags } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
 import { ensure } from "./setup/index.js";
 import { note } from "./terminal.js";
@@ -60,10 +60,6 @@ async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promi
 }
 
 /** Runs `work` with one of the two agents that the CLI offers, on the scripted model if there is no key. */
-export function withAgent<Result>(flags: AgentFlags, work: (chosen: ChosenAgent) => Promise<Result>): Promise<Result> {
-  return withDatabase(flags, (db) => withAgentOn(db, flags, work));
-}
-
 export async function withAgentOn<Result>(
   db: PostgresDb,
   flags: AgentFlags,

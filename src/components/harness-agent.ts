@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { resolve } from "node:path";
+import { limitsOf } from "../checkpoint/checkpoints.js";
 import { Coordinator } from "../coordinator/coordinator.js";
 import type { Harness, HarnessPlace } from "../harness/harness.js";
 import { TurnholdError } from "../protocol/errors.js";
@@ -7,7 +8,6 @@ import { requireHarness } from "../protocol/installation.js";
 import type { HarnessSettings } from "../protocol/settings.js";
 import type { TurnRequest } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
-import { withoutNulls } from "../runs/records.js";
 import { runnerOf } from "./agent-runner.js";
 import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
 import type { Expectation } from "./expectation.js";
@@ -20,8 +20,6 @@ import type { AgentSession } from "./session.js";
 import type { Turn, TurnAnswer } from "./turn.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
-
-const DEFAULT_LIMITS = { maxBytes: 2 ** 31, maxEntries: 1_000_000 };
 
 const MAKERS = {
   claude: { framework: "claude-agent-sdk", modelProvider: "Anthropic" },
@@ -51,13 +49,12 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     const runner = runnerOf(this);
     this.#files = common.sandbox && new AgentFiles(runner, common);
     const described = { ...MAKERS[settings.kind], model: settings.model };
-    const limits = { maxBytes: common.checkpoints.maxBytes, maxEntries: common.checkpoints.maxEntries };
     runner.workplace = common.sandbox
       ? {
           ...described,
           sandboxed: true,
           intake: {
-            limits: { ...DEFAULT_LIMITS, ...withoutNulls<object>(limits) },
+            limits: limitsOf(common.checkpoints),
             allowRepository: common.workspaces.allowRepository,
           },
           execute: (attempt, expectation) => this.#runInSandbox(attempt, expectation),
