@@ -9,9 +9,11 @@ import {
   eventually,
   HARNESSES,
   harnessAgent,
+  lapseLeases,
   newDb,
   sandboxed,
   scratchDir,
+  scratchHome,
   startModel,
   usageOf,
 } from "./support/agents.js";
@@ -127,7 +129,7 @@ describeDocker("in Docker", () => {
 
   test("Codex's live pause is answered on another replica, and fails clearly when its own is killed", async () => {
     const coder = { requireApproval: ["exec_command"] };
-    const { start } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 3 } });
+    const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
     const [owner] = await start(1);
     const [answered, lost] = await Promise.all(
       ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
@@ -138,6 +140,8 @@ describeDocker("in Docker", () => {
     expect(done).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
 
     owner.child.kill("SIGKILL");
+    await owner.exited;
+    await lapseLeases(db);
     await eventually(async () => expect(await other.poll(lost)).toMatchObject({ status: "ERROR" }));
     expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunError", error_type: "approval_lost" });
     expect((await other.answer(lost, yes(lost))).status).toBe(409);
@@ -161,7 +165,7 @@ describe.each(HARNESSES)("%s on the host", (kind) => {
     const [cwd, db, model] = [scratchDir(), newDb(), await startModel()];
     const permissive = kind === "claude" ? { allowedTools: ["Bash"] } : { sandboxMode: "full-access" };
     const requireApproval = (call) => risky(call) || Promise.reject(new Error("The policy service is down."));
-    const agent = harnessAgent(kind, { db, model, cwd, env: { HOME: scratchDir() }, ...permissive, requireApproval });
+    const agent = harnessAgent(kind, { db, model, cwd, env: scratchHome(), ...permissive, requireApproval });
     const run = paused(await agent.run("$ touch risky\n$ touch unjudged"));
     expect(existsSync(join(cwd, "risky"))).toBe(false);
     const ended = await agent.continue(run.runId, answer(run, true));

@@ -12,6 +12,7 @@ import {
   newDb,
   sandboxed,
   scratchDir,
+  scratchHome,
   startModel,
 } from "./support/agents.js";
 import { RUNS, startApi } from "./support/http.js";
@@ -128,7 +129,7 @@ test.each(HARNESSES)(
     const onDisk = [];
     const model = await startModel((request) => void onDisk.push(readFileSync(attachedPaths(request)[0])));
     for (const keepUploads of [false, true]) {
-      const agent = harnessAgent(kind, { db, model, cwd, env: { HOME: scratchDir() }, keepUploads });
+      const agent = harnessAgent(kind, { db, model, cwd, env: scratchHome(), keepUploads });
       const [{ runId }] = await collect(agent.stream("Look", { images: [new File([shot], "a b.png")] }));
       expect(mediaIn(model.requests.at(-1))).toEqual([{ type: "image/png", bytes: shot }]);
       expect(existsSync(join(cwd, ".turnhold/uploads", runId, "a b.png"))).toBe(keepUploads);

@@ -28,7 +28,10 @@ describeLocal("with --url", () => {
       stdout: expect.stringContaining("one\ntwo"),
     });
     expect((await turnhold("upload", "b.csv", ...s1, "--to", "data")).stdout).toBe("Session s1: 1 file changed.\n");
-    expect((await turnhold("run", "$ unlink a.txt", ...s1)).code).toBe(3);
+    expect(await turnhold("run", "$ unlink a.txt", ...s1)).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining(`turnhold continue --session s1 --url ${url} --approve\n`),
+    });
     expect(await turnhold("continue", ...s1, "--approve")).toMatchObject({
       code: 0,
       stderr: expect.stringContaining("D a.txt"),

@@ -139,6 +139,12 @@ test("--sandbox none works in the current folder, and says that nothing is rolle
   expect(readFileSync(join(HOME, "a.txt"), "utf8")).toBe("here");
 });
 
+test("a piped message that is not UTF-8 is refused, not garbled", async () => {
+  const { child, exited } = user().start("run");
+  child.stdin.end(Buffer.from("café", "latin1"));
+  expect(await exited).toMatchObject({ code: 1, stderr: expect.stringContaining("not UTF-8") });
+});
+
 test.each([
   [["run", "hi", "--sandbox", "docker"], /sandbox_unavailable.*no-engine\.sock/],
   [["run", "hi", "--sandbox", "chroot"], /docker, local, none/],
@@ -149,8 +155,11 @@ test.each([
   [["demo", "--sandbox", "none"], /docker, local/],
   [["check", "--session", "nope"], /no session "nope"/],
   [["image", "build", "--apt", "jq;reboot"], /not a Debian package/],
-  [["sessions", "--data-dir", "/etc/passwd"], /ENOTDIR.*data folder/],
-  [["sessions", "--data-dir", "/proc/x"], /ENOENT.*data folder/],
+  [["migrate", "--data-dir", "/etc/passwd"], /ENOTDIR.*data folder/],
+  [["migrate", "--data-dir", "/proc/x"], /ENOENT.*data folder/],
+  [["check", "--data-dir", "mistyped"], /no database in \S+mistyped/],
+  [["sessions", "s1"], /unexpected 's1'.*list, show/],
+  [["sessions", "export", "s1", "out.zip"], /Name a \.tar\.gz, or a folder/],
   [["frobnicate"], /unknown command/],
 ])("turnhold %j is refused with the reason and no stack trace", async (args, reason) => {
   const { code, stdout, stderr } = await user().turnhold(...args);

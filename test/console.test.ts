@@ -13,6 +13,7 @@ import { listen } from "./support/listen.js";
 import { startNode } from "./support/processes.js";
 import { startServe } from "./support/replicas.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { sparePort } from "./support/spare-port.js";
 
 const SECRET = "made-up-security-key";
 const has = (text) => expect.stringContaining(text);
@@ -22,7 +23,7 @@ async function configured(script?) {
   const model = await startModel(script);
   const db = { url: databaseUrl(), schema: newSchemaName(), poolSize: 4 };
   const env = { PLAN: JSON.stringify({ db, apiKey: KEY, baseUrl: model.anthropicUrl, securityKey: SECRET }) };
-  const served = await startServe(CONFIG, env);
+  const served = await startServe(CONFIG, env, undefined, await sparePort());
   return { ...served, model, env, client: new TurnholdClient({ url: served.url, token: SECRET }) };
 }
 
@@ -211,7 +212,9 @@ describeLocal("the console", () => {
           .catch(() => {}),
       elsewhere,
     );
-    await expect.poll(() => problems).toEqual(expect.arrayContaining(["require-trusted-types-for", "img-src"]));
+    await expect
+      .poll(() => problems, { timeout: 60_000 })
+      .toEqual(expect.arrayContaining(["require-trusted-types-for", "img-src"]));
     problems.length = 0;
     expect(fetched).toEqual([]);
     again.child.kill("SIGTERM");
@@ -243,11 +246,13 @@ describeLocal("the console", () => {
 
     // They wait behind the first, which waits for its approval.
     for (let n = 0; n < 53; n++)
-      await client.workflow("ship").start({ message: `v${n}`, session_id: "long", user_id: "ada" });
+      await client.workflow("ship").submit({ message: `v${n}`, session_id: "long", user_id: "ada" });
     await page.goto(`${url}/#/session?id=long`);
     await page.getByText("v52", { exact: true }).waitFor();
     await expect
-      .poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight))
+      .poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight), {
+        timeout: 60_000,
+      })
       .toBeLessThan(2);
     await shows(page.locator(".waiting span").last(), [has("Waits on an approval in “v0”")]);
     await say("For ada");

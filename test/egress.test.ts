@@ -26,12 +26,14 @@ describeLocal("with an egress list, in the local sandbox", () => {
   test.for(HARNESSES)("%s's npm, git and curl reach what is listed, over HTTP and HTTPS", async (kind) => {
     const { plain, secure, allow, certificate } = await startPackageSite();
     const { turn } = await sandboxed(kind, localSandbox({ network: { allow }, env: { CA: certificate } }), EVENTS);
+    // Codex shows nothing of a command that outlasts 30 s, so a tool that fails or hangs has to say so before that.
+    const limited = "timeout --verbose 25";
     const tools = (url) => [
       "cd $(mktemp -d)",
-      `npm install greeting --prefix . --registry ${url} --cafile /tmp/ca --no-audit --no-update-notifier --loglevel error > /dev/null`,
-      `git clone -q ${url}/repo`,
+      `${limited} npm install greeting --prefix . --registry ${url} --cafile /tmp/ca --fetch-retries 0 --no-audit --no-update-notifier --loglevel error > /dev/null`,
+      `${limited} git clone -q ${url}/repo`,
       "cat node_modules/greeting/hello repo/hello",
-      `curl -sS --cacert /tmp/ca ${url}/big | wc -c`,
+      `${limited} curl -sS --cacert /tmp/ca ${url}/big | wc -c`,
     ];
     const overHttp = ['echo "$CA" > /tmp/ca', ...tools(plain)].join("; ");
     const run = await turn(prompt(overHttp, [TRUST, ...tools(secure)].join("; ")));

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { FileCheckpointStore } from "../src/index.js";
 import { collect, HARNESSES, harnessAgent, sandboxed, scratchDir, startModel } from "./support/agents.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { sparePort } from "./support/spare-port.js";
 
 const MiB = 2 ** 20;
 
@@ -50,9 +51,8 @@ describeDocker("in Docker", () => {
     });
 
     test("a model that cannot be reached fails the run, naming the address", async () => {
-      const { run, model } = await sandboxed(kind, dockerSandbox(), { modelRetries: 1 });
-      const { host } = new URL(model.anthropicUrl);
-      await model.close();
+      const host = `127.0.0.1:${await sparePort()}`;
+      const { run } = await sandboxed(kind, dockerSandbox(), { modelRetries: 1, baseUrl: `http://${host}` });
       expect((await run("hello")).error).toMatchObject({
         code: "model_unreachable",
         message: expect.stringContaining(host),

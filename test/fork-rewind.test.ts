@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { collect, completed, gate, HARNESSES, sandboxed, usageOf } from "./support/agents.js";
-import { rowCounts, signal } from "./support/checkpoint-host.js";
+import { rowCounts } from "./support/checkpoint-host.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
 const add = (word) => `$ mkdir -p outputs; echo ${word} | tee -a log > outputs/${word}`;
@@ -50,7 +50,6 @@ describeLocal("going back", () => {
       expect(answer(await turn(READ, { sessionId: "f", userId: "ada" }))).toBe("one");
       expect(model.requests.at(-1).prompts).toEqual([add("one"), READ]);
       await agent.deleteSessions({ sessionId: "f" });
-      await (await agent.coordinator.checkpoints()).collect(signal);
       expect(await stored()).toBe(0);
     },
   );

@@ -9,6 +9,7 @@ import {
   newDb,
   sandboxed,
   scratchDir,
+  scratchHome,
   startModel,
   untilAborted,
 } from "./support/agents.js";
@@ -114,7 +115,7 @@ describeDocker("in Docker", () => {
 test.each(HARNESSES)("on the host, %s calls a host tool in its default permission mode", async (kind) => {
   const { calls, findTicket } = tracker();
   const model = await startModel(replies({ go: [hostCall(kind, "find_ticket", { id: 7 })] }));
-  const place = { cwd: scratchDir(), env: { HOME: scratchDir() } };
+  const place = { cwd: scratchDir(), env: scratchHome() };
   const run = completed(await harnessAgent(kind, { db: newDb(), model, ...place, tools: [findTicket] }).run("go"));
   expect(run.tools).toMatchObject([{ id: calls[0].callId, name: "find_ticket", isError: false }]);
 });

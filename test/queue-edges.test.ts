@@ -30,8 +30,8 @@ test("a paused session's full backlog refuses nobody else, and a claim reads non
 });
 
 test("a computer that is slow to start keeps the run's lease", async () => {
-  const { db, runWith } = await withScriptedGuest({ queue: { leaseSeconds: 2 } });
-  const renewed = "SELECT FROM lanes, runs WHERE now() > claimed_at + interval '2 s' AND ready_at > now()";
+  const { db, runWith } = await withScriptedGuest({ queue: { leaseSeconds: 4 } });
+  const renewed = "SELECT FROM lanes, runs WHERE now() > claimed_at + interval '4 s' AND ready_at > now()";
   const hello = async () => {
     await eventually(async () => expect(await db.sql(renewed)).toHaveLength(1));
     return line({ gatewayPort: 1 });

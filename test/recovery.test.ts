@@ -1,10 +1,17 @@
 import { describe, expect, test } from "vitest";
 import { FileCheckpointStore } from "../src/index.js";
-import { collect, completed, eventually, gate, HARNESSES, sandboxed, scratchDir } from "./support/agents.js";
+import {
+  collect,
+  completed,
+  eventually,
+  gate,
+  HARNESSES,
+  lapseLeases,
+  sandboxed,
+  scratchDir,
+} from "./support/agents.js";
 import { startUserScript } from "./support/processes.js";
 import { describeAgentCore, describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
-
-const lapseLeases = (db) => db.sql("UPDATE lanes SET ready_at = now() WHERE owner IS NOT NULL");
 
 /** The ids of the tool calls in a request's history that have no result. */
 function unpairedCalls({ body }) {
@@ -102,6 +109,8 @@ function describeKilledWorkers(makeSandbox, provider, points, queue?) {
       expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
         { attempt: 1, error: { code: "lease_lost" } },
       ]);
+      // The engine may finish creating the dead worker's computer after the sweep that looked for it.
+      if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
     });
   });
 }

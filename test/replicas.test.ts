@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { collect, eventually } from "./support/agents.js";
+import { collect, eventually, lapseLeases } from "./support/agents.js";
 import { cluster, readUntil, wholeStream } from "./support/replicas.js";
 import { describeDocker } from "./support/sandboxes.js";
 
@@ -44,9 +44,9 @@ describeDocker("with Claude Code in Docker", () => {
 
   test("a turn whose replica is killed runs again elsewhere, and resumes from every index", async () => {
     let hang = true;
-    const { start, model, computers } = await cluster({
+    const { start, db, model, computers } = await cluster({
       docker: true,
-      queue: { leaseSeconds: 3 },
+      queue: { leaseSeconds: 600 },
       script: ({ toolResults }) => (hang && toolResults.length > 0 ? { hang: true, text: "Half" } : undefined),
     });
     const replicas = await start(2);
@@ -57,6 +57,8 @@ describeDocker("with Claude Code in Docker", () => {
     const before = await readUntil(live, "RunContent");
     hang = false;
     runner.child.kill("SIGKILL");
+    await runner.exited;
+    await lapseLeases(db);
 
     const events = [...before, ...(await collect(live))];
     expect(wholeStream(events)).toMatchObject({ event: "RunCompleted", content: "[scripted] Ran 1 command:\nonce" });
@@ -70,7 +72,7 @@ describeDocker("with Claude Code in Docker", () => {
   });
 
   test("the replica with the warm computer gets the next turn, until another deletes the session", async () => {
-    const { start, computers } = await cluster({ docker: true });
+    const { start, computers } = await cluster({ docker: true, queue: { headStartSeconds: 600 } });
     const [holder] = await start(1);
     expect(await holder.run("$ echo kept > a", { session_id: "s1" })).toMatchObject({ status: "COMPLETED" });
     const [other] = await start(1);

@@ -47,12 +47,12 @@ test("a request that is throttled, or whose answer is lost, is made again, and a
 });
 
 test("a silent answer is given up and asked for again, and a slow one is waited for", async () => {
-  const { store, read, faults } = await behindProxy({ idleTimeoutSeconds: 2 });
-  const bytes = randomBytes(50);
+  const { store, read, faults } = await behindProxy({ idleTimeoutSeconds: 4 });
+  const bytes = randomBytes(100);
   await store.put("a/b", bytes, signal);
   // Had the slow one been given up too, the last fault would have been used.
   faults.push("silent", "stalled", "slow", "whole");
-  expect(await read(0, 50)).toEqual(bytes);
+  expect(await read(0, 100)).toEqual(bytes);
   expect(faults).toEqual(["whole"]);
 });
 

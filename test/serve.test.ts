@@ -49,7 +49,9 @@ const PLAIN = `${IMPORTS + PARTS}export default { db, agents };\n`;
 describeLocal("with no config", () => {
   test("turnhold alone serves both agents, labels the one that has no key, and prints a curl line that works", async () => {
     const model = await startModel(() => ({ text: "From the real endpoint" }));
-    const served = await project({}, { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: model.openaiUrl }).serve();
+    const env = { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: model.openaiUrl, XDG_DATA_HOME: scratchDir() };
+    const { serve, turnhold } = project({}, env);
+    const served = await serve();
     expect(served.output.stderr).toMatch(/No key: claude .*scripted.*ANTHROPIC_API_KEY/);
     expect(await (await fetch(`${served.url}/agents`)).json()).toMatchObject([
       { id: "claude", description: expect.stringMatching(/^\[scripted\]/) },
@@ -59,6 +61,12 @@ describeLocal("with no config", () => {
     const run = await post(`${served.url}/agents/codex/runs`, { message: "hi", stream: false });
     expect(await run.json()).toMatchObject({ content: "From the real endpoint" });
     expect((await fetch(/^API docs: (.*)$/m.exec(served.output.stdout)[1])).status).toBe(200);
+    // The server would take the turn, and ask nobody.
+    expect(await turnhold("run", "$ echo unasked", "--require-approval", "Bash")).toMatchObject({
+      code: 1,
+      stdout: "",
+      stderr: expect.stringContaining(`--url ${served.url},`),
+    });
 
     // As a terminal does it, to the whole group, and as npm then does again.
     process.kill(-served.child.pid, "SIGINT");

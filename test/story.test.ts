@@ -77,7 +77,7 @@ async function http(setting) {
   };
 }
 
-async function cli({ kind, model, allow }) {
+async function cli({ kind, model, allow, url }) {
   const HOME = scratchDir();
   const env = {
     ...{
@@ -85,6 +85,7 @@ async function cli({ kind, model, allow }) {
       DATABASE_URL: await newDatabaseUrl(),
       DOCKER_HOST: `unix://${HOME}/no-engine.sock`,
       TURNHOLD_GIT_TOKEN: TOKEN,
+      TURNHOLD_GIT_TOKEN_URL: url,
     },
     ...{
       ANTHROPIC_API_KEY: KEY,
@@ -99,7 +100,9 @@ async function cli({ kind, model, allow }) {
     return exited;
   };
   const json = async (...args) => {
-    const run = JSON.parse((await turnhold([...args, "--json"])).stdout);
+    const { stdout, stderr } = await turnhold([...args, "--json"]);
+    expect(stdout, stderr).not.toBe("");
+    const run = JSON.parse(stdout);
     return { ...run, runId: run.run_id };
   };
   const s1 = ["--session", "s1"];
@@ -148,7 +151,7 @@ describeLocal("a user's story", () => {
         startPackageSite(),
         startModel(),
       ]);
-      const user = await open({ kind, model, allow: site.allow });
+      const user = await open({ kind, model, allow: site.allow, url });
       const ok = (text) => ({ status: "COMPLETED", content: expect.stringContaining(text) });
 
       const screenshot = png();

@@ -48,6 +48,23 @@ test("a file that is missing, has changed, is given twice or stalls is refused, 
   expect(await stored(db)).toBe(0);
 });
 
+test("a user whose unfinished uploads pass 4 GiB is refused another, and no other user is", async () => {
+  const { agent, db } = await withScriptedGuest();
+  await db.sql("INSERT INTO uploads (id, user_id, size) VALUES (gen_random_uuid(), 'ada', 2 ^ 32 - 1)");
+  const server = new AgentServer({ db, agents: [agent], logger: false });
+  onTestFinished(() => server.close());
+  const upload = async (user) => {
+    const url = `http://localhost/agents/coder/uploads?session_id=${user}&user_id=${user}&path=a&background=true`;
+    return (await server.fetch(new Request(url, { method: "POST", body: "xy" }))).status;
+  };
+  expect(await upload("ada")).toBe(429);
+  const refusal = { code: "queue_full", message: expect.stringContaining("unfinished uploads") };
+  const workspace = { archive: Buffer.from("xy") };
+  await expect(agent.run("go", { userId: "ada", workspace })).rejects.toMatchObject(refusal);
+  expect(await stored(db)).toBe(1);
+  expect(await upload("bob")).toBe(202);
+});
+
 test.each(["leaves", "goes silent"])("a client that %s in mid-upload leaves no bytes and no run", async (how) => {
   const { agent, db } = await withScriptedGuest();
   const server = new AgentServer({ db, agents: [agent], logger: false });

@@ -1,9 +1,22 @@
 import { expect, test } from "vitest";
+import { Fleet } from "../src/coordinator/fleet.js";
+import { sweep } from "../src/coordinator/sweep.js";
+import { Queue } from "../src/runs/queue.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
 const resumed = (run) => run.metadata.sandbox.resumed;
 const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) => sessionId).sort();
+
+/** A turn resolves at its commit, and its computer takes its place among the warm ones only when it has been frozen. */
+function inOrderOfUse({ turn, db }) {
+  return async (message, sessionId) => {
+    const ended = gate();
+    const stop = (await Queue.of(db)).observe((end) => end.sessionId === sessionId && ended.open());
+    const [run] = await Promise.all([turn(message, { sessionId }), ended.opened]).finally(stop);
+    return run;
+  };
+}
 
 describeAllSandboxes("a warm computer", (makeSandbox) => {
   test("is frozen, serves turns that were queued behind its own, and is replaced if it vanishes", async () => {
@@ -33,18 +46,20 @@ describeDocker("in Docker", () => {
   });
 
   test("past maxWarmComputers, the least recently used goes", async () => {
-    const { turn, computers } = await sandboxed("claude", dockerSandbox(), { maxWarmComputers: 2 });
-    for (const sessionId of ["a", "b", "a", "c"]) await turn("hello", { sessionId });
+    const { computers, ...session } = await sandboxed("claude", dockerSandbox(), { maxWarmComputers: 2 });
+    const turn = inOrderOfUse(session);
+    for (const sessionId of ["a", "b", "a", "c"]) await turn("hello", sessionId);
     await eventually(async () => expect(await sessionsOf(computers)).toEqual(["a", "c"]));
   });
 
   test("warm computers keep within their share of the engine's memory", async () => {
     const sandbox = dockerSandbox();
     const warmMemoryShare = (400 * 2 ** 20) / (await sandbox.provider.engine()).memoryBytes;
-    const { turn, computers } = await sandboxed("claude", sandbox, { warmMemoryShare });
-    for (const sessionId of ["a", "b"]) await turn("hello", { sessionId });
-    expect(resumed(await turn("hello", { sessionId: "a" }))).toBe(true);
-    await turn("$ head -c 200M /dev/zero > /tmp/ballast", { sessionId: "b" });
+    const { computers, ...session } = await sandboxed("claude", sandbox, { warmMemoryShare });
+    const turn = inOrderOfUse(session);
+    for (const sessionId of ["a", "b"]) await turn("hello", sessionId);
+    expect(resumed(await turn("hello", "a"))).toBe(true);
+    await turn("$ head -c 200M /dev/zero > /tmp/ballast", "b");
     await eventually(async () => expect(await sessionsOf(computers)).toEqual(["b"]));
   });
 
@@ -63,10 +78,52 @@ describeDocker("in Docker", () => {
     expect(await agent.deleteSessions({ sessionId: "s1" })).toBe(1);
     expect(await computers()).toEqual([]);
     for (const table of ["sessions", "runs", "events", "computers", "checkpoints", "pack_bytes"]) {
-      await eventually(async () => expect(await db.sql(`SELECT FROM ${table}`)).toEqual([]));
+      expect(await db.sql(`SELECT FROM ${table}`), table).toEqual([]);
     }
     expect((await turn("$ ls | wc -l")).tools[0].result).toBe("0");
     expect(model.requests.at(-1).prompts).toHaveLength(1);
+  });
+
+  test("deleting a session removes its computer though another sweep holds the computer's row", async () => {
+    const { turn, agent, db, computers } = await sandboxed("claude", dockerSandbox());
+    await turn("one");
+    let deleting: Promise<number>;
+    await (await db.open()).transaction(async (tx) => {
+      await tx.query("SELECT FROM computers FOR NO KEY UPDATE");
+      deleting = agent.deleteSessions({ sessionId: "s1" });
+      await eventually(async () => {
+        // Or Postgres would end the idle transaction, and with it the lock.
+        await tx.query("SELECT");
+        expect(await computers()).toEqual([]);
+      });
+    });
+    expect(await deleting).toBe(1);
+    expect(await db.sql("SELECT FROM computers")).toEqual([]);
+  });
+
+  test("a late sweep for a deleted session leaves the record of the next session with its id", async () => {
+    const sandbox = dockerSandbox();
+    const { turn, agent, db, computers } = await sandboxed("claude", sandbox);
+    await turn("one");
+    const [{ id }] = await computers();
+    const [destroyed, goOn] = [gate(), gate()];
+    const slow = {
+      engine: () => sandbox.provider.engine(),
+      destroy: (doomed) =>
+        sandbox.provider
+          .destroy(doomed)
+          .then(destroyed.open)
+          .then(() => goOn.opened),
+    };
+    await db.sql("UPDATE computers SET expires_at = now()");
+    const late = sweep(await db.open(), slow);
+    await destroyed.opened;
+    await agent.deleteSessions({ sessionId: "s1" });
+    await turn("afresh");
+    goOn.open();
+    await late;
+    expect(await db.sql("SELECT id, state FROM computers")).toEqual([{ id, state: "warm" }]);
+    expect(resumed(await turn("two"))).toBe(true);
   });
 
   test("a sweep removes the expired and the unrecorded, but not a running turn's or another database's", async () => {
@@ -78,6 +135,8 @@ describeDocker("in Docker", () => {
     };
     const sandbox = dockerSandbox();
     const { turn, agent, db, computers } = await sandboxed("claude", sandbox, { script });
+    // Takes the place of the sweep that comes every 30 s, which would otherwise be free to come first.
+    (await Fleet.of(db)).watchEngine(await sandbox.provider.engine(), { engine: async () => ({ id: "nowhere" }) });
     const neighbour = await sandboxed("claude", dockerSandbox());
     await Promise.all([
       turn("hello", { sessionId: "expired" }),

@@ -79,7 +79,7 @@ export class Checkpoints {
   }
 
   /** The stream for a guest's `restore`. */
-  read(checkpoint: Checkpoint, _writer: Pick<Writer, "sessionId">, signal: AbortSignal): AsyncIterable<Uint8Array> {
+  read(checkpoint: Checkpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
     return restoreStream(this.#reader, checkpoint, signal);
   }
 

@@ -6,6 +6,10 @@ import { CheckpointStore } from "./store.js";
 /** @internal */
 export const FILE_LOCATION = "file:";
 
+/**
+ * @example
+ * const options: FileCheckpointStoreOptions = { dir: "/mnt/efs/checkpoints", shared: true };
+ */
 export interface FileCheckpointStoreOptions {
   /** Created if need be. Several databases may use one folder. Packs are recorded by this path, so keep it the same. */
   dir: string;

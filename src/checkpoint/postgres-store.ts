@@ -3,8 +3,19 @@ import { CheckpointStore } from "./store.js";
 
 export const POSTGRES = "postgres";
 
-/** Bytes come back as hex and are decoded in one go, so a large read would stall the event loop. */
-const READ_BYTES = 2 << 20;
+/** What one statement reads, so that an abort is noticed. */
+const READ_BYTES = 16 << 20;
+
+const ROW_BYTES = 48 << 10;
+
+// Bytes come back as hex. In short rows they are decoded as they arrive, and V8 frees the text without a full collection.
+const READ = `
+SELECT substring(bytes FROM at + 1 FOR least(${ROW_BYTES}, $3::integer - at)) AS piece
+FROM pack_bytes, generate_series($2::integer, greatest($2::integer, $3::integer - 1), ${ROW_BYTES}) at WHERE key = $1`;
+
+// Left to itself, the kernel gathers gigabytes of these pages and writes them at once, and every commit waits for that.
+const WRITE = `
+INSERT INTO pack_bytes (key, bytes) SELECT $1, $2 FROM set_config('backend_flush_after', '1MB', true)`;
 
 /** The default store: a table in turnhold's own schema. */
 export class PostgresStore extends CheckpointStore {
@@ -19,19 +30,17 @@ export class PostgresStore extends CheckpointStore {
 
   async put(key: string, bytes: Uint8Array, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    await this.#sql.query("INSERT INTO pack_bytes (key, bytes) VALUES ($1, $2)", [key, bytes]);
+    await this.#sql.query(WRITE, [key, bytes]);
   }
 
   async get(key: string, range: { start: number; length: number }, signal: AbortSignal): Promise<Buffer | undefined> {
     const pieces: Buffer[] = [];
     for (let done = 0; done === 0 || done < range.length; done += READ_BYTES) {
       signal.throwIfAborted();
-      const [row] = await this.#sql.query<{ piece: Buffer }>(
-        "SELECT substring(bytes FROM $2::integer + 1 FOR $3::integer) AS piece FROM pack_bytes WHERE key = $1",
-        [key, range.start + done, Math.min(READ_BYTES, range.length - done)],
-      );
-      if (!row) return undefined;
-      pieces.push(row.piece);
+      const span = [range.start + done, range.start + Math.min(done + READ_BYTES, range.length)];
+      const rows = await this.#sql.query<{ piece: Buffer }>(READ, [key, ...span]);
+      if (rows.length === 0) return undefined;
+      for (const { piece } of rows) pieces.push(piece);
     }
     return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
   }

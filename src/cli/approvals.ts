@@ -1,10 +1,11 @@
 import { createInterface } from "node:readline/promises";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { Approval, RunStatus } from "../protocol/run.js";
 import type { WireEvent } from "../protocol/wire/events.js";
-import type { Correspondent, RunRef } from "./correspondent.js";
+import { continueLine } from "./continue-line.js";
+import type { Correspondent, CorrespondentFlags, RunRef } from "./correspondent.js";
 import { EXIT_CANCELLED } from "./interrupt.js";
-import { showTurn, type WireCall } from "./show-turn.js";
+import { noteCancelled, showTurn, type WireCall } from "./show-turn.js";
 import { note } from "./terminal.js";
 
 const EXIT_PAUSED = 3;
@@ -21,15 +22,28 @@ export const EXIT_CODES: Record<RunStatus, number> = {
 /** Resolves with a line, or with nothing at the end of the input. */
 export type Ask = (question: string, signal: AbortSignal) => Promise<string | undefined>;
 
-/** Long enough to read what a terminal has kept. A "y" that was typed before a call was shown is no answer to it. */
-export const TYPED_AHEAD_MS = 100;
+const TYPED_AHEAD_MS = 100;
+
+/** Resolves once all that the terminal has kept is read. A "y" typed before a call was shown is no answer to it. */
+export async function pastTypedAhead(input: NodeJS.ReadableStream = process.stdin): Promise<void> {
+  await sleep(TYPED_AHEAD_MS);
+  // A process that was held up gets its timer before its input, and a terminal gives one line for each read.
+  let more = true;
+  const onData = (): boolean => (more = true);
+  input.on("data", onData);
+  while (more) {
+    more = false;
+    await setImmediate();
+  }
+  input.off("data", onData);
+}
 
 const askAtTerminal: Ask = async (question, signal) => {
   if (!process.stdin.isTTY) return undefined;
   // Not as a terminal, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
   const ended = new Promise<undefined>((resolve) => lines.once("close", () => resolve(undefined)));
-  const answered = sleep(TYPED_AHEAD_MS).then(() => lines.question(question, { signal }));
+  const answered = pastTypedAhead().then(() => lines.question(question, { signal }));
   return Promise.race([answered, ended]).finally(() => lines.close());
 };
 
@@ -65,6 +79,14 @@ async function printRun(agent: Correspondent, events: AsyncIterable<WireEvent>):
   return run?.status ?? "ERROR";
 }
 
+interface Viewing {
+  signal: AbortSignal;
+  /** As the user gave them. */
+  flags: CorrespondentFlags;
+  json?: boolean | undefined;
+  ask?: Ask;
+}
+
 /**
  * Shows a run to its end, asking about each call that waits for an approval. With no answer, it stays paused. With
  * `json` it asks nothing, and prints only the run.
@@ -72,15 +94,21 @@ async function printRun(agent: Correspondent, events: AsyncIterable<WireEvent>):
 export async function seeThrough(
   agent: Correspondent,
   events: AsyncIterable<WireEvent>,
-  { signal, json, ask = askAtTerminal }: { signal: AbortSignal; json?: boolean | undefined; ask?: Ask },
+  { signal, flags, json, ask = askAtTerminal }: Viewing,
 ): Promise<RunStatus> {
   if (json) return printRun(agent, events);
   let end = await showTurn(events, agent.rollsBack);
   while (end.status === "PAUSED") {
     const approvals = await answersTo(end.calls, ask, signal);
-    if (signal.aborted) return (await agent.cancel(end.run)).status;
+    if (signal.aborted) {
+      const { status } = await agent.cancel(end.run);
+      if (status === "CANCELLED") noteCancelled(agent.rollsBack);
+      return status;
+    }
     if (!approvals) {
-      note(`Paused. To go on: turnhold continue --session ${end.run.session_id} --approve (or --deny)`);
+      // Ctrl-D leaves the cursor behind the question.
+      if (process.stdin.isTTY) note("");
+      note(`Paused. To go on, with --approve or --deny: ${continueLine(end.run.session_id, flags)} --approve`);
       note("Codex, and any agent without a sandbox, can wait only while its process lives.");
       break;
     }

@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
 import { abortable } from "../protocol/abort.js";
 import { hasCode } from "../protocol/errors.js";
-import { seeThrough, TYPED_AHEAD_MS } from "./approvals.js";
+import { pastTypedAhead, seeThrough } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
 import type { CorrespondentFlags } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
@@ -52,7 +51,7 @@ export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promi
     };
     const ask = async (question: string, signal: AbortSignal): Promise<string | undefined> => {
       if (!interactive) return nextLine(signal);
-      await sleep(TYPED_AHEAD_MS);
+      await pastTypedAhead();
       if (!open) return undefined;
       // Whole lines that were typed during the turn stay messages. Half a line would begin the answer.
       lines.write("", { ctrl: true, name: "e" });
@@ -75,7 +74,7 @@ export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promi
       if (message.trim()) {
         inTurn = true;
         const status = await interruptible((signal) =>
-          seeThrough(agent, agent.send(message, inputs, sessionId, signal), { signal, ask }),
+          seeThrough(agent, agent.send(message, inputs, sessionId, signal), { signal, flags, ask }),
         ).catch((error: unknown) => {
           if (hasCode(error, "invalid_request")) complain(error.message);
           else if (!(error instanceof DOMException)) throw error;

@@ -30,7 +30,8 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
     const answer = { approved: approve, note: typeof deny === "string" ? deny : undefined };
     const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
     return interruptible(
-      async (signal) => EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, json })],
+      async (signal) =>
+        EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
     );
   });
 }

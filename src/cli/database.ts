@@ -1,4 +1,7 @@
+import { resolve } from "node:path";
+import { clusterVersion } from "../db/embedded/cluster.js";
 import { PostgresDb } from "../db/postgres-db.js";
+import { TurnholdError } from "../protocol/errors.js";
 import { defaultDataDir } from "../protocol/installation.js";
 import { ensure } from "./setup/index.js";
 
@@ -19,4 +22,16 @@ export async function withDatabase<Result>(
   } finally {
     await db.close();
   }
+}
+
+/** The same for a command that looks at what is stored, to which a mistyped `--data-dir` must not look empty and sound. */
+export async function withExistingDatabase<Result>(
+  flags: DatabaseFlags,
+  work: (db: PostgresDb) => Promise<Result>,
+): Promise<Result> {
+  if (flags.dataDir && clusterVersion(flags.dataDir) === undefined) {
+    const message = `There is no database in ${resolve(flags.dataDir)}. Give the --data-dir that the turns were run with.`;
+    throw new TurnholdError("database_unavailable", message);
+  }
+  return withDatabase(flags, work);
 }

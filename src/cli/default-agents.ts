@@ -1,8 +1,8 @@
-import { ClaudeAgent } from "../components/claude-agent.js";
-import { CodexAgent } from "../components/codex-agent.js";
-import { KEY_VARIABLES } from "../components/credentials.js";
-import type { HarnessAgent } from "../components/harness-agent.js";
-import type { HarnessAgentOptions } from "../components/harness-options.js";
+import { ClaudeAgent } from "../components/harness/claude-agent.js";
+import { CodexAgent } from "../components/harness/codex-agent.js";
+import { KEY_VARIABLES } from "../components/harness/credentials.js";
+import type { HarnessAgent } from "../components/harness/harness-agent.js";
+import type { HarnessAgentOptions } from "../components/harness/options.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { ToolCall } from "../protocol/run.js";
@@ -13,6 +13,7 @@ import { ChartTools } from "../tools/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import type { DatabaseFlags } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
+import { refuseRivalServer } from "./rival-server.js";
 import { ensure } from "./setup/index.js";
 import { note } from "./terminal.js";
 
@@ -66,6 +67,7 @@ export async function withAgentOn<Result>(
   work: (chosen: ChosenAgent) => Promise<Result>,
 ): Promise<Result> {
   const kind = await chooseKind(db, flags);
+  if (flags.callsModel !== false) await refuseRivalServer(db, kind);
   await ensure([kind]);
   const sandbox = await chooseSandbox(flags);
   const options = {

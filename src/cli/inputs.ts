@@ -2,7 +2,7 @@ import { openAsBlob } from "node:fs";
 import { access, constants, stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { WorkspaceOption } from "../components/workspace-option.js";
+import type { WorkspaceOption } from "../components/inputs/workspace-option.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 
 /** The flags that say what a run brings with it. */
@@ -18,8 +18,8 @@ export interface Inputs {
   workspace?: (WorkspaceOption & { archive?: File }) | undefined;
 }
 
-export async function openFile(path: string): Promise<File> {
-  const refusal = (problem: string, remedy = "Give the path of a file on this machine."): TurnholdError =>
+export async function openFile(path: string, wanted = "the path of a file on this machine"): Promise<File> {
+  const refusal = (problem: string, remedy = `Give ${wanted}.`): TurnholdError =>
     new TurnholdError("invalid_request", `${path} ${problem}. ${remedy}`);
   const unreadable = (error: unknown): never => {
     throw refusal(systemCodeOf(error) === "ENOENT" ? "does not exist" : `cannot be read (${messageOf(error)})`);
@@ -36,7 +36,8 @@ export async function openFile(path: string): Promise<File> {
 
 async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]> {
   if (repo === undefined || /^[a-z]+:\/\/|^[\w.-]+@[\w.-]+:/i.test(repo)) return { repository: repo, ref };
-  if (!(await stat(repo).catch(() => undefined))?.isDirectory()) return { archive: await openFile(repo), ref };
+  if (!(await stat(repo).catch(() => undefined))?.isDirectory())
+    return { archive: await openFile(repo, "a git URL with its scheme, a folder, or a tar or zip file"), ref };
   return ref === undefined ? { folder: repo } : { repository: pathToFileURL(resolve(repo)).href, ref };
 }
 
@@ -44,7 +45,7 @@ async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]>
 export async function readInputs(flags: InputFlags): Promise<Inputs> {
   const { attach, repo, ref, setup } = flags;
   return {
-    files: attach && (await Promise.all(attach.map(openFile))),
+    files: attach && (await Promise.all(attach.map((path) => openFile(path)))),
     workspace: (repo ?? ref ?? setup) === undefined ? undefined : { ...(await sourceOf(flags)), setup },
   };
 }

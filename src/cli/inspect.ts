@@ -1,14 +1,14 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { findSession } from "../runs/sessions.js";
-import { type DatabaseFlags, withDatabase } from "./database.js";
+import { type DatabaseFlags, withDatabase, withExistingDatabase } from "./database.js";
 import { complain, count, print } from "./terminal.js";
 
 /** The commands that look at what is stored. */
 
 /** Reads every kept checkpoint whole. Resolves with the exit code. */
 export function checkCommand(flags: DatabaseFlags & { session?: string }): Promise<number> {
-  return withDatabase(flags, async (owner) => {
+  return withExistingDatabase(flags, async (owner) => {
     const db = await owner.open();
     if (flags.session !== undefined && !(await findSession(db, flags.session))) {
       throw new TurnholdError(

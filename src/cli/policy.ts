@@ -1,4 +1,6 @@
-import type { HarnessAgentOptions } from "../components/harness-options.js";
+import type { HarnessAgentOptions } from "../components/harness/options.js";
+import { TurnholdError } from "../protocol/errors.js";
+import { note } from "./terminal.js";
 
 /** The flags that say what an agent may do. */
 export interface PolicyFlags {
@@ -12,11 +14,29 @@ export interface PolicyFlags {
 const isBelow = (url: string, prefix: string): boolean =>
   url === prefix || url.startsWith(prefix.endsWith("/") ? prefix : `${prefix}/`);
 
+/** The library's `gitToken`, from the environment. A variable outlives the command that it was set for, so it must say whose it is. */
+export function gitTokenIn(env: NodeJS.ProcessEnv): (url: string) => string | undefined {
+  const { TURNHOLD_GIT_TOKEN: token, TURNHOLD_GIT_TOKEN_URL: given = "" } = env;
+  if (!token) return () => undefined;
+  const scope = URL.canParse(given) ? new URL(given) : undefined;
+  if (!scope || !/^https?:$/.test(scope.protocol) || scope.href !== scope.origin + scope.pathname) {
+    throw new TurnholdError(
+      "invalid_settings",
+      "TURNHOLD_GIT_TOKEN is set, but not where it may be sent. Set TURNHOLD_GIT_TOKEN_URL to a plain https or http URL, such as https://git.example.com/acme.",
+    );
+  }
+  return (url) => {
+    if (isBelow(url, scope.href)) return token;
+    if (/^https?:/.test(url)) note(`Fetching ${url} without the token: it is not below TURNHOLD_GIT_TOKEN_URL.`);
+    return undefined;
+  };
+}
+
 export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgentOptions {
   const { requireApproval, maxTokens, setupAllowHost, allowRepo } = flags;
   const workspaces = {
     allowRepository: allowRepo && ((url: string) => allowRepo.some((prefix) => isBelow(url, prefix))),
-    gitToken: () => process.env.TURNHOLD_GIT_TOKEN,
+    gitToken: gitTokenIn(process.env),
     setupNetwork: setupAllowHost && { allow: setupAllowHost },
   };
   // Without a sandbox, the agent refuses by name what would have no effect.

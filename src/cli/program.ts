@@ -6,6 +6,7 @@ import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
+import { holdHeapWhileLoading } from "./heap.js";
 import type { ServeFlags } from "./serve.js";
 import { addSessionCommands } from "./sessions.js";
 import { note, print } from "./terminal.js";
@@ -126,9 +127,10 @@ export function program(): Command {
     .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
     .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)
     .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
-    .action(async (config: string | undefined, flags: ServeFlags) =>
-      (await import("./serve.js")).serveCommand(config, flags),
-    );
+    .action(async (config: string | undefined, flags: ServeFlags) => {
+      holdHeapWhileLoading();
+      await (await import("./serve.js")).serveCommand(config, flags);
+    });
 
   withSandbox(cli.command("demo"), ["docker", "local"])
     .addOption(new Option("--agent <agent>", "the harness").choices(HARNESSES))

@@ -1,4 +1,5 @@
-import { text } from "node:stream/consumers";
+import { isUtf8 } from "node:buffer";
+import { buffer } from "node:stream/consumers";
 import { TurnholdError } from "../protocol/errors.js";
 import { EXIT_CODES, seeThrough } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
@@ -6,9 +7,18 @@ import type { CorrespondentFlags } from "./correspondent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 
+async function readStandardInput(): Promise<string> {
+  const bytes = await buffer(process.stdin);
+  if (isUtf8(bytes)) return new TextDecoder().decode(bytes);
+  throw new TurnholdError(
+    "invalid_request",
+    "Standard input is not UTF-8. Convert it, or send the file with --attach.",
+  );
+}
+
 async function readMessage(words: string[]): Promise<string> {
   const piped = words.join() === "-" || (words.length === 0 && !process.stdin.isTTY);
-  const message = piped ? await text(process.stdin) : words.join(" ");
+  const message = piped ? await readStandardInput() : words.join(" ");
   if (message.trim()) return message;
   throw new TurnholdError("invalid_request", 'There is no message. Try: turnhold run "List the files" --session s1');
 }
@@ -24,7 +34,7 @@ export async function runCommand(
   return withCorrespondent({ ...flags, warmSeconds: 0 }, (agent) =>
     interruptible(async (signal) => {
       const events = agent.send(message, inputs, flags.session, signal);
-      return EXIT_CODES[await seeThrough(agent, events, { signal, json: flags.json })];
+      return EXIT_CODES[await seeThrough(agent, events, { signal, flags, json: flags.json })];
     }),
   );
 }

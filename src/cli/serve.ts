@@ -1,12 +1,13 @@
 import { once } from "node:events";
-import { setFlagsFromString } from "node:v8";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError, warn } from "../protocol/errors.js";
 import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
 import { type AgentFlags, withBothAgents } from "./default-agents.js";
+import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
+import { announceServer } from "./rival-server.js";
 import { note, print } from "./terminal.js";
 
 export type ServeFlags = AgentFlags & ListenOptions & { host: string };
@@ -36,8 +37,12 @@ function curlLine(server: AgentServer, url: string): string {
 async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {
   // Heard from before the first claim, so that no turn is ever cut off by the signal's default action.
   const stop = stopRequest().signal;
+  let withdraw: (() => Promise<void>) | undefined;
   try {
     const { url } = await server.listen({ port, host, allowUnauthenticated });
+    sizeHeapForServing();
+    const agentIds = server.service.catalog.defined.filter(({ type }) => type === "agent").map(({ id }) => id);
+    withdraw = await announceServer(server.service.db, agentIds, url);
     const ids = server.service.catalog.defined.map(({ id }) => id);
     print(`turnhold serves ${ids.join(", ") || "stored components"} at ${url}`);
     print(`API docs: ${url}/docs`);
@@ -47,7 +52,9 @@ async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthe
       `Stopping. Running turns get ${server.service.settings.stopTimeoutSeconds} s; a second signal leaves at once.`,
     );
   } finally {
-    await server.close();
+    // A failure here must not cut the drain short.
+    const withdrawn = withdraw?.().catch((error: unknown) => warn("Could not withdraw this server's address", error));
+    await Promise.all([server.close(), withdrawn]);
   }
 }
 
@@ -68,8 +75,6 @@ async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
 
 /** Serves a config, or else the two default agents, until a signal has come and the server has drained. */
 export async function serveCommand(config: string | undefined, flags: ServeFlags): Promise<void> {
-  // With memory to spare, V8 lets the heap grow to four times what is live before it collects.
-  setFlagsFromString("--heap-growing-percent=50");
   if (config !== undefined) return serveConfig(config, flags);
   const { loopback } = await resolveHost(flags.host);
   // `listen` would refuse too, but only after minutes spent on building an image.

@@ -30,7 +30,13 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
     .description("list sessions, the most recently used first")
     .option("--limit <count>", "how many", wholeNumber, 50)
     .option("--json", "print one JSON array")
-    .action(async (flags: Place & { limit: number }) => (await commands(flags)).listCommand(flags));
+    // As the default, it is given any word that is no command.
+    .allowExcessArguments()
+    .action(async (flags: Place & { limit: number }, { args: [word] }: Command) => {
+      const names = sessions.commands.map((command) => command.name()).join(", ");
+      if (word !== undefined) sessions.error(`error: unexpected '${word}'. The commands of sessions are: ${names}.`);
+      await (await commands(flags)).listCommand(flags);
+    });
 
   about("show", "list a session's runs and outputs")
     .option("--json", "print one JSON object, with the checkpoints too")

@@ -43,6 +43,10 @@ function summary({ metrics, metadata, session_id }: Completed, ms: number): stri
   return `[session ${session_id}, ${path}, ${duration(ms)}, ${tokens}]`;
 }
 
+export function noteCancelled(rollsBack: boolean): void {
+  note(rollsBack ? "Cancelled. The session is as it was before this turn." : "Cancelled.");
+}
+
 /** Where a run's events left it. */
 export type TurnEnd =
   { status: "COMPLETED" | "CANCELLED" | "ERROR" } | { status: "PAUSED"; run: RunRef; calls: WireCall[] };
@@ -89,7 +93,7 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
           return { status: "COMPLETED" };
         }
         case "RunCancelled":
-          note(rollsBack ? "Cancelled. The session is as it was before this turn." : "Cancelled.");
+          noteCancelled(rollsBack);
           return { status: "CANCELLED" };
         case "RunError":
           complain(`${event.error_type}: ${event.content}`);

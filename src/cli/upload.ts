@@ -15,7 +15,7 @@ export interface UploadFlags extends CorrespondentFlags {
 /** Adds files to a session's workspace. Resolves with the exit code. */
 export async function uploadCommand(paths: string[], flags: UploadFlags): Promise<number> {
   const { session, to, extract } = flags;
-  const opened = await Promise.all(paths.map(openFile));
+  const opened = await Promise.all(paths.map((path) => openFile(path)));
   const twice = opened.find(({ name }, at) => opened.findIndex((other) => other.name === name) < at);
   if (twice && !extract)
     throw new TurnholdError("invalid_request", `Two files are named ${twice.name}. Upload each with its own --to.`);

@@ -74,11 +74,15 @@ export class ChatTransport {
     this.#agent = agentPath;
   }
 
-  /** A chat's messages so far, to start `useChat` with. */
-  async messages(chatId: string, options: CallOptions & { limit?: number } = {}): Promise<ChatMessage[]> {
-    const query = { limit: options.limit };
+  /** A chat's messages so far, to start `useChat` with. `before`, a message's `run_id`, gives the page of older ones. */
+  async messages(
+    chatId: string,
+    options: CallOptions & { limit?: number; before?: string } = {},
+  ): Promise<ChatMessage[]> {
+    const query = { limit: options.limit, before: options.before };
     const target = this.#route(chatId, "messages");
     const messages = await this.#connection.json<ChatMessage[]>({ ...options, path: target, query });
+    if (options.before !== undefined) return messages;
     const open = messages.find(({ metadata }) => !isAtRest(metadata.status));
     if (open) this.#underWay.set(chatId, open.metadata.run_id);
     else this.#underWay.delete(chatId);

@@ -21,8 +21,8 @@ test("a run is made once and its events come once, though its first answer is lo
   expect(namesOf(events)).toEqual(TOOL_RUN);
   expect(indexesOf(events)).toEqual([0, 1, 2, 3, 4]);
   expect((await client.queue.list()).data).toMatchObject([{ id: events[0].run_id, status: "completed" }]);
-  expect(indexesOf(await collect(client.agent("fn").events(events[0], { lastEventIndex: 2 })))).toEqual([3, 4]);
-  expect(await collect(client.agent("fn").events(events[0], { lastEventIndex: 4 }))).toEqual([]);
+  expect(indexesOf(await collect(client.agent("fn").resume(events[0], { lastEventIndex: 2 })))).toEqual([3, 4]);
+  expect(await collect(client.agent("fn").resume(events[0], { lastEventIndex: 4 }))).toEqual([]);
 });
 
 test("a stream outlasts a silent connection and a replica that closes, with a fresh token each time", async () => {
@@ -52,11 +52,11 @@ test("an abort leaves the run going, cancel ends it, and an operator can repeat 
   const client = new TurnholdClient({ url: `${await api.listen()}/v1/` });
   const agent = client.agent("fn");
   const session_id = "a/b?c#d %é";
-  const held = await agent.start({ message: "hold", session_id });
+  const held = await agent.submit({ message: "hold", session_id });
   const leave = new AbortController();
-  const following = collect(agent.events(held, leave), ({ content }) => content === "held" && leave.abort("left"));
+  const following = collect(agent.resume(held, leave), ({ content }) => content === "held" && leave.abort("left"));
   await expect(following).rejects.toBe("left");
-  const next = await agent.start({ message: "next", session_id }, { idempotencyKey: "k" });
+  const next = await agent.submit({ message: "next", session_id }, { idempotencyKey: "k" });
   expect(await agent.get(next)).toMatchObject({ status: "PENDING", waiting_on: held.run_id });
   await agent.cancel(held);
   expect(await agent.wait(held)).toMatchObject({ status: "CANCELLED", content: "held" });
@@ -103,7 +103,7 @@ test("a stream passes its children's ends, stops at a pause, and goes on through
   expect(namesOf(before)).toContain("RunCompleted");
   expect(paused.event).toBe("WorkflowPaused");
   const [{ tool_call_id }] = paused.tools;
-  const events = await collect(ship.events(paused), async ({ event }) => {
+  const events = await collect(ship.resume(paused), async ({ event }) => {
     if (event !== "WorkflowPaused") return;
     faults.push(lose);
     await ship.continue(paused, [{ tool_call_id, confirmed: true }]);
@@ -124,7 +124,7 @@ test("each failure is a TurnholdError with a code, and only what is safe is repe
     [() => clientOf(faulty(api)).agents(), "unauthenticated", ""],
     [() => client.agent("none").run({ message: "hi" }), "component_not_found", "none"],
     [() => client.agent("fn").run({ message: " " }), "invalid_request", "message: must not be blank"],
-    [() => collect(client.agent("fn").events({ run_id: crypto.randomUUID() })), "run_not_found", ""],
+    [() => collect(client.agent("fn").resume({ run_id: crypto.randomUUID() })), "run_not_found", ""],
     [() => client.sessions.delete(".."), "invalid_request", "cannot be an id"],
     [() => clientOf(down, { token: "a\nb" }).info(), "invalid_request", "token"],
     [() => clientOf(page).info(), "server_unreachable", "text/html"],

@@ -1,4 +1,4 @@
-import { type ClientOptions, Connection } from "./connection.js";
+import { Connection, type TurnholdClientOptions } from "./connection.js";
 import { Files } from "./files.js";
 import { Queue } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
@@ -20,7 +20,7 @@ export class TurnholdClient {
   readonly queue: Queue;
   readonly #connection: Connection;
 
-  constructor(options: ClientOptions) {
+  constructor(options: TurnholdClientOptions) {
     this.#connection = new Connection(options);
     this.sessions = new Sessions(this.#connection);
     this.files = new Files(this.#connection);

@@ -3,7 +3,11 @@ import { notTurnhold, refusal, unreachable } from "./failures.js";
 import { Patience } from "./patience.js";
 import type { CallOptions, SubmitOptions } from "./types.js";
 
-export interface ClientOptions {
+/**
+ * @example
+ * const client = new TurnholdClient({ url: "https://example.com/agents", token: () => keys.get("ann") });
+ */
+export interface TurnholdClientOptions {
   /** The server, with its base path if it has one. In a page it may be relative. */
   url: string | URL;
   /** The security key or a JWT. A function is asked before each request, so a long stream outlives a short token. */
@@ -74,9 +78,9 @@ function searchOf(query: object = {}): string {
 export class Connection {
   readonly url: string;
   readonly silenceMs: number;
-  readonly #options: ClientOptions;
+  readonly #options: TurnholdClientOptions;
 
-  constructor(options: ClientOptions) {
+  constructor(options: TurnholdClientOptions) {
     const { url, retrySeconds = 0, silenceSeconds = 45 } = options ?? {};
     if (!(retrySeconds >= 0)) refuse("retrySeconds must be 0 or more.");
     if (!(silenceSeconds > 0)) refuse("silenceSeconds must be more than 0.");

@@ -2,7 +2,7 @@ export { type ErrorCode, TurnholdError } from "../protocol/errors.js";
 export type { ChatMessage, ChatMetadata } from "../protocol/ui-message.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
-export type { ClientOptions } from "./connection.js";
+export type { TurnholdClientOptions } from "./connection.js";
 export type { AgentRuns, FollowOptions, RunRequest, Runs, UploadRequest } from "./runs.js";
 export type {
   AcceptedRun,
@@ -30,6 +30,6 @@ export type {
   TeamInfo,
   Ticket,
   Timeline,
-  Tool,
+  ToolCall,
   WorkflowInfo,
 } from "./types.js";

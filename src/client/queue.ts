@@ -23,6 +23,11 @@ export class Queue {
     return this.#connection.json({ ...options, path: "/queue/stats" });
   }
 
+  /** Cancels any run, even a member's, or one whose component the server does not serve. */
+  async cancel(id: string, options: CallOptions = {}): Promise<Ticket> {
+    return this.#connection.json({ ...options, method: "POST", path: path`/queue/jobs/${id}/cancel` });
+  }
+
   /** Repeats a failed or cancelled run as a new one. It is not retried. */
   async requeue(id: string, query: { force?: boolean } = {}, options: CallOptions = {}): Promise<Ticket> {
     const target = path`/queue/jobs/${id}/requeue`;

@@ -18,6 +18,10 @@ import type {
   SubmitOptions,
 } from "./types.js";
 
+/**
+ * @example
+ * const request: RunRequest = { message: "Summarise this", session_id: "s1", files: [new File(["a,b"], "data.csv")] };
+ */
 export interface RunRequest {
   message: string;
   /** Default: a new session. */
@@ -36,12 +40,20 @@ export interface RunRequest {
   version?: number | undefined;
 }
 
+/**
+ * @example
+ * await client.agent("coder").upload({ session_id: "s1", path: "data.csv", content: "a,b" });
+ */
 export interface UploadRequest extends Omit<Fields<typeof uploadQuerySchema>, "background"> {
   session_id: string;
   path: string;
   content: Blob | Uint8Array | string;
 }
 
+/**
+ * @example
+ * for await (const event of client.agent("coder").resume(accepted, { lastEventIndex: 41 })) console.log(event.event);
+ */
 export interface FollowOptions extends CallOptions {
   /** The `event_index` of the last event that was seen. Default: none was. */
   lastEventIndex?: number | undefined;
@@ -51,7 +63,12 @@ export interface FollowOptions extends CallOptions {
 const END_OF_LOG = 2 ** 31 - 2;
 const IN_BACKGROUND = { stream: false, background: true };
 
-/** The runs of one agent, team or workflow. */
+/**
+ * The runs of one agent, team or workflow.
+ *
+ * @example
+ * const { status, content } = await client.workflow("ship").run({ message: "Write a parser" });
+ */
 export class Runs {
   /** @internal */
   protected readonly connection: Connection;
@@ -65,7 +82,7 @@ export class Runs {
   }
 
   /** Resolves as soon as the run is queued. */
-  start(request: RunRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+  submit(request: RunRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
     const { files = [], workspace_archive: archive, ...rest } = request;
     const fields = { ...rest, ...IN_BACKGROUND };
     const uploads = files.map((file): [string, Blob] => ["files", file]);
@@ -77,19 +94,19 @@ export class Runs {
 
   /** Resolves with the run once it has ended or paused, whatever its status. */
   async run(request: RunRequest, options: SubmitOptions = {}): Promise<Run> {
-    return this.wait(await this.start(request, options), options);
+    return this.wait(await this.submit(request, options), options);
   }
 
-  /** Starts a run and yields its {@link events}. */
+  /** Submits a run and yields its events, as {@link resume} does. */
   async *stream(request: RunRequest, options: SubmitOptions = {}): AsyncGenerator<RunEvent, void> {
-    yield* this.events(await this.start(request, options), options);
+    yield* this.resume(await this.submit(request, options), options);
   }
 
   /**
    * Yields each of a run's events once, in order, over as many connections as it takes, until the run has ended or is
    * paused. If a pause is answered before the next event is asked for, it goes on.
    */
-  events({ run_id }: Pick<RunRef, "run_id">, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
+  resume({ run_id }: Pick<RunRef, "run_id">, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
     const reader = new RunEventReader(this.#route(run_id, "/resume"), run_id, options.lastEventIndex ?? -1);
     return readStream(this.connection, reader, options);
   }
@@ -97,7 +114,7 @@ export class Runs {
   /** Resolves with the run once it has ended or paused. */
   async wait(run: RunRef, options: CallOptions = {}): Promise<Run> {
     for (;;) {
-      await this.events(run, { ...options, lastEventIndex: END_OF_LOG }).next();
+      await this.resume(run, { ...options, lastEventIndex: END_OF_LOG }).next();
       const found = await this.get(run, options);
       // Someone else may have answered its pause in between.
       if (found.status !== "PENDING" && found.status !== "RUNNING") return found;
@@ -113,7 +130,7 @@ export class Runs {
     await this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/cancel") });
   }
 
-  /** Answers each call that a paused run waits on. Follow it from there with `events` or `wait`. */
+  /** Answers each call that a paused run waits on. Follow it from there with `resume` or `wait`. */
   async continue(run: RunRef, tools: Approval[], options: CallOptions = {}): Promise<void> {
     const json = { session_id: run.session_id, tools, ...IN_BACKGROUND };
     const target = this.#route(run.run_id, "/continue");
@@ -131,7 +148,7 @@ export class Runs {
   }
 
   async #wasGiven(run: RunRef, answers: Approval[], options: CallOptions): Promise<boolean> {
-    for await (const event of this.events(run, options)) {
+    for await (const event of this.resume(run, options)) {
       if (!("approvals" in event) || event.run_id !== run.run_id) continue;
       const given = new Map(event.approvals.map(({ tool_call_id, confirmed }) => [tool_call_id, confirmed]));
       if (answers.some(({ tool_call_id }) => given.has(tool_call_id)))
@@ -145,6 +162,12 @@ export class Runs {
   }
 }
 
+/**
+ * An agent's runs, with its uploads and its chat.
+ *
+ * @example
+ * const transport = client.agent("coder").chatTransport();
+ */
 export class AgentRuns extends Runs {
   /** For the Vercel AI SDK's `useChat`. */
   chatTransport(): ChatTransport {

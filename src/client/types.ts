@@ -22,26 +22,86 @@ export type {
 export type { WireRun as Run, WireRunSummary as RunSummary } from "../protocol/wire/run.js";
 export type { WireSession as Session, WireSessionDetail as SessionDetail } from "../protocol/wire/sessions.js";
 
+/**
+ * @example
+ * const { data, meta } = await client.sessions.list();
+ */
 export type Page<Row> = WirePage<Row>;
+
+/**
+ * @example
+ * const info: ServerInfo = await client.info();
+ */
 export type ServerInfo = z.output<typeof infoSchema>;
+
+/**
+ * @example
+ * const agents: AgentInfo[] = await client.agents();
+ */
 export type AgentInfo = z.output<typeof agentSchema>;
+
+/**
+ * @example
+ * const teams: TeamInfo[] = await client.teams();
+ */
 export type TeamInfo = z.output<typeof teamSchema>;
+
+/**
+ * @example
+ * const workflows: WorkflowInfo[] = await client.workflows();
+ */
 export type WorkflowInfo = z.output<typeof workflowSchema>;
+
+/**
+ * @example
+ * const { run_id, session_id } = await client.agent("coder").submit({ message: "Upgrade the linter" });
+ */
 export type AcceptedRun = z.output<typeof acceptedRunSchema>;
-export type Tool = z.output<typeof toolSchema>;
+
+/**
+ * A call that a model made, and what came of it.
+ *
+ * @example
+ * const { tools } = await client.agent("coder").get(accepted);
+ */
+export type ToolCall = z.output<typeof toolSchema>;
+
+/**
+ * @example
+ * await client.agent("coder").continue(accepted, [{ tool_call_id: callId, confirmed: true }]);
+ */
 export type Approval = z.output<typeof approvalSchema>;
+
+/**
+ * @example
+ * const ticket: Ticket = await client.queue.get(accepted.run_id);
+ */
 export type Ticket = z.output<typeof ticketSchema>;
+
+/**
+ * @example
+ * const stats: QueueStats = await client.queue.stats();
+ */
 export type QueueStats = z.output<typeof queueStatsSchema>;
 
 /** A route's fields, any of which may be left to its default. */
 export type Fields<Schema extends z.ZodType> = Partial<z.output<Schema>>;
 
-/** Names a run. A run, an accepted run and an event will each do. */
+/**
+ * Names a run. A run, an accepted run and an event will each do.
+ *
+ * @example
+ * await client.agent("coder").wait({ run_id: accepted.run_id, session_id: "s1" });
+ */
 export interface RunRef {
   run_id: string;
   session_id: string;
 }
 
+/**
+ * @example
+ * await client.agents({ signal: AbortSignal.timeout(5000), retrySeconds: 0 });
+ */
 export interface CallOptions {
   /** Ends the call, with the signal's reason. A run goes on: only `cancel` stops it. */
   signal?: AbortSignal | undefined;
@@ -49,6 +109,10 @@ export interface CallOptions {
   retrySeconds?: number | undefined;
 }
 
+/**
+ * @example
+ * await client.agent("coder").submit({ message: "Upgrade the linter" }, { idempotencyKey: "ticket-7" });
+ */
 export interface SubmitOptions extends CallOptions {
   /** Give one to get the same run from another call or process. Default: a new one, for this call's retries. */
   idempotencyKey?: string | undefined;

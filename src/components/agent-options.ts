@@ -4,11 +4,16 @@ import { idSchema } from "../protocol/ids.js";
 import { secondsSchema } from "../protocol/queue-settings.js";
 import type { RunEvent } from "../protocol/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../protocol/tool-output.js";
-import type { Attachment } from "./attachments.js";
-import type { OutputSchema } from "./output-schema.js";
-import { type WorkspaceOption, workspaceOptionSchema } from "./workspace-option.js";
+import type { Attachment } from "./inputs/attachments.js";
+import type { OutputSchema } from "./inputs/output-schema.js";
+import { type WorkspaceOption, workspaceOptionSchema } from "./inputs/workspace-option.js";
 
-/** What agents, teams and workflows all take. */
+/**
+ * What agents, teams and workflows all take.
+ *
+ * @example
+ * const common: ComponentOptions = { db, storeEvents: true, attachments: { maxCount: 4 } };
+ */
 export interface ComponentOptions<Output = unknown> {
   /** Sessions belong to this id, so keep it stable. Default: made from `name`. */
   id?: string;
@@ -30,6 +35,10 @@ export interface ComponentOptions<Output = unknown> {
   attachments?: { maxCount?: number; maxBytes?: number };
 }
 
+/**
+ * @example
+ * const options: ExternalAgentOptions = { id: "shouter", db, retries: 2, exponentialBackoff: true };
+ */
 export interface ExternalAgentOptions<Output = unknown> extends ComponentOptions<Output> {
   /** Host only. Further attempts after a failure that another try could mend. Default: as `queue.maxAttempts` says. */
   retries?: number;
@@ -43,6 +52,10 @@ export interface ExternalAgentOptions<Output = unknown> extends ComponentOptions
   strictPersistence?: boolean;
 }
 
+/**
+ * @example
+ * const options: RunOptions = { sessionId: "s1", userId: "ann", idempotencyKey: "ticket-7" };
+ */
 export interface RunOptions<Output = unknown> {
   /** The session to continue, or to begin. Default: a new one. */
   sessionId?: string | undefined;
@@ -64,6 +77,10 @@ export interface RunOptions<Output = unknown> {
   signal?: AbortSignal;
 }
 
+/**
+ * @example
+ * for await (const event of coder.resume(run.runId, { lastEventIndex: 41 })) console.log(event.index); // from 42
+ */
 export interface ResumeOptions {
   /** The index of the last event that the caller has. Default: none. */
   lastEventIndex?: number | undefined;

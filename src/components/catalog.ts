@@ -4,8 +4,8 @@ import { TurnholdError } from "../protocol/errors.js";
 import { COMPONENT_TYPES, type ComponentType } from "../protocol/run.js";
 import type { Executor, Resolver } from "../runs/executor.js";
 import { componentName } from "../runs/records.js";
-import { type AgentRunner, isComponent, runnerOf } from "./agent-runner.js";
 import type { Component } from "./component.js";
+import { isComponent, type Runner, runnerOf } from "./runner.js";
 import {
   type Asker,
   type ComponentInfo,
@@ -27,7 +27,7 @@ export function noSuchComponent(type: ComponentType, id: string): TurnholdError 
 }
 
 /** What discovery shows of a component. */
-export function infoOf({ component, settings, workplace }: AgentRunner): ComponentInfo {
+export function infoOf({ component, settings, workplace }: Runner): ComponentInfo {
   const { framework, model, modelProvider, sandboxed, members, details } = workplace;
   return {
     ...{ ...component, name: settings.name ?? component.id, description: settings.description },
@@ -56,11 +56,11 @@ function listed(listings: Listings, type: ComponentType): readonly Servable[] {
 export class Catalog {
   /** All that the server's lists hold. */
   readonly defined: readonly Servable[];
-  readonly runners: readonly AgentRunner[];
+  readonly runners: readonly Runner[];
   readonly sources: readonly ComponentSource[];
-  readonly #byName: ReadonlyMap<string, AgentRunner>;
+  readonly #byName: ReadonlyMap<string, Runner>;
   /** The members with a workspace that are not listed themselves, by the key of their uploads and rewinds. */
-  readonly #members = new Map<string, AgentRunner>();
+  readonly #members = new Map<string, Runner>();
   readonly #db: () => PostgresDb;
 
   constructor(listings: Listings, sources: readonly ComponentSource[], db: () => PostgresDb) {
@@ -78,10 +78,10 @@ export class Catalog {
     if (this.runners.length + this.sources.length === 0) refuse("agents, teams or workflows must list at least one.");
   }
 
-  async list(type: ComponentType, asker: Asker): Promise<ComponentInfo[]> {
+  async list(type: ComponentType, asker: Asker, ids?: string[]): Promise<ComponentInfo[]> {
     const own = this.runners.filter(({ component }) => component.type === type).map(infoOf);
     const first = new Map<string, ComponentInfo>();
-    for (const info of [own, ...(await Promise.all(this.sources.map((it) => it.list(type, asker))))].flat())
+    for (const info of [own, ...(await Promise.all(this.sources.map((it) => it.list(type, asker, ids))))].flat())
       if (!first.has(info.id)) first.set(info.id, info);
     return [...first.values()];
   }
@@ -97,11 +97,7 @@ export class Catalog {
   }
 
   /** The component to submit a run to. Without a `sessionId`, the run is to begin a new session. */
-  async open(
-    type: ComponentType,
-    id: string,
-    asked: Omit<Opening, "sessionId"> & Partial<Opening>,
-  ): Promise<AgentRunner> {
+  async open(type: ComponentType, id: string, asked: Omit<Opening, "sessionId"> & Partial<Opening>): Promise<Runner> {
     const runner = this.#byName.get(componentName({ type, id }));
     if (runner) {
       const field =
@@ -151,7 +147,7 @@ export class Catalog {
     return [...this.runners.map((runner) => runner.executor()), ...members, ...resolvers];
   }
 
-  #adopt(component: Component): AgentRunner {
+  #adopt(component: Component): Runner {
     const runner = runnerOf(component);
     runner.share(this.#db());
     return runner;

@@ -3,9 +3,9 @@ import type { StepInfo } from "../protocol/step.js";
 import type { Attempt } from "../runs/attempt.js";
 import { Queue } from "../runs/queue.js";
 import type { RunOptions } from "./agent-options.js";
-import { runnerOf } from "./agent-runner.js";
 import type { Component } from "./component.js";
-import { compileOutputSchema } from "./output-schema.js";
+import { compileOutputSchema } from "./inputs/output-schema.js";
+import { runnerOf } from "./runner.js";
 import { prepareRun } from "./submission.js";
 
 /** What a child is asked. */
@@ -40,7 +40,7 @@ export async function runChild(attempt: Attempt, component: Component, call: Chi
   if (!(await children.exists(runId))) {
     const { input, files, images, workspace } = "request" in call ? await call.request() : call;
     const options = { sessionId, userId, metadata, files, images, workspace, outputSchema, signal };
-    await prepareRun(runner, { message: input, options, runId }, ({ submission }) =>
+    await prepareRun(runner, { message: input, options, childRunId: runId }, ({ submission }) =>
       children.submit({ ...submission, request: { ...submission.request, child } }),
     );
   }

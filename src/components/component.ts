@@ -3,13 +3,14 @@ import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
 import type { Approval, ComponentType, Run, RunEvent } from "../protocol/run.js";
+import type { Attended } from "../runs/attendance.js";
 import { readAllEvents } from "../runs/event-log.js";
-import { type Attended, Queue } from "../runs/queue.js";
+import { Queue } from "../runs/queue.js";
 import { runNotFound } from "../runs/records.js";
 import { findTicket } from "../runs/tickets.js";
 import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
-import { AgentRunner, attachRunner } from "./agent-runner.js";
-import type { OutputCheck } from "./output-schema.js";
+import type { OutputCheck } from "./inputs/output-schema.js";
+import { attachRunner, Runner } from "./runner.js";
 import { prepareRun } from "./submission.js";
 import type { Workplace } from "./workplace.js";
 
@@ -36,13 +37,18 @@ function idFrom(type: ComponentType, name: string | undefined): string {
   return id;
 }
 
-/** An agent, a team or a workflow: something that has sessions, and runs that go through the queue. */
+/**
+ * An agent, a team or a workflow: something that has sessions, and runs that go through the queue.
+ *
+ * @example
+ * const ask = async (component: Component) => (await component.run("What is left to do?")).content;
+ */
 export abstract class Component<Output = unknown, Type extends ComponentType = ComponentType> {
   readonly type: Type;
   readonly id: string;
   readonly name: string;
   readonly description: string | undefined;
-  readonly #runner: AgentRunner;
+  readonly #runner: Runner;
 
   /** @internal */
   protected constructor(type: Type, settings: AgentSettings, workplace: Workplace) {
@@ -50,7 +56,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     this.id = settings.id ?? idFrom(type, settings.name);
     this.name = settings.name ?? this.id;
     this.description = settings.description;
-    this.#runner = attachRunner(this, new AgentRunner(this.id, settings, workplace, type));
+    this.#runner = attachRunner(this, new Runner(this.id, settings, workplace, type));
   }
 
   /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
@@ -167,6 +173,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   async *#follow({ queue, attended, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
     for await (const event of queue.follow(attended, { afterIndex, signal: attended.failed })) {
       if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
+      if (event.type === "RunPaused") attended.disown();
       yield event;
     }
   }

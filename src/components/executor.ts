@@ -2,7 +2,7 @@ import type { Executor } from "../runs/executor.js";
 import type { AttemptPolicy } from "../runs/retry.js";
 import type { AgentSettings } from "./agent-options.js";
 import { expectationOf } from "./expectation.js";
-import type { OutputCheck } from "./output-schema.js";
+import type { OutputCheck } from "./inputs/output-schema.js";
 import type { Recipient } from "./submission.js";
 
 const MAX_RETRY_DELAY_SECONDS = 3600;

@@ -1,6 +1,6 @@
 import type { JsonSchema } from "../protocol/turn.js";
 import type { Completion } from "../runs/attempt.js";
-import { compileOutputSchema, type OutputCheck, structuredAnswer } from "./output-schema.js";
+import { compileOutputSchema, type OutputCheck, structuredAnswer } from "./inputs/output-schema.js";
 import type { TurnAnswer } from "./turn.js";
 
 /** What is asked of a turn's answer. */

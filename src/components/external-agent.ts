@@ -2,7 +2,7 @@ import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import { agentOptionsSchema, type ExternalAgentOptions } from "./agent-options.js";
 import { Component } from "./component.js";
-import { runOnHost } from "./host-turn.js";
+import { runOnHost } from "./harness/host-turn.js";
 import type { Turn, TurnAnswer } from "./turn.js";
 
 /**

@@ -8,7 +8,12 @@ import type { Attempt } from "../runs/attempt.js";
 import type { Answer } from "../runs/records.js";
 import type { HostTools } from "./host-tools.js";
 
-/** The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks. */
+/**
+ * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
+ *
+ * @example
+ * const rule: ApprovalRule = ({ name, args }) => name === "Bash" && String(args.command).includes("git push");
+ */
 export type ApprovalRule =
   boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
 

@@ -6,9 +6,9 @@ import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
 import { Periodic } from "../runs/periodic.js";
 import { Queue } from "../runs/queue.js";
 import { componentName, withoutNulls } from "../runs/records.js";
-import type { AgentRunner } from "./agent-runner.js";
 import { Catalog, type Listings } from "./catalog.js";
 import { type AgentFiles, filesOf } from "./files/agent-files.js";
+import type { Runner } from "./runner.js";
 import type { ComponentSource } from "./source.js";
 import type { Workplace } from "./workplace.js";
 
@@ -23,7 +23,7 @@ export interface ServiceOptions extends Listings {
 const IDLE_CHECK_SECONDS = 60;
 
 /** One queue serves all the components, so they have to agree on the database. */
-function sharedDb(given: PostgresDb | undefined, runners: AgentRunner[]): PostgresDb {
+function sharedDb(given: PostgresDb | undefined, runners: Runner[]): PostgresDb {
   if (given !== undefined && !(given instanceof PostgresDb))
     throw new TurnholdError("invalid_settings", "AgentServer: db must be a PostgresDb.");
   // Asking a sandboxed agent for a database that nobody gave it is what throws `database_required`.
@@ -39,7 +39,7 @@ export class Service {
   readonly catalog: Catalog;
   /** The agents that are defined in code, whether they are served or only a team's or a workflow's. */
   readonly agents: ReadonlyMap<string, { id: string; files: AgentFiles | undefined }>;
-  readonly #runners: AgentRunner[];
+  readonly #runners: Runner[];
   #queue: Queue | undefined;
   #idleExpiry: Periodic | undefined;
   #drained = false;

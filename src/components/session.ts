@@ -13,7 +13,6 @@ import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import type { Run } from "../protocol/run.js";
 import { findSession, type Session } from "../runs/sessions.js";
-import { holdErrors } from "./bytes.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
 import { forkSession } from "./files/fork.js";
@@ -30,7 +29,8 @@ import {
   type SessionRunOptions,
   textArgument,
 } from "./files/options.js";
-import { type FileUpload, uploadFiles } from "./upload.js";
+import { holdErrors } from "./inputs/bytes.js";
+import { type FileUpload, uploadFiles } from "./inputs/upload.js";
 
 /**
  * One session of a sandboxed agent. Its files are read from checkpoints, with no computer, and a turn is named by its

@@ -7,7 +7,12 @@ import type { Origin } from "./submission.js";
 /** @internal */
 export type { ComponentInfo };
 
-/** What a server can be given: a component, or something that builds one for each run. */
+/**
+ * What a server can be given: a component, or something that builds one for each run.
+ *
+ * @example
+ * const agents: Servable<"agent">[] = [coder, new AgentFactory({ id: "f", factory: () => reviewer })];
+ */
 export interface Servable<Type extends ComponentType = ComponentType> {
   readonly type: Type;
   readonly id: string;
@@ -51,7 +56,8 @@ export interface ComponentSource {
   readonly db?: PostgresDb | undefined;
   /** Called once, by the server that it is given to, with all that the server's lists hold. */
   attach?(db: PostgresDb, defined: readonly Servable[]): void;
-  list(type: ComponentType, asker: Asker): Promise<ComponentInfo[]>;
+  /** With `ids`, it may leave out all others. */
+  list(type: ComponentType, asker: Asker, ids?: string[]): Promise<ComponentInfo[]>;
   /** For all that is done to a run that exists. It builds nothing. */
   describe(type: ComponentType, id: string, asker: Asker): Promise<ComponentInfo | undefined>;
   /** For a submission. Undefined if the id is not one of its own. */

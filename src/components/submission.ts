@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { PostgresDb } from "../db/postgres-db.js";
 import type { Sql } from "../db/sql.js";
+import { TurnholdError } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import type { Operation } from "../protocol/workspace.js";
 import { Queue } from "../runs/queue.js";
@@ -10,11 +11,11 @@ import { currentTrace } from "../runs/steps.js";
 import type { Submission } from "../runs/submit.js";
 import { discardUploads, uploadIdsOf } from "../runs/uploads.js";
 import { type AgentSettings, runOptionsSchema } from "./agent-options.js";
-import { readGivenAttachments } from "./attachments.js";
-import { holdErrors } from "./bytes.js";
-import { compileOutputSchema, type OutputCheck } from "./output-schema.js";
+import { readGivenAttachments } from "./inputs/attachments.js";
+import { holdErrors } from "./inputs/bytes.js";
+import { compileOutputSchema, type OutputCheck } from "./inputs/output-schema.js";
+import { type Intake, takeWorkspace } from "./inputs/workspace-option.js";
 import type { Workplace } from "./workplace.js";
-import { type Intake, takeWorkspace } from "./workspace-option.js";
 
 /** How a run of a component that is not defined in code finds it again, on any replica. */
 export interface Origin {
@@ -49,21 +50,19 @@ export interface Prepared {
 
 type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
 
+const messageSchema = z.string().regex(/\S/, "must not be empty");
+
 /** Checks what `run` or `stream` was given, before anything is stored. */
 function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
   const { images, files, workspace } = Object(options);
   for (const given of [images, files, [{ content: workspace?.archive }]]) holdErrors(given);
-  const messageSchema = z
-    .string()
-    .regex(/\S/, "must not be empty")
-    .refine(
-      (text) => Buffer.byteLength(text) <= maxMessageBytes,
-      `must be at most ${maxMessageBytes} bytes (maxMessageBytes)`,
+  const input = parse(messageSchema, message, "invalid_request", "The message");
+  if (Buffer.byteLength(input) > maxMessageBytes)
+    throw new TurnholdError(
+      "invalid_request",
+      `The message: must be at most ${maxMessageBytes} bytes (maxMessageBytes)`,
     );
-  return {
-    input: parse(messageSchema, message, "invalid_request", "The message"),
-    ...parse(runOptionsSchema, options ?? {}, "invalid_request", "The run's options"),
-  };
+  return { input, ...parse(runOptionsSchema, options ?? {}, "invalid_request", "The run's options") };
 }
 
 /** Reads all that a turn brings with it. The attachments are checked first, since a workspace is stored as it is read. */
@@ -71,14 +70,14 @@ async function takeTurn(
   sql: Sql,
   run: ParsedRun,
   recipient: Recipient,
-  { runId, sessionId, remote }: { runId: string; sessionId: string; remote: boolean },
+  { runId, sessionId, ...source }: { runId: string; sessionId: string; remote: boolean; child: boolean },
 ): Promise<Pick<Submission, "attachments"> & { request: RunRequest; sent: object }> {
   const { input, userId, metadata, signal = new AbortController().signal } = run;
   const agentId = recipient.component.id;
   const files = await readGivenAttachments(run, recipient.settings.attachments);
   const context = { runId, sessionId, agentId, userId, metadata: structuredClone(metadata ?? {}), signal };
   const workspace =
-    run.workspace && (await takeWorkspace(sql, run.workspace, recipient.intake("A workspace"), { context, remote }));
+    run.workspace && (await takeWorkspace(sql, run.workspace, recipient.intake("A workspace"), { context, ...source }));
   const attachments =
     files.length > 0 ? files.map(({ name, mediaType, sizeBytes }) => ({ name, mediaType, sizeBytes })) : undefined;
   return {
@@ -136,17 +135,18 @@ function addressed(
 /** Checks and reads what a caller gave, and has `store` submit it. A workspace that no run has taken is discarded. */
 export async function prepareRun<Result>(
   recipient: Recipient,
-  given: { message: unknown; options: unknown; remote?: boolean; runId?: string },
+  given: { message: unknown; options: unknown; remote?: boolean; childRunId?: string },
   store: (prepared: Prepared) => Promise<Result>,
 ): Promise<Result> {
-  const { runId = randomUUID(), remote = false } = given;
+  const { childRunId, remote = false } = given;
+  const [runId, child] = [childRunId ?? randomUUID(), childRunId !== undefined];
   const run = parseRun(given.message, given.options, recipient.settings.maxMessageBytes);
   const { userId, idempotencyKey, signal, sessionId = recipient.origin?.sessionId ?? randomUUID() } = run;
   const trace = currentTrace();
   return orderOf(recipient).keep(sessionId, async () => {
     const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : recipient.ownCheck());
     const queue = await Queue.of(recipient.db);
-    const turn = await takeTurn(queue.db, run, recipient, { runId, sessionId, remote });
+    const turn = await takeTurn(queue.db, run, recipient, { runId, sessionId, remote, child });
     try {
       signal?.throwIfAborted();
       const outputSchema = check?.jsonSchema;

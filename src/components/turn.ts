@@ -2,7 +2,12 @@ import type { AttachmentInfo, RunContext } from "../protocol/run.js";
 import type { JsonSchema, TurnEvent } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
 
-/** What `ExternalAgent.runTurn` is given. */
+/**
+ * What `ExternalAgent.runTurn` is given.
+ *
+ * @example
+ * const greet = ({ prompt, emit }: Turn) => emit({ type: "text", text: `You said: ${prompt}` });
+ */
 export interface Turn extends RunContext {
   prompt: string;
   /** The run's `images` and `files`. */
@@ -17,7 +22,12 @@ export interface Turn extends RunContext {
   emit(event: TurnEvent): Promise<void>;
 }
 
-/** What `ExternalAgent.runTurn` resolves with. */
+/**
+ * What `ExternalAgent.runTurn` resolves with.
+ *
+ * @example
+ * const answer: TurnAnswer = { content: "Done", nativeId: "thread-7" };
+ */
 export interface TurnAnswer {
   content: string;
   /** The structured answer. Without it, `content` is read as JSON when there is an `outputSchema`. */

@@ -1,6 +1,6 @@
 import type { Attempt } from "../runs/attempt.js";
 import type { Expectation } from "./expectation.js";
-import type { Intake } from "./workspace-option.js";
+import type { Intake } from "./inputs/workspace-option.js";
 
 /** Where and how a component's runs are carried out. */
 export interface Workplace {

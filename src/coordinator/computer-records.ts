@@ -3,6 +3,12 @@ import type { Claim } from "../runs/claim.js";
 
 /** The `computers` table. Every change of state is a compare-and-set, since any replica may retire a computer. */
 
+/** A deleted session's id can be used again, and then its computers' ids repeat. Their lane tells the rows apart. */
+export interface ComputerRecord {
+  id: string;
+  laneId: string;
+}
+
 /** Within the attempt's fenced transaction. Older computers of the session can never be used again, and are retired. */
 export async function nextGeneration(tx: Sql, sessionId: string): Promise<{ generation: number; retired: number }> {
   const [row] = await tx.query<{ generation: number; retired: number }>(
@@ -60,34 +66,41 @@ export async function retireWarm(
   sql: Sql,
   sessionId: string,
   agentId: string,
-): Promise<{ id: string; engine: string }[]> {
+): Promise<(ComputerRecord & { engine: string })[]> {
   return sql.query(
     `UPDATE computers c SET state = 'retired', expires_at = NULL FROM sessions s
-     WHERE c.session_id = $1 AND c.state = 'warm' AND s.id = c.session_id AND s.component_id = $2 RETURNING c.id, c.engine`,
+     WHERE c.session_id = $1 AND c.state = 'warm' AND s.id = c.session_id AND s.component_id = $2
+     RETURNING c.id, c.lane_id AS "laneId", c.engine`,
     [sessionId, agentId],
   );
 }
 
+const GONE_FOR_GOOD = "(state = 'retired' OR NOT EXISTS (SELECT FROM lanes l WHERE l.id = c.lane_id))";
+
 /**
  * Retires an engine's computers that have outlived their purpose, and returns all its retired ones. A warm computer
- * goes with its window, its owner or its session's lane. An active one goes with its lease, since its owner may only be reconnecting;
- * but if it has `stopped` as well as lost its owner, there is no need to wait for that.
+ * goes with its window, its owner or its session's lane. An active one goes with its lease, since its owner may only be
+ * reconnecting; but if it has `stopped` as well as lost its owner, there is no need to wait for that.
+ *
+ * A locked row is skipped, since a turn may be taking it up. One that no turn can take up is returned all the same:
+ * another sweep holds it, and whoever deleted its session is waiting to see it gone.
  */
-export async function retireOrphans(sql: Sql, engine: string, stopped: string[]): Promise<string[]> {
-  const rows = await sql.query<{ id: string }>(
-    `UPDATE computers SET state = 'retired', expires_at = NULL WHERE id IN (
-       SELECT id FROM computers c WHERE engine = $1 AND (
-         state = 'retired'
-         OR expires_at <= now()
-         OR NOT EXISTS (SELECT FROM lanes l WHERE l.id = c.lane_id)
-         OR state = 'active' AND NOT EXISTS (
-           SELECT FROM lanes l WHERE l.id = c.lane_id AND l.fence = c.fence AND l.ready_at > now())
-         OR (state = 'warm' OR id = ANY($2::text[])) AND replica_is_absent(owner))
-       FOR NO KEY UPDATE SKIP LOCKED)
-     RETURNING id`,
+export function retireOrphans(sql: Sql, engine: string, stopped: string[]): Promise<ComputerRecord[]> {
+  return sql.query(
+    `WITH retired AS (
+       UPDATE computers SET state = 'retired', expires_at = NULL WHERE id IN (
+         SELECT id FROM computers c WHERE engine = $1 AND (
+           ${GONE_FOR_GOOD}
+           OR expires_at <= now()
+           OR state = 'active' AND NOT EXISTS (
+             SELECT FROM lanes l WHERE l.id = c.lane_id AND l.fence = c.fence AND l.ready_at > now())
+           OR (state = 'warm' OR id = ANY($2::text[])) AND replica_is_absent(owner))
+         FOR NO KEY UPDATE SKIP LOCKED)
+       RETURNING id, lane_id)
+     SELECT id, lane_id AS "laneId" FROM retired
+     UNION SELECT id, lane_id FROM computers c WHERE engine = $1 AND ${GONE_FOR_GOOD}`,
     [engine, stopped],
   );
-  return rows.map(({ id }) => id);
 }
 
 export async function unrecorded(sql: Sql, ids: string[]): Promise<string[]> {
@@ -97,6 +110,6 @@ export async function unrecorded(sql: Sql, ids: string[]): Promise<string[]> {
   return rows.map(({ id }) => id);
 }
 
-export async function forgetComputer(sql: Sql, id: string): Promise<void> {
-  await sql.query("DELETE FROM computers WHERE id = $1", [id]);
+export async function forgetComputer(sql: Sql, { id, laneId }: ComputerRecord): Promise<void> {
+  await sql.query("DELETE FROM computers WHERE id = $1 AND lane_id = $2", [id, laneId]);
 }

@@ -1,9 +1,11 @@
 import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
 import type { PostgresDb } from "../db/postgres-db.js";
+import { abortable } from "../protocol/abort.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
 import type { TurnResult } from "../protocol/turn.js";
 import type { Operation } from "../protocol/workspace.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
+import type { Periodic } from "../runs/periodic.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
 import { type ConversationOptions, converse, type Prompt } from "./conversation.js";
 import { Fleet } from "./fleet.js";
@@ -27,6 +29,7 @@ interface Parts {
   fleet: Fleet;
   checkpoints: Checkpoints;
   seats: Seats;
+  collector: Periodic;
 }
 
 /**
@@ -93,9 +96,9 @@ export class Coordinator {
     const { provider, agentId } = this.#options;
     const here = await provider.engine();
     const retired = await retireWarm(fleet.db, sessionId, agentId);
-    for (const { id } of retired.filter(({ engine }) => engine === here.id)) {
-      await provider.destroy(id);
-      await forgetComputer(fleet.db, id);
+    for (const record of retired.filter(({ engine }) => engine === here.id)) {
+      await provider.destroy(record.id);
+      await forgetComputer(fleet.db, record);
     }
     return retired.length > 0;
   }
@@ -132,11 +135,10 @@ export class Coordinator {
 
   /** @internal Removes now what deleted sessions have left. What fails is left to the upkeep, which would have done it. */
   async tidy(): Promise<void> {
-    const { checkpoints } = await this.#start();
-    for (const step of await Promise.allSettled([
-      this.sweepWarm(),
-      checkpoints.collect(AbortSignal.timeout(TIDY_TIMEOUT_MS)),
-    ])) {
+    const { collector } = await this.#start();
+    // Not a collection of its own, which would pass over the packs that the deletion's notice has set the collector to.
+    const collected = abortable(collector.next(), AbortSignal.timeout(TIDY_TIMEOUT_MS));
+    for (const step of await Promise.allSettled([this.sweepWarm(), collected])) {
       if (step.status === "rejected") warn("Could not yet remove all that a deleted session left", step.reason);
     }
   }
@@ -164,8 +166,8 @@ export class Coordinator {
     const fleet = await Fleet.of(this.#db);
     if (this.#parts) return this.#parts;
     const checkpoints = new Checkpoints(fleet.db, this.#options.checkpoints);
-    fleet.watchStore(this.#options.checkpoints.store, checkpoints);
-    this.#parts = { fleet, checkpoints, seats: new Seats(fleet, checkpoints, this.#options) };
+    const collector = fleet.watchStore(this.#options.checkpoints.store, checkpoints);
+    this.#parts = { fleet, checkpoints, collector, seats: new Seats(fleet, checkpoints, this.#options) };
     return this.#parts;
   }
 }

@@ -5,7 +5,8 @@ import { hasCode, warn } from "../protocol/errors.js";
 import { Periodic } from "../runs/periodic.js";
 import { Queue } from "../runs/queue.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
-import { forgetComputer } from "./computer-records.js";
+import { type ComputerRecord, forgetComputer } from "./computer-records.js";
+import type { Seat } from "./seat.js";
 import { sweep } from "./sweep.js";
 import { WarmPool } from "./warm-pool.js";
 
@@ -18,9 +19,7 @@ const fleets = new WeakMap<Database, Fleet>();
 /** What the sandboxed agents of one replica share: the warm computers, and the upkeep of engines and stores. */
 export class Fleet {
   readonly db: Database;
-  readonly warm = new WarmPool(({ computer }) => {
-    this.inBackground(this.remove(computer.id, (signal) => computer.destroy({ signal })));
-  });
+  readonly warm = new WarmPool((seat) => this.inBackground(this.vacate(seat)));
   readonly #upkeep = new Map<string, Periodic>();
   readonly #background = new Set<Promise<unknown>>();
 
@@ -49,23 +48,30 @@ export class Fleet {
     this.#upkeep.set(engine.id, new Periodic("sweep computers", SWEEP_SECONDS, () => sweep(this.db, provider)));
   }
 
-  /** The same for the packs of a store. */
-  watchStore(store: { location: string } | undefined, checkpoints: Checkpoints): void {
+  /** The same for the packs of a store. Gives its one collector. */
+  watchStore(store: { location: string } | undefined, checkpoints: Checkpoints): Periodic {
     // By place, not by object: a factory may make a new store for each run.
     const key = `store ${store?.location ?? ""}`;
-    if (this.#upkeep.has(key)) return;
-    this.#upkeep.set(key, new Periodic("collect packs", COLLECT_SECONDS, (signal) => checkpoints.collect(signal)));
+    const collector =
+      this.#upkeep.get(key) ?? new Periodic("collect packs", COLLECT_SECONDS, (signal) => checkpoints.collect(signal));
+    this.#upkeep.set(key, collector);
+    return collector;
   }
 
   /** Destroys a computer, then its record. Never rejects: what fails here is left recorded, for a sweep. */
-  async remove(id: string, destroy: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  async remove(record: ComputerRecord, destroy: (signal: AbortSignal) => Promise<void>): Promise<void> {
     try {
       await destroy(AbortSignal.timeout(DESTROY_TIMEOUT_MS));
-      await forgetComputer(this.db, id);
+      await forgetComputer(this.db, record);
     } catch (error) {
       if (!hasCode(error, "database_unavailable"))
-        warn(`Could not remove computer ${id}; a sweep will try again`, error);
+        warn(`Could not remove computer ${record.id}; a sweep will try again`, error);
     }
+  }
+
+  /** Never rejects. */
+  vacate({ computer, laneId }: Seat): Promise<void> {
+    return this.remove({ id: computer.id, laneId }, (signal) => computer.destroy({ signal }));
   }
 
   /** For work that no turn should wait on, but that closing must. */

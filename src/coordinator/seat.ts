@@ -8,6 +8,7 @@ import type { Engine } from "../sandbox/provider.js";
 /** A session's computer, with all that the host keeps beside it. */
 export interface Seat {
   sessionId: string;
+  laneId: string;
   generation: number;
   computer: Computer;
   engine: Engine;

@@ -74,12 +74,12 @@ export class Seats {
     const { provider, harness, configuration } = this.#options;
     const { db } = this.#fleet;
     const { signal, claim } = attempt;
-    const { sessionId, componentId: agentId } = claim;
+    const { sessionId, laneId, componentId: agentId } = claim;
     const engine = await provider.engine(signal);
     this.#fleet.watchEngine(engine, provider);
     // A store that cannot be written to must not cost a paid turn.
     await this.#options.checkpoints.store?.check(signal);
-    const checkpoint = await this.#openRecoveryPoint(attempt);
+    if (claim.nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
 
     const identity = await attempt.write(async (tx) => {
       const { generation, retired } = await nextGeneration(tx, sessionId);
@@ -91,16 +91,24 @@ export class Seats {
 
     const id = computerIdOf(identity);
     let computer: Computer | undefined;
+    // Verified while the computer starts. None of it reaches the computer before that is done.
+    const givenUp = new AbortController();
+    const opening = this.#openRecoveryPoint(attempt, AbortSignal.any([signal, givenUp.signal]));
+    opening.catch(() => {});
     try {
       computer = await Computer.start(provider, identity, signal);
-      const [{ gatewayPort }] = await Promise.all([
-        computer.guest.hello({ harness }, signal),
-        checkpoint && computer.guest.restore(this.#checkpoints.read(checkpoint, writerOf(attempt), signal), signal),
-      ]);
+      const { guest } = computer;
+      const restore = async (): Promise<Checkpoint | undefined> => {
+        const checkpoint = await opening;
+        if (checkpoint) await guest.restore(this.#checkpoints.read(checkpoint, signal), signal);
+        return checkpoint;
+      };
+      const [{ gatewayPort }, checkpoint] = await Promise.all([guest.hello({ harness }, signal), restore()]);
       const gateway = new Gateway(gatewayPort);
-      computer.guest.onConnection(gateway.accept);
+      guest.onConnection(gateway.accept);
       return {
         sessionId,
+        laneId,
         generation: identity.generation,
         computer,
         engine,
@@ -110,7 +118,11 @@ export class Seats {
         checkpoint,
       };
     } catch (error) {
-      await this.#fleet.remove(id, (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal));
+      givenUp.abort();
+      await this.#fleet.remove(
+        { id, laneId },
+        (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal),
+      );
       throw error;
     }
   }
@@ -136,17 +148,16 @@ export class Seats {
   }
 
   /** Never rejects. */
-  destroy({ computer }: Seat): Promise<void> {
-    return this.#fleet.remove(computer.id, (signal) => computer.destroy({ signal }));
+  destroy(seat: Seat): Promise<void> {
+    return this.#fleet.vacate(seat);
   }
 
-  /** Refuses a session whose conversation this harness could not continue, before any computer is started. */
-  async #openRecoveryPoint(attempt: Attempt): Promise<Checkpoint | undefined> {
-    const { sessionId, nativeId } = attempt.claim;
+  /** Refuses a session whose conversation this harness could not continue. */
+  async #openRecoveryPoint(attempt: Attempt, signal: AbortSignal): Promise<Checkpoint | undefined> {
+    const { sessionId } = attempt.claim;
     const { checkpointId } = pausedOf(attempt) ?? attempt.claim;
-    if (nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
     if (!checkpointId) return undefined;
-    const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), attempt.signal);
+    const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), signal);
     const { harness = this.#options.harness } = checkpoint.conversation ?? {};
     if (harness !== this.#options.harness) throw conversationElsewhere(sessionId, `with another harness (${harness})`);
     return checkpoint;

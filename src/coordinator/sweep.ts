@@ -13,13 +13,13 @@ export async function sweep(db: Database, provider: Provider): Promise<number> {
   const listed = await provider.list?.(db.namespace);
   const ids = listed?.map(({ id }) => id) ?? [];
   const stopped = listed?.filter(({ state }) => state === "stopped").map(({ id }) => id) ?? [];
-  const doomed = [...(await retireOrphans(db, engine.id, stopped)), ...(await unrecorded(db, ids))];
-  const removals = await Promise.allSettled(
-    doomed.map(async (id) => {
-      await provider.destroy(id);
-      await forgetComputer(db, id);
-    }),
-  );
+  const retired = await retireOrphans(db, engine.id, stopped);
+  const strays = await unrecorded(db, ids);
+  const removals = await Promise.allSettled([
+    ...retired.map((record) => provider.destroy(record.id).then(() => forgetComputer(db, record))),
+    ...strays.map((id) => provider.destroy(id)),
+  ]);
   for (const removal of removals) if (removal.status === "rejected") throw removal.reason;
-  return doomed.filter((id) => !listed || ids.includes(id)).length;
+  const doomed = new Set([...retired.map(({ id }) => id), ...strays]);
+  return [...doomed].filter((id) => !listed || ids.includes(id)).length;
 }

@@ -1,8 +1,9 @@
-import { once } from "node:events";
 import { createServer } from "node:net";
 import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { databaseUrl, newSchemaName, openDatabase } from "../../test/support/database.js";
+import { listen } from "../../test/support/listen.js";
+import { sparePort } from "../../test/support/spare-port.js";
 import { Database } from "./database.js";
 import { Pool } from "./pool.js";
 
@@ -81,10 +82,8 @@ test.for(["refuses", "hangs up", "stays silent", "is misspelt"])(
   "a server that %s gives database_unavailable, without the password",
   async (fault) => {
     const server = createServer((socket) => (fault === "hangs up" ? socket.destroy() : socket.resume()));
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    const port = fault === "is misspelt" ? "port" : server.address().port;
-    onTestFinished(() => void server.close());
-    if (fault === "refuses") await once(server.close(), "close");
+    const number = fault === "refuses" ? await sparePort() : await listen(server);
+    const port = fault === "is misspelt" ? "port" : number;
     const connection = { connectionString: `postgres://me:hunter2@127.0.0.1:${port}/db`, connectionTimeoutMillis: 200 };
     const error = await Database.open(connection, "turnhold", 2).catch((thrown) => thrown);
     expect(error).toMatchObject({ code: "database_unavailable", message: expect.stringContaining("Check that") });

@@ -45,6 +45,17 @@ export async function readSchema(sql: Sql, schema: string): Promise<SchemaState 
   return state;
 }
 
+/** The same, for the schema that is in use. */
+export async function rereadSchema(sql: Sql): Promise<SchemaState | undefined> {
+  const [current] = await sql.query<{ schema: string }>("SELECT current_schema() AS schema");
+  return readSchema(sql, current?.schema ?? "");
+}
+
+export async function schemaIs(sql: Sql, { version, namespace }: SchemaState): Promise<boolean> {
+  const [row] = await sql.query<SchemaState>("SELECT version, namespace FROM turnhold");
+  return row?.version === version && row.namespace === namespace;
+}
+
 /** Brings the schema up to date, creating it if need be. Safe when several processes start at once. */
 export async function migrate(pool: Pool, schema: string): Promise<SchemaState> {
   try {

@@ -6,6 +6,10 @@ import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../p
 import { Database } from "./database.js";
 import { joinCluster } from "./embedded/cluster.js";
 
+/**
+ * @example
+ * const options: PostgresDbOptions = { url: process.env.DATABASE_URL, schema: "agents", poolSize: 20 };
+ */
 export interface PostgresDbOptions {
   /** A `postgres://` URL. Without one, turnhold runs a private cluster in `dataDir`. */
   url?: string | undefined;

@@ -3,6 +3,9 @@ import { json } from "node:stream/consumers";
 import { type Failure, toFailure } from "../protocol/errors.js";
 import type { Channel } from "../protocol/mux/channel.js";
 
+// Made once: every call ends this way, and a new exception would cost each its stack.
+const GIVEN_UP = new DOMException("The host gave the call up.", "AbortError");
+
 /** One call from the host. */
 export class Call {
   /** Aborts when the host gives the call up. */
@@ -11,7 +14,7 @@ export class Call {
 
   private constructor(channel: Channel) {
     const closed = new AbortController();
-    channel.once("close", () => closed.abort());
+    channel.once("close", () => closed.abort(GIVEN_UP));
     this.signal = closed.signal;
     this.#channel = channel;
   }

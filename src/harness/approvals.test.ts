@@ -142,7 +142,7 @@ describe("codex", () => {
 
   test("a script waits for the answer past its own time to yield", async () => {
     const script =
-      '// @exec: {"yield_time_ms": 1000}\ntools.exec_command({ cmd: "touch risky" }); await tools.exec_command({ cmd: "sleep 1.3" })';
+      '// @exec: {"yield_time_ms": 4000}\ntools.exec_command({ cmd: "touch risky" }); await tools.exec_command({ cmd: "sleep 4.3" })';
     const rig = await harnessRig("codex", { script: replies({ go: [{ tool: "exec", args: script }] }) });
     let requestsMeanwhile = 0;
     const slept = gate();

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { harnessRig, isRunning, KINDS, replies } from "../../test/support/harness-rig.js";
+import { sparePort } from "../../test/support/spare-port.js";
 
 const reason = new Error("Cancelled by the test");
 
@@ -28,8 +29,8 @@ describe.each(KINDS)("%s", (kind) => {
     const rig = await harnessRig(kind, { script, settings: { modelRetries: 1 } });
     await expect(rig.turn("bad")).rejects.toMatchObject({ code: "model_rejected" });
     await expect(rig.turn("cut")).rejects.toMatchObject({ code: "model_unreachable" });
-    await rig.model.close();
-    await expect(rig.turn("refused")).rejects.toMatchObject({ code: "model_unreachable" });
+    const access = { secret: { type: "apiKey", value: "made-up" }, baseUrl: `http://127.0.0.1:${await sparePort()}` };
+    await expect(rig.turn("refused", { access })).rejects.toMatchObject({ code: "model_unreachable" });
   });
 
   test("a passing 429 in the middle of a turn repeats neither the prompt nor a command", async () => {

@@ -20,5 +20,16 @@ export const chartSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("pie"), ...common, nameKey: z.string(), valueKey: z.string() }),
 ]);
 
-/** The content of a `chart` block. */
+/**
+ * The content of a `chart` block.
+ *
+ * @example
+ * const chart: Chart = {
+ *   type: "bar",
+ *   data: [{ month: "May", sales: 7 }],
+ *   config: { sales: { label: "Sales" } },
+ *   xKey: "month",
+ *   yKeys: ["sales"],
+ * };
+ */
 export type Chart = z.infer<typeof chartSchema>;

@@ -1,12 +1,7 @@
 import { isIP } from "node:net";
 import { z } from "zod";
 
-export const EGRESS_REFUSAL_REASONS = [
-  "not_listed",
-  "private_address",
-  "name_mismatch",
-  "too_many_connections",
-] as const;
+const EGRESS_REFUSAL_REASONS = ["not_listed", "private_address", "name_mismatch", "too_many_connections"] as const;
 
 /** A connection that the proxy did not make. `host` is the agent's choice, but always a well-formed name or address. */
 export interface EgressRefusal {

@@ -65,9 +65,20 @@ export const ERROR_CODES = [
   "checkpoint_store_failed",
 ] as const;
 
+/**
+ * What went wrong. Later releases may add codes.
+ *
+ * @example
+ * const passing: ErrorCode[] = ["queue_full", "model_rate_limited"];
+ */
 export type ErrorCode = (typeof ERROR_CODES)[number];
 
-/** An error as data: on a run, in an event, or on its way out of a guest. */
+/**
+ * An error as data: on a run, in an event, or on its way out of a guest.
+ *
+ * @example
+ * if (run.error?.code === "turn_timeout") console.log(run.error.message);
+ */
 export interface Failure {
   code: ErrorCode;
   message: string;

@@ -41,9 +41,17 @@ export const queueSettingsSchema = z.strictObject({
   sessionIdleSeconds: periodSchema.default(0),
   /** How long a server that is closing lets its turns finish. Default 30. */
   stopTimeoutSeconds: secondsSchema.default(30),
+  /** How long other replicas leave a run to the one that holds its session's warm computer. Default 0.25. */
+  headStartSeconds: secondsSchema.default(0.25),
   /** How often a worker looks for runs that no notice told it of. Default 0.5. */
   pollSeconds: secondsSchema.min(0.01).default(0.5),
 });
 
+/**
+ * The queue's settings, for a `PostgresDb` or an `AgentServer`.
+ *
+ * @example
+ * const queue: QueueOptions = { maxConcurrency: 8, maxRunningPerUser: 2 };
+ */
 export type QueueOptions = z.input<typeof queueSettingsSchema>;
 export type QueueSettings = z.output<typeof queueSettingsSchema>;

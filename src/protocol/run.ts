@@ -4,14 +4,31 @@ import type { Usage } from "./turn.js";
 
 export const COMPONENT_TYPES = ["agent", "team", "workflow"] as const;
 
-/** The kinds of thing that have runs. An id is unique within its kind. */
+/**
+ * The kinds of thing that have runs. An id is unique within its kind.
+ *
+ * @example
+ * const types: ComponentType[] = ["agent", "team", "workflow"];
+ */
 export type ComponentType = (typeof COMPONENT_TYPES)[number];
 
+/**
+ * `COMPLETED`, `CANCELLED` and `ERROR` are final.
+ *
+ * @example
+ * if (run.status === "PAUSED") console.log(run.pendingApprovals);
+ */
 export type RunStatus = "PENDING" | "RUNNING" | "PAUSED" | "COMPLETED" | "CANCELLED" | "ERROR";
 
 /** What a run was doing when it was cancelled. */
 export type CancellationStage = "PENDING" | "EXECUTING" | "PAUSED";
 
+/**
+ * A call that a model made, and what came of it.
+ *
+ * @example
+ * const failed = run.tools.filter(({ isError }) => isError);
+ */
 export interface ToolCall {
   id: string;
   name: string;
@@ -21,7 +38,12 @@ export interface ToolCall {
   isError?: boolean;
 }
 
-/** A call, or a workflow's approval step, that waits for an answer. */
+/**
+ * A call, or a workflow's approval step, that waits for an answer.
+ *
+ * @example
+ * for (const { id, name, args } of run.pendingApprovals ?? []) console.log(id, name, args);
+ */
 export interface PendingApproval extends ToolCall {
   /** The member or step's component that asks, if it is not the paused run itself. */
   askedBy?: Pick<Run, "runId" | "sessionId" | "componentType" | "componentId">;
@@ -29,7 +51,12 @@ export interface PendingApproval extends ToolCall {
   step?: StepInfo;
 }
 
-/** The answer to one of a paused run's `pendingApprovals`. */
+/**
+ * The answer to one of a paused run's `pendingApprovals`.
+ *
+ * @example
+ * await coder.continue(run.runId, [{ callId, approved: false, note: "Open a pull request instead." }]);
+ */
 export interface Approval {
   callId: string;
   approved: boolean;
@@ -70,7 +97,12 @@ export interface SandboxMetadata {
   skippedFileCount: number;
 }
 
-/** The `metadata` given with the run, and these keys of turnhold's. */
+/**
+ * The `metadata` given with the run, and these keys of turnhold's.
+ *
+ * @example
+ * const wasWarm = run.metadata.sandbox?.resumed;
+ */
 export interface RunMetadata {
   [key: string]: unknown;
   /** On a completed run in a sandbox. */
@@ -85,7 +117,12 @@ export interface RunMetadata {
   warnings?: string[];
 }
 
-/** One submitted turn, in whatever state it has reached. */
+/**
+ * One submitted turn, in whatever state it has reached.
+ *
+ * @example
+ * const { status, content, error } = await coder.run("Fix the failing test", { sessionId: "s1" });
+ */
 export interface Run<Output = unknown> extends RunFiles {
   runId: string;
   /** An upload and a rewind are runs too, so that they take their place among the session's turns. */
@@ -185,6 +222,11 @@ export type EventBody<Output = unknown> =
 /**
  * One stored step of a run. Indexes count from 0 without gaps, and the last event is `RunCompleted`, `RunError` or
  * `RunCancelled`. Later releases may add types, so let unknown ones pass.
+ *
+ * @example
+ * for await (const event of coder.stream("Add a README")) {
+ *   if (event.type === "RunContent") process.stdout.write(event.content);
+ * }
  */
 export type RunEvent<Output = unknown> = EventBody<Output> & {
   runId: string;
@@ -195,7 +237,12 @@ export type RunEvent<Output = unknown> = EventBody<Output> & {
   createdAt: Date;
 };
 
-/** Whose turn it is. Given to the functions that choose a key or a URL. */
+/**
+ * Whose turn it is. Given to the functions that choose a key or a URL.
+ *
+ * @example
+ * const apiKey = ({ userId }: RunContext) => keys.get(userId);
+ */
 export interface RunContext {
   runId: string;
   sessionId: string;

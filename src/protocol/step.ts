@@ -1,4 +1,9 @@
-/** Names one execution of a workflow's step. */
+/**
+ * Names one execution of a workflow's step.
+ *
+ * @example
+ * for await (const event of ship.stream("Write a parser")) if (event.type === "StepStarted") console.log(event.step.id);
+ */
 export interface StepInfo {
   /** Its path, which is unique within the run: `"fix/2/test"` is the step `test` in the second round of the loop `fix`. */
   id: string;
@@ -23,7 +28,12 @@ export interface StepInfo {
   iteration?: number;
 }
 
-/** What a finished step came to. It is stored as JSON. */
+/**
+ * What a finished step came to. It is stored as JSON.
+ *
+ * @example
+ * const approved = run.steps?.find(({ id }) => id === "approve")?.approved;
+ */
 export interface StepResult<Output = unknown> extends StepInfo {
   /** Its text, which the next step is given unless it asks for something else. */
   content: string;

@@ -1,13 +1,23 @@
 import type { z } from "zod";
 import type { RunContext } from "./run.js";
 
-/** Whose call it is. */
+/**
+ * Whose call it is.
+ *
+ * @example
+ * const execute = (_args: object, { signal }: ToolContext) => fetch("https://example.com/status", { signal });
+ */
 export interface ToolContext extends RunContext {
   /** The model's id for this call, as in the run's events. */
   callId: string;
 }
 
-/** A function that a model may call. It runs in your process, with your secrets, and never in a sandbox. */
+/**
+ * A function that a model may call. It runs in your process, with your secrets, and never in a sandbox.
+ *
+ * @example
+ * const now: Tool = { name: "now", description: "The time.", inputSchema: z.object({}), execute: () => new Date() };
+ */
 export interface Tool<Schema extends z.ZodObject = z.ZodObject> {
   /** Up to 48 letters, digits, `_` and `-`. */
   name: string;
@@ -24,7 +34,12 @@ export interface Tool<Schema extends z.ZodObject = z.ZodObject> {
   execute(args: z.output<Schema>, context: ToolContext): unknown;
 }
 
-/** Tools that belong together, with what the model should be told about them. */
+/**
+ * Tools that belong together, with what the model should be told about them.
+ *
+ * @example
+ * const clock: Toolkit = { tools: [now], instructions: "Give times in UTC." };
+ */
 export interface Toolkit {
   readonly tools: readonly Tool[];
   readonly instructions?: string;

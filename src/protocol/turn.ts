@@ -40,7 +40,7 @@ export interface ToolSpec {
 
 const count = z.int().min(0);
 
-export const usageSchema = z.object({
+const usageSchema = z.object({
   /** All tokens sent to the model, cached ones included. */
   inputTokens: count,
   /** All tokens the model produced, reasoning included. */
@@ -49,7 +49,12 @@ export const usageSchema = z.object({
   cacheWriteTokens: count,
 });
 
-/** The tokens of one run, never a running total. */
+/**
+ * The tokens of one run, never a running total.
+ *
+ * @example
+ * const tokens = run.usage.inputTokens + run.usage.outputTokens;
+ */
 export type Usage = z.infer<typeof usageSchema>;
 
 const toolCallId = z.string().min(1).max(256);
@@ -85,7 +90,12 @@ export const turnEventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("usage"), usage: usageSchema }),
 ]);
 
-/** What an agent reports while its turn runs. */
+/**
+ * What an agent reports while its turn runs.
+ *
+ * @example
+ * await turn.emit({ type: "toolStarted", id: "1", name: "search", args: { query: "turnhold" } });
+ */
 export type TurnEvent = z.infer<typeof turnEventSchema>;
 
 /** Resolves when the receiver is ready for more. */

@@ -3,7 +3,12 @@
 import type { ErrorCode } from "./errors.js";
 import type { RunStatus } from "./run.js";
 
-/** On each message of a chat. */
+/**
+ * On each message of a chat.
+ *
+ * @example
+ * const failed = messages.filter(({ metadata }) => metadata.status === "ERROR");
+ */
 export interface ChatMetadata {
   run_id: string;
   status: RunStatus;
@@ -53,7 +58,12 @@ export type ChatPart =
       providerExecuted: true;
     } & ToolState);
 
-/** Fits the SDK's `UIMessage`. */
+/**
+ * Fits the SDK's `UIMessage`.
+ *
+ * @example
+ * const textOf = ({ parts }: ChatMessage) => parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+ */
 export interface ChatMessage {
   id: string;
   role: "user" | "assistant";

@@ -7,14 +7,15 @@ import type { EmitTurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
 import { derivedId } from "./derived-id.js";
-import { finish, hold, holdLive, type LockedRun, lockRun } from "./finish.js";
+import { type Finishing, finish, type LockedRun, lockRun } from "./finish.js";
+import { hold, holdLive } from "./hold.js";
 import { Journal } from "./journal.js";
 import { Lease, leaseLost } from "./lease.js";
 import { approvalLost, awaitAnswers } from "./live-pause.js";
 import type { Answer, Delegated, RunResult } from "./records.js";
 import { type Completion, Report } from "./report.js";
 import { despiteOutage, nextAttempt } from "./retry.js";
-import { type Commit, cancelled, commit, type Outcome, settleFailure } from "./settle.js";
+import { type Commit, cancelled, commit, commitResult, type Outcome, settleFailure } from "./settle.js";
 import { Slot, type Slots } from "./slot.js";
 import { Steps } from "./steps.js";
 
@@ -173,17 +174,24 @@ export class Attempt {
     publish: (tx: Sql) => Promise<Published>,
     warmSeconds = 0,
   ): Promise<Published> {
-    const { request, componentType } = this.claim;
-    await this.offspring?.stop(true);
-    const steps = componentType === "workflow" ? await this.journal.steps() : undefined;
+    const how = { ...(await this.#windUp()), warmSeconds };
     const published = await this.#commit({
       committedAs: ["COMPLETED"],
       publish,
-      conclude: (tx, run) =>
-        finish(tx, run, this.#result(completion), { metadata: request.metadata, steps, warmSeconds }),
+      conclude: (tx, run) => finish(tx, run, this.#result(completion), how),
     });
     this.#end = { outcome: "completed", resumed: completion.metadata.sandbox?.resumed };
     return published;
+  }
+
+  /** The same for a run that stores nothing but its result. */
+  async completePlainly(completion: Completion): Promise<void> {
+    const how = await this.#windUp();
+    await this.report.close();
+    await this.step("commit", () =>
+      commitResult(this.db, this.claim, this.#lease, { result: this.#result(completion), how }),
+    );
+    this.#end = { outcome: "completed" };
   }
 
   /**
@@ -248,6 +256,12 @@ export class Attempt {
       usage: this.report.progress.usage,
     };
     return { runId, sessionId, componentType, componentId, attempt, ...this.#end, ...measured };
+  }
+
+  async #windUp(): Promise<Finishing> {
+    const { request, componentType } = this.claim;
+    await this.offspring?.stop(true);
+    return { metadata: request.metadata, steps: componentType === "workflow" ? await this.journal.steps() : undefined };
   }
 
   async #commit<Published>(how: Commit<Published>): Promise<Published> {

@@ -51,7 +51,7 @@ test("a parent that is lost and taken up elsewhere finds its child again, and re
     { name: "write", run: agent },
   ];
   const workflow = flow(steps(first));
-  const a = await serving(workflow, { stopTimeoutSeconds: 0, maxConcurrency: 1 });
+  const a = await serving(workflow, { stopTimeoutSeconds: 0, maxConcurrency: 1, leaseSeconds: 600 });
   const run = await workflow.submit("hold");
   await eventually(async () =>
     expect(await a.db.sql("SELECT FROM events WHERE run_id = $1", [run.runId])).toHaveLength(6),
@@ -159,7 +159,10 @@ test("a parent that is lost for good leaves no child running, and a finished chi
   const run = await workflow.submit("go");
   await entered.opened;
   await serving(flow([{ name: "unused", run() {} }]), { schema: db.schema });
-  await db.sql("UPDATE lanes SET ready_at = now() WHERE head_run_id = $1", [run.runId]);
+  // Until it is taken over: a renewal may come in between.
+  const [{ fence }] = await db.sql("SELECT fence FROM lanes WHERE head_run_id = $1", [run.runId]);
+  const lapse = "UPDATE lanes SET ready_at = least(ready_at, now()) WHERE head_run_id = $1 AND fence = $2 RETURNING id";
+  await eventually(async () => expect(await db.sql(lapse, [run.runId, fence])).toEqual([]));
   expect((await rested(run)).error.code).toBe("lease_lost");
   expect(await statuses(db)).toEqual(["ERROR", "COMPLETED", "CANCELLED"]);
   await slow.stopped;

@@ -43,16 +43,15 @@ export interface Claim extends RunPlace {
   lostAttempts: number;
   failedAttempts: number;
   eventCount: number;
+  /** The run's first event, as it was stored, if this claim stored it. */
+  started: string | null;
   /** Since the run was submitted. */
   queuedMs: number;
 }
 
-/** How long other replicas leave a run to the one that holds its session's warm computer. */
-export const HEAD_START_MS = 250;
-
 const WANTED = `l.ready_at <= now() AND (
   l.component = ANY($1::text[]) AND (
-    l.preferred_owner = $5 OR (l.preferred_until > now()) IS NOT TRUE OR l.ready_at <= now() - interval '${HEAD_START_MS} ms')
+    l.preferred_owner = $5 OR (l.preferred_until > now()) IS NOT TRUE OR l.ready_at <= now() - make_interval(secs => $6))
   OR l.head_run_id = ANY($2::uuid[])
   OR l.session_id || chr(10) || l.component = ANY($3::text[])
     AND (l.owner IS NOT NULL OR l.ready_at <= now() - make_interval(secs => $4)))`;
@@ -62,16 +61,16 @@ const WANTED = `l.ready_at <= now() AND (
 const claimText = (order: string): string => `
 WITH due AS (
   SELECT id, head_run_id, component, owner IS NOT NULL AS takeover FROM lanes l
-  WHERE ${WANTED} AND ($9::uuid[] IS NULL OR id = ANY($9)) AND fence = (SELECT fence FROM lanes WHERE id = l.id)
-  ORDER BY ${order} LIMIT $6 FOR NO KEY UPDATE SKIP LOCKED
+  WHERE ${WANTED} AND ($10::uuid[] IS NULL OR id = ANY($10)) AND fence = (SELECT fence FROM lanes WHERE id = l.id)
+  ORDER BY ${order} LIMIT $7 FOR NO KEY UPDATE SKIP LOCKED
 ), run AS (
   UPDATE runs r SET status = 'RUNNING', started_at = coalesce(r.started_at, now()), claimed_at = now(),
     attempt = r.attempt + (NOT due.takeover)::int, event_count = greatest(r.event_count, 1),
-    touched_outside = CASE WHEN due.takeover THEN r.touched_outside ELSE due.component = ANY($7::text[]) END
+    touched_outside = CASE WHEN due.takeover THEN r.touched_outside ELSE due.component = ANY($8::text[]) END
   FROM due WHERE r.id = due.head_run_id
   RETURNING r.*, due.takeover
 ), started AS (
-  INSERT INTO events (run_id, index, body) SELECT id, 0, $8 FROM run WHERE attempt = 1 AND NOT takeover
+  INSERT INTO events (run_id, index, body) SELECT id, 0, $9 FROM run WHERE attempt = 1 AND NOT takeover
   RETURNING pg_notify(current_schema(), 'events ' || run_id)
 )
 UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_interval(secs => $4),
@@ -82,6 +81,7 @@ RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run
   s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
   s.workspace, run.request, run.result, run.saved, run.answers,
   run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
+  CASE WHEN run.attempt = 1 AND NOT run.takeover THEN $9::json::text END AS started,
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;
 
 const withinUserLimitText = (order: string): string => `
@@ -91,7 +91,7 @@ SELECT id FROM (
   SELECT user_id, count(*) AS running FROM lanes
   WHERE ready_at > now() AND owner IS NOT NULL AND lent_fence IS DISTINCT FROM fence GROUP BY user_id
 ) busy USING (user_id)
-WHERE user_id IS NULL OR place + coalesce(running, 0) <= $7 ORDER BY ${order} LIMIT $6`;
+WHERE user_id IS NULL OR place + coalesce(running, 0) <= $8 ORDER BY ${order} LIMIT $7`;
 
 const statements = (order: string): { claim: string; withinUserLimit: string } => ({
   claim: claimText(order),
@@ -105,7 +105,7 @@ const CHILDREN_FIRST = statements(`component <> '${CHILD}', ready_at`);
 function wantedValues(db: Database, { components, runIds, sessions }: Interest, settings: QueueSettings): unknown[] {
   // No id holds a line break.
   const pairs = sessions.map(({ sessionId, component }) => `${sessionId}\n${component}`);
-  return [components, runIds, pairs, settings.leaseSeconds, db.replicaId];
+  return [components, runIds, pairs, settings.leaseSeconds, db.replicaId, settings.headStartSeconds];
 }
 
 /** Leases up to `limit` lanes, and stores `RunStarted` for each run that has not been started before. */
@@ -137,7 +137,7 @@ export async function markWanted(
 ): Promise<void> {
   await db.query(
     `UPDATE lanes SET wanted_at = now() WHERE id IN (
-       SELECT id FROM lanes l WHERE ${WANTED} AND ready_at < now() - make_interval(secs => $6) FOR NO KEY UPDATE SKIP LOCKED)`,
+       SELECT id FROM lanes l WHERE ${WANTED} AND ready_at < now() - make_interval(secs => $7) FOR NO KEY UPDATE SKIP LOCKED)`,
     [...wantedValues(db, interest, settings), afterSeconds],
   );
 }

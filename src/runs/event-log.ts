@@ -56,6 +56,16 @@ function revived(body: EventBody): EventBody {
 
 export type RunIdentity = Pick<RunEvent, "runId" | "sessionId" | "componentType" | "componentId">;
 
+function eventOf(run: RunIdentity, index: number, { at, ...event }: StoredEvent): RunEvent {
+  const { runId, sessionId, componentType, componentId } = run;
+  return { ...revived(event), runId, sessionId, componentType, componentId, index, createdAt: new Date(at) };
+}
+
+/** What a read gives for an event that was stored as `encoded`. */
+export function decodeEvent(run: RunIdentity, index: number, encoded: string): RunEvent {
+  return eventOf(run, index, JSON.parse(encoded) as StoredEvent);
+}
+
 /** A page ends with whichever comes first. It is all that a reader, however slow, makes the process hold. */
 const PAGE_EVENTS = 512;
 const PAGE_BYTES = 256 * 1024;
@@ -70,20 +80,12 @@ SELECT index, body, through FROM (
 /** The next page of a run's events after `afterIndex`, and whether more may be stored. */
 export async function readEvents(
   sql: Sql,
-  { runId, sessionId, componentType, componentId }: RunIdentity,
+  run: RunIdentity,
   afterIndex: number,
 ): Promise<{ events: RunEvent[]; more: boolean }> {
-  const rows = await sql.query<{ index: number; body: StoredEvent; through: number }>(PAGE, [runId, afterIndex]);
+  const rows = await sql.query<{ index: number; body: StoredEvent; through: number }>(PAGE, [run.runId, afterIndex]);
   return {
-    events: rows.map(({ index, body: { at, ...event } }) => ({
-      ...revived(event),
-      runId,
-      sessionId,
-      componentType,
-      componentId,
-      index,
-      createdAt: new Date(at),
-    })),
+    events: rows.map(({ index, body }) => eventOf(run, index, body)),
     more: rows.length === PAGE_EVENTS || (rows.at(-1)?.through ?? 0) >= PAGE_BYTES,
   };
 }

@@ -3,7 +3,7 @@ import type { EventBody, RunStatus } from "../protocol/run.js";
 import type { StepResult } from "../protocol/step.js";
 import { addUsage } from "../protocol/usage.js";
 import { encodeEvent } from "./event-log.js";
-import { type Answer, EMPTY_RESULT, type RunPlace, type RunResult } from "./records.js";
+import { EMPTY_RESULT, type RunPlace, type RunResult } from "./records.js";
 
 export interface LockedRun extends RunPlace {
   status: RunStatus;
@@ -33,25 +33,39 @@ export async function lockRun(tx: Sql, { sessionId, laneId, runId }: RunPlace): 
   return run && { ...run, sessionId, laneId, runId };
 }
 
-const APPEND_EVENT = "event AS (INSERT INTO events (run_id, index, body) SELECT id, event_count - 1, $3 FROM run)";
+export const APPEND_EVENT =
+  "event AS (INSERT INTO events (run_id, index, body) SELECT id, event_count - 1, $3 FROM run)";
 
-const FINISH = `
-WITH run AS (
-  UPDATE runs SET status = $4, result = $2, finished_at = clock_timestamp(), event_count = event_count + 1
-  WHERE id = $1 RETURNING id, event_count
-), ${APPEND_EVENT},
+const FINISH_RUN = `
+UPDATE runs SET status = $4, result = $2, finished_at = clock_timestamp(), event_count = event_count + 1 WHERE id = $1`;
+
+const AFTER_FINISH = `${APPEND_EVENT},
 next AS (SELECT id, served_by FROM runs WHERE lane_id = $5 AND status = 'PENDING' AND id <> $1 ORDER BY seq LIMIT 1),
-behind AS (UPDATE lanes SET waiting = waiting - $6 WHERE id = $5 AND head_run_id <> $1),
+behind AS (UPDATE lanes SET waiting = waiting - $6 WHERE id = $5 AND head_run_id <> (SELECT id FROM run)),
 head AS (
   UPDATE lanes SET waiting = waiting - $6, head_run_id = (SELECT id FROM next), ready_at = (SELECT clock_timestamp() FROM next),
     preferred_until = CASE WHEN $7::float > 0 THEN now() + make_interval(secs => $7) ELSE preferred_until END,
     preferred_owner = CASE WHEN $7::float > 0 THEN owner ELSE preferred_owner END,
     component = coalesce((SELECT served_by FROM next), component), owner = NULL, wanted_at = NULL, fence = fence + 1
-  WHERE id = $5 AND head_run_id = $1
+  WHERE id = $5 AND head_run_id = (SELECT id FROM run)
   RETURNING head_run_id
 )
 SELECT pg_notify(current_schema(), 'finished ' || $1),
-  (SELECT pg_notify(current_schema(), 'ready') FROM head WHERE head_run_id IS NOT NULL)`;
+  (SELECT pg_notify(current_schema(), 'ready') FROM head WHERE head_run_id IS NOT NULL) FROM run`;
+
+const FINISH = `WITH run AS (${FINISH_RUN} RETURNING id, event_count), ${AFTER_FINISH}`;
+
+// The next run is read as things were when the statement began, before it had its locks. Whatever changes a lane's
+// waiting runs also writes the lane's row, so that reading holds only if the row is still the same version.
+const FINISH_ALONE = `
+WITH session AS (SELECT id FROM sessions WHERE id = $8 FOR NO KEY UPDATE),
+lane AS (
+  SELECT FROM lanes l, session
+  WHERE l.id = $5 AND l.fence = $9 AND l.xmin = (SELECT xmin FROM lanes WHERE id = $5) FOR NO KEY UPDATE OF l
+), run AS (
+  ${FINISH_RUN} AND EXISTS (SELECT FROM lane) AND status = 'RUNNING' AND NOT cancel_requested AND NOT has_children
+  RETURNING id, event_count
+), ${AFTER_FINISH}`;
 
 /** What only a completed run's last event has, and the head start that its replica gets. */
 export interface Finishing {
@@ -69,6 +83,13 @@ function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunS
     "COMPLETED",
     { type: "RunCompleted", content, output, usage, metadata, steps, changedFiles, changedFileCount, outputs },
   ];
+}
+
+function finishValues(run: RunPlace & { status: RunStatus }, result: RunResult, how: Finishing): unknown[] {
+  const [status, event] = ending(result, how);
+  const stored = JSON.stringify({ ...result, pendingApprovals: undefined, delegated: undefined });
+  const waited = Number(run.status === "PENDING");
+  return [run.runId, stored, encodeEvent(event), status, run.laneId, waited, how.warmSeconds ?? 0];
 }
 
 export async function resultSoFar(tx: Sql, { runId }: RunPlace): Promise<RunResult> {
@@ -95,17 +116,22 @@ async function withChildren(tx: Sql, { runId }: RunPlace, result: RunResult): Pr
 /** Gives a run its final state and its one terminal event, and lets the next run in its lane go. No child outlives it. */
 export async function finish(tx: Sql, run: LockedRun, own: RunResult, how: Finishing = {}): Promise<void> {
   const result = run.hasChildren ? await withChildren(tx, run, own) : own;
-  const [status, event] = ending(result, how);
-  await tx.query(FINISH, [
-    run.runId,
-    JSON.stringify({ ...result, pendingApprovals: undefined, delegated: undefined }),
-    encodeEvent(event),
-    status,
-    run.laneId,
-    Number(run.status === "PENDING"),
-    how.warmSeconds ?? 0,
-  ]);
+  await tx.query(FINISH, finishValues(run, result, how));
   if (run.parentRunId && run.status === "PAUSED") await tx.query("SELECT pg_notify(current_schema(), 'unpaused')");
+}
+
+/**
+ * The same in one statement, where a transaction takes four, for a running run that commits nothing else. Resolves
+ * false, having changed nothing, unless the case is plain: the fence holds, with no cancel, no child and no race.
+ */
+export async function finishAlone(
+  sql: Sql,
+  claim: RunPlace & { fence: number },
+  result: RunResult,
+  how: Finishing,
+): Promise<boolean> {
+  const values = [...finishValues({ ...claim, status: "RUNNING" }, result, how), claim.sessionId, claim.fence];
+  return (await sql.query(FINISH_ALONE, values)).length > 0;
 }
 
 /** Ends a run over the head of any worker that has it. It keeps what earlier attempts had used. */
@@ -113,63 +139,4 @@ export async function end(tx: Sql, run: LockedRun, why: Pick<RunResult, "error" 
   await finish(tx, run, { ...(await resultSoFar(tx, run)), ...why });
   if (run.status !== "PENDING" && run.leased)
     await tx.query("SELECT pg_notify(current_schema(), $1)", [`cancel ${run.runId}`]);
-}
-
-const HOLD = `
-WITH run AS (
-  UPDATE runs SET status = $4, result = $2, saved = coalesce($8, saved), answers = coalesce($9, answers),
-    paused_children = $10, event_count = event_count + 1, lost_attempts = lost_attempts + ($7::text = 'lost')::int,
-    failed_attempts = failed_attempts + ($7::text = 'failed')::int
-  WHERE id = $1 RETURNING id, event_count
-), ${APPEND_EVENT},
-lane AS (
-  UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + ($4 = 'PENDING')::int,
-    ready_at = CASE WHEN $4 = 'PENDING' THEN now() + make_interval(secs => $6) END
-  WHERE id = $5
-)
-SELECT pg_notify(current_schema(), 'finished ' || $1), CASE WHEN $4 = 'PENDING' THEN pg_notify(current_schema(), 'ready') END`;
-
-/** Why a run keeps its place at the head of its lane, with no lease on it. */
-export type Hold = { event: EventBody; carried: RunResult } & (
-  | { reason: "lost" | "failed"; delaySeconds: number }
-  | { reason: "paused"; saved: object }
-  | { reason: "continued"; answers: Answer[] }
-);
-
-/** A paused run waits to be continued. The others are claimed again once their delay is over. */
-export async function hold(tx: Sql, run: LockedRun, why: Hold): Promise<void> {
-  const status: RunStatus = why.reason === "paused" ? "PAUSED" : "PENDING";
-  const delaySeconds = "delaySeconds" in why ? why.delaySeconds : 0;
-  const pausedChildren = why.carried.delegated?.map(({ childRunId }) => childRunId);
-  await tx.query(HOLD, [
-    ...[run.runId, JSON.stringify(why.carried), encodeEvent(why.event), status, run.laneId, delaySeconds, why.reason],
-    "saved" in why ? JSON.stringify(why.saved) : undefined,
-    "answers" in why ? JSON.stringify(why.answers) : undefined,
-    pausedChildren,
-  ]);
-}
-
-// The harness cannot be brought back to where it waits, so a run that has waited so is never started again unasked.
-const LIVE = `
-WITH run AS (
-  UPDATE runs SET status = $4, result = $2, answers = $5, touched_outside = true, event_count = event_count + 1
-  WHERE id = $1 RETURNING id, event_count
-), ${APPEND_EVENT}
-SELECT pg_notify(current_schema(), CASE WHEN $4 = 'PAUSED' THEN 'finished ' ELSE 'continued ' END || $1),
-  pg_notify(current_schema(), 'events ' || $1)`;
-
-/** Pauses a run whose worker keeps its lease or, with `answers`, lets it go on. */
-export async function holdLive(
-  tx: Sql,
-  { runId }: RunPlace,
-  { event, carried, answers }: { event: EventBody; carried: RunResult; answers?: Answer[] },
-): Promise<void> {
-  const status: RunStatus = answers ? "RUNNING" : "PAUSED";
-  await tx.query(LIVE, [
-    runId,
-    JSON.stringify(carried),
-    encodeEvent(event),
-    status,
-    answers && JSON.stringify(answers),
-  ]);
 }

@@ -1,10 +1,13 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { type Failure, TurnholdError, toFailure } from "../protocol/errors.js";
-import type { Approval, ToolCall } from "../protocol/run.js";
-import { end, hold, holdLive, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
+import type { Approval, EventBody, ToolCall } from "../protocol/run.js";
+import type { StepResult } from "../protocol/step.js";
+import { deniedSteps, storeDeniedSteps } from "./denials.js";
+import { end, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
+import { hold, holdLive } from "./hold.js";
 import { approvalLost } from "./live-pause.js";
-import { type Answer, CHILD, type RunPlace, runNotFound } from "./records.js";
+import { type Answer, CHILD, type RunPlace, type RunResult, runNotFound } from "./records.js";
 
 /** What is done to a run by someone other than its worker. */
 
@@ -50,11 +53,21 @@ function answersTo(pending: ToolCall[], approvals: Approval[]): Answer[] {
   );
 }
 
-/** Stores the answers to a paused run's own calls, and hands the others down to the children that asked. */
-async function goOn(tx: Sql, run: LockedRun, approvals: Approval[] | undefined): Promise<void> {
+/** What one `continue` means for a paused run, and for its paused descendants. */
+interface Reply {
+  run: LockedRun;
+  change: { answers: Answer[]; carried: RunResult; event: EventBody };
+  children: Reply[];
+  denied: StepResult[];
+  cancels: boolean;
+}
+
+/** Keeps the answers to a run's own calls, and hands the others down to the children that asked. It only locks and reads. */
+async function replyTo(tx: Sql, run: LockedRun, approvals: Approval[] | undefined): Promise<Reply> {
   const { pendingApprovals = [], delegated = [], ...result } = await resultSoFar(tx, run);
   const given = approvals ?? [];
   const answers = approvals ? answersTo(pendingApprovals, approvals) : [];
+  const children: Reply[] = [];
   for (const childRunId of new Set(given.length > 0 ? delegated.map((call) => call.childRunId) : [])) {
     const theirs = delegated
       .filter((call) => call.childRunId === childRunId)
@@ -63,14 +76,27 @@ async function goOn(tx: Sql, run: LockedRun, approvals: Approval[] | undefined):
       );
     const child = await lockById(tx, childRunId);
     // One that has expired or been cancelled since is found so by the next attempt.
-    if (child?.status === "PAUSED") await goOn(tx, child, theirs);
+    if (child?.status === "PAUSED") children.push(await replyTo(tx, child, theirs));
   }
   const change = {
     answers: answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId)),
     carried: { ...result, approvals: [...(result.approvals ?? []), ...given] },
     event: { type: "RunContinued", approvals: given } as const,
   };
+  const denied = await deniedSteps(tx, run.runId, given);
+  const cancels = denied !== undefined && (denied.length > 0 || children.some((child) => child.cancels));
+  return { run, change, children, denied: denied ?? [], cancels };
+}
+
+/** A denial cancels here, and not in the next attempt, by when what was approved with it could have begun. */
+async function deliver(tx: Sql, { run, change, children, denied, cancels }: Reply): Promise<void> {
+  // The other children of a cancelled run get no answer, and end with it.
+  for (const child of children) if (!cancels || child.cancels) await deliver(tx, child);
   await (run.leased ? holdLive(tx, run, change) : hold(tx, run, { reason: "continued", ...change }));
+  const continued = cancels && (await lockRun(tx, run));
+  if (!continued) return;
+  await storeDeniedSteps(tx, continued, denied);
+  await end(tx, continued, { cancellationStage: "PAUSED" });
 }
 
 /** Lets a paused run go on, in the place that it has held. Resolves with the index of its `RunContinued` event. */
@@ -80,7 +106,7 @@ export function continueRun(db: Database, runId: string, approvals: Approval[]):
     if (run.status !== "PAUSED") throw new TurnholdError("run_busy", `Run ${runId} is ${run.status}, not paused.`);
     if (run.parentRunId)
       throw new TurnholdError("run_busy", `Run ${runId} works for run ${run.parentRunId}. Give that one the answer.`);
-    await goOn(tx, run, approvals);
+    await deliver(tx, await replyTo(tx, run, approvals));
     return run.eventCount;
   });
 }
@@ -108,19 +134,23 @@ export async function wakeParents(db: Database): Promise<void> {
     if (stale.length === 0) return;
     for (const { id } of stale) {
       await withRun(db, id, async (tx, run) => {
-        if (run && (await tx.query(STALE, [id])).length > 0) await goOn(tx, run, undefined);
+        if (run && (await tx.query(STALE, [id])).length > 0) await deliver(tx, await replyTo(tx, run, undefined));
       });
     }
   }
 }
 
-/** Ends the runs that have been free to claim for this long with no worker showing any interest. A child goes with its parent. */
+/**
+ * Ends the runs that have been free to claim for this long with no worker showing any interest, and at once those that
+ * are cancelled and whose lease has lapsed. A child goes with its parent.
+ */
 export async function failUnclaimed(db: Database, seconds: number): Promise<void> {
   const overdue = await db.query<RunPlace & { fence: number; component: string }>(
     `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence,
        (SELECT component_type || '/' || component_id FROM sessions s WHERE s.id = session_id) AS component FROM lanes
-     WHERE ready_at < now() - make_interval(secs => $1) AND greatest(ready_at, wanted_at) < now() - make_interval(secs => $1)
-       AND component <> '${CHILD}' LIMIT 100`,
+     WHERE ready_at < now() AND component <> '${CHILD}' AND (
+       greatest(ready_at, wanted_at) < now() - make_interval(secs => $1)
+       OR owner IS NOT NULL AND (SELECT cancel_requested FROM runs WHERE id = head_run_id)) LIMIT 100`,
     [seconds],
   );
   for (const lane of overdue) {

@@ -7,6 +7,8 @@ export class Periodic {
   readonly #round: () => Promise<void>;
   #running: Promise<void> | undefined;
   #due = false;
+  /** Those who wait for the round that is due. */
+  #waiting: (() => void)[] = [];
 
   constructor(what: string, intervalSeconds: number, work: (signal: AbortSignal) => Promise<unknown>) {
     this.#round = async () => {
@@ -26,6 +28,15 @@ export class Periodic {
     this.#running ??= this.#runWhileDue();
   }
 
+  /** The same, and resolves when that round has ended. */
+  async next(): Promise<void> {
+    if (this.#stop.signal.aborted) return;
+    await new Promise<void>((resolve) => {
+      this.#waiting.push(resolve);
+      this.soon();
+    });
+  }
+
   async stop(): Promise<void> {
     clearInterval(this.#timer);
     this.#stop.abort();
@@ -35,8 +46,11 @@ export class Periodic {
   async #runWhileDue(): Promise<void> {
     while (this.#due && !this.#stop.signal.aborted) {
       this.#due = false;
+      const waiting = this.#waiting.splice(0);
       await this.#round();
+      for (const resolve of waiting) resolve();
     }
+    for (const resolve of this.#waiting.splice(0)) resolve();
     this.#running = undefined;
   }
 }

@@ -169,12 +169,12 @@ test("a cancel that races claim and commit never deadlocks, and the run has one 
 });
 
 test("a turn that outlasts many leases keeps its run", async () => {
-  const db = newDb({ queue: { leaseSeconds: 1.5 } });
+  const db = newDb({ queue: { leaseSeconds: 3 } });
   const agent = functionAgent({ db }, async () => {
-    await db.sql("SELECT pg_sleep(4)");
+    await db.sql("SELECT pg_sleep(8)");
     return { content: "slow" };
   });
-  const rival = functionAgent({ db: newDb({ schema: db.schema, queue: { leaseSeconds: 1.5 } }) }, echo);
+  const rival = functionAgent({ db: newDb({ schema: db.schema, queue: { leaseSeconds: 3 } }) }, echo);
   let next: unknown;
   const events = await collect(agent.stream("go", { sessionId: "s" }), () => {
     next ??= rival.run("next", { sessionId: "s" });
@@ -185,7 +185,8 @@ test("a turn that outlasts many leases keeps its run", async () => {
 
 test("a worker that lost its lease commits nothing, and its host turn is not run again", async () => {
   const [started, release] = [gate(), gate()];
-  const db = newDb({ queue: { leaseSeconds: 600 } });
+  // With a slot to spare, it could take its own run over before the rival does.
+  const db = newDb({ queue: { leaseSeconds: 600, maxConcurrency: 1 } });
   const stale = functionAgent({ db }, async ({ emit }) => {
     started.open();
     await release.opened;
@@ -224,8 +225,9 @@ test("a worker that is cut off for a whole lease stops its turn", async () => {
 test.each([
   ["the submission", /"input":"go"/],
   ["a batch of events", /RunContent/],
-  ["the commit", /RunCompleted.*COMMIT/s],
-])("when the answer to %s is lost, the run still happens once", async (_, statement) => {
+  ["a commit of one statement", /RunCompleted/],
+  ["a transaction's commit", /RunCompleted.*COMMIT/s, "conversation"],
+])("when the answer to %s is lost, the run still happens once", async (_, statement, nativeId) => {
   const proxy = await postgresProxy();
   let lost = 0;
   proxy.loseAnswerTo = (sent) => lost === 0 && statement.test(sent) && ++lost > 0;
@@ -234,7 +236,7 @@ test.each([
   await db.migrate();
   const agent = functionAgent({ db }, async ({ emit }) => {
     await emit({ type: "text", text: "once" });
-    return { content: String(++turns) };
+    return { content: String(++turns), nativeId };
   });
   const events = await collect(agent.stream("go"));
   expect(lost).toBe(1);
@@ -264,8 +266,9 @@ test("a turn that takes too long fails with turn_timeout", async () => {
 const abandon = async (db, sessionId, input) => (await functionAgent({ db }, echo).submit(input, { sessionId })).runId;
 
 test("a caller runs an abandoned run that blocks its own, and no other", async () => {
-  const db = newDb({ queue: { leaseSeconds: 1 } });
+  const db = newDb();
   const [elsewhere, ahead] = [await abandon(db, "other", "elsewhere"), await abandon(db, "s", "ahead")];
+  await db.sql("UPDATE lanes SET ready_at = now() - make_interval(secs => $1)", [db.queueSettings.leaseSeconds]);
   const agent = functionAgent({ db }, echo);
   completed(await agent.run("mine", { sessionId: "s" }));
   expect(await agent.getRun(ahead)).toMatchObject({ status: "COMPLETED", content: "ahead" });
@@ -277,7 +280,17 @@ test("a run that nobody takes fails after the deadline", async () => {
   const runId = await abandon(db, "s", "lonely");
   const agent = functionAgent({ db }, echo);
   await eventually(async () => expect((await agent.getRun(runId)).error).toMatchObject({ code: "run_unclaimed" }));
-  completed(await agent.run("next", { sessionId: "s" }));
+  await db.close();
+  completed(await functionAgent({ db: newDb({ schema: db.schema }) }, echo).run("next", { sessionId: "s" }));
+});
+
+test("a cancelled run whose worker has died is ended by a replica that does not serve it", async () => {
+  const db = newDb({ queue: { retentionSeconds: 0.2 } });
+  const agent = functionAgent({ db }, echo);
+  const { runId } = await agent.submit("go");
+  await db.sql("UPDATE runs SET status = 'RUNNING', attempt = 1, cancel_requested = true");
+  await db.sql("UPDATE lanes SET owner = gen_random_uuid(), waiting = 0, ready_at = now()");
+  await eventually(async () => expect(await agent.getRun(runId)).toMatchObject({ status: "CANCELLED" }));
 });
 
 test("closing cancels running and waiting runs, and refuses new ones", async () => {

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Database } from "../db/database.js";
 import type { PostgresDb } from "../db/postgres-db.js";
-import { TurnholdError, warn } from "../protocol/errors.js";
+import { TurnholdError } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { type Approval, isAtRest, type Run, type RunEvent } from "../protocol/run.js";
 import type { Attempt, AttemptEnd } from "./attempt.js";
+import { Attendance, type Attended, type Attending } from "./attendance.js";
 import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
@@ -18,21 +19,6 @@ import { expireTickets } from "./tickets.js";
 import { expireUploads } from "./uploads.js";
 import { Watch } from "./watch.js";
 import { Worker } from "./worker.js";
-
-/** A run that this process waits on, and executes if nobody else does. */
-export interface Attended extends RunIdentity {
-  /** Resolves with the run once it is final or paused. */
-  finished: Promise<Run>;
-  /** Aborts with the reason if `finished` rejects. */
-  failed: AbortSignal;
-}
-
-interface Attendance {
-  /** The run is this caller's own: closing cancels it. Any other is only no longer waited on. */
-  owned: boolean;
-  cancelOn?: AbortSignal | undefined;
-  leaveOn?: AbortSignal | undefined;
-}
 
 /** A caller outlasts an outage of this many leases, which is long enough for a lost turn to be taken up again. */
 const PATIENCE_IN_LEASES = 4;
@@ -51,7 +37,7 @@ export class Queue {
   readonly worker: Worker;
   readonly #settings: QueueSettings;
   readonly #watch: Watch;
-  readonly #attended = new Map<Promise<Run>, { runId: string; owned: boolean; leave: AbortController }>();
+  readonly #attendance: Attendance;
   readonly #starting = new Set<Promise<unknown>>();
   readonly #children = new WeakMap<Attempt, Children>();
   readonly #waking: Periodic;
@@ -63,7 +49,8 @@ export class Queue {
     this.db = db;
     this.#settings = { ...settings };
     this.#watch = new Watch(db, (read, signal) => this.#patiently(read, signal));
-    this.worker = new Worker(db, this.#settings);
+    this.worker = new Worker(db, this.#settings, (claim) => this.#watch.claimed(claim));
+    this.#attendance = new Attendance(this.worker, this.#watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
     db.subscribe((notice) => {
@@ -117,7 +104,9 @@ export class Queue {
       forSeconds(SUBMIT_PATIENCE_SECONDS),
     );
     if (typeof stored === "string") return { run: await this.read(stored), created: stored === runId };
-    if (!stored.waitingOn) this.worker.wake();
+    this.#watch.submitted(runId);
+    // Also for an earlier run: the claim that it brought about skips a lane that this submission has locked.
+    if (stored.unclaimed) this.worker.wake();
     const columns = {
       runId,
       sessionId,
@@ -148,27 +137,8 @@ export class Queue {
   }
 
   /** A child is only watched: its parent's attempt is the one to execute it. */
-  attend(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: Attendance): Attended {
-    const { runId, sessionId, componentType, componentId } = run;
-    const { owned, cancelOn, leaveOn } = how;
-    const leave = new AbortController();
-    const over = new AbortController();
-    const on = (signal: AbortSignal | undefined, act: () => void): void => {
-      if (signal?.aborted) act();
-      signal?.addEventListener("abort", act, { signal: over.signal });
-    };
-    on(leaveOn, () => leave.abort(leaveOn?.reason));
-    on(cancelOn, () => void this.requestCancel(runId).catch((error) => warn(`Could not cancel run ${runId}`, error)));
-    const onUnsettled = (error: unknown): void => leave.abort(error);
-    const withdraw = run.parentRunId ? undefined : this.worker.add({ runId, sessionId, executor, onUnsettled });
-    const finished = this.#watch.wait(runId, leave.signal).finally(() => {
-      over.abort();
-      withdraw?.();
-      this.#attended.delete(finished);
-    });
-    finished.catch((error: unknown) => leave.abort(error));
-    this.#attended.set(finished, { runId, owned, leave });
-    return { runId, sessionId, componentType, componentId, finished, failed: leave.signal };
+  attend(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: Attending): Attended {
+    return this.#attendance.add(run, executor, how);
   }
 
   /** Resolves with the run once it is final, which is as `COMPLETED` if the commit came first. */
@@ -241,12 +211,7 @@ export class Queue {
     this.#closed = true;
     await Promise.allSettled(this.#starting);
     await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
-    // The last first, so that cancelling a run does not start the one behind it.
-    for (const { runId, owned, leave } of [...this.#attended.values()].reverse()) {
-      if (owned) await requestCancel(this.db, runId).catch((error: unknown) => leave.abort(error));
-      else leave.abort(closed());
-    }
-    await Promise.allSettled(this.#attended.keys());
+    await this.#attendance.end(closed());
     await this.worker.drain(0);
   }
 }

@@ -98,7 +98,7 @@ interface RunRow {
 }
 
 export function runOf({ request, result: stored, hasChildren: _, ...columns }: RunRow): Run {
-  const result = stored ?? structuredClone(EMPTY_RESULT);
+  const result = stored ?? { ...EMPTY_RESULT, tools: [], usage: { ...NO_USAGE } };
   const { input, attachments, requeuedFrom, operation, child } = request;
   const metadata = { ...request.metadata, ...result.metadata };
   return withoutNulls({

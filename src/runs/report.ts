@@ -14,6 +14,9 @@ import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage } from "./retry.js";
 /** What a turn that went well came to. */
 export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
 
+// Made once: the default reason is a new exception, and taking its stack is a large part of an instant run.
+const CLOSED = new DOMException("The attempt has ended.", "AbortError");
+
 /** What an attempt tells of itself: its events as they come, and their sum for the run's row. */
 export class Report {
   policy: AttemptPolicy = DEFAULT_POLICY;
@@ -68,7 +71,7 @@ export class Report {
 
   /** Takes no more events, and resolves once the others are stored. */
   close(): Promise<void> {
-    this.#closed.abort();
+    this.#closed.abort(CLOSED);
     return this.events.drain();
   }
 

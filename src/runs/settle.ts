@@ -4,7 +4,8 @@ import { type ErrorCode, type Failure, persistenceFailed } from "../protocol/err
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import type { RunStatus } from "../protocol/run.js";
 import type { Claim } from "./claim.js";
-import { finish, hold, type LockedRun, lockRun } from "./finish.js";
+import { type Finishing, finish, finishAlone, type LockedRun, lockRun } from "./finish.js";
+import { hold } from "./hold.js";
 import { type Lease, leaseLost } from "./lease.js";
 import type { RunResult } from "./records.js";
 import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
@@ -26,13 +27,14 @@ export interface Commit<Published> {
   conclude(tx: Sql, run: LockedRun): Promise<void>;
 }
 
+/** `published` is what an earlier try came to, if it is in doubt whether that one committed. */
 export function commit<Published>(
   db: Database,
   claim: Claim,
   lease: Lease,
   { committedAs, publish, conclude }: Commit<Published>,
+  published?: { value: Published },
 ): Promise<Published> {
-  let published: { value: Published } | undefined;
   const work = async (tx: Sql): Promise<Published> => {
     // The lock waits for an earlier try that is still in doubt, so the row then tells what became of it.
     const run = await lockRun(tx, claim);
@@ -49,6 +51,21 @@ export function commit<Published>(
   ).catch((error: unknown) => {
     throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
   });
+}
+
+/** Completes a run that has nothing to publish: in one statement if it can, and else as any other. */
+export async function commitResult(
+  db: Database,
+  claim: Claim,
+  lease: Lease,
+  { result, how }: { result: RunResult; how: Finishing },
+): Promise<void> {
+  // The transaction meets any fault again, and reports it.
+  const done = await finishAlone(db, claim, result, how).catch(() => "in doubt" as const);
+  if (done === true) return;
+  const conclude: Commit<void>["conclude"] = (tx, run) => finish(tx, run, result, how);
+  const earlier = done === "in doubt" ? { value: undefined } : undefined;
+  await commit(db, claim, lease, { committedAs: ["COMPLETED"], publish: async () => {}, conclude }, earlier);
 }
 
 interface Failed {

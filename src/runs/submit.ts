@@ -48,7 +48,7 @@ WITH session AS (
     SET waiting = l.waiting + 1, head_run_id = coalesce(l.head_run_id, $1),
         component = CASE WHEN l.head_run_id IS NULL THEN $9 ELSE l.component END,
         ready_at = CASE WHEN l.head_run_id IS NULL THEN now() ELSE l.ready_at END
-  RETURNING id, head_run_id
+  RETURNING id, head_run_id, owner IS NULL AND ready_at IS NOT NULL AS unclaimed
 ), run AS (
   INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events, served_by, parent_run_id)
   SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13, $9, $23 FROM session, lane
@@ -60,7 +60,7 @@ WITH session AS (
 ), uploaded AS (
   UPDATE uploads SET run_id = run.id FROM run WHERE uploads.id = ANY($21::uuid[])
 )
-SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn",
+SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn", lane.unclaimed,
   admit_run($2, $5, $14, $15, $16, $17), CASE WHEN lane.head_run_id = $1 THEN pg_notify(current_schema(), 'ready') END
 FROM lane, run`;
 
@@ -78,6 +78,8 @@ export interface Placed {
   sessionSeq: number;
   createdAt: Date;
   waitingOn: string | null;
+  /** The lane's head, which may be an earlier run, waits for a worker. */
+  unclaimed: boolean;
 }
 
 interface Terms {

@@ -12,6 +12,15 @@ const CACHED_PIECES = 4;
 /** An upload that has had no byte for this long, and no run, has lost its sender. */
 const ABANDONED_SECONDS = 3600;
 
+/** What one user may have stored for runs that are not yet submitted, or twice a workspace if that is more. */
+const MAX_UNATTACHED_BYTES = 4 * 2 ** 30;
+
+/** Whose upload it is, and the size of the workspace that it is for. */
+export interface Sender {
+  userId: string | undefined;
+  maxBytes: number;
+}
+
 export interface Upload {
   uploadId: string;
   sizeBytes: number;
@@ -44,19 +53,32 @@ const APPEND = `
 WITH upload AS (UPDATE uploads SET size = $4, written_at = now() WHERE id = $1)
 INSERT INTO upload_pieces (upload_id, position, bytes) VALUES ($1, $2, $3)`;
 
+/** Asked after each piece is committed, so that uploads side by side, on any replica, see each other. */
+async function checkRoom(sql: Sql, { userId, maxBytes }: Sender): Promise<void> {
+  if (userId === undefined) return;
+  const most = Math.max(MAX_UNATTACHED_BYTES, 2 * maxBytes);
+  const text = "SELECT FROM uploads WHERE run_id IS NULL AND user_id = $1 HAVING sum(size) > $2";
+  if ((await sql.query(text, [userId, most])).length === 0) return;
+  throw new TurnholdError(
+    "queue_full",
+    `User "${userId}" has over ${most} bytes of unfinished uploads. Send this one again when the others have ended.`,
+  );
+}
+
 /** Stores a stream for a run that is about to be submitted. A stream that fails leaves nothing. */
-export async function storeUpload(sql: Sql, bytes: AsyncIterable<Uint8Array>): Promise<Upload> {
+export async function storeUpload(sql: Sql, bytes: AsyncIterable<Uint8Array>, sender: Sender): Promise<Upload> {
   const uploadId = randomUUID();
   const write = (text: string, values: unknown[]): Promise<unknown> =>
     sql.query(text, values).catch((error: unknown) => Promise.reject(persistenceFailed("the upload", error)));
   const hash = createHash("sha256");
   let sizeBytes = 0;
-  await write("INSERT INTO uploads (id) VALUES ($1)", [uploadId]);
+  await write("INSERT INTO uploads (id, user_id) VALUES ($1, $2)", [uploadId, sender.userId]);
   try {
     for await (const piece of inPieces(bytes)) {
       hash.update(piece);
       await write(APPEND, [uploadId, sizeBytes / PIECE_BYTES, piece, sizeBytes + piece.length]);
       sizeBytes += piece.length;
+      await checkRoom(sql, sender);
     }
   } catch (error) {
     await discardUploads(sql, [uploadId]);

@@ -1,12 +1,16 @@
 import type { Database } from "../db/database.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { isAtRest, isTerminal, type Run, type RunEvent } from "../protocol/run.js";
-import { eventLogState, type RunIdentity, readEvents } from "./event-log.js";
+import type { Claim } from "./claim.js";
+import { decodeEvent, eventLogState, type RunIdentity, readEvents } from "./event-log.js";
 import { Doorbell, Notices } from "./notices.js";
 import { readRun, runNotFound } from "./records.js";
 
 /** A listener that reconnects rings every bell, so this only covers one that is dead without knowing it. */
 const BACKSTOP_MS = 3_000;
+
+/** The longest that a run's first read is put off. It only covers a notice that overtook the submission's answer. */
+const FIRST_READ_MS = 50;
 
 type Patiently = <Result>(read: () => Promise<Result>, signal?: AbortSignal) => Promise<Result>;
 
@@ -15,6 +19,10 @@ export class Watch {
   readonly #db: Database;
   readonly #notices: Notices;
   readonly #patiently: Patiently;
+  /** Runs that this process has stored in this turn of the event loop, of which there is nothing to read yet. */
+  readonly #new = new Set<string>();
+  /** By run: the follower that waits for its first event. */
+  readonly #expecting = new Map<string, (event: RunEvent) => void>();
 
   constructor(db: Database, patiently: Patiently) {
     this.#db = db;
@@ -22,10 +30,21 @@ export class Watch {
     this.#patiently = patiently;
   }
 
+  submitted(runId: string): void {
+    if (this.#new.size === 0) setImmediate(() => this.#new.clear());
+    this.#new.add(runId);
+  }
+
+  /** A claim in this process hands over the event that it has just committed, which saves the read. */
+  claimed(claim: Claim): void {
+    if (claim.started) this.#expecting.get(claim.runId)?.(decodeEvent(claim, 0, claim.started));
+  }
+
   /** Resolves with the run once it is final or paused. */
   async wait(runId: string, signal: AbortSignal): Promise<Run> {
     const { bell, stop } = this.#listen([`finished ${runId}`], signal);
     try {
+      if (this.#new.has(runId) && !signal.aborted) await bell.wait(FIRST_READ_MS);
       for (;;) {
         const run = await this.#patiently(() => readRun(this.#db, runId), signal);
         if (!run) throw runNotFound(runId);
@@ -43,7 +62,13 @@ export class Watch {
     const { runId } = run;
     const { bell, stop } = this.#listen([`events ${runId}`, `finished ${runId}`], signal);
     try {
-      for (let index = afterIndex; ; ) {
+      let index = afterIndex;
+      const first = index === -1 && this.#new.has(runId) ? await this.#firstEvent(runId, bell) : undefined;
+      if (first) {
+        index = first.index;
+        yield first;
+      }
+      for (;;) {
         signal?.throwIfAborted();
         const { events, more } = await this.#patiently(() => readEvents(this.#db, run, index), signal);
         for (const event of events) {
@@ -64,6 +89,17 @@ export class Watch {
     } finally {
       stop();
     }
+  }
+
+  async #firstEvent(runId: string, bell: Doorbell): Promise<RunEvent | undefined> {
+    let first: RunEvent | undefined;
+    this.#expecting.set(runId, (event) => {
+      first = event;
+      bell.ring();
+    });
+    await bell.wait(FIRST_READ_MS);
+    this.#expecting.delete(runId);
+    return first;
   }
 
   #listen(topics: Parameters<Notices["on"]>[0], signal: AbortSignal | undefined): { bell: Doorbell; stop(): void } {

@@ -4,7 +4,7 @@ import { hasCode, TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { COMPONENT_TYPES } from "../protocol/run.js";
 import { Attempt, type AttemptEnd } from "./attempt.js";
-import { type Claim, claim, HEAD_START_MS, type Interest, markWanted } from "./claim.js";
+import { type Claim, claim, type Interest, markWanted } from "./claim.js";
 import type { Executor, Resolver } from "./executor.js";
 import { leaseLost } from "./lease.js";
 import { Doorbell } from "./notices.js";
@@ -45,6 +45,7 @@ export class Worker {
   readonly observers = new Set<(end: AttemptEnd) => void>();
   readonly #db: Database;
   readonly #settings: QueueSettings;
+  readonly #onClaimed: (claim: Claim) => void;
   readonly #bell = new Doorbell();
   readonly #slots: Slots = { livePauses: 0, onFreed: this.#bell.ring };
   readonly #served = new Map<string, Executor | Resolver>();
@@ -57,7 +58,8 @@ export class Worker {
   #dispatching: Promise<void> | undefined;
   #claiming: Promise<void> | undefined;
 
-  constructor(db: Database, settings: QueueSettings) {
+  constructor(db: Database, settings: QueueSettings, onClaimed: (claim: Claim) => void) {
+    this.#onClaimed = onClaimed;
     this.#db = db;
     this.#settings = settings;
     db.subscribe((notice) => this.#hear(notice));
@@ -168,8 +170,9 @@ export class Worker {
       this.#claiming = undefined;
       this.#recentCancels.clear();
       // What a notice announced may have been left to another replica, which may be gone.
-      const pollMs = this.#settings.pollSeconds * 1000;
-      rung = await this.#bell.wait(rung && this.#served.size > 0 ? Math.min(pollMs, HEAD_START_MS + 10) : pollMs);
+      const { pollSeconds, headStartSeconds } = this.#settings;
+      const seconds = rung && this.#served.size > 0 ? Math.min(pollSeconds, headStartSeconds + 0.01) : pollSeconds;
+      rung = await this.#bell.wait(seconds * 1000);
     }
     this.#dispatching = undefined;
   }
@@ -180,6 +183,7 @@ export class Worker {
     const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
     const roots = new Map(waiters.map(({ parent }) => [parent, this.#rootOf(parent)]));
     for (const claimed of await claim(this.#db, this.#interest(), this.#settings, free)) {
+      this.#onClaimed(claimed);
       // A caller may have joined since the claim was sent, and has the run's own schema to check its answer with.
       const own = [...this.#waiters, ...waiters].find(({ runId }) => runId === claimed.runId);
       const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);

@@ -25,6 +25,10 @@ export interface ExecOptions {
   signal?: AbortSignal;
 }
 
+/**
+ * @example
+ * const { exitCode, stdout } = await computer.exec("npm test", { timeoutSeconds: 600 });
+ */
 export interface ExecResult<Output = string> {
   /** 128 plus the signal's number if a signal ended the command. */
   exitCode: number;

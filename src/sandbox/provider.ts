@@ -21,7 +21,12 @@ export function isComputerId(id: string): boolean {
   return /^turnhold-[0-9a-f]{32}$/.test(id);
 }
 
-/** A computer as its provider sees it. */
+/**
+ * A computer as its provider sees it.
+ *
+ * @example
+ * const frozen = (await sandbox.list()).filter(({ state }) => state === "paused");
+ */
 export interface ComputerStatus extends ComputerIdentity {
   id: string;
   state: "created" | "running" | "paused" | "stopped";

@@ -5,7 +5,12 @@ import { parse } from "../protocol/parse.js";
 import { Computer } from "./computer.js";
 import { type ComputerIdentity, type ComputerStatus, computerIdOf, type Provider } from "./provider.js";
 
-/** Names a computer that is used directly. The same name always means the same computer. */
+/**
+ * Names a computer that is used directly. The same name always means the same computer.
+ *
+ * @example
+ * const name: ComputerName = { sessionId: "s1", namespace: "builds" };
+ */
 export interface ComputerName {
   sessionId: string;
   /** Default `"default"`. */

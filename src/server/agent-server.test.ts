@@ -32,6 +32,16 @@ async function listening(options?) {
   return { ...made, url, port, runs: `${url}/agents/fn/runs` };
 }
 
+/** `RunStarted` can reach its reader before the worker has the claim's answer, so only `working` shows that it has. */
+function heldWork() {
+  const [begun, { open, opened }] = [gate(), gate()];
+  const work = (turn) => {
+    begun.open();
+    return opened.then(() => echo(turn));
+  };
+  return { open, working: begun.opened, work };
+}
+
 const form = (fields) => ({ method: "POST", body: new URLSearchParams(fields) });
 
 test("it listens on loopback, leaves the globals alone, and on close frees the port but not the database", async () => {
@@ -48,11 +58,11 @@ test("it listens on loopback, leaves the globals alone, and on close frees the p
 });
 
 test("mounted in another app, it starts with the first request, and close waits for a running turn's stream", async () => {
-  const { open, opened } = gate();
+  const { open, working, work } = heldWork();
   const { server, logs } = newServer({
     basePath: "/os",
     authenticate: (request) => (request.headers.has("x-user") ? { userId: request.headers.get("x-user") } : undefined),
-    work: (turn) => opened.then(() => echo(turn)),
+    work,
   });
   const { fetch: handler } = server;
   const app = new Hono().all("/os/*", ({ req }) => handler(req.raw));
@@ -60,6 +70,7 @@ test("mounted in another app, it starts with the first request, and close waits 
   const init = { ...form({ message: "hi" }), headers: { "x-user": "ann" } };
   const events = eventsOf(await app.request("/os/agents/fn/runs", init));
   const begun = await readUntil(events, "RunStarted");
+  await working;
 
   const closing = server.close();
   await eventually(() => expect(logs("draining")).toMatchObject([{ running: 1 }]));
@@ -195,12 +206,13 @@ test("logs and metrics say what happened, and hold no key, prompt, query, path o
 });
 
 test("the gauges follow the queue, and without a database the server is alive but not ready", async () => {
-  const { open, opened } = gate();
-  const { db, url, runs } = await listening({ work: (turn) => opened.then(() => echo(turn)) });
+  const { open, working, work } = heldWork();
+  const { db, url, runs } = await listening({ work });
   const metrics = async () => (await fetch(`${url}/metrics`)).text();
   const fields = { message: "hi", session_id: "s1" };
   await readUntil(eventsOf(await post(runs, fields)), "RunStarted");
   const last = eventsOf(await post(runs, fields));
+  await working;
   expect(await metrics()).toMatch(/^turnhold_running_turns 1$.*^turnhold_database_up 1$.*^turnhold_queued_runs 1$/ms);
   open();
   await collect(last);

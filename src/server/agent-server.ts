@@ -15,6 +15,10 @@ import type { Replica } from "./ops/replica.js";
 import { type AuthMode, appOptionsSchema, authModeOf, type HttpOptions, type HttpSettings } from "./options.js";
 import { asksForSocket } from "./socket-path.js";
 
+/**
+ * @example
+ * const options: AgentServerOptions = { db, agents: [coder], workflows: [ship], queue: { maxConcurrency: 8 } };
+ */
 export interface AgentServerOptions extends HttpOptions {
   /** Holds the queue. Default: the components' own. The server never closes one that you made. */
   db?: PostgresDb;
@@ -30,6 +34,10 @@ export interface AgentServerOptions extends HttpOptions {
   logger?: Logger | false;
 }
 
+/**
+ * @example
+ * const { url } = await server.listen({ port: 0 });
+ */
 export interface ListenOptions {
   /** Default 7777; 0 takes a free one. */
   port?: number;

@@ -84,6 +84,8 @@ export interface HttpOptions {
   outputUrlSeconds?: number;
   /** How long a WebSocket may take to authenticate. Default 10. */
   socketAuthSeconds?: number;
+  /** The most WebSockets that this replica keeps open. A tenth of them may be yet to authenticate. Default 10,000. */
+  maxSockets?: number;
 }
 
 const text = z.string().min(1);
@@ -147,6 +149,7 @@ export const appOptionsSchema = z.object({
   keepAliveSeconds: z.number().positive().max(3600).default(15),
   outputUrlSeconds: z.int().min(1).max(604_800).default(3600),
   socketAuthSeconds: z.number().positive().max(3600).default(10),
+  maxSockets: z.int32().positive().default(10_000),
 });
 
 export type HttpSettings = z.output<typeof appOptionsSchema>;

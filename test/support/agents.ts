@@ -22,6 +22,9 @@ export function scratchDir() {
   return dir;
 }
 
+/** For a harness on the host. Codex makes none of its sandbox's helpers in a HOME below its temporary folder. */
+export const scratchHome = () => ({ HOME: scratchDir(), TMPDIR: scratchDir() });
+
 export async function startModel(script?) {
   const model = await ScriptedModel.start({ script });
   onTestFinished(() => model.close());
@@ -53,6 +56,9 @@ export async function sandboxed(kind, sandbox, { script, queue, ...options } = {
     (await db.sql("SELECT checkpoint_id FROM sessions WHERE id = 's1'"))[0].checkpoint_id;
   return { model, db, agent, run, turn, computers, recoveryPoint };
 }
+
+/** As if their time had passed. A lease that is short enough to wait for would also lapse on a busy machine. */
+export const lapseLeases = (db) => db.sql("UPDATE lanes SET ready_at = now() WHERE owner IS NOT NULL");
 
 export function completed(run) {
   expect({ status: run.status, error: run.error }).toEqual({ status: "COMPLETED", error: undefined });

@@ -99,7 +99,7 @@ export class TestSession {
 
   async open(id = this.head.id) {
     const checkpoint = await this.checkpoints.open(id, { sessionId: this.id }, signal);
-    return { checkpoint, stream: this.checkpoints.read(checkpoint, { sessionId: this.id }, signal) };
+    return { checkpoint, stream: this.checkpoints.read(checkpoint, signal) };
   }
 
   /** Moves to a new computer, and checks that it has the files that the old one had. */

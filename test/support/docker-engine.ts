@@ -80,6 +80,13 @@ export async function startTestEngine(options: { cacheDir: string; onProgress?: 
   }
 }
 
+/** The engine that the environment names, which is then left running, or else a new one. */
+export async function namedOrNewEngine(): Promise<TestEngine> {
+  const { TURNHOLD_TEST_DOCKER_HOST: dockerHost, TURNHOLD_TEST_IMAGE: image } = process.env;
+  if (dockerHost && image) return { dockerHost, image, stop: async () => {} };
+  return startTestEngine({ cacheDir: process.env.TURNHOLD_TEST_CACHE_DIR ?? "" });
+}
+
 /** Takes seconds when only the guest has changed. */
 export function buildTestImage(host: string, onProgress: Report = toStderr): Promise<void> {
   const steps: Report = (line) => void (/^(Step|Sending|Downloading)/.test(line) && onProgress(line.slice(0, 60)));

@@ -11,6 +11,7 @@ import { afterAll, beforeEach, vi } from "vitest";
 import { eventually } from "./agents.js";
 import { listen } from "./listen.js";
 import { needsPrograms } from "./programs.js";
+import { sparePort } from "./spare-port.js";
 
 export const credentials = { accessKeyId: "made-up-id", secretAccessKey: "made-up-secret-51c0" };
 
@@ -25,10 +26,7 @@ export const AWS_ISOLATION = {
 const SUPERVISOR = `minio server "$HOME/data" --address "$1" --quiet & read -r _; kill -9 $!; wait`;
 
 async function startMinio() {
-  const spare = createServer().listen(0, "127.0.0.1");
-  await once(spare, "listening");
-  const address = `127.0.0.1:${spare.address().port}`;
-  await once(spare.close(), "close");
+  const address = `127.0.0.1:${await sparePort()}`;
   const HOME = mkdtempSync(join(tmpdir(), "turnhold-minio-"));
   const env = {
     PATH: process.env.PATH,

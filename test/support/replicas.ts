@@ -39,8 +39,8 @@ export function wholeStream(events) {
 }
 
 /** `turnhold serve` on a free port, once it has printed its curl line. */
-export async function startServe(args, env?, cwd?) {
-  const process = startNode("dist/cli/main.js", [...args, "--port", "0"], env, cwd);
+export async function startServe(args, env?, cwd?, port = 0) {
+  const process = startNode("dist/cli/main.js", [...args, "--port", String(port)], env, cwd);
   await process.printed(/^Try: .*\n/m);
   const logs = (msg) =>
     process.output.stderr

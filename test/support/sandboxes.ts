@@ -99,7 +99,7 @@ const { docker, agentCore, namespace, states, mark } = JSON.parse(process.env.PL
 const sandbox = docker ? new DockerSandbox(docker) : agentCore ? new AgentCoreSandbox(agentCore) : new LocalSandbox();
 for (const state of states) {
   const computer = await sandbox.create({ namespace, sessionId: state });
-  await computer.exec("mkfifo up; setsid sh -c 'echo > up; sleep 1000; : " + mark + "' > /dev/null 2>&1 & cat up");
+  await computer.exec("mkfifo up idle; setsid sh -c 'echo > up; read _ < idle; : " + mark + "' > /dev/null 2>&1 & cat up");
   if (state === "paused") await computer.pause();
 }
 console.log((await sandbox.provider.engine()).id);

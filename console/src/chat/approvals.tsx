@@ -1,13 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import { ShieldQuestion } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import type { Approval, RunSummary, Runs, Tool } from "../../../src/client/index.js";
+import type { Approval, RunSummary, Runs, ToolCall } from "../../../src/client/index.js";
 import { refresh } from "../api/sessions.js";
 import { Button } from "../ui/buttons.js";
 import { Arguments } from "./tool-call.js";
 
 interface QuestionProps {
-  tool: Tool;
+  tool: ToolCall;
   /** Who asks, in a team or a workflow. */
   member: string | undefined;
   /** What a workflow's approval step asks. */

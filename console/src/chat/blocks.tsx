@@ -1,19 +1,19 @@
 import { ChevronRight, Info } from "lucide-react";
 import { Fragment, memo, type ReactNode } from "react";
-import type { Tool } from "../../../src/client/index.js";
+import type { ToolCall } from "../../../src/client/index.js";
 import { ChartBlock, Markdown } from "../content/markdown.js";
 import { linkTo } from "../shell/place.js";
 import { isFinal, type RunStatus, Status } from "../ui/status.js";
-import { ToolCall } from "./tool-call.js";
+import { ToolCallView } from "./tool-call.js";
 import type { Block } from "./transcript.js";
 
-const Call = memo(ToolCall);
+const Call = memo(ToolCallView);
 const Text = memo(Markdown);
 
 const bare = (text: string): string => text.replace(/\s+/g, "");
 
 /** A model is asked to repeat a chart in its answer. If it did not, the chart is drawn where it was made. */
-function unsaidChart({ result }: Tool, beside: Block[]): string | undefined {
+function unsaidChart({ result }: ToolCall, beside: Block[]): string | undefined {
   const chart = /^```chart\n([\s\S]*)\n```\s*$/.exec(result ?? "")?.[1];
   const isSaid = chart && beside.some((block) => block.kind === "text" && bare(block.text).includes(bare(chart)));
   return isSaid ? undefined : chart;
@@ -25,7 +25,7 @@ interface BlocksProps {
   parent: string;
   status: RunStatus;
   /** The run's own record of its calls, which has their approvals. */
-  calls: Tool[];
+  calls: ToolCall[];
 }
 
 export function Blocks({ blocks, parent, status, calls }: BlocksProps): ReactNode {

@@ -53,7 +53,7 @@ export function Composer({ owner, name, sessionId, userId, onStop, onSent, sugge
       const request = { message: text.trim() ? text : "See the attached files.", files: files.map(({ file }) => file) };
       const idempotencyKey = [key, nameOf(owner), files.length].join();
       const factory_input = schema && readFactoryInput(owner);
-      return runsOf(owner).start(
+      return runsOf(owner).submit(
         { ...request, session_id: sessionId, user_id: userId, factory_input },
         { idempotencyKey },
       );

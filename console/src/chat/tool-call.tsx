@@ -1,6 +1,6 @@
 import { Ban, Check, ChevronRight, CircleAlert, CirclePause, SquareTerminal, Wrench } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import type { Tool } from "../../../src/client/index.js";
+import type { ToolCall } from "../../../src/client/index.js";
 import { Code } from "../content/code.js";
 import { languageOf } from "../content/highlight.js";
 import { firstLine } from "../ui/format.js";
@@ -10,17 +10,17 @@ import { isFinal, type RunStatus } from "../ui/status.js";
 /** The arguments that say most about a call, the best first. */
 const TELLING = ["command", "cmd", "file_path", "path", "pattern", "query", "url", "task", "title", "description"];
 
-const textArgument = ({ tool_args }: Tool, names: string[]): string | undefined =>
+const textArgument = ({ tool_args }: ToolCall, names: string[]): string | undefined =>
   names.map((name) => tool_args[name]).find((value) => typeof value === "string");
 
-const commandOf = (tool: Tool): string | undefined => textArgument(tool, ["command", "cmd"]);
+const commandOf = (tool: ToolCall): string | undefined => textArgument(tool, ["command", "cmd"]);
 
 /** These would reorder what is shown, so that a command reads as another. */
 const spelledOut = (text: string): string =>
   text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** Every argument, since someone may approve the call by it. Text of several lines is shown as it is. */
-export function Arguments({ tool }: { tool: Tool }): ReactNode {
+export function Arguments({ tool }: { tool: ToolCall }): ReactNode {
   const entries = Object.entries(tool.tool_args);
   const isLong = ([name, value]: [string, unknown]): boolean =>
     typeof value === "string" && (/^(command|cmd)$/.test(name) || value.includes("\n"));
@@ -44,7 +44,7 @@ export function Arguments({ tool }: { tool: Tool }): ReactNode {
   );
 }
 
-function outcomeOf({ result, tool_call_error, confirmed }: Tool, status: RunStatus): [string, ReactNode] {
+function outcomeOf({ result, tool_call_error, confirmed }: ToolCall, status: RunStatus): [string, ReactNode] {
   if (confirmed === false) return ["Denied", <Ban key="" aria-hidden />];
   if (tool_call_error) return ["Failed", <CircleAlert key="" aria-hidden />];
   if (result !== null) return ["Done", <Check key="" aria-hidden />];
@@ -55,7 +55,7 @@ function outcomeOf({ result, tool_call_error, confirmed }: Tool, status: RunStat
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one
 const COLOURS = /\u001b\[[\d;?]*[A-Za-z]/g;
 
-export function ToolCall({ tool, status }: { tool: Tool; status: RunStatus }): ReactNode {
+export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStatus }): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const [outcome, mark] = outcomeOf(tool, status);
   const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;

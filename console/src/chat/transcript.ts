@@ -1,4 +1,4 @@
-import type { RunEvent, RunSummary, Tool } from "../../../src/client/index.js";
+import type { RunEvent, RunSummary, ToolCall } from "../../../src/client/index.js";
 import type { RunStatus } from "../ui/status.js";
 
 /** `parent` is the key of the group that holds it, or the run's own id. `index` is that of its first event. */
@@ -7,7 +7,7 @@ type Spot = { key: string; parent: string; index: number };
 export type Block = Spot &
   (
     | { kind: "text"; text: string }
-    | { kind: "tool"; tool: Tool }
+    | { kind: "tool"; tool: ToolCall }
     | { kind: "note"; text: string }
     /** A member's or a step's run, or a step. */
     | { kind: "group"; title: string; label: string; status: RunStatus; sessionId?: string }
@@ -40,7 +40,7 @@ export function outlineOf({ run_id: parent, tools, content, status }: RunSummary
   return text ? [...calls, { kind: "text", key: "answer", parent, index: 0, text }] : calls;
 }
 
-const toolKey = (runId: string, { tool_call_id }: Tool): string => `${runId} ${tool_call_id}`;
+const toolKey = (runId: string, { tool_call_id }: ToolCall): string => `${runId} ${tool_call_id}`;
 
 function put(blocks: Block[], block: Block): void {
   const at = blocks.findLastIndex(({ key }) => key === block.key);

@@ -52,7 +52,7 @@ async function follow({ owner, runId, sessionId, isOver, signal, show }: Followi
   };
   if (transcript.complete) return show(transcript);
   const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
-  for await (const event of runsOf(owner).events({ run_id: runId }, options)) {
+  for await (const event of runsOf(owner).resume({ run_id: runId }, options)) {
     batch.push(event);
     // A past turn is drawn once, whole.
     if (!isOver) timer ??= setTimeout(flush, BATCH_MS);

@@ -1,8 +1,7 @@
 import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
 import { ChevronLeft, ChevronRight, CircleStop, Inbox, RotateCw } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { type ComponentType, type Ticket, TurnholdError } from "../../../src/client/index.js";
-import { runsOf } from "../api/catalog.js";
+import { type Ticket, TurnholdError } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { PageBar } from "../shell/page-bar.js";
@@ -41,8 +40,7 @@ function Action({ ticket }: { ticket: Ticket }): ReactNode {
   const { id, status, session_id: sessionId } = ticket;
   const [doubt, setDoubt] = useState<string>();
   const onSuccess = (): Promise<void> => refresh(sessionId);
-  const runs = runsOf({ type: ticket.component_type as ComponentType, id: ticket.component_id });
-  const cancel = useMutation({ mutationFn: () => runs.cancel({ run_id: id }), onSuccess });
+  const cancel = useMutation({ mutationFn: () => client.queue.cancel(id), onSuccess });
   const requeue = useMutation({
     mutationFn: () => client.queue.requeue(id),
     onSuccess,

@@ -13,7 +13,7 @@ export interface Change {
   after: Leaf | undefined;
 }
 
-export const leafOf = (entry: Entry | undefined): Leaf | undefined => (entry?.type === "folder" ? undefined : entry);
+const leafOf = (entry: Entry | undefined): Leaf | undefined => (entry?.type === "folder" ? undefined : entry);
 
 export function gitMode({ type, mode }: Leaf): string {
   if (type === "symlink") return "120000";

@@ -1,2 +1,2 @@
-export type { S3CheckpointStoreOptions, S3Credentials } from "./options.js";
+export type { S3CheckpointStoreOptions } from "./options.js";
 export { S3CheckpointStore } from "./s3-store.js";

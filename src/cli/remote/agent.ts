@@ -59,7 +59,7 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
   async function* follow(run: RunRef, signal: AbortSignal): AsyncGenerator<WireEvent> {
     const release = cancelOn(signal, run);
     try {
-      for await (const event of agent.events(run, { lastEventIndex: seen.get(run.run_id) })) {
+      for await (const event of agent.resume(run, { lastEventIndex: seen.get(run.run_id) })) {
         seen.set(run.run_id, event.event_index);
         yield event;
       }
@@ -74,11 +74,11 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
     async *send(message, inputs, session_id, signal) {
       const request = { message, session_id, user_id, files: inputs.files, ...(await workspaceFields(inputs, signal)) };
       // Without the signal: a run that was accepted unheard could not be cancelled.
-      yield* follow(await agent.start(request), signal);
+      yield* follow(await agent.submit(request), signal);
     },
     async *answer(run, approvals, signal) {
       if (!seen.has(run.run_id))
-        for await (const { event_index } of agent.events(run)) seen.set(run.run_id, event_index);
+        for await (const { event_index } of agent.resume(run)) seen.set(run.run_id, event_index);
       await agent.continue(run, approvals.map(wireApproval));
       yield* follow(run, signal);
     },

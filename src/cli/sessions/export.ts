@@ -68,6 +68,8 @@ async function toFolder(view: FileView, directory: string, includeIgnored: boole
 export function exportCommand(id: string, target: string, flags: ExportFlags): Promise<void> {
   if (target === "-" && process.stdout.isTTY)
     throw refused("An archive is not for a terminal. Pipe it, or name a file.");
+  if (/\.(zip|tar|7z|txz|tbz2?|xz|bz2|zst|(?<!\.tar\.)gz)$/i.test(target))
+    throw refused(`${target} names a kind of archive that turnhold does not write. Name a .tar.gz, or a folder.`);
   return withSession(id, flags, async ({ session, turn }) => {
     const view = await session.view({ at: await turn(flags.at) });
     const includeIgnored = !flags.skipIgnored;
@@ -75,7 +77,7 @@ export function exportCommand(id: string, target: string, flags: ExportFlags): P
     if (type !== "directory") throw refused(`--path must be a folder, and ${directory} is a ${type}.`);
     try {
       if (target === "-") await toStandardOutput(await view.archive(directory, includeIgnored));
-      else if (/\.(tar\.gz|tgz)$/.test(target)) await toNewFile(await view.archive(directory, includeIgnored), target);
+      else if (/\.(tar\.gz|tgz)$/i.test(target)) await toNewFile(await view.archive(directory, includeIgnored), target);
       else await toFolder(view, directory, includeIgnored, resolve(target));
     } catch (cause) {
       if (cause instanceof TurnholdError || !systemCodeOf(cause)) throw cause;

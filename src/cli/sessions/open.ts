@@ -1,6 +1,6 @@
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { agentOptionsSchema } from "../../components/agent-options.js";
-import { AgentRunner } from "../../components/agent-runner.js";
+import { Runner } from "../../components/runner.js";
 import { AgentSession } from "../../components/session.js";
 import { rewindSession } from "../../coordinator/rewind.js";
 import type { Database } from "../../db/database.js";
@@ -8,7 +8,7 @@ import type { PostgresDb } from "../../db/postgres-db.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import { listRuns } from "../../runs/records.js";
 import { findSession, type Session } from "../../runs/sessions.js";
-import { type DatabaseFlags, withDatabase } from "../database.js";
+import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { type TurnNamer, turnNamer } from "./turns.js";
 
 export interface Opened {
@@ -17,12 +17,12 @@ export interface Opened {
   record: Session;
   session: AgentSession;
   /** Stands in for the session's agent, whose config this process does not have. It can only rewind. */
-  runner: AgentRunner;
+  runner: Runner;
   turn: TurnNamer;
 }
 
-function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): AgentRunner {
-  return new AgentRunner(agentId, agentOptionsSchema.parse({ db, strictPersistence: true }), {
+function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
+  return new Runner(agentId, agentOptionsSchema.parse({ db, strictPersistence: true }), {
     framework: "external",
     sandboxed: true,
     intake: { limits: checkpoints.limits },
@@ -35,7 +35,7 @@ function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Ag
 }
 
 export function withSession(id: string, flags: DatabaseFlags, work: (opened: Opened) => Promise<void>): Promise<void> {
-  return withDatabase(flags, async (owner) => {
+  return withExistingDatabase(flags, async (owner) => {
     const db = await owner.open();
     const record = await findSession(db, id);
     if (!record)

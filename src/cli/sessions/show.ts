@@ -4,12 +4,12 @@ import { wireRunSummary } from "../../protocol/wire/run.js";
 import { wireSession } from "../../protocol/wire/sessions.js";
 import { listRuns } from "../../runs/records.js";
 import { listSessions } from "../../runs/sessions.js";
-import { type DatabaseFlags, withDatabase } from "../database.js";
+import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { withSession } from "./open.js";
 import { printSession, printSessions } from "./print.js";
 
 export function listCommand(flags: DatabaseFlags & { limit: number; json?: boolean }): Promise<void> {
-  return withDatabase(flags, async (db) => {
+  return withExistingDatabase(flags, async (db) => {
     const { sessions } = await listSessions(await db.open(), { sortBy: "updatedAt", limit: flags.limit });
     printSessions(
       sessions.map((session) => ({ ...wireSession(session), run_count: session.runs })),

@@ -2,24 +2,24 @@ import { type CheckpointOptions, Checkpoints } from "../../checkpoint/checkpoint
 import { CommitCaller } from "../../coordinator/commit-caller.js";
 import type { Database } from "../../db/database.js";
 import { Queue } from "../../runs/queue.js";
-import type { AgentRunner } from "../agent-runner.js";
+import type { Runner } from "../runner.js";
 import { AgentSession } from "../session.js";
 import { commitOf, type OnCommitted } from "./commit.js";
 import type { SessionHost } from "./host.js";
 
-const byRunner = new WeakMap<AgentRunner, AgentFiles>();
+const byRunner = new WeakMap<Runner, AgentFiles>();
 
 /** Undefined for an agent that has no sandbox. */
-export const filesOf = (runner: AgentRunner): AgentFiles | undefined => byRunner.get(runner);
+export const filesOf = (runner: Runner): AgentFiles | undefined => byRunner.get(runner);
 
 /** A sandboxed agent's way to its sessions' files, and the caller of its `onCommitted`. */
 export class AgentFiles {
-  readonly #runner: AgentRunner;
+  readonly #runner: Runner;
   readonly #checkpoints: CheckpointOptions;
   readonly #onCommitted: OnCommitted | undefined;
   #caller: CommitCaller | undefined;
 
-  constructor(runner: AgentRunner, options: { checkpoints: CheckpointOptions; onCommitted?: OnCommitted | undefined }) {
+  constructor(runner: Runner, options: { checkpoints: CheckpointOptions; onCommitted?: OnCommitted | undefined }) {
     this.#runner = runner;
     this.#checkpoints = options.checkpoints;
     this.#onCommitted = options.onCommitted;

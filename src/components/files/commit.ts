@@ -6,7 +6,12 @@ import type { ByteStream } from "./byte-stream.js";
 import type { SessionHost } from "./host.js";
 import type { DiffOptions } from "./options.js";
 
-/** A move of a session's recovery point, as `onCommitted` is told of it. */
+/**
+ * A move of a session's recovery point, as `onCommitted` is told of it.
+ *
+ * @example
+ * const onCommitted = async (commit: Commit) => console.log(commit.run.runId, await commit.diff().text());
+ */
 export interface Commit {
   /** The same in every call for this commit. */
   id: string;

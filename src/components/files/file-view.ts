@@ -8,6 +8,12 @@ import { walk } from "../../checkpoint/files/walk.js";
 import type { Entry, FileEntry } from "../../protocol/checkpoint/tree.js";
 import { type ByteRange, textArgument } from "./options.js";
 
+/**
+ * A file, a directory or a link in a session's workspace.
+ *
+ * @example
+ * const { type, sizeBytes } = await coder.session("s1").stat("src/main.ts");
+ */
 export interface FileInfo {
   /** Relative to the workspace. */
   path: string;
@@ -23,6 +29,10 @@ export interface FileInfo {
   target?: string;
 }
 
+/**
+ * @example
+ * const { matches, truncated } = await coder.session("s1").search("parseDuration", { directory: "src" });
+ */
 export interface SearchResult {
   /** One for each file. The line and the snippet are those of its first match. */
   matches: { path: string; sizeBytes: number; line: number; snippet: string; matchCount: number }[];

@@ -1,6 +1,6 @@
 import type { Checkpoints } from "../../checkpoint/checkpoints.js";
 import type { Database } from "../../db/database.js";
-import type { AgentRunner } from "../agent-runner.js";
+import type { Runner } from "../runner.js";
 
 /** What a session's handle works with. */
 export interface SessionHost {
@@ -8,5 +8,5 @@ export interface SessionHost {
   agentId?: string;
   open(): Promise<{ db: Database; checkpoints: Checkpoints }>;
   /** For what has to be a run of the session. Throws if this process cannot queue one. */
-  runner(): AgentRunner;
+  runner(): Runner;
 }

@@ -1,5 +1,6 @@
 import type { Sql } from "../../db/sql.js";
 import { readAttachments } from "../../runs/attachments.js";
+import { readExchanges, storeExchange } from "../../runs/exchanges.js";
 import { decodeExchange, type Exchange, encodeExchange, textIn } from "./exchange.js";
 import { isMedia, type Shown } from "./messages.js";
 
@@ -8,21 +9,6 @@ export interface HistoryLimits {
   maxBytes: number;
   /** For images and PDFs, whose bytes say little of their tokens. */
   maxMediaBytes: number;
-}
-
-// The sizes choose the rows, so that no body is read but those that fit and the first that does not.
-const PAGE = `
-SELECT run_id AS "runId", seq, size, body FROM (
-  SELECT r.id, r.seq, sum(h.size) OVER (ORDER BY r.seq DESC) - h.size AS newer
-  FROM runs r JOIN history h ON h.run_id = r.id
-  WHERE r.session_id = $1 AND r.seq < $2 AND NOT r.rewound ORDER BY r.seq DESC LIMIT $3
-) latest JOIN history ON run_id = latest.id WHERE newer <= $4 ORDER BY seq DESC`;
-
-interface Row {
-  runId: string;
-  seq: number;
-  size: number;
-  body: unknown;
 }
 
 /** The message and the final answer alone. Calls go with their results, since no API takes one without the other. */
@@ -43,7 +29,11 @@ export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLi
     return true;
   };
   for (let before = Number.MAX_SAFE_INTEGER; history.length < limits.maxRuns; ) {
-    const rows = await sql.query<Row>(PAGE, [sessionId, before, limits.maxRuns - history.length, left.text]);
+    const rows = await readExchanges(sql, sessionId, {
+      before,
+      runs: limits.maxRuns - history.length,
+      bytes: left.text,
+    });
     for (const { runId, seq, size, body } of rows) {
       let exchange = decodeExchange(body, runId);
       if (!take("text", size)) {
@@ -62,5 +52,5 @@ export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLi
 
 /** Belongs in the transaction that completes the run. */
 export async function appendHistory(tx: Sql, runId: string, exchange: Exchange): Promise<void> {
-  await tx.query("INSERT INTO history (run_id, body) VALUES ($1, $2)", [runId, encodeExchange(exchange)]);
+  await storeExchange(tx, runId, encodeExchange(exchange));
 }

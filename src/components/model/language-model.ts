@@ -5,7 +5,12 @@ import { parse } from "../../protocol/parse.js";
 import type { RunContext } from "../../protocol/run.js";
 import { withoutKeys } from "./redaction.js";
 
-/** What a provider of the AI SDK returns, such as `google("gemini-3.8-flash")`. Typed here so that `ai` stays optional. */
+/**
+ * What a provider of the AI SDK returns, such as `google("gemini-3.8-flash")`. Typed here so that `ai` stays optional.
+ *
+ * @example
+ * const fast: LanguageModel = google("gemini-3.8-flash");
+ */
 export interface LanguageModel {
   readonly specificationVersion: string;
   readonly provider: string;
@@ -13,7 +18,12 @@ export interface LanguageModel {
   doStream(options: never): PromiseLike<unknown>;
 }
 
-/** A model, or a function that makes one for each attempt at a run, for instance with the key of the run's tenant. */
+/**
+ * A model, or a function that makes one for each attempt at a run, for instance with the key of the run's tenant.
+ *
+ * @example
+ * const byPlan: ModelOption = ({ metadata }) => (metadata.paid ? anthropic("claude-sonnet-4-5") : model);
+ */
 export type ModelOption = LanguageModel | ((context: RunContext) => LanguageModel | Promise<LanguageModel>);
 
 function problemWith(value: unknown): string | undefined {

@@ -7,6 +7,10 @@ import type { ApprovalRule } from "../gatekeeper.js";
 import { HostTools } from "../host-tools.js";
 import { type ModelOption, modelOptionSchema } from "./language-model.js";
 
+/**
+ * @example
+ * const options: AgentOptions = { id: "writer", db, model, instructions: "Be brief.", history: { maxRuns: 5 } };
+ */
 export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOptions<Output>, "requireNativeResume"> {
   /** A model of any AI SDK provider, or a function of the run that returns one. Never a bare name. */
   model: ModelOption;
@@ -38,8 +42,9 @@ export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOption
   providerOptions?: Record<string, Record<string, unknown>>;
 }
 
-/** @internal The options that are plain data and can reach nothing, so that a stored config may set them. */
-export const storableModelOptions = {
+const isFunction = (value: unknown): boolean => typeof value === "function";
+
+const ownSchema = z.object({
   instructions: z.string().optional(),
   markdown: z.boolean().default(false),
   history: z
@@ -67,12 +72,6 @@ export const storableModelOptions = {
     })
     .partial()
     .optional(),
-};
-
-const isFunction = (value: unknown): boolean => typeof value === "function";
-
-const ownSchema = z.object({
-  ...storableModelOptions,
   model: modelOptionSchema,
   tools: z.array(z.custom<Tool | Toolkit>()).default([]),
   requireApproval: z

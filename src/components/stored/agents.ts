@@ -1,14 +1,14 @@
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import type { AgentConfig, TeamConfig } from "../../protocol/wire/components-config.js";
 import type { ComponentOptions } from "../agent-options.js";
-import { ClaudeAgent } from "../claude-agent.js";
-import { CodexAgent } from "../codex-agent.js";
 import type { Component } from "../component.js";
 import { type ApprovalRule, needsApproval } from "../gatekeeper.js";
+import { ClaudeAgent } from "../harness/claude-agent.js";
+import { CodexAgent } from "../harness/codex-agent.js";
 import { HostTools } from "../host-tools.js";
 import { Agent } from "../model/agent.js";
 import type { AgentOptions } from "../model/options.js";
-import { Team } from "../team.js";
+import { Team } from "../team/team.js";
 import { misfit } from "./fields.js";
 import { isHarnessModel, type Registered, registered } from "./registry.js";
 

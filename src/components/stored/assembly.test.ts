@@ -4,7 +4,7 @@ import { languageModel, notingTool } from "../../../test/support/providers.js";
 import { localSandbox } from "../../../test/support/sandboxes.js";
 import { startReplica } from "../../../test/support/stored.js";
 import { AgentServer } from "../../server/agent-server.js";
-import { AgentFactory } from "../factory.js";
+import { AgentFactory } from "../factory/factory.js";
 
 function registryOn(scripted, made = []) {
   return {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { functionAgent, newDb } from "../../../test/support/agents.js";
 import { startReplica } from "../../../test/support/stored.js";
-import { Workflow } from "../workflow.js";
+import { Workflow } from "../workflow/workflow.js";
 
 const registry = { functions: { one: () => "one", two: () => "two" } };
 const calling = (name) => ({ steps: [{ name: "only", function: name }] });
@@ -207,4 +207,51 @@ test("a stored workflow's texts cannot multiply its message without bound", asyn
   await admin.store("workflow", "echo", { steps: [{ name: "all", parallel }] });
   const { body } = await admin.run("/workflows/echo", "x".repeat(1_000_000));
   expect([body.status, body.content]).toEqual(["ERROR", expect.stringContaining("over 64 MiB in all")]);
+});
+
+test("a user stores no more than the quota, even side by side, and a deleted draft makes room", async () => {
+  const { as, admin } = await startReplica({ registry: { ...registry, maxBytesPerUser: 4 * 16_384 } });
+  const [ada, bob] = [await as("ada"), await as("bob")];
+  const draft = (who, id) => who.send("POST", `/components/${id}/configs`, { config: calling("one") });
+  await ada.store("workflow", "a", calling("one"));
+  const bare = ["b", "c", "d", "e"].map((id) => ada.create("workflow", id, undefined, { stage: "draft" }));
+  expect((await statusesOf(bare)).sort()).toEqual([201, 201, 409, 409]);
+  expect((await draft(ada, "a")).body).toEqual({
+    error_type: "limit_reached",
+    detail: expect.stringContaining("registry.maxBytesPerUser"),
+  });
+  expect((await draft(admin, "a")).body.version).toBe(2);
+  expect((await ada.send("POST", "/components/a/configs/1/set-current")).status).toBe(200);
+
+  await bob.store("workflow", "f", calling("one"));
+  await draft(bob, "f");
+  const grow = async () => (await bob.send("PATCH", "/components/f", { metadata: { a: "x".repeat(40_000) } })).status;
+  expect(await grow()).toBe(409);
+  await bob.send("DELETE", "/components/f/configs/2");
+  expect(await grow()).toBe(200);
+});
+
+test("versions come in pages, and discovery has 1,000 that the caller may read, the shared ones first", async () => {
+  const { as, admin, db } = await startReplica({ registry });
+  const metadata = { odd: "\0\ud800" };
+  await admin.store("workflow", "w", calling("one"), { description: metadata.odd, metadata });
+  await db.sql(`
+    INSERT INTO component_versions (component_id, version, stage, config, outline, details)
+      SELECT 'w', n, CASE WHEN n > 50 THEN 'draft' ELSE 'published' END, '{}', '{}', '{}' FROM generate_series(2, 150) n;
+    INSERT INTO components (id, type, details) SELECT n, 'workflow', '{"name":"n"}' FROM generate_series(1000, 1999) n;
+    INSERT INTO component_versions (component_id, version, stage, config, outline, details)
+      SELECT n, 1, 'published', '{}', '{}', '{}' FROM generate_series(1000, 1999) n;
+    UPDATE components SET current_version = 1`);
+  const get = async (who, path) => (await who.send("GET", path)).body;
+  expect(await get(admin, "/components/w/configs")).toHaveLength(100);
+  expect(await get(await as("ada"), "/components/w/configs?limit=2&page=2")).toMatchObject([
+    { version: 48 },
+    { version: 47 },
+  ]);
+  const listed = await get(admin, "/workflows");
+  expect([listed.length, listed[0].description, listed.at(-1).id]).toEqual([1000, metadata.odd, "1998"]);
+  expect(await get(await as("ada", { scopes: ["workflows:1999:read"] }), "/workflows")).toMatchObject([{ id: "1999" }]);
+  expect((await get(admin, "/components/w")).metadata).toEqual(metadata);
+  await db.sql("UPDATE components SET user_id = 'bob' WHERE id <> '1999'");
+  expect((await get(admin, "/workflows"))[0].id).toBe("1999");
 });

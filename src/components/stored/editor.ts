@@ -10,6 +10,7 @@ import {
 } from "../../protocol/wire/components.js";
 import { withoutNulls } from "../../runs/records.js";
 import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
+import { checkQuota } from "./quota.js";
 import {
   deleteVersion,
   insertComponent,
@@ -33,6 +34,7 @@ export interface EditorRules {
   /** Throws, naming the field, unless the config could be run as this component's. */
   check(tx: Sql, component: StoredComponent, config: StoredVersion["config"]): Promise<void>;
   isDefinedInCode(id: string): boolean;
+  maxBytesPerUser: number;
 }
 
 function refuse(message: string): never {
@@ -61,7 +63,9 @@ export class Editor {
     return this.#db.transaction(async (tx) => {
       const component = await insertComponent(tx, { ...fresh, userId: this.#author.confinedTo ?? fresh.userId });
       if (!component) refuse(`component_id: "${fresh.id}" is taken, perhaps by a deleted component. Choose another.`);
-      return first.config ? (await this.#write(tx, component, { version: 1 }, first)).component : component;
+      if (first.config) return (await this.#write(tx, component, { version: 1 }, first)).component;
+      await this.#checkQuota(tx, component);
+      return component;
     });
   }
 
@@ -76,11 +80,14 @@ export class Editor {
         if (stage === "draft") refuse(`Version ${currentVersion} is a draft, and cannot be current. Publish it first.`);
         await this.#rules.check(tx, component, config);
       }
-      return saveComponent(tx, {
+      const given = withoutNulls<object>(details);
+      const saved = await saveComponent(tx, {
         ...component,
-        details: { ...component.details, ...withoutNulls<object>(details) },
+        details: { ...component.details, ...given },
         currentVersion: currentVersion ?? component.currentVersion,
       });
+      if (Object.keys(given).length > 0) await this.#checkQuota(tx, component);
+      return saved;
     });
   }
 
@@ -164,7 +171,13 @@ export class Editor {
     });
     const currentVersion = stage === "published" && setCurrent ? version.version : component.currentVersion;
     const lastVersion = Math.max(component.lastVersion, version.version);
-    return { version, component: await saveComponent(tx, { ...component, currentVersion, lastVersion }) };
+    const saved = await saveComponent(tx, { ...component, currentVersion, lastVersion });
+    await this.#checkQuota(tx, component);
+    return { version, component: saved };
+  }
+
+  async #checkQuota(tx: Sql, { userId }: StoredComponent): Promise<void> {
+    if (!this.#author.admin) await checkQuota(tx, userId, this.#rules.maxBytesPerUser);
   }
 
   async #version(tx: Sql, id: string, version: number): Promise<StoredVersion> {

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { type ErrorCode, messageOf, TurnholdError } from "../../protocol/errors.js";
 import type { JsonSchema } from "../../protocol/turn.js";
-import { compileOutputSchema } from "../output-schema.js";
+import { compileOutputSchema } from "../inputs/output-schema.js";
 
 /** What is wrong with one field of a config. */
 export function misfit(field: string, problem: string, code: ErrorCode = "invalid_request"): TurnholdError {

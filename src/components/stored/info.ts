@@ -11,13 +11,20 @@ const FRAMEWORKS = {
   workflow: "workflow",
 };
 
+/** The part of a config that discovery shows. */
+export type Outline = Partial<Pick<TeamConfig, "model" | "members">>;
+
+export function outlineOf({ model, members }: StoredVersion["config"]): Outline {
+  return { model, members } as Outline;
+}
+
 /** What discovery shows. Nothing is built, so that one config which no longer fits the registry cannot spoil a list. */
 export function storedInfo(
   { type, id, details, currentVersion, deletedAt }: StoredComponent,
-  current: StoredVersion["config"] | undefined,
+  current: Outline | undefined,
   { models }: Registered,
 ): ComponentInfo {
-  const { model, members } = (current ?? {}) as Partial<TeamConfig>;
+  const { model, members } = current ?? {};
   const entry = model === undefined ? undefined : models[model];
   const harness = isHarnessModel(entry) ? entry.harness : undefined;
   return {

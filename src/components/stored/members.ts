@@ -1,8 +1,8 @@
 import type { Sql } from "../../db/sql.js";
 import type { StoredComponent } from "../../protocol/wire/components.js";
 import type { Reference } from "../../protocol/wire/components-config.js";
-import { isComponent } from "../agent-runner.js";
 import type { Component } from "../component.js";
+import { isComponent } from "../runner.js";
 import type { Servable } from "../source.js";
 import type { Blueprint, Members } from "./assembly.js";
 import { type Author, may } from "./author.js";

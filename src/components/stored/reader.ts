@@ -2,7 +2,7 @@ import type { Sql } from "../../db/sql.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
 import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
-import { listVersions, readComponent, readVersion } from "./records.js";
+import { pageOfVersions, readComponent, readVersion } from "./records.js";
 
 /** What one author can read of stored components. A deleted one, and a draft, are for their owner alone. */
 export class Reader {
@@ -21,9 +21,9 @@ export class Reader {
     return component;
   }
 
-  async versions(id: string): Promise<StoredVersion[]> {
-    const own = owns(this.#author, await this.component(id));
-    return (await listVersions(this.#sql, id)).filter(({ stage }) => own || stage === "published");
+  async versions(id: string, page: { limit: number; offset: number }): Promise<StoredVersion[]> {
+    const withDrafts = owns(this.#author, await this.component(id));
+    return pageOfVersions(this.#sql, id, { ...page, withDrafts });
   }
 
   /** Default: the current one. */

@@ -2,15 +2,26 @@ import type { Sql } from "../../db/sql.js";
 import type { ComponentType } from "../../protocol/run.js";
 import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
 import { withoutNulls } from "../../runs/records.js";
+import { type Outline, outlineOf } from "./info.js";
 
-const COMPONENT = `id, type, user_id AS "userId", details, current_version AS "currentVersion",
+const LISTED = `id, type, user_id AS "userId", details, current_version AS "currentVersion",
   last_version AS "lastVersion", created_at AS "createdAt", updated_at AS "updatedAt", deleted_at AS "deletedAt"`;
+
+const COMPONENT = `${LISTED}, metadata`;
 
 const VERSION = `component_id AS "componentId", version, stage, config, details,
   created_at AS "createdAt", updated_at AS "updatedAt"`;
 
-async function rowsOf<Row>(sql: Sql, text: string, values: unknown[]): Promise<Row[]> {
-  return (await sql.query<object>(text, values)).map((row) => withoutNulls<Row>(row));
+async function rowsOf<Row extends StoredComponent>(sql: Sql, text: string, values: unknown[]): Promise<Row[]> {
+  const rows = await sql.query<{ details: object; metadata?: object | null }>(text, values);
+  return rows.map(({ metadata, details, ...row }) =>
+    withoutNulls<Row>({ ...row, details: metadata ? { ...details, metadata } : details }),
+  );
+}
+
+/** The columns `details` and `metadata`. They are apart so that discovery need not read the second, which may be large. */
+function detailColumns({ metadata, ...details }: StoredComponent["details"]): unknown[] {
+  return [JSON.stringify(details), metadata && JSON.stringify(metadata)];
 }
 
 export async function readComponent(sql: Sql, id: string): Promise<StoredComponent | undefined> {
@@ -27,17 +38,17 @@ export async function insertComponent(
   tx: Sql,
   { id, type, userId, details }: Pick<StoredComponent, "id" | "type" | "userId" | "details">,
 ): Promise<StoredComponent | undefined> {
-  const text = `INSERT INTO components (id, type, user_id, details) VALUES ($1, $2, $3, $4)
+  const text = `INSERT INTO components (id, type, user_id, details, metadata) VALUES ($1, $2, $3, $4, $5)
     ON CONFLICT DO NOTHING RETURNING ${COMPONENT}`;
-  return (await rowsOf<StoredComponent>(tx, text, [id, type, userId, JSON.stringify(details)]))[0];
+  return (await rowsOf<StoredComponent>(tx, text, [id, type, userId, ...detailColumns(details)]))[0];
 }
 
 export async function saveComponent(tx: Sql, component: StoredComponent): Promise<StoredComponent> {
   const { id, details, currentVersion, lastVersion, deletedAt } = component;
-  const text = `UPDATE components SET details = $2, current_version = $3, last_version = $4, updated_at = now(),
-      deleted_at = CASE WHEN $5 THEN coalesce(deleted_at, now()) END
+  const text = `UPDATE components SET details = $2, metadata = $3, current_version = $4, last_version = $5,
+      updated_at = now(), deleted_at = CASE WHEN $6 THEN coalesce(deleted_at, now()) END
     WHERE id = $1 RETURNING ${COMPONENT}`;
-  const values = [id, JSON.stringify(details), currentVersion, lastVersion, deletedAt !== undefined];
+  const values = [id, ...detailColumns(details), currentVersion, lastVersion, deletedAt !== undefined];
   return (await rowsOf<StoredComponent>(tx, text, values))[0] as StoredComponent;
 }
 
@@ -71,15 +82,20 @@ export async function pageOfComponents(
   return { components, total: counted?.total ?? 0 };
 }
 
-/** Those that have a current version, with its config. The oldest first. */
+/**
+ * Those that have a current version, with its outline and without their metadata. The shared ones come first, so that
+ * no user's can crowd them out.
+ */
 export function currentComponents(
   sql: Sql,
   filter: ComponentFilter,
-): Promise<(StoredComponent & Pick<StoredVersion, "config">)[]> {
-  const text = `SELECT ${COMPONENT},
-      (SELECT config FROM component_versions WHERE component_id = id AND version = current_version)
-    FROM components WHERE ${MATCHES} AND current_version IS NOT NULL ORDER BY created_at, id`;
-  return rowsOf(sql, text, filterValues(filter));
+  limit: number,
+): Promise<(StoredComponent & { outline: Outline })[]> {
+  const text = `SELECT ${LISTED},
+      (SELECT outline FROM component_versions WHERE component_id = id AND version = current_version)
+    FROM components WHERE ${MATCHES} AND current_version IS NOT NULL
+    ORDER BY user_id IS NOT NULL, created_at, id LIMIT $5`;
+  return rowsOf(sql, text, [...filterValues(filter), limit]);
 }
 
 export async function readVersion(sql: Sql, id: string, version: number): Promise<StoredVersion | undefined> {
@@ -88,8 +104,14 @@ export async function readVersion(sql: Sql, id: string, version: number): Promis
 }
 
 /** The newest first. */
-export function listVersions(sql: Sql, id: string): Promise<StoredVersion[]> {
-  return sql.query(`SELECT ${VERSION} FROM component_versions WHERE component_id = $1 ORDER BY version DESC`, [id]);
+export function pageOfVersions(
+  sql: Sql,
+  id: string,
+  { withDrafts, limit, offset }: { withDrafts: boolean; limit: number; offset: number },
+): Promise<StoredVersion[]> {
+  const text = `SELECT ${VERSION} FROM component_versions WHERE component_id = $1 AND ($2 OR stage = 'published')
+    ORDER BY version DESC LIMIT $3 OFFSET $4`;
+  return sql.query(text, [id, withDrafts, limit, offset]);
 }
 
 /** 0 if there is none. */
@@ -103,10 +125,11 @@ export async function saveVersion(
   { componentId, version, stage, config, details }: Omit<StoredVersion, "createdAt" | "updatedAt">,
 ): Promise<StoredVersion> {
   const [saved] = await tx.query<StoredVersion>(
-    `INSERT INTO component_versions (component_id, version, stage, config, details) VALUES ($1, $2, $3, $4, $5)
-     ON CONFLICT (component_id, version) DO UPDATE SET stage = $3, config = $4, details = $5, updated_at = now()
+    `INSERT INTO component_versions (component_id, version, stage, config, details, outline)
+     VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (component_id, version)
+     DO UPDATE SET stage = $3, config = $4, details = $5, outline = $6, updated_at = now()
      RETURNING ${VERSION}`,
-    [componentId, version, stage, JSON.stringify(config), JSON.stringify(details)],
+    [componentId, version, stage, ...[config, details, outlineOf(config)].map((value) => JSON.stringify(value))],
   );
   return saved as StoredVersion;
 }

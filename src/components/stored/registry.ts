@@ -3,8 +3,8 @@ import { parse } from "../../protocol/parse.js";
 import { type ClaudeSettings, claudeSettingsSchema } from "../../protocol/settings.js";
 import type { Tool, Toolkit } from "../../protocol/tool.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
-import type { ClaudeAgentOptions } from "../claude-agent.js";
-import type { CodexAgentOptions } from "../codex-agent.js";
+import type { ClaudeAgentOptions } from "../harness/claude-agent.js";
+import type { CodexAgentOptions } from "../harness/codex-agent.js";
 import { HostTools } from "../host-tools.js";
 import { type ModelOption, modelOptionSchema } from "../model/language-model.js";
 import type { StepContext } from "../workflow/steps.js";
@@ -47,6 +47,8 @@ export interface Registry {
   functions?: Record<string, StepFunction | { run: StepFunction; repeatable?: boolean }>;
   /** What a workflow's conditions and loops ask. */
   conditions?: Record<string, StepCondition>;
+  /** What one user's components may take, with all their versions. An admin is not held to it. Default 64 MiB. */
+  maxBytesPerUser?: number;
 }
 
 /** @internal */
@@ -79,6 +81,10 @@ const registrySchema = z.strictObject({
     ),
   ),
   conditions: byName(callable<StepCondition>()),
+  maxBytesPerUser: z
+    .int()
+    .positive()
+    .default(64 * 2 ** 20),
 });
 
 /** @internal */
@@ -92,7 +98,7 @@ export function parseRegistry(given: unknown): Registered {
 }
 
 /** @internal `field` is where in the config the name stands. */
-export function registered<Kind extends keyof Registered>(
+export function registered<Kind extends Exclude<keyof Registered, "maxBytesPerUser">>(
   registry: Registered,
   kind: Kind,
   name: string,

@@ -2,22 +2,25 @@ import type { PostgresDb } from "../../db/postgres-db.js";
 import { hasCode, TurnholdError } from "../../protocol/errors.js";
 import type { ComponentType } from "../../protocol/run.js";
 import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
-import { isComponent, runnerOf } from "../agent-runner.js";
 import type { Component } from "../component.js";
-import { checkHoldings, type Holdings, watchHoldings } from "../factory-holdings.js";
+import { checkHoldings, type Holdings, watchHoldings } from "../factory/holdings.js";
+import { isComponent, runnerOf } from "../runner.js";
 import type { Asker, Claimed, ComponentInfo, ComponentSource, Opening, Servable } from "../source.js";
 import type { Origin } from "../submission.js";
 import { checkHarnessModels } from "./agents.js";
 import { Assembly, type Blueprint, type Members } from "./assembly.js";
 import { type Author, may, noSuchVersion, sees } from "./author.js";
 import { Editor } from "./editor.js";
-import { storedInfo } from "./info.js";
+import { outlineOf, storedInfo } from "./info.js";
 import { CurrentMembers, type Pins, pinnedMembers } from "./members.js";
 import { Reader } from "./reader.js";
 import { currentComponents, readComponent, readVersion } from "./records.js";
 import { isHarnessModel, parseRegistry, type Registered } from "./registry.js";
 
 const STORED = "stored";
+
+/** Discovery's lists have no pages. `GET /components` has, and reaches the rest. */
+const MAX_LISTED = 1000;
 
 /** What a stored component's run is stamped with. */
 interface Scope {
@@ -66,6 +69,7 @@ export class StoredSource implements ComponentSource {
 
   async editor(author: Author): Promise<Editor> {
     return new Editor(await this.#owner.open(), author, {
+      maxBytesPerUser: this.#registry.maxBytesPerUser,
       isDefinedInCode: (id) => this.#idsInCode.has(id),
       check: async (tx, component, config) => {
         const members = new CurrentMembers(tx, this.#defined, author, ({ id }) => id === component.id);
@@ -74,9 +78,9 @@ export class StoredSource implements ComponentSource {
     });
   }
 
-  async list(type: ComponentType, { confinedTo }: Asker): Promise<ComponentInfo[]> {
-    const current = await currentComponents(await this.#owner.open(), { type, confinedTo });
-    return current.filter(({ id }) => !this.#idsInCode.has(id)).map((it) => storedInfo(it, it.config, this.#registry));
+  async list(type: ComponentType, { confinedTo }: Asker, ids?: string[]): Promise<ComponentInfo[]> {
+    const current = await currentComponents(await this.#owner.open(), { type, confinedTo, ids }, MAX_LISTED);
+    return current.filter(({ id }) => !this.#idsInCode.has(id)).map((it) => storedInfo(it, it.outline, this.#registry));
   }
 
   async describe(type: ComponentType, id: string, asker: Asker): Promise<ComponentInfo | undefined> {
@@ -84,7 +88,7 @@ export class StoredSource implements ComponentSource {
     if (!component) return undefined;
     const { currentVersion } = component;
     const current = currentVersion ? await readVersion(await this.#owner.open(), id, currentVersion) : undefined;
-    return storedInfo(component, current?.config, this.#registry);
+    return storedInfo(component, current && outlineOf(current.config), this.#registry);
   }
 
   async open(

@@ -3,7 +3,7 @@ import { type Reference, referenceIn } from "../../protocol/wire/components-conf
 import { STEP_SCHEMAS, type StepConfig, type WorkflowConfig } from "../../protocol/wire/components-steps.js";
 import type { Component } from "../component.js";
 import type { Step, StepContext } from "../workflow/steps.js";
-import { Workflow } from "../workflow.js";
+import { Workflow } from "../workflow/workflow.js";
 import type { Naming } from "./agents.js";
 import { misfit, readPart } from "./fields.js";
 import { type Registered, registered } from "./registry.js";

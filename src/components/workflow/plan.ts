@@ -4,9 +4,9 @@ import { idSchema } from "../../protocol/ids.js";
 import { parse } from "../../protocol/parse.js";
 import { stepTypeOf } from "../../protocol/wire/steps.js";
 import { runOptionsSchema } from "../agent-options.js";
-import { isComponent } from "../agent-runner.js";
 import type { Component } from "../component.js";
-import { workspaceOptionSchema } from "../workspace-option.js";
+import { workspaceOptionSchema } from "../inputs/workspace-option.js";
+import { isComponent } from "../runner.js";
 import type { ApprovalStep, ComponentStep, ConditionStep, FunctionStep, LoopStep, SequenceStep } from "./steps.js";
 
 /** A step that has been checked, and says what kind it is. */

@@ -1,11 +1,16 @@
 import type { RunContext } from "../../protocol/run.js";
 import type { StepResult } from "../../protocol/step.js";
-import type { Attachment } from "../attachments.js";
 import type { Component } from "../component.js";
-import type { OutputSchema } from "../output-schema.js";
-import type { WorkspaceOption } from "../workspace-option.js";
+import type { Attachment } from "../inputs/attachments.js";
+import type { OutputSchema } from "../inputs/output-schema.js";
+import type { WorkspaceOption } from "../inputs/workspace-option.js";
 
-/** What a step's functions are given. */
+/**
+ * What a step's functions are given.
+ *
+ * @example
+ * const input = ({ step }: StepContext) => `Review this:\n${step("write").content}`;
+ */
 export interface StepContext extends Omit<RunContext, "agentId"> {
   workflowId: string;
   /** The run's message. */
@@ -81,4 +86,10 @@ export interface LoopStep extends Named {
   maxIterations: number;
 }
 
+/**
+ * One of a workflow's steps. Its fields say which kind it is.
+ *
+ * @example
+ * const steps: Step[] = [{ name: "write", run: coder }, { name: "approve", approval: "Ship it?" }];
+ */
 export type Step = ComponentStep | FunctionStep | ApprovalStep | SequenceStep | ParallelStep | ConditionStep | LoopStep;

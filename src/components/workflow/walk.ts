@@ -24,6 +24,8 @@ const MAX_RUN_CHARACTERS = 128 * 2 ** 20;
 export class Walk {
   /** Those of the approval steps that it has stopped at. */
   readonly questions: PendingApproval[] = [];
+  /** Those of them whose denial cancels the run. */
+  readonly cancelledByDenialOf: StepResult[] = [];
   readonly calls: Calls;
   readonly #attempt: Attempt;
   #failed = false;
@@ -49,6 +51,7 @@ export class Walk {
     const info = infoAt(at, step.name, step.kind, index);
     const result = await this.#once(info, at, () => this.#perform(step, info, at));
     if (result === WAITS || step.kind !== "approval" || result.approved || step.onDenied === "continue") return result;
+    // A denial cancels as it is given, unless the step was one that goes on when it asked, and has been changed since.
     await Queue.behind(this.#attempt).requestCancel(this.#attempt.claim.runId);
     this.#attempt.cancel();
     throw this.#attempt.signal.reason;
@@ -161,11 +164,15 @@ export class Walk {
     return typeof value === "string" ? { content } : { content, output: value };
   }
 
-  async #ask({ approval }: ApprovalStep, step: StepInfo, at: Position): Reached<Answer> {
+  async #ask({ approval, onDenied }: ApprovalStep, step: StepInfo, at: Position): Reached<Answer> {
     const { claim, journal } = this.#attempt;
     const answer = claim.answers?.find(({ callId }) => callId === step.id);
     if (answer) return { ...passedOn(at), approved: answer.approved, note: answer.note };
     const message = await journal.once(`question ${step.id}`, () => this.#text(step, at, approval, "approval"));
+    if (onDenied !== "continue") {
+      const { runId, sessionId } = claim;
+      this.cancelledByDenialOf.push({ ...step, runId, sessionId, ...(await this.#admit(step, passedOn(at))) });
+    }
     await this.#attempt.announce({ type: "StepPaused", step, message }, `paused ${step.id}`);
     this.questions.push({ id: step.id, name: step.name, args: { message }, step });
     return WAITS;

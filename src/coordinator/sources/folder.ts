@@ -9,8 +9,9 @@ import type { Pack } from "tar-stream";
 import type { Limits } from "../../protocol/checkpoint/object.js";
 import { type Entry, fromLatin1, toLatin1 } from "../../protocol/entries.js";
 import { sourceUnavailable, tooLarge } from "./entries.js";
-import { gitIn, globalIgnores, inScratchFolder } from "./git.js";
+import { gitIn, globalIgnores } from "./git.js";
 import { fetchHead } from "./repository.js";
+import { inScratchFolder } from "./scratch.js";
 import { walk } from "./walk.js";
 
 const TRUSTED = { "safe.directory": "*" };
@@ -41,20 +42,21 @@ async function isPartOfWorkTree(root: string, signal: AbortSignal | undefined): 
   return String(inside).trim() === "true" && !(await git("check-ignore", ".").catch(() => undefined));
 }
 
-async function* folderEntries(root: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
-  if (isWorkTree(root)) yield* workTreeEntries(root, signal);
+async function* folderEntries(root: string, limits: Limits, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
+  if (isWorkTree(root)) yield* workTreeEntries(root, limits, signal);
   else if (await isPartOfWorkTree(root, signal)) yield* unignored(root, "", signal);
   // The config of a repository somewhere below may hold a token.
   else for await (const entry of walk(root)) if (!/\/\.git\/(modules\/.+\/)?config$/.test(entry.path)) yield entry;
 }
 
 /** Of a work tree: what git does not ignore, and its history. Not its config or hooks, where tokens are often kept. */
-async function* workTreeEntries(root: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
+async function* workTreeEntries(root: string, limits: Limits, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
   yield* unignored(root, "", signal);
   const hasCommit = await gitIn(root, signal, TRUSTED)("rev-parse", "--verify", "HEAD").catch(() => undefined);
   yield* inScratchFolder(async function* (dir) {
     const copy = gitIn(dir, signal, TRUSTED);
-    if (hasCommit) await fetchHead(copy, dir, { url: pathToFileURL(root).href }).then(() => copy("read-tree", "HEAD"));
+    if (hasCommit)
+      await fetchHead(copy, dir, { url: pathToFileURL(root).href }, limits).then(() => copy("read-tree", "HEAD"));
     else await copy("init", "--quiet", "--template=");
     yield* walk(dir, ".git");
   });
@@ -110,7 +112,7 @@ export async function* packFolder(
     if (!(await stat(root)).isDirectory()) throw new Error("it is not a folder");
     const pack = (await import("tar-stream")).pack();
     const gzip = pipeline(pack, createGzip({ level: 1 }), () => {});
-    filling = fill(pack, folderEntries(root, signal), limits, closed.signal).catch(
+    filling = fill(pack, folderEntries(root, limits, signal), limits, closed.signal).catch(
       (error: Error) => void gzip.destroy(error),
     );
     yield* signal ? addAbortSignal(signal, gzip) : gzip;

@@ -1,10 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { homedir, tmpdir } from "node:os";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { systemCodeOf, TurnholdError, warn } from "../../protocol/errors.js";
 
 /** What git needs in order to find its helpers and its way out. No key of the process's is among them. */
 const INHERITED =
@@ -19,6 +18,8 @@ const SETTINGS = {
   "http.followRedirects": "false",
   "http.lowSpeedLimit": "1",
   "http.lowSpeedTime": "60",
+  // Git would otherwise hold a small pack's objects in memory as they come, where their size cannot be watched.
+  "fetch.unpackLimit": "1",
   "gc.auto": "0",
   "maintenance.auto": "false",
 };
@@ -41,6 +42,18 @@ async function whole(output: Readable): Promise<Buffer> {
     pieces.push(piece);
   }
   return Buffer.concat(pieces);
+}
+
+/** Kills a process group if this process dies first, since nothing would bound its download then. Returns the release. */
+function tether(group: number): () => void {
+  const script = 'read -r _ || kill -s KILL -- "-$0"';
+  const watcher = spawn("/bin/sh", ["-c", script, String(group)], {
+    env: {},
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  watcher.on("error", (error) => warn("Could not tie git to this process", error));
+  return () => void watcher.kill("SIGKILL");
 }
 
 /** Runs git in `cwd` with none of the machine's or the user's configuration, so that no filter, helper or hook runs. */
@@ -67,6 +80,7 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
     signal?.throwIfAborted();
     // In a process group of its own, so that an abort ends its transport too.
     const child = spawn("git", args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+    if (child.pid) child.once("close", tether(child.pid));
     const kill = (): void => {
       try {
         if (child.pid) process.kill(-child.pid, "SIGKILL");
@@ -111,14 +125,4 @@ export async function globalIgnores(git: Git): Promise<Record<string, string>> {
     if (named) return { "core.excludesFile": named.toString().trim() };
   }
   return {};
-}
-
-/** Yields from a folder of this process's own, which is removed afterwards. */
-export async function* inScratchFolder<Item>(use: (dir: string) => AsyncIterable<Item>): AsyncGenerator<Item> {
-  const dir = await mkdtemp(join(tmpdir(), "turnhold-source-"));
-  try {
-    yield* use(dir);
-  } finally {
-    await rm(dir, { recursive: true, force: true });
-  }
 }

@@ -85,7 +85,7 @@ test("an archive that is all padding, or of which stripping leaves nothing, is r
 test("a stored zip of many files is fetched about once", async () => {
   const db = await openDatabase();
   const zip = zipOf(Array.from({ length: 300 }, (_, n) => ({ name: `${n}`, content: randomBytes(10_000) })));
-  const upload = await openUpload(db, (await storeUpload(db, inMemory(zip).read())).uploadId);
+  const upload = await openUpload(db, (await storeUpload(db, inMemory(zip).read(), limits)).uploadId);
   const queries = vi.spyOn(db, "query");
   expect(Object.keys(await filesIn(upload))).toHaveLength(300);
   expect(queries.mock.calls.length).toBeLessThan(10);

@@ -5,7 +5,7 @@ import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 import { cacheDir } from "../../protocol/installation.js";
 import { type Account, rootRefused, serverAccount } from "./account.js";
 
-export const OLDEST_POSTGRES = 14;
+const OLDEST_POSTGRES = 14;
 
 export interface PostgresBinaries {
   /** Holds `postgres` and `initdb`. */

@@ -155,6 +155,7 @@ ALTER TABLE attachments ALTER bytes SET STORAGE EXTERNAL;
 CREATE TABLE uploads (
   id uuid PRIMARY KEY,
   run_id uuid REFERENCES runs ON DELETE CASCADE,
+  user_id text,
   size bigint NOT NULL DEFAULT 0,
   written_at timestamptz NOT NULL DEFAULT now()
 );

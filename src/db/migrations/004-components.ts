@@ -5,8 +5,9 @@ CREATE TABLE components (
   type text NOT NULL CHECK (type IN ('agent', 'team', 'workflow')),
   -- Null for one that all users share.
   user_id text,
-  -- Its name, description and metadata.
+  -- Its name and description.
   details json NOT NULL,
+  metadata json,
   current_version integer,
   -- The highest number that a version has had, so that a deleted draft's is never given again.
   last_version integer NOT NULL DEFAULT 0,
@@ -22,6 +23,8 @@ CREATE TABLE component_versions (
   version integer NOT NULL CHECK (version > 0),
   stage text NOT NULL CHECK (stage IN ('draft', 'published')),
   config json NOT NULL,
+  -- What discovery shows of the config. Postgres cannot pick that out of JSON that holds a NUL.
+  outline json NOT NULL,
   -- Its label and notes.
   details json NOT NULL,
   created_at timestamptz NOT NULL DEFAULT now(),

@@ -1,13 +1,16 @@
-import { closeSync, constants, ftruncateSync, openSync, writeSync } from "node:fs";
+import fs from "node:fs";
 import { idOf, must } from "../../protocol/checkpoint/object.js";
 import type { ObjectTable } from "../../protocol/checkpoint/object-table.js";
 import type { FileEntry, Timestamp } from "../../protocol/checkpoint/tree.js";
-import { isZero } from "./chunker.js";
 import { native } from "./paths.js";
 import type { MtimeSetter } from "./perl.js";
+import { SecondWriter } from "./second-writer.js";
+import { type ChunkWrite, writeChunks } from "./write-chunks.js";
 
-const PAGE = 4096;
-const WRITE = constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW;
+const CREATE = fs.constants.O_WRONLY | fs.constants.O_CREAT | fs.constants.O_NOFOLLOW;
+
+/** Below this, the restore is over before a thread has started. */
+const WORTH_A_THREAD = 4096;
 
 /** A place where a chunk belongs, linked to the next such place. */
 interface Slot {
@@ -19,25 +22,16 @@ interface Slot {
   next: Slot | undefined;
 }
 
-/** Writes all but the pages of zeros, so that a sparse file needs no more room than it had. Returns where it ended. */
-function writeSparsely(fd: number, data: Buffer, offset: number): number {
-  let written = 0;
-  for (let start = 0; start < data.length; ) {
-    let end = start;
-    while (end < data.length && !isZero(data, end, Math.min(end + PAGE, data.length))) end += PAGE;
-    end = Math.min(end, data.length);
-    for (let at = start; at < end; written = at) at += writeSync(fd, data, at, end - at, offset + at);
-    start = end + PAGE;
-  }
-  return written;
-}
-
 /** Puts each chunk, as it arrives, into every file that has it. */
 export class FileFiller {
   readonly #table: ObjectTable;
   readonly #mtimes: MtimeSetter;
   /** By the chunk's row. */
   readonly #slots = new Map<number, Slot>();
+  #second: SecondWriter | undefined;
+  /** The batches that the second thread was given, each until it is written. Never rejects. */
+  #handedOver: Promise<void> = Promise.resolve();
+  #failure: { error: unknown } | undefined;
 
   constructor(table: ObjectTable, mtimes: MtimeSetter) {
     this.#mtimes = mtimes;
@@ -61,29 +55,59 @@ export class FileFiller {
       }
       offset += length;
     }
+    if (this.#slots.size >= WORTH_A_THREAD) this.#second ??= new SecondWriter();
     if (mtime) return true;
-    const fd = openSync(native(path), WRITE, mode);
+    const fd = fs.openSync(native(path), CREATE, mode);
     try {
-      ftruncateSync(fd, offset);
+      fs.ftruncateSync(fd, offset);
     } finally {
-      closeSync(fd);
+      fs.closeSync(fd);
     }
     return false;
   }
 
-  fill(object: Buffer): void {
-    const row = this.#table.find(idOf(object));
-    const data = object.subarray(1);
-    must(row !== -1 && this.#table.dataBytes(row) === data.length, "some file data does not match its hash");
-    for (let slot = this.#slots.get(row); slot; slot = slot.next) {
-      const fd = openSync(native(slot.path), WRITE, slot.mode);
-      try {
-        if (writeSparsely(fd, data, slot.offset) < data.length && slot.mtime) ftruncateSync(fd, data.length);
-      } finally {
-        closeSync(fd);
+  fill(objects: Buffer[]): void {
+    if (this.#failure) throw this.#failure.error;
+    const writes: ChunkWrite[] = [];
+    const mtimes: [string, Timestamp][] = [];
+    for (const object of objects) {
+      const row = this.#table.find(idOf(object));
+      const data = object.subarray(1);
+      must(row !== -1 && this.#table.dataBytes(row) === data.length, "some file data does not match its hash");
+      for (let slot = this.#slots.get(row); slot; slot = slot.next) {
+        const { path, mode, offset, mtime } = slot;
+        writes.push({ path, mode, offset, data, whole: mtime !== undefined });
+        if (mtime) mtimes.push([path, mtime]);
       }
-      if (slot.mtime) this.#mtimes.set(slot.path, slot.mtime);
+      this.#slots.delete(row);
     }
-    this.#slots.delete(row);
+    const finish = (written: boolean): void => {
+      if (!written) writeChunks(fs, writes);
+      for (const [path, mtime] of mtimes) this.#mtimes.set(path, mtime);
+    };
+    const writing = this.#second?.offer(writes);
+    if (writing) this.#whenDone(writing, finish);
+    else finish(false);
+  }
+
+  #whenDone(writing: Promise<boolean>, finish: (written: boolean) => void): void {
+    this.#handedOver = this.#handedOver
+      .then(() => writing)
+      .then((written) => (this.#failure ? undefined : finish(written)))
+      .catch((error: unknown) => {
+        this.#failure = { error };
+      });
+  }
+
+  /** Resolves once all that it was given is written. */
+  async drain(): Promise<void> {
+    await this.#handedOver;
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  /** Once this resolves, it writes nothing more. */
+  async close(): Promise<void> {
+    this.#failure ??= { error: new Error("The restore has ended.") };
+    await this.#second?.stop();
   }
 }

@@ -211,3 +211,14 @@ test("in a workspace large enough for a second thread, every kind of change is s
   };
   expect(await rootOf(await guest.capture())).toBe(await rootOf(await guest.capture({ full: true })));
 });
+
+test("a restore large enough for a second thread is exact, and says when it does not fit", async () => {
+  const guest = startGuest();
+  const files = `for (1 .. 5000) { open F, ">", "\\xe9$_"; print F $_ x 500, "\\0" x ($_ % 9 ? 0 : 9000) }`;
+  await guest.sh(`perl -e '${files}'; head -c 3000000 /dev/urandom > large; cp large same`);
+  const full = await guest.capture({ full: true });
+  const copy = startGuest();
+  await copy.restore(full);
+  expect(await copy.describe()).toBe(await guest.describe());
+  await expect(startGuest({ workspaceBytes: 1 << 20 }).restore(full)).rejects.toMatchObject({ code: "workspace_full" });
+});

@@ -50,10 +50,11 @@ export class Restore {
           for (const object of record.objects) this.#addTree(object);
         } else if (record.type === "block") {
           must(root, "it is an incremental capture, not a full one");
-          for (const object of record.objects) this.#filler.fill(object);
+          this.#filler.fill(record.objects);
         }
       }
       must(root && this.#filler.isComplete, "some file data is missing");
+      await this.#filler.drain();
       for (const [existing, path] of this.#hardLinks) linkSync(native(existing), native(path));
       for (const [path, mtime] of this.#late) this.#mtimes.set(path, mtime);
       if (!(await this.#mtimes.end())) await setMtimesWithoutPerl(this.#allMtimes());
@@ -62,6 +63,7 @@ export class Restore {
       const caches = [...this.#areas].map(([name, { listing, inodes }]) => [name, { listing, inodes }] as const);
       return { graph: this.#graph, areas: new Map(caches) };
     } finally {
+      await this.#filler.close();
       await this.#mtimes.end();
       this.#paths.close();
     }

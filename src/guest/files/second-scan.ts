@@ -1,13 +1,13 @@
-import { availableParallelism } from "node:os";
-import { Worker } from "node:worker_threads";
+import type { Worker } from "node:worker_threads";
 import type { Area } from "./areas.js";
 import { isAscii } from "./paths.js";
 import { type Base, type Listing, matchesStamp } from "./stat-cache.js";
+import { startThread } from "./thread.js";
 
 /** Below this, the scan is over before a thread has started. */
 const WORTH_A_THREAD = 16_384;
 
-// Text, since the guest is one file. A name that it cannot look at is left to the scan, like any that has changed.
+// A name that it cannot look at is left to the scan, like any that has changed.
 const PROGRAM = `
 const { lstatSync } = require("node:fs");
 const { folders, clock, mapped } = require("node:worker_threads").workerData;
@@ -35,7 +35,7 @@ export class SecondScan {
   constructor({ areas, clock }: Base, { name, path }: Area, mapped = new Set<number>()) {
     const listings = inScanOrder(path, areas.get(name)?.listing);
     const total = listings.reduce((sum, { listing }) => sum + listing.stamps.length / 3, 0);
-    if (total < WORTH_A_THREAD || availableParallelism() < 2) return;
+    if (total < WORTH_A_THREAD) return;
     const marks = new Uint8Array(new SharedArrayBuffer(total));
     let end = 0;
     const folders = listings.map(({ path, listing }) => {
@@ -46,14 +46,7 @@ export class SecondScan {
       this.#unchanged.set(listing, unchanged);
       return { path, names, stamps, unchanged };
     });
-    // It must have nothing to do with the guest's stdout, which is the stream to the host.
-    const apart = { env: {}, execArgv: [], stdout: true, stderr: true };
-    try {
-      this.#worker = new Worker(PROGRAM, { eval: true, workerData: { folders, clock, mapped }, ...apart });
-      this.#worker.on("error", () => {});
-    } catch {
-      // The computer is at its limit of processes.
-    }
+    this.#worker = startThread(PROGRAM, { folders, clock, mapped });
   }
 
   /** For each of the listing's names, 1 once it is known to be unchanged. */

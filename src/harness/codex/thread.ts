@@ -82,10 +82,14 @@ async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
       throw error;
     });
   if (exitCode === 0) return;
+  // With a bubblewrap before 0.9 it needs a helper, which it will not make below the temporary folder.
+  const remedy = stderr.includes("execvp codex-linux-sandbox")
+    ? "Move CODEX_HOME, or HOME, out of the temporary folder"
+    : "It needs user namespaces: allow them";
   throw new TurnholdError(
     "policy_unsupported",
-    `Codex cannot enforce sandboxMode "${mode}" here (${stderr.trim().slice(0, 400)}). It needs user namespaces: ` +
-      'allow them, or set sandboxMode: "full-access" and let a turnhold sandbox confine the agent.',
+    `Codex cannot enforce sandboxMode "${mode}" here (${stderr.trim().slice(0, 400)}). ${remedy}, ` +
+      'or set sandboxMode: "full-access" and let a turnhold sandbox confine the agent.',
   );
 }
 

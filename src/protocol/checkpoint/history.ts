@@ -1,4 +1,9 @@
-/** One of a session's kept checkpoints. */
+/**
+ * One of a session's kept checkpoints.
+ *
+ * @example
+ * const latest = (await coder.session("s1").checkpoints()).find(({ current }) => current);
+ */
 export interface SessionCheckpoint {
   checkpointId: string;
   kind: "base" | "setup" | "turn" | "upload";
@@ -21,11 +26,23 @@ export interface ForkOrigin {
   runId?: string;
 }
 
+/**
+ * A file that differs between two checkpoints.
+ *
+ * @example
+ * for await (const { path, change } of coder.session("s1").changes()) console.log(change, path);
+ */
 export interface ChangedFile {
   path: string;
   change: "added" | "modified" | "deleted";
 }
 
+/**
+ * A file that a turn wrote under /workspace/outputs.
+ *
+ * @example
+ * for (const { path, mediaType } of await coder.session("s1").outputs(run.runId)) console.log(path, mediaType);
+ */
 export interface OutputFile {
   path: string;
   mediaType: string;

@@ -89,6 +89,11 @@ export const componentQuerySchema = deletedQuerySchema.extend({
   limit: integerField(1, 100).default(20),
 });
 
+export const configQuerySchema = z.object({
+  page: integerField(1, 1_000_000).default(1),
+  limit: integerField(1, 100).default(100),
+});
+
 export const componentSchema = z
   .object({
     component_id: z.string(),

@@ -141,5 +141,9 @@ const metaFrameSchema = z.discriminatedUnion("event", [
 
 export const frameSchema = z.union([wireEventSchema, metaFrameSchema]).meta({ id: "Frame" });
 
+/**
+ * @example
+ * for await (const { event } of client.agent("coder").stream({ message: "List the files" })) console.log(event);
+ */
 export type WireEvent = z.infer<typeof wireEventSchema>;
 export type WireFrame = z.infer<typeof frameSchema>;

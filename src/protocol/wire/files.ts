@@ -17,7 +17,7 @@ const owners = z.object({
 
 export const namespacesQuerySchema = owners.extend(paging);
 
-export const selectorSchema = owners.extend({
+const selectorSchema = owners.extend({
   session_id: idSchema.optional().describe("Required, unless namespace is given"),
   namespace: idSchema.optional().describe("AgentOS's name for session_id"),
 });
@@ -76,7 +76,7 @@ const fileFacts = {
   updated_at: isoSchema,
 };
 
-export const fileEntrySchema = z
+const fileEntrySchema = z
   .object({
     ...fileFacts,
     type: z.enum(["file", "directory", "symlink"]),
@@ -131,7 +131,7 @@ export const changeListSchema = z
   })
   .meta({ id: "FileChanges" });
 
-export const checkpointSchema = z
+const checkpointSchema = z
   .object({
     checkpoint_id: z.string(),
     kind: z.enum(["base", "setup", "turn", "upload"]),
@@ -163,13 +163,52 @@ export const rewindRequestSchema = z.object({
   background: flagField.default(false).describe("Answer 202 at once, without waiting for the run"),
 });
 
+/**
+ * @example
+ * const paths = (await client.files.entries({ session_id: "s1" })).entries.map(({ path }) => path);
+ */
 export type WireFileEntry = z.infer<typeof fileEntrySchema>;
+
+/**
+ * @example
+ * const files = await client.files.list({ session_id: "s1" });
+ */
 export type WireFileList = z.infer<typeof fileListSchema>;
+
+/**
+ * @example
+ * const { entries } = await client.files.entries({ session_id: "s1", directory: "src" });
+ */
 export type WireDirectory = z.infer<typeof directorySchema>;
+
+/**
+ * @example
+ * const { content } = await client.files.content({ session_id: "s1", path: "README.md" });
+ */
 export type WireFileContent = z.infer<typeof fileContentSchema>;
+
+/**
+ * @example
+ * const found = await client.files.search({ session_id: "s1", query: "parseDuration" });
+ */
 export type WireSearchResult = z.infer<typeof searchResultSchema>;
+
+/**
+ * @example
+ * const changes = await client.files.changes({ session_id: "s1" });
+ */
 export type WireChangeList = z.infer<typeof changeListSchema>;
+
+/**
+ * @example
+ * const latest = (await client.sessions.checkpoints("s1")).checkpoints.find(({ current }) => current);
+ */
 export type WireCheckpoint = z.infer<typeof checkpointSchema>;
+
+/**
+ * @example
+ * const timeline = await client.sessions.checkpoints("s1");
+ */
 export type WireTimeline = z.infer<typeof timelineSchema>;
 
 export function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {

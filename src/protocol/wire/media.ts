@@ -2,7 +2,7 @@ import { z } from "zod";
 import { jsonField } from "./fields.js";
 
 /** An image or a file as AgentOS's Python client sends it. Loose, so that a reference can be refused with the reason. */
-export const mediaSchema = z
+const mediaSchema = z
   .looseObject({
     content: z.string().nullish().describe("Base64, but the text itself for a file whose mime_type is text/*"),
     filename: z.string().nullish(),

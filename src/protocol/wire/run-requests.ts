@@ -49,7 +49,7 @@ const answeredRequirementsSchema = z.array(
   }),
 );
 
-export const answeredStepsSchema = z.array(
+const answeredStepsSchema = z.array(
   z.looseObject({
     step_id: z.string(),
     confirmed: z.boolean().nullish(),

@@ -101,7 +101,16 @@ export const acceptedRunSchema = z
   .object({ run_id: z.string(), session_id: z.string(), status: runStatusSchema })
   .meta({ id: "AcceptedRun" });
 
+/**
+ * @example
+ * const { status, content } = await client.agent("coder").run({ message: "List the files" });
+ */
 export type WireRun = z.infer<typeof wireRunSchema>;
+
+/**
+ * @example
+ * for (const { run_id, status } of await client.sessions.runs("s1")) console.log(run_id, status);
+ */
 export type WireRunSummary = z.infer<typeof runSummarySchema>;
 
 export function wireMessages(run: Run): WireMessage[] {

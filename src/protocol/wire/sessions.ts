@@ -95,7 +95,16 @@ export const deleteSessionsSchema = z.object({
   session_types: z.array(componentTypeSchema).max(1000).optional(),
 });
 
+/**
+ * @example
+ * const ids = (await client.sessions.list()).data.map(({ session_id }) => session_id);
+ */
 export type WireSession = z.infer<typeof sessionRowSchema>;
+
+/**
+ * @example
+ * const { session_name } = await client.sessions.get("s1");
+ */
 export type WireSessionDetail = z.infer<typeof sessionDetailSchema>;
 
 interface StoredSession {

@@ -27,6 +27,7 @@ const createReply = z.object({ Warnings: z.array(z.string()).nullish() });
 /** How long another process's creation or removal of the same container may take. */
 const SETTLE_TIMEOUT_MS = 60_000;
 const SETTLE_POLL_MS = 25;
+const FREEZE_TRIES = 5;
 
 /** Docker's ids of the containers that any sandbox of this process is starting. */
 const starting = new Set<string>();
@@ -139,7 +140,10 @@ export class DockerProvider implements Provider {
   }
 
   async pause(id: string, signal?: AbortSignal): Promise<boolean> {
-    const refusal = await this.#change(id, "pause", "paused", signal);
+    let refusal = await this.#change(id, "pause", "paused", signal);
+    // On a busy host, cgroup v1's freezer now and then gives up before every thread has had its turn to stop.
+    for (let tries = 1; tries < FREEZE_TRIES && refusal?.message.includes("unable to freeze"); tries++)
+      refusal = await this.#change(id, "pause", "paused", signal);
     if (!refusal) return true;
     // Rootless Docker without a cgroup of its own has no freezer.
     if (/cgroup|freez|rootless/i.test(refusal.message)) return false;

@@ -177,6 +177,13 @@ describeDocker("DockerSandbox", () => {
     await expect(computer.pause()).rejects.toThrow("the disk is on fire");
   });
 
+  test("a freezer that gives up is asked again", async () => {
+    const refusals = Array(2).fill("OCI runtime pause failed: unable to freeze: unknown");
+    const computer = await start({ host: await proxy((line) => line.endsWith("/pause") && refusals.pop()) });
+    expect(await computer.pause()).toBe(true);
+    expect(refusals).toEqual([]);
+  });
+
   test("calls to the engine share their connections", async () => {
     const sockets = [];
     const sandbox = dockerSandbox({ host: await proxy(() => {}, sockets) });

@@ -139,7 +139,12 @@ export async function readFields(request: Request, maxBytes: number, form: boole
     return form ? toFields(entries) : Object.fromEntries(entries.filter(([, value]) => value !== null));
   }
   if (form && type === FORM_TYPES[0]) return toFields(await parseMultipart(bytes, contentType));
-  if (form && type === FORM_TYPES[1]) return toFields(parseUrlEncoded(decodeText(bytes, "The body")));
+  if (form && type === FORM_TYPES[1]) {
+    const text = decodeText(bytes, "The body");
+    // `curl -d` labels everything as a form.
+    if (/^\s*\{\s*"/.test(text)) throw new HttpError(415, "The body is JSON. Send Content-Type: application/json.");
+    return toFields(parseUrlEncoded(text));
+  }
   const accepted = [...(form ? FORM_TYPES : []), "application/json"].join(" or ");
   throw new HttpError(415, `Content-Type is ${quoted(contentType)}. Send ${accepted}.`);
 }

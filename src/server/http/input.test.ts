@@ -41,6 +41,11 @@ test("each kind of bad input is refused, naming the field", async () => {
     [400, "multipart", ["POST", RUNS, { ...whole, headers: { "content-type": "multipart/form-data" } }]],
     [415, "Content-Type", ["POST", RUNS, { body: "message=a" }]],
     [415, "Content-Type", ["POST", "/sessions", { form: { session_id: "s" } }]],
+    [
+      415,
+      "The body is JSON",
+      ["POST", RUNS, { body: '{"message":"a"}', headers: { "content-type": "application/x-www-form-urlencoded" } }],
+    ],
     [422, "limit", ["GET", "/sessions?limit=-1"]],
     [422, "page", ["GET", `/sessions?page=${"9".repeat(30)}`]],
     [422, "last_event_index", ["GET", `${RUNS}/x/resume?last_event_index=4294967296`]],

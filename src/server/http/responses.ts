@@ -27,6 +27,7 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   component_conflict: 409,
   session_exists: 409,
   run_busy: 409,
+  limit_reached: 409,
   checkpoint_too_large: 413,
   queue_full: 429,
   closed: 503,

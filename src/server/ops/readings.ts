@@ -1,5 +1,5 @@
 import type { Service } from "../../components/service.js";
-import { SCHEMA_VERSION } from "../../db/migrate.js";
+import { SCHEMA_VERSION, schemaIs } from "../../db/migrate.js";
 import { abortable } from "../../protocol/abort.js";
 import { ticketStats } from "../../runs/tickets.js";
 import type { QueueReading } from "./metrics.js";
@@ -26,8 +26,7 @@ function reading<Value>(read: () => Promise<Value>): () => Promise<Value | undef
 export function schemaReading(service: Service): () => Promise<boolean | undefined> {
   return reading(async () => {
     const db = await service.db.open();
-    const [row] = await db.query("SELECT version, namespace FROM turnhold");
-    return row?.version === SCHEMA_VERSION && row.namespace === db.namespace;
+    return schemaIs(db, { version: SCHEMA_VERSION, namespace: db.namespace });
   });
 }
 

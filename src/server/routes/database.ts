@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readSchema } from "../../db/migrate.js";
+import { rereadSchema } from "../../db/migrate.js";
 import { DATABASE_ID } from "../../protocol/wire/discovery.js";
 import { HttpError, json, quoted } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
@@ -13,9 +13,7 @@ export function databaseRoutes({ service }: RouteContext): Route[] {
   async function migrate(target: string | number | undefined): Promise<Response> {
     const { version } = await service.db.migrate();
     // Opening migrated the schema, perhaps long ago. A newer release may have moved it on since, which this refuses.
-    const db = await service.db.open();
-    const [current] = await db.query<{ schema: string }>("SELECT current_schema() AS schema");
-    await readSchema(db, current?.schema ?? "");
+    await rereadSchema(await service.db.open());
     if (String(target ?? version) !== String(version)) {
       throw new HttpError(400, `target_version must be ${version}, or left out: migrations only go to the latest.`);
     }

@@ -10,14 +10,14 @@ import {
   wireComponent,
   wireConfig,
 } from "../../protocol/wire/discovery.js";
-import { may } from "../access/caller.js";
+import { grantedIds } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
 import { consolePage } from "./console.js";
 import type { RouteContext } from "./context.js";
-import { RunTarget } from "./run-target.js";
-import { type Asking, askerOf } from "./run-view.js";
+import { RunTarget } from "./runs/target.js";
+import { type Asking, askerOf } from "./runs/view.js";
 
 const rootSchema = z.object({ id: z.string(), name: z.string(), version: z.string(), docs: z.string() });
 
@@ -25,8 +25,10 @@ export function discoveryRoutes(context: RouteContext): Route[] {
   const { service, settings, version } = context;
   const { id, name } = settings;
   const count = (type: ComponentType): number => service.catalog.defined.filter((it) => it.type === type).length;
-  const visible = async (type: ComponentType, call: Asking): Promise<ComponentInfo[]> =>
-    (await service.catalog.list(type, askerOf(call))).filter((info) => may(call.caller, `${type}s`, "read", info.id));
+  const visible = async (type: ComponentType, call: Asking): Promise<ComponentInfo[]> => {
+    const ids = grantedIds(call.caller, `${type}s`, "read");
+    return (await service.catalog.list(type, askerOf(call), ids)).filter((info) => ids?.includes(info.id) ?? true);
+  };
   const shared = { method: "get", tag: "Discovery" } as const;
   return [
     route(

@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
+import { functionAgent, gate, untilAborted } from "../../../test/support/agents.js";
+import { faulty } from "../../../test/support/faulty-fetch.js";
 import { startApi } from "../../../test/support/http.js";
+import { TurnholdClient } from "../../client/index.js";
+import { Workflow } from "../../components/workflow/workflow.js";
 
 test("an operator lists tickets, reads one, and requeues only what failed or was cancelled", async () => {
   const api = await startApi();
@@ -34,6 +38,25 @@ test("an operator lists tickets, reads one, and requeues only what failed or was
     session_id: failed.session_id,
     payload: { session_seq: 2 },
   });
+});
+
+test("an operator cancels the run of a member, which has no routes of its own", async () => {
+  const started = gate();
+  const agent = functionAgent({ id: "member" }, async ({ signal }) => {
+    started.open();
+    await untilAborted(signal);
+    return { content: "" };
+  });
+  const api = await startApi({ workflows: [new Workflow({ id: "w", steps: [{ name: "only", run: agent }] })] });
+  const client = new TurnholdClient({ url: "http://localhost", fetch: faulty(api) });
+  const parent = client.workflow("w").run({ message: "go" });
+  await started.opened;
+  const { id } = (await client.queue.list()).data.find(({ component_id }) => component_id === "member");
+  expect((await api.post(`/agents/member/runs/${id}/cancel`)).status).toBe(404);
+  await client.queue.cancel(id);
+  expect((await parent).status).toBe("ERROR");
+  expect(await client.queue.cancel(id)).toMatchObject({ id, status: "cancelled" });
+  expect((await api.post("/queue/jobs/nonsense/cancel")).status).toBe(404);
 });
 
 test("the migrate routes report the schema's version, and refuse another target or a newer schema", async () => {

@@ -72,6 +72,27 @@ export function queueRoutes({ service }: RouteContext): Route[] {
       {
         ...shared,
         method: "post",
+        path: "/queue/jobs/{job_id}/cancel",
+        operationId: "cancel_job",
+        summary: "Cancel any run",
+        description: "As a run's own cancel, but this replica need not serve its component.",
+        answers: {
+          200: jsonAnswer(
+            "The ticket. A running run ends once its worker has stopped it, or its lease has lapsed",
+            ticketSchema,
+          ),
+        },
+      },
+      async ({ param }) => {
+        const { runId } = await ticketOf(param("job_id"));
+        await (await service.queue()).requestCancel(runId);
+        return json(present(await ticketOf(runId)));
+      },
+    ),
+    route(
+      {
+        ...shared,
+        method: "post",
         path: "/queue/jobs/{job_id}/requeue",
         operationId: "requeue_job",
         summary: "Repeat a failed or cancelled run",

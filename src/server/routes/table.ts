@@ -1,20 +1,20 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import { COMPONENT_TYPES } from "../../protocol/run.js";
 import type { Route } from "../http/route.js";
-import { componentRoutes } from "./components.js";
+import { componentRoutes } from "./components/components.js";
 import { consoleRoutes } from "./console.js";
 import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
 import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
-import { fileRoutes } from "./files.js";
+import { fileRoutes } from "./files/files.js";
 import { queueRoutes } from "./queue.js";
-import { RunTarget } from "./run-target.js";
-import { runRoutes } from "./runs.js";
-import { sessionChangeRoutes } from "./session-changes.js";
-import { sessionRoutes } from "./sessions.js";
+import { runRoutes } from "./runs/runs.js";
+import { RunTarget } from "./runs/target.js";
+import { sessionChangeRoutes } from "./sessions/changes.js";
+import { sessionRoutes } from "./sessions/sessions.js";
 import { statusRoutes } from "./status.js";
-import { chatRoutes } from "./ui-chat.js";
+import { chatRoutes } from "./ui/chat.js";
 
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
 export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {

@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { SocketFrame } from "../../protocol/wire/socket.js";
 
@@ -16,6 +17,7 @@ export class Peer {
   #answered: Promise<void> = Promise.resolve();
   #flushed: Promise<void> = Promise.resolve();
   #waiting = 0;
+  #rationSpent = false;
   #silentIntervals = 0;
 
   constructor(socket: WebSocket, keepAliveSeconds: number) {
@@ -52,9 +54,26 @@ export class Peer {
         await this.#flushed;
         if (!this.signal.aborted) await answer(bytes, isBinary);
         this.#heard();
-        if (--this.#waiting < MAX_WAITING) this.#socket.resume();
+        this.#waiting--;
+        this.#readOn();
       });
     });
+  }
+
+  /** Stops reading once `bytes` have come over the socket's `stream`, until the function that it returns is called. */
+  ration(stream: Readable, bytes: number): () => void {
+    let left = bytes;
+    const count = ({ length }: Buffer): void => {
+      left -= length;
+      this.#rationSpent = left < 0;
+      if (this.#rationSpent) this.#socket.pause();
+    };
+    stream.on("data", count);
+    return () => {
+      stream.off("data", count);
+      this.#rationSpent = false;
+      this.#readOn();
+    };
   }
 
   /** Resolves once the system has taken the frame, or the socket has gone. Await it before making the next. */
@@ -69,11 +88,15 @@ export class Peer {
     return this.#flushed;
   }
 
-  close(code: number, reason: string): Promise<void> {
+  close(code: number, reason: string, goodbyeMs = GOODBYE_MS): Promise<void> {
     this.#over.abort();
     this.#socket.close(code, reason);
-    const timer = setTimeout(() => this.#socket.terminate(), GOODBYE_MS);
+    const timer = setTimeout(() => this.#socket.terminate(), goodbyeMs);
     return this.closed.then(() => clearTimeout(timer));
+  }
+
+  #readOn(): void {
+    if (this.#waiting < MAX_WAITING && !this.#rationSpent) this.#socket.resume();
   }
 
   #heard(): void {

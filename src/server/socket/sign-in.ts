@@ -13,16 +13,26 @@ export interface Credentials {
   caller: Caller;
 }
 
+export interface SignInRules {
+  identify: Identify;
+  withinSeconds: number;
+  /** Is told of the first credentials, and may refuse them by throwing. */
+  onFirst(caller: Caller): void;
+}
+
 /** Who is at the other end of a socket. It closes one that does not say in time, or whose token runs out. */
 export class SignIn {
   readonly #peer: Peer;
   readonly #identify: Identify;
+  readonly #onFirst: SignInRules["onFirst"];
   readonly #handshake: Request;
   #credentials: Credentials | undefined;
   #deadline: NodeJS.Timeout | undefined;
   #refusals = 0;
 
-  constructor(peer: Peer, identify: Identify, handshake: Request, caller: Caller | undefined, withinSeconds: number) {
+  constructor(peer: Peer, handshake: Request, caller: Caller | undefined, rules: SignInRules) {
+    const { identify, withinSeconds, onFirst } = rules;
+    this.#onFirst = onFirst;
     this.#peer = peer;
     this.#identify = identify;
     this.#handshake = handshake;
@@ -65,6 +75,7 @@ export class SignIn {
   }
 
   #admit(credentials: Credentials): void {
+    if (!this.#credentials) this.#onFirst(credentials.caller);
     this.#credentials = credentials;
     this.#refusals = 0;
     clearTimeout(this.#deadline);

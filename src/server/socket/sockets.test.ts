@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { get } from "node:http";
 import { serve } from "@hono/node-server";
 import { expect, onTestFinished, test } from "vitest";
+import { eventually } from "../../../test/support/agents.js";
 import { bearer, JWT, signedIn } from "../../../test/support/http.js";
 import { connect, endOf, listening, socketServer } from "../../../test/support/socket.js";
 
@@ -141,4 +142,42 @@ test("mounted in an app, it takes only its own upgrades, and asks the hook again
   await server.close();
   expect(await byToken.closed).toBe(1001);
   await expect(connect(url)).rejects.toThrow("503");
+});
+
+test("the oldest socket that has not signed in makes way, and a full replica refuses the handshake", async () => {
+  const { url } = await listening({ securityKey: "key", maxSockets: 3 });
+  const [idle, browser] = [await connect(url), await connect(url)];
+  expect(await idle.closed).toBe(1013);
+  await browser.ask("authenticate", { token: "key" });
+  const stranger = await connect(url);
+  await connect(url, { headers: bearer("key") });
+  await expect(connect(url, { headers: bearer("key") })).rejects.toThrow("503");
+  expect((await browser.ask("ping")).event).toBe("pong");
+  stranger.socket.close();
+  await eventually(() => connect(url));
+});
+
+test("a user has 100 sockets, however they sign in", async () => {
+  const { url } = await listening({ jwt: JWT });
+  const { token } = await tokenOf({ sub: "ada" });
+  const open = () => connect(url, { headers: bearer(token) });
+  const [first] = await Promise.all(Array.from({ length: 100 }, open));
+  await expect(open()).rejects.toThrow("429");
+  const late = await connect(url);
+  expect((await late.ask("authenticate", { token })).error).toContain("100 sockets");
+  expect((await late.ask("authenticate", await tokenOf({ sub: "bob" }))).event).toBe("authenticated");
+  expect((await first.ask("authenticate", { token })).event).toBe("authenticated");
+  first.socket.close();
+  await eventually(open);
+});
+
+test("a large message is not read until its socket has signed in", async () => {
+  const { url } = await listening({ securityKey: "key", socketAuthSeconds: 0.5 });
+  const [stranger, user] = [await connect(url), await connect(url)];
+  const message = "x".repeat(500_000);
+  user.send("authenticate", { token: "key" });
+  for (const client of [user, stranger]) client.send("start-workflow", { workflow_id: "w", message });
+  await user.until("queued");
+  await stranger.until("auth_error");
+  expect(stranger.frames.map(({ event }) => event)).toEqual(["connected", "auth_error"]);
 });

@@ -9,10 +9,13 @@ import { HttpError, toHttpError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import { Connection } from "./connection.js";
 import { Peer } from "./peer.js";
+import { Places } from "./places.js";
 import { SignIn } from "./sign-in.js";
 
-/** Less than a request may be: a socket carries no files, and sends this much before it has authenticated. */
+/** Less than a request may be: a socket carries no files. */
 const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
+/** Room for a token. What a socket sends beyond this is not read until it has authenticated. */
+const MAX_STRANGER_BYTES = 128 * 1024;
 const HANDSHAKE_MS = 60_000;
 const GOING_AWAY = 1001;
 
@@ -40,6 +43,7 @@ export class Sockets {
   readonly #browsers: BrowserPolicy;
   readonly #identify: Identify;
   readonly #server: WebSocketServer;
+  readonly #places: Places;
   readonly #arriving = new Set<Duplex>();
   readonly #open = new Set<Connection>();
   #closing = false;
@@ -49,6 +53,7 @@ export class Sockets {
     this.#context = context;
     this.#browsers = new BrowserPolicy(settings);
     this.#identify = identifier(settings);
+    this.#places = new Places(settings.maxSockets);
     const maxPayload = Math.min(MAX_MESSAGE_BYTES, settings.maxBodyBytes);
     this.#server = new WebSocketServer({ noServer: true, clientTracking: false, autoPong: false, maxPayload });
   }
@@ -64,19 +69,20 @@ export class Sockets {
     // Node has stopped watching this socket, for errors and for time.
     socket.on("error", () => {});
     const timer = setTimeout(() => socket.destroy(), HANDSHAKE_MS).unref();
-    this.#arriving.add(socket);
     try {
+      this.#places.checkTotal(this.#open.size + this.#arriving.size);
+      this.#arriving.add(socket);
       const request = requestOf(incoming);
       this.#screen(request);
       const reason = await whyUnavailable();
       if (reason) throw new TurnholdError("closed", reason);
       const caller = await this.#callerOf(request);
       if (this.#closing) throw new TurnholdError("closed", "This server has shut down. Try another replica.");
+      if (caller) this.#places.checkUser(caller);
       let status = 400;
       this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
         const peer = new Peer(webSocket, settings.keepAliveSeconds);
-        const signIn = new SignIn(peer, this.#identify, request, caller, settings.socketAuthSeconds);
-        const connection = new Connection(peer, signIn, this.#context);
+        const connection = new Connection(peer, this.#signIn(peer, socket, request, caller), this.#context);
         this.#open.add(connection);
         void peer.closed.then(() => this.#open.delete(connection));
         status = 101;
@@ -108,6 +114,19 @@ export class Sockets {
     );
     clearTimeout(timer);
     for (const socket of this.#arriving) socket.destroy();
+  }
+
+  #signIn(peer: Peer, socket: Duplex, handshake: Request, caller: Caller | undefined): SignIn {
+    if (!caller) this.#places.addStranger(peer);
+    const endRation = caller ? undefined : peer.ration(socket, MAX_STRANGER_BYTES);
+    return new SignIn(peer, handshake, caller, {
+      identify: this.#identify,
+      withinSeconds: this.#context.settings.socketAuthSeconds,
+      onFirst: (first) => {
+        this.#places.seat(peer, first);
+        endRation?.();
+      },
+    });
   }
 
   /** A browser asks no leave before it opens a socket, so the handshake is judged as a preflight would have been. */

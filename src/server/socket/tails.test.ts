@@ -2,8 +2,8 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { eventually, functionAgent } from "../../../test/support/agents.js";
 import { connect, endOf, listening } from "../../../test/support/socket.js";
-import { WorkflowFactory } from "../../components/factory.js";
-import { Workflow } from "../../components/workflow.js";
+import { WorkflowFactory } from "../../components/factory/factory.js";
+import { Workflow } from "../../components/workflow/workflow.js";
 import { Queue } from "../../runs/queue.js";
 
 /** Gives how many runs the process is following at the moment. */

@@ -19,7 +19,7 @@ import { grantedIds } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
-import { userFilter } from "../session-lookup.js";
+import { userFilter } from "../sessions/lookup.js";
 import { READING, selectedView } from "./lookup.js";
 import { pageOf } from "./paging.js";
 import { textPage } from "./text-page.js";

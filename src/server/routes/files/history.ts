@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { forkOrigin } from "../../../checkpoint/timeline.js";
-import { rebuiltRunner } from "../../../components/factory-session.js";
+import { rebuiltRunner } from "../../../components/factory/session.js";
 import {
   forkRequestSchema,
   rewindRequestSchema,
@@ -16,9 +16,9 @@ import { may, missingScope } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
-import { answerWithRun } from "../run-answer.js";
-import { RunTarget } from "../run-target.js";
-import { detailOf, sessionAccess, visibleSession } from "../session-lookup.js";
+import { answerWithRun } from "../runs/answer.js";
+import { RunTarget } from "../runs/target.js";
+import { detailOf, sessionAccess, visibleSession } from "../sessions/lookup.js";
 import { handleOf, TAG } from "./lookup.js";
 
 /** A session's checkpoints, and the two ways of going back to one. */

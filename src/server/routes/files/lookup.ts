@@ -1,13 +1,13 @@
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
-import type { AgentRunner } from "../../../components/agent-runner.js";
 import type { FileView } from "../../../components/files/file-view.js";
+import type { Runner } from "../../../components/runner.js";
 import type { Service } from "../../../components/service.js";
 import { AgentSession } from "../../../components/session.js";
 import { TurnholdError } from "../../../protocol/errors.js";
 import type { Session } from "../../../runs/sessions.js";
 import { type Caller, may, missingScope } from "../../access/caller.js";
 import { HttpError } from "../../http/responses.js";
-import { noSuchSession, visibleSession } from "../session-lookup.js";
+import { noSuchSession, visibleSession } from "../sessions/lookup.js";
 
 export const TAG = "FileSystem";
 
@@ -26,13 +26,13 @@ export const READING = {
 export function handleOf(
   service: Service,
   { sessionId, userId, componentType, componentId = "" }: Session,
-  built?: AgentRunner,
+  built?: Runner,
 ): AgentSession {
   const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
   // With its user, in case the session is deleted and its id taken by another between two queries.
   if (agent?.files && !built) return agent.files.session(sessionId, { userId });
   const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
-  const runner = (): AgentRunner => {
+  const runner = (): Runner => {
     if (built) return built;
     throw new TurnholdError("invalid_request", "This needs the session's agent to have a sandbox and be served here.");
   };

@@ -1,0 +1,25 @@
+import type { CorrespondentFlags } from "./correspondent.js";
+
+/** Where the run is, and what its agent may do. The session remembers none of these. */
+const REPEATED = {
+  url: "--url",
+  dataDir: "--data-dir",
+  sandbox: "--sandbox",
+  image: "--image",
+  network: "--network",
+  allowHost: "--allow-host",
+  setupAllowHost: "--setup-allow-host",
+  requireApproval: "--require-approval",
+  maxTokens: "--max-tokens",
+  model: "--model",
+} as const;
+
+const quoted = (word: string): string => (/^[\w:/.@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** The command that answers a session's paused run, less the answer, for a POSIX shell. */
+export function continueLine(sessionId: string, flags: CorrespondentFlags): string {
+  const words = Object.entries(REPEATED).flatMap(([name, flag]) =>
+    [flags[name as keyof typeof REPEATED] ?? []].flat().flatMap((value) => [flag, String(value)]),
+  );
+  return ["turnhold", "continue", "--session", sessionId, ...words].map(quoted).join(" ");
+}

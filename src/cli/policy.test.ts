@@ -1,0 +1,26 @@
+import { expect, test } from "vitest";
+import { gitTokenIn } from "./policy.js";
+
+const scopedTo = (url) => gitTokenIn({ TURNHOLD_GIT_TOKEN: "made-up", TURNHOLD_GIT_TOKEN_URL: url });
+
+test("the git token goes only to the URL that it is for, and to those below", () => {
+  const given = ["https://git.example/acme", "https://git.example/acme/app.git"];
+  const others = [
+    "https://git.example/acme-evil/app",
+    "https://git.example:8443/acme/app",
+    "http://git.example/acme/app",
+    "https://other.example/acme/app",
+    "git@git.example:acme/app",
+  ];
+  expect([...given, ...others].filter(scopedTo("https://GIT.example:443/acme"))).toEqual(given);
+  expect([given[1], "https://git.example.evil.example/app"].map(scopedTo("https://git.example"))).toEqual([
+    "made-up",
+    undefined,
+  ]);
+});
+
+test("a git token that does not say whose it is is refused", () => {
+  for (const url of [undefined, "", "git.example", "ssh://git.example", "https://me@git.example"])
+    expect(() => scopedTo(url)).toThrow(/Set TURNHOLD_GIT_TOKEN_URL/);
+  expect(gitTokenIn({})("https://git.example/app")).toBeUndefined();
+});

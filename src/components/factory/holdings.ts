@@ -1,0 +1,36 @@
+import { Checkpoints } from "../../checkpoint/checkpoints.js";
+import type { CheckpointStore } from "../../checkpoint/store.js";
+import { Fleet } from "../../coordinator/fleet.js";
+import type { PostgresDb } from "../../db/postgres-db.js";
+import { TurnholdError } from "../../protocol/errors.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+
+/**
+ * What agents that are built for each request will use. No such agent exists when a server starts, so nothing else
+ * would check these, or remove the computers and packs that an earlier process left in them.
+ */
+export interface Holdings {
+  sandboxes: readonly Sandbox[];
+  checkpointStores: readonly CheckpointStore[];
+}
+
+export async function checkHoldings(db: PostgresDb, { sandboxes, checkpointStores }: Holdings): Promise<void> {
+  const unshared = checkpointStores.find(({ shared }) => !shared);
+  if (unshared && !db.isEmbedded) {
+    throw new TurnholdError(
+      "invalid_settings",
+      `A replica on another host could not read checkpoints in ${unshared.location}. ` +
+        "Remove the store to keep them in Postgres, or mark it shared: true if every replica sees it.",
+    );
+  }
+  await Promise.all([
+    ...sandboxes.map(({ provider }) => provider.check()),
+    ...checkpointStores.map((store) => store.check(new AbortController().signal)),
+  ]);
+}
+
+export async function watchHoldings(db: PostgresDb, { sandboxes, checkpointStores }: Holdings): Promise<void> {
+  const fleet = await Fleet.of(db);
+  for (const store of [undefined, ...checkpointStores]) fleet.watchStore(store, new Checkpoints(fleet.db, { store }));
+  for (const { provider } of sandboxes) fleet.watchEngine(await provider.engine(), provider);
+}

@@ -1,0 +1,28 @@
+import type { Sql } from "../../db/sql.js";
+import { TurnholdError } from "../../protocol/errors.js";
+
+/** What a component or a version counts for at least, so that the quota bounds their number too. */
+const LEAST_BYTES = 16 * 1024;
+
+const USED = `
+WITH owned AS (SELECT id, details, metadata FROM components WHERE user_id = $1 OR $1 IS NULL AND user_id IS NULL)
+SELECT sum(greatest(bytes, ${LEAST_BYTES})) AS used FROM (
+  SELECT octet_length(details::text) + coalesce(octet_length(metadata::text), 0) AS bytes FROM owned
+  UNION ALL
+  SELECT octet_length(config::text) + octet_length(v.details::text)
+  FROM component_versions v JOIN owned ON owned.id = v.component_id
+) sizes`;
+
+/** Ends a transaction that has written: it throws if the owner now has too much. Shared components are one owner's. */
+export async function checkQuota(tx: Sql, owner: string | undefined, maxBytes: number): Promise<void> {
+  // Taken last and counted afterwards, so that two writers cannot both fit into the same room.
+  const lock = "SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ' components ' || $1, 0))";
+  await tx.query(lock, [owner ?? ""]);
+  const [row] = await tx.query<{ used: number }>(USED, [owner]);
+  if (!row || row.used <= maxBytes) return;
+  const whose = owner === undefined ? "The shared components" : `The components of user "${owner}"`;
+  throw new TurnholdError(
+    "limit_reached",
+    `${whose} would take more than ${maxBytes} bytes, with all their versions. Delete drafts, or have the operator raise registry.maxBytesPerUser.`,
+  );
+}

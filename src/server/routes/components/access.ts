@@ -1,0 +1,40 @@
+import { noSuchVersion } from "../../../components/stored/author.js";
+import type { Editor } from "../../../components/stored/editor.js";
+import { Reader } from "../../../components/stored/reader.js";
+import { StoredSource } from "../../../components/stored/source.js";
+import { TurnholdError } from "../../../protocol/errors.js";
+import { MAX_VERSION } from "../../../protocol/wire/components.js";
+import { integerField } from "../../../protocol/wire/fields.js";
+import type { Action, ScopedAccess } from "../../access/caller.js";
+import type { Arrival } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+
+export const COMPONENT_PATH = "/components/{component_id}";
+
+export const GUARDED = { 409: "The guard no longer holds" };
+export const GUARDED_AND_COUNTED = { 409: "The guard no longer holds, or the owner's quota is used up" };
+
+export function componentAccess(action: Action): ScopedAccess {
+  return { resource: "components", actions: [action], id: "component_id" };
+}
+
+export async function readerFor({ service }: RouteContext, { caller }: Arrival): Promise<Reader> {
+  return new Reader((await service.queue()).db, caller);
+}
+
+export function storedSource({ service }: RouteContext): StoredSource | undefined {
+  return service.catalog.sources.find((source) => source instanceof StoredSource);
+}
+
+export async function editorFor(context: RouteContext, { caller }: Arrival): Promise<Editor> {
+  const source = storedSource(context);
+  if (source) return source.editor(caller);
+  const message = "This server stores no components. Its operator can allow them by giving AgentServer a registry.";
+  throw new TurnholdError("invalid_request", message);
+}
+
+export function versionIn({ param }: Arrival): number {
+  const version = integerField(1, MAX_VERSION).safeParse(param("version"));
+  if (!version.success) throw noSuchVersion(param("component_id"), param("version"));
+  return version.data;
+}

@@ -1,0 +1,165 @@
+import { randomUUID } from "node:crypto";
+import { pageOfComponents } from "../../../components/stored/records.js";
+import {
+  componentChangesSchema,
+  componentQuerySchema,
+  componentSchema,
+  deletedQuerySchema,
+  guardedSchema,
+  newComponentSchema,
+  registryNamesSchema,
+  wireComponent,
+} from "../../../protocol/wire/components.js";
+import { pageSchema, wirePage } from "../../../protocol/wire/fields.js";
+import { grantedIds, may, missingScope } from "../../access/caller.js";
+import { json, noContent } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import {
+  COMPONENT_PATH,
+  componentAccess,
+  editorFor,
+  GUARDED,
+  GUARDED_AND_COUNTED,
+  readerFor,
+  storedSource,
+} from "./access.js";
+import { configRoutes } from "./configs.js";
+
+function idFrom(name: string): string {
+  const words = name.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu);
+  return words ? [...words.join("-")].slice(0, 100).join("") : randomUUID();
+}
+
+/** The Components API: agents, teams and workflows that are kept in the database. */
+export function componentRoutes(context: RouteContext): Route[] {
+  const tag = "Components";
+  const one = { tag, path: COMPONENT_PATH, answers: { 200: jsonAnswer("The component", componentSchema) } };
+  return [
+    route(
+      {
+        method: "get",
+        path: "/components",
+        operationId: "list_components",
+        tag,
+        summary: "List stored components",
+        access: { resource: "components", actions: ["read"], each: true },
+        query: componentQuerySchema,
+        answers: { 200: jsonAnswer("A page of them, the newest first", pageSchema(componentSchema)) },
+      },
+      async ({ caller, query }) => {
+        const started = performance.now();
+        const { component_type: type, include_deleted: includeDeleted, page, limit } = query;
+        const { components, total } = await pageOfComponents(
+          (await context.service.queue()).db,
+          { type, includeDeleted, confinedTo: caller.confinedTo, ids: grantedIds(caller, "components", "read") },
+          { limit, offset: (page - 1) * limit },
+        );
+        return json(wirePage(components.map(wireComponent), total, query, performance.now() - started));
+      },
+    ),
+    route(
+      {
+        method: "post",
+        path: "/components",
+        operationId: "create_component",
+        tag,
+        summary: "Store a component",
+        description: "A config, if there is one, becomes version 1. An id that is taken is a 400.",
+        access: { resource: "components", actions: ["write"], each: true },
+        body: newComponentSchema,
+        answers: { 201: jsonAnswer("The new component", componentSchema) },
+        errors: { 409: "The owner's quota is used up" },
+      },
+      async (call) => {
+        const { component_type: type, name, description, metadata, config, stage, label, notes } = call.body;
+        const id = call.body.component_id ?? idFrom(name);
+        if (!may(call.caller, "components", "write", id)) throw missingScope("components", "write", id);
+        const component = await (await editorFor(context, call)).create(
+          { id, type, userId: call.body.user_id, details: { name, description, metadata } },
+          { config, stage, label, notes, setCurrent: call.body.set_current },
+        );
+        return json(wireComponent(component), 201);
+      },
+    ),
+    route(
+      {
+        ...one,
+        method: "get",
+        operationId: "get_component",
+        summary: "Get a stored component",
+        access: componentAccess("read"),
+        query: deletedQuerySchema,
+      },
+      async (call) => {
+        const reader = await readerFor(context, call);
+        return json(wireComponent(await reader.component(call.param("component_id"), call.query.include_deleted)));
+      },
+    ),
+    route(
+      {
+        ...one,
+        method: "patch",
+        operationId: "update_component",
+        summary: "Change a stored component",
+        description: "Replaces each field that is given.",
+        access: componentAccess("write"),
+        body: componentChangesSchema,
+        errors: GUARDED_AND_COUNTED,
+      },
+      async (call) => {
+        const { guard, current_version: currentVersion, ...details } = call.body;
+        const editor = await editorFor(context, call);
+        return json(
+          wireComponent(await editor.change(call.param("component_id"), { ...details, currentVersion }, guard)),
+        );
+      },
+    ),
+    route(
+      {
+        ...one,
+        method: "delete",
+        operationId: "delete_component",
+        summary: "Delete a stored component",
+        description: "It takes no new runs, and can be restored. Its sessions and the runs that it has accepted stay.",
+        access: componentAccess("delete"),
+        body: guardedSchema,
+        answers: { 204: { description: "Deleted" } },
+        errors: GUARDED,
+      },
+      async (call) => {
+        await (await editorFor(context, call)).delete(call.param("component_id"), call.body.guard);
+        return noContent();
+      },
+    ),
+    route(
+      {
+        ...one,
+        method: "post",
+        path: `${COMPONENT_PATH}/restore`,
+        operationId: "restore_component",
+        summary: "Restore a deleted component",
+        access: componentAccess("write"),
+        body: guardedSchema,
+        errors: GUARDED,
+      },
+      async (call) => {
+        const editor = await editorFor(context, call);
+        return json(wireComponent(await editor.restore(call.param("component_id"), call.body.guard)));
+      },
+    ),
+    ...configRoutes(context),
+    route(
+      {
+        method: "get",
+        path: "/components-registry",
+        operationId: "get_registry",
+        tag,
+        summary: "List the names that a config may use",
+        access: { resource: "components", actions: ["read"], each: true },
+        answers: { 200: jsonAnswer("The names, by kind", registryNamesSchema) },
+      },
+      () => json(storedSource(context)?.names() ?? {}),
+    ),
+  ];
+}

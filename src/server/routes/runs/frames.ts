@@ -1,0 +1,89 @@
+import { hasCode, TurnholdError } from "../../../protocol/errors.js";
+import { isAtRest, isTerminal, type Run } from "../../../protocol/run.js";
+import { type EventAuthor, type WireFrame, wireEvent } from "../../../protocol/wire/events.js";
+import { eventLogState } from "../../../runs/event-log.js";
+import type { Queue } from "../../../runs/queue.js";
+import { UNEXPECTED } from "../../http/responses.js";
+import type { OutputLinks } from "../files/output-links.js";
+
+type Frames = AsyncGenerator<WireFrame>;
+
+export interface Tail {
+  queue: Queue;
+  run: Run;
+  author: EventAuthor;
+  afterIndex: number;
+  signal: AbortSignal;
+}
+
+export function noSuchRun(runId: string): TurnholdError {
+  return new TurnholdError("run_not_found", `There is no run ${runId} here. Check run_id, the path and session_id.`);
+}
+
+function expiredFrame({ runId, status }: Run): WireFrame {
+  const message = "The run's events are past their retention. Poll the run for its result.";
+  return { event: "stream_expired", run_id: runId, status, message };
+}
+
+/** The run's events and nothing else, as a new run's stream has them. */
+export async function* eventFrames({ queue, run, author, afterIndex, signal }: Tail): Frames {
+  for await (const event of queue.follow(run, { afterIndex, signal })) yield wireEvent(event, author);
+}
+
+/** The run's events, with the frames that tell a returning client where it stands. */
+export async function* resumedFrames(tail: Tail): Frames {
+  const { queue, run, author, afterIndex, signal } = tail;
+  const log = await eventLogState(queue.db, run.runId);
+  if (!log) throw noSuchRun(run.runId);
+  if (log.expired) return yield expiredFrame(run);
+  const missed = Math.max(0, log.count - afterIndex - 1);
+  if (isAtRest(run.status)) {
+    yield {
+      event: "replay",
+      run_id: run.runId,
+      status: run.status,
+      total_events: missed,
+      total_buffered: log.count,
+      last_event_index_requested: afterIndex,
+      message: `The run is ${run.status}. ${missed} stored events follow.`,
+    };
+    if (missed > 0) yield* eventFrames(tail);
+    return;
+  }
+  const live = { run_id: run.runId, status: "running", current_event_count: log.count } as const;
+  const subscribed: WireFrame = { event: "subscribed", ...live, message: "New events follow as they happen." };
+  if (missed === 0) yield subscribed;
+  else yield { event: "catch_up", ...live, missed_events: missed, message: `${missed} missed events follow.` };
+  for await (const event of queue.follow(run, { afterIndex, signal })) {
+    yield wireEvent(event, author);
+    if (event.index === log.count - 1 && !isTerminal(event)) yield subscribed;
+  }
+}
+
+export function errorFrame(error: unknown): WireFrame {
+  if (error instanceof TurnholdError) return { event: "error", error: error.message, error_type: error.code };
+  return { event: "error", error: UNEXPECTED, error_type: "internal_error" };
+}
+
+/** The status line has long been sent, so a failure has to be the last frame. */
+export async function* endingInFailure(
+  frames: Frames,
+  { run, signal }: Tail,
+  onError: (error: unknown) => void,
+): Frames {
+  try {
+    yield* frames;
+  } catch (error) {
+    if (signal.aborted) return;
+    if (!(error instanceof TurnholdError)) onError(error);
+    yield hasCode(error, "stream_expired") ? expiredFrame(run) : errorFrame(error);
+  }
+}
+
+export async function* withoutToolCalls(frames: Frames): Frames {
+  for await (const frame of frames) if (!("tool" in frame)) yield frame;
+}
+
+export async function* withLinks(frames: Frames, links: OutputLinks): Frames {
+  for await (const frame of frames) yield "outputs" in frame && frame.outputs ? await links.add(frame) : frame;
+}

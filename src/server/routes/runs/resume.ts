@@ -1,0 +1,69 @@
+import { isAtRest } from "../../../protocol/run.js";
+import { resumeFieldsSchema, resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { eventLogState } from "../../../runs/event-log.js";
+import { eventStream } from "../../http/event-stream.js";
+import { noContent } from "../../http/responses.js";
+import { type Route, route } from "../../http/route.js";
+import { errorFrame, noSuchRun, resumedFrames } from "./frames.js";
+import { type RunTarget, STREAM_ANSWER } from "./target.js";
+
+export function resumeRoutes(target: RunTarget): Route[] {
+  const { service, settings, waits } = target.context;
+  const shared = {
+    path: `${target.path}/{run_id}/resume`,
+    tag: "Runs",
+    access: target.access("run"),
+    query: resumeFieldsSchema,
+    headers: resumeHeadersSchema,
+  };
+  return [
+    route(
+      {
+        ...shared,
+        method: "post",
+        operationId: `resume_${target.type}_run`,
+        summary: "Resume a run's events",
+        description: "Sends the stored events after an index, then new ones until the run ends. Works on any replica.",
+        body: resumeFieldsSchema,
+        form: true,
+        answers: { 200: STREAM_ANSWER },
+      },
+      async (call) => {
+        const { last_event_index, session_id } = { ...call.query, ...call.body };
+        const run = await target.findRun(call, session_id);
+        if (run)
+          return target.stream(call, run, call.headers["last-event-id"] ?? last_event_index ?? -1, resumedFrames);
+        const missing = noSuchRun(call.param("run_id"));
+        // AgentOS has 404 for another user's run, and an unknown one must not be told from that.
+        if (call.caller.confinedTo !== undefined) throw missing;
+        return eventStream({
+          begin: () => waits.begin(call.request),
+          frames: async function* () {
+            yield errorFrame(missing);
+          },
+          keepAliveSeconds: settings.keepAliveSeconds,
+        });
+      },
+    ),
+    route(
+      {
+        ...shared,
+        method: "get",
+        operationId: `follow_${target.type}_run`,
+        summary: "Resume a run's events, for EventSource",
+        description: "An EventSource reconnects after every 200, so an unknown run is a 404 and a spent stream a 204.",
+        answers: { 200: STREAM_ANSWER, 204: { description: "The run has ended, and nothing follows Last-Event-ID" } },
+      },
+      async (call) => {
+        const run = await target.findRun(call, call.query.session_id);
+        if (!run) throw noSuchRun(call.param("run_id"));
+        const seen = call.headers["last-event-id"];
+        if (seen !== undefined && isAtRest(run.status)) {
+          const log = await eventLogState((await service.queue()).db, run.runId);
+          if (log && seen >= log.count - 1) return noContent();
+        }
+        return target.stream(call, run, seen ?? call.query.last_event_index ?? -1, resumedFrames);
+      },
+    ),
+  ];
+}

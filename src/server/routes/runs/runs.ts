@@ -1,0 +1,87 @@
+import { z } from "zod";
+import { idSchema } from "../../../protocol/ids.js";
+import { runSummarySchema, wireRunSchema } from "../../../protocol/wire/run.js";
+import { runStatusSchema } from "../../../protocol/wire/run-parts.js";
+import { listRuns } from "../../../runs/records.js";
+import { json } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import { noSuchSession, visibleSession } from "../sessions/lookup.js";
+import { continueRoute } from "./continue.js";
+import { noSuchRun } from "./frames.js";
+import { resumeRoutes } from "./resume.js";
+import { submitRoute } from "./submit.js";
+import type { RunTarget } from "./target.js";
+import { uploadRoute } from "./upload.js";
+import { shownRun, shownSummaries } from "./view.js";
+
+/** Every route under one kind of component's `/runs`. */
+export function runRoutes(target: RunTarget): Route[] {
+  const { type, path } = target;
+  const { service } = target.context;
+  return [
+    submitRoute(target),
+    route(
+      {
+        method: "get",
+        path,
+        operationId: `list_${type}_runs`,
+        tag: "Runs",
+        summary: "List a session's runs",
+        access: target.access("read", "run"),
+        query: z.object({ session_id: idSchema, status: runStatusSchema.optional() }),
+        answers: { 200: jsonAnswer("The runs, oldest first", z.array(runSummarySchema)) },
+      },
+      async (call) => {
+        const { id } = await target.describe(call);
+        const { db } = await service.queue();
+        const sessionId = call.query.session_id;
+        const { componentId = id } = await visibleSession(db, sessionId, { caller: call.caller, query: { type } });
+        if (componentId !== id) throw noSuchSession(sessionId);
+        return json(await shownSummaries(target.context, await listRuns(db, { sessionId, status: call.query.status })));
+      },
+    ),
+    route(
+      {
+        method: "get",
+        path: `${path}/{run_id}`,
+        operationId: `get_${type}_run`,
+        tag: "Runs",
+        summary: "Poll a run",
+        access: target.access("read", "run"),
+        query: z.object({ session_id: idSchema }),
+        answers: { 200: jsonAnswer("The run as it stands", wireRunSchema) },
+      },
+      async (call) => {
+        const run = await target.findRun(call, call.query.session_id);
+        if (!run) throw noSuchRun(call.param("run_id"));
+        return json(await shownRun(target.context, call, run));
+      },
+    ),
+    route(
+      {
+        method: "post",
+        path: `${path}/{run_id}/cancel`,
+        operationId: `cancel_${type}_run`,
+        tag: "Runs",
+        summary: "Cancel a run",
+        description:
+          "A waiting run is cancelled at once, a running one a moment later. One that has ended is unchanged.",
+        access: target.access("run"),
+        query: z.object({ session_id: idSchema.optional() }),
+        answers: { 200: jsonAnswer("Asked for", z.object({})) },
+      },
+      async (call) => {
+        const { session_id } = call.query;
+        const run = await target.findRun(call, undefined);
+        if (run && (session_id ?? run.sessionId) === run.sessionId)
+          await (await service.queue()).requestCancel(run.runId);
+        // AgentOS has 200 for an unknown run, but 404 for another user's, and the two must not be told apart.
+        else if (run || call.caller.confinedTo !== undefined) throw noSuchRun(call.param("run_id"));
+        return json({});
+      },
+    ),
+    ...resumeRoutes(target),
+    continueRoute(target),
+    ...(type === "agent" ? [uploadRoute(target)] : []),
+  ];
+}

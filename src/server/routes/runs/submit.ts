@@ -1,0 +1,80 @@
+import { isAtRest } from "../../../protocol/run.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
+import { runFormSchema, runHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { HttpError } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import { answerWithRun } from "./answer.js";
+import { eventFrames, resumedFrames, withoutToolCalls } from "./frames.js";
+import { refuseUnsupported, runInputsOf } from "./inputs.js";
+import { type RunTarget, STREAM_ANSWER } from "./target.js";
+
+export function submitRoute(target: RunTarget): Route {
+  return route(
+    {
+      method: "post",
+      path: target.path,
+      operationId: `create_${target.type}_run`,
+      tag: "Runs",
+      summary: "Start a run",
+      description:
+        "Queues one turn. With stream, the answer is its events. Without, it is the finished run or, with background, " +
+        "the run's ids at once. Disconnecting never cancels the run.",
+      access: target.access("run"),
+      headers: runHeadersSchema,
+      body: runFormSchema,
+      form: true,
+      plainErrors: [
+        "metadata",
+        "factory_input",
+        "output_schema",
+        "files",
+        "images",
+        "input_files",
+        "workspace",
+        "workspace_archive",
+      ],
+      answers: {
+        200: {
+          description: "The run's events, or the finished run whatever its status",
+          content: { ...STREAM_ANSWER.content, "application/json": wireRunSchema },
+        },
+        202: jsonAnswer("The run is queued", acceptedRunSchema),
+      },
+      errors: {
+        404: "No such component, or the session is another's",
+        409: "The Idempotency-Key was used for a different request",
+        429: "The queue is full. See Retry-After",
+        500: "The run failed before it could start",
+      },
+    },
+    async (call) => {
+      const { body } = call;
+      refuseUnsupported(body);
+      const { session_id, user_id, version, factory_input: factoryInput } = body;
+      const { runner, ...ids } = await target.open(call, {
+        sessionId: session_id,
+        userId: user_id,
+        version,
+        factoryInput,
+      });
+      const { maxMessageBytes } = runner.settings;
+      if (Buffer.byteLength(body.message) > maxMessageBytes) {
+        const limit = `${maxMessageBytes} bytes. Send less, or raise the ${target.type}'s maxMessageBytes`;
+        throw new HttpError(413, `The field "message" is larger than ${limit}.`);
+      }
+      const options = {
+        ...ids,
+        ...runInputsOf(body),
+        metadata: body.metadata,
+        outputSchema: body.output_schema,
+        idempotencyKey: call.headers["idempotency-key"],
+      };
+      const { run, created } = await runner.submit(body.message, options, true);
+      if (body.stream) {
+        const frames = !created && isAtRest(run.status) ? resumedFrames : eventFrames;
+        return target.stream(call, run, -1, body.stream_events ? frames : (tail) => withoutToolCalls(frames(tail)));
+      }
+      return answerWithRun(target, call, run, body.background);
+    },
+  );
+}

@@ -1,0 +1,92 @@
+import { noSuchComponent } from "../../../components/catalog.js";
+import { findRun, type Runner } from "../../../components/runner.js";
+import type { ComponentInfo, Opening } from "../../../components/source.js";
+import type { ComponentType, Run } from "../../../protocol/run.js";
+import { frameSchema, type WireFrame } from "../../../protocol/wire/events.js";
+import { type Action, owns, type ScopedAccess } from "../../access/caller.js";
+import { eventStream } from "../../http/event-stream.js";
+import type { Answer, Arrival } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { endingInFailure, type Tail, withLinks } from "./frames.js";
+import { askerOf, authorOf } from "./view.js";
+
+/** A kind of thing that has runs. The run routes are made once for each. */
+export class RunTarget {
+  readonly type: ComponentType;
+  /** The path of its runs. */
+  readonly path: string;
+  readonly context: RouteContext;
+
+  constructor(type: ComponentType, context: RouteContext) {
+    this.type = type;
+    this.path = `/${type}s/{${type}_id}/runs`;
+    this.context = context;
+  }
+
+  access(...actions: Action[]): ScopedAccess {
+    return { resource: `${this.type}s`, actions, id: `${this.type}_id` };
+  }
+
+  /** The component that the path names. Nothing is built. */
+  async describe(call: Arrival): Promise<ComponentInfo> {
+    const id = call.param(`${this.type}_id`);
+    const info = await this.context.service.catalog.describe(this.type, id, askerOf(call));
+    if (info) return info;
+    throw noSuchComponent(this.type, id);
+  }
+
+  /** The same for a new run, with the session and the user that the run is to have: credentials replace what was sent. */
+  async open(
+    call: Arrival,
+    sent: Partial<Pick<Opening, "sessionId" | "userId" | "version" | "factoryInput">>,
+  ): Promise<{ runner: Runner; sessionId: string | undefined; userId: string | undefined }> {
+    const ids = { sessionId: call.caller.sessionId ?? sent.sessionId, userId: call.caller.userId ?? sent.userId };
+    const opening = { ...askerOf(call), ...sent, ...ids };
+    return {
+      runner: await this.context.service.catalog.open(this.type, call.param(`${this.type}_id`), opening),
+      ...ids,
+    };
+  }
+
+  /** The run that the path names. Another user's, or another session's, is as good as none. */
+  async findRun(call: Arrival, sessionId: string | undefined): Promise<Run | undefined> {
+    const run = await findRun(await this.context.service.queue(), await this.describe(call), call.param("run_id"));
+    return run && owns(call.caller, run) && (sessionId ?? run.sessionId) === run.sessionId ? run : undefined;
+  }
+
+  /** A run's frames as they leave the server, by any transport. */
+  async tail(
+    call: Pick<Arrival, "caller" | "request">,
+    run: Run,
+    afterIndex: number,
+    frames: (tail: Tail) => AsyncGenerator<WireFrame>,
+  ): Promise<(signal: AbortSignal) => AsyncGenerator<WireFrame>> {
+    const { service, links, onError } = this.context;
+    const [queue, author] = await Promise.all([service.queue(), authorOf(service, call, run)]);
+    return (signal) => {
+      const tail = { queue, run, author, afterIndex, signal };
+      return endingInFailure(withLinks(frames(tail), links), tail, onError);
+    };
+  }
+
+  async stream(
+    call: Arrival,
+    run: Run,
+    afterIndex: number,
+    frames: (tail: Tail) => AsyncGenerator<WireFrame>,
+  ): Promise<Response> {
+    const { settings, waits } = this.context;
+    return eventStream({
+      begin: () => waits.begin(call.request),
+      frames: await this.tail(call, run, afterIndex, frames),
+      keepAliveSeconds: settings.keepAliveSeconds,
+      // A run that waits its turn has no event yet, and these are the only way to learn what to cancel or resume.
+      headers: { "x-run-id": run.runId, "x-session-id": encodeURIComponent(run.sessionId) },
+    });
+  }
+}
+
+export const STREAM_ANSWER = {
+  description: "Server-sent events, each with one line of JSON",
+  content: { "text/event-stream": frameSchema },
+} satisfies Answer;

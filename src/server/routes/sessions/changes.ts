@@ -1,0 +1,149 @@
+import { randomUUID } from "node:crypto";
+import type { z } from "zod";
+import {
+  deleteSessionsSchema,
+  newSessionSchema,
+  renameSchema,
+  sessionChangesSchema,
+  sessionDetailSchema,
+  sessionQuerySchema,
+} from "../../../protocol/wire/sessions.js";
+import { createSession, updateSession } from "../../../runs/sessions.js";
+import { may, missingScope, owns } from "../../access/caller.js";
+import { HttpError, json, noContent, quoted } from "../../http/responses.js";
+import { type Call, jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { detailOf, noSuchSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
+
+type Change = Call<z.infer<typeof sessionQuerySchema>, z.infer<typeof sessionChangesSchema>, unknown>;
+
+/** The routes that create, change and delete sessions. */
+export function sessionChangeRoutes({ service }: RouteContext): Route[] {
+  async function change(call: Change): Promise<Response> {
+    const { session_name: name, session_state: state, metadata, summary } = call.body;
+    const { db } = await service.queue();
+    const { sessionId } = await visibleSession(db, call.param("session_id"), call);
+    const session = await updateSession(db, sessionId, { name, state, metadata, summary });
+    if (!session) throw noSuchSession(sessionId);
+    return json(await detailOf(service, session, call));
+  }
+
+  const changing = {
+    tag: "Sessions",
+    access: sessionAccess("write"),
+    query: sessionQuerySchema,
+    answers: { 200: jsonAnswer("The session as it is now", sessionDetailSchema) },
+  };
+  const deleting = {
+    method: "delete",
+    tag: "Sessions",
+    description: "Cancels what is running, and removes the computer, runs, events and checkpoints too.",
+    answers: { 204: { description: "Gone, or never there" } },
+  } as const;
+  const byUser = sessionQuerySchema.pick({ user_id: true });
+
+  return [
+    route(
+      {
+        method: "post",
+        path: "/sessions",
+        operationId: "create_session",
+        tag: "Sessions",
+        summary: "Create an empty session",
+        description:
+          "A first run does this too. Without agent_id, the session goes to the first agent that runs in it.",
+        access: { resource: "sessions", actions: ["write"], each: true },
+        query: sessionQuerySchema.pick({ type: true }),
+        body: newSessionSchema,
+        answers: { 201: jsonAnswer("The new session", sessionDetailSchema) },
+        errors: { 409: "The session_id is taken" },
+      },
+      async ({ request, caller, query: { type = "agent" }, body }) => {
+        const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
+        if (!may(caller, "sessions", "write", sessionId)) throw missingScope("sessions", "write", sessionId);
+        const session = await createSession((await service.queue()).db, {
+          sessionId,
+          componentType: type,
+          componentId: body[`${type}_id`],
+          userId: caller.userId ?? body.user_id,
+          name: body.session_name,
+          state: body.session_state,
+          metadata: body.metadata,
+        });
+        if (!session) throw new HttpError(409, `The session_id ${quoted(sessionId)} is taken. Choose another.`);
+        return json(await detailOf(service, session, { request, caller }), 201);
+      },
+    ),
+    route(
+      {
+        ...changing,
+        method: "patch",
+        path: "/sessions/{session_id}",
+        operationId: "update_session",
+        summary: "Change a session",
+        description: "Replaces each field that is given. They are stored for the client: the agent never sees them.",
+        body: sessionChangesSchema,
+      },
+      change,
+    ),
+    route(
+      {
+        ...changing,
+        method: "post",
+        path: "/sessions/{session_id}/rename",
+        operationId: "rename_session",
+        summary: "Rename a session",
+        body: renameSchema,
+      },
+      change,
+    ),
+    route(
+      {
+        ...deleting,
+        path: "/sessions/{session_id}",
+        operationId: "delete_session",
+        summary: "Delete a session",
+        access: sessionAccess("delete"),
+        query: byUser,
+      },
+      async ({ caller, query, param }) => {
+        await service.deleteSessions({ sessionIds: [param("session_id")], userId: userFilter(caller, query) });
+        return noContent();
+      },
+    ),
+    route(
+      {
+        ...deleting,
+        path: "/sessions",
+        operationId: "delete_sessions",
+        summary: "Delete several sessions",
+        access: { resource: "sessions", actions: ["delete"], each: true },
+        query: byUser,
+        body: deleteSessionsSchema,
+      },
+      async ({ caller, query, body: { session_ids: sessionIds } }) => {
+        const refused = sessionIds.find((id) => !may(caller, "sessions", "delete", id));
+        if (refused) throw missingScope("sessions", "delete", refused);
+        if (sessionIds.length > 0) await service.deleteSessions({ sessionIds, userId: userFilter(caller, query) });
+        return noContent();
+      },
+    ),
+    // Not DELETE /sessions?user_id= without a body: a proxy that drops a DELETE's body would widen a request to this.
+    route(
+      {
+        ...deleting,
+        path: "/users/{user_id}/sessions",
+        operationId: "delete_user_sessions",
+        summary: "Delete all of a user's sessions",
+        access: { resource: "sessions", actions: ["delete"] },
+      },
+      async ({ caller, param }) => {
+        const userId = param("user_id");
+        if (!owns(caller, { userId }))
+          throw new HttpError(403, "user_id is not the caller's own. This needs the admin scope.");
+        await service.deleteSessions({ userId });
+        return noContent();
+      },
+    ),
+  ];
+}

@@ -1,0 +1,135 @@
+import type { RunEvent, RunStatus, ToolCall } from "../../../protocol/run.js";
+import type { Usage } from "../../../protocol/turn.js";
+import type { ChatChunk, ChatMetadata } from "../../../protocol/ui-message.js";
+
+const ON_SERVER = { dynamic: true, providerExecuted: true } as const;
+
+export const UNFINISHED_CALL = "The turn ended before this call did.";
+
+export const chatUsage = ({ inputTokens, outputTokens }: Usage): NonNullable<ChatMetadata["usage"]> => ({
+  input_tokens: inputTokens,
+  output_tokens: outputTokens,
+});
+
+/**
+ * Turns a run's events into the AI SDK's chunks. What an event gives depends only on the events before it, so any
+ * replica can take a stream up again at any index.
+ */
+export class ChunkWriter {
+  readonly #runId: string;
+  readonly #open = new Map<string, ToolCall>();
+  readonly #denied = new Set<string>();
+  #textId: string | undefined;
+  #stepHasTools = false;
+  #hasAnswered = false;
+
+  constructor(runId: string) {
+    this.#runId = runId;
+  }
+
+  start(status: RunStatus): ChatChunk {
+    return { type: "start", messageId: this.#runId, messageMetadata: { run_id: this.#runId, status } };
+  }
+
+  write(event: RunEvent): ChatChunk[] {
+    return [...this.#chunksOf(event)];
+  }
+
+  *#chunksOf(event: RunEvent): Generator<ChatChunk> {
+    switch (event.type) {
+      case "RunStarted":
+        return yield this.#status("RUNNING");
+      case "RunContent":
+        return yield* this.#text(event.content, event.index);
+      case "ToolCallStarted":
+        return yield* this.#call(event.tool);
+      case "ToolCallCompleted": {
+        const { id: toolCallId, result, isError } = event.tool;
+        if (this.#denied.has(toolCallId)) return;
+        yield* this.#call(event.tool);
+        this.#open.delete(toolCallId);
+        if (isError) return yield { type: "tool-output-error", toolCallId, errorText: result, ...ON_SERVER };
+        return yield { type: "tool-output-available", toolCallId, output: result, ...ON_SERVER };
+      }
+      case "RunRetried":
+        yield* this.#settle();
+        this.#hasAnswered = false;
+        return yield { type: "data-retry", data: { attempt: event.attempt, reason: event.error.message } };
+      case "RunPaused":
+        yield* this.#endText();
+        for (const call of event.tools) {
+          yield* this.#call(call);
+          yield { type: "tool-approval-request", toolCallId: call.id, approvalId: call.id };
+        }
+        return yield this.#status("PAUSED");
+      case "RunContinued":
+        for (const { callId, approved } of event.approvals) {
+          const call = this.#open.get(callId);
+          if (!call) continue;
+          // The input again takes the part out of its wait, where the SDK would send the answer a second time.
+          yield approved ? inputOf(call) : { type: "tool-output-denied", toolCallId: callId };
+          if (!approved && this.#open.delete(callId)) this.#denied.add(callId);
+        }
+        return yield this.#status("RUNNING");
+      case "RunCompleted":
+        // A structured answer, or that of an agent that streams nothing.
+        if (!this.#hasAnswered) yield* this.#text(event.content, event.index);
+        yield* this.#settle();
+        yield this.#status("COMPLETED", { usage: chatUsage(event.usage) });
+        return yield { type: "finish", finishReason: "stop" };
+      case "RunCancelled":
+        yield* this.#settle();
+        yield this.#status("CANCELLED", { usage: chatUsage(event.usage) });
+        return yield { type: "abort", reason: "The run was cancelled." };
+      case "RunError":
+        yield* this.#settle();
+        yield this.#status("ERROR", { usage: chatUsage(event.usage), error: event.error });
+        return yield { type: "error", errorText: event.error.message };
+    }
+  }
+
+  *#text(delta: string, index: number): Generator<ChatChunk> {
+    if (!delta) return;
+    if (this.#textId === undefined) {
+      if (this.#stepHasTools && this.#open.size === 0) {
+        yield* [{ type: "finish-step" }, { type: "start-step" }] as const;
+        this.#stepHasTools = false;
+      }
+      this.#textId = `text-${index}`;
+      yield { type: "text-start", id: this.#textId };
+    }
+    this.#hasAnswered = true;
+    yield { type: "text-delta", id: this.#textId, delta };
+  }
+
+  *#endText(): Generator<ChatChunk> {
+    if (this.#textId !== undefined) yield { type: "text-end", id: this.#textId };
+    this.#textId = undefined;
+  }
+
+  /** A harness that goes on after a pause may announce its call again. */
+  *#call(call: ToolCall): Generator<ChatChunk> {
+    if (this.#open.has(call.id) || this.#denied.has(call.id)) return;
+    yield* this.#endText();
+    this.#open.set(call.id, call);
+    this.#stepHasTools = true;
+    this.#hasAnswered = false;
+    yield inputOf(call);
+  }
+
+  /** Leaves no part that looks as if it were still going. */
+  *#settle(): Generator<ChatChunk> {
+    yield* this.#endText();
+    for (const toolCallId of this.#open.keys())
+      yield { type: "tool-output-error", toolCallId, errorText: UNFINISHED_CALL, ...ON_SERVER };
+    this.#open.clear();
+  }
+
+  #status(status: RunStatus, more?: Partial<ChatMetadata>): ChatChunk {
+    return { type: "message-metadata", messageMetadata: { run_id: this.#runId, status, ...more } };
+  }
+}
+
+function inputOf({ id, name, args }: ToolCall): ChatChunk {
+  return { type: "tool-input-available", toolCallId: id, toolName: name, input: args, ...ON_SERVER };
+}
