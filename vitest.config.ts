@@ -1,13 +1,31 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { defineConfig } from "vitest/config";
+
+const pathOf = (file: string): string => join(import.meta.dirname, file);
+const files = ["src", "test", "console", "scripts"].flatMap((folder) =>
+  readdirSync(pathOf(folder), { recursive: true, encoding: "utf8" })
+    .filter((name) => name.endsWith(".test.ts"))
+    .map((name) => join(folder, name)),
+);
+
+/** Signs that a file changes or measures its whole process. */
+const NEEDS_OWN_PROCESS =
+  /\bvi\.(spyOn|mock|stub|useFakeTimers)|\bprocess\.(env|on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/;
+const alone = files.filter((file) => NEEDS_OWN_PROCESS.test(readFileSync(pathOf(file), "utf8")));
+
+const common = { setupFiles: "test/support/seed.ts", testTimeout: 120_000, hookTimeout: 120_000 };
 
 export default defineConfig({
   test: {
-    include: ["src/**/*.test.ts", "test/**/*.test.ts", "console/**/*.test.ts", "scripts/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    setupFiles: "test/support/seed.ts",
     teardownTimeout: 60_000,
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    maxWorkers: 2,
+    // One more than the two cores that it is sized for: a test often only waits for Docker or for a lease to lapse.
+    maxWorkers: 3,
+    projects: [
+      { test: { ...common, name: "alone", include: alone } },
+      // These take turns in long-lived workers: loading the source costs each new process over a second.
+      { test: { ...common, name: "shared", include: files.filter((file) => !alone.includes(file)), isolate: false } },
+    ],
   },
 });
