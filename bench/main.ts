@@ -9,7 +9,7 @@ import pg from "pg";
 import { joinCluster } from "../src/db/embedded/cluster.js";
 import { messageOf } from "../src/protocol/errors.js";
 import { DockerClient } from "../src/sandbox/docker/client.js";
-import { startTestEngine, type TestEngine } from "../test/support/docker-engine.js";
+import { namedOrNewEngine, type TestEngine } from "../test/support/docker-engine.js";
 import { INPUTS } from "./inputs.js";
 import { GROUPS, PARTS, type Setting } from "./parts.js";
 import { MISSED, printTable, type Row } from "./report.js";
@@ -49,10 +49,7 @@ let interrupted = false;
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => (interrupted = true));
 
 async function startEngine(): Promise<TestEngine> {
-  const { TURNHOLD_TEST_CACHE_DIR: cacheDir = "", TURNHOLD_TEST_DOCKER_HOST: host } = process.env;
-  const image = process.env.TURNHOLD_TEST_IMAGE;
-  const started =
-    host && image ? { dockerHost: host, image, stop: async () => {} } : await startTestEngine({ cacheDir });
+  const started = await namedOrNewEngine();
   const client = await DockerClient.open(started.dockerHost);
   machine.push(`Docker ${client.engineVersion}`);
   client.close();

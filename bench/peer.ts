@@ -2,7 +2,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
@@ -11,6 +10,7 @@ import { processTree, signalWithGroup } from "../src/harness/process-tree.js";
 import { requireHarness } from "../src/protocol/installation.js";
 import type { HarnessKind } from "../src/protocol/settings.js";
 import type { ModelAccess } from "../src/protocol/turn.js";
+import { sparePort } from "../test/support/spare-port.js";
 import { INPUTS } from "./inputs.js";
 import { timed } from "./measure.js";
 
@@ -75,14 +75,6 @@ async function environment(home: string, access: Required<ModelAccess>, modules:
   };
 }
 
-async function freePort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
-
 /** One server with one session. */
 export class Peer {
   readonly #server: ChildProcess;
@@ -101,7 +93,7 @@ export class Peer {
     const modules = join(await INPUTS.peer(), "node_modules");
     const binary = join(modules, "@sandbox-agent", `cli-linux-${process.arch}`, "bin", "sandbox-agent");
     chmodSync(binary, 0o755);
-    const [home, port] = [mkdtempSync(join(dir, "peer-")), await freePort()];
+    const [home, port] = [mkdtempSync(join(dir, "peer-")), await sparePort()];
     const args = ["server", "--host", "127.0.0.1", "--port", `${port}`, "--no-token", "--no-telemetry"];
     const env = await environment(home, access, modules);
     const server = spawn("setpriv", ["--pdeathsig", "KILL", binary, ...args], { env, cwd: home, stdio: "ignore" });

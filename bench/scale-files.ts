@@ -29,11 +29,26 @@ interface Bystander {
   events: [due: number, lateMs: number][];
   /** When its lease was looked at, and by how much its renewal was then overdue. */
   lease: [at: number, lateMs: number][];
+  /** What each busy process of Postgres was doing at those times. */
+  waits: [at: number, what: string][];
+}
+
+const WAITS = `
+SELECT DISTINCT backend_type || ' in ' || coalesce(wait_event, 'CPU') AS what FROM pg_stat_activity
+WHERE pid <> pg_backend_pid() AND coalesce(wait_event_type, '') NOT IN ('Activity', 'Client', 'Timeout')`;
+
+/** Says how often each wait was seen while the latest event was on its way. */
+function worstMoment({ events, waits }: Bystander): string {
+  const [due, lateMs] = events.reduce((worst, event) => (event[1] > worst[1] ? event : worst));
+  const seen = waits.filter(([at]) => due <= at && at <= due + lateMs);
+  const times = (what: string): number => seen.filter((wait) => wait[1] === what).length;
+  const kinds = [...new Set(seen.map(([, what]) => what))].sort((a, b) => times(b) - times(a));
+  return kinds.map((what) => `${what} (${times(what)})`).join(", ") || "nothing";
 }
 
 /** Runs `work` while another session streams on the same server. */
 async function watched(server: Server, url: string, work: () => Promise<unknown>): Promise<Bystander> {
-  const seen: Bystander = { events: [], lease: [] };
+  const seen: Bystander = { events: [], lease: [], waits: [] };
   const [sessionId, client] = [randomUUID(), new pg.Client({ connectionString: url })];
   await client.connect();
   let over = false;
@@ -50,6 +65,7 @@ async function watched(server: Server, url: string, work: () => Promise<unknown>
     for (; !over; await sleep(TICK_MS)) {
       const [lease] = (await client.query<{ left: number }>(text, [sessionId])).rows;
       if (lease) seen.lease.push([Date.now(), Math.max(0, (LEASE_MS * 2) / 3 - lease.left)]);
+      for (const { what } of (await client.query<{ what: string }>(WAITS)).rows) seen.waits.push([Date.now(), what]);
     }
   };
   await Promise.all([follow(), poll(), work().finally(() => (over = true))]).finally(() => client.end());
@@ -61,7 +77,7 @@ async function benchWorkspace(
   plan: Plan,
   { unit, sizes, fill }: { unit: string; sizes: [number, number]; fill(size: number): string },
 ): Promise<void> {
-  let during: Bystander = { events: [], lease: [] };
+  let during: Bystander = { events: [], lease: [], waits: [] };
   const measure = async (server: Server, size: number): Promise<Record<string, number>> => {
     const sessionId = randomUUID();
     const checkpoint = async (message: string): Promise<number> => {
@@ -69,11 +85,11 @@ async function benchWorkspace(
       return capture + changes;
     };
     let first = 0;
-    const { events, lease } = await watched(server, setting.databaseUrl, async () => {
+    const { events, lease, waits } = await watched(server, setting.databaseUrl, async () => {
       first = await checkpoint(fill(size));
     });
     const since = Date.now() - first;
-    during = { events: events.filter(([due]) => due >= since), lease: lease.filter(([at]) => at >= since) };
+    during = { events: events.filter(([due]) => due >= since), lease: lease.filter(([at]) => at >= since), waits };
     const edits = [await checkpoint(SHELL_CALL), await checkpoint(SHELL_CALL), await checkpoint(SHELL_CALL)];
 
     const client = new pg.Client({ connectionString: setting.databaseUrl });
@@ -98,6 +114,7 @@ async function benchWorkspace(
   if (events.length === 0 || lease.length === 0) throw new Error("Nothing was seen of the other session.");
   bound(`${capturing}: another stream's worst delay`, Math.max(...events), "ms", STALL_MS, [shown(figuresOf(events))]);
   bound(`${capturing}: a lease's latest renewal`, Math.max(...lease), "ms", STALL_MS);
+  console.log(`    Postgres during that stream's worst delay, sampled every ${TICK_MS} ms: ${worstMoment(during)}`);
 }
 
 export default async function (setting: Setting): Promise<void> {

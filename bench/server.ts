@@ -51,7 +51,10 @@ export class Server {
     };
     const args = [join(packageDir(), "dist/cli/main.js"), "serve", join(packageDir(), "bench/server-config.mjs")];
     const env = { ...process.env, PLAN: JSON.stringify(plan) };
-    const child = spawn(process.execPath, [...args, "--port", "0"], { env, stdio: ["ignore", "pipe", "pipe"] });
+    // With --profile, each server writes one of its own.
+    const profiled = process.execArgv.filter((flag) => /^--cpu-prof(-dir=|$)/.test(flag));
+    const command = [...profiled, ...args, "--port", "0"];
+    const child = spawn(process.execPath, command, { env, stdio: ["ignore", "pipe", "pipe"] });
     process.once("exit", () => child.kill());
     createInterface(child.stderr).on("line", (line) => line.startsWith("Stopping.") || console.error(line));
     for await (const line of createInterface(child.stdout)) {

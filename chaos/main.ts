@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { packageDir } from "../src/protocol/installation.js";
-import { startTestEngine } from "../test/support/docker-engine.js";
+import { namedOrNewEngine } from "../test/support/docker-engine.js";
 import { runCampaign } from "./campaign.js";
 import { History } from "./history.js";
 import { type Plan, planFor } from "./plan.js";
@@ -64,13 +64,7 @@ async function expose(site: Site, wanted: string): Promise<boolean> {
 
 async function campaign(): Promise<boolean> {
   const { seed, turns, faults, minutes, harness } = flags;
-  const {
-    TURNHOLD_TEST_CACHE_DIR: cacheDir = "",
-    TURNHOLD_TEST_DOCKER_HOST: host,
-    TURNHOLD_TEST_IMAGE: image,
-  } = process.env;
-  const engine =
-    host && image ? { dockerHost: host, image, stop: async () => {} } : await startTestEngine({ cacheDir });
+  const engine = await namedOrNewEngine();
   let site: Site | undefined;
   try {
     site = await Site.open({ host: engine.dockerHost, image: engine.image });
