@@ -6,8 +6,8 @@ import {
   epochSchema,
   epochSeconds,
   flagField,
-  integerField,
   objectSchema,
+  pagingFields,
   storedObjectSchema,
 } from "./fields.js";
 
@@ -85,14 +85,10 @@ export const deletedQuerySchema = z.object({ include_deleted: flagField.default(
 
 export const componentQuerySchema = deletedQuerySchema.extend({
   component_type: componentTypeSchema.optional(),
-  page: integerField(1, 1_000_000).default(1),
-  limit: integerField(1, 100).default(20),
+  ...pagingFields({ maxLimit: 100, defaultLimit: 20 }),
 });
 
-export const configQuerySchema = z.object({
-  page: integerField(1, 1_000_000).default(1),
-  limit: integerField(1, 100).default(100),
-});
+export const configQuerySchema = z.object(pagingFields({ maxLimit: 100, defaultLimit: 100 }));
 
 export const componentSchema = z
   .object({

@@ -57,9 +57,22 @@ export function repeatedField<Schema extends z.ZodType>(schema: Schema) {
   return fromText(z.array(schema), (text) => [text]);
 }
 
+export interface Paging {
+  page: number;
+  limit: number;
+}
+
+export function pagingFields({ maxLimit, defaultLimit }: { maxLimit: number; defaultLimit: number }) {
+  return { page: integerField(1, 1_000_000).default(1), limit: integerField(1, maxLimit).default(defaultLimit) };
+}
+
+/** The rows that a page holds. */
+export function rangeOf({ page, limit }: Paging): { limit: number; offset: number } {
+  return { limit, offset: (page - 1) * limit };
+}
+
 export const pageQuerySchema = z.object({
-  page: integerField(1, 1_000_000).default(1),
-  limit: integerField(1, 1000).default(20),
+  ...pagingFields({ maxLimit: 1000, defaultLimit: 20 }),
   sort_order: z.enum(["asc", "desc"]).default("desc"),
 });
 
@@ -76,12 +89,7 @@ export function pageSchema<Row extends z.ZodType>(row: Row) {
   return z.object({ data: z.array(row), meta: pageMetaSchema });
 }
 
-export function wirePage<Row>(
-  data: Row[],
-  total: number,
-  { page, limit }: { page: number; limit: number },
-  ms: number,
-): WirePage<Row> {
+export function wirePage<Row>(data: Row[], total: number, { page, limit }: Paging, ms: number): WirePage<Row> {
   const meta = { page, limit, total_pages: Math.ceil(total / limit), total_count: total };
   return { data, meta: { ...meta, search_time_ms: Math.round(ms) } };
 }

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import type { ForkOrigin, SessionCheckpoint } from "../checkpoint/history.js";
 import { idSchema } from "../ids.js";
-import { flagField, integerField, isoSchema, pageSchema } from "./fields.js";
+import { flagField, integerField, isoSchema, pageSchema, pagingFields } from "./fields.js";
 
 const pathField = z.string().describe("Relative to /workspace");
 const pointField = z.string().max(64).describe('A run id, a checkpoint id, "base", "start" or "latest"');
 const pageMetaSchema = pageSchema(z.never()).shape.meta;
 
-const paging = { page: integerField(1, 1_000_000).default(1), limit: integerField(1, 100).default(50) };
+const paging = pagingFields({ maxLimit: 100, defaultLimit: 50 });
 
 /** Also takes, and has no use for, `filesystem_id`. */
 const owners = z.object({

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { TurnholdError } from "../../protocol/errors.js";
-import { flagField, pageSchema, wirePage } from "../../protocol/wire/fields.js";
+import { flagField, pageSchema, rangeOf, wirePage } from "../../protocol/wire/fields.js";
 import {
   queueStatsSchema,
   statusesOf,
@@ -52,8 +52,7 @@ export function queueRoutes({ service }: RouteContext): Route[] {
           statuses: query.status && statusesOf(query.status),
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
-          limit: query.limit,
-          offset: (query.page - 1) * query.limit,
+          ...rangeOf(query),
         });
         return json(wirePage(tickets.map(present), total, query, performance.now() - started));
       },

@@ -10,7 +10,7 @@ import {
   registryNamesSchema,
   wireComponent,
 } from "../../../protocol/wire/components.js";
-import { pageSchema, wirePage } from "../../../protocol/wire/fields.js";
+import { pageSchema, rangeOf, wirePage } from "../../../protocol/wire/fields.js";
 import { grantedIds, may, missingScope } from "../../access/caller.js";
 import { json, noContent } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
@@ -49,11 +49,11 @@ export function componentRoutes(context: RouteContext): Route[] {
       },
       async ({ caller, query }) => {
         const started = performance.now();
-        const { component_type: type, include_deleted: includeDeleted, page, limit } = query;
+        const { component_type: type, include_deleted: includeDeleted } = query;
         const { components, total } = await pageOfComponents(
           (await context.service.queue()).db,
           { type, includeDeleted, confinedTo: caller.confinedTo, ids: grantedIds(caller, "components", "read") },
-          { limit, offset: (page - 1) * limit },
+          rangeOf(query),
         );
         return json(wirePage(components.map(wireComponent), total, query, performance.now() - started));
       },

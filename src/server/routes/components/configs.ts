@@ -9,6 +9,7 @@ import {
   wireComponent,
   wireComponentConfig,
 } from "../../../protocol/wire/components.js";
+import { rangeOf } from "../../../protocol/wire/fields.js";
 import { json, noContent } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
@@ -45,8 +46,7 @@ export function configRoutes(context: RouteContext): Route[] {
       },
       async (call) => {
         const reader = await readerFor(context, call);
-        const { page, limit } = call.query;
-        const versions = await reader.versions(call.param("component_id"), { limit, offset: (page - 1) * limit });
+        const versions = await reader.versions(call.param("component_id"), rangeOf(call.query));
         return json(versions.map(wireComponentConfig));
       },
     ),

@@ -1,7 +1,7 @@
 import { sessionsWithFiles } from "../../../checkpoint/timeline.js";
 import type { FileInfo, FileView } from "../../../components/files/file-view.js";
 import { idSchema } from "../../../protocol/ids.js";
-import { wirePage } from "../../../protocol/wire/fields.js";
+import { rangeOf, wirePage } from "../../../protocol/wire/fields.js";
 import {
   contentQuerySchema,
   directorySchema,
@@ -58,8 +58,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         const started = performance.now();
         const sessionIds = grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success);
         const filter = { sessionIds, userId: userFilter(caller, query), agentId: query.agent_id };
-        const range = { limit: query.limit, offset: (query.page - 1) * query.limit };
-        const { ids, total } = await sessionsWithFiles(await service.db.open(), filter, range);
+        const { ids, total } = await sessionsWithFiles(await service.db.open(), filter, rangeOf(query));
         return json({ namespaces: ids, meta: wirePage(ids, total, query, performance.now() - started).meta });
       },
     ),

@@ -1,10 +1,5 @@
-import { type WirePage, wirePage } from "../../../protocol/wire/fields.js";
+import { type Paging, rangeOf, type WirePage, wirePage } from "../../../protocol/wire/fields.js";
 import { HttpError } from "../../http/responses.js";
-
-export interface Paging {
-  page: number;
-  limit: number;
-}
 
 /** All the rows up to the page are held for sorting. */
 const MAX_SORTED_ROWS = 20_000;
@@ -16,7 +11,8 @@ export async function pageOf<Row>(
   order?: (a: Row, b: Row) => number,
   started = performance.now(),
 ): Promise<WirePage<Row>> {
-  const [start, end] = [(paging.page - 1) * paging.limit, paging.page * paging.limit];
+  const { offset: start, limit } = rangeOf(paging);
+  const end = start + limit;
   if (order && end > MAX_SORTED_ROWS) {
     const detail = `A sorted list ends at ${MAX_SORTED_ROWS} rows. Name a directory or a query, or keep the default order.`;
     throw new HttpError(400, { detail, error_type: "invalid_request" });

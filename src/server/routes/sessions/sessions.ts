@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../../../protocol/ids.js";
-import { pageSchema, wirePage } from "../../../protocol/wire/fields.js";
+import { pageSchema, rangeOf, wirePage } from "../../../protocol/wire/fields.js";
 import { runSummarySchema } from "../../../protocol/wire/run.js";
 import {
   sessionDetailSchema,
@@ -49,8 +49,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
           name: query.session_name,
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
-          limit: query.limit,
-          offset: (query.page - 1) * query.limit,
+          ...rangeOf(query),
         });
         return json(wirePage(sessions.map(wireSession), total, query, performance.now() - started));
       },
