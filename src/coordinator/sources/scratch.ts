@@ -4,19 +4,17 @@ import { connect, createServer, type Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { systemCodeOf, warn } from "../../protocol/errors.js";
+import { fitsSocketPath } from "../../protocol/socket-path.js";
 
 const PREFIX = "turnhold-source-";
 
 /** A socket that the folder's owner listens on. A process id would mislead after a restart, and between containers. */
 const OWNER = "owner";
 
-/** The system would cut a longer one short. */
-const MAX_SOCKET_PATH_BYTES = 103;
-
 /** How long a folder without a socket is taken to be in use. */
 const UNMARKED_MS = 86_400_000;
 
-const fitsSocket = (root: string): boolean => Buffer.byteLength(join(root, OWNER)) <= MAX_SOCKET_PATH_BYTES;
+const fitsSocket = (root: string): boolean => fitsSocketPath(join(root, OWNER));
 
 async function mark(root: string, server: Server): Promise<void> {
   // Under another name until it listens: before that it refuses connections, as a dead owner's does.

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, mkdtempSync, rmSync, statSync, symlin
 import { dirname, join, resolve } from "node:path";
 import type pg from "pg";
 import { messageOf, systemCodeOf, TurnholdError, warn } from "../../protocol/errors.js";
+import { fitsSocketPath } from "../../protocol/socket-path.js";
 import { Member } from "./member.js";
 import { PORT, Server, SOCKET, START_TIMEOUT_MS, SUPERUSER, writtenBy } from "./server.js";
 import { runAsync, runBlocking, type Steps } from "./waiting.js";
@@ -17,8 +18,6 @@ export interface JoinedCluster {
   leave(): Promise<void>;
 }
 
-/** The size of `sun_path` on macOS, the smallest, less its terminator. */
-const LONGEST_SOCKET_PATH = 103;
 const LEAVE_TIMEOUT_MS = 30_000;
 
 interface Membership {
@@ -112,7 +111,7 @@ function makeHome(dataDir: string): string {
 
 function socketFolder(membership: Membership): string {
   const { dataDir } = membership.server;
-  if (Buffer.byteLength(join(dataDir, SOCKET)) <= LONGEST_SOCKET_PATH) return dataDir;
+  if (fitsSocketPath(join(dataDir, SOCKET))) return dataDir;
   // Not TMPDIR, which may be too long itself.
   membership.shortcut = mkdtempSync("/tmp/turnhold-socket-");
   const link = join(membership.shortcut, "data");
