@@ -10,7 +10,7 @@ const MOST_HOLES_READ = 16 * 2 ** 30;
 
 const ZEROS = Buffer.alloc(MAX_CHUNK_BYTES);
 
-export function isZero(bytes: Buffer, start: number, end: number): boolean {
+function isZero(bytes: Buffer, start: number, end: number): boolean {
   return bytes[start] === 0 && ZEROS.compare(bytes, start, end, 0, end - start) === 0;
 }
 
