@@ -5,6 +5,7 @@ import type { HarnessAgent } from "../components/harness/harness-agent.js";
 import type { HarnessAgentOptions } from "../components/harness/options.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { HARNESS_KINDS } from "../protocol/installation.js";
 import type { ToolCall } from "../protocol/run.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import { findSession } from "../runs/sessions.js";
@@ -92,7 +93,6 @@ export async function withAgentOn<Result>(
 
 const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes("# ask first");
 
-const KINDS = ["claude", "codex"] as const;
 const TITLES = { claude: "Claude Code", codex: "Codex" };
 
 /** Runs `work` with both agents. One without a key gets the scripted model or, unless `mayScript`, is left out. */
@@ -101,14 +101,14 @@ export async function withBothAgents(
   flags: AgentFlags & { mayScript: boolean },
   work: (agents: HarnessAgent[]) => Promise<void>,
 ): Promise<void> {
-  const kinds = KINDS.filter((kind) => flags.mayScript || hasKey(kind));
+  const kinds = HARNESS_KINDS.filter((kind) => flags.mayScript || hasKey(kind));
   if (kinds.length === 0) {
-    const remedy = `Set ${KINDS.flatMap((kind) => KEY_VARIABLES[kind]).join(" or ")}.`;
+    const remedy = `Set ${HARNESS_KINDS.flatMap((kind) => KEY_VARIABLES[kind]).join(" or ")}.`;
     throw new TurnholdError("credentials_missing", `Off loopback the scripted model never stands in. ${remedy}`);
   }
   await ensure(kinds);
   const sandbox = await chooseSandbox(flags);
-  for (const kind of KINDS.filter((each) => !hasKey(each))) {
+  for (const kind of HARNESS_KINDS.filter((each) => !hasKey(each))) {
     const fate = flags.mayScript ? `answers from the scripted model, which ${SCRIPTED_DOES}` : "is not served";
     note(`No key: ${kind} ${fate}. For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
   }

@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { HARNESS_KINDS } from "../protocol/installation.js";
 import type { Run } from "../protocol/run.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
@@ -139,7 +140,7 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
 
 /** Shows, with each real harness, a session surviving the loss of its computer. Resolves with the exit code. */
 export async function demoCommand(flags: DemoFlags): Promise<number> {
-  const kinds: HarnessKind[] = flags.agent ? [flags.agent] : ["claude", "codex"];
+  const kinds = flags.agent ? [flags.agent] : HARNESS_KINDS;
   if (flags.sandbox === "none")
     throw new TurnholdError("invalid_settings", "The demo needs a sandbox: docker or local.");
   await ensure(["postgres", ...kinds], { dataDir: flags.dataDir });

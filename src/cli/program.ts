@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { packageDir } from "../protocol/installation.js";
+import { HARNESS_KINDS, packageDir } from "../protocol/installation.js";
 import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
@@ -44,8 +44,6 @@ function withSandbox(command: Command, choices: string[]): Command {
     .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
 }
 
-const HARNESSES = ["claude", "codex"];
-
 /** What a server decides for itself. */
 const LOCAL_ONLY = [
   "dataDir",
@@ -70,8 +68,8 @@ function withAgent(command: Command): Command {
     .option("--agent <agent>", "claude or codex; with --url, any of the server's")
     .hook("preAction", () => {
       const { agent, url } = command.opts<{ agent?: string; url?: string }>();
-      if (url === undefined && agent !== undefined && !HARNESSES.includes(agent)) {
-        command.error(`error: --agent must be one of ${HARNESSES.join(", ")}, unless --url names a server.`);
+      if (url === undefined && agent !== undefined && !HARNESS_KINDS.some((kind) => kind === agent)) {
+        command.error(`error: --agent must be one of ${HARNESS_KINDS.join(", ")}, unless --url names a server.`);
       }
     });
 }
@@ -133,7 +131,7 @@ export function program(): Command {
     });
 
   withSandbox(cli.command("demo"), ["docker", "local"])
-    .addOption(new Option("--agent <agent>", "the harness").choices(HARNESSES))
+    .addOption(new Option("--agent <agent>", "the harness").choices(HARNESS_KINDS))
     .description("watch a session survive the loss of its computer, with no key")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
 

@@ -3,7 +3,7 @@ import { joinCluster } from "../db/embedded/cluster.js";
 import { Listener } from "../db/listener.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
-import { defaultDataDir } from "../protocol/installation.js";
+import { defaultDataDir, HARNESS_KINDS } from "../protocol/installation.js";
 
 // A server takes any run of its agents, whoever submitted it. So it would take a turn of `turnhold run` too, and ignore
 // that command's key, sandbox and approvals. It says that it is there in a connection's name, which ends with it.
@@ -16,7 +16,7 @@ const MAX_NAME_LENGTH = 63;
 export async function announceServer(db: PostgresDb, agentIds: string[], at: string): Promise<() => Promise<void>> {
   const { url, schema, dataDir } = db.location;
   // The other commands have no other agents, and no other schema.
-  const shared = ["claude", "codex"].filter((id) => agentIds.includes(id));
+  const shared = HARNESS_KINDS.filter((id) => agentIds.includes(id));
   if (shared.length === 0 || schema !== "turnhold") return async () => {};
   const whole = `${PREFIX}${shared.join()} ${at}`;
   const name = whole.length > MAX_NAME_LENGTH ? PREFIX + shared.join() : whole;

@@ -6,6 +6,8 @@ import { fileURLToPath } from "node:url";
 import { TurnholdError } from "./errors.js";
 import type { HarnessKind } from "./settings.js";
 
+export const HARNESS_KINDS: readonly HarnessKind[] = ["claude", "codex"];
+
 /** Transcript flushing and both control protocols differ between versions, so these are exact. */
 export const HARNESS_PACKAGES = {
   claude: { name: "@anthropic-ai/claude-agent-sdk", version: "0.3.358" },

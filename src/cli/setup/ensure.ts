@@ -2,7 +2,7 @@ import { createInterface } from "node:readline";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
 import { hasCode, TurnholdError } from "../../protocol/errors.js";
-import { defaultDataDir } from "../../protocol/installation.js";
+import { defaultDataDir, HARNESS_KINDS } from "../../protocol/installation.js";
 import { install, say } from "./install.js";
 import { thisMachine } from "./machine.js";
 import { findMissing, type Need } from "./needs.js";
@@ -51,7 +51,7 @@ export async function ensure(needs: readonly Need[], { yes, dataDir }: EnsureOpt
 
 /** `turnhold setup`. The tests never use DATABASE_URL or the data folder, so with `tests` any Postgres is needed. */
 export async function setupCommand({ tests, yes, dataDir }: EnsureOptions & { tests?: boolean } = {}): Promise<void> {
-  const needs: Need[] = ["bubblewrap", "claude", "codex"];
+  const needs: Need[] = ["bubblewrap", ...HARNESS_KINDS];
   if (tests || !process.env.DATABASE_URL) needs.push("postgres");
   if (tests) needs.push("test-engine");
   // Apart, because no one installer has them all, and one that is out of reach must not hold up the others.

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
 import { hasCode } from "../../protocol/errors.js";
-import { findHarness } from "../../protocol/installation.js";
+import { findHarness, HARNESS_KINDS } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
 import { condaPrefix, findProgram } from "./machine.js";
 
@@ -82,6 +82,6 @@ export function findMissing(needs: readonly Need[], dataDir?: string): Missing {
   if (needs.includes("test-engine") && linux && process.geteuid?.() === 0) packages.push(...missingAmong(TEST_ENGINE));
   if (needs.includes("test-programs") && linux) packages.push(...missingAmong(TEST_PROGRAMS));
   if (needs.includes("minio") && !findProgram("minio", join(condaPrefix(), "bin"))) packages.push(MINIO);
-  const harnesses = (["claude", "codex"] as const).filter((kind) => needs.includes(kind) && !findHarness(kind));
+  const harnesses = HARNESS_KINDS.filter((kind) => needs.includes(kind) && !findHarness(kind));
   return { packages, harnesses };
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { HARNESS_KINDS } from "../../protocol/installation.js";
 import { parse } from "../../protocol/parse.js";
 import { type ClaudeSettings, claudeSettingsSchema } from "../../protocol/settings.js";
 import type { Tool, Toolkit } from "../../protocol/tool.js";
@@ -57,7 +58,7 @@ export function isHarnessModel(model: unknown): model is HarnessModel {
 }
 
 const harnessModelSchema = z.looseObject({
-  harness: z.enum(["claude", "codex"]),
+  harness: z.enum(HARNESS_KINDS),
   ...Object.fromEntries(NOT_OF_A_MODEL.map((name) => [name, z.undefined("cannot be set on a model").optional()])),
 });
 

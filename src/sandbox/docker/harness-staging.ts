@@ -4,7 +4,7 @@ import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { cacheDir, findHarness, HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { cacheDir, findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../protocol/installation.js";
 import type { Progress } from "./builder.js";
 
 export type Cpu = "x64" | "arm64";
@@ -12,7 +12,7 @@ export type Cpu = "x64" | "arm64";
 /** The harness packages for Linux with glibc on `cpu`: each one's name under node_modules, and its folder here. */
 export async function stageHarnesses(cpu: Cpu, progress: Progress): Promise<Record<string, string>> {
   const packages: Record<string, string> = {};
-  for (const kind of ["claude", "codex"] as const) {
+  for (const kind of HARNESS_KINDS) {
     const { name, version } = HARNESS_PACKAGES[kind];
     const binaryName = `${name}-linux-${cpu}`;
     const installed = findHarness(kind);

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { TurnholdError } from "../../protocol/errors.js";
-import { findHarness, guestBundlePath, HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { findHarness, guestBundlePath, HARNESS_KINDS, HARNESS_PACKAGES } from "../../protocol/installation.js";
 import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
 
 /** One thing at `target` in a computer: the host's `source` read-only, a symbolic link, or an empty folder. */
@@ -60,7 +60,7 @@ export function guestFiles(): Shown[] {
   if (!existsSync(guest)) {
     throw new TurnholdError("sandbox_unavailable", `The guest is not built (${guest} is missing). Run: npm run build`);
   }
-  const harnesses = (["claude", "codex"] as const).flatMap((kind) => {
+  const harnesses = HARNESS_KINDS.flatMap((kind) => {
     const harness = findHarness(kind);
     if (!harness) return [];
     return [
