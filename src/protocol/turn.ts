@@ -84,6 +84,8 @@ export interface TurnHost {
 
 export const turnEventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: z.string() }),
+  // Takes back the end of the text so far, counted as `String.length` does: the model is being asked again.
+  z.object({ type: z.literal("textRetracted"), length: count }),
   z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape }),
   z.object({ type: z.literal("toolCompleted"), id: toolCallId, result: z.string(), isError: z.boolean() }),
   // Reported as it is spent, so that a failed or cancelled turn has its count too. A turn's usage is the sum.
