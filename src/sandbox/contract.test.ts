@@ -5,6 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, resting } from "../../test/support/agentcore/index.js";
 import { describeAllSandboxes, isRemote, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
+import { HOME_DIR } from "../protocol/layout.js";
 import { computerIdOf } from "./provider.js";
 
 const MIB = 2 ** 20;
@@ -70,7 +71,14 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
   });
 
   test("every option changes the configuration, which does not reveal env", () => {
-    const options = [{}, { env: { A: "s3cret" } }, { workspaceBytes: MIB }, { runtimeBytes: MIB }, { tmpBytes: MIB }];
+    const options = [
+      {},
+      { env: { A: "s3cret" } },
+      { workspaceBytes: MIB },
+      { runtimeBytes: MIB },
+      { homeBytes: MIB },
+      { tmpBytes: MIB },
+    ];
     const configurations = options.map((each) => makeSandbox(each).provider.configuration);
     expect(new Set(configurations).size).toBe(options.length);
     expect(configurations.join()).not.toContain("s3cret");
@@ -123,7 +131,7 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     const { PATH, PWD, ...env } = JSON.parse(
       (await computer.exec(["node", "-p", "JSON.stringify(process.env)"])).stdout,
     );
-    expect(env).toEqual({ GREETING: "a b=c\nd", HOME: "/tmp/home", LANG: "C.UTF-8", TURNHOLD_COMPUTER: "1" });
+    expect(env).toEqual({ GREETING: "a b=c\nd", HOME: HOME_DIR, LANG: "C.UTF-8", TURNHOLD_COMPUTER: "1" });
     expect((await computer.exec("cat /proc/[0-9]*/environ")).stdout).not.toContain("canary");
   });
 
@@ -139,19 +147,20 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
   });
 
   test("only bounded folders can be written, and programs in them run", async () => {
-    const { computer } = await start({ workspaceBytes: 2 * MIB, runtimeBytes: 3 * MIB, tmpBytes: 4 * MIB });
+    const { computer } = await start({
+      workspaceBytes: 2 * MIB,
+      runtimeBytes: 3 * MIB,
+      tmpBytes: 4 * MIB,
+      homeBytes: 5 * MIB,
+    });
+    const sizes = { "/workspace": 2, "/runtime": 3, "/tmp": 4, [HOME_DIR]: 5, "/dev/shm": 64 };
     const attempt = 'while read -r _ dir _; do touch "$dir/.w" 2> /dev/null && echo "$dir"; done < /proc/mounts';
     const writable = [...new Set((await computer.exec(attempt)).stdout.trim().split("\n"))];
     // Message queues are bounded by the kernel.
-    expect(writable.filter((dir) => dir !== "/dev/mqueue").sort()).toEqual([
-      "/dev/shm",
-      "/runtime",
-      "/tmp",
-      "/workspace",
-    ]);
+    expect(writable.filter((dir) => dir !== "/dev/mqueue").sort()).toEqual(Object.keys(sizes).sort());
     expect((await computer.exec("touch /opt/turnhold/x")).stderr).toContain("Read-only file system");
 
-    for (const [dir, mebibytes] of Object.entries({ "/workspace": 2, "/runtime": 3, "/tmp": 4, "/dev/shm": 64 })) {
+    for (const [dir, mebibytes] of Object.entries(sizes)) {
       const { stdout, stderr } = await computer.exec(
         `head -c 99M /dev/zero > ${dir}/f; stat -c %s ${dir}/f; rm ${dir}/f`,
       );
@@ -159,8 +168,14 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
       expect(Number(stdout)).toBeLessThanOrEqual(mebibytes * MIB);
       expect(Number(stdout)).toBeGreaterThan((mebibytes - 1) * MIB);
     }
-    const run = "for dir in /workspace /runtime /tmp; do cp /bin/true $dir && $dir/true && stat -c %u:%g $dir; done";
-    expect((await computer.exec(run)).stdout).toBe("1000:1000\n".repeat(3));
+    const run = "for dir in /workspace /runtime /tmp ~; do cp /bin/true $dir && $dir/true && stat -c %u:%g $dir; done";
+    expect((await computer.exec(run)).stdout).toBe("1000:1000\n".repeat(4));
+  });
+
+  test("the user's account agrees with HOME", async () => {
+    const { computer } = await start();
+    const { stdout } = await computer.exec("getent passwd 1000; id -gn");
+    expect(stdout).toBe(`agent:x:1000:1000::${HOME_DIR}:/bin/bash\nagent\n`);
   });
 
   testNearby("pause freezes every process, and resume lets them go on", async () => {

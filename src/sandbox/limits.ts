@@ -6,7 +6,7 @@ import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/l
 export const MIB = 2 ** 20;
 export const GIB = 2 ** 30;
 
-/** The options that every sandbox takes. All three folders are held in memory, and use only what is written. */
+/** The options that every sandbox takes. All four folders are held in memory, and use only what is written. */
 export interface SandboxOptions {
   /** Variables for every process in a computer. Nothing is inherited from the host. The agent can read them. */
   env?: Record<string, string>;
@@ -14,7 +14,9 @@ export interface SandboxOptions {
   workspaceBytes?: number;
   /** The size of /runtime, which holds the harness's conversation. Default 512 MiB. */
   runtimeBytes?: number;
-  /** The size of /tmp, which also holds HOME and so package caches. Default 1 GiB. */
+  /** The size of HOME, which holds what the agent installs, and package caches. Default 2 GiB. */
+  homeBytes?: number;
+  /** The size of /tmp. Default 1 GiB. */
   tmpBytes?: number;
 }
 
@@ -64,6 +66,8 @@ export const sandboxOptionsShape = {
   env: env.default({}),
   workspaceBytes: byteCount.default(2 * GIB),
   runtimeBytes: byteCount.default(512 * MIB),
+  // Playwright's three browsers take about 1.5 GiB.
+  homeBytes: byteCount.default(2 * GIB),
   tmpBytes: byteCount.default(GIB),
 };
 
@@ -74,6 +78,7 @@ export function writableDirs(settings: SandboxSettings): { path: string; bytes: 
     { path: WORKSPACE_DIR, bytes: settings.workspaceBytes, mode: "0755" },
     { path: RUNTIME_DIR, bytes: settings.runtimeBytes, mode: "0755" },
     { path: SCRATCH_DIR, bytes: settings.tmpBytes, mode: "1777" },
+    { path: HOME_DIR, bytes: settings.homeBytes, mode: "0755" },
   ];
 }
 

@@ -110,7 +110,10 @@ export class AgentCoreProvider implements Provider {
     stopAtExit(fence, this.#client, id);
     if (unbounded && !this.#warned) {
       this.#warned = true;
-      warn("On this runtime workspaceBytes, runtimeBytes and tmpBytes do not hold; the microVM's disk does", unbounded);
+      warn(
+        "On this runtime workspaceBytes, runtimeBytes, homeBytes and tmpBytes do not hold; the microVM's disk does",
+        unbounded,
+      );
     }
     const link = new SessionLink(claim, lifecycle);
     this.#links.set(id, link);

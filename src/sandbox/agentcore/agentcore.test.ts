@@ -204,7 +204,7 @@ describeStandIn("a session", () => {
     const first = await turn("$ echo 1 > log; id -u; env; cat /proc/[0-9]*/environ; true");
     expect(first.tools[0].result).toMatch(/^1000\n.*HOME=\/tmp\/home/s);
     expect(first.tools[0].result).not.toContain(KEY);
-    expect((await warning)[0].message).toContain("workspaceBytes, runtimeBytes and tmpBytes do not hold");
+    expect((await warning)[0].message).toContain("workspaceBytes, runtimeBytes, homeBytes and tmpBytes do not hold");
     const [{ id }] = await computers();
 
     const thinking = turn("think");

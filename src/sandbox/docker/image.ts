@@ -6,6 +6,7 @@ import { guestBundlePath, HARNESS_PACKAGES } from "../../protocol/installation.j
 import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
 import { GUEST_PROTOCOL_VERSION } from "../../protocol/mux/frames.js";
 import { parse } from "../../protocol/parse.js";
+import { BASE_SETUP } from "./base-setup.js";
 import { type Progress, pullImage, runBuild } from "./builder.js";
 import { DockerClient, read } from "./client.js";
 import { describeEngine } from "./engine-info.js";
@@ -152,7 +153,7 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Pro
   }
 
   const installs = installSteps(recipe);
-  const key = sha256(JSON.stringify([base.id, installs, HARNESSES]));
+  const key = sha256(JSON.stringify([base.id, installs, BASE_SETUP, HARNESSES]));
   const filters = JSON.stringify({ label: [`${IMAGE_LABELS.foundation}=${key}`] });
   const listed = await client.call("GET", "/images/json", { query: { all: "1", filters }, signal });
   const [built] = read(listed, z.array(z.object({ Id: z.string() })), "list its images");
@@ -164,11 +165,17 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Pro
   return runBuild(client, {
     dockerfile: [
       `FROM ${base.id}`,
+      "USER 0:0",
       ...installs,
+      "COPY setup.sh /",
+      "RUN sh /setup.sh && rm /setup.sh",
       `COPY program ${PROGRAM_DIR}`,
       labelStep({ [IMAGE_LABELS.foundation]: key }),
     ],
-    files: Object.fromEntries(packages.map(([name, dir]) => [`program/node_modules/${name}`, dir])),
+    files: {
+      "setup.sh": Buffer.from(BASE_SETUP),
+      ...Object.fromEntries(packages.map(([name, dir]) => [`program/node_modules/${name}`, dir])),
+    },
     network: installs.length > 0,
     platform,
     onProgress,
@@ -185,7 +192,7 @@ function installSteps({ base, apt, pip }: Recipe): string[] {
     commands.push("apt-get update", install, "rm -rf /var/lib/apt/lists/*");
   }
   if (pip.length > 0) commands.push(`PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir ${quoted(pip)}`);
-  return commands.length > 0 ? ["USER 0:0", `RUN ${commands.join(" && ")}`] : [];
+  return commands.length > 0 ? [`RUN ${commands.join(" && ")}`] : [];
 }
 
 export function labelStep(labels: Record<string, string>): string {

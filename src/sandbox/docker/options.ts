@@ -29,7 +29,7 @@ export interface DockerSandboxOptions extends SandboxOptions {
   subnet?: string;
   /** Default 2, and at most what the engine has. */
   cpus?: number;
-  /** Default 4 GiB, with no swap. Files in /workspace, /runtime and /tmp count against it. */
+  /** Default 4 GiB, with no swap. Files in /workspace, /runtime, HOME and /tmp count against it. */
   memoryBytes?: number;
   /** Default 1,024. Threads count. */
   maxProcesses?: number;

@@ -3,7 +3,8 @@ import { accessSync, constants, realpathSync } from "node:fs";
 import type { Socket } from "node:net";
 import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
 import { cacheDir } from "../../protocol/installation.js";
-import { GUEST_UID, HOME_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { GUEST_UID, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { GUEST_ACCOUNT } from "../accounts.js";
 import { guestEnv, MIB, writableDirs } from "../limits.js";
 import { chosenFiles, nodeFiles, type Shown, systemFiles } from "./host-files.js";
 import type { LocalSettings } from "./options.js";
@@ -19,8 +20,8 @@ const ISOLATION = [
 ].flat();
 
 const OWN_ETC = {
-  passwd: `agent:x:${GUEST_UID}:${GUEST_UID}::${HOME_DIR}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n`,
-  group: `agent:x:${GUEST_UID}:\nnogroup:x:65534:\n`,
+  passwd: `${GUEST_ACCOUNT.passwd}\nnobody:x:65534:65534::/:/bin/false\n`,
+  group: `${GUEST_ACCOUNT.group}\nnogroup:x:65534:\n`,
   hosts: "127.0.0.1 localhost computer\n::1 localhost\n",
 };
 

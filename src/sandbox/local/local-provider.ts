@@ -4,7 +4,7 @@ import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
 import { GUEST_PROGRAM } from "../../protocol/layout.js";
 import type { HarnessKind } from "../../protocol/settings.js";
-import { configurationOf, egressOf } from "../limits.js";
+import { configurationOf, egressOf, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,
   type ComputerStatus,
@@ -61,7 +61,7 @@ export class LocalProvider implements Provider {
     this.#settings = settings;
     this.egress = egressOf(settings.network);
     this.configuration = configurationOf(this.kind, settings);
-    this.maxMemoryBytes = settings.workspaceBytes + settings.runtimeBytes + settings.tmpBytes;
+    this.maxMemoryBytes = writableDirs(settings).reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   async engine(signal?: AbortSignal): Promise<Engine> {
