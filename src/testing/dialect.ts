@@ -1,27 +1,29 @@
 import { randomBytes } from "node:crypto";
 import type { Usage } from "../protocol/turn.js";
-import type { ModelRequest, Reply } from "./script.js";
+import type { Conversation } from "./conversation.js";
+import type { ErrorName, Generation, ModelRequest, SideRequest } from "./script.js";
 
 export type Json = Record<string, unknown>;
 
-/** A reply that is not a fault. */
-export type Answer = Exclude<Reply, { status: number } | { cut: true } | { hang: true }>;
-
 /** One block or item of an answer. */
-export type Part = Exclude<Answer, { parallel: unknown }>;
+export type Part = Exclude<Generation, { parallel: unknown } | { parts: unknown }>;
 
-export function partsOf(answer: Answer): readonly Part[] {
+export function partsOf(answer: Generation): readonly Part[] {
+  if ("parts" in answer) return answer.parts;
   return "parallel" in answer ? answer.parallel : [answer];
 }
 
-export function stopOf(answer: Answer): "end" | "length" | "filter" {
-  return ("stop" in answer && answer.stop) || "end";
+/** An error, before an API gives it its shape. A missing `type` or `code` is the API's own for the status. */
+export interface ApiError {
+  status: number;
+  message: string;
+  type?: string;
+  code?: string;
+  param?: string;
 }
 
-export interface Conversation {
-  prompts: string[];
-  toolResults: string[];
-}
+/** Cuts a text into a stream's deltas. */
+export type Split = (text: string) => string[];
 
 /** One answer in an API's two forms. A fault sends `opening` and never `closing`. */
 export interface Rendered {
@@ -29,6 +31,8 @@ export interface Rendered {
   /** The stream's events, up to the last delta. */
   opening: Json[];
   closing: Json[];
+  /** The events that end the stream in an error, in place of `closing`. */
+  failing(error: ApiError): Json[];
   /** What the whole answer reports. */
   usage: Usage;
   /** What `opening` alone reports. */
@@ -41,10 +45,11 @@ export interface Dialect {
   serves(pathname: string): boolean;
   streams(request: ModelRequest): boolean;
   read(body: Json): Conversation;
-  /** The reply to a request that asks for no generation, such as a token count. */
-  aside?(pathname: string, usage: Usage): Json | undefined;
-  render(answer: Answer, body: Json, usage: Usage): Rendered;
-  error(status: number, message: string): Json;
+  sideKind(pathname: string): SideRequest["kind"] | undefined;
+  renderSide(request: SideRequest, reply: { tokens?: number; text?: string }, usage: Usage): Json;
+  render(answer: Generation, request: ModelRequest, usage: Usage, split: Split): Rendered;
+  errors: Record<ErrorName, ApiError>;
+  error(error: ApiError): Json;
 }
 
 export function isJson(value: unknown): value is Json {
@@ -59,15 +64,6 @@ export function objectsIn(value: unknown): Json[] {
 export function textsIn(content: unknown): string[] {
   if (typeof content === "string") return [content];
   return objectsIn(content).flatMap(({ text }) => (typeof text === "string" ? [text] : []));
-}
-
-/** Splits by code point, since half a surrogate pair is not valid JSON to every client. */
-export function deltasOf(text: string): string[] {
-  const points = [...text];
-  const size = Math.ceil(points.length / 4);
-  const deltas: string[] = [];
-  for (let at = 0; at < points.length; at += size) deltas.push(points.slice(at, at + size).join(""));
-  return deltas;
 }
 
 export function newId(prefix: string): string {

@@ -1,15 +1,14 @@
 import type { Usage } from "../protocol/turn.js";
+import { Conversation } from "./conversation.js";
 import {
-  type Conversation,
+  type ApiError,
   type Dialect,
-  deltasOf,
   isJson,
   type Json,
   newId,
   objectsIn,
   type Part,
   partsOf,
-  stopOf,
   textsIn,
 } from "./dialect.js";
 
@@ -23,6 +22,21 @@ const STATUSES: Record<number, string> = {
   503: "UNAVAILABLE",
 };
 
+const ERRORS: Dialect["errors"] = {
+  contextTooLong: {
+    status: 400,
+    message: "The input token count (1100000) exceeds the maximum number of tokens allowed (1048576).",
+  },
+  quota: { status: 429, message: "You exceeded your current quota, please check your plan and billing details." },
+  rateLimit: { status: 429, message: "Resource has been exhausted (e.g. check quota)." },
+  overloaded: { status: 503, message: "The model is overloaded. Please try again later." },
+  server: { status: 500, message: "An internal error has occurred." },
+};
+
+function error({ status, message, type = STATUSES[status] }: ApiError): Json {
+  return { error: { code: status, message, status: type ?? (status >= 500 ? "INTERNAL" : "INVALID_ARGUMENT") } };
+}
+
 const FINISH_REASONS = { end: "STOP", length: "MAX_TOKENS", filter: "SAFETY" };
 
 function resultOf({ response }: Json): string {
@@ -31,15 +45,13 @@ function resultOf({ response }: Json): string {
 }
 
 function read({ contents }: Json): Conversation {
-  const conversation: Conversation = { prompts: [], toolResults: [] };
+  const conversation = new Conversation();
   for (const { role, parts } of objectsIn(contents)) {
     if (role === "model") continue;
     const results = objectsIn(objectsIn(parts).map((part) => part.functionResponse));
     conversation.toolResults.push(...results.map(resultOf));
     const texts = textsIn(parts).filter((text) => !text.startsWith("<attached_file"));
-    if (texts.length === 0) continue;
-    conversation.prompts.push(texts.join("\n"));
-    conversation.toolResults = [];
+    if (texts.length > 0) conversation.addPrompt(texts.join("\n"));
   }
   return conversation;
 }
@@ -67,9 +79,10 @@ export const gemini: Dialect = {
   serves: (pathname) => /\/models\/[^/]+:(generateContent|streamGenerateContent|countTokens)$/.test(pathname),
   streams: ({ path }) => path.includes(":streamGenerateContent"),
   read,
-  aside: (pathname, usage) => (pathname.endsWith(":countTokens") ? { totalTokens: usage.inputTokens } : undefined),
+  sideKind: (pathname) => (pathname.endsWith(":countTokens") ? "countTokens" : undefined),
+  renderSide: (_request, { tokens }, usage) => ({ totalTokens: tokens ?? usage.inputTokens }),
 
-  render(answer, _body, counted) {
+  render(answer, _request, counted, split) {
     const usage = { ...counted, cacheWriteTokens: 0 };
     const openingUsage = { ...usage, outputTokens: 0 };
     const responseId = newId("resp");
@@ -81,23 +94,24 @@ export const gemini: Dialect = {
     const thoughts = answer.reasoning ? [{ text: answer.reasoning, thought: true }] : [];
     // As Gemini does, it signs the first of a reply's calls, or else the end of its text.
     const signed = { thoughtSignature: newId("sig") };
-    const [first = { text: "" }, ...others] = partsOf(answer).map(partOf);
-    const parts = [{ ...first, ...signed }, ...others];
-    const [pieces, last] =
-      typeof first.text === "string"
-        ? [deltasOf(first.text).map((text) => ({ text })), { text: "", ...signed }]
-        : [parts, { text: "" }];
-    const finishReason = FINISH_REASONS[stopOf(answer)];
+    const unsigned = partsOf(answer).map(partOf);
+    const firstCall = unsigned.find((part) => part.functionCall);
+    const parts = unsigned.map((part) => (part === (firstCall ?? unsigned.at(-1)) ? { ...part, ...signed } : part));
+    const pieces = parts.flatMap((part): Json[] =>
+      typeof part.text === "string" ? split(part.text).map((text) => ({ text })) : [part],
+    );
+    const last = { text: "", ...(!firstCall && signed) };
+    const finishReason = FINISH_REASONS[answer.stop ?? "end"];
     return {
       whole: chunk([...thoughts, ...parts], usage, finishReason),
       opening: [...thoughts, ...pieces].map((part) => chunk([part], openingUsage)),
       closing: [chunk([last], usage, finishReason)],
+      failing: (failure) => [error(failure)],
       usage,
       openingUsage,
     };
   },
 
-  error: (code, message) => ({
-    error: { code, message, status: STATUSES[code] ?? (code >= 500 ? "INTERNAL" : "INVALID_ARGUMENT") },
-  }),
+  errors: ERRORS,
+  error,
 };

@@ -1,2 +1,2 @@
-export type { ModelRequest, Reply, Script } from "./script.js";
+export type { ModelRequest, Pace, Reply, Script, SideRequest, SideScript } from "./script.js";
 export { ScriptedModel, type ScriptedModelOptions } from "./scripted-model.js";

@@ -1,14 +1,14 @@
 import type { Usage } from "../protocol/turn.js";
+import { Conversation } from "./conversation.js";
 import {
-  type Conversation,
+  type ApiError,
   type Dialect,
-  deltasOf,
   type Json,
   newId,
   objectsIn,
   type Part,
   partsOf,
-  stopOf,
+  type Split,
   textsIn,
 } from "./dialect.js";
 
@@ -17,7 +17,9 @@ import {
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
 /** What Claude Code writes in the user's role. */
 const INJECTED =
-  /^(<attached_file |<(attached_files|task-notification|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|Stop hook feedback:|Tool loaded\.$|Continue from where you left off\.$)/;
+  /^(<attached_file |<(attached_files|task-notification|turn_note|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|\[SYSTEM NOTIFICATION|Tool loaded\.$|Continue from where you left off\.$)/;
+const STOP_FEEDBACK = "Stop hook feedback:";
+const COMPACTION = /^CRITICAL: Respond with TEXT ONLY\./;
 
 /** How Claude Code asks for a structured answer, and how the AI SDK does of a model that has no other way. */
 const OUTPUT_TOOLS = ["StructuredOutput", "json"];
@@ -32,23 +34,45 @@ const ERROR_TYPES: Record<number, string> = {
   529: "overloaded_error",
 };
 
-function read(body: Json): Conversation {
-  const conversation: Conversation = { prompts: [], toolResults: [] };
-  for (const { role, content } of objectsIn(body.messages)) {
-    if (role !== "user") continue;
-    const blocks: Json[] = typeof content === "string" ? [{ type: "text", text: content }] : objectsIn(content);
-    for (const [index, block] of blocks.entries()) {
-      if (block.type === "tool_result") {
-        conversation.toolResults.push(textsIn(block.content).join("\n").replace(REMINDER, ""));
-      } else if (typeof block.text === "string") {
-        // Claude Code merges an unanswered prompt with the next message, and ends the former with a line break.
-        const text = (index < blocks.length - 1 ? block.text.replace(/\n$/, "") : block.text).replace(REMINDER, "");
-        if (!text || INJECTED.test(text)) continue;
-        conversation.prompts.push(text);
-        conversation.toolResults = [];
-      }
-    }
+const ERRORS: Dialect["errors"] = {
+  contextTooLong: { status: 400, message: "prompt is too long: 1100000 tokens > 1000000 maximum" },
+  quota: { status: 400, message: "Your credit balance is too low to access the Anthropic API." },
+  rateLimit: { status: 429, message: "This request would exceed the rate limit for your organization." },
+  overloaded: { status: 529, message: "Overloaded" },
+  server: { status: 500, message: "Internal server error" },
+};
+
+function error({ status, message, type = ERROR_TYPES[status] }: ApiError): Json {
+  return { type: "error", error: { type: type ?? (status >= 500 ? "api_error" : "invalid_request_error"), message } };
+}
+
+function readUser(blocks: Json[], conversation: Conversation): void {
+  // The text of each skill that was called follows the results, with nothing to mark it.
+  let skills = 0;
+  for (const [index, block] of blocks.entries()) {
+    const isResult = block.type === "tool_result";
+    const whole = isResult ? textsIn(block.content).join("\n") : String(block.text ?? "");
+    // Claude Code merges an unanswered prompt with the next message, and ends the former with a line break.
+    const text = (!isResult && index < blocks.length - 1 ? whole.replace(/\n$/, "") : whole).replace(REMINDER, "");
+    if (isResult) {
+      conversation.toolResults.push(text);
+      if (text.startsWith("Launching skill: ")) skills++;
+    } else if (text.startsWith(STOP_FEEDBACK)) conversation.addStopFeedback(text.slice(STOP_FEEDBACK.length).trim());
+    else if (!text || INJECTED.test(text)) conversation.addContext(text);
+    else if (skills > 0) skills--;
+    else conversation.addPrompt(text);
+    for (const reminder of whole.match(REMINDER) ?? []) conversation.addContext(reminder);
   }
+}
+
+function read(body: Json): Conversation {
+  const conversation = new Conversation();
+  for (const { role, content } of objectsIn(body.messages)) {
+    if (role === "user") readUser(typeof content === "string" ? [{ text: content }] : objectsIn(content), conversation);
+    if (role !== "system") continue;
+    for (const text of textsIn(content)) conversation.addContext(text);
+  }
+  conversation.compaction = COMPACTION.test(conversation.prompts.at(-1) ?? "");
   return conversation;
 }
 
@@ -65,7 +89,10 @@ function toolMeantBy(name: string, offered: Json[]): Json | undefined {
 function blockOf(answer: Part, body: Json): Block {
   const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });
   if ("text" in answer) return { type: "text", text: answer.text };
-  if ("shell" in answer) return call("Bash", { command: answer.shell, timeout: 600_000 });
+  if ("shell" in answer) {
+    const { shell, timeout = 600_000, background } = answer;
+    return call("Bash", { command: shell, timeout, run_in_background: background });
+  }
   const offered = objectsIn(body.tools);
   if ("tool" in answer) return call(String(toolMeantBy(answer.tool, offered)?.name ?? answer.tool), answer.args);
   const outputTool = OUTPUT_TOOLS.find((tool) => offered.some(({ name }) => name === tool));
@@ -73,18 +100,18 @@ function blockOf(answer: Part, body: Json): Block {
 }
 
 /** The fields that a block starts without, and the deltas that fill them. */
-function fillingOf(block: Block): [Json, Json[]] {
-  if (block.type === "text") return [{ text: "" }, deltasOf(block.text).map((text) => ({ type: "text_delta", text }))];
+function fillingOf(block: Block, split: Split): [Json, Json[]] {
+  if (block.type === "text") return [{ text: "" }, split(block.text).map((text) => ({ type: "text_delta", text }))];
   if (block.type === "thinking") {
-    const thoughts = deltasOf(block.thinking).map((thinking) => ({ type: "thinking_delta", thinking }));
+    const thoughts = split(block.thinking).map((thinking) => ({ type: "thinking_delta", thinking }));
     return [{ thinking: "", signature: "" }, [...thoughts, { type: "signature_delta", signature: block.signature }]];
   }
-  const pieces = deltasOf(JSON.stringify(block.input));
+  const pieces = split(JSON.stringify(block.input));
   return [{ input: {} }, pieces.map((json) => ({ type: "input_json_delta", partial_json: json }))];
 }
 
-function eventsOf(block: Block, index: number): Json[] {
-  const [empty, deltas] = fillingOf(block);
+function eventsOf(block: Block, index: number, split: Split): Json[] {
+  const [empty, deltas] = fillingOf(block, split);
   return [
     { type: "content_block_start", index, content_block: { ...block, ...empty } },
     ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
@@ -106,16 +133,18 @@ export const messages: Dialect = {
   serves: (pathname) => /\/messages(\/count_tokens)?$/.test(pathname),
   streams: ({ body }) => body.stream === true,
   read,
-  aside: (pathname, usage) => (pathname.endsWith("/count_tokens") ? { input_tokens: usage.inputTokens } : undefined),
+  sideKind: (pathname) => (pathname.endsWith("/count_tokens") ? "countTokens" : undefined),
+  renderSide: (_request, { tokens }, usage) => ({ input_tokens: tokens ?? usage.inputTokens }),
 
-  render(answer, body, usage) {
+  render(answer, { body }, usage, split) {
     const blocks = partsOf(answer).map((part) => blockOf(part, body));
-    const reason = blocks[0]?.type === "tool_use" ? "tool_use" : STOP_REASONS[stopOf(answer)];
+    const calls = !answer.stop && blocks.some(({ type }) => type === "tool_use");
+    const reason = calls ? "tool_use" : STOP_REASONS[answer.stop ?? "end"];
     const stop = { stop_reason: reason, stop_sequence: null };
     if (answer.reasoning) blocks.unshift({ type: "thinking", thinking: answer.reasoning, signature: newId("sig") });
     const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, ...stop };
     const openingUsage = { ...usage, outputTokens: 1 };
-    const events = blocks.flatMap(eventsOf);
+    const events = blocks.flatMap((block, index) => eventsOf(block, index, split));
     return {
       whole: { ...message, content: blocks, usage: wireUsage(usage) },
       opening: [
@@ -130,13 +159,12 @@ export const messages: Dialect = {
         { type: "message_delta", delta: stop, usage: { output_tokens: usage.outputTokens } },
         { type: "message_stop" },
       ],
+      failing: (failure) => [error(failure)],
       usage,
       openingUsage,
     };
   },
 
-  error: (status, message) => ({
-    type: "error",
-    error: { type: ERROR_TYPES[status] ?? (status >= 500 ? "api_error" : "invalid_request_error"), message },
-  }),
+  errors: ERRORS,
+  error,
 };

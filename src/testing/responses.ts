@@ -1,23 +1,63 @@
 import type { Usage } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
+import { Conversation } from "./conversation.js";
 import {
-  type Conversation,
+  type ApiError,
   type Dialect,
-  deltasOf,
   type Json,
   newId,
   objectsIn,
   type Part,
   partsOf,
-  stopOf,
+  type Split,
   textsIn,
 } from "./dialect.js";
+import type { Generation, Message, ModelRequest } from "./script.js";
 
 /** OpenAI's Responses API. */
 
 /** What Codex writes in the user's role. */
 const INJECTED =
-  /^(<\/?(attached_files?|environment_context|turn_aborted|user_instructions|subagent_notification|skill|image)[ >]|# AGENTS\.md instructions)/;
+  /^(<\/?(attached_files?|environment_context|turn_aborted|user_instructions|subagent_notification|turn_note|skill|image)[ >]|# AGENTS\.md instructions)/;
+
+const STOP_FEEDBACK = /^<hook_prompt[^>]*>([\s\S]*)<\/hook_prompt>$/;
+const XML_ENTITIES: Record<string, string> = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&apos;": "'" };
+/** How Codex compacts with a provider that cannot do it for it. */
+const COMPACTION = /^You are performing a CONTEXT CHECKPOINT COMPACTION/;
+const SUMMARY = "[scripted] summary ";
+
+const ERRORS: Dialect["errors"] = {
+  contextTooLong: {
+    status: 400,
+    code: "context_length_exceeded",
+    param: "input",
+    message: "Your input exceeds the context window of this model. Please adjust your input and try again.",
+  },
+  quota: {
+    status: 429,
+    type: "insufficient_quota",
+    code: "insufficient_quota",
+    message: "You exceeded your current quota, please check your plan and billing details.",
+  },
+  rateLimit: {
+    status: 429,
+    type: "tokens",
+    code: "rate_limit_exceeded",
+    message: "Rate limit reached on tokens per min (TPM). Please try again in 20ms.",
+  },
+  overloaded: {
+    status: 503,
+    type: "service_unavailable_error",
+    code: "server_is_overloaded",
+    message: "Our servers are currently overloaded. Please try again later.",
+  },
+  server: { status: 500, code: "server_error", message: "An error occurred while processing your request." },
+};
+
+function error({ status, message, type, code, param }: ApiError): Json {
+  const byStatus = status >= 500 ? "server_error" : "invalid_request_error";
+  return { error: { message, type: type ?? byStatus, param: param ?? null, code: code ?? null } };
+}
 
 /** Codex's longest wait before it hands a running command back to the model. */
 const MAX_YIELD_MS = 30_000;
@@ -32,27 +72,49 @@ function outputOf(text: string): string {
   return (code ? `Exit code ${code}\n` : "") + text.slice(header.length);
 }
 
+/** Holds the start of each of the turn's results, so that a script goes on where it was, as a model does. */
+function compactionItem(toolResults: readonly string[]): Json {
+  const kept = Buffer.from(JSON.stringify(toolResults.map((result) => result.slice(0, 200)))).toString("base64");
+  return { type: "compaction", id: newId("cmp"), encrypted_content: SUMMARY + kept };
+}
+
+function resultsKeptIn({ encrypted_content: content }: Json): string[] {
+  if (typeof content !== "string" || !content.startsWith(SUMMARY)) return [];
+  return JSON.parse(Buffer.from(content.slice(SUMMARY.length), "base64").toString());
+}
+
+function readMessage({ role, content }: Json, conversation: Conversation): void {
+  const own: string[] = [];
+  for (const text of textsIn(content)) {
+    const feedback = STOP_FEEDBACK.exec(text)?.[1];
+    if (feedback) conversation.addStopFeedback(feedback.replace(/&\w+;/g, (name) => XML_ENTITIES[name] ?? name));
+    else if (role === "user" && !INJECTED.test(text)) own.push(text);
+    // Instructions may tell of notes, so only a text that starts with one counts.
+    else if (text.startsWith("<turn_note>")) conversation.addContext(text);
+  }
+  if (own.length > 0) conversation.addPrompt(own.join("\n"));
+}
+
 function read({ input }: Json): Conversation {
-  const conversation: Conversation = { prompts: typeof input === "string" ? [input] : [], toolResults: [] };
-  for (const item of objectsIn(input)) {
+  const conversation = new Conversation();
+  if (typeof input === "string") conversation.addPrompt(input);
+  const items = objectsIn(input);
+  for (const item of items) {
     if (item.type === "function_call_output" || item.type === "custom_tool_call_output") {
       conversation.toolResults.push(outputOf(textsIn(item.output).join("")));
     } else if (item.type === "agent_message" && textsIn(item.content)[0]?.startsWith("Message Type: NEW_TASK")) {
       // A subagent's prompt. The real API encrypts it; this one has passed it on as the script gave it.
-      conversation.prompts.push(
-        objectsIn(item.content)
-          .map((part) => part.encrypted_content ?? "")
-          .join(""),
-      );
-      conversation.toolResults = [];
-    } else if (item.role === "user") {
-      const texts = textsIn(item.content).filter((text) => !INJECTED.test(text));
-      if (texts.length === 0) continue;
-      conversation.prompts.push(texts.join("\n"));
-      conversation.toolResults = [];
-    }
+      const parts = objectsIn(item.content).map((part) => part.encrypted_content ?? "");
+      conversation.addPrompt(parts.join(""));
+    } else if (item.type === "compaction") conversation.toolResults = resultsKeptIn(item);
+    else if (item.role === "user" || item.role === "developer") readMessage(item, conversation);
   }
+  conversation.compaction = triggersCompaction(input) || COMPACTION.test(conversation.prompts.at(-1) ?? "");
   return conversation;
+}
+
+function triggersCompaction(input: unknown): boolean {
+  return objectsIn(input).at(-1)?.type === "compaction_trigger";
 }
 
 /** An output item, empty and complete, and the events that fill it. */
@@ -62,8 +124,8 @@ interface Output {
   filling: Json[];
 }
 
-function message(text: string): Output {
-  const empty = { type: "message", id: newId("msg"), role: "assistant", status: "in_progress", content: [] };
+function message({ text, phase }: Message, split: Split): Output {
+  const empty = { type: "message", id: newId("msg"), role: "assistant", phase, status: "in_progress", content: [] };
   const part = { type: "output_text", text, annotations: [] };
   const at = { item_id: empty.id, content_index: 0 };
   return {
@@ -71,7 +133,7 @@ function message(text: string): Output {
     item: { ...empty, status: "completed", content: [part] },
     filling: [
       { type: "response.content_part.added", ...at, part: { ...part, text: "" } },
-      ...deltasOf(text).map((delta) => ({ type: "response.output_text.delta", ...at, delta })),
+      ...split(text).map((delta) => ({ type: "response.output_text.delta", ...at, delta })),
     ],
   };
 }
@@ -126,21 +188,33 @@ function mcpToolMeantBy(given: string, body: Json): { name: string; namespace: s
   return full ? { name, namespace: full.slice(0, -name.length - 2) } : undefined;
 }
 
-function outputFor(answer: Part, body: Json): Output {
-  if (objectsIn(body.input).at(-1)?.type === "compaction_trigger") {
-    const item = { type: "compaction", id: newId("cmp"), encrypted_content: "[scripted] summary" };
-    return { empty: item, item, filling: [] };
-  }
-  if ("text" in answer) return message(answer.text);
-  if ("output" in answer) return message(JSON.stringify(answer.output));
+function outputFor(answer: Part, body: Json, split: Split): Output {
+  if ("text" in answer) return message(answer, split);
+  if ("output" in answer) return message({ text: JSON.stringify(answer.output) }, split);
   if ("tool" in answer) {
     const mcp = answer.namespace ? undefined : mcpToolMeantBy(answer.tool, body);
     return call(mcp?.name ?? answer.tool, answer.args, mcp?.namespace ?? answer.namespace);
   }
-  const args = { cmd: answer.shell, yield_time_ms: MAX_YIELD_MS };
+  const args = { cmd: answer.shell, yield_time_ms: answer.background ? 250 : (answer.timeout ?? MAX_YIELD_MS) };
   if (!answer.viaExec) return call("exec_command", args);
   const pragma = `// @exec: {"yield_time_ms": ${2 * MAX_YIELD_MS}}`;
   return call("exec", `${pragma}\ntext((await tools.exec_command(${JSON.stringify(args)})).output);`);
+}
+
+function outputsFor(answer: Generation, { body, toolResults }: ModelRequest, split: Split): Output[] {
+  const parts = partsOf(answer);
+  if (parts.length > 0 && triggersCompaction(body.input)) {
+    const item = compactionItem(toolResults);
+    return [{ empty: item, item, filling: [] }];
+  }
+  return [
+    ...(answer.reasoning ? [reasoning(answer.reasoning)] : []),
+    ...parts.map((part) => outputFor(part, body, split)),
+  ];
+}
+
+function numbered(events: Json[], first: number): Json[] {
+  return events.map((event, index) => ({ ...event, sequence_number: first + index }));
 }
 
 function wireUsage(usage: Usage): Json {
@@ -155,13 +229,29 @@ function wireUsage(usage: Usage): Json {
 
 export const responses: Dialect = {
   api: "responses",
-  serves: (pathname) => pathname.endsWith("/responses"),
+  serves: (pathname) => /\/(responses(\/compact)?|alpha\/search)$/.test(pathname),
   streams: ({ body }) => body.stream === true,
   read,
 
-  render(answer, body, usage) {
-    const outputs = partsOf(answer).map((part) => outputFor(part, body));
-    if (answer.reasoning) outputs.unshift(reasoning(answer.reasoning));
+  sideKind(pathname) {
+    if (pathname.endsWith("/search")) return "search";
+    return pathname.endsWith("/compact") ? "compact" : undefined;
+  },
+
+  renderSide({ kind, body }, { text = `[scripted] Results for ${JSON.stringify(body.commands)}` }, usage) {
+    if (kind === "search") return { output: text, encrypted_output: newId("sig"), results: [] };
+    const prompts = objectsIn(body.input).filter(({ role }) => role === "user");
+    return {
+      id: newId("resp"),
+      object: "response.compaction",
+      created_at: Math.floor(Date.now() / 1000),
+      output: [...prompts, compactionItem(read(body).toolResults)],
+      usage: wireUsage(usage),
+    };
+  },
+
+  render(answer, request, usage, split) {
+    const outputs = outputsFor(answer, request, split);
     const events = outputs.flatMap(({ empty, item, filling }, index) =>
       [
         { type: "response.output_item.added", item: empty },
@@ -173,9 +263,9 @@ export const responses: Dialect = {
       id: newId("resp"),
       object: "response",
       created_at: Math.floor(Date.now() / 1000),
-      model: body.model,
+      model: request.body.model,
     };
-    const reason = INCOMPLETE_REASONS[stopOf(answer)];
+    const reason = INCOMPLETE_REASONS[answer.stop ?? "end"];
     const whole = {
       ...response,
       status: reason ? "incomplete" : "completed",
@@ -183,19 +273,26 @@ export const responses: Dialect = {
       output: outputs.map(({ item }) => item),
       usage: wireUsage(usage),
     };
+    const created = { type: "response.created", response: { ...response, status: "in_progress", output: [] } };
+    const opening = numbered([created, ...events.slice(0, -1)], 0);
     return {
       whole,
-      opening: [
-        { type: "response.created", response: { ...response, status: "in_progress", output: [] } },
-        ...events.slice(0, -1),
-      ],
-      closing: [...events.slice(-1), { type: `response.${whole.status}`, response: whole }],
+      opening,
+      closing: numbered([...events.slice(-1), { type: `response.${whole.status}`, response: whole }], opening.length),
+      failing(failure) {
+        const { code, message } = failure;
+        const failed = { ...response, status: "failed", error: { code, message }, output: [], usage: null };
+        const ending = [
+          { type: "error", ...error(failure) },
+          { type: "response.failed", response: failed },
+        ];
+        return numbered(ending, opening.length);
+      },
       usage,
       openingUsage: NO_USAGE,
     };
   },
 
-  error: (status, message) => ({
-    error: { message, type: status >= 500 ? "server_error" : "invalid_request_error", param: null, code: null },
-  }),
+  errors: ERRORS,
+  error,
 };

@@ -1,4 +1,3 @@
-import { messageOf } from "../protocol/errors.js";
 import type { Usage } from "../protocol/turn.js";
 
 /**
@@ -22,26 +21,88 @@ export interface ModelRequest {
   readonly prompts: readonly string[];
   /** The outputs of the current turn's tool calls so far. */
   readonly toolResults: readonly string[];
+  /** What the model was told since the prompt: each `<turn_note>`, `<task-notification>` and Stop hook's feedback. */
+  readonly notes: readonly string[];
+  /** The harness asks for a summary to replace the conversation with. */
+  readonly compaction: boolean;
   /** The tokens that the server reported for this request: zero until it replies, and for an error reply. */
   readonly usage: Usage;
   /** Resolves when the reply has ended or the client has gone. */
   readonly closed: Promise<void>;
 }
 
-type Call =
-  /** A call to the harness's shell tool. `viaExec` goes through Codex's JavaScript `exec` tool; Claude ignores it. */
-  | { shell: string; viaExec?: boolean }
+/**
+ * A request beside the conversation: a token count, Codex's web search, or `/responses/compact`.
+ *
+ * @example
+ * expect(model.sideRequests.map(({ kind }) => kind)).toEqual(["search"]);
+ */
+export interface SideRequest extends Pick<ModelRequest, "api" | "path" | "headers" | "raw" | "body" | "usage"> {
+  readonly kind: "countTokens" | "search" | "compact";
+}
+
+/**
+ * How fast the model answers. What is left out takes no time.
+ *
+ * @example
+ * const pace: Pace = { firstTokenMs: 800, tokensPerSecond: 60 };
+ */
+export interface Pace {
+  firstTokenMs?: number;
+  tokensPerSecond?: number;
+}
+
+export interface ShellCall {
+  shell: string;
+  /** Milliseconds after which the tool hands a running command back, and the script is asked again. */
+  timeout?: number;
+  /** Leaves the command running, and the script is asked again at once. */
+  background?: boolean;
+  /** Goes through Codex's JavaScript `exec` tool. Claude ignores it. */
+  viaExec?: boolean;
+}
+
+export type Call =
+  | ShellCall
   /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
   | { tool: string; args: Record<string, unknown> | string; namespace?: string };
 
-type Generation =
-  /** A final answer, streamed as several deltas. `stop` ends it at the token limit, or by the provider's filter. */
-  | { text: string; stop?: "length" | "filter" }
+/** `phase` is for the Responses API, which tells a remark on the way from the answer. */
+export type Message = { text: string; phase?: "commentary" | "final_answer" };
+
+export type Generation = (
+  | Message
   | Call
   /** Several calls in one reply. */
   | { parallel: readonly Call[] }
+  /** Messages and calls in one reply, in this order. */
+  | { parts: readonly (Message | Call)[] }
   /** A structured answer, in whichever way the request asked for one. */
-  | { output: unknown };
+  | { output: unknown }
+) & {
+  /** Comes first, signed or encrypted as the API does it. */
+  reasoning?: string;
+  /** Ends the reply at the token limit, or by the provider's filter. */
+  stop?: "length" | "filter";
+};
+
+/** An error that each API reports with a status, a type and a code of its own. */
+export type ErrorName = "contextTooLong" | "quota" | "rateLimit" | "overloaded" | "server";
+
+export type ErrorReply = ({ status: number } | { error: ErrorName }) & {
+  message?: string;
+  type?: string;
+  code?: string;
+  headers?: Record<string, string>;
+};
+
+export type Fault =
+  /** A stream that starts with 200, sends `text` if given, and ends in an error event. */
+  | { streamError: ErrorName; text?: string; message?: string }
+  /** A reply whose connection breaks after `text`. */
+  | { cut: true; text?: string }
+  /** A reply that starts, sends `text` if given, and then stays silent until the client goes. */
+  | { hang: true; text?: string };
 
 /**
  * What the model does with one request.
@@ -49,15 +110,7 @@ type Generation =
  * @example
  * const replies: Reply[] = [{ shell: "ls" }, { text: "Done" }, { status: 429, headers: { "retry-after": "1" } }];
  */
-export type Reply =
-  /** `reasoning` comes first, signed or encrypted as the API does it. */
-  | (Generation & { reasoning?: string })
-  /** An HTTP error. */
-  | { status: number; message?: string; headers?: Record<string, string> }
-  /** A reply whose connection breaks midway. */
-  | { cut: true }
-  /** A reply that starts, sends `text` if given, and then stays silent until the client goes. */
-  | { hang: true; text?: string };
+export type Reply = (Generation | ErrorReply | Fault) & { pace?: Pace };
 
 /**
  * Chooses the reply to a request. `undefined` leaves it to the default script.
@@ -67,29 +120,13 @@ export type Reply =
  */
 export type Script = (request: ModelRequest) => Reply | undefined | Promise<Reply | undefined>;
 
-const TOOL_LINE = /^@ ([\w.-]+)\s*(\{.*)?$/;
+/** `tokens` is a count's result, and `text` a search's. */
+export type SideReply = ErrorReply | { tokens?: number; text?: string };
 
-function callOn(line: string): Call | undefined {
-  if (line.startsWith("$ ")) return { shell: line.slice(2) };
-  const [, tool, json = "{}"] = TOOL_LINE.exec(line) ?? [];
-  return tool ? { tool, args: JSON.parse(json) } : undefined;
-}
-
-/** @internal Has no state, so that any number of conversations, retries and forks can share one server. */
-export function defaultScript({ prompt, prompts, toolResults }: ModelRequest): Reply {
-  let calls: Call[];
-  try {
-    calls = prompt.split(/\r?\n/).flatMap((line) => callOn(line) ?? []);
-  } catch (error) {
-    return { text: `[scripted] After "@ tool", give its arguments as one line of JSON. ${messageOf(error)}` };
-  }
-  if (calls.length === 0) {
-    const echo = prompt.length > 200 ? `${prompt.slice(0, 200).toWellFormed()}…` : prompt;
-    return { text: `[scripted] This is turn ${prompts.length}. You said: ${echo}` };
-  }
-  const next = calls[toolResults.length];
-  if (next) return next;
-  const [verb, noun] = calls.every((call) => "shell" in call) ? ["Ran", "command"] : ["Made", "call"];
-  const outputs = toolResults.map((output) => output.trimEnd()).join("\n");
-  return { text: `[scripted] ${verb} ${calls.length} ${noun}${calls.length === 1 ? "" : "s"}:\n${outputs}` };
-}
+/**
+ * Chooses the reply to a side request. `undefined` gives a made-up success.
+ *
+ * @example
+ * const sideScript: SideScript = ({ kind }) => (kind === "countTokens" ? { status: 403 } : undefined);
+ */
+export type SideScript = (request: SideRequest) => SideReply | undefined | Promise<SideReply | undefined>;

@@ -4,12 +4,16 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { messageOf, TurnholdError, warn } from "../protocol/errors.js";
 import { NO_USAGE } from "../protocol/usage.js";
+import { defaultScript } from "./default-script.js";
 import { type Dialect, isJson, type Json } from "./dialect.js";
 import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
-import { countTokens, sendJson, sendReply } from "./reply.js";
+import { checkPace, Pacer } from "./pace.js";
+import { sendError, sendJson, sendReply, sendSideReply } from "./reply.js";
 import { responses } from "./responses.js";
-import { defaultScript, type ModelRequest, type Script } from "./script.js";
+import type { ModelRequest, Pace, Script, SideRequest, SideScript } from "./script.js";
+
+type Received = Omit<SideRequest, "kind"> & Pick<ModelRequest, "closed">;
 
 const DIALECTS: Dialect[] = [messages, responses, gemini];
 
@@ -18,8 +22,12 @@ const DIALECTS: Dialect[] = [messages, responses, gemini];
  * await ScriptedModel.start({ script: () => ({ text: "Always this" }) });
  */
 export interface ScriptedModelOptions {
-  /** Asked first for every request. */
+  /** Asked first for every request for a generation. */
   script?: Script;
+  /** Asked for token counts, Codex's web searches and `/responses/compact`. */
+  sideScript?: SideScript;
+  /** For every generation. A reply's own `pace` overrides it field by field. Default: at once. */
+  pace?: Pace;
 }
 
 /**
@@ -35,7 +43,9 @@ export interface ScriptedModelOptions {
 export class ScriptedModel implements AsyncDisposable {
   /** Every request for a generation so far, oldest first. */
   readonly requests: ModelRequest[] = [];
-  readonly #script: Script | undefined;
+  /** Every token count, web search and `/responses/compact` so far, oldest first. */
+  readonly sideRequests: SideRequest[] = [];
+  readonly #options: ScriptedModelOptions;
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
   readonly #server = createServer({ keepAliveTimeout: 0, noDelay: true }, (incoming, response) => {
     this.#serve(incoming, response).catch(() => response.destroy());
@@ -43,8 +53,8 @@ export class ScriptedModel implements AsyncDisposable {
   #origin = "";
   #closing: Promise<void> | undefined;
 
-  private constructor(script: Script | undefined) {
-    this.#script = script;
+  private constructor(options: ScriptedModelOptions) {
+    this.#options = options;
     // Codex tries a WebSocket first, and only this status makes it fall back at once.
     this.#server.on("upgrade", (_request, socket) => {
       socket.on("error", () => {});
@@ -57,7 +67,8 @@ export class ScriptedModel implements AsyncDisposable {
 
   /** Listens on a free port. An idle server does not keep the process alive. */
   static async start(options: ScriptedModelOptions = {}): Promise<ScriptedModel> {
-    const model = new ScriptedModel(options.script);
+    checkPace(options.pace ?? {});
+    const model = new ScriptedModel(options);
     await once(model.#server.listen(0, "127.0.0.1"), "listening");
     model.#origin = `http://127.0.0.1:${(model.#server.unref().address() as AddressInfo).port}`;
     return model;
@@ -112,7 +123,9 @@ export class ScriptedModel implements AsyncDisposable {
   }
 
   async #serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const gone = new AbortController();
     const closed = new Promise<void>((resolve) => response.once("close", resolve));
+    response.once("close", () => gone.abort());
     const path = incoming.url ?? "/";
     const pathname = path.replace(/\?.*/, "");
     const raw = await text(incoming);
@@ -123,33 +136,36 @@ export class ScriptedModel implements AsyncDisposable {
       });
     }
     const body = parseObject(raw);
-    if (!body) return sendJson(response, 400, dialect.error(400, "The body is not an uncompressed JSON object."));
-    const aside = dialect.aside?.(pathname, countTokens(raw));
-    if (aside) return sendJson(response, 200, aside);
-
-    const { prompts, toolResults } = dialect.read(body);
-    const request: ModelRequest = {
-      api: dialect.api,
-      path,
-      headers: Object.fromEntries(Object.entries(incoming.headers).map(([name, value]) => [name, String(value)])),
-      raw,
-      body,
-      prompt: prompts.at(-1) ?? "",
-      prompts,
-      toolResults,
-      usage: { ...NO_USAGE },
-      closed,
-    };
-    this.requests.push(request);
-    this.#arrivals.emit("change");
+    if (!body) {
+      return sendError(dialect, { status: 400, message: "The body is not an uncompressed JSON object." }, response);
+    }
+    const headers = Object.fromEntries(Object.entries(incoming.headers).map(([name, value]) => [name, String(value)]));
+    const received = { api: dialect.api, path, headers, raw, body, usage: { ...NO_USAGE } };
+    const kind = dialect.sideKind(pathname);
     try {
-      const reply = (await this.#script?.(request)) ?? defaultScript(request);
-      if (!response.destroyed) sendReply(dialect, request, reply, response);
+      if (kind) await this.#answerSide(dialect, { ...received, kind }, response);
+      else await this.#answer(dialect, { ...received, closed }, response, gone.signal);
     } catch (error) {
+      if (gone.signal.aborted && error instanceof Error && error.name === "AbortError") return;
       // Not a 500, which clients retry: a broken script should fail its test at once.
       warn("The model's script failed", error);
-      sendJson(response, 400, dialect.error(400, `The model's script failed: ${messageOf(error)}`));
+      sendError(dialect, { status: 400, message: `The model's script failed: ${messageOf(error)}` }, response);
     }
+  }
+
+  async #answer(dialect: Dialect, received: Received, response: ServerResponse, gone: AbortSignal): Promise<void> {
+    const { prompts, toolResults, notes, compaction } = dialect.read(received.body);
+    const request = { ...received, prompt: prompts.at(-1) ?? "", prompts, toolResults, notes, compaction };
+    this.requests.push(request);
+    this.#arrivals.emit("change");
+    const reply = (await this.#options.script?.(request)) ?? defaultScript(request);
+    if (response.destroyed) return;
+    await sendReply(dialect, request, reply, new Pacer({ ...this.#options.pace, ...reply.pace }, gone), response);
+  }
+
+  async #answerSide(dialect: Dialect, request: SideRequest, response: ServerResponse): Promise<void> {
+    this.sideRequests.push(request);
+    sendSideReply(dialect, request, (await this.#options.sideScript?.(request)) ?? {}, response);
   }
 }
 
