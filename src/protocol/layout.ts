@@ -12,9 +12,11 @@ export const OUTPUTS_PATH = "outputs";
 /** The harnesses' own state. A tmpfs apart from HOME, so that a package cache cannot cut a transcript short. */
 export const RUNTIME_DIR = "/runtime";
 
-/** A third tmpfs, which also holds HOME. Never checkpointed. */
+/** A tmpfs of its own, so that `rm -rf /tmp/*` cannot reach it. */
+export const HOME_DIR = "/home/agent";
+
+/** A tmpfs. Only the checkpoint of a paused turn holds it. */
 export const SCRATCH_DIR = "/tmp";
-export const HOME_DIR = "/tmp/home";
 
 /** Read-only: the guest, with the harness packages in `node_modules` beside it. */
 export const PROGRAM_DIR = "/opt/turnhold";
