@@ -5,6 +5,7 @@ import { brief, complain, count, duration, note, printable } from "./terminal.js
 const SHOWN_OUTPUT_LINES = 5;
 const SHOWN_FILES = 20;
 const LINE_WIDTH = 160;
+const QUOTE_WIDTH = 40;
 const QUIET_START_MS = 3_000;
 
 type Completed = Extract<WireEvent, { event: "RunCompleted" }>;
@@ -59,14 +60,14 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
     QUIET_START_MS,
   );
   let midLine = false;
-  let streamed = false;
+  let streamed = 0;
   try {
     for await (const event of events) {
       clearTimeout(waiting);
       if (event.event === "RunContent") {
         process.stdout.write(printable(event.content));
         midLine = !event.content.endsWith("\n");
-        streamed = true;
+        streamed += event.content.length;
         continue;
       }
       if (midLine) process.stdout.write("\n");
@@ -80,6 +81,10 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
           break;
         case "CustomEvent":
           if (event.name === "RunRetried") note(`${event.reason} Starting the turn again.`);
+          if (event.name === "RunContentRetracted") {
+            streamed = Math.max(0, streamed - (event.length ?? 0));
+            note(`${event.reason} Disregard it, from "${brief(event.text ?? "", QUOTE_WIDTH)}" on.`);
+          }
           if (event.name === "EgressRefused")
             note(`Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`);
           break;
@@ -87,7 +92,7 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
           return { status: "PAUSED", run: event, calls: event.tools };
         case "RunCompleted": {
           const { content } = event;
-          if (!streamed && content)
+          if (streamed === 0 && content)
             process.stdout.write(`${printable(typeof content === "string" ? content : JSON.stringify(content))}\n`);
           for (const line of [...fileLines(event), summary(event, performance.now() - started)]) note(line);
           return { status: "COMPLETED" };

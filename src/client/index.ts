@@ -1,4 +1,5 @@
 export { type ErrorCode, TurnholdError } from "../protocol/errors.js";
+export { withoutRetracted } from "../protocol/retraction.js";
 export type { ChatMessage, ChatMetadata } from "../protocol/ui-message.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";

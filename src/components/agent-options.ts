@@ -25,7 +25,7 @@ export interface ComponentOptions<Output = unknown> {
   outputSchema?: OutputSchema<Output>;
   /** Puts the run's events on `run.events`. They then outlive the queue's retention. */
   storeEvents?: boolean;
-  /** The types left out of `run.events`. Default: `["RunContent"]`. */
+  /** The types left out of `run.events`. Default: `["RunContent"]`, which takes `RunContentRetracted` with it. */
   eventsToSkip?: RunEvent["type"][];
   /** A longer tool output is cut and marked in events and on the run; the model is not affected. Default 256 KiB. */
   maxToolOutputBytes?: number;
@@ -96,6 +96,7 @@ const outputSchema = z.custom<OutputSchema>(
 const EVENT_TYPES = [
   "RunStarted",
   "RunContent",
+  "RunContentRetracted",
   "ToolCallStarted",
   "ToolCallCompleted",
   "EgressRefused",

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
-import type { Approval, ComponentType, Run, RunEvent } from "../protocol/run.js";
+import { type Approval, type ComponentType, isNoneOf, type Run, type RunEvent } from "../protocol/run.js";
 import type { Attended } from "../runs/attendance.js";
 import { readAllEvents } from "../runs/event-log.js";
 import { Queue } from "../runs/queue.js";
@@ -188,8 +188,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   async #present(run: Run, check?: OutputCheck): Promise<Run> {
     const { storeEvents, eventsToSkip } = this.#runner.settings;
     if (check && run.status === "COMPLETED") run.output = await check.parse(run.output);
-    if (storeEvents)
-      run.events = await readAllEvents(await this.#runner.db.open(), run, ({ type }) => !eventsToSkip.includes(type));
+    if (storeEvents) run.events = await readAllEvents(await this.#runner.db.open(), run, isNoneOf(eventsToSkip));
     return run;
   }
 }

@@ -113,7 +113,10 @@ export interface RunMetadata {
   forkedFrom?: { sessionId: string; runId: string };
   /** Milliseconds spent in each step of the last attempt. */
   timings?: Record<string, number>;
-  /** Writes that failed and were done without, since `strictPersistence` was off. */
+  /**
+   * What a run that went on regardless has lost: processes that were ended with the turn, and writes that failed
+   * while `strictPersistence` was off.
+   */
   warnings?: string[];
 }
 
@@ -194,6 +197,11 @@ export type EventBody<Output = unknown> =
   | { type: "RunStarted" }
   /** A piece of the answer, as it is written. */
   | { type: "RunContent"; content: string }
+  /**
+   * The model's reply broke off, and it is asked again. `text` is the end of the run's `RunContent` so far, and is
+   * void. `length` is its length in UTF-16 units.
+   */
+  | { type: "RunContentRetracted"; length: number; text: string }
   | { type: "ToolCallStarted"; tool: ToolCall }
   | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean } }
   /** Something in the computer asked the proxy for a host that it may not reach. */
@@ -224,8 +232,10 @@ export type EventBody<Output = unknown> =
  * `RunCancelled`. Later releases may add types, so let unknown ones pass.
  *
  * @example
+ * let text = "";
  * for await (const event of coder.stream("Add a README")) {
- *   if (event.type === "RunContent") process.stdout.write(event.content);
+ *   if (event.type === "RunContent") text += event.content;
+ *   if (event.type === "RunContentRetracted") text = text.slice(0, -event.length);
  * }
  */
 export type RunEvent<Output = unknown> = EventBody<Output> & {
@@ -262,6 +272,11 @@ export function isFinal(status: RunStatus): boolean {
 /** Final or paused: nothing more will happen by itself. */
 export function isAtRest(status: RunStatus): boolean {
   return isFinal(status) || status === "PAUSED";
+}
+
+/** For `eventsToSkip`. A retraction means nothing without the text that it takes back. */
+export function isNoneOf(skipped: readonly string[]): (event: Pick<EventBody, "type">) => boolean {
+  return ({ type }) => !skipped.includes(type) && !(type === "RunContentRetracted" && skipped.includes("RunContent"));
 }
 
 export function isTerminal({ type }: EventBody): boolean {

@@ -21,6 +21,9 @@ type ServerTool = { toolCallId: string; dynamic: true; providerExecuted: true };
 
 export type RetryPart = { type: "data-retry"; data: { attempt: number; reason: string } };
 
+/** Takes this many UTF-16 units off the end of the text parts before it. */
+export type RetractionPart = { type: "data-retraction"; data: { length: number } };
+
 export type ChatChunk =
   | { type: "start"; messageId: string; messageMetadata: ChatMetadata }
   | { type: "start-step" | "finish-step" }
@@ -32,6 +35,7 @@ export type ChatChunk =
   | { type: "tool-approval-request"; toolCallId: string; approvalId: string }
   | { type: "tool-output-denied"; toolCallId: string }
   | RetryPart
+  | RetractionPart
   | { type: "message-metadata"; messageMetadata: ChatMetadata }
   | { type: "finish"; finishReason: "stop" | "tool-calls" }
   | { type: "abort"; reason: string }

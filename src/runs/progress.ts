@@ -14,6 +14,11 @@ const OUTPUT_NOT_KEPT = "[output not kept on the run: see its ToolCallCompleted 
 const MAX_WRITTEN_CHARACTERS = 32 * 2 ** 20;
 const MAX_OUTPUT_CHARACTERS = 2 ** 30;
 const MAX_EVENTS = 2_000_000;
+/** Each retraction has the host, and each reader of the run, go over all the text and events before it. */
+const MAX_REREAD = 2 ** 28;
+
+/** Taken back with the text before it. A reader that knows no retraction is left with a paragraph, not a glued word. */
+const PARAGRAPH_BREAK = "\n\n";
 
 /** Counted for each value in a tool call, which takes more memory than its JSON. */
 const VALUE_OVERHEAD = 32;
@@ -27,10 +32,14 @@ export class Progress {
   #events = 0;
   #written = 0;
   #output = 0;
+  #reread = 0;
+  /** The length of the text from before a pause, which this attempt did not write. */
+  readonly #inherited: number;
 
   /** `before`: what the run had come to when it paused. */
   constructor(before: RunResult = EMPTY_RESULT) {
     this.text = before.content;
+    this.#inherited = before.content.length;
     this.approvals = [...(before.approvals ?? [])];
     for (const tool of before.tools) this.#tools.set(tool.id, tool);
   }
@@ -39,8 +48,9 @@ export class Progress {
     return [...this.#tools.values()];
   }
 
-  record(event: TurnEvent, maxToolOutputBytes: number): EventBody | undefined {
-    if (++this.#events > MAX_EVENTS || this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS) {
+  record(event: TurnEvent, maxToolOutputBytes: number): EventBody[] {
+    const isFull = this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS;
+    if (++this.#events > MAX_EVENTS || isFull || this.#reread > MAX_REREAD) {
       throw new TurnholdError(
         "limit_reached",
         "The turn reported more than a run can hold. Split the task into turns.",
@@ -49,27 +59,43 @@ export class Progress {
     switch (event.type) {
       case "usage":
         this.usage = addUsage(this.usage, event.usage);
-        return undefined;
+        return [];
       case "text":
         this.text += event.text;
         this.#written += event.text.length;
-        return event.text ? { type: "RunContent", content: event.text } : undefined;
+        return event.text ? [{ type: "RunContent", content: event.text }] : [];
+      case "textRetracted":
+        return this.#retract(event.length);
       case "toolStarted": {
         const tool = { id: event.id, name: event.name, args: event.args };
         this.#tools.set(tool.id, tool);
         const json = Buffer.from(JSON.stringify(tool));
         this.#written += json.length + shapeOf(json).values * VALUE_OVERHEAD;
-        return { type: "ToolCallStarted", tool };
+        return [{ type: "ToolCallStarted", tool }];
       }
       case "toolCompleted": {
         const started = this.#tools.get(event.id);
-        if (!started || started.result !== undefined) return undefined;
+        if (!started || started.result !== undefined) return [];
         const result = cutToolOutput(event.result, maxToolOutputBytes);
         const tool = { ...started, result, isError: event.isError };
         this.#output += result.length;
         this.#tools.set(tool.id, this.#output > KEPT_OUTPUT_CHARACTERS ? { ...tool, result: OUTPUT_NOT_KEPT } : tool);
-        return { type: "ToolCallCompleted", tool };
+        return [{ type: "ToolCallCompleted", tool }];
       }
     }
+  }
+
+  #retract(length: number): EventBody[] {
+    let from = Math.max(this.#inherited, this.text.length - length);
+    if (from >= this.text.length) return [];
+    // Half a character is no text to a reader that does not count in UTF-16.
+    if ((this.text.codePointAt(from - 1) ?? 0) > 0xffff) from--;
+    this.#reread += this.text.length + this.#events;
+    const text = this.text.slice(from) + PARAGRAPH_BREAK;
+    this.text = this.text.slice(0, from);
+    return [
+      { type: "RunContent", content: PARAGRAPH_BREAK },
+      { type: "RunContentRetracted", length: text.length, text },
+    ];
   }
 }

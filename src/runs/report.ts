@@ -54,8 +54,8 @@ export class Report {
   }
 
   async emit(reported: TurnEvent): Promise<void> {
-    const event = this.closed.aborted ? undefined : this.progress.record(reported, this.policy.maxToolOutputBytes);
-    if (event) await this.events.write(event);
+    const events = this.closed.aborted ? [] : this.progress.record(reported, this.policy.maxToolOutputBytes);
+    await Promise.all(events.map((event) => this.events.write(event)));
   }
 
   async announce(event: EventBody, mark?: string): Promise<void> {

@@ -80,6 +80,17 @@ function say(blocks: Block[], here: Spot, content: unknown): void {
   else if (text) blocks.push({ kind: "text", ...here, text });
 }
 
+/** Takes `length` off the end of one run's text, which its calls may have split into several blocks. */
+function retract(blocks: Block[], parent: string, length: number): void {
+  for (let at = blocks.length - 1, owed = length; at >= 0 && owed > 0; at--) {
+    const block = blocks[at];
+    if (block?.kind !== "text" || block.parent !== parent) continue;
+    if (block.text.length > owed) blocks[at] = { ...block, text: block.text.slice(0, -owed) };
+    else blocks.splice(at, 1);
+    owed -= block.text.length;
+  }
+}
+
 const STEP_LABELS: Record<string, string> = {
   ParallelExecutionStarted: "in parallel",
   ConditionExecutionStarted: "condition",
@@ -142,6 +153,8 @@ function apply(transcript: Transcript, event: RunEvent): void {
   } else if (event.event === "CustomEvent" && event.name === "EgressRefused") {
     const text = `The sandbox was not let out to ${event.host}:${event.port}. ${event.reason}`;
     put(blocks, { kind: "note", ...here, key: text, text });
+  } else if (event.event === "CustomEvent" && event.name === "RunContentRetracted") {
+    retract(blocks, parent, event.length ?? 0);
   } else if (event.event === "CustomEvent" && event.name === "RunRetried") {
     // What members and steps have done stands, since it is not done again.
     transcript.blocks = blocks.filter((it) => it.parent !== parent || it.index < since || it.kind === "group");

@@ -93,11 +93,13 @@ export const wireEventSchema = z
     eventSchema("CustomEvent", {
       ...ownerShape,
       name: z
-        .enum(["RunRetried", "EgressRefused"])
+        .enum(["RunRetried", "RunContentRetracted", "EgressRefused"])
         .describe("RunRetried: the output since the start, or the last RunContinued, is void. Others may be added"),
       reason: z.string(),
       attempt: z.int().optional().describe("RunRetried"),
       error_type: errorCodeSchema.optional().describe("RunRetried"),
+      text: z.string().optional().describe("RunContentRetracted: the end of this run's content so far, which is void"),
+      length: z.int().optional().describe("RunContentRetracted: the length of text, in UTF-16 code units"),
       host: z.string().optional().describe("EgressRefused"),
       port: z.int().optional().describe("EgressRefused"),
     }),

@@ -40,7 +40,7 @@ function stepEventStem({ kind }: StepInfo): string {
 function nameOf(event: OwnEvent): string {
   const { type, componentType } = event;
   // AgentOS has no such events, and its Python client logs an exception for any name that it does not know.
-  if (type === "RunRetried" || type === "EgressRefused") return "CustomEvent";
+  if (type === "RunRetried" || type === "RunContentRetracted" || type === "EgressRefused") return "CustomEvent";
   if (type === "StepStarted") return `${stepEventStem(event.step)}Started`;
   if (type === "StepCompleted") return `${stepEventStem(event.step)}Completed`;
   if (componentType === "workflow") return WORKFLOW_NAMES[type] ?? type;
@@ -58,6 +58,9 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
       return isWorkflow ? {} : { model: author.model ?? "", model_provider: author.modelProvider ?? "" };
     case "RunContent":
       return { content: event.content, content_type: "str", workflow_agent: false };
+    case "RunContentRetracted":
+      // Not as `content`, which some clients print whatever the event.
+      return { name: event.type, length: event.length, text: event.text, reason: "The model's reply broke off." };
     case "ToolCallStarted":
     case "ToolCallCompleted":
       return { tool: wireTool(event.tool, event.createdAt) };

@@ -1,6 +1,6 @@
 import type { Service } from "../../../components/service.js";
 import type { Asker, ComponentInfo } from "../../../components/source.js";
-import type { Run } from "../../../protocol/run.js";
+import { isNoneOf, type Run } from "../../../protocol/run.js";
 import type { EventAuthor } from "../../../protocol/wire/events.js";
 import { type WireRun, type WireRunSummary, wireRun, wireRunSummary } from "../../../protocol/wire/run.js";
 import { readAllEvents } from "../../../runs/event-log.js";
@@ -33,9 +33,7 @@ async function linked<Wire extends object>(context: RouteContext, wire: Wire): P
 
 export async function shownRun(context: RouteContext, call: Asking, run: Run): Promise<WireRun> {
   const { name, eventsToSkip } = await authorOf(context.service, call, run);
-  const events =
-    eventsToSkip &&
-    (await readAllEvents(await context.service.db.open(), run, ({ type }) => !eventsToSkip.includes(type)));
+  const events = eventsToSkip && (await readAllEvents(await context.service.db.open(), run, isNoneOf(eventsToSkip)));
   return linked(context, wireRun({ ...run, events }, name));
 }
 

@@ -21,7 +21,8 @@ export class ChunkWriter {
   readonly #denied = new Set<string>();
   #textId: string | undefined;
   #stepHasTools = false;
-  #hasAnswered = false;
+  /** The length of the text that stands since the last call. */
+  #answered = 0;
 
   constructor(runId: string) {
     this.#runId = runId;
@@ -41,6 +42,10 @@ export class ChunkWriter {
         return yield this.#status("RUNNING");
       case "RunContent":
         return yield* this.#text(event.content, event.index);
+      case "RunContentRetracted":
+        yield* this.#endText();
+        this.#answered = Math.max(0, this.#answered - event.length);
+        return yield { type: "data-retraction", data: { length: event.length } };
       case "ToolCallStarted":
         return yield* this.#call(event.tool);
       case "ToolCallCompleted": {
@@ -53,7 +58,7 @@ export class ChunkWriter {
       }
       case "RunRetried":
         yield* this.#settle();
-        this.#hasAnswered = false;
+        this.#answered = 0;
         return yield { type: "data-retry", data: { attempt: event.attempt, reason: event.error.message } };
       case "RunPaused":
         yield* this.#endText();
@@ -73,7 +78,7 @@ export class ChunkWriter {
         return yield this.#status("RUNNING");
       case "RunCompleted":
         // A structured answer, or that of an agent that streams nothing.
-        if (!this.#hasAnswered) yield* this.#text(event.content, event.index);
+        if (this.#answered === 0) yield* this.#text(event.content, event.index);
         yield* this.#settle();
         yield this.#status("COMPLETED", { usage: chatUsage(event.usage) });
         return yield { type: "finish", finishReason: "stop" };
@@ -98,7 +103,7 @@ export class ChunkWriter {
       this.#textId = `text-${index}`;
       yield { type: "text-start", id: this.#textId };
     }
-    this.#hasAnswered = true;
+    this.#answered += delta.length;
     yield { type: "text-delta", id: this.#textId, delta };
   }
 
@@ -113,7 +118,7 @@ export class ChunkWriter {
     yield* this.#endText();
     this.#open.set(call.id, call);
     this.#stepHasTools = true;
-    this.#hasAnswered = false;
+    this.#answered = 0;
     yield inputOf(call);
   }
 

@@ -1,6 +1,7 @@
 import type { Sql } from "../../../db/sql.js";
+import { withoutRetracted } from "../../../protocol/retraction.js";
 import { isAtRest, type Run, type RunEvent, type ToolCall } from "../../../protocol/run.js";
-import type { ChatMessage, ChatPart, ToolState } from "../../../protocol/ui-message.js";
+import type { ChatMessage, ChatPart, RetractionPart, ToolState } from "../../../protocol/ui-message.js";
 import { readAllEvents } from "../../../runs/event-log.js";
 import { firstOf, turnsIn } from "../../../runs/turns.js";
 import { chatUsage, UNFINISHED_CALL } from "./chunks.js";
@@ -25,36 +26,41 @@ function stateOf(run: Run, { id, result, isError }: ToolCall): ToolState {
   return { state: "output-error", errorText: result ?? UNFINISHED_CALL, approval };
 }
 
-/** The text and the calls in their order, without what an abandoned attempt gave. */
-function piecesOf(events: RunEvent[]): (string | ToolCall)[] {
-  const pieces: (string | ToolCall)[] = [];
+type Piece = { type: "text"; text: string } | { type: "call"; call: ToolCall } | RetractionPart;
+
+/** The text and the calls in their order, without what an abandoned attempt or reply gave. */
+function piecesOf(events: RunEvent[]): Piece[] {
+  const pieces: Piece[] = [];
   let kept = 0;
   const put = (call: ToolCall): void => {
-    const at = pieces.findLastIndex((piece) => typeof piece !== "string" && piece.id === call.id);
-    pieces[at < 0 ? pieces.length : at] = call;
+    const at = pieces.findLastIndex((piece) => piece.type === "call" && piece.call.id === call.id);
+    pieces[at < 0 ? pieces.length : at] = { type: "call", call };
   };
   for (const event of events) {
     const last = pieces.length > kept ? pieces.at(-1) : undefined;
-    if (event.type === "RunContent" && typeof last === "string") pieces[pieces.length - 1] = last + event.content;
-    else if (event.type === "RunContent") pieces.push(event.content);
+    if (event.type === "RunContent" && last?.type === "text") last.text += event.content;
+    else if (event.type === "RunContent") pieces.push({ type: "text", text: event.content });
+    else if (event.type === "RunContentRetracted") pieces.push({ type: "data-retraction", data: event });
     else if (event.type === "ToolCallStarted" || event.type === "ToolCallCompleted") put(event.tool);
     else if (event.type === "RunPaused") event.tools.forEach(put);
     else if (event.type === "RunContinued") kept = pieces.length;
     else if (event.type === "RunRetried") pieces.length = kept;
   }
-  return pieces;
+  return withoutRetracted(pieces);
 }
 
 async function answerOf(sql: Sql, run: Run): Promise<ChatPart[]> {
   const events = await readAllEvents(sql, run, () => true);
   // Past their retention, the run itself still has its calls and its answer.
-  const pieces = events.length > 0 ? piecesOf(events) : [...run.tools];
-  const isUnsaid = events.length === 0 || (run.status === "COMPLETED" && typeof pieces.at(-1) !== "string");
-  if (isUnsaid && run.content) pieces.push(run.content);
+  const pieces = events.length > 0 ? piecesOf(events) : run.tools.map((call): Piece => ({ type: "call", call }));
+  const isUnsaid = events.length === 0 || (run.status === "COMPLETED" && pieces.at(-1)?.type !== "text");
+  if (isUnsaid && run.content) pieces.push({ type: "text", text: run.content });
   return pieces.flatMap((piece, at): ChatPart[] => {
-    if (typeof piece === "string") return [{ type: "step-start" }, { type: "text", text: piece, state: "done" }];
-    const call = { toolCallId: piece.id, toolName: piece.name, input: piece.args, providerExecuted: true } as const;
-    const part: ChatPart = { type: "dynamic-tool", ...call, ...stateOf(run, piece) };
+    if (piece.type !== "call")
+      return piece.type === "text" ? [{ type: "step-start" }, { ...piece, state: "done" }] : [];
+    const { id: toolCallId, name: toolName, args: input } = piece.call;
+    const call = { toolCallId, toolName, input, providerExecuted: true } as const;
+    const part: ChatPart = { type: "dynamic-tool", ...call, ...stateOf(run, piece.call) };
     return at === 0 ? [{ type: "step-start" }, part] : [part];
   });
 }
