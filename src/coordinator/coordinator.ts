@@ -153,8 +153,8 @@ export class Coordinator {
     const seat = warm ?? (await attempt.step("start", () => seats.start(attempt)));
     try {
       const transaction = new Transaction(attempt, seat, warm !== undefined, { seats, checkpoints }, this.#options);
-      if (this.#options.provider.hasNetwork) await attempt.markTouchedOutside();
       await transaction.prepareWorkspace();
+      if (this.#options.provider.hasNetwork) await attempt.markTouchedOutside();
       await work(transaction, checkpoints);
     } catch (error) {
       await seats.destroy(seat);

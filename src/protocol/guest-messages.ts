@@ -81,6 +81,7 @@ const GUEST_CODES = [
   "credentials_missing",
   "model_unauthorized",
   "model_rate_limited",
+  "model_quota_exhausted",
   "model_unavailable",
   "model_unreachable",
   "model_rejected",
