@@ -30,6 +30,14 @@ export interface TurnRequest {
   approvals?: boolean;
   /** Goes on with the turn that ended at this call. The prompt is not sent again. */
   deferred?: RequestedCall;
+  /** The run streamed text before it paused, so the next message is set apart from that. */
+  followsText?: boolean;
+  /** In a computer with no network of its own: the hosts that it reaches through the proxy, which may be none. */
+  allowedHosts?: readonly string[];
+  /** No hook, MCP server or other program that a file of the workspace or of HOME names may run. Approvals imply it. */
+  withoutFilePrograms?: boolean;
+  /** How long the turn may still take. It stops waiting for background commands in time to commit. */
+  timeLeftMs?: number;
 }
 
 export interface ToolSpec {
@@ -88,6 +96,8 @@ export const turnEventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("textRetracted"), length: count }),
   z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape }),
   z.object({ type: z.literal("toolCompleted"), id: toolCallId, result: z.string(), isError: z.boolean() }),
+  // Goes to the run's `metadata.warnings`.
+  z.object({ type: z.literal("warning"), message: z.string().max(1000) }),
   // Reported as it is spent, so that a failed or cancelled turn has its count too. A turn's usage is the sum.
   z.object({ type: z.literal("usage"), usage: usageSchema }),
 ]);
