@@ -35,6 +35,11 @@ function fileLines({ changed_files: files = [], changed_file_count: total = 0 }:
   return total > lines.length ? [...lines, `… ${count(total - lines.length, "more file")}`] : lines;
 }
 
+function warningLines({ metadata }: Completed): string[] {
+  const { warnings = [] } = metadata as { warnings?: string[] };
+  return warnings.map((warning) => `Warning: ${warning}`);
+}
+
 function summary({ metrics, metadata, session_id }: Completed, ms: number): string {
   const { sandbox, scripted } = metadata as { sandbox?: { resumed: boolean }; scripted?: boolean };
   const path = sandbox ? (sandbox.resumed ? "warm" : "cold") : "on the host";
@@ -94,6 +99,7 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
           const { content } = event;
           if (streamed === 0 && content)
             process.stdout.write(`${printable(typeof content === "string" ? content : JSON.stringify(content))}\n`);
+          for (const line of warningLines(event)) complain(line);
           for (const line of [...fileLines(event), summary(event, performance.now() - started)]) note(line);
           return { status: "COMPLETED" };
         }

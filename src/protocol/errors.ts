@@ -47,6 +47,7 @@ export const ERROR_CODES = [
   "harness_failed",
   "native_state_missing",
   "policy_unsupported",
+  "stopped_by_hook",
   "limit_reached",
   "output_invalid",
 

@@ -48,7 +48,7 @@ export class Progress {
     return [...this.#tools.values()];
   }
 
-  record(event: TurnEvent, maxToolOutputBytes: number): EventBody[] {
+  record(event: Exclude<TurnEvent, { type: "warning" }>, maxToolOutputBytes: number): EventBody[] {
     const isFull = this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS;
     if (++this.#events > MAX_EVENTS || isFull || this.#reread > MAX_REREAD) {
       throw new TurnholdError(

@@ -17,6 +17,8 @@ export type Completion = Pick<RunResult, "content" | "output" | "model" | "metad
 // Made once: the default reason is a new exception, and taking its stack is a large part of an instant run.
 const CLOSED = new DOMException("The attempt has ended.", "AbortError");
 
+const MAX_AGENT_WARNINGS = 100;
+
 /** What an attempt tells of itself: its events as they come, and their sum for the run's row. */
 export class Report {
   policy: AttemptPolicy = DEFAULT_POLICY;
@@ -28,7 +30,7 @@ export class Report {
   readonly #claim: Claim;
   readonly #lease: Lease;
   readonly #onBroken: (error: TurnholdError) => void;
-  readonly #warnings = new Set<string>();
+  readonly #warnings: Set<string>;
   readonly #closed = new AbortController();
   #broken = false;
   #marks: Promise<Map<string, number>> | undefined;
@@ -39,6 +41,7 @@ export class Report {
     this.#lease = lease;
     this.#onBroken = onBroken;
     this.beforePause = (claim.saved !== null && claim.result) || EMPTY_RESULT;
+    this.#warnings = new Set(this.beforePause.metadata.warnings);
     this.progress = new Progress(claim.takeover ? (claim.result ?? undefined) : this.beforePause);
     this.events = new EventWriter(claim.eventCount, (index, batch) => this.#store(index, batch));
   }
@@ -54,7 +57,11 @@ export class Report {
   }
 
   async emit(reported: TurnEvent): Promise<void> {
-    const events = this.closed.aborted ? [] : this.progress.record(reported, this.policy.maxToolOutputBytes);
+    if (this.closed.aborted) return;
+    if (reported.type === "warning") {
+      return this.warn(this.#warnings.size < MAX_AGENT_WARNINGS ? reported.message : "More warnings were left out.");
+    }
+    const events = this.progress.record(reported, this.policy.maxToolOutputBytes);
     await Promise.all(events.map((event) => this.events.write(event)));
   }
 

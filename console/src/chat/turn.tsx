@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { Ban, CircleAlert, Clock, History, Paperclip, Upload } from "lucide-react";
+import { Ban, CircleAlert, Clock, History, Paperclip, TriangleAlert, Upload } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
 import type { RunSummary } from "../../../src/client/index.js";
 import { type ComponentKey, runsOf } from "../api/catalog.js";
@@ -95,6 +95,15 @@ function Ending({ run }: { run: RunSummary }): ReactNode {
   );
 }
 
+function Warnings({ run }: { run: RunSummary }): ReactNode {
+  const { warnings = [] } = run.metadata as { warnings?: string[] };
+  return warnings.map((warning) => (
+    <p className="note warning" role="status" key={warning}>
+      <TriangleAlert aria-hidden /> {warning}
+    </p>
+  ));
+}
+
 /** An upload or a rewind. */
 function Operation(props: TurnProps): ReactNode {
   const { run } = props;
@@ -106,6 +115,7 @@ function Operation(props: TurnProps): ReactNode {
         <Status status={run.status} bare />
       </p>
       {run.status === "PENDING" && props.ahead && <Waiting {...props} />}
+      <Warnings run={run} />
       <Ending run={run} />
     </article>
   );
@@ -150,6 +160,7 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
         <Approvals key={run.requirements?.map(({ id }) => id).join()} runs={runsOf(owner)} run={run} />
       )}
       <Outputs run={run} />
+      <Warnings run={run} />
       <Ending run={run} />
       {isFinal(status) && run.cancellation_stage !== "PENDING" && (
         <TurnFacts run={run}>

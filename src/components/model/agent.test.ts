@@ -181,7 +181,7 @@ test("history is bounded by whole runs, and one too large keeps its answer and l
 test("history in format 1 opens, on its provider and on another, and any other is refused before the model is asked", async () => {
   // Never change this text: databases hold its like.
   const stored = `{"format":1,"prompt":"old","attachments":[],"steps":[
-    {"provider":"anthropic.messages","parts":[{"type":"reasoning","text":"Hmm","metadata":{"anthropic":{"signature":"sig_old"}}},
+    {"provider":"anthropic.messages","parts":[{"type":"reasoning","text":"Hmm","metadata":{"anthropic":{"signature":"sig_0123456789abcdef01234567"}}},
       {"type":"call","id":"c1","name":"look","args":{"n":1}}],"outcomes":[{"result":"seen","isError":false}]},
     {"provider":"anthropic.messages","parts":[{"type":"text","text":"Done"}],"outcomes":[]}]}`;
   const { scripted, agent, db, make } = await start();
@@ -191,7 +191,7 @@ test("history in format 1 opens, on its provider and on another, and any other i
   completed(await agent.run("two", s));
   expect(scripted.requests[1].body.messages.slice(0, 4).flatMap(({ content }) => content)).toMatchObject([
     { text: "old" },
-    { thinking: "Hmm", signature: "sig_old" },
+    { thinking: "Hmm", signature: "sig_0123456789abcdef01234567" },
     { id: "c1", name: "look", input: { n: 1 } },
     { tool_use_id: "c1", content: "seen" },
     { text: "Done" },
