@@ -7,6 +7,7 @@ export type { FactoryContext } from "./components/factory/context.js";
 export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from "./components/factory/factory.js";
 export type { ByteStream } from "./components/files/byte-stream.js";
 export type { Commit } from "./components/files/commit.js";
+export type { FileStream } from "./components/files/file-stream.js";
 export type { FileInfo, SearchResult } from "./components/files/file-view.js";
 export type { ApprovalRule } from "./components/gatekeeper.js";
 export { ClaudeAgent, type ClaudeAgentOptions } from "./components/harness/claude-agent.js";

@@ -139,6 +139,22 @@ describeLocal("a workspace", () => {
     }
   });
 
+  test("whose set-up command reached a host still has its lost first turn run again", async () => {
+    const { url, requests } = await serveRepository(newRepository({ a: "" }), TOKEN);
+    const sandbox = localSandbox();
+    let lost = false;
+    const script = async () => {
+      if (lost) return;
+      lost = true;
+      await sandbox.provider.destroy((await computers())[0].id);
+    };
+    const workspaces = { setupNetwork: { allow: [new URL(url).host] } };
+    const { run, computers } = await sandboxed("claude", sandbox, { script, workspaces });
+    const setup = `curl -s --noproxy '' ${url}`;
+    expect(await run("hi", { workspace: { setup } })).toMatchObject({ status: "COMPLETED", attempts: 2 });
+    expect(requests).toHaveLength(1);
+  });
+
   test("takes uploads byte for byte, in their place among the turns", async () => {
     const held = gate();
     const script = async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened));

@@ -14,6 +14,8 @@ export interface Upload {
   path: string;
   content: File;
   extract?: boolean | undefined;
+  ifVersion?: string | undefined;
+  executable?: boolean | undefined;
 }
 
 /** The agent that a command talks to, in this process or on a server. Aborting a signal cancels the run. */

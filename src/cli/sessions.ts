@@ -3,6 +3,7 @@ import type { DatabaseFlags } from "./database.js";
 import type { RemoteFlags } from "./remote/client.js";
 import type { DiffFlags } from "./sessions/diff.js";
 import type { ExportFlags } from "./sessions/export.js";
+import type { FilesFlags } from "./sessions/files.js";
 
 const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
 
@@ -41,6 +42,13 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
   about("show", "list a session's runs and outputs")
     .option("--json", "print one JSON object, with the checkpoints too")
     .action(async (id: string, flags: Place) => (await commands(flags)).showCommand(id, flags));
+
+  about("files", "list a folder of a session's workspace, or one file, with versions for upload --if-version")
+    .argument("[path]", "in /workspace", ".")
+    .option("--at <turn>", TURN, "latest")
+    .action(async (id: string, path: string, flags: Place & FilesFlags) =>
+      (await commands(flags)).filesCommand(id, path, flags),
+    );
 
   about("diff", "print a patch for git apply: of one run, or by default since the session's base")
     .argument("[run]", "its number or id")

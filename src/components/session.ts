@@ -14,6 +14,7 @@ import { idSchema } from "../protocol/ids.js";
 import type { Run } from "../protocol/run.js";
 import { findSession, type Session } from "../runs/sessions.js";
 import { ByteStream } from "./files/byte-stream.js";
+import { FileStream } from "./files/file-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
 import { forkSession } from "./files/fork.js";
 import type { SessionHost } from "./files/host.js";
@@ -69,10 +70,10 @@ export class AgentSession {
     return (await this.view(optionsOf("stat", options))).stat(path);
   }
 
-  read(path: string, options?: FileOptions & ByteRange): ByteStream {
-    return new ByteStream(async () => {
+  read(path: string, options?: FileOptions & ByteRange): FileStream {
+    return new FileStream(async () => {
       const parsed = optionsOf("read", options);
-      return (await (await this.view(parsed)).open(path)).read(parsed);
+      return { file: await (await this.view(parsed)).open(path), range: parsed };
     });
   }
 

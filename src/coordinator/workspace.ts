@@ -8,11 +8,12 @@ import type { UploadedFile, WorkspaceSource } from "../protocol/workspace.js";
 import { readAttachments } from "../runs/attachments.js";
 import type { Attempt } from "../runs/attempt.js";
 import { openUpload } from "../runs/uploads.js";
-import { withEgress } from "./egress.js";
+import { withSetupEgress } from "./egress.js";
 import type { Seat } from "./seat.js";
 import { archiveEntries } from "./sources/archive.js";
 import { encodeEntries } from "./sources/entries.js";
 import { repositoryEntries } from "./sources/repository.js";
+import { uploadEntries } from "./sources/upload.js";
 
 /** What puts files into a computer's workspace. */
 
@@ -67,7 +68,7 @@ export async function runSetup(
     timeoutMs: setupTimeoutSeconds * 1000,
     maxOutputBytes: SETUP_OUTPUT_BYTES,
   };
-  const { exitCode, timedOut, truncated, stdout, stderr } = await withEgress(attempt, seat, setupEgress, () =>
+  const { exitCode, timedOut, truncated, stdout, stderr } = await withSetupEgress(attempt, seat, setupEgress, () =>
     seat.computer.guest.exec(call, attempt.signal),
   );
   const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
@@ -98,12 +99,5 @@ export async function stageAttachments(attempt: Attempt, seat: Seat, limits: Lim
 }
 
 export function writeUploads(attempt: Attempt, seat: Seat, files: UploadedFile[], limits: Limits): Promise<void> {
-  async function* entries(): AsyncGenerator<Entry> {
-    for (const { path, uploadId, sizeBytes: size, extract } of files) {
-      const upload = await openUpload(attempt.db, uploadId);
-      if (extract) yield* archiveEntries(upload, { ...extract, into: toLatin1(path), limits, signal: attempt.signal });
-      else yield { type: "file", path: toLatin1(path), size, mode: 0o644, content: upload.read() };
-    }
-  }
-  return unpack(attempt, seat, entries(), limits);
+  return unpack(attempt, seat, uploadEntries(attempt, files, limits), limits);
 }

@@ -67,7 +67,7 @@ class Unpacker {
     else if (entry.type === "hardLink") linkSync(this.#place(entry.target), path);
     else if (entry.type === "file") {
       this.#file = { fd: openSync(path, "wx"), left: entry.size, mtimeMs: entry.mtimeMs };
-      fchmodSync(this.#file.fd, entry.mode & 0o777);
+      fchmodSync(this.#file.fd, (entry.mode ?? (old?.isFile() ? old.mode : 0o644)) & 0o777);
     }
   }
 

@@ -4,7 +4,8 @@
  */
 export type EntryHeader = { path: string } & (
   | { type: "folder"; mode?: number }
-  | { type: "file"; size: number; mode: number; mtimeMs?: number }
+  /** Without a mode, it has that of the file which it replaces. */
+  | { type: "file"; size: number; mode?: number | undefined; mtimeMs?: number }
   | { type: "link" | "hardLink"; target: string }
 );
 

@@ -34,7 +34,17 @@ export interface UploadedFile {
   uploadId: string;
   sizeBytes: number;
   extract?: { stripComponents: number } | undefined;
+  /** A version, "absent" or "any". */
+  ifVersion?: string | undefined;
+  executable?: boolean | undefined;
+}
+
+export interface Upload {
+  kind: "upload";
+  files: UploadedFile[];
+  /** The place in the session of the last turn that had committed when the upload began to arrive. */
+  seenSeq?: number | undefined;
 }
 
 /** What a run does in place of a turn. */
-export type Operation = { kind: "upload"; files: UploadedFile[] } | { kind: "rewind"; checkpointId: string | null };
+export type Operation = Upload | { kind: "rewind"; checkpointId: string | null };

@@ -1,12 +1,11 @@
 import { useMutation } from "@tanstack/react-query";
-import { Download, FolderOpen, History, Upload, X } from "lucide-react";
-import { type ReactNode, useRef } from "react";
+import { Download, FolderOpen, History, X } from "lucide-react";
+import type { ReactNode } from "react";
 import type { Checkpoint, RunSummary, Session } from "../../../src/client/index.js";
 import type { ComponentKey } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
-import { refresh, useTimeline } from "../api/sessions.js";
-import { readFactoryInput } from "../chat/factory-input.js";
+import { useTimeline } from "../api/sessions.js";
 import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
 import { Boundary, Empty, Unready } from "../ui/states.js";
@@ -14,6 +13,7 @@ import { preference, useStore } from "../ui/store.js";
 import { Changes } from "./changes.js";
 import { FileBrowser } from "./file-browser.js";
 import { describe, Timeline } from "./timeline.js";
+import { UploadButton } from "./upload-button.js";
 
 const TABS = [
   { name: "files", title: "Files" },
@@ -45,39 +45,6 @@ function Handle(): ReactNode {
   );
 }
 
-function UploadButton({ session, owner }: Pick<WorkspaceProps, "session" | "owner">): ReactNode {
-  const picker = useRef<HTMLInputElement>(null);
-  const { session_id, user_id } = session;
-  const upload = useMutation({
-    async mutationFn(files: File[]) {
-      const shared = { session_id, user_id, factory_input: readFactoryInput(owner) };
-      for (const file of files) await client.agent(owner.id).upload({ ...shared, path: file.name, content: file });
-    },
-    onSuccess: () => adjust({ at: undefined }),
-    onSettled: () => refresh(session_id),
-  });
-  return (
-    <>
-      <IconButton
-        icon={Upload}
-        label="Upload files"
-        disabled={upload.isPending}
-        onClick={() => picker.current?.click()}
-      />
-      <input
-        ref={picker}
-        type="file"
-        multiple
-        hidden
-        onChange={({ target }) => {
-          upload.mutate([...(target.files ?? [])]);
-          target.value = "";
-        }}
-      />
-    </>
-  );
-}
-
 interface WorkspaceProps {
   session: Session;
   owner: ComponentKey;
@@ -92,7 +59,8 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
   const timeline = useTimeline(sessionId, runs);
   const checkpoints = timeline.data?.checkpoints ?? [];
   const idOf = (checkpoint: Checkpoint): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
-  const shown = checkpoints.find((checkpoint) => (at ? idOf(checkpoint) === at : checkpoint.current));
+  const latest = checkpoints.find(({ current }) => current);
+  const shown = at ? checkpoints.find((checkpoint) => idOf(checkpoint) === at) : latest;
   const archive = useMutation({
     mutationFn: () =>
       download(client.files.archive({ session_id: sessionId, at: shown?.checkpoint_id }), "workspace.tar.gz"),
@@ -120,7 +88,7 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
       <header className="bar">
         <Tabs label="Workspace" tabs={TABS} current={tab} onChoose={(name) => adjust({ tab: name })} />
         <span className="push" />
-        {!session.parent_session_id && <UploadButton session={session} owner={owner} />}
+        {!session.parent_session_id && <UploadButton session={session} owner={owner} seen={latest?.checkpoint_id} />}
         <IconButton
           icon={Download}
           label="Download the workspace"

@@ -89,9 +89,17 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
       return paused && agent.get({ run_id: paused.run_id, session_id });
     },
     async *upload(session_id, files, signal) {
-      for (const file of files) {
-        const run = await agent.upload({ ...file, session_id, user_id }, { signal });
-        yield await agent.wait(run).finally(cancelOn(signal, run));
+      // All are queued before any is waited for: a later one would otherwise pass for having seen the running turn.
+      const [runs, releases]: [RunRef[], (() => void)[]] = [[], []];
+      try {
+        for (const { ifVersion: if_version, ...file } of files) {
+          const run = await agent.upload({ ...file, if_version, session_id, user_id }, { signal });
+          runs.push(run);
+          releases.push(cancelOn(signal, run));
+        }
+        for (const run of runs) yield await agent.wait(run);
+      } finally {
+        for (const release of releases) release();
       }
     },
   };

@@ -1,10 +1,12 @@
 import type { TurnholdClient } from "../../client/index.js";
-import { messageOf, TurnholdError, warn } from "../../protocol/errors.js";
+import { hasCode, messageOf, TurnholdError, warn } from "../../protocol/errors.js";
 import { interruptible } from "../interrupt.js";
 import type { DiffFlags } from "../sessions/diff.js";
 import type { ExportFlags } from "../sessions/export.js";
+import type { FilesFlags } from "../sessions/files.js";
 import {
   printChanges,
+  printFiles,
   printPatch,
   printRewound,
   printSession,
@@ -35,6 +37,16 @@ async function* bytesOf({ body }: Response): AsyncGenerator<Uint8Array> {
   }
 }
 
+async function* allPages<Entry>(
+  get: (paging: { page: number; limit: number }) => Promise<{ entries: Entry[]; meta: { total_pages: number } }>,
+): AsyncGenerator<Entry> {
+  for (let page = 1; ; page++) {
+    const { entries, meta } = await get({ page, limit: 100 });
+    yield* entries;
+    if (page >= meta.total_pages) return;
+  }
+}
+
 export async function listCommand(flags: Flags<{ limit: number; json?: boolean }>): Promise<void> {
   const { data } = await (await connect(flags)).sessions.list({ limit: flags.limit, sort_by: "updated_at" });
   printSessions(data, flags.json);
@@ -51,14 +63,22 @@ export async function diffCommand(id: string, run: string | undefined, flags: Fl
   const { path, includeIgnored: include_ignored, includeUploads: include_uploads } = flags;
   const ends = { run_id: await turn(run), from: await turn(flags.from), to: await turn(flags.to) };
   const query = { session_id: id, ...ends, path, include_ignored, include_uploads };
-  async function* changes(): AsyncGenerator<{ change: string; path: string }> {
-    for (let page = 1; ; page++) {
-      const { entries, meta } = await client.files.changes({ ...query, page, limit: 100 });
-      yield* entries;
-      if (page >= meta.total_pages) return;
-    }
-  }
-  await (flags.nameStatus ? printChanges(changes()) : printPatch(bytesOf(await client.files.diff(query))));
+  if (flags.nameStatus) await printChanges(allPages((paging) => client.files.changes({ ...query, ...paging })));
+  else await printPatch(bytesOf(await client.files.diff(query)));
+}
+
+export async function filesCommand(id: string, path: string, flags: Flags<FilesFlags>): Promise<void> {
+  const { client, turn } = await open(id, flags);
+  const query = { session_id: id, at: await turn(flags.at) };
+  const file = await client.files.content({ ...query, path, limit: 4 }).catch((error: unknown) => {
+    // It is no file. The listing says so if it is no folder either.
+    if (!hasCode(error, "invalid_request")) throw error;
+  });
+  await printFiles(
+    file
+      ? [{ ...file, type: "file" }]
+      : allPages((paging) => client.files.entries({ ...query, directory: path, ...paging })),
+  );
 }
 
 export async function exportCommand(id: string, target: string, flags: Flags<ExportFlags>): Promise<void> {

@@ -1,7 +1,7 @@
 import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { systemCodeOf } from "../../protocol/errors.js";
-import type { WireCheckpoint, WireTimeline } from "../../protocol/wire/files.js";
+import type { WireCheckpoint, WireFileEntry, WireTimeline } from "../../protocol/wire/files.js";
 import type { WireRunSummary } from "../../protocol/wire/run.js";
 import type { WireSession } from "../../protocol/wire/sessions.js";
 import { brief, count, note, print, printable, printTable } from "../terminal.js";
@@ -36,6 +36,16 @@ const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON.string
 export function printChanges(changes: Pieces<{ change: string; path: string }>): Promise<void> {
   async function* lines(): AsyncGenerator<string> {
     for await (const { change, path } of changes) yield printable(`${change[0]?.toUpperCase()}\t${oneLine(path)}\n`);
+  }
+  return toStandardOutput(lines());
+}
+
+type Listed = Pick<WireFileEntry, "path" | "type" | "version">;
+
+export function printFiles(files: Pieces<Listed> | Iterable<Listed>): Promise<void> {
+  async function* lines(): AsyncGenerator<string> {
+    for await (const { path, type, version } of files)
+      yield printable(`${version}\t${oneLine(type === "directory" ? `${path}/` : path)}\n`);
   }
   return toStandardOutput(lines());
 }

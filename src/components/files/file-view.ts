@@ -1,9 +1,9 @@
-import { hash } from "node:crypto";
 import { z } from "zod";
 import { parsePath, textOf } from "../../checkpoint/files/names.js";
 import { patternFor, searchFile } from "../../checkpoint/files/search.js";
 import { type Snapshot, sizeOf } from "../../checkpoint/files/snapshot.js";
 import { tarGz } from "../../checkpoint/files/tar.js";
+import { versionOf } from "../../checkpoint/files/version.js";
 import { walk } from "../../checkpoint/files/walk.js";
 import type { Entry, FileEntry } from "../../protocol/checkpoint/tree.js";
 import { type ByteRange, textArgument } from "./options.js";
@@ -23,7 +23,7 @@ export interface FileInfo {
   /** The permission bits. */
   mode: number;
   modifiedAt: Date;
-  /** Changes with the content. */
+  /** Changes with the content. An upload's `ifVersion` takes it. */
   version: string;
   /** Where a symlink points. It is never followed. */
   target?: string;
@@ -44,11 +44,6 @@ const SEARCH_MS = 10_000;
 /** An agent may set any time, but ISO 8601 has only the years 0 to 9999. */
 const [FIRST_MS, LAST_MS] = [-62_167_219_200_000, 253_402_300_799_000];
 
-function contentKey(entry: Entry): string {
-  if (entry.type === "file") return entry.extents.map(({ id, length }) => id ?? `${length} `).join("");
-  return entry.type === "folder" ? entry.trees.join("") : entry.target;
-}
-
 function infoOf(path: string, entry: Entry): FileInfo {
   const ms = Number(entry.mtime.seconds) * 1000 + Math.floor(entry.mtime.nanoseconds / 1e6);
   return {
@@ -57,7 +52,7 @@ function infoOf(path: string, entry: Entry): FileInfo {
     sizeBytes: sizeOf(entry),
     mode: entry.mode,
     modifiedAt: new Date(Math.min(Math.max(ms, FIRST_MS), LAST_MS)),
-    version: hash("sha256", entry.type + contentKey(entry)).slice(0, 32),
+    version: versionOf(entry),
     ...(entry.type === "symlink" && { target: textOf(entry.target) }),
   };
 }

@@ -114,7 +114,7 @@ async function* zipEntries(upload: UploadReader): AsyncGenerator<Entry> {
       yield { type: "link", path, target: (await buffer(content)).toString("latin1") };
     } else {
       const mtimeMs = entry.getLastModDate().getTime();
-      yield { type: "file", path, size, mode: mode & 0o777 || 0o644, mtimeMs, content };
+      yield { type: "file", path, size, mode: mode & 0o777 || undefined, mtimeMs, content };
     }
   }
 }

@@ -86,7 +86,7 @@ async function fill(
       const file = pack.entry({
         name,
         size: entry.size,
-        mode: entry.mode & 0o777,
+        mode: (entry.mode ?? 0o644) & 0o777,
         mtime: new Date(entry.mtimeMs ?? 0),
       });
       const finished = once(file, "finish", { signal: closed });

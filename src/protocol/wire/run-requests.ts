@@ -102,6 +102,13 @@ export const uploadQuerySchema = z.object({
     .describe("Relative to /workspace. With extract, the folder to unpack into: . for the workspace itself"),
   extract: flagField.default(false).describe("Unpacks a tar, tar.gz or zip file"),
   strip_components: integerField(0, 100).optional(),
+  if_version: z
+    .string()
+    .optional()
+    .describe(
+      'The version that path must be at, "absent" or "any"; if not, the run fails with file_conflict. By default it fails if a turn changed the file while the upload waited',
+    ),
+  executable: flagField.optional().describe("Default: as the file that it replaces"),
   version: runFormSchema.shape.version,
   factory_input: objectField.optional().describe("For a factory, as JSON text"),
   background: flagField.default(false),

@@ -50,6 +50,8 @@ export function uploadRoute(target: RunTarget): Route {
         content: bodyOf(request),
         extract: query.extract,
         stripComponents: query.strip_components,
+        ifVersion: query.if_version,
+        executable: query.executable,
       };
       const { session_id, user_id, version, factory_input: factoryInput } = query;
       const sent = { sessionId: session_id, userId: user_id, version, factoryInput };
