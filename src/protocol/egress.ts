@@ -81,5 +81,11 @@ export function proxyEnvironment(gatewayPort: number): Record<string, string> {
     NODE_USE_ENV_PROXY: "1",
     YARN_HTTP_PROXY: proxy,
     YARN_HTTPS_PROXY: proxy,
+    // Java reads none of those. This reaches every JVM, also those that Maven and Gradle fork. Loopback stays direct.
+    JAVA_TOOL_OPTIONS: [
+      ...["http", "https"].map((scheme) => `-D${scheme}.proxyHost=127.0.0.1 -D${scheme}.proxyPort=${gatewayPort}`),
+      // Maven 3.9 and Maven 4 ignore Java's proxy unless they are told.
+      "-Daether.connector.http.useSystemProperties=true -Daether.transport.apache.useSystemProperties=true",
+    ].join(" "),
   };
 }
