@@ -131,7 +131,16 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     const { PATH, PWD, ...env } = JSON.parse(
       (await computer.exec(["node", "-p", "JSON.stringify(process.env)"])).stdout,
     );
-    expect(env).toEqual({ GREETING: "a b=c\nd", HOME: HOME_DIR, LANG: "C.UTF-8", TURNHOLD_COMPUTER: "1" });
+    expect(env).toEqual({
+      GREETING: "a b=c\nd",
+      HOME: HOME_DIR,
+      LANG: "C.UTF-8",
+      TURNHOLD_COMPUTER: "1",
+      NPM_CONFIG_PREFIX: `${HOME_DIR}/.local`,
+      PIP_BREAK_SYSTEM_PACKAGES: "1",
+      PNPM_HOME: `${HOME_DIR}/.local/share/pnpm`,
+      GEM_HOME: `${HOME_DIR}/.gem`,
+    });
     expect((await computer.exec("cat /proc/[0-9]*/environ")).stdout).not.toContain("canary");
   });
 
@@ -170,6 +179,18 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     }
     const run = "for dir in /workspace /runtime /tmp ~; do cp /bin/true $dir && $dir/true && stat -c %u:%g $dir; done";
     expect((await computer.exec(run)).stdout).toBe("1000:1000\n".repeat(4));
+  });
+
+  test("a PATH in env comes first, and need not lead to node", async () => {
+    const { computer } = await start({ env: { PATH: "/nowhere" } });
+    expect((await computer.exec("echo $PATH")).stdout).toMatch(`/nowhere:${HOME_DIR}/.local/bin:`);
+  });
+
+  test("no process of a new computer has node in its name or command line", async () => {
+    const { computer } = await start();
+    const { stdout } = await computer.exec("cat /proc/[0-9]*/comm /proc/[0-9]*/cmdline");
+    expect(stdout).toContain("turnhold-guest");
+    expect(stdout).not.toContain("node");
   });
 
   test("the user's account agrees with HOME", async () => {

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { egressListSchema } from "../protocol/egress.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+import { FIXED_ENV } from "./environment.js";
 
 export const MIB = 2 ** 20;
 export const GIB = 2 ** 30;
@@ -44,8 +45,6 @@ export function egressOf(network: string | AllowedHosts): readonly string[] | un
   return typeof network === "string" ? undefined : network.allow;
 }
 
-const FIXED_ENV = { HOME: HOME_DIR, TURNHOLD_COMPUTER: "1" };
-
 const env = z
   .record(
     z.string(),
@@ -80,10 +79,6 @@ export function writableDirs(settings: SandboxSettings): { path: string; bytes: 
     { path: SCRATCH_DIR, bytes: settings.tmpBytes, mode: "1777" },
     { path: HOME_DIR, bytes: settings.homeBytes, mode: "0755" },
   ];
-}
-
-export function guestEnv(settings: SandboxSettings): Record<string, string> {
-  return { LANG: "C.UTF-8", ...settings.env, ...FIXED_ENV };
 }
 
 /** A digest, because it is stored and `env` may hold secrets. The order of keys does not count. */

@@ -51,7 +51,15 @@ const TEST_ENGINE = {
 };
 
 /** What the tests run on the host, or in a local sandbox, which shows only the system's own programs. */
-const TEST_PROGRAMS = { git: "git", curl: "curl", openssl: "openssl", chromium: "chromium" };
+const TEST_PROGRAMS = {
+  git: "git",
+  curl: "curl",
+  openssl: "openssl",
+  chromium: "chromium",
+  pkill: "procps",
+  pip3: "python3-pip",
+  mvn: "maven",
+};
 
 function missingPostgres(dataDir: string | undefined): SystemPackage[] {
   const major = dataDir === undefined ? undefined : clusterVersion(dataDir);

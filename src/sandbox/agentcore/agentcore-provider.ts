@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
-import { configurationOf, GIB, guestEnv, type SandboxSettings, writableDirs } from "../limits.js";
+import { configurationOf, GIB, type SandboxSettings, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,
   type ComputerStatus,
@@ -68,7 +68,7 @@ export class AgentCoreProvider implements Provider {
       op: "claim",
       identity: { namespace, agentId, sessionId, generation },
       configuration: this.configuration,
-      launch: { env: guestEnv(this.#settings), folders: writableDirs(this.#settings) },
+      launch: { env: this.#settings.env, folders: writableDirs(this.#settings) },
     } as const;
     for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
       const answer = await this.#client.invoke(id, claim, "opening", signal);

@@ -7,6 +7,7 @@ import { type Progress, runBuild } from "../docker/builder.js";
 import type { DockerClient } from "../docker/client.js";
 import { cpuOf, labelStep, platformOf } from "../docker/image.js";
 import { usableImage } from "../docker/image-labels.js";
+import { INTERPRETER } from "../programs.js";
 import { IMAGE_ENV_FILE, ROOT_PROGRAM, WIRE_VERSION } from "./wire.js";
 
 const WIRE_LABEL = "turnhold.agentcore";
@@ -26,7 +27,7 @@ export async function addRootServer(
   const sandbox = await usableImage(client, from, progress.signal);
   const cpu = cpuOf(sandbox.architecture);
   // The shell stays as pid 1 and reaps orphans, which Node does not.
-  const entryPoint = ["/bin/sh", "-c", `node ${ROOT_PROGRAM}; exit $?`];
+  const entryPoint = ["/bin/sh", "-c", `${INTERPRETER} ${ROOT_PROGRAM}; exit $?`];
   return runBuild(client, {
     dockerfile: [
       `FROM ${sandbox.id}`,

@@ -7,7 +7,7 @@ import type { ComputerIdentity } from "../provider.js";
  * 200, since the service hides the body of any other. Bytes are base64. Every call is safe to repeat, and to arrive late.
  */
 
-export const WIRE_VERSION = `1.${GUEST_PROTOCOL_VERSION}`;
+export const WIRE_VERSION = `2.${GUEST_PROTOCOL_VERSION}`;
 
 export const ROOT_PROGRAM = `${PROGRAM_DIR}/agentcore-root.mjs`;
 /** The image's own ENV. The server's environment also holds what the service adds, which is not for the agent. */
@@ -34,6 +34,7 @@ export interface Fence {
 
 /** How the guest is to be started. */
 export interface Launch {
+  /** The sandbox's option. */
   env: Record<string, string>;
   folders: { path: string; bytes: number; mode: string }[];
 }

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../protocol/layout.js";
-import { guestEnv, MIB, writableDirs } from "../limits.js";
+import { guestEnv } from "../environment.js";
+import { MIB, writableDirs } from "../limits.js";
+import { INTERPRETER } from "../programs.js";
 import { type ComputerIdentity, type ComputerStatus, computerIdOf } from "../provider.js";
 import { type DockerClient, read } from "./client.js";
 import type { EngineInfo } from "./engine-info.js";
@@ -35,11 +37,11 @@ export function containerSpec(
     path,
     `rw,exec,nosuid,nodev,size=${bytes},mode=${mode},uid=${GUEST_UID},gid=${GUEST_UID}`,
   ]);
-  const env = Object.entries(guestEnv(settings)).map(([name, value]) => `${name}=${value}`);
+  const env = Object.entries(guestEnv(image.env, settings.env)).map(([name, value]) => `${name}=${value}`);
   return {
     // By id: the tag may have moved since its volumes were read.
     Image: image.id,
-    Entrypoint: ["node"],
+    Entrypoint: [INTERPRETER],
     Cmd: [GUEST_PROGRAM],
     User: `${GUEST_UID}:${GUEST_UID}`,
     WorkingDir: WORKSPACE_DIR,

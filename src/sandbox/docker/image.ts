@@ -3,9 +3,10 @@ import { readFile } from "node:fs/promises";
 import { z } from "zod";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { guestBundlePath, HARNESS_PACKAGES } from "../../protocol/installation.js";
-import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
+import { GUEST_PROGRAM } from "../../protocol/layout.js";
 import { GUEST_PROTOCOL_VERSION } from "../../protocol/mux/frames.js";
 import { parse } from "../../protocol/parse.js";
+import { PACKAGES_DIR } from "../programs.js";
 import { BASE_SETUP } from "./base-setup.js";
 import { type Progress, pullImage, runBuild } from "./builder.js";
 import { DockerClient, read } from "./client.js";
@@ -19,7 +20,10 @@ export { DEFAULT_IMAGE } from "./image-labels.js";
 const DEFAULT_BASE = "node:22-bookworm-slim";
 /** The same image under a name for each CPU. To pull another CPU's under the usual name would replace the engine's own. */
 const FOREIGN_BASES = { x64: `amd64/${DEFAULT_BASE}`, arm64: `arm64v8/${DEFAULT_BASE}` };
-const DEFAULT_APT = "build-essential ca-certificates curl git procps python3 python3-pip python3-venv".split(" ");
+const DEFAULT_APT =
+  "build-essential ca-certificates curl git poppler-utils procps python3 python3-dev python3-pip python-is-python3 python3-venv".split(
+    " ",
+  );
 const CPUS: Record<string, Cpu> = { x86_64: "x64", amd64: "x64", aarch64: "arm64", arm64: "arm64" };
 const HARNESSES = Object.values(HARNESS_PACKAGES)
   .map(({ name, version }) => `${name}@${version}`)
@@ -169,12 +173,12 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Pro
       ...installs,
       "COPY setup.sh /",
       "RUN sh /setup.sh && rm /setup.sh",
-      `COPY program ${PROGRAM_DIR}`,
+      `COPY packages ${PACKAGES_DIR}`,
       labelStep({ [IMAGE_LABELS.foundation]: key }),
     ],
     files: {
       "setup.sh": Buffer.from(BASE_SETUP),
-      ...Object.fromEntries(packages.map(([name, dir]) => [`program/node_modules/${name}`, dir])),
+      ...Object.fromEntries(packages.map(([name, dir]) => [`packages/${name}`, dir])),
     },
     network: installs.length > 0,
     platform,

@@ -4,13 +4,13 @@ import type { Socket } from "node:net";
 import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
 import { cacheDir } from "../../protocol/installation.js";
 import { GUEST_UID, WORKSPACE_DIR } from "../../protocol/layout.js";
-import { GUEST_ACCOUNT } from "../accounts.js";
-import { guestEnv, MIB, writableDirs } from "../limits.js";
+import { guestEnv, SYSTEM_PATH } from "../environment.js";
+import { MIB, writableDirs } from "../limits.js";
+import { INTERPRETER } from "../programs.js";
+import { etcFolder } from "./etc-folder.js";
 import { chosenFiles, nodeFiles, type Shown, systemFiles } from "./host-files.js";
 import type { LocalSettings } from "./options.js";
 import { Unprivileged } from "./unprivileged.js";
-
-const SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 const ISOLATION = [
   ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-net", "--unshare-cgroup-try"],
@@ -19,16 +19,9 @@ const ISOLATION = [
   ["--new-session", "--die-with-parent", "--hostname", "computer", "--clearenv"],
 ].flat();
 
-const OWN_ETC = {
-  passwd: `${GUEST_ACCOUNT.passwd}\nnobody:x:65534:65534::/:/bin/false\n`,
-  group: `${GUEST_ACCOUNT.group}\nnogroup:x:65534:\n`,
-  hosts: "127.0.0.1 localhost computer\n::1 localhost\n",
-};
-
 /** After stdin, stdout and stderr. */
 const INFO_FD = 3;
 const OPTIONS_FD = 4;
-const FIRST_ETC_FD = 5;
 
 export function findBubblewrap(): string | undefined {
   const dirs = [...(process.env.PATH ?? "").split(delimiter), join(cacheDir(), "conda", "bin")];
@@ -66,9 +59,14 @@ export interface Launched {
 export function launch({ bwrap, settings, files, nodeArgs, hostEnv }: Launch): Launched {
   const user = new Unprivileged();
   const node = nodeFiles();
-  const env = { PATH: [...new Set([dirname(node.program), ...SYSTEM_PATH])].join(":"), ...guestEnv(settings) };
+  const path = [...new Set([dirname(node.program), ...SYSTEM_PATH.split(":")])].join(":");
+  const env = guestEnv([`PATH=${path}`], settings.env);
+  const scripts: string[] = [];
   const show = (shown: Shown): string[] => {
     if ("link" in shown) return ["--symlink", shown.link, shown.target];
+    if ("blank" in shown) return ["--dev-bind", "/dev/null", shown.target];
+    if ("script" in shown)
+      return ["--perms", "0755", "--file", `${OPTIONS_FD + scripts.push(shown.script)}`, shown.target];
     return "source" in shown ? ["--ro-bind", user.reach(shown.source), shown.target] : ["--tmpfs", shown.target];
   };
   const shown = [...systemFiles(), ...node.files, ...files, ...chosenFiles(settings.readOnlyPaths)];
@@ -79,7 +77,7 @@ export function launch({ bwrap, settings, files, nodeArgs, hostEnv }: Launch): L
     ...ISOLATION,
     ...["--info-fd", `${INFO_FD}`, "--proc", "/proc", "--dev", "/dev"],
     ...writable.flatMap(({ path, bytes, mode }) => ["--perms", mode, "--size", `${bytes}`, "--tmpfs", path]),
-    ...Object.keys(OWN_ETC).flatMap((name, index) => ["--file", `${FIRST_ETC_FD + index}`, `/etc/${name}`]),
+    ...show({ target: "/etc", source: etcFolder(shown) }),
     ...shown.flatMap(show),
     ...sealed.flatMap((path) => ["--remount-ro", path]),
     ...Object.entries(env).flatMap(([name, value]) => ["--setenv", name, value]),
@@ -90,13 +88,13 @@ export function launch({ bwrap, settings, files, nodeArgs, hostEnv }: Launch): L
   const prefix = dirname(dirname(bwrap));
   const program = bwrap.startsWith("/usr/") ? bwrap : join(user.reach(prefix), relative(prefix, bwrap));
   // Options go through a pipe: on the command line, every user of the machine could read `env`.
-  const { file, args, uid, gid } = user.command(program, ["--args", `${OPTIONS_FD}`, node.program, ...nodeArgs]);
-  const inputs = [options.map((option) => `${option}\0`).join(""), ...Object.values(OWN_ETC)];
+  const { file, args, uid, gid } = user.command(program, ["--args", `${OPTIONS_FD}`, INTERPRETER, ...nodeArgs]);
+  const inputs = [options.map((option) => `${option}\0`).join(""), ...scripts];
   const child = spawn(file, args, {
     uid,
     gid,
     cwd: "/",
-    env: { ...hostEnv, PATH: SYSTEM_PATH.join(":") },
+    env: { ...hostEnv, PATH: SYSTEM_PATH },
     // Out of the terminal's process group: Ctrl-C is for the host to act on.
     detached: true,
     stdio: Array(OPTIONS_FD + inputs.length).fill("pipe"),

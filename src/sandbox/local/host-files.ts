@@ -3,13 +3,22 @@ import { dirname, join } from "node:path";
 import { TurnholdError } from "../../protocol/errors.js";
 import { findHarness, guestBundlePath, HARNESS_KINDS, HARNESS_PACKAGES } from "../../protocol/installation.js";
 import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
+import { COREPACK, COREPACK_WRAPPER, INTERPRETER, PACKAGES_DIR, PACKAGES_LINK, WRAPPERS_DIR } from "../programs.js";
 
-/** One thing at `target` in a computer: the host's `source` read-only, a symbolic link, or an empty folder. */
-export type Shown = { target: string } & ({ source: string } | { link: string } | { empty: true });
+/** One thing at `target` in a computer: the host's `source` read-only, a link, a script, an empty folder or a blank file. */
+export type Shown = { target: string } & (
+  | { source: string }
+  | { link: string }
+  | { script: string }
+  | { empty: true }
+  | { blank: true }
+);
 
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 /** Applications and their secrets are often kept here, and no program needs them to run. */
 const HIDDEN = ["/usr/src", "/usr/local/src", "/usr/local/etc"];
+/** The settings of an npm or pip whose prefix is /usr. They can hold a registry's token. */
+const BLANKED = ["/usr/etc/npmrc", "/usr/pip.conf", "/usr/local/pip.conf"];
 const ETC = [
   "alternatives",
   "ld.so.cache",
@@ -23,14 +32,20 @@ const ETC = [
 ].map((name) => `/etc/${name}`);
 
 const NODE_DIR = `${PROGRAM_DIR}/node`;
+/** The packages that come with Node, and their programs. */
+const NODE_PACKAGES = {
+  npm: { npm: "bin/npm-cli.js", npx: "bin/npx-cli.js" },
+  corepack: { corepack: "dist/corepack.js" },
+};
 
-/** The host's programs and libraries, and the little of /etc that they need. */
+/** The host's programs and libraries, and the parts of /etc that are shown whole. */
 export function systemFiles(): Shown[] {
   const isLink = (path: string): boolean => lstatSync(path).isSymbolicLink();
   const present = (paths: string[]): string[] => paths.filter((path) => existsSync(path));
   return [
     ...present(SYSTEM).map((path) => (isLink(path) ? { target: path, link: readlinkSync(path) } : same(path))),
     ...present(HIDDEN).flatMap((path) => (isLink(path) ? [] : [{ target: path, empty: true as const }])),
+    ...present(BLANKED).flatMap((path) => (isLink(path) ? [] : [{ target: path, blank: true as const }])),
     ...present(ETC).map(same),
   ];
 }
@@ -38,20 +53,31 @@ export function systemFiles(): Shown[] {
 /** The running Node. Outside /usr (nvm, conda) only Node's own files are shown, not the folder around them. */
 export function nodeFiles(): { program: string; files: Shown[] } {
   const node = realpathSync(process.execPath);
-  if (node.startsWith("/usr/") && !HIDDEN.some((dir) => node.startsWith(dir))) return { program: node, files: [] };
-  const program = `${NODE_DIR}/bin/node`;
+  const isSystem = node.startsWith("/usr/") && !HIDDEN.some((dir) => node.startsWith(dir));
+  const program = isSystem ? node : `${NODE_DIR}/bin/node`;
+  const files: Shown[] = [{ target: INTERPRETER, link: program }, ...(isSystem ? [] : separateNode(node))];
+  const corepack = join(dirname(program), "corepack");
+  if (isSystem ? existsSync(corepack) : files.some(({ target }) => target === corepack)) {
+    files.push({ target: COREPACK, link: corepack }, { target: `${WRAPPERS_DIR}/corepack`, script: COREPACK_WRAPPER });
+  }
+  return { program, files };
+}
+
+function separateNode(node: string): Shown[] {
   const lib = join(dirname(node), "../lib");
-  const npm = join(lib, "node_modules/npm");
-  const files: Shown[] = [{ target: program, source: node }];
+  const files: Shown[] = [{ target: `${NODE_DIR}/bin/node`, source: node }];
   // conda's Node loads its libraries from ../lib.
   const loadsLib = readFileSync("/proc/self/maps", "utf8").includes(` ${lib}/lib`);
   if (loadsLib) files.push({ target: `${NODE_DIR}/lib`, source: lib });
-  if (!existsSync(npm)) return { program, files };
-  if (!loadsLib) files.push({ target: `${NODE_DIR}/lib/node_modules/npm`, source: npm });
-  for (const name of ["npm", "npx"]) {
-    files.push({ target: `${NODE_DIR}/bin/${name}`, link: `../lib/node_modules/npm/bin/${name}-cli.js` });
+  for (const [name, programs] of Object.entries(NODE_PACKAGES)) {
+    const source = join(lib, "node_modules", name);
+    if (!existsSync(source)) continue;
+    if (!loadsLib) files.push({ target: `${NODE_DIR}/lib/node_modules/${name}`, source });
+    for (const [program, script] of Object.entries(programs)) {
+      files.push({ target: `${NODE_DIR}/bin/${program}`, link: `../lib/node_modules/${name}/${script}` });
+    }
   }
-  return { program, files };
+  return files;
 }
 
 /** The guest, and whichever harnesses are installed. A turn that needs a missing one says so itself. */
@@ -64,11 +90,11 @@ export function guestFiles(): Shown[] {
     const harness = findHarness(kind);
     if (!harness) return [];
     return [
-      { target: `${PROGRAM_DIR}/node_modules/${HARNESS_PACKAGES[kind].name}`, source: harness.dir },
-      { target: `${PROGRAM_DIR}/node_modules/${harness.binaryName}`, source: harness.binaryDir },
+      { target: `${PACKAGES_DIR}/${HARNESS_PACKAGES[kind].name}`, source: harness.dir },
+      { target: `${PACKAGES_DIR}/${harness.binaryName}`, source: harness.binaryDir },
     ];
   });
-  return [{ target: GUEST_PROGRAM, source: guest }, ...harnesses];
+  return [{ target: GUEST_PROGRAM, source: guest }, { target: PACKAGES_LINK, link: PACKAGES_DIR }, ...harnesses];
 }
 
 export function chosenFiles(readOnlyPaths: string[]): Shown[] {

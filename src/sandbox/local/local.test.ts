@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { describeLocal, localSandbox, markedProcesses, startOwner } from "../../../test/support/sandboxes.js";
 import { packageDir } from "../../protocol/installation.js";
+import { HOME_DIR } from "../../protocol/layout.js";
 import { probeLocal } from "./probe.js";
 
 const isRoot = process.geteuid?.() === 0;
@@ -29,9 +30,10 @@ test.each(["relative", "/", "/opt", "/etc", "/tmp", "/workspace/a", "/usr/../pro
 describeLocal("LocalSandbox", () => {
   test("a computer sees no home folder, no checkout and none of the host's accounts", async () => {
     const computer = await start();
-    const paths = [homedir(), "/root", "/home", "/var", "/run", "/sys", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"];
+    const paths = [homedir(), "/root", "/var", "/run", "/sys", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"];
     const found = await computer.exec(["ls", "-d", ...paths, join(packageDir(), "package.json")]);
     expect(found.stdout).toBe("");
+    expect((await computer.exec("echo /home/*")).stdout).toBe(`${HOME_DIR}\n`);
     expect((await computer.exec("cut -d: -f1 /etc/passwd; hostname")).stdout).toBe("agent\nnobody\ncomputer\n");
   });
 
@@ -53,6 +55,20 @@ describeLocal("LocalSandbox", () => {
       stderr: expect.stringContaining("Read-only file system"),
     });
     await expect(start({ readOnlyPaths: [`${tools}/absent`] })).rejects.toThrow("absent does not exist");
+  });
+
+  test("a file of /etc that is left out can be shown with readOnlyPaths", async () => {
+    const cat = async (options?) => (await (await start(options)).exec("cat /etc/profile")).stdout;
+    expect(await cat()).toBe("");
+    expect(await cat({ readOnlyPaths: ["/etc/profile"] })).toBe(readFileSync("/etc/profile", "utf8"));
+  });
+
+  test("a computer starts for an account whose cache cannot be written", async () => {
+    vi.stubEnv("XDG_CACHE_HOME", "/dev/null");
+    onTestFinished(() => void vi.unstubAllEnvs());
+    // A set of mounts that no earlier test has had copied.
+    const computer = await start({ readOnlyPaths: ["/etc/shells"] });
+    expect((await computer.exec("id -un")).stdout).toBe("agent\n");
   });
 
   test("a paused computer dies with an owner that is killed, and never ran as root", async () => {

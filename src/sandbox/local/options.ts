@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
 import { type AllowedHosts, networkSchema, type SandboxOptions, sandboxOptionsShape } from "../limits.js";
 
 /**
@@ -28,7 +28,8 @@ const hostPath = z
   .refine(
     (path) => !RESERVED.some((reserved) => holds(path, reserved) || holds(reserved, path)),
     `must not hold or lie in any of ${RESERVED.join(", ")}`,
-  );
+  )
+  .refine((path) => path !== SCRATCH_DIR, `must not be ${SCRATCH_DIR} itself, which is the computer's own`);
 
 /** @internal */
 export const localOptionsSchema = z.strictObject({

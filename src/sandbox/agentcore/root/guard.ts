@@ -1,6 +1,8 @@
 import { type ChildProcessWithoutNullStreams, spawn, spawnSync } from "node:child_process";
 import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../../protocol/layout.js";
+import { guestEnv } from "../../environment.js";
+import { INTERPRETER } from "../../programs.js";
 import { IMAGE_ENV_FILE, type Launch } from "../wire.js";
 
 /** The image again, read-only, with the writable folders mounted on it. */
@@ -44,14 +46,14 @@ export function spawnGuest({ env, folders }: Launch): {
   }
   const unbounded = mountView(folders);
   const imageEnv = JSON.parse(readFileSync(IMAGE_ENV_FILE, "utf8")) as string[];
-  const ownEnv = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+  const variables = Object.entries(guestEnv(imageEnv, env)).map(([name, value]) => `${name}=${value}`);
   const [program = "", ...args] = [
     // The kernel also denies user namespaces, and the capabilities that come with them, to a process in a chroot.
     ...(unbounded ? [] : ["chroot", VIEW]),
     ...DROP_PRIVILEGES,
     // Only now, or a PATH or LD_PRELOAD among them would choose what root runs.
-    ...["env", "-i", "-C", WORKSPACE_DIR, ...imageEnv, ...ownEnv],
-    ...[process.execPath, GUEST_PROGRAM],
+    ...["env", "-i", "-C", WORKSPACE_DIR, ...variables],
+    ...[INTERPRETER, GUEST_PROGRAM],
   ];
   const child = spawn(program, args, { env: ROOT_ENV, detached: true });
   try {
