@@ -57,6 +57,10 @@ export class ClaudeHarness implements Harness {
     const result = verdict?.type === "deny" ? verdict.reason : await this.#run(call, request, signal);
     await emit({ type: "toolCompleted", id: call.id, result, isError: verdict?.type === "deny" });
 
+    messages.push({
+      role: "assistant",
+      content: [{ type: "tool_use", id: call.id, name: call.name, input: call.args }],
+    });
     messages.push({ role: "user", content: [{ type: "tool_result", tool_use_id: call.id, content: result }] });
     const answer = await ask(request, messages, signal);
     const content = answer.type === "text" ? answer.text : "";
@@ -82,7 +86,11 @@ export class ClaudeHarness implements Harness {
 }
 
 async function ask({ access }: TurnRequest, messages: Message[], signal: AbortSignal): Promise<Block> {
-  const headers = { "content-type": "application/json", "x-api-key": access.secret?.value };
+  const headers = {
+    "content-type": "application/json",
+    "anthropic-version": "2023-06-01",
+    "x-api-key": access.secret?.value,
+  };
   const sent = httpRequest(`${access.baseUrl}/v1/messages`, { method: "POST", headers, signal, agent: false });
   sent.on("error", () => {}).end(JSON.stringify({ model: "light", max_tokens: 1000, messages }));
   const [response] = await once(sent, "response");

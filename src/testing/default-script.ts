@@ -3,6 +3,15 @@ import type { Call, ModelRequest, Reply } from "./script.js";
 
 const TOOL_LINE = /^@ ([\w.-]+)\s*(\{.*)?$/;
 
+const REMEMBER_LINE = /^Remember (\w+): (.+)$/gm;
+
+/** Fills each `{{name}}` from the history, so that a file or a call can show what the model was sent. */
+function withRemembered(prompt: string, prompts: readonly string[]): string {
+  if (!prompt.includes("{{")) return prompt;
+  const values = new Map([...prompts.join("\n").matchAll(REMEMBER_LINE)].map(([, name, value]) => [name, value]));
+  return prompt.replace(/\{\{(\w+)\}\}/g, (placeholder, name) => values.get(name) ?? placeholder);
+}
+
 function callOn(line: string): Call | undefined {
   if (line.startsWith("$ ")) return { shell: line.slice(2) };
   const [, tool, json = "{}"] = TOOL_LINE.exec(line) ?? [];
@@ -10,10 +19,14 @@ function callOn(line: string): Call | undefined {
 }
 
 /** Has no state, so that any number of conversations, retries and forks can share one server. */
-export function defaultScript({ prompt, prompts, toolResults }: ModelRequest): Reply {
+export function defaultScript({ prompt, prompts, toolResults, compaction }: ModelRequest): Reply {
+  // Without the tags, Claude Code asks again.
+  if (compaction) return { text: "<summary>[scripted] The conversation so far.</summary>" };
   let calls: Call[];
   try {
-    calls = prompt.split(/\r?\n/).flatMap((line) => callOn(line) ?? []);
+    calls = withRemembered(prompt, prompts)
+      .split(/\r?\n/)
+      .flatMap((line) => callOn(line) ?? []);
   } catch (error) {
     return { text: `[scripted] After "@ tool", give its arguments as one line of JSON. ${messageOf(error)}` };
   }

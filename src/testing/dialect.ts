@@ -5,6 +5,9 @@ import type { ErrorName, Generation, ModelRequest, SideRequest } from "./script.
 
 export type Json = Record<string, unknown>;
 
+/** A request as it arrived. `kind` is absent for a generation. */
+export type Received = Omit<SideRequest, "kind"> & Partial<Pick<SideRequest, "kind">>;
+
 /** One block or item of an answer. */
 export type Part = Exclude<Generation, { parallel: unknown } | { parts: unknown }>;
 
@@ -47,9 +50,11 @@ export interface Dialect {
   read(body: Json): Conversation;
   sideKind(pathname: string): SideRequest["kind"] | undefined;
   renderSide(request: SideRequest, reply: { tokens?: number; text?: string }, usage: Usage): Json;
-  render(answer: Generation, request: ModelRequest, usage: Usage, split: Split): Rendered;
+  render(answer: Generation, body: Json, usage: Usage, split: Split): Rendered;
   errors: Record<ErrorName, ApiError>;
   error(error: ApiError): Json;
+  /** Why the real API would refuse the request. Only the first reason is read. */
+  faults(request: Received): Iterable<ApiError>;
 }
 
 export function isJson(value: unknown): value is Json {

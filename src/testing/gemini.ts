@@ -11,6 +11,8 @@ import {
   partsOf,
   textsIn,
 } from "./dialect.js";
+import { geminiFaults } from "./rules/gemini.js";
+import { sign } from "./signature.js";
 
 /** Google's Gemini API. */
 
@@ -49,7 +51,7 @@ function read({ contents }: Json): Conversation {
   for (const { role, parts } of objectsIn(contents)) {
     if (role === "model") continue;
     const results = objectsIn(objectsIn(parts).map((part) => part.functionResponse));
-    conversation.toolResults.push(...results.map(resultOf));
+    conversation.results.push(...results.map((result) => ({ text: resultOf(result) })));
     const texts = textsIn(parts).filter((text) => !text.startsWith("<attached_file"));
     if (texts.length > 0) conversation.addPrompt(texts.join("\n"));
   }
@@ -82,7 +84,7 @@ export const gemini: Dialect = {
   sideKind: (pathname) => (pathname.endsWith(":countTokens") ? "countTokens" : undefined),
   renderSide: (_request, { tokens }, usage) => ({ totalTokens: tokens ?? usage.inputTokens }),
 
-  render(answer, _request, counted, split) {
+  render(answer, _body, counted, split) {
     const usage = { ...counted, cacheWriteTokens: 0 };
     const openingUsage = { ...usage, outputTokens: 0 };
     const responseId = newId("resp");
@@ -93,7 +95,7 @@ export const gemini: Dialect = {
     });
     const thoughts = answer.reasoning ? [{ text: answer.reasoning, thought: true }] : [];
     // As Gemini does, it signs the first of a reply's calls, or else the end of its text.
-    const signed = { thoughtSignature: newId("sig") };
+    const signed = { thoughtSignature: sign("gemini", "") };
     const unsigned = partsOf(answer).map(partOf);
     const firstCall = unsigned.find((part) => part.functionCall);
     const parts = unsigned.map((part) => (part === (firstCall ?? unsigned.at(-1)) ? { ...part, ...signed } : part));
@@ -112,6 +114,7 @@ export const gemini: Dialect = {
     };
   },
 
+  faults: geminiFaults,
   errors: ERRORS,
   error,
 };

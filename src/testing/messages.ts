@@ -1,25 +1,11 @@
 import type { Usage } from "../protocol/turn.js";
-import { Conversation } from "./conversation.js";
-import {
-  type ApiError,
-  type Dialect,
-  type Json,
-  newId,
-  objectsIn,
-  type Part,
-  partsOf,
-  type Split,
-  textsIn,
-} from "./dialect.js";
+import { callId } from "./conversation.js";
+import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
+import { readMessages } from "./messages-history.js";
+import { messagesFaults } from "./rules/messages.js";
+import { sign } from "./signature.js";
 
 /** Anthropic's Messages API. */
-
-const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
-/** What Claude Code writes in the user's role. */
-const INJECTED =
-  /^(<attached_file |<(attached_files|task-notification|turn_note|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|\[SYSTEM NOTIFICATION|Tool loaded\.$|Continue from where you left off\.$)/;
-const STOP_FEEDBACK = "Stop hook feedback:";
-const COMPACTION = /^CRITICAL: Respond with TEXT ONLY\./;
 
 /** How Claude Code asks for a structured answer, and how the AI SDK does of a model that has no other way. */
 const OUTPUT_TOOLS = ["StructuredOutput", "json"];
@@ -30,6 +16,7 @@ const ERROR_TYPES: Record<number, string> = {
   401: "authentication_error",
   403: "permission_error",
   404: "not_found_error",
+  413: "request_too_large",
   429: "rate_limit_error",
   529: "overloaded_error",
 };
@@ -46,36 +33,6 @@ function error({ status, message, type = ERROR_TYPES[status] }: ApiError): Json 
   return { type: "error", error: { type: type ?? (status >= 500 ? "api_error" : "invalid_request_error"), message } };
 }
 
-function readUser(blocks: Json[], conversation: Conversation): void {
-  // The text of each skill that was called follows the results, with nothing to mark it.
-  let skills = 0;
-  for (const [index, block] of blocks.entries()) {
-    const isResult = block.type === "tool_result";
-    const whole = isResult ? textsIn(block.content).join("\n") : String(block.text ?? "");
-    // Claude Code merges an unanswered prompt with the next message, and ends the former with a line break.
-    const text = (!isResult && index < blocks.length - 1 ? whole.replace(/\n$/, "") : whole).replace(REMINDER, "");
-    if (isResult) {
-      conversation.toolResults.push(text);
-      if (text.startsWith("Launching skill: ")) skills++;
-    } else if (text.startsWith(STOP_FEEDBACK)) conversation.addStopFeedback(text.slice(STOP_FEEDBACK.length).trim());
-    else if (!text || INJECTED.test(text)) conversation.addContext(text);
-    else if (skills > 0) skills--;
-    else conversation.addPrompt(text);
-    for (const reminder of whole.match(REMINDER) ?? []) conversation.addContext(reminder);
-  }
-}
-
-function read(body: Json): Conversation {
-  const conversation = new Conversation();
-  for (const { role, content } of objectsIn(body.messages)) {
-    if (role === "user") readUser(typeof content === "string" ? [{ text: content }] : objectsIn(content), conversation);
-    if (role !== "system") continue;
-    for (const text of textsIn(content)) conversation.addContext(text);
-  }
-  conversation.compaction = COMPACTION.test(conversation.prompts.at(-1) ?? "");
-  return conversation;
-}
-
 type Block =
   | { type: "text"; text: string }
   | { type: "thinking"; thinking: string; signature: string }
@@ -87,10 +44,15 @@ function toolMeantBy(name: string, offered: Json[]): Json | undefined {
 }
 
 function blockOf(answer: Part, body: Json): Block {
-  const call = (name: string, input: unknown): Block => ({ type: "tool_use", id: newId("toolu"), name, input });
+  const call = (name: string, input: unknown): Block => ({
+    type: "tool_use",
+    id: callId("toolu", answer),
+    name,
+    input,
+  });
   if ("text" in answer) return { type: "text", text: answer.text };
   if ("shell" in answer) {
-    const { shell, timeout = 600_000, background } = answer;
+    const { shell, timeout, background } = answer;
     return call("Bash", { command: shell, timeout, run_in_background: background });
   }
   const offered = objectsIn(body.tools);
@@ -132,16 +94,18 @@ export const messages: Dialect = {
   api: "messages",
   serves: (pathname) => /\/messages(\/count_tokens)?$/.test(pathname),
   streams: ({ body }) => body.stream === true,
-  read,
+  read: readMessages,
+  faults: messagesFaults,
   sideKind: (pathname) => (pathname.endsWith("/count_tokens") ? "countTokens" : undefined),
   renderSide: (_request, { tokens }, usage) => ({ input_tokens: tokens ?? usage.inputTokens }),
 
-  render(answer, { body }, usage, split) {
+  render(answer, body, usage, split) {
     const blocks = partsOf(answer).map((part) => blockOf(part, body));
     const calls = !answer.stop && blocks.some(({ type }) => type === "tool_use");
     const reason = calls ? "tool_use" : STOP_REASONS[answer.stop ?? "end"];
     const stop = { stop_reason: reason, stop_sequence: null };
-    if (answer.reasoning) blocks.unshift({ type: "thinking", thinking: answer.reasoning, signature: newId("sig") });
+    if (answer.reasoning)
+      blocks.unshift({ type: "thinking", thinking: answer.reasoning, signature: sign("messages", answer.reasoning) });
     const message = { id: newId("msg"), type: "message", role: "assistant", model: body.model, ...stop };
     const openingUsage = { ...usage, outputTokens: 1 };
     const events = blocks.flatMap((block, index) => eventsOf(block, index, split));

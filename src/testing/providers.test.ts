@@ -7,8 +7,8 @@ import { ScriptedModel } from "./index.js";
 const CALLS = { whole: generateText, streamed: streamText };
 
 describe.each(PROVIDERS)("the AI SDK's %s provider", (provider) => {
-  async function start(script) {
-    const scripted = await ScriptedModel.start({ script });
+  async function start(script, pace?) {
+    const scripted = await ScriptedModel.start({ script, pace });
     onTestFinished(() => scripted.close());
     return { scripted, model: languageModel(provider, scripted), maxRetries: 0 };
   }
@@ -29,6 +29,25 @@ describe.each(PROVIDERS)("the AI SDK's %s provider", (provider) => {
     expect([await shaped.output, await shaped.reasoningText]).toEqual([{ n: 1 }, "Hmm"]);
     expect(await (await ask("long")).finishReason).toBe("length");
     expect(await (await ask("@ twice {n}")).text).toContain("one line of JSON");
+  });
+
+  test("gets a paced reply no sooner than its tokens are made, and a streamed one piece by piece", async () => {
+    const reply = { text: "word ".repeat(40), pace: { tokensPerSecond: 250 } };
+    const { scripted, ...settings } = await start(() => reply, { firstTokenMs: 100, tokensPerSecond: 1 });
+    let started = performance.now();
+    const { usage } = await generateText({ ...settings, prompt: "hi" });
+    const least = 100 + 4 * usage.outputTokens - 2;
+    expect(performance.now() - started).toBeGreaterThan(least);
+
+    started = performance.now();
+    const arrivals = [];
+    for await (const _ of streamText({ ...settings, prompt: "hi" }).textStream) {
+      arrivals.push({ ms: performance.now() - started, sent: scripted.requests[1].usage.outputTokens });
+    }
+    expect(arrivals.length).toBeGreaterThan(10);
+    expect(arrivals[0].ms).toBeGreaterThan(98);
+    expect(arrivals[0].sent).toBeLessThan(usage.outputTokens);
+    expect(arrivals.at(-1).ms).toBeGreaterThan(least);
   });
 
   test("reads an error in its API's shape", async () => {

@@ -94,7 +94,7 @@ export async function sendReply(
     ...(reply.message && { message: reply.message }),
   };
   const answer = answerIn(reply);
-  const rendered = dialect.render(answer, request, countTokens(request.raw, answer), pacer.split);
+  const rendered = dialect.render(answer, request.body, countTokens(request.raw, answer), pacer.split);
   const { whole, opening, closing, usage, openingUsage } = rendered;
 
   if (!streamed) await pacer.reach(usage.outputTokens);

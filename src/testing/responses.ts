@@ -1,30 +1,13 @@
 import type { Usage } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
-import { Conversation } from "./conversation.js";
-import {
-  type ApiError,
-  type Dialect,
-  type Json,
-  newId,
-  objectsIn,
-  type Part,
-  partsOf,
-  type Split,
-  textsIn,
-} from "./dialect.js";
-import type { Generation, Message, ModelRequest } from "./script.js";
+import { callId } from "./conversation.js";
+import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
+import { compactionItem, readResponses, triggersCompaction } from "./responses-history.js";
+import { responsesFaults } from "./rules/responses.js";
+import type { Generation, Message, ShellCall } from "./script.js";
+import { sign } from "./signature.js";
 
 /** OpenAI's Responses API. */
-
-/** What Codex writes in the user's role. */
-const INJECTED =
-  /^(<\/?(attached_files?|environment_context|turn_aborted|user_instructions|subagent_notification|turn_note|skill|image)[ >]|# AGENTS\.md instructions)/;
-
-const STOP_FEEDBACK = /^<hook_prompt[^>]*>([\s\S]*)<\/hook_prompt>$/;
-const XML_ENTITIES: Record<string, string> = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&apos;": "'" };
-/** How Codex compacts with a provider that cannot do it for it. */
-const COMPACTION = /^You are performing a CONTEXT CHECKPOINT COMPACTION/;
-const SUMMARY = "[scripted] summary ";
 
 const ERRORS: Dialect["errors"] = {
   contextTooLong: {
@@ -59,63 +42,10 @@ function error({ status, message, type, code, param }: ApiError): Json {
   return { error: { message, type: type ?? byStatus, param: param ?? null, code: code ?? null } };
 }
 
-/** Codex's longest wait before it hands a running command back to the model. */
-const MAX_YIELD_MS = 30_000;
+/** The shortest wait after which Codex hands a running command back. */
+const MIN_YIELD_MS = 250;
 
 const INCOMPLETE_REASONS = { end: undefined, length: "max_output_tokens", filter: "content_filter" };
-
-/** Drops the header that Codex puts before a command's output, and keeps a failure's exit code as Claude Code does. */
-function outputOf(text: string): string {
-  const header = /^(?:Chunk ID: |Wall time: |Script completed\n)(?:.*\n){0,5}?Output:\n?/.exec(text)?.[0];
-  if (!header || header.includes("Process running")) return text;
-  const code = /exited with code (-?[1-9]\d*)/.exec(header)?.[1];
-  return (code ? `Exit code ${code}\n` : "") + text.slice(header.length);
-}
-
-/** Holds the start of each of the turn's results, so that a script goes on where it was, as a model does. */
-function compactionItem(toolResults: readonly string[]): Json {
-  const kept = Buffer.from(JSON.stringify(toolResults.map((result) => result.slice(0, 200)))).toString("base64");
-  return { type: "compaction", id: newId("cmp"), encrypted_content: SUMMARY + kept };
-}
-
-function resultsKeptIn({ encrypted_content: content }: Json): string[] {
-  if (typeof content !== "string" || !content.startsWith(SUMMARY)) return [];
-  return JSON.parse(Buffer.from(content.slice(SUMMARY.length), "base64").toString());
-}
-
-function readMessage({ role, content }: Json, conversation: Conversation): void {
-  const own: string[] = [];
-  for (const text of textsIn(content)) {
-    const feedback = STOP_FEEDBACK.exec(text)?.[1];
-    if (feedback) conversation.addStopFeedback(feedback.replace(/&\w+;/g, (name) => XML_ENTITIES[name] ?? name));
-    else if (role === "user" && !INJECTED.test(text)) own.push(text);
-    // Instructions may tell of notes, so only a text that starts with one counts.
-    else if (text.startsWith("<turn_note>")) conversation.addContext(text);
-  }
-  if (own.length > 0) conversation.addPrompt(own.join("\n"));
-}
-
-function read({ input }: Json): Conversation {
-  const conversation = new Conversation();
-  if (typeof input === "string") conversation.addPrompt(input);
-  const items = objectsIn(input);
-  for (const item of items) {
-    if (item.type === "function_call_output" || item.type === "custom_tool_call_output") {
-      conversation.toolResults.push(outputOf(textsIn(item.output).join("")));
-    } else if (item.type === "agent_message" && textsIn(item.content)[0]?.startsWith("Message Type: NEW_TASK")) {
-      // A subagent's prompt. The real API encrypts it; this one has passed it on as the script gave it.
-      const parts = objectsIn(item.content).map((part) => part.encrypted_content ?? "");
-      conversation.addPrompt(parts.join(""));
-    } else if (item.type === "compaction") conversation.toolResults = resultsKeptIn(item);
-    else if (item.role === "user" || item.role === "developer") readMessage(item, conversation);
-  }
-  conversation.compaction = triggersCompaction(input) || COMPACTION.test(conversation.prompts.at(-1) ?? "");
-  return conversation;
-}
-
-function triggersCompaction(input: unknown): boolean {
-  return objectsIn(input).at(-1)?.type === "compaction_trigger";
-}
 
 /** An output item, empty and complete, and the events that fill it. */
 interface Output {
@@ -138,7 +68,7 @@ function message({ text, phase }: Message, split: Split): Output {
   };
 }
 
-function call(name: string, args: Json | string, namespace?: string): Output {
+function call(id: string, name: string, args: Json | string, namespace?: string): Output {
   const [type, prefix, field, value] =
     typeof args === "string"
       ? (["custom_tool_call", "ctc", "input", args] as const)
@@ -146,7 +76,7 @@ function call(name: string, args: Json | string, namespace?: string): Output {
   const empty = {
     type,
     id: newId(prefix),
-    call_id: newId("call"),
+    call_id: id,
     name,
     namespace,
     status: "in_progress",
@@ -165,7 +95,7 @@ function reasoning(text: string): Output {
   const part = { type: "summary_text", text };
   return {
     empty,
-    item: { ...empty, summary: [part], encrypted_content: newId("sig") },
+    item: { ...empty, summary: [part], encrypted_content: sign("responses", "") },
     filling: [
       { type: "response.reasoning_summary_part.added", ...at, part: { ...part, text: "" } },
       { type: "response.reasoning_summary_text.delta", ...at, delta: text },
@@ -188,23 +118,32 @@ function mcpToolMeantBy(given: string, body: Json): { name: string; namespace: s
   return full ? { name, namespace: full.slice(0, -name.length - 2) } : undefined;
 }
 
+function execArgs({ shell, background, timeout }: ShellCall): Json {
+  return { cmd: shell, yield_time_ms: background ? MIN_YIELD_MS : timeout };
+}
+
+function execScript(shell: ShellCall): string {
+  const start = `let step = await tools.exec_command(${JSON.stringify(execArgs(shell))});\ntext(step.output);`;
+  if (shell.background || shell.timeout !== undefined) return start;
+  const poll = "step = await tools.write_stdin({ session_id: step.session_id }); text(step.output);";
+  return `${start}\nwhile (step.session_id !== undefined) { ${poll} }`;
+}
+
 function outputFor(answer: Part, body: Json, split: Split): Output {
   if ("text" in answer) return message(answer, split);
   if ("output" in answer) return message({ text: JSON.stringify(answer.output) }, split);
+  const id = callId("call", answer);
   if ("tool" in answer) {
     const mcp = answer.namespace ? undefined : mcpToolMeantBy(answer.tool, body);
-    return call(mcp?.name ?? answer.tool, answer.args, mcp?.namespace ?? answer.namespace);
+    return call(id, mcp?.name ?? answer.tool, answer.args, mcp?.namespace ?? answer.namespace);
   }
-  const args = { cmd: answer.shell, yield_time_ms: answer.background ? 250 : (answer.timeout ?? MAX_YIELD_MS) };
-  if (!answer.viaExec) return call("exec_command", args);
-  const pragma = `// @exec: {"yield_time_ms": ${2 * MAX_YIELD_MS}}`;
-  return call("exec", `${pragma}\ntext((await tools.exec_command(${JSON.stringify(args)})).output);`);
+  return answer.viaExec ? call(id, "exec", execScript(answer)) : call(id, "exec_command", execArgs(answer));
 }
 
-function outputsFor(answer: Generation, { body, toolResults }: ModelRequest, split: Split): Output[] {
+function outputsFor(answer: Generation, body: Json, split: Split): Output[] {
   const parts = partsOf(answer);
   if (parts.length > 0 && triggersCompaction(body.input)) {
-    const item = compactionItem(toolResults);
+    const item = compactionItem(body);
     return [{ empty: item, item, filling: [] }];
   }
   return [
@@ -231,7 +170,8 @@ export const responses: Dialect = {
   api: "responses",
   serves: (pathname) => /\/(responses(\/compact)?|alpha\/search)$/.test(pathname),
   streams: ({ body }) => body.stream === true,
-  read,
+  read: readResponses,
+  faults: responsesFaults,
 
   sideKind(pathname) {
     if (pathname.endsWith("/search")) return "search";
@@ -245,13 +185,13 @@ export const responses: Dialect = {
       id: newId("resp"),
       object: "response.compaction",
       created_at: Math.floor(Date.now() / 1000),
-      output: [...prompts, compactionItem(read(body).toolResults)],
+      output: [...prompts, compactionItem(body)],
       usage: wireUsage(usage),
     };
   },
 
-  render(answer, request, usage, split) {
-    const outputs = outputsFor(answer, request, split);
+  render(answer, body, usage, split) {
+    const outputs = outputsFor(answer, body, split);
     const events = outputs.flatMap(({ empty, item, filling }, index) =>
       [
         { type: "response.output_item.added", item: empty },
@@ -263,7 +203,7 @@ export const responses: Dialect = {
       id: newId("resp"),
       object: "response",
       created_at: Math.floor(Date.now() / 1000),
-      model: request.body.model,
+      model: body.model,
     };
     const reason = INCOMPLETE_REASONS[answer.stop ?? "end"];
     const whole = {

@@ -19,7 +19,7 @@ export interface ModelRequest {
   readonly prompt: string;
   /** Every user prompt in the history, oldest first. The last is `prompt`. */
   readonly prompts: readonly string[];
-  /** The outputs of the current turn's tool calls so far. */
+  /** The outputs of the current turn's finished tool calls. */
   readonly toolResults: readonly string[];
   /** What the model was told since the prompt: each `<turn_note>`, `<task-notification>` and Stop hook's feedback. */
   readonly notes: readonly string[];
@@ -42,6 +42,17 @@ export interface SideRequest extends Pick<ModelRequest, "api" | "path" | "header
 }
 
 /**
+ * A request that the real API would refuse, and so was refused. No script sees it.
+ *
+ * @example
+ * expect(model.refusedRequests).toEqual([]);
+ */
+export interface RefusedRequest extends Pick<ModelRequest, "api" | "path" | "headers" | "raw" | "body"> {
+  readonly status: number;
+  readonly message: string;
+}
+
+/**
  * How fast the model answers. What is left out takes no time.
  *
  * @example
@@ -52,6 +63,7 @@ export interface Pace {
   tokensPerSecond?: number;
 }
 
+/** Without `timeout` or `background`, the model waits for the command to end before the script is asked again. */
 export interface ShellCall {
   shell: string;
   /** Milliseconds after which the tool hands a running command back, and the script is asked again. */

@@ -5,15 +5,13 @@ import { text } from "node:stream/consumers";
 import { messageOf, TurnholdError, warn } from "../protocol/errors.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import { defaultScript } from "./default-script.js";
-import { type Dialect, isJson, type Json } from "./dialect.js";
+import { type Dialect, isJson, type Json, type Received } from "./dialect.js";
 import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
 import { checkPace, Pacer } from "./pace.js";
 import { sendError, sendJson, sendReply, sendSideReply } from "./reply.js";
 import { responses } from "./responses.js";
-import type { ModelRequest, Pace, Script, SideRequest, SideScript } from "./script.js";
-
-type Received = Omit<SideRequest, "kind"> & Pick<ModelRequest, "closed">;
+import type { ModelRequest, Pace, RefusedRequest, Reply, Script, SideRequest, SideScript } from "./script.js";
 
 const DIALECTS: Dialect[] = [messages, responses, gemini];
 
@@ -31,7 +29,8 @@ export interface ScriptedModelOptions {
 }
 
 /**
- * A stand-in for Anthropic's, OpenAI's and Gemini's APIs on a loopback port, for tests and demos. It takes any key.
+ * A stand-in for Anthropic's, OpenAI's and Gemini's APIs on a loopback port, for tests and demos. It takes any key,
+ * and refuses the requests that they refuse.
  * By default a prompt line `$ command` is a shell call, `@ tool {…}` calls that tool, and other prompts are echoed.
  *
  * @example
@@ -45,6 +44,8 @@ export class ScriptedModel implements AsyncDisposable {
   readonly requests: ModelRequest[] = [];
   /** Every token count, web search and `/responses/compact` so far, oldest first. */
   readonly sideRequests: SideRequest[] = [];
+  /** Every request that broke a rule of its API, oldest first. */
+  readonly refusedRequests: RefusedRequest[] = [];
   readonly #options: ScriptedModelOptions;
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
   readonly #server = createServer({ keepAliveTimeout: 0, noDelay: true }, (incoming, response) => {
@@ -142,6 +143,14 @@ export class ScriptedModel implements AsyncDisposable {
     const headers = Object.fromEntries(Object.entries(incoming.headers).map(([name, value]) => [name, String(value)]));
     const received = { api: dialect.api, path, headers, raw, body, usage: { ...NO_USAGE } };
     const kind = dialect.sideKind(pathname);
+    const [fault] = dialect.faults({ ...received, kind });
+    if (fault) {
+      const { status, message } = fault;
+      this.refusedRequests.push({ ...received, status, message });
+      // Claude Code tries again without the feature that it suspects, which would hide the refusal.
+      warn("The scripted model refused a request", new TurnholdError("model_rejected", message));
+      return sendJson(response, status, dialect.error(fault));
+    }
     try {
       if (kind) await this.#answerSide(dialect, { ...received, kind }, response);
       else await this.#answer(dialect, { ...received, closed }, response, gone.signal);
@@ -153,12 +162,18 @@ export class ScriptedModel implements AsyncDisposable {
     }
   }
 
-  async #answer(dialect: Dialect, received: Received, response: ServerResponse, gone: AbortSignal): Promise<void> {
-    const { prompts, toolResults, notes, compaction } = dialect.read(received.body);
+  async #answer(
+    dialect: Dialect,
+    received: Received & Pick<ModelRequest, "closed">,
+    response: ServerResponse,
+    gone: AbortSignal,
+  ): Promise<void> {
+    const { prompts, toolResults, notes, compaction, waiting } = dialect.read(received.body);
     const request = { ...received, prompt: prompts.at(-1) ?? "", prompts, toolResults, notes, compaction };
     this.requests.push(request);
     this.#arrivals.emit("change");
-    const reply = (await this.#options.script?.(request)) ?? defaultScript(request);
+    const reply: Reply =
+      (compaction ? undefined : waiting) ?? (await this.#options.script?.(request)) ?? defaultScript(request);
     if (response.destroyed) return;
     await sendReply(dialect, request, reply, new Pacer({ ...this.#options.pace, ...reply.pace }, gone), response);
   }
