@@ -36,7 +36,10 @@ export const MADE_UP_KEY = "not-a-real-key";
 
 const SCRIPTED_DOES = 'only echoes, and runs lines that begin with "$ "';
 
-export function defaultAgent(kind: HarnessKind, options: HarnessAgentOptions & { model?: string }): HarnessAgent {
+export function defaultAgent(
+  kind: HarnessKind,
+  options: HarnessAgentOptions & { model?: string; modelRetries?: number },
+): HarnessAgent {
   if (kind === "codex") return new CodexAgent(options);
   // Nobody is there to approve an edit. Codex's own default on the host allows as much.
   return new ClaudeAgent(options.sandbox ? options : { ...options, permissionMode: "acceptEdits" });
@@ -46,7 +49,7 @@ export function scriptedUrl(model: ScriptedModel, kind: HarnessKind): string {
   return kind === "claude" ? model.anthropicUrl : model.openaiUrl;
 }
 
-function hasKey(kind: HarnessKind): boolean {
+export function hasKey(kind: HarnessKind): boolean {
   return KEY_VARIABLES[kind].some((name) => process.env[name]?.trim());
 }
 
@@ -93,7 +96,7 @@ export async function withAgentOn<Result>(
 
 const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes("# ask first");
 
-const TITLES = { claude: "Claude Code", codex: "Codex" };
+export const TITLES = { claude: "Claude Code", codex: "Codex" };
 
 /** Runs `work` with both agents. One without a key gets the scripted model or, unless `mayScript`, is left out. */
 export async function withBothAgents(
@@ -113,7 +116,9 @@ export async function withBothAgents(
     note(`No key: ${kind} ${fate}. For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
   }
   // A test reads the model's record of requests. In a server it would only grow.
-  const script = (): undefined => void model?.requests.splice(0);
+  const script = (): undefined => {
+    for (const record of [model?.requests, model?.sideRequests, model?.refusedRequests]) record?.splice(0);
+  };
   const model: ScriptedModel | undefined = kinds.every(hasKey) ? undefined : await ScriptedModel.start({ script });
   const agentOf = (kind: HarnessKind): HarnessAgent => {
     const warmComputerSeconds = sandbox && flags.warmSeconds;

@@ -5,7 +5,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { HARNESS_KINDS } from "../protocol/installation.js";
 import type { Run } from "../protocol/run.js";
@@ -14,47 +13,26 @@ import type { Sandbox } from "../sandbox/sandbox.js";
 import { ScriptedModel } from "../testing/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
-import { defaultAgent, MADE_UP_KEY, scriptedUrl } from "./default-agents.js";
+import { defaultAgent, MADE_UP_KEY, scriptedUrl, TITLES } from "./default-agents.js";
+import { announceLive, checkLive, type LiveFlags, liveKinds } from "./demo-live.js";
+import { CheckFailed, check, type DemoPlace, destroyComputer, hasComputer, report } from "./demo-steps.js";
 import { interruptible } from "./interrupt.js";
 import { ensure } from "./setup/index.js";
-import { duration, note, print } from "./terminal.js";
+import { note, print } from "./terminal.js";
 
-type DemoFlags = DatabaseFlags & SandboxFlags & { agent?: HarnessKind };
+export type DemoFlags = DatabaseFlags & SandboxFlags & LiveFlags & { live?: boolean };
 
-interface Stage {
-  db: PostgresDb;
-  sandbox: Sandbox;
+interface Stage extends DemoPlace {
   model: ScriptedModel;
   /** The flags that give another process the same database and sandbox. */
   flags: string[];
-  signal: AbortSignal;
 }
-
-const TITLES = { claude: "Claude Code", codex: "Codex" };
 
 /** One line that changes with any name, byte, mode, link or modification time in the workspace. */
 const FINGERPRINT =
   "$ (find . -mindepth 1 -printf '%p %m %l %T@\\n' | sort; find . -type f | sort | xargs cat) | sha256sum | sed 's/^/tree:/'";
 
 const fingerprintIn = (text: string): string | undefined => /tree:([0-9a-f]{64})/.exec(text)?.[1];
-
-class CheckFailed extends Error {}
-
-function check(holds: boolean, claim: string): void {
-  print(`       ${holds ? "ok    " : "FAILED"} ${claim}`);
-  if (!holds) throw new CheckFailed(claim);
-}
-
-function heading(step: string, title: string, path: string, ms: number): void {
-  print(`  ${step.padEnd(4)} ${title.padEnd(44)} ${path.padEnd(9)} ${duration(ms).padStart(7)}`);
-}
-
-function report(step: string, title: string, run: Run): Run {
-  const path = run.metadata.sandbox ? (run.metadata.sandbox.resumed ? "warm" : "cold") : run.status.toLowerCase();
-  heading(step, title, path, Number(run.finishedAt) - Number(run.createdAt));
-  if (run.error) throw new TurnholdError(run.error.code, run.error.message);
-  return run;
-}
 
 /** Runs a turn through the CLI in a process of its own, which is given the scripted model and none of the user's keys. */
 async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, message: string): Promise<string> {
@@ -80,9 +58,6 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   const agent = defaultAgent(kind, { db, sandbox, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
   const word = randomBytes(4).toString("hex");
   const sessionId = `demo-${kind}-${word}`;
-  const { namespace } = await db.open();
-  const computers = async (): Promise<number> =>
-    (await sandbox.list(namespace)).filter((c) => c.sessionId === sessionId).length;
   const turn = async (message: string): Promise<Run> => {
     const run = await agent.run(message, { sessionId, signal, metadata: { scripted: true } });
     signal.throwIfAborted();
@@ -109,10 +84,7 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   check(second.metadata.sandbox?.resumed === true, "the computer was resumed, not restored");
   check(second.content.includes(word) && tree !== undefined, "it read the first turn's file");
 
-  const started = performance.now();
-  const retired = await agent.coordinator.retireComputer(sessionId);
-  heading("", "Destroy the computer", "", performance.now() - started);
-  check(retired && (await computers()) === 0, "the session has no computer left");
+  await destroyComputer(stage, agent, sessionId);
 
   const third = await agent.getRun(await runElsewhere(stage, sessionId, prompts[2]));
   if (!third) throw new CheckFailed("the other process stored no run");
@@ -131,21 +103,42 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   }
   signal.throwIfAborted();
   if (fourth) report("4", "Add, edit and delete files, then cancel", fourth);
-  check(fourth?.status === "CANCELLED" && (await computers()) === 0, "the run was cancelled, and its computer is gone");
+  check(
+    fourth?.status === "CANCELLED" && !(await hasComputer(stage, sessionId)),
+    "the run was cancelled, and its computer is gone",
+  );
 
   const fifth = report("5", "Look again", await turn(prompts[4]));
   check(fingerprintIn(fifth.content) === tree, "the cancelled turn changed no file");
   check(history() === JSON.stringify(prompts.toSpliced(3, 1)), "and left nothing in the conversation");
 }
 
+/** Resolves with the reason for each failure. `flags` give another process the same database and sandbox. */
+async function checkScripted(kinds: readonly HarnessKind[], place: DemoPlace, flags: string[]): Promise<string[]> {
+  const model = await ScriptedModel.start();
+  try {
+    for (const kind of kinds) await demonstrate(kind, { ...place, model, flags });
+    return [];
+  } catch (error) {
+    if (!(error instanceof CheckFailed)) throw error;
+    return [`A check failed: ${error.message}.`];
+  } finally {
+    await model.close();
+  }
+}
+
 /** Shows, with each real harness, a session surviving the loss of its computer. Resolves with the exit code. */
 export async function demoCommand(flags: DemoFlags): Promise<number> {
-  const kinds = flags.agent ? [flags.agent] : HARNESS_KINDS;
   if (flags.sandbox === "none")
     throw new TurnholdError("invalid_settings", "The demo needs a sandbox: docker or local.");
+  if (!flags.live && (flags.model !== undefined || flags.maxTokens !== undefined))
+    throw new TurnholdError("invalid_settings", "--model and --max-tokens are for a real model. Add --live.");
+  const asked = flags.agent ? [flags.agent] : HARNESS_KINDS;
+  const kinds = flags.live ? liveKinds(asked, flags) : asked;
   await ensure(["postgres", ...kinds], { dataDir: flags.dataDir });
   const sandbox = (await chooseSandbox(flags)) as Sandbox;
-  note("Model: scripted, on loopback, so no key is used. The harnesses, the sandbox and Postgres are real.");
+  if (flags.live) announceLive(flags);
+  else note("Model: scripted, on loopback, so no key is used. The harnesses, the sandbox and Postgres are real.");
   return interruptible(async (signal) => {
     // Its own database, so that the demo leaves nothing in the user's.
     const dataDir = flags.dataDir ?? (await mkdtemp(join(tmpdir(), "turnhold-demo-")));
@@ -156,19 +149,14 @@ export async function demoCommand(flags: DemoFlags): Promise<number> {
       sandbox.provider.kind,
       ...(flags.image ? ["--image", flags.image] : []),
     ];
-    const model = await ScriptedModel.start();
     try {
-      await withDatabase({ dataDir }, async (db) => {
-        for (const kind of kinds) await demonstrate(kind, { db, sandbox, model, flags: shared, signal });
+      const failures = await withDatabase({ dataDir }, (db) => {
+        const place = { db, sandbox, signal };
+        return flags.live ? checkLive(kinds, place, flags) : checkScripted(kinds, place, shared);
       });
-      print("\nEvery check passed.");
-      return 0;
-    } catch (error) {
-      if (!(error instanceof CheckFailed)) throw error;
-      print(`\nA check failed: ${error.message}.`);
-      return 1;
+      print(`\n${failures.join("\n") || "Every check passed."}`);
+      return failures.length > 0 ? 1 : 0;
     } finally {
-      await model.close();
       if (flags.dataDir === undefined) await rm(dataDir, { recursive: true, force: true });
     }
   });

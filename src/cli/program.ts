@@ -6,6 +6,7 @@ import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
+import type { DemoFlags } from "./demo.js";
 import { holdHeapWhileLoading } from "./heap.js";
 import type { ServeFlags } from "./serve.js";
 import { addSessionCommands } from "./sessions.js";
@@ -132,8 +133,11 @@ export function program(): Command {
 
   withSandbox(cli.command("demo"), ["docker", "local"])
     .addOption(new Option("--agent <agent>", "the harness").choices(HARNESS_KINDS))
-    .description("watch a session survive the loss of its computer, with no key")
-    .action(async (flags: AgentFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
+    .option("--live", "check the main path against the real model, with your key; this costs money")
+    .option("--model <name>", "with --live (default: the harness's own)")
+    .option("--max-tokens <count>", "with --live, the most tokens that a turn may use (default: 150000)", tokenCount)
+    .description("watch a session survive the loss of its computer, with no key unless --live")
+    .action(async (flags: DemoFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
 
   withSession(cli.command("run"))
     .description("run one turn; Ctrl-C cancels it")
@@ -167,6 +171,7 @@ export function program(): Command {
     .requiredOption("--session <id>", "the session")
     .option("--to <folder>", "where in /workspace", ".")
     .option("--extract", "unpack tar, tar.gz and zip files there")
+    .option("--if-version <version>", 'write only over this version of the file; or "absent", or "any"')
     .action(async (files: string[], flags: UploadFlags) =>
       exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
     );
