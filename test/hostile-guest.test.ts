@@ -105,7 +105,9 @@ test("any text in a well-formed reply is stored and read back, and breaks nothin
 });
 
 test("a reply without end is cut off early on every route, and a lying set-up leaves the session unbegun", async () => {
-  const { runWith, recoveryPoint, model } = await withScriptedGuest({ checkpoints: { maxBytes: 8 * MiB } });
+  const { runWith, recoveryPoint, model } = await withScriptedGuest({
+    checkpoints: { maxBytes: 4 * MiB, maxHomeBytes: 4 * MiB },
+  });
   let sent = 0;
   const endless =
     (piece, first = "") =>
@@ -119,7 +121,7 @@ test("a reply without end is cut off early on every route, and a lying set-up le
   const workspace = { archive: await tarOf([{ name: "a" }]), setup: "true" };
   const ran = { exitCode: 0, stdout: "", stderr: "", timedOut: false, truncated: false };
   for (const routes of [
-    ...["hello", "unpack", "exec", "capture"].map((route) => ({ [route]: endless(noise) })),
+    ...["hello", "unpack", "exec", "trim", "capture"].map((route) => ({ [route]: endless(noise) })),
     ...["", line(ran) + line(ran), line({ ...ran, exitCode: "0" })].map((reply) => ({ exec: () => reply })),
   ]) {
     expect((await runWith(routes, { workspace })).error.code).toBe("guest_misbehaved");

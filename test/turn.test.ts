@@ -111,7 +111,7 @@ describeEachSandbox("a turn", (makeSandbox) => {
           .map(({ content }) => content)
           .join(""),
       ).toBe(events.at(-1).content);
-      expect(events[2].tool.result).toContain("HOME=/tmp/home");
+      expect(events[2].tool.result).toContain("HOME=/home/agent");
       expect(events[2].tool.result).not.toMatch(/^\/(workspace|runtime|tmp)|links:.*eth/m);
 
       expect((await turn("json", { outputSchema: z.object({ n: z.number() }) })).output).toEqual({ n: 7 });

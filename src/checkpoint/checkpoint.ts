@@ -40,7 +40,8 @@ export interface Checkpoint {
   readonly id: string;
   /** Absent until a harness has had a turn. */
   readonly conversation: Conversation | undefined;
-  /** File data, not counting holes. */
+  readonly areas: readonly string[];
+  /** File data of all areas, not counting holes. */
   readonly bytes: number;
   readonly entries: number;
   readonly family: string;

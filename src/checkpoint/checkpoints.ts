@@ -1,5 +1,6 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import type { CaptureLimits } from "../protocol/checkpoint/areas.js";
 import { type Limits, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { type CheckReport, check } from "./check.js";
@@ -9,7 +10,7 @@ import type { Comparison } from "./files/changes.js";
 import { type Holder, ObjectReader } from "./files/object-reader.js";
 import type { Pace } from "./files/pace.js";
 import { Snapshot } from "./files/snapshot.js";
-import { findCheckpoint, requireKnownFormat, restoreStream, select, verifyRecord } from "./load.js";
+import { findCheckpoint, requireKnownAreas, requireKnownFormat, restoreStream, select, verifyRecord } from "./load.js";
 import { PackStores } from "./pack-stores.js";
 import { type Companions, publish } from "./publish.js";
 import { type ReceiveOptions, Reception } from "./receive.js";
@@ -22,6 +23,8 @@ export type { Checkpoint, CheckpointKind, Conversation, StagedCheckpoint, Writer
 export type { CollectReport } from "./collect.js";
 
 export interface CheckpointOptions extends Partial<Limits> {
+  maxHomeBytes?: number;
+  maxHomeEntries?: number;
   /** Default: Postgres. */
   store?: CheckpointStore;
   /** Checkpoints kept for each session, the recovery point among them. */
@@ -46,7 +49,9 @@ export function limitsOf({ maxBytes = 2 ** 31, maxEntries = 1_000_000 }: Partial
 
 /** The host's side of checkpoints, for one store. */
 export class Checkpoints {
+  /** The workspace's. */
   readonly limits: Limits;
+  readonly captureLimits: CaptureLimits;
   readonly maxTotalOutputBytes: number;
   readonly #db: Database;
   readonly #store: CheckpointStore | undefined;
@@ -61,6 +66,13 @@ export class Checkpoints {
       maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
       maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),
     };
+    // Twice the default size of HOME, since each name of a hard link counts and package managers make many.
+    const { maxHomeBytes = 2 ** 32, maxHomeEntries = 1_000_000 } = options;
+    const home = {
+      maxBytes: whole("maxHomeBytes", maxHomeBytes, NO_LIMITS.maxBytes),
+      maxEntries: whole("maxHomeEntries", maxHomeEntries, NO_LIMITS.maxEntries),
+    };
+    this.captureLimits = { workspace: this.limits, home };
     const { maxTotalOutputBytes = 10 * 2 ** 30 } = options;
     this.maxTotalOutputBytes = whole("maxTotalOutputBytes", maxTotalOutputBytes, Number.MAX_SAFE_INTEGER);
     this.#keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
@@ -75,7 +87,9 @@ export class Checkpoints {
     const record = await findCheckpoint(this.#db, sessionId, checkpointId);
     if (!record) throw damagedCheckpoint(checkpointId, `session "${sessionId}" does not have it`);
     const selections = select(record, await this.#reader.locate(record.holds.map(({ segmentId }) => segmentId)));
-    return verifyRecord(record, selections, this.#reader.read(selections, TREE, signal));
+    const checkpoint = await verifyRecord(record, selections, this.#reader.read(selections, TREE, signal));
+    requireKnownAreas(checkpoint);
+    return checkpoint;
   }
 
   /** The stream for a guest's `restore`. */
@@ -111,7 +125,7 @@ export class Checkpoints {
 
   /** Verifies a guest's capture and stores what is new in it. */
   receive(options: ReceiveOptions): Promise<StagedCheckpoint> {
-    return new Reception(this.#stores, this.limits, options).run();
+    return new Reception(this.#stores, options.limits ?? this.captureLimits, options).run();
   }
 
   /** Call it in the transaction that finishes the run, with the session locked. The result is good once that commits. */

@@ -1,8 +1,9 @@
 import { setImmediate } from "node:timers/promises";
 import type { Sql } from "../db/sql.js";
+import { KNOWN_AREAS } from "../protocol/checkpoint/areas.js";
 import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
 import { ObjectGraph } from "../protocol/checkpoint/graph.js";
-import { CHUNK, FORMAT_VERSION, FormatError, NO_LIMITS, TREE } from "../protocol/checkpoint/object.js";
+import { CHUNK, FormatError, isKnownFormat, TREE } from "../protocol/checkpoint/object.js";
 import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
@@ -38,8 +39,16 @@ export async function findCheckpoint(sql: Sql, sessionId: string, id: string): P
 }
 
 export function requireKnownFormat({ id, format }: Pick<CheckpointRecord, "id" | "format">): void {
-  if (format === FORMAT_VERSION) return;
+  if (isKnownFormat(format)) return;
   throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);
+}
+
+/** A computer that lacked an area would drop it from the session with its next capture. */
+export function requireKnownAreas({ id, areas }: Checkpoint): void {
+  const unknown = areas.find((area) => !KNOWN_AREAS.includes(area));
+  if (unknown === undefined) return;
+  const message = `Checkpoint ${id} holds "${unknown}", which this version cannot restore. Upgrade turnhold.`;
+  throw new TurnholdError("schema_incompatible", message);
 }
 
 export function select(
@@ -61,7 +70,7 @@ export async function verifyRecord(
 ): Promise<Checkpoint> {
   requireKnownFormat({ id, format });
   const positions = new Map(holds.map(({ segmentId, position }) => [segmentId, position]));
-  const verifier = new Verifier(new ObjectGraph(), conversation ?? undefined, NO_LIMITS);
+  const verifier = new Verifier(new ObjectGraph(), conversation ?? undefined);
   let work = 0;
   const breathe = async (steps: number): Promise<void> => {
     work += steps;

@@ -1,17 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { Cursor } from "../protocol/checkpoint/cursor.js";
-import {
-  CHUNK,
-  FORMAT_VERSION,
-  ID_BYTES,
-  idOf,
-  type Kind,
-  must,
-  type ObjectId,
-  TREE,
-} from "../protocol/checkpoint/object.js";
+import { CHUNK, ID_BYTES, idOf, type Kind, must, type ObjectId, TREE } from "../protocol/checkpoint/object.js";
 
-export const PACK_HEADER = new Cursor(Buffer.alloc(8)).putText("THPK").putU32(FORMAT_VERSION).bytes;
+/** Of packs and their indexes, which checkpoints of either format share. */
+const PACK_VERSION = 1;
+
+export const PACK_HEADER = new Cursor(Buffer.alloc(8)).putText("THPK").putU32(PACK_VERSION).bytes;
 
 const PACK_BYTES = 8 << 20;
 const PACK_OBJECTS = 32_768;
@@ -37,7 +31,7 @@ export interface IndexedBlock {
 
 export function decodeIndex(index: Buffer, segmentStart: number): IndexedBlock[] {
   const input = new Cursor(index);
-  must(input.u32() === FORMAT_VERSION, "its index is in a format that this turnhold does not know");
+  must(input.u32() === PACK_VERSION, "its index is in a format that this turnhold does not know");
   const blocks: IndexedBlock[] = [];
   for (let start = segmentStart; !input.done; ) {
     const kind = input.u8();
@@ -134,7 +128,7 @@ export class PackBuilder {
 
   finish(): NewPack {
     const out = new Cursor(Buffer.allocUnsafe(this.#size)).putBytes(PACK_HEADER);
-    const version = new Cursor(Buffer.alloc(4)).putU32(FORMAT_VERSION).bytes;
+    const version = new Cursor(Buffer.alloc(4)).putU32(PACK_VERSION).bytes;
     const segments = [...this.#segments].map(([id, blocks]) => {
       const start = out.at;
       // Trees first, in their order, so that one request reads them all.

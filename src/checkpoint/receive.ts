@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
+import { type CaptureLimits, sumOf } from "../protocol/checkpoint/areas.js";
 import { ObjectGraph } from "../protocol/checkpoint/graph.js";
 import {
-  checkTotals,
   FormatError,
   idOf,
   type Limits,
@@ -10,6 +10,7 @@ import {
   must,
   type ObjectId,
   TREE,
+  tooLarge,
 } from "../protocol/checkpoint/object.js";
 import { readStream, type Skipped, type StreamRecord } from "../protocol/checkpoint/stream.js";
 import { TurnholdError } from "../protocol/errors.js";
@@ -25,6 +26,8 @@ export interface ReceiveOptions {
   /** What that guest last restored or captured. */
   base: Checkpoint | undefined;
   conversation: Conversation | undefined;
+  /** What the guest was told. Default: the agent's, without /tmp. */
+  limits?: CaptureLimits;
   writer: Writer;
   signal: AbortSignal;
 }
@@ -60,6 +63,7 @@ async function* abortable(stream: AsyncIterable<Uint8Array>, signal: AbortSignal
 /** Verifies one capture and writes its packs. */
 export class Reception {
   readonly #stores: PackStores;
+  /** Of all areas together, since only the root says which an object belongs to. */
   readonly #limits: Limits;
   readonly #options: ReceiveOptions;
   readonly #family: string;
@@ -71,10 +75,10 @@ export class Reception {
   readonly #received = { chunkBytes: 0, treeBytes: 0, repeats: 0 };
   #storedBytes = 0;
 
-  constructor(stores: PackStores, limits: Limits, options: ReceiveOptions) {
+  constructor(stores: PackStores, limits: CaptureLimits, options: ReceiveOptions) {
     const { base, conversation } = options;
     this.#stores = stores;
-    this.#limits = limits;
+    this.#limits = sumOf(limits);
     this.#options = options;
     this.#family = base?.family ?? randomUUID();
     this.#verifier = new Verifier(base?.graph.copy() ?? new ObjectGraph(), conversation, limits, base?.recent);
@@ -120,7 +124,7 @@ export class Reception {
       return { ordinal: placement.ordinal, size: object.length, id };
     });
     received.repeats += objects.length - news;
-    checkTotals(received.chunkBytes, 0, this.#limits);
+    if (received.chunkBytes > maxBytes) throw tooLarge(`together they hold more than ${maxBytes} bytes`);
     must(received.treeBytes <= maxEntries * ENTRY_BYTES + maxBytes / 64 + MAX_TREE_BYTES, "its trees are too long");
     must(received.repeats <= maxEntries + maxBytes / 4096, "it repeats itself");
 

@@ -1,5 +1,6 @@
-import { areasOf, type ObjectGraph } from "../protocol/checkpoint/graph.js";
-import { areaOf, type Limits, must, type ObjectId } from "../protocol/checkpoint/object.js";
+import { areaOf, areasOf, type CaptureLimits, checkAreas, sumOf } from "../protocol/checkpoint/areas.js";
+import type { ObjectGraph } from "../protocol/checkpoint/graph.js";
+import { type Limits, must, NO_LIMITS, type ObjectId } from "../protocol/checkpoint/object.js";
 import { COLUMN, type ObjectTable } from "../protocol/checkpoint/object-table.js";
 import { decodeTree, type Entry, type Tree } from "../protocol/checkpoint/tree.js";
 import { TurnholdError } from "../protocol/errors.js";
@@ -18,7 +19,8 @@ export interface Placement {
 export class Verifier {
   readonly #graph: ObjectGraph;
   readonly #conversation: Conversation | undefined;
-  readonly #limits: Limits;
+  readonly #limits: CaptureLimits | undefined;
+  readonly #total: Limits;
   readonly #recent: RecentObjects;
   readonly #firstNew: number;
   readonly #baseWeight: number;
@@ -26,17 +28,18 @@ export class Verifier {
   readonly #transcripts = new Set<number>();
   #last: { id: ObjectId; row: number; tree: Tree } | undefined;
 
-  /** Takes over `graph`, which holds what may be referred to without being given. */
+  /** Takes over `graph`, which holds what may be referred to without being given. What is stored has no `limits`. */
   constructor(
     graph: ObjectGraph,
     conversation: Conversation | undefined,
-    limits: Limits,
+    limits?: CaptureLimits,
     recent = new RecentObjects(),
   ) {
     this.#recent = recent;
     this.#graph = graph;
     this.#conversation = conversation;
     this.#limits = limits;
+    this.#total = limits ? sumOf(limits) : NO_LIMITS;
     this.#firstNew = graph.table.count;
     this.#baseWeight = graph.weight;
   }
@@ -48,7 +51,7 @@ export class Verifier {
 
   addTree(id: ObjectId, object: Buffer, placement: Placement): boolean {
     const tree = decodeTree(object);
-    const row = this.#graph.addTree(id, object.length, tree, this.#limits);
+    const row = this.#graph.addTree(id, object.length, tree);
     if (tree.entries.some((entry) => this.#leadsToTranscript(entry))) this.#transcripts.add(row);
     this.#last = { id, row, tree };
     this.#recent.add(id, object);
@@ -61,12 +64,13 @@ export class Verifier {
     const conversation = this.#conversation;
     must(this.#last?.id === root, "the last tree is not the root");
     const areas = areasOf(this.#last.tree);
+    if (this.#limits) checkAreas(areas.values(), graph, this.#limits);
     const hasTranscript = CONVERSATION_PATHS.some((path) => {
       const area = areas.get(areaOf(path));
       return area && path.startsWith(`${conversation?.harness}/`) && this.#leadsToTranscript(area);
     });
     graph.prune(this.#last.row, this.#firstNew);
-    graph.checkSize(this.#limits, 0);
+    graph.checkSize(this.#total, 0);
     const holds = holdsOf(graph.table, Array(graph.table.count).keys(), segments);
     if (conversation && !hasTranscript) {
       throw new TurnholdError(
@@ -75,14 +79,13 @@ export class Verifier {
           "not be resumed. The agent must leave /runtime alone. If this is a session's recovery point, start a new one.",
       );
     }
-    const row = graph.table.count - 1;
-    const [bytes, entries] = [graph.table.dataBytes(row), graph.table.get(row, COLUMN.entries)];
-    return { conversation, root, graph, holds, bytes, entries, recent: this.#recent };
+    const [bytes, entries] = graph.totalsOf(root);
+    return { conversation, areas: [...areas.keys()], root, graph, holds, bytes, entries, recent: this.#recent };
   }
 
   #place(row: number, { position, ordinal }: Placement): boolean {
     const { table } = this.#graph;
-    this.#graph.checkSize(this.#limits, this.#baseWeight);
+    this.#graph.checkSize(this.#total, this.#baseWeight);
     if (table.get(row, COLUMN.segment) !== 0) return false;
     table.set(row, COLUMN.segment, position);
     table.set(row, COLUMN.ordinal, ordinal);

@@ -1,11 +1,13 @@
 import type { HarnessAgentOptions } from "../components/harness/options.js";
 import { TurnholdError } from "../protocol/errors.js";
+import type { GitIdentity } from "../protocol/git-identity.js";
 import { note } from "./terminal.js";
 
 /** The flags that say what an agent may do. */
 export interface PolicyFlags {
   requireApproval?: string[];
   maxTokens?: number;
+  gitIdentity?: string;
   setupAllowHost?: string[];
   allowRepo?: string[];
 }
@@ -32,6 +34,15 @@ export function gitTokenIn(env: NodeJS.ProcessEnv): (url: string) => string | un
   };
 }
 
+function parseGitIdentity(text: string): GitIdentity {
+  const [, name, email] = /^([^<>]*)<([^<>]*)>\s*$/.exec(text) ?? [];
+  if (name?.trim() && email?.trim()) return { name: name.trim(), email: email.trim() };
+  throw new TurnholdError(
+    "invalid_settings",
+    '--git-identity needs a name and an address, such as "Ada <ada@example.com>".',
+  );
+}
+
 export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgentOptions {
   const { requireApproval, maxTokens, setupAllowHost, allowRepo } = flags;
   const workspaces = {
@@ -41,5 +52,6 @@ export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgen
   };
   // Without a sandbox, the agent refuses by name what would have no effect.
   const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost;
-  return { requireApproval, maxTokens, workspaces: unused ? undefined : workspaces };
+  const gitIdentity = flags.gitIdentity === undefined ? undefined : parseGitIdentity(flags.gitIdentity);
+  return { requireApproval, maxTokens, gitIdentity, workspaces: unused ? undefined : workspaces };
 }

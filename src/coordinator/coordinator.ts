@@ -2,12 +2,15 @@ import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.j
 import type { PostgresDb } from "../db/postgres-db.js";
 import { abortable } from "../protocol/abort.js";
 import { TurnholdError, warn } from "../protocol/errors.js";
+import type { GitIdentity } from "../protocol/git-identity.js";
+import type { RunContext } from "../protocol/run.js";
 import type { TurnResult } from "../protocol/turn.js";
 import type { Operation } from "../protocol/workspace.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
 import type { Periodic } from "../runs/periodic.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
 import { type ConversationOptions, converse, type Prompt } from "./conversation.js";
+import { warnOfEviction } from "./eviction.js";
 import { Fleet } from "./fleet.js";
 import { rewindSession } from "./rewind.js";
 import { pausedOf } from "./seat.js";
@@ -20,6 +23,7 @@ import { stageAttachments, writeUploads } from "./workspace.js";
 export interface CoordinatorOptions extends SeatOptions, ConversationOptions, TransactionOptions {
   agentId: string;
   checkpoints: CheckpointOptions;
+  gitIdentity(context: RunContext): Promise<GitIdentity | undefined>;
 }
 
 const TIDY_TIMEOUT_MS = 30_000;
@@ -60,9 +64,10 @@ export class Coordinator {
         ? await attempt.step("attach", () => stageAttachments(attempt, seat, limits))
         : undefined;
       if (relay.providerTools || relay.storedObjects) await attempt.markTouchedOutside();
-      const { result, memoryBytes } = await attempt.step("harness", () =>
+      const { result, memoryBytes, eviction } = await attempt.step("harness", () =>
         converse(attempt, seat, { ...prompt, request: { ...prompt.request, attachments, deferred } }, this.#options),
       );
+      warnOfEviction(attempt, eviction);
       const conversation = { harness, harnessVersion: result.harnessVersion, nativeId: result.nativeId };
       if (result.deferred) return transaction.pause(result.deferred, conversation);
       await transaction.commit(await accept(result), { kind: "turn", conversation, memoryBytes });
@@ -149,8 +154,10 @@ export class Coordinator {
     work: (transaction: Transaction, checkpoints: Checkpoints) => Promise<void>,
   ): Promise<void> {
     const { seats, checkpoints } = await this.#start();
-    const warm = await attempt.step("resume", () => seats.resume(attempt));
-    const seat = warm ?? (await attempt.step("start", () => seats.start(attempt)));
+    const gitIdentity = await this.#options.gitIdentity(attempt.context);
+    const hello = { gitIdentity, homeLimits: checkpoints.captureLimits.home };
+    const warm = await attempt.step("resume", () => seats.resume(attempt, hello));
+    const seat = warm ?? (await attempt.step("start", () => seats.start(attempt, hello)));
     try {
       const transaction = new Transaction(attempt, seat, warm !== undefined, { seats, checkpoints }, this.#options);
       await transaction.prepareWorkspace();

@@ -2,6 +2,7 @@ import type { Checkpoint, CheckpointOptions, Checkpoints, Writer } from "../chec
 import type { Sql } from "../db/sql.js";
 import { Gateway } from "../gateway/gateway.js";
 import { TurnholdError } from "../protocol/errors.js";
+import type { HelloCall } from "../protocol/guest-messages.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { Attempt } from "../runs/attempt.js";
 import { Computer } from "../sandbox/computer.js";
@@ -49,7 +50,7 @@ export class Seats {
   }
 
   /** The warm path. Undefined if there is no warm computer, or it is out of date, or it does not answer. */
-  async resume(attempt: Attempt): Promise<Seat | undefined> {
+  async resume(attempt: Attempt, hello: HelloCall): Promise<Seat | undefined> {
     const seat = this.#fleet.warm.take(attempt.claim.sessionId);
     if (!seat) return undefined;
     const { computer, checkpoint, configuration } = seat;
@@ -60,7 +61,7 @@ export class Seats {
       const signal = AbortSignal.any([attempt.signal, late.signal]);
       const [taken, awake] = await Promise.allSettled([
         attempt.write((tx) => activate(tx, computer.id, checkpoint.id, attempt.claim)),
-        computer.wake(signal),
+        computer.wake(hello, signal),
       ]);
       clearTimeout(timer);
       if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return seat;
@@ -70,7 +71,7 @@ export class Seats {
   }
 
   /** The cold path: a new generation, restored from the recovery point, or from where the run paused. */
-  async start(attempt: Attempt): Promise<Seat> {
+  async start(attempt: Attempt, hello: HelloCall): Promise<Seat> {
     const { provider, harness, configuration } = this.#options;
     const { db } = this.#fleet;
     const { signal, claim } = attempt;
@@ -103,7 +104,7 @@ export class Seats {
         if (checkpoint) await guest.restore(this.#checkpoints.read(checkpoint, signal), signal);
         return checkpoint;
       };
-      const [{ gatewayPort }, checkpoint] = await Promise.all([guest.hello({ harness }, signal), restore()]);
+      const [{ gatewayPort }, checkpoint] = await Promise.all([guest.hello({ ...hello, harness }, signal), restore()]);
       const gateway = new Gateway(gatewayPort);
       guest.onConnection(gateway.accept);
       return {

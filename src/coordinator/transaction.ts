@@ -1,12 +1,14 @@
 import type { Checkpoint, Checkpoints, Conversation, StagedCheckpoint } from "../checkpoint/checkpoints.js";
 import type { Holder } from "../checkpoint/files/object-reader.js";
 import type { Sql } from "../db/sql.js";
+import type { Limits } from "../protocol/checkpoint/object.js";
 import type { RequestedCall } from "../protocol/turn.js";
 import { isSameWorkspace, otherWorkspace } from "../protocol/workspace.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
 import { saveWorkspace } from "../runs/sessions.js";
 import { deleteUploads, uploadIdsOf } from "../runs/uploads.js";
 import type { Provider } from "../sandbox/provider.js";
+import { explainFailedSetup, warnOfEviction } from "./eviction.js";
 import { type Results, resultsOf } from "./results.js";
 import { type Paused, pausedOf, type Seat } from "./seat.js";
 import { type Seats, writerOf } from "./seats.js";
@@ -19,6 +21,8 @@ export interface TransactionOptions {
   /** The agent has an `onCommitted` hook. */
   announce?: boolean;
 }
+
+const MAX_SCRATCH_ENTRIES = 1_000_000;
 
 interface Ending {
   kind: "turn" | "upload";
@@ -69,7 +73,7 @@ export class Transaction {
       });
     }
     await attempt.step("setup", async () => {
-      if (setup) await runSetup(attempt, seat, setup, this.#options.workspaces);
+      if (setup) await this.#setUp(setup);
       const prepared = await this.#capture(undefined);
       seat.checkpoint = await attempt.write(async (tx) => {
         await saveWorkspace(tx, sessionId, source);
@@ -108,12 +112,24 @@ export class Transaction {
     await (keep ? seats.freeze({ ...seat, checkpoint }, held) : seats.destroy(seat));
   }
 
-  /** Captures the computer for the run alone: the recovery point stays, so a cancel still rolls the whole turn back. */
+  /**
+   * Captures the computer for the run alone: the recovery point stays, so a cancel still rolls the whole turn back.
+   * The turn goes on in another computer, and may have left what it needs in /tmp.
+   */
   async pause(call: RequestedCall, conversation: Conversation): Promise<void> {
-    const staged = await this.#attempt.step("capture", () => this.#capture(conversation));
+    const tmp = { maxBytes: this.#options.provider.maxMemoryBytes, maxEntries: MAX_SCRATCH_ENTRIES };
+    const staged = await this.#attempt.step("capture", () => this.#capture(conversation, tmp));
     const saved: Paused = { checkpointId: staged.id, call };
     await this.#attempt.pause([call], saved, (tx) => this.#checkpoints.publish(tx, staged, "pause"));
     await this.#seats.destroy(this.seat);
+  }
+
+  async #setUp(command: string): Promise<void> {
+    const [attempt, seat] = [this.#attempt, this.seat];
+    await runSetup(attempt, seat, command, this.#options.workspaces).catch((error: unknown) =>
+      explainFailedSetup(attempt, seat, error),
+    );
+    warnOfEviction(attempt, (await seat.computer.guest.trim(attempt.signal)).eviction);
   }
 
   async #resultsOf(staged: StagedCheckpoint, kind: Ending["kind"]): Promise<Results> {
@@ -125,11 +141,13 @@ export class Transaction {
     return resultsOf(attempt, checkpoints, { staged, previous, kind, announce: this.#options.announce });
   }
 
-  #capture(conversation: Conversation | undefined): Promise<StagedCheckpoint> {
+  #capture(conversation: Conversation | undefined, tmp?: Limits): Promise<StagedCheckpoint> {
     const { signal } = this.#attempt;
-    const stream = this.seat.computer.guest.capture({ full: false, ...this.#checkpoints.limits }, signal);
+    const limits = { ...this.#checkpoints.captureLimits, tmp };
+    const stream = this.seat.computer.guest.capture({ full: false, limits }, signal);
     return this.#checkpoints.receive({
       stream,
+      limits,
       base: this.seat.checkpoint,
       conversation,
       writer: writerOf(this.#attempt),

@@ -1,11 +1,22 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import type { CaptureCall, ExecCall, GuestRoute, HelloCall, HelloReply, TurnCall } from "../protocol/guest-messages.js";
-import { HOME_DIR, RUNTIME_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+import { NO_LIMITS } from "../protocol/checkpoint/object.js";
+import type {
+  CaptureCall,
+  ExecCall,
+  GuestRoute,
+  HelloCall,
+  HelloReply,
+  TrimReply,
+  TurnCall,
+  TurnEnd,
+} from "../protocol/guest-messages.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
 import { Mux } from "../protocol/mux/mux.js";
 import { Call } from "./call.js";
 import { exec } from "./exec.js";
 import { GuestFiles } from "./files/guest-files.js";
 import { openGatewayPort } from "./gateway-port.js";
+import { GitConfig } from "./git-config.js";
+import { linkOldHome, trimHome } from "./home.js";
 import { Processes } from "./processes.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
@@ -16,24 +27,36 @@ const processes = Processes.ofThisComputer();
 process.title = "turnhold-guest";
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
 
-mkdirSync(HOME_DIR, { recursive: true });
-// A restore gives every file a new inode and ctime. Git would take each for changed, and read them all again.
-writeFileSync(`${HOME_DIR}/.gitconfig`, "[core]\n\ttrustctime = false\n\tcheckStat = minimal\n");
-
-const files = new GuestFiles({ workspaceDir: WORKSPACE_DIR, runtimeDir: RUNTIME_DIR });
+const gitConfig = new GitConfig(process.env);
+const files = new GuestFiles({
+  workspaceDir: WORKSPACE_DIR,
+  runtimeDir: RUNTIME_DIR,
+  homeDir: HOME_DIR,
+  scratchDir: SCRATCH_DIR,
+});
 const turns = new Turns(processes);
+let homeLimits = NO_LIMITS;
 
 const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
   async hello(call) {
-    turns.prepare((await call.json<HelloCall>()).harness);
+    const hello = await call.json<HelloCall>();
+    gitConfig.write(hello.gitIdentity);
+    homeLimits = hello.homeLimits ?? NO_LIMITS;
+    turns.prepare(hello.harness);
     await call.send({ gatewayPort: await gatewayPort } satisfies HelloReply);
   },
   async ping() {},
   async turn(call) {
-    await call.send(await turns.run(await call.json<TurnCall>(), call.send, call.signal, turnHostOver(mux)));
+    const end = await turns.run(await call.json<TurnCall>(), call.send, call.signal, turnHostOver(mux));
+    await call.send({ ...end, eviction: trimHome(homeLimits) } satisfies TurnEnd);
   },
   async exec(call) {
     await call.send(await exec(await call.json<ExecCall>(), call.signal));
+  },
+  async trim(call) {
+    await call.json();
+    await processes.quiesce(turns.harnessPid);
+    await call.send({ eviction: trimHome(homeLimits) } satisfies TrimReply);
   },
   async capture(call) {
     const request = await call.json<CaptureCall>();
@@ -42,7 +65,7 @@ const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
   },
   async restore(call) {
     await processes.quiesce(turns.harnessPid);
-    await files.restore(call.body);
+    linkOldHome(await files.restore(call.body));
   },
   unpack: (call) => unpack(call.body),
 };

@@ -1,6 +1,6 @@
 import { statfsSync } from "node:fs";
 import { outOfMemory, TurnholdError } from "../protocol/errors.js";
-import { RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
 import { readKernelFile } from "./proc.js";
 
 /** How many processes the kernel has killed for want of memory, under cgroup v2 or v1. Zero where neither is mounted. */
@@ -10,7 +10,32 @@ export function memoryKills(): number {
   return Number(/^oom_kill (\d+)/m.exec(counters)?.[1] ?? 0);
 }
 
-const SIZE_OPTIONS = { [WORKSPACE_DIR]: "workspaceBytes", [RUNTIME_DIR]: "runtimeBytes" };
+const SIZE_OPTIONS: Record<string, string> = {
+  [WORKSPACE_DIR]: "workspaceBytes",
+  [RUNTIME_DIR]: "runtimeBytes",
+  [HOME_DIR]: "homeBytes",
+  [SCRATCH_DIR]: "tmpBytes",
+};
+
+/** The sandbox's option that gives room at this path. */
+export function sizeOptionOf(path: string): string | undefined {
+  return Object.entries(SIZE_OPTIONS).find(([dir]) => path.startsWith(dir))?.[1];
+}
+
+/** Of a file system's bytes or of its inodes, whichever is scarcer. */
+export function freeShareOf(dir: string | Buffer): number {
+  const { bavail, blocks, ffree, files } = statfsSync(dir);
+  return Math.min(blocks === 0 ? 1 : bavail / blocks, files === 0 ? 1 : ffree / files);
+}
+
+export function filled(dir: string): TurnholdError {
+  const { blocks, bsize } = statfsSync(dir);
+  const size = `${Math.round((blocks * bsize) / 2 ** 20)} MiB`;
+  return new TurnholdError(
+    "workspace_full",
+    `The turn filled ${dir} (${size}) and was rolled back. Have it write less, or raise the sandbox's ${sizeOptionOf(dir)}.`,
+  );
+}
 
 /**
  * Throws if the turn ran out of memory or room. A harness carries on after either, but its files or its transcript
@@ -18,22 +43,14 @@ const SIZE_OPTIONS = { [WORKSPACE_DIR]: "workspaceBytes", [RUNTIME_DIR]: "runtim
  */
 export function checkResources(memoryKillsBefore: number): void {
   if (memoryKills() > memoryKillsBefore) throw outOfMemory();
-  for (const [dir, option] of Object.entries(SIZE_OPTIONS)) {
-    const { bavail, blocks, bsize, ffree, files } = statfsSync(dir);
-    if (bavail > 0 && (ffree > 0 || files === 0)) continue;
-    const size = `${Math.round((blocks * bsize) / 2 ** 20)} MiB`;
-    throw new TurnholdError(
-      "workspace_full",
-      `The turn filled ${dir} (${size}) and was rolled back. Have it write less, or raise the sandbox's ${option}.`,
-    );
-  }
+  for (const dir of [WORKSPACE_DIR, RUNTIME_DIR]) if (freeShareOf(dir) === 0) throw filled(dir);
 }
 
 /** What a harness and the guest hold besides files. */
 const PROCESS_MEMORY_BYTES = 128 * 2 ** 20;
 
 export function memoryInUse(): number {
-  return [WORKSPACE_DIR, RUNTIME_DIR, SCRATCH_DIR]
+  return Object.keys(SIZE_OPTIONS)
     .map((dir) => statfsSync(dir))
     .reduce((sum, { blocks, bfree, bsize }) => sum + (blocks - bfree) * bsize, PROCESS_MEMORY_BYTES);
 }

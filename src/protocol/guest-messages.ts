@@ -1,5 +1,9 @@
 import { z } from "zod";
+import type { CaptureLimits } from "./checkpoint/areas.js";
+import type { Limits } from "./checkpoint/object.js";
 import type { ErrorCode } from "./errors.js";
+import type { GitIdentity } from "./git-identity.js";
+import { evictionSchema } from "./home.js";
 import { requestedCallSchema, type TurnRequest, turnEventSchema, turnResultSchema } from "./turn.js";
 
 /**
@@ -8,11 +12,15 @@ import { requestedCallSchema, type TurnRequest, turnEventSchema, turnResultSchem
  * The guest trusts the host and imports only the types. The host parses all that the guest says.
  */
 
-export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "capture" | "restore" | "unpack";
+export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "trim" | "capture" | "restore" | "unpack";
 
+/** Begins each run's use of a computer, new or warm. */
 export interface HelloCall {
   /** Lets the guest load the harness while the workspace is being restored. */
   harness?: TurnRequest["settings"]["kind"];
+  gitIdentity?: GitIdentity | undefined;
+  /** What HOME is kept within, after a turn and by `trim`. */
+  homeLimits?: Limits;
 }
 
 export const helloReplySchema = z.object({ gatewayPort: z.int().min(1).max(65535) });
@@ -29,7 +37,11 @@ export interface TurnCall {
 export const askSchema = z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema });
 export type Ask = z.infer<typeof askSchema>;
 
-const turnEndSchema = z.object({
+/** A turn ends with a trim of HOME, which saves it that call. */
+export const trimReplySchema = z.object({ eviction: evictionSchema.optional() });
+export type TrimReply = z.infer<typeof trimReplySchema>;
+
+const turnEndSchema = trimReplySchema.extend({
   type: z.literal("end"),
   result: turnResultSchema,
   /** What the computer holds in memory now, by its own account. */
@@ -59,9 +71,9 @@ export const execReplySchema = z.object({
 export type ExecReply = z.infer<typeof execReplySchema>;
 
 export interface CaptureCall {
+  /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
   full: boolean;
-  maxBytes: number;
-  maxEntries: number;
+  limits: CaptureLimits;
 }
 
 /** What can go wrong in a computer. From a guest, any other code is a lie about the host. */

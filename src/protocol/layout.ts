@@ -28,8 +28,19 @@ export const GUEST_UID = 1000;
 /** CLAUDE_CONFIG_DIR and CODEX_HOME. */
 export const STATE_DIRS = { claude: `${RUNTIME_DIR}/claude`, codex: `${RUNTIME_DIR}/codex` } as const;
 
-/** The only parts of {@link RUNTIME_DIR} that a checkpoint holds. Logins and shell snapshots lie outside them. */
+/** Relative to {@link RUNTIME_DIR}: where the transcripts are. */
 export const CONVERSATION_PATHS = ["claude/projects", "codex/sessions"] as const;
+
+/** Where HOME was in checkpoint format 1, and an empty folder in {@link RUNTIME_DIR} that marks a session begun in it. */
+export const OLD_HOME_DIR = "/tmp/home";
+export const OLD_HOME_MARK = "turnhold/old-home";
+
+/** The only other parts of {@link RUNTIME_DIR} that a checkpoint holds. Logins and shell snapshots lie outside them. */
+export const STATE_PATHS = [
+  ...["claude/plans", "claude/tasks", "claude/todos", "claude/agent-memory"],
+  ...["codex/archived_sessions", "codex/generated_images"],
+  OLD_HOME_MARK,
+] as const;
 
 /** Both harnesses end a transcript's file name with the conversation's id. */
 export function isTranscriptOf(fileName: string, nativeId: string): boolean {

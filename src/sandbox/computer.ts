@@ -1,5 +1,7 @@
 import { z } from "zod";
+import { NO_LIMITS } from "../protocol/checkpoint/object.js";
 import { TurnholdError } from "../protocol/errors.js";
+import type { HelloCall } from "../protocol/guest-messages.js";
 import { parse } from "../protocol/parse.js";
 import { GuestClient } from "./guest-client.js";
 import { GuestStream } from "./guest-stream.js";
@@ -55,9 +57,6 @@ const execSchema = z.strictObject({
   encoding: z.literal("buffer").optional(),
   signal: z.instanceof(AbortSignal).optional(),
 });
-
-/** A computer's own size bounds what a direct capture can hold. */
-const NO_LIMITS = { maxBytes: Number.MAX_SAFE_INTEGER, maxEntries: Number.MAX_SAFE_INTEGER };
 
 /**
  * A running computer. It belongs to the process that created it, and ends with that process at the latest.
@@ -131,14 +130,15 @@ export class Computer implements AsyncDisposable {
   }
 
   /**
-   * Ends all commands still running, and yields a self-contained checkpoint of /workspace and the conversation files.
+   * Ends all commands still running, and yields a self-contained checkpoint of /workspace, HOME and the conversation.
    *
    * @example
    * await pipeline(computer.capture(), createWriteStream("s1.checkpoint"));
    */
   async *capture(options?: { signal?: AbortSignal }): AsyncIterable<Uint8Array> {
     this.#refuseWhilePaused();
-    yield* this.guest.capture({ full: true, ...NO_LIMITS }, options?.signal);
+    // A computer's own size bounds what it can hold.
+    yield* this.guest.capture({ full: true, limits: { workspace: NO_LIMITS, home: NO_LIMITS } }, options?.signal);
   }
 
   /**
@@ -165,11 +165,11 @@ export class Computer implements AsyncDisposable {
   }
 
   /** @internal Resumes, and resolves once the guest has answered. Docker's own answer comes some milliseconds later. */
-  async wake(signal: AbortSignal): Promise<void> {
+  async wake(hello: HelloCall, signal: AbortSignal): Promise<void> {
     const resuming = this.resume({ signal });
     this.#waking = resuming.catch(() => {});
     if (!this.#link.thawsAtOnce) await resuming;
-    const answer = this.guest.hello({}, signal);
+    const answer = this.guest.hello(hello, signal);
     await Promise.race([answer, resuming.then(() => answer)]);
     this.#stream.paused = false;
   }

@@ -9,8 +9,10 @@ import {
   type HelloCall,
   type HelloReply,
   helloReplySchema,
+  type TrimReply,
   type TurnCall,
   type TurnEnd,
+  trimReplySchema,
   turnReplySchema,
 } from "../protocol/guest-messages.js";
 import { misbehaved } from "../protocol/mux/frames.js";
@@ -37,6 +39,11 @@ export class GuestClient {
   exec(call: ExecCall, signal?: AbortSignal): Promise<ExecReply> {
     // Two outputs, each a third larger in base64.
     return this.#ask("exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
+  }
+
+  /** Ends all commands, and empties HOME's package caches if it is near a limit. Rejects if it is full all the same. */
+  trim(signal: AbortSignal): Promise<TrimReply> {
+    return this.#ask("trim", {}, trimReplySchema, MAX_SMALL_MESSAGE_BYTES, signal);
   }
 
   /** A question that `host` fails to answer fails the turn. */

@@ -14,7 +14,7 @@ export const TRANSCRIPT = "../runtime/claude/projects/-workspace/c0ffee.jsonl";
 
 const PROGRAM = `
 import { GuestFiles } from "./src/guest/files/guest-files.js";
-const files = new GuestFiles({ workspaceDir: "workspace", runtimeDir: "runtime" });
+const files = new GuestFiles({ workspaceDir: "workspace", runtimeDir: "runtime", homeDir: "home", scratchDir: "tmp" });
 const bytesRead = () => Number(/rchar: (\\d+)/.exec(readFileSync("/proc/thread-self/io", "utf8"))[1]);
 import { readFileSync } from "node:fs";
 async function* pieces(bytes) { for (let at = 0; at < bytes.length; at += 50_001) yield bytes.subarray(at, at + 50_001); }
@@ -44,8 +44,9 @@ export function startGuest({ path = PATH, workspaceBytes = 0 } = {}) {
   }).outputFiles[0].text;
   const root = mkdtempSync("/dev/shm/turnhold-test-");
   const workspace = `${root}/workspace`;
-  for (const folder of [workspace, `${root}/runtime`]) mkdirSync(folder);
-  for (const folder of user.uid ? [root, workspace, `${root}/runtime`] : []) chownSync(folder, 1000, 1000);
+  const folders = ["workspace", "runtime", "home", "tmp"].map((name) => `${root}/${name}`);
+  for (const folder of folders) mkdirSync(folder);
+  for (const folder of user.uid ? [root, ...folders] : []) chownSync(folder, 1000, 1000);
   writeFileSync(`${root}/guest.mjs`, bundle);
   chmodSync(`${root}/guest.mjs`, 0o644);
 
@@ -98,7 +99,8 @@ export function startGuest({ path = PATH, workspaceBytes = 0 } = {}) {
     describe: () => guest.sh(DESCRIBE_SCRIPT),
     say: (line = "{}") => run(`cd runtime; mkdir -p $(dirname ${TRANSCRIPT}); echo '${line}' >> ${TRANSCRIPT}`),
     /** Also tells how many bytes the guest read. */
-    measure: (options = {}, stopAfter = 0) => ask({ capture: { full: false, ...LIMITS, ...options }, stopAfter }),
+    measure: ({ full = false, home = LIMITS, tmp = undefined, ...workspace } = {}, stopAfter = 0) =>
+      ask({ capture: { full, limits: { workspace: { ...LIMITS, ...workspace }, home, tmp } }, stopAfter }),
     capture: async (options = {}) => (await guest.measure(options)).bytes,
     async restore(stream: Uint8Array | AsyncIterable<Uint8Array>) {
       await ask({ restore: stream instanceof Uint8Array ? stream : await gather(stream) });

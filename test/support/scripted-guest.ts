@@ -21,6 +21,7 @@ export const PLAIN_CAPTURE = captureOf([DATA, tree(file("a", extent(DATA)))]);
 const HONEST = {
   hello: () => line({ gatewayPort: 1 }),
   exec: () => line({ exitCode: 0, stdout: "", stderr: "", timedOut: false, truncated: false }),
+  trim: () => line({}),
   turn: () => line(ending()),
   capture: () => PLAIN_CAPTURE,
 };

@@ -16,6 +16,7 @@ import { runnerOf } from "../runner.js";
 import type { AgentSession } from "../session.js";
 import type { Turn, TurnAnswer } from "../turn.js";
 import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
+import { resolveGitIdentity } from "./git-identity.js";
 import { withUploads } from "./host-uploads.js";
 import type { HarnessOptions } from "./options.js";
 
@@ -113,6 +114,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       relay,
       announce: common.onCommitted !== undefined,
       maxTokens: common.maxTokens,
+      gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
       workspaces: {
         gitToken: (url, context) => resolveGitToken(gitToken, url, context),
         setupEgress: setupNetwork?.allow ?? provider.egress,

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { CheckpointStore } from "../../checkpoint/store.js";
 import { egressListSchema } from "../../protocol/egress.js";
 import { TurnholdError } from "../../protocol/errors.js";
+import { type GitIdentity, gitIdentitySchema } from "../../protocol/git-identity.js";
 import { parse } from "../../protocol/parse.js";
 import { secondsSchema } from "../../protocol/queue-settings.js";
 import type { RunContext } from "../../protocol/run.js";
@@ -45,6 +46,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   };
   /** Sandbox only. The most tokens, in and out, that one run may use. The relay counts them. */
   maxTokens?: number;
+  /** Sandbox only. Who the agent's commits are by. A function is asked for each run. Default: `Agent <agent@turnhold.invalid>`. */
+  gitIdentity?: PerRun<GitIdentity> | undefined;
   /** Sandbox only. How a run's `workspace` is brought in. */
   workspaces?: {
     /** Without it, HTTP callers can name no repository, and the library any. */
@@ -70,17 +73,21 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
     store?: CheckpointStore;
     /** How many to keep per session. Default 50. */
     keep?: number;
-    /** Default 2 GiB. */
+    /** Of the workspace and the conversation. Default 2 GiB. */
     maxBytes?: number;
     /** Files, folders and links. Default 1,000,000. */
     maxEntries?: number;
+    /** Of HOME, which is counted by itself. Its package caches are emptied as it nears this. Default 4 GiB. */
+    maxHomeBytes?: number;
+    /** The same for its files, folders and links. Default 1,000,000. */
+    maxHomeEntries?: number;
     /** The sum of a session's outputs, which outlive its checkpoints. Default 10 GiB. */
     maxTotalOutputBytes?: number;
   };
 }
 
-function perRun(value: z.ZodString): z.ZodType<PerRun<string> | undefined> {
-  return z.union([value, z.custom<PerRun<string>>((source) => typeof source === "function")]).optional();
+function perRun<Value>(value: z.ZodType<Value>): z.ZodType<PerRun<Value> | undefined> {
+  return z.union([value, z.custom<PerRun<Value>>((source) => typeof source === "function")]).optional();
 }
 
 function functionSchema<Fn>(): z.ZodType<Fn> {
@@ -95,6 +102,7 @@ const sandboxOnly = z.object({
     .strictObject({ providerTools: z.boolean().default(false), storedObjects: z.boolean().default(false) })
     .prefault({}),
   maxTokens: positive,
+  gitIdentity: perRun(gitIdentitySchema),
   workspaces: z
     .strictObject({
       allowRepository: functionSchema<RepositoryRule>().optional(),
@@ -115,6 +123,8 @@ const sandboxOnly = z.object({
       keep: positive,
       maxBytes: positive,
       maxEntries: positive,
+      maxHomeBytes: positive,
+      maxHomeEntries: positive,
       maxTotalOutputBytes: positive,
     })
     .default({}),

@@ -1,8 +1,24 @@
-import { chmodSync, lstatSync, mkdirSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
-import { resolve } from "node:path";
-import { areaOf, WORKSPACE_AREA } from "../../protocol/checkpoint/object.js";
-import { CONVERSATION_PATHS, RUNTIME_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
-import { bytesOf, native, type Paths } from "./paths.js";
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  rmdirSync,
+  type Stats,
+  unlinkSync,
+} from "node:fs";
+import { areaOf, HOME_AREA, SCRATCH_AREA } from "../../protocol/checkpoint/areas.js";
+import { WORKSPACE_AREA } from "../../protocol/checkpoint/object.js";
+import {
+  CONVERSATION_PATHS,
+  HOME_DIR,
+  RUNTIME_DIR,
+  SCRATCH_DIR,
+  STATE_PATHS,
+  WORKSPACE_DIR,
+} from "../../protocol/layout.js";
+import { listNames, native, type Paths } from "./paths.js";
 
 /** A folder that checkpoints hold. */
 export interface Area {
@@ -12,19 +28,49 @@ export interface Area {
   parents: string[];
   /** Its path as users know it. */
   shownAs: string;
+  /** What the sandbox itself has put below it, which is neither captured nor removed. */
+  fixed: string[];
 }
 
-export function locateAreas(workspaceDir: string, runtimeDir: string): [workspace: Area, ...conversations: Area[]] {
-  const runtime = bytesOf(resolve(runtimeDir));
+export interface Folders {
+  workspaceDir: string;
+  runtimeDir: string;
+  homeDir: string;
+  scratchDir: string;
+}
+
+/** Mounts, such as the local sandbox's `readOnlyPaths`, and what an image has left there under another owner. */
+function fixedIn(folder: string): string[] {
+  const mounts = readFileSync("/proc/self/mountinfo", "latin1")
+    .split("\n")
+    .map((line) => line.split(" ")[4] ?? "")
+    .map((path) => path.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))));
+  const children = listNames(folder).map((name) => `${folder}/${name}`);
   return [
-    { name: WORKSPACE_AREA, path: bytesOf(resolve(workspaceDir)), parents: [], shownAs: WORKSPACE_DIR },
-    ...CONVERSATION_PATHS.map((path) => ({
+    ...mounts.filter((path) => path.startsWith(`${folder}/`)),
+    ...children.filter((path) => statOf(path)?.uid !== process.getuid?.()),
+  ];
+}
+
+/** In the order of their names, which is the root tree's. */
+export function locateAreas({ workspaceDir, runtimeDir, homeDir, scratchDir }: Folders): Area[] {
+  const runtime = realpathSync(runtimeDir, "latin1");
+  const whole = (name: string, dir: string, shownAs: string): Area => {
+    const path = realpathSync(dir, "latin1");
+    return { name, path, parents: [], shownAs, fixed: name === WORKSPACE_AREA ? [] : fixedIn(path) };
+  };
+  return [
+    whole(WORKSPACE_AREA, workspaceDir, WORKSPACE_DIR),
+    whole(HOME_AREA, homeDir, HOME_DIR),
+    whole(SCRATCH_AREA, scratchDir, SCRATCH_DIR),
+    ...[...CONVERSATION_PATHS, ...STATE_PATHS].map((path) => ({
       name: areaOf(path),
       path: `${runtime}/${path}`,
       parents: path.split("/").map((_, depth, names) => [runtime, ...names.slice(0, depth)].join("/")),
       shownAs: `${RUNTIME_DIR}/${path}`,
+      fixed: [],
     })),
-  ];
+  ].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 const statOf = (path: string): Stats | undefined => lstatSync(native(path), { throwIfNoEntry: false });
@@ -55,6 +101,8 @@ export async function inArea<Result>(area: Area, work: (stats: Stats) => Promise
 
 /** Leaves the area as an empty folder, or absent, whatever was in the way. */
 export function resetArea(area: Area, wanted: boolean, paths: Paths): void {
+  // HOME and /tmp cannot be absent, so a checkpoint that lacks one says nothing about it.
+  if (!wanted && area.parents.length === 0) return;
   for (const path of [...area.parents, area.path]) {
     const stats = statOf(path);
     if (stats?.isDirectory()) {
@@ -65,6 +113,6 @@ export function resetArea(area: Area, wanted: boolean, paths: Paths): void {
     if (!wanted) return;
     mkdirSync(native(path), 0o700);
   }
-  paths.empty(area.path);
+  paths.empty(area.path, area.fixed);
   if (!wanted) rmdirSync(native(area.path));
 }

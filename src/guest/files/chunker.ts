@@ -72,6 +72,17 @@ export class Chunker {
     return extents;
   }
 
+  /** For a small file whose content is not the one on disk. */
+  extentsOfBytes(content: Buffer): Extent[] {
+    const extents: Extent[] = [];
+    for (let at = 0, length = 0; at < content.length; at += length) {
+      length = nextLength(content.length - at);
+      content.copy(this.#buffer, 1, at, at + length);
+      extents.push({ length, id: this.#sink.take(this.#buffer.subarray(0, 1 + length)) });
+    }
+    return extents;
+  }
+
   #read(fd: number, position: number, length: number): void {
     for (let done = 0; done < length; ) {
       const count = readSync(fd, this.#buffer, 1 + done, length - done, position + done);

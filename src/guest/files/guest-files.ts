@@ -1,33 +1,33 @@
 import { setTimeout } from "node:timers/promises";
-import { FormatError, type Limits, tooLarge } from "../../protocol/checkpoint/object.js";
+import { FormatError, tooLarge } from "../../protocol/checkpoint/object.js";
 import { endFrame, rootFrame, streamHeader } from "../../protocol/checkpoint/stream.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import { type Area, locateAreas } from "./areas.js";
+import type { CaptureCall } from "../../protocol/guest-messages.js";
+import { freeShareOf, sizeOptionOf } from "../resources.js";
+import { type Area, type Folders, locateAreas } from "./areas.js";
 import { changedMeanwhile } from "./chunker.js";
 import { Outbox } from "./outbox.js";
+import { bytesOf, native } from "./paths.js";
 import { Restore } from "./restore.js";
 import { Scan, type ScanOptions, type ScanResult } from "./scan.js";
 import { type Base, fileSystemClock, sharedMappings } from "./stat-cache.js";
-
-export interface CaptureOptions extends Limits {
-  /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
-  full: boolean;
-}
 
 /** Reading this much again costs about as much as waiting for the clock's next tick. */
 const WORTH_A_TICK = 2 << 20;
 
 /** Captures and restores a computer's files. Nothing else may write to them during either call. */
 export class GuestFiles {
-  readonly #areas: [workspace: Area, ...conversations: Area[]];
+  readonly #areas: Area[];
+  readonly #folders: Folders;
   #base: Base | undefined;
 
-  constructor({ workspaceDir, runtimeDir }: { workspaceDir: string; runtimeDir: string }) {
-    this.#areas = locateAreas(workspaceDir, runtimeDir);
+  constructor(folders: Folders) {
+    this.#folders = folders;
+    this.#areas = locateAreas(folders);
   }
 
   /** A capture that fails or is abandoned leaves the base as it was. */
-  async *capture({ full, ...limits }: CaptureOptions): AsyncIterable<Uint8Array> {
+  async *capture({ full, limits }: CaptureCall): AsyncIterable<Uint8Array> {
     try {
       yield streamHeader();
       if (full) {
@@ -51,8 +51,8 @@ export class GuestFiles {
     }
   }
 
-  /** Replaces the files. If it fails, they may be partly replaced. */
-  async restore(stream: AsyncIterable<Uint8Array>): Promise<void> {
+  /** Replaces the files, and resolves with the areas that it was given. If it fails, they may be partly replaced. */
+  async restore(stream: AsyncIterable<Uint8Array>): Promise<string[]> {
     this.#base = undefined;
     try {
       const restored = await new Restore().run(stream, this.#areas);
@@ -62,13 +62,18 @@ export class GuestFiles {
         for (let waited = 0; waited < 20 && this.#clock() === tick; waited++) await setTimeout(1);
       }
       this.#base = { ...restored, clock: this.#clock() };
+      return [...restored.areas.keys()];
     } catch (error) {
       if (error instanceof FormatError) {
         const message = `The checkpoint cannot be restored: ${error.message}. Use an intact copy of it.`;
         throw new TurnholdError("checkpoint_corrupt", message, { cause: error });
       }
       if (systemCodeOf(error) !== "ENOSPC" && systemCodeOf(error) !== "EDQUOT") throw error;
-      const message = "The checkpoint does not fit in this computer. Give the sandbox a larger workspace.";
+      const [fullest] = this.#areas
+        .map(({ path, parents, shownAs }) => ({ free: freeShareOf(native(parents[0] ?? path)), shownAs }))
+        .sort((a, b) => a.free - b.free);
+      const option = sizeOptionOf(fullest?.shownAs ?? "");
+      const message = `The checkpoint does not fit in this computer. Raise the sandbox's ${option}.`;
       throw new TurnholdError("workspace_full", message, { cause: error });
     }
   }
@@ -79,6 +84,6 @@ export class GuestFiles {
   }
 
   #clock(): number {
-    return fileSystemClock(this.#areas[0].path);
+    return fileSystemClock(bytesOf(this.#folders.workspaceDir));
   }
 }

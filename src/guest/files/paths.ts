@@ -18,6 +18,10 @@ export function listNames(folder: string): string[] {
   return readdirSync(native(folder), "latin1").sort();
 }
 
+export function leadsToAny(folder: string, paths: readonly string[]): boolean {
+  return paths.some((path) => path.startsWith(`${folder}/`));
+}
+
 /** Makes paths that work at any depth. They stay valid until `close`, for child processes too. */
 export class Paths {
   readonly #anchors = new Map<string, { fd: number; path: string }>();
@@ -35,17 +39,18 @@ export class Paths {
   }
 
   /** Removes all that is in a folder, whatever its modes, and follows no link. Ends the paths made so far. */
-  empty(root: string): void {
+  empty(root: string, except: readonly string[] = []): void {
     const folders = [root];
     for (const folder of folders) {
       chmodSync(native(folder), 0o700);
       for (const name of listNames(folder)) {
         const path = this.join(folder, name);
+        if (except.includes(path)) continue;
         if (lstatSync(native(path)).isDirectory()) folders.push(path);
         else unlinkSync(native(path));
       }
     }
-    for (const folder of folders.slice(1).reverse()) rmdirSync(native(folder));
+    for (const folder of folders.slice(1).reverse()) if (!leadsToAny(folder, except)) rmdirSync(native(folder));
     // A new folder at the same path must not be reached through the removed one.
     this.close();
   }

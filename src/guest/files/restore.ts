@@ -1,12 +1,13 @@
 import { chmodSync, linkSync, lstatSync, mkdirSync, type Stats, symlinkSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { areasOf, ObjectGraph } from "../../protocol/checkpoint/graph.js";
-import { idOf, must, NO_LIMITS, type ObjectId, TREE } from "../../protocol/checkpoint/object.js";
+import { areasOf, KNOWN_AREAS } from "../../protocol/checkpoint/areas.js";
+import { ObjectGraph } from "../../protocol/checkpoint/graph.js";
+import { idOf, must, type ObjectId, TREE } from "../../protocol/checkpoint/object.js";
 import { readStream } from "../../protocol/checkpoint/stream.js";
 import { decodeTree, type Entry, type FolderEntry, type Timestamp } from "../../protocol/checkpoint/tree.js";
 import { type Area, resetArea } from "./areas.js";
 import { FileFiller } from "./file-filler.js";
-import { native, Paths } from "./paths.js";
+import { leadsToAny, native, Paths } from "./paths.js";
 import { MtimeSetter, setMtimesWithoutPerl } from "./perl.js";
 import { type AreaCache, type Base, type Listing, newStamps, setStamp } from "./stat-cache.js";
 
@@ -20,6 +21,7 @@ interface Folder {
 
 interface PlacedArea extends AreaCache {
   path: string;
+  fixed: Area["fixed"];
   entry: FolderEntry;
   /** The first name of each inode that has several. */
   firstNames: Map<number, string>;
@@ -71,7 +73,7 @@ export class Restore {
 
   #addTree(object: Buffer): void {
     const id = idOf(object);
-    this.#graph.addTree(id, object.length, decodeTree(object), NO_LIMITS);
+    this.#graph.addTree(id, object.length, decodeTree(object));
     this.#trees.set(id, object);
   }
 
@@ -92,13 +94,14 @@ export class Restore {
     const rootTree = this.#trees.get(root);
     must(rootTree, "the root tree is missing");
     const entries = areasOf(decodeTree(rootTree));
+    for (const name of entries.keys()) must(KNOWN_AREAS.includes(name), `only a later turnhold knows its "${name}"`);
     for (const area of areas) {
       const entry = entries.get(area.name);
       resetArea(area, entry !== undefined, this.#paths);
       if (!entry) continue;
-      const { path } = area;
+      const { path, fixed } = area;
       const listing = this.#listingOf(entry);
-      const placed = { path, entry, listing, inodes: new Map(), firstNames: new Map() };
+      const placed = { path, fixed, entry, listing, inodes: new Map(), firstNames: new Map() };
       this.#areas.set(area.name, placed);
       this.#late.push([path, entry.mtime]);
       this.#folders.push({ path, listing, area: placed });
@@ -121,7 +124,7 @@ export class Restore {
   /** Returns true if the entry's mtime is seen to. */
   #place(path: string, entry: Entry, { listing: parent, area }: Folder): boolean {
     if (entry.type === "folder") {
-      mkdirSync(native(path), (entry.mode & 0o777) | 0o700);
+      if (!leadsToAny(path, area.fixed)) mkdirSync(native(path), (entry.mode & 0o777) | 0o700);
       const listing = this.#listingOf(entry);
       parent.folders ??= new Map();
       parent.folders.set(entry.name, listing);

@@ -1,13 +1,34 @@
-import { chmodSync, closeSync, constants, fstatSync, lstatSync, openSync, readlinkSync, type Stats } from "node:fs";
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readFileSync,
+  readlinkSync,
+  type Stats,
+} from "node:fs";
+import {
+  areaOf,
+  areasOf,
+  type CaptureLimits,
+  checkAreas,
+  HOME_AREA,
+  type Tally,
+  talliesOf,
+} from "../../protocol/checkpoint/areas.js";
 import { ObjectGraph } from "../../protocol/checkpoint/graph.js";
-import { checkTotals, idOf, type Limits, type ObjectId, WORKSPACE_AREA } from "../../protocol/checkpoint/object.js";
+import { idOf, type ObjectId } from "../../protocol/checkpoint/object.js";
 import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../protocol/checkpoint/stream.js";
 import { type Entry, encodeTree, type Tree } from "../../protocol/checkpoint/tree.js";
 import { systemCodeOf } from "../../protocol/errors.js";
+import { CONVERSATION_PATHS } from "../../protocol/layout.js";
 import { type Area, inArea, withAccess } from "./areas.js";
 import { Chunker } from "./chunker.js";
+import { findLogins, type Logins, withoutLogin } from "./logins.js";
 import type { Outbox } from "./outbox.js";
-import { isAscii, listNames, native, Paths } from "./paths.js";
+import { isAscii, leadsToAny, listNames, native, Paths } from "./paths.js";
 import { relist } from "./relist.js";
 import { SecondScan } from "./second-scan.js";
 import {
@@ -23,7 +44,7 @@ import {
 
 export interface ScanOptions {
   base: Base | undefined;
-  limits: Limits;
+  limits: CaptureLimits;
   outbox: Outbox;
   send: "chunks" | "trees" | "both";
   /** Inodes that are mapped shared. Given only if the result will be the next base. */
@@ -39,6 +60,8 @@ export interface ScanResult extends Omit<Base, "clock"> {
 interface Place {
   /** The host looks for the transcript in the trees that it is sent, so a conversation's are sent every time. */
   resend: boolean;
+  fixed: Area["fixed"];
+  logins: Logins | undefined;
   inodeNumber(stats: Stats): number;
 }
 
@@ -70,6 +93,13 @@ function openUnnoticed(path: string): number {
   }
 }
 
+/** Undefined for nearly every folder: it has nothing to leave out. */
+function omissionsIn(folder: string, { fixed, logins }: Place): ((name: string) => boolean) | undefined {
+  const secret = logins?.omitted.get(folder);
+  if (!secret && !leadsToAny(folder, fixed)) return undefined;
+  return (name) => fixed.includes(`${folder}/${name}`) || Boolean(secret?.some((names) => names.test(name)));
+}
+
 /** One walk over the areas, which reads only the files whose stamps have changed. It never alters its base. */
 export class Scan {
   readonly #options: ScanOptions;
@@ -78,8 +108,8 @@ export class Scan {
   readonly #paths = new Paths();
   readonly #skipped: Skipped = { count: 0, paths: [] };
   #second: SecondScan | undefined;
-  #bytesRead = 0;
-  #entries = 0;
+  /** Counts what is read of the present area, so that a scan stops early. The totals are checked at its end. */
+  #tally: Tally | undefined;
 
   constructor(options: ScanOptions) {
     const { base, outbox } = options;
@@ -96,12 +126,14 @@ export class Scan {
     const graph = this.#graph;
     const caches = new Map<string, AreaCache>();
     const entries: Entry[] = [];
-    const { base, mapped } = this.#options;
-    const workspace = areas.find(({ name }) => name === WORKSPACE_AREA);
-    this.#second = base && workspace && new SecondScan(base, workspace, mapped);
+    const { base, mapped, limits } = this.#options;
+    const tallyOf = talliesOf(limits);
+    const scanned = areas.filter(({ name }) => tallyOf(name));
+    this.#second = base && new SecondScan(base, scanned, mapped);
     try {
-      for (const area of areas.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
+      for (const area of scanned) {
         await inArea(area, async (stats) => {
+          this.#tally = tallyOf(area.name);
           const cache = await this.#area(area, stats);
           caches.set(area.name, cache);
           entries.push({ type: "folder", ...common(area.name, area.path, stats), trees: cache.listing.ids });
@@ -111,12 +143,14 @@ export class Scan {
       this.#second?.stop();
       this.#paths.close();
     }
-    const root = this.#takeTree({ partial: false, entries }, true).id;
+    const rootTree = { partial: false, entries };
+    checkAreas(areasOf(rootTree).values(), graph, limits);
+    const root = this.#takeTree(rootTree, true).id;
     graph.prune(graph.table.find(root), graph.table.count);
     return { root, graph, areas: caches, skipped: this.#skipped };
   }
 
-  async #area({ name, path, shownAs }: Area, stats: Stats): Promise<AreaCache> {
+  async #area({ name, path, shownAs, fixed }: Area, stats: Stats): Promise<AreaCache> {
     const before = this.#options.base?.areas.get(name);
     const inodes = new Map<number, number>();
     let last = 0;
@@ -128,7 +162,9 @@ export class Scan {
       return number;
     };
     const folder = { path, shownAs, stats, before: before?.listing, sameNames: false };
-    return { listing: await this.#folder(folder, { resend: name !== WORKSPACE_AREA, inodeNumber }), inodes };
+    const resend = CONVERSATION_PATHS.some((conversation) => areaOf(conversation) === name);
+    const logins = name === HOME_AREA ? findLogins(path) : undefined;
+    return { listing: await this.#folder(folder, { resend, fixed, logins, inodeNumber }), inodes };
   }
 
   async #folder(folder: Folder, place: Place): Promise<Listing> {
@@ -139,7 +175,7 @@ export class Scan {
 
   /** Returns the very listing that it was given if nothing at or below the folder has changed. */
   async #list({ path: folder, shownAs, before, sameNames }: Folder, place: Place): Promise<Listing> {
-    const { base, outbox, mapped, limits } = this.#options;
+    const { base, outbox, mapped } = this.#options;
     const oldNames = before?.names ? before.names.split("/") : [];
     const names = sameNames ? oldNames : listNames(folder);
     const stamps = newStamps(names.length);
@@ -147,14 +183,20 @@ export class Scan {
     let folders: Map<string, Listing> | undefined;
     const unchanged = before && this.#second?.marksOf(before);
     const ascii = sameNames && isAscii(folder) && isAscii(before?.names ?? "");
+    const omits = omissionsIn(folder, place);
 
     for (let at = 0, oldAt = 0; at < names.length; at++) {
       if (outbox.isDue(1)) await outbox.pause();
       const name = names[at] as string;
       while (!sameNames && oldAt < oldNames.length && (oldNames[oldAt] as string) < name) oldAt++;
       if (sameNames) oldAt = at;
+      if (omits?.(name)) {
+        // Its stamp stays blank, and matches nothing if it is ever captured after all.
+        changed.set(name, undefined);
+        continue;
+      }
       if (before && unchanged?.[oldAt] && oldNames[oldAt] === name) {
-        checkTotals(0, ++this.#entries, limits);
+        this.#tally?.add(0, 1);
         copyStamp(before.stamps, oldAt, stamps, at);
         continue;
       }
@@ -172,8 +214,11 @@ export class Scan {
           try {
             const { mode, mtime } = common(name, fd, stats);
             if (!asItIs) stats = fstatSync(fd);
-            const extents = await this.#chunker.extentsOf(fd, stats);
-            changed.set(name, { type: "file", name, mode, mtime, inode, extents });
+            const redacted = place.logins?.mixed.has(path) ? withoutLogin(readFileSync(fd)) : undefined;
+            const extents = redacted
+              ? this.#chunker.extentsOfBytes(redacted)
+              : await this.#chunker.extentsOf(fd, stats);
+            changed.set(name, { type: "file", name, mode, mtime, inode: redacted ? 0 : inode, extents });
           } finally {
             closeSync(fd);
           }
@@ -196,9 +241,9 @@ export class Scan {
       } else {
         this.#skip(`${shownAs}/${name}`);
         if (!same) changed.set(name, undefined);
-        this.#entries--;
+        this.#tally?.add(0, -1);
       }
-      checkTotals(0, ++this.#entries, limits);
+      this.#tally?.add(0, 1);
       setStamp(stamps, at, stats, trusted);
     }
     if (before && changed.size === 0 && names.length === oldNames.length && !place.resend) return before;
@@ -235,9 +280,8 @@ export class Scan {
   }
 
   #takeChunk(object: Buffer): ObjectId {
-    const { limits, outbox, send } = this.#options;
-    this.#bytesRead += object.length - 1;
-    checkTotals(this.#bytesRead, 0, limits);
+    const { outbox, send } = this.#options;
+    this.#tally?.add(object.length - 1, 0);
     const id = idOf(object);
     const firstNew = this.#graph.table.count;
     if (this.#graph.addChunk(id, object.length - 1) >= firstNew && send !== "trees") outbox.chunks.add(object);
@@ -245,11 +289,11 @@ export class Scan {
   }
 
   #takeTree(tree: Tree, resend: boolean): { id: ObjectId; object: Buffer } {
-    const { limits, outbox, send } = this.#options;
+    const { outbox, send } = this.#options;
     const object = encodeTree(tree);
     const id = idOf(object);
     const firstNew = this.#graph.table.count;
-    const isNew = this.#graph.addTree(id, object.length, tree, limits) >= firstNew;
+    const isNew = this.#graph.addTree(id, object.length, tree) >= firstNew;
     if ((isNew || resend) && send !== "chunks") outbox.trees.add(object);
     return { id, object };
   }

@@ -24,7 +24,7 @@ for (const { path, names, stamps, unchanged } of folders.reverse()) {
 }`;
 
 /**
- * Nearly all of a large workspace's scan is the kernel's `lstat`. So another thread goes through the base's names from
+ * Nearly all of a large scan is the kernel's `lstat`. So another thread goes through the base's names from
  * the far end, and marks the plain files that are unchanged. The scan skips what is marked by the time it gets there,
  * and never waits: if the thread is slow or fails, only time is lost.
  */
@@ -32,8 +32,8 @@ export class SecondScan {
   readonly #unchanged = new Map<Listing, Uint8Array>();
   #worker: Worker | undefined;
 
-  constructor({ areas, clock }: Base, { name, path }: Area, mapped = new Set<number>()) {
-    const listings = inScanOrder(path, areas.get(name)?.listing);
+  constructor({ areas, clock }: Base, scanned: Area[], mapped = new Set<number>()) {
+    const listings = scanned.flatMap(({ name, path }) => inScanOrder(path, areas.get(name)?.listing));
     const total = listings.reduce((sum, { listing }) => sum + listing.stamps.length / 3, 0);
     if (total < WORTH_A_THREAD) return;
     const marks = new Uint8Array(new SharedArrayBuffer(total));

@@ -1,6 +1,9 @@
-import { AREAS, checkTotals, type Limits, MAX_DEPTH, must, type ObjectId, tooLarge, WORKSPACE_AREA } from "./object.js";
+import { type Limits, MAX_DEPTH, must, type ObjectId, tooLarge } from "./object.js";
 import { COLUMN, ObjectTable } from "./object-table.js";
 import type { FolderEntry, Tree } from "./tree.js";
+
+/** The most that a row's count of entries can say. It stands for any number from there up. */
+const COUNTLESS = 2 ** 32 - 1;
 
 /**
  * Which objects a checkpoint has and which refer to which, without their content. Guest and host each keep one and
@@ -32,7 +35,7 @@ export class ObjectGraph {
   }
 
   /** The tree's row, which is added if need be. Totals count every path, so sharing cannot hide a huge expansion. */
-  addTree(id: ObjectId, size: number, { partial, entries }: Tree, limits: Limits): number {
+  addTree(id: ObjectId, size: number, { partial, entries }: Tree): number {
     const { table } = this;
     const known = table.find(id);
     if (known !== -1) {
@@ -53,15 +56,21 @@ export class ObjectGraph {
       count += table.get(child, COLUMN.entries);
       below = Math.max(below, table.get(child, COLUMN.depth));
     }
-    checkTotals(bytes, count, limits);
     if (below > MAX_DEPTH) throw tooLarge(`folders are nested more than ${MAX_DEPTH} deep`);
 
     this.#append(children);
     const row = this.#add(id, size, bytes);
-    table.set(row, COLUMN.entries, count);
+    table.set(row, COLUMN.entries, Math.min(count, COUNTLESS));
     table.set(row, COLUMN.depth, below + 1);
     if (partial) this.#ranges.set(row, [entries[0]?.name ?? "", entries.at(-1)?.name ?? ""]);
     return row;
+  }
+
+  /** The file data and the entries at and below a tree that has been added. */
+  totalsOf(id: ObjectId): [bytes: number, entries: number] {
+    const row = this.table.find(id);
+    const entries = this.table.get(row, COLUMN.entries);
+    return [this.table.dataBytes(row), entries === COUNTLESS ? Number.POSITIVE_INFINITY : entries];
   }
 
   /** Roughly the bytes of memory that it takes. */
@@ -133,15 +142,4 @@ export class ObjectGraph {
     this.table.set(row, COLUMN.childrenEnd, this.#childCount);
     return row;
   }
-}
-
-/** The folders of a root tree, by area. */
-export function areasOf({ partial, entries }: Tree): Map<string, FolderEntry> {
-  const areas = new Map<string, FolderEntry>();
-  for (const entry of entries) {
-    must(entry.type === "folder" && AREAS.includes(entry.name), "the root holds something that is not checkpointed");
-    areas.set(entry.name, entry);
-  }
-  must(!partial && areas.has(WORKSPACE_AREA), "the root holds no workspace");
-  return areas;
 }

@@ -14,7 +14,7 @@ export interface SessionCheckpoint {
   /** The next turn starts from it. */
   current: boolean;
   rewound: boolean;
-  /** File data and entries, the conversation's included. */
+  /** File data and entries, those of HOME and the conversation included. */
   sizeBytes: number;
   entryCount: number;
   createdAt: Date;

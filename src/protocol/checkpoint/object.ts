@@ -1,9 +1,10 @@
 // docs/checkpoint-format.md is the contract for this folder. What has been written must stay readable for ever.
 import { hash } from "node:crypto";
 import { TurnholdError } from "../errors.js";
-import { CONVERSATION_PATHS } from "../layout.js";
 
-export const FORMAT_VERSION = 1;
+/** Of streams and of checkpoint rows. Format 1 is format 2 with fewer areas, so one reader serves both. */
+export const FORMAT_VERSION = 2;
+export const isKnownFormat = (version: number): boolean => version === 1 || version === FORMAT_VERSION;
 
 /** An object's first byte. It is hashed with the rest, so a file can never pass for a tree. */
 export const CHUNK = 1;
@@ -22,10 +23,8 @@ export function idOf(object: Uint8Array): ObjectId {
   return hash("sha256", object, "binary");
 }
 
-/** The root tree has one folder for each area of the computer that a checkpoint holds. */
+/** The one area that every checkpoint has, and the only one that diffs and file routes show. */
 export const WORKSPACE_AREA = "workspace";
-export const areaOf = (conversationPath: string): string => conversationPath.replaceAll("/", ":");
-export const AREAS: readonly string[] = [WORKSPACE_AREA, ...CONVERSATION_PATHS.map(areaOf)];
 
 export interface Limits {
   maxBytes: number;
@@ -45,11 +44,6 @@ export function must(condition: unknown, otherwise: string): asserts condition {
 export function tooLarge(what: string): TurnholdError {
   return new TurnholdError(
     "checkpoint_too_large",
-    `The files cannot be checkpointed: ${what}. Have the agent keep bulky files in /tmp, or raise the limit.`,
+    `The files cannot be checkpointed: ${what}. Have the agent remove what is at fault.`,
   );
-}
-
-export function checkTotals(bytes: number, entries: number, { maxBytes, maxEntries }: Limits): void {
-  if (bytes > maxBytes) throw tooLarge(`they hold more than ${maxBytes} bytes`);
-  if (entries > maxEntries) throw tooLarge(`there are more than ${maxEntries} files, folders and links`);
 }

@@ -1,7 +1,7 @@
 import { ahead } from "./ahead.js";
 import { Cursor } from "./cursor.js";
 import { contentOf, FRAME_HEADER_BYTES, plainFrame, readFrameHeader, splitBlock } from "./frame.js";
-import { CHUNK, FORMAT_VERSION, ID_BYTES, type Kind, must, type ObjectId, TREE } from "./object.js";
+import { CHUNK, FORMAT_VERSION, ID_BYTES, isKnownFormat, type Kind, must, type ObjectId, TREE } from "./object.js";
 
 const ROOT = 3;
 const END = 4;
@@ -71,7 +71,7 @@ async function* framesOf(stream: AsyncIterable<Uint8Array>): AsyncGenerator<Buff
       }
       if (awaited === "magic") {
         must(buffer.toString("latin1", 0, 4) === MAGIC, "it is not a checkpoint stream");
-        must(buffer.readUInt32LE(4) === FORMAT_VERSION, "it is in a format that this turnhold does not know");
+        must(isKnownFormat(buffer.readUInt32LE(4)), "it is in a format that this turnhold does not know");
         awaited = "header";
       } else {
         const type = buffer[0];

@@ -1,0 +1,50 @@
+import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { GitIdentity } from "../protocol/git-identity.js";
+import { RUNTIME_DIR } from "../protocol/layout.js";
+
+/** Outside every area, so that no checkpoint holds it. */
+const FILE = `${RUNTIME_DIR}/gitconfig`;
+
+const DEFAULT_IDENTITY: GitIdentity = { name: "Agent", email: "agent@turnhold.invalid" };
+
+const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+
+const userSection = ({ name, email }: GitIdentity): string =>
+  `[user]\n\tname = ${quoted(name)}\n\temail = ${quoted(email)}\n`;
+
+/** The files that git would have taken for the system's. One that was built for another prefix looks below that. */
+function imageFiles({ GIT_CONFIG_SYSTEM: named, PATH = "" }: NodeJS.ProcessEnv): string[] {
+  if (named) return [named];
+  const bin = PATH.split(":").find((dir) => dir.startsWith("/") && existsSync(join(dir, "git"))) ?? "/bin";
+  return [...new Set(["/etc/gitconfig", join(dirname(bin), "etc/gitconfig")])];
+}
+
+/**
+ * The computer's git settings. They stand in the place of the system's file, which they include, so `~/.gitconfig` and
+ * a repository's own outrank them. Git reads the file anew for each command, so a change reaches a warm harness.
+ */
+export class GitConfig {
+  readonly #included: string[];
+
+  /** Points `env` to the file. */
+  constructor(env: NodeJS.ProcessEnv) {
+    this.#included = imageFiles(env);
+    env.GIT_CONFIG_SYSTEM = FILE;
+    this.write(undefined);
+  }
+
+  /** Of two values git takes the later: the image's identity outranks the default, and the operator's outranks both. */
+  write(identity: GitIdentity | undefined): void {
+    const sections = [
+      // A restore gives every file a new inode and ctime. Git would take each for changed, and read them all again.
+      "[core]\n\ttrustctime = false\n\tcheckStat = minimal\n",
+      userSection(DEFAULT_IDENTITY),
+      ...this.#included.map((path) => `[include]\n\tpath = ${quoted(path)}\n`),
+      identity ? userSection(identity) : "",
+    ];
+    // The agent may have left a link or a folder there.
+    rmSync(FILE, { force: true, recursive: true });
+    writeFileSync(FILE, sections.join(""));
+  }
+}
