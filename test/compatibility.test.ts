@@ -94,6 +94,25 @@ for (const release of releases()) {
       expect(last().prompts).toEqual([...before, "$ cat log"]);
     });
 
+    test("keeps HOME from now on, under its old path too, in a family that has both formats", async () => {
+      const { codex, db } = await open(release);
+      const coldly = async (command, sessionId) => {
+        await codex.coordinator.retireComputer(sessionId);
+        return printed(await codex.run(`$ ${command}`, { sessionId }));
+      };
+      const oldHome = release.version === "0.1.0" ? "/tmp/home" : "~";
+      expect(await coldly(`echo kept > ${oldHome}/note; cat ~/note`, "codex")).toBe("kept");
+      await codex.session("codex").fork({ sessionId: "later" });
+      expect(await coldly(`cat ${oldHome}/note log`, "later")).toBe("kept one two");
+      expect(await coldly("test -e /tmp/home || echo absent", "new")).toBe("absent");
+
+      const [oldest] = (await codex.session("later").checkpoints()).sort((a, b) => a.createdAt - b.createdAt);
+      completed(await codex.session("later").rewind(oldest.checkpointId));
+      await codex.deleteSessions({ sessionId: "codex" });
+      expect(await new Checkpoints(await db.open(), {}).check()).toMatchObject({ problems: [] });
+      expect(await coldly("test -e ~/note || echo absent", "later")).toBe("absent");
+    });
+
     test("goes on in a model agent, a team, a workflow and stored components, and repeats nothing", async () => {
       const { helper, team, model, made, http, named, approve, last } = await open(release);
       completed(await approve("toolApproval"));

@@ -1,3 +1,5 @@
+import { randomBytes } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { deflateRawSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -5,10 +7,12 @@ import { block, capture, chunk, DATA, extent, file, folder, part, TALK, tree } f
 import { CONVERSATION, gather } from "../../test/support/checkpoint-guest.js";
 import { signal, TestSession } from "../../test/support/checkpoint-host.js";
 import { openDatabase } from "../../test/support/database.js";
+import { KNOWN_AREAS } from "../protocol/checkpoint/areas.js";
 import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
 import { CHUNK, idOf, TREE } from "../protocol/checkpoint/object.js";
 import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { Pace } from "./files/pace.js";
 
 const GOOD = capture([DATA, tree(file("a", extent(DATA)))]);
 const withParts = (...parts) => capture([...new Set(parts), tree(folder("d", ...parts))]);
@@ -120,7 +124,54 @@ test("a guest that goes silent is left on abort, and its own errors pass through
   await expect(session.checkpoints.receive({ ...options, stream: failing, signal })).rejects.toBe(reason);
 });
 
-test("format 1 never changes", async () => {
+test("each area is held to its own limits, and /tmp is taken only if it was asked for", async () => {
+  const session = new TestSession(await openDatabase(), { maxBytes: 100, maxHomeBytes: 200 });
+  const writer = await session.begin();
+  const filling = (area, length) => {
+    const data = chunk("x".repeat(length));
+    const files = tree(file("f", extent(data)));
+    const areas = area === "workspace" ? [] : [folder("workspace")];
+    return session.receive(capture([data, files], [folder(area, files), ...areas]), writer);
+  };
+  expect(await filling("home", 200)).toMatchObject({ bytes: 203 });
+  await expect(filling("home", 201)).rejects.toThrow(/^HOME .* checkpoints.maxHomeBytes/);
+  await expect(filling("workspace", 101)).rejects.toThrow(/^The workspace .* checkpoints.maxBytes/);
+  await expect(filling("tmp", 1)).rejects.toMatchObject({ code: "guest_misbehaved" });
+});
+
+test("a file may be cut into small chunks of any length", async () => {
+  const session = new TestSession(await openDatabase());
+  const chunks = Array.from({ length: 2000 }, (_, at) => chunk(randomBytes(512 + ((at * 997) % 8192))));
+  const files = tree(file("db", ...chunks.map(extent)));
+  const bytes = capture([...chunks, files], [{ ...folder("workspace", files), mode: 0o755 }]);
+  await session.commit(await session.receive(bytes, await session.begin()));
+  await session.guest.restore((await session.open()).stream);
+  expect(readFileSync(`${session.guest.workspace}/db`).equals(Buffer.concat(chunks.map((one) => one.subarray(1))))).toBe(true);
+});
+
+test("a checkpoint with an area of a later version is checked and read, but not restored without it", async () => {
+  const session = new TestSession(await openDatabase());
+  const files = tree(file("a", extent(DATA)));
+  const bytes = capture([DATA, files], [folder("services", files), folder("workspace", files)]);
+  const known = KNOWN_AREAS as string[];
+  known.push("services");
+  await session.commit(await session.receive(bytes, await session.begin()).finally(() => known.pop()));
+  expect(await session.checkpoints.check()).toMatchObject({ checkpoints: 1, problems: [] });
+  await expect(session.checkpoints.snapshotAt(session.id, "latest", new Pace(signal))).resolves.toBeDefined();
+  await expect(session.open()).rejects.toMatchObject({
+    code: "schema_incompatible",
+    message: expect.stringContaining('"services"'),
+  });
+});
+
+test("a checkpoint is recorded as format 2, and one of a later format is refused", async () => {
+  const session = new TestSession(await openDatabase());
+  await session.commit(await session.receive(GOOD, await session.begin()));
+  expect(await session.db.query("UPDATE checkpoints SET format = format + 1 RETURNING format")).toEqual([{ format: 3 }]);
+  await expect(session.open()).rejects.toMatchObject({ code: "schema_incompatible" });
+});
+
+test("format 2 never changes", async () => {
   const session = new TestSession(await openDatabase());
   const link = { ...file("l\xff"), type: "symlink", target: "a", inode: 7, mtime: { seconds: -2n, nanoseconds: 3 } };
   const bytes = capture([DATA, tree(file("a", { length: 4096 }, extent(DATA)), folder("d"), link)]);
@@ -128,10 +179,10 @@ test("format 1 never changes", async () => {
   const written = [bytes, rider.bytes, rider.segments[0].index, await gather((await session.open()).stream)];
   expect(written.map((one) => Buffer.from(idOf(one), "latin1").toString("hex", 0, 8))).toMatchInlineSnapshot(`
     [
-      "58c0d3713cb0277e",
+      "d28be6b1b56c0c38",
       "f4a537619786f19f",
       "6e95bd73e6ed2da6",
-      "b5fb813274a00c25",
+      "86434b1d2fc3bf24",
     ]
   `);
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { gitTokenIn } from "./policy.js";
+import { gitTokenIn, policyOf } from "./policy.js";
 
 const scopedTo = (url) => gitTokenIn({ TURNHOLD_GIT_TOKEN: "made-up", TURNHOLD_GIT_TOKEN_URL: url });
 
@@ -23,4 +23,13 @@ test("a git token that does not say whose it is is refused", () => {
   for (const url of [undefined, "", "git.example", "ssh://git.example", "https://me@git.example"])
     expect(() => scopedTo(url)).toThrow(/Set TURNHOLD_GIT_TOKEN_URL/);
   expect(gitTokenIn({})("https://git.example/app")).toBeUndefined();
+});
+
+test("--git-identity takes a name and an address as git prints them", () => {
+  expect(policyOf({ gitIdentity: "Ada L. <ada@example.com>" }).gitIdentity).toEqual({
+    name: "Ada L.",
+    email: "ada@example.com",
+  });
+  for (const gitIdentity of ["", "Ada", "<ada@example.com>", "Ada <>"])
+    expect(() => policyOf({ gitIdentity })).toThrow(/needs a name and an address/);
 });

@@ -37,7 +37,7 @@ export const OLD_HOME_MARK = "turnhold/old-home";
 
 /** The only other parts of {@link RUNTIME_DIR} that a checkpoint holds. Logins and shell snapshots lie outside them. */
 export const STATE_PATHS = [
-  ...["claude/plans", "claude/tasks", "claude/todos", "claude/agent-memory"],
+  ...["claude/plans", "claude/tasks", "claude/todos", "claude/agent-memory", "claude/session-env"],
   ...["codex/archived_sessions", "codex/generated_images"],
   OLD_HOME_MARK,
 ] as const;

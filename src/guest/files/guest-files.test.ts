@@ -2,9 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { lstatSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
+import { block, DATA, extent, file, folder, tree } from "../../../test/support/captures.js";
 import { type Guest, startGuest, streamOf, TRANSCRIPT } from "../../../test/support/checkpoint-guest.js";
-import { CHUNK } from "../../protocol/checkpoint/object.js";
-import { readStream } from "../../protocol/checkpoint/stream.js";
+import { CHUNK, idOf } from "../../protocol/checkpoint/object.js";
+import { endFrame, readStream, rootFrame } from "../../protocol/checkpoint/stream.js";
 
 async function copyOf(guest: Guest, copy = startGuest()) {
   await copy.restore(await guest.capture({ full: true }));
@@ -104,6 +105,54 @@ test("of the runtime folder only conversations are captured, and never through a
   expect(await copy.sh(`cat ${TRANSCRIPT}; cd ../runtime; ls codex other/projects`)).toBe(
     "said\ncodex:\nconfig.toml\n\nother/projects:\nkept\n",
   );
+});
+
+const LOGINS = [
+  ...[".claude/.credentials.json", ".claude/shell-snapshots/a.sh", ".claude/sessions/1.key", ".claude/backups/b"],
+  ...[".claude.json.backup", ".codex/auth.json", ".codex/shell_snapshots/a.sh"],
+];
+const SETTINGS = [".claude/settings.json", ".claude/skills/sessions/SKILL.md", ".codex/config.toml", "app/auth.json"];
+const write = (paths, text) => `for f in ${paths.join(" ")}; do mkdir -p $(dirname $f); echo ${text} > $f; done`;
+
+test.each([
+  ["as they are", ""],
+  ["behind links", "mkdir -p dots/c; ln -s dots/c .claude; ln -s dots/json .claude.json"],
+])("of the harnesses' files in HOME, %s, the settings are captured and the logins are not", async (_, links) => {
+  const guest = startGuest();
+  const config = { mcpServers: { mine: { command: "serve" } } };
+  await guest.sh(`cd ../home; ${links}\n${write(SETTINGS, "setting")}; ${TICK}`);
+  await guest.capture();
+  await guest.sh(`cd ../home; ${write(LOGINS, "KEY")}
+    echo '${JSON.stringify({ ...config, primaryApiKey: "KEY", customApiKeyResponses: { approved: ["KEY"] } })}' > .claude.json`);
+  for (const full of [false, false, true]) expect((await contents(await guest.capture({ full }))).data).not.toContain("KEY");
+  const copy = await copyOf(guest);
+  expect(await copy.sh(`cd ../home; cat ${SETTINGS.join(" ")}`)).toBe("setting\n".repeat(SETTINGS.length));
+  expect(JSON.parse(await copy.sh("cat ../home/.claude.json"))).toEqual(config);
+});
+
+test("a ~/.claude.json that was cut short gives up no key", async () => {
+  const guest = startGuest();
+  await guest.sh(`echo '{"primaryApiKey": "KEY' > ../home/.claude.json`);
+  expect((await contents(await guest.capture())).data).toBe("{}");
+});
+
+test("an unchanged HOME is neither read nor sent again", async () => {
+  const guest = startGuest();
+  await guest.sh(`cd ../home; head -c 30000000 /dev/urandom > big; mkdir d; cd d; touch $(seq 2000); ${TICK}`);
+  await guest.capture();
+  for (const which of [guest, await copyOf(guest)]) {
+    const { bytes, read } = await which.measure();
+    expect([bytes.length < 500, read < 15_000_000]).toEqual([true, true]);
+  }
+});
+
+test("a stream of format 1 restores, and leaves HOME alone", async () => {
+  const guest = startGuest();
+  await guest.sh("echo mine > ../home/note");
+  const [files, header] = [tree(file("a", extent(DATA))), Buffer.from("THCS\x01\0\0\0")];
+  const root = tree({ ...folder("workspace", files), mode: 0o755 });
+  await guest.restore(Buffer.concat([header, block(files), block(root), rootFrame(idOf(root)), block(DATA), endFrame()]));
+  expect(await guest.sh("cat a ../home/note")).toBe("datamine\n");
 });
 
 test("only changed files are read again, after a capture, a restore, a full capture or a read", async () => {
