@@ -40,7 +40,9 @@ describeLocal("gitIdentity", () => {
     const sandbox = localSandbox({ env: { GIT_CONFIG_SYSTEM: "/workspace/system" } });
     const { turn } = await sandboxed("claude", sandbox, { gitIdentity: ofMetadata });
     const look = "git config user.name; git config alias.hi";
-    expect(printed(await turn(`$ printf '[user]\\nname=Image\\n[alias]\\nhi=log' > system; ${look}`))).toBe("Image\nlog");
+    expect(printed(await turn(`$ printf '[user]\\nname=Image\\n[alias]\\nhi=log' > system; ${look}`))).toBe(
+      "Image\nlog",
+    );
     expect(printed(await turn(`$ ${look}`, as("Ada")))).toBe("Ada\nlog");
   });
 

@@ -28,9 +28,14 @@ async function storedText(db) {
 
 describeAllSandboxes("a new computer", (makeSandbox) => {
   test("has the HOME that the set-up left, and the /tmp of the turn that paused", async () => {
-    const go = [{ shell: "rm -rf /tmp/*; echo draft > /tmp/note" }, { shell: "cat /tmp/note ~/.cache/tool # risky" }];
-    const { agent, run } = await sandboxed("claude", makeSandbox(), { script: replies({ go }), requireApproval: risky });
-    const paused = await run("go", { workspace: { setup: "mkdir -p ~/.cache; echo x > ~/.cache/tool" } });
+    const go = [{ shell: "echo draft > /tmp/note" }, { shell: "cat /tmp/note ~/.cache/tool # risky" }];
+    const { agent, run } = await sandboxed("claude", makeSandbox(), {
+      script: replies({ go }),
+      requireApproval: risky,
+    });
+    const paused = await run("go", {
+      workspace: { setup: "mkdir -p ~/.cache; echo x > ~/.cache/tool; rm -rf /tmp/*" },
+    });
     expect(paused.status).toBe("PAUSED");
     expect(printed(await agent.continue(paused.runId, approveAll(paused)))).toBe("draft x");
   });
@@ -43,7 +48,10 @@ describeLocal("HOME", () => {
     expect(printed(await turn("$ cat ~/note; test -e /tmp/scratch || echo gone"))).toBe("kept gone");
     const session = agent.session("s1");
     const paths = (files) => files.map(({ path }) => path);
-    expect([first.changes, await collect(session.list("", { recursive: true }))].map(paths)).toEqual([["a"], ["a"]]);
+    expect([first.changedFiles, await collect(session.list("", { recursive: true }))].map(paths)).toEqual([
+      ["a"],
+      ["a"],
+    ]);
     expect(await session.diff().text()).not.toContain("note");
   });
 
@@ -83,17 +91,20 @@ describeLocal("HOME", () => {
     ["homeBytes", { homeBytes: 2 * MiB }, {}, "workspace_full"],
     ["checkpoints.maxHomeBytes", {}, { maxHomeBytes: 2 * MiB }, "checkpoint_too_large"],
     ["checkpoints.maxHomeEntries", {}, { maxHomeEntries: 100 }, "checkpoint_too_large"],
-  ])("past %s gives up a package cache and keeps the turn, but fails over other files", async (option, size, checkpoints, code) => {
-    const { run, turn } = await sandboxed("claude", localSandbox(size), { checkpoints });
-    const fill = "touch $(seq 200); head -c 3M /dev/urandom > big";
-    const { metadata } = await turn(`$ echo work > report; echo tool > ~/tool; ${NPM_CACHE}; ${fill}`);
-    expect(metadata.warnings).toEqual([expect.stringMatching(`emptied \\(~/.npm/_cacache\\).*${option}`)]);
-    expect((await run(`$ (${NPM_CACHE}; echo small > f); cd; ${fill}`)).error).toMatchObject({
-      code,
-      message: expect.stringContaining(option),
-    });
-    expect(printed(await turn("$ cat report ~/tool; ls ~/.npm/_cacache"))).toBe("work tool");
-  });
+  ])(
+    "past %s gives up a package cache and keeps the turn, but fails over other files",
+    async (option, size, checkpoints, code) => {
+      const { run, turn } = await sandboxed("claude", localSandbox(size), { checkpoints });
+      const fill = "touch $(seq 200); head -c 3M /dev/urandom > big";
+      const { metadata } = await turn(`$ echo work > report; echo tool > ~/tool; ${NPM_CACHE}; ${fill}`);
+      expect(metadata.warnings).toEqual([expect.stringMatching(`emptied \\(~/.npm/_cacache\\).*${option}`)]);
+      expect((await run(`$ (${NPM_CACHE}; echo small > f); cd; ${fill}`)).error).toMatchObject({
+        code,
+        message: expect.stringContaining(option),
+      });
+      expect(printed(await turn("$ cat report ~/tool; ls ~/.npm/_cacache"))).toBe("work tool");
+    },
+  );
 
   test("keeps a package cache that fits, and never empties one through a link", async () => {
     const { turn } = await sandboxed("claude", localSandbox({ homeBytes: 2 * MiB }), COLD);

@@ -146,7 +146,9 @@ test("a file may be cut into small chunks of any length", async () => {
   const bytes = capture([...chunks, files], [{ ...folder("workspace", files), mode: 0o755 }]);
   await session.commit(await session.receive(bytes, await session.begin()));
   await session.guest.restore((await session.open()).stream);
-  expect(readFileSync(`${session.guest.workspace}/db`).equals(Buffer.concat(chunks.map((one) => one.subarray(1))))).toBe(true);
+  expect(
+    readFileSync(`${session.guest.workspace}/db`).equals(Buffer.concat(chunks.map((one) => one.subarray(1)))),
+  ).toBe(true);
 });
 
 test("a checkpoint with an area of a later version is checked and read, but not restored without it", async () => {
@@ -167,7 +169,9 @@ test("a checkpoint with an area of a later version is checked and read, but not 
 test("a checkpoint is recorded as format 2, and one of a later format is refused", async () => {
   const session = new TestSession(await openDatabase());
   await session.commit(await session.receive(GOOD, await session.begin()));
-  expect(await session.db.query("UPDATE checkpoints SET format = format + 1 RETURNING format")).toEqual([{ format: 3 }]);
+  expect(await session.db.query("UPDATE checkpoints SET format = format + 1 RETURNING format")).toEqual([
+    { format: 3 },
+  ]);
   await expect(session.open()).rejects.toMatchObject({ code: "schema_incompatible" });
 });
 

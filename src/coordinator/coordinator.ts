@@ -15,6 +15,7 @@ import { Fleet } from "./fleet.js";
 import { rewindSession } from "./rewind.js";
 import { pausedOf } from "./seat.js";
 import { type SeatOptions, Seats } from "./seats.js";
+import { checkUpload } from "./sources/upload.js";
 import { sweep } from "./sweep.js";
 import { Transaction, type TransactionOptions } from "./transaction.js";
 import { stageAttachments, writeUploads } from "./workspace.js";
@@ -76,9 +77,14 @@ export class Coordinator {
 
   /** @internal A run that changes the session without a turn of the harness. */
   async runOperation(attempt: Attempt, operation: Operation): Promise<void> {
-    if (operation.kind === "rewind") return rewindSession(attempt, await this.checkpoints(), operation.checkpointId);
+    const checkpoints = await this.checkpoints();
+    if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);
+    // Before the transaction if the session has its files, so that a conflict does not cost it its warm computer.
+    const hasFiles = attempt.claim.checkpointId !== null;
+    if (hasFiles) await checkUpload(attempt, checkpoints, operation);
     await this.#transact(attempt, async (transaction, { limits }) => {
       const { seat } = transaction;
+      if (!hasFiles) await checkUpload(attempt, checkpoints, operation);
       await attempt.step("upload", () => writeUploads(attempt, seat, operation.files, limits));
       await transaction.commit(
         { content: "", metadata: {} },

@@ -4,6 +4,7 @@ import { constants } from "node:os";
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { mergeEnvironments } from "../protocol/environment.js";
 import { messageOf, TurnholdError } from "../protocol/errors.js";
 import type { ExecCall, ExecReply } from "../protocol/guest-messages.js";
 import { WORKSPACE_DIR } from "../protocol/layout.js";
@@ -26,7 +27,7 @@ function collect(output: Readable, maxBytes: number): { text(): string; truncate
 export async function exec(call: ExecCall, signal: AbortSignal): Promise<ExecReply> {
   const [program = "", ...args] = call.argv;
   const cwd = resolve(WORKSPACE_DIR, call.cwd ?? ".");
-  const child = spawn(program, args, { cwd, env: { ...process.env, ...call.env }, detached: true });
+  const child = spawn(program, args, { cwd, env: mergeEnvironments(process.env, call.env), detached: true });
   await once(child, "spawn").catch((error: unknown) => {
     const remedy = "Check that the program and the folder exist in the computer.";
     throw new TurnholdError(

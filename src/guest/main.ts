@@ -1,3 +1,4 @@
+import { mkdirSync } from "node:fs";
 import { NO_LIMITS } from "../protocol/checkpoint/object.js";
 import type {
   CaptureCall,
@@ -27,6 +28,8 @@ const processes = Processes.ofThisComputer();
 process.title = "turnhold-guest";
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
 
+// Without it, `npm ls -g` fails until something has been installed.
+mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
 const gitConfig = new GitConfig(process.env);
 const files = new GuestFiles({
   workspaceDir: WORKSPACE_DIR,

@@ -89,6 +89,7 @@ const GUEST_CODES = [
   "native_state_missing",
   "policy_unsupported",
   "limit_reached",
+  "stopped_by_hook",
   "output_invalid",
   "credentials_missing",
   "model_unauthorized",

@@ -86,8 +86,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   };
 }
 
-function perRun<Value>(value: z.ZodType<Value>): z.ZodType<PerRun<Value> | undefined> {
-  return z.union([value, z.custom<PerRun<Value>>((source) => typeof source === "function")]).optional();
+function perRun<Value>(value: z.ZodType<Value>, error?: string): z.ZodType<PerRun<Value> | undefined> {
+  return z.union([value, z.custom<PerRun<Value>>((source) => typeof source === "function")], error).optional();
 }
 
 function functionSchema<Fn>(): z.ZodType<Fn> {
@@ -102,7 +102,7 @@ const sandboxOnly = z.object({
     .strictObject({ providerTools: z.boolean().default(false), storedObjects: z.boolean().default(false) })
     .prefault({}),
   maxTokens: positive,
-  gitIdentity: perRun(gitIdentitySchema),
+  gitIdentity: perRun(gitIdentitySchema, "must be { name, email }, or a function that gives them"),
   workspaces: z
     .strictObject({
       allowRepository: functionSchema<RepositoryRule>().optional(),

@@ -124,7 +124,8 @@ test.each([
   await guest.capture();
   await guest.sh(`cd ../home; ${write(LOGINS, "KEY")}
     echo '${JSON.stringify({ ...config, primaryApiKey: "KEY", customApiKeyResponses: { approved: ["KEY"] } })}' > .claude.json`);
-  for (const full of [false, false, true]) expect((await contents(await guest.capture({ full }))).data).not.toContain("KEY");
+  for (const full of [false, false, true])
+    expect((await contents(await guest.capture({ full }))).data).not.toContain("KEY");
   const copy = await copyOf(guest);
   expect(await copy.sh(`cd ../home; cat ${SETTINGS.join(" ")}`)).toBe("setting\n".repeat(SETTINGS.length));
   expect(JSON.parse(await copy.sh("cat ../home/.claude.json"))).toEqual(config);
@@ -151,7 +152,9 @@ test("a stream of format 1 restores, and leaves HOME alone", async () => {
   await guest.sh("echo mine > ../home/note");
   const [files, header] = [tree(file("a", extent(DATA))), Buffer.from("THCS\x01\0\0\0")];
   const root = tree({ ...folder("workspace", files), mode: 0o755 });
-  await guest.restore(Buffer.concat([header, block(files), block(root), rootFrame(idOf(root)), block(DATA), endFrame()]));
+  await guest.restore(
+    Buffer.concat([header, block(files), block(root), rootFrame(idOf(root)), block(DATA), endFrame()]),
+  );
   expect(await guest.sh("cat a ../home/note")).toBe("datamine\n");
 });
 

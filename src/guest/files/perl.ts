@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { lstatSync, lutimesSync } from "node:fs";
 import type { Writable } from "node:stream";
 import type { Timestamp } from "../../protocol/checkpoint/tree.js";
+import { HOME_DIR } from "../../protocol/layout.js";
 import { native } from "./paths.js";
 
 const UTIMENSAT_BY_ARCH: Partial<Record<string, number>> = { x64: 280, arm64: 88, riscv64: 88, loong64: 88 };
@@ -16,6 +17,12 @@ const SET_MTIMES = String.raw`$/ = "\0"; while (<STDIN>) { chop; my ($s, $ns, $p
 const FIND_DATA = String.raw`open F, "<&=", 3 or exit 1; $at = 0; while ($start = sysseek F, $at, 3) {
   $at = sysseek F, $start, 4 or exit 1; print $start + 0, " ", $at + 0, "\n" } exit($! != 6)`;
 
+/** Without HOME's folders: a program there is the agent's own, and may be only half restored. */
+const SYSTEM_PATH = (process.env.PATH ?? "/usr/bin:/bin")
+  .split(":")
+  .filter((dir) => !dir.startsWith(`${HOME_DIR}/`))
+  .join(":");
+
 /** A running program that is fed text, one byte per character. */
 class Program {
   readonly #input: Writable | null;
@@ -24,7 +31,7 @@ class Program {
 
   constructor(program: string, args: string[], fd?: number) {
     // Never the whole environment: PERL5OPT or a locale could change what the program does.
-    const env = { PATH: process.env.PATH ?? "/usr/bin:/bin" };
+    const env = { PATH: SYSTEM_PATH };
     const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "ignore", fd ?? "ignore"] });
     this.#input = child.stdin;
     child.stdin?.on("error", () => {});
