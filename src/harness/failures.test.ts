@@ -33,6 +33,18 @@ describe.each(KINDS)("%s", (kind) => {
     await expect(rig.turn("refused", { access })).rejects.toMatchObject({ code: "model_unreachable" });
   });
 
+  test.each([
+    [{ text: "Half", stop: "length" }, "limit_reached", /cut off at its token limit\. Ask for less/],
+    [{ text: "Half", stop: "filter" }, "model_rejected", /refused to answer.*Reword/s],
+    [{ error: "contextTooLong" }, "model_rejected", /does not fit the model's context.*rewind/s],
+    [{ error: "quota" }, "model_quota_exhausted", /Add credit/],
+    [{ status: 413 }, "model_rejected", /too large\. Send smaller attachments/],
+    [{ streamError: "server", text: "Half" }, "model_unavailable", /Try the turn again/],
+  ])("%j is %s, with its own cause and remedy", async (reply, code, message) => {
+    const rig = await harnessRig(kind, { script: () => reply, settings: { modelRetries: 1 } });
+    await expect(rig.turn("hi")).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
+  });
+
   test("a passing 429 in the middle of a turn repeats neither the prompt nor a command", async () => {
     let refused = false;
     const script = ({ toolResults }) => {

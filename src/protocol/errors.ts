@@ -131,16 +131,80 @@ export function toFailure(error: unknown, otherwise: ErrorCode = "internal_error
   return { code: error instanceof TurnholdError ? error.code : otherwise, message: messageOf(error) };
 }
 
+export function replyCut(remedy = "Ask for less at once, or for the work in smaller steps."): TurnholdError {
+  return new TurnholdError("limit_reached", `The model's reply was cut off at its token limit. ${remedy}`);
+}
+
+export function replyFailed(detail: string): TurnholdError {
+  return new TurnholdError("model_unavailable", `The model failed in mid-reply (${detail}). Try the turn again.`);
+}
+
+export function replyRefused(detail: string): TurnholdError {
+  const cause = `The model, or its provider's safety filter, refused to answer (${detail}).`;
+  return new TurnholdError("model_rejected", `${cause} Reword the message, or use another model.`);
+}
+
+export function contextFull(
+  detail: string,
+  remedy = "Compacting did not make room. Send a shorter message or smaller attachments, rewind the session, or start a new one.",
+): TurnholdError {
+  return new TurnholdError(
+    "model_rejected",
+    `The conversation does not fit the model's context (${detail}). ${remedy}`,
+  );
+}
+
+export function quotaExhausted(detail: string): TurnholdError {
+  const cause = `The model API's account has no credit left, or has reached its spending limit (${detail}).`;
+  return new TurnholdError("model_quota_exhausted", `${cause} Add credit or raise the limit, then run the turn again.`);
+}
+
+/** The APIs give these causes under a plain 400 or 429. Not "exceeded your current quota": that is Gemini's rate limit. */
+const NO_QUOTA =
+  /insufficient_quota|billing_(error|hard_limit)|spend_limit|credit balance|specified .{0,20}usage limit/i;
+const NO_ROOM = /context[_ ](length|window|limit)|(prompt|input) is too long|input token count.{0,40}exceeds/i;
+const BY_POLICY = /content_filter|(content|cyber|bio)_policy|(usage|content filtering) polic/i;
+
+export interface ModelErrorHints {
+  /** The error's type and code, as the API gave them. */
+  kind?: string;
+  /** The remedy for a full context, where compaction is not what failed. */
+  whenFull?: string;
+}
+
+function remedyFor(status: number, detail: string): [ErrorCode, string] {
+  if (status === 401) return ["model_unauthorized", "Check the API key."];
+  if (status === 403) return ["model_unauthorized", "Check the API key, and that its account may use this model."];
+  if (status === 429) return ["model_rate_limited", "Wait, or raise the account's limit."];
+  if (status >= 500) return ["model_unavailable", "Try the turn again later."];
+  if (status === 404) return ["model_rejected", "Check the model name and baseUrl."];
+  if (status < 400) return ["model_rejected", "No redirect is followed, so correct baseUrl."];
+  if (status === 413) {
+    const remedy = "Send smaller attachments. If earlier ones fill it, rewind the session or start a new one.";
+    return ["model_rejected", `The request is too large. ${remedy}`];
+  }
+  const suspects = /\bmodel\b/i.test(detail) ? "the model name" : "the message, its attachments";
+  return ["model_rejected", `Check ${suspects} and the agent's settings.`];
+}
+
+const answered = (status: number): string => `The model API answered ${status} (`;
+
 /** The error for a model API's answer with this HTTP status, or for no answer at all. */
-export function modelError(status: number | undefined, detail: string): TurnholdError {
+export function modelError(status: number | undefined, detail: string, hints: ModelErrorHints = {}): TurnholdError {
   if (status === undefined) {
     return new TurnholdError("model_unreachable", `The model API could not be reached (${detail}). Check baseUrl.`);
   }
-  const answer = `The model API answered ${status} (${detail}).`;
-  if (status === 401 || status === 403) return new TurnholdError("model_unauthorized", `${answer} Check the API key.`);
-  if (status === 429) return new TurnholdError("model_rate_limited", `${answer} Wait, or raise the account's limit.`);
-  if (status >= 500) return new TurnholdError("model_unavailable", `${answer} Try the turn again later.`);
-  return new TurnholdError("model_rejected", `${answer} Check the model name and the agent's settings.`);
+  const said = `${hints.kind} ${detail}`;
+  if (status === 402 || (status < 500 && NO_QUOTA.test(said))) return quotaExhausted(detail);
+  if (status === 400 && NO_ROOM.test(said)) return contextFull(detail, hints.whenFull);
+  if (status === 400 && BY_POLICY.test(said)) return replyRefused(detail);
+  const [code, remedy] = remedyFor(status, detail);
+  return new TurnholdError(code, `${answered(status)}${detail}). ${remedy}`);
+}
+
+/** Whether {@link modelError} made this for that status, or for no answer. Only its code and message leave a guest. */
+export function isModelErrorFor(status: number | undefined, { code, message }: Failure): boolean {
+  return status === undefined ? code === "model_unreachable" : message.startsWith(answered(status));
 }
 
 /** For a write that Postgres refused. An error that already has a code keeps it. */

@@ -1,5 +1,12 @@
 import type { SDKAssistantMessageError, SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
-import { modelError, TurnholdError } from "../../protocol/errors.js";
+import {
+  contextFull,
+  modelError,
+  quotaExhausted,
+  replyCut,
+  replyRefused,
+  TurnholdError,
+} from "../../protocol/errors.js";
 import type { TurnRequest } from "../../protocol/turn.js";
 import { conversationMissing } from "../live-harness.js";
 
@@ -13,9 +20,22 @@ const STATUS_OF: Partial<Record<SDKAssistantMessageError, number>> = {
   overloaded: 529,
   invalid_request: 400,
   model_not_found: 404,
-  billing_error: 402,
-  max_output_tokens: 400,
 };
+
+/** Claude Code has by then compacted, or asked the model to go on, as often as it is willing to. */
+function namedFailure(
+  { terminal_reason: reason, stop_reason: stop }: SDKResultMessage,
+  cause: SDKAssistantMessageError | undefined,
+  detail: string,
+): TurnholdError | undefined {
+  if (stop === "refusal") return replyRefused(detail);
+  if (reason === "prompt_too_long" || reason === "blocking_limit" || reason === "rapid_refill_breaker") {
+    return contextFull(detail);
+  }
+  if (cause === "billing_error") return quotaExhausted(detail);
+  if (cause !== "max_output_tokens") return undefined;
+  return /context window/.test(detail) ? contextFull(detail) : replyCut();
+}
 
 /** Why a result is a failure, if it is one. `cause` is the error on the turn's last assistant message. */
 export function failureOf(
@@ -32,6 +52,8 @@ export function failureOf(
   if (result.subtype === "success") {
     if (!result.is_error) return undefined;
     const detail = result.result.slice(0, 1000);
+    const named = namedFailure(result, cause, detail);
+    if (named) return named;
     if (result.api_error_status) return modelError(result.api_error_status, detail);
     if (cause === "authentication_failed" || cause === "cloud_credential_error") {
       return new TurnholdError(

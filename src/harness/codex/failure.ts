@@ -1,4 +1,12 @@
-import { modelError, TurnholdError } from "../../protocol/errors.js";
+import {
+  contextFull,
+  modelError,
+  quotaExhausted,
+  replyCut,
+  replyFailed,
+  replyRefused,
+  TurnholdError,
+} from "../../protocol/errors.js";
 import type { TurnError } from "./protocol.js";
 
 /** Codex names these causes and drops the status that they came with. */
@@ -6,18 +14,29 @@ const STATUS_OF: Record<string, number> = {
   unauthorized: 401,
   modelNotFound: 404,
   rateLimitExceeded: 429,
-  usageLimitExceeded: 429,
-  apiKeySpendLimitExceeded: 429,
-  projectSpendLimitExceeded: 429,
-  organizationSpendLimitExceeded: 429,
   flexUnavailable: 429,
   internalServerError: 500,
   serverOverloaded: 503,
   badRequest: 400,
-  contextWindowExceeded: 400,
-  cyberPolicy: 400,
-  bioPolicy: 400,
+  policyCapacityUnavailable: 503,
 };
+
+const FAILURE_OF: Record<string, (detail: string) => TurnholdError> = {
+  contextWindowExceeded: contextFull,
+  usageLimitExceeded: quotaExhausted,
+  apiKeySpendLimitExceeded: quotaExhausted,
+  projectSpendLimitExceeded: quotaExhausted,
+  organizationSpendLimitExceeded: quotaExhausted,
+  cyberPolicy: replyRefused,
+  bioPolicy: replyRefused,
+  misalignmentPolicyViolation: replyRefused,
+};
+
+const NETWORK_FAULT =
+  /connection|error sending request|error decoding|transport error|stream closed|timed out|timeout/i;
+
+/** Codex puts this before a broken connection, and also before an error that the API sent inside its stream. */
+const STREAM_ENDED = "stream disconnected before completion: ";
 
 function statusOf({ codexErrorInfo: info, message }: TurnError): number | undefined {
   const status = typeof info === "string" ? STATUS_OF[info] : Object.values(info ?? {})[0]?.httpStatusCode;
@@ -42,9 +61,15 @@ export function isWorthRetrying(error: TurnError): boolean {
 }
 
 export function failureOf(error: TurnError): TurnholdError {
-  const status = statusOf(error);
+  const { codexErrorInfo: info } = error;
   const detail = (error.additionalDetails ?? error.message).slice(0, 1000);
-  const isNetwork = /stream disconnected|connection|error sending request|timed out/i.test(detail);
-  if (status !== undefined || isNetwork) return modelError(status, detail);
+  const named = typeof info === "string" && FAILURE_OF[info];
+  if (named) return named(detail);
+  const status = statusOf(error);
+  if (status !== undefined) return modelError(status, detail);
+  if (/reason: max_output_tokens/.test(detail)) return replyCut();
+  if (/reason: content_filter|usage polic/.test(detail)) return replyRefused(detail.replace(STREAM_ENDED, ""));
+  if (NETWORK_FAULT.test(detail)) return modelError(undefined, detail);
+  if (detail.includes(STREAM_ENDED)) return replyFailed(detail.replace(STREAM_ENDED, ""));
   return new TurnholdError("harness_failed", `Codex could not finish the turn: ${detail}`);
 }
