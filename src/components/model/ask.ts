@@ -1,9 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ContentPart, LanguageModelUsage, ModelMessage, LanguageModel as SdkModel, ToolSet } from "ai";
 import { parseAnswer, strictSchema } from "../../harness/codex/strict-schema.js";
 import { isObject } from "../../harness/content.js";
 import { objectSchema } from "../../harness/output-schema.js";
 import { abortable } from "../../protocol/abort.js";
-import { modelError, TurnholdError } from "../../protocol/errors.js";
+import { hasCode, modelError, TurnholdError } from "../../protocol/errors.js";
 import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../protocol/turn.js";
 import { type Reply, textIn } from "./exchange.js";
 import { modelFailure, unfinished } from "./failure.js";
@@ -26,6 +27,9 @@ export interface Answered {
   /** Present if the reply's text has to be read in a special way to give the structured answer. */
   output?: unknown;
 }
+
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 16_000;
 
 function usageOf({ inputTokens = 0, outputTokens = 0, inputTokenDetails }: LanguageModelUsage): Usage {
   const { cacheReadTokens = 0, cacheWriteTokens = 0 } = inputTokenDetails;
@@ -86,8 +90,8 @@ async function open(question: Question, strict: JsonSchema | undefined, isOpenAi
   });
 }
 
-/** Asks the model for one reply, and reports its text and tokens. The SDK is given no tool that it could run. */
-export async function ask(question: Question, emit: EmitTurnEvent): Promise<Answered> {
+/** The SDK is given no tool that it could run. `onBegun` is called once the SDK would no longer retry. */
+async function askOnce(question: Question, emit: EmitTurnEvent, onBegun: () => void): Promise<Answered> {
   const { model, outputSchema } = question;
   const isOpenAi = /^(openai|azure)\.|\.responses$/.test(model.provider);
   const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
@@ -100,6 +104,7 @@ export async function ask(question: Question, emit: EmitTurnEvent): Promise<Answ
     for await (const part of result.fullStream) {
       signal.throwIfAborted();
       if (part.type === "error") throw part.error;
+      if (part.type === "start-step") onBegun();
       if (part.type === "text-delta") await emit({ type: "text", text: part.text });
       if (part.type !== "finish-step") continue;
       usage = usageOf(part.usage);
@@ -117,5 +122,33 @@ export async function ask(question: Question, emit: EmitTurnEvent): Promise<Answ
     signal.throwIfAborted();
     over.abort();
     throw modelFailure(error, await keysOf(model));
+  }
+}
+
+/**
+ * Asks the model for one reply, and reports its text and tokens. A reply that breaks off is taken back and asked for
+ * again. `gap` goes before its first text.
+ */
+export async function ask(question: Question, gap: string, emit: EmitTurnEvent): Promise<Answered> {
+  for (let retry = 0; ; retry++) {
+    let hasBegun = false;
+    let length = 0;
+    const report: EmitTurnEvent = (event) => {
+      if (event.type !== "text" || !event.text) return emit(event);
+      const text = length === 0 ? gap + event.text : event.text;
+      length += text.length;
+      return emit({ type: "text", text });
+    };
+    const modelRetries = question.modelRetries - retry;
+    try {
+      return await askOnce({ ...question, modelRetries }, report, () => {
+        hasBegun = true;
+      });
+    } catch (error) {
+      const isPassing = hasCode(error, "model_unreachable", "model_unavailable", "model_rate_limited");
+      if (!hasBegun || !isPassing || modelRetries === 0) throw error;
+    }
+    await emit({ type: "textRetracted", length });
+    await sleep(Math.min(FIRST_RETRY_MS * 2 ** retry, LONGEST_RETRY_MS), undefined, { signal: question.signal });
   }
 }

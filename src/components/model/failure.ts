@@ -1,15 +1,32 @@
-import { messageOf, modelError, TurnholdError } from "../../protocol/errors.js";
+import {
+  contextFull,
+  messageOf,
+  modelError,
+  replyCut,
+  replyFailed,
+  replyRefused,
+  TurnholdError,
+} from "../../protocol/errors.js";
 import { withoutKeys } from "./redaction.js";
 
 /** An error in mid-stream has a type or a code in place of an HTTP status. */
 const STATUS_BY_KIND: [RegExp, number][] = [
   [/authentication|permission|invalid_api_key/, 401],
   [/rate_limit|quota/, 429],
-  [/invalid|context_length|too_large|not_found/, 400],
+  [/invalid|context_length|too_large|not_found|billing|_policy/, 400],
 ];
+
+const WHEN_FULL = "Lower history.maxBytes or maxToolOutputBytes, or send a shorter message or smaller attachments.";
 
 /** The SDK's errors are told by name, since a provider package may bring its own copy of their classes. */
 const UNSENDABLE = /^AI_(UnsupportedFunctionality|InvalidArgument|InvalidPrompt|NoSuchModel|LoadSetting)Error$/;
+
+/** The API's type and code for the error: from an answer's body, or from an event of its stream. */
+function kindOf(error: unknown): string {
+  const body = Object(Object(error).data ?? error);
+  const { type = "", code = "" } = Object(body.error ?? body.response?.error ?? body);
+  return `${type} ${code}`;
+}
 
 function statusOf(error: unknown, detail: string): number | undefined {
   const { statusCode } = Object(error);
@@ -17,8 +34,7 @@ function statusOf(error: unknown, detail: string): number | undefined {
   if (statusCode === 400 && /API key (not valid|expired)/.test(detail)) return 401;
   if (statusCode >= 400) return statusCode;
   if (error instanceof Error) return undefined;
-  const { type, code } = Object(Object(error).error ?? error);
-  return STATUS_BY_KIND.find(([pattern]) => pattern.test(`${type} ${code}`))?.[1] ?? 500;
+  return STATUS_BY_KIND.find(([pattern]) => pattern.test(kindOf(error)))?.[1] ?? 500;
 }
 
 /** What the AI SDK reported, under one of our codes. It has no `cause`, which would carry the request along. */
@@ -37,18 +53,14 @@ export function modelFailure(reported: unknown, keys: string[]): TurnholdError {
   if (name === "AI_LoadAPIKeyError") return new TurnholdError("credentials_missing", detail);
   if (UNSENDABLE.test(name))
     return new TurnholdError("model_rejected", `The model's provider cannot send this request: ${detail}`);
-  return modelError(statusOf(error, detail), detail);
+  return modelError(statusOf(error, detail), detail, { kind: kindOf(error), whenFull: WHEN_FULL });
 }
 
 /** Why a reply that the stream delivered cannot be used, if it cannot. */
 export function unfinished(reason: string, raw: string | undefined): TurnholdError | undefined {
-  if (reason === "length") {
-    const remedy = "Ask for less, or raise modelSettings.maxOutputTokens.";
-    return new TurnholdError("limit_reached", `The model's reply was cut off at its token limit. ${remedy}`);
-  }
-  if (reason === "content-filter")
-    return new TurnholdError("model_rejected", `The provider's filter stopped the reply (${raw}). Reword the message.`);
-  if (reason === "error")
-    return new TurnholdError("model_unavailable", `The model failed in mid-reply (${raw}). Try the turn again.`);
+  if (raw === "model_context_window_exceeded") return contextFull(raw, WHEN_FULL);
+  if (reason === "length") return replyCut("Ask for less, or raise modelSettings.maxOutputTokens.");
+  if (reason === "content-filter") return replyRefused(raw ?? reason);
+  if (reason === "error") return replyFailed(raw ?? reason);
   return reason === "other" && !raw ? modelError(undefined, "its reply broke off") : undefined;
 }

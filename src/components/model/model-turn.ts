@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../protocol/errors.js";
-import type { RequestedCall, TurnEvent, Usage } from "../../protocol/turn.js";
+import type { RequestedCall, Usage } from "../../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../../protocol/usage.js";
 import { readAttachments } from "../../runs/attachments.js";
 import type { Attempt } from "../../runs/attempt.js";
@@ -100,7 +100,8 @@ export class ModelTurn {
     const attempt = this.#attempt;
     const stored = await attempt.journal.get<Answered>(`reply ${this.#current.steps.length}`);
     if (!stored) return undefined;
-    if (isNews) await this.#reporter()({ type: "text", text: textIn(stored.reply) });
+    const text = textIn(stored.reply);
+    if (isNews && text) await attempt.emit({ type: "text", text: this.#gap + text });
     // A replica that died has left no count of its tokens but this.
     this.#replayedUsage = addUsage(this.#replayedUsage, stored.usage);
     const uncounted = { ...NO_USAGE };
@@ -124,7 +125,7 @@ export class ModelTurn {
       outputSchema: this.#expectation.outputSchema,
       signal,
     };
-    const answered = await ask(question, this.#reporter());
+    const answered = await ask(question, this.#gap, this.#attempt.emit);
     // The final answer is not kept, so that a retry after `output_invalid` gets another.
     if (callsIn(answered.reply).length === 0) return answered;
     if (steps.length + 1 >= maxSteps) {
@@ -150,13 +151,7 @@ export class ModelTurn {
   }
 
   /** Starts a reply's text on a paragraph of its own, where a fence or a heading has to be. */
-  #reporter(): (event: TurnEvent) => Promise<void> {
-    let gap = this.#current.steps.some(textIn) ? "\n\n" : "";
-    return (event) => {
-      if (event.type !== "text" || !event.text) return this.#attempt.emit(event);
-      const text = gap + event.text;
-      gap = "";
-      return this.#attempt.emit({ type: "text", text });
-    };
+  get #gap(): string {
+    return this.#current.steps.some(textIn) ? "\n\n" : "";
   }
 }

@@ -21,6 +21,16 @@ describe.each(PROVIDERS)("an Agent on %s", (provider) => {
     return { scripted, replica, agent: replica(first) };
   }
 
+  test("a reply that breaks off is taken back and asked for again", async () => {
+    const replies = [{ cut: true, text: "Lost" }, { streamError: "overloaded", text: "Gone" }, { text: "Whole" }];
+    const { agent } = await start(() => replies.shift(), { modelRetries: 2 });
+    const events = await collect(agent.stream("hi"));
+    const add = (text, { type, content, length }) =>
+      type === "RunContent" ? text + content : type === "RunContentRetracted" ? text.slice(0, -length) : text;
+    expect(events.reduce(add, "")).toBe("Whole");
+    expect(events.at(-1)).toMatchObject({ type: "RunCompleted", content: "Whole" });
+  });
+
   test("streams, pauses, and gives the next turn its calls, signatures and attachments on another replica", async () => {
     const made = [];
     const tools = [notingTool("look", made), notingTool("pay", made, { requireApproval: true }), new ChartTools()];
@@ -90,14 +100,20 @@ describe.each(PROVIDERS)("an Agent on %s", (provider) => {
       [{ status: 503, message }, "model_unavailable"],
       [{ cut: true }, "model_unreachable"],
       [{ text: "Half", stop: "length" }, "limit_reached"],
-      [{ text: "Bad", stop: "filter" }, "model_rejected"],
+      [{ text: "Bad", stop: "filter" }, "model_rejected", /refused to answer/],
+      [{ error: "contextTooLong" }, "model_rejected", /does not fit.*history\.maxBytes/],
+      [{ streamError: "contextTooLong" }, "model_rejected", /does not fit/],
+      [{ streamError: "overloaded", text: "Half" }, "model_unavailable"],
+      // Gemini gives the same answer for a minute's limit as for the account's.
+      [{ error: "quota" }, provider === "google" ? "model_rate_limited" : "model_quota_exhausted"],
     ];
     const { scripted, agent } = await start(({ prompt }) =>
       prompt === "hang" ? { hang: true, text: "Hm" } : faults[prompt]?.[0],
     );
-    for (const [at, [reply, code]] of faults.entries()) {
+    for (const [at, [reply, code, cause = /./]] of faults.entries()) {
       const { error } = await agent.run(String(at), { sessionId: "s" });
       expect(error.code, error.message).toBe(code);
+      expect(error.message).toMatch(cause);
       if (reply.message === message) expect(error.message).toContain("Bad key [redacted]");
     }
 
