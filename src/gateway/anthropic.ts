@@ -33,7 +33,10 @@ function usageIn(usage: JsonObject | undefined, before: Usage): Usage {
 export const anthropicApi: ModelApi = {
   defaultBaseUrl: "https://api.anthropic.com",
   prefix: "",
-  paths: ["/v1/messages", "/v1/messages/count_tokens"].flatMap((path) => [path, `${path}?beta=true`]),
+  routes: ["", "?beta=true"].flatMap((query) => [
+    { path: `/v1/messages${query}` },
+    { path: `/v1/messages/count_tokens${query}`, isAside: true },
+  ]),
   headers:
     /^(accept|user-agent|anthropic-(version|beta|dangerous-direct-browser-access)|x-app|x-(stainless|claude-code)-[\w-]+)$/,
 
@@ -63,6 +66,12 @@ export const anthropicApi: ModelApi = {
   endsCount: (message) =>
     countAt(objectAt(message, "usage"), "output_tokens") !== undefined &&
     (message.type !== "message_delta" || objectAt(message, "delta")?.stop_reason != null),
+
+  stepOf({ type, content_block: block }) {
+    if (type === "error") return "failed";
+    if (type === "message_start" || type === "ping") return "none";
+    return isObject(block) && block.type !== "text" && block.type !== "tool_use" ? "hidden" : "shown";
+  },
 
   demand(path, body, bytes) {
     if (path.includes("/count_tokens")) return undefined;

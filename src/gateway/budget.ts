@@ -19,8 +19,11 @@ export interface Demand {
   adjustable: boolean;
 }
 
-/** How a request ended: with the provider's final count, before any model saw it, or neither. */
-export type Outcome = "counted" | "free" | "unknown";
+/**
+ * How a request ended: with the provider's final count, before any model worked on it, with a failure at the provider
+ * that bounds its output, or none of these.
+ */
+export type Outcome = "counted" | "free" | { mostOutput: number } | "unknown";
 
 /** One request's part of the budget. */
 export interface Grant {
@@ -103,6 +106,7 @@ export class Budget {
       settle: (outcome) => {
         if (!this.#open.delete(toCome)) return;
         if (outcome === "unknown") this.#presumed += toCome.input + toCome.output;
+        if (typeof outcome === "object") this.#presumed += toCome.input + Math.min(toCome.output, outcome.mostOutput);
         this.#advance();
       },
     };

@@ -1,20 +1,20 @@
 import { once } from "node:events";
 import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
 import https from "node:https";
+import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../protocol/errors.js";
-import type { ModelAccess, Usage } from "../protocol/turn.js";
+import type { ModelAccess } from "../protocol/turn.js";
 import type { Outcome } from "./budget.js";
-import { Meter } from "./meter.js";
-import { isObject, type ModelApi, objectAt } from "./model-api.js";
+import { Meter, type MeterListener } from "./meter.js";
+import { type ModelApi, objectAt, parseObject, type Route } from "./model-api.js";
 
-export interface Forwarding {
+export interface Forwarding extends MeterListener {
   api: ModelApi;
   upstream: Required<ModelAccess>;
-  path: string;
+  route: Route;
   headers: IncomingHttpHeaders;
   body: Buffer;
-  onUsage(increase: Usage): void;
   signal: AbortSignal;
 }
 
@@ -90,15 +90,18 @@ async function readError(response: IncomingMessage, secret: string): Promise<str
   return text.replaceAll(secret, "[key]").slice(0, MAX_ERROR_BYTES);
 }
 
-function summary(errorBody: string): string {
-  try {
-    const body: unknown = JSON.parse(errorBody);
-    const message = objectAt(body, "error")?.message ?? (isObject(body) && body.message);
-    if (typeof message === "string") return message.slice(0, 500);
-  } catch {
-    // Not JSON: a proxy's error page, say.
-  }
-  return errorBody.slice(0, 200).trim() || "no message";
+function errorIn(status: number, errorBody: string): TurnholdError {
+  const body = parseObject(errorBody);
+  const { message, type, code } = objectAt(body, "error") ?? body ?? {};
+  // A proxy's error page, say.
+  if (typeof message !== "string") return modelError(status, errorBody.slice(0, 200).trim() || "no message");
+  return modelError(status, message.slice(0, 500), { kind: JSON.stringify([type, code]) });
+}
+
+async function* amended(chunks: AsyncIterable<Buffer>, amend: NonNullable<Route["amend"]>): AsyncGenerator<Buffer> {
+  const whole = await buffer(chunks);
+  const answer = parseObject(whole.toString());
+  yield answer ? Buffer.from(JSON.stringify(amend(answer))) : whole;
 }
 
 /**
@@ -106,10 +109,10 @@ function summary(errorBody: string): string {
  * `reply` is left for the caller to use.
  */
 export async function forward(forwarding: Forwarding, reply: ServerResponse): Promise<Forwarded> {
-  const url = urlOf(forwarding.upstream.baseUrl, forwarding.path);
+  const url = urlOf(forwarding.upstream.baseUrl, forwarding.route.path);
   let mayCost = false;
   let meter: Meter | undefined;
-  const outcome = (): Outcome => (meter?.isComplete ? "counted" : mayCost ? "unknown" : "free");
+  const outcome = (): Outcome => meter?.outcome ?? (mayCost ? "unknown" : "free");
   try {
     const response = await send(forwarding, url, () => {
       mayCost = true;
@@ -120,9 +123,9 @@ export async function forward(forwarding: Forwarding, reply: ServerResponse): Pr
       mayCost = TIMED_OUT.includes(status);
       const body = await readError(response, forwarding.upstream.secret.value);
       reply.writeHead(status, headers).end(body);
-      return { failure: modelError(status, summary(body)), outcome: outcome() };
+      return { failure: errorIn(status, body), outcome: outcome() };
     }
-    meter = new Meter(forwarding.api, response.headers["content-type"], forwarding.onUsage);
+    meter = new Meter(forwarding.api, response.headers["content-type"], forwarding);
     // Metered before it is passed on, so that the count is whole by the time the harness can finish its turn.
     const metered = async function* (chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
       for await (const chunk of chunks) {
@@ -132,7 +135,13 @@ export async function forward(forwarding: Forwarding, reply: ServerResponse): Pr
       meter?.end();
     };
     reply.writeHead(status, headers).flushHeaders();
-    await pipeline(response, metered, reply);
+    // The meter bounds the size of an answer in JSON, and not that of a stream.
+    const amend = response.headers["content-type"]?.includes("json") && forwarding.route.amend;
+    await pipeline(
+      response,
+      amend ? (chunks: AsyncIterable<Buffer>) => amended(metered(chunks), amend) : metered,
+      reply,
+    );
     return { outcome: outcome() };
   } catch (error) {
     return { failure: modelError(undefined, `${url.origin}: ${messageOf(error)}`), outcome: outcome() };

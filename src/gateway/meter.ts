@@ -1,29 +1,46 @@
 import { createParser } from "eventsource-parser";
-import { excessIn } from "../protocol/json-shape.js";
 import type { Usage } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
-import { isObject, type ModelApi } from "./model-api.js";
+import type { Outcome } from "./budget.js";
+import { type JsonObject, type ModelApi, parseObject } from "./model-api.js";
 
 /** An upstream that a tenant chose is not trusted to keep its messages small. */
 const MAX_MESSAGE_CHARACTERS = 32 * 2 ** 20;
 
+/** Once output has begun, nearly every event is a token, and only those with such a key are worth parsing. */
+const TELLING = /"(usage|error|content_block|item)"/;
+
+export interface MeterListener {
+  onUsage(increase: Usage): void;
+  onRefusal(words: string): void;
+}
+
 /** Reads the tokens off one model response as it passes, and reports each increase. */
 export class Meter {
-  /** Whether the response's last count has been read. */
-  isComplete = false;
   readonly #api: ModelApi;
   readonly #streamed: boolean;
-  readonly #report: (increase: Usage) => void;
+  readonly #listener: MeterListener;
   readonly #decoder = new TextDecoder();
   readonly #events = createParser({ onEvent: ({ data }) => this.#read(data) });
   #counted: Usage = NO_USAGE;
   #body = "";
   #unread = 0;
+  #isComplete = false;
+  #hasFailed = false;
+  /** No token is shorter than a byte. */
+  #mostOutput = 0;
 
-  constructor(api: ModelApi, contentType: string | undefined, report: (increase: Usage) => void) {
+  constructor(api: ModelApi, contentType: string | undefined, listener: MeterListener) {
     this.#api = api;
     this.#streamed = !contentType?.includes("json");
-    this.#report = report;
+    this.#listener = listener;
+  }
+
+  /** If the response ended now. */
+  get outcome(): Outcome {
+    if (this.#isComplete) return "counted";
+    if (!this.#hasFailed) return "unknown";
+    return this.#mostOutput === 0 ? "free" : { mostOutput: this.#mostOutput };
   }
 
   feed(chunk: Uint8Array): void {
@@ -40,20 +57,24 @@ export class Meter {
 
   #read(json: string): void {
     this.#unread = 0;
-    // Nearly every event is a token, and is not worth parsing.
-    if (!json.includes('"usage"') || excessIn(Buffer.from(json))) return;
-    let message: unknown;
-    try {
-      message = JSON.parse(json);
-    } catch {
-      return;
-    }
-    if (!isObject(message)) return;
+    if (!json) return;
+    const message = this.#mostOutput === 0 || TELLING.test(json) ? parseObject(json) : undefined;
+    const step = message ? this.#api.stepOf(message) : "shown";
+    if (step === "failed") this.#hasFailed = true;
+    else if (step === "hidden") this.#mostOutput = Number.POSITIVE_INFINITY;
+    else if (step === "shown" && !this.#hasFailed) this.#mostOutput += Buffer.byteLength(json);
+    if (!message) return;
+    const refusal = this.#api.unreadRefusalIn?.(message);
+    if (refusal !== undefined) this.#listener.onRefusal(refusal);
+    if (json.includes('"usage"')) this.#count(message);
+  }
+
+  #count(message: JsonObject): void {
     const before = this.#counted;
     const after = this.#api.usageAfter(message, before);
     this.#counted = after;
-    this.isComplete ||= this.#api.endsCount(message);
-    this.#report({
+    this.#isComplete ||= this.#api.endsCount(message);
+    this.#listener.onUsage({
       inputTokens: after.inputTokens - before.inputTokens,
       outputTokens: after.outputTokens - before.outputTokens,
       cacheReadTokens: after.cacheReadTokens - before.cacheReadTokens,

@@ -1,3 +1,4 @@
+import { excessIn } from "../protocol/json-shape.js";
 import type { ModelAccess, Usage } from "../protocol/turn.js";
 import type { Demand } from "./budget.js";
 
@@ -9,13 +10,31 @@ export interface Reach {
   option: "providerTools" | "storedObjects";
 }
 
+/** What is forwarded by POST, after the prefix. */
+export interface Route {
+  /** With its query. */
+  path: string;
+  /** Asked beside the conversation. The harness goes on if it fails. */
+  isAside?: true;
+  /** Set where the request is itself a use of the provider's tools. */
+  reach?: Reach;
+  /** Changes a successful JSON answer on its way to the harness. */
+  amend?(answer: JsonObject): JsonObject;
+}
+
+/**
+ * What an event of a stream says of the reply's output: nothing yet, that the provider has given up, or that there is
+ * some. `hidden` output, such as reasoning, can have more tokens than the stream has bytes.
+ */
+export type StreamStep = "none" | "failed" | "shown" | "hidden";
+
 /** What the relay knows of one provider's API. */
 export interface ModelApi {
   defaultBaseUrl: string;
   /** The path of the base URL that the harness is given. */
   prefix: string;
-  /** The only requests forwarded, all by POST: the path after the prefix, with its query. */
-  paths: readonly string[];
+  /** The only requests forwarded. */
+  routes: readonly Route[];
   /** The request headers that are passed on. */
   headers: RegExp;
   authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;
@@ -26,6 +45,9 @@ export interface ModelApi {
   usageAfter(message: JsonObject, before: Usage): Usage;
   /** Whether this event or body holds the response's last count. */
   endsCount(message: JsonObject): boolean;
+  stepOf(event: JsonObject): StreamStep;
+  /** The words with which the model declines, in an event that the harness would pass over. */
+  unreadRefusalIn?(event: JsonObject): string | undefined;
   /** The most that a request of this many bytes can cost. Undefined for one that is free. */
   demand(path: string, body: JsonObject, bytes: number): Demand | undefined;
   withOutputLimit(body: JsonObject, tokens: number): JsonObject;
@@ -56,6 +78,17 @@ export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: I
 
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Undefined for anything but a JSON object of a size that is safe to parse. */
+export function parseObject(json: string): JsonObject | undefined {
+  if (excessIn(Buffer.from(json))) return undefined;
+  try {
+    const value: unknown = JSON.parse(json);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 export function objectAt(value: unknown, key: string): JsonObject | undefined {

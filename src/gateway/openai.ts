@@ -14,6 +14,11 @@ const LOCAL_TOOLS = /^(function|custom|namespace|local_shell|apply_patch|tool_se
 
 const FREE_FORM = ["parameters", "schema", "output_schema", "arguments"];
 
+const SEARCH = "/alpha/search";
+
+const BEFORE_OUTPUT = /^(response\.(queued|created|in_progress|metadata)|keepalive)$/;
+const SHOWN_ITEMS = /^(message|function_call|custom_tool_call)$/;
+
 const STORED_STATE = ["previous_response_id", "conversation", "prompt"];
 
 /** An input item that is only an id stands for one that the provider has stored. */
@@ -24,7 +29,17 @@ function isReference(item: unknown): boolean {
 export const openaiApi: ModelApi = {
   defaultBaseUrl: "https://api.openai.com/v1",
   prefix: "/v1",
-  paths: ["/responses", "/responses/compact"],
+  routes: [
+    { path: "/responses" },
+    { path: "/responses/compact" },
+    {
+      path: SEARCH,
+      isAside: true,
+      reach: { what: "web search", option: "providerTools" },
+      // The API may leave them out, and their absence is all that Codex shows of a search that failed.
+      amend: (answer) => ({ ...answer, results: answer.results ?? [] }),
+    },
+  ],
   headers:
     /^(accept|user-agent|openai-beta|originator|version|(session|thread)[-_]id|x-client-request-id|x-(codex|openai)-[\w-]+)$/,
 
@@ -66,7 +81,21 @@ export const openaiApi: ModelApi = {
     return isOver && countAt(objectAt(response, "usage"), "output_tokens") !== undefined;
   },
 
+  stepOf({ type, item }) {
+    if (type === "error" || type === "response.failed") return "failed";
+    if (typeof type === "string" && BEFORE_OUTPUT.test(type)) return "none";
+    return isObject(item) && !(typeof item.type === "string" && SHOWN_ITEMS.test(item.type)) ? "hidden" : "shown";
+  },
+
+  // Codex drops such a message, and would complete its turn with no answer.
+  unreadRefusalIn({ type, item }) {
+    if (type !== "response.output_item.done" || !isObject(item) || !Array.isArray(item.content)) return undefined;
+    return item.content.map((part) => isObject(part) && part.refusal).find((words) => typeof words === "string");
+  },
+
   demand(path, body, bytes) {
+    // A search states no tokens. What it found is counted as the next request's input.
+    if (path === SEARCH) return { input: 0, output: 0, adjustable: false };
     const input = mostInput(bytes, objectsIn(body, FREE_FORM), this.reaches(body));
     // Compaction takes no limit.
     const adjustable = path === "/responses";

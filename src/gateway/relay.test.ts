@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { eventually, gate, KEY } from "../../test/support/agents.js";
 import { listen } from "../../test/support/listen.js";
-import { modelError } from "../protocol/errors.js";
+import { modelError, replyRefused } from "../protocol/errors.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
 import { Gateway } from "./gateway.js";
 
@@ -214,6 +214,68 @@ test("a failed turn names what the relay met, not the 502 that the harness saw",
   });
 });
 
+const COUNT = { path: "/v1/messages/count_tokens" };
+
+test("a stream that the upstream breaks is explained by what the relay met", async () => {
+  const { relay, turn, post } = await setUp("claude", {
+    answer: (reply) => reply.write(": \n", () => reply.destroy()),
+  });
+  const failing = relay.during(turn, async (access) => {
+    await post(access, {})
+      .then((answer) => answer.text())
+      .catch(() => {});
+    throw modelError(undefined, "terminated");
+  });
+  await expect(failing).rejects.toThrow(new URL(turn.baseUrl).origin);
+});
+
+test.each([
+  ["another status", {}, modelError(500, "the harness's own")],
+  ["a refusal in a 200", {}, replyRefused("the harness's own")],
+  ["the same status, on a token count", COUNT, modelError(400, "the harness's own")],
+])("a 400 that the relay met does not explain %s", async (_, init, error) => {
+  const { relay, turn, post } = await setUp("claude", { answer: (reply) => reply.writeHead(400).end() });
+  const failing = relay.during(turn, async (access) => {
+    await (await post(access, {}, init)).text();
+    throw error;
+  });
+  await expect(failing).rejects.toBe(error);
+});
+
+test("a key that got a 401 is not sent again for that model and path, nor for more than eight", async () => {
+  const { relay, turn, post, got } = await setUp("claude", { answer: (reply) => reply.writeHead(401).end() });
+  const asked = [["a"], ["a"], ["a", COUNT], ...[..."bcdefghijk"].map((model) => [model])];
+  await relay.during(turn, async (access) => {
+    for (const [model, init] of asked) expect((await post(access, { model }, init)).status).toBe(401);
+  });
+  expect(got.map(({ body }) => JSON.parse(body).model).join("")).toBe("aabcdefg");
+});
+
+test("Codex's web search is forwarded only with providerTools", async () => {
+  const search = [{ commands: {} }, { path: "/alpha/search" }];
+  const closed = await setUp("codex");
+  expect(await closed.send(...search)).toMatchObject({ status: 400, body: expect.stringContaining("providerTools") });
+  expect(closed.got).toEqual([]);
+  const open = await setUp("codex", { allow: { providerTools: true } });
+  await open.send(...search);
+  expect(open.got).toMatchObject([{ url: "/base/alpha/search", body: '{"commands":{}}' }]);
+});
+
+test("a search that succeeds always has results, by which it is told from one that failed", async () => {
+  const answer = (reply) => reply.writeHead(200, { "content-type": "application/json" }).end('{"output":"Cats"}');
+  const { send } = await setUp("codex", { answer, allow: { providerTools: true } });
+  expect((await send({}, { path: "/alpha/search" })).body).toBe('{"output":"Cats","results":[]}');
+});
+
+test("a refusal that Codex takes for an empty answer fails the turn, unless it was a subagent's", async () => {
+  const item = { type: "message", content: [{ type: "refusal", refusal: "I cannot help" }] };
+  const { send } = await setUp("codex", {
+    answer: (reply) => reply.end(sse({ type: "response.output_item.done", item })),
+  });
+  await expect(send({})).rejects.toThrow("refused to answer (I cannot help)");
+  expect((await send({}, { headers: { "x-openai-subagent": "collab_spawn" } })).status).toBe(200);
+});
+
 /** A relay with a budget, whose upstream leaves each answer to the test. */
 async function budgeted(harness, maxTokens, spent = 0) {
   const [replies, errors] = [[], []];
@@ -287,6 +349,38 @@ test.each([
     await Promise.all([post({ max_tokens: 1e6 }).then((answer) => answer.text()), finish(1, 1, 1)]);
   });
   expect(sent()[1].max_tokens).toBe(100_000 - charge);
+});
+
+const sse = (...events) => events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("");
+const OVERLOADED = { type: "error", error: { type: "overloaded_error" } };
+const [CREATED, FAILED] = ["created", "failed"].map((step) => ({
+  type: `response.${step}`,
+  response: { usage: null },
+}));
+const block = (type) => ({ type: "content_block_start", content_block: { type } });
+const item = (type) => ({ type: "response.output_item.added", item: { type } });
+const bytesOf = (value) => JSON.stringify(value).length;
+const CODEX_INPUT = 4096 + bytesOf({ max_output_tokens: 30_000, store: false });
+
+test.each([
+  ["claude", "at once", 0, sse(OVERLOADED)],
+  ["claude", "before any output", 101, OPENED + sse({ type: "ping" }, OVERLOADED)],
+  ["claude", "after text", 101 + bytesOf(block("text")), OPENED + sse(block("text"), OVERLOADED)],
+  ["claude", "after thinking", 30_100, OPENED + sse(block("text"), block("thinking"), OVERLOADED)],
+  ["codex", "before any output", 0, sse(CREATED, FAILED)],
+  ["codex", "in an error event", 0, sse(CREATED, { type: "error", code: "server_error" })],
+  ["codex", "after text", CODEX_INPUT + bytesOf(item("message")), sse(CREATED, item("message"), FAILED)],
+  ["codex", "after reasoning", CODEX_INPUT + 30_000, sse(CREATED, item("reasoning"), FAILED)],
+])("%s's stream that the provider gives up %s is charged %i tokens", async (harness, _, charge, events) => {
+  const { during, arrived, finish, sent } = await budgeted(harness, 100_000);
+  const limit = harness === "claude" ? "max_tokens" : "max_output_tokens";
+  await during(async (post) => {
+    const first = post({ [limit]: 30_000 }).then((answer) => answer.text());
+    (await arrived(0)).end(events);
+    await first;
+    await Promise.all([post({ [limit]: 1e6 }).then((answer) => answer.text()), finish(1, 1, 1)]);
+  });
+  expect(sent()[1][limit]).toBe(100_000 - charge);
 });
 
 test("a PDF may cost anything, so leaving its request uses up the budget; the turn's own end charges nothing", async () => {

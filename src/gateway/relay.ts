@@ -1,12 +1,12 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { TurnholdError } from "../protocol/errors.js";
+import { isModelErrorFor, replyRefused, TurnholdError } from "../protocol/errors.js";
 import { excessIn } from "../protocol/json-shape.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import type { ModelAccess, Usage } from "../protocol/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
 import { forward } from "./forward.js";
-import { isObject, type JsonObject, type ModelApi, type Reach } from "./model-api.js";
+import { isObject, type JsonObject, type ModelApi, type Reach, type Route } from "./model-api.js";
 import { openaiApi } from "./openai.js";
 
 const APIS: Record<HarnessKind, ModelApi> = { claude: anthropicApi, codex: openaiApi };
@@ -17,6 +17,9 @@ const PLACEHOLDERS = { apiKey: "sk-ant-api-held-by-the-relay", oauthToken: "sk-a
 /** For all of a computer's requests in flight together. Anthropic takes 32 MB in one. */
 const MAX_HELD_BYTES = 64 * 2 ** 20;
 const MAX_REQUESTS = 64;
+
+/** After this many 401s, each for another model or path, nothing more is sent with the key. */
+const MAX_UNAUTHORIZED = 8;
 
 export interface RelayTurn {
   harness: HarnessKind;
@@ -31,8 +34,12 @@ export interface RelayTurn {
 interface OpenTurn extends Omit<RelayTurn, "budget"> {
   budget: Budget | undefined;
   requests: Set<AbortController>;
-  /** How the latest request ended. A harness retries, so only its last failure explains a failed turn. */
-  failure?: TurnholdError | undefined;
+  /** How the conversation's latest request failed, and the status that the harness got. None for a broken stream. */
+  failure?: { error: TurnholdError; status: number | undefined } | undefined;
+  /** Set if the latest reply, other than a subagent's, was a refusal that the harness takes for an empty answer. */
+  declined?: TurnholdError | undefined;
+  /** The 401s, by path and model: some gateways answer so for one model or endpoint that a good key may not use. */
+  unauthorized: Map<string, TurnholdError>;
 }
 
 function refusal(why: string): TurnholdError {
@@ -51,19 +58,22 @@ function replyWith(reply: ServerResponse, status: number, { message }: TurnholdE
 function screen(
   raw: Buffer,
   api: ModelApi,
-  path: string,
+  { path, reach }: Route,
   { allow, budget }: OpenTurn,
-): { body: Buffer; demand?: Demand } {
+): { body: Buffer; target: string; demand?: Demand } {
   const excess = excessIn(raw);
   if (excess) throw refusal(`its body ${excess}`);
   const body: unknown = JSON.parse(raw.toString());
   if (!isObject(body)) throw refusal("its body is not a JSON object");
-  for (const { what, option } of api.reaches(body)) {
+  const check = ({ what, option }: Reach): void => {
     if (!allow[option]) throw refusal(`it uses ${what}. To permit that, set relay.${option} on the agent`);
-  }
+  };
+  if (reach) check(reach);
+  for (const each of api.reaches(body)) check(each);
   const sent: JsonObject = allow.storedObjects ? body : (api.withoutStorage?.(path, body) ?? body);
   const bytes = Buffer.from(JSON.stringify(sent));
-  return { body: bytes, demand: budget && api.demand(path, sent, bytes.length) };
+  const target = `${path} ${typeof body.model === "string" ? body.model.slice(0, 256) : ""}`;
+  return { body: bytes, target, demand: budget && api.demand(path, sent, bytes.length) };
 }
 
 /** Parsed again, because a request that waits for its turn is held as bytes: objects take many times the room. */
@@ -92,7 +102,7 @@ export class Relay {
       turn.budget?.onExceeded(error);
     };
     const budget = turn.budget && new Budget({ ...turn.budget, onExceeded });
-    const open: OpenTurn = { ...turn, requests, budget };
+    const open: OpenTurn = { ...turn, requests, budget, unauthorized: new Map() };
     this.#turn = open;
     try {
       const result = await converse({
@@ -101,11 +111,13 @@ export class Relay {
       });
       // The guest may claim success all the same.
       if (budget?.exceeded) throw budget.exceeded;
+      if (open.declined) throw open.declined;
       return result;
     } catch (error) {
       if (budget?.exceeded) throw budget.exceeded;
-      // The harness saw only the relay's answer. The relay knows what lay behind it.
-      throw error instanceof TurnholdError && error.code.startsWith("model_") ? (open.failure ?? error) : error;
+      // The harness saw only the relay's answer. The relay knows what lay behind it, if that answer is what failed it.
+      const { failure } = open;
+      throw failure && error instanceof TurnholdError && isModelErrorFor(failure.status, error) ? failure.error : error;
     } finally {
       this.#turn = undefined;
       budget?.close();
@@ -118,18 +130,22 @@ export class Relay {
     const turn = this.#turn;
     if (!turn) return replyWith(reply, 403, refusal("no turn is running"));
     const api = APIS[turn.harness];
-    const path = api.paths.find((allowed) => request.method === "POST" && url === api.prefix + allowed);
+    const route = api.routes.find(({ path }) => request.method === "POST" && url === api.prefix + path);
     // 426 is what makes Codex fall back from a WebSocket at once.
-    if (!path) return replyWith(reply, request.headers.upgrade ? 426 : 404, refusal("it is not a model call"));
+    if (!route) return replyWith(reply, request.headers.upgrade ? 426 : 404, refusal("it is not a model call"));
     if (turn.budget?.exceeded) return replyWith(reply, 400, turn.budget.exceeded);
-    // A harness may try a refused key again at once, and providers lock out those who keep trying.
-    if (turn.failure?.code === "model_unauthorized") return replyWith(reply, 401, turn.failure);
     if (turn.requests.size >= MAX_REQUESTS) return replyWith(reply, 429, refusal("too many are in flight"));
 
     const stop = new AbortController();
     turn.requests.add(stop);
     stop.signal.addEventListener("abort", () => reply.writableEnded || reply.destroy());
     reply.once("close", () => reply.writableEnded || stop.abort());
+    const fail = (status: number, error: TurnholdError): void => {
+      if (stop.signal.aborted) return;
+      const seen = reply.headersSent ? reply.statusCode : status;
+      if (!route.isAside) turn.failure = { error, status: seen < 300 ? undefined : seen };
+      replyWith(reply, status, error);
+    };
     let held = 0;
     let grant: Grant | undefined;
     try {
@@ -137,10 +153,16 @@ export class Relay {
       for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
         held += chunk.length;
         this.#heldBytes += chunk.length;
-        if (this.#heldBytes > MAX_HELD_BYTES) throw refusal(`it is larger than ${MAX_HELD_BYTES} bytes`);
+        if (this.#heldBytes > MAX_HELD_BYTES) {
+          throw refusal(`it is larger than ${MAX_HELD_BYTES} bytes. Send smaller attachments, or rewind the session`);
+        }
         chunks.push(chunk);
       }
-      let { body, demand } = screen(Buffer.concat(chunks.splice(0)), api, path, turn);
+      let { body, target, demand } = screen(Buffer.concat(chunks.splice(0)), api, route, turn);
+      // A harness may try a refused key again at once, and providers lock out those who keep trying.
+      const { unauthorized } = turn;
+      const refused = unauthorized.get(target) ?? [...unauthorized.values()][MAX_UNAUTHORIZED - 1];
+      if (refused) return fail(401, refused);
       grant = demand && (await turn.budget?.admit(demand, stop.signal));
       if (grant && demand?.adjustable) body = limited(body, api, grant.output);
       const onUsage = (increase: Usage): void => {
@@ -149,21 +171,24 @@ export class Relay {
       };
       const upstream = { secret: turn.secret, baseUrl: turn.baseUrl ?? api.defaultBaseUrl };
       const { headers } = request;
-      turn.failure = undefined;
+      if (!route.isAside) turn.failure = undefined;
+      const givesAnswer = !route.isAside && headers["x-openai-subagent"] === undefined;
+      if (givesAnswer) turn.declined = undefined;
+      const onRefusal = (words: string): void => {
+        if (givesAnswer) turn.declined = replyRefused(words.slice(0, 500));
+      };
       const { failure, outcome } = await forward(
-        { api, upstream, path, headers, body, onUsage, signal: stop.signal },
+        { api, upstream, route, headers, body, onUsage, onRefusal, signal: stop.signal },
         reply,
       );
       grant?.settle(outcome);
       if (!failure) return;
-      turn.failure = failure;
-      replyWith(reply, 502, failure);
+      if (reply.statusCode === 401) unauthorized.set(target, failure);
+      fail(502, failure);
     } catch (error) {
       grant?.settle("free");
-      if (stop.signal.aborted) return;
-      turn.failure = error instanceof TurnholdError ? error : refusal("its body could not be read as JSON");
       request.resume();
-      replyWith(reply, 400, turn.failure);
+      fail(400, error instanceof TurnholdError ? error : refusal("its body could not be read as JSON"));
     } finally {
       this.#heldBytes -= held;
       turn.requests.delete(stop);
