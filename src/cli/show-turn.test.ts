@@ -1,15 +1,32 @@
+import { Readable } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { showTurn } from "./show-turn.js";
 
-test("an answer that came whole after a retracted one is printed, and the retracted one is named", async () => {
-  const [out, err] = [process.stdout, process.stderr].map((it) => vi.spyOn(it, "write").mockReturnValue(true));
+async function printed(events) {
+  const spies = [process.stdout, process.stderr].map((it) => vi.spyOn(it, "write").mockReturnValue(true));
   onTestFinished(() => void vi.restoreAllMocks());
-  async function* events() {
-    yield { event: "RunContent", content: "Half a th\n\n" };
-    yield { event: "CustomEvent", name: "RunContentRetracted", text: "Half a th\n\n", length: 11, reason: "Broke." };
-    yield { event: "RunCompleted", content: "Whole", metrics: { input_tokens: 1, output_tokens: 1 }, metadata: {} };
-  }
-  await showTurn(events(), true);
-  expect(out.mock.calls.join("")).toBe("Half a th\n\nWhole\n");
-  expect(err.mock.calls.join("")).toContain('Disregard it, from "Half a th" on.');
+  await showTurn(Readable.from(events), true);
+  return spies.map(({ mock }) => mock.calls.join(""));
+}
+
+const completed = {
+  event: "RunCompleted",
+  content: "Whole",
+  metrics: { input_tokens: 1, output_tokens: 1 },
+  metadata: {},
+};
+
+test("an answer that came whole after a retracted one is printed, and the retracted one is named", async () => {
+  const [out, err] = await printed([
+    { event: "RunContent", content: "Half a th\n\n" },
+    { event: "CustomEvent", name: "RunContentRetracted", text: "Half a th\n\n", length: 11, reason: "Broke." },
+    completed,
+  ]);
+  expect(out).toBe("Half a th\n\nWhole\n");
+  expect(err).toContain('Disregard it, from "Half a th" on.');
+});
+
+test("a run's warnings go to standard error, as plain text", async () => {
+  const [out, err] = await printed([{ ...completed, metadata: { warnings: ["Ended: \x1b]0;sleep 9"] } }]);
+  expect([out, err]).toEqual(["Whole\n", expect.stringContaining("Warning: Ended: ]0;sleep 9")]);
 });
