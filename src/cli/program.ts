@@ -57,6 +57,7 @@ const LOCAL_ONLY = [
   "setupAllowHost",
   "requireApproval",
   "maxTokens",
+  "gitIdentity",
 ];
 
 function withUrl(command: Command): Command {
@@ -83,7 +84,8 @@ function withAnySandbox(command: Command): Command {
     .option("--allow-host <host>", "a host that the sandbox may reach, such as *.example.org; repeatable", repeated)
     .option("--setup-allow-host <host>", "the same for a workspace's set-up command alone", repeated)
     .option("--require-approval <tool>", 'a tool whose calls wait for an approval, or "*"; repeatable', repeated)
-    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount);
+    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount)
+    .option("--git-identity <identity>", 'who the agent\'s commits are by, such as "Ada <ada@example.com>"');
 }
 
 function withWarmSeconds(command: Command): Command {
