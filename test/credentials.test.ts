@@ -102,12 +102,12 @@ describeDocker("with direct credentials", () => {
     const { turn, agent } = await sandboxed(kind, sandbox, options);
 
     const first = await turn(
-      "$ env; echo {} > /runtime/codex/auth.json; echo {} > /runtime/claude/.credentials.json; true",
+      "$ env; mkdir -p ~/.claude ~/.codex; echo {} | tee {/runtime/,~/.}{codex/auth.json,claude/.credentials.json}; true",
     );
     expect(first.usage).toEqual(usageOf(model.requests));
     await agent.coordinator.retireComputer("s1");
     const second = await turn(
-      `$ find /runtime -name auth.json -o -name .credentials.json; grep -rl 'canar[y]' /runtime /workspace; echo end`,
+      `$ find /runtime ~ -name auth.json -o -name .credentials.json; grep -rl 'canar[y]' /runtime /workspace ~; echo end`,
     );
     expect(second.tools[0].result.trim()).toBe("end");
     expect(model.requests.map(keyOf)).toEqual(Array(4).fill(expect.stringContaining(KEY)));
