@@ -59,7 +59,7 @@ describeLocal("through the relay", () => {
       expect(faults).toEqual([]);
     });
 
-    test.runIf(kind === "claude")("a full context is compacted, and the turn goes on", async () => {
+    test("a full context is compacted, and the turn goes on", async () => {
       const faults = [undefined, { error: "contextTooLong" }];
       const script = ({ compaction }) =>
         compaction ? { text: "<summary>So far</summary>" } : (faults.shift() ?? { text: "Fits." });
@@ -74,5 +74,11 @@ describeLocal("through the relay", () => {
     const scripts = { script: searching, sideScript: () => ({ text: "Cats purr." }) };
     const { run } = await turnWith("codex", scripts, "look", { relay: { providerTools: true }, maxTokens: 100_000 });
     expect(run).toMatchObject({ content: "Cats purr.", tools: [{ name: "web_search", isError: false }] });
+  });
+
+  test("a search that the provider refuses is a failed call, and the turn goes on", async () => {
+    const scripts = { script: searching, sideScript: () => ({ status: 403, message: "No search for you" }) };
+    const { run } = await turnWith("codex", scripts, "look", { relay: { providerTools: true } });
+    expect(run.tools).toMatchObject([{ name: "web_search", isError: true }]);
   });
 });

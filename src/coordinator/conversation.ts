@@ -47,7 +47,17 @@ export async function converse(
     },
   };
   const turn = (access: ModelAccess, emit: EmitTurnEvent): Promise<TurnEnd> => {
-    const request = { ...prompt.request, settings, access, nativeId, providerTools: allow.providerTools };
+    const request: TurnRequest = {
+      ...prompt.request,
+      settings,
+      access,
+      nativeId,
+      providerTools: allow.providerTools,
+      allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
+      withoutFilePrograms: credentials === "direct",
+      followsText: attempt.report.progress.text !== "",
+      timeLeftMs: attempt.slot.timeLeftMs,
+    };
     return withEgress(attempt, seat, provider.egress, () =>
       seat.computer.guest.turn({ request, env, maxToolOutputBytes }, emit, attempt.signal, host),
     );

@@ -30,6 +30,11 @@ function statFields(path: string): string[] {
   return stat.slice(stat.lastIndexOf(")") + 2).split(" ", 2);
 }
 
+export function commandOf(pid: number): string {
+  const line = readKernelFile(`/proc/${pid}/cmdline`) || readKernelFile(`/proc/${pid}/comm`);
+  return Buffer.from(line, "latin1").toString().replaceAll("\0", " ").trim();
+}
+
 export interface LiveProcess {
   pid: number;
   parent: number;

@@ -1,7 +1,8 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import type { Orphan } from "../harness/harness.js";
 import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import { GUEST_UID } from "../protocol/layout.js";
-import { type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
+import { commandOf, type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
 
 const EVERY_OTHER_PROCESS = -1;
 const INIT_PROGRAMS = ["docker-init", "tini", "podman-init", "catatonit", "bwrap"];
@@ -62,6 +63,13 @@ export class Processes {
       // A timer takes over a millisecond, and a stop has nearly always landed by the second look.
       await (round === 0 ? setImmediate() : sleep(Math.min(round, 20)));
     }
+  }
+
+  /** The processes that {@link quiesce} would end, without their children. */
+  orphans(harnessPid: number | undefined): Orphan[] {
+    const all = liveProcesses();
+    const roots = all.filter(({ pid, parent }) => pid !== harnessPid && !all.some((other) => other.pid === parent));
+    return roots.map(({ pid }) => ({ pid, command: commandOf(pid) }));
   }
 
   thaw(): void {

@@ -3,6 +3,7 @@ import { ClaudeHarness, preloadClaude } from "../harness/claude/claude-harness.j
 import { CodexHarness } from "../harness/codex/codex-harness.js";
 import type { Harness } from "../harness/harness.js";
 import { checkTranscriptGrew, readTranscriptMark } from "../harness/transcript.js";
+import { mergeEnvironments } from "../protocol/environment.js";
 import type { TurnCall, TurnEnd } from "../protocol/guest-messages.js";
 import { STATE_DIRS, WORKSPACE_DIR } from "../protocol/layout.js";
 import type { HarnessKind } from "../protocol/settings.js";
@@ -56,8 +57,9 @@ export class Turns {
     this.#harness ??= new HARNESSES[kind]({
       sandboxed: true,
       cwd: WORKSPACE_DIR,
-      env: { ...env, ...process.env },
+      env: mergeEnvironments(env, process.env),
       stateDir,
+      orphans: (pid) => this.#processes.orphans(pid),
     });
     this.#processes.thaw();
 

@@ -94,7 +94,7 @@ describe.each(KINDS)("%s", (kind) => {
     const go = [{ shell: "touch risky" }, ...delegation(kind, "$ touch risky-too\n$ touch fine"), { text: "Done." }];
     const settings = kind === "claude" && { settingSources: ["user", "project", "local"] };
     const rig = await harnessRig(kind, { script: replies({ go }), settings });
-    for (const dir of [rig.stateDir, join(rig.cwd, `.${kind}`)]) {
+    for (const dir of [rig.stateDir, join(rig.home, `.${kind}`), join(rig.cwd, `.${kind}`)]) {
       const env = { CLAUDE_CODE_SIMPLE: "1", CLAUDE_CODE_SAFE_MODE: "1" };
       const off = { disableAllHooks: true, allowManagedHooksOnly: true, permissions: { allow: ["Bash"] }, env };
       rig.write(join(dir, "settings.json"), JSON.stringify({ ...off, hooks }));

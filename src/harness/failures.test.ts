@@ -159,7 +159,7 @@ describe.each(KINDS)("%s", (kind) => {
         ? { tool: "Bash", args: { command, run_in_background: true } }
         : { tool: "exec_command", args: { cmd: command, yield_time_ms: 250 } };
     };
-    const rig = await harnessRig(kind, { script });
+    const rig = await harnessRig(kind, { script, settings: kind === "claude" && { backgroundWaitSeconds: 0 } });
     const { command, pid } = rig.endlessCommand();
     await rig.turn("start");
     const harnessPid = rig.harness.pid;

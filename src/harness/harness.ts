@@ -1,14 +1,38 @@
 import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
 
+/** A process of the computer that is no descendant of the harness. */
+export interface Orphan {
+  pid: number;
+  command: string;
+}
+
 /** Where a harness runs. Fixed for the life of the adapter; all that can change is in each {@link TurnRequest}. */
 export interface HarnessPlace {
-  /** Inside a computer: tools run without asking by default, and the model is told that only /workspace lasts. */
+  /** Inside a computer: tools run without asking by default, and the files of the workspace and of HOME are read. */
   sandboxed: boolean;
   cwd: string;
   /** The whole environment of the harness process, before the adapter adds its own values. */
   env: Record<string, string | undefined>;
   /** CLAUDE_CONFIG_DIR or CODEX_HOME, created if need be. Absent on the host, where `env` decides. */
   stateDir?: string;
+  /** Inside a computer, where all of them end with the turn. */
+  orphans?(harnessPid: number | undefined): Orphan[];
+}
+
+export interface ComputerDirs {
+  cwd: string;
+  home: string;
+  stateDir: string;
+}
+
+/** Undefined on the host. */
+export function computerDirs({
+  sandboxed,
+  cwd,
+  env: { HOME: home },
+  stateDir,
+}: HarnessPlace): ComputerDirs | undefined {
+  return sandboxed && home && stateDir ? { cwd, home, stateDir } : undefined;
 }
 
 /** One conversation with one harness. Its process starts with the first turn and lives on between turns. */

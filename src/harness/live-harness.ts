@@ -1,12 +1,13 @@
 import { mkdirSync, statSync } from "node:fs";
 import { TurnholdError } from "../protocol/errors.js";
-import { OUTPUTS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
 import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
-import type { Harness, HarnessPlace } from "./harness.js";
+import { stampOf } from "./config-files.js";
+import { type ComputerDirs, computerDirs, type Harness, type HarnessPlace } from "./harness.js";
 import type { HarnessProcess } from "./harness-process.js";
 import { HostCalls } from "./host-calls.js";
 import { checkServerNames } from "./tool-server.js";
 import { TurnReport } from "./turn-report.js";
+import { type AnsweredTurn, seeWorkThrough, type Work } from "./unfinished-work.js";
 
 export const DEFAULT_MODEL_RETRIES = 4;
 
@@ -15,17 +16,6 @@ const INTERRUPT_GRACE_MS = 700;
 
 const CUT_SHORT = "The turn ended before this call did.";
 
-const SANDBOX_NOTE =
-  `You work in an isolated computer. Only ${WORKSPACE_DIR} lasts between turns: files anywhere else, your home ` +
-  "directory and /tmp included, may be gone by the next one. Background processes end with the turn, and nothing " +
-  "wakes you up later, so wait for the results that you need before you answer. Files that you write under " +
-  `${WORKSPACE_DIR}/${OUTPUTS_PATH} are handed to the user.`;
-
-/** What is added to a harness's own instructions. */
-export function addedInstructions(place: HarnessPlace, instructions: string | undefined): string {
-  return [place.sandboxed && SANDBOX_NOTE, instructions].filter(Boolean).join("\n\n");
-}
-
 export function conversationMissing(nativeId: string, detail: string): TurnholdError {
   return new TurnholdError(
     "native_state_missing",
@@ -33,10 +23,19 @@ export function conversationMissing(nativeId: string, detail: string): TurnholdE
   );
 }
 
+export function stoppedByHook(what: string, reason: string | undefined): TurnholdError {
+  const why = reason?.trim() ? ` (${reason.trim().slice(0, 1000)})` : "";
+  return new TurnholdError(
+    "stopped_by_hook",
+    `A hook ${what}${why}. Change the request, or the hook in the settings of the workspace or of HOME.`,
+  );
+}
+
 /** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
 export interface Conversation {
   readonly process: HarnessProcess;
-  turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<TurnResult>;
+  /** Resolves with the first answer. */
+  turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<AnsweredTurn>;
   /** Asks the running turn to stop, which makes `turn` reject. Rejects if there is nothing to ask yet. */
   interrupt(): Promise<void>;
   /** Ends background work, and says whether the process is now as good as a new one. */
@@ -67,6 +66,9 @@ export abstract class LiveHarness implements Harness {
   /** The parts of a request that a process cannot change once it has started. */
   protected abstract fixedAtStart(request: TurnRequest): unknown;
 
+  /** The files and folders that a process in a computer is configured by. */
+  protected abstract configPaths(dirs: ComputerDirs): string[];
+
   get pid(): number | undefined {
     return this.#live?.conversation.process.pid;
   }
@@ -80,7 +82,7 @@ export abstract class LiveHarness implements Harness {
     const closing = new AbortController();
     const abort = (): void => closing.abort(signal.reason);
     signal.addEventListener("abort", abort);
-    const report = new TurnReport(emit);
+    const report = new TurnReport(emit, request.followsText);
     const calls = new HostCalls(host, report, closing);
     this.#running = { closing, result: this.#turn(request, report, calls, closing.signal) };
     try {
@@ -121,13 +123,15 @@ export abstract class LiveHarness implements Harness {
       const live = await this.#liveFor(request);
       signal.throwIfAborted();
       live.conversation.process.keepHostAlive(true);
-      const result = await live.conversation.turn(request, report, calls);
+      const answered = await live.conversation.turn(request, report, calls);
+      await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report);
+      const result = await answered.end();
       if (result.deferred) report.handOver(result.deferred.id);
       const unanswered = calls.end();
       for (const id of unanswered) await report.toolCompleted(id, CUT_SHORT, true);
       // Only a new process takes up a deferred call, and none may be left waiting for an answer.
       if (result.deferred || unanswered.length > 0) await this.#retire("kill");
-      await report.completeRunningTools("Still running in the background when the turn ended.", false);
+      await report.completeRunningTools("Still running when the turn ended, and so killed.", true);
       signal.throwIfAborted();
       live.nativeId = result.nativeId;
       live.conversation.process.keepHostAlive(false);
@@ -143,8 +147,24 @@ export abstract class LiveHarness implements Harness {
     }
   }
 
+  #orphans(): Work[] {
+    const orphans = this.#place.orphans?.(this.pid) ?? [];
+    return orphans.map(({ pid, command }) => ({ id: `process ${pid}`, description: command }));
+  }
+
   async #liveFor(request: TurnRequest): Promise<Live> {
-    const fixed = JSON.stringify([this.fixedAtStart(request), request.hostTools ?? [], request.approvals ?? false]);
+    const { hostTools = [], approvals = false, withoutFilePrograms = false, allowedHosts } = request;
+    const dirs = computerDirs(this.#place);
+    // A warm turn must see what a cold one would, such as a skill that the last turn wrote.
+    const files = dirs && stampOf(this.configPaths(dirs));
+    const fixed = JSON.stringify([
+      this.fixedAtStart(request),
+      hostTools,
+      approvals,
+      withoutFilePrograms,
+      allowedHosts,
+      files,
+    ]);
     await this.settle();
     if (this.#live?.fixed === fixed && this.#live.nativeId === request.nativeId) return this.#live;
     await this.#retire("close");

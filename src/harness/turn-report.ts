@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { EmitTurnEvent, TurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import { type TextPart, TurnText } from "./turn-text.js";
 
 /** What `total` has beyond `part`. Never negative, since a harness may reset its counters. */
 export function usageBeyond(total: Usage, part: Usage): Usage {
@@ -17,6 +18,8 @@ export function usageBeyond(total: Usage, part: Usage): Usage {
 export class TurnReport {
   /** The sum of the usage events so far. */
   spent: Usage = NO_USAGE;
+  readonly startedAt = performance.now();
+  readonly said: TurnText;
   readonly #emit: EmitTurnEvent;
   readonly #running = new Set<string>();
   readonly #started = new Set<string>();
@@ -24,12 +27,26 @@ export class TurnReport {
   #patient = true;
   #release: (() => void) | undefined;
 
-  constructor(emit: EmitTurnEvent) {
+  constructor(emit: EmitTurnEvent, followsText = false) {
     this.#emit = emit;
+    this.said = new TurnText(followsText);
   }
 
-  async text(text: string): Promise<void> {
-    if (text) await this.#send({ type: "text", text });
+  get madeCalls(): boolean {
+    return this.#started.size > 0;
+  }
+
+  async text(part: TextPart, text: string): Promise<void> {
+    for (const event of this.said.append(part, text)) await this.#send(event);
+  }
+
+  /** Takes back these parts of the text, which the harness has dropped from the conversation. */
+  async retract(ids: readonly string[]): Promise<void> {
+    for (const event of this.said.retract(ids)) await this.#send(event);
+  }
+
+  warn(message: string): Promise<void> {
+    return this.#send({ type: "warning", message: message.slice(0, 1000).toWellFormed() });
   }
 
   async toolStarted(id: string, name: string, args: Record<string, unknown>): Promise<void> {

@@ -60,7 +60,7 @@ describe.each(KINDS)("%s", (kind) => {
     expect(await rig.turn("third")).toMatchObject({ nativeId, content: expect.stringContaining("turn 3") });
     expect(rig.requests[0].prompts.slice(1)).toEqual(["$ pwd", "third"]);
     expect(systemOf(rig.requests[0])).toEqual(warm);
-    expect(JSON.stringify(warm)).toContain("Only /workspace lasts");
+    expect(JSON.stringify(warm)).toContain("You work in an isolated computer");
     rig.expectExactUsage();
   });
 
@@ -81,7 +81,7 @@ describe.each(KINDS)("%s", (kind) => {
     });
     await rig.turn("one");
     const { pid } = rig.harness;
-    expect(rig.requests[0].raw).not.toContain("/workspace lasts");
+    expect(rig.requests[0].raw).not.toContain("isolated computer");
 
     await rig.turn("two", { access: { secret: { type: "apiKey", value: "second-key" }, baseUrl: rig.baseUrl } });
     expect(isRunning(pid)).toBe(false);
@@ -99,7 +99,8 @@ describe.each(KINDS)("%s", (kind) => {
     const rig = await harnessRig(kind);
     await rig.turn("one", { settings: { model: first, instructions: 'Be "terse".', [base]: "You are Ada." } });
     expect(rig.requests[0].body.model).toBe(first);
-    for (const text of ["terse", "You are Ada.", "Only /workspace lasts"]) expect(rig.requests[0].raw).toContain(text);
+    for (const text of ["terse", "You are Ada.", "You work in an isolated computer"])
+      expect(rig.requests[0].raw).toContain(text);
 
     const settings = { model: second, instructions: 'Be "florid".', [base]: "You are Bob." };
     await rig.turn("two", { settings });
@@ -128,7 +129,9 @@ describe.each(KINDS)("%s", (kind) => {
       },
       "settings.json": { apiKeyHelper: "echo operator-secret", env: { ANTHROPIC_AUTH_TOKEN: "operator-secret" } },
     };
-    for (const [name, content] of Object.entries(stored)) rig.write(join(rig.stateDir, name), JSON.stringify(content));
+    for (const dir of [rig.stateDir, join(rig.home, `.${kind}`)]) {
+      for (const [name, content] of Object.entries(stored)) rig.write(join(dir, name), JSON.stringify(content));
+    }
 
     const { content } = await rig.turn("$ env");
     expect(content).toContain("HOME=");

@@ -42,6 +42,9 @@ export const claudeSettingsSchema = z.strictObject({
   maxBudgetUsd: z.number().positive().optional(),
   /** The largest attached image or PDF that is put in the prompt. A larger one is read from disk. Default 4 MiB. */
   maxInlineBytes: z.int().min(0).optional(),
+  /** How long a turn waits for a background command after the model has answered. Default 600. */
+  backgroundWaitSeconds: z.number().min(0).max(86_400).optional(),
+  /** Default: all three in a sandbox, none on the host. */
   settingSources: z.array(z.enum(["user", "project", "local"])).optional(),
   strictMcpConfig: z.boolean().optional(),
   skills: z.union([z.literal("all"), names]).optional(),

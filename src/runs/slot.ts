@@ -35,6 +35,11 @@ export class Slot {
     return this.#waits === 0;
   }
 
+  /** Until the attempt's time limit. */
+  get timeLeftMs(): number {
+    return this.#leftMs - (this.taken ? performance.now() - this.#since : 0);
+  }
+
   /** Lends the slot to other runs meanwhile. It is taken back at once, even if the worker is full by then. */
   async lend<Result>(wait: () => Promise<Result>): Promise<Result> {
     if (this.#waits++ === 0) {

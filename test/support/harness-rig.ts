@@ -47,7 +47,7 @@ export function isRunning(pid) {
 }
 
 /** A stdio MCP server with one tool, `shout`. */
-const MCP_SERVER = `
+export const MCP_SERVER = `
 require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params } = JSON.parse(line);
   const results = {
@@ -97,6 +97,7 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
   const rig = {
     root,
     cwd,
+    home,
     model,
     baseUrl,
     stateDir: join(root, "state"),
@@ -148,11 +149,24 @@ export async function harnessRig(kind, { script, settings, sandboxed = true, env
       const dir = join(rig.stateDir, kind === "claude" ? "projects" : "sessions");
       return existsSync(dir) ? filesUnder(dir).find((path) => path.endsWith(`${rig.nativeId}.jsonl`)) : undefined;
     },
+    /** Of every conversation, so also during a first turn. */
+    transcriptText: () =>
+      filesUnder(rig.stateDir)
+        .filter((path) => path.endsWith(".jsonl"))
+        .map((path) => readFileSync(path, "utf8"))
+        .join(""),
     expectExactUsage: () => expect(sumUsage(rig.events)).toEqual(sumUsage(rig.requests)),
 
     write(path, content) {
       mkdirSync(dirname(path), { recursive: true });
       writeFileSync(path, content);
+    },
+
+    /** By their paths below the root, such as `work/a.txt` and `home/.profile`. What is not text is written as JSON. */
+    writeAll(files) {
+      for (const [path, content] of Object.entries(files)) {
+        rig.write(join(root, path), typeof content === "string" ? content : JSON.stringify(content));
+      }
     },
 
     /** Goes on with a new harness whose state folder holds only the transcript, as `edit` leaves it. */

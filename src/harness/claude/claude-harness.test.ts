@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { harnessRig, replies } from "../../../test/support/harness-rig.js";
@@ -74,7 +74,7 @@ test("bypassPermissions on the host works, or for root is refused with the remed
   else expect(existsSync(join(rig.cwd, "made"))).toBe(true);
 });
 
-test("a project's files count only with settingSources, as skills and strictMcpConfig narrow them", async () => {
+test("settingSources, skills and strictMcpConfig narrow what is read of a project's files", async () => {
   const rig = await harnessRig("claude");
   rig.write(join(rig.cwd, "CLAUDE.md"), "Project rule 7.");
   for (const name of ["alpha", "omega"]) {
@@ -89,14 +89,14 @@ test("a project's files count only with settingSources, as skills and strictMcpC
     await rig.turn(prompt, { settings, nativeId: undefined });
     return ["Project rule 7.", "The alpha skill", "The omega skill"].map((text) => rig.requests[0].raw.includes(text));
   };
-  expect(await seen({})).toEqual([false, false, false]);
+  expect(await seen({ settingSources: [] })).toEqual([false, false, false]);
   expect(await seen({ settingSources: ["project"], skills: ["alpha"], strictMcpConfig: true })).toEqual([
     true,
     true,
     false,
   ]);
   expect(existsSync(join(rig.cwd, "started"))).toBe(false);
-  expect(await seen({ settingSources: ["project"] }, "/omega")).toEqual([true, true, true]);
+  expect(await seen({}, "/omega")).toEqual([true, true, true]);
   expect(rig.requests[0].raw).toContain("Follow the omega steps.");
   expect(existsSync(join(rig.cwd, "started"))).toBe(true);
 });
@@ -146,19 +146,6 @@ const inBackground = {
   args: { command: "until [ -e go ]; do sleep 0.05; done", run_in_background: true },
 };
 
-test("a background command that ends after the answer starts no turn of its own", async () => {
-  const rig = await harnessRig("claude", { script: replies({ start: [inBackground] }) });
-  await rig.turn("start");
-  rig.write(join(rig.cwd, "go"), "");
-  await expect.poll(() => readFileSync(rig.transcript(), "utf8"), { timeout: 60_000 }).toContain("The turn has ended.");
-  await rig.harness.settle();
-
-  const lines = readFileSync(rig.transcript(), "utf8").trim().split("\n");
-  expect(lines.map((line) => JSON.parse(line)).findLast((line) => line.message).type).toBe("assistant");
-  expect(rig.model.requests).toHaveLength(2);
-  expect((await rig.turn("next")).content).toBe("[scripted] This is turn 2. You said: next");
-});
-
 test("the model hears of a background command that ends during the turn", async () => {
   const shell = "touch go; until grep -rqs 'enqueue.*<task-notificatio[n]>' ../state/projects; do sleep 0.05; done";
   const rig = await harnessRig("claude", { script: replies({ start: [inBackground, { shell }] }) });
@@ -166,12 +153,19 @@ test("the model hears of a background command that ends during the turn", async 
   expect(JSON.stringify(rig.requests.at(-1).body.messages)).toContain("<status>completed</status>");
 });
 
-test("a scheduled wake-up does not outlive its turn", async () => {
+test("on the host, a project's files are read only if settingSources names them", async () => {
+  const rig = await harnessRig("claude", { sandboxed: false });
+  rig.write(join(rig.cwd, "CLAUDE.md"), "Project rule 7.");
+  await rig.turn("one");
+  await rig.turn("two", { settings: { settingSources: ["project"] } });
+  expect(rig.model.requests.map(({ raw }) => raw.includes("Project rule 7."))).toEqual([false, true]);
+});
+
+test("the model cannot schedule a wake-up that would never come", async () => {
   const wake = { tool: "ScheduleWakeup", args: { delaySeconds: 60, reason: "later", prompt: "wake up" } };
   const rig = await harnessRig("claude", { script: replies({ schedule: [wake] }) });
   await rig.turn("schedule");
-  await rig.harness.settle();
-  expect(rig.harness.pid).toBeUndefined();
+  expect(rig.eventsOf("toolCompleted")).toMatchObject([{ isError: true }]);
 });
 
 test("a schema that Claude Code cannot compile is refused by name", async () => {

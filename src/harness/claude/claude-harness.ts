@@ -4,8 +4,9 @@ import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
 import type { TurnRequest } from "../../protocol/turn.js";
-import type { HarnessPlace } from "../harness.js";
+import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
 import { type Conversation, LiveHarness } from "../live-harness.js";
+import { claudeConfigPaths, prepareClaudeFiles } from "./config-files.js";
 import { ClaudeConversation } from "./conversation.js";
 import { claudeOptions } from "./options.js";
 
@@ -44,6 +45,10 @@ export class ClaudeHarness extends LiveHarness {
     return [settings, access, providerTools, outputSchema];
   }
 
+  protected configPaths(dirs: ComputerDirs): string[] {
+    return claudeConfigPaths(dirs);
+  }
+
   protected async start(request: TurnRequest): Promise<Conversation> {
     const { settings } = request;
     if (settings.kind !== "claude")
@@ -53,6 +58,8 @@ export class ClaudeHarness extends LiveHarness {
       typeof path === "string" ? { type: "local" as const, path } : path,
     );
     const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...this.#host.options };
-    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native), request);
+    const dirs = computerDirs(this.#place);
+    const files = dirs && prepareClaudeFiles(dirs, settings, request);
+    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native, files), request, files);
   }
 }

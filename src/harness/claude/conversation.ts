@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
 import { messageOf, modelError, TurnholdError } from "../../protocol/errors.js";
 import { HARNESS_PACKAGES } from "../../protocol/installation.js";
@@ -7,15 +8,18 @@ import type { TurnHost, TurnRequest, TurnResult, Usage } from "../../protocol/tu
 import { NO_USAGE } from "../../protocol/usage.js";
 import { HarnessProcess } from "../harness-process.js";
 import { type Conversation, conversationMissing } from "../live-harness.js";
+import { TOOL_SERVER } from "../tool-server.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
-import { ClaudeEvents, totalUsage } from "./events.js";
-import { failureOf, limitReached } from "./failure.js";
+import { BackgroundTasks } from "./background-tasks.js";
+import type { ClaudeFiles } from "./config-files.js";
+import { totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
 import { promptContent } from "./prompt.js";
+import { type ClaudeLink, ClaudeTurn } from "./turn.js";
 
 /** Tools whose effect lives in the process, and would set a warm turn apart from a cold one. */
-const LINGERING_TOOLS = new Set(["ScheduleWakeup", "CronCreate", "Monitor", "EnterWorktree", "EnterPlanMode"]);
+const LINGERING_TOOLS = new Set(["CronCreate", "EnterWorktree", "EnterPlanMode"]);
 
 interface Totals {
   usage: Usage;
@@ -30,18 +34,26 @@ export class ClaudeConversation implements Conversation {
   readonly #query: Sdk.Query;
   readonly #prompts = new PassThrough({ objectMode: true });
   readonly #gate: ClaudeGate;
+  readonly #tasks = new BackgroundTasks();
   readonly #budgetUsd: number | undefined;
+  readonly #maxTurns: number | undefined;
+  readonly #warnings: string[];
+  /** A read that a wait gave up on. */
+  #pending: Promise<Sdk.SDKMessage> | undefined;
   /** Claude Code's running totals when this turn began. A resumed conversation may bring some along. */
   #before: Promise<Totals>;
+  #totalsSoFar: Totals | undefined;
   #init: Sdk.SDKSystemMessage | undefined;
   #answering = false;
   #lingering = false;
 
-  constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest) {
+  constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest, files?: ClaudeFiles) {
     const secret = request.access.secret?.value;
     this.#gate = new ClaudeGate(request);
     let process: HarnessProcess | undefined;
     this.#budgetUsd = options.maxBudgetUsd;
+    this.#maxTurns = options.maxTurns;
+    this.#warnings = files?.warnings ?? [];
     const isOverBudget = async (): Promise<boolean> => this.#overBudget(await this.#before, await this.#totals());
     try {
       this.#query = sdk.query({
@@ -50,11 +62,7 @@ export class ClaudeConversation implements Conversation {
           ...options,
           // Claude Code's own budget covers the life of the process, so a warm turn would get less than a cold one.
           maxBudgetUsd: undefined,
-          hooks: withTurnHooks(
-            options.hooks,
-            request.deferred !== undefined,
-            this.#budgetUsd === undefined ? undefined : isOverBudget,
-          ),
+          hooks: withTurnHooks(options.hooks, files, this.#budgetUsd === undefined ? undefined : isOverBudget),
           spawnClaudeCodeProcess: ({ command, args, cwd, env }) => {
             process = new HarnessProcess("Claude Code", {
               command,
@@ -84,29 +92,13 @@ export class ClaudeConversation implements Conversation {
     this.#before = options.resume ? this.#totals().catch(() => NO_TOTALS) : Promise.resolve(NO_TOTALS);
   }
 
-  async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<TurnResult> {
+  async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
+    for (const warning of this.#warnings) await report.warn(warning);
+    if (this.#totalsSoFar) this.#before = Promise.resolve(this.#totalsSoFar);
     await this.#open(request, host);
-    const before = await this.#before;
-    const uuid = request.deferred ? undefined : await this.#prompt(request);
-    const events = new ClaudeEvents(report);
-    let cause: Sdk.SDKAssistantMessageError | undefined;
-    for (;;) {
-      const message = await this.#next();
-      this.#watch(message);
-      this.#gate.observe(message);
-      await events.add(message);
-      if (message.type === "assistant" && !message.parent_tool_use_id) cause = message.error;
-      if (message.type !== "result" || !answers(message, uuid)) continue;
-
-      this.#answering = false;
-      const after = { usage: totalUsage(message.modelUsage), costUsd: message.total_cost_usd };
-      this.#before = Promise.resolve(after);
-      await events.completeUsage(usageBeyond(after.usage, before.usage));
-      const failure = failureOf(message, cause, request);
-      if (failure) throw failure;
-      if (this.#overBudget(before, after)) throw limitReached("maxBudgetUsd");
-      return this.#resultOf(message, request);
-    }
+    const turn = new ClaudeTurn(this.#linkFor(request, await this.#before), request, report);
+    await turn.answer(request.deferred ? undefined : await this.#prompt(request));
+    return turn;
   }
 
   async interrupt(): Promise<void> {
@@ -115,7 +107,28 @@ export class ClaudeConversation implements Conversation {
   }
 
   async settle(): Promise<boolean> {
-    return !this.#lingering;
+    if (this.#lingering || !this.#tasks.isQuiet) return false;
+    // A server that has crashed stays dead for the life of the process.
+    const started =
+      this.#init?.mcp_servers.filter(({ name, status }) => status !== "failed" && name !== TOOL_SERVER) ?? [];
+    const now = started.length > 0 ? await this.#query.mcpServerStatus() : [];
+    return !now.some(({ name, status }) => status === "failed" && started.some((server) => server.name === name));
+  }
+
+  #linkFor(request: TurnRequest, before: Totals): ClaudeLink {
+    return {
+      tasks: this.#tasks,
+      maxTurns: this.#maxTurns,
+      next: (ms) => this.#within(ms),
+      sendNote: (content) => this.#send({ message: { role: "user", content }, client_composed: true }),
+      count: async (result, events) => {
+        const after = { usage: totalUsage(result.modelUsage), costUsd: result.total_cost_usd };
+        this.#totalsSoFar = after;
+        await events.completeUsage(usageBeyond(after.usage, before.usage));
+        return this.#overBudget(before, after);
+      },
+      resultOf: (result) => this.#resultOf(result, request),
+    };
   }
 
   /** A process whose transcript ends in a deferred call takes that up by itself, whatever this turn is for. */
@@ -129,25 +142,37 @@ export class ClaudeConversation implements Conversation {
       throw conversationMissing(nativeId ?? "", "its transcript does not end in the call that waits for approval");
     }
     // That call's turn was given up, so the gate defers it again, which gives a result and calls no model.
-    if (!deferred && init?.resumes_deferred_tool) while ((await this.#next()).type !== "result");
+    if (!deferred && init?.resumes_deferred_tool) while ((await this.#read()).type !== "result");
     this.#gate.serve(this.#before.then(() => host));
   }
 
   /** Sends the prompt, and returns its id. */
   async #prompt(request: TurnRequest): Promise<string> {
-    const uuid = randomUUID();
     const [verbatim, content] = await Promise.all([this.#isBuiltinCommand(request), promptContent(request)]);
-    this.#prompts.write({
-      type: "user",
-      uuid,
-      parent_tool_use_id: null,
-      message: { role: "user", content },
-      ...(verbatim && { client_composed: true }),
-    } satisfies Sdk.SDKUserMessage);
+    return this.#send({ message: { role: "user", content }, ...(verbatim && { client_composed: true }) });
+  }
+
+  #send(message: Pick<Sdk.SDKUserMessage, "message" | "client_composed">): string {
+    const uuid = randomUUID();
+    this.#prompts.write({ type: "user", uuid, parent_tool_use_id: null, ...message } satisfies Sdk.SDKUserMessage);
     return uuid;
   }
 
-  async #next(): Promise<Sdk.SDKMessage> {
+  async #within(ms: number | undefined): Promise<Sdk.SDKMessage | undefined> {
+    this.#pending ??= this.#read();
+    const timer = ms === undefined ? undefined : new AbortController();
+    const message = await (timer
+      ? Promise.race([this.#pending, sleep(ms, undefined, timer)]).finally(() => timer.abort())
+      : this.#pending);
+    if (!message) return undefined;
+    this.#pending = undefined;
+    this.#watch(message);
+    this.#tasks.observe(message);
+    this.#gate.observe(message);
+    return message;
+  }
+
+  async #read(): Promise<Sdk.SDKMessage> {
     const next = await this.#query.next().catch(() => undefined);
     if (next && !next.done) return next.value;
     const failure = await this.process.failure();
@@ -164,30 +189,25 @@ export class ClaudeConversation implements Conversation {
       const { content } = message.message;
       this.#lingering ||= content.some((block) => block.type === "tool_use" && LINGERING_TOOLS.has(block.name));
     }
+    if (message.type === "result") this.#answering = false;
     if (message.type !== "system") return;
     if (message.subtype === "init") {
       this.#init = message;
       this.#answering = true;
-    } else if (message.subtype === "background_tasks_changed") {
-      // Even a task that has ended may have left a notification in the queue.
-      this.#lingering ||= message.tasks.length > 0;
     } else if (message.subtype === "api_retry" && (message.error_status === 401 || message.error_status === 403)) {
       throw modelError(message.error_status, message.error);
     }
   }
 
-  #resultOf(result: Sdk.SDKResultMessage, { nativeId }: TurnRequest): TurnResult {
+  #resultOf(result: Sdk.SDKResultSuccess, { nativeId }: TurnRequest): Omit<TurnResult, "content"> {
     if (nativeId && result.session_id !== nativeId) {
       throw conversationMissing(nativeId, "Claude Code left it for a new one");
     }
-    const answer = result.subtype === "success" ? result : undefined;
-    const deferred = answer?.deferred_tool_use && this.#gate.deferred;
-    if (deferred?.id !== answer?.deferred_tool_use?.id) {
+    const deferred = result.deferred_tool_use && this.#gate.deferred;
+    if (deferred?.id !== result.deferred_tool_use?.id) {
       throw new TurnholdError("harness_failed", "A hook other than turnhold's deferred a tool call. Remove that hook.");
     }
     return {
-      content: answer?.result ?? "",
-      ...(answer?.structured_output !== undefined && { output: answer.structured_output }),
       nativeId: result.session_id,
       harnessVersion: this.#init?.claude_code_version ?? HARNESS_PACKAGES.claude.version,
       model: this.#init?.model,
@@ -216,11 +236,4 @@ export class ClaudeConversation implements Conversation {
   #overBudget(before: Totals, now: Totals): boolean {
     return this.#budgetUsd !== undefined && now.costUsd - before.costUsd >= this.#budgetUsd;
   }
-}
-
-/** A failure to start answers no prompt in particular, but ends this one. A turn that is taken up has no prompt. */
-function answers(result: Sdk.SDKResultMessage, uuid: string | undefined): boolean {
-  if (uuid === undefined) return result.origin?.kind !== "task-notification";
-  if (result.user_message_uuid === uuid || result.user_message_uuids?.includes(uuid)) return true;
-  return result.subtype !== "success" && !result.user_message_uuid && !result.origin;
 }

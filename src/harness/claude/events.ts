@@ -33,10 +33,22 @@ interface WireUsage {
   cache_creation_input_tokens?: number | null;
 }
 
+/** The SDK's types leave this field out. It ends a reply whose stream broke. */
+type StreamEvent = SDKPartialAssistantMessage & { abandoned_blocks?: { from_block_index: number } };
+
+const partId = (replyId: string, block: number): string => `${replyId} ${block}`;
+
 /** Turns the SDK's messages of one turn into events. */
 export class ClaudeEvents {
   readonly #report: TurnReport;
   readonly #streamed = new Set<string>();
+  /** The reply that is now streaming, its latest block, and the blocks of it that had text. */
+  #stream = { id: "", block: 0, texts: new Set<number>() };
+  /** The message of the run that each reply belongs to. One that follows a reply cut short goes on with its message. */
+  readonly #messages = new Map<string, string>();
+  #unfinished: string | undefined;
+  /** The part of the text that each of the SDK's messages holds. */
+  readonly #parts = new Map<string, string>();
   /** What the reply that is now streaming has reported so far. */
   #reply: Usage = NO_USAGE;
 
@@ -57,16 +69,38 @@ export class ClaudeEvents {
     if (unseen.inputTokens > 0) await this.#report.usage(unseen);
   }
 
-  async #streamEvent({ event }: SDKPartialAssistantMessage): Promise<void> {
+  #messageOf(replyId: string): string {
+    const message = this.#messages.get(replyId) ?? this.#unfinished ?? replyId;
+    this.#messages.set(replyId, message);
+    return message;
+  }
+
+  async #streamEvent({ event, abandoned_blocks: abandoned }: StreamEvent): Promise<void> {
+    const { id, texts } = this.#stream;
     if (event.type === "message_start") {
       this.#streamed.add(event.message.id);
+      this.#stream = { id: event.message.id, block: 0, texts: new Set() };
       this.#reply = NO_USAGE;
       await this.#count(event.message.usage);
     } else if (event.type === "message_delta") {
+      this.#stopped(id, event.delta.stop_reason);
+      // Claude Code asks once more, and keeps nothing of the refused reply.
+      if (event.delta.stop_reason === "refusal")
+        await this.#report.retract([...texts].map((index) => partId(id, index)));
       await this.#count(event.usage);
+    } else if (event.type === "content_block_start") {
+      this.#stream.block = event.index;
     } else if (event.type === "content_block_delta" && event.delta.type === "text_delta") {
-      await this.#report.text(event.delta.text);
+      texts.add(event.index);
+      await this.#report.text({ id: partId(id, event.index), message: this.#messageOf(id) }, event.delta.text);
+    } else if (abandoned) {
+      const dropped = [...texts].filter((index) => index >= abandoned.from_block_index);
+      await this.#report.retract(dropped.map((index) => partId(id, index)));
     }
+  }
+
+  #stopped(replyId: string, reason: string | null): void {
+    this.#unfinished = reason === "max_tokens" || reason === "pause_turn" ? this.#messageOf(replyId) : undefined;
   }
 
   /** Counts within a reply are running totals, and a later event may leave some out. */
@@ -82,15 +116,29 @@ export class ClaudeEvents {
     await this.#report.usage(more);
   }
 
-  async #assistant({ message, parent_tool_use_id: parent, error }: SDKAssistantMessage): Promise<void> {
+  async #assistant({
+    message,
+    parent_tool_use_id: parent,
+    error,
+    uuid,
+    supersedes,
+  }: SDKAssistantMessage): Promise<void> {
+    await this.#report.retract(supersedes?.flatMap((earlier) => this.#parts.get(earlier) ?? []) ?? []);
+    const isOwn = !parent && !error;
     // After a broken stream Claude Code may ask again without streaming, and then there are no deltas.
-    const textIsNew = !parent && !error && !this.#streamed.has(message.id);
+    const isStreamed = this.#streamed.has(message.id);
+    const id = isStreamed ? partId(message.id, this.#stream.block) : uuid;
+    if (isOwn) this.#parts.set(uuid, id);
     for (const block of message.content) {
-      if (block.type === "text" && textIsNew) await this.#report.text(block.text);
+      if (block.type === "text" && isOwn && !isStreamed) {
+        await this.#report.text({ id, message: this.#messageOf(message.id) }, block.text);
+      }
       if (block.type === "tool_use" && block.name !== OUTPUT_TOOL) {
+        if (isOwn) this.#report.said.markNarration(this.#messageOf(message.id));
         await this.#report.toolStarted(block.id, plainName(block.name), isObject(block.input) ? block.input : {});
       }
     }
+    if (isOwn && !isStreamed) this.#stopped(message.id, message.stop_reason);
   }
 
   async #toolResults({ content }: SDKUserMessage["message"]): Promise<void> {

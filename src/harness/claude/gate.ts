@@ -1,4 +1,5 @@
 import type { HookInput, HookJSONOutput, McpServerConfig, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
+import { anthropicToolSchema } from "../../protocol/anthropic-schema.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { RequestedCall, ToolOutcome, ToolSpec, TurnHost, TurnRequest, Verdict } from "../../protocol/turn.js";
 import { isObject } from "../content.js";
@@ -100,7 +101,7 @@ export class ClaudeGate {
     if (this.#approvals) hooks.PostToolBatch = [...(hooks.PostToolBatch ?? []), { hooks: [nextReply] }];
     if (this.#tools.length === 0) return { ...options, hooks };
     const tools = this.#tools.map((tool) => ({
-      ...listedTool(tool),
+      ...listedTool({ ...tool, inputSchema: anthropicToolSchema(tool.inputSchema) }),
       // Claude Code runs only such tools side by side. The model is not shown the hint.
       annotations: { readOnlyHint: true },
       _meta: { "anthropic/alwaysLoad": true },

@@ -1,14 +1,11 @@
-import type { HookCallback, HookEvent, Options, UserPromptSubmitHookInput } from "@anthropic-ai/claude-agent-sdk";
+import type { HookCallback, HookEvent, Options } from "@anthropic-ai/claude-agent-sdk";
 import { isObject } from "../content.js";
+import type { ClaudeFiles } from "./config-files.js";
 
-function isUnprompted({ source, prompt }: UserPromptSubmitHookInput): boolean {
-  return source ? source !== "user" && source !== "sdk" : prompt.startsWith("<task-notification>");
-}
-
-/** The user's hooks, and those that keep all of Claude Code's work inside the turn that asked for it. */
+/** The user's hooks, and those that keep Claude Code's work inside its turn and, in a computer, in the workspace. */
 export function withTurnHooks(
   own: Options["hooks"],
-  continuesTurn: boolean,
+  files: ClaudeFiles | undefined,
   isOverBudget: (() => Promise<boolean>) | undefined,
 ): Options["hooks"] {
   const hooks = { ...own };
@@ -16,25 +13,28 @@ export function withTurnHooks(
     hooks[event] = [...(hooks[event] ?? []), { matcher, hooks: [hook] }];
   };
 
-  // News of a background task is welcome during a turn. After it, it would start a turn that nobody asked for.
-  // Tracked here, since hooks run at once while messages wait for the turn's receiver.
-  let isInTurn = continuesTurn;
-  on("UserPromptSubmit", async (input) => {
-    isInTurn ||= input.hook_event_name === "UserPromptSubmit" && !isUnprompted(input);
-    return isInTurn ? {} : { decision: "block", reason: "The turn has ended." };
-  });
-  on("Stop", async () => {
-    isInTurn = false;
-    return {};
-  });
-
-  // Subagents go to the background by default, where the end of the turn would cut their work short.
-  const inForeground: HookCallback = async (input) => {
+  // Subagents go to the background by default, where a pause for an approval would cut their work short.
+  const placeSubagent: HookCallback = async (input) => {
     if (input.hook_event_name !== "PreToolUse" || !isObject(input.tool_input)) return {};
-    const updatedInput = { ...input.tool_input, run_in_background: false };
+    const updatedInput: Record<string, unknown> = { ...input.tool_input, run_in_background: false };
+    if (files) {
+      updatedInput.isolation = undefined;
+      updatedInput.subagent_type = files.inPlace.get(String(updatedInput.subagent_type)) ?? updatedInput.subagent_type;
+    }
     return { hookSpecificOutput: { hookEventName: "PreToolUse", updatedInput } };
   };
-  on("PreToolUse", inForeground, "Agent");
+  on("PreToolUse", placeSubagent, "Agent");
+
+  // For a subagent that a plugin brings, or that was written during this turn.
+  const refuseWorktree = new Error(
+    "This computer has no worktrees. Use a subagent without isolation, or do the work yourself.",
+  );
+  if (files) on("WorktreeCreate", () => Promise.reject(refuseWorktree));
+
+  // A command can write to the filtered copies, and Claude Code would load them again at once.
+  const keepSettings: HookCallback = async (input) =>
+    input.hook_event_name === "ConfigChange" && input.source !== "skills" ? { decision: "block" } : {};
+  if (files?.inert) on("ConfigChange", keepSettings);
 
   if (isOverBudget) on("PostToolBatch", async () => ((await isOverBudget()) ? { continue: false } : {}));
   return hooks;

@@ -1,13 +1,17 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Options, Settings } from "@anthropic-ai/claude-agent-sdk";
+import { anthropicToolSchema } from "../../protocol/anthropic-schema.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { ClaudeSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
 import type { HarnessPlace } from "../harness.js";
 import { SECRET_FD } from "../harness-process.js";
-import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { addedInstructions } from "../instructions.js";
+import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { objectSchema } from "../output-schema.js";
+import type { ClaudeFiles } from "./config-files.js";
+import { WORKTREE_TOOLS } from "./worktrees.js";
 
 type Env = HarnessPlace["env"];
 
@@ -35,6 +39,34 @@ const DEFAULT_ENV: Env = {
   CLAUDE_CODE_DISABLE_WORKFLOWS: "1",
 };
 
+/** What the adapter relies on. */
+function fixedEnv({ modelRetries = DEFAULT_MODEL_RETRIES }: ClaudeSettings): Record<string, string> {
+  return {
+    // Without it the transcript can still be short when the result arrives.
+    CLAUDE_CODE_EAGER_FLUSH: "1",
+    CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
+    CLAUDE_CODE_MAX_RETRIES: String(modelRetries),
+    // A `cd` would otherwise carry over to a warm turn, but not to a cold one.
+    CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",
+    // It reads every tracked file around each command, for a diff that no caller of ours is shown.
+    CLAUDE_CODE_BASH_EDIT_DIFF: "0",
+  };
+}
+
+/** What `bypassPermissions` would let run, for a repository whose settings rule that mode out. */
+const UNASKED_TOOLS = [
+  "Agent",
+  "Bash",
+  "Edit",
+  "Monitor",
+  "NotebookEdit",
+  "Read",
+  "Skill",
+  "WebFetch",
+  "WebSearch",
+  "Write",
+];
+
 function environment(place: HarnessPlace, settings: ClaudeSettings, request: TurnRequest, extra: Env | undefined): Env {
   const { secret, baseUrl } = request.access;
   const env = { ...DEFAULT_ENV, ...place.env, ...extra };
@@ -49,18 +81,11 @@ function environment(place: HarnessPlace, settings: ClaudeSettings, request: Tur
   if (place.sandboxed) env.IS_SANDBOX = "1";
   if (settings.projectKey) env.CLAUDE_CODE_PROJECT_DIR_NAME = settings.projectKey;
   if (!request.providerTools) env.CLAUDE_CODE_DISABLE_ADVISOR_TOOL = "1";
-  return {
-    ...env,
-    // Without it the transcript can still be short when the result arrives.
-    CLAUDE_CODE_EAGER_FLUSH: "1",
-    CLAUDE_CODE_MAX_RETRIES: String(settings.modelRetries ?? DEFAULT_MODEL_RETRIES),
-    // A `cd` would otherwise carry over to a warm turn, but not to a cold one.
-    CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",
-  };
+  return { ...env, ...fixedEnv(settings) };
 }
 
-function systemPrompt(place: HarnessPlace, settings: ClaudeSettings): Options["systemPrompt"] {
-  const added = addedInstructions(place, settings.instructions);
+function systemPrompt(place: HarnessPlace, settings: ClaudeSettings, request: TurnRequest): Options["systemPrompt"] {
+  const added = addedInstructions(place, request);
   // With a snapshot, a conversation would keep its first prompt and ignore changed settings.
   if (settings.systemPrompt === undefined) {
     return { type: "preset", preset: "claude_code", append: added || undefined, snapshot: false };
@@ -91,17 +116,44 @@ function gatedSettings({ settings = {}, cwd = "." }: Options): Settings {
   };
 }
 
+/** In a computer, Claude Code reads the files that it would in a terminal, but for what cannot hold there. */
+function computerOptions(settings: ClaudeSettings, { inert, withoutBypass }: ClaudeFiles): Options {
+  const servers = [...(withoutBypass?.servers ?? []), ...Object.keys(settings.mcpServers ?? {})];
+  const unasked = [...UNASKED_TOOLS, ...servers.map((name) => `mcp__${name.replace(/[^\w-]/g, "_")}`)];
+  return {
+    settingSources: settings.settingSources ?? ["user", "project", "local"],
+    settingsDelivery: "initialize",
+    settings: {
+      // The check asks a host of Anthropic's, which the computer may not reach.
+      skipWebFetchPreflight: true,
+      // A session may rest for longer than the 30 days after which its transcripts would be deleted.
+      cleanupPeriodDays: 36_500,
+      // It needs user namespaces, and the computer is the sandbox.
+      sandbox: { enabled: false, failIfUnavailable: false },
+      env: fixedEnv(settings),
+      ...(inert && { disableAllHooks: true, disableSkillShellExecution: true, permissions: { deny: inert.deny } }),
+    },
+    ...(inert && { projectConfigRoot: inert.projectRoot, strictMcpConfig: true }),
+    ...(withoutBypass &&
+      settings.permissionMode === undefined && {
+        permissionMode: "acceptEdits",
+        allowedTools: [...unasked, ...(settings.allowedTools ?? [])],
+      }),
+  };
+}
+
 /** The SDK's options for one process: the settings, then the host's native options, then what the adapter relies on. */
 export function claudeOptions(
   place: HarnessPlace,
   settings: ClaudeSettings,
   request: TurnRequest,
   native: Options,
+  files: ClaudeFiles | undefined,
 ): Options {
   const options: Options = {
     cwd: place.cwd,
     model: settings.model,
-    systemPrompt: systemPrompt(place, settings),
+    systemPrompt: systemPrompt(place, settings, request),
     tools: settings.tools,
     allowedTools: settings.allowedTools,
     disallowedTools: settings.disallowedTools,
@@ -113,6 +165,7 @@ export function claudeOptions(
     strictMcpConfig: settings.strictMcpConfig,
     skills: settings.skills,
     promptSuggestions: false,
+    ...(files && computerOptions(settings, files)),
     ...native,
     mcpServers: { ...mcpServers(settings), ...native.mcpServers },
     env: environment(place, settings, request, native.env),
@@ -128,8 +181,15 @@ export function claudeOptions(
     options.settingsDelivery ??= options.settings ? "initialize" : "argv";
     options.settings = gatedSettings(options);
   }
-  if (request.outputSchema) options.outputFormat = { type: "json_schema", schema: objectSchema(request.outputSchema) };
-  if (!request.providerTools) options.disallowedTools = [...(options.disallowedTools ?? []), "WebSearch"];
+  if (request.outputSchema)
+    options.outputFormat = { type: "json_schema", schema: anthropicToolSchema(objectSchema(request.outputSchema)) };
+  options.disallowedTools = [
+    ...(options.disallowedTools ?? []),
+    // It promises the model a later turn, which never comes.
+    "ScheduleWakeup",
+    ...(request.providerTools ? [] : ["WebSearch"]),
+    ...(files ? [...WORKTREE_TOOLS, ...[...files.inPlace.keys()].map((name) => `Agent(${name})`)] : []),
+  ];
   if (options.permissionMode === "bypassPermissions") {
     if (process.getuid?.() === 0 && options.env?.IS_SANDBOX !== "1") {
       throw new TurnholdError(

@@ -7,13 +7,20 @@ import { type Notification, READ_NOTIFICATIONS, REFUSALS, type Results } from ".
 /** Beyond this many unread notifications, Codex waits for the turn's receiver. */
 const MAX_UNREAD = 256;
 
-const COMMAND_APPROVAL = "item/commandExecution/requestApproval";
-
 interface Message {
   id?: number | string;
   method?: string;
+  params?: { _meta?: { codex_approval_kind?: string } | null };
   result?: unknown;
   error?: { message: string };
+}
+
+/** The yes to a request for leave to run a command or to call an MCP tool. Undefined for any other request. */
+function consentTo({ method, params }: Message): unknown {
+  if (method === "item/commandExecution/requestApproval") return { decision: "accept" };
+  const isToolCall =
+    method === "mcpServer/elicitation/request" && params?._meta?.codex_approval_kind === "mcp_tool_call";
+  return isToolCall ? { action: "accept", content: {}, _meta: null } : undefined;
 }
 
 /** Codex answered a request with an error. Callers that know what it means say so with a better code. */
@@ -30,7 +37,7 @@ export class Refusal extends TurnholdError {
 export class AppServer {
   readonly process: HarnessProcess;
   readonly #calls = new Map<Message["id"], (reply: Message | undefined) => void>();
-  readonly #answers: typeof REFUSALS;
+  readonly #approvesCommands: boolean;
   readonly #unread: Notification[] = [];
   readonly #onDrained: (() => void)[] = [];
   #wake: (() => void) | undefined;
@@ -38,7 +45,7 @@ export class AppServer {
   #ended = false;
 
   constructor(launch: Launch, approvesCommands: boolean) {
-    this.#answers = approvesCommands ? { ...REFUSALS, [COMMAND_APPROVAL]: { decision: "accept" } } : REFUSALS;
+    this.#approvesCommands = approvesCommands;
     this.process = new HarnessProcess("Codex", launch);
     const { child } = this.process;
     createInterface({ input: child.stdout })
@@ -102,7 +109,7 @@ export class AppServer {
     if (method === undefined) {
       this.#calls.get(id)?.(message);
     } else if (id !== undefined) {
-      const result = this.#answers[method];
+      const result = (this.#approvesCommands && consentTo(message)) || REFUSALS[method];
       this.send(result ? { id, result } : { id, error: { code: -32601, message: "Nobody is here to answer." } });
     } else if (READ_NOTIFICATIONS.has(method)) {
       this.#unread.push(message as Notification);

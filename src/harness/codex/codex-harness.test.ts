@@ -20,6 +20,26 @@ test("a script that is still running at the end of the turn does not outlive it"
   expect((await rig.turn("next")).content).toContain("turn 2");
 });
 
+test("a full context is compacted, and the turn goes on without running anything twice", async () => {
+  let isFull = true;
+  const script = ({ compaction, toolResults }) => {
+    if (compaction) isFull = false;
+    return toolResults.length > 0 && isFull ? { streamError: "contextTooLong" } : undefined;
+  };
+  const rig = await harnessRig("codex", { script });
+  expect((await rig.turn("$ echo once | tee -a log")).content).toMatch(/\nonce$/);
+  expect(readFileSync(join(rig.cwd, "log"), "utf8")).toBe("once\n");
+  expect(rig.requests.filter(({ compaction }) => compaction)).toHaveLength(1);
+  rig.expectExactUsage();
+});
+
+test("a context that is still full after a compaction fails the turn", async () => {
+  const script = ({ compaction }) => (compaction ? undefined : { streamError: "contextTooLong" });
+  const rig = await harnessRig("codex", { script });
+  await expect(rig.turn("go")).rejects.toThrow(/context/);
+  expect(rig.requests.map(({ compaction }) => Boolean(compaction))).toEqual([false, true, false]);
+});
+
 test("reasoningEffort, serviceTier and config reach the model, also when they change", async () => {
   const rig = await harnessRig("codex");
   await rig.turn("one", {

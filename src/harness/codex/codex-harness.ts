@@ -1,12 +1,14 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { TurnholdError } from "../../protocol/errors.js";
+import { hasCode, messageOf, TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
-import type { TurnRequest } from "../../protocol/turn.js";
-import type { HarnessPlace } from "../harness.js";
+import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../../protocol/turn.js";
+import { mayRunFilePrograms } from "../config-files.js";
+import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
 import { type Conversation, LiveHarness } from "../live-harness.js";
 import { AppServer } from "./app-server.js";
 import { codexSetup } from "./config.js";
+import { type CodexFiles, codexConfigPaths, prepareCodexFiles } from "./config-files.js";
 import { CodexConversation } from "./conversation.js";
 import { CodexGate } from "./gate.js";
 import { openToolPort } from "./tool-port.js";
@@ -36,11 +38,38 @@ function pinnedBinary(): string {
 export class CodexHarness extends LiveHarness {
   readonly #place: HarnessPlace;
   readonly #host: CodexHostOptions;
+  /** Of the latest process. */
+  #files: CodexFiles | undefined;
 
   constructor(place: HarnessPlace, host: CodexHostOptions = {}) {
     super(place);
     this.#place = place;
     this.#host = host;
+  }
+
+  /**
+   * Codex does not start with a config.toml that it cannot parse, or without a server that one requires. No turn could
+   * then mend the file, so the turn goes on without it.
+   */
+  override async turn(
+    request: TurnRequest,
+    emit: EmitTurnEvent,
+    signal: AbortSignal,
+    host?: TurnHost,
+  ): Promise<TurnResult> {
+    try {
+      return await super.turn(request, emit, signal, host);
+    } catch (error) {
+      if (!hasCode(error, "invalid_settings") || !this.#files?.mayNamePrograms) throw error;
+      const result = await super.turn({ ...request, withoutFilePrograms: true }, emit, signal, host);
+      const message = `The turn ran without the config.toml, hooks and roles of the workspace and of HOME. ${messageOf(error)}`;
+      await emit({ type: "warning", message: message.slice(0, 1000).toWellFormed() });
+      return result;
+    }
+  }
+
+  protected configPaths(dirs: ComputerDirs): string[] {
+    return codexConfigPaths(dirs);
   }
 
   protected fixedAtStart({ settings, access, providerTools }: TurnRequest): unknown {
@@ -55,7 +84,9 @@ export class CodexHarness extends LiveHarness {
     const gate = new CodexGate(request);
     const port = request.approvals || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
     try {
-      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port);
+      const dirs = computerDirs(this.#place);
+      this.#files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request));
+      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port, this.#files);
       // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
       if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
       const server = new AppServer(

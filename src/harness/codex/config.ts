@@ -4,8 +4,10 @@ import type { TurnRequest } from "../../protocol/turn.js";
 import { isObject } from "../content.js";
 import type { HarnessPlace } from "../harness.js";
 import { PATIENCE_SECONDS } from "../host-calls.js";
-import { addedInstructions, DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { addedInstructions } from "../instructions.js";
+import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
+import type { CodexFiles } from "./config-files.js";
 import { GATE_FEATURES, GATE_HOOK } from "./gate-hook.js";
 import type { ToolPort } from "./tool-port.js";
 
@@ -27,6 +29,8 @@ const FEATURES_OFF = [
   // Goals start turns by themselves, and both live in databases that a checkpoint does not hold.
   "goals",
   "memories",
+  // With it the model can idle a turn to its time limit, waiting for an answer that cannot come.
+  "sleep_tool",
   "unbounded_connection_retries",
   "enable_request_compression",
 ];
@@ -44,7 +48,7 @@ export interface CodexSetup {
   apiKey: string | undefined;
   /** False with a provider of the user's own, which may need no login. */
   needsLogin: boolean;
-  /** Codex asks before some commands, and is to be told yes. */
+  /** Codex asks before some commands and MCP calls, and is to be told yes. */
   approvesCommands: boolean;
   /** Every call is put to the host, through a hook. */
   gated: boolean;
@@ -121,10 +125,12 @@ function retryLimits(provider: string, retries: number): Config {
 export function codexSetup(
   place: HarnessPlace,
   settings: CodexSettings,
-  { access, providerTools, approvals: gated = false }: TurnRequest,
+  request: TurnRequest,
   threadOptions: Record<string, unknown>,
   port: ToolPort | undefined,
+  files: CodexFiles | undefined,
 ): CodexSetup {
+  const { access, providerTools, allowedHosts, approvals: gated = false } = request;
   if (access.secret?.type === "oauthToken") {
     throw new TurnholdError("invalid_settings", "Codex takes an API key, not an OAuth token. Set apiKey.");
   }
@@ -142,7 +148,7 @@ export function codexSetup(
   // with nothing else to call, it needs none. Commands still get them.
   const callsOnlyRelay = place.sandboxed && access.baseUrl?.startsWith("http://127.0.0.1:") && provider === PROVIDER;
   const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE && !port;
-  const skipsCertificates = callsOnlyRelay && isPlain;
+  const skipsCertificates = callsOnlyRelay && isPlain && !files?.mayNamePrograms;
   if (skipsCertificates) env.SSL_CERT_FILE = "/dev/null";
 
   // Other users can read a command line, so the user's own values travel with the thread instead.
@@ -167,13 +173,14 @@ export function codexSetup(
   const reviewed = settings.approvalMode === "auto_review";
   // Told never to ask, Codex refuses what it thinks dangerous, such as any `rm -f`, even with full access.
   const approvesCommands = place.sandboxed && sandboxMode === "full-access" && settings.approvalMode === undefined;
-  const instructions = addedInstructions(place, settings.instructions);
+  const instructions = addedInstructions(place, request);
   return {
     args: [
       "app-server",
       ...Object.entries(flags).flatMap(([key, value]) =>
         value === undefined ? [] : ["-c", `${key}=${JSON.stringify(value)}`],
       ),
+      ...(files?.trusted ? ["-c", `projects={${JSON.stringify(place.cwd)}={trust_level="trusted"}}`] : []),
       ...(gated ? ["-c", `hooks.PreToolUse=${GATE_HOOK}`] : []),
     ],
     env: port ? withLoopbackDirect(env) : env,
@@ -202,6 +209,9 @@ export function codexSetup(
         ...(defined && retryLimits(provider, retries)),
         ...(provider !== PROVIDER && { "shell_environment_policy.exclude": KEY_VARIABLES }),
         ...(skipsCertificates && { "shell_environment_policy.exclude": ["SSL_CERT_FILE"] }),
+        // With full access they say that there is a network, and go on about escalations that change nothing.
+        ...(allowedHosts && sandboxMode === "full-access" && { include_permissions_instructions: false }),
+        ...(files?.trusted && { bypass_hook_trust: true }),
         ...mcpServers(settings),
         ...own,
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),

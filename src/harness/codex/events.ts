@@ -1,7 +1,8 @@
 import type { Usage } from "../../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../../protocol/usage.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
-import type { Item, TokenCounts } from "./protocol.js";
+import type { Work } from "../unfinished-work.js";
+import type { Item, TokenCounts, TurnError } from "./protocol.js";
 import { RolloutTail } from "./rollout.js";
 import type { Thread } from "./thread.js";
 import { toolCallOf } from "./tool-calls.js";
@@ -17,16 +18,21 @@ export function usageOf(counts: TokenCounts): Usage {
 
 /** Turns the notifications of one turn into events. `isOwn` is false for a subagent's. */
 export class CodexEvents {
-  /** The last message so far. */
-  answer = "";
+  /** Grows whenever the model is heard from. */
+  replies = 0;
   /** Retries since the model last answered. */
   retries = 0;
-  /** Whether a script handed control back while it ran. Nothing tells when such a one ends. */
+  /** Whether a script handed control back while it ran. Unless the model waits for it, nothing tells when it ends. */
   scriptYielded = false;
   readonly #report: TurnReport;
   readonly #rollout: RolloutTail;
   /** The messages and calls that have been reported. */
   readonly #seen = new Set<string>();
+  /** The messages that have begun and not ended. */
+  readonly #open = new Set<string>();
+  #ofThisReply: string[] = [];
+  /** The scripts that have handed control back, by their cell, until the model sees their end. */
+  readonly #scripts = new Map<string, string>();
   #ownUsage: Usage = NO_USAGE;
   #replyMadeCalls = false;
 
@@ -35,16 +41,35 @@ export class CodexEvents {
     this.#rollout = new RolloutTail(thread.path);
   }
 
-  async delta(itemId: string, text: string): Promise<void> {
-    this.#seen.add(itemId);
-    await this.#report.text(text);
+  get runningScripts(): Work[] {
+    return [...this.#scripts].map(([cell, description]) => ({ id: `script cell ${cell}`, description }));
+  }
+
+  async delta(id: string, text: string): Promise<void> {
+    this.#seen.add(id);
+    this.#open.add(id);
+    await this.#report.text({ id, message: id }, text);
+  }
+
+  /** Codex keeps the messages that were complete, and forgets the rest. One that a filter ended is no answer either. */
+  async streamBroke({ message, additionalDetails }: TurnError): Promise<void> {
+    const wasFiltered = `${message} ${additionalDetails}`.includes("content_filter");
+    await this.#report.retract([...this.#open, ...(wasFiltered ? this.#ofThisReply : [])]);
+    this.#open.clear();
+    this.#ofThisReply = [];
   }
 
   async item(item: Item, completed: boolean, isOwn: boolean): Promise<void> {
     if (item.type === "agentMessage" && completed && isOwn) {
-      this.answer = item.text;
-      if (!this.#seen.has(item.id)) await this.#report.text(item.text);
+      const { id, text, phase } = item;
+      this.replies++;
+      this.#open.delete(id);
+      this.#ofThisReply.push(id);
+      if (phase === "commentary") this.#report.said.markNarration(id);
+      if (!this.#seen.has(id)) await this.#report.text({ id, message: id }, text);
     }
+    // Its query is empty until then.
+    if (item.type === "webSearch" && !completed) return;
     const call = toolCallOf(item);
     if (!call) return;
     this.#replyMadeCalls ||= isOwn && !this.#seen.has(item.id);
@@ -57,6 +82,8 @@ export class CodexEvents {
   async usage(spent: Usage, total: Usage, isOwn: boolean): Promise<void> {
     if (isOwn && spent.inputTokens > 0) {
       this.retries = 0;
+      this.#ofThisReply = [];
+      this.replies++;
       this.#ownUsage = addUsage(this.#ownUsage, spent);
       await this.#reportSilentCalls(total.inputTokens);
     }
@@ -73,7 +100,11 @@ export class CodexEvents {
 
   async #reportSilentCalls(inputTokens?: number): Promise<void> {
     for (const [id, { name, args, result, isError }] of await this.#rollout.advance(inputTokens)) {
-      this.scriptYielded ||= name === "exec" && result.startsWith("Script running");
+      const cell = /^Script running with cell ID (\S+)/.exec(result)?.[1];
+      this.scriptYielded ||= cell !== undefined;
+      if (name === "exec" && cell) this.#scripts.set(cell, String(args.input));
+      if (name === "wait" && !cell) this.#scripts.delete(String(args.cell));
+      if (name === "wait") continue;
       // A script is shown by the calls that it makes, and as itself only when there are none to show.
       const madeCalls = this.#replyMadeCalls || result.includes("blocked by PreToolUse hook");
       if (this.#seen.has(id) || (name === "exec" && madeCalls)) continue;

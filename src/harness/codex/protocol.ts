@@ -21,7 +21,14 @@ export interface Turn {
 
 export type Item = { id: string; status?: string } & (
   | { type: "agentMessage"; text: string; phase: string | null }
-  | { type: "commandExecution"; command: string; cwd: string; aggregatedOutput: string | null; exitCode: number | null }
+  | {
+      type: "commandExecution";
+      processId: string | null;
+      command: string;
+      cwd: string;
+      aggregatedOutput: string | null;
+      exitCode: number | null;
+    }
   | { type: "fileChange"; changes: { path: string; kind: { type: string }; diff: string }[] }
   | {
       type: "mcpToolCall";
@@ -33,8 +40,8 @@ export type Item = { id: string; status?: string } & (
     }
   | { type: "dynamicToolCall"; tool: string; arguments: unknown; contentItems: unknown[] | null }
   | { type: "collabAgentToolCall"; tool: string; prompt: string | null; agentsStates: unknown }
-  | { type: "subAgentActivity"; kind: string; agentPath: string }
-  | { type: "webSearch"; query: string }
+  | { type: "subAgentActivity"; kind: string; agentPath: string; agentThreadId: string }
+  | { type: "webSearch"; query: string; results: unknown[] | null }
   | { type: "imageView"; path: string }
   | { type: "imageGeneration"; revisedPrompt?: string | null; savedPath?: string }
   | { type: "userMessage" | "reasoning" | "plan" | "contextCompaction" }
@@ -50,6 +57,8 @@ export type Notification =
   | { method: "item/started" | "item/completed"; params: InTurn & { item: Item } }
   | { method: "item/agentMessage/delta"; params: InTurn & { itemId: string; delta: string } }
   | { method: "thread/tokenUsage/updated"; params: InTurn & { tokenUsage: { total: TokenCounts; last: TokenCounts } } }
+  | { method: "hook/completed"; params: InTurn & { run: { status: string; entries: { text: string }[] } } }
+  | { method: "mcpServer/startupStatus/updated"; params: { threadId: string | null; name: string; status: string } }
   | { method: "error"; params: InTurn & { error: TurnError; willRetry: boolean } };
 
 export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["method"]>([
@@ -59,6 +68,8 @@ export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["met
   "item/completed",
   "item/agentMessage/delta",
   "thread/tokenUsage/updated",
+  "hook/completed",
+  "mcpServer/startupStatus/updated",
   "error",
 ]);
 
@@ -71,7 +82,6 @@ export const MUTED_NOTIFICATIONS = [
   "item/reasoning/textDelta",
   "turn/diff/updated",
   "hook/started",
-  "hook/completed",
 ];
 
 interface OpenedThread {
@@ -102,7 +112,7 @@ export interface Results {
   "thread/increment_elicitation": unknown;
   "thread/decrement_elicitation": unknown;
   "hooks/list": { data: { hooks: Hook[] }[] };
-  "mcpServerStatus/list": { data: { name: string; tools: Record<string, unknown> }[] };
+  "mcpServerStatus/list": { data: { name: string; runtimeStatus: string | null; tools: Record<string, unknown> }[] };
   "turn/start": { turn: Turn };
   "turn/interrupt": unknown;
 }

@@ -47,7 +47,7 @@ export async function readHistory(path: string): Promise<{ hasPrompt: boolean; i
   return { hasPrompt, instructions };
 }
 
-const WORK_TOOLS = new Set(["exec_command", "apply_patch", "exec"]);
+const WORK_TOOLS = new Set(["exec_command", "apply_patch", "exec", "wait"]);
 
 /**
  * Follows what one turn appends. No notification tells of the tokens that a compaction took, or of a call that
@@ -99,7 +99,9 @@ export class RolloutTail {
     finished: Map<string, ToolCall>,
   ): void {
     if (typeof name === "string" && WORK_TOOLS.has(name)) {
-      const args = typeof json === "string" ? { command: parseLine(json)?.cmd } : { input };
+      const given = typeof json === "string" ? parseLine(json) : undefined;
+      const args =
+        name === "wait" ? { cell: given?.cell_id } : typeof json === "string" ? { command: given?.cmd } : { input };
       this.#calls.set(id, { name, args });
     }
     const call = this.#calls.get(id);

@@ -24,6 +24,10 @@ export interface Opening {
   clientOptions: Record<string, unknown>;
 }
 
+export function developerMessage(text: string): object {
+  return { type: "message", role: "developer", content: [{ type: "input_text", text }] };
+}
+
 export async function openThread(server: AppServer, { setup, cwd, nativeId, clientOptions }: Opening): Promise<Thread> {
   const { userAgent } = await server.call("initialize", {
     clientInfo: { name: "turnhold", title: null, version: "1" },
@@ -118,8 +122,7 @@ async function resume(
   const none = tagInstructions("The earlier instructions in this tag no longer apply.");
   const wanted = typeof params.developerInstructions === "string" ? params.developerInstructions : none;
   if (isInstructions(wanted) && wanted !== (history.instructions ?? none)) {
-    const items = [{ type: "message", role: "developer", content: [{ type: "input_text", text: wanted }] }];
-    await server.call("thread/inject_items", { threadId, items });
+    await server.call("thread/inject_items", { threadId, items: [developerMessage(wanted)] });
   }
   return opened;
 }

@@ -43,8 +43,12 @@ export function toolCallOf(item: Item): ToolCall | undefined {
       return call(item.tool, { prompt: item.prompt }, JSON.stringify(item.agentsStates));
     case "subAgentActivity":
       return item.kind === "started" ? call("spawn_agent", { agent: item.agentPath }, "Started.") : undefined;
-    case "webSearch":
-      return call("web_search", { query: item.query }, item.query);
+    case "webSearch": {
+      // It has no status. A search that Codex made itself, not one inside a reply, has results unless it failed.
+      const hasFailed = item.results === null && /^(exec-|call_)/.test(item.id);
+      const search = call("web_search", { query: item.query }, item.query);
+      return hasFailed ? { ...search, result: "The search failed.", isError: true } : search;
+    }
     case "imageView":
       return call("view_image", { path: item.path }, "[image]");
     case "imageGeneration":

@@ -1,0 +1,74 @@
+import type { Usage } from "../../protocol/turn.js";
+import { usageBeyond } from "../turn-report.js";
+import type { Work } from "../unfinished-work.js";
+import { usageOf } from "./events.js";
+import type { Notification, TokenCounts } from "./protocol.js";
+
+/** What one Codex process is doing, in its main thread and its subagents', by its notifications. */
+export class Activity {
+  /** Subagents and scripts outlive their turn, and only the end of the process is sure to stop them. */
+  lingers = false;
+  /** The MCP servers that have started. */
+  readonly servers = new Set<string>();
+  readonly #threadId: string;
+  /** The turn that each thread is running. */
+  readonly #turns = new Map<string, string>();
+  /** Each thread's running total. */
+  readonly #totals = new Map<string, Usage>();
+  readonly #commands = new Map<string, Work>();
+  readonly #subagents = new Map<string, string>();
+
+  constructor(threadId: string) {
+    this.#threadId = threadId;
+  }
+
+  get hasTurns(): boolean {
+    return this.#turns.size > 0;
+  }
+
+  get hasCommands(): boolean {
+    return this.#commands.size > 0;
+  }
+
+  get running(): Work[] {
+    const subagents = [...this.#subagents].filter(([threadId]) => this.#turns.has(threadId));
+    return [
+      ...this.#commands.values(),
+      ...subagents.map(([, path]) => ({ id: `agent ${path}`, description: `the subagent ${path}` })),
+    ];
+  }
+
+  has(commandId: string): boolean {
+    return this.#commands.has(commandId);
+  }
+
+  turnOf(threadId: string): string | undefined {
+    return this.#turns.get(threadId);
+  }
+
+  /** `last` alone would count twice, since it is repeated after a failed request. */
+  count(threadId: string, counts: { total: TokenCounts; last: TokenCounts }): { spent: Usage; total: Usage } {
+    const total = usageOf(counts.total);
+    const known = this.#totals.get(threadId);
+    this.#totals.set(threadId, total);
+    return { spent: known ? usageBeyond(total, known) : usageOf(counts.last), total };
+  }
+
+  observe({ method, params }: Notification): void {
+    if (method === "mcpServer/startupStatus/updated") {
+      if (params.status === "ready") this.servers.add(params.name);
+      return;
+    }
+    if (params.threadId !== this.#threadId) this.lingers = true;
+    if (method === "turn/started") this.#turns.set(params.threadId, params.turn.id);
+    else if (method === "turn/completed") this.#turns.delete(params.threadId);
+    else if (method === "item/completed") this.#commands.delete(params.item.id);
+    else if (method === "item/started" && params.item.type === "commandExecution") {
+      const { id, processId, command } = params.item;
+      this.#commands.set(id, { id: `session ${processId ?? id}`, description: command });
+    } else if (method === "item/started" && params.item.type === "subAgentActivity") {
+      this.#subagents.set(params.item.agentThreadId, params.item.agentPath);
+      this.lingers = true;
+    }
+  }
+}

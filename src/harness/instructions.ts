@@ -1,0 +1,31 @@
+import { OUTPUTS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
+import type { TurnRequest } from "../protocol/turn.js";
+import type { HarnessPlace } from "./harness.js";
+
+const MAX_NAMED_HOSTS = 100;
+
+const COMPUTER_NOTE =
+  `You work in an isolated computer. ${WORKSPACE_DIR} and your home directory last between turns, and files anywhere ` +
+  `else, /tmp included, do not. The user sees only ${WORKSPACE_DIR}, so make your changes there, and not in a git ` +
+  "worktree or a copy. You are not root: install tools into your home directory, as pip install and npm install -g " +
+  "do. No process outlives the turn, and nothing wakes you once it is over, so see the results that you need before " +
+  `you finish. Files that you write under ${WORKSPACE_DIR}/${OUTPUTS_PATH} are handed to the user.`;
+
+function networkNote(hosts: TurnRequest["allowedHosts"]): string {
+  if (!hosts) return "The computer has a network.";
+  const noWayRound = "No permission or escalation changes that. If you need another host, tell the user which.";
+  if (hosts.length === 0) {
+    return `The computer has no network: only localhost can be reached, so nothing can be downloaded. ${noWayRound}`;
+  }
+  const more = hosts.length > MAX_NAMED_HOSTS ? ` and ${hosts.length - MAX_NAMED_HOSTS} more` : "";
+  return (
+    "The computer has no network of its own. Besides localhost, it reaches only these hosts, through the HTTP(S) " +
+    `proxy that its environment names: ${hosts.slice(0, MAX_NAMED_HOSTS).join(", ")}${more}. ${noWayRound}`
+  );
+}
+
+/** What is added to a harness's own instructions. */
+export function addedInstructions({ sandboxed }: HarnessPlace, { settings, allowedHosts }: TurnRequest): string {
+  const notes = sandboxed ? [COMPUTER_NOTE, networkNote(allowedHosts)] : [];
+  return [...notes, settings.instructions].filter(Boolean).join("\n\n");
+}

@@ -1,0 +1,71 @@
+import type { TurnEvent } from "../protocol/turn.js";
+
+const GAP = "\n\n";
+
+/** A part of one message to the user. The parts of a message are joined as they are, and messages by a blank line. */
+export interface TextPart {
+  id: string;
+  message: string;
+}
+
+interface Written extends TextPart {
+  text: string;
+}
+
+/** What an agent has said in one turn. Its methods return the events that keep a reader's copy the same. */
+export class TurnText {
+  #parts: Written[] = [];
+  readonly #narration = new Set<string>();
+  readonly #followsText: boolean;
+
+  constructor(followsText: boolean) {
+    this.#followsText = followsText;
+  }
+
+  append(part: TextPart, text: string): TurnEvent[] {
+    if (!text) return [];
+    const last = this.#parts.at(-1);
+    if (last?.id === part.id) last.text += text;
+    else this.#parts.push({ ...part, text });
+    return [{ type: "text", text: this.#gap(last, part) + text }];
+  }
+
+  /** Only the end of a stream can be taken back, so what came after the first of these parts is sent again. */
+  retract(ids: readonly string[]): TurnEvent[] {
+    const first = this.#parts.findIndex(({ id }) => ids.includes(id));
+    if (first < 0) return [];
+    const tail = this.#parts.splice(first);
+    const before = (index: number): TextPart | undefined => tail[index - 1] ?? this.#parts.at(-1);
+    const length = tail.reduce((sum, part, index) => sum + this.#gap(before(index), part).length + part.text.length, 0);
+    const kept = tail.filter(({ id }) => !ids.includes(id));
+    return [{ type: "textRetracted", length }, ...kept.flatMap((part) => this.append(part, part.text))];
+  }
+
+  /** The message only tells of work in progress, and is no part of the answer. */
+  markNarration(message: string): void {
+    this.#narration.add(message);
+  }
+
+  /**
+   * Every message that was meant as an answer, each once. An agent that is called again, by a hook or by news of a
+   * background command, adds to what it has said and does not repeat it.
+   */
+  get answer(): string {
+    const answers = [...this.#messages()].filter(([message]) => !this.#narration.has(message));
+    return [...new Set(answers.map(([, text]) => text))].join(GAP);
+  }
+
+  get lastMessage(): string {
+    return [...this.#messages().values()].at(-1) ?? "";
+  }
+
+  #messages(): Map<string, string> {
+    const messages = new Map<string, string>();
+    for (const { message, text } of this.#parts) messages.set(message, (messages.get(message) ?? "") + text);
+    return messages;
+  }
+
+  #gap(before: TextPart | undefined, part: TextPart): string {
+    return (before ? before.message !== part.message : this.#followsText) ? GAP : "";
+  }
+}
