@@ -18,6 +18,12 @@ import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
 const changedLines = (patch) => patch.match(/^[-+]\w+$/gm)?.join(" ");
 
+async function pushBranchExample(origin) {
+  const model = await startModel();
+  const env = { HOME: scratchDir(), ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: model.anthropicUrl };
+  return (task) => startNode("examples/push-branch/main.mjs", [pathToFileURL(origin).href, "fix", task], env).exited;
+}
+
 describeLocal("onCommitted", () => {
   test("is retried, keeps each session's order, reads diffs that retention has passed, and is awaited by close", async () => {
     const [calls, mended] = [[], gate()];
@@ -73,10 +79,7 @@ describeLocal("onCommitted", () => {
     const origin = newRepository({ "a.txt": "one\n", "gone.txt": "x\n", ".gitignore": "*.log\n" });
     const inOrigin = (...args) => git(origin, args);
     const base = inOrigin("rev-parse", "HEAD");
-    const model = await startModel();
-    const env = { HOME: scratchDir(), ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: model.anthropicUrl };
-    const example = (task) =>
-      startNode("examples/push-branch/main.mjs", [pathToFileURL(origin).href, "fix", task], env).exited;
+    const example = await pushBranchExample(origin);
     expect(await example("$ echo two >> a.txt; rm gone.txt; echo x > debug.log")).toMatchObject({
       code: 0,
       stderr: "",
@@ -86,8 +89,30 @@ describeLocal("onCommitted", () => {
       code: 0,
       stdout: expect.stringContaining("Pushed"),
     });
-    expect(inOrigin("rev-parse", "agent/fix^")).toBe(base);
+    expect(inOrigin("rev-parse", "agent/fix~2")).toBe(base);
     expect(inOrigin("diff", "--name-status", base, "agent/fix")).toBe("M\ta.txt\nA\tb.bin\nD\tgone.txt");
     expect(inOrigin("show", "agent/fix:a.txt")).toBe("one\ntwo");
+  });
+
+  test("the example keeps a reviewer's commits, and sets aside what conflicts with them", async () => {
+    const origin = newRepository({ list: "1\n2\n3\n4\n5\n" });
+    const inOrigin = (...args) => git(origin, args);
+    const example = await pushBranchExample(origin);
+    await example("$ sed -i 1s/1/agent/ list");
+    inOrigin("checkout", "-q", "agent/fix");
+    const reviewed = commit(origin, { list: "agent\n2\n3\n4\nreviewer\n" });
+    inOrigin("checkout", "-q", "trunk");
+    await example("$ sed -i 3s/3/again/ list");
+    const tip = inOrigin("rev-parse", "agent/fix");
+    expect([inOrigin("rev-parse", `${tip}^`), inOrigin("show", `${tip}:list`)]).toEqual([
+      reviewed,
+      "agent\n2\nagain\n4\nreviewer",
+    ]);
+
+    const [, aside] = /Merge (\S+) into it/.exec((await example("$ sed -i 5s/5/clash/ list")).stdout);
+    expect([inOrigin("rev-parse", "agent/fix"), inOrigin("show", `${aside}:list`)]).toEqual([
+      tip,
+      "agent\n2\nagain\n4\nclash",
+    ]);
   });
 });

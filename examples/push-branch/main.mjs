@@ -14,25 +14,57 @@ if (!task) throw new Error("Usage: node main.mjs <repository URL> <session id> <
 async function baseCommit(session) {
   const read = async (name) => (await session.read(`.git/${name}`, { at: "base" }).text()).trim();
   const head = await read("HEAD");
-  return head.startsWith("ref: ") ? read(head.slice(5)) : head;
+  if (!head.startsWith("ref: ")) return head;
+  // An empty repository's branch has no commit.
+  return read(head.slice(5)).catch((error) => (error.code === "file_not_found" ? undefined : Promise.reject(error)));
 }
 
-/** Safe to repeat: the branch is always the base, and one commit with all that has changed since. */
+/** Adds one commit to the branch, with what has changed since the last that it pushed. So it is safe to repeat. */
 async function pushBranch({ session, at, run, signal }) {
   const dir = await mkdtemp(join(tmpdir(), "push-branch-"));
   const identity = ["-c", "user.name=turnhold", "-c", "user.email=agent@turnhold.invalid"];
   const git = async (...args) =>
     (await promisify(execFile)("git", [...identity, ...args], { cwd: dir, signal })).stdout.trim();
-  try {
-    const base = await baseCommit(session);
-    await git("clone", "--no-checkout", "--", repository, ".");
-    await writeFile(join(dir, "changes.patch"), session.diff({ to: at, signal }));
+  const tipOf = (branch) => git("for-each-ref", "--format=%(objectname)", `refs/remotes/origin/${branch}`);
+
+  /** The tree of `commit` with the session's changes between two checkpoints. Undefined if they conflict with it. */
+  async function treeWith(commit, from, to) {
+    await writeFile(join(dir, "changes.patch"), session.diff({ from, to, signal }));
     // Into the index only: none of the agent's files is written to this host.
-    await git("read-tree", base);
-    await git("apply", "--cached", "--allow-empty", "changes.patch");
-    const commit = await git("commit-tree", await git("write-tree"), "-p", base, "-m", `Run ${run.runId}`);
-    await git("push", "--force", "origin", `${commit}:refs/heads/agent/${session.id}`);
-    console.log(`Pushed agent/${session.id}`);
+    await git("read-tree", commit || "--empty");
+    const applied = git("apply", "--cached", "--3way", "--allow-empty", "changes.patch");
+    return applied.then(
+      () => git("write-tree"),
+      (error) => (error.code === 1 ? undefined : Promise.reject(error)),
+    );
+  }
+
+  /** Never by force. If someone has pushed meanwhile this throws, and the hook is called again. */
+  async function push(branch, parent, tree) {
+    const message = `Run ${run.runId}\n\nCheckpoint: ${at}`;
+    const commit = await git("commit-tree", tree, ...(parent ? ["-p", parent] : []), "-m", message);
+    await git("push", "origin", `${commit}:refs/heads/${branch}`);
+    console.log(`Pushed ${branch}`);
+  }
+
+  try {
+    await git("clone", "--no-checkout", "--", repository, ".");
+    const [branch, base] = [`agent/${session.id}`, await baseCommit(session)];
+    const whole = await treeWith(base, "base", at);
+    const tip = await tipOf(branch);
+    if (!tip) return await push(branch, base, whole);
+
+    const log = await git("log", "--format=%(trailers:key=Checkpoint,valueonly)", tip, ...(base ? [`^${base}`] : []));
+    const kept = ["base", ...(await session.checkpoints()).map(({ checkpointId }) => checkpointId)];
+    const pushed = log.split("\n").find(Boolean) ?? "base";
+    // A three-way merge needs the files as they were then, which this puts into the clone.
+    const tree = kept.includes(pushed) && (await treeWith(base, "base", pushed)) && (await treeWith(tip, pushed, at));
+    if (tree === (await git("rev-parse", `${tip}^{tree}`))) return;
+    if (tree) return await push(branch, tip, tree);
+
+    const aside = `${branch}-${run.runId}`;
+    console.log(`The session's changes conflict with commits on ${branch}. Merge ${aside} into it.`);
+    if (!(await tipOf(aside))) await push(aside, base, whole);
   } finally {
     await rm(dir, { recursive: true, force: true });
   }
