@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { TurnholdClient } from "../src/client/index.js";
 import { CHART_TYPES } from "../src/protocol/chart.js";
 import { packageDir } from "../src/protocol/installation.js";
-import { KEY, startModel } from "./support/agents.js";
+import { gate, KEY, startModel } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { databaseUrl, newSchemaName } from "./support/database.js";
 import { listen } from "./support/listen.js";
@@ -115,6 +115,30 @@ describeLocal("the console", () => {
     await shows((await turn(2)).locator(".prose"), [has("This is turn 3")]);
     child.kill("SIGTERM");
     await exited;
+  });
+
+  test("an upload over what a running turn writes asks before it replaces it", async () => {
+    const held = gate();
+    const { url, client } = await configured(
+      async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened)),
+    );
+    const view = await open(url);
+    const { page, button, say, turn } = view;
+    await signIn(view);
+    await say("$ echo old > notes");
+    await page.locator(".entry .clip").getByText("notes").waitFor();
+    await say("hold\n$ echo agent > notes");
+    await turn(1, "RUNNING");
+    const file = { name: "notes", mimeType: "text/plain", buffer: Buffer.from("mine") };
+    await page.getByRole("complementary", { name: "Workspace" }).locator("input[type=file]").setInputFiles(file);
+    const [{ session_id }] = (await client.sessions.list()).data;
+    await expect.poll(async () => (await client.sessions.runs(session_id)).length, { timeout: 60_000 }).toBe(3);
+    held.open();
+    const notes = async () => (await client.files.content({ session_id, path: "notes" })).content;
+    await page.getByRole("heading", { name: "Replace notes?" }).waitFor();
+    expect(await notes()).toBe("agent\n");
+    await button("Replace", page.getByRole("dialog")).click();
+    await expect.poll(notes, { timeout: 60_000 }).toBe("mine");
   });
 
   test("behind a key and a base path, what a model writes stays text, and a restart in mid-turn repeats nothing", async () => {
