@@ -28,6 +28,7 @@ export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./c
 export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./protocol/checkpoint/history.js";
 export { type ErrorCode, type Failure, TurnholdError } from "./protocol/errors.js";
+export type { GitIdentity } from "./protocol/git-identity.js";
 export type { QueueOptions } from "./protocol/queue-settings.js";
 export type {
   Approval,

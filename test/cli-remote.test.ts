@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { AgentServer } from "../src/index.js";
 import { sandboxed, scratchDir } from "./support/agents.js";
-import { writeFiles } from "./support/git.js";
+import { git, newRepository, writeFiles } from "./support/git.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
@@ -66,5 +66,17 @@ describeLocal("with --url", () => {
     ]);
     expect(shown.stdout).toMatch(/^1 .*COMPLETED +current.*^2 .*REWOUND.*^4 .*CANCELLED/ms);
     expect(JSON.parse(listed.stdout)).toMatchObject([{ session_id: "s1" }]);
+  });
+
+  test("the patch of a session from a repository's subfolder applies in that subfolder", async () => {
+    const { agent } = await sandboxed("claude", localSandbox());
+    const server = new AgentServer({ agents: [agent], logger: false });
+    const { url } = await server.listen({ port: 0 });
+    onTestFinished(() => server.close());
+    const web = join(newRepository({ "web/page": "one\n" }), "web");
+    const turnhold = (...args) => startNode("dist/cli/main.js", [...args, "--url", url], {}).exited;
+    await turnhold("run", "$ echo two > page", "--session", "s1", "--repo", web);
+    git(web, ["apply"], (await turnhold("sessions", "diff", "s1")).stdout);
+    expect(git(web, ["status", "-s"])).toBe("M page");
   });
 });

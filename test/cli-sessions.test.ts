@@ -10,7 +10,11 @@ import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
 describeLocal("turnhold sessions", () => {
   test("shows, diffs, exports, forks, rewinds and deletes a session whose agent it does not have", async () => {
-    const [home, outside, folder] = [scratchDir(), scratchDir(), newRepository({ "a.txt": "one\n" })];
+    const [home, outside, folder] = [
+      scratchDir(),
+      scratchDir(),
+      newRepository({ "a.txt": "one\n", "outputs/.keep": "" }),
+    ];
     const dataDir = join(home, "data");
     const db = new PostgresDb({ dataDir });
     onTestFinished(() => db.close());
@@ -22,7 +26,7 @@ describeLocal("turnhold sessions", () => {
     const turn = async (message) => completed(await agent.run(message, { sessionId: "s1", workspace: { folder } }));
     const sessions = (...args) =>
       startNode("dist/cli/main.js", ["sessions", ...args, "--data-dir", dataDir], {}, home).exited;
-    await turn(String.raw`$ printf '\e[2J\r\n' >> a.txt; mkdir outputs; echo x > outputs/$'\e]0;t\a\n'`);
+    await turn(String.raw`$ printf '\e[2J\r\n' >> a.txt; echo x > outputs/$'\e]0;t\a\n'`);
     await turn(`$ ln -s ${outside} out; echo x > suid; chmod 4755 suid; truncate -s 1G holes; echo x > $'\\xff'`);
 
     mkdirSync(join(home, "taken"));
@@ -53,7 +57,7 @@ describeLocal("turnhold sessions", () => {
     expect([taken.code, taken.stderr, readdirSync(outside)]).toEqual([1, expect.stringContaining("not empty"), []]);
     expect([archived.code, execFileSync("tar", ["-tzf", join(home, "old.tgz")], { encoding: "utf8" })]).toEqual([
       0,
-      "a.txt\n",
+      "a.txt\noutputs/\noutputs/.keep\n",
     ]);
     expect([forked.stdout, unknown.code, unknown.stderr]).toEqual(["f\n", 1, expect.stringContaining("has no run 9")]);
 

@@ -34,9 +34,9 @@ describeDocker("a session that starts from a repository", () => {
     expect(failed).toMatchObject({ status: "ERROR", tools: [{ name: "workspace_setup", result: "ready\n" }] });
     const look =
       "$ git status -sb; git rev-parse HEAD; git log --format=%s; git remote get-url origin; cat .git/setups link; stat -c ' %a %u' bin/run";
-    const seen = ["## feature/x", head, "Second", "First", url, "once", "one 755 1000"].join("\n");
+    const seen = ["## feature/x...origin/feature/x", head, "Second", "First", url, "once", "one 755 1000"].join("\n");
     expect(outputOf(await turn(look, { userId: "ada" }))).toBe(seen);
-    const search = `$ git commit -qm mine --allow-empty && grep -rlE 'made-up-git|${btoa(`x-access-token:${TOKEN}`).slice(24, 40)}' /workspace /tmp/home /proc/[0-9]*/environ; echo searched`;
+    const search = `$ git commit -qm mine --allow-empty && grep -rlE 'made-up-git|${btoa(`x-access-token:${TOKEN}`).slice(24, 40)}' /workspace ~ /runtime/gitconfig /proc/[0-9]*/environ; echo searched`;
     expect(outputOf(await turn(search, { workspace, userId: "ada" }))).toBe("searched");
     expect(asked).toEqual([[url, "ada"]]);
     expect(JSON.stringify(await db.sql("SELECT request::text, s.workspace::text FROM runs, sessions s"))).not.toContain(

@@ -3,7 +3,9 @@ import { changesBetween, describeChange } from "../checkpoint/files/changes.js";
 import { textOf } from "../checkpoint/files/names.js";
 import { Pace } from "../checkpoint/files/pace.js";
 import { patch } from "../checkpoint/files/patch.js";
+import { patchTarget } from "../checkpoint/files/patch-target.js";
 import type { Snapshot } from "../checkpoint/files/snapshot.js";
+import type { Filter } from "../checkpoint/files/walk.js";
 import { findOutput, listOutputs } from "../checkpoint/outputs.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../checkpoint/timeline.js";
 import type { Database } from "../db/database.js";
@@ -32,6 +34,14 @@ import {
 } from "./files/options.js";
 import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, uploadFiles } from "./inputs/upload.js";
+
+interface Compared {
+  from: Snapshot;
+  to: Snapshot;
+  filter: Filter;
+  base(): Promise<Snapshot>;
+  workspace: Session["workspace"];
+}
 
 /**
  * One session of a sandboxed agent. Its files are read from checkpoints, with no computer, and a turn is named by its
@@ -93,12 +103,17 @@ export class AgentSession {
 
   /** A patch for `git apply`, which is empty if nothing differs. By default, all that has changed since the base. */
   diff(options?: DiffOptions): ByteStream {
-    return new ByteStream(async () => patch(...(await this.#compare(options))));
+    return new ByteStream(async () => {
+      const { from, to, filter, base, workspace } = await this.#compare(options);
+      const source = { prefix: workspace?.patchPrefix, isCheckout: workspace?.origin.type !== "repository" };
+      return patch(from, to, filter, await patchTarget({ base: await base(), from }, source));
+    });
   }
 
   /** The files that `diff` would have. */
   async *changes(options?: DiffOptions): AsyncGenerator<ChangedFile> {
-    for await (const change of changesBetween(...(await this.#compare(options)))) yield describeChange(change);
+    const { from, to, filter } = await this.#compare(options);
+    for await (const change of changesBetween(from, to, filter)) yield describeChange(change);
   }
 
   /** What the session's turns, or one of them, wrote under `outputs/`. They are kept for as long as the session. */
@@ -163,9 +178,9 @@ export class AgentSession {
     return new OpenFile(await checkpoints.snapshot({ id: `of run ${runId}`, holds }, new Pace(signal)), names, file);
   }
 
-  async #compare(options: DiffOptions | undefined): Promise<Parameters<typeof patch>> {
+  async #compare(options: DiffOptions | undefined): Promise<Compared> {
     const { runId, path, includeIgnored, includeUploads, signal, ...ends } = optionsOf("diff", options);
-    const { db, checkpoints } = await this.#open();
+    const { db, checkpoints, session } = await this.#open();
     const move =
       runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
     if (!move) throw notKept(this.id, String(runId));
@@ -175,7 +190,8 @@ export class AgentSession {
       move.toId ?? "base",
       new Pace(signal),
     );
-    return [from, to, { only: namesOf(path), uploads: !includeUploads, ignored: includeIgnored ? undefined : base }];
+    const filter = { only: namesOf(path), uploads: !includeUploads, ignored: includeIgnored ? undefined : base };
+    return { from, to, filter, base, workspace: session.workspace };
   }
 
   async #open(): Promise<{ db: Database; checkpoints: Checkpoints; session: Session }> {

@@ -1,5 +1,6 @@
 import type { Checkpoint, Checkpoints, StagedCheckpoint } from "../checkpoint/checkpoints.js";
 import { summarizeChanges } from "../checkpoint/files/changes.js";
+import { shown } from "../checkpoint/files/names.js";
 import type { Holder } from "../checkpoint/files/object-reader.js";
 import { Pace } from "../checkpoint/files/pace.js";
 import type { Snapshot } from "../checkpoint/files/snapshot.js";
@@ -9,6 +10,8 @@ import { resolvePoint } from "../checkpoint/timeline.js";
 import type { Sql } from "../db/sql.js";
 import type { RunFiles } from "../protocol/run.js";
 import type { Attempt } from "../runs/attempt.js";
+
+const MAX_WORK_TREE_WARNINGS = 5;
 
 export interface Capture {
   staged: StagedCheckpoint;
@@ -64,10 +67,19 @@ export async function resultsOf(attempt: Attempt, checkpoints: Checkpoints, capt
     await checkpoints.snapshot(previous, pace),
     await checkpoints.snapshot({ ...checkpoint, lastPack }, pace),
   ];
-  const changes = await summarizeChanges(attempt.signal, async (pace) => [
-    ...(await sides(pace)),
-    async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
-  ]);
+  const workTrees: string[] = [];
+  const changes = await summarizeChanges(
+    attempt.signal,
+    async (pace) => [
+      ...(await sides(pace)),
+      async () => checkpoints.snapshot(await baseOf(attempt, checkpoints, checkpoint.recent), pace),
+    ],
+    (path) => void workTrees.push(path),
+  );
+  for (const path of workTrees.slice(0, MAX_WORK_TREE_WARNINGS))
+    attempt.report.warn(
+      `${shown([path])} is a git worktree. Its files are kept, but reach the patch only once they are merged into the workspace`,
+    );
   const outputs =
     kind === "turn"
       ? await outputsOf(attempt, checkpoints, await sides(new Pace(attempt.signal)), checkpoint)

@@ -2,7 +2,7 @@ import type { Limits } from "../protocol/checkpoint/object.js";
 import { proxyEnvironment } from "../protocol/egress.js";
 import { type Entry, toLatin1 } from "../protocol/entries.js";
 import { TurnholdError } from "../protocol/errors.js";
-import { UPLOADS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
+import { OUTPUTS_PATH, UPLOADS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
 import type { RunContext } from "../protocol/run.js";
 import type { UploadedFile, WorkspaceSource } from "../protocol/workspace.js";
 import { readAttachments } from "../runs/attachments.js";
@@ -36,6 +36,16 @@ function unpack(
   return seat.computer.guest.unpack(encodeEntries(entries, limits), attempt.signal);
 }
 
+/** Git runs in the computer, since an archive or a set-up command may have brought the repository. */
+const EXCLUDE_OUTPUTS = `[ -d .git ] && own=$(git ls-files -co --exclude-standard -- ${OUTPUTS_PATH}) && [ -z "$own" ] &&
+  ! grep -qsx /${OUTPUTS_PATH}/ .git/info/exclude && mkdir -p .git/info && printf '\\n/${OUTPUTS_PATH}/\\n' >> .git/info/exclude`;
+
+/** Keeps a run's outputs out of a repository's patches and commits, unless it has such a folder of its own. */
+async function excludeOutputs({ signal }: Attempt, seat: Seat): Promise<void> {
+  const call = { argv: ["sh", "-c", EXCLUDE_OUTPUTS], stdin: "", timeoutMs: 60_000, maxOutputBytes: 1024 };
+  await seat.computer.guest.exec(call, signal);
+}
+
 export async function fillWorkspace(
   attempt: Attempt,
   seat: Seat,
@@ -45,11 +55,13 @@ export async function fillWorkspace(
 ): Promise<void> {
   if (origin.type === "repository") {
     const token = await options.gitToken(origin.url, attempt.context);
-    return unpack(attempt, seat, repositoryEntries(origin, token, limits, attempt.signal), limits);
+    await unpack(attempt, seat, repositoryEntries(origin, token, limits, attempt.signal), limits);
+  } else {
+    const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
+    const how = { into: "", stripComponents, limits, signal: attempt.signal };
+    await unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), how), limits);
   }
-  const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
-  const how = { into: "", stripComponents, limits, signal: attempt.signal };
-  return unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), how), limits);
+  await excludeOutputs(attempt, seat);
 }
 
 /** It shows on the run as a tool call, so that every client displays the command and its output. */
@@ -73,7 +85,7 @@ export async function runSetup(
   );
   const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
   await attempt.emit({ type: "toolCompleted", id, result, isError: exitCode !== 0 });
-  if (exitCode === 0) return;
+  if (exitCode === 0) return excludeOutputs(attempt, seat);
   const how = timedOut
     ? `took over ${setupTimeoutSeconds} s (workspaces.setupTimeoutSeconds)`
     : `exited with ${exitCode}`;

@@ -12,6 +12,8 @@ export interface WorkspaceSource {
   origin: WorkspaceOrigin;
   /** A shell command that runs once, in the computer. */
   setup?: string | undefined;
+  /** The folder of a repository that the files came from, which a patch puts before its paths. */
+  patchPrefix?: string | undefined;
   /** The stored bytes of a folder or an archive, until the session has a checkpoint. */
   uploadId?: string | undefined;
 }

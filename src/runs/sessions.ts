@@ -146,6 +146,7 @@ export async function saveNativeId(tx: Sql, sessionId: string, nativeId: string)
 }
 
 /** Records what the session did start from, which a later submission may have replaced in the meantime. */
-export async function saveWorkspace(tx: Sql, sessionId: string, { origin, setup }: WorkspaceSource): Promise<void> {
-  await tx.query("UPDATE sessions SET workspace = $2 WHERE id = $1", [sessionId, JSON.stringify({ origin, setup })]);
+export async function saveWorkspace(tx: Sql, sessionId: string, source: WorkspaceSource): Promise<void> {
+  const { uploadId: _uploadId, ...kept } = source;
+  await tx.query("UPDATE sessions SET workspace = $2 WHERE id = $1", [sessionId, JSON.stringify(kept)]);
 }

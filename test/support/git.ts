@@ -57,6 +57,7 @@ export async function serveRepository(dir, token) {
         PATH_INFO: pathname,
         QUERY_STRING: search.slice(1),
         REQUEST_METHOD: request.method,
+        HTTP_CONTENT_ENCODING: request.headers["content-encoding"],
         CONTENT_TYPE: request.headers["content-type"],
       },
     });

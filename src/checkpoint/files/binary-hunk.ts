@@ -26,7 +26,10 @@ function base85Lines(bytes: Buffer): Buffer {
 }
 
 /** A whole file as git's binary patches have it: deflated, in lines of base 85. */
-export async function* binaryHunk(content: AsyncIterable<Buffer>, size: number): AsyncGenerator<Buffer | string> {
+export async function* binaryHunk(
+  content: AsyncIterable<Buffer> | Iterable<Buffer>,
+  size: number,
+): AsyncGenerator<Buffer | string> {
   yield `literal ${size}\n`;
   let rest = Buffer.alloc(0);
   for await (const piece of through(content, createDeflate({ level: 1, chunkSize: 64 << 10 }))) {

@@ -52,12 +52,13 @@ const MAX_SUMMARY_MS = 20_000;
 export function summarizeChanges(
   signal: AbortSignal,
   open: (pace: Pace) => Promise<Comparison>,
+  onWorkTree?: Filter["onWorkTree"],
 ): Promise<ChangeSummary | undefined> {
   const summarize = async (pace: Pace): Promise<ChangeSummary> => {
     const [from, to, base] = await open(pace);
     const summary: ChangeSummary = { changedFiles: [], changedFileCount: 0 };
     let bytes = 0;
-    for await (const change of changesBetween(from, to, { uploads: true, ignored: base })) {
+    for await (const change of changesBetween(from, to, { uploads: true, ignored: base, onWorkTree })) {
       bytes += change.path.length;
       if (++summary.changedFileCount > MAX_LISTED || bytes > MAX_LISTED_BYTES) continue;
       summary.changedFiles.push(describeChange(change));

@@ -62,6 +62,7 @@ export async function addRules(
   snapshot: Snapshot,
   file: FileEntry,
   depth: number,
+  asPattern = (line: string): string => line,
 ): Promise<IgnoreRules> {
   const bytes = (outer?.bytes ?? 0) + sizeOf(file);
   if (bytes > MAX_RULE_BYTES) throw tooCostly();
@@ -69,7 +70,7 @@ export async function addRules(
   const rules: Rule[] = [];
   for (const [at, line] of lines.entries()) {
     if (at % 1024 === 1023) await snapshot.pace.breathe();
-    const rule = parseRule(withoutTrailingSpaces(line.replace(/\r$/, "")));
+    const rule = parseRule(withoutTrailingSpaces(asPattern(line.replace(/\r$/, ""))));
     if (rule) rules.push(rule);
   }
   return { rules: rules.reverse(), depth, outer, bytes };

@@ -2,13 +2,13 @@ import { createHash } from "node:crypto";
 import { binaryHunk } from "./binary-hunk.js";
 import { changesBetween, gitMode } from "./changes.js";
 import { HunkWriter } from "./hunks.js";
-import { BINARY_PROBE_BYTES, holeLimit, type Leaf, type Snapshot, sizeOf } from "./snapshot.js";
+import type { PatchTarget } from "./patch-target.js";
+import { BINARY_PROBE_BYTES, holeLimit, type Leaf, type Snapshot, sameContent, sizeOf } from "./snapshot.js";
 import { coalesced } from "./streams.js";
 import type { Filter } from "./walk.js";
 
 /** Text is compared in memory. A larger file goes as a binary one does, which is streamed. */
 const MAX_TEXT_BYTES = 8 << 20;
-const NO_BLOB = "0".repeat(40);
 
 /** One side of a changed file. */
 interface Blob {
@@ -18,16 +18,33 @@ interface Blob {
   size: number;
   /** Absent for a binary file. */
   text: string | undefined;
-  content(): AsyncIterable<Buffer>;
+  content(): AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
-const ABSENT: Blob = { mode: undefined, id: NO_BLOB, size: 0, text: "", async *content() {} };
+const ABSENT: Blob = { mode: undefined, id: "", size: 0, text: "", content: () => [] };
 
-async function blobOf(snapshot: Snapshot, leaf: Leaf | undefined): Promise<Blob> {
+type Content = Pick<Blob, "size" | "content">;
+
+const LFS_VERSION = "version https://git-lfs.github.com/spec/v1\n";
+
+/** What git-lfs makes of a file. An empty one, and a pointer, stay as they are. */
+async function lfsPointerOf(file: Content): Promise<Content> {
+  const hash = createHash("sha256");
+  let start: string | undefined;
+  for await (const piece of file.content()) {
+    start ??= piece.toString("latin1", 0, LFS_VERSION.length);
+    hash.update(piece);
+  }
+  if (file.size === 0 || start === LFS_VERSION) return file;
+  const pointer = Buffer.from(`${LFS_VERSION}oid sha256:${hash.digest("hex")}\nsize ${file.size}\n`);
+  return { size: pointer.length, content: () => [pointer] };
+}
+
+async function blobOf(snapshot: Snapshot, leaf: Leaf | undefined, hashName: string, inLfs = false): Promise<Blob> {
   if (!leaf) return ABSENT;
-  const size = sizeOf(leaf);
-  const content = (): AsyncIterable<Buffer> => snapshot.content(leaf);
-  const hash = createHash("sha1").update(`blob ${size}\0`);
+  const file = { size: sizeOf(leaf), content: () => snapshot.content(leaf) };
+  const { size, content } = inLfs ? await lfsPointerOf(file) : file;
+  const hash = createHash(hashName).update(`blob ${size}\0`);
   let text = "";
   for await (const piece of content()) {
     hash.update(piece);
@@ -56,7 +73,8 @@ async function* filePatch(path: string, a: Blob, b: Blob, writer: HunkWriter): A
   else if (!b.mode) yield `deleted file mode ${a.mode}\n`;
   else if (a.mode !== b.mode) yield `old mode ${a.mode}\nnew mode ${b.mode}\n`;
   if (a.id === b.id) return;
-  yield `index ${a.id}..${b.id}${a.mode === b.mode ? ` ${a.mode}` : ""}\n`;
+  const noBlob = "0".repeat((a.id || b.id).length);
+  yield `index ${a.id || noBlob}..${b.id || noBlob}${a.mode === b.mode ? ` ${a.mode}` : ""}\n`;
   if (a.text === undefined || b.text === undefined) {
     yield "GIT binary patch\n";
     for (const blob of [b, a]) yield* binaryHunk(blob.content(), blob.size);
@@ -68,12 +86,19 @@ async function* filePatch(path: string, a: Blob, b: Blob, writer: HunkWriter): A
   }
 }
 
-async function* pieces(from: Snapshot, to: Snapshot, filter: Filter): AsyncGenerator<Buffer | string> {
+async function* pieces(
+  from: Snapshot,
+  to: Snapshot,
+  filter: Filter,
+  target: PatchTarget,
+): AsyncGenerator<Buffer | string> {
   const writer = new HunkWriter(to.pace);
   const countHoles = holeLimit();
-  for await (const { path, before, after } of changesBetween(from, to, filter)) {
-    for (const leaf of [before, after]) countHoles(leaf, path);
-    const [a, b] = [await blobOf(from, before), await blobOf(to, after)];
+  for await (const { path: own, before, after } of changesBetween(from, to, filter)) {
+    for (const leaf of [before, after]) countHoles(leaf, own);
+    const path = target.prefix + own;
+    const inLfs = before?.type === "file" && !sameContent(before, after) && (await target.isInLfs(own));
+    const [a, b] = [await blobOf(from, before, target.hashName, inLfs), await blobOf(to, after, target.hashName)];
     if (before && after && before.type !== after.type) {
       yield* filePatch(path, a, ABSENT, writer);
       yield* filePatch(path, ABSENT, b, writer);
@@ -82,6 +107,6 @@ async function* pieces(from: Snapshot, to: Snapshot, filter: Filter): AsyncGener
 }
 
 /** What `git diff --binary --full-index --no-renames` would give. Empty if nothing differs. */
-export function patch(from: Snapshot, to: Snapshot, filter: Filter): AsyncGenerator<Buffer> {
-  return coalesced(pieces(from, to, filter));
+export function patch(from: Snapshot, to: Snapshot, filter: Filter, target: PatchTarget): AsyncGenerator<Buffer> {
+  return coalesced(pieces(from, to, filter, target));
 }

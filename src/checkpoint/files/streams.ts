@@ -3,8 +3,8 @@ import { pipeline, type Transform } from "node:stream";
 const PIECE_BYTES = 64 << 10;
 
 /** Joins small pieces, since each costs its consumer a write. Text is taken as bytes, one character each. */
-export async function* coalesced(pieces: AsyncIterable<Buffer | string>): AsyncGenerator<Buffer> {
-  let held: Buffer[] = [];
+export async function* coalesced(pieces: AsyncIterable<Uint8Array | string>): AsyncGenerator<Buffer> {
+  let held: Uint8Array[] = [];
   let size = 0;
   for await (const piece of pieces) {
     held.push(typeof piece === "string" ? Buffer.from(piece, "latin1") : piece);
@@ -18,6 +18,6 @@ export async function* coalesced(pieces: AsyncIterable<Buffer | string>): AsyncG
 }
 
 /** The source's error is thrown to the consumer, and a consumer that leaves ends the source. */
-export function through(source: AsyncIterable<Buffer>, transform: Transform): AsyncIterable<Buffer> {
+export function through(source: AsyncIterable<Buffer> | Iterable<Buffer>, transform: Transform): AsyncIterable<Buffer> {
   return pipeline(source, transform, () => {});
 }

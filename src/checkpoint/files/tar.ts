@@ -20,6 +20,12 @@ interface Header {
   target?: string;
 }
 
+interface TarEntry extends Partial<Pick<Header, "size" | "seconds" | "target">> {
+  path: string;
+  type: keyof typeof TYPES;
+  mode: number;
+}
+
 function headerOf({ name, type, size, mode = 0, seconds = 0, target = "" }: Header): Buffer {
   const block = Buffer.alloc(BLOCK_BYTES);
   const octal = (value: number, at: number, digits: number): void =>
@@ -46,24 +52,34 @@ function* longField(type: string, value: string): Generator<Buffer | string> {
   yield* [headerOf({ name: "././@LongLink", type, size: value.length + 1 }), `${value}\0`, padding(value.length + 1)];
 }
 
+export const TAR_END = Buffer.alloc(2 * BLOCK_BYTES);
+
+/** One entry of a tar. Its path and its target are bytes, one character each. */
+export async function* tarEntry(
+  { path, type, size = 0, mode, seconds, target = "" }: TarEntry,
+  content: Iterable<Uint8Array> | AsyncIterable<Uint8Array> = [],
+): AsyncGenerator<Uint8Array | string> {
+  const name = type === "folder" ? `${path}/` : path;
+  yield* longField(LONG_TARGET, target);
+  yield* longField(LONG_NAME, name);
+  // Without setuid and setgid: root may be the one who unpacks it.
+  yield headerOf({ name, type: TYPES[type], size, mode: mode & 0o777, seconds, target });
+  yield* content;
+  yield padding(size);
+}
+
 type Entries = AsyncIterable<{ path: string; entry: Entry }>;
 
-async function* blocks(snapshot: Snapshot, entries: Entries): AsyncGenerator<Buffer | string> {
+async function* blocks(snapshot: Snapshot, entries: Entries): AsyncGenerator<Uint8Array | string> {
   const countHoles = holeLimit();
   for await (const { path, entry } of entries) {
-    if (entry.type === "file") countHoles(entry, path);
-    const name = entry.type === "folder" ? `${path}/` : path;
-    const target = entry.type === "symlink" ? entry.target : "";
-    const size = entry.type === "file" ? sizeOf(entry) : 0;
-    yield* longField(LONG_TARGET, target);
-    yield* longField(LONG_NAME, name);
-    // Without setuid and setgid: root may be the one who unpacks it.
-    const [mode, seconds] = [entry.mode & 0o777, Number(entry.mtime.seconds)];
-    yield headerOf({ name, type: TYPES[entry.type], size, mode, seconds, target });
-    if (entry.type === "file") yield* snapshot.content(entry);
-    yield padding(size);
+    const facts = { path, type: entry.type, mode: entry.mode, seconds: Number(entry.mtime.seconds) };
+    if (entry.type === "file") {
+      countHoles(entry, path);
+      yield* tarEntry({ ...facts, size: sizeOf(entry) }, snapshot.content(entry));
+    } else yield* tarEntry({ ...facts, target: entry.type === "symlink" ? entry.target : "" });
   }
-  yield Buffer.alloc(2 * BLOCK_BYTES);
+  yield TAR_END;
 }
 
 export function tarGz(snapshot: Snapshot, entries: Entries): AsyncIterable<Buffer> {

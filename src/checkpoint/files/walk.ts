@@ -3,7 +3,7 @@ import { TurnholdError } from "../../protocol/errors.js";
 import { UPLOADS_PATH } from "../../protocol/layout.js";
 import { addRules, asIgnoreFile, type IgnoreRules, ignoreTest } from "./ignore-rules.js";
 import { joinPath, shown } from "./names.js";
-import { type Snapshot, sameContent, sameTime } from "./snapshot.js";
+import { type Snapshot, sameContent, sameTime, sizeOf } from "./snapshot.js";
 
 /** What a walk leaves out. By default, nothing. */
 export interface Filter {
@@ -14,8 +14,10 @@ export interface Filter {
   /** Names that git refuses, `.git` among them. */
   git?: boolean;
   uploads?: boolean;
-  /** What each side's own rules ignore, unless the snapshot that this gives has it. It is called only if need be. */
+  /** What each side's own rules ignore and its linked work trees, unless the snapshot that this gives has it. It is called only if need be. */
   ignored?: (() => Promise<Snapshot>) | undefined;
+  /** Hears of each linked work tree that `ignored` leaves out of the second snapshot, if it has changed. */
+  onWorkTree?(path: string): void;
 }
 
 /** One path, as each side has it. A side that leaves it out has no entry. */
@@ -51,6 +53,13 @@ const gitRefuses = ({ name, type }: Entry): boolean =>
   GIT_FOLDER.test(name) || (type === "symlink" && GIT_MODULES.test(name));
 
 const folderOf = (entry: Entry | undefined): FolderEntry | undefined => (entry?.type === "folder" ? entry : undefined);
+
+/** A second checkout of a repository, made by `git worktree add`. A submodule's `.git` file points elsewhere. */
+async function isLinkedWorkTree(snapshot: Snapshot, folder: Entry | undefined): Promise<boolean> {
+  const link = await snapshot.child(folder, ".git");
+  if (link?.type !== "file" || sizeOf(link) > MAX_PATH_BYTES) return false;
+  return /^gitdir: .*\/worktrees\/[^/]+$/.test(await snapshot.recall(link));
+}
 
 function identical(a: Entry | undefined, b: Entry | undefined): boolean {
   if (a?.type === "folder" && b?.type === "folder") return a.trees.join("") === b.trees.join("");
@@ -134,6 +143,7 @@ class Walk {
       this.#names.length = level.depth;
       this.#names.push(name);
       const [a, b] = [await this.#view(level.sides[0], next.value[0]), await this.#view(level.sides[1], next.value[1])];
+      if (b.isWorkTree && !identical(...next.value)) this.#filter.onWorkTree?.(path);
       if ((a.entry || b.entry) && path.length > MAX_PATH_BYTES)
         throw this.#tooDeep(`a path of over ${MAX_PATH_BYTES} bytes`);
       if ((a.entry || b.entry) && this.#names.length >= only.length) yield { path, before: a.entry, after: b.entry };
@@ -177,15 +187,20 @@ class Walk {
   }
 
   /** The entry in hand as one side shows it, and that side within it. */
-  async #view({ snapshot, rules, ignored: within }: Side, given: Entry | undefined): Promise<Side & { entry?: Entry }> {
+  async #view(
+    { snapshot, rules, ignored: within }: Side,
+    given: Entry | undefined,
+  ): Promise<Side & { entry?: Entry; isWorkTree: boolean }> {
     let entry = given && this.#filter.git && gitRefuses(given) ? undefined : given;
     const isFolder = entry?.type === "folder";
-    const ignored = entry !== undefined && (within || this.#isIgnored(rules, this.#names, isFolder));
+    const ruledOut = entry !== undefined && (within || this.#isIgnored(rules, this.#names, isFolder));
+    const isWorkTree = isFolder && !ruledOut && this.#filter.ignored && (await isLinkedWorkTree(snapshot, entry));
+    const ignored = ruledOut || isWorkTree === true;
     if (ignored) {
       const tracked = await this.#tracked();
       if (!tracked || (tracked.type === "folder") !== isFolder) entry = undefined;
     }
-    return { snapshot, rules, ignored, entry, folder: folderOf(entry) };
+    return { snapshot, rules, ignored, isWorkTree: isWorkTree === true, entry, folder: folderOf(entry) };
   }
 
   /** What the base has at the path in hand. */

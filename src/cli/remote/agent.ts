@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import type { RunRequest, TurnholdClient } from "../../client/index.js";
-import { packFolder } from "../../coordinator/sources/folder.js";
+import { packFolder, patchPrefixOf } from "../../coordinator/sources/folder.js";
 import { NO_LIMITS } from "../../protocol/checkpoint/object.js";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
 import type { WireEvent } from "../../protocol/wire/events.js";
@@ -36,7 +36,8 @@ async function workspaceFields({ workspace }: Inputs, signal: AbortSignal): Prom
   const { repository, ref, setup, folder, archive } = workspace;
   const packed =
     folder && new Blob([await buffer(packFolder(folder, { ...NO_LIMITS, maxBytes: MAX_FOLDER_BYTES }, signal))]);
-  return { workspace: { repository, ref, setup }, workspace_archive: packed || archive };
+  const patch_prefix = folder && (await patchPrefixOf(folder, signal));
+  return { workspace: { repository, ref, setup, patch_prefix }, workspace_archive: packed || archive };
 }
 
 /** The agent asked for, else the session's own, else the server's first. */

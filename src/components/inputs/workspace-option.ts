@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { tooLarge } from "../../coordinator/sources/entries.js";
-import { packFolder } from "../../coordinator/sources/folder.js";
+import { packFolder, patchPrefixOf } from "../../coordinator/sources/folder.js";
 import type { Sql } from "../../db/sql.js";
 import type { Limits } from "../../protocol/checkpoint/object.js";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
@@ -22,7 +22,7 @@ export interface WorkspaceOption {
   repository?: string | undefined;
   /** A branch, a tag or a full commit id. Default: the repository's HEAD. */
   ref?: string | undefined;
-  /** How many commits of history to fetch. Default 50; 0 for all. */
+  /** How many commits of history to fetch; 0 for all. Default: 50, or as many as reach the latest tag. */
   depth?: number | undefined;
   /** A folder of this host. Of a git work tree, what git ignores is left out. */
   folder?: string | undefined;
@@ -30,6 +30,11 @@ export interface WorkspaceOption {
   archive?: Exclude<Content, string> | undefined;
   /** How many leading folders to drop from the archive's paths. */
   stripComponents?: number | undefined;
+  /**
+   * The folder of a repository that `folder` or `archive` holds. Patches put it before their paths, as `git apply`
+   * needs. Default: where `folder` lies in its repository. `""` gives paths from the workspace.
+   */
+  patchPrefix?: string | undefined;
   /** A shell command that runs once in the computer, before the first turn. */
   setup?: string | undefined;
 }
@@ -82,6 +87,14 @@ export const workspaceOptionSchema = z
       .refine((content) => typeof content !== "string", "must be the archive's bytes, not its path")
       .optional(),
     stripComponents: z.int().min(0).max(100).optional(),
+    patchPrefix: z
+      .string()
+      .max(2048)
+      .refine(
+        (path) => !/^\/|\0|(^|\/)(\.\.|\.git)(\/|$)/i.test(path),
+        "must be a folder within a repository, such as packages/web",
+      )
+      .optional(),
     setup: z
       .string()
       .max(65_536)
@@ -98,7 +111,8 @@ export const workspaceOptionSchema = z
     "give a repository, a folder, an archive or a setup command",
   )
   .refine((it) => it.repository || (it.ref ?? it.depth) === undefined, "ref and depth need a repository")
-  .refine((it) => it.archive || it.stripComponents === undefined, "stripComponents needs an archive");
+  .refine((it) => it.archive || it.stripComponents === undefined, "stripComponents needs an archive")
+  .refine((it) => it.archive || it.folder || it.patchPrefix === undefined, "patchPrefix needs a folder or an archive");
 
 /** A caller of the library is the operator. One who comes over HTTP may name only what the operator's rule allows. */
 async function checkRepository(
@@ -125,7 +139,7 @@ export async function takeWorkspace(
   intake: Intake,
   { context, remote, child }: { context: RunContext; remote: boolean; child: boolean },
 ): Promise<WorkspaceSource> {
-  const { repository: url, ref, depth, folder, archive, stripComponents, setup } = given;
+  const { repository: url, ref, depth, folder, archive, stripComponents, patchPrefix, setup } = given;
   const { limits } = intake;
   // A child's parent has been admitted, and must not fail half-way over its user's other uploads.
   const sender = { userId: child ? undefined : context.userId, maxBytes: limits.maxBytes };
@@ -133,14 +147,16 @@ export async function takeWorkspace(
   // Another's session is refused by the submission, which tells nothing of it.
   const begun =
     session?.checkpointId !== undefined && session.userId === context.userId && session.componentId === context.agentId;
-  const source: WorkspaceSource = { origin: { type: "empty" }, setup };
+  const source: WorkspaceSource = { origin: { type: "empty" }, setup, patchPrefix };
   if (url) {
     await checkRepository(url, intake, context, remote);
     source.origin = { type: "repository", url, ref, depth };
   } else if (folder) {
     source.origin = { type: "folder", path: resolve(folder) };
-    if (!begun)
+    if (!begun) {
+      source.patchPrefix ??= await patchPrefixOf(resolve(folder), context.signal);
       source.uploadId = (await storeUpload(sql, packFolder(resolve(folder), limits, context.signal), sender)).uploadId;
+    }
   } else if (archive) {
     const excess = (): Error => tooLarge("The archive", `maxBytes is ${limits.maxBytes}`);
     const bytes = bytesOf(archive, limits.maxBytes, excess, context.signal);

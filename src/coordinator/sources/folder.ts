@@ -1,126 +1,134 @@
-import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { stat } from "node:fs/promises";
+import { lstat, stat } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { addAbortSignal, pipeline } from "node:stream";
 import { pathToFileURL } from "node:url";
 import { createGzip } from "node:zlib";
-import type { Pack } from "tar-stream";
+import { textOf } from "../../checkpoint/files/names.js";
+import { coalesced, through } from "../../checkpoint/files/streams.js";
+import { TAR_END, tarEntry } from "../../checkpoint/files/tar.js";
 import type { Limits } from "../../protocol/checkpoint/object.js";
-import { type Entry, fromLatin1, toLatin1 } from "../../protocol/entries.js";
-import { sourceUnavailable, tooLarge } from "./entries.js";
-import { gitIn, globalIgnores } from "./git.js";
-import { fetchHead } from "./repository.js";
-import { inScratchFolder } from "./scratch.js";
+import { type Entry, fromLatin1 } from "../../protocol/entries.js";
+import { contentOf, sourceUnavailable, tooLarge } from "./entries.js";
+import { attempted, linesOf } from "./git.js";
+import { placeIn } from "./new-repository.js";
+import { repositoryEntries } from "./repository.js";
+import { repositoryCopy } from "./repository-copy.js";
 import { walk } from "./walk.js";
+import { gitInFolder, openWorkTree, type WorkTree } from "./work-tree.js";
 
-const TRUSTED = { "safe.directory": "*" };
+type Signal = AbortSignal | undefined;
 
-const isWorkTree = (dir: string): boolean => existsSync(join(dir, ".git"));
+const hasGitFolder = (dir: string): boolean => existsSync(join(dir, ".git"));
 
-/** What git does not ignore in a folder of a work tree. Submodules and nested repositories go by their own rules. */
-async function* unignored(root: string, folder: string, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
-  const dir = join(root, fromLatin1(folder));
-  const git = gitIn(dir, signal, { ...TRUSTED, ...(await globalIgnores(gitIn(dir, signal, TRUSTED))) });
-  const listed = (await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")).toString("latin1");
-  for (const name of new Set(listed.split("\0").filter(Boolean))) {
-    const path = posix.join(folder, name.replace(/\/$/, ""));
-    if (path === (folder || ".")) continue;
-    for await (const entry of walk(root, path, [".git"])) {
-      yield entry;
-      if (entry.type !== "folder" || entry.path !== path || !isWorkTree(join(root, fromLatin1(path)))) continue;
-      yield* unignored(root, path, signal);
-      break;
+/** A folder without a `.git` needs no git on this host. */
+const askGit = (dir: string, signal: Signal, ...args: string[]): Promise<string | undefined> =>
+  attempted(gitInFolder(dir, signal)(...args)).catch((error: unknown) => {
+    if (hasGitFolder(dir) || signal?.aborted) throw error;
+    return undefined;
+  });
+
+/** Where a folder lies in its repository, if it is below the top of one. `git apply` takes paths from that top. */
+export async function patchPrefixOf(dir: string, signal: Signal): Promise<string | undefined> {
+  const prefix = await askGit(dir, signal, "rev-parse", "--show-prefix");
+  return prefix ? textOf(prefix.slice(0, -1)) : undefined;
+}
+
+/** The repository whose top is the folder at `path` below `root`. */
+async function nestedIn(root: string, path: string, signal: Signal): Promise<WorkTree | undefined> {
+  const dir = join(root, fromLatin1(path));
+  const isTop = hasGitFolder(dir) && (await askGit(dir, signal, "rev-parse", "--is-inside-work-tree", "--show-prefix"));
+  return isTop === "true\n" ? openWorkTree(dir, signal) : undefined;
+}
+
+async function* below(folder: string, entries: AsyncIterable<Entry>): AsyncGenerator<Entry> {
+  for await (const entry of entries) yield { ...entry, path: `${folder}/${entry.path}` };
+}
+
+/** Git does not look through a link that has taken the place of a folder with tracked files. */
+function folderTest(root: string): (path: string) => Promise<boolean> {
+  const known = new Map([[".", true]]);
+  return async function isFolder(path) {
+    if (!known.has(path)) {
+      const stats = (await isFolder(posix.dirname(path))) && (await lstat(placeIn(root, path)).catch(() => undefined));
+      known.set(path, stats !== false && stats?.isDirectory() === true);
     }
+    return known.get(path) === true;
+  };
+}
+
+/** What git does not ignore, and a repository to go with it. Submodules and nested repositories go by their own rules. */
+async function* workTreeEntries(from: WorkTree, limits: Limits, signal: Signal): AsyncGenerator<Entry> {
+  const { dir, git, index } = from;
+  const untracked = linesOf(await git("ls-files", "-z", "--others", "--exclude-standard"), "\0");
+  const submodules = new Set(index.filter(({ mode }) => mode === "160000").map(({ path }) => path));
+  const isFolder = folderTest(dir);
+  for (const path of new Set([...index.map((it) => it.path), ...untracked.map((name) => name.replace(/\/$/, ""))])) {
+    if (path === "." || path === "./" || !(await isFolder(posix.dirname(path)))) continue;
+    for await (const entry of walk(dir, path, [".git"])) {
+      yield entry;
+      if (entry.type !== "folder" || entry.path !== path) continue;
+      const nested = await nestedIn(dir, path, signal);
+      if (nested) yield* below(path, workTreeEntries(nested, limits, signal));
+      // Git lists the files of any other folder itself.
+      if (nested || !(submodules.has(path) || untracked.includes(`${path}/`))) break;
+    }
+  }
+  yield* repositoryCopy(from, limits, signal);
+}
+
+async function* plainEntries(root: string, limits: Limits, signal: Signal): AsyncGenerator<Entry> {
+  for await (const entry of walk(root, "", [".git"])) {
+    // The config of a bare repository may hold a token.
+    if (!entry.path.endsWith(".git/config")) yield entry;
+    const nested = entry.type === "folder" && (await nestedIn(root, entry.path, signal));
+    if (nested) yield* below(entry.path, repositoryCopy(nested, limits, signal));
   }
 }
 
-/** A folder that its repository ignores, such as a build's output, is wanted whole. */
-async function isPartOfWorkTree(root: string, signal: AbortSignal | undefined): Promise<boolean> {
-  const git = gitIn(root, signal, TRUSTED);
-  const inside = await git("rev-parse", "--is-inside-work-tree").catch(() => undefined);
-  return String(inside).trim() === "true" && !(await git("check-ignore", ".").catch(() => undefined));
+async function* folderEntries(root: string, limits: Limits, signal: Signal): AsyncGenerator<Entry> {
+  const ask = (...args: string[]): Promise<string | undefined> => askGit(root, signal, ...args);
+  const [isBare, isInside] =
+    (await ask("rev-parse", "--is-bare-repository", "--is-inside-work-tree"))?.split("\n") ?? [];
+  if (isBare === "true" && (hasGitFolder(root) || existsSync(join(root, "HEAD"))))
+    yield* repositoryEntries({ url: pathToFileURL(root).href }, undefined, limits, signal);
+  // A folder that its repository ignores, such as a build's output, is wanted whole.
+  else if (hasGitFolder(root) || (isInside === "true" && (await ask("check-ignore", ".")) === undefined))
+    yield* workTreeEntries(await openWorkTree(root, signal), limits, signal);
+  else yield* plainEntries(root, limits, signal);
 }
 
-async function* folderEntries(root: string, limits: Limits, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
-  if (isWorkTree(root)) yield* workTreeEntries(root, limits, signal);
-  else if (await isPartOfWorkTree(root, signal)) yield* unignored(root, "", signal);
-  // The config of a repository somewhere below may hold a token.
-  else for await (const entry of walk(root)) if (!/\/\.git\/(modules\/.+\/)?config$/.test(entry.path)) yield entry;
-}
-
-/** Of a work tree: what git does not ignore, and its history. Not its config or hooks, where tokens are often kept. */
-async function* workTreeEntries(root: string, limits: Limits, signal: AbortSignal | undefined): AsyncGenerator<Entry> {
-  yield* unignored(root, "", signal);
-  const hasCommit = await gitIn(root, signal, TRUSTED)("rev-parse", "--verify", "HEAD").catch(() => undefined);
-  yield* inScratchFolder(async function* (dir) {
-    const copy = gitIn(dir, signal, TRUSTED);
-    if (hasCommit)
-      await fetchHead(copy, dir, { url: pathToFileURL(root).href }, limits).then(() => copy("read-tree", "HEAD"));
-    else await copy("init", "--quiet", "--template=");
-    yield* walk(dir, ".git");
-  });
-}
-
-function text(latin1: string): string {
-  const decoded = fromLatin1(latin1);
-  if (toLatin1(decoded) !== latin1) throw new Error(`the name ${JSON.stringify(decoded)} is not UTF-8`);
-  return decoded;
-}
-
-async function fill(
-  pack: Pack,
+async function* blocks(
   entries: AsyncIterable<Entry>,
   { maxBytes }: Limits,
-  closed: AbortSignal,
-): Promise<void> {
+  signal: Signal,
+): AsyncGenerator<Uint8Array | string> {
   let bytes = 0;
   for await (const entry of entries) {
-    const name = text(entry.path);
-    closed.throwIfAborted();
-    if (entry.type === "folder") pack.entry({ name, type: "directory", mode: (entry.mode ?? 0o755) & 0o777 });
-    else if (entry.type === "link") pack.entry({ name, type: "symlink", linkname: text(entry.target) });
-    else if (entry.type === "file") {
-      bytes += entry.size;
+    signal?.throwIfAborted();
+    const { path } = entry;
+    if (entry.type === "folder") yield* tarEntry({ path, type: "folder", mode: entry.mode ?? 0o755 });
+    else if (entry.type !== "file") yield* tarEntry({ path, type: "symlink", mode: 0o777, target: entry.target });
+    else {
+      const { size, mode = 0o644, mtimeMs = 0 } = entry;
+      bytes += size;
       if (bytes > maxBytes) throw tooLarge("The folder", `maxBytes is ${maxBytes}`);
-      const file = pack.entry({
-        name,
-        size: entry.size,
-        mode: (entry.mode ?? 0o644) & 0o777,
-        mtime: new Date(entry.mtimeMs ?? 0),
-      });
-      const finished = once(file, "finish", { signal: closed });
-      finished.catch(() => {});
-      for await (const chunk of entry.content ?? [])
-        if (!file.write(chunk)) await once(file, "drain", { signal: closed });
-      file.end(null);
-      await finished;
+      yield* tarEntry({ path, type: "file", size, mode, seconds: Math.floor(mtimeMs / 1000) }, contentOf(entry));
     }
   }
-  pack.finalize();
+  yield TAR_END;
 }
 
 /** A folder of this host as a tar.gz. */
-export async function* packFolder(
-  root: string,
-  limits: Limits,
-  signal: AbortSignal | undefined,
-): AsyncGenerator<Buffer> {
-  const closed = new AbortController();
-  let filling: Promise<void> | undefined;
+export async function* packFolder(root: string, limits: Limits, signal: Signal): AsyncGenerator<Buffer> {
+  const tar = coalesced(blocks(folderEntries(root, limits, signal), limits, signal));
   try {
     if (!(await stat(root)).isDirectory()) throw new Error("it is not a folder");
-    const pack = (await import("tar-stream")).pack();
-    const gzip = pipeline(pack, createGzip({ level: 1 }), () => {});
-    filling = fill(pack, folderEntries(root, limits, signal), limits, closed.signal).catch(
-      (error: Error) => void gzip.destroy(error),
-    );
-    yield* signal ? addAbortSignal(signal, gzip) : gzip;
+    yield* through(tar, createGzip({ level: 1, chunkSize: 64 << 10 }));
   } catch (error) {
     signal?.throwIfAborted();
     throw sourceUnavailable(`The folder ${root}`, error, "Check the path, and that nothing is writing to it.");
   } finally {
-    closed.abort();
-    await filling;
+    // Waits until the temporary folder has been removed.
+    await tar.return(undefined);
   }
 }

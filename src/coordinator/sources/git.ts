@@ -1,7 +1,5 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { homedir } from "node:os";
-import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { systemCodeOf, TurnholdError, warn } from "../../protocol/errors.js";
 
@@ -12,6 +10,7 @@ const INHERITED =
 const SETTINGS = {
   "core.hooksPath": "/dev/null",
   "core.fsmonitor": "false",
+  "core.attributesFile": "/dev/null",
   // The reflog would record where the repository was fetched from, and by whom.
   "core.logAllRefUpdates": "false",
   // A redirect would take the token to another address than the one that the operator allowed.
@@ -29,9 +28,14 @@ const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
 
 export interface Git {
   (...args: string[]): Promise<Buffer>;
+  /** With this standard input, in Latin-1. */
+  fed(input: string, ...args: string[]): Promise<Buffer>;
   /** For output of any length. If `read` fails, git is ended. */
-  stream<Result>(args: string[], read: (output: Readable) => Promise<Result>): Promise<Result>;
+  stream<Result>(args: string[], read: (output: Readable) => Promise<Result>, input?: string): Promise<Result>;
 }
+
+/** Git ran, and exited with an error. */
+class GitFailure extends Error {}
 
 async function whole(output: Readable): Promise<Buffer> {
   const pieces: Buffer[] = [];
@@ -57,7 +61,12 @@ function tether(group: number): () => void {
 }
 
 /** Runs git in `cwd` with none of the machine's or the user's configuration, so that no filter, helper or hook runs. */
-export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Record<string, string> = {}): Git {
+export function gitIn(
+  cwd: string,
+  signal: AbortSignal | undefined,
+  settings: Record<string, string> = {},
+  variables: Record<string, string | undefined> = {},
+): Git {
   // In the environment, where other users of the machine cannot read a token as they can an argument.
   const config = Object.entries({ ...SETTINGS, ...settings });
   const env = {
@@ -74,12 +83,17 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
     GIT_ALLOW_PROTOCOL: "https:http:ssh:file",
     GIT_TERMINAL_PROMPT: "0",
     GIT_OPTIONAL_LOCKS: "0",
+    GIT_ATTR_NOSYSTEM: "1",
+    GIT_DEFAULT_REF_FORMAT: "files",
     LC_ALL: "C",
+    ...variables,
   };
-  const stream: Git["stream"] = async (args, read) => {
+  const stream: Git["stream"] = async (args, read, input = "") => {
     signal?.throwIfAborted();
     // In a process group of its own, so that an abort ends its transport too.
-    const child = spawn("git", args, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+    const child = spawn("git", args, { cwd, env, detached: true, stdio: "pipe" });
+    // If git leaves without reading it all, its exit code says why.
+    child.stdin.on("error", () => {}).end(input, "latin1");
     if (child.pid) child.once("close", tether(child.pid));
     const kill = (): void => {
       try {
@@ -101,7 +115,7 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
     try {
       const [[code], output] = await Promise.all([closed, reading]);
       signal?.throwIfAborted();
-      if (code !== 0) throw new Error(errors.trim().replace(/\s*\n\s*/g, " ") || `git ${args[0]} failed`);
+      if (code !== 0) throw new GitFailure(errors.trim().replace(/\s*\n\s*/g, " ") || `git ${args[0]} failed`);
       return output;
     } catch (error) {
       if (systemCodeOf(error) !== "ENOENT") throw error;
@@ -113,16 +127,50 @@ export function gitIn(cwd: string, signal: AbortSignal | undefined, settings: Re
       signal?.removeEventListener("abort", kill);
     }
   };
-  return Object.assign((...args: string[]) => stream(args, whole), { stream });
+  const fed: Git["fed"] = (input, ...args) => stream(args, whole, input);
+  return Object.assign((...args: string[]) => stream(args, whole), { stream, fed });
 }
 
-/** The user's own list of what git ignores everywhere, which is where many keep `.env`. */
-export async function globalIgnores(git: Git): Promise<Record<string, string>> {
-  const home = homedir();
-  const files = [join(home, ".gitconfig"), join(process.env.XDG_CONFIG_HOME || join(home, ".config"), "git/config")];
-  for (const source of [["--local"], ...files.map((file) => ["--file", file])]) {
-    const named = await git("config", ...source, "--includes", "--path", "core.excludesFile").catch(() => undefined);
-    if (named) return { "core.excludesFile": named.toString().trim() };
-  }
-  return {};
+/** Lines in Latin-1, a character for each byte, since names need not be UTF-8. */
+export const linesOf = (output: Buffer, end = "\n"): string[] => output.toString("latin1").split(end).slice(0, -1);
+
+export const textOf = (output: Buffer): string => output.toString("latin1").replace(/\n$/, "");
+
+/** What a command printed, or undefined if git's answer was to fail. */
+export function attempted(command: Promise<Buffer>): Promise<string | undefined> {
+  return command.then(textOf, (error: unknown) => {
+    if (error instanceof GitFailure) return undefined;
+    throw error;
+  });
+}
+
+export interface GitObject {
+  id: string;
+  type: string;
+  size: number;
+}
+
+function objectOf(line: string): GitObject | undefined {
+  const [, id, type = "", size] = /^(\w+) (\w+) (\d+)$/.exec(line) ?? [];
+  return id ? { id, type, size: Number(size) } : undefined;
+}
+
+/** The object that each name stands for, if the repository has it. */
+export async function lookUp(git: Git, names: string[]): Promise<(GitObject | undefined)[]> {
+  if (names.length === 0) return [];
+  const lines = names.map((name) => (name.includes("\n") ? "-\n" : `${name}\n`));
+  return linesOf(await git.fed(lines.join(""), "cat-file", "--batch-check")).map(objectOf);
+}
+
+/** Small objects that are known to exist, with their content in Latin-1. */
+export async function readObjects(git: Git, ids: string[]): Promise<(GitObject & { body: string })[]> {
+  const output = (await git.fed(ids.map((id) => `${id}\n`).join(""), "cat-file", "--batch")).toString("latin1");
+  let at = 0;
+  return ids.map((id) => {
+    const start = output.indexOf("\n", at) + 1;
+    const object = objectOf(output.slice(at, start - 1));
+    if (!object) throw new Error(`its object ${id} is missing`);
+    at = start + object.size + 1;
+    return { ...object, body: output.slice(start, at - 1) };
+  });
 }

@@ -1,67 +1,84 @@
-import { lstat, readdir, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { finished } from "node:stream/promises";
-import { setTimeout } from "node:timers/promises";
 import type { Limits } from "../../protocol/checkpoint/object.js";
-import type { Entry } from "../../protocol/entries.js";
+import { type Entry, toLatin1 } from "../../protocol/entries.js";
+import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import type { WorkspaceOrigin } from "../../protocol/workspace.js";
+import { deepen, type Fetched, fetchArguments } from "./deepen.js";
 import { sourceUnavailable, tooLarge } from "./entries.js";
+import { namesLfs, standInForLfs } from "./filters.js";
 import { type Git, gitIn } from "./git.js";
+import { addConfig } from "./git-config.js";
+import { DEFAULT_DEPTH } from "./history.js";
+import { addObjects, initRepository } from "./new-repository.js";
 import { inScratchFolder } from "./scratch.js";
 import { walk } from "./walk.js";
 
 type Repository = Omit<Extract<WorkspaceOrigin, { type: "repository" }>, "type">;
 
-const DEFAULT_DEPTH = 50;
-const MEASURE_EVERY_MS = 100;
+/** What a server has. */
+interface Listing {
+  branches: string[];
+  /** The branch that its HEAD names, if that exists. */
+  defaultBranch: string | undefined;
+  hasHead: boolean;
+  hasTags: Fetched["hasTags"];
+  objectFormat: string;
+}
 
-/** Git renames and removes its files as it goes, so one that has gone counts for nothing. */
-async function bytesIn(dir: string): Promise<number> {
-  let bytes = 0;
-  for (const name of await readdir(dir).catch(() => [])) {
-    const stats = await lstat(join(dir, name)).catch(() => undefined);
-    bytes += stats?.isDirectory() ? await bytesIn(join(dir, name)) : (stats?.size ?? 0);
+/** Holds a ref that is no branch while it is fetched. Git follows tags only in a fetch that stores a ref. */
+const FETCHED_REF = "refs/fetched";
+const LACKS_OBJECTS = /promisor|lazy fetch|corruption on the remote side/;
+
+async function listServer(git: Git, url: string): Promise<Listing> {
+  const listed = (await git("ls-remote", "--symref", "--", url, "HEAD", "refs/heads/*", "refs/tags/*")).toString();
+  return {
+    branches: Array.from(listed.matchAll(/^\w+\trefs\/heads\/(.+)$/gm), ([, name = ""]) => name),
+    defaultBranch: /^ref: refs\/heads\/(\S+)\tHEAD$/m.exec(listed)?.[1],
+    hasHead: /^\w+\tHEAD$/m.test(listed),
+    hasTags: [/\trefs\/tags\/.*\^\{\}$/m.test(listed), listed.includes("\trefs/tags/")],
+    objectFormat: /^\w{64}\t/m.test(listed) ? "sha256" : "sha1",
+  };
+}
+
+/** Undefined for a tag or a commit. As for `git clone`, a branch goes before a tag of the same name. */
+function branchFor(
+  { url, ref = "HEAD" }: Repository,
+  { branches, defaultBranch, hasHead }: Listing,
+): string | undefined {
+  if (ref !== "HEAD") return branches.find((name) => name === ref || `refs/heads/${name}` === ref);
+  if (hasHead) return defaultBranch;
+  // A repository that was made for "master" and has only ever been pushed "main".
+  const likely = branches.length === 1 ? branches[0] : branches.find((name) => name === "main" || name === "master");
+  if (likely) return likely;
+  const some = branches.slice(0, 5).join(", ") || "a tag";
+  throw new TurnholdError("source_unavailable", `${url} has no default branch. Give a ref, such as ${some}.`);
+}
+
+/** Only a clone is told which branch an empty repository begins with. */
+async function cloneEmpty(git: Git, dir: string, { url, ref = "HEAD" }: Repository, limits: Limits): Promise<void> {
+  await rm(join(dir, ".git"), { recursive: true });
+  await addObjects(git, dir, limits.maxBytes, ["clone", "--quiet", "--no-checkout", "--template=", "--", url, "."]);
+  if (ref !== "HEAD") await git("symbolic-ref", "HEAD", `refs/heads/${ref.replace(/^refs\/heads\//, "")}`);
+}
+
+/** Not every server can give the history that is asked for: one of plain files gives all, a partial clone its tip. */
+async function download({ dir, url, refspecs, ...rest }: Fetched, depth: number, limits: Limits): Promise<boolean> {
+  const fetch = (commits: number): Promise<void> => {
+    const args = fetchArguments(url, refspecs, ...(commits > 0 ? [`--depth=${commits}`] : []));
+    return addObjects(rest.gitIn(dir), dir, limits.maxBytes, args);
+  };
+  try {
+    await fetch(depth);
+    return true;
+  } catch (error) {
+    if (/dumb http transport/.test(messageOf(error))) await fetch(0);
+    else if (LACKS_OBJECTS.test(messageOf(error)))
+      await initRepository(rest.gitIn(dir), dir, rest.objectFormat).then(() => fetch(1));
+    else throw error;
+    return false;
   }
-  return bytes;
-}
-
-/** Git has no limit of its own for a fetch. What it downloads goes into the workspace, so that is the bound. */
-function download(git: Git, dir: string, args: string[], { maxBytes }: Limits): Promise<void> {
-  return git.stream(["fetch", ...args], async (output) => {
-    const ended = finished(output.resume()).then(
-      () => true,
-      () => true,
-    );
-    for (let over = false; !over; ) {
-      over = await Promise.race([ended, setTimeout(MEASURE_EVERY_MS, false, { ref: false })]);
-      if ((await bytesIn(join(dir, ".git", "objects"))) > maxBytes)
-        throw tooLarge("The repository's download, with its history,", `maxBytes is ${maxBytes}`);
-    }
-  });
-}
-
-/** Fetches one ref into a new repository, and makes it HEAD. It writes no file of the work tree. */
-export async function fetchHead(
-  git: Git,
-  dir: string,
-  { url, ref = "HEAD", depth = DEFAULT_DEPTH }: Repository,
-  limits: Limits,
-): Promise<void> {
-  await git("init", "--quiet", "--template=");
-  const listed = (await git("ls-remote", "--symref", "--", url, ref)).toString();
-  const shallow = depth > 0 ? [`--depth=${depth}`] : [];
-  await download(git, dir, ["--quiet", "--no-tags", "--no-recurse-submodules", ...shallow, "--", url, ref], limits);
-  const commit = (await git("rev-parse", "FETCH_HEAD^{commit}")).toString().trim();
-  const named = `refs/heads/${ref.replace(/^refs\/heads\//, "")}`;
-  const branch =
-    ref === "HEAD" ? /^ref: (refs\/heads\/\S+)\tHEAD$/m.exec(listed)?.[1] : listed.includes(`\t${named}\n`) && named;
-  if (branch) await git("symbolic-ref", "HEAD", branch);
-  await git("update-ref", ...(branch ? [] : ["--no-deref"]), "HEAD", commit);
-  await git("config", "user.name", "Agent");
-  await git("config", "user.email", "agent@turnhold.invalid");
-  await git("config", "core.logAllRefUpdates", "true");
-  await rm(join(dir, ".git", "FETCH_HEAD"));
 }
 
 /** Asked before the checkout: a small pack can hold more than the host's disk does. */
@@ -76,6 +93,51 @@ function checkSize(git: Git, { maxBytes, maxEntries }: Limits): Promise<void> {
   });
 }
 
+/** Makes in `dir` what `git clone` would, with only the ref's own branch and the default one. */
+async function clone(
+  { dir, gitIn }: Pick<Fetched, "dir" | "gitIn">,
+  repository: Repository,
+  limits: Limits,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const { url, ref = "HEAD", depth } = repository;
+  const git = gitIn(dir);
+  // So that git does not go looking for a repository above the temporary folder, and read its configuration.
+  await initRepository(git, dir, "sha1");
+  const listing = await listServer(git, url);
+  const { branches, defaultBranch, hasHead, hasTags, objectFormat } = listing;
+  if (branches.length === 0 && !hasHead && !hasTags[1] && !/^([0-9a-f]{40,64}$|refs\/(?!heads\/))/.test(ref))
+    return cloneEmpty(git, dir, repository, limits);
+  if (objectFormat !== "sha1") await initRepository(git, dir, objectFormat);
+
+  const branch = branchFor(repository, listing);
+  const tracked = branch ? [...new Set([branch, defaultBranch ?? branch])] : [];
+  const refspecs = branch
+    ? tracked.map((name) => `+refs/heads/${name}:refs/remotes/origin/${name}`)
+    : [`+${ref}:${FETCHED_REF}`];
+  const fetched = { dir, gitIn, url, objectFormat, refspecs, hasTags };
+  const asAsked = await download(fetched, depth ?? DEFAULT_DEPTH, limits);
+  if (branch) await git("symbolic-ref", "HEAD", `refs/heads/${branch}`);
+  const start = branch ? ["HEAD", `refs/remotes/origin/${branch}`] : ["--no-deref", "HEAD", `${FETCHED_REF}^{commit}`];
+  await git("update-ref", ...start);
+  if (asAsked && depth === undefined) await deepen(fetched, limits, signal);
+  if (!branch) await git("update-ref", "-d", FETCHED_REF);
+  else if (defaultBranch) await git("symbolic-ref", "refs/remotes/origin/HEAD", `refs/remotes/origin/${defaultBranch}`);
+
+  await checkSize(git, limits);
+  await git("reset", "--quiet", "--hard");
+  const settings = {
+    "remote.origin.url": url,
+    "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*",
+    ...(branch && { [`branch.${branch}.remote`]: "origin", [`branch.${branch}.merge`]: `refs/heads/${branch}` }),
+  };
+  await addConfig(
+    dir,
+    Object.entries(settings).map(([key, value]) => [toLatin1(key), toLatin1(value)]),
+  );
+  if (await namesLfs(git)) await standInForLfs(dir);
+}
+
 /** A token alone is a password for the user that GitHub and most others accept; `user:token` names another. */
 function authorization(token: string | undefined): Record<string, string> {
   if (!token) return {};
@@ -88,24 +150,18 @@ export function repositoryEntries(
   repository: Repository,
   token: string | undefined,
   limits: Limits,
-  signal: AbortSignal,
+  signal: AbortSignal | undefined,
 ): AsyncGenerator<Entry> {
   return inScratchFolder(async function* (dir) {
-    const git = gitIn(dir, signal, authorization(token));
     try {
-      await fetchHead(git, dir, repository, limits);
-      await checkSize(git, limits);
-      await git("reset", "--quiet", "--hard");
-      await git("config", "remote.origin.url", repository.url);
-      await git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*");
+      await clone({ dir, gitIn: (cwd) => gitIn(cwd, signal, authorization(token)) }, repository, limits, signal);
       yield* walk(dir);
     } catch (error) {
-      signal.throwIfAborted();
-      throw sourceUnavailable(
-        repository.url,
-        error,
-        "Check the URL, the ref and the token. Redirects are not followed.",
-      );
+      signal?.throwIfAborted();
+      const remedy = LACKS_OBJECTS.test(messageOf(error))
+        ? "It lacks files of that ref, as a partial clone does. Check the ref out there, or name the repository that it was cloned from."
+        : "Check the URL, the ref and the token. Redirects are not followed.";
+      throw sourceUnavailable(repository.url, error, remedy);
     }
   });
 }

@@ -24,6 +24,10 @@ export const workspaceField = jsonField(
       ref: z.string().optional(),
       depth: z.int().optional().describe("Commits of history. Default 50; 0 for all"),
       strip_components: z.int().optional().describe("Leading folders to drop from workspace_archive's paths"),
+      patch_prefix: z
+        .string()
+        .optional()
+        .describe("The folder of a repository that workspace_archive holds. Patches put it before their paths"),
       setup: z.string().optional().describe("A shell command that runs once, before the first turn"),
     })
     .meta({ id: "Workspace" }),

@@ -52,7 +52,7 @@ function attachmentOf(media: WireMedia, field: string, mayBeText: boolean): Atta
 
 /** The attachments and the workspace that a run's form holds. */
 export function runInputsOf(form: RunForm): Pick<RunOptions, "images" | "files" | "workspace"> {
-  const { strip_components: stripComponents, ...workspace } = form.workspace ?? {};
+  const { strip_components: stripComponents, patch_prefix: patchPrefix, ...workspace } = form.workspace ?? {};
   const archive = form.workspace_archive;
   return {
     images: form.images?.map((media, at) => attachmentOf(media, `images[${at}]`, false)),
@@ -61,6 +61,8 @@ export function runInputsOf(form: RunForm): Pick<RunOptions, "images" | "files" 
       ...(form.input_files ?? []).map((media, at) => attachmentOf(media, `input_files[${at}]`, true)),
     ],
     workspace:
-      archive || Object.keys(form.workspace ?? {}).length > 0 ? { ...workspace, archive, stripComponents } : undefined,
+      archive || Object.keys(form.workspace ?? {}).length > 0
+        ? { ...workspace, archive, stripComponents, patchPrefix }
+        : undefined,
   };
 }

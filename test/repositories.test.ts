@@ -1,0 +1,265 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { sandboxed, scratchDir } from "./support/agents.js";
+import { serveRepository } from "./support/git.js";
+import { needsPrograms } from "./support/programs.js";
+import { describeLocal, localSandbox } from "./support/sandboxes.js";
+
+needsPrograms("git", "git-lfs");
+
+const TOKEN = "made-up-git-token-canary-51c2";
+
+/** Each script starts in `app`: on `trunk`, two commits after the tag v1.2.0, with `a`, `b` and `web/page`. */
+const PRELUDE = `set -e
+save() { git add -A; git commit -q --allow-empty -m "\${1:-Work}"; }
+many() { for n in $(seq $1); do
+  printf 'commit %s\\ncommitter T <t@example.com> %s +0000\\ndata 0\\n' $(git symbolic-ref HEAD) $(($(date +%s) + n))
+  [ $n != 1 ] || echo "from $(git rev-parse HEAD)"; done | git fast-import --quiet; }
+diverge() { git checkout -qb topic HEAD~; echo theirs | tee a > web/page; save; echo c > c; save; git checkout -q trunk; echo ours | tee a > web/page; save; }
+git config --global user.name Test; git config --global user.email test@example.com
+git config --global protocol.file.allow always; git config --global uploadpack.allowFilter true
+git init -qb trunk $FORMAT app; cd app; mkdir web
+echo 1 | tee a b > web/page; save First; git tag -am Release v1.2.0; echo 2 >> a; save Second; echo 3 >> web/page; save Third
+`;
+const LFS = `git lfs install --skip-repo > /dev/null; echo '*.bin filter=lfs -text' > .gitattributes
+  head -c 3000 /dev/urandom > web/big.bin; save;`;
+const CLONE = (flags = "") => `git clone -q ${flags} "file://$PWD" ../clone; cd ../clone;`;
+
+/** A user's machine. `make` resolves with the folder that its script ends in. */
+function host() {
+  const home = scratchDir();
+  vi.stubEnv("HOME", home);
+  vi.stubEnv("XDG_CONFIG_HOME", "");
+  vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const env = { PATH: process.env.PATH, HOME: home, GIT_CONFIG_NOSYSTEM: "1", GIT_EDITOR: "true" };
+  const sh = (cwd, script, input?) =>
+    execFileSync("sh", ["-c", script], { cwd, env, input, encoding: "utf8", stdio: "pipe" });
+  return {
+    sh,
+    make: (script, format = "") => sh(home, `FORMAT=${format}; ${PRELUDE} ${script}\npwd`).trim().split("\n").at(-1),
+  };
+}
+
+/** What a script prints in a new session. It runs as a set-up command that then fails, which spares starting a harness. */
+async function inSession(workspace, script, options?) {
+  const { run } = await sandboxed("claude", localSandbox(), options);
+  const { error, tools } = await run("hi", { workspace: { ...workspace, setup: `(${script}); exit 1` } });
+  expect(error).toMatchObject({ code: "setup_failed" });
+  return tools[0].result;
+}
+
+const REPORT = `exec 2>&1; git status; git status --porcelain=v2 --branch; git ls-files -v; git describe --always --dirty
+  git describe --always --tags; git diff HEAD --stat; git fsck --connectivity-only --no-dangling --no-progress; true`;
+
+describeLocal("git reports the same in a session as on the host", () => {
+  test.for([
+    ["a clone that is ahead and behind", `${CLONE()} git reset -q --hard HEAD~; echo mine > b; save; git tag light`],
+    ["a clone that is far behind", `many 70; ${CLONE()} git reset -q --hard HEAD~65`],
+    ["a folder with no commits", "git init -qb main ../new; cd ../new; echo 1 | tee a > b; git add a"],
+    ["a blob:none clone", `${CLONE("--filter=blob:none")} echo more >> a`],
+    ["a tree:0 clone", CLONE("--filter=tree:0")],
+    ["a sparse checkout", "mkdir other; echo 1 > other/x; save; git sparse-checkout set web"],
+    [
+      "a sparse index of a partial clone",
+      `${CLONE("--filter=blob:none --sparse")} git sparse-checkout set --sparse-index`,
+    ],
+    ["a shallow clone", `${CLONE("--depth=2")}`],
+    ["a clone with alternates", "git clone -q --shared . '../b:r\"é'; cd ../b:*"],
+    ["a linked work tree", "git worktree add -qb side ../side HEAD~; cd ../side; echo more >> a; git add a"],
+    ["a detached HEAD", "git checkout -q v1.2.0"],
+    ["a HEAD that has moved since it was detached", "git checkout -q HEAD~; save"],
+    [
+      "a tag beyond 50 commits, over a merge",
+      "git checkout -qb old v1.2.0; save; git checkout -q trunk; git tag -am R v2; many 60; git merge -q old; many 60",
+    ],
+    [
+      "staged and intended changes",
+      "git mv b moved; echo s >> a; git add a; echo u >> a; echo n | tee new > gone; : > empty; git add empty; git add -N new gone; rm gone; git rm -q --cached web/page",
+    ],
+    [
+      "files that changed their type",
+      "rm -r a b web; mkdir a; echo 1 > a/x; ln -s a b; mkdir ../out; echo 1 > ../out/page; ln -s ../out web",
+    ],
+    ["a merge in progress", "diverge; git merge topic || true"],
+    ["a rebase in progress", "diverge; git rebase trunk topic || true"],
+    ["a rebase by patches in progress", "diverge; git rebase --apply trunk topic || true"],
+    ["a cherry-pick in progress", "diverge; git cherry-pick trunk..topic || true"],
+    ["a bisection", "git bisect start HEAD v1.2.0"],
+    ["autocrlf", "git config --global core.autocrlf true; rm a b; git checkout -q ."],
+    [
+      "attributes from every place",
+      "mkdir -p ~/.config/git; echo 'a eol=crlf' > ~/.config/git/attributes; echo 'b eol=crlf' > .git/info/attributes; echo 'id ident' > .gitattributes; echo '$Id$' > id; save; rm a b id; git checkout -q .",
+    ],
+    [
+      "a filter of the user's own",
+      "git config filter.up.clean 'tr a-z A-Z'; git config filter.up.smudge 'tr A-Z a-z'; echo 'f* filter=up' > .gitattributes; echo one | tee f1 > f2; save; echo 22222 > f2",
+    ],
+    ["filemode off", "git config core.filemode false; chmod +x a"],
+    [
+      "assume-unchanged and skip-worktree",
+      "git update-index --assume-unchanged a; git update-index --skip-worktree b; echo more | tee -a a >> b",
+    ],
+    ["a split index", "git update-index --split-index --untracked-cache; echo more >> a; git add a"],
+    [
+      "submodules",
+      "git clone -q . ../lib; for s in moved dirty unused; do git submodule -q add ../lib $s; done; save; git submodule -q deinit unused; git -C moved checkout -q HEAD~; echo more >> dirty/a; git init -q inner; echo 1 > inner/x",
+    ],
+    [
+      "odd names",
+      String.raw`git checkout -qb 'é/"x'; for n in "$(printf '\351')" "$(printf 'l\nf')" '-a *' 'b\c' $(printf %0200d 0); do echo 1 > "./$n"; done; save; echo 2 > "$(printf '\350')"`,
+    ],
+    ["LFS", LFS],
+    ["SHA-256", "echo more >> a", "--object-format=sha256"],
+  ])("for %s", async ([, script, format]) => {
+    const { sh, make } = host();
+    const folder = make(script, format);
+    const seen = await inSession({ folder }, REPORT);
+    expect(seen).toBe(sh(folder, REPORT));
+  });
+
+  test.for([
+    ["the default branch", "", undefined],
+    ["another branch, which parted long ago", "git branch side; many 80", "side"],
+    ["a tag", "", "v1.2.0"],
+    ["a branch with a tag's name", "git branch v1.2.0", "v1.2.0"],
+    ["a tag beyond 50 commits", "many 120", undefined],
+    ["the same from a server without filters", "many 120; git config uploadpack.allowFilter false", undefined],
+    ["an empty repository", "git init -q --bare -b develop ../empty; cd ../empty", undefined],
+    ["a shallow repository", CLONE("--depth=2"), undefined],
+    ["SHA-256", "", undefined, "--object-format=sha256"],
+  ])("for the URL of %s", async ([, script, ref, format]) => {
+    const { sh, make } = host();
+    const repository = pathToFileURL(make(script, format)).href;
+    const clone = scratchDir();
+    sh(clone, `git clone -q ${ref ? `-b ${ref}` : ""} ${repository} .`);
+    const report = `${REPORT}; ! git symbolic-ref -q HEAD || git merge-base HEAD origin/HEAD; true`;
+    expect(await inSession({ repository, ref }, report)).toBe(sh(clone, report));
+  });
+
+  test.for([
+    [
+      "changes and the rules above it",
+      "printf '*.log\\n/web/dist\\n/a*\\n**/tmp/x\\n' > .gitignore; echo 'web/page eol=crlf' > .gitattributes; save; cd web; rm page; git checkout -q .; echo 1 | tee added > new; git add added",
+    ],
+    ["a merge in progress", "diverge; git merge topic || true; cd web"],
+  ])("for a subfolder with %s", async ([, script]) => {
+    const { sh, make } = host();
+    const folder = make(script);
+    const report = `mkdir dist tmp; touch x.log dist/x tmp/x another; git status -sb .; git log --format=%s HEAD $(git rev-parse -q --verify MERGE_HEAD) | sort
+      git describe | cut -d- -f1,2; git fsck --connectivity-only --no-dangling --no-progress`;
+    const seen = await inSession({ folder }, report);
+    expect(seen).toBe(sh(folder, report));
+  });
+});
+
+describeLocal("a session from a repository", () => {
+  test.for([
+    ["a bare repository's folder", "git clone -q --bare . ../bare; cd ../bare", false],
+    ["the URL of a blob:none clone", CLONE("--filter=blob:none"), true],
+    [
+      "a URL whose HEAD names no branch",
+      "git init -q --bare -b master ../bare; git push -q ../bare trunk; cd ../bare",
+      true,
+    ],
+  ])("starts from %s", async ([, script, asUrl]) => {
+    const folder = host().make(script);
+    const workspace = asUrl ? { repository: pathToFileURL(folder).href } : { folder };
+    expect(await inSession(workspace, "git status -sb; cat a")).toBe("## trunk...origin/trunk\n1\n2\n");
+  });
+
+  test("reaches a distant tag over HTTP with its token, unless it names a depth", async () => {
+    const { url: repository } = await serveRepository(host().make("many 120"), TOKEN);
+    const count = (depth) =>
+      inSession({ repository, depth }, "git rev-list --count HEAD; git tag", { workspaces: { gitToken: () => TOKEN } });
+    expect([await count(undefined), await count(2)]).toEqual(["123\nv1.2.0\n", "2\n"]);
+  });
+
+  test("can finish the rebase that the host began", async () => {
+    const folder = host().make("diverge; git rebase trunk topic || true");
+    const finish = "git add -A; GIT_EDITOR=true git rebase --continue > /dev/null 2>&1; git status -sb; cat c";
+    expect(await inSession({ folder }, finish)).toBe("## topic\nc\n");
+  });
+
+  test("ignores what the user's own lists do", async () => {
+    const folder = host().make(
+      "mkdir -p ~/.config/git; echo '*.key' > ~/.config/git/ignore; printf 'own\\n!pub.key' > .git/info/exclude",
+    );
+    expect(await inSession({ folder }, "touch my.key pub.key own; git status -s")).toBe("?? pub.key\n");
+  });
+
+  test.for([
+    ["with", "git lfs install --skip-repo > /dev/null"],
+    ["without", "export GIT_CONFIG_NOSYSTEM=1; mkdir /tmp/bin; ln -s /bin/false /tmp/bin/git-lfs; PATH=/tmp/bin:$PATH"],
+  ])("commits LFS files as pointers and checks them out again, %s git-lfs", async ([, prepare]) => {
+    const { sh, make } = host();
+    const folder = make(LFS);
+    const work = `git status -s; echo new > web/big.bin; echo other > new.bin; git add -A; git commit -qm Mine
+      git show HEAD:web/big.bin HEAD:new.bin; git checkout -q HEAD~; sha256sum web/big.bin; git checkout -q -; cat new.bin`;
+    const seen = await inSession({ folder }, `${prepare}; ${work}`);
+    expect(seen).toBe(sh(folder, work));
+    expect(seen).toMatch(/^version https:\/\/git-lfs/);
+  });
+
+  test.for([".", "app/web", "app"])("from the folder %s gets no credential of the host's git", async (path) => {
+    const url = `https://user:${TOKEN}@example.com/app.git`;
+    const app =
+      host().make(`git remote add origin '${url}?token=${TOKEN}'; git remote add other https://${TOKEN}/x@example.com/app
+      git config remote.origin.pushurl ${url}; git config branch.trunk.remote ${url}; git config submodule.s.url ${url}
+      git config url.${url}.insteadOf x; git config http.extraHeader ${TOKEN}; git config lfs.url ${url}
+      git config filter.f.clean 'cat # ${TOKEN}'; echo '* filter=f' > .gitattributes; echo ${TOKEN} > .git/hooks/pre-push
+      diverge; git checkout -q --detach; GIT_REFLOG_ACTION='pull ${url}' git merge topic -m 'From ${url}' || true
+      git clone -q --bare . ../mirror.git; git -C ../mirror.git remote set-url origin ${url}`);
+    const inner = path === "." ? "app" : ".";
+    const search = `grep -rl made-up-git .; git -C ${inner} remote get-url origin`;
+    expect(await inSession({ folder: join(app, "..", path) }, search)).toBe("https://example.com/app.git\n");
+  });
+});
+
+describeLocal("a session's patch", () => {
+  test.for([
+    ["a subfolder", "cd web", "page"],
+    ["a folder that git ignores", "echo out > .gitignore; mkdir out; cd out; echo 1 > built", "built"],
+    ["a checkout with CRLF", "git config core.autocrlf true; rm a; git checkout -q a", "a"],
+    ["a subfolder with LFS", `${LFS} cd web`, "big.bin"],
+    ["a SHA-256 repository", "printf '\\0' > blob; save", "blob", "--object-format=sha256"],
+  ])("applies in %s", async ([, script, path, format]) => {
+    const { sh, make } = host();
+    const folder = make(script, format);
+    const { agent, turn } = await sandboxed("claude", localSandbox());
+    await turn(`$ printf 'more\\r\\n' >> ${path}; printf '\\0' > added`, { workspace: { folder } });
+    const session = await agent.session("s1").fork();
+    sh(folder, "git apply", await session.diff().bytes());
+    for (const name of [path, "added"])
+      expect(readFileSync(join(folder, name))).toEqual(await session.read(name).bytes());
+  });
+
+  const WRITE_OUTPUT = "$ mkdir -p outputs; echo x > outputs/report; echo x >> a; git add -A; git status -s";
+
+  test("leaves out the run's outputs, as the agent's git does", async () => {
+    const { turn } = await sandboxed("codex", localSandbox());
+    const run = await turn(WRITE_OUTPUT, { workspace: { repository: pathToFileURL(host().make("")).href } });
+    expect(run).toMatchObject({ changedFiles: [{ path: "a" }], outputs: [{ path: "outputs/report" }] });
+    expect(run.tools[0].result).not.toContain("outputs");
+  });
+
+  test("has an outputs folder that the repository tracks", async () => {
+    const { turn } = await sandboxed("claude", localSandbox());
+    const run = await turn(WRITE_OUTPUT, {
+      workspace: { folder: host().make("mkdir outputs; : > outputs/own; save") },
+    });
+    expect(run.changedFiles).toMatchObject([{ path: "a" }, { path: "outputs/report" }]);
+    expect(run.tools[0].result).toContain("A  outputs/report");
+  });
+
+  test("has no copy of the repository from a nested work tree, and the run says where its files are", async () => {
+    const { agent, turn } = await sandboxed("claude", localSandbox());
+    const script = "$ git worktree add -q trees/x; echo x >> trees/x/b; echo x >> a";
+    const run = await turn(script, { workspace: { folder: host().make("") } });
+    expect((await agent.session("s1").diff().text()).match(/^diff .*/gm)).toEqual(["diff --git a/a b/a"]);
+    expect(run.metadata.warnings).toEqual([expect.stringContaining('"trees/x" is a git worktree')]);
+  });
+});
