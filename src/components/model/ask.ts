@@ -4,6 +4,7 @@ import { parseAnswer, strictSchema } from "../../harness/codex/strict-schema.js"
 import { isObject } from "../../harness/content.js";
 import { objectSchema } from "../../harness/output-schema.js";
 import { abortable } from "../../protocol/abort.js";
+import { anthropicToolSchema } from "../../protocol/anthropic-schema.js";
 import { hasCode, modelError, TurnholdError } from "../../protocol/errors.js";
 import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../protocol/turn.js";
 import { type Reply, textIn } from "./exchange.js";
@@ -67,16 +68,21 @@ async function open(question: Question, strict: JsonSchema | undefined, isOpenAi
   const { providerOptions, outputSchema } = question;
   // With `store`, the history would be references to items that expire, and that another key cannot read.
   const openai = { store: false, strictJsonSchema: strict !== undefined, ...providerOptions.openai };
+  const isAnthropic = question.model.provider.includes("anthropic");
   // Left to choose, OpenAI makes a tool strict, and with that its optional arguments required.
   const tools = question.specs.map(({ name, description, inputSchema }) => [
     name,
-    { description, inputSchema: jsonSchema(inputSchema), ...(isOpenAi && { strict: false }) },
+    {
+      description,
+      inputSchema: jsonSchema(isAnthropic ? anthropicToolSchema(inputSchema) : inputSchema),
+      ...(isOpenAi && { strict: false }),
+    },
   ]);
   const schema = strict ?? (outputSchema && objectSchema(outputSchema));
   return streamText<ToolSet>({
     ...question.modelSettings,
     model: question.model as SdkModel,
-    system: question.instructions,
+    system: question.instructions?.toWellFormed(),
     messages: question.messages,
     tools: tools.length > 0 ? Object.fromEntries(tools) : undefined,
     // Not Output.object, which parses the whole text again at each delta. The run checks the answer itself.
