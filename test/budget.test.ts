@@ -38,8 +38,8 @@ describeLocal("with maxTokens", () => {
   test("the agent's own calls to the model count, however many it makes at once", async () => {
     const maxTokens = 60_000;
     const { run, model } = await sandboxed("claude", localSandbox(), { maxTokens });
-    const body = `JSON.stringify({ max_tokens: 1e9, messages: [{ role: "user", content: "x".repeat(40000) }] })`;
-    const calls = `for (let i = 0; i < 40; i++) fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", body: ${body} })`;
+    const body = `JSON.stringify({ model: "claude-sonnet-4-5", max_tokens: 1e9, messages: [{ role: "user", content: "x".repeat(40000) }] })`;
+    const calls = `for (let i = 0; i < 40; i++) fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", headers: { "anthropic-version": "2023-06-01" }, body: ${body} })`;
     expect(await run(`$ node -e '${calls}'`)).toMatchObject(OVER);
     expect(model.requests.filter(({ prompt }) => prompt.startsWith("xxx")).length).toBeGreaterThan(1);
     expect(total(usageOf(model.requests.slice(0, -1)))).toBeLessThan(maxTokens);

@@ -2,10 +2,11 @@ import { Chat } from "@ai-sdk/react";
 import { expect, test } from "vitest";
 import { advance, EMPTY } from "../console/src/chat/transcript.js";
 import { TurnholdClient, withoutRetracted } from "../src/client/index.js";
-import { collect, functionAgent, newDb } from "./support/agents.js";
+import { collect, functionAgent, HARNESSES, newDb, sandboxed } from "./support/agents.js";
 import { flow } from "./support/children.js";
 import { faulty } from "./support/faulty-fetch.js";
 import { startApi } from "./support/http.js";
+import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
 /** Its reply breaks off after a call, so the abandoned text lies on both sides of that. */
 const stumbler = (options?) =>
@@ -59,4 +60,15 @@ test("useChat's message, less what was retracted, has the text of the history", 
   await chat.sendMessage({ text: "hi" });
   expect(textsOf(withoutRetracted(chat.lastMessage.parts))).toEqual(["Kept.", "Real"]);
   expect(textsOf((await transport.messages("c"))[1].parts)).toEqual(["Kept.", "Real"]);
+});
+
+describeLocal("in a sandbox", () => {
+  test.each(HARNESSES)("%s's events add up to its answer when the model's stream breaks once", async (kind) => {
+    const replies = [{ streamError: "server", text: "Lost" }, { text: "Whole" }];
+    const { agent } = await sandboxed(kind, localSandbox(), { script: () => replies.shift() });
+    const events = await collect(agent.stream("hi"));
+    const said = events.flatMap(({ type, content }) => (type === "RunContent" ? content : [])).join("");
+    expect(events.filter(({ type }) => type === "RunContentRetracted")).toMatchObject([{ text: "Lost\n\n" }]);
+    expect([said, events.at(-1).content]).toEqual(["Lost\n\nWhole", "Whole"]);
+  });
 });
