@@ -1,8 +1,12 @@
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { guestBundlePath } from "../src/protocol/installation.js";
+import { versionLabels } from "../src/sandbox/docker/image.js";
 import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";
+import { listen } from "./support/listen.js";
 import { startNode } from "./support/processes.js";
 import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
 
@@ -35,6 +39,35 @@ describeDocker("with an engine", () => {
     const result = await user({ DOCKER_HOST: host }).turnhold("demo", "--image", image);
     expect(result.stderr).toContain("Sandbox: Docker");
     expectDemoPassed(result);
+  });
+});
+
+describeLocal("with an engine that answers, but cannot create a container", () => {
+  async function brokenEngine() {
+    const info = { ID: "", Name: "", DockerRootDir: "", OSType: "linux", Architecture: "x86_64", NCPU: 1, MemTotal: 1 };
+    const Labels = versionLabels(readFileSync(guestBundlePath()));
+    const answers = {
+      version: { Version: "20.10", ApiVersion: "1.41" },
+      info,
+      "local/json": { Id: "a", Architecture: "amd64", Config: { Labels } },
+    };
+    const server = createServer(({ url }, reply) => {
+      const answer = Object.entries(answers).find(([ending]) => url.endsWith(ending))?.[1];
+      reply.writeHead(answer ? 200 : 500, { "content-type": "application/json" });
+      reply.end(JSON.stringify(answer ?? { message: "no cgroups" }));
+    });
+    return user({ DOCKER_HOST: `tcp://127.0.0.1:${await listen(server)}` });
+  }
+
+  test("run takes the local sandbox, and says why", async () => {
+    const { code, stderr } = await (await brokenEngine()).turnhold("run", "$ true");
+    expect(stderr).toMatch(/Docker cannot run computers.*create a computer: no cgroups.*Sandbox: local/s);
+    expect(code).toBe(0);
+  });
+
+  test("--sandbox docker fails, and takes no other", async () => {
+    const { code, stderr } = await (await brokenEngine()).turnhold("run", "$ true", "--sandbox", "docker");
+    expect([code === 0, stderr.includes("Sandbox: local")]).toEqual([false, false]);
   });
 });
 

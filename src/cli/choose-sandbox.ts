@@ -1,7 +1,7 @@
-import { TurnholdError } from "../protocol/errors.js";
+import { messageOf, TurnholdError } from "../protocol/errors.js";
 import { buildImage, DEFAULT_IMAGE, imageState, rebuildImage } from "../sandbox/docker/image.js";
 import { DockerSandbox } from "../sandbox/docker/index.js";
-import { probeDocker } from "../sandbox/docker/probe.js";
+import { probeDocker, tryComputer } from "../sandbox/docker/probe.js";
 import { LocalSandbox } from "../sandbox/local/index.js";
 import { probeLocal } from "../sandbox/local/probe.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
@@ -30,7 +30,7 @@ async function prepareImage(tag: string): Promise<void> {
   await (state === "missing" ? buildImage : rebuildImage)({ tag, onProgress: note });
 }
 
-/** Takes Docker if an engine answers, else bubblewrap, and says which. It never falls back to running unconfined. */
+/** Takes Docker if an engine can run computers, else bubblewrap, and says which. It never falls back to running unconfined. */
 export async function chooseSandbox({
   sandbox: wanted,
   image,
@@ -50,18 +50,27 @@ export async function chooseSandbox({
     return undefined;
   }
   const docker = wanted === "local" ? undefined : await probeDocker();
+  const hasChoice = wanted !== "docker" && !needsDocker && process.platform === "linux";
+  let reason = docker?.ok ? undefined : docker?.reason;
   if (docker?.ok) {
     note(`Sandbox: ${docker.description}`);
-    await prepareImage(image ?? DEFAULT_IMAGE);
-    return new DockerSandbox({ image, network: listed ?? network });
+    const sandbox = new DockerSandbox({ image, network: listed ?? network });
+    try {
+      await prepareImage(image ?? DEFAULT_IMAGE);
+      if (hasChoice) await tryComputer(sandbox);
+      return sandbox;
+    } catch (error) {
+      if (!hasChoice) throw error;
+      reason = `${docker.product} cannot run computers. ${messageOf(error)}`;
+      note(reason);
+    }
   }
-  if (docker && (wanted === "docker" || needsDocker || process.platform !== "linux")) throw unavailable(docker.reason);
+  if (reason && !hasChoice) throw unavailable(reason);
   await ensure(["bubblewrap"]);
   const local = await probeLocal();
-  if (!local.ok)
-    throw unavailable(docker ? `No sandbox works here.\n  ${docker.reason}\n  ${local.reason}` : local.reason);
+  if (!local.ok) throw unavailable(reason ? `No sandbox works here.\n  ${reason}\n  ${local.reason}` : local.reason);
   note(
-    `Sandbox: local, on ${local.description}${docker ? " (no Docker engine answered; turnhold doctor says why)" : ""}`,
+    `Sandbox: local, on ${local.description}${docker?.ok === false ? " (no Docker engine answered; turnhold doctor says why)" : ""}`,
   );
   return new LocalSandbox({ network: listed });
 }

@@ -136,6 +136,7 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
       HOME: HOME_DIR,
       LANG: "C.UTF-8",
       TURNHOLD_COMPUTER: "1",
+      GIT_CONFIG_SYSTEM: "/runtime/gitconfig",
       NPM_CONFIG_PREFIX: `${HOME_DIR}/.local`,
       PIP_BREAK_SYSTEM_PACKAGES: "1",
       PNPM_HOME: `${HOME_DIR}/.local/share/pnpm`,

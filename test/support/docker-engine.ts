@@ -1,4 +1,4 @@
-// A private Docker engine for tests and benchmarks. It lives in network and mount namespaces of its own, so its
+// A private Docker or Podman engine for tests and benchmarks. It lives in network and mount namespaces of its own, so its
 // bridges, firewall rules and mounts never touch the machine's. Imports nothing of vitest: the benchmark bundles it.
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -22,7 +22,7 @@ const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bi
 const SLOT_TAKEN = 75;
 
 // The engine stops when this script's stdin closes, which it also does when the run is killed.
-const SUPERVISOR = `
+const DOCKERD = `
 set -e
 data=$1 run=$2
 ip link set lo up
@@ -37,6 +37,44 @@ engine=$!
 (read -r _ <&3 || kill $engine) > /dev/null 2>&1 &
 echo started
 wait $engine`;
+
+// Podman keeps state in fixed places too, which get mounts of their own. crun refuses a machine with both kinds of
+// cgroup, and Podman's default limits are higher than a service in a container may set.
+const PODMAN = `
+set -e
+data=$1 run=$2
+ip link set lo up
+mkdir -p "$run"
+cd "$run"
+for dir in /run/libpod /run/runc /run/netns /run/containers /run/lock /dev/shm /var/lib/containers /var/lib/cni; do
+  mkdir -p $dir
+  mount -t tmpfs tmpfs $dir
+done
+rm -f docker.sock
+cat > containers.conf <<END
+[containers]
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+env = ["FROM_CONTAINERS_CONF=canary"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+[network]
+network_config_dir = "$data/networks"
+END
+exec 3<&0
+HOME=$data CONTAINERS_CONF=$run/containers.conf setpriv --pdeathsig TERM podman --root "$data/root" \
+  --runroot /run/containers/storage system service --time 0 "unix://$run/docker.sock" > "$data/log" 2>&1 3<&- &
+engine=$!
+(read -r _ <&3 || kill $engine) > /dev/null 2>&1 &
+echo started
+wait $engine`;
+
+const ENGINES = {
+  docker: { supervisor: DOCKERD, slots: "slot" },
+  podman: { supervisor: PODMAN, slots: "podman-slot" },
+};
+type EngineKind = keyof typeof ENGINES;
 
 const BOOTSTRAP = `
 set -e
@@ -59,11 +97,15 @@ type Report = (line: string) => void;
 const toStderr: Report = (line) => void process.stderr.write(`[test engine] ${line}\n`);
 
 /** Starts an engine that holds the sandbox image. Images stay in `cacheDir`, so only the first run is slow. */
-export async function startTestEngine(options: { cacheDir: string; onProgress?: Report }): Promise<TestEngine> {
+export async function startTestEngine(options: {
+  cacheDir: string;
+  kind?: EngineKind;
+  onProgress?: Report;
+}): Promise<TestEngine> {
   const { onProgress = toStderr } = options;
   assertRunnable();
   const dir = resolve(options.cacheDir, "test-engine");
-  const { dockerHost, stop } = await startDaemon(dir);
+  const { dockerHost, stop } = await startDaemon(dir, options.kind);
   try {
     const client = await DockerClient.open(dockerHost);
     try {
@@ -89,7 +131,7 @@ export async function namedOrNewEngine(): Promise<TestEngine> {
 
 /** Takes seconds when only the guest has changed. */
 export function buildTestImage(host: string, onProgress: Report = toStderr): Promise<void> {
-  const steps: Report = (line) => void (/^(Step|Sending|Downloading)/.test(line) && onProgress(line.slice(0, 60)));
+  const steps: Report = (line) => void (/^(Step|Sending|Downloading)/i.test(line) && onProgress(line.slice(0, 60)));
   return buildImage({ tag: TEST_IMAGE, base: TEST_BASE, host, onProgress: steps });
 }
 
@@ -108,14 +150,15 @@ function assertRunnable() {
 }
 
 /** Runs at the same time each take a slot: a data folder of their own, held by a file lock. */
-export async function startDaemon(dir: string) {
+export async function startDaemon(dir: string, kind: EngineKind = "docker") {
+  const { supervisor, slots } = ENGINES[kind];
   for (let slot = 0; ; slot++) {
-    const data = join(dir, `slot-${slot}`);
+    const data = join(dir, `${slots}-${slot}`);
     // Not under the cache: a socket's path is limited to about 100 bytes.
     const run = `/run/turnhold-test/${createHash("sha256").update(data).digest("hex").slice(0, 12)}`;
     mkdirSync(data, { recursive: true });
     const lock = ["--close", "--wait", "3", "--conflict-exit-code", `${SLOT_TAKEN}`, join(data, "lock")];
-    const command = ["unshare", "--net", "--mount", "sh", "-c", SUPERVISOR, "sh", data, run];
+    const command = ["unshare", "--net", "--mount", "sh", "-c", supervisor, "sh", data, run];
     const daemon = spawn("flock", [...lock, ...command], { env, detached: true, stdio: ["pipe", "pipe", "inherit"] });
     const exited = once(daemon, "exit");
     const stop = async () => {
@@ -131,7 +174,7 @@ export async function startDaemon(dir: string) {
       if (daemon.exitCode !== null || daemon.signalCode !== null || Date.now() > deadline) {
         await stop();
         const log = existsSync(join(data, "log")) ? readFileSync(join(data, "log"), "utf8").slice(-1500) : "no log";
-        throw new Error(`dockerd did not start: ${log}`);
+        throw new Error(`${kind} did not start: ${log}`);
       }
       await sleep(100);
     }

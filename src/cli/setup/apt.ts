@@ -1,6 +1,6 @@
 /**
  * Installs the packages given as arguments, as root. Left alone, Debian would also create a system cluster, and start
- * it and a Docker daemon now and at every boot. turnhold runs private ones, so for this one install it prevents that.
+ * it and a Docker or Podman service now and at every boot. turnhold runs private ones, so for this one install it prevents that.
  */
 export const APT_SCRIPT = `
 cluster=/etc/postgresql-common/createcluster.d/turnhold.conf
@@ -15,11 +15,14 @@ units=
 case " $* " in *" docker.io "*)
   units='docker.service docker.socket'
   command -v containerd > /dev/null || units="$units containerd.service"
-  if [ ! -e $policy ]; then
-    printf '%s\\n' '#!/bin/sh' '# turnhold' 'case "$*" in *docker*|*containerd*) exit 101; esac' > $policy
-    chmod +x $policy
-  fi
 esac
+case " $* " in *" podman "*)
+  units="$units podman.service podman.socket podman-restart.service podman-auto-update.service podman-auto-update.timer"
+esac
+if [ -n "$units" ] && [ ! -e $policy ]; then
+  printf '%s\\n' '#!/bin/sh' '# turnhold' 'case "$*" in *docker*|*containerd*|*podman*) exit 101; esac' > $policy
+  chmod +x $policy
+fi
 export DEBIAN_FRONTEND=noninteractive
 get() { apt-get -q -o DPkg::Lock::Timeout=300 install -y --no-install-recommends --no-remove "$@"; }
 # The lists are updated only if they lack a package, or name a version that the mirror has dropped.

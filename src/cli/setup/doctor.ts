@@ -78,8 +78,12 @@ async function checkDocker(): Promise<Finding> {
 async function checkImage(): Promise<Finding> {
   const { DEFAULT_IMAGE, imageState } = await import("../../sandbox/docker/image.js");
   const state = await imageState({ tag: DEFAULT_IMAGE, signal: AbortSignal.timeout(10_000) });
-  if (state === "current") return ok(DEFAULT_IMAGE);
-  return note(`${DEFAULT_IMAGE} is ${state}. It is built on first need, or with: turnhold image build`);
+  if (state !== "current") {
+    return note(`${DEFAULT_IMAGE} is ${state}. It is built on first need, or with: turnhold image build`);
+  }
+  const { DockerSandbox } = await import("../../sandbox/docker/index.js");
+  await (await import("../../sandbox/docker/probe.js")).tryComputer(new DockerSandbox());
+  return ok(DEFAULT_IMAGE);
 }
 
 async function checkLocal(): Promise<Finding> {

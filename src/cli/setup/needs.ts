@@ -38,7 +38,7 @@ export function postgresPackage(major?: number): SystemPackage {
   };
 }
 
-/** Each program that the tests' private Docker engine needs, and its Debian package. */
+/** Each program that the tests' private Docker and Podman engines need, and its Debian package. */
 const TEST_ENGINE = {
   // Docker's own packages bring dockerd too, and docker.io would remove them.
   dockerd: "docker.io",
@@ -48,11 +48,16 @@ const TEST_ENGINE = {
   debootstrap: "debootstrap",
   setpriv: "util-linux",
   ps: "procps",
+  podman: "podman",
+  runc: "runc",
+  catatonit: "catatonit",
+  slirp4netns: "slirp4netns",
 };
 
 /** What the tests run on the host, or in a local sandbox, which shows only the system's own programs. */
 const TEST_PROGRAMS = {
   git: "git",
+  "git-lfs": "git-lfs",
   curl: "curl",
   openssl: "openssl",
   chromium: "chromium",

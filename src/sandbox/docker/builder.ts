@@ -33,6 +33,7 @@ const progressMessage = z.object({
   status: z.string().optional(),
   id: z.string().optional(),
   progress: z.string().optional(),
+  progressDetail: z.object({ current: z.number().optional() }).nullish(),
   errorDetail: z.object({ message: z.string() }).optional(),
   aux: z.object({ ID: z.string().optional() }).optional(),
 });
@@ -98,7 +99,9 @@ export async function follow(response: Readable, { onProgress }: Progress): Prom
       const message = progressMessage.parse(JSON.parse(line));
       if (message.errorDetail) throw new Error(`${message.errorDetail.message}\n${output}`.trim());
       id = message.aux?.ID ?? id;
-      const status = message.progress ? "" : [message.id, message.status].filter(Boolean).join(": ");
+      // Several a second for each layer. Docker 29 sends only the numbers, and earlier ones a drawn bar too.
+      const isCount = message.progress || message.progressDetail?.current !== undefined;
+      const status = isCount ? "" : [message.id, message.status].filter(Boolean).join(": ");
       const said = stripVTControlCharacters(message.stream ?? status);
       output.add(Buffer.from(said));
       for (const text of said.split(/[\r\n]+/)) if (text.trim()) onProgress?.(text.trim());

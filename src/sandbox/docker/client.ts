@@ -11,10 +11,16 @@ import { type Endpoint, endpointsFor, unreachable } from "./endpoint.js";
 /** Minor numbers of API 1.x. No one version suits all engines: 20.10 ends at 1.41, and 29.0 begins at 1.44. */
 const OLDEST_API = 41;
 const PREFERRED_API = 47;
+const OLDEST_VERSIONS = { Docker: "20.10", Podman: "4.3" };
 const CALL_TIMEOUT_MS = 120_000;
 const GREETING_TIMEOUT_MS = 10_000;
 
-const versionReply = z.object({ Version: z.string(), ApiVersion: z.string(), MinAPIVersion: z.string().optional() });
+const versionReply = z.object({
+  Version: z.string(),
+  ApiVersion: z.string(),
+  MinAPIVersion: z.string().optional(),
+  Components: z.array(z.object({ Name: z.string() })).nullish(),
+});
 const refusal = z.object({ message: z.string() });
 
 export interface Reply {
@@ -34,6 +40,8 @@ interface CallOptions {
 
 /** The Engine API. Not dockerode, whose import alone costs half as much as starting a container. */
 export class DockerClient {
+  /** Podman serves the same API, with differences. */
+  product: "Docker" | "Podman" = "Docker";
   engineVersion = "";
   /** Such as `/v1.41`. */
   prefix = "";
@@ -64,10 +72,15 @@ export class DockerClient {
 
   async #negotiate(signal?: AbortSignal): Promise<void> {
     const reply = await this.call("GET", "/version", { signal, timeoutMs: GREETING_TIMEOUT_MS });
-    const { Version, ApiVersion, MinAPIVersion = "1.0" } = read(reply, versionReply, "tell its version");
+    const { Version, ApiVersion, MinAPIVersion = "1.0", Components } = read(reply, versionReply, "tell its version");
+    if (Components?.some(({ Name }) => Name.startsWith("Podman"))) this.product = "Podman";
     const minorOf = (version: string): number => Number(version.split(".")[1]);
     if (!(minorOf(ApiVersion) >= OLDEST_API)) {
-      throw new TurnholdError("sandbox_unavailable", `Docker ${Version} is too old. Upgrade to 20.10 or later.`);
+      const oldest = OLDEST_VERSIONS[this.product];
+      throw new TurnholdError(
+        "sandbox_unavailable",
+        `${this.product} ${Version} is too old. Upgrade to ${oldest} or later.`,
+      );
     }
     this.engineVersion = Version;
     this.prefix = `/v1.${Math.min(minorOf(ApiVersion), Math.max(PREFERRED_API, minorOf(MinAPIVersion)))}`;
@@ -122,7 +135,8 @@ export class DockerClient {
 
   /** Takes over a connection for a container's input and output. `signal` covers only the wait for it. */
   attach(container: string, signal?: AbortSignal): Promise<Socket> {
-    const query = { stream: "1", stdin: "1", stdout: "1", stderr: "1" };
+    // Podman looks for its detach keys in the input even without a terminal, and a checkpoint can hold any bytes.
+    const query = { stream: "1", stdin: "1", stdout: "1", stderr: "1", detachKeys: "" };
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const headers = { connection: "Upgrade", upgrade: "tcp" };

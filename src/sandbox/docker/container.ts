@@ -9,6 +9,7 @@ import type { EngineInfo } from "./engine-info.js";
 import type { Image } from "./image-labels.js";
 import { bridgeName } from "./network.js";
 import type { DockerSettings } from "./options.js";
+import { forPodman, isVanishing, PODMAN_TMPFS_OWNER } from "./podman.js";
 
 const LABELS = {
   namespace: "turnhold.namespace",
@@ -19,6 +20,8 @@ const LABELS = {
 } as const;
 
 const SMALL_MOUNT_BYTES = 64 * MIB;
+
+const TMPFS_OWNER = { Docker: `uid=${GUEST_UID},gid=${GUEST_UID}`, Podman: PODMAN_TMPFS_OWNER };
 
 export function containerSpec(
   identity: ComputerIdentity,
@@ -35,10 +38,10 @@ export function containerSpec(
   }));
   const tmpfs = [...volumes, ...writableDirs(settings)].map(({ path, bytes, mode }) => [
     path,
-    `rw,exec,nosuid,nodev,size=${bytes},mode=${mode},uid=${GUEST_UID},gid=${GUEST_UID}`,
+    `rw,exec,nosuid,nodev,size=${bytes},mode=${mode},${TMPFS_OWNER[engine.product]}`,
   ]);
   const env = Object.entries(guestEnv(image.env, settings.env)).map(([name, value]) => `${name}=${value}`);
-  return {
+  const spec = {
     // By id: the tag may have moved since its volumes were read.
     Image: image.id,
     Entrypoint: [INTERPRETER],
@@ -46,8 +49,7 @@ export function containerSpec(
     User: `${GUEST_UID}:${GUEST_UID}`,
     WorkingDir: WORKSPACE_DIR,
     Hostname: "computer",
-    // A name without a value removes what Docker would add.
-    Env: "HOSTNAME" in settings.env ? env : [...env, "HOSTNAME"],
+    Env: env,
     Healthcheck: { Test: ["NONE"] },
     // With StdinOnce the guest sees the end of its input when the host's connection closes, however the host died.
     OpenStdin: true,
@@ -78,6 +80,9 @@ export function containerSpec(
       Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
     },
   };
+  if (engine.product === "Podman") return forPodman(spec, settings, engine);
+  // A name without a value removes what Docker would add.
+  return "HOSTNAME" in settings.env ? spec : { ...spec, Env: [...env, "HOSTNAME"] };
 }
 
 const labels = z.record(z.string(), z.string()).nullish();
@@ -103,7 +108,7 @@ export async function inspectContainer(
   signal?: AbortSignal,
 ): Promise<Container | undefined> {
   const reply = await client.call("GET", `/containers/${encodeURIComponent(name)}/json`, { signal });
-  if (reply.status === 404) return undefined;
+  if (reply.status === 404 || isVanishing(reply)) return undefined;
   const { Id, Config, State } = read(reply, inspected, "inspect a container");
   return {
     dockerId: Id,
@@ -127,7 +132,7 @@ export async function listComputers(
 }
 
 /** A container is ours only if its labels give its name. */
-function statusOf(name: string, labels: Record<string, string>, state: string): ComputerStatus | undefined {
+function statusOf(name: string, labels: Record<string, string>, reported: string): ComputerStatus | undefined {
   const identity = {
     namespace: labels[LABELS.namespace] ?? "",
     agentId: labels[LABELS.agentId] ?? "",
@@ -135,6 +140,8 @@ function statusOf(name: string, labels: Record<string, string>, state: string): 
     generation: Number(labels[LABELS.generation]),
   };
   if (computerIdOf(identity) !== name) return undefined;
+  // Podman's word for one that has been attached to and not yet started.
+  const state = reported === "initialized" ? "created" : reported;
   const alive = state === "created" || state === "running" || state === "paused";
   return { ...identity, id: name, state: alive ? state : "stopped" };
 }

@@ -21,6 +21,7 @@ import { startGuest } from "./link.js";
 import { ensureBridge } from "./network.js";
 import { type OpenEngine, openEngine } from "./open-engine.js";
 import type { DockerSettings } from "./options.js";
+import { isEnding, isNameTaken, isolatedNetwork } from "./podman.js";
 
 const createReply = z.object({ Warnings: z.array(z.string()).nullish() });
 
@@ -71,7 +72,7 @@ export class DockerProvider implements Provider {
   async check(signal?: AbortSignal): Promise<void> {
     const { client } = await this.#open(signal);
     await usableImage(client, this.#settings.image, signal);
-    if (this.hasNetwork) await ensureBridge(client, this.#settings.subnet, signal);
+    await this.#prepareNetwork(signal);
   }
 
   async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {
@@ -80,7 +81,7 @@ export class DockerProvider implements Provider {
     // Neither is remembered: an image can be rebuilt, and a network pruned, under a running server.
     const [image] = await Promise.all([
       usableImage(client, this.#settings.image, signal),
-      this.hasNetwork && ensureBridge(client, this.#settings.subnet, signal),
+      this.#prepareNetwork(signal),
     ]);
     const body = containerSpec(identity, this.configuration, this.#settings, image, info);
     if (!info.CpuCfsQuota) warnOnce("its cgroups have no CPU quota, so cpus is ignored");
@@ -88,7 +89,7 @@ export class DockerProvider implements Provider {
     for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
       const reply = await client.call("POST", "/containers/create", { query: { name: id }, body, signal });
       if (reply.status === 404 && /image/i.test(reasonIn(reply))) throw imageMissing(this.#settings.image);
-      if (reply.status !== 409 || Date.now() > deadline) {
+      if ((reply.status !== 409 && !isNameTaken(reply)) || Date.now() > deadline) {
         for (const warning of read(reply, createReply, "create a computer").Warnings ?? []) warnOnce(warning);
         return;
       }
@@ -163,10 +164,19 @@ export class DockerProvider implements Provider {
       const reply = await client.call("DELETE", `/containers/${dockerId}`, { query: { force: "1", v: "1" }, signal });
       if (reply.status === 204 || reply.status === 404) break;
       // 409: another removal is under way, and this one must not resolve before it is done.
-      if (reply.status !== 409 || Date.now() > deadline) throw refused(reply, "remove a computer");
+      if ((reply.status !== 409 && !isEnding(reply)) || Date.now() > deadline)
+        throw refused(reply, "remove a computer");
     }
     cancelRemovalAtExit(dockerId);
     if (this.#connected.get(id) === dockerId) this.#connected.delete(id);
+  }
+
+  async #prepareNetwork(signal?: AbortSignal): Promise<void> {
+    if (!this.hasNetwork) return;
+    const { client, info } = await this.#open(signal);
+    // Podman has nothing to create, but may refuse the settings.
+    if (info.product === "Podman") isolatedNetwork(this.#settings, info);
+    else await ensureBridge(client, this.#settings.subnet, signal);
   }
 
   /** Resolves with the engine's refusal if the computer lives on in the other state. */

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import { TEST_BASE } from "../../../test/support/docker-engine.js";
 import { describeDocker, dockerSandbox, testEngine } from "../../../test/support/sandboxes.js";
-import { runBuild } from "./builder.js";
+import { follow, runBuild } from "./builder.js";
 import { DockerClient } from "./client.js";
 import { buildImage, imageState, rebuildImage } from "./image.js";
 import { inspectImage } from "./image-labels.js";
@@ -39,6 +40,20 @@ test.each([
     code: "invalid_settings",
     message: expect.stringContaining(message),
   });
+});
+
+test.for([
+  ["a bar and numbers", { progress: "[=>  ] 1MB/9MB", progressDetail: { current: 1, total: 9 } }],
+  ["numbers alone, as from Docker 29", { progressDetail: { current: 1, total: 9 } }],
+])("a pull's counts, given as %s, are not reported line by line", async ([_, count]) => {
+  const messages = [
+    { status: "Downloading", ...count },
+    { status: "Pull complete", progressDetail: {} },
+  ];
+  const lines = [];
+  const response = Readable.from(messages.map((each) => `${JSON.stringify({ id: "layer", ...each })}\n`));
+  await follow(response, { onProgress: (line) => lines.push(line) });
+  expect(lines).toEqual(["layer: Pull complete"]);
 });
 
 describeDocker("images", () => {

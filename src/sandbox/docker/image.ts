@@ -204,7 +204,7 @@ export function labelStep(labels: Record<string, string>): string {
   return `LABEL ${pairs.join(" ")}`;
 }
 
-function versionLabels(guest: Buffer): Record<string, string> {
+export function versionLabels(guest: Buffer): Record<string, string> {
   return {
     [IMAGE_LABELS.guest]: sha256(guest),
     [IMAGE_LABELS.protocol]: GUEST_PROTOCOL_VERSION,

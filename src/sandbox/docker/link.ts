@@ -48,10 +48,10 @@ export async function startGuest(
       if (container?.dockerId !== dockerId) return ending(false, "its container was removed");
       if (container.status?.state !== "stopped") return ending(false, "the connection to Docker broke");
       // 137 is SIGKILL. The flag alone also stays set after a memory kill that the guest survived.
-      return ending(
-        container.outOfMemory && container.exitCode === 137,
-        `its guest exited with code ${container.exitCode}`,
-      );
+      const killed = container.exitCode === 137;
+      // Podman does not always set the flag.
+      const guess = killed && client.product === "Podman" ? ", perhaps for want of memory (memoryBytes)" : "";
+      return ending(container.outOfMemory && killed, `its guest exited with code ${container.exitCode}${guess}`);
     } catch (error) {
       return ending(false, messageOf(error));
     }
