@@ -1,4 +1,4 @@
-import { newId, type Part } from "./dialect.js";
+import { type History, newId, type Part } from "./dialect.js";
 import type { Generation } from "./script.js";
 
 const NOTE = /<(turn_note|task-notification)>[\s\S]*?<\/\1>/g;
@@ -27,8 +27,8 @@ export function callId(prefix: string, call: Part): string {
 
 export const isWaitedFor = (id: unknown): boolean => /^[a-z]+_wait_/.test(String(id));
 
-/** What a script needs of a request's history. A dialect feeds it the history in order. */
-export class Conversation {
+/** A dialect feeds this a request's history, in order. */
+export class Conversation implements History {
   readonly prompts: string[] = [];
   results: Result[] = [];
   notes: string[] = [];
@@ -38,7 +38,6 @@ export class Conversation {
     return this.results.flatMap(({ text, running }) => (running ? [] : text));
   }
 
-  /** The model's next step towards the result of the oldest command that still runs. */
   get waiting(): Generation | undefined {
     const running = this.#unfinished?.running;
     if (!running) return undefined;

@@ -27,7 +27,7 @@ describe.each(KINDS)("%s", (kind) => {
     expect(call.input ?? JSON.parse(call.arguments)).toEqual(kind === "claude" ? { command: "true" } : { cmd: "true" });
   });
 
-  test.runIf(kind === "codex")("a command that its tool hands back is waited for, and is one result", async () => {
+  test("a command that its tool hands back is waited for, and is one result", async () => {
     const rig = await harnessRig(kind, { env: { BASH_DEFAULT_TIMEOUT_MS: "500" } });
     letGoWhenHandedBack(rig);
     const { content } = await rig.turn(`$ ${SLOW}\n$ echo next`);
