@@ -58,6 +58,11 @@ test("Claude's answer is whole when it was cut at its length limit and continued
   expect([(await rig.turn("go")).content, read(rig.events)]).toEqual(Array(2).fill("The first half and the second."));
 });
 
+test("a turn in which Codex's model says and does nothing is no success", async () => {
+  const rig = await harnessRig("codex", { script: () => ({ text: "" }) });
+  await expect(rig.turn("go")).rejects.toMatchObject({ code: "model_rejected" });
+});
+
 test("Codex's questions and earlier messages are in the answer, each by itself", async () => {
   const go = [
     { tool: "request_user_input_async", args: { questions: [{ title: "Which?", options: ["a", "b"] }] } },

@@ -1,4 +1,4 @@
-import { TurnholdError } from "../../protocol/errors.js";
+import { replyRefused, TurnholdError } from "../../protocol/errors.js";
 import type { TurnRequest, TurnResult } from "../../protocol/turn.js";
 import { stoppedByHook } from "../live-harness.js";
 import type { TurnReport } from "../turn-report.js";
@@ -46,6 +46,9 @@ export class CodexTurn implements AnsweredTurn {
 
   async answer(input: object[]): Promise<void> {
     await this.#complete(input);
+    const isBlank = !this.#report.madeCalls && !this.#report.said.lastMessage;
+    // Codex drops the part of a reply in which a model declines.
+    if (this.#events.replies > 0 && isBlank) throw replyRefused("its reply had no text and no call");
     if (this.#events.replies > 0) return;
     if (this.#hookReason !== undefined) throw stoppedByHook("kept the prompt from the model", this.#hookReason);
     throw new TurnholdError("harness_failed", "Codex ended the turn without asking the model. Try it again.");
