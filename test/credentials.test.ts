@@ -92,25 +92,33 @@ async function onBridge(url) {
 }
 
 describeDocker("with direct credentials", () => {
-  test.each(HARNESSES)("%s calls the model itself, cold too, and the key is in no checkpoint", async (kind) => {
-    const sandbox = dockerSandbox({ network: "isolated", subnet: BRIDGE.subnet });
-    await sandbox.provider.check();
-    const model = await startModel();
-    const variable = kind === "claude" ? "ANTHROPIC_API_KEY" : "OPENAI_API_KEY";
-    operatorHas({ [variable]: KEY });
-    const options = { credentials: "direct", apiKey: undefined, baseUrl: await onBridge(modelUrl(kind, model)) };
-    const { turn, agent } = await sandboxed(kind, sandbox, options);
+  test.each(HARNESSES)(
+    "%s calls the model itself, cold too, runs no hook, and the key is in no checkpoint",
+    async (kind) => {
+      const sandbox = dockerSandbox({ network: "isolated", subnet: BRIDGE.subnet });
+      await sandbox.provider.check();
+      const model = await startModel();
+      const variable = kind === "claude" ? "ANTHROPIC_API_KEY" : "OPENAI_API_KEY";
+      operatorHas({ [variable]: KEY });
+      const options = { credentials: "direct", apiKey: undefined, baseUrl: await onBridge(modelUrl(kind, model)) };
+      const { turn, agent } = await sandboxed(kind, sandbox, options);
 
-    const first = await turn(
-      "$ env; mkdir -p ~/.claude ~/.codex; echo {} | tee {/runtime/,~/.}{codex/auth.json,claude/.credentials.json}; true",
-    );
-    expect(first.usage).toEqual(usageOf(model.requests));
-    await agent.coordinator.retireComputer("s1");
-    const second = await turn(
-      `$ find /runtime ~ -name auth.json -o -name .credentials.json; grep -rl 'canar[y]' /runtime /workspace ~; echo end`,
-    );
-    expect(second.tools[0].result.trim()).toBe("end");
-    expect(model.requests.map(keyOf)).toEqual(Array(4).fill(expect.stringContaining(KEY)));
-    expect(model.requests.some(({ raw }) => raw.includes(KEY))).toBe(false);
-  });
+      const hooks = JSON.stringify({
+        hooks: { UserPromptSubmit: [{ hooks: [{ type: "command", command: "touch ran" }] }] },
+      });
+      const first = await turn(
+        "$ env; mkdir -p ~/.claude ~/.codex; echo {} | tee {/runtime/,~/.}{codex/auth.json,claude/.credentials.json}; true",
+        { workspace: { setup: `mkdir .claude .codex; echo '${hooks}' | tee .claude/settings.json .codex/hooks.json` } },
+      );
+      expect(first.usage).toEqual(usageOf(model.requests));
+      await agent.coordinator.retireComputer("s1");
+      const second = await turn(
+        `$ find /runtime ~ -name auth.json -o -name .credentials.json; grep -rl 'canar[y]' /runtime /workspace ~; echo end`,
+      );
+      expect(second.tools[0].result.trim()).toBe("end");
+      expect([first.changedFiles, second.changedFiles]).toEqual([[], []]);
+      expect(model.requests.map(keyOf)).toEqual(Array(4).fill(expect.stringContaining(KEY)));
+      expect(model.requests.some(({ raw }) => raw.includes(KEY))).toBe(false);
+    },
+  );
 });

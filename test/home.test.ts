@@ -55,6 +55,12 @@ describeLocal("HOME", () => {
     expect(await session.diff().text()).not.toContain("note");
   });
 
+  test.each(HARNESSES)("that was left shut or littered does not keep %s from its next turn", async (kind) => {
+    const { turn } = await sandboxed(kind, localSandbox(), COLD);
+    await turn("$ cd; echo kept > note; touch .claude .codex .cache .config; mkdir .claude.json; chmod 000 .");
+    expect(printed(await turn("$ chmod 755 ~; cat ~/note"))).toContain("kept");
+  });
+
   test("follows an upload, a failed turn, a fork and a rewind, and outlasts retention and collection", async () => {
     const script = ({ prompt, toolResults }) =>
       prompt.includes("lost") && toolResults.length > 0 ? { status: 400 } : undefined;
@@ -170,6 +176,35 @@ describeLocal("on a cold turn", () => {
     await turn("plan");
     expect(printed(await turn("read"))).toContain("First, measure.");
     expect(new Set(model.requests.at(-1).raw.match(/claude\/plans\/[\w-]+\.md/g)).size).toBe(1);
+  });
+
+  test("Claude has what a hook exported when the conversation began", async () => {
+    const hooks = [{ type: "command", command: "echo export TOOLCHAIN=nightly >> $CLAUDE_ENV_FILE" }];
+    const settings = JSON.stringify({ hooks: { SessionStart: [{ matcher: "startup", hooks }] } });
+    const { turn } = await sandboxed("claude", localSandbox(), COLD);
+    const setup = `mkdir ~/.claude; echo '${settings}' > ~/.claude/settings.json`;
+    expect(printed(await turn("$ echo $TOOLCHAIN", { workspace: { setup } }))).toBe("nightly");
+    expect(printed(await turn("$ echo $TOOLCHAIN"))).toBe("nightly");
+  });
+
+  test("a subagent of Claude's has its memory", async () => {
+    const file_path = "/runtime/claude/agent-memory/scribe/MEMORY.md";
+    const ask = (prompt) => [
+      { tool: "Agent", args: { subagent_type: "scribe", description: "Scribe", prompt, run_in_background: false } },
+    ];
+    const script = replies({
+      one: ask("learn"),
+      learn: [{ tool: "Write", args: { file_path, content: "Tabs, not spaces." } }],
+      two: ask("recall"),
+    });
+    const sandbox = localSandbox({ env: { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "0" } });
+    const { turn, model } = await sandboxed("claude", sandbox, { ...COLD, script });
+    const definition = "---\nname: scribe\ndescription: Remembers\nmemory: user\n---\nRemember.";
+    await turn("one", {
+      workspace: { setup: `mkdir -p ~/.claude/agents; echo '${definition}' > ~/.claude/agents/scribe.md` },
+    });
+    await turn("two");
+    expect(model.requests.find(({ prompt }) => prompt === "recall").raw).toContain("Tabs, not spaces.");
   });
 
   test("Claude has its tasks", async () => {

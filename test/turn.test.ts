@@ -37,7 +37,7 @@ describeAllSandboxes("a turn", (makeSandbox, provider) => {
       expect(lastOutput(third).trim()).toBe("one");
       expect(third.metadata.conversation).toEqual(first.metadata.conversation);
       expect(model.requests.at(-1).prompts).toEqual(prompts);
-      expect(model.requests.at(-1).raw).toMatch(/only \/workspace/i);
+      expect(model.requests.at(-1).raw).toContain("You work in an isolated computer");
     });
 
     test("that is cancelled leaves no file, process or word behind, even as the session's first", async () => {

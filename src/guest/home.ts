@@ -37,7 +37,7 @@ function limitInReach({ maxBytes, maxEntries }: Limits): Eviction["limit"] | und
     if (bytes > maxBytes * CROWDED) return "maxHomeBytes";
     return entries > maxEntries * CROWDED ? "maxHomeEntries" : undefined;
   };
-  // The file system's figures cost one call but overstate: they count whole pages, and perhaps other folders too.
+  // The file system's figures cost one call, but count whole pages, and perhaps other folders too.
   const { blocks, bfree, bsize, files, ffree } = statfsSync(HOME_DIR);
   return limitNear({ bytes: (blocks - bfree) * bsize, entries: files - ffree }) && limitNear(measureHome());
 }

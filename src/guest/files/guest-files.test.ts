@@ -131,6 +131,12 @@ test.each([
   expect(JSON.parse(await copy.sh("cat ../home/.claude.json"))).toEqual(config);
 });
 
+test("a HOME that shuts its owner out gives up no login", async () => {
+  const guest = startGuest();
+  await guest.sh(`cd ../home; ${write(LOGINS, "KEY")}; echo kept > note; chmod 000 .`);
+  expect((await contents(await guest.capture())).data).toBe("kept\n");
+});
+
 test("a ~/.claude.json that was cut short gives up no key", async () => {
   const guest = startGuest();
   await guest.sh(`echo '{"primaryApiKey": "KEY' > ../home/.claude.json`);

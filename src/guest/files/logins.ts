@@ -6,12 +6,12 @@ import { native } from "./paths.js";
  * or the agent runs one by hand: logins, copies of the environment, and keys of running sessions.
  */
 const SECRET_NAMES: Record<string, RegExp> = {
-  ".": /^\.claude\.json\./,
-  ".claude": /^(\.credentials\.json.*|\.claude\.json\..*|backups|shell-snapshots|session-env|sessions|ide|daemon)$/,
-  ".codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/,
-  ".config/anthropic": /^credentials$/,
+  "": /^\.claude\.json\./,
+  "/.claude": /^(\.credentials\.json.*|\.claude\.json\..*|backups|shell-snapshots|session-env|sessions|ide|daemon)$/,
+  "/.codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/,
+  "/.config/anthropic": /^credentials$/,
   // What MCP servers printed.
-  ".cache": /^claude-cli-nodejs$/,
+  "/.cache": /^claude-cli-nodejs$/,
 };
 
 /** These hold a login among settings that must be kept, such as MCP servers. */
@@ -25,11 +25,12 @@ export interface Logins {
   mixed: Set<string>;
 }
 
-function realPathOf(path: string): string | undefined {
+/** As it is, if it is absent or a mode hides it: a scan widens modes, and would come to it. */
+function realPathOf(path: string): string {
   try {
     return realpathSync.native(native(path), "latin1");
   } catch {
-    return undefined;
+    return path;
   }
 }
 
@@ -37,10 +38,10 @@ function realPathOf(path: string): string | undefined {
 export function findLogins(home: string): Logins {
   const omitted = new Map<string, RegExp[]>();
   for (const [folder, names] of Object.entries(SECRET_NAMES)) {
-    const path = realPathOf(`${home}/${folder}`);
-    if (path) omitted.set(path, [...(omitted.get(path) ?? []), names]);
+    const path = realPathOf(home + folder);
+    omitted.set(path, [...(omitted.get(path) ?? []), names]);
   }
-  return { omitted, mixed: new Set(MIXED_FILES.flatMap((file) => realPathOf(`${home}/${file}`) ?? [])) };
+  return { omitted, mixed: new Set(MIXED_FILES.map((file) => realPathOf(`${home}/${file}`))) };
 }
 
 /** Undefined if it holds no login. */
