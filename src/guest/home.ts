@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, mkdirSync, realpathSync, statfsSync, symlinkSync } from "node:fs";
 import { HOME_AREA } from "../protocol/checkpoint/areas.js";
 import type { Limits } from "../protocol/checkpoint/object.js";
-import { type Eviction, PACKAGE_CACHES } from "../protocol/home.js";
-import { HOME_DIR, OLD_HOME_DIR, OLD_HOME_MARK, RUNTIME_DIR } from "../protocol/layout.js";
+import type { Eviction } from "../protocol/home.js";
+import { HOME_DIR, OLD_HOME_DIR, OLD_HOME_MARK, PACKAGE_CACHES, RUNTIME_DIR } from "../protocol/layout.js";
 import { listNames, native, Paths } from "./files/paths.js";
 import { filled, freeShareOf } from "./resources.js";
 

@@ -15,6 +15,16 @@ export const RUNTIME_DIR = "/runtime";
 /** A tmpfs of its own, so that `rm -rf /tmp/*` cannot reach it. */
 export const HOME_DIR = "/home/agent";
 
+/**
+ * Folders of HOME that a package manager or compiler fills again by itself, and that nothing installed runs from.
+ * Not `.m2`, `.yarn/berry` or the rest of `.cache`: those hold the only copy of some things, such as browsers.
+ */
+export const PACKAGE_CACHES = [
+  ...[".npm/_cacache", ".cache/yarn", ".cache/pnpm", ".cache/node-gyp", ".bun/install/cache"],
+  ...[".cache/pip", ".cache/uv", ".cache/pipenv", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts"],
+  ...[".cache/go-build", "go/pkg/mod", ".cargo/registry", ".gradle/caches", ".cache/composer", ".cache/ccache"],
+] as const;
+
 /** A tmpfs. Only the checkpoint of a paused turn holds it. */
 export const SCRATCH_DIR = "/tmp";
 
