@@ -11,6 +11,9 @@ import { failureOf, limitReached } from "./failure.js";
 /** How long Claude Code may take to act on a task's end. It passes on all but a few, at once. */
 const NEWS_GRACE_MS = 5000;
 
+/** It calls other endings a success too. A Stop hook runs only once the model has answered. */
+const WHOLE_ENDINGS: readonly Sdk.TerminalReason[] = ["completed", "stop_hook_prevented", "tool_deferred"];
+
 /** What a turn needs of its process. */
 export interface ClaudeLink {
   tasks: BackgroundTasks;
@@ -118,6 +121,10 @@ export class ClaudeTurn implements AnsweredTurn {
     if (isOverBudget) throw limitReached("maxBudgetUsd");
     if (result.terminal_reason === "hook_stopped")
       throw stoppedByHook("stopped Claude before it had answered", this.#stopReason);
+    if (result.terminal_reason && !WHOLE_ENDINGS.includes(result.terminal_reason)) {
+      const cause = `Claude Code stopped before it had finished (${result.terminal_reason}).`;
+      throw new TurnholdError("harness_failed", `${cause} Try the turn again.`);
+    }
     this.#roundTrips += result.num_turns;
     // Claude Code's own count starts again with each of its turns.
     if (this.#last && this.#roundTrips > (this.#link.maxTurns ?? Number.POSITIVE_INFINITY))
