@@ -85,6 +85,10 @@ export class DockerProvider implements Provider {
     ]);
     const body = containerSpec(identity, this.configuration, this.#settings, image, info);
     if (!info.CpuCfsQuota) warnOnce("its cgroups have no CPU quota, so cpus is ignored");
+    // Podman claims to have the limits, and tells only its own log that it ignores them.
+    if (info.Rootless && info.CgroupVersion === "1") {
+      warnOnce("rootless Podman needs cgroup v2 for limits, so cpus, memoryBytes and maxProcesses are ignored");
+    }
 
     for (const deadline = Date.now() + SETTLE_TIMEOUT_MS; ; await sleep(SETTLE_POLL_MS, undefined, { signal })) {
       const reply = await client.call("POST", "/containers/create", { query: { name: id }, body, signal });

@@ -12,6 +12,7 @@ const engineInfo = z.object({
   MemTotal: z.number(),
   CpuCfsQuota: z.boolean().default(true),
   ServerVersion: z.string().default(""),
+  CgroupVersion: z.string().optional(),
   /** Only Podman says. */
   Rootless: z.boolean().default(false),
 });

@@ -20,10 +20,13 @@ export { DEFAULT_IMAGE } from "./image-labels.js";
 const DEFAULT_BASE = "node:22-bookworm-slim";
 /** The same image under a name for each CPU. To pull another CPU's under the usual name would replace the engine's own. */
 const FOREIGN_BASES = { x64: `amd64/${DEFAULT_BASE}`, arm64: `arm64v8/${DEFAULT_BASE}` };
-const DEFAULT_APT =
-  "build-essential ca-certificates curl git poppler-utils procps python3 python3-dev python3-pip python-is-python3 python3-venv".split(
-    " ",
-  );
+const DEFAULT_APT = [
+  ...["build-essential", "ca-certificates", "curl", "git", "procps"],
+  // Claude Code reads the pages of a PDF with pdftoppm.
+  "poppler-utils",
+  // With the headers, for a package that has no wheel.
+  ...["python3", "python3-dev", "python3-pip", "python3-venv", "python-is-python3"],
+];
 const CPUS: Record<string, Cpu> = { x86_64: "x64", amd64: "x64", aarch64: "arm64", arm64: "arm64" };
 const HARNESSES = Object.values(HARNESS_PACKAGES)
   .map(({ name, version }) => `${name}@${version}`)
