@@ -159,6 +159,7 @@ describeLocal("git reports the same in a session as on the host", () => {
 describeLocal("a session from a repository", () => {
   test.for([
     ["a bare repository's folder", "git clone -q --bare . ../bare; cd ../bare", false],
+    ["a .git folder", "cd .git", false],
     ["the URL of a blob:none clone", CLONE("--filter=blob:none"), true],
     [
       "a URL whose HEAD names no branch",
@@ -184,6 +185,15 @@ describeLocal("a session from a repository", () => {
     expect(await inSession({ folder }, finish)).toBe("## topic\nc\n");
   });
 
+  test("runs none of the programs that its folder names on the host", async () => {
+    const { sh, make } = host();
+    const keys = "filter.f.clean filter.f.smudge diff.f.textconv core.fsmonitor remote.origin.uploadpack";
+    const folder = make(`${CLONE("--filter=blob:none")} git checkout -q --detach; echo more >> a
+      echo '* filter=f diff=f' > .gitattributes; for key in ${keys}; do git config $key "touch $HOME/ran; cat"; done`);
+    expect(await inSession({ folder }, "git status -s")).toBe(" M a\n?? .gitattributes\n");
+    expect(sh(folder, "ls ~")).toBe("app\nclone\n");
+  });
+
   test("ignores what the user's own lists do", async () => {
     const folder = host().make(
       "mkdir -p ~/.config/git; echo '*.key' > ~/.config/git/ignore; printf 'own\\n!pub.key' > .git/info/exclude",
@@ -193,7 +203,7 @@ describeLocal("a session from a repository", () => {
 
   test.for([
     ["with", "git lfs install --skip-repo > /dev/null"],
-    ["without", "export GIT_CONFIG_NOSYSTEM=1; mkdir /tmp/bin; ln -s /bin/false /tmp/bin/git-lfs; PATH=/tmp/bin:$PATH"],
+    ["without", "mkdir /tmp/bin; ln -s /bin/false /tmp/bin/git-lfs; PATH=/tmp/bin:$PATH"],
   ])("commits LFS files as pointers and checks them out again, %s git-lfs", async ([, prepare]) => {
     const { sh, make } = host();
     const folder = make(LFS);

@@ -83,7 +83,7 @@ async function* lfsObjects(from: WorkTree, store: string, names: string[], limit
   const small = (await lookUp(from.git, names)).flatMap((it) => (it && it.size < MAX_POINTER_BYTES ? [it.id] : []));
   let room = spareBytes(limits);
   for (const { body } of await readObjects(from.git, [...new Set(small)])) {
-    const [, oid, first, second] = /^oid sha256:((..)(..)[0-9a-f]{60})$/m.exec(body.replaceAll("/", "")) ?? [];
+    const [, oid, first, second] = /^oid sha256:((\w\w)(\w\w)\w{60})$/m.exec(body) ?? [];
     if (!oid) continue;
     for await (const entry of walk(store, `objects/${first}/${second}/${oid}`)) {
       if (entry.type !== "file" || entry.size > room) continue;
@@ -99,11 +99,14 @@ async function* lfsObjects(from: WorkTree, store: string, names: string[], limit
  */
 async function recordForms(from: WorkTree, dir: string, filtered: Set<string>): Promise<void> {
   const listed = (await from.git("ls-files", "-z", "--stage", "--debug")).toString("latin1");
-  const entry = /\d+ (\w+) \d\t([^\0]*)\0.*\n {2}mtime: (\d+):\d+\n.*\n.*\n {2}size: (\d+)/g;
-  for (const [, id = "", path = "", seconds, size] of listed.matchAll(entry)) {
-    const stats = filtered.has(path) ? await lstat(placeIn(from.dir, path)).catch(() => undefined) : undefined;
-    if (!stats?.isFile() || Math.floor(stats.mtimeMs / 1000) !== Number(seconds) || stats.size !== Number(size))
-      continue;
+  const entry = /\d+ (\w+) \d\t([^\0]*)\0.*\n {2}mtime: (\d+):(\d+)\n.*\n.*\n {2}size: (\d+)/g;
+  for (const [, id = "", path = "", seconds = "", nanoseconds = "", size] of listed.matchAll(entry)) {
+    if (!filtered.has(path)) continue;
+    const stats = await lstat(placeIn(from.dir, path), { bigint: true }).catch(() => undefined);
+    if (!stats?.isFile() || String(stats.size) !== size) continue;
+    // Some builds of git record whole seconds.
+    const indexed = nanoseconds === "0" ? seconds : seconds + nanoseconds.padStart(9, "0");
+    if (!String(stats.mtimeNs).startsWith(indexed)) continue;
     const content = await readFile(placeIn(from.dir, path));
     const ownId = hash(from.objectFormat, Buffer.concat([Buffer.from(`blob ${content.length}\0`), content]));
     if (ownId === id) continue;

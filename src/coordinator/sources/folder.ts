@@ -87,9 +87,10 @@ async function* plainEntries(root: string, limits: Limits, signal: Signal): Asyn
 
 async function* folderEntries(root: string, limits: Limits, signal: Signal): AsyncGenerator<Entry> {
   const ask = (...args: string[]): Promise<string | undefined> => askGit(root, signal, ...args);
-  const [isBare, isInside] =
-    (await ask("rev-parse", "--is-bare-repository", "--is-inside-work-tree"))?.split("\n") ?? [];
-  if (isBare === "true" && (hasGitFolder(root) || existsSync(join(root, "HEAD"))))
+  const answers = await ask("rev-parse", "--is-inside-work-tree", "--is-bare-repository");
+  const [isInside, isBare] = answers?.split("\n") ?? [];
+  // A bare repository, or a .git folder. Either has a config that must stay here.
+  if (isInside === "false" && (existsSync(join(root, "HEAD")) || (isBare === "true" && hasGitFolder(root))))
     yield* repositoryEntries({ url: pathToFileURL(root).href }, undefined, limits, signal);
   // A folder that its repository ignores, such as a build's output, is wanted whole.
   else if (hasGitFolder(root) || (isInside === "true" && (await ask("check-ignore", ".")) === undefined))
