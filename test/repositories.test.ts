@@ -179,6 +179,13 @@ describeLocal("a session from a repository", () => {
     expect([await count(undefined), await count(2)]).toEqual(["123\nv1.2.0\n", "2\n"]);
   });
 
+  test.for(["folder", "repository"])("starts from a %s with 50 commits if its tag is out of reach", async (kind) => {
+    const folder = host().make("head -c 3M /dev/urandom > large; save; rm large; save; many 60");
+    const workspace = { [kind]: kind === "folder" ? folder : pathToFileURL(folder).href };
+    const look = "git rev-list --count HEAD; git tag; git fsck --no-progress; du -sm .git";
+    expect(await inSession(workspace, look, { checkpoints: { maxBytes: 8 << 20 } })).toBe("50\n1\t.git\n");
+  });
+
   test("can finish the rebase that the host began", async () => {
     const folder = host().make("diverge; git rebase trunk topic || true");
     const finish = "git add -A; GIT_EDITOR=true git rebase --continue > /dev/null 2>&1; git status -sb; cat c";

@@ -1,4 +1,4 @@
-import { readdir, rm } from "node:fs/promises";
+import { mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Limits } from "../../protocol/checkpoint/object.js";
 import { type Git, linesOf } from "./git.js";
@@ -17,14 +17,17 @@ export interface Fetched {
   hasTags: [boolean, boolean];
 }
 
-/** Ten thousand commits without their files take about a fifth of this. */
+/** A search for a tag that may not be there must cost little beside the fetch itself. */
 const MAX_PROBE_BYTES = 32 << 20;
 
 const QUIET_FETCH = ["fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"];
 
 export const fetchArguments = (from: string, refspecs: string[], ...flags: string[]): string[] => [
-  ...[...QUIET_FETCH, ...flags],
-  ...["--", from, ...refspecs],
+  ...QUIET_FETCH,
+  ...flags,
+  "--",
+  from,
+  ...refspecs,
 ];
 
 async function commitsOf(git: Git, names: string[]): Promise<string[]> {
@@ -47,7 +50,7 @@ async function wholeSpan(
 async function neededDepth({ dir, gitIn, url, objectFormat, refspecs }: Fetched, tips: string[]): Promise<number> {
   const probeDir = join(dir, "probe");
   try {
-    await writeIn(probeDir, "unused", "");
+    await mkdir(probeDir);
     const probe = gitIn(probeDir);
     await initRepository(probe, probeDir, objectFormat);
     // With what has been fetched already, a server that cannot leave files out sends only the older ones.
@@ -57,6 +60,8 @@ async function neededDepth({ dir, gitIn, url, objectFormat, refspecs }: Fetched,
     await probe("config", "remote.origin.url", url);
     const args = fetchArguments("origin", refspecs, "--filter=tree:0", `--depth=${MAX_DEPTH}`);
     await addObjects(probe, probeDir, MAX_PROBE_BYTES, args);
+    // Git would otherwise fetch any object that it misses, with nothing to bound that.
+    await probe("config", "--remove-section", "remote.origin");
     const tags = await describingTags(probe);
     const span =
       (await wholeSpan(probe, probeDir, tips, tags)) ?? (await wholeSpan(probe, probeDir, tips.slice(0, 1), tags));
@@ -64,6 +69,18 @@ async function neededDepth({ dir, gitIn, url, objectFormat, refspecs }: Fetched,
   } finally {
     await rm(probeDir, { recursive: true, force: true });
   }
+}
+
+/** Gives the way to undo a fetch, which may be killed at any point. It adds objects, and changes only other files. */
+async function rememberState(gitDir: string): Promise<() => Promise<void>> {
+  const names = new Set(await readdir(gitDir, { recursive: true }));
+  const texts = new Map<string, string>();
+  for (const name of names) if (!name.startsWith("objects")) texts.set(name, await readOptional(join(gitDir, name)));
+  return async () => {
+    for (const name of await readdir(gitDir, { recursive: true }))
+      if (!names.has(name)) await rm(join(gitDir, name), { recursive: true, force: true });
+    for (const [name, text] of texts) if (text) await writeIn(gitDir, name, text);
+  };
 }
 
 /**
@@ -74,17 +91,16 @@ export async function deepen(fetched: Fetched, limits: Limits, signal: AbortSign
   const { dir, url, refspecs, hasTags } = fetched;
   if (!(await readOptional(join(dir, ".git/shallow")))) return;
   const git = fetched.gitIn(dir);
-  const [head] = await commitsOf(git, ["HEAD"]);
-  const tips = [...new Set([head ?? [], linesOf(await git("rev-list", "--no-walk", "--remotes", "HEAD"))].flat())];
+  const tips = linesOf(await git("rev-list", "--no-walk=unsorted", "HEAD", "--remotes"));
   const tags = await describingTags(git);
   if (hasTags.every((has, kind) => !has || tags[kind]) && (await wholeSpan(git, dir, tips, tags))) return;
+  const undo = await rememberState(join(dir, ".git"));
   try {
     const depth = await neededDepth(fetched, tips);
     const room = Math.min(limits.maxBytes, (await bytesIn(join(dir, ".git/objects"))) + spareBytes(limits));
     if (depth > DEFAULT_DEPTH) await addObjects(git, dir, room, fetchArguments(url, refspecs, `--depth=${depth}`));
   } catch {
     signal?.throwIfAborted();
-    for (const name of await readdir(join(dir, ".git"), { recursive: true }))
-      if (/(^|\/)tmp_\w+$|\.(lock|keep)$/.test(name)) await rm(join(dir, ".git", name), { force: true });
+    await undo();
   }
 }
