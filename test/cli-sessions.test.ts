@@ -31,7 +31,7 @@ describeLocal("turnhold sessions", () => {
 
     mkdirSync(join(home, "taken"));
     symlinkSync(outside, join(home, "taken", "outputs"));
-    const [shown, patch, names, exported, taken, archived, forked, unknown] = await Promise.all([
+    const [shown, patch, names, exported, taken, archived, forked, unknown, listed] = await Promise.all([
       sessions("show", "s1"),
       sessions("diff", "s1", "1"),
       sessions("diff", "s1", "--to", "1", "--name-status"),
@@ -40,7 +40,9 @@ describeLocal("turnhold sessions", () => {
       sessions("export", "s1", "old.tgz", "--at", "start", "--skip-ignored"),
       sessions("fork", "s1", "f", "--at", "1"),
       sessions("diff", "s1", "9"),
+      sessions("files", "s1", "a.txt"),
     ]);
+    expect(listed.stdout).toBe(`${(await agent.session("s1").stat("a.txt")).version}\ta.txt\n`);
     expect(shown.stdout).toMatch(/^1 +\S+ +COMPLETED +kept +2 .*^2 +\S+ +COMPLETED +current +4 .*text\/plain/ms);
     expect(shown.stdout).not.toContain("\x1b");
     expect(names.stdout).toBe('M\ta.txt\nA\t"outputs/\\u001b]0;t\\u0007\\n"\n');

@@ -1,10 +1,12 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFile, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { sandboxed, scratchDir } from "./support/agents.js";
 import { serveRepository } from "./support/git.js";
+import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 
@@ -184,6 +186,17 @@ describeLocal("a session from a repository", () => {
     const workspace = { [kind]: kind === "folder" ? folder : pathToFileURL(folder).href };
     const look = "git rev-list --count HEAD; git tag; git fsck --no-progress; du -sm .git";
     expect(await inSession(workspace, look, { checkpoints: { maxBytes: 8 << 20 } })).toBe("50\n1\t.git\n");
+  });
+
+  test("starts from a server of plain files, which cannot cut history short", async () => {
+    const gitDir = join(host().make("git update-server-info"), ".git");
+    const server = createServer((request, response) =>
+      readFile(join(gitDir, request.url.split("?")[0]), (error, bytes) =>
+        response.writeHead(error ? 404 : 200).end(bytes),
+      ),
+    );
+    const repository = `http://127.0.0.1:${await listen(server)}/`;
+    expect(await inSession({ repository }, "git status -sb; git tag")).toBe("## trunk...origin/trunk\nv1.2.0\n");
   });
 
   test("can finish the rebase that the host began", async () => {
