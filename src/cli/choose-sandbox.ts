@@ -30,7 +30,7 @@ async function prepareImage(tag: string): Promise<void> {
   await (state === "missing" ? buildImage : rebuildImage)({ tag, onProgress: note });
 }
 
-/** Takes Docker if an engine can run computers, else bubblewrap, and says which. It never falls back to running unconfined. */
+/** Takes an engine that can run computers, else bubblewrap, and says which. It never falls back to no sandbox. */
 export async function chooseSandbox({
   sandbox: wanted,
   image,

@@ -1,6 +1,7 @@
 /**
  * Installs the packages given as arguments, as root. Left alone, Debian would also create a system cluster, and start
- * it and a Docker or Podman service now and at every boot. turnhold runs private ones, so for this one install it prevents that.
+ * it and a Docker or Podman service now and at every boot. turnhold runs private ones, so for this one install it
+ * prevents that.
  */
 export const APT_SCRIPT = `
 cluster=/etc/postgresql-common/createcluster.d/turnhold.conf
