@@ -202,7 +202,7 @@ describeStandIn("a session", () => {
     };
     const { turn, computers, model } = await sandboxed("codex", agentCoreSandbox(), { script });
     const first = await turn("$ echo 1 > log; id -u; env; cat /proc/[0-9]*/environ; true");
-    expect(first.tools[0].result).toMatch(/^1000\n.*HOME=\/tmp\/home/s);
+    expect(first.tools[0].result).toMatch(/^1000\n.*HOME=\/home\/agent/s);
     expect(first.tools[0].result).not.toContain(KEY);
     expect((await warning)[0].message).toContain("workspaceBytes, runtimeBytes, homeBytes and tmpBytes do not hold");
     const [{ id }] = await computers();
