@@ -53,7 +53,7 @@ describeDocker("behind the relay", () => {
   test("the agent's own calls to the relay are screened and counted like the harness's", async () => {
     const { turn, model } = await sandboxed("claude", dockerSandbox());
     const call = (body) =>
-      `$ node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", body: JSON.stringify(${JSON.stringify(body)}) }).then((r) => r.text()).then(console.log)'`;
+      `$ node -e 'fetch(process.env.ANTHROPIC_BASE_URL + "/v1/messages", { method: "POST", headers: { "anthropic-version": "2023-06-01" }, body: JSON.stringify(${JSON.stringify({ model: "m", max_tokens: 100, ...body })}) }).then((r) => r.text()).then(console.log)'`;
     const messages = [{ role: "user", content: "aside" }];
     const run = await turn(
       [call({ messages, tools: [{ type: "web_fetch_20250910" }] }), call({ messages })].join("\n"),
