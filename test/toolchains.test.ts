@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test } from "vitest";
 import { HOME_DIR } from "../src/protocol/layout.js";
 import { HARNESSES, sandboxed } from "./support/agents.js";
-import { needsPrograms } from "./support/programs.js";
+import { needsPrograms, needsSystemPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
 
 const outputsOf = (run) => run.tools.map(({ result }) => result.trim());
@@ -31,7 +31,8 @@ async function start(options?) {
 }
 
 describeLocal("a plain install", () => {
-  needsPrograms("pip3", "npm");
+  needsPrograms("npm");
+  needsSystemPrograms("pip3");
 
   test("by pip goes into HOME and onto PATH", async () => {
     const run = await start();
@@ -67,7 +68,7 @@ describeLocal("a plain install", () => {
 });
 
 describeLocal("the system's Maven", () => {
-  needsPrograms("mvn");
+  needsSystemPrograms("mvn");
 
   test("runs, asks the egress proxy, and keeps the sandbox's own Java options", async () => {
     const sandbox = localSandbox({ network: { allow: [] }, env: { JAVA_TOOL_OPTIONS: "-Dmirror.port=8443" } });
@@ -81,7 +82,7 @@ describeLocal("the system's Maven", () => {
 });
 
 describeEachSandbox("an agent's shell", (makeSandbox) => {
-  needsPrograms("pkill");
+  needsSystemPrograms("pkill");
 
   test.for(HARNESSES)("on %s finds what was installed into HOME, as does a login shell", async (kind) => {
     const { turn } = await sandboxed(kind, makeSandbox());

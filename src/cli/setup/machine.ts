@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { cacheDir } from "../../protocol/installation.js";
+import { SYSTEM_PATH } from "../../sandbox/environment.js";
 
 /** All that decides how something is installed here, and who is asked. */
 export interface Machine {
@@ -25,7 +26,14 @@ export function inCi(): boolean {
 }
 
 export function findProgram(name: string, ...alsoIn: string[]): string | undefined {
-  return [...(process.env.PATH ?? "").split(delimiter), ...alsoIn]
+  return findIn([...(process.env.PATH ?? "").split(delimiter), ...alsoIn], name);
+}
+
+/** Where a local sandbox looks. It does not see what pyenv, SDKMAN or conda has put on the host's PATH. */
+export const findSystemProgram = (name: string): string | undefined => findIn(SYSTEM_PATH.split(":"), name);
+
+function findIn(folders: string[], name: string): string | undefined {
+  return folders
     .filter((folder) => isAbsolute(folder))
     .map((folder) => join(folder, name))
     .find((file) => existsSync(file));

@@ -4,7 +4,7 @@ import { clusterVersion } from "../../db/embedded/cluster.js";
 import { hasCode } from "../../protocol/errors.js";
 import { findHarness, HARNESS_KINDS } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
-import { condaPrefix, findProgram } from "./machine.js";
+import { condaPrefix, findProgram, findSystemProgram } from "./machine.js";
 
 export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine" | "test-programs" | "minio";
 
@@ -28,6 +28,8 @@ export const BUBBLEWRAP: SystemPackage = { title: "bubblewrap", apt: "bubblewrap
 
 /** The tests' S3 server. Debian does not have it. */
 export const MINIO: SystemPackage = { title: "MinIO", brew: "minio", conda: "minio-server" };
+
+const CHROMIUM: SystemPackage = { title: "chromium", apt: "chromium" };
 
 export function postgresPackage(major?: number): SystemPackage {
   return {
@@ -54,13 +56,12 @@ const TEST_ENGINE = {
   slirp4netns: "slirp4netns",
 };
 
-/** What the tests run on the host, or in a local sandbox, which shows only the system's own programs. */
+/** What the tests run in a local sandbox, and some of it on the host too. */
 const TEST_PROGRAMS = {
   git: "git",
   "git-lfs": "git-lfs",
   curl: "curl",
   openssl: "openssl",
-  chromium: "chromium",
   pkill: "procps",
   pip3: "python3-pip",
   mvn: "maven",
@@ -79,7 +80,7 @@ function missingPostgres(dataDir: string | undefined): SystemPackage[] {
 
 function missingAmong(programs: Record<string, string>): SystemPackage[] {
   return Object.entries(programs)
-    .filter(([program]) => !findProgram(program, "/usr/sbin", "/sbin"))
+    .filter(([program]) => !findSystemProgram(program))
     .map(([, apt]) => ({ title: apt, apt }));
 }
 
@@ -93,7 +94,9 @@ export function findMissing(needs: readonly Need[], dataDir?: string): Missing {
   }
   // Only root can start that engine.
   if (needs.includes("test-engine") && linux && process.geteuid?.() === 0) packages.push(...missingAmong(TEST_ENGINE));
-  if (needs.includes("test-programs") && linux) packages.push(...missingAmong(TEST_PROGRAMS));
+  if (needs.includes("test-programs") && linux) {
+    packages.push(...missingAmong(TEST_PROGRAMS), ...(findProgram("chromium") ? [] : [CHROMIUM]));
+  }
   if (needs.includes("minio") && !findProgram("minio", join(condaPrefix(), "bin"))) packages.push(MINIO);
   const harnesses = HARNESS_KINDS.filter((kind) => needs.includes(kind) && !findHarness(kind));
   return { packages, harnesses };

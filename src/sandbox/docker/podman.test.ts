@@ -4,9 +4,9 @@ import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { HARNESSES, sandboxed } from "../../../test/support/agents.js";
 import { startTestEngine } from "../../../test/support/docker-engine.js";
-import { needsPrograms } from "../../../test/support/programs.js";
+import { needsSystemPrograms } from "../../../test/support/programs.js";
 import { describeDocker } from "../../../test/support/sandboxes.js";
-import { findProgram } from "../../cli/setup/machine.js";
+import { findSystemProgram } from "../../cli/setup/machine.js";
 import { cacheDir as ownCacheDir } from "../../protocol/installation.js";
 import { HOME_DIR } from "../../protocol/layout.js";
 import { demultiplex } from "./attachment.js";
@@ -20,9 +20,9 @@ const cacheDir = process.env.TURNHOLD_TEST_CACHE_DIR ?? join(ownCacheDir(), "tes
 // Where Docker's test engine can start, Podman's can. The first run builds the image, through Podman.
 describeDocker("on Podman", () => {
   let engine: Awaited<ReturnType<typeof startTestEngine>>;
-  needsPrograms(...PROGRAMS);
+  needsSystemPrograms(...PROGRAMS);
   beforeAll(async () => {
-    if (PROGRAMS.every((each) => findProgram(each))) engine = await startTestEngine({ cacheDir, kind: "podman" });
+    if (PROGRAMS.every(findSystemProgram)) engine = await startTestEngine({ cacheDir, kind: "podman" });
   }, 600_000);
   afterAll(() => engine?.stop());
 
