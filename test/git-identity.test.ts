@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { HARNESSES, harnessAgent, sandboxed, startModel } from "./support/agents.js";
+import { completed, HARNESSES, harnessAgent, sandboxed, startModel } from "./support/agents.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
 
 const COMMIT = "git init -q 2>&-; git commit -q --allow-empty -m m && git log -1 --format='%an <%ae>, %cn'";
@@ -50,6 +50,12 @@ describeLocal("gitIdentity", () => {
     const name = 'Zoë "$(id)" \\ ; #\n[alias]\n\tx = !id\\';
     const { turn } = await sandboxed("claude", localSandbox(), { gitIdentity: ofMetadata });
     expect(printed(await turn("$ git config user.name; git config alias.x || true", as(name)))).toBe(name);
+  });
+
+  test("is not asked for an upload, which has no metadata and commits nothing", async () => {
+    const gitIdentity = ({ metadata }) => ({ name: metadata.as.name, email: metadata.as.email });
+    const { agent } = await sandboxed("claude", localSandbox(), { gitIdentity });
+    completed(await agent.session("s1").upload([{ path: "a", content: "a" }]));
   });
 
   test("that cannot be used fails the run before the model is asked", async () => {

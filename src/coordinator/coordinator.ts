@@ -27,6 +27,11 @@ export interface CoordinatorOptions extends SeatOptions, ConversationOptions, Tr
   gitIdentity(context: RunContext): Promise<GitIdentity | undefined>;
 }
 
+/** An upload runs none, unless it is the run that has to set the session up. */
+function runsCommands({ claim: { request, workspace, checkpointId } }: Attempt): boolean {
+  return !request.operation || (checkpointId === null && Boolean((request.workspace ?? workspace)?.setup));
+}
+
 const TIDY_TIMEOUT_MS = 30_000;
 const STORE_CHECK_TIMEOUT_MS = 60_000;
 
@@ -160,7 +165,7 @@ export class Coordinator {
     work: (transaction: Transaction, checkpoints: Checkpoints) => Promise<void>,
   ): Promise<void> {
     const { seats, checkpoints } = await this.#start();
-    const gitIdentity = await this.#options.gitIdentity(attempt.context);
+    const gitIdentity = runsCommands(attempt) ? await this.#options.gitIdentity(attempt.context) : undefined;
     const hello = { gitIdentity, homeLimits: checkpoints.captureLimits.home };
     const warm = await attempt.step("resume", () => seats.resume(attempt, hello));
     const seat = warm ?? (await attempt.step("start", () => seats.start(attempt, hello)));
