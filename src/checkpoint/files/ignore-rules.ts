@@ -23,7 +23,7 @@ export interface IgnoreRules {
 }
 
 /** For all the files that bear on one path. */
-const MAX_RULE_BYTES = 512 << 10;
+export const MAX_RULE_BYTES = 512 << 10;
 /** A thousand ordinary rules take about 3,000 steps a path. */
 const STEPS_PER_PATH = 100_000;
 const MOST_STEPS_SAVED = 2_000_000;
@@ -51,6 +51,11 @@ function parseRule(line: string): Rule | undefined {
   const pattern = line.slice(Number(negated), foldersOnly ? -1 : undefined);
   const segments = parseGlob(pattern.replace(/^\//, ""));
   return segments && { segments, negated, foldersOnly, anchored: pattern.includes("/") };
+}
+
+/** One line for the top folder, which every ignore file overrides. */
+export function rulesOfLine(line: string): IgnoreRules {
+  return { rules: [parseRule(line) ?? []].flat(), depth: 0, outer: undefined, bytes: 0 };
 }
 
 /** Git follows no link to an ignore file. */

@@ -205,6 +205,29 @@ test("a patch reads as git's own, and leaves out uploads and what git would refu
   expect([await listed({ path: "sub/f" }), await listed({ path: "n" })]).toEqual([["sub/f"], []]);
 });
 
+test.for([
+  ["began as a repository, with no exclude for them", "git init -q", "git add -A", false],
+  ["became a repository", ":", "git init -q; mkdir -p app/outputs; : > app/outputs/x; git add app", false],
+  ["is no repository", ":", ":", true],
+  ["began with such a folder", "git init -q; mkdir outputs; : > outputs/own", ":", true],
+  ["became a repository that tracks it", ":", "git init -q; git add outputs", true],
+  ["became one that intends to", ":", "git init -q; git add -N outputs", true],
+  ["became one with a split index", ":", "git init -q; git add outputs; git update-index --split-index", true],
+  ["became one with a short index", ":", "git init -q; : > out; git add .; git update-index --index-version 4", true],
+])("a patch has outputs only where they are the workspace's own: one that %s", async ([, base, script, inPatch]) => {
+  const { session, turn } = await filesRig();
+  await turn(base, "base");
+  const mirror = gitIn();
+  mirror(["init", "-q"]);
+  for (const step of ["mkdir -p outputs; echo 1 > outputs/report", script, "echo 2 >> outputs/report"]) {
+    const { runId } = await turn(step);
+    mirror(["apply", "--cached", "--allow-empty"], await session.diff({ runId }).bytes());
+  }
+  const whole = (await collect(session.changes())).map(({ path }) => path);
+  expect(whole.includes("outputs/report")).toBe(inPatch);
+  expect(mirror(["ls-files"]).split("\n").slice(0, -1)).toEqual(whole);
+});
+
 test("files that are too large or too tangled to compare still give a patch that applies", async () => {
   const { rig, session, turn } = await filesRig();
   const [added, mirror] = [oracleOf(rig.guest), gitIn()];

@@ -3,6 +3,7 @@ import { TurnholdError } from "../../protocol/errors.js";
 import { UPLOADS_PATH } from "../../protocol/layout.js";
 import { addRules, asIgnoreFile, type IgnoreRules, ignoreTest } from "./ignore-rules.js";
 import { joinPath, shown } from "./names.js";
+import { outputsRules } from "./outputs-rule.js";
 import { type Snapshot, sameContent, sameTime, sizeOf } from "./snapshot.js";
 
 /** What a walk leaves out. By default, nothing. */
@@ -14,7 +15,10 @@ export interface Filter {
   /** Names that git refuses, `.git` among them. */
   git?: boolean;
   uploads?: boolean;
-  /** What each side's own rules ignore and its linked work trees, unless the snapshot that this gives has it. It is called only if need be. */
+  /**
+   * What each side's own rules ignore and its linked work trees, and with `git` the outputs in a repository, unless the
+   * snapshot that this gives has it. It is called only if need be.
+   */
   ignored?: (() => Promise<Snapshot>) | undefined;
   /** Hears of each linked work tree that `ignored` leaves out of the second snapshot, if it has changed. */
   onWorkTree?(path: string): void;
@@ -126,11 +130,17 @@ class Walk {
   }
 
   async *pairs(before: Snapshot, after: Snapshot): AsyncGenerator<Pair> {
-    const { only = [], maxDepth, uploads } = this.#filter;
-    const top = (snapshot: Snapshot): Side => ({ snapshot, folder: snapshot.root, rules: undefined, ignored: false });
-    const sides: [Side, Side] = [top(before), top(after)];
+    const { only = [], maxDepth, uploads, git, ignored } = this.#filter;
+    const [first, second] = git && ignored ? await outputsRules([before, after], ignored) : [];
+    const top = (snapshot: Snapshot, rules?: IgnoreRules): Side => ({
+      snapshot,
+      folder: snapshot.root,
+      rules,
+      ignored: false,
+    });
+    const sides: [Side, Side] = [top(before, first), top(after, second)];
     const alike = await this.#addRules(sides, 0, ({ snapshot }) => snapshot.find([".git", "info", "exclude"]));
-    await this.#enter("", sides, alike);
+    await this.#enter("", sides, alike && first === second);
     for (let level = this.#levels.at(-1); level; level = this.#levels.at(-1)) {
       await after.pace.breathe();
       const next = await level.listing.next();
