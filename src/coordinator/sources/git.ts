@@ -48,6 +48,9 @@ async function whole(output: Readable): Promise<Buffer> {
   return Buffer.concat(pieces);
 }
 
+/** Any other command comes to an end by itself. */
+const DOWNLOADS = new Set<string | undefined>(["fetch", "clone", "ls-remote"]);
+
 /** Kills a process group if this process dies first, since nothing would bound its download then. Returns the release. */
 function tether(group: number): () => void {
   const script = 'read -r _ || kill -s KILL -- "-$0"';
@@ -94,7 +97,7 @@ export function gitIn(
     const child = spawn("git", args, { cwd, env, detached: true, stdio: "pipe" });
     // If git leaves without reading it all, its exit code says why.
     child.stdin.on("error", () => {}).end(input, "latin1");
-    if (child.pid) child.once("close", tether(child.pid));
+    if (child.pid && DOWNLOADS.has(args[0])) child.once("close", tether(child.pid));
     const kill = (): void => {
       try {
         if (child.pid) process.kill(-child.pid, "SIGKILL");
