@@ -1,9 +1,13 @@
 import { execFileSync } from "node:child_process";
-import { readFile, readFileSync } from "node:fs";
+import { mkdirSync, readFile, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { archiveEntries } from "../src/coordinator/sources/archive.js";
+import { packFolder } from "../src/coordinator/sources/folder.js";
+import { repositoryEntries } from "../src/coordinator/sources/repository.js";
 import { sandboxed, scratchDir } from "./support/agents.js";
 import { serveRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
@@ -17,18 +21,51 @@ const TOKEN = "made-up-git-token-canary-51c2";
 /** Each script starts in `app`: on `trunk`, two commits after the tag v1.2.0, with `a`, `b` and `web/page`. */
 const PRELUDE = `set -e
 save() { git add -A; git commit -q --allow-empty -m "\${1:-Work}"; }
-many() { for n in $(seq $1); do
-  printf 'commit %s\\ncommitter T <t@example.com> %s +0000\\ndata 0\\n' $(git symbolic-ref HEAD) $(($(date +%s) + n))
+many() { branch=$(git symbolic-ref HEAD); now=$(date +%s); for n in $(seq $1); do
+  printf 'commit %s\\ncommitter T <t@example.com> %s +0000\\ndata 0\\n' $branch $((now + n))
   [ $n != 1 ] || echo "from $(git rev-parse HEAD)"; done | git fast-import --quiet; }
 diverge() { git checkout -qb topic HEAD~; echo theirs | tee a > web/page; save; echo c > c; save; git checkout -q trunk; echo ours | tee a > web/page; save; }
-git config --global user.name Test; git config --global user.email test@example.com
-git config --global protocol.file.allow always; git config --global uploadpack.allowFilter true
+printf '%s\\n' '[user] name = Test' 'email = test@example.com' '[protocol "file"] allow = always' \\
+  '[uploadpack] allowFilter = true' '[maintenance] auto = false' '[init] templateDir = ~/template' > .gitconfig
+mkdir -p template/info template/hooks
 git init -qb trunk $FORMAT app; cd app; mkdir web
 echo 1 | tee a b > web/page; save First; git tag -am Release v1.2.0; echo 2 >> a; save Second; echo 3 >> web/page; save Third
 `;
 const LFS = `git lfs install --skip-repo > /dev/null; echo '*.bin filter=lfs -text' > .gitattributes
   head -c 3000 /dev/urandom > web/big.bin; save;`;
 const CLONE = (flags = "") => `git clone -q ${flags} "file://$PWD" ../clone; cd ../clone;`;
+
+const LIMITS = { maxBytes: 8 << 20, maxEntries: 1000 };
+
+function shellWith(HOME) {
+  const env = { PATH: process.env.PATH, HOME, GIT_CONFIG_NOSYSTEM: "1", GIT_EDITOR: "true" };
+  return (cwd, script, input?) =>
+    execFileSync("sh", ["-c", script], { cwd, env, input, encoding: "utf8", stdio: "pipe" });
+}
+
+async function* entriesOf({ folder, repository: url, ...more }, token?) {
+  if (url) return yield* repositoryEntries({ url, ...more }, token, LIMITS, undefined);
+  const bytes = await buffer(packFolder(folder, LIMITS, undefined));
+  const read = async function* (start, end) {
+    yield bytes.subarray(start, end);
+  };
+  const how = { into: "", stripComponents: 0, limits: LIMITS, signal: new AbortController().signal };
+  yield* archiveEntries({ sizeBytes: bytes.length, read }, how);
+}
+
+/** Writes what a computer would be sent into a folder, which spares starting one. Gives a shell there, with an empty HOME. */
+async function copyOf(workspace, token?) {
+  const dir = scratchDir();
+  const placeOf = (path) => Buffer.from(`${dir}/${path}`, "latin1");
+  for await (const { type, path, mode, target, content } of entriesOf(workspace, token)) {
+    mkdirSync(placeOf(type === "folder" ? path : dirname(path)), { recursive: true });
+    if (type === "link") symlinkSync(Buffer.from(target, "latin1"), placeOf(path));
+    if (type === "file") writeFileSync(placeOf(path), await buffer(content), { mode });
+  }
+  return (script) => shellWith(scratchDir())(dir, script);
+}
+
+const inCopy = async (workspace, script, token?) => (await copyOf(workspace, token))(script);
 
 /** A user's machine. `make` resolves with the folder that its script ends in. */
 function host() {
@@ -37,18 +74,23 @@ function host() {
   vi.stubEnv("XDG_CONFIG_HOME", "");
   vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
   onTestFinished(() => void vi.unstubAllEnvs());
-  const env = { PATH: process.env.PATH, HOME: home, GIT_CONFIG_NOSYSTEM: "1", GIT_EDITOR: "true" };
-  const sh = (cwd, script, input?) =>
-    execFileSync("sh", ["-c", script], { cwd, env, input, encoding: "utf8", stdio: "pipe" });
+  const sh = shellWith(home);
   return {
     sh,
     make: (script, format = "") => sh(home, `FORMAT=${format}; ${PRELUDE} ${script}\npwd`).trim().split("\n").at(-1),
+    /** The machine is gone before the copy is asked, since a computer cannot reach it. */
+    async expectSame(workspace, folder, script) {
+      const copy = await copyOf(workspace);
+      const expected = sh(folder, script);
+      rmSync(home, { recursive: true });
+      expect(copy(script)).toBe(expected);
+    },
   };
 }
 
 /** What a script prints in a new session. It runs as a set-up command that then fails, which spares starting a harness. */
-async function inSession(workspace, script, options?) {
-  const { run } = await sandboxed("claude", localSandbox(), options);
+async function inSession(workspace, script) {
+  const { run } = await sandboxed("claude", localSandbox());
   const { error, tools } = await run("hi", { workspace: { ...workspace, setup: `(${script}); exit 1` } });
   expect(error).toMatchObject({ code: "setup_failed" });
   return tools[0].result;
@@ -57,9 +99,12 @@ async function inSession(workspace, script, options?) {
 const REPORT = `exec 2>&1; git status; git status --porcelain=v2 --branch; git ls-files -v; git describe --always --dirty
   git describe --always --tags; git diff HEAD --stat; git fsck --connectivity-only --no-dangling --no-progress; true`;
 
-describeLocal("git reports the same in a session as on the host", () => {
+describe("git reports the same in a session's files as on the host", () => {
   test.for([
-    ["a clone that is ahead and behind", `${CLONE()} git reset -q --hard HEAD~; echo mine > b; save; git tag light`],
+    [
+      "a clone that is ahead and behind",
+      `${CLONE()} git reset -q --hard HEAD~; echo mine > b; save; git tag light; git tag -am Again v2 v1.2.0 2> /dev/null`,
+    ],
     ["a clone that is far behind", `many 70; ${CLONE()} git reset -q --hard HEAD~65`],
     ["a folder with no commits", "git init -qb main ../new; cd ../new; echo 1 | tee a > b; git add a"],
     ["a blob:none clone", `${CLONE("--filter=blob:none")} echo more >> a`],
@@ -117,10 +162,9 @@ describeLocal("git reports the same in a session as on the host", () => {
     ["LFS", LFS],
     ["SHA-256", "echo more >> a", "--object-format=sha256"],
   ])("for %s", async ([, script, format]) => {
-    const { sh, make } = host();
+    const { make, expectSame } = host();
     const folder = make(script, format);
-    const seen = await inSession({ folder }, REPORT);
-    expect(seen).toBe(sh(folder, REPORT));
+    await expectSame({ folder }, folder, REPORT);
   });
 
   test.for([
@@ -134,12 +178,12 @@ describeLocal("git reports the same in a session as on the host", () => {
     ["a shallow repository", CLONE("--depth=2"), undefined],
     ["SHA-256", "", undefined, "--object-format=sha256"],
   ])("for the URL of %s", async ([, script, ref, format]) => {
-    const { sh, make } = host();
+    const { sh, make, expectSame } = host();
     const repository = pathToFileURL(make(script, format)).href;
     const clone = scratchDir();
     sh(clone, `git clone -q ${ref ? `-b ${ref}` : ""} ${repository} .`);
     const report = `${REPORT}; ! git symbolic-ref -q HEAD || git merge-base HEAD origin/HEAD; true`;
-    expect(await inSession({ repository, ref }, report)).toBe(sh(clone, report));
+    await expectSame({ repository, ref }, clone, report);
   });
 
   test.for([
@@ -148,17 +192,51 @@ describeLocal("git reports the same in a session as on the host", () => {
       "printf '*.log\\n/web/dist\\n/a*\\n**/tmp/x\\n' > .gitignore; echo 'web/page eol=crlf' > .gitattributes; save; cd web; rm page; git checkout -q .; echo 1 | tee added > new; git add added",
     ],
     ["a merge in progress", "diverge; git merge topic || true; cd web"],
+    ["a tag of a tag", "git tag -am Again v2 v1.2.0 2> /dev/null; git tag -d v1.2.0; cd web"],
   ])("for a subfolder with %s", async ([, script]) => {
-    const { sh, make } = host();
+    const { make, expectSame } = host();
     const folder = make(script);
-    const report = `mkdir dist tmp; touch x.log dist/x tmp/x another; git status -sb .; git log --format=%s HEAD $(git rev-parse -q --verify MERGE_HEAD) | sort
+    const report = `mkdir dist tmp; touch x.log dist/x tmp/x another; git status -sb .; tips="HEAD $(git rev-parse -q --verify MERGE_HEAD)"
+      git rev-list --count $tips; git log --format='%s %an %at' $tips -- . | sort
       git describe | cut -d- -f1,2; git fsck --connectivity-only --no-dangling --no-progress`;
-    const seen = await inSession({ folder }, report);
-    expect(seen).toBe(sh(folder, report));
+    await expectSame({ folder }, folder, report);
+  });
+});
+
+describe("a subfolder", () => {
+  const OUTSIDE = `echo hush > hush; git add hush; git commit -qm hush --author='hush <hush@example.com>'; git tag -am hush v2
+    git config submodule.hush.url https://example.com/x; echo /hush.log > .gitignore; git checkout -qb topic
+    echo hush1 > hush; echo theirs > web/page; save; echo hush2 > hush; save hush
+    git checkout -q trunk; echo hush3 > hush; echo ours > web/page; save;`;
+  const FINISH = "git add -A; GIT_EDITOR=true git -c user.name=A -c user.email=a@example.com";
+
+  test.for([
+    ["at rest", "git stash -qu; git notes add -m hush; echo hush4 > hush; git add hush", "", "On branch trunk"],
+    ["in a merge", "git merge topic --log || true", "merge", "On branch trunk"],
+    ["in a rebase", "git rebase trunk topic || true", "rebase", "interactive rebase in progress"],
+    ["in a cherry-pick", "git cherry-pick trunk..topic || true", "cherry-pick", "On branch trunk"],
+    ["in a rebase by patches", "git rebase --apply trunk topic || true", "", "rebase in progress"],
+    ["in a bisection", "git bisect start HEAD v1.2.0 -- hush", "", "HEAD detached"],
+    ["in a shallow clone", `git checkout -q topic; ${CLONE("--depth=1")}`, "", "On branch topic"],
+    ["in a tree:0 clone", `git checkout -q topic; ${CLONE("--filter=tree:0")}`, "", "On branch topic"],
+  ])("%s brings nothing of the rest of its repository", async ([, script, operation, status]) => {
+    const copy = await copyOf({ folder: host().make(`${OUTSIDE} ${script}\ncd web`) });
+    expect(copy("grep -rl hush .; git cat-file --batch-all-objects --batch | grep -a hush; true")).toBe("");
+    expect(copy("git status")).toMatch(new RegExp(`^${status}`));
+    if (operation) copy(`${FINISH} ${operation} --continue || git ${operation} --skip`);
+    if (operation) expect(copy("git status")).toMatch(/^On branch \w+\nnothing to commit/);
   });
 });
 
 describeLocal("a session from a repository", () => {
+  test("has the repository of its folder, with the work in progress", async () => {
+    const { sh, make } = host();
+    const folder = make(
+      `${LFS} ${CLONE("--shared")} diverge; git merge topic || true; ln -s a "$(printf '\\351')"; chmod +x b`,
+    );
+    expect(await inSession({ folder }, REPORT)).toBe(sh(folder, REPORT));
+  });
+
   test.for([
     ["a bare repository's folder", "git clone -q --bare . ../bare; cd ../bare", false],
     ["a .git folder", "cd .git", false],
@@ -171,13 +249,12 @@ describeLocal("a session from a repository", () => {
   ])("starts from %s", async ([, script, asUrl]) => {
     const folder = host().make(script);
     const workspace = asUrl ? { repository: pathToFileURL(folder).href } : { folder };
-    expect(await inSession(workspace, "git status -sb; cat a")).toBe("## trunk...origin/trunk\n1\n2\n");
+    expect(await inCopy(workspace, "git status -sb; cat a")).toBe("## trunk...origin/trunk\n1\n2\n");
   });
 
   test("reaches a distant tag over HTTP with its token, unless it names a depth", async () => {
     const { url: repository } = await serveRepository(host().make("many 120"), TOKEN);
-    const count = (depth) =>
-      inSession({ repository, depth }, "git rev-list --count HEAD; git tag", { workspaces: { gitToken: () => TOKEN } });
+    const count = (depth) => inCopy({ repository, depth }, "git rev-list --count HEAD; git tag", TOKEN);
     expect([await count(undefined), await count(2)]).toEqual(["123\nv1.2.0\n", "2\n"]);
   });
 
@@ -185,7 +262,7 @@ describeLocal("a session from a repository", () => {
     const folder = host().make("head -c 3M /dev/urandom > large; save; rm large; save; many 60");
     const workspace = { [kind]: kind === "folder" ? folder : pathToFileURL(folder).href };
     const look = "git rev-list --count HEAD; git tag; git fsck --no-progress; du -sm .git";
-    expect(await inSession(workspace, look, { checkpoints: { maxBytes: 8 << 20 } })).toBe("50\n1\t.git\n");
+    expect(await inCopy(workspace, look)).toBe("50\n1\t.git\n");
   });
 
   test("starts from a server of plain files, which cannot cut history short", async () => {
@@ -196,7 +273,7 @@ describeLocal("a session from a repository", () => {
       ),
     );
     const repository = `http://127.0.0.1:${await listen(server)}/`;
-    expect(await inSession({ repository }, "git status -sb; git tag")).toBe("## trunk...origin/trunk\nv1.2.0\n");
+    expect(await inCopy({ repository }, "git status -sb; git tag")).toBe("## trunk...origin/trunk\nv1.2.0\n");
   });
 
   test("can finish the rebase that the host began", async () => {
@@ -210,15 +287,15 @@ describeLocal("a session from a repository", () => {
     const keys = "filter.f.clean filter.f.smudge diff.f.textconv core.fsmonitor remote.origin.uploadpack";
     const folder = make(`${CLONE("--filter=blob:none")} git checkout -q --detach; echo more >> a
       echo '* filter=f diff=f' > .gitattributes; for key in ${keys}; do git config $key "touch $HOME/ran; cat"; done`);
-    expect(await inSession({ folder }, "git status -s")).toBe(" M a\n?? .gitattributes\n");
-    expect(sh(folder, "ls ~")).toBe("app\nclone\n");
+    expect(await inCopy({ folder }, "git status -s")).toBe(" M a\n?? .gitattributes\n");
+    expect(sh(folder, "ls ~")).toBe("app\nclone\ntemplate\n");
   });
 
   test("ignores what the user's own lists do", async () => {
     const folder = host().make(
       "mkdir -p ~/.config/git; echo '*.key' > ~/.config/git/ignore; printf 'own\\n!pub.key' > .git/info/exclude",
     );
-    expect(await inSession({ folder }, "touch my.key pub.key own; git status -s")).toBe("?? pub.key\n");
+    expect(await inCopy({ folder }, "touch my.key pub.key own; git status -s")).toBe("?? pub.key\n");
   });
 
   test.for([
@@ -245,7 +322,7 @@ describeLocal("a session from a repository", () => {
       git clone -q --bare . ../mirror.git; git -C ../mirror.git remote set-url origin ${url}`);
     const inner = path === "." ? "app" : ".";
     const search = `grep -rl made-up-git .; git -C ${inner} remote get-url origin`;
-    expect(await inSession({ folder: join(app, "..", path) }, search)).toBe("https://example.com/app.git\n");
+    expect(await inCopy({ folder: join(app, "..", path) }, search)).toBe("https://example.com/app.git\n");
   });
 });
 
@@ -259,7 +336,7 @@ describeLocal("a session's patch", () => {
   ])("applies in %s", async ([, script, path, format]) => {
     const { sh, make } = host();
     const folder = make(script, format);
-    const { agent, turn } = await sandboxed("claude", localSandbox());
+    const { agent, turn } = await sandboxed("codex", localSandbox());
     await turn(`$ printf 'more\\r\\n' >> ${path}; printf '\\0' > added`, { workspace: { folder } });
     const session = await agent.session("s1").fork();
     sh(folder, "git apply", await session.diff().bytes());
@@ -270,14 +347,14 @@ describeLocal("a session's patch", () => {
   const WRITE_OUTPUT = "$ mkdir -p outputs; echo x > outputs/report; echo x >> a; git add -A; git status -s";
 
   test("leaves out the run's outputs, as the agent's git does", async () => {
-    const { turn } = await sandboxed("codex", localSandbox());
+    const { turn } = await sandboxed("claude", localSandbox());
     const run = await turn(WRITE_OUTPUT, { workspace: { repository: pathToFileURL(host().make("")).href } });
     expect(run).toMatchObject({ changedFiles: [{ path: "a" }], outputs: [{ path: "outputs/report" }] });
     expect(run.tools[0].result).not.toContain("outputs");
   });
 
   test("has an outputs folder that the repository tracks", async () => {
-    const { turn } = await sandboxed("claude", localSandbox());
+    const { turn } = await sandboxed("codex", localSandbox());
     const run = await turn(WRITE_OUTPUT, {
       workspace: { folder: host().make("mkdir outputs; : > outputs/own; save") },
     });
@@ -286,7 +363,7 @@ describeLocal("a session's patch", () => {
   });
 
   test("has no copy of the repository from a nested work tree, and the run says where its files are", async () => {
-    const { agent, turn } = await sandboxed("claude", localSandbox());
+    const { agent, turn } = await sandboxed("codex", localSandbox());
     const script = "$ git worktree add -q trees/x; echo x >> trees/x/b; echo x >> a";
     const run = await turn(script, { workspace: { folder: host().make("") } });
     expect((await agent.session("s1").diff().text()).match(/^diff .*/gm)).toEqual(["diff --git a/a b/a"]);

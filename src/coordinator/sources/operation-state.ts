@@ -12,6 +12,15 @@ const STATE_PATHS = [
 const LEFTOVER_PATHS = ["ORIG_HEAD", "REBASE_HEAD"];
 const PATCH_FILE = /\/(patch|\d+)$/;
 
+/** These hold only ids, the names of refs and counts. */
+const WORDLESS_FILE =
+  /(_HEAD|_MODE|_AUTOSTASH|_START|_TERMS|\/(head|head-name|orig-head|onto|autostash|stopped-sha|interactive|rebasing|applying|msgnum|end|next|last))$/;
+const LIST_FILE = /(todo|\/done|BISECT_LOG)$/;
+/** A line of such a list, without the subject that follows its commit. */
+const STEP = /^((label|reset|merge -[cC] \w+) \S+|(git bisect )?\w+( -[cC])? [0-9a-f]{7,64}\b)/gm;
+/** Of the commit at which the operation has stopped. */
+const MESSAGE_FILE = /(MERGE_MSG|\/message|\/author-script)$/;
+
 export const OBJECT_ID = /\b[0-9a-f]{7,64}\b/g;
 
 export interface OperationState {
@@ -28,14 +37,25 @@ async function lastCheckout({ git }: WorkTree): Promise<string | undefined> {
   return line && `${line}\n`;
 }
 
+/** What a subfolder may know of a file. Patches, subjects and lists of conflicts tell of the other folders too. */
+function narrowed({ index }: WorkTree, path: string, text: string): string | undefined {
+  if (WORDLESS_FILE.test(path)) return text;
+  if (LIST_FILE.test(path)) return (text.match(STEP) ?? []).map((step) => `${step}\n`).join("");
+  // Without a conflict in the folder, the commit may have nothing to do with it.
+  if (!MESSAGE_FILE.test(path) || index.every(({ stage }) => stage === "0")) return undefined;
+  // A merge's message may list the subjects of all that it brings.
+  return path === "MERGE_MSG" ? `${text.split("\n", 1)[0]}\n` : text.replace(/^#.*\n?/gm, "");
+}
+
 export async function readOperationState(from: WorkTree, isDetached: boolean): Promise<OperationState> {
   const files = new Map<string, string>();
   async function read(paths: string[]): Promise<void> {
     for (const path of paths) {
       for await (const entry of walk(from.gitDir, path)) {
-        // A patch has the changes to other folders too.
-        if (entry.type !== "file" || (from.prefix && PATCH_FILE.test(entry.path))) continue;
-        const text = (await buffer(entry.content as AsyncIterable<Buffer>)).toString("latin1");
+        if (entry.type !== "file") continue;
+        const whole = (await buffer(entry.content as AsyncIterable<Buffer>)).toString("latin1");
+        const text = from.prefix ? narrowed(from, entry.path, whole) : whole;
+        if (text === undefined) continue;
         // The message of a merge names the URL that was pulled from.
         files.set(entry.path, PATCH_FILE.test(entry.path) ? text : text.replace(/(:\/\/)[^\s/]*@/g, "$1"));
       }

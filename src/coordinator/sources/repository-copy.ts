@@ -49,13 +49,19 @@ function setShallow(dir: string, ids: string[]): Promise<void> {
 }
 
 async function listRefs({ git }: WorkTree): Promise<Map<string, Ref>> {
-  const format = "--format=%(refname) %(objectname) %(*objectname) %(symref) %(upstream)";
+  const format = "--format=%(refname) %(objectname) %(symref) %(upstream)";
   const lines = linesOf(await git("for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags", "refs/bisect"));
+  const rows = lines.map((line) => line.split(" "));
+  // Before git 2.45, the listing itself does not see through a tag of a tag.
+  const peeled = await lookUp(
+    git,
+    rows.map(([, id]) => `${id}^{}`),
+  );
   return new Map(
-    lines.map((line) => {
-      const [name = "", id = "", peeled, target = "", upstream = ""] = line.split(" ");
-      return [name, { name, id, commit: peeled || id, target, upstream }];
-    }),
+    rows.map(([name = "", id = "", target = "", upstream = ""], at) => [
+      name,
+      { name, id, commit: peeled[at]?.id ?? id, target, upstream },
+    ]),
   );
 }
 
@@ -154,8 +160,10 @@ export function repositoryCopy(from: WorkTree, limits: Limits, signal: AbortSign
     // Git shortens ids by how many objects there are, and `git describe` puts one in the version.
     const short = await attempted(from.git("rev-parse", "--short", "HEAD"));
     const abbrev = settingOf(from.config, "core.abbrev") ?? "auto";
+    // Submodules are named by their paths from the top, and most lie outside a subfolder.
+    const config = from.config.filter(([key]) => !(from.prefix && key.startsWith("submodule.")));
     await addConfig(dir, [
-      ...portableConfig(from.config, names),
+      ...portableConfig(config, names),
       ...partial,
       ...(await copyRules(from, copy)),
       ["core.abbrev", abbrev === "auto" && short ? String(short.length) : abbrev],
