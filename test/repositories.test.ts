@@ -217,6 +217,12 @@ describe("a subfolder", () => {
     ["in a cherry-pick", "git cherry-pick trunk..topic || true", "cherry-pick", "On branch trunk"],
     ["in a rebase by patches", "git rebase --apply trunk topic || true", "", "rebase in progress"],
     ["in a bisection", "git bisect start HEAD v1.2.0 -- hush", "", "HEAD detached"],
+    [
+      "below linked rules",
+      "echo hush > ~/own; ln -sf ~/own .gitignore; ln -s ~/own .gitattributes",
+      "",
+      "On branch trunk",
+    ],
     ["in a shallow clone", `git checkout -q topic; ${CLONE("--depth=1")}`, "", "On branch topic"],
     ["in a tree:0 clone", `git checkout -q topic; ${CLONE("--filter=tree:0")}`, "", "On branch topic"],
   ])("%s brings nothing of the rest of its repository", async ([, script, operation, status]) => {

@@ -1,3 +1,4 @@
+import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import { matchGlob, parseGlob } from "../../checkpoint/files/glob.js";
 import { globalFile } from "./git-config.js";
@@ -52,7 +53,10 @@ export async function outerRules({ config, top, commonDir, prefix }: WorkTree): 
   const names = prefix.split("/").slice(0, -1);
   type Source = [file: string | Buffer, below: string[]];
   const above = (name: string): Source[] =>
-    names.map((_, depth) => [placeIn(top, [...names.slice(0, depth), name].join("/")), names.slice(depth)]);
+    names
+      .map((_, depth): Source => [placeIn(top, [...names.slice(0, depth), name].join("/")), names.slice(depth)])
+      // Git follows no link to these, and one in a stranger's repository could lead to any file of this host.
+      .filter(([file]) => lstatSync(file, { throwIfNoEntry: false })?.isFile());
   // In each list, a later file overrides an earlier one.
   const gather = async (translate: typeof ignoresFromWithin, sources: Source[]): Promise<string> => {
     const lines = await Promise.all(sources.map(async ([file, below]) => translate(await readOptional(file), below)));

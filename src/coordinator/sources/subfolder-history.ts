@@ -60,7 +60,7 @@ export async function narrowHistory(
     const words =
       tree && earlier.every((other) => other && other !== tree)
         ? linesFor("author|committer|encoding", body) + body.slice(headersOf(body).length)
-        : `${anonymous(linesFor("author|committer", body))}\nOutside this folder: ${id}\n`;
+        : `${anonymous(linesFor("author|committer", body))}\nIn place of commit ${id}\n`;
     renamed.set(id, await store("commit", `tree ${tree ?? emptyTree}\n${links.join("")}${words}`));
   }
   // A tag may be of another tag.
