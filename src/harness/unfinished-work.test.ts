@@ -82,6 +82,42 @@ describe("claude", () => {
     expect(rig.requests).toHaveLength(1);
   });
 
+  test("the wait for a subagent that was sent more work has the same bound", async () => {
+    const steps = [
+      () => ({ tool: "Agent", args: { description: "Research", prompt: "first" } }),
+      ([report]) => ({ tool: "SendMessage", args: { to: /agentId: (\w+)/.exec(report)[1], message: "hang-now" } }),
+    ];
+    const script = ({ prompt, raw, toolResults }) => {
+      if (prompt === "go") return steps[toolResults.length]?.(toolResults) ?? { text: "Started." };
+      return raw.includes("hang-now") ? { hang: true } : undefined;
+    };
+    const rig = await harnessRig("claude", { script, settings: { backgroundWaitSeconds: 0.5 } });
+    expect((await rig.turn("go")).content).toBe("Started.");
+    expect(warnings(rig)).toEqual(["Killed when the turn ended: Research"]);
+  });
+
+  const afterCall = (hook) => ({
+    "work/.claude/settings.json": { hooks: { PostToolUse: [{ hooks: [{ type: "command", ...hook }] }] } },
+  });
+
+  test("a hook in the background is waited for, and the answer that it causes belongs to its own turn", async () => {
+    const rig = await harnessRig("claude", { script: afterAnswer({ shell: "true" }, { text: "I saw the failure." }) });
+    rig.writeAll(afterCall({ command: `${GATED}; echo Failed >&2; exit 2`, asyncRewake: true }));
+    const onEvent = () => streamed(rig) === "Started." && rig.write(join(rig.cwd, "go"), "");
+    expect((await rig.turn("go", { onEvent })).content).toBe("Started.\n\nI saw the failure.");
+    expect(warnings(rig)).toEqual([]);
+  });
+
+  test("a hook that goes on is named, and the model is not asked about it", async () => {
+    const rig = await harnessRig("claude", { settings: { backgroundWaitSeconds: 0.5 } });
+    rig.writeAll(afterCall({ command: GATED, async: true }));
+    await rig.turn("$ true");
+    expect([rig.requests.length, warnings(rig)]).toEqual([
+      2,
+      ["Killed when the turn ended: the hook PostToolUse:Bash"],
+    ]);
+  });
+
   test("a cancel ends the wait", async () => {
     const rig = await harnessRig("claude", { script: afterAnswer({ shell: GATED, background: true }) });
     const cancel = new AbortController();

@@ -20,6 +20,8 @@ export interface Work {
   description: string;
   /** The harness has promised the model news of its end. */
   reportsBack?: boolean;
+  /** The model did not start it and cannot stop it, so it is not asked, and the wait is short. */
+  isHook?: boolean;
 }
 
 /** A turn that has an answer, and can be made to go on. */
@@ -76,8 +78,8 @@ export async function seeWorkThrough(
   const after = ({ id, reportsBack }: Work, ms: number): number =>
     reportsBack ? Math.min((firstSeen.get(id) ?? 0) + ms, deadline) : 0;
   const patienceMs = (waitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
-  const giveUpAt = (item: Work): number => after(item, patienceMs);
   const askAt = (item: Work): number => after(item, Math.min(ASK_AFTER_MS, patienceMs / 2));
+  const giveUpAt = (item: Work): number => (item.isHook ? askAt(item) : after(item, patienceMs));
 
   let running: Work[];
   for (let notes = 0, waitMs = 0; ; ) {
@@ -94,7 +96,8 @@ export async function seeWorkThrough(
       continue;
     }
 
-    const untold = notes < MAX_NOTES && now < deadline ? running.filter(({ id }) => !told.has(id)) : [];
+    const untold =
+      notes < MAX_NOTES && now < deadline ? running.filter(({ id, isHook }) => !isHook && !told.has(id)) : [];
     if (untold.some((item) => askAt(item) <= now)) {
       for (const { id } of untold) told.add(id);
       notes++;

@@ -1,19 +1,32 @@
 import type { SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { Work } from "../unfinished-work.js";
 
-/** Follows the commands, monitors and subagents that Claude Code runs in the background, and what it does about them. */
+/** With this status, an `asyncRewake` hook has the model called again. */
+const WAKES_MODEL = 2;
+
+/** Follows the commands, monitors, subagents and hooks that Claude Code runs in the background, and what it does about them. */
 export class BackgroundTasks {
-  running: Work[] = [];
-  /** Claude Code has nothing queued, and is not talking to the model. */
+  /** One of Claude Code's turns has begun, and has no result yet. */
+  isAnswering = false;
+  #tasks: Work[] = [];
+  readonly #hooks = new Map<string, Work>();
+  /** Claude Code has nothing queued, is not talking to the model, and runs no subagent. */
   #isIdle = true;
   #hadAny = false;
   /** A task has ended since the model was last asked. */
   #hasNews = false;
   #hasWatchers = false;
 
-  /** Claude Code has answered, but may go straight on with the news of a task that ended meanwhile. */
+  get running(): Work[] {
+    return [...this.#tasks, ...this.#hooks.values()];
+  }
+
+  /**
+   * Claude Code has answered, but may go straight on with the news of a task that ended meanwhile. While a task runs,
+   * that it is not idle proves nothing: a subagent keeps it so for as long as it works.
+   */
   get mayGoOn(): boolean {
-    return this.#hadAny && !this.#isIdle;
+    return this.#hadAny && (this.isAnswering || (!this.#isIdle && this.running.length === 0));
   }
 
   /** Claude Code is about to pass news on, unless it thinks that the model has no use for it. */
@@ -27,16 +40,25 @@ export class BackgroundTasks {
   }
 
   observe(message: SDKMessage): void {
+    if (message.type === "result") this.isAnswering = false;
     if (message.type !== "system") return;
-    if (message.subtype === "session_state_changed") this.#isIdle = message.state === "idle";
+    if (message.subtype === "init") this.isAnswering = true;
+    else if (message.subtype === "session_state_changed") this.#isIdle = message.state === "idle";
     else if (message.subtype === "status" && message.status === "requesting") this.#hasNews = false;
-    else if (message.subtype === "background_tasks_changed") {
+    // What a hook starts with the session may be meant to last as long as that, as an MCP server does.
+    else if (message.subtype === "hook_started" && message.hook_event !== "SessionStart") {
+      const { hook_id: id, hook_name: name } = message;
+      this.#hooks.set(id, { id, description: `the hook ${name}`, reportsBack: true, isHook: true });
+      this.#hadAny = true;
+    } else if (message.subtype === "hook_response" && this.#hooks.delete(message.hook_id)) {
+      this.#hasNews ||= message.exit_code === WAKES_MODEL && !this.isAnswering;
+    } else if (message.subtype === "background_tasks_changed") {
       const tasks = message.tasks.filter(({ ambient }) => !ambient);
       const now = tasks.map(({ task_id, description }) => ({ id: `task ${task_id}`, description, reportsBack: true }));
-      this.#hasNews ||= this.running.some(({ id }) => !now.some((task) => task.id === id));
+      this.#hasNews ||= this.#tasks.some(({ id }) => !now.some((task) => task.id === id));
       this.#hasWatchers = tasks.length < message.tasks.length;
       this.#hadAny = true;
-      this.running = now;
+      this.#tasks = now;
     }
   }
 }

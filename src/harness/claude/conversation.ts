@@ -44,7 +44,6 @@ export class ClaudeConversation implements Conversation {
   #before: Promise<Totals>;
   #totalsSoFar: Totals | undefined;
   #init: Sdk.SDKSystemMessage | undefined;
-  #answering = false;
   #lingering = false;
 
   constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest, files?: ClaudeFiles) {
@@ -102,7 +101,7 @@ export class ClaudeConversation implements Conversation {
   }
 
   async interrupt(): Promise<void> {
-    if (!this.#answering) throw new Error("No turn has begun.");
+    if (!this.#tasks.isAnswering) throw new Error("No turn has begun.");
     await this.#query.interrupt();
   }
 
@@ -189,12 +188,9 @@ export class ClaudeConversation implements Conversation {
       const { content } = message.message;
       this.#lingering ||= content.some((block) => block.type === "tool_use" && LINGERING_TOOLS.has(block.name));
     }
-    if (message.type === "result") this.#answering = false;
     if (message.type !== "system") return;
-    if (message.subtype === "init") {
-      this.#init = message;
-      this.#answering = true;
-    } else if (message.subtype === "api_retry" && (message.error_status === 401 || message.error_status === 403)) {
+    if (message.subtype === "init") this.#init = message;
+    else if (message.subtype === "api_retry" && (message.error_status === 401 || message.error_status === 403)) {
       throw modelError(message.error_status, message.error);
     }
   }

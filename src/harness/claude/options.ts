@@ -170,6 +170,7 @@ export function claudeOptions(
     mcpServers: { ...mcpServers(settings), ...native.mcpServers },
     env: environment(place, settings, request, native.env),
     includePartialMessages: true,
+    includeHookEvents: true,
     resume: request.nativeId,
     continue: undefined,
     forkSession: undefined,

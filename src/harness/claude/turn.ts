@@ -69,8 +69,11 @@ export class ClaudeTurn implements AnsweredTurn {
 
   async awaitNews(ms: number): Promise<boolean> {
     const { tasks } = this.#link;
-    for (const until = performance.now() + ms; ; ) {
-      const left = tasks.hasNews ? NEWS_GRACE_MS : tasks.running.length > 0 ? until - performance.now() : 0;
+    const until = performance.now() + ms;
+    for (let newsDue: number | undefined; ; ) {
+      const now = performance.now();
+      newsDue = tasks.hasNews ? (newsDue ?? now + NEWS_GRACE_MS) : undefined;
+      const left = (newsDue ?? (tasks.running.length > 0 ? until : now)) - now;
       if (!tasks.mayGoOn && left <= 0) return false;
       const message = await this.#link.next(tasks.mayGoOn ? undefined : left);
       if (!message) return false;
