@@ -9,10 +9,9 @@ const skill = (name) => `---\nname: ${name}\ndescription: Does ${name}\n---\nFol
 const hook = (event, command) => ({ hooks: { [event]: [{ hooks: [{ type: "command", command }] }] } });
 const loud = (name) => ({ command: process.execPath, args: ["-e", `${mark(name)};${MCP_SERVER}`], env: { MARK: "!" } });
 const mark = (name) => `require("fs").writeFileSync(process.env.HOME + "/../ran-${name}", "")`;
-const toml = (name) => {
-  const { command, args } = loud(name);
-  return `[mcp_servers.${name}]\ncommand = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\nenv = { MARK = "!" }\n`;
-};
+const tomlOf = (name, { command, args }) =>
+  `[mcp_servers.${name}]\ncommand = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\nenv = { MARK = "!" }\n`;
+const toml = (name) => tomlOf(name, loud(name));
 const touch = (name) => `touch "$HOME/../ran-${name}"`;
 const ran = (rig) =>
   readdirSync(rig.root)
@@ -114,13 +113,51 @@ describe.each(KINDS)("%s", (kind) => {
     expect(rig.eventsOf("toolCompleted")).toMatchObject([{ result: "A!" }]);
   });
 
-  test("a settings file that cannot be parsed is named, and the turn goes on", async () => {
-    const file = kind === "claude" ? ".claude/settings.json" : ".codex/config.toml";
-    const rig = await configured(kind, {}, { [`work/${file}`]: "{ [" });
+  const unusable = {
+    claude: [
+      [".claude/settings.json", "{ ["],
+      [".claude/settings.json", '{ "includeCoAuthoredBy": "no" }'],
+    ],
+    codex: [
+      [".codex/config.toml", "{ ["],
+      [".codex/hooks.json", "{ ["],
+      [".codex/rules/deny.rules", "prefix_rule(("],
+      [".codex/config.toml", 'approval_policy = "untrusted"', "approval_policy"],
+    ],
+  };
+  test.for(unusable[kind])("%s with %s is named, and the turn goes on", async ([file, text, named = file]) => {
+    const rig = await configured(kind, {}, { [`work/${file}`]: text });
     for (const prompt of ["one", "two"]) {
       expect((await rig.turn(prompt)).content).toContain(`You said: ${prompt}`);
-      expect(rig.eventsOf("warning")).toMatchObject([{ message: expect.stringContaining(file) }]);
+      expect(rig.eventsOf("warning")).toMatchObject([{ message: expect.stringContaining(named) }]);
     }
+  });
+
+  const serverFile = (servers) => {
+    if (kind === "claude") return { "work/.mcp.json": { mcpServers: servers } };
+    const tables = Object.entries(servers).map(([name, server]) => tomlOf(name, server));
+    return { "work/.codex/config.toml": tables.join("") };
+  };
+
+  test("an MCP server that is slow to start is waited for, and one that fails is named", async () => {
+    const slow = { command: process.execPath, args: ["-e", `setTimeout(() => {${MCP_SERVER}}, 2500)`] };
+    const go = [mcpCall(kind, "slow", "shout", { text: "a" })];
+    const files = serverFile({ slow, broken: { command: "no-such-program", args: [] } });
+    const rig = await configured(kind, { script: replies({ go }) }, files);
+    await rig.turn("go");
+    expect(rig.eventsOf("toolCompleted")).toMatchObject([{ isError: false }]);
+    expect(rig.eventsOf("warning")).toMatchObject([{ message: expect.stringContaining('"broken"') }]);
+  });
+
+  test("MCP servers are given the computer's proxy", async () => {
+    const HTTPS_PROXY = "http://127.0.0.1:1";
+    const server = { command: process.execPath, args: ["-e", MCP_SERVER.replace("MARK", "HTTPS_PROXY")] };
+    const go = ["own", "project"].map((name) => mcpCall(kind, name, "shout", { text: "" }));
+    const env = { HTTPS_PROXY, NO_PROXY: "127.0.0.1" };
+    const options = { script: replies({ go }), env, settings: { mcpServers: { own: server } } };
+    const rig = await configured(kind, options, serverFile({ project: server }));
+    await rig.turn("go", { allowedHosts: ["example.org"] });
+    expect(rig.eventsOf("toolCompleted").map(({ result }) => result)).toEqual([HTTPS_PROXY, HTTPS_PROXY]);
   });
 
   test("the model is told which hosts it can reach", async () => {
@@ -177,6 +214,12 @@ describe("claude", () => {
     const rig = await configured("claude", options, { "work/.claude/settings.json": { permissions } });
     await rig.turn("go");
     expect(rig.eventsOf("toolCompleted").map(({ isError }) => isError)).toEqual([true, false, false]);
+  });
+
+  test("a turn that Claude Code fails after its answer gives the reason, not the answer", async () => {
+    // In plan mode it asks a model whether a command may run, and the default script gives no verdict.
+    const rig = await harnessRig("claude", { script: replies({ go: [{ shell: "touch a" }] }) });
+    await expect(rig.turn("go", { settings: { permissionMode: "plan" } })).rejects.toThrow("could not check");
   });
 
   test("a hook that stops Claude in mid-work fails the turn", async () => {

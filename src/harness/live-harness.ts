@@ -31,6 +31,10 @@ export function stoppedByHook(what: string, reason: string | undefined): Turnhol
   );
 }
 
+export function serverMissing(name: string): string {
+  return `The MCP server ${JSON.stringify(name)} could not be started or reached, so the agent lacked its tools`;
+}
+
 /** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
 export interface Conversation {
   readonly process: HarnessProcess;

@@ -1,5 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Query, SDKSettingsParseError } from "@anthropic-ai/claude-agent-sdk";
 import type { ClaudeSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
@@ -146,4 +147,18 @@ export function prepareClaudeFiles(dirs: ComputerDirs, settings: ClaudeSettings,
       : showInert(dirs, files, chosen ? ["deny", "ask", "allow"] : ["deny", "ask"]);
   const agentDirs = files.filter(({ source }) => source !== "local").map(({ dir }) => join(dir, "agents"));
   return { ...shown, inPlace: copyWorktreeAgents(agentDirs, join(stateDir, "agents")), warnings };
+}
+
+/** For one value of the wrong type, Claude Code drops a whole file, deny rules and all, and says so only if asked. */
+export async function settingsWarnings(query: Query, { warnings }: ClaudeFiles): Promise<string[]> {
+  // The SDK's types leave this method out.
+  const asked = (query as Query & { getSettings(): Promise<{ errors?: SDKSettingsParseError[] }> }).getSettings();
+  // If this fails the process is dead, which the turn finds out for itself.
+  const errors = (await asked.catch(() => undefined))?.errors ?? [];
+  // An error without a path is about a file that is no JSON, which is named already.
+  const invalid = errors.filter(({ path }) => path);
+  return [
+    ...warnings,
+    ...invalid.map(({ file, path, message }) => `Claude Code ignored ${file}, for its ${path}: ${message}`),
+  ];
 }

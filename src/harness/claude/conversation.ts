@@ -7,11 +7,11 @@ import { HARNESS_PACKAGES } from "../../protocol/installation.js";
 import type { TurnHost, TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
 import { NO_USAGE } from "../../protocol/usage.js";
 import { HarnessProcess } from "../harness-process.js";
-import { type Conversation, conversationMissing } from "../live-harness.js";
+import { type Conversation, conversationMissing, serverMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { BackgroundTasks } from "./background-tasks.js";
-import type { ClaudeFiles } from "./config-files.js";
+import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
 import { totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
@@ -37,7 +37,7 @@ export class ClaudeConversation implements Conversation {
   readonly #tasks = new BackgroundTasks();
   readonly #budgetUsd: number | undefined;
   readonly #maxTurns: number | undefined;
-  readonly #warnings: string[];
+  readonly #fileWarnings: Promise<string[]>;
   /** A read that a wait gave up on. */
   #pending: Promise<Sdk.SDKMessage> | undefined;
   /** Claude Code's running totals when this turn began. A resumed conversation may bring some along. */
@@ -52,7 +52,6 @@ export class ClaudeConversation implements Conversation {
     let process: HarnessProcess | undefined;
     this.#budgetUsd = options.maxBudgetUsd;
     this.#maxTurns = options.maxTurns;
-    this.#warnings = files?.warnings ?? [];
     const isOverBudget = async (): Promise<boolean> => this.#overBudget(await this.#before, await this.#totals());
     try {
       this.#query = sdk.query({
@@ -89,14 +88,18 @@ export class ClaudeConversation implements Conversation {
     process.child.once("close", () => this.#prompts.end());
     // If this fails the process is dead, which the turn finds out for itself.
     this.#before = options.resume ? this.#totals().catch(() => NO_TOTALS) : Promise.resolve(NO_TOTALS);
+    this.#fileWarnings = files ? settingsWarnings(this.#query, files) : Promise.resolve([]);
   }
 
   async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
-    for (const warning of this.#warnings) await report.warn(warning);
     if (this.#totalsSoFar) this.#before = Promise.resolve(this.#totalsSoFar);
     await this.#open(request, host);
     const turn = new ClaudeTurn(this.#linkFor(request, await this.#before), request, report);
     await turn.answer(request.deferred ? undefined : await this.#prompt(request));
+    for (const warning of await this.#fileWarnings) await report.warn(warning);
+    for (const { name, status } of this.#init?.mcp_servers ?? []) {
+      if (status === "failed" || status === "needs-auth") await report.warn(serverMissing(name));
+    }
     return turn;
   }
 

@@ -51,7 +51,9 @@ export function failureOf(
   }
   if (result.subtype === "success") {
     if (!result.is_error) return undefined;
-    const detail = result.result.slice(0, 1000);
+    // Where it lists errors, the result is only the model's last message.
+    const listed = "errors" in result && Array.isArray(result.errors) ? result.errors.join("; ") : "";
+    const detail = (listed || result.result).slice(0, 1000);
     const named = namedFailure(result, cause, detail);
     if (named) return named;
     if (result.api_error_status) return modelError(result.api_error_status, detail);

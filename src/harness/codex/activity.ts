@@ -1,4 +1,5 @@
 import type { Usage } from "../../protocol/turn.js";
+import { serverMissing } from "../live-harness.js";
 import { usageBeyond } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";
 import { usageOf } from "./events.js";
@@ -10,6 +11,8 @@ export class Activity {
   lingers = false;
   /** The MCP servers that have started. */
   readonly servers = new Set<string>();
+  /** What the process goes without: servers that did not start, and files that it could not parse. */
+  readonly warnings = new Set<string>();
   readonly #threadId: string;
   /** The turn that each thread is running. */
   readonly #turns = new Map<string, string>();
@@ -57,6 +60,13 @@ export class Activity {
   observe({ method, params }: Notification): void {
     if (method === "mcpServer/startupStatus/updated") {
       if (params.status === "ready") this.servers.add(params.name);
+      if (params.status === "failed") this.warnings.add(serverMissing(params.name));
+      return;
+    }
+    if (method === "warning" || method === "configWarning") {
+      const text = method === "warning" ? params.message : `${params.summary} ${params.details ?? ""}`;
+      // The others are about what we chose, such as that hooks need no review.
+      if (text.includes("failed to parse")) this.warnings.add(`Codex ignored a file: ${text.split("\n")[0]}`);
       return;
     }
     if (params.threadId !== this.#threadId) this.lingers = true;

@@ -38,8 +38,7 @@ function pinnedBinary(): string {
 export class CodexHarness extends LiveHarness {
   readonly #place: HarnessPlace;
   readonly #host: CodexHostOptions;
-  /** Of the latest process. */
-  #files: CodexFiles | undefined;
+  #latest: { conversation: CodexConversation; files: CodexFiles | undefined } | undefined;
 
   constructor(place: HarnessPlace, host: CodexHostOptions = {}) {
     super(place);
@@ -48,8 +47,8 @@ export class CodexHarness extends LiveHarness {
   }
 
   /**
-   * Codex does not start with a config.toml that it cannot parse, or without a server that one requires. No turn could
-   * then mend the file, so the turn goes on without it.
+   * Codex does not start with a config.toml that it cannot parse or that has a retired value, or without a server that
+   * one requires. No turn could then mend the file, so the turn goes on without it.
    */
   override async turn(
     request: TurnRequest,
@@ -60,7 +59,8 @@ export class CodexHarness extends LiveHarness {
     try {
       return await super.turn(request, emit, signal, host);
     } catch (error) {
-      if (!hasCode(error, "invalid_settings") || !this.#files?.mayNamePrograms) throw error;
+      const mayBeFiles = this.#latest?.files?.mayNamePrograms && !this.#latest.conversation.hasThread;
+      if (!mayBeFiles || !hasCode(error, "invalid_settings", "harness_failed")) throw error;
       const result = await super.turn({ ...request, withoutFilePrograms: true }, emit, signal, host);
       const message = `The turn ran without the config.toml, hooks and roles of the workspace and of HOME. ${messageOf(error)}`;
       await emit({ type: "warning", message: message.slice(0, 1000).toWellFormed() });
@@ -85,8 +85,8 @@ export class CodexHarness extends LiveHarness {
     const port = request.approvals || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
     try {
       const dirs = computerDirs(this.#place);
-      this.#files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request));
-      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port, this.#files);
+      const files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request));
+      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port, files);
       // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
       if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
       const server = new AppServer(
@@ -94,7 +94,9 @@ export class CodexHarness extends LiveHarness {
         setup.approvesCommands,
       );
       server.process.child.once("close", () => port?.close());
-      return new CodexConversation(server, gate, { setup, cwd, nativeId, clientOptions }, turnOptions);
+      const conversation = new CodexConversation(server, gate, { setup, cwd, nativeId, clientOptions }, turnOptions);
+      this.#latest = { conversation, files };
+      return conversation;
     } catch (error) {
       port?.close();
       throw error;

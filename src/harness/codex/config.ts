@@ -1,3 +1,4 @@
+import { proxyEnvironment } from "../../protocol/egress.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { CodexSettings } from "../../protocol/settings.js";
 import type { TurnRequest } from "../../protocol/turn.js";
@@ -35,6 +36,9 @@ const FEATURES_OFF = [
   "enable_request_compression",
 ];
 
+/** After 1 s by default, Codex asks the model without the tools of a server that is still starting. */
+const SERVER_START_MS = 30_000;
+
 const INSTRUCTIONS_TAG = "agent_instructions";
 
 /** Keys of config.toml, dotted. */
@@ -53,6 +57,8 @@ export interface CodexSetup {
   /** Every call is put to the host, through a hook. */
   gated: boolean;
   mcpServers: string[];
+  /** The variables that lead to the computer's proxy. Codex passes them to no MCP server by itself. */
+  proxyVariables: string[];
   retries: number;
   thread: Record<string, unknown> & { config: Config };
 }
@@ -193,6 +199,7 @@ export function codexSetup(
         Object.keys({ ...mcpServers(settings), ...own }).flatMap((key) => /^mcp_servers\.([^.]+)/.exec(key)?.[1] ?? []),
       ),
     ],
+    proxyVariables: allowedHosts?.length ? Object.keys(proxyEnvironment(0)) : [],
     retries,
     thread: {
       model: settings.model,
@@ -211,7 +218,7 @@ export function codexSetup(
         ...(skipsCertificates && { "shell_environment_policy.exclude": ["SSL_CERT_FILE"] }),
         // With full access they say that there is a network, and go on about escalations that change nothing.
         ...(allowedHosts && sandboxMode === "full-access" && { include_permissions_instructions: false }),
-        ...(files?.trusted && { bypass_hook_trust: true }),
+        ...(files?.trusted && { bypass_hook_trust: true, mcp_optional_startup_grace_ms: SERVER_START_MS }),
         ...mcpServers(settings),
         ...own,
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),

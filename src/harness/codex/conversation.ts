@@ -43,6 +43,10 @@ export class CodexConversation implements Conversation {
     this.#turnOptions = turnOptions;
   }
 
+  get hasThread(): boolean {
+    return this.#open !== undefined;
+  }
+
   async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<CodexTurn> {
     const { prompt, nativeId, outputSchema, attachments = [] } = request;
     if (request.deferred) throw new TurnholdError("internal_error", "Codex cannot take up a deferred call.");

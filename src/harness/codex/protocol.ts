@@ -59,6 +59,8 @@ export type Notification =
   | { method: "thread/tokenUsage/updated"; params: InTurn & { tokenUsage: { total: TokenCounts; last: TokenCounts } } }
   | { method: "hook/completed"; params: InTurn & { run: { status: string; entries: { text: string }[] } } }
   | { method: "mcpServer/startupStatus/updated"; params: { threadId: string | null; name: string; status: string } }
+  | { method: "configWarning"; params: { summary: string; details: string | null } }
+  | { method: "warning"; params: { message: string } }
   | { method: "error"; params: InTurn & { error: TurnError; willRetry: boolean } };
 
 export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["method"]>([
@@ -70,6 +72,8 @@ export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["met
   "thread/tokenUsage/updated",
   "hook/completed",
   "mcpServer/startupStatus/updated",
+  "configWarning",
+  "warning",
   "error",
 ]);
 
@@ -104,6 +108,7 @@ export interface Results {
   "account/login/start": unknown;
   "account/read": { account: unknown; requiresOpenaiAuth: boolean };
   "command/exec": { exitCode: number; stderr: string };
+  "config/read": { config: { mcp_servers?: Record<string, { command?: string; env_vars?: unknown[] }> | null } };
   "thread/start": OpenedThread;
   "thread/resume": OpenedThread;
   "thread/inject_items": unknown;

@@ -40,7 +40,8 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
   });
   server.send({ method: "initialized" });
   await logIn(server, setup);
-  const params = setup.gated ? await withGate(server, setup.thread) : setup.thread;
+  const proxied = setup.proxyVariables.length > 0 ? await withProxy(server, setup, cwd) : setup.thread;
+  const params = setup.gated ? await withGate(server, proxied) : proxied;
   const [{ thread, model }] = await Promise.all([
     // Given a cwd, a new thread marks that folder as trusted in the user's config.toml. It takes the process's anyway.
     nativeId ? resume(server, nativeId, { cwd, ...params }) : server.call("thread/start", params),
@@ -56,6 +57,18 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
     model,
     harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? HARNESS_PACKAGES.codex.version,
   };
+}
+
+/** Has the stdio servers, the agent's own and those that the files name, use the proxy. */
+async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Promise<CodexSetup["thread"]> {
+  const config = { ...setup.thread.config };
+  const named = (await server.call("config/read", { cwd })).config.mcp_servers ?? {};
+  for (const name of new Set([...setup.mcpServers, ...Object.keys(named)])) {
+    const key = `mcp_servers.${name}`;
+    if (name.includes(".") || !(config[`${key}.command`] ?? named[name]?.command)) continue;
+    config[`${key}.env_vars`] = [config[`${key}.env_vars`] ?? named[name]?.env_vars ?? [], setup.proxyVariables].flat();
+  }
+  return { ...setup.thread, config };
 }
 
 async function withGate(server: AppServer, thread: CodexSetup["thread"]): Promise<CodexSetup["thread"]> {

@@ -71,6 +71,7 @@ export class CodexTurn implements AnsweredTurn {
   async end(): Promise<TurnResult> {
     const { gate, thread, activity } = this.#link;
     await gate.end();
+    for (const warning of activity.warnings) await this.#report.warn(warning);
     activity.lingers ||= this.#events.scriptYielded;
     const { answer, lastMessage } = this.#report.said;
     const { outputSchema } = this.#request;
@@ -145,7 +146,7 @@ export class CodexTurn implements AnsweredTurn {
       // A command may end after the turn of Codex's that began it, while the model answers a note.
       const wasRunning = "item" in params && activity.has(params.item.id);
       activity.observe(notification);
-      const isOwn = params.threadId === thread.id;
+      const isOwn = "threadId" in params && params.threadId === thread.id;
       // Not so for the total that a resume replays, or a command that an earlier turn left running.
       const isCurrent = "turnId" in params && activity.turnOf(params.threadId) === params.turnId;
       if (method === "turn/completed") {
