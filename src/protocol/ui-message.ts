@@ -14,6 +14,8 @@ export interface ChatMetadata {
   status: RunStatus;
   error?: { code: ErrorCode; message: string };
   usage?: { input_tokens: number; output_tokens: number };
+  /** What a completed turn fell short of, such as a process that was killed. */
+  warnings?: string[];
 }
 
 /** The SDK must neither run these calls nor expect to know the tools. */

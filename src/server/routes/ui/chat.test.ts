@@ -46,6 +46,19 @@ test("the SDK's own transport gets text and tool parts, sends files, and the his
   expect(await statuses(api)).toEqual(["COMPLETED"]);
 });
 
+test("a turn's warnings are on its message, live and in the history", async () => {
+  const warnings = ["Killed when the turn ended: make"];
+  const builder = functionAgent({ id: "builder" }, async ({ emit }) => {
+    await emit({ type: "warning", message: warnings[0] });
+    return { content: "Done" };
+  });
+  const transport = ours(await startApi({ agents: [builder] }), [], "builder");
+  const chat = chatOn(transport);
+  await chat.sendMessage({ text: "build" });
+  const [, stored] = await transport.messages("c");
+  expect([chat.lastMessage.metadata, stored.metadata]).toMatchObject([{ warnings }, { warnings }]);
+});
+
 test("lost and cut connections make one run and repeat no text, wherever the cut falls", async () => {
   const api = await startApi();
   const faults = [lose, ...[1.5, 1.9, 1.5, 1.6, 1.4].map(cutAfter)];

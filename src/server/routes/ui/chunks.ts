@@ -80,7 +80,7 @@ export class ChunkWriter {
         // A structured answer, or that of an agent that streams nothing.
         if (this.#answered === 0) yield* this.#text(event.content, event.index);
         yield* this.#settle();
-        yield this.#status("COMPLETED", { usage: chatUsage(event.usage) });
+        yield this.#status("COMPLETED", { usage: chatUsage(event.usage), warnings: event.metadata.warnings });
         return yield { type: "finish", finishReason: "stop" };
       case "RunCancelled":
         yield* this.#settle();

@@ -74,7 +74,7 @@ async function messagesOf(sql: Sql, run: Run): Promise<ChatMessage[]> {
   const parts: ChatPart[] = [...attachments, { type: "text", text: run.input }];
   const question: ChatMessage = { id: messageIdOf(run), role: "user", metadata, parts };
   if (!isAtRest(run.status)) return [question];
-  const outcome = { ...metadata, usage: chatUsage(run.usage), error: run.error };
+  const outcome = { ...metadata, usage: chatUsage(run.usage), error: run.error, warnings: run.metadata.warnings };
   return [question, { id: run.runId, role: "assistant", metadata: outcome, parts: await answerOf(sql, run) }];
 }
 
