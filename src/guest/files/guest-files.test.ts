@@ -133,6 +133,8 @@ test.each([
 
 test("a HOME that shuts its owner out gives up no login", async () => {
   const guest = startGuest();
+  // As in a computer, the guest has started before any command runs.
+  await guest.capture();
   await guest.sh(`cd ../home; ${write(LOGINS, "KEY")}; echo kept > note; chmod 000 .`);
   expect((await contents(await guest.capture())).data).toBe("kept\n");
 });
