@@ -1,5 +1,4 @@
 import { isIP } from "node:net";
-import { z } from "zod";
 
 const EGRESS_REFUSAL_REASONS = ["not_listed", "private_address", "name_mismatch", "too_many_connections"] as const;
 
@@ -52,19 +51,6 @@ export function readEgressEntry(text: string): EgressEntry | string {
   if (bits < widest || bits > narrowest) return `must have a prefix from /${widest} to /${narrowest}`;
   return { type: "range", address: host, bits, port };
 }
-
-export const egressListSchema = z
-  .array(
-    z
-      .string()
-      .max(300, { abort: true })
-      .superRefine((text, context) => {
-        const entry = readEgressEntry(text);
-        if (typeof entry === "string")
-          context.addIssue({ code: "custom", message: `${JSON.stringify(text)} ${entry}` });
-      }),
-  )
-  .max(1000);
 
 /** What makes the programs in a computer use the proxy. The computer's own servers are still reached directly. */
 export function proxyEnvironment(gatewayPort: number): Record<string, string> {

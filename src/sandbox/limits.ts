@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { egressListSchema } from "../protocol/egress.js";
+import { egressListSchema } from "../protocol/egress-list.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
 import { FIXED_ENV } from "./environment.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { CheckpointStore } from "../../checkpoint/store.js";
-import { egressListSchema } from "../../protocol/egress.js";
+import { egressListSchema } from "../../protocol/egress-list.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../protocol/git-identity.js";
 import { parse } from "../../protocol/parse.js";
