@@ -1,7 +1,8 @@
-import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { eventually } from "../../test/support/agents.js";
+import { commit, git } from "../../test/support/git.js";
 import { harnessRig, KINDS, MCP_SERVER, mcpCall, mcpServers, replies } from "../../test/support/harness-rig.js";
 
 const ALLOW = () => ({ type: "allow" });
@@ -78,6 +79,46 @@ describe.each(KINDS)("%s", (kind) => {
     await rig.turn("$ rm kept\n$ touch made", request);
     expect(["kept", "made"].map((name) => existsSync(join(rig.cwd, name)))).toEqual([true, true]);
     expect(ran(rig)).toEqual([]);
+  });
+
+  test("under an approval rule the harness runs no git filter, and an approved git command works", async () => {
+    const delegate =
+      kind === "claude"
+        ? [{ tool: "Agent", args: { description: "Work", prompt: "hi", subagent_type: "general-purpose" } }]
+        : [
+            {
+              tool: "spawn_agent",
+              namespace: "collaboration",
+              args: { task_name: "w", message: "$ git rev-parse --git-dir", fork_turns: "none" },
+            },
+            { tool: "wait_agent", namespace: "collaboration", args: { timeout_ms: 60_000 } },
+          ];
+    const rig = await harnessRig(kind, { script: replies({ delegate }) });
+    const file_path = join(rig.cwd, "file");
+    const patch = "*** Begin Patch\n*** Update File: file\n@@\n-new\n+wen\n*** End Patch";
+    delegate.push(
+      ...(kind === "claude"
+        ? [
+            { tool: "Read", args: { file_path } },
+            { tool: "Write", args: { file_path, content: "wen" } },
+          ]
+        : [{ tool: "exec", args: `await tools.apply_patch(${JSON.stringify(patch)})` }]),
+    );
+    git(rig.cwd, ["init", "-q"]);
+    commit(rig.cwd, { file: "old", ".gitattributes": "* filter=own" });
+    rig.writeAll({
+      "work/file": "new",
+      "home/.gitconfig": `[filter "own"]\nclean = touch ${rig.root}/ran-filter && cat\n`,
+    });
+    await rig.turn("delegate", { decide: ALLOW });
+    expect(rig.eventsOf("toolCompleted").filter(({ isError }) => isError)).toEqual([]);
+    await rig.harness.close();
+    expect((await rig.turn("$ git log --format=%s", { decide: ALLOW })).content).toMatch(/\nA commit$/);
+    expect(ran(rig)).toEqual([]);
+
+    rig.write(file_path, "now");
+    await rig.turn("hi", { nativeId: undefined });
+    await eventually(() => expect(ran(rig)).toEqual(["filter"]));
   });
 
   test("a warm turn sees the instructions and hooks that the last turn wrote, and is otherwise not restarted", async () => {
@@ -241,13 +282,10 @@ describe("claude", () => {
     ];
     const apart = "---\r\nname: apart\r\ndescription: Works: apart\r\nisolation: worktree\r\n---\r\nWork.";
     const rig = await configured("claude", { script: replies({ go }) }, { "work/.claude/agents/apart.md": apart });
-    const git = (...args) =>
-      execFileSync("git", ["-c", "user.name=a", "-c", "user.email=a@b", ...args], { cwd: rig.cwd, encoding: "utf8" });
-    git("init", "-q");
-    git("add", ".");
-    git("commit", "-qm", "First");
+    git(rig.cwd, ["init", "-q"]);
+    commit(rig.cwd, {});
     await rig.turn("go", request);
-    expect(git("status", "--porcelain", "--ignored")).toBe("?? by-call\n?? by-file\n?? by-main\n");
+    expect(git(rig.cwd, ["status", "--porcelain", "--ignored"])).toBe("?? by-call\n?? by-file\n?? by-main");
   });
 });
 

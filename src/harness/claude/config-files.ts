@@ -25,7 +25,6 @@ const INERT_SETTINGS = [
   "claudeMdExcludes",
   "effortLevel",
   "includeCoAuthoredBy",
-  "includeGitInstructions",
   "language",
   "model",
   "outputStyle",

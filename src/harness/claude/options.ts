@@ -131,6 +131,8 @@ function computerOptions(settings: ClaudeSettings, { inert, withoutBypass }: Cla
       // It needs user namespaces, and the computer is the sandbox.
       sandbox: { enabled: false, failIfUnavailable: false },
       env: fixedEnv(settings),
+      // For those it runs `git status`, and git runs the filters that a file of the agent's names.
+      ...(inert && { includeGitInstructions: false }),
       ...(inert && { disableAllHooks: true, disableSkillShellExecution: true, permissions: { deny: inert.deny } }),
     },
     ...(inert && { projectConfigRoot: inert.projectRoot, strictMcpConfig: true }),

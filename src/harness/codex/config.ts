@@ -39,6 +39,8 @@ const FEATURES_OFF = [
 /** After 1 s by default, Codex asks the model without the tools of a server that is still starting. */
 const SERVER_START_MS = 30_000;
 
+const HIDDEN_VARIABLES = "shell_environment_policy.exclude";
+
 const INSTRUCTIONS_TAG = "agent_instructions";
 
 /** Keys of config.toml, dotted. */
@@ -155,7 +157,14 @@ export function codexSetup(
   const callsOnlyRelay = place.sandboxed && access.baseUrl?.startsWith("http://127.0.0.1:") && provider === PROVIDER;
   const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE && !port;
   const skipsCertificates = callsOnlyRelay && isPlain && !files?.mayNamePrograms;
-  if (skipsCertificates) env.SSL_CERT_FILE = "/dev/null";
+  // Codex runs `git status` for each turn, and git runs the filters that a file of the agent's names.
+  const hidesRepository = files?.trusted === false && env.GIT_DIR === undefined;
+  const forCodexAlone = {
+    ...(skipsCertificates && { SSL_CERT_FILE: "/dev/null" }),
+    ...(hidesRepository && { GIT_DIR: "/dev/null" }),
+  };
+  Object.assign(env, forCodexAlone);
+  const hidden = [...(provider === PROVIDER ? [] : KEY_VARIABLES), ...Object.keys(forCodexAlone)];
 
   // Other users can read a command line, so the user's own values travel with the thread instead.
   const flags: Config = {
@@ -214,13 +223,12 @@ export function codexSetup(
       ...threadOptions,
       config: {
         ...(defined && retryLimits(provider, retries)),
-        ...(provider !== PROVIDER && { "shell_environment_policy.exclude": KEY_VARIABLES }),
-        ...(skipsCertificates && { "shell_environment_policy.exclude": ["SSL_CERT_FILE"] }),
         // With full access they say that there is a network, and go on about escalations that change nothing.
         ...(allowedHosts && sandboxMode === "full-access" && { include_permissions_instructions: false }),
         ...(files?.trusted && { bypass_hook_trust: true, mcp_optional_startup_grace_ms: SERVER_START_MS }),
         ...mcpServers(settings),
         ...own,
+        ...(hidden.length > 0 && { [HIDDEN_VARIABLES]: [...hidden, ...[own[HIDDEN_VARIABLES] ?? []].flat()] }),
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),
         ...(!providerTools && { web_search: "disabled", "features.image_generation": false }),
         ...(port && toolServer(port)),
