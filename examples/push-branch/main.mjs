@@ -51,6 +51,12 @@ async function pushBranch({ session, at, run, signal }) {
     await git("clone", "--no-checkout", "--", repository, ".");
     const [branch, base] = [`agent/${session.id}`, await baseCommit(session)];
     const whole = await treeWith(base, "base", at);
+    if (!whole) {
+      // Not thrown: no repeat of this call could mend it, and later calls wait behind it.
+      console.error("Nothing was pushed: the session changed a file that git converts on checkout, as with eol=crlf.");
+      process.exitCode = 1;
+      return;
+    }
     const tip = await tipOf(branch);
     if (!tip) return await push(branch, base, whole);
 
