@@ -75,6 +75,9 @@ export function bareContainerStart(client: DockerClient, image: string): Side {
   };
 }
 
+/** Apart from HOME, as in a computer: the harness's own writes would else look like changed settings, and restart it. */
+const STATE = "state";
+
 /**
  * A harness process on the host, with no computer, relay or database. It is driven by the guest's own adapter, so that
  * its flags are no slower than a turn's.
@@ -92,7 +95,7 @@ export class BareHarness {
     this.#access = access;
     this.#cwd = cwd;
     this.#home = home;
-    const place = { sandboxed: true, cwd, env: { PATH: process.env.PATH, HOME: home }, stateDir: home };
+    const place = { sandboxed: true, cwd, env: { PATH: process.env.PATH, HOME: home }, stateDir: join(home, STATE) };
     this.#harness = kind === "claude" ? new ClaudeHarness(place) : new CodexHarness(place);
   }
 
@@ -116,7 +119,7 @@ export class BareHarness {
   async resume(prompt: string): Promise<number> {
     const conversation = this.#kind === "claude" ? "projects" : "sessions";
     const home = await mkdtemp(`${this.#cwd}-home-`);
-    await cp(join(this.#home, conversation), join(home, conversation), { recursive: true });
+    await cp(join(this.#home, STATE, conversation), join(home, STATE, conversation), { recursive: true });
     const resumed = new BareHarness(this.#kind, this.#access, this.#cwd, home);
     resumed.#nativeId = this.#nativeId;
     try {
