@@ -26,9 +26,11 @@ export function promptFor(turn: string, habits: readonly Habit[]): string {
 export const turnIn = (prompt: string): string => /echo (t\d+) >>/.exec(prompt)?.[1] ?? `"${prompt.slice(0, 40)}"`;
 
 /** The model runs the prompt as a command, then answers with its output and with the turns that it was sent. */
-export function replyTo({ prompt, prompts, toolResults }: ModelRequest): Reply {
+export function replyTo({ prompt, prompts, toolResults, notes }: ModelRequest): Reply {
   if (toolResults.length === 0) return { shell: prompt };
   if (prompt.includes(HANG)) return { hang: true };
+  // Told of the process that a probe leaves, it adds to its answer as it is asked to, and does not repeat it.
+  if (notes.length > 0) return { text: "It is left running on purpose." };
   return { text: `${toolResults.join("\n")}\nconversation: ${prompts.map(turnIn).join(" ")}` };
 }
 
