@@ -4,7 +4,7 @@ import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "re
 import type { AcceptedRun } from "../../../src/client/index.js";
 import { type ComponentKey, nameOf, runsOf, useComponent } from "../api/catalog.js";
 import { refresh } from "../api/sessions.js";
-import { Button, IconButton } from "../ui/buttons.js";
+import { Button, FileButton, IconButton } from "../ui/buttons.js";
 import { bytes } from "../ui/format.js";
 import { useShortcut } from "../ui/hooks.js";
 import { keep, recall } from "../ui/store.js";
@@ -44,7 +44,6 @@ function useDraft(name: string): { text: string; key: string; write(text: string
 
 export function Composer({ owner, name, sessionId, userId, onStop, onSent, suggest }: ComposerProps): ReactNode {
   const field = useRef<HTMLTextAreaElement>(null);
-  const picker = useRef<HTMLInputElement>(null);
   const { text, key, write } = useDraft(sessionId ?? "");
   const [files, setFiles] = useState<{ file: File; key: string }[]>([]);
   const schema = useComponent(owner)?.inputSchema;
@@ -142,17 +141,7 @@ export function Composer({ owner, name, sessionId, userId, onStop, onSent, sugge
           }}
         />
         <footer>
-          <IconButton icon={Paperclip} label="Attach files" onClick={() => picker.current?.click()} />
-          <input
-            ref={picker}
-            type="file"
-            multiple
-            hidden
-            onChange={({ target }) => {
-              attach([...(target.files ?? [])]);
-              target.value = "";
-            }}
-          />
+          <FileButton icon={Paperclip} label="Attach files" onFiles={attach} />
           <span className="push" />
           {onStop && (
             <Button icon={CircleStop} onClick={onStop}>

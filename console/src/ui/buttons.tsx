@@ -1,5 +1,5 @@
 import { Check, Copy, type LucideIcon } from "lucide-react";
-import { type ComponentProps, type ReactNode, useState } from "react";
+import { type ComponentProps, type ReactNode, useRef, useState } from "react";
 import { report } from "./toasts.js";
 
 type ButtonProps = ComponentProps<"button"> & { icon?: LucideIcon; kind?: "primary" | "danger" | "quiet" };
@@ -15,6 +15,28 @@ export function Button({ icon: Icon, kind, children, className = "", ...rest }: 
 
 export function IconButton({ label, className = "", ...rest }: ButtonProps & { label: string }): ReactNode {
   return <Button kind="quiet" className={`square ${className}`} aria-label={label} title={label} {...rest} />;
+}
+
+type FileButtonProps = ComponentProps<typeof IconButton> & { onFiles(files: File[]): void };
+
+export function FileButton({ onFiles, ...rest }: FileButtonProps): ReactNode {
+  const picker = useRef<HTMLInputElement>(null);
+  return (
+    <>
+      <IconButton {...rest} onClick={() => picker.current?.click()} />
+      <input
+        ref={picker}
+        type="file"
+        multiple
+        hidden
+        onChange={({ target }) => {
+          onFiles([...(target.files ?? [])]);
+          // Or choosing the same file again would be no change.
+          target.value = "";
+        }}
+      />
+    </>
+  );
 }
 
 export function CopyButton({ text, label = "Copy" }: { text: string; label?: string }): ReactNode {

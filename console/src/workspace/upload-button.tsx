@@ -1,13 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import { Upload } from "lucide-react";
-import { type ReactNode, useRef, useState } from "react";
+import { type ReactNode, useState } from "react";
 import { type Session, TurnholdError } from "../../../src/client/index.js";
 import type { ComponentKey } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { readFactoryInput } from "../chat/factory-input.js";
 import { adjust } from "../shell/place.js";
-import { IconButton } from "../ui/buttons.js";
+import { FileButton } from "../ui/buttons.js";
 import { Dialog } from "../ui/dialog.js";
 
 interface UploadButtonProps {
@@ -18,7 +18,6 @@ interface UploadButtonProps {
 }
 
 export function UploadButton({ session: { session_id, user_id }, owner, seen }: UploadButtonProps): ReactNode {
-  const picker = useRef<HTMLInputElement>(null);
   const [refused, setRefused] = useState<File[]>([]);
   const agent = client.agent(owner.id);
 
@@ -53,21 +52,11 @@ export function UploadButton({ session: { session_id, user_id }, owner, seen }: 
   const [asked] = refused;
   return (
     <>
-      <IconButton
+      <FileButton
         icon={Upload}
         label="Upload files"
         disabled={upload.isPending}
-        onClick={() => picker.current?.click()}
-      />
-      <input
-        ref={picker}
-        type="file"
-        multiple
-        hidden
-        onChange={({ target }) => {
-          upload.mutate({ files: [...(target.files ?? [])] });
-          target.value = "";
-        }}
+        onFiles={(files) => upload.mutate({ files })}
       />
       {asked && (
         <Dialog
