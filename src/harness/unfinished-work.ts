@@ -3,7 +3,7 @@ import type { TurnReport } from "./turn-report.js";
 
 /** What becomes of the commands and subagents that still run when the model has answered. */
 
-export const DEFAULT_BACKGROUND_WAIT_SECONDS = 600;
+const DEFAULT_BACKGROUND_WAIT_SECONDS = 600;
 
 /** A server never ends, and only the model can tell it from a build. So after this long it is asked. */
 const ASK_AFTER_MS = 30_000;

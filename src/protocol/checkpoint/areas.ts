@@ -19,7 +19,7 @@ export const KNOWN_AREAS: readonly string[] = [
 /** HOME and /tmp are each counted by themselves. The harness's areas count with the workspace. */
 export type Quota = typeof WORKSPACE_AREA | typeof HOME_AREA | typeof SCRATCH_AREA;
 
-export const quotaOf = (area: string): Quota => (area === HOME_AREA || area === SCRATCH_AREA ? area : WORKSPACE_AREA);
+const quotaOf = (area: string): Quota => (area === HOME_AREA || area === SCRATCH_AREA ? area : WORKSPACE_AREA);
 
 /** A capture holds /tmp only if it is given a limit for it. */
 export interface CaptureLimits {
