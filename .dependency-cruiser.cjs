@@ -48,7 +48,7 @@ module.exports = {
       "console-uses-the-client",
       "The console has the public API and no more.",
       { path: "^console/src/" },
-      { path: "^src/", pathNot: ["^src/client/index\\.ts$", "^src/protocol/chart\\.ts$"] },
+      { path: "^src/", pathNot: ["^src/client/index\\.ts$", "^src/protocol/(chart|media-type)\\.ts$"] },
     ),
     rule("no-cycles", "Move what both need into a third file.", { path: "^(src|console)/" }, { circular: true }),
     rule("no-unresolved", "The import names nothing that exists.", { path: "^src/" }, { couldNotResolve: true }),

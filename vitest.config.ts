@@ -14,6 +14,16 @@ const NEEDS_OWN_PROCESS =
   /\bvi\.(spyOn|mock|stub|useFakeTimers)|\bprocess\.(env|on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/;
 const alone = files.filter((file) => NEEDS_OWN_PROCESS.test(readFileSync(pathOf(file), "utf8")));
 
+/** These run a second time, with the next major of the AI SDK and its packages in place of the first. */
+const onAi7 = [
+  ...["model/agent", "model/providers", "team/team"].map((name) => `src/components/${name}.test.ts`),
+  "src/server/routes/ui/chat.test.ts",
+];
+const ai7 = [
+  { find: /^ai$/, replacement: "ai-7" },
+  { find: /^@ai-sdk\/(anthropic|google|openai|react)$/, replacement: "ai-7-$1" },
+];
+
 const common = { setupFiles: "test/support/seed.ts", testTimeout: 120_000, hookTimeout: 120_000 };
 
 export default defineConfig({
@@ -26,6 +36,7 @@ export default defineConfig({
       { test: { ...common, name: "alone", include: alone } },
       // These take turns in long-lived workers: loading the source costs each new process over a second.
       { test: { ...common, name: "shared", include: files.filter((file) => !alone.includes(file)), isolate: false } },
+      { test: { ...common, name: "ai-7", include: onAi7, alias: ai7 } },
     ],
   },
 });

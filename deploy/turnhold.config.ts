@@ -1,11 +1,11 @@
 import { type AgentServerOptions, ClaudeAgent, CodexAgent, PostgresDb } from "turnhold";
 import { DockerSandbox } from "turnhold/docker";
 
-const { DATABASE_URL, SANDBOX_IMAGE } = process.env;
+const { DATABASE_URL, DATABASE_DIRECT_URL, SANDBOX_IMAGE } = process.env;
 // Without a URL, each replica would start a private database and share nothing.
 if (!DATABASE_URL) throw new Error("Set DATABASE_URL to the Postgres that all replicas share.");
 
-const db = new PostgresDb({ url: DATABASE_URL });
+const db = new PostgresDb({ url: DATABASE_URL, directUrl: DATABASE_DIRECT_URL });
 const sandbox = new DockerSandbox({ image: SANDBOX_IMAGE });
 
 export default {

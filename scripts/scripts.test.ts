@@ -37,7 +37,7 @@ beforeAll(() => {
     "bin/npm": `#!/bin/sh
       echo "$*" | tee -a npm.log
       mkdir -p node_modules/vitest
-      ln -sf '${real}/node_modules/typescript' '${real}/node_modules/esbuild' node_modules/
+      ln -sf '${real}/node_modules/typescript' '${real}/node_modules/esbuild' '${real}/node_modules/@scalar' node_modules/
       echo 'console.log(JSON.stringify([process.argv.slice(2), process.env])); process.exit(3)' > node_modules/vitest/vitest.mjs
       cp package-lock.json node_modules/.package-lock.json`,
   });

@@ -19,6 +19,7 @@ export type { WorkspaceOption } from "./components/inputs/workspace-option.js";
 export { Agent } from "./components/model/agent.js";
 export type { LanguageModel, ModelOption } from "./components/model/language-model.js";
 export type { AgentOptions } from "./components/model/options.js";
+export type { ListRunsOptions, RunPage } from "./components/run-pages.js";
 export type { AgentSession } from "./components/session.js";
 export type { Servable } from "./components/source.js";
 export type { Registry } from "./components/stored/registry.js";
@@ -41,12 +42,13 @@ export type {
   RunStatus,
   ToolCall,
 } from "./protocol/run.js";
-export type { StepInfo, StepResult } from "./protocol/step.js";
+export type { StepInfo, StepResult, UnfinishedStep } from "./protocol/step.js";
 export type { Tool, ToolContext, Toolkit } from "./protocol/tool.js";
 export type { TurnEvent, Usage } from "./protocol/turn.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
 export type { ComputerStatus } from "./sandbox/provider.js";
 export type { ComputerName, Sandbox } from "./sandbox/sandbox.js";
+export type { JwtOptions } from "./server/access/jwt-options.js";
 export { AgentServer, type AgentServerOptions, type ListenOptions } from "./server/agent-server.js";
 export type { Logger } from "./server/ops/logger.js";
-export type { Identity, JwtOptions } from "./server/options.js";
+export type { Identity } from "./server/options.js";

@@ -167,9 +167,11 @@ test("what is not plain bytes, or is over a limit, is refused with the reason be
     [{ images: [{ url: "https://example.com/a.png" }] }, /never fetched/],
     [{ files: [{ path: "report.pdf" }] }, /never fetched/],
     [{ files: [{ media_reference: "m1" }] }, /never fetched/],
-    [{ files: [PDF, { ...sound, mediaType: "audio/mpeg" }] }, /files\[1\]: audio and video/],
+    [{ files: [PDF, { ...sound, mediaType: "audio/mpeg" }] }, /^File 2: audio and video/],
     [{ files: [{ ...sound, mediaType: "video/mp4" }] }, /audio and video/],
     [{ files: [Buffer.alloc(0)] }, /empty/],
+    [{ files: [PDF, new File([], "C:\\Users\\Zoë\\notes.txt")] }, /^"notes\.txt": the file is empty/],
+    [{ files: [PDF, new File([Buffer.alloc(20 * 2 ** 20)], "big.bin")] }, /^"big\.bin": with it, .* larger than/],
     [{ images: [png()], files: Array(16).fill(PDF) }, /at most 16/],
     [{ files: [Buffer.alloc(20 * 2 ** 20), Buffer.alloc(1)] }, /larger than 20971520/],
   ]) {

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { SCHEMA_VERSION } from "../src/db/migrate.js";
+import { AgentServer } from "../src/index.js";
 import { load } from "./compatibility/dump.js";
 import { phrasesOf, textOf } from "./compatibility/harness-text.js";
 import { ADA, delegate, keyedTurn, program } from "./compatibility/program.js";
@@ -55,6 +56,22 @@ for (const release of releases()) {
       await checkpoints.collect(new AbortController().signal);
       const stored = release.read("database").filter(({ table }) => table === "checkpoints");
       expect(await checkpoints.check()).toMatchObject({ checkpoints: stored.length, problems: [] });
+    });
+
+    test("replays a member's events with the team's session, and the member's own beside it", async () => {
+      const { db, team, named } = await open(release);
+      const server = new AgentServer({ db, teams: [team], logger: false });
+      onTestFinished(() => server.close());
+      const { runId, value } = named("team");
+      const url = `http://localhost/teams/team/runs/${runId}/resume`;
+      const text = await (await server.fetch(new Request(url, { method: "POST" }))).text();
+      const frames = Array.from(text.matchAll(/^data: (.*)$/gm), ([, data]) => JSON.parse(data));
+      const nested = frames.filter(({ nested_depth }) => nested_depth > 0);
+      const stored = value.events.filter(({ type }) => type === "ChildEvent");
+      expect(stored).not.toEqual([]);
+      expect(nested).toMatchObject(
+        stored.map(({ event }) => ({ session_id: "team", child_session_id: event.sessionId })),
+      );
     });
 
     test("goes on in Claude Code: a rewound session, its fork, a pause and a waiting run", async () => {

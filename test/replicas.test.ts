@@ -223,7 +223,8 @@ test("listeners that Postgres terminates reconnect, and hear of events and cance
   const events = await other.resume(run);
   const begun = await readUntil(events, "RunContent");
 
-  const listeners = `FROM pg_stat_activity WHERE application_name = $1 AND query LIKE 'SELECT pg_advisory_lock%'`;
+  const listeners = `FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle'
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')`;
   expect(await db.sql(`SELECT pg_terminate_backend(pid, 60000) ${listeners}`, [db.schema])).toHaveLength(2);
   await eventually(async () => expect(await db.sql(`SELECT ${listeners}`, [db.schema])).toHaveLength(2));
 

@@ -48,7 +48,7 @@ test("the console takes a step's retraction off that step's text alone", async (
   const api = await startApi({ workflows: [workflow] });
   const { blocks } = advance(EMPTY, await collect(clientOf(api).workflow("flow").stream({ message: "hi" })));
   for (const step of ["a", "b"]) {
-    expect(textsOf(blocks.filter(({ parent }) => parent.endsWith(step)))).toEqual(["Kept.", "Real"]);
+    expect(textsOf(blocks.filter(({ parent }) => parent.endsWith(`/${step}`)))).toEqual(["Kept.", "Real"]);
   }
 });
 

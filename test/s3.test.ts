@@ -196,7 +196,8 @@ describeDocker("two replicas that share only Postgres and S3", () => {
     onTestFinished(async () => {
       for (const { id } of await dockerSandbox().list(namespace)) await dockerSandbox().destroy(id);
     });
-    const { destroy, ...second } = await startSecondEngine();
+    const { destroy, host, image } = await startSecondEngine();
+    const second = { host, image };
     const serve = (docker) => {
       const coder = { id: "coder", apiKey: KEY, baseUrl: model.anthropicUrl };
       const plan = { db: { url: databaseUrl(), schema: db.schema, poolSize: 3 }, docker, store: options, coder };

@@ -65,7 +65,7 @@ describeLocal("with no config", () => {
     expect(await turnhold("run", "$ echo unasked", "--require-approval", "Bash")).toMatchObject({
       code: 1,
       stdout: "",
-      stderr: expect.stringContaining(`--url ${served.url},`),
+      stderr: expect.stringContaining("would not honour --require-approval"),
     });
 
     // As a terminal does it, to the whole group, and as npm then does again.

@@ -42,7 +42,7 @@ test("a file that is missing, has changed, is given twice or stalls is refused, 
   await expect(agent.run("go", { workspace: { archive: missing() } })).rejects.toThrow(/ENOENT/);
   const stop = new AbortController();
   const stalled = upload({ content: new PassThrough() }, { signal: stop.signal });
-  await eventually(async () => expect(await stored(db)).toBe(2));
+  await eventually(async () => expect(await stored(db)).toBe(1));
   stop.abort();
   await expect(stalled).rejects.toMatchObject({ name: "AbortError" });
   expect(await stored(db)).toBe(0);

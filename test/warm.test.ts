@@ -136,7 +136,8 @@ describeDocker("in Docker", () => {
     const sandbox = dockerSandbox();
     const { turn, agent, db, computers } = await sandboxed("claude", sandbox, { script });
     // Takes the place of the sweep that comes every 30 s, which would otherwise be free to come first.
-    (await Fleet.of(db)).watchEngine(await sandbox.provider.engine(), { engine: async () => ({ id: "nowhere" }) });
+    const nowhere = { engine: async () => ({ id: "nowhere" }), probing: { address: "nowhere" } };
+    (await Fleet.of(db)).watchEngine(await sandbox.provider.engine(), nowhere);
     const neighbour = await sandboxed("claude", dockerSandbox());
     await Promise.all([
       turn("hello", { sessionId: "expired" }),

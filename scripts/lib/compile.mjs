@@ -35,12 +35,14 @@ function fingerprint(files) {
 const sourcesIn = (folder) => filesIn(join(root, folder), `${folder}/`).filter((file) => !file.endsWith(".test.ts"));
 const SETTINGS = ["package.json", "package-lock.json", "tsconfig.json"];
 const BUNDLES = ["guest.mjs", "agentcore-root.mjs"];
+/** The reference's own package has no such file, and this one is from the same repository. */
+const SCALAR_LICENSE = "node_modules/@scalar/types/LICENSE";
 
 /** Each part is built again only when its own inputs have changed, or someone else has touched its output. */
 const PARTS = {
   code: {
     inputs: () => [...sourcesIn("src"), ...SETTINGS, "scripts/bundle-guest.mjs"],
-    owns: (file) => !file.startsWith("console/"),
+    owns: (file) => !/^(console|docs)\//.test(file),
     async make(staging) {
       // Checking types is `npm run typecheck`'s job, and would slow every start that follows an edit.
       await mustRun("tsc", process.execPath, ["node_modules/typescript/bin/tsc", "--noCheck", "--outDir", staging]);
@@ -49,17 +51,24 @@ const PARTS = {
     },
   },
   console: {
-    inputs: () => [
-      ...["console", "src/client"].flatMap(sourcesIn),
-      ...["chart", "errors", "run"].map((name) => `src/protocol/${name}.ts`),
-      ...SETTINGS,
-    ],
+    inputs: () => [...["console", "src/client", "src/protocol"].flatMap(sourcesIn), ...SETTINGS],
     owns: (file) => file.startsWith("console/"),
     async make(staging) {
       const config = "console/vite.config.ts";
       if (!existsSync(join(root, config))) return;
       const args = ["build", "--config", config, "--logLevel", "warn", "--outDir", join(staging, "console")];
       await mustRun("Vite", process.execPath, ["node_modules/vite/bin/vite.js", ...args]);
+    },
+  },
+  // Only Scalar's bundle goes into the package: as a dependency, it would bring hundreds of others.
+  docs: {
+    inputs: () => ["package-lock.json", SCALAR_LICENSE],
+    owns: (file) => file.startsWith("docs/"),
+    make(staging) {
+      const bundle = readFileSync(join(root, "node_modules/@scalar/api-reference/dist/browser/standalone.js"), "utf8");
+      const notice = `/*!\n${readFileSync(join(root, SCALAR_LICENSE), "utf8")}*/\n`;
+      mkdirSync(join(staging, "docs"));
+      writeFileSync(join(staging, "docs", "scalar.js"), notice + bundle.replace(/\/\/# sourceMappingURL=\S+\s*$/, ""));
     },
   },
 };

@@ -26,5 +26,6 @@ export function installPackages() {
   // No dependency needs its install script, and this package's own would wait for the lock that we hold.
   // The rest undoes settings that NODE_ENV or an outer npm command would pass down.
   const flags = ["--ignore-scripts", "--include=dev", "--include=optional", "--no-dry-run", "--no-global", "--no-json"];
-  return step("Installing npm packages", () => mustRun("npm ci", npm, [...before, "ci", "--loglevel=warn", ...flags]));
+  // npm would warn of each package that asks for a newer Node. Only browsers and tests load those.
+  return step("Installing npm packages", () => mustRun("npm ci", npm, [...before, "ci", "--loglevel=error", ...flags]));
 }

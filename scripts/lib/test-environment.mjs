@@ -36,7 +36,7 @@ export async function runInTestEnvironment(nodeArguments) {
   const { inCi } = await import("../../dist/cli/setup/machine.js");
 
   // Installers need the real HOME and their own settings, but no key.
-  const secret = /^(ANTHROPIC_|CLAUDE|OPENAI_|AWS_|DATABASE_URL$)/;
+  const secret = /^(ANTHROPIC_|CLAUDE|OPENAI_|AWS_|DATABASE_(DIRECT_)?URL$)/;
   const forSetup = Object.fromEntries(Object.entries(process.env).filter(([name]) => !secret.test(name)));
   const code = await run(process.execPath, [cliPath, "setup", "--tests"], { env: forSetup });
   if (code > 128) return code;

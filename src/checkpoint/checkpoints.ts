@@ -27,7 +27,7 @@ export interface CheckpointOptions extends Partial<Limits> {
   maxHomeEntries?: number;
   /** Default: Postgres. */
   store?: CheckpointStore;
-  /** Checkpoints kept for each session, the recovery point among them. */
+  /** How many turns are kept for each session, and apart from them how many uploads. */
   keep?: number;
   /** The sum of the sizes of a session's outputs. */
   maxTotalOutputBytes?: number;

@@ -4,8 +4,7 @@ import type { RunMetadata } from "../protocol/run.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import { type ForkOrigin, LINEAGE } from "./timeline.js";
 
-/** A run's result can be large. */
-const RUNS_AT_ONCE = 16;
+const RUNS_AT_ONCE = 100;
 
 /**
  * Keeps the parent from committing, and from being deleted, until the fork's own holds are committed. No collector
@@ -32,32 +31,38 @@ const COPY = `${RENAMED}, checkpoint AS (
   SELECT own.new, $2, coalesce(run.new, run_id), kind, parent.new, own.new
   FROM commits JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
     LEFT JOIN renamed parent ON parent.old = from_id
+), attached AS (
+  INSERT INTO attachments (run_id, position, bytes) SELECT new, position, bytes FROM attachments JOIN renamed ON old = run_id
 ), output AS (
   INSERT INTO outputs (run_id, position, path, media_type, size, entry)
   SELECT new, position, path, media_type, size, entry FROM outputs JOIN renamed ON old = run_id
 ), output_held AS (
   INSERT INTO output_segments (run_id, family, position, segment_id, used, used_bytes)
   SELECT new, family, position, segment_id, used, used_bytes FROM output_segments JOIN renamed ON old = run_id
+), call AS (
+  INSERT INTO tool_calls (run_id, key, body) SELECT new, key, body FROM tool_calls JOIN renamed ON old = run_id
 )
-UPDATE sessions fork SET workspace = parent.workspace, announces = parent.announces, checkpoint_id = $5, last_seq = $6, forked_from = $7
+UPDATE sessions fork SET workspace = parent.workspace, announces = parent.announces, checkpoint_id = $5, last_seq = $6, forked_from = $7,
+  factory_input = factory_input_of($1),
+  -- Not the summary, which may tell of turns that the fork does not have.
+  details = json_with(parent.details, '{"summary":null}')
 FROM sessions parent WHERE parent.id = $1 AND fork.id = $2`;
 
 // As runs past their retention: no tickets, and with no events.
 const COPY_RUNS = `
 INSERT INTO runs (id, session_id, lane_id, seq, status, request, result, attempt, event_count, keeps_events, expired,
   served_by, created_at, started_at, finished_at)
-SELECT copy.id, $1, lane_id, copy.seq, status, copy.request, copy.result, attempt, event_count, false, true,
-  served_by, created_at, started_at, finished_at
-FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[], $6::json[]) copy (old, id, seq, request, result)
+SELECT copy.id, $1, lane_id, copy.seq, status, json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null}'),
+  json_with(result, copy.changes), attempt, event_count, false, true, served_by, created_at, started_at, finished_at
+FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[]) copy (old, id, seq, changes)
   JOIN runs ON runs.id = old`;
 
 interface StoredRun {
   id: string;
-  request: object;
-  result: { metadata: RunMetadata };
+  metadata: RunMetadata;
 }
 
-/** In JavaScript, since Postgres cannot edit JSON that has a NUL in it. */
+/** Requests and results can be large, so they never leave Postgres. */
 async function copyRuns(
   tx: Sql,
   { parentId, forkId }: Fork,
@@ -65,25 +70,23 @@ async function copyRuns(
   renamed: ReadonlyMap<string, string>,
 ): Promise<void> {
   for (let done = 0; done < runIds.length; done += RUNS_AT_ONCE) {
-    const runs = await tx.query<StoredRun>("SELECT id, request, result FROM runs WHERE id = ANY ($1) ORDER BY seq", [
-      runIds.slice(done, done + RUNS_AT_ONCE),
-    ]);
+    const runs = await tx.query<StoredRun>(
+      "SELECT id, json_field(result, 'metadata') AS metadata FROM runs WHERE id = ANY ($1) ORDER BY seq",
+      [runIds.slice(done, done + RUNS_AT_ONCE)],
+    );
     // The tokens were spent once, and stay on the parent's run.
-    const resultOf = ({ id, result }: StoredRun): object => {
-      const { sandbox: was } = result.metadata;
+    const changesTo = ({ id, metadata: stored }: StoredRun): object => {
+      const { sandbox: was } = stored;
       const sandbox = was && { ...was, checkpointId: renamed.get(was.checkpointId), storedBytes: 0 };
-      const metadata = { ...result.metadata, sandbox, forkedFrom: { sessionId: parentId, runId: id } };
-      return { ...result, usage: NO_USAGE, metadata };
+      const metadata = { ...stored, sandbox, forkedFrom: { sessionId: parentId, runId: id } };
+      return { usage: NO_USAGE, metadata };
     };
     await tx.query(COPY_RUNS, [
       forkId,
       runs.map(({ id }) => id),
       runs.map(({ id }) => renamed.get(id)),
       runs.map((_, at) => done + at + 1),
-      runs.map(({ request }) =>
-        JSON.stringify({ ...request, idempotencyKey: undefined, trace: undefined, requeuedFrom: undefined }),
-      ),
-      runs.map((run) => JSON.stringify(resultOf(run))),
+      runs.map((run) => JSON.stringify(changesTo(run))),
     ]);
   }
 }

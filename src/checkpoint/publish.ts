@@ -17,10 +17,15 @@ WITH checkpoint AS (
 ), held AS (
   INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)
   SELECT checkpoint.id, hold.* FROM checkpoint, unnest($10::integer[], $11::uuid[], $12::bytea[], $13::bigint[]) hold
+), ranked AS (
+  SELECT old.id, kind, old.parent_id, (kind = $22)::integer + row_number() OVER (
+    PARTITION BY kind ORDER BY old.id IS NOT DISTINCT FROM checkpoint.parent_id DESC, seq DESC
+  ) > $14::bigint AND (kind = 'upload' OR kind = $22) AS surplus
+  FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind IN ('turn', 'upload') AND recovers
 ), retention AS (
   DELETE FROM checkpoints WHERE id = ANY (ARRAY(
-    (SELECT old.id FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind IN ('turn', 'upload') AND recovers
-     ORDER BY old.id IS NOT DISTINCT FROM checkpoint.parent_id DESC, seq DESC OFFSET $14::bigint - 1)
+    SELECT id FROM ranked old WHERE surplus
+      AND NOT (kind = 'upload' AND EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND kind = 'turn' AND NOT surplus))
     EXCEPT SELECT parent_id FROM checkpoint WHERE $23
     EXCEPT SELECT unnest(ARRAY[from_id, to_id]) FROM commit_calls call JOIN commits ON id = commit_id WHERE call.session_id = $2
   ) || ARRAY(
@@ -65,8 +70,9 @@ const columnsOf = (holds: readonly Hold[]): unknown[][] =>
   (["position", "segmentId", "used", "usedBytes"] as const).map((field) => holds.map((hold) => hold[field]));
 
 /**
- * Makes a staged checkpoint the recovery point, and keeps `keep` of the turns and uploads: it, its parent, then the
- * newest. A base or a pause replaces its like.
+ * Makes a staged checkpoint the recovery point, and keeps `keep` turns and, apart from them, `keep` uploads: it, its
+ * parent, then the newest. An upload that a kept turn began from stays too, for that turn's diff. A base or a pause
+ * replaces its like.
  */
 export async function publish(
   tx: Sql,

@@ -84,7 +84,7 @@ export async function forkOrigin(sql: Sql, sessionId: string): Promise<ForkOrigi
 /** The oldest first. */
 export async function listCheckpoints(sql: Sql, sessionId: string): Promise<SessionCheckpoint[]> {
   const rows = await sql.query<SessionCheckpoint & Record<"runId" | "parentId", string | null>>(
-    `SELECT ${POINT}, r.id AS "runId", coalesce(c.parent_id, nullif(base.id, c.id)) AS "parentId",
+    `SELECT ${POINT}, r.id AS "runId", r.seq::float AS "runIndex", coalesce(c.parent_id, nullif(base.id, c.id)) AS "parentId",
        c.id IS NOT DISTINCT FROM coalesce(s.checkpoint_id, base.id) AS current, r.rewound IS TRUE AS rewound,
        c.created_at AS "createdAt"
      ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ('turn', 'upload')
@@ -92,9 +92,9 @@ export async function listCheckpoints(sql: Sql, sessionId: string): Promise<Sess
      WHERE s.id = $1 AND c.kind <> 'pause' ORDER BY c.seq`,
     [sessionId],
   );
-  return rows.map(({ runId, parentId, ...rest }) => ({
+  return rows.map(({ runId, runIndex, parentId, ...rest }) => ({
     ...rest,
-    ...(runId && { runId }),
+    ...(runId && { runId, runIndex }),
     ...(parentId && { parentId }),
   }));
 }

@@ -80,7 +80,8 @@ export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promi
           else if (!(error instanceof DOMException)) throw error;
         });
         failed ||= status !== "COMPLETED";
-        if (status === "COMPLETED") inputs = {};
+        // The session exists from its first run on. If someone deletes it, the chat must not go on in an empty one.
+        if (status) inputs = { ...(status === "COMPLETED" ? {} : inputs), requireSession: true };
         inTurn = false;
       }
       prompt();

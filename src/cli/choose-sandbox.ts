@@ -31,12 +31,10 @@ async function prepareImage(tag: string): Promise<void> {
 }
 
 /** Takes an engine that can run computers, else bubblewrap, and says which. It never falls back to no sandbox. */
-export async function chooseSandbox({
-  sandbox: wanted,
-  image,
-  network,
-  allowHost,
-}: SandboxFlags): Promise<Sandbox | undefined> {
+export async function chooseSandbox(
+  { sandbox: wanted, image, network, allowHost }: SandboxFlags,
+  { mayBeDown = false } = {},
+): Promise<Sandbox | undefined> {
   const listed = allowHost && { allow: allowHost };
   if (listed && (wanted === "none" || network === "isolated")) {
     throw new TurnholdError("invalid_settings", "--allow-host is for a sandbox with no network of its own.");
@@ -65,6 +63,8 @@ export async function chooseSandbox({
       note(reason);
     }
   }
+  // A server's own check tells an outage, which it waits out, from a wrong address.
+  if (reason && !hasChoice && mayBeDown) return new DockerSandbox({ image, network: listed ?? network });
   if (reason && !hasChoice) throw unavailable(reason);
   await ensure(["bubblewrap"]);
   const local = await probeLocal();

@@ -18,20 +18,24 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
     throw new TurnholdError("invalid_request", "Give an answer: --approve, or --deny.");
   // Leaving the flag out must not let the rest of the turn through unasked.
   const { session, requireApproval = ["*"] } = flags;
-  return withCorrespondent({ ...flags, requireApproval, warmSeconds: 0 }, async (agent) => {
-    const paused = await agent.findPaused(session);
-    if (!paused)
-      throw new TurnholdError(
-        "run_not_found",
-        `Session "${session}" has no paused run. See it with: turnhold sessions show ${session}`,
+  return withCorrespondent(
+    flags,
+    async (agent) => {
+      const paused = await agent.findPaused(session);
+      if (!paused)
+        throw new TurnholdError(
+          "run_not_found",
+          `Session "${session}" has no paused run. See it with: turnhold sessions show ${session}`,
+        );
+      const calls = (paused.requirements ?? []).map(({ tool_execution: call }) => call);
+      for (const call of calls) note(`${approve ? "Approving" : "Denying"} the call of ${shownCall(call)}`);
+      const answer = { approved: approve, note: typeof deny === "string" ? deny : undefined };
+      const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
+      return interruptible(
+        async (signal) =>
+          EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
       );
-    const calls = (paused.requirements ?? []).map(({ tool_execution: call }) => call);
-    for (const call of calls) note(`${approve ? "Approving" : "Denying"} the call of ${shownCall(call)}`);
-    const answer = { approved: approve, note: typeof deny === "string" ? deny : undefined };
-    const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
-    return interruptible(
-      async (signal) =>
-        EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
-    );
-  });
+    },
+    { requireApproval, warmSeconds: 0 },
+  );
 }

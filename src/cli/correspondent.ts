@@ -2,7 +2,7 @@ import type { Approval } from "../protocol/run.js";
 import type { WireEvent } from "../protocol/wire/events.js";
 import type { WireRun } from "../protocol/wire/run.js";
 import type { AgentFlags } from "./default-agents.js";
-import type { Inputs } from "./inputs.js";
+import type { InputFlags, Inputs } from "./inputs.js";
 import type { RemoteFlags } from "./remote/client.js";
 
 export interface RunRef {
@@ -31,4 +31,4 @@ export interface Correspondent {
   upload(sessionId: string, files: Upload[], signal: AbortSignal): AsyncIterable<WireRun>;
 }
 
-export type CorrespondentFlags = AgentFlags & RemoteFlags;
+export type CorrespondentFlags = AgentFlags & RemoteFlags & Pick<InputFlags, "requireSession">;

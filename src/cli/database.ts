@@ -3,10 +3,12 @@ import { clusterVersion } from "../db/embedded/cluster.js";
 import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { defaultDataDir } from "../protocol/installation.js";
+import { databaseUrls } from "./setup/database-urls.js";
 import { ensure } from "./setup/index.js";
 
 export interface DatabaseFlags {
   dataDir?: string;
+  databaseDirectUrl?: string;
 }
 
 /** Runs `work` on DATABASE_URL, or else on the embedded cluster. A `--data-dir` always means the embedded one. */
@@ -14,9 +16,9 @@ export async function withDatabase<Result>(
   flags: DatabaseFlags,
   work: (db: PostgresDb) => Promise<Result>,
 ): Promise<Result> {
-  const url = flags.dataDir === undefined ? process.env.DATABASE_URL : undefined;
+  const { url, directUrl } = databaseUrls(flags, flags.dataDir === undefined ? process.env.DATABASE_URL : undefined);
   if (!url) await ensure(["postgres"], { dataDir: flags.dataDir ?? defaultDataDir() });
-  const db = new PostgresDb({ url, dataDir: flags.dataDir });
+  const db = new PostgresDb({ url, directUrl, dataDir: flags.dataDir });
   try {
     return await work(db);
   } finally {

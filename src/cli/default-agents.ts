@@ -9,17 +9,17 @@ import { HARNESS_KINDS } from "../protocol/installation.js";
 import type { ToolCall } from "../protocol/run.js";
 import type { HarnessKind } from "../protocol/settings.js";
 import { findSession } from "../runs/sessions.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
 import { ScriptedModel } from "../testing/index.js";
 import { ChartTools } from "../tools/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import type { DatabaseFlags } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
-import { refuseRivalServer } from "./rival-server.js";
 import { ensure } from "./setup/index.js";
 import { note } from "./terminal.js";
 
 export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {
-  agent?: HarnessKind;
+  agent?: string;
   session?: string;
   model?: string;
   warmSeconds?: number;
@@ -53,10 +53,17 @@ export function hasKey(kind: HarnessKind): boolean {
   return KEY_VARIABLES[kind].some((name) => process.env[name]?.trim());
 }
 
+export const defaultKind = (): HarnessKind => (hasKey("codex") && !hasKey("claude") ? "codex" : "claude");
+
 /** The agent asked for, else the session's own, else the one that there is a key for. */
 async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promise<HarnessKind> {
+  const asked = HARNESS_KINDS.find((kind) => kind === agent);
+  if (agent !== asked) {
+    const message = `--agent must be one of ${HARNESS_KINDS.join(", ")}, unless a server on this database has it or --url names one.`;
+    throw new TurnholdError("invalid_request", message);
+  }
   const owner = session === undefined ? undefined : (await findSession(await db.open(), session))?.componentId;
-  if (owner === undefined) return agent ?? (hasKey("codex") && !hasKey("claude") ? "codex" : "claude");
+  if (owner === undefined) return asked ?? defaultKind();
   if ((owner === "claude" || owner === "codex") && (agent ?? owner) === owner) return owner;
   throw new TurnholdError(
     "session_not_found",
@@ -71,7 +78,6 @@ export async function withAgentOn<Result>(
   work: (chosen: ChosenAgent) => Promise<Result>,
 ): Promise<Result> {
   const kind = await chooseKind(db, flags);
-  if (flags.callsModel !== false) await refuseRivalServer(db, kind);
   await ensure([kind]);
   const sandbox = await chooseSandbox(flags);
   const options = {
@@ -102,7 +108,7 @@ export const TITLES = { claude: "Claude Code", codex: "Codex" };
 export async function withBothAgents(
   db: PostgresDb,
   flags: AgentFlags & { mayScript: boolean },
-  work: (agents: HarnessAgent[]) => Promise<void>,
+  work: (agents: HarnessAgent[], sandbox: Sandbox | undefined) => Promise<void>,
 ): Promise<void> {
   const kinds = HARNESS_KINDS.filter((kind) => flags.mayScript || hasKey(kind));
   if (kinds.length === 0) {
@@ -110,7 +116,7 @@ export async function withBothAgents(
     throw new TurnholdError("credentials_missing", `Off loopback the scripted model never stands in. ${remedy}`);
   }
   await ensure(kinds);
-  const sandbox = await chooseSandbox(flags);
+  const sandbox = await chooseSandbox(flags, { mayBeDown: true });
   for (const kind of HARNESS_KINDS.filter((each) => !hasKey(each))) {
     const fate = flags.mayScript ? `answers from the scripted model, which ${SCRIPTED_DOES}` : "is not served";
     note(`No key: ${kind} ${fate}. For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
@@ -131,7 +137,7 @@ export async function withBothAgents(
     return defaultAgent(kind, { ...options, description, ...access, ...shown });
   };
   try {
-    await work(kinds.map(agentOf));
+    await work(kinds.map(agentOf), sandbox);
   } finally {
     await model?.close();
   }

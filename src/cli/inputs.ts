@@ -11,9 +11,11 @@ export interface InputFlags {
   repo?: string;
   ref?: string;
   setup?: string;
+  requireSession?: boolean;
 }
 
 export interface Inputs {
+  requireSession?: boolean | undefined;
   files?: File[] | undefined;
   workspace?: (WorkspaceOption & { archive?: File }) | undefined;
 }
@@ -43,8 +45,9 @@ async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]>
 
 /** Read before any database or computer is started, so that a mistyped path costs nothing. */
 export async function readInputs(flags: InputFlags): Promise<Inputs> {
-  const { attach, repo, ref, setup } = flags;
+  const { attach, repo, ref, setup, requireSession } = flags;
   return {
+    requireSession,
     files: attach && (await Promise.all(attach.map((path) => openFile(path)))),
     workspace: (repo ?? ref ?? setup) === undefined ? undefined : { ...(await sourceOf(flags)), setup },
   };

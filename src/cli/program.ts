@@ -39,8 +39,13 @@ function withDataDir(command: Command): Command {
   return command.option("--data-dir <folder>", "use the embedded database in this folder, even if DATABASE_URL is set");
 }
 
+function withDatabase(command: Command): Command {
+  const help = "a URL past the transaction pooler in DATABASE_URL (default: DATABASE_DIRECT_URL)";
+  return withDataDir(command).option("--database-direct-url <url>", help);
+}
+
 function withSandbox(command: Command, choices: string[]): Command {
-  return withDataDir(command)
+  return withDatabase(command)
     .addOption(new Option("--sandbox <kind>", "default: docker if an engine answers, else local").choices(choices))
     .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
 }
@@ -48,6 +53,7 @@ function withSandbox(command: Command, choices: string[]): Command {
 /** What a server decides for itself. */
 const LOCAL_ONLY = [
   "dataDir",
+  "databaseDirectUrl",
   "sandbox",
   "image",
   "network",
@@ -66,14 +72,7 @@ function withUrl(command: Command): Command {
 }
 
 function withAgent(command: Command): Command {
-  return withUrl(command)
-    .option("--agent <agent>", "claude or codex; with --url, any of the server's")
-    .hook("preAction", () => {
-      const { agent, url } = command.opts<{ agent?: string; url?: string }>();
-      if (url === undefined && agent !== undefined && !HARNESS_KINDS.some((kind) => kind === agent)) {
-        command.error(`error: --agent must be one of ${HARNESS_KINDS.join(", ")}, unless --url names a server.`);
-      }
-    });
+  return withUrl(command).option("--agent <agent>", "claude or codex; through a server, any of its agents");
 }
 
 function withAnySandbox(command: Command): Command {
@@ -99,6 +98,7 @@ function withWarmSeconds(command: Command): Command {
 function withSession(command: Command): Command {
   return withAgent(withAnySandbox(command))
     .option("--session <id>", "the session to continue or begin (default: a new one)")
+    .option("--require-session", "fail if that session does not exist, rather than begin it")
     .option("--model <name>", "default: the harness's own")
     .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
     .option("--repo <source>", "what a new session starts from: a git URL, a folder, or a tar or zip file")
@@ -145,7 +145,10 @@ export function program(): Command {
     .description("run one turn; Ctrl-C cancels it")
     .argument("[message...]", "default, or -: standard input")
     .option("--json", "print the finished run as one JSON object")
-    .addHelpText("after", "\nEach run starts a new computer from the session's checkpoint. For warm turns, use chat.")
+    .addHelpText(
+      "after",
+      "\nIt goes through the server on its database, if one is running. Otherwise each run starts a new computer.",
+    )
     .action(async (message: string[], flags: AgentFlags) =>
       exitWith(await (await import("./run.js")).runCommand(message, flags)),
     );
@@ -168,9 +171,10 @@ export function program(): Command {
     .action(async (flags: ContinueFlags) => exitWith(await (await import("./continue.js")).continueCommand(flags)));
 
   withAgent(withSandbox(cli.command("upload"), ["docker", "local"]))
-    .description("add files to a session's workspace")
+    .description("add files and folders to a session's workspace, all in one run")
     .argument("<file...>")
     .requiredOption("--session <id>", "the session")
+    .option("--require-session", "fail if that session does not exist, rather than begin it")
     .option("--to <folder>", "where in /workspace", ".")
     .option("--extract", "unpack tar, tar.gz and zip files there")
     .option("--if-version <version>", 'write only over this version of the file; or "absent", or "any"')
@@ -178,14 +182,14 @@ export function program(): Command {
       exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
     );
 
-  addSessionCommands(cli, { withPlace: (command) => withUrl(withDataDir(command)), wholeNumber });
+  addSessionCommands(cli, { withPlace: (command) => withUrl(withDatabase(command)), wholeNumber });
 
-  withDataDir(cli.command("check"))
+  withDatabase(cli.command("check"))
     .description("read and verify every kept checkpoint")
     .option("--session <id>", "only this session's")
     .action(async (flags: DatabaseFlags) => exitWith(await (await import("./inspect.js")).checkCommand(flags)));
 
-  withDataDir(cli.command("migrate"))
+  withDatabase(cli.command("migrate"))
     .description("create the schema, or bring it up to date")
     .action(async (flags: DatabaseFlags) => (await import("./inspect.js")).migrateCommand(flags));
 
@@ -195,7 +199,7 @@ export function program(): Command {
     .option("-y, --yes", "install without asking")
     .action(async (flags: DatabaseFlags) => (await import("./setup/index.js")).setupCommand(flags));
 
-  withDataDir(cli.command("doctor"))
+  withDatabase(cli.command("doctor"))
     .description("check this machine, and name the remedy for each problem")
     .argument("[config]", "check instead that `turnhold serve` could start with this config")
     .action(async (config: string | undefined, flags: DatabaseFlags) =>

@@ -31,10 +31,13 @@ export async function runCommand(
   const message = await readMessage(words);
   const inputs = await readInputs(flags);
   // A warm computer would end with this process, a moment later.
-  return withCorrespondent({ ...flags, warmSeconds: 0 }, (agent) =>
-    interruptible(async (signal) => {
-      const events = agent.send(message, inputs, flags.session, signal);
-      return EXIT_CODES[await seeThrough(agent, events, { signal, flags, json: flags.json })];
-    }),
+  return withCorrespondent(
+    flags,
+    (agent) =>
+      interruptible(async (signal) => {
+        const events = agent.send(message, inputs, flags.session, signal);
+        return EXIT_CODES[await seeThrough(agent, events, { signal, flags, json: flags.json })];
+      }),
+    { warmSeconds: 0 },
   );
 }

@@ -1,27 +1,21 @@
 import { once } from "node:events";
-import { TurnholdError, warn } from "../protocol/errors.js";
+import { TurnholdError } from "../protocol/errors.js";
 import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
-import { type AgentFlags, withBothAgents } from "./default-agents.js";
+import { type AgentFlags, defaultKind, withBothAgents } from "./default-agents.js";
 import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
-import { announceServer } from "./rival-server.js";
+import { AGENT_FLAGS, agentFlagsIn } from "./running-server.js";
 import { note, print } from "./terminal.js";
 
 export type ServeFlags = AgentFlags & ListenOptions & { host: string };
 
 const WITHOUT_CONFIG = {
   dataDir: "--data-dir",
-  sandbox: "--sandbox",
-  image: "--image",
-  network: "--network",
-  warmSeconds: "--warm-seconds",
-  allowHost: "--allow-host",
-  setupAllowHost: "--setup-allow-host",
-  requireApproval: "--require-approval",
-  maxTokens: "--max-tokens",
+  databaseDirectUrl: "--database-direct-url",
+  ...AGENT_FLAGS,
   allowRepo: "--allow-repo",
 } as const;
 
@@ -37,12 +31,9 @@ function curlLine(server: AgentServer, url: string): string {
 async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {
   // Heard from before the first claim, so that no turn is ever cut off by the signal's default action.
   const stop = stopRequest().signal;
-  let withdraw: (() => Promise<void>) | undefined;
   try {
     const { url } = await server.listen({ port, host, allowUnauthenticated });
     sizeHeapForServing();
-    const agentIds = server.service.catalog.defined.filter(({ type }) => type === "agent").map(({ id }) => id);
-    withdraw = await announceServer(server.service.db, agentIds, url);
     const ids = server.service.catalog.defined.map(({ id }) => id);
     print(`turnhold serves ${ids.join(", ") || "stored components"} at ${url}`);
     print(`API docs: ${url}/docs`);
@@ -52,9 +43,7 @@ async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthe
       `Stopping. Running turns get ${server.service.settings.stopTimeoutSeconds} s; a second signal leaves at once.`,
     );
   } finally {
-    // A failure here must not cut the drain short.
-    const withdrawn = withdraw?.().catch((error: unknown) => warn("Could not withdraw this server's address", error));
-    await Promise.all([server.close(), withdrawn]);
+    await server.close();
   }
 }
 
@@ -66,6 +55,10 @@ async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
     throw new TurnholdError("invalid_settings", message);
   }
   const server = await loadConfig(path);
+  server.service.command = {
+    flags: {},
+    defaultAgent: server.service.catalog.defined.find(({ type }) => type === "agent")?.id,
+  };
   try {
     await serveUntilStopped(server, flags);
   } finally {
@@ -80,8 +73,11 @@ export async function serveCommand(config: string | undefined, flags: ServeFlags
   // `listen` would refuse too, but only after minutes spent on building an image.
   if (!loopback && !flags.allowUnauthenticated && !process.env.OS_SECURITY_KEY) throw needsAuthentication(flags.host);
   await withDatabase(flags, (db) =>
-    withBothAgents(db, { ...flags, mayScript: loopback }, (agents) =>
-      serveUntilStopped(new AgentServer({ db, agents }), flags),
-    ),
+    withBothAgents(db, { ...flags, mayScript: loopback }, (agents, sandbox) => {
+      const server = new AgentServer({ db, agents });
+      const resolved = { network: "none", ...flags, sandbox: sandbox?.provider.kind ?? "none" };
+      server.service.command = { flags: agentFlagsIn(resolved), defaultAgent: defaultKind() };
+      return serveUntilStopped(server, flags);
+    }),
   );
 }

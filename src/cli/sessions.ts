@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import type { DatabaseFlags } from "./database.js";
 import type { RemoteFlags } from "./remote/client.js";
 import type { DiffFlags } from "./sessions/diff.js";
@@ -24,12 +24,17 @@ export interface SharedOptions {
 /** Adds `turnhold sessions`. Its commands need only the database or a server: no agent, no key and no sandbox. */
 export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: SharedOptions): void {
   const sessions = cli.command("sessions").description("list, show, diff, export, fork, rewind and delete sessions");
+  const fromOne = (text: string): number => {
+    if (wholeNumber(text) === 0) throw new InvalidArgumentError("It must be at least 1.");
+    return Number(text);
+  };
   const about = (name: string, description: string): Command =>
     withPlace(sessions.command(name)).description(description).argument("<session>");
 
   withPlace(sessions.command("list", { isDefault: true }))
     .description("list sessions, the most recently used first")
     .option("--limit <count>", "how many", wholeNumber, 50)
+    .option("--page <number>", "which page of so many, from 1", fromOne)
     .option("--json", "print one JSON array")
     // As the default, it is given any word that is no command.
     .allowExcessArguments()
@@ -40,6 +45,8 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
     });
 
   about("show", "list a session's runs and outputs")
+    .option("--limit <count>", "only so many of the newest runs", fromOne)
+    .option("--page <number>", "which page of so many, where 1 has the newest", fromOne)
     .option("--json", "print one JSON object, with the checkpoints too")
     .action(async (id: string, flags: Place) => (await commands(flags)).showCommand(id, flags));
 

@@ -18,7 +18,8 @@ function callLine({ tool_name: name, tool_args: args }: WireCall): string {
   return `> ${name}: ${brief(subject ?? JSON.stringify(args), LINE_WIDTH)}`;
 }
 
-function outputLines({ result, tool_call_error: isError }: WireCall): string[] {
+function outputLines({ result, tool_call_error: isError, confirmed, confirmation_note: why }: WireCall): string[] {
+  if (confirmed === false) return [why ? `  (denied: ${brief(why, LINE_WIDTH)})` : "  (denied)"];
   const lines = result?.trim() ? result.trimEnd().split("\n") : [];
   const shown = lines
     .slice(0, SHOWN_OUTPUT_LINES)

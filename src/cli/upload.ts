@@ -1,8 +1,10 @@
-import { stat } from "node:fs/promises";
+import { readdir, stat } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
 import { TurnholdError } from "../protocol/errors.js";
+import { MAX_UPLOAD_FILES } from "../protocol/workspace.js";
 import { EXIT_CODES } from "./approvals.js";
 import { withCorrespondent } from "./choose-agent.js";
-import type { CorrespondentFlags } from "./correspondent.js";
+import type { CorrespondentFlags, Upload } from "./correspondent.js";
 import { openFile } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 import { complain, count, print } from "./terminal.js";
@@ -14,24 +16,51 @@ export interface UploadFlags extends CorrespondentFlags {
   ifVersion?: string;
 }
 
+const refusal = (message: string): TurnholdError => new TurnholdError("invalid_request", message);
+
+interface Found {
+  path: string;
+  /** Its path in the workspace, below `--to`. */
+  name: string;
+}
+
+async function filesInFolder(folder: Found): Promise<Found[]> {
+  const found: Found[] = [];
+  for (const entry of await readdir(folder.path, { withFileTypes: true })) {
+    const each = { path: join(folder.path, entry.name), name: `${folder.name}/${entry.name}` };
+    // Following it could send what lies outside the folder.
+    if (entry.isSymbolicLink()) throw refusal(`${each.path} is a link. Pack the folder with tar, and use --extract.`);
+    for (const file of entry.isDirectory() ? await filesInFolder(each) : [each]) found.push(file);
+  }
+  return found;
+}
+
+async function filesAt(path: string, extract = false): Promise<Found[]> {
+  const given = { path, name: basename(resolve(path)) };
+  if (extract || !(await stat(path).catch(() => undefined))?.isDirectory()) return [given];
+  const found = await filesInFolder(given);
+  if (found.length === 0) throw refusal(`${path} has no files in it.`);
+  return found;
+}
+
 /** Adds files to a session's workspace. Resolves with the exit code. */
 export async function uploadCommand(paths: string[], flags: UploadFlags): Promise<number> {
   const { session, to, extract, ifVersion } = flags;
-  if (paths.length > 1 && !["absent", "any", undefined].includes(ifVersion))
-    throw new TurnholdError("invalid_request", "A version is one file's. Upload each with its own --if-version.");
-  const opened = await Promise.all(paths.map((path) => openFile(path)));
-  const twice = opened.find(({ name }, at) => opened.findIndex((other) => other.name === name) < at);
-  if (twice && !extract)
-    throw new TurnholdError("invalid_request", `Two files are named ${twice.name}. Upload each with its own --to.`);
-  const modes = await Promise.all(paths.map(async (path) => (await stat(path)).mode));
-  const files = opened.map((content, at) => ({
-    path: extract ? to : `${to}/${content.name}`,
-    content,
-    extract,
-    ifVersion,
+  const found = (await Promise.all(paths.map((path) => filesAt(path, extract)))).flat();
+  if (found.length > MAX_UPLOAD_FILES)
+    throw refusal(`That is over ${MAX_UPLOAD_FILES} files. Pack them as a tar or zip file, and use --extract.`);
+  if (found.length > 1 && !["absent", "any", undefined].includes(ifVersion))
+    throw refusal("A version is one file's. Upload each with its own --if-version.");
+  const names = new Set<string>();
+  const files: Upload[] = [];
+  for (const { path, name } of found) {
+    if (names.has(name) && !extract) throw refusal(`Two files are named ${name}. Upload each with its own --to.`);
+    names.add(name);
+    const content = await openFile(path, "the path of a file or a folder on this machine");
     // Never false: a copy that lost its mode on the way here must not take it from the workspace's.
-    executable: !extract && (modes[at] ?? 0) & 0o100 ? true : undefined,
-  }));
+    const executable = !extract && (await stat(path)).mode & 0o100 ? true : undefined;
+    files.push({ path: extract ? to : `${to}/${name}`, content, extract, ifVersion, executable });
+  }
   return withCorrespondent({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
     interruptible(async (signal) => {
       let exitCode = 0;

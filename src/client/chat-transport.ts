@@ -1,5 +1,6 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { messageOf, TurnholdError } from "../protocol/errors.js";
+import { abortable } from "../protocol/abort.js";
+import { TurnholdError } from "../protocol/errors.js";
 import { isAtRest } from "../protocol/run.js";
 import type { ChatChunk, ChatMessage } from "../protocol/ui-message.js";
 import { type Call, type Connection, path, randomId } from "./connection.js";
@@ -18,6 +19,13 @@ interface ChatSend extends ChatCall {
   messageId: string | undefined;
   messages: readonly object[];
   body?: object | undefined;
+}
+
+/** The server has stored it, unlike a greeting that the page made up. */
+const isOfRun = ({ metadata }: Partial<ChatMessage>): boolean => metadata?.run_id !== undefined;
+
+function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  return signal ? abortable(work, signal) : work;
 }
 
 /** Gives an event's chunks only once all of them have come, so that a resumed stream never repeats one. */
@@ -51,21 +59,26 @@ class ChunkReader implements StreamReader<ChatChunk> {
   }
 }
 
-/** Not the transport's own, since a component may make a new one each time that it renders. */
-let latestResume: ChatCall | undefined;
+/**
+ * By a chat's URL: settles once the server has its latest message or stop. Not the transport's own, since a component
+ * may make a new one each time that it renders.
+ */
+const deliveries = new Map<string, Promise<unknown>>();
 
 /**
- * A transport for the Vercel AI SDK's `useChat`. Its `stop()` cancels the run, and a dropped connection is resumed.
+ * A transport for the Vercel AI SDK's `useChat`. A dropped connection is resumed, and only `transport.stop(id)` cancels
+ * a run: `useChat` calls its own `stop()` whenever a chat is left, so that one only disconnects.
  *
  * @example
  * const transport = client.agent("claude").chatTransport();
- * const { messages, sendMessage, stop } = useChat({ id, transport, messages: await transport.messages(id), resume: true });
+ * const { messages, sendMessage } = useChat({ id, transport, messages: await transport.messages(id), resume: true });
+ * const onStop = () => transport.stop(id);
  */
 export class ChatTransport {
   readonly resumeStreamIsReplay = true;
   readonly #connection: Connection;
   readonly #agent: string;
-  /** By chat, the run that `messages` left out. It may end before the SDK asks to resume it. */
+  /** By chat, the run that `messages` left out, or that was left in mid-answer. It may end before the SDK asks to resume it. */
   readonly #underWay = new Map<string, string>();
 
   /** @internal */
@@ -81,6 +94,7 @@ export class ChatTransport {
   ): Promise<ChatMessage[]> {
     const query = { limit: options.limit, before: options.before };
     const target = this.#route(chatId, "messages");
+    await this.#delivered(chatId, options.signal);
     const messages = await this.#connection.json<ChatMessage[]>({ ...options, path: target, query });
     if (options.before !== undefined) return messages;
     const open = messages.find(({ metadata }) => !isAtRest(metadata.status));
@@ -89,14 +103,18 @@ export class ChatTransport {
     return messages;
   }
 
-  /** Cancels a chat's unfinished turns. The SDK's own `stop()` cannot reach one that waits for an approval. */
+  /** For the Stop button: cancels a chat's unfinished turns, a message that is still on its way included. */
   async stop(chatId: string, options: CallOptions = {}): Promise<void> {
-    await this.#connection.json({ ...options, method: "POST", path: this.#route(chatId, "stop") });
+    const call = { ...options, method: "POST", path: this.#route(chatId, "stop") } as const;
+    const stopping = this.#inOrder(chatId, () => this.#connection.json(call));
+    await unlessAborted(stopping, options.signal);
   }
 
   async sendMessages(call: ChatSend): Promise<ReadableStream<ChatChunk>> {
     const { chatId, trigger, messageId } = call;
     const json = {
+      // Otherwise a chat whose session has been deleted would go on in an empty one, under its old messages.
+      require_session: call.messages.some(isOfRun),
       ...call.body,
       id: chatId,
       request_id: randomId(),
@@ -105,51 +123,35 @@ export class ChatTransport {
       messages: call.messages.slice(-1),
     };
     this.#underWay.delete(chatId);
-    const stream = await this.#open(call, { method: "POST", path: `${this.#agent}/chat`, json }, () => true);
+    const stream = await this.#open(call, { method: "POST", path: `${this.#agent}/chat`, json });
     if (!stream)
       throw new TurnholdError("server_unreachable", "The chat route answered with no stream. Check the URL.");
     return stream;
   }
 
   async reconnectToStream(call: ChatCall): Promise<ReadableStream<ChatChunk> | null> {
-    const first = { path: this.#route(call.chatId, "stream"), query: { run_id: this.#underWay.get(call.chatId) } };
-    // The SDK also aborts a resume in order to replace it, in the same tick. React's strict mode has it do so.
-    let isReplaced = false;
-    const compare = (): void => {
-      const before = latestResume;
-      queueMicrotask(() => {
-        isReplaced = latestResume !== before && latestResume?.chatId === call.chatId;
-      });
-    };
-    latestResume = call;
-    call.abortSignal?.addEventListener("abort", compare, { once: true });
-    return this.#open(call, first, () => !isReplaced);
+    const { chatId, abortSignal } = call;
+    await this.#delivered(chatId, abortSignal);
+    return this.#open(call, { path: this.#route(chatId, "stream"), query: { run_id: this.#underWay.get(chatId) } });
   }
 
-  async #open(call: ChatCall, first: Call, isStop: () => boolean): Promise<ReadableStream<ChatChunk> | null> {
+  async #open(call: ChatCall, first: Call): Promise<ReadableStream<ChatChunk> | null> {
     const { chatId, abortSignal } = call;
     abortSignal?.throwIfAborted();
     const headers = Object.fromEntries(new Headers(call.headers));
     const reader = new ChunkReader({ ...first, headers }, this.#route(chatId, "stream"));
     const leave = new AbortController();
     const chunks = readStream(this.#connection, reader, { signal: leave.signal });
-    // An abort does not cut this short: only its answer tells which run there is to cancel.
-    const opening = chunks.next();
+    const isMessage = first.method === "POST";
+    const opening = isMessage ? this.#inOrder(chatId, () => chunks.next()) : chunks.next();
 
-    const stop = async (): Promise<void> => {
-      await opening.catch(() => {});
+    const disconnect = (): void => {
       leave.abort(abortSignal?.reason);
-      if (!reader.runId || reader.done || !isStop()) return;
-      await this.#connection.json({ method: "POST", path: this.#agent + path`/runs/${reader.runId}/cancel`, headers });
+      if (reader.runId && !reader.done) this.#underWay.set(chatId, reader.runId);
     };
-    const aborted = new Promise<never>((_, reject) => {
-      abortSignal?.addEventListener("abort", () => {
-        reject(abortSignal.reason);
-        // The SDK has no way to hear of it.
-        stop().catch((error) => console.warn(`Could not cancel run ${reader.runId}: ${messageOf(error)}`));
-      });
-    });
-    const { done, value } = await Promise.race([opening, aborted]);
+    // A message that the user has sent is delivered, even if they leave its chat at once.
+    abortSignal?.addEventListener("abort", () => (isMessage ? opening.then(disconnect, disconnect) : disconnect()));
+    const { done, value } = await unlessAborted(opening, abortSignal);
     if (done) return null;
     return new ReadableStream<ChatChunk>({
       start: (stream) => stream.enqueue(value),
@@ -161,6 +163,24 @@ export class ChatTransport {
       },
       cancel: () => leave.abort(),
     });
+  }
+
+  /** So that a stop never overtakes the message that it is meant for, nor a message the stop before it. */
+  #inOrder<Result>(chatId: string, deliver: () => Promise<Result>): Promise<Result> {
+    const key = this.#keyOf(chatId);
+    const result = Promise.resolve(deliveries.get(key)).then(deliver);
+    const forget = (): unknown => deliveries.get(key) === settled && deliveries.delete(key);
+    const settled: Promise<unknown> = result.then(forget, forget);
+    deliveries.set(key, settled);
+    return result;
+  }
+
+  #delivered(chatId: string, signal: AbortSignal | undefined): Promise<unknown> {
+    return unlessAborted(Promise.resolve(deliveries.get(this.#keyOf(chatId))), signal);
+  }
+
+  #keyOf(chatId: string): string {
+    return this.#connection.url + this.#route(chatId, "stop");
   }
 
   #route(chatId: string, action: string): string {

@@ -139,9 +139,7 @@ test("each failure is a TurnholdError with a code, and only what is safe is repe
   const failed = await client.agent("fn").run({ message: "fail" });
   expect(failed.status).toBe("ERROR");
   faults.push(lose);
-  await expect(client.queue.requeue(failed.run_id, { force: true })).rejects.toMatchObject({
-    code: "server_unreachable",
-  });
+  expect(await client.queue.requeue(failed.run_id, { force: true })).toMatchObject({ requeued_from: failed.run_id });
   expect((await client.queue.list()).data).toHaveLength(2);
   faults.push(lose);
   await client.sessions.create({ agent_id: "fn", session_name: "Once" });

@@ -1,3 +1,4 @@
+import type { CallerInfo } from "../protocol/wire/discovery.js";
 import { Connection, type TurnholdClientOptions } from "./connection.js";
 import { Files } from "./files.js";
 import { Queue } from "./queue.js";
@@ -42,6 +43,11 @@ export class TurnholdClient {
   /** Needs no credentials, and tells which kind the server wants. */
   info(options: CallOptions = {}): Promise<ServerInfo> {
     return this.#connection.json({ ...options, path: "/info" });
+  }
+
+  /** Who the credentials name, and what they allow. It needs no scope. */
+  me(options: CallOptions = {}): Promise<CallerInfo> {
+    return this.#connection.json({ ...options, path: "/me" });
   }
 
   agents(options: CallOptions = {}): Promise<AgentInfo[]> {

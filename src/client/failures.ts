@@ -37,10 +37,10 @@ export async function refusal(url: string, response: Response): Promise<Turnhold
   const { status } = response;
   const body = wireErrorIn(await response.text());
   if (!body) return notTurnhold(url, response);
-  const { detail, error_type: code = CODE_OF[status] ?? "invalid_request", run_id: runId } = body;
+  const { detail, error_type: code = CODE_OF[status] ?? "invalid_request", run_id: runId, reason } = body;
   const message =
     typeof detail === "string" ? detail : detail.map(({ loc, msg }) => `${loc.slice(1).join(".")}: ${msg}`).join("; ");
-  return new TurnholdError(code, message, { status, runId });
+  return new TurnholdError(code, message, { status, runId, reason });
 }
 
 /** Whether the same request may fare better a moment later. */

@@ -28,9 +28,9 @@ export class Queue {
     return this.#connection.json({ ...options, method: "POST", path: path`/queue/jobs/${id}/cancel` });
   }
 
-  /** Repeats a failed or cancelled run as a new one. It is not retried. */
+  /** Repeats a failed or cancelled run as a new one. Asking again gives the same new run. */
   async requeue(id: string, query: { force?: boolean } = {}, options: CallOptions = {}): Promise<Ticket> {
     const target = path`/queue/jobs/${id}/requeue`;
-    return this.#connection.json({ ...options, method: "POST", path: target, query, once: true });
+    return this.#connection.json({ ...options, method: "POST", path: target, query });
   }
 }

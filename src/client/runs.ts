@@ -1,5 +1,6 @@
 import { hasCode } from "../protocol/errors.js";
 import type { workspaceField } from "../protocol/wire/media.js";
+import type { limitsQuerySchema, RunLimits } from "../protocol/wire/run-limits.js";
 import type { uploadQuerySchema } from "../protocol/wire/run-requests.js";
 import { ChatTransport } from "./chat-transport.js";
 import { type Connection, keyOf, path } from "./connection.js";
@@ -17,6 +18,7 @@ import type {
   RunRef,
   SubmitOptions,
 } from "./types.js";
+import { type UploadFilesRequest, uploadOf } from "./uploads.js";
 
 /**
  * @example
@@ -26,6 +28,8 @@ export interface RunRequest {
   message: string;
   /** Default: a new session. */
   session_id?: string | undefined;
+  /** Fails with `session_not_found` rather than begin a session, as when this one has been deleted. */
+  require_session?: boolean | undefined;
   user_id?: string | undefined;
   /** Attachments. A `File` keeps its name. */
   files?: Blob[] | undefined;
@@ -34,7 +38,7 @@ export interface RunRequest {
   workspace_archive?: Blob | undefined;
   metadata?: Record<string, unknown> | undefined;
   output_schema?: Record<string, unknown> | undefined;
-  /** For a factory. */
+  /** For a factory. The session keeps it, for the runs that give none. */
   factory_input?: Record<string, unknown> | undefined;
   /** Of a stored component. */
   version?: number | undefined;
@@ -92,6 +96,11 @@ export class Runs {
     return this.connection.json({ ...options, method: "POST", path: target, headers: keyOf(options), ...content });
   }
 
+  /** What a run may bring, for checking it before it is sent. A factory is built as it would be for that run. */
+  limits(query: Fields<typeof limitsQuerySchema> = {}, options: CallOptions = {}): Promise<RunLimits> {
+    return this.connection.json({ ...options, path: `${this.path}/limits`, query });
+  }
+
   /** Resolves with the run once it has ended or paused, whatever its status. */
   async run(request: RunRequest, options: SubmitOptions = {}): Promise<Run> {
     return this.wait(await this.submit(request, options), options);
@@ -130,9 +139,16 @@ export class Runs {
     await this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/cancel") });
   }
 
-  /** Answers each call that a paused run waits on. Follow it from there with `resume` or `wait`. */
-  async continue(run: RunRef, tools: Approval[], options: CallOptions = {}): Promise<void> {
-    const json = { session_id: run.session_id, tools, ...IN_BACKGROUND };
+  /**
+   * Answers each call that a paused run waits on. Follow it from there with `resume` or `wait`. With `answeredBefore`,
+   * the length of the run's `approvals` when it was shown, the answers are refused if the run has gone on since.
+   */
+  async continue(
+    run: RunRef,
+    tools: Approval[],
+    { answeredBefore, ...options }: CallOptions & { answeredBefore?: number | undefined } = {},
+  ): Promise<void> {
+    const json = { session_id: run.session_id, tools, answered_before: answeredBefore, ...IN_BACKGROUND };
     const target = this.#route(run.run_id, "/continue");
     let isRepeated = false;
     const onRepeat = (): void => {
@@ -174,15 +190,14 @@ export class AgentRuns extends Runs {
     return new ChatTransport(this.connection, this.path);
   }
 
-  /** Adds a file to a session's workspace, by a run of its own. Resolves as soon as that is queued. */
-  upload({ content, ...query }: UploadRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+  /** Adds one file or many to a session's workspace, by one run. Resolves as soon as that is queued. */
+  upload(request: UploadRequest | UploadFilesRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
     return this.connection.json({
       ...options,
       method: "POST",
       path: `${this.path}/uploads`,
-      query: { ...query, background: true },
       headers: keyOf(options),
-      body: new Blob([content as Blob]),
+      ...uploadOf(request),
     });
   }
 }

@@ -7,17 +7,40 @@ import type {
   sessionRunsQuerySchema,
 } from "../protocol/wire/sessions.js";
 import { type Connection, keyOf, path, randomId } from "./connection.js";
+import { readStream } from "./event-source.js";
+import { notTurnhold } from "./failures.js";
+import { RunEventReader } from "./run-events.js";
+import type { FollowOptions } from "./runs.js";
 import type {
   AcceptedRun,
   CallOptions,
   Fields,
   Page,
+  RunEvent,
+  RunRef,
   RunSummary,
   Session,
   SessionDetail,
   SubmitOptions,
   Timeline,
 } from "./types.js";
+
+type RunsQuery = Fields<typeof sessionRunsQuerySchema>;
+
+/**
+ * @example
+ * const { runs, older } = await client.sessions.runPage("s1", { limit: 10 });
+ * if (older) await client.sessions.runPage("s1", older);
+ */
+export interface RunPage {
+  /** The oldest first. */
+  runs: RunSummary[];
+  /** How many match, on all pages. */
+  total: number;
+  /** The queries for the pages beside this one, where there are any. New runs do not move them. */
+  older?: RunsQuery | undefined;
+  newer?: RunsQuery | undefined;
+}
 
 export class Sessions {
   readonly #connection: Connection;
@@ -35,13 +58,26 @@ export class Sessions {
     return this.#connection.json({ ...options, path: path`/sessions/${sessionId}` });
   }
 
-  /** The oldest first. */
-  async runs(
-    sessionId: string,
-    query: Fields<typeof sessionRunsQuerySchema> = {},
-    options: CallOptions = {},
-  ): Promise<RunSummary[]> {
-    return this.#connection.json({ ...options, path: path`/sessions/${sessionId}/runs`, query });
+  /** The oldest first: all of them, or the page that the query names. */
+  async runs(sessionId: string, query: RunsQuery = {}, options: CallOptions = {}): Promise<RunSummary[]> {
+    return (await this.#runs(sessionId, query, options)).runs;
+  }
+
+  /** The newest 20, or the page that the query names, with the way to the pages beside it. */
+  runPage(sessionId: string, query: RunsQuery = {}, options: CallOptions = {}): Promise<RunPage> {
+    return this.#runs(sessionId, { ...query, limit: query.limit ?? 20 }, options);
+  }
+
+  /** A run's events, as `resume` gives them, for whoever may read its session. It works for members and steps too. */
+  follow({ session_id, run_id }: RunRef, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
+    const target = path`/sessions/${session_id}/runs/${run_id}/events`;
+    return readStream(this.#connection, new RunEventReader(target, run_id, options.lastEventIndex ?? -1), options);
+  }
+
+  /** One of a run's `attachments`, by its name. The response's body is the file as it was sent. */
+  attachment({ session_id, run_id }: RunRef, name: string, options: CallOptions = {}): Promise<Response> {
+    const target = path`/sessions/${session_id}/runs/${run_id}/attachments/${name}`;
+    return this.#connection.send({ ...options, path: target }, (response) => response);
   }
 
   /** An empty one. A first run makes its session too. */
@@ -80,6 +116,23 @@ export class Sessions {
     const json = { to, background: true };
     const target = path`/sessions/${sessionId}/rewind`;
     return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
+  }
+
+  async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<RunPage> {
+    const call = { ...options, path: path`/sessions/${sessionId}/runs`, query };
+    return this.#connection.send(call, async (response) => {
+      if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.#connection.url, response);
+      const runs = (await response.json()) as RunSummary[];
+      const { page: _page, before_run_index: _before, after_run_index: _after, ...filter } = query;
+      const beside = (relation: string, cursor: RunsQuery): RunsQuery | undefined =>
+        response.headers.get("link")?.includes(`rel="${relation}"`) ? { ...filter, ...cursor } : undefined;
+      return {
+        runs,
+        total: Number(response.headers.get("x-total-count") ?? runs.length),
+        older: beside("next", { before_run_index: runs[0]?.run_index }),
+        newer: beside("prev", { after_run_index: runs.at(-1)?.run_index }),
+      };
+    });
   }
 
   /** An id that is chosen here can be taken only by an earlier attempt of this call, which makes a retry safe. */

@@ -59,6 +59,8 @@ export interface ExternalAgentOptions<Output = unknown> extends ComponentOptions
 export interface RunOptions<Output = unknown> {
   /** The session to continue, or to begin. Default: a new one. */
   sessionId?: string | undefined;
+  /** Throws `session_not_found` rather than begin a session, as when another caller has just deleted this one. */
+  requireSession?: boolean | undefined;
   /** A session belongs to the user that began it, or to none. */
   userId?: string | undefined;
   /** Pictures for the model to look at. The bytes decide what it is shown, so these are treated as `files` are. */
@@ -163,6 +165,7 @@ const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "fo
 /** @internal */
 export const runOptionsSchema = z.strictObject({
   sessionId: idSchema.optional(),
+  requireSession: z.boolean().optional(),
   userId: idSchema.optional(),
   idempotencyKey: z.string().min(1).max(512).optional(),
   images: z.array(z.unknown()).optional(),

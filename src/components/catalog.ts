@@ -5,6 +5,7 @@ import { COMPONENT_TYPES, type ComponentType } from "../protocol/run.js";
 import type { Executor, Resolver } from "../runs/executor.js";
 import { componentName } from "../runs/records.js";
 import type { Component } from "./component.js";
+import { limitsOf } from "./inputs/limits.js";
 import { isComponent, type Runner, runnerOf } from "./runner.js";
 import {
   type Asker,
@@ -27,11 +28,13 @@ export function noSuchComponent(type: ComponentType, id: string): TurnholdError 
 }
 
 /** What discovery shows of a component. */
-export function infoOf({ component, settings, workplace }: Runner): ComponentInfo {
+export function infoOf(runner: Runner): ComponentInfo {
+  const { component, settings, workplace } = runner;
   const { framework, model, modelProvider, sandboxed, members, details } = workplace;
   return {
     ...{ ...component, name: settings.name ?? component.id, description: settings.description },
     ...{ framework, model, modelProvider, sandboxed, details },
+    limits: limitsOf(runner),
     eventsToSkip: settings.storeEvents ? settings.eventsToSkip : undefined,
     members: members?.map((member) => infoOf(runnerOf(member))),
   };

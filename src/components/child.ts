@@ -1,5 +1,6 @@
 import type { Run } from "../protocol/run.js";
 import type { StepInfo } from "../protocol/step.js";
+import { bytesIn } from "../runs/attachment-pieces.js";
 import type { Attempt } from "../runs/attempt.js";
 import { Queue } from "../runs/queue.js";
 import type { RunOptions } from "./agent-options.js";
@@ -7,6 +8,8 @@ import type { Component } from "./component.js";
 import { compileOutputSchema } from "./inputs/output-schema.js";
 import { runnerOf } from "./runner.js";
 import { prepareRun } from "./submission.js";
+
+const COPIES = 5;
 
 /** What a child is asked. */
 export type ChildRequest = Pick<RunOptions, "files" | "images" | "workspace"> & { input: string };
@@ -37,12 +40,17 @@ export async function runChild(attempt: Attempt, component: Component, call: Chi
   const child = { name: component.name, step };
   const identity = children.identify(key, runner.component, session);
   const { runId, sessionId } = identity;
-  if (!(await children.exists(runId))) {
+  const submit = async (): Promise<void> => {
     const { input, files, images, workspace } = "request" in call ? await call.request() : call;
     const options = { sessionId, userId, metadata, files, images, workspace, outputSchema, signal };
     await prepareRun(runner, { message: input, options, childRunId: runId }, ({ submission }) =>
       children.submit({ ...submission, request: { ...submission.request, child } }),
     );
+  };
+  if (!(await children.exists(runId))) {
+    // It may be handed the parent's attachments, which are read, checked and stored again.
+    const release = await attempt.holdMemory(COPIES * bytesIn(attempt.claim.request.attachments));
+    await submit().finally(release);
   }
   const check = outputSchema && (await compileOutputSchema(outputSchema));
   return children.attend({ ...identity, ...child }, runner.executor(check));

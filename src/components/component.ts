@@ -3,14 +3,18 @@ import { TurnholdError } from "../protocol/errors.js";
 import { idSchema } from "../protocol/ids.js";
 import { parse } from "../protocol/parse.js";
 import { type Approval, type ComponentType, isNoneOf, type Run, type RunEvent } from "../protocol/run.js";
+import { readAttachment } from "../runs/attachment-pieces.js";
+import { findAttachment } from "../runs/attachments.js";
 import type { Attended } from "../runs/attendance.js";
 import { readAllEvents } from "../runs/event-log.js";
 import { Queue } from "../runs/queue.js";
 import { runNotFound } from "../runs/records.js";
+import type { RunHead } from "../runs/run-heads.js";
 import { findTicket } from "../runs/tickets.js";
 import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
 import type { OutputCheck } from "./inputs/output-schema.js";
-import { attachRunner, Runner } from "./runner.js";
+import { type ListRunsOptions, pageOfRuns, type RunPage } from "./run-pages.js";
+import { attachRunner, findRunHead, Runner } from "./runner.js";
 import { prepareRun } from "./submission.js";
 import type { Workplace } from "./workplace.js";
 
@@ -141,6 +145,25 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   }
 
   /**
+   * One of a run's `attachments`, as it was sent. It is kept for as long as the session, whatever became of the run.
+   *
+   * @example
+   * const log = await (await coder.getAttachment(run.runId, "build.log")).text();
+   */
+  async getAttachment(runId: string, name: string): Promise<File> {
+    const [run, db] = await Promise.all([this.#require(runId), this.#runner.db.open()]);
+    const found = await findAttachment(db, run.runId, parse(z.string(), name, "invalid_request", "The name"));
+    return new File([await readAttachment(db, found, found.sizeBytes)], name, { type: found.mediaType });
+  }
+
+  /** A page of a session's runs, each as `getRun` gives it: by default the newest 20. */
+  async listRuns(sessionId: string, options: ListRunsOptions = {}): Promise<RunPage> {
+    const page = await pageOfRuns(await this.#runner.db.open(), this.#runner.component, sessionId, options);
+    for (const run of page.runs) await this.#present(run);
+    return page;
+  }
+
+  /**
    * Deletes one of its sessions, or all that a user has with it, with their computers, runs, events,
    * checkpoints and child sessions. A running turn is stopped. Resolves with how many sessions there were.
    */
@@ -178,8 +201,8 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     }
   }
 
-  async #require(runId: string): Promise<Run> {
-    const run = await this.#runner.find(runId);
+  async #require(runId: string): Promise<RunHead> {
+    const run = await findRunHead(await Queue.of(this.#runner.db), this.#runner.component, runId);
     if (!run) throw runNotFound(runId);
     return run;
   }

@@ -17,12 +17,14 @@ function policyOf(settings: AgentSettings): AttemptPolicy {
 }
 
 /** What the queue is given of a component. `runCheck` is the schema that a caller in this process gave one run. */
-export function executorOf(runner: Recipient, runCheck?: OutputCheck): Executor {
+export function executorOf(runner: Recipient & { family: Recipient[] }, runCheck?: OutputCheck): Executor {
   const { component, workplace, settings } = runner;
   return {
     component,
     contained: workplace.contained ?? workplace.sandboxed,
     policy: policyOf(settings),
+    // A member runs in the process that has its parent, so a parent needs all that its members do.
+    needs: runner.family.flatMap((member) => member.workplace.needs ?? []),
     async execute(attempt) {
       const known = [runCheck, await runner.ownCheck()];
       await workplace.execute(attempt, await expectationOf(attempt.claim.request.outputSchema, known));

@@ -7,6 +7,7 @@ import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
 import type { Executor } from "../runs/executor.js";
 import { Queue } from "../runs/queue.js";
 import { type ComponentKey, componentName, readRun } from "../runs/records.js";
+import { type RunHead, readRunHead } from "../runs/run-heads.js";
 import type { AgentSettings } from "./agent-options.js";
 import { executorOf } from "./executor.js";
 import { compileOutputSchema, type OutputCheck } from "./inputs/output-schema.js";
@@ -18,6 +19,8 @@ export interface OperationOptions {
   userId?: string | undefined;
   idempotencyKey?: string | undefined;
   signal?: AbortSignal | undefined;
+  /** Refuses with `session_not_found` rather than create the session. */
+  requireSession?: boolean | undefined;
   /** Whether to see the run to its end here, or only to store it. */
   wait: boolean;
 }
@@ -94,7 +97,11 @@ export class Runner {
 
   /** Stores a run for any worker to take. `remote`: the caller came over HTTP. */
   submit(message: unknown, options: unknown, remote = false): Promise<{ run: Run; created: boolean }> {
-    return prepareRun(this, { message, options, remote }, ({ queue, submission }) => queue.submit(submission));
+    return prepareRun(this, { message, options, remote }, async ({ queue, submission }) => {
+      const { run, created } = await queue.submit(submission);
+      // A server reads the rest of an earlier run only as it sends it.
+      return { run: created || remote ? run : await queue.read(run.runId), created };
+    });
   }
 
   /** Queues an upload or a rewind as a run of the session. `sent` is what a retry must repeat; default: the operation. */
@@ -117,7 +124,9 @@ export class Runner {
   }
 
   async find(runId: unknown): Promise<Run | undefined> {
-    return findRun(await Queue.of(this.db), this.component, runId);
+    const queue = await Queue.of(this.db);
+    const head = await findRunHead(queue, this.component, runId);
+    return head && readRun(queue.db, head.runId);
   }
 
   async deleteSessions(which: Pick<Doomed, "sessionIds" | "userId">): Promise<number> {
@@ -142,9 +151,13 @@ export class Runner {
 }
 
 /** Another component's run is as good as none. */
-export async function findRun({ db }: Queue, { type, id }: ComponentKey, runId: unknown): Promise<Run | undefined> {
+export async function findRunHead(
+  { db }: Queue,
+  { type, id }: ComponentKey,
+  runId: unknown,
+): Promise<RunHead | undefined> {
   const guid = z.guid().safeParse(runId).data?.toLowerCase();
-  const run = guid === undefined ? undefined : await readRun(db, guid);
+  const run = guid === undefined ? undefined : await readRunHead(db, guid);
   return run?.componentType === type && run.componentId === id ? run : undefined;
 }
 

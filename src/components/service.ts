@@ -3,6 +3,7 @@ import { TurnholdError, toFailure } from "../protocol/errors.js";
 import { parse } from "../protocol/parse.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../protocol/queue-settings.js";
 import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
+import { CheckFailed, type Dependency } from "../runs/dependency.js";
 import { Periodic } from "../runs/periodic.js";
 import { Queue } from "../runs/queue.js";
 import { componentName, withoutNulls } from "../runs/records.js";
@@ -32,6 +33,12 @@ function sharedDb(given: PostgresDb | undefined, runners: Runner[]): PostgresDb 
   throw new TurnholdError("database_required", "AgentServer has no database. Add db: new PostgresDb({ url }).");
 }
 
+/** Agents that share an engine or an image share its problem too. */
+function distinct(errors: unknown[]): TurnholdError[] {
+  const failures = new Map(errors.map((error) => toFailure(error)).map((failure) => [failure.message, failure]));
+  return [...failures.values()].map(({ code, message }) => new TurnholdError(code, message));
+}
+
 /** A replica's components and its worker: all of a server but the HTTP. */
 export class Service {
   readonly db: PostgresDb;
@@ -39,6 +46,8 @@ export class Service {
   readonly catalog: Catalog;
   /** The agents that are defined in code, whether they are served or only a team's or a workflow's. */
   readonly agents: ReadonlyMap<string, { id: string; files: AgentFiles | undefined }>;
+  /** Set by `turnhold serve` before it starts, for the other commands to read. */
+  command: { flags: Record<string, unknown>; defaultAgent?: string | undefined } | undefined;
   readonly #runners: Runner[];
   #queue: Queue | undefined;
   #idleExpiry: Periodic | undefined;
@@ -65,6 +74,12 @@ export class Service {
     return [...this.#runners.map(({ workplace }) => workplace), ...this.catalog.sources];
   }
 
+  /** The engines and stores that it was configured with, and whether each is up. Empty until it has started. */
+  get dependencies(): { dependency: Dependency; up: boolean }[] {
+    const outages = this.#queue?.outages;
+    return outages?.declared.map((dependency) => ({ dependency, up: !outages.among([dependency]) })) ?? [];
+  }
+
   async queue(): Promise<Queue> {
     // Opened each time, which is what refuses a closed database.
     this.#queue = await Queue.of(this.db, this.#queue ? undefined : this.settings);
@@ -73,19 +88,32 @@ export class Service {
 
   /** What stands in the way of serving, each with its remedy. */
   async problems({ database = true }: { database?: boolean } = {}): Promise<TurnholdError[]> {
+    return distinct(await this.#check(database));
+  }
+
+  async #check(database: boolean): Promise<unknown[]> {
     const checks = await Promise.allSettled([
       database && this.db.open(),
       ...this.#runners.map((runner) => runner.ownCheck()),
       ...this.#upkept.map((place) => place.check?.()),
     ]);
-    const failures = checks.flatMap((check) => (check.status === "rejected" ? [toFailure(check.reason)] : []));
-    // Agents that share an engine or an image share its problem too.
-    const distinct = new Map(failures.map((failure) => [failure.message, failure]));
-    return [...distinct.values()].map(({ code, message }) => new TurnholdError(code, message));
+    return checks.flatMap((check) => (check.status === "rejected" ? [check.reason] : []));
+  }
+
+  /** An outage does not keep a server from starting: it serves what it can, and the rest when that is over. */
+  async #isOutage(failures: unknown[], mayRepeat = true): Promise<boolean> {
+    if (!failures.every((failure) => failure instanceof CheckFailed)) return false;
+    const { outages } = await this.queue();
+    const suspects = failures.flatMap(({ dependencies }) => dependencies);
+    const found = await Promise.all(suspects.map((it) => outages.verify(it)));
+    if (found.includes("broken")) return false;
+    // What answers now may have been coming up during the check, or may fail the check for another reason.
+    return !found.includes("up") || (mayRepeat && this.#isOutage(await this.#check(true), false));
   }
 
   async start(): Promise<void> {
-    const problems = await this.problems();
+    const failures = await this.#check(true);
+    const problems = (await this.#isOutage(failures)) ? [] : distinct(failures);
     if (problems[0]) throw new TurnholdError(problems[0].code, problems.map(({ message }) => message).join("\n"));
     const queue = await this.queue();
     await Promise.all(this.#upkept.map((place) => place.watch?.()));

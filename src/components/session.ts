@@ -2,9 +2,9 @@ import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import { changesBetween, describeChange } from "../checkpoint/files/changes.js";
 import { textOf } from "../checkpoint/files/names.js";
 import { Pace } from "../checkpoint/files/pace.js";
-import { patch } from "../checkpoint/files/patch.js";
+import { lineCounter, patch } from "../checkpoint/files/patch.js";
 import { patchTarget } from "../checkpoint/files/patch-target.js";
-import type { Snapshot } from "../checkpoint/files/snapshot.js";
+import { type Snapshot, sizeOf } from "../checkpoint/files/snapshot.js";
 import type { Filter } from "../checkpoint/files/walk.js";
 import { findOutput, listOutputs } from "../checkpoint/outputs.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../checkpoint/timeline.js";
@@ -31,9 +31,10 @@ import {
   type SearchOptions,
   type SessionRunOptions,
   textArgument,
+  type UploadOptions,
 } from "./files/options.js";
 import { holdErrors } from "./inputs/bytes.js";
-import { type FileUpload, uploadFiles } from "./inputs/upload.js";
+import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
 
 interface Compared {
   from: Snapshot;
@@ -41,6 +42,14 @@ interface Compared {
   filter: Filter;
   base(): Promise<Snapshot>;
   workspace: Session["workspace"];
+}
+
+/** @internal */
+export interface CountableChange {
+  file: ChangedFile;
+  sizeBytes: number;
+  /** Undefined for a file that a patch has as binary. */
+  countLines(): Promise<{ added: number; deleted: number } | undefined>;
 }
 
 /**
@@ -112,8 +121,17 @@ export class AgentSession {
 
   /** The files that `diff` would have. */
   async *changes(options?: DiffOptions): AsyncGenerator<ChangedFile> {
+    for await (const { file } of this.countableChanges(options)) yield file;
+  }
+
+  /** @internal The same files. Counting one's lines reads it, so that is left to whoever wants the count. */
+  async *countableChanges(options?: DiffOptions): AsyncGenerator<CountableChange> {
     const { from, to, filter } = await this.#compare(options);
-    for await (const change of changesBetween(from, to, filter)) yield describeChange(change);
+    const count = lineCounter(from, to);
+    for await (const change of changesBetween(from, to, filter)) {
+      const leaf = change.after ?? change.before;
+      yield { file: describeChange(change), sizeBytes: leaf ? sizeOf(leaf) : 0, countLines: () => count(change) };
+    }
   }
 
   /** What the session's turns, or one of them, wrote under `outputs/`. They are kept for as long as the session. */
@@ -129,11 +147,11 @@ export class AgentSession {
   }
 
   /** Adds files to the workspace, as a run of the session that waits its turn. It creates the session if need be. */
-  async upload(files: FileUpload[], options?: SessionRunOptions): Promise<Run> {
+  async upload(files: FileUpload[], options?: UploadOptions): Promise<Run> {
     holdErrors(files);
     const parsed = optionsOf("upload", options);
     const userId = this.#userId ?? (await findSession((await this.#host.open()).db, this.id))?.userId;
-    return uploadFiles(this.#host.runner(), this.id, files, { ...parsed, userId, wait: true });
+    return uploadFiles(this.#host.runner(), this.id, parseFiles(files), { ...parsed, userId, wait: true });
   }
 
   /** A new session with the files, the conversation and the runs of this one up to a kept turn. No bytes are copied. */

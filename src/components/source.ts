@@ -28,6 +28,8 @@ export interface Asker {
   /** Absent: every scope but the admin's. */
   scopes?: readonly string[] | undefined;
   claims?: Record<string, unknown> | undefined;
+  /** Waits for room to load so many bytes of stored JSON. It is held until the request has been answered. */
+  reserve?: ((storedBytes: number) => Promise<() => void>) | undefined;
 }
 
 /** @internal What a new run says of the component that it wants. `userId` is the run's: an admin may have named another's. */

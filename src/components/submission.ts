@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { PostgresDb } from "../db/postgres-db.js";
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { fitsInJson, MAX_OBJECT_BYTES, tooLarge } from "../protocol/json-size.js";
 import { parse } from "../protocol/parse.js";
 import type { Operation } from "../protocol/workspace.js";
 import { Queue } from "../runs/queue.js";
@@ -24,6 +25,7 @@ export interface Origin {
   scope: unknown;
   /** What the caller sent to choose the component. A retry must send the same. */
   sent?: unknown;
+  factoryInput?: Submission["factoryInput"];
   /** Added to the run's own. */
   metadata?: Record<string, unknown> | undefined;
   /** The new session that the source was told of, for a caller who named none. */
@@ -62,7 +64,16 @@ function parseRun(message: unknown, options: unknown, maxMessageBytes: number): 
       "invalid_request",
       `The message: must be at most ${maxMessageBytes} bytes (maxMessageBytes)`,
     );
-  return { input, ...parse(runOptionsSchema, options ?? {}, "invalid_request", "The run's options") };
+  const parsed = parse(runOptionsSchema, options ?? {}, "invalid_request", "The run's options");
+  if (parsed.requireSession && parsed.sessionId === undefined)
+    throw new TurnholdError("invalid_request", "The session must exist, but none is named. Give its id.");
+  return { input, ...parsed };
+}
+
+/** For what is stored with a run, and read with it ever after. */
+function refuseLarger(what: string, value: unknown, bytes = MAX_OBJECT_BYTES): void {
+  if (value !== undefined && !fitsInJson(value, bytes))
+    throw new TurnholdError("invalid_request", `${what}: ${tooLarge(bytes)}.`);
 }
 
 /** Reads all that a turn brings with it. The attachments are checked first, since a workspace is stored as it is read. */
@@ -125,6 +136,7 @@ function addressed(
     ...given,
     component,
     servedBy: origin?.servedBy,
+    factoryInput: origin?.factoryInput,
     serial: workplace.serial ?? true,
     keepsEvents: settings.storeEvents,
     request: { ...request, metadata, scope: origin?.scope },
@@ -141,10 +153,20 @@ export async function prepareRun<Result>(
   const { childRunId, remote = false } = given;
   const [runId, child] = [childRunId ?? randomUUID(), childRunId !== undefined];
   const run = parseRun(given.message, given.options, recipient.settings.maxMessageBytes);
-  const { userId, idempotencyKey, signal, sessionId = recipient.origin?.sessionId ?? randomUUID() } = run;
+  // A child has its parent's metadata, which has been accepted.
+  if (!child) refuseLarger("metadata", run.metadata);
+  refuseLarger("The caller's claims and the factory's input", recipient.origin?.scope, 4 * MAX_OBJECT_BYTES);
+  const {
+    userId,
+    requireSession,
+    idempotencyKey,
+    signal,
+    sessionId = recipient.origin?.sessionId ?? randomUUID(),
+  } = run;
   const trace = currentTrace();
   return orderOf(recipient).keep(sessionId, async () => {
     const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : recipient.ownCheck());
+    refuseLarger("outputSchema", run.outputSchema && check?.jsonSchema);
     const queue = await Queue.of(recipient.db);
     const turn = await takeTurn(queue.db, run, recipient, { runId, sessionId, remote, child });
     try {
@@ -153,7 +175,7 @@ export async function prepareRun<Result>(
       const request = { ...turn.request, outputSchema, idempotencyKey, trace };
       // Not the component's own schema, which a retry does not send.
       const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
-      const submission = addressed(recipient, { ...turn, runId, sessionId, userId, request, sent });
+      const submission = addressed(recipient, { ...turn, runId, sessionId, userId, requireSession, request, sent });
       return await store({ queue, submission, check, signal });
     } finally {
       await discardUploads(queue.db, uploadIdsOf(turn.request));
@@ -169,9 +191,22 @@ export async function prepareOperation<Result>(
   store: (prepared: Prepared) => Promise<Result>,
 ): Promise<Result> {
   const { sessionId } = options;
-  const { userId, idempotencyKey, signal } = parse(runOptionsSchema, options, "invalid_request", "The options");
+  const { userId, idempotencyKey, signal, ...given } = parse(
+    runOptionsSchema,
+    options,
+    "invalid_request",
+    "The options",
+  );
+  const requireSession = operation.kind === "rewind" || given.requireSession;
   const request = { input, operation, idempotencyKey, trace: currentTrace() };
-  const submission = addressed(recipient, { runId: randomUUID(), sessionId, userId, request, sent: [sessionId, sent] });
+  const submission = addressed(recipient, {
+    runId: randomUUID(),
+    sessionId,
+    userId,
+    requireSession,
+    request,
+    sent: [sessionId, sent],
+  });
   return orderOf(recipient).keep(sessionId, async () => {
     const queue = await Queue.of(recipient.db);
     signal?.throwIfAborted();

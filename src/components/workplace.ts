@@ -1,4 +1,5 @@
 import type { Attempt } from "../runs/attempt.js";
+import type { Dependency } from "../runs/dependency.js";
 import type { Expectation } from "./expectation.js";
 import type { Intake } from "./inputs/workspace-option.js";
 
@@ -14,6 +15,8 @@ export interface Workplace {
   contained?: boolean;
   /** The components that it may run as children. */
   members?: readonly object[];
+  /** The engine and the store that its own runs use. */
+  needs?: readonly Dependency[];
   /** More of what discovery shows of it, as the wire has it. */
   details?: Record<string, unknown>;
   /** Present if its sessions have a workspace. */

@@ -70,6 +70,7 @@ export async function converse(
     allow,
     budget: maxTokens === undefined ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
     onUsage: (usage) => attempt.addUsage(usage),
+    holdMemory: attempt.holdMemory,
   };
   // Behind the relay, the tokens are the ones that it counted, whatever the guest says.
   const withoutUsage: EmitTurnEvent = async (event) => (event.type === "usage" ? undefined : attempt.emit(event));

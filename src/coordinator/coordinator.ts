@@ -1,22 +1,25 @@
 import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { abortable } from "../protocol/abort.js";
-import { TurnholdError, warn } from "../protocol/errors.js";
+import { TurnholdError, toFailure, warn } from "../protocol/errors.js";
 import type { GitIdentity } from "../protocol/git-identity.js";
 import type { RunContext } from "../protocol/run.js";
+import { TransientError } from "../protocol/transient-error.js";
 import type { TurnResult } from "../protocol/turn.js";
 import type { Operation } from "../protocol/workspace.js";
 import type { Attempt, Completion } from "../runs/attempt.js";
+import { type Dependency, Interrupted, type Stage } from "../runs/dependency.js";
 import type { Periodic } from "../runs/periodic.js";
 import { forgetComputer, retireWarm } from "./computer-records.js";
 import { type ConversationOptions, converse, type Prompt } from "./conversation.js";
+import { checkDependencies, dependenciesOf } from "./dependencies.js";
 import { warnOfEviction } from "./eviction.js";
 import { Fleet } from "./fleet.js";
+import { RetryingStore } from "./retrying-store.js";
 import { rewindSession } from "./rewind.js";
-import { pausedOf } from "./seat.js";
+import { pausedOf, type Seat } from "./seat.js";
 import { type SeatOptions, Seats } from "./seats.js";
 import { checkUpload } from "./sources/upload.js";
-import { sweep } from "./sweep.js";
 import { Transaction, type TransactionOptions } from "./transaction.js";
 import { stageAttachments, writeUploads } from "./workspace.js";
 
@@ -33,11 +36,12 @@ function runsCommands({ claim: { request, workspace, checkpointId } }: Attempt):
 }
 
 const TIDY_TIMEOUT_MS = 30_000;
-const STORE_CHECK_TIMEOUT_MS = 60_000;
 
 interface Parts {
   fleet: Fleet;
   checkpoints: Checkpoints;
+  /** The same, for a turn that has begun. */
+  retrying: Checkpoints;
   seats: Seats;
   collector: Periodic;
 }
@@ -51,12 +55,14 @@ interface Parts {
 export class Coordinator {
   readonly #db: PostgresDb;
   readonly #options: CoordinatorOptions;
+  readonly #needs: Dependency[];
   #parts: Parts | undefined;
 
   /** @internal */
   constructor(db: PostgresDb, options: CoordinatorOptions) {
     this.#db = db;
     this.#options = options;
+    this.#needs = dependenciesOf(options.provider, options.checkpoints.store);
   }
 
   /** @internal One turn, as one transaction. `accept` checks the harness's answer before anything is captured. */
@@ -83,10 +89,12 @@ export class Coordinator {
   /** @internal A run that changes the session without a turn of the harness. */
   async runOperation(attempt: Attempt, operation: Operation): Promise<void> {
     const checkpoints = await this.checkpoints();
-    if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);
+    const unstarted = (error: unknown): Promise<never> => this.#interrupt(attempt, "unstarted", error);
+    if (operation.kind === "rewind")
+      return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
     // Before the transaction if the session has its files, so that a conflict does not cost it its warm computer.
     const hasFiles = attempt.claim.checkpointId !== null;
-    if (hasFiles) await checkUpload(attempt, checkpoints, operation);
+    if (hasFiles) await checkUpload(attempt, checkpoints, operation).catch(unstarted);
     await this.#transact(attempt, async (transaction, { limits }) => {
       const { seat } = transaction;
       if (!hasFiles) await checkUpload(attempt, checkpoints, operation);
@@ -126,7 +134,7 @@ export class Coordinator {
   async sweepWarm(): Promise<number> {
     const { fleet } = await this.#start();
     await fleet.settled();
-    return sweep(fleet.db, this.#options.provider);
+    return fleet.sweep(this.#options.provider);
   }
 
   /** @internal What a server makes sure of before it takes a run. */
@@ -139,14 +147,15 @@ export class Coordinator {
           "Remove the store to keep them in Postgres, or mark it shared: true if every replica sees it.",
       );
     }
-    await checkpoints.store?.check(AbortSignal.timeout(STORE_CHECK_TIMEOUT_MS));
-    await provider.check(undefined, harness);
+    await checkDependencies([provider], checkpoints.store ? [checkpoints.store] : [], harness);
   }
 
   /** @internal Begins the sweeps and the collection, without waiting for a first turn. */
   async watch(): Promise<void> {
     const { fleet } = await this.#start();
-    fleet.watchEngine(await this.#options.provider.engine(), this.#options.provider);
+    const { provider, checkpoints } = this.#options;
+    if (checkpoints.store) await fleet.declareStore(checkpoints.store);
+    await fleet.declareEngine(provider);
   }
 
   /** @internal Removes now what deleted sessions have left. What fails is left to the upkeep, which would have done it. */
@@ -164,20 +173,36 @@ export class Coordinator {
     attempt: Attempt,
     work: (transaction: Transaction, checkpoints: Checkpoints) => Promise<void>,
   ): Promise<void> {
-    const { seats, checkpoints } = await this.#start();
+    const { fleet, seats, retrying: checkpoints } = await this.#start();
     const gitIdentity = runsCommands(attempt) ? await this.#options.gitIdentity(attempt.context) : undefined;
     const hello = { gitIdentity, homeLimits: checkpoints.captureLimits.home };
     const warm = await attempt.step("resume", () => seats.resume(attempt, hello));
-    const seat = warm ?? (await attempt.step("start", () => seats.start(attempt, hello)));
+    const start = (): Promise<Seat> => attempt.step("start", () => seats.start(attempt, hello));
+    const seat = warm ?? (await start().catch((error: unknown) => this.#interrupt(attempt, "unstarted", error)));
     try {
+      if (!warm) for (const dependency of this.#needs) await fleet.outages.noteWorking(dependency);
       const transaction = new Transaction(attempt, seat, warm !== undefined, { seats, checkpoints }, this.#options);
       await transaction.prepareWorkspace();
       if (this.#options.provider.hasNetwork) await attempt.markTouchedOutside();
       await work(transaction, checkpoints);
     } catch (error) {
       await seats.destroy(seat);
-      throw error;
+      await this.#interrupt(attempt, "lost", error);
     }
+  }
+
+  /** Throws what the attempt ends with: `Interrupted` if an outage is the cause of `error`, and otherwise `error`. */
+  async #interrupt(attempt: Attempt, stage: Stage, error: unknown): Promise<never> {
+    const dependency = this.#needs.find((it) => it.couldCause(error));
+    if (!dependency || attempt.signal.aborted || !this.#parts) throw error;
+    const { outages } = this.#parts.fleet;
+    const health = await outages.verify(dependency, attempt.signal);
+    const outage = outages.among([dependency]);
+    if (outage && stage === "unstarted") throw new Interrupted(outage, stage);
+    // The outage may be over already. Or this run alone is the cause, so the attempt has to count.
+    if (outage || (health === "up" && error instanceof TransientError))
+      throw new Interrupted({ dependency, failure: toFailure(error) }, "lost");
+    throw error;
   }
 
   async #start(): Promise<Parts> {
@@ -185,7 +210,11 @@ export class Coordinator {
     if (this.#parts) return this.#parts;
     const checkpoints = new Checkpoints(fleet.db, this.#options.checkpoints);
     const collector = fleet.watchStore(this.#options.checkpoints.store, checkpoints);
-    this.#parts = { fleet, checkpoints, collector, seats: new Seats(fleet, checkpoints, this.#options) };
+    const { store } = this.#options.checkpoints;
+    const retrying = store
+      ? new Checkpoints(fleet.db, { ...this.#options.checkpoints, store: new RetryingStore(store, fleet.outages) })
+      : checkpoints;
+    this.#parts = { fleet, checkpoints, retrying, collector, seats: new Seats(fleet, checkpoints, this.#options) };
     return this.#parts;
   }
 }

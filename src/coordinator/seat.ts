@@ -3,14 +3,17 @@ import type { Gateway } from "../gateway/gateway.js";
 import type { RequestedCall } from "../protocol/turn.js";
 import type { Attempt } from "../runs/attempt.js";
 import type { Computer } from "../sandbox/computer.js";
-import type { Engine } from "../sandbox/provider.js";
+import type { Engine, Provider } from "../sandbox/provider.js";
 
 /** A session's computer, with all that the host keeps beside it. */
 export interface Seat {
+  agentId: string;
   sessionId: string;
+  userId: string | undefined;
   laneId: string;
   generation: number;
   computer: Computer;
+  provider: Provider;
   engine: Engine;
   gateway: Gateway;
   gatewayPort: number;

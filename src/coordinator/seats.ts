@@ -8,19 +8,17 @@ import type { Attempt } from "../runs/attempt.js";
 import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
 import { activate, markWarm, nextGeneration, recordComputer, warmMemory } from "./computer-records.js";
+import { engineDependency } from "./dependencies.js";
 import type { Fleet } from "./fleet.js";
 import { pausedOf, type Seat } from "./seat.js";
-import { sweep } from "./sweep.js";
+import { SMALL_TRANSFER_BYTES, TRANSFER_BYTES } from "./transfer.js";
+import type { WarmLimits } from "./warm-pool.js";
 
-export interface SeatOptions {
+export interface SeatOptions extends WarmLimits {
   provider: Provider;
   harness: HarnessKind;
   checkpoints: CheckpointOptions;
   configuration: string;
-  warmSeconds: number;
-  maxWarmComputers: number;
-  /** The part of the engine's memory that warm computers may hold. */
-  warmMemoryShare: number;
 }
 
 /** A warm computer that takes longer than this to answer is slower than a new one. */
@@ -88,30 +86,42 @@ export class Seats {
       await recordComputer(tx, { id: computerIdOf(next), generation, engine: engine.id, owner: db.replicaId }, claim);
       return { ...next, retired };
     });
-    if (identity.retired > 0) this.#fleet.inBackground(sweep(db, provider));
+    if (identity.retired > 0) this.#fleet.inBackground(this.#fleet.sweep(provider));
 
     const id = computerIdOf(identity);
     let computer: Computer | undefined;
     // Verified while the computer starts. None of it reaches the computer before that is done.
     const givenUp = new AbortController();
-    const opening = this.#openRecoveryPoint(attempt, AbortSignal.any([signal, givenUp.signal]));
+    const starting = AbortSignal.any([signal, givenUp.signal]);
+    const opening = this.#openRecoveryPoint(attempt, starting);
     opening.catch(() => {});
     try {
-      computer = await Computer.start(provider, identity, signal);
+      computer = await this.#unlessDown(() => Computer.start(provider, identity, starting));
       const { guest } = computer;
       const restore = async (): Promise<Checkpoint | undefined> => {
         const checkpoint = await opening;
-        if (checkpoint) await guest.restore(this.#checkpoints.read(checkpoint, signal), signal);
+        if (!checkpoint) return undefined;
+        // Asked first, since a restore reads whole packs ahead.
+        const release = await attempt.holdTransfer(
+          checkpoint.bytes > SMALL_TRANSFER_BYTES ? TRANSFER_BYTES : 0,
+          starting,
+        );
+        await guest.restore(this.#checkpoints.read(checkpoint, signal), signal).finally(release);
         return checkpoint;
       };
-      const [{ gatewayPort }, checkpoint] = await Promise.all([guest.hello({ ...hello, harness }, signal), restore()]);
+      const [{ gatewayPort }, checkpoint] = await this.#unlessDown(() =>
+        Promise.all([guest.hello({ ...hello, harness }, signal), restore()]),
+      );
       const gateway = new Gateway(gatewayPort);
       guest.onConnection(gateway.accept);
       return {
+        agentId,
         sessionId,
+        userId: claim.userId ?? undefined,
         laneId,
         generation: identity.generation,
         computer,
+        provider,
         engine,
         gateway,
         gatewayPort,
@@ -122,6 +132,7 @@ export class Seats {
       givenUp.abort();
       await this.#fleet.remove(
         { id, laneId },
+        provider,
         (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal),
       );
       throw error;
@@ -136,21 +147,22 @@ export class Seats {
 
   /** Freezes a reserved computer for the session's next turn, and makes room for it. Never rejects. */
   async freeze(seat: Seat, memoryBytes: number): Promise<void> {
-    const { warmSeconds, maxWarmComputers, warmMemoryShare } = this.#options;
+    const { maxWarmComputers } = this.#options;
     const { warm, db } = this.#fleet;
     // Left running, whatever the agent put in the guest's place could go on changing files after the commit.
     const frozen = await seat.computer.pause({ signal: AbortSignal.timeout(WAKE_TIMEOUT_MS) }).catch(() => false);
     if (!frozen) return this.destroy(seat);
-    warm.add(seat, warmSeconds, memoryBytes);
-    const { id, memoryBytes: engineBytes } = seat.engine;
-    this.#fleet.inBackground(
-      warmMemory(db, id).then((held) => warm.trim(maxWarmComputers, id, held - engineBytes * warmMemoryShare)),
-    );
+    warm.add(seat, memoryBytes, this.#options);
+    this.#fleet.inBackground(warmMemory(db, seat.engine.id).then((held) => warm.trim(seat, maxWarmComputers, held)));
   }
 
   /** Never rejects. */
   destroy(seat: Seat): Promise<void> {
     return this.#fleet.vacate(seat);
+  }
+
+  #unlessDown<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#fleet.outages.unlessDown(engineDependency(this.#options.provider), work);
   }
 
   /** Refuses a session whose conversation this harness could not continue. */

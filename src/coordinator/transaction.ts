@@ -12,6 +12,7 @@ import { explainFailedSetup, warnOfEviction } from "./eviction.js";
 import { type Results, resultsOf } from "./results.js";
 import { type Paused, pausedOf, type Seat } from "./seat.js";
 import { type Seats, writerOf } from "./seats.js";
+import { transfer } from "./transfer.js";
 import { fillWorkspace, runSetup, type WorkspaceOptions } from "./workspace.js";
 
 export interface TransactionOptions {
@@ -144,14 +145,16 @@ export class Transaction {
   #capture(conversation: Conversation | undefined, tmp?: Limits): Promise<StagedCheckpoint> {
     const { signal } = this.#attempt;
     const limits = { ...this.#checkpoints.captureLimits, tmp };
-    const stream = this.seat.computer.guest.capture({ full: false, limits }, signal);
-    return this.#checkpoints.receive({
-      stream,
-      limits,
-      base: this.seat.checkpoint,
-      conversation,
-      writer: writerOf(this.#attempt),
-      signal,
-    });
+    const captured = this.seat.computer.guest.capture({ full: false, limits }, signal);
+    return transfer(this.#attempt, captured, (stream) =>
+      this.#checkpoints.receive({
+        stream,
+        limits,
+        base: this.seat.checkpoint,
+        conversation,
+        writer: writerOf(this.#attempt),
+        signal,
+      }),
+    );
   }
 }

@@ -1,8 +1,19 @@
 import type { Seat } from "./seat.js";
 
+/** An agent's own settings. They decide when its computers go, and never when another agent's do. */
+export interface WarmLimits {
+  warmSeconds: number;
+  maxWarmComputers: number;
+  /** The part of the engine's memory that warm computers may hold. */
+  warmMemoryShare: number;
+}
+
+/** A warm computer's checkpoint stays indexed in this process, at about 150 bytes an entry. This is 64 MB of that. */
+const MAX_ENTRIES_PER_USER = 400_000;
+
 /** A replica's warm computers, one per session, the least recently used first. */
 export class WarmPool {
-  readonly #seats = new Map<string, { seat: Seat; timer: NodeJS.Timeout; memoryBytes: number }>();
+  readonly #seats = new Map<string, { seat: Seat; timer: NodeJS.Timeout; memoryBytes: number; share: number }>();
   readonly #watched = new WeakSet<Seat["computer"]>();
   readonly #retire: (seat: Seat) => void;
 
@@ -10,13 +21,14 @@ export class WarmPool {
     this.#retire = retire;
   }
 
-  add(seat: Seat, seconds: number, memoryBytes: number): void {
+  add(seat: Seat, memoryBytes: number, { warmSeconds, warmMemoryShare }: WarmLimits): void {
     const { sessionId, computer } = seat;
     this.#evict(sessionId);
     // Nothing here keeps the process alive. When it has nothing else left to do, its computers go first.
     if (this.#seats.size === 0) process.once("beforeExit", this.clear);
-    const timer = setTimeout(() => this.#evict(sessionId), seconds * 1000).unref();
-    this.#seats.set(sessionId, { seat, timer, memoryBytes });
+    const timer = setTimeout(() => this.#evict(sessionId), warmSeconds * 1000).unref();
+    this.#seats.set(sessionId, { seat, timer, memoryBytes, share: warmMemoryShare });
+    this.#trimUser(seat);
     if (this.#watched.has(computer)) return;
     this.#watched.add(computer);
     void computer.closed.then(() => this.#seats.get(sessionId)?.seat.computer === computer && this.#evict(sessionId));
@@ -30,13 +42,18 @@ export class WarmPool {
     return entry?.seat;
   }
 
-  /** Retires the least recently used until at most `count` are left, and `excessBytes` are freed on that engine. */
-  trim(count: number, engineId: string, excessBytes: number): void {
-    let excess = excessBytes;
-    for (const [sessionId, { seat, memoryBytes }] of this.#seats) {
-      const onEngine = seat.engine.id === engineId;
-      if (this.#seats.size <= count && !(onEngine && excess > 0)) continue;
-      if (onEngine) excess -= memoryBytes;
+  /**
+   * Retires the least recently used: this agent's until it has at most `count`, and any on its engine while what all
+   * hold there is above that computer's own share.
+   */
+  trim({ agentId, engine }: Seat, count: number, heldBytes: number): void {
+    let held = heldBytes;
+    let own = [...this.#seats.values()].filter(({ seat }) => seat.agentId === agentId).length;
+    for (const [sessionId, { seat, memoryBytes, share }] of this.#seats) {
+      const [isOwn, onEngine] = [seat.agentId === agentId, seat.engine.id === engine.id];
+      if (!(isOwn && own > count) && !(onEngine && held > engine.memoryBytes * share)) continue;
+      if (isOwn) own--;
+      if (onEngine) held -= memoryBytes;
       this.#evict(sessionId);
     }
   }
@@ -44,6 +61,17 @@ export class WarmPool {
   readonly clear = (): void => {
     for (const sessionId of this.#seats.keys()) this.#evict(sessionId);
   };
+
+  /** Retires a user's older computers until their files are few enough. The newest stays whatever it has. */
+  #trimUser(newest: Seat): void {
+    if (newest.userId === undefined) return;
+    let entries = 0;
+    for (const { seat } of [...this.#seats.values()].reverse()) {
+      if (seat.userId !== newest.userId) continue;
+      entries += seat.checkpoint?.entries ?? 0;
+      if (entries > MAX_ENTRIES_PER_USER && seat !== newest) this.#evict(seat.sessionId);
+    }
+  }
 
   #evict(sessionId: string): void {
     const seat = this.take(sessionId);

@@ -5,7 +5,7 @@ import { TurnholdError } from "../protocol/errors.js";
 import { OUTPUTS_PATH, UPLOADS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
 import type { RunContext } from "../protocol/run.js";
 import type { UploadedFile, WorkspaceSource } from "../protocol/workspace.js";
-import { readAttachments } from "../runs/attachments.js";
+import { attachmentPieces } from "../runs/attachment-pieces.js";
 import type { Attempt } from "../runs/attempt.js";
 import { openUpload } from "../runs/uploads.js";
 import { withSetupEgress } from "./egress.js";
@@ -14,6 +14,7 @@ import { archiveEntries } from "./sources/archive.js";
 import { encodeEntries } from "./sources/entries.js";
 import { repositoryEntries } from "./sources/repository.js";
 import { uploadEntries } from "./sources/upload.js";
+import { transfer } from "./transfer.js";
 
 /** What puts files into a computer's workspace. */
 
@@ -33,7 +34,7 @@ function unpack(
   entries: Iterable<Entry> | AsyncIterable<Entry>,
   limits: Limits,
 ): Promise<void> {
-  return seat.computer.guest.unpack(encodeEntries(entries, limits), attempt.signal);
+  return transfer(attempt, encodeEntries(entries, limits), (body) => seat.computer.guest.unpack(body, attempt.signal));
 }
 
 /** Git runs in the computer, since an archive or a set-up command may have brought the repository. */
@@ -95,18 +96,20 @@ export async function runSetup(
   );
 }
 
-function fileEntry(path: string, bytes: Uint8Array): Entry {
-  return { type: "file", path: toLatin1(path), size: bytes.length, mode: 0o644, content: [bytes] };
+function fileEntry(path: string, size: number, content: Entry["content"]): Entry {
+  return { type: "file", path: toLatin1(path), size, mode: 0o644, content };
 }
 
 /** Resolves with where the run's attachments now are. */
 export async function stageAttachments(attempt: Attempt, seat: Seat, limits: Limits): Promise<string[]> {
   const { runId, request } = attempt.claim;
-  const attachments = await readAttachments(attempt.db, runId, request.attachments);
+  const { attachments = [] } = request;
   const pathOf = (name: string): string => `${UPLOADS_PATH}/${runId}/${name}`;
-  const entries = attachments.map(({ name, content }) => fileEntry(pathOf(name), content));
+  const entries = attachments.map(({ name, sizeBytes }, position) =>
+    fileEntry(pathOf(name), sizeBytes, attachmentPieces(attempt.db, { runId, position }, 0, sizeBytes)),
+  );
   // So that the agent's `git add -A` does not commit them.
-  await unpack(attempt, seat, [fileEntry(`${UPLOADS_PATH}/.gitignore`, Buffer.from("*\n")), ...entries], limits);
+  await unpack(attempt, seat, [fileEntry(`${UPLOADS_PATH}/.gitignore`, 2, [Buffer.from("*\n")]), ...entries], limits);
   return attachments.map(({ name }) => `${WORKSPACE_DIR}/${pathOf(name)}`);
 }
 

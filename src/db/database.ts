@@ -1,13 +1,23 @@
 import { randomUUID } from "node:crypto";
-import type pg from "pg";
 import { hasCode } from "../protocol/errors.js";
-import { Listener, type NoticeHandler } from "./listener.js";
+import { Endpoint } from "./connection/endpoint.js";
+import type { Use } from "./connection/slots.js";
+import type { Listener, NoticeHandler } from "./listener.js";
 import { migrate, type SchemaState } from "./migrate.js";
 import { Pool } from "./pool.js";
 import type { Sql, Transact } from "./sql.js";
+import { openListener, type Server } from "./standing.js";
 
 /** Is awaited when the server has not answered. It may throw an error that says more. */
 type Revive = () => Promise<void>;
+
+interface Parts {
+  replicaId: string;
+  state: SchemaState;
+  pool: Pool;
+  listener: Listener;
+  revive: Revive | undefined;
+}
 
 /** One replica's open, migrated schema. */
 export class Database implements Sql {
@@ -15,11 +25,17 @@ export class Database implements Sql {
   readonly namespace: string;
   readonly schemaVersion: number;
   readonly transaction: Transact;
+  /** The same database, with the use of the connections that are kept for turns. Never answer a request with it. */
+  readonly forTurns: Database;
+  /** The connection outside the pool, for short statements that must never queue behind the pool's. */
+  readonly standing: Sql;
+  readonly #use: Use;
   readonly #pool: Pool;
   readonly #listener: Listener;
   readonly #failed: (error: unknown) => Promise<never>;
 
-  private constructor(replicaId: string, state: SchemaState, pool: Pool, listener: Listener, revive?: Revive) {
+  private constructor(parts: Parts, use: Use) {
+    const { replicaId, state, pool, listener, revive } = parts;
     this.replicaId = replicaId;
     this.namespace = state.namespace;
     this.schemaVersion = state.version;
@@ -30,26 +46,40 @@ export class Database implements Sql {
         );
       throw error;
     };
-    this.transaction = (work) => pool.transaction(work).catch(this.#failed);
+    this.transaction = (work) => pool.transaction(work, use).catch(this.#failed);
+    this.forTurns = use === "turn" ? this : new Database(parts, "turn");
+    this.standing = listener;
+    this.#use = use;
     this.#pool = pool;
     this.#listener = listener;
   }
 
-  static async open(server: pg.ClientConfig, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
+  static async open(server: Server, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
     const replicaId = randomUUID();
-    // The system's own delay is two hours, for which a listener would not notice that its connection had been cut.
-    const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 10_000 };
-    const connection = { application_name: "turnhold", connectionTimeoutMillis: 10_000, ...keepAlive, ...server };
-    // On a connection of its own, since a migration may take as long as it likes.
-    const migrating = new Pool({ ...connection, query_timeout: undefined }, schema, 1);
-    const state = await migrate(migrating, schema).finally(() => migrating.close());
-    const listener = new Listener(connection, schema, replicaId);
-    await listener.connect();
-    return new Database(replicaId, state, new Pool(connection, schema, poolSize), listener, revive);
+    const endpoint = new Endpoint(server);
+    const pool = new Pool(endpoint, schema, poolSize);
+    // A pool of its own, since a migration may take as long as it likes.
+    const migrating = new Pool(endpoint, schema, 1, { query_timeout: undefined });
+    let listener: Listener | undefined;
+    try {
+      // First, so that a set-up which is refused has changed nothing.
+      listener = await openListener(server, { endpoint, pool }, schema, replicaId);
+      return new Database({ replicaId, state: await migrate(migrating, schema), pool, listener, revive }, "other");
+    } catch (error) {
+      await Promise.all([listener?.close(), pool.close()]);
+      throw error;
+    } finally {
+      await migrating.close();
+    }
+  }
+
+  /** Statements are waiting for a connection. */
+  get isCrowded(): boolean {
+    return this.#pool.isCrowded;
   }
 
   query<Row = Record<string, unknown>>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return this.#pool.query<Row>(text, values).catch(this.#failed);
+    return this.#pool.query<Row>(text, values, this.#use).catch(this.#failed);
   }
 
   /** Hears what any replica sends with `pg_notify(current_schema(), …)`. Returns the function that stops it. */

@@ -1,48 +1,81 @@
 import pg from "pg";
-import { unavailable, unlessSilent } from "./pool.js";
+import { hasCode, systemCodeOf, TurnholdError, warn } from "../protocol/errors.js";
+import { type Client, disconnect } from "./connection/connect.js";
+import type { Endpoint } from "./connection/endpoint.js";
+import { cannotConnect, unavailable } from "./connection/failure.js";
+import { setForSession } from "./connection/settings.js";
+import type { Sql } from "./sql.js";
 
 /** Gets each notice's payload, or `undefined` after a reconnection, when any notice may have been missed. */
 export type NoticeHandler = (payload: string | undefined) => void;
 
-// pg has had this since 8.7, but its types leave it out.
-type Client = pg.Client & { unref(): void };
-
 const RECONNECT_DELAY_MS = 250;
+const READ_ONLY = "25006";
 
 /**
- * A replica's one standing connection. It hears the schema's notices, and holds an advisory lock that tells other
- * replicas that this one is alive. It never keeps the process from exiting.
+ * A replica's one standing connection. It hears the schema's notices, holds an advisory lock that tells other
+ * replicas that this one is alive, and renews its leases. It never keeps the process from exiting.
  */
-export class Listener {
-  readonly #connection: pg.ClientConfig;
-  readonly #channel: string;
+export class Listener implements Sql {
+  readonly #endpoint: Endpoint;
+  readonly #schema: string;
   readonly #replicaId: string;
+  readonly #ifShared: string;
   readonly #handlers = new Set<NoticeHandler>();
   #client: Client | undefined;
+  #lastQuery: Promise<unknown> = Promise.resolve();
   #closed = false;
 
-  constructor(connection: pg.ClientConfig, channel: string, replicaId: string) {
-    this.#connection = connection;
-    this.#channel = channel;
+  private constructor(endpoint: Endpoint, schema: string, replicaId: string, ifShared: string) {
+    this.#endpoint = endpoint;
+    this.#schema = schema;
     this.#replicaId = replicaId;
+    this.#ifShared = ifShared;
   }
 
-  async connect(): Promise<void> {
-    const client = new pg.Client(this.#connection) as Client;
-    client.on("error", () => {});
+  /** `ifShared` is the message with which a transaction pooler is refused, before anything is set through it. */
+  static async open(endpoint: Endpoint, schema: string, replicaId: string, ifShared: string): Promise<Listener> {
+    const listener = new Listener(endpoint, schema, replicaId, ifShared);
+    await listener.#connect();
+    return listener;
+  }
+
+  async #connect(): Promise<void> {
+    const { client, shared } = await this.#endpoint.connect();
     client.on("notification", ({ payload }) => this.#dispatch(payload ?? ""));
     try {
-      await client.connect();
-      await client.query(`LISTEN ${pg.escapeIdentifier(this.#channel)}`);
+      if (shared) throw new TurnholdError("invalid_settings", this.#ifShared);
+      const channel = pg.escapeIdentifier(this.#schema);
+      // With synchronous commits, renewals and notices would wait for the disk, behind any large write.
+      await client.query(`${setForSession(client, this.#schema)}; SET synchronous_commit = off; LISTEN ${channel}`);
       await client.query("SELECT pg_advisory_lock(hashtextextended($1, 0))", [this.#replicaId]);
     } catch (error) {
-      await client.end();
-      throw unavailable(error);
+      await disconnect(client);
+      if (systemCodeOf(error) !== READ_ONLY) throw shared ? error : unavailable(error);
+      throw cannotConnect("The database is a read-only standby. Give the primary's URL.", error);
     }
-    if (this.#closed) return client.end();
+    if (this.#closed) return disconnect(client);
     this.#client = client;
     client.once("end", () => this.#reconnect());
     client.unref();
+  }
+
+  /** One at a time, so only for a statement that waits for no lock. What it writes may be lost if Postgres crashes. */
+  query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    const send = async (): Promise<Row[]> => {
+      const client = this.#client;
+      if (!client) throw unavailable("its standing connection is being opened again");
+      try {
+        return (await client.query(text, values as unknown[])).rows;
+      } catch (error) {
+        // A connection that has gone silent brings no notices either.
+        if (!(error instanceof pg.DatabaseError)) client.connection.stream.destroy();
+        throw error;
+      }
+    };
+    const result = this.#lastQuery.then(send, send);
+    this.#lastQuery = result;
+    return result;
   }
 
   subscribe(handler: NoticeHandler): () => void {
@@ -54,19 +87,24 @@ export class Listener {
     for (const handler of this.#handlers) handler(payload);
   }
 
-  #reconnect(): void {
+  #reconnect(warned = false): void {
     this.#client = undefined;
     setTimeout(() => {
       if (this.#closed) return;
-      this.connect().then(
+      this.#connect().then(
         () => this.#dispatch(undefined),
-        () => this.#reconnect(),
+        (error: unknown) => {
+          // Callers hear of an outage from their own requests, but not of this.
+          const refused = hasCode(error, "invalid_settings");
+          if (refused && !warned) warn("Could not listen for notices", error);
+          this.#reconnect(warned || refused);
+        },
       );
     }, RECONNECT_DELAY_MS).unref();
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    await unlessSilent(this.#client?.end());
+    if (this.#client) await disconnect(this.#client);
   }
 }

@@ -1,107 +1,91 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
-import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import type { Sql, Transact } from "./sql.js";
+import type pg from "pg";
+import { TurnholdError } from "../protocol/errors.js";
+import { disconnect } from "./connection/connect.js";
+import type { Connection, Endpoint } from "./connection/endpoint.js";
+import { classified, unavailable } from "./connection/failure.js";
+import { beginWithSettings, setForSession } from "./connection/settings.js";
+import { ConnectionSlots, type Use } from "./connection/slots.js";
+import type { Sql } from "./sql.js";
 
-// Sequence numbers, fences and sizes are bigint in Postgres and far below 2^53 here.
-const types = new pg.TypeOverrides();
-types.setTypeParser(pg.types.builtins.INT8, Number);
+const WAIT_MS = 10_000;
+const IDLE_MS = 300_000;
 
 const statementNames = new Map<string, string>();
 
-function statement(text: string, values?: readonly unknown[]): pg.QueryConfig {
+function prepared(text: string, values?: readonly unknown[]): pg.QueryConfig {
   if (!values) return { text };
   const name = statementNames.get(text) ?? `turnhold_${statementNames.size}`;
   statementNames.set(text, name);
   return { name, text, values: values as unknown[] };
 }
 
-export function unavailable(error: unknown): TurnholdError {
-  const message = `The database did not answer (${messageOf(error)}). Check that Postgres is up and the URL is right.`;
-  return new TurnholdError("database_unavailable", message, { cause: error });
+type Work<Result> = (sql: Sql) => Promise<Result>;
+
+/** `begin` is given on a shared session, where every statement has to come after it. */
+type Borrower<Result> = (sql: Sql, begin: string | undefined) => Promise<Result>;
+
+async function inTransaction<Result>(tx: Sql, begin: string, work: Work<Result>): Promise<Result> {
+  try {
+    await tx.query(begin);
+    const result = await work(tx);
+    await tx.query("COMMIT");
+    return result;
+  } catch (error) {
+    await tx.query("ROLLBACK").catch(() => {});
+    throw error;
+  }
 }
 
-/** Tells a statement that Postgres refused from one whose fate is unknown, because the connection went. */
-function classified(error: unknown): unknown {
-  const refused = error instanceof pg.DatabaseError && !/^(08|57P|25P03)/.test(systemCodeOf(error) ?? "");
-  return refused ? error : unavailable(error);
-}
-
-const GOODBYE_MS = 2_000;
-
-/** Waits for connections to end, but not for a server that has gone silent. */
-export async function unlessSilent(ending: Promise<void> | undefined): Promise<void> {
-  const waiting = new AbortController();
-  await Promise.race([ending, sleep(GOODBYE_MS, undefined, { signal: waiting.signal })]).finally(() => waiting.abort());
-}
-
-/** The connections to one schema. */
+/**
+ * The connections to one schema. Behind a transaction pooler it leaves nothing in a session: every statement is in a
+ * transaction that has its own settings, and none is prepared. It is not pg's pool, which can neither put one waiter
+ * before another nor try a connection a second way, as `sslmode=prefer` needs.
+ */
 export class Pool implements Sql {
-  readonly #pool: pg.Pool;
+  readonly #endpoint: Endpoint;
+  readonly #schema: string;
+  readonly #overrides: pg.ClientConfig | undefined;
+  readonly #slots: ConnectionSlots;
+  /** The most recently used is last. */
+  readonly #idle: { connection: Connection; expiry: NodeJS.Timeout }[] = [];
   readonly #busy = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
-  constructor(connection: pg.ClientConfig, schema: string, size: number) {
-    this.#pool = new pg.Pool({
-      ...connection,
-      types,
-      max: size,
-      allowExitOnIdle: true,
-      idleTimeoutMillis: 300_000,
-      onConnect: async (client) => {
-        // An error on a checked-out connection also rejects its query; unheard, it would end the process.
-        client.on("error", () => {});
-        // Without the timeout, a replica frozen inside a transaction would hold its row locks for ever.
-        await client.query(
-          `SET search_path = ${pg.escapeIdentifier(schema)};
-           SET idle_in_transaction_session_timeout = '10s';
-           SET default_transaction_isolation = 'read committed'`,
-        );
-      },
-    });
-    // The pool drops an idle connection that breaks, and opens another when one is needed.
-    this.#pool.on("error", () => {});
+  constructor(endpoint: Endpoint, schema: string, size: number, overrides?: pg.ClientConfig) {
+    this.#endpoint = endpoint;
+    this.#schema = schema;
+    this.#overrides = overrides;
+    this.#slots = new ConnectionSlots(size, WAIT_MS);
   }
 
-  query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return this.#withConnection((sql) => sql.query<Row>(text, values));
+  get isCrowded(): boolean {
+    return this.#slots.hasWaiters;
   }
 
-  readonly transaction: Transact = (work) =>
-    this.#withConnection(async (tx) => {
-      await tx.query("BEGIN");
-      try {
-        const result = await work(tx);
-        await tx.query("COMMIT");
-        return result;
-      } catch (error) {
-        await tx.query("ROLLBACK").catch(() => {});
-        throw error;
-      }
-    });
+  query<Row>(text: string, values?: readonly unknown[], use: Use = "other"): Promise<Row[]> {
+    const work: Work<Row[]> = (sql) => sql.query<Row>(text, values);
+    return this.#withConnection(use, text, (sql, begin) => (begin ? inTransaction(sql, begin, work) : work(sql)));
+  }
 
-  async #withConnection<Result>(use: (sql: Sql) => Promise<Result>): Promise<Result> {
+  transaction<Result>(work: Work<Result>, use: Use = "other"): Promise<Result> {
+    return this.#withConnection(use, "BEGIN", (tx, begin) => inTransaction(tx, begin ?? "BEGIN", work));
+  }
+
+  async #withConnection<Result>(use: Use, statement: string, work: Borrower<Result>): Promise<Result> {
     if (this.#closing) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
-    const work = this.#borrow(use);
-    this.#busy.add(work);
-    return work.finally(() => this.#busy.delete(work));
+    const done = this.#slots.take(use, statement).then((release) => this.#borrow(work).finally(release));
+    this.#busy.add(done);
+    return done.finally(() => this.#busy.delete(done));
   }
 
-  async #connect(): Promise<pg.PoolClient> {
-    try {
-      // For a malformed URL this throws rather than rejects.
-      return await this.#pool.connect();
-    } catch (error) {
-      throw unavailable(error);
-    }
-  }
-
-  async #borrow<Result>(use: (sql: Sql) => Promise<Result>): Promise<Result> {
-    const client = await this.#connect();
+  async #borrow<Result>(work: Borrower<Result>): Promise<Result> {
+    const connection = this.#takeIdle(this.#idle.length - 1) ?? (await this.#connect());
+    const { client, shared } = connection;
     let broken = false;
     const query = async <Row>(text: string, values?: readonly unknown[]): Promise<Row[]> => {
       if (broken) throw unavailable("its connection had broken");
-      const { command, rows } = await client.query(statement(text, values)).catch((cause: unknown) => {
+      const statement = shared ? { text, values: values as unknown[] } : prepared(text, values);
+      const { command, rows } = await client.query(statement).catch((cause: unknown) => {
         const error = classified(cause);
         broken ||= error instanceof TurnholdError;
         throw error;
@@ -113,15 +97,58 @@ export class Pool implements Sql {
       return rows;
     };
     try {
-      return await use({ query });
+      return await work({ query }, shared ? beginWithSettings(client, this.#schema) : undefined);
     } finally {
-      client.release(broken);
+      if (broken || client.connection.stream.destroyed) this.#discard(connection);
+      else this.#keep(connection);
     }
   }
 
+  async #connect(): Promise<Connection> {
+    const connection = await this.#endpoint.connect(this.#overrides);
+    const { client, shared } = connection;
+    client.on("error", () => this.#discard(connection));
+    if (shared) return connection;
+    try {
+      await client.query(setForSession(client, this.#schema));
+      return connection;
+    } catch (error) {
+      this.#discard(connection);
+      throw unavailable(error);
+    }
+  }
+
+  #keep(connection: Connection): void {
+    const expire = (): void => {
+      this.#forget(connection);
+      void disconnect(connection.client);
+    };
+    connection.client.unref();
+    this.#idle.push({ connection, expiry: setTimeout(expire, IDLE_MS).unref() });
+  }
+
+  #takeIdle(at: number): Connection | undefined {
+    const [idle] = at < 0 ? [] : this.#idle.splice(at, 1);
+    clearTimeout(idle?.expiry);
+    idle?.connection.client.ref();
+    return idle?.connection;
+  }
+
+  #forget(connection: Connection): void {
+    this.#takeIdle(this.#idle.findIndex((idle) => idle.connection === connection));
+  }
+
+  #discard(connection: Connection): void {
+    this.#forget(connection);
+    connection.client.connection.stream.destroy();
+  }
+
   close(): Promise<void> {
-    // Once it is ending, pg never answers those who are still waiting for a connection.
-    this.#closing ??= Promise.allSettled(this.#busy).then(() => unlessSilent(this.#pool.end()));
+    this.#closing ??= Promise.allSettled(this.#busy).then(async () => {
+      const connections = this.#idle.map(({ connection }) => connection);
+      for (const connection of connections) this.#forget(connection);
+      await Promise.all(connections.map(({ client }) => disconnect(client)));
+    });
     return this.#closing;
   }
 }

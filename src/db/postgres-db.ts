@@ -13,29 +13,39 @@ import { joinCluster } from "./embedded/cluster.js";
 export interface PostgresDbOptions {
   /** A `postgres://` URL. Without one, turnhold runs a private cluster in `dataDir`. */
   url?: string | undefined;
+  /**
+   * For when `url` leads to a pooler in transaction mode: a URL of the same database that goes past it. Each process
+   * opens one connection there, to listen for notices.
+   */
+  directUrl?: string | undefined;
   /** Created and migrated on first use. Default `"turnhold"`. */
   schema?: string;
   /** Where the private cluster lives. Default: `turnhold` in the user's data folder. */
   dataDir?: string | undefined;
-  /** The most connections for queries. One more stays open for notices. Default 10. */
+  /** The most connections for queries. One more stays open for notices and leases. Default 10. */
   poolSize?: number;
   queue?: QueueOptions;
 }
 
-const optionsSchema = z.strictObject({
-  // An empty variable is as good as none. The message never repeats the URL, which may hold a password.
-  url: z
-    .string()
-    .regex(/^$|^(postgres(ql)?|socket):/, "must begin with postgres://")
-    .optional(),
-  schema: z
-    .string()
-    .regex(/^(?!pg_)[a-z_][a-z0-9_]{0,62}$/, "must be up to 63 lower-case letters, digits and _")
-    .default("turnhold"),
-  dataDir: z.string().min(1).optional(),
-  poolSize: z.int().min(2).default(10),
-  queue: queueSettingsSchema.prefault({}),
-});
+// An empty variable is as good as none. The message never repeats the URL, which may hold a password.
+const urlSchema = z
+  .string()
+  .regex(/^$|^(postgres(ql)?|socket):/, "must begin with postgres://")
+  .optional();
+
+const optionsSchema = z
+  .strictObject({
+    url: urlSchema,
+    directUrl: urlSchema,
+    schema: z
+      .string()
+      .regex(/^(?!pg_)[a-z_][a-z0-9_]{0,62}$/, "must be up to 63 lower-case letters, digits and _")
+      .default("turnhold"),
+    dataDir: z.string().min(1).optional(),
+    poolSize: z.int().min(2).default(10),
+    queue: queueSettingsSchema.prefault({}),
+  })
+  .refine(({ url, directUrl }) => url || !directUrl, { path: ["directUrl"], error: "needs url beside it" });
 
 const SILENT_LEASES = 4;
 
@@ -66,9 +76,9 @@ export class PostgresDb implements AsyncDisposable {
   }
 
   /** @internal */
-  get location(): Pick<PostgresDbOptions, "url" | "dataDir"> & { schema: string } {
-    const { url, schema, dataDir } = this.#options;
-    return { url, schema, dataDir };
+  get location(): Pick<PostgresDbOptions, "url" | "directUrl" | "dataDir"> & { schema: string } {
+    const { url, directUrl, schema, dataDir } = this.#options;
+    return { url, directUrl, schema, dataDir };
   }
 
   /** @internal Then every replica is on this host. */
@@ -113,12 +123,12 @@ export class PostgresDb implements AsyncDisposable {
   }
 
   async #connect(): Promise<Opened> {
-    const { url, schema, poolSize, dataDir } = this.#options;
+    const { url, directUrl, schema, poolSize, dataDir } = this.#options;
     // A proxy or a frozen server can hold a connection open and never answer.
     const query_timeout = Math.min(Math.max(SILENT_LEASES * this.#options.queue.leaseSeconds, 5), 3600) * 1000;
     const open = (server: object, revive?: () => Promise<void>): Promise<Database> =>
       Database.open({ ...server, query_timeout }, schema, poolSize, revive);
-    if (url) return { database: await open({ connectionString: url }) };
+    if (url) return { database: await open({ connectionString: url, directUrl }) };
     const cluster = await joinCluster(dataDir ?? defaultDataDir());
     try {
       return { database: await open(cluster.connection, cluster.revive), leave: () => cluster.leave() };

@@ -1,6 +1,6 @@
 /** Runs statements in turnhold's schema: the pool, or one transaction. */
 export interface Sql {
-  /** A statement with values is prepared once per connection, so its text must not vary with the data. */
+  /** A statement with values may be prepared once per connection, so its text must not vary with the data. */
   query<Row = Record<string, unknown>>(text: string, values?: readonly unknown[]): Promise<Row[]>;
 }
 

@@ -39,6 +39,9 @@ const transports = {
   "https:": { request: https.request, agent: new https.Agent({ keepAlive: true, noDelay: true }) },
 };
 
+/** A socket outlives its request, and a closure that was left on it would keep the request's body and its turn alive. */
+function ignore(): void {}
+
 function only(headers: IncomingHttpHeaders, names: RegExp): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => names.test(name)));
 }
@@ -64,13 +67,17 @@ async function send(forwarding: Forwarding, url: URL, onConnected: () => void): 
   // Only connecting has a deadline. A model may think for minutes before its first byte.
   request.once("socket", (socket) => {
     // Aborted just as its answer ends, a request hands back its socket before the socket emits the abort's error.
-    if (!request.reusedSocket) socket.on("error", () => {});
+    if (!request.reusedSocket) socket.on("error", ignore);
     if (!socket.connecting) return onConnected();
     socket.once(url.protocol === "http:" ? "connect" : "secureConnect", onConnected);
     const timer = setTimeout(() => request.destroy(new Error("connecting timed out")), CONNECT_TIMEOUT_MS);
-    socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+    const settle = (): void => {
+      clearTimeout(timer);
+      socket.off("connect", settle).off("close", settle);
+    };
+    socket.on("connect", settle).on("close", settle);
   });
-  request.on("error", () => {}).end(body);
+  request.on("error", ignore).end(body);
   try {
     return ((await once(request, "response")) as [IncomingMessage])[0];
   } catch (error) {

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Release } from "../protocol/byte-budget.js";
 import { isModelErrorFor, replyRefused, TurnholdError } from "../protocol/errors.js";
 import { excessIn } from "../protocol/json-shape.js";
 import type { HarnessKind } from "../protocol/settings.js";
@@ -17,6 +18,8 @@ const PLACEHOLDERS = { apiKey: "sk-ant-api-held-by-the-relay", oauthToken: "sk-a
 /** For all of a computer's requests in flight together. Anthropic takes 32 MB in one. */
 const MAX_HELD_BYTES = 64 * 2 ** 20;
 const MAX_REQUESTS = 64;
+/** A smaller request never waits for memory. */
+const LARGE_BYTES = 256 * 1024;
 
 /** After this many 401s, each for another model or path, nothing more is sent with the key. */
 const MAX_UNAUTHORIZED = 8;
@@ -29,6 +32,8 @@ export interface RelayTurn {
   allow: Record<Reach["option"], boolean>;
   onUsage(increase: Usage): void;
   budget?: BudgetOptions | undefined;
+  /** Waits until the process has room for a large request. */
+  holdMemory?(bytes: number, signal: AbortSignal): Promise<Release>;
 }
 
 interface OpenTurn extends Omit<RelayTurn, "budget"> {
@@ -148,6 +153,7 @@ export class Relay {
     };
     let held = 0;
     let grant: Grant | undefined;
+    let release: Release | undefined;
     try {
       const chunks: Buffer[] = [];
       for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
@@ -157,6 +163,9 @@ export class Relay {
           throw refusal(`it is larger than ${MAX_HELD_BYTES} bytes. Send smaller attachments, or rewind the session`);
         }
         chunks.push(chunk);
+        if (held <= LARGE_BYTES) continue;
+        const expected = Math.min(MAX_HELD_BYTES, Number(request.headers["content-length"] ?? MAX_HELD_BYTES));
+        release ??= await turn.holdMemory?.(expected, stop.signal);
       }
       let { body, target, demand } = screen(Buffer.concat(chunks.splice(0)), api, route, turn);
       // A harness may try a refused key again at once, and providers lock out those who keep trying.
@@ -190,6 +199,7 @@ export class Relay {
       request.resume();
       fail(400, error instanceof TurnholdError ? error : refusal("its body could not be read as JSON"));
     } finally {
+      release?.();
       this.#heldBytes -= held;
       turn.requests.delete(stop);
     }

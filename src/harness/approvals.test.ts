@@ -66,7 +66,7 @@ describe.each(KINDS)("%s", (kind) => {
     };
 
     await rig.turn("go", { hostTools, callTool, decide: () => DENY });
-    expectEvents({ isError: true, result: expect.stringContaining(DENY.reason) });
+    expectEvents({ isError: true, result: DENY.reason });
     expect(rig.requests.at(-1).toolResults).toEqual(names.map(() => expect.stringContaining(DENY.reason)));
     expect([files(rig), deployed]).toEqual([[], []]);
 

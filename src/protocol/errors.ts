@@ -19,6 +19,7 @@ export const ERROR_CODES = [
   "run_busy",
   "idempotency_conflict",
   "queue_full",
+  "server_busy",
   "stream_expired",
   "run_unclaimed",
   "lease_lost",
@@ -76,6 +77,8 @@ export const ERROR_CODES = [
  */
 export type ErrorCode = (typeof ERROR_CODES)[number];
 
+type TokenFault = "token_expired" | "token_invalid";
+
 /**
  * An error as data: on a run, in an event, or on its way out of a guest.
  *
@@ -103,12 +106,19 @@ export class TurnholdError extends Error {
   /** From `turnhold/client`: the HTTP status, and the run that was accepted all the same. */
   declare readonly status?: number;
   declare readonly runId?: string;
+  /** With `unauthenticated`, when a token was sent: whether it has only expired. */
+  declare readonly reason?: TokenFault;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { status?: number; runId?: string }) {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options?: ErrorOptions & { status?: number; runId?: string; reason?: TokenFault },
+  ) {
     super(message, options);
     this.code = code;
     if (options?.status !== undefined) this.status = options.status;
     if (options?.runId !== undefined) this.runId = options.runId;
+    if (options?.reason !== undefined) this.reason = options.reason;
   }
 }
 

@@ -15,3 +15,11 @@ export function sniffMediaType(head: Uint8Array): string | undefined {
   const text = String.fromCharCode(...head.subarray(0, SNIFF_BYTES));
   return SIGNATURES.find(([, matches]) => matches(text))?.[0];
 }
+
+/** How many of a file's first bytes {@link isAudioOrVideo} looks at. */
+export const PROBE_BYTES = 4096;
+
+/** The declared type is not enough: browsers call a TypeScript file video/mp2t. */
+export function isAudioOrVideo(head: Uint8Array, declaredType: string): boolean {
+  return /^(audio|video)\//.test(declaredType) && !sniffMediaType(head) && head.subarray(0, PROBE_BYTES).includes(0);
+}

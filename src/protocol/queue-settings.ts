@@ -11,6 +11,14 @@ const limitSchema = z.int32().min(0);
 export const queueSettingsSchema = z.strictObject({
   /** Turns that this process runs at once. Default 32. */
   maxConcurrency: z.int32().positive().default(32),
+  /**
+   * The memory that this process's turns may take at once for attachments and large model requests. One user gets half,
+   * and a turn that does not fit waits. Captures and restores get as much again. Default 128 MiB.
+   */
+  turnMemoryBytes: z
+    .int()
+    .min(2 ** 20)
+    .default(128 * 2 ** 20),
   /** Waiting runs in all, not counting those behind a paused run. Default 1,000; 0 for no limit. */
   maxQueueDepth: limitSchema.default(1000),
   /** Waiting runs of one session. Default 100; 0 for no limit. */

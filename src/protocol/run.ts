@@ -1,5 +1,6 @@
+import type { ChangedFile } from "./checkpoint/history.js";
 import type { Failure } from "./errors.js";
-import type { StepInfo, StepResult } from "./step.js";
+import type { StepInfo, StepResult, UnfinishedStep } from "./step.js";
 import type { Usage } from "./turn.js";
 
 export const COMPONENT_TYPES = ["agent", "team", "workflow"] as const;
@@ -76,7 +77,7 @@ export interface AttachmentInfo {
 /** What a completed run in a sandbox did to its workspace. Paths are relative to /workspace. */
 export interface RunFiles {
   /** The list is cut when it is long; the count is not. */
-  changedFiles?: { path: string; change: "added" | "modified" | "deleted" }[];
+  changedFiles?: ChangedFile[];
   changedFileCount?: number;
   /** The files that it wrote under /workspace/outputs. */
   outputs?: { path: string; mediaType: string; sizeBytes: number }[];
@@ -114,8 +115,8 @@ export interface RunMetadata {
   /** Milliseconds spent in each step of the last attempt. */
   timings?: Record<string, number>;
   /**
-   * What a run that went on regardless has lost: processes that were ended with the turn, and writes that failed
-   * while `strictPersistence` was off.
+   * What went wrong in a run that went on regardless: processes that were ended with the turn, writes that failed
+   * while `strictPersistence` was off, and loops that ran out of rounds.
    */
   warnings?: string[];
 }
@@ -143,10 +144,14 @@ export interface Run<Output = unknown> extends RunFiles {
   children?: Run[];
   /** On a workflow's run: the steps that have finished, in the order in which they did. */
   steps?: StepResult[];
+  /** On a workflow's run that is paused, failed or cancelled: the steps that were under way, the first begun first. */
+  unfinishedSteps?: UnfinishedStep[];
   userId?: string;
   status: RunStatus;
   /** On a `PENDING` run: the run at the head of its session, which has to end first. */
   waitingOn?: string;
+  /** On a `PENDING` run: the outage of a sandbox's engine or a checkpoint store that it waits out. */
+  waitingFor?: Failure;
   /** The failed or cancelled run that an operator had this one repeat. */
   requeuedFrom?: string;
   /** The user's message. Kept whatever becomes of the run. */
@@ -203,7 +208,8 @@ export type EventBody<Output = unknown> =
    */
   | { type: "RunContentRetracted"; length: number; text: string }
   | { type: "ToolCallStarted"; tool: ToolCall }
-  | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean } }
+  /** `approval` is the answer that a person gave, if the call had to wait for one. */
+  | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean }; approval?: Approval }
   /** Something in the computer asked the proxy for a host that it may not reach. */
   | { type: "EgressRefused"; host: string; port: number; reason: string }
   /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */

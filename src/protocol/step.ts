@@ -1,3 +1,6 @@
+import type { Failure } from "./errors.js";
+import type { Usage } from "./turn.js";
+
 /**
  * Names one execution of a workflow's step.
  *
@@ -42,9 +45,26 @@ export interface StepResult<Output = unknown> extends StepInfo {
   /** The run and the session that it happened in: those of its agent, team or workflow, or else the workflow's own. */
   runId: string;
   sessionId: string;
-  /** The answer to an approval. */
+  /** The name of its agent, team or workflow, and the tokens that this used. */
+  componentName?: string;
+  usage?: Usage;
+  /** What an approval asked, and the answer. */
+  question?: string;
   approved?: boolean;
   note?: string;
-  /** Whether a condition held, or a loop's `until` came true. */
+  /** Whether a condition held, or a loop's `until` came true. A loop with `false` ran out of rounds. */
   met?: boolean;
+}
+
+/**
+ * A step that had begun, and had not finished, when its run paused, failed or was cancelled.
+ *
+ * @example
+ * const failed = run.unfinishedSteps?.find(({ error }) => error);
+ */
+export interface UnfinishedStep extends StepInfo {
+  /** What an approval asked. */
+  question?: string;
+  /** Only on the step that failed, and not on those around or beside it. */
+  error?: Failure;
 }

@@ -30,10 +30,14 @@ export function otherWorkspace(sessionId: string): TurnholdError {
   );
 }
 
+export const MAX_UPLOAD_FILES = 10_000;
+
 export interface UploadedFile {
   /** Relative to /workspace. With `extract`, the folder to unpack into, which is empty for the workspace itself. */
   path: string;
   uploadId: string;
+  /** Where it begins in those stored bytes. Default 0. */
+  offset?: number | undefined;
   sizeBytes: number;
   extract?: { stripComponents: number } | undefined;
   /** A version, "absent" or "any". */

@@ -1,6 +1,7 @@
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { AttachmentInfo } from "../protocol/run.js";
+import { readAttachment } from "./attachment-pieces.js";
 
 export interface StoredAttachment extends AttachmentInfo {
   content: Uint8Array;
@@ -12,13 +13,31 @@ export async function readAttachments(
   runId: string,
   infos: AttachmentInfo[] = [],
 ): Promise<StoredAttachment[]> {
-  if (infos.length === 0) return [];
-  const rows = await sql.query<{ bytes: Buffer }>("SELECT bytes FROM attachments WHERE run_id = $1 ORDER BY position", [
-    runId,
-  ]);
-  return infos.map((info, position) => {
-    const content = rows[position]?.bytes;
-    if (content) return { ...info, content };
-    throw new TurnholdError("run_not_found", `The attachments of run ${runId} have been deleted with its session.`);
-  });
+  const attachments: StoredAttachment[] = [];
+  for (const [position, info] of infos.entries())
+    attachments.push({ ...info, content: await readAttachment(sql, { runId, position }, info.sizeBytes) });
+  return attachments;
+}
+
+const LISTED = `
+SELECT json_field(request, 'attachments') AS attachments,
+  CASE WHEN NOT EXISTS (SELECT FROM attachments WHERE run_id = $1)
+    THEN json_field(json_field(json_field(result, 'metadata'), 'forkedFrom'), 'runId') END AS "originalId"
+FROM runs WHERE id = $1`;
+
+/** One of a run's attachments by its name, with where its bytes are. */
+export async function findAttachment(
+  sql: Sql,
+  runId: string,
+  name: string,
+): Promise<AttachmentInfo & { runId: string; position: number }> {
+  const [run] = await sql.query<{ attachments: AttachmentInfo[] | null; originalId: string | null }>(LISTED, [runId]);
+  const subject = `attachment ${JSON.stringify(name.slice(0, 255))}`;
+  if (!run)
+    throw new TurnholdError("file_not_found", `The ${subject} was deleted with the session that it was sent to.`);
+  const position = run.attachments?.findIndex((it) => it.name === name) ?? -1;
+  const info = run.attachments?.[position];
+  if (!info) throw new TurnholdError("file_not_found", `This run has no ${subject}. Its attachments list the names.`);
+  // A fork that release 0.1.0 made has no bytes of its own.
+  return run.originalId ? findAttachment(sql, run.originalId, name) : { ...info, runId, position };
 }

@@ -1,11 +1,13 @@
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { type ByteBudget, backgroundHolder, type Holder, type Release } from "../protocol/byte-budget.js";
 import { hasCode, persistenceFailed, toFailure } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import type { EventBody, PendingApproval, RunContext } from "../protocol/run.js";
 import type { EmitTurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
+import { Interrupted, type Outage } from "./dependency.js";
 import { derivedId } from "./derived-id.js";
 import { type Finishing, finish, type LockedRun, lockRun } from "./finish.js";
 import { hold, holdLive } from "./hold.js";
@@ -47,7 +49,12 @@ export interface Offspring {
   stop(cancel: boolean): Promise<void>;
   /** Adds the calls of those that have paused. */
   questions(own: PendingApproval[]): Questions;
+  /** Whether there are some, and all that they wait for is a slot. */
+  areHeldUp(): boolean;
 }
+
+/** What a process's attempts share. They are apart so that a commit never waits behind another turn's model. */
+export type Budgets = Record<"memory" | "transfers", ByteBudget>;
 
 /** One try at a run, under a lease. Every write that it makes checks the fence. */
 export class Attempt {
@@ -57,6 +64,14 @@ export class Attempt {
   readonly context: RunContext;
   /** Aborts on a cancel, the timeout or the loss of the lease. */
   readonly signal: AbortSignal;
+  /** Waits for room in the turns' memory. Release it before waiting for a child, or for more. */
+  readonly holdMemory: (bytes: number, signal?: AbortSignal) => Promise<Release>;
+  /** The same for room that is kept through such waits. */
+  readonly keepMemory: (bytes: number, signal: AbortSignal) => Promise<Release>;
+  /** Waits for room to move files into or out of a computer. */
+  readonly holdTransfer: (bytes: number, signal: AbortSignal) => Promise<Release>;
+  /** The attempt, as the turns' memory sees it. */
+  readonly holder: Holder;
   readonly slot: Slot;
   readonly report: Report;
   readonly journal: Journal;
@@ -70,13 +85,27 @@ export class Attempt {
   #waiting: boolean;
   #end: Outcome & Pick<AttemptEnd, "resumed"> = { outcome: "lost" };
 
-  constructor(db: Database, claim: Claim, settings: QueueSettings, slots: Slots) {
+  constructor(
+    db: Database,
+    claim: Claim,
+    settings: QueueSettings,
+    slots: Slots,
+    { memory, transfers }: Budgets,
+    parent?: Attempt,
+  ) {
     const { runId, sessionId, componentId: agentId, userId, request } = claim;
     this.claim = claim;
     this.signal = this.#stop.signal;
     const metadata = structuredClone(request.metadata ?? {});
     this.context = { runId, sessionId, agentId, userId: userId ?? undefined, metadata, signal: this.signal };
     this.db = db;
+    const user = userId ?? undefined;
+    const isHeldUp = (): boolean => this.offspring?.areHeldUp() ?? false;
+    this.holder = backgroundHolder(user, { parent: parent?.holder, isHeldUp });
+    this.keepMemory = (bytes, signal) => memory.holdFor(this.holder, bytes, signal);
+    this.holdMemory = (bytes, signal = this.signal) =>
+      memory.holdWhole(backgroundHolder(user, { parent: this.holder }), bytes, signal);
+    this.holdTransfer = (bytes, signal) => transfers.holdFor(backgroundHolder(user), bytes, signal);
     this.#settings = settings;
     this.#waiting = claim.result?.pendingApprovals !== undefined;
     this.#steps = new Steps(claim);
@@ -151,7 +180,16 @@ export class Attempt {
   /** Must be committed before anything that a rollback cannot undo. A lost attempt is then not run again unasked. */
   async markTouchedOutside(): Promise<void> {
     const { runId } = this.claim;
-    await this.writePatiently((tx) => tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]));
+    await this.writePatiently((tx) => {
+      if (this.signal.reason instanceof Interrupted) throw this.signal.reason;
+      return tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]);
+    });
+  }
+
+  /** Stops the attempt so that another replica can take its run, unless it has done something that cannot be repeated. */
+  async handBack(outage: Outage): Promise<void> {
+    // Under the run's lock, so that no `markTouchedOutside` comes between the look and the stop.
+    await this.write(async (_, { touchedOutside }) => touchedOutside || this.abort(new Interrupted(outage, "waiting")));
   }
 
   /** A write, within `tx`, that the run can do without unless persistence is strict. */
@@ -236,12 +274,20 @@ export class Attempt {
     const cause = this.signal.aborted ? this.signal.reason : thrown;
     const error = toFailure(this.#waiting && hasCode(cause, "lease_lost", "computer_lost") ? approvalLost() : cause);
     const { policy, beforePause, progress } = this.report;
-    const mayGoOn = nextAttempt({ ...error, touchedOutside: false }, this.claim, policy, this.#settings) !== undefined;
+    const stage = cause instanceof Interrupted ? cause.stage : undefined;
+    const mayGoOn =
+      nextAttempt({ ...error, stage, touchedOutside: false }, this.claim, policy, this.#settings) !== undefined;
     await this.offspring?.stop(!mayGoOn && error.code !== "lease_lost");
     await this.report.close();
     const partial = this.#result({ content: progress.text, metadata: {} });
-    this.#end = await settleFailure(this.db, this.claim, this.#settings, { error, partial, beforePause, policy });
-    return this.#end.outcome === "retried";
+    this.#end = await settleFailure(this.db, this.claim, this.#settings, {
+      error,
+      stage,
+      partial,
+      beforePause,
+      policy,
+    });
+    return this.#end.outcome === "retried" || this.#end.outcome === "postponed";
   }
 
   /** Stops the attempt's timers, and says how it ended. */

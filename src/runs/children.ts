@@ -22,7 +22,7 @@ import type { Worker } from "./worker.js";
 /** What children need of the queue. */
 interface Host {
   worker: Worker;
-  read(runId: string): Promise<Run>;
+  readOutline(runId: string): Promise<Run>;
   follow(run: RunIdentity, options: { afterIndex: number; signal: AbortSignal }): AsyncGenerator<RunEvent>;
   requestCancel(runId: string): Promise<void>;
 }
@@ -32,6 +32,9 @@ export interface Child extends RunIdentity {
   step?: StepInfo | undefined;
 }
 
+/** A child that has not started in this time is waiting for a slot, and not just for its claim's answer. */
+const CLAIM_MS = 1000;
+
 /** The runs that one attempt has others do for it. They execute in its process, since only it knows their components. */
 export class Children implements Offspring {
   readonly #host: Host;
@@ -40,6 +43,8 @@ export class Children implements Offspring {
   readonly #left = new AbortController();
   readonly #open = new Map<string, Promise<Run>>();
   readonly #relayed = new Map<string, number>();
+  /** By run: since when it has been open without an event. */
+  readonly #unstarted = new Map<string, number>();
   readonly #paused = new Map<string, Run>();
   /** By session: aborts once one of these children holds it with a pause. */
   readonly #held = new Map<string, AbortController>();
@@ -76,7 +81,7 @@ export class Children implements Offspring {
     });
   }
 
-  /** Resolves with the child once it is final or paused, or is held up by another child that has paused. */
+  /** Resolves with the child's outline once it is final or paused, or is held up by another child that has paused. */
   async attend(child: Child, executor: Executor): Promise<Run> {
     const { runId, sessionId } = child;
     const { signal, slot } = this.#attempt;
@@ -87,10 +92,12 @@ export class Children implements Offspring {
     const broken = new AbortController();
     const onUnsettled = (error: unknown): void => broken.abort(error);
     const withdraw = this.#host.worker.add({ runId, sessionId, executor, parent: this.#attempt, onUnsettled });
+    this.#unstarted.set(runId, performance.now());
     const waiting = slot.lend(() => this.#see(child, AbortSignal.any([broken.signal, this.#left.signal])));
     const over = (): void => {
       withdraw();
       this.#open.delete(runId);
+      this.#unstarted.delete(runId);
     };
     this.#open.set(runId, waiting);
     waiting.then(over, over);
@@ -129,6 +136,15 @@ export class Children implements Offspring {
     return { pendingApprovals, delegated: delegated.length > 0 ? delegated : undefined };
   }
 
+  areHeldUp(): boolean {
+    const isHeldUp = (runId: string): boolean => {
+      const attempt = this.#host.worker.attemptAt(runId);
+      if (attempt) return attempt.offspring?.areHeldUp() ?? false;
+      return performance.now() - (this.#unstarted.get(runId) ?? Infinity) > CLAIM_MS;
+    };
+    return this.#open.size > 0 && [...this.#open.keys()].every(isHeldUp);
+  }
+
   async #see(child: Child, signal: AbortSignal): Promise<Run> {
     const held = this.#held.get(child.sessionId) ?? new AbortController();
     this.#held.set(child.sessionId, held);
@@ -140,7 +156,7 @@ export class Children implements Offspring {
         if (signal.aborted || error !== held.signal.reason) throw error;
         return undefined;
       });
-      run = await this.#host.read(child.runId);
+      run = await this.#host.readOutline(child.runId);
       if (ended || (wasFinal && ended !== undefined) || (held.signal.aborted && run.waitingOn)) return run;
       if (run.status !== "PAUSED" || ended === undefined) continue;
       this.#paused.set(run.runId, run);
@@ -156,6 +172,7 @@ export class Children implements Offspring {
     const afterIndex = (this.#relayed.get(runId) ?? (await report.marked(runId))) - 1;
     for await (const event of this.#host.follow(child, { afterIndex, signal })) {
       this.#relayed.set(runId, event.index + 1);
+      this.#unstarted.delete(runId);
       await report.announce(this.#wrap(child, event), runId);
       if (isTerminal(event)) return true;
     }

@@ -68,25 +68,37 @@ export function decodeEvent(run: RunIdentity, index: number, encoded: string): R
 
 /** A page ends with whichever comes first. It is all that a reader, however slow, makes the process hold. */
 const PAGE_EVENTS = 512;
-const PAGE_BYTES = 256 * 1024;
+export const PAGE_BYTES = 256 * 1024;
 
 // A range, as indexes have no gaps. With a LIMIT and stale statistics, each page would sort all the events after it.
 const PAGE = `
-SELECT index, body, through FROM (
+SELECT index, CASE WHEN size <= $3::bigint THEN body END AS body, size, through FROM (
   SELECT index, body, size, sum(size) OVER (ORDER BY index) AS through FROM (
     SELECT * FROM events WHERE run_id = $1 AND index > $2::bigint AND index <= $2::bigint + ${PAGE_EVENTS}) next
 ) page WHERE through - size < ${PAGE_BYTES} ORDER BY index`;
 
-/** The next page of a run's events after `afterIndex`, and whether more may be stored. */
+interface EventPage {
+  events: RunEvent[];
+  /** More may be stored. */
+  more: boolean;
+  /** The size of the next event, if the page ended before it because it is over `maxEventBytes`. */
+  nextBytes?: number | undefined;
+}
+
+/** The next page of a run's events after `afterIndex`. */
 export async function readEvents(
   sql: Sql,
   run: RunIdentity,
   afterIndex: number,
-): Promise<{ events: RunEvent[]; more: boolean }> {
-  const rows = await sql.query<{ index: number; body: StoredEvent; through: number }>(PAGE, [run.runId, afterIndex]);
+  maxEventBytes = Number.MAX_SAFE_INTEGER,
+): Promise<EventPage> {
+  type Row = { index: number; body: StoredEvent | null; size: number; through: number };
+  const rows = await sql.query<Row>(PAGE, [run.runId, afterIndex, maxEventBytes]);
+  const last = rows.at(-1);
   return {
-    events: rows.map(({ index, body }) => eventOf(run, index, body)),
-    more: rows.length === PAGE_EVENTS || (rows.at(-1)?.through ?? 0) >= PAGE_BYTES,
+    events: rows.flatMap(({ index, body }) => (body ? eventOf(run, index, body) : [])),
+    more: rows.length === PAGE_EVENTS || (last?.through ?? 0) >= PAGE_BYTES,
+    nextBytes: last?.body === null ? last.size : undefined,
   };
 }
 

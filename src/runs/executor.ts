@@ -1,4 +1,5 @@
 import type { Attempt } from "./attempt.js";
+import type { Dependency } from "./dependency.js";
 import type { ComponentKey } from "./records.js";
 import type { AttemptPolicy } from "./retry.js";
 
@@ -8,6 +9,8 @@ export interface Executor {
   /** A turn reaches nothing outside its computer until it calls `markTouchedOutside`. */
   contained: boolean;
   policy: AttemptPolicy;
+  /** What its runs need, its members' included. A rewind needs no engine. */
+  needs?: readonly Dependency[];
   /** Runs the turn and completes or pauses the attempt, or throws. By then nothing of a failed turn may be running. */
   execute(attempt: Attempt): Promise<void>;
 }

@@ -1,6 +1,7 @@
 import type { Sql } from "../db/sql.js";
 import type { EventBody, RunStatus } from "../protocol/run.js";
 import type { StepResult } from "../protocol/step.js";
+import type { Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import { encodeEvent } from "./event-log.js";
 import { EMPTY_RESULT, type RunPlace, type RunResult } from "./records.js";
@@ -46,7 +47,7 @@ head AS (
   UPDATE lanes SET waiting = waiting - $6, head_run_id = (SELECT id FROM next), ready_at = (SELECT clock_timestamp() FROM next),
     preferred_until = CASE WHEN $7::float > 0 THEN now() + make_interval(secs => $7) ELSE preferred_until END,
     preferred_owner = CASE WHEN $7::float > 0 THEN owner ELSE preferred_owner END,
-    component = coalesce((SELECT served_by FROM next), component), owner = NULL, wanted_at = NULL, fence = fence + 1
+    component = coalesce((SELECT served_by FROM next), component), owner = NULL, wanted_at = NULL, waiting_for = NULL, fence = fence + 1
   WHERE id = $5 AND head_run_id = (SELECT id FROM run)
   RETURNING head_run_id
 )
@@ -101,15 +102,17 @@ export const PLACE = `id AS "runId", session_id AS "sessionId", lane_id AS "lane
 
 /** Cancels the children that are still open, and adds what all of them have used. */
 async function withChildren(tx: Sql, { runId }: RunPlace, result: RunResult): Promise<RunResult> {
-  let { usage } = result;
-  const text = `SELECT ${PLACE}, finished_at IS NULL AS open FROM runs WHERE parent_run_id = $1 ORDER BY created_at DESC`;
-  for (const place of await tx.query<RunPlace & { open: boolean }>(text, [runId])) {
-    const child = place.open ? await lockRun(tx, place) : undefined;
+  const text = `SELECT ${PLACE} FROM runs WHERE parent_run_id = $1 AND finished_at IS NULL ORDER BY created_at DESC`;
+  for (const place of await tx.query<RunPlace>(text, [runId])) {
+    const child = await lockRun(tx, place);
     const stage = child?.status === "RUNNING" ? "EXECUTING" : child?.status;
     if (child && (stage === "PENDING" || stage === "EXECUTING" || stage === "PAUSED"))
       await end(tx, child, { cancellationStage: stage });
-    usage = addUsage(usage, (await resultSoFar(tx, place)).usage);
   }
+  const used = "SELECT json_field(result, 'usage') AS usage FROM runs WHERE parent_run_id = $1 AND result IS NOT NULL";
+  const usage = (await tx.query<{ usage: Usage }>(used, [runId]))
+    .map((child) => child.usage)
+    .reduce(addUsage, result.usage);
   return { ...result, usage };
 }
 

@@ -1,4 +1,5 @@
 import type { Sql } from "../db/sql.js";
+import type { Failure } from "../protocol/errors.js";
 import type { EventBody, RunStatus } from "../protocol/run.js";
 import { encodeEvent } from "./event-log.js";
 import { APPEND_EVENT, type LockedRun } from "./finish.js";
@@ -20,7 +21,7 @@ SELECT pg_notify(current_schema(), 'finished ' || $1), CASE WHEN $4 = 'PENDING' 
 
 /** Why a run keeps its place at the head of its lane, with no lease on it. */
 export type Hold = { event: EventBody; carried: RunResult } & (
-  | { reason: "lost" | "failed"; delaySeconds: number }
+  | { reason: "lost" | "failed" | "postponed"; delaySeconds: number }
   | { reason: "paused"; saved: object }
   | { reason: "continued"; answers: Answer[] }
 );
@@ -36,6 +37,16 @@ export async function hold(tx: Sql, run: LockedRun, why: Hold): Promise<void> {
     "answers" in why ? JSON.stringify(why.answers) : undefined,
     pausedChildren,
   ]);
+}
+
+const PUT_BACK = `
+WITH run AS (UPDATE runs SET status = 'PENDING', attempt = attempt - 1 WHERE id = $1)
+UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + 1, ready_at = now(), waiting_for = $3 WHERE id = $2
+RETURNING pg_notify(current_schema(), 'ready')`;
+
+/** Undoes the claim of an attempt that has done nothing. The run is as it was, but for its `RunStarted`. */
+export async function putBack(tx: Sql, { runId, laneId }: RunPlace, waitingFor: Failure): Promise<void> {
+  await tx.query(PUT_BACK, [runId, laneId, JSON.stringify(waitingFor)]);
 }
 
 // The harness cannot be brought back to where it waits, so a run that has waited so is never started again unasked.

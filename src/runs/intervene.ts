@@ -78,13 +78,17 @@ async function replyTo(tx: Sql, run: LockedRun, approvals: Approval[] | undefine
     // One that has expired or been cancelled since is found so by the next attempt.
     if (child?.status === "PAUSED") children.push(await replyTo(tx, child, theirs));
   }
-  const change = {
-    answers: answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId)),
-    carried: { ...result, approvals: [...(result.approvals ?? []), ...given] },
-    event: { type: "RunContinued", approvals: given } as const,
-  };
   const denied = await deniedSteps(tx, run.runId, given);
   const cancels = denied !== undefined && (denied.length > 0 || children.some((child) => child.cancels));
+  // A run that goes on finds its open steps again.
+  const unfinishedSteps = cancels
+    ? result.unfinishedSteps?.filter(({ id }) => !denied.some((step) => step.id === id))
+    : undefined;
+  const change = {
+    answers: answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId)),
+    carried: { ...result, unfinishedSteps, approvals: [...(result.approvals ?? []), ...given] },
+    event: { type: "RunContinued", approvals: given } as const,
+  };
   return { run, change, children, denied: denied ?? [], cancels };
 }
 
@@ -99,13 +103,23 @@ async function deliver(tx: Sql, { run, change, children, denied, cancels }: Repl
   await end(tx, continued, { cancellationStage: "PAUSED" });
 }
 
-/** Lets a paused run go on, in the place that it has held. Resolves with the index of its `RunContinued` event. */
-export function continueRun(db: Database, runId: string, approvals: Approval[]): Promise<number> {
+/**
+ * Lets a paused run go on, in the place that it has held. Resolves with the index of its `RunContinued` event.
+ * `answeredBefore` names the pause that was seen, since a model or a guest may use a call's id again for another call.
+ */
+export function continueRun(
+  db: Database,
+  runId: string,
+  approvals: Approval[],
+  answeredBefore?: number,
+): Promise<number> {
   return withRun(db, runId, async (tx, run) => {
     if (!run) throw runNotFound(runId);
     if (run.status !== "PAUSED") throw new TurnholdError("run_busy", `Run ${runId} is ${run.status}, not paused.`);
     if (run.parentRunId)
       throw new TurnholdError("run_busy", `Run ${runId} works for run ${run.parentRunId}. Give that one the answer.`);
+    if (answeredBefore !== undefined && answeredBefore !== ((await resultSoFar(tx, run)).approvals?.length ?? 0))
+      throw new TurnholdError("run_busy", `Run ${runId} has had that answer, and waits for another. Read it again.`);
     await deliver(tx, await replyTo(tx, run, approvals));
     return run.eventCount;
   });
@@ -142,22 +156,25 @@ export async function wakeParents(db: Database): Promise<void> {
 
 /**
  * Ends the runs that have been free to claim for this long with no worker showing any interest, and at once those that
- * are cancelled and whose lease has lapsed. A child goes with its parent.
+ * are cancelled and whose lease has lapsed. A child goes with its parent, unless it waits out an outage.
  */
 export async function failUnclaimed(db: Database, seconds: number): Promise<void> {
-  const overdue = await db.query<RunPlace & { fence: number; component: string }>(
-    `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence,
+  const overdue = await db.query<RunPlace & { fence: number; component: string; waitingFor: Failure | null }>(
+    `SELECT head_run_id AS "runId", session_id AS "sessionId", id AS "laneId", fence, waiting_for AS "waitingFor",
        (SELECT component_type || '/' || component_id FROM sessions s WHERE s.id = session_id) AS component FROM lanes
-     WHERE ready_at < now() AND component <> '${CHILD}' AND (
+     WHERE ready_at < now() AND (component <> '${CHILD}' OR waiting_for IS NOT NULL) AND (
        greatest(ready_at, wanted_at) < now() - make_interval(secs => $1)
        OR owner IS NOT NULL AND (SELECT cancel_requested FROM runs WHERE id = head_run_id)) LIMIT 100`,
     [seconds],
   );
   for (const lane of overdue) {
-    const error: Failure = {
-      code: "run_unclaimed",
-      message: `No process that runs ${lane.component} took this run within ${seconds} s. Start one, and submit it again.`,
-    };
+    const { waitingFor } = lane;
+    const error: Failure = waitingFor
+      ? { ...waitingFor, message: `${waitingFor.message} The run waited ${seconds} s for it.` }
+      : {
+          code: "run_unclaimed",
+          message: `No process that runs ${lane.component} took this run within ${seconds} s. Start one, and submit it again.`,
+        };
     await db.transaction(async (tx) => {
       const run = await lockRun(tx, lane);
       if (run?.fence === lane.fence)

@@ -1,4 +1,5 @@
-import type { Sql } from "../db/sql.js";
+import type { Database } from "../db/database.js";
+import { abortable } from "../protocol/abort.js";
 import { TurnholdError } from "../protocol/errors.js";
 import type { Claim } from "./claim.js";
 
@@ -9,9 +10,16 @@ export function leaseLost(): TurnholdError {
   );
 }
 
-const RENEW = `
-UPDATE lanes l SET ready_at = now() + make_interval(secs => $3) WHERE id = $1 AND fence = $2
+const renewal = (lane: string): string => `
+UPDATE lanes l SET ready_at = now() + make_interval(secs => $3) WHERE id = ${lane} AND fence = $2
 RETURNING (SELECT cancel_requested FROM runs WHERE id = l.head_run_id) AS "cancelRequested"`;
+
+const RENEW = renewal("$1");
+const RENEW_UNLESS_LOCKED = renewal("(SELECT id FROM lanes WHERE id = $1 FOR NO KEY UPDATE SKIP LOCKED)");
+
+interface Renewed {
+  cancelRequested: boolean;
+}
 
 const LEND = `
 UPDATE lanes SET lent_fence = CASE WHEN $3 THEN fence END WHERE id = $1 AND fence = $2
@@ -26,7 +34,7 @@ interface LeaseWatcher {
 
 /** Keeps a claim's lease alive, whatever the turn is waiting on, until it is released. */
 export class Lease {
-  readonly #sql: Sql;
+  readonly #db: Database;
   readonly #claim: Claim;
   readonly #seconds: number;
   readonly #watcher: LeaseWatcher;
@@ -38,8 +46,8 @@ export class Lease {
   #lentAsStored: boolean | undefined = false;
   #lending = Promise.resolve();
 
-  constructor(sql: Sql, claim: Claim, seconds: number, watcher: LeaseWatcher) {
-    this.#sql = sql;
+  constructor(db: Database, claim: Claim, seconds: number, watcher: LeaseWatcher) {
+    this.#db = db;
     this.#claim = claim;
     this.#seconds = seconds;
     this.#watcher = watcher;
@@ -52,11 +60,8 @@ export class Lease {
   }
 
   async renew(): Promise<void> {
-    const { laneId, fence } = this.#claim;
     // A renewal that fails is tried again at the next tick, until the deadline.
-    const rows = await this.#sql
-      .query<{ cancelRequested: boolean }>(RENEW, [laneId, fence, this.#seconds])
-      .catch(() => undefined);
+    const rows = await this.#extend().catch(() => undefined);
     if (!rows || !this.#held) return;
     if (!rows[0]) return this.#lose();
     this.#deadline.refresh();
@@ -72,7 +77,7 @@ export class Lease {
       const wanted = this.#lent;
       if (wanted === this.#lentAsStored || !this.#held) return;
       this.#lentAsStored = undefined;
-      await this.#sql.query(LEND, [laneId, fence, wanted]);
+      await this.#db.query(LEND, [laneId, fence, wanted]);
       this.#lentAsStored = wanted;
     };
     this.#lending = this.#lending.then(store).catch(() => {});
@@ -82,6 +87,16 @@ export class Lease {
     this.#held = false;
     clearInterval(this.#renewal);
     clearTimeout(this.#deadline);
+  }
+
+  /** On the standing connection, which all leases share. If that would mean waiting, on one of the pool's. */
+  async #extend(): Promise<Renewed[]> {
+    const values = [this.#claim.laneId, this.#claim.fence, this.#seconds];
+    const patience = AbortSignal.timeout(Math.ceil((this.#seconds * 1000) / 6));
+    const rows = await abortable(this.#db.standing.query<Renewed>(RENEW_UNLESS_LOCKED, values), patience).catch(
+      () => [],
+    );
+    return rows.length > 0 || !this.#held ? rows : this.#db.query<Renewed>(RENEW, values);
   }
 
   #lose(): void {

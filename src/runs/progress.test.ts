@@ -27,3 +27,17 @@ test("a guest cannot keep the host copying a long text by retracting its end aga
     for (let round = 0; round < 100; round++) retract(progress, 1);
   }).toThrow(/more than a run can hold/);
 });
+
+test("a run's outputs are counted as JSON, and over its pauses", async () => {
+  const call = async (progress, id) => {
+    progress.record({ type: "toolStarted", id, name: "read", args: {} }, 0);
+    progress.record({ type: "toolCompleted", id, result: "\0".repeat(1.5 * 2 ** 20), isError: false }, 2 ** 21);
+    await progress.putAway(id, async () => "key");
+    return progress.tools;
+  };
+  const tools = await call(new Progress(), "first");
+  expect(await call(new Progress({ ...EMPTY_RESULT, tools }), "second")).toMatchObject([
+    { result: "", stored: { key: "key" } },
+    { result: expect.stringMatching(/not kept/) },
+  ]);
+});

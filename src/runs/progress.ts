@@ -5,10 +5,32 @@ import { cutToolOutput } from "../protocol/tool-output.js";
 import type { TurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../protocol/usage.js";
 import { EMPTY_RESULT, type RunResult } from "./records.js";
+import type { KeptCall } from "./tool-calls.js";
 
-/** What a run's row keeps of tool outputs. Past it they are in the events alone, so that memory stays bounded. */
-const KEPT_OUTPUT_CHARACTERS = 16 * 2 ** 20;
+/** What a run keeps of tool outputs, as JSON and over all its pauses. Past it they are in the events alone. */
+const KEPT_OUTPUT_BYTES = 16 * 2 ** 20;
 const OUTPUT_NOT_KEPT = "[output not kept on the run: see its ToolCallCompleted event]";
+
+/** What a turn holds of its finished calls, and writes with its result. Past it, each is stored as it ends. */
+const HELD_CALL_BYTES = 256 * 1024;
+/** A call this small takes little more room than what would stand for it. */
+const SMALL_CALL_BYTES = 512;
+
+const jsonBytes = (value: unknown): number => Buffer.byteLength(JSON.stringify(value));
+
+/** Lets a run's tool outputs pass until it has kept all that it may, and then gives a mark in their place. */
+export class OutputQuota {
+  #bytes: number;
+
+  constructor(usedBytes = 0) {
+    this.#bytes = usedBytes;
+  }
+
+  keep(output: string): string {
+    if (this.#bytes <= KEPT_OUTPUT_BYTES) this.#bytes += jsonBytes(output);
+    return this.#bytes > KEPT_OUTPUT_BYTES ? OUTPUT_NOT_KEPT : output;
+  }
+}
 
 /** No model writes this much in one turn. They stop a guest that would fill the host's memory or the database. */
 const MAX_WRITTEN_CHARACTERS = 32 * 2 ** 20;
@@ -28,7 +50,9 @@ export class Progress {
   text: string;
   readonly approvals: Approval[];
   usage: Usage = { ...NO_USAGE };
-  readonly #tools = new Map<string, ToolCall>();
+  readonly #tools = new Map<string, KeptCall>();
+  readonly #quota: OutputQuota;
+  #held = 0;
   #events = 0;
   #written = 0;
   #output = 0;
@@ -41,10 +65,16 @@ export class Progress {
     this.text = before.content;
     this.#inherited = before.content.length;
     this.approvals = [...(before.approvals ?? [])];
-    for (const tool of before.tools) this.#tools.set(tool.id, tool);
+    let outputBytes = 0;
+    for (const tool of before.tools) {
+      this.#tools.set(tool.id, tool);
+      this.#held += jsonBytes(tool);
+      outputBytes += tool.stored?.outputBytes ?? jsonBytes(tool.result ?? "");
+    }
+    this.#quota = new OutputQuota(outputBytes);
   }
 
-  get tools(): ToolCall[] {
+  get tools(): KeptCall[] {
     return [...this.#tools.values()];
   }
 
@@ -79,10 +109,22 @@ export class Progress {
         const result = cutToolOutput(event.result, maxToolOutputBytes);
         const tool = { ...started, result, isError: event.isError };
         this.#output += result.length;
-        this.#tools.set(tool.id, this.#output > KEPT_OUTPUT_CHARACTERS ? { ...tool, result: OUTPUT_NOT_KEPT } : tool);
+        this.#tools.set(tool.id, { ...tool, result: this.#quota.keep(result) });
         return [{ type: "ToolCallCompleted", tool }];
       }
     }
+  }
+
+  /** Has `store` take a call that has just ended, if the turn holds too much. One that it cannot take stays here. */
+  async putAway(id: string, store: (call: ToolCall) => Promise<string>): Promise<void> {
+    const call = this.#tools.get(id);
+    if (!call) return;
+    const bytes = jsonBytes(call);
+    const isHeld = bytes <= SMALL_CALL_BYTES || this.#held + bytes <= HELD_CALL_BYTES;
+    const key = isHeld ? undefined : await store(call).catch(() => undefined);
+    if (key === undefined) this.#held += bytes;
+    else if (this.#tools.get(id) === call)
+      this.#tools.set(id, { ...call, args: {}, result: "", stored: { key, outputBytes: jsonBytes(call.result) } });
   }
 
   #retract(length: number): EventBody[] {

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { Database } from "../db/database.js";
 import type { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
@@ -10,14 +9,16 @@ import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
 import { continueRun, failUnclaimed, requestCancel, wakeParents } from "./intervene.js";
+import { Outages } from "./outages.js";
 import { Periodic } from "./periodic.js";
-import { readRun, runNotFound, runOf } from "./records.js";
-import { requeueOf } from "./requeue.js";
+import { readRun, readRunOutline, runNotFound, runOf } from "./records.js";
+import { repeatsOf, requeueOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
+import { mergeSessionCounts } from "./session-list.js";
 import { type Submission, submit } from "./submit.js";
 import { expireTickets } from "./tickets.js";
 import { expireUploads } from "./uploads.js";
-import { Watch } from "./watch.js";
+import { type Following, Watch } from "./watch.js";
 import { Worker } from "./worker.js";
 
 /** A caller outlasts an outage of this many leases, which is long enough for a lost turn to be taken up again. */
@@ -35,6 +36,7 @@ export class Queue {
   readonly owner: PostgresDb;
   readonly db: Database;
   readonly worker: Worker;
+  readonly outages: Outages;
   readonly #settings: QueueSettings;
   readonly #watch: Watch;
   readonly #attendance: Attendance;
@@ -49,7 +51,8 @@ export class Queue {
     this.db = db;
     this.#settings = { ...settings };
     this.#watch = new Watch(db, (read, signal) => this.#patiently(read, signal));
-    this.worker = new Worker(db, this.#settings, (claim) => this.#watch.claimed(claim));
+    this.outages = new Outages(db.forTurns, this.#settings);
+    this.worker = new Worker(db.forTurns, this.#settings, this.outages, (claim) => this.#watch.claimed(claim));
     this.#attendance = new Attendance(this.worker, this.#watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
@@ -61,11 +64,11 @@ export class Queue {
   /** `settings` replace the database's own, for all of this process's use of it. */
   static async of(owner: PostgresDb, settings?: QueueSettings): Promise<Queue> {
     const db = await owner.open();
-    const known = queues.get(db);
+    const known = queues.get(db.forTurns);
     if (known && settings) await known.#configure(settings);
     if (known) return known;
     const queue = new Queue(owner, db, settings ?? owner.queueSettings);
-    queues.set(db, queue);
+    queues.set(db.forTurns, queue);
     owner.onClose(() => queue.#close());
     return queue;
   }
@@ -95,7 +98,7 @@ export class Queue {
     return () => this.worker.observers.delete(listener);
   }
 
-  /** Stores a run, or finds the one that its key already stands for. */
+  /** Stores a run, or finds the outline of the one that its key already stands for. */
   async submit(submission: Submission): Promise<{ run: Run; created: boolean }> {
     if (this.#closed) throw closed();
     const { runId, sessionId, userId, component, request } = submission;
@@ -103,7 +106,7 @@ export class Queue {
       () => submit(this.db, submission, this.#settings),
       forSeconds(SUBMIT_PATIENCE_SECONDS),
     );
-    if (typeof stored === "string") return { run: await this.read(stored), created: stored === runId };
+    if (typeof stored === "string") return { run: await this.readOutline(stored), created: stored === runId };
     this.#watch.submitted(runId);
     // Also for an earlier run: the claim that it brought about skips a lane that this submission has locked.
     if (stored.unclaimed) this.worker.wake();
@@ -130,10 +133,12 @@ export class Queue {
     return starting;
   }
 
-  /** Submits a failed or cancelled run's request again, at the back of its session. Resolves with the new run's id. */
+  /** Submits a failed or cancelled run's request again, at the back of its session, once. Resolves with the new run's id. */
   async requeue(runId: string, { force = false }: { force?: boolean } = {}): Promise<string> {
+    const repeat = (await repeatsOf(this.db, [runId])).get(runId);
+    if (repeat) return repeat;
     const again = await requeueOf(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
-    return (await this.submit({ ...again, runId: randomUUID() })).run.runId;
+    return (await this.submit(again)).run.runId;
   }
 
   /** A child is only watched: its parent's attempt is the one to execute it. */
@@ -155,17 +160,22 @@ export class Queue {
   }
 
   /** Answers a paused run. Resolves with the index of its `RunContinued` event. */
-  async continue(runId: string, approvals: Approval[]): Promise<number> {
+  async continue(runId: string, approvals: Approval[], answeredBefore?: number): Promise<number> {
     if (this.#closed) throw closed();
-    const index = await continueRun(this.db, runId, approvals);
+    const index = await continueRun(this.db, runId, approvals, answeredBefore);
     this.worker.wake();
     return index;
   }
 
-  async read(runId: string): Promise<Run> {
-    const run = await this.#patiently(() => readRun(this.db, runId));
+  async read(runId: string, how = readRun): Promise<Run> {
+    const run = await this.#patiently(() => how(this.db, runId));
     if (!run) throw runNotFound(runId);
     return run;
+  }
+
+  /** Without its tool calls, its children and its steps. */
+  readOutline(runId: string): Promise<Run> {
+    return this.read(runId, readRunOutline);
   }
 
   /** Resolves with the run once it is final or paused. It only watches: some worker has to run it. */
@@ -173,12 +183,14 @@ export class Queue {
     return this.#watch.wait(runId, signal);
   }
 
+  /** The same, without reading the run. */
+  rest(runId: string, signal: AbortSignal): Promise<void> {
+    return this.#watch.rest(runId, signal);
+  }
+
   /** Yields a run's events after an index, until it is final or paused. It only watches, too. */
-  follow(
-    run: RunIdentity,
-    options: { afterIndex?: number | undefined; signal?: AbortSignal | undefined } = {},
-  ): AsyncGenerator<RunEvent> {
-    return this.#watch.follow(run, options.afterIndex ?? -1, options.signal);
+  follow(run: RunIdentity, options: Following = {}): AsyncGenerator<RunEvent> {
+    return this.#watch.follow(run, options);
   }
 
   #patiently<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
@@ -197,6 +209,7 @@ export class Queue {
       first = false;
       await expireTickets(this.db, retentionSeconds, signal);
       await expireUploads(this.db);
+      await mergeSessionCounts(this.db);
     });
   }
 
@@ -213,5 +226,6 @@ export class Queue {
     await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
     await this.#attendance.end(closed());
     await this.worker.drain(0);
+    await this.outages.close();
   }
 }

@@ -1,10 +1,12 @@
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
-import type { Approval, AttachmentInfo, ComponentType, Run, RunFiles, RunStatus, ToolCall } from "../protocol/run.js";
+import type { Approval, AttachmentInfo, ComponentType, Run, RunFiles, ToolCall } from "../protocol/run.js";
 import type { StepInfo, StepResult } from "../protocol/step.js";
 import type { JsonSchema } from "../protocol/turn.js";
 import { NO_USAGE } from "../protocol/usage.js";
 import type { Operation, WorkspaceSource } from "../protocol/workspace.js";
+import { type RowReader, sizeSql, totalSize } from "./batches.js";
+import { type KeptCall, wholeCalls } from "./tool-calls.js";
 
 /** What a run was submitted to. The queue only compares it. */
 export interface ComponentKey {
@@ -45,13 +47,13 @@ export interface Delegated {
 }
 
 /** `runs.result`: what has come of it. Between two attempts it carries the usage, and what came before a pause. */
-export type RunResult = RunFiles & { delegated?: Delegated[] | undefined } & Pick<
+export type RunResult = RunFiles & { tools: KeptCall[]; delegated?: Delegated[] | undefined } & Pick<
     Run,
     | "content"
     | "output"
-    | "tools"
     | "pendingApprovals"
     | "approvals"
+    | "unfinishedSteps"
     | "usage"
     | "model"
     | "error"
@@ -82,14 +84,20 @@ export function withoutNulls<Shape>(row: object): Shape {
   return Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null && value !== undefined)) as Shape;
 }
 
-const RUNS = `
-SELECT r.id AS "runId", r.session_id AS "sessionId", r.seq AS "sessionSeq", s.component_type AS "componentType",
-  s.component_id AS "componentId", r.parent_run_id AS "parentRunId", r.has_children AS "hasChildren",
-  s.user_id AS "userId", r.status, r.request, r.result, r.attempt AS attempts, nullif(r.rewound, false) AS rewound,
-  r.created_at AS "createdAt",
-  r.started_at AS "startedAt", r.finished_at AS "finishedAt",
-  CASE WHEN r.status = 'PENDING' THEN (SELECT nullif(head_run_id, r.id) FROM lanes WHERE id = r.lane_id) END AS "waitingOn"
-FROM runs r JOIN sessions s ON s.id = r.session_id`;
+export const RUN_COLUMNS = `r.id AS "runId", r.session_id AS "sessionId", r.seq AS "sessionSeq",
+  s.component_type AS "componentType", s.component_id AS "componentId", r.parent_run_id AS "parentRunId",
+  s.user_id AS "userId", r.status, r.attempt AS attempts, nullif(r.rewound, false) AS rewound,
+  r.created_at AS "createdAt", r.started_at AS "startedAt", r.finished_at AS "finishedAt",
+  CASE WHEN r.status = 'PENDING' THEN (SELECT nullif(head_run_id, r.id) FROM lanes WHERE id = r.lane_id) END AS "waitingOn",
+  CASE WHEN r.status = 'PENDING' THEN (SELECT waiting_for FROM lanes WHERE id = r.lane_id) END AS "waitingFor"`;
+
+export const RUN_TABLES = "runs r JOIN sessions s ON s.id = r.session_id";
+
+const runsText = (result: string): string =>
+  `SELECT ${RUN_COLUMNS}, r.has_children AS "hasChildren", r.request, ${result} AS result FROM ${RUN_TABLES}`;
+
+const RUNS = runsText("r.result");
+const OUTLINES = runsText(`CASE WHEN r.result IS NOT NULL THEN json_with(r.result, '{"tools":[]}') END`);
 
 interface RunRow {
   hasChildren?: boolean;
@@ -115,47 +123,54 @@ export function runOf({ request, result: stored, hasChildren: _, ...columns }: R
   });
 }
 
-/** The runs of these rows, with their steps and all their descendants. A plain agent's run costs no further query. */
-async function runsOf(sql: Sql, rows: RunRow[]): Promise<Run[]> {
+/** The runs of these rows, with all that is their own. A plain agent's small run costs no further query. */
+async function ownRunsOf(sql: Sql, rows: RunRow[]): Promise<Run[]> {
   const runs = rows.map(runOf);
-  const byId = (some: Run[]): Map<string | undefined, Run> => new Map(some.map((run) => [run.runId, run]));
-  const parents = byId(runs.filter((_, at) => rows[at]?.hasChildren));
-  const workflows = byId(runs.filter(({ componentType }) => componentType === "workflow"));
-  if (parents.size > 0) {
-    const text = `${RUNS} WHERE r.parent_run_id = ANY($1::uuid[]) ORDER BY r.created_at`;
-    for (const parent of parents.values()) parent.children = [];
-    for (const child of await runsOf(sql, await sql.query<RunRow>(text, [[...parents.keys()]])))
-      parents.get(child.parentRunId)?.children?.push(child);
-  }
-  if (workflows.size > 0) {
-    const text = "SELECT run_id AS id, value FROM journal WHERE run_id = ANY($1::uuid[]) AND is_step ORDER BY position";
-    for (const workflow of workflows.values()) workflow.steps = [];
-    for (const { id, value } of await sql.query<{ id: string; value: StepResult }>(text, [[...workflows.keys()]]))
-      workflows.get(id)?.steps?.push(value);
+  for (const run of runs) {
+    const tools = await wholeCalls(sql, run.runId, run.tools);
+    if (!tools) throw runNotFound(run.runId);
+    run.tools = tools;
+    if (run.componentType !== "workflow") continue;
+    const text = "SELECT value FROM journal WHERE run_id = $1 AND is_step ORDER BY position";
+    run.steps = (await sql.query<{ value: StepResult }>(text, [run.runId])).map(({ value }) => value);
   }
   return runs;
 }
 
+/** The same with all their descendants. */
+async function runsOf(sql: Sql, rows: RunRow[]): Promise<Run[]> {
+  const runs = await ownRunsOf(sql, rows);
+  for (const run of runs.filter((_, at) => rows[at]?.hasChildren)) {
+    const text = `${RUNS} WHERE r.parent_run_id = $1 ORDER BY r.created_at`;
+    run.children = await runsOf(sql, await sql.query<RunRow>(text, [run.runId]));
+  }
+  return runs;
+}
+
+/** All of a run at once, which for a team has no bound. A server reads with {@link runReader} instead. */
 export async function readRun(sql: Sql, runId: string): Promise<Run | undefined> {
   return (await runsOf(sql, await sql.query<RunRow>(`${RUNS} WHERE r.id = $1`, [runId])))[0];
 }
 
-export interface RunFilter {
-  sessionId: string;
-  status?: RunStatus | undefined;
-  createdAfter?: Date | undefined;
-  createdBefore?: Date | undefined;
-  /** Only so many of the newest. */
-  limit?: number | undefined;
+/** A run without its tool calls, its children and its steps. */
+export async function readRunOutline(sql: Sql, runId: string): Promise<Run | undefined> {
+  const [row] = await sql.query<RunRow>(`${OUTLINES} WHERE r.id = $1`, [runId]);
+  return row && runOf(row);
 }
 
-/** A session's runs, the oldest first. */
-export async function listRuns(sql: Sql, filter: RunFilter): Promise<Run[]> {
-  const rows = await sql.query<RunRow>(
-    `${RUNS} WHERE r.session_id = $1 AND r.status = coalesce($2, r.status)
-       AND r.created_at BETWEEN coalesce($3, '-infinity'::timestamptz) AND coalesce($4, 'infinity'::timestamptz)
-     ORDER BY r.seq DESC LIMIT $5`,
-    [filter.sessionId, filter.status, filter.createdAfter, filter.createdBefore, filter.limit],
-  );
-  return runsOf(sql, rows.reverse());
+const SIZES = `
+SELECT ${sizeSql("request", "result")} AS size FROM runs WHERE id = ANY($1::uuid[])
+UNION ALL SELECT size FROM tool_calls WHERE run_id = ANY($1) AND $2
+UNION ALL SELECT ${sizeSql("value")} FROM journal WHERE run_id = ANY($1) AND is_step AND $2`;
+
+/** Reads runs without their children or, with `outlines`, as {@link readRunOutline} does. */
+export function runReader(sql: Sql, { outlines = false } = {}): RowReader<Run> {
+  const text = `${outlines ? OUTLINES : RUNS} WHERE r.id = ANY($1::uuid[]) ORDER BY array_position($1, r.id)`;
+  return {
+    sizeOf: (ids) => totalSize(sql, SIZES, [ids, !outlines]),
+    async read(ids) {
+      const rows = await sql.query<RunRow>(text, [ids]);
+      return outlines ? rows.map(runOf) : ownRunsOf(sql, rows);
+    },
+  };
 }

@@ -1,6 +1,7 @@
 import type { Database } from "../db/database.js";
 import { persistenceFailed, TurnholdError, warn } from "../protocol/errors.js";
 import type { EventBody, RunFiles, RunMetadata } from "../protocol/run.js";
+import type { UnfinishedStep } from "../protocol/step.js";
 import type { TurnEvent, Usage } from "../protocol/turn.js";
 import { addUsage } from "../protocol/usage.js";
 import type { Claim } from "./claim.js";
@@ -10,6 +11,7 @@ import { type Lease, leaseLost } from "./lease.js";
 import { Progress } from "./progress.js";
 import { EMPTY_RESULT, type RunResult } from "./records.js";
 import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage } from "./retry.js";
+import { storeToolCall } from "./tool-calls.js";
 
 /** What a turn that went well came to. */
 export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
@@ -26,6 +28,8 @@ export class Report {
   readonly events: EventWriter;
   /** What a retry goes back to. */
   readonly beforePause: RunResult;
+  /** A workflow's steps that are under way, by id. They stay on the run if it stops there, and so outlast its events. */
+  readonly openSteps = new Map<string, UnfinishedStep>();
   readonly #db: Database;
   readonly #claim: Claim;
   readonly #lease: Lease;
@@ -62,7 +66,15 @@ export class Report {
       return this.warn(this.#warnings.size < MAX_AGENT_WARNINGS ? reported.message : "More warnings were left out.");
     }
     const events = this.progress.record(reported, this.policy.maxToolOutputBytes);
-    await Promise.all(events.map((event) => this.events.write(event)));
+    await Promise.all(events.map((event) => this.events.write(this.#withApproval(event))));
+    if (events[0]?.type === "ToolCallCompleted")
+      await this.progress.putAway(events[0].tool.id, (call) => storeToolCall(this.#db, this.#claim.runId, call));
+  }
+
+  #withApproval(event: EventBody): EventBody {
+    if (event.type !== "ToolCallCompleted") return event;
+    const approval = this.progress.approvals.findLast(({ callId }) => callId === event.tool.id);
+    return approval ? { ...event, approval } : event;
   }
 
   async announce(event: EventBody, mark?: string): Promise<void> {
@@ -90,6 +102,7 @@ export class Report {
       ...completion,
       tools,
       approvals: approvals.length > 0 ? approvals : undefined,
+      ...(this.openSteps.size > 0 && { unfinishedSteps: [...this.openSteps.values()] }),
       usage: this.usage,
       metadata,
     };

@@ -1,12 +1,25 @@
 import type { Sql } from "../db/sql.js";
 import { TurnholdError } from "../protocol/errors.js";
 import { readAttachments } from "./attachments.js";
+import { derivedId } from "./derived-id.js";
 import { runNotFound } from "./records.js";
 import type { Submission } from "./submit.js";
 import { findTicket } from "./tickets.js";
 
+/** A run has one repeat, however often that is asked for, because the repeat can have only this id. */
+const repeatIdOf = (runId: string): string => derivedId(runId, "requeue");
+
+/** Of these runs, those that have been requeued, each with its repeat's id. */
+export async function repeatsOf(sql: Sql, runIds: string[]): Promise<Map<string, string>> {
+  const rows = await sql.query<{ original: string; id: string }>(
+    "SELECT original, id FROM unnest($1::text[], $2::uuid[]) asked (original, id) JOIN runs USING (id)",
+    [runIds, runIds.map(repeatIdOf)],
+  );
+  return new Map(rows.map(({ original, id }) => [original, id]));
+}
+
 /** The submission that repeats a failed or cancelled run. A final state is never undone, so it makes a new run. */
-export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): Promise<Omit<Submission, "runId">> {
+export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): Promise<Submission> {
   const ticket = await findTicket(sql, runId);
   const [row] = await sql.query<{ keepsEvents: boolean; serial: boolean; recent: boolean; servedBy: string | null }>(
     `SELECT keeps_events AS "keepsEvents", served_by AS "servedBy", finished_at > now() - make_interval(secs => $2) AS recent,
@@ -32,8 +45,10 @@ export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): 
   const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
   const { serial, keepsEvents } = row;
   return {
+    runId: repeatIdOf(runId),
     sessionId,
     userId,
+    requireSession: true,
     component: { type, id },
     servedBy: row.servedBy ?? undefined,
     request,

@@ -3,6 +3,7 @@ import { type ErrorCode, hasCode } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../protocol/tool-output.js";
 import type { Claim } from "./claim.js";
+import type { Stage } from "./dependency.js";
 
 /** How the attempts of a component's runs are treated. */
 export interface AttemptPolicy {
@@ -24,7 +25,6 @@ const MAX_LOST_ATTEMPTS = 3;
 const LOST_TO_INFRASTRUCTURE: ErrorCode[] = ["lease_lost", "computer_lost", "database_unavailable"];
 
 const WORTH_ANOTHER_TRY: ErrorCode[] = [
-  ...LOST_TO_INFRASTRUCTURE,
   "harness_failed",
   "model_rate_limited",
   "model_unavailable",
@@ -41,16 +41,18 @@ function backoff(baseSeconds: number, retry: number): number {
 
 /** Whether a failed attempt is followed by another. A lost one that cannot have had any effect is, unasked. */
 export function nextAttempt(
-  { code, touchedOutside }: { code: ErrorCode; touchedOutside: boolean },
+  { code, touchedOutside, stage }: { code: ErrorCode; touchedOutside: boolean; stage?: Stage | undefined },
   { lostAttempts, failedAttempts }: Claim,
   { retries }: AttemptPolicy,
   { maxAttempts, retryDelaySeconds }: QueueSettings,
-): { reason: "lost" | "failed"; delaySeconds: number } | undefined {
-  if (LOST_TO_INFRASTRUCTURE.includes(code) && !touchedOutside && lostAttempts < MAX_LOST_ATTEMPTS) {
+): { reason: "lost" | "failed" | "postponed"; delaySeconds: number } | undefined {
+  if (stage === "unstarted" || stage === "waiting") return { reason: "postponed", delaySeconds: 0 };
+  const wasLost = stage === "lost" || LOST_TO_INFRASTRUCTURE.includes(code);
+  if (wasLost && !touchedOutside && lostAttempts < MAX_LOST_ATTEMPTS) {
     return { reason: "lost", delaySeconds: 0 };
   }
   const retry = failedAttempts + 1;
-  if (!WORTH_ANOTHER_TRY.includes(code) || retry > (retries?.count ?? maxAttempts - 1)) return undefined;
+  if (!(wasLost || WORTH_ANOTHER_TRY.includes(code)) || retry > (retries?.count ?? maxAttempts - 1)) return undefined;
   return { reason: "failed", delaySeconds: retries?.delaySeconds(retry) ?? backoff(retryDelaySeconds, retry) };
 }
 

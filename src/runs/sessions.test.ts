@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { collect, eventually, functionAgent, gate, untilAborted } from "../../test/support/agents.js";
 import { echo, held, replica } from "../../test/support/served-agent.js";
-import { createSession, findSession, listSessions, updateSession } from "./sessions.js";
+import { findSessions } from "./session-list.js";
+import { createSession, findSession, sessionReader, updateSession } from "./sessions.js";
 
 describe("sessions", () => {
   test("are named by their first message, found by any part of it, and keep what is not changed", async () => {
@@ -12,7 +13,8 @@ describe("sessions", () => {
     await agent.run("Fix 1000 of it", { sessionId: "other" });
     expect(await createSession(queue.db, { sessionId: "made", componentType: "agent" })).toBeUndefined();
     await updateSession(queue.db, "made", { metadata: { a: 1 } });
-    expect(await listSessions(queue.db, { name: "0% of it", limit: 9 })).toMatchObject({
+    const { found, total } = await findSessions(queue.db, { name: "0% of it", limit: 9 });
+    expect({ total, sessions: await sessionReader(queue.db).read(found.map(({ id }) => id)) }).toMatchObject({
       total: 1,
       sessions: [
         {

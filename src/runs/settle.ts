@@ -4,10 +4,12 @@ import { type ErrorCode, type Failure, persistenceFailed } from "../protocol/err
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import type { RunStatus } from "../protocol/run.js";
 import type { Claim } from "./claim.js";
+import type { Stage } from "./dependency.js";
 import { type Finishing, finish, finishAlone, type LockedRun, lockRun } from "./finish.js";
-import { hold } from "./hold.js";
+import { hold, putBack } from "./hold.js";
 import { type Lease, leaseLost } from "./lease.js";
 import type { RunResult } from "./records.js";
+import { retriedEvent } from "./retried.js";
 import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./retry.js";
 
 /** The transactions that end an attempt. Each is safe to repeat after a lost answer. */
@@ -15,8 +17,8 @@ import { type AttemptPolicy, despiteOutage, forSeconds, nextAttempt } from "./re
 export const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
 
 export interface Outcome {
-  /** `lost`: this worker had no say any more. */
-  outcome: "completed" | "cancelled" | "failed" | "retried" | "paused" | "lost";
+  /** `postponed`: it waits out an outage, at no cost to its attempts. `lost`: this worker had no say any more. */
+  outcome: "completed" | "cancelled" | "failed" | "retried" | "postponed" | "paused" | "lost";
   code?: ErrorCode;
 }
 
@@ -70,6 +72,8 @@ export async function commitResult(
 
 interface Failed {
   error: Failure;
+  /** If an outage interrupted it. */
+  stage: Stage | undefined;
   /** What the run ends with, and what a retry goes back to. */
   partial: RunResult;
   beforePause: RunResult;
@@ -81,7 +85,7 @@ export function settleFailure(
   db: Database,
   claim: Claim,
   settings: QueueSettings,
-  { error, partial, beforePause, policy }: Failed,
+  { error, stage, partial, beforePause, policy }: Failed,
 ): Promise<Outcome> {
   const { code } = error;
   const work = async (tx: Sql): Promise<Outcome> => {
@@ -91,11 +95,15 @@ export function settleFailure(
       await finish(tx, run, { ...partial, cancellationStage: "EXECUTING" });
       return { outcome: "cancelled" };
     }
-    const retry = nextAttempt({ code, touchedOutside: run.touchedOutside }, claim, policy, settings);
-    const event = { type: "RunRetried", attempt: run.attempt, error } as const;
+    if (stage === "unstarted") {
+      await putBack(tx, run, error);
+      return { outcome: "postponed", code };
+    }
+    const retry = nextAttempt({ code, stage, touchedOutside: run.touchedOutside }, claim, policy, settings);
+    const event = retriedEvent(run.attempt, error);
     if (retry) await hold(tx, run, { ...retry, carried: { ...beforePause, usage: partial.usage }, event });
     else await finish(tx, run, { ...partial, error });
-    return { outcome: retry ? "retried" : "failed", code };
+    return { outcome: retry?.reason === "postponed" ? "postponed" : retry ? "retried" : "failed", code };
   };
   return despiteOutage(() => db.transaction(work), forSeconds(settings.leaseSeconds)).catch((cause: unknown) => {
     throw persistenceFailed("the end of the run", cause);

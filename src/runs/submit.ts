@@ -3,6 +3,8 @@ import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
+import { withJoined } from "./attachment-pieces.js";
+import type { FactoryInput } from "./factory-input.js";
 import { CHILD, type ComponentKey, componentName, type RunRequest } from "./records.js";
 import { defaultNameColumns } from "./sessions.js";
 import { uploadIdsOf } from "./uploads.js";
@@ -11,10 +13,14 @@ export interface Submission {
   runId: string;
   sessionId: string;
   userId?: string | undefined;
+  /** Refuse with `session_not_found` rather than create the session. */
+  requireSession?: boolean | undefined;
   component: ComponentKey;
   /** The key of the resolver that builds the component from `request.scope`. Default: it is defined in code. */
   servedBy?: string | undefined;
   request: RunRequest;
+  /** For a factory's run. One that the caller gave replaces the session's; any other only fills its place. */
+  factoryInput?: { value: FactoryInput; isGiven: boolean } | undefined;
   /** The bytes of `request.attachments`. */
   attachments?: Uint8Array[] | undefined;
   /** All that the caller sent besides the key. A retry must send the same. */
@@ -31,12 +37,15 @@ const LIMIT_PASSED = "TH002";
 const SCHEMA_CHANGED = ["TH001", "42P01", "42703", "42883"];
 
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
+// A session that must exist is locked by the check itself: one that was being deleted would otherwise be made anew.
 const SUBMIT = `
 WITH session AS (
-  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace, parent_id)
-  VALUES ($2, $3, $4, $5, $6, $7, 1, $18, $22)
+  INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace, parent_id, factory_input)
+  SELECT $2::text, $3::text, $4::text, $5::text, $6::json, $7::text, 1, $18::json, $22::text, $25::json
+  WHERE NOT $24 OR EXISTS (SELECT FROM sessions WHERE id = $2 FOR NO KEY UPDATE)
   ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now(), component_id = $4,
     name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name),
+    factory_input = CASE WHEN $26 THEN excluded.factory_input ELSE coalesce(s.factory_input, excluded.factory_input) END,
     workspace = CASE WHEN s.checkpoint_id IS NULL THEN coalesce(excluded.workspace, s.workspace) ELSE s.workspace END
     WHERE s.component_type = $3 AND coalesce(s.component_id, $4) = $4 AND s.user_id IS NOT DISTINCT FROM $5
       AND ($22::text IS NULL OR s.parent_id = $22)
@@ -53,10 +62,12 @@ WITH session AS (
   INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events, served_by, parent_run_id)
   SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13, $9, $23 FROM session, lane
   RETURNING id, seq, created_at
+), joined AS MATERIALIZED (
+  SELECT coalesce($19::bytea, (SELECT string_agg(bytes, '' ORDER BY position) FROM upload_pieces WHERE upload_id = $27)) AS bytes
 ), attached AS (
   INSERT INTO attachments (run_id, position, bytes)
-  SELECT run.id, n - 1, substring($19::bytea FROM (upto - size + 1)::int FOR size)
-  FROM run, (SELECT n, size, sum(size) OVER (ORDER BY n) AS upto FROM unnest($20::int[]) WITH ORDINALITY part (size, n)) parts
+  SELECT run.id, n - 1, substring(joined.bytes FROM (upto - size + 1)::int FOR size)
+  FROM run, joined, (SELECT n, size, sum(size) OVER (ORDER BY n) AS upto FROM unnest($20::int[]) WITH ORDINALITY part (size, n)) parts
 ), uploaded AS (
   UPDATE uploads SET run_id = run.id FROM run WHERE uploads.id = ANY($21::uuid[])
 )
@@ -90,22 +101,35 @@ interface Terms {
   parent?: { sessionId: string; runId: string };
 }
 
-/** Undefined if the session is another's. */
+/** Undefined if the session is another's, or must exist and does not. */
 async function insert(sql: Sql, submission: Submission, terms: Terms): Promise<Placed | undefined> {
-  const { runId, sessionId, userId, component, request, attachments = [], serial, keepsEvents } = submission;
+  const {
+    runId,
+    sessionId,
+    userId,
+    component,
+    request,
+    attachments = [],
+    serial,
+    keepsEvents,
+    factoryInput,
+  } = submission;
   const { schemaVersion, settings, key, fingerprint, parent } = terms;
   const servedBy = parent ? CHILD : (submission.servedBy ?? componentName(component));
   const names = request.operation ? [null, null] : defaultNameColumns(request.input);
   // A child's parent has been admitted, and must not fail half-way because others have filled the queue since.
   const limits = parent ? [0, 0, 0] : [settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser];
-  const [placed] = await sql.query<Placed>(SUBMIT, [
-    ...[runId, sessionId, component.type, component.id, userId, ...names],
-    ...[serial || settings.queuePerSession, servedBy, JSON.stringify(request), key, fingerprint, keepsEvents],
-    ...[schemaVersion, ...limits, request.workspace && JSON.stringify(request.workspace)],
-    // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
-    ...[Buffer.concat(attachments), attachments.map(({ length }) => length), uploadIdsOf(request)],
-    ...[parent?.sessionId, parent?.runId],
-  ]);
+  const [placed] = await withJoined(sql, attachments, (joined) =>
+    sql.query<Placed>(SUBMIT, [
+      ...[runId, sessionId, component.type, component.id, userId, ...names],
+      ...[serial || settings.queuePerSession, servedBy, JSON.stringify(request), key, fingerprint, keepsEvents],
+      ...[schemaVersion, ...limits, request.workspace && JSON.stringify(request.workspace)],
+      // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
+      ...[joined.bytes, attachments.map(({ length }) => length), uploadIdsOf(request)],
+      ...[parent?.sessionId, parent?.runId, submission.requireSession ?? false],
+      ...[factoryInput && JSON.stringify(factoryInput.value), factoryInput?.isGiven ?? false, joined.uploadId],
+    ]),
+  );
   return placed;
 }
 
@@ -151,7 +175,15 @@ export async function submit(db: Database, submission: Submission, settings: Que
   }
   // The run that held the key has expired or been deleted in the meantime.
   if (clashed && key) return submit(db, submission, settings);
-  throw sessionOfAnother(sessionId);
+  throw submission.requireSession ? noSessionToContinue(sessionId) : sessionOfAnother(sessionId);
+}
+
+/** The same for a session that is not there and for another's, so that it tells nothing of the latter. */
+export function noSessionToContinue(sessionId: string): TurnholdError {
+  return new TurnholdError(
+    "session_not_found",
+    `There is no session "${sessionId}" to continue: it has been deleted, was never begun, or is another agent's or user's. Check the id, or begin a new session.`,
+  );
 }
 
 export function sessionOfAnother(sessionId: string): TurnholdError {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { collect, eventually, functionAgent } from "../../test/support/agents.js";
 import { echo, replica } from "../../test/support/served-agent.js";
-import { findTicket, listTickets, ticketStats } from "./tickets.js";
+import { findTicket, findTickets, ticketReader, ticketStats } from "./tickets.js";
 
 test("after the retention, the ticket, the key and the events are gone, and the run is not", async () => {
   const { agent, db, queue } = await replica(echo, { queue: { retentionSeconds: 0.1 } });
@@ -32,7 +32,8 @@ test("a requeue makes a new run at the back, and only of a failed or cancelled o
     metadata: { a: 1 },
   });
   await expect(queue.requeue(again.runId)).rejects.toMatchObject({ code: "invalid_request" });
-  expect(await listTickets(queue.db, { statuses: ["ERROR"], limit: 9, offset: 0 })).toMatchObject({
+  const { found, total } = await findTickets(queue.db, { statuses: ["ERROR"], limit: 9, offset: 0 });
+  expect({ total, tickets: await ticketReader(queue.db).read(found.map(({ id }) => id)) }).toMatchObject({
     total: 1,
     tickets: [{ runId: failed.runId, idempotencyKey: "k", error: { code: "harness_failed" } }],
   });

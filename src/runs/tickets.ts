@@ -1,7 +1,8 @@
 import type { Sql } from "../db/sql.js";
 import type { Failure } from "../protocol/errors.js";
 import type { ComponentType, RunStatus } from "../protocol/run.js";
-import { type RunRequest, type RunResult, withoutNulls } from "./records.js";
+import { type Found, type RowReader, sizeSql, totalSize, weightSql } from "./batches.js";
+import { type RunRequest, withoutNulls } from "./records.js";
 
 /** A run as the queue's operator sees it, until its retention is over. */
 export interface Ticket {
@@ -34,19 +35,18 @@ const TICKETS = `
 SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "componentId", s.id AS "sessionId",
   s.user_id AS "userId", r.seq AS "sessionSeq", r.parent_run_id AS "parentRunId", r.request, r.status, r.attempt,
   CASE WHEN r.status = 'PENDING' THEN l.ready_at END AS "availableAt", l.owner AS "lockedBy",
-  CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN r.result END AS result,
+  CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN json_field(r.result, 'error') END AS error,
   r.created_at AS "createdAt", ${UPDATED_AT} AS "updatedAt", r.finished_at AS "finishedAt"
 FROM runs r JOIN sessions s ON s.id = r.session_id LEFT JOIN lanes l ON l.id = r.lane_id AND l.head_run_id = r.id
 WHERE NOT r.expired`;
 
 interface TicketRow {
   request: RunRequest;
-  result: RunResult | null;
 }
 
-function ticketOf({ result, ...columns }: TicketRow): Ticket {
+function ticketOf(columns: TicketRow): Ticket {
   const { idempotencyKey, requeuedFrom } = columns.request;
-  return withoutNulls({ ...columns, idempotencyKey, requeuedFrom, error: result?.error });
+  return withoutNulls({ ...columns, idempotencyKey, requeuedFrom });
 }
 
 export async function findTicket(sql: Sql, runId: string): Promise<Ticket | undefined> {
@@ -70,19 +70,25 @@ export interface TicketQuery {
   offset: number;
 }
 
-export async function listTickets(sql: Sql, query: TicketQuery): Promise<{ tickets: Ticket[]; total: number }> {
+/** Finds a page of tickets, for {@link ticketReader} to read. */
+export async function findTickets(sql: Sql, query: TicketQuery): Promise<{ found: Found[]; total: number }> {
   const statuses = query.statuses?.length ? query.statuses : undefined;
-  const matching = "AND ($1::text[] IS NULL OR r.status = ANY($1))";
+  const matching = "FROM runs r WHERE NOT expired AND ($1::text[] IS NULL OR r.status = ANY($1))";
   const order = `${SORT_COLUMNS[query.sortBy ?? "createdAt"]} ${query.order === "asc" ? "ASC" : "DESC"}, r.id`;
-  const [rows, [count]] = await Promise.all([
-    sql.query<TicketRow>(`${TICKETS} ${matching} ORDER BY ${order} LIMIT $2 OFFSET $3`, [
-      statuses,
-      query.limit,
-      query.offset,
-    ]),
-    sql.query<{ total: number }>(`SELECT count(*) AS total FROM runs r WHERE NOT expired ${matching}`, [statuses]),
+  const page = `SELECT id, ${weightSql("request")} AS weight ${matching} ORDER BY ${order} LIMIT $2 OFFSET $3`;
+  const [found, [count]] = await Promise.all([
+    sql.query<Found>(page, [statuses, query.limit, query.offset]),
+    sql.query<{ total: number }>(`SELECT count(*) AS total ${matching}`, [statuses]),
   ]);
-  return { tickets: rows.map(ticketOf), total: count?.total ?? 0 };
+  return { found, total: count?.total ?? 0 };
+}
+
+export function ticketReader(sql: Sql): RowReader<Ticket> {
+  const text = `${TICKETS} AND r.id = ANY($1::uuid[]) ORDER BY array_position($1, r.id)`;
+  return {
+    sizeOf: (ids) => totalSize(sql, `SELECT ${sizeSql("request")} AS size FROM runs WHERE id = ANY($1::uuid[])`, [ids]),
+    read: async (ids) => (await sql.query<TicketRow>(text, [ids])).map(ticketOf),
+  };
 }
 
 export interface TicketStats {

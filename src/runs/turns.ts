@@ -1,6 +1,6 @@
 import type { Sql } from "../db/sql.js";
 import type { Run, RunStatus } from "../protocol/run.js";
-import { readRun } from "./records.js";
+import { readRunOutline } from "./records.js";
 
 export interface TurnFilter {
   statuses?: RunStatus[];
@@ -20,7 +20,7 @@ SELECT id, seq FROM runs WHERE session_id = $1 AND seq >= $2 AND seq < $3 AND NO
   AND ($4::text[] IS NULL OR status = ANY($4))
   AND ($5::text IS NULL OR strpos(request::text, $5) > 0 OR strpos($5, id::text) > 0)`;
 
-/** A session's turns that have not been rewound, the newest first. Each is read only when it is asked for. */
+/** A session's turns that have not been rewound, the newest first. Each is read when it is asked for, without its calls. */
 export async function* turnsIn(sql: Sql, sessionId: string, filter: TurnFilter): AsyncGenerator<Run, undefined> {
   const { statuses, mentioning, oldestFirst } = filter;
   let { from = 0, before = Number.MAX_SAFE_INTEGER } = filter;
@@ -29,7 +29,7 @@ export async function* turnsIn(sql: Sql, sessionId: string, filter: TurnFilter):
     const values = [sessionId, from, before, statuses, mentioning && JSON.stringify(mentioning)];
     const page = await sql.query<{ id: string; seq: number }>(text, values);
     for (const { id, seq } of page) {
-      const run = await readRun(sql, id);
+      const run = await readRunOutline(sql, id);
       if (run?.kind === "turn") yield run;
       if (oldestFirst) from = seq + 1;
       else before = seq;

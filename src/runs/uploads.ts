@@ -28,7 +28,7 @@ export interface Upload {
 }
 
 export function uploadIdsOf({ workspace, operation }: RunRequest): string[] {
-  const ids = operation?.kind === "upload" ? operation.files.map(({ uploadId }) => uploadId) : [];
+  const ids = operation?.kind === "upload" ? [...new Set(operation.files.map(({ uploadId }) => uploadId))] : [];
   return workspace?.uploadId ? [...ids, workspace.uploadId] : ids;
 }
 
@@ -120,6 +120,14 @@ export async function openUpload(sql: Sql, uploadId: string | undefined): Promis
         yield part;
       }
     },
+  };
+}
+
+/** One of the files that lie end to end in an upload. */
+export function partOf(upload: UploadReader, offset: number, sizeBytes: number): UploadReader {
+  return {
+    sizeBytes,
+    read: (start = 0, end = sizeBytes) => upload.read(offset + start, offset + Math.min(end, sizeBytes)),
   };
 }
 

@@ -1,8 +1,10 @@
 import type { Database } from "../db/database.js";
+import type { HoldBytes, Release } from "../protocol/byte-budget.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { collectBeforeCopying } from "../protocol/garbage.js";
 import { isAtRest, isTerminal, type Run, type RunEvent } from "../protocol/run.js";
 import type { Claim } from "./claim.js";
-import { decodeEvent, eventLogState, type RunIdentity, readEvents } from "./event-log.js";
+import { decodeEvent, eventLogState, PAGE_BYTES, type RunIdentity, readEvents } from "./event-log.js";
 import { Doorbell, Notices } from "./notices.js";
 import { readRun, runNotFound } from "./records.js";
 
@@ -11,6 +13,16 @@ const BACKSTOP_MS = 3_000;
 
 /** The longest that a run's first read is put off. It only covers a notice that overtook the submission's answer. */
 const FIRST_READ_MS = 50;
+
+/** An event on its way out is an object and a frame's text, at up to two bytes a character, and its bytes twice. */
+const COPIES = 7;
+
+export interface Following {
+  afterIndex?: number | undefined;
+  signal?: AbortSignal | undefined;
+  /** Asked before events are read, and released once the follower has caught up. */
+  hold?: HoldBytes | undefined;
+}
 
 type Patiently = <Result>(read: () => Promise<Result>, signal?: AbortSignal) => Promise<Result>;
 
@@ -41,12 +53,25 @@ export class Watch {
   }
 
   /** Resolves with the run once it is final or paused. */
-  async wait(runId: string, signal: AbortSignal): Promise<Run> {
+  wait(runId: string, signal: AbortSignal): Promise<Run> {
+    return this.#untilAtRest(runId, () => readRun(this.#db, runId), signal);
+  }
+
+  /** The same, without reading the run. */
+  async rest(runId: string, signal: AbortSignal): Promise<void> {
+    await this.#untilAtRest(runId, () => eventLogState(this.#db, runId), signal);
+  }
+
+  async #untilAtRest<State extends Pick<Run, "status">>(
+    runId: string,
+    read: () => Promise<State | undefined>,
+    signal: AbortSignal,
+  ): Promise<State> {
     const { bell, stop } = this.#listen([`finished ${runId}`], signal);
     try {
       if (this.#new.has(runId) && !signal.aborted) await bell.wait(FIRST_READ_MS);
       for (;;) {
-        const run = await this.#patiently(() => readRun(this.#db, runId), signal);
+        const run = await this.#patiently(read, signal);
         if (!run) throw runNotFound(runId);
         if (isAtRest(run.status)) return run;
         signal.throwIfAborted();
@@ -58,9 +83,10 @@ export class Watch {
   }
 
   /** Yields a run's events after an index, the stored ones and then the new, until it is final or paused. */
-  async *follow(run: RunIdentity, afterIndex: number, signal: AbortSignal | undefined): AsyncGenerator<RunEvent> {
+  async *follow(run: RunIdentity, { afterIndex = -1, signal, hold }: Following): AsyncGenerator<RunEvent> {
     const { runId } = run;
     const { bell, stop } = this.#listen([`events ${runId}`, `finished ${runId}`], signal);
+    let release: Release | undefined;
     try {
       let index = afterIndex;
       const first = index === -1 && this.#new.has(runId) ? await this.#firstEvent(runId, bell) : undefined;
@@ -68,16 +94,27 @@ export class Watch {
         index = first.index;
         yield first;
       }
-      for (;;) {
+      for (let maxEventBytes = PAGE_BYTES; ; ) {
         signal?.throwIfAborted();
-        const { events, more } = await this.#patiently(() => readEvents(this.#db, run, index), signal);
-        for (const event of events) {
+        // Kept from page to page, so that few followers catch up at once, and the others wait with nothing in hand.
+        release ??= await hold?.(COPIES * (PAGE_BYTES + maxEventBytes));
+        const read = () => readEvents(this.#db, run, index, hold && maxEventBytes);
+        const { events, more, nextBytes = PAGE_BYTES } = await this.#patiently(read, signal);
+        const mayRest = events.length === 0 || events.at(-1)?.type === "RunPaused";
+        // Emptied, so that a follower who waits keeps none of it.
+        for (const event of events.splice(0)) {
           index = event.index;
           yield event;
           if (isTerminal(event)) return;
         }
+        if (!more || nextBytes !== maxEventBytes) {
+          release?.();
+          release = undefined;
+        }
+        maxEventBytes = nextBytes;
+        if (more && hold) await collectBeforeCopying(PAGE_BYTES + nextBytes);
         if (more) continue;
-        if (events.length === 0 || events.at(-1)?.type === "RunPaused") {
+        if (mayRest) {
           const log = await this.#patiently(() => eventLogState(this.#db, runId), signal);
           if (!log) throw runNotFound(runId);
           if (index < log.count - 1 && log.expired) throw streamExpired(runId);
@@ -87,6 +124,7 @@ export class Watch {
         await bell.wait(BACKSTOP_MS);
       }
     } finally {
+      release?.();
       stop();
     }
   }

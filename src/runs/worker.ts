@@ -1,13 +1,17 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Database } from "../db/database.js";
 import { abortable } from "../protocol/abort.js";
-import { hasCode, TurnholdError, warn } from "../protocol/errors.js";
+import { ByteBudget } from "../protocol/byte-budget.js";
+import { type Failure, hasCode, TurnholdError, warn } from "../protocol/errors.js";
 import type { QueueSettings } from "../protocol/queue-settings.js";
 import { COMPONENT_TYPES } from "../protocol/run.js";
-import { Attempt, type AttemptEnd } from "./attempt.js";
-import { type Claim, claim, type Interest, markWanted } from "./claim.js";
+import { Attempt, type AttemptEnd, type Budgets } from "./attempt.js";
+import { type Claim, claim, type Interest, markBlocked, markWanted } from "./claim.js";
+import { type Dependency, Interrupted } from "./dependency.js";
 import type { Executor, Resolver } from "./executor.js";
 import { leaseLost } from "./lease.js";
 import { Doorbell } from "./notices.js";
+import type { Outages } from "./outages.js";
 import { CHILD, componentName } from "./records.js";
 import type { Slots } from "./slot.js";
 
@@ -23,9 +27,15 @@ export interface Waiter {
 }
 
 const CANCEL_NOTICE = "cancel ";
+/** A claim costs Postgres about as much for one run as for many, so while others wait for it, runs are left to gather. */
+const CROWDED_CLAIM_GAP_MS = 10;
 
 const keyOf = (served: Executor | Resolver): string =>
   "resolve" in served ? served.servedBy : componentName(served.component);
+
+function needsOf({ needs = [] }: Executor, { request }: Claim): readonly Dependency[] {
+  return request.operation?.kind === "rewind" ? needs.filter(({ kind }) => kind !== "engine") : needs;
+}
 
 interface Underway {
   done: Promise<void>;
@@ -52,27 +62,50 @@ export class Worker {
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */
   readonly #adopted = new Map<string, string>();
+  readonly #budgets: Budgets = {
+    memory: new ByteBudget(() => this.#settings.turnMemoryBytes, 1 / 2),
+    transfers: new ByteBudget(() => this.#settings.turnMemoryBytes, 1 / 2),
+  };
   readonly #attempts = new Map<Attempt, Underway>();
   /** A cancel's notice can overtake the answer to the claim of its run. These came since the last claim was sent. */
   readonly #recentCancels = new Set<string>();
+  readonly #outages: Outages;
+  /** By run: what it was found to need, once claimed. Nothing says so beforehand of a component that is built for it. */
+  readonly #postponed = new Map<string, Dependency>();
+  /** An outage has begun or ended since the waiting runs were last marked. */
+  #outagesChanged = false;
   #dispatching: Promise<void> | undefined;
   #claiming: Promise<void> | undefined;
 
-  constructor(db: Database, settings: QueueSettings, onClaimed: (claim: Claim) => void) {
+  constructor(db: Database, settings: QueueSettings, outages: Outages, onClaimed: (claim: Claim) => void) {
     this.#onClaimed = onClaimed;
     this.#db = db;
     this.#settings = settings;
+    this.#outages = outages;
     db.subscribe((notice) => this.#hear(notice));
+    outages.subscribe(() => {
+      this.#outagesChanged = true;
+      this.#bell.ring();
+    });
   }
 
   get running(): number {
     return [...this.#attempts.keys()].filter(({ slot }) => slot.taken).length;
   }
 
+  attemptAt(runId: string): Attempt | undefined {
+    return [...this.#attempts.keys()].find(({ claim }) => claim.runId === runId);
+  }
+
   readonly wake = (): void => {
     this.#bell.ring();
     if (this.#hasInterest) this.#dispatching ??= this.#dispatch();
   };
+
+  /** A user's largest model requests take room from this too, so that their largest HTTP requests do not come on top. */
+  borrowMemoryFrom(requests: ByteBudget): void {
+    this.#budgets.memory.lender = requests;
+  }
 
   /** Takes any run of these components from now on. */
   serve(executors: (Executor | Resolver)[]): void {
@@ -148,27 +181,59 @@ export class Worker {
       sessions: waiters.map(({ sessionId, executor }) => ({ sessionId, component: keyOf(executor) })),
       hasChildren: callers.length < waiters.length,
       uncontained: [...new Set(executors.filter((it) => "contained" in it && !it.contained).map(keyOf))],
+      blocked: this.#outages.any ? this.#blocked() : undefined,
     };
+  }
+
+  #blocked(): Record<string, Failure> {
+    const blocked: Record<string, Failure> = {};
+    const block = (key: string, needs: readonly Dependency[] | undefined): void => {
+      const outage = this.#outages.among(needs);
+      if (outage) blocked[key] = outage.failure;
+    };
+    for (const [key, served] of this.#served) if ("execute" in served) block(key, served.needs);
+    for (const { runId, executor, parent } of this.#waiters) block(parent ? runId : keyOf(executor), executor.needs);
+    for (const [runId, dependency] of this.#postponed) block(runId, [dependency]);
+    return blocked;
+  }
+
+  /** Says of each run that an outage keeps from this process why it waits. A parent is not left to wait with its child. */
+  async #explainWaits(): Promise<void> {
+    const changed = this.#outagesChanged;
+    if (!changed && !this.#outages.any) return this.#postponed.clear();
+    const underway = new Set([...this.#attempts.keys()].map(({ claim }) => claim.runId));
+    const settled = [...this.#postponed.keys()].filter((runId) => !underway.has(runId));
+    this.#outagesChanged = false;
+    const blocked = new Set(await markBlocked(this.#db, this.#interest(), this.#settings, changed));
+    for (const runId of settled) if (!blocked.has(runId)) this.#postponed.delete(runId);
+    for (const { runId, executor, parent } of this.#waiters) {
+      const outage = blocked.has(runId) && this.#outages.among(executor.needs);
+      // A write that fails is the parent's own to find out about.
+      if (outage) await parent?.handBack(outage).catch(() => {});
+    }
   }
 
   async #dispatch(): Promise<void> {
     let failing = false;
     for (let rung = await this.#bell.wait(0); this.#hasInterest; ) {
-      this.#claiming = this.#claim().then(
-        () => {
-          failing = false;
-        },
-        (error: unknown) => {
-          // An outage is reported by those who wait, if it lasts.
-          if (hasCode(error, "database_unavailable")) return;
-          for (const waiter of this.#waiters) waiter.onUnsettled(error);
-          if (!failing && this.#served.size > 0) warn("Could not claim runs", error);
-          failing = true;
-        },
-      );
+      this.#claiming = this.#claim()
+        .then(() => this.#explainWaits())
+        .then(
+          () => {
+            failing = false;
+          },
+          (error: unknown) => {
+            // An outage is reported by those who wait, if it lasts.
+            if (hasCode(error, "database_unavailable")) return;
+            for (const waiter of this.#waiters) waiter.onUnsettled(error);
+            if (!failing && this.#served.size > 0) warn("Could not claim runs", error);
+            failing = true;
+          },
+        );
       await this.#claiming;
       this.#claiming = undefined;
       this.#recentCancels.clear();
+      if (this.#db.isCrowded) await delay(CROWDED_CLAIM_GAP_MS);
       // What a notice announced may have been left to another replica, which may be gone.
       const { pollSeconds, headStartSeconds } = this.#settings;
       const seconds = rung && this.#served.size > 0 ? Math.min(pollSeconds, headStartSeconds + 0.01) : pollSeconds;
@@ -189,7 +254,7 @@ export class Worker {
       const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
       const executor = own?.executor ?? served.get(claimed.component) ?? behind?.executor;
       const root = roots.get(own?.parent) ?? this.#rootOf(own?.parent) ?? claimed.component;
-      if (executor) this.#start(claimed, executor, root);
+      if (executor) this.#start(claimed, executor, root, (own ?? behind)?.parent);
     }
   }
 
@@ -197,10 +262,10 @@ export class Worker {
     return parent && this.#attempts.get(parent)?.root;
   }
 
-  #start(claimed: Claim, executor: Executor | Resolver, root: string): void {
+  #start(claimed: Claim, executor: Executor | Resolver, root: string, parent: Attempt | undefined): void {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
-    const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots);
+    const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots, this.#budgets, parent);
     if (this.#recentCancels.has(claimed.runId)) attempt.cancel();
     const done = Promise.all(earlier.map(([, other]) => other.done))
       .then(() => this.#run(attempt, executor))
@@ -223,10 +288,14 @@ export class Worker {
       attempt.report.policy = executor.policy;
       if (takeover) throw leaseLost();
       attempt.signal.throwIfAborted();
+      const outage = this.#outages.among(needsOf(executor, attempt.claim));
+      if (outage) throw new Interrupted(outage, "unstarted");
       // The claim could mark only the runs that it knew by their component's name.
       if (!executor.contained && component !== keyOf(executor)) await attempt.markTouchedOutside();
       await executor.execute(attempt);
     } catch (error) {
+      const cause = attempt.signal.reason ?? error;
+      if (cause instanceof Interrupted) this.#postponed.set(runId, cause.dependency);
       try {
         const goesOn = await attempt.fail(takeover ? leaseLost() : error);
         if (goesOn && component !== CHILD && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);

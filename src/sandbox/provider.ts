@@ -77,6 +77,17 @@ export interface Provider {
   /** The most that an idle computer can hold. */
   readonly maxMemoryBytes: number;
 
+  readonly probing: {
+    /** Where the engine is looked for, as it was configured. */
+    address: string;
+    /** The time between two probes. */
+    probeSeconds: number;
+    /** A probe costs so little that it is also made while all seems well. */
+    polled: boolean;
+  };
+
+  /** Asks the engine afresh whether it can serve. Rejects with a `TransientError` if it may do so again by itself. */
+  probe(signal: AbortSignal): Promise<void>;
   /** Reaches the engine, or names the remedy. Cached after the first success. */
   engine(signal?: AbortSignal): Promise<Engine>;
   /** Checks all that `create` and `connect` will need, such as the image and in it this harness, or names the remedy. */

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, Server } from "node:net";
 import { text } from "node:stream/consumers";
@@ -166,6 +167,18 @@ test.each([
   socket.write(trailer);
   await once(socket, "drain");
   expect(await text(socket)).toMatch(/^HTTP\/1.1 413 .*"detail"/s);
+});
+
+test("a list that breaks off for an ordinary reason is a warning in the log, and no error", async () => {
+  const { server, url, runs, logs } = await listening();
+  const run = () => post(runs, { message: randomBytes(100_000).toString("hex"), session_id: "s", stream: false });
+  for (let n = 0; n < 2; n++) await (await run()).json();
+  const list = await server.fetch(new Request(`${url}/sessions/s/runs`));
+  await fetch(`${url}/sessions/s`, { method: "DELETE" });
+
+  await expect(list.text()).rejects.toThrow();
+  expect(logs("answer broken off")).toMatchObject([{ level: 40, status: 404, code: "session_not_found" }]);
+  expect(logs("request failed")).toEqual([]);
 });
 
 test("logs and metrics say what happened, and hold no key, prompt, query, path or error message", async () => {

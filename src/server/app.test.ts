@@ -29,7 +29,8 @@ test("everything lies under the base path, and requests are reported by pattern"
   const api = await startApi({ basePath: "/api/v1/" });
   expect((await api.get("/api/v1")).body.docs).toBe("/api/v1/docs");
   expect((await api.get("/api/v1/openapi.json")).body.servers).toEqual([{ url: "/api/v1" }]);
-  expect((await api.get("/api/v1/docs")).body).toContain('href="/api/v1/openapi.json"');
+  const [, script] = /src="([^"]+)"/.exec((await api.get("/api/v1/docs")).body);
+  expect(new URL(script, "http://localhost/api/v1/docs").pathname).toBe("/api/v1/docs/scalar.js");
   expect((await collect((await api.post(`/api/v1${RUNS}`, { message: "hi" })).frames)).at(-1).content).toBe("hi");
   expect(api.served.at(-1)).toEqual({
     method: "POST",
@@ -48,13 +49,12 @@ test("the documentation covers every route, escapes what it shows, and loads not
   const documented = new Set(operations.map(({ path }) => path.replace(/\{(\w+)\}/g, ":$1")));
   expect(new Set(api.app.routes.map(({ path }) => path))).toEqual(documented);
   const { body, headers } = await api.get("/docs");
-  expect(headers.get("content-security-policy")).toMatch(/^default-src 'none'; style-src 'sha256-/);
-  expect(body).not.toMatch(/<script|src=|href="http|undefined|\[object O/);
-  for (const [, anchor] of body.matchAll(/href="#([^"]+)"/g)) expect(body).toContain(`id="${anchor}"`);
+  expect(headers.get("content-security-policy")).toMatch(/^default-src 'none'; script-src 'self' 'sha256-/);
+  expect(body).not.toMatch(/<script>alert|http/);
   const pages = readdirSync("docs").filter((file) => file.endsWith(".md"));
   const manual = pages.map((file) => readFileSync(`docs/${file}`, "utf8")).join("\n");
   // The manual describes the routes of a team's and a workflow's runs once, as an agent's.
-  const asAgent = (path) => path.replace(/^\/(team|workflow)s\/\{\w+\}\/runs/, "/agents/{agent_id}/runs");
+  const asAgent = (path) => path.replace(/^\/(team|workflow)s\/\{\w+\}\/(runs|limits)/, "/agents/{agent_id}/$2");
   expect(
     operations.filter(({ method, path }) => !manual.includes(`${method} ${asAgent(path)}\``)).map(({ path }) => path),
   ).toEqual([]);

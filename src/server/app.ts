@@ -2,14 +2,17 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { OpenAPIHono } from "@hono/zod-openapi";
 import type { Service } from "../components/service.js";
+import { onBehalfOf } from "../db/connection/requester.js";
 import { packageDir } from "../protocol/installation.js";
 import { parse } from "../protocol/parse.js";
 import { BrowserPolicy } from "./access/browsers.js";
 import { ANONYMOUS, authorize } from "./access/caller.js";
 import { identifier } from "./access/credentials.js";
-import { refuseDeclaredExcess } from "./http/body.js";
+import { Allowance, Allowances, STRANGERS, userOf } from "./http/allowance.js";
+import { refuseDeclaredExcess } from "./http/receive.js";
 import { HttpError, json, quoted, toHttpError } from "./http/responses.js";
 import { type Route, rawPath, readParams } from "./http/route.js";
+import { sentWithin } from "./http/sending.js";
 import { Waits } from "./http/waits.js";
 import { appOptionsSchema, type HttpOptions } from "./options.js";
 import type { RouteContext } from "./routes/context.js";
@@ -22,7 +25,6 @@ export {
   authModeOf,
   type HttpOptions,
   type Identity,
-  type JwtOptions,
 } from "./options.js";
 
 export interface ServedRequest {
@@ -42,7 +44,7 @@ export interface AppOptions extends HttpOptions {
   /** In Prometheus's text format. */
   metrics(): Promise<string>;
   onRequest(served: ServedRequest): void;
-  /** The cause of a 500, which the client is not shown. */
+  /** What the client is not shown: the cause of a 500, or of an answer that broke off. */
   onError(error: unknown): void;
 }
 
@@ -53,7 +55,8 @@ export function createApp(options: AppOptions): OpenAPIHono & { context: RouteCo
   const { version }: { version: string } = JSON.parse(readFileSync(join(packageDir(), "package.json"), "utf8"));
   const waits = new Waits(options.closing);
   const links = new OutputLinks(service, settings);
-  const context: RouteContext = { service, settings, version, waits, links, isReady, metrics, onError };
+  const allowances = new Allowances(settings);
+  const context: RouteContext = { service, settings, version, waits, allowances, links, isReady, metrics, onError };
   const browsers = new BrowserPolicy(settings);
   const identify = identifier(settings);
 
@@ -62,7 +65,17 @@ export function createApp(options: AppOptions): OpenAPIHono & { context: RouteCo
     const param = readParams(route.path, request);
     authorize(caller, route.access, param);
     if (!route.streamsBody) refuseDeclaredExcess(request, settings.maxBodyBytes);
-    return route.serve({ request, caller, param }, settings.maxBodyBytes);
+    const memory = new Allowance(allowances, route.access === "open" ? STRANGERS : undefined);
+    try {
+      memory.belongsTo(userOf(caller));
+      const response = await onBehalfOf(memory.user, () =>
+        route.serve({ request, caller, memory, param }, settings.maxBodyBytes),
+      );
+      return await sentWithin(memory, request, response);
+    } catch (error) {
+      memory.close();
+      throw error;
+    }
   }
 
   async function answer(request: Request, pattern: string, work: () => Promise<Response>): Promise<Response> {

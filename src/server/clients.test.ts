@@ -1,5 +1,9 @@
 import { expect, test } from "vitest";
+import { collect, startModel } from "../../test/support/agents.js";
+import { member } from "../../test/support/children.js";
 import { RUNS, startApi } from "../../test/support/http.js";
+import { languageModel } from "../../test/support/providers.js";
+import { Team } from "../components/team/team.js";
 
 const AWKWARD = 'tool }{ "quoted\\" \u2028 \u2029 \u0085 \u001c data: {';
 
@@ -53,6 +57,36 @@ test("agent-ui, on its own origin, can list agents, chat, reload the chat and de
   const runs = await (await send(`/sessions/${session_id}/runs?type=agent&db_id=${agent.db_id}`)).json();
   expect(runs).toMatchObject([{ run_input: AWKWARD, content: AWKWARD, tools: [{ tool_call_id: "t1" }] }]);
   await send(`/sessions/${session_id}?db_id=${agent.db_id}`, { method: "DELETE" });
+});
+
+test("agent-ui keeps a team's chat through delegations, since every event has the team's session", async () => {
+  const model = languageModel("anthropic", await startModel());
+  const inner = new Team({ id: "inner", model, members: [member("coder")] });
+  const api = await startApi({ teams: [new Team({ id: "dev", model, members: [inner], storeEvents: true })] });
+  const delegate = (member_id, task) => `@ delegate_task_to_member ${JSON.stringify({ member_id, task })}`;
+  const message = delegate("inner", delegate("coder", "write"));
+  const send = async (session_id) => collect((await api.post("/teams/dev/runs", { message, session_id })).frames);
+
+  const first = await send("");
+  const adopted = first.findLast(({ event }) => event.endsWith("RunStarted")).session_id;
+  const second = await send(adopted);
+  const path = `/teams/dev/runs/${second[0].run_id}`;
+  const [, ...resumed] = await collect((await api.post(`${path}/resume`)).frames);
+  const { events: stored, member_responses } = (await api.get(`${path}?session_id=${adopted}`)).body;
+  const [middle, [deepest]] = [member_responses[0], member_responses[0].member_responses];
+  for (const events of [first, second, resumed, stored]) {
+    const sessions = events.map((it) => [it.nested_depth, it.session_id, it.child_session_id].join());
+    expect([...new Set(sessions)]).toEqual([
+      `0,${adopted},`,
+      `1,${adopted},${middle.session_id}`,
+      `2,${adopted},${deepest.session_id}`,
+    ]);
+  }
+
+  // It shows the last completion's content, and on a reload the team's own runs.
+  const answered = { run_input: message, content: second.at(-1).content, tools: [{ tool_call_error: false }] };
+  expect((await api.get("/sessions?type=team&component_id=dev")).body.data).toMatchObject([{ session_id: adopted }]);
+  expect((await api.get(`/sessions/${adopted}/runs?type=team`)).body).toMatchObject([{}, answered]);
 });
 
 test("the Python client finds whole events on data lines, and the fields that its validators require", async () => {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../protocol/ids.js";
+import { type JwtOptions, jwtSchema } from "./access/jwt-options.js";
 
 /**
  * Who sent a request, as an `authenticate` hook reports it.
@@ -16,36 +17,6 @@ export interface Identity {
   admin?: boolean;
   /** JSON that a factory may trust. It is stored with the runs that a factory builds for. */
   claims?: Record<string, unknown>;
-}
-
-const ALGORITHMS = [
-  ...["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"],
-  ...["HS256", "HS384", "HS512"],
-] as const;
-
-/**
- * How bearer tokens are verified. Give at least one source of keys.
- *
- * @example
- * const jwt: JwtOptions = { jwksUrl: "https://login.example.com/.well-known/jwks.json", audience: "agents" };
- */
-export interface JwtOptions {
-  /** PEM public keys or, for an `HS` algorithm, shared secrets. Each is tried, so that keys can be rotated. */
-  verificationKeys?: readonly string[];
-  /** A JSON Web Key Set, read once at start. */
-  jwksFile?: string;
-  /** A JSON Web Key Set, fetched when needed and cached. */
-  jwksUrl?: string;
-  /** The only algorithm that is accepted. Default `"RS256"`. */
-  algorithm?: `${"RS" | "PS" | "ES" | "HS"}${256 | 384 | 512}` | "EdDSA";
-  /** What `aud` must hold. Without it, a token that the same issuer made for another service is accepted. */
-  audience?: string | readonly string[];
-  /** Checks `aud` against `audience`, or else the server's id. Default: true if `audience` is given. */
-  verifyAudience?: boolean;
-  /** What `iss` must be. */
-  issuer?: string;
-  /** The scope that allows everything. Default `"agent_os:admin"`. */
-  adminScope?: string;
 }
 
 /**
@@ -78,6 +49,13 @@ export interface HttpOptions {
   allowedHosts?: readonly string[];
   /** The largest request body, a streamed upload apart. Default 32 MiB, which holds 20 MiB of attachments in base64. */
   maxBodyBytes?: number;
+  /**
+   * The memory that large bodies, answers, diffs and downloads may take at once. One user gets half, and requests that do
+   * not fit wait. Default 192 MiB, which keeps a replica under 512 MB.
+   */
+  requestMemoryBytes?: number;
+  /** The most requests and event streams that a user, other than an admin, may have open on this replica. Default 256. */
+  maxRequestsPerUser?: number;
   /** How long a stream may be silent before a comment is sent, so that proxies keep it open. Default 15. */
   keepAliveSeconds?: number;
   /** How long the URL of a run's output is good for. Default 3,600. */
@@ -89,22 +67,6 @@ export interface HttpOptions {
 }
 
 const text = z.string().min(1);
-
-const jwtSchema = z
-  .strictObject({
-    verificationKeys: z.array(text).default([]),
-    jwksFile: text.optional(),
-    jwksUrl: z.url({ protocol: /^https?$/ }).optional(),
-    algorithm: z.enum(ALGORITHMS).default("RS256"),
-    audience: z.union([text, z.array(text).min(1)]).optional(),
-    verifyAudience: z.boolean().optional(),
-    issuer: text.optional(),
-    adminScope: text.default("agent_os:admin"),
-  })
-  .refine(
-    ({ verificationKeys, jwksFile, jwksUrl }) => verificationKeys.length > 0 || jwksFile || jwksUrl,
-    "needs verificationKeys, jwksFile or jwksUrl",
-  );
 
 export const appOptionsSchema = z.object({
   id: idSchema.default("turnhold"),
@@ -146,6 +108,11 @@ export const appOptionsSchema = z.object({
     .positive()
     .max(256 * 2 ** 20)
     .default(32 * 2 ** 20),
+  requestMemoryBytes: z
+    .int()
+    .min(2 ** 20)
+    .default(192 * 2 ** 20),
+  maxRequestsPerUser: z.int32().positive().default(256),
   keepAliveSeconds: z.number().positive().max(3600).default(15),
   outputUrlSeconds: z.int().min(1).max(604_800).default(3600),
   socketAuthSeconds: z.number().positive().max(3600).default(10),
@@ -153,7 +120,6 @@ export const appOptionsSchema = z.object({
 });
 
 export type HttpSettings = z.output<typeof appOptionsSchema>;
-export type JwtSettings = z.output<typeof jwtSchema>;
 export type AuthMode = "none" | "security_key" | "jwt" | "custom";
 
 export function authModeOf(options: Pick<HttpOptions, "authenticate" | "jwt" | "securityKey">): AuthMode {

@@ -12,6 +12,9 @@ function withRemembered(prompt: string, prompts: readonly string[]): string {
   return prompt.replace(/\{\{(\w+)\}\}/g, (placeholder, name) => values.get(name) ?? placeholder);
 }
 
+/** What Claude Code puts before a person's denial. Repeated in an answer, it would read as a fault. */
+const HOOK_ERROR = /^PreToolUse:\S+ hook error: /;
+
 function callOn(line: string): Call | undefined {
   if (line.startsWith("$ ")) return { shell: line.slice(2) };
   const [, tool, json = "{}"] = TOOL_LINE.exec(line) ?? [];
@@ -37,6 +40,6 @@ export function defaultScript({ prompt, prompts, toolResults, compaction }: Mode
   const next = calls[toolResults.length];
   if (next) return next;
   const [verb, noun] = calls.every((call) => "shell" in call) ? ["Ran", "command"] : ["Made", "call"];
-  const outputs = toolResults.map((output) => output.trimEnd()).join("\n");
+  const outputs = toolResults.map((output) => output.replace(HOOK_ERROR, "").trimEnd()).join("\n");
   return { text: `[scripted] ${verb} ${calls.length} ${noun}${calls.length === 1 ? "" : "s"}:\n${outputs}` };
 }

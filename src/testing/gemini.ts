@@ -42,7 +42,7 @@ function error({ status, message, type = STATUSES[status] }: ApiError): Json {
 const FINISH_REASONS = { end: "STOP", length: "MAX_TOKENS", filter: "SAFETY" };
 
 function resultOf({ response }: Json): string {
-  const result = isJson(response) ? (response.content ?? response.output ?? response) : response;
+  const result = isJson(response) ? (response.content ?? response.output ?? response.error ?? response) : response;
   return typeof result === "string" ? result : JSON.stringify(result);
 }
 

@@ -31,8 +31,10 @@ export function dump(schema, packsDir, release) {
   return connected(schema, async (sql) => {
     const [columns, [{ now }]] = [await sql(COLUMNS), await sql("SELECT now()::text")];
     const lines = [];
-    // The signing key is a secret, and the migration makes a new one.
-    for (const table of new Set(columns.map(({ table }) => table).filter((name) => name !== "signing_key"))) {
+    // The signing key is a secret, and the migration makes a new one. Triggers count the sessions as they are loaded.
+    for (const table of new Set(
+      columns.map(({ table }) => table).filter((name) => !["signing_key", "session_counts"].includes(name)),
+    )) {
       const list = columns
         .filter((column) => column.table === table)
         .map(({ name, type }) => {

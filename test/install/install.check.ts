@@ -1,13 +1,15 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, chownSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
+import { promisify } from "node:util";
 import { transformSync } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { packageDir } from "../../src/protocol/installation.js";
 import { eventually, KEY, scratchDir, startModel } from "../support/agents.js";
+import { databaseUrl, newSchemaName } from "../support/database.js";
 import { TEST_BASE } from "../support/docker-engine.js";
 import { plainUid } from "../support/node-program.js";
 import { testEngine } from "../support/sandboxes.js";
@@ -75,6 +77,14 @@ const SOURCES = {
   },
 };
 
+const exampleIn = (page) => /```tsx?\n(.*?)```/s.exec(readFileSync(join(packageDir(), page), "utf8"))[1];
+
+function typeCheck({ HOME }, ...args) {
+  const tsc = join(packageDir(), "node_modules/typescript/bin/tsc");
+  const flags = ["--noEmit", "--strict", "--types", "node", "--module", "nodenext", "--target", "esnext"];
+  execFileSync(process.execPath, [tsc, ...args, ...flags], { cwd: HOME, stdio: "inherit" });
+}
+
 test.for(Object.keys(SOURCES))(
   "from %s, the demo, the server with its console and the README's example work",
   async (source) => {
@@ -96,24 +106,13 @@ test.for(Object.keys(SOURCES))(
     expect((await server.ended).code).toBe(0);
 
     // With none of the optional peers installed, every entry point's types must still compile, and its code load.
-    const example = /```ts\n(.*?)```/s.exec(readFileSync(join(packageDir(), "README.md"), "utf8"))[1];
+    const example = exampleIn("README.md");
     const entries = Object.keys(JSON.parse(readFileSync(join(packageDir(), "package.json"), "utf8")).exports)
       .filter((entry) => !entry.endsWith(".json"))
       .map((entry) => `import "turnhold${entry.slice(1)}";\n`)
       .join("");
     writeFileSync(join(HOME, "example.ts"), entries + example);
-    const tsc = [
-      join(packageDir(), "node_modules/typescript/bin/tsc"),
-      "example.ts",
-      "--noEmit",
-      "--strict",
-      "--types",
-      "node",
-    ];
-    execFileSync(process.execPath, [...tsc, "--module", "nodenext", "--target", "esnext"], {
-      cwd: HOME,
-      stdio: "inherit",
-    });
+    typeCheck(user, "example.ts");
     writeFileSync(join(HOME, "example.js"), transformSync(entries + example, { loader: "ts", target: "node20" }).code);
 
     await lendEngine(user);
@@ -123,3 +122,34 @@ test.for(Object.keys(SOURCES))(
     expect(output).toMatch(/COMPLETED \[scripted\] This is turn 1.*This is turn 2/s);
   },
 );
+
+const AGENT = `
+import { createAnthropic } from "@ai-sdk/anthropic";
+import { Agent, PostgresDb } from "turnhold";
+
+const db = new PostgresDb({ url: process.env.DATABASE_URL, schema: process.env.SCHEMA });
+const model = createAnthropic({ apiKey: "made-up", baseURL: process.env.MODEL_URL })("claude-sonnet-4-5");
+console.log((await new Agent({ id: "a", db, model }).run("Hello")).content);
+await db.close();`;
+
+test.for([
+  ["ai@6", "@ai-sdk/anthropic@3 @ai-sdk/react@3"],
+  ["ai@7", "@ai-sdk/anthropic@4 @ai-sdk/react@4"],
+])("it installs in an app on %s, where the manual's examples compile and a model agent runs", async (packages) => {
+  const user = newUser();
+  const { HOME, sh } = user;
+  await sh(
+    `npm init -y; npm pkg set type=module; npm install ${packages.join(" ")} zod react @types/react @types/node@20`,
+  );
+  await sh(`npm install ${SOURCES["npm pack"](user)}`);
+  writeFileSync(join(HOME, "agent.ts"), exampleIn("docs/model-agents.md"));
+  writeFileSync(join(HOME, "chat.tsx"), `${exampleIn("docs/use-chat.md")}declare function getUserToken(): string;`);
+  typeCheck(user, "agent.ts", "chat.tsx", "--jsx", "react-jsx", "--skipLibCheck");
+
+  writeFileSync(join(HOME, "run.js"), AGENT);
+  const MODEL_URL = `${(await startModel()).anthropicUrl}/v1`;
+  const env = { HOME, MODEL_URL, DATABASE_URL: databaseUrl(), SCHEMA: newSchemaName() };
+  // Not as the new user, who cannot reach the test database's socket.
+  const said = await promisify(execFile)(process.execPath, ["run.js"], { cwd: HOME, env });
+  expect(said).toEqual({ stdout: "[scripted] This is turn 1. You said: Hello\n", stderr: "" });
+});

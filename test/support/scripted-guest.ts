@@ -2,6 +2,7 @@
 import { Duplex, PassThrough } from "node:stream";
 import { buffer, json } from "node:stream/consumers";
 import { Mux } from "../../src/protocol/mux/mux.js";
+import { TransientError } from "../../src/protocol/transient-error.js";
 import { computerIdOf } from "../../src/sandbox/provider.js";
 import { Sandbox } from "../../src/sandbox/sandbox.js";
 import { sandboxed } from "./agents.js";
@@ -46,7 +47,7 @@ function connect(routes) {
  * The guest of the session s1 answers by `guest.routes`, each of which gives its reply. For any route that is left
  * out, and in every other session, it is honest.
  */
-export async function withScriptedGuest(options?, kind = "claude") {
+export function scriptedSandbox() {
   const guest = { routes: {} };
   const computers = new Map();
   const sandbox = new (class extends Sandbox {})({
@@ -54,6 +55,8 @@ export async function withScriptedGuest(options?, kind = "claude") {
     hasNetwork: false,
     configuration: "",
     maxMemoryBytes: 1 << 20,
+    probing: { address: "", probeSeconds: 60, polled: false },
+    probe: async () => {},
     engine: async () => ({ id: "scripted", memoryBytes: 2 ** 40 }),
     check: async () => {},
     create: async (identity) => void computers.set(computerIdOf(identity), identity),
@@ -66,10 +69,41 @@ export async function withScriptedGuest(options?, kind = "claude") {
     resume: async () => {},
     destroy: async (id) => void computers.delete(id),
   });
+  return { guest, sandbox };
+}
+
+export async function withScriptedGuest(options?, kind = "claude") {
+  const { guest, sandbox } = scriptedSandbox();
   const session = await sandboxed(kind, sandbox, options);
   const runWith = (routes, more?) => {
     guest.routes = routes;
     return session.run("go", more);
   };
   return { ...session, guest, runWith };
+}
+
+/** The same on an engine that the test can stop and start. `name` is its address. */
+export function stoppableSandbox(name = "engine") {
+  const { guest, sandbox } = scriptedSandbox();
+  const { provider } = sandbox;
+  const streams = [];
+  let isDown = false;
+  provider.probing = { address: name, probeSeconds: 0.05, polled: true };
+  for (const method of ["probe", "check", "engine", "create", "connect", "pause", "resume", "destroy"]) {
+    const call = provider[method];
+    provider[method] = async (...args) => {
+      if (isDown) throw new TransientError("sandbox_unavailable", `No engine answers at ${name}.`);
+      const result = await call(...args);
+      if (method === "connect") streams.push(result.stream);
+      return result;
+    };
+  }
+  const stop = () => {
+    isDown = true;
+    for (const stream of streams.splice(0)) stream.destroy();
+  };
+  const start = () => {
+    isDown = false;
+  };
+  return { guest, sandbox, stop, start };
 }

@@ -56,7 +56,21 @@ export async function startSecondEngine() {
     ask(host, "GET", `/images/${tag}/json`),
   ]);
   const linked = linkImage(DockerRootDir, join(dir, "slot-0/root"), image);
-  const { dockerHost, runDir, stop } = await startDaemon(dir);
+  let daemon = await startDaemon(dir);
+  const { dockerHost, runDir } = daemon;
+  const signal = (name) => process.kill(Number(readFileSync(join(runDir, "pid"), "utf8")), name);
+  let isFrozen = false;
+  const freeze = (frozen = true) => {
+    if (frozen !== isFrozen) signal(frozen ? "SIGSTOP" : "SIGCONT");
+    isFrozen = frozen;
+  };
+  const stop = async () => {
+    freeze(false);
+    await daemon.stop();
+  };
+  const start = async () => {
+    daemon = await startDaemon(dir);
+  };
   const destroy = async () => {
     await stop();
     execFileSync("rm", ["-rf", dir, runDir]);
@@ -64,5 +78,5 @@ export async function startSecondEngine() {
   onTestFinished(destroy);
   if (!linked) await sendImage(host, dockerHost, image.Id);
   await ask(dockerHost, "POST", `/images/${image.Id}/tag?repo=second&tag=test`);
-  return { host: dockerHost, image: "second:test", destroy };
+  return { host: dockerHost, image: "second:test", destroy, stop, start, freeze };
 }

@@ -4,13 +4,15 @@ import { hasCode } from "../../protocol/errors.js";
 import { textOf } from "./names.js";
 import { type Pace, within } from "./pace.js";
 import { type Leaf, type Snapshot, sameContent } from "./snapshot.js";
-import { type Filter, walk } from "./walk.js";
+import { type Filter, gitRefuses, walk } from "./walk.js";
 
 /** A difference that git would see. At least one side has the path. */
 export interface Change {
   path: string;
   before: Leaf | undefined;
   after: Leaf | undefined;
+  /** The second side has the file, but ignores it. */
+  isIgnored: boolean;
 }
 
 const leafOf = (entry: Entry | undefined): Leaf | undefined => (entry?.type === "folder" ? undefined : entry);
@@ -28,12 +30,17 @@ export async function* changesBetween(from: Snapshot, to: Snapshot, filter: Filt
   for await (const pair of walk(from, to, { ...filter, git: true })) {
     const [before, after] = [leafOf(pair.before), leafOf(pair.after)];
     const same = sameContent(before, after) && (before && gitMode(before)) === (after && gitMode(after));
-    if (!same) yield { path: pair.path, before, after };
+    if (same) continue;
+    // The walk does not enter an ignored folder, so it cannot tell.
+    const other = !after && filter.ignored ? leafOf(await to.find(pair.path.split("/"))) : undefined;
+    const isIgnored = other !== undefined && !gitRefuses(other);
+    yield { path: pair.path, before, after, isIgnored };
   }
 }
 
-export function describeChange({ path, before, after }: Change): ChangedFile {
-  return { path: textOf(path), change: before && after ? "modified" : after ? "added" : "deleted" };
+export function describeChange({ path, before, after, isIgnored }: Change): ChangedFile {
+  if (after) return { path: textOf(path), change: before ? "modified" : "added" };
+  return { path: textOf(path), change: isIgnored ? "ignored" : "deleted" };
 }
 
 /** Two snapshots of a session, and the way to its base. */

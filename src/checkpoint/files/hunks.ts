@@ -89,6 +89,13 @@ export class HunkWriter {
     yield* this.#write(hunk, passed);
   }
 
+  /** How many lines those hunks would add and delete. */
+  async count(before: string, after: string): Promise<{ added: number; deleted: number }> {
+    const lines = { "+": 0, "-": 0 };
+    for (const { sign, text } of await this.#compare(before, after)) if (sign !== " ") lines[sign] += countLines(text);
+    return { added: lines["+"], deleted: lines["-"] };
+  }
+
   /** No stretch is empty, and none follows its like. */
   async #compare(before: string, after: string): Promise<Stretch[]> {
     const [head, tail] = commonEnds(before, after);

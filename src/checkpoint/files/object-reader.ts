@@ -25,6 +25,9 @@ export interface Holder {
 }
 
 const BLOCK_CACHE_BYTES = 16 << 20;
+/** A block of a few large chunks is a stretch of one file, and is seldom wanted again once it has been passed. */
+const STRETCH_CACHE_BYTES = 3 << 20;
+const MAX_STRETCH_OBJECTS = 16;
 const TREE_CACHE_BYTES = 2 << 20;
 
 /** Reads single objects by id, a block at a time, and verifies each. One reader serves one request. */
@@ -36,6 +39,7 @@ export class ObjectReader {
   readonly #segments = new Map<string, Segment>();
   readonly #indexes = new Map<Kind, Promise<ObjectIndex>>();
   readonly #blocks = new Lru<string, Promise<Map<ObjectId, Buffer>>>(BLOCK_CACHE_BYTES);
+  readonly #stretches = new Lru<string, Promise<Map<ObjectId, Buffer>>>(STRETCH_CACHE_BYTES);
   readonly #trees = new Lru<ObjectId, Tree>(TREE_CACHE_BYTES);
 
   constructor(store: SegmentReader, holder: Holder, pace: Pace) {
@@ -98,11 +102,13 @@ export class ObjectReader {
     const [segment] = await this.#locate([this.#segmentIds.get(position) as string]);
     const block = segment && blockWith(segment.blocks, ordinal);
     if (!block) return undefined;
-    const known = this.#blocks.get(block.digest);
+    const known = this.#blocks.get(block.digest) ?? this.#stretches.get(block.digest);
     if (known) return known;
     const opening = this.#open(segment, block, ordinal);
-    const weight = objectsOf(block).reduce((sum, { size }) => sum + size + 200, 0);
-    this.#blocks.set(block.digest, opening, weight);
+    const objects = objectsOf(block);
+    const weight = objects.reduce((sum, { size }) => sum + size + 200, 0);
+    const isStretch = objects.length <= MAX_STRETCH_OBJECTS && weight > STRETCH_CACHE_BYTES / 12;
+    (isStretch ? this.#stretches : this.#blocks).set(block.digest, opening, weight);
     return opening;
   }
 

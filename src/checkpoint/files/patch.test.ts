@@ -115,14 +115,55 @@ test("git applies every turn's patch, forwards and backwards, and arrives at wha
     const { tree } = added(base);
     expect(await patched({ runId })).toBe(tree);
     const listed = git(["diff-tree", "-r", "-z", "--name-status", previous, tree]).matchAll(/(\w)\0([^\0]+)\0/g);
-    const words = { A: "added", D: "deleted", M: "modified", T: "modified" };
+    const onDisk = git(["ls-tree", "-r", "-z", "--name-only", added(base, "--force").tree]).split("\0");
+    const wordFor = (letter, path) =>
+      ({ A: "added", D: onDisk.includes(path) ? "ignored" : "deleted", M: "modified", T: "modified" })[letter];
     expect(changedFiles.map(({ change, path }) => `${change} ${bytesOf(path)}`).sort()).toEqual(
-      Array.from(listed, ([, letter, path]) => `${words[letter]} ${path}`).sort(),
+      Array.from(listed, ([, letter, path]) => `${wordFor(letter, path)} ${path}`).sort(),
     );
     previous = tree;
   }
   expect(await patched({ from: "latest", to: "base" })).toBe(base);
   expect(await patched({ includeIgnored: true })).toBe(added(base, "--force").tree);
+});
+
+test("a file that becomes ignored is listed as that, and the turns' patches apply in order across it", async () => {
+  const { session, turn } = await filesRig();
+  const mirror = gitIn();
+  await turn("echo 1 > given", "base");
+  writeFileSync(`${mirror.cwd}/given`, "1\n");
+  const applied = async (script) => {
+    const { runId, changedFiles } = await turn(script);
+    const patch = await session.diff({ runId }).bytes();
+    expect(`${patch}`).not.toContain("secret");
+    mirror(["apply"], patch);
+    return changedFiles.map(({ change, path }) => `${change} ${path}`).join(", ");
+  };
+  await applied("mkdir build; echo 1 | tee .env build/kept build/gone");
+  expect(
+    await applied("printf '.env\\nbuild\\ngiven\\n' > .gitignore; echo secret > .env; rm build/gone; echo 2 > given"),
+  ).toBe("ignored .env, added .gitignore, deleted build/gone, ignored build/kept, modified given");
+  expect(await applied("echo 2 > build/kept; rm given")).toBe("deleted given");
+  expect(await applied("echo .env > .gitignore")).toBe("modified .gitignore, added build/kept");
+  expect(readFileSync(`${mirror.cwd}/build/kept`, "utf8")).toBe("2\n");
+});
+
+test("each file's lines are counted as git counts them in the patch", async () => {
+  const { session, turn } = await filesRig();
+  await turn("seq 40 > n; printf x > tail; echo 1 > mode; seq 3 > type; seq 5 > gone; echo 1 > bin");
+  const { runId } = await turn(`sed -i '2d; 9s/$/!/' n; echo x > tail; chmod +x mode; ln -sf n type; rm gone
+    printf 'a\\0' > bin; yes | head -c 9M > large; seq 7 > new`);
+  const counted = {};
+  for await (const { file, countLines } of session.countableChanges({ runId })) counted[file.path] = await countLines();
+  const theirs = {};
+  for (const row of gitIn()(["apply", "--numstat"], await session.diff({ runId }).bytes())
+    .trim()
+    .split("\n")) {
+    const [added, deleted, path] = row.split("\t");
+    const earlier = theirs[path] ?? { added: 0, deleted: 0 };
+    theirs[path] = added === "-" ? undefined : { added: earlier.added + +added, deleted: earlier.deleted + +deleted };
+  }
+  expect(counted).toStrictEqual(theirs);
 });
 
 test("random ignore rules leave out exactly what git leaves out", async () => {

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { binaryHunk } from "./binary-hunk.js";
-import { changesBetween, gitMode } from "./changes.js";
+import { type Change, changesBetween, gitMode } from "./changes.js";
 import { HunkWriter } from "./hunks.js";
 import type { PatchTarget } from "./patch-target.js";
-import { BINARY_PROBE_BYTES, holeLimit, type Leaf, type Snapshot, sameContent, sizeOf } from "./snapshot.js";
+import { BINARY_PROBE_BYTES, gather, holeLimit, type Leaf, type Snapshot, sameContent, sizeOf } from "./snapshot.js";
 import { coalesced } from "./streams.js";
 import type { Filter } from "./walk.js";
 
@@ -104,6 +104,26 @@ async function* pieces(
       yield* filePatch(path, ABSENT, b, writer);
     } else yield* filePatch(path, a, b, writer);
   }
+}
+
+/** Gives the way to count the lines that each file gained and lost. Undefined is a file that a patch has as binary. */
+export function lineCounter(
+  from: Snapshot,
+  to: Snapshot,
+): (change: Change) => Promise<{ added: number; deleted: number } | undefined> {
+  const writer = new HunkWriter(to.pace);
+  const textIn = async (snapshot: Snapshot, leaf: Leaf | undefined): Promise<string | undefined> => {
+    if (!leaf) return "";
+    if (sizeOf(leaf) > MAX_TEXT_BYTES || (await snapshot.isBinary(leaf))) return undefined;
+    return (await gather(snapshot.content(leaf))).toString("latin1");
+  };
+  return async ({ before, after, isIgnored }) => {
+    if (isIgnored || sameContent(before, after)) return { added: 0, deleted: 0 };
+    const [a, b] = [await textIn(from, before), await textIn(to, after)];
+    if (a === undefined || b === undefined) return undefined;
+    if (before?.type === after?.type) return writer.count(a, b);
+    return { added: (await writer.count("", b)).added, deleted: (await writer.count(a, "")).deleted };
+  };
 }
 
 /** What `git diff --binary --full-index --no-renames` would give. Empty if nothing differs. */

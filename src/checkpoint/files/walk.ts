@@ -22,6 +22,8 @@ export interface Filter {
   ignored?: (() => Promise<Snapshot>) | undefined;
   /** Hears of each linked work tree that `ignored` leaves out of the second snapshot, if it has changed. */
   onWorkTree?(path: string): void;
+  /** Hears whenever `ignored` leaves out a file or a folder. */
+  onIgnored?(): void;
 }
 
 /** One path, as each side has it. A side that leaves it out has no entry. */
@@ -53,7 +55,7 @@ interface Level {
 // With the spellings that mean the same on other file systems. One such path makes `git apply` refuse a whole patch.
 const GIT_FOLDER = /(^|\\)(\.git|git~1)[. ]*($|[\\:])/i;
 const GIT_MODULES = /(^|\\)(\.gitmodules|gitmod~[1-4]|gi7eba~[1-9])[. ]*($|:)/i;
-const gitRefuses = ({ name, type }: Entry): boolean =>
+export const gitRefuses = ({ name, type }: Entry): boolean =>
   GIT_FOLDER.test(name) || (type === "symlink" && GIT_MODULES.test(name));
 
 const folderOf = (entry: Entry | undefined): FolderEntry | undefined => (entry?.type === "folder" ? entry : undefined);
@@ -209,6 +211,7 @@ class Walk {
     if (ignored) {
       const tracked = await this.#tracked();
       if (!tracked || (tracked.type === "folder") !== isFolder) entry = undefined;
+      if (!entry) this.#filter.onIgnored?.();
     }
     return { snapshot, rules, ignored, isWorkTree: isWorkTree === true, entry, folder: folderOf(entry) };
   }

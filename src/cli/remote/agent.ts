@@ -1,16 +1,23 @@
+import { resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import type { RunRequest, TurnholdClient } from "../../client/index.js";
-import { packFolder, patchPrefixOf } from "../../coordinator/sources/folder.js";
+import { workspaceOptionSchema } from "../../components/inputs/workspace-option.js";
+import { packFolder, packRepository, patchPrefixOf } from "../../coordinator/sources/folder.js";
 import { NO_LIMITS } from "../../protocol/checkpoint/object.js";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
+import { parse } from "../../protocol/parse.js";
 import type { WireEvent } from "../../protocol/wire/events.js";
 import { wireApproval } from "../../protocol/wire/run-parts.js";
+import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../protocol/workspace.js";
 import type { Correspondent, CorrespondentFlags, RunRef } from "../correspondent.js";
 import type { Inputs } from "../inputs.js";
-import { connect } from "./client.js";
+import { gitTokenIn } from "../policy.js";
+import { note } from "../terminal.js";
+import { watchForOutage } from "../waiting.js";
+import { connect, type FoundServer } from "./client.js";
 
 /** A folder goes in the request's body, which a server bounds far below this. */
-const MAX_FOLDER_BYTES = 2 ** 30;
+const FOLDER_LIMITS = { ...NO_LIMITS, maxBytes: 2 ** 30 };
 
 async function findSession(
   client: TurnholdClient,
@@ -31,18 +38,47 @@ async function firstAgent(client: TurnholdClient): Promise<string> {
   return first.id;
 }
 
-async function workspaceFields({ workspace }: Inputs, signal: AbortSignal): Promise<Partial<RunRequest>> {
+/** A session that was sent its files as an archive does not know where they came from, and no two packings are alike. */
+function mayHaveBegunFrom(origin: WorkspaceOrigin, setup: string | undefined, begun: WorkspaceSource): boolean {
+  return isSameWorkspace({ origin: begun.origin.type === "archive" ? begun.origin : origin, setup }, begun);
+}
+
+/** With a server that the user did not name, `--repo` does as it would without one: it has their access, and may be repeated. */
+async function workspaceFields(
+  { workspace }: Inputs,
+  found: FoundServer | undefined,
+  signal: AbortSignal,
+): Promise<Partial<RunRequest>> {
   if (!workspace) return {};
   const { repository, ref, setup, folder, archive } = workspace;
-  const packed =
-    folder && new Blob([await buffer(packFolder(folder, { ...NO_LIMITS, maxBytes: MAX_FOLDER_BYTES }, signal))]);
+  const url = found && repository && parse(workspaceOptionSchema, workspace, "invalid_request", "--repo").repository;
+  const origin: WorkspaceOrigin | undefined = url
+    ? { type: "repository", url, ref }
+    : folder
+      ? { type: "folder", path: resolve(folder) }
+      : undefined;
+  if (origin && found?.begunFrom && mayHaveBegunFrom(origin, setup, found.begunFrom)) {
+    note("The session has begun, and goes on with its own files. --repo is not read again.");
+    return {};
+  }
+  if (url) {
+    const checkout = packRepository({ url, ref }, gitTokenIn(process.env)(url), FOLDER_LIMITS, signal);
+    return { workspace: { setup }, workspace_archive: new Blob([await buffer(checkout)]) };
+  }
+  const packed = folder && new Blob([await buffer(packFolder(folder, FOLDER_LIMITS, signal))]);
   const patch_prefix = folder && (await patchPrefixOf(folder, signal));
   return { workspace: { repository, ref, setup, patch_prefix }, workspace_archive: packed || archive };
 }
 
+function explainExcess(error: unknown): never {
+  if (!(error instanceof TurnholdError) || error.status !== 413) throw error;
+  const remedy = "--repo goes to a server in one request. For more, pack the files and use: turnhold upload --extract";
+  throw new TurnholdError(error.code, `${error.message} ${remedy}`, { cause: error });
+}
+
 /** The agent asked for, else the session's own, else the server's first. */
-export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspondent> {
-  const client = await connect(flags);
+export async function remoteAgent(flags: CorrespondentFlags, found?: FoundServer): Promise<Correspondent> {
+  const client = await connect(flags, found);
   const { agent_id: owner, user_id } = (await findSession(client, flags.session)) ?? {};
   const id = flags.agent ?? owner ?? (await firstAgent(client));
   const agent = client.agent(id);
@@ -57,15 +93,23 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
     return () => signal.removeEventListener("abort", cancel);
   }
 
+  const watch = (run: RunRef, mayWait = () => true): (() => void) =>
+    watchForOutage((signal) => agent.get(run, { signal }), mayWait);
+
   async function* follow(run: RunRef, signal: AbortSignal): AsyncGenerator<WireEvent> {
     const release = cancelOn(signal, run);
+    // A run waits only before its turn has shown anything, or after it was lost.
+    let mayWait = true;
+    const stopWatching = watch(run, () => mayWait);
     try {
       for await (const event of agent.resume(run, { lastEventIndex: seen.get(run.run_id) })) {
+        mayWait = ["RunStarted", "RunContinued", "CustomEvent"].includes(event.event);
         seen.set(run.run_id, event.event_index);
         yield event;
       }
     } finally {
       release();
+      stopWatching();
     }
   }
 
@@ -73,9 +117,16 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
     id,
     rollsBack: false,
     async *send(message, inputs, session_id, signal) {
-      const request = { message, session_id, user_id, files: inputs.files, ...(await workspaceFields(inputs, signal)) };
+      const request = {
+        message,
+        session_id,
+        user_id,
+        files: inputs.files,
+        ...(await workspaceFields(inputs, found, signal)),
+      };
       // Without the signal: a run that was accepted unheard could not be cancelled.
-      yield* follow(await agent.submit(request), signal);
+      const submitting = agent.submit({ ...request, require_session: inputs.requireSession });
+      yield* follow(await (request.workspace_archive ? submitting.catch(explainExcess) : submitting), signal);
     },
     async *answer(run, approvals, signal) {
       if (!seen.has(run.run_id))
@@ -86,21 +137,20 @@ export async function remoteAgent(flags: CorrespondentFlags): Promise<Correspond
     cancel: (run) => agent.cancel(run).then(() => agent.wait(run)),
     read: (run) => agent.get(run),
     async findPaused(session_id) {
-      const paused = (await client.sessions.runs(session_id)).find(({ status }) => status === "PAUSED");
+      const [paused] = await client.sessions.runs(session_id, { status: ["PAUSED"], outline: true });
       return paused && agent.get({ run_id: paused.run_id, session_id });
     },
     async *upload(session_id, files, signal) {
-      // All are queued before any is waited for: a later one would otherwise pass for having seen the running turn.
-      const [runs, releases]: [RunRef[], (() => void)[]] = [[], []];
+      const sent = files.map(({ ifVersion: if_version, ...file }) => ({ ...file, if_version }));
+      const run = await agent.upload(
+        { session_id, user_id, require_session: flags.requireSession, files: sent },
+        { signal },
+      );
+      const release = cancelOn(signal, run);
       try {
-        for (const { ifVersion: if_version, ...file } of files) {
-          const run = await agent.upload({ ...file, if_version, session_id, user_id }, { signal });
-          runs.push(run);
-          releases.push(cancelOn(signal, run));
-        }
-        for (const run of runs) yield await agent.wait(run);
+        yield await agent.wait(run).finally(watch(run));
       } finally {
-        for (const release of releases) release();
+        release();
       }
     },
   };

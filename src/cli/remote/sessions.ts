@@ -5,12 +5,14 @@ import type { DiffFlags } from "../sessions/diff.js";
 import type { ExportFlags } from "../sessions/export.js";
 import type { FilesFlags } from "../sessions/files.js";
 import {
+  type ListFlags,
   printChanges,
   printFiles,
   printPatch,
   printRewound,
   printSession,
   printSessions,
+  type ShowFlags,
   toNewFile,
   toStandardOutput,
 } from "../sessions/print.js";
@@ -24,7 +26,11 @@ type Flags<More = unknown> = RemoteFlags & More;
 
 async function open(id: string, flags: RemoteFlags): Promise<{ client: TurnholdClient; turn: TurnNamer }> {
   const client = await connect(flags);
-  return { client, turn: turnNamer(id, async () => (await client.sessions.runs(id)).map(({ run_id }) => run_id)) };
+  const runIdAt = async (index: number): Promise<string | undefined> => {
+    const [run] = await client.sessions.runs(id, { before_run_index: index + 1, limit: 1, outline: true });
+    return run?.run_index === index ? run.run_id : undefined;
+  };
+  return { client, turn: turnNamer(id, runIdAt) };
 }
 
 async function* bytesOf({ body }: Response): AsyncGenerator<Uint8Array> {
@@ -47,14 +53,22 @@ async function* allPages<Entry>(
   }
 }
 
-export async function listCommand(flags: Flags<{ limit: number; json?: boolean }>): Promise<void> {
-  const { data } = await (await connect(flags)).sessions.list({ limit: flags.limit, sort_by: "updated_at" });
+export async function listCommand(flags: Flags<ListFlags>): Promise<void> {
+  const { data } = await (await connect(flags)).sessions.list({
+    limit: flags.limit,
+    page: flags.page,
+    sort_by: "updated_at",
+  });
   printSessions(data, flags.json);
 }
 
-export async function showCommand(id: string, flags: Flags<{ json?: boolean }>): Promise<void> {
+export async function showCommand(id: string, flags: Flags<ShowFlags>): Promise<void> {
   const { sessions } = await connect(flags);
-  const [session, timeline, runs] = await Promise.all([sessions.get(id), sessions.checkpoints(id), sessions.runs(id)]);
+  const [session, timeline, runs] = await Promise.all([
+    sessions.get(id),
+    sessions.checkpoints(id),
+    sessions.runs(id, { limit: flags.limit, page: flags.page, outline: !flags.json }),
+  ]);
   printSession({ ...session, ...timeline, runs }, flags.json);
 }
 

@@ -6,7 +6,7 @@ import { rewindSession } from "../../coordinator/rewind.js";
 import type { Database } from "../../db/database.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
 import { TurnholdError } from "../../protocol/errors.js";
-import { listRuns } from "../../runs/records.js";
+import { runIdAt } from "../../runs/run-list.js";
 import { findSession, type Session } from "../../runs/sessions.js";
 import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { type TurnNamer, turnNamer } from "./turns.js";
@@ -43,7 +43,7 @@ export function withSession(id: string, flags: DatabaseFlags, work: (opened: Ope
     const checkpoints = new Checkpoints(db, { opensFolders: true });
     const runner = rewinder(record.componentId ?? "", owner, checkpoints);
     const session = new AgentSession({ open: async () => ({ db, checkpoints }), runner: () => runner }, id);
-    const turn = turnNamer(id, async () => (await listRuns(db, { sessionId: id })).map(({ runId }) => runId));
+    const turn = turnNamer(id, (index) => runIdAt(db, id, index));
     await work({ db, checkpoints, record, session, runner, turn });
   });
 }

@@ -8,6 +8,9 @@ import { brief, count, note, print, printable, printTable } from "../terminal.js
 
 /** What `turnhold sessions` prints, from the wire's objects, so that it is the same with `--url` and without. */
 
+export type ShowFlags = { limit?: number; page?: number; json?: boolean };
+export type ListFlags = ShowFlags & { limit: number };
+
 type Pieces<Piece> = AsyncIterable<Piece>;
 
 /** Ends quietly if the reader has gone. */
@@ -85,13 +88,21 @@ export function printSessions(sessions: (WireSession & { run_count?: number })[]
   }
 }
 
+type Warned = Pick<WireRunSummary, "metadata" | "member_responses" | "step_executor_runs">;
+
+/** With those of its members and steps, such as that a loop ran out of rounds. */
+function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }: Warned): string[] {
+  const own = Array.isArray(metadata.warnings) ? metadata.warnings.map(String) : [];
+  return [...own, ...([...member_responses, ...step_executor_runs] as Warned[]).flatMap(warningsOf)];
+}
+
 function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void {
   const byRun = new Map(checkpoints.map((checkpoint) => [checkpoint.run_id, checkpoint]));
   print("");
   printTable([
     ["#", "RUN", "STATUS", "CHECKPOINT", "CHANGED", "MESSAGE"],
-    ...runs.map(({ run_id, status, rewound, changed_file_count, run_input }, at) => [
-      String(at + 1),
+    ...runs.map(({ run_id, status, rewound, changed_file_count, run_input, run_index }) => [
+      String(run_index),
       run_id,
       rewound ? "REWOUND" : status,
       byRun.get(run_id)?.current ? "current" : byRun.has(run_id) ? "kept" : "-",
@@ -99,8 +110,15 @@ function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void 
       brief(run_input, 60),
     ]),
   ]);
-  const outputs = runs.flatMap(({ outputs = [] }, at) =>
-    outputs.map(({ path, media_type, size_bytes }) => [String(at + 1), oneLine(path), media_type, String(size_bytes)]),
+  for (const run of runs)
+    for (const warning of new Set(warningsOf(run))) print(`Warning in #${run.run_index}: ${printable(warning)}`);
+  const outputs = runs.flatMap(({ outputs = [], run_index }) =>
+    outputs.map(({ path, media_type, size_bytes }) => [
+      String(run_index),
+      oneLine(path),
+      media_type,
+      String(size_bytes),
+    ]),
   );
   if (outputs.length === 0) return;
   print("");

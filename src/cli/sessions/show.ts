@@ -1,31 +1,54 @@
 import { forkOrigin } from "../../checkpoint/timeline.js";
+import type { Sql } from "../../db/sql.js";
+import type { Run } from "../../protocol/run.js";
 import { wireCheckpoint, wireForkOrigin } from "../../protocol/wire/files.js";
-import { wireRunSummary } from "../../protocol/wire/run.js";
-import { wireSession } from "../../protocol/wire/sessions.js";
-import { listRuns } from "../../runs/records.js";
-import { listSessions } from "../../runs/sessions.js";
+import { type WireRunSummary, wireRunSummary } from "../../protocol/wire/run.js";
+import { type WireSession, wireSession } from "../../protocol/wire/sessions.js";
+import { readInBatches, UNLIMITED } from "../../runs/batches.js";
+import { readRun, readRunOutline } from "../../runs/records.js";
+import { childrenOf, findRunRange, runsInRange } from "../../runs/run-list.js";
+import { findSessions } from "../../runs/session-list.js";
+import { sessionReader } from "../../runs/sessions.js";
 import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { withSession } from "./open.js";
-import { printSession, printSessions } from "./print.js";
+import { type ListFlags, printSession, printSessions, type ShowFlags } from "./print.js";
 
-export function listCommand(flags: DatabaseFlags & { limit: number; json?: boolean }): Promise<void> {
-  return withExistingDatabase(flags, async (db) => {
-    const { sessions } = await listSessions(await db.open(), { sortBy: "updatedAt", limit: flags.limit });
-    printSessions(
-      sessions.map((session) => ({ ...wireSession(session), run_count: session.runs })),
-      flags.json,
-    );
+export function listCommand(flags: DatabaseFlags & ListFlags): Promise<void> {
+  return withExistingDatabase(flags, async (owner) => {
+    const db = await owner.open();
+    const { limit, page = 1, json } = flags;
+    const { found } = await findSessions(db, { sortBy: "updatedAt", limit, offset: (page - 1) * limit });
+    const rows: WireSession[] = [];
+    const sessions = readInBatches(found, sessionReader(db), UNLIMITED, (session) => [
+      wireSession(json ? session : { ...session, state: undefined, metadata: undefined }),
+    ]);
+    for await (const row of sessions) rows.push(row);
+    printSessions(rows, json);
   });
 }
 
-export function showCommand(id: string, flags: DatabaseFlags & { json?: boolean }): Promise<void> {
+/** With those of its members and steps, whose warnings the table has. */
+async function outlineOf(sql: Sql, runId: string): Promise<Run | undefined> {
+  const run = await readRunOutline(sql, runId);
+  if (!run || run.componentType === "agent") return run;
+  const children = await Promise.all((await childrenOf(sql, runId)).map(({ id }) => outlineOf(sql, id)));
+  return { ...run, children: children.filter((child) => child !== undefined) };
+}
+
+export function showCommand(id: string, flags: DatabaseFlags & ShowFlags): Promise<void> {
   return withSession(id, flags, async ({ db, record, session }) => {
-    const [runs, checkpoints, origin] = await Promise.all([
-      listRuns(db, { sessionId: id }),
+    const [range, checkpoints, origin, [detailed = record]] = await Promise.all([
+      findRunRange(db, { sessionId: id, userId: record.userId }, flags),
       session.checkpoints(),
       forkOrigin(db, id),
+      flags.json ? sessionReader(db).read([id]) : [],
     ]);
-    const history = { runs: runs.map((run) => wireRunSummary(run)), checkpoints: checkpoints.map(wireCheckpoint) };
-    printSession({ ...wireSession(record), forked_from: origin && wireForkOrigin(origin), ...history }, flags.json);
+    const runs: WireRunSummary[] = [];
+    for await (const found of runsInRange(db, range)) {
+      const run = await (flags.json ? readRun : outlineOf)(db, found.id);
+      if (run) runs.push(wireRunSummary(run));
+    }
+    const history = { runs, checkpoints: checkpoints.map(wireCheckpoint) };
+    printSession({ ...wireSession(detailed), forked_from: origin && wireForkOrigin(origin), ...history }, flags.json);
   });
 }

@@ -1,7 +1,7 @@
 /**
  * Installs the packages given as arguments, as root. Left alone, Debian would also create a system cluster, and start
- * it and a Docker or Podman service now and at every boot. turnhold runs private ones, so for this one install it
- * prevents that.
+ * it and a Docker, Podman or PgBouncer service now and at every boot. turnhold runs private ones, so for this one
+ * install it prevents that.
  */
 export const APT_SCRIPT = `
 cluster=/etc/postgresql-common/createcluster.d/turnhold.conf
@@ -20,8 +20,11 @@ esac
 case " $* " in *" podman "*)
   units="$units podman.service podman.socket podman-restart.service podman-auto-update.service podman-auto-update.timer"
 esac
+case " $* " in *" pgbouncer "*)
+  units="$units pgbouncer.service"
+esac
 if [ -n "$units" ] && [ ! -e $policy ]; then
-  printf '%s\\n' '#!/bin/sh' '# turnhold' 'case "$*" in *docker*|*containerd*|*podman*) exit 101; esac' > $policy
+  printf '%s\\n' '#!/bin/sh' '# turnhold' 'case "$*" in *docker*|*containerd*|*podman*|*pgbouncer*) exit 101; esac' > $policy
   chmod +x $policy
 fi
 export DEBIAN_FRONTEND=noninteractive

@@ -1,14 +1,17 @@
+import { randomUUID } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import type pg from "pg";
+import { Endpoint } from "../../db/connection/endpoint.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
+import { openListener, type Server } from "../../db/standing.js";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { defaultDataDir, HARNESS_PACKAGES, requireHarness } from "../../protocol/installation.js";
 import type { HarnessKind } from "../../protocol/settings.js";
+import { databaseUrls } from "./database-urls.js";
 
 const DEFAULT_SCHEMA = "turnhold";
 
@@ -28,9 +31,11 @@ function checkNode(): Finding {
   return major > 20 || (major === 20 && minor >= 19) ? ok(version) : problem(`${version}. Install 20.19 or later.`);
 }
 
-async function checkSchema(connection: pg.ClientConfig, schema: string, where: string): Promise<Finding> {
-  const pool = new Pool({ connectionTimeoutMillis: 10_000, ...connection }, schema, 1);
+async function checkSchema(server: Server, schema: string, where: string): Promise<Finding> {
+  const endpoint = new Endpoint(server);
+  const pool = new Pool(endpoint, schema, 1);
   try {
+    await (await openListener(server, { endpoint, pool }, schema, randomUUID())).close();
     const version = (await readSchema(pool, schema))?.version;
     if (version === SCHEMA_VERSION) return ok(`${where}, schema version ${version}`);
     const state = version ? `schema version ${version} of ${SCHEMA_VERSION}` : "no schema yet";
@@ -44,11 +49,11 @@ async function checkSchema(connection: pg.ClientConfig, schema: string, where: s
 
 /** `urlName` stands for the URL, which may hold a password. */
 async function checkDatabase(location: PostgresDb["location"], urlName: string): Promise<Finding> {
-  const { url, schema } = location;
-  if (url && !/^(postgres(ql)?:\/\/|socket:|\/)/.test(url)) {
+  const { url, directUrl, schema } = location;
+  if (url && !/^(postgres(ql)?:\/\/|socket:)/.test(url)) {
     return problem(`${urlName} is not a Postgres URL. Write it as postgres://user:password@host:5432/database`);
   }
-  if (url) return checkSchema({ connectionString: url }, schema, `${urlName} answers`);
+  if (url) return checkSchema({ connectionString: url, directUrl }, schema, `${urlName} answers`);
 
   const dataDir = resolve(location.dataDir ?? defaultDataDir());
   const written = clusterVersion(dataDir);
@@ -125,11 +130,18 @@ async function checkConfig(path: string): Promise<boolean> {
   return database && problems.length === 0;
 }
 
+interface DoctorFlags {
+  config?: string;
+  dataDir?: string;
+  databaseDirectUrl?: string;
+}
+
 /** `turnhold doctor`: installs and migrates nothing. False if no turn could run here, or the config be served. */
-export async function doctorCommand({ config, dataDir }: { config?: string; dataDir?: string } = {}): Promise<boolean> {
-  if (config === undefined) return checkMachine(dataDir);
-  if (dataDir !== undefined) {
-    throw new TurnholdError("invalid_settings", `--data-dir cannot apply to a config. Set the database in ${config}.`);
+export async function doctorCommand({ config, ...flags }: DoctorFlags = {}): Promise<boolean> {
+  if (config === undefined) return checkMachine(flags);
+  if ((flags.dataDir ?? flags.databaseDirectUrl) !== undefined) {
+    const flag = flags.dataDir === undefined ? "--database-direct-url" : "--data-dir";
+    throw new TurnholdError("invalid_settings", `${flag} cannot apply to a config. Set the database in ${config}.`);
   }
   const checks = [await report("Node", checkNode), await checkConfig(config)];
   const fit = checks.every(Boolean);
@@ -137,9 +149,9 @@ export async function doctorCommand({ config, dataDir }: { config?: string; data
   return fit;
 }
 
-async function checkMachine(dataDir: string | undefined): Promise<boolean> {
+async function checkMachine(flags: DoctorFlags): Promise<boolean> {
   const node = await report("Node", checkNode);
-  const location = { url: process.env.DATABASE_URL, schema: DEFAULT_SCHEMA, dataDir };
+  const location = { ...databaseUrls(flags, process.env.DATABASE_URL), schema: DEFAULT_SCHEMA, dataDir: flags.dataDir };
   const database = await report("Database", () => checkDatabase(location, "DATABASE_URL"));
   const docker = (await report("Docker", checkDocker)) && (await report("Image", checkImage));
   const local = process.platform === "linux" && (await report("Local sandbox", checkLocal));

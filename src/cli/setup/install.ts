@@ -12,7 +12,7 @@ export const say = (text: string): void => void process.stderr.write(`${text}\n`
 
 async function run([program, ...args]: Command): Promise<void> {
   // No installer needs a key. Nor may it read stdin, which may hold the user's prompt; sudo asks on the terminal itself.
-  const secret = /^(ANTHROPIC_|CLAUDE|OPENAI_|OS_SECURITY_KEY$|DATABASE_URL$)/;
+  const secret = /^(ANTHROPIC_|CLAUDE|OPENAI_|OS_SECURITY_KEY$|DATABASE_(DIRECT_)?URL$)/;
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !secret.test(name)));
   const [code, signal] = await once(spawn(program, args, { env, stdio: ["ignore", 2, 2] }), "exit");
   if (code !== 0) throw new Error(signal ? `ended by ${signal}` : `exit code ${code}`);

@@ -65,6 +65,7 @@ const TEST_PROGRAMS = {
   pkill: "procps",
   pip3: "python3-pip",
   mvn: "maven",
+  pgbouncer: "pgbouncer",
 };
 
 function missingPostgres(dataDir: string | undefined): SystemPackage[] {

@@ -45,7 +45,7 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Step 
     const asRoot: Command = ["sh", "-c", APT_SCRIPT, "sh", ...apt];
     const noPrompt = machine.terminal && !machine.ci ? [] : ["-n"];
     const command: Command = machine.root ? asRoot : ["sudo", ...noPrompt, ...asRoot];
-    const note = apt.some((name) => /^(postgresql|docker|podman)/.test(name))
+    const note = apt.some((name) => /^(postgresql|docker|podman|pgbouncer)/.test(name))
       ? "Typed by hand, it also starts a system service that turnhold does not need; turnhold setup --yes starts none."
       : undefined;
     return { kind: "apt", title, command, byHand: aptByHand, note };

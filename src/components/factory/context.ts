@@ -8,7 +8,7 @@ export interface FactoryContext<Input = Record<string, unknown>> {
   /** The run's user. It is verified only if the credentials name a user; otherwise it is what the caller sent. */
   readonly userId: string | undefined;
   readonly sessionId: string;
-  /** `factory_input`, as `inputSchema` parsed it. The caller chose it, so never grant anything by it. */
+  /** The run's `factory_input` or else its session's, as `inputSchema` parsed it. The caller chose it, so never grant anything by it. */
   readonly input: Input;
   /** What the server verified when it accepted the run. */
   readonly trusted: {

@@ -1,5 +1,6 @@
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
 import type { CheckpointStore } from "../../checkpoint/store.js";
+import { checkDependencies } from "../../coordinator/dependencies.js";
 import { Fleet } from "../../coordinator/fleet.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
 import { TurnholdError } from "../../protocol/errors.js";
@@ -23,14 +24,15 @@ export async function checkHoldings(db: PostgresDb, { sandboxes, checkpointStore
         "Remove the store to keep them in Postgres, or mark it shared: true if every replica sees it.",
     );
   }
-  await Promise.all([
-    ...sandboxes.map(({ provider }) => provider.check()),
-    ...checkpointStores.map((store) => store.check(new AbortController().signal)),
-  ]);
+  await checkDependencies(
+    sandboxes.map(({ provider }) => provider),
+    checkpointStores,
+  );
 }
 
 export async function watchHoldings(db: PostgresDb, { sandboxes, checkpointStores }: Holdings): Promise<void> {
   const fleet = await Fleet.of(db);
   for (const store of [undefined, ...checkpointStores]) fleet.watchStore(store, new Checkpoints(fleet.db, { store }));
-  for (const { provider } of sandboxes) fleet.watchEngine(await provider.engine(), provider);
+  for (const store of checkpointStores) await fleet.declareStore(store);
+  for (const { provider } of sandboxes) await fleet.declareEngine(provider);
 }

@@ -3,6 +3,7 @@ import type { PostgresDb } from "../../db/postgres-db.js";
 import { abortable } from "../../protocol/abort.js";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
 import type { ComponentType } from "../../protocol/run.js";
+import { type FactoryInput, readFactoryInput } from "../../runs/factory-input.js";
 import type { Component } from "../component.js";
 import { filesOf } from "../files/agent-files.js";
 import { isComponent, type Runner, runnerOf } from "../runner.js";
@@ -75,13 +76,22 @@ export class FactorySource implements ComponentSource {
     opening: Opening,
   ): Promise<(Origin & { component: Component }) | undefined> {
     if (!(await this.describe(type, id))) return undefined;
-    const { request, userId, sessionId, factoryInput: input = {}, claims = {}, scopes = [], admin } = opening;
+    const { request, userId, sessionId, factoryInput: given, claims = {}, scopes = [], admin } = opening;
     if (opening.version !== undefined) {
       throw new TurnholdError("invalid_request", 'The field "version" is refused: a factory has none. Leave it out.');
     }
+    const input = given ?? (await this.#inputOf({ sessionId, userId })) ?? {};
     const scope: Scope = { source: "factory", input, trusted: { claims, scopes, admin } };
     const component = await this.#build(scope, { userId, sessionId, request, signal: new AbortController().signal });
-    return { component, servedBy: this.servedBy[0], scope, sent: { factoryInput: input } };
+    const factoryInput = { value: input, isGiven: given !== undefined };
+    // Not the session's input, which may have changed by the time of a retry.
+    return { component, servedBy: this.servedBy[0], scope, factoryInput, sent: { factoryInput: given ?? {} } };
+  }
+
+  /** An earlier run's scope, with the input that its session has now. */
+  async currentScope(run: Pick<Claimed, "scope" | "sessionId" | "userId">): Promise<unknown> {
+    const scope = run.scope as Scope;
+    return { ...scope, input: (await this.#inputOf(run)) ?? scope.input } satisfies Scope;
   }
 
   resolve(run: Claimed): Promise<Component> {
@@ -94,6 +104,11 @@ export class FactorySource implements ComponentSource {
 
   async watch(): Promise<void> {
     if (this.#db) await watchHoldings(this.#db, this.#settings);
+  }
+
+  async #inputOf({ sessionId, userId }: Pick<Claimed, "sessionId" | "userId">): Promise<FactoryInput | undefined> {
+    const { type, id } = this.#info;
+    return this.#db && readFactoryInput(await this.#db.open(), { sessionId, userId, type, id });
   }
 
   async #build(scope: Scope, { userId, sessionId, request, signal }: Call): Promise<Component> {

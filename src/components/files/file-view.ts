@@ -38,6 +38,10 @@ export interface SearchResult {
   matches: { path: string; sizeBytes: number; line: number; snippet: string; matchCount: number }[];
   /** The search stopped early, at its limit or after ten seconds. */
   truncated: boolean;
+  /** It was the time that ran out, so some files were not searched. */
+  timedOut?: true;
+  /** It passed over files that git ignores, which `includeIgnored` would search. */
+  skippedIgnored?: true;
 }
 
 const SEARCH_MS = 10_000;
@@ -127,23 +131,27 @@ export class FileView {
   ): Promise<SearchResult> {
     const pattern = patternFor(textArgument("query", query, z.string().min(1).max(256)));
     const deadline = performance.now() + SEARCH_MS;
-    const matches: SearchResult["matches"] = [];
-    for await (const { path, entry } of await this.#below(how.directory, { ...how, recursive: true })) {
+    const result: SearchResult = { matches: [], truncated: false };
+    const { matches } = result;
+    const onIgnored = (): void => {
+      result.skippedIgnored = true;
+    };
+    for await (const { path, entry } of await this.#below(how.directory, { ...how, recursive: true, onIgnored })) {
       const found = entry.type === "file" ? await searchFile(this.#snapshot, entry, pattern, deadline) : undefined;
-      if (found && matches.length === how.limit) return { matches, truncated: true };
+      if (found && matches.length === how.limit) return { ...result, truncated: true };
       if (found) matches.push({ path: textOf(path), sizeBytes: sizeOf(entry), ...found });
-      if (performance.now() > deadline) return { matches, truncated: true };
+      if (performance.now() > deadline) return { ...result, truncated: true, timedOut: true };
     }
-    return { matches, truncated: false };
+    return result;
   }
 
   async #below(
     directory: string,
-    { recursive, includeIgnored }: { recursive: boolean; includeIgnored: boolean },
+    { recursive, includeIgnored, onIgnored }: { recursive: boolean; includeIgnored: boolean; onIgnored?(): void },
   ): Promise<AsyncIterable<{ path: string; entry: Entry }>> {
     const only = namesOf(directory);
     await this.#snapshot.require(only, "folder");
-    const hidden = includeIgnored ? {} : { git: true, ignored: this.#base };
+    const hidden = includeIgnored ? {} : { git: true, ignored: this.#base, onIgnored };
     const pairs = walk(this.#empty, this.#snapshot, {
       only,
       ...hidden,

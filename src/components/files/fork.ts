@@ -18,8 +18,7 @@ export function forkSession(
     await lockParent(tx, parentId);
     const parent = await find(tx);
     const checkpointId = await resolveRecoveryPoint(tx, parentId, at);
-    // Not the summary, which may tell of turns that the fork does not have.
-    if (!(await createSession(tx, { ...parent, sessionId: forkId, name: name ?? parent.name, summary: undefined }))) {
+    if (!(await createSession(tx, { ...parent, sessionId: forkId, name: name ?? parent.name }))) {
       throw new TurnholdError("session_exists", `The session id "${forkId}" is taken. Choose another for the fork.`);
     }
     await copyLineage(tx, { parentId, forkId, checkpointId });

@@ -43,6 +43,11 @@ export interface DiffOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface UploadOptions extends SessionRunOptions {
+  /** Fails with `session_not_found` rather than create the session. */
+  requireSession?: boolean | undefined;
+}
+
 export interface ForkOptions {
   /** A run id, a checkpoint id, `"start"` or `"latest"`, which is the default. */
   at?: string | undefined;
@@ -92,7 +97,7 @@ const SCHEMAS = {
     .refine(({ runId, from, to }) => runId === undefined || (from ?? to) === undefined, "give a run, or from and to"),
   fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
   rewind: queued,
-  upload: queued,
+  upload: queued.extend({ requireSession: z.boolean().optional() }),
 };
 
 /** @internal */

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { limitsOf } from "../../checkpoint/checkpoints.js";
 import { Coordinator } from "../../coordinator/coordinator.js";
+import { dependenciesOf } from "../../coordinator/dependencies.js";
 import type { Harness, HarnessPlace } from "../../harness/harness.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
@@ -54,6 +55,7 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
       ? {
           ...described,
           sandboxed: true,
+          needs: dependenciesOf(common.sandbox.provider, common.checkpoints.store),
           intake: {
             limits: limitsOf(common.checkpoints),
             allowRepository: common.workspaces.allowRepository,

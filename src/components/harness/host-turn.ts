@@ -3,6 +3,7 @@ import { abortable } from "../../protocol/abort.js";
 import { hasCode, messageOf, TurnholdError } from "../../protocol/errors.js";
 import { parse } from "../../protocol/parse.js";
 import { type TurnEvent, turnEventSchema } from "../../protocol/turn.js";
+import { bytesIn } from "../../runs/attachment-pieces.js";
 import { readAttachments } from "../../runs/attachments.js";
 import type { Attempt } from "../../runs/attempt.js";
 import { saveNativeId } from "../../runs/sessions.js";
@@ -71,13 +72,17 @@ export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<voi
   }
 
   let restarted = false;
-  const answer = await attempt.step("harness", () =>
-    answerOf(attempt, agent, point.nativeId ?? undefined).catch((error: unknown) => {
-      if (!point.nativeId || agent.requireNativeResume || !hasCode(error, "native_state_missing")) throw error;
-      restarted = true;
-      return answerOf(attempt, agent, undefined);
-    }),
-  );
+  // The agent is handed its attachments' bytes, and may keep them for the whole turn.
+  const release = await attempt.holdMemory(bytesIn(point.request.attachments));
+  const answer = await attempt
+    .step("harness", () =>
+      answerOf(attempt, agent, point.nativeId ?? undefined).catch((error: unknown) => {
+        if (!point.nativeId || agent.requireNativeResume || !hasCode(error, "native_state_missing")) throw error;
+        restarted = true;
+        return answerOf(attempt, agent, undefined);
+      }),
+    )
+    .finally(release);
   const completion = await agent.accept(answer);
   if (restarted && completion.metadata.conversation) completion.metadata.conversation.restarted = true;
   const { nativeId } = answer;

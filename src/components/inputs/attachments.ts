@@ -3,7 +3,8 @@ import { extname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { TurnholdError } from "../../protocol/errors.js";
-import { sniffMediaType } from "../../protocol/media-type.js";
+import { scratchBuffer } from "../../protocol/garbage.js";
+import { isAudioOrVideo, sniffMediaType } from "../../protocol/media-type.js";
 import { parse } from "../../protocol/parse.js";
 import type { StoredAttachment } from "../../runs/attachments.js";
 import { bytesOf, type Content, contentSchema } from "./bytes.js";
@@ -71,12 +72,28 @@ function mediaTypeOf(content: Buffer, given: string | undefined, subject: string
     // A name that only the bytes could have earned.
     return /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/.test(declared) ? UNKNOWN_TYPE : declared;
   }
-  // Browsers call a TypeScript file video/mp2t.
-  if (!content.subarray(0, 4096).includes(0)) return "text/plain";
+  if (!isAudioOrVideo(content, declared)) return "text/plain";
   refuse(
     subject,
     "audio and video cannot be attached, since the agent could not take them in. To put the file in the workspace, upload it.",
   );
+}
+
+/** A copy, so that a caller who reuses a buffer cannot change what was checked. */
+async function copyOf(content: Content, maxBytes: number, excess: () => Error): Promise<Buffer> {
+  const pieces = bytesOf(content, maxBytes, excess);
+  if (typeof content !== "string" && Symbol.asyncIterator in content) return buffer(pieces);
+  const size = content instanceof Blob ? content.size : Buffer.byteLength(content);
+  if (size > maxBytes) throw excess();
+  const copy = scratchBuffer(size);
+  let length = 0;
+  if (typeof content === "string") copy.write(content);
+  else
+    for await (const piece of pieces) {
+      copy.set(piece, length);
+      length += piece.length;
+    }
+  return copy;
 }
 
 /** @internal Reads and checks a run's attachments, before anything is stored. */
@@ -88,20 +105,25 @@ export async function readGivenAttachments(
     (given[field] ?? []).map((item, at) => ({ item, field, at })),
   );
   if (all.length > maxCount)
-    refuse("The attachments", `there may be at most ${maxCount} (attachments.maxCount). Send fewer, or an archive.`);
-  const excess = (): Error =>
-    new TurnholdError(
-      "invalid_request",
-      `The attachments are larger than ${maxBytes} bytes (attachments.maxBytes). Upload large files to the session instead.`,
+    refuse(
+      "The attachments",
+      maxCount === 0
+        ? "none are taken here (attachments.maxCount is 0). Send the message alone."
+        : `there are ${all.length}, and there may be at most ${maxCount} (attachments.maxCount). Send fewer, or an archive.`,
     );
   const taken = new Set<string>();
   const attachments = [];
   let left = maxBytes;
   for (const { item, field, at } of all) {
-    const subject = `${field}[${at}]`;
-    const { name = "", ...source } = named(item, subject);
-    // A copy, so that a caller who reuses a buffer cannot change what was checked.
-    const content = await buffer(bytesOf(source.content, left, excess));
+    const place = `${field === "images" ? "Image" : "File"} ${at + 1}`;
+    const { name = "", ...source } = named(item, place);
+    const subject = safeName(name, "", new Set()).replace(/.+/s, '"$&"') || place;
+    const excess = (): never =>
+      refuse(
+        subject,
+        `${left < maxBytes ? "with it, the attachments are" : "the file is"} larger than ${maxBytes} bytes (attachments.maxBytes). Upload large files to the session instead.`,
+      );
+    const content = await copyOf(source.content, left, excess);
     if (content.length === 0) refuse(subject, "the file is empty. Leave it out.");
     left -= content.length;
     const mediaType = mediaTypeOf(content, source.mediaType, subject);

@@ -1,13 +1,14 @@
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import { lastTurnSeq } from "../../checkpoint/files/later-turns.js";
 import { tooLarge } from "../../coordinator/sources/entries.js";
-import type { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../protocol/errors.js";
 import { idSchema } from "../../protocol/ids.js";
 import { parse } from "../../protocol/parse.js";
 import type { Run } from "../../protocol/run.js";
-import type { UploadedFile } from "../../protocol/workspace.js";
+import { MAX_UPLOAD_FILES, type UploadedFile } from "../../protocol/workspace.js";
 import { findSession } from "../../runs/sessions.js";
-import { sessionOfAnother } from "../../runs/submit.js";
+import { noSessionToContinue, sessionOfAnother } from "../../runs/submit.js";
 import { discardUploads, storeUpload } from "../../runs/uploads.js";
 import type { OperationOptions, Runner } from "../runner.js";
 import { bytesOf, type Content, contentSchema } from "./bytes.js";
@@ -49,73 +50,107 @@ const pathSchema = z
 const VERSION_WANTED = 'must be a version from a listing or a read of the file, "absent" or "any"';
 const ifVersionSchema = z.string(VERSION_WANTED).regex(/^([0-9a-f]{32}|absent|any)$/, VERSION_WANTED);
 
-const filesSchema = z
-  .array(
-    z
-      .strictObject({
-        path: pathSchema,
-        content: contentSchema,
-        extract: z.boolean().optional(),
-        stripComponents: z.int().min(0).max(100).optional(),
-        ifVersion: ifVersionSchema.optional(),
-        executable: z.boolean().optional(),
-      })
-      .refine(({ path, extract }) => path || extract, "path must name a file")
-      .refine(({ extract, stripComponents }) => extract || !stripComponents, "stripComponents needs extract")
-      .refine(({ extract, executable }) => !extract || executable === undefined, "executable is not for an archive"),
-  )
-  .min(1)
-  .max(1000)
-  .superRefine((files, context) => {
-    const paths = files.filter(({ extract }) => !extract).map(({ path }) => path);
-    const twice = paths.find((path, at) => paths.indexOf(path) < at);
-    if (twice)
-      context.addIssue(`has two files for ${JSON.stringify(twice)}, and would keep only one. Give each its own path`);
-  });
+const fileSchema = z
+  .strictObject({
+    path: pathSchema,
+    content: contentSchema,
+    extract: z.boolean().optional(),
+    stripComponents: z.int().min(0).max(100).optional(),
+    ifVersion: ifVersionSchema.optional(),
+    executable: z.boolean().optional(),
+  })
+  .refine(({ path, extract }) => path || extract, "path must name a file")
+  .refine(({ extract, stripComponents }) => extract || !stripComponents, "stripComponents needs extract")
+  .refine(({ extract, executable }) => !extract || executable === undefined, "executable is not for an archive");
 
-/** @internal Streams files into the database, and queues the run that writes them into the session's workspace. */
+/** @internal */
+export type ParsedFile = z.output<typeof fileSchema>;
+
+/** The paths are stored with the run, and loaded with it. */
+const MAX_PATH_CHARACTERS = 1 << 20;
+
+const refusal = (problem: string): TurnholdError => new TurnholdError("invalid_request", `The upload ${problem}.`);
+
+/** Gives the check of each next file against those before it. */
+function listCheck(): (file: ParsedFile) => void {
+  const paths = new Set<string>();
+  let [count, characters] = [0, 0];
+  return ({ path, extract }) => {
+    characters += path.length;
+    if (++count > MAX_UPLOAD_FILES || characters > MAX_PATH_CHARACTERS)
+      throw refusal(`has over ${MAX_UPLOAD_FILES} files, or over 1 MiB of paths. Send them as a zip or tar file`);
+    if (extract) return;
+    if (paths.has(path))
+      throw refusal(`has two files for ${JSON.stringify(path)}, and would keep only one. Give each its own path`);
+    paths.add(path);
+  };
+}
+
+/** @internal Checks all that can be checked before a byte is read. An error names its file. */
+export function parseFiles(given: unknown): ParsedFile[] {
+  const check = listCheck();
+  return parse(z.array(z.unknown()), given, "invalid_request", "The upload").map((each) => {
+    const { path } = Object(each);
+    const subject = typeof path === "string" ? `The upload of ${JSON.stringify(path.slice(0, 300))}` : "The upload";
+    const file = parse(fileSchema, each, "invalid_request", subject);
+    check(file);
+    return file;
+  });
+}
+
+function describe(files: Pick<UploadedFile, "path" | "extract">[]): string {
+  const names = files
+    .slice(0, 10)
+    .map(({ path, extract }) => (extract ? `an archive into ${path || "the workspace"}` : path));
+  return `Upload ${names.join(", ")}${files.length > names.length ? ` and ${files.length - names.length} more` : ""}`;
+}
+
+/** @internal Streams files into the database, and queues the one run that writes them into the session's workspace. */
 export async function uploadFiles(
   runner: Runner,
   sessionId: string,
-  given: unknown,
+  files: Iterable<ParsedFile> | AsyncIterable<ParsedFile>,
   options: OperationOptions,
 ): Promise<Run> {
   const { maxBytes } = runner.intake("An upload").limits;
-  const files = parse(filesSchema, given, "invalid_request", "The upload");
   const userId = parse(idSchema.optional(), options.userId, "invalid_request", "The userId");
   const db = await runner.db.open();
-  // The submission checks this too, but only after all the bytes have come.
+  // The submission checks these too, but only after all the bytes have come.
   const session = await findSession(db, sessionId);
   const { id } = runner.component;
+  if (!session && options.requireSession) throw noSessionToContinue(sessionId);
   if (session && (session.userId !== userId || (session.componentId ?? id) !== id)) throw sessionOfAnother(sessionId);
   const seenSeq = await lastTurnSeq(db, sessionId);
 
-  const excess = (): TurnholdError => tooLarge("The upload", `maxBytes is ${maxBytes}`);
-  const stored: UploadedFile[] = [];
-  const sent: unknown[] = [];
-  let left = maxBytes;
-  try {
-    for (const { path, content, extract, stripComponents = 0, ifVersion, executable } of files) {
-      const bytes = bytesOf(content, left, excess, options.signal);
-      const { uploadId, sizeBytes, sha256 } = await storeUpload(db, bytes, { userId, maxBytes });
-      const file = { path, sizeBytes, extract: extract ? { stripComponents } : undefined, ifVersion, executable };
-      stored.push({ ...file, uploadId });
-      sent.push({ ...file, sha256 });
-      left -= sizeBytes;
+  const received: (Omit<UploadedFile, "uploadId"> & { sha256: string })[] = [];
+  // End to end in one stored stream, so that a small file costs no query of its own.
+  async function* allBytes(): AsyncGenerator<Uint8Array> {
+    const check = listCheck();
+    let end = 0;
+    for await (const file of files) {
+      check(file);
+      const { path, content, extract, stripComponents = 0, ifVersion, executable } = file;
+      const excess = (): TurnholdError =>
+        tooLarge(`With ${JSON.stringify(path || ".")}, the upload`, `maxBytes is ${maxBytes}`);
+      const [hash, offset] = [createHash("sha256"), end];
+      for await (const bytes of bytesOf(content, maxBytes - offset, excess, options.signal)) {
+        hash.update(bytes);
+        end += bytes.length;
+        yield bytes;
+      }
+      const how = { extract: extract ? { stripComponents } : undefined, ifVersion, executable };
+      received.push({ path, sizeBytes: end - offset, ...how, sha256: hash.digest("hex"), offset });
     }
-    const names = stored
-      .slice(0, 10)
-      .map(({ path, extract }) => (extract ? `an archive into ${path || "the workspace"}` : path));
-    const input = `Upload ${names.join(", ")}${stored.length > names.length ? ` and ${stored.length - names.length} more` : ""}`;
-    return await runner.operate(
-      sessionId,
-      { input, operation: { kind: "upload", files: stored, seenSeq }, sent },
-      options,
-    );
+    if (received.length === 0) throw refusal("has no files. Send at least one");
+  }
+
+  const { uploadId } = await storeUpload(db, allBytes(), { userId, maxBytes });
+  try {
+    const stored = received.map(({ sha256: _sha256, ...file }) => ({ ...file, uploadId }));
+    const sent = received.map(({ offset: _offset, ...file }) => file);
+    const operation = { kind: "upload", files: stored, seenSeq } as const;
+    return await runner.operate(sessionId, { input: describe(stored), operation, sent }, options);
   } finally {
-    await discardUploads(
-      db,
-      stored.map(({ uploadId }) => uploadId),
-    );
+    await discardUploads(db, [uploadId]);
   }
 }

@@ -1,4 +1,6 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
+import * as sdk from "ai";
+import { createAnthropic as anthropicFor7 } from "ai-7-anthropic";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { collect, completed, gate, newDb, startModel, usageOf } from "../../../test/support/agents.js";
@@ -264,4 +266,11 @@ test("bad options are refused with the remedy", () => {
   expect(make({ sandbox: {} })).toThrow("use ClaudeAgent");
   expect(make({ system: "x" })).toThrow('no option "system"');
   expect(make({ maxSteps: 0 })).toThrow("maxSteps");
+});
+
+test.skipIf("StreamProviderError" in sdk)("a provider package for ai 7 on ai 6 fails with the remedy", async () => {
+  const { make } = await start();
+  const model = anthropicFor7({ apiKey: "made-up", baseURL: "http://127.0.0.1:1" })("claude-sonnet-4-5");
+  const { error } = await make({ model }).run("hi");
+  expect(error).toEqual({ code: "invalid_settings", message: expect.stringContaining("Install ai@7") });
 });

@@ -103,9 +103,9 @@ async function askOnce(question: Question, emit: EmitTurnEvent, onBegun: () => v
   const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
   const over = new AbortController();
   const signal = AbortSignal.any([question.signal, over.signal]);
-  const result = await open({ ...question, signal }, strict, isOpenAi);
 
   const read = async (): Promise<Answered> => {
+    const result = await open({ ...question, signal }, strict, isOpenAi);
     let usage: Usage | undefined;
     for await (const part of result.fullStream) {
       signal.throwIfAborted();

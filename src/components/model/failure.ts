@@ -18,6 +18,9 @@ const STATUS_BY_KIND: [RegExp, number][] = [
 
 const WHEN_FULL = "Lower history.maxBytes or maxToolOutputBytes, or send a shorter message or smaller attachments.";
 
+const PROVIDER_TOO_NEW =
+  "The model is from a provider package for ai 7, and ai 6 is installed. Install ai@7, or the package's version for ai 6.";
+
 /** The SDK's errors are told by name, since a provider package may bring its own copy of their classes. */
 const UNSENDABLE = /^AI_(UnsupportedFunctionality|InvalidArgument|InvalidPrompt|NoSuchModel|LoadSetting)Error$/;
 
@@ -33,7 +36,8 @@ function statusOf(error: unknown, detail: string): number | undefined {
   // Gemini answers a wrong key with a 400.
   if (statusCode === 400 && /API key (not valid|expired)/.test(detail)) return 401;
   if (statusCode >= 400) return statusCode;
-  if (error instanceof Error) return undefined;
+  // ai 6 passes on an error in mid-stream as the API wrote it, and ai 7 wraps it.
+  if (error instanceof Error && error.name !== "AI_StreamProviderError") return undefined;
   return STATUS_BY_KIND.find(([pattern]) => pattern.test(kindOf(error)))?.[1] ?? 500;
 }
 
@@ -51,6 +55,7 @@ export function modelFailure(reported: unknown, keys: string[]): TurnholdError {
   }
   const detail = withoutKeys(said + because, keys);
   if (name === "AI_LoadAPIKeyError") return new TurnholdError("credentials_missing", detail);
+  if (name === "AI_UnsupportedModelVersionError") return new TurnholdError("invalid_settings", PROVIDER_TOO_NEW);
   if (UNSENDABLE.test(name))
     return new TurnholdError("model_rejected", `The model's provider cannot send this request: ${detail}`);
   return modelError(statusOf(error, detail), detail, { kind: kindOf(error), whenFull: WHEN_FULL });
@@ -62,5 +67,6 @@ export function unfinished(reason: string, raw: string | undefined): TurnholdErr
   if (reason === "length") return replyCut("Ask for less, or raise modelSettings.maxOutputTokens.");
   if (reason === "content-filter") return replyRefused(raw ?? reason);
   if (reason === "error") return replyFailed(raw ?? reason);
-  return reason === "other" && !raw ? modelError(undefined, "its reply broke off") : undefined;
+  const brokeOff = reason === "interrupted" || (reason === "other" && !raw);
+  return brokeOff ? modelError(undefined, "its reply broke off") : undefined;
 }

@@ -1,5 +1,5 @@
 import type { Sql } from "../../db/sql.js";
-import { readAttachments } from "../../runs/attachments.js";
+import { readAttachment } from "../../runs/attachment-pieces.js";
 import { readExchanges, storeExchange } from "../../runs/exchanges.js";
 import { decodeExchange, type Exchange, encodeExchange, textIn } from "./exchange.js";
 import { isMedia, type Shown } from "./messages.js";
@@ -11,6 +11,27 @@ export interface HistoryLimits {
   maxMediaBytes: number;
 }
 
+/** An exchange, and which of its attachments the model is to be shown. Their bytes are read only for a request. */
+export interface Recalled {
+  exchange: Exchange;
+  runId: string;
+  shown: boolean[];
+}
+
+export const shownIn = ({ exchange, shown }: Recalled): Exchange["attachments"] =>
+  exchange.attachments.filter((_, at) => shown[at]);
+
+export async function withContents(sql: Sql, conversation: Recalled[]): Promise<Shown[]> {
+  const all: Shown[] = [];
+  for (const { exchange, runId, shown } of conversation) {
+    const contents: Shown["contents"] = [];
+    for (const [position, { sizeBytes }] of exchange.attachments.entries())
+      contents.push(shown[position] ? await readAttachment(sql, { runId, position }, sizeBytes) : undefined);
+    all.push({ ...exchange, contents });
+  }
+  return all;
+}
+
 /** The message and the final answer alone. Calls go with their results, since no API takes one without the other. */
 function condensed({ steps, ...asked }: Exchange): Exchange {
   const answers = steps
@@ -20,8 +41,8 @@ function condensed({ steps, ...asked }: Exchange): Exchange {
 }
 
 /** The session's latest completed runs that fit the limits, oldest first. */
-export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLimits): Promise<Shown[]> {
-  const history: Shown[] = [];
+export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLimits): Promise<Recalled[]> {
+  const history: Recalled[] = [];
   const left = { text: limits.maxBytes, media: limits.maxMediaBytes };
   const take = (kind: keyof typeof left, bytes: number): boolean => {
     if (bytes > left[kind]) return false;
@@ -40,9 +61,8 @@ export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLi
         exchange = condensed(exchange);
         if (!take("text", Buffer.byteLength(encodeExchange(exchange)))) return history;
       }
-      const fits = exchange.attachments.map((file) => take(isMedia(file) ? "media" : "text", file.sizeBytes));
-      const files = fits.includes(true) ? await readAttachments(sql, runId, exchange.attachments) : [];
-      history.unshift({ ...exchange, contents: fits.map((fit, at) => (fit ? files[at]?.content : undefined)) });
+      const shown = exchange.attachments.map((file) => take(isMedia(file) ? "media" : "text", file.sizeBytes));
+      history.unshift({ exchange, runId, shown });
       before = seq;
     }
     if (rows.length === 0) break;

@@ -33,8 +33,8 @@ function problemWith(value: unknown): string | undefined {
   const { specificationVersion, provider, modelId, doStream } = Object(value);
   if (typeof doStream !== "function" || typeof provider !== "string" || typeof modelId !== "string")
     return `must be a provider's language model, ${example}`;
-  if (specificationVersion !== "v2" && specificationVersion !== "v3")
-    return "is from a provider package that ai 6 cannot use. Install the package's version for ai 6";
+  if (!["v2", "v3", "v4"].includes(specificationVersion))
+    return "is from a provider package that neither ai 6 nor ai 7 can use. Install the package's version for your ai";
   return undefined;
 }
 
@@ -64,6 +64,7 @@ export async function chooseModel(option: ModelOption, context: RunContext): Pro
 export function loadSdk(): Promise<typeof import("ai")> {
   return import("ai").catch((cause: unknown) => {
     if (!systemCodeOf(cause)?.endsWith("MODULE_NOT_FOUND")) throw cause;
-    throw new TurnholdError("dependency_missing", "Agent and Team need the AI SDK. Run: npm install ai@6", { cause });
+    const remedy = "Run: npm install ai, or ai@6 on Node 20";
+    throw new TurnholdError("dependency_missing", `Agent and Team need the AI SDK. ${remedy}`, { cause });
   });
 }

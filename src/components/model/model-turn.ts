@@ -1,14 +1,15 @@
 import { TurnholdError } from "../../protocol/errors.js";
+import { collectBeforeCopying } from "../../protocol/garbage.js";
 import type { RequestedCall, Usage } from "../../protocol/turn.js";
 import { addUsage, NO_USAGE } from "../../protocol/usage.js";
-import { readAttachments } from "../../runs/attachments.js";
+import { bytesIn } from "../../runs/attachment-pieces.js";
 import type { Attempt } from "../../runs/attempt.js";
 import type { Expectation } from "../expectation.js";
 import type { TurnAnswer } from "../turn.js";
 import { type Answered, ask } from "./ask.js";
 import { Calls, type Delegation, requestOf } from "./calls.js";
-import { callsIn, type Reply, textIn } from "./exchange.js";
-import { appendHistory, readHistory } from "./history.js";
+import { callsIn, type Exchange, type Reply, textIn } from "./exchange.js";
+import { appendHistory, type Recalled, readHistory, shownIn, withContents } from "./history.js";
 import { chooseModel, type LanguageModel } from "./language-model.js";
 import { isMedia, isText, type Shown, toMessages } from "./messages.js";
 import type { ModelSetup } from "./options.js";
@@ -19,6 +20,9 @@ interface Saved {
   reported: number;
 }
 
+/** An attachment's bytes, and as base64: alone, twice in a text of two bytes a character, and twice in fetch's body. */
+const COPIES = 10;
+
 const MARKDOWN = "Format your answers in Markdown.";
 
 /** One attempt at a run of a model agent or a team. It goes through what earlier attempts did, without doing it again. */
@@ -27,8 +31,8 @@ export class ModelTurn {
   readonly #expectation: Expectation;
   readonly #setup: ModelSetup;
   readonly #delegation: Delegation | undefined;
-  readonly #current: Shown;
-  #history: Shown[] = [];
+  readonly #current: Exchange;
+  #history: Recalled[] = [];
   #replayedUsage: Usage = NO_USAGE;
 
   constructor(attempt: Attempt, expectation: Expectation, setup: ModelSetup, delegation: Delegation | undefined) {
@@ -37,7 +41,7 @@ export class ModelTurn {
     this.#setup = setup;
     this.#delegation = delegation;
     const { input: prompt, attachments = [] } = attempt.claim.request;
-    this.#current = { prompt, attachments, contents: [], steps: [] };
+    this.#current = { prompt, attachments, steps: [] };
   }
 
   async run(): Promise<void> {
@@ -48,9 +52,8 @@ export class ModelTurn {
       const saved: Saved = { reported: this.#current.steps.length + 1 };
       return attempt.pause(end.waiting, saved, async () => {});
     }
-    const { contents: _, ...exchange } = this.#current;
     await attempt.complete(await this.#expectation.accept(end), (tx) =>
-      appendHistory(tx, attempt.claim.runId, exchange),
+      appendHistory(tx, attempt.claim.runId, this.#current),
     );
   }
 
@@ -62,18 +65,8 @@ export class ModelTurn {
         `The conversation of session "${claim.sessionId}" is a harness's, which a model cannot go on with. Use another session id.`,
       );
     }
-    const files = await readAttachments(db, claim.runId, this.#current.attachments);
-    // A leader can hand on what it cannot read.
-    const unreadable = !this.#delegation && files.find((file) => !isMedia(file) && !isText(file.content));
-    if (unreadable) {
-      throw new TurnholdError(
-        "invalid_request",
-        `A model cannot read the attachment "${unreadable.name}". Send a PNG, JPEG, GIF, WEBP, PDF or UTF-8 text, or give it to an agent with a sandbox.`,
-      );
-    }
-    this.#current.contents = files.map(({ content }) => content);
     const { history, base } = this.#setup;
-    const maxMediaBytes = files.reduce((left, { sizeBytes }) => left - sizeBytes, base.attachments.maxBytes);
+    const maxMediaBytes = base.attachments.maxBytes - bytesIn(this.#current.attachments);
     this.#history = await readHistory(db, claim.sessionId, { ...history, maxMediaBytes });
   }
 
@@ -85,7 +78,9 @@ export class ModelTurn {
     const reported = (attempt.claim.saved as Saved | null)?.reported ?? 0;
     for (;;) {
       const isNews = steps.length >= reported;
-      const { reply, output } = (await this.#replay(isNews)) ?? (await this.#ask(model));
+      const { reply, output } =
+        (await this.#replay(isNews)) ??
+        (await this.#withConversation((conversation) => this.#ask(model, conversation)));
       const asked = callsIn(reply);
       for (const call of isNews ? asked : []) await attempt.emit({ type: "toolStarted", ...requestOf(call) });
       const settled = await calls.settle(asked, steps.length);
@@ -111,7 +106,35 @@ export class ModelTurn {
     return stored;
   }
 
-  async #ask(model: LanguageModel): Promise<Answered> {
+  /** Attachments are in memory only while the model is asked, and not while a tool or a member works. */
+  async #withConversation(ask: (conversation: Shown[]) => Promise<Answered>): Promise<Answered> {
+    const { db, claim, holdMemory } = this.#attempt;
+    const current = { exchange: this.#current, runId: claim.runId, shown: this.#current.attachments.map(() => true) };
+    const conversation = [...this.#history, current];
+    const bytes = bytesIn(conversation.flatMap(shownIn));
+    const release = await holdMemory(COPIES * bytes);
+    try {
+      const shown = await withContents(db, conversation);
+      await collectBeforeCopying(bytes);
+      return await ask(shown);
+    } finally {
+      // The room is free only once the copies are gone, and whoever comes next may copy too little to see to that.
+      void collectBeforeCopying(bytes).finally(release);
+    }
+  }
+
+  #refuseUnreadable({ attachments, contents }: Shown): void {
+    const unreadable = attachments.find((file, at) => !isMedia(file) && !isText(contents[at] as Uint8Array));
+    if (!unreadable) return;
+    throw new TurnholdError(
+      "invalid_request",
+      `A model cannot read the attachment "${unreadable.name}". Send a PNG, JPEG, GIF, WEBP, PDF or UTF-8 text, or give it to an agent with a sandbox.`,
+    );
+  }
+
+  async #ask(model: LanguageModel, conversation: Shown[]): Promise<Answered> {
+    // A leader can hand on what it cannot read.
+    if (!this.#delegation) this.#refuseUnreadable(conversation.at(-1) as Shown);
     const { signal, journal } = this.#attempt;
     const { tools, instructions, markdown, maxSteps } = this.#setup;
     const { steps } = this.#current;
@@ -120,7 +143,7 @@ export class ModelTurn {
       ...this.#setup,
       model,
       instructions: told.filter(Boolean).join("\n\n") || undefined,
-      messages: toMessages([...this.#history, this.#current], model.provider),
+      messages: toMessages(conversation, model.provider),
       specs: this.#delegation ? [this.#delegation.spec, ...tools.specs] : tools.specs,
       outputSchema: this.#expectation.outputSchema,
       signal,
@@ -141,7 +164,9 @@ export class ModelTurn {
 
   /** Some providers number each reply's calls from 0, and an approval must never fit a second call. */
   #nameCalls(reply: Reply): void {
-    const earlier = [...this.#history, this.#current].flatMap(({ steps }) => steps.flatMap(callsIn));
+    const earlier = [...this.#history.map(({ exchange }) => exchange), this.#current].flatMap(({ steps }) =>
+      steps.flatMap(callsIn),
+    );
     const answered = this.#attempt.report.progress.approvals.map(({ callId }) => callId);
     const taken = new Set(["", ...earlier.map(({ id }) => id), ...answered]);
     for (const call of callsIn(reply)) {

@@ -206,7 +206,7 @@ test("a stored workflow's texts cannot multiply its message without bound", asyn
   const parallel = Array.from({ length: 5 }, (_, n) => ({ name: `ask ${n}`, approval: "{{input}}".repeat(16) }));
   await admin.store("workflow", "echo", { steps: [{ name: "all", parallel }] });
   const { body } = await admin.run("/workflows/echo", "x".repeat(1_000_000));
-  expect([body.status, body.content]).toEqual(["ERROR", expect.stringContaining("over 64 MiB in all")]);
+  expect([body.status, body.content]).toEqual(["ERROR", expect.stringContaining("over 16 MiB in all")]);
 });
 
 test("a user stores no more than the quota, even side by side, and a deleted draft makes room", async () => {
@@ -229,6 +229,30 @@ test("a user stores no more than the quota, even side by side, and a deleted dra
   expect(await grow()).toBe(409);
   await bob.send("DELETE", "/components/f/configs/2");
   expect(await grow()).toBe(200);
+});
+
+test("a deleted component makes room, and is restored only if it fits again", async () => {
+  const { as } = await startReplica({ registry: { ...registry, maxBytesPerUser: 2 * 16_384 } });
+  const ada = await as("ada");
+  await ada.store("workflow", "a", calling("one"));
+  await ada.send("DELETE", "/components/a");
+  expect((await ada.create("workflow", "b", calling("one"))).status).toBe(201);
+  expect((await ada.send("POST", "/components/a/restore")).body.error_type).toBe("limit_reached");
+  await ada.send("DELETE", "/components/b");
+  expect((await ada.send("POST", "/components/a/restore")).status).toBe(200);
+});
+
+test("creating and deleting cannot store without bound", async () => {
+  const { as } = await startReplica({ registry: { ...registry, maxBytesPerUser: 2 * 16_384 } });
+  const ada = await as("ada");
+  for (const id of ["a", "b", "c", "d"]) {
+    await ada.store("workflow", id, calling("one"));
+    await ada.send("DELETE", `/components/${id}`);
+  }
+  expect((await ada.create("workflow", "e", calling("one"))).body.detail).toMatch(
+    /131072 bytes, with the deleted ones/,
+  );
+  expect((await ada.send("POST", "/components/a/restore")).status).toBe(200);
 });
 
 test("versions come in pages, and discovery has 1,000 that the caller may read, the shared ones first", async () => {

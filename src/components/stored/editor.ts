@@ -97,9 +97,11 @@ export class Editor {
   }
 
   restore(id: string, guard: Guard | undefined): Promise<StoredComponent> {
-    const restore = (tx: Sql, component: StoredComponent): Promise<StoredComponent> => {
+    const restore = async (tx: Sql, component: StoredComponent): Promise<StoredComponent> => {
       this.#refuseShadow(id);
-      return saveComponent(tx, { ...component, deletedAt: undefined });
+      const restored = await saveComponent(tx, { ...component, deletedAt: undefined });
+      if (component.deletedAt) await this.#checkQuota(tx, component);
+      return restored;
     };
     return this.#edit(id, guard, restore, true);
   }

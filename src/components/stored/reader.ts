@@ -1,8 +1,9 @@
 import type { Sql } from "../../db/sql.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
+import type { Found } from "../../runs/batches.js";
 import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
-import { pageOfVersions, readComponent, readVersion } from "./records.js";
+import { findVersions, readComponent, readVersion } from "./records.js";
 
 /** What one author can read of stored components. A deleted one, and a draft, are for their owner alone. */
 export class Reader {
@@ -21,9 +22,9 @@ export class Reader {
     return component;
   }
 
-  async versions(id: string, page: { limit: number; offset: number }): Promise<StoredVersion[]> {
+  async findVersions(id: string, page: { limit: number; offset: number }): Promise<Found<number>[]> {
     const withDrafts = owns(this.#author, await this.component(id));
-    return pageOfVersions(this.#sql, id, { ...page, withDrafts });
+    return findVersions(this.#sql, id, { ...page, withDrafts });
   }
 
   /** Default: the current one. */

@@ -1,6 +1,7 @@
 import type { Sql } from "../../db/sql.js";
 import type { ComponentType } from "../../protocol/run.js";
 import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
+import { type Found, type Reserve, type RowReader, sizeSql, totalSize, weightSql } from "../../runs/batches.js";
 import { withoutNulls } from "../../runs/records.js";
 import { type Outline, outlineOf } from "./info.js";
 
@@ -67,35 +68,59 @@ function filterValues({ type, confinedTo, ids, includeDeleted = false }: Compone
   return [type, confinedTo, ids, includeDeleted];
 }
 
-/** The newest first. */
-export async function pageOfComponents(
+/** Finds a page, the newest first, for {@link componentReader} to read. */
+export async function findComponents(
   sql: Sql,
   filter: ComponentFilter,
   { limit, offset }: { limit: number; offset: number },
-): Promise<{ components: StoredComponent[]; total: number }> {
+): Promise<{ found: Found[]; total: number }> {
   const values = filterValues(filter);
-  const page = `SELECT ${COMPONENT} FROM components WHERE ${MATCHES} ORDER BY created_at DESC, id LIMIT $5 OFFSET $6`;
-  const [components, [counted]] = await Promise.all([
-    rowsOf<StoredComponent>(sql, page, [...values, limit, offset]),
+  const page = `SELECT id, ${weightSql("details", "metadata")} AS weight FROM components WHERE ${MATCHES}
+    ORDER BY created_at DESC, id LIMIT $5 OFFSET $6`;
+  const [found, [counted]] = await Promise.all([
+    sql.query<Found>(page, [...values, limit, offset]),
     sql.query<{ total: number }>(`SELECT count(*) AS total FROM components WHERE ${MATCHES}`, values),
   ]);
-  return { components, total: counted?.total ?? 0 };
+  return { found, total: counted?.total ?? 0 };
+}
+
+export function componentReader(sql: Sql): RowReader<StoredComponent> {
+  const wanted = "FROM components WHERE id = ANY($1::text[])";
+  return {
+    sizeOf: (ids) => totalSize(sql, `SELECT ${sizeSql("details", "metadata")} AS size ${wanted}`, [ids]),
+    read: (ids) => rowsOf(sql, `SELECT ${COMPONENT} ${wanted} ORDER BY array_position($1, id)`, [ids]),
+  };
+}
+
+const OUTLINED = `SELECT ${LISTED},
+    (SELECT outline FROM component_versions WHERE component_id = id AND version = current_version)
+  FROM components`;
+
+/** Without its metadata, and with the outline of its current version if it has one. */
+export async function readOutlined(
+  sql: Sql,
+  id: string,
+): Promise<(StoredComponent & { outline?: Outline }) | undefined> {
+  return (await rowsOf<StoredComponent>(sql, `${OUTLINED} WHERE id = $1`, [id]))[0];
 }
 
 /**
  * Those that have a current version, with its outline and without their metadata. The shared ones come first, so that
  * no user's can crowd them out.
  */
-export function currentComponents(
+export async function currentComponents(
   sql: Sql,
   filter: ComponentFilter,
   limit: number,
+  reserve: Reserve | undefined,
 ): Promise<(StoredComponent & { outline: Outline })[]> {
-  const text = `SELECT ${LISTED},
-      (SELECT outline FROM component_versions WHERE component_id = id AND version = current_version)
-    FROM components WHERE ${MATCHES} AND current_version IS NOT NULL
+  const text = `${OUTLINED} WHERE ${MATCHES} AND current_version IS NOT NULL
     ORDER BY user_id IS NOT NULL, created_at, id LIMIT $5`;
-  return rowsOf(sql, text, [...filterValues(filter), limit]);
+  const values = [...filterValues(filter), limit];
+  await reserve?.(
+    await totalSize(sql, `SELECT ${sizeSql("details", "outline")} AS size FROM (${text}) listed`, values),
+  );
+  return rowsOf(sql, text, values);
 }
 
 export async function readVersion(sql: Sql, id: string, version: number): Promise<StoredVersion | undefined> {
@@ -103,15 +128,23 @@ export async function readVersion(sql: Sql, id: string, version: number): Promis
   return (await sql.query<StoredVersion>(text, [id, version]))[0];
 }
 
-/** The newest first. */
-export function pageOfVersions(
+/** Finds a page, the newest first, for {@link versionReader} to read. */
+export function findVersions(
   sql: Sql,
   id: string,
   { withDrafts, limit, offset }: { withDrafts: boolean; limit: number; offset: number },
-): Promise<StoredVersion[]> {
-  const text = `SELECT ${VERSION} FROM component_versions WHERE component_id = $1 AND ($2 OR stage = 'published')
-    ORDER BY version DESC LIMIT $3 OFFSET $4`;
+): Promise<Found<number>[]> {
+  const text = `SELECT version AS id, ${weightSql("config", "details")} AS weight FROM component_versions
+    WHERE component_id = $1 AND ($2 OR stage = 'published') ORDER BY version DESC LIMIT $3 OFFSET $4`;
   return sql.query(text, [id, withDrafts, limit, offset]);
+}
+
+export function versionReader(sql: Sql, id: string): RowReader<StoredVersion, number> {
+  const wanted = "FROM component_versions WHERE component_id = $1 AND version = ANY($2::int[])";
+  return {
+    sizeOf: (versions) => totalSize(sql, `SELECT ${sizeSql("config", "details")} AS size ${wanted}`, [id, versions]),
+    read: (versions) => sql.query(`SELECT ${VERSION} ${wanted} ORDER BY array_position($2, version)`, [id, versions]),
+  };
 }
 
 /** 0 if there is none. */

@@ -1,7 +1,7 @@
 import type { PostgresDb } from "../../db/postgres-db.js";
 import { hasCode, TurnholdError } from "../../protocol/errors.js";
 import type { ComponentType } from "../../protocol/run.js";
-import type { StoredComponent, StoredVersion } from "../../protocol/wire/components.js";
+import type { StoredVersion } from "../../protocol/wire/components.js";
 import type { Component } from "../component.js";
 import { checkHoldings, type Holdings, watchHoldings } from "../factory/holdings.js";
 import { isComponent, runnerOf } from "../runner.js";
@@ -11,10 +11,10 @@ import { checkHarnessModels } from "./agents.js";
 import { Assembly, type Blueprint, type Members } from "./assembly.js";
 import { type Author, may, noSuchVersion, sees } from "./author.js";
 import { Editor } from "./editor.js";
-import { outlineOf, storedInfo } from "./info.js";
+import { storedInfo } from "./info.js";
 import { CurrentMembers, type Pins, pinnedMembers } from "./members.js";
 import { Reader } from "./reader.js";
-import { currentComponents, readComponent, readVersion } from "./records.js";
+import { currentComponents, readComponent, readOutlined, readVersion } from "./records.js";
 import { isHarnessModel, parseRegistry, type Registered } from "./registry.js";
 
 const STORED = "stored";
@@ -78,17 +78,14 @@ export class StoredSource implements ComponentSource {
     });
   }
 
-  async list(type: ComponentType, { confinedTo }: Asker, ids?: string[]): Promise<ComponentInfo[]> {
-    const current = await currentComponents(await this.#owner.open(), { type, confinedTo, ids }, MAX_LISTED);
+  async list(type: ComponentType, { confinedTo, reserve }: Asker, ids?: string[]): Promise<ComponentInfo[]> {
+    const current = await currentComponents(await this.#owner.open(), { type, confinedTo, ids }, MAX_LISTED, reserve);
     return current.filter(({ id }) => !this.#idsInCode.has(id)).map((it) => storedInfo(it, it.outline, this.#registry));
   }
 
   async describe(type: ComponentType, id: string, asker: Asker): Promise<ComponentInfo | undefined> {
     const component = await this.#find(type, id, asker);
-    if (!component) return undefined;
-    const { currentVersion } = component;
-    const current = currentVersion ? await readVersion(await this.#owner.open(), id, currentVersion) : undefined;
-    return storedInfo(component, current && outlineOf(current.config), this.#registry);
+    return component && storedInfo(component, component.outline, this.#registry);
   }
 
   async open(
@@ -144,8 +141,8 @@ export class StoredSource implements ComponentSource {
     };
   }
 
-  async #find(type: ComponentType, id: string, asker: Asker): Promise<StoredComponent | undefined> {
-    const component = await readComponent(await this.#owner.open(), id);
+  async #find(type: ComponentType, id: string, asker: Asker): ReturnType<typeof readOutlined> {
+    const component = await readOutlined(await this.#owner.open(), id);
     return component?.type === type && sees(asker, component) ? component : undefined;
   }
 

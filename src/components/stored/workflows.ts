@@ -28,7 +28,7 @@ const PLACEHOLDER = /\{\{(input|previous|steps\.[^{}]+)\}\}/g;
 /** Each may stand for a whole answer, so a short text could otherwise fill the server's memory. */
 const MAX_PLACEHOLDERS = 16;
 /** So could many texts, since parallel steps fill theirs at once. */
-const MAX_FILLED_CHARACTERS = 64 * 2 ** 20;
+const MAX_FILLED_CHARACTERS = 16 * 2 ** 20;
 
 const stepNameIn = (placeholder: string): string => placeholder.slice("steps.".length);
 
@@ -42,7 +42,7 @@ function fill(text: string, context: StepContext, filled: Surroundings["filled"]
     const value = textFor(what, context);
     filled.characters += value.length;
     if (filled.characters <= MAX_FILLED_CHARACTERS) return value;
-    throw new Error("the run's placeholders stand for over 64 MiB in all. Use fewer, or have steps hand on less.");
+    throw new Error("the run's placeholders stand for over 16 MiB in all. Use fewer, or have steps hand on less.");
   });
 }
 

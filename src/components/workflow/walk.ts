@@ -4,6 +4,7 @@ import type { StepInfo, StepResult } from "../../protocol/step.js";
 import { stepTypeOf } from "../../protocol/wire/steps.js";
 import type { Attempt } from "../../runs/attempt.js";
 import { Queue } from "../../runs/queue.js";
+import { StepRoom } from "../../runs/step-room.js";
 import { type ChildRequest, runChild } from "../child.js";
 import { Calls, stepFailed } from "./calls.js";
 import type { Planned } from "./plan.js";
@@ -17,8 +18,6 @@ type Reached<Result> = Promise<Result | typeof WAITS>;
 
 /** A result is copied into events and the run, so it is bounded as a run's tool outputs are. */
 const MAX_RESULT_CHARACTERS = 16 * 2 ** 20;
-/** A parallel step joins what its branches hand on, so in a loop a result can double with every round. */
-const MAX_RUN_CHARACTERS = 128 * 2 ** 20;
 
 /** One attempt's way through a workflow's steps. It passes over what the journal has, and so resumes where the last left. */
 export class Walk {
@@ -27,14 +26,14 @@ export class Walk {
   /** Those of them whose denial cancels the run. */
   readonly cancelledByDenialOf: StepResult[] = [];
   readonly calls: Calls;
+  readonly room: StepRoom;
   readonly #attempt: Attempt;
   #failed = false;
-  #storedBefore: Promise<number> | undefined;
-  #storedSince = 0;
 
   constructor(attempt: Attempt) {
     this.#attempt = attempt;
     this.calls = new Calls(attempt);
+    this.room = new StepRoom(attempt);
   }
 
   async sequence(steps: Planned[], from: Position): Reached<Answer> {
@@ -63,8 +62,9 @@ export class Walk {
     let result = await attempt.journal.get<StepResult>(`step ${info.id}`);
     if (result) {
       const inner = stepTypeOf(info.kind) === "Step" ? [] : await attempt.journal.steps(`${info.id}/`);
-      for (const step of inner) remember(at, step);
+      for (const step of inner) this.#remember(at, step);
     } else {
+      attempt.report.openSteps.set(info.id, info);
       await attempt.announce({ type: "StepStarted", step: info }, `started ${info.id}`);
       const answer = await perform()
         .then<Answer | typeof WAITS>((given) => (given === WAITS ? WAITS : this.#admit(info, given)))
@@ -72,26 +72,33 @@ export class Walk {
       if (answer === WAITS) return WAITS;
       const { runId, sessionId } = attempt.claim;
       result = await this.calls.store({ ...info, runId, sessionId, ...answer });
+      attempt.report.openSteps.delete(info.id);
     }
     await attempt.announce({ type: "StepCompleted", step: result }, `completed ${info.id}`);
-    remember(at, result);
+    this.#remember(at, result);
     return result;
   }
 
-  /** Every attempt, and every poll, holds all of a run's results in memory. */
+  #remember({ results }: Position, result: StepResult): void {
+    if (result.kind !== "iteration") results.set(result.name, result);
+    if (result.kind === "loop" && result.met === false)
+      this.#attempt.report.warn(`The loop "${result.name}" ran out of rounds before its condition was met.`);
+  }
+
   async #admit(info: StepInfo, answer: Answer): Promise<Answer> {
-    this.#storedBefore ??= this.#attempt.journal.size();
-    this.#storedSince += answer.content.length + (JSON.stringify(answer.output)?.length ?? 0);
-    if (this.#storedSince + (await this.#storedBefore) <= MAX_RUN_CHARACTERS) return answer;
+    const refusal = await this.room.take(answer.content.length + (JSON.stringify(answer.output)?.length ?? 0));
+    if (!refusal) return answer;
     this.#attempt.forgoRetries();
-    throw stepFailed(info, "the run's results are over 128 MiB in all. Have its steps hand on less.");
+    throw stepFailed(info, refusal);
   }
 
   /** Only the step that failed says so, and not those around or beside it. */
   async #fail(step: StepInfo, error: unknown): Promise<never> {
     if (hasCode(error, "step_failed") && !this.#failed && !this.calls.signal.aborted) {
       this.#failed = true;
-      await this.#attempt.announce({ type: "StepError", step, error: toFailure(error) });
+      const failure = toFailure(error);
+      this.#attempt.report.openSteps.set(step.id, { ...step, error: failure });
+      await this.#attempt.announce({ type: "StepError", step, error: failure });
     }
     throw error;
   }
@@ -166,12 +173,14 @@ export class Walk {
 
   async #ask({ approval, onDenied }: ApprovalStep, step: StepInfo, at: Position): Reached<Answer> {
     const { claim, journal } = this.#attempt;
-    const answer = claim.answers?.find(({ callId }) => callId === step.id);
-    if (answer) return { ...passedOn(at), approved: answer.approved, note: answer.note };
     const message = await journal.once(`question ${step.id}`, () => this.#text(step, at, approval, "approval"));
+    const asked = { ...passedOn(at), question: message };
+    const answer = claim.answers?.find(({ callId }) => callId === step.id);
+    if (answer) return { ...asked, approved: answer.approved, note: answer.note };
+    this.#attempt.report.openSteps.set(step.id, { ...step, question: message });
     if (onDenied !== "continue") {
       const { runId, sessionId } = claim;
-      this.cancelledByDenialOf.push({ ...step, runId, sessionId, ...(await this.#admit(step, passedOn(at))) });
+      this.cancelledByDenialOf.push({ ...step, runId, sessionId, ...(await this.#admit(step, asked)) });
     }
     await this.#attempt.announce({ type: "StepPaused", step, message }, `paused ${step.id}`);
     this.questions.push({ id: step.id, name: step.name, args: { message }, step });
@@ -193,8 +202,8 @@ export class Walk {
       throw wasRefused ? stepFailed(info, error.message, error) : error;
     });
     if (!isFinal(run.status)) return WAITS;
-    const { content, output, runId, sessionId, error } = run;
-    if (run.status === "COMPLETED") return { content, output, runId, sessionId };
+    const { content, output, runId, sessionId, componentName, usage, error } = run;
+    if (run.status === "COMPLETED") return { content, output, runId, sessionId, componentName, usage };
     // The child has had its own attempts, and another of the workflow's would only find it as it is.
     this.#attempt.forgoRetries();
     const ending = error ? `failed with ${error.code}. ${error.message}` : "was cancelled.";
@@ -209,10 +218,6 @@ export class Walk {
       `its ${field} is ${typeof text === "string" ? "empty" : "not text"}. Give it one that has some.`,
     );
   }
-}
-
-function remember({ results }: Position, result: StepResult): void {
-  if (result.kind !== "iteration") results.set(result.name, result);
 }
 
 function asJson(info: StepInfo, value: unknown): string {

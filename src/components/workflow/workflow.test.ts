@@ -212,7 +212,7 @@ test("results that multiply as they are handed on fail the run before they fill 
   const parallel = Array.from({ length: 12 }, (_, n) => ({ name: `notify ${n}`, run: () => {} }));
   const loop = [{ name: "all", parallel }];
   const run = await flow([{ name: "rounds", loop, maxIterations: 100 }], { db: newDb() }).run("x".repeat(500_000));
-  expect(run.error).toMatchObject({ code: "step_failed", message: expect.stringContaining("128 MiB in all") });
+  expect(run.error).toMatchObject({ code: "step_failed", message: expect.stringContaining("32 MiB in all") });
 });
 
 test("a bad definition is refused, with the place and the remedy", () => {

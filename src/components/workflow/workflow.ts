@@ -35,6 +35,10 @@ const optionsSchema = agentOptionsSchema
 
 async function execute(steps: Planned[], attempt: Attempt, expectation: Expectation): Promise<void> {
   const walk = new Walk(attempt);
+  await walkToEnd(walk, steps, attempt, expectation).finally(() => walk.room.release());
+}
+
+async function walkToEnd(walk: Walk, steps: Planned[], attempt: Attempt, expectation: Expectation): Promise<void> {
   const previous = { content: attempt.claim.request.input };
   const answer = await attempt
     .step("steps", () => walk.sequence(steps, { within: undefined, previous, results: new Map() }))

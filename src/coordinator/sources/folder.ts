@@ -119,6 +119,21 @@ async function* blocks(
   yield TAR_END;
 }
 
+/** A checkout that is made on this host, as a tar.gz. */
+export async function* packRepository(
+  repository: Parameters<typeof repositoryEntries>[0],
+  token: string | undefined,
+  limits: Limits,
+  signal: Signal,
+): AsyncGenerator<Buffer> {
+  const tar = coalesced(blocks(repositoryEntries(repository, token, limits, signal), limits, signal));
+  try {
+    yield* through(tar, createGzip({ level: 1 }));
+  } finally {
+    await tar.return(undefined);
+  }
+}
+
 /** A folder of this host as a tar.gz. */
 export async function* packFolder(root: string, limits: Limits, signal: Signal): AsyncGenerator<Buffer> {
   const tar = coalesced(blocks(folderEntries(root, limits, signal), limits, signal));

@@ -9,7 +9,7 @@ import { type Entry, toLatin1 } from "../../protocol/entries.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { Upload, UploadedFile } from "../../protocol/workspace.js";
 import type { Attempt } from "../../runs/attempt.js";
-import { openUpload } from "../../runs/uploads.js";
+import { openUpload, partOf, type UploadReader } from "../../runs/uploads.js";
 import { archiveEntries } from "./archive.js";
 
 /** What an upload's files write into the workspace. */
@@ -18,8 +18,10 @@ export async function* uploadEntries(
   files: UploadedFile[],
   limits: Limits,
 ): AsyncGenerator<Entry> {
-  for (const { path, uploadId, sizeBytes: size, extract, executable } of files) {
-    const upload = await openUpload(db, uploadId);
+  let open: { uploadId: string; reader: UploadReader } | undefined;
+  for (const { path, uploadId, offset = 0, sizeBytes: size, extract, executable } of files) {
+    if (open?.uploadId !== uploadId) open = { uploadId, reader: await openUpload(db, uploadId) };
+    const upload = partOf(open.reader, offset, size);
     const mode = executable === undefined ? undefined : executable ? 0o755 : 0o644;
     if (extract) yield* archiveEntries(upload, { ...extract, into: toLatin1(path), limits, signal });
     else yield { type: "file", path: toLatin1(path), size, mode, content: upload.read() };
@@ -61,7 +63,10 @@ export async function checkUpload(
   const open = async (name: string): Promise<Snapshot> =>
     (await checkpoints.snapshotAt(sessionId, name, pace)).snapshot;
   const latest = await open("latest");
-  for (const file of files) await checkVersion(latest, file);
+  for (const file of files) {
+    await pace.breathe();
+    await checkVersion(latest, file);
+  }
 
   for (const { runId, fromId, toId } of turns) {
     // Where retention has taken a side, a wider span may refuse too much, but never loses a file.

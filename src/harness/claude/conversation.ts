@@ -122,6 +122,7 @@ export class ClaudeConversation implements Conversation {
       tasks: this.#tasks,
       maxTurns: this.#maxTurns,
       next: (ms) => this.#within(ms),
+      refusals: this.#gate.refusals,
       sendNote: (content) => this.#send({ message: { role: "user", content }, client_composed: true }),
       count: async (result, events) => {
         const after = { usage: totalUsage(result.modelUsage), costUsd: result.total_cost_usd };

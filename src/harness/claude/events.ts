@@ -41,6 +41,7 @@ const partId = (replyId: string, block: number): string => `${replyId} ${block}`
 /** Turns the SDK's messages of one turn into events. */
 export class ClaudeEvents {
   readonly #report: TurnReport;
+  readonly #refusals: Map<string, string>;
   readonly #streamed = new Set<string>();
   /** The reply that is now streaming, its latest block, and the blocks of it that had text. */
   #stream = { id: "", block: 0, texts: new Set<number>() };
@@ -52,8 +53,9 @@ export class ClaudeEvents {
   /** What the reply that is now streaming has reported so far. */
   #reply: Usage = NO_USAGE;
 
-  constructor(report: TurnReport) {
+  constructor(report: TurnReport, refusals: Map<string, string>) {
     this.#report = report;
+    this.#refusals = refusals;
   }
 
   async add(message: SDKMessage): Promise<void> {
@@ -144,7 +146,10 @@ export class ClaudeEvents {
   async #toolResults({ content }: SDKUserMessage["message"]): Promise<void> {
     for (const block of typeof content === "string" ? [] : content) {
       if (block.type !== "tool_result") continue;
-      await this.#report.toolCompleted(block.tool_use_id, textOf(block.content), block.is_error === true);
+      const { tool_use_id: id, is_error: isError = false } = block;
+      const refusal = isError ? this.#refusals.get(id) : undefined;
+      this.#refusals.delete(id);
+      await this.#report.toolCompleted(id, refusal ?? textOf(block.content), isError === true);
     }
   }
 }

@@ -51,6 +51,8 @@ export class ClaudeGate {
   readonly #tools: readonly ToolSpec[];
   /** A resumed process may ask before the turn knows whether the question is its own. */
   #host: Promise<TurnHost | undefined> = Promise.resolve(undefined);
+  /** By call, why it was not made. Claude Code's own result puts that as the error of a hook. */
+  readonly refusals = new Map<string, string>();
   readonly #hooked = new Set<string>();
   #lastAnswer: Promise<unknown> = Promise.resolve();
   /** One of the calls of the model's latest reply is deferred. */
@@ -88,7 +90,7 @@ export class ClaudeGate {
     // A resumed transcript may end in a deferred call, which Claude Code would run unless a hook objects.
     if (!this.#approvals && this.#tools.length === 0 && !options.resume) return options;
     const hook = {
-      hooks: [(input: HookInput) => this.#check(input)],
+      hooks: [(input: HookInput) => this.#check(input).then((output) => this.#noted(input, output))],
       timeout: PATIENCE_SECONDS,
       onFailure: "block" as const,
     };
@@ -117,6 +119,13 @@ export class ClaudeGate {
       allowedTools: [...(options.allowedTools ?? []), ...this.#tools.map(({ name }) => HOST_TOOL_PREFIX + name)],
       env: { ...options.env, CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT: "0" },
     };
+  }
+
+  #noted(input: HookInput, output: HookJSONOutput): HookJSONOutput {
+    const said = "hookSpecificOutput" in output ? output.hookSpecificOutput : undefined;
+    const reason = said?.hookEventName === "PreToolUse" && said.permissionDecisionReason;
+    if (reason && "tool_use_id" in input) this.refusals.set(input.tool_use_id, reason);
+    return output;
   }
 
   async #check(input: HookInput): Promise<HookJSONOutput> {

@@ -18,6 +18,8 @@ const WHOLE_ENDINGS: readonly Sdk.TerminalReason[] = ["completed", "stop_hook_pr
 export interface ClaudeLink {
   tasks: BackgroundTasks;
   maxTurns: number | undefined;
+  /** By call, why the gate refused it. */
+  refusals: Map<string, string>;
   /** Undefined if no message came in time. */
   next(ms?: number): Promise<Sdk.SDKMessage | undefined>;
   /** Returns the message's id. */
@@ -43,7 +45,7 @@ export class ClaudeTurn implements AnsweredTurn {
     this.#link = link;
     this.#request = request;
     this.#report = report;
-    this.#events = new ClaudeEvents(report);
+    this.#events = new ClaudeEvents(report, link.refusals);
   }
 
   get isPaused(): boolean {

@@ -25,11 +25,11 @@ function consentTo({ method, params }: Message): unknown {
 
 /** Codex answered a request with an error. Callers that know what it means say so with a better code. */
 export class Refusal extends TurnholdError {
-  readonly reason: string;
+  readonly detail: string;
 
-  constructor(method: string, reason: string) {
-    super("harness_failed", `Codex refused ${method}: ${reason.slice(0, 1000)}`);
-    this.reason = reason.slice(0, 1000);
+  constructor(method: string, detail: string) {
+    super("harness_failed", `Codex refused ${method}: ${detail.slice(0, 1000)}`);
+    this.detail = detail.slice(0, 1000);
   }
 }
 

@@ -48,7 +48,7 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
     probeSandbox(server, setup.thread.sandbox),
   ]).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
-    throw new TurnholdError("invalid_settings", `Codex could not start: ${error.reason}. Check the agent's settings.`);
+    throw new TurnholdError("invalid_settings", `Codex could not start: ${error.detail}. Check the agent's settings.`);
   });
   if (setup.gated) await checkGateHook(server, thread.id);
   return {
@@ -95,7 +95,7 @@ async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
   const { exitCode, stderr } = await server
     .call("command/exec", { command: ["/bin/sh", "-c", ":"], sandboxPolicy, timeoutMs: 60_000 })
     .catch((error: unknown) => {
-      if (error instanceof Refusal) return { exitCode: 1, stderr: error.reason };
+      if (error instanceof Refusal) return { exitCode: 1, stderr: error.detail };
       throw error;
     });
   if (exitCode === 0) return;
@@ -118,15 +118,15 @@ async function resume(
   const opened = await server
     .call("thread/resume", { ...params, threadId, excludeTurns: true })
     .catch((error: unknown) => {
-      if (error instanceof Refusal && /active writer/.test(error.reason)) {
+      if (error instanceof Refusal && /active writer/.test(error.detail)) {
         throw new TurnholdError(
           "harness_failed",
           `Another Codex process has the conversation ${threadId} open. End it first.`,
         );
       }
       const isLost =
-        error instanceof Refusal && /rollout|(session|thread) (id|metadata)|read thread|not found/i.test(error.reason);
-      throw isLost && !/MCP|provider/.test(error.reason) ? conversationMissing(threadId, error.reason) : error;
+        error instanceof Refusal && /rollout|(session|thread) (id|metadata)|read thread|not found/i.test(error.detail);
+      throw isLost && !/MCP|provider/.test(error.detail) ? conversationMissing(threadId, error.detail) : error;
     });
   const history = opened.thread.path ? await readHistory(opened.thread.path) : undefined;
   if (!history?.hasPrompt) throw conversationMissing(threadId, "its transcript holds no history");

@@ -117,7 +117,7 @@ export class CodexTurn implements AnsweredTurn {
       return undefined;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      throw new TurnholdError("invalid_request", `Codex refused the turn: ${error.reason}`);
+      throw new TurnholdError("invalid_request", `Codex refused the turn: ${error.detail}`);
     }
   }
 

@@ -9,6 +9,8 @@ export interface SessionCheckpoint {
   kind: "base" | "setup" | "turn" | "upload";
   /** The run that committed it. Absent for `base` and `setup`. */
   runId?: string;
+  /** That run's place in the session, from 1. */
+  runIndex?: number;
   /** The checkpoint that it followed, which may no longer be kept. */
   parentId?: string;
   /** The next turn starts from it. */
@@ -34,7 +36,8 @@ export interface ForkOrigin {
  */
 export interface ChangedFile {
   path: string;
-  change: "added" | "modified" | "deleted";
+  /** `"ignored"` is a file that is still there, but has become ignored. A patch removes it, and has no later edit. */
+  change: "added" | "modified" | "deleted" | "ignored";
 }
 
 /**

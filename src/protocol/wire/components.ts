@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
+import { fitsInJson } from "../json-size.js";
 import type { ComponentType } from "../run.js";
 import {
   componentTypeSchema,
@@ -18,14 +19,14 @@ export const stageSchema = z.enum(["draft", "published"]);
 export type Stage = z.infer<typeof stageSchema>;
 
 export function objectOfAtMost(bytes: number): typeof storedObjectSchema {
-  const fits = (value: object): boolean => new TextEncoder().encode(JSON.stringify(value)).length <= bytes;
-  return storedObjectSchema.refine(fits, `must be at most ${bytes} bytes`);
+  return storedObjectSchema.refine((value) => fitsInJson(value, bytes), `must be at most ${bytes} bytes`);
 }
 
-const boundedObject = objectOfAtMost(256 * 1024);
 const nameField = z.string().max(256).regex(/\S/, "must not be blank");
 const textField = z.string().max(10_000);
-const configField = boundedObject.describe("Names what the operator registered. docs/components.md lists its fields");
+const configField = storedObjectSchema.describe(
+  "Names what the operator registered. docs/components.md lists its fields",
+);
 
 const guardSchema = z
   .strictObject({ latest_version: z.int().min(0).nullish(), current_version: z.int().min(0).nullish() })
@@ -50,7 +51,7 @@ export const newComponentSchema = z
     component_type: componentTypeSchema,
     name: nameField,
     description: textField.optional(),
-    metadata: boundedObject.optional(),
+    metadata: storedObjectSchema.optional(),
     user_id: idSchema.optional().describe("Its owner. Default: none. Under user isolation, the caller replaces it"),
     config: configField.optional(),
     stage: stageSchema.default("draft"),
@@ -62,7 +63,7 @@ export const componentChangesSchema = guardedSchema
   .extend({
     name: nameField.optional(),
     description: textField.optional(),
-    metadata: boundedObject.optional(),
+    metadata: storedObjectSchema.optional(),
     current_version: versionSchema.optional(),
   })
   .meta({ id: "ComponentChanges" });

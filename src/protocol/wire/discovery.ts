@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { QueueSettings } from "../queue-settings.js";
 import type { ComponentType } from "../run.js";
 import { isoSchema, objectSchema } from "./fields.js";
+import { type RunLimits, runLimitsSchema } from "./run-limits.js";
 import { snakeKeys } from "./run-parts.js";
 
 /** AgentOS can have several databases, and names them. Here there is one. */
@@ -26,6 +27,34 @@ export const infoSchema = z
   })
   .meta({ id: "Info" });
 
+/** Every scope but the admin's. */
+export const SCOPES = [
+  ...["agents:read", "agents:run", "teams:read", "teams:run", "workflows:read", "workflows:run"],
+  ...["sessions:read", "sessions:write", "sessions:delete"],
+  ...["components:read", "components:write", "components:delete", "config:read"],
+] as const;
+
+export const callerSchema = z
+  .object({
+    user_id: z.string().nullable().describe("The user that the credentials name, or null if they name none."),
+    session_id: z
+      .string()
+      .nullable()
+      .describe("The session that the credentials send every new run to, or null if the request chooses."),
+    admin: z.boolean().describe("Whether the caller may use every route, on every user's data."),
+    grants: z
+      .record(z.enum(SCOPES), z.union([z.literal("all"), z.array(z.string())]))
+      .describe('For each scope, "all" or the ids that the caller has it for, which may be none.'),
+    max_body_bytes: z.int().describe("The largest request body that the server takes, apart from an upload."),
+  })
+  .meta({ id: "Caller" });
+
+/**
+ * @example
+ * const me: CallerInfo = await client.me();
+ */
+export type CallerInfo = z.output<typeof callerSchema>;
+
 const agentEntrySchema = z.object({
   id: z.string(),
   name: z.string(),
@@ -39,6 +68,7 @@ const described = {
   is_factory: z.boolean().describe("It is built for each run, from factory_input"),
   is_component: z.boolean().describe("It is stored in the database"),
   factory_input_schema: objectSchema.optional(),
+  limits: runLimitsSchema.optional().describe("What it can be sent. Absent if that is known only once it is built."),
   current_version: z.int().optional(),
   stage: z.string().optional(),
   sessions: z.object({ session_table: z.string() }),
@@ -109,6 +139,7 @@ export interface ComponentInfo {
   details?: Record<string, unknown>;
   /** Present if its runs are shown with their events. */
   eventsToSkip?: string[];
+  limits?: RunLimits;
   isFactory?: boolean;
   factoryInputSchema?: Record<string, unknown>;
   /** It is stored in the database. */
@@ -134,6 +165,7 @@ export function wireComponent(info: ComponentInfo): z.infer<(typeof COMPONENT_SC
     is_factory: info.isFactory ?? false,
     is_component: info.isComponent ?? false,
     factory_input_schema: info.factoryInputSchema,
+    limits: info.limits,
     current_version: info.currentVersion,
     stage: info.stage,
     sessions: { session_table: SESSION_TABLE },

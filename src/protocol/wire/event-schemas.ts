@@ -12,14 +12,16 @@ import {
   stageSchema,
   toolSchema,
 } from "./run-parts.js";
-import { stepRequirementsSchema, stepResultSchema, stepShape } from "./steps.js";
+import { pauseShape, stepResultSchema, stepShape } from "./steps.js";
+import { workflowMetricsSchema } from "./workflow-metrics.js";
 
 // No frame may have a top-level `data` key: agent-ui would take it for the whole event.
 
 const everyEvent = {
   event_index: z.int().describe("Counts from 0 without gaps, over the stream's run and its children"),
   run_id: z.string(),
-  session_id: z.string(),
+  session_id: z.string().describe("The session of the stream's own run, on a member's or a step's event too"),
+  child_session_id: z.string().optional().describe("On a member's or a step's event: its own session, with its files"),
   nested_depth: z.int().describe("0 for the stream's own run, 1 for a member's or a step's, and so on"),
   parent_run_id: z.string().optional(),
   workflow_id: z.string().optional(),
@@ -82,6 +84,7 @@ function stepEvents<Name extends string>(name: Name) {
       ...step,
       content: contentSchema,
       content_type: contentTypeSchema,
+      condition_result: stepResultSchema.shape.condition_result,
       step_response: stepResultSchema,
     }),
   ] as const;
@@ -113,9 +116,14 @@ export const wireEventSchema = z
     ...stepEvents("LoopIteration"),
     eventSchema("StepPaused", { ...step, requires_confirmation: z.literal(true), confirmation_message: z.string() }),
     eventSchema("StepError", { ...step, error: z.string(), error_type: errorCodeSchema }),
-    eventSchema("WorkflowPaused", { ...workflow, ...paused, step_requirements: stepRequirementsSchema }),
+    eventSchema("WorkflowPaused", { ...workflow, ...paused, ...pauseShape }),
     eventSchema("StepContinued", { ...workflow, ...continued }),
-    eventSchema("WorkflowCompleted", { ...workflow, ...completed, step_results: z.array(stepResultSchema) }),
+    eventSchema("WorkflowCompleted", {
+      ...workflow,
+      ...completed,
+      metrics: workflowMetricsSchema,
+      step_results: z.array(stepResultSchema),
+    }),
     eventSchema("WorkflowError", { ...workflow, ...failed, error: z.string() }),
     eventSchema("WorkflowCancelled", { ...workflow, ...cancelled }),
   ])

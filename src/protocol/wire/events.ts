@@ -11,7 +11,8 @@ import {
   wireRunFiles,
   wireTool,
 } from "./run-parts.js";
-import { stepTypeOf, wireStep, wireStepRequirements, wireStepResult, wireStepResults } from "./steps.js";
+import { stepTypeOf, wirePause, wireStep, wireStepResult, wireStepResults } from "./steps.js";
+import { wireWorkflowMetrics } from "./workflow-metrics.js";
 
 export { frameSchema, type WireEvent, type WireFrame, wireEventSchema } from "./event-schemas.js";
 
@@ -62,8 +63,9 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
       // Not as `content`, which some clients print whatever the event.
       return { name: event.type, length: event.length, text: event.text, reason: "The model's reply broke off." };
     case "ToolCallStarted":
-    case "ToolCallCompleted":
       return { tool: wireTool(event.tool, event.createdAt) };
+    case "ToolCallCompleted":
+      return { tool: wireTool(event.tool, event.createdAt, event.approval) };
     case "RunRetried":
       return { name: event.type, attempt: event.attempt, reason: event.error.message, error_type: event.error.code };
     case "EgressRefused":
@@ -71,7 +73,7 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
     case "RunPaused": {
       const requirements = wireRequirements(event.tools, event.createdAt);
       const tools = requirements.map(({ tool_execution }) => tool_execution);
-      const steps = isWorkflow && { step_requirements: wireStepRequirements(event.tools, event.createdAt) };
+      const steps = isWorkflow && wirePause(event.tools, event.createdAt);
       return { content: event.content, tools, requirements, ...steps };
     }
     case "RunContinued":
@@ -81,13 +83,18 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
     case "StepPaused":
       return { ...wireStep(event.step), requires_confirmation: true, confirmation_message: event.message };
     case "StepCompleted":
-      return { ...wireStep(event.step), ...answerOf(event.step), step_response: wireStepResult(event.step) };
+      return {
+        ...wireStep(event.step),
+        ...answerOf(event.step),
+        condition_result: event.step.met,
+        step_response: wireStepResult(event.step),
+      };
     case "StepError":
       return { ...wireStep(event.step), error: event.error.message, error_type: event.error.code };
     case "RunCompleted":
       return {
         ...answerOf(event),
-        metrics: wireMetrics(event.usage),
+        metrics: isWorkflow ? wireWorkflowMetrics(event.usage, event.steps) : wireMetrics(event.usage),
         metadata: wireMetadata(event.metadata),
         ...(isWorkflow ? { step_results: wireStepResults(event.steps ?? []) } : wireRunFiles(event)),
       };
@@ -115,7 +122,16 @@ export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
     const { step, depth, parentRunId } = event;
     const within = step && { workflow_id: step.workflowId, workflow_run_id: step.workflowRunId, ...wireStep(step) };
     const own = wireEvent(event.event, { name: event.name });
-    return { ...within, ...own, event_index: event.index, nested_depth: depth, parent_run_id: parentRunId };
+    // A client such as agent-ui sends its next message to the session_id that it saw last.
+    const sessions = { session_id: event.sessionId, child_session_id: own.session_id };
+    return {
+      ...within,
+      ...own,
+      ...sessions,
+      event_index: event.index,
+      nested_depth: depth,
+      parent_run_id: parentRunId,
+    };
   }
   // The name decides the fields, which the compiler cannot follow. The tests hold every frame against the schemas.
   return {
@@ -128,4 +144,9 @@ export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
     created_at: epochSeconds(event.createdAt),
     ...fieldsOf(event, author),
   } as WireEvent;
+}
+
+/** AgentOS's Python client cannot read a team's run that has a workflow's own event. The stream still has those. */
+export function isShownInRun(event: RunEvent): boolean {
+  return event.componentType !== "team" || event.type !== "ChildEvent" || event.event.componentType !== "workflow";
 }

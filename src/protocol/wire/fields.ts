@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { ERROR_CODES } from "../errors.js";
 import { excessIn } from "../json-shape.js";
+import { fitsInJson, MAX_OBJECT_BYTES, tooLarge } from "../json-size.js";
 import { COMPONENT_TYPES } from "../run.js";
 
 /**
@@ -36,15 +37,20 @@ function isStorable(value: unknown, depth = 0): boolean {
   return depth < MAX_JSON_DEPTH && Object.values(value).every((inner) => isStorable(inner, depth + 1));
 }
 
+/** The size is checked last, since only JSON that is not too deep can be written out to be measured. */
 export const storedObjectSchema = z
   .record(z.string(), z.unknown(), "must be a JSON object")
-  .refine((value) => isStorable(value), `must be at most ${MAX_JSON_DEPTH} levels deep, with finite numbers`);
+  .refine((value) => isStorable(value), {
+    error: `must be at most ${MAX_JSON_DEPTH} levels deep, with finite numbers`,
+    abort: true,
+  })
+  .refine((value) => fitsInJson(value, MAX_OBJECT_BYTES), { error: tooLarge(MAX_OBJECT_BYTES), abort: true });
 
 /** A field that a form carries as JSON text. */
 export function jsonField<Schema extends z.ZodType>(schema: Schema) {
   return fromText(schema, (text) => {
     try {
-      return excessIn(new TextEncoder().encode(text)) ? undefined : JSON.parse(text);
+      return excessIn(text) ? undefined : JSON.parse(text);
     } catch {
       return undefined;
     }
@@ -89,9 +95,12 @@ export function pageSchema<Row extends z.ZodType>(row: Row) {
   return z.object({ data: z.array(row), meta: pageMetaSchema });
 }
 
-export function wirePage<Row>(data: Row[], total: number, { page, limit }: Paging, ms: number): WirePage<Row> {
-  const meta = { page, limit, total_pages: Math.ceil(total / limit), total_count: total };
-  return { data, meta: { ...meta, search_time_ms: Math.round(ms) } };
+export function wirePageMeta(total: number, { page, limit }: Paging, ms: number): WirePage<unknown>["meta"] {
+  return { page, limit, total_pages: Math.ceil(total / limit), total_count: total, search_time_ms: Math.round(ms) };
+}
+
+export function wirePage<Row>(data: Row[], total: number, paging: Paging, ms: number): WirePage<Row> {
+  return { data, meta: wirePageMeta(total, paging, ms) };
 }
 
 const fieldErrorSchema = z
@@ -107,6 +116,10 @@ export const wireErrorSchema = z
   .object({
     detail: z.union([z.string(), z.array(fieldErrorSchema)]).describe("A list for a 422, otherwise text"),
     error_type: errorCodeSchema.optional(),
+    reason: z
+      .enum(["token_expired", "token_invalid"])
+      .optional()
+      .describe("On a 401 for a token that was sent: whether it has only expired, or is not valid here"),
     run_id: z.string().optional().describe("Set when the run was accepted all the same"),
     session_id: z.string().optional(),
   })

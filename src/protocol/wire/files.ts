@@ -4,6 +4,9 @@ import { idSchema } from "../ids.js";
 import { flagField, integerField, isoSchema, pageSchema, pagingFields } from "./fields.js";
 
 const pathField = z.string().describe("Relative to /workspace");
+export const changeField = z
+  .enum(["added", "modified", "deleted", "ignored"])
+  .describe("What happened to the file. One that has become ignored is still there, but its patch removes it");
 const pointField = z.string().max(64).describe('A run id, a checkpoint id, "base", "start" or "latest"');
 const pageMetaSchema = pageSchema(z.never()).shape.meta;
 
@@ -43,6 +46,9 @@ export const downloadQuerySchema = snapshotSelector.extend({ path: pathField });
 export const contentQuerySchema = downloadQuerySchema.extend({
   offset: integerField(0, Number.MAX_SAFE_INTEGER).default(0).describe("In bytes. Pass an answer's next_offset"),
   limit: integerField(4, 100_000).default(100_000).describe("In bytes"),
+  line: integerField(1, Number.MAX_SAFE_INTEGER)
+    .optional()
+    .describe("In place of offset, asks for the part in which this line begins, with some lines before it"),
 });
 
 export const archiveQuerySchema = snapshotSelector.extend({
@@ -59,7 +65,10 @@ export const diffQuerySchema = selectorSchema.extend({
   include_uploads: flagField.default(false),
 });
 
-export const changesQuerySchema = diffQuerySchema.extend(paging);
+export const changesQuerySchema = diffQuerySchema.extend({
+  ...pagingFields({ maxLimit: 1000, defaultLimit: 50 }),
+  count_lines: flagField.default(false).describe("Reads each file of the page, to give its size and its changed lines"),
+});
 
 export const outputQuerySchema = z.object({
   path: z.string().default(""),
@@ -108,6 +117,8 @@ export const fileContentSchema = z
     ...fileFacts,
     content: z.string().describe("Read as UTF-8. Empty for a binary file"),
     binary: z.boolean(),
+    offset: z.int().optional().describe("The byte at which the content begins, if a line was asked for"),
+    first_line: z.int().optional().describe("The number of the content's first line, if a line was asked for"),
     line_count: z.int().optional().describe("Of the whole file. Absent if it is binary or over 8 MiB"),
     truncated: z.boolean(),
     next_offset: z.int().optional(),
@@ -120,13 +131,33 @@ export const searchResultSchema = z
       z.object({ path: z.string(), size_bytes: z.int(), snippet: z.string(), line: z.int(), match_count: z.int() }),
     ),
     truncated: z.boolean().describe("The search stopped early, at 1,000 files or after ten seconds"),
+    timed_out: z.boolean().describe("It was the time that ran out, so some files were not searched"),
+    skipped_ignored: z.boolean().describe("It passed over files that git ignores, which include_ignored would search"),
     meta: pageMetaSchema,
   })
   .meta({ id: "FileSearch" });
 
 export const changeListSchema = z
   .object({
-    entries: z.array(z.object({ path: z.string(), change: z.enum(["added", "modified", "deleted"]) })),
+    entries: z.array(
+      z.object({
+        path: pathField,
+        change: changeField,
+        size_bytes: z
+          .int()
+          .optional()
+          .describe("With count_lines, its new size, or its old one if it was deleted or became ignored"),
+        binary: z
+          .boolean()
+          .optional()
+          .describe("With count_lines, whether it is binary or over 8 MiB, and has no counts"),
+        added_lines: z.int().optional().describe("With count_lines, the lines that it gained"),
+        deleted_lines: z
+          .int()
+          .optional()
+          .describe("With count_lines, the lines that it lost, which are none if it became ignored"),
+      }),
+    ),
     meta: pageMetaSchema,
   })
   .meta({ id: "FileChanges" });
@@ -136,6 +167,7 @@ const checkpointSchema = z
     checkpoint_id: z.string(),
     kind: z.enum(["base", "setup", "turn", "upload"]),
     run_id: z.string().optional().describe("The run that committed it. Absent for base and setup"),
+    run_index: z.int().optional().describe("That run's place in the session, from 1"),
     parent_id: z.string().optional().describe("The checkpoint that it followed, which may no longer be kept"),
     current: z.boolean().describe("The next turn starts from it"),
     rewound: z.boolean(),
@@ -212,11 +244,13 @@ export type WireCheckpoint = z.infer<typeof checkpointSchema>;
 export type WireTimeline = z.infer<typeof timelineSchema>;
 
 export function wireCheckpoint(checkpoint: SessionCheckpoint): WireCheckpoint {
-  const { checkpointId, kind, runId, parentId, current, rewound, sizeBytes, entryCount, createdAt } = checkpoint;
+  const { checkpointId, kind, runId, runIndex, parentId, current, rewound, sizeBytes, entryCount, createdAt } =
+    checkpoint;
   return {
     checkpoint_id: checkpointId,
     kind,
     run_id: runId,
+    run_index: runIndex,
     parent_id: parentId,
     current,
     rewound,

@@ -4,12 +4,17 @@ import { jsonField } from "./fields.js";
 /** An image or a file as AgentOS's Python client sends it. Loose, so that a reference can be refused with the reason. */
 const mediaSchema = z
   .looseObject({
-    content: z.string().nullish().describe("Base64, but the text itself for a file whose mime_type is text/*"),
-    filename: z.string().nullish(),
-    name: z.string().nullish(),
-    mime_type: z.string().nullish(),
-    format: z.string().nullish(),
-    id: z.string().nullish(),
+    content: z.string().nullish().describe("The bytes in base64 or, for a file, the text itself"),
+    encoding: z
+      .enum(["base64", "text"])
+      .nullish()
+      .describe("How content is written, which is otherwise told from content, size, mime_type and filename"),
+    size: z.number().nullish().describe("The file's length in bytes, which also tells how content is written"),
+    filename: z.string().nullish().describe("The name that the agent sees"),
+    name: z.string().nullish().describe("In place of filename"),
+    mime_type: z.string().nullish().describe("The media type, such as text/csv"),
+    format: z.string().nullish().describe("Has no effect"),
+    id: z.string().nullish().describe("Has no effect"),
   })
   .meta({ id: "Media" });
 

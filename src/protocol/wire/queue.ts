@@ -45,7 +45,8 @@ export const ticketSchema = z
     locked_at: epochSchema.nullable(),
     error: z.string().nullable(),
     error_type: errorCodeSchema.optional(),
-    requeued_from: z.string().optional(),
+    requeued_from: z.string().optional().describe("The run that this one repeats."),
+    requeued_as: z.string().optional().describe("The run that repeats this one, once it has been requeued."),
     created_at: epochSchema,
     updated_at: epochSchema,
     completed_at: epochSchema.nullable(),
@@ -76,6 +77,7 @@ interface StoredTicket {
   lockedAt?: Date;
   error?: Failure;
   requeuedFrom?: string;
+  requeuedAs?: string | undefined;
   createdAt: Date;
   updatedAt: Date;
   finishedAt?: Date;
@@ -104,6 +106,7 @@ export function wireTicket(ticket: StoredTicket, maxAttempts: number): z.infer<t
     error: ticket.error?.message ?? null,
     error_type: ticket.error?.code,
     requeued_from: ticket.requeuedFrom,
+    requeued_as: ticket.requeuedAs,
     created_at: epochSeconds(ticket.createdAt),
     updated_at: epochSeconds(ticket.updatedAt),
     completed_at: timeOrNull(ticket.finishedAt),

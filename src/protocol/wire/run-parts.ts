@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Approval, ComponentType, PendingApproval, RunFiles, RunMetadata, ToolCall } from "../run.js";
 import type { Usage } from "../turn.js";
 import { epochSchema, epochSeconds, isoSchema, objectSchema } from "./fields.js";
+import { changeField } from "./files.js";
 
 /** What run objects and events have in common. */
 
@@ -142,7 +143,7 @@ export function wireApproval({ callId, approved, note }: Approval): z.infer<type
 
 export const runFilesShape = {
   changed_files: z
-    .array(z.object({ path: z.string(), change: z.enum(["added", "modified", "deleted"]) }))
+    .array(z.object({ path: z.string(), change: changeField }))
     .optional()
     .describe("Cut when it is long"),
   changed_file_count: z.int().optional(),

@@ -13,6 +13,9 @@ export const runFormSchema = z
     stream: flagField.default(true),
     background: flagField.default(false),
     session_id: idSchema.optional().describe("Default: a new session"),
+    require_session: flagField
+      .optional()
+      .describe("True answers 404 session_not_found rather than begin a session, as when this one has been deleted."),
     user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
     files: z
       .preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(fileField))
@@ -27,7 +30,11 @@ export const runFormSchema = z
     version: integerField(0, 2 ** 31 - 1)
       .optional()
       .describe("Of a stored component. Default: the current one"),
-    factory_input: objectField.optional().describe("For a factory. In a form, as JSON text"),
+    factory_input: objectField
+      .optional()
+      .describe(
+        "What a factory builds from, as JSON text in a form; the session keeps it for the runs that give none.",
+      ),
     monitor: flagField.optional().describe("Has no effect. AgentOS's clients send it for a team"),
     stream_events: flagField.default(true).describe("False leaves tool calls out of this response's stream"),
   })
@@ -54,6 +61,11 @@ const answeredStepsSchema = z.array(
     step_id: z.string(),
     confirmed: z.boolean().nullish(),
     confirmation_note: z.string().max(10_000).nullish(),
+    rejection_feedback: z.string().max(10_000).nullish().describe("In place of confirmation_note"),
+    edited_output: z
+      .null("an approval cannot change a step's output. Send confirmed with a confirmation_note")
+      .optional()
+      .describe("Refused, since it would have no effect"),
     executor_requirements: answeredRequirementsSchema.nullish(),
   }),
 );
@@ -66,6 +78,11 @@ export const continueFormSchema = z
       .describe("In a form, as JSON text"),
     requirements: jsonField(answeredRequirementsSchema).optional().describe("In place of tools"),
     step_requirements: jsonField(answeredStepsSchema).optional().describe("In place of tools, for a workflow"),
+    answered_before: integerField(0, 2 ** 31 - 1)
+      .optional()
+      .describe(
+        "The length of the run's approvals when it was shown; if it has had more since, this answer is refused",
+      ),
     stream: flagField.default(true),
     background: flagField.default(false),
   })
@@ -78,7 +95,11 @@ export function approvalsIn(form: Answers, waiting: PendingApproval[] = []): App
   const { tools = [], requirements = [], step_requirements: steps = [] } = form;
   const answered = [
     ...tools,
-    ...steps.map((step) => ({ ...step, tool_call_id: step.step_id })),
+    ...steps.map((step) => ({
+      tool_call_id: step.step_id,
+      confirmed: step.confirmed,
+      confirmation_note: step.confirmation_note ?? step.rejection_feedback,
+    })),
     ...[...requirements, ...steps.flatMap((step) => step.executor_requirements ?? [])].map(
       ({ tool_execution: tool, confirmation, confirmation_note }) => ({
         tool_call_id: tool.tool_call_id,
@@ -109,6 +130,7 @@ export const uploadQuerySchema = z.object({
       'The version that path must be at, "absent" or "any"; if not, the run fails with file_conflict. By default it fails if a turn changed the file while the upload waited',
     ),
   executable: flagField.optional().describe("Default: as the file that it replaces"),
+  require_session: runFormSchema.shape.require_session,
   version: runFormSchema.shape.version,
   factory_input: objectField.optional().describe("For a factory, as JSON text"),
   background: flagField.default(false),

@@ -6,7 +6,6 @@ import {
   approvalSchema,
   contentSchema,
   contentTypeSchema,
-  metricsSchema,
   ownerShape,
   requirementsSchema,
   runFilesShape,
@@ -21,7 +20,15 @@ import {
   wireRunFiles,
   wireTool,
 } from "./run-parts.js";
-import { stepRequirementsSchema, stepResultSchema, wireStepRequirements, wireStepResults } from "./steps.js";
+import {
+  pauseShape,
+  stepResultSchema,
+  unfinishedStepSchema,
+  wirePause,
+  wireStepResults,
+  wireUnfinishedStep,
+} from "./steps.js";
+import { wireWorkflowMetrics, workflowMetricsSchema } from "./workflow-metrics.js";
 
 export const messageSchema = z
   .object({
@@ -52,6 +59,13 @@ const shared = {
   session_id: z.string(),
   parent_run_id: z.string().optional().describe("The team's or workflow's run that it works for"),
   waiting_on: z.string().optional().describe("The run that a PENDING run waits behind"),
+  waiting_for: z
+    .object({
+      error_type: errorCodeSchema.describe("sandbox_unavailable for an engine, checkpoint_store_failed for a store"),
+      reason: z.string().describe("What is down, and the operator's remedy"),
+    })
+    .optional()
+    .describe("The outage that a PENDING run waits out"),
   requeued_from: z.string().optional().describe("The run that an operator had this one repeat"),
   error_type: errorCodeSchema.optional(),
   cancellation_stage: stageSchema.optional(),
@@ -59,7 +73,11 @@ const shared = {
   member_responses: z.array(objectSchema).optional().describe("A team's: its members' runs, each a Run"),
   step_executor_runs: z.array(objectSchema).optional().describe("A workflow's: its steps' runs, each a Run"),
   step_results: z.array(stepResultSchema).optional(),
-  step_requirements: stepRequirementsSchema.optional(),
+  unfinished_steps: z
+    .array(unfinishedStepSchema)
+    .optional()
+    .describe("A workflow's steps that were under way when it paused, failed or was cancelled"),
+  ...z.object(pauseShape).partial().shape,
   workflow_step_id: z.string().optional().describe("On the run of a step"),
   status: runStatusSchema,
   content: contentSchema.optional().describe("The answer, or the error's message. Absent while PENDING"),
@@ -67,7 +85,7 @@ const shared = {
   tools: z.array(toolSchema),
   requirements: requirementsSchema.optional(),
   approvals: z.array(approvalSchema).optional().describe("The answers that the run has been given"),
-  metrics: metricsSchema,
+  metrics: workflowMetricsSchema.partial({ steps: true }).describe("What it used, with steps on a workflow's run"),
   kind: z.enum(["turn", "upload", "rewind"]),
   rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
   attachments: z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() })).optional(),
@@ -91,8 +109,13 @@ export const runSummarySchema = z
   .object({
     ...shared,
     user_id: z.string().describe("Empty when the run has no user"),
+    run_index: z.int().describe("Its place in its session, from 1, and the cursor for the pages beside it"),
     run_input: z.string(),
     run_response_format: z.enum(["text", "json"]),
+    output: z
+      .unknown()
+      .optional()
+      .describe("An answer that is an array, a number or a boolean: content has it as text"),
     created_at: isoSchema,
   })
   .meta({ id: "RunSummary" });
@@ -113,7 +136,9 @@ export type WireRun = z.infer<typeof wireRunSchema>;
  */
 export type WireRunSummary = z.infer<typeof runSummarySchema>;
 
-export function wireMessages(run: Run): WireMessage[] {
+export function wireMessages(
+  run: Pick<Run, "runId" | "status" | "createdAt" | "input" | "content" | "tools">,
+): WireMessage[] {
   type Said = Pick<WireMessage, "role" | "content" | "tool_calls" | "tool_call_id">;
   const messages: Said[] = [
     { role: "user", content: run.input },
@@ -149,6 +174,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
   const { startedAt, finishedAt } = run;
   const duration = startedAt && finishedAt && (finishedAt.getTime() - startedAt.getTime()) / 1000;
   const children = run.children?.map((child) => wireRun(child, child.componentName ?? child.componentId)) ?? [];
+  const metrics = run.componentType === "workflow" ? wireWorkflowMetrics(run.usage, run.steps) : wireMetrics(run.usage);
   const text = run.status === "PENDING" ? undefined : run.content;
   return {
     run_id: run.runId,
@@ -156,6 +182,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     session_id: run.sessionId,
     parent_run_id: run.parentRunId,
     waiting_on: run.waitingOn,
+    waiting_for: run.waitingFor && { error_type: run.waitingFor.code, reason: run.waitingFor.message },
     requeued_from: run.requeuedFrom,
     error_type: run.error?.code,
     cancellation_stage: run.cancellationStage,
@@ -164,7 +191,8 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     ...(run.componentType === "workflow" && {
       step_executor_runs: children,
       step_results: wireStepResults(run.steps ?? []),
-      step_requirements: run.pendingApprovals && wireStepRequirements(run.pendingApprovals, run.createdAt),
+      unfinished_steps: run.unfinishedSteps?.map(wireUnfinishedStep),
+      ...(run.pendingApprovals && wirePause(run.pendingApprovals, run.createdAt)),
     }),
     workflow_step_id: run.step?.id,
     status: run.status,
@@ -173,7 +201,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     tools: wireTools(run),
     requirements: run.pendingApprovals && wireRequirements(run.pendingApprovals, run.createdAt),
     approvals: run.approvals?.map(wireApproval),
-    metrics: { ...wireMetrics(run.usage), duration },
+    metrics: { ...metrics, duration },
     kind: run.kind,
     rewound: run.rewound,
     attachments: run.attachments?.map(({ name, mediaType, sizeBytes }) => ({
@@ -199,15 +227,24 @@ export function wireRun(run: Run, name: string): WireRun {
 }
 
 export function wireRunSummary(run: Run): WireRunSummary {
+  const { output } = run;
+  // In a list, AgentOS's clients take only text or an object, and the Python one refuses the whole list otherwise.
+  const isBare = Array.isArray(output) || typeof output === "number" || typeof output === "boolean";
   return {
     ...sharedFields(run, undefined),
+    ...(isBare && { content: JSON.stringify(output), output }),
     user_id: run.userId ?? "",
+    run_index: run.sessionSeq,
     run_input: run.input,
     run_response_format: run.output === undefined ? "text" : "json",
     created_at: run.createdAt.toISOString(),
   };
 }
 
-export function wireAcceptedRun({ runId, sessionId, status }: Run): z.infer<typeof acceptedRunSchema> {
+export function wireAcceptedRun({
+  runId,
+  sessionId,
+  status,
+}: Pick<Run, "runId" | "sessionId" | "status">): z.infer<typeof acceptedRunSchema> {
   return { run_id: runId, session_id: sessionId, status };
 }

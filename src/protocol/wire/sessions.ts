@@ -1,16 +1,17 @@
 import { z } from "zod";
 import { idSchema } from "../ids.js";
 import type { Run, RunStatus } from "../run.js";
-import { addUsage, NO_USAGE } from "../usage.js";
+import type { Usage } from "../turn.js";
 import {
   componentTypeSchema,
+  flagField,
   integerField,
   isoSchema,
   objectSchema,
   pageQuerySchema,
   storedObjectSchema,
 } from "./fields.js";
-import { messageSchema, wireMessages } from "./run.js";
+import { messageSchema, type WireMessage, wireMessages } from "./run.js";
 import { metricsSchema, runStatusSchema, wireMetrics } from "./run-parts.js";
 
 const owners = { agent_id: idSchema.optional(), team_id: idSchema.optional(), workflow_id: idSchema.optional() };
@@ -37,6 +38,7 @@ export const sessionDetailSchema = z
     ...sessionRowSchema.shape,
     agent_session_id: z.string(),
     session_summary: objectSchema.optional(),
+    factory_input: objectSchema.optional().describe("What its factory builds from, for a run that gives none"),
     agent_data: z.object({ agent_id: z.string(), name: z.string() }).optional(),
     team_data: z.object({ team_id: z.string(), name: z.string() }).optional(),
     workflow_data: z.object({ workflow_id: z.string(), name: z.string() }).optional(),
@@ -67,21 +69,51 @@ export const sessionListQuerySchema = z.object({
 });
 
 /** Up to the end of the year 9999. */
-const timeField = integerField(0, 253_402_300_799).optional().describe("Seconds since 1970");
+const timeField = integerField(0, 253_402_300_799).optional();
 
-export const sessionRunsQuerySchema = sessionQuerySchema.extend({
-  created_after: timeField,
-  created_before: timeField,
-  limit: integerField(1, 10_000).optional().describe("Only so many of the newest"),
+const runIndexField = integerField(0, Number.MAX_SAFE_INTEGER).optional();
+
+/** AgentOS's Python client sends a status in any case. */
+const statusField = z.preprocess((value) => (typeof value === "string" ? value.toUpperCase() : value), runStatusSchema);
+
+export const runListQuerySchema = z.object({
+  status: z
+    .union([statusField, z.array(statusField)], `must be one of ${runStatusSchema.options.join(", ")}`)
+    .optional()
+    .describe("Only the runs with this status; it may be repeated"),
+  created_after: timeField.describe("Only the runs from this time on, in seconds since 1970"),
+  created_before: timeField.describe("Only the runs up to this time, in seconds since 1970"),
+  limit: integerField(1, 10_000)
+    .optional()
+    .describe(
+      "Only so many of the newest or, with after_run_index alone, of the oldest. Default: all, or 20 with page",
+    ),
+  page: integerField(1, 1_000_000).optional().describe("Which page of limit runs, where 1 has the newest"),
+  before_run_index: runIndexField.describe("Only the runs before this run_index: a cursor that new runs do not move"),
+  after_run_index: runIndexField.describe("Only the runs after this run_index"),
+  outline: flagField
+    .default(false)
+    .describe(
+      "Leaves out what makes runs large: the tool calls that do not wait for an answer, and the steps' results",
+    ),
 });
 
-export const renameSchema = z.object({ session_name: nameSchema });
+export type RunListQuery = z.output<typeof runListQuerySchema>;
+
+export const sessionRunsQuerySchema = sessionQuerySchema.extend(runListQuerySchema.shape);
+
+export const renameSchema = z.object({ session_name: nameSchema.describe("The new name, of up to 4,096 characters") });
+
+const keptField = (what: string) =>
+  storedObjectSchema
+    .optional()
+    .describe(`${what}, up to 256 KiB of JSON, which is stored and never shown to the agent`);
 
 export const sessionChangesSchema = z.object({
-  session_name: nameSchema.optional(),
-  session_state: storedObjectSchema.optional(),
-  metadata: storedObjectSchema.optional(),
-  summary: storedObjectSchema.optional(),
+  session_name: nameSchema.optional().describe("A name of up to 4,096 characters"),
+  session_state: keptField("The client's own state"),
+  metadata: keptField("The client's own metadata"),
+  summary: keptField("The client's own summary"),
 });
 
 export const newSessionSchema = sessionChangesSchema.omit({ summary: true }).extend({
@@ -119,6 +151,7 @@ interface StoredSession {
   state?: Record<string, unknown>;
   metadata?: Record<string, unknown>;
   summary?: Record<string, unknown>;
+  factoryInput?: Record<string, unknown>;
   checkpointId?: string;
   createdAt: Date;
   updatedAt: Date;
@@ -141,22 +174,35 @@ export function wireSession(session: StoredSession): WireSession {
   };
 }
 
-export function wireSessionDetail(
+type Totals = Pick<WireSessionDetail, "metrics" | "total_tokens">;
+
+/** A session's detail is these fields, then `chat_history`, and then the totals of the runs in it. */
+export function wireSessionFields(
   session: StoredSession,
-  runs: Run[],
   component: { id: string; name: string } | undefined,
-): WireSessionDetail {
+): Omit<WireSessionDetail, "chat_history" | keyof Totals> {
   const type = session.componentType;
-  const metrics = wireMetrics(runs.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE));
   return {
     ...wireSession(session),
     agent_session_id: session.sessionId,
     session_summary: session.summary,
+    factory_input: session.factoryInput,
     [`${type}_data`]: component && { [`${type}_id`]: component.id, name: component.name },
     workflow_name: type === "workflow" ? component?.name : undefined,
     session_data: session.checkpointId ? { sandbox: { checkpoint_id: session.checkpointId } } : undefined,
-    metrics,
-    total_tokens: metrics.total_tokens,
-    chat_history: runs.flatMap(wireMessages).filter(({ role, tool_calls }) => role !== "tool" && !tool_calls),
   };
+}
+
+/** A run's message and its answer, with the ids that they have among the run's own messages. */
+export function wireChatHistory(
+  run: Pick<Run, "runId" | "status" | "createdAt" | "input" | "content"> & { toolCount: number },
+): WireMessage[] {
+  return wireMessages({ ...run, tools: [] }).map((message) =>
+    message.role === "user" ? message : { ...message, id: `${run.runId}-${2 * run.toolCount + 1}` },
+  );
+}
+
+export function wireSessionTotals(usage: Usage): Totals {
+  const metrics = wireMetrics(usage);
+  return { metrics, total_tokens: metrics.total_tokens };
 }

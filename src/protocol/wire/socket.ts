@@ -2,7 +2,7 @@ import { z } from "zod";
 import { idSchema } from "../ids.js";
 import { versionSchema } from "./components.js";
 import type { WireFrame } from "./events.js";
-import { storedObjectSchema } from "./fields.js";
+import { storedObjectSchema, type WireError } from "./fields.js";
 import { continueFormSchema } from "./run-requests.js";
 
 /** What a client may send on `/workflows/ws`. */
@@ -16,6 +16,10 @@ export const socketActionSchema = z.discriminatedUnion(
       workflow_id: idSchema,
       message: z.string().regex(/\S/, "must not be blank"),
       session_id: idSchema.optional(),
+      require_session: z
+        .boolean()
+        .optional()
+        .describe("True refuses with session_not_found rather than begin a session."),
       user_id: idSchema.optional(),
       version: versionSchema.optional(),
       factory_input: storedObjectSchema.optional(),
@@ -50,7 +54,8 @@ export type SocketFrame =
   | WireFrame
   | { event: "connected"; message: string; requires_auth: boolean }
   | { event: "authenticated"; message: string; user_id?: string | undefined }
-  | { event: "auth_error" | "auth_required"; error: string }
+  | { event: "auth_required"; error: string }
+  | { event: "auth_error"; error: string; reason?: WireError["reason"] }
   | { event: "pong" }
   | { event: "queued"; run_id: string; session_id: string }
   | { event: "error"; error: string; error_type?: string | undefined; status?: number; run_id?: string | undefined };

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { PendingApproval } from "../run.js";
-import type { StepInfo, StepResult } from "../step.js";
+import type { StepInfo, StepResult, UnfinishedStep } from "../step.js";
 import { objectSchema } from "./fields.js";
-import { contentSchema, requirementsSchema, wireRequirements } from "./run-parts.js";
+import { contentSchema, metricsSchema, requirementsSchema, wireMetrics, wireRequirements } from "./run-parts.js";
 
 /** A workflow's steps, as its runs and its events show them. */
 
@@ -39,25 +39,47 @@ export const stepResultSchema = z
     executor_type: z.string().optional().describe("function, agent, team, workflow or approval"),
     content: contentSchema,
     success: z.boolean(),
+    executor_name: z.string().optional().describe("The name of its agent, team or workflow"),
+    metrics: metricsSchema.optional().describe("What its agent, team or workflow used"),
     step_run_id: z.string().optional(),
     step_session_id: z.string().optional().describe("Where an agent's files and diff are"),
+    confirmation_message: z.string().optional().describe("What an approval step asked"),
     confirmed: z.boolean().optional(),
     confirmation_note: z.string().optional(),
-    condition_result: z.boolean().optional(),
+    condition_result: z
+      .boolean()
+      .optional()
+      .describe("Whether a condition held or a loop's until came true: a loop with false ran out of rounds"),
     steps: z.array(objectSchema).optional().describe("The results of the steps within it"),
   })
   .meta({ id: "StepResult" });
 
 type WireStepResult = z.infer<typeof stepResultSchema>;
 
-export function wireStepResult(step: StepResult): WireStepResult {
+export const unfinishedStepSchema = stepResultSchema
+  .pick({ step_type: true, executor_type: true, confirmation_message: true })
+  .extend({ ...stepShape, error: z.string().optional().describe("Why it failed, on the one step that did") })
+  .meta({ id: "UnfinishedStep" });
+
+type WireUnfinishedStep = z.infer<typeof unfinishedStepSchema>;
+
+function wireBegunStep(step: Omit<UnfinishedStep, "error">): Omit<WireUnfinishedStep, "error"> {
   const type = stepTypeOf(step.kind);
+  const executor = type === "Step" ? step.kind : undefined;
+  return { ...wireStep(step), step_type: type, executor_type: executor, confirmation_message: step.question };
+}
+
+export function wireUnfinishedStep(step: UnfinishedStep): WireUnfinishedStep {
+  return { ...wireBegunStep(step), error: step.error?.message };
+}
+
+export function wireStepResult(step: StepResult): WireStepResult {
   return {
-    ...wireStep(step),
-    step_type: type,
-    executor_type: type === "Step" ? step.kind : undefined,
+    ...wireBegunStep(step),
     content: step.output === undefined ? step.content : step.output,
     success: true,
+    executor_name: step.componentName,
+    metrics: step.usage && wireMetrics(step.usage),
     step_run_id: step.runId,
     step_session_id: step.sessionId,
     confirmed: step.approved,
@@ -76,7 +98,7 @@ export function wireStepResults(steps: StepResult[]): WireStepResult[] {
   });
 }
 
-export const stepRequirementsSchema = z
+const stepRequirementsSchema = z
   .array(
     z
       .object({
@@ -99,7 +121,7 @@ export const stepRequirementsSchema = z
   .describe("The steps that wait for an answer");
 
 /** One for each approval step, and one for each run of an agent with calls that wait. */
-export function wireStepRequirements(calls: PendingApproval[], at: Date): z.infer<typeof stepRequirementsSchema> {
+function wireStepRequirements(calls: PendingApproval[], at: Date): z.infer<typeof stepRequirementsSchema> {
   const requirements = new Map<string, z.infer<typeof stepRequirementsSchema>[number]>();
   for (const call of calls) {
     const { id, step, askedBy, args } = call;
@@ -124,4 +146,23 @@ export function wireStepRequirements(calls: PendingApproval[], at: Date): z.infe
     });
   }
   return [...requirements.values()];
+}
+
+export const pauseShape = {
+  step_requirements: stepRequirementsSchema,
+  paused_step_name: z.string().optional().describe("The name of the first step that waits"),
+  paused_step_index: z.int().optional().describe("That step's place among the steps beside it"),
+  pause_kind: z.enum(["step", "executor"]).optional().describe("Whether that step asks, or a call of its agent does"),
+};
+
+/** What a paused workflow waits for. */
+export function wirePause(calls: PendingApproval[], at: Date): z.infer<z.ZodObject<typeof pauseShape>> {
+  const requirements = wireStepRequirements(calls, at);
+  const [first] = requirements;
+  return {
+    step_requirements: requirements,
+    paused_step_name: first?.step_name,
+    paused_step_index: first?.step_index,
+    pause_kind: first && (first.requires_executor_input ? "executor" : "step"),
+  };
 }

@@ -22,6 +22,9 @@ import { RuntimeClient } from "./runtime-client.js";
 /** How long the last microVM of the same session may take to go. */
 const SETTLE_TIMEOUT_MS = 60_000;
 const SETTLE_POLL_MS = 250;
+const PROBE_SECONDS = 5;
+
+const trialId = (): string => computerIdOf({ namespace: "check", agentId: "", sessionId: randomUUID(), generation: 0 });
 
 /** A computer is a runtime session, and its id is the session's. */
 export class AgentCoreProvider implements Provider {
@@ -29,6 +32,7 @@ export class AgentCoreProvider implements Provider {
   readonly hasNetwork = true;
   readonly configuration: string;
   readonly maxMemoryBytes = 8 * GIB;
+  readonly probing: Provider["probing"];
   readonly #settings: SandboxSettings;
   readonly #client: RuntimeClient;
   /** What `create` was told, which saves `connect` from asking. */
@@ -42,6 +46,13 @@ export class AgentCoreProvider implements Provider {
     this.configuration = configurationOf(this.kind, shape);
     this.#settings = settings;
     this.#client = new RuntimeClient(access);
+    const address = JSON.stringify([runtimeArn, qualifier, access.endpoint]);
+    this.probing = { address, probeSeconds: PROBE_SECONDS, polled: false };
+  }
+
+  /** Only a new microVM shows that neither throttling nor the quota stands in the way. */
+  async probe(signal: AbortSignal): Promise<void> {
+    await this.#look(trialId(), signal, "probing");
   }
 
   async engine(): Promise<Engine> {
@@ -54,7 +65,7 @@ export class AgentCoreProvider implements Provider {
 
   /** Starts and stops one microVM, which tries both permissions and the image. */
   async check(signal?: AbortSignal): Promise<void> {
-    const id = computerIdOf({ namespace: "check", agentId: "", sessionId: randomUUID(), generation: 0 });
+    const id = trialId();
     await this.#look(id, signal).catch(async (error: unknown) => {
       if (hasCode(error, "guest_incompatible")) await this.#client.stop(id).catch(() => {});
       throw error;
@@ -144,9 +155,13 @@ export class AgentCoreProvider implements Provider {
   }
 
   /** To ask about a session that is not there starts one, which must not be left to run. */
-  async #look(id: string, signal?: AbortSignal): Promise<Answers["status"] | undefined> {
+  async #look(
+    id: string,
+    signal?: AbortSignal,
+    patience: "opening" | "probing" = "opening",
+  ): Promise<Answers["status"] | undefined> {
     if (!isComputerId(id)) return undefined;
-    const answer = await this.#client.invoke(id, { op: "status" }, "opening", signal);
+    const answer = await this.#client.invoke(id, { op: "status" }, patience, signal);
     if (!("refused" in answer)) return answer;
     await this.#client.stop(id);
     return undefined;

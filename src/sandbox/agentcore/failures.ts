@@ -1,4 +1,5 @@
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { TransientError } from "../../protocol/transient-error.js";
 import { CREDENTIALS_REMEDY, lacksCredentials, nameOf, statusOf } from "./sdk.js";
 
 export const REDEPLOY = "turnhold agentcore deploy";
@@ -30,9 +31,15 @@ function remedyFor(error: unknown, runtimeArn: string, qualifier: string): strin
   return "Try again later.";
 }
 
+/** No answer, a fault of the service, throttling, or a quota of sessions that is used up. 504 is the container's fault. */
+function mayPass(error: unknown): boolean {
+  const status = statusOf(error);
+  return status === undefined ? !lacksCredentials(error) : [402, 429, 500, 502, 503].includes(status);
+}
+
 /** The error for a call that will not be tried again. `action` completes "AgentCore failed to …". */
 export function unavailable(action: string, error: unknown, runtimeArn: string, qualifier: string): TurnholdError {
   const cause = statusOf(error) ? `${nameOf(error)}: ${messageOf(error)}` : messageOf(error);
   const message = `AgentCore failed to ${action} (${cause}). ${remedyFor(error, runtimeArn, qualifier)}`;
-  return new TurnholdError("sandbox_unavailable", message, { cause: error });
+  return new (mayPass(error) ? TransientError : TurnholdError)("sandbox_unavailable", message, { cause: error });
 }

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { CREDENTIALS, SDK_ENV } from "../../../test/support/agentcore/aws.js";
 import { RUNTIME_ARN, StandIn } from "../../../test/support/agentcore/service.js";
 import { gate } from "../../../test/support/agents.js";
+import { TransientError } from "../../protocol/transient-error.js";
 import { AgentCoreSandbox } from "./index.js";
 import { Pacer } from "./pacer.js";
 
@@ -48,6 +49,27 @@ test("conflicts and throttling are waited out, and the microVM that a question s
   service.fault = () => faults.shift();
   expect(await sandbox.find({ sessionId: "s1" })).toBeUndefined();
   expect(service.calls.map(({ op }) => op)).toEqual([...Array(5).fill("status"), ...Array(3).fill("stop")]);
+  expect([service.boots, service.sessions.size]).toEqual([1, 0]);
+});
+
+test("throttling that outlasts a minute is an outage, which a probe finds at once, until a microVM starts", async () => {
+  const { service, sandbox } = await setUp();
+  const now = performance.now.bind(performance);
+  let skipped = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => now() + skipped);
+  onTestFinished(() => clock.mockRestore());
+  service.fault = () => {
+    skipped += 40_000;
+    return 429;
+  };
+  const identity = { namespace: "n", agentId: "a", sessionId: "s1", generation: 0 };
+  await expect(sandbox.provider.create(identity)).rejects.toBeInstanceOf(TransientError);
+  expect(service.calls).toHaveLength(3);
+  const { signal } = new AbortController();
+  service.fault = () => 429;
+  await expect(sandbox.provider.probe(signal)).rejects.toBeInstanceOf(TransientError);
+  service.fault = () => undefined;
+  await sandbox.provider.probe(signal);
   expect([service.boots, service.sessions.size]).toEqual([1, 0]);
 });
 

@@ -17,6 +17,8 @@ import { HOLD_MS, MAX_MESSAGE_BYTES, type Refusal, type RootCall, WIRE_VERSION }
 const PATIENCE = {
   /** A microVM has two minutes to start. A wrong address should be reported long before that. */
   opening: { tryMs: 150_000, totalMs: 60_000, faults: 4 },
+  /** Another probe follows. */
+  probing: { tryMs: 150_000, totalMs: 0, faults: 1 },
   /** A turn is at stake, and it will not be run again. */
   streaming: { tryMs: HOLD_MS + 10_000, totalMs: 60_000, faults: Number.POSITIVE_INFINITY },
   /** A sweep can make up for it. */

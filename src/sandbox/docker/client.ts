@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { z } from "zod";
 import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
 import { parse } from "../../protocol/parse.js";
+import { TransientError } from "../../protocol/transient-error.js";
 import { type Endpoint, endpointsFor, unreachable } from "./endpoint.js";
 
 /** Minor numbers of API 1.x. No one version suits all engines: 20.10 ends at 1.41, and 29.0 begins at 1.44. */
@@ -72,6 +73,9 @@ export class DockerClient {
 
   async #negotiate(signal?: AbortSignal): Promise<void> {
     const reply = await this.call("GET", "/version", { signal, timeoutMs: GREETING_TIMEOUT_MS });
+    // Docker Desktop, or a proxy, answers so for an engine that is not up yet.
+    if (reply.status >= 500)
+      throw new TransientError("sandbox_unavailable", refused(reply, "tell its version").message);
     const { Version, ApiVersion, MinAPIVersion = "1.0", Components } = read(reply, versionReply, "tell its version");
     if (Components?.some(({ Name }) => Name.startsWith("Podman"))) this.product = "Podman";
     const minorOf = (version: string): number => Number(version.split(".")[1]);
@@ -84,6 +88,15 @@ export class DockerClient {
     }
     this.engineVersion = Version;
     this.prefix = `/v1.${Math.min(minorOf(ApiVersion), Math.max(PREFERRED_API, minorOf(MinAPIVersion)))}`;
+  }
+
+  /** On a new connection: an engine that is shutting down still answers on its old ones. */
+  async ping(signal: AbortSignal): Promise<void> {
+    const fresh = new DockerClient(this.endpoint);
+    const reply = await fresh
+      .call("GET", "/_ping", { signal, timeoutMs: GREETING_TIMEOUT_MS })
+      .finally(() => fresh.close());
+    if (reply.status >= 500) throw unreachable(this.endpoint, new Error(reasonIn(reply)));
   }
 
   close(): void {
@@ -187,8 +200,13 @@ export function reasonIn({ status, body }: Reply): string {
   return refusal.safeParse(body).data?.message ?? `HTTP ${status} ${String(body).trim().slice(0, 200)}`;
 }
 
+/** An engine that still answers, but whose disk is full, that is out of descriptors, or that has lost its containerd. */
+const MAY_PASS = /no space left on device|too many open files|containerd\.sock|transport is closing/i;
+
 export function refused(reply: Reply, action: string): TurnholdError {
-  return new TurnholdError("sandbox_unavailable", `Docker failed to ${action}: ${reasonIn(reply)}`);
+  const reason = reasonIn(reply);
+  const Refusal = reply.status >= 500 && MAY_PASS.test(reason) ? TransientError : TurnholdError;
+  return new Refusal("sandbox_unavailable", `Docker failed to ${action}: ${reason}`);
 }
 
 /** The body of a successful reply. `action` completes "Docker failed to …". */

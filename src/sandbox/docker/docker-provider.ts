@@ -1,8 +1,9 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { abortable } from "../../protocol/abort.js";
 import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
+import { TransientError } from "../../protocol/transient-error.js";
 import { configurationOf, egressOf } from "../limits.js";
 import {
   type ComputerIdentity,
@@ -29,6 +30,7 @@ const createReply = z.object({ Warnings: z.array(z.string()).nullish() });
 const SETTLE_TIMEOUT_MS = 60_000;
 const SETTLE_POLL_MS = 25;
 const FREEZE_TRIES = 5;
+const PROBE_SECONDS = 2;
 
 /** Docker's ids of the containers that any sandbox of this process is starting. */
 const starting = new Set<string>();
@@ -46,11 +48,14 @@ export class DockerProvider implements Provider {
   readonly egress: readonly string[] | undefined;
   readonly configuration: string;
   readonly maxMemoryBytes: number;
+  readonly probing: Provider["probing"];
   readonly #settings: DockerSettings;
   readonly #host: string | undefined;
   /** Docker's id for each computer that this provider has connected and not destroyed. */
   readonly #connected = new Map<string, string>();
   #opened: OpenEngine | undefined;
+  /** A computer has failed to start for a passing reason, so a ping does not prove that the engine can serve. */
+  #needsTrial = false;
 
   constructor(settings: DockerSettings, host: string | undefined) {
     this.#settings = settings;
@@ -60,6 +65,30 @@ export class DockerProvider implements Provider {
     // With the host, so that a warm computer on one engine is not taken up by a sandbox for another.
     this.configuration = configurationOf(this.kind, Object.assign({ host }, settings));
     this.maxMemoryBytes = settings.memoryBytes;
+    const address = host ?? (process.env.DOCKER_HOST || process.env.DOCKER_CONTEXT || "default");
+    this.probing = { address, probeSeconds: PROBE_SECONDS, polled: true };
+  }
+
+  async probe(signal: AbortSignal): Promise<void> {
+    await (await this.#open(signal)).client.ping(signal);
+    if (!this.#needsTrial) return;
+    const identity = { namespace: "check", agentId: "", sessionId: randomUUID(), generation: 0 };
+    const id = computerIdOf(identity);
+    try {
+      await this.create(identity);
+      (await this.connect(id, signal)).stream.destroy();
+    } catch (error) {
+      // Any other failure, such as a missing image, is for the runs to report.
+      if (error instanceof TransientError) throw error;
+    } finally {
+      await this.destroy(id).catch(() => {});
+    }
+    this.#needsTrial = false;
+  }
+
+  /** An engine that gave no answer has a cause. This is for one that answered, and refused. */
+  #noteRefusal(error: unknown): void {
+    if (error instanceof TransientError && !error.cause) this.#needsTrial = true;
   }
 
   async engine(signal?: AbortSignal): Promise<Engine> {
@@ -94,6 +123,7 @@ export class DockerProvider implements Provider {
       const reply = await client.call("POST", "/containers/create", { query: { name: id }, body, signal });
       if (reply.status === 404 && /image/i.test(reasonIn(reply))) throw imageMissing(this.#settings.image);
       if ((reply.status !== 409 && !isNameTaken(reply)) || Date.now() > deadline) {
+        if (reply.status >= 500) this.#noteRefusal(refused(reply, "create a computer"));
         for (const warning of read(reply, createReply, "create a computer").Warnings ?? []) warnOnce(warning);
         return;
       }
@@ -135,6 +165,7 @@ export class DockerProvider implements Provider {
       return await startGuest(client, id, dockerId, signal);
     } catch (error) {
       if (hasCode(error, "computer_busy")) this.#forget(id);
+      this.#noteRefusal(error);
       if (!hasCode(error, "sandbox_unavailable")) throw error;
       // A removal can fail either call, in many wordings. Only as computer_lost does it get the turn run again.
       const now = await inspectContainer(client, id, signal).catch(() => container);

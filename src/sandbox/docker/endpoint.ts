@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
 import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { TransientError } from "../../protocol/transient-error.js";
 
 /** How to reach an engine. Plain JSON, so that it can be handed to another process. */
 export interface Endpoint {
@@ -113,11 +114,12 @@ export function unreachable({ url }: Endpoint, cause: unknown): TurnholdError {
     process.platform === "linux"
       ? "Start it (sudo systemctl start docker), install it, or set DOCKER_HOST."
       : "Start Docker Desktop (or: colima start), or set DOCKER_HOST.";
-  const message =
+  const lasting =
     code === "EACCES" || code === "EPERM"
       ? `Permission to use Docker at ${url} was denied. Run: sudo usermod -aG docker $USER, and log in again; or use rootless Docker.`
-      : /CERT|SSL|TLS|EPROTO|SIGNATURE/.test(code ?? "")
-        ? `TLS with Docker at ${url} failed (${messageOf(cause)}). Check DOCKER_TLS_VERIFY and DOCKER_CERT_PATH.`
-        : `No Docker engine answers at ${url} (${messageOf(cause)}). ${start}`;
-  return new TurnholdError("sandbox_unavailable", message, { cause });
+      : /CERT|SSL|TLS|EPROTO|SIGNATURE/.test(code ?? "") &&
+        `TLS with Docker at ${url} failed (${messageOf(cause)}). Check DOCKER_TLS_VERIFY and DOCKER_CERT_PATH.`;
+  if (lasting) return new TurnholdError("sandbox_unavailable", lasting, { cause });
+  const message = `No Docker engine answers at ${url} (${messageOf(cause)}). ${start}`;
+  return new TransientError("sandbox_unavailable", message, { cause });
 }

@@ -1,9 +1,9 @@
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { messageOf } from "../../protocol/errors.js";
 import { LogTail } from "../log-tail.js";
 import type { GuestLink } from "../provider.js";
 import { computerBusy, computerGone } from "../refusals.js";
 import { demultiplex } from "./attachment.js";
-import { type DockerClient, reasonIn } from "./client.js";
+import { type DockerClient, reasonIn, refused } from "./client.js";
 import { inspectContainer } from "./container.js";
 
 const POST_MORTEM_TIMEOUT_MS = 5_000;
@@ -32,7 +32,7 @@ export async function startGuest(
   if (started.status >= 400) {
     stream.destroy();
     if (started.status === 404 && /container/i.test(reasonIn(started))) throw computerGone(id);
-    throw new TurnholdError("sandbox_unavailable", `Docker failed to start a computer: ${reasonIn(started)}`);
+    throw refused(started, "start a computer");
   }
 
   async function postMortem(): ReturnType<GuestLink["postMortem"]> {

@@ -4,6 +4,7 @@ import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { requireHarness } from "../../protocol/installation.js";
 import { GUEST_PROGRAM } from "../../protocol/layout.js";
 import type { HarnessKind } from "../../protocol/settings.js";
+import { TransientError } from "../../protocol/transient-error.js";
 import { configurationOf, egressOf, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,
@@ -52,6 +53,7 @@ export class LocalProvider implements Provider {
   readonly kind = "local";
   readonly hasNetwork = false;
   readonly egress: readonly string[] | undefined;
+  readonly probing = { address: "", probeSeconds: 2, polled: false };
   readonly configuration: string;
   readonly maxMemoryBytes: number;
   readonly #settings: LocalSettings;
@@ -62,6 +64,12 @@ export class LocalProvider implements Provider {
     this.egress = egressOf(settings.network);
     this.configuration = configurationOf(this.kind, settings);
     this.maxMemoryBytes = writableDirs(settings).reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  /** There is no daemon to lose, but a host may run out of processes, memory or namespaces for a while. */
+  async probe(): Promise<void> {
+    const probe = await probeLocal();
+    if (!probe.ok) throw new (proven.size > 0 ? TransientError : TurnholdError)("sandbox_unavailable", probe.reason);
   }
 
   async engine(signal?: AbortSignal): Promise<Engine> {

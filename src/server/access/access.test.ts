@@ -14,6 +14,8 @@ import {
 } from "../../../test/support/http.js";
 
 const ADMIN = "agent_os:admin";
+/** Stands for a route that needs credentials, but no scope. */
+const ANYONE = "signed-in";
 const RUN = "agents:run";
 
 /**
@@ -28,7 +30,7 @@ const NEEDS = Object.assign(
 );
 /** Takes a signature in place of credentials, and refuses a request that has none. */
 const SIGNED = "GET /filesystem/outputs/{run_id}";
-const USER_SCOPES = [...new Set(Object.values(NEEDS).flat())].filter((scope) => scope !== ADMIN);
+const USER_SCOPES = [...new Set(Object.values(NEEDS).flat())].filter((scope) => scope !== ADMIN && scope !== ANYONE);
 const user = (sub, scopes = USER_SCOPES) => signedIn({ sub, scopes });
 
 /** Aims a well-formed request of each route at ada's session "s" and this run of hers. */
@@ -71,6 +73,10 @@ test("every route but the open ones refuses missing and wrong credentials, in ea
 
 test("every route needs each of its scopes, and no others", async () => {
   for (const { name, needs, send } of await walk(await startApi({ jwt: JWT }))) {
+    if (needs.includes(ANYONE)) {
+      expect((await send(await user("ada", []))).status, name).toBe(200);
+      continue;
+    }
     for (const scope of needs) {
       const others = USER_SCOPES.filter((it) => it !== scope);
       expect((await send(await user("ada", others))).status, `${name} without ${scope}`).toBe(403);
@@ -117,7 +123,7 @@ test("no route shows or changes another user's session, run or events", async ()
 });
 
 test("claims replace the form's ids, and each user has idempotency keys of their own", async () => {
-  const api = await startApi({ jwt: JWT });
+  const api = await startApi({ jwt: { ...JWT, sessionIdClaim: "session_id" } });
   const pinned = await signedIn({ sub: "ada", session_id: "pinned", scopes: [RUN] });
   const { body } = await api.run("hi", { user_id: "bob", session_id: "chosen" }, pinned);
   expect(body).toMatchObject({ user_id: "ada", session_id: "pinned" });

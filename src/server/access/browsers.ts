@@ -54,7 +54,7 @@ export class BrowserPolicy {
     headers.set("access-control-allow-credentials", "true");
     headers.set(
       "access-control-expose-headers",
-      "Retry-After, X-Run-Id, X-Session-Id, Content-Disposition, Content-Range",
+      "Retry-After, X-Run-Id, X-Session-Id, Content-Disposition, Content-Range, Link, X-Total-Count",
     );
   }
 

@@ -1,7 +1,15 @@
 import { HttpError } from "../http/responses.js";
 
-export type Resource = "agents" | "teams" | "workflows" | "sessions" | "components" | "config";
-export type Action = "read" | "run" | "write" | "delete";
+const RESOURCES = ["agents", "teams", "workflows", "sessions", "components", "config"] as const;
+const ACTIONS = ["read", "run", "write", "delete"] as const;
+
+export type Resource = (typeof RESOURCES)[number];
+export type Action = (typeof ACTIONS)[number];
+
+const SCOPE = new RegExp(`^(${RESOURCES.join("|")}):(.+:)?(${ACTIONS.join("|")})$`, "s");
+
+/** Whether this server gives it a meaning, unlike `openid` or another service's. The admin scope is apart. */
+export const isScope = (text: string): boolean => SCOPE.test(text);
 
 export interface ScopedAccess {
   resource: Resource;
@@ -14,12 +22,14 @@ export interface ScopedAccess {
 }
 
 /** Who may call a route. */
-export type Access = "open" | "admin" | ScopedAccess;
+export type Access = "open" | "signed-in" | "admin" | ScopedAccess;
 
 export interface Caller {
   admin: boolean;
   /** Absent: every scope but the admin's. */
   scopes?: readonly string[];
+  /** Says where the scopes were read from and what was there, for a refusal. */
+  explainScopes?(): string;
   /** Replaces any `user_id` that the caller sends with a new run or session. */
   userId?: string;
   /** Replaces any `session_id` that the caller sends with a new run. */
@@ -52,19 +62,23 @@ export function owns({ confinedTo }: Caller, { userId }: { userId?: string }): b
   return confinedTo === undefined || confinedTo === userId;
 }
 
-export function missingScope(resource: Resource, action: Action, id?: string): HttpError {
+function forbidden(needed: string, caller: Caller | undefined): HttpError {
+  return new HttpError(403, `This needs ${needed}. ${caller?.explainScopes?.() ?? ""}`.trim());
+}
+
+export function missingScope(resource: Resource, action: Action, id?: string, caller?: Caller): HttpError {
   const narrow = id === undefined ? "" : ` or ${resource}:${id}:${action}`;
-  return new HttpError(403, `This needs the scope ${resource}:${action}${narrow}.`);
+  return forbidden(`the scope ${resource}:${action}${narrow}`, caller);
 }
 
 export function authorize(caller: Caller, access: Access, param: (name: string) => string): void {
-  if (access === "open" || caller.admin) return;
-  if (access === "admin") throw new HttpError(403, "This needs the admin scope.");
+  if (access === "open" || access === "signed-in" || caller.admin) return;
+  if (access === "admin") throw forbidden("the admin scope", caller);
   const id = access.id && param(access.id);
   for (const action of access.actions) {
     const ids = grantedIds(caller, access.resource, action);
     const allowed = !ids || (id ? ids.includes(id) : access.each && ids.length > 0);
-    if (!allowed) throw missingScope(access.resource, action, id);
+    if (!allowed) throw missingScope(access.resource, action, id, caller);
   }
 }
 

@@ -2,10 +2,12 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { z } from "zod";
 import { idSchema } from "../../protocol/ids.js";
 import { parse } from "../../protocol/parse.js";
+import { decodePercent } from "../http/body.js";
 import { HttpError } from "../http/responses.js";
 import type { HttpSettings } from "../options.js";
 import type { Caller } from "./caller.js";
 import { tokenVerifier, unauthorized } from "./jwt.js";
+import { invalidToken } from "./jwt-errors.js";
 
 export type Identify = (request: Request) => Promise<Caller>;
 
@@ -24,7 +26,7 @@ function byKey(securityKey: string): Identify {
   const expected = digest(securityKey);
   return async (request) => {
     if (timingSafeEqual(digest(bearerToken(request)), expected)) return OPERATOR;
-    throw unauthorized("The bearer token is not this server's security key.");
+    throw invalidToken("The bearer token is not this server's security key.");
   };
 }
 
@@ -35,12 +37,21 @@ const identitySchema = z.object({
   claims: z.record(z.string(), z.json().optional()).optional(),
 });
 
+/** A page cannot tell when its cookie becomes another user's, so it names the user that it is showing. */
+function checkExpectedUser(request: Request, userId = ""): void {
+  const expected = request.headers.get("x-expected-user");
+  if (expected === null || decodePercent(expected, "X-Expected-User") === userId) return;
+  throw unauthorized("Another user is signed in than the one that X-Expected-User names. GET /me says who.");
+}
+
 function byHook(authenticate: NonNullable<HttpSettings["authenticate"]>): Identify {
   return async (request) => {
     // What the hook throws is the application's own, and may not be fit for a stranger to read.
     const identity = await (async () => authenticate(request))().catch(() => undefined);
     if (!identity) throw unauthorized("The request was not authenticated. Sign in, and send it again.");
-    return parse(identitySchema, identity, "invalid_settings", "What authenticate returned");
+    const caller = parse(identitySchema, identity, "invalid_settings", "What authenticate returned");
+    checkExpectedUser(request, caller.userId);
+    return caller;
   };
 }
 

@@ -9,12 +9,13 @@ import {
   type JWTVerifyOptions,
   jwtVerify,
 } from "jose";
-import { z } from "zod";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { idSchema } from "../../protocol/ids.js";
 import { HttpError, RETRY_SOON } from "../http/responses.js";
-import type { JwtSettings } from "../options.js";
 import type { Caller } from "./caller.js";
+import { invalidToken, tokenRefusal } from "./jwt-errors.js";
+import type { JwtSettings } from "./jwt-options.js";
+import { claimAt, scopeReader } from "./jwt-scopes.js";
 
 export const unauthorized = (detail: string): HttpError => new HttpError(401, detail, { "www-authenticate": "Bearer" });
 
@@ -83,33 +84,26 @@ async function verifyWithAny(
       if (error instanceof errors.JWTExpired || error instanceof errors.JWTClaimValidationFailed) break;
     }
   }
-  throw unauthorized(`The bearer token was refused: ${messageOf(failure)}.`);
+  throw tokenRefusal(failure, token, String(options.algorithms));
 }
 
-const claimsSchema = z.object({
-  sub: idSchema.nullish(),
-  session_id: idSchema.nullish(),
-  scopes: z.array(z.string()).nullish(),
-});
+function idClaim(payload: JWTPayload, name: string): string | undefined {
+  const id = idSchema.optional().safeParse(claimAt(payload, name));
+  if (id.success) return id.data;
+  throw invalidToken(`The token's ${name} claim must be text of 1 to 256 characters, with no control characters.`);
+}
 
 export function tokenVerifier(jwt: JwtSettings, serverId: string): (token: string) => Promise<Caller> {
   const sources = keySources(jwt);
   const audience = (jwt.verifyAudience ?? jwt.audience !== undefined) ? (jwt.audience ?? serverId) : undefined;
   const options = { algorithms: [jwt.algorithm], audience, issuer: jwt.issuer, clockTolerance: 5 };
+  const readScopes = scopeReader(jwt, serverId);
   return async (token) => {
     const payload = await verifyWithAny(token, sources, options);
-    const claims = claimsSchema.safeParse(payload);
-    if (!claims.success) {
-      const [issue] = claims.error.issues;
-      throw unauthorized(`The bearer token's ${String(issue?.path[0])} claim is not usable: ${issue?.message}.`);
-    }
-    const { sub, session_id } = claims.data;
-    const scopes = claims.data.scopes ?? [];
     return {
-      admin: scopes.includes(jwt.adminScope),
-      scopes,
-      userId: sub ?? undefined,
-      sessionId: session_id ?? undefined,
+      ...readScopes(payload),
+      userId: idClaim(payload, "sub"),
+      sessionId: jwt.sessionIdClaim && idClaim(payload, jwt.sessionIdClaim),
       claims: payload,
       expiresAt: payload.exp === undefined ? undefined : payload.exp * 1000,
     };

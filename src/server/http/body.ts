@@ -1,41 +1,68 @@
+import { isUtf8 } from "node:buffer";
 import { Busboy } from "@fastify/busboy";
 import { messageOf } from "../../protocol/errors.js";
 import { excessIn } from "../../protocol/json-shape.js";
+import { type Receiving, receiveBody } from "./receive.js";
 import { HttpError, quoted } from "./responses.js";
 
 export type Entry = [name: string, value: unknown];
 
 const MAX_FIELDS = 256;
-// The platform's own form parsers drop a leading byte order mark, and replace what they cannot decode.
-const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-function decodeText(bytes: Uint8Array, subject: string): string {
-  try {
-    return utf8.decode(bytes);
-  } catch {
-    throw new HttpError(400, `${subject} is not valid UTF-8.`);
-  }
+/** The platform's own form parsers drop a leading byte order mark, and replace what they cannot decode. */
+function decodeText(bytes: Buffer, subject: string): string {
+  if (!isUtf8(bytes)) throw new HttpError(400, `${subject} is not valid UTF-8.`);
+  return bytes.toString();
 }
+
+const notPercentEncoded = (subject: string): HttpError =>
+  new HttpError(400, `${subject} is not percent-encoded UTF-8. Write a % itself as %25.`);
 
 export function decodePercent(text: string, subject: string): string {
   try {
     return decodeURIComponent(text);
   } catch {
-    throw new HttpError(400, `${subject} is not percent-encoded UTF-8. Write a % itself as %25.`);
+    throw notPercentEncoded(subject);
   }
 }
 
 const tooManyFields = (): HttpError => new HttpError(400, `The request has more than ${MAX_FIELDS} fields.`);
 
-export function parseUrlEncoded(text: string): Entry[] {
-  const pairs = text.split("&", MAX_FIELDS + 1);
-  if (pairs.length > MAX_FIELDS) throw tooManyFields();
-  return pairs.map((pair) => {
-    const spaced = pair.replaceAll("+", " ");
-    const cut = spaced.includes("=") ? spaced.indexOf("=") : spaced.length;
-    const name = decodePercent(spaced.slice(0, cut), `The field name ${quoted(spaced.slice(0, cut))}`);
-    return [name, decodePercent(spaced.slice(cut + 1), `The field ${quoted(name)}`)];
-  });
+const [PERCENT, PLUS, SPACE] = [0x25, 0x2b, 0x20];
+
+const HEX_VALUES = Array.from({ length: 256 }, (_, byte) => Number.parseInt(String.fromCharCode(byte), 16));
+const hexValue = (byte = 0): number => HEX_VALUES[byte] as number;
+
+function upTo(mark: string, bytes: Buffer): Buffer {
+  const at = bytes.indexOf(mark);
+  return at === -1 ? bytes : bytes.subarray(0, at);
+}
+
+/** Decodes in place, as bytes: as text, a large field would be copied five times. */
+function decodeField(bytes: Buffer, subject: string): string {
+  let length = 0;
+  for (let at = 0; at < bytes.length; at++) {
+    let byte = bytes[at] === PLUS ? SPACE : (bytes[at] as number);
+    if (byte === PERCENT) byte = 16 * hexValue(bytes[++at]) + hexValue(bytes[++at]);
+    if (Number.isNaN(byte)) throw notPercentEncoded(subject);
+    bytes[length++] = byte;
+  }
+  if (!isUtf8(bytes.subarray(0, length))) throw notPercentEncoded(subject);
+  return bytes.toString("utf8", 0, length);
+}
+
+/** It overwrites `bytes`. */
+export function parseUrlEncoded(bytes: Buffer): Entry[] {
+  const entries: Entry[] = [];
+  for (let start = 0; start <= bytes.length; ) {
+    if (entries.length === MAX_FIELDS) throw tooManyFields();
+    const pair = upTo("&", bytes.subarray(start));
+    const sent = upTo("=", pair);
+    const name = decodeField(sent, `The field name ${quoted(sent.toString("utf8", 0, 400))}`);
+    entries.push([name, decodeField(pair.subarray(sent.length + 1), `The field ${quoted(name)}`)]);
+    start += pair.length + 1;
+  }
+  return entries;
 }
 
 interface Part {
@@ -67,7 +94,7 @@ function splitMultipart(bytes: Buffer, contentType: string): Promise<Part[]> {
 
 async function parseMultipart(bytes: Buffer, contentType: string): Promise<Entry[]> {
   return (await splitMultipart(bytes, contentType)).map(({ name, filename, type, chunks }) => {
-    const content = Buffer.concat(chunks);
+    const content = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
     // A file input with nothing chosen sends a part with no name and no bytes.
     const isUpload = filename !== undefined && (filename !== "" || content.length > 0);
     return [
@@ -100,36 +127,16 @@ export function toFields(entries: Entry[]): Record<string, unknown> {
   return Object.fromEntries([...fields].map(([name, values]) => [name, values.length > 1 ? values : values[0]]));
 }
 
-const tooLarge = (maxBytes: number): HttpError =>
-  new HttpError(413, `The body is larger than ${maxBytes} bytes. Send less, or raise maxBodyBytes.`);
-
-export function refuseDeclaredExcess(request: Request, maxBytes: number): void {
-  if (Number(request.headers.get("content-length")) > maxBytes) throw tooLarge(maxBytes);
-}
-
-async function readBytes(request: Request, maxBytes: number): Promise<Buffer> {
-  // Left open on a refusal: cancelling it would close the socket before the answer is sent.
-  const body = request.body?.values({ preventCancel: true }) ?? [];
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of body) {
-      size += chunk.length;
-      if (size > maxBytes) break;
-      chunks.push(chunk);
-    }
-  } catch {
-    throw new HttpError(400, "The body ended early. Send the request again.");
-  }
-  if (size > maxBytes) throw tooLarge(maxBytes);
-  return Buffer.concat(chunks);
-}
-
 export const FORM_TYPES = ["multipart/form-data", "application/x-www-form-urlencoded"] as const;
 
 /** The fields of a JSON body or, where the route takes one, of a form. An empty body has none. */
-export async function readFields(request: Request, maxBytes: number, form: boolean): Promise<Record<string, unknown>> {
-  const bytes = await readBytes(request, maxBytes);
+export async function readFields(
+  arrival: Receiving,
+  maxBytes: number,
+  form: boolean,
+): Promise<Record<string, unknown>> {
+  const { request } = arrival;
+  const bytes = await receiveBody(arrival, maxBytes);
   if (bytes.length === 0) return {};
   const contentType = request.headers.get("content-type") ?? "";
   const type = contentType.split(";")[0]?.trim().toLowerCase();
@@ -140,10 +147,10 @@ export async function readFields(request: Request, maxBytes: number, form: boole
   }
   if (form && type === FORM_TYPES[0]) return toFields(await parseMultipart(bytes, contentType));
   if (form && type === FORM_TYPES[1]) {
-    const text = decodeText(bytes, "The body");
     // `curl -d` labels everything as a form.
-    if (/^\s*\{\s*"/.test(text)) throw new HttpError(415, "The body is JSON. Send Content-Type: application/json.");
-    return toFields(parseUrlEncoded(text));
+    if (/^\s*\{\s*"/.test(bytes.toString("latin1", 0, 1024)))
+      throw new HttpError(415, "The body is JSON. Send Content-Type: application/json.");
+    return toFields(parseUrlEncoded(bytes));
   }
   const accepted = [...(form ? FORM_TYPES : []), "application/json"].join(" or ");
   throw new HttpError(415, `Content-Type is ${quoted(contentType)}. Send ${accepted}.`);

@@ -30,6 +30,7 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   limit_reached: 409,
   checkpoint_too_large: 413,
   queue_full: 429,
+  server_busy: 429,
   closed: 503,
   database_unavailable: 503,
   schema_incompatible: 503,
@@ -49,8 +50,75 @@ export function toHttpError(error: unknown): HttpError {
   return new HttpError(status, { detail: error.message, error_type: error.code }, headers);
 }
 
+/** The most that is handed to a connection at once. A smaller answer is not counted against any budget. */
+export const PIECE_BYTES = 64 << 10;
+
+export function* inPieces(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
+}
+
+/** Takes a piece only when the client is ready for it. */
+export function streamOf(pieces: Iterator<Uint8Array> | AsyncIterator<Uint8Array>): ReadableStream<Uint8Array> {
+  return new ReadableStream(
+    {
+      async pull(stream) {
+        const next = await pieces.next();
+        if (next.done) stream.close();
+        else stream.enqueue(next.value);
+      },
+      cancel: async () => void (await pieces.return?.()),
+    },
+    { highWaterMark: 0 },
+  );
+}
+
+const JSON_TYPE = { "content-type": "application/json" };
+
+/** An answer that lies whole in memory, and is not made as it is read. */
+export class WholeResponse extends Response {
+  readonly size: number;
+
+  constructor(bytes: Uint8Array, status: number, headers: Record<string, string>) {
+    const body = bytes.length > PIECE_BYTES ? streamOf(inPieces(bytes)) : bytes;
+    super(body, { status, headers: { "content-length": String(bytes.length), ...headers } });
+    this.size = bytes.length;
+  }
+}
+
 export function json(body: unknown, status = 200, headers: Record<string, string> = {}): Response {
-  return new Response(JSON.stringify(body), { status, headers: { "content-type": "application/json", ...headers } });
+  return new WholeResponse(Buffer.from(JSON.stringify(body)), status, { ...JSON_TYPE, ...headers });
+}
+
+/** What a streamed answer needs of its request. */
+export interface Sending {
+  request: Request;
+  /** Hears of a failure after the status has gone. */
+  onError(error: unknown): void;
+}
+
+/** A body of these bytes. The first are read before the status is chosen, so that most failures get their own. */
+export async function streamedBody(
+  { request, onError }: Sending,
+  source: AsyncIterable<Uint8Array>,
+): Promise<ReadableStream<Uint8Array> | null> {
+  const pieces = source[Symbol.asyncIterator]();
+  let first: IteratorResult<Uint8Array> | undefined = await pieces.next();
+  const body = streamOf({
+    async next() {
+      const next = first;
+      first = undefined;
+      try {
+        return next ?? (await pieces.next());
+      } catch (error) {
+        if (!request.signal.aborted) onError(error);
+        throw error;
+      }
+    },
+    return: async () => (await pieces.return?.()) ?? { done: true, value: undefined },
+  });
+  if (request.method !== "HEAD") return body;
+  await body.cancel();
+  return null;
 }
 
 export const noContent = (): Response => new Response(null, { status: 204 });

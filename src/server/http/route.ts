@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../../protocol/ids.js";
 import type { Access, Caller } from "../access/caller.js";
+import type { Allowance } from "./allowance.js";
 import { decodePercent, parseUrlEncoded, readFields, toFields } from "./body.js";
 import { HttpError } from "./responses.js";
 
@@ -47,6 +48,8 @@ export interface RouteSpec<
 export interface Arrival {
   request: Request;
   caller: Caller;
+  /** Its part of the replica's memory. */
+  memory: Allowance;
   /** An id from the path. */
   param(name: string): string;
 }
@@ -55,6 +58,12 @@ export interface Call<Query, Body, Head> extends Arrival {
   query: Query;
   body: Body;
   headers: Head;
+}
+
+/** For a request that is about to wait or stream: it lets go of its body, and of the room that it held for that. */
+export function withoutBody({ request, caller, memory, param }: Arrival): Arrival {
+  memory.keepOnly(0);
+  return { request, caller, memory, param };
 }
 
 export interface Route extends RouteSpec {
@@ -92,11 +101,11 @@ export function route<Query extends z.ZodObject, Body extends z.ZodObject, Head 
     ...spec,
     async serve(arrival, maxBodyBytes) {
       const { request } = arrival;
-      const search = spec.query ? toFields(parseUrlEncoded(new URL(request.url).search.slice(1))) : {};
+      const search = spec.query ? toFields(parseUrlEncoded(Buffer.from(new URL(request.url).search.slice(1)))) : {};
       const query = check(spec.query, search, "query", spec.plainErrors);
       const sent = toFields(headerNames.map((name) => [name, request.headers.get(name)]));
       const headers = check(spec.headers, sent, "header");
-      const fields = spec.body ? await readFields(request, maxBodyBytes, spec.form ?? false) : {};
+      const fields = spec.body ? await readFields(arrival, maxBodyBytes, spec.form ?? false) : {};
       return handle({ ...arrival, query, headers, body: check(spec.body, fields, "body", spec.plainErrors) });
     },
   };

@@ -1,7 +1,9 @@
 import { pino } from "pino";
-import { systemCodeOf } from "../../protocol/errors.js";
+import { type Failure, systemCodeOf } from "../../protocol/errors.js";
 import type { AttemptEnd } from "../../runs/attempt.js";
+import type { Dependency } from "../../runs/dependency.js";
 import type { ServedRequest } from "../app.js";
+import { toHttpError } from "../http/responses.js";
 import type { Logger } from "./logger.js";
 
 const PROBE = /^\/(health|ready|metrics)$/;
@@ -18,9 +20,22 @@ export function logRequest(logger: Logger, { method, route, status, ms }: Served
   logger[level]({ method, route, status, ms: Math.round(ms) }, "request");
 }
 
+/** What would have been another status than 500, had the answer not begun, is no fault of the server's. */
+export function logFailedRequest(logger: Logger, error: unknown): void {
+  const { status, body } = toHttpError(error);
+  if (status === 500) logError(logger, error, "request failed");
+  else logger.warn({ status, code: body.error_type }, "answer broken off");
+}
+
 export function logAttempt(logger: Logger, end: AttemptEnd): void {
   const { code, ms } = end;
   logger[code === undefined ? "info" : "warn"]({ ...end, ms: Math.round(ms) }, "attempt");
+}
+
+/** A probe's failure holds nothing that a user wrote, so its message is logged. */
+export function logOutage(logger: Logger, { kind, key: id }: Dependency, failure: Failure | undefined): void {
+  if (failure) logger.error({ kind, id, code: failure.code, problem: failure.message }, "dependency down");
+  else logger.info({ kind, id }, "dependency up");
 }
 
 /** An error's class, code and stack, but never its message: those of parsers and of Postgres quote their input. */

@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import type { Service } from "../../components/service.js";
 import type { AttemptEnd } from "../../runs/attempt.js";
 import type { ServedRequest } from "../app.js";
 
@@ -68,12 +69,16 @@ export class Metrics {
   }
 
   /** With no `queue`, the database did not answer: its gauges are left out rather than shown stale. */
-  async text(running: number, queue: QueueReading | undefined): Promise<string> {
+  async text(running: number, queue: QueueReading | undefined, dependencies: Service["dependencies"]): Promise<string> {
     const now = new Registry();
     const gauge = (name: string, help: string, value: number): void =>
       new Gauge({ name: `turnhold_${name}`, help, registers: [now] }).set(value);
     gauge("running_turns", "Turns that this replica is running", running);
     gauge("database_up", "Whether the database answered this scrape", queue ? 1 : 0);
+    const help = "Whether a sandbox engine or a checkpoint store of this replica is up";
+    const up = new Gauge({ name: "turnhold_dependency_up", help, labelNames: ["kind", "id"], registers: [now] });
+    for (const { dependency, ...state } of dependencies)
+      up.set({ kind: dependency.kind, id: dependency.key }, Number(state.up));
     if (queue) {
       gauge("queued_runs", "Runs that wait, on all replicas", queue.queued);
       gauge("paused_runs", "Runs that are paused, on all replicas", queue.paused);

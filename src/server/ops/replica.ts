@@ -1,18 +1,21 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import type { Service } from "../../components/service.js";
+import { abortable } from "../../protocol/abort.js";
 import { TurnholdError } from "../../protocol/errors.js";
 import type { Queue } from "../../runs/queue.js";
 import { componentName } from "../../runs/records.js";
 import { createApp } from "../app.js";
+import { originOf } from "../listen-address.js";
 import type { Listener } from "../listener.js";
-import type { HttpOptions } from "../options.js";
+import { authModeOf, type HttpOptions } from "../options.js";
 import { Sockets } from "../socket/sockets.js";
 import { asksForSocket } from "../socket-path.js";
-import { chooseLogger, logAttempt, logError, logRequest } from "./log.js";
+import { chooseLogger, logAttempt, logError, logFailedRequest, logOutage, logRequest } from "./log.js";
 import type { Logger } from "./logger.js";
 import { Metrics } from "./metrics.js";
 import { OpenRequests } from "./open-requests.js";
+import { CHALLENGE_HEADER, PROOF_HEADER, Presence, proofOf, type ServerRecord } from "./presence.js";
 import { queueReading, schemaReading } from "./readings.js";
 
 /** How long each stage of closing waits for clients to take what is already theirs. */
@@ -34,11 +37,15 @@ export class Replica {
   readonly #listeners = new Set<Listener>();
   #starting: Promise<() => void> | undefined;
   #queue: Queue | undefined;
+  #record: ServerRecord;
+  #presence: Presence | undefined;
   #draining = false;
 
   constructor(service: Service, options: HttpOptions, logger: Logger | false | undefined) {
     this.#service = service;
     this.#logger = chooseLogger(logger);
+    const agents = service.catalog.defined.filter(({ type }) => type === "agent").map(({ id }) => id);
+    this.#record = { agents, needsToken: authModeOf(options) !== "none" };
     const schemaIsOurs = schemaReading(service);
     const readQueue = queueReading(service);
     this.#app = createApp({
@@ -46,12 +53,12 @@ export class Replica {
       service,
       closing: this.#closing.signal,
       isReady: async () => !this.#draining && (await schemaIsOurs()) === true,
-      metrics: async () => this.#metrics.text(this.#queue?.running ?? 0, await readQueue()),
+      metrics: async () => this.#metrics.text(this.#queue?.running ?? 0, await readQueue(), service.dependencies),
       onRequest: (request) => {
         this.#metrics.requestAnswered(request);
         logRequest(this.#logger, request);
       },
-      onError: (error) => logError(this.#logger, error, "request failed"),
+      onError: (error) => logFailedRequest(this.#logger, error),
     });
     this.#sockets = new Sockets(this.#app.context);
   }
@@ -96,13 +103,24 @@ export class Replica {
 
   /** Takes the port first: a server that cannot have it must not claim any run. */
   async listen(ip: string, port: number): Promise<number> {
-    const listener = new (await import("../listener.js")).Listener((request) => this.answer(request), {
+    let url: string | undefined;
+    const answer = async (request: Request): Promise<Response> => {
+      const response = await this.answer(request);
+      const challenge = request.headers.get(CHALLENGE_HEADER);
+      if (challenge && url && this.#queue && request.url.endsWith("/health"))
+        response.headers.set(PROOF_HEADER, proofOf(this.#queue.db.namespace, url, challenge));
+      return response;
+    };
+    const listener = new (await import("../listener.js")).Listener(answer, {
       wants: (request) => asksForSocket(request, this.#app.context.settings.basePath),
       take: (request, socket, head) => void this.upgrade(request, socket, head),
     });
     const bound = await listener.listen(ip, port);
     try {
       await this.start();
+      url = originOf(ip, bound) + this.#app.context.settings.basePath;
+      this.#record = { ...this.#record, url };
+      if (!this.#draining) await this.#presence?.announce(this.#record);
       if (this.#draining) throw closed();
     } catch (error) {
       await listener.close(FLUSH_MS);
@@ -121,8 +139,10 @@ export class Replica {
     if (!stopObserving) return this.#closing.abort(closed());
     const { stopTimeoutSeconds } = this.#service.settings;
     this.#logger.info({ running: this.#queue?.running, stopTimeoutSeconds }, "draining");
+    const withdrawn =
+      this.#presence && abortable(this.#presence.withdraw(), AbortSignal.timeout(FLUSH_MS)).catch(() => {});
     try {
-      await this.#service.drain();
+      await Promise.all([this.#service.drain(), withdrawn]);
     } finally {
       // The streams of the turns that have just ended are still reading their last events.
       await Promise.all([this.#requests.settled(FLUSH_MS), this.#sockets.close(FLUSH_MS)]);
@@ -138,17 +158,29 @@ export class Replica {
   async #start(): Promise<() => void> {
     await this.#service.start();
     const queue = await this.#service.queue();
+    queue.worker.borrowMemoryFrom(this.#app.context.allowances.memory);
     const stopObserving = queue.observe((end) => {
       this.#metrics.attemptEnded(end);
       logAttempt(this.#logger, end);
     });
+    const stopReporting = queue.outages.reportTo((dependency, failure) => logOutage(this.#logger, dependency, failure));
+    for (const dependency of queue.outages.declared) {
+      const outage = queue.outages.among([dependency]);
+      if (outage) logOutage(this.#logger, dependency, outage.failure);
+    }
     this.#queue = queue;
+    this.#presence = new Presence(queue.db);
+    this.#record = { ...this.#record, command: this.#service.command };
+    await this.#presence.announce(this.#record);
     const { catalog, settings } = this.#service;
     this.#logger.info(
       { replicaId: queue.db.replicaId, components: catalog.defined.map(componentName), queue: settings },
       "started",
     );
-    return stopObserving;
+    return () => {
+      stopObserving();
+      stopReporting();
+    };
   }
 }
 

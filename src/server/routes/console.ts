@@ -1,10 +1,5 @@
-import { readFile } from "node:fs/promises";
-import { extname, join } from "node:path";
-import { promisify } from "node:util";
-import { gzip } from "node:zlib";
 import { z } from "zod";
-import { systemCodeOf } from "../../protocol/errors.js";
-import { packageDir } from "../../protocol/installation.js";
+import { BuiltFiles, FILE_TYPES, readBuilt } from "../http/built-files.js";
 import { HttpError, quoted } from "../http/responses.js";
 import { type Route, route } from "../http/route.js";
 
@@ -22,22 +17,12 @@ const POLICY = [
   "trusted-types 'none'",
 ].join("; ");
 
-const TYPES: Record<string, string> = { ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml" };
-
-async function readBuilt(...path: string[]): Promise<Buffer | undefined> {
-  try {
-    return await readFile(join(packageDir(), "dist", "console", ...path));
-  } catch (error) {
-    if (systemCodeOf(error) === "ENOENT") return undefined;
-    throw error;
-  }
-}
-
 /** The console, for a browser that opens the server's root. Anything else gets nothing. */
 export async function consolePage(request: Request): Promise<Response | undefined> {
   // Java's HTTP client puts text/html first too, and `image/gif` after it.
   const page =
-    /^text\/html(?!, image\/gif)/.test(request.headers.get("accept") ?? "") && (await readBuilt("index.html"));
+    /^text\/html(?!, image\/gif)/.test(request.headers.get("accept") ?? "") &&
+    (await readBuilt("console", "index.html"));
   if (!page) return undefined;
   // Relative, so that it also works behind a proxy that adds a prefix. Without a final slash, "./" is a step too high.
   const last = new URL(request.url).pathname.replace(/.*\//, "").replace(/[^\w.~%-]/g, escapeCharacter);
@@ -56,8 +41,7 @@ export async function consolePage(request: Request): Promise<Response | undefine
 const escapeCharacter = (character: string): string => `&#${character.charCodeAt(0)};`;
 
 export function consoleRoutes(): Route[] {
-  // Anyone may ask, so each file is compressed once.
-  const zipped = new Map<string, Buffer>();
+  const files = new BuiltFiles("console/console");
   return [
     route(
       {
@@ -70,23 +54,15 @@ export function consoleRoutes(): Route[] {
         answers: {
           200: {
             description: "The file. Its name changes with its content",
-            content: Object.fromEntries(Object.values(TYPES).map((type) => [type, z.string()])),
+            content: Object.fromEntries(Object.values(FILE_TYPES).map((type) => [type, z.string()])),
           },
         },
       },
       async ({ request, param }) => {
         const name = param("file");
-        const type = TYPES[extname(name)];
-        const bytes = type && /^[\w-][\w.-]{0,100}$/.test(name) && (await readBuilt("console", name));
-        if (!bytes) throw new HttpError(404, `The console has no file ${quoted(name)}. Reload the page.`);
-        const headers = {
-          "content-type": `${type}; charset=utf-8`,
-          "cache-control": "private, max-age=31536000, immutable",
-        };
-        if (!/\bgzip\b(?!;\s*q=0(\.0*)?(,|$))/.test(request.headers.get("accept-encoding") ?? ""))
-          return new Response(bytes, { headers });
-        if (!zipped.has(name)) zipped.set(name, await promisify(gzip)(bytes));
-        return new Response(zipped.get(name), { headers: { ...headers, "content-encoding": "gzip" } });
+        const file = await files.find(name);
+        if (file) return file.answer(request);
+        throw new HttpError(404, `The console has no file ${quoted(name)}. Reload the page.`);
       },
     ),
   ];

@@ -1,4 +1,5 @@
 import type { Service } from "../../components/service.js";
+import type { Allowances } from "../http/allowance.js";
 import type { Waits } from "../http/waits.js";
 import type { HttpSettings } from "../options.js";
 import type { OutputLinks } from "./files/output-links.js";
@@ -10,6 +11,7 @@ export interface RouteContext {
   /** turnhold's own. */
   version: string;
   waits: Waits;
+  allowances: Allowances;
   links: OutputLinks;
   isReady(): Promise<boolean>;
   metrics(): Promise<string>;

@@ -4,13 +4,16 @@ import type { ComponentInfo } from "../../components/source.js";
 import { COMPONENT_TYPES, type ComponentType } from "../../protocol/run.js";
 import {
   AGNO_VERSION,
+  type CallerInfo,
   COMPONENT_SCHEMAS,
+  callerSchema,
   configSchema,
   infoSchema,
+  SCOPES,
   wireComponent,
   wireConfig,
 } from "../../protocol/wire/discovery.js";
-import { grantedIds } from "../access/caller.js";
+import { type Action, type Caller, grantedIds, type Resource } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
@@ -20,6 +23,14 @@ import { RunTarget } from "./runs/target.js";
 import { type Asking, askerOf } from "./runs/view.js";
 
 const rootSchema = z.object({ id: z.string(), name: z.string(), version: z.string(), docs: z.string() });
+
+function grantsOf(caller: Caller): CallerInfo["grants"] {
+  const grants = SCOPES.map((scope) => [
+    scope,
+    grantedIds(caller, ...(scope.split(":") as [Resource, Action])) ?? "all",
+  ]);
+  return Object.fromEntries(grants);
+}
 
 export function discoveryRoutes(context: RouteContext): Route[] {
   const { service, settings, version } = context;
@@ -65,6 +76,22 @@ export function discoveryRoutes(context: RouteContext): Route[] {
           mcp: { enabled: false },
           auth_mode: authModeOf(settings),
         } satisfies z.infer<typeof infoSchema>),
+    ),
+    route(
+      {
+        ...shared,
+        path: "/me",
+        operationId: "get_me",
+        summary: "Describe the caller",
+        description: "Needs credentials, but no scope. An interface can use it to offer only what will be allowed.",
+        access: "signed-in",
+        answers: { 200: jsonAnswer("Who the caller is, and what it may do", callerSchema) },
+      },
+      ({ caller }) => {
+        const ids = { user_id: caller.userId ?? null, session_id: caller.sessionId ?? null };
+        const me = { ...ids, admin: caller.admin, grants: grantsOf(caller) };
+        return json({ ...me, max_body_bytes: settings.maxBodyBytes } satisfies CallerInfo);
+      },
     ),
     route(
       {

@@ -1,19 +1,23 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
 import { objectSchema } from "../../protocol/wire/fields.js";
-import { type ApiDocument, apiDocument } from "../docs/document.js";
+import { apiDocument } from "../docs/document.js";
 import { docsPage, PAGE_POLICY } from "../docs/page.js";
-import { json } from "../http/responses.js";
+import { BuiltFiles } from "../http/built-files.js";
+import { HttpError } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
+import { SharedFile } from "../http/shared-file.js";
 import type { RouteContext } from "./context.js";
 
 export function documentationRoutes(context: RouteContext, app: OpenAPIHono, routes: () => Route[]): Route[] {
   // Built on first use, which most replicas never see.
-  let built: ApiDocument | undefined;
-  const document = (): ApiDocument => {
-    built ??= apiDocument(app, routes(), context.settings, context.version);
-    return built;
-  };
+  let document: SharedFile | undefined;
+  const build = (): SharedFile =>
+    new SharedFile(Buffer.from(JSON.stringify(apiDocument(app, routes(), context))), {
+      "content-type": "application/json",
+    });
+  const files = new BuiltFiles("docs");
+  const { settings, version } = context;
   const shared = { method: "get", tag: "Documentation", access: "open" } as const;
   return [
     route(
@@ -24,7 +28,10 @@ export function documentationRoutes(context: RouteContext, app: OpenAPIHono, rou
         summary: "The OpenAPI 3.1 document",
         answers: { 200: jsonAnswer("Made from the schemas that check requests", objectSchema) },
       },
-      () => json(document()),
+      ({ request }) => {
+        document ??= build();
+        return document.answer(request);
+      },
     ),
     route(
       {
@@ -32,12 +39,26 @@ export function documentationRoutes(context: RouteContext, app: OpenAPIHono, rou
         path: "/docs",
         operationId: "get_docs",
         summary: "This documentation",
-        answers: { 200: { description: "One page, with no script", content: { "text/html": z.string() } } },
+        answers: { 200: { description: "The page", content: { "text/html": z.string() } } },
       },
-      async () =>
-        new Response(await docsPage(document(), context.settings.basePath), {
+      async ({ request }) =>
+        new Response(await docsPage(request, settings.name ?? settings.id, version), {
           headers: { "content-type": "text/html; charset=utf-8", "content-security-policy": PAGE_POLICY },
         }),
+    ),
+    route(
+      {
+        ...shared,
+        path: "/docs/scalar.js",
+        operationId: "get_docs_script",
+        summary: "The script of this documentation",
+        answers: { 200: { description: "Scalar's API reference", content: { "text/javascript": z.string() } } },
+      },
+      async ({ request }) => {
+        const file = await files.find("scalar.js");
+        if (file) return file.answer(request);
+        throw new HttpError(404, "This copy of turnhold has not been built. Run npm run build.");
+      },
     ),
   ];
 }

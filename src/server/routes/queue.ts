@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { TurnholdError } from "../../protocol/errors.js";
-import { flagField, pageSchema, rangeOf, wirePage } from "../../protocol/wire/fields.js";
+import { flagField, pageSchema, rangeOf, wirePageMeta } from "../../protocol/wire/fields.js";
 import {
   queueStatsSchema,
   statusesOf,
@@ -9,10 +9,13 @@ import {
   wireQueueStats,
   wireTicket,
 } from "../../protocol/wire/queue.js";
-import { findTicket, listTickets, type Ticket, ticketStats } from "../../runs/tickets.js";
+import { readInBatches } from "../../runs/batches.js";
+import { repeatsOf } from "../../runs/requeue.js";
+import { findTicket, findTickets, type Ticket, ticketReader, ticketStats } from "../../runs/tickets.js";
 import { json, quoted } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
+import { elementText, jsonFrom, pageText, reserveFor } from "./json-text.js";
 
 const SORT_KEYS = {
   created_at: "createdAt",
@@ -22,8 +25,13 @@ const SORT_KEYS = {
   attempt: "attempt",
 } as const;
 
-export function queueRoutes({ service }: RouteContext): Route[] {
-  const present = (ticket: Ticket): unknown => wireTicket(ticket, service.settings.maxAttempts);
+export function queueRoutes(context: RouteContext): Route[] {
+  const { service } = context;
+  async function presenterOf(runIds: string[]): Promise<(ticket: Ticket) => unknown> {
+    const repeats = await repeatsOf((await service.queue()).db, runIds);
+    return (ticket) => wireTicket({ ...ticket, requeuedAs: repeats.get(ticket.runId) }, service.settings.maxAttempts);
+  }
+  const present = async (ticket: Ticket): Promise<unknown> => (await presenterOf([ticket.runId]))(ticket);
 
   async function ticketOf(id: string): Promise<Ticket> {
     const ticket = z.guid().safeParse(id).success && (await findTicket((await service.queue()).db, id));
@@ -46,15 +54,19 @@ export function queueRoutes({ service }: RouteContext): Route[] {
         plainErrors: ["status"],
         answers: { 200: jsonAnswer("A page of tickets", pageSchema(ticketSchema)) },
       },
-      async ({ query }) => {
+      async (call) => {
+        const { query } = call;
         const started = performance.now();
-        const { tickets, total } = await listTickets((await service.queue()).db, {
+        const { db } = await service.queue();
+        const { found, total } = await findTickets(db, {
           statuses: query.status && statusesOf(query.status),
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
           ...rangeOf(query),
         });
-        return json(wirePage(tickets.map(present), total, query, performance.now() - started));
+        const show = await presenterOf(found.map(({ id }) => id));
+        const jobs = readInBatches(found, ticketReader(db), reserveFor(call), (ticket) => elementText(show(ticket)));
+        return jsonFrom(context, call, pageText(jobs, wirePageMeta(total, query, performance.now() - started)));
       },
     ),
     route(
@@ -65,7 +77,7 @@ export function queueRoutes({ service }: RouteContext): Route[] {
         summary: "Get a ticket",
         answers: { 200: jsonAnswer("The ticket", ticketSchema) },
       },
-      async ({ param }) => json(present(await ticketOf(param("job_id")))),
+      async ({ param }) => json(await present(await ticketOf(param("job_id")))),
     ),
     route(
       {
@@ -85,7 +97,7 @@ export function queueRoutes({ service }: RouteContext): Route[] {
       async ({ param }) => {
         const { runId } = await ticketOf(param("job_id"));
         await (await service.queue()).requestCancel(runId);
-        return json(present(await ticketOf(runId)));
+        return json(await present(await ticketOf(runId)));
       },
     ),
     route(
@@ -95,14 +107,15 @@ export function queueRoutes({ service }: RouteContext): Route[] {
         path: "/queue/jobs/{job_id}/requeue",
         operationId: "requeue_job",
         summary: "Repeat a failed or cancelled run",
-        description: "Makes a new run at the back of the session. The old one keeps its state.",
+        description:
+          "Makes a new run at the back of the session. The old one keeps its state. Asking again gives the same new run.",
         query: z.object({ force: flagField.default(false).describe("Do not wait out the lease of a failed run") }),
         answers: { 200: jsonAnswer("The new run's ticket", ticketSchema) },
         errors: { 409: "It failed less than a lease ago, and may still be running", 429: "The queue is full" },
       },
       async ({ param, query }) => {
         const { runId } = await ticketOf(param("job_id"));
-        return json(present(await ticketOf(await (await service.queue()).requeue(runId, query))));
+        return json(await present(await ticketOf(await (await service.queue()).requeue(runId, query))));
       },
     ),
     route(

@@ -4,7 +4,9 @@ import { HttpError, json, RETRY_SOON } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
 
-export function statusRoutes({ isReady, metrics }: RouteContext): Route[] {
+const PARTS = { engine: "sandbox engine", store: "checkpoint store" };
+
+export function statusRoutes({ isReady, metrics, service }: RouteContext): Route[] {
   const health = { status: "ok", instantiated_at: new Date().toISOString() };
   const shared = { method: "get", tag: "Status" } as const;
   return [
@@ -26,12 +28,29 @@ export function statusRoutes({ isReady, metrics }: RouteContext): Route[] {
         operationId: "readiness_check",
         summary: "Whether this replica should get traffic",
         access: "open",
+        query: z.object({
+          only: z
+            .literal("database")
+            .optional()
+            .describe("Ready even while a sandbox engine or a checkpoint store is down"),
+        }),
         answers: { 200: jsonAnswer("It should", z.object({ status: z.literal("ready") })) },
-        errors: { 503: "It is starting, closing, or cut off from its database" },
+        errors: {
+          503: "It is starting, closing, or cut off from its database, its sandbox engine or its checkpoint store",
+        },
       },
-      async () => {
-        if (await isReady()) return json({ status: "ready" });
-        throw new HttpError(503, "This replica is starting, closing, or cut off from its database.", RETRY_SOON);
+      async ({ query }) => {
+        if (!(await isReady()))
+          throw new HttpError(503, "This replica is starting, closing, or cut off from its database.", RETRY_SOON);
+        // The kind alone: this route needs no key, and the log has the address.
+        const down = new Set(service.dependencies.flatMap(({ dependency, up }) => (up ? [] : PARTS[dependency.kind])));
+        if (down.size === 0 || query.only) return json({ status: "ready" });
+        const cause = `This replica is cut off from its ${[...down].join(" and its ")}.`;
+        throw new HttpError(
+          503,
+          `${cause} The runs that need it wait, or go to another replica. All else is served.`,
+          RETRY_SOON,
+        );
       },
     ),
     route(

@@ -9,7 +9,10 @@ import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
 import { fileRoutes } from "./files/files.js";
 import { queueRoutes } from "./queue.js";
+import { attachmentRoute } from "./runs/attachments.js";
+import { limitsRoute } from "./runs/limits.js";
 import { runRoutes } from "./runs/runs.js";
+import { sessionEventsRoute } from "./runs/session-events.js";
 import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
 import { sessionRoutes } from "./sessions/sessions.js";
@@ -20,7 +23,10 @@ import { chatRoutes } from "./ui/chat.js";
 export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
   const routes: Route[] = [
     ...COMPONENT_TYPES.flatMap((type) => runRoutes(new RunTarget(type, context))),
+    ...COMPONENT_TYPES.map((type) => limitsRoute(new RunTarget(type, context))),
     ...sessionRoutes(context),
+    sessionEventsRoute(context),
+    attachmentRoute(context),
     ...sessionChangeRoutes(context),
     ...discoveryRoutes(context),
     ...componentRoutes(context),

@@ -1,7 +1,9 @@
+import { onBehalfOf } from "../../db/connection/requester.js";
 import { messageOf, TurnholdError } from "../../protocol/errors.js";
 import { excessIn } from "../../protocol/json-shape.js";
 import { parse } from "../../protocol/parse.js";
 import { type SocketAction, socketActionSchema } from "../../protocol/wire/socket.js";
+import { Allowance, userOf } from "../http/allowance.js";
 import { HttpError, toHttpError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import type { Peer } from "./peer.js";
@@ -43,35 +45,44 @@ export class Connection {
     this.#context = context;
     const message = signIn.done ? "Connected." : 'Connected. Send {"action": "authenticate", "token": "..."} first.';
     void peer.send({ event: "connected", message, requires_auth: !signIn.done });
-    peer.onMessage((bytes, isBinary) => this.#answer(bytes, isBinary));
+    peer.onMessage((bytes, isBinary, memory) =>
+      this.#answer(bytes, isBinary, memory ?? new Allowance(context.allowances)),
+    );
   }
 
-  async #answer(bytes: Buffer, isBinary: boolean): Promise<void> {
+  async #answer(bytes: Buffer, isBinary: boolean, memory: Allowance): Promise<void> {
     let action: SocketAction | undefined;
     try {
       action = readAction(bytes, isBinary);
-      await this.#act(action);
+      await this.#act(action, memory);
     } catch (error) {
       if (this.peer.signal.aborted) return;
       const { status, body } = toHttpError(error);
       if (status === 500 && !(error instanceof HttpError)) this.#context.onError(error);
       const text = String(body.detail);
-      if (status === 401 || action?.action === "authenticate") return this.#signIn.refuse(text);
+      if (status === 401 || action?.action === "authenticate") return this.#signIn.refuse(text, body.reason);
       const runId = action && "run_id" in action ? action.run_id : undefined;
       await this.peer.send({ event: "error", error: text, error_type: body.error_type, status, run_id: runId });
+    } finally {
+      if (!this.tails.uses(memory)) memory.close();
     }
   }
 
-  async #act(action: SocketAction): Promise<void> {
+  async #act(action: SocketAction, memory: Allowance): Promise<void> {
     if (action.action === "authenticate") return this.#authenticate(action.token);
     if (!this.#signIn.done) {
       return this.peer.send({ event: "auth_required", error: "Send the action authenticate, with a token, first." });
     }
     if (action.action === "ping") return this.peer.send({ event: "pong" });
     const credentials = await this.#signIn.current();
-    if (action.action === "start-workflow") return this.#runs.start(action, credentials);
-    if (action.action === "reconnect") return this.#runs.reconnect(action, credentials);
-    return this.#runs.continue(action, credentials);
+    // A run that is followed counts as a request that is open.
+    memory.belongsTo(userOf(credentials.caller));
+    const sender = { ...credentials, memory };
+    return onBehalfOf(memory.user, () => {
+      if (action.action === "start-workflow") return this.#runs.start(action, sender);
+      if (action.action === "reconnect") return this.#runs.reconnect(action, sender);
+      return this.#runs.continue(action, sender);
+    });
   }
 
   async #authenticate(token: string): Promise<void> {

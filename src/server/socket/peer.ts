@@ -1,6 +1,8 @@
 import type { Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { SocketFrame } from "../../protocol/wire/socket.js";
+import type { Allowance } from "../http/allowance.js";
+import { MessageRoom, type RoomRules } from "./message-room.js";
 
 /** Beyond this many unanswered messages, no more are read. */
 const MAX_WAITING = 4;
@@ -16,6 +18,7 @@ export class Peer {
   readonly #over = new AbortController();
   #answered: Promise<void> = Promise.resolve();
   #flushed: Promise<void> = Promise.resolve();
+  #room: MessageRoom | undefined;
   #waiting = 0;
   #rationSpent = false;
   #silentIntervals = 0;
@@ -45,19 +48,31 @@ export class Peer {
     return this.#over.signal;
   }
 
-  /** Messages are answered one at a time, so replies come in their order. `answer` must not reject. */
-  onMessage(answer: (bytes: Buffer, isBinary: boolean) => Promise<void>): void {
+  /**
+   * Messages are answered one at a time, so replies come in their order. `answer` must not reject, and has to close
+   * the allowance, which a message has once {@link shareMemory} has been called.
+   */
+  onMessage(answer: (bytes: Buffer, isBinary: boolean, memory: Allowance | undefined) => Promise<void>): void {
     this.#socket.on("message", (bytes: Buffer, isBinary) => {
       if (++this.#waiting >= MAX_WAITING) this.#socket.pause();
+      const room = this.#room?.take();
       this.#answered = this.#answered.then(async () => {
         // Or a client that never reads could have frames pile up, by subscribing again and again.
         await this.#flushed;
-        if (!this.signal.aborted) await answer(bytes, isBinary);
+        const memory = await room;
+        if (this.signal.aborted) memory?.close();
+        else await answer(bytes, isBinary, memory);
         this.#heard();
         this.#waiting--;
         this.#readOn();
       });
     });
+  }
+
+  /** From now on, a large message waits for room before the rest of it is read from the socket's `stream`. */
+  shareMemory(stream: Readable, rules: Omit<RoomRules, "onChange">): void {
+    const onChange = (): void => (this.#room?.isWaiting ? this.#socket.pause() : this.#readOn());
+    this.#room = new MessageRoom(this.#socket, stream, { ...rules, onChange });
   }
 
   /** Stops reading once `bytes` have come over the socket's `stream`, until the function that it returns is called. */
@@ -88,6 +103,9 @@ export class Peer {
     return this.#flushed;
   }
 
+  /** For a client that has stopped reading, and so would never see a close. */
+  readonly terminate = (): void => this.#socket.terminate();
+
   close(code: number, reason: string, goodbyeMs = GOODBYE_MS): Promise<void> {
     this.#over.abort();
     this.#socket.close(code, reason);
@@ -96,7 +114,7 @@ export class Peer {
   }
 
   #readOn(): void {
-    if (this.#waiting < MAX_WAITING && !this.#rationSpent) this.#socket.resume();
+    if (this.#waiting < MAX_WAITING && !this.#rationSpent && !this.#room?.isWaiting) this.#socket.resume();
   }
 
   #heard(): void {

@@ -1,3 +1,4 @@
+import type { WireError } from "../../protocol/wire/fields.js";
 import type { Caller } from "../access/caller.js";
 import type { Identify } from "../access/credentials.js";
 import { unauthorized } from "../access/jwt.js";
@@ -63,8 +64,8 @@ export class SignIn {
     return caller;
   }
 
-  async refuse(error: string): Promise<void> {
-    await this.#peer.send({ event: "auth_error", error });
+  async refuse(error: string, reason?: WireError["reason"]): Promise<void> {
+    await this.#peer.send({ event: "auth_error", error, reason });
     if (++this.#refusals >= MAX_REFUSALS) void this.#peer.close(POLICY_VIOLATION, "Too many refused credentials.");
   }
 
@@ -80,19 +81,20 @@ export class SignIn {
     this.#refusals = 0;
     clearTimeout(this.#deadline);
     const { expiresAt } = credentials.caller;
-    if (expiresAt !== undefined) this.#closeAt(expiresAt, "The token has expired. Reconnect with a fresh one.");
+    if (expiresAt !== undefined)
+      this.#closeAt(expiresAt, "The token has expired. Reconnect with a fresh one.", "token_expired");
   }
 
-  #closeAt(time: number, error: string): void {
+  #closeAt(time: number, error: string, reason?: WireError["reason"]): void {
     if (this.#peer.signal.aborted) return;
     const close = (): void => {
-      void this.#peer.send({ event: "auth_error", error });
+      void this.#peer.send({ event: "auth_error", error, reason });
       void this.#peer.close(POLICY_VIOLATION, error);
     };
     const ms = time - Date.now();
     this.#deadline =
       ms > MAX_TIMER_MS
-        ? setTimeout(() => this.#closeAt(time, error), MAX_TIMER_MS)
+        ? setTimeout(() => this.#closeAt(time, error, reason), MAX_TIMER_MS)
         : setTimeout(close, Math.max(ms, 0));
   }
 }

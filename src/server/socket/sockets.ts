@@ -5,6 +5,8 @@ import { TurnholdError } from "../../protocol/errors.js";
 import { BrowserPolicy } from "../access/browsers.js";
 import type { Caller } from "../access/caller.js";
 import { type Identify, identifier } from "../access/credentials.js";
+import { Allowance, userOf } from "../http/allowance.js";
+import { parsingCost } from "../http/receive.js";
 import { HttpError, toHttpError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import { Connection } from "./connection.js";
@@ -43,6 +45,7 @@ export class Sockets {
   readonly #browsers: BrowserPolicy;
   readonly #identify: Identify;
   readonly #server: WebSocketServer;
+  readonly #maxMessageBytes: number;
   readonly #places: Places;
   readonly #arriving = new Set<Duplex>();
   readonly #open = new Set<Connection>();
@@ -55,6 +58,7 @@ export class Sockets {
     this.#identify = identifier(settings);
     this.#places = new Places(settings.maxSockets);
     const maxPayload = Math.min(MAX_MESSAGE_BYTES, settings.maxBodyBytes);
+    this.#maxMessageBytes = maxPayload;
     this.#server = new WebSocketServer({ noServer: true, clientTracking: false, autoPong: false, maxPayload });
   }
 
@@ -125,6 +129,8 @@ export class Sockets {
       onFirst: (first) => {
         this.#places.seat(peer, first);
         endRation?.();
+        const allowance = (): Allowance => new Allowance(this.#context.allowances, userOf(first));
+        peer.shareMemory(socket, { allowance, bytes: parsingCost(this.#maxMessageBytes) });
       },
     });
   }

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { eventually, functionAgent } from "../../../test/support/agents.js";
+import { member } from "../../../test/support/children.js";
 import { connect, endOf, listening } from "../../../test/support/socket.js";
 import { WorkflowFactory } from "../../components/factory/factory.js";
 import { Workflow } from "../../components/workflow/workflow.js";
@@ -154,4 +155,20 @@ test("shutdown sends the last events of the runs that it lets finish, and closes
   await closing;
   await busy.until(endOf(run));
   expect([await busy.closed, await idle.closed]).toEqual([1001, 1001]);
+});
+
+test("a step's events have the workflow's session and, apart from it, their own, live and when replayed", async () => {
+  const inner = new Workflow({ id: "inner", steps: [{ name: "write", run: member("coder") }] });
+  const { url } = await listening({ workflows: [new Workflow({ id: "outer", steps: [{ name: "in", run: inner }] })] });
+  const [live, later] = [await connect(url), await connect(url)];
+  const run = await live.start("go", { workflow_id: "outer", session_id: "s" });
+  await live.until(endOf(run));
+  later.send("reconnect", { workflow_id: "outer", run_id: run.run_id });
+  await later.until(endOf(run));
+  for (const { frames } of [live, later]) {
+    const events = frames.filter(({ event_index }) => event_index !== undefined);
+    expect(new Set(events.map(({ session_id }) => session_id))).toEqual(new Set(["s"]));
+    const depths = new Map(events.map((it) => [it.child_session_id, it.nested_depth]));
+    expect([[...depths.values()], depths.get(undefined), depths.has("s")]).toEqual([[0, 1, 2], 0, false]);
+  }
 });

@@ -1,5 +1,6 @@
 import type { WireFrame } from "../../protocol/wire/events.js";
 import type { Caller } from "../access/caller.js";
+import type { Allowance } from "../http/allowance.js";
 import { HttpError } from "../http/responses.js";
 import type { Peer } from "./peer.js";
 
@@ -11,9 +12,11 @@ export interface Subscription {
   /** Must end in a frame, never in an error. */
   frames(signal: AbortSignal): AsyncGenerator<WireFrame>;
   allows(caller: Caller): boolean;
+  /** Closed when the tail stops. */
+  memory: Allowance;
 }
 
-interface OpenTail extends Pick<Subscription, "allows"> {
+interface OpenTail extends Pick<Subscription, "allows" | "memory"> {
   stop: AbortController;
   sentIndex: number;
   done?: Promise<void>;
@@ -40,10 +43,11 @@ export class Tails {
 
   /** Replaces the run's tail, if it has one. */
   follow(subscription: Subscription): void {
-    const { runId, afterIndex, allows } = subscription;
+    const { runId, afterIndex, allows, memory } = subscription;
     if (this.#peer.signal.aborted) return;
     this.stop(runId);
-    const tail: OpenTail = { stop: new AbortController(), sentIndex: afterIndex, allows };
+    const tail: OpenTail = { stop: new AbortController(), sentIndex: afterIndex, allows, memory };
+    memory.refusable = false;
     this.#open.set(runId, tail);
     tail.done = this.#pump(subscription, tail);
   }
@@ -53,6 +57,7 @@ export class Tails {
     const tail = this.#open.get(runId);
     this.#open.delete(runId);
     tail?.stop.abort();
+    tail?.memory.close();
     return tail?.sentIndex;
   }
 
@@ -61,6 +66,10 @@ export class Tails {
     const refused = [...this.#open].filter(([, { allows }]) => !allows(caller)).map(([runId]) => runId);
     for (const runId of refused) this.stop(runId);
     return refused;
+  }
+
+  uses(memory: Allowance): boolean {
+    return [...this.#open.values()].some((tail) => tail.memory === memory);
   }
 
   async settled(): Promise<void> {
@@ -78,7 +87,10 @@ export class Tails {
       if (ahead?.done) this.stop(runId);
       if ("event_index" in frame) tail.sentIndex = frame.event_index;
       // Among several runs' frames, a failure has to say whose it is.
-      await this.#peer.send(frame.event === "error" ? { ...frame, run_id: runId } : frame);
+      const sending = this.#peer.send(frame.event === "error" ? { ...frame, run_id: runId } : frame);
+      tail.memory.awaitClient(this.#peer.terminate);
+      await sending;
+      tail.memory.clientMoved();
       next = ahead ?? (await source.next());
     }
     if (this.#open.get(runId) === tail) this.stop(runId);

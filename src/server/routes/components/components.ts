@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { pageOfComponents } from "../../../components/stored/records.js";
+import { componentReader, findComponents } from "../../../components/stored/records.js";
 import {
   componentChangesSchema,
   componentQuerySchema,
@@ -10,11 +10,13 @@ import {
   registryNamesSchema,
   wireComponent,
 } from "../../../protocol/wire/components.js";
-import { pageSchema, rangeOf, wirePage } from "../../../protocol/wire/fields.js";
+import { pageSchema, rangeOf, wirePageMeta } from "../../../protocol/wire/fields.js";
+import { readInBatches } from "../../../runs/batches.js";
 import { grantedIds, may, missingScope } from "../../access/caller.js";
 import { json, noContent } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
+import { elementText, jsonFrom, pageText, reserveFor } from "../json-text.js";
 import {
   COMPONENT_PATH,
   componentAccess,
@@ -47,15 +49,20 @@ export function componentRoutes(context: RouteContext): Route[] {
         query: componentQuerySchema,
         answers: { 200: jsonAnswer("A page of them, the newest first", pageSchema(componentSchema)) },
       },
-      async ({ caller, query }) => {
+      async (call) => {
+        const { caller, query } = call;
+        const { db } = await context.service.queue();
         const started = performance.now();
         const { component_type: type, include_deleted: includeDeleted } = query;
-        const { components, total } = await pageOfComponents(
-          (await context.service.queue()).db,
+        const { found, total } = await findComponents(
+          db,
           { type, includeDeleted, confinedTo: caller.confinedTo, ids: grantedIds(caller, "components", "read") },
           rangeOf(query),
         );
-        return json(wirePage(components.map(wireComponent), total, query, performance.now() - started));
+        const rows = readInBatches(found, componentReader(db), reserveFor(call), (it) =>
+          elementText(wireComponent(it)),
+        );
+        return jsonFrom(context, call, pageText(rows, wirePageMeta(total, query, performance.now() - started)));
       },
     ),
     route(
@@ -121,7 +128,8 @@ export function componentRoutes(context: RouteContext): Route[] {
         method: "delete",
         operationId: "delete_component",
         summary: "Delete a stored component",
-        description: "It takes no new runs, and can be restored. Its sessions and the runs that it has accepted stay.",
+        description:
+          "It takes no new runs and none of the quota, and can be restored. Its sessions and the runs that it has accepted stay.",
         access: componentAccess("delete"),
         body: guardedSchema,
         answers: { 204: { description: "Deleted" } },
@@ -141,7 +149,7 @@ export function componentRoutes(context: RouteContext): Route[] {
         summary: "Restore a deleted component",
         access: componentAccess("write"),
         body: guardedSchema,
-        errors: GUARDED,
+        errors: GUARDED_AND_COUNTED,
       },
       async (call) => {
         const editor = await editorFor(context, call);

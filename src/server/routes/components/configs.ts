@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { versionReader } from "../../../components/stored/records.js";
 import {
   componentConfigSchema,
   componentSchema,
@@ -10,9 +11,11 @@ import {
   wireComponentConfig,
 } from "../../../protocol/wire/components.js";
 import { rangeOf } from "../../../protocol/wire/fields.js";
+import { readInBatches } from "../../../runs/batches.js";
 import { json, noContent } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
+import { elementText, jsonFrom, listText, reserveFor } from "../json-text.js";
 import {
   COMPONENT_PATH,
   componentAccess,
@@ -45,9 +48,11 @@ export function configRoutes(context: RouteContext): Route[] {
         answers: { 200: jsonAnswer("A page of them, the newest first", z.array(componentConfigSchema)) },
       },
       async (call) => {
-        const reader = await readerFor(context, call);
-        const versions = await reader.versions(call.param("component_id"), rangeOf(call.query));
-        return json(versions.map(wireComponentConfig));
+        const id = call.param("component_id");
+        const found = await (await readerFor(context, call)).findVersions(id, rangeOf(call.query));
+        const reader = versionReader((await context.service.queue()).db, id);
+        const versions = readInBatches(found, reader, reserveFor(call), (it) => elementText(wireComponentConfig(it)));
+        return jsonFrom(context, call, listText(versions));
       },
     ),
     route(

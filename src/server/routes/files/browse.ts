@@ -72,7 +72,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         answers: { 200: jsonAnswer("Its entries, by name", directorySchema) },
       },
       async (call) => {
-        const view = await selectedView(service, call);
+        const view = await selectedView(service, call, "listing");
         const { path: directory } = await view.stat(call.query.directory);
         const { data, meta } = await pageOf(
           view.list(directory, { recursive: false, includeIgnored: true }),
@@ -97,7 +97,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         const key = sort_by === "path" ? "place" : SORT_KEYS[sort_by];
         const sign = sort_order === "asc" ? 1 : -1;
         const { data, meta } = await pageOf(
-          filesIn(await selectedView(service, call), call.query),
+          filesIn(await selectedView(service, call, "listing"), call.query),
           call.query,
           key === "place" && sign === 1 ? undefined : (a, b) => sign * (Number(a[key]) - Number(b[key])),
         );
@@ -114,14 +114,14 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         answers: { 200: jsonAnswer("A part of the file", fileContentSchema) },
       },
       async (call) => {
-        const file = await (await selectedView(service, call)).open(call.query.path);
+        const file = await (await selectedView(service, call, "file")).open(call.query.path);
         const { path, size_bytes, version, updated_at } = wireEntry(file.info);
         return json({
           path,
           size_bytes,
           version,
           updated_at,
-          ...(await textPage(file, call.query.offset, call.query.limit)),
+          ...(await textPage(file, call.query)),
         });
       },
     ),
@@ -137,15 +137,20 @@ export function browseRoutes({ service }: RouteContext): Route[] {
       async (call) => {
         const started = performance.now();
         const { query, directory, include_ignored: includeIgnored } = call.query;
-        const view = await selectedView(service, call);
-        const { matches, truncated } = await view.search(query, { directory, includeIgnored, limit: 1000 });
+        const view = await selectedView(service, call, "contents");
+        const {
+          matches,
+          truncated,
+          timedOut = false,
+          skippedIgnored = false,
+        } = await view.search(query, { directory, includeIgnored, limit: 1000 });
         const { data, meta } = await pageOf(matches, call.query, undefined, started);
         const entries = data.map(({ sizeBytes, matchCount, ...rest }) => ({
           ...rest,
           size_bytes: sizeBytes,
           match_count: matchCount,
         }));
-        return json({ entries, truncated, meta });
+        return json({ entries, truncated, timed_out: timedOut, skipped_ignored: skippedIgnored, meta });
       },
     ),
   ];

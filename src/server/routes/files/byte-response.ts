@@ -2,7 +2,7 @@ import { z } from "zod";
 import { gather } from "../../../checkpoint/files/snapshot.js";
 import type { OpenFile } from "../../../components/files/file-view.js";
 import { SNIFF_BYTES, sniffMediaType } from "../../../protocol/media-type.js";
-import { HttpError } from "../../http/responses.js";
+import { HttpError, type Sending, streamedBody } from "../../http/responses.js";
 import type { Answer } from "../../http/route.js";
 
 const OPAQUE = "application/octet-stream";
@@ -24,15 +24,9 @@ function disposition(kind: "inline" | "attachment", name: string): string {
   return `${kind}; filename="${name.replace(/[^\w. -]/g, "_")}"; filename*=UTF-8''${encoded}`;
 }
 
-export interface Sending {
-  request: Request;
-  /** Hears of a failure after the status has gone. */
-  onError(error: unknown): void;
-}
-
 /** What an agent wrote is never a page: it is not of a type that runs, and it would have no origin if it did. */
 export async function byteResponse(
-  { request, onError }: Sending,
+  sending: Sending,
   source: AsyncIterable<Uint8Array>,
   file: { name: string; type: string; status?: number; headers?: Record<string, string> },
 ): Promise<Response> {
@@ -42,28 +36,7 @@ export async function byteResponse(
     "content-security-policy": "sandbox; default-src 'none'",
     ...file.headers,
   };
-  const pieces = source[Symbol.asyncIterator]();
-  // Before the status is chosen, so that most failures get their own.
-  let first: IteratorResult<Uint8Array> | undefined = await pieces.next();
-  const body = new ReadableStream<Uint8Array>(
-    {
-      async pull(stream) {
-        try {
-          const next = first ?? (await pieces.next());
-          first = undefined;
-          if (next.done) stream.close();
-          else stream.enqueue(next.value);
-        } catch (error) {
-          if (!request.signal.aborted) onError(error);
-          throw error;
-        }
-      },
-      cancel: async () => void (await pieces.return?.()),
-    },
-    { highWaterMark: 0 },
-  );
-  if (request.method === "HEAD") await body.cancel();
-  return new Response(request.method === "HEAD" ? null : body, { status: file.status, headers });
+  return new Response(await streamedBody(sending, source), { status: file.status, headers });
 }
 
 /** Undefined for a header that is absent, malformed or has several ranges, all of which get the whole file. */

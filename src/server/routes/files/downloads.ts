@@ -1,5 +1,6 @@
 import type { z } from "zod";
 import type { DiffOptions } from "../../../components/files/options.js";
+import type { CountableChange } from "../../../components/session.js";
 import { TurnholdError } from "../../../protocol/errors.js";
 import {
   archiveQuerySchema,
@@ -9,8 +10,9 @@ import {
   downloadQuerySchema,
   outputQuerySchema,
   rangeHeadersSchema,
+  type WireChangeList,
 } from "../../../protocol/wire/files.js";
-import { readRun } from "../../../runs/records.js";
+import { readRunHead } from "../../../runs/run-heads.js";
 import { findSession } from "../../../runs/sessions.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
@@ -19,10 +21,16 @@ import { byteResponse, bytesAnswer, FILE_ANSWERS, fileResponse, RANGE_ERROR } fr
 import { handleOf, READING, selectedSession, selectedView, TAG, whileWanted } from "./lookup.js";
 import { OUTPUTS_ROUTE, type OutputLinks } from "./output-links.js";
 import { pageOf } from "./paging.js";
+import { holdForReading } from "./room.js";
 
 function diffOptions({ request, query }: { request: Request; query: z.infer<typeof diffQuerySchema> }): DiffOptions {
   const { run_id: runId, from, to, path, include_ignored: includeIgnored, include_uploads: includeUploads } = query;
   return { runId, from, to, path, includeIgnored, includeUploads, signal: whileWanted(request) };
+}
+
+async function counted({ file, sizeBytes, countLines }: CountableChange): Promise<WireChangeList["entries"][number]> {
+  const lines = await countLines();
+  return { ...file, size_bytes: sizeBytes, binary: !lines, added_lines: lines?.added, deleted_lines: lines?.deleted };
 }
 
 /** The routes that answer with bytes, and the list that goes with a diff. */
@@ -40,7 +48,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         errors: { ...READING.errors, ...RANGE_ERROR },
       },
       async (call) => {
-        const file = await (await selectedView(service, call)).open(call.query.path);
+        const file = await (await selectedView(service, call, "file")).open(call.query.path);
         return fileResponse({ ...call, onError }, file, call.headers.range);
       },
     ),
@@ -54,7 +62,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: bytesAnswer("A .tar.gz whose paths begin at the workspace", "application/gzip") },
       },
       async (call) => {
-        const archive = await (await selectedView(service, call)).archive(
+        const archive = await (await selectedView(service, call, "contents")).archive(
           call.query.directory,
           call.query.include_ignored,
         );
@@ -72,7 +80,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: bytesAnswer("A patch for git apply. Empty if nothing differs", "text/x-diff") },
       },
       async (call) => {
-        const patch = (await selectedSession(service, call)).diff(diffOptions(call));
+        const patch = (await selectedSession(service, call, "diff")).diff(diffOptions(call));
         return byteResponse({ ...call, onError }, patch, { name: "changes.patch", type: "text/x-diff" });
       },
     ),
@@ -86,8 +94,10 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: jsonAnswer("In the order of the patch", changeListSchema) },
       },
       async (call) => {
-        const changes = (await selectedSession(service, call)).changes(diffOptions(call));
-        const { data: entries, meta } = await pageOf(changes, call.query);
+        const changes = (await selectedSession(service, call, "diff")).countableChanges(diffOptions(call));
+        const { data, meta } = await pageOf(changes, call.query);
+        const entries: WireChangeList["entries"] = [];
+        for (const change of data) entries.push(call.query.count_lines ? await counted(change) : change.file);
         return json({ entries, meta });
       },
     ),
@@ -106,12 +116,14 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: FILE_ANSWERS,
         errors: { 403: "The URL has expired, or been changed", 404: "Its session has been deleted", ...RANGE_ERROR },
       },
-      async ({ request, param, query, headers }) => {
+      async ({ request, param, query, headers, memory }) => {
         await links.check(param("run_id"), query);
         const db = await service.db.open();
-        const run = await readRun(db, param("run_id"));
+        const run = await readRunHead(db, param("run_id"));
         const session = run && (await findSession(db, run.sessionId));
         if (!session) throw new TurnholdError("file_not_found", "This output was deleted with its session.");
+        memory.belongsTo(session.userId);
+        await holdForReading(db, memory, session.sessionId, "file");
         const file = await handleOf(service, session).openOutput(run.runId, query.path, whileWanted(request));
         return fileResponse({ request, onError }, file, headers.range);
       },

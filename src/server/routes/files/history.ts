@@ -18,7 +18,8 @@ import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js
 import type { RouteContext } from "../context.js";
 import { answerWithRun } from "../runs/answer.js";
 import { RunTarget } from "../runs/target.js";
-import { detailOf, sessionAccess, visibleSession } from "../sessions/lookup.js";
+import { sessionDetail } from "../sessions/detail.js";
+import { sessionAccess, visibleSession } from "../sessions/lookup.js";
 import { handleOf, TAG } from "./lookup.js";
 
 /** A session's checkpoints, and the two ways of going back to one. */
@@ -77,7 +78,7 @@ export function historyRoutes(context: RouteContext): Route[] {
           if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
         }
         await handleOf(service, await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
-        return json(await detailOf(service, await find(call, sessionId), call), 201);
+        return sessionDetail(context, call, await find(call, sessionId), 201);
       },
     ),
     route(

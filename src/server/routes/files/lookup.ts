@@ -6,8 +6,10 @@ import { AgentSession } from "../../../components/session.js";
 import { TurnholdError } from "../../../protocol/errors.js";
 import type { Session } from "../../../runs/sessions.js";
 import { type Caller, may, missingScope } from "../../access/caller.js";
+import type { Allowance } from "../../http/allowance.js";
 import { HttpError } from "../../http/responses.js";
 import { noSuchSession, visibleSession } from "../sessions/lookup.js";
+import { type FileRead, holdForReading } from "./room.js";
 
 export const TAG = "FileSystem";
 
@@ -47,10 +49,12 @@ function lacksWorkspace({ agents }: Service, { componentType, componentId = "" }
 interface Selecting {
   request: Request;
   caller: Caller;
+  memory: Allowance;
   query: { session_id?: string; namespace?: string; agent_id?: string; user_id?: string };
 }
 
-export async function selectedSession(service: Service, call: Selecting): Promise<AgentSession> {
+/** Resolves once there is room in memory to read it in this way. */
+export async function selectedSession(service: Service, call: Selecting, read: FileRead): Promise<AgentSession> {
   const { session_id, namespace, agent_id } = call.query;
   const sessionId = session_id ?? namespace;
   if (sessionId === undefined) {
@@ -58,7 +62,8 @@ export async function selectedSession(service: Service, call: Selecting): Promis
     throw new HttpError(422, { detail, error_type: "invalid_request" });
   }
   if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
-  const session = await visibleSession(await service.db.open(), sessionId, call);
+  const db = await service.db.open();
+  const session = await visibleSession(db, sessionId, call);
   if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
   const handle = handleOf(service, session);
   // An empty list would say that the agent has written nothing. Files from when it had a sandbox can still be read.
@@ -67,6 +72,7 @@ export async function selectedSession(service: Service, call: Selecting): Promis
     const detail = `The ${session.componentType} of this session has no workspace to read. ${remedy}.`;
     throw new HttpError(501, { detail, error_type: "invalid_request" });
   }
+  await holdForReading(db, call.memory, sessionId, read);
   return handle;
 }
 
@@ -79,6 +85,10 @@ export function whileWanted({ signal }: Request): AbortSignal {
   return wanted.signal;
 }
 
-export async function selectedView(service: Service, call: Selecting & { query: { at: string } }): Promise<FileView> {
-  return (await selectedSession(service, call)).view({ at: call.query.at, signal: whileWanted(call.request) });
+export async function selectedView(
+  service: Service,
+  call: Selecting & { query: { at: string } },
+  read: FileRead,
+): Promise<FileView> {
+  return (await selectedSession(service, call, read)).view({ at: call.query.at, signal: whileWanted(call.request) });
 }

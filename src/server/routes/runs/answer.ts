@@ -1,18 +1,38 @@
-import { isAtRest, type Run } from "../../../protocol/run.js";
+import { isAtRest } from "../../../protocol/run.js";
 import { wireAcceptedRun } from "../../../protocol/wire/run.js";
+import { readRunOutline, runNotFound } from "../../../runs/records.js";
+import { type RunHead, readRunHead } from "../../../runs/run-heads.js";
 import { HttpError, json, RETRY_SOON, toHttpError } from "../../http/responses.js";
-import type { Arrival } from "../../http/route.js";
+import { type Arrival, withoutBody } from "../../http/route.js";
 import type { RunTarget } from "./target.js";
 import { shownRun } from "./view.js";
 
+type Accepted = Pick<RunHead, "runId" | "sessionId" | "status">;
+
+async function restedRun(
+  target: RunTarget,
+  call: Arrival,
+  { runId, status }: Accepted,
+  signal: AbortSignal,
+): Promise<Response> {
+  const queue = await target.context.service.queue();
+  if (!isAtRest(status)) await queue.rest(runId, signal);
+  const run = await readRunHead(queue.db, runId);
+  if (!run) throw runNotFound(runId);
+  const error = run.status === "ERROR" && !run.startedAt && (await readRunOutline(queue.db, runId))?.error;
+  if (error) throw new HttpError(500, { detail: error.message, error_type: error.code });
+  // The run has been paid for, so its answer waits for room rather than be refused.
+  call.memory.refusable = false;
+  return shownRun(target.context, call, run);
+}
+
 /** The run is stored by now, so an error carries its ids: the client should poll, not submit again. */
-async function awaitRun(target: RunTarget, call: Arrival, accepted: Run): Promise<Run> {
-  const { service, waits, onError } = target.context;
+async function awaitRun(target: RunTarget, call: Arrival, accepted: Accepted): Promise<Response> {
+  const { waits, onError } = target.context;
   const ids = { run_id: accepted.runId, session_id: accepted.sessionId };
   const wait = waits.begin(call.request);
-  let run: Run;
   try {
-    run = isAtRest(accepted.status) ? accepted : await (await service.queue()).wait(accepted.runId, wait.signal);
+    return await restedRun(target, call, accepted, wait.signal);
   } catch (error) {
     if (wait.signal.aborted) {
       const detail =
@@ -25,22 +45,22 @@ async function awaitRun(target: RunTarget, call: Arrival, accepted: Run): Promis
       );
     }
     const { status, body, headers } = toHttpError(error);
-    if (status === 500) onError(error);
+    if (status === 500 && !(error instanceof HttpError)) onError(error);
     throw new HttpError(status, { ...body, ...ids }, headers);
   } finally {
     wait.abort();
   }
-  if (!run.error || run.startedAt) return run;
-  throw new HttpError(500, { detail: run.error.message, error_type: run.error.code, ...ids });
 }
 
 /** The answer to a request that did not ask for a stream: the run's ids at once, or the run when it is at rest. */
-export async function answerWithRun(
+export function answerWithRun(
   target: RunTarget,
   call: Arrival,
-  run: Run,
+  run: Parameters<typeof wireAcceptedRun>[0],
   background: boolean,
 ): Promise<Response> {
-  if (background) return json(wireAcceptedRun(run), 202);
-  return json(await shownRun(target.context, call, await awaitRun(target, call, run)));
+  if (background) return Promise.resolve(json(wireAcceptedRun(run), 202));
+  // Not async, which would keep the body and the run's message for as long as the request waits.
+  const { runId, sessionId, status } = run;
+  return awaitRun(target, withoutBody(call), { runId, sessionId, status });
 }

@@ -1,5 +1,6 @@
 import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
 import { approvalsIn, continueFormSchema } from "../../../protocol/wire/run-requests.js";
+import { readRunOutline } from "../../../runs/records.js";
 import { HttpError } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
@@ -30,7 +31,7 @@ export function continueRoute(target: RunTarget): Route {
         },
         202: jsonAnswer("The answer is stored", acceptedRunSchema),
       },
-      errors: { 409: "The run is not paused" },
+      errors: { 409: "The run is not paused, or not at the pause that answered_before names" },
     },
     async (call) => {
       const { body } = call;
@@ -43,9 +44,13 @@ export function continueRoute(target: RunTarget): Route {
       const paused = await target.findRun(call, call.caller.sessionId ?? body.session_id);
       if (!paused) throw noSuchRun(call.param("run_id"));
       const queue = await target.context.service.queue();
-      const index = await queue.continue(paused.runId, approvalsIn(body, paused.pendingApprovals));
+      const index = await queue.continue(
+        paused.runId,
+        approvalsIn(body, paused.pendingApprovals),
+        body.answered_before,
+      );
       if (body.stream) return target.stream(call, paused, index - 1, eventFrames);
-      return answerWithRun(target, call, await queue.read(paused.runId), body.background);
+      return answerWithRun(target, call, (await readRunOutline(queue.db, paused.runId)) ?? paused, body.background);
     },
   );
 }

@@ -1,7 +1,8 @@
+import type { HoldBytes } from "../../../protocol/byte-budget.js";
 import { hasCode, TurnholdError } from "../../../protocol/errors.js";
 import { isAtRest, isTerminal, type Run } from "../../../protocol/run.js";
 import { type EventAuthor, type WireFrame, wireEvent } from "../../../protocol/wire/events.js";
-import { eventLogState } from "../../../runs/event-log.js";
+import { eventLogState, type RunIdentity } from "../../../runs/event-log.js";
 import type { Queue } from "../../../runs/queue.js";
 import { UNEXPECTED } from "../../http/responses.js";
 import type { OutputLinks } from "../files/output-links.js";
@@ -10,29 +11,30 @@ type Frames = AsyncGenerator<WireFrame>;
 
 export interface Tail {
   queue: Queue;
-  run: Run;
+  run: RunIdentity & Pick<Run, "status">;
   author: EventAuthor;
   afterIndex: number;
   signal: AbortSignal;
+  hold?: HoldBytes;
 }
 
 export function noSuchRun(runId: string): TurnholdError {
   return new TurnholdError("run_not_found", `There is no run ${runId} here. Check run_id, the path and session_id.`);
 }
 
-function expiredFrame({ runId, status }: Run): WireFrame {
+function expiredFrame({ runId, status }: Tail["run"]): WireFrame {
   const message = "The run's events are past their retention. Poll the run for its result.";
   return { event: "stream_expired", run_id: runId, status, message };
 }
 
 /** The run's events and nothing else, as a new run's stream has them. */
-export async function* eventFrames({ queue, run, author, afterIndex, signal }: Tail): Frames {
-  for await (const event of queue.follow(run, { afterIndex, signal })) yield wireEvent(event, author);
+export async function* eventFrames({ queue, run, author, afterIndex, signal, hold }: Tail): Frames {
+  for await (const event of queue.follow(run, { afterIndex, signal, hold })) yield wireEvent(event, author);
 }
 
 /** The run's events, with the frames that tell a returning client where it stands. */
 export async function* resumedFrames(tail: Tail): Frames {
-  const { queue, run, author, afterIndex, signal } = tail;
+  const { queue, run, author, afterIndex, signal, hold } = tail;
   const log = await eventLogState(queue.db, run.runId);
   if (!log) throw noSuchRun(run.runId);
   if (log.expired) return yield expiredFrame(run);
@@ -54,7 +56,7 @@ export async function* resumedFrames(tail: Tail): Frames {
   const subscribed: WireFrame = { event: "subscribed", ...live, message: "New events follow as they happen." };
   if (missed === 0) yield subscribed;
   else yield { event: "catch_up", ...live, missed_events: missed, message: `${missed} missed events follow.` };
-  for await (const event of queue.follow(run, { afterIndex, signal })) {
+  for await (const event of queue.follow(run, { afterIndex, signal, hold })) {
     yield wireEvent(event, author);
     if (event.index === log.count - 1 && !isTerminal(event)) yield subscribed;
   }

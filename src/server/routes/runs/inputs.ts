@@ -4,6 +4,7 @@ import type { Attachment } from "../../../components/inputs/attachments.js";
 import type { WireMedia } from "../../../protocol/wire/media.js";
 import { runFormSchema } from "../../../protocol/wire/run-requests.js";
 import { HttpError, quoted } from "../../http/responses.js";
+import { encodingOf } from "./file-encoding.js";
 
 type RunForm = z.output<typeof runFormSchema>;
 
@@ -15,6 +16,9 @@ const REASONS: Record<string, string> = {
   media: "only bytes can be attached. Send them as files, images or input_files",
   files_metadata: "nothing would read it. Put what the agent should know in message",
 };
+
+const UNDECIDED =
+  'its content could be text or base64. Set encoding to "text" or "base64", or size to the length of the file in bytes';
 
 const REFERENCES = ["url", "filepath", "external", "media_reference"];
 
@@ -44,7 +48,9 @@ function attachmentOf(media: WireMedia, field: string, mayBeText: boolean): Atta
     refuse(field, "a URL, path or reference is never fetched or read. Send the bytes as content");
   }
   const named = { name: filename ?? name ?? undefined, mediaType: mediaType ?? undefined };
-  if (mayBeText && mediaType?.toLowerCase().startsWith("text/")) return { ...named, content };
+  const encoding = media.encoding ?? (mayBeText ? encodingOf({ ...named, content, size: media.size }) : "base64");
+  if (encoding === undefined) refuse(field, UNDECIDED);
+  if (encoding === "text") return { ...named, content };
   // Node's decoder passes over what is not base64, and would store other bytes than were meant.
   if (/[^\w+/=\r\n-]|=[\r\n]*[^=\r\n]/.test(content)) refuse(field, "its content is not plain base64");
   return { ...named, content: Buffer.from(content, "base64") };

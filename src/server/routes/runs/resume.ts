@@ -30,7 +30,7 @@ export function resumeRoutes(target: RunTarget): Route[] {
       },
       async (call) => {
         const { last_event_index, session_id } = { ...call.query, ...call.body };
-        const run = await target.findRun(call, session_id);
+        const run = await target.findHead(call, session_id);
         if (run)
           return target.stream(call, run, call.headers["last-event-id"] ?? last_event_index ?? -1, resumedFrames);
         const missing = noSuchRun(call.param("run_id"));
@@ -55,7 +55,7 @@ export function resumeRoutes(target: RunTarget): Route[] {
         answers: { 200: STREAM_ANSWER, 204: { description: "The run has ended, and nothing follows Last-Event-ID" } },
       },
       async (call) => {
-        const run = await target.findRun(call, call.query.session_id);
+        const run = await target.findHead(call, call.query.session_id);
         if (!run) throw noSuchRun(call.param("run_id"));
         const seen = call.headers["last-event-id"];
         if (seen !== undefined && isAtRest(run.status)) {

@@ -1,18 +1,18 @@
 import { z } from "zod";
 import { idSchema } from "../../../protocol/ids.js";
-import { runSummarySchema, wireRunSchema } from "../../../protocol/wire/run.js";
-import { runStatusSchema } from "../../../protocol/wire/run-parts.js";
-import { listRuns } from "../../../runs/records.js";
+import { wireRunSchema } from "../../../protocol/wire/run.js";
+import { runListQuerySchema } from "../../../protocol/wire/sessions.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { noSuchSession, visibleSession } from "../sessions/lookup.js";
 import { continueRoute } from "./continue.js";
 import { noSuchRun } from "./frames.js";
+import { RUN_LIST, runList } from "./list.js";
 import { resumeRoutes } from "./resume.js";
 import { submitRoute } from "./submit.js";
 import type { RunTarget } from "./target.js";
 import { uploadRoute } from "./upload.js";
-import { shownRun, shownSummaries } from "./view.js";
+import { shownRun } from "./view.js";
 
 /** Every route under one kind of component's `/runs`. */
 export function runRoutes(target: RunTarget): Route[] {
@@ -26,18 +26,17 @@ export function runRoutes(target: RunTarget): Route[] {
         path,
         operationId: `list_${type}_runs`,
         tag: "Runs",
-        summary: "List a session's runs",
+        ...RUN_LIST,
         access: target.access("read", "run"),
-        query: z.object({ session_id: idSchema, status: runStatusSchema.optional() }),
-        answers: { 200: jsonAnswer("The runs, oldest first", z.array(runSummarySchema)) },
+        query: runListQuerySchema.extend({ session_id: idSchema.describe("The session whose runs are listed") }),
       },
       async (call) => {
         const { id } = await target.describe(call);
         const { db } = await service.queue();
         const sessionId = call.query.session_id;
-        const { componentId = id } = await visibleSession(db, sessionId, { caller: call.caller, query: { type } });
-        if (componentId !== id) throw noSuchSession(sessionId);
-        return json(await shownSummaries(target.context, await listRuns(db, { sessionId, status: call.query.status })));
+        const session = await visibleSession(db, sessionId, { caller: call.caller, query: { type } });
+        if ((session.componentId ?? id) !== id) throw noSuchSession(sessionId);
+        return runList(target.context, call, session);
       },
     ),
     route(
@@ -52,9 +51,9 @@ export function runRoutes(target: RunTarget): Route[] {
         answers: { 200: jsonAnswer("The run as it stands", wireRunSchema) },
       },
       async (call) => {
-        const run = await target.findRun(call, call.query.session_id);
+        const run = await target.findHead(call, call.query.session_id);
         if (!run) throw noSuchRun(call.param("run_id"));
-        return json(await shownRun(target.context, call, run));
+        return shownRun(target.context, call, run);
       },
     ),
     route(
@@ -72,7 +71,7 @@ export function runRoutes(target: RunTarget): Route[] {
       },
       async (call) => {
         const { session_id } = call.query;
-        const run = await target.findRun(call, undefined);
+        const run = await target.findHead(call, undefined);
         if (run && (session_id ?? run.sessionId) === run.sessionId)
           await (await service.queue()).requestCancel(run.runId);
         // AgentOS has 200 for an unknown run, but 404 for another user's, and the two must not be told apart.

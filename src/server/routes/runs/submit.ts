@@ -41,7 +41,7 @@ export function submitRoute(target: RunTarget): Route {
         202: jsonAnswer("The run is queued", acceptedRunSchema),
       },
       errors: {
-        404: "No such component, or the session is another's",
+        404: "No such component, or the session is another's, or must exist and does not",
         409: "The Idempotency-Key was used for a different request",
         429: "The queue is full. See Retry-After",
         500: "The run failed before it could start",
@@ -54,6 +54,7 @@ export function submitRoute(target: RunTarget): Route {
       const { runner, ...ids } = await target.open(call, {
         sessionId: session_id,
         userId: user_id,
+        requireSession: body.require_session,
         version,
         factoryInput,
       });

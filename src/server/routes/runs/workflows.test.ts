@@ -80,7 +80,7 @@ test("a workflow is discovered, run, answered, polled and listed in AgentOS's sh
     total_tokens: 4,
   });
   expect((await api.get("/sessions?parent_session_id=s")).body.data).toMatchObject([
-    { session_id: started.session_id },
+    { session_id: started.child_session_id },
   ]);
   expect((await api.post(RUNS, { message: "x", version: 1 })).body.detail).toContain("has no versions");
 });

@@ -10,22 +10,24 @@ import {
 } from "../../../protocol/wire/sessions.js";
 import { createSession, updateSession } from "../../../runs/sessions.js";
 import { may, missingScope, owns } from "../../access/caller.js";
-import { HttpError, json, noContent, quoted } from "../../http/responses.js";
+import { HttpError, noContent, quoted } from "../../http/responses.js";
 import { type Call, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
-import { detailOf, noSuchSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
+import { sessionDetail } from "./detail.js";
+import { noSuchSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
 
 type Change = Call<z.infer<typeof sessionQuerySchema>, z.infer<typeof sessionChangesSchema>, unknown>;
 
 /** The routes that create, change and delete sessions. */
-export function sessionChangeRoutes({ service }: RouteContext): Route[] {
+export function sessionChangeRoutes(context: RouteContext): Route[] {
+  const { service } = context;
   async function change(call: Change): Promise<Response> {
     const { session_name: name, session_state: state, metadata, summary } = call.body;
     const { db } = await service.queue();
     const { sessionId } = await visibleSession(db, call.param("session_id"), call);
     const session = await updateSession(db, sessionId, { name, state, metadata, summary });
     if (!session) throw noSuchSession(sessionId);
-    return json(await detailOf(service, session, call));
+    return sessionDetail(context, call, session);
   }
 
   const changing = {
@@ -58,7 +60,9 @@ export function sessionChangeRoutes({ service }: RouteContext): Route[] {
         answers: { 201: jsonAnswer("The new session", sessionDetailSchema) },
         errors: { 409: "The session_id is taken" },
       },
-      async ({ request, caller, query: { type = "agent" }, body }) => {
+      async (call) => {
+        const { caller, body } = call;
+        const { type = "agent" } = call.query;
         const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
         if (!may(caller, "sessions", "write", sessionId)) throw missingScope("sessions", "write", sessionId);
         const session = await createSession((await service.queue()).db, {
@@ -71,7 +75,7 @@ export function sessionChangeRoutes({ service }: RouteContext): Route[] {
           metadata: body.metadata,
         });
         if (!session) throw new HttpError(409, `The session_id ${quoted(sessionId)} is taken. Choose another.`);
-        return json(await detailOf(service, session, { request, caller }), 201);
+        return sessionDetail(context, call, session, 201);
       },
     ),
     route(

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../../../protocol/ids.js";
-import { pageSchema, rangeOf, wirePage } from "../../../protocol/wire/fields.js";
+import { pageSchema, rangeOf, wirePageMeta } from "../../../protocol/wire/fields.js";
 import { runSummarySchema } from "../../../protocol/wire/run.js";
 import {
   sessionDetailSchema,
@@ -10,15 +10,19 @@ import {
   sessionRunsQuerySchema,
   wireSession,
 } from "../../../protocol/wire/sessions.js";
-import { listRuns, readRun } from "../../../runs/records.js";
-import { listSessions } from "../../../runs/sessions.js";
+import { readInBatches } from "../../../runs/batches.js";
+import { readRunHead } from "../../../runs/run-heads.js";
+import { findSessions } from "../../../runs/session-list.js";
+import { sessionReader } from "../../../runs/sessions.js";
 import { grantedIds } from "../../access/caller.js";
-import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
+import { elementText, jsonFrom, pageText, reserveFor } from "../json-text.js";
 import { noSuchRun } from "../runs/frames.js";
-import { shownSummaries } from "../runs/view.js";
-import { detailOf, sessionAccess, userFilter, visibleSession } from "./lookup.js";
+import { RUN_LIST, runList } from "../runs/list.js";
+import { shownSummary } from "../runs/view.js";
+import { sessionDetail } from "./detail.js";
+import { sessionAccess, userFilter, visibleSession } from "./lookup.js";
 
 const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", session_name: "name" } as const;
 
@@ -37,13 +41,16 @@ export function sessionRoutes(context: RouteContext): Route[] {
         query: sessionListQuerySchema,
         answers: { 200: jsonAnswer("A page of those that the caller may read", pageSchema(sessionRowSchema)) },
       },
-      async ({ caller, query }) => {
+      async (call) => {
+        const { caller, query } = call;
         const started = performance.now();
-        const { sessions, total } = await listSessions((await service.queue()).db, {
+        const { db } = await service.queue();
+        const userId = userFilter(caller, query);
+        const { found, total } = await findSessions(db, {
           sessionIds: grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success),
           componentType: query.type,
           componentId: query.component_id,
-          userId: userFilter(caller, query),
+          userId,
           parentSessionId: query.parent_session_id,
           status: query.status,
           name: query.session_name,
@@ -51,7 +58,11 @@ export function sessionRoutes(context: RouteContext): Route[] {
           order: query.sort_order,
           ...rangeOf(query),
         });
-        return json(wirePage(sessions.map(wireSession), total, query, performance.now() - started));
+        const sessions = readInBatches(found, sessionReader(db), reserveFor(call), (session) =>
+          // One may have been deleted since it was found, and its id taken by another user.
+          (userId ?? session.userId) === session.userId ? elementText(wireSession(session)) : [],
+        );
+        return jsonFrom(context, call, pageText(sessions, wirePageMeta(total, query, performance.now() - started)));
       },
     ),
     route(
@@ -65,7 +76,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
       },
       async (call) => {
         const { db } = await service.queue();
-        return json(await detailOf(service, await visibleSession(db, call.param("session_id"), call), call));
+        return sessionDetail(context, call, await visibleSession(db, call.param("session_id"), call));
       },
     ),
     route(
@@ -73,20 +84,12 @@ export function sessionRoutes(context: RouteContext): Route[] {
         ...shared,
         path: "/sessions/{session_id}/runs",
         operationId: "get_session_runs",
-        summary: "List a session's runs",
+        ...RUN_LIST,
         query: sessionRunsQuerySchema,
-        answers: { 200: jsonAnswer("The runs, oldest first", z.array(runSummarySchema)) },
       },
       async (call) => {
-        const { created_after: after, created_before: before, limit } = call.query;
         const { db } = await service.queue();
-        const { sessionId } = await visibleSession(db, call.param("session_id"), call);
-        // Both bounds take in the whole of their second.
-        const createdAfter = after === undefined ? undefined : new Date(after * 1000);
-        const createdBefore = before === undefined ? undefined : new Date(before * 1000 + 999);
-        return json(
-          await shownSummaries(context, await listRuns(db, { sessionId, createdAfter, createdBefore, limit })),
-        );
+        return runList(context, call, await visibleSession(db, call.param("session_id"), call));
       },
     ),
     route(
@@ -102,9 +105,9 @@ export function sessionRoutes(context: RouteContext): Route[] {
         const { db } = await service.queue();
         const { sessionId } = await visibleSession(db, call.param("session_id"), call);
         const runId = call.param("run_id");
-        const run = z.guid().safeParse(runId).success ? await readRun(db, runId.toLowerCase()) : undefined;
+        const run = z.guid().safeParse(runId).success ? await readRunHead(db, runId.toLowerCase()) : undefined;
         if (run?.sessionId !== sessionId) throw noSuchRun(runId);
-        return json((await shownSummaries(context, [run]))[0]);
+        return shownSummary(context, call, run.runId);
       },
     ),
   ];

@@ -46,6 +46,19 @@ test("the SDK's own transport gets text and tool parts, sends files, and the his
   expect(await statuses(api)).toEqual(["COMPLETED"]);
 });
 
+test("a chat whose session has been deleted does not go on in an empty one, unless it asks to", async () => {
+  const api = await startApi();
+  const greeting = { id: "greeting", role: "assistant", parts: [{ type: "text", text: "Hello" }] };
+  const chat = chatOn(ours(api), { messages: [greeting] });
+  await chat.sendMessage({ text: "one" });
+  expect(await statuses(api)).toEqual(["COMPLETED"]);
+  await api.call("DELETE", "/sessions/c");
+  await chat.sendMessage({ text: "two" });
+  expect([chat.error?.code, await api.db.sql("SELECT FROM sessions")]).toEqual(["session_not_found", []]);
+  await chat.sendMessage({ text: "three" }, { body: { require_session: false } });
+  expect(await statuses(api)).toEqual(["COMPLETED"]);
+});
+
 test("a turn's warnings are on its message, live and in the history", async () => {
   const warnings = ["Killed when the turn ended: make"];
   const builder = functionAgent({ id: "builder" }, async ({ emit }) => {
@@ -82,7 +95,7 @@ test("a reload resumes the answer without cancelling it, even one that ends befo
     chatOn(theirs(api), { messages: left.messages }),
     chatOn(late, { messages: await late.messages("c") }),
   ];
-  // Twice, as under React's strict mode: the second aborts the first, which is no stop.
+  // Twice, as under React's strict mode: the second aborts the first.
   const resumed = [chats[0], chats[0], chats[1]].map((chat) => chat.resumeStream());
   await untilHeld(chats[0]);
   await eventually(() => expect(chats[1].status).toBe("streaming"));
@@ -93,27 +106,30 @@ test("a reload resumes the answer without cancelling it, even one that ends befo
   expect((await api.get("/agents/fn/chat/c/stream")).status).toBe(204);
 });
 
-test("stop cancels the run, even before its first byte, and only a turn that took no effect is regenerated", async () => {
+test("stop cancels the run, even before the server has it, and only a turn that took no effect is regenerated", async () => {
   const api = await startApi();
   const [arrived, slow] = [gate(), gate()];
   const delayed = async (send) => {
-    const response = await send();
     arrived.open();
     await slow.opened;
-    return response;
+    return send();
   };
   const faults = [delayed];
   const chat = chatOn(ours(api, faults));
   void chat.sendMessage({ text: "hold" });
   await arrived.opened;
+  // With a transport of its own, as in a component that makes one each time that it renders.
+  const stopped = ours(api).stop("c");
   await chat.stop();
   slow.open();
+  await stopped;
   await eventually(async () => expect(await statuses(api)).toEqual(["CANCELLED"]));
 
-  void chat.regenerate();
+  const again = chat.regenerate();
   await untilHeld(chat);
-  await chat.stop();
-  await eventually(async () => expect(await statuses(api)).toEqual(["CANCELLED", "CANCELLED"]));
+  await Promise.all([again, ours(api).stop("c")]);
+  expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "CANCELLED"]);
+  expect(await statuses(api)).toEqual(["CANCELLED", "CANCELLED"]);
 
   await chat.sendMessage({ text: "fail" });
   expect(chat.error.message).toContain("It broke");
@@ -127,6 +143,41 @@ test("stop cancels the run, even before its first byte, and only a turn that too
   expect([older.length, [...older, ...newest].map(gist)]).toEqual([2, chat.messages.map(gist)]);
   await chat.regenerate();
   expect(chat.error).toMatchObject({ status: 409, message: expect.stringContaining("rewind") });
+});
+
+test("a message whose chat is left at once is still delivered, and the history waits for it", async () => {
+  const api = await startApi();
+  const [arrived, slow] = [gate(), gate()];
+  const lostLate = async () => {
+    arrived.open();
+    await slow.opened;
+    throw new TypeError("fetch failed");
+  };
+  const transport = ours(api, [lostLate]);
+  const left = chatOn(transport);
+  void left.sendMessage({ text: "hold" });
+  await arrived.opened;
+  await left.stop();
+  const history = transport.messages("c");
+  slow.open();
+  const chat = chatOn(transport, { messages: await history });
+  api.release();
+  await chat.resumeStream();
+  expect(chat.messages.map(gist)).toEqual([["hold"], ["heldhold"]]);
+});
+
+test("an answer that ended while its chat was left is completed, in an app that kept the messages itself", async () => {
+  const api = await startApi();
+  const transport = ours(api);
+  const left = chatOn(transport);
+  void left.sendMessage({ text: "hold" });
+  await untilHeld(left);
+  await left.stop();
+  api.release();
+  await eventually(async () => expect(await statuses(api)).toEqual(["COMPLETED"]));
+  const chat = chatOn(transport, { messages: left.messages });
+  await chat.resumeStream();
+  expect(chat.messages.map(gist)).toEqual([["hold"], ["heldhold"]]);
 });
 
 test("a message that was asked again is on one page only", async () => {
@@ -154,7 +205,7 @@ test("a long chat is not read for a resume or a stop, and its history is read a 
   await ours(api).stop("c");
   await ours(api).messages("c", { limit: 2 });
   const rows = queries.mock.settledResults.flatMap(({ value }) => value ?? []);
-  expect(rows.filter(({ request }) => request)).toHaveLength(2);
+  expect([...new Set(rows.filter(({ request }) => request).map(({ sessionSeq }) => sessionSeq))]).toEqual([120, 119]);
   expect(await ours(api).messages("c", { limit: 1000 })).toHaveLength(240);
   await repeat(121, 123, { input: "x".repeat(9 << 20) });
   expect((await ours(api).messages("c")).length).toBe(4);

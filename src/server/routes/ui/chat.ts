@@ -4,11 +4,14 @@ import { hasCode, TurnholdError } from "../../../protocol/errors.js";
 import { isFinal, type Run, type RunStatus } from "../../../protocol/run.js";
 import { integerField } from "../../../protocol/wire/fields.js";
 import { resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { readRunOutline } from "../../../runs/records.js";
+import type { RunHead } from "../../../runs/run-heads.js";
 import { findSession } from "../../../runs/sessions.js";
 import { firstOf, type TurnFilter, turnsIn } from "../../../runs/turns.js";
 import { owns } from "../../access/caller.js";
 import { HttpError, json, noContent } from "../../http/responses.js";
 import { type Answer, type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
+import { reserveFor } from "../json-text.js";
 import { noSuchRun } from "../runs/frames.js";
 import type { RunTarget } from "../runs/target.js";
 import { noSuchSession } from "../sessions/lookup.js";
@@ -44,9 +47,9 @@ async function* turnsOf(target: RunTarget, call: Arrival, chatId: string, filter
   yield* turnsIn(db, sessionId, filter);
 }
 
-async function turnOf(target: RunTarget, call: Arrival, chatId: string, runId: string): Promise<Run> {
+async function turnOf(target: RunTarget, call: Arrival, chatId: string, runId: string): Promise<RunHead> {
   const param = (name: string): string => (name === "run_id" ? runId : call.param(name));
-  const run = await target.findRun({ ...call, param }, call.caller.sessionId ?? chatId);
+  const run = await target.findHead({ ...call, param }, call.caller.sessionId ?? chatId);
   if (!run) throw noSuchRun(runId);
   return run;
 }
@@ -63,10 +66,10 @@ async function answer(target: RunTarget, call: Arrival, chatId: string, message:
   } catch (error) {
     if (!hasCode(error, "run_busy", "invalid_request")) throw error;
     // A retry finds its own answers given, and gets the same stream.
-    const given = (await queue.read(run.runId)).approvals ?? [];
+    const given = (await readRunOutline(queue.db, run.runId))?.approvals ?? [];
     if (!approvals.every((a) => given.some((b) => a.callId === b.callId && a.approved === b.approved))) throw error;
   }
-  return chatStream(target.context, call.request, run, { answerTo });
+  return chatStream(target.context, call, run, { answerTo });
 }
 
 async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message: SentMessage): Promise<Run> {
@@ -86,7 +89,7 @@ async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message:
     throw new HttpError(409, `A turn that has taken effect cannot be edited or regenerated. ${remedy}`);
   }
   const sent = { sessionId: body.id, userId: body.user_id, version: body.version, factoryInput: body.factory_input };
-  const { runner, ...ids } = await target.open(call, sent);
+  const { runner, ...ids } = await target.open(call, { ...sent, requireSession: body.require_session });
   const key = createHash("sha256").update(JSON.stringify([ids.sessionId, message.id, isAgain && body.request_id]));
   const options = {
     ...ids,
@@ -118,6 +121,7 @@ export function chatRoutes(target: RunTarget): Route[] {
         body: chatRequestSchema,
         answers: { 200: STREAM },
         errors: {
+          404: "No such agent, or the session is another's, or is required and not there",
           409: "The chat waits for an approval, or the turn to be replaced has taken effect",
           429: "The queue is full. See Retry-After",
         },
@@ -126,7 +130,7 @@ export function chatRoutes(target: RunTarget): Route[] {
         const { body } = call;
         const last = body.messages.at(-1) as SentMessage;
         if (last.role !== "user") return answer(target, call, body.id, last);
-        return chatStream(context, call.request, await ask(target, call, body, last), {});
+        return chatStream(context, call, await ask(target, call, body, last), {});
       },
     ),
     route(
@@ -147,7 +151,7 @@ export function chatRoutes(target: RunTarget): Route[] {
         const run = runId
           ? await turnOf(target, call, chatId, runId)
           : await firstOf(turnsOf(target, call, chatId, { statuses: UNFINISHED, oldestFirst: true }));
-        return run ? chatStream(context, call.request, run, { after: call.headers["last-event-id"] }) : noContent();
+        return run ? chatStream(context, call, run, { after: call.headers["last-event-id"] }) : noContent();
       },
     ),
     route(
@@ -168,7 +172,15 @@ export function chatRoutes(target: RunTarget): Route[] {
         const { db } = await context.service.queue();
         const [chatId, { limit, before }] = [call.param("chat_id"), call.query];
         const next = before ? await turnOf(target, call, chatId, before) : undefined;
-        return json(await pageOfMessages(db, turnsOf(target, call, chatId, { before: next?.sessionSeq }), limit, next));
+        return json(
+          await pageOfMessages(
+            db,
+            turnsOf(target, call, chatId, { before: next?.sessionSeq }),
+            limit,
+            next,
+            reserveFor(call),
+          ),
+        );
       },
     ),
     route(

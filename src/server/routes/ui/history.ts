@@ -2,7 +2,12 @@ import type { Sql } from "../../../db/sql.js";
 import { withoutRetracted } from "../../../protocol/retraction.js";
 import { isAtRest, type Run, type RunEvent, type ToolCall } from "../../../protocol/run.js";
 import type { ChatMessage, ChatPart, RetractionPart, ToolState } from "../../../protocol/ui-message.js";
-import { readAllEvents } from "../../../runs/event-log.js";
+import { batchesOf, type Reserve, UNLIMITED } from "../../../runs/batches.js";
+import { eventsOf } from "../../../runs/event-pages.js";
+import { OutputQuota } from "../../../runs/progress.js";
+import { runReader } from "../../../runs/records.js";
+import type { RunHead } from "../../../runs/run-heads.js";
+import { findRunRange, runsInRange } from "../../../runs/run-list.js";
 import { firstOf, turnsIn } from "../../../runs/turns.js";
 import { chatUsage, UNFINISHED_CALL } from "./chunks.js";
 
@@ -28,32 +33,39 @@ function stateOf(run: Run, { id, result, isError }: ToolCall): ToolState {
 
 type Piece = { type: "text"; text: string } | { type: "call"; call: ToolCall } | RetractionPart;
 
-/** The text and the calls in their order, without what an abandoned attempt or reply gave. */
-function piecesOf(events: RunEvent[]): Piece[] {
+/**
+ * The text and the calls in their order, without what an abandoned attempt or reply gave, and with no more of the
+ * outputs than the run keeps. Undefined if there are no events.
+ */
+async function piecesOf(events: AsyncIterable<RunEvent>): Promise<Piece[] | undefined> {
   const pieces: Piece[] = [];
+  let quota: OutputQuota | undefined;
   let kept = 0;
   const put = (call: ToolCall): void => {
     const at = pieces.findLastIndex((piece) => piece.type === "call" && piece.call.id === call.id);
     pieces[at < 0 ? pieces.length : at] = { type: "call", call };
   };
-  for (const event of events) {
+  for await (const event of events) {
+    if (!quota || event.type === "RunRetried") quota = new OutputQuota();
     const last = pieces.length > kept ? pieces.at(-1) : undefined;
     if (event.type === "RunContent" && last?.type === "text") last.text += event.content;
     else if (event.type === "RunContent") pieces.push({ type: "text", text: event.content });
     else if (event.type === "RunContentRetracted") pieces.push({ type: "data-retraction", data: event });
-    else if (event.type === "ToolCallStarted" || event.type === "ToolCallCompleted") put(event.tool);
+    else if (event.type === "ToolCallStarted") put(event.tool);
+    else if (event.type === "ToolCallCompleted") put({ ...event.tool, result: quota.keep(event.tool.result) });
     else if (event.type === "RunPaused") event.tools.forEach(put);
     else if (event.type === "RunContinued") kept = pieces.length;
     else if (event.type === "RunRetried") pieces.length = kept;
   }
-  return withoutRetracted(pieces);
+  return quota && withoutRetracted(pieces);
 }
 
 async function answerOf(sql: Sql, run: Run): Promise<ChatPart[]> {
-  const events = await readAllEvents(sql, run, () => true);
+  const told = await piecesOf(eventsOf(sql, run, UNLIMITED, (event) => [event]));
   // Past their retention, the run itself still has its calls and its answer.
-  const pieces = events.length > 0 ? piecesOf(events) : run.tools.map((call): Piece => ({ type: "call", call }));
-  const isUnsaid = events.length === 0 || (run.status === "COMPLETED" && pieces.at(-1)?.type !== "text");
+  const [whole] = told ? [] : await runReader(sql).read([run.runId]);
+  const pieces = told ?? whole?.tools.map((call): Piece => ({ type: "call", call })) ?? [];
+  const isUnsaid = !told || (run.status === "COMPLETED" && pieces.at(-1)?.type !== "text");
   if (isUnsaid && run.content) pieces.push({ type: "text", text: run.content });
   return pieces.flatMap((piece, at): ChatPart[] => {
     if (piece.type !== "call")
@@ -79,11 +91,24 @@ async function messagesOf(sql: Sql, run: Run): Promise<ChatMessage[]> {
 }
 
 /** Only a turn that took no effect can be. */
-async function isAskedAgain(sql: Sql, run: Run, { sessionSeq: from }: Run): Promise<boolean> {
+async function isAskedAgain(sql: Sql, run: Run, { sessionSeq: from }: RunHead): Promise<boolean> {
   if (run.status === "COMPLETED") return false;
   const id = messageIdOf(run);
   const later = turnsIn(sql, run.sessionId, { from, mentioning: id });
   return (await firstOf(later, (turn) => messageIdOf(turn) === id)) !== undefined;
+}
+
+/** About what a page takes that ends with this turn: its runs' sizes, up to the one that fills it. */
+async function pageBytes(sql: Sql, { sessionId, userId, sessionSeq }: Run, limit: number): Promise<number> {
+  const range = await findRunRange(sql, { sessionId, userId }, { before: sessionSeq + 1, limit });
+  const found = [];
+  for await (const run of runsInRange(sql, range)) found.unshift(run);
+  let bytes = 0;
+  for await (const ids of batchesOf(found)) {
+    bytes += await runReader(sql).sizeOf(ids);
+    if (bytes > MAX_PAGE_BYTES) break;
+  }
+  return bytes;
 }
 
 /** The messages of the newest turns, the oldest first. `next` is the turn that follows them, on the page before. */
@@ -91,12 +116,15 @@ export async function pageOfMessages(
   sql: Sql,
   newestFirst: AsyncIterable<Run>,
   limit: number,
-  next: Run | undefined,
+  next: RunHead | undefined,
+  reserve: Reserve,
 ): Promise<ChatMessage[]> {
   const seen = new Set<string>();
   const turns: ChatMessage[][] = [];
   let bytes = 0;
   for await (const run of newestFirst) {
+    // Once for the whole page: readers that each held a part and waited for more would hold up one another.
+    if (seen.size === 0) await reserve(await pageBytes(sql, run, limit));
     // A message that was asked again has only its last answer.
     if (seen.has(messageIdOf(run))) continue;
     seen.add(messageIdOf(run));

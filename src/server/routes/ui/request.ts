@@ -17,6 +17,7 @@ export const chatRequestSchema = z
     trigger: z.enum(["submit-message", "regenerate-message"]).default("submit-message"),
     messageId: z.string().optional(),
     request_id: idSchema.optional().describe("Makes the retry of an edit or a regeneration safe too"),
+    require_session: z.boolean().optional().describe("Refuse with 404 rather than begin the chat's session"),
     user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
     metadata: storedObjectSchema.optional().describe("Stored with the run"),
     factory_input: storedObjectSchema.optional().describe("For a factory"),

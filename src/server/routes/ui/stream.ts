@@ -1,8 +1,10 @@
 import { TurnholdError } from "../../../protocol/errors.js";
-import type { Run, RunEvent } from "../../../protocol/run.js";
+import type { RunEvent } from "../../../protocol/run.js";
 import type { ChatChunk } from "../../../protocol/ui-message.js";
+import type { RunIdentity } from "../../../runs/event-log.js";
 import { eventStream } from "../../http/event-stream.js";
 import { UNEXPECTED } from "../../http/responses.js";
+import { type Arrival, withoutBody } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { ChunkWriter } from "./chunks.js";
 
@@ -17,7 +19,7 @@ function encode(chunks: ChatChunk[], index?: number): string {
 
 const DONE = "data: [DONE]\n\n";
 
-async function* frames(run: Run, entry: Entry, events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
+async function* frames(run: RunIdentity, entry: Entry, events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
   const writer = new ChunkWriter(run.runId);
   let after = "answerTo" in entry ? Number.POSITIVE_INFINITY : (entry.after ?? -1);
   if (!("answerTo" in entry) && entry.after === undefined)
@@ -39,14 +41,22 @@ async function* frames(run: Run, entry: Entry, events: AsyncIterable<RunEvent>):
 }
 
 /** A run's event log as a UI message stream. */
-export async function chatStream(context: RouteContext, request: Request, run: Run, entry: Entry): Promise<Response> {
+export async function chatStream(
+  context: RouteContext,
+  call: Arrival,
+  { runId, sessionId, componentType, componentId }: RunIdentity,
+  entry: Entry,
+): Promise<Response> {
+  // Neither the request's body nor the whole run, which would be kept for as long as the stream is open.
+  const { request, memory } = withoutBody(call);
+  const run = { runId, sessionId, componentType, componentId };
   const { service, settings, waits, onError } = context;
   const queue = await service.queue();
   return eventStream({
     begin: () => waits.begin(request),
     async *frames(signal) {
       try {
-        yield* frames(run, entry, queue.follow(run, { signal }));
+        yield* frames(run, entry, queue.follow(run, { signal, hold: memory.hold }));
       } catch (error) {
         if (signal.aborted) return;
         if (!(error instanceof TurnholdError)) onError(error);

@@ -1,0 +1,45 @@
+import { readFile } from "node:fs/promises";
+import { extname, join } from "node:path";
+import { systemCodeOf } from "../../protocol/errors.js";
+import { packageDir } from "../../protocol/installation.js";
+import { SharedFile } from "./shared-file.js";
+
+export const FILE_TYPES: Record<string, string> = {
+  ".js": "text/javascript",
+  ".css": "text/css",
+  ".svg": "image/svg+xml",
+};
+
+export async function readBuilt(...path: string[]): Promise<Buffer | undefined> {
+  try {
+    return await readFile(join(packageDir(), "dist", ...path));
+  } catch (error) {
+    if (systemCodeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** The scripts, styles and icons in a folder of dist/. Their URLs must change with their content. */
+export class BuiltFiles {
+  readonly #folder: string;
+  readonly #files = new Map<string, Promise<SharedFile | undefined>>();
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  async find(name: string): Promise<SharedFile | undefined> {
+    const type = FILE_TYPES[extname(name)];
+    if (!type || !/^[\w-][\w.-]{0,100}$/.test(name)) return undefined;
+    const headers = {
+      "content-type": `${type}; charset=utf-8`,
+      "cache-control": "private, max-age=31536000, immutable",
+    };
+    const reading =
+      this.#files.get(name) ?? readBuilt(this.#folder, name).then((bytes) => bytes && new SharedFile(bytes, headers));
+    this.#files.set(name, reading);
+    const forget = (): boolean => this.#files.delete(name);
+    reading.then((file) => file || forget(), forget);
+    return reading;
+  }
+}

@@ -1,0 +1,29 @@
+import { limitsOf } from "../../../components/inputs/limits.js";
+import { limitsQuerySchema, runLimitsSchema } from "../../../protocol/wire/run-limits.js";
+import { json } from "../../http/responses.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
+import type { RunTarget } from "./target.js";
+
+export function limitsRoute(target: RunTarget): Route {
+  const { type } = target;
+  return route(
+    {
+      method: "get",
+      path: `/${type}s/{${type}_id}/limits`,
+      operationId: `get_${type}_limits`,
+      tag: "Runs",
+      summary: "See what a run may bring",
+      description:
+        "For checking a message before it is sent. A factory or a stored component is built as for that run, but nothing is stored.",
+      access: target.access("run"),
+      query: limitsQuerySchema,
+      answers: { 200: jsonAnswer("The limits", runLimitsSchema) },
+      errors: { 404: "No such component", 500: "The factory failed" },
+    },
+    async (call) => {
+      const { session_id: sessionId, user_id: userId, version, factory_input: factoryInput } = call.query;
+      const { runner } = await target.open(call, { sessionId, userId, version, factoryInput });
+      return json(limitsOf(runner));
+    },
+  );
+}

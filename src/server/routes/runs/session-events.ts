@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { resumeFieldsSchema, resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { belongsToSession } from "../../../runs/ancestry.js";
+import { readRunHead } from "../../../runs/run-heads.js";
+import { type Route, route } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { sessionAccess, visibleSession } from "../sessions/lookup.js";
+import { noSuchRun, resumedFrames } from "./frames.js";
+import { RunTarget, STREAM_ANSWER } from "./target.js";
+
+/** A member or a step's agent need not be served, and then has no routes of its own to be followed by. */
+export function sessionEventsRoute(context: RouteContext): Route {
+  return route(
+    {
+      method: "get",
+      path: "/sessions/{session_id}/runs/{run_id}/events",
+      operationId: "follow_session_run",
+      tag: "Sessions",
+      summary: "Follow a run of a session",
+      description:
+        "Sends the stored events after an index, then new ones until the run ends or pauses. The run may be a member's or a step's, under its own session or under one that it works for.",
+      access: sessionAccess("read"),
+      query: resumeFieldsSchema.pick({ last_event_index: true }),
+      headers: resumeHeadersSchema,
+      answers: { 200: STREAM_ANSWER },
+    },
+    async (call) => {
+      const queue = await context.service.queue();
+      const { sessionId } = await visibleSession(queue.db, call.param("session_id"), {
+        caller: call.caller,
+        query: {},
+      });
+      const runId = z.guid().safeParse(call.param("run_id")).data?.toLowerCase();
+      if (!runId || !(await belongsToSession(queue.db, runId, sessionId))) throw noSuchRun(call.param("run_id"));
+      const run = await readRunHead(queue.db, runId);
+      if (!run) throw noSuchRun(runId);
+      const afterIndex = call.headers["last-event-id"] ?? call.query.last_event_index ?? -1;
+      return new RunTarget(run.componentType, context).stream(call, run, afterIndex, resumedFrames);
+    },
+  );
+}

@@ -1,0 +1,54 @@
+import type { Sql } from "../../../db/sql.js";
+import { addUsage, NO_USAGE } from "../../../protocol/usage.js";
+import { wireChatHistory, wireSessionFields, wireSessionTotals } from "../../../protocol/wire/sessions.js";
+import { readInBatches } from "../../../runs/batches.js";
+import { briefReader, runsOfConversation } from "../../../runs/conversation.js";
+import { readRunHead } from "../../../runs/run-heads.js";
+import { runIdAt } from "../../../runs/run-list.js";
+import { type Session, sessionReader } from "../../../runs/sessions.js";
+import type { Arrival } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
+import { elementText, type JsonText, jsonFrom, listFieldText, openObjectText, reserveFor } from "../json-text.js";
+import { askerOf } from "../runs/view.js";
+import { noSuchSession, unlessDeleted } from "./lookup.js";
+
+/** A member need not be served, so its first run has its name. */
+async function memberName(sql: Sql, { sessionId, parentSessionId }: Session): Promise<string | undefined> {
+  const runId = parentSessionId && (await runIdAt(sql, sessionId, 1));
+  return runId && (await readRunHead(sql, runId))?.componentName;
+}
+
+async function* detailText({ service }: RouteContext, call: Arrival, session: Session): JsonText {
+  const { db } = await service.queue();
+  const { sessionId, componentType, componentId: id } = session;
+  const name =
+    id && ((await memberName(db, session)) ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name);
+  const component = id === undefined ? undefined : { id, name: name ?? id };
+  const reserve = reserveFor(call);
+  let isFound = false;
+  yield* readInBatches(
+    [{ id: sessionId, weight: 0 }],
+    sessionReader(db, { withFactoryInput: true }),
+    reserve,
+    (stored) => {
+      // It may have been deleted while this waited for room, and its id taken by another user.
+      isFound = stored.userId === session.userId;
+      return isFound ? openObjectText(wireSessionFields(stored, component)) : [];
+    },
+  );
+  if (!isFound) throw noSuchSession(sessionId);
+  let usage = NO_USAGE;
+  const messages = readInBatches(runsOfConversation(db, session), briefReader(db), reserve, function* (run) {
+    usage = addUsage(usage, run.usage);
+    for (const message of wireChatHistory(run)) yield* elementText(message);
+  });
+  yield* listFieldText("chat_history", unlessDeleted(db, session, messages));
+  yield `,${JSON.stringify(wireSessionTotals(usage)).slice(1)}`;
+}
+
+/** A session with its conversation, which is read a few runs at a time. */
+export function sessionDetail(context: RouteContext, call: Arrival, session: Session, status = 200): Promise<Response> {
+  // A change has been made by now, so its answer waits for room rather than be refused.
+  if (call.request.method !== "GET") call.memory.refusable = false;
+  return jsonFrom(context, call, detailText(context, call, session), { status });
+}
