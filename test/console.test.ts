@@ -6,8 +6,8 @@ import { expect, test } from "vitest";
 import { TurnholdClient } from "../src/client/index.js";
 import { CHART_TYPES } from "../src/protocol/chart.js";
 import { packageDir } from "../src/protocol/installation.js";
-import { gate, KEY, startModel } from "./support/agents.js";
-import { shows, useBrowser } from "./support/browser.js";
+import { KEY, startModel } from "./support/agents.js";
+import { clickAndStay, shows, signIn, useBrowser } from "./support/browser.js";
 import { databaseUrl, newSchemaName } from "./support/database.js";
 import { listen } from "./support/listen.js";
 import { startNode } from "./support/processes.js";
@@ -25,11 +25,6 @@ async function configured(script?) {
   const env = { PLAN: JSON.stringify({ db, apiKey: KEY, baseUrl: model.anthropicUrl, securityKey: SECRET }) };
   const served = await startServe(CONFIG, env, undefined, await sparePort());
   return { ...served, model, env, client: new TurnholdClient({ url: served.url, token: SECRET }) };
-}
-
-async function signIn({ page }, key = SECRET) {
-  await page.getByLabel("Security key").fill(key);
-  await page.keyboard.press("Enter");
 }
 
 async function saved(page, button) {
@@ -85,8 +80,10 @@ describeLocal("the console", () => {
     await page.keyboard.press("q");
     await tab("Cancelled");
     await button("Requeue").click();
+    await page.getByText("Requeued", { exact: true }).waitFor();
     await tab("Running");
     await button("Cancel").click();
+    await button("Cancel the run").click();
     await page.getByText("Nothing is running").waitFor();
     await page.keyboard.press("Control+k");
     await page.keyboard.type("no such");
@@ -117,28 +114,27 @@ describeLocal("the console", () => {
     await exited;
   });
 
-  test("an upload over what a running turn writes asks before it replaces it", async () => {
-    const held = gate();
-    const { url, client } = await configured(
-      async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened)),
-    );
+  test("Fork shows that it is at work and makes one session, through a second click and a lost answer", async () => {
+    const { url, client } = await configured();
     const view = await open(url);
-    const { page, button, say, turn } = view;
-    await signIn(view);
-    await say("$ echo old > notes");
-    await page.locator(".entry .clip").getByText("notes").waitFor();
-    await say("hold\n$ echo agent > notes");
-    await turn(1, "RUNNING");
-    const file = { name: "notes", mimeType: "text/plain", buffer: Buffer.from("mine") };
-    await page.getByRole("complementary", { name: "Workspace" }).locator("input[type=file]").setInputFiles(file);
-    const [{ session_id }] = (await client.sessions.list()).data;
-    await expect.poll(async () => (await client.sessions.runs(session_id)).length, { timeout: 60_000 }).toBe(3);
-    held.open();
-    const notes = async () => (await client.files.content({ session_id, path: "notes" })).content;
-    await page.getByRole("heading", { name: "Replace notes?" }).waitFor();
-    expect(await notes()).toBe("agent\n");
-    await button("Replace", page.getByRole("dialog")).click();
-    await expect.poll(notes, { timeout: 60_000 }).toBe("mine");
+    const { page, button, say, turn, tab } = view;
+    await signIn(view, SECRET);
+    await say("$ touch notes");
+    await turn(0);
+    await tab("Timeline");
+    const requests = [];
+    await page.route("**/fork", (route) => (requests.push(route) > 1 ? route.continue() : undefined));
+    await button("Fork").first().click();
+    const again = await clickAndStay(button("Fork", page.getByRole("dialog")));
+    await button("Forking…").waitFor();
+    await again();
+    await expect.poll(() => requests.length).toBe(1);
+    await requests[0].fetch();
+    await requests[0].abort();
+    await page.getByRole("dialog").getByText("The server did not answer.").waitFor();
+    await button("Fork", page.getByRole("dialog")).click();
+    await page.getByRole("heading", { name: /^Fork of/ }).waitFor();
+    expect((await client.sessions.list()).data).toHaveLength(2);
   });
 
   test("behind a key and a base path, what a model writes stays text, and a restart in mid-turn repeats nothing", async () => {
@@ -173,7 +169,7 @@ describeLocal("the console", () => {
     const { page, message, say, turn, tab, problems } = view;
     await signIn(view, "wrong");
     await page.getByRole("alert").waitFor();
-    await signIn(view);
+    await signIn(view, SECRET);
     await message.evaluate((field) => {
       const clipboardData = new DataTransfer();
       clipboardData.items.add(new File(["x"], "pasted.txt"));
@@ -206,6 +202,8 @@ describeLocal("the console", () => {
 
     await tab("Changes");
     await shows(page.locator(".file strong"), ["page.html", "é long.txt"]);
+    await page.getByRole("button", { name: /^é long.txt/ }).click();
+    await page.locator(".added-line code").getByText("2", { exact: true }).waitFor();
     await page.getByLabel("Diff").press("End");
     await page.locator(".added-line code").getByText("50000").waitFor();
     expect(await page.locator(".line").count()).toBeLessThan(200);
@@ -249,7 +247,7 @@ describeLocal("the console", () => {
     const { url, client, child, exited } = await configured();
     const view = await open(`${url}/`, { viewport: { width: 380, height: 740 }, colorScheme: "dark" });
     const { page, button, say, turn } = view;
-    await signIn(view);
+    await signIn(view, SECRET);
     await page.getByRole("main").getByText("ship", { exact: true }).click();
     await say("1.2");
     await page.getByText("Release 1.2?").last().waitFor();

@@ -3,6 +3,7 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { queries } from "./api/client.js";
 import { App } from "./shell/app.js";
+import { watchSignOut } from "./shell/identity.js";
 import "./styles/base.css";
 import "./styles/controls.css";
 import "./styles/shell.css";
@@ -11,6 +12,8 @@ import "./styles/turn.css";
 import "./styles/content.css";
 import "./styles/workspace.css";
 import "./styles/queue.css";
+
+watchSignOut();
 
 createRoot(document.getElementById("root") as HTMLElement).render(
   <StrictMode>

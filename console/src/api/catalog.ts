@@ -1,12 +1,7 @@
 import { type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { Bot, type LucideIcon, Users, Workflow } from "lucide-react";
-import {
-  type AgentInfo,
-  type ComponentType,
-  type Runs,
-  type Session,
-  TurnholdError,
-} from "../../../src/client/index.js";
+import type { AgentInfo, ComponentType, Runs, Session } from "../../../src/client/index.js";
+import { may, mayAny } from "./caller.js";
 import { client } from "./client.js";
 
 export interface ComponentKey {
@@ -20,8 +15,11 @@ export interface Component extends ComponentKey {
   model: string | undefined;
   sandboxed: boolean;
   scripted: boolean;
+  isFactory: boolean;
   /** The JSON Schema of what a factory is built from. */
   inputSchema: object | undefined;
+  /** Unknown for what is built anew for each run. */
+  limits: AgentInfo["limits"];
 }
 
 export const ICONS: Record<ComponentType, LucideIcon> = { agent: Bot, team: Users, workflow: Workflow };
@@ -29,23 +27,27 @@ export const ICONS: Record<ComponentType, LucideIcon> = { agent: Bot, team: User
 /** How `turnhold serve` marks an agent that has no key. */
 const SCRIPTED = "[scripted] ";
 
-type Listed = Pick<AgentInfo, "id" | "name" | "description" | "metadata" | "factory_input_schema"> &
+type Listed = Pick<
+  AgentInfo,
+  "id" | "name" | "description" | "metadata" | "is_factory" | "factory_input_schema" | "limits"
+> &
   Partial<Pick<AgentInfo, "model">>;
 
-async function listed(type: ComponentType, list: Promise<Listed[]>): Promise<Component[]> {
+async function listed(type: ComponentType, signal: AbortSignal): Promise<Component[]> {
   // A token may be for one kind only.
-  const all = await list.catch((error) =>
-    error instanceof TurnholdError && error.status === 403 ? [] : Promise.reject(error),
+  const all: Listed[] = mayAny(`${type}s:read`) ? await client[`${type}s`]({ signal }) : [];
+  return all.map(
+    ({ id, name, description, model, metadata, limits, is_factory, factory_input_schema: inputSchema }) => {
+      const scripted = description?.startsWith(SCRIPTED) ?? false;
+      return {
+        ...{ type, id, name, scripted, inputSchema, limits },
+        description: scripted ? description?.slice(SCRIPTED.length) : description,
+        isFactory: is_factory,
+        model: model?.model,
+        sandboxed: metadata.sandboxed,
+      };
+    },
   );
-  return all.map(({ id, name, description, model, metadata, factory_input_schema: inputSchema }) => {
-    const scripted = description?.startsWith(SCRIPTED) ?? false;
-    return {
-      ...{ type, id, name, scripted, inputSchema },
-      description: scripted ? description?.slice(SCRIPTED.length) : description,
-      model: model?.model,
-      sandboxed: metadata.sandboxed,
-    };
-  });
 }
 
 export function useCatalog(): UseQueryResult<Component[]> {
@@ -53,11 +55,7 @@ export function useCatalog(): UseQueryResult<Component[]> {
     queryKey: ["catalog"],
     staleTime: 60_000,
     async queryFn({ signal }) {
-      const kinds = await Promise.all([
-        listed("agent", client.agents({ signal })),
-        listed("team", client.teams({ signal })),
-        listed("workflow", client.workflows({ signal })),
-      ]);
+      const kinds = await Promise.all([listed("agent", signal), listed("team", signal), listed("workflow", signal)]);
       return kinds.flat();
     },
   });
@@ -74,5 +72,10 @@ export function ownerOf(session: Session): ComponentKey | undefined {
   const id = session.agent_id ?? session.team_id ?? session.workflow_id;
   return id === undefined ? undefined : { type: session.session_type as ComponentType, id };
 }
+
+/** Whether the caller may send it messages and files, follow and stop its turns, and answer their approvals. */
+export const mayRun = ({ type, id }: ComponentKey): boolean => may(`${type}s:run`, id);
+
+export const mayRunAny = (): boolean => mayAny("agents:run") || mayAny("teams:run") || mayAny("workflows:run");
 
 export const runsOf = ({ type, id }: ComponentKey): Runs => client[type](id);

@@ -1,4 +1,4 @@
-import { keepPreviousData, type UseQueryResult, useQuery } from "@tanstack/react-query";
+import { type UseQueryResult, useQuery } from "@tanstack/react-query";
 import type { RunSummary, SessionDetail, Timeline } from "../../../src/client/index.js";
 import { isFinal } from "../ui/status.js";
 import { client, queries } from "./client.js";
@@ -13,21 +13,38 @@ export function useSession(sessionId: string): UseQueryResult<SessionDetail> {
   });
 }
 
-/** A run that has ended changes only by a rewind, so a poll asks from the first one that has not. */
-async function readRuns(id: string, limit: number, known: RunSummary[], signal: AbortSignal): Promise<RunSummary[]> {
-  const from = known.find(({ status }) => !isFinal(status)) ?? known.at(-1);
-  if (from) {
-    const created_after = Math.floor(Date.parse(from.created_at) / 1000);
-    const fresh = await client.sessions.runs(id, { created_after }, { signal });
-    const ended = new Set(known.filter(({ status }) => isFinal(status)).map(({ run_id }) => run_id));
-    const kept = known.filter(({ run_id }) => !fresh.some((run) => run.run_id === run_id));
-    if (!fresh.some(({ kind, run_id }) => kind === "rewind" && !ended.has(run_id))) return [...kept, ...fresh];
-  }
-  // The turn under way has to be among them, however many wait behind it.
-  for (let count = limit; ; count = Math.min(MOST_RUNS, count * 2)) {
-    const runs = await client.sessions.runs(id, { limit: count }, { signal });
-    const isCut = runs.some(({ waiting_on: head }) => head && !runs.some(({ run_id }) => run_id === head));
-    if (!isCut || count >= MOST_RUNS) return runs;
+/** A run that has ended changes only by a rewind, so a poll asks only for those after the first one that has not. */
+async function withNewer(id: string, known: RunSummary[], signal: AbortSignal): Promise<RunSummary[]> {
+  const open = known.findIndex(({ status }) => !isFinal(status));
+  const kept = open < 0 ? known : known.slice(0, open);
+  const after_run_index = (known[0]?.run_index ?? 1) - 1 + kept.length;
+  const fresh = await client.sessions.runs(id, { after_run_index }, { signal });
+  const rewinds = (runs: RunSummary[]): number =>
+    runs.filter(({ kind, status }) => kind === "rewind" && status === "COMPLETED").length;
+  const runs = [...kept, ...fresh];
+  return rewinds(runs) > rewinds(known) ? [] : runs;
+}
+
+async function readRuns(id: string, limit: number, signal: AbortSignal): Promise<RunSummary[]> {
+  // Those of a smaller limit will do, so that showing earlier runs reads only them.
+  const [known = []] = queries
+    .getQueriesData<RunSummary[]>({ queryKey: ["runs", id] })
+    .flatMap(([key, data]) => (data && Number(key[2]) <= limit ? [{ limit: Number(key[2]), data }] : []))
+    .sort((a, b) => b.limit - a.limit)
+    .map(({ data }) => data);
+  let runs = known.length > 0 ? await withNewer(id, known, signal) : [];
+  if (runs.length === 0)
+    runs = await client.sessions.runs(id, { limit: Math.min(MOST_RUNS, Math.max(limit, known.length)) }, { signal });
+  for (;;) {
+    const before_run_index = runs[0]?.run_index ?? 1;
+    // The turn under way has to be among them, however many wait behind it.
+    const ids = new Set(runs.map(({ run_id }) => run_id));
+    const isCut = runs.some(({ waiting_on: head }) => head && !ids.has(head));
+    const wanted = Math.min(MOST_RUNS, isCut ? Math.max(limit, runs.length * 2) : limit) - runs.length;
+    if (wanted <= 0 || before_run_index === 1) return runs;
+    const older = await client.sessions.runs(id, { before_run_index, limit: wanted }, { signal });
+    if (older.length === 0) return runs;
+    runs = [...older, ...runs];
   }
 }
 
@@ -35,8 +52,8 @@ async function readRuns(id: string, limit: number, known: RunSummary[], signal: 
 export function useRuns(sessionId: string, limit: number): UseQueryResult<RunSummary[]> {
   return useQuery({
     queryKey: ["runs", sessionId, limit],
-    queryFn: ({ queryKey, signal }) => readRuns(sessionId, limit, queries.getQueryData(queryKey) ?? [], signal),
-    placeholderData: keepPreviousData,
+    queryFn: ({ signal }) => readRuns(sessionId, limit, signal),
+    placeholderData: (data, query) => (query?.queryKey[1] === sessionId ? data : undefined),
     refetchInterval: ({ state }) => (state.data?.some(({ status }) => !isFinal(status)) ? 2000 : 5000),
   });
 }
@@ -45,7 +62,7 @@ export function useTimeline(sessionId: string, runs: RunSummary[]): UseQueryResu
   return useQuery({
     queryKey: ["timeline", sessionId, runs.findLast(({ status }) => isFinal(status) && status !== "CANCELLED")?.run_id],
     queryFn: ({ signal }) => client.sessions.checkpoints(sessionId, { signal }),
-    placeholderData: keepPreviousData,
+    placeholderData: (data, query) => (query?.queryKey[1] === sessionId ? data : undefined),
   });
 }
 

@@ -1,11 +1,12 @@
-import { ChevronRight, Info } from "lucide-react";
-import { Fragment, memo, type ReactNode } from "react";
-import type { ToolCall } from "../../../src/client/index.js";
+import { Ban, Check, Info } from "lucide-react";
+import { Fragment, memo, type ReactNode, useMemo } from "react";
+import type { RunSummary, ToolCall } from "../../../src/client/index.js";
 import { ChartBlock, Markdown } from "../content/markdown.js";
-import { linkTo } from "../shell/place.js";
-import { isFinal, type RunStatus, Status } from "../ui/status.js";
+import { isFinal, type RunStatus } from "../ui/status.js";
+import { type Block, familyOf, type StoredRun } from "./block.js";
+import { Failure } from "./failure.js";
+import { GroupView, statusOf } from "./group.js";
 import { ToolCallView } from "./tool-call.js";
-import type { Block } from "./transcript.js";
 
 const Call = memo(ToolCallView);
 const Text = memo(Markdown);
@@ -19,17 +20,28 @@ function unsaidChart({ result }: ToolCall, beside: Block[]): string | undefined 
   return isSaid ? undefined : chart;
 }
 
-interface BlocksProps {
-  /** All of the turn's, by the key of what holds them. */
+interface WholeTurn {
+  run: RunSummary;
+  /** By the key of what holds them. */
   blocks: Map<string, Block[]>;
-  parent: string;
-  status: RunStatus;
-  /** The run's own record of its calls, which has their approvals. */
-  calls: ToolCall[];
+  /** The turn's stored run and all that work for it, by id. They know what no event told, such as how a child ended. */
+  runs: Map<string, StoredRun>;
 }
 
-export function Blocks({ blocks, parent, status, calls }: BlocksProps): ReactNode {
-  const own = blocks.get(parent) ?? [];
+interface HeldProps {
+  turn: WholeTurn;
+  parent: string;
+  status: RunStatus;
+  /** Whose calls these are. */
+  runId: string;
+}
+
+/** The blocks that the turn, or one of its groups, holds. */
+function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
+  const own = turn.blocks.get(parent) ?? [];
+  const calls = new Map(turn.runs.get(runId)?.tools.map((tool) => [tool.tool_call_id, tool]));
+  // What waits for an answer is shown under the turn, and not here too.
+  const isAsked = turn.run.status === "PAUSED" && status === "PAUSED";
   return own.map((block) => {
     switch (block.kind) {
       case "text":
@@ -40,10 +52,27 @@ export function Blocks({ blocks, parent, status, calls }: BlocksProps): ReactNod
             <Info aria-hidden /> {block.text}
           </p>
         );
+      case "failure":
+        return <Failure key={block.key} code={block.code} message={block.text} isNested />;
+      case "question":
+        return isAsked ? null : (
+          <p className="question" key={block.key}>
+            {block.text}
+          </p>
+        );
+      case "answer":
+        return (
+          <p className="note answer" key={block.key}>
+            {block.confirmed ? <Check aria-hidden /> : <Ban aria-hidden />}
+            {block.confirmed ? "Approved" : "Denied"}
+            {block.note && `: ${block.note}`}
+          </p>
+        );
       case "tool": {
-        const record = calls.find(({ tool_call_id }) => tool_call_id === block.tool.tool_call_id);
-        if (record?.requires_confirmation && status === "PAUSED") return null;
-        const tool = record?.confirmed === false ? { ...block.tool, confirmed: false } : block.tool;
+        const { requires_confirmation: waits, confirmed, confirmation_note } = calls.get(block.tool.tool_call_id) ?? {};
+        if (waits && isAsked) return null;
+        const isUntold = confirmed === false && block.tool.confirmed === null;
+        const tool = isUntold ? { ...block.tool, confirmed, confirmation_note: confirmation_note ?? null } : block.tool;
         const chart = isFinal(status) && unsaidChart(tool, own);
         return (
           <Fragment key={block.key}>
@@ -53,27 +82,24 @@ export function Blocks({ blocks, parent, status, calls }: BlocksProps): ReactNod
         );
       }
       default: {
-        // What was under way stops with its run.
-        const shown = isFinal(block.status) || status === "RUNNING" ? block.status : status;
+        const record = block.child && turn.runs.get(block.child.run_id);
+        const shown = statusOf(block, record, status);
         return (
-          <details className="group" key={block.key} open>
-            <summary>
-              <ChevronRight className="chevron" aria-hidden />
-              <strong className="clip">{block.title}</strong>
-              {block.label && <small>{block.label}</small>}
-              <Status status={shown} bare />
-              {block.sessionId && (
-                <a className="push" href={linkTo({ page: "session", sessionId: block.sessionId })}>
-                  Open its session
-                </a>
-              )}
-            </summary>
-            <div className="blocks">
-              <Blocks blocks={blocks} parent={block.key} status={shown} calls={calls} />
-            </div>
-          </details>
+          <GroupView key={block.key} turn={turn.run} group={block} status={shown} record={record}>
+            <Held turn={turn} parent={block.key} status={shown} runId={block.child?.run_id ?? runId} />
+          </GroupView>
         );
       }
     }
   });
+}
+
+export function Blocks({ run, blocks }: { run: RunSummary; blocks: Block[] }): ReactNode {
+  const runs = useMemo(() => new Map(familyOf(run).map((each) => [each.run_id, each])), [run]);
+  const turn = { blocks: Map.groupBy(blocks, ({ parent }) => parent), runs, run };
+  return (
+    <div className="blocks">
+      <Held turn={turn} parent={run.run_id} status={run.status} runId={run.run_id} />
+    </div>
+  );
 }

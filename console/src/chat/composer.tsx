@@ -1,84 +1,108 @@
-import { useMutation } from "@tanstack/react-query";
-import { ArrowUp, CircleStop, ListEnd, Paperclip, X } from "lucide-react";
-import { type ReactNode, useEffect, useLayoutEffect, useRef, useState } from "react";
-import type { AcceptedRun } from "../../../src/client/index.js";
-import { type ComponentKey, nameOf, runsOf, useComponent } from "../api/catalog.js";
-import { refresh } from "../api/sessions.js";
+import { ArrowUp, ListEnd, Paperclip, X } from "lucide-react";
+import { type ReactNode, useEffect, useLayoutEffect, useRef } from "react";
+import type { RunRef } from "../../../src/client/index.js";
+import { nameOf, useComponent } from "../api/catalog.js";
 import { Button, FileButton, IconButton } from "../ui/buttons.js";
-import { bytes } from "../ui/format.js";
+import { bytes, plural } from "../ui/format.js";
 import { useShortcut } from "../ui/hooks.js";
-import { keep, recall } from "../ui/store.js";
-import { FactoryInput, readFactoryInput } from "./factory-input.js";
-import { useDroppedFiles } from "./use-dropped-files.js";
+import { UploadStatus } from "../workspace/upload-status.js";
+import { useUploading } from "../workspace/uploads.js";
+import { changeDraft, changeSent, type Draft, dropDraft, dropSent, hasMessage, useDraft } from "./draft.js";
+import { draftProblem } from "./draft-checks.js";
+import { FactoryInput } from "./factory-input.js";
+import { hold, isSendingHeld } from "./held.js";
+import { HeldMessages } from "./held-messages.js";
+import { SendStatus } from "./send-status.js";
+import { type Address, progressOf, send, setProgress, useProgress } from "./sending.js";
+import { SourcePicker } from "./source-picker.js";
+import { StopButton } from "./stop-button.js";
+import { useAttaching } from "./use-attaching.js";
+import { type Given, givenIn, useDroppedFiles } from "./use-dropped-files.js";
+import { useLimits } from "./use-limits.js";
 
 interface ComposerProps {
-  owner: ComponentKey;
+  address: Address;
   name: string;
-  /** Absent for the first message of a new one. */
-  sessionId?: string;
-  /** The session's user. A message from any other is refused. */
-  userId?: string | undefined;
-  /** Stops the turn that is under way, if one is. */
-  onStop?: (() => void) | undefined;
-  onSent(run: AcceptedRun): void;
+  /** The session's factory input, if it has one. */
+  sessionInput?: object | undefined;
+  /** Present while the workspace can still be given a start: what it is called to give none. */
+  noSourceTitle?: string | undefined;
+  /** The turn that is under way, if one is. */
+  head?: RunRef | undefined;
+  onSent(run: RunRef): void;
   /** Drawn above the field, with a way to fill it in. */
-  suggest?(fill: (text: string) => void): ReactNode;
+  suggest?: ((fill: (text: string) => void) => ReactNode) | undefined;
 }
 
-const newKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const REFUSALS_SHOWN = 3;
 
-/** A draft stays until the server has it. Sending it again, even after a reload, cannot make a second run. */
-function useDraft(name: string): { text: string; key: string; write(text: string): void } {
-  const [draft, setDraft] = useState(() => ({
-    text: recall("sessionStorage", `draft:${name}`),
-    key: recall("sessionStorage", `key:${name}`) || newKey(),
-  }));
-  function write(text: string): void {
-    const key = newKey();
-    keep("sessionStorage", `draft:${name}`, text);
-    keep("sessionStorage", `key:${name}`, text && key);
-    setDraft({ text, key });
-  }
-  return { ...draft, write };
+function Refusals({ all, onDismiss }: { all: string[]; onDismiss(): void }): ReactNode {
+  if (all.length === 0) return null;
+  return (
+    <div className="failure refusals" role="alert">
+      <div>
+        {all.slice(0, REFUSALS_SHOWN).map((problem) => (
+          <p key={problem}>{problem}</p>
+        ))}
+        {all.length > REFUSALS_SHOWN && <p>Left out as well: {plural(all.length - REFUSALS_SHOWN, "more file")}.</p>}
+      </div>
+      <IconButton icon={X} label="Dismiss" onClick={onDismiss} />
+    </div>
+  );
 }
 
-export function Composer({ owner, name, sessionId, userId, onStop, onSent, suggest }: ComposerProps): ReactNode {
+export function Composer(props: ComposerProps): ReactNode {
+  const { address, name, sessionInput, noSourceTitle, head, onSent, suggest } = props;
+  const { owner, sessionId } = address;
   const field = useRef<HTMLTextAreaElement>(null);
-  const { text, key, write } = useDraft(sessionId ?? "");
-  const [files, setFiles] = useState<{ file: File; key: string }[]>([]);
-  const schema = useComponent(owner)?.inputSchema;
-  const send = useMutation({
-    mutationFn() {
-      const request = { message: text.trim() ? text : "See the attached files.", files: files.map(({ file }) => file) };
-      const idempotencyKey = [key, nameOf(owner), files.length].join();
-      const factory_input = schema && readFactoryInput(owner);
-      return runsOf(owner).submit(
-        { ...request, session_id: sessionId, user_id: userId, factory_input },
-        { idempotencyKey },
-      );
-    },
-    onSuccess({ session_id }) {
-      write("");
-      setFiles([]);
-      void refresh(session_id);
-    },
-    onError() {},
-  });
-  const canSend = (text.trim() !== "" || files.length > 0) && !send.isPending;
-  const submit = (): void => void (canSend && send.mutate(undefined, { onSuccess: onSent }));
+  const kept = useDraft(sessionId);
+  const { key, text, files, inputs } = kept;
+  const component = useComponent(owner);
+  const typedInput = inputs[nameOf(owner)];
+  const currentInput = sessionInput && JSON.stringify(sessionInput);
+  const taker = { name, limits: useLimits(address, typedInput ?? currentInput ?? "") };
+  const attaching = useAttaching(sessionId, taker);
+  const isSending = useProgress(key)?.step === "sending";
+  const isUploading = useUploading(sessionId ?? "");
 
-  function change(next: typeof files): void {
-    if (send.isPending) return;
-    setFiles(next);
-    write(text);
-    send.reset();
+  // Limits that are not known yet must not drop a source from a message that has one.
+  const unknownKinds = kept.source ? [kept.source.kind] : [];
+  const offered = noSourceTitle === undefined ? [] : (taker.limits?.workspace_sources ?? unknownKinds);
+  // What may have arrived is sent again as it was, although the session has begun by then.
+  const source = kept.source && (kept.unconfirmed || offered.includes(kept.source.kind)) ? kept.source : undefined;
+  const draft = { ...kept, source, archive: source?.kind === "archive" ? kept.archive : undefined };
+
+  function edit(change: Partial<Draft>): void {
+    if (isSending) return;
+    setProgress(key, undefined);
+    void changeDraft(sessionId, change);
+  }
+
+  function attach(given: Given): void {
+    if (isSending) return;
+    setProgress(key, undefined);
+    attaching.attach(given);
     field.current?.focus();
   }
-  const attach = (more: File[]): void => change([...files, ...more.map((file) => ({ file, key: newKey() }))]);
-  const isDropping = useDroppedFiles(attach);
 
+  async function submit(): Promise<void> {
+    if (!hasMessage(draft) || attaching.isReading || progressOf(key)?.step === "sending") return;
+    attaching.dismiss();
+    const problem = draftProblem(draft, typedInput, taker);
+    if (problem) return setProgress(key, { step: "failed", problem: `Not sent. ${problem}` });
+    if (sessionId !== undefined && (isUploading || isSendingHeld(sessionId))) {
+      hold({ ...address, sessionId }, draft);
+      return dropDraft(sessionId);
+    }
+    const run = await send(draft, address, (change) => changeSent(sessionId, draft, change));
+    if (!run) return;
+    void dropSent(sessionId, draft);
+    // The user may have gone to another page in the meantime.
+    if (field.current) onSent(run);
+  }
+
+  const isDropping = useDroppedFiles(attach);
   useShortcut("/", () => field.current?.focus());
-  useShortcut("mod+.", () => onStop?.());
   useEffect(() => {
     // On a touch screen it would bring up the keyboard.
     if (matchMedia("(pointer: fine)").matches) field.current?.focus();
@@ -90,29 +114,68 @@ export function Composer({ owner, name, sessionId, userId, onStop, onSent, sugge
     field.current.style.height = `${field.current.scrollHeight}px`;
   }, [text]);
 
+  const takesFiles = taker.limits?.max_attachments !== 0;
+  const isQueued = head !== undefined || isUploading;
+  const invitation = isUploading
+    ? "Queue a message behind the upload"
+    : head
+      ? "Queue another message"
+      : `Message ${name}`;
   return (
     <div className="composer">
+      {sessionId !== undefined && (
+        <>
+          <UploadStatus sessionId={sessionId} />
+          <HeldMessages address={{ ...address, sessionId }} />
+        </>
+      )}
       {text === "" &&
         suggest?.((prompt) => {
-          write(prompt);
+          edit({ text: prompt });
           field.current?.focus();
         })}
-      {send.error && (
-        <p className="failure" role="alert">
-          Not sent. {send.error.message}
-        </p>
+      {(component?.isFactory || sessionInput) && (
+        <FactoryInput
+          schema={component?.inputSchema}
+          current={currentInput}
+          typed={typedInput}
+          readOnly={isSending}
+          onChange={(typed) => {
+            const { [nameOf(owner)]: _, ...others } = inputs;
+            edit({ inputs: typed === undefined ? others : { ...others, [nameOf(owner)]: typed } });
+          }}
+        />
       )}
-      {schema && <FactoryInput key={nameOf(owner)} owner={owner} schema={schema} />}
-      <div className="box" data-dropping={isDropping || undefined}>
+      {noSourceTitle !== undefined && offered.length > 0 && (
+        <SourcePicker
+          kinds={offered}
+          draft={draft}
+          noneTitle={noSourceTitle}
+          disabled={isSending}
+          onChange={edit}
+          onArchive={(file) => {
+            setProgress(key, undefined);
+            attaching.chooseArchive(file);
+          }}
+        />
+      )}
+      <Refusals all={attaching.refusals} onDismiss={attaching.dismiss} />
+      <SendStatus draft={draft} />
+      <div className="box" data-dropping={(isDropping && takesFiles) || undefined}>
         {files.length > 0 && (
           <div className="chips">
-            {files.map((each) => (
-              <span className="chip" key={each.key}>
-                <span className="clip">{each.file.name}</span> <small>{bytes(each.file.size)}</small>
+            {files.map(({ id, file }) => (
+              <span className="chip" key={id}>
+                <span className="clip">{file.name}</span> <small>{bytes(file.size)}</small>
                 <IconButton
                   icon={X}
-                  label={`Remove ${each.file.name}`}
-                  onClick={() => change(files.filter((it) => it !== each))}
+                  label={`Remove ${file.name}`}
+                  target={id}
+                  disabled={isSending}
+                  onClick={() => {
+                    edit({ files: files.filter((each) => each.id !== id) });
+                    field.current?.focus();
+                  }}
                 />
               </span>
             ))}
@@ -122,34 +185,44 @@ export function Composer({ owner, name, sessionId, userId, onStop, onSent, sugge
           ref={field}
           rows={1}
           aria-label="Message"
-          placeholder={isDropping ? "Drop files to attach them" : onStop ? "Queue another message" : `Message ${name}`}
+          placeholder={isDropping && takesFiles ? "Drop files to attach them" : invitation}
           value={text}
-          readOnly={send.isPending}
-          onChange={({ target }) => write(target.value)}
+          readOnly={isSending}
+          onChange={({ target }) => edit({ text: target.value })}
           onPaste={(event) => {
             const { files: pasted, types } = event.clipboardData;
             // Office programs put a picture of the text beside the text.
             if (pasted.length === 0 || (types.includes("text/plain") && types.includes("text/html"))) return;
             event.preventDefault();
-            attach([...pasted]);
+            attach(givenIn(event.clipboardData));
           }}
           onKeyDown={(event) => {
             if (event.key === "Escape") event.currentTarget.blur();
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
             event.preventDefault();
-            submit();
+            void submit();
           }}
         />
         <footer>
-          <FileButton icon={Paperclip} label="Attach files" onFiles={attach} />
-          <span className="push" />
-          {onStop && (
-            <Button icon={CircleStop} onClick={onStop}>
-              Stop
-            </Button>
+          {takesFiles && (
+            <FileButton
+              icon={Paperclip}
+              label="Attach files"
+              disabled={isSending}
+              busy={attaching.isReading}
+              onFiles={(picked) => attach({ files: picked, folders: [] })}
+            />
           )}
-          <Button kind="primary" icon={onStop ? ListEnd : ArrowUp} disabled={!canSend} onClick={submit}>
-            {send.isPending ? "Sending…" : onStop ? "Queue" : "Send"}
+          <span className="push" />
+          {head && <StopButton owner={owner} run={head} />}
+          <Button
+            kind="primary"
+            icon={isQueued ? ListEnd : ArrowUp}
+            disabled={!hasMessage(draft) || attaching.isReading}
+            busy={isSending}
+            onClick={() => void submit()}
+          >
+            {isSending ? "Sending…" : isQueued ? "Queue" : "Send"}
           </Button>
         </footer>
       </div>

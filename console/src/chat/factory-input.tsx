@@ -1,29 +1,50 @@
-import type { ReactNode } from "react";
-import { type ComponentKey, nameOf } from "../api/catalog.js";
-import { keep, recall } from "../ui/store.js";
+import { type ReactNode, useId, useRef } from "react";
+import { flushSync } from "react-dom";
 
-const shelfOf = (owner: ComponentKey): string => `input:${nameOf(owner)}`;
-
-export function readFactoryInput(owner: ComponentKey): Record<string, unknown> | undefined {
-  try {
-    return JSON.parse(recall("sessionStorage", shelfOf(owner)).trim() || "null") ?? undefined;
-  } catch {
-    throw new Error('The factory\'s input must be a JSON object, such as {"name": "value"}.');
-  }
+interface FactoryInputProps {
+  schema: { properties?: object } | undefined;
+  /** The session's own, as JSON text. A new session has none. */
+  current: string | undefined;
+  /** What is to replace it with the next message. */
+  typed: string | undefined;
+  readOnly: boolean;
+  onChange(typed: string | undefined): void;
 }
 
-/** What a factory builds its component from. It is sent with each message. */
-export function FactoryInput({ owner, schema }: { owner: ComponentKey; schema: { properties?: object } }): ReactNode {
-  const fields = Object.keys(schema.properties ?? {}).map((name) => `"${name}": …`);
+/** What a factory builds its component from. A session's own is shown, and changes only when the user asks for that. */
+export function FactoryInput({ schema, current, typed, readOnly, onChange }: FactoryInputProps): ReactNode {
+  const id = useId();
+  const field = useRef<HTMLInputElement>(null);
+  const isShownOnly = current !== undefined && typed === undefined;
+  const names = Object.keys(schema?.properties ?? {}).map((name) => `"${name}": …`);
+  function toggle(): void {
+    flushSync(() => onChange(isShownOnly ? current : undefined));
+    if (isShownOnly) field.current?.focus();
+  }
   return (
-    <label className="field">
-      <small>Factory input</small>
+    <div className="field factory-input">
+      <div className="row">
+        <label htmlFor={id}>Factory input</label>
+        {current !== undefined && (
+          <button type="button" className="link" disabled={readOnly} onClick={toggle}>
+            {isShownOnly ? "Change" : "Keep the current one"}
+          </button>
+        )}
+      </div>
       <input
-        placeholder={`{${fields.join(", ")}}`}
+        ref={field}
+        id={id}
+        placeholder={`{${names.join(", ")}}`}
         spellCheck={false}
-        defaultValue={recall("sessionStorage", shelfOf(owner))}
-        onChange={({ target }) => keep("sessionStorage", shelfOf(owner), target.value)}
+        value={typed ?? current ?? ""}
+        readOnly={readOnly || isShownOnly}
+        onChange={({ target }) => onChange(target.value)}
       />
-    </label>
+      {current !== undefined && typed !== undefined && (
+        <small>
+          From your next message on, the session uses this instead of <code className="clip">{current}</code>
+        </small>
+      )}
+    </div>
   );
 }

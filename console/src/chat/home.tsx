@@ -1,10 +1,12 @@
 import { Bot, FlaskConical } from "lucide-react";
 import type { ReactNode } from "react";
-import { type Component, ICONS, nameOf, useCatalog } from "../api/catalog.js";
+import { may } from "../api/caller.js";
+import { type Component, ICONS, mayRun, nameOf, useCatalog } from "../api/catalog.js";
 import { PageBar } from "../shell/page-bar.js";
 import { adjust, go, place } from "../shell/place.js";
 import { Empty, Unready } from "../ui/states.js";
 import { preference, useStore } from "../ui/store.js";
+import { notify } from "../ui/toasts.js";
 import { Composer } from "./composer.js";
 import { suggestions } from "./suggestions.js";
 
@@ -44,7 +46,7 @@ function Chooser({ all }: { all: Component[] }): ReactNode {
   if (!chosen) {
     return (
       <Empty icon={Bot} title="There is nothing to talk to">
-        This server has no agent, team or workflow that you may see.
+        This server has no agent, team or workflow that you may send messages to.
       </Empty>
     );
   }
@@ -78,12 +80,14 @@ function Chooser({ all }: { all: Component[] }): ReactNode {
         </div>
       </div>
       <Composer
-        owner={chosen}
+        address={{ owner: chosen }}
+        noSourceTitle="Nothing"
         name={chosen.name}
         suggest={chosen.scripted ? suggestions : undefined}
         onSent={({ session_id: sessionId }) => {
           lastUsed.set(nameOf(chosen));
-          go({ page: "session", sessionId });
+          if (may("sessions:read", sessionId)) go({ page: "session", sessionId });
+          else notify("The message was sent. You do not have permission to read its session.");
         }}
       />
     </div>
@@ -95,7 +99,7 @@ export function Home(): ReactNode {
   return (
     <div className="column">
       <PageBar title="New session" />
-      {catalog.data ? <Chooser all={catalog.data} /> : <Unready query={catalog} />}
+      {catalog.data ? <Chooser all={catalog.data.filter(mayRun)} /> : <Unready query={catalog} />}
     </div>
   );
 }

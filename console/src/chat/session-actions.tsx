@@ -1,6 +1,7 @@
 import { Pencil, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { Session } from "../../../src/client/index.js";
+import { may } from "../api/caller.js";
 import { client, queries } from "../api/client.js";
 import { go } from "../shell/place.js";
 import { titleOf } from "../shell/session-list.js";
@@ -10,10 +11,15 @@ import { Dialog } from "../ui/dialog.js";
 export function SessionActions({ session }: { session: Session }): ReactNode {
   const [asked, ask] = useState<"rename" | "delete">();
   const { session_id: id } = session;
+  // A member's or a step's session goes only with the one that it works for.
+  const mayDelete = may("sessions:delete", id) && session.parent_session_id === undefined;
   const onClose = (): void => ask(undefined);
 
   async function rename(form: FormData): Promise<void> {
-    queries.setQueryData(["session", id], await client.sessions.update(id, { session_name: String(form.get("name")) }));
+    queries.setQueryData(
+      ["session", id],
+      await client.sessions.update(id, { session_name: String(form.get("name")).trim() }),
+    );
     await queries.invalidateQueries({ queryKey: ["sessions"] });
   }
 
@@ -26,13 +32,25 @@ export function SessionActions({ session }: { session: Session }): ReactNode {
 
   return (
     <>
-      <IconButton className="push" icon={Pencil} label="Rename" onClick={() => ask("rename")} />
-      <IconButton icon={Trash2} label="Delete" onClick={() => ask("delete")} />
+      <span className="push" />
+      {may("sessions:write", id) && <IconButton icon={Pencil} label="Rename" onClick={() => ask("rename")} />}
+      {mayDelete && <IconButton icon={Trash2} label="Delete" onClick={() => ask("delete")} />}
       {asked === "rename" && (
-        <Dialog title="Rename the session" action={{ title: "Rename", run: rename }} onClose={onClose}>
+        <Dialog
+          title="Rename the session"
+          action={{ title: "Rename", busyTitle: "Renaming…", run: rename }}
+          onClose={onClose}
+        >
           <label className="field">
             Name
-            <input name="name" defaultValue={titleOf(session)} required onFocus={({ target }) => target.select()} />
+            <input
+              name="name"
+              defaultValue={titleOf(session)}
+              required
+              pattern=".*\S.*"
+              title="A name needs more than spaces."
+              onFocus={({ target }) => target.select()}
+            />
           </label>
           <small>
             Its id stays <code>{id}</code>.
@@ -40,8 +58,15 @@ export function SessionActions({ session }: { session: Session }): ReactNode {
         </Dialog>
       )}
       {asked === "delete" && (
-        <Dialog title="Delete the session?" action={{ title: "Delete", danger: true, run: remove }} onClose={onClose}>
-          <p>Its turns, files and checkpoints are deleted for good, and a running turn is stopped.</p>
+        <Dialog
+          title="Delete the session?"
+          action={{ title: "Delete", busyTitle: "Deleting…", danger: true, run: remove }}
+          onClose={onClose}
+        >
+          <p>
+            “{titleOf(session).slice(0, 100)}”{session.user_id && ` by ${session.user_id}`} and its turns, files and
+            checkpoints are deleted for good, and a running turn is stopped.
+          </p>
         </Dialog>
       )}
     </>

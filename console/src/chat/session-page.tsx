@@ -1,9 +1,10 @@
-import { useMutation } from "@tanstack/react-query";
-import { MessageSquare, PanelRight, SearchX } from "lucide-react";
-import { type ReactNode, useMemo, useState } from "react";
-import { type Session, TurnholdError } from "../../../src/client/index.js";
-import { type ComponentKey, ICONS, ownerOf, runsOf, useCatalog, useComponent } from "../api/catalog.js";
-import { MOST_RUNS, refresh, useRuns, useSession } from "../api/sessions.js";
+import { MessageSquare, PanelRight } from "lucide-react";
+import { type ReactNode, useEffect, useMemo, useState } from "react";
+import type { Session, SessionDetail } from "../../../src/client/index.js";
+import { caller, isBoundElsewhere, may } from "../api/caller.js";
+import { type ComponentKey, ICONS, mayRun, ownerOf, useCatalog, useComponent } from "../api/catalog.js";
+import { queries } from "../api/client.js";
+import { MOST_RUNS, useRuns, useSession } from "../api/sessions.js";
 import { OpenFile } from "../content/markdown.js";
 import { PageBar } from "../shell/page-bar.js";
 import { linkTo } from "../shell/place.js";
@@ -15,7 +16,10 @@ import { isFinal, type RunStatus } from "../ui/status.js";
 import { showInWorkspace, useWorkspaceShown } from "../workspace/visibility.js";
 import { Workspace } from "../workspace/workspace.js";
 import { Composer } from "./composer.js";
+import { Gone } from "./gone.js";
+import { isSessionGone } from "./sending.js";
 import { SessionActions } from "./session-actions.js";
+import { StopButton } from "./stop-button.js";
 import { suggestions } from "./suggestions.js";
 import { Thread } from "./thread.js";
 import { Turn } from "./turn.js";
@@ -31,20 +35,31 @@ const SPOKEN: Partial<Record<RunStatus, string>> = {
 };
 
 const openFile = (path: string): void => showInWorkspace({ tab: "files", at: undefined, path });
-const isGone = (error: unknown): boolean => error instanceof TurnholdError && error.code === "session_not_found";
 
-function Gone(): ReactNode {
-  return (
-    <div className="column">
-      <PageBar title="Session" />
-      <Empty icon={SearchX} title="There is no such session">
-        It may have been deleted, or be another user's.
-      </Empty>
-    </div>
-  );
+/** Why the server would refuse a message from this caller, if it would. */
+function useObstacle(session: Session, owner: ComponentKey): ReactNode {
+  const { session_id: sessionId, user_id: userId, parent_session_id: parentId } = session;
+  const isListed = useComponent(owner) !== undefined;
+  const isKnown = useCatalog().isSuccess && may(`${owner.type}s:read`, owner.id);
+  if (parentId !== undefined) {
+    return (
+      <>
+        This is a member's or a step's session. Send messages, answer approvals and stop turns in{" "}
+        <a href={linkTo({ page: "session", sessionId: parentId })}>the session that it works for</a>.
+      </>
+    );
+  }
+  if (!mayRun(owner))
+    return `You can read this session, but do not have permission to send messages to its ${owner.type}.`;
+  if ((caller.get()?.user_id ?? userId) !== userId)
+    return "This session is not yours, so you cannot send messages to it.";
+  if (isBoundElsewhere(sessionId))
+    return "Your sign-in is for another session, so you cannot send messages to this one.";
+  if (isKnown && !isListed) return `This session's ${owner.type} is no longer on this server, so it takes no messages.`;
+  return undefined;
 }
 
-function Chat({ session, owner }: { session: Session; owner: ComponentKey }): ReactNode {
+function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey }): ReactNode {
   const { session_id: sessionId, parent_session_id: parentId } = session;
   const [limit, setLimit] = useState(PAGE);
   const [sent, setSent] = useState(0);
@@ -55,13 +70,20 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
   const { name = owner.id, scripted = false } = component ?? {};
   const hasFiles = component?.sandboxed || runs.some(({ metadata }) => metadata.sandbox);
   const [isShown, setShown] = useWorkspaceShown();
-  const stop = useMutation({
-    mutationFn: (run_id: string) => runsOf(owner).cancel({ run_id }),
-    onSuccess: () => refresh(sessionId),
-  });
+  const obstacle = useObstacle(session, owner);
+  const hasBegun =
+    !query.data ||
+    session.session_data?.sandbox ||
+    runs.some(({ status }) => status !== "ERROR" && status !== "CANCELLED");
+  const latest = runs.at(-1);
+  // A run from any tab may have changed the session's factory input, or given it its first files.
+  const news = latest && `${latest.run_id} ${isFinal(latest.status)}`;
+  useEffect(() => {
+    if (news) void queries.invalidateQueries({ queryKey: ["session", sessionId] });
+  }, [news, sessionId]);
   useShortcut("w", () => setShown(!isShown));
   const Icon = ICONS[owner.type];
-  if (isGone(query.error)) return <Gone />;
+  if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   return (
     <>
       <div className="column chat">
@@ -106,23 +128,22 @@ function Chat({ session, owner }: { session: Session; owner: ComponentKey }): Re
         <span className="unseen" aria-live="polite">
           {SPOKEN[(head ?? runs.at(-1))?.status ?? "PENDING"]}
         </span>
-        {parentId === undefined ? (
+        {obstacle ? (
+          <div className="composer">
+            <div className="notice">
+              <p>{obstacle}</p>
+              {head && parentId === undefined && mayRun(owner) && <StopButton owner={owner} run={head} />}
+            </div>
+          </div>
+        ) : (
           <Composer
-            {...{ owner, name, sessionId }}
-            userId={session.user_id}
+            {...{ name, head }}
+            address={{ owner, sessionId, userId: session.user_id }}
+            sessionInput={session.factory_input ?? (component?.isFactory && session.run_count > 0 ? {} : undefined)}
+            noSourceTitle={hasBegun ? undefined : runs.length > 0 ? "The same as before" : "Nothing"}
             suggest={scripted ? suggestions : undefined}
-            onStop={head && (() => stop.mutate(head.run_id))}
             onSent={() => setSent(sent + 1)}
           />
-        ) : (
-          <div className="composer">
-            <p className="notice">
-              <span>
-                This is a member's or a step's session. Send messages, answer approvals and stop turns in{" "}
-                <a href={linkTo({ page: "session", sessionId: parentId })}>the session that it works for</a>.
-              </span>
-            </p>
-          </div>
         )}
       </div>
       {hasFiles && isShown && query.data && <Workspace {...{ session, owner, runs }} onClose={() => setShown(false)} />}
@@ -139,7 +160,7 @@ export function SessionPage({ sessionId }: { sessionId: string }): ReactNode {
     () => session && (ownerOf(session) ?? catalog.data?.find(({ type }) => type === session.session_type)),
     [session, catalog.data],
   );
-  if (isGone(query.error)) return <Gone />;
+  if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   if (session && owner) return <Chat session={session} owner={owner} />;
   return (
     <div className="column">

@@ -45,7 +45,8 @@ export function Arguments({ tool }: { tool: ToolCall }): ReactNode {
 }
 
 function outcomeOf({ result, tool_call_error, confirmed }: ToolCall, status: RunStatus): [string, ReactNode] {
-  if (confirmed === false) return ["Denied", <Ban key="" aria-hidden />];
+  // An answer holds for one call alone, so another under the same id may have been made.
+  if (confirmed === false && tool_call_error !== false) return ["Denied", <Ban key="" aria-hidden />];
   if (tool_call_error) return ["Failed", <CircleAlert key="" aria-hidden />];
   if (result !== null) return ["Done", <Check key="" aria-hidden />];
   if (isFinal(status)) return ["Unfinished", <Ban key="" aria-hidden />];
@@ -59,7 +60,9 @@ export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStat
   const [isOpen, setOpen] = useState(false);
   const [outcome, mark] = outcomeOf(tool, status);
   const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;
-  const output = tool.result?.replace(COLOURS, "");
+  // A denied call has no output. Its result is what the model was told.
+  const output = outcome === "Denied" ? undefined : tool.result?.replace(COLOURS, "");
+  const note = tool.confirmation_note;
   // That a file was read or written says it all, and a chart is drawn.
   const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || output?.startsWith("```chart"));
   const glimpse = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
@@ -75,6 +78,12 @@ export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStat
           {mark}
         </span>
       </button>
+      {(outcome === "Denied" || note) && (
+        <p className="answer">
+          {outcome === "Denied" ? "A person denied this call, so it was not made." : "A person approved this call."}
+          {note && ` Their note: ${note}`}
+        </p>
+      )}
       {!isOpen && glimpse && <pre className="glimpse">{glimpse}</pre>}
       {isOpen && <Arguments tool={tool} />}
       {isOpen && output !== undefined && <Code title={output ? "output" : "no output"} text={output} />}

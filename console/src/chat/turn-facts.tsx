@@ -1,10 +1,13 @@
+import { useQuery } from "@tanstack/react-query";
 import { ChevronDown, FileDiff, Flame, Snowflake } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { RunSummary } from "../../../src/client/index.js";
+import { client } from "../api/client.js";
 import { Age } from "../ui/age.js";
 import { Button, CopyButton } from "../ui/buttons.js";
 import { bytes, duration, plural, short } from "../ui/format.js";
 import { showInWorkspace } from "../workspace/visibility.js";
+import type { StoredRun } from "./block.js";
 
 /** A turn's steps in their order, each with its title and colour. */
 const STEPS: Record<string, [string, number]> = {
@@ -98,13 +101,30 @@ function Details({ run, spent }: { run: RunSummary; spent: Spent[] }): ReactNode
   );
 }
 
+/** How many files the run changed, or 0 once its checkpoint is no longer there to show them. */
+export function useKeptChanges(run: StoredRun): number {
+  const { session_id: id, changed_file_count: count = 0, created_at: at } = run;
+  const created = typeof at === "number" ? at * 1000 : Date.parse(at);
+  // A turn that ends asks again, and only such a turn pushes a checkpoint out.
+  const { data: isGone } = useQuery({
+    queryKey: ["kept checkpoints", id],
+    queryFn: ({ signal }) => client.sessions.checkpoints(id, { signal }),
+    // A list from before the run lacks it too.
+    select: ({ checkpoints }) =>
+      checkpoints.every(({ run_id }) => run_id !== run.run_id) &&
+      checkpoints.some(({ created_at }) => new Date(created_at).getTime() > created),
+    enabled: count > 0,
+  });
+  return isGone ? 0 : count;
+}
+
 export function TurnFacts({ run, children }: { run: RunSummary; children: ReactNode }): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const { sandbox, timings = {}, forked_from: isCopy } = run.metadata as Metadata;
   const { total_tokens: tokens, duration: seconds } = run.metrics;
   const spent = spentIn(timings);
   const total = spent.reduce((sum, { ms }) => sum + ms, 0) || (seconds ?? 0) * 1000;
-  const changed = run.changed_file_count ?? 0;
+  const [changed, kept] = [run.changed_file_count ?? 0, useKeptChanges(run)];
   // A turn that did not commit has only its timings to tell.
   const isWarm = sandbox?.resumed ?? ("start" in timings ? false : "resume" in timings || undefined);
   const warmth = isWarm ? "The session's computer was still there" : "A computer was started for this turn";
@@ -124,7 +144,13 @@ export function TurnFacts({ run, children }: { run: RunSummary; children: ReactN
           <ChevronDown aria-hidden />
         </Button>
         {changed > 0 && (
-          <Button kind="quiet" icon={FileDiff} onClick={() => showInWorkspace({ tab: "changes", at: run.run_id })}>
+          <Button
+            kind="quiet"
+            icon={FileDiff}
+            disabled={kept === 0}
+            title={kept === 0 ? "These changes are no longer kept" : undefined}
+            onClick={() => showInWorkspace({ tab: "changes", at: run.run_id })}
+          >
             {plural(changed, "file")} changed
           </Button>
         )}

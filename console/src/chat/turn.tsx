@@ -1,17 +1,20 @@
 import { useMutation } from "@tanstack/react-query";
-import { Ban, CircleAlert, Clock, History, Paperclip, TriangleAlert, Upload } from "lucide-react";
+import { Clock, History, Upload } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
-import type { RunSummary } from "../../../src/client/index.js";
-import { type ComponentKey, runsOf } from "../api/catalog.js";
+import type { ErrorCode, RunSummary } from "../../../src/client/index.js";
+import { type ComponentKey, mayRun, runsOf } from "../api/catalog.js";
 import { refresh } from "../api/sessions.js";
 import { Button, CopyButton } from "../ui/buttons.js";
-import { bytes, firstLine } from "../ui/format.js";
+import { firstLine } from "../ui/format.js";
 import { Spinner } from "../ui/states.js";
 import { isFinal, Status } from "../ui/status.js";
-import { Approvals } from "./approvals.js";
+import { Approvals, pauseOf } from "./approvals.js";
+import { Attachments } from "./attachments.js";
+import { textOf } from "./block.js";
 import { Blocks } from "./blocks.js";
+import { Ending, RolledBack, Warnings } from "./ending.js";
 import { Outputs } from "./outputs.js";
-import { textOf } from "./transcript.js";
+import { preparationOf } from "./source-words.js";
 import { TurnFacts } from "./turn-facts.js";
 import { useTranscript } from "./use-transcript.js";
 
@@ -35,7 +38,8 @@ function useWasSeen(element: RefObject<HTMLElement | null>): boolean {
   return seen;
 }
 
-function Message({ run: { run_input: text, attachments = [] } }: { run: RunSummary }): ReactNode {
+function Message({ run }: { run: RunSummary }): ReactNode {
+  const { run_input: text } = run;
   const [isWhole, setWhole] = useState(false);
   const start = text.slice(0, 420).split("\n", 6).join("\n");
   const isLong = text.length > start.length + 80;
@@ -47,62 +51,50 @@ function Message({ run: { run_input: text, attachments = [] } }: { run: RunSumma
           {isWhole ? "Show less" : "Show all"}
         </button>
       )}
-      {attachments.length > 0 && (
-        <div className="chips">
-          {attachments.map(({ name, size_bytes }) => (
-            <span className="chip" key={name}>
-              <Paperclip aria-hidden /> <span className="clip">{name}</span> <small>{bytes(size_bytes)}</small>
-            </span>
-          ))}
-        </div>
-      )}
+      <Attachments run={run} />
     </div>
   );
 }
 
+const OUTAGES: Partial<Record<ErrorCode, string>> = {
+  sandbox_unavailable: "The service that runs the agent's computer is down.",
+  checkpoint_store_failed: "The storage for this session's files is down or full.",
+};
+
+/** The outage that a run waits out, or one of its members or steps does. */
+function outageOf(
+  run: Pick<RunSummary, "waiting_for" | "member_responses" | "step_executor_runs">,
+): string | undefined {
+  const code = run.waiting_for?.error_type;
+  if (code) return `${OUTAGES[code] ?? "A part of the server is down."} This goes on by itself when it is back.`;
+  return (run.member_responses ?? run.step_executor_runs ?? []).map(outageOf).find(Boolean);
+}
+
 function Waiting({ owner, run, ahead }: TurnProps): ReactNode {
   const remove = useMutation({ mutationFn: () => runsOf(owner).cancel(run), onSuccess: () => refresh(run.session_id) });
+  const outage = outageOf(run);
   const cause = ahead?.status === "PAUSED" ? "an approval in " : "";
   return (
     <p className="note waiting" role="status">
       <Clock aria-hidden />
-      <span className="clip">
-        {ahead ? `Queued. Waits on ${cause}“${firstLine(ahead.run_input)}”` : "Waiting for a worker"}
-      </span>
-      <Button kind="quiet" disabled={remove.isPending} onClick={() => remove.mutate()}>
-        Cancel
-      </Button>
+      {outage ? (
+        <span>{outage}</span>
+      ) : (
+        <span className="clip">
+          {ahead ? `Queued. Waits on ${cause}“${firstLine(ahead.run_input)}”` : "Waiting for a worker"}
+        </span>
+      )}
+      {!run.parent_run_id && mayRun(owner) && (
+        <Button kind="quiet" target={run.run_id} busy={remove.isPending} onClick={() => remove.mutate()}>
+          Cancel
+        </Button>
+      )}
     </p>
   );
 }
 
-function Ending({ run }: { run: RunSummary }): ReactNode {
-  if (run.status === "ERROR") {
-    return (
-      <div className="failure">
-        <CircleAlert aria-hidden />
-        <p>
-          {textOf(run.content)} {run.error_type && <code>{run.error_type}</code>}
-        </p>
-      </div>
-    );
-  }
-  if (run.status !== "CANCELLED") return null;
-  return (
-    <p className="note">
-      <Ban aria-hidden /> {run.cancellation_stage === "PENDING" ? "Cancelled before it began" : "Stopped"}
-    </p>
-  );
-}
-
-function Warnings({ run }: { run: RunSummary }): ReactNode {
-  const { warnings = [] } = run.metadata as { warnings?: string[] };
-  return warnings.map((warning) => (
-    <p className="note warning" role="status" key={warning}>
-      <TriangleAlert aria-hidden /> {warning}
-    </p>
-  ));
-}
+/** As the Timeline and `turnhold sessions show` number it. */
+const RunNumber = ({ run }: { run: RunSummary }): ReactNode => <small className="run-number">#{run.run_index}</small>;
 
 /** An upload or a rewind. */
 function Operation(props: TurnProps): ReactNode {
@@ -110,11 +102,12 @@ function Operation(props: TurnProps): ReactNode {
   return (
     <article className="turn operation" data-rewound={run.rewound}>
       <p className="divider">
+        <RunNumber run={run} />
         {run.kind === "upload" ? <Upload aria-hidden /> : <History aria-hidden />}
         <span className="clip">{run.kind === "upload" ? run.run_input : "Rewind"}</span>
         <Status status={run.status} bare />
       </p>
-      {run.status === "PENDING" && props.ahead && <Waiting {...props} />}
+      {run.status === "PENDING" && (props.ahead || run.waiting_for) && <Waiting {...props} />}
       <Warnings run={run} />
       <Ending run={run} />
     </article>
@@ -123,14 +116,14 @@ function Operation(props: TurnProps): ReactNode {
 
 export const Turn = memo(function Turn(props: TurnProps): ReactNode {
   const { owner, run, ahead } = props;
-  const { run_id: runId, status } = run;
+  const { status } = run;
   const element = useRef<HTMLElement>(null);
   const wasSeen = useWasSeen(element);
   const [wasLive] = useState(!isFinal(status));
   // Of an agent's completed turn with no calls, the events have nothing that the run has not.
   const isPlain = status === "COMPLETED" && owner.type === "agent" && run.tools.length === 0;
   const wanted = isFinal(status) ? wasLive || (wasSeen && !isPlain) : !ahead;
-  const blocks = useTranscript(owner, run, wanted);
+  const blocks = useTranscript(run, wanted);
   if (run.kind !== "turn") return <Operation {...props} />;
   return (
     <article
@@ -140,28 +133,27 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
       data-rewound={run.rewound}
       aria-busy={!isFinal(status)}
     >
-      <Message run={run} />
+      <header className="asked">
+        <RunNumber run={run} />
+        <Message run={run} />
+      </header>
       {run.rewound && (
         <p className="note">
           <History aria-hidden /> Undone by a rewind
         </p>
       )}
-      <div className="blocks">
-        <Blocks blocks={Map.groupBy(blocks, ({ parent }) => parent)} parent={runId} status={status} calls={run.tools} />
-      </div>
+      <Blocks run={run} blocks={blocks} />
       {status === "PENDING" && <Waiting {...props} />}
       {status === "RUNNING" && (
         <p className="note">
-          <Spinner /> Working…
+          <Spinner /> {outageOf(run) ?? (blocks.length === 0 ? preparationOf(run) : undefined) ?? "Working…"}
         </p>
       )}
-      {status === "PAUSED" && run.parent_run_id && <Status status={status} />}
-      {status === "PAUSED" && !run.parent_run_id && (
-        <Approvals key={run.requirements?.map(({ id }) => id).join()} runs={runsOf(owner)} run={run} />
-      )}
-      <Outputs run={run} />
+      <Outputs turn={run} />
       <Warnings run={run} />
-      <Ending run={run} />
+      {status === "PAUSED" && <Approvals key={pauseOf(run)} owner={owner} run={run} />}
+      <Ending run={run} blocks={blocks} />
+      <RolledBack run={run} />
       {isFinal(status) && run.cancellation_stage !== "PENDING" && (
         <TurnFacts run={run}>
           {status === "COMPLETED" && <CopyButton text={textOf(run.content)} label="Copy the answer" />}

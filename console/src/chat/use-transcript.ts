@@ -1,11 +1,13 @@
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import { type RunEvent, type RunSummary, TurnholdError } from "../../../src/client/index.js";
-import { type ComponentKey, runsOf } from "../api/catalog.js";
-import { token } from "../api/client.js";
+import { client, token } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { isFinal } from "../ui/status.js";
 import { Store, useStore } from "../ui/store.js";
-import { advance, type Block, EMPTY, outlineOf, statusAfter, type Transcript } from "./transcript.js";
+import { pauseOf } from "./approvals.js";
+import type { Block } from "./block.js";
+import { outlineOf } from "./outline.js";
+import { advance, EMPTY, statusAfter, type Transcript } from "./transcript.js";
 
 /** Events are drawn in batches, however fast they come. */
 const BATCH_MS = 40;
@@ -27,7 +29,6 @@ const visible = new Store(!document.hidden);
 document.addEventListener("visibilitychange", () => visible.set(!document.hidden));
 
 interface Following {
-  owner: ComponentKey;
   runId: string;
   sessionId: string;
   /** The run had ended before this began. */
@@ -36,7 +37,7 @@ interface Following {
   show(transcript: Transcript): void;
 }
 
-async function follow({ owner, runId, sessionId, isOver, signal, show }: Following): Promise<void> {
+async function follow({ runId, sessionId, isOver, signal, show }: Following): Promise<void> {
   let transcript = kept.get(runId) ?? EMPTY;
   let timer: ReturnType<typeof setTimeout> | undefined;
   const batch: RunEvent[] = [];
@@ -52,7 +53,7 @@ async function follow({ owner, runId, sessionId, isOver, signal, show }: Followi
   };
   if (transcript.complete) return show(transcript);
   const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
-  for await (const event of runsOf(owner).resume({ run_id: runId }, options)) {
+  for await (const event of client.sessions.follow({ run_id: runId, session_id: sessionId }, options)) {
     batch.push(event);
     // A past turn is drawn once, whole.
     if (!isOver) timer ??= setTimeout(flush, BATCH_MS);
@@ -61,24 +62,23 @@ async function follow({ owner, runId, sessionId, isOver, signal, show }: Followi
 }
 
 /** A run's blocks: from its events if `wanted` and they can be had, and otherwise from the run. */
-export function useTranscript(owner: ComponentKey, run: RunSummary, wanted: boolean): Block[] {
-  const { run_id: runId, session_id: sessionId, status, requirements } = run;
-  const { type, id } = owner;
+export function useTranscript(run: RunSummary, wanted: boolean): Block[] {
+  const { run_id: runId, session_id: sessionId, status } = run;
   const [transcript, setTranscript] = useState(() => kept.get(runId));
   const [failures, setFailures] = useState(0);
   const isOn = useStore(visible) && wanted;
   const isOver = isFinal(status);
   // A stream ends at a pause, so each answer to one needs a new stream.
-  const pause = status === "PAUSED" ? requirements?.map((each) => each.id).join() : undefined;
+  const pause = status === "PAUSED" ? pauseOf(run) : undefined;
   // biome-ignore lint/correctness/useExhaustiveDependencies: `pause` and `failures` are there to start it again
   useEffect(() => {
     if (!isOn) return;
     const leave = new AbortController();
     const { signal } = leave;
     let timer: ReturnType<typeof setTimeout> | undefined;
-    follow({ owner: { type, id }, runId, sessionId, isOver, signal, show: setTranscript }).catch((error) => {
+    follow({ runId, sessionId, isOver, signal, show: setTranscript }).catch((error) => {
       if (signal.aborted) return;
-      // The events have expired, the caller may not follow runs, or it is a member that has no routes of its own.
+      // The events have expired, or the session is no longer there for this caller.
       const isLasting = error instanceof TurnholdError && (error.status === 403 || error.status === 404);
       if (isOver || isLasting) setTranscript(undefined);
       else timer = setTimeout(setFailures, RETRY_MS, failures + 1);
@@ -87,6 +87,7 @@ export function useTranscript(owner: ComponentKey, run: RunSummary, wanted: bool
       leave.abort();
       clearTimeout(timer);
     };
-  }, [type, id, runId, sessionId, isOn, isOver, pause, failures]);
-  return transcript && (isOn || !isOver || transcript.complete) ? transcript.blocks : outlineOf(run);
+  }, [runId, sessionId, isOn, isOver, pause, failures]);
+  const hasEvents = transcript && transcript.index >= 0 && (isOn || !isOver || transcript.complete);
+  return useMemo(() => (hasEvents ? transcript.blocks : outlineOf(run)), [hasEvents, transcript, run]);
 }

@@ -1,70 +1,36 @@
 // biome-ignore-all lint/suspicious/noArrayIndexKey: labels may repeat, and a series or a row is its place
 import { Table2 } from "lucide-react";
-import { memo, type ReactNode, useMemo, useState } from "react";
-import { Area, Bar, CartesianGrid, ComposedChart, Line, Pie, PieChart, Tooltip, XAxis, YAxis } from "recharts";
+import { memo, type ReactNode, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { IconButton } from "../ui/buttons.js";
-import { type ChartData, readChart } from "./chart-data.js";
+import { colorOf } from "./chart-colors.js";
+import { type ChartData, percentage, readChart, sharesOf, wholeNumber } from "./chart-data.js";
+import { PiePlot } from "./chart-pie.js";
+import { type PlotProps, SeriesPlot } from "./chart-series.js";
+import { measureIn } from "./chart-text.js";
 
-const colorOf = (at: number): string => `var(--series-${(at % 8) + 1})`;
-const tickOf = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
-const labelOf = (name: string): string => (name.length > 22 ? `${name.slice(0, 21)}…` : name);
+const MOST_IN_LEGEND = 40;
 
-const AXIS = { tickLine: false, axisLine: false, tickMargin: 6, tick: { fill: "var(--soft)" } } as const;
-const STILL = { isAnimationActive: false } as const;
-
-const Plot = memo(function Plot({ chart: { type, series, rows } }: { chart: ChartData }): ReactNode {
-  const sideways = type === "bar-horizontal";
-  const height = sideways ? Math.min(640, 40 + rows.length * (14 + 12 * series.length)) : 220;
-  const size = { responsive: true, style: { width: "100%", height: Math.max(140, height) } };
-  if (type === "pie") {
-    const slices = rows.map(({ name, values: [value] }, at) => ({
-      name,
-      value: Math.max(0, value ?? 0),
-      fill: colorOf(at),
-    }));
-    return (
-      <PieChart {...size}>
-        <Pie
-          data={slices}
-          dataKey="value"
-          startAngle={90}
-          endAngle={-270}
-          innerRadius="55%"
-          outerRadius="95%"
-          stroke="var(--surface)"
-          strokeWidth={2}
-          {...STILL}
-        />
-        <Tooltip separator=": " {...STILL} />
-      </PieChart>
-    );
-  }
-  const names = { type: "category", dataKey: "name", tickFormatter: labelOf, ...AXIS } as const;
-  const numbers = { type: "number", tickFormatter: tickOf, ...AXIS } as const;
-  const stackId = type.endsWith("stacked") ? "all" : undefined;
-  const margin = { top: 8, right: 16, bottom: 0, left: 0 };
+const Plot = memo(function Plot({ chart }: { chart: ChartData }): ReactNode {
+  const frame = useRef<HTMLDivElement>(null);
+  const [room, setRoom] = useState<Omit<PlotProps, "chart">>();
+  useLayoutEffect(() => {
+    const element = frame.current as HTMLElement;
+    const measure = measureIn(element);
+    const fit = (): void => {
+      const width = element.clientWidth;
+      // It has none in a group that is folded.
+      if (width > 0) setRoom((before) => (before?.width === width ? before : { width, measure }));
+    };
+    fit();
+    const observer = new ResizeObserver(fit);
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
+  const Kind = chart.type === "pie" ? PiePlot : SeriesPlot;
   return (
-    <ComposedChart
-      data={rows}
-      layout={sideways ? "vertical" : "horizontal"}
-      margin={margin}
-      stackOffset="sign"
-      {...size}
-    >
-      <CartesianGrid vertical={sideways} horizontal={!sideways} stroke="var(--line)" />
-      <XAxis {...(sideways ? numbers : names)} />
-      <YAxis {...(sideways ? names : numbers)} width="auto" />
-      <Tooltip separator=": " cursor={{ stroke: "var(--line-strong)" }} {...STILL} />
-      {series.map((name, at) => {
-        const color = colorOf(at);
-        const mark = { name, dataKey: `values[${at}]`, ...STILL };
-        const stroke = { stroke: color, strokeWidth: 2, type: "linear", dot: rows.length === 1 } as const;
-        if (type === "line") return <Line key={at} {...mark} {...stroke} />;
-        if (type.startsWith("area"))
-          return <Area key={at} {...mark} {...stroke} stackId={stackId} fill={color} fillOpacity={0.18} />;
-        return <Bar key={at} {...mark} stackId={stackId} fill={color} maxBarSize={36} radius={stackId ? 0 : 2} />;
-      })}
-    </ComposedChart>
+    <div className="plot" ref={frame}>
+      {room && <Kind chart={chart} {...room} />}
+    </div>
   );
 });
 
@@ -93,17 +59,31 @@ function Numbers({ chart: { category, series, rows } }: { chart: ChartData }): R
   );
 }
 
-function sharesOf({ rows }: ChartData): string[] {
-  const sizes = rows.map(({ values: [value] }) => Math.max(0, value ?? 0));
-  const total = sizes.reduce((sum, size) => sum + size, 0) || 1;
-  return rows.map(({ name }, at) => `${name} ${Math.round(((sizes[at] ?? 0) / total) * 100)}%`);
+function slicesOf(chart: ChartData): string[] {
+  const shares = sharesOf(chart);
+  return chart.rows.map(({ name, values: [value] }, at) =>
+    value && value < 0 ? `${name} (${wholeNumber(value)})` : `${name} ${percentage(shares[at] ?? 0)}`,
+  );
+}
+
+function Legend({ chart }: { chart: ChartData }): ReactNode {
+  const entries = chart.type === "pie" ? slicesOf(chart) : chart.series;
+  return (
+    <ul className="legend">
+      {entries.slice(0, MOST_IN_LEGEND).map((name, at) => (
+        <li key={at}>
+          <i style={{ background: colorOf(at, entries.length) }} /> {name}
+        </li>
+      ))}
+      {entries.length > MOST_IN_LEGEND && <li>and {entries.length - MOST_IN_LEGEND} more, in the table</li>}
+    </ul>
+  );
 }
 
 export default function Chart({ text, otherwise }: { text: string; otherwise: ReactNode }): ReactNode {
   const chart = useMemo(() => readChart(text), [text]);
   const [asTable, setAsTable] = useState(false);
   if (!chart) return otherwise;
-  const legend = chart.type === "pie" ? sharesOf(chart).slice(0, 40) : chart.series;
   return (
     <figure className="chart" data-chart={chart.type}>
       <figcaption>
@@ -114,13 +94,7 @@ export default function Chart({ text, otherwise }: { text: string; otherwise: Re
         <IconButton icon={Table2} label="Show as a table" aria-pressed={asTable} onClick={() => setAsTable(!asTable)} />
       </figcaption>
       {asTable ? <Numbers chart={chart} /> : <Plot chart={chart} />}
-      <ul className="legend" hidden={asTable}>
-        {legend.map((name, at) => (
-          <li key={at}>
-            <i style={{ background: colorOf(at) }} /> {name}
-          </li>
-        ))}
-      </ul>
+      {!asTable && <Legend chart={chart} />}
     </figure>
   );
 }

@@ -1,31 +1,18 @@
-import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
-import { ChevronLeft, ChevronRight, CircleStop, Inbox, RotateCw } from "lucide-react";
-import { type ReactNode, useState } from "react";
-import { type Ticket, TurnholdError } from "../../../src/client/index.js";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { ChevronLeft, ChevronRight, Inbox, Lock } from "lucide-react";
+import { type ReactNode, useRef, useState } from "react";
+import type { Ticket } from "../../../src/client/index.js";
+import { isAdmin } from "../api/caller.js";
 import { client } from "../api/client.js";
-import { refresh } from "../api/sessions.js";
 import { PageBar } from "../shell/page-bar.js";
-import { adjust, linkTo, place } from "../shell/place.js";
-import { Age } from "../ui/age.js";
-import { Button, IconButton, Tabs } from "../ui/buttons.js";
-import { Dialog } from "../ui/dialog.js";
-import { duration, firstLine } from "../ui/format.js";
+import { adjust, place } from "../shell/place.js";
+import { IconButton, Tabs } from "../ui/buttons.js";
+import { duration } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
-import { isFinal, type RunStatus, Status } from "../ui/status.js";
+import { useSteadyRows } from "../ui/steady-rows.js";
 import { useStore } from "../ui/store.js";
-import { report } from "../ui/toasts.js";
-import { pollUnlessRefused, useQueueStats } from "./stats.js";
-
-type State = Ticket["status"];
-
-const STATUS_OF: Record<State, RunStatus> = {
-  queued: "PENDING",
-  running: "RUNNING",
-  paused: "PAUSED",
-  completed: "COMPLETED",
-  failed: "ERROR",
-  cancelled: "CANCELLED",
-};
+import { useQueueStats } from "./stats.js";
+import { TicketRow } from "./ticket-row.js";
 
 const VIEWS = [
   { name: "all", title: "All", none: "No runs yet" },
@@ -36,68 +23,8 @@ const VIEWS = [
   { name: "cancelled", title: "Cancelled", none: "Nothing was cancelled" },
 ] as const;
 
-function Action({ ticket }: { ticket: Ticket }): ReactNode {
-  const { id, status, session_id: sessionId } = ticket;
-  const [doubt, setDoubt] = useState<string>();
-  const onSuccess = (): Promise<void> => refresh(sessionId);
-  const cancel = useMutation({ mutationFn: () => client.queue.cancel(id), onSuccess });
-  const requeue = useMutation({
-    mutationFn: () => client.queue.requeue(id),
-    onSuccess,
-    onError: (error) =>
-      error instanceof TurnholdError && error.status === 409 ? setDoubt(error.message) : report(error),
-  });
-  if (status === "completed") return null;
-  if (!isFinal(STATUS_OF[status])) {
-    return (
-      <Button icon={CircleStop} disabled={cancel.isPending || cancel.isSuccess} onClick={() => cancel.mutate()}>
-        Cancel
-      </Button>
-    );
-  }
-  const force = { title: "Requeue now", run: () => client.queue.requeue(id, { force: true }).then(onSuccess) };
-  return (
-    <>
-      <Button icon={RotateCw} disabled={requeue.isPending} onClick={() => requeue.mutate()}>
-        Requeue
-      </Button>
-      {doubt && (
-        <Dialog title="Requeue already?" action={force} onClose={() => setDoubt(undefined)}>
-          <p>This run has only just failed, and a worker that lost touch with the database may still be on it.</p>
-        </Dialog>
-      )}
-    </>
-  );
-}
-
-function Row({ ticket }: { ticket: Ticket }): ReactNode {
-  const { attempt, requeued_from: origin, user_id: user, error } = ticket;
-  const notes = [user, attempt > 1 && `attempt ${attempt}`, origin && `repeats ${origin.slice(0, 8)}`];
-  return (
-    <tr>
-      <td>
-        <Status status={STATUS_OF[ticket.status]} />
-      </td>
-      <td className="wide">
-        <a className="clip" href={linkTo({ page: "session", sessionId: ticket.session_id })}>
-          {firstLine(ticket.payload.input)}
-        </a>
-        <small className="clip" title={error ?? undefined}>
-          <code>{ticket.id.slice(0, 8)}</code>
-          {notes.map((note) => (note ? ` · ${note}` : "")).join("")}
-          {error && <span className="problem"> · {error}</span>}
-        </small>
-      </td>
-      <td className="spare">{ticket.component_id}</td>
-      <td className="spare">
-        <Age of={ticket.created_at} />
-      </td>
-      <td className="end">
-        <Action ticket={ticket} />
-      </td>
-    </tr>
-  );
-}
+const NONE: Ticket[] = [];
+const idOf = ({ id }: Ticket): string => id;
 
 function Tickets({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
   const [page, setPage] = useState(1);
@@ -106,17 +33,22 @@ function Tickets({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
     queryKey: ["queue", query],
     queryFn: ({ signal }) => client.queue.list(query, { signal }),
     placeholderData: keepPreviousData,
-    refetchInterval: pollUnlessRefused(2000),
+    refetchInterval: 2000,
   });
+  const body = useRef<HTMLTableSectionElement>(null);
+  const listed = tickets.data?.data ?? NONE;
+  const rows = useSteadyRows(body, listed, idOf, tickets.isPlaceholderData ? undefined : String(page));
   if (!tickets.data) return <Unready query={tickets} />;
-  const { data: rows, meta } = tickets.data;
-  if (meta.total_count === 0) return <Empty icon={Inbox} title={view.none} />;
+  const { meta } = tickets.data;
+  if (meta.total_count === 0 && rows.length === 0) return <Empty icon={Inbox} title={view.none} />;
   return (
     <div className="scroll">
       <table className="tickets">
         <thead>
           <tr>
-            <th>Status</th>
+            <th>
+              <span>Status</span>
+            </th>
             <th>Run</th>
             <th className="spare">Sent to</th>
             <th className="spare">Age</th>
@@ -125,9 +57,9 @@ function Tickets({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
             </th>
           </tr>
         </thead>
-        <tbody>
+        <tbody ref={body}>
           {rows.map((ticket) => (
-            <Row key={ticket.id} ticket={ticket} />
+            <TicketRow key={ticket.id} listed={ticket} isListed={listed.some(({ id }) => id === ticket.id)} />
           ))}
         </tbody>
       </table>
@@ -151,6 +83,16 @@ export function QueuePage(): ReactNode {
   const { tab } = useStore(place);
   const view = VIEWS.find(({ name }) => name === tab) ?? VIEWS[0];
   const { counts = {}, oldest_queued_age_seconds: oldest } = useQueueStats(2000).data ?? {};
+  if (!isAdmin()) {
+    return (
+      <div className="column">
+        <PageBar title="Queue" />
+        <Empty icon={Lock} title="The queue is for administrators">
+          Your own turns, and what they wait for, are in your sessions.
+        </Empty>
+      </div>
+    );
+  }
   return (
     <div className="column queue">
       <PageBar title="Queue">

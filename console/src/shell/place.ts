@@ -12,15 +12,15 @@ export interface Place {
   path?: string | undefined;
 }
 
-function read(): Place {
+export function readPlace(): Place {
   const [, page, search] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
   const { id, with: component, tab, at, path } = Object.fromEntries(new URLSearchParams(search));
   if (page === "session" && id) return { page, sessionId: id, tab, at, path };
   return page === "queue" ? { page, tab } : { page: "home", with: component };
 }
 
-export const place = new Store(read());
-addEventListener("hashchange", () => place.set(read()));
+export const place = new Store(readPlace());
+addEventListener("hashchange", () => place.set(readPlace()));
 
 export function linkTo({ page, sessionId: id, ...rest }: Place): string {
   const fields = Object.entries({ id, ...rest }).filter((entry): entry is [string, string] => Boolean(entry[1]));
@@ -34,5 +34,5 @@ export function go(to: Place): void {
 /** Changes what the page shows, without a step in the browser's history. */
 export function adjust(change: Partial<Place>): void {
   history.replaceState(null, "", linkTo({ ...place.get(), ...change }));
-  place.set(read());
+  place.set(readPlace());
 }

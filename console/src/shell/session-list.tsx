@@ -11,12 +11,15 @@ import { firstLine } from "../ui/format.js";
 import { moveFocus, useSettled, useShortcut } from "../ui/hooks.js";
 import { Empty, Unready } from "../ui/states.js";
 import { Status } from "../ui/status.js";
+import { useSteadyRows } from "../ui/steady-rows.js";
 import { useStore } from "../ui/store.js";
 import { drawerOpen } from "./page-bar.js";
 import { linkTo, place } from "./place.js";
 
 const PAGE = 50;
 const MOST = 1000;
+const NONE: Session[] = [];
+const idOf = ({ session_id }: Session): string => session_id;
 
 export const titleOf = ({ session_name }: Session): string => firstLine(session_name) || "Untitled session";
 
@@ -60,7 +63,11 @@ export function SessionList(): ReactNode {
     flushSync(() => drawerOpen.set(true));
     input.current?.select();
   });
-  const { data: rows, meta } = sessions.data ?? {};
+  const { data: listed = NONE, meta } = sessions.data ?? {};
+  const list = useRef<HTMLUListElement>(null);
+  // The session that the user has just started, or deleted, must not wait for the pointer to leave.
+  const view = JSON.stringify([query, listed.some((session) => idOf(session) === sessionId)]);
+  const rows = useSteadyRows(list, listed, idOf, sessions.isPlaceholderData ? undefined : view);
   return (
     <section className="sessions" aria-label="Sessions" onKeyDown={moveFocus}>
       <header>
@@ -89,12 +96,12 @@ export function SessionList(): ReactNode {
         />
       </label>
       <div className="scroll">
-        {!rows && <Unready query={sessions} />}
-        {rows?.length === 0 && (
+        {!meta && <Unready query={sessions} />}
+        {meta && listed.length + rows.length === 0 && (
           <Empty icon={MessagesSquare} title={query.session_name || only ? "No session matches" : "No sessions yet"} />
         )}
-        <ul>
-          {rows?.map((session) => (
+        <ul ref={list}>
+          {rows.map((session) => (
             <Row key={session.session_id} session={session} isCurrent={session.session_id === sessionId} />
           ))}
         </ul>

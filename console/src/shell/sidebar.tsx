@@ -1,13 +1,17 @@
 import { BookOpen, Contrast, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun } from "lucide-react";
 import { type ReactNode, useLayoutEffect, useState } from "react";
 import type { ServerInfo } from "../../../src/client/index.js";
-import { SERVER, signOut, token } from "../api/client.js";
+import { isAdmin, mayAny } from "../api/caller.js";
+import { mayRunAny } from "../api/catalog.js";
+import { SERVER } from "../api/client.js";
+import { token } from "../api/credential.js";
 import icon from "../icon.svg";
 import { useQueueStats } from "../queue/stats.js";
 import { IconButton } from "../ui/buttons.js";
 import { Dialog } from "../ui/dialog.js";
 import { useShortcut } from "../ui/hooks.js";
 import { preference, useStore } from "../ui/store.js";
+import { signOut } from "./identity.js";
 import { drawerOpen } from "./page-bar.js";
 import { linkTo, place } from "./place.js";
 import { SessionList } from "./session-list.js";
@@ -24,18 +28,25 @@ function ThemeButton(): ReactNode {
 }
 
 const MOD = /Mac|iP/.test(navigator.platform) ? "⌘" : "Ctrl";
-const SHORTCUTS = [
-  ["Search sessions", `${MOD} K`],
-  ["New session", "N"],
-  ["Queue", "Q"],
-  ["Write a message", "/"],
-  ["Send it", "Enter"],
-  ["New line", "Shift Enter"],
-  ["Leave the message", "Esc"],
-  ["Stop the turn", `${MOD} .`],
-  ["Show or hide the workspace", "W"],
-  ["Move in a list", "↑ ↓"],
-] as const;
+
+function shortcuts(): [does: string, keys: string][] {
+  const when = (isAllowed: boolean, ...rows: [string, string][]): [string, string][] => (isAllowed ? rows : []);
+  return [
+    ...when(mayAny("sessions:read"), ["Search sessions", `${MOD} K`]),
+    ...when(isAdmin(), ["Queue", "Q"]),
+    ...when(
+      mayRunAny(),
+      ["New session", "N"],
+      ["Write a message", "/"],
+      ["Send it", "Enter"],
+      ["New line", "Shift Enter"],
+      ["Leave the message", "Esc"],
+      ["Stop the turn", `${MOD} .`],
+    ),
+    ["Show or hide the workspace", "W"],
+    ["Move in a list", "↑ ↓"],
+  ];
+}
 
 function ShortcutsButton(): ReactNode {
   const [isOpen, setOpen] = useState(false);
@@ -46,7 +57,7 @@ function ShortcutsButton(): ReactNode {
       {isOpen && (
         <Dialog title="Keyboard shortcuts" onClose={() => setOpen(false)}>
           <dl className="shortcuts">
-            {SHORTCUTS.map(([does, keys]) => (
+            {shortcuts().map(([does, keys]) => (
               <div key={does}>
                 <dt>{does}</dt>
                 <dd>
@@ -75,13 +86,17 @@ export function Sidebar({ info }: { info: ServerInfo }): ReactNode {
         <strong className="clip">{info.name ?? "turnhold"}</strong>
         <small>{info.os_version}</small>
       </div>
-      <a className="nav" href={linkTo({ page: "home" })} aria-current={page === "home" && "page"} onClick={close}>
-        <SquarePen aria-hidden /> New session
-      </a>
-      <a className="nav" href={linkTo({ page: "queue" })} aria-current={page === "queue" && "page"} onClick={close}>
-        <ListOrdered aria-hidden /> Queue {open > 0 && <span className="count">{open}</span>}
-      </a>
-      <SessionList />
+      {mayRunAny() && (
+        <a className="nav" href={linkTo({ page: "home" })} aria-current={page === "home" && "page"} onClick={close}>
+          <SquarePen aria-hidden /> New session
+        </a>
+      )}
+      {isAdmin() && (
+        <a className="nav" href={linkTo({ page: "queue" })} aria-current={page === "queue" && "page"} onClick={close}>
+          <ListOrdered aria-hidden /> Queue {open > 0 && <span className="count">{open}</span>}
+        </a>
+      )}
+      {mayAny("sessions:read") ? <SessionList /> : <div className="scroll" />}
       <footer>
         <ThemeButton />
         <ShortcutsButton />

@@ -1,13 +1,72 @@
-import { Check, Copy, type LucideIcon } from "lucide-react";
-import { type ComponentProps, type ReactNode, useRef, useState } from "react";
-import { report } from "./toasts.js";
+import { Check, Copy, LoaderCircle, type LucideIcon } from "lucide-react";
+import { type ComponentProps, type MouseEvent, type ReactNode, useImperativeHandle, useRef, useState } from "react";
+import { useReadingTime } from "./reading-time.js";
+import { notify, report } from "./toasts.js";
 
-type ButtonProps = ComponentProps<"button"> & { icon?: LucideIcon; kind?: "primary" | "danger" | "quiet" };
+interface ButtonProps extends Omit<ComponentProps<"button">, "onClick"> {
+  icon?: LucideIcon;
+  kind?: "primary" | "danger" | "quiet";
+  /** If it returns a promise, the button is busy until that settles, and a failure is reported. */
+  onClick?: ((event: MouseEvent<HTMLButtonElement>) => unknown) | undefined;
+  /** Its action is under way. Unlike a disabled button, it keeps the focus. */
+  busy?: boolean | undefined;
+  /** The id of what it acts on. It takes no press just after that has appeared, changed or moved. */
+  target?: string | undefined;
+}
 
-export function Button({ icon: Icon, kind, children, className = "", ...rest }: ButtonProps): ReactNode {
+export function Button(props: ButtonProps): ReactNode {
+  const { icon, kind, children, className = "", onClick, busy, target, ref, ...rest } = props;
+  const button = useRef<HTMLButtonElement>(null);
+  useImperativeHandle(ref, () => button.current as HTMLButtonElement);
+  const pressedAt = useRef<number>(undefined);
+  const [isRunning, setRunning] = useState(false);
+  const { isFresh, wasRead } = useReadingTime(button, target);
+  const isBusy = busy || isRunning;
+  const Icon = isBusy ? LoaderCircle : icon;
+
+  function click(event: MouseEvent<HTMLButtonElement>): void {
+    const isRead = wasRead((event.isTrusted && pressedAt.current) || event.timeStamp, event.detail > 0);
+    pressedAt.current = undefined;
+    if (isBusy || !isRead) {
+      event.preventDefault();
+      if (!isBusy)
+        notify(
+          `“${props["aria-label"] ?? event.currentTarget.textContent}” had only just appeared there, so nothing was done. Press it again if you meant it.`,
+        );
+      return;
+    }
+    const result = onClick?.(event);
+    if (!(result instanceof Promise)) return;
+    setRunning(true);
+    result.catch(report).finally(() => setRunning(false));
+  }
+
   return (
-    <button type="button" className={`button ${kind ?? ""} ${className}`} {...rest}>
-      {Icon && <Icon aria-hidden />}
+    <button
+      type="button"
+      {...rest}
+      ref={button}
+      className={`button ${kind ?? ""} ${className}`}
+      aria-busy={isBusy || undefined}
+      aria-disabled={isBusy || isFresh || undefined}
+      onClick={click}
+      onPointerDown={(event) => {
+        pressedAt.current = event.timeStamp;
+        rest.onPointerDown?.(event);
+      }}
+      onPointerLeave={(event) => {
+        // A finger leaves before its click comes.
+        if (event.pointerType === "mouse") pressedAt.current = undefined;
+        rest.onPointerLeave?.(event);
+      }}
+      onKeyDown={(event) => {
+        const isPress = event.key === "Enter" || event.key === " ";
+        if (isPress && event.repeat) event.preventDefault();
+        else if (isPress) pressedAt.current = event.timeStamp;
+        rest.onKeyDown?.(event);
+      }}
+    >
+      {Icon && <Icon aria-hidden className={isBusy ? "spinner" : undefined} />}
       {children}
     </button>
   );
@@ -49,7 +108,11 @@ export function CopyButton({ text, label = "Copy" }: { text: string; label?: str
     setTimeout(setCopied, 1500, false);
   };
   return (
-    <IconButton icon={copied ? Check : Copy} label={copied ? "Copied" : label} onClick={() => copy().catch(report)} />
+    <IconButton
+      icon={copied ? Check : Copy}
+      label={copied ? "Copied" : label}
+      onClick={() => void copy().catch(report)}
+    />
   );
 }
 

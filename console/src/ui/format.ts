@@ -31,4 +31,6 @@ export const firstLine = (text: string): string => /\S.*/.exec(text.slice(0, 400
 
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+/** Not `randomUUID`, which a page on plain HTTP does not have. */
+export const randomKey = (): string =>
+  Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16).padStart(8, "0")).join("");

@@ -29,7 +29,7 @@ export function useShortcut(keys: string, act: () => void): void {
     if (`${mod ? "mod+" : ""}${event.key}` !== keys || event.altKey || document.querySelector("dialog[open]")) return;
     if (!mod && event.target instanceof Element && event.target.closest("input, textarea, select")) return;
     event.preventDefault();
-    act();
+    if (!event.repeat) act();
   });
   useEffect(() => {
     const listener = (event: globalThis.KeyboardEvent): void => onKey(event);

@@ -2,7 +2,7 @@ import { CircleAlert, LoaderCircle, Lock, type LucideIcon } from "lucide-react";
 import { Component, type ReactNode } from "react";
 import { TurnholdError } from "../../../src/client/index.js";
 import { Button } from "./buttons.js";
-import { messageOf } from "./format.js";
+import { explain } from "./errors.js";
 
 interface EmptyProps {
   icon: LucideIcon;
@@ -45,7 +45,7 @@ export function Unready({ query }: { query: { error: Error | null; refetch(): un
       title={isRefused ? "You have no access to this" : "This could not be loaded"}
       action={!isRefused && <Button onClick={() => query.refetch()}>Try again</Button>}
     >
-      {error.message}
+      {explain(error)}
     </Empty>
   );
 }
@@ -60,7 +60,7 @@ export class Boundary extends Component<BoundaryProps, { failure?: string }> {
   override state: { failure?: string } = {};
 
   static getDerivedStateFromError(error: unknown): { failure: string } {
-    return { failure: messageOf(error) };
+    return { failure: explain(error) };
   }
 
   override render(): ReactNode {

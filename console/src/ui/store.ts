@@ -27,7 +27,7 @@ export const useStore = <Value>(store: Store<Value>): Value => useSyncExternalSt
 type Shelf = "localStorage" | "sessionStorage";
 
 /** Servers under two base paths of one origin keep apart. */
-const keyOf = (name: string): string => `turnhold:${location.pathname.replace(/\/$/, "")}:${name}`;
+export const keyOf = (name: string): string => `turnhold:${location.pathname.replace(/\/$/, "")}:${name}`;
 
 // A browser may refuse storage, or have none left. The console then only forgets.
 
@@ -46,7 +46,7 @@ export function keep(shelf: Shelf, name: string, value: string): void {
   } catch {}
 }
 
-/** Drops all that the tab holds for this server, such as drafts. */
+/** Drops all that the tab holds for this server. */
 export function forgetTab(): void {
   try {
     for (const key of Object.keys(sessionStorage)) if (key.startsWith(keyOf(""))) sessionStorage.removeItem(key);

@@ -1,108 +1,82 @@
-import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
-import { ChevronRight, ChevronsDownUp, ChevronsUpDown, Download, FileDiff } from "lucide-react";
-import { type ReactNode, useCallback, useMemo, useState } from "react";
-import type { Checkpoint } from "../../../src/client/index.js";
+import { useInfiniteQuery } from "@tanstack/react-query";
+import { ChevronsDownUp, ChevronsUpDown, Download, FileDiff, FolderOpen, History } from "lucide-react";
+import { type ReactNode, useEffect, useMemo, useState } from "react";
+import { type Checkpoint, TurnholdError } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
-import { Highlighted, languageOf } from "../content/highlight.js";
-import { IconButton } from "../ui/buttons.js";
+import { adjust } from "../shell/place.js";
+import { Button, IconButton } from "../ui/buttons.js";
+import { explain } from "../ui/errors.js";
 import { plural } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
-import { cutLine, LINE_HEIGHT, Lines } from "./lines.js";
-import { type PatchFile, type PatchLine, parsePatch, readStart } from "./patch.js";
+import { Counts, Diff, type Folding, type Range } from "./diff.js";
 
-/** Past this, a patch is for downloading. */
-const MAX_PATCH = 8_000_000;
+const PAGE = 500;
 /** With more files than this, they start as a list. */
 const MANY_FILES = 30;
-const HEADER_HEIGHT = 34;
-const SIGNS = { added: "+", deleted: "−", same: "", note: "" };
 
-interface Row {
-  file: PatchFile;
-  /** Absent for the file's header. */
-  line?: PatchLine;
-}
+function ChangedFiles({ range }: { range: Range }): ReactNode {
+  const list = useInfiniteQuery({
+    queryKey: ["changes", range],
+    queryFn: ({ pageParam: page, signal }) =>
+      client.files.changes({ ...range, page, limit: PAGE, count_lines: true }, { signal }),
+    initialPageParam: 1,
+    getNextPageParam: ({ meta }) => (meta.page < meta.total_pages ? meta.page + 1 : undefined),
+    staleTime: Number.POSITIVE_INFINITY,
+    gcTime: 30_000,
+  });
+  const { data, error, hasNextPage, fetchNextPage } = list;
+  const [chosen, setFolding] = useState<Folding>();
+  const files = useMemo(() => data?.pages.flatMap(({ entries }) => entries) ?? [], [data]);
+  // The totals need every page.
+  useEffect(() => {
+    if (data && hasNextPage && !error) void fetchNextPage({ cancelRefetch: false });
+  }, [data, hasNextPage, error, fetchNextPage]);
+  const total = data?.pages[0]?.meta.total_count ?? 0;
+  const folding = useMemo(() => chosen ?? { all: total > MANY_FILES, except: new Set<string>() }, [chosen, total]);
 
-function Counts({ added, deleted }: { added: number; deleted: number }): ReactNode {
-  return (
-    <span className="counts">
-      {added > 0 && <ins>+{added.toLocaleString("en")}</ins>}
-      {deleted > 0 && <del>−{deleted.toLocaleString("en")}</del>}
-    </span>
-  );
-}
-
-function Diff({ files, children }: { files: PatchFile[]; children: ReactNode }): ReactNode {
-  const [folded, setFolded] = useState({ all: files.length > MANY_FILES, except: new Set<string>() });
-  const rows = useMemo(
-    () =>
-      files.flatMap((file): Row[] =>
-        folded.all !== folded.except.has(file.path)
-          ? [{ file }]
-          : [{ file }, ...file.lines.map((line) => ({ file, line }))],
-      ),
-    [files, folded],
-  );
-  const columns = useMemo(() => rows.reduce((most, { line }) => Math.max(most, line?.text.length ?? 0), 0), [rows]);
-  const keyOf = useCallback((at: number) => `${at} ${rows[at]?.line?.kind}`, [rows]);
-  const sum = (key: "added" | "deleted"): number => files.reduce((total, file) => total + file[key], 0);
-
-  function toggle(path: string): void {
-    const except = new Set(folded.except);
-    if (!except.delete(path)) except.add(path);
-    setFolded({ ...folded, except });
+  if (error instanceof TurnholdError && error.code === "checkpoint_not_found") {
+    const action = <Button onClick={() => adjust({ tab: "files" })}>Show its files</Button>;
+    return <Empty icon={History} title="The files from before this turn are no longer kept" action={action} />;
   }
-
-  function row(at: number): ReactNode {
-    const { file, line } = rows[at] as Row;
-    if (!line) {
-      return (
-        <button
-          type="button"
-          className="file"
-          aria-expanded={folded.all === folded.except.has(file.path)}
-          onClick={() => toggle(file.path)}
-        >
-          <ChevronRight className="chevron" aria-hidden />
-          <strong className="clip">{file.path}</strong>
-          {file.change !== "modified" && <span className="tag">{file.change}</span>}
-          <Counts {...file} />
-        </button>
-      );
-    }
+  if (!data) return <Unready query={list} />;
+  if (total === 0) {
     return (
-      <div className={`line ${line.kind}-line`}>
-        <span className="number">{line.before}</span>
-        <span className="number">{line.after}</span>
-        <span className="sign">{SIGNS[line.kind]}</span>
-        <code>
-          <Highlighted text={cutLine(line.text)} language={line.kind === "note" ? "" : languageOf(file.path)} />
-        </code>
-      </div>
+      <Empty icon={FileDiff} title="No changes">
+        Files that git ignores are left out.
+      </Empty>
     );
   }
-
+  const sum = (key: "added_lines" | "deleted_lines"): number => files.reduce((all, file) => all + (file[key] ?? 0), 0);
   return (
     <>
-      <div className="strip">
-        <span>{plural(files.length, "file")}</span>
-        <Counts added={sum("added")} deleted={sum("deleted")} />
+      <div className="strip totals">
+        <span>{plural(total, "file")}</span>
+        {!hasNextPage && <Counts added_lines={sum("added_lines")} deleted_lines={sum("deleted_lines")} />}
+        {hasNextPage && !error && <small role="status">Counting lines…</small>}
         <IconButton
           className="push"
-          icon={folded.all ? ChevronsUpDown : ChevronsDownUp}
-          label={folded.all ? "Unfold all" : "Fold all"}
-          onClick={() => setFolded({ all: !folded.all, except: new Set() })}
+          icon={folding.all ? ChevronsUpDown : ChevronsDownUp}
+          label={folding.all ? "Unfold all" : "Fold all"}
+          onClick={() => setFolding({ all: !folding.all, except: new Set() })}
         />
-        {children}
+        <IconButton
+          icon={Download}
+          label="Download the patch"
+          onClick={() => download(client.files.diff(range), "changes.patch")}
+        />
       </div>
-      <Lines
-        label="Diff"
-        count={rows.length}
-        heightOf={(at) => (rows[at]?.line ? LINE_HEIGHT : HEADER_HEIGHT)}
-        pinned={(at) => rows[at]?.line && <strong className="file">{rows[at].file.path}</strong>}
-        {...{ columns, keyOf, row }}
-      />
+      <Diff {...{ range, files, folding }} onFold={setFolding} />
+      {error && (
+        <footer className="strip" role="alert">
+          <span className="clip problem" title={explain(error)}>
+            {plural(total - files.length, "more file")} could not be listed.
+          </span>
+          <Button kind="quiet" className="push" onClick={() => fetchNextPage()}>
+            Try again
+          </Button>
+        </footer>
+      )}
     </>
   );
 }
@@ -115,41 +89,16 @@ interface ChangesProps {
 }
 
 export function Changes({ sessionId: session_id, checkpoint, whole }: ChangesProps): ReactNode {
-  const { run_id, checkpoint_id: to, parent_id: from = "start", kind } = checkpoint;
-  const range = whole ? { to } : run_id ? { run_id, include_uploads: kind === "upload" } : { from, to };
-  const patch = useQuery({
-    queryKey: ["diff", session_id, range],
-    async queryFn({ signal }) {
-      const { text, isCut } = await readStart(await client.files.diff({ session_id, ...range }, { signal }), MAX_PATCH);
-      return { files: parsePatch(text), isCut };
-    },
-    placeholderData: keepPreviousData,
-    structuralSharing: false,
-    staleTime: Number.POSITIVE_INFINITY,
-    gcTime: 30_000,
-  });
-  const save = useMutation({
-    mutationFn: () => download(client.files.diff({ session_id, ...range }), "changes.patch"),
-  });
-  if (!patch.data) return <Unready query={patch} />;
-  if (patch.data.files.length === 0) {
+  const { run_id, checkpoint_id: to, kind } = checkpoint;
+  if (kind === "base" && !whole) {
+    const action = <Button onClick={() => adjust({ tab: "files" })}>Show them</Button>;
     return (
-      <Empty icon={FileDiff} title="No changes">
-        Files that git ignores are left out.
+      <Empty icon={FolderOpen} title="The session began with these files" action={action}>
+        Nothing came before them, so there is nothing to compare them with.
       </Empty>
     );
   }
-  return (
-    <>
-      <Diff files={patch.data.files}>
-        <IconButton
-          icon={Download}
-          label="Download the patch"
-          disabled={save.isPending}
-          onClick={() => save.mutate()}
-        />
-      </Diff>
-      {patch.data.isCut && <p className="strip">This is only the start. Download the patch for all of it.</p>}
-    </>
-  );
+  // A set-up has no run of its own, and what it changed is all that there is since the base.
+  const range = whole || !run_id ? { session_id, to } : { session_id, run_id, include_uploads: kind === "upload" };
+  return <ChangedFiles key={JSON.stringify(range)} range={range} />;
 }

@@ -1,5 +1,5 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { type ReactNode, useRef } from "react";
+import { type ReactNode, useLayoutEffect, useRef } from "react";
 
 /** Longer lines are cut: a browser lays out a very long one slowly. */
 export const MAX_COLUMNS = 2000;
@@ -18,6 +18,8 @@ interface LinesProps {
   row(index: number): ReactNode;
   /** What stays at the top while this line is the first in view. */
   pinned?(index: number): ReactNode;
+  /** The line to bring into the middle of the view, at first and whenever this changes. */
+  centred?: number | undefined;
 }
 
 /** Any number of lines, of which only those in view are in the page. */
@@ -29,6 +31,7 @@ export function Lines({
   keyOf,
   row,
   pinned,
+  centred,
 }: LinesProps): ReactNode {
   const frame = useRef<HTMLElement>(null);
   const list = useVirtualizer({
@@ -38,6 +41,9 @@ export function Lines({
     getItemKey: keyOf,
     overscan: 20,
   });
+  useLayoutEffect(() => {
+    if (centred !== undefined) list.scrollToIndex(centred, { align: "center" });
+  }, [centred, list]);
   const items = list.getVirtualItems();
   const size = {
     height: list.getTotalSize(),

@@ -1,12 +1,12 @@
-import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
+import { useInfiniteQuery } from "@tanstack/react-query";
 import { ChevronRight, File, FolderOpen, Link2 } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import type { FileEntry } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { adjust, place } from "../shell/place.js";
 import { baseName, bytes, plural } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
-import { useStore } from "../ui/store.js";
+import { type Store, useStore } from "../ui/store.js";
 
 /** A session's files at one checkpoint. They never change. */
 export interface Snapshot {
@@ -14,14 +14,22 @@ export interface Snapshot {
   at: string;
 }
 
+interface Branch extends Snapshot {
+  depth: number;
+  /** The folders that the reader has opened or closed. They stay so when another turn's files are shown. */
+  toggled: Store<Map<string, boolean>>;
+}
+
 const indent = (depth: number): { paddingLeft: number } => ({ paddingLeft: 8 + depth * 16 });
 
-function Entry({ entry, depth, ...snapshot }: Snapshot & { entry: FileEntry; depth: number }): ReactNode {
+function Entry({ entry, ...branch }: Branch & { entry: FileEntry }): ReactNode {
   const { path, type, target } = entry;
   const chosen = useStore(place).path;
-  const [toggled, setOpen] = useState<boolean>();
+  const { depth, toggled } = branch;
+  const wasOpened = useStore(toggled).get(path);
+  const setOpen = (isOpen: boolean): void => toggled.set(new Map(toggled.get()).set(path, isOpen));
   const isFolder = type === "directory";
-  const isOpen = isFolder && (toggled ?? chosen?.startsWith(`${path}/`) ?? false);
+  const isOpen = isFolder && (wasOpened ?? chosen?.startsWith(`${path}/`) ?? false);
   const Icon = isFolder ? ChevronRight : type === "symlink" ? Link2 : File;
   return (
     <li>
@@ -40,20 +48,19 @@ function Entry({ entry, depth, ...snapshot }: Snapshot & { entry: FileEntry; dep
         {type === "symlink" && <small className="clip">→ {target}</small>}
         {type === "file" && <small className="push">{bytes(entry.size_bytes)}</small>}
       </button>
-      {isOpen && <Folder {...snapshot} directory={path} depth={depth + 1} />}
+      {isOpen && <Folder {...branch} directory={path} depth={depth + 1} />}
     </li>
   );
 }
 
-export function Folder({ directory, depth, ...snapshot }: Snapshot & { directory: string; depth: number }): ReactNode {
-  const { sessionId: session_id, at } = snapshot;
+export function Folder({ directory, ...branch }: Branch & { directory: string }): ReactNode {
+  const { sessionId: session_id, at, depth } = branch;
   const pages = useInfiniteQuery({
     queryKey: ["entries", session_id, at, directory],
     queryFn: ({ pageParam: page, signal }) =>
       client.files.entries({ session_id, at, directory, page, limit: 100 }, { signal }),
     initialPageParam: 1,
     getNextPageParam: ({ meta }) => (meta.page < meta.total_pages ? meta.page + 1 : undefined),
-    placeholderData: keepPreviousData,
     staleTime: Number.POSITIVE_INFINITY,
   });
   if (!pages.data) return depth === 0 || pages.error ? <Unready query={pages} /> : null;
@@ -65,7 +72,7 @@ export function Folder({ directory, depth, ...snapshot }: Snapshot & { directory
       {entries
         .toSorted((a, b) => Number(b.type === "directory") - Number(a.type === "directory"))
         .map((entry) => (
-          <Entry key={entry.path} {...snapshot} entry={entry} depth={depth} />
+          <Entry key={entry.path} {...branch} entry={entry} />
         ))}
       {left > 0 && (
         <li>

@@ -1,4 +1,4 @@
-import { keepPreviousData, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
+import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { Binary, Download, Eye, File, FileX, X } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { TurnholdError } from "../../../src/client/index.js";
@@ -14,20 +14,35 @@ import { cutLine, Lines } from "./lines.js";
 import type { Snapshot } from "./tree.js";
 
 const MAX_PICTURE_BYTES = 20 * 1024 * 1024;
+/** Of a part of a file, in bytes. */
+const PART = 100_000;
 
 type FileProps = Snapshot & { path: string };
 
-function Source({ text, path }: { text: string; path: string }): ReactNode {
+interface SourceProps {
+  text: string;
+  path: string;
+  /** Like the others, it is a line's number in the whole file. */
+  first: number;
+  marked: number | undefined;
+  centred: number | undefined;
+}
+
+function Source({ text, path, first, marked, centred }: SourceProps): ReactNode {
   const lines = useMemo(() => text.replace(/\n$/, "").split("\n"), [text]);
   const columns = useMemo(() => lines.reduce((most, { length }) => Math.max(most, length), 0), [lines]);
   const tokens = useTokens(text, languageOf(path));
   const row = (at: number): ReactNode => (
-    <div className="line">
-      <span className="number">{at + 1}</span>
+    <div className="line" aria-current={first + at === marked || undefined}>
+      <span className="number" style={{ width: `${Math.max(5, `${first + lines.length}`.length + 1)}ch` }}>
+        {first + at}
+      </span>
       <code>{tokens?.[at] ? spansOf(tokens[at]) : cutLine(lines[at] ?? "")}</code>
     </div>
   );
-  return <Lines label="Content" count={lines.length} columns={columns} row={row} />;
+  return (
+    <Lines label="Content" count={lines.length} columns={columns} row={row} centred={centred && centred - first} />
+  );
 }
 
 function Picture({ sessionId: session_id, at, path }: FileProps): ReactNode {
@@ -53,35 +68,55 @@ function Picture({ sessionId: session_id, at, path }: FileProps): ReactNode {
   );
 }
 
-export function Viewer(props: FileProps): ReactNode {
+interface Part {
+  line?: number | undefined;
+  offset?: number;
+  limit?: number;
+}
+
+/** The part that ends at this byte. It never leaves a rest before it that is too small to ask for. */
+function partBefore(end: number): Part | undefined {
+  const offset = end <= PART ? 0 : end - PART / 2;
+  return end === 0 ? undefined : { offset, limit: end - offset };
+}
+
+/** Opens at `line`, without reading what lies far before it. */
+export function Viewer({ line, ...props }: FileProps & { line?: number | undefined }): ReactNode {
   const { sessionId: session_id, at, path } = props;
+  const [joint, setJoint] = useState<number>();
   const [isPreview, setPreview] = useState(false);
   const parts = useInfiniteQuery({
-    queryKey: ["content", session_id, at, path],
-    queryFn: ({ pageParam: offset, signal }) => client.files.content({ session_id, at, path, offset }, { signal }),
-    initialPageParam: 0,
-    getNextPageParam: ({ next_offset }) => next_offset,
-    placeholderData: keepPreviousData,
+    queryKey: ["content", session_id, at, path, line],
+    queryFn: ({ pageParam: part, signal }) => client.files.content({ session_id, at, path, ...part }, { signal }),
+    initialPageParam: { line } as Part,
+    getNextPageParam: ({ next_offset: offset }): Part | undefined => (offset === undefined ? undefined : { offset }),
+    getPreviousPageParam: (page, _, asked) => partBefore(page.offset ?? asked.offset ?? 0),
     staleTime: Number.POSITIVE_INFINITY,
   });
-  const save = useMutation({
-    mutationFn: () => download(client.files.download({ session_id, at, path }), baseName(path)),
-  });
+  const save = (): Promise<void> => download(client.files.download({ session_id, at, path }), baseName(path));
   const file = parts.data?.pages.at(-1);
   const text = useMemo(() => parts.data?.pages.map(({ content }) => content).join("") ?? "", [parts.data]);
+  const first = useMemo(() => {
+    const pages = parts.data?.pages ?? [];
+    const numbered = pages.findIndex(({ first_line }) => first_line !== undefined);
+    const earlier = pages.slice(0, Math.max(0, numbered)).map(({ content }) => content);
+    return (pages[numbered]?.first_line ?? 1) - (earlier.join("").split("\n").length - 1);
+  }, [parts.data]);
+
+  function loadEarlier(): Promise<unknown> {
+    return parts.fetchPreviousPage({ throwOnError: true }).then(() => setJoint(first));
+  }
 
   function content(): ReactNode {
     if (parts.error instanceof TurnholdError && parts.error.code === "file_not_found")
       return <Empty icon={FileX} title="There is no such file at this turn" />;
     if (!file) return <Unready query={parts} />;
     if (file.binary && /\.(png|jpe?g|gif|webp)$/i.test(path) && file.size_bytes <= MAX_PICTURE_BYTES)
-      return <Picture {...props} />;
+      return <Picture key={at} {...props} />;
     if (file.binary)
-      return (
-        <Empty icon={Binary} title="A binary file" action={<Button onClick={() => save.mutate()}>Download</Button>} />
-      );
+      return <Empty icon={Binary} title="A binary file" action={<Button onClick={save}>Download</Button>} />;
     if (text === "") return <Empty icon={File} title="An empty file" />;
-    if (!isPreview) return <Source text={text} path={path} />;
+    if (!isPreview) return <Source {...{ text, path, first }} marked={line} centred={line && (joint ?? line)} />;
     return (
       <div className="scroll preview">
         <Markdown text={text} />
@@ -100,19 +135,24 @@ export function Viewer(props: FileProps): ReactNode {
         {languageOf(path) === "md" && (
           <IconButton icon={Eye} label="Preview" aria-pressed={isPreview} onClick={() => setPreview(!isPreview)} />
         )}
-        <IconButton
-          icon={Download}
-          label="Download the file"
-          disabled={!file || save.isPending}
-          onClick={() => save.mutate()}
-        />
+        <IconButton icon={Download} label="Download the file" disabled={!file} onClick={save} />
         <IconButton icon={X} label="Close the file" onClick={() => adjust({ path: undefined })} />
       </header>
+      {parts.hasPreviousPage && (
+        <div className="strip">
+          <small>From line {first.toLocaleString("en")}</small>
+          <Button kind="quiet" className="push" onClick={loadEarlier}>
+            Load earlier lines
+          </Button>
+        </div>
+      )}
       {content()}
       {file?.next_offset !== undefined && !file.binary && (
         <footer className="strip">
-          <small>The first {bytes(file.next_offset)}</small>
-          <Button kind="quiet" className="push" disabled={parts.isFetching} onClick={() => parts.fetchNextPage()}>
+          <small>
+            {parts.hasPreviousPage ? "Up to" : "The first"} {bytes(file.next_offset)}
+          </small>
+          <Button kind="quiet" className="push" onClick={() => parts.fetchNextPage({ throwOnError: true })}>
             Load more
           </Button>
         </footer>

@@ -1,19 +1,20 @@
-import { useMutation } from "@tanstack/react-query";
 import { Download, FolderOpen, History, X } from "lucide-react";
 import type { ReactNode } from "react";
 import type { Checkpoint, RunSummary, Session } from "../../../src/client/index.js";
-import type { ComponentKey } from "../api/catalog.js";
+import { isBoundElsewhere } from "../api/caller.js";
+import { type ComponentKey, mayRun } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
 import { useTimeline } from "../api/sessions.js";
 import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
-import { Boundary, Empty, Unready } from "../ui/states.js";
+import { Boundary, Empty, Loading, Unready } from "../ui/states.js";
 import { preference, useStore } from "../ui/store.js";
 import { Changes } from "./changes.js";
 import { FileBrowser } from "./file-browser.js";
 import { describe, Timeline } from "./timeline.js";
-import { UploadButton } from "./upload-button.js";
+import { UploadButtons } from "./upload-button.js";
+import { UploadProgress } from "./upload-status.js";
 
 const TABS = [
   { name: "files", title: "Files" },
@@ -60,17 +61,25 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
   const checkpoints = timeline.data?.checkpoints ?? [];
   const idOf = (checkpoint: Checkpoint): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
   const latest = checkpoints.find(({ current }) => current);
-  const shown = at ? checkpoints.find((checkpoint) => idOf(checkpoint) === at) : latest;
-  const archive = useMutation({
-    mutationFn: () =>
-      download(client.files.archive({ session_id: sessionId, at: shown?.checkpoint_id }), "workspace.tar.gz"),
-  });
+  // The Timeline has no choice of turn, so there the latest files are the ones that are meant.
+  const isLatest = !at || tab === "timeline";
+  const shown = isLatest ? latest : checkpoints.find((checkpoint) => idOf(checkpoint) === at);
+  const earlier = shown?.current ? undefined : shown;
+
+  function downloadArchive(): Promise<void> {
+    const name = earlier ? `workspace-${earlier.run_index ?? earlier.kind}` : "workspace";
+    const archive = client.files.archive({ session_id: sessionId, at: isLatest ? "latest" : shown?.checkpoint_id });
+    return download(archive, `${name}.tar.gz`);
+  }
 
   function content(): ReactNode {
     if (!timeline.data) return <Unready query={timeline} />;
-    if (tab === "timeline") return <Timeline session={session} timeline={timeline.data} runs={runs} />;
+    if (tab === "timeline")
+      return <Timeline {...{ session, runs }} timeline={timeline.data} isStale={timeline.isPlaceholderData} />;
     if (shown && tab === "files") return <FileBrowser sessionId={sessionId} at={shown.checkpoint_id} />;
-    if (shown) return <Changes key={at} sessionId={sessionId} checkpoint={shown} whole={!at} />;
+    if (shown) return <Changes sessionId={sessionId} checkpoint={shown} whole={!at} />;
+    // The list in hand is from before the last run ended.
+    if (timeline.isPlaceholderData) return <Loading />;
     if (at) {
       const action = <Button onClick={() => adjust({ at: undefined })}>Show the latest</Button>;
       return <Empty icon={History} title="That turn's checkpoint is no longer kept" action={action} />;
@@ -88,19 +97,27 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
       <header className="bar">
         <Tabs label="Workspace" tabs={TABS} current={tab} onChoose={(name) => adjust({ tab: name })} />
         <span className="push" />
-        {!session.parent_session_id && <UploadButton session={session} owner={owner} seen={latest?.checkpoint_id} />}
+        {!session.parent_session_id && mayRun(owner) && !isBoundElsewhere(session.session_id) && (
+          <UploadButtons session={session} owner={owner} />
+        )}
         <IconButton
           icon={Download}
-          label="Download the workspace"
-          disabled={!shown || archive.isPending}
-          onClick={() => archive.mutate()}
+          label={
+            earlier
+              ? `Download the workspace as it was at “${describe(earlier, runs).slice(0, 70)}”`
+              : "Download the workspace"
+          }
+          disabled={!shown}
+          onClick={downloadArchive}
         />
         <IconButton icon={X} label="Close the workspace" onClick={onClose} />
       </header>
+      <UploadProgress sessionId={sessionId} />
       {tab !== "timeline" && checkpoints.length > 0 && (
         <div className="strip">
           <select aria-label="Turn" value={at ?? ""} onChange={({ target }) => adjust({ at: target.value })}>
             <option value="">{tab === "files" ? "Latest" : "The whole session"}</option>
+            {at && !shown && <option value={at}>Another turn</option>}
             {checkpoints.toReversed().map((checkpoint) => (
               <option key={checkpoint.checkpoint_id} value={idOf(checkpoint)}>
                 {describe(checkpoint, runs).slice(0, 70)}
