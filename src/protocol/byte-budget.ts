@@ -1,4 +1,5 @@
 import { TurnholdError } from "./errors.js";
+import { Tally } from "./tally.js";
 
 /** A request, a socket or a turn, as a budget sees it. */
 export interface Holder {
@@ -63,7 +64,7 @@ export class ByteBudget {
   readonly #times: BudgetTimes;
   readonly #holds = new Set<Hold>();
   readonly #waiters = new Set<Waiter>();
-  readonly #ofUser = new Map<string | undefined, number>();
+  readonly #ofUser = new Tally<string | undefined>();
   #held = 0;
   #review: NodeJS.Timeout | undefined;
 
@@ -128,7 +129,7 @@ export class ByteBudget {
   }
 
   #fitsShare({ user, bytes }: Hold): boolean {
-    return (this.#ofUser.get(user) ?? 0) + bytes <= this.#shareOf(user);
+    return this.#ofUser.of(user) + bytes <= this.#shareOf(user);
   }
 
   #fits(hold: Hold): boolean {
@@ -136,9 +137,7 @@ export class ByteBudget {
   }
 
   #count({ user, bytes }: Hold, sign: 1 | -1): void {
-    const held = (this.#ofUser.get(user) ?? 0) + sign * bytes;
-    if (held > 0) this.#ofUser.set(user, held);
-    else this.#ofUser.delete(user);
+    this.#ofUser.add(user, sign * bytes);
     this.#held += sign * bytes;
   }
 

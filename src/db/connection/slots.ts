@@ -1,4 +1,5 @@
 import { TurnholdError } from "../../protocol/errors.js";
+import { Tally } from "../../protocol/tally.js";
 import { currentRequester } from "./requester.js";
 
 /** Who wants a connection: the work of running turns (claims, events, checkpoints, commits), or anything else. */
@@ -29,7 +30,7 @@ export class ConnectionSlots {
   readonly #maxOther: number;
   readonly #maxPerUser: number;
   readonly #waitMs: number;
-  readonly #takenBy = new Map<string, number>();
+  readonly #takenBy = new Tally();
   readonly #taken = { turn: 0, other: 0 };
   /** In the order in which they are served. */
   readonly #lines = new Map<string, Line>();
@@ -87,14 +88,11 @@ export class ConnectionSlots {
 
   #count({ use, user }: Taker, change: 1 | -1): void {
     this.#taken[use] += change;
-    if (user === undefined) return;
-    const taken = (this.#takenBy.get(user) ?? 0) + change;
-    if (taken > 0) this.#takenBy.set(user, taken);
-    else this.#takenBy.delete(user);
+    if (user !== undefined) this.#takenBy.add(user, change);
   }
 
   #hasRoom({ use, user }: Taker): boolean {
-    if (user !== undefined && this.#takenBy.get(user) === this.#maxPerUser) return false;
+    if (user !== undefined && this.#takenBy.of(user) === this.#maxPerUser) return false;
     const { turn, other } = this.#taken;
     return turn + other < this.#size && (use === "turn" || other < this.#maxOther);
   }

@@ -1,5 +1,6 @@
 import { ByteBudget, type HoldBytes, type Holder, type Release } from "../../protocol/byte-budget.js";
 import { TurnholdError } from "../../protocol/errors.js";
+import { Tally } from "../../protocol/tally.js";
 import type { Caller } from "../access/caller.js";
 import { HttpError } from "./responses.js";
 
@@ -23,7 +24,7 @@ export class Allowances {
   readonly memory: ByteBudget;
   readonly disk: ByteBudget;
   readonly #maxPerUser: number;
-  readonly #open = new Map<string, number>();
+  readonly #open = new Tally();
 
   constructor({ requestMemoryBytes, maxRequestsPerUser, maxBodyBytes }: AllowanceLimits) {
     this.memory = new ByteBudget(() => requestMemoryBytes, 1 / 2);
@@ -33,17 +34,13 @@ export class Allowances {
 
   /** Counts one more of a user's open requests, or refuses it. */
   count(user: string): Release {
-    const open = this.#open.get(user) ?? 0;
+    const open = this.#open.of(user);
     if (open >= this.#maxPerUser) {
       const message = `You have ${open} requests and streams open, which is the most. Close some, and try again.`;
       throw new TurnholdError("server_busy", message);
     }
-    this.#open.set(user, open + 1);
-    return () => {
-      const left = (this.#open.get(user) ?? 0) - 1;
-      if (left > 0) this.#open.set(user, left);
-      else this.#open.delete(user);
-    };
+    this.#open.add(user, 1);
+    return () => this.#open.add(user, -1);
   }
 }
 

@@ -1,3 +1,4 @@
+import { Tally } from "../../protocol/tally.js";
 import type { Caller } from "../access/caller.js";
 import { HttpError, RETRY_SOON } from "../http/responses.js";
 import type { Peer } from "./peer.js";
@@ -10,7 +11,7 @@ export class Places {
   readonly #maxSockets: number;
   /** Those that have not signed in, the oldest first. */
   readonly #strangers = new Set<Peer>();
-  readonly #ofUser = new Map<string, number>();
+  readonly #ofUser = new Tally();
 
   constructor(maxSockets: number) {
     this.#maxSockets = maxSockets;
@@ -23,7 +24,7 @@ export class Places {
   }
 
   checkUser({ confinedTo }: Caller): void {
-    if (confinedTo === undefined || (this.#ofUser.get(confinedTo) ?? 0) < MAX_PER_USER) return;
+    if (confinedTo === undefined || this.#ofUser.of(confinedTo) < MAX_PER_USER) return;
     const detail = `This user has ${MAX_PER_USER} sockets open on this replica. Close one: a socket can follow many runs.`;
     throw new HttpError(429, { detail, error_type: "limit_reached" }, RETRY_SOON);
   }
@@ -45,13 +46,7 @@ export class Places {
     this.#strangers.delete(peer);
     const { confinedTo } = caller;
     if (confinedTo === undefined) return;
-    this.#count(confinedTo, 1);
-    void peer.closed.then(() => this.#count(confinedTo, -1));
-  }
-
-  #count(userId: string, change: number): void {
-    const count = (this.#ofUser.get(userId) ?? 0) + change;
-    if (count > 0) this.#ofUser.set(userId, count);
-    else this.#ofUser.delete(userId);
+    this.#ofUser.add(confinedTo, 1);
+    void peer.closed.then(() => this.#ofUser.add(confinedTo, -1));
   }
 }
