@@ -2,13 +2,13 @@ import type { Sql } from "../db/sql.js";
 import type { OutputFile } from "../protocol/checkpoint/history.js";
 import { decodeTree, encodeTree, type FileEntry } from "../protocol/checkpoint/tree.js";
 import { hasCode, TurnholdError } from "../protocol/errors.js";
+import { asUuid } from "../protocol/ids.js";
 import { OUTPUTS_PATH } from "../protocol/layout.js";
 import type { Checkpoint, Hold } from "./checkpoint.js";
 import { mediaTypeOf } from "./files/media-type.js";
 import { textOf } from "./files/names.js";
 import { type Snapshot, sameContent, sameTime, sizeOf } from "./files/snapshot.js";
 import { type Pair, walk } from "./files/walk.js";
-import { asUuid } from "./timeline.js";
 import { holdsOf } from "./verifier.js";
 
 export interface StagedOutputs {

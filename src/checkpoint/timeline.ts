@@ -1,7 +1,7 @@
-import { z } from "zod";
 import type { Sql } from "../db/sql.js";
 import type { ForkOrigin, SessionCheckpoint } from "../protocol/checkpoint/history.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { asUuid } from "../protocol/ids.js";
 
 export type { ForkOrigin, SessionCheckpoint };
 
@@ -29,8 +29,6 @@ export const LINEAGE = `RECURSIVE lineage AS (
 
 const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount"`;
 const KEPT = "FROM checkpoints c JOIN sessions s ON s.id = c.session_id";
-
-export const asUuid = (text: string): string | undefined => z.guid().safeParse(text).data?.toLowerCase();
 
 /** How a run moved the recovery point. */
 export async function findMove(sql: Sql, sessionId: string, runId: string): Promise<Move | undefined> {

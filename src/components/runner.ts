@@ -1,6 +1,6 @@
-import { z } from "zod";
 import { PostgresDb } from "../db/postgres-db.js";
 import { TurnholdError } from "../protocol/errors.js";
+import { asUuid } from "../protocol/ids.js";
 import type { ComponentType, Run } from "../protocol/run.js";
 import type { Operation } from "../protocol/workspace.js";
 import { type Doomed, deleteSessions } from "../runs/delete-sessions.js";
@@ -156,7 +156,7 @@ export async function findRunHead(
   { type, id }: ComponentKey,
   runId: unknown,
 ): Promise<RunHead | undefined> {
-  const guid = z.guid().safeParse(runId).data?.toLowerCase();
+  const guid = asUuid(runId);
   const run = guid === undefined ? undefined : await readRunHead(db, guid);
   return run?.componentType === type && run.componentId === id ? run : undefined;
 }

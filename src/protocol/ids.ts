@@ -6,3 +6,6 @@ export const idSchema = z
   .min(1)
   .max(256)
   .refine((id) => !/[\p{Cc}\p{Cs}]/u.test(id), "must not contain control characters or unpaired surrogates");
+
+/** A run's or a checkpoint's id as it is stored. Undefined for any other value, which Postgres would refuse. */
+export const asUuid = (value: unknown): string | undefined => z.guid().safeParse(value).data?.toLowerCase();

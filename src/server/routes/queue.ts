@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { TurnholdError } from "../../protocol/errors.js";
+import { asUuid } from "../../protocol/ids.js";
 import { flagField, pageSchema, rangeOf, wirePageMeta } from "../../protocol/wire/fields.js";
 import {
   queueStatsSchema,
@@ -34,7 +35,7 @@ export function queueRoutes(context: RouteContext): Route[] {
   const present = async (ticket: Ticket): Promise<unknown> => (await presenterOf([ticket.runId]))(ticket);
 
   async function ticketOf(id: string): Promise<Ticket> {
-    const ticket = z.guid().safeParse(id).success && (await findTicket((await service.queue()).db, id));
+    const ticket = asUuid(id) && (await findTicket((await service.queue()).db, id));
     if (ticket) return ticket;
     throw new TurnholdError(
       "run_not_found",

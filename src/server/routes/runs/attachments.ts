@@ -1,12 +1,9 @@
-import { z } from "zod";
 import { attachmentPieces } from "../../../runs/attachment-pieces.js";
 import { findAttachment } from "../../../runs/attachments.js";
-import { readRunHead } from "../../../runs/run-heads.js";
 import { type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { byteResponse, FILE_ANSWERS } from "../files/byte-response.js";
-import { sessionAccess, visibleSession } from "../sessions/lookup.js";
-import { noSuchRun } from "./frames.js";
+import { runOfSession, sessionAccess, visibleSession } from "../sessions/lookup.js";
 
 /** What one piece takes on its way from the database to the socket. */
 const PIECE_COST = 3 * 2 ** 20;
@@ -30,9 +27,7 @@ export function attachmentRoute({ service, onError }: RouteContext): Route {
     async ({ caller, param, request, memory }) => {
       const db = await service.db.open();
       const { sessionId } = await visibleSession(db, param("session_id"), { caller, query: {} });
-      const runId = z.guid().safeParse(param("run_id")).data;
-      const run = runId === undefined ? undefined : await readRunHead(db, runId);
-      if (run?.sessionId !== sessionId) throw noSuchRun(param("run_id"));
+      const run = await runOfSession(db, sessionId, param("run_id"));
       const { name, mediaType, sizeBytes, ...stored } = await findAttachment(db, run.runId, param("name"));
       await memory.hold(Math.min(PIECE_COST, sizeBytes * 6));
       return byteResponse({ request, onError }, attachmentPieces(db, stored, 0, sizeBytes), {

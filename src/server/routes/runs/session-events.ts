@@ -1,4 +1,4 @@
-import { z } from "zod";
+import { asUuid } from "../../../protocol/ids.js";
 import { resumeFieldsSchema, resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
 import { belongsToSession } from "../../../runs/ancestry.js";
 import { readRunHead } from "../../../runs/run-heads.js";
@@ -30,7 +30,7 @@ export function sessionEventsRoute(context: RouteContext): Route {
         caller: call.caller,
         query: {},
       });
-      const runId = z.guid().safeParse(call.param("run_id")).data?.toLowerCase();
+      const runId = asUuid(call.param("run_id"));
       if (!runId || !(await belongsToSession(queue.db, runId, sessionId))) throw noSuchRun(call.param("run_id"));
       const run = await readRunHead(queue.db, runId);
       if (!run) throw noSuchRun(runId);

@@ -1,8 +1,11 @@
 import type { Sql } from "../../../db/sql.js";
 import { TurnholdError } from "../../../protocol/errors.js";
+import { asUuid } from "../../../protocol/ids.js";
+import { type RunHead, readRunHead } from "../../../runs/run-heads.js";
 import { findSession, type Session } from "../../../runs/sessions.js";
 import type { Action, Caller, ScopedAccess } from "../../access/caller.js";
 import { quoted } from "../../http/responses.js";
+import { noSuchRun } from "../runs/frames.js";
 
 export const sessionAccess = (action: Action): ScopedAccess => ({
   resource: "sessions",
@@ -39,4 +42,12 @@ export async function visibleSession(
   const isTheirs = (userFilter(caller, query) ?? session?.userId) === session?.userId;
   if (session && isTheirs && (query.type ?? session.componentType) === session.componentType) return session;
   throw noSuchSession(sessionId);
+}
+
+/** Another session's run is as good as none. */
+export async function runOfSession(sql: Sql, sessionId: string, runId: string): Promise<RunHead> {
+  const id = asUuid(runId);
+  const run = id === undefined ? undefined : await readRunHead(sql, id);
+  if (run?.sessionId !== sessionId) throw noSuchRun(runId);
+  return run;
 }

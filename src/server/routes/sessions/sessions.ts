@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { idSchema } from "../../../protocol/ids.js";
 import { pageSchema, rangeOf, wirePageMeta } from "../../../protocol/wire/fields.js";
 import { runSummarySchema } from "../../../protocol/wire/run.js";
@@ -11,18 +10,16 @@ import {
   wireSession,
 } from "../../../protocol/wire/sessions.js";
 import { readInBatches } from "../../../runs/batches.js";
-import { readRunHead } from "../../../runs/run-heads.js";
 import { findSessions } from "../../../runs/session-list.js";
 import { sessionReader } from "../../../runs/sessions.js";
 import { grantedIds } from "../../access/caller.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { elementText, jsonFrom, pageText, reserveFor } from "../json-text.js";
-import { noSuchRun } from "../runs/frames.js";
 import { RUN_LIST, runList } from "../runs/list.js";
 import { shownSummary } from "../runs/view.js";
 import { sessionDetail } from "./detail.js";
-import { sessionAccess, userFilter, visibleSession } from "./lookup.js";
+import { runOfSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
 
 const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", session_name: "name" } as const;
 
@@ -104,9 +101,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
       async (call) => {
         const { db } = await service.queue();
         const { sessionId } = await visibleSession(db, call.param("session_id"), call);
-        const runId = call.param("run_id");
-        const run = z.guid().safeParse(runId).success ? await readRunHead(db, runId.toLowerCase()) : undefined;
-        if (run?.sessionId !== sessionId) throw noSuchRun(runId);
+        const run = await runOfSession(db, sessionId, call.param("run_id"));
         return shownSummary(context, call, run.runId);
       },
     ),
