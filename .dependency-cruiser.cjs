@@ -1,21 +1,27 @@
-/** What each folder under src/ may import, besides itself and protocol/. */
-const COORDINATED = ["runs", "checkpoint", "sandbox", "gateway"];
-const COMPOSED = ["coordinator", ...COORDINATED, "db", "harness"];
+/** What each folder under src/ may import, besides itself and core/. */
+const STORED = ["db", "checkpoint", "queue", "sessions"];
+const COMPUTER = ["harness", "guest", "sandbox", "gateway"];
+const AGENTS = ["turn", "computers", "workspace", ...COMPUTER, ...STORED, "wire"];
 const MAY_IMPORT = {
-  protocol: [],
-  harness: [],
-  guest: ["harness"],
+  core: [],
+  wire: [],
   db: [],
-  runs: ["db"],
-  checkpoint: ["db"],
-  sandbox: [],
-  gateway: [],
-  coordinator: [...COORDINATED, "db"],
-  components: COMPOSED,
-  server: ["components", ...COMPOSED],
-  cli: ["server", "components", ...COMPOSED, "tools", "client", "testing"],
+  harness: [],
+  checkpoint: ["db", "harness"],
+  guest: ["harness", "checkpoint"],
+  sandbox: ["harness", "checkpoint", "guest"],
+  gateway: ["harness"],
+  queue: ["db"],
+  sessions: ["db", "checkpoint", "queue"],
+  workspace: [...STORED, "guest"],
+  computers: [...STORED, ...COMPUTER],
+  turn: ["computers", "workspace", ...STORED, ...COMPUTER],
+  agents: AGENTS,
+  compose: ["agents", ...AGENTS],
+  server: ["compose", "agents", "turn", "workspace", ...STORED, "wire"],
+  cli: ["server", "compose", "agents", ...AGENTS, "tools", "client", "testing"],
   tools: [],
-  client: [],
+  client: ["wire"],
   testing: [],
 };
 
@@ -27,16 +33,22 @@ module.exports = {
     ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
       rule(
         `direction-of-${folder}`,
-        `${folder}/ may import only: ${["protocol", ...allowed].join(", ")}.`,
+        `${folder}/ may import only: ${["core", ...allowed].join(", ")}.`,
         { path: folders([folder]) },
-        { path: "^(src|test|bench|scripts)/", pathNot: folders([folder, "protocol", ...allowed]) },
+        { path: "^(src|test|bench|scripts)/", pathNot: folders([folder, "core", ...allowed]) },
       ),
     ),
     rule(
-      "coordinator-takes-only-types-from-db",
-      "SQL belongs in runs/ and checkpoint/.",
-      { path: folders(["coordinator"]) },
-      { path: folders(["db"]), dependencyTypesNot: ["type-only"] },
+      "guest-takes-only-the-format",
+      "The rest of checkpoint/ is the host's.",
+      { path: folders(["guest", "sandbox"]) },
+      { path: folders(["checkpoint"]), pathNot: "^src/checkpoint/format/" },
+    ),
+    rule(
+      "host-takes-only-the-protocol",
+      "The rest of guest/ runs in a computer.",
+      { path: "^src/", pathNot: folders(["guest"]) },
+      { path: folders(["guest"]), pathNot: "^src/guest/protocol/" },
     ),
     rule(
       "every-folder-has-a-place",
@@ -48,7 +60,7 @@ module.exports = {
       "console-uses-the-client",
       "The console has the public API and no more.",
       { path: "^console/src/" },
-      { path: "^src/", pathNot: ["^src/client/index\\.ts$", "^src/protocol/(chart|media-type)\\.ts$"] },
+      { path: "^src/", pathNot: ["^src/client/index\\.ts$", "^src/core/(chart|media-type)\\.ts$"] },
     ),
     rule("no-cycles", "Move what both need into a third file.", { path: "^(src|console)/" }, { circular: true }),
     rule("no-unresolved", "The import names nothing that exists.", { path: "^src/" }, { couldNotResolve: true }),

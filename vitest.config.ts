@@ -16,7 +16,7 @@ const alone = files.filter((file) => NEEDS_OWN_PROCESS.test(readFileSync(pathOf(
 
 /** These run a second time, with the next major of the AI SDK and its packages in place of the first. */
 const onAi7 = [
-  ...["model/agent", "model/providers", "team/team"].map((name) => `src/components/${name}.test.ts`),
+  ...["agents/model/agent", "agents/model/providers", "compose/team/team"].map((name) => `src/${name}.test.ts`),
   "src/server/routes/ui/chat.test.ts",
 ];
 const ai7 = [

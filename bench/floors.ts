@@ -7,8 +7,8 @@ import { z } from "zod";
 import { ClaudeHarness } from "../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../src/harness/codex/codex-harness.js";
 import type { Harness } from "../src/harness/harness.js";
-import type { HarnessKind } from "../src/protocol/settings.js";
-import type { ModelAccess } from "../src/protocol/turn.js";
+import type { HarnessKind } from "../src/harness/settings.js";
+import type { ModelAccess } from "../src/harness/turn.js";
 import { type DockerClient, read } from "../src/sandbox/docker/client.js";
 import { type Side, timed } from "./measure.js";
 

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { GUEST_PROGRAM } from "../src/protocol/layout.js";
+import { GUEST_PROGRAM } from "../src/core/layout.js";
 import { figuresOf } from "./measure.js";
 import type { Setting } from "./parts.js";
 import { bound, digits, shown } from "./report.js";

@@ -64,7 +64,7 @@ export async function readFiles({ schema, history, random }: Stage, { balancer }
 export async function checkCheckpoints({ site, schema, history, signal }: Stage): Promise<void> {
   const db = new PostgresDb({ url: site.postgres.url, schema: schema.name });
   try {
-    const { checkpoints, problems } = await new Checkpoints(await db.open(), {}).check({ signal });
+    const { checkpoints, problems } = await checkCheckpoints(new Checkpoints(await db.open(), {}), { signal });
     history.add("checked", {
       checkpoints,
       problems: problems.map(({ sessionId, message }) => `${sessionId}: ${message}`),

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { messageOf } from "../src/protocol/errors.js";
+import { messageOf } from "../src/core/errors.js";
 import { listComputers } from "../src/sandbox/docker/container.js";
 import { ScriptedModel } from "../src/testing/index.js";
 import { checkCheckpoints, readFiles, recordLeftovers, recordTables, replayStreams } from "./audit.js";

@@ -5,9 +5,10 @@ import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
 import { request as httpRequest } from "node:http";
 import { dirname } from "node:path";
 import { json, text } from "node:stream/consumers";
+import { TurnholdError } from "../src/core/errors.js";
+import type { EmitTurnEvent, RequestedCall } from "../src/core/turn.js";
 import type { Harness, HarnessPlace } from "../src/harness/harness.js";
-import { TurnholdError } from "../src/protocol/errors.js";
-import type { EmitTurnEvent, RequestedCall, TurnHost, TurnRequest, TurnResult } from "../src/protocol/turn.js";
+import type { TurnHost, TurnRequest, TurnResult } from "../src/harness/turn.js";
 
 interface Message {
   role: "user" | "assistant";

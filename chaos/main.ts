@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { namedOrNewEngine } from "../test/support/docker-engine.js";
 import { runCampaign } from "./campaign.js";
 import { History } from "./history.js";

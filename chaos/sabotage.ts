@@ -24,10 +24,10 @@ export const SABOTAGES: Record<string, Sabotage> = {
     validator: "inOrder",
     finding: /without its lease$/,
     patches: [
-      { file: "src/runs/settle.ts", from: "if (run?.fence !== claim.fence) throw leaseLost();", to: "" },
+      { file: "src/queue/settle.ts", from: "if (run?.fence !== claim.fence) throw leaseLost();", to: "" },
       // Or the replica would give up by its own clock, before it had come to the fence.
       {
-        file: "src/runs/attempt.ts",
+        file: "src/queue/attempt.ts",
         from: "this.#stop.abort(reason);",
         to: 'if (reason.code !== "lease_lost") this.#stop.abort(reason);',
       },
@@ -37,22 +37,20 @@ export const SABOTAGES: Record<string, Sabotage> = {
   "queue-order": {
     validator: "inOrder",
     finding: /out of turn/,
-    patches: [{ file: "src/runs/finish.ts", from: "ORDER BY seq LIMIT 1", to: "ORDER BY seq DESC LIMIT 1" }],
+    patches: [{ file: "src/queue/finish.ts", from: "ORDER BY seq LIMIT 1", to: "ORDER BY seq DESC LIMIT 1" }],
     plan: { turns: 60, clients: 4 },
   },
   restore: {
     validator: "whole",
     finding: /has files with \[t\d+\] in place of/,
-    patches: [
-      { file: "src/coordinator/seats.ts", from: "if (!checkpointId) return undefined;", to: "return undefined;" },
-    ],
+    patches: [{ file: "src/computers/pool.ts", from: "if (!checkpointId) return undefined;", to: "return undefined;" }],
   },
   "one-transaction": {
     validator: "whole",
     finding: /were not one transaction$/,
     patches: [
       {
-        file: "src/runs/settle.ts",
+        file: "src/queue/settle.ts",
         from: "await conclude(tx, run);",
         to: 'await tx.query("COMMIT AND CHAIN"); await conclude(tx, run);',
       },
@@ -70,7 +68,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
     finding: /stored those with the indexes/,
     patches: [
       {
-        file: "src/runs/event-writer.ts",
+        file: "src/queue/event-writer.ts",
         from: "this.#nextIndex = firstIndex;",
         to: "this.#nextIndex = firstIndex + 1;",
       },
@@ -79,7 +77,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
   "resume-index": {
     validator: "resumable",
     finding: /^Resumed after/,
-    patches: [{ file: "src/runs/watch.ts", from: "let index = afterIndex;", to: "let index = afterIndex - 1;" }],
+    patches: [{ file: "src/queue/watch.ts", from: "let index = afterIndex;", to: "let index = afterIndex - 1;" }],
     plan: { turns: 10 },
   },
   sweep: {
@@ -87,7 +85,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
     finding: /^The container \S+ was left behind/,
     patches: [
       {
-        file: "src/coordinator/sweep.ts",
+        file: "src/computers/sweep.ts",
         from: "const engine = await provider.engine();",
         to: "return 0; const engine = {};",
       },
@@ -104,7 +102,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
   unsubscribe: {
     validator: "contained",
     finding: /the listeners of \S+ piled up/,
-    patches: [{ file: "src/runs/watch.ts", from: "      off();\n", to: "" }],
+    patches: [{ file: "src/queue/watch.ts", from: "      off();\n", to: "" }],
     plan: { turns: 1000, turnsPerSession: 100, clients: 4, census: true, warmSeconds: 5 },
   },
   "turn-result": {
@@ -112,7 +110,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
     finding: /failed with internal_error/,
     patches: [
       {
-        file: "src/coordinator/conversation.ts",
+        file: "src/turn/conversation.ts",
         from: "const { deferred } = end.result;",
         to: "const { deferred } = null;",
       },

@@ -29,7 +29,7 @@ beforeAll(() => {
     "src/guest/main.ts": "export {};",
     "src/sandbox/agentcore/root/main.ts": "export {};",
     "src/old.ts": "export {};",
-    "src/protocol/installation.ts": `export const cacheDir = () => process.env.HOME + "/cache";`,
+    "src/core/folders.ts": `export const cacheDir = () => process.env.HOME + "/cache";`,
     "src/cli/setup/machine.ts": "export const inCi = () => Boolean(process.env.CI);",
     "src/cli/main.ts": `
       if (process.argv[2] === "setup") process.exit(Number(process.env.SETUP_EXIT ?? 0));

@@ -1,36 +1,32 @@
+export type { ComponentOptions, ExternalAgentOptions, ResumeOptions, RunOptions } from "./agents/agent-options.js";
+export type { Component } from "./agents/component.js";
+export { ExternalAgent } from "./agents/external-agent.js";
+export type { ByteStream } from "./agents/files/byte-stream.js";
+export type { Commit } from "./agents/files/commit.js";
+export type { FileStream } from "./agents/files/file-stream.js";
+export type { FileInfo, SearchResult } from "./agents/files/file-view.js";
+export { ClaudeAgent, type ClaudeAgentOptions } from "./agents/harness/claude-agent.js";
+export { CodexAgent, type CodexAgentOptions } from "./agents/harness/codex-agent.js";
+export type { Attachment } from "./agents/inputs/attachments.js";
+export type { FileUpload } from "./agents/inputs/upload.js";
+export type { WorkspaceOption } from "./agents/inputs/workspace-option.js";
+export { Agent } from "./agents/model/agent.js";
+export type { LanguageModel, ModelOption } from "./agents/model/language-model.js";
+export type { AgentOptions } from "./agents/model/options.js";
+export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
+export type { AgentSession } from "./agents/session.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
 export type { CheckpointStore } from "./checkpoint/store.js";
-export type { ComponentOptions, ExternalAgentOptions, ResumeOptions, RunOptions } from "./components/agent-options.js";
-export type { Component } from "./components/component.js";
-export { ExternalAgent } from "./components/external-agent.js";
-export type { FactoryContext } from "./components/factory/context.js";
-export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from "./components/factory/factory.js";
-export type { ByteStream } from "./components/files/byte-stream.js";
-export type { Commit } from "./components/files/commit.js";
-export type { FileStream } from "./components/files/file-stream.js";
-export type { FileInfo, SearchResult } from "./components/files/file-view.js";
-export type { ApprovalRule } from "./components/gatekeeper.js";
-export { ClaudeAgent, type ClaudeAgentOptions } from "./components/harness/claude-agent.js";
-export { CodexAgent, type CodexAgentOptions } from "./components/harness/codex-agent.js";
-export type { Attachment } from "./components/inputs/attachments.js";
-export type { OutputSchema } from "./components/inputs/output-schema.js";
-export type { FileUpload } from "./components/inputs/upload.js";
-export type { WorkspaceOption } from "./components/inputs/workspace-option.js";
-export { Agent } from "./components/model/agent.js";
-export type { LanguageModel, ModelOption } from "./components/model/language-model.js";
-export type { AgentOptions } from "./components/model/options.js";
-export type { ListRunsOptions, RunPage } from "./components/run-pages.js";
-export type { AgentSession } from "./components/session.js";
-export type { Servable } from "./components/source.js";
-export type { Registry } from "./components/stored/registry.js";
-export { Team, type TeamOptions } from "./components/team/team.js";
-export type { Turn, TurnAnswer } from "./components/turn.js";
-export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./components/workflow/workflow.js";
-export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
-export type { ChangedFile, OutputFile, SessionCheckpoint } from "./protocol/checkpoint/history.js";
-export { type ErrorCode, type Failure, TurnholdError } from "./protocol/errors.js";
-export type { GitIdentity } from "./protocol/git-identity.js";
-export type { QueueOptions } from "./protocol/queue-settings.js";
+export type { FactoryContext } from "./compose/factory/context.js";
+export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from "./compose/factory/factory.js";
+export type { Servable } from "./compose/source.js";
+export type { Registry } from "./compose/stored/registry.js";
+export { Team, type TeamOptions } from "./compose/team/team.js";
+export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
+export { type ErrorCode, type Failure, TurnholdError } from "./core/errors.js";
+export type { GitIdentity } from "./core/git-identity.js";
+export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
+export type { QueueOptions } from "./core/queue-settings.js";
 export type {
   Approval,
   ComponentType,
@@ -41,10 +37,11 @@ export type {
   RunMetadata,
   RunStatus,
   ToolCall,
-} from "./protocol/run.js";
-export type { StepInfo, StepResult, UnfinishedStep } from "./protocol/step.js";
-export type { Tool, ToolContext, Toolkit } from "./protocol/tool.js";
-export type { TurnEvent, Usage } from "./protocol/turn.js";
+} from "./core/run.js";
+export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
+export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
+export type { TurnEvent, Usage } from "./core/turn.js";
+export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
 export type { ComputerStatus } from "./sandbox/provider.js";
 export type { ComputerName, Sandbox } from "./sandbox/sandbox.js";
@@ -52,3 +49,6 @@ export type { JwtOptions } from "./server/access/jwt-options.js";
 export { AgentServer, type AgentServerOptions, type ListenOptions } from "./server/agent-server.js";
 export type { Logger } from "./server/ops/logger.js";
 export type { Identity } from "./server/options.js";
+export type { Turn, TurnAnswer } from "./turn/external-turn.js";
+export type { OutputSchema } from "./turn/output-check.js";
+export type { ApprovalRule } from "./turn/tool-approvals.js";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { SDK_ENV } from "./support/agentcore/aws.js";
 import { agentCore, agentCoreAccess } from "./support/agentcore/index.js";
 import { newDatabaseUrl } from "./support/database.js";

@@ -7,7 +7,7 @@ import { FAULT_KINDS, planFor } from "../chaos/plan.js";
 import { Site } from "../chaos/rig/site.js";
 import { planToExpose, SABOTAGES } from "../chaos/sabotage.js";
 import { validate } from "../chaos/validators/index.js";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { describeDocker, testEngine } from "./support/sandboxes.js";
 
 // Not in a scratch folder: after a failure, these are the evidence.

@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { rmSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
-import { readStream } from "../src/protocol/checkpoint/stream.js";
+import { readStream } from "../src/checkpoint/format/stream.js";
+import { checkCheckpoints } from "../src/sessions/check.js";
 import { startGuest } from "./support/checkpoint-guest.js";
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
@@ -193,10 +194,10 @@ test("a collector that dies after any step loses nothing, and the next one finis
     finished = await dying.collect(signal).then(Boolean, () => false);
     await replica.close();
 
-    expect((await session.checkpoints.check()).problems).toEqual([]);
+    expect((await checkCheckpoints(session.checkpoints)).problems).toEqual([]);
     const settle = () => session.checkpoints.collect(signal).then(() => stored(store));
     await expect.poll(settle, { timeout: 60_000 }).toBeLessThan(50_000);
-    expect((await session.checkpoints.check()).problems).toEqual([]);
+    expect((await checkCheckpoints(session.checkpoints)).problems).toEqual([]);
     await session.delete();
     await session.checkpoints.collect(signal);
     expect(store.files()).toEqual([]);

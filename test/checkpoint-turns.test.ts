@@ -2,6 +2,8 @@ import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
+import { checkCheckpoints } from "../src/sessions/check.js";
+import { publishCheckpoint } from "../src/sessions/publish.js";
 import { CONVERSATION, gather, TRANSCRIPT } from "./support/checkpoint-guest.js";
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
@@ -24,7 +26,7 @@ test("any tree returns exactly, across warm turns, cold turns and collections", 
     }),
     { numRuns: Number(process.env.TURNHOLD_TEST_PROPERTY_RUNS ?? 8), endOnFailure: true },
   );
-  expect((await new Checkpoints(db).check()).problems).toEqual([]);
+  expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([]);
 });
 
 test("a one-file edit stores little, in a huge folder too, whether the computer is warm or restored", async () => {
@@ -54,7 +56,7 @@ test("a small turn writes nothing before it is published, and a rollback leaves 
   const staged = await session.stage("echo two > a; mkfifo pipe");
   expect(staged).toMatchObject({ skipped: ["/workspace/pipe"], skippedCount: 1 });
   const rolledBack = staged.writer.write(async (tx) => {
-    await session.checkpoints.publish(tx, staged);
+    await publishCheckpoint(tx, session.checkpoints, staged);
     throw new Error("cancelled");
   });
   await expect(rolledBack).rejects.toThrow("cancelled");
@@ -134,7 +136,7 @@ test.each([
   const message = expect.stringMatching(`Pack ${file.slice(-41, -5)} .* is ${how}.*backup`);
   const reading = session.open().then(({ stream }) => gather(stream));
   await expect(reading).rejects.toMatchObject({ code: "checkpoint_corrupt", message });
-  expect((await new Checkpoints(db).check()).problems).toEqual([
+  expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([
     { sessionId: session.id, checkpointId: second.id, isRecoveryPoint: true, message },
   ]);
   expect(await session.describe(first.id)).toContain("./a f");
@@ -152,13 +154,25 @@ test("check reads each pack once, and can be limited to a session", async () => 
   const get = store.get.bind(store);
   store.get = (key, ...rest) => keys.push(key) && get(key, ...rest);
   const [{ bytes }] = await db.query("SELECT sum(size) AS bytes FROM packs");
-  expect(await one.checkpoints.check()).toEqual({ sessions: 2, checkpoints: 4, packs: 4, bytes, problems: [] });
+  expect(await checkCheckpoints(one.checkpoints)).toEqual({
+    sessions: 2,
+    checkpoints: 4,
+    packs: 4,
+    bytes,
+    problems: [],
+  });
   expect(keys).toHaveLength(3);
-  expect(await one.checkpoints.check({ sessionId: two.id })).toMatchObject({ sessions: 1, checkpoints: 1, packs: 1 });
-  await expect(one.checkpoints.check({ sessionId: "nobody" })).rejects.toMatchObject({ code: "session_not_found" });
+  expect(await checkCheckpoints(one.checkpoints, { sessionId: two.id })).toMatchObject({
+    sessions: 1,
+    checkpoints: 1,
+    packs: 1,
+  });
+  await expect(checkCheckpoints(one.checkpoints, { sessionId: "nobody" })).rejects.toMatchObject({
+    code: "session_not_found",
+  });
 
   await db.query("UPDATE segments SET index = substring(index FOR length(index) - 1)");
-  expect((await one.checkpoints.check()).problems).toHaveLength(4);
+  expect((await checkCheckpoints(one.checkpoints)).problems).toHaveLength(4);
   await expect(two.open()).rejects.toMatchObject({ code: "checkpoint_corrupt" });
 });
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { eventually, gate, scratchDir } from "./support/agents.js";
 import { startApi } from "./support/http.js";
 import { notingTool } from "./support/providers.js";

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { guestBundlePath } from "../src/protocol/installation.js";
+import { guestBundlePath } from "../src/core/folders.js";
 import { versionLabels } from "../src/sandbox/docker/image.js";
 import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";

@@ -4,7 +4,7 @@ import { Option } from "commander";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { program } from "../src/cli/program.js";
-import { ERROR_CODES } from "../src/protocol/errors.js";
+import { ERROR_CODES } from "../src/core/errors.js";
 import { breaks } from "./compatibility/breaks.js";
 import { releases } from "./compatibility/release.js";
 import {

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { SCHEMA_VERSION } from "../src/db/migrate.js";
 import { AgentServer } from "../src/index.js";
+import { checkCheckpoints } from "../src/sessions/check.js";
 import { load } from "./compatibility/dump.js";
 import { phrasesOf, textOf } from "./compatibility/harness-text.js";
 import { ADA, delegate, keyedTurn, program } from "./compatibility/program.js";
@@ -55,7 +56,7 @@ for (const release of releases()) {
       const checkpoints = new Checkpoints(await app.db.open(), {});
       await checkpoints.collect(new AbortController().signal);
       const stored = release.read("database").filter(({ table }) => table === "checkpoints");
-      expect(await checkpoints.check()).toMatchObject({ checkpoints: stored.length, problems: [] });
+      expect(await checkCheckpoints(checkpoints)).toMatchObject({ checkpoints: stored.length, problems: [] });
     });
 
     test("replays a member's events with the team's session, and the member's own beside it", async () => {
@@ -126,7 +127,7 @@ for (const release of releases()) {
       const [oldest] = (await codex.session("later").checkpoints()).sort((a, b) => a.createdAt - b.createdAt);
       completed(await codex.session("later").rewind(oldest.checkpointId));
       await codex.deleteSessions({ sessionId: "codex" });
-      expect(await new Checkpoints(await db.open(), {}).check()).toMatchObject({ problems: [] });
+      expect(await checkCheckpoints(new Checkpoints(await db.open(), {}))).toMatchObject({ problems: [] });
       expect(await coldly("test -e ~/note || echo absent", "later")).toBe("absent");
     });
 

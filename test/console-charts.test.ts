@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { CHART_TYPES } from "../src/protocol/chart.js";
+import { CHART_TYPES } from "../src/core/chart.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";
 

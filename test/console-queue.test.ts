@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Workflow } from "../src/components/workflow/workflow.js";
+import { Workflow } from "../src/compose/workflow/workflow.js";
 import { clickAndStay, refocus, shows, useBrowser } from "./support/browser.js";
 import { echoAgent, runPath, startApi } from "./support/http.js";
 

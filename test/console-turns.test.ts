@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Agent, Team, TurnholdError } from "../src/index.js";
-import { leaseLost } from "../src/runs/lease.js";
-import { expireTickets } from "../src/runs/tickets.js";
+import { expireJobs } from "../src/queue/jobs.js";
+import { leaseLost } from "../src/queue/lease.js";
 import { LocalSandbox } from "../src/sandbox/local/index.js";
 import { functionAgent, gate, HARNESSES, harnessAgent, startModel, untilAborted } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
@@ -40,7 +40,7 @@ describeLocal("a turn in the console", () => {
     /** From the run's events, and the same once those are gone. */
     async function alwaysReads(lines) {
       await reads(lines);
-      await expireTickets(await api.db.open(), 0, new AbortController().signal);
+      await expireJobs(await api.db.open(), 0, new AbortController().signal);
       expect(await api.db.sql("SELECT FROM events")).toEqual([]);
       await Promise.all([view.page.waitForResponse(/\/events$/), view.page.reload()]);
       await reads(lines);

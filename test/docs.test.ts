@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { ERROR_CODES } from "../src/protocol/errors.js";
+import { ERROR_CODES } from "../src/core/errors.js";
 
 const pagesIn = (folder) =>
   readdirSync(folder, { recursive: true })

@@ -9,7 +9,7 @@ const start = nodeProgram(
 import { randomBytes } from "node:crypto";
 import { appendFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ExternalAgent } from "../src/components/external-agent.js";
+import { ExternalAgent } from "../src/agents/external-agent.js";
 import { PostgresDb } from "../src/db/postgres-db.js";
 
 const [dataDir, ballast] = ["data", "ballast"].map((name) => process.argv[2] + "/" + name);

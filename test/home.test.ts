@@ -2,7 +2,8 @@ import { chmodSync, writeFileSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
-import { readStream } from "../src/protocol/checkpoint/stream.js";
+import { readStream } from "../src/checkpoint/format/stream.js";
+import { checkCheckpoints } from "../src/sessions/check.js";
 import { collect, completed, HARNESSES, KEY, sandboxed, scratchDir } from "./support/agents.js";
 import { replies } from "./support/harness-rig.js";
 import { approveAll } from "./support/providers.js";
@@ -77,7 +78,7 @@ describeLocal("HOME", () => {
     completed(await session.rewind("start"));
     expect(printed(await turn("$ cat ~/log"))).toBe("setup");
     await agent.deleteSessions({ sessionId: "s1" });
-    expect(await new Checkpoints(await db.open(), {}).check()).toMatchObject({ sessions: 1, problems: [] });
+    expect(await checkCheckpoints(new Checkpoints(await db.open(), {}))).toMatchObject({ sessions: 1, problems: [] });
     expect(printed(await turn("$ cat ~/log", { sessionId: "fork" }))).toBe("setup one two");
   });
 

@@ -54,7 +54,7 @@ test("any lie on any route fails that turn and commits nothing, while another se
   await fc.assert(
     fc.asyncProperty(lies, async ([route, { reply, outcome = {} }]) => {
       const lie = ({ channel }) => {
-        channel.lastWords = Buffer.from(JSON.stringify(outcome));
+        channel.trailer = Buffer.from(JSON.stringify(outcome));
         return reply;
       };
       const [run] = await Promise.all([
@@ -83,7 +83,7 @@ test("any text in a well-formed reply is stored and read back, and breaks nothin
         const call = { id: `1${a}`, name: b, args: { [`k${c}`]: d } };
         const turn = ({ channel }) => {
           const failure = { code: "harness_failed", message: e };
-          if (fails) channel.lastWords = Buffer.from(JSON.stringify({ failure }));
+          if (fails) channel.trailer = Buffer.from(JSON.stringify({ failure }));
           return [
             { type: "toolCompleted", id: "never started", result: a, isError: false },
             { type: "toolStarted", ...call },

@@ -45,7 +45,7 @@ test("a retry is told what an approved call gave, and does not make it again", a
   const paused = await runWith({ turn: deferring(callOf("a")) });
   guest.routes.turn = async ({ ask, channel }) => {
     if (told.push(await ask("callTool", callOf("a"))) > 1) return line(ending());
-    channel.lastWords = Buffer.from(JSON.stringify({ failure: { code: "model_unavailable", message: "" } }));
+    channel.trailer = Buffer.from(JSON.stringify({ failure: { code: "model_unavailable", message: "" } }));
   };
   completed(await agent.continue(paused.runId, approveAll(paused)));
   expect([made, told.map(({ result }) => result)]).toEqual([["deploy 1"], ["deploy did 1", "deploy did 1"]]);

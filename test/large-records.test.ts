@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { copyLineage } from "../src/checkpoint/fork.js";
 import { TurnholdError, Workflow } from "../src/index.js";
-import { createSession } from "../src/runs/sessions.js";
+import { copyLineage } from "../src/sessions/fork.js";
+import { createSession } from "../src/sessions/records.js";
 import { collect, completed, functionAgent, newDb } from "./support/agents.js";
 import { startApi } from "./support/http.js";
 import { traffic } from "./support/traffic.js";

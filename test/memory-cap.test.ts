@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { expect, test } from "vitest";
 import WebSocket from "ws";
-import { createSession } from "../src/runs/sessions.js";
+import { createSession } from "../src/sessions/records.js";
 import { cappedReplica, times } from "./support/capped-replica.js";
 
 const RUNS = "/agents/puppet/runs";

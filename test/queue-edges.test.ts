@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { claim } from "../src/runs/claim.js";
-import { end, lockRun, PLACE } from "../src/runs/finish.js";
+import { claim } from "../src/queue/claim.js";
+import { end, lockRun, PLACE } from "../src/queue/finish.js";
 import { completed, eventually } from "./support/agents.js";
 import { startApi } from "./support/http.js";
 import { ending, line, PLAIN_CAPTURE, withScriptedGuest } from "./support/scripted-guest.js";
@@ -60,7 +60,7 @@ test("a run that is ended by another between its turn and its commit leaves no c
   completed(await runWith({}));
 });
 
-test("a session that was made without a user is 404 to a user, in every mode and before any ticket", async () => {
+test("a session that was made without a user is 404 to a user, in every mode and before any job", async () => {
   const api = await startApi();
   await api.run("hello", { session_id: "s" });
   for (const stream of ["true", "false"]) {

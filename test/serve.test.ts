@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSyn
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
 import { databaseUrl, newSchemaName } from "./support/database.js";
 import { startNode } from "./support/processes.js";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { Service } from "../src/components/service.js";
+import { Service } from "../src/compose/service.js";
 import { Agent, Team } from "../src/index.js";
 import { collect, harnessAgent, newDb, startModel } from "./support/agents.js";
 import { apiOn, namesOf } from "./support/http.js";

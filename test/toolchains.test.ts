@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test } from "vitest";
-import { HOME_DIR } from "../src/protocol/layout.js";
+import { HOME_DIR } from "../src/core/layout.js";
 import { HARNESSES, sandboxed } from "./support/agents.js";
 import { needsPrograms, needsSystemPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";

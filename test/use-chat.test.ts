@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, test } from "vitest";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { eventually, functionAgent, gate, untilAborted } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { Fleet } from "../src/coordinator/fleet.js";
-import { sweep } from "../src/coordinator/sweep.js";
-import { Queue } from "../src/runs/queue.js";
+import { Maintenance } from "../src/computers/maintenance.js";
+import { sweep } from "../src/computers/sweep.js";
+import { Queue } from "../src/queue/queue.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
@@ -137,7 +137,7 @@ describeDocker("in Docker", () => {
     const { turn, agent, db, computers } = await sandboxed("claude", sandbox, { script });
     // Takes the place of the sweep that comes every 30 s, which would otherwise be free to come first.
     const nowhere = { engine: async () => ({ id: "nowhere" }), probing: { address: "nowhere" } };
-    (await Fleet.of(db)).watchEngine(await sandbox.provider.engine(), nowhere);
+    (await Maintenance.of(db)).watchEngine(await sandbox.provider.engine(), nowhere);
     const neighbour = await sandboxed("claude", dockerSandbox());
     await Promise.all([
       turn("hello", { sessionId: "expired" }),

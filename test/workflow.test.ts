@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { packageDir } from "../src/protocol/installation.js";
+import { packageDir } from "../src/core/folders.js";
 import { collect, eventually, KEY, newDb, startModel } from "./support/agents.js";
 import { databaseUrl } from "./support/database.js";
 import { eventsOf, post, startServe } from "./support/replicas.js";

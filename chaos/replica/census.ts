@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { queryObjects } from "node:v8";
-import { Listener } from "../../src/db/listener.js";
-import { Notices } from "../../src/runs/notices.js";
+import { NoticeListener } from "../../src/db/listener.js";
+import { Notices } from "../../src/queue/notices.js";
 
 export type Census = Record<
   | "sockets"
@@ -39,7 +39,7 @@ function trackSubscriptions<Owner extends object>(prototype: Owner, name: keyof 
 
 /** Node cannot list a process's listeners, so from now on note, weakly, all that is given one. */
 export function trackListeners(): void {
-  trackSubscriptions(Listener.prototype, "subscribe");
+  trackSubscriptions(NoticeListener.prototype, "subscribe");
   trackSubscriptions(Notices.prototype, "on");
   const methods = [
     [EventEmitter.prototype, "on"],

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
-import { PORT, Server, SOCKET, SUPERUSER } from "../../src/db/embedded/server.js";
+import { PORT, PostgresServer, SOCKET, SUPERUSER } from "../../src/db/embedded/server.js";
 import { runAsync, runBlocking } from "../../src/db/embedded/waiting.js";
 
 export const urlOf = (socketDir: string, name: string): string =>
@@ -11,13 +11,13 @@ export const urlOf = (socketDir: string, name: string): string =>
 export class Postgres {
   readonly socket: string;
   readonly url: string;
-  readonly #server: Server;
+  readonly #server: PostgresServer;
   readonly #pool: pg.Pool;
   readonly #stopAtExit = (): void => runBlocking(this.#server.stop());
 
   constructor(dir: string) {
     mkdirSync(dir);
-    this.#server = new Server(dir);
+    this.#server = new PostgresServer(dir);
     this.socket = join(this.#server.dataDir, SOCKET);
     this.url = urlOf(this.#server.dataDir, "campaign");
     this.#pool = new pg.Pool({ connectionString: this.url, max: 3 }).on("error", () => {});

@@ -3,7 +3,7 @@ import { runInTestEnvironment } from "./test-environment.mjs";
 
 /** Bundles a TypeScript program of the checkout, and runs its main.ts as the tests are run. Gives its exit code. */
 export function runBundled(folder, entryPoints) {
-  // Two folders below the root, like dist/protocol/: packageDir() is bundled too, and counts on that.
+  // Two folders below the root, like dist/core/: packageDir() is bundled too, and counts on that.
   const outdir = `.turnhold/${folder}`;
   return runInTestEnvironment(async () => {
     const { build } = await import("esbuild");

@@ -51,7 +51,7 @@ const PARTS = {
     },
   },
   console: {
-    inputs: () => [...["console", "src/client", "src/protocol"].flatMap(sourcesIn), ...SETTINGS],
+    inputs: () => [...["console", "src/client", "src/core", "src/wire"].flatMap(sourcesIn), ...SETTINGS],
     owns: (file) => file.startsWith("console/"),
     async make(staging) {
       const config = "console/vite.config.ts";

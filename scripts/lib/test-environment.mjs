@@ -32,7 +32,7 @@ function builtEnvironment(home, cacheDir) {
 /** Sets up the checkout and the machine, then runs Node in an environment built from nothing. Gives its exit code. */
 export async function runInTestEnvironment(nodeArguments) {
   await prepareCheckout();
-  const { cacheDir } = await import("../../dist/protocol/installation.js");
+  const { cacheDir } = await import("../../dist/core/folders.js");
   const { inCi } = await import("../../dist/cli/setup/machine.js");
 
   // Installers need the real HOME and their own settings, but no key.

@@ -1,9 +1,9 @@
+import { hasCode, TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
-import { TREE } from "../protocol/checkpoint/object.js";
-import { hasCode, TurnholdError } from "../protocol/errors.js";
-import type { Hold } from "./checkpoint.js";
+import type { SegmentHold } from "./checkpoint.js";
+import { TREE } from "./format/object.js";
 import { type CheckpointRecord, findCheckpoint, select, verifyRecord } from "./load.js";
-import { readOutputs } from "./outputs.js";
+import { readOutputs } from "./output-holds.js";
 import { type IndexedBlock, isUsed, objectsOf, PACK_HEADER, usedIn } from "./pack.js";
 import type { PackName, PackStores } from "./pack-stores.js";
 import {
@@ -19,7 +19,7 @@ import {
   segmentOf,
 } from "./segment-reader.js";
 
-interface Subject {
+export interface CheckedCheckpoint {
   sessionId: string;
   checkpointId: string;
   /** If so, the session's next cold turn fails. */
@@ -27,12 +27,12 @@ interface Subject {
 }
 
 /** A run whose outputs have outlived its checkpoint. */
-interface OutputSubject {
+export interface CheckedOutputs {
   sessionId: string;
   runId: string;
 }
 
-export type CheckProblem = (Subject | OutputSubject) & { message: string };
+export type CheckProblem = (CheckedCheckpoint | CheckedOutputs) & { message: string };
 
 export interface CheckReport {
   sessions: number;
@@ -55,7 +55,7 @@ function asProblem(error: unknown): TurnholdError {
 }
 
 /** Checks the checkpoints of one family, which share packs, and reads each pack once. */
-class FamilyCheck {
+export class FamilyCheck {
   readonly #sql: Sql;
   readonly #stores: PackStores;
   readonly #report: CheckReport;
@@ -72,7 +72,7 @@ class FamilyCheck {
     this.#signal = signal;
   }
 
-  async check(subject: Subject): Promise<void> {
+  async check(subject: CheckedCheckpoint): Promise<void> {
     const find = () => findCheckpoint(this.#sql, subject.sessionId, subject.checkpointId);
     const record = await find();
     if (!record) return;
@@ -83,7 +83,7 @@ class FamilyCheck {
     if (problem) this.#report.problems.push({ ...subject, message: problem.message });
   }
 
-  async checkOutputs(subject: OutputSubject): Promise<void> {
+  async checkOutputs(subject: CheckedOutputs): Promise<void> {
     const problem = await this.#verifyOutputs(subject.runId).catch(asProblem);
     // Its session may have been deleted meanwhile.
     if (problem && (await readOutputs(this.#sql, subject.runId)).files.length > 0)
@@ -105,7 +105,10 @@ class FamilyCheck {
   }
 
   /** Throws if a block that is held is damaged. */
-  async #readHeld(record: { id: string; holds: Hold[] }): Promise<{ selections: Selection[]; trees: ReadBlock[] }> {
+  async #readHeld(record: {
+    id: string;
+    holds: SegmentHold[];
+  }): Promise<{ selections: Selection[]; trees: ReadBlock[] }> {
     for (const { segmentId } of record.holds) {
       if (!this.#segments.has(segmentId) && !this.#unreadable.has(segmentId)) await this.#readPackOf(segmentId);
       if (this.#unreadable.has(segmentId)) throw this.#unreadable.get(segmentId);
@@ -165,49 +168,4 @@ class FamilyCheck {
       this.#blocks.set(block, asProblem(error));
     }
   }
-}
-
-// While a turn's checkpoint is kept, it holds all that the turn's outputs do.
-const OUTLIVING = `
-SELECT DISTINCT session_id AS "sessionId", run_id AS "runId" FROM output_segments held JOIN runs ON runs.id = run_id
-WHERE family = $1 AND ($2::text IS NULL OR session_id = $2) AND NOT EXISTS (
-  SELECT FROM checkpoints c WHERE c.session_id = runs.session_id AND c.run_id = held.run_id AND kind = 'turn')`;
-
-/** Reads every kept checkpoint and output whole, or one session's. It changes nothing, and is safe beside turns and collectors. */
-export async function check(
-  sql: Sql,
-  stores: PackStores,
-  sessionId: string | undefined,
-  signal: AbortSignal,
-): Promise<CheckReport> {
-  if (sessionId !== undefined && (await sql.query("SELECT FROM sessions WHERE id = $1", [sessionId])).length === 0) {
-    throw new TurnholdError("session_not_found", `There is no session "${sessionId}". Check the id and the database.`);
-  }
-  const families = await sql.query<{ family: string }>(
-    `SELECT family FROM checkpoints WHERE $1::text IS NULL OR session_id = $1
-     UNION SELECT family FROM output_segments JOIN runs ON runs.id = run_id WHERE $1::text IS NULL OR session_id = $1`,
-    [sessionId],
-  );
-  const report: CheckReport = { sessions: 0, checkpoints: 0, packs: 0, bytes: 0, problems: [] };
-  const sessions = new Set<string>();
-  for (const { family } of families) {
-    const subjects = await sql.query<Subject>(
-      `SELECT session_id AS "sessionId", checkpoints.id AS "checkpointId",
-         checkpoints.id IS NOT DISTINCT FROM checkpoint_id AS "isRecoveryPoint"
-       FROM checkpoints JOIN sessions ON sessions.id = session_id
-       WHERE family = $1 AND ($2::text IS NULL OR session_id = $2) ORDER BY seq`,
-      [family, sessionId],
-    );
-    const familyCheck = new FamilyCheck(sql, stores, report, signal);
-    for (const subject of subjects) {
-      signal.throwIfAborted();
-      sessions.add(subject.sessionId);
-      await familyCheck.check(subject);
-    }
-    for (const subject of await sql.query<OutputSubject>(OUTLIVING, [family, sessionId])) {
-      signal.throwIfAborted();
-      await familyCheck.checkOutputs(subject);
-    }
-  }
-  return { ...report, sessions: sessions.size };
 }

@@ -1,11 +1,11 @@
 import type { Transact } from "../db/sql.js";
-import type { ObjectGraph } from "../protocol/checkpoint/graph.js";
-import type { ObjectId } from "../protocol/checkpoint/object.js";
+import type { ObjectGraph } from "./format/graph.js";
+import type { ObjectId } from "./format/object.js";
 import type { NewPack } from "./pack.js";
 import type { RecentObjects } from "./recent-objects.js";
 
 /** One attempt at a run. It is live while its run is RUNNING with this attempt number. */
-export interface Writer {
+export interface WritingAttempt {
   runId: string;
   attempt: number;
   sessionId: string;
@@ -23,7 +23,7 @@ export interface Conversation {
 export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "pause";
 
 /** A checkpoint's use of one segment. */
-export interface Hold {
+export interface SegmentHold {
   /** Segments in this order give every tree after the trees that it names. */
   position: number;
   segmentId: string;
@@ -47,7 +47,7 @@ export interface Checkpoint {
   readonly family: string;
   readonly root: ObjectId;
   readonly graph: ObjectGraph;
-  readonly holds: readonly Hold[];
+  readonly holds: readonly SegmentHold[];
   readonly recent: RecentObjects;
 }
 
@@ -63,9 +63,9 @@ export interface StagedCheckpoint {
   readonly skippedCount: number;
   readonly checkpoint: Checkpoint;
   readonly baseId: string | undefined;
-  readonly writer: Writer;
+  readonly writer: WritingAttempt;
   /** A small pack for the Postgres store, which is written by the publishing transaction. */
-  readonly rider: NewPack | undefined;
-  /** Rider or not, so that what is new can be read without the store. */
+  readonly inlinePack: NewPack | undefined;
+  /** Inline or not, so that what is new can be read without the store. */
   readonly lastPack: NewPack | undefined;
 }

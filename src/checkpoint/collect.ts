@@ -1,6 +1,6 @@
 import type { Database } from "../db/database.js";
 import type { PackName, PackStores } from "./pack-stores.js";
-import { lockFamily, PATIENCE, Repack, type Shelf } from "./repack.js";
+import { CLAIM_INTERVAL, lockFamily, Repack, type Shelf } from "./repack.js";
 
 export interface CollectReport {
   deletedPacks: number;
@@ -11,7 +11,7 @@ export interface CollectReport {
 }
 
 const attemptIsLive = (table: string): string =>
-  `EXISTS (SELECT FROM runs WHERE runs.id = ${table}.run_id AND runs.attempt = ${table}.attempt AND status = 'RUNNING')`;
+  `EXISTS (SELECT FROM live_attempts live WHERE live.run_id = ${table}.run_id AND live.attempt = ${table}.attempt)`;
 
 const REVIEW_IS_DUE = `NOT ${attemptIsLive("pack_reviews")}
   AND (collector IS NULL OR claimed_until < now() OR replica_is_absent(collector))`;
@@ -51,7 +51,7 @@ export class Collection {
   async #review(shelf: Shelf): Promise<void> {
     // The claim only saves duplicate work. Nothing below depends on being alone.
     const claimed = await this.#db.query<{ id: number }>(
-      `UPDATE pack_reviews SET collector = $3, claimed_until = now() + ${PATIENCE} WHERE id = ANY (ARRAY(
+      `UPDATE pack_reviews SET collector = $3, claimed_until = now() + ${CLAIM_INTERVAL} WHERE id = ANY (ARRAY(
          SELECT id FROM pack_reviews WHERE family = $1 AND store = $2 AND ${REVIEW_IS_DUE} FOR UPDATE SKIP LOCKED
        )) RETURNING id`,
       [shelf.family, shelf.store, this.#db.replicaId],

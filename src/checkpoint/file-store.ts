@@ -1,6 +1,6 @@
 import { mkdir, open, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import { CheckpointStore } from "./store.js";
 
 /** @internal */

@@ -1,12 +1,12 @@
 import { setImmediate } from "node:timers/promises";
+import { TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
-import { KNOWN_AREAS } from "../protocol/checkpoint/areas.js";
-import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
-import { ObjectGraph } from "../protocol/checkpoint/graph.js";
-import { CHUNK, FormatError, isKnownFormat, TREE } from "../protocol/checkpoint/object.js";
-import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
+import type { Checkpoint, Conversation, SegmentHold } from "./checkpoint.js";
+import { KNOWN_AREAS } from "./format/areas.js";
+import { joinBlock, plainFrame } from "./format/frame.js";
+import { ObjectGraph } from "./format/graph.js";
+import { CHUNK, FormatError, isKnownFormat, TREE } from "./format/object.js";
+import { endFrame, rootFrame, streamHeader } from "./format/stream.js";
 import { isUsed, objectsOf, usedIn } from "./pack.js";
 import {
   damagedCheckpoint,
@@ -25,11 +25,11 @@ export interface CheckpointRecord {
   format: number;
   root: Buffer;
   conversation: Conversation | null;
-  holds: Hold[];
+  holds: SegmentHold[];
 }
 
 export async function findCheckpoint(sql: Sql, sessionId: string, id: string): Promise<CheckpointRecord | undefined> {
-  const rows = await sql.query<Omit<CheckpointRecord, "holds"> & Hold>(
+  const rows = await sql.query<Omit<CheckpointRecord, "holds"> & SegmentHold>(
     `SELECT id, family, format, root, conversation, position, segment_id AS "segmentId", used, used_bytes AS "usedBytes"
      FROM checkpoints LEFT JOIN checkpoint_segments ON checkpoint_id = id
      WHERE id = $1 AND session_id = $2 ORDER BY position`,

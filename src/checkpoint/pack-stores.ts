@@ -1,5 +1,5 @@
+import { hasCode, messageOf, TurnholdError } from "../core/errors.js";
 import type { Database } from "../db/database.js";
-import { hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
 import { FILE_LOCATION, FileCheckpointStore } from "./file-store.js";
 import { POSTGRES, PostgresStore } from "./postgres-store.js";
 import { S3_LOCATION, S3CheckpointStore } from "./s3/s3-store.js";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { Cursor } from "../protocol/checkpoint/cursor.js";
-import { CHUNK, ID_BYTES, idOf, type Kind, must, type ObjectId, TREE } from "../protocol/checkpoint/object.js";
+import { Cursor } from "./format/cursor.js";
+import { CHUNK, ID_BYTES, idOf, type Kind, must, type ObjectId, TREE } from "./format/object.js";
 
 /** Of packs and their indexes, which checkpoints of either format share. */
 const PACK_VERSION = 1;

@@ -7,12 +7,14 @@ import { block, capture, chunk, DATA, extent, file, folder, part, TALK, tree } f
 import { CONVERSATION, gather } from "../../test/support/checkpoint-guest.js";
 import { signal, TestSession } from "../../test/support/checkpoint-host.js";
 import { openDatabase } from "../../test/support/database.js";
-import { KNOWN_AREAS } from "../protocol/checkpoint/areas.js";
-import { joinBlock, plainFrame } from "../protocol/checkpoint/frame.js";
-import { CHUNK, idOf, TREE } from "../protocol/checkpoint/object.js";
-import { endFrame, rootFrame, streamHeader } from "../protocol/checkpoint/stream.js";
-import { TurnholdError } from "../protocol/errors.js";
-import { Pace } from "./files/pace.js";
+import { TurnholdError } from "../core/errors.js";
+import { checkCheckpoints } from "../sessions/check.js";
+import { TimeSlicer } from "../workspace/browse/pace.js";
+import { snapshotAt } from "../workspace/browse/snapshots.js";
+import { KNOWN_AREAS } from "./format/areas.js";
+import { joinBlock, plainFrame } from "./format/frame.js";
+import { CHUNK, idOf, TREE } from "./format/object.js";
+import { endFrame, rootFrame, streamHeader } from "./format/stream.js";
 
 const GOOD = capture([DATA, tree(file("a", extent(DATA)))]);
 const withParts = (...parts) => capture([...new Set(parts), tree(folder("d", ...parts))]);
@@ -158,8 +160,8 @@ test("a checkpoint with an area of a later version is checked and read, but not 
   const known = KNOWN_AREAS as string[];
   known.push("services");
   await session.commit(await session.receive(bytes, await session.begin()).finally(() => known.pop()));
-  expect(await session.checkpoints.check()).toMatchObject({ checkpoints: 1, problems: [] });
-  await expect(session.checkpoints.snapshotAt(session.id, "latest", new Pace(signal))).resolves.toBeDefined();
+  expect(await checkCheckpoints(session.checkpoints)).toMatchObject({ checkpoints: 1, problems: [] });
+  await expect(snapshotAt(session.checkpoints, session.id, "latest", new TimeSlicer(signal))).resolves.toBeDefined();
   await expect(session.open()).rejects.toMatchObject({
     code: "schema_incompatible",
     message: expect.stringContaining('"services"'),
@@ -179,8 +181,8 @@ test("format 2 never changes", async () => {
   const session = new TestSession(await openDatabase());
   const link = { ...file("l\xff"), type: "symlink", target: "a", inode: 7, mtime: { seconds: -2n, nanoseconds: 3 } };
   const bytes = capture([DATA, tree(file("a", { length: 4096 }, extent(DATA)), folder("d"), link)]);
-  const { rider } = await session.commit(await session.receive(bytes, await session.begin()));
-  const written = [bytes, rider.bytes, rider.segments[0].index, await gather((await session.open()).stream)];
+  const { inlinePack } = await session.commit(await session.receive(bytes, await session.begin()));
+  const written = [bytes, inlinePack.bytes, inlinePack.segments[0].index, await gather((await session.open()).stream)];
   expect(written.map((one) => Buffer.from(idOf(one), "latin1").toString("hex", 0, 8))).toMatchInlineSnapshot(`
     [
       "d28be6b1b56c0c38",

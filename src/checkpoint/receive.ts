@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import { type CaptureLimits, sumOf } from "../protocol/checkpoint/areas.js";
-import { ObjectGraph } from "../protocol/checkpoint/graph.js";
+import { TurnholdError } from "../core/errors.js";
+import type { Checkpoint, Conversation, StagedCheckpoint, WritingAttempt } from "./checkpoint.js";
+import { type CaptureLimits, sumOf } from "./format/areas.js";
+import { ObjectGraph } from "./format/graph.js";
 import {
   FormatError,
   idOf,
@@ -11,10 +13,8 @@ import {
   type ObjectId,
   TREE,
   tooLarge,
-} from "../protocol/checkpoint/object.js";
-import { readStream, type Skipped, type StreamRecord } from "../protocol/checkpoint/stream.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { Checkpoint, Conversation, StagedCheckpoint, Writer } from "./checkpoint.js";
+} from "./format/object.js";
+import { readStream, type Skipped, type StreamRecord } from "./format/stream.js";
 import { type NewPack, PackBuilder } from "./pack.js";
 import type { PackStores } from "./pack-stores.js";
 import { POSTGRES } from "./postgres-store.js";
@@ -28,12 +28,12 @@ export interface ReceiveOptions {
   conversation: Conversation | undefined;
   /** What the guest was told. Default: the agent's, without /tmp. */
   limits?: CaptureLimits;
-  writer: Writer;
+  writer: WritingAttempt;
   signal: AbortSignal;
 }
 
-/** The session stays locked while a rider is written, so it must be small. */
-const RIDER_BYTES = 512 << 10;
+/** The session stays locked while a inlinePack is written, so it must be small. */
+const INLINE_PACK_BYTES = 512 << 10;
 
 /** The longest entry that does not grow with file data: a link, with the longest name and target. */
 const ENTRY_BYTES = 4400;
@@ -61,7 +61,7 @@ async function* abortable(stream: AsyncIterable<Uint8Array>, signal: AbortSignal
 }
 
 /** Verifies one capture and writes its packs. */
-export class Reception {
+export class CheckpointWriter {
   readonly #stores: PackStores;
   /** Of all areas together, since only the root says which an object belongs to. */
   readonly #limits: Limits;
@@ -142,8 +142,8 @@ export class Reception {
     const { base, writer } = this.#options;
     const checkpoint = { id: randomUUID(), family: this.#family, ...this.#verifier.finish(root, this.#segments) };
     const last = this.#pack.objectCount > 0 ? this.#closePack() : undefined;
-    const rides = last && this.#stores.own === POSTGRES && last.bytes.length <= RIDER_BYTES;
-    if (last && !rides) await this.#startWriting(last);
+    const isInline = last && this.#stores.own === POSTGRES && last.bytes.length <= INLINE_PACK_BYTES;
+    if (last && !isInline) await this.#startWriting(last);
     await this.#writing;
     return {
       id: checkpoint.id,
@@ -155,7 +155,7 @@ export class Reception {
       checkpoint,
       baseId: base?.id,
       writer,
-      rider: rides ? last : undefined,
+      inlinePack: isInline ? last : undefined,
       lastPack: last,
     };
   }

@@ -1,4 +1,4 @@
-import type { ObjectId } from "../protocol/checkpoint/object.js";
+import type { ObjectId } from "./format/object.js";
 import { Lru } from "./lru.js";
 
 /** The trees of about 100,000 files. */

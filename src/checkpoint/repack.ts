@@ -1,7 +1,7 @@
+import { hasCode, warn } from "../core/errors.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { compressedFrame, joinBlock } from "../protocol/checkpoint/frame.js";
-import { hasCode, warn } from "../protocol/errors.js";
+import { compressedFrame, joinBlock } from "./format/frame.js";
 import { type IndexedObject, type NewPack, objectsOf, PackBuilder, usedIn } from "./pack.js";
 import type { PackStores } from "./pack-stores.js";
 import { openBlock, SegmentReader, type Selection } from "./segment-reader.js";
@@ -13,7 +13,7 @@ export interface Shelf {
 }
 
 /** How long a collector may take over one step before others assume that it is stuck. */
-export const PATIENCE = "interval '10 minutes'";
+export const CLAIM_INTERVAL = "interval '10 minutes'";
 
 /** Every turn leaves a pack. Merging the small ones keeps a restore to a few requests. */
 const SMALL_BYTES = 1 << 20;
@@ -133,7 +133,7 @@ export class Repack {
     const { family, store } = this.#shelf;
     await this.#db.query(
       `INSERT INTO packs (id, family, store, size, object_bytes, collector, state, due_at)
-       VALUES ($1, $2, $3, $4, $5, $6, 'repacking', now() + ${PATIENCE})`,
+       VALUES ($1, $2, $3, $4, $5, $6, 'repacking', now() + ${CLAIM_INTERVAL})`,
       [id, family, store, bytes.length, objectBytes, this.#db.replicaId],
     );
     await this.#stores.put({ packId: id, store }, bytes, this.#signal);

@@ -1,8 +1,8 @@
+import { hasCode, TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
-import { ahead } from "../protocol/checkpoint/ahead.js";
-import { contentOf, splitBlock } from "../protocol/checkpoint/frame.js";
-import { FormatError, idOf, type Kind, must } from "../protocol/checkpoint/object.js";
-import { hasCode, TurnholdError } from "../protocol/errors.js";
+import { ahead } from "./format/ahead.js";
+import { contentOf, splitBlock } from "./format/frame.js";
+import { FormatError, idOf, type Kind, must } from "./format/object.js";
 import { decodeIndex, type IndexedBlock, type IndexedObject, objectsOf, usedIn } from "./pack.js";
 import type { PackName, PackStores } from "./pack-stores.js";
 

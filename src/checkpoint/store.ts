@@ -1,4 +1,4 @@
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 
 /**
  * Where the bytes of checkpoints are kept. Postgres records what they mean, so a store needs no listing, no locks and

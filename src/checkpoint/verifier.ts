@@ -1,11 +1,11 @@
-import { areaOf, areasOf, type CaptureLimits, checkAreas, sumOf } from "../protocol/checkpoint/areas.js";
-import type { ObjectGraph } from "../protocol/checkpoint/graph.js";
-import { type Limits, must, NO_LIMITS, type ObjectId } from "../protocol/checkpoint/object.js";
-import { COLUMN, type ObjectTable } from "../protocol/checkpoint/object-table.js";
-import { decodeTree, type Entry, type Tree } from "../protocol/checkpoint/tree.js";
-import { TurnholdError } from "../protocol/errors.js";
-import { CONVERSATION_PATHS, isTranscriptOf } from "../protocol/layout.js";
-import type { Checkpoint, Conversation, Hold } from "./checkpoint.js";
+import { TurnholdError } from "../core/errors.js";
+import { CONVERSATION_PATHS, isTranscriptOf } from "../core/layout.js";
+import type { Checkpoint, Conversation, SegmentHold } from "./checkpoint.js";
+import { areaOf, areasOf, type CaptureLimits, checkAreas, sumOf } from "./format/areas.js";
+import type { ObjectGraph } from "./format/graph.js";
+import { type Limits, must, NO_LIMITS, type ObjectId } from "./format/object.js";
+import { COLUMN, type ObjectTable } from "./format/object-table.js";
+import { decodeTree, type Tree, type TreeEntry } from "./format/tree.js";
 import { bitsOf } from "./pack.js";
 import { RecentObjects } from "./recent-objects.js";
 
@@ -92,7 +92,7 @@ export class Verifier {
     return true;
   }
 
-  #leadsToTranscript(entry: Entry): boolean {
+  #leadsToTranscript(entry: TreeEntry): boolean {
     if (!this.#conversation) return false;
     if (entry.type === "folder") return entry.trees.some((id) => this.#transcripts.has(this.#graph.table.find(id)));
     if (entry.type !== "file" || !isTranscriptOf(entry.name, this.#conversation.nativeId)) return false;
@@ -101,7 +101,7 @@ export class Verifier {
 }
 
 /** The holds on these rows' objects. `segments` gives the segment at each position. */
-export function holdsOf(table: ObjectTable, rows: Iterable<number>, segments: Map<number, string>): Hold[] {
+export function holdsOf(table: ObjectTable, rows: Iterable<number>, segments: Map<number, string>): SegmentHold[] {
   const uses = new Map<number, { ordinals: number[]; usedBytes: number }>();
   for (const row of rows) {
     const position = table.get(row, COLUMN.segment);

@@ -1,9 +1,10 @@
 import { createInterface } from "node:readline/promises";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
-import type { Approval, RunStatus } from "../protocol/run.js";
-import type { WireEvent } from "../protocol/wire/events.js";
+import type { RunRef } from "../client/types.js";
+import type { Approval, RunStatus } from "../core/run.js";
+import type { WireEvent } from "../wire/events.js";
+import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { continueLine } from "./continue-line.js";
-import type { Correspondent, CorrespondentFlags, RunRef } from "./correspondent.js";
 import { EXIT_CANCELLED } from "./interrupt.js";
 import { noteCancelled, showTurn, type WireCall } from "./show-turn.js";
 import { note } from "./terminal.js";
@@ -20,7 +21,7 @@ export const EXIT_CODES: Record<RunStatus, number> = {
 };
 
 /** Resolves with a line, or with nothing at the end of the input. */
-export type Ask = (question: string, signal: AbortSignal) => Promise<string | undefined>;
+export type ReadLine = (question: string, signal: AbortSignal) => Promise<string | undefined>;
 
 const TYPED_AHEAD_MS = 100;
 
@@ -38,7 +39,7 @@ export async function pastTypedAhead(input: NodeJS.ReadableStream = process.stdi
   input.off("data", onData);
 }
 
-const askAtTerminal: Ask = async (question, signal) => {
+const askAtTerminal: ReadLine = async (question, signal) => {
   if (!process.stdin.isTTY) return undefined;
   // Not as a terminal, so that Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
@@ -55,7 +56,7 @@ export function shownCall({ tool_name: name, tool_args: args }: WireCall): strin
   );
 }
 
-async function answersTo(calls: WireCall[], ask: Ask, signal: AbortSignal): Promise<Approval[] | undefined> {
+async function answersTo(calls: WireCall[], ask: ReadLine, signal: AbortSignal): Promise<Approval[] | undefined> {
   const approvals: Approval[] = [];
   for (const call of calls) {
     note(`The agent wants to call ${shownCall(call)}`);
@@ -71,7 +72,7 @@ async function answersTo(calls: WireCall[], ask: Ask, signal: AbortSignal): Prom
   return approvals;
 }
 
-async function printRun(agent: Correspondent, events: AsyncIterable<WireEvent>): Promise<RunStatus> {
+async function printRun(agent: AgentClient, events: AsyncIterable<WireEvent>): Promise<RunStatus> {
   let last: RunRef | undefined;
   for await (last of events);
   const run = last && (await agent.read(last));
@@ -82,9 +83,9 @@ async function printRun(agent: Correspondent, events: AsyncIterable<WireEvent>):
 interface Viewing {
   signal: AbortSignal;
   /** As the user gave them. */
-  flags: CorrespondentFlags;
+  flags: AgentClientFlags;
   json?: boolean | undefined;
-  ask?: Ask;
+  ask?: ReadLine;
 }
 
 /**
@@ -92,7 +93,7 @@ interface Viewing {
  * `json` it asks nothing, and prints only the run.
  */
 export async function seeThrough(
-  agent: Correspondent,
+  agent: AgentClient,
   events: AsyncIterable<WireEvent>,
   { signal, flags, json, ask = askAtTerminal }: Viewing,
 ): Promise<RunStatus> {

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
-import { abortable } from "../protocol/abort.js";
-import { hasCode } from "../protocol/errors.js";
+import { abortable } from "../core/abort.js";
+import { hasCode } from "../core/errors.js";
+import type { AgentClientFlags } from "./agent-client.js";
 import { pastTypedAhead, seeThrough } from "./approvals.js";
-import { withCorrespondent } from "./choose-agent.js";
-import type { CorrespondentFlags } from "./correspondent.js";
+import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
 import { complain, note } from "./terminal.js";
@@ -12,10 +12,10 @@ import { complain, note } from "./terminal.js";
 const PROMPT = "you> ";
 
 /** A turn for each line of input, on a computer that stays warm between them. Resolves with the exit code. */
-export async function chatCommand(flags: CorrespondentFlags & InputFlags): Promise<number> {
+export async function chatCommand(flags: AgentClientFlags & InputFlags): Promise<number> {
   let inputs = await readInputs(flags);
   const sessionId = flags.session ?? randomUUID();
-  return withCorrespondent(flags, async (agent) => {
+  return withAgentClient(flags, async (agent) => {
     const interactive = Boolean(process.stdin.isTTY);
     const lines = createInterface({
       input: process.stdin,

@@ -1,10 +1,10 @@
 import type { PostgresDb } from "../db/postgres-db.js";
-import { type WireEvent, wireEvent } from "../protocol/wire/events.js";
-import { wireRun } from "../protocol/wire/run.js";
-import { Queue } from "../runs/queue.js";
-import { readRun, runNotFound } from "../runs/records.js";
-import { firstPausedIn } from "../runs/run-list.js";
-import type { Correspondent, CorrespondentFlags } from "./correspondent.js";
+import { Queue } from "../queue/queue.js";
+import { readRun, runNotFound } from "../queue/records.js";
+import { firstPausedIn } from "../sessions/run-list.js";
+import { type WireEvent, wireEvent } from "../wire/events.js";
+import { wireRun } from "../wire/run.js";
+import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withDatabase } from "./database.js";
 import { type AgentFlags, withAgentOn } from "./default-agents.js";
 import { findServer, refuseNewServer } from "./running-server.js";
@@ -15,9 +15,9 @@ import { outageNotice } from "./waiting.js";
  * Runs `work` with the agent of the server that `--url` names, or of one that is running on the database. Otherwise the
  * agent is in this process, and `ifLocal` is applied over the user's flags.
  */
-export async function withCorrespondent<Result>(
-  flags: CorrespondentFlags,
-  work: (agent: Correspondent) => Promise<Result>,
+export async function withAgentClient<Result>(
+  flags: AgentClientFlags,
+  work: (agent: AgentClient) => Promise<Result>,
   ifLocal: AgentFlags = {},
 ): Promise<Result> {
   const remote = () => import("./remote/agent.js");
@@ -34,8 +34,8 @@ export async function withCorrespondent<Result>(
 
 async function withLocalAgent<Result>(
   db: PostgresDb,
-  flags: CorrespondentFlags,
-  work: (agent: Correspondent) => Promise<Result>,
+  flags: AgentClientFlags,
+  work: (agent: AgentClient) => Promise<Result>,
 ): Promise<Result> {
   const tell = outageNotice();
   (await Queue.of(db)).outages.reportTo((_, failure) => tell(failure?.message));

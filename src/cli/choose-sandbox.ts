@@ -1,4 +1,4 @@
-import { messageOf, TurnholdError } from "../protocol/errors.js";
+import { messageOf, TurnholdError } from "../core/errors.js";
 import { buildImage, DEFAULT_IMAGE, imageState, rebuildImage } from "../sandbox/docker/image.js";
 import { DockerSandbox } from "../sandbox/docker/index.js";
 import { probeDocker, tryComputer } from "../sandbox/docker/probe.js";

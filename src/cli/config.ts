@@ -1,8 +1,8 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { createRequire, register } from "node:module";
 import { extname, join, resolve } from "node:path";
-import { messageOf, TurnholdError } from "../protocol/errors.js";
-import { packageDir } from "../protocol/installation.js";
+import { messageOf, TurnholdError } from "../core/errors.js";
+import { packageDir } from "../core/folders.js";
 import { AgentServer, type AgentServerOptions } from "../server/agent-server.js";
 
 const EXTENSIONS = [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"];

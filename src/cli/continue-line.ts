@@ -1,4 +1,4 @@
-import type { CorrespondentFlags } from "./correspondent.js";
+import type { AgentClientFlags } from "./agent-client.js";
 
 /** Where the run is, and what its agent may do. The session remembers none of these. */
 const REPEATED = {
@@ -17,7 +17,7 @@ const REPEATED = {
 const quoted = (word: string): string => (/^[\w:/.@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** The command that answers a session's paused run, less the answer, for a POSIX shell. */
-export function continueLine(sessionId: string, flags: CorrespondentFlags): string {
+export function continueLine(sessionId: string, flags: AgentClientFlags): string {
   const words = Object.entries(REPEATED).flatMap(([name, flag]) =>
     [flags[name as keyof typeof REPEATED] ?? []].flat().flatMap((value) => [flag, String(value)]),
   );

@@ -1,11 +1,11 @@
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
+import type { AgentClientFlags } from "./agent-client.js";
 import { EXIT_CODES, seeThrough, shownCall } from "./approvals.js";
-import { withCorrespondent } from "./choose-agent.js";
-import type { CorrespondentFlags } from "./correspondent.js";
+import { withAgentClient } from "./choose-agent.js";
 import { interruptible } from "./interrupt.js";
 import { note } from "./terminal.js";
 
-export interface ContinueFlags extends CorrespondentFlags {
+export interface ContinueFlags extends AgentClientFlags {
   session: string;
   approve?: boolean;
   deny?: boolean | string;
@@ -18,7 +18,7 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
     throw new TurnholdError("invalid_request", "Give an answer: --approve, or --deny.");
   // Leaving the flag out must not let the rest of the turn through unasked.
   const { session, requireApproval = ["*"] } = flags;
-  return withCorrespondent(
+  return withAgentClient(
     flags,
     async (agent) => {
       const paused = await agent.findPaused(session);

@@ -1,14 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
-import { KEY_VARIABLES } from "../components/harness/credentials.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { Run } from "../protocol/run.js";
-import type { HarnessKind } from "../protocol/settings.js";
-import type { Usage } from "../protocol/turn.js";
-import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import { KEY_VARIABLES } from "../agents/harness/credentials.js";
+import { TurnholdError } from "../core/errors.js";
+import type { Run } from "../core/run.js";
+import type { Usage } from "../core/turn.js";
+import { addUsage, NO_USAGE } from "../core/usage.js";
+import type { HarnessKind } from "../harness/settings.js";
 import { tool } from "../tools/index.js";
 import { defaultAgent, hasKey, TITLES } from "./default-agents.js";
-import { CheckFailed, check, type DemoPlace, destroyComputer, report } from "./demo-steps.js";
+import { check, DemoCheckFailed, type DemoPlace, destroyComputer, report } from "./demo-steps.js";
 import { brief, count, note, print } from "./terminal.js";
 
 export interface LiveFlags {
@@ -114,7 +114,7 @@ async function checkHarness(kind: HarnessKind, place: DemoPlace, flags: LiveFlag
 
 function causeOf(error: unknown, last: Run | undefined): string {
   if (error instanceof TurnholdError) return `${error.code}: ${error.message}`;
-  if (!(error instanceof CheckFailed)) throw error;
+  if (!(error instanceof DemoCheckFailed)) throw error;
   const calls = (last?.tools ?? []).map(
     ({ name, args, result = "" }) =>
       `\n  The model called ${name} ${brief(JSON.stringify(args), 200)}: ${brief(result, 200)}`,

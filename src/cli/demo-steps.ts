@@ -1,7 +1,7 @@
-import type { HarnessAgent } from "../components/harness/harness-agent.js";
+import type { HarnessAgent } from "../agents/harness/harness-agent.js";
+import { TurnholdError } from "../core/errors.js";
+import type { Run } from "../core/run.js";
 import type { PostgresDb } from "../db/postgres-db.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { Run } from "../protocol/run.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { duration, print } from "./terminal.js";
 
@@ -13,11 +13,11 @@ export interface DemoPlace {
   signal: AbortSignal;
 }
 
-export class CheckFailed extends Error {}
+export class DemoCheckFailed extends Error {}
 
 export function check(holds: boolean, claim: string): void {
   print(`       ${holds ? "ok    " : "FAILED"} ${claim}`);
-  if (!holds) throw new CheckFailed(claim);
+  if (!holds) throw new DemoCheckFailed(claim);
 }
 
 function heading(step: string, title: string, path: string, ms: number): void {

@@ -5,17 +5,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import { TurnholdError } from "../protocol/errors.js";
-import { HARNESS_KINDS } from "../protocol/installation.js";
-import type { Run } from "../protocol/run.js";
-import type { HarnessKind } from "../protocol/settings.js";
+import { TurnholdError } from "../core/errors.js";
+import type { Run } from "../core/run.js";
+import { HARNESS_KINDS } from "../harness/installation.js";
+import type { HarnessKind } from "../harness/settings.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { ScriptedModel } from "../testing/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
 import { defaultAgent, MADE_UP_KEY, scriptedUrl, TITLES } from "./default-agents.js";
 import { announceLive, checkLive, type LiveFlags, liveKinds } from "./demo-live.js";
-import { CheckFailed, check, type DemoPlace, destroyComputer, hasComputer, report } from "./demo-steps.js";
+import { check, DemoCheckFailed, type DemoPlace, destroyComputer, hasComputer, report } from "./demo-steps.js";
 import { interruptible } from "./interrupt.js";
 import { ensure } from "./setup/index.js";
 import { note, print } from "./terminal.js";
@@ -87,7 +87,7 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   await destroyComputer(stage, agent, sessionId);
 
   const third = await agent.getRun(await runElsewhere(stage, sessionId, prompts[2]));
-  if (!third) throw new CheckFailed("the other process stored no run");
+  if (!third) throw new DemoCheckFailed("the other process stored no run");
   report("3", "Go on in a new process and a new computer", third);
   check(fingerprintIn(third.content) === tree, "names, bytes, modes, links and times are the same");
   const nativeId = first.metadata.conversation?.nativeId;
@@ -120,7 +120,7 @@ async function checkScripted(kinds: readonly HarnessKind[], place: DemoPlace, fl
     for (const kind of kinds) await demonstrate(kind, { ...place, model, flags });
     return [];
   } catch (error) {
-    if (!(error instanceof CheckFailed)) throw error;
+    if (!(error instanceof DemoCheckFailed)) throw error;
     return [`A check failed: ${error.message}.`];
   } finally {
     await model.close();

@@ -2,8 +2,8 @@ import { openAsBlob } from "node:fs";
 import { access, constants, stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { WorkspaceOption } from "../components/inputs/workspace-option.js";
-import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import type { WorkspaceOption } from "../agents/inputs/workspace-option.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../core/errors.js";
 
 /** The flags that say what a run brings with it. */
 export interface InputFlags {

@@ -1,6 +1,7 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
-import { TurnholdError } from "../protocol/errors.js";
-import { findSession } from "../runs/sessions.js";
+import { TurnholdError } from "../core/errors.js";
+import { checkCheckpoints } from "../sessions/check.js";
+import { findSession } from "../sessions/records.js";
 import { type DatabaseFlags, withDatabase, withExistingDatabase } from "./database.js";
 import { complain, count, print } from "./terminal.js";
 
@@ -16,7 +17,7 @@ export function checkCommand(flags: DatabaseFlags & { session?: string }): Promi
         `There is no session "${flags.session}". List them: turnhold sessions`,
       );
     }
-    const { sessions, checkpoints, packs, bytes, problems } = await new Checkpoints(db, {}).check({
+    const { sessions, checkpoints, packs, bytes, problems } = await checkCheckpoints(new Checkpoints(db, {}), {
       sessionId: flags.session,
     });
     for (const problem of problems) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import { EXIT_CANCELLED } from "./interrupt.js";
 import { program } from "./program.js";
 import { complain } from "./terminal.js";

@@ -1,6 +1,6 @@
-import type { HarnessAgentOptions } from "../components/harness/options.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { GitIdentity } from "../protocol/git-identity.js";
+import type { HarnessAgentOptions } from "../agents/harness/options.js";
+import { TurnholdError } from "../core/errors.js";
+import type { GitIdentity } from "../core/git-identity.js";
 import { note } from "./terminal.js";
 
 /** The flags that say what an agent may do. */

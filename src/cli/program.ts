@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
-import { HARNESS_KINDS, packageDir } from "../protocol/installation.js";
+import { packageDir } from "../core/folders.js";
+import { HARNESS_KINDS } from "../harness/installation.js";
 import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";

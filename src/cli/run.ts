@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
+import type { AgentClientFlags } from "./agent-client.js";
 import { EXIT_CODES, seeThrough } from "./approvals.js";
-import { withCorrespondent } from "./choose-agent.js";
-import type { CorrespondentFlags } from "./correspondent.js";
+import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 
@@ -26,12 +26,12 @@ async function readMessage(words: string[]): Promise<string> {
 /** One turn. Resolves with the exit code. */
 export async function runCommand(
   words: string[],
-  flags: CorrespondentFlags & InputFlags & { json?: boolean },
+  flags: AgentClientFlags & InputFlags & { json?: boolean },
 ): Promise<number> {
   const message = await readMessage(words);
   const inputs = await readInputs(flags);
   // A warm computer would end with this process, a moment later.
-  return withCorrespondent(
+  return withAgentClient(
     flags,
     (agent) =>
       interruptible(async (signal) => {

@@ -1,11 +1,11 @@
 import { networkInterfaces } from "node:os";
 import { isDeepStrictEqual } from "node:util";
+import { TurnholdError } from "../core/errors.js";
 import type { PostgresDb } from "../db/postgres-db.js";
-import { TurnholdError } from "../protocol/errors.js";
-import { HARNESS_KINDS } from "../protocol/installation.js";
-import { findSession } from "../runs/sessions.js";
+import { HARNESS_KINDS } from "../harness/installation.js";
 import { runningServers, type ServerRecord } from "../server/ops/presence.js";
-import type { CorrespondentFlags } from "./correspondent.js";
+import { findSession } from "../sessions/records.js";
+import type { AgentClientFlags } from "./agent-client.js";
 import { defaultKind } from "./default-agents.js";
 import { type FoundServer, isServer } from "./remote/client.js";
 
@@ -39,7 +39,7 @@ export function agentFlagsIn(flags: Partial<Record<AgentFlag, unknown>>): Record
   return flags.sandbox === "none" ? { ...found, [AGENT_FLAGS.sandbox]: { none: process.cwd() } } : found;
 }
 
-function unmetFlags({ command }: ServerRecord, flags: CorrespondentFlags): string[] {
+function unmetFlags({ command }: ServerRecord, flags: AgentClientFlags): string[] {
   // An upload runs no turn, so only its computer could differ.
   const given = agentFlagsIn(flags.callsModel === false ? { sandbox: flags.sandbox, image: flags.image } : flags);
   return Object.keys(given).filter((flag) => !isDeepStrictEqual(given[flag], command?.flags[flag]));
@@ -63,7 +63,7 @@ function taken(agentId: string, remedy: string): TurnholdError {
 function candidates(
   servers: ServerRecord[],
   named: string | undefined,
-  flags: CorrespondentFlags,
+  flags: AgentClientFlags,
 ): [string, ServerRecord[]] {
   const having = (agentId: string): ServerRecord[] => servers.filter(({ agents }) => agents.includes(agentId));
   // A stored agent is in no server's record.
@@ -77,7 +77,7 @@ function candidates(
 /** The server to go through. Throws if one would take the turn, but cannot be reached or would not honour the flags. */
 export async function findServer(
   owner: PostgresDb,
-  flags: CorrespondentFlags,
+  flags: AgentClientFlags,
 ): Promise<(FoundServer & { agentId: string }) | undefined> {
   const db = await owner.open();
   const servers = await runningServers(db);

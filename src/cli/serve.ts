@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";

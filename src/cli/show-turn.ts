@@ -1,5 +1,5 @@
-import type { WireEvent } from "../protocol/wire/events.js";
-import type { RunRef } from "./correspondent.js";
+import type { RunRef } from "../client/types.js";
+import type { WireEvent } from "../wire/events.js";
 import { brief, complain, count, duration, note, printable } from "./terminal.js";
 
 const SHOWN_OUTPUT_LINES = 5;
@@ -55,11 +55,11 @@ export function noteCancelled(rollsBack: boolean): void {
 }
 
 /** Where a run's events left it. */
-export type TurnEnd =
+export type ShownEnd =
   { status: "COMPLETED" | "CANCELLED" | "ERROR" } | { status: "PAUSED"; run: RunRef; calls: WireCall[] };
 
 /** Prints a turn as it happens: its text on standard output, its tool calls and its end on standard error. */
-export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: boolean): Promise<TurnEnd> {
+export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: boolean): Promise<ShownEnd> {
   const started = performance.now();
   const waiting = setTimeout(
     () => note("Waiting for the run to start. An earlier one may hold the session."),

@@ -1,15 +1,15 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { TurnholdError } from "../protocol/errors.js";
-import { MAX_UPLOAD_FILES } from "../protocol/workspace.js";
+import { TurnholdError } from "../core/errors.js";
+import { MAX_UPLOAD_FILES } from "../core/workspace.js";
+import type { AgentClientFlags, FileToUpload } from "./agent-client.js";
 import { EXIT_CODES } from "./approvals.js";
-import { withCorrespondent } from "./choose-agent.js";
-import type { CorrespondentFlags, Upload } from "./correspondent.js";
+import { withAgentClient } from "./choose-agent.js";
 import { openFile } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
 import { complain, count, print } from "./terminal.js";
 
-export interface UploadFlags extends CorrespondentFlags {
+export interface UploadFlags extends AgentClientFlags {
   session: string;
   to: string;
   extract?: boolean;
@@ -52,7 +52,7 @@ export async function uploadCommand(paths: string[], flags: UploadFlags): Promis
   if (found.length > 1 && !["absent", "any", undefined].includes(ifVersion))
     throw refusal("A version is one file's. Upload each with its own --if-version.");
   const names = new Set<string>();
-  const files: Upload[] = [];
+  const files: FileToUpload[] = [];
   for (const { path, name } of found) {
     if (names.has(name) && !extract) throw refusal(`Two files are named ${name}. Upload each with its own --to.`);
     names.add(name);
@@ -61,7 +61,7 @@ export async function uploadCommand(paths: string[], flags: UploadFlags): Promis
     const executable = !extract && (await stat(path)).mode & 0o100 ? true : undefined;
     files.push({ path: extract ? to : `${to}/${name}`, content, extract, ifVersion, executable });
   }
-  return withCorrespondent({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
+  return withAgentClient({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
     interruptible(async (signal) => {
       let exitCode = 0;
       for await (const run of agent.upload(session, files, signal)) {

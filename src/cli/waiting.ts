@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { WireRun } from "../protocol/wire/run.js";
+import type { WireRun } from "../wire/run.js";
 import { complain } from "./terminal.js";
 
 const POLL_MS = 1000;

@@ -1,9 +1,9 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { abortable } from "../protocol/abort.js";
-import { TurnholdError } from "../protocol/errors.js";
-import { isAtRest } from "../protocol/run.js";
-import type { ChatChunk, ChatMessage } from "../protocol/ui-message.js";
-import { type Call, type Connection, path, randomId } from "./connection.js";
+import { abortable } from "../core/abort.js";
+import { TurnholdError } from "../core/errors.js";
+import { isAtRest } from "../core/run.js";
+import type { ChatChunk, ChatMessage } from "../wire/ui-message.js";
+import { type HttpCall, path, randomId, type ServerConnection } from "./connection.js";
 import { readStream, type StreamReader } from "./event-source.js";
 import type { CallOptions } from "./types.js";
 
@@ -32,17 +32,17 @@ function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | unde
 class ChunkReader implements StreamReader<ChatChunk> {
   done = false;
   runId: string | undefined;
-  readonly #first: Call;
+  readonly #first: HttpCall;
   readonly #resume: string;
   #index: string | undefined;
   #held: ChatChunk[] = [];
 
-  constructor(first: Call, resume: string) {
+  constructor(first: HttpCall, resume: string) {
     this.#first = first;
     this.#resume = resume;
   }
 
-  request(): Call {
+  request(): HttpCall {
     this.#held = [];
     if (this.#index === undefined) return this.#first;
     const headers = { ...this.#first.headers, "last-event-id": this.#index };
@@ -76,13 +76,13 @@ const deliveries = new Map<string, Promise<unknown>>();
  */
 export class ChatTransport {
   readonly resumeStreamIsReplay = true;
-  readonly #connection: Connection;
+  readonly #connection: ServerConnection;
   readonly #agent: string;
   /** By chat, the run that `messages` left out, or that was left in mid-answer. It may end before the SDK asks to resume it. */
   readonly #underWay = new Map<string, string>();
 
   /** @internal */
-  constructor(connection: Connection, agentPath: string) {
+  constructor(connection: ServerConnection, agentPath: string) {
     this.#connection = connection;
     this.#agent = agentPath;
   }
@@ -135,7 +135,7 @@ export class ChatTransport {
     return this.#open(call, { path: this.#route(chatId, "stream"), query: { run_id: this.#underWay.get(chatId) } });
   }
 
-  async #open(call: ChatCall, first: Call): Promise<ReadableStream<ChatChunk> | null> {
+  async #open(call: ChatCall, first: HttpCall): Promise<ReadableStream<ChatChunk> | null> {
     const { chatId, abortSignal } = call;
     abortSignal?.throwIfAborted();
     const headers = Object.fromEntries(new Headers(call.headers));

@@ -1,7 +1,7 @@
-import type { CallerInfo } from "../protocol/wire/discovery.js";
-import { Connection, type TurnholdClientOptions } from "./connection.js";
+import type { CallerInfo } from "../wire/discovery.js";
+import { ServerConnection, type TurnholdClientOptions } from "./connection.js";
 import { Files } from "./files.js";
-import { Queue } from "./queue.js";
+import { QueueClient } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
 import { Sessions } from "./sessions.js";
 import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from "./types.js";
@@ -18,14 +18,14 @@ import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from 
 export class TurnholdClient {
   readonly sessions: Sessions;
   readonly files: Files;
-  readonly queue: Queue;
-  readonly #connection: Connection;
+  readonly queue: QueueClient;
+  readonly #connection: ServerConnection;
 
   constructor(options: TurnholdClientOptions) {
-    this.#connection = new Connection(options);
+    this.#connection = new ServerConnection(options);
     this.sessions = new Sessions(this.#connection);
     this.files = new Files(this.#connection);
-    this.queue = new Queue(this.#connection);
+    this.queue = new QueueClient(this.#connection);
   }
 
   agent(id: string): AgentRuns {

@@ -1,6 +1,6 @@
-import { messageOf, TurnholdError } from "../protocol/errors.js";
+import { messageOf, TurnholdError } from "../core/errors.js";
+import { Backoff } from "./backoff.js";
 import { notTurnhold, refusal, unreachable } from "./failures.js";
-import { Patience } from "./patience.js";
 import type { CallOptions, SubmitOptions } from "./types.js";
 
 /**
@@ -23,7 +23,7 @@ export interface TurnholdClientOptions {
   onRetry?: ((error: TurnholdError) => void) | undefined;
 }
 
-export interface Call extends CallOptions {
+export interface HttpCall extends CallOptions {
   method?: "GET" | "POST" | "PATCH" | "DELETE";
   path: string;
   query?: object;
@@ -75,7 +75,7 @@ function searchOf(query: object = {}): string {
 }
 
 /** The way to one server. */
-export class Connection {
+export class ServerConnection {
   readonly url: string;
   readonly silenceMs: number;
   readonly #options: TurnholdClientOptions;
@@ -89,12 +89,12 @@ export class Connection {
     this.#options = options;
   }
 
-  patience({ signal, retrySeconds = this.#options.retrySeconds ?? 60 }: CallOptions): Patience {
-    return new Patience(retrySeconds, signal, this.#options.onRetry);
+  backoff({ signal, retrySeconds = this.#options.retrySeconds ?? 60 }: CallOptions): Backoff {
+    return new Backoff(retrySeconds, signal, this.#options.onRetry);
   }
 
   /** What stays the same while an attempt lasts. What goes wrong here is the caller's own, and is not retried. */
-  async prepare({ method = "GET", path, query, headers, json, body }: Call): Promise<Attempt> {
+  async prepare({ method = "GET", path, query, headers, json, body }: HttpCall): Promise<Attempt> {
     const { token: source, fetch: send = fetch } = this.#options;
     const token = typeof source === "function" ? await source() : source;
     const type = json ? "application/json" : body && (body.type || "application/octet-stream");
@@ -112,8 +112,8 @@ export class Connection {
   }
 
   /** `read` is part of the attempt, so an answer that is cut short is asked for again. */
-  async send<Result>(call: Call, read: (response: Response) => Result | Promise<Result>): Promise<Result> {
-    const patience = this.patience(call.once ? { retrySeconds: 0 } : call);
+  async send<Result>(call: HttpCall, read: (response: Response) => Result | Promise<Result>): Promise<Result> {
+    const backoff = this.backoff(call.once ? { retrySeconds: 0 } : call);
     for (;;) {
       const attempt = await this.prepare(call);
       let response: Response | undefined;
@@ -123,13 +123,13 @@ export class Connection {
         return await read(response);
       } catch (error) {
         call.signal?.throwIfAborted();
-        await patience.after(this.failureOf(error), retryAfterMs(response));
+        await backoff.after(this.failureOf(error), retryAfterMs(response));
         call.onRepeat?.();
       }
     }
   }
 
-  json<Result>(call: Call): Promise<Result> {
+  json<Result>(call: HttpCall): Promise<Result> {
     return this.send(call, (response) => {
       if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.url, response);
       return response.json() as Promise<Result>;

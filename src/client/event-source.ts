@@ -1,12 +1,12 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { type Call, type Connection, retryAfterMs } from "./connection.js";
+import { type HttpCall, retryAfterMs, type ServerConnection } from "./connection.js";
 import { notTurnhold, refusal } from "./failures.js";
 import type { CallOptions } from "./types.js";
 
 /** What a stream's messages mean, and so where to take it up again. */
 export interface StreamReader<Item> {
   /** Asked before each connection. */
-  request(): Call;
+  request(): HttpCall;
   /** The items that this message completes. Throws for one that reports a failure. */
   take(message: EventSourceMessage): Item[];
   readonly done: boolean;
@@ -17,12 +17,12 @@ const SOUND_AFTER_MS = 5_000;
 
 /** Reads server-sent events over as many connections as it takes, until the reader is done or the answer is 204. */
 export async function* readStream<Item>(
-  connection: Connection,
+  connection: ServerConnection,
   reader: StreamReader<Item>,
   options: CallOptions,
 ): AsyncGenerator<Item, void> {
   const { signal } = options;
-  const patience = connection.patience(options);
+  const backoff = connection.backoff(options);
   for (let endedEmpty = false; ; ) {
     const attempt = await connection.prepare(reader.request());
     signal?.throwIfAborted();
@@ -47,7 +47,7 @@ export async function* readStream<Item>(
       const messages: EventSourceMessage[] = [];
       const parser = createParser({ onEvent: (message) => messages.push(message) });
       const worked = (): void => {
-        patience.renew();
+        backoff.renew();
         endedEmpty = false;
       };
       for (let next = await unlessSilent(body.read()); !next.done; next = await unlessSilent(body.read())) {
@@ -67,7 +67,7 @@ export async function* readStream<Item>(
       endedEmpty = true;
     } catch (error) {
       signal?.throwIfAborted();
-      await patience.after(connection.failureOf(error), retryAfterMs(response));
+      await backoff.after(connection.failureOf(error), retryAfterMs(response));
     } finally {
       signal?.removeEventListener("abort", cut);
       cut();

@@ -1,5 +1,5 @@
-import { type ErrorCode, hasCode, messageOf, TurnholdError } from "../protocol/errors.js";
-import type { WireError } from "../protocol/wire/fields.js";
+import { type ErrorCode, hasCode, messageOf, TurnholdError } from "../core/errors.js";
+import type { WireError } from "../wire/fields.js";
 
 /** For the answers that have no `error_type`. */
 const CODE_OF: Record<number, ErrorCode> = {

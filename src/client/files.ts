@@ -1,16 +1,16 @@
 import type { z } from "zod";
-import type * as wire from "../protocol/wire/files.js";
-import type { Connection } from "./connection.js";
+import type * as wire from "../wire/files.js";
+import type { ServerConnection } from "./connection.js";
 import type { CallOptions, ChangeList, Directory, Fields, FileContent, FileList, SearchResult } from "./types.js";
 
 type Query<Schema extends z.ZodType> = Omit<Fields<Schema>, "namespace"> & { session_id: string };
 
 /** Sessions' workspaces, read from their checkpoints. `at` is a run id, a checkpoint id, "base", "start" or "latest". */
 export class Files {
-  readonly #connection: Connection;
+  readonly #connection: ServerConnection;
 
   /** @internal */
-  constructor(connection: Connection) {
+  constructor(connection: ServerConnection) {
     this.#connection = connection;
   }
 

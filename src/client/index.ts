@@ -1,16 +1,15 @@
-export { type ErrorCode, TurnholdError } from "../protocol/errors.js";
-export { withoutRetracted } from "../protocol/retraction.js";
-export type { ChatMessage, ChatMetadata } from "../protocol/ui-message.js";
-export type { CallerInfo } from "../protocol/wire/discovery.js";
+export { type ErrorCode, TurnholdError } from "../core/errors.js";
+export type { CallerInfo } from "../wire/discovery.js";
+export { withoutRetracted } from "../wire/retraction.js";
+export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
-export type { AgentRuns, FollowOptions, RunRequest, Runs, UploadRequest } from "./runs.js";
-export type { RunPage } from "./sessions.js";
+export type { AgentRuns, ClientRunRequest as RunRequest, FollowOptions, Runs, UploadRequest } from "./runs.js";
+export type { WireRunPage as RunPage } from "./sessions.js";
 export type {
   AcceptedRun,
   AgentInfo,
-  Approval,
   CallOptions,
   ChangeList,
   Checkpoint,
@@ -31,9 +30,10 @@ export type {
   SessionDetail,
   SubmitOptions,
   TeamInfo,
-  Ticket,
   Timeline,
-  ToolCall,
+  WireApproval as Approval,
+  WireJob as Job,
+  WireToolCall as ToolCall,
   WorkflowInfo,
 } from "./types.js";
 export type { UploadFile, UploadFilesRequest } from "./uploads.js";

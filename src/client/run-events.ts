@@ -1,7 +1,7 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { TurnholdError } from "../protocol/errors.js";
-import type { WireFrame } from "../protocol/wire/events.js";
-import type { Call } from "./connection.js";
+import { TurnholdError } from "../core/errors.js";
+import type { WireFrame } from "../wire/events.js";
+import type { HttpCall } from "./connection.js";
 import type { StreamReader } from "./event-source.js";
 import type { RunEvent } from "./types.js";
 
@@ -20,7 +20,7 @@ export class RunEventReader implements StreamReader<RunEvent> {
     this.#index = after;
   }
 
-  request(): Call {
+  request(): HttpCall {
     return { path: this.#path, headers: { "last-event-id": String(this.#index) } };
   }
 

@@ -1,15 +1,14 @@
-import { hasCode } from "../protocol/errors.js";
-import type { workspaceField } from "../protocol/wire/media.js";
-import type { limitsQuerySchema, RunLimits } from "../protocol/wire/run-limits.js";
-import type { uploadQuerySchema } from "../protocol/wire/run-requests.js";
+import { hasCode } from "../core/errors.js";
+import type { workspaceField } from "../wire/media.js";
+import type { limitsQuerySchema, RunLimits } from "../wire/run-limits.js";
+import type { uploadQuerySchema } from "../wire/run-requests.js";
 import { ChatTransport } from "./chat-transport.js";
-import { type Connection, keyOf, path } from "./connection.js";
+import { keyOf, path, type ServerConnection } from "./connection.js";
 import { readStream } from "./event-source.js";
 import { multipart } from "./multipart.js";
 import { RunEventReader } from "./run-events.js";
 import type {
   AcceptedRun,
-  Approval,
   CallOptions,
   ComponentType,
   Fields,
@@ -17,6 +16,7 @@ import type {
   RunEvent,
   RunRef,
   SubmitOptions,
+  WireApproval,
 } from "./types.js";
 import { type UploadFilesRequest, uploadOf } from "./uploads.js";
 
@@ -24,7 +24,7 @@ import { type UploadFilesRequest, uploadOf } from "./uploads.js";
  * @example
  * const request: RunRequest = { message: "Summarise this", session_id: "s1", files: [new File(["a,b"], "data.csv")] };
  */
-export interface RunRequest {
+export interface ClientRunRequest {
   message: string;
   /** Default: a new session. */
   session_id?: string | undefined;
@@ -75,18 +75,18 @@ const IN_BACKGROUND = { stream: false, background: true };
  */
 export class Runs {
   /** @internal */
-  protected readonly connection: Connection;
+  protected readonly connection: ServerConnection;
   /** @internal */
   protected readonly path: string;
 
   /** @internal */
-  constructor(connection: Connection, type: ComponentType, id: string) {
+  constructor(connection: ServerConnection, type: ComponentType, id: string) {
     this.connection = connection;
     this.path = `/${type}s${path`/${id}`}`;
   }
 
   /** Resolves as soon as the run is queued. */
-  submit(request: RunRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+  submit(request: ClientRunRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
     const { files = [], workspace_archive: archive, ...rest } = request;
     const fields = { ...rest, ...IN_BACKGROUND };
     const uploads = files.map((file): [string, Blob] => ["files", file]);
@@ -102,12 +102,12 @@ export class Runs {
   }
 
   /** Resolves with the run once it has ended or paused, whatever its status. */
-  async run(request: RunRequest, options: SubmitOptions = {}): Promise<Run> {
+  async run(request: ClientRunRequest, options: SubmitOptions = {}): Promise<Run> {
     return this.wait(await this.submit(request, options), options);
   }
 
   /** Submits a run and yields its events, as {@link resume} does. */
-  async *stream(request: RunRequest, options: SubmitOptions = {}): AsyncGenerator<RunEvent, void> {
+  async *stream(request: ClientRunRequest, options: SubmitOptions = {}): AsyncGenerator<RunEvent, void> {
     yield* this.resume(await this.submit(request, options), options);
   }
 
@@ -145,7 +145,7 @@ export class Runs {
    */
   async continue(
     run: RunRef,
-    tools: Approval[],
+    tools: WireApproval[],
     { answeredBefore, ...options }: CallOptions & { answeredBefore?: number | undefined } = {},
   ): Promise<void> {
     const json = { session_id: run.session_id, tools, answered_before: answeredBefore, ...IN_BACKGROUND };
@@ -163,7 +163,7 @@ export class Runs {
     }
   }
 
-  async #wasGiven(run: RunRef, answers: Approval[], options: CallOptions): Promise<boolean> {
+  async #wasGiven(run: RunRef, answers: WireApproval[], options: CallOptions): Promise<boolean> {
     for await (const event of this.resume(run, options)) {
       if (!("approvals" in event) || event.run_id !== run.run_id) continue;
       const given = new Map(event.approvals.map(({ tool_call_id, confirmed }) => [tool_call_id, confirmed]));

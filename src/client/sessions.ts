@@ -1,12 +1,12 @@
-import { TurnholdError } from "../protocol/errors.js";
-import type { forkRequestSchema } from "../protocol/wire/files.js";
+import { TurnholdError } from "../core/errors.js";
+import type { forkRequestSchema } from "../wire/files.js";
 import type {
   newSessionSchema,
   sessionChangesSchema,
   sessionListQuerySchema,
   sessionRunsQuerySchema,
-} from "../protocol/wire/sessions.js";
-import { type Connection, keyOf, path, randomId } from "./connection.js";
+} from "../wire/sessions.js";
+import { keyOf, path, randomId, type ServerConnection } from "./connection.js";
 import { readStream } from "./event-source.js";
 import { notTurnhold } from "./failures.js";
 import { RunEventReader } from "./run-events.js";
@@ -32,7 +32,7 @@ type RunsQuery = Fields<typeof sessionRunsQuerySchema>;
  * const { runs, older } = await client.sessions.runPage("s1", { limit: 10 });
  * if (older) await client.sessions.runPage("s1", older);
  */
-export interface RunPage {
+export interface WireRunPage {
   /** The oldest first. */
   runs: RunSummary[];
   /** How many match, on all pages. */
@@ -43,10 +43,10 @@ export interface RunPage {
 }
 
 export class Sessions {
-  readonly #connection: Connection;
+  readonly #connection: ServerConnection;
 
   /** @internal */
-  constructor(connection: Connection) {
+  constructor(connection: ServerConnection) {
     this.#connection = connection;
   }
 
@@ -64,7 +64,7 @@ export class Sessions {
   }
 
   /** The newest 20, or the page that the query names, with the way to the pages beside it. */
-  runPage(sessionId: string, query: RunsQuery = {}, options: CallOptions = {}): Promise<RunPage> {
+  runPage(sessionId: string, query: RunsQuery = {}, options: CallOptions = {}): Promise<WireRunPage> {
     return this.#runs(sessionId, { ...query, limit: query.limit ?? 20 }, options);
   }
 
@@ -118,7 +118,7 @@ export class Sessions {
     return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
   }
 
-  async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<RunPage> {
+  async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<WireRunPage> {
     const call = { ...options, path: path`/sessions/${sessionId}/runs`, query };
     return this.#connection.send(call, async (response) => {
       if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.#connection.url, response);

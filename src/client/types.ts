@@ -1,14 +1,14 @@
 import type { z } from "zod";
-import type { agentSchema, infoSchema, teamSchema, workflowSchema } from "../protocol/wire/discovery.js";
-import type { WirePage } from "../protocol/wire/fields.js";
-import type { queueStatsSchema, ticketSchema } from "../protocol/wire/queue.js";
-import type { acceptedRunSchema } from "../protocol/wire/run.js";
-import type { approvalSchema, toolSchema } from "../protocol/wire/run-parts.js";
+import type { agentSchema, infoSchema, teamSchema, workflowSchema } from "../wire/discovery.js";
+import type { WirePage } from "../wire/fields.js";
+import type { jobSchema, queueStatsSchema } from "../wire/queue.js";
+import type { acceptedRunSchema } from "../wire/run.js";
+import type { approvalSchema, toolSchema } from "../wire/run-parts.js";
 
 // Only types cross from the wire's schemas, so the client loads no zod.
 
-export type { ComponentType } from "../protocol/run.js";
-export type { WireEvent as RunEvent } from "../protocol/wire/events.js";
+export type { ComponentType } from "../core/run.js";
+export type { WireEvent as RunEvent } from "../wire/events.js";
 export type {
   WireChangeList as ChangeList,
   WireCheckpoint as Checkpoint,
@@ -18,9 +18,9 @@ export type {
   WireFileList as FileList,
   WireSearchResult as SearchResult,
   WireTimeline as Timeline,
-} from "../protocol/wire/files.js";
-export type { WireRun as Run, WireRunSummary as RunSummary } from "../protocol/wire/run.js";
-export type { WireSession as Session, WireSessionDetail as SessionDetail } from "../protocol/wire/sessions.js";
+} from "../wire/files.js";
+export type { WireRun as Run, WireRunSummary as RunSummary } from "../wire/run.js";
+export type { WireSession as Session, WireSessionDetail as SessionDetail } from "../wire/sessions.js";
 
 /**
  * @example
@@ -64,19 +64,19 @@ export type AcceptedRun = z.output<typeof acceptedRunSchema>;
  * @example
  * const { tools } = await client.agent("coder").get(accepted);
  */
-export type ToolCall = z.output<typeof toolSchema>;
+export type WireToolCall = z.output<typeof toolSchema>;
 
 /**
  * @example
  * await client.agent("coder").continue(accepted, [{ tool_call_id: callId, confirmed: true }]);
  */
-export type Approval = z.output<typeof approvalSchema>;
+export type WireApproval = z.output<typeof approvalSchema>;
 
 /**
  * @example
- * const ticket: Ticket = await client.queue.get(accepted.run_id);
+ * const job: WireJob = await client.queue.get(accepted.run_id);
  */
-export type Ticket = z.output<typeof ticketSchema>;
+export type WireJob = z.output<typeof jobSchema>;
 
 /**
  * @example

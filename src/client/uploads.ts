@@ -1,4 +1,4 @@
-import type { ManifestEntry, uploadsQuerySchema } from "../protocol/wire/uploads.js";
+import type { ManifestEntry, uploadsQuerySchema } from "../wire/uploads.js";
 import { multipart } from "./multipart.js";
 import type { Fields } from "./types.js";
 

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { databaseUrl, newSchemaName, openDatabase } from "../../test/support/database.js";
 import { listen } from "../../test/support/listen.js";
 import { sparePort } from "../../test/support/spare-port.js";
-import { Endpoint } from "./connection/endpoint.js";
+import { DbEndpoint } from "./connection/endpoint.js";
 import { Database } from "./database.js";
 import { Pool } from "./pool.js";
 
@@ -56,7 +56,7 @@ test("a closed replica is absent, refuses work, and can be closed again", async 
 });
 
 test("closing lets the queries that wait for a connection finish", async () => {
-  const db = new Pool(new Endpoint({ connectionString: databaseUrl() }), newSchemaName(), 1);
+  const db = new Pool(new DbEndpoint({ connectionString: databaseUrl() }), newSchemaName(), 1);
   const queries = [1, 2, 3].map((n) => db.query("SELECT $1::int AS n", [n]));
   await db.close();
   expect(await Promise.all(queries)).toEqual([[{ n: 1 }], [{ n: 2 }], [{ n: 3 }]]);

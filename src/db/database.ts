@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { hasCode } from "../protocol/errors.js";
-import { Endpoint } from "./connection/endpoint.js";
+import { hasCode } from "../core/errors.js";
+import { DbEndpoint } from "./connection/endpoint.js";
 import type { Use } from "./connection/slots.js";
-import type { Listener, NoticeHandler } from "./listener.js";
+import type { NoticeHandler, NoticeListener } from "./listener.js";
 import { migrate, type SchemaState } from "./migrate.js";
 import { Pool } from "./pool.js";
 import type { Sql, Transact } from "./sql.js";
-import { openListener, type Server } from "./standing.js";
+import { openListener, type ServerAddress } from "./standing.js";
 
 /** Is awaited when the server has not answered. It may throw an error that says more. */
 type Revive = () => Promise<void>;
@@ -15,7 +15,7 @@ interface Parts {
   replicaId: string;
   state: SchemaState;
   pool: Pool;
-  listener: Listener;
+  listener: NoticeListener;
   revive: Revive | undefined;
 }
 
@@ -31,7 +31,7 @@ export class Database implements Sql {
   readonly standing: Sql;
   readonly #use: Use;
   readonly #pool: Pool;
-  readonly #listener: Listener;
+  readonly #listener: NoticeListener;
   readonly #failed: (error: unknown) => Promise<never>;
 
   private constructor(parts: Parts, use: Use) {
@@ -54,13 +54,13 @@ export class Database implements Sql {
     this.#listener = listener;
   }
 
-  static async open(server: Server, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
+  static async open(server: ServerAddress, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
     const replicaId = randomUUID();
-    const endpoint = new Endpoint(server);
+    const endpoint = new DbEndpoint(server);
     const pool = new Pool(endpoint, schema, poolSize);
     // A pool of its own, since a migration may take as long as it likes.
     const migrating = new Pool(endpoint, schema, 1, { query_timeout: undefined });
-    let listener: Listener | undefined;
+    let listener: NoticeListener | undefined;
     try {
       // First, so that a set-up which is refused has changed nothing.
       listener = await openListener(server, { endpoint, pool }, schema, replicaId);

@@ -1,7 +1,7 @@
 import pg from "pg";
-import { hasCode, systemCodeOf, TurnholdError, warn } from "../protocol/errors.js";
+import { hasCode, systemCodeOf, TurnholdError, warn } from "../core/errors.js";
 import { type Client, disconnect } from "./connection/connect.js";
-import type { Endpoint } from "./connection/endpoint.js";
+import type { DbEndpoint } from "./connection/endpoint.js";
 import { cannotConnect, unavailable } from "./connection/failure.js";
 import { setForSession } from "./connection/settings.js";
 import type { Sql } from "./sql.js";
@@ -16,8 +16,8 @@ const READ_ONLY = "25006";
  * A replica's one standing connection. It hears the schema's notices, holds an advisory lock that tells other
  * replicas that this one is alive, and renews its leases. It never keeps the process from exiting.
  */
-export class Listener implements Sql {
-  readonly #endpoint: Endpoint;
+export class NoticeListener implements Sql {
+  readonly #endpoint: DbEndpoint;
   readonly #schema: string;
   readonly #replicaId: string;
   readonly #ifShared: string;
@@ -26,7 +26,7 @@ export class Listener implements Sql {
   #lastQuery: Promise<unknown> = Promise.resolve();
   #closed = false;
 
-  private constructor(endpoint: Endpoint, schema: string, replicaId: string, ifShared: string) {
+  private constructor(endpoint: DbEndpoint, schema: string, replicaId: string, ifShared: string) {
     this.#endpoint = endpoint;
     this.#schema = schema;
     this.#replicaId = replicaId;
@@ -34,8 +34,13 @@ export class Listener implements Sql {
   }
 
   /** `ifShared` is the message with which a transaction pooler is refused, before anything is set through it. */
-  static async open(endpoint: Endpoint, schema: string, replicaId: string, ifShared: string): Promise<Listener> {
-    const listener = new Listener(endpoint, schema, replicaId, ifShared);
+  static async open(
+    endpoint: DbEndpoint,
+    schema: string,
+    replicaId: string,
+    ifShared: string,
+  ): Promise<NoticeListener> {
+    const listener = new NoticeListener(endpoint, schema, replicaId, ifShared);
     await listener.#connect();
     return listener;
   }

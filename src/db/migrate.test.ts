@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { expect, onTestFinished, test } from "vitest";
 import { databaseUrl, newSchemaName, openDatabase } from "../../test/support/database.js";
 import { nodeProgram } from "../../test/support/node-program.js";
-import { Endpoint } from "./connection/endpoint.js";
+import { DbEndpoint } from "./connection/endpoint.js";
 import { migrate, readSchema, SCHEMA_VERSION } from "./migrate.js";
 import { runs } from "./migrations/001-runs.js";
 import { Pool } from "./pool.js";
@@ -19,7 +19,7 @@ const startReplica = nodeProgram(
 );
 
 function poolOn(schema, connectionString = databaseUrl()) {
-  const pool = new Pool(new Endpoint({ connectionString }), schema, 2);
+  const pool = new Pool(new DbEndpoint({ connectionString }), schema, 2);
   onTestFinished(() => pool.close());
   return pool;
 }

@@ -1,5 +1,5 @@
 import pg from "pg";
-import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../core/errors.js";
 import { runs } from "./migrations/001-runs.js";
 import { computers } from "./migrations/002-computers.js";
 import { checkpoints } from "./migrations/003-checkpoints.js";

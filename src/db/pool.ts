@@ -1,7 +1,7 @@
 import type pg from "pg";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import { disconnect } from "./connection/connect.js";
-import type { Connection, Endpoint } from "./connection/endpoint.js";
+import type { DbConnection, DbEndpoint } from "./connection/endpoint.js";
 import { classified, unavailable } from "./connection/failure.js";
 import { beginWithSettings, setForSession } from "./connection/settings.js";
 import { ConnectionSlots, type Use } from "./connection/slots.js";
@@ -42,16 +42,16 @@ async function inTransaction<Result>(tx: Sql, begin: string, work: Work<Result>)
  * before another nor try a connection a second way, as `sslmode=prefer` needs.
  */
 export class Pool implements Sql {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: DbEndpoint;
   readonly #schema: string;
   readonly #overrides: pg.ClientConfig | undefined;
   readonly #slots: ConnectionSlots;
   /** The most recently used is last. */
-  readonly #idle: { connection: Connection; expiry: NodeJS.Timeout }[] = [];
+  readonly #idle: { connection: DbConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #busy = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
-  constructor(endpoint: Endpoint, schema: string, size: number, overrides?: pg.ClientConfig) {
+  constructor(endpoint: DbEndpoint, schema: string, size: number, overrides?: pg.ClientConfig) {
     this.#endpoint = endpoint;
     this.#schema = schema;
     this.#overrides = overrides;
@@ -104,7 +104,7 @@ export class Pool implements Sql {
     }
   }
 
-  async #connect(): Promise<Connection> {
+  async #connect(): Promise<DbConnection> {
     const connection = await this.#endpoint.connect(this.#overrides);
     const { client, shared } = connection;
     client.on("error", () => this.#discard(connection));
@@ -118,7 +118,7 @@ export class Pool implements Sql {
     }
   }
 
-  #keep(connection: Connection): void {
+  #keep(connection: DbConnection): void {
     const expire = (): void => {
       this.#forget(connection);
       void disconnect(connection.client);
@@ -127,18 +127,18 @@ export class Pool implements Sql {
     this.#idle.push({ connection, expiry: setTimeout(expire, IDLE_MS).unref() });
   }
 
-  #takeIdle(at: number): Connection | undefined {
+  #takeIdle(at: number): DbConnection | undefined {
     const [idle] = at < 0 ? [] : this.#idle.splice(at, 1);
     clearTimeout(idle?.expiry);
     idle?.connection.client.ref();
     return idle?.connection;
   }
 
-  #forget(connection: Connection): void {
+  #forget(connection: DbConnection): void {
     this.#takeIdle(this.#idle.findIndex((idle) => idle.connection === connection));
   }
 
-  #discard(connection: Connection): void {
+  #discard(connection: DbConnection): void {
     this.#forget(connection);
     connection.client.connection.stream.destroy();
   }

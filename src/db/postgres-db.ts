@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { TurnholdError } from "../protocol/errors.js";
-import { defaultDataDir } from "../protocol/installation.js";
-import { parse } from "../protocol/parse.js";
-import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../protocol/queue-settings.js";
+import { TurnholdError } from "../core/errors.js";
+import { defaultDataDir } from "../core/folders.js";
+import { parse } from "../core/parse.js";
+import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../core/queue-settings.js";
 import { Database } from "./database.js";
 import { joinCluster } from "./embedded/cluster.js";
 

@@ -1,11 +1,11 @@
 import type pg from "pg";
-import { TurnholdError } from "../protocol/errors.js";
-import { Endpoint } from "./connection/endpoint.js";
-import { Listener } from "./listener.js";
+import { TurnholdError } from "../core/errors.js";
+import { DbEndpoint } from "./connection/endpoint.js";
+import { NoticeListener } from "./listener.js";
 import type { Sql } from "./sql.js";
 
 /** How a replica reaches its database. `directUrl` is for the standing connection alone. */
-export type Server = pg.ClientConfig & { directUrl?: string | undefined };
+export type ServerAddress = pg.ClientConfig & { directUrl?: string | undefined };
 
 const DIRECT_URL = "directUrl (in the CLI, DATABASE_DIRECT_URL or --database-direct-url)";
 
@@ -17,15 +17,15 @@ const refused = (message: string): TurnholdError => new TurnholdError("invalid_s
 
 /** Opens a replica's standing connection, and refuses a set-up in which it would not hear what `pool` commits. */
 export async function openListener(
-  { directUrl, query_timeout }: Server,
-  { endpoint, pool }: { endpoint: Endpoint; pool: Sql },
+  { directUrl, query_timeout }: ServerAddress,
+  { endpoint, pool }: { endpoint: DbEndpoint; pool: Sql },
   schema: string,
   replicaId: string,
-): Promise<Listener> {
-  if (!directUrl) return Listener.open(endpoint, schema, replicaId, NEEDS_DIRECT_URL);
-  const direct = new Endpoint({ connectionString: directUrl, query_timeout });
+): Promise<NoticeListener> {
+  if (!directUrl) return NoticeListener.open(endpoint, schema, replicaId, NEEDS_DIRECT_URL);
+  const direct = new DbEndpoint({ connectionString: directUrl, query_timeout });
   const ifShared = `${DIRECT_URL} leads to a pooler in transaction mode too. Give Postgres's own host and port.`;
-  const listener = await Listener.open(direct, schema, replicaId, ifShared).catch((cause: unknown) => {
+  const listener = await NoticeListener.open(direct, schema, replicaId, ifShared).catch((cause: unknown) => {
     if (!(cause instanceof TurnholdError) || cause.code !== "database_unavailable") throw cause;
     throw new TurnholdError(cause.code, `With the direct URL: ${cause.message}`, { cause });
   });

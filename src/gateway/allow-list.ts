@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
-import { canonicalHost, type EgressEntry, readEgressEntry } from "../protocol/egress.js";
-import { TurnholdError } from "../protocol/errors.js";
+import { canonicalHost, type EgressEntry, readEgressEntry } from "../core/egress.js";
+import { TurnholdError } from "../core/errors.js";
 
 /** `host` is canonical: see {@link canonicalHost}. */
 export interface Destination {

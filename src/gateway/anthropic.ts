@@ -1,5 +1,5 @@
-import type { Usage } from "../protocol/turn.js";
-import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import type { Usage } from "../core/turn.js";
+import { addUsage, NO_USAGE } from "../core/usage.js";
 import {
   countAt,
   DEFAULT_OUTPUT_TOKENS,

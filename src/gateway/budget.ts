@@ -1,5 +1,5 @@
-import { TurnholdError } from "../protocol/errors.js";
-import type { Usage } from "../protocol/turn.js";
+import { TurnholdError } from "../core/errors.js";
+import type { Usage } from "../core/turn.js";
 
 export interface BudgetOptions {
   /** Input, cached or not, and output together. */
@@ -23,13 +23,13 @@ export interface Demand {
  * How a request ended: with the provider's final count, before any model worked on it, with a failure at the provider
  * that bounds its output, or none of these.
  */
-export type Outcome = "counted" | "free" | { mostOutput: number } | "unknown";
+export type RequestCost = "counted" | "free" | { mostOutput: number } | "unknown";
 
 /** One request's part of the budget. */
 export interface Grant {
   output: number;
   count(increase: Usage): void;
-  settle(outcome: Outcome): void;
+  settle(outcome: RequestCost): void;
 }
 
 /** The least that both APIs accept: Anthropic's smallest thinking budget, and one token more. */

@@ -8,7 +8,8 @@ const SERVER_NAME = 0;
 const MAX_HELLO_BYTES = 32 * 1024;
 const MAX_RECORDS = 64;
 
-export type Opening = { type: "incomplete" } | { type: "other" } | { type: "tls"; serverName: string | undefined };
+export type ConnectionStart =
+  { type: "incomplete" } | { type: "other" } | { type: "tls"; serverName: string | undefined };
 
 /** Splits off a field that follows its own length. Throws a RangeError if the field is cut short. */
 function field(bytes: Buffer, lengthBytes: number): [value: Buffer, rest: Buffer] {
@@ -40,7 +41,7 @@ function serverNameIn(message: Buffer): string | undefined {
 }
 
 /** What the first bytes of a tunnel are. A hello may be spread over several records. */
-export function readOpening(bytes: Buffer): Opening {
+export function readOpening(bytes: Buffer): ConnectionStart {
   if (bytes.length > 0 && bytes[0] !== HANDSHAKE_RECORD) return { type: "other" };
   let message = Buffer.alloc(0);
   let rest = bytes;

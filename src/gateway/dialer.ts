@@ -1,6 +1,6 @@
 import { isIP, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import type { EgressRefusal } from "../protocol/egress.js";
+import type { EgressRefusal } from "../core/egress.js";
 import { AllowList, authorityOf, type Destination } from "./allow-list.js";
 import type { Outside } from "./outside.js";
 

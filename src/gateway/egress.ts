@@ -2,10 +2,10 @@ import { request as httpRequest, type IncomingMessage, type ServerResponse, STAT
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { canonicalHost } from "../protocol/egress.js";
-import { systemCodeOf } from "../protocol/errors.js";
+import { canonicalHost } from "../core/egress.js";
+import { systemCodeOf } from "../core/errors.js";
 import { authorityOf, type Destination } from "./allow-list.js";
-import { type Opening, readOpening } from "./client-hello.js";
+import { type ConnectionStart, readOpening } from "./client-hello.js";
 import { Dialer, type EgressTurn, ProxyError } from "./dialer.js";
 import type { Outside } from "./outside.js";
 
@@ -37,7 +37,7 @@ export function turnAway(client: Duplex, { status, message }: ProxyError): void 
 }
 
 /** Waits until the client has said enough to tell what it speaks, and puts those bytes back. */
-function peek(client: Duplex): Promise<Opening> {
+function peek(client: Duplex): Promise<ConnectionStart> {
   return new Promise((resolve) => {
     let bytes = Buffer.alloc(0);
     let pieces = 0;

@@ -3,16 +3,16 @@ import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerRespon
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../protocol/errors.js";
-import type { ModelAccess } from "../protocol/turn.js";
-import type { Outcome } from "./budget.js";
+import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../core/errors.js";
+import type { ModelAccess } from "../harness/turn.js";
+import type { RequestCost } from "./budget.js";
 import { Meter, type MeterListener } from "./meter.js";
-import { type ModelApi, objectAt, parseObject, type Route } from "./model-api.js";
+import { type ModelApi, type ModelRoute, objectAt, parseObject } from "./model-api.js";
 
 export interface Forwarding extends MeterListener {
   api: ModelApi;
   upstream: Required<ModelAccess>;
-  route: Route;
+  route: ModelRoute;
   headers: IncomingHttpHeaders;
   body: Buffer;
   signal: AbortSignal;
@@ -21,7 +21,7 @@ export interface Forwarding extends MeterListener {
 export interface Forwarded {
   /** What went wrong upstream, if anything did. */
   failure?: TurnholdError;
-  outcome: Outcome;
+  outcome: RequestCost;
 }
 
 /** A gateway gave up waiting, and the model behind it may have gone on. */
@@ -105,7 +105,10 @@ function errorIn(status: number, errorBody: string): TurnholdError {
   return modelError(status, message.slice(0, 500), { kind: JSON.stringify([type, code]) });
 }
 
-async function* amended(chunks: AsyncIterable<Buffer>, amend: NonNullable<Route["amend"]>): AsyncGenerator<Buffer> {
+async function* amended(
+  chunks: AsyncIterable<Buffer>,
+  amend: NonNullable<ModelRoute["amend"]>,
+): AsyncGenerator<Buffer> {
   const whole = await buffer(chunks);
   const answer = parseObject(whole.toString());
   yield answer ? Buffer.from(JSON.stringify(amend(answer))) : whole;
@@ -119,7 +122,7 @@ export async function forward(forwarding: Forwarding, reply: ServerResponse): Pr
   const url = urlOf(forwarding.upstream.baseUrl, forwarding.route.path);
   let mayCost = false;
   let meter: Meter | undefined;
-  const outcome = (): Outcome => meter?.outcome ?? (mayCost ? "unknown" : "free");
+  const outcome = (): RequestCost => meter?.outcome ?? (mayCost ? "unknown" : "free");
   try {
     const response = await send(forwarding, url, () => {
       mayCost = true;

@@ -1,7 +1,7 @@
 import { createParser } from "eventsource-parser";
-import type { Usage } from "../protocol/turn.js";
-import { NO_USAGE } from "../protocol/usage.js";
-import type { Outcome } from "./budget.js";
+import type { Usage } from "../core/turn.js";
+import { NO_USAGE } from "../core/usage.js";
+import type { RequestCost } from "./budget.js";
 import { type JsonObject, type ModelApi, parseObject } from "./model-api.js";
 
 /** An upstream that a tenant chose is not trusted to keep its messages small. */
@@ -37,7 +37,7 @@ export class Meter {
   }
 
   /** If the response ended now. */
-  get outcome(): Outcome {
+  get outcome(): RequestCost {
     if (this.#isComplete) return "counted";
     if (!this.#hasFailed) return "unknown";
     return this.#mostOutput === 0 ? "free" : { mostOutput: this.#mostOutput };

@@ -1,5 +1,6 @@
-import { excessIn } from "../protocol/json-shape.js";
-import type { ModelAccess, Usage } from "../protocol/turn.js";
+import { excessIn } from "../core/json-shape.js";
+import type { Usage } from "../core/turn.js";
+import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
 
 export type JsonObject = Record<string, unknown>;
@@ -11,7 +12,7 @@ export interface Reach {
 }
 
 /** What is forwarded by POST, after the prefix. */
-export interface Route {
+export interface ModelRoute {
   /** With its query. */
   path: string;
   /** Asked beside the conversation. The harness goes on if it fails. */
@@ -34,7 +35,7 @@ export interface ModelApi {
   /** The path of the base URL that the harness is given. */
   prefix: string;
   /** The only requests forwarded. */
-  routes: readonly Route[];
+  routes: readonly ModelRoute[];
   /** The request headers that are passed on. */
   headers: RegExp;
   authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;

@@ -5,8 +5,8 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { eventually, gate, KEY } from "../../test/support/agents.js";
 import { listen } from "../../test/support/listen.js";
-import { modelError, replyRefused } from "../protocol/errors.js";
-import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import { modelError, replyRefused } from "../core/errors.js";
+import { addUsage, NO_USAGE } from "../core/usage.js";
 import { Gateway } from "./gateway.js";
 
 const PATHS = { claude: "/v1/messages?beta=true", codex: "/responses" };

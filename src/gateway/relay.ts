@@ -1,13 +1,14 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Release } from "../protocol/byte-budget.js";
-import { isModelErrorFor, replyRefused, TurnholdError } from "../protocol/errors.js";
-import { excessIn } from "../protocol/json-shape.js";
-import type { HarnessKind } from "../protocol/settings.js";
-import type { ModelAccess, Usage } from "../protocol/turn.js";
+import type { Release } from "../core/byte-budget.js";
+import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js";
+import { excessIn } from "../core/json-shape.js";
+import type { Usage } from "../core/turn.js";
+import type { HarnessKind } from "../harness/settings.js";
+import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
 import { forward } from "./forward.js";
-import { isObject, type JsonObject, type ModelApi, type Reach, type Route } from "./model-api.js";
+import { isObject, type JsonObject, type ModelApi, type ModelRoute, type Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
 
 const APIS: Record<HarnessKind, ModelApi> = { claude: anthropicApi, codex: openaiApi };
@@ -63,7 +64,7 @@ function replyWith(reply: ServerResponse, status: number, { message }: TurnholdE
 function screen(
   raw: Buffer,
   api: ModelApi,
-  { path, reach }: Route,
+  { path, reach }: ModelRoute,
   { allow, budget }: OpenTurn,
 ): { body: Buffer; target: string; demand?: Demand } {
   const excess = excessIn(raw);

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { json } from "node:stream/consumers";
-import { type Failure, toFailure } from "../protocol/errors.js";
-import type { Channel } from "../protocol/mux/channel.js";
+import { type Failure, toFailure } from "../core/errors.js";
+import type { Channel } from "./protocol/mux/channel.js";
 
 // Made once: every call ends this way, and a new exception would cost each its stack.
 const GIVEN_UP = new DOMException("The host gave the call up.", "AbortError");
 
 /** One call from the host. */
-export class Call {
+export class GuestCall {
   /** Aborts when the host gives the call up. */
   readonly signal: AbortSignal;
   readonly #channel: Channel;
@@ -20,15 +20,15 @@ export class Call {
   }
 
   /** Runs a route's handler, and ends the reply with its outcome. */
-  static async answer(channel: Channel, handle: (call: Call) => Promise<void>): Promise<void> {
+  static async answer(channel: Channel, handle: (call: GuestCall) => Promise<void>): Promise<void> {
     const outcome: { failure?: Failure } = {};
     try {
-      await handle(new Call(channel));
+      await handle(new GuestCall(channel));
     } catch (error) {
       const { code, message } = toFailure(error);
       outcome.failure = { code, message: message.slice(0, 4000) };
     }
-    channel.lastWords = Buffer.from(JSON.stringify(outcome));
+    channel.trailer = Buffer.from(JSON.stringify(outcome));
     channel.end().resume();
   }
 

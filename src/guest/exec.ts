@@ -4,11 +4,11 @@ import { constants } from "node:os";
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
-import { mergeEnvironments } from "../protocol/environment.js";
-import { messageOf, TurnholdError } from "../protocol/errors.js";
-import type { ExecCall, ExecReply } from "../protocol/guest-messages.js";
-import { WORKSPACE_DIR } from "../protocol/layout.js";
+import { messageOf, TurnholdError } from "../core/errors.js";
+import { WORKSPACE_DIR } from "../core/layout.js";
+import { mergeEnvironments } from "./environment.js";
 import { signalProcess } from "./processes.js";
+import type { ExecCall, ExecReply } from "./protocol/messages.js";
 
 /** How long to read on after a command has exited while a background child of it still holds its output open. */
 const LINGER_MS = 100;

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { pipeline } from "node:stream";
-import type { Mux } from "../protocol/mux/mux.js";
+import type { Mux } from "./protocol/mux/mux.js";
 
 /** Further connections wait. The host gives up a guest that holds many more, and a package manager may try to. */
 const MAX_CARRIED = 128;

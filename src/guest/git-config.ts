@@ -1,7 +1,7 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { GitIdentity } from "../protocol/git-identity.js";
-import { RUNTIME_DIR } from "../protocol/layout.js";
+import type { GitIdentity } from "../core/git-identity.js";
+import { RUNTIME_DIR } from "../core/layout.js";
 
 /** Outside every area, so that no checkpoint holds it. */
 const FILE = `${RUNTIME_DIR}/gitconfig`;

@@ -1,9 +1,9 @@
 import { existsSync, lstatSync, mkdirSync, realpathSync, statfsSync, symlinkSync } from "node:fs";
-import { HOME_AREA } from "../protocol/checkpoint/areas.js";
-import type { Limits } from "../protocol/checkpoint/object.js";
-import type { Eviction } from "../protocol/home.js";
-import { HOME_DIR, OLD_HOME_DIR, OLD_HOME_MARK, PACKAGE_CACHES, RUNTIME_DIR } from "../protocol/layout.js";
+import { HOME_AREA } from "../checkpoint/format/areas.js";
+import type { Limits } from "../checkpoint/format/object.js";
+import { HOME_DIR, OLD_HOME_DIR, OLD_HOME_MARK, PACKAGE_CACHES, RUNTIME_DIR } from "../core/layout.js";
 import { listNames, native, Paths } from "./files/paths.js";
+import type { Eviction } from "./protocol/home.js";
 import { filled, freeShareOf } from "./resources.js";
 
 /** Caches go once HOME has used this much of a limit, so that the next turn's install has room. */

@@ -1,5 +1,13 @@
 import { mkdirSync } from "node:fs";
-import { NO_LIMITS } from "../protocol/checkpoint/object.js";
+import { NO_LIMITS } from "../checkpoint/format/object.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
+import { GuestCall } from "./call.js";
+import { exec } from "./exec.js";
+import { GuestFiles } from "./files/guest-files.js";
+import { openGatewayPort } from "./gateway-port.js";
+import { GitConfig } from "./git-config.js";
+import { linkOldHome, trimHome } from "./home.js";
+import { Processes } from "./processes.js";
 import type {
   CaptureCall,
   ExecCall,
@@ -9,16 +17,8 @@ import type {
   TrimReply,
   TurnCall,
   TurnEnd,
-} from "../protocol/guest-messages.js";
-import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
-import { Mux } from "../protocol/mux/mux.js";
-import { Call } from "./call.js";
-import { exec } from "./exec.js";
-import { GuestFiles } from "./files/guest-files.js";
-import { openGatewayPort } from "./gateway-port.js";
-import { GitConfig } from "./git-config.js";
-import { linkOldHome, trimHome } from "./home.js";
-import { Processes } from "./processes.js";
+} from "./protocol/messages.js";
+import { Mux } from "./protocol/mux/mux.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
 import { unpack } from "./unpack.js";
@@ -40,7 +40,7 @@ const files = new GuestFiles({
 const turns = new Turns(processes);
 let homeLimits = NO_LIMITS;
 
-const routes: Record<GuestRoute, (call: Call) => Promise<void>> = {
+const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async hello(call) {
     const hello = await call.json<HelloCall>();
     gitConfig.write(hello.gitIdentity);
@@ -78,7 +78,7 @@ const mux: Mux = new Mux({
   output: process.stdout,
   side: "guest",
   maxAccepted: Number.POSITIVE_INFINITY,
-  accept: (route, channel) => void Call.answer(channel, routes[route as GuestRoute]),
+  accept: (route, channel) => void GuestCall.answer(channel, routes[route as GuestRoute]),
 });
 const gatewayPort = openGatewayPort(mux);
 

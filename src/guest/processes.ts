@@ -1,7 +1,7 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { systemCodeOf, TurnholdError } from "../core/errors.js";
+import { GUEST_UID } from "../core/layout.js";
 import type { Orphan } from "../harness/harness.js";
-import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import { GUEST_UID } from "../protocol/layout.js";
 import { commandOf, type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
 
 const EVERY_OTHER_PROCESS = -1;

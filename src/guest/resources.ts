@@ -1,6 +1,6 @@
 import { statfsSync } from "node:fs";
-import { outOfMemory, TurnholdError } from "../protocol/errors.js";
-import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+import { outOfMemory, TurnholdError } from "../core/errors.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { readKernelFile } from "./proc.js";
 
 /** How many processes the kernel has killed for want of memory, under cgroup v2 or v1. Zero where neither is mounted. */

@@ -1,15 +1,16 @@
 import { chmodSync, statSync } from "node:fs";
+import { STATE_DIRS, WORKSPACE_DIR } from "../core/layout.js";
+import { cutToolOutput } from "../core/tool-output.js";
+import type { EmitTurnEvent } from "../core/turn.js";
 import { ClaudeHarness, preloadClaude } from "../harness/claude/claude-harness.js";
 import { CodexHarness } from "../harness/codex/codex-harness.js";
 import type { Harness } from "../harness/harness.js";
+import type { HarnessKind } from "../harness/settings.js";
 import { checkTranscriptGrew, readTranscriptMark } from "../harness/transcript.js";
-import { mergeEnvironments } from "../protocol/environment.js";
-import type { TurnCall, TurnEnd } from "../protocol/guest-messages.js";
-import { STATE_DIRS, WORKSPACE_DIR } from "../protocol/layout.js";
-import type { HarnessKind } from "../protocol/settings.js";
-import { cutToolOutput } from "../protocol/tool-output.js";
-import type { EmitTurnEvent, TurnHost } from "../protocol/turn.js";
+import type { TurnHost } from "../harness/turn.js";
+import { mergeEnvironments } from "./environment.js";
 import type { Processes } from "./processes.js";
+import type { TurnCall, TurnEnd } from "./protocol/messages.js";
 import { checkResources, memoryInUse, memoryKills } from "./resources.js";
 
 const HARNESSES = { claude: ClaudeHarness, codex: CodexHarness };

@@ -10,9 +10,9 @@ import {
   unlinkSync,
   writeFileSync,
 } from "node:fs";
-import { type EntryHeader, fromLatin1 } from "../protocol/entries.js";
-import { messageOf, systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import { WORKSPACE_DIR } from "../protocol/layout.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../core/errors.js";
+import { WORKSPACE_DIR } from "../core/layout.js";
+import { type EntryHeader, fromLatin1 } from "./protocol/entries.js";
 
 const NEWLINE = 0x0a;
 

@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { open } from "node:fs/promises";
-import { messageOf, TurnholdError } from "../protocol/errors.js";
-import { SNIFF_BYTES, sniffMediaType } from "../protocol/media-type.js";
+import { messageOf, TurnholdError } from "../core/errors.js";
+import { SNIFF_BYTES, sniffMediaType } from "../core/media-type.js";
 import { readRange } from "./file-lines.js";
 
 export interface AttachedFile {

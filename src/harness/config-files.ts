@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, rmSync, type Stats, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { TurnRequest } from "../protocol/turn.js";
+import type { TurnRequest } from "./turn.js";
 
 /**
  * The files of the workspace and of HOME that configure a harness. In a computer its own folder lies apart from HOME,

@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { Socket } from "node:net";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import { processTree, signalWithGroup } from "./process-tree.js";
 
 const STDERR_TAIL_CHARS = 2000;
@@ -8,10 +8,10 @@ const STDERR_TAIL_CHARS = 2000;
 const DRAIN_MS = 500;
 const EXIT_GRACE_MS = 2000;
 
-/** The descriptor on which a harness can read {@link Launch.secret}. */
+/** The descriptor on which a harness can read {@link HarnessLaunch.secret}. */
 export const SECRET_FD = 3;
 
-export interface Launch {
+export interface HarnessLaunch {
   command: string;
   args: string[];
   cwd: string | undefined;
@@ -27,7 +27,7 @@ export class HarnessProcess {
   #stderr = "";
   #ending: string | undefined;
 
-  constructor(name: string, { command, args, cwd, env, secret }: Launch) {
+  constructor(name: string, { command, args, cwd, env, secret }: HarnessLaunch) {
     this.#name = name;
     // Detached, so that Ctrl-C in a terminal reaches us alone. If we die, the end of its input ends it.
     const stdio = Array<"pipe">(secret === undefined ? SECRET_FD : SECRET_FD + 1).fill("pipe");

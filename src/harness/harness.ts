@@ -1,4 +1,5 @@
-import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
+import type { EmitTurnEvent } from "../core/turn.js";
+import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
 
 /** A process of the computer that is no descendant of the harness. */
 export interface Orphan {

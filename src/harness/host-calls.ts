@@ -1,9 +1,10 @@
-import { TurnholdError } from "../protocol/errors.js";
-import type { RequestedCall, ToolOutcome, TurnHost, Verdict } from "../protocol/turn.js";
+import { TurnholdError } from "../core/errors.js";
+import type { RequestedCall, ToolOutcome } from "../core/turn.js";
+import type { TurnHost, Verdict } from "./turn.js";
 import type { TurnReport } from "./turn-report.js";
 
 /** The time limit that a harness is given for an answer: 24 days, about the longest that a JavaScript timer holds. */
-export const PATIENCE_SECONDS = 24 * 24 * 3600;
+export const ANSWER_TIMEOUT_SECONDS = 24 * 24 * 3600;
 
 export const OUTSIDE_TURN = "This call was not run: the turn that asked for it is over.";
 

@@ -1,6 +1,6 @@
-import { OUTPUTS_PATH, WORKSPACE_DIR } from "../protocol/layout.js";
-import type { TurnRequest } from "../protocol/turn.js";
+import { OUTPUTS_PATH, WORKSPACE_DIR } from "../core/layout.js";
 import type { HarnessPlace } from "./harness.js";
+import type { TurnRequest } from "./turn.js";
 
 const MAX_NAMED_HOSTS = 100;
 

@@ -1,11 +1,12 @@
 import { mkdirSync, statSync } from "node:fs";
-import { TurnholdError } from "../protocol/errors.js";
-import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../protocol/turn.js";
+import { TurnholdError } from "../core/errors.js";
+import type { EmitTurnEvent } from "../core/turn.js";
 import { stampOf } from "./config-files.js";
 import { type ComputerDirs, computerDirs, type Harness, type HarnessPlace } from "./harness.js";
 import type { HarnessProcess } from "./harness-process.js";
 import { HostCalls } from "./host-calls.js";
 import { checkServerNames } from "./tool-server.js";
+import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
 import { type AnsweredTurn, seeWorkThrough, type Work } from "./unfinished-work.js";
 
@@ -36,7 +37,7 @@ export function serverMissing(name: string): string {
 }
 
 /** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
-export interface Conversation {
+export interface LiveConversation {
   readonly process: HarnessProcess;
   /** Resolves with the first answer. */
   turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<AnsweredTurn>;
@@ -47,7 +48,7 @@ export interface Conversation {
 }
 
 interface Live {
-  conversation: Conversation;
+  conversation: LiveConversation;
   fixed: string;
   nativeId?: string;
 }
@@ -65,7 +66,7 @@ export abstract class LiveHarness implements Harness {
   }
 
   /** Starts the process, without waiting for it to be ready. */
-  protected abstract start(request: TurnRequest): Promise<Conversation>;
+  protected abstract start(request: TurnRequest): Promise<LiveConversation>;
 
   /** The parts of a request that a process cannot change once it has started. */
   protected abstract fixedAtStart(request: TurnRequest): unknown;

@@ -1,5 +1,5 @@
-import { TurnholdError } from "../protocol/errors.js";
-import type { JsonSchema } from "../protocol/turn.js";
+import { TurnholdError } from "../core/errors.js";
+import type { JsonSchema } from "../core/turn.js";
 
 /** A schema as both model APIs take it: an object at the root, and no `$schema`, which Claude Code cannot resolve. */
 export function objectSchema({ $schema: _dialect, ...schema }: JsonSchema): JsonSchema {

@@ -1,5 +1,5 @@
-import { TurnholdError } from "../protocol/errors.js";
-import type { ToolOutcome, ToolSpec } from "../protocol/turn.js";
+import { TurnholdError } from "../core/errors.js";
+import type { ToolOutcome, ToolSpec } from "../core/turn.js";
 import { isObject } from "./content.js";
 
 /**

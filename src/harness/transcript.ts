@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { closeSync, constants, fstatSync, openSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { systemCodeOf, TurnholdError } from "../protocol/errors.js";
-import { isTranscriptOf } from "../protocol/layout.js";
-import type { HarnessKind } from "../protocol/settings.js";
+import { systemCodeOf, TurnholdError } from "../core/errors.js";
+import { isTranscriptOf } from "../core/layout.js";
 import { linesOf, NEWLINE, parseLine, readRange } from "./file-lines.js";
 import { conversationMissing } from "./live-harness.js";
+import type { HarnessKind } from "./settings.js";
 
 /** Both harnesses resume a damaged transcript without a word, and the agent can write to its own. */
 

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import type { EmitTurnEvent, TurnEvent, Usage } from "../protocol/turn.js";
-import { addUsage, NO_USAGE } from "../protocol/usage.js";
+import type { EmitTurnEvent, TurnEvent, Usage } from "../core/turn.js";
+import { addUsage, NO_USAGE } from "../core/usage.js";
 import { type TextPart, TurnText } from "./turn-text.js";
 
 /** What `total` has beyond `part`. Never negative, since a harness may reset its counters. */

@@ -1,4 +1,4 @@
-import type { TurnEvent } from "../protocol/turn.js";
+import type { TurnEvent } from "../core/turn.js";
 
 const GAP = "\n\n";
 

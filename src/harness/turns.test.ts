@@ -7,7 +7,7 @@ import { setImmediate } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { filesUnder, harnessRig, isRunning, KEY, KINDS, mcpServers, replies } from "../../test/support/harness-rig.js";
-import { turnResultSchema } from "../protocol/turn.js";
+import { turnResultSchema } from "./turn.js";
 
 describe.each(KINDS)("%s", (kind) => {
   test("a turn streams text, pairs its tool calls and counts the model's own tokens, one event at a time", async () => {

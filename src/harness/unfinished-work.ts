@@ -1,4 +1,4 @@
-import type { TurnRequest, TurnResult } from "../protocol/turn.js";
+import type { TurnRequest, TurnResult } from "./turn.js";
 import type { TurnReport } from "./turn-report.js";
 
 /** What becomes of the commands and subagents that still run when the model has answered. */
@@ -77,9 +77,9 @@ export async function seeWorkThrough(
   const told = new Set<string>();
   const after = ({ id, reportsBack }: Work, ms: number): number =>
     reportsBack ? Math.min((firstSeen.get(id) ?? 0) + ms, deadline) : 0;
-  const patienceMs = (waitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
-  const askAt = (item: Work): number => after(item, Math.min(ASK_AFTER_MS, patienceMs / 2));
-  const giveUpAt = (item: Work): number => (item.isHook ? askAt(item) : after(item, patienceMs));
+  const waitMs = (waitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
+  const askAt = (item: Work): number => after(item, Math.min(ASK_AFTER_MS, waitMs / 2));
+  const giveUpAt = (item: Work): number => (item.isHook ? askAt(item) : after(item, waitMs));
 
   let running: Work[];
   for (let notes = 0, waitMs = 0; ; ) {

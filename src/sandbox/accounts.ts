@@ -1,4 +1,4 @@
-import { GUEST_UID, HOME_DIR } from "../protocol/layout.js";
+import { GUEST_UID, HOME_DIR } from "../core/layout.js";
 
 /** Not `node`, as in Node's own images: `ps aux | grep node` would then list every process of the computer. */
 export const GUEST_USER = "agent";

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { NO_LIMITS } from "../protocol/checkpoint/object.js";
-import { TurnholdError } from "../protocol/errors.js";
-import type { HelloCall } from "../protocol/guest-messages.js";
-import { parse } from "../protocol/parse.js";
+import { NO_LIMITS } from "../checkpoint/format/object.js";
+import { TurnholdError } from "../core/errors.js";
+import { parse } from "../core/parse.js";
+import type { HelloCall } from "../guest/protocol/messages.js";
 import { GuestClient } from "./guest-client.js";
 import { GuestStream } from "./guest-stream.js";
 import {

@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, resting } from "../../test/support/agentcore/index.js";
 import { describeAllSandboxes, isRemote, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
-import { HOME_DIR } from "../protocol/layout.js";
+import { HOME_DIR } from "../core/layout.js";
 import { computerIdOf } from "./provider.js";
 
 const MIB = 2 ** 20;

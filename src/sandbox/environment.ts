@@ -1,4 +1,4 @@
-import { HOME_DIR } from "../protocol/layout.js";
+import { HOME_DIR } from "../core/layout.js";
 import { WRAPPERS_DIR } from "./programs.js";
 
 export const FIXED_ENV = { HOME: HOME_DIR, TURNHOLD_COMPUTER: "1" };

@@ -1,9 +1,9 @@
 import { Duplex, PassThrough } from "node:stream";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { TurnholdError } from "../protocol/errors.js";
-import { encodeFrame, FRAME } from "../protocol/mux/frames.js";
-import { Mux } from "../protocol/mux/mux.js";
+import { TurnholdError } from "../core/errors.js";
+import { encodeFrame, FRAME } from "../guest/protocol/mux/frames.js";
+import { Mux } from "../guest/protocol/mux/mux.js";
 import { GuestClient } from "./guest-client.js";
 import { GuestStream } from "./guest-stream.js";
 
@@ -15,7 +15,7 @@ const END = line({ type: "end", result: { content: "", nativeId: "12345678", har
 function imitation({ body = "", outcome = {}, answer, raw, outOfMemory = false }) {
   const [toGuest, toHost] = [new PassThrough(), new PassThrough()];
   const accept = (_route, channel) => {
-    channel.resume().lastWords = Buffer.from(JSON.stringify(outcome));
+    channel.resume().trailer = Buffer.from(JSON.stringify(outcome));
     if (answer) answer(channel, toHost);
     else channel.end(body);
   };

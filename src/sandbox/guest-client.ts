@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
+import type { EmitTurnEvent } from "../core/turn.js";
 import {
   type CaptureCall,
   type ExecCall,
@@ -14,9 +15,9 @@ import {
   type TurnEnd,
   trimReplySchema,
   turnReplySchema,
-} from "../protocol/guest-messages.js";
-import { misbehaved } from "../protocol/mux/frames.js";
-import type { EmitTurnEvent, TurnHost } from "../protocol/turn.js";
+} from "../guest/protocol/messages.js";
+import { misbehaved } from "../guest/protocol/mux/frames.js";
+import type { TurnHost } from "../harness/turn.js";
 import { type GuestStream, refuse } from "./guest-stream.js";
 import { jsonLines } from "./json-lines.js";
 import { GuestQuestions } from "./questions.js";

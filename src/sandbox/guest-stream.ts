@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import type { Duplex } from "node:stream";
-import { outOfMemory, TurnholdError } from "../protocol/errors.js";
-import { type GuestRoute, outcomeSchema } from "../protocol/guest-messages.js";
-import type { Channel } from "../protocol/mux/channel.js";
-import { misbehaved } from "../protocol/mux/frames.js";
-import { Mux } from "../protocol/mux/mux.js";
+import { outOfMemory, TurnholdError } from "../core/errors.js";
+import { type GuestRoute, outcomeSchema } from "../guest/protocol/messages.js";
+import type { Channel } from "../guest/protocol/mux/channel.js";
+import { misbehaved } from "../guest/protocol/mux/frames.js";
+import { Mux } from "../guest/protocol/mux/mux.js";
 import { parseGuestJson } from "./json-lines.js";
 import type { GuestLink } from "./provider.js";
 

@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import { excessIn } from "../protocol/json-shape.js";
-import { misbehaved } from "../protocol/mux/frames.js";
-import { parse } from "../protocol/parse.js";
+import { excessIn } from "../core/json-shape.js";
+import { parse } from "../core/parse.js";
+import { misbehaved } from "../guest/protocol/mux/frames.js";
 
 const NEWLINE = 0x0a;
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { egressListSchema } from "../protocol/egress-list.js";
-import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../protocol/layout.js";
+import { egressListSchema } from "../core/egress-list.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { FIXED_ENV } from "./environment.js";
 
 export const MIB = 2 ** 20;

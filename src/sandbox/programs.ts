@@ -1,4 +1,4 @@
-import { PROGRAM_DIR } from "../protocol/layout.js";
+import { PROGRAM_DIR } from "../core/layout.js";
 
 // Agents stop their servers with `pkill -f node`. So no program of turnhold's is started by a path with "node" in it.
 

@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
-import { askSchema } from "../protocol/guest-messages.js";
-import { misbehaved } from "../protocol/mux/frames.js";
-import type { TurnHost } from "../protocol/turn.js";
+import { askSchema } from "../guest/protocol/messages.js";
+import { misbehaved } from "../guest/protocol/mux/frames.js";
+import type { TurnHost } from "../harness/turn.js";
 import { jsonLines } from "./json-lines.js";
 
 /** For all the questions that are open at once. */

@@ -1,4 +1,4 @@
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 
 /** The refusals that every provider makes, in the same words. */
 

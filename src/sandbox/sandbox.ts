@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { hasCode, TurnholdError } from "../protocol/errors.js";
-import { idSchema } from "../protocol/ids.js";
-import { parse } from "../protocol/parse.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
+import { idSchema } from "../core/ids.js";
+import { parse } from "../core/parse.js";
 import { Computer } from "./computer.js";
 import { type ComputerIdentity, type ComputerStatus, computerIdOf, type Provider } from "./provider.js";
 

@@ -84,7 +84,7 @@ test("bad options are refused by name", async () => {
 });
 
 test("the wire's schemas bundle for a browser", async () => {
-  const entryPoints = readdirSync("src/protocol/wire").map((file) => `src/protocol/wire/${file}`);
+  const entryPoints = readdirSync("src/wire").map((file) => `src/wire/${file}`);
   const options = { entryPoints, bundle: true, platform: "browser", external: ["zod"], write: false, outdir: "unused" };
   for (const { text } of (await build(options)).outputFiles) expect(text).not.toMatch(/\bBuffer\b|\bprocess\.env/);
 });

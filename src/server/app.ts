@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { OpenAPIHono } from "@hono/zod-openapi";
-import type { Service } from "../components/service.js";
+import type { Service } from "../compose/service.js";
+import { packageDir } from "../core/folders.js";
+import { parse } from "../core/parse.js";
 import { onBehalfOf } from "../db/connection/requester.js";
-import { packageDir } from "../protocol/installation.js";
-import { parse } from "../protocol/parse.js";
 import { BrowserPolicy } from "./access/browsers.js";
 import { ANONYMOUS, authorize } from "./access/caller.js";
 import { identifier } from "./access/credentials.js";

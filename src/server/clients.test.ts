@@ -3,7 +3,7 @@ import { collect, startModel } from "../../test/support/agents.js";
 import { member } from "../../test/support/children.js";
 import { RUNS, startApi } from "../../test/support/http.js";
 import { languageModel } from "../../test/support/providers.js";
-import { Team } from "../components/team/team.js";
+import { Team } from "../compose/team/team.js";
 
 const AWKWARD = 'tool }{ "quoted\\" \u2028 \u2029 \u0085 \u001c data: {';
 

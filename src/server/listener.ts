@@ -3,7 +3,7 @@ import { createServer, IncomingMessage, type Server, type ServerResponse } from 
 import type { AddressInfo } from "node:net";
 import type { Duplex } from "node:stream";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
-import { messageOf, systemCodeOf, TurnholdError, warn } from "../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError, warn } from "../core/errors.js";
 
 /** Above a load balancer's usual 60 s, so that it never reuses a connection just as we close it. */
 const KEEP_ALIVE_MS = 65_000;
@@ -61,7 +61,7 @@ function messagesUpgradedOnly(wants: Upgrades["wants"]): typeof IncomingMessage 
 }
 
 /** A TCP port in front of a Request-to-Response handler. */
-export class Listener {
+export class HttpListener {
   readonly #server: Server;
   #closing = false;
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { idSchema } from "../protocol/ids.js";
+import { idSchema } from "../core/ids.js";
 import { type JwtOptions, jwtSchema } from "./access/jwt-options.js";
 
 /**

@@ -4,7 +4,7 @@ import { flow, member } from "../../test/support/children.js";
 import { startApi } from "../../test/support/http.js";
 import { languageModel } from "../../test/support/providers.js";
 import { COMPONENT, EVENT, LISTED_RUN, RUN, SESSION } from "../../test/support/python-client.js";
-import { Team } from "../components/team/team.js";
+import { Team } from "../compose/team/team.js";
 
 /** The client's calls on one component, in the session "s". Each answer is read as the client reads it. */
 function clientOf(api, kind, id) {

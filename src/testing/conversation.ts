@@ -1,4 +1,4 @@
-import { type History, newId, type Part } from "./dialect.js";
+import { newId, type Part, type RequestHistory } from "./dialect.js";
 import type { Generation } from "./script.js";
 
 const NOTE = /<(turn_note|task-notification)>[\s\S]*?<\/\1>/g;
@@ -28,7 +28,7 @@ export function callId(prefix: string, call: Part): string {
 export const isWaitedFor = (id: unknown): boolean => /^[a-z]+_wait_/.test(String(id));
 
 /** A dialect feeds this a request's history, in order. */
-export class Conversation implements History {
+export class ScriptedConversation implements RequestHistory {
   readonly prompts: string[] = [];
   results: Result[] = [];
   notes: string[] = [];

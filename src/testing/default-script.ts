@@ -1,5 +1,5 @@
-import { messageOf } from "../protocol/errors.js";
-import type { Call, ModelRequest, Reply } from "./script.js";
+import { messageOf } from "../core/errors.js";
+import type { ModelRequest, Reply, ScriptedCall } from "./script.js";
 
 const TOOL_LINE = /^@ ([\w.-]+)\s*(\{.*)?$/;
 
@@ -15,7 +15,7 @@ function withRemembered(prompt: string, prompts: readonly string[]): string {
 /** What Claude Code puts before a person's denial. Repeated in an answer, it would read as a fault. */
 const HOOK_ERROR = /^PreToolUse:\S+ hook error: /;
 
-function callOn(line: string): Call | undefined {
+function callOn(line: string): ScriptedCall | undefined {
   if (line.startsWith("$ ")) return { shell: line.slice(2) };
   const [, tool, json = "{}"] = TOOL_LINE.exec(line) ?? [];
   return tool ? { tool, args: JSON.parse(json) } : undefined;
@@ -25,7 +25,7 @@ function callOn(line: string): Call | undefined {
 export function defaultScript({ prompt, prompts, toolResults, compaction }: ModelRequest): Reply {
   // Without the tags, Claude Code asks again.
   if (compaction) return { text: "<summary>[scripted] The conversation so far.</summary>" };
-  let calls: Call[];
+  let calls: ScriptedCall[];
   try {
     calls = withRemembered(prompt, prompts)
       .split(/\r?\n/)

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Usage } from "../protocol/turn.js";
+import type { Usage } from "../core/turn.js";
 import type { ErrorName, Generation, ModelRequest, SideRequest } from "./script.js";
 
 export type Json = Record<string, unknown>;
@@ -28,7 +28,7 @@ export interface ApiError {
 export type Split = (text: string) => string[];
 
 /** What a request's history says. */
-export interface History extends Pick<ModelRequest, "prompts" | "toolResults" | "notes" | "compaction"> {
+export interface RequestHistory extends Pick<ModelRequest, "prompts" | "toolResults" | "notes" | "compaction"> {
   /** The model's next step towards the result of the oldest command that still runs. */
   readonly waiting: Generation | undefined;
 }
@@ -52,7 +52,7 @@ export interface Dialect {
   api: ModelRequest["api"];
   serves(pathname: string): boolean;
   streams(request: ModelRequest): boolean;
-  read(body: Json): History;
+  read(body: Json): RequestHistory;
   sideKind(pathname: string): SideRequest["kind"] | undefined;
   renderSide(request: SideRequest, reply: { tokens?: number; text?: string }, usage: Usage): Json;
   render(answer: Generation, body: Json, usage: Usage, split: Split): Rendered;

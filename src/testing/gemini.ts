@@ -1,5 +1,5 @@
-import type { Usage } from "../protocol/turn.js";
-import { Conversation } from "./conversation.js";
+import type { Usage } from "../core/turn.js";
+import { ScriptedConversation } from "./conversation.js";
 import {
   type ApiError,
   type Dialect,
@@ -46,8 +46,8 @@ function resultOf({ response }: Json): string {
   return typeof result === "string" ? result : JSON.stringify(result);
 }
 
-function read({ contents }: Json): Conversation {
-  const conversation = new Conversation();
+function read({ contents }: Json): ScriptedConversation {
+  const conversation = new ScriptedConversation();
   for (const { role, parts } of objectsIn(contents)) {
     if (role === "model") continue;
     const results = objectsIn(objectsIn(parts).map((part) => part.functionResponse));

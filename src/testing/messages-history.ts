@@ -1,4 +1,4 @@
-import { Conversation, isWaitedFor, withExitCode } from "./conversation.js";
+import { isWaitedFor, ScriptedConversation, withExitCode } from "./conversation.js";
 import { type Json, objectsIn, textsIn } from "./dialect.js";
 
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
@@ -10,7 +10,7 @@ const COMPACTION = /^CRITICAL: Respond with TEXT ONLY\./;
 const IN_BACKGROUND =
   /(?:background \(ID: |background with ID: )(\w+)\)?\. Output is being written to: (.+?\.output)\./;
 
-function readResult(id: unknown, text: string, conversation: Conversation): void {
+function readResult(id: unknown, text: string, conversation: ScriptedConversation): void {
   const polled = conversation.polledBy(id);
   if (polled?.running) {
     const code = /exit code ([1-9]\d*)\)?<\/summary>/.exec(conversation.notificationOf(polled.running) ?? "")?.[1];
@@ -23,7 +23,7 @@ function readResult(id: unknown, text: string, conversation: Conversation): void
   conversation.results.push({ text, running: task && outputFile ? { kind: "task", id: task, outputFile } : undefined });
 }
 
-function readUser(blocks: Json[], conversation: Conversation): void {
+function readUser(blocks: Json[], conversation: ScriptedConversation): void {
   // The text of each skill that was called follows the results, with nothing to mark it.
   let skills = 0;
   for (const [index, block] of blocks.entries()) {
@@ -43,8 +43,8 @@ function readUser(blocks: Json[], conversation: Conversation): void {
 }
 
 /** Reads a history on the Messages API as Claude Code or the AI SDK writes it. */
-export function readMessages(body: Json): Conversation {
-  const conversation = new Conversation();
+export function readMessages(body: Json): ScriptedConversation {
+  const conversation = new ScriptedConversation();
   for (const { role, content } of objectsIn(body.messages)) {
     if (role === "user") readUser(typeof content === "string" ? [{ text: content }] : objectsIn(content), conversation);
     if (role !== "system") continue;

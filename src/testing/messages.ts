@@ -1,4 +1,4 @@
-import type { Usage } from "../protocol/turn.js";
+import type { Usage } from "../core/turn.js";
 import { callId } from "./conversation.js";
 import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { readMessages } from "./messages-history.js";

@@ -1,5 +1,5 @@
 import { setTimeout } from "node:timers/promises";
-import { TurnholdError } from "../protocol/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import type { Split } from "./dialect.js";
 import type { Pace } from "./script.js";
 
@@ -14,7 +14,7 @@ export function checkPace({ firstTokenMs = 0, tokensPerSecond = 1 }: Pace): void
 }
 
 /** Times one reply, from the moment that it is made. */
-export class Pacer {
+export class ReplyTimer {
   readonly #firstTokenAt: number;
   readonly #msPerToken: number;
   readonly #signal: AbortSignal;

@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
-import type { Usage } from "../protocol/turn.js";
+import type { Usage } from "../core/turn.js";
 import type { ApiError, Dialect, Json } from "./dialect.js";
-import type { Pacer } from "./pace.js";
+import type { ReplyTimer } from "./pace.js";
 import type {
   ErrorName,
   ErrorReply,
@@ -66,7 +66,12 @@ function answerIn(reply: Generation | Fault): Generation {
 }
 
 /** Writes all but the last of the events as their share of the tokens is made, and gives back what is left. */
-async function writeGradually(events: Json[], tokens: number, pacer: Pacer, response: ServerResponse): Promise<Json[]> {
+async function writeGradually(
+  events: Json[],
+  tokens: number,
+  pacer: ReplyTimer,
+  response: ServerResponse,
+): Promise<Json[]> {
   if (!pacer.isGradual) return events;
   for (const [index, event] of events.slice(0, -1).entries()) {
     response.write(eventStream([event]));
@@ -80,7 +85,7 @@ export async function sendReply(
   dialect: Dialect,
   request: ModelRequest,
   reply: Reply,
-  pacer: Pacer,
+  pacer: ReplyTimer,
   response: ServerResponse,
 ): Promise<void> {
   await pacer.reach(0);

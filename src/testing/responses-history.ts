@@ -1,4 +1,4 @@
-import { Conversation, isWaitedFor, type Result, type Running, withExitCode } from "./conversation.js";
+import { isWaitedFor, type Result, type Running, ScriptedConversation, withExitCode } from "./conversation.js";
 import { type Json, newId, objectsIn, textsIn } from "./dialect.js";
 
 /** What Codex writes in the user's role. */
@@ -18,7 +18,7 @@ function runningIn(header: string): Running | undefined {
   return id ? { kind: kind === "cell" ? "cell" : "session", id } : undefined;
 }
 
-function readResult({ call_id: id, output }: Json, conversation: Conversation): void {
+function readResult({ call_id: id, output }: Json, conversation: ScriptedConversation): void {
   const whole = textsIn(output).join("");
   const header = HEADER.exec(whole)?.[0] ?? "";
   const running = runningIn(header);
@@ -42,7 +42,7 @@ function resultsKeptIn({ encrypted_content: content }: Json): Result[] {
   return JSON.parse(Buffer.from(content.slice(SUMMARY.length), "base64").toString());
 }
 
-function readMessage({ role, content }: Json, conversation: Conversation): void {
+function readMessage({ role, content }: Json, conversation: ScriptedConversation): void {
   const own: string[] = [];
   for (const text of textsIn(content)) {
     const feedback = STOP_FEEDBACK.exec(text)?.[1];
@@ -55,8 +55,8 @@ function readMessage({ role, content }: Json, conversation: Conversation): void 
 }
 
 /** Reads a history on the Responses API as Codex or the AI SDK writes it. */
-export function readResponses({ input }: Json): Conversation {
-  const conversation = new Conversation();
+export function readResponses({ input }: Json): ScriptedConversation {
+  const conversation = new ScriptedConversation();
   if (typeof input === "string") conversation.addPrompt(input);
   const items = objectsIn(input);
   for (const item of items) {

@@ -1,5 +1,5 @@
-import type { Usage } from "../protocol/turn.js";
-import { NO_USAGE } from "../protocol/usage.js";
+import type { Usage } from "../core/turn.js";
+import { NO_USAGE } from "../core/usage.js";
 import { callId } from "./conversation.js";
 import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { compactionItem, readResponses, triggersCompaction } from "./responses-history.js";

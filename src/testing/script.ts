@@ -1,4 +1,4 @@
-import type { Usage } from "../protocol/turn.js";
+import type { Usage } from "../core/turn.js";
 
 /**
  * One request to the scripted model, as it arrived and as a script wants to read it.
@@ -74,7 +74,7 @@ export interface ShellCall {
   viaExec?: boolean;
 }
 
-export type Call =
+export type ScriptedCall =
   | ShellCall
   /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
   | { tool: string; args: Record<string, unknown> | string; namespace?: string };
@@ -84,11 +84,11 @@ export type Message = { text: string; phase?: "commentary" | "final_answer" };
 
 export type Generation = (
   | Message
-  | Call
+  | ScriptedCall
   /** Several calls in one reply. */
-  | { parallel: readonly Call[] }
+  | { parallel: readonly ScriptedCall[] }
   /** Messages and calls in one reply, in this order. */
-  | { parts: readonly (Message | Call)[] }
+  | { parts: readonly (Message | ScriptedCall)[] }
   /** A structured answer, in whichever way the request asked for one. */
   | { output: unknown }
 ) & {

@@ -2,13 +2,13 @@ import { EventEmitter, once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
-import { messageOf, TurnholdError, warn } from "../protocol/errors.js";
-import { NO_USAGE } from "../protocol/usage.js";
+import { messageOf, TurnholdError, warn } from "../core/errors.js";
+import { NO_USAGE } from "../core/usage.js";
 import { defaultScript } from "./default-script.js";
 import { type Dialect, isJson, type Json, type Received } from "./dialect.js";
 import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
-import { checkPace, Pacer } from "./pace.js";
+import { checkPace, ReplyTimer } from "./pace.js";
 import { sendError, sendJson, sendReply, sendSideReply } from "./reply.js";
 import { responses } from "./responses.js";
 import type { ModelRequest, Pace, RefusedRequest, Reply, Script, SideRequest, SideScript } from "./script.js";
@@ -175,7 +175,7 @@ export class ScriptedModel implements AsyncDisposable {
     const reply: Reply =
       (compaction ? undefined : waiting) ?? (await this.#options.script?.(request)) ?? defaultScript(request);
     if (response.destroyed) return;
-    await sendReply(dialect, request, reply, new Pacer({ ...this.#options.pace, ...reply.pace }, gone), response);
+    await sendReply(dialect, request, reply, new ReplyTimer({ ...this.#options.pace, ...reply.pace }, gone), response);
   }
 
   async #answerSide(dialect: Dialect, request: SideRequest, response: ServerResponse): Promise<void> {

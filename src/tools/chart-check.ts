@@ -1,4 +1,4 @@
-import { CHART_TYPES, type Chart } from "../protocol/chart.js";
+import { CHART_TYPES, type Chart } from "../core/chart.js";
 
 type Row = Chart["data"][number];
 type Arguments = Record<string, unknown>;

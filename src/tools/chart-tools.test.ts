@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { HostTools } from "../components/host-tools.js";
-import { CHART_TYPES, chartSchema } from "../protocol/chart.js";
+import { CHART_TYPES, chartSchema } from "../core/chart.js";
+import { HostTools } from "../turn/host-tools.js";
 import { ChartTools } from "./index.js";
 
 const tools = new HostTools([new ChartTools()], "test");

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { CHART_TYPES, type Chart } from "../protocol/chart.js";
-import type { Tool, Toolkit } from "../protocol/tool.js";
+import { CHART_TYPES, type Chart } from "../core/chart.js";
+import type { Tool, Toolkit } from "../core/tool.js";
 import { ChartFault, chartOf } from "./chart-check.js";
 
 const INSTRUCTIONS = `You can show charts. When numbers are easier to grasp as a picture, or the user asks for one, call create_chart.

@@ -1,4 +1,4 @@
-export type { Chart } from "../protocol/chart.js";
-export type { Tool, ToolContext, Toolkit } from "../protocol/tool.js";
+export type { Chart } from "../core/chart.js";
+export type { Tool, ToolContext, Toolkit } from "../core/tool.js";
 export { ChartTools } from "./chart-tools.js";
 export { tool } from "./tool.js";

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Tool } from "../protocol/tool.js";
+import type { Tool } from "../core/tool.js";
 
 /**
  * Defines a tool, and gives `execute` the type of its schema.

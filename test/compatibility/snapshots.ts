@@ -1,7 +1,7 @@
 // Snapshots of the commands, the error codes and the routes, in the form that breaks.ts compares.
 import { program } from "../../src/cli/program.js";
+import { ERROR_CODES } from "../../src/core/errors.js";
 import { AgentServer } from "../../src/index.js";
-import { ERROR_CODES } from "../../src/protocol/errors.js";
 import { newDb } from "../support/agents.js";
 import { compile, entryPoints, typeSnapshot } from "./type-snapshot.js";
 

@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import ts from "typescript";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { manifest } from "./release.js";
 
 const { TypeFlags, SymbolFlags, ModifierFlags } = ts;

@@ -7,7 +7,7 @@ import { pipeline } from "node:stream";
 import { promisify } from "node:util";
 import { transformSync } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { eventually, KEY, scratchDir, startModel } from "../support/agents.js";
 import { databaseUrl, newSchemaName } from "../support/database.js";
 import { TEST_BASE } from "../support/docker-engine.js";

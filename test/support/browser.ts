@@ -4,7 +4,7 @@ import pg from "pg";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { findProgram } from "../../src/cli/setup/machine.js";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { databaseUrl } from "./database.js";
 import { needsPrograms } from "./programs.js";
 

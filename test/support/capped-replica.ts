@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { eventually, KEY, newDb, startModel } from "./agents.js";
 import { databaseUrl } from "./database.js";
 import { JWT, signedIn } from "./http.js";

@@ -1,8 +1,8 @@
 // Captures that are put together by hand, so that they can say anything.
-import { joinBlock, plainFrame } from "../../src/protocol/checkpoint/frame.js";
-import { CHUNK, idOf } from "../../src/protocol/checkpoint/object.js";
-import { endFrame, rootFrame, streamHeader } from "../../src/protocol/checkpoint/stream.js";
-import { encodeTree } from "../../src/protocol/checkpoint/tree.js";
+import { joinBlock, plainFrame } from "../../src/checkpoint/format/frame.js";
+import { CHUNK, idOf } from "../../src/checkpoint/format/object.js";
+import { endFrame, rootFrame, streamHeader } from "../../src/checkpoint/format/stream.js";
+import { encodeTree } from "../../src/checkpoint/format/tree.js";
 import { CONVERSATION } from "./checkpoint-guest.js";
 
 const common = { mode: 0o644, mtime: { seconds: 0n, nanoseconds: 0 }, inode: 0 };

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { buildSync } from "esbuild";
 import { onTestFinished } from "vitest";
-import { TurnholdError } from "../../src/protocol/errors.js";
+import { TurnholdError } from "../../src/core/errors.js";
 import { DESCRIBE_SCRIPT } from "./random-tree.js";
 
 export const LIMITS = { maxBytes: 2 ** 31, maxEntries: 1_000_000 };

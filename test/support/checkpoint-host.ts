@@ -1,13 +1,16 @@
 // Turns on real Postgres, with just enough of a run around them for checkpoints.
+
 import { randomUUID } from "node:crypto";
 import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { type Checkpoint, Checkpoints } from "../../src/checkpoint/checkpoints.js";
+import type { Checkpoint } from "../../src/checkpoint/checkpoint.js";
+import { Checkpoints } from "../../src/checkpoint/checkpoints.js";
 import { FileCheckpointStore } from "../../src/checkpoint/file-store.js";
+import { TurnholdError } from "../../src/core/errors.js";
 import type { Database } from "../../src/db/database.js";
-import { TurnholdError } from "../../src/protocol/errors.js";
+import { publishCheckpoint } from "../../src/sessions/publish.js";
 import { CONVERSATION, type Guest, startGuest, streamOf } from "./checkpoint-guest.js";
 
 export const signal = new AbortController().signal;
@@ -82,7 +85,7 @@ export class TestSession {
   async commit(staged) {
     this.head = await staged.writer.write(async (tx) => {
       await this.end(staged.writer, "COMPLETED", tx);
-      return this.checkpoints.publish(tx, staged);
+      return publishCheckpoint(tx, this.checkpoints, staged);
     });
     return staged;
   }

@@ -1,5 +1,5 @@
-import { Service } from "../../src/components/service.js";
-import { Workflow } from "../../src/components/workflow/workflow.js";
+import { Service } from "../../src/compose/service.js";
+import { Workflow } from "../../src/compose/workflow/workflow.js";
 import { functionAgent, gate, newDb, untilAborted } from "./agents.js";
 
 const USAGE = { inputTokens: 3, outputTokens: 1, cacheReadTokens: 0, cacheWriteTokens: 0 };

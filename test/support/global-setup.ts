@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inCi } from "../../src/cli/setup/machine.js";
+import { messageOf } from "../../src/core/errors.js";
 import { joinCluster } from "../../src/db/embedded/cluster.js";
-import { messageOf } from "../../src/protocol/errors.js";
 
 const { env } = process;
 const cleanUps: (() => unknown)[] = [];

@@ -15,9 +15,9 @@ import { dirname, join } from "node:path";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { expect, onTestFinished } from "vitest";
+import { addUsage, NO_USAGE } from "../../src/core/usage.js";
 import { ClaudeHarness } from "../../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../../src/harness/codex/codex-harness.js";
-import { addUsage, NO_USAGE } from "../../src/protocol/usage.js";
 import { ScriptedModel } from "../../src/testing/index.js";
 import { listen } from "./listen.js";
 

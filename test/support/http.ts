@@ -4,7 +4,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { createParser } from "eventsource-parser";
 import { SignJWT } from "jose";
 import { expect, onTestFinished } from "vitest";
-import { Service } from "../../src/components/service.js";
+import { Service } from "../../src/compose/service.js";
 import { createApp } from "../../src/server/app.js";
 import { functionAgent, gate, newDb, untilAborted } from "./agents.js";
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { SDK_ENV } from "./agentcore/aws.js";
 import { agentCoreAccess } from "./agentcore/index.js";
 import { KEY, modelUrl, scratchDir } from "./agents.js";

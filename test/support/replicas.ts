@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { expect, onTestFinished } from "vitest";
-import { packageDir } from "../../src/protocol/installation.js";
+import { packageDir } from "../../src/core/folders.js";
 import { collect, eventually, KEY, modelUrl, newDb, startModel } from "./agents.js";
 import { databaseUrl } from "./database.js";
 import { startNode } from "./processes.js";

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { guestBundlePath, packageDir } from "../../src/protocol/installation.js";
+import { guestBundlePath, packageDir } from "../../src/core/folders.js";
 import { DockerSandbox, type DockerSandboxOptions } from "../../src/sandbox/docker/index.js";
 import type { SandboxOptions } from "../../src/sandbox/limits.js";
 import { LocalSandbox, type LocalSandboxOptions } from "../../src/sandbox/local/index.js";

@@ -1,8 +1,8 @@
 // A sandbox whose guest is the test's own script, on the real stream and under the real coordinator.
 import { Duplex, PassThrough } from "node:stream";
 import { buffer, json } from "node:stream/consumers";
-import { Mux } from "../../src/protocol/mux/mux.js";
-import { TransientError } from "../../src/protocol/transient-error.js";
+import { TransientError } from "../../src/core/transient-error.js";
+import { Mux } from "../../src/guest/protocol/mux/mux.js";
 import { computerIdOf } from "../../src/sandbox/provider.js";
 import { Sandbox } from "../../src/sandbox/sandbox.js";
 import { sandboxed } from "./agents.js";
@@ -33,7 +33,7 @@ function connect(routes) {
   const ask = (type, call) => json(open().end(line({ type, call })));
   const serve = async (route, channel) => {
     const body = await buffer(channel.iterator({ destroyOnReturn: false }));
-    channel.lastWords = Buffer.from("{}");
+    channel.trailer = Buffer.from("{}");
     const request = route === "turn" && JSON.parse(body).request;
     channel.end(await (routes()[route] ?? HONEST[route])?.({ body, request, channel, open, ask }));
   };

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { Service } from "../../src/components/service.js";
+import { Service } from "../../src/compose/service.js";
 import { eventually, functionAgent, gate, newDb, untilAborted } from "./agents.js";
 
 export const echo = async ({ prompt }) => ({ content: prompt });

@@ -1,7 +1,9 @@
 // A session's handle on real Postgres, with the real capture, and real git to hold it against.
+
 import { execFileSync } from "node:child_process";
-import { AgentSession } from "../../src/components/session.js";
-import { resultsOf } from "../../src/coordinator/results.js";
+import { AgentSession } from "../../src/agents/session.js";
+import { publishCheckpoint } from "../../src/sessions/publish.js";
+import { resultsOf } from "../../src/turn/results.js";
 import { scratchDir } from "./agents.js";
 import { signal, TestSession } from "./checkpoint-host.js";
 import { openDatabase } from "./database.js";
@@ -23,7 +25,7 @@ export async function filesRig(options = {}) {
     const { fields, publish } = kind === "turn" ? await results() : {};
     rig.head = await staged.writer.write(async (tx) => {
       await rig.end(staged.writer, "COMPLETED", tx);
-      return kind === "turn" ? publish(tx) : checkpoints.publish(tx, staged, kind);
+      return kind === "turn" ? publish(tx) : publishCheckpoint(tx, checkpoints, staged, kind);
     });
     return { runId: staged.writer.runId, ...fields };
   }

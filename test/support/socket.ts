@@ -1,7 +1,7 @@
 import { on, once } from "node:events";
 import { expect, onTestFinished } from "vitest";
 import { WebSocket } from "ws";
-import { Workflow } from "../../src/components/workflow/workflow.js";
+import { Workflow } from "../../src/compose/workflow/workflow.js";
 import { AgentServer } from "../../src/server/agent-server.js";
 import { gate, newDb, untilAborted } from "./agents.js";
 

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { systemCodeOf } from "../../src/protocol/errors.js";
+import { systemCodeOf } from "../../src/core/errors.js";
 
 /** A free loopback port, from below the range that the kernel hands out to other sockets. */
 export async function sparePort(): Promise<number> {

@@ -1,6 +1,6 @@
 import { expect, onTestFinished } from "vitest";
-import { Service } from "../../src/components/service.js";
-import { StoredSource } from "../../src/components/stored/source.js";
+import { Service } from "../../src/compose/service.js";
+import { StoredSource } from "../../src/compose/stored/source.js";
 import { newDb } from "./agents.js";
 import { apiOn, JWT, signedIn } from "./http.js";
 

@@ -1,5 +1,5 @@
 import type { AgentInfo } from "../../../src/client/index.js";
-import { isAudioOrVideo, PROBE_BYTES, sniffMediaType } from "../../../src/protocol/media-type.js";
+import { isAudioOrVideo, PROBE_BYTES, sniffMediaType } from "../../../src/core/media-type.js";
 import { caller } from "../api/caller.js";
 import { bytes, plural, randomKey } from "../ui/format.js";
 import type { Attached, Draft, Source } from "./draft.js";

@@ -1,5 +1,5 @@
 import "./no-eval.js";
-import { type Chart, chartSchema } from "../../../src/protocol/chart.js";
+import { type Chart, chartSchema } from "../../../src/core/chart.js";
 
 /** More marks than a chart has pixels, which would only stall the page. */
 const MAX_POINTS = 20_000;

@@ -1,7 +1,7 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { ChevronLeft, ChevronRight, Inbox, Lock } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
-import type { Ticket } from "../../../src/client/index.js";
+import type { Job } from "../../../src/client/index.js";
 import { isAdmin } from "../api/caller.js";
 import { client } from "../api/client.js";
 import { PageBar } from "../shell/page-bar.js";
@@ -11,8 +11,8 @@ import { duration } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
 import { useSteadyRows } from "../ui/steady-rows.js";
 import { useStore } from "../ui/store.js";
+import { JobRow } from "./job-row.js";
 import { useQueueStats } from "./stats.js";
-import { TicketRow } from "./ticket-row.js";
 
 const VIEWS = [
   { name: "all", title: "All", none: "No runs yet" },
@@ -23,27 +23,27 @@ const VIEWS = [
   { name: "cancelled", title: "Cancelled", none: "Nothing was cancelled" },
 ] as const;
 
-const NONE: Ticket[] = [];
-const idOf = ({ id }: Ticket): string => id;
+const NONE: Job[] = [];
+const idOf = ({ id }: Job): string => id;
 
-function Tickets({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
+function Jobs({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
   const [page, setPage] = useState(1);
   const query = { status: view.name === "all" ? undefined : [view.name], page, limit: 50 };
-  const tickets = useQuery({
+  const jobs = useQuery({
     queryKey: ["queue", query],
     queryFn: ({ signal }) => client.queue.list(query, { signal }),
     placeholderData: keepPreviousData,
     refetchInterval: 2000,
   });
   const body = useRef<HTMLTableSectionElement>(null);
-  const listed = tickets.data?.data ?? NONE;
-  const rows = useSteadyRows(body, listed, idOf, tickets.isPlaceholderData ? undefined : String(page));
-  if (!tickets.data) return <Unready query={tickets} />;
-  const { meta } = tickets.data;
+  const listed = jobs.data?.data ?? NONE;
+  const rows = useSteadyRows(body, listed, idOf, jobs.isPlaceholderData ? undefined : String(page));
+  if (!jobs.data) return <Unready query={jobs} />;
+  const { meta } = jobs.data;
   if (meta.total_count === 0 && rows.length === 0) return <Empty icon={Inbox} title={view.none} />;
   return (
     <div className="scroll">
-      <table className="tickets">
+      <table className="jobs">
         <thead>
           <tr>
             <th>
@@ -58,8 +58,8 @@ function Tickets({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
           </tr>
         </thead>
         <tbody ref={body}>
-          {rows.map((ticket) => (
-            <TicketRow key={ticket.id} listed={ticket} isListed={listed.some(({ id }) => id === ticket.id)} />
+          {rows.map((job) => (
+            <JobRow key={job.id} listed={job} isListed={listed.some(({ id }) => id === job.id)} />
           ))}
         </tbody>
       </table>
@@ -106,7 +106,7 @@ export function QueuePage(): ReactNode {
           onChoose={(name) => adjust({ tab: name })}
         />
       </div>
-      <Tickets key={view.name} view={view} />
+      <Jobs key={view.name} view={view} />
     </div>
   );
 }

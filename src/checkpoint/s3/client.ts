@@ -1,5 +1,5 @@
 import type { S3 } from "@aws-sdk/client-s3";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
 import type { S3Settings } from "./options.js";
 
 /** The SDK repeats a request that failed or was throttled, which is safe for all three that are made. */

@@ -1,9 +1,9 @@
 import { randomUUID, subtle } from "node:crypto";
 import type { Readable } from "node:stream";
 import type { S3 } from "@aws-sdk/client-s3";
-import { abortable } from "../../protocol/abort.js";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { parse } from "../../protocol/parse.js";
+import { abortable } from "../../core/abort.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { parse } from "../../core/parse.js";
 import { CheckpointStore } from "../store.js";
 import { openClient } from "./client.js";
 import { type S3CheckpointStoreOptions, type S3Settings, s3OptionsSchema } from "./options.js";

@@ -1,15 +1,16 @@
 import { resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { workspaceOptionSchema } from "../../agents/inputs/workspace-option.js";
+import { NO_LIMITS } from "../../checkpoint/format/object.js";
 import type { RunRequest, TurnholdClient } from "../../client/index.js";
-import { workspaceOptionSchema } from "../../components/inputs/workspace-option.js";
-import { packFolder, packRepository, patchPrefixOf } from "../../coordinator/sources/folder.js";
-import { NO_LIMITS } from "../../protocol/checkpoint/object.js";
-import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
-import { parse } from "../../protocol/parse.js";
-import type { WireEvent } from "../../protocol/wire/events.js";
-import { wireApproval } from "../../protocol/wire/run-parts.js";
-import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../protocol/workspace.js";
-import type { Correspondent, CorrespondentFlags, RunRef } from "../correspondent.js";
+import type { RunRef } from "../../client/types.js";
+import { hasCode, TurnholdError, warn } from "../../core/errors.js";
+import { parse } from "../../core/parse.js";
+import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../core/workspace.js";
+import type { WireEvent } from "../../wire/events.js";
+import { wireApproval } from "../../wire/run-parts.js";
+import { packFolder, packRepository, patchPrefixOf } from "../../workspace/sources/folder.js";
+import type { AgentClient, AgentClientFlags } from "../agent-client.js";
 import type { Inputs } from "../inputs.js";
 import { gitTokenIn } from "../policy.js";
 import { note } from "../terminal.js";
@@ -77,7 +78,7 @@ function explainExcess(error: unknown): never {
 }
 
 /** The agent asked for, else the session's own, else the server's first. */
-export async function remoteAgent(flags: CorrespondentFlags, found?: FoundServer): Promise<Correspondent> {
+export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer): Promise<AgentClient> {
   const client = await connect(flags, found);
   const { agent_id: owner, user_id } = (await findSession(client, flags.session)) ?? {};
   const id = flags.agent ?? owner ?? (await firstAgent(client));

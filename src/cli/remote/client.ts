@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { TurnholdClient } from "../../client/index.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { WorkspaceSource } from "../../protocol/workspace.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { WorkspaceSource } from "../../core/workspace.js";
 import { CHALLENGE_HEADER, PROOF_HEADER, proofOf } from "../../server/ops/presence.js";
 import { note } from "../terminal.js";
 
@@ -59,7 +59,7 @@ function clientOf(url: string, found?: FoundServer): TurnholdClient {
   return new TurnholdClient({ url, token, onRetry, fetch: found && provenFetch(found) });
 }
 
-/** The server is asked once, without patience, so that a mistyped URL fails at once. Later calls outlast a restart. */
+/** The server is asked once, with no retry, so that a mistyped URL fails at once. Later calls outlast a restart. */
 export async function connect({ url = "" }: RemoteFlags, found?: FoundServer): Promise<TurnholdClient> {
   const client = clientOf(found?.url ?? url, found);
   await client.info({ retrySeconds: 0 });

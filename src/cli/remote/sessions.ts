@@ -1,5 +1,5 @@
 import type { TurnholdClient } from "../../client/index.js";
-import { hasCode, messageOf, TurnholdError, warn } from "../../protocol/errors.js";
+import { hasCode, messageOf, TurnholdError, warn } from "../../core/errors.js";
 import { interruptible } from "../interrupt.js";
 import type { DiffFlags } from "../sessions/diff.js";
 import type { ExportFlags } from "../sessions/export.js";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { TurnholdError, warn } from "../../protocol/errors.js";
-import { deleteSessions } from "../../runs/delete-sessions.js";
-import { Queue } from "../../runs/queue.js";
+import { TurnholdError, warn } from "../../core/errors.js";
+import { Queue } from "../../queue/queue.js";
+import { deleteSessions } from "../../sessions/delete.js";
 import type { DatabaseFlags } from "../database.js";
 import { interruptible } from "../interrupt.js";
 import { note, print } from "../terminal.js";

@@ -1,4 +1,4 @@
-import type { DiffOptions } from "../../components/files/options.js";
+import type { DiffOptions } from "../../agents/files/options.js";
 import type { DatabaseFlags } from "../database.js";
 import { withSession } from "./open.js";
 import { printChanges, printPatch } from "./print.js";

@@ -1,8 +1,8 @@
 import { mkdir, open, readdir, symlink } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
-import { bytesOf } from "../../checkpoint/files/names.js";
-import type { FileInfo, FileView } from "../../components/files/file-view.js";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import type { FileInfo, FileView } from "../../agents/files/file-view.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { bytesOf } from "../../workspace/browse/names.js";
 import type { DatabaseFlags } from "../database.js";
 import { count, note } from "../terminal.js";
 import { withSession } from "./open.js";

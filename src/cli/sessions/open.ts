@@ -1,13 +1,13 @@
+import { agentOptionsSchema } from "../../agents/agent-options.js";
+import { Runner } from "../../agents/runner.js";
+import { AgentSession } from "../../agents/session.js";
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
-import { agentOptionsSchema } from "../../components/agent-options.js";
-import { Runner } from "../../components/runner.js";
-import { AgentSession } from "../../components/session.js";
-import { rewindSession } from "../../coordinator/rewind.js";
+import { TurnholdError } from "../../core/errors.js";
 import type { Database } from "../../db/database.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import { runIdAt } from "../../runs/run-list.js";
-import { findSession, type Session } from "../../runs/sessions.js";
+import { findSession, type Session } from "../../sessions/records.js";
+import { runIdAt } from "../../sessions/run-list.js";
+import { rewindSession } from "../../turn/rewind.js";
 import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { type TurnNamer, turnNamer } from "./turns.js";
 

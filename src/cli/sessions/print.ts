@@ -1,9 +1,9 @@
 import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
-import { systemCodeOf } from "../../protocol/errors.js";
-import type { WireCheckpoint, WireFileEntry, WireTimeline } from "../../protocol/wire/files.js";
-import type { WireRunSummary } from "../../protocol/wire/run.js";
-import type { WireSession } from "../../protocol/wire/sessions.js";
+import { systemCodeOf } from "../../core/errors.js";
+import type { WireCheckpoint, WireFileEntry, WireTimeline } from "../../wire/files.js";
+import type { WireRunSummary } from "../../wire/run.js";
+import type { WireSession } from "../../wire/sessions.js";
 import { brief, count, note, print, printable, printTable } from "../terminal.js";
 
 /** What `turnhold sessions` prints, from the wire's objects, so that it is the same with `--url` and without. */

@@ -1,4 +1,4 @@
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 
 /** Turns a run's number, as `sessions show` gives it, into its id. Anything else passes. */
 export type TurnNamer = <Name extends string | undefined>(name: Name) => Promise<Name | string>;

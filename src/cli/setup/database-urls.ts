@@ -1,4 +1,4 @@
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 
 /** The URL that a command uses, if any, and the direct URL that goes with it. */
 export function databaseUrls(

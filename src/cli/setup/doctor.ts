@@ -1,16 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { Endpoint } from "../../db/connection/endpoint.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { defaultDataDir } from "../../core/folders.js";
+import { DbEndpoint } from "../../db/connection/endpoint.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
 import type { PostgresDb } from "../../db/postgres-db.js";
-import { openListener, type Server } from "../../db/standing.js";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { defaultDataDir, HARNESS_PACKAGES, requireHarness } from "../../protocol/installation.js";
-import type { HarnessKind } from "../../protocol/settings.js";
+import { openListener, type ServerAddress } from "../../db/standing.js";
+import { HARNESS_PACKAGES, requireHarness } from "../../harness/installation.js";
+import type { HarnessKind } from "../../harness/settings.js";
 import { databaseUrls } from "./database-urls.js";
 
 const DEFAULT_SCHEMA = "turnhold";
@@ -31,8 +32,8 @@ function checkNode(): Finding {
   return major > 20 || (major === 20 && minor >= 19) ? ok(version) : problem(`${version}. Install 20.19 or later.`);
 }
 
-async function checkSchema(server: Server, schema: string, where: string): Promise<Finding> {
-  const endpoint = new Endpoint(server);
+async function checkSchema(server: ServerAddress, schema: string, where: string): Promise<Finding> {
+  const endpoint = new DbEndpoint(server);
   const pool = new Pool(endpoint, schema, 1);
   try {
     await (await openListener(server, { endpoint, pool }, schema, randomUUID())).close();

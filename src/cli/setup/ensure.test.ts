@@ -12,7 +12,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { nodeProgram, plainUid } from "../../../test/support/node-program.js";
-import { HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { HARNESS_PACKAGES } from "../../harness/installation.js";
 
 // Bundled away from node_modules, it is like an installed copy: it finds no harness beside itself.
 const start = nodeProgram(

@@ -1,12 +1,13 @@
 import { createInterface } from "node:readline";
+import { hasCode, TurnholdError } from "../../core/errors.js";
+import { defaultDataDir } from "../../core/folders.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import { hasCode, TurnholdError } from "../../protocol/errors.js";
-import { defaultDataDir, HARNESS_KINDS } from "../../protocol/installation.js";
+import { HARNESS_KINDS } from "../../harness/installation.js";
 import { install, say } from "./install.js";
 import { thisMachine } from "./machine.js";
 import { findMissing, type Need } from "./needs.js";
-import { consentFor, instructions, planInstall, type Step, titlesOf } from "./plan.js";
+import { consentFor, type InstallStep, instructions, planInstall, titlesOf } from "./plan.js";
 
 export interface EnsureOptions {
   /** Install without asking. */
@@ -15,7 +16,7 @@ export interface EnsureOptions {
   dataDir?: string;
 }
 
-async function confirmed(steps: readonly Step[]): Promise<boolean> {
+async function confirmed(steps: readonly InstallStep[]): Promise<boolean> {
   const commands = steps.map((step) => `  ${step.byHand}`).join("\n");
   process.stderr.write(`turnhold needs ${titlesOf(steps)}:\n${commands}\nInstall now? [Y/n] `);
   // Not in raw mode, so that Ctrl-C ends the process as usual.

@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { findHarness, harnessCacheDir } from "../../protocol/installation.js";
-import type { HarnessKind } from "../../protocol/settings.js";
-import { type Command, npmInstall, type Step } from "./plan.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { findHarness, harnessCacheDir } from "../../harness/installation.js";
+import type { HarnessKind } from "../../harness/settings.js";
+import { type Command, type InstallStep, npmInstall } from "./plan.js";
 
 /** On stderr, since stdout is kept for a command's result. */
 export const say = (text: string): void => void process.stderr.write(`${text}\n`);
@@ -36,7 +36,7 @@ async function installHarness(kind: HarnessKind): Promise<void> {
   }
 }
 
-export async function install(step: Exclude<Step, { kind: "manual" }>): Promise<void> {
+export async function install(step: Exclude<InstallStep, { kind: "manual" }>): Promise<void> {
   const start = performance.now();
   const seconds = (): number => Math.round((performance.now() - start) / 1000);
   say(`Installing ${step.title}...`);

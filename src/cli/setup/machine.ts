@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import { cacheDir } from "../../protocol/installation.js";
+import { cacheDir } from "../../core/folders.js";
 import { SYSTEM_PATH } from "../../sandbox/environment.js";
 
 /** All that decides how something is installed here, and who is asked. */

@@ -1,9 +1,9 @@
 import { join } from "node:path";
+import { hasCode } from "../../core/errors.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import { hasCode } from "../../protocol/errors.js";
-import { findHarness, HARNESS_KINDS } from "../../protocol/installation.js";
-import type { HarnessKind } from "../../protocol/settings.js";
+import { findHarness, HARNESS_KINDS } from "../../harness/installation.js";
+import type { HarnessKind } from "../../harness/settings.js";
 import { condaPrefix, findProgram, findSystemProgram } from "./machine.js";
 
 export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine" | "test-programs" | "minio";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { harnessCacheDir } from "../../protocol/installation.js";
+import { harnessCacheDir } from "../../harness/installation.js";
 import { BUBBLEWRAP, MINIO, postgresPackage } from "./needs.js";
 import { consentFor, instructions, planInstall } from "./plan.js";
 

@@ -1,5 +1,5 @@
-import { HARNESS_PACKAGES, harnessCacheDir } from "../../protocol/installation.js";
-import type { HarnessKind } from "../../protocol/settings.js";
+import { HARNESS_PACKAGES, harnessCacheDir } from "../../harness/installation.js";
+import type { HarnessKind } from "../../harness/settings.js";
 import { APT_SCRIPT } from "./apt.js";
 import type { Machine } from "./machine.js";
 import type { Missing, SystemPackage } from "./needs.js";
@@ -7,7 +7,7 @@ import type { Missing, SystemPackage } from "./needs.js";
 export type Command = readonly [program: string, ...args: string[]];
 
 /** One installation. `byHand` is what a person would type to do the same. */
-export type Step = { title: string; byHand: string; note?: string } & (
+export type InstallStep = { title: string; byHand: string; note?: string } & (
   | { kind: "apt" | "program"; command: Command }
   | { kind: "harness"; harness: HarnessKind }
   | { kind: "manual" }
@@ -36,7 +36,7 @@ function condaInstall(names: readonly string[], machine: Machine): Command {
   return [machine.conda ?? "micromamba", verb, "-y", "-p", machine.condaPrefix, ...from, ...names];
 }
 
-function systemStep(packages: readonly SystemPackage[], machine: Machine): Step {
+function systemStep(packages: readonly SystemPackage[], machine: Machine): InstallStep {
   const title = titlesOf(packages);
   const apt = namesFor("apt", packages);
   const sudo = machine.root ? "" : "sudo ";
@@ -54,11 +54,11 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Step 
   // Homebrew refuses root, and what root installs in its own home is out of reach of the account that runs Postgres.
   const brew = machine.root ? undefined : namesFor("brew", packages);
   const conda = machine.root && apt ? undefined : namesFor("conda", packages);
-  const program = (command: Command): Step => ({ kind: "program", title, command, byHand: typed(command) });
+  const program = (command: Command): InstallStep => ({ kind: "program", title, command, byHand: typed(command) });
   if (brew && machine.brew) return program([machine.brew, "install", ...brew]);
   if (conda && machine.conda) return program(condaInstall(conda, machine));
 
-  const manual = (byHand: string, note: string): Step => ({ kind: "manual", title, byHand, note });
+  const manual = (byHand: string, note: string): InstallStep => ({ kind: "manual", title, byHand, note });
   if (brew && machine.platform === "darwin") return manual(`brew install ${brew.join(" ")}`, "Install Homebrew first.");
   if (conda) {
     const otherwise =
@@ -68,8 +68,8 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Step 
   return manual(aptByHand, "That is for Debian and Ubuntu. On this system, install the packages that match.");
 }
 
-export function planInstall(missing: Missing, machine: Machine): Step[] {
-  const harnesses = missing.harnesses.map((harness): Step => {
+export function planInstall(missing: Missing, machine: Machine): InstallStep[] {
+  const harnesses = missing.harnesses.map((harness): InstallStep => {
     const { name, version } = HARNESS_PACKAGES[harness];
     const byHand = typed(npmInstall(harness, harnessCacheDir(harness)));
     return { kind: "harness", title: `${name} ${version}`, harness, byHand };
@@ -77,14 +77,14 @@ export function planInstall(missing: Missing, machine: Machine): Step[] {
   return missing.packages.length > 0 ? [systemStep(missing.packages, machine), ...harnesses] : harnesses;
 }
 
-export function consentFor(steps: readonly Step[], machine: Machine, yes = false): "install" | "ask" | "print" {
+export function consentFor(steps: readonly InstallStep[], machine: Machine, yes = false): "install" | "ask" | "print" {
   if (steps.some((step) => step.kind === "manual")) return "print";
   if (yes || machine.root || machine.ci) return "install";
   return machine.terminal ? "ask" : "print";
 }
 
 /** The one command that does every step, and what to know before typing it. */
-export function instructions(steps: readonly Step[]): string {
+export function instructions(steps: readonly InstallStep[]): string {
   const command = steps.map((step) => step.byHand).join(" && ");
   return [`  ${command}`, ...steps.flatMap((step) => step.note ?? [])].join("\n");
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../core/errors.js";
 import { channelBindingOf, connectAsRequired } from "./authentication.js";
 import { cannotConnect, connectionFailure, offersNoTls } from "./failure.js";
 import { tlsTries } from "./tls.js";

@@ -2,14 +2,14 @@ import type pg from "pg";
 import { type Client, connect, disconnect } from "./connect.js";
 import { sharesSessions } from "./pooler.js";
 
-export interface Connection {
+export interface DbConnection {
   client: Client;
   /** Its session is a transaction pooler's, so whatever outlasts a transaction would reach the pooler's other clients. */
   shared: boolean;
 }
 
 /** Where connections are opened: Postgres itself, or a pooler in front of it. */
-export class Endpoint {
+export class DbEndpoint {
   readonly #settings: pg.ClientConfig;
   #open = 0;
   #shared: Promise<boolean> | undefined;
@@ -18,7 +18,7 @@ export class Endpoint {
     this.#settings = settings;
   }
 
-  async connect(overrides?: pg.ClientConfig): Promise<Connection> {
+  async connect(overrides?: pg.ClientConfig): Promise<DbConnection> {
     const client = await connect({ ...this.#settings, ...overrides });
     this.#open++;
     client.once("end", () => {

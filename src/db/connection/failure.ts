@@ -1,5 +1,5 @@
 import pg from "pg";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
 
 /** No message may repeat the URL, or any part of it that could be a piece of a badly escaped password. */
 export function cannotConnect(message: string, cause?: unknown): TurnholdError {

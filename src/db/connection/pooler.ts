@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { abortable } from "../../protocol/abort.js";
+import { abortable } from "../../core/abort.js";
 import { type Client, disconnect } from "./connect.js";
 import { cannotConnect, unavailable } from "./failure.js";
 
@@ -7,11 +7,11 @@ const QUESTIONS = 32;
 const ANSWER_MS = 10_000;
 
 async function backendOf(client: Client): Promise<number> {
-  const patience = AbortSignal.timeout(ANSWER_MS);
+  const timeout = AbortSignal.timeout(ANSWER_MS);
   try {
-    return (await abortable(client.query("SELECT pg_backend_pid() AS pid"), patience)).rows[0].pid;
+    return (await abortable(client.query("SELECT pg_backend_pid() AS pid"), timeout)).rows[0].pid;
   } catch (error) {
-    if (!patience.aborted) throw unavailable(error);
+    if (!timeout.aborted) throw unavailable(error);
     throw cannotConnect(
       `The database took a connection but did not answer on it in ${ANSWER_MS / 1000} s. ` +
         "Behind a pooler, check that it reaches Postgres and has room for poolSize + 1 connections.",

@@ -1,5 +1,5 @@
-import { TurnholdError } from "../../protocol/errors.js";
-import { Tally } from "../../protocol/tally.js";
+import { TurnholdError } from "../../core/errors.js";
+import { Tally } from "../../core/tally.js";
 import { currentRequester } from "./requester.js";
 
 /** Who wants a connection: the work of running turns (claims, events, checkpoints, commits), or anything else. */

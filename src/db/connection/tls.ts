@@ -9,7 +9,7 @@ import {
   rootCertificates,
   type SecureContext,
 } from "node:tls";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../core/errors.js";
 import { cannotConnect } from "./failure.js";
 import { choice, type Host, type Parameters } from "./url.js";
 

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 
-export interface Account {
+export interface SystemAccount {
   uid: number;
   gid: number;
 }
@@ -14,7 +14,7 @@ function idOf(name: string, flag: "-u" | "-g"): number {
 }
 
 /** Whom Postgres runs as, since it refuses to run as root. Undefined for any other user: it then runs as that user. */
-export function serverAccount(): Account | undefined {
+export function serverAccount(): SystemAccount | undefined {
   if (!isRoot()) return undefined;
   if (process.platform === "linux") {
     for (const name of ["postgres", "nobody"]) {

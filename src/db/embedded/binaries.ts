@@ -1,9 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import { cacheDir } from "../../protocol/installation.js";
-import { type Account, rootRefused, serverAccount } from "./account.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { cacheDir } from "../../core/folders.js";
+import { rootRefused, type SystemAccount, serverAccount } from "./account.js";
 
 const OLDEST_POSTGRES = 14;
 
@@ -45,7 +45,7 @@ export function postgresFolders(root = "/"): string[] {
 }
 
 /** Asks as the account that will run it: root can reach binaries in its home that this account cannot. */
-function majorOf(binDir: string, account: Account | undefined): number {
+function majorOf(binDir: string, account: SystemAccount | undefined): number {
   const options = { ...account, cwd: "/", env: {}, encoding: "utf8", timeout: 30_000 } as const;
   const { stdout, error } = spawnSync(join(binDir, "postgres"), ["--version"], options);
   if (account && ["EPERM", "EINVAL"].includes(systemCodeOf(error) ?? "")) {

@@ -1,11 +1,11 @@
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type pg from "pg";
-import { messageOf, systemCodeOf, TurnholdError, warn } from "../../protocol/errors.js";
-import { fitsSocketPath } from "../../protocol/socket-path.js";
+import { messageOf, systemCodeOf, TurnholdError, warn } from "../../core/errors.js";
+import { fitsSocketPath } from "../../core/socket-path.js";
 import { Member } from "./member.js";
-import { PORT, Server, SOCKET, START_TIMEOUT_MS, SUPERUSER, writtenBy } from "./server.js";
-import { runAsync, runBlocking, type Steps } from "./waiting.js";
+import { PORT, PostgresServer, SOCKET, START_TIMEOUT_MS, SUPERUSER, writtenBy } from "./server.js";
+import { runAsync, runBlocking, type WaitingWork } from "./waiting.js";
 
 export interface JoinedCluster {
   /** Sets every field that `pg` would otherwise take from a PG* variable. */
@@ -22,7 +22,7 @@ const LEAVE_TIMEOUT_MS = 30_000;
 
 interface Membership {
   member: Member;
-  server: Server;
+  server: PostgresServer;
   /** A private folder with a short path, holding a link to the socket's folder. */
   shortcut?: string;
 }
@@ -56,7 +56,7 @@ export async function joinCluster(dataDir: string): Promise<JoinedCluster> {
   const leave = (): Promise<void> => (left ??= reviving?.then(depart, depart) ?? Promise.resolve(depart()));
   try {
     const home = makeHome(dataDir);
-    membership = { server: new Server(home), member: new Member(home) };
+    membership = { server: new PostgresServer(home), member: new Member(home) };
     if (memberships.size === 0) process.on("exit", leaveAll);
     memberships.add(membership);
 
@@ -136,7 +136,7 @@ function connectionTo(host: string): pg.ClientConfig {
   };
 }
 
-function* leaving(membership: Membership): Steps {
+function* leaving(membership: Membership): WaitingWork {
   const { member, server, shortcut } = membership;
   try {
     if (member.erased) return server.abandon();

@@ -2,7 +2,7 @@
 // anyone can ask whether it is still open. Unlike a pid, it is not fooled by reuse, a zombie or a reboot.
 import { execFileSync } from "node:child_process";
 import { closeSync, constants, fstatSync, openSync, renameSync, rmSync } from "node:fs";
-import { systemCodeOf } from "../../protocol/errors.js";
+import { systemCodeOf } from "../../core/errors.js";
 
 export const UNFINISHED = ".new";
 

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { closeSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
 import { holdLifeline, isHeld, UNFINISHED } from "./lifeline.js";
-import { type Steps, until } from "./waiting.js";
+import { until, type WaitingWork } from "./waiting.js";
 
 const ARRIVAL_MS = 3_600_000;
 
@@ -38,7 +38,7 @@ export class Member {
     return !existsSync(join(this.#members, this.#id));
   }
 
-  *lock(timeoutMs: number): Steps {
+  *lock(timeoutMs: number): WaitingWork {
     if (this.holdsLock) return;
     mkdirSync(join(this.#claims, this.#id, this.#id), { recursive: true });
     if (yield* until(() => this.#tryLock(), timeoutMs)) return;

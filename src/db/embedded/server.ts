@@ -5,11 +5,11 @@ import { connect } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import { type Account, serverAccount } from "./account.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { type SystemAccount, serverAccount } from "./account.js";
 import { findPostgres } from "./binaries.js";
 import { holdLifeline, isHeld } from "./lifeline.js";
-import { POLL_MS, type Steps, until } from "./waiting.js";
+import { POLL_MS, until, type WaitingWork } from "./waiting.js";
 
 /** Only names the socket: the server opens no TCP port. */
 export const PORT = 5432;
@@ -51,7 +51,7 @@ export function writtenBy(home: string): number | undefined {
 }
 
 /** The Postgres processes of one cluster. Call its methods only under the cluster's lock. */
-export class Server {
+export class PostgresServer {
   readonly dataDir: string;
   readonly #home: string;
   readonly #log: string;
@@ -106,7 +106,7 @@ export class Server {
   }
 
   /** A fast shutdown: open transactions roll back. If it outlasts the wait, it goes on without us. */
-  *stop(): Steps {
+  *stop(): WaitingWork {
     let asked = false;
     yield* until(() => {
       if (!isHeld(this.#lifeline)) return true;
@@ -199,7 +199,7 @@ export class Server {
 }
 
 /** Makes the folder private to whoever will run Postgres, and returns that account if it is not this process's. */
-function handOver(folder: string): Account | undefined {
+function handOver(folder: string): SystemAccount | undefined {
   fs.chmodSync(folder, 0o700);
   const account = serverAccount();
   if (!account) return undefined;

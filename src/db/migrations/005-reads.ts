@@ -95,6 +95,9 @@ ALTER TABLE lanes ADD waiting_for json;
 -- wrong setting.
 CREATE TABLE known_dependencies (key text PRIMARY KEY);
 
+-- All that the collector of packs knows of the queue: what these attempts have written is not yet garbage.
+CREATE VIEW live_attempts AS SELECT id AS run_id, attempt FROM runs WHERE status = 'RUNNING';
+
 -- The servers that are running, for the CLI to find. A row counts only while its replica is not absent.
 CREATE TABLE servers (id uuid PRIMARY KEY, replica_id uuid NOT NULL, details json NOT NULL);
 

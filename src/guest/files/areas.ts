@@ -8,8 +8,8 @@ import {
   type Stats,
   unlinkSync,
 } from "node:fs";
-import { areaOf, HOME_AREA, SCRATCH_AREA } from "../../protocol/checkpoint/areas.js";
-import { WORKSPACE_AREA } from "../../protocol/checkpoint/object.js";
+import { areaOf, HOME_AREA, SCRATCH_AREA } from "../../checkpoint/format/areas.js";
+import { WORKSPACE_AREA } from "../../checkpoint/format/object.js";
 import {
   CONVERSATION_PATHS,
   HOME_DIR,
@@ -17,7 +17,7 @@ import {
   SCRATCH_DIR,
   STATE_PATHS,
   WORKSPACE_DIR,
-} from "../../protocol/layout.js";
+} from "../../core/layout.js";
 import { listNames, native, type Paths } from "./paths.js";
 
 /** A folder that checkpoints hold. */

@@ -1,7 +1,7 @@
 import { readSync, type Stats } from "node:fs";
-import { CHUNK, MAX_CHUNK_BYTES, type ObjectId, tooLarge } from "../../protocol/checkpoint/object.js";
-import type { Extent } from "../../protocol/checkpoint/tree.js";
-import { TurnholdError } from "../../protocol/errors.js";
+import { CHUNK, MAX_CHUNK_BYTES, type ObjectId, tooLarge } from "../../checkpoint/format/object.js";
+import type { Extent } from "../../checkpoint/format/tree.js";
+import { TurnholdError } from "../../core/errors.js";
 import { findData } from "./perl.js";
 
 const SMALLEST_CUT = 16 << 10;

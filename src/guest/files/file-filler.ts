@@ -1,7 +1,7 @@
 import fs from "node:fs";
-import { idOf, must } from "../../protocol/checkpoint/object.js";
-import type { ObjectTable } from "../../protocol/checkpoint/object-table.js";
-import type { FileEntry, Timestamp } from "../../protocol/checkpoint/tree.js";
+import { idOf, must } from "../../checkpoint/format/object.js";
+import type { ObjectTable } from "../../checkpoint/format/object-table.js";
+import type { FileEntry, Timestamp } from "../../checkpoint/format/tree.js";
 import { native } from "./paths.js";
 import type { MtimeSetter } from "./perl.js";
 import { SecondWriter } from "./second-writer.js";

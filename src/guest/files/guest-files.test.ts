@@ -4,8 +4,8 @@ import { lstatSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { block, DATA, extent, file, folder, tree } from "../../../test/support/captures.js";
 import { type Guest, startGuest, streamOf, TRANSCRIPT } from "../../../test/support/checkpoint-guest.js";
-import { CHUNK, idOf } from "../../protocol/checkpoint/object.js";
-import { endFrame, readStream, rootFrame } from "../../protocol/checkpoint/stream.js";
+import { CHUNK, idOf } from "../../checkpoint/format/object.js";
+import { endFrame, readStream, rootFrame } from "../../checkpoint/format/stream.js";
 
 async function copyOf(guest: Guest, copy = startGuest()) {
   await copy.restore(await guest.capture({ full: true }));

@@ -1,8 +1,8 @@
 import { setTimeout } from "node:timers/promises";
-import { FormatError, tooLarge } from "../../protocol/checkpoint/object.js";
-import { endFrame, rootFrame, streamHeader } from "../../protocol/checkpoint/stream.js";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import type { CaptureCall } from "../../protocol/guest-messages.js";
+import { FormatError, tooLarge } from "../../checkpoint/format/object.js";
+import { endFrame, rootFrame, streamHeader } from "../../checkpoint/format/stream.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import type { CaptureCall } from "../protocol/messages.js";
 import { freeShareOf, sizeOptionOf } from "../resources.js";
 import { type Area, type Folders, locateAreas } from "./areas.js";
 import { changedMeanwhile } from "./chunker.js";

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import { BlockBuilder } from "../../protocol/checkpoint/frame.js";
-import { CHUNK, TREE } from "../../protocol/checkpoint/object.js";
+import { BlockBuilder } from "../../checkpoint/format/frame.js";
+import { CHUNK, TREE } from "../../checkpoint/format/object.js";
 
 const FRAMES_AHEAD = 4;
 

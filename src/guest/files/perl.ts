@@ -2,8 +2,8 @@
 import { spawn } from "node:child_process";
 import { lstatSync, lutimesSync } from "node:fs";
 import type { Writable } from "node:stream";
-import type { Timestamp } from "../../protocol/checkpoint/tree.js";
-import { HOME_DIR } from "../../protocol/layout.js";
+import type { Timestamp } from "../../checkpoint/format/tree.js";
+import { HOME_DIR } from "../../core/layout.js";
 import { native } from "./paths.js";
 
 const UTIMENSAT_BY_ARCH: Partial<Record<string, number>> = { x64: 280, arm64: 88, riscv64: 88, loong64: 88 };

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { type Entry, encodeTree, splitListing } from "../../protocol/checkpoint/tree.js";
+import { encodeTree, splitListing, type TreeEntry } from "../../checkpoint/format/tree.js";
 import { relist } from "./relist.js";
 
 const nameOf = (number: number) => `file-${String(number).padStart(4, "0")}`;
-const entryOf = (name: string, mode: number): Entry => {
+const entryOf = (name: string, mode: number): TreeEntry => {
   return { type: "file", name, mode, mtime: { seconds: 0n, nanoseconds: 0 }, inode: 0, extents: [] };
 };
 
@@ -12,13 +12,13 @@ const entryOf = (name: string, mode: number): Entry => {
 function edited(count: number, edits: { from: number; length: number; remove: boolean }[]) {
   const entries = new Map(Array.from({ length: count }, (_, n) => [nameOf(2 * n), entryOf(nameOf(2 * n), 0o644)]));
   const old = splitListing([...entries.values()]).map(encodeTree);
-  const changed = new Map<string, Entry | undefined>();
+  const changed = new Map<string, TreeEntry | undefined>();
   for (const { from, length, remove } of edits) {
     for (let n = from; n < from + length; n++) changed.set(nameOf(n), remove ? undefined : entryOf(nameOf(n), 0o600));
   }
   for (const [name, entry] of changed) entry ? entries.set(name, entry) : entries.delete(name);
   const names = [...entries.keys()].sort();
-  const afresh = splitListing(names.map((name) => entries.get(name) as Entry)).map(encodeTree);
+  const afresh = splitListing(names.map((name) => entries.get(name) as TreeEntry)).map(encodeTree);
   return { old, afresh, parts: relist(old, { names, changed }) };
 }
 

@@ -1,10 +1,10 @@
-import { decodeTree, type Entry, splitListing, type Tree } from "../../protocol/checkpoint/tree.js";
+import { decodeTree, splitListing, type Tree, type TreeEntry } from "../../checkpoint/format/tree.js";
 
 export interface Edits {
   /** All of the folder's names now, sorted. */
   names: string[];
   /** What is new or changed. Without an entry, the name has gone or is not kept. */
-  changed: Map<string, Entry | undefined>;
+  changed: Map<string, TreeEntry | undefined>;
 }
 
 const firstName = (tree: Buffer): string => tree.toString("latin1", 4, 4 + tree.readUInt8(3));
@@ -26,9 +26,9 @@ function taker(names: string[]): (limit: string | undefined) => string[] {
 export function relist(old: Buffer[], { names, changed }: Edits): (Tree | number)[] {
   if (old.length === 0) return splitListing(names.flatMap((name) => changed.get(name) ?? []));
   const [namesBefore, editsBefore] = [taker(names), taker([...changed.keys()].sort())];
-  const entriesOf = (at: number): Entry[] => decodeTree(old[at] as Buffer).entries;
-  const parts: (Entry[] | number)[] = [];
-  let uncut: Entry[] = [];
+  const entriesOf = (at: number): TreeEntry[] => decodeTree(old[at] as Buffer).entries;
+  const parts: (TreeEntry[] | number)[] = [];
+  let uncut: TreeEntry[] = [];
   for (let at = 0; at < old.length; at++) {
     const next = old[at + 1];
     const limit = next && firstName(next);

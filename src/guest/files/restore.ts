@@ -1,10 +1,10 @@
 import { chmodSync, linkSync, lstatSync, mkdirSync, type Stats, symlinkSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { areasOf, KNOWN_AREAS } from "../../protocol/checkpoint/areas.js";
-import { ObjectGraph } from "../../protocol/checkpoint/graph.js";
-import { idOf, must, type ObjectId, TREE } from "../../protocol/checkpoint/object.js";
-import { readStream } from "../../protocol/checkpoint/stream.js";
-import { decodeTree, type Entry, type FolderEntry, type Timestamp } from "../../protocol/checkpoint/tree.js";
+import { areasOf, KNOWN_AREAS } from "../../checkpoint/format/areas.js";
+import { ObjectGraph } from "../../checkpoint/format/graph.js";
+import { idOf, must, type ObjectId, TREE } from "../../checkpoint/format/object.js";
+import { readStream } from "../../checkpoint/format/stream.js";
+import { decodeTree, type FolderEntry, type Timestamp, type TreeEntry } from "../../checkpoint/format/tree.js";
 import { type Area, resetArea } from "./areas.js";
 import { FileFiller } from "./file-filler.js";
 import { leadsToAny, native, Paths } from "./paths.js";
@@ -83,7 +83,7 @@ export class Restore {
   }
 
   /** Decoded a tree at a time and not kept, since decoded entries are ten times the size. */
-  *#entriesOf({ path, listing }: Folder): Generator<[path: string, entry: Entry]> {
+  *#entriesOf({ path, listing }: Folder): Generator<[path: string, entry: TreeEntry]> {
     for (const tree of listing.trees) {
       for (const entry of decodeTree(tree).entries) yield [this.#paths.join(path, entry.name), entry];
     }
@@ -122,7 +122,7 @@ export class Restore {
   }
 
   /** Returns true if the entry's mtime is seen to. */
-  #place(path: string, entry: Entry, { listing: parent, area }: Folder): boolean {
+  #place(path: string, entry: TreeEntry, { listing: parent, area }: Folder): boolean {
     if (entry.type === "folder") {
       if (!leadsToAny(path, area.fixed)) mkdirSync(native(path), (entry.mode & 0o777) | 0o700);
       const listing = this.#listingOf(entry);

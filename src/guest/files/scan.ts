@@ -15,15 +15,15 @@ import {
   type CaptureLimits,
   checkAreas,
   HOME_AREA,
-  type Tally,
+  type QuotaCount,
   talliesOf,
-} from "../../protocol/checkpoint/areas.js";
-import { ObjectGraph } from "../../protocol/checkpoint/graph.js";
-import { idOf, type ObjectId } from "../../protocol/checkpoint/object.js";
-import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../protocol/checkpoint/stream.js";
-import { type Entry, encodeTree, type Tree } from "../../protocol/checkpoint/tree.js";
-import { systemCodeOf } from "../../protocol/errors.js";
-import { CONVERSATION_PATHS } from "../../protocol/layout.js";
+} from "../../checkpoint/format/areas.js";
+import { ObjectGraph } from "../../checkpoint/format/graph.js";
+import { idOf, type ObjectId } from "../../checkpoint/format/object.js";
+import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../checkpoint/format/stream.js";
+import { encodeTree, type Tree, type TreeEntry } from "../../checkpoint/format/tree.js";
+import { systemCodeOf } from "../../core/errors.js";
+import { CONVERSATION_PATHS } from "../../core/layout.js";
 import { type Area, inArea, withAccess } from "./areas.js";
 import { Chunker } from "./chunker.js";
 import { findLogins, type Logins, withoutLogin } from "./logins.js";
@@ -74,7 +74,7 @@ interface Folder {
 }
 
 /** `source` is a path, or a descriptor, which saves looking the path up again. */
-function common(name: string, source: string | number, { mode }: Stats): Pick<Entry, "name" | "mode" | "mtime"> {
+function common(name: string, source: string | number, { mode }: Stats): Pick<TreeEntry, "name" | "mode" | "mtime"> {
   const exact = { bigint: true } as const;
   const { mtimeNs } = typeof source === "number" ? fstatSync(source, exact) : lstatSync(native(source), exact);
   const nanoseconds = ((mtimeNs % 1_000_000_000n) + 1_000_000_000n) % 1_000_000_000n;
@@ -109,7 +109,7 @@ export class Scan {
   readonly #skipped: Skipped = { count: 0, paths: [] };
   #second: SecondScan | undefined;
   /** Counts what is read of the present area, so that a scan stops early. The totals are checked at its end. */
-  #tally: Tally | undefined;
+  #tally: QuotaCount | undefined;
 
   constructor(options: ScanOptions) {
     const { base, outbox } = options;
@@ -125,7 +125,7 @@ export class Scan {
   async run(areas: Area[]): Promise<ScanResult> {
     const graph = this.#graph;
     const caches = new Map<string, AreaCache>();
-    const entries: Entry[] = [];
+    const entries: TreeEntry[] = [];
     const { base, mapped, limits } = this.#options;
     const tallyOf = talliesOf(limits);
     const scanned = areas.filter(({ name }) => tallyOf(name));
@@ -179,7 +179,7 @@ export class Scan {
     const oldNames = before?.names ? before.names.split("/") : [];
     const names = sameNames ? oldNames : listNames(folder);
     const stamps = newStamps(names.length);
-    const changed = new Map<string, Entry | undefined>();
+    const changed = new Map<string, TreeEntry | undefined>();
     let folders: Map<string, Listing> | undefined;
     const unchanged = before && this.#second?.marksOf(before);
     const ascii = sameNames && isAscii(folder) && isAscii(before?.names ?? "");

@@ -1,6 +1,6 @@
 import { chmodSync, lstatSync, readdirSync, readFileSync, type Stats } from "node:fs";
-import type { ObjectGraph } from "../../protocol/checkpoint/graph.js";
-import type { ObjectId } from "../../protocol/checkpoint/object.js";
+import type { ObjectGraph } from "../../checkpoint/format/graph.js";
+import type { ObjectId } from "../../checkpoint/format/object.js";
 import { native } from "./paths.js";
 
 /** What a folder held at the last capture or restore. */

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
-import { TurnholdError } from "../../protocol/errors.js";
-import { requireHarness } from "../../protocol/installation.js";
-import type { TurnRequest } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
 import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
-import { type Conversation, LiveHarness } from "../live-harness.js";
+import { requireHarness } from "../installation.js";
+import { type LiveConversation, LiveHarness } from "../live-harness.js";
+import type { TurnRequest } from "../turn.js";
 import { claudeConfigPaths, prepareClaudeFiles } from "./config-files.js";
 import { ClaudeConversation } from "./conversation.js";
 import { claudeOptions } from "./options.js";
@@ -49,7 +49,7 @@ export class ClaudeHarness extends LiveHarness {
     return claudeConfigPaths(dirs);
   }
 
-  protected async start(request: TurnRequest): Promise<Conversation> {
+  protected async start(request: TurnRequest): Promise<LiveConversation> {
     const { settings } = request;
     if (settings.kind !== "claude")
       throw new TurnholdError("internal_error", "Claude Code was given Codex's settings.");

@@ -1,12 +1,12 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Query, SDKSettingsParseError } from "@anthropic-ai/claude-agent-sdk";
-import type { ClaudeSettings } from "../../protocol/settings.js";
-import type { TurnRequest } from "../../protocol/turn.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
 import { isObject } from "../content.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
+import type { ClaudeSettings } from "../settings.js";
+import type { TurnRequest } from "../turn.js";
 import { copyWorktreeAgents } from "./worktrees.js";
 
 /** What Claude Code is shown of the workspace's `.claude` and of `~/.claude`, in a computer. */

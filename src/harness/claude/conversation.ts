@@ -2,13 +2,14 @@ import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
-import { messageOf, modelError, TurnholdError } from "../../protocol/errors.js";
-import { HARNESS_PACKAGES } from "../../protocol/installation.js";
-import type { TurnHost, TurnRequest, TurnResult, Usage } from "../../protocol/turn.js";
-import { NO_USAGE } from "../../protocol/usage.js";
+import { messageOf, modelError, TurnholdError } from "../../core/errors.js";
+import type { Usage } from "../../core/turn.js";
+import { NO_USAGE } from "../../core/usage.js";
 import { HarnessProcess } from "../harness-process.js";
-import { type Conversation, conversationMissing, serverMissing } from "../live-harness.js";
+import { HARNESS_PACKAGES } from "../installation.js";
+import { conversationMissing, type LiveConversation, serverMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
+import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 import { BackgroundTasks } from "./background-tasks.js";
 import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
@@ -29,7 +30,7 @@ interface Totals {
 const NO_TOTALS: Totals = { usage: NO_USAGE, costUsd: 0 };
 
 /** One Claude Code process, fed one prompt at a time. */
-export class ClaudeConversation implements Conversation {
+export class ClaudeConversation implements LiveConversation {
   readonly process: HarnessProcess;
   readonly #query: Sdk.Query;
   readonly #prompts = new PassThrough({ objectMode: true });

@@ -5,8 +5,8 @@ import type {
   SDKPartialAssistantMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import type { Usage } from "../../protocol/turn.js";
-import { addUsage, NO_USAGE } from "../../protocol/usage.js";
+import type { Usage } from "../../core/turn.js";
+import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { isObject, textOf } from "../content.js";
 import { plainName } from "../tool-server.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";

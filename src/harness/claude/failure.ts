@@ -1,14 +1,7 @@
 import type { SDKAssistantMessageError, SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
-import {
-  contextFull,
-  modelError,
-  quotaExhausted,
-  replyCut,
-  replyRefused,
-  TurnholdError,
-} from "../../protocol/errors.js";
-import type { TurnRequest } from "../../protocol/turn.js";
+import { contextFull, modelError, quotaExhausted, replyCut, replyRefused, TurnholdError } from "../../core/errors.js";
 import { conversationMissing } from "../live-harness.js";
+import type { TurnRequest } from "../turn.js";
 
 export function limitReached(setting: "maxTurns" | "maxBudgetUsd"): TurnholdError {
   return new TurnholdError("limit_reached", `The turn reached its ${setting}. Raise it, or ask for less in one turn.`);

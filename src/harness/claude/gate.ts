@@ -1,10 +1,11 @@
 import type { HookInput, HookJSONOutput, McpServerConfig, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
-import { anthropicToolSchema } from "../../protocol/anthropic-schema.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { RequestedCall, ToolOutcome, ToolSpec, TurnHost, TurnRequest, Verdict } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import { isObject } from "../content.js";
-import { OUTSIDE_TURN, PATIENCE_SECONDS } from "../host-calls.js";
+import { ANSWER_TIMEOUT_SECONDS, OUTSIDE_TURN } from "../host-calls.js";
+import { anthropicToolSchema } from "../schemas/anthropic.js";
 import { HOST_TOOL_PREFIX, listedTool, plainName, replyTo, TOOL_SERVER, type ToolServer } from "../tool-server.js";
+import type { TurnHost, TurnRequest, Verdict } from "../turn.js";
 import { OUTPUT_TOOL } from "./events.js";
 
 const NOT_IN_SUBAGENT =
@@ -14,7 +15,7 @@ const NOT_IN_SUBAGENT =
 const BEHIND_DEFERRED =
   "This call was not run: an earlier call was waiting for approval. Make it again if you still need it.";
 
-const PATIENCE = { timeout: PATIENCE_SECONDS * 1000, disableAutoBackground: true };
+const NO_TIMEOUT = { timeout: ANSWER_TIMEOUT_SECONDS * 1000, disableAutoBackground: true };
 
 interface Transport {
   onmessage?: (message: Record<string, unknown>) => void;
@@ -40,7 +41,7 @@ function inProcess(server: ToolServer): McpServerConfig {
         .catch(() => {});
     };
   };
-  return { type: "sdk", name: TOOL_SERVER, ...PATIENCE, instance: { connect } } as unknown as McpServerConfig;
+  return { type: "sdk", name: TOOL_SERVER, ...NO_TIMEOUT, instance: { connect } } as unknown as McpServerConfig;
 }
 
 /** Puts Claude Code's tool calls to the host: for a verdict through a hook, and host tools through an MCP server. */
@@ -65,7 +66,7 @@ export class ClaudeGate {
 
   /** The SDK names its servers too late for a deferred call, whose tool Claude Code looks for as it starts. */
   get args(): string[] {
-    const mcpServers = { [TOOL_SERVER]: { type: "sdk", name: TOOL_SERVER, ...PATIENCE } };
+    const mcpServers = { [TOOL_SERVER]: { type: "sdk", name: TOOL_SERVER, ...NO_TIMEOUT } };
     return this.#tools.length === 0 ? [] : [`--mcp-config=${JSON.stringify({ mcpServers })}`];
   }
 
@@ -91,7 +92,7 @@ export class ClaudeGate {
     if (!this.#approvals && this.#tools.length === 0 && !options.resume) return options;
     const hook = {
       hooks: [(input: HookInput) => this.#check(input).then((output) => this.#noted(input, output))],
-      timeout: PATIENCE_SECONDS,
+      timeout: ANSWER_TIMEOUT_SECONDS,
       onFailure: "block" as const,
     };
     const hooks = { ...options.hooks, PreToolUse: [...(options.hooks?.PreToolUse ?? []), hook] };

@@ -1,15 +1,15 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Options, Settings } from "@anthropic-ai/claude-agent-sdk";
-import { anthropicToolSchema } from "../../protocol/anthropic-schema.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { ClaudeSettings } from "../../protocol/settings.js";
-import type { TurnRequest } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
 import type { HarnessPlace } from "../harness.js";
 import { SECRET_FD } from "../harness-process.js";
 import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { objectSchema } from "../output-schema.js";
+import { anthropicToolSchema } from "../schemas/anthropic.js";
+import type { ClaudeSettings } from "../settings.js";
+import type { TurnRequest } from "../turn.js";
 import type { ClaudeFiles } from "./config-files.js";
 import { WORKTREE_TOOLS } from "./worktrees.js";
 

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
-import type { TurnRequest } from "../../protocol/turn.js";
 import { type AttachedFile, attachmentNote, inspectAttachments } from "../attachments.js";
+import type { TurnRequest } from "../turn.js";
 
 const DEFAULT_MAX_INLINE_BYTES = 4 * 2 ** 20;
 

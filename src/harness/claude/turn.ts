@@ -1,7 +1,7 @@
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { TurnRequest, TurnResult } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
 import { stoppedByHook } from "../live-harness.js";
+import type { TurnRequest, TurnResult } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import type { AnsweredTurn, Work } from "../unfinished-work.js";
 import type { BackgroundTasks } from "./background-tasks.js";

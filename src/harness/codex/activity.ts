@@ -1,4 +1,4 @@
-import type { Usage } from "../../protocol/turn.js";
+import type { Usage } from "../../core/turn.js";
 import { serverMissing } from "../live-harness.js";
 import { usageBeyond } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";

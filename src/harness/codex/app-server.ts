@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { parseLine } from "../file-lines.js";
-import { HarnessProcess, type Launch } from "../harness-process.js";
-import { type Notification, READ_NOTIFICATIONS, REFUSALS, type Results } from "./protocol.js";
+import { type HarnessLaunch, HarnessProcess } from "../harness-process.js";
+import { type AppServerResults, type Notification, READ_NOTIFICATIONS, REFUSALS } from "./protocol.js";
 
 /** Beyond this many unread notifications, Codex waits for the turn's receiver. */
 const MAX_UNREAD = 256;
@@ -24,7 +24,7 @@ function consentTo({ method, params }: Message): unknown {
 }
 
 /** Codex answered a request with an error. Callers that know what it means say so with a better code. */
-export class Refusal extends TurnholdError {
+export class AppServerError extends TurnholdError {
   readonly detail: string;
 
   constructor(method: string, detail: string) {
@@ -44,7 +44,7 @@ export class AppServer {
   #lastId = 0;
   #ended = false;
 
-  constructor(launch: Launch, approvesCommands: boolean) {
+  constructor(launch: HarnessLaunch, approvesCommands: boolean) {
     this.#approvesCommands = approvesCommands;
     this.process = new HarnessProcess("Codex", launch);
     const { child } = this.process;
@@ -58,7 +58,7 @@ export class AppServer {
     });
   }
 
-  async call<Method extends keyof Results>(method: Method, params: object): Promise<Results[Method]> {
+  async call<Method extends keyof AppServerResults>(method: Method, params: object): Promise<AppServerResults[Method]> {
     const id = ++this.#lastId;
     const reply = await new Promise<Message | undefined>((resolve) => {
       if (this.#ended) return resolve(undefined);
@@ -68,8 +68,8 @@ export class AppServer {
     });
     this.#calls.delete(id);
     if (!reply) throw await this.process.failure();
-    if (reply.error) throw new Refusal(method, reply.error.message);
-    return reply.result as Results[Method];
+    if (reply.error) throw new AppServerError(method, reply.error.message);
+    return reply.result as AppServerResults[Method];
   }
 
   send(message: object): void {

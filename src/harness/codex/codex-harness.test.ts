@@ -2,7 +2,7 @@ import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { filesUnder, harnessRig, KEY, replies } from "../../../test/support/harness-rig.js";
-import { requireHarness } from "../../protocol/installation.js";
+import { requireHarness } from "../installation.js";
 
 test("a command runs, and is reported, through the JavaScript exec tool too", async () => {
   const rig = await harnessRig("codex", { script: replies({ go: [{ shell: "echo nested", viaExec: true }] }) });

@@ -1,11 +1,12 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { hasCode, messageOf, TurnholdError } from "../../protocol/errors.js";
-import { requireHarness } from "../../protocol/installation.js";
-import type { EmitTurnEvent, TurnHost, TurnRequest, TurnResult } from "../../protocol/turn.js";
+import { hasCode, messageOf, TurnholdError } from "../../core/errors.js";
+import type { EmitTurnEvent } from "../../core/turn.js";
 import { mayRunFilePrograms } from "../config-files.js";
 import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
-import { type Conversation, LiveHarness } from "../live-harness.js";
+import { requireHarness } from "../installation.js";
+import { type LiveConversation, LiveHarness } from "../live-harness.js";
+import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
 import { AppServer } from "./app-server.js";
 import { codexSetup } from "./config.js";
 import { type CodexFiles, codexConfigPaths, prepareCodexFiles } from "./config-files.js";
@@ -76,7 +77,7 @@ export class CodexHarness extends LiveHarness {
     return [settings, access, providerTools];
   }
 
-  protected async start(request: TurnRequest): Promise<Conversation> {
+  protected async start(request: TurnRequest): Promise<LiveConversation> {
     const { settings, nativeId } = request;
     if (settings.kind !== "codex") throw new TurnholdError("internal_error", "Codex was given Claude Code's settings.");
     const { cwd } = this.#place;

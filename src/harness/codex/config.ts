@@ -1,13 +1,13 @@
-import { proxyEnvironment } from "../../protocol/egress.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { CodexSettings } from "../../protocol/settings.js";
-import type { TurnRequest } from "../../protocol/turn.js";
+import { proxyEnvironment } from "../../core/egress.js";
+import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../content.js";
 import type { HarnessPlace } from "../harness.js";
-import { PATIENCE_SECONDS } from "../host-calls.js";
+import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import type { CodexSettings } from "../settings.js";
 import { TOOL_SERVER } from "../tool-server.js";
+import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
 import { GATE_FEATURES, GATE_HOOK } from "./gate-hook.js";
 import type { ToolPort } from "./tool-port.js";
@@ -109,7 +109,7 @@ function toolServer({ url, headers }: ToolPort): Config {
     required: true,
     default_tools_approval_mode: "approve",
     supports_parallel_tool_calls: true,
-    tool_timeout_sec: PATIENCE_SECONDS,
+    tool_timeout_sec: ANSWER_TIMEOUT_SECONDS,
     // Or the model would have to search for them.
     omit_tools_from: ["deferred"],
   };

@@ -1,15 +1,15 @@
-import { TurnholdError } from "../../protocol/errors.js";
-import type { TurnHost, TurnRequest } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
 import { attachmentNote, inspectAttachments } from "../attachments.js";
 import type { HarnessProcess } from "../harness-process.js";
-import type { Conversation } from "../live-harness.js";
+import type { LiveConversation } from "../live-harness.js";
+import { strictSchema } from "../schemas/openai.js";
 import { TOOL_SERVER } from "../tool-server.js";
+import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import { Activity } from "./activity.js";
 import type { AppServer } from "./app-server.js";
 import type { CodexGate } from "./gate.js";
-import { strictSchema } from "./strict-schema.js";
-import { type Opening, openThread, type Thread } from "./thread.js";
+import { openThread, type Thread, type ThreadOptions } from "./thread.js";
 import { CodexTurn } from "./turn.js";
 
 /** How long background commands may take to end, and Codex to say how it is, before the whole process goes instead. */
@@ -27,15 +27,15 @@ async function inputOf(prompt: string, attachments: string[]): Promise<object[]>
 }
 
 /** One `codex app-server` process with one thread, and the subagents' threads that it may start. */
-export class CodexConversation implements Conversation {
+export class CodexConversation implements LiveConversation {
   readonly process: HarnessProcess;
   readonly #server: AppServer;
   readonly #gate: CodexGate;
-  readonly #opening: Opening;
+  readonly #opening: ThreadOptions;
   readonly #turnOptions: Record<string, unknown>;
   #open: { thread: Thread; activity: Activity } | undefined;
 
-  constructor(server: AppServer, gate: CodexGate, opening: Opening, turnOptions: Record<string, unknown>) {
+  constructor(server: AppServer, gate: CodexGate, opening: ThreadOptions, turnOptions: Record<string, unknown>) {
     this.process = server.process;
     this.#server = server;
     this.#gate = gate;

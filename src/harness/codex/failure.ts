@@ -6,7 +6,7 @@ import {
   replyFailed,
   replyRefused,
   TurnholdError,
-} from "../../protocol/errors.js";
+} from "../../core/errors.js";
 import type { TurnError } from "./protocol.js";
 
 /** Codex names these causes and drops the status that they came with. */

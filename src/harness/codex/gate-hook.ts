@@ -1,5 +1,5 @@
-import { TurnholdError } from "../../protocol/errors.js";
-import { PATIENCE_SECONDS } from "../host-calls.js";
+import { TurnholdError } from "../../core/errors.js";
+import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { AppServer } from "./app-server.js";
 import type { Hook } from "./protocol.js";
@@ -16,7 +16,7 @@ const field = (name: string): string => `"\${${name}}"`;
 
 /** In TOML. */
 export const GATE_HOOK =
-  `[{hooks=[{type="mcp_tool",server="${TOOL_SERVER}",tool="${DECIDE_TOOL}",timeout=${PATIENCE_SECONDS},onFailure="block",` +
+  `[{hooks=[{type="mcp_tool",server="${TOOL_SERVER}",tool="${DECIDE_TOOL}",timeout=${ANSWER_TIMEOUT_SECONDS},onFailure="block",` +
   `input={id=${field("tool_use_id")},name=${field("tool_name")},args=${field("tool_input")}}}]}]`;
 
 export const GATE_FEATURES = {

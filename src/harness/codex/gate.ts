@@ -1,8 +1,9 @@
-import { TurnholdError } from "../../protocol/errors.js";
-import type { RequestedCall, ToolOutcome, TurnHost, TurnRequest } from "../../protocol/turn.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { RequestedCall, ToolOutcome } from "../../core/turn.js";
 import { isObject } from "../content.js";
 import { OUTSIDE_TURN } from "../host-calls.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
+import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import type { AppServer } from "./app-server.js";
 import { DECIDE_TOOL } from "./gate-hook.js";

@@ -1,4 +1,4 @@
-import type { RequestedCall } from "../../protocol/turn.js";
+import type { RequestedCall } from "../../core/turn.js";
 import type { AppServer } from "./app-server.js";
 
 interface Scope {

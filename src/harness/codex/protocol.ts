@@ -13,7 +13,7 @@ export interface TurnError {
   additionalDetails: string | null;
 }
 
-export interface Turn {
+export interface AppServerTurn {
   id: string;
   status: "inProgress" | "completed" | "interrupted" | "failed";
   error: TurnError | null;
@@ -53,7 +53,7 @@ interface InTurn {
 }
 
 export type Notification =
-  | { method: "turn/started" | "turn/completed"; params: { threadId: string; turn: Turn } }
+  | { method: "turn/started" | "turn/completed"; params: { threadId: string; turn: AppServerTurn } }
   | { method: "item/started" | "item/completed"; params: InTurn & { item: Item } }
   | { method: "item/agentMessage/delta"; params: InTurn & { itemId: string; delta: string } }
   | { method: "thread/tokenUsage/updated"; params: InTurn & { tokenUsage: { total: TokenCounts; last: TokenCounts } } }
@@ -103,7 +103,7 @@ export interface Hook {
 }
 
 /** The result of each request. */
-export interface Results {
+export interface AppServerResults {
   initialize: { userAgent: string };
   "account/login/start": unknown;
   "account/read": { account: unknown; requiresOpenaiAuth: boolean };
@@ -118,7 +118,7 @@ export interface Results {
   "thread/decrement_elicitation": unknown;
   "hooks/list": { data: { hooks: Hook[] }[] };
   "mcpServerStatus/list": { data: { name: string; runtimeStatus: string | null; tools: Record<string, unknown> }[] };
-  "turn/start": { turn: Turn };
+  "turn/start": { turn: AppServerTurn };
   "turn/interrupt": unknown;
 }
 

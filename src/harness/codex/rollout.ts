@@ -1,11 +1,11 @@
 import { constants, statSync } from "node:fs";
 import { open } from "node:fs/promises";
-import type { Usage } from "../../protocol/turn.js";
-import { addUsage, NO_USAGE } from "../../protocol/usage.js";
+import type { Usage } from "../../core/turn.js";
+import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { isObject, textOf } from "../content.js";
 import { linesOf, parseLine } from "../file-lines.js";
 import { isInstructions } from "./config.js";
-import type { ToolCall } from "./tool-calls.js";
+import type { CodexToolCall } from "./tool-calls.js";
 
 /** What Codex writes to its transcript, which it calls a rollout, and tells no client. */
 
@@ -57,7 +57,7 @@ export class RolloutTail {
   /** All the thread's requests in the part that has been read. */
   usage: Usage = NO_USAGE;
   readonly #path: string | null;
-  readonly #calls = new Map<unknown, Pick<ToolCall, "name" | "args">>();
+  readonly #calls = new Map<unknown, Pick<CodexToolCall, "name" | "args">>();
   #offset: number;
 
   /** An ephemeral thread has no path. */
@@ -70,8 +70,8 @@ export class RolloutTail {
    * Reads on, and returns by id the commands and edits that finished. It stops where the thread's input tokens reach
    * `inputTokens`, so as not to run ahead of the notifications.
    */
-  async advance(inputTokens = Number.POSITIVE_INFINITY): Promise<Map<string, ToolCall>> {
-    const finished = new Map<string, ToolCall>();
+  async advance(inputTokens = Number.POSITIVE_INFINITY): Promise<Map<string, CodexToolCall>> {
+    const finished = new Map<string, CodexToolCall>();
     if (!this.#path) return finished;
     for await (const line of linesFrom(this.#path, this.#offset)) {
       this.#offset += line.length + 1;
@@ -96,7 +96,7 @@ export class RolloutTail {
 
   #pair(
     { call_id: id, name, input, arguments: json, output }: Record<string, unknown>,
-    finished: Map<string, ToolCall>,
+    finished: Map<string, CodexToolCall>,
   ): void {
     if (typeof name === "string" && WORK_TOOLS.has(name)) {
       const given = typeof json === "string" ? parseLine(json) : undefined;

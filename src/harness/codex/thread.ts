@@ -1,11 +1,11 @@
-import { TurnholdError } from "../../protocol/errors.js";
-import { HARNESS_PACKAGES } from "../../protocol/installation.js";
+import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../content.js";
+import { HARNESS_PACKAGES } from "../installation.js";
 import { conversationMissing } from "../live-harness.js";
-import { type AppServer, Refusal } from "./app-server.js";
+import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
 import { checkGateHook, trustGateHook } from "./gate-hook.js";
-import { MUTED_NOTIFICATIONS, type Results } from "./protocol.js";
+import { type AppServerResults, MUTED_NOTIFICATIONS } from "./protocol.js";
 import { readHistory } from "./rollout.js";
 
 /** From a process that has just started to a thread that can take a turn. No step calls the model. */
@@ -17,7 +17,7 @@ export interface Thread {
   harnessVersion: string;
 }
 
-export interface Opening {
+export interface ThreadOptions {
   setup: CodexSetup;
   cwd: string;
   nativeId: string | undefined;
@@ -28,7 +28,10 @@ export function developerMessage(text: string): object {
   return { type: "message", role: "developer", content: [{ type: "input_text", text }] };
 }
 
-export async function openThread(server: AppServer, { setup, cwd, nativeId, clientOptions }: Opening): Promise<Thread> {
+export async function openThread(
+  server: AppServer,
+  { setup, cwd, nativeId, clientOptions }: ThreadOptions,
+): Promise<Thread> {
   const { userAgent } = await server.call("initialize", {
     clientInfo: { name: "turnhold", title: null, version: "1" },
     ...clientOptions,
@@ -47,7 +50,7 @@ export async function openThread(server: AppServer, { setup, cwd, nativeId, clie
     nativeId ? resume(server, nativeId, { cwd, ...params }) : server.call("thread/start", params),
     probeSandbox(server, setup.thread.sandbox),
   ]).catch((error: unknown) => {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof AppServerError)) throw error;
     throw new TurnholdError("invalid_settings", `Codex could not start: ${error.detail}. Check the agent's settings.`);
   });
   if (setup.gated) await checkGateHook(server, thread.id);
@@ -95,7 +98,7 @@ async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
   const { exitCode, stderr } = await server
     .call("command/exec", { command: ["/bin/sh", "-c", ":"], sandboxPolicy, timeoutMs: 60_000 })
     .catch((error: unknown) => {
-      if (error instanceof Refusal) return { exitCode: 1, stderr: error.detail };
+      if (error instanceof AppServerError) return { exitCode: 1, stderr: error.detail };
       throw error;
     });
   if (exitCode === 0) return;
@@ -114,18 +117,19 @@ async function resume(
   server: AppServer,
   threadId: string,
   params: CodexSetup["thread"],
-): Promise<Results["thread/resume"]> {
+): Promise<AppServerResults["thread/resume"]> {
   const opened = await server
     .call("thread/resume", { ...params, threadId, excludeTurns: true })
     .catch((error: unknown) => {
-      if (error instanceof Refusal && /active writer/.test(error.detail)) {
+      if (error instanceof AppServerError && /active writer/.test(error.detail)) {
         throw new TurnholdError(
           "harness_failed",
           `Another Codex process has the conversation ${threadId} open. End it first.`,
         );
       }
       const isLost =
-        error instanceof Refusal && /rollout|(session|thread) (id|metadata)|read thread|not found/i.test(error.detail);
+        error instanceof AppServerError &&
+        /rollout|(session|thread) (id|metadata)|read thread|not found/i.test(error.detail);
       throw isLost && !/MCP|provider/.test(error.detail) ? conversationMissing(threadId, error.detail) : error;
     });
   const history = opened.thread.path ? await readHistory(opened.thread.path) : undefined;

@@ -2,7 +2,7 @@ import { isObject, textOf } from "../content.js";
 import { plainName } from "../tool-server.js";
 import type { Item } from "./protocol.js";
 
-export interface ToolCall {
+export interface CodexToolCall {
   name: string;
   args: Record<string, unknown>;
   /** Meaningful once the item has completed. */
@@ -11,9 +11,9 @@ export interface ToolCall {
 }
 
 /** An item as a tool call, if it is one. The JavaScript `exec` tool has no item; the calls that it makes have. */
-export function toolCallOf(item: Item): ToolCall | undefined {
+export function toolCallOf(item: Item): CodexToolCall | undefined {
   const isError = item.status === "failed" || item.status === "declined";
-  const call = (name: string, args: unknown, result: string): ToolCall => ({
+  const call = (name: string, args: unknown, result: string): CodexToolCall => ({
     name,
     args: isObject(args) ? args : {},
     result: result || (isError ? `The call ${item.status === "failed" ? "failed" : "was declined"}.` : ""),

@@ -1,15 +1,15 @@
-import { replyRefused, TurnholdError } from "../../protocol/errors.js";
-import type { TurnRequest, TurnResult } from "../../protocol/turn.js";
+import { replyRefused, TurnholdError } from "../../core/errors.js";
 import { stoppedByHook } from "../live-harness.js";
+import { parseAnswer } from "../schemas/openai.js";
+import type { TurnRequest, TurnResult } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import type { AnsweredTurn, Work } from "../unfinished-work.js";
 import type { Activity } from "./activity.js";
-import { type AppServer, Refusal } from "./app-server.js";
+import { type AppServer, AppServerError } from "./app-server.js";
 import { CodexEvents } from "./events.js";
 import { failureOf, isHopeless, isWorthRetrying } from "./failure.js";
 import type { CodexGate } from "./gate.js";
-import type { Turn } from "./protocol.js";
-import { parseAnswer } from "./strict-schema.js";
+import type { AppServerTurn } from "./protocol.js";
 import { developerMessage, type Thread } from "./thread.js";
 
 const FIRST_RETRY_MS = 500;
@@ -116,7 +116,7 @@ export class CodexTurn implements AnsweredTurn {
       await server.call("thread/compact/start", { threadId: thread.id });
       return undefined;
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof AppServerError)) throw error;
       throw new TurnholdError("invalid_request", `Codex refused the turn: ${error.detail}`);
     }
   }
@@ -136,10 +136,10 @@ export class CodexTurn implements AnsweredTurn {
   }
 
   /** Reports notifications until Codex's turn ends. */
-  async #follow(turnId: string | undefined): Promise<Turn> {
+  async #follow(turnId: string | undefined): Promise<AppServerTurn> {
     const { server, gate, thread, activity } = this.#link;
     const events = this.#events;
-    let ended: Turn | undefined;
+    let ended: AppServerTurn | undefined;
     for (;;) {
       const notification = await server.next();
       const { method, params } = notification;

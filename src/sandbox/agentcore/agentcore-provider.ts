@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
+import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import { configurationOf, GIB, type SandboxSettings, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,
@@ -13,7 +13,7 @@ import {
 } from "../provider.js";
 import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
 import type { Answers } from "./answers.js";
-import { Claim } from "./claim.js";
+import { MicroVmClaim } from "./claim.js";
 import { stopAtExit } from "./exit-hook.js";
 import { SessionLink } from "./link.js";
 import type { RuntimeAccess } from "./options.js";
@@ -111,7 +111,7 @@ export class AgentCoreProvider implements Provider {
     if (!incarnation) throw computerBusy(id);
 
     const fence = { configuration, incarnation };
-    const claim = new Claim(this.#client, id, fence);
+    const claim = new MicroVmClaim(this.#client, id, fence);
     const { lifecycle, unbounded } = await claim
       .call({ op: "start", token: randomUUID() }, signal)
       .catch(async (error: unknown) => {
@@ -158,10 +158,10 @@ export class AgentCoreProvider implements Provider {
   async #look(
     id: string,
     signal?: AbortSignal,
-    patience: "opening" | "probing" = "opening",
+    kind: "opening" | "probing" = "opening",
   ): Promise<Answers["status"] | undefined> {
     if (!isComputerId(id)) return undefined;
-    const answer = await this.#client.invoke(id, { op: "status" }, patience, signal);
+    const answer = await this.#client.invoke(id, { op: "status" }, kind, signal);
     if (!("refused" in answer)) return answer;
     await this.#client.stop(id);
     return undefined;

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, agentCoreSandbox, resting } from "../../../test/support/agentcore/index.js";
 import { eventually, gate, KEY, sandboxed } from "../../../test/support/agents.js";
 import { describeAgentCore, describeStandIn, markedProcesses } from "../../../test/support/sandboxes.js";
-import { packageDir } from "../../protocol/installation.js";
+import { packageDir } from "../../core/folders.js";
 import { computerIdOf } from "../provider.js";
 import { LIFECYCLE_VARIABLES, WIRE_VERSION } from "./wire.js";
 

@@ -1,10 +1,10 @@
-import { abortable } from "../../protocol/abort.js";
-import { TurnholdError } from "../../protocol/errors.js";
+import { abortable } from "../../core/abort.js";
+import { TurnholdError } from "../../core/errors.js";
 import { computerBusy } from "../refusals.js";
 import type { Answers } from "./answers.js";
 import { cancelStopAtExit } from "./exit-hook.js";
 import type { RuntimeClient } from "./runtime-client.js";
-import type { Fence, FencedCall, Refusal } from "./wire.js";
+import type { Fence, FencedCall, RootRefusal } from "./wire.js";
 
 /** Why a claim is over, in words that complete "The computer was lost (…)". */
 export class ClaimLost extends TurnholdError {
@@ -17,13 +17,13 @@ export class ClaimLost extends TurnholdError {
 }
 
 /** A hold on one microVM. The session's id may pass to another, and nothing that is done here then touches that. */
-export class Claim {
+export class MicroVmClaim {
   /** Resolves once `end` has succeeded. */
   readonly ended: Promise<void>;
   readonly #client: RuntimeClient;
   readonly #id: string;
   readonly #fence: Fence;
-  #found: Refusal["refused"] | undefined;
+  #found: RootRefusal["refused"] | undefined;
   #ending: Promise<void> | undefined;
   #resolve: () => void = () => {};
 

@@ -1,5 +1,5 @@
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { TransientError } from "../../protocol/transient-error.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { TransientError } from "../../core/transient-error.js";
 import { CREDENTIALS_REMEDY, lacksCredentials, nameOf, statusOf } from "./sdk.js";
 
 export const REDEPLOY = "turnhold agentcore deploy";

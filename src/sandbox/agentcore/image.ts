@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { packageDir } from "../../protocol/installation.js";
-import { PROGRAM_DIR } from "../../protocol/layout.js";
-import { type Progress, runBuild } from "../docker/builder.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { packageDir } from "../../core/folders.js";
+import { PROGRAM_DIR } from "../../core/layout.js";
+import { type BuildProgress, runBuild } from "../docker/builder.js";
 import type { DockerClient } from "../docker/client.js";
 import { cpuOf, labelStep, platformOf } from "../docker/image.js";
 import { usableImage } from "../docker/image-labels.js";
@@ -22,7 +22,7 @@ function readRootServer(): Promise<Buffer> {
 /** Builds a runtime's image, which is a sandbox image with the root server on top. Resolves with its id. */
 export async function addRootServer(
   client: DockerClient,
-  { from, tag, ...progress }: { from: string; tag: string } & Progress,
+  { from, tag, ...progress }: { from: string; tag: string } & BuildProgress,
 ): Promise<string> {
   const sandbox = await usableImage(client, from, progress.signal);
   const cpu = cpuOf(sandbox.architecture);

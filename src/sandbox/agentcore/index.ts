@@ -1,4 +1,4 @@
-import { parse } from "../../protocol/parse.js";
+import { parse } from "../../core/parse.js";
 import { Sandbox } from "../sandbox.js";
 import { AgentCoreProvider } from "./agentcore-provider.js";
 import { type AgentCoreSandboxOptions, agentCoreOptionsSchema } from "./options.js";

@@ -1,11 +1,11 @@
 import { Duplex } from "node:stream";
 import { setImmediate } from "node:timers/promises";
-import { abortable } from "../../protocol/abort.js";
-import { messageOf } from "../../protocol/errors.js";
-import { misbehaved } from "../../protocol/mux/frames.js";
+import { abortable } from "../../core/abort.js";
+import { messageOf } from "../../core/errors.js";
+import { misbehaved } from "../../guest/protocol/mux/frames.js";
 import type { ComputerControl, GuestLink } from "../provider.js";
 import type { Ending } from "./answers.js";
-import { type Claim, ClaimLost } from "./claim.js";
+import { ClaimLost, type MicroVmClaim } from "./claim.js";
 import { REDEPLOY } from "./failures.js";
 import { type Lifecycle, MAX_CHUNK_BYTES } from "./wire.js";
 
@@ -19,7 +19,7 @@ const marginMs = (seconds: number): number => Math.min(30, seconds / 4) * 1000;
 export class SessionLink implements GuestLink, ComputerControl {
   readonly stream: Duplex;
   readonly control: ComputerControl = this;
-  readonly #claim: Claim;
+  readonly #claim: MicroVmClaim;
   readonly #lifecycle: Lifecycle;
   readonly #startedAt = Date.now();
   readonly #closed = new AbortController();
@@ -38,7 +38,7 @@ export class SessionLink implements GuestLink, ComputerControl {
   #ending: Ending | undefined;
   #guestEnded = false;
 
-  constructor(claim: Claim, lifecycle: Lifecycle) {
+  constructor(claim: MicroVmClaim, lifecycle: Lifecycle) {
     this.#claim = claim;
     this.#lifecycle = lifecycle;
     this.stream = new Duplex({

@@ -7,7 +7,7 @@ const CUT_INTERVAL_MS = 1_000;
 const RECOVERY_PER_CALL = 0.2;
 
 /** Spaces calls out. Other replicas share the quota, so the rate halves when AWS throttles, and then creeps back. */
-export class Pacer {
+export class RateLimiter {
   readonly #ceiling: number;
   #perSecond: number;
   #nextAt = Number.NEGATIVE_INFINITY;

@@ -2,9 +2,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { CREDENTIALS, SDK_ENV } from "../../../test/support/agentcore/aws.js";
 import { RUNTIME_ARN, StandIn } from "../../../test/support/agentcore/service.js";
 import { gate } from "../../../test/support/agents.js";
-import { TransientError } from "../../protocol/transient-error.js";
+import { TransientError } from "../../core/transient-error.js";
 import { AgentCoreSandbox } from "./index.js";
-import { Pacer } from "./pacer.js";
+import { RateLimiter } from "./pacer.js";
 
 Object.assign(process.env, SDK_ENV);
 
@@ -110,7 +110,7 @@ test("more calls can be open at once than the SDK's pool has sockets", async () 
 });
 
 test("calls keep to the rate, which halves once for each spell of throttling and then recovers", () => {
-  const pacer = new Pacer(100);
+  const pacer = new RateLimiter(100);
   const inOneSecond = (now) => Array.from({ length: 200 }, () => pacer.reserve(now)).filter((ms) => ms <= 1000).length;
   expect(inOneSecond(0)).toBe(125);
   for (const now of [5000, 5001, 5002]) pacer.throttled(now);

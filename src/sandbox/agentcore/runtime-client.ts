@@ -2,19 +2,19 @@ import { randomUUID } from "node:crypto";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type * as Sdk from "@aws-sdk/client-bedrock-agentcore";
-import { abortable } from "../../protocol/abort.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import { misbehaved } from "../../protocol/mux/frames.js";
+import { abortable } from "../../core/abort.js";
+import { TurnholdError } from "../../core/errors.js";
+import { misbehaved } from "../../guest/protocol/mux/frames.js";
 import { parseGuestJson } from "../json-lines.js";
 import { ANSWERS, type Answers, refusalSchema } from "./answers.js";
 import { incompatible, unavailable } from "./failures.js";
 import type { AwsCredentials, RuntimeAccess } from "./options.js";
-import { Pacer } from "./pacer.js";
+import { RateLimiter } from "./pacer.js";
 import { lacksCredentials, loadSdk, RUNTIME_PACKAGE, statusOf } from "./sdk.js";
-import { HOLD_MS, MAX_MESSAGE_BYTES, type Refusal, type RootCall, WIRE_VERSION } from "./wire.js";
+import { HOLD_MS, MAX_MESSAGE_BYTES, type RootCall, type RootRefusal, WIRE_VERSION } from "./wire.js";
 
 /** How long one try may take, for how long others follow, and how many of those may be for a fault of service or network. */
-const PATIENCE = {
+const RETRY_LIMITS = {
   /** A microVM has two minutes to start. A wrong address should be reported long before that. */
   opening: { tryMs: 150_000, totalMs: 60_000, faults: 4 },
   /** Another probe follows. */
@@ -24,7 +24,7 @@ const PATIENCE = {
   /** A sweep can make up for it. */
   closing: { tryMs: 10_000, totalMs: 25_000, faults: 4 },
 };
-type Patience = keyof typeof PATIENCE;
+type CallKind = keyof typeof RETRY_LIMITS;
 
 /** A container that has failed this often in a row will not mend. */
 const MAX_CONTAINER_ERRORS = 3;
@@ -50,13 +50,13 @@ export class RuntimeClient {
   readonly region: string;
   /** The newest that were used, for the exit hook, which cannot wait for any. */
   lastCredentials: AwsCredentials | undefined;
-  readonly #pacer: Pacer;
+  readonly #pacer: RateLimiter;
   #opened: { sdk: typeof Sdk; client: Sdk.BedrockAgentCoreClient } | undefined;
 
   constructor(access: RuntimeAccess) {
     this.access = access;
     this.region = access.runtimeArn.split(":")[3] as string;
-    this.#pacer = new Pacer(access.maxCallsPerSecond);
+    this.#pacer = new RateLimiter(access.maxCallsPerSecond);
   }
 
   /** Contacts nobody. */
@@ -81,9 +81,9 @@ export class RuntimeClient {
   async invoke<Call extends RootCall>(
     sessionId: string,
     call: Call,
-    patience: Patience,
+    kind: CallKind,
     signal?: AbortSignal,
-  ): Promise<Answers[Call["op"]] | Refusal> {
+  ): Promise<Answers[Call["op"]] | RootRefusal> {
     const { sdk, client } = await this.open();
     const json = "application/json";
     const input = {
@@ -92,15 +92,15 @@ export class RuntimeClient {
       accept: json,
       payload: Buffer.from(encodeCall(call)),
     };
-    const bytes = await this.#persist("reach a computer", patience, signal, async (abortSignal) => {
+    const bytes = await this.#persist("reach a computer", kind, signal, async (abortSignal) => {
       const { response } = await client.send(new sdk.InvokeAgentRuntimeCommand(input), { abortSignal });
       return readAnswer(response as Readable);
     });
-    let answer: Answers[Call["op"]] | Refusal;
+    let answer: Answers[Call["op"]] | RootRefusal;
     try {
       answer = parseGuestJson(refusalSchema.or(ANSWERS[call.op]), bytes) as typeof answer;
     } catch (error) {
-      throw patience === "opening" ? incompatible(this.access.runtimeArn) : error;
+      throw kind === "opening" ? incompatible(this.access.runtimeArn) : error;
     }
     if (!("refused" in answer)) return answer;
     if (answer.refused === "incompatible") throw incompatible(this.access.runtimeArn);
@@ -127,11 +127,11 @@ export class RuntimeClient {
   /** A try that got no answer may have been delivered, so `send` must be safe to repeat. */
   async #persist<Result>(
     action: string,
-    patience: Patience,
+    kind: CallKind,
     signal: AbortSignal | undefined,
     send: (signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
-    const { tryMs, totalMs, faults: maxFaults } = PATIENCE[patience];
+    const { tryMs, totalMs, faults: maxFaults } = RETRY_LIMITS[kind];
     let [faults, containerErrors] = [0, 0];
     let deadline: number | undefined;
     for (let tries = 1; ; tries++) {

@@ -1,4 +1,4 @@
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
 
 export const RUNTIME_PACKAGE = "@aws-sdk/client-bedrock-agentcore";
 

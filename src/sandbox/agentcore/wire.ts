@@ -1,5 +1,5 @@
-import { PROGRAM_DIR } from "../../protocol/layout.js";
-import { GUEST_PROTOCOL_VERSION } from "../../protocol/mux/frames.js";
+import { PROGRAM_DIR } from "../../core/layout.js";
+import { GUEST_PROTOCOL_VERSION } from "../../guest/protocol/mux/frames.js";
 import type { ComputerIdentity } from "../provider.js";
 
 /**
@@ -33,7 +33,7 @@ export interface Fence {
 }
 
 /** How the guest is to be started. */
-export interface Launch {
+export interface GuestLaunch {
   /** The sandbox's option. */
   env: Record<string, string>;
   folders: { path: string; bytes: number; mode: string }[];
@@ -43,7 +43,7 @@ export interface ClaimCall {
   op: "claim";
   identity: ComputerIdentity;
   configuration: string;
-  launch: Launch;
+  launch: GuestLaunch;
 }
 
 export type FencedCall =
@@ -74,7 +74,7 @@ export const REFUSALS = [
   "failed",
 ] as const;
 
-export interface Refusal {
+export interface RootRefusal {
   refused: (typeof REFUSALS)[number];
   detail?: string | undefined;
 }

@@ -1,4 +1,4 @@
-import { GUEST_UID, HOME_DIR } from "../../protocol/layout.js";
+import { GUEST_UID, HOME_DIR } from "../../core/layout.js";
 import { GUEST_ACCOUNT, GUEST_USER } from "../accounts.js";
 import { COREPACK, COREPACK_WRAPPER, INTERPRETER, PACKAGES_DIR, PACKAGES_LINK, WRAPPERS_DIR } from "../programs.js";
 

@@ -7,17 +7,17 @@ import { pipeline } from "node:stream/promises";
 import { stripVTControlCharacters } from "node:util";
 import { type Pack, pack } from "tar-stream";
 import { z } from "zod";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
 import { LogTail } from "../log-tail.js";
 import type { DockerClient } from "./client.js";
 
-export interface Progress {
+export interface BuildProgress {
   /** Called with one line of text at a time. */
   onProgress?: (line: string) => void;
   signal?: AbortSignal;
 }
 
-export interface Build extends Progress {
+export interface Build extends BuildProgress {
   dockerfile: string[];
   /** The context: each name in it, and its content or the host's file or folder to put there. */
   files?: Record<string, string | Buffer>;
@@ -70,7 +70,7 @@ export async function runBuild(client: DockerClient, build: Build): Promise<stri
 export async function pullImage(
   client: DockerClient,
   name: string,
-  progress: Progress,
+  progress: BuildProgress,
   platform?: string,
 ): Promise<void> {
   // A name without a tag would pull every tag.
@@ -90,7 +90,7 @@ export async function pullImage(
 }
 
 /** The engine answers 200 before it begins, and reports a failure among its progress messages. */
-export async function follow(response: Readable, { onProgress }: Progress): Promise<string | undefined> {
+export async function follow(response: Readable, { onProgress }: BuildProgress): Promise<string | undefined> {
   const output = new LogTail();
   let id: string | undefined;
   try {

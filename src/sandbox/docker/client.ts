@@ -4,10 +4,10 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import { parse } from "../../protocol/parse.js";
-import { TransientError } from "../../protocol/transient-error.js";
-import { type Endpoint, endpointsFor, unreachable } from "./endpoint.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { parse } from "../../core/parse.js";
+import { TransientError } from "../../core/transient-error.js";
+import { type DockerEndpoint, endpointsFor, unreachable } from "./endpoint.js";
 
 /** Minor numbers of API 1.x. No one version suits all engines: 20.10 ends at 1.41, and 29.0 begins at 1.44. */
 const OLDEST_API = 41;
@@ -24,7 +24,7 @@ const versionReply = z.object({
 });
 const refusal = z.object({ message: z.string() });
 
-export interface Reply {
+export interface DockerReply {
   status: number;
   /** Parsed if it was JSON. */
   body: unknown;
@@ -48,7 +48,7 @@ export class DockerClient {
   prefix = "";
   readonly #agent: http.Agent;
 
-  private constructor(readonly endpoint: Endpoint) {
+  private constructor(readonly endpoint: DockerEndpoint) {
     // An agent unreferences its idle sockets, so they keep no process alive.
     this.#agent = new (endpoint.tls ? https : http).Agent({ keepAlive: true, maxFreeSockets: 8 });
   }
@@ -104,7 +104,7 @@ export class DockerClient {
   }
 
   /** Resolves whatever the status. A call whose connection breaks is sent again, so it must be safe to repeat. */
-  async call(method: string, path: string, options: CallOptions = {}): Promise<Reply> {
+  async call(method: string, path: string, options: CallOptions = {}): Promise<DockerReply> {
     const { body, signal, timeoutMs = CALL_TIMEOUT_MS } = options;
     for (let attempt = 1; ; attempt++) {
       try {
@@ -190,27 +190,27 @@ function responseTo(request: ClientRequest): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => request.on("response", resolve).on("error", reject));
 }
 
-async function replyOf(response: IncomingMessage, repeated: boolean): Promise<Reply> {
+async function replyOf(response: IncomingMessage, repeated: boolean): Promise<DockerReply> {
   const content = await text(response);
   const isJson = content !== "" && response.headers["content-type"]?.includes("json");
   return { status: response.statusCode ?? 0, body: isJson ? JSON.parse(content) : content, repeated };
 }
 
-export function reasonIn({ status, body }: Reply): string {
+export function reasonIn({ status, body }: DockerReply): string {
   return refusal.safeParse(body).data?.message ?? `HTTP ${status} ${String(body).trim().slice(0, 200)}`;
 }
 
 /** An engine that still answers, but whose disk is full, that is out of descriptors, or that has lost its containerd. */
 const MAY_PASS = /no space left on device|too many open files|containerd\.sock|transport is closing/i;
 
-export function refused(reply: Reply, action: string): TurnholdError {
+export function refused(reply: DockerReply, action: string): TurnholdError {
   const reason = reasonIn(reply);
   const Refusal = reply.status >= 500 && MAY_PASS.test(reason) ? TransientError : TurnholdError;
   return new Refusal("sandbox_unavailable", `Docker failed to ${action}: ${reason}`);
 }
 
 /** The body of a successful reply. `action` completes "Docker failed to …". */
-export function read<Schema extends z.ZodType>(reply: Reply, schema: Schema, action: string): z.output<Schema> {
+export function read<Schema extends z.ZodType>(reply: DockerReply, schema: Schema, action: string): z.output<Schema> {
   if (reply.status >= 300) throw refused(reply, action);
   return parse(schema, reply.body, "sandbox_unavailable", `Docker failed to ${action}; its answer was unexpected`);
 }

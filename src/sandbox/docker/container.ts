@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../core/layout.js";
 import { guestEnv } from "../environment.js";
 import { MIB, writableDirs } from "../limits.js";
 import { INTERPRETER } from "../programs.js";

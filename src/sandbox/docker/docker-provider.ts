@@ -1,9 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { abortable } from "../../protocol/abort.js";
-import { hasCode, TurnholdError, warn } from "../../protocol/errors.js";
-import { TransientError } from "../../protocol/transient-error.js";
+import { abortable } from "../../core/abort.js";
+import { hasCode, TurnholdError, warn } from "../../core/errors.js";
+import { TransientError } from "../../core/transient-error.js";
 import { configurationOf, egressOf } from "../limits.js";
 import {
   type ComputerIdentity,

@@ -3,11 +3,11 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf, systemCodeOf, TurnholdError } from "../../protocol/errors.js";
-import { TransientError } from "../../protocol/transient-error.js";
+import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { TransientError } from "../../core/transient-error.js";
 
 /** How to reach an engine. Plain JSON, so that it can be handed to another process. */
-export interface Endpoint {
+export interface DockerEndpoint {
   /** As a user would write it in DOCKER_HOST. */
   url: string;
   address: { socketPath: string } | { host: string; port: number };
@@ -20,7 +20,7 @@ const contextMeta = z.object({
 });
 
 /** The places to try, in order. There are several only when nothing names an engine. */
-export function endpointsFor(host: string | undefined, env: NodeJS.ProcessEnv = process.env): Endpoint[] {
+export function endpointsFor(host: string | undefined, env: NodeJS.ProcessEnv = process.env): DockerEndpoint[] {
   const home = env.HOME || homedir();
   const configDir = env.DOCKER_CONFIG || join(home, ".docker");
   const named = host ?? env.DOCKER_HOST;
@@ -46,7 +46,7 @@ export function endpointsFor(host: string | undefined, env: NodeJS.ProcessEnv = 
   );
 }
 
-function contextEndpoint(configDir: string, name: string): Endpoint {
+function contextEndpoint(configDir: string, name: string): DockerEndpoint {
   const folder = createHash("sha256").update(name).digest("hex");
   const docker = readJson(join(configDir, "contexts/meta", folder, "meta.json"), contextMeta)?.Endpoints.docker;
   if (!docker) {
@@ -60,7 +60,7 @@ function contextEndpoint(configDir: string, name: string): Endpoint {
   return endpointAt(docker.Host, wantsTls ? tlsIn(tlsDir, !docker.SkipTLSVerify) : undefined);
 }
 
-function endpointAt(url: string, tls?: Endpoint["tls"]): Endpoint {
+function endpointAt(url: string, tls?: DockerEndpoint["tls"]): DockerEndpoint {
   const socketPath = /^(?:unix|npipe):\/\/(.+)$/.exec(url)?.[1] ?? (url.startsWith("/") ? url : undefined);
   if (socketPath) return { url, address: { socketPath } };
   // Parsed under a scheme with no default port, so that an explicit :80 or :443 is kept.
@@ -76,7 +76,7 @@ function endpointAt(url: string, tls?: Endpoint["tls"]): Endpoint {
   throw new TurnholdError("sandbox_unavailable", `The Docker address "${url}" is not supported. ${remedy}`);
 }
 
-function tlsIn(dir: string, rejectUnauthorized: boolean): Endpoint["tls"] {
+function tlsIn(dir: string, rejectUnauthorized: boolean): DockerEndpoint["tls"] {
   const [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map((name) => readText(join(dir, name)));
   return { ca, cert, key, rejectUnauthorized };
 }
@@ -108,7 +108,7 @@ function unreadable(path: string, error: unknown): TurnholdError {
 }
 
 /** The error for an engine that gave no answer, with what to do about it. */
-export function unreachable({ url }: Endpoint, cause: unknown): TurnholdError {
+export function unreachable({ url }: DockerEndpoint, cause: unknown): TurnholdError {
   const code = systemCodeOf(cause);
   const start =
     process.platform === "linux"

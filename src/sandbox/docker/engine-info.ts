@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { type DockerClient, read } from "./client.js";
 
 const engineInfo = z.object({

@@ -3,14 +3,15 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { cacheDir, findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../protocol/installation.js";
-import type { Progress } from "./builder.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { cacheDir } from "../../core/folders.js";
+import { findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../harness/installation.js";
+import type { BuildProgress } from "./builder.js";
 
 export type Cpu = "x64" | "arm64";
 
 /** The harness packages for Linux with glibc on `cpu`: each one's name under node_modules, and its folder here. */
-export async function stageHarnesses(cpu: Cpu, progress: Progress): Promise<Record<string, string>> {
+export async function stageHarnesses(cpu: Cpu, progress: BuildProgress): Promise<Record<string, string>> {
   const packages: Record<string, string> = {};
   for (const kind of HARNESS_KINDS) {
     const { name, version } = HARNESS_PACKAGES[kind];
@@ -27,7 +28,13 @@ export async function stageHarnesses(cpu: Cpu, progress: Progress): Promise<Reco
   return packages;
 }
 
-async function download(spec: string, binaryName: string, cpu: Cpu, prefix: string, progress: Progress): Promise<void> {
+async function download(
+  spec: string,
+  binaryName: string,
+  cpu: Cpu,
+  prefix: string,
+  progress: BuildProgress,
+): Promise<void> {
   progress.onProgress?.(`Downloading ${spec} for linux-${cpu}`);
   await mkdir(dirname(prefix), { recursive: true });
   // Renamed into place, so that an interrupted download is never taken for a whole one.

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { TurnholdError } from "../../protocol/errors.js";
-import { GUEST_PROTOCOL_VERSION } from "../../protocol/mux/frames.js";
+import { TurnholdError } from "../../core/errors.js";
+import { GUEST_PROTOCOL_VERSION } from "../../guest/protocol/mux/frames.js";
 import { type DockerClient, read } from "./client.js";
 
 export const DEFAULT_IMAGE = "turnhold-sandbox:local";

@@ -1,7 +1,7 @@
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { TurnholdError } from "../../protocol/errors.js";
-import { GUEST_PROGRAM, GUEST_UID } from "../../protocol/layout.js";
+import { TurnholdError } from "../../core/errors.js";
+import { GUEST_PROGRAM, GUEST_UID } from "../../core/layout.js";
 import { LogTail } from "../log-tail.js";
 import { demultiplex } from "./attachment.js";
 import { type DockerClient, read, reasonIn } from "./client.js";

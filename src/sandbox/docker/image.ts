@@ -1,14 +1,15 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { guestBundlePath, HARNESS_PACKAGES } from "../../protocol/installation.js";
-import { GUEST_PROGRAM } from "../../protocol/layout.js";
-import { GUEST_PROTOCOL_VERSION } from "../../protocol/mux/frames.js";
-import { parse } from "../../protocol/parse.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { guestBundlePath } from "../../core/folders.js";
+import { GUEST_PROGRAM } from "../../core/layout.js";
+import { parse } from "../../core/parse.js";
+import { GUEST_PROTOCOL_VERSION } from "../../guest/protocol/mux/frames.js";
+import { HARNESS_PACKAGES } from "../../harness/installation.js";
 import { PACKAGES_DIR } from "../programs.js";
 import { BASE_SETUP } from "./base-setup.js";
-import { type Progress, pullImage, runBuild } from "./builder.js";
+import { type BuildProgress, pullImage, runBuild } from "./builder.js";
 import { DockerClient, read } from "./client.js";
 import { describeEngine } from "./engine-info.js";
 import { type Cpu, stageHarnesses } from "./harness-staging.js";
@@ -52,7 +53,7 @@ const tagSchema = z.object({
 
 type Recipe = z.output<typeof recipeSchema>;
 
-interface ImageTarget extends Progress {
+interface ImageTarget extends BuildProgress {
   tag: string;
   host?: string;
 }
@@ -141,7 +142,7 @@ async function build(client: DockerClient, recipe: Recipe, target: ImageTarget):
 }
 
 /** The base, the packages and the harnesses: found by label if they were built before. */
-async function foundationFor(client: DockerClient, recipe: Recipe, progress: Progress): Promise<string> {
+async function foundationFor(client: DockerClient, recipe: Recipe, progress: BuildProgress): Promise<string> {
   const { onProgress, signal } = progress;
   const { Architecture } = await describeEngine(client, signal);
   const cpu = recipe.cpu ?? CPUS[Architecture];

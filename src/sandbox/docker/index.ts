@@ -1,4 +1,4 @@
-import { parse } from "../../protocol/parse.js";
+import { parse } from "../../core/parse.js";
 import { Sandbox } from "../sandbox.js";
 import { DockerProvider } from "./docker-provider.js";
 import { type DockerSandboxOptions, dockerOptionsSchema } from "./options.js";

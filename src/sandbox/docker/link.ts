@@ -1,4 +1,4 @@
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../core/errors.js";
 import { LogTail } from "../log-tail.js";
 import type { GuestLink } from "../provider.js";
 import { computerBusy, computerGone } from "../refusals.js";

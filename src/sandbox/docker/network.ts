@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { type DockerClient, read, reasonIn } from "./client.js";
 
 const ICC = "com.docker.network.bridge.enable_icc";

@@ -1,6 +1,6 @@
 // Where Podman's version of the Engine API needs something other than Docker's.
-import { TurnholdError } from "../../protocol/errors.js";
-import { type Reply, reasonIn } from "./client.js";
+import { TurnholdError } from "../../core/errors.js";
+import { type DockerReply, reasonIn } from "./client.js";
 import type { EngineInfo } from "./engine-info.js";
 import type { DockerSettings } from "./options.js";
 
@@ -8,14 +8,15 @@ import type { DockerSettings } from "./options.js";
 export const PODMAN_TMPFS_OWNER = "U,notmpcopyup";
 
 /** Docker answers 409 for a name that is taken. */
-export const isNameTaken = (reply: Reply): boolean => reply.status === 500 && /already in use/.test(reasonIn(reply));
+export const isNameTaken = (reply: DockerReply): boolean =>
+  reply.status === 500 && /already in use/.test(reasonIn(reply));
 
 /** Docker answers 404 for a container that was removed while it was being looked at. */
-export const isVanishing = (reply: Reply): boolean =>
+export const isVanishing = (reply: DockerReply): boolean =>
   reply.status === 500 && /no such container|already been removed/.test(reasonIn(reply));
 
 /** A removal fails if the guest exits, or another removal ends, while it is under way. The next one succeeds. */
-export const isEnding = (reply: Reply): boolean =>
+export const isEnding = (reply: DockerReply): boolean =>
   isVanishing(reply) || (reply.status === 500 && /state improper/.test(reasonIn(reply)));
 
 /** Podman's bridges cannot keep their containers apart. So each computer gets a network of its own, in user space. */

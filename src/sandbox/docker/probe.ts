@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../core/errors.js";
 import type { Sandbox } from "../sandbox.js";
 import { DockerClient } from "./client.js";
 import { describeEngine } from "./engine-info.js";

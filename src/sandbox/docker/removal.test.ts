@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { describeDocker, dockerSandbox } from "../../../test/support/sandboxes.js";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { DockerClient } from "./client.js";
 
 describeDocker("a container that fails to start", () => {

@@ -2,13 +2,13 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { accessSync, constants, realpathSync } from "node:fs";
 import type { Socket } from "node:net";
 import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
-import { cacheDir } from "../../protocol/installation.js";
-import { GUEST_UID, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { cacheDir } from "../../core/folders.js";
+import { GUEST_UID, WORKSPACE_DIR } from "../../core/layout.js";
 import { guestEnv, SYSTEM_PATH } from "../environment.js";
 import { MIB, writableDirs } from "../limits.js";
 import { INTERPRETER } from "../programs.js";
 import { etcFolder } from "./etc-folder.js";
-import { chosenFiles, nodeFiles, type Shown, systemFiles } from "./host-files.js";
+import { chosenFiles, type HostMount, nodeFiles, systemFiles } from "./host-files.js";
 import type { LocalSettings } from "./options.js";
 import { Unprivileged } from "./unprivileged.js";
 
@@ -36,11 +36,11 @@ export function findBubblewrap(): string | undefined {
   return undefined;
 }
 
-export interface Launch {
+export interface BubblewrapLaunch {
   bwrap: string;
   settings: LocalSettings;
   /** Shown besides the system, Node and `readOnlyPaths`. */
-  files: Shown[];
+  files: HostMount[];
   nodeArgs: string[];
   /** Bubblewrap's own environment on the host, which is not passed on. */
   hostEnv?: Record<string, string>;
@@ -56,13 +56,13 @@ export interface Launched {
 }
 
 /** Starts Node in a new sandbox. */
-export function launch({ bwrap, settings, files, nodeArgs, hostEnv }: Launch): Launched {
+export function launch({ bwrap, settings, files, nodeArgs, hostEnv }: BubblewrapLaunch): Launched {
   const user = new Unprivileged();
   const node = nodeFiles();
   const path = [...new Set([dirname(node.program), ...SYSTEM_PATH.split(":")])].join(":");
   const env = guestEnv([`PATH=${path}`], settings.env);
   const scripts: string[] = [];
-  const show = (shown: Shown): string[] => {
+  const show = (shown: HostMount): string[] => {
     if ("link" in shown) return ["--symlink", shown.link, shown.target];
     if ("blank" in shown) return ["--dev-bind", "/dev/null", shown.target];
     if ("script" in shown)

@@ -1,6 +1,6 @@
 import { createServer, type Server } from "node:net";
 import { z } from "zod";
-import { systemCodeOf } from "../../protocol/errors.js";
+import { systemCodeOf } from "../../core/errors.js";
 import { type ComputerIdentity, computerIdOf } from "../provider.js";
 import { computerBusy } from "../refusals.js";
 import { allProcesses, ProcessTree, pidNamespaceOf, readProc } from "./process-tree.js";

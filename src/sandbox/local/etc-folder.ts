@@ -12,9 +12,9 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { cacheDir } from "../../protocol/installation.js";
+import { cacheDir } from "../../core/folders.js";
 import { GUEST_ACCOUNT } from "../accounts.js";
-import type { Shown } from "./host-files.js";
+import type { HostMount } from "./host-files.js";
 import { type EtcEntry, publicEtc } from "./public-etc.js";
 
 const OWN_ETC = {
@@ -30,7 +30,7 @@ const copies = new Map<string, string>();
  * A folder on the host to show as /etc, with a place for each of `mounts` that lies in it. It is a copy: through a
  * mount of the host's file, a computer would see a token that is put there later.
  */
-export function etcFolder(mounts: Shown[]): string {
+export function etcFolder(mounts: HostMount[]): string {
   const places = mounts.flatMap((each) =>
     "source" in each && each.target.startsWith("/etc/")
       ? { name: each.target.slice("/etc/".length), isFolder: statSync(each.source).isDirectory() }

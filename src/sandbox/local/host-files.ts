@@ -1,12 +1,13 @@
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { TurnholdError } from "../../protocol/errors.js";
-import { findHarness, guestBundlePath, HARNESS_KINDS, HARNESS_PACKAGES } from "../../protocol/installation.js";
-import { GUEST_PROGRAM, PROGRAM_DIR } from "../../protocol/layout.js";
+import { TurnholdError } from "../../core/errors.js";
+import { guestBundlePath } from "../../core/folders.js";
+import { GUEST_PROGRAM, PROGRAM_DIR } from "../../core/layout.js";
+import { findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../harness/installation.js";
 import { COREPACK, COREPACK_WRAPPER, INTERPRETER, PACKAGES_DIR, PACKAGES_LINK, WRAPPERS_DIR } from "../programs.js";
 
 /** One thing at `target` in a computer: the host's `source` read-only, a link, a script, an empty folder or a blank file. */
-export type Shown = { target: string } & (
+export type HostMount = { target: string } & (
   | { source: string }
   | { link: string }
   | { script: string }
@@ -39,7 +40,7 @@ const NODE_PACKAGES = {
 };
 
 /** The host's programs and libraries, and the parts of /etc that are shown whole. */
-export function systemFiles(): Shown[] {
+export function systemFiles(): HostMount[] {
   const isLink = (path: string): boolean => lstatSync(path).isSymbolicLink();
   const present = (paths: string[]): string[] => paths.filter((path) => existsSync(path));
   return [
@@ -51,11 +52,11 @@ export function systemFiles(): Shown[] {
 }
 
 /** The running Node. Outside /usr (nvm, conda) only Node's own files are shown, not the folder around them. */
-export function nodeFiles(): { program: string; files: Shown[] } {
+export function nodeFiles(): { program: string; files: HostMount[] } {
   const node = realpathSync(process.execPath);
   const isSystem = node.startsWith("/usr/") && !HIDDEN.some((dir) => node.startsWith(dir));
   const program = isSystem ? node : `${NODE_DIR}/bin/node`;
-  const files: Shown[] = [{ target: INTERPRETER, link: program }, ...(isSystem ? [] : separateNode(node))];
+  const files: HostMount[] = [{ target: INTERPRETER, link: program }, ...(isSystem ? [] : separateNode(node))];
   const corepack = join(dirname(program), "corepack");
   if (isSystem ? existsSync(corepack) : files.some(({ target }) => target === corepack)) {
     files.push({ target: COREPACK, link: corepack }, { target: `${WRAPPERS_DIR}/corepack`, script: COREPACK_WRAPPER });
@@ -63,9 +64,9 @@ export function nodeFiles(): { program: string; files: Shown[] } {
   return { program, files };
 }
 
-function separateNode(node: string): Shown[] {
+function separateNode(node: string): HostMount[] {
   const lib = join(dirname(node), "../lib");
-  const files: Shown[] = [{ target: `${NODE_DIR}/bin/node`, source: node }];
+  const files: HostMount[] = [{ target: `${NODE_DIR}/bin/node`, source: node }];
   // conda's Node loads its libraries from ../lib.
   const loadsLib = readFileSync("/proc/self/maps", "utf8").includes(` ${lib}/lib`);
   if (loadsLib) files.push({ target: `${NODE_DIR}/lib`, source: lib });
@@ -81,7 +82,7 @@ function separateNode(node: string): Shown[] {
 }
 
 /** The guest, and whichever harnesses are installed. A turn that needs a missing one says so itself. */
-export function guestFiles(): Shown[] {
+export function guestFiles(): HostMount[] {
   const guest = guestBundlePath();
   if (!existsSync(guest)) {
     throw new TurnholdError("sandbox_unavailable", `The guest is not built (${guest} is missing). Run: npm run build`);
@@ -97,13 +98,13 @@ export function guestFiles(): Shown[] {
   return [{ target: GUEST_PROGRAM, source: guest }, { target: PACKAGES_LINK, link: PACKAGES_DIR }, ...harnesses];
 }
 
-export function chosenFiles(readOnlyPaths: string[]): Shown[] {
+export function chosenFiles(readOnlyPaths: string[]): HostMount[] {
   return readOnlyPaths.map((path) => {
     if (existsSync(path)) return same(path);
     throw new TurnholdError("sandbox_unavailable", `${path} does not exist. Remove it from readOnlyPaths.`);
   });
 }
 
-function same(path: string): Shown {
+function same(path: string): HostMount {
   return { target: path, source: path };
 }

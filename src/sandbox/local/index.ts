@@ -1,4 +1,4 @@
-import { parse } from "../../protocol/parse.js";
+import { parse } from "../../core/parse.js";
 import { Sandbox } from "../sandbox.js";
 import { LocalProvider } from "./local-provider.js";
 import { type LocalSandboxOptions, localOptionsSchema } from "./options.js";

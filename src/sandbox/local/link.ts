@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
 import { LogTail } from "../log-tail.js";
 import type { GuestLink } from "../provider.js";
-import { type Launch, launch } from "./bubblewrap.js";
+import { type BubblewrapLaunch, launch } from "./bubblewrap.js";
 import { ProcessTree, processAt } from "./process-tree.js";
 
 const POST_MORTEM_TIMEOUT_MS = 5_000;
@@ -17,7 +17,7 @@ export interface StartedGuest {
   ended: Promise<string>;
 }
 
-export async function startGuest(plan: Launch): Promise<StartedGuest> {
+export async function startGuest(plan: BubblewrapLaunch): Promise<StartedGuest> {
   const { child, stdin, stdout, stderr, info } = launch(plan);
   const log = new LogTail();
   stderr.on("data", log.add);

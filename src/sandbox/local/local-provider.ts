@@ -1,10 +1,10 @@
 import type { Server } from "node:net";
 import { totalmem } from "node:os";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { requireHarness } from "../../protocol/installation.js";
-import { GUEST_PROGRAM } from "../../protocol/layout.js";
-import type { HarnessKind } from "../../protocol/settings.js";
-import { TransientError } from "../../protocol/transient-error.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { GUEST_PROGRAM } from "../../core/layout.js";
+import { TransientError } from "../../core/transient-error.js";
+import { requireHarness } from "../../harness/installation.js";
+import type { HarnessKind } from "../../harness/settings.js";
 import { configurationOf, egressOf, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,

@@ -4,8 +4,8 @@ import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { describeLocal, localSandbox, markedProcesses, startOwner } from "../../../test/support/sandboxes.js";
-import { packageDir } from "../../protocol/installation.js";
-import { HOME_DIR } from "../../protocol/layout.js";
+import { packageDir } from "../../core/folders.js";
+import { HOME_DIR } from "../../core/layout.js";
 import { probeLocal } from "./probe.js";
 
 const isRoot = process.geteuid?.() === 0;

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { z } from "zod";
-import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../protocol/layout.js";
+import { HOME_DIR, PROGRAM_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../core/layout.js";
 import { type AllowedHosts, networkSchema, type SandboxOptions, sandboxOptionsShape } from "../limits.js";
 
 /**

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { promisify } from "node:util";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../core/errors.js";
 import { LogTail } from "../log-tail.js";
 import { findBubblewrap, launch } from "./bubblewrap.js";
 import { localOptionsSchema } from "./options.js";

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { systemCodeOf, TurnholdError } from "../../protocol/errors.js";
+import { systemCodeOf, TurnholdError } from "../../core/errors.js";
 
 const DEADLINE_MS = 30_000;
 /** A parent in vfork sleeps uninterruptibly until its child runs, so it can never be seen to stop. */

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 
 const NOBODY = 65534;
 const STAGE = "/dev/shm";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { newDb } from "../../../test/support/agents.js";
 import { apiOn, bearer, echoAgent, startApi } from "../../../test/support/http.js";
-import { Service } from "../../components/service.js";
+import { Service } from "../../compose/service.js";
 
 const FOREIGN = "https://foreign.example";
 const apiWith = (options) => apiOn(new Service({ db: newDb(), agents: [echoAgent().agent] }), options);

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { z } from "zod";
-import { idSchema } from "../../protocol/ids.js";
-import { parse } from "../../protocol/parse.js";
+import { idSchema } from "../../core/ids.js";
+import { parse } from "../../core/parse.js";
 import { decodePercent } from "../http/body.js";
 import { HttpError } from "../http/responses.js";
 import type { HttpSettings } from "../options.js";

@@ -3,7 +3,7 @@ import { newDb } from "../../../test/support/agents.js";
 import { apiOn, echoAgent, JWT, signedIn, startApi } from "../../../test/support/http.js";
 import { connect, listening } from "../../../test/support/socket.js";
 import { TurnholdClient } from "../../client/index.js";
-import { Service } from "../../components/service.js";
+import { Service } from "../../compose/service.js";
 import { authorize } from "./caller.js";
 import { tokenVerifier } from "./jwt.js";
 import { jwtSchema } from "./jwt-options.js";

@@ -1,5 +1,5 @@
 import { decodeProtectedHeader, errors } from "jose";
-import type { WireError } from "../../protocol/wire/fields.js";
+import type { WireError } from "../../wire/fields.js";
 import { HttpError, quoted } from "../http/responses.js";
 
 function refusedToken(reason: WireError["reason"], detail: string): HttpError {

@@ -7,7 +7,7 @@ import { UnsecuredJWT } from "jose";
 import { expect, onTestFinished, test } from "vitest";
 import { newDb, scratchDir } from "../../../test/support/agents.js";
 import { apiOn, bearer, echoAgent, JWT, signedIn } from "../../../test/support/http.js";
-import { Service } from "../../components/service.js";
+import { Service } from "../../compose/service.js";
 
 const [first, second, stranger] = [1, 2, 3].map(() => generateKeyPairSync("rsa", { modulusLength: 2048 }));
 const pem = ({ publicKey }) => publicKey.export({ type: "spki", format: "pem" });

@@ -9,8 +9,8 @@ import {
   type JWTVerifyOptions,
   jwtVerify,
 } from "jose";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { idSchema } from "../../protocol/ids.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { idSchema } from "../../core/ids.js";
 import { HttpError, RETRY_SOON } from "../http/responses.js";
 import type { Caller } from "./caller.js";
 import { invalidToken, tokenRefusal } from "./jwt-errors.js";

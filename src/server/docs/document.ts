@@ -1,11 +1,11 @@
 import type { OpenAPIHono, RouteConfig } from "@hono/zod-openapi";
 import { z } from "zod";
-import type { ComponentType } from "../../protocol/run.js";
-import { wireErrorSchema } from "../../protocol/wire/fields.js";
-import { uploadFormSchema } from "../../protocol/wire/uploads.js";
+import type { ComponentType } from "../../core/run.js";
+import { wireErrorSchema } from "../../wire/fields.js";
+import { uploadFormSchema } from "../../wire/uploads.js";
 import { describeAccess } from "../access/caller.js";
 import { FORM_TYPES } from "../http/body.js";
-import { type Answer, jsonAnswer, type RouteSpec } from "../http/route.js";
+import { jsonAnswer, type ResponseSpec, type RouteSpec } from "../http/route.js";
 import { type AuthMode, authModeOf } from "../options.js";
 import type { RouteContext } from "../routes/context.js";
 import { type Example, type ExampleIds, exampleOf } from "./examples.js";
@@ -54,7 +54,7 @@ const asForm = (example: unknown): object =>
 function operationOf(spec: RouteSpec, example: Example, mode: AuthMode): RouteConfig {
   const { method, path, operationId, summary, access, query, headers } = spec;
   const ids = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => [name, z.string()]);
-  const answers: Record<string, Answer> = {
+  const answers: Record<string, ResponseSpec> = {
     ...spec.answers,
     ...mapValues(errorsOf(spec), (meaning) => jsonAnswer(meaning, wireErrorSchema)),
   };

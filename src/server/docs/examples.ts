@@ -1,4 +1,4 @@
-import type { ComponentType } from "../../protocol/run.js";
+import type { ComponentType } from "../../core/run.js";
 import type { RouteSpec } from "../http/route.js";
 
 /** The ids that the examples use for the server's agent, team and workflow. */

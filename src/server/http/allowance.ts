@@ -1,6 +1,6 @@
-import { ByteBudget, type HoldBytes, type Holder, type Release } from "../../protocol/byte-budget.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import { Tally } from "../../protocol/tally.js";
+import { ByteBudget, type HoldBytes, type MemoryHolder, type Release } from "../../core/byte-budget.js";
+import { TurnholdError } from "../../core/errors.js";
+import { Tally } from "../../core/tally.js";
 import type { Caller } from "../access/caller.js";
 import { HttpError } from "./responses.js";
 
@@ -50,7 +50,7 @@ const GONE_MS = 300_000;
 const ended = (): HttpError => new HttpError(499, "The request has ended.");
 
 /** What one request or socket holds of its replica's budgets. */
-export class Allowance implements Holder {
+export class Allowance implements MemoryHolder {
   user: string | undefined;
   refusable = true;
   readonly #all: Allowances;

@@ -1,11 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { Busboy } from "@fastify/busboy";
-import { messageOf } from "../../protocol/errors.js";
-import { excessIn } from "../../protocol/json-shape.js";
+import { messageOf } from "../../core/errors.js";
+import { excessIn } from "../../core/json-shape.js";
 import { type Receiving, receiveBody } from "./receive.js";
 import { HttpError, quoted } from "./responses.js";
 
-export type Entry = [name: string, value: unknown];
+export type FormField = [name: string, value: unknown];
 
 const MAX_FIELDS = 256;
 
@@ -52,8 +52,8 @@ function decodeField(bytes: Buffer, subject: string): string {
 }
 
 /** It overwrites `bytes`. */
-export function parseUrlEncoded(bytes: Buffer): Entry[] {
-  const entries: Entry[] = [];
+export function parseUrlEncoded(bytes: Buffer): FormField[] {
+  const entries: FormField[] = [];
   for (let start = 0; start <= bytes.length; ) {
     if (entries.length === MAX_FIELDS) throw tooManyFields();
     const pair = upTo("&", bytes.subarray(start));
@@ -92,7 +92,7 @@ function splitMultipart(bytes: Buffer, contentType: string): Promise<Part[]> {
   });
 }
 
-async function parseMultipart(bytes: Buffer, contentType: string): Promise<Entry[]> {
+async function parseMultipart(bytes: Buffer, contentType: string): Promise<FormField[]> {
   return (await splitMultipart(bytes, contentType)).map(({ name, filename, type, chunks }) => {
     const content = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
     // A file input with nothing chosen sends a part with no name and no bytes.
@@ -119,7 +119,7 @@ function parseJson(bytes: Buffer): Record<string, unknown> {
 }
 
 /** As in AgentOS, an empty field counts as absent. A repeated one becomes an array. */
-export function toFields(entries: Entry[]): Record<string, unknown> {
+export function toFields(entries: FormField[]): Record<string, unknown> {
   const fields = new Map<string, unknown[]>();
   for (const [name, value] of entries) {
     if (value !== "" && value !== null) fields.set(name, [...(fields.get(name) ?? []), value]);

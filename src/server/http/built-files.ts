@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
-import { systemCodeOf } from "../../protocol/errors.js";
-import { packageDir } from "../../protocol/installation.js";
+import { systemCodeOf } from "../../core/errors.js";
+import { packageDir } from "../../core/folders.js";
 import { SharedFile } from "./shared-file.js";
 
 export const FILE_TYPES: Record<string, string> = {

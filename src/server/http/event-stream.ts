@@ -1,4 +1,4 @@
-import type { WireFrame } from "../../protocol/wire/events.js";
+import type { WireFrame } from "../../wire/events.js";
 
 export interface StreamOptions {
   /** Called on the first read, so that a response that is never read holds nothing. */

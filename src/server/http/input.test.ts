@@ -153,7 +153,7 @@ test("no input to any route gives a 500, or an answer that the document does not
   }
 });
 
-test("any characters come back intact from the stream, the run, the session and the ticket", async () => {
+test("any characters come back intact from the stream, the run, the session and the job", async () => {
   const api = await startApi();
   const wellFormed = "\r\n\n\r--\0\u2028\u0085+%20&=\\u0000😀\uffff\uFEFF\r\n";
   for (const [text, encode] of [

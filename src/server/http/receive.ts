@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { abortable } from "../../protocol/abort.js";
-import { collectBeforeCopying, scratchBuffer } from "../../protocol/garbage.js";
+import { abortable } from "../../core/abort.js";
+import { collectBeforeCopying, scratchBuffer } from "../../core/garbage.js";
 import type { Allowance } from "./allowance.js";
 import { HttpError } from "./responses.js";
 

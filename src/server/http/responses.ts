@@ -1,5 +1,5 @@
-import { type ErrorCode, TurnholdError } from "../../protocol/errors.js";
-import type { WireError } from "../../protocol/wire/fields.js";
+import { type ErrorCode, TurnholdError } from "../../core/errors.js";
+import type { WireError } from "../../wire/fields.js";
 
 /** Ends a request with this answer. */
 export class HttpError extends Error {

@@ -1,17 +1,17 @@
 import { z } from "zod";
-import { idSchema } from "../../protocol/ids.js";
+import { idSchema } from "../../core/ids.js";
 import type { Access, Caller } from "../access/caller.js";
 import type { Allowance } from "./allowance.js";
 import { decodePercent, parseUrlEncoded, readFields, toFields } from "./body.js";
 import { HttpError } from "./responses.js";
 
 /** One way in which a route succeeds. `content` has a schema for each media type, and is absent for an empty body. */
-export interface Answer {
+export interface ResponseSpec {
   description: string;
   content?: Record<string, z.ZodType>;
 }
 
-export const jsonAnswer = (description: string, schema: z.ZodType): Answer => ({
+export const jsonAnswer = (description: string, schema: z.ZodType): ResponseSpec => ({
   description,
   content: { "application/json": schema },
 });
@@ -40,7 +40,7 @@ export interface RouteSpec<
   streamsBody?: boolean;
   /** The fields for which AgentOS answers 400 with text, not 422 with a list. */
   plainErrors?: readonly string[];
-  answers: Record<number, Answer>;
+  answers: Record<number, ResponseSpec>;
   /** The errors that are this route's own, by status. */
   errors?: Record<number, string>;
 }
@@ -54,7 +54,7 @@ export interface Arrival {
   param(name: string): string;
 }
 
-export interface Call<Query, Body, Head> extends Arrival {
+export interface RouteCall<Query, Body, Head> extends Arrival {
   query: Query;
   body: Body;
   headers: Head;
@@ -94,7 +94,7 @@ function check<Schema extends z.ZodObject>(
 /** The only way to make a route. `handle` runs once the caller is let in and every field has passed its schema. */
 export function route<Query extends z.ZodObject, Body extends z.ZodObject, Head extends z.ZodObject>(
   spec: RouteSpec<Query, Body, Head>,
-  handle: (call: Call<z.output<Query>, z.output<Body>, z.output<Head>>) => Response | Promise<Response>,
+  handle: (call: RouteCall<z.output<Query>, z.output<Body>, z.output<Head>>) => Response | Promise<Response>,
 ): Route {
   const headerNames = Object.keys(spec.headers?.shape ?? {});
   return {

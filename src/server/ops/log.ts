@@ -1,7 +1,7 @@
 import { pino } from "pino";
-import { type Failure, systemCodeOf } from "../../protocol/errors.js";
-import type { AttemptEnd } from "../../runs/attempt.js";
-import type { Dependency } from "../../runs/dependency.js";
+import { type Failure, systemCodeOf } from "../../core/errors.js";
+import type { AttemptEnd } from "../../queue/attempt.js";
+import type { Dependency } from "../../queue/dependency.js";
 import type { ServedRequest } from "../app.js";
 import { toHttpError } from "../http/responses.js";
 import type { Logger } from "./logger.js";

@@ -1,6 +1,6 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import type { Service } from "../../components/service.js";
-import type { AttemptEnd } from "../../runs/attempt.js";
+import type { Service } from "../../compose/service.js";
+import type { AttemptEnd } from "../../queue/attempt.js";
 import type { ServedRequest } from "../app.js";
 
 export interface QueueReading {

@@ -1,8 +1,8 @@
 import { createHmac, randomUUID } from "node:crypto";
 import { z } from "zod";
+import { hasCode, warn } from "../../core/errors.js";
 import type { Database } from "../../db/database.js";
 import type { Sql } from "../../db/sql.js";
-import { hasCode, warn } from "../../protocol/errors.js";
 
 /** How the CLI finds the servers on its database, and makes sure that it is one of them that answers at an address. */
 

@@ -1,10 +1,10 @@
-import type { Service } from "../../components/service.js";
+import type { Service } from "../../compose/service.js";
+import { abortable } from "../../core/abort.js";
 import { SCHEMA_VERSION, schemaIs } from "../../db/migrate.js";
-import { abortable } from "../../protocol/abort.js";
-import { ticketStats } from "../../runs/tickets.js";
+import { jobStats } from "../../queue/jobs.js";
 import type { QueueReading } from "./metrics.js";
 
-const PATIENCE_MS = 3000;
+const READ_TIMEOUT_MS = 3000;
 
 /**
  * Asks the database one question at a time, and gives undefined if it fails or is slow. Callers share the question
@@ -13,7 +13,7 @@ const PATIENCE_MS = 3000;
 function reading<Value>(read: () => Promise<Value>): () => Promise<Value | undefined> {
   let underWay: Promise<Value | undefined> | undefined;
   return () => {
-    underWay ??= abortable(read(), AbortSignal.timeout(PATIENCE_MS))
+    underWay ??= abortable(read(), AbortSignal.timeout(READ_TIMEOUT_MS))
       .catch(() => undefined)
       .finally(() => {
         underWay = undefined;
@@ -32,7 +32,7 @@ export function schemaReading(service: Service): () => Promise<boolean | undefin
 
 export function queueReading(service: Service): () => Promise<QueueReading | undefined> {
   return reading(async () => {
-    const { counts, oldestQueuedAgeSeconds } = await ticketStats(await service.db.open());
+    const { counts, oldestQueuedAgeSeconds } = await jobStats(await service.db.open());
     return {
       queued: counts.PENDING ?? 0,
       paused: counts.PAUSED ?? 0,

@@ -1,13 +1,13 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
-import type { Service } from "../../components/service.js";
-import { abortable } from "../../protocol/abort.js";
-import { TurnholdError } from "../../protocol/errors.js";
-import type { Queue } from "../../runs/queue.js";
-import { componentName } from "../../runs/records.js";
+import type { Service } from "../../compose/service.js";
+import { abortable } from "../../core/abort.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { Queue } from "../../queue/queue.js";
+import { componentName } from "../../queue/records.js";
 import { createApp } from "../app.js";
 import { originOf } from "../listen-address.js";
-import type { Listener } from "../listener.js";
+import type { HttpListener } from "../listener.js";
 import { authModeOf, type HttpOptions } from "../options.js";
 import { Sockets } from "../socket/sockets.js";
 import { asksForSocket } from "../socket-path.js";
@@ -34,7 +34,7 @@ export class Replica {
   readonly #metrics = new Metrics();
   readonly #requests = new OpenRequests();
   readonly #closing = new AbortController();
-  readonly #listeners = new Set<Listener>();
+  readonly #listeners = new Set<HttpListener>();
   #starting: Promise<() => void> | undefined;
   #queue: Queue | undefined;
   #record: ServerRecord;
@@ -111,7 +111,7 @@ export class Replica {
         response.headers.set(PROOF_HEADER, proofOf(this.#queue.db.namespace, url, challenge));
       return response;
     };
-    const listener = new (await import("../listener.js")).Listener(answer, {
+    const listener = new (await import("../listener.js")).HttpListener(answer, {
       wants: (request) => asksForSocket(request, this.#app.context.settings.basePath),
       take: (request, socket, head) => void this.upgrade(request, socket, head),
     });

@@ -1,4 +1,4 @@
-import type { Service } from "../../components/service.js";
+import type { Service } from "../../compose/service.js";
 import type { Allowances } from "../http/allowance.js";
 import type { Waits } from "../http/waits.js";
 import type { HttpSettings } from "../options.js";

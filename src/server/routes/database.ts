@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { rereadSchema } from "../../db/migrate.js";
-import { DATABASE_ID } from "../../protocol/wire/discovery.js";
+import { DATABASE_ID } from "../../wire/discovery.js";
 import { HttpError, json, quoted } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";

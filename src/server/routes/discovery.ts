@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { noSuchComponent } from "../../components/catalog.js";
-import type { ComponentInfo } from "../../components/source.js";
-import { COMPONENT_TYPES, type ComponentType } from "../../protocol/run.js";
+import { noSuchComponent } from "../../compose/catalog.js";
+import type { ComponentInfo } from "../../compose/source.js";
+import { COMPONENT_TYPES, type ComponentType } from "../../core/run.js";
 import {
   AGNO_VERSION,
   type CallerInfo,
@@ -12,7 +12,7 @@ import {
   SCOPES,
   wireComponent,
   wireConfig,
-} from "../../protocol/wire/discovery.js";
+} from "../../wire/discovery.js";
 import { type Action, type Caller, grantedIds, type Resource } from "../access/caller.js";
 import { json } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";

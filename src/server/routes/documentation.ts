@@ -1,6 +1,6 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
-import { objectSchema } from "../../protocol/wire/fields.js";
+import { objectSchema } from "../../wire/fields.js";
 import { apiDocument } from "../docs/document.js";
 import { docsPage, PAGE_POLICY } from "../docs/page.js";
 import { BuiltFiles } from "../http/built-files.js";

@@ -1,6 +1,6 @@
-import { collectBeforeCopying } from "../../protocol/garbage.js";
-import { isLongerThan } from "../../protocol/json-size.js";
-import type { Reserve } from "../../runs/batches.js";
+import { collectBeforeCopying } from "../../core/garbage.js";
+import { isLongerThan } from "../../core/json-size.js";
+import type { Reserve } from "../../db/batches.js";
 import { PIECE_BYTES, streamedBody, WholeResponse } from "../http/responses.js";
 import type { Arrival } from "../http/route.js";
 import type { RouteContext } from "./context.js";

@@ -3,9 +3,9 @@ import { functionAgent, gate, untilAborted } from "../../../test/support/agents.
 import { faulty } from "../../../test/support/faulty-fetch.js";
 import { startApi } from "../../../test/support/http.js";
 import { TurnholdClient } from "../../client/index.js";
-import { Workflow } from "../../components/workflow/workflow.js";
+import { Workflow } from "../../compose/workflow/workflow.js";
 
-test("an operator lists tickets, reads one, and requeues only what failed or was cancelled", async () => {
+test("an operator lists jobs, reads one, and requeues only what failed or was cancelled", async () => {
   const api = await startApi();
   const done = (await api.run("hello", { user_id: "ada" }, { "idempotency-key": "k" })).body;
   const failed = (await api.run("fail")).body;

@@ -1,18 +1,11 @@
 import { z } from "zod";
-import { TurnholdError } from "../../protocol/errors.js";
-import { asUuid } from "../../protocol/ids.js";
-import { flagField, pageSchema, rangeOf, wirePageMeta } from "../../protocol/wire/fields.js";
-import {
-  queueStatsSchema,
-  statusesOf,
-  ticketQuerySchema,
-  ticketSchema,
-  wireQueueStats,
-  wireTicket,
-} from "../../protocol/wire/queue.js";
-import { readInBatches } from "../../runs/batches.js";
-import { repeatsOf } from "../../runs/requeue.js";
-import { findTicket, findTickets, type Ticket, ticketReader, ticketStats } from "../../runs/tickets.js";
+import { TurnholdError } from "../../core/errors.js";
+import { asUuid } from "../../core/ids.js";
+import { readInBatches } from "../../db/batches.js";
+import { findJob, findJobs, type Job, jobReader, jobStats } from "../../queue/jobs.js";
+import { repeatsOf } from "../../queue/requeue.js";
+import { flagField, pageSchema, rangeOf, wirePageMeta } from "../../wire/fields.js";
+import { jobQuerySchema, jobSchema, queueStatsSchema, statusesOf, wireJob, wireQueueStats } from "../../wire/queue.js";
 import { json, quoted } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";
@@ -28,15 +21,15 @@ const SORT_KEYS = {
 
 export function queueRoutes(context: RouteContext): Route[] {
   const { service } = context;
-  async function presenterOf(runIds: string[]): Promise<(ticket: Ticket) => unknown> {
+  async function presenterOf(runIds: string[]): Promise<(job: Job) => unknown> {
     const repeats = await repeatsOf((await service.queue()).db, runIds);
-    return (ticket) => wireTicket({ ...ticket, requeuedAs: repeats.get(ticket.runId) }, service.settings.maxAttempts);
+    return (job) => wireJob({ ...job, requeuedAs: repeats.get(job.runId) }, service.settings.maxAttempts);
   }
-  const present = async (ticket: Ticket): Promise<unknown> => (await presenterOf([ticket.runId]))(ticket);
+  const present = async (job: Job): Promise<unknown> => (await presenterOf([job.runId]))(job);
 
-  async function ticketOf(id: string): Promise<Ticket> {
-    const ticket = asUuid(id) && (await findTicket((await service.queue()).db, id));
-    if (ticket) return ticket;
+  async function jobOf(id: string): Promise<Job> {
+    const job = asUuid(id) && (await findJob((await service.queue()).db, id));
+    if (job) return job;
     throw new TurnholdError(
       "run_not_found",
       `There is no job with the job_id ${quoted(id)}, or its retention is over.`,
@@ -50,23 +43,23 @@ export function queueRoutes(context: RouteContext): Route[] {
         ...shared,
         path: "/queue/jobs",
         operationId: "list_jobs",
-        summary: "List tickets",
-        query: ticketQuerySchema,
+        summary: "List jobs",
+        query: jobQuerySchema,
         plainErrors: ["status"],
-        answers: { 200: jsonAnswer("A page of tickets", pageSchema(ticketSchema)) },
+        answers: { 200: jsonAnswer("A page of jobs", pageSchema(jobSchema)) },
       },
       async (call) => {
         const { query } = call;
         const started = performance.now();
         const { db } = await service.queue();
-        const { found, total } = await findTickets(db, {
+        const { found, total } = await findJobs(db, {
           statuses: query.status && statusesOf(query.status),
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
           ...rangeOf(query),
         });
         const show = await presenterOf(found.map(({ id }) => id));
-        const jobs = readInBatches(found, ticketReader(db), reserveFor(call), (ticket) => elementText(show(ticket)));
+        const jobs = readInBatches(found, jobReader(db), reserveFor(call), (job) => elementText(show(job)));
         return jsonFrom(context, call, pageText(jobs, wirePageMeta(total, query, performance.now() - started)));
       },
     ),
@@ -75,10 +68,10 @@ export function queueRoutes(context: RouteContext): Route[] {
         ...shared,
         path: "/queue/jobs/{job_id}",
         operationId: "get_job",
-        summary: "Get a ticket",
-        answers: { 200: jsonAnswer("The ticket", ticketSchema) },
+        summary: "Get a job",
+        answers: { 200: jsonAnswer("The job", jobSchema) },
       },
-      async ({ param }) => json(await present(await ticketOf(param("job_id")))),
+      async ({ param }) => json(await present(await jobOf(param("job_id")))),
     ),
     route(
       {
@@ -90,15 +83,15 @@ export function queueRoutes(context: RouteContext): Route[] {
         description: "As a run's own cancel, but this replica need not serve its component.",
         answers: {
           200: jsonAnswer(
-            "The ticket. A running run ends once its worker has stopped it, or its lease has lapsed",
-            ticketSchema,
+            "The job. A running run ends once its worker has stopped it, or its lease has lapsed",
+            jobSchema,
           ),
         },
       },
       async ({ param }) => {
-        const { runId } = await ticketOf(param("job_id"));
+        const { runId } = await jobOf(param("job_id"));
         await (await service.queue()).requestCancel(runId);
-        return json(await present(await ticketOf(runId)));
+        return json(await present(await jobOf(runId)));
       },
     ),
     route(
@@ -111,12 +104,12 @@ export function queueRoutes(context: RouteContext): Route[] {
         description:
           "Makes a new run at the back of the session. The old one keeps its state. Asking again gives the same new run.",
         query: z.object({ force: flagField.default(false).describe("Do not wait out the lease of a failed run") }),
-        answers: { 200: jsonAnswer("The new run's ticket", ticketSchema) },
+        answers: { 200: jsonAnswer("The new run's job", jobSchema) },
         errors: { 409: "It failed less than a lease ago, and may still be running", 429: "The queue is full" },
       },
       async ({ param, query }) => {
-        const { runId } = await ticketOf(param("job_id"));
-        return json(await present(await ticketOf(await (await service.queue()).requeue(runId, query))));
+        const { runId } = await jobOf(param("job_id"));
+        return json(await present(await jobOf(await (await service.queue()).requeue(runId, query))));
       },
     ),
     route(
@@ -124,10 +117,10 @@ export function queueRoutes(context: RouteContext): Route[] {
         ...shared,
         path: "/queue/stats",
         operationId: "get_queue_stats",
-        summary: "Count tickets",
+        summary: "Count jobs",
         answers: { 200: jsonAnswer("The counts", queueStatsSchema) },
       },
-      async () => json(wireQueueStats(await ticketStats((await service.queue()).db))),
+      async () => json(wireQueueStats(await jobStats((await service.queue()).db))),
     ),
   ];
 }

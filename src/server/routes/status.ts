@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { healthSchema } from "../../protocol/wire/discovery.js";
+import { healthSchema } from "../../wire/discovery.js";
 import { HttpError, json, RETRY_SOON } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import type { RouteContext } from "./context.js";

@@ -1,5 +1,5 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
-import { COMPONENT_TYPES } from "../../protocol/run.js";
+import { COMPONENT_TYPES } from "../../core/run.js";
 import type { Route } from "../http/route.js";
 import { componentRoutes } from "./components/components.js";
 import { consoleRoutes } from "./console.js";

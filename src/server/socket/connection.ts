@@ -1,8 +1,8 @@
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import { excessIn } from "../../core/json-shape.js";
+import { parse } from "../../core/parse.js";
 import { onBehalfOf } from "../../db/connection/requester.js";
-import { messageOf, TurnholdError } from "../../protocol/errors.js";
-import { excessIn } from "../../protocol/json-shape.js";
-import { parse } from "../../protocol/parse.js";
-import { type SocketAction, socketActionSchema } from "../../protocol/wire/socket.js";
+import { type SocketAction, socketActionSchema } from "../../wire/socket.js";
 import { Allowance, userOf } from "../http/allowance.js";
 import { HttpError, toHttpError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
@@ -30,7 +30,7 @@ function readAction(bytes: Buffer, isBinary: boolean): SocketAction {
 }
 
 /** Answers one socket's messages. A failure is a frame, and leaves the socket open. */
-export class Connection {
+export class SocketConnection {
   readonly peer: Peer;
   readonly tails: Tails;
   readonly #signIn: SignIn;

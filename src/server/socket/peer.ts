@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 import type { WebSocket } from "ws";
-import type { SocketFrame } from "../../protocol/wire/socket.js";
+import type { SocketFrame } from "../../wire/socket.js";
 import type { Allowance } from "../http/allowance.js";
 import { MessageRoom, type RoomRules } from "./message-room.js";
 

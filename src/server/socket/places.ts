@@ -1,4 +1,4 @@
-import { Tally } from "../../protocol/tally.js";
+import { Tally } from "../../core/tally.js";
 import type { Caller } from "../access/caller.js";
 import { HttpError, RETRY_SOON } from "../http/responses.js";
 import type { Peer } from "./peer.js";

@@ -1,7 +1,7 @@
-import { isAtRest } from "../../protocol/run.js";
-import { approvalsIn } from "../../protocol/wire/run-requests.js";
-import type { SocketAction } from "../../protocol/wire/socket.js";
-import type { RunHead } from "../../runs/run-heads.js";
+import { isAtRest } from "../../core/run.js";
+import type { RunHead } from "../../queue/run-heads.js";
+import { approvalsIn } from "../../wire/run-requests.js";
+import type { SocketAction } from "../../wire/socket.js";
 import { authorize, may, owns } from "../access/caller.js";
 import type { Arrival } from "../http/route.js";
 import type { RouteContext } from "../routes/context.js";

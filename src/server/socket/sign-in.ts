@@ -1,4 +1,4 @@
-import type { WireError } from "../../protocol/wire/fields.js";
+import type { WireError } from "../../wire/fields.js";
 import type { Caller } from "../access/caller.js";
 import type { Identify } from "../access/credentials.js";
 import { unauthorized } from "../access/jwt.js";

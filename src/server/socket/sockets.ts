@@ -1,7 +1,7 @@
 import { type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocketServer } from "ws";
-import { TurnholdError } from "../../protocol/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { BrowserPolicy } from "../access/browsers.js";
 import type { Caller } from "../access/caller.js";
 import { type Identify, identifier } from "../access/credentials.js";
@@ -9,7 +9,7 @@ import { Allowance, userOf } from "../http/allowance.js";
 import { parsingCost } from "../http/receive.js";
 import { HttpError, toHttpError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
-import { Connection } from "./connection.js";
+import { SocketConnection } from "./connection.js";
 import { Peer } from "./peer.js";
 import { Places } from "./places.js";
 import { SignIn } from "./sign-in.js";
@@ -48,7 +48,7 @@ export class Sockets {
   readonly #maxMessageBytes: number;
   readonly #places: Places;
   readonly #arriving = new Set<Duplex>();
-  readonly #open = new Set<Connection>();
+  readonly #open = new Set<SocketConnection>();
   #closing = false;
 
   constructor(context: RouteContext) {
@@ -86,7 +86,7 @@ export class Sockets {
       let status = 400;
       this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
         const peer = new Peer(webSocket, settings.keepAliveSeconds);
-        const connection = new Connection(peer, this.#signIn(peer, socket, request, caller), this.#context);
+        const connection = new SocketConnection(peer, this.#signIn(peer, socket, request, caller), this.#context);
         this.#open.add(connection);
         void peer.closed.then(() => this.#open.delete(connection));
         status = 101;

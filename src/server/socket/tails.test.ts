@@ -3,9 +3,9 @@ import { WebSocket } from "ws";
 import { eventually, functionAgent } from "../../../test/support/agents.js";
 import { member } from "../../../test/support/children.js";
 import { connect, endOf, listening } from "../../../test/support/socket.js";
-import { WorkflowFactory } from "../../components/factory/factory.js";
-import { Workflow } from "../../components/workflow/workflow.js";
-import { Queue } from "../../runs/queue.js";
+import { WorkflowFactory } from "../../compose/factory/factory.js";
+import { Workflow } from "../../compose/workflow/workflow.js";
+import { Queue } from "../../queue/queue.js";
 
 /** Gives how many runs the process is following at the moment. */
 function countTails() {

@@ -1,4 +1,4 @@
-import type { WireFrame } from "../../protocol/wire/events.js";
+import type { WireFrame } from "../../wire/events.js";
 import type { Caller } from "../access/caller.js";
 import type { Allowance } from "../http/allowance.js";
 import { HttpError } from "../http/responses.js";

@@ -1,4 +1,4 @@
-import { sniffMediaType } from "../../protocol/media-type.js";
+import { sniffMediaType } from "../../core/media-type.js";
 import { type ApiError, isJson, type Json, objectsIn, type Received } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { hasLoneSurrogate, isBelow, repeatedIn } from "./json.js";

@@ -1,7 +1,7 @@
 import type { BedrockAgentCoreControl } from "@aws-sdk/client-bedrock-agentcore-control";
 import type { ECR } from "@aws-sdk/client-ecr";
 import type { IAM } from "@aws-sdk/client-iam";
-import { messageOf, TurnholdError } from "../../../protocol/errors.js";
+import { messageOf, TurnholdError } from "../../../core/errors.js";
 import { CREDENTIALS_REMEDY, lacksCredentials, loadSdk, nameOf, statusOf } from "../sdk.js";
 
 const PACKAGES = ["bedrock-agentcore-control", "ecr", "iam", "sts"].map((name) => `@aws-sdk/client-${name}`);
@@ -15,7 +15,7 @@ export interface Place {
   accountId: string;
 }
 
-export interface Account extends Place {
+export interface AwsAccount extends Place {
   control: BedrockAgentCoreControl;
   ecr: ECR;
   iam: IAM;
@@ -47,7 +47,7 @@ export function asking<Result>(action: string, call: Promise<Result>, absent?: s
 export async function openAccount(
   wanted: string | undefined,
   optional: boolean,
-): Promise<Account | { region: string }> {
+): Promise<AwsAccount | { region: string }> {
   const [{ BedrockAgentCoreControl }, { ECR }, { IAM }, { STS }] = await loadSdk("Deploying", PACKAGES, () =>
     Promise.all([
       import("@aws-sdk/client-bedrock-agentcore-control"),

@@ -11,7 +11,7 @@ import { TEST_BASE } from "../../../../test/support/docker-engine.js";
 import { listen } from "../../../../test/support/listen.js";
 import { startNode } from "../../../../test/support/processes.js";
 import { describeDocker, testEngine } from "../../../../test/support/sandboxes.js";
-import { GUEST_PROTOCOL_VERSION } from "../../../protocol/mux/frames.js";
+import { GUEST_PROTOCOL_VERSION } from "../../../guest/protocol/mux/frames.js";
 import { runBuild } from "../../docker/builder.js";
 import { DockerClient } from "../../docker/client.js";
 import { platformOf } from "../../docker/image.js";

@@ -1,12 +1,12 @@
-import { TurnholdError } from "../../../protocol/errors.js";
-import { parse } from "../../../protocol/parse.js";
-import type { Progress } from "../../docker/builder.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { parse } from "../../../core/parse.js";
+import type { BuildProgress } from "../../docker/builder.js";
 import { DockerClient } from "../../docker/client.js";
 import type { Cpu } from "../../docker/harness-staging.js";
 import { buildImage, cpuOf, parseRecipe } from "../../docker/image.js";
 import { usableImage } from "../../docker/image-labels.js";
 import { addRootServer } from "../image.js";
-import { type Account, openAccount } from "./account.js";
+import { type AwsAccount, openAccount } from "./account.js";
 import { describePlan, describePolicies, makePlan, type Plan } from "./plan.js";
 import { repositoryName } from "./policies.js";
 import { createRepository, pushImage } from "./repository.js";
@@ -16,7 +16,12 @@ import { type DeploySettings, deploySchema } from "./settings.js";
 
 const MAX_IMAGE_BYTES = 2 * 2 ** 30;
 
-async function build(docker: DockerClient, settings: DeploySettings, cpu: Cpu, progress: Progress): Promise<string> {
+async function build(
+  docker: DockerClient,
+  settings: DeploySettings,
+  cpu: Cpu,
+  progress: BuildProgress,
+): Promise<string> {
   const { name, image, base, apt, pip } = settings;
   const from = image ?? `turnhold-agentcore:${name}-sandbox`;
   if (!image) await buildImage({ tag: from, cpu, base, apt, pip, ...progress });
@@ -32,7 +37,12 @@ async function build(docker: DockerClient, settings: DeploySettings, cpu: Cpu, p
   return addRootServer(docker, { from, tag: `turnhold-agentcore:${name}`, ...progress });
 }
 
-async function apply(account: Account, settings: DeploySettings, plan: Plan, progress: Progress): Promise<string> {
+async function apply(
+  account: AwsAccount,
+  settings: DeploySettings,
+  plan: Plan,
+  progress: BuildProgress,
+): Promise<string> {
   const { name } = settings;
   const { cpu, role, spec, existing } = plan;
   const docker = await DockerClient.open(undefined, progress.signal);
@@ -52,7 +62,7 @@ async function apply(account: Account, settings: DeploySettings, plan: Plan, pro
 }
 
 /** Resolves with the runtime's ARN, or for a dry run with the plan and the policies. Safe to repeat, and to interrupt. */
-export async function deploy(options: object, progress: Progress): Promise<string> {
+export async function deploy(options: object, progress: BuildProgress): Promise<string> {
   const settings = parse(deploySchema, options, "invalid_settings", "Cannot deploy");
   parseRecipe(settings);
   const opened = await openAccount(settings.region, settings.dryRun ?? false);

@@ -1,5 +1,5 @@
 import type { Cpu } from "../../docker/harness-staging.js";
-import type { Account, Place } from "./account.js";
+import type { AwsAccount, Place } from "./account.js";
 import {
   arnOf,
   callerPolicy,
@@ -10,7 +10,7 @@ import {
   trustPolicy,
 } from "./policies.js";
 import { findRepository } from "./repository.js";
-import { type Change, surveyRole } from "./role.js";
+import { type ResourceChange, surveyRole } from "./role.js";
 import { findRuntime } from "./runtime.js";
 import { cpuFor, type Runtime, type RuntimeSpec, specFor } from "./runtime-spec.js";
 import type { DeploySettings } from "./settings.js";
@@ -20,18 +20,18 @@ export interface Plan {
   cpu: Cpu;
   repositoryUri: string | undefined;
   /** Undefined if the role is the user's own. */
-  role: Change | undefined;
+  role: ResourceChange | undefined;
   existing: Runtime | undefined;
   spec: RuntimeSpec;
 }
 
 /** Only reads. Whatever can be refused is refused here, before the long build. Without an account, all is taken as new. */
-export async function makePlan(settings: DeploySettings, place: Place, account: Account | undefined): Promise<Plan> {
+export async function makePlan(settings: DeploySettings, place: Place, account: AwsAccount | undefined): Promise<Plan> {
   const { name } = settings;
   const existing = account && (await findRuntime(account, name));
   const ownRoleArn = arnOf(place, "iam", `role/${roleName(place, name)}`);
   const spec = specFor(settings, existing, ownRoleArn);
-  const surveyed = async (): Promise<Change> => (account ? surveyRole(account, name) : "create");
+  const surveyed = async (): Promise<ResourceChange> => (account ? surveyRole(account, name) : "create");
   return {
     place,
     cpu: cpuFor(settings, existing),

@@ -1,31 +1,31 @@
 import { z } from "zod";
-import { messageOf, TurnholdError } from "../../../protocol/errors.js";
-import { follow, type Progress } from "../../docker/builder.js";
+import { messageOf, TurnholdError } from "../../../core/errors.js";
+import { type BuildProgress, follow } from "../../docker/builder.js";
 import { type DockerClient, read } from "../../docker/client.js";
-import { type Account, asking } from "./account.js";
+import { type AwsAccount, asking } from "./account.js";
 
 const PUSH_ACTIONS =
   "BatchCheckLayerAvailability, InitiateLayerUpload, UploadLayerPart, CompleteLayerUpload and PutImage";
 
 /** The repository's address, if it exists. */
-export async function findRepository({ ecr }: Account, name: string): Promise<string | undefined> {
+export async function findRepository({ ecr }: AwsAccount, name: string): Promise<string | undefined> {
   const found = await asking("ecr:DescribeRepositories", ecr.describeRepositories({ repositoryNames: [name] }), [
     "RepositoryNotFoundException",
   ]);
   return found?.repositories?.[0]?.repositoryUri;
 }
 
-export async function createRepository({ ecr }: Account, repositoryName: string): Promise<string> {
+export async function createRepository({ ecr }: AwsAccount, repositoryName: string): Promise<string> {
   const creating = ecr.createRepository({ repositoryName, imageTagMutability: "IMMUTABLE" });
   return String((await asking("ecr:CreateRepository", creating)).repository?.repositoryUri);
 }
 
 /** Pushes an image under a tag made of its id, unless that is there already. Resolves with its address. */
 export async function pushImage(
-  { ecr }: Account,
+  { ecr }: AwsAccount,
   docker: DockerClient,
   { imageId, name, uri }: { imageId: string; name: string; uri: string },
-  progress: Progress,
+  progress: BuildProgress,
 ): Promise<string> {
   const { onProgress, signal } = progress;
   const tag = imageId.replace("sha256:", "").slice(0, 32);

@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
-import { TurnholdError } from "../../../protocol/errors.js";
-import { type Account, asking } from "./account.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { type AwsAccount, asking } from "./account.js";
 import { executionPolicy, type Policy, roleName, trustPolicy } from "./policies.js";
 
 const POLICY_NAME = "turnhold";
 const TAG = { Key: "turnhold", Value: "agentcore" };
 const ABSENT = ["NoSuchEntityException"];
 
-export type Change = "create" | "update" | "keep";
+export type ResourceChange = "create" | "update" | "keep";
 
 /** IAM gives a policy back percent-encoded. */
 function equals(document: string | undefined, policy: Policy): boolean {
   return document !== undefined && isDeepStrictEqual(JSON.parse(decodeURIComponent(document)), policy);
 }
 
-export async function surveyRole(account: Account, name: string): Promise<Change> {
+export async function surveyRole(account: AwsAccount, name: string): Promise<ResourceChange> {
   const { iam } = account;
   const RoleName = roleName(account, name);
   const { Role } = (await asking("iam:GetRole", iam.getRole({ RoleName }), ABSENT)) ?? {};
@@ -31,7 +31,7 @@ export async function surveyRole(account: Account, name: string): Promise<Change
   return current ? "keep" : "update";
 }
 
-export async function writeRole(account: Account, name: string, change: Change): Promise<void> {
+export async function writeRole(account: AwsAccount, name: string, change: ResourceChange): Promise<void> {
   if (change === "keep") return;
   const { iam } = account;
   const RoleName = roleName(account, name);

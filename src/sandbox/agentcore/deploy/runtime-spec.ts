@@ -1,5 +1,5 @@
 import type * as Control from "@aws-sdk/client-bedrock-agentcore-control";
-import { TurnholdError } from "../../../protocol/errors.js";
+import { TurnholdError } from "../../../core/errors.js";
 import type { Cpu } from "../../docker/harness-staging.js";
 import { DEFAULT_LIFECYCLE, LIFECYCLE_VARIABLES } from "../wire.js";
 import type { DeploySettings } from "./settings.js";

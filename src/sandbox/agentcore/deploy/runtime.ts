@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { UpdateAgentRuntimeRequest } from "@aws-sdk/client-bedrock-agentcore-control";
-import { messageOf, TurnholdError } from "../../../protocol/errors.js";
-import type { Progress } from "../../docker/builder.js";
+import { messageOf, TurnholdError } from "../../../core/errors.js";
+import type { BuildProgress } from "../../docker/builder.js";
 import type { Cpu } from "../../docker/harness-staging.js";
 import { nameOf } from "../sdk.js";
-import { type Account, asking } from "./account.js";
+import { type AwsAccount, asking } from "./account.js";
 import type { Runtime, RuntimeSpec } from "./runtime-spec.js";
 
 const READY_TIMEOUT_MS = 30 * 60_000;
@@ -28,11 +28,11 @@ const OTHER_SETTINGS = [
 const pause = (round: number, signal?: AbortSignal): Promise<void> =>
   sleep(Math.min(100 * 2 ** round, 5_000), undefined, { signal });
 
-function getRuntime({ control }: Account, agentRuntimeId: string | undefined): Promise<Runtime> {
+function getRuntime({ control }: AwsAccount, agentRuntimeId: string | undefined): Promise<Runtime> {
   return asking("bedrock-agentcore:GetAgentRuntime", control.getAgentRuntime({ agentRuntimeId }));
 }
 
-export async function findRuntime(account: Account, name: string): Promise<Runtime | undefined> {
+export async function findRuntime(account: AwsAccount, name: string): Promise<Runtime | undefined> {
   let nextToken: string | undefined;
   do {
     const page = await asking("bedrock-agentcore:ListAgentRuntimes", account.control.listAgentRuntimes({ nextToken }));
@@ -46,7 +46,7 @@ export async function findRuntime(account: Account, name: string): Promise<Runti
 /** Waits until the status is READY or a failure. */
 async function settled<Thing extends { status: string | undefined }>(
   look: () => Promise<Thing>,
-  { onProgress, signal }: Progress,
+  { onProgress, signal }: BuildProgress,
 ): Promise<Thing> {
   const deadline = Date.now() + READY_TIMEOUT_MS;
   for (let round = 0; ; await pause(round++, signal)) {
@@ -93,7 +93,11 @@ export interface RuntimeTarget {
 }
 
 /** Creates or updates the runtime if it differs, and resolves with its ARN once it can be invoked. */
-export async function writeRuntime(account: Account, target: RuntimeTarget, progress: Progress): Promise<string> {
+export async function writeRuntime(
+  account: AwsAccount,
+  target: RuntimeTarget,
+  progress: BuildProgress,
+): Promise<string> {
   const { control } = account;
   const { name, cpu, spec, containerUri, existing, roleIsFresh } = target;
   const { onProgress, signal } = progress;

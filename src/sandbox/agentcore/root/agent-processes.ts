@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GUEST_UID } from "../../../protocol/layout.js";
+import { GUEST_UID } from "../../../core/layout.js";
 import { readProc } from "../../local/process-tree.js";
 
 const STOP_DEADLINE_MS = 3_000;

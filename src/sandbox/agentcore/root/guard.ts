@@ -1,9 +1,9 @@
 import { type ChildProcessWithoutNullStreams, spawn, spawnSync } from "node:child_process";
 import { chmodSync, chownSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../../protocol/layout.js";
+import { GUEST_PROGRAM, GUEST_UID, WORKSPACE_DIR } from "../../../core/layout.js";
 import { guestEnv } from "../../environment.js";
 import { INTERPRETER } from "../../programs.js";
-import { IMAGE_ENV_FILE, type Launch } from "../wire.js";
+import { type GuestLaunch, IMAGE_ENV_FILE } from "../wire.js";
 
 /** The image again, read-only, with the writable folders mounted on it. */
 const VIEW = "/run/computer";
@@ -19,7 +19,7 @@ const DROP_PRIVILEGES = [
 ].flat();
 
 /** Gives the reason if it could not be done: AWS does not say which capabilities a microVM's container has. */
-function mountView(folders: Launch["folders"]): string | undefined {
+function mountView(folders: GuestLaunch["folders"]): string | undefined {
   const commands = [
     `mkdir -p ${VIEW}`,
     `mount --rbind --make-rprivate / ${VIEW}`,
@@ -35,7 +35,7 @@ function mountView(folders: Launch["folders"]): string | undefined {
 }
 
 /** Starts the guest, from which every command descends, as uid 1000 in /workspace with no way back to root. */
-export function spawnGuest({ env, folders }: Launch): {
+export function spawnGuest({ env, folders }: GuestLaunch): {
   child: ChildProcessWithoutNullStreams;
   unbounded: string | undefined;
 } {

@@ -2,7 +2,7 @@ import { readProc } from "../../local/process-tree.js";
 import { LogTail } from "../../log-tail.js";
 import type { ComputerStatus } from "../../provider.js";
 import type { Answers } from "../answers.js";
-import type { FencedCall, Launch, Lifecycle, Refusal } from "../wire.js";
+import type { FencedCall, GuestLaunch, Lifecycle, RootRefusal } from "../wire.js";
 import { Freeze, killAgentProcesses } from "./agent-processes.js";
 import { spawnGuest } from "./guard.js";
 import { GuestPipe } from "./guest-pipe.js";
@@ -28,7 +28,7 @@ export class Guest {
   #silentTicks = 0;
   #whyEnded: string | undefined;
 
-  constructor(launch: Launch, { idleSeconds }: Lifecycle) {
+  constructor(launch: GuestLaunch, { idleSeconds }: Lifecycle) {
     this.#maxSilentTicks = Math.min(MAX_SILENT_SECONDS, 2 * idleSeconds);
     const killsBefore = memoryKills();
     const { child, unbounded } = spawnGuest(launch);
@@ -54,13 +54,13 @@ export class Guest {
     return this.state === "running" && this.#pipe.wanted;
   }
 
-  async answer(call: GuestCall): Promise<Answers[GuestCall["op"]] | Refusal> {
+  async answer(call: GuestCall): Promise<Answers[GuestCall["op"]] | RootRefusal> {
     this.#openCalls++;
     this.#silentTicks = 0;
     return this.#obey(call).finally(() => this.#openCalls--);
   }
 
-  async #obey(call: GuestCall): Promise<Answers[GuestCall["op"]] | Refusal> {
+  async #obey(call: GuestCall): Promise<Answers[GuestCall["op"]] | RootRefusal> {
     switch (call.op) {
       case "send":
         return this.#pipe.send(call.offset, Buffer.from(call.data, "base64"));

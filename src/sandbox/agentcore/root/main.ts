@@ -1,7 +1,7 @@
 // The program that AgentCore starts, as root, in each microVM. It is bundled into one file.
 import { createServer, type IncomingMessage } from "node:http";
-import { messageOf } from "../../../protocol/errors.js";
-import { MAX_MESSAGE_BYTES, type Refusal, ROOT_PROGRAM, type RootCall, WIRE_VERSION } from "../wire.js";
+import { messageOf } from "../../../core/errors.js";
+import { MAX_MESSAGE_BYTES, ROOT_PROGRAM, type RootCall, type RootRefusal, WIRE_VERSION } from "../wire.js";
 import { MicroVm } from "./micro-vm.js";
 
 // On a host it would stop and kill every process of the user who has uid 1000.
@@ -23,7 +23,7 @@ async function answer(request: IncomingMessage): Promise<object> {
   }
   if (size > MAX_MESSAGE_BYTES) throw new Error(`a call may have ${MAX_MESSAGE_BYTES} bytes at most`);
   const call = JSON.parse(Buffer.concat(chunks).toString()) as RootCall & { version: unknown };
-  return call.version === WIRE_VERSION ? microVm.answer(call) : ({ refused: "incompatible" } satisfies Refusal);
+  return call.version === WIRE_VERSION ? microVm.answer(call) : ({ refused: "incompatible" } satisfies RootRefusal);
 }
 
 const server = createServer({ noDelay: true }, async (request, response) => {
@@ -33,7 +33,7 @@ const server = createServer({ noDelay: true }, async (request, response) => {
   // No time_of_last_update: one that moves would keep the session from ever being idle.
   if (route === "GET /ping") return reply({ status: microVm.busy ? "HealthyBusy" : "Healthy" });
   if (route !== "POST /invocations") return response.writeHead(404).end();
-  return reply(await answer(request).catch((error): Refusal => ({ refused: "failed", detail: messageOf(error) })));
+  return reply(await answer(request).catch((error): RootRefusal => ({ refused: "failed", detail: messageOf(error) })));
 });
 // The service closes its own idle connections. If this end did, it could do so just as a call sets out.
 server.keepAliveTimeout = 0;

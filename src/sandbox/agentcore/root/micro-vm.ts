@@ -8,8 +8,8 @@ import {
   type FencedCall,
   LIFECYCLE_VARIABLES,
   type Lifecycle,
-  type Refusal,
   type RootCall,
+  type RootRefusal,
 } from "../wire.js";
 import { agentThreads, killAgentProcesses } from "./agent-processes.js";
 import { Guest } from "./guest.js";
@@ -17,7 +17,7 @@ import { Guest } from "./guest.js";
 /** If nobody stops a spent microVM, its server exits, and the service ends it for failing its health check. */
 const SPENT_EXIT_MS = 30_000;
 
-type Answer = Answers[keyof Answers] | Refusal;
+type Answer = Answers[keyof Answers] | RootRefusal;
 type Claim = ClaimCall & Fence;
 
 /** Not node:crypto. Sessions can be restored from one snapshot of memory, and its generator's state is part of that. */

@@ -1,10 +1,10 @@
-import { noSuchVersion } from "../../../components/stored/author.js";
-import type { Editor } from "../../../components/stored/editor.js";
-import { Reader } from "../../../components/stored/reader.js";
-import { StoredSource } from "../../../components/stored/source.js";
-import { TurnholdError } from "../../../protocol/errors.js";
-import { MAX_VERSION } from "../../../protocol/wire/components.js";
-import { integerField } from "../../../protocol/wire/fields.js";
+import { noSuchVersion } from "../../../compose/stored/author.js";
+import type { Editor } from "../../../compose/stored/editor.js";
+import { Reader } from "../../../compose/stored/reader.js";
+import { StoredSource } from "../../../compose/stored/source.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { MAX_VERSION } from "../../../wire/components.js";
+import { integerField } from "../../../wire/fields.js";
 import type { Action, ScopedAccess } from "../../access/caller.js";
 import type { Arrival } from "../../http/route.js";
 import type { RouteContext } from "../context.js";

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { componentReader, findComponents } from "../../../components/stored/records.js";
+import { componentReader, findComponents } from "../../../compose/stored/records.js";
+import { readInBatches } from "../../../db/batches.js";
 import {
   componentChangesSchema,
   componentQuerySchema,
@@ -9,9 +10,8 @@ import {
   newComponentSchema,
   registryNamesSchema,
   wireComponent,
-} from "../../../protocol/wire/components.js";
-import { pageSchema, rangeOf, wirePageMeta } from "../../../protocol/wire/fields.js";
-import { readInBatches } from "../../../runs/batches.js";
+} from "../../../wire/components.js";
+import { pageSchema, rangeOf, wirePageMeta } from "../../../wire/fields.js";
 import { grantedIds, may, missingScope } from "../../access/caller.js";
 import { json, noContent } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";

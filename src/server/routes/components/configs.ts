@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { versionReader } from "../../../components/stored/records.js";
+import { versionReader } from "../../../compose/stored/records.js";
+import { readInBatches } from "../../../db/batches.js";
 import {
   componentConfigSchema,
   componentSchema,
@@ -9,9 +10,8 @@ import {
   newConfigSchema,
   wireComponent,
   wireComponentConfig,
-} from "../../../protocol/wire/components.js";
-import { rangeOf } from "../../../protocol/wire/fields.js";
-import { readInBatches } from "../../../runs/batches.js";
+} from "../../../wire/components.js";
+import { rangeOf } from "../../../wire/fields.js";
 import { json, noContent } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";

@@ -1,7 +1,7 @@
-import { sessionsWithFiles } from "../../../checkpoint/timeline.js";
-import type { FileInfo, FileView } from "../../../components/files/file-view.js";
-import { idSchema } from "../../../protocol/ids.js";
-import { rangeOf, wirePage } from "../../../protocol/wire/fields.js";
+import type { FileInfo, FileView } from "../../../agents/files/file-view.js";
+import { idSchema } from "../../../core/ids.js";
+import { sessionsWithFiles } from "../../../sessions/timeline.js";
+import { rangeOf, wirePage } from "../../../wire/fields.js";
 import {
   contentQuerySchema,
   directorySchema,
@@ -14,7 +14,7 @@ import {
   searchQuerySchema,
   searchResultSchema,
   type WireFileEntry,
-} from "../../../protocol/wire/files.js";
+} from "../../../wire/files.js";
 import { grantedIds } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";

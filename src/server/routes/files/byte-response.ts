@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { gather } from "../../../checkpoint/files/snapshot.js";
-import type { OpenFile } from "../../../components/files/file-view.js";
-import { SNIFF_BYTES, sniffMediaType } from "../../../protocol/media-type.js";
+import type { OpenFile } from "../../../agents/files/file-view.js";
+import { SNIFF_BYTES, sniffMediaType } from "../../../core/media-type.js";
+import { gather } from "../../../workspace/browse/snapshot.js";
 import { HttpError, type Sending, streamedBody } from "../../http/responses.js";
-import type { Answer } from "../../http/route.js";
+import type { ResponseSpec } from "../../http/route.js";
 
 const OPAQUE = "application/octet-stream";
 
-export const bytesAnswer = (description: string, ...types: string[]): Answer => ({
+export const bytesAnswer = (description: string, ...types: string[]): ResponseSpec => ({
   description,
   content: Object.fromEntries(types.map((type) => [type, z.string().meta({ format: "binary" })])),
 });

@@ -1,7 +1,9 @@
 import type { z } from "zod";
-import type { DiffOptions } from "../../../components/files/options.js";
-import type { CountableChange } from "../../../components/session.js";
-import { TurnholdError } from "../../../protocol/errors.js";
+import type { DiffOptions } from "../../../agents/files/options.js";
+import type { CountableChange } from "../../../agents/session.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { readRunHead } from "../../../queue/run-heads.js";
+import { findSession } from "../../../sessions/records.js";
 import {
   archiveQuerySchema,
   changeListSchema,
@@ -11,9 +13,7 @@ import {
   outputQuerySchema,
   rangeHeadersSchema,
   type WireChangeList,
-} from "../../../protocol/wire/files.js";
-import { readRunHead } from "../../../runs/run-heads.js";
-import { findSession } from "../../../runs/sessions.js";
+} from "../../../wire/files.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";

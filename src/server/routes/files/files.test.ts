@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { collect, harnessAgent, newDb, startModel } from "../../../../test/support/agents.js";
 import { apiOn, JWT, signedIn, startApi } from "../../../../test/support/http.js";
 import { describeLocal, localSandbox } from "../../../../test/support/sandboxes.js";
-import { Service } from "../../../components/service.js";
+import { Service } from "../../../compose/service.js";
 
 const SCOPES = ["agents:read", "agents:run", "sessions:read", "sessions:write", "sessions:delete"];
 const FIRST = String.raw`$ mkdir -p outputs docs; printf '\x89PNG\r\n\x1a\nrest' > 'outputs/é "1".html'; echo '<svg onload="x()"/>' > outputs/b.svg; printf 'aé€\nNeedle\nend' > docs/a.txt; ln -s a.txt docs/link; printf 'a\0' > bin; echo odd > $'\xff'`;

@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { forkOrigin } from "../../../checkpoint/timeline.js";
-import { rebuiltRunner } from "../../../components/factory/session.js";
+import { rebuiltRunner } from "../../../compose/factory/session.js";
+import type { Session } from "../../../sessions/records.js";
+import { forkOrigin } from "../../../sessions/timeline.js";
 import {
   forkRequestSchema,
   rewindRequestSchema,
   timelineSchema,
   wireCheckpoint,
   wireForkOrigin,
-} from "../../../protocol/wire/files.js";
-import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
-import { runHeadersSchema } from "../../../protocol/wire/run-requests.js";
-import { sessionDetailSchema, sessionQuerySchema } from "../../../protocol/wire/sessions.js";
-import type { Session } from "../../../runs/sessions.js";
+} from "../../../wire/files.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { runHeadersSchema } from "../../../wire/run-requests.js";
+import { sessionDetailSchema, sessionQuerySchema } from "../../../wire/sessions.js";
 import { may, missingScope } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";

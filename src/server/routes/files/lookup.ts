@@ -1,10 +1,10 @@
+import type { FileView } from "../../../agents/files/file-view.js";
+import type { Runner } from "../../../agents/runner.js";
+import { AgentSession } from "../../../agents/session.js";
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
-import type { FileView } from "../../../components/files/file-view.js";
-import type { Runner } from "../../../components/runner.js";
-import type { Service } from "../../../components/service.js";
-import { AgentSession } from "../../../components/session.js";
-import { TurnholdError } from "../../../protocol/errors.js";
-import type { Session } from "../../../runs/sessions.js";
+import type { Service } from "../../../compose/service.js";
+import { TurnholdError } from "../../../core/errors.js";
+import type { Session } from "../../../sessions/records.js";
 import { type Caller, may, missingScope } from "../../access/caller.js";
 import type { Allowance } from "../../http/allowance.js";
 import { HttpError } from "../../http/responses.js";

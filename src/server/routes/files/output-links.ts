@@ -1,6 +1,6 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
-import { readSigningKey } from "../../../checkpoint/outputs.js";
-import type { Service } from "../../../components/service.js";
+import type { Service } from "../../../compose/service.js";
+import type { Sql } from "../../../db/sql.js";
 import { HttpError } from "../../http/responses.js";
 
 export const OUTPUTS_ROUTE = "/filesystem/outputs";
@@ -54,4 +54,9 @@ export class OutputLinks {
       .update(JSON.stringify(["output", ...fields]))
       .digest("base64url");
   }
+}
+
+async function readSigningKey(sql: Sql): Promise<Buffer> {
+  const [row] = await sql.query<{ key: Buffer }>("SELECT key FROM signing_key");
+  return (row as { key: Buffer }).key;
 }

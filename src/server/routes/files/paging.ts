@@ -1,4 +1,4 @@
-import { type Paging, rangeOf, type WirePage, wirePage } from "../../../protocol/wire/fields.js";
+import { type Paging, rangeOf, type WirePage, wirePage } from "../../../wire/fields.js";
 import { HttpError } from "../../http/responses.js";
 
 /** All the rows up to the page are held for sorting. */

@@ -1,7 +1,7 @@
-import { countNewlines } from "../../../checkpoint/files/search.js";
-import { BINARY_PROBE_BYTES, gather } from "../../../checkpoint/files/snapshot.js";
-import type { OpenFile } from "../../../components/files/file-view.js";
-import type { WireFileContent } from "../../../protocol/wire/files.js";
+import type { OpenFile } from "../../../agents/files/file-view.js";
+import type { WireFileContent } from "../../../wire/files.js";
+import { countNewlines } from "../../../workspace/browse/search.js";
+import { BINARY_PROBE_BYTES, gather } from "../../../workspace/browse/snapshot.js";
 
 const MAX_COUNTED_BYTES = 8 << 20;
 

@@ -1,7 +1,7 @@
-import { isAtRest } from "../../../protocol/run.js";
-import { wireAcceptedRun } from "../../../protocol/wire/run.js";
-import { readRunOutline, runNotFound } from "../../../runs/records.js";
-import { type RunHead, readRunHead } from "../../../runs/run-heads.js";
+import { isAtRest } from "../../../core/run.js";
+import { readRunOutline, runNotFound } from "../../../queue/records.js";
+import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
+import { wireAcceptedRun } from "../../../wire/run.js";
 import { HttpError, json, RETRY_SOON, toHttpError } from "../../http/responses.js";
 import { type Arrival, withoutBody } from "../../http/route.js";
 import type { RunTarget } from "./target.js";

@@ -1,5 +1,5 @@
-import { attachmentPieces } from "../../../runs/attachment-pieces.js";
-import { findAttachment } from "../../../runs/attachments.js";
+import { attachmentPieces } from "../../../queue/attachment-pieces.js";
+import { findAttachment } from "../../../queue/attachments.js";
 import { type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { byteResponse, FILE_ANSWERS } from "../files/byte-response.js";

@@ -1,6 +1,6 @@
-import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
-import { approvalsIn, continueFormSchema } from "../../../protocol/wire/run-requests.js";
-import { readRunOutline } from "../../../runs/records.js";
+import { readRunOutline } from "../../../queue/records.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { approvalsIn, continueFormSchema } from "../../../wire/run-requests.js";
 import { HttpError } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";

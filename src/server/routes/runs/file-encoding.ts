@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { sniffMediaType } from "../../../protocol/media-type.js";
+import { sniffMediaType } from "../../../core/media-type.js";
 
 /**
  * agno's Python client sends a file in one field, and does not say how: a `str` as it is, whatever its type, and `bytes`

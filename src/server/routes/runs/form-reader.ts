@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { Busboy, type BusboyInstance } from "@fastify/busboy";
-import { messageOf } from "../../../protocol/errors.js";
+import { messageOf } from "../../../core/errors.js";
 import { HttpError } from "../../http/responses.js";
 
 export interface FormPart {

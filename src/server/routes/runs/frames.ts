@@ -1,9 +1,9 @@
-import type { HoldBytes } from "../../../protocol/byte-budget.js";
-import { hasCode, TurnholdError } from "../../../protocol/errors.js";
-import { isAtRest, isTerminal, type Run } from "../../../protocol/run.js";
-import { type EventAuthor, type WireFrame, wireEvent } from "../../../protocol/wire/events.js";
-import { eventLogState, type RunIdentity } from "../../../runs/event-log.js";
-import type { Queue } from "../../../runs/queue.js";
+import type { HoldBytes } from "../../../core/byte-budget.js";
+import { hasCode, TurnholdError } from "../../../core/errors.js";
+import { isAtRest, isTerminal, type Run } from "../../../core/run.js";
+import { eventLogState, type RunIdentity } from "../../../queue/event-log.js";
+import type { Queue } from "../../../queue/queue.js";
+import { type EventAuthor, type WireFrame, wireEvent } from "../../../wire/events.js";
 import { UNEXPECTED } from "../../http/responses.js";
 import type { OutputLinks } from "../files/output-links.js";
 

@@ -1,8 +1,8 @@
 import type { z } from "zod";
-import type { RunOptions } from "../../../components/agent-options.js";
-import type { Attachment } from "../../../components/inputs/attachments.js";
-import type { WireMedia } from "../../../protocol/wire/media.js";
-import { runFormSchema } from "../../../protocol/wire/run-requests.js";
+import type { RunOptions } from "../../../agents/agent-options.js";
+import type { Attachment } from "../../../agents/inputs/attachments.js";
+import type { WireMedia } from "../../../wire/media.js";
+import { runFormSchema } from "../../../wire/run-requests.js";
 import { HttpError, quoted } from "../../http/responses.js";
 import { encodingOf } from "./file-encoding.js";
 

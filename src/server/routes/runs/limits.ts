@@ -1,5 +1,5 @@
-import { limitsOf } from "../../../components/inputs/limits.js";
-import { limitsQuerySchema, runLimitsSchema } from "../../../protocol/wire/run-limits.js";
+import { limitsOf } from "../../../agents/inputs/limits.js";
+import { limitsQuerySchema, runLimitsSchema } from "../../../wire/run-limits.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RunTarget } from "./target.js";

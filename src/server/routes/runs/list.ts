@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { runSummarySchema } from "../../../protocol/wire/run.js";
-import type { RunListQuery } from "../../../protocol/wire/sessions.js";
-import { DEFAULT_RUNS_PER_PAGE, findRunRange, type RunRange, runsInRange } from "../../../runs/run-list.js";
-import type { Session } from "../../../runs/sessions.js";
+import type { Session } from "../../../sessions/records.js";
+import { DEFAULT_RUNS_PER_PAGE, findRunRange, type RunRange, runsInRange } from "../../../sessions/run-list.js";
+import { runSummarySchema } from "../../../wire/run.js";
+import type { RunListQuery } from "../../../wire/sessions.js";
 import { type Arrival, jsonAnswer } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { jsonFrom, listText } from "../json-text.js";

@@ -1,6 +1,6 @@
-import { isAtRest } from "../../../protocol/run.js";
-import { resumeFieldsSchema, resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
-import { eventLogState } from "../../../runs/event-log.js";
+import { isAtRest } from "../../../core/run.js";
+import { eventLogState } from "../../../queue/event-log.js";
+import { resumeFieldsSchema, resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { eventStream } from "../../http/event-stream.js";
 import { noContent } from "../../http/responses.js";
 import { type Route, route } from "../../http/route.js";

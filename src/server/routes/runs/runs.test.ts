@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { collect, eventually, functionAgent, newDb } from "../../../../test/support/agents.js";
 import { apiOn, echoAgent, namesOf, pollPath, RUNS, runPath, startApi } from "../../../../test/support/http.js";
 import { postgresProxy } from "../../../../test/support/postgres-proxy.js";
-import { Service } from "../../../components/service.js";
+import { Service } from "../../../compose/service.js";
 
-test("a run is served in each of the four modes, and each leaves a ticket", async () => {
+test("a run is served in each of the four modes, and each leaves a job", async () => {
   const api = await startApi();
   for (const background of [false, true]) {
     const { frames, headers } = await api.post(RUNS, { message: "tool", background });

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { idSchema } from "../../../protocol/ids.js";
-import { wireRunSchema } from "../../../protocol/wire/run.js";
-import { runListQuerySchema } from "../../../protocol/wire/sessions.js";
+import { idSchema } from "../../../core/ids.js";
+import { wireRunSchema } from "../../../wire/run.js";
+import { runListQuerySchema } from "../../../wire/sessions.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { noSuchSession, visibleSession } from "../sessions/lookup.js";

@@ -1,7 +1,7 @@
-import { asUuid } from "../../../protocol/ids.js";
-import { resumeFieldsSchema, resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
-import { belongsToSession } from "../../../runs/ancestry.js";
-import { readRunHead } from "../../../runs/run-heads.js";
+import { asUuid } from "../../../core/ids.js";
+import { readRunHead } from "../../../queue/run-heads.js";
+import { belongsToSession } from "../../../sessions/ancestry.js";
+import { resumeFieldsSchema, resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { sessionAccess, visibleSession } from "../sessions/lookup.js";

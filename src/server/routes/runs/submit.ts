@@ -1,6 +1,6 @@
-import { isAtRest } from "../../../protocol/run.js";
-import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
-import { runFormSchema, runHeadersSchema } from "../../../protocol/wire/run-requests.js";
+import { isAtRest } from "../../../core/run.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
 import { HttpError } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";

@@ -1,17 +1,17 @@
-import type { RunOptions } from "../../../components/agent-options.js";
-import { noSuchComponent } from "../../../components/catalog.js";
-import { findRunHead, type Runner } from "../../../components/runner.js";
-import type { ComponentInfo, Opening } from "../../../components/source.js";
-import { hasCode } from "../../../protocol/errors.js";
-import type { ComponentType, Run } from "../../../protocol/run.js";
-import { frameSchema, type WireFrame } from "../../../protocol/wire/events.js";
-import { readRunOutline } from "../../../runs/records.js";
-import type { RunHead } from "../../../runs/run-heads.js";
-import { findSession } from "../../../runs/sessions.js";
-import { noSessionToContinue } from "../../../runs/submit.js";
+import type { RunOptions } from "../../../agents/agent-options.js";
+import { findRunHead, type Runner } from "../../../agents/runner.js";
+import { noSuchComponent } from "../../../compose/catalog.js";
+import type { ComponentInfo, ComponentRequest } from "../../../compose/source.js";
+import { hasCode } from "../../../core/errors.js";
+import type { ComponentType, Run } from "../../../core/run.js";
+import { readRunOutline } from "../../../queue/records.js";
+import type { RunHead } from "../../../queue/run-heads.js";
+import { noSessionToContinue } from "../../../queue/submit.js";
+import { findSession } from "../../../sessions/records.js";
+import { frameSchema, type WireFrame } from "../../../wire/events.js";
 import { type Action, owns, type ScopedAccess } from "../../access/caller.js";
 import { eventStream } from "../../http/event-stream.js";
-import { type Answer, type Arrival, withoutBody } from "../../http/route.js";
+import { type Arrival, type ResponseSpec, withoutBody } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { endingInFailure, type Tail, withLinks } from "./frames.js";
 import { askerOf, authorOf } from "./view.js";
@@ -44,7 +44,7 @@ export class RunTarget {
   /** The same for a new run, with the session and the user that the run is to have: credentials replace what was sent. */
   async open(
     call: Arrival,
-    sent: Partial<Pick<Opening, "sessionId" | "userId" | "version" | "factoryInput">> &
+    sent: Partial<Pick<ComponentRequest, "sessionId" | "userId" | "version" | "factoryInput">> &
       Pick<RunOptions, "requireSession">,
   ): Promise<{ runner: Runner } & Pick<RunOptions, "sessionId" | "userId" | "requireSession">> {
     const { catalog, db } = this.context.service;
@@ -119,4 +119,4 @@ export class RunTarget {
 export const STREAM_ANSWER = {
   description: "Server-sent events, each with one line of JSON",
   content: { "text/event-stream": frameSchema },
-} satisfies Answer;
+} satisfies ResponseSpec;

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { type ParsedFile, parseFiles } from "../../../components/inputs/upload.js";
-import { messageOf } from "../../../protocol/errors.js";
-import { excessIn } from "../../../protocol/json-shape.js";
-import { parse } from "../../../protocol/parse.js";
-import { type ManifestEntry, manifestEntrySchema } from "../../../protocol/wire/uploads.js";
+import { type ParsedFile, parseFiles } from "../../../agents/inputs/upload.js";
+import { messageOf } from "../../../core/errors.js";
+import { excessIn } from "../../../core/json-shape.js";
+import { parse } from "../../../core/parse.js";
+import { type ManifestEntry, manifestEntrySchema } from "../../../wire/uploads.js";
 import type { Allowance } from "../../http/allowance.js";
 import { parsingCost } from "../../http/receive.js";
 import { HttpError, quoted } from "../../http/responses.js";

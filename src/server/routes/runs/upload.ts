@@ -1,7 +1,7 @@
-import { type ParsedFile, parseFiles, uploadFiles } from "../../../components/inputs/upload.js";
-import { acceptedRunSchema, wireRunSchema } from "../../../protocol/wire/run.js";
-import { runHeadersSchema } from "../../../protocol/wire/run-requests.js";
-import { type ManifestEntry, uploadsQuerySchema } from "../../../protocol/wire/uploads.js";
+import { type ParsedFile, parseFiles, uploadFiles } from "../../../agents/inputs/upload.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { runHeadersSchema } from "../../../wire/run-requests.js";
+import { type ManifestEntry, uploadsQuerySchema } from "../../../wire/uploads.js";
 import { bodyOf } from "../../http/receive.js";
 import { HttpError } from "../../http/responses.js";
 import { type Arrival, jsonAnswer, type Route, route, withoutBody } from "../../http/route.js";

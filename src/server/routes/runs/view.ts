@@ -1,13 +1,13 @@
-import type { Service } from "../../../components/service.js";
-import type { Asker, ComponentInfo } from "../../../components/source.js";
-import { isNoneOf, type Run } from "../../../protocol/run.js";
-import { type EventAuthor, isShownInRun, wireEvent } from "../../../protocol/wire/events.js";
-import { wireRun, wireRunSummary } from "../../../protocol/wire/run.js";
-import { batchesOf, type Found, type Many, withRoom } from "../../../runs/batches.js";
-import { eventsOf } from "../../../runs/event-pages.js";
-import { runNotFound, runReader } from "../../../runs/records.js";
-import { type RunHead, readRunHead } from "../../../runs/run-heads.js";
-import { childrenOf } from "../../../runs/run-list.js";
+import type { Service } from "../../../compose/service.js";
+import type { Asker, ComponentInfo } from "../../../compose/source.js";
+import { isNoneOf, type Run } from "../../../core/run.js";
+import { batchesOf, type FoundRow, type Many, withRoom } from "../../../db/batches.js";
+import { eventsOf } from "../../../queue/event-pages.js";
+import { runNotFound, runReader } from "../../../queue/records.js";
+import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
+import { childrenOf } from "../../../sessions/run-list.js";
+import { type EventAuthor, isShownInRun, wireEvent } from "../../../wire/events.js";
+import { wireRun, wireRunSummary } from "../../../wire/run.js";
 import type { Arrival } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import {
@@ -51,7 +51,7 @@ interface View {
 const wireChild: View["wire"] = (run) => wireRun(run, run.componentName ?? run.componentId);
 
 /** Elements of a list. A parent's room is released before its children are read, so a run of any size fits. */
-async function* runsText(context: RouteContext, call: Arrival, found: Many<Found>, view: View): JsonText {
+async function* runsText(context: RouteContext, call: Arrival, found: Many<FoundRow>, view: View): JsonText {
   const { db } = await context.service.queue();
   const reader = runReader(db, view);
   for await (const ids of batchesOf(found)) {
@@ -118,7 +118,7 @@ export function shownSummary(context: RouteContext, call: Arrival, runId: string
 export function summariesText(
   context: RouteContext,
   call: Arrival,
-  found: Many<Found>,
+  found: Many<FoundRow>,
   { outlines }: Pick<View, "outlines">,
 ): JsonText {
   return runsText(context, call, found, { wire: wireRunSummary, outlines });

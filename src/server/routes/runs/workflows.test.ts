@@ -3,7 +3,7 @@ import { collect, startModel } from "../../../../test/support/agents.js";
 import { flow, member } from "../../../../test/support/children.js";
 import { JWT, namesOf, signedIn, startApi } from "../../../../test/support/http.js";
 import { languageModel } from "../../../../test/support/providers.js";
-import { Team } from "../../../components/team/team.js";
+import { Team } from "../../../compose/team/team.js";
 
 const RUNS = "/workflows/flow/runs";
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { z } from "zod";
+import { createSession, updateSession } from "../../../sessions/records.js";
 import {
   deleteSessionsSchema,
   newSessionSchema,
@@ -7,16 +8,15 @@ import {
   sessionChangesSchema,
   sessionDetailSchema,
   sessionQuerySchema,
-} from "../../../protocol/wire/sessions.js";
-import { createSession, updateSession } from "../../../runs/sessions.js";
+} from "../../../wire/sessions.js";
 import { may, missingScope, owns } from "../../access/caller.js";
 import { HttpError, noContent, quoted } from "../../http/responses.js";
-import { type Call, jsonAnswer, type Route, route } from "../../http/route.js";
+import { jsonAnswer, type Route, type RouteCall, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { sessionDetail } from "./detail.js";
 import { noSuchSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
 
-type Change = Call<z.infer<typeof sessionQuerySchema>, z.infer<typeof sessionChangesSchema>, unknown>;
+type Change = RouteCall<z.infer<typeof sessionQuerySchema>, z.infer<typeof sessionChangesSchema>, unknown>;
 
 /** The routes that create, change and delete sessions. */
 export function sessionChangeRoutes(context: RouteContext): Route[] {

@@ -1,11 +1,11 @@
+import { addUsage, NO_USAGE } from "../../../core/usage.js";
+import { readInBatches } from "../../../db/batches.js";
 import type { Sql } from "../../../db/sql.js";
-import { addUsage, NO_USAGE } from "../../../protocol/usage.js";
-import { wireChatHistory, wireSessionFields, wireSessionTotals } from "../../../protocol/wire/sessions.js";
-import { readInBatches } from "../../../runs/batches.js";
-import { briefReader, runsOfConversation } from "../../../runs/conversation.js";
-import { readRunHead } from "../../../runs/run-heads.js";
-import { runIdAt } from "../../../runs/run-list.js";
-import { type Session, sessionReader } from "../../../runs/sessions.js";
+import { readRunHead } from "../../../queue/run-heads.js";
+import { briefReader, runsOfConversation } from "../../../sessions/briefs.js";
+import { type Session, sessionReader } from "../../../sessions/records.js";
+import { runIdAt } from "../../../sessions/run-list.js";
+import { wireChatHistory, wireSessionFields, wireSessionTotals } from "../../../wire/sessions.js";
 import type { Arrival } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { elementText, type JsonText, jsonFrom, listFieldText, openObjectText, reserveFor } from "../json-text.js";

@@ -1,8 +1,8 @@
+import { TurnholdError } from "../../../core/errors.js";
+import { asUuid } from "../../../core/ids.js";
 import type { Sql } from "../../../db/sql.js";
-import { TurnholdError } from "../../../protocol/errors.js";
-import { asUuid } from "../../../protocol/ids.js";
-import { type RunHead, readRunHead } from "../../../runs/run-heads.js";
-import { findSession, type Session } from "../../../runs/sessions.js";
+import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
+import { findSession, type Session } from "../../../sessions/records.js";
 import type { Action, Caller, ScopedAccess } from "../../access/caller.js";
 import { quoted } from "../../http/responses.js";
 import { noSuchRun } from "../runs/frames.js";

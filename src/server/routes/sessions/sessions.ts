@@ -1,6 +1,9 @@
-import { idSchema } from "../../../protocol/ids.js";
-import { pageSchema, rangeOf, wirePageMeta } from "../../../protocol/wire/fields.js";
-import { runSummarySchema } from "../../../protocol/wire/run.js";
+import { idSchema } from "../../../core/ids.js";
+import { readInBatches } from "../../../db/batches.js";
+import { findSessions } from "../../../sessions/list.js";
+import { sessionReader } from "../../../sessions/records.js";
+import { pageSchema, rangeOf, wirePageMeta } from "../../../wire/fields.js";
+import { runSummarySchema } from "../../../wire/run.js";
 import {
   sessionDetailSchema,
   sessionListQuerySchema,
@@ -8,10 +11,7 @@ import {
   sessionRowSchema,
   sessionRunsQuerySchema,
   wireSession,
-} from "../../../protocol/wire/sessions.js";
-import { readInBatches } from "../../../runs/batches.js";
-import { findSessions } from "../../../runs/session-list.js";
-import { sessionReader } from "../../../runs/sessions.js";
+} from "../../../wire/sessions.js";
 import { grantedIds } from "../../access/caller.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";

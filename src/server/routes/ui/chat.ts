@@ -1,16 +1,16 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { hasCode, TurnholdError } from "../../../protocol/errors.js";
-import { isFinal, type Run, type RunStatus } from "../../../protocol/run.js";
-import { integerField } from "../../../protocol/wire/fields.js";
-import { resumeHeadersSchema } from "../../../protocol/wire/run-requests.js";
-import { readRunOutline } from "../../../runs/records.js";
-import type { RunHead } from "../../../runs/run-heads.js";
-import { findSession } from "../../../runs/sessions.js";
-import { firstOf, type TurnFilter, turnsIn } from "../../../runs/turns.js";
+import { hasCode, TurnholdError } from "../../../core/errors.js";
+import { isFinal, type Run, type RunStatus } from "../../../core/run.js";
+import { readRunOutline } from "../../../queue/records.js";
+import type { RunHead } from "../../../queue/run-heads.js";
+import { findSession } from "../../../sessions/records.js";
+import { firstOf, type TurnFilter, turnsIn } from "../../../sessions/turns.js";
+import { integerField } from "../../../wire/fields.js";
+import { resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { owns } from "../../access/caller.js";
 import { HttpError, json, noContent } from "../../http/responses.js";
-import { type Answer, type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
+import { type Arrival, jsonAnswer, type ResponseSpec, type Route, route } from "../../http/route.js";
 import { reserveFor } from "../json-text.js";
 import { noSuchRun } from "../runs/frames.js";
 import type { RunTarget } from "../runs/target.js";
@@ -28,7 +28,7 @@ import { chatStream } from "./stream.js";
 
 const REQUEST_ID = "chat_request_id";
 
-const STREAM: Answer = {
+const STREAM: ResponseSpec = {
   description: "A UI message stream",
   content: { "text/event-stream": z.looseObject({ type: z.string() }).meta({ id: "UIMessageChunk" }) },
 };

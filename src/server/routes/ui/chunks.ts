@@ -1,6 +1,6 @@
-import type { RunEvent, RunStatus, ToolCall } from "../../../protocol/run.js";
-import type { Usage } from "../../../protocol/turn.js";
-import type { ChatChunk, ChatMetadata } from "../../../protocol/ui-message.js";
+import type { RunEvent, RunStatus, ToolCall } from "../../../core/run.js";
+import type { Usage } from "../../../core/turn.js";
+import type { ChatChunk, ChatMetadata } from "../../../wire/ui-message.js";
 
 const ON_SERVER = { dynamic: true, providerExecuted: true } as const;
 

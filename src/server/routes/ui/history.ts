@@ -1,14 +1,14 @@
+import { isAtRest, type Run, type RunEvent, type ToolCall } from "../../../core/run.js";
+import { batchesOf, type Reserve, UNLIMITED } from "../../../db/batches.js";
 import type { Sql } from "../../../db/sql.js";
-import { withoutRetracted } from "../../../protocol/retraction.js";
-import { isAtRest, type Run, type RunEvent, type ToolCall } from "../../../protocol/run.js";
-import type { ChatMessage, ChatPart, RetractionPart, ToolState } from "../../../protocol/ui-message.js";
-import { batchesOf, type Reserve, UNLIMITED } from "../../../runs/batches.js";
-import { eventsOf } from "../../../runs/event-pages.js";
-import { OutputQuota } from "../../../runs/progress.js";
-import { runReader } from "../../../runs/records.js";
-import type { RunHead } from "../../../runs/run-heads.js";
-import { findRunRange, runsInRange } from "../../../runs/run-list.js";
-import { firstOf, turnsIn } from "../../../runs/turns.js";
+import { eventsOf } from "../../../queue/event-pages.js";
+import { OutputQuota } from "../../../queue/progress.js";
+import { runReader } from "../../../queue/records.js";
+import type { RunHead } from "../../../queue/run-heads.js";
+import { findRunRange, runsInRange } from "../../../sessions/run-list.js";
+import { firstOf, turnsIn } from "../../../sessions/turns.js";
+import { withoutRetracted } from "../../../wire/retraction.js";
+import type { ChatMessage, ChatPart, RetractionPart, ToolState } from "../../../wire/ui-message.js";
 import { chatUsage, UNFINISHED_CALL } from "./chunks.js";
 
 /** The key of a run's metadata that has the id which the browser gave its message. */

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Attachment } from "../../../components/inputs/attachments.js";
-import { TurnholdError } from "../../../protocol/errors.js";
-import { idSchema } from "../../../protocol/ids.js";
-import { parse } from "../../../protocol/parse.js";
-import type { Approval } from "../../../protocol/run.js";
-import { storedObjectSchema } from "../../../protocol/wire/fields.js";
+import type { Attachment } from "../../../agents/inputs/attachments.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { idSchema } from "../../../core/ids.js";
+import { parse } from "../../../core/parse.js";
+import type { Approval } from "../../../core/run.js";
+import { storedObjectSchema } from "../../../wire/fields.js";
 
 export const chatMessageSchema = z
   .looseObject({ id: idSchema, role: z.string(), parts: z.array(z.looseObject({ type: z.string() })) })

@@ -1,7 +1,7 @@
-import { TurnholdError } from "../../../protocol/errors.js";
-import type { RunEvent } from "../../../protocol/run.js";
-import type { ChatChunk } from "../../../protocol/ui-message.js";
-import type { RunIdentity } from "../../../runs/event-log.js";
+import { TurnholdError } from "../../../core/errors.js";
+import type { RunEvent } from "../../../core/run.js";
+import type { RunIdentity } from "../../../queue/event-log.js";
+import type { ChatChunk } from "../../../wire/ui-message.js";
 import { eventStream } from "../../http/event-stream.js";
 import { UNEXPECTED } from "../../http/responses.js";
 import { type Arrival, withoutBody } from "../../http/route.js";
@@ -9,7 +9,7 @@ import type { RouteContext } from "../context.js";
 import { ChunkWriter } from "./chunks.js";
 
 /** Where a response takes up its run: at the start, after an index, or with the answer to this call. */
-export type Entry = { after?: number | undefined } | { answerTo: string };
+export type StreamStart = { after?: number | undefined } | { answerTo: string };
 
 /** One event's chunks go out together, and only the last has its index: a client resumes at whole events. */
 function encode(chunks: ChatChunk[], index?: number): string {
@@ -19,7 +19,7 @@ function encode(chunks: ChatChunk[], index?: number): string {
 
 const DONE = "data: [DONE]\n\n";
 
-async function* frames(run: RunIdentity, entry: Entry, events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
+async function* frames(run: RunIdentity, entry: StreamStart, events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
   const writer = new ChunkWriter(run.runId);
   let after = "answerTo" in entry ? Number.POSITIVE_INFINITY : (entry.after ?? -1);
   if (!("answerTo" in entry) && entry.after === undefined)
@@ -45,7 +45,7 @@ export async function chatStream(
   context: RouteContext,
   call: Arrival,
   { runId, sessionId, componentType, componentId }: RunIdentity,
-  entry: Entry,
+  entry: StreamStart,
 ): Promise<Response> {
   // Neither the request's body nor the whole run, which would be kept for as long as the stream is open.
   const { request, memory } = withoutBody(call);

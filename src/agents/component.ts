@@ -1,0 +1,217 @@
+import { z } from "zod";
+import { TurnholdError } from "../core/errors.js";
+import { idSchema } from "../core/ids.js";
+import { parse } from "../core/parse.js";
+import { type Approval, type ComponentType, isNoneOf, type Run, type RunEvent } from "../core/run.js";
+import { readAttachment } from "../queue/attachment-pieces.js";
+import { findAttachment } from "../queue/attachments.js";
+import { readAllEvents } from "../queue/event-log.js";
+import { findJob } from "../queue/jobs.js";
+import { Queue } from "../queue/queue.js";
+import { runNotFound } from "../queue/records.js";
+import type { RunHead } from "../queue/run-heads.js";
+import type { AwaitedRun } from "../queue/run-waiters.js";
+import type { OutputCheck } from "../turn/output-check.js";
+import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
+import { type ListRunsOptions, pageOfRuns, type RunPage } from "./run-pages.js";
+import { attachRunner, findRunHead, Runner } from "./runner.js";
+import { prepareRun } from "./submission.js";
+import type { Workplace } from "./workplace.js";
+
+/** A run that this process waits on. */
+interface Started {
+  queue: Queue;
+  attended: AwaitedRun;
+  check?: OutputCheck | undefined;
+}
+
+const resumeSchema = z.strictObject({
+  lastEventIndex: z.int().min(-1).optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+function idFrom(type: ComponentType, name: string | undefined): string {
+  const id = name
+    ?.toLowerCase()
+    .match(/[\p{L}\p{M}\p{N}]+/gu)
+    ?.join("-")
+    .slice(0, 100);
+  if (!id)
+    throw new TurnholdError("invalid_settings", `The ${type} needs an id, or a name with letters to make one from.`);
+  return id;
+}
+
+/**
+ * An agent, a team or a workflow: something that has sessions, and runs that go through the queue.
+ *
+ * @example
+ * const ask = async (component: Component) => (await component.run("What is left to do?")).content;
+ */
+export abstract class Component<Output = unknown, Type extends ComponentType = ComponentType> {
+  readonly type: Type;
+  readonly id: string;
+  readonly name: string;
+  readonly description: string | undefined;
+  readonly #runner: Runner;
+
+  /** @internal */
+  protected constructor(type: Type, settings: AgentSettings, workplace: Workplace) {
+    this.type = type;
+    this.id = settings.id ?? idFrom(type, settings.name);
+    this.name = settings.name ?? this.id;
+    this.description = settings.description;
+    this.#runner = attachRunner(this, new Runner(this.id, settings, workplace, type));
+  }
+
+  /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
+  async run<RunOutput = Output>(message: string, options?: RunOptions<RunOutput>): Promise<Run<RunOutput>> {
+    const { attended, check } = await this.#start(message, options);
+    return this.#present(await attended.finished, check) as Promise<Run<RunOutput>>;
+  }
+
+  /** Runs one turn, and yields its events. Leaving the loop early does not stop the run: `cancel` or `signal` does. */
+  async *stream<RunOutput = Output>(
+    message: string,
+    options?: RunOptions<RunOutput>,
+  ): AsyncGenerator<RunEvent<RunOutput>> {
+    yield* this.#follow(await this.#start(message, options)) as AsyncGenerator<RunEvent<RunOutput>>;
+  }
+
+  /**
+   * Answers each of a paused run's `pendingApprovals`, from any process, and resolves as `run` does.
+   *
+   * @example
+   * const [call] = paused.pendingApprovals;
+   * const run = await coder.continue(paused.runId, [{ callId: call.id, approved: true }]);
+   */
+  async continue(
+    runId: string,
+    approvals: readonly Approval[],
+    options?: { signal?: AbortSignal },
+  ): Promise<Run<Output>> {
+    const { attended, check } = await this.#continue(runId, approvals, options?.signal);
+    return this.#present(await attended.finished, check) as Promise<Run<Output>>;
+  }
+
+  /** The same, but yields the run's events from `RunContinued` on. */
+  async *continueStream(
+    runId: string,
+    approvals: readonly Approval[],
+    options?: { signal?: AbortSignal },
+  ): AsyncGenerator<RunEvent<Output>> {
+    const continued = await this.#continue(runId, approvals, options?.signal);
+    yield* this.#follow(continued, continued.afterIndex) as AsyncGenerator<RunEvent<Output>>;
+  }
+
+  /**
+   * Stores a run, and resolves at once. A server that serves it runs it, or else the first caller of `resume`.
+   *
+   * @example
+   * const { runId } = await coder.submit("Upgrade the linter", { sessionId, userId, idempotencyKey: request.id });
+   */
+  async submit(message: string, options?: Omit<RunOptions, "signal">): Promise<Run> {
+    return this.#present((await this.#runner.submit(message, options)).run);
+  }
+
+  /**
+   * Yields a run's events after `lastEventIndex`, or all of them, and then follows it to its end, whichever process has
+   * it. A run that nobody has taken is run here. As in `getRun`, `output` is the answer's JSON.
+   */
+  async *resume(runId: string, options: ResumeOptions = {}): AsyncGenerator<RunEvent> {
+    const { lastEventIndex, signal } = parse(resumeSchema, options, "invalid_request", "The options of resume");
+    const run = await this.#require(runId);
+    const queue = await Queue.of(this.#runner.db);
+    const left = new AbortController();
+    const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
+    const { failed } = queue.attend(run, this.#runner.executor(), { owned: false, leaveOn });
+    try {
+      yield* queue.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
+    } finally {
+      left.abort();
+    }
+  }
+
+  /** Cancels a run, whichever process has it, and resolves with it once it is final. One that had ended is unchanged. */
+  async cancel(runId: string): Promise<Run> {
+    const run = await this.#require(runId);
+    const queue = await Queue.of(this.#runner.db);
+    return this.#present(await queue.cancel(run.runId, this.#runner.executor()));
+  }
+
+  /** One of its runs as it stands now. Its `output` is the answer's JSON, before any transform of a schema. */
+  async getRun(runId: string): Promise<Run | undefined> {
+    const run = await this.#runner.find(runId);
+    return run && this.#present(run);
+  }
+
+  /**
+   * One of a run's `attachments`, as it was sent. It is kept for as long as the session, whatever became of the run.
+   *
+   * @example
+   * const log = await (await coder.getAttachment(run.runId, "build.log")).text();
+   */
+  async getAttachment(runId: string, name: string): Promise<File> {
+    const [run, db] = await Promise.all([this.#require(runId), this.#runner.db.open()]);
+    const found = await findAttachment(db, run.runId, parse(z.string(), name, "invalid_request", "The name"));
+    return new File([await readAttachment(db, found, found.sizeBytes)], name, { type: found.mediaType });
+  }
+
+  /** A page of a session's runs, each as `getRun` gives it: by default the newest 20. */
+  async listRuns(sessionId: string, options: ListRunsOptions = {}): Promise<RunPage> {
+    const page = await pageOfRuns(await this.#runner.db.open(), this.#runner.component, sessionId, options);
+    for (const run of page.runs) await this.#present(run);
+    return page;
+  }
+
+  /**
+   * Deletes one of its sessions, or all that a user has with it, with their computers, runs, events,
+   * checkpoints and child sessions. A running turn is stopped. Resolves with how many sessions there were.
+   */
+  async deleteSessions(which: { sessionId: string } | { userId: string }): Promise<number> {
+    const one = z.strictObject({ sessionId: idSchema }).transform(({ sessionId }) => ({ sessionIds: [sessionId] }));
+    const schema = z.union([one, z.strictObject({ userId: idSchema })], "give a sessionId, or a userId");
+    return this.#runner.deleteSessions(parse(schema, which, "invalid_request", "deleteSessions"));
+  }
+
+  #start(message: unknown, options: unknown): Promise<Started> {
+    return prepareRun(this.#runner, { message, options }, async ({ queue, submission, check, signal }) => ({
+      queue,
+      check,
+      attended: await queue.start(submission, this.#runner.executor(check), signal),
+    }));
+  }
+
+  async #continue(runId: string, approvals: unknown, signal?: AbortSignal): Promise<Started & { afterIndex: number }> {
+    const run = await this.#require(runId);
+    const answers = parse(approvalsSchema, approvals, "invalid_request", "The approvals");
+    const [queue, check] = await Promise.all([Queue.of(this.#runner.db), this.#runner.ownCheck()]);
+    const asked = (await findJob(queue.db, run.runId))?.request.outputSchema;
+    signal?.throwIfAborted();
+    const index = await queue.continue(run.runId, answers);
+    const attended = queue.attend(run, this.#runner.executor(), { owned: true, cancelOn: signal });
+    const isOwn = JSON.stringify(check?.jsonSchema) === JSON.stringify(asked);
+    return { queue, attended, check: isOwn ? check : undefined, afterIndex: index - 1 };
+  }
+
+  async *#follow({ queue, attended, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
+    for await (const event of queue.follow(attended, { afterIndex, signal: attended.failed })) {
+      if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
+      if (event.type === "RunPaused") attended.disown();
+      yield event;
+    }
+  }
+
+  async #require(runId: string): Promise<RunHead> {
+    const run = await findRunHead(await Queue.of(this.#runner.db), this.#runner.component, runId);
+    if (!run) throw runNotFound(runId);
+    return run;
+  }
+
+  /** What is stored is JSON. The schema's own parsing, which may give a Date or a class, is for the caller alone. */
+  async #present(run: Run, check?: OutputCheck): Promise<Run> {
+    const { storeEvents, eventsToSkip } = this.#runner.settings;
+    if (check && run.status === "COMPLETED") run.output = await check.parse(run.output);
+    if (storeEvents) run.events = await readAllEvents(await this.#runner.db.open(), run, isNoneOf(eventsToSkip));
+    return run;
+  }
+}

@@ -1,0 +1,113 @@
+import { z } from "zod";
+import { idSchema } from "../../core/ids.js";
+import { parse } from "../../core/parse.js";
+
+export interface FileOptions {
+  /** A run id, a checkpoint id, `"base"`, `"start"` or `"latest"`, which is the default. */
+  at?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface ByteRange {
+  offset?: number | undefined;
+  length?: number | undefined;
+}
+
+export interface ArchiveOptions extends FileOptions {
+  /** False leaves out `.git` and what git would ignore. Default true. */
+  includeIgnored?: boolean | undefined;
+}
+
+export interface ListOptions extends ArchiveOptions {
+  recursive?: boolean | undefined;
+}
+
+export interface SearchOptions extends FileOptions {
+  directory?: string | undefined;
+  /** Also searches `.git` and what git would ignore. */
+  includeIgnored?: boolean | undefined;
+  /** How many files to find. Default 100, at most 1,000. */
+  limit?: number | undefined;
+}
+
+export interface DiffOptions {
+  /** What this one run changed. Not with `from` or `to`. */
+  runId?: string | undefined;
+  /** Each as `at` takes it. By default, from `"base"` to `"latest"`. */
+  from?: string | undefined;
+  to?: string | undefined;
+  /** Only this file or folder. */
+  path?: string | undefined;
+  includeIgnored?: boolean | undefined;
+  includeUploads?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface UploadOptions extends SessionRunOptions {
+  /** Fails with `session_not_found` rather than create the session. */
+  requireSession?: boolean | undefined;
+}
+
+export interface ForkOptions {
+  /** A run id, a checkpoint id, `"start"` or `"latest"`, which is the default. */
+  at?: string | undefined;
+  /** The new session's. Default: a new UUID. */
+  sessionId?: string | undefined;
+  /** Default: the parent's. */
+  name?: string | undefined;
+}
+
+export interface SessionRunOptions {
+  idempotencyKey?: string | undefined;
+  /** Cancels the run, if it has not yet committed. */
+  signal?: AbortSignal | undefined;
+}
+
+const signal = z.instanceof(AbortSignal).optional();
+const at = z.string().default("latest");
+const range = { offset: z.int().min(0).default(0), length: z.int().min(0).optional() };
+const archive = { at, signal, includeIgnored: z.boolean().default(true) };
+const queued = z.strictObject({ idempotencyKey: z.string().optional(), signal });
+
+/** @internal */
+const SCHEMAS = {
+  session: z.strictObject({ userId: idSchema.optional() }),
+  stat: z.strictObject({ at, signal }),
+  read: z.strictObject({ at, signal, ...range }),
+  readOutput: z.strictObject({ signal, ...range }),
+  archive: z.strictObject(archive),
+  list: z.strictObject({ ...archive, recursive: z.boolean().default(false) }),
+  search: z.strictObject({
+    at,
+    signal,
+    directory: z.string().default(""),
+    includeIgnored: z.boolean().default(false),
+    limit: z.int().min(1).max(1000).default(100),
+  }),
+  diff: z
+    .strictObject({
+      runId: z.string().optional(),
+      from: z.string().optional(),
+      to: z.string().optional(),
+      path: z.string().default(""),
+      includeIgnored: z.boolean().default(false),
+      includeUploads: z.boolean().default(false),
+      signal,
+    })
+    .refine(({ runId, from, to }) => runId === undefined || (from ?? to) === undefined, "give a run, or from and to"),
+  fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
+  rewind: queued,
+  upload: queued.extend({ requireSession: z.boolean().optional() }),
+};
+
+/** @internal */
+export type Parsed<Method extends keyof typeof SCHEMAS> = z.output<(typeof SCHEMAS)[Method]>;
+
+/** @internal */
+export function optionsOf<Method extends keyof typeof SCHEMAS>(method: Method, given: unknown = {}): Parsed<Method> {
+  return parse(SCHEMAS[method], given, "invalid_request", `The options of ${method}`) as Parsed<Method>;
+}
+
+/** @internal */
+export const textArgument = (name: string, given: unknown, schema = z.string()): string =>
+  parse(schema, given, "invalid_request", name);

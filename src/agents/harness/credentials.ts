@@ -1,0 +1,91 @@
+import { abortable } from "../../core/abort.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import type { RunContext } from "../../core/run.js";
+import type { HarnessKind } from "../../harness/settings.js";
+import type { ModelAccess } from "../../harness/turn.js";
+
+/** A value, or a function that chooses it for each turn, on the process that runs the turn. */
+export type PerRun<Value> = Value | ((context: RunContext) => Value | undefined | Promise<Value | undefined>);
+
+/** @internal */
+export interface CredentialSources {
+  apiKey?: PerRun<string> | undefined;
+  baseUrl?: PerRun<string> | undefined;
+}
+
+/** @internal The operator's own, in order of preference. */
+export const KEY_VARIABLES = { claude: ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], codex: ["OPENAI_API_KEY"] };
+
+const URL_VARIABLES = { claude: "ANTHROPIC_BASE_URL", codex: "OPENAI_BASE_URL" };
+
+async function choose(
+  name: string,
+  source: PerRun<string> | undefined,
+  context: RunContext,
+): Promise<string | undefined> {
+  if (typeof source !== "function") return source;
+  const chosen = await abortable((async () => source(context))(), context.signal).catch((error: unknown) => {
+    throw new TurnholdError("credentials_missing", `The agent's ${name} function failed: ${messageOf(error)}`, {
+      cause: error,
+    });
+  });
+  if (typeof chosen === "string" && chosen.trim()) return chosen;
+  throw new TurnholdError(
+    "credentials_missing",
+    `The agent's ${name} function gave nothing for this run, and the operator's is never used instead. Return a string.`,
+  );
+}
+
+/** @internal Neither check repeats the value, which is or may hold a secret. */
+export function isBaseUrl(text: string): boolean {
+  return URL.canParse(text) && /^https?:$/.test(new URL(text).protocol);
+}
+
+function secretOf(kind: HarnessKind, key: string, isToken: boolean): NonNullable<ModelAccess["secret"]> {
+  // A key read from a file often ends in a newline.
+  const value = key.trim();
+  if (!/^[\x21-\x7e]+$/.test(value)) {
+    throw new TurnholdError(
+      "credentials_missing",
+      "The API key holds spaces or other characters that no key has. Copy it again.",
+    );
+  }
+  return { type: kind === "claude" && (isToken || value.startsWith("sk-ant-oat")) ? "oauthToken" : "apiKey", value };
+}
+
+/** @internal Chooses a turn's key and URL. What the agent leaves unset comes from `env`. Nothing here is stored. */
+export async function resolveAccess(
+  kind: HarnessKind,
+  sources: CredentialSources,
+  context: RunContext,
+  env: NodeJS.ProcessEnv,
+): Promise<ModelAccess> {
+  const [key, chosenUrl] = await Promise.all([
+    choose("apiKey", sources.apiKey, context),
+    choose("baseUrl", sources.baseUrl, context),
+  ]);
+  const baseUrl = (chosenUrl ?? env[URL_VARIABLES[kind]])?.trim() || undefined;
+  if (baseUrl && !isBaseUrl(baseUrl)) {
+    const source = chosenUrl ? "The agent's baseUrl" : URL_VARIABLES[kind];
+    throw new TurnholdError("invalid_settings", `${source} must be a URL that begins with https:// or http://`);
+  }
+  if (key) return { secret: secretOf(kind, key, false), baseUrl };
+  const variable = KEY_VARIABLES[kind].find((name) => env[name]?.trim());
+  return { secret: variable ? secretOf(kind, env[variable] ?? "", variable.endsWith("TOKEN")) : undefined, baseUrl };
+}
+
+/** @internal Undefined for a repository that needs no token. */
+export async function resolveGitToken(
+  source: ((url: string, context: RunContext) => string | undefined | Promise<string | undefined>) | undefined,
+  url: string,
+  context: RunContext,
+): Promise<string | undefined> {
+  const token = await abortable((async () => source?.(url, context))(), context.signal).catch((cause: unknown) => {
+    throw new TurnholdError(
+      "credentials_missing",
+      `The agent's workspaces.gitToken function failed: ${messageOf(cause)}`,
+      { cause },
+    );
+  });
+  return token?.trim() || undefined;
+}

@@ -1,0 +1,160 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ContentPart, LanguageModelUsage, ModelMessage, LanguageModel as SdkModel, ToolSet } from "ai";
+import { abortable } from "../../core/abort.js";
+import { hasCode, modelError, TurnholdError } from "../../core/errors.js";
+import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../core/turn.js";
+import { isObject } from "../../harness/content.js";
+import { objectSchema } from "../../harness/output-schema.js";
+import { anthropicToolSchema } from "../../harness/schemas/anthropic.js";
+import { parseAnswer, strictSchema } from "../../harness/schemas/openai.js";
+import { type ModelReply, textIn } from "./exchange.js";
+import { modelFailure, unfinished } from "./failure.js";
+import { type LanguageModel, loadSdk } from "./language-model.js";
+import type { ModelSetup } from "./options.js";
+import { keysOf } from "./redaction.js";
+
+export interface Question extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
+  model: LanguageModel;
+  instructions: string | undefined;
+  messages: ModelMessage[];
+  specs: ToolSpec[];
+  outputSchema: JsonSchema | undefined;
+  signal: AbortSignal;
+}
+
+export interface Answered {
+  reply: ModelReply;
+  usage: Usage;
+  /** Present if the reply's text has to be read in a special way to give the structured answer. */
+  output?: unknown;
+}
+
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 16_000;
+
+function usageOf({ inputTokens = 0, outputTokens = 0, inputTokenDetails }: LanguageModelUsage): Usage {
+  const { cacheReadTokens = 0, cacheWriteTokens = 0 } = inputTokenDetails;
+  return { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens };
+}
+
+function partsOf(content: ContentPart<ToolSet>[]): ModelReply["parts"] {
+  return content.flatMap((part): ModelReply["parts"] => {
+    if (part.type === "text" || part.type === "reasoning")
+      return [{ type: part.type, text: part.text, metadata: part.providerMetadata }];
+    if (part.type !== "tool-call" || part.providerExecuted) return [];
+    const { toolCallId: id, toolName: name, input, providerMetadata: metadata } = part;
+    return [
+      { type: "call", id, name, metadata, ...(isObject(input) ? { args: input } : { args: {}, malformed: true }) },
+    ];
+  });
+}
+
+/** OpenAI's strict mode guarantees the shape, but cannot express every schema. */
+function strictIfPossible(schema: JsonSchema): JsonSchema | undefined {
+  try {
+    return strictSchema(schema);
+  } catch {
+    return undefined;
+  }
+}
+
+async function refuseDownloads(wanted: unknown[]): Promise<never[]> {
+  if (wanted.length === 0) return [];
+  throw new TurnholdError("internal_error", "A message to the model names a URL, and none is ever fetched.");
+}
+
+async function open(question: Question, strict: JsonSchema | undefined, isOpenAi: boolean) {
+  const { streamText, jsonSchema, Output } = await loadSdk();
+  const { providerOptions, outputSchema } = question;
+  // With `store`, the history would be references to items that expire, and that another key cannot read.
+  const openai = { store: false, strictJsonSchema: strict !== undefined, ...providerOptions.openai };
+  const isAnthropic = question.model.provider.includes("anthropic");
+  // Left to choose, OpenAI makes a tool strict, and with that its optional arguments required.
+  const tools = question.specs.map(({ name, description, inputSchema }) => [
+    name,
+    {
+      description,
+      inputSchema: jsonSchema(isAnthropic ? anthropicToolSchema(inputSchema) : inputSchema),
+      ...(isOpenAi && { strict: false }),
+    },
+  ]);
+  const schema = strict ?? (outputSchema && objectSchema(outputSchema));
+  return streamText<ToolSet>({
+    ...question.modelSettings,
+    model: question.model as SdkModel,
+    system: question.instructions?.toWellFormed(),
+    messages: question.messages,
+    tools: tools.length > 0 ? Object.fromEntries(tools) : undefined,
+    // Not Output.object, which parses the whole text again at each delta. The run checks the answer itself.
+    output: schema && { ...Output.text(), responseFormat: Promise.resolve({ type: "json", schema }) },
+    providerOptions: isOpenAi ? { ...providerOptions, openai } : providerOptions,
+    maxRetries: question.modelRetries,
+    abortSignal: question.signal,
+    experimental_download: refuseDownloads,
+    // The default prints the error, with the whole request. It comes in the stream as well.
+    onError: () => {},
+  });
+}
+
+/** The SDK is given no tool that it could run. `onBegun` is called once the SDK would no longer retry. */
+async function askOnce(question: Question, emit: EmitTurnEvent, onBegun: () => void): Promise<Answered> {
+  const { model, outputSchema } = question;
+  const isOpenAi = /^(openai|azure)\.|\.responses$/.test(model.provider);
+  const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
+  const over = new AbortController();
+  const signal = AbortSignal.any([question.signal, over.signal]);
+
+  const read = async (): Promise<Answered> => {
+    const result = await open({ ...question, signal }, strict, isOpenAi);
+    let usage: Usage | undefined;
+    for await (const part of result.fullStream) {
+      signal.throwIfAborted();
+      if (part.type === "error") throw part.error;
+      if (part.type === "start-step") onBegun();
+      if (part.type === "text-delta") await emit({ type: "text", text: part.text });
+      if (part.type !== "finish-step") continue;
+      usage = usageOf(part.usage);
+      await emit({ type: "usage", usage });
+      const fault = unfinished(part.finishReason, part.rawFinishReason);
+      if (fault) throw fault;
+    }
+    if (!usage) throw modelError(undefined, "its reply was empty");
+    const reply = { provider: model.provider, parts: partsOf(await result.content) };
+    return { reply, usage, output: strict && outputSchema && parseAnswer(textIn(reply), outputSchema) };
+  };
+  try {
+    return await abortable(read(), signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    over.abort();
+    throw modelFailure(error, await keysOf(model));
+  }
+}
+
+/**
+ * Asks the model for one reply, and reports its text and tokens. A reply that breaks off is taken back and asked for
+ * again. `gap` goes before its first text.
+ */
+export async function ask(question: Question, gap: string, emit: EmitTurnEvent): Promise<Answered> {
+  for (let retry = 0; ; retry++) {
+    let hasBegun = false;
+    let length = 0;
+    const report: EmitTurnEvent = (event) => {
+      if (event.type !== "text" || !event.text) return emit(event);
+      const text = length === 0 ? gap + event.text : event.text;
+      length += text.length;
+      return emit({ type: "text", text });
+    };
+    const modelRetries = question.modelRetries - retry;
+    try {
+      return await askOnce({ ...question, modelRetries }, report, () => {
+        hasBegun = true;
+      });
+    } catch (error) {
+      const isPassing = hasCode(error, "model_unreachable", "model_unavailable", "model_rate_limited");
+      if (!hasBegun || !isPassing || modelRetries === 0) throw error;
+    }
+    await emit({ type: "textRetracted", length });
+    await sleep(Math.min(FIRST_RETRY_MS * 2 ** retry, LONGEST_RETRY_MS), undefined, { signal: question.signal });
+  }
+}

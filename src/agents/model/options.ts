@@ -1,0 +1,105 @@
+import { z } from "zod";
+import { TurnholdError } from "../../core/errors.js";
+import { parse } from "../../core/parse.js";
+import type { Tool, Toolkit } from "../../core/tool.js";
+import { HostTools } from "../../turn/host-tools.js";
+import type { ApprovalRule } from "../../turn/tool-approvals.js";
+import { type AgentSettings, agentOptionsSchema, type ExternalAgentOptions } from "../agent-options.js";
+import { type ModelOption, modelOptionSchema } from "./language-model.js";
+
+/**
+ * @example
+ * const options: AgentOptions = { id: "writer", db, model, instructions: "Be brief.", history: { maxRuns: 5 } };
+ */
+export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOptions<Output>, "requireNativeResume"> {
+  /** A model of any AI SDK provider, or a function of the run that returns one. Never a bare name. */
+  model: ModelOption;
+  /** The system prompt. It is not stored, so a change applies to sessions that have begun. */
+  instructions?: string;
+  /** Asks for answers in Markdown. */
+  markdown?: boolean;
+  /** Functions that the model may call. They run in this process. */
+  tools?: readonly (Tool | Toolkit)[];
+  /** The calls that pause the run until someone answers, besides those that a tool's own `requireApproval` picks. */
+  requireApproval?: ApprovalRule;
+  /** How much of its session the model is shown. Defaults: the latest 20 completed runs, within 400,000 bytes of text. */
+  history?: { maxRuns?: number; maxBytes?: number };
+  /** The most replies that the model may give in a run. Past it the run fails with `limit_reached`. Default 25. */
+  maxSteps?: number;
+  /** How often a request is repeated after a 429, a 5xx or no answer. Default 2. */
+  modelRetries?: number;
+  modelSettings?: {
+    maxOutputTokens?: number;
+    temperature?: number;
+    topP?: number;
+    topK?: number;
+    presencePenalty?: number;
+    frequencyPenalty?: number;
+    stopSequences?: string[];
+    seed?: number;
+  };
+  /** The AI SDK's `providerOptions`, such as `{ anthropic: { thinking: { type: "adaptive" } } }`. */
+  providerOptions?: Record<string, Record<string, unknown>>;
+}
+
+const isFunction = (value: unknown): boolean => typeof value === "function";
+
+const ownSchema = z.object({
+  instructions: z.string().optional(),
+  markdown: z.boolean().default(false),
+  history: z
+    .strictObject({
+      maxRuns: z.int().min(0).max(10_000).default(20),
+      maxBytes: z
+        .int()
+        .min(0)
+        .max(64 * 2 ** 20)
+        .default(400_000),
+    })
+    .prefault({}),
+  maxSteps: z.int().min(1).max(1000).default(25),
+  modelRetries: z.int().min(0).max(20).default(2),
+  modelSettings: z
+    .strictObject({
+      maxOutputTokens: z.int().positive(),
+      temperature: z.number().min(0),
+      topP: z.number().min(0).max(1),
+      topK: z.int().positive(),
+      presencePenalty: z.number(),
+      frequencyPenalty: z.number(),
+      stopSequences: z.array(z.string().min(1)),
+      seed: z.int(),
+    })
+    .partial()
+    .optional(),
+  model: modelOptionSchema,
+  tools: z.array(z.custom<Tool | Toolkit>()).default([]),
+  requireApproval: z
+    .union(
+      [z.boolean(), z.array(z.string().min(1)), z.custom<Extract<ApprovalRule, CallableFunction>>(isFunction)],
+      "must be true, a list of tool names or a function",
+    )
+    .default(false),
+  providerOptions: z.record(z.string(), z.record(z.string(), z.json().optional())).default({}),
+});
+
+/** @internal */
+export interface ModelSetup extends Omit<z.output<typeof ownSchema>, "tools"> {
+  base: AgentSettings;
+  tools: HostTools;
+}
+
+/** @internal */
+export function parseModelOptions(options: unknown, subject: string): ModelSetup {
+  const { tools, ...own } = parse(ownSchema, options, "invalid_settings", subject);
+  for (const [name, value] of Object.entries(Object(options))) {
+    if (value === undefined || name in ownSchema.shape || name in agentOptionsSchema.shape) continue;
+    const remedy =
+      name === "sandbox"
+        ? "Its tools run in this process. For a computer, use ClaudeAgent or CodexAgent."
+        : "Check the name in docs/model-agents.md.";
+    throw new TurnholdError("invalid_settings", `${subject} has no option "${name}". ${remedy}`);
+  }
+  const base = parse(agentOptionsSchema, options, "invalid_settings", subject);
+  return { ...own, base, tools: new HostTools(tools, subject) };
+}

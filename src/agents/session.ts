@@ -1,0 +1,236 @@
+import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import { TurnholdError } from "../core/errors.js";
+import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
+import { idSchema } from "../core/ids.js";
+import type { Run } from "../core/run.js";
+import type { Database } from "../db/database.js";
+import type { Sql } from "../db/sql.js";
+import { findOutput, listOutputs } from "../sessions/outputs.js";
+import { findSession, type Session } from "../sessions/records.js";
+import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
+import { textOf } from "../workspace/browse/names.js";
+import { TimeSlicer } from "../workspace/browse/pace.js";
+import { type Snapshot, sizeOf } from "../workspace/browse/snapshot.js";
+import { comparison, snapshotAt, snapshotOf } from "../workspace/browse/snapshots.js";
+import { changesBetween, describeChange } from "../workspace/diff/changes.js";
+import { lineCounter, patch } from "../workspace/diff/patch.js";
+import { patchTarget } from "../workspace/diff/patch-target.js";
+import type { Filter } from "../workspace/diff/walk.js";
+import { ByteStream } from "./files/byte-stream.js";
+import { FileStream } from "./files/file-stream.js";
+import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
+import { forkSession } from "./files/fork.js";
+import type { SessionHost } from "./files/host.js";
+import {
+  type ArchiveOptions,
+  type ByteRange,
+  type DiffOptions,
+  type FileOptions,
+  type ForkOptions,
+  type ListOptions,
+  optionsOf,
+  type SearchOptions,
+  type SessionRunOptions,
+  textArgument,
+  type UploadOptions,
+} from "./files/options.js";
+import { holdErrors } from "./inputs/bytes.js";
+import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
+
+interface Compared {
+  from: Snapshot;
+  to: Snapshot;
+  filter: Filter;
+  base(): Promise<Snapshot>;
+  workspace: Session["workspace"];
+}
+
+/** @internal */
+export interface CountableChange {
+  file: ChangedFile;
+  sizeBytes: number;
+  /** Undefined for a file that a patch has as binary. */
+  countLines(): Promise<{ added: number; deleted: number } | undefined>;
+}
+
+/**
+ * One session of a sandboxed agent. Its files are read from checkpoints, with no computer, and a turn is named by its
+ * run's id.
+ *
+ * @example
+ * const session = coder.session("s1");
+ * const patch = await session.diff({ runId: run.runId }).bytes();
+ * const other = await session.fork({ at: run.runId });
+ * await coder.run("Try it another way", { sessionId: other.id });
+ */
+export class AgentSession {
+  readonly id: string;
+  readonly #host: SessionHost;
+  readonly #userId: string | undefined;
+
+  /** @internal */
+  constructor(host: SessionHost, sessionId: string, options?: { userId?: string | undefined }) {
+    this.id = textArgument("sessionId", sessionId, idSchema);
+    this.#host = host;
+    this.#userId = optionsOf("session", options).userId;
+  }
+
+  /** The kept checkpoints, the oldest first. */
+  async checkpoints(): Promise<SessionCheckpoint[]> {
+    return listCheckpoints((await this.#open()).db, this.id);
+  }
+
+  /** A directory's entries in byte order, each directory before what is in it. */
+  async *list(directory = "", options?: ListOptions): AsyncGenerator<FileInfo> {
+    const parsed = optionsOf("list", options);
+    yield* (await this.view(parsed)).list(directory, parsed);
+  }
+
+  async stat(path: string, options?: FileOptions): Promise<FileInfo> {
+    return (await this.view(optionsOf("stat", options))).stat(path);
+  }
+
+  read(path: string, options?: FileOptions & ByteRange): FileStream {
+    return new FileStream(async () => {
+      const parsed = optionsOf("read", options);
+      return { file: await (await this.view(parsed)).open(path), range: parsed };
+    });
+  }
+
+  /** Finds the text files that have this literal text, in any case. */
+  async search(query: string, options?: SearchOptions): Promise<SearchResult> {
+    const parsed = optionsOf("search", options);
+    return (await this.view(parsed)).search(query, parsed);
+  }
+
+  /** A directory, or the whole workspace, as a .tar.gz. */
+  archive(directory = "", options?: ArchiveOptions): ByteStream {
+    return new ByteStream(async () => {
+      const parsed = optionsOf("archive", options);
+      return (await this.view(parsed)).archive(directory, parsed.includeIgnored);
+    });
+  }
+
+  /** A patch for `git apply`, which is empty if nothing differs. By default, all that has changed since the base. */
+  diff(options?: DiffOptions): ByteStream {
+    return new ByteStream(async () => {
+      const { from, to, filter, base, workspace } = await this.#compare(options);
+      const source = { prefix: workspace?.patchPrefix, isCheckout: workspace?.origin.type !== "repository" };
+      return patch(from, to, filter, await patchTarget({ base: await base(), from }, source));
+    });
+  }
+
+  /** The files that `diff` would have. */
+  async *changes(options?: DiffOptions): AsyncGenerator<ChangedFile> {
+    for await (const { file } of this.countableChanges(options)) yield file;
+  }
+
+  /** @internal The same files. Counting one's lines reads it, so that is left to whoever wants the count. */
+  async *countableChanges(options?: DiffOptions): AsyncGenerator<CountableChange> {
+    const { from, to, filter } = await this.#compare(options);
+    const count = lineCounter(from, to);
+    for await (const change of changesBetween(from, to, filter)) {
+      const leaf = change.after ?? change.before;
+      yield { file: describeChange(change), sizeBytes: leaf ? sizeOf(leaf) : 0, countLines: () => count(change) };
+    }
+  }
+
+  /** What the session's turns, or one of them, wrote under `outputs/`. They are kept for as long as the session. */
+  async outputs(runId?: string): Promise<(OutputFile & { runId: string })[]> {
+    return listOutputs((await this.#open()).db, this.id, runId);
+  }
+
+  readOutput(runId: string, path: string, options?: ByteRange & Pick<FileOptions, "signal">): ByteStream {
+    return new ByteStream(async () => {
+      const parsed = optionsOf("readOutput", options);
+      return (await this.openOutput(runId, path, parsed.signal)).read(parsed);
+    });
+  }
+
+  /** Adds files to the workspace, as a run of the session that waits its turn. It creates the session if need be. */
+  async upload(files: FileUpload[], options?: UploadOptions): Promise<Run> {
+    holdErrors(files);
+    const parsed = optionsOf("upload", options);
+    const userId = this.#userId ?? (await findSession((await this.#host.open()).db, this.id))?.userId;
+    return uploadFiles(this.#host.runner(), this.id, parseFiles(files), { ...parsed, userId, wait: true });
+  }
+
+  /** A new session with the files, the conversation and the runs of this one up to a kept turn. No bytes are copied. */
+  async fork(options?: ForkOptions): Promise<AgentSession> {
+    const parsed = optionsOf("fork", options);
+    const forkId = await forkSession((await this.#host.open()).db, this.id, (tx) => this.#find(tx), parsed);
+    return new AgentSession(this.#host, forkId, { userId: this.#userId });
+  }
+
+  /**
+   * Makes a kept turn, or `"start"`, what the next turn begins from. It is a run of the session and waits its turn.
+   * Like `run`, it resolves with that run whatever its status.
+   */
+  rewind(to: string, options?: SessionRunOptions): Promise<Run> {
+    return this.queueRewind(to, options, true);
+  }
+
+  /** @internal */
+  async queueRewind(to: string, options: SessionRunOptions | undefined, wait: boolean): Promise<Run> {
+    const parsed = optionsOf("rewind", options);
+    const { db, session } = await this.#open();
+    const checkpointId = await resolveRecoveryPoint(db, this.id, textArgument("to", to));
+    const request = { input: `Rewind to ${to}`, operation: { kind: "rewind", checkpointId } } as const;
+    return this.#host.runner().operate(this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /** @internal One checkpoint for several questions, whatever commits meanwhile. */
+  async view({ at, signal }: { at: string; signal?: AbortSignal | undefined }): Promise<FileView> {
+    const { checkpoints } = await this.#open();
+    const pace = new TimeSlicer(signal);
+    const { snapshot, point } = await snapshotAt(checkpoints, this.id, at, pace);
+    const base = async (): Promise<Snapshot> => (await snapshotAt(checkpoints, this.id, "base", pace)).snapshot;
+    const usage = { entryCount: 0, sizeBytes: 0, ...point, maxBytes: checkpoints.limits.maxBytes };
+    return new FileView(snapshot, await snapshotOf(checkpoints, undefined, pace), base, usage);
+  }
+
+  /** @internal */
+  async openOutput(runId: string, path: string, signal: AbortSignal | undefined): Promise<OpenFile> {
+    const { db, checkpoints } = await this.#open();
+    const names = namesOf(path);
+    const { file, holds } = await findOutput(db, this.id, runId, textOf(names.join("/")));
+    return new OpenFile(
+      await snapshotOf(checkpoints, { id: `of run ${runId}`, holds }, new TimeSlicer(signal)),
+      names,
+      file,
+    );
+  }
+
+  async #compare(options: DiffOptions | undefined): Promise<Compared> {
+    const { runId, path, includeIgnored, includeUploads, signal, ...ends } = optionsOf("diff", options);
+    const { db, checkpoints, session } = await this.#open();
+    const move =
+      runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
+    if (!move) throw notKept(this.id, String(runId));
+    const [from, to, base] = await comparison(
+      checkpoints,
+      this.id,
+      move.fromId ?? "base",
+      move.toId ?? "base",
+      new TimeSlicer(signal),
+    );
+    const filter = { only: namesOf(path), uploads: !includeUploads, ignored: includeIgnored ? undefined : base };
+    return { from, to, filter, base, workspace: session.workspace };
+  }
+
+  async #open(): Promise<{ db: Database; checkpoints: Checkpoints; session: Session }> {
+    const opened = await this.#host.open();
+    return { ...opened, session: await this.#find(opened.db) };
+  }
+
+  async #find(sql: Sql): Promise<Session> {
+    const session = await findSession(sql, this.id);
+    const { agentId } = this.#host;
+    const isAgents = !agentId || (session?.componentType === "agent" && (session.componentId ?? agentId) === agentId);
+    if (session && isAgents && (this.#userId ?? session.userId) === session.userId) return session;
+    throw new TurnholdError(
+      "session_not_found",
+      `There is no session "${this.id}". Check the id, the agent and the user.`,
+    );
+  }
+}

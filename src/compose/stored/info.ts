@@ -1,0 +1,38 @@
+import type { StoredComponent, StoredVersion } from "../../wire/components.js";
+import { referenceIn, type TeamConfig } from "../../wire/components-config.js";
+import type { ComponentInfo } from "../source.js";
+import { isHarnessModel, type Registered } from "./registry.js";
+
+const FRAMEWORKS = {
+  claude: "claude-agent-sdk",
+  codex: "codex",
+  agent: "ai-sdk",
+  team: "ai-sdk",
+  workflow: "workflow",
+};
+
+/** The part of a config that discovery shows. */
+export type Outline = Partial<Pick<TeamConfig, "model" | "members">>;
+
+export function outlineOf({ model, members }: StoredVersion["config"]): Outline {
+  return { model, members } as Outline;
+}
+
+/** What discovery shows. Nothing is built, so that one config which no longer fits the registry cannot spoil a list. */
+export function storedInfo(
+  { type, id, details, currentVersion, deletedAt }: StoredComponent,
+  current: Outline | undefined,
+  { models }: Registered,
+): ComponentInfo {
+  const { model, members } = current ?? {};
+  const entry = model === undefined ? undefined : models[model];
+  const harness = isHarnessModel(entry) ? entry.harness : undefined;
+  return {
+    ...{ type, id, name: details.name, description: details.description, model },
+    ...{ framework: FRAMEWORKS[harness ?? type], sandboxed: harness !== undefined },
+    ...{ isComponent: true, currentVersion, stage: current ? "published" : "draft", deleted: deletedAt !== undefined },
+    members: members
+      ?.flatMap((member) => referenceIn(member) ?? [])
+      .map(({ type, id }) => ({ type, id, name: id, framework: "unknown", sandboxed: false })),
+  };
+}

@@ -1,0 +1,138 @@
+import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import type { CheckpointStore } from "../checkpoint/store.js";
+import { hasCode, warn } from "../core/errors.js";
+import { Periodic } from "../core/periodic.js";
+import { TransientError } from "../core/transient-error.js";
+import type { Database } from "../db/database.js";
+import type { PostgresDb } from "../db/postgres-db.js";
+import type { Outages } from "../queue/outages.js";
+import { Queue } from "../queue/queue.js";
+import type { Engine, Provider } from "../sandbox/provider.js";
+import { engineDependency, storeDependency } from "./dependencies.js";
+import { type ComputerRecord, forgetComputer } from "./records.js";
+import type { SessionComputer } from "./session-computer.js";
+import { sweep } from "./sweep.js";
+import { WarmPool } from "./warm-pool.js";
+
+const SWEEP_SECONDS = 30;
+const COLLECT_SECONDS = 60;
+const DESTROY_TIMEOUT_MS = 30_000;
+
+/** An outage is reported once, by whoever finds it. What it has left undone is made up for afterwards. */
+const isOutage = (error: unknown): boolean => error instanceof TransientError || hasCode(error, "database_unavailable");
+
+const fleets = new WeakMap<Database, Maintenance>();
+
+/** What the sandboxed agents of one replica share: the warm computers, and the upkeep of engines and stores. */
+export class Maintenance {
+  readonly db: Database;
+  readonly outages: Outages;
+  readonly warm = new WarmPool((seat) => this.inBackground(this.vacate(seat)));
+  readonly #upkeep = new Map<string, Periodic>();
+  readonly #background = new Set<Promise<unknown>>();
+  /** By dependency: a server's engines that were down when it started. */
+  readonly #unreached = new Map<string, Provider>();
+
+  private constructor(db: Database, outages: Outages) {
+    this.db = db;
+    this.outages = outages;
+    outages.subscribe(({ key }, failure) => {
+      if (failure) return;
+      for (const upkeep of this.#upkeep.values()) upkeep.soon();
+      const provider = this.#unreached.get(key);
+      if (provider) this.inBackground(this.declareEngine(provider));
+    });
+    // Any replica may delete a session, but only those on its computer's engine can remove that.
+    db.subscribe((notice) => {
+      if (notice === "deleted") for (const upkeep of this.#upkeep.values()) upkeep.soon();
+    });
+  }
+
+  static async of(owner: PostgresDb): Promise<Maintenance> {
+    // The queue comes first, and so closes first: its last turns still add computers to the fleet.
+    const { db, outages } = await Queue.of(owner);
+    const known = fleets.get(db);
+    if (known) return known;
+    const fleet = new Maintenance(db.forTurns, outages);
+    fleets.set(db, fleet);
+    owner.onClose(() => fleet.#close());
+    return fleet;
+  }
+
+  /** For an engine that a server is configured with. It counts for readiness, and is swept once it can be reached. */
+  async declareEngine(provider: Provider): Promise<void> {
+    const dependency = engineDependency(provider);
+    await this.outages.declare(dependency);
+    this.#unreached.set(dependency.key, provider);
+    if (this.outages.among([dependency])) return;
+    this.watchEngine(await provider.engine(), provider);
+    this.#unreached.delete(dependency.key);
+  }
+
+  declareStore(store: CheckpointStore): Promise<void> {
+    return this.outages.declare(storeDependency(store));
+  }
+
+  /** Sweeps the engine now and from time to time, unless another agent already has that going. */
+  watchEngine(engine: Engine, provider: Provider): void {
+    if (this.#upkeep.has(engine.id)) return;
+    const round = (): Promise<unknown> =>
+      this.sweep(provider).catch((error: unknown) => isOutage(error) || Promise.reject(error));
+    this.#upkeep.set(engine.id, new Periodic("sweep computers", SWEEP_SECONDS, round));
+  }
+
+  sweep(provider: Provider): Promise<number> {
+    return this.outages.unlessDown(engineDependency(provider), () => sweep(this.db, provider));
+  }
+
+  /** The same for the packs of a store. Gives its one collector. */
+  watchStore(store: CheckpointStore | undefined, checkpoints: Checkpoints): Periodic {
+    // By place, not by object: a factory may make a new store for each run.
+    const key = `store ${store?.location ?? ""}`;
+    const round = async (signal: AbortSignal): Promise<unknown> =>
+      this.outages.among(store && [storeDependency(store)]) ?? checkpoints.collect(signal);
+    const collector = this.#upkeep.get(key) ?? new Periodic("collect packs", COLLECT_SECONDS, round);
+    this.#upkeep.set(key, collector);
+    return collector;
+  }
+
+  /** Destroys a computer, then its record. Never rejects: what fails here is left recorded, for a sweep. */
+  async remove(
+    record: ComputerRecord,
+    provider: Provider,
+    destroy: (signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
+    try {
+      // Begun even during an outage, since it also closes the stream, which ends a guest that is still running.
+      const destroying = destroy(AbortSignal.timeout(DESTROY_TIMEOUT_MS));
+      destroying.catch(() => {});
+      await this.outages.unlessDown(engineDependency(provider), () => destroying);
+      await forgetComputer(this.db, record);
+    } catch (error) {
+      if (!isOutage(error)) warn(`Could not remove computer ${record.id}; a sweep will try again`, error);
+    }
+  }
+
+  /** Never rejects. */
+  vacate({ computer, laneId, provider }: SessionComputer): Promise<void> {
+    return this.remove({ id: computer.id, laneId }, provider, (signal) => computer.destroy({ signal }));
+  }
+
+  /** For work that no turn should wait on, but that closing must. */
+  inBackground(work: Promise<unknown>): void {
+    const tracked: Promise<unknown> = work
+      .catch((error: unknown) => isOutage(error) || warn("Could not tidy up computers", error))
+      .then(() => this.#background.delete(tracked));
+    this.#background.add(tracked);
+  }
+
+  async settled(): Promise<void> {
+    while (this.#background.size > 0) await Promise.all(this.#background);
+  }
+
+  async #close(): Promise<void> {
+    this.warm.clear();
+    await Promise.all([...this.#upkeep.values()].map((upkeep) => upkeep.stop()));
+    await this.settled();
+  }
+}

@@ -1,0 +1,58 @@
+import { FileCheckpointStore } from "../checkpoint/file-store.js";
+import { S3CheckpointStore } from "../checkpoint/s3/s3-store.js";
+import { CheckpointStore } from "../checkpoint/store.js";
+import type { Outages } from "../queue/outages.js";
+import { isTransientStoreError, storeDependency } from "./dependencies.js";
+
+const MAX_TRIES = 3;
+
+/** A store whose calls wait out a short outage: a turn that has been paid for must not be lost at its capture. */
+export class RetryingStore extends CheckpointStore {
+  readonly location: string;
+  readonly shared: boolean;
+  readonly #store: CheckpointStore;
+  readonly #outages: Outages;
+
+  constructor(store: CheckpointStore, outages: Outages) {
+    super();
+    this.location = store.location;
+    this.shared = store.shared;
+    this.#store = store;
+    this.#outages = outages;
+  }
+
+  put(key: string, bytes: Uint8Array, signal: AbortSignal): Promise<void> {
+    const store = this.#store;
+    if (store instanceof S3CheckpointStore) return this.#retry(() => store.put(key, bytes, signal), signal);
+    // Any other store has been promised that no key is written twice.
+    if (!(store instanceof FileCheckpointStore)) return store.put(key, bytes, signal);
+    const write = (): Promise<void> =>
+      store.put(key, bytes, signal).catch(async (error: unknown) => {
+        // The part that was written would refuse the next try, and may be what fills the disk.
+        if (isTransientStoreError(error)) await store.delete(key, signal).catch(() => {});
+        throw error;
+      });
+    return this.#retry(write, signal);
+  }
+
+  get(key: string, range: { start: number; length: number }, signal: AbortSignal): Promise<Uint8Array | undefined> {
+    return this.#retry(() => this.#store.get(key, range, signal), signal);
+  }
+
+  delete(key: string, signal: AbortSignal): Promise<void> {
+    return this.#store.delete(key, signal);
+  }
+
+  async #retry<Result>(call: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await call();
+      } catch (error) {
+        if (signal.aborted || tries === MAX_TRIES || !isTransientStoreError(error)) throw error;
+        const dependency = storeDependency(this.#store);
+        const health = await this.#outages.verify(dependency, signal);
+        if (health === "broken" || !(await this.#outages.recovery(dependency, signal))) throw error;
+      }
+    }
+  }
+}

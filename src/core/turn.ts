@@ -1,0 +1,69 @@
+import { z } from "zod";
+
+/** What goes into a harness for one turn and what comes out, the same on the host and in a guest. */
+
+export type JsonSchema = Record<string, unknown>;
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  inputSchema: JsonSchema;
+}
+
+const count = z.int().min(0);
+
+const usageSchema = z.object({
+  /** All tokens sent to the model, cached ones included. */
+  inputTokens: count,
+  /** All tokens the model produced, reasoning included. */
+  outputTokens: count,
+  cacheReadTokens: count,
+  cacheWriteTokens: count,
+});
+
+/**
+ * The tokens of one run, never a running total.
+ *
+ * @example
+ * const tokens = run.usage.inputTokens + run.usage.outputTokens;
+ */
+export type Usage = z.infer<typeof usageSchema>;
+
+const toolCallId = z.string().min(1).max(256);
+
+/** A call that the model has asked for. Its id and name are those of its `toolStarted` event. */
+export const requestedCallSchema = z.object({
+  id: toolCallId,
+  name: z.string().max(256),
+  args: z.record(z.string(), z.unknown()),
+});
+
+export type RequestedCall = z.infer<typeof requestedCallSchema>;
+
+export interface ToolOutcome {
+  result: string;
+  isError: boolean;
+}
+
+export const turnEventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("text"), text: z.string() }),
+  // Takes back the end of the text so far, counted as `String.length` does: the model is being asked again.
+  z.object({ type: z.literal("textRetracted"), length: count }),
+  z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape }),
+  z.object({ type: z.literal("toolCompleted"), id: toolCallId, result: z.string(), isError: z.boolean() }),
+  // Goes to the run's `metadata.warnings`.
+  z.object({ type: z.literal("warning"), message: z.string().max(1000) }),
+  // Reported as it is spent, so that a failed or cancelled turn has its count too. A turn's usage is the sum.
+  z.object({ type: z.literal("usage"), usage: usageSchema }),
+]);
+
+/**
+ * What an agent reports while its turn runs.
+ *
+ * @example
+ * await turn.emit({ type: "toolStarted", id: "1", name: "search", args: { query: "turnhold" } });
+ */
+export type TurnEvent = z.infer<typeof turnEventSchema>;
+
+/** Resolves when the receiver is ready for more. */
+export type EmitTurnEvent = (event: TurnEvent) => Promise<void>;

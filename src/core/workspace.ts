@@ -1,0 +1,56 @@
+import { TurnholdError } from "./errors.js";
+
+/** Where a session's first files come from, as it is stored with a run and on the session. */
+export type WorkspaceOrigin =
+  | { type: "empty" }
+  | { type: "repository"; url: string; ref?: string | undefined; depth?: number | undefined }
+  /** It was packed when the run was submitted, since the worker may be on another host. */
+  | { type: "folder"; path: string }
+  | { type: "archive"; sha256: string; stripComponents?: number | undefined };
+
+export interface WorkspaceSource {
+  origin: WorkspaceOrigin;
+  /** A shell command that runs once, in the computer. */
+  setup?: string | undefined;
+  /** The folder of a repository that the files came from, which a patch puts before its paths. */
+  patchPrefix?: string | undefined;
+  /** The stored bytes of a folder or an archive, until the session has a checkpoint. */
+  uploadId?: string | undefined;
+}
+
+/** Whether a run names the workspace that its session has already started from. */
+export function isSameWorkspace(a: WorkspaceSource, b: WorkspaceSource | null | undefined): boolean {
+  return JSON.stringify([a.origin, a.setup]) === JSON.stringify([b?.origin, b?.setup]);
+}
+
+export function otherWorkspace(sessionId: string): TurnholdError {
+  return new TurnholdError(
+    "invalid_request",
+    `Session "${sessionId}" has already begun, from other files. Leave workspace out, upload the files, or use a new session.`,
+  );
+}
+
+export const MAX_UPLOAD_FILES = 10_000;
+
+export interface UploadedFile {
+  /** Relative to /workspace. With `extract`, the folder to unpack into, which is empty for the workspace itself. */
+  path: string;
+  uploadId: string;
+  /** Where it begins in those stored bytes. Default 0. */
+  offset?: number | undefined;
+  sizeBytes: number;
+  extract?: { stripComponents: number } | undefined;
+  /** A version, "absent" or "any". */
+  ifVersion?: string | undefined;
+  executable?: boolean | undefined;
+}
+
+export interface UploadOperation {
+  kind: "upload";
+  files: UploadedFile[];
+  /** The place in the session of the last turn that had committed when the upload began to arrive. */
+  seenSeq?: number | undefined;
+}
+
+/** What a run does in place of a turn. */
+export type Operation = UploadOperation | { kind: "rewind"; checkpointId: string | null };

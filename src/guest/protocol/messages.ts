@@ -1,0 +1,109 @@
+import { z } from "zod";
+import type { CaptureLimits } from "../../checkpoint/format/areas.js";
+import type { Limits } from "../../checkpoint/format/object.js";
+import type { ErrorCode } from "../../core/errors.js";
+import type { GitIdentity } from "../../core/git-identity.js";
+import { requestedCallSchema, turnEventSchema } from "../../core/turn.js";
+import type { TurnRequest } from "../../harness/turn.js";
+import { turnResultSchema } from "../../harness/turn.js";
+import { evictionSchema } from "./home.js";
+
+/**
+ * The private protocol between host and guest. A call is a channel of the mux, named for its route: the host sends
+ * JSON (or checkpoint bytes), and the guest answers in lines of JSON (or checkpoint bytes) and ends with an outcome.
+ * The guest trusts the host and imports only the types. The host parses all that the guest says.
+ */
+
+export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "trim" | "capture" | "restore" | "unpack";
+
+/** Begins each run's use of a computer, new or warm. */
+export interface HelloCall {
+  /** Lets the guest load the harness while the workspace is being restored. */
+  harness?: TurnRequest["settings"]["kind"];
+  gitIdentity?: GitIdentity | undefined;
+  /** What HOME is kept within, after a turn and by `trim`. */
+  homeLimits?: Limits;
+}
+
+export const helloReplySchema = z.object({ gatewayPort: z.int().min(1).max(65535) });
+export type HelloReply = z.infer<typeof helloReplySchema>;
+
+export interface TurnCall {
+  request: TurnRequest;
+  /** Added to the harness's environment, where the computer's own does not have it. */
+  env?: Record<string, string> | undefined;
+  maxToolOutputBytes: number;
+}
+
+/** The one call that goes the other way, on a channel named `ask`: a line of this, answered with JSON. */
+export const askSchema = z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema });
+export type GuestQuestion = z.infer<typeof askSchema>;
+
+/** A turn ends with a trim of HOME, which saves it that call. */
+export const trimReplySchema = z.object({ eviction: evictionSchema.optional() });
+export type TrimReply = z.infer<typeof trimReplySchema>;
+
+const turnEndSchema = trimReplySchema.extend({
+  type: z.literal("end"),
+  result: turnResultSchema,
+  /** What the computer holds in memory now, by its own account. */
+  memoryBytes: z.int().min(0),
+});
+export type TurnEnd = z.infer<typeof turnEndSchema>;
+
+export const turnReplySchema = z.discriminatedUnion("type", [...turnEventSchema.options, turnEndSchema]);
+
+export interface ExecCall {
+  argv: string[];
+  cwd?: string;
+  env?: Record<string, string>;
+  /** Base64, as are the outputs. */
+  stdin: string;
+  timeoutMs?: number;
+  maxOutputBytes: number;
+}
+
+export const execReplySchema = z.object({
+  exitCode: z.int(),
+  stdout: z.string(),
+  stderr: z.string(),
+  timedOut: z.boolean(),
+  truncated: z.boolean(),
+});
+export type ExecReply = z.infer<typeof execReplySchema>;
+
+export interface CaptureCall {
+  /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
+  full: boolean;
+  limits: CaptureLimits;
+}
+
+/** What can go wrong in a computer. From a guest, any other code is a lie about the host. */
+const GUEST_CODES = [
+  "invalid_settings",
+  "invalid_request",
+  "dependency_missing",
+  "internal_error",
+  "computer_busy",
+  "out_of_memory",
+  "workspace_full",
+  "harness_failed",
+  "native_state_missing",
+  "policy_unsupported",
+  "limit_reached",
+  "stopped_by_hook",
+  "output_invalid",
+  "credentials_missing",
+  "model_unauthorized",
+  "model_rate_limited",
+  "model_quota_exhausted",
+  "model_unavailable",
+  "model_unreachable",
+  "model_rejected",
+  "checkpoint_corrupt",
+  "checkpoint_too_large",
+] as const satisfies ErrorCode[];
+
+export const outcomeSchema = z.object({
+  failure: z.object({ code: z.enum(GUEST_CODES), message: z.string() }).optional(),
+});

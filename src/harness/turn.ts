@@ -1,0 +1,63 @@
+import { z } from "zod";
+import type { JsonSchema, RequestedCall, ToolOutcome, ToolSpec } from "../core/turn.js";
+import { requestedCallSchema } from "../core/turn.js";
+import type { HarnessSettings } from "./settings.js";
+
+/** How a harness reaches its model. Behind the relay, the secret is a placeholder and the URL is the guest's own. */
+export interface ModelAccess {
+  /** Absent only on the host, where the harness then uses the operator's environment or login. */
+  secret?: { type: "apiKey" | "oauthToken"; value: string };
+  /** As the provider's own SDK takes it: Anthropic's without `/v1`, OpenAI's with it. */
+  baseUrl?: string;
+}
+
+export interface TurnRequest {
+  settings: HarnessSettings;
+  access: ModelAccess;
+  prompt: string;
+  /** The conversation to continue. Absent on a session's first turn. */
+  nativeId?: string;
+  outputSchema?: JsonSchema;
+  /** Whether the harness may offer tools that run at the model's provider, such as web search. */
+  providerTools: boolean;
+  /** The absolute paths of the files that came with the prompt. Their bytes decide which the model is shown. */
+  attachments?: string[];
+  /** Offered to the model, and run by {@link TurnHost.callTool}. */
+  hostTools?: ToolSpec[];
+  /** Whether {@link TurnHost.decide} is asked before each tool call. */
+  approvals?: boolean;
+  /** Goes on with the turn that ended at this call. The prompt is not sent again. */
+  deferred?: RequestedCall;
+  /** The run streamed text before it paused, so the next message is set apart from that. */
+  followsText?: boolean;
+  /** In a computer with no network of its own: the hosts that it reaches through the proxy, which may be none. */
+  allowedHosts?: readonly string[];
+  /** No hook, MCP server or other program that a file of the workspace or of HOME names may run. Approvals imply it. */
+  withoutFilePrograms?: boolean;
+  /** How long the turn may still take. It stops waiting for background commands in time to commit. */
+  timeLeftMs?: number;
+}
+
+/** `defer` ends the turn before the call, so that another process can take it up. Only Claude is ever told to. */
+export type Verdict = { type: "allow" } | { type: "deny"; reason: string } | { type: "defer" };
+
+/** What a harness can ask of the process that runs the turn. Either answer may take hours; a rejection fails the turn. */
+export interface TurnHost {
+  decide(call: RequestedCall): Promise<Verdict>;
+  callTool(call: RequestedCall): Promise<ToolOutcome>;
+}
+
+export const turnResultSchema = z.object({
+  /** The final answer. */
+  content: z.string(),
+  /** The structured answer, not yet validated. Absent when none was asked for, or none was given. */
+  output: z.unknown().optional(),
+  /** Becomes part of a file name, so it is kept plain. */
+  nativeId: z.string().regex(/^[\w-]{8,128}$/),
+  harnessVersion: z.string().max(64),
+  model: z.string().max(256).optional(),
+  /** The turn is not over: it stopped before this call, as it was told to. */
+  deferred: requestedCallSchema.optional(),
+});
+
+export type TurnResult = z.infer<typeof turnResultSchema>;

@@ -1,0 +1,52 @@
+import { TurnholdError } from "../core/errors.js";
+import { Wakeup } from "../core/wakeup.js";
+import type { Database } from "../db/database.js";
+import { leaseLost } from "./lease.js";
+import type { AnsweredCall } from "./records.js";
+import { despiteOutage } from "./retry.js";
+
+/** Covers a notice that was missed. */
+const BACKSTOP_MS = 3_000;
+
+export function approvalLost(): TurnholdError {
+  return new TurnholdError(
+    "approval_lost",
+    "The run was waiting for an approval in a live harness, and its process or computer is gone. The call was not made. Submit the turn again.",
+  );
+}
+
+/** Waits until any replica has stored the answers to a live pause. */
+export async function awaitAnswers(
+  db: Database,
+  runId: string,
+  seconds: number,
+  signal: AbortSignal,
+): Promise<{ answers: AnsweredCall[]; eventCount: number }> {
+  const wakeup = new Wakeup();
+  const unsubscribe = db.subscribe((notice) => {
+    if (notice === undefined || notice === `continued ${runId}`) wakeup.notify();
+  });
+  signal.addEventListener("abort", wakeup.notify);
+  const read = (): Promise<{ answers: AnsweredCall[] | null; eventCount: number }[]> =>
+    db.query(`SELECT answers, event_count AS "eventCount" FROM runs WHERE id = $1`, [runId]);
+  try {
+    for (const deadline = performance.now() + seconds * 1000; ; ) {
+      const [run] = await despiteOutage(read, () => !signal.aborted);
+      signal.throwIfAborted();
+      if (!run) throw leaseLost();
+      if (run.answers) return { answers: run.answers, eventCount: run.eventCount };
+      const left = deadline - performance.now();
+      if (left <= 0) {
+        const remedy = "Submit the turn again, or raise queue.livePauseSeconds.";
+        throw new TurnholdError(
+          "approval_expired",
+          `Nobody answered within ${seconds} s, so the call was not made. ${remedy}`,
+        );
+      }
+      await wakeup.wait(Math.min(left, BACKSTOP_MS));
+    }
+  } finally {
+    signal.removeEventListener("abort", wakeup.notify);
+    unsubscribe();
+  }
+}

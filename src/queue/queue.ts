@@ -1,0 +1,231 @@
+import { TurnholdError } from "../core/errors.js";
+import { Periodic } from "../core/periodic.js";
+import type { QueueSettings } from "../core/queue-settings.js";
+import { type Approval, isAtRest, type Run, type RunEvent } from "../core/run.js";
+import type { Database } from "../db/database.js";
+import type { PostgresDb } from "../db/postgres-db.js";
+import type { Attempt, AttemptEnd } from "./attempt.js";
+import { Children } from "./children.js";
+import type { RunIdentity } from "./event-log.js";
+import type { Executor } from "./executor.js";
+import { continueRun, failUnclaimed, requestCancel, wakeParents } from "./intervene.js";
+import { expireJobs } from "./jobs.js";
+import { Outages } from "./outages.js";
+import { readRun, readRunOutline, runNotFound, runOf } from "./records.js";
+import { repeatsOf, requeueOf } from "./requeue.js";
+import { despiteOutage, forSeconds } from "./retry.js";
+import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
+import { mergeSessionCounts } from "./session-counts.js";
+import { type Submission, submit } from "./submit.js";
+import { expireUploads } from "./uploads.js";
+import { type Following, Watch } from "./watch.js";
+import { Worker } from "./worker.js";
+
+/** A caller outlasts an outage of this many leases, which is long enough for a lost turn to be taken up again. */
+const OUTAGE_WAIT_LEASES = 4;
+/** Long enough to learn what became of a submission whose answer was lost, and short enough for a client to wait. */
+const SUBMIT_RETRY_SECONDS = 2;
+const UPKEEP_SECONDS = 30;
+
+const queues = new WeakMap<Database, Queue>();
+
+const closed = (): TurnholdError => new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
+
+/** This process's door to the runs of one database. */
+export class Queue {
+  readonly owner: PostgresDb;
+  readonly db: Database;
+  readonly worker: Worker;
+  readonly outages: Outages;
+  readonly #settings: QueueSettings;
+  readonly #watch: Watch;
+  readonly #waiters: RunWaiters;
+  readonly #starting = new Set<Promise<unknown>>();
+  readonly #children = new WeakMap<Attempt, Children>();
+  readonly #waking: Periodic;
+  #upkeep: Periodic;
+  #closed = false;
+
+  private constructor(owner: PostgresDb, db: Database, settings: QueueSettings) {
+    this.owner = owner;
+    this.db = db;
+    this.#settings = { ...settings };
+    this.#watch = new Watch(db, (read, signal) => this.#despiteOutage(read, signal));
+    this.outages = new Outages(db.forTurns, this.#settings);
+    this.worker = new Worker(db.forTurns, this.#settings, this.outages, (claim) => this.#watch.claimed(claim));
+    this.#waiters = new RunWaiters(this.worker, this.#watch, (runId) => this.requestCancel(runId));
+    this.#upkeep = this.#startUpkeep();
+    this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
+    db.subscribe((notice) => {
+      if (notice === undefined || notice === "unpaused") this.#waking.soon();
+    });
+  }
+
+  /** `settings` replace the database's own, for all of this process's use of it. */
+  static async of(owner: PostgresDb, settings?: QueueSettings): Promise<Queue> {
+    const db = await owner.open();
+    const known = queues.get(db.forTurns);
+    if (known && settings) await known.#configure(settings);
+    if (known) return known;
+    const queue = new Queue(owner, db, settings ?? owner.queueSettings);
+    queues.set(db.forTurns, queue);
+    owner.onClose(() => queue.#close());
+    return queue;
+  }
+
+  /** The queue that an attempt came from. */
+  static behind({ db }: Attempt): Queue {
+    const queue = queues.get(db);
+    if (!queue) throw closed();
+    return queue;
+  }
+
+  childrenOf(attempt: Attempt): Children {
+    const children = this.#children.get(attempt) ?? new Children(this, attempt, this.#settings);
+    this.#children.set(attempt, children);
+    attempt.offspring = children;
+    return children;
+  }
+
+  /** The turns in this process. */
+  get running(): number {
+    return this.worker.running;
+  }
+
+  /** Hears of each attempt that ends in this process. Returns the function that stops that. */
+  observe(listener: (end: AttemptEnd) => void): () => void {
+    this.worker.observers.add(listener);
+    return () => this.worker.observers.delete(listener);
+  }
+
+  /** Stores a run, or finds the outline of the one that its key already stands for. */
+  async submit(submission: Submission): Promise<{ run: Run; created: boolean }> {
+    if (this.#closed) throw closed();
+    const { runId, sessionId, userId, component, request } = submission;
+    const stored = await despiteOutage(
+      () => submit(this.db, submission, this.#settings),
+      forSeconds(SUBMIT_RETRY_SECONDS),
+    );
+    if (typeof stored === "string") return { run: await this.readOutline(stored), created: stored === runId };
+    this.#watch.submitted(runId);
+    // Also for an earlier run: the claim that it brought about skips a lane that this submission has locked.
+    if (stored.unclaimed) this.worker.wake();
+    const columns = {
+      runId,
+      sessionId,
+      userId,
+      componentType: component.type,
+      componentId: component.id,
+      status: "PENDING",
+      attempts: 0,
+    };
+    const { sessionSeq, createdAt, waitingOn } = stored;
+    const row = { ...columns, sessionSeq, createdAt, waitingOn, request, result: null };
+    return { run: runOf(row), created: true };
+  }
+
+  /** Submits a run and attends it, as one step, so that closing cannot come between and leave it behind. */
+  start(submission: Submission, executor: Executor, cancelOn: AbortSignal | undefined): Promise<AwaitedRun> {
+    const starting = this.submit(submission)
+      .then(({ run, created }) => this.attend(run, executor, { owned: created, cancelOn }))
+      .finally(() => this.#starting.delete(starting));
+    this.#starting.add(starting);
+    return starting;
+  }
+
+  /** Submits a failed or cancelled run's request again, at the back of its session, once. Resolves with the new run's id. */
+  async requeue(runId: string, { force = false }: { force?: boolean } = {}): Promise<string> {
+    const repeat = (await repeatsOf(this.db, [runId])).get(runId);
+    if (repeat) return repeat;
+    const again = await requeueOf(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
+    return (await this.submit(again)).run.runId;
+  }
+
+  /** A child is only watched: its parent's attempt is the one to execute it. */
+  attend(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: WaitOptions): AwaitedRun {
+    return this.#waiters.add(run, executor, how);
+  }
+
+  /** Resolves with the run once it is final, which is as `COMPLETED` if the commit came first. */
+  async cancel(runId: string, executor: Executor): Promise<Run> {
+    await this.requestCancel(runId);
+    const run = await this.read(runId);
+    // Waiting on it makes this process the one to settle it, should its worker have died.
+    return isAtRest(run.status) ? run : this.attend(run, executor, { owned: false }).finished;
+  }
+
+  /** Settles a waiting or paused run at once, and has a running one stopped. */
+  requestCancel(runId: string): Promise<void> {
+    return this.#despiteOutage(() => requestCancel(this.db, runId));
+  }
+
+  /** Answers a paused run. Resolves with the index of its `RunContinued` event. */
+  async continue(runId: string, approvals: Approval[], answeredBefore?: number): Promise<number> {
+    if (this.#closed) throw closed();
+    const index = await continueRun(this.db, runId, approvals, answeredBefore);
+    this.worker.wake();
+    return index;
+  }
+
+  async read(runId: string, how = readRun): Promise<Run> {
+    const run = await this.#despiteOutage(() => how(this.db, runId));
+    if (!run) throw runNotFound(runId);
+    return run;
+  }
+
+  /** Without its tool calls, its children and its steps. */
+  readOutline(runId: string): Promise<Run> {
+    return this.read(runId, readRunOutline);
+  }
+
+  /** Resolves with the run once it is final or paused. It only watches: some worker has to run it. */
+  wait(runId: string, signal: AbortSignal): Promise<Run> {
+    return this.#watch.wait(runId, signal);
+  }
+
+  /** The same, without reading the run. */
+  rest(runId: string, signal: AbortSignal): Promise<void> {
+    return this.#watch.rest(runId, signal);
+  }
+
+  /** Yields a run's events after an index, until it is final or paused. It only watches, too. */
+  follow(run: RunIdentity, options: Following = {}): AsyncGenerator<RunEvent> {
+    return this.#watch.follow(run, options);
+  }
+
+  #despiteOutage<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    const mayRetry = forSeconds(this.#settings.leaseSeconds * OUTAGE_WAIT_LEASES);
+    return despiteOutage(work, () => !this.#closed && !signal?.aborted && mayRetry());
+  }
+
+  #startUpkeep(): Periodic {
+    const { unclaimedSeconds, retentionSeconds } = this.#settings;
+    const seconds = Math.min(UPKEEP_SECONDS, unclaimedSeconds / 4, retentionSeconds);
+    let first = true;
+    return new Periodic("tidy the queue", seconds, async (signal) => {
+      await this.worker.markWanted(seconds);
+      // Not at start: after a long outage, every waiting run is overdue, and this process may be about to serve it.
+      if (!first) await failUnclaimed(this.db, unclaimedSeconds);
+      first = false;
+      await expireJobs(this.db, retentionSeconds, signal);
+      await expireUploads(this.db);
+      await mergeSessionCounts(this.db);
+    });
+  }
+
+  async #configure(settings: QueueSettings): Promise<void> {
+    Object.assign(this.#settings, settings);
+    const stopping = this.#upkeep.stop();
+    this.#upkeep = this.#startUpkeep();
+    await stopping;
+  }
+
+  async #close(): Promise<void> {
+    this.#closed = true;
+    await Promise.allSettled(this.#starting);
+    await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
+    await this.#waiters.end(closed());
+    await this.worker.drain(0);
+    await this.outages.close();
+  }
+}

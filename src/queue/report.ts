@@ -1,0 +1,138 @@
+import { persistenceFailed, TurnholdError, warn } from "../core/errors.js";
+import type { EventBody, RunFiles, RunMetadata } from "../core/run.js";
+import type { UnfinishedStep } from "../core/step.js";
+import type { TurnEvent, Usage } from "../core/turn.js";
+import { addUsage } from "../core/usage.js";
+import type { Database } from "../db/database.js";
+import type { Claim } from "./claim.js";
+import { appendEvents, countMarks, type EncodedEvent } from "./event-log.js";
+import { EventWriter } from "./event-writer.js";
+import { type Lease, leaseLost } from "./lease.js";
+import { RunProgress } from "./progress.js";
+import { EMPTY_RESULT, type RunResult } from "./records.js";
+import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage } from "./retry.js";
+import { storeToolCall } from "./tool-calls.js";
+
+/** What a turn that went well came to. */
+export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
+
+// Made once: the default reason is a new exception, and taking its stack is a large part of an instant run.
+const CLOSED = new DOMException("The attempt has ended.", "AbortError");
+
+const MAX_AGENT_WARNINGS = 100;
+
+/** What an attempt tells of itself: its events as they come, and their sum for the run's row. */
+export class Report {
+  policy: AttemptPolicy = DEFAULT_POLICY;
+  readonly progress: RunProgress;
+  readonly events: EventWriter;
+  /** What a retry goes back to. */
+  readonly beforePause: RunResult;
+  /** A workflow's steps that are under way, by id. They stay on the run if it stops there, and so outlast its events. */
+  readonly openSteps = new Map<string, UnfinishedStep>();
+  readonly #db: Database;
+  readonly #claim: Claim;
+  readonly #lease: Lease;
+  readonly #onBroken: (error: TurnholdError) => void;
+  readonly #warnings: Set<string>;
+  readonly #closed = new AbortController();
+  #broken = false;
+  #marks: Promise<Map<string, number>> | undefined;
+
+  constructor(db: Database, claim: Claim, lease: Lease, onBroken: (error: TurnholdError) => void) {
+    this.#db = db;
+    this.#claim = claim;
+    this.#lease = lease;
+    this.#onBroken = onBroken;
+    this.beforePause = (claim.saved !== null && claim.result) || EMPTY_RESULT;
+    this.#warnings = new Set(this.beforePause.metadata.warnings);
+    this.progress = new RunProgress(claim.takeover ? (claim.result ?? undefined) : this.beforePause);
+    this.events = new EventWriter(claim.eventCount, (index, batch) => this.#store(index, batch));
+  }
+
+  /** Aborts once the attempt is being committed or settled. */
+  get closed(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  /** The run's tokens so far, over all its attempts. */
+  get usage(): Usage {
+    return addUsage((this.#claim.result ?? EMPTY_RESULT).usage, this.progress.usage);
+  }
+
+  async emit(reported: TurnEvent): Promise<void> {
+    if (this.closed.aborted) return;
+    if (reported.type === "warning") {
+      return this.warn(this.#warnings.size < MAX_AGENT_WARNINGS ? reported.message : "More warnings were left out.");
+    }
+    const events = this.progress.record(reported, this.policy.maxToolOutputBytes);
+    await Promise.all(events.map((event) => this.events.write(this.#withApproval(event))));
+    if (events[0]?.type === "ToolCallCompleted")
+      await this.progress.putAway(events[0].tool.id, (call) => storeToolCall(this.#db, this.#claim.runId, call));
+  }
+
+  #withApproval(event: EventBody): EventBody {
+    if (event.type !== "ToolCallCompleted") return event;
+    const approval = this.progress.approvals.findLast(({ callId }) => callId === event.tool.id);
+    return approval ? { ...event, approval } : event;
+  }
+
+  async announce(event: EventBody, mark?: string): Promise<void> {
+    if (!this.closed.aborted) await this.events.write(event, mark);
+  }
+
+  /** How many events earlier attempts stored with this mark. */
+  async marked(mark: string): Promise<number> {
+    if (this.#claim.attempt === 1) return 0;
+    this.#marks ??= countMarks(this.#db, this.#claim.runId);
+    return (await this.#marks).get(mark) ?? 0;
+  }
+
+  /** Takes no more events, and resolves once the others are stored. */
+  close(): Promise<void> {
+    this.#closed.abort(CLOSED);
+    return this.events.drain();
+  }
+
+  result(completion: Completion, timings: Record<string, number>): RunResult {
+    const metadata: RunMetadata = { ...completion.metadata, timings };
+    if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
+    const { tools, approvals } = this.progress;
+    return {
+      ...completion,
+      tools,
+      approvals: approvals.length > 0 ? approvals : undefined,
+      ...(this.openSteps.size > 0 && { unfinishedSteps: [...this.openSteps.values()] }),
+      usage: this.usage,
+      metadata,
+    };
+  }
+
+  /** Adds to the run's `metadata.warnings`. */
+  warn(warning: string): void {
+    this.#warnings.add(warning);
+  }
+
+  /** Whether the run can do without a write that failed. If so, its metadata says that it did. */
+  tolerate(what: string, error: unknown): boolean {
+    if (this.policy.strictPersistence || error instanceof TurnholdError) return false;
+    const warning = `Could not store ${what}`;
+    if (!this.#warnings.has(warning)) warn(`${warning} (run ${this.#claim.runId})`, error);
+    this.#warnings.add(warning);
+    return true;
+  }
+
+  async #store(firstIndex: number, batch: EncodedEvent[]): Promise<boolean> {
+    if (this.#broken || !this.#lease.held) return false;
+    try {
+      const append = (): Promise<boolean> => appendEvents(this.#db, this.#claim, firstIndex, batch);
+      if (await despiteOutage(append, () => this.#lease.held)) return true;
+      throw leaseLost();
+    } catch (error) {
+      // Marked events are counted, so one that is dropped would have a later attempt repeat another.
+      this.#broken = batch.some(({ mark }) => mark) || !this.tolerate("the run's events", error);
+      if (this.#broken) this.#onBroken(persistenceFailed("the run's events", error));
+      return false;
+    }
+  }
+}

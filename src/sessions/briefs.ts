@@ -1,0 +1,56 @@
+import type { Run } from "../core/run.js";
+import { NO_USAGE } from "../core/usage.js";
+import { type FoundRow, type RowReader, sizeSql, totalSize, weightSql } from "../db/batches.js";
+import type { Sql } from "../db/sql.js";
+import { withoutNulls } from "../queue/records.js";
+import type { Session } from "./records.js";
+import { findRunRange, runsInRange } from "./run-list.js";
+
+/** What a session's conversation shows of a run. */
+export interface RunBrief extends Pick<Run, "runId" | "status" | "createdAt" | "input" | "content" | "usage"> {
+  toolCount: number;
+}
+
+const WEIGHT = weightSql("request", "result");
+
+const BRIEF = `coalesce(brief, (
+  SELECT json_unmasked(json_build_object('input', asked -> 'input', 'content', got -> 'content', 'usage', got -> 'usage',
+    'toolCount', json_array_length(got -> 'tools')))
+  FROM (SELECT json_masked(request) AS asked, json_masked(result) AS got OFFSET 0) masked))`;
+
+/** Postgres compresses a row from about 2 kB on, and taking a brief out of it means parsing all of it. */
+const COMPRESSED = "(pg_column_compression(request) IS NOT NULL OR pg_column_compression(result) IS NOT NULL)";
+
+// A finished run never changes.
+const UNKEPT = `
+SELECT id FROM runs WHERE id = ANY($1::uuid[]) AND brief IS NULL AND finished_at IS NOT NULL
+  AND (${COMPRESSED} OR ${WEIGHT} > 2048)`;
+
+// A row at a time, so that it never waits while it holds a lock. Readers that come together then do the work once.
+const KEEP = `UPDATE runs SET brief = ${BRIEF} WHERE id = $1 AND brief IS NULL`;
+
+const SIZES = `SELECT coalesce(octet_length(brief::text), ${sizeSql("request", "result")}) AS size FROM runs WHERE id = ANY($1::uuid[])`;
+
+const READ = `
+SELECT id AS "runId", status, created_at AS "createdAt", ${BRIEF} AS brief FROM runs WHERE id = ANY($1::uuid[]) ORDER BY seq`;
+
+/** All of a session's runs, the oldest first, for {@link briefReader}. */
+export async function* runsOfConversation(sql: Sql, { sessionId, userId }: Session): AsyncGenerator<FoundRow> {
+  const found = `id, seq, coalesce(pg_column_size(brief), ${WEIGHT}) AS weight`;
+  yield* runsInRange(sql, await findRunRange(sql, { sessionId, userId }), found);
+}
+
+/** No tool call leaves Postgres, and a large run is read there only the first time. */
+export function briefReader(sql: Sql): RowReader<RunBrief> {
+  return {
+    async sizeOf(ids) {
+      for (const { id } of await sql.query<{ id: string }>(UNKEPT, [ids])) await sql.query(KEEP, [id]);
+      return totalSize(sql, SIZES, [ids]);
+    },
+    async read(ids) {
+      const rows = await sql.query<RunBrief & { brief: object }>(READ, [ids]);
+      const unanswered = { content: "", usage: NO_USAGE, toolCount: 0 };
+      return rows.map(({ brief, ...run }) => ({ ...unanswered, ...run, ...withoutNulls<object>(brief) }));
+    },
+  };
+}

@@ -1,0 +1,100 @@
+import type { ComponentType, RunStatus } from "../core/run.js";
+import type { WorkspaceSource } from "../core/workspace.js";
+import { type RowReader, sizeSql, totalSize } from "../db/batches.js";
+import type { Sql } from "../db/sql.js";
+import { withoutNulls } from "../queue/records.js";
+import { nameColumns } from "../queue/session-name.js";
+
+/** What a client keeps on a session. turnhold only stores it. */
+export interface SessionDetails {
+  state?: Record<string, unknown> | undefined;
+  metadata?: Record<string, unknown> | undefined;
+  summary?: Record<string, unknown> | undefined;
+}
+
+export interface NewSession {
+  sessionId: string;
+  name?: string | undefined;
+  componentType: ComponentType;
+  /** Absent only before the first run of a session that was created empty. */
+  componentId?: string | undefined;
+  userId?: string | undefined;
+}
+
+export interface Session extends NewSession {
+  runs: number;
+  /** That of its oldest open run, or else of its last. */
+  status?: RunStatus;
+  parentSessionId?: string;
+  checkpointId?: string;
+  workspace?: WorkspaceSource;
+  createdAt: Date;
+  updatedAt: Date;
+}
+
+export const SESSION_STATUS = `coalesce(
+  (SELECT r.status FROM lanes l JOIN runs r ON r.id = l.head_run_id WHERE l.session_id = sessions.id ORDER BY r.seq LIMIT 1),
+  outcome)`;
+
+const COLUMNS = `${SESSION_STATUS} AS status, parent_id AS "parentSessionId",
+  id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
+  name, workspace, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
+
+export async function findSession(sql: Sql, sessionId: string): Promise<Session | undefined> {
+  const [row] = await sql.query(`SELECT ${COLUMNS} FROM sessions WHERE id = $1`, [sessionId]);
+  return row && withoutNulls(row);
+}
+
+/** Reads sessions with their details. Release 0.1.0 set those no limit, so they can be very large. */
+export function sessionReader(
+  sql: Sql,
+  { withFactoryInput = false } = {},
+): RowReader<Session & SessionDetails & { factoryInput?: Record<string, unknown> }> {
+  const wanted = "FROM sessions WHERE id = ANY($1::text[])";
+  const input = withFactoryInput ? "factory_input_of(id)" : "NULL";
+  return {
+    sizeOf: (ids) =>
+      totalSize(sql, `SELECT ${sizeSql("name", "details", "workspace", input)} AS size ${wanted}`, [ids]),
+    async read(ids) {
+      const text = `SELECT ${COLUMNS}, details, ${input} AS "factoryInput" ${wanted} ORDER BY array_position($1, id)`;
+      const rows = await sql.query<{ details: SessionDetails }>(text, [ids]);
+      return rows.map(({ details, ...columns }) => withoutNulls({ ...columns, ...details }));
+    },
+  };
+}
+
+/** Undefined if the id is taken. */
+export async function createSession(sql: Sql, session: NewSession & SessionDetails): Promise<Session | undefined> {
+  const { sessionId, componentType, componentId, userId, name, state, metadata, summary } = session;
+  const [row] = await sql.query(
+    `INSERT INTO sessions (id, component_type, component_id, user_id, name, plain_name, details)
+     VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING ${COLUMNS}`,
+    [sessionId, componentType, componentId, userId, ...nameColumns(name), JSON.stringify({ state, metadata, summary })],
+  );
+  return row && withoutNulls(row);
+}
+
+/** Replaces the fields that are given. Undefined if there is no such session. */
+export async function updateSession(
+  sql: Sql,
+  sessionId: string,
+  { name, ...details }: SessionDetails & Pick<Session, "name">,
+): Promise<Session | undefined> {
+  const [row] = await sql.query(
+    `UPDATE sessions SET name = coalesce($2, name), plain_name = coalesce($3, plain_name), updated_at = now(),
+       details = CASE WHEN $4::text = '{}' THEN details ELSE json_with(details, $4::json) END
+     WHERE id = $1 RETURNING ${COLUMNS}`,
+    [sessionId, ...nameColumns(name), JSON.stringify(details)],
+  );
+  return row && withoutNulls(row);
+}
+
+export async function saveNativeId(tx: Sql, sessionId: string, nativeId: string): Promise<void> {
+  await tx.query("UPDATE sessions SET native_id = $2 WHERE id = $1", [sessionId, JSON.stringify(nativeId)]);
+}
+
+/** Records what the session did start from, which a later submission may have replaced in the meantime. */
+export async function saveWorkspace(tx: Sql, sessionId: string, source: WorkspaceSource): Promise<void> {
+  const { uploadId: _uploadId, ...kept } = source;
+  await tx.query("UPDATE sessions SET workspace = $2 WHERE id = $1", [sessionId, JSON.stringify(kept)]);
+}

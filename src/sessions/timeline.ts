@@ -1,0 +1,144 @@
+import { TurnholdError } from "../core/errors.js";
+import type { ForkOrigin, SessionCheckpoint } from "../core/history.js";
+import { asUuid } from "../core/ids.js";
+import type { Sql } from "../db/sql.js";
+
+export type { ForkOrigin, SessionCheckpoint };
+
+export type Point = Pick<SessionCheckpoint, "checkpointId" | "kind" | "sizeBytes" | "entryCount">;
+
+/** Null stands for the base. */
+export interface Move {
+  fromId: string | null;
+  toId: string | null;
+}
+
+export function notKept(sessionId: string, what: string): TurnholdError {
+  return new TurnholdError(
+    "checkpoint_not_found",
+    `Session "${sessionId}" keeps no checkpoint for ${JSON.stringify(what.slice(0, 100))}. Name a completed run or ` +
+      'a checkpoint from its list of checkpoints, or "base", "start" or "latest". checkpoints.keep sets how many are kept.',
+  );
+}
+
+/** The commits of session $1 that lead to checkpoint $2, that one included. */
+export const LINEAGE = `RECURSIVE lineage AS (
+  SELECT *, 0 AS distance FROM commits WHERE id = $2 AND session_id = $1
+  UNION ALL SELECT commits.*, distance + 1 FROM commits JOIN lineage ON commits.id = lineage.from_id
+)`;
+
+const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount"`;
+const KEPT = "FROM checkpoints c JOIN sessions s ON s.id = c.session_id";
+
+/** How a run moved the recovery point. */
+export async function findMove(sql: Sql, sessionId: string, runId: string): Promise<Move | undefined> {
+  const [move] = await sql.query<Move>(
+    `SELECT from_id AS "fromId", to_id AS "toId" FROM commits WHERE session_id = $1 AND run_id = $2 AND kind <> 'setup'`,
+    [sessionId, asUuid(runId)],
+  );
+  return move;
+}
+
+/** `name` is a run id, a checkpoint id, "base", "start" or "latest". Undefined is a session with no files yet. */
+export async function resolvePoint(sql: Sql, sessionId: string, name: string): Promise<Point | undefined> {
+  const isWord = ["base", "start", "latest"].includes(name);
+  const move = isWord ? undefined : await findMove(sql, sessionId, name);
+  if (move?.toId === null) return resolvePoint(sql, sessionId, "base");
+  const [point] = await sql.query<Point>(
+    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND c.kind <> 'pause' AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
+       OR $2 = 'start' AND c.kind = 'setup' OR $2 = 'latest' AND c.id = s.checkpoint_id)
+     ORDER BY c.kind = 'base' LIMIT 1`,
+    [sessionId, isWord ? name : "", move?.toId ?? asUuid(name)],
+  );
+  if (point || isWord) return point;
+  throw notKept(sessionId, name);
+}
+
+/** Where a session could go on from: never its base, which lacks the set-up. Null is a session that has yet to begin. */
+export async function resolveRecoveryPoint(sql: Sql, sessionId: string, name: string): Promise<string | null> {
+  const named = await resolvePoint(sql, sessionId, name);
+  const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
+  if (point && point.kind !== "base") return point.checkpointId;
+  const elsewhere = await sql.query(
+    `SELECT FROM runs WHERE session_id = $1 AND status = 'COMPLETED'
+       AND NOT EXISTS (SELECT FROM commits WHERE session_id = $1) LIMIT 1`,
+    [sessionId],
+  );
+  if (elsewhere.length === 0) return null;
+  throw new TurnholdError(
+    "checkpoint_not_found",
+    `Session "${sessionId}" has had no turn in a sandbox, so it has no checkpoint to go back to. Begin a new session.`,
+  );
+}
+
+export async function forkOrigin(sql: Sql, sessionId: string): Promise<ForkOrigin | undefined> {
+  const [row] = await sql.query<{ origin: ForkOrigin | null }>(
+    "SELECT forked_from AS origin FROM sessions WHERE id = $1",
+    [sessionId],
+  );
+  return row?.origin ?? undefined;
+}
+
+/** The oldest first. */
+export async function listCheckpoints(sql: Sql, sessionId: string): Promise<SessionCheckpoint[]> {
+  const rows = await sql.query<SessionCheckpoint & Record<"runId" | "parentId", string | null>>(
+    `SELECT ${POINT}, r.id AS "runId", r.seq::float AS "runIndex", coalesce(c.parent_id, nullif(base.id, c.id)) AS "parentId",
+       c.id IS NOT DISTINCT FROM coalesce(s.checkpoint_id, base.id) AS current, r.rewound IS TRUE AS rewound,
+       c.created_at AS "createdAt"
+     ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ('turn', 'upload')
+       LEFT JOIN checkpoints base ON base.session_id = s.id AND base.kind = 'base'
+     WHERE s.id = $1 AND c.kind <> 'pause' ORDER BY c.seq`,
+    [sessionId],
+  );
+  return rows.map(({ runId, runIndex, parentId, ...rest }) => ({
+    ...rest,
+    ...(runId && { runId, runIndex }),
+    ...(parentId && { parentId }),
+  }));
+}
+
+export interface FileSessionQuery {
+  sessionIds?: string[] | undefined;
+  userId?: string | undefined;
+  agentId?: string | undefined;
+}
+
+/** The sessions that have a checkpoint, the most recently used first. */
+export async function sessionsWithFiles(
+  sql: Sql,
+  { sessionIds, userId, agentId }: FileSessionQuery,
+  { limit, offset }: { limit: number; offset: number },
+): Promise<{ ids: string[]; total: number }> {
+  const [row] = await sql.query<{ ids: string[]; total: number }>(
+    `WITH found AS (
+       SELECT id, updated_at FROM sessions s WHERE ($1::text[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR user_id = $2)
+         AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind <> 'pause')
+     )
+     SELECT ARRAY(SELECT id FROM found ORDER BY updated_at DESC, id LIMIT $4 OFFSET $5) AS ids, count(*) AS total FROM found`,
+    [sessionIds, userId, agentId, limit, offset],
+  );
+  return row as { ids: string[]; total: number };
+}
+
+const REWIND = `
+WITH ${LINEAGE}, moved AS (
+  UPDATE sessions SET checkpoint_id = $2 WHERE id = $1
+    AND ($2::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $2 AND session_id = $1))
+  RETURNING announces
+), flagged AS (
+  UPDATE runs SET rewound = NOT rewound FROM commits, moved
+  WHERE commits.session_id = $1 AND commits.kind IN ('turn', 'upload') AND runs.id = commits.run_id
+    AND rewound = (commits.id IN (SELECT id FROM lineage))
+), commit AS (
+  INSERT INTO commits (id, session_id, run_id, kind, from_id, to_id)
+  SELECT $3, $1, $3, 'rewind', checkpoint_id, $2 FROM sessions, moved WHERE id = $1
+), call AS (
+  INSERT INTO commit_calls (commit_id, session_id) SELECT $3, $1 FROM moved WHERE announces
+)
+SELECT CASE WHEN announces THEN pg_notify(current_schema(), 'committed') END FROM moved`;
+
+/** Within the transaction that finishes the run, with the session locked. Flags every run that did not lead there. */
+export async function rewind(tx: Sql, sessionId: string, checkpointId: string | null, runId: string): Promise<void> {
+  const moved = await tx.query(REWIND, [sessionId, checkpointId, runId]);
+  if (moved.length === 0) throw notKept(sessionId, checkpointId ?? "start");
+}

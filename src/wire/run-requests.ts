@@ -1,0 +1,153 @@
+import { z } from "zod";
+import { idSchema } from "../core/ids.js";
+import type { Approval, PendingApproval } from "../core/run.js";
+import { flagField, integerField, jsonField, objectField } from "./fields.js";
+import { mediaListField, workspaceField } from "./media.js";
+
+const fileField = z.file("must be an upload, in a multipart form").meta({ type: "string", format: "binary" });
+
+/** Loose, so that the route can refuse a field that has no effect by its name. */
+export const runFormSchema = z
+  .looseObject({
+    message: z.string().regex(/\S/, "must not be blank"),
+    stream: flagField.default(true),
+    background: flagField.default(false),
+    session_id: idSchema.optional().describe("Default: a new session"),
+    require_session: flagField
+      .optional()
+      .describe("True answers 404 session_not_found rather than begin a session, as when this one has been deleted."),
+    user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
+    files: z
+      .preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(fileField))
+      .optional()
+      .describe("Attachments, as uploads"),
+    images: mediaListField.optional().describe("Attachments. In a form, as JSON text"),
+    input_files: mediaListField.optional().describe("Attachments. In a form, as JSON text"),
+    workspace: workspaceField.optional().describe("What a new session starts from. In a form, as JSON text"),
+    workspace_archive: fileField.optional().describe("A tar, tar.gz or zip file for a new session to start from"),
+    metadata: objectField.optional().describe("Stored with the run. In a form, as JSON text"),
+    output_schema: objectField.optional().describe("A JSON Schema for the answer. In a form, as JSON text"),
+    version: integerField(0, 2 ** 31 - 1)
+      .optional()
+      .describe("Of a stored component. Default: the current one"),
+    factory_input: objectField
+      .optional()
+      .describe(
+        "What a factory builds from, as JSON text in a form; the session keeps it for the runs that give none.",
+      ),
+    monitor: flagField.optional().describe("Has no effect. AgentOS's clients send it for a team"),
+    stream_events: flagField.default(true).describe("False leaves tool calls out of this response's stream"),
+  })
+  .meta({ id: "RunRequest" });
+
+const answeredToolSchema = z
+  .looseObject({
+    tool_call_id: z.string(),
+    confirmed: z.boolean().nullish(),
+    confirmation_note: z.string().max(10_000).nullish(),
+  })
+  .meta({ id: "AnsweredTool" });
+
+const answeredRequirementsSchema = z.array(
+  z.looseObject({
+    tool_execution: answeredToolSchema,
+    confirmation: z.boolean().nullish().describe("In place of tool_execution.confirmed"),
+    confirmation_note: z.string().max(10_000).nullish(),
+  }),
+);
+
+const answeredStepsSchema = z.array(
+  z.looseObject({
+    step_id: z.string(),
+    confirmed: z.boolean().nullish(),
+    confirmation_note: z.string().max(10_000).nullish(),
+    rejection_feedback: z.string().max(10_000).nullish().describe("In place of confirmation_note"),
+    edited_output: z
+      .null("an approval cannot change a step's output. Send confirmed with a confirmation_note")
+      .optional()
+      .describe("Refused, since it would have no effect"),
+    executor_requirements: answeredRequirementsSchema.nullish(),
+  }),
+);
+
+export const continueFormSchema = z
+  .looseObject({
+    session_id: idSchema,
+    tools: jsonField(z.array(answeredToolSchema, "must be a JSON array of tools"))
+      .optional()
+      .describe("In a form, as JSON text"),
+    requirements: jsonField(answeredRequirementsSchema).optional().describe("In place of tools"),
+    step_requirements: jsonField(answeredStepsSchema).optional().describe("In place of tools, for a workflow"),
+    answered_before: integerField(0, 2 ** 31 - 1)
+      .optional()
+      .describe(
+        "The length of the run's approvals when it was shown; if it has had more since, this answer is refused",
+      ),
+    stream: flagField.default(true),
+    background: flagField.default(false),
+  })
+  .meta({ id: "ContinueRequest" });
+
+type Answers = Pick<z.output<typeof continueFormSchema>, "tools" | "requirements" | "step_requirements">;
+
+/** Clients send back all that a run showed them. What does not wait, or has no answer, is passed over. */
+export function approvalsIn(form: Answers, waiting: PendingApproval[] = []): Approval[] {
+  const { tools = [], requirements = [], step_requirements: steps = [] } = form;
+  const answered = [
+    ...tools,
+    ...steps.map((step) => ({
+      tool_call_id: step.step_id,
+      confirmed: step.confirmed,
+      confirmation_note: step.confirmation_note ?? step.rejection_feedback,
+    })),
+    ...[...requirements, ...steps.flatMap((step) => step.executor_requirements ?? [])].map(
+      ({ tool_execution: tool, confirmation, confirmation_note }) => ({
+        tool_call_id: tool.tool_call_id,
+        confirmed: tool.confirmed ?? confirmation,
+        confirmation_note: tool.confirmation_note ?? confirmation_note,
+      }),
+    ),
+  ];
+  return answered.flatMap(({ tool_call_id: callId, confirmed: approved, confirmation_note: note }) =>
+    typeof approved === "boolean" && waiting.some(({ id }) => id === callId)
+      ? [{ callId, approved, note: note ?? undefined }]
+      : [],
+  );
+}
+
+export const uploadQuerySchema = z.object({
+  session_id: idSchema,
+  user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
+  path: z
+    .string()
+    .describe("Relative to /workspace. With extract, the folder to unpack into: . for the workspace itself"),
+  extract: flagField.default(false).describe("Unpacks a tar, tar.gz or zip file"),
+  strip_components: integerField(0, 100).optional(),
+  if_version: z
+    .string()
+    .optional()
+    .describe(
+      'The version that path must be at, "absent" or "any"; if not, the run fails with file_conflict. By default it fails if a turn changed the file while the upload waited',
+    ),
+  executable: flagField.optional().describe("Default: as the file that it replaces"),
+  require_session: runFormSchema.shape.require_session,
+  version: runFormSchema.shape.version,
+  factory_input: objectField.optional().describe("For a factory, as JSON text"),
+  background: flagField.default(false),
+});
+
+export const runHeadersSchema = z.object({
+  "idempotency-key": z.string().max(512).optional().describe("A retry with the same key gets the same run"),
+});
+
+/** Indexes are 32-bit in Postgres. */
+const eventIndexField = integerField(-1, 2 ** 31 - 2);
+
+export const resumeFieldsSchema = z.object({
+  last_event_index: eventIndexField.optional().describe("Events with a greater index are sent. Default: all"),
+  session_id: idSchema.optional(),
+});
+
+export const resumeHeadersSchema = z.object({
+  "last-event-id": eventIndexField.optional().describe("Replaces last_event_index"),
+});

@@ -1,0 +1,250 @@
+import { z } from "zod";
+import type { Run } from "../core/run.js";
+import { wireEvent, wireEventSchema } from "./events.js";
+import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
+import {
+  approvalSchema,
+  contentSchema,
+  contentTypeSchema,
+  ownerShape,
+  requirementsSchema,
+  runFilesShape,
+  runStatusSchema,
+  stageSchema,
+  toolSchema,
+  wireApproval,
+  wireMetadata,
+  wireMetrics,
+  wireOwner,
+  wireRequirements,
+  wireRunFiles,
+  wireTool,
+} from "./run-parts.js";
+import {
+  pauseShape,
+  stepResultSchema,
+  unfinishedStepSchema,
+  wirePause,
+  wireStepResults,
+  wireUnfinishedStep,
+} from "./steps.js";
+import { wireWorkflowMetrics, workflowMetricsSchema } from "./workflow-metrics.js";
+
+export const messageSchema = z
+  .object({
+    id: z.string(),
+    role: z.enum(["user", "assistant", "tool"]),
+    content: z.string().optional(),
+    tool_calls: z
+      .array(
+        z.object({
+          id: z.string(),
+          type: z.literal("function"),
+          function: z.object({ name: z.string(), arguments: z.string() }),
+        }),
+      )
+      .optional(),
+    tool_call_id: z.string().optional(),
+    created_at: epochSchema,
+    from_history: z.boolean(),
+    stop_after_tool_call: z.boolean(),
+  })
+  .meta({ id: "Message" });
+
+export type WireMessage = z.infer<typeof messageSchema>;
+
+const shared = {
+  run_id: z.string(),
+  ...ownerShape,
+  session_id: z.string(),
+  parent_run_id: z.string().optional().describe("The team's or workflow's run that it works for"),
+  waiting_on: z.string().optional().describe("The run that a PENDING run waits behind"),
+  waiting_for: z
+    .object({
+      error_type: errorCodeSchema.describe("sandbox_unavailable for an engine, checkpoint_store_failed for a store"),
+      reason: z.string().describe("What is down, and the operator's remedy"),
+    })
+    .optional()
+    .describe("The outage that a PENDING run waits out"),
+  requeued_from: z.string().optional().describe("The run that an operator had this one repeat"),
+  error_type: errorCodeSchema.optional(),
+  cancellation_stage: stageSchema.optional(),
+  metadata: objectSchema,
+  member_responses: z.array(objectSchema).optional().describe("A team's: its members' runs, each a Run"),
+  step_executor_runs: z.array(objectSchema).optional().describe("A workflow's: its steps' runs, each a Run"),
+  step_results: z.array(stepResultSchema).optional(),
+  unfinished_steps: z
+    .array(unfinishedStepSchema)
+    .optional()
+    .describe("A workflow's steps that were under way when it paused, failed or was cancelled"),
+  ...z.object(pauseShape).partial().shape,
+  workflow_step_id: z.string().optional().describe("On the run of a step"),
+  status: runStatusSchema,
+  content: contentSchema.optional().describe("The answer, or the error's message. Absent while PENDING"),
+  messages: z.array(messageSchema),
+  tools: z.array(toolSchema),
+  requirements: requirementsSchema.optional(),
+  approvals: z.array(approvalSchema).optional().describe("The answers that the run has been given"),
+  metrics: workflowMetricsSchema.partial({ steps: true }).describe("What it used, with steps on a workflow's run"),
+  kind: z.enum(["turn", "upload", "rewind"]),
+  rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
+  attachments: z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() })).optional(),
+  ...runFilesShape,
+};
+
+export const wireRunSchema = z
+  .object({
+    ...shared,
+    user_id: z.string().optional(),
+    content_type: contentTypeSchema,
+    created_at: epochSchema,
+    input: z.object({ input_content: z.string() }),
+    model: z.string().optional(),
+    events: z.array(wireEventSchema).optional().describe("Only for an agent with storeEvents"),
+    queue_attempt: z.int(),
+  })
+  .meta({ id: "Run" });
+
+export const runSummarySchema = z
+  .object({
+    ...shared,
+    user_id: z.string().describe("Empty when the run has no user"),
+    run_index: z.int().describe("Its place in its session, from 1, and the cursor for the pages beside it"),
+    run_input: z.string(),
+    run_response_format: z.enum(["text", "json"]),
+    output: z
+      .unknown()
+      .optional()
+      .describe("An answer that is an array, a number or a boolean: content has it as text"),
+    created_at: isoSchema,
+  })
+  .meta({ id: "RunSummary" });
+
+export const acceptedRunSchema = z
+  .object({ run_id: z.string(), session_id: z.string(), status: runStatusSchema })
+  .meta({ id: "AcceptedRun" });
+
+/**
+ * @example
+ * const { status, content } = await client.agent("coder").run({ message: "List the files" });
+ */
+export type WireRun = z.infer<typeof wireRunSchema>;
+
+/**
+ * @example
+ * for (const { run_id, status } of await client.sessions.runs("s1")) console.log(run_id, status);
+ */
+export type WireRunSummary = z.infer<typeof runSummarySchema>;
+
+export function wireMessages(
+  run: Pick<Run, "runId" | "status" | "createdAt" | "input" | "content" | "tools">,
+): WireMessage[] {
+  type Said = Pick<WireMessage, "role" | "content" | "tool_calls" | "tool_call_id">;
+  const messages: Said[] = [
+    { role: "user", content: run.input },
+    ...run.tools.flatMap(({ id, name, args, result }): Said[] => [
+      {
+        role: "assistant",
+        tool_calls: [{ id, type: "function", function: { name, arguments: JSON.stringify(args) } }],
+      },
+      { role: "tool", tool_call_id: id, content: result ?? "" },
+    ]),
+  ];
+  if (run.status === "COMPLETED") messages.push({ role: "assistant", content: run.content });
+  const common = { created_at: epochSeconds(run.createdAt), from_history: false, stop_after_tool_call: false };
+  return messages.map((message, index) => ({ id: `${run.runId}-${index}`, ...message, ...common }));
+}
+
+/** A client answers by sending these back, so a call that waits is among them even if no event has begun it. */
+function wireTools({ tools, pendingApprovals = [], approvals = [], createdAt }: Run): WireRun["tools"] {
+  const settled = tools.filter(({ id }) => !pendingApprovals.some((call) => call.id === id));
+  return [
+    ...settled.map((tool) =>
+      wireTool(
+        tool,
+        createdAt,
+        approvals.findLast(({ callId }) => callId === tool.id),
+      ),
+    ),
+    ...pendingApprovals.map((call) => wireTool(call, createdAt, "pending")),
+  ];
+}
+
+function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof typeof shared> {
+  const { startedAt, finishedAt } = run;
+  const duration = startedAt && finishedAt && (finishedAt.getTime() - startedAt.getTime()) / 1000;
+  const children = run.children?.map((child) => wireRun(child, child.componentName ?? child.componentId)) ?? [];
+  const metrics = run.componentType === "workflow" ? wireWorkflowMetrics(run.usage, run.steps) : wireMetrics(run.usage);
+  const text = run.status === "PENDING" ? undefined : run.content;
+  return {
+    run_id: run.runId,
+    ...wireOwner(run, name),
+    session_id: run.sessionId,
+    parent_run_id: run.parentRunId,
+    waiting_on: run.waitingOn,
+    waiting_for: run.waitingFor && { error_type: run.waitingFor.code, reason: run.waitingFor.message },
+    requeued_from: run.requeuedFrom,
+    error_type: run.error?.code,
+    cancellation_stage: run.cancellationStage,
+    metadata: wireMetadata(run.metadata),
+    ...(run.componentType === "team" && { member_responses: children }),
+    ...(run.componentType === "workflow" && {
+      step_executor_runs: children,
+      step_results: wireStepResults(run.steps ?? []),
+      unfinished_steps: run.unfinishedSteps?.map(wireUnfinishedStep),
+      ...(run.pendingApprovals && wirePause(run.pendingApprovals, run.createdAt)),
+    }),
+    workflow_step_id: run.step?.id,
+    status: run.status,
+    content: run.error?.message ?? (run.output === undefined ? text : run.output),
+    messages: wireMessages(run),
+    tools: wireTools(run),
+    requirements: run.pendingApprovals && wireRequirements(run.pendingApprovals, run.createdAt),
+    approvals: run.approvals?.map(wireApproval),
+    metrics: { ...metrics, duration },
+    kind: run.kind,
+    rewound: run.rewound,
+    attachments: run.attachments?.map(({ name, mediaType, sizeBytes }) => ({
+      name,
+      media_type: mediaType,
+      size_bytes: sizeBytes,
+    })),
+    ...wireRunFiles(run),
+  };
+}
+
+export function wireRun(run: Run, name: string): WireRun {
+  return {
+    ...sharedFields(run, name),
+    user_id: run.userId,
+    content_type: run.output === undefined ? "str" : "dict",
+    created_at: epochSeconds(run.createdAt),
+    input: { input_content: run.input },
+    model: run.model,
+    events: run.events?.map((event) => wireEvent(event, { name, model: run.model })),
+    queue_attempt: run.attempts,
+  };
+}
+
+export function wireRunSummary(run: Run): WireRunSummary {
+  const { output } = run;
+  // In a list, AgentOS's clients take only text or an object, and the Python one refuses the whole list otherwise.
+  const isBare = Array.isArray(output) || typeof output === "number" || typeof output === "boolean";
+  return {
+    ...sharedFields(run, undefined),
+    ...(isBare && { content: JSON.stringify(output), output }),
+    user_id: run.userId ?? "",
+    run_index: run.sessionSeq,
+    run_input: run.input,
+    run_response_format: run.output === undefined ? "text" : "json",
+    created_at: run.createdAt.toISOString(),
+  };
+}
+
+export function wireAcceptedRun({
+  runId,
+  sessionId,
+  status,
+}: Pick<Run, "runId" | "sessionId" | "status">): z.infer<typeof acceptedRunSchema> {
+  return { run_id: runId, session_id: sessionId, status };
+}

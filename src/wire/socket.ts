@@ -1,0 +1,61 @@
+import { z } from "zod";
+import { idSchema } from "../core/ids.js";
+import { versionSchema } from "./components.js";
+import type { WireFrame } from "./events.js";
+import { storedObjectSchema, type WireError } from "./fields.js";
+import { continueFormSchema } from "./run-requests.js";
+
+/** What a client may send on `/workflows/ws`. */
+export const socketActionSchema = z.discriminatedUnion(
+  "action",
+  [
+    z.object({ action: z.literal("authenticate"), token: z.string().regex(/^[ -~]+$/, "must be printable ASCII") }),
+    z.object({ action: z.literal("ping") }),
+    z.strictObject({
+      action: z.literal("start-workflow"),
+      workflow_id: idSchema,
+      message: z.string().regex(/\S/, "must not be blank"),
+      session_id: idSchema.optional(),
+      require_session: z
+        .boolean()
+        .optional()
+        .describe("True refuses with session_not_found rather than begin a session."),
+      user_id: idSchema.optional(),
+      version: versionSchema.optional(),
+      factory_input: storedObjectSchema.optional(),
+      metadata: storedObjectSchema.optional(),
+      idempotency_key: z.string().max(512).optional(),
+    }),
+    z.object({
+      action: z.literal("reconnect"),
+      workflow_id: idSchema,
+      run_id: idSchema,
+      session_id: idSchema.optional(),
+      last_event_index: z
+        .int()
+        .min(-1)
+        .max(2 ** 31 - 2)
+        .default(-1),
+    }),
+    z.object({
+      action: z.literal("continue-workflow"),
+      workflow_id: idSchema,
+      run_id: idSchema,
+      session_id: idSchema.optional(),
+      step_requirements: continueFormSchema.shape.step_requirements.unwrap(),
+    }),
+  ],
+  "must be authenticate, ping, start-workflow, reconnect or continue-workflow",
+);
+
+export type SocketAction = z.output<typeof socketActionSchema>;
+
+export type SocketFrame =
+  | WireFrame
+  | { event: "connected"; message: string; requires_auth: boolean }
+  | { event: "authenticated"; message: string; user_id?: string | undefined }
+  | { event: "auth_required"; error: string }
+  | { event: "auth_error"; error: string; reason?: WireError["reason"] }
+  | { event: "pong" }
+  | { event: "queued"; run_id: string; session_id: string }
+  | { event: "error"; error: string; error_type?: string | undefined; status?: number; run_id?: string | undefined };

@@ -1,0 +1,78 @@
+/** The part of the Vercel AI SDK's UI message protocol that the chat routes speak, written out so as not to need `ai`. */
+
+import type { ErrorCode } from "../core/errors.js";
+import type { RunStatus } from "../core/run.js";
+
+/**
+ * On each message of a chat.
+ *
+ * @example
+ * const failed = messages.filter(({ metadata }) => metadata.status === "ERROR");
+ */
+export interface ChatMetadata {
+  run_id: string;
+  status: RunStatus;
+  error?: { code: ErrorCode; message: string };
+  usage?: { input_tokens: number; output_tokens: number };
+  /** What a completed turn fell short of, such as a process that was killed. */
+  warnings?: string[];
+}
+
+/** The SDK must neither run these calls nor expect to know the tools. */
+type ServerTool = { toolCallId: string; dynamic: true; providerExecuted: true };
+
+export type RetryPart = { type: "data-retry"; data: { attempt: number; reason: string } };
+
+/** Takes this many UTF-16 units off the end of the text parts before it. */
+export type RetractionPart = { type: "data-retraction"; data: { length: number } };
+
+export type ChatChunk =
+  | { type: "start"; messageId: string; messageMetadata: ChatMetadata }
+  | { type: "start-step" | "finish-step" }
+  | { type: "text-start" | "text-end"; id: string }
+  | { type: "text-delta"; id: string; delta: string }
+  | ({ type: "tool-input-available"; toolName: string; input: unknown } & ServerTool)
+  | ({ type: "tool-output-available"; output: string } & ServerTool)
+  | ({ type: "tool-output-error"; errorText: string } & ServerTool)
+  | { type: "tool-approval-request"; toolCallId: string; approvalId: string }
+  | { type: "tool-output-denied"; toolCallId: string }
+  | RetryPart
+  | RetractionPart
+  | { type: "message-metadata"; messageMetadata: ChatMetadata }
+  | { type: "finish"; finishReason: "stop" | "tool-calls" }
+  | { type: "abort"; reason: string }
+  | { type: "error"; errorText: string };
+
+type Answer<Approved> = { id: string; approved: Approved; reason?: string };
+
+export type ToolState =
+  | { state: "input-available" }
+  | { state: "approval-requested"; approval: { id: string } }
+  | { state: "output-available"; output: string; approval?: Answer<true> }
+  | { state: "output-error"; errorText: string; approval?: Answer<true> }
+  | { state: "output-denied"; approval: Answer<false> };
+
+export type ChatPart =
+  | { type: "step-start" }
+  | { type: "text"; text: string; state?: "done" }
+  | { type: "data-attachment"; data: { name: string; media_type: string; size_bytes: number } }
+  | ({
+      type: "dynamic-tool";
+      toolName: string;
+      toolCallId: string;
+      input: unknown;
+      providerExecuted: true;
+    } & ToolState);
+
+/**
+ * Fits the SDK's `UIMessage`.
+ *
+ * @example
+ * const textOf = ({ parts }: ChatMessage) => parts.map((part) => (part.type === "text" ? part.text : "")).join("");
+ */
+export interface ChatMessage {
+  id: string;
+  role: "user" | "assistant";
+  metadata: ChatMetadata;
+  parts: ChatPart[];
+}

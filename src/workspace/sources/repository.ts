@@ -1,0 +1,167 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Limits } from "../../checkpoint/format/object.js";
+import { messageOf, TurnholdError } from "../../core/errors.js";
+import type { WorkspaceOrigin } from "../../core/workspace.js";
+import { toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
+import { deepen, type Fetched, fetchArguments } from "./deepen.js";
+import { sourceUnavailable, tooLarge } from "./entries.js";
+import { namesLfs, standInForLfs } from "./filters.js";
+import { type Git, gitIn } from "./git.js";
+import { addConfig } from "./git-config.js";
+import { DEFAULT_DEPTH } from "./history.js";
+import { addObjects, initRepository } from "./new-repository.js";
+import { inScratchFolder } from "./scratch.js";
+import { walk } from "./walk.js";
+
+type Repository = Omit<Extract<WorkspaceOrigin, { type: "repository" }>, "type">;
+
+/** What a server has. */
+interface Listing {
+  branches: string[];
+  /** The branch that its HEAD names, if that exists. */
+  defaultBranch: string | undefined;
+  hasHead: boolean;
+  hasTags: Fetched["hasTags"];
+  objectFormat: string;
+}
+
+/** Holds a ref that is no branch while it is fetched. Git follows tags only in a fetch that stores a ref. */
+const FETCHED_REF = "refs/fetched";
+const LACKS_OBJECTS = /promisor|lazy fetch|corruption on the remote side/;
+
+async function listServer(git: Git, url: string): Promise<Listing> {
+  const listed = (await git("ls-remote", "--symref", "--", url, "HEAD", "refs/heads/*", "refs/tags/*")).toString();
+  return {
+    branches: Array.from(listed.matchAll(/^\w+\trefs\/heads\/(.+)$/gm), ([, name = ""]) => name),
+    defaultBranch: /^ref: refs\/heads\/(\S+)\tHEAD$/m.exec(listed)?.[1],
+    hasHead: /^\w+\tHEAD$/m.test(listed),
+    hasTags: [/\trefs\/tags\/.*\^\{\}$/m.test(listed), listed.includes("\trefs/tags/")],
+    objectFormat: /^\w{64}\t/m.test(listed) ? "sha256" : "sha1",
+  };
+}
+
+/** Undefined for a tag or a commit. As for `git clone`, a branch goes before a tag of the same name. */
+function branchFor(
+  { url, ref = "HEAD" }: Repository,
+  { branches, defaultBranch, hasHead }: Listing,
+): string | undefined {
+  if (ref !== "HEAD") return branches.find((name) => name === ref || `refs/heads/${name}` === ref);
+  if (hasHead) return defaultBranch;
+  // A repository that was made for "master" and has only ever been pushed "main".
+  const likely = branches.length === 1 ? branches[0] : branches.find((name) => name === "main" || name === "master");
+  if (likely) return likely;
+  const some = branches.slice(0, 5).join(", ") || "a tag";
+  throw new TurnholdError("source_unavailable", `${url} has no default branch. Give a ref, such as ${some}.`);
+}
+
+/** Only a clone is told which branch an empty repository begins with. */
+async function cloneEmpty(git: Git, dir: string, { url, ref = "HEAD" }: Repository, limits: Limits): Promise<void> {
+  await rm(join(dir, ".git"), { recursive: true });
+  await addObjects(git, dir, limits.maxBytes, ["clone", "--quiet", "--no-checkout", "--template=", "--", url, "."]);
+  if (ref !== "HEAD") await git("symbolic-ref", "HEAD", `refs/heads/${ref.replace(/^refs\/heads\//, "")}`);
+}
+
+/** Not every server can give the history that is asked for: one of plain files gives all, a partial clone its tip. */
+async function download({ dir, url, refspecs, ...rest }: Fetched, depth: number, limits: Limits): Promise<boolean> {
+  const fetch = (commits: number): Promise<void> => {
+    const args = fetchArguments(url, refspecs, ...(commits > 0 ? [`--depth=${commits}`] : []));
+    return addObjects(rest.gitIn(dir), dir, limits.maxBytes, args);
+  };
+  try {
+    await fetch(depth);
+    return true;
+  } catch (error) {
+    if (/dumb http transport/.test(messageOf(error))) await fetch(0);
+    else if (LACKS_OBJECTS.test(messageOf(error)))
+      await initRepository(rest.gitIn(dir), dir, rest.objectFormat).then(() => fetch(1));
+    else throw error;
+    return false;
+  }
+}
+
+/** Asked before the checkout: a small pack can hold more than the host's disk does. */
+function checkSize(git: Git, { maxBytes, maxEntries }: Limits): Promise<void> {
+  return git.stream(["ls-tree", "-r", "-t", "-l", "HEAD"], async (input) => {
+    let [entries, bytes] = [0, 0];
+    for await (const line of createInterface({ input })) {
+      bytes += Number(/^\d+ blob \w+ +(\d+)\t/.exec(line)?.[1] ?? 0);
+      if (bytes > maxBytes) throw tooLarge("The repository", `maxBytes is ${maxBytes}`);
+      if (++entries > maxEntries) throw tooLarge("The repository", `maxEntries is ${maxEntries}`);
+    }
+  });
+}
+
+/** Makes in `dir` what `git clone` would, with only the ref's own branch and the default one. */
+async function clone(
+  { dir, gitIn }: Pick<Fetched, "dir" | "gitIn">,
+  repository: Repository,
+  limits: Limits,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const { url, ref = "HEAD", depth } = repository;
+  const git = gitIn(dir);
+  // So that git does not go looking for a repository above the temporary folder, and read its configuration.
+  await initRepository(git, dir, "sha1");
+  const listing = await listServer(git, url);
+  const { branches, defaultBranch, hasHead, hasTags, objectFormat } = listing;
+  if (branches.length === 0 && !hasHead && !hasTags[1] && !/^([0-9a-f]{40,64}$|refs\/(?!heads\/))/.test(ref))
+    return cloneEmpty(git, dir, repository, limits);
+  if (objectFormat !== "sha1") await initRepository(git, dir, objectFormat);
+
+  const branch = branchFor(repository, listing);
+  const tracked = branch ? [...new Set([branch, defaultBranch ?? branch])] : [];
+  const refspecs = branch
+    ? tracked.map((name) => `+refs/heads/${name}:refs/remotes/origin/${name}`)
+    : [`+${ref}:${FETCHED_REF}`];
+  const fetched = { dir, gitIn, url, objectFormat, refspecs, hasTags };
+  const asAsked = await download(fetched, depth ?? DEFAULT_DEPTH, limits);
+  if (branch) await git("symbolic-ref", "HEAD", `refs/heads/${branch}`);
+  const start = branch ? ["HEAD", `refs/remotes/origin/${branch}`] : ["--no-deref", "HEAD", `${FETCHED_REF}^{commit}`];
+  await git("update-ref", ...start);
+  if (asAsked && depth === undefined) await deepen(fetched, limits, signal);
+  if (!branch) await git("update-ref", "-d", FETCHED_REF);
+  else if (defaultBranch) await git("symbolic-ref", "refs/remotes/origin/HEAD", `refs/remotes/origin/${defaultBranch}`);
+
+  await checkSize(git, limits);
+  await git("reset", "--quiet", "--hard");
+  const settings = {
+    "remote.origin.url": url,
+    "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*",
+    ...(branch && { [`branch.${branch}.remote`]: "origin", [`branch.${branch}.merge`]: `refs/heads/${branch}` }),
+  };
+  await addConfig(
+    dir,
+    Object.entries(settings).map(([key, value]) => [toLatin1(key), toLatin1(value)]),
+  );
+  if (await namesLfs(git)) await standInForLfs(dir);
+}
+
+/** A token alone is a password for the user that GitHub and most others accept; `user:token` names another. */
+function authorization(token: string | undefined): Record<string, string> {
+  if (!token) return {};
+  const basic = Buffer.from(token.includes(":") ? token : `x-access-token:${token}`).toString("base64");
+  return { "http.extraHeader": `Authorization: Basic ${basic}` };
+}
+
+/** A checkout made on the host. The token is only ever in the environment of the host's git. */
+export function repositoryEntries(
+  repository: Repository,
+  token: string | undefined,
+  limits: Limits,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<UnpackEntry> {
+  return inScratchFolder(async function* (dir) {
+    try {
+      await clone({ dir, gitIn: (cwd) => gitIn(cwd, signal, authorization(token)) }, repository, limits, signal);
+      yield* walk(dir);
+    } catch (error) {
+      signal?.throwIfAborted();
+      const remedy = LACKS_OBJECTS.test(messageOf(error))
+        ? "It lacks files of that ref, as a partial clone does. Check the ref out there, or name the repository that it was cloned from."
+        : "Check the URL, the ref and the token. Redirects are not followed.";
+      throw sourceUnavailable(repository.url, error, remedy);
+    }
+  });
+}
