@@ -1,4 +1,5 @@
-// Writes test/fixtures/<version> for the version in package.json, and tests it. See docs/compatibility.md.
+// Writes test/fixtures/<version> and test/compatibility/shown/<version>.txt for the version in package.json, and tests
+// them. See docs/compatibility.md.
 import { main, SetupError } from "./lib/main.mjs";
 
 main(async () => {
@@ -15,6 +16,8 @@ main(async () => {
     if (!process.argv.includes("--replace"))
       throw new SetupError(`${version} has a fixture. ${raise} or, if it was never released, add --replace.`);
   }
+  if (!readFileSync(`${root}/CHANGELOG.md`, "utf8").split("\n").includes(`## ${version}`))
+    throw new SetupError(`CHANGELOG.md has no part for ${version}. Change its heading "## Next" to "## ${version}".`);
 
   const vitest = (...args) => runInTestEnvironment(() => ["node_modules/vitest/vitest.mjs", "run", ...args]);
   process.exitCode =

@@ -3,17 +3,18 @@
 //
 // A snapshot maps a name to { flow, schema }, or a reference (#…) to its schema. The flow says who makes the values:
 // "in", the user, so what is accepted may only grow; "out", turnhold, so what is promised may only grow; "either", for
-// an exported type, whose direction is checked where it is used.
+// an exported type, whose direction is checked where it is used. On the way from a constructor to its instance the flow
+// is "new", since only a user who has the constructor can extend the class.
 
-const OPPOSITE = { in: "out", out: "in", either: "either" };
+const OPPOSITE = { in: "out", out: "in", either: "either", new: "in" };
 const LOWER_BOUNDS = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
 
-/** A schema as a list of alternatives, none of which is a union or a reference. */
+/** A schema as a list of alternatives, none of which is a union or a reference. Each keeps its last reference. */
 function alternatives(schema, snapshot) {
   const { $ref, anyOf, oneOf, allOf, enum: values, ...own } = schema;
   const each = (parts) => parts.flatMap((part) => alternatives({ ...part }, snapshot).map((it) => merge(it, own)));
-  if ($ref) return each([snapshot[$ref]]);
+  if ($ref) return each([snapshot[$ref]]).map((it) => ({ definition: $ref, ...it }));
   if (anyOf ?? oneOf) return each(anyOf ?? oneOf);
   if (allOf) {
     const cross = (left, part) => left.flatMap((a) => alternatives(part, snapshot).map((b) => merge(a, b)));
@@ -36,7 +37,17 @@ const tagOf = ({ properties = {} }) =>
   ["type", "event", "kind"].map((name) => properties[name]?.const ?? properties[name]?.enum?.join()).find(Boolean);
 const show = (schema) =>
   isConstant(schema) ? JSON.stringify(schema.const) : (tagOf(schema) ?? schema.type ?? "anything");
-const below = (step, breaks) => breaks.map((text) => `${step}${text}`);
+const broken = (problem, path = "") => ({ path, problem });
+const below = (step, breaks) => breaks.map((it) => ({ ...it, path: step + it.path }));
+
+/** Gives a break in a shared definition an id, which is the same by whatever path it is reached. */
+function within(owner, breaks) {
+  if (!owner.definition) return breaks;
+  // A generic type has a definition for each of its arguments. All of them have the same members.
+  const members = Object.keys(owner.properties ?? {});
+  const place = members.length > 1 ? `${show(owner)} ${members}` : owner.definition;
+  return breaks.map((it) => ({ id: `${place} ${it.path} ${it.problem}`, ...it }));
+}
 
 function includes(wide, narrow) {
   if (isAnything(wide)) return true;
@@ -51,7 +62,7 @@ function tightened(was, now) {
     ...["pattern", "format"].filter((key) => now[key] && now[key] !== was[key] && !isConstant(was)),
     ...(now.additionalProperties === false && was.additionalProperties !== false ? ["additionalProperties"] : []),
     ...(was.readOnly && !now.readOnly ? ["readonly"] : []),
-  ].map((key) => `: is narrowed by its ${key}`);
+  ].map((key) => broken(`is narrowed by its ${key}`));
 }
 
 class Comparison {
@@ -80,14 +91,18 @@ class Comparison {
       const candidates = news.filter(
         (it) => includes(it, old) && (!tagOf(old) || !tagOf(it) || tagOf(it) === tagOf(old)),
       );
-      if (candidates.length === 0) return [`: can no longer be ${show(old)}`];
+      if (candidates.length === 0) {
+        const lost = [broken(`can no longer be ${show(old)}`)];
+        // A value has left its list. A whole type has left only this place, and its definition may be unchanged.
+        return isConstant(old) ? within(old, lost) : lost;
+      }
       const results = candidates.map((it) => (isAnything(it) ? [] : this.#one(old, it, flow)));
-      return results.sort((a, b) => a.length - b.length)[0];
+      return within(old, results.sort((a, b) => a.length - b.length)[0]);
     });
     if (flow !== "out") return breaks;
     // A list of codes or of events may grow. A value that gains another type, or null, would surprise its reader.
     const isExpected = (it) => olds.some((old) => includes(old, it) || (isConstant(it) && typeOf(old) === typeOf(it)));
-    return [...breaks, ...news.filter((it) => !isExpected(it)).map((it) => `: may now be ${show(it)}`)];
+    return [...breaks, ...news.filter((it) => !isExpected(it)).map((it) => broken(`may now be ${show(it)}`))];
   }
 
   #one(was, now, given) {
@@ -95,17 +110,17 @@ class Comparison {
     const flow = was.abstract ? "out" : given;
     const breaks = flow === "in" ? tightened(was, now) : [];
     if (flow === "in" && "default" in was && JSON.stringify(was.default) !== JSON.stringify(now.default))
-      breaks.push(": has another default");
-    if (flow === "out" && now.readOnly && !was.readOnly) breaks.push(": is now readonly");
+      breaks.push(broken("has another default"));
+    if (flow === "out" && now.readOnly && !was.readOnly) breaks.push(broken("is now readonly"));
     for (const key of ["items", "additionalProperties"]) {
       if (typeof was[key] !== "object") continue;
       if (typeof now[key] === "object") breaks.push(...below("[]", this.schemas(was[key], now[key], flow)));
-      else if (flow === "out") breaks.push("[]: was removed");
+      else if (flow === "out") breaks.push(broken("was removed", "[]"));
     }
     for (const [at, argument] of (was.arguments ?? []).entries())
       breaks.push(...this.schemas(argument, now.arguments?.[at] ?? {}, flow));
     for (const call of was.calls ?? []) breaks.push(...this.#overloads(call, now.calls ?? [], flow));
-    return [...breaks, ...this.#members(was, now, flow)];
+    return [...breaks, ...this.#members(was, now, flow, given === "new")];
   }
 
   #overloads(was, calls, flow) {
@@ -113,33 +128,52 @@ class Comparison {
       ...below("(…)", this.schemas(was.parameters, now.parameters, OPPOSITE[flow])),
       ...below("()", this.schemas(was.returns, now.returns, flow)),
     ]);
-    return results.sort((a, b) => a.length - b.length)[0] ?? [": can no longer be called"];
+    return results.sort((a, b) => a.length - b.length)[0] ?? [broken("can no longer be called")];
   }
 
-  #members(was, now, flow) {
+  #members(was, now, flow, canExtend) {
     const breaks = Object.entries(was.properties ?? {}).flatMap(([name, old]) => {
       const member = now.properties?.[name];
-      if (!member) return [`.${name}: was removed`];
+      if (!member) return [broken("was removed", `.${name}`)];
       // Users implement an abstract member, and may also call it.
-      const flows = was.abstract?.includes(name) ? ["in", "out"] : [flow];
+      const flows =
+        canExtend && was.abstract?.includes(name) ? ["in", "out"] : [name === "new" && old.calls ? "new" : flow];
       return flows.flatMap((each) => below(`.${name}`, this.schemas(old, member, each)));
     });
     const only = (these = [], those = []) => these.filter((name) => !those.includes(name));
-    const demanded = [...only(now.abstract, was.abstract), ...(flow === "in" ? only(now.required, was.required) : [])];
+    const demanded = [
+      ...(canExtend ? only(now.abstract, was.abstract) : []),
+      ...(flow === "in" ? only(now.required, was.required) : []),
+    ];
     const withdrawn = flow === "out" ? only(was.required, now.required).filter((name) => now.properties?.[name]) : [];
     return [
       ...breaks,
-      ...demanded.map((name) => `.${name}: is newly required`),
-      ...withdrawn.map((name) => `.${name}: may now be absent`),
+      ...demanded.map((name) => broken("is newly required", `.${name}`)),
+      ...withdrawn.map((name) => broken("may now be absent", `.${name}`)),
     ];
   }
 }
 
-export function breaks(before, after) {
+/** The export, command, code or route that a snapshot's entry is about. A class has three entries. */
+export const nameOf = (entry) => entry.replace(/^type |<>$/g, "");
+
+/** A path as a changelog has it: `Agent(…).db` for `Agent.new(…).0.db`, and `Agent.run` for `Agent.new().run`. */
+const plain = (path) => path.replace(/^\.new(\(\))?(?=[.(])|(?<=\(…\))\.0(?=\.)/g, "");
+
+/** Each break as the sentences that state it, one for every path to it, the shortest first. */
+export function breaks(before, after, isGuarded = (_name) => true) {
   const comparison = new Comparison(before, after);
-  const found = Object.entries(before).flatMap(([name, { flow, schema }]) => {
-    if (name.startsWith("#")) return [];
-    return below(name, after[name] ? comparison.schemas(schema, after[name].schema, flow) : [": was removed"]);
-  });
-  return [...new Set(found)];
+  const found = new Map();
+  for (const [entry, { flow, schema }] of Object.entries(before)) {
+    if (entry.startsWith("#") || !isGuarded(nameOf(entry))) continue;
+    const now = after[entry];
+    const own = now ? comparison.schemas(schema, now.schema, flow) : [broken("was removed")];
+    const name = now ? entry.replace(/^type /, "") : nameOf(entry);
+    for (const { path, problem, id } of own) {
+      const sentence = `\`${name}${plain(path)}\` ${problem}`;
+      const key = id ?? sentence;
+      found.set(key, (found.get(key) ?? new Set()).add(sentence));
+    }
+  }
+  return [...found.values()].map((sentences) => [...sentences].sort((a, b) => a.length - b.length));
 }

@@ -1,6 +1,8 @@
 import { cpSync, rmSync } from "node:fs";
 import { test } from "vitest";
+import { packageDir } from "../../src/core/folders.js";
 import { scratchDir } from "../support/agents.js";
+import { shownNames, writeShown } from "./manual.js";
 import { manifest, migrations, pinOf, Release } from "./release.js";
 import { SNAPSHOTS } from "./snapshots.js";
 import { writeFixture } from "./write-fixture.js";
@@ -11,6 +13,7 @@ test(`record ${manifest.version}`, async () => {
   draft.write("migrations", migrations.map(pinOf));
   await writeFixture(draft);
   for (const [name, take] of Object.entries(SNAPSHOTS)) draft.write(name, Object.entries(await take()));
+  writeShown(draft, shownNames(draft, packageDir()));
   const { dir } = new Release(manifest.version);
   rmSync(dir, { recursive: true, force: true });
   cpSync(draft.dir, dir, { recursive: true });
