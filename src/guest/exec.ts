@@ -6,8 +6,8 @@ import type { Readable } from "node:stream";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { messageOf, TurnholdError } from "../core/errors.js";
 import { WORKSPACE_DIR } from "../core/layout.js";
+import { signalProcess } from "../core/processes.js";
 import { mergeEnvironments } from "./environment.js";
-import { signalProcess } from "./processes.js";
 import type { ExecCall, ExecReply } from "./protocol/messages.js";
 
 /** How long to read on after a command has exited while a background child of it still holds its output open. */

@@ -1,29 +1,47 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
-import { systemCodeOf, TurnholdError } from "../core/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import { GUEST_UID } from "../core/layout.js";
+import {
+  familyOf,
+  idsIn,
+  isStopped,
+  liveThreadsOf,
+  type ProcessId,
+  readProc,
+  signalProcess,
+} from "../core/processes.js";
 import type { Orphan } from "../harness/harness.js";
-import { commandOf, type LiveProcess, liveProcesses, readKernelFile } from "./proc.js";
 
 const EVERY_OTHER_PROCESS = -1;
 const INIT_PROGRAMS = ["docker-init", "tini", "podman-init", "catatonit", "bwrap"];
 const ROOT_SERVER = "turnhold-root";
+const MAX_COMMAND_CHARS = 4096;
 
 /** After this long, a harness that will not stop is killed. The next turn starts another. */
 const STOP_DEADLINE_MS = 2_000;
 const KILL_DEADLINE_MS = 30_000;
 
-export function signalProcess(pid: number, signal: NodeJS.Signals): void {
+function commandOf(pid: number): string {
+  const line = readProc(`${pid}/cmdline`) || readProc(`${pid}/comm`);
+  return line.slice(0, MAX_COMMAND_CHARS).replaceAll("\0", " ").trim();
+}
+
+/** On AgentCore the computer also holds the root server, which is not the guest's to stop. */
+function maySignal(pid: number): boolean {
   try {
-    process.kill(pid, signal);
-  } catch (error) {
-    if (systemCodeOf(error) !== "ESRCH") throw error;
+    return process.kill(pid, 0);
+  } catch {
+    return false;
   }
 }
 
-function familyOf(root: number | undefined, all: LiveProcess[]): Set<number> {
-  const family = new Set(root === undefined ? [] : [root]);
-  for (const member of family) for (const { pid, parent } of all) if (parent === member) family.add(pid);
-  return family;
+/** Every process of the guest's user but init, the guest and those that have exited. */
+function liveProcesses(): (ProcessId & { stopped: boolean })[] {
+  return idsIn("/proc").flatMap((pid) => {
+    if (pid === 1 || pid === process.pid || !maySignal(pid)) return [];
+    const threads = liveThreadsOf(pid);
+    return threads[0] ? { pid, parent: threads[0].parent, stopped: threads.every(isStopped) } : [];
+  });
 }
 
 /** The other processes of this computer. */
@@ -32,7 +50,7 @@ export class Processes {
 
   /** Refuses outside a computer's own pid namespace: on a host, a signal to -1 reaches all of the user's processes. */
   static ofThisComputer(): Processes {
-    const parent = readKernelFile(`/proc/${process.ppid}/comm`).trim();
+    const parent = readProc(`${process.ppid}/comm`).trim();
     const contained =
       process.env.TURNHOLD_COMPUTER === "1" &&
       process.getuid?.() === GUEST_UID &&
@@ -53,7 +71,7 @@ export class Processes {
       // Stopped first, so that nothing can fork between being listed and being killed.
       signalProcess(EVERY_OTHER_PROCESS, waited < STOP_DEADLINE_MS ? "SIGSTOP" : "SIGKILL");
       const all = liveProcesses();
-      const kept = familyOf(harnessPid, all);
+      const kept = new Set(harnessPid === undefined ? [] : familyOf(harnessPid, all));
       const strays = all.filter(({ pid }) => !kept.has(pid));
       if (strays.length === 0 && all.every(({ stopped }) => stopped)) return;
       for (const { pid } of strays) signalProcess(pid, "SIGKILL");

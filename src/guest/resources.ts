@@ -1,7 +1,7 @@
 import { statfsSync } from "node:fs";
 import { outOfMemory, TurnholdError } from "../core/errors.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
-import { readKernelFile } from "./proc.js";
+import { readKernelFile } from "../core/processes.js";
 
 /** How many processes the kernel has killed for want of memory, under cgroup v2 or v1. Zero where neither is mounted. */
 export function memoryKills(): number {

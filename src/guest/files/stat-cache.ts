@@ -1,6 +1,7 @@
-import { chmodSync, lstatSync, readdirSync, readFileSync, type Stats } from "node:fs";
+import { chmodSync, lstatSync, type Stats } from "node:fs";
 import type { ObjectGraph } from "../../checkpoint/format/graph.js";
 import type { ObjectId } from "../../checkpoint/format/object.js";
+import { idsIn, readProc } from "../../core/processes.js";
 import { native } from "./paths.js";
 
 /** What a folder held at the last capture or restore. */
@@ -72,14 +73,10 @@ export function fileSystemClock(folder: string): number {
 /** Inodes that some process has mapped shared. It can write to them later and move no timestamp at all. */
 export function sharedMappings(): Set<number> {
   const inodes = new Set<number>();
-  for (const pid of readdirSync("/proc")) {
-    if (!/^\d+$/.test(pid) || Number(pid) === process.pid) continue;
-    try {
-      const maps = readFileSync(`/proc/${pid}/maps`, "latin1");
-      for (const [, inode] of maps.matchAll(/ [r-][w-][x-]s \w+ \w+:\w+ (\d+)/g)) inodes.add(Number(inode));
-    } catch {
-      // It has ended, or it is another user's.
-    }
+  for (const pid of idsIn("/proc")) {
+    if (pid === process.pid) continue;
+    for (const [, inode] of readProc(`${pid}/maps`).matchAll(/ [r-][w-][x-]s \w+ \w+:\w+ (\d+)/g))
+      inodes.add(Number(inode));
   }
   return inodes;
 }

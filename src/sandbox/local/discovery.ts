@@ -1,9 +1,10 @@
 import { createServer, type Server } from "node:net";
 import { z } from "zod";
 import { systemCodeOf } from "../../core/errors.js";
+import { allProcesses, pidNamespaceOf, readProc } from "../../core/processes.js";
 import { type ComputerIdentity, computerIdOf } from "../provider.js";
 import { computerBusy } from "../refusals.js";
-import { allProcesses, ProcessTree, pidNamespaceOf, readProc } from "./process-tree.js";
+import { ProcessTree } from "./process-tree.js";
 import { hostUid } from "./unprivileged.js";
 
 // No file records a computer, so none can go stale. Bubblewrap carries the identity in its own environment.

@@ -3,10 +3,11 @@ import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, TurnholdError } from "../../core/errors.js";
+import { processAt } from "../../core/processes.js";
 import { LogTail } from "../log-tail.js";
 import type { GuestLink } from "../provider.js";
 import { type BubblewrapLaunch, launch } from "./bubblewrap.js";
-import { ProcessTree, processAt } from "./process-tree.js";
+import { ProcessTree } from "./process-tree.js";
 
 const POST_MORTEM_TIMEOUT_MS = 5_000;
 

@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GUEST_UID } from "../../../core/layout.js";
-import { readProc } from "../../local/process-tree.js";
+import { readProc } from "../../../core/processes.js";
 
 const STOP_DEADLINE_MS = 3_000;
 const KILL_DEADLINE_MS = 10_000;

@@ -1,4 +1,4 @@
-import { readProc } from "../../local/process-tree.js";
+import { readProc } from "../../../core/processes.js";
 import { LogTail } from "../../log-tail.js";
 import type { ComputerStatus } from "../../provider.js";
 import type { Answers } from "../answers.js";
