@@ -16,7 +16,7 @@ export type { AgentOptions } from "./agents/model/options.js";
 export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
 export type { AgentSession } from "./agents/session.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
-export type { CheckpointStore } from "./checkpoint/store.js";
+export { CheckpointStore } from "./checkpoint/store.js";
 export type { FactoryContext } from "./compose/factory/context.js";
 export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from "./compose/factory/factory.js";
 export type { Servable } from "./compose/source.js";

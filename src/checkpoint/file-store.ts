@@ -34,7 +34,8 @@ async function syncFolder(path: string): Promise<void> {
  */
 export class FileCheckpointStore extends CheckpointStore {
   readonly location: string;
-  readonly shared: boolean;
+  override readonly shared: boolean;
+  override readonly repeatablePut = true;
   readonly #dir: string;
   /** Folders whose own names are known to be on disk. */
   readonly #durable = new Set<string>();
@@ -60,18 +61,16 @@ export class FileCheckpointStore extends CheckpointStore {
     // No temporary name: nothing reads a pack before it is whole, and a collector can find a torn one by its key.
     const file = await open(path, "wx", 0o600);
     try {
-      await file.writeFile(bytes, { signal });
-      await file.sync();
-    } finally {
-      await file.close();
+      await file
+        .writeFile(bytes, { signal })
+        .then(() => file.sync())
+        .finally(() => file.close());
+      await this.#syncFolders(folder, created);
+    } catch (error) {
+      // The part that was written would refuse the next try, and may be what fills the disk.
+      await rm(path, { force: true }).catch(() => {});
+      throw error;
     }
-    await syncFolder(folder);
-    if (!created && this.#durable.has(folder)) return;
-    // Another process may have made the folder a moment ago, and not yet have synced its parent.
-    for (let made = folder; made.length >= (created ?? folder).length; made = dirname(made)) {
-      await syncFolder(dirname(made));
-    }
-    this.#durable.add(folder);
   }
 
   async get(
@@ -106,6 +105,17 @@ export class FileCheckpointStore extends CheckpointStore {
     await syncFolder(dirname(path)).catch((error: unknown) => {
       if (systemCodeOf(error) !== "ENOENT") throw error;
     });
+  }
+
+  /** `created` is the topmost folder that had to be made. */
+  async #syncFolders(folder: string, created: string | undefined): Promise<void> {
+    await syncFolder(folder);
+    if (!created && this.#durable.has(folder)) return;
+    // Another process may have made the folder a moment ago, and not yet have synced its parent.
+    for (let made = folder; made.length >= (created ?? folder).length; made = dirname(made)) {
+      await syncFolder(dirname(made));
+    }
+    this.#durable.add(folder);
   }
 
   #pathOf(key: string): string {

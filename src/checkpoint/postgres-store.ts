@@ -20,7 +20,7 @@ INSERT INTO pack_bytes (key, bytes) SELECT $1, $2 FROM set_config('backend_flush
 /** The default store: a table in turnhold's own schema. */
 export class PostgresStore extends CheckpointStore {
   readonly location = POSTGRES;
-  readonly shared = true;
+  override readonly shared = true;
   readonly #sql: Sql;
 
   constructor(sql: Sql) {

@@ -1,5 +1,4 @@
 import { createHash, randomUUID } from "node:crypto";
-import { S3CheckpointStore } from "../checkpoint/s3/s3-store.js";
 import type { CheckpointStore } from "../checkpoint/store.js";
 import { abortable } from "../core/abort.js";
 import { hasCode, messageOf, systemCodeOf, TurnholdError, toFailure } from "../core/errors.js";
@@ -13,8 +12,6 @@ import type { Provider } from "../sandbox/provider.js";
 const STORE_CHECK_TIMEOUT_MS = 60_000;
 const STORE_PROBE_TIMEOUT_MS = 30_000;
 const STORE_PROBE_SECONDS = 2;
-/** A disk that is as good as full still takes a few bytes. */
-const DISK_PROBE_BYTES = 2 ** 20;
 const PROBE_FOLDER = "00000000-0000-0000-0000-000000000000";
 
 const TRANSIENT_CODES =
@@ -51,7 +48,7 @@ export function engineDependency(provider: Provider): Dependency {
 async function probeStore(store: CheckpointStore, signal: AbortSignal): Promise<void> {
   const key = `${PROBE_FOLDER}/${randomUUID()}`;
   const limit = AbortSignal.timeout(STORE_PROBE_TIMEOUT_MS);
-  const bytes = Buffer.alloc(store instanceof S3CheckpointStore ? 1 : DISK_PROBE_BYTES);
+  const bytes = Buffer.alloc(store.probeBytes);
   const trial = store.put(key, bytes, limit).then(
     () => store.delete(key, limit),
     (error: unknown) => store.delete(key, limit).finally(() => Promise.reject(error)),

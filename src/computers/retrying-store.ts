@@ -1,5 +1,3 @@
-import { FileCheckpointStore } from "../checkpoint/file-store.js";
-import { S3CheckpointStore } from "../checkpoint/s3/s3-store.js";
 import { CheckpointStore } from "../checkpoint/store.js";
 import type { Outages } from "../queue/outages.js";
 import { isTransientStoreError, storeDependency } from "./dependencies.js";
@@ -9,7 +7,7 @@ const MAX_TRIES = 3;
 /** A store whose calls wait out a short outage: a turn that has been paid for must not be lost at its capture. */
 export class RetryingStore extends CheckpointStore {
   readonly location: string;
-  readonly shared: boolean;
+  override readonly shared: boolean;
   readonly #store: CheckpointStore;
   readonly #outages: Outages;
 
@@ -22,17 +20,8 @@ export class RetryingStore extends CheckpointStore {
   }
 
   put(key: string, bytes: Uint8Array, signal: AbortSignal): Promise<void> {
-    const store = this.#store;
-    if (store instanceof S3CheckpointStore) return this.#retry(() => store.put(key, bytes, signal), signal);
-    // Any other store has been promised that no key is written twice.
-    if (!(store instanceof FileCheckpointStore)) return store.put(key, bytes, signal);
-    const write = (): Promise<void> =>
-      store.put(key, bytes, signal).catch(async (error: unknown) => {
-        // The part that was written would refuse the next try, and may be what fills the disk.
-        if (isTransientStoreError(error)) await store.delete(key, signal).catch(() => {});
-        throw error;
-      });
-    return this.#retry(write, signal);
+    const write = (): Promise<void> => this.#store.put(key, bytes, signal);
+    return this.#store.repeatablePut ? this.#retry(write, signal) : write();
   }
 
   get(key: string, range: { start: number; length: number }, signal: AbortSignal): Promise<Uint8Array | undefined> {

@@ -106,3 +106,9 @@ export abstract class Sandbox {
     }
   }
 }
+
+/** @internal A sandbox that a user has given. */
+export const sandboxSchema = z.custom<Sandbox>(
+  (value) => value instanceof Sandbox,
+  "must be a sandbox, such as new DockerSandbox(), or of a class that extends Sandbox",
+);

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { CheckpointStore } from "../../checkpoint/store.js";
+import type { CheckpointStore } from "../../checkpoint/store.js";
+import { storeSchema } from "../../checkpoint/store-schema.js";
 import { egressListSchema } from "../../core/egress-list.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
@@ -7,7 +8,7 @@ import { parse } from "../../core/parse.js";
 import { secondsSchema } from "../../core/queue-settings.js";
 import type { RunContext } from "../../core/run.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
+import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { ApprovalRule } from "../../turn/tool-approvals.js";
 import { agentOptionsSchema, type ExternalAgentOptions } from "../agent-options.js";
@@ -117,9 +118,7 @@ const sandboxOnly = z.object({
   warmMemoryShare: z.number().min(0).max(1).default(0.5),
   checkpoints: z
     .strictObject({
-      store: z
-        .instanceof(CheckpointStore, { error: "must be a store, such as new FileCheckpointStore({ dir })" })
-        .optional(),
+      store: storeSchema.optional(),
       keep: positive,
       maxBytes: positive,
       maxEntries: positive,
@@ -131,9 +130,7 @@ const sandboxOnly = z.object({
 });
 
 const commonSchema = sandboxOnly.extend({
-  sandbox: z
-    .custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox, such as new DockerSandbox()")
-    .optional(),
+  sandbox: sandboxSchema.optional(),
   apiKey: perRun(z.string().regex(/\S/, "must not be empty")),
   baseUrl: perRun(z.string().refine(isBaseUrl, "must begin with https:// or http://")),
   markdown: z.boolean().default(false),

@@ -53,7 +53,10 @@ async function openRange(
 export class S3CheckpointStore extends CheckpointStore {
   /** Without the endpoint, since replicas may know one service by different names. */
   readonly location: string;
-  readonly shared = true;
+  override readonly shared = true;
+  override readonly repeatablePut = true;
+  /** @internal */
+  override readonly probeBytes = 1;
   readonly #settings: S3Settings;
   #client: Promise<S3> | undefined;
   #checked = false;
@@ -99,7 +102,6 @@ export class S3CheckpointStore extends CheckpointStore {
     });
   }
 
-  /** @internal */
   override async check(signal: AbortSignal): Promise<void> {
     if (this.#checked) return;
     const key = `check/${randomUUID()}`;
