@@ -161,6 +161,12 @@ test("a class that nobody could extend may become one to extend, with abstract m
   expect(breaks(before, after)).toEqual([]);
 });
 
+test("a break deep in one member of a union is not stated as the loss of that member", () => {
+  const library = "export type Step = { run: { a: 1; b: 1 } } | { approval: string };";
+  const [before, after] = snapshotsOf(library, [["a: 1; b: 1", ""]]);
+  expect(breaks(before, after).flat()).toEqual(["`lib Step.run.a` was removed", "`lib Step.run.b` was removed"]);
+});
+
 /** The names that a manual shows of these snapshots. */
 function shownBy(manual, snapshots) {
   const root = scratchDir();

@@ -49,6 +49,12 @@ function within(owner, breaks) {
   return breaks.map((it) => ({ id: `${place} ${it.path} ${it.problem}`, ...it }));
 }
 
+/** Of the breaks against each alternative, those against the one whose own members match best. */
+function closest(results) {
+  const own = (breaks) => breaks.filter(({ path }) => /^(\.\w+)?$/.test(path)).length;
+  return results.sort((a, b) => own(a) - own(b) || a.length - b.length)[0];
+}
+
 function includes(wide, narrow) {
   if (isAnything(wide)) return true;
   if (isConstant(wide)) return wide.const === narrow.const;
@@ -97,7 +103,7 @@ class Comparison {
         return isConstant(old) ? within(old, lost) : lost;
       }
       const results = candidates.map((it) => (isAnything(it) ? [] : this.#one(old, it, flow)));
-      return within(old, results.sort((a, b) => a.length - b.length)[0]);
+      return within(old, closest(results));
     });
     if (flow !== "out") return breaks;
     // A list of codes or of events may grow. A value that gains another type, or null, would surprise its reader.
