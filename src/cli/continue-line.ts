@@ -1,4 +1,5 @@
 import type { AgentClientFlags } from "./agent-client.js";
+import { shellLine } from "./shell-line.js";
 
 /** Where the run is, and what its agent may do. The session remembers none of these. */
 const REPEATED = {
@@ -14,12 +15,10 @@ const REPEATED = {
   model: "--model",
 } as const;
 
-const quoted = (word: string): string => (/^[\w:/.@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
 /** The command that answers a session's paused run, less the answer, for a POSIX shell. */
 export function continueLine(sessionId: string, flags: AgentClientFlags): string {
   const words = Object.entries(REPEATED).flatMap(([name, flag]) =>
     [flags[name as keyof typeof REPEATED] ?? []].flat().flatMap((value) => [flag, String(value)]),
   );
-  return ["turnhold", "continue", "--session", sessionId, ...words].map(quoted).join(" ");
+  return shellLine(["turnhold", "continue", "--session", sessionId, ...words]);
 }

@@ -8,6 +8,7 @@ import { type AgentFlags, defaultKind, withBothAgents } from "./default-agents.j
 import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
 import { AGENT_FLAGS, agentFlagsIn } from "./running-server.js";
+import { shellLine } from "./shell-line.js";
 import { note, print } from "./terminal.js";
 
 export type ServeFlags = AgentFlags & ListenOptions & { host: string };
@@ -22,10 +23,9 @@ const WITHOUT_CONFIG = {
 function curlLine(server: AgentServer, url: string): string {
   const [first] = server.service.catalog.defined;
   const runs = first ? `${url}/${first.type}s/${encodeURIComponent(first.id)}/runs` : `${url}/components`;
-  const quoted = /^[\w:/.%-]+$/.test(runs) ? runs : `'${runs.replaceAll("'", "%27")}'`;
   const token = server.authMode === "security_key" ? "$OS_SECURITY_KEY" : "$TOKEN";
   const header = server.authMode === "none" ? "" : ` -H "Authorization: Bearer ${token}"`;
-  return first ? `curl -N ${quoted}${header} -F message=Hello` : `curl ${quoted}${header}`;
+  return first ? `curl -N ${shellLine([runs])}${header} -F message=Hello` : `curl ${shellLine([runs])}${header}`;
 }
 
 async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthenticated }: ServeFlags): Promise<void> {

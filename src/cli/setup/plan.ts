@@ -1,5 +1,6 @@
 import { HARNESS_PACKAGES, harnessCacheDir } from "../../harness/installation.js";
 import type { HarnessKind } from "../../harness/settings.js";
+import { shellLine } from "../shell-line.js";
 import { APT_SCRIPT } from "./apt.js";
 import type { Machine } from "./machine.js";
 import type { Missing, SystemPackage } from "./needs.js";
@@ -12,9 +13,6 @@ export type InstallStep = { title: string; byHand: string; note?: string } & (
   | { kind: "harness"; harness: HarnessKind }
   | { kind: "manual" }
 );
-
-const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-const typed = (command: Command): string => command.map(quoted).join(" ");
 
 export const titlesOf = (items: readonly { title: string }[]): string => items.map((each) => each.title).join(", ");
 
@@ -54,7 +52,7 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Insta
   // Homebrew refuses root, and what root installs in its own home is out of reach of the account that runs Postgres.
   const brew = machine.root ? undefined : namesFor("brew", packages);
   const conda = machine.root && apt ? undefined : namesFor("conda", packages);
-  const program = (command: Command): InstallStep => ({ kind: "program", title, command, byHand: typed(command) });
+  const program = (command: Command): InstallStep => ({ kind: "program", title, command, byHand: shellLine(command) });
   if (brew && machine.brew) return program([machine.brew, "install", ...brew]);
   if (conda && machine.conda) return program(condaInstall(conda, machine));
 
@@ -63,7 +61,7 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Insta
   if (conda) {
     const otherwise =
       apt && machine.apt ? `Or ask an administrator to run: ${aptByHand}` : "Or use your system's packages.";
-    return manual(typed(condaInstall(conda, machine)), `Install micromamba first; it needs no root. ${otherwise}`);
+    return manual(shellLine(condaInstall(conda, machine)), `Install micromamba first; it needs no root. ${otherwise}`);
   }
   return manual(aptByHand, "That is for Debian and Ubuntu. On this system, install the packages that match.");
 }
@@ -71,7 +69,7 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Insta
 export function planInstall(missing: Missing, machine: Machine): InstallStep[] {
   const harnesses = missing.harnesses.map((harness): InstallStep => {
     const { name, version } = HARNESS_PACKAGES[harness];
-    const byHand = typed(npmInstall(harness, harnessCacheDir(harness)));
+    const byHand = shellLine(npmInstall(harness, harnessCacheDir(harness)));
     return { kind: "harness", title: `${name} ${version}`, harness, byHand };
   });
   return missing.packages.length > 0 ? [systemStep(missing.packages, machine), ...harnesses] : harnesses;
