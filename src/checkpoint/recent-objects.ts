@@ -1,5 +1,5 @@
+import { LRUCache } from "lru-cache";
 import type { ObjectId } from "./format/object.js";
-import { Lru } from "./lru.js";
 
 /** The trees of about 100,000 files. */
 const CAPACITY_BYTES = 8 << 20;
@@ -11,7 +11,7 @@ const OVERHEAD_BYTES = 160;
  */
 export class RecentObjects {
   // As text: a small Buffer would keep the whole block or slab that it lies in.
-  readonly #objects = new Lru<ObjectId, string>(CAPACITY_BYTES);
+  readonly #objects = new LRUCache<ObjectId, string>({ maxSize: CAPACITY_BYTES });
 
   get(id: ObjectId): Buffer | undefined {
     const text = this.#objects.get(id);
@@ -20,6 +20,6 @@ export class RecentObjects {
 
   add(id: ObjectId, object: Buffer): void {
     if (object.length > CAPACITY_BYTES / 4) return;
-    this.#objects.set(id, object.toString("latin1"), object.length + OVERHEAD_BYTES);
+    this.#objects.set(id, object.toString("latin1"), { size: object.length + OVERHEAD_BYTES });
   }
 }

@@ -1,14 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
+import mime from "mime";
 import { systemCodeOf } from "../../core/errors.js";
 import { packageDir } from "../../core/folders.js";
 import { SharedFile } from "./shared-file.js";
 
-export const FILE_TYPES: Record<string, string> = {
-  ".js": "text/javascript",
-  ".css": "text/css",
-  ".svg": "image/svg+xml",
-};
+export const FILE_TYPES = ["text/javascript", "text/css", "image/svg+xml"];
 
 export async function readBuilt(...path: string[]): Promise<Buffer | undefined> {
   try {
@@ -29,8 +26,8 @@ export class BuiltFiles {
   }
 
   async find(name: string): Promise<SharedFile | undefined> {
-    const type = FILE_TYPES[extname(name)];
-    if (!type || !/^[\w-][\w.-]{0,100}$/.test(name)) return undefined;
+    const type = mime.getType(extname(name)) ?? "";
+    if (!FILE_TYPES.includes(type) || !/^[\w-][\w.-]{0,100}$/.test(name)) return undefined;
     const headers = {
       "content-type": `${type}; charset=utf-8`,
       "cache-control": "private, max-age=31536000, immutable",

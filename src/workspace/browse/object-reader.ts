@@ -1,8 +1,8 @@
+import { LRUCache } from "lru-cache";
 import type { SegmentHold } from "../../checkpoint/checkpoint.js";
 import type { ObjectGraph } from "../../checkpoint/format/graph.js";
 import { CHUNK, type Kind, type ObjectId, TREE } from "../../checkpoint/format/object.js";
 import { decodeTree, type Tree } from "../../checkpoint/format/tree.js";
-import { Lru } from "../../checkpoint/lru.js";
 import { bitsOf, blockWith, type IndexedBlock, type NewPack, objectsOf } from "../../checkpoint/pack.js";
 import type { RecentObjects } from "../../checkpoint/recent-objects.js";
 import {
@@ -44,9 +44,9 @@ export class ObjectReader {
   readonly #segmentIds: Map<number, string>;
   readonly #segments = new Map<string, Segment>();
   readonly #indexes = new Map<Kind, Promise<ObjectIndex>>();
-  readonly #blocks = new Lru<string, Promise<Map<ObjectId, Buffer>>>(BLOCK_CACHE_BYTES);
-  readonly #stretches = new Lru<string, Promise<Map<ObjectId, Buffer>>>(STRETCH_CACHE_BYTES);
-  readonly #trees = new Lru<ObjectId, Tree>(TREE_CACHE_BYTES);
+  readonly #blocks = new LRUCache<string, Promise<Map<ObjectId, Buffer>>>({ maxSize: BLOCK_CACHE_BYTES });
+  readonly #stretches = new LRUCache<string, Promise<Map<ObjectId, Buffer>>>({ maxSize: STRETCH_CACHE_BYTES });
+  readonly #trees = new LRUCache<ObjectId, Tree>({ maxSize: TREE_CACHE_BYTES });
 
   constructor(store: SegmentReader, holder: ObjectHolder, pace: TimeSlicer) {
     this.pace = pace;
@@ -62,7 +62,7 @@ export class ObjectReader {
     if (known) return known;
     const object = await this.#read(TREE, id, true);
     const tree = decodeTree(object);
-    this.#trees.set(id, tree, object.length + 200);
+    this.#trees.set(id, tree, { size: Math.min(object.length + 200, TREE_CACHE_BYTES) });
     return tree;
   }
 
@@ -114,7 +114,9 @@ export class ObjectReader {
     const objects = objectsOf(block);
     const weight = objects.reduce((sum, { size }) => sum + size + 200, 0);
     const isStretch = objects.length <= MAX_STRETCH_OBJECTS && weight > STRETCH_CACHE_BYTES / 12;
-    (isStretch ? this.#stretches : this.#blocks).set(block.digest, opening, weight);
+    const cache = isStretch ? this.#stretches : this.#blocks;
+    // The cache would refuse a block larger than itself, which would then be fetched once for each of its objects.
+    cache.set(block.digest, opening, { size: Math.min(weight, cache.maxSize) });
     return opening;
   }
 
