@@ -13,12 +13,14 @@ export const CONVERSATION = { harness: "claude", harnessVersion: "1.0.0", native
 export const TRANSCRIPT = "../runtime/claude/projects/-workspace/c0ffee.jsonl";
 
 const PROGRAM = `
+import { isMainThread } from "node:worker_threads";
 import { GuestFiles } from "./src/guest/files/guest-files.js";
 const files = new GuestFiles({ workspaceDir: "workspace", runtimeDir: "runtime", homeDir: "home", scratchDir: "tmp" });
 const bytesRead = () => Number(/rchar: (\\d+)/.exec(readFileSync("/proc/thread-self/io", "utf8"))[1]);
 import { readFileSync } from "node:fs";
 async function* pieces(bytes) { for (let at = 0; at < bytes.length; at += 50_001) yield bytes.subarray(at, at + 50_001); }
-process.on("message", async ({ restore, capture, stopAfter }) => {
+if (!isMainThread) await import("./src/guest/files/thread-main.js");
+else process.on("message", async ({ restore, capture, stopAfter }) => {
   try {
     const [before, parts] = [bytesRead(), []];
     if (restore) await files.restore(pieces(restore));

@@ -1,13 +1,9 @@
-import fs from "node:fs";
 import { idOf, must } from "../../checkpoint/format/object.js";
 import type { ObjectTable } from "../../checkpoint/format/object-table.js";
 import type { FileEntry, Timestamp } from "../../checkpoint/format/tree.js";
-import { native } from "./paths.js";
 import type { MtimeSetter } from "./perl.js";
 import { SecondWriter } from "./second-writer.js";
-import { type ChunkWrite, writeChunks } from "./write-chunks.js";
-
-const CREATE = fs.constants.O_WRONLY | fs.constants.O_CREAT | fs.constants.O_NOFOLLOW;
+import { type ChunkWrite, createHollow, writeChunks } from "./write-chunks.js";
 
 /** Below this, the restore is over before a thread has started. */
 const WORTH_A_THREAD = 4096;
@@ -56,14 +52,8 @@ export class FileFiller {
       offset += length;
     }
     if (this.#slots.size >= WORTH_A_THREAD) this.#second ??= new SecondWriter();
-    if (mtime) return true;
-    const fd = fs.openSync(native(path), CREATE, mode);
-    try {
-      fs.ftruncateSync(fd, offset);
-    } finally {
-      fs.closeSync(fd);
-    }
-    return false;
+    if (!mtime) createHollow(path, mode, offset);
+    return mtime !== undefined;
   }
 
   fill(objects: Buffer[]): void {
@@ -82,7 +72,7 @@ export class FileFiller {
       this.#slots.delete(row);
     }
     const finish = (written: boolean): void => {
-      if (!written) writeChunks(fs, writes);
+      if (!written) writeChunks(writes);
       for (const [path, mtime] of mtimes) this.#mtimes.set(path, mtime);
     };
     const writing = this.#second?.offer(writes);

@@ -1,27 +1,11 @@
 import type { Worker } from "node:worker_threads";
 import type { Area } from "./areas.js";
 import { isAscii } from "./paths.js";
-import { type Base, type Listing, matchesStamp } from "./stat-cache.js";
+import type { Base, Listing } from "./stat-cache.js";
 import { startThread } from "./thread.js";
 
 /** Below this, the scan is over before a thread has started. */
 const WORTH_A_THREAD = 16_384;
-
-// A name that it cannot look at is left to the scan, like any that has changed.
-const PROGRAM = `
-const { lstatSync } = require("node:fs");
-const { folders, clock, mapped } = require("node:worker_threads").workerData;
-const matchesStamp = ${matchesStamp};
-for (const { path, names, stamps, unchanged } of folders.reverse()) {
-  const each = names.split("/");
-  for (let at = each.length - 1; at >= 0; at--) {
-    try {
-      const stats = lstatSync(path + "/" + each[at]);
-      const plain = stats.isFile() && stats.nlink === 1 && !mapped.has(stats.ino);
-      if (plain && matchesStamp(stamps, at, stats, clock)) unchanged[at] = 1;
-    } catch {}
-  }
-}`;
 
 /**
  * Nearly all of a large scan is the kernel's `lstat`. So another thread goes through the base's names from
@@ -46,7 +30,7 @@ export class SecondScan {
       this.#unchanged.set(listing, unchanged);
       return { path, names, stamps, unchanged };
     });
-    this.#worker = startThread(PROGRAM, { folders, clock, mapped });
+    this.#worker = startThread({ type: "scan", folders, clock, mapped });
   }
 
   /** For each of the listing's names, 1 once it is known to be unchanged. */

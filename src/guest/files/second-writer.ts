@@ -1,22 +1,14 @@
 import { startThread } from "./thread.js";
-import { type ChunkWrite, writeChunks } from "./write-chunks.js";
+import type { ChunkWrite } from "./write-chunks.js";
 
 const BATCHES_AHEAD = 2;
-
-const PROGRAM = `
-const { parentPort } = require("node:worker_threads");
-const writeChunks = ${writeChunks};
-parentPort.on("message", (writes) => {
-  writeChunks(require("node:fs"), writes);
-  parentPort.postMessage(null);
-});`;
 
 /**
  * Most of a large workspace's restore is the kernel making files, so another thread takes what it has time for. If it
  * fails, it only gives its batches back: the caller then meets the fault itself.
  */
 export class SecondWriter {
-  readonly #thread = startThread(PROGRAM);
+  readonly #thread = startThread({ type: "write" });
   /** For each batch that it has, in order: is told whether that was written. */
   readonly #waiting: ((written: boolean) => void)[] = [];
   #ended = false;

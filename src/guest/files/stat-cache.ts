@@ -53,7 +53,6 @@ export function copyStamp(from: Stamps, fromAt: number, to: Stamps, toAt: number
   for (let field = 0; field < 3; field++) to[toAt * 3 + field] = from[fromAt * 3 + field] as number;
 }
 
-/** `SecondScan` runs its text in another thread, so it can refer to nothing outside itself. */
 export function matchesStamp(stamps: Stamps, at: number, stats: Stats, clock: number): boolean {
   return (
     stamps[at * 3] === stats.ino &&

@@ -1,4 +1,8 @@
-import type * as Fs from "node:fs";
+import { closeSync, constants, ftruncateSync, openSync, writeSync } from "node:fs";
+import { native } from "./paths.js";
+
+const CREATE = constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW;
+const ZEROS = Buffer.alloc(4096);
 
 /** A chunk's bytes, and one place where they belong. */
 export interface ChunkWrite {
@@ -11,28 +15,33 @@ export interface ChunkWrite {
   whole: boolean;
 }
 
-/**
- * Writes all but the pages of zeros, so that a sparse file needs no more room than it had. Safe to repeat.
- * `SecondWriter` runs its text in another thread, so it can refer to nothing outside itself.
- */
-export function writeChunks(fs: typeof Fs, writes: ChunkWrite[]): void {
-  const zeros = Buffer.alloc(4096);
-  const flags = fs.constants.O_WRONLY | fs.constants.O_CREAT | fs.constants.O_NOFOLLOW;
+/** Writes all but the pages of zeros, so that a sparse file needs no more room than it had. Safe to repeat. */
+export function writeChunks(writes: ChunkWrite[]): void {
   for (const { path, mode, offset, data, whole } of writes) {
-    const fd = fs.openSync(/[\x80-\xff]/.test(path) ? Buffer.from(path, "latin1") : path, flags, mode);
+    const fd = openSync(native(path), CREATE, mode);
     try {
       let written = 0;
-      for (let start = 0, end = 0; start < data.length; start = end + zeros.length) {
+      for (let start = 0, end = 0; start < data.length; start = end + ZEROS.length) {
         for (end = start; end < data.length; ) {
-          const next = Math.min(end + zeros.length, data.length);
-          if (data[end] === 0 && zeros.compare(data, end, next, 0, next - end) === 0) break;
+          const next = Math.min(end + ZEROS.length, data.length);
+          if (data[end] === 0 && ZEROS.compare(data, end, next, 0, next - end) === 0) break;
           end = next;
         }
-        for (let at = start; at < end; written = at) at += fs.writeSync(fd, data, at, end - at, offset + at);
+        for (let at = start; at < end; written = at) at += writeSync(fd, data, at, end - at, offset + at);
       }
-      if (whole && written < data.length) fs.ftruncateSync(fd, data.length);
+      if (whole && written < data.length) ftruncateSync(fd, data.length);
     } finally {
-      fs.closeSync(fd);
+      closeSync(fd);
     }
+  }
+}
+
+/** Makes a file that is all one hole. */
+export function createHollow(path: string, mode: number, length: number): void {
+  const fd = openSync(native(path), CREATE, mode);
+  try {
+    ftruncateSync(fd, length);
+  } finally {
+    closeSync(fd);
   }
 }

@@ -1,0 +1,87 @@
+import { mkdirSync } from "node:fs";
+import { NO_LIMITS } from "../checkpoint/format/object.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
+import { GuestCall } from "./call.js";
+import { exec } from "./exec.js";
+import { GuestFiles } from "./files/guest-files.js";
+import { openGatewayPort } from "./gateway-port.js";
+import { GitConfig } from "./git-config.js";
+import { linkOldHome, trimHome } from "./home.js";
+import { Processes } from "./processes.js";
+import type {
+  CaptureCall,
+  ExecCall,
+  GuestRoute,
+  HelloCall,
+  HelloReply,
+  TrimReply,
+  TurnCall,
+  TurnEnd,
+} from "./protocol/messages.js";
+import { Mux } from "./protocol/mux/mux.js";
+import { turnHostOver } from "./turn-host.js";
+import { Turns } from "./turns.js";
+import { unpack } from "./unpack.js";
+
+const processes = Processes.ofThisComputer();
+// Agents stop their dev servers with `pkill node`, and the guest runs under the agent's own uid.
+process.title = "turnhold-guest";
+for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
+
+// Without it, `npm ls -g` fails until something has been installed.
+mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
+const gitConfig = new GitConfig(process.env);
+const files = new GuestFiles({
+  workspaceDir: WORKSPACE_DIR,
+  runtimeDir: RUNTIME_DIR,
+  homeDir: HOME_DIR,
+  scratchDir: SCRATCH_DIR,
+});
+const turns = new Turns(processes);
+let homeLimits = NO_LIMITS;
+
+const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
+  async hello(call) {
+    const hello = await call.json<HelloCall>();
+    gitConfig.write(hello.gitIdentity);
+    homeLimits = hello.homeLimits ?? NO_LIMITS;
+    turns.prepare(hello.harness);
+    await call.send({ gatewayPort: await gatewayPort } satisfies HelloReply);
+  },
+  async ping() {},
+  async turn(call) {
+    const end = await turns.run(await call.json<TurnCall>(), call.send, call.signal, turnHostOver(mux));
+    await call.send({ ...end, eviction: trimHome(homeLimits) } satisfies TurnEnd);
+  },
+  async exec(call) {
+    await call.send(await exec(await call.json<ExecCall>(), call.signal));
+  },
+  async trim(call) {
+    await call.json();
+    await processes.quiesce(turns.harnessPid);
+    await call.send({ eviction: trimHome(homeLimits) } satisfies TrimReply);
+  },
+  async capture(call) {
+    const request = await call.json<CaptureCall>();
+    await processes.quiesce(turns.harnessPid);
+    for await (const bytes of files.capture(request)) await call.write(bytes);
+  },
+  async restore(call) {
+    await processes.quiesce(turns.harnessPid);
+    linkOldHome(await files.restore(call.body));
+  },
+  unpack: (call) => unpack(call.body),
+};
+
+const mux: Mux = new Mux({
+  input: process.stdin,
+  output: process.stdout,
+  side: "guest",
+  maxAccepted: Number.POSITIVE_INFINITY,
+  accept: (route, channel) => void GuestCall.answer(channel, routes[route as GuestRoute]),
+});
+const gatewayPort = openGatewayPort(mux);
+
+// The end of the stream is the end of the computer: init exits with the guest, and the kernel ends the rest.
+await mux.closed;
+process.exit(0);
