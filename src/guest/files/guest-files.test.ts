@@ -46,15 +46,19 @@ test("awkward names, modes, links and times return exactly, over whatever was th
   expect(await copy.sh("stat -c %.9Y big nothing")).toBe(await guest.sh("stat -c %.9Y big nothing"));
 });
 
-test("times return to the nanosecond without perl, and to the microsecond with no tools at all", async () => {
+test("without perl, a restore names what is missing and how to get it", async () => {
   const guest = startGuest();
   await guest.sh(AWKWARD);
-  await guest.sh("mkdir ../bin; ln -s $(command -v xargs touch) ../bin");
-  const withoutPerl = await copyOf(guest, startGuest({ path: `${guest.root}/bin` }));
-  expect(await withoutPerl.describe()).toBe(await guest.describe());
-  const bare = await copyOf(guest, startGuest({ path: "/nowhere" }));
-  // Node 20 cuts a time at the microsecond, and Node 24 keeps what a double holds.
-  expect(await bare.sh("stat -c %.9Y . twin")).toMatch(/^1234567890\.123456\d{3}\n-0\.250000000\n$/);
+  await expect(copyOf(guest, startGuest({ path: "/nowhere" }))).rejects.toMatchObject({
+    code: "dependency_missing",
+    message: expect.stringMatching(/needs perl.*Install perl in the image/),
+  });
+});
+
+test("a restore fails, rather than leave wrong times, if perl does", async () => {
+  const guest = startGuest();
+  await guest.sh("echo a > f; mkdir ../bin; ln -s /bin/false ../bin/perl");
+  await expect(copyOf(guest, startGuest({ path: `${guest.root}/bin` }))).rejects.toThrow("perl ended with 1");
 });
 
 test("paths far longer than PATH_MAX return, also over themselves, with a hard link from end to end", async () => {

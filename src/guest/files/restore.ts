@@ -8,7 +8,7 @@ import { decodeTree, type FolderEntry, type Timestamp, type TreeEntry } from "..
 import { type Area, resetArea } from "./areas.js";
 import { FileFiller } from "./file-filler.js";
 import { leadsToAny, native, Paths } from "./paths.js";
-import { MtimeSetter, setMtimesWithoutPerl } from "./perl.js";
+import { MtimeSetter } from "./perl.js";
 import { type AreaCache, type Base, type Listing, newStamps, setStamp } from "./stat-cache.js";
 
 interface Folder {
@@ -59,14 +59,15 @@ export class Restore {
       await this.#filler.drain();
       for (const [existing, path] of this.#hardLinks) linkSync(native(existing), native(path));
       for (const [path, mtime] of this.#late) this.#mtimes.set(path, mtime);
-      if (!(await this.#mtimes.end())) await setMtimesWithoutPerl(this.#allMtimes());
+      await this.#mtimes.end();
       await this.#seal();
       this.#graph.prune(this.#graph.table.find(root), 0);
       const caches = [...this.#areas].map(([name, { listing, inodes }]) => [name, { listing, inodes }] as const);
       return { graph: this.#graph, areas: new Map(caches) };
     } finally {
       await this.#filler.close();
-      await this.#mtimes.end();
+      // Perl must be gone before the paths end. Its own failure would hide the one that ended the restore.
+      await this.#mtimes.end().catch(() => {});
       this.#paths.close();
     }
   }
@@ -140,11 +141,6 @@ export class Restore {
     if (entry.type === "file") return this.#filler.expect(path, entry);
     symlinkSync(native(entry.target), native(path));
     return false;
-  }
-
-  *#allMtimes(): Generator<[string, Timestamp]> {
-    for (const { path, entry } of this.#areas.values()) yield [path, entry.mtime];
-    for (const folder of this.#folders) for (const [path, entry] of this.#entriesOf(folder)) yield [path, entry.mtime];
   }
 
   /** Sets the final modes, children first since a mode can shut its owner out, and stamps everything. */
