@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
+import { abortable } from "../core/abort.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Checkpoint, Conversation, StagedCheckpoint, WritingAttempt } from "./checkpoint.js";
 import { type CaptureLimits, sumOf } from "./format/areas.js";
@@ -32,30 +33,23 @@ export interface ReceiveOptions {
   signal: AbortSignal;
 }
 
-/** The session stays locked while a inlinePack is written, so it must be small. */
+/** The session stays locked while an inline pack is written, so it must be small. */
 const INLINE_PACK_BYTES = 512 << 10;
 
 /** The longest entry that does not grow with file data: a link, with the longest name and target. */
 const ENTRY_BYTES = 4400;
 
 /** Ends on abort even if the guest has gone silent. */
-async function* abortable(stream: AsyncIterable<Uint8Array>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
+async function* untilAborted(stream: AsyncIterable<Uint8Array>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
   const pieces = stream[Symbol.asyncIterator]();
-  let stop = (): void => {};
-  const onAbort = (): void => stop();
-  signal.addEventListener("abort", onAbort);
   try {
     for (;;) {
       signal.throwIfAborted();
-      const next = await new Promise<IteratorResult<Uint8Array>>((resolve, reject) => {
-        stop = () => reject(signal.reason);
-        pieces.next().then(resolve, reject);
-      });
+      const next = await abortable(pieces.next(), signal);
       if (next.done) return;
       yield next.value;
     }
   } finally {
-    signal.removeEventListener("abort", onAbort);
     pieces.return?.().catch(() => {});
   }
 }
@@ -91,7 +85,7 @@ export class CheckpointWriter {
     try {
       let root: ObjectId = "";
       let skipped: Skipped = { count: 0, paths: [] };
-      for await (const record of readStream(abortable(stream, signal))) {
+      for await (const record of readStream(untilAborted(stream, signal))) {
         if (record.type === "root") root = record.id;
         else if (record.type === "end") skipped = record.skipped;
         else await this.#take(record);

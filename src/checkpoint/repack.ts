@@ -2,7 +2,7 @@ import { hasCode, warn } from "../core/errors.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { compressedFrame, joinBlock } from "./format/frame.js";
-import { type IndexedObject, type NewPack, objectsOf, PackBuilder, usedIn } from "./pack.js";
+import { type IndexedObject, isUsed, type NewPack, objectsOf, PackBuilder, usedIn } from "./pack.js";
 import type { PackStores } from "./pack-stores.js";
 import { openBlock, SegmentReader, type Selection } from "./segment-reader.js";
 
@@ -166,10 +166,7 @@ export class Repack {
 function liveBytes({ selections }: Source): number {
   let bytes = 0;
   for (const { segment, used } of selections) {
-    for (const block of segment.blocks) {
-      const wanted = usedIn(block, used);
-      for (const [at, { size }] of objectsOf(block).entries()) if (wanted[at]) bytes += size;
-    }
+    for (const { ordinal, size } of segment.blocks.flatMap(objectsOf)) if (isUsed(used, ordinal)) bytes += size;
   }
   return bytes;
 }

@@ -1,9 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { DatabaseFlags } from "./database.js";
 import type { RemoteFlags } from "./remote/client.js";
-import type { DiffFlags } from "./sessions/diff.js";
 import type { ExportFlags } from "./sessions/export.js";
-import type { FilesFlags } from "./sessions/files.js";
+import type { DiffFlags, FilesFlags } from "./sessions/show.js";
 
 const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
 

@@ -1,22 +1,14 @@
+import { abortable } from "../core/abort.js";
 import type { TurnholdError } from "../core/errors.js";
 import { isPassing } from "./failures.js";
 
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 3_000;
 
-function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
-    const abort = (): void => {
-      clearTimeout(timer);
-      reject(signal?.reason);
-    };
-    const timer = setTimeout(() => {
-      signal?.removeEventListener("abort", abort);
-      resolve();
-    }, ms);
-    signal?.addEventListener("abort", abort, { once: true });
-  });
+async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const elapsed = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
+  await (signal ? abortable(elapsed, signal) : elapsed).finally(() => clearTimeout(timer));
 }
 
 /** Paces one call's attempts, and gives up when they have failed for too long in a row. */

@@ -130,10 +130,12 @@ export class ServerConnection {
   }
 
   json<Result>(call: HttpCall): Promise<Result> {
-    return this.send(call, (response) => {
-      if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.url, response);
-      return response.json() as Promise<Result>;
-    });
+    return this.send(call, (response) => this.jsonOf<Result>(response));
+  }
+
+  jsonOf<Result>(response: Response): Promise<Result> {
+    if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.url, response);
+    return response.json() as Promise<Result>;
   }
 
   failureOf(error: unknown): TurnholdError {

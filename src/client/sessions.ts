@@ -8,7 +8,6 @@ import type {
 } from "../wire/sessions.js";
 import { keyOf, path, randomId, type ServerConnection } from "./connection.js";
 import { readStream } from "./event-source.js";
-import { notTurnhold } from "./failures.js";
 import { RunEventReader } from "./run-events.js";
 import type { FollowOptions } from "./runs.js";
 import type {
@@ -121,8 +120,7 @@ export class Sessions {
   async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<WireRunPage> {
     const call = { ...options, path: path`/sessions/${sessionId}/runs`, query };
     return this.#connection.send(call, async (response) => {
-      if (!response.headers.get("content-type")?.includes("json")) throw notTurnhold(this.#connection.url, response);
-      const runs = (await response.json()) as RunSummary[];
+      const runs = await this.#connection.jsonOf<RunSummary[]>(response);
       const { page: _page, before_run_index: _before, after_run_index: _after, ...filter } = query;
       const beside = (relation: string, cursor: RunsQuery): RunsQuery | undefined =>
         response.headers.get("link")?.includes(`rel="${relation}"`) ? { ...filter, ...cursor } : undefined;

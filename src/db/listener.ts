@@ -26,26 +26,16 @@ export class NoticeListener implements Sql {
   #lastQuery: Promise<unknown> = Promise.resolve();
   #closed = false;
 
-  private constructor(endpoint: DbEndpoint, schema: string, replicaId: string, ifShared: string) {
+  /** `ifShared` is the message with which a transaction pooler is refused, before anything is set through it. */
+  constructor(endpoint: DbEndpoint, schema: string, replicaId: string, ifShared: string) {
     this.#endpoint = endpoint;
     this.#schema = schema;
     this.#replicaId = replicaId;
     this.#ifShared = ifShared;
   }
 
-  /** `ifShared` is the message with which a transaction pooler is refused, before anything is set through it. */
-  static async open(
-    endpoint: DbEndpoint,
-    schema: string,
-    replicaId: string,
-    ifShared: string,
-  ): Promise<NoticeListener> {
-    const listener = new NoticeListener(endpoint, schema, replicaId, ifShared);
-    await listener.#connect();
-    return listener;
-  }
-
-  async #connect(): Promise<void> {
+  /** Call it once. From then on it connects again by itself. */
+  async connect(): Promise<void> {
     const { client, shared } = await this.#endpoint.connect();
     client.on("notification", ({ payload }) => this.#dispatch(payload ?? ""));
     try {
@@ -96,7 +86,7 @@ export class NoticeListener implements Sql {
     this.#client = undefined;
     setTimeout(() => {
       if (this.#closed) return;
-      this.#connect().then(
+      this.connect().then(
         () => this.#dispatch(undefined),
         (error: unknown) => {
           // Callers hear of an outage from their own requests, but not of this.

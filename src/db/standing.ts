@@ -1,5 +1,5 @@
 import type pg from "pg";
-import { TurnholdError } from "../core/errors.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
 import { DbEndpoint } from "./connection/endpoint.js";
 import { NoticeListener } from "./listener.js";
 import type { Sql } from "./sql.js";
@@ -22,11 +22,15 @@ export async function openListener(
   schema: string,
   replicaId: string,
 ): Promise<NoticeListener> {
-  if (!directUrl) return NoticeListener.open(endpoint, schema, replicaId, NEEDS_DIRECT_URL);
+  if (!directUrl) {
+    const listener = new NoticeListener(endpoint, schema, replicaId, NEEDS_DIRECT_URL);
+    return listener.connect().then(() => listener);
+  }
   const direct = new DbEndpoint({ connectionString: directUrl, query_timeout });
   const ifShared = `${DIRECT_URL} leads to a pooler in transaction mode too. Give Postgres's own host and port.`;
-  const listener = await NoticeListener.open(direct, schema, replicaId, ifShared).catch((cause: unknown) => {
-    if (!(cause instanceof TurnholdError) || cause.code !== "database_unavailable") throw cause;
+  const listener = new NoticeListener(direct, schema, replicaId, ifShared);
+  await listener.connect().catch((cause: unknown) => {
+    if (!hasCode(cause, "database_unavailable")) throw cause;
     throw new TurnholdError(cause.code, `With the direct URL: ${cause.message}`, { cause });
   });
   try {

@@ -1,9 +1,7 @@
 import type { TurnholdClient } from "../../client/index.js";
 import { hasCode, messageOf, TurnholdError, warn } from "../../core/errors.js";
 import { interruptible } from "../interrupt.js";
-import type { DiffFlags } from "../sessions/diff.js";
 import type { ExportFlags } from "../sessions/export.js";
-import type { FilesFlags } from "../sessions/files.js";
 import {
   type ListFlags,
   printChanges,
@@ -16,6 +14,7 @@ import {
   toNewFile,
   toStandardOutput,
 } from "../sessions/print.js";
+import type { DiffFlags, FilesFlags } from "../sessions/show.js";
 import { type TurnNamer, turnNamer } from "../sessions/turns.js";
 import { print } from "../terminal.js";
 import { connect, type RemoteFlags } from "./client.js";

@@ -1,5 +1,3 @@
 export { deleteCommand, forkCommand, rewindCommand } from "./change.js";
-export { diffCommand } from "./diff.js";
 export { exportCommand } from "./export.js";
-export { filesCommand } from "./files.js";
-export { listCommand, showCommand } from "./show.js";
+export { diffCommand, filesCommand, listCommand, showCommand } from "./show.js";

@@ -1,3 +1,4 @@
+import type { DiffOptions } from "../../agents/files/options.js";
 import type { Run } from "../../core/run.js";
 import { readInBatches, UNLIMITED } from "../../db/batches.js";
 import type { Sql } from "../../db/sql.js";
@@ -11,7 +12,15 @@ import { type WireRunSummary, wireRunSummary } from "../../wire/run.js";
 import { type WireSession, wireSession } from "../../wire/sessions.js";
 import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { withSession } from "./open.js";
-import { type ListFlags, printSession, printSessions, type ShowFlags } from "./print.js";
+import {
+  type ListFlags,
+  printChanges,
+  printFiles,
+  printPatch,
+  printSession,
+  printSessions,
+  type ShowFlags,
+} from "./print.js";
 
 export function listCommand(flags: DatabaseFlags & ListFlags): Promise<void> {
   return withExistingDatabase(flags, async (owner) => {
@@ -50,5 +59,30 @@ export function showCommand(id: string, flags: DatabaseFlags & ShowFlags): Promi
     }
     const history = { runs, checkpoints: checkpoints.map(wireCheckpoint) };
     printSession({ ...wireSession(detailed), forked_from: origin && wireForkOrigin(origin), ...history }, flags.json);
+  });
+}
+
+export interface DiffFlags extends DatabaseFlags, Omit<DiffOptions, "runId" | "signal"> {
+  nameStatus?: boolean;
+}
+
+export function diffCommand(id: string, run: string | undefined, flags: DiffFlags): Promise<void> {
+  return withSession(id, flags, async ({ session, turn }) => {
+    const { path, includeIgnored, includeUploads } = flags;
+    const ends = { runId: await turn(run), from: await turn(flags.from), to: await turn(flags.to) };
+    const options = { ...ends, path, includeIgnored, includeUploads };
+    await (flags.nameStatus ? printChanges(session.changes(options)) : printPatch(session.diff(options)));
+  });
+}
+
+export interface FilesFlags extends DatabaseFlags {
+  at: string;
+}
+
+export function filesCommand(id: string, path: string, flags: FilesFlags): Promise<void> {
+  return withSession(id, flags, async ({ session, turn }) => {
+    const at = await turn(flags.at);
+    const named = await session.stat(path, { at });
+    await printFiles(named.type === "directory" ? session.list(path, { at }) : [named]);
   });
 }

@@ -1,11 +1,11 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { connect } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { isListening } from "../../core/listening.js";
 import { type SystemAccount, serverAccount } from "./account.js";
 import { findPostgres } from "./binaries.js";
 import { holdLifeline, isHeld } from "./lifeline.js";
@@ -143,7 +143,7 @@ export class PostgresServer {
     if (!fs.existsSync(this.dataDir)) await this.#initialize(binDir);
 
     const { pid, socket } = this.#pidFile();
-    if (socket && (await accepts(socket))) {
+    if (socket && (await isListening(socket))) {
       const message = `A Postgres that turnhold did not start (pid ${pid}) is using ${this.dataDir}. Stop it first.`;
       throw new TurnholdError("database_unavailable", message);
     }
@@ -219,14 +219,4 @@ async function tryConnection(connection: pg.ClientConfig): Promise<unknown> {
   } finally {
     await client.end();
   }
-}
-
-function accepts(path: string): Promise<boolean> {
-  const socket = connect(path);
-  return once(socket, "connect")
-    .then(
-      () => true,
-      () => false,
-    )
-    .finally(() => socket.destroy());
 }

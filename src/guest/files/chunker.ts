@@ -2,6 +2,7 @@ import { readSync, type Stats } from "node:fs";
 import { CHUNK, MAX_CHUNK_BYTES, type ObjectId, tooLarge } from "../../checkpoint/format/object.js";
 import type { Extent } from "../../checkpoint/format/tree.js";
 import { TurnholdError } from "../../core/errors.js";
+import type { Outbox } from "./outbox.js";
 import { findData } from "./perl.js";
 
 const SMALLEST_CUT = 16 << 10;
@@ -36,20 +37,16 @@ async function dataRanges(fd: number, { size, blocks }: Stats): Promise<[number,
   return found ?? [[0, size]];
 }
 
-export interface ChunkSink {
-  /** Takes a chunk object, which is valid only during the call. */
-  take(object: Buffer): ObjectId;
-  isDue(steps: number): boolean;
-  pause(): Promise<void>;
-}
-
 /** Cuts files into extents, one file at a time. */
 export class Chunker {
   readonly #buffer = Buffer.allocUnsafe(1 + MAX_CHUNK_BYTES).fill(CHUNK, 0, 1);
-  readonly #sink: ChunkSink;
+  readonly #outbox: Outbox;
+  readonly #take: (object: Buffer) => ObjectId;
 
-  constructor(sink: ChunkSink) {
-    this.#sink = sink;
+  /** `take` gets each chunk object, which is valid only during the call. */
+  constructor(outbox: Outbox, take: (object: Buffer) => ObjectId) {
+    this.#outbox = outbox;
+    this.#take = take;
   }
 
   async extentsOf(fd: number, stats: Stats): Promise<Extent[]> {
@@ -59,12 +56,12 @@ export class Chunker {
       stats.size < HOLES_WORTH_SEEKING ? [[0, stats.size]] : await dataRanges(fd, stats);
     for (const [start, end] of ranges) {
       for (let at = start, length = 0; at < end; at += length) {
-        if (this.#sink.isDue(16)) await this.#sink.pause();
+        if (this.#outbox.isDue(16)) await this.#outbox.pause();
         length = nextLength(end - at);
         this.#read(fd, at, length);
         if (isZero(this.#buffer, 1, 1 + length)) continue;
         if (at > covered) extents.push({ length: at - covered });
-        extents.push({ length, id: this.#sink.take(this.#buffer.subarray(0, 1 + length)) });
+        extents.push({ length, id: this.#take(this.#buffer.subarray(0, 1 + length)) });
         covered = at + length;
       }
     }
@@ -78,7 +75,7 @@ export class Chunker {
     for (let at = 0, length = 0; at < content.length; at += length) {
       length = nextLength(content.length - at);
       content.copy(this.#buffer, 1, at, at + length);
-      extents.push({ length, id: this.#sink.take(this.#buffer.subarray(0, 1 + length)) });
+      extents.push({ length, id: this.#take(this.#buffer.subarray(0, 1 + length)) });
     }
     return extents;
   }

@@ -2,12 +2,13 @@ import { setTimeout } from "node:timers/promises";
 import { FormatError, tooLarge } from "../../checkpoint/format/object.js";
 import { endFrame, rootFrame, streamHeader } from "../../checkpoint/format/stream.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { toLatin1 } from "../protocol/entries.js";
 import type { CaptureCall } from "../protocol/messages.js";
 import { freeShareOf, sizeOptionOf } from "../resources.js";
 import { type Area, type Folders, locateAreas } from "./areas.js";
 import { changedMeanwhile } from "./chunker.js";
 import { Outbox } from "./outbox.js";
-import { bytesOf, native } from "./paths.js";
+import { native } from "./paths.js";
 import { Restore } from "./restore.js";
 import { Scan, type ScanOptions, type ScanResult } from "./scan.js";
 import { type Base, fileSystemClock, sharedMappings } from "./stat-cache.js";
@@ -84,6 +85,6 @@ export class GuestFiles {
   }
 
   #clock(): number {
-    return fileSystemClock(bytesOf(this.#folders.workspaceDir));
+    return fileSystemClock(toLatin1(this.#folders.workspaceDir));
   }
 }

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import { BlockBuilder } from "../../checkpoint/format/frame.js";
 import { CHUNK, TREE } from "../../checkpoint/format/object.js";
@@ -11,8 +12,7 @@ export class Outbox {
   readonly #frames: Promise<Buffer>[] = [];
   #work = 0;
   #abandoned = false;
-  #wakeScan = (): void => {};
-  #wakeConsumer = (): void => {};
+  readonly #events = new EventEmitter();
 
   /** Counts a step of the scan, and says whether it should now `pause`. */
   isDue(steps: number): boolean {
@@ -24,11 +24,7 @@ export class Outbox {
   async pause(): Promise<void> {
     this.#work = 0;
     await setImmediate();
-    while (this.#frames.length >= FRAMES_AHEAD && !this.#abandoned) {
-      await new Promise<void>((resolve) => {
-        this.#wakeScan = resolve;
-      });
-    }
+    while (this.#frames.length >= FRAMES_AHEAD && !this.#abandoned) await once(this.#events, "taken");
     if (this.#abandoned) throw new Error("The capture was abandoned.");
   }
 
@@ -43,25 +39,21 @@ export class Outbox {
       })
       .finally(() => {
         ended = true;
-        this.#wakeConsumer();
+        this.#events.emit("made");
       });
     const settled = result.catch(() => {});
     try {
       while (!ended || this.#frames.length > 0) {
         const frame = this.#frames.shift();
-        this.#wakeScan();
+        this.#events.emit("taken");
         if (frame) yield await frame;
-        else {
-          await new Promise<void>((resolve) => {
-            this.#wakeConsumer = resolve;
-          });
-        }
+        else await once(this.#events, "made");
       }
       return await result;
     } finally {
       // The scan must unwind before anything else runs: it may have modes to put back.
       this.#abandoned = true;
-      this.#wakeScan();
+      this.#events.emit("taken");
       await settled;
     }
   }
@@ -70,6 +62,6 @@ export class Outbox {
     frame.catch(() => {});
     this.#frames.push(frame);
     this.#work = Number.POSITIVE_INFINITY;
-    this.#wakeConsumer();
+    this.#events.emit("made");
   }
 }

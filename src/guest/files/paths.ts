@@ -5,8 +5,6 @@ import { chmodSync, closeSync, lstatSync, openSync, readdirSync, readlinkSync, r
 const O_PATH = 0o10000000;
 const LONGEST_PATH = 4000;
 
-export const bytesOf = (text: string): string => Buffer.from(text).toString("latin1");
-
 export const isAscii = (bytes: string): boolean => !/[\x80-\xff]/.test(bytes);
 
 /** What `fs` needs for this path. */

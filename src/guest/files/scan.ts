@@ -115,11 +115,7 @@ export class Scan {
     const { base, outbox } = options;
     this.#options = options;
     this.#graph = base?.graph.copy() ?? new ObjectGraph();
-    this.#chunker = new Chunker({
-      take: (object) => this.#takeChunk(object),
-      isDue: (steps) => outbox.isDue(steps),
-      pause: () => outbox.pause(),
-    });
+    this.#chunker = new Chunker(outbox, (object) => this.#takeChunk(object));
   }
 
   async run(areas: Area[]): Promise<ScanResult> {

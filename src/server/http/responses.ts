@@ -53,24 +53,12 @@ export function toHttpError(error: unknown): HttpError {
 /** The most that is handed to a connection at once. A smaller answer is not counted against any budget. */
 export const PIECE_BYTES = 64 << 10;
 
-export function* inPieces(bytes: Uint8Array): Generator<Uint8Array> {
+function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
 }
 
 /** Takes a piece only when the client is ready for it. */
-export function streamOf(pieces: Iterator<Uint8Array> | AsyncIterator<Uint8Array>): ReadableStream<Uint8Array> {
-  return new ReadableStream(
-    {
-      async pull(stream) {
-        const next = await pieces.next();
-        if (next.done) stream.close();
-        else stream.enqueue(next.value);
-      },
-      cancel: async () => void (await pieces.return?.()),
-    },
-    { highWaterMark: 0 },
-  );
-}
+export const inPieces = (bytes: Uint8Array): ReadableStream<Uint8Array> => ReadableStream.from(piecesOf(bytes));
 
 const JSON_TYPE = { "content-type": "application/json" };
 
@@ -79,7 +67,7 @@ export class WholeResponse extends Response {
   readonly size: number;
 
   constructor(bytes: Uint8Array, status: number, headers: Record<string, string>) {
-    const body = bytes.length > PIECE_BYTES ? streamOf(inPieces(bytes)) : bytes;
+    const body = bytes.length > PIECE_BYTES ? inPieces(bytes) : bytes;
     super(body, { status, headers: { "content-length": String(bytes.length), ...headers } });
     this.size = bytes.length;
   }
@@ -103,7 +91,7 @@ export async function streamedBody(
 ): Promise<ReadableStream<Uint8Array> | null> {
   const pieces = source[Symbol.asyncIterator]();
   let first: IteratorResult<Uint8Array> | undefined = await pieces.next();
-  const body = streamOf({
+  const all: AsyncIterator<Uint8Array> = {
     async next() {
       const next = first;
       first = undefined;
@@ -115,7 +103,8 @@ export async function streamedBody(
       }
     },
     return: async () => (await pieces.return?.()) ?? { done: true, value: undefined },
-  });
+  };
+  const body = ReadableStream.from({ [Symbol.asyncIterator]: () => all });
   if (request.method !== "HEAD") return body;
   await body.cancel();
   return null;

@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import { inPieces, streamOf } from "./responses.js";
+import { inPieces } from "./responses.js";
 
 /** Bytes that anyone may ask for. All answers are read from one copy, which is compressed once. */
 export class SharedFile {
@@ -18,7 +18,7 @@ export class SharedFile {
     if (takesGzip) this.#zipped ??= promisify(gzip)(this.#bytes);
     const bytes = (takesGzip && (await this.#zipped)) || this.#bytes;
     const encoding = takesGzip ? { "content-encoding": "gzip" } : undefined;
-    return new Response(streamOf(inPieces(bytes)), {
+    return new Response(inPieces(bytes), {
       headers: { ...this.#headers, ...encoding, "content-length": String(bytes.length) },
     });
   }

@@ -1,5 +1,4 @@
 import type { SegmentHold } from "../../checkpoint/checkpoint.js";
-import type { ObjectGraph } from "../../checkpoint/format/graph.js";
 import type { Kind, ObjectId } from "../../checkpoint/format/object.js";
 import { COLUMN, ObjectTable } from "../../checkpoint/format/object-table.js";
 import { isUsed, objectsOf, ordinalOf } from "../../checkpoint/pack.js";
@@ -7,13 +6,11 @@ import type { Segment } from "../../checkpoint/segment-reader.js";
 import type { Placement } from "../../checkpoint/verifier.js";
 import type { TimeSlicer } from "./pace.js";
 
-function placementIn(table: ObjectTable, id: ObjectId): Placement | undefined {
+export function placementIn(table: ObjectTable, id: ObjectId): Placement | undefined {
   const row = table.find(id);
   if (row === -1) return undefined;
   return { position: table.get(row, COLUMN.segment), ordinal: table.get(row, COLUMN.ordinal) };
 }
-
-export const findInGraph = ({ table }: ObjectGraph, id: ObjectId): Placement | undefined => placementIn(table, id);
 
 /** A scan of the indexes costs about a fiftieth of making a table from them. */
 const SCANS_BEFORE_TABLE = 24;

@@ -14,7 +14,7 @@ import {
 } from "../../checkpoint/segment-reader.js";
 import type { Placement } from "../../checkpoint/verifier.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
-import { findInGraph, ObjectIndex } from "./object-index.js";
+import { ObjectIndex, placementIn } from "./object-index.js";
 import type { TimeSlicer } from "./pace.js";
 
 /** Whatever holds objects: a checkpoint, or a run's outputs. */
@@ -76,7 +76,7 @@ export class ObjectReader {
     const { graph, recent } = this.#holder;
     const known = keep ? recent?.get(id) : undefined;
     if (known) return known;
-    const placement = graph ? findInGraph(graph, id) : await (await this.#indexOf(kind)).find(id);
+    const placement = graph ? placementIn(graph.table, id) : await (await this.#indexOf(kind)).find(id);
     const object = placement && (await this.#blockAt(placement))?.get(id);
     if (!object) throw damagedCheckpoint(this.#holder.id, "an object is in none of its segments");
     if (keep) recent?.add(id, object);

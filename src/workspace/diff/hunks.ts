@@ -1,5 +1,6 @@
 import { type ChangeObject, diffArrays } from "diff";
 import type { TimeSlicer } from "../browse/pace.js";
+import { countNewlines } from "../browse/search.js";
 
 // Text is bytes here, one character each, so that any encoding and any line ending passes through unchanged.
 
@@ -23,18 +24,8 @@ const lineEnd = (text: string, at: number): number => text.indexOf("\n", at) + 1
 /** Where the line begins that has the character before `at`. */
 const lineStart = (text: string, at: number): number => (at < 2 ? 0 : text.lastIndexOf("\n", at - 2) + 1);
 
-function countLines(text: string): number {
-  let count = 0;
-  for (let at = 0; at < text.length; at++) if (text.charCodeAt(at) === 10) count++;
-  return count + Number(text !== "" && !text.endsWith("\n"));
-}
-
-function splitLines(text: string): string[] {
-  const lines: string[] = [];
-  for (let at = 0; at < text.length; at += (lines.at(-1) as string).length)
-    lines.push(text.slice(at, lineEnd(text, at)));
-  return lines;
-}
+const countLines = (text: string): number => countNewlines(text) + Number(text !== "" && !text.endsWith("\n"));
+const splitLines = (text: string): string[] => text.match(/[^\n]+\n?|\n/g) ?? [];
 
 /** The lengths of the whole lines that both begin with, and that both end with after those. */
 function commonEnds(a: string, b: string): [head: number, tail: number] {

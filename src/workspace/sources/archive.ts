@@ -1,6 +1,6 @@
+import { isUtf8 } from "node:buffer";
 import { pipeline, Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { promisify } from "node:util";
 import { crc32, createGunzip } from "node:zlib";
 import type { Limits } from "../../checkpoint/format/object.js";
 import { fromLatin1, toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
@@ -95,20 +95,15 @@ async function* zipEntries(upload: UploadReader): AsyncGenerator<UnpackEntry> {
       return streamOf(upload.read(start, end));
     }
   })();
-  const zip = await new Promise<import("yauzl").ZipFile>((resolve, reject) => {
-    const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
-    yauzl.fromRandomAccessReader(reader, upload.sizeBytes, options, (error, opened) =>
-      error ? reject(error) : resolve(opened),
-    );
-  });
-  const open = promisify<import("yauzl").Entry, Readable>(zip.openReadStream.bind(zip));
+  const options = { autoClose: false, decodeStrings: false };
+  const zip = await yauzl.fromRandomAccessReaderPromise(reader, upload.sizeBytes, options);
   for await (const entry of zip.eachEntry()) {
     const path = toLatin1(zipName(yauzl, entry));
     const mode = entry.externalFileAttributes >>> 16;
     const size = entry.uncompressedSize;
     if (path.startsWith("__MACOSX/")) continue;
     if (entry.isEncrypted()) throw sourceUnavailable("The archive", "it is encrypted", "Send it without a password.");
-    const content = checked(() => open(entry), entry.crc32, path);
+    const content = checked(() => zip.openReadStreamPromise(entry), entry.crc32, path);
     if (path.endsWith("/")) yield { type: "folder", path };
     else if ((mode & FILE_TYPE) === LINK && size <= MAX_TARGET_BYTES) {
       yield { type: "link", path, target: (await buffer(content)).toString("latin1") };
@@ -122,8 +117,7 @@ async function* zipEntries(upload: UploadReader): AsyncGenerator<UnpackEntry> {
 /** macOS and most Linux tools write UTF-8 without setting the flag that says so. */
 function zipName(yauzl: typeof import("yauzl"), entry: import("yauzl").Entry): string {
   const UTF8_FLAG = 0x800;
-  const isUtf8 = Buffer.from(entry.fileNameRaw.toString()).equals(entry.fileNameRaw);
-  const flags = entry.generalPurposeBitFlag | (isUtf8 ? UTF8_FLAG : 0);
+  const flags = entry.generalPurposeBitFlag | (isUtf8(entry.fileNameRaw) ? UTF8_FLAG : 0);
   return yauzl.getFileNameLowLevel(flags, entry.fileNameRaw, entry.extraFields, false);
 }
 

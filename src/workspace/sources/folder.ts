@@ -119,32 +119,33 @@ async function* blocks(
   yield TAR_END;
 }
 
+async function* packed(entries: AsyncIterable<UnpackEntry>, limits: Limits, signal: Signal): AsyncGenerator<Buffer> {
+  const tar = coalesced(blocks(entries, limits, signal));
+  try {
+    yield* through(tar, createGzip({ level: 1, chunkSize: 64 << 10 }));
+  } finally {
+    // Waits until the temporary folder has been removed.
+    await tar.return(undefined);
+  }
+}
+
 /** A checkout that is made on this host, as a tar.gz. */
-export async function* packRepository(
+export function packRepository(
   repository: Parameters<typeof repositoryEntries>[0],
   token: string | undefined,
   limits: Limits,
   signal: Signal,
 ): AsyncGenerator<Buffer> {
-  const tar = coalesced(blocks(repositoryEntries(repository, token, limits, signal), limits, signal));
-  try {
-    yield* through(tar, createGzip({ level: 1 }));
-  } finally {
-    await tar.return(undefined);
-  }
+  return packed(repositoryEntries(repository, token, limits, signal), limits, signal);
 }
 
 /** A folder of this host as a tar.gz. */
 export async function* packFolder(root: string, limits: Limits, signal: Signal): AsyncGenerator<Buffer> {
-  const tar = coalesced(blocks(folderEntries(root, limits, signal), limits, signal));
   try {
     if (!(await stat(root)).isDirectory()) throw new Error("it is not a folder");
-    yield* through(tar, createGzip({ level: 1, chunkSize: 64 << 10 }));
+    yield* packed(folderEntries(root, limits, signal), limits, signal);
   } catch (error) {
     signal?.throwIfAborted();
     throw sourceUnavailable(`The folder ${root}`, error, "Check the path, and that nothing is writing to it.");
-  } finally {
-    // Waits until the temporary folder has been removed.
-    await tar.return(undefined);
   }
 }

@@ -50,10 +50,7 @@ export function addObjects(git: Git, dir: string, maxBytes: number, args: string
   return git.stream(
     args,
     async (output) => {
-      const ended = finished(output.resume()).then(
-        () => true,
-        () => true,
-      );
+      const ended = Promise.allSettled([finished(output.resume())]).then(() => true);
       for (let over = false; !over; ) {
         over = await Promise.race([ended, setTimeout(MEASURE_EVERY_MS, false, { ref: false })]);
         if ((await bytesIn(join(dir, ".git", "objects"))) > maxBytes)

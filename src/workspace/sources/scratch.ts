@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { lstat, mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
-import { connect, createServer, type Server } from "node:net";
+import { createServer, type Server } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { systemCodeOf, warn } from "../../core/errors.js";
+import { warn } from "../../core/errors.js";
+import { isListening } from "../../core/listening.js";
 import { fitsSocketPath } from "../../core/socket-path.js";
 
 const PREFIX = "turnhold-source-";
@@ -22,22 +23,11 @@ async function mark(root: string, server: Server): Promise<void> {
   await rename(join(root, "new"), join(root, OWNER));
 }
 
-async function isRefused(root: string): Promise<boolean | undefined> {
-  const socket = connect(join(root, OWNER));
-  try {
-    await once(socket, "connect");
-    return false;
-  } catch (error) {
-    return systemCodeOf(error) === "ECONNREFUSED" || undefined;
-  } finally {
-    socket.destroy();
-  }
-}
-
 async function isAbandoned(root: string): Promise<boolean> {
   const stats = await lstat(root).catch(() => undefined);
   if (!stats?.isDirectory() || stats.uid !== process.geteuid?.()) return false;
-  return (fitsSocket(root) ? await isRefused(root) : undefined) ?? Date.now() - stats.mtimeMs > UNMARKED_MS;
+  const isOwned = fitsSocket(root) ? await isListening(join(root, OWNER)) : undefined;
+  return !(isOwned ?? Date.now() - stats.mtimeMs <= UNMARKED_MS);
 }
 
 /** The socket goes last, so that a removal which is cut short is taken up again. */
