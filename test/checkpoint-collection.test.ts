@@ -218,7 +218,7 @@ test("turns, restores and checks go on beside two collectors", async () => {
       }
     }),
     (async () => {
-      while (running) expect((await replicas[0].check()).problems).toEqual([]);
+      while (running) expect((await checkCheckpoints(replicas[0])).problems).toEqual([]);
     })(),
   ]);
   const turns = Promise.all(
