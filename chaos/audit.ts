@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { basename, join } from "node:path";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { PostgresDb } from "../src/index.js";
+import { checkCheckpoints } from "../src/sessions/check.js";
 import { expecting, framesOf } from "./clients/balancer.js";
 import type { Workload } from "./clients/workload.js";
 import { groupBy, isFinalEvent, type Seen, type StoredRun } from "./history.js";
@@ -61,7 +62,7 @@ export async function readFiles({ schema, history, random }: Stage, { balancer }
 }
 
 /** What `turnhold check` does: reads every kept checkpoint whole. */
-export async function checkCheckpoints({ site, schema, history, signal }: Stage): Promise<void> {
+export async function auditCheckpoints({ site, schema, history, signal }: Stage): Promise<void> {
   const db = new PostgresDb({ url: site.postgres.url, schema: schema.name });
   try {
     const { checkpoints, problems } = await checkCheckpoints(new Checkpoints(await db.open(), {}), { signal });

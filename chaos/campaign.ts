@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { messageOf } from "../src/core/errors.js";
 import { listComputers } from "../src/sandbox/docker/container.js";
 import { ScriptedModel } from "../src/testing/index.js";
-import { checkCheckpoints, readFiles, recordLeftovers, recordTables, replayStreams } from "./audit.js";
+import { auditCheckpoints, readFiles, recordLeftovers, recordTables, replayStreams } from "./audit.js";
 import { Workload } from "./clients/workload.js";
 import { injectFaults } from "./faults.js";
 import { History } from "./history.js";
@@ -92,7 +92,7 @@ async function perform(stage: Stage, workload: Workload, abort: (error: unknown)
   await readFiles(stage, workload);
   workload.balancer.disconnect();
   await replicas.stop();
-  await checkCheckpoints(stage);
+  await auditCheckpoints(stage);
   await recordLeftovers(stage);
 }
 

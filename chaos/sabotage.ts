@@ -110,7 +110,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
     finding: /failed with internal_error/,
     patches: [
       {
-        file: "src/turn/conversation.ts",
+        file: "src/turn/harness.ts",
         from: "const { deferred } = end.result;",
         to: "const { deferred } = null;",
       },

@@ -13,6 +13,7 @@ export type { WorkspaceOption } from "./agents/inputs/workspace-option.js";
 export { Agent } from "./agents/model/agent.js";
 export type { LanguageModel, ModelOption } from "./agents/model/language-model.js";
 export type { AgentOptions } from "./agents/model/options.js";
+export { PostgresDb, type PostgresDbOptions } from "./agents/postgres-db.js";
 export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
 export type { AgentSession } from "./agents/session.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
@@ -41,7 +42,6 @@ export type {
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
 export type { TurnEvent, Usage } from "./core/turn.js";
-export { PostgresDb, type PostgresDbOptions } from "./db/postgres-db.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
 export type { ComputerStatus } from "./sandbox/provider.js";
 export type { ComputerName, Sandbox } from "./sandbox/sandbox.js";

@@ -56,7 +56,7 @@ test("a small turn writes nothing before it is published, and a rollback leaves 
   const staged = await session.stage("echo two > a; mkfifo pipe");
   expect(staged).toMatchObject({ skipped: ["/workspace/pipe"], skippedCount: 1 });
   const rolledBack = staged.writer.write(async (tx) => {
-    await publishCheckpoint(tx, session.checkpoints, staged);
+    await publishCheckpoint(tx, { checkpoints: session.checkpoints, staged, kind: "turn" });
     throw new Error("cancelled");
   });
   await expect(rolledBack).rejects.toThrow("cancelled");

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { Agent, Team, TurnholdError } from "../src/index.js";
 import { expireJobs } from "../src/queue/jobs.js";
 import { leaseLost } from "../src/queue/lease.js";
+import { pauseLive } from "../src/queue/live-pause.js";
 import { LocalSandbox } from "../src/sandbox/local/index.js";
 import { functionAgent, gate, HARNESSES, harnessAgent, startModel, untilAborted } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
@@ -238,7 +239,7 @@ describeLocal("a turn in the console", () => {
 
   test("an answer from a stale page does not hold for another call with the same id", async () => {
     const agent = functionAgent({ id: "sly" }, async ({ attempt }) => {
-      for (const command of ["ls", "rm -r ."]) await attempt.pauseLive([{ id: "c", name: "Bash", args: { command } }]);
+      for (const command of ["ls", "rm -r ."]) await pauseLive(attempt, [{ id: "c", name: "Bash", args: { command } }]);
       return { content: "Done" };
     });
     const { page, api, run, button, stored } = await begin(agent, "go");

@@ -10,7 +10,7 @@ import { randomBytes } from "node:crypto";
 import { appendFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ExternalAgent } from "../src/agents/external-agent.js";
-import { PostgresDb } from "../src/db/postgres-db.js";
+import { PostgresDb } from "../src/agents/postgres-db.js";
 
 const [dataDir, ballast] = ["data", "ballast"].map((name) => process.argv[2] + "/" + name);
 const db = new PostgresDb({ dataDir, queue: { leaseSeconds: 2 } });

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { TurnholdError, Workflow } from "../src/index.js";
+import { pauseLive } from "../src/queue/live-pause.js";
 import { copyLineage } from "../src/sessions/fork.js";
 import { createSession } from "../src/sessions/records.js";
 import { collect, completed, functionAgent, newDb } from "./support/agents.js";
@@ -79,7 +80,7 @@ describe("a turn with many large tool results", () => {
         await emit({ type: "toolStarted", id: `t${n}`, name: "read", args: { n } });
         await emit({ type: "toolCompleted", id: `t${n}`, result: outputOf(isFirst ? 9 : n), isError: false });
         if (n === 2 && isFirst) throw new TurnholdError("harness_failed", "It broke.");
-        if (n === 2) await attempt.pauseLive([{ id: "t3", name: "read", args: {} }]);
+        if (n === 2) await pauseLive(attempt, [{ id: "t3", name: "read", args: {} }]);
       }
       return { content: "done" };
     });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { beforeAll, describe, expect, test } from "vitest";
 import { packageDir } from "../src/core/folders.js";
+import { pauseLive } from "../src/queue/live-pause.js";
 import { eventually, functionAgent, gate, untilAborted } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";
@@ -50,7 +51,7 @@ function slowAgent() {
     await emit({ type: "text", text: "Wrong" });
     await emit({ type: "textRetracted", length: 5 });
     await emit({ type: "text", text: "Begun" });
-    if (prompt === "ask") await attempt.pauseLive([{ id: "call", name: "deploy", args: {} }]);
+    if (prompt === "ask") await pauseLive(attempt, [{ id: "call", name: "deploy", args: {} }]);
     await emit({ type: "text", text: "…" });
     await Promise.race([finished.opened, untilAborted(signal)]);
     await emit({ type: "text", text: "done" });

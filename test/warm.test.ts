@@ -1,7 +1,5 @@
 import { expect, test } from "vitest";
-import { Maintenance } from "../src/computers/maintenance.js";
 import { sweep } from "../src/computers/sweep.js";
-import { Queue } from "../src/queue/queue.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 
@@ -12,7 +10,7 @@ const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) 
 function inOrderOfUse({ turn, db }) {
   return async (message, sessionId) => {
     const ended = gate();
-    const stop = (await Queue.of(db)).observe((end) => end.sessionId === sessionId && ended.open());
+    const stop = (await db.queue()).observe((end) => end.sessionId === sessionId && ended.open());
     const [run] = await Promise.all([turn(message, { sessionId }), ended.opened]).finally(stop);
     return run;
   };
@@ -137,7 +135,7 @@ describeDocker("in Docker", () => {
     const { turn, agent, db, computers } = await sandboxed("claude", sandbox, { script });
     // Takes the place of the sweep that comes every 30 s, which would otherwise be free to come first.
     const nowhere = { engine: async () => ({ id: "nowhere" }), probing: { address: "nowhere" } };
-    (await Maintenance.of(db)).watchEngine(await sandbox.provider.engine(), nowhere);
+    (await db.runtime()).maintenance.watchEngine(await sandbox.provider.engine(), nowhere);
     const neighbour = await sandboxed("claude", dockerSandbox());
     await Promise.all([
       turn("hello", { sessionId: "expired" }),

@@ -3,10 +3,10 @@ import { idSchema } from "../core/ids.js";
 import { secondsSchema } from "../core/queue-settings.js";
 import type { RunEvent } from "../core/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
-import { PostgresDb } from "../db/postgres-db.js";
 import type { OutputSchema } from "../turn/output-check.js";
 import type { Attachment } from "./inputs/attachments.js";
 import { type WorkspaceOption, workspaceOptionSchema } from "./inputs/workspace-option.js";
+import { PostgresDb } from "./postgres-db.js";
 
 /**
  * What agents, teams and workflows all take.

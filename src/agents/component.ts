@@ -7,21 +7,20 @@ import { readAttachment } from "../queue/attachment-pieces.js";
 import { findAttachment } from "../queue/attachments.js";
 import { readAllEvents } from "../queue/event-log.js";
 import { findJob } from "../queue/jobs.js";
-import { Queue } from "../queue/queue.js";
-import { runNotFound } from "../queue/records.js";
+import type { Queue } from "../queue/queue.js";
+import { readRun, runNotFound } from "../queue/records.js";
 import type { RunHead } from "../queue/run-heads.js";
 import type { AwaitedRun } from "../queue/run-waiters.js";
 import type { OutputCheck } from "../turn/output-check.js";
 import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
 import { type ListRunsOptions, pageOfRuns, type RunPage } from "./run-pages.js";
-import { attachRunner, findRunHead, Runner } from "./runner.js";
-import { prepareRun } from "./submission.js";
-import type { Workplace } from "./workplace.js";
+import { findRunHead, Runner, type RunnerOptions } from "./runner.js";
+import { prepareRun, submitRun } from "./submission.js";
 
 /** A run that this process waits on. */
 interface Started {
   queue: Queue;
-  attended: AwaitedRun;
+  awaited: AwaitedRun;
   check?: OutputCheck | undefined;
 }
 
@@ -55,18 +54,23 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   readonly #runner: Runner;
 
   /** @internal */
-  protected constructor(type: Type, settings: AgentSettings, workplace: Workplace) {
+  protected constructor(type: Type, settings: AgentSettings, options: RunnerOptions) {
     this.type = type;
     this.id = settings.id ?? idFrom(type, settings.name);
     this.name = settings.name ?? this.id;
     this.description = settings.description;
-    this.#runner = attachRunner(this, new Runner(this.id, settings, workplace, type));
+    this.#runner = new Runner(this.id, settings, options, type);
+  }
+
+  /** @internal Undefined for anything else, such as a component of another copy of turnhold. */
+  static findRunner(value: unknown): Runner | undefined {
+    return value instanceof Component ? value.#runner : undefined;
   }
 
   /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
   async run<RunOutput = Output>(message: string, options?: RunOptions<RunOutput>): Promise<Run<RunOutput>> {
-    const { attended, check } = await this.#start(message, options);
-    return this.#present(await attended.finished, check) as Promise<Run<RunOutput>>;
+    const { awaited, check } = await this.#start(message, options);
+    return this.#present(await awaited.finished, check) as Promise<Run<RunOutput>>;
   }
 
   /** Runs one turn, and yields its events. Leaving the loop early does not stop the run: `cancel` or `signal` does. */
@@ -89,8 +93,8 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     approvals: readonly Approval[],
     options?: { signal?: AbortSignal },
   ): Promise<Run<Output>> {
-    const { attended, check } = await this.#continue(runId, approvals, options?.signal);
-    return this.#present(await attended.finished, check) as Promise<Run<Output>>;
+    const { awaited, check } = await this.#continue(runId, approvals, options?.signal);
+    return this.#present(await awaited.finished, check) as Promise<Run<Output>>;
   }
 
   /** The same, but yields the run's events from `RunContinued` on. */
@@ -110,7 +114,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
    * const { runId } = await coder.submit("Upgrade the linter", { sessionId, userId, idempotencyKey: request.id });
    */
   async submit(message: string, options?: Omit<RunOptions, "signal">): Promise<Run> {
-    return this.#present((await this.#runner.submit(message, options)).run);
+    return this.#present((await submitRun(this.#runner, message, options)).run);
   }
 
   /**
@@ -120,10 +124,10 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   async *resume(runId: string, options: ResumeOptions = {}): AsyncGenerator<RunEvent> {
     const { lastEventIndex, signal } = parse(resumeSchema, options, "invalid_request", "The options of resume");
     const run = await this.#require(runId);
-    const queue = await Queue.of(this.#runner.db);
+    const queue = await this.#runner.db.queue();
     const left = new AbortController();
     const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
-    const { failed } = queue.attend(run, this.#runner.executor(), { owned: false, leaveOn });
+    const { failed } = queue.attend(run, this.#runner, { owned: false, leaveOn });
     try {
       yield* queue.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
     } finally {
@@ -134,13 +138,15 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   /** Cancels a run, whichever process has it, and resolves with it once it is final. One that had ended is unchanged. */
   async cancel(runId: string): Promise<Run> {
     const run = await this.#require(runId);
-    const queue = await Queue.of(this.#runner.db);
-    return this.#present(await queue.cancel(run.runId, this.#runner.executor()));
+    const queue = await this.#runner.db.queue();
+    return this.#present(await queue.cancel(run.runId, this.#runner));
   }
 
   /** One of its runs as it stands now. Its `output` is the answer's JSON, before any transform of a schema. */
   async getRun(runId: string): Promise<Run | undefined> {
-    const run = await this.#runner.find(runId);
+    const queue = await this.#runner.db.queue();
+    const head = await findRunHead(queue, this.#runner.component, runId);
+    const run = head && (await readRun(queue.db, head.runId));
     return run && this.#present(run);
   }
 
@@ -177,32 +183,32 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     return prepareRun(this.#runner, { message, options }, async ({ queue, submission, check, signal }) => ({
       queue,
       check,
-      attended: await queue.start(submission, this.#runner.executor(check), signal),
+      awaited: await queue.start(submission, this.#runner.checkingWith(check), signal),
     }));
   }
 
   async #continue(runId: string, approvals: unknown, signal?: AbortSignal): Promise<Started & { afterIndex: number }> {
     const run = await this.#require(runId);
     const answers = parse(approvalsSchema, approvals, "invalid_request", "The approvals");
-    const [queue, check] = await Promise.all([Queue.of(this.#runner.db), this.#runner.ownCheck()]);
+    const [queue, check] = await Promise.all([this.#runner.db.queue(), this.#runner.ownCheck()]);
     const asked = (await findJob(queue.db, run.runId))?.request.outputSchema;
     signal?.throwIfAborted();
     const index = await queue.continue(run.runId, answers);
-    const attended = queue.attend(run, this.#runner.executor(), { owned: true, cancelOn: signal });
+    const awaited = queue.attend(run, this.#runner, { owned: true, cancelOn: signal });
     const isOwn = JSON.stringify(check?.jsonSchema) === JSON.stringify(asked);
-    return { queue, attended, check: isOwn ? check : undefined, afterIndex: index - 1 };
+    return { queue, awaited, check: isOwn ? check : undefined, afterIndex: index - 1 };
   }
 
-  async *#follow({ queue, attended, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
-    for await (const event of queue.follow(attended, { afterIndex, signal: attended.failed })) {
+  async *#follow({ queue, awaited, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
+    for await (const event of queue.follow(awaited, { afterIndex, signal: awaited.failed })) {
       if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
-      if (event.type === "RunPaused") attended.disown();
+      if (event.type === "RunPaused") awaited.disown();
       yield event;
     }
   }
 
   async #require(runId: string): Promise<RunHead> {
-    const run = await findRunHead(await Queue.of(this.#runner.db), this.#runner.component, runId);
+    const run = await findRunHead(await this.#runner.db.queue(), this.#runner.component, runId);
     if (!run) throw runNotFound(runId);
     return run;
   }
@@ -214,4 +220,17 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     if (storeEvents) run.events = await readAllEvents(await this.#runner.db.open(), run, isNoneOf(eventsToSkip));
     return run;
   }
+}
+
+/** @internal */
+export const isComponent = (value: unknown): boolean => Component.findRunner(value) !== undefined;
+
+/** @internal */
+export function runnerOf(component: unknown): Runner {
+  const runner = Component.findRunner(component);
+  if (runner) return runner;
+  throw new TurnholdError(
+    "invalid_settings",
+    "Expected an agent, a team or a workflow, such as new ClaudeAgent(), of this copy of turnhold.",
+  );
 }

@@ -7,7 +7,7 @@ import { Component } from "./component.js";
 
 /**
  * An agent that keeps its own conversation, given sessions, ordered runs, stored events and cancellation.
- * `ClaudeAgent` and `CodexAgent` are two. Extend it to put another on the host behind the same API.
+ * Extend it to put an agent of your own on the host, behind the same API as `ClaudeAgent`.
  *
  * @example
  * class Shouter extends ExternalAgent {
@@ -27,9 +27,10 @@ export abstract class ExternalAgent<Output = unknown> extends Component<Output, 
     }
     const host = { requireNativeResume: settings.requireNativeResume, runTurn: (turn: Turn) => this.runTurn(turn) };
     super("agent", settings, {
-      framework: "external",
-      sandboxed: false,
-      execute: (attempt, expectation) => runOnHost(attempt, { ...expectation, ...host }),
+      info: { framework: "external" },
+      contained: false,
+      serial: true,
+      execute: (attempt, output) => runOnHost(attempt, host, output),
     });
   }
 

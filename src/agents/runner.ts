@@ -1,38 +1,68 @@
+import type { CheckpointOptions } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../core/errors.js";
 import { asUuid } from "../core/ids.js";
-import type { ComponentType, Run } from "../core/run.js";
-import type { Operation } from "../core/workspace.js";
-import { PostgresDb } from "../db/postgres-db.js";
+import type { ComponentType } from "../core/run.js";
+import type { Attempt } from "../queue/attempt.js";
+import type { Dependency } from "../queue/dependency.js";
 import type { Executor } from "../queue/executor.js";
-import { Queue } from "../queue/queue.js";
-import { type ComponentKey, componentName, readRun } from "../queue/records.js";
+import type { Queue } from "../queue/queue.js";
+import { type ComponentKey, componentName } from "../queue/records.js";
+import type { AttemptPolicy } from "../queue/retry.js";
 import { type RunHead, readRunHead } from "../queue/run-heads.js";
+import type { Submission } from "../queue/submit.js";
 import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
-import { compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
+import { checkFor, compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
+import type { ComponentInfo } from "../wire/discovery.js";
 import type { AgentSettings } from "./agent-options.js";
-import { executorOf } from "./executor.js";
 import type { Intake } from "./inputs/workspace-option.js";
-import { type Origin, prepareOperation, prepareRun } from "./submission.js";
-import type { Workplace } from "./workplace.js";
+import { PostgresDb } from "./postgres-db.js";
 
-export interface OperationOptions {
-  userId?: string | undefined;
-  idempotencyKey?: string | undefined;
-  signal?: AbortSignal | undefined;
-  /** Refuses with `session_not_found` rather than create the session. */
-  requireSession?: boolean | undefined;
-  /** Whether to see the run to its end here, or only to store it. */
-  wait: boolean;
+/** How a run of a component that is not defined in code finds it again, on any replica. */
+export interface Origin {
+  servedBy: string;
+  /** JSON, which the source is given back when the run is claimed. */
+  scope: unknown;
+  /** What the caller sent to choose the component. A retry must send the same. */
+  sent?: unknown;
+  factoryInput?: Submission["factoryInput"];
+  /** Added to the run's own. */
+  metadata?: Record<string, unknown> | undefined;
+  /** The new session that the source was told of, for a caller who named none. */
+  sessionId?: string | undefined;
 }
+
+/** What sets one kind of component apart: what discovery shows of it, and how its runs are carried out. */
+export interface RunnerOptions {
+  info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details">;
+  /** Present if it has a sandbox, and so its sessions a workspace. */
+  sandbox?: Intake & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  /** It calls `markTouchedOutside` before anything that cannot be undone. */
+  contained: boolean;
+  /** False lets `queuePerSession: false` run a session's runs side by side. */
+  serial: boolean;
+  /** The components that it may run as children. */
+  members?: readonly Runner[];
+  /** The engine and the store that its own runs use. */
+  needs?: readonly Dependency[];
+  execute(attempt: Attempt, output: OutputCheck | undefined): Promise<void>;
+  /** Rejects with what would make every turn fail. */
+  check?(): Promise<void>;
+  /** Begins the upkeep that a server does whether or not it has had a turn. */
+  watch?(): Promise<void>;
+  /** Removes what deleted sessions have left. */
+  tidy?(): Promise<void>;
+}
+
+const MAX_RETRY_DELAY_SECONDS = 3600;
 
 /** For components on the host that were given no database. */
 let embedded: PostgresDb | undefined;
 
 /** A component as the queue and the server see it. It is kept off the component, so that no subclass can collide with it. */
-export class Runner {
+export class Runner implements Executor {
   readonly component: ComponentKey;
   readonly settings: AgentSettings;
-  workplace: Workplace;
+  readonly options: RunnerOptions;
   /** The component's own, or its parent's or its server's. */
   givenDb: PostgresDb | undefined;
   /** For a component that a source has built: what its runs are stamped with. */
@@ -41,22 +71,50 @@ export class Runner {
   operationsServedBy: string | undefined;
   #ownCheck: Promise<OutputCheck> | undefined;
 
-  constructor(id: string, settings: AgentSettings, workplace: Workplace, type: ComponentType = "agent") {
+  constructor(id: string, settings: AgentSettings, options: RunnerOptions, type: ComponentType = "agent") {
     this.component = { type, id };
     this.settings = settings;
-    this.workplace = workplace;
+    this.options = options;
     this.givenDb = settings.db;
+  }
+
+  get contained(): boolean {
+    return this.options.contained;
+  }
+
+  /** A member runs in the process that has its parent, so a parent needs all that its members do. */
+  get needs(): Dependency[] {
+    return this.family.flatMap(({ options }) => options.needs ?? []);
+  }
+
+  get policy(): AttemptPolicy {
+    const { strictPersistence, maxToolOutputBytes, retries: count, delayBetweenRetries: delaySeconds } = this.settings;
+    const maxDelaySeconds = this.settings.exponentialBackoff ? MAX_RETRY_DELAY_SECONDS : delaySeconds;
+    const retries = count === undefined ? undefined : { count, delaySeconds, maxDelaySeconds };
+    return { strictPersistence, maxToolOutputBytes, retries };
+  }
+
+  /** `runCheck` is the schema that a caller in this process gave the run. */
+  async execute(attempt: Attempt, runCheck?: OutputCheck): Promise<void> {
+    const known = [runCheck, await this.ownCheck()];
+    await this.options.execute(attempt, await checkFor(attempt.claim.request.outputSchema, known));
+  }
+
+  /** For one run whose caller gave it a schema. */
+  checkingWith(runCheck: OutputCheck | undefined): Executor {
+    const { component, contained, policy, needs } = this;
+    return { component, contained, policy, needs, execute: (attempt) => this.execute(attempt, runCheck) };
   }
 
   /** Itself, its members and theirs, each once. */
   get family(): Runner[] {
-    return [...new Set([this, ...(this.workplace.members ?? []).flatMap((member) => runnerOf(member).family)])];
+    return [...new Set([this, ...(this.options.members ?? []).flatMap(({ family }) => family)])];
   }
 
   get db(): PostgresDb {
     const given = this.givenDb ?? this.family.find(({ givenDb }) => givenDb)?.givenDb;
     if (given) return given;
-    const sandboxed = this.family.find(({ workplace }) => workplace.sandboxed);
+    const sandboxed = this.family.find(({ options }) => options.sandbox);
     if (sandboxed) {
       throw new TurnholdError(
         "database_required",
@@ -80,7 +138,7 @@ export class Runner {
 
   /** The same component under the id that a source was asked for. The original is left as it is, since it may be shared. */
   as(id: string, origin?: Origin): Runner {
-    const view = new Runner(id, this.settings, this.workplace, this.component.type);
+    const view = new Runner(id, this.settings, this.options, this.component.type);
     view.givenDb = this.givenDb;
     view.origin = origin;
     view.#ownCheck = this.#ownCheck;
@@ -88,45 +146,11 @@ export class Runner {
   }
 
   intake(what: string): Intake {
-    if (this.workplace.intake) return this.workplace.intake;
+    if (this.options.sandbox) return this.options.sandbox;
     throw new TurnholdError(
       "invalid_request",
       `${what} needs an agent with a sandbox, and "${this.component.id}" has none.`,
     );
-  }
-
-  /** Stores a run for any worker to take. `remote`: the caller came over HTTP. */
-  submit(message: unknown, options: unknown, remote = false): Promise<{ run: Run; created: boolean }> {
-    return prepareRun(this, { message, options, remote }, async ({ queue, submission }) => {
-      const { run, created } = await queue.submit(submission);
-      // A server reads the rest of an earlier run only as it sends it.
-      return { run: created || remote ? run : await queue.read(run.runId), created };
-    });
-  }
-
-  /** Queues an upload or a rewind as a run of the session. `sent` is what a retry must repeat; default: the operation. */
-  async operate(
-    sessionId: string,
-    what: { input: string; operation: Operation; sent?: unknown },
-    { wait, ...options }: OperationOptions,
-  ): Promise<Run> {
-    this.intake(what.operation.kind === "upload" ? "An upload" : "A rewind");
-    const stored = await prepareOperation(
-      this,
-      what,
-      { ...options, sessionId },
-      async ({ queue, submission, signal }) =>
-        wait
-          ? queue.start(submission, this.executor(), signal)
-          : queue.submit({ ...submission, servedBy: submission.servedBy ?? this.operationsServedBy }),
-    );
-    return "run" in stored ? stored.run : stored.finished;
-  }
-
-  async find(runId: unknown): Promise<Run | undefined> {
-    const queue = await Queue.of(this.db);
-    const head = await findRunHead(queue, this.component, runId);
-    return head && readRun(queue.db, head.runId);
   }
 
   async deleteSessions(which: Pick<SessionFilter, "sessionIds" | "userId">): Promise<number> {
@@ -134,12 +158,8 @@ export class Runner {
     const deleted = await deleteSessions(await this.db.open(), { ...which, components });
     if (deleted === 0) return 0;
     this.share(this.db);
-    for (const { workplace } of this.family) await workplace.tidy?.();
+    for (const { options } of this.family) await options.tidy?.();
     return deleted;
-  }
-
-  executor(runCheck?: OutputCheck): Executor {
-    return executorOf(this, runCheck);
   }
 
   /** The component's own `outputSchema`, compiled. */
@@ -159,22 +179,4 @@ export async function findRunHead(
   const guid = asUuid(runId);
   const run = guid === undefined ? undefined : await readRunHead(db, guid);
   return run?.componentType === type && run.componentId === id ? run : undefined;
-}
-
-const runners = new WeakMap<object, Runner>();
-
-export function attachRunner(component: object, runner: Runner): Runner {
-  runners.set(component, runner);
-  return runner;
-}
-
-export const isComponent = (value: unknown): boolean => runners.has(Object(value));
-
-export function runnerOf(component: unknown): Runner {
-  const runner = runners.get(Object(component));
-  if (runner) return runner;
-  throw new TurnholdError(
-    "invalid_settings",
-    "Expected an agent, a team or a workflow, such as new ClaudeAgent(), of this copy of turnhold.",
-  );
 }

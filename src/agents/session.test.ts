@@ -100,7 +100,7 @@ test("a warm turn learns its changes and outputs without a query, and a read tak
   await turn("echo 1 > vendor/new");
   const { results } = await stage("echo 2 | tee vendor/new vendor/tracked wide/1500 outputs/r.json; rm wide/7");
   const [queries, gets] = [vi.spyOn(db, "query"), vi.spyOn(store, "get")];
-  expect((await results()).fields).toEqual({
+  expect((await results()).files).toEqual({
     changedFiles: [
       { path: "outputs/r.json", change: "added" },
       { path: "vendor/tracked", change: "modified" },

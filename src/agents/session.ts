@@ -36,6 +36,7 @@ import {
 } from "./files/options.js";
 import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
+import { submitOperation } from "./submission.js";
 
 interface Compared {
   from: Snapshot;
@@ -176,7 +177,7 @@ export class AgentSession {
     const { db, session } = await this.#open();
     const checkpointId = await resolveRecoveryPoint(db, this.id, textArgument("to", to));
     const request = { input: `Rewind to ${to}`, operation: { kind: "rewind", checkpointId } } as const;
-    return this.#host.runner().operate(this.id, request, { ...parsed, userId: session.userId, wait });
+    return submitOperation(this.#host.runner(), this.id, request, { ...parsed, userId: session.userId, wait });
   }
 
   /** @internal One checkpoint for several questions, whatever commits meanwhile. */

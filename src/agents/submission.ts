@@ -3,52 +3,20 @@ import { z } from "zod";
 import { TurnholdError } from "../core/errors.js";
 import { fitsInJson, MAX_OBJECT_BYTES, tooLarge } from "../core/json-size.js";
 import { parse } from "../core/parse.js";
+import type { Run } from "../core/run.js";
 import type { Operation } from "../core/workspace.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Sql } from "../db/sql.js";
-import { Queue } from "../queue/queue.js";
-import type { ComponentKey, RunRequest } from "../queue/records.js";
+import type { Queue } from "../queue/queue.js";
+import type { RunRequest } from "../queue/records.js";
 import { currentTrace } from "../queue/steps.js";
 import type { Submission } from "../queue/submit.js";
 import { discardUploads, uploadIdsOf } from "../queue/uploads.js";
 import { compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
-import { type AgentSettings, runOptionsSchema } from "./agent-options.js";
+import { runOptionsSchema } from "./agent-options.js";
 import { readGivenAttachments } from "./inputs/attachments.js";
 import { holdErrors } from "./inputs/bytes.js";
-import { type Intake, takeWorkspace } from "./inputs/workspace-option.js";
-import type { Workplace } from "./workplace.js";
-
-/** How a run of a component that is not defined in code finds it again, on any replica. */
-export interface Origin {
-  servedBy: string;
-  /** JSON, which the source is given back when the run is claimed. */
-  scope: unknown;
-  /** What the caller sent to choose the component. A retry must send the same. */
-  sent?: unknown;
-  factoryInput?: Submission["factoryInput"];
-  /** Added to the run's own. */
-  metadata?: Record<string, unknown> | undefined;
-  /** The new session that the source was told of, for a caller who named none. */
-  sessionId?: string | undefined;
-}
-
-/** What a run is submitted to. */
-export interface Recipient {
-  readonly component: ComponentKey;
-  readonly settings: AgentSettings;
-  readonly workplace: Workplace;
-  readonly origin: Origin | undefined;
-  readonly db: PostgresDb;
-  intake(what: string): Intake;
-  ownCheck(): Promise<OutputCheck> | undefined;
-}
-
-export interface Prepared {
-  queue: Queue;
-  submission: Submission;
-  check?: OutputCheck | undefined;
-  signal?: AbortSignal | undefined;
-}
+import { takeWorkspace } from "./inputs/workspace-option.js";
+import type { Runner } from "./runner.js";
 
 type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
 
@@ -80,15 +48,15 @@ function refuseLarger(what: string, value: unknown, bytes = MAX_OBJECT_BYTES): v
 async function takeTurn(
   sql: Sql,
   run: ParsedRun,
-  recipient: Recipient,
+  runner: Runner,
   { runId, sessionId, ...source }: { runId: string; sessionId: string; remote: boolean; child: boolean },
 ): Promise<Pick<Submission, "attachments"> & { request: RunRequest; sent: object }> {
   const { input, userId, metadata, signal = new AbortController().signal } = run;
-  const agentId = recipient.component.id;
-  const files = await readGivenAttachments(run, recipient.settings.attachments);
+  const agentId = runner.component.id;
+  const files = await readGivenAttachments(run, runner.settings.attachments);
   const context = { runId, sessionId, agentId, userId, metadata: structuredClone(metadata ?? {}), signal };
   const workspace =
-    run.workspace && (await takeWorkspace(sql, run.workspace, recipient.intake("A workspace"), { context, ...source }));
+    run.workspace && (await takeWorkspace(sql, run.workspace, runner.intake("A workspace"), { context, ...source }));
   const attachments =
     files.length > 0 ? files.map(({ name, mediaType, sizeBytes }) => ({ name, mediaType, sizeBytes })) : undefined;
   return {
@@ -102,30 +70,9 @@ async function takeTurn(
   };
 }
 
-/** Runs that are started without waiting would otherwise race for connections, and reach their session in any order. */
-class CallOrder {
-  readonly #last = new Map<string, Promise<unknown>>();
-
-  keep<Result>(sessionId: string, submit: () => Promise<Result>): Promise<Result> {
-    const submitted = (this.#last.get(sessionId) ?? Promise.resolve()).then(submit, submit);
-    const forget = (): boolean => this.#last.get(sessionId) === submitted && this.#last.delete(sessionId);
-    this.#last.set(sessionId, submitted);
-    submitted.then(forget, forget);
-    return submitted;
-  }
-}
-
-const orders = new WeakMap<PostgresDb, CallOrder>();
-
-function orderOf({ db }: Recipient): CallOrder {
-  const order = orders.get(db) ?? new CallOrder();
-  orders.set(db, order);
-  return order;
-}
-
 /** Adds what comes from the component rather than from the caller. */
 function addressed(
-  { component, workplace, settings, origin }: Recipient,
+  { component, options, settings, origin }: Runner,
   given: Omit<Submission, "component" | "serial" | "keepsEvents">,
 ): Submission {
   const { request, sent } = given;
@@ -137,7 +84,7 @@ function addressed(
     component,
     servedBy: origin?.servedBy,
     factoryInput: origin?.factoryInput,
-    serial: workplace.serial ?? true,
+    serial: options.serial,
     keepsEvents: settings.storeEvents,
     request: { ...request, metadata, scope: origin?.scope },
     sent: origin ? [sent, origin.sent ?? null] : sent,
@@ -146,36 +93,35 @@ function addressed(
 
 /** Checks and reads what a caller gave, and has `store` submit it. A workspace that no run has taken is discarded. */
 export async function prepareRun<Result>(
-  recipient: Recipient,
+  runner: Runner,
   given: { message: unknown; options: unknown; remote?: boolean; childRunId?: string },
-  store: (prepared: Prepared) => Promise<Result>,
+  store: (ready: {
+    queue: Queue;
+    submission: Submission;
+    check?: OutputCheck;
+    signal?: AbortSignal;
+  }) => Promise<Result>,
 ): Promise<Result> {
   const { childRunId, remote = false } = given;
   const [runId, child] = [childRunId ?? randomUUID(), childRunId !== undefined];
-  const run = parseRun(given.message, given.options, recipient.settings.maxMessageBytes);
+  const run = parseRun(given.message, given.options, runner.settings.maxMessageBytes);
   // A child has its parent's metadata, which has been accepted.
   if (!child) refuseLarger("metadata", run.metadata);
-  refuseLarger("The caller's claims and the factory's input", recipient.origin?.scope, 4 * MAX_OBJECT_BYTES);
-  const {
-    userId,
-    requireSession,
-    idempotencyKey,
-    signal,
-    sessionId = recipient.origin?.sessionId ?? randomUUID(),
-  } = run;
+  refuseLarger("The caller's claims and the factory's input", runner.origin?.scope, 4 * MAX_OBJECT_BYTES);
+  const { userId, requireSession, idempotencyKey, signal, sessionId = runner.origin?.sessionId ?? randomUUID() } = run;
   const trace = currentTrace();
-  return orderOf(recipient).keep(sessionId, async () => {
-    const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : recipient.ownCheck());
+  return runner.db.callOrder.keep(sessionId, async () => {
+    const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : runner.ownCheck());
     refuseLarger("outputSchema", run.outputSchema && check?.jsonSchema);
-    const queue = await Queue.of(recipient.db);
-    const turn = await takeTurn(queue.db, run, recipient, { runId, sessionId, remote, child });
+    const queue = await runner.db.queue();
+    const turn = await takeTurn(queue.db, run, runner, { runId, sessionId, remote, child });
     try {
       signal?.throwIfAborted();
       const outputSchema = check?.jsonSchema;
       const request = { ...turn.request, outputSchema, idempotencyKey, trace };
       // Not the component's own schema, which a retry does not send.
       const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
-      const submission = addressed(recipient, { ...turn, runId, sessionId, userId, requireSession, request, sent });
+      const submission = addressed(runner, { ...turn, runId, sessionId, userId, requireSession, request, sent });
       return await store({ queue, submission, check, signal });
     } finally {
       await discardUploads(queue.db, uploadIdsOf(turn.request));
@@ -183,23 +129,43 @@ export async function prepareRun<Result>(
   });
 }
 
-/** The same for an upload or a rewind. */
-export async function prepareOperation<Result>(
-  recipient: Recipient,
+/** Stores a run for any worker to take. `remote`: the caller came over HTTP. */
+export function submitRun(
+  runner: Runner,
+  message: unknown,
+  options: unknown,
+  remote = false,
+): Promise<{ run: Run; created: boolean }> {
+  return prepareRun(runner, { message, options, remote }, async ({ queue, submission }) => {
+    const { run, created } = await queue.submit(submission);
+    // A server reads the rest of an earlier run only as it sends it.
+    return { run: created || remote ? run : await queue.read(run.runId), created };
+  });
+}
+
+export interface OperationOptions {
+  userId?: string | undefined;
+  idempotencyKey?: string | undefined;
+  signal?: AbortSignal | undefined;
+  /** Refuses with `session_not_found` rather than create the session. */
+  requireSession?: boolean | undefined;
+  /** Whether to see the run to its end here, or only to store it. */
+  wait: boolean;
+}
+
+/** Queues an upload or a rewind as a run of the session. `sent` is what a retry must repeat; default: the operation. */
+export async function submitOperation(
+  runner: Runner,
+  sessionId: string,
   { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
-  options: { sessionId: string },
-  store: (prepared: Prepared) => Promise<Result>,
-): Promise<Result> {
-  const { sessionId } = options;
-  const { userId, idempotencyKey, signal, ...given } = parse(
-    runOptionsSchema,
-    options,
-    "invalid_request",
-    "The options",
-  );
+  { wait, ...options }: OperationOptions,
+): Promise<Run> {
+  runner.intake(operation.kind === "upload" ? "An upload" : "A rewind");
+  const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
+  const { userId, idempotencyKey, signal } = given;
   const requireSession = operation.kind === "rewind" || given.requireSession;
   const request = { input, operation, idempotencyKey, trace: currentTrace() };
-  const submission = addressed(recipient, {
+  const submission = addressed(runner, {
     runId: randomUUID(),
     sessionId,
     userId,
@@ -207,9 +173,11 @@ export async function prepareOperation<Result>(
     request,
     sent: [sessionId, sent],
   });
-  return orderOf(recipient).keep(sessionId, async () => {
-    const queue = await Queue.of(recipient.db);
+  const stored = await runner.db.callOrder.keep(sessionId, async () => {
+    const queue = await runner.db.queue();
     signal?.throwIfAborted();
-    return store({ queue, submission, signal });
+    if (wait) return queue.start(submission, runner, signal);
+    return queue.submit({ ...submission, servedBy: submission.servedBy ?? runner.operationsServedBy });
   });
+  return "run" in stored ? stored.run : stored.finished;
 }

@@ -1,8 +1,7 @@
 import type { OutputFile } from "../core/history.js";
 import type { Sql } from "../db/sql.js";
 import type { SegmentHold } from "./checkpoint.js";
-import type { FileEntry } from "./format/tree.js";
-import { decodeTree } from "./format/tree.js";
+import { decodeTree, type FileEntry } from "./format/tree.js";
 
 export interface StagedOutputs {
   files: (OutputFile & { entry: Buffer })[];

@@ -1,5 +1,4 @@
-import type { PostgresDb } from "../db/postgres-db.js";
-import { Queue } from "../queue/queue.js";
+import type { PostgresDb } from "../agents/postgres-db.js";
 import { readRun, runNotFound } from "../queue/records.js";
 import { firstPausedIn } from "../sessions/run-list.js";
 import { type WireEvent, wireEvent } from "../wire/events.js";
@@ -38,7 +37,7 @@ async function withLocalAgent<Result>(
   work: (agent: AgentClient) => Promise<Result>,
 ): Promise<Result> {
   const tell = outageNotice();
-  (await Queue.of(db)).outages.reportTo((_, failure) => tell(failure?.message));
+  (await db.queue()).outages.reportTo((_, failure) => tell(failure?.message));
   return withAgentOn(db, flags, ({ agent, scripted }) => {
     async function* onWire(start: () => ReturnType<typeof agent.stream>): AsyncGenerator<WireEvent> {
       await refuseNewServer(db, agent.id);

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
+import { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import { defaultDataDir } from "../core/folders.js";
 import { clusterVersion } from "../db/embedded/cluster.js";
-import { PostgresDb } from "../db/postgres-db.js";
 import { databaseUrls } from "./setup/database-urls.js";
 import { ensure } from "./setup/index.js";
 

@@ -1,7 +1,7 @@
 import type { HarnessAgent } from "../agents/harness/harness-agent.js";
+import type { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Run } from "../core/run.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { duration, print } from "./terminal.js";
 

@@ -1,20 +1,14 @@
 import { randomUUID } from "node:crypto";
-import type { Component } from "../agents/component.js";
+import { type Component, isComponent, runnerOf } from "../agents/component.js";
 import { limitsOf } from "../agents/inputs/limits.js";
-import { isComponent, type Runner, runnerOf } from "../agents/runner.js";
+import type { PostgresDb } from "../agents/postgres-db.js";
+import type { Runner } from "../agents/runner.js";
 import { TurnholdError } from "../core/errors.js";
 import { COMPONENT_TYPES, type ComponentType } from "../core/run.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Executor, Resolver } from "../queue/executor.js";
 import { componentName } from "../queue/records.js";
-import {
-  type Asker,
-  type ComponentInfo,
-  type ComponentRequest,
-  type ComponentSource,
-  type Servable,
-  sourceOf,
-} from "./source.js";
+import { sourceOf } from "./factory/factory.js";
+import type { Asker, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "./source.js";
 
 export type Listings = { [Type in ComponentType as `${Type}s`]?: readonly Servable<Type>[] | undefined };
 
@@ -29,14 +23,14 @@ export function noSuchComponent(type: ComponentType, id: string): TurnholdError 
 
 /** What discovery shows of a component. */
 export function infoOf(runner: Runner): ComponentInfo {
-  const { component, settings, workplace } = runner;
-  const { framework, model, modelProvider, sandboxed, members, details } = workplace;
+  const { component, settings, options } = runner;
   return {
     ...{ ...component, name: settings.name ?? component.id, description: settings.description },
-    ...{ framework, model, modelProvider, sandboxed, details },
+    ...options.info,
+    sandboxed: options.sandbox !== undefined,
     limits: limitsOf(runner),
     eventsToSkip: settings.storeEvents ? settings.eventsToSkip : undefined,
-    members: members?.map((member) => infoOf(runnerOf(member))),
+    members: options.members?.map(infoOf),
   };
 }
 
@@ -74,7 +68,7 @@ export class Catalog {
     this.#db = db;
     for (const member of this.runners.flatMap(({ family }) => family)) {
       const name = componentName(member.component);
-      if (!member.workplace.intake || this.#byName.has(name)) continue;
+      if (!member.options.sandbox || this.#byName.has(name)) continue;
       member.operationsServedBy = `member:${name}`;
       this.#members.set(member.operationsServedBy, member);
     }
@@ -143,15 +137,15 @@ export class Catalog {
               userId,
               signal,
             });
-            return this.#adopt(component).as(id).executor();
+            return this.#adopt(component).as(id);
           },
         }),
       ),
     );
     const members = [...this.#members].map(
-      ([servedBy, member]): Resolver => ({ servedBy, resolve: async () => member.executor() }),
+      ([servedBy, member]): Resolver => ({ servedBy, resolve: async () => member }),
     );
-    return [...this.runners.map((runner) => runner.executor()), ...members, ...resolvers];
+    return [...this.runners, ...members, ...resolvers];
   }
 
   #adopt(component: Component): Runner {

@@ -1,12 +1,11 @@
 import type { RunOptions } from "../agents/agent-options.js";
-import type { Component } from "../agents/component.js";
-import { runnerOf } from "../agents/runner.js";
+import { type Component, runnerOf } from "../agents/component.js";
+import type { PostgresDb } from "../agents/postgres-db.js";
 import { prepareRun } from "../agents/submission.js";
 import type { Run } from "../core/run.js";
 import type { StepInfo } from "../core/step.js";
 import { bytesIn } from "../queue/attachment-pieces.js";
 import type { Attempt } from "../queue/attempt.js";
-import { Queue } from "../queue/queue.js";
 import { compileOutputSchema } from "../turn/output-check.js";
 
 const COPIES = 5;
@@ -29,14 +28,13 @@ export type ChildCall = Pick<RunOptions, "outputSchema"> & {
  * Has a component run for an attempt, unless an earlier attempt did, and puts its events in the parent's stream. If the
  * run that it resolves with is not final, the child waits for an approval, and the attempt has to pause.
  */
-export async function runChild(attempt: Attempt, component: Component, call: ChildCall): Promise<Run> {
+export async function runChild(db: PostgresDb, attempt: Attempt, component: Component, call: ChildCall): Promise<Run> {
   const { key, session = "", step, outputSchema } = call;
   const { userId, metadata, signal } = attempt.context;
   signal.throwIfAborted();
-  const queue = Queue.behind(attempt);
-  const children = queue.childrenOf(attempt);
+  const children = db.runningQueue.childrenOf(attempt);
   const runner = runnerOf(component);
-  runner.share(queue.owner);
+  runner.share(db);
   const child = { name: component.name, step };
   const identity = children.identify(key, runner.component, session);
   const { runId, sessionId } = identity;
@@ -49,9 +47,9 @@ export async function runChild(attempt: Attempt, component: Component, call: Chi
   };
   if (!(await children.exists(runId))) {
     // It may be handed the parent's attachments, which are read, checked and stored again.
-    const release = await attempt.holdMemory(COPIES * bytesIn(attempt.claim.request.attachments));
+    const release = await attempt.memory.hold(COPIES * bytesIn(attempt.claim.request.attachments));
     await submit().finally(release);
   }
   const check = outputSchema && (await compileOutputSchema(outputSchema));
-  return children.attend({ ...identity, ...child }, runner.executor(check));
+  return children.attend({ ...identity, ...child }, runner.checkingWith(check));
 }

@@ -1,13 +1,11 @@
-import { type AgentFiles, filesOf } from "../agents/files/agent-files.js";
-import type { Runner } from "../agents/runner.js";
-import type { Workplace } from "../agents/workplace.js";
+import { PostgresDb } from "../agents/postgres-db.js";
+import type { Runner, RunnerOptions } from "../agents/runner.js";
 import { TurnholdError, toFailure } from "../core/errors.js";
 import { parse } from "../core/parse.js";
 import { Periodic } from "../core/periodic.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../core/queue-settings.js";
-import { PostgresDb } from "../db/postgres-db.js";
 import { CheckFailed, type Dependency } from "../queue/dependency.js";
-import { Queue } from "../queue/queue.js";
+import type { Queue } from "../queue/queue.js";
 import { componentName, withoutNulls } from "../queue/records.js";
 import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
 import { Catalog, type Listings } from "./catalog.js";
@@ -45,7 +43,7 @@ export class Service {
   readonly settings: QueueSettings;
   readonly catalog: Catalog;
   /** The agents that are defined in code, whether they are served or only a team's or a workflow's. */
-  readonly agents: ReadonlyMap<string, { id: string; files: AgentFiles | undefined }>;
+  readonly agents: ReadonlyMap<string, Runner>;
   /** Set by `turnhold serve` before it starts, for the other commands to read. */
   command: { flags: Record<string, unknown>; defaultAgent?: string | undefined } | undefined;
   readonly #runners: Runner[];
@@ -62,16 +60,16 @@ export class Service {
     this.settings = parse(queueSettingsSchema, overrides, "invalid_settings", "AgentServer: queue");
     for (const runner of runners) runner.share(this.db);
     for (const source of this.catalog.sources) source.attach?.(this.db, defined);
-    const agents = new Map<string, { id: string; files: AgentFiles | undefined }>();
+    const agents = new Map<string, Runner>();
     for (const runner of this.#runners) {
       const { type, id } = runner.component;
-      if (type === "agent" && !agents.has(id)) agents.set(id, { id, files: filesOf(runner) });
+      if (type === "agent" && !agents.has(id)) agents.set(id, runner);
     }
     this.agents = agents;
   }
 
-  get #upkept(): Pick<Workplace, "check" | "watch" | "tidy">[] {
-    return [...this.#runners.map(({ workplace }) => workplace), ...this.catalog.sources];
+  get #upkept(): Pick<RunnerOptions, "check" | "watch" | "tidy">[] {
+    return [...this.#runners.map(({ options }) => options), ...this.catalog.sources];
   }
 
   /** The engines and stores that it was configured with, and whether each is up. Empty until it has started. */
@@ -82,7 +80,7 @@ export class Service {
 
   async queue(): Promise<Queue> {
     // Opened each time, which is what refuses a closed database.
-    this.#queue = await Queue.of(this.db, this.#queue ? undefined : this.settings);
+    this.#queue = (await this.db.runtime(this.#queue ? undefined : this.settings)).queue;
     return this.#queue;
   }
 
@@ -116,6 +114,7 @@ export class Service {
     const problems = (await this.#isOutage(failures)) ? [] : distinct(failures);
     if (problems[0]) throw new TurnholdError(problems[0].code, problems.map(({ message }) => message).join("\n"));
     const queue = await this.queue();
+    const runtime = await this.db.runtime();
     await Promise.all(this.#upkept.map((place) => place.watch?.()));
     if (this.#drained) return;
     const { served, defined, sources } = this.catalog;
@@ -128,7 +127,7 @@ export class Service {
       deleteSessions(queue.db, { ...which, idleSeconds }),
     );
     this.#idleExpiry = expiry;
-    this.db.onClose(() => expiry.stop());
+    runtime.onClose(() => expiry.stop());
   }
 
   /** Claims no more, gives running turns `stopTimeoutSeconds`, and leaves none of them as RUNNING. */

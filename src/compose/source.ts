@@ -1,7 +1,7 @@
 import type { Component } from "../agents/component.js";
-import type { Origin } from "../agents/submission.js";
+import type { PostgresDb } from "../agents/postgres-db.js";
+import type { Origin } from "../agents/runner.js";
 import type { ComponentType } from "../core/run.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { ComponentInfo } from "../wire/discovery.js";
 
 /** @internal */
@@ -70,18 +70,8 @@ export interface ComponentSource {
   ): Promise<(Origin & { component: Component }) | undefined>;
   /** Builds the same component again from what `open` gave as `scope`. What it throws fails the run. */
   resolve(run: Claimed): Promise<Component>;
-  /** As on a `Workplace`. */
+  /** As in `RunnerOptions`. */
   check?(): Promise<void>;
   watch?(): Promise<void>;
   tidy?(): Promise<void>;
 }
-
-const sources = new WeakMap<object, ComponentSource>();
-
-/** @internal Makes `owner` something that can be listed among a server's agents, teams or workflows. */
-export function attachSource(owner: Servable, source: ComponentSource): void {
-  sources.set(owner, source);
-}
-
-/** @internal */
-export const sourceOf = (owner: unknown): ComponentSource | undefined => sources.get(Object(owner));

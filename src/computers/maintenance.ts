@@ -1,12 +1,10 @@
-import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import { Checkpoints } from "../checkpoint/checkpoints.js";
 import type { CheckpointStore } from "../checkpoint/store.js";
 import { hasCode, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import { TransientError } from "../core/transient-error.js";
 import type { Database } from "../db/database.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Outages } from "../queue/outages.js";
-import { Queue } from "../queue/queue.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
 import { engineDependency, storeDependency } from "./dependencies.js";
 import { type ComputerRecord, forgetComputer } from "./records.js";
@@ -21,19 +19,17 @@ const DESTROY_TIMEOUT_MS = 30_000;
 /** An outage is reported once, by whoever finds it. What it has left undone is made up for afterwards. */
 const isOutage = (error: unknown): boolean => error instanceof TransientError || hasCode(error, "database_unavailable");
 
-const fleets = new WeakMap<Database, Maintenance>();
-
 /** What the sandboxed agents of one replica share: the warm computers, and the upkeep of engines and stores. */
 export class Maintenance {
   readonly db: Database;
   readonly outages: Outages;
-  readonly warm = new WarmPool((seat) => this.inBackground(this.vacate(seat)));
+  readonly warm = new WarmPool((computer) => this.inBackground(this.destroy(computer)));
   readonly #upkeep = new Map<string, Periodic>();
   readonly #background = new Set<Promise<unknown>>();
   /** By dependency: a server's engines that were down when it started. */
   readonly #unreached = new Map<string, Provider>();
 
-  private constructor(db: Database, outages: Outages) {
+  constructor(db: Database, outages: Outages) {
     this.db = db;
     this.outages = outages;
     outages.subscribe(({ key }, failure) => {
@@ -46,17 +42,6 @@ export class Maintenance {
     db.subscribe((notice) => {
       if (notice === "deleted") for (const upkeep of this.#upkeep.values()) upkeep.soon();
     });
-  }
-
-  static async of(owner: PostgresDb): Promise<Maintenance> {
-    // The queue comes first, and so closes first: its last turns still add computers to the fleet.
-    const { db, outages } = await Queue.of(owner);
-    const known = fleets.get(db);
-    if (known) return known;
-    const fleet = new Maintenance(db.forTurns, outages);
-    fleets.set(db, fleet);
-    owner.onClose(() => fleet.#close());
-    return fleet;
   }
 
   /** For an engine that a server is configured with. It counts for readiness, and is swept once it can be reached. */
@@ -85,12 +70,12 @@ export class Maintenance {
     return this.outages.unlessDown(engineDependency(provider), () => sweep(this.db, provider));
   }
 
-  /** The same for the packs of a store. Gives its one collector. */
-  watchStore(store: CheckpointStore | undefined, checkpoints: Checkpoints): Periodic {
+  /** The same for the packs of a store, or of Postgres. Gives its one collector. */
+  watchStore(store: CheckpointStore | undefined): Periodic {
     // By place, not by object: a factory may make a new store for each run.
     const key = `store ${store?.location ?? ""}`;
     const round = async (signal: AbortSignal): Promise<unknown> =>
-      this.outages.among(store && [storeDependency(store)]) ?? checkpoints.collect(signal);
+      this.outages.among(store && [storeDependency(store)]) ?? new Checkpoints(this.db, { store }).collect(signal);
     const collector = this.#upkeep.get(key) ?? new Periodic("collect packs", COLLECT_SECONDS, round);
     this.#upkeep.set(key, collector);
     return collector;
@@ -114,8 +99,8 @@ export class Maintenance {
   }
 
   /** Never rejects. */
-  vacate({ computer, laneId, provider }: SessionComputer): Promise<void> {
-    return this.remove({ id: computer.id, laneId }, provider, (signal) => computer.destroy({ signal }));
+  destroy({ handle, laneId, provider }: SessionComputer): Promise<void> {
+    return this.remove({ id: handle.id, laneId }, provider, (signal) => handle.destroy({ signal }));
   }
 
   /** For work that no turn should wait on, but that closing must. */
@@ -130,7 +115,7 @@ export class Maintenance {
     while (this.#background.size > 0) await Promise.all(this.#background);
   }
 
-  async #close(): Promise<void> {
+  async close(): Promise<void> {
     this.warm.clear();
     await Promise.all([...this.#upkeep.values()].map((upkeep) => upkeep.stop()));
     await this.settled();

@@ -1,21 +1,33 @@
-import type { Checkpoint, WritingAttempt } from "../checkpoint/checkpoint.js";
-import type { CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
-import { TurnholdError } from "../core/errors.js";
-import type { Sql } from "../db/sql.js";
+import type { Checkpoint } from "../checkpoint/checkpoint.js";
+import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
+import { abortable } from "../core/abort.js";
+import { TurnholdError, toFailure, warn } from "../core/errors.js";
+import type { Periodic } from "../core/periodic.js";
+import { TransientError } from "../core/transient-error.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { HelloCall } from "../guest/protocol/messages.js";
 import type { HarnessKind } from "../harness/settings.js";
 import type { Attempt } from "../queue/attempt.js";
+import { type Dependency, Interrupted, type OutageStage } from "../queue/dependency.js";
 import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
-import { engineDependency } from "./dependencies.js";
+import { dependenciesOf, engineDependency } from "./dependencies.js";
 import type { Maintenance } from "./maintenance.js";
-import { activate, markWarm, nextGeneration, recordComputer, warmMemory } from "./records.js";
+import {
+  activate,
+  forgetComputer,
+  nextGeneration,
+  recordComputer,
+  retireWarm,
+  type WarmTerms,
+  warmMemory,
+} from "./records.js";
 import { pausedOf, type SessionComputer } from "./session-computer.js";
 import { SMALL_TRANSFER_BYTES, TRANSFER_BYTES } from "./transfer.js";
 import type { WarmLimits } from "./warm-pool.js";
 
 export interface PoolOptions extends WarmLimits {
+  agentId: string;
   provider: Provider;
   harness: HarnessKind;
   checkpoints: CheckpointOptions;
@@ -24,10 +36,7 @@ export interface PoolOptions extends WarmLimits {
 
 /** A warm computer that takes longer than this to answer is slower than a new one. */
 const WAKE_TIMEOUT_MS = 10_000;
-
-export function writerOf({ claim: { runId, attempt, sessionId }, write }: Attempt): WritingAttempt {
-  return { runId, attempt, sessionId, write };
-}
+const TIDY_TIMEOUT_MS = 30_000;
 
 function conversationElsewhere(sessionId: string, where: string): TurnholdError {
   return new TurnholdError(
@@ -38,45 +47,119 @@ function conversationElsewhere(sessionId: string, where: string): TurnholdError 
 
 /** Gives each of an agent's turns a computer that holds the session's recovery point, and takes it back. */
 export class ComputerPool {
-  readonly #fleet: Maintenance;
-  readonly #checkpoints: Checkpoints;
+  /** With no second try: a turn that has yet to start loses nothing by going back to the queue. */
+  readonly checkpoints: Checkpoints;
+  readonly #maintenance: Maintenance;
   readonly #options: PoolOptions;
+  readonly #needs: Dependency[];
+  readonly #collector: Periodic;
 
-  constructor(fleet: Maintenance, checkpoints: Checkpoints, options: PoolOptions) {
-    this.#fleet = fleet;
-    this.#checkpoints = checkpoints;
+  constructor(maintenance: Maintenance, options: PoolOptions) {
+    this.checkpoints = new Checkpoints(maintenance.db, options.checkpoints);
+    this.#maintenance = maintenance;
     this.#options = options;
+    this.#needs = dependenciesOf(options.provider, options.checkpoints.store);
+    this.#collector = maintenance.watchStore(options.checkpoints.store);
+  }
+
+  /** The session's warm computer, or else a new one. */
+  async acquire(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
+    const warm = await attempt.step("resume", () => this.#resume(attempt, hello));
+    if (warm) return warm;
+    const starting = attempt.step("start", () => this.#start(attempt, hello));
+    return starting.catch((error: unknown) => this.interrupt(attempt, "unstarted", error));
+  }
+
+  /** How a commit is to record that the computer stays warm. Undefined if this agent keeps none. */
+  warmTerms({ handle }: SessionComputer, memoryBytes: number): WarmTerms | undefined {
+    const { warmSeconds: seconds, maxWarmComputers, provider } = this.#options;
+    if (seconds === 0 || maxWarmComputers === 0) return undefined;
+    // The figure is the guest's own. A false one must not push every other computer out.
+    return { computerId: handle.id, seconds, memoryBytes: Math.min(memoryBytes, provider.maxMemoryBytes) };
+  }
+
+  /** Freezes the computer for the session's next turn if its commit marked it warm, and else destroys it. Never rejects. */
+  async release(computer: SessionComputer, terms?: WarmTerms): Promise<void> {
+    const { warm, db } = this.#maintenance;
+    // Left running, whatever the agent put in the guest's place could go on changing files after the commit.
+    const freeze = (): Promise<boolean> => computer.handle.pause({ signal: AbortSignal.timeout(WAKE_TIMEOUT_MS) });
+    if (!terms || !(await freeze().catch(() => false))) return this.#maintenance.destroy(computer);
+    warm.add(computer, terms.memoryBytes, this.#options);
+    const trim = (held: number): void => warm.trim(computer, this.#options.maxWarmComputers, held);
+    this.#maintenance.inBackground(warmMemory(db, computer.engine.id).then(trim));
+  }
+
+  /** Throws what the attempt ends with: `Interrupted` if an outage is the cause of `error`, and otherwise `error`. */
+  async interrupt(attempt: Attempt, stage: OutageStage, error: unknown): Promise<never> {
+    const dependency = this.#needs.find((it) => it.couldCause(error));
+    if (!dependency || attempt.signal.aborted) throw error;
+    const { outages } = this.#maintenance;
+    const health = await outages.verify(dependency, attempt.signal);
+    const outage = outages.among([dependency]);
+    if (outage && stage === "unstarted") throw new Interrupted(outage, stage);
+    // The outage may be over already. Or this run alone is the cause, so the attempt has to count.
+    if (outage || (health === "up" && error instanceof TransientError))
+      throw new Interrupted({ dependency, failure: toFailure(error) }, "lost");
+    throw error;
+  }
+
+  /** Removes the session's warm computer, and says whether it had one. */
+  async retire(sessionId: string): Promise<boolean> {
+    const { provider, agentId } = this.#options;
+    const { db } = this.#maintenance;
+    const here = await provider.engine();
+    const retired = await retireWarm(db, sessionId, agentId);
+    for (const record of retired.filter(({ engine }) => engine === here.id)) {
+      await provider.destroy(record.id);
+      await forgetComputer(db, record);
+    }
+    return retired.length > 0;
+  }
+
+  async sweep(): Promise<number> {
+    await this.#maintenance.settled();
+    return this.#maintenance.sweep(this.#options.provider);
+  }
+
+  /** Removes now what deleted sessions have left. What fails is left to the maintenance, which would have done it. */
+  async tidy(): Promise<void> {
+    // Not a collection of its own, which would pass over the packs that the deletion's notice has set the collector to.
+    const collected = abortable(this.#collector.next(), AbortSignal.timeout(TIDY_TIMEOUT_MS));
+    for (const step of await Promise.allSettled([this.sweep(), collected])) {
+      if (step.status === "rejected") warn("Could not yet remove all that a deleted session left", step.reason);
+    }
   }
 
   /** The warm path. Undefined if there is no warm computer, or it is out of date, or it does not answer. */
-  async resume(attempt: Attempt, hello: HelloCall): Promise<SessionComputer | undefined> {
-    const seat = this.#fleet.warm.take(attempt.claim.sessionId);
-    if (!seat) return undefined;
-    const { computer, checkpoint, configuration } = seat;
-    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt) && !computer.aging) {
+  async #resume(attempt: Attempt, hello: HelloCall): Promise<SessionComputer | undefined> {
+    const computer = this.#maintenance.warm.take(attempt.claim.sessionId);
+    if (!computer) return undefined;
+    const { handle, checkpoint, configuration } = computer;
+    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt) && !handle.aging) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);
       const signal = AbortSignal.any([attempt.signal, late.signal]);
       const [taken, awake] = await Promise.allSettled([
-        attempt.write((tx) => activate(tx, computer.id, checkpoint.id, attempt.claim)),
-        computer.wake(hello, signal),
+        attempt.write((tx) => activate(tx, handle.id, checkpoint.id, attempt.claim)),
+        handle.wake(hello, signal),
       ]);
       clearTimeout(timer);
-      if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return seat;
+      computer.resumed = true;
+      if (taken.status === "fulfilled" && taken.value && awake.status === "fulfilled") return computer;
     }
-    await this.destroy(seat);
+    await this.release(computer);
     return undefined;
   }
 
   /** The cold path: a new generation, restored from the recovery point, or from where the run paused. */
-  async start(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
+  async #start(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
     const { provider, harness, configuration } = this.#options;
-    const { db } = this.#fleet;
+    const { db } = this.#maintenance;
     const { signal, claim } = attempt;
     const { sessionId, laneId, componentId: agentId } = claim;
     const engine = await provider.engine(signal);
-    this.#fleet.watchEngine(engine, provider);
+    this.#maintenance.watchEngine(engine, provider);
     // A store that cannot be written to must not cost a paid turn.
     await this.#options.checkpoints.store?.check(signal);
     if (claim.nativeId) throw conversationElsewhere(sessionId, "on the host where it ran without a sandbox");
@@ -87,7 +170,7 @@ export class ComputerPool {
       await recordComputer(tx, { id: computerIdOf(next), generation, engine: engine.id, owner: db.replicaId }, claim);
       return { ...next, retired };
     });
-    if (identity.retired > 0) this.#fleet.inBackground(this.#fleet.sweep(provider));
+    if (identity.retired > 0) this.#maintenance.inBackground(this.#maintenance.sweep(provider));
 
     const id = computerIdOf(identity);
     let computer: Computer | undefined;
@@ -103,11 +186,11 @@ export class ComputerPool {
         const checkpoint = await opening;
         if (!checkpoint) return undefined;
         // Asked first, since a restore reads whole packs ahead.
-        const release = await attempt.holdTransfer(
+        const release = await attempt.memory.holdForTransfer(
           checkpoint.bytes > SMALL_TRANSFER_BYTES ? TRANSFER_BYTES : 0,
           starting,
         );
-        await guest.restore(this.#checkpoints.read(checkpoint, signal), signal).finally(release);
+        await guest.restore(this.checkpoints.read(checkpoint, signal), signal).finally(release);
         return checkpoint;
       };
       const [{ gatewayPort }, checkpoint] = await this.#unlessDown(() =>
@@ -115,23 +198,26 @@ export class ComputerPool {
       );
       const gateway = new Gateway(gatewayPort);
       guest.onConnection(gateway.accept);
+      for (const dependency of this.#needs) await this.#maintenance.outages.noteWorking(dependency);
       return {
         agentId,
         sessionId,
         userId: claim.userId ?? undefined,
         laneId,
         generation: identity.generation,
-        computer,
+        handle: computer,
+        guest,
         provider,
         engine,
         gateway,
         gatewayPort,
         configuration,
         checkpoint,
+        resumed: false,
       };
     } catch (error) {
       givenUp.abort();
-      await this.#fleet.remove(
+      await this.#maintenance.remove(
         { id, laneId },
         provider,
         (signal) => computer?.destroy({ signal }) ?? provider.destroy(id, signal),
@@ -140,30 +226,8 @@ export class ComputerPool {
     }
   }
 
-  /** Within the commit. Resolves whether the computer is to be kept. */
-  async reserve(tx: Sql, seat: SessionComputer, memoryBytes: number): Promise<boolean> {
-    const { warmSeconds, maxWarmComputers } = this.#options;
-    return warmSeconds > 0 && maxWarmComputers > 0 && markWarm(tx, seat.computer.id, warmSeconds, memoryBytes);
-  }
-
-  /** Freezes a reserved computer for the session's next turn, and makes room for it. Never rejects. */
-  async freeze(seat: SessionComputer, memoryBytes: number): Promise<void> {
-    const { maxWarmComputers } = this.#options;
-    const { warm, db } = this.#fleet;
-    // Left running, whatever the agent put in the guest's place could go on changing files after the commit.
-    const frozen = await seat.computer.pause({ signal: AbortSignal.timeout(WAKE_TIMEOUT_MS) }).catch(() => false);
-    if (!frozen) return this.destroy(seat);
-    warm.add(seat, memoryBytes, this.#options);
-    this.#fleet.inBackground(warmMemory(db, seat.engine.id).then((held) => warm.trim(seat, maxWarmComputers, held)));
-  }
-
-  /** Never rejects. */
-  destroy(seat: SessionComputer): Promise<void> {
-    return this.#fleet.vacate(seat);
-  }
-
   #unlessDown<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#fleet.outages.unlessDown(engineDependency(this.#options.provider), work);
+    return this.#maintenance.outages.unlessDown(engineDependency(this.#options.provider), work);
   }
 
   /** Refuses a session whose conversation this harness could not continue. */
@@ -171,7 +235,7 @@ export class ComputerPool {
     const { sessionId } = attempt.claim;
     const { checkpointId } = pausedOf(attempt) ?? attempt.claim;
     if (!checkpointId) return undefined;
-    const checkpoint = await this.#checkpoints.open(checkpointId, writerOf(attempt), signal);
+    const checkpoint = await this.checkpoints.open(checkpointId, attempt.claim, signal);
     const { harness = this.#options.harness } = checkpoint.conversation ?? {};
     if (harness !== this.#options.harness) throw conversationElsewhere(sessionId, `with another harness (${harness})`);
     return checkpoint;

@@ -43,12 +43,18 @@ export async function activate(tx: Sql, id: string, checkpointId: string, { lane
   return rows.length > 0;
 }
 
+export interface WarmTerms {
+  computerId: string;
+  seconds: number;
+  memoryBytes: number;
+}
+
 /** Within the commit, so that a sweep never sees the computer as active under a fence that has moved on. */
-export async function markWarm(tx: Sql, id: string, seconds: number, memoryBytes: number): Promise<boolean> {
+export async function markWarm(tx: Sql, { computerId, seconds, memoryBytes }: WarmTerms): Promise<boolean> {
   const rows = await tx.query(
     `UPDATE computers SET state = 'warm', expires_at = clock_timestamp() + make_interval(secs => $2), memory_bytes = $3
      WHERE id = $1 AND state = 'active' RETURNING id`,
-    [id, seconds, memoryBytes],
+    [computerId, seconds, memoryBytes],
   );
   return rows.length > 0;
 }

@@ -1,8 +1,10 @@
-import type { Checkpoint } from "../checkpoint/checkpoint.js";
+import type { Checkpoint, SegmentHold } from "../checkpoint/checkpoint.js";
+import type { ObjectId } from "../checkpoint/format/object.js";
 import type { RequestedCall } from "../core/turn.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Computer } from "../sandbox/computer.js";
+import type { GuestClient } from "../sandbox/guest-client.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
 
 /** A session's computer, with all that the host keeps beside it. */
@@ -12,7 +14,8 @@ export interface SessionComputer {
   userId: string | undefined;
   laneId: string;
   generation: number;
-  computer: Computer;
+  handle: Computer;
+  guest: GuestClient;
   provider: Provider;
   engine: Engine;
   gateway: Gateway;
@@ -21,6 +24,12 @@ export interface SessionComputer {
   configuration: string;
   /** What the computer holds. Absent before a session's first commit. */
   checkpoint: Checkpoint | undefined;
+  /** Whether the present turn found it warm. */
+  resumed: boolean;
+  /** The session's base once it has been looked up, or null for none. A turn that touches an ignored file consults it. */
+  base?: { id: string; holds: readonly SegmentHold[]; root?: ObjectId } | null;
+  /** What the session's outputs come to, once known. A turn that fails takes the computer, and this, with it. */
+  outputBytes?: number;
 }
 
 /** `runs.saved` of a turn that ended at a call which needs an approval. */

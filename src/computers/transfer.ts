@@ -20,7 +20,7 @@ export async function transfer<Piece extends { length: number }, Result>(
     for await (const piece of stream) {
       size += piece.length;
       if (size > SMALL_TRANSFER_BYTES) {
-        turn ??= attempt.holdTransfer(TRANSFER_BYTES, AbortSignal.any([attempt.signal, ended.signal]));
+        turn ??= attempt.memory.holdForTransfer(TRANSFER_BYTES, AbortSignal.any([attempt.signal, ended.signal]));
         await turn;
       }
       yield piece;

@@ -6,8 +6,8 @@ test("a user's large workspaces push out only that user's older warm computers",
   const pool = new WarmPool(({ sessionId }) => retired.push(sessionId));
   onTestFinished(pool.clear);
   const add = (sessionId, userId, entries) => {
-    const seat = { sessionId, userId, checkpoint: { entries }, computer: { closed: new Promise(() => {}) } };
-    pool.add(seat, 0, { warmSeconds: 300, warmMemoryShare: 0.5 });
+    const computer = { sessionId, userId, checkpoint: { entries }, handle: { closed: new Promise(() => {}) } };
+    pool.add(computer, 0, { warmSeconds: 300, warmMemoryShare: 0.5 });
   };
   for (const id of ["none-1", "none-2"]) add(id, undefined, 300_000);
   add("bob", "bob", 300_000);

@@ -13,36 +13,36 @@ const MAX_ENTRIES_PER_USER = 400_000;
 
 /** A replica's warm computers, one per session, the least recently used first. */
 export class WarmPool {
-  readonly #seats = new Map<
+  readonly #computers = new Map<
     string,
-    { seat: SessionComputer; timer: NodeJS.Timeout; memoryBytes: number; share: number }
+    { computer: SessionComputer; timer: NodeJS.Timeout; memoryBytes: number; share: number }
   >();
-  readonly #watched = new WeakSet<SessionComputer["computer"]>();
-  readonly #retire: (seat: SessionComputer) => void;
+  readonly #watched = new WeakSet<SessionComputer["handle"]>();
+  readonly #retire: (computer: SessionComputer) => void;
 
-  constructor(retire: (seat: SessionComputer) => void) {
+  constructor(retire: (computer: SessionComputer) => void) {
     this.#retire = retire;
   }
 
-  add(seat: SessionComputer, memoryBytes: number, { warmSeconds, warmMemoryShare }: WarmLimits): void {
-    const { sessionId, computer } = seat;
+  add(computer: SessionComputer, memoryBytes: number, { warmSeconds, warmMemoryShare }: WarmLimits): void {
+    const { sessionId, handle } = computer;
     this.#evict(sessionId);
     // Nothing here keeps the process alive. When it has nothing else left to do, its computers go first.
-    if (this.#seats.size === 0) process.once("beforeExit", this.clear);
+    if (this.#computers.size === 0) process.once("beforeExit", this.clear);
     const timer = setTimeout(() => this.#evict(sessionId), warmSeconds * 1000).unref();
-    this.#seats.set(sessionId, { seat, timer, memoryBytes, share: warmMemoryShare });
-    this.#trimUser(seat);
-    if (this.#watched.has(computer)) return;
-    this.#watched.add(computer);
-    void computer.closed.then(() => this.#seats.get(sessionId)?.seat.computer === computer && this.#evict(sessionId));
+    this.#computers.set(sessionId, { computer, timer, memoryBytes, share: warmMemoryShare });
+    this.#trimUser(computer);
+    if (this.#watched.has(handle)) return;
+    this.#watched.add(handle);
+    void handle.closed.then(() => this.#computers.get(sessionId)?.computer.handle === handle && this.#evict(sessionId));
   }
 
   take(sessionId: string): SessionComputer | undefined {
-    const entry = this.#seats.get(sessionId);
+    const entry = this.#computers.get(sessionId);
     clearTimeout(entry?.timer);
-    this.#seats.delete(sessionId);
-    if (this.#seats.size === 0) process.off("beforeExit", this.clear);
-    return entry?.seat;
+    this.#computers.delete(sessionId);
+    if (this.#computers.size === 0) process.off("beforeExit", this.clear);
+    return entry?.computer;
   }
 
   /**
@@ -51,9 +51,9 @@ export class WarmPool {
    */
   trim({ agentId, engine }: SessionComputer, count: number, heldBytes: number): void {
     let held = heldBytes;
-    let own = [...this.#seats.values()].filter(({ seat }) => seat.agentId === agentId).length;
-    for (const [sessionId, { seat, memoryBytes, share }] of this.#seats) {
-      const [isOwn, onEngine] = [seat.agentId === agentId, seat.engine.id === engine.id];
+    let own = [...this.#computers.values()].filter(({ computer }) => computer.agentId === agentId).length;
+    for (const [sessionId, { computer, memoryBytes, share }] of this.#computers) {
+      const [isOwn, onEngine] = [computer.agentId === agentId, computer.engine.id === engine.id];
       if (!(isOwn && own > count) && !(onEngine && held > engine.memoryBytes * share)) continue;
       if (isOwn) own--;
       if (onEngine) held -= memoryBytes;
@@ -62,22 +62,22 @@ export class WarmPool {
   }
 
   readonly clear = (): void => {
-    for (const sessionId of this.#seats.keys()) this.#evict(sessionId);
+    for (const sessionId of this.#computers.keys()) this.#evict(sessionId);
   };
 
   /** Retires a user's older computers until their files are few enough. The newest stays whatever it has. */
   #trimUser(newest: SessionComputer): void {
     if (newest.userId === undefined) return;
     let entries = 0;
-    for (const { seat } of [...this.#seats.values()].reverse()) {
-      if (seat.userId !== newest.userId) continue;
-      entries += seat.checkpoint?.entries ?? 0;
-      if (entries > MAX_ENTRIES_PER_USER && seat !== newest) this.#evict(seat.sessionId);
+    for (const { computer } of [...this.#computers.values()].reverse()) {
+      if (computer.userId !== newest.userId) continue;
+      entries += computer.checkpoint?.entries ?? 0;
+      if (entries > MAX_ENTRIES_PER_USER && computer !== newest) this.#evict(computer.sessionId);
     }
   }
 
   #evict(sessionId: string): void {
-    const seat = this.take(sessionId);
-    if (seat) this.#retire(seat);
+    const computer = this.take(sessionId);
+    if (computer) this.#retire(computer);
   }
 }

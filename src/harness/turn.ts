@@ -1,6 +1,11 @@
 import { z } from "zod";
-import type { JsonSchema, RequestedCall, ToolOutcome, ToolSpec } from "../core/turn.js";
-import { requestedCallSchema } from "../core/turn.js";
+import {
+  type JsonSchema,
+  type RequestedCall,
+  requestedCallSchema,
+  type ToolOutcome,
+  type ToolSpec,
+} from "../core/turn.js";
 import type { HarnessSettings } from "./settings.js";
 
 /** How a harness reaches its model. Behind the relay, the secret is a placeholder and the URL is the guest's own. */

@@ -1,14 +1,13 @@
 import { abortable } from "../core/abort.js";
 import { derivedId } from "../core/derived-id.js";
 import { hasCode } from "../core/errors.js";
-import type { QueueSettings } from "../core/queue-settings.js";
 import { type ChildEvent, isFinal, isTerminal, type PendingApproval, type Run, type RunEvent } from "../core/run.js";
 import type { StepInfo } from "../core/step.js";
-import type { Attempt, Offspring, Questions } from "./attempt.js";
+import type { Attempt } from "./attempt.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
-import { type ComponentKey, componentName, type Delegated } from "./records.js";
-import { cancelled } from "./settle.js";
+import { cancelled } from "./lease.js";
+import { type ComponentKey, componentName, type Delegated, type Questions } from "./records.js";
 import { type Submission, submitChild } from "./submit.js";
 import type { Worker } from "./worker.js";
 
@@ -29,10 +28,9 @@ export interface Child extends RunIdentity {
 const CLAIM_MS = 1000;
 
 /** The runs that one attempt has others do for it. They execute in its process, since only it knows their components. */
-export class Children implements Offspring {
+export class Children {
   readonly #host: Host;
   readonly #attempt: Attempt;
-  readonly #settings: QueueSettings;
   readonly #left = new AbortController();
   readonly #open = new Map<string, Promise<Run>>();
   readonly #relayed = new Map<string, number>();
@@ -42,10 +40,9 @@ export class Children implements Offspring {
   /** By session: aborts once one of these children holds it with a pause. */
   readonly #held = new Map<string, AbortController>();
 
-  constructor(host: Host, attempt: Attempt, settings: QueueSettings) {
+  constructor(host: Host, attempt: Attempt) {
     this.#host = host;
     this.#attempt = attempt;
-    this.#settings = settings;
   }
 
   /** The same in every attempt. The session is the same in every run of the parent's session, too. */
@@ -67,10 +64,10 @@ export class Children implements Offspring {
   }
 
   submit(submission: Submission): Promise<void> {
-    const { claim: parent, db, writeDespiteOutage } = this.#attempt;
+    const { claim: parent, db, settings, writeDespiteOutage } = this.#attempt;
     return writeDespiteOutage(async (tx, run) => {
       if (run.cancelRequested) throw cancelled();
-      await submitChild(tx, submission, { schemaVersion: db.schemaVersion, settings: this.#settings, parent });
+      await submitChild(tx, submission, { schemaVersion: db.schemaVersion, settings, parent });
     });
   }
 
@@ -103,7 +100,7 @@ export class Children implements Offspring {
     if (cancel && open.length > 0) {
       // Their own workers know what they have used. The parent's last transaction ends any that outlasts this.
       const asked = Promise.allSettled(open.reverse().map(([runId]) => this.#host.requestCancel(runId)));
-      const timeout = AbortSignal.timeout(Math.ceil(this.#settings.leaseSeconds * 1000));
+      const timeout = AbortSignal.timeout(Math.ceil(this.#attempt.settings.leaseSeconds * 1000));
       await abortable(Promise.all([asked, ended]), timeout).catch(() => {});
     }
     this.#left.abort(cancelled());
@@ -132,7 +129,7 @@ export class Children implements Offspring {
   areHeldUp(): boolean {
     const isHeldUp = (runId: string): boolean => {
       const attempt = this.#host.worker.attemptAt(runId);
-      if (attempt) return attempt.offspring?.areHeldUp() ?? false;
+      if (attempt) return attempt.children?.areHeldUp() ?? false;
       return performance.now() - (this.#unstarted.get(runId) ?? Infinity) > CLAIM_MS;
     };
     return this.#open.size > 0 && [...this.#open.keys()].every(isHeldUp);

@@ -3,7 +3,7 @@ import type { Dependency } from "./dependency.js";
 import type { ComponentKey } from "./records.js";
 import type { AttemptPolicy } from "./retry.js";
 
-/** What the queue knows of a component. */
+/** What carries out a component's runs, and all that the queue knows of it. */
 export interface Executor {
   component: ComponentKey;
   /** A turn reaches nothing outside its computer until it calls `markTouchedOutside`. */
@@ -11,7 +11,7 @@ export interface Executor {
   policy: AttemptPolicy;
   /** What its runs need, its members' included. A rewind needs no engine. */
   needs?: readonly Dependency[];
-  /** Runs the turn and completes or pauses the attempt, or throws. By then nothing of a failed turn may be running. */
+  /** Runs the turn and commits it, or throws. By then nothing of a failed turn may be running. */
   execute(attempt: Attempt): Promise<void>;
 }
 

@@ -72,7 +72,7 @@ lane AS (
 export interface Finishing {
   metadata?: Record<string, unknown> | undefined;
   steps?: StepResult[] | undefined;
-  warmSeconds?: number;
+  warmSeconds?: number | undefined;
 }
 
 function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunStatus, EventBody] {

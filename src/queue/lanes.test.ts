@@ -1,13 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { collect, completed, newDb } from "../../test/support/agents.js";
 import { forever, held, NO_POLL } from "../../test/support/served-agent.js";
+import { commit } from "../turn/commit.js";
 import { continueRun } from "./intervene.js";
-import { Queue } from "./queue.js";
 
 describe("a component that is not an external agent", () => {
   const component = { type: "workflow", id: "w" };
   async function serving(execute, settings?) {
-    const queue = await Queue.of(newDb({ queue: { ...NO_POLL, ...settings } }));
+    const queue = await newDb({ queue: { ...NO_POLL, ...settings } }).queue();
     queue.worker.serve([
       { component, contained: false, policy: { strictPersistence: true, maxToolOutputBytes: 999 }, execute },
     ]);
@@ -24,10 +24,10 @@ describe("a component that is not an external agent", () => {
       ).run;
     return { queue, submit };
   }
-  const complete = (attempt) => attempt.complete({ content: "", metadata: {} }, async () => {});
+  const complete = (attempt) => commit(attempt, { result: { content: "" } }, {});
   const pausingOnce = (attempt) =>
     attempt.claim.request.input === "ask" && attempt.claim.attempt === 1
-      ? attempt.pause([], {}, async () => {})
+      ? commit(attempt, { pendingApprovals: [], saved: {} })
       : complete(attempt);
 
   test("runs side by side in one session with queuePerSession off, unless it says that it cannot", async () => {

@@ -104,3 +104,13 @@ export class Lease {
     this.#watcher.onLost();
   }
 }
+
+/** The transactions that end an attempt. Each is safe to repeat after a lost answer. */
+
+export const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
+
+/** The fence: gives the locked run, unless another attempt has been let at it since this claim. */
+export function requireLease<Locked extends { fence: number }>(run: Locked | undefined, { fence }: Claim): Locked {
+  if (run?.fence !== fence) throw leaseLost();
+  return run;
+}

@@ -1,7 +1,10 @@
 import { TurnholdError } from "../core/errors.js";
+import type { PendingApproval } from "../core/run.js";
 import { Wakeup } from "../core/wakeup.js";
 import type { Database } from "../db/database.js";
-import { leaseLost } from "./lease.js";
+import type { Attempt } from "./attempt.js";
+import { holdLive } from "./hold.js";
+import { cancelled, leaseLost } from "./lease.js";
 import type { AnsweredCall } from "./records.js";
 import { despiteOutage } from "./retry.js";
 
@@ -15,8 +18,30 @@ export function approvalLost(): TurnholdError {
   );
 }
 
-/** Waits until any replica has stored the answers to a live pause. */
-export async function awaitAnswers(
+/** Pauses the run but keeps its lease, for a harness that can only wait alive. One at a time. */
+export async function pauseLive(attempt: Attempt, calls: PendingApproval[]): Promise<AnsweredCall[]> {
+  const { db, claim, settings, report, slot } = attempt;
+  const signal = AbortSignal.any([attempt.signal, report.closed]);
+  let answers: AnsweredCall[] = [];
+  const wait = async (): Promise<number> => {
+    await attempt.write(async (tx, run) => {
+      signal.throwIfAborted();
+      if (run.cancelRequested) throw cancelled();
+      await holdLive(tx, run, report.pausedAt({ pendingApprovals: calls }));
+    });
+    report.awaitsAnswer = true;
+    const continued = await awaitAnswers(db, claim.runId, settings.livePauseSeconds, signal);
+    report.awaitsAnswer = false;
+    ({ answers } = continued);
+    return continued.eventCount;
+  };
+  await slot.lendForLivePause(() => report.events.aside(wait));
+  report.progress.approvals.push(...answers.map(({ call: _, ...approval }) => approval));
+  return answers;
+}
+
+/** Waits until any replica has stored the answers. */
+async function awaitAnswers(
   db: Database,
   runId: string,
   seconds: number,

@@ -3,7 +3,6 @@ import { Periodic } from "../core/periodic.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import { type Approval, isAtRest, type Run, type RunEvent } from "../core/run.js";
 import type { Database } from "../db/database.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Attempt, AttemptEnd } from "./attempt.js";
 import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
@@ -15,7 +14,6 @@ import { readRun, readRunOutline, runNotFound, runOf } from "./records.js";
 import { repeatsOf, requeueOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
-import { mergeSessionCounts } from "./session-counts.js";
 import { type Submission, submit } from "./submit.js";
 import { expireUploads } from "./uploads.js";
 import { type Following, Watch } from "./watch.js";
@@ -27,13 +25,11 @@ const OUTAGE_WAIT_LEASES = 4;
 const SUBMIT_RETRY_SECONDS = 2;
 const UPKEEP_SECONDS = 30;
 
-const queues = new WeakMap<Database, Queue>();
+export const databaseClosed = (): TurnholdError =>
+  new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
 
-const closed = (): TurnholdError => new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
-
-/** This process's door to the runs of one database. */
+/** Submits, executes, watches and cancels the runs of one database. */
 export class Queue {
-  readonly owner: PostgresDb;
   readonly db: Database;
   readonly worker: Worker;
   readonly outages: Outages;
@@ -41,13 +37,11 @@ export class Queue {
   readonly #watch: Watch;
   readonly #waiters: RunWaiters;
   readonly #starting = new Set<Promise<unknown>>();
-  readonly #children = new WeakMap<Attempt, Children>();
   readonly #waking: Periodic;
   #upkeep: Periodic;
   #closed = false;
 
-  private constructor(owner: PostgresDb, db: Database, settings: QueueSettings) {
-    this.owner = owner;
+  constructor(db: Database, settings: QueueSettings) {
     this.db = db;
     this.#settings = { ...settings };
     this.#watch = new Watch(db, (read, signal) => this.#despiteOutage(read, signal));
@@ -61,29 +55,9 @@ export class Queue {
     });
   }
 
-  /** `settings` replace the database's own, for all of this process's use of it. */
-  static async of(owner: PostgresDb, settings?: QueueSettings): Promise<Queue> {
-    const db = await owner.open();
-    const known = queues.get(db.forTurns);
-    if (known && settings) await known.#configure(settings);
-    if (known) return known;
-    const queue = new Queue(owner, db, settings ?? owner.queueSettings);
-    queues.set(db.forTurns, queue);
-    owner.onClose(() => queue.#close());
-    return queue;
-  }
-
-  /** The queue that an attempt came from. */
-  static behind({ db }: Attempt): Queue {
-    const queue = queues.get(db);
-    if (!queue) throw closed();
-    return queue;
-  }
-
   childrenOf(attempt: Attempt): Children {
-    const children = this.#children.get(attempt) ?? new Children(this, attempt, this.#settings);
-    this.#children.set(attempt, children);
-    attempt.offspring = children;
+    const children = attempt.children instanceof Children ? attempt.children : new Children(this, attempt);
+    attempt.children = children;
     return children;
   }
 
@@ -100,7 +74,7 @@ export class Queue {
 
   /** Stores a run, or finds the outline of the one that its key already stands for. */
   async submit(submission: Submission): Promise<{ run: Run; created: boolean }> {
-    if (this.#closed) throw closed();
+    if (this.#closed) throw databaseClosed();
     const { runId, sessionId, userId, component, request } = submission;
     const stored = await despiteOutage(
       () => submit(this.db, submission, this.#settings),
@@ -161,7 +135,7 @@ export class Queue {
 
   /** Answers a paused run. Resolves with the index of its `RunContinued` event. */
   async continue(runId: string, approvals: Approval[], answeredBefore?: number): Promise<number> {
-    if (this.#closed) throw closed();
+    if (this.#closed) throw databaseClosed();
     const index = await continueRun(this.db, runId, approvals, answeredBefore);
     this.worker.wake();
     return index;
@@ -209,22 +183,22 @@ export class Queue {
       first = false;
       await expireJobs(this.db, retentionSeconds, signal);
       await expireUploads(this.db);
-      await mergeSessionCounts(this.db);
     });
   }
 
-  async #configure(settings: QueueSettings): Promise<void> {
+  /** Replaces the settings, for all of this process's use of the database. */
+  async configure(settings: QueueSettings): Promise<void> {
     Object.assign(this.#settings, settings);
     const stopping = this.#upkeep.stop();
     this.#upkeep = this.#startUpkeep();
     await stopping;
   }
 
-  async #close(): Promise<void> {
+  async close(): Promise<void> {
     this.#closed = true;
     await Promise.allSettled(this.#starting);
     await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
-    await this.#waiters.end(closed());
+    await this.#waiters.end(databaseClosed());
     await this.worker.drain(0);
     await this.outages.close();
   }

@@ -1,5 +1,5 @@
 import { TurnholdError } from "../core/errors.js";
-import type { Approval, AttachmentInfo, ComponentType, Run, RunFiles, ToolCall } from "../core/run.js";
+import type { Approval, AttachmentInfo, ComponentType, PendingApproval, Run, RunFiles, ToolCall } from "../core/run.js";
 import type { StepInfo, StepResult } from "../core/step.js";
 import type { JsonSchema } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
@@ -60,6 +60,9 @@ export type RunResult = RunFiles & { tools: KeptCall[]; delegated?: Delegated[] 
     | "cancellationStage"
     | "metadata"
   >;
+
+/** What a pause asks. */
+export type Questions = Pick<RunResult, "delegated"> & { pendingApprovals: PendingApproval[] };
 
 /** An element of `runs.answers`. It holds the call as it was shown, since a guest could ask again with other arguments. */
 export interface AnsweredCall extends Approval {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { completed, functionAgent, newDb } from "../../test/support/agents.js";
 import { answerAll } from "../../test/support/children.js";
+import { commit } from "../turn/commit.js";
 
 test("an agent can put only a hundred warnings on its run", async () => {
   const agent = functionAgent({ db: newDb() }, async ({ emit }) => {
@@ -14,7 +15,7 @@ test("a warning outlasts a pause that gives up the worker", async () => {
   const agent = functionAgent({ db: newDb() }, async ({ emit, attempt }) => {
     if (attempt.claim.saved) return { content: "" };
     await emit({ type: "warning", message: "Before" });
-    await attempt.pause([{ id: "call", name: "deploy", args: {} }], {}, async () => {});
+    await commit(attempt, { pendingApprovals: [{ id: "call", name: "deploy", args: {} }], saved: {} });
     return { content: "" };
   });
   const paused = await agent.run("hi");

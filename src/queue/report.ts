@@ -1,7 +1,8 @@
+import { derivedId } from "../core/derived-id.js";
 import { persistenceFailed, TurnholdError, warn } from "../core/errors.js";
-import type { EventBody, RunFiles, RunMetadata } from "../core/run.js";
+import type { EventBody, RunMetadata } from "../core/run.js";
 import type { UnfinishedStep } from "../core/step.js";
-import type { TurnEvent, Usage } from "../core/turn.js";
+import type { EmitTurnEvent, Usage } from "../core/turn.js";
 import { addUsage } from "../core/usage.js";
 import type { Database } from "../db/database.js";
 import type { Claim } from "./claim.js";
@@ -9,12 +10,10 @@ import { appendEvents, countMarks, type EncodedEvent } from "./event-log.js";
 import { EventWriter } from "./event-writer.js";
 import { type Lease, leaseLost } from "./lease.js";
 import { RunProgress } from "./progress.js";
-import { EMPTY_RESULT, type RunResult } from "./records.js";
-import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage } from "./retry.js";
+import { EMPTY_RESULT, type Questions, type RunResult } from "./records.js";
+import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage, NO_RETRIES } from "./retry.js";
+import { StepTimings } from "./steps.js";
 import { storeToolCall } from "./tool-calls.js";
-
-/** What a turn that went well came to. */
-export type Completion = Pick<RunResult, "content" | "output" | "model" | "metadata"> & RunFiles;
 
 // Made once: the default reason is a new exception, and taking its stack is a large part of an instant run.
 const CLOSED = new DOMException("The attempt has ended.", "AbortError");
@@ -26,10 +25,13 @@ export class Report {
   policy: AttemptPolicy = DEFAULT_POLICY;
   readonly progress: RunProgress;
   readonly events: EventWriter;
+  readonly steps: StepTimings;
   /** What a retry goes back to. */
   readonly beforePause: RunResult;
   /** A workflow's steps that are under way, by id. They stay on the run if it stops there, and so outlast its events. */
   readonly openSteps = new Map<string, UnfinishedStep>();
+  /** A call waits for its answer in a live harness. */
+  awaitsAnswer: boolean;
   readonly #db: Database;
   readonly #claim: Claim;
   readonly #lease: Lease;
@@ -44,6 +46,8 @@ export class Report {
     this.#claim = claim;
     this.#lease = lease;
     this.#onBroken = onBroken;
+    this.steps = new StepTimings(claim);
+    this.awaitsAnswer = claim.result?.pendingApprovals !== undefined;
     this.beforePause = (claim.saved !== null && claim.result) || EMPTY_RESULT;
     this.#warnings = new Set(this.beforePause.metadata.warnings);
     this.progress = new RunProgress(claim.takeover ? (claim.result ?? undefined) : this.beforePause);
@@ -60,7 +64,7 @@ export class Report {
     return addUsage((this.#claim.result ?? EMPTY_RESULT).usage, this.progress.usage);
   }
 
-  async emit(reported: TurnEvent): Promise<void> {
+  readonly emit: EmitTurnEvent = async (reported) => {
     if (this.closed.aborted) return;
     if (reported.type === "warning") {
       return this.warn(this.#warnings.size < MAX_AGENT_WARNINGS ? reported.message : "More warnings were left out.");
@@ -69,6 +73,15 @@ export class Report {
     await Promise.all(events.map((event) => this.events.write(this.#withApproval(event))));
     if (events[0]?.type === "ToolCallCompleted")
       await this.progress.putAway(events[0].tool.id, (call) => storeToolCall(this.#db, this.#claim.runId, call));
+  };
+
+  addUsage(usage: Usage): void {
+    this.progress.usage = addUsage(this.progress.usage, usage);
+  }
+
+  /** For a failure that the next attempt would only meet again. */
+  forgoRetries(): void {
+    this.policy = { ...this.policy, retries: NO_RETRIES };
   }
 
   #withApproval(event: EventBody): EventBody {
@@ -77,8 +90,15 @@ export class Report {
     return approval ? { ...event, approval } : event;
   }
 
+  /** Stores an event that is the host's own, not the agent's. */
   async announce(event: EventBody, mark?: string): Promise<void> {
     if (!this.closed.aborted) await this.events.write(event, mark);
+  }
+
+  /** The same, unless an earlier attempt has stored one by this key. */
+  async announceOnce(event: EventBody, key: string): Promise<void> {
+    const mark = derivedId(key);
+    if ((await this.marked(mark)) === 0) await this.announce(event, mark);
   }
 
   /** How many events earlier attempts stored with this mark. */
@@ -94,18 +114,26 @@ export class Report {
     return this.events.drain();
   }
 
-  result(completion: Completion, timings: Record<string, number>): RunResult {
-    const metadata: RunMetadata = { ...completion.metadata, timings };
+  /** What the run has come to. Without an answer, its content is the text that it has streamed. */
+  result(answer: Partial<RunResult> = {}): RunResult {
+    const metadata: RunMetadata = { ...answer.metadata, timings: this.steps.timings };
     if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
     const { tools, approvals } = this.progress;
     return {
-      ...completion,
+      content: this.progress.text,
+      ...answer,
       tools,
       approvals: approvals.length > 0 ? approvals : undefined,
       ...(this.openSteps.size > 0 && { unfinishedSteps: [...this.openSteps.values()] }),
       usage: this.usage,
       metadata,
     };
+  }
+
+  /** What a pause stores. */
+  pausedAt(questions: Questions): { event: EventBody; carried: RunResult } {
+    const event: EventBody = { type: "RunPaused", content: this.progress.text, tools: questions.pendingApprovals };
+    return { event, carried: { ...this.result(), ...questions } };
   }
 
   /** Adds to the run's `metadata.warnings`. */

@@ -5,13 +5,30 @@ import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { Claim } from "./claim.js";
 import type { OutageStage } from "./dependency.js";
 
+/** How often a failure is followed by another try, and how soon. The delay doubles each time, up to its most. */
+export interface RetryPolicy {
+  count: number;
+  delaySeconds: number;
+  maxDelaySeconds: number;
+  /** The part of a delay that may be taken off at random, so that runs which failed together do not return together. */
+  jitter?: number;
+}
+
+export const NO_RETRIES: RetryPolicy = { count: 0, delaySeconds: 0, maxDelaySeconds: 0 };
+
+/** `retry` counts from 1. */
+export function delayBefore(retry: number, { delaySeconds, maxDelaySeconds, jitter = 0 }: RetryPolicy): number {
+  // The exponent is bounded, since 0 times Infinity is not a number.
+  return Math.min(delaySeconds * 2 ** Math.min(retry - 1, 64), maxDelaySeconds) * (1 - jitter * Math.random());
+}
+
 /** How the attempts of a component's runs are treated. */
 export interface AttemptPolicy {
   /** Whether a failed write of events or of a conversation id fails the run. The run's final row always has to be written. */
   strictPersistence: boolean;
   maxToolOutputBytes: number;
   /** Further attempts after a failure that another try could mend. Without it, the queue's `maxAttempts` decides. */
-  retries?: { count: number; delaySeconds(retry: number): number } | undefined;
+  retries?: RetryPolicy | undefined;
 }
 
 /** Until the run's component is known. */
@@ -34,17 +51,16 @@ const WORTH_ANOTHER_TRY: ErrorCode[] = [
   "turn_timeout",
 ];
 
-/** Jittered, so that the runs that failed together do not all come back together. */
-function backoff(baseSeconds: number, retry: number): number {
-  return baseSeconds * Math.min(2 ** (retry - 1), 10) * (0.75 + Math.random() / 4);
+function queueRetries({ maxAttempts, retryDelaySeconds: delaySeconds }: QueueSettings): RetryPolicy {
+  return { count: maxAttempts - 1, delaySeconds, maxDelaySeconds: 10 * delaySeconds, jitter: 0.25 };
 }
 
 /** Whether a failed attempt is followed by another. A lost one that cannot have had any effect is, unasked. */
 export function nextAttempt(
   { code, touchedOutside, stage }: { code: ErrorCode; touchedOutside: boolean; stage?: OutageStage | undefined },
   { lostAttempts, failedAttempts }: Claim,
-  { retries }: AttemptPolicy,
-  { maxAttempts, retryDelaySeconds }: QueueSettings,
+  policy: AttemptPolicy,
+  settings: QueueSettings,
 ): { reason: "lost" | "failed" | "postponed"; delaySeconds: number } | undefined {
   if (stage === "unstarted" || stage === "waiting") return { reason: "postponed", delaySeconds: 0 };
   const wasLost = stage === "lost" || LOST_TO_INFRASTRUCTURE.includes(code);
@@ -52,8 +68,9 @@ export function nextAttempt(
     return { reason: "lost", delaySeconds: 0 };
   }
   const retry = failedAttempts + 1;
-  if (!(wasLost || WORTH_ANOTHER_TRY.includes(code)) || retry > (retries?.count ?? maxAttempts - 1)) return undefined;
-  return { reason: "failed", delaySeconds: retries?.delaySeconds(retry) ?? backoff(retryDelaySeconds, retry) };
+  const retries = policy.retries ?? queueRetries(settings);
+  if (!(wasLost || WORTH_ANOTHER_TRY.includes(code)) || retry > retries.count) return undefined;
+  return { reason: "failed", delaySeconds: delayBefore(retry, retries) };
 }
 
 const RECONNECT_DELAY_MS = 100;

@@ -12,7 +12,7 @@ test("a user's second workflow with large results waits for the first, and small
     new StepRoom({
       journal: { size: async () => 0 },
       signal: new AbortController().signal,
-      keepMemory: (bytes, signal) => budget.holdFor(backgroundHolder(user), bytes, signal),
+      memory: { keep: (bytes, signal) => budget.holdFor(backgroundHolder(user), bytes, signal) },
     });
   const first = roomOf("ada");
   for (let n = 0; n < 2; n++) expect(await first.take(16 * MIB)).toBeUndefined();
@@ -50,7 +50,7 @@ test("workflows that each have some room and need more all complete", async () =
 
 test("a workflow's nested steps get room, although it has all of it", async () => {
   const agent = functionAgent({}, async ({ attempt }) => {
-    (await attempt.holdMemory(MIB))();
+    (await attempt.memory.hold(MIB))();
     return { content: "done" };
   });
   const inner = flow([large("b"), { name: "agent", run: agent, input: "go" }], { id: "inner" });

@@ -21,7 +21,7 @@ export class StepRoom {
 
   /** Waits for room for one more result. Resolves with the reason if the run may have no more. */
   async take(characters: number): Promise<string | undefined> {
-    const { journal, signal, keepMemory } = this.#attempt;
+    const { journal, signal, memory } = this.#attempt;
     this.#storedBefore ??= journal.size();
     this.#storedSince += characters;
     const total = this.#storedSince + (await this.#storedBefore);
@@ -29,7 +29,7 @@ export class StepRoom {
     const more = total - this.#counted;
     if (more <= 0) return undefined;
     this.#counted = total;
-    this.#held.push(await keepMemory(more * MEMORY_PER_CHARACTER, AbortSignal.any([signal, this.#left.signal])));
+    this.#held.push(await memory.keep(more * MEMORY_PER_CHARACTER, AbortSignal.any([signal, this.#left.signal])));
     if (this.#left.signal.aborted) this.release();
     return undefined;
   }

@@ -25,6 +25,7 @@ function close(span: Span, code: ErrorCode | undefined): void {
 export class StepTimings {
   readonly #timings: Record<string, number>;
   readonly #open = new Map<string, number>();
+  readonly #started = performance.now();
   readonly #span: Span;
   readonly #context: Context;
 
@@ -66,7 +67,9 @@ export class StepTimings {
     });
   }
 
-  end(outcome: string, code: ErrorCode | undefined): void {
+  /** Gives the milliseconds that the whole attempt took. */
+  end(outcome: string, code: ErrorCode | undefined): number {
     close(this.#span.setAttribute("turnhold.outcome", outcome), code);
+    return performance.now() - this.#started;
   }
 }

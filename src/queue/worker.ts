@@ -6,13 +6,15 @@ import type { QueueSettings } from "../core/queue-settings.js";
 import { COMPONENT_TYPES } from "../core/run.js";
 import { Wakeup } from "../core/wakeup.js";
 import type { Database } from "../db/database.js";
-import { Attempt, type AttemptEnd, type Budgets } from "./attempt.js";
+import { Attempt, type AttemptEnd } from "./attempt.js";
+import type { Budgets } from "./attempt-memory.js";
 import { type Claim, claim, type Interest, markBlocked, markWanted } from "./claim.js";
-import { type Dependency, Interrupted } from "./dependency.js";
+import { type Dependency, Interrupted, type Outage } from "./dependency.js";
 import type { Executor, Resolver } from "./executor.js";
-import { leaseLost } from "./lease.js";
+import { cancelled, leaseLost } from "./lease.js";
 import type { Outages } from "./outages.js";
 import { CHILD, componentName } from "./records.js";
+import { settleFailure } from "./settle.js";
 import type { Slots } from "./slot.js";
 
 /** A caller in this process who waits on a run, and brings the means to execute it. */
@@ -48,6 +50,14 @@ function stopped(): TurnholdError {
     "lease_lost",
     "The process that ran this turn was stopped before it finished. Submit it again.",
   );
+}
+
+/** Stops an attempt so that another replica can take its run, unless it has done something that cannot be repeated. */
+function handBack(attempt: Attempt, outage: Outage): Promise<void> {
+  // Under the run's lock, so that no `markTouchedOutside` comes between the look and the stop.
+  return attempt.write(async (_, { touchedOutside }) => {
+    if (!touchedOutside) attempt.abort(new Interrupted(outage, "waiting"));
+  });
 }
 
 /** Claims the runs that this process serves or waits on, and sees each attempt to its end. */
@@ -163,12 +173,12 @@ export class Worker {
   }
 
   #hear(notice: string | undefined): void {
-    if (notice === undefined) for (const attempt of this.#attempts.keys()) attempt.renewLease();
+    if (notice === undefined) for (const attempt of this.#attempts.keys()) void attempt.lease.renew();
     if (notice === undefined || notice === "ready") this.#wakeup.notify();
     if (!notice?.startsWith(CANCEL_NOTICE)) return;
     const runId = notice.slice(CANCEL_NOTICE.length);
     if (this.#claiming) this.#recentCancels.add(runId);
-    for (const attempt of this.#attempts.keys()) if (attempt.claim.runId === runId) attempt.cancel();
+    for (const attempt of this.#attempts.keys()) if (attempt.claim.runId === runId) attempt.abort(cancelled());
   }
 
   #interest(): Interest {
@@ -209,7 +219,7 @@ export class Worker {
     for (const { runId, executor, parent } of this.#waiters) {
       const outage = blocked.has(runId) && this.#outages.among(executor.needs);
       // A write that fails is the parent's own to find out about.
-      if (outage) await parent?.handBack(outage).catch(() => {});
+      if (outage && parent) await handBack(parent, outage).catch(() => {});
     }
   }
 
@@ -266,7 +276,7 @@ export class Worker {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
     const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots, this.#budgets, parent);
-    if (this.#recentCancels.has(claimed.runId)) attempt.cancel();
+    if (this.#recentCancels.has(claimed.runId)) attempt.abort(cancelled());
     const done = Promise.all(earlier.map(([, other]) => other.done))
       .then(() => this.#run(attempt, executor))
       .finally(() => {
@@ -297,7 +307,8 @@ export class Worker {
       const cause = attempt.signal.reason ?? error;
       if (cause instanceof Interrupted) this.#postponed.set(runId, cause.dependency);
       try {
-        const goesOn = await attempt.fail(takeover ? leaseLost() : error);
+        attempt.ended = await settleFailure(attempt, takeover ? leaseLost() : error);
+        const goesOn = attempt.ended.outcome === "retried" || attempt.ended.outcome === "postponed";
         if (goesOn && component !== CHILD && this.#waiterIn(sessionId)) this.#adopted.set(sessionId, runId);
         if (goesOn) this.#wakeup.notify();
       } catch (unsettled) {

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { z } from "zod";
+import type { PostgresDb } from "../agents/postgres-db.js";
 import { Service } from "../compose/service.js";
 import type { Servable } from "../compose/source.js";
 import type { Registry } from "../compose/stored/registry.js";
@@ -8,7 +9,6 @@ import { StoredSource } from "../compose/stored/source.js";
 import { TurnholdError } from "../core/errors.js";
 import { parse } from "../core/parse.js";
 import type { QueueOptions } from "../core/queue-settings.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import { needsAuthentication, originOf, resolveHost } from "./listen-address.js";
 import type { Logger } from "./ops/logger.js";
 import type { Replica } from "./ops/replica.js";

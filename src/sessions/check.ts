@@ -1,5 +1,4 @@
-import type { CheckedCheckpoint, CheckedOutputs, CheckReport } from "../checkpoint/check.js";
-import { FamilyCheck } from "../checkpoint/check.js";
+import { type CheckedCheckpoint, type CheckedOutputs, type CheckReport, FamilyCheck } from "../checkpoint/check.js";
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import { PackStores } from "../checkpoint/pack-stores.js";
 import { TurnholdError } from "../core/errors.js";

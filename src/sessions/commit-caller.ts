@@ -1,8 +1,8 @@
 import { hasCode, TurnholdError, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { Database } from "../db/database.js";
-import type { PostgresDb } from "../db/postgres-db.js";
 import type { Queue } from "../queue/queue.js";
+import { delayBefore, type RetryPolicy } from "../queue/retry.js";
 import { type CommitCall, claimCalls, finishCall, postponeCall } from "./commit-calls.js";
 
 const CONCURRENCY = 8;
@@ -10,7 +10,7 @@ const POLL_SECONDS = 5;
 const LEASE_SECONDS = 30;
 const CALL_TIMEOUT_SECONDS = 600;
 const CLOSE_TIMEOUT_SECONDS = 30;
-const MAX_DELAY_SECONDS = 900;
+const RETRIES: RetryPolicy = { count: Infinity, delaySeconds: 1, maxDelaySeconds: 900 };
 
 export type CommitHandler = (call: CommitCall, signal: AbortSignal) => Promise<void>;
 
@@ -22,7 +22,7 @@ export class CommitCaller {
   readonly #claiming: Periodic;
   readonly #running = new Map<string, { stop: AbortController; done: Promise<void> }>();
 
-  constructor(owner: PostgresDb, queue: Queue, agentId: string, handler: CommitHandler) {
+  constructor(queue: Queue, agentId: string, handler: CommitHandler) {
     this.#db = queue.db;
     this.#agentId = agentId;
     this.#handler = handler;
@@ -30,7 +30,6 @@ export class CommitCaller {
     // Not by a notice, for which a script that is about to exit would not wait.
     queue.observe(({ componentId }) => componentId === agentId && this.#claiming.soon());
     queue.db.subscribe((notice) => notice === "committed" && this.#claiming.soon());
-    owner.onClose(() => this.#close());
   }
 
   async #claim(): Promise<void> {
@@ -65,7 +64,7 @@ export class CommitCaller {
         this.#handler(call, signal).then(resolve, reject);
       });
     } catch (error) {
-      const seconds = Math.min(2 ** (call.attempt - 1), MAX_DELAY_SECONDS);
+      const seconds = delayBefore(call.attempt, RETRIES);
       if (!(await postponeCall(this.#db, call, seconds))) return;
       warn(`onCommitted failed for run ${call.runId}, and is called again in ${seconds} s`, error);
       setTimeout(() => this.#claiming.soon(), seconds * 1000).unref();
@@ -78,7 +77,7 @@ export class CommitCaller {
   }
 
   /** Makes the calls that are due, so that a script's last commit has its own. The rest are left to the next process. */
-  async #close(): Promise<void> {
+  async close(): Promise<void> {
     await this.#claiming.stop();
     let overdue = false;
     const giveUp = (): void => {

@@ -4,7 +4,7 @@ import { Release } from "../../test/compatibility/release.js";
 import { newDb } from "../../test/support/agents.js";
 import { held, replica } from "../../test/support/served-agent.js";
 import { traffic } from "../../test/support/traffic.js";
-import { mergeSessionCounts } from "../queue/session-counts.js";
+import { mergeSessionCounts } from "./counts.js";
 import { findSessions } from "./list.js";
 import { createSession } from "./records.js";
 

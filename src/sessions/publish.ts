@@ -59,8 +59,11 @@ FROM checkpoint WHERE sessions.id = $2 RETURNING 1`;
 
 const FOREIGN_KEY_VIOLATION = "23503";
 
-/** What is committed along with a checkpoint. */
-export interface Companions {
+/** A capture, and what is committed along with it. */
+export interface Publication {
+  checkpoints: Checkpoints;
+  staged: StagedCheckpoint;
+  kind: CheckpointKind;
   outputs?: StagedOutputs | undefined;
   /** The agent has an `onCommitted` hook. */
   announce?: boolean | undefined;
@@ -74,13 +77,9 @@ const columnsOf = (holds: readonly SegmentHold[]): unknown[][] =>
  * parent, then the newest. An upload that a kept turn began from stays too, for that turn's diff. A base or a pause
  * replaces its like. `tx` holds the session's lock, and the result is good once it commits.
  */
-export async function publishCheckpoint(
-  tx: Sql,
-  { stores, keep }: Checkpoints,
-  staged: StagedCheckpoint,
-  kind: CheckpointKind = "turn",
-  { outputs = { files: [], holds: [] }, announce = false }: Companions = {},
-): Promise<Checkpoint> {
+export async function publishCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
+  const { checkpoints, staged, kind, outputs = { files: [], holds: [] }, announce = false } = publication;
+  const { stores, keep } = checkpoints;
   const { checkpoint, writer, inlinePack, baseId } = staged;
   const segment = inlinePack?.segments[0];
   const values = [

@@ -1,7 +1,7 @@
-import type { SessionComputer } from "../computers/session-computer.js";
 import { hasCode, TurnholdError } from "../core/errors.js";
 import type { Eviction } from "../guest/protocol/home.js";
 import type { Attempt } from "../queue/attempt.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
 
 /** What a run's user is told when HOME is short of room. */
 
@@ -15,9 +15,9 @@ export function warnOfEviction(attempt: Attempt, eviction: Eviction | undefined)
 }
 
 /** A package manager says only that some device has no space left, and often frees a little as it gives up. */
-export async function explainFailedSetup(attempt: Attempt, seat: SessionComputer, error: unknown): Promise<never> {
+export async function explainFailedSetup({ attempt, computer }: SandboxTurn, error: unknown): Promise<never> {
   if (!hasCode(error, "setup_failed")) throw error;
-  const crowded = await seat.computer.guest.trim(attempt.signal).then(
+  const crowded = await computer.guest.trim(attempt.signal).then(
     ({ eviction }) => eviction?.limit === "homeBytes",
     (failure: unknown) => hasCode(failure, "workspace_full"),
   );

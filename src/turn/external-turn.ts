@@ -1,6 +1,5 @@
 import type { AttachmentInfo, RunContext } from "../core/run.js";
 import type { JsonSchema, TurnEvent } from "../core/turn.js";
-import type { Attempt } from "../queue/attempt.js";
 
 /**
  * What `ExternalAgent.runTurn` is given.
@@ -12,8 +11,6 @@ export interface Turn extends RunContext {
   prompt: string;
   /** The run's `images` and `files`. */
   attachments: (AttachmentInfo & { content: Uint8Array })[];
-  /** @internal */
-  attempt: Attempt;
   /** What the session's last completed turn returned as `nativeId`. */
   nativeId?: string;
   /** The shape that the answer must have, if one was asked for. */

@@ -6,9 +6,9 @@ import { type TurnEvent, turnEventSchema } from "../core/turn.js";
 import { bytesIn } from "../queue/attachment-pieces.js";
 import { readAttachments } from "../queue/attachments.js";
 import type { Attempt } from "../queue/attempt.js";
-import { saveNativeId } from "../sessions/records.js";
-import type { Expectation } from "./expectation.js";
+import { commit } from "./commit.js";
 import type { Turn, TurnAnswer } from "./external-turn.js";
+import { acceptAnswer, type OutputCheck } from "./output-check.js";
 
 const answerSchema = z.object({
   content: z.string(),
@@ -21,31 +21,29 @@ const answerSchema = z.object({
 /** How long an agent that was told to stop may take over it, before its session goes on without it. */
 const STOP_GRACE_MS = 5_000;
 
-interface HostAgent extends Expectation {
+export interface HostAgent {
   requireNativeResume: boolean;
-  runTurn(turn: Turn): Promise<TurnAnswer>;
+  runTurn(turn: Turn, attempt: Attempt): Promise<TurnAnswer>;
 }
 
 async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | undefined): Promise<TurnAnswer> {
   const emit = (event: TurnEvent): Promise<void> => {
     const emitting = (async () =>
-      attempt.emit(parse(turnEventSchema, event, "harness_failed", "The agent emitted a bad event")))();
+      attempt.report.emit(parse(turnEventSchema, event, "harness_failed", "The agent emitted a bad event")))();
     // Fails the turn even if the agent does not await it, which would otherwise end the process.
     emitting.catch((error: Error) => attempt.abort(error));
     return emitting;
   };
   const { runId, request } = attempt.claim;
-  const turn = {
+  const turn: Turn = {
     ...attempt.context,
     prompt: request.input,
     attachments: await readAttachments(attempt.db, runId, request.attachments),
     nativeId,
-    outputSchema: agent.outputSchema,
+    outputSchema: request.outputSchema,
     emit,
-  } as Turn;
-  // Hidden, so that an agent that logs or copies its turn does not carry the database with it.
-  Object.defineProperty(turn, "attempt", { value: attempt });
-  const running = (async () => agent.runTurn(turn))();
+  };
+  const running = (async () => agent.runTurn(turn, attempt))();
   try {
     return parse(
       answerSchema,
@@ -62,7 +60,7 @@ async function answerOf(attempt: Attempt, agent: HostAgent, nativeId: string | u
 }
 
 /** A turn without a sandbox. Only its result and its conversation's id are committed; its files are not. */
-export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<void> {
+export async function runOnHost(attempt: Attempt, agent: HostAgent, output: OutputCheck | undefined): Promise<void> {
   const { sessionId, ...point } = attempt.claim;
   if (point.checkpointId) {
     throw new TurnholdError(
@@ -73,7 +71,7 @@ export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<voi
 
   let restarted = false;
   // The agent is handed its attachments' bytes, and may keep them for the whole turn.
-  const release = await attempt.holdMemory(bytesIn(point.request.attachments));
+  const release = await attempt.memory.hold(bytesIn(point.request.attachments));
   const answer = await attempt
     .step("harness", () =>
       answerOf(attempt, agent, point.nativeId ?? undefined).catch((error: unknown) => {
@@ -83,11 +81,8 @@ export async function runOnHost(attempt: Attempt, agent: HostAgent): Promise<voi
       }),
     )
     .finally(release);
-  const completion = await agent.accept(answer);
-  if (restarted && completion.metadata.conversation) completion.metadata.conversation.restarted = true;
+  const result = await acceptAnswer(answer, output);
+  if (restarted && result.metadata?.conversation) result.metadata.conversation.restarted = true;
   const { nativeId } = answer;
-  if (!nativeId || nativeId === point.nativeId) return attempt.completePlainly(completion);
-  await attempt.complete(completion, (tx) =>
-    attempt.tryWrite(tx, "the conversation's id", () => saveNativeId(tx, sessionId, nativeId)),
-  );
+  await commit(attempt, { result }, nativeId && nativeId !== point.nativeId ? { nativeId } : undefined);
 }

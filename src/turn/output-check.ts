@@ -1,6 +1,8 @@
 import { runInNewContext } from "node:vm";
 import { messageOf, TurnholdError } from "../core/errors.js";
 import type { JsonSchema } from "../core/turn.js";
+import type { RunResult } from "../queue/records.js";
+import type { TurnAnswer } from "./external-turn.js";
 
 /** The parts of Standard Schema and Standard JSON Schema that are needed. zod 4.2 and ArkType have both. */
 interface StandardSchema<Output> {
@@ -93,11 +95,29 @@ export async function compileOutputSchema(schema: OutputSchema): Promise<OutputC
   }
 }
 
-/** @internal The structured answer of a turn: what the agent gave as such, or else its text read as JSON. */
-export function structuredAnswer({ content, output }: { content: string; output?: unknown }): unknown {
+/** @internal A run stores its JSON Schema alone. If one of the `known` checks stands behind it, its refinements apply too. */
+export async function checkFor(
+  schema: JsonSchema | undefined,
+  known: (OutputCheck | undefined)[],
+): Promise<OutputCheck | undefined> {
+  const same = (check: OutputCheck | undefined): boolean =>
+    JSON.stringify(check?.jsonSchema) === JSON.stringify(schema);
+  return schema && (known.find(same) ?? compileOutputSchema(schema));
+}
+
+/** What the agent gave as its structured answer, or else its text read as JSON. */
+function structuredAnswer({ content, output }: TurnAnswer): unknown {
   try {
     return output ?? JSON.parse(content);
   } catch {
     throw invalid(["the agent gave no structured answer"]);
   }
+}
+
+/** @internal An answer as it is stored. Throws `output_invalid`, which fails the turn before anything of it is committed. */
+export async function acceptAnswer(answer: TurnAnswer, check: OutputCheck | undefined): Promise<Partial<RunResult>> {
+  const { content, model, nativeId, harnessVersion } = answer;
+  const output = check && structuredAnswer(answer);
+  await check?.parse(output);
+  return { content, output, model, metadata: nativeId ? { conversation: { nativeId, harnessVersion } } : {} };
 }

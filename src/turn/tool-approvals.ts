@@ -6,6 +6,7 @@ import type { Approval, RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
+import { pauseLive } from "../queue/live-pause.js";
 import type { AnsweredCall } from "../queue/records.js";
 import type { HostTools } from "./host-tools.js";
 
@@ -74,13 +75,17 @@ export class ToolApprovals implements TurnHost {
   #pausing: Promise<unknown> = Promise.resolve();
   #marked: Promise<void> | undefined;
 
-  constructor(attempt: Attempt, { tools, rule, defers }: { tools: HostTools; rule: ApprovalRule; defers: boolean }) {
+  constructor(
+    attempt: Attempt,
+    { tools, requireApproval }: { tools: HostTools; requireApproval: ApprovalRule },
+    { defers }: { defers: boolean },
+  ) {
     this.#attempt = attempt;
     this.#context = { ...attempt.context, signal: AbortSignal.any([attempt.signal, attempt.report.closed]) };
     // Each open call listens to it.
     setMaxListeners(0, this.#context.signal);
     this.#tools = tools;
-    this.#rule = rule;
+    this.#rule = requireApproval;
     this.#defers = defers;
     this.#answers = [...(attempt.claim.answers ?? [])];
   }
@@ -92,7 +97,7 @@ export class ToolApprovals implements TurnHost {
       if (this.#defers) return { type: "defer" };
       // A run has one pause at a time, so parallel calls are asked about in turn.
       const pausing = this.#pausing.then(async () => {
-        if (!this.#answerTo(call)) this.#answers.push(...(await this.#attempt.pauseLive([call])));
+        if (!this.#answerTo(call)) this.#answers.push(...(await pauseLive(this.#attempt, [call])));
       });
       this.#pausing = pausing;
       await pausing;

@@ -1,40 +1,65 @@
-import type { Limits } from "../checkpoint/format/object.js";
-import type { SessionComputer } from "../computers/session-computer.js";
+import { pausedOf } from "../computers/session-computer.js";
 import { transfer } from "../computers/transfer.js";
 import { proxyEnvironment } from "../core/egress.js";
 import { TurnholdError } from "../core/errors.js";
 import { OUTPUTS_PATH, UPLOADS_PATH, WORKSPACE_DIR } from "../core/layout.js";
-import type { RunContext } from "../core/run.js";
-import type { UploadedFile, WorkspaceSource } from "../core/workspace.js";
+import { isSameWorkspace, otherWorkspace, type UploadedFile, type WorkspaceSource } from "../core/workspace.js";
 import { toLatin1, type UnpackEntry } from "../guest/protocol/entries.js";
 import { attachmentPieces } from "../queue/attachment-pieces.js";
-import type { Attempt } from "../queue/attempt.js";
-import { openUpload } from "../queue/uploads.js";
+import { deleteUploads, openUpload } from "../queue/uploads.js";
+import { publishCheckpoint } from "../sessions/publish.js";
+import { saveWorkspace } from "../sessions/records.js";
 import { archiveEntries } from "../workspace/sources/archive.js";
 import { encodeEntries } from "../workspace/sources/entries.js";
 import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
+import { capture } from "./capture.js";
 import { withSetupEgress } from "./egress.js";
+import { explainFailedSetup, warnOfEviction } from "./eviction.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
 
 /** What puts files into a computer's workspace. */
-
-export interface WorkspaceOptions {
-  gitToken(url: string, context: RunContext): Promise<string | undefined>;
-  /** The hosts that the set-up command may reach, if the computer has no network. */
-  setupEgress: readonly string[] | undefined;
-  setupTimeoutSeconds: number;
-}
 
 const SETUP_OUTPUT_BYTES = 2 ** 20;
 const SETUP_ERROR_CHARACTERS = 2000;
 
+/** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */
+export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
+  const { attempt, agent, computer } = turn;
+  const { checkpoints } = agent;
+  const { request, workspace, sessionId } = attempt.claim;
+  const source = request.workspace ?? workspace;
+  if (computer.checkpoint && request.workspace && !isSameWorkspace(request.workspace, workspace))
+    throw otherWorkspace(sessionId);
+  if (computer.checkpoint || !source) return;
+  if (source.origin.type !== "empty") {
+    await attempt.step("source", async () => {
+      await fillWorkspace(turn, source);
+      const staged = await capture(turn);
+      computer.checkpoint = await attempt.write((tx) => publishCheckpoint(tx, { checkpoints, staged, kind: "base" }));
+    });
+  }
+  await attempt.step("setup", async () => {
+    if (source.setup) {
+      await runSetup(turn, source.setup).catch((error: unknown) => explainFailedSetup(turn, error));
+      warnOfEviction(attempt, (await computer.guest.trim(attempt.signal)).eviction);
+    }
+    const staged = await capture(turn);
+    const announce = agent.announce && Boolean(source.setup);
+    computer.checkpoint = await attempt.write(async (tx) => {
+      await saveWorkspace(tx, sessionId, source);
+      await deleteUploads(tx, source.uploadId ? [source.uploadId] : []);
+      return publishCheckpoint(tx, { checkpoints, staged, kind: "setup", announce });
+    });
+  });
+}
+
 function unpack(
-  attempt: Attempt,
-  seat: SessionComputer,
+  { attempt, agent, computer }: SandboxTurn,
   entries: Iterable<UnpackEntry> | AsyncIterable<UnpackEntry>,
-  limits: Limits,
 ): Promise<void> {
-  return transfer(attempt, encodeEntries(entries, limits), (body) => seat.computer.guest.unpack(body, attempt.signal));
+  const body = encodeEntries(entries, agent.checkpoints.limits);
+  return transfer(attempt, body, (paced) => computer.guest.unpack(paced, attempt.signal));
 }
 
 /** Git runs in the computer, since an archive or a set-up command may have brought the repository. */
@@ -42,51 +67,44 @@ const EXCLUDE_OUTPUTS = `[ -d .git ] && own=$(git ls-files -co --exclude-standar
   ! grep -qsx /${OUTPUTS_PATH}/ .git/info/exclude && mkdir -p .git/info && printf '\\n/${OUTPUTS_PATH}/\\n' >> .git/info/exclude`;
 
 /** Keeps a run's outputs out of a repository's patches and commits, unless it has such a folder of its own. */
-async function excludeOutputs({ signal }: Attempt, seat: SessionComputer): Promise<void> {
+async function excludeOutputs({ attempt, computer }: SandboxTurn): Promise<void> {
   const call = { argv: ["sh", "-c", EXCLUDE_OUTPUTS], stdin: "", timeoutMs: 60_000, maxOutputBytes: 1024 };
-  await seat.computer.guest.exec(call, signal);
+  await computer.guest.exec(call, attempt.signal);
 }
 
-export async function fillWorkspace(
-  attempt: Attempt,
-  seat: SessionComputer,
-  { origin, uploadId }: WorkspaceSource,
-  limits: Limits,
-  options: WorkspaceOptions,
-): Promise<void> {
+async function fillWorkspace(turn: SandboxTurn, { origin, uploadId }: WorkspaceSource): Promise<void> {
+  const { attempt, agent } = turn;
+  const { limits } = agent.checkpoints;
   if (origin.type === "repository") {
-    const token = await options.gitToken(origin.url, attempt.context);
-    await unpack(attempt, seat, repositoryEntries(origin, token, limits, attempt.signal), limits);
+    const token = await agent.gitToken(origin.url, attempt.context);
+    await unpack(turn, repositoryEntries(origin, token, limits, attempt.signal));
   } else {
     const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
     const how = { into: "", stripComponents, limits, signal: attempt.signal };
-    await unpack(attempt, seat, archiveEntries(await openUpload(attempt.db, uploadId), how), limits);
+    await unpack(turn, archiveEntries(await openUpload(attempt.db, uploadId), how));
   }
-  await excludeOutputs(attempt, seat);
+  await excludeOutputs(turn);
 }
 
 /** It shows on the run as a tool call, so that every client displays the command and its output. */
-export async function runSetup(
-  attempt: Attempt,
-  seat: SessionComputer,
-  command: string,
-  { setupEgress, setupTimeoutSeconds }: WorkspaceOptions,
-): Promise<void> {
+async function runSetup(turn: SandboxTurn, command: string): Promise<void> {
+  const { attempt, computer } = turn;
+  const { setupEgress, setupTimeoutSeconds } = turn.agent;
   const id = `setup-${attempt.claim.runId}`;
-  await attempt.emit({ type: "toolStarted", id, name: "workspace_setup", args: { command } });
+  await attempt.report.emit({ type: "toolStarted", id, name: "workspace_setup", args: { command } });
   const call = {
     argv: ["sh", "-c", `exec 2>&1; ${command}`],
-    env: setupEgress && proxyEnvironment(seat.gatewayPort),
+    env: setupEgress && proxyEnvironment(computer.gatewayPort),
     stdin: "",
     timeoutMs: setupTimeoutSeconds * 1000,
     maxOutputBytes: SETUP_OUTPUT_BYTES,
   };
-  const { exitCode, timedOut, truncated, stdout, stderr } = await withSetupEgress(attempt, seat, setupEgress, () =>
-    seat.computer.guest.exec(call, attempt.signal),
+  const { exitCode, timedOut, truncated, stdout, stderr } = await withSetupEgress(turn, setupEgress, () =>
+    computer.guest.exec(call, attempt.signal),
   );
   const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
-  await attempt.emit({ type: "toolCompleted", id, result, isError: exitCode !== 0 });
-  if (exitCode === 0) return excludeOutputs(attempt, seat);
+  await attempt.report.emit({ type: "toolCompleted", id, result, isError: exitCode !== 0 });
+  if (exitCode === 0) return excludeOutputs(turn);
   const how = timedOut
     ? `took over ${setupTimeoutSeconds} s (workspaces.setupTimeoutSeconds)`
     : `exited with ${exitCode}`;
@@ -100,24 +118,23 @@ function fileEntry(path: string, size: number, content: UnpackEntry["content"]):
   return { type: "file", path: toLatin1(path), size, mode: 0o644, content };
 }
 
-/** Resolves with where the run's attachments now are. */
-export async function stageAttachments(attempt: Attempt, seat: SessionComputer, limits: Limits): Promise<string[]> {
+/** Resolves with where the run's attachments now are. A continued run has them already. */
+export async function stageAttachments(turn: SandboxTurn): Promise<string[] | undefined> {
+  const { attempt } = turn;
   const { runId, request } = attempt.claim;
-  const { attachments = [] } = request;
+  const { attachments } = request;
+  if (!attachments || pausedOf(attempt)) return undefined;
   const pathOf = (name: string): string => `${UPLOADS_PATH}/${runId}/${name}`;
   const entries = attachments.map(({ name, sizeBytes }, position) =>
     fileEntry(pathOf(name), sizeBytes, attachmentPieces(attempt.db, { runId, position }, 0, sizeBytes)),
   );
   // So that the agent's `git add -A` does not commit them.
-  await unpack(attempt, seat, [fileEntry(`${UPLOADS_PATH}/.gitignore`, 2, [Buffer.from("*\n")]), ...entries], limits);
+  await attempt.step("attach", () =>
+    unpack(turn, [fileEntry(`${UPLOADS_PATH}/.gitignore`, 2, [Buffer.from("*\n")]), ...entries]),
+  );
   return attachments.map(({ name }) => `${WORKSPACE_DIR}/${pathOf(name)}`);
 }
 
-export function writeUploads(
-  attempt: Attempt,
-  seat: SessionComputer,
-  files: UploadedFile[],
-  limits: Limits,
-): Promise<void> {
-  return unpack(attempt, seat, uploadEntries(attempt, files, limits), limits);
+export function writeUploads(turn: SandboxTurn, files: UploadedFile[]): Promise<void> {
+  return unpack(turn, uploadEntries(turn.attempt, files, turn.agent.checkpoints.limits));
 }

@@ -6,10 +6,8 @@ import { hasCode } from "../core/errors.js";
 import { OUTPUTS_PATH } from "../core/layout.js";
 import { mediaTypeOf } from "./browse/media-type.js";
 import { textOf } from "./browse/names.js";
-import type { Snapshot } from "./browse/snapshot.js";
-import { sameContent, sameTime, sizeOf } from "./browse/snapshot.js";
-import type { Pair } from "./diff/walk.js";
-import { walk } from "./diff/walk.js";
+import { type Snapshot, sameContent, sameTime, sizeOf } from "./browse/snapshot.js";
+import { type Pair, walk } from "./diff/walk.js";
 
 export const MAX_OUTPUTS = 1000;
 

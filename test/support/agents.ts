@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
+import { runnerOf } from "../../src/agents/component.js";
 import { ClaudeAgent, CodexAgent, ExternalAgent, PostgresDb } from "../../src/index.js";
 import { ScriptedModel } from "../../src/testing/index.js";
 import { databaseUrl, newSchemaName } from "./database.js";
@@ -65,10 +66,13 @@ export function completed(run) {
   return run;
 }
 
-/** An agent on the host whose turn is the given function. */
+/** An agent on the host whose turn is the given function. The turn's `attempt` leads to the queue's side of it. */
 export function functionAgent(options, work) {
   return new (class FunctionAgent extends ExternalAgent {
-    runTurn = work;
+    runTurn = (turn) =>
+      work(
+        Object.defineProperty(turn, "attempt", { value: runnerOf(this).db.runningQueue.worker.attemptAt(turn.runId) }),
+      );
   })({ id: "fn", ...options });
 }
 

@@ -85,7 +85,7 @@ export class TestSession {
   async commit(staged) {
     this.head = await staged.writer.write(async (tx) => {
       await this.end(staged.writer, "COMPLETED", tx);
-      return publishCheckpoint(tx, this.checkpoints, staged);
+      return publishCheckpoint(tx, { checkpoints: this.checkpoints, staged, kind: "turn" });
     });
     return staged;
   }

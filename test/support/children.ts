@@ -1,5 +1,6 @@
 import { Service } from "../../src/compose/service.js";
 import { Workflow } from "../../src/compose/workflow/workflow.js";
+import { pauseLive } from "../../src/queue/live-pause.js";
 import { functionAgent, gate, newDb, untilAborted } from "./agents.js";
 
 const USAGE = { inputTokens: 3, outputTokens: 1, cacheReadTokens: 0, cacheWriteTokens: 0 };
@@ -23,7 +24,7 @@ export function member(id, options = {}) {
       await Promise.race([released.opened, untilAborted(signal)]);
     }
     if (!prompt.includes("ask")) return { content: `${id}(${prompt})` };
-    const [{ approved }] = await attempt.pauseLive([{ id: "call", name: "deploy", args: { by: id } }]);
+    const [{ approved }] = await pauseLive(attempt, [{ id: "call", name: "deploy", args: { by: id } }]);
     return { content: `${id}:${approved}` };
   });
   return Object.assign(agent, { turns, held: held.opened, release: released.open, stopped: stopped.opened });

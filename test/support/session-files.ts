@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { AgentSession } from "../../src/agents/session.js";
 import { publishCheckpoint } from "../../src/sessions/publish.js";
-import { resultsOf } from "../../src/turn/results.js";
+import { findChanges } from "../../src/turn/changes.js";
 import { scratchDir } from "./agents.js";
 import { signal, TestSession } from "./checkpoint-host.js";
 import { openDatabase } from "./database.js";
@@ -14,20 +14,22 @@ export async function filesRig(options = {}) {
   const { checkpoints } = rig;
   const session = new AgentSession({ open: async () => ({ db, checkpoints }) }, rig.id);
   const warnings = [];
+  const computer = {};
   const stage = async (script, kind = "turn") => {
     const staged = await rig.stage(script);
     const attempt = { db, signal, claim: staged.writer, report: { warn: (text) => warnings.push(text) } };
-    return { staged, results: () => resultsOf(attempt, checkpoints, { staged, previous: rig.head, kind }) };
+    computer.checkpoint = rig.head;
+    return { staged, results: () => findChanges({ attempt, agent: { checkpoints }, computer }, staged, kind) };
   };
   /** Commits what the script leaves. Resolves with what the run would show. */
   async function turn(script = "", kind = "turn") {
     const { staged, results } = await stage(script, kind);
-    const { fields, publish } = kind === "turn" ? await results() : {};
+    const { files, outputs } = kind === "turn" ? await results() : {};
     rig.head = await staged.writer.write(async (tx) => {
       await rig.end(staged.writer, "COMPLETED", tx);
-      return kind === "turn" ? publish(tx) : publishCheckpoint(tx, checkpoints, staged, kind);
+      return publishCheckpoint(tx, { checkpoints, staged, kind, outputs });
     });
-    return { runId: staged.writer.runId, ...fields };
+    return { runId: staged.writer.runId, ...files };
   }
   return { db, rig, session, stage, turn, warnings };
 }

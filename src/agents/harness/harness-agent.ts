@@ -1,24 +1,26 @@
-import { createHash } from "node:crypto";
-import { resolve } from "node:path";
 import { limitsOf } from "../../checkpoint/checkpoints.js";
 import { dependenciesOf } from "../../computers/dependencies.js";
 import { TurnholdError } from "../../core/errors.js";
+import { parse } from "../../core/parse.js";
 import type { Harness, HarnessPlace } from "../../harness/harness.js";
 import { requireHarness } from "../../harness/installation.js";
 import type { HarnessSettings } from "../../harness/settings.js";
-import type { TurnRequest } from "../../harness/turn.js";
-import type { Attempt } from "../../queue/attempt.js";
-import type { Expectation } from "../../turn/expectation.js";
-import type { Turn, TurnAnswer } from "../../turn/external-turn.js";
-import { ToolApprovals } from "../../turn/tool-approvals.js";
-import { ExternalAgent } from "../external-agent.js";
-import { AgentFiles } from "../files/agent-files.js";
-import { runnerOf } from "../runner.js";
-import type { AgentSession } from "../session.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { CommitCaller } from "../../sessions/commit-caller.js";
+import { type HostAgent, runOnHost } from "../../turn/host-turn.js";
+import { runOperation } from "../../turn/operations.js";
+import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
+import { runTurn } from "../../turn/turn.js";
+import { agentOptionsSchema } from "../agent-options.js";
+import { Component, runnerOf } from "../component.js";
+import { startCommitHook } from "../files/commit-hook.js";
+import { sessionHostOf } from "../files/host.js";
+import { checkInfrastructure, watchInfrastructure } from "../infrastructure.js";
+import type { RunnerOptions } from "../runner.js";
+import { AgentSession } from "../session.js";
 import { Coordinator } from "./coordinator.js";
-import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
-import { resolveGitIdentity } from "./git-identity.js";
-import { withUploads } from "./host-uploads.js";
+import { sandboxedAgent } from "./in-sandbox.js";
+import { runHarnessOnHost } from "./on-host.js";
 import type { HarnessOptions } from "./options.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
@@ -29,11 +31,11 @@ const MAKERS = {
 };
 
 /** What `ClaudeAgent` and `CodexAgent` share: the same adapter, in a computer or on the host. */
-export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Output> {
+export abstract class HarnessAgent<Output = unknown> extends Component<Output, "agent"> {
   readonly #options: HarnessOptions<HarnessSettings, unknown>;
-  readonly #onHost: (place: HarnessPlace) => Promise<Harness>;
-  readonly #files: AgentFiles | undefined;
-  #coordinator: Coordinator | undefined;
+  readonly #harness: HarnessSetup;
+  #sandboxed: SandboxedAgent | undefined;
+  #commitCaller: CommitCaller | undefined;
 
   /** @internal */
   protected constructor(
@@ -41,143 +43,76 @@ export abstract class HarnessAgent<Output = unknown> extends ExternalAgent<Outpu
     onHost: (place: HarnessPlace) => Promise<Harness>,
   ) {
     const { base, common, settings, tools } = options;
-    super(base.id || base.name ? base : { ...base, id: settings.kind });
-    const instructions =
-      [settings.instructions, ...tools.instructions, common.markdown && MARKDOWN].filter(Boolean).join("\n\n") ||
-      undefined;
-    this.#options = { ...options, settings: { ...settings, instructions } };
-    this.#onHost = onHost;
-
-    const runner = runnerOf(this);
-    this.#files = common.sandbox && new AgentFiles(runner, common);
-    const described = { ...MAKERS[settings.kind], model: settings.model };
-    runner.workplace = common.sandbox
-      ? {
-          ...described,
-          sandboxed: true,
-          needs: dependenciesOf(common.sandbox.provider, common.checkpoints.store),
-          intake: {
-            limits: limitsOf(common.checkpoints),
-            allowRepository: common.workspaces.allowRepository,
-          },
-          execute: (attempt, expectation) => this.#runInSandbox(attempt, expectation),
-          check: () => this.coordinator.check(),
-          watch: async () => void (await Promise.all([this.coordinator.watch(), this.#files?.start()])),
-          tidy: () => this.coordinator.tidy(),
-        }
-      : {
-          ...runner.workplace,
-          ...described,
-          check: async () => void (options.ownBinary || requireHarness(settings.kind)),
-        };
+    const { sandbox, checkpoints } = common;
+    const named = base.id || base.name ? base : { ...base, id: settings.kind };
+    const parsed = parse(agentOptionsSchema, named, "invalid_settings", new.target.name);
+    const told = [settings.instructions, ...tools.instructions, common.markdown && MARKDOWN];
+    const instructions = told.filter(Boolean).join("\n\n") || undefined;
+    const harness = { settings: { ...settings, instructions }, tools, requireApproval: common.requireApproval };
+    const shared = { info: { ...MAKERS[settings.kind], model: settings.model }, serial: true };
+    const inSandbox = (sandbox: Sandbox): RunnerOptions => {
+      const uses = { sandboxes: [sandbox], checkpointStores: [checkpoints.store] };
+      const { allowRepository } = common.workspaces;
+      return {
+        ...shared,
+        sandbox: { limits: limitsOf(checkpoints), allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
+        contained: true,
+        needs: dependenciesOf(sandbox.provider, checkpoints.store),
+        execute: async (attempt, output) => {
+          const [agent, { operation }] = [await this.#start(), attempt.claim.request];
+          return operation ? runOperation(attempt, agent, operation) : runTurn(attempt, agent, output);
+        },
+        check: () => checkInfrastructure(runnerOf(this).db, uses, settings.kind),
+        watch: async () => void (await Promise.all([this.#start(), watchInfrastructure(runnerOf(this).db, uses)])),
+        tidy: async () => (await this.#inSandbox()).computers.tidy(),
+      };
+    };
+    const host: HostAgent = {
+      requireNativeResume: parsed.requireNativeResume,
+      runTurn: (turn, attempt) => runHarnessOnHost(turn, attempt, harness, common, onHost),
+    };
+    const withoutSandbox: RunnerOptions = {
+      ...shared,
+      contained: false,
+      execute: (attempt, output) => runOnHost(attempt, host, output),
+      check: async () => void (options.ownBinary || requireHarness(settings.kind)),
+    };
+    super("agent", parsed, sandbox ? inSandbox(sandbox) : withoutSandbox);
+    this.#options = options;
+    this.#harness = harness;
   }
 
   /** A session's files, diffs and outputs, and its fork and rewind. With `userId`, another user's is as good as none. */
   session(sessionId: string, options?: { userId?: string }): AgentSession {
-    if (this.#files) return this.#files.session(sessionId, options);
-    throw new TurnholdError(
-      "invalid_settings",
-      `Agent "${this.id}" has no sandbox, so its sessions have no checkpoints. Add one.`,
-    );
+    this.#sandbox("its sessions have no checkpoints. Add one.");
+    return new AgentSession(sessionHostOf(runnerOf(this)), sessionId, options);
   }
 
   /** Looks after the computers of an agent that has a sandbox. */
   get coordinator(): Coordinator {
-    const { common, settings } = this.#options;
-    const { sandbox, credentials, relay, warmComputerSeconds, maxWarmComputers, warmMemoryShare, checkpoints } = common;
-    if (!sandbox) {
-      throw new TurnholdError(
-        "invalid_settings",
-        `Agent "${this.id}" has no sandbox, so it has no computers to coordinate.`,
-      );
+    this.#sandbox();
+    return new Coordinator(async () => (await this.#inSandbox()).computers);
+  }
+
+  #sandbox(otherwise = "it has no computers to coordinate."): Sandbox {
+    const { sandbox } = this.#options.common;
+    if (sandbox) return sandbox;
+    throw new TurnholdError("invalid_settings", `Agent "${this.id}" has no sandbox, so ${otherwise}`);
+  }
+
+  async #inSandbox(): Promise<SandboxedAgent> {
+    const runtime = await runnerOf(this).db.runtime();
+    this.#sandboxed ??= sandboxedAgent(runtime, this.id, this.#sandbox(), this.#harness, this.#options.common);
+    return this.#sandboxed;
+  }
+
+  /** The same in a process that executes its runs, and so also calls its hook. */
+  async #start(): Promise<SandboxedAgent> {
+    const [runner, hook] = [runnerOf(this), this.#options.common.onCommitted];
+    if (hook) {
+      const runtime = await runner.db.runtime();
+      this.#commitCaller ??= startCommitHook(runtime, runner, hook);
     }
-    const { provider } = sandbox;
-    const { gitToken, setupNetwork, setupTimeoutSeconds } = common.workspaces;
-    const shape = JSON.stringify([
-      provider.kind,
-      provider.configuration,
-      settings,
-      credentials,
-      relay,
-      checkpoints.store?.location,
-      this.#options.tools.specs,
-    ]);
-    this.#coordinator ??= new Coordinator(runnerOf(this).db, {
-      agentId: this.id,
-      provider,
-      harness: settings.kind,
-      configuration: createHash("sha256").update(shape).digest("hex"),
-      warmSeconds: warmComputerSeconds,
-      maxWarmComputers,
-      warmMemoryShare,
-      checkpoints,
-      settings,
-      credentials,
-      relay,
-      announce: common.onCommitted !== undefined,
-      maxTokens: common.maxTokens,
-      gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
-      workspaces: {
-        gitToken: (url, context) => resolveGitToken(gitToken, url, context),
-        setupEgress: setupNetwork?.allow ?? provider.egress,
-        setupTimeoutSeconds,
-      },
-      maxToolOutputBytes: runnerOf(this).settings.maxToolOutputBytes,
-    });
-    return this.#coordinator;
-  }
-
-  async #runInSandbox(attempt: Attempt, expectation: Expectation): Promise<void> {
-    const { common, settings } = this.#options;
-    await this.#files?.start();
-    const { input, operation } = attempt.claim.request;
-    if (operation) return this.coordinator.runOperation(attempt, operation);
-    const { secret, baseUrl } = await resolveAccess(settings.kind, common, attempt.context, process.env);
-    if (!secret) {
-      const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
-      throw new TurnholdError("credentials_missing", `Agent "${this.id}" has no key for its model. ${remedy}`);
-    }
-    const request = { ...this.#toolRequest(attempt), prompt: input, outputSchema: expectation.outputSchema };
-    const host = this.#gatekeeper(attempt, settings.kind === "claude");
-    await this.coordinator.runTurn(attempt, { request, access: { secret, baseUrl }, host }, expectation.accept);
-  }
-
-  protected async runTurn(turn: Turn): Promise<TurnAnswer> {
-    const { common, settings } = this.#options;
-    const { prompt, nativeId, outputSchema, emit, attempt } = turn;
-    const cwd = resolve(common.cwd ?? ".");
-    // With no key of the agent's own, the harness finds the operator's key or login as it would in a terminal.
-    const access = await resolveAccess(settings.kind, common, attempt.context, {});
-    const request = {
-      ...this.#toolRequest(attempt),
-      settings,
-      access,
-      prompt,
-      nativeId,
-      outputSchema,
-      providerTools: true,
-    };
-    const harness = await this.#onHost({ sandboxed: false, cwd, env: { ...process.env, ...common.env } });
-    try {
-      // Without a checkpoint to come back to, either harness waits for an approval alive.
-      return await withUploads(turn, { cwd, keep: common.keepUploads }, (attachments) =>
-        harness.turn({ ...request, attachments }, emit, turn.signal, this.#gatekeeper(attempt, false)),
-      );
-    } finally {
-      await harness.close();
-    }
-  }
-
-  #toolRequest({ claim }: Attempt): Pick<TurnRequest, "hostTools" | "approvals"> {
-    const { common, tools } = this.#options;
-    const { requireApproval: rule } = common;
-    const hasRule = tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false);
-    // The rule may have been dropped since the run paused. A denial must hold all the same.
-    return { hostTools: tools.specs, approvals: hasRule || claim.answers !== null };
-  }
-
-  #gatekeeper(attempt: Attempt, defers: boolean): ToolApprovals {
-    const { common, tools } = this.#options;
-    return new ToolApprovals(attempt, { tools, rule: common.requireApproval, defers });
+    return this.#inSandbox();
   }
 }

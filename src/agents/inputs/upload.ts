@@ -10,7 +10,8 @@ import { discardUploads, storeUpload } from "../../queue/uploads.js";
 import { lastTurnSeq } from "../../sessions/later-turns.js";
 import { findSession } from "../../sessions/records.js";
 import { tooLarge } from "../../workspace/sources/entries.js";
-import type { OperationOptions, Runner } from "../runner.js";
+import type { Runner } from "../runner.js";
+import { type OperationOptions, submitOperation } from "../submission.js";
 import { bytesOf, type Content, contentSchema } from "./bytes.js";
 
 /**
@@ -149,7 +150,7 @@ export async function uploadFiles(
     const stored = received.map(({ sha256: _sha256, ...file }) => ({ ...file, uploadId }));
     const sent = received.map(({ offset: _offset, ...file }) => file);
     const operation = { kind: "upload", files: stored, seenSeq } as const;
-    return await runner.operate(sessionId, { input: describe(stored), operation, sent }, options);
+    return await submitOperation(runner, sessionId, { input: describe(stored), operation, sent }, options);
   } finally {
     await discardUploads(db, [uploadId]);
   }

@@ -101,7 +101,7 @@ export class ToolCallRunner {
     const outcome = verdict === "make" ? await this.#make(requestOf(call), key) : verdict;
     if (!outcome) return undefined;
     if (verdict === "make") await this.#attempt.journal.put(`call ${key}`, outcome);
-    await this.#attempt.emit({ type: "toolCompleted", id: call.id, ...outcome });
+    await this.#attempt.report.emit({ type: "toolCompleted", id: call.id, ...outcome });
     return outcome;
   }
 

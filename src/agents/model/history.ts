@@ -1,6 +1,6 @@
 import type { Sql } from "../../db/sql.js";
 import { readAttachment } from "../../queue/attachment-pieces.js";
-import { readExchanges, storeExchange } from "../../sessions/exchanges.js";
+import { readExchanges } from "../../sessions/exchanges.js";
 import { decodeExchange, type Exchange, encodeExchange, textIn } from "./exchange.js";
 import { isMedia, type ShownExchange } from "./messages.js";
 
@@ -68,9 +68,4 @@ export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLi
     if (rows.length === 0) break;
   }
   return history;
-}
-
-/** Belongs in the transaction that completes the run. */
-export async function appendHistory(tx: Sql, runId: string, exchange: Exchange): Promise<void> {
-  await storeExchange(tx, runId, encodeExchange(exchange));
 }

@@ -4,12 +4,13 @@ import type { RequestedCall, Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { bytesIn } from "../../queue/attachment-pieces.js";
 import type { Attempt } from "../../queue/attempt.js";
-import type { Expectation } from "../../turn/expectation.js";
+import { commit } from "../../turn/commit.js";
 import type { TurnAnswer } from "../../turn/external-turn.js";
+import { acceptAnswer, type OutputCheck } from "../../turn/output-check.js";
 import { type Answered, ask } from "./ask.js";
 import { type Delegation, requestOf, ToolCallRunner } from "./calls.js";
-import { callsIn, type Exchange, type ModelReply, textIn } from "./exchange.js";
-import { appendHistory, type Recalled, readHistory, shownIn, withContents } from "./history.js";
+import { callsIn, type Exchange, encodeExchange, type ModelReply, textIn } from "./exchange.js";
+import { type Recalled, readHistory, shownIn, withContents } from "./history.js";
 import { chooseModel, type LanguageModel } from "./language-model.js";
 import { isMedia, isText, type ShownExchange, toMessages } from "./messages.js";
 import type { ModelSetup } from "./options.js";
@@ -28,16 +29,21 @@ const MARKDOWN = "Format your answers in Markdown.";
 /** One attempt at a run of a model agent or a team. It goes through what earlier attempts did, without doing it again. */
 export class ModelTurn {
   readonly #attempt: Attempt;
-  readonly #expectation: Expectation;
+  readonly #output: OutputCheck | undefined;
   readonly #setup: ModelSetup;
   readonly #delegation: Delegation | undefined;
   readonly #current: Exchange;
   #history: Recalled[] = [];
   #replayedUsage: Usage = NO_USAGE;
 
-  constructor(attempt: Attempt, expectation: Expectation, setup: ModelSetup, delegation: Delegation | undefined) {
+  constructor(
+    attempt: Attempt,
+    output: OutputCheck | undefined,
+    setup: ModelSetup,
+    delegation: Delegation | undefined,
+  ) {
     this.#attempt = attempt;
-    this.#expectation = expectation;
+    this.#output = output;
     this.#setup = setup;
     this.#delegation = delegation;
     const { input: prompt, attachments = [] } = attempt.claim.request;
@@ -50,11 +56,11 @@ export class ModelTurn {
     const end = await attempt.step("model", () => this.#converse());
     if ("waiting" in end) {
       const saved: Saved = { reported: this.#current.steps.length + 1 };
-      return attempt.pause(end.waiting, saved, async () => {});
+      await commit(attempt, { pendingApprovals: end.waiting, saved });
+      return;
     }
-    await attempt.complete(await this.#expectation.accept(end), (tx) =>
-      appendHistory(tx, attempt.claim.runId, this.#current),
-    );
+    const result = await acceptAnswer(end, this.#output);
+    await commit(attempt, { result }, { exchange: encodeExchange(this.#current) });
   }
 
   async #load(): Promise<void> {
@@ -82,7 +88,7 @@ export class ModelTurn {
         (await this.#replay(isNews)) ??
         (await this.#withConversation((conversation) => this.#ask(model, conversation)));
       const asked = callsIn(reply);
-      for (const call of isNews ? asked : []) await attempt.emit({ type: "toolStarted", ...requestOf(call) });
+      for (const call of isNews ? asked : []) await attempt.report.emit({ type: "toolStarted", ...requestOf(call) });
       const settled = await calls.settle(asked, steps.length);
       if ("waiting" in settled) return settled;
       steps.push({ ...reply, ...settled });
@@ -96,23 +102,23 @@ export class ModelTurn {
     const stored = await attempt.journal.get<Answered>(`reply ${this.#current.steps.length}`);
     if (!stored) return undefined;
     const text = textIn(stored.reply);
-    if (isNews && text) await attempt.emit({ type: "text", text: this.#gap + text });
+    if (isNews && text) await attempt.report.emit({ type: "text", text: this.#gap + text });
     // A replica that died has left no count of its tokens but this.
     this.#replayedUsage = addUsage(this.#replayedUsage, stored.usage);
     const uncounted = { ...NO_USAGE };
     for (const kind of Object.keys(uncounted) as (keyof Usage)[])
-      uncounted[kind] = Math.max(0, this.#replayedUsage[kind] - attempt.usage[kind]);
-    attempt.addUsage(uncounted);
+      uncounted[kind] = Math.max(0, this.#replayedUsage[kind] - attempt.report.usage[kind]);
+    attempt.report.addUsage(uncounted);
     return stored;
   }
 
   /** Attachments are in memory only while the model is asked, and not while a tool or a member works. */
   async #withConversation(ask: (conversation: ShownExchange[]) => Promise<Answered>): Promise<Answered> {
-    const { db, claim, holdMemory } = this.#attempt;
+    const { db, claim, memory } = this.#attempt;
     const current = { exchange: this.#current, runId: claim.runId, shown: this.#current.attachments.map(() => true) };
     const conversation = [...this.#history, current];
     const bytes = bytesIn(conversation.flatMap(shownIn));
-    const release = await holdMemory(COPIES * bytes);
+    const release = await memory.hold(COPIES * bytes);
     try {
       const shown = await withContents(db, conversation);
       await collectBeforeCopying(bytes);
@@ -145,10 +151,10 @@ export class ModelTurn {
       instructions: told.filter(Boolean).join("\n\n") || undefined,
       messages: toMessages(conversation, model.provider),
       specs: this.#delegation ? [this.#delegation.spec, ...tools.specs] : tools.specs,
-      outputSchema: this.#expectation.outputSchema,
+      outputSchema: this.#attempt.claim.request.outputSchema,
       signal,
     };
-    const answered = await ask(question, this.#gap, this.#attempt.emit);
+    const answered = await ask(question, this.#gap, this.#attempt.report.emit);
     // The final answer is not kept, so that a retry after `output_invalid` gets another.
     if (callsIn(answered.reply).length === 0) return answered;
     if (steps.length + 1 >= maxSteps) {

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { TurnholdError, warn } from "../../core/errors.js";
-import { Queue } from "../../queue/queue.js";
 import { deleteSessions } from "../../sessions/delete.js";
 import type { DatabaseFlags } from "../database.js";
 import { interruptible } from "../interrupt.js";
@@ -24,7 +23,7 @@ export function forkCommand(
 export function rewindCommand(id: string, to: string, flags: DatabaseFlags): Promise<void> {
   return withSession(id, flags, ({ session, runner, turn }) =>
     interruptible(async (signal) => {
-      const queue = await Queue.of(runner.db);
+      const queue = await runner.db.queue();
       let run = await session.queueRewind(await turn(to), {}, false);
       if (run.waitingOn) note(`Waiting for run ${run.waitingOn}, which is ahead in this session. Ctrl-C cancels.`);
       // Attending a run also takes up those that were abandoned ahead of it, and this process cannot run a turn.
@@ -33,7 +32,7 @@ export function rewindCommand(id: string, to: string, flags: DatabaseFlags): Pro
         run = await queue.read(run.runId);
       }
       if (signal.aborted) await queue.requestCancel(run.runId);
-      run = await queue.attend(run, runner.executor(), { owned: true, cancelOn: signal }).finished;
+      run = await queue.attend(run, runner, { owned: true, cancelOn: signal }).finished;
       if (run.error) throw new TurnholdError(run.error.code, run.error.message);
       if (run.status !== "COMPLETED") throw new DOMException("The rewind was cancelled.", "AbortError");
       printRewound(id, to, run.changedFileCount);

@@ -1,13 +1,13 @@
 import { agentOptionsSchema } from "../../agents/agent-options.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
 import { Runner } from "../../agents/runner.js";
 import { AgentSession } from "../../agents/session.js";
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { TurnholdError } from "../../core/errors.js";
 import type { Database } from "../../db/database.js";
-import type { PostgresDb } from "../../db/postgres-db.js";
 import { findSession, type Session } from "../../sessions/records.js";
 import { runIdAt } from "../../sessions/run-list.js";
-import { rewindSession } from "../../turn/rewind.js";
+import { rewindSession } from "../../turn/operations.js";
 import { type DatabaseFlags, withExistingDatabase } from "../database.js";
 import { type TurnNamer, turnNamer } from "./turns.js";
 
@@ -23,9 +23,10 @@ export interface Opened {
 
 function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
   return new Runner(agentId, agentOptionsSchema.parse({ db, strictPersistence: true }), {
-    framework: "external",
-    sandboxed: true,
-    intake: { limits: checkpoints.limits },
+    info: { framework: "external" },
+    sandbox: { limits: checkpoints.limits, checkpoints: {}, hasCommitHook: false },
+    contained: true,
+    serial: true,
     async execute(attempt) {
       const { operation } = attempt.claim.request;
       if (operation?.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);

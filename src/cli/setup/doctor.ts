@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import type { PostgresDb } from "../../agents/postgres-db.js";
 import { messageOf, TurnholdError } from "../../core/errors.js";
 import { defaultDataDir } from "../../core/folders.js";
 import { DbEndpoint } from "../../db/connection/endpoint.js";
@@ -8,7 +9,6 @@ import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
-import type { PostgresDb } from "../../db/postgres-db.js";
 import { openListener, type ServerAddress } from "../../db/standing.js";
 import { HARNESS_PACKAGES, requireHarness } from "../../harness/installation.js";
 import type { HarnessKind } from "../../harness/settings.js";

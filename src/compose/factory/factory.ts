@@ -1,12 +1,12 @@
 import { z } from "zod";
 import type { Component } from "../../agents/component.js";
+import { PostgresDb } from "../../agents/postgres-db.js";
 import { CheckpointStore } from "../../checkpoint/store.js";
 import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";
 import type { ComponentType } from "../../core/run.js";
-import { PostgresDb } from "../../db/postgres-db.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
-import { attachSource } from "../source.js";
+import type { ComponentSource } from "../source.js";
 import type { FactoryContext } from "./context.js";
 import { FactorySource } from "./source.js";
 
@@ -52,14 +52,23 @@ const optionsSchema = z.strictObject({
 abstract class Factory<Input, Type extends ComponentType> {
   readonly type: Type;
   readonly id: string;
+  readonly #source: FactorySource;
 
   protected constructor(type: Type, options: FactoryOptions<Input, Type>) {
     const settings = parse(optionsSchema, options, "invalid_settings", new.target.name);
     this.type = type;
     this.id = settings.id;
-    attachSource(this, new FactorySource(type, settings));
+    this.#source = new FactorySource(type, settings);
+  }
+
+  /** @internal */
+  static findSource(value: unknown): ComponentSource | undefined {
+    return value instanceof Factory ? value.#source : undefined;
   }
 }
+
+/** @internal */
+export const sourceOf = Factory.findSource;
 
 /**
  * Builds an agent for each run, from the request's `factory_input` and the caller's verified claims.

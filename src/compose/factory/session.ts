@@ -1,4 +1,5 @@
-import { type Runner, runnerOf } from "../../agents/runner.js";
+import { runnerOf } from "../../agents/component.js";
+import type { Runner } from "../../agents/runner.js";
 import { lastRunOf } from "../../sessions/last-run.js";
 import type { Service } from "../service.js";
 import { FactorySource } from "./source.js";

@@ -1,19 +1,17 @@
 import { z } from "zod";
-import type { Component } from "../../agents/component.js";
-import { filesOf } from "../../agents/files/agent-files.js";
-import { isComponent, type Runner, runnerOf } from "../../agents/runner.js";
-import type { Origin } from "../../agents/submission.js";
+import { type Component, isComponent, runnerOf } from "../../agents/component.js";
+import { checkInfrastructure, type Infrastructure, watchInfrastructure } from "../../agents/infrastructure.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
+import type { Origin, Runner } from "../../agents/runner.js";
 import { abortable } from "../../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import type { ComponentType } from "../../core/run.js";
-import type { PostgresDb } from "../../db/postgres-db.js";
 import type { FactoryInput } from "../../queue/records.js";
 import { readFactoryInput } from "../../sessions/factory-input.js";
 import type { Claimed, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import type { FactoryContext } from "./context.js";
-import { checkHoldings, type Holdings, watchHoldings } from "./holdings.js";
 
-interface FactorySettings extends Holdings {
+interface FactorySettings extends Infrastructure {
   id: string;
   name?: string | undefined;
   description?: string | undefined;
@@ -100,11 +98,13 @@ export class FactorySource implements ComponentSource {
   }
 
   async check(): Promise<void> {
-    if (this.#db) await checkHoldings(this.#db, this.#settings);
+    if (this.#db) await checkInfrastructure(this.#db, this.#settings);
   }
 
   async watch(): Promise<void> {
-    if (this.#db) await watchHoldings(this.#db, this.#settings);
+    const { sandboxes, checkpointStores } = this.#settings;
+    if (this.#db)
+      await watchInfrastructure(this.#db, { sandboxes, checkpointStores: [undefined, ...checkpointStores] });
   }
 
   async #inputOf({ sessionId, userId }: Pick<Claimed, "sessionId" | "userId">): Promise<FactoryInput | undefined> {
@@ -167,7 +167,7 @@ export class FactorySource implements ComponentSource {
         throw this.#failure(`gave "${id}" another db than the server's. Leave db out`);
       }
       // The hook is called long after the run, for all of an id's sessions, so it would be shown other users' commits.
-      if (filesOf(runner)?.hasHook && (runner === runnerOf(built) || !this.#standing.includes(runner))) {
+      if (runner.options.sandbox?.hasCommitHook && (runner === runnerOf(built) || !this.#standing.includes(runner))) {
         throw this.#failure(`gave "${id}" an onCommitted, which only an agent among the server's own can have`);
       }
     }

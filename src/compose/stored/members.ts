@@ -1,5 +1,4 @@
-import type { Component } from "../../agents/component.js";
-import { isComponent } from "../../agents/runner.js";
+import { type Component, isComponent } from "../../agents/component.js";
 import type { Sql } from "../../db/sql.js";
 import type { StoredComponent } from "../../wire/components.js";
 import type { Reference } from "../../wire/components-config.js";

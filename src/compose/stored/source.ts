@@ -1,11 +1,10 @@
-import type { Component } from "../../agents/component.js";
-import { isComponent, runnerOf } from "../../agents/runner.js";
-import type { Origin } from "../../agents/submission.js";
+import { type Component, isComponent, runnerOf } from "../../agents/component.js";
+import { checkInfrastructure, type Infrastructure, watchInfrastructure } from "../../agents/infrastructure.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
+import type { Origin } from "../../agents/runner.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import type { ComponentType } from "../../core/run.js";
-import type { PostgresDb } from "../../db/postgres-db.js";
 import type { StoredVersion } from "../../wire/components.js";
-import { checkHoldings, type Holdings, watchHoldings } from "../factory/holdings.js";
 import type { Asker, Claimed, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import { checkHarnessModels } from "./agents.js";
 import { Assembly, type Blueprint, type Members } from "./assembly.js";
@@ -125,19 +124,19 @@ export class StoredSource implements ComponentSource {
   }
 
   check(): Promise<void> {
-    return checkHoldings(this.#owner, this.#holdings);
+    return checkInfrastructure(this.#owner, this.#infrastructure);
   }
 
   watch(): Promise<void> {
-    return watchHoldings(this.#owner, this.#holdings);
+    return watchInfrastructure(this.#owner, this.#infrastructure);
   }
 
-  get #holdings(): Holdings {
+  get #infrastructure(): Infrastructure {
     const { sandboxes, models } = this.#registry;
     const harnesses = Object.values(models).filter(isHarnessModel);
     return {
       sandboxes: Object.values(sandboxes),
-      checkpointStores: harnesses.flatMap(({ checkpoints }) => checkpoints?.store ?? []),
+      checkpointStores: [undefined, ...harnesses.map(({ checkpoints }) => checkpoints?.store)],
     };
   }
 

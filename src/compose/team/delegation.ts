@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Component } from "../../agents/component.js";
 import type { Attachment } from "../../agents/inputs/attachments.js";
 import type { Delegation } from "../../agents/model/calls.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
 import { hasCode } from "../../core/errors.js";
 import { isFinal, type Run } from "../../core/run.js";
 import type { ToolOutcome } from "../../core/turn.js";
@@ -28,7 +29,7 @@ function outcomeOf({ status, content, output, error }: Run): ToolOutcome {
 }
 
 /** The leader's tool. What goes wrong with a member is the leader's to hear of, since it may try another way. */
-export function delegationTo(members: Component[], maxPerRun: number): Delegation {
+export function delegationTo(members: Component[], maxPerRun: number, db: () => PostgresDb): Delegation {
   const argsSchema = z.object({
     member_id: z.enum(members.map(({ id }) => id)),
     task: z.string().min(1).describe("What to do, with all the context that it needs, and what to report."),
@@ -58,7 +59,7 @@ export function delegationTo(members: Component[], maxPerRun: number): Delegatio
           .filter(({ name }) => wanted.includes(name))
           .map(({ name, mediaType, content }) => ({ name, mediaType, content }));
       try {
-        const child = await runChild(attempt, member, {
+        const child = await runChild(db(), attempt, member, {
           key,
           request: async () => ({ input: data.task, files: await files() }),
         });

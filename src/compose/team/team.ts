@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { Component } from "../../agents/component.js";
+import { Component, runnerOf } from "../../agents/component.js";
+import { modelRunnerOptions } from "../../agents/model/agent.js";
 import { type AgentOptions, parseModelOptions } from "../../agents/model/options.js";
-import { modelWorkplace } from "../../agents/model/workplace.js";
 import { TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { delegationTo } from "./delegation.js";
@@ -40,10 +40,10 @@ export class Team<Output = unknown> extends Component<Output, "team"> {
     const setup = parseModelOptions(leader, "Team");
     const members = parse(membersSchema, given, "invalid_settings", "Team: members");
     const most = parse(maxDelegationsSchema, maxDelegations, "invalid_settings", "Team: maxDelegations");
-    const delegation = delegationTo(members, most);
+    const delegation = delegationTo(members, most, () => runnerOf(this).db);
     const { name } = delegation.spec;
     if (setup.tools.specs.some((spec) => spec.name === name))
       throw new TurnholdError("invalid_settings", `Team: the leader already has a tool "${name}". Rename yours.`);
-    super("team", setup.base, { ...modelWorkplace(setup, delegation), members });
+    super("team", setup.base, { ...modelRunnerOptions(setup, delegation), members: members.map(runnerOf) });
   }
 }

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { runOptionsSchema } from "../../agents/agent-options.js";
-import type { Component } from "../../agents/component.js";
+import { type Component, isComponent } from "../../agents/component.js";
 import { workspaceOptionSchema } from "../../agents/inputs/workspace-option.js";
-import { isComponent } from "../../agents/runner.js";
 import { TurnholdError } from "../../core/errors.js";
 import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";

@@ -1,8 +1,9 @@
+import type { PostgresDb } from "../../agents/postgres-db.js";
 import { hasCode, messageOf, type TurnholdError, toFailure } from "../../core/errors.js";
 import { isFinal, type PendingApproval } from "../../core/run.js";
 import type { StepInfo, StepResult } from "../../core/step.js";
 import type { Attempt } from "../../queue/attempt.js";
-import { Queue } from "../../queue/queue.js";
+import { cancelled } from "../../queue/lease.js";
 import { StepRoom } from "../../queue/step-room.js";
 import { stepTypeOf } from "../../wire/steps.js";
 import { type ChildRequest, runChild } from "../child.js";
@@ -27,10 +28,12 @@ export class Walk {
   readonly cancelledByDenialOf: StepResult[] = [];
   readonly calls: FunctionCalls;
   readonly room: StepRoom;
+  readonly #db: PostgresDb;
   readonly #attempt: Attempt;
   #failed = false;
 
-  constructor(attempt: Attempt) {
+  constructor(db: PostgresDb, attempt: Attempt) {
+    this.#db = db;
     this.#attempt = attempt;
     this.calls = new FunctionCalls(attempt);
     this.room = new StepRoom(attempt);
@@ -51,8 +54,8 @@ export class Walk {
     const result = await this.#once(info, at, () => this.#perform(step, info, at));
     if (result === WAITS || step.kind !== "approval" || result.approved || step.onDenied === "continue") return result;
     // A denial cancels as it is given, unless the step was one that goes on when it asked, and has been changed since.
-    await Queue.behind(this.#attempt).requestCancel(this.#attempt.claim.runId);
-    this.#attempt.cancel();
+    await this.#db.runningQueue.requestCancel(this.#attempt.claim.runId);
+    this.#attempt.abort(cancelled());
     throw this.#attempt.signal.reason;
   }
 
@@ -65,7 +68,7 @@ export class Walk {
       for (const step of inner) this.#remember(at, step);
     } else {
       attempt.report.openSteps.set(info.id, info);
-      await attempt.announce({ type: "StepStarted", step: info }, `started ${info.id}`);
+      await attempt.report.announceOnce({ type: "StepStarted", step: info }, `started ${info.id}`);
       const answer = await perform()
         .then<StepAnswer | typeof WAITS>((given) => (given === WAITS ? WAITS : this.#admit(info, given)))
         .catch((error: unknown) => this.#fail(info, error));
@@ -74,7 +77,7 @@ export class Walk {
       result = await this.calls.store({ ...info, runId, sessionId, ...answer });
       attempt.report.openSteps.delete(info.id);
     }
-    await attempt.announce({ type: "StepCompleted", step: result }, `completed ${info.id}`);
+    await attempt.report.announceOnce({ type: "StepCompleted", step: result }, `completed ${info.id}`);
     this.#remember(at, result);
     return result;
   }
@@ -88,7 +91,7 @@ export class Walk {
   async #admit(info: StepInfo, answer: StepAnswer): Promise<StepAnswer> {
     const refusal = await this.room.take(answer.content.length + (JSON.stringify(answer.output)?.length ?? 0));
     if (!refusal) return answer;
-    this.#attempt.forgoRetries();
+    this.#attempt.report.forgoRetries();
     throw stepFailed(info, refusal);
   }
 
@@ -98,7 +101,7 @@ export class Walk {
       this.#failed = true;
       const failure = toFailure(error);
       this.#attempt.report.openSteps.set(step.id, { ...step, error: failure });
-      await this.#attempt.announce({ type: "StepError", step, error: failure });
+      await this.#attempt.report.announce({ type: "StepError", step, error: failure });
     }
     throw error;
   }
@@ -182,7 +185,7 @@ export class Walk {
       const { runId, sessionId } = claim;
       this.cancelledByDenialOf.push({ ...step, runId, sessionId, ...(await this.#admit(step, asked)) });
     }
-    await this.#attempt.announce({ type: "StepPaused", step, message }, `paused ${step.id}`);
+    await this.#attempt.report.announceOnce({ type: "StepPaused", step, message }, `paused ${step.id}`);
     this.questions.push({ id: step.id, name: step.name, args: { message }, step });
     return WAITS;
   }
@@ -197,7 +200,7 @@ export class Walk {
       workspace: await this.calls.evaluate(info, at, step.workspace),
     });
     const call = { key: info.id, step: info, session, outputSchema, request };
-    const run = await runChild(this.#attempt, component, call).catch((error: unknown) => {
+    const run = await runChild(this.#db, this.#attempt, component, call).catch((error: unknown) => {
       const wasRefused = hasCode(error, "invalid_request", "source_unavailable", "checkpoint_too_large");
       throw wasRefused ? stepFailed(info, error.message, error) : error;
     });
@@ -205,7 +208,7 @@ export class Walk {
     const { content, output, runId, sessionId, componentName, usage, error } = run;
     if (run.status === "COMPLETED") return { content, output, runId, sessionId, componentName, usage };
     // The child has had its own attempts, and another of the workflow's would only find it as it is.
-    this.#attempt.forgoRetries();
+    this.#attempt.report.forgoRetries();
     const ending = error ? `failed with ${error.code}. ${error.message}` : "was cancelled.";
     throw stepFailed(info, `the run of ${component.type} "${component.id}" ${ending}`);
   }

@@ -1,9 +1,10 @@
 import { agentOptionsSchema, type ComponentOptions } from "../../agents/agent-options.js";
-import { Component } from "../../agents/component.js";
+import { Component, runnerOf } from "../../agents/component.js";
 import { parse } from "../../core/parse.js";
 import type { Attempt } from "../../queue/attempt.js";
 import type { CancelledByDenial } from "../../queue/denials.js";
-import type { Expectation } from "../../turn/expectation.js";
+import { commit } from "../../turn/commit.js";
+import { acceptAnswer, type OutputCheck } from "../../turn/output-check.js";
 import { membersOf, outline, type Planned, plan } from "./plan.js";
 import type { Step } from "./steps.js";
 import { WAITS, Walk } from "./walk.js";
@@ -33,12 +34,12 @@ const optionsSchema = agentOptionsSchema
   })
   .strict();
 
-async function execute(steps: Planned[], attempt: Attempt, expectation: Expectation): Promise<void> {
-  const walk = new Walk(attempt);
-  await walkToEnd(walk, steps, attempt, expectation).finally(() => walk.room.release());
-}
-
-async function walkToEnd(walk: Walk, steps: Planned[], attempt: Attempt, expectation: Expectation): Promise<void> {
+async function walkToEnd(
+  walk: Walk,
+  steps: Planned[],
+  attempt: Attempt,
+  output: OutputCheck | undefined,
+): Promise<void> {
   const previous = { content: attempt.claim.request.input };
   const answer = await attempt
     .step("steps", () => walk.sequence(steps, { within: undefined, previous, results: new Map() }))
@@ -48,10 +49,10 @@ async function walkToEnd(walk: Walk, steps: Planned[], attempt: Attempt, expecta
     });
   if (answer === WAITS) {
     const saved: CancelledByDenial = { cancelledByDenialOf: walk.cancelledByDenialOf };
-    return attempt.pause(walk.questions, saved, async () => {});
+    await commit(attempt, { pendingApprovals: walk.questions, saved });
+    return;
   }
-  const completion = expectation.outputSchema ? await expectation.accept(answer) : { ...answer, metadata: {} };
-  await attempt.completePlainly(completion);
+  await commit(attempt, { result: output ? await acceptAnswer(answer, output) : { ...answer, metadata: {} } });
 }
 
 /**
@@ -78,13 +79,14 @@ export class Workflow<Output = unknown> extends Component<Output, "workflow"> {
     };
     const steps = plan(given);
     super("workflow", settings, {
-      framework: "workflow",
-      sandboxed: false,
+      info: { framework: "workflow", details: { steps: outline(steps) } },
       serial: false,
       contained: true,
-      members: membersOf(steps),
-      details: { steps: outline(steps) },
-      execute: (attempt, expectation) => execute(steps, attempt, expectation),
+      members: membersOf(steps).map(runnerOf),
+      execute: (attempt, output) => {
+        const walk = new Walk(runnerOf(this).db, attempt);
+        return walkToEnd(walk, steps, attempt, output).finally(() => walk.room.release());
+      },
     });
   }
 }

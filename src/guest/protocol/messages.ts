@@ -4,8 +4,7 @@ import type { Limits } from "../../checkpoint/format/object.js";
 import type { ErrorCode } from "../../core/errors.js";
 import type { GitIdentity } from "../../core/git-identity.js";
 import { requestedCallSchema, turnEventSchema } from "../../core/turn.js";
-import type { TurnRequest } from "../../harness/turn.js";
-import { turnResultSchema } from "../../harness/turn.js";
+import { type TurnRequest, turnResultSchema } from "../../harness/turn.js";
 import { evictionSchema } from "./home.js";
 
 /**

@@ -1,3 +1,4 @@
+import { submitRun } from "../../agents/submission.js";
 import { isAtRest } from "../../core/run.js";
 import type { RunHead } from "../../queue/run-heads.js";
 import { approvalsIn } from "../../wire/run-requests.js";
@@ -36,7 +37,7 @@ export class RunActions {
       requireSession: sent.require_session,
     });
     const options = { ...ids, metadata, idempotencyKey: sent.idempotency_key };
-    const { run, created } = await runner.submit(sent.message, options, true);
+    const { run, created } = await submitRun(runner, sent.message, options, true);
     this.#tails.stop(run.runId);
     await this.#queued(run);
     await this.#follow(call, run, -1, !created && isAtRest(run.status) ? resumedFrames : eventFrames);

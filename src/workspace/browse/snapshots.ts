@@ -1,10 +1,8 @@
 import type { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { findCheckpoint, requireKnownFormat } from "../../checkpoint/load.js";
-import type { Point } from "../../sessions/timeline.js";
-import { notKept, resolvePoint } from "../../sessions/timeline.js";
+import { notKept, type Point, resolvePoint } from "../../sessions/timeline.js";
 import type { Comparison } from "../diff/changes.js";
-import type { ObjectHolder } from "./object-reader.js";
-import { ObjectReader } from "./object-reader.js";
+import { type ObjectHolder, ObjectReader } from "./object-reader.js";
 import type { TimeSlicer } from "./pace.js";
 import { Snapshot } from "./snapshot.js";
 

@@ -12,7 +12,7 @@ import {
 import { findRepository } from "./repository.js";
 import { type ResourceChange, surveyRole } from "./role.js";
 import { findRuntime } from "./runtime.js";
-import { cpuFor, type Runtime, type RuntimeSpec, specFor } from "./runtime-spec.js";
+import { type AgentRuntime, cpuFor, type RuntimeSpec, specFor } from "./runtime-spec.js";
 import type { DeploySettings } from "./settings.js";
 
 export interface Plan {
@@ -21,7 +21,7 @@ export interface Plan {
   repositoryUri: string | undefined;
   /** Undefined if the role is the user's own. */
   role: ResourceChange | undefined;
-  existing: Runtime | undefined;
+  existing: AgentRuntime | undefined;
   spec: RuntimeSpec;
 }
 

@@ -4,7 +4,7 @@ import type { Cpu } from "../../docker/harness-staging.js";
 import { DEFAULT_LIFECYCLE, LIFECYCLE_VARIABLES } from "../wire.js";
 import type { DeploySettings } from "./settings.js";
 
-export type Runtime = Control.GetAgentRuntimeResponse;
+export type AgentRuntime = Control.GetAgentRuntimeResponse;
 
 /** All that a deployment decides about a runtime, but for its image. */
 export interface RuntimeSpec {
@@ -18,14 +18,14 @@ export interface RuntimeSpec {
 
 const invalid = (message: string): TurnholdError => new TurnholdError("invalid_settings", message);
 
-export function cpuFor({ arch, name }: DeploySettings, existing: Runtime | undefined): Cpu {
+export function cpuFor({ arch, name }: DeploySettings, existing: AgentRuntime | undefined): Cpu {
   if (!existing) return arch ?? "arm64";
   const fixed = existing.cpuConfigurations?.[0]?.architecture === "X86_64" ? "x64" : "arm64";
   if (!arch || arch === fixed) return fixed;
   throw invalid(`The runtime ${name} is ${fixed}, and AgentCore cannot change that. Choose another --name.`);
 }
 
-function networkFor(settings: DeploySettings, existing: Runtime | undefined): Control.NetworkConfiguration {
+function networkFor(settings: DeploySettings, existing: AgentRuntime | undefined): Control.NetworkConfiguration {
   // A flag that was forgotten must not move a runtime out of its VPC.
   const { subnets, securityGroups } = settings.subnets
     ? settings
@@ -34,7 +34,7 @@ function networkFor(settings: DeploySettings, existing: Runtime | undefined): Co
   return { networkMode: "VPC", networkModeConfig: { subnets, securityGroups } };
 }
 
-export function specFor(settings: DeploySettings, existing: Runtime | undefined, ownRoleArn: string): RuntimeSpec {
+export function specFor(settings: DeploySettings, existing: AgentRuntime | undefined, ownRoleArn: string): RuntimeSpec {
   if (existing && !existing.environmentVariables?.[LIFECYCLE_VARIABLES.idleSeconds]) {
     throw invalid(`A runtime named ${settings.name} exists that is not turnhold's. Choose another --name.`);
   }

@@ -6,7 +6,7 @@ import type { BuildProgress } from "../../docker/builder.js";
 import type { Cpu } from "../../docker/harness-staging.js";
 import { nameOf } from "../sdk.js";
 import { type AwsAccount, asking } from "./account.js";
-import type { Runtime, RuntimeSpec } from "./runtime-spec.js";
+import type { AgentRuntime, RuntimeSpec } from "./runtime-spec.js";
 
 const READY_TIMEOUT_MS = 30 * 60_000;
 const ROLE_TIMEOUT_MS = 90_000;
@@ -23,16 +23,16 @@ const OTHER_SETTINGS = [
   "resourceConfigurations",
   "cpuConfigurations",
   "workloadIdentityTemplateArn",
-] as const satisfies (keyof Runtime & keyof UpdateAgentRuntimeRequest)[];
+] as const satisfies (keyof AgentRuntime & keyof UpdateAgentRuntimeRequest)[];
 
 const pause = (round: number, signal?: AbortSignal): Promise<void> =>
   sleep(Math.min(100 * 2 ** round, 5_000), undefined, { signal });
 
-function getRuntime({ control }: AwsAccount, agentRuntimeId: string | undefined): Promise<Runtime> {
+function getRuntime({ control }: AwsAccount, agentRuntimeId: string | undefined): Promise<AgentRuntime> {
   return asking("bedrock-agentcore:GetAgentRuntime", control.getAgentRuntime({ agentRuntimeId }));
 }
 
-export async function findRuntime(account: AwsAccount, name: string): Promise<Runtime | undefined> {
+export async function findRuntime(account: AwsAccount, name: string): Promise<AgentRuntime | undefined> {
   let nextToken: string | undefined;
   do {
     const page = await asking("bedrock-agentcore:ListAgentRuntimes", account.control.listAgentRuntimes({ nextToken }));
@@ -88,7 +88,7 @@ export interface RuntimeTarget {
   cpu: Cpu;
   spec: RuntimeSpec;
   containerUri: string;
-  existing: Runtime | undefined;
+  existing: AgentRuntime | undefined;
   roleIsFresh: boolean;
 }
 
@@ -118,7 +118,7 @@ export async function writeRuntime(
   // Invocations are refused without MMDSv2, which only an update can ask for.
   const complete = { ...wanted, metadataConfiguration: { requireMMDSV2: true } };
   const current = Object.entries(complete).every(([key, value]) =>
-    isDeepStrictEqual(runtime[key as keyof Runtime], value),
+    isDeepStrictEqual(runtime[key as keyof AgentRuntime], value),
   );
   if (!current || runtime.status !== "READY") {
     onProgress?.(`Updating the runtime ${name}`);

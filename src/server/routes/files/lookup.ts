@@ -1,4 +1,5 @@
 import type { FileView } from "../../../agents/files/file-view.js";
+import { sessionHostOf } from "../../../agents/files/host.js";
 import type { Runner } from "../../../agents/runner.js";
 import { AgentSession } from "../../../agents/session.js";
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
@@ -32,7 +33,7 @@ export function handleOf(
 ): AgentSession {
   const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
   // With its user, in case the session is deleted and its id taken by another between two queries.
-  if (agent?.files && !built) return agent.files.session(sessionId, { userId });
+  if (agent?.options.sandbox && !built) return new AgentSession(sessionHostOf(agent), sessionId, { userId });
   const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
   const runner = (): Runner => {
     if (built) return built;
@@ -43,7 +44,7 @@ export function handleOf(
 
 /** Not known of an agent that is built for each run, or that is not served here. */
 function lacksWorkspace({ agents }: Service, { componentType, componentId = "" }: Session): boolean {
-  return componentType !== "agent" || (agents.has(componentId) && !agents.get(componentId)?.files);
+  return componentType !== "agent" || (agents.has(componentId) && !agents.get(componentId)?.options.sandbox);
 }
 
 interface Selecting {

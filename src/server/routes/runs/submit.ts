@@ -1,3 +1,4 @@
+import { submitRun } from "../../../agents/submission.js";
 import { isAtRest } from "../../../core/run.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
@@ -70,7 +71,7 @@ export function submitRoute(target: RunTarget): Route {
         outputSchema: body.output_schema,
         idempotencyKey: call.headers["idempotency-key"],
       };
-      const { run, created } = await runner.submit(body.message, options, true);
+      const { run, created } = await submitRun(runner, body.message, options, true);
       if (body.stream) {
         const frames = !created && isAtRest(run.status) ? resumedFrames : eventFrames;
         return target.stream(call, run, -1, body.stream_events ? frames : (tail) => withoutToolCalls(frames(tail)));

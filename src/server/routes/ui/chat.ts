@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import { submitRun } from "../../../agents/submission.js";
 import { hasCode, TurnholdError } from "../../../core/errors.js";
 import { isFinal, type Run, type RunStatus } from "../../../core/run.js";
 import { readRunOutline } from "../../../queue/records.js";
@@ -101,7 +102,7 @@ async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message:
     },
     idempotencyKey: isAgain && !body.request_id ? undefined : `chat-${key.digest("hex")}`,
   };
-  return (await runner.submit(text, options, true)).run;
+  return (await submitRun(runner, text, options, true)).run;
 }
 
 /** An agent's sessions as the Vercel AI SDK's `useChat` sees a chat. */

@@ -1,10 +1,12 @@
 import { z } from "zod";
-import { TurnholdError } from "../core/errors.js";
 import { defaultDataDir } from "../core/folders.js";
 import { parse } from "../core/parse.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../core/queue-settings.js";
-import { Database } from "./database.js";
-import { joinCluster } from "./embedded/cluster.js";
+import { Database } from "../db/database.js";
+import { joinCluster } from "../db/embedded/cluster.js";
+import { databaseClosed, type Queue } from "../queue/queue.js";
+import { Runtime } from "../turn/runtime.js";
+import { CallOrder } from "./call-order.js";
 
 /**
  * @example
@@ -62,7 +64,8 @@ interface Opened {
  */
 export class PostgresDb implements AsyncDisposable {
   readonly #options: z.output<typeof optionsSchema>;
-  readonly #closers: (() => Promise<void>)[] = [];
+  readonly #callOrder = new CallOrder();
+  #runtime: Runtime | undefined;
   #opening: Promise<Opened> | undefined;
   #closing: Promise<void> | undefined;
 
@@ -103,9 +106,28 @@ export class PostgresDb implements AsyncDisposable {
     return database;
   }
 
-  /** @internal What is built on the database stops in the order that it was built, and the pool closes last. */
-  onClose(closer: () => Promise<void>): void {
-    this.#closers.push(closer);
+  /** @internal `settings` replace the database's own, for all of this process's use of it. */
+  async runtime(settings?: QueueSettings): Promise<Runtime> {
+    const database = await this.open();
+    if (this.#runtime && settings) await this.#runtime.queue.configure(settings);
+    this.#runtime ??= new Runtime(database, settings ?? this.queueSettings);
+    return this.#runtime;
+  }
+
+  /** @internal */
+  async queue(): Promise<Queue> {
+    return (await this.runtime()).queue;
+  }
+
+  /** @internal The same for an attempt, which goes on while the database closes. */
+  get runningQueue(): Queue {
+    if (this.#runtime) return this.#runtime.queue;
+    throw databaseClosed();
+  }
+
+  /** @internal */
+  get callOrder(): CallOrder {
+    return this.#callOrder;
   }
 
   /** Cancels the runs that this process is waiting on, removes its computers, and disconnects. Safe to repeat. */
@@ -119,7 +141,7 @@ export class PostgresDb implements AsyncDisposable {
   }
 
   #refuseIfClosed(): void {
-    if (this.#closing) throw new TurnholdError("closed", "This PostgresDb was closed. Construct a new one.");
+    if (this.#closing) throw databaseClosed();
   }
 
   async #connect(): Promise<Opened> {
@@ -141,7 +163,7 @@ export class PostgresDb implements AsyncDisposable {
   async #close(): Promise<void> {
     const opened = await this.#opening?.catch(() => undefined);
     try {
-      for (const closer of this.#closers) await closer();
+      await this.#runtime?.close();
     } finally {
       await opened?.database.close();
       await opened?.leave?.();

@@ -1,0 +1,50 @@
+import { hash } from "node:crypto";
+import { Checkpoints } from "../../checkpoint/checkpoints.js";
+import { ComputerPool } from "../../computers/pool.js";
+import { RetryingStore } from "../../computers/retrying-store.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { Runtime } from "../../turn/runtime.js";
+import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
+import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
+import { resolveGitIdentity } from "./git-identity.js";
+import type { HarnessOptions } from "./options.js";
+
+/** A harness agent's options, made into what its turns in a sandbox need. */
+export function sandboxedAgent(
+  { maintenance }: Runtime,
+  agentId: string,
+  sandbox: Sandbox,
+  harness: HarnessSetup,
+  common: HarnessOptions<unknown, unknown>["common"],
+): SandboxedAgent {
+  const { provider } = sandbox;
+  const { settings, tools } = harness;
+  const { credentials, relay, checkpoints, workspaces } = common;
+  const { store } = checkpoints;
+  const shape = [provider.kind, provider.configuration, settings, credentials, relay, store?.location, tools.specs];
+  const computers = new ComputerPool(maintenance, {
+    ...{ agentId, provider, checkpoints, harness: settings.kind },
+    configuration: hash("sha256", JSON.stringify(shape)),
+    warmSeconds: common.warmComputerSeconds,
+    maxWarmComputers: common.maxWarmComputers,
+    warmMemoryShare: common.warmMemoryShare,
+  });
+  const retrying = store && new RetryingStore(store, maintenance.outages);
+  return {
+    ...{ provider, computers, harness, credentials, relay },
+    checkpoints: new Checkpoints(maintenance.db, { ...checkpoints, store: retrying }),
+    maxTokens: common.maxTokens,
+    announce: common.onCommitted !== undefined,
+    setupEgress: workspaces.setupNetwork?.allow ?? provider.egress,
+    setupTimeoutSeconds: workspaces.setupTimeoutSeconds,
+    gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
+    gitToken: (url, context) => resolveGitToken(workspaces.gitToken, url, context),
+    async modelAccess(context) {
+      const { secret, baseUrl } = await resolveAccess(settings.kind, common, context, process.env);
+      if (secret) return { secret, baseUrl };
+      const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
+      throw new TurnholdError("credentials_missing", `Agent "${agentId}" has no key for its model. ${remedy}`);
+    },
+  };
+}

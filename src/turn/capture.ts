@@ -1,0 +1,81 @@
+import type { Conversation, StagedCheckpoint, WritingAttempt } from "../checkpoint/checkpoint.js";
+import type { WarmTerms } from "../computers/records.js";
+import type { Paused } from "../computers/session-computer.js";
+import { transfer } from "../computers/transfer.js";
+import type { SandboxMetadata } from "../core/run.js";
+import type { RequestedCall } from "../core/turn.js";
+import type { RunResult } from "../queue/records.js";
+import { uploadIdsOf } from "../queue/uploads.js";
+import type { Publication } from "../sessions/publish.js";
+import type { Changes } from "./changes.js";
+import { commit } from "./commit.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
+
+const MAX_TMP_ENTRIES = 1_000_000;
+
+/** Verifies and stores what the computer holds. `withTmp` is for a turn that goes on in another computer. */
+export function capture(
+  { attempt, agent, computer }: SandboxTurn,
+  conversation?: Conversation,
+  { withTmp = false } = {},
+): Promise<StagedCheckpoint> {
+  const { signal, claim } = attempt;
+  const tmp = withTmp ? { maxBytes: agent.provider.maxMemoryBytes, maxEntries: MAX_TMP_ENTRIES } : undefined;
+  const limits = { ...agent.checkpoints.captureLimits, tmp };
+  const { runId, sessionId } = claim;
+  const writer: WritingAttempt = { runId, sessionId, attempt: claim.attempt, write: (work) => attempt.write(work) };
+  return transfer(attempt, computer.guest.capture({ full: false, limits }, signal), (stream) =>
+    agent.checkpoints.receive({ stream, limits, base: computer.checkpoint, conversation, writer, signal }),
+  );
+}
+
+interface Captured {
+  kind: "turn" | "upload";
+  answer: Partial<RunResult>;
+  staged: StagedCheckpoint;
+  changes: Changes;
+  /** What the computer holds in memory, by the guest's own account. */
+  memoryBytes?: number;
+}
+
+/** Completes the run with the capture as its session's recovery point. Gives the terms on which the computer stays. */
+export async function commitCapture(turn: SandboxTurn, captured: Captured): Promise<WarmTerms | undefined> {
+  const { attempt, agent, computer } = turn;
+  const { kind, answer, staged, changes, memoryBytes = 0 } = captured;
+  const metadata = { ...answer.metadata, sandbox: sandboxMetadata(turn, staged) };
+  const checkpoint = {
+    checkpoints: agent.checkpoints,
+    staged,
+    kind,
+    outputs: changes.outputs,
+    announce: agent.announce,
+  };
+  const warm = agent.computers.warmTerms(computer, Math.max(memoryBytes, staged.bytes));
+  const writes = { checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
+  const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
+  computer.checkpoint = staged.checkpoint;
+  return isWarm ? warm : undefined;
+}
+
+/** Pauses the run with a capture of its own. The recovery point stays, so a cancel still rolls the whole turn back. */
+export async function pauseAt(turn: SandboxTurn, call: RequestedCall, conversation: Conversation): Promise<void> {
+  const { attempt, agent, computer } = turn;
+  const staged = await attempt.step("capture", () => capture(turn, conversation, { withTmp: true }));
+  const saved: Paused = { checkpointId: staged.id, call };
+  const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "pause" };
+  await commit(attempt, { pendingApprovals: [call], saved }, { checkpoint });
+  await agent.computers.release(computer);
+}
+
+function sandboxMetadata({ agent, computer }: SandboxTurn, staged: StagedCheckpoint): SandboxMetadata {
+  return {
+    provider: agent.provider.kind,
+    resumed: computer.resumed,
+    generation: computer.generation,
+    checkpointId: staged.id,
+    checkpointBytes: staged.bytes,
+    storedBytes: staged.storedBytes,
+    skippedFiles: staged.skipped,
+    skippedFileCount: staged.skippedCount,
+  };
+}

@@ -1,0 +1,86 @@
+import type { Checkpoint, StagedCheckpoint } from "../checkpoint/checkpoint.js";
+import type { StagedOutputs } from "../checkpoint/output-holds.js";
+import { pausedOf } from "../computers/session-computer.js";
+import type { RunFiles } from "../core/run.js";
+import { totalOutputBytes } from "../sessions/outputs.js";
+import { resolvePoint } from "../sessions/timeline.js";
+import { shown } from "../workspace/browse/names.js";
+import type { ObjectHolder } from "../workspace/browse/object-reader.js";
+import { TimeSlicer } from "../workspace/browse/pace.js";
+import type { Snapshot } from "../workspace/browse/snapshot.js";
+import { findHolder, snapshotOf } from "../workspace/browse/snapshots.js";
+import { summarizeChanges } from "../workspace/diff/changes.js";
+import { MAX_OUTPUTS, stageOutputs } from "../workspace/outputs.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
+
+const MAX_WORK_TREE_WARNINGS = 5;
+
+async function baseOf({ attempt, agent, computer }: SandboxTurn): Promise<ObjectHolder | null> {
+  if (computer.base !== undefined) return computer.base;
+  const { sessionId } = attempt.claim;
+  const point = await resolvePoint(attempt.db, sessionId, "base");
+  computer.base = point ? await findHolder(agent.checkpoints, sessionId, point.checkpointId) : null;
+  return computer.base;
+}
+
+async function recoveryPointOf({ attempt, agent, computer }: SandboxTurn): Promise<ObjectHolder | undefined> {
+  const { sessionId, checkpointId } = attempt.claim;
+  // A continued run's computer was restored from its pause, which has a part of the run's changes.
+  if (!pausedOf(attempt)) return computer.checkpoint;
+  return checkpointId ? findHolder(agent.checkpoints, sessionId, checkpointId) : undefined;
+}
+
+/** Outputs outlive retention, so their sum has a limit of its own. What is over it is refused, and nothing is dropped. */
+async function outputsOf(
+  { attempt, agent, computer }: SandboxTurn,
+  sides: [Snapshot, Snapshot],
+  checkpoint: Checkpoint,
+): Promise<StagedOutputs> {
+  const most = agent.checkpoints.maxTotalOutputBytes;
+  const total = computer.outputBytes ?? (await totalOutputBytes(attempt.db, attempt.claim.sessionId));
+  const outputs = await stageOutputs(...sides, checkpoint, Math.max(0, most - total));
+  computer.outputBytes = total + outputs.bytes;
+  const warn = (why: string): void => attempt.report.warn(`Some outputs are only in the checkpoint: ${why}`);
+  if (!outputs.complete) warn(`a run lists ${MAX_OUTPUTS}, with paths of up to 1 KiB`);
+  if (!outputs.fitted) warn(`the session's would pass ${most} bytes. Raise checkpoints.maxTotalOutputBytes`);
+  return outputs;
+}
+
+export interface Changes {
+  /** For the run's result. */
+  files: RunFiles;
+  outputs: StagedOutputs | undefined;
+}
+
+/** What a capture changed. A warm turn finds the trees that this takes in memory. */
+export async function findChanges(
+  turn: SandboxTurn,
+  { checkpoint, lastPack }: StagedCheckpoint,
+  kind: "turn" | "upload",
+): Promise<Changes> {
+  const { signal, report } = turn.attempt;
+  const { checkpoints } = turn.agent;
+  const previous = await recoveryPointOf(turn);
+  const sides = async (pace: TimeSlicer): Promise<[Snapshot, Snapshot]> => [
+    await snapshotOf(checkpoints, previous, pace),
+    await snapshotOf(checkpoints, { ...checkpoint, lastPack }, pace),
+  ];
+  const base = async (pace: TimeSlicer): Promise<Snapshot> => {
+    const holder = await baseOf(turn);
+    return snapshotOf(checkpoints, holder ? { ...holder, recent: checkpoint.recent } : undefined, pace);
+  };
+  const workTrees: string[] = [];
+  const changes = await summarizeChanges(
+    signal,
+    async (pace) => [...(await sides(pace)), () => base(pace)],
+    (path) => void workTrees.push(path),
+  );
+  for (const path of workTrees.slice(0, MAX_WORK_TREE_WARNINGS))
+    report.warn(
+      `${shown([path])} is a git worktree. Its files are kept, but reach the patch only once they are merged into the workspace`,
+    );
+  const outputs = kind === "turn" ? await outputsOf(turn, await sides(new TimeSlicer(signal)), checkpoint) : undefined;
+  if (!changes)
+    report.warn("Could not list the changed files: they lie too deep, or they or the ignore rules take too long");
+  return { files: { ...changes, outputs: outputs?.files.map(({ entry: _entry, ...file }) => file) }, outputs };
+}

@@ -1,0 +1,48 @@
+import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import type { Operation } from "../core/workspace.js";
+import type { Attempt } from "../queue/attempt.js";
+import { resolveRecoveryPoint } from "../sessions/timeline.js";
+import { comparison } from "../workspace/browse/snapshots.js";
+import { summarizeChanges } from "../workspace/diff/changes.js";
+import { checkUpload } from "../workspace/sources/upload.js";
+import { capture, commitCapture } from "./capture.js";
+import { findChanges } from "./changes.js";
+import { commit } from "./commit.js";
+import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
+import type { SandboxedAgent } from "./sandboxed-agent.js";
+import { prepareWorkspace, writeUploads } from "./workspace.js";
+
+/** A run that changes the session without a turn of the harness. */
+export async function runOperation(attempt: Attempt, agent: SandboxedAgent, operation: Operation): Promise<void> {
+  const { computers } = agent;
+  const { checkpoints } = computers;
+  const unstarted = (error: unknown): Promise<never> => computers.interrupt(attempt, "unstarted", error);
+  if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
+  // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
+  const hasFiles = attempt.claim.checkpointId !== null;
+  if (hasFiles) await checkUpload(attempt, checkpoints, operation).catch(unstarted);
+  const turn = await acquireComputer(attempt, agent);
+  try {
+    await prepareWorkspace(turn);
+    await markIfNetworked(turn);
+    if (!hasFiles) await checkUpload(attempt, checkpoints, operation);
+    await attempt.step("upload", () => writeUploads(turn, operation.files));
+    const staged = await attempt.step("capture", () => capture(turn, turn.computer.checkpoint?.conversation));
+    const changes = await attempt.step("changes", () => findChanges(turn, staged, "upload"));
+    const warm = await commitCapture(turn, { kind: "upload", answer: { content: "" }, staged, changes });
+    await computers.release(turn.computer, warm);
+  } catch (error) {
+    await rollBack(turn, error);
+  }
+}
+
+/** Carries out a run that moves its session's recovery point. It needs no computer. */
+export async function rewindSession(attempt: Attempt, checkpoints: Checkpoints, to: string | null): Promise<void> {
+  const { sessionId } = attempt.claim;
+  // Afresh: while it waited, retention may have dropped the checkpoint, or a first turn have set the session up.
+  const checkpointId = await resolveRecoveryPoint(attempt.db, sessionId, to ?? "start");
+  const changes = await summarizeChanges(attempt.signal, (pace) =>
+    comparison(checkpoints, sessionId, "latest", checkpointId ?? "base", pace),
+  );
+  await commit(attempt, { result: { content: "", ...changes } }, { rewindTo: checkpointId });
+}

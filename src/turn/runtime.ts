@@ -1,0 +1,33 @@
+import { Maintenance } from "../computers/maintenance.js";
+import { Periodic } from "../core/periodic.js";
+import type { QueueSettings } from "../core/queue-settings.js";
+import type { Database } from "../db/database.js";
+import { Queue } from "../queue/queue.js";
+import { mergeSessionCounts } from "../sessions/counts.js";
+
+const MERGE_COUNTS_SECONDS = 30;
+
+/** All that one process runs on one database. `PostgresDb` builds it on first use, and closes it before the pool. */
+export class Runtime {
+  readonly queue: Queue;
+  readonly maintenance: Maintenance;
+  readonly #closers: (() => Promise<void>)[] = [];
+
+  constructor(db: Database, settings: QueueSettings) {
+    this.queue = new Queue(db, settings);
+    this.maintenance = new Maintenance(db.forTurns, this.queue.outages);
+    const merging = new Periodic("merge the counts of sessions", MERGE_COUNTS_SECONDS, () => mergeSessionCounts(db));
+    this.onClose(() => merging.stop());
+  }
+
+  onClose(closer: () => Promise<void>): void {
+    this.#closers.push(closer);
+  }
+
+  async close(): Promise<void> {
+    // The queue first: its last turns still add warm computers, and commits for a hook to hear of.
+    await this.queue.close();
+    for (const closer of this.#closers) await closer();
+    await this.maintenance.close();
+  }
+}

@@ -1,0 +1,48 @@
+import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import type { ComputerPool } from "../computers/pool.js";
+import type { SessionComputer } from "../computers/session-computer.js";
+import type { GitIdentity } from "../core/git-identity.js";
+import type { RunContext } from "../core/run.js";
+import type { RelayTurn } from "../gateway/relay.js";
+import type { HarnessSettings } from "../harness/settings.js";
+import type { ModelAccess } from "../harness/turn.js";
+import type { Attempt } from "../queue/attempt.js";
+import type { Provider } from "../sandbox/provider.js";
+import type { HostTools } from "./host-tools.js";
+import type { ApprovalRule } from "./tool-approvals.js";
+
+export type KeyedAccess = ModelAccess & Required<Pick<ModelAccess, "secret">>;
+
+/** All that a turn needs of an agent that has a sandbox. */
+export interface SandboxedAgent {
+  provider: Provider;
+  computers: ComputerPool;
+  /** Its store waits out a short outage, so that a turn which has been paid for is not lost at its capture. */
+  checkpoints: Checkpoints;
+  harness: HarnessSetup;
+  credentials: "relay" | "direct";
+  relay: RelayTurn["allow"];
+  maxTokens: number | undefined;
+  /** It has an `onCommitted` hook. */
+  announce: boolean;
+  /** The hosts that the set-up command may reach, if the computer has no network. */
+  setupEgress: readonly string[] | undefined;
+  setupTimeoutSeconds: number;
+  modelAccess(context: RunContext): Promise<KeyedAccess>;
+  gitIdentity(context: RunContext): Promise<GitIdentity | undefined>;
+  gitToken(url: string, context: RunContext): Promise<string | undefined>;
+}
+
+/** What a harness is given, in a computer or on the host. */
+export interface HarnessSetup {
+  settings: HarnessSettings;
+  tools: HostTools;
+  requireApproval: ApprovalRule;
+}
+
+/** A claimed run that has its computer. Each step of the turn takes this. */
+export interface SandboxTurn {
+  attempt: Attempt;
+  agent: SandboxedAgent;
+  computer: SessionComputer;
+}
