@@ -2,7 +2,7 @@ import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { computerBusy } from "../refusals.js";
 import type { Answers } from "./answers.js";
-import { cancelStopAtExit } from "./exit-hook.js";
+import { stopsAtExit } from "./exit-hook.js";
 import type { RuntimeClient } from "./runtime-client.js";
 import type { Fence, FencedCall, RootRefusal } from "./wire.js";
 
@@ -68,7 +68,7 @@ export class MicroVmClaim {
       this.#found = answer?.refused;
     }
     if (this.#found !== "stale") await this.#client.stop(this.#id);
-    cancelStopAtExit(this.#fence);
+    stopsAtExit.cancel(this.#fence);
     this.#resolve();
   }
 }

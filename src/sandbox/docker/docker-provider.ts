@@ -16,7 +16,7 @@ import {
 import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
 import { type DockerClient, read, reasonIn, refused } from "./client.js";
 import { containerSpec, inspectContainer, listComputers } from "./container.js";
-import { cancelRemovalAtExit, removeAtExit } from "./exit-hook.js";
+import { removalsAtExit, removeAtExit } from "./exit-hook.js";
 import { imageMissing, usableImage } from "./image-labels.js";
 import { startGuest } from "./link.js";
 import { ensureBridge } from "./network.js";
@@ -202,7 +202,7 @@ export class DockerProvider implements Provider {
       if ((reply.status !== 409 && !isEnding(reply)) || Date.now() > deadline)
         throw refused(reply, "remove a computer");
     }
-    cancelRemovalAtExit(dockerId);
+    removalsAtExit.cancel(dockerId);
     if (this.#connected.get(id) === dockerId) this.#connected.delete(id);
   }
 
@@ -243,7 +243,7 @@ export class DockerProvider implements Provider {
 
   #forget(id: string): void {
     const dockerId = this.#connected.get(id);
-    if (dockerId) cancelRemovalAtExit(dockerId);
+    if (dockerId) removalsAtExit.cancel(dockerId);
     this.#connected.delete(id);
   }
 
