@@ -22,7 +22,7 @@ const MAY_IMPORT = {
   cli: ["server", "compose", "agents", ...AGENTS, "tools", "client", "testing"],
   tools: [],
   client: ["wire"],
-  testing: [],
+  testing: ["checkpoint", "sandbox"],
 };
 
 const folders = (names) => `^src/(${names.join("|")})/`;

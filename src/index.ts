@@ -41,10 +41,19 @@ export type {
 } from "./core/run.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
+export { TransientError } from "./core/transient-error.js";
 export type { TurnEvent, Usage } from "./core/turn.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
-export type { ComputerStatus } from "./sandbox/provider.js";
-export type { ComputerName, Sandbox } from "./sandbox/sandbox.js";
+export { type ComputerLayout, computerLayout } from "./sandbox/computer-layout.js";
+export type { SandboxOptions } from "./sandbox/limits.js";
+export {
+  type ComputerIdentity,
+  type ComputerStatus,
+  computerIdOf,
+  type GuestLink,
+  type SandboxProvider,
+} from "./sandbox/provider.js";
+export { type ComputerName, Sandbox } from "./sandbox/sandbox.js";
 export type { JwtOptions } from "./server/access/jwt-options.js";
 export { AgentServer, type AgentServerOptions, type ListenOptions } from "./server/agent-server.js";
 export type { Logger } from "./server/ops/logger.js";

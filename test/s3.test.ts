@@ -3,12 +3,13 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { STS } from "@aws-sdk/client-sts";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { AgentSession } from "../src/agents/session.js";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { S3CheckpointStore } from "../src/checkpoint/s3/index.js";
 import { packageDir } from "../src/core/folders.js";
 import { Database } from "../src/db/database.js";
+import { testCheckpointStore } from "../src/testing/index.js";
 import { eventually, KEY, newDb, startModel } from "./support/agents.js";
 import { signal, TestSession } from "./support/checkpoint-host.js";
 import { databaseUrl, newSchemaName, openDatabase } from "./support/database.js";
@@ -18,11 +19,11 @@ import { post, startServe } from "./support/replicas.js";
 import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
 import { startSecondEngine } from "./support/second-engine.js";
 import { filesRig } from "./support/session-files.js";
-import { storeContract } from "./support/store-contract.js";
 
 const newBucket = useMinio();
 
-storeContract("S3CheckpointStore", async () => new S3CheckpointStore((await newBucket()).options));
+describe("S3CheckpointStore", () =>
+  testCheckpointStore(async () => new S3CheckpointStore((await newBucket()).options), test));
 
 async function behindProxy(more?) {
   const bucket = await newBucket();
@@ -156,7 +157,8 @@ test("files, diffs and outputs are read from a bucket by range, with the agent's
   const { accessKeyId: AWS_ACCESS_KEY_ID, secretAccessKey: AWS_SECRET_ACCESS_KEY } = credentials;
   const env = { ...AWS_ISOLATION, AWS_ENDPOINT_URL_S3: options.endpoint, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
-  const open = async () => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) });
+  const opened = new Map();
+  const open = async () => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true, opened }) });
   const get = vi.spyOn(S3CheckpointStore.prototype, "get");
   onTestFinished(() => get.mockRestore());
   const unserved = new AgentSession({ open }, rig.id);

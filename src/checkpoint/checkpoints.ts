@@ -5,12 +5,12 @@ import { Collection, type CollectReport } from "./collect.js";
 import type { CaptureLimits } from "./format/areas.js";
 import { type Limits, NO_LIMITS, TREE } from "./format/object.js";
 import { findCheckpoint, requireKnownAreas, restoreStream, select, verifyRecord } from "./load.js";
-import { PackStores } from "./pack-stores.js";
+import { PackStores, type Reach } from "./pack-stores.js";
 import { CheckpointWriter, type ReceiveOptions } from "./receive.js";
 import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
 
-export interface CheckpointOptions extends Partial<Limits> {
+export interface CheckpointOptions extends Partial<Limits>, Reach {
   maxHomeBytes?: number;
   maxHomeEntries?: number;
   /** Default: Postgres. */
@@ -19,8 +19,6 @@ export interface CheckpointOptions extends Partial<Limits> {
   keep?: number;
   /** The sum of the sizes of a session's outputs. */
   maxTotalOutputBytes?: number;
-  /** For a command that has no agent to name its store: any folder that a pack's row names is read. */
-  opensFolders?: boolean;
 }
 
 function whole(name: string, value: number, most: number): number {
@@ -48,7 +46,7 @@ export class Checkpoints {
   readonly keep: number;
 
   constructor(db: Database, options: CheckpointOptions = {}) {
-    const { store, keep = 50, opensFolders } = options;
+    const { store, keep = 50 } = options;
     const { maxBytes, maxEntries } = limitsOf(options);
     this.limits = {
       maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
@@ -66,7 +64,7 @@ export class Checkpoints {
     this.keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
     this.db = db;
     this.store = store;
-    this.stores = new PackStores(db, store, { opensFolders });
+    this.stores = new PackStores(db, store, options);
     this.reader = new SegmentReader(db, this.stores);
   }
 

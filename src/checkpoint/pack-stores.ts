@@ -18,8 +18,15 @@ function storeAt(location: string): CheckpointStore | undefined {
   return new S3CheckpointStore({ bucket, prefix: folders.join("/") });
 }
 
-/** Kept for as long as the database: a bucket's client has sockets and credentials, and a request must not make its own. */
-const opened = new WeakMap<Database, Map<string, CheckpointStore>>();
+export interface Reach {
+  /** For a command that has no agent to name its store: any folder or bucket that a pack's row names is read. */
+  opensFolders?: boolean | undefined;
+  /**
+   * With `opensFolders`: the stores that are open already, by location. New ones are added. A bucket's client has
+   * sockets and credentials, so a server keeps one map for all its requests.
+   */
+  opened?: Map<string, CheckpointStore> | undefined;
+}
 
 /** The stores that one agent can reach: its own, and always Postgres. It turns their failures into TurnholdErrors. */
 export class PackStores {
@@ -27,13 +34,13 @@ export class PackStores {
   readonly own: string;
   readonly #db: Database;
   readonly #stores: Map<string, CheckpointStore>;
-  readonly #opensFolders: boolean;
+  readonly #opened: Map<string, CheckpointStore> | undefined;
 
-  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders = false } = {}) {
+  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders, opened = new Map() }: Reach = {}) {
     this.own = own?.location ?? POSTGRES;
     this.#db = db;
     this.#stores = new Map([new PostgresStore(db), ...(own ? [own] : [])].map((store) => [store.location, store]));
-    this.#opensFolders = opensFolders;
+    this.#opened = opensFolders ? opened : undefined;
   }
 
   get locations(): string[] {
@@ -71,13 +78,7 @@ export class PackStores {
     signal: AbortSignal,
     work: (store: CheckpointStore, key: string) => Promise<Result>,
   ): Promise<Result> {
-    const store = this.#stores.get(location) ?? this.#openAt(location);
-    if (!store) {
-      throw new TurnholdError(
-        "checkpoint_store_failed",
-        `Pack ${packId} is in the store "${location}", but the one configured is "${this.own}". Configure that store.`,
-      );
-    }
+    const store = this.#stores.get(location) ?? this.#open(packId, location);
     try {
       return await work(store, this.keyOf(packId));
     } catch (cause) {
@@ -91,11 +92,16 @@ export class PackStores {
     }
   }
 
-  #openAt(location: string): CheckpointStore | undefined {
-    if (!this.#opensFolders) return undefined;
-    const stores = opened.get(this.#db) ?? new Map<string, CheckpointStore>();
-    const store = stores.get(location) ?? storeAt(location);
-    if (store) opened.set(this.#db, stores.set(location, store));
-    return store;
+  #open(packId: string, location: string): CheckpointStore {
+    const store = this.#opened && (this.#opened.get(location) ?? storeAt(location));
+    if (store) {
+      this.#opened?.set(location, store);
+      return store;
+    }
+    const problem = this.#opened
+      ? "a custom store, which cannot be opened by its location alone. Read it through an agent that has the store, " +
+        "or a server with that agent or with the store among a factory's checkpointStores."
+      : `but the one configured is "${this.own}". Configure that store.`;
+    throw new TurnholdError("checkpoint_store_failed", `Pack ${packId} is in the store "${location}", ${problem}`);
   }
 }

@@ -1,13 +1,13 @@
 import { statSync } from "node:fs";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { newFileStore, signal } from "../../test/support/checkpoint-host.js";
 import { openDatabase } from "../../test/support/database.js";
-import { storeContract } from "../../test/support/store-contract.js";
+import { testCheckpointStore } from "../testing/index.js";
 import { FileCheckpointStore } from "./file-store.js";
 import { PostgresStore } from "./postgres-store.js";
 
-storeContract("the Postgres store", async () => new PostgresStore(await openDatabase()));
-storeContract("FileCheckpointStore", newFileStore);
+describe("the Postgres store", () => testCheckpointStore(async () => new PostgresStore(await openDatabase()), test));
+describe("FileCheckpointStore", () => testCheckpointStore(newFileStore, test));
 
 test("a file store is private to its user, and takes no key that leaves its folder", async () => {
   const store = newFileStore();

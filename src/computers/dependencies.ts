@@ -63,9 +63,11 @@ async function probeStore(store: CheckpointStore, signal: AbortSignal): Promise<
   }
 }
 
-export function storeDependency(store: CheckpointStore): Dependency {
+/** It holds the store, through which a server reads the sessions of agents that are built for each run. */
+export function storeDependency(store: CheckpointStore): Dependency & { store: CheckpointStore } {
   return {
     kind: "store",
+    store,
     key: `store:${digestOf(store.location)}`,
     probeSeconds: STORE_PROBE_SECONDS,
     polled: false,

@@ -1,18 +1,17 @@
-import { createHash, randomBytes, randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:net";
-import { buffer } from "node:stream/consumers";
+import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, resting } from "../../test/support/agentcore/index.js";
 import { describeAllSandboxes, isRemote, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
 import { HOME_DIR } from "../core/layout.js";
+import { testProvider } from "../testing/index.js";
 import { computerIdOf } from "./provider.js";
 
 const MIB = 2 ** 20;
-const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const eventually = (check) => vi.waitFor(check, { timeout: 60_000 });
 
-describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
+describeAllSandboxes("the provider contract", (makeSandbox) => testProvider(makeSandbox, test));
+
+describeAllSandboxes("a provider of our own", (makeSandbox, kind) => {
   /** For claims that can be checked only by looking at a computer's processes from outside. */
   const testNearby = test.skipIf(isRemote(kind));
 
@@ -38,29 +37,6 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     if (!isRemote(kind)) await eventually(() => expect(markedProcesses(mark)).not.toEqual([]));
     return mark;
   }
-
-  test("repeated and racing creations end with one computer", async () => {
-    const { sandbox, provider, name, id } = setUp();
-    await Promise.all([provider, provider, makeSandbox().provider, makeSandbox().provider].map((p) => p.create(name)));
-    await provider.create(name);
-    expect(await sandbox.list(name.namespace)).toEqual([{ ...name, id, state: "created" }]);
-
-    const computer = await sandbox.create(name);
-    await computer.exec("echo kept > a");
-    await makeSandbox().provider.create(name);
-    expect((await computer.exec("cat a")).stdout).toBe("kept\n");
-    expect(await sandbox.find(name)).toEqual({ ...name, id, state: "running" });
-  });
-
-  test("a list holds all of one namespace and nothing of another", async () => {
-    const { sandbox, provider, name } = setUp();
-    const other = setUp();
-    const odd = { ...name, sessionId: 'é "x"=/,y', generation: 2 };
-    await Promise.all([provider.create(name), provider.create(odd), provider.create(other.name)]);
-    const listed = await makeSandbox().list(name.namespace);
-    expect(listed.sort((a, b) => a.generation - b.generation)).toMatchObject([name, odd]);
-    expect(await sandbox.find({ ...name, generation: 3 })).toBeUndefined();
-  });
 
   test("a computer with another configuration is not adopted", async () => {
     const { sandbox, provider, name } = setUp({ env: { A: "1", B: "2" } });
@@ -95,37 +71,8 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     expect(() => makeSandbox(options)).toThrow(expect.objectContaining(error));
   });
 
-  test("of racing connections one wins, and later ones do it no harm", async () => {
-    const { name, id, sandbox } = setUp();
-    const results = await Promise.allSettled([sandbox.create(name), makeSandbox().create(name)]);
-    expect(results.flatMap((each) => each.reason?.code ?? [])).toEqual(["computer_busy"]);
-    const computer = results.find((each) => each.value).value;
-    await expect(sandbox.provider.connect(id)).rejects.toMatchObject({ code: "computer_busy" });
-    expect((await computer.exec("echo alive")).stdout).toBe("alive\n");
-  });
-
-  test("commands give their exit code and both outputs, read stdin, and can time out", async () => {
-    const { computer } = await start();
-    expect(await computer.exec("pwd; cat; echo oops >&2; exit 3", { stdin: "héllo" })).toMatchObject({
-      exitCode: 3,
-      stdout: "/workspace\nhéllo",
-      stderr: "oops\n",
-    });
-    expect(await computer.exec("sleep 1000", { timeoutSeconds: 0.1 })).toMatchObject({ timedOut: true, exitCode: 137 });
-
-    const bytes = randomBytes(8 * MIB);
-    const echoed = await computer.exec(["cat"], { stdin: bytes, encoding: "buffer" });
-    expect(sha256(echoed.stdout)).toBe(sha256(bytes));
-  });
-
-  test("a computer runs unprivileged, with only the configured environment", async () => {
-    vi.stubEnv("HOST_CANARY", "canary");
-    onTestFinished(() => void vi.unstubAllEnvs());
+  test("a computer can make no user namespace, and has only the configured environment", async () => {
     const { computer } = await start({ env: { GREETING: "a b=c\nd" } });
-    const status = (await computer.exec("cat /proc/self/status")).stdout;
-    for (const id of ["Uid", "Gid"]) expect(status).toContain(`${id}:\t1000\t1000\t1000\t1000`);
-    for (const set of ["Inh", "Prm", "Eff", "Bnd", "Amb"]) expect(status).toContain(`Cap${set}:\t0000000000000000`);
-    expect(status).toContain("NoNewPrivs:\t1");
     expect((await computer.exec("unshare --user true")).stderr).toContain("unshare failed");
 
     const { PATH, PWD, ...env } = JSON.parse(
@@ -142,21 +89,13 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
       PNPM_HOME: `${HOME_DIR}/.local/share/pnpm`,
       GEM_HOME: `${HOME_DIR}/.gem`,
     });
-    expect((await computer.exec("cat /proc/[0-9]*/environ")).stdout).not.toContain("canary");
   });
 
-  test.skipIf(kind === "agentcore")("a computer has no network, and cannot reach the host's loopback", async () => {
-    const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
-    onTestFinished(() => void server.close());
-    await once(server, "listening");
-    const { computer, provider } = await start();
-    const script = `console.log(Object.keys(os.networkInterfaces()).join());
-      net.connect(${server.address().port}, "127.0.0.1").on("error", (error) => console.log(error.code))`;
-    expect((await computer.exec(["node", "-e", script])).stdout).toBe("lo\nECONNREFUSED\n");
-    expect(provider.hasNetwork).toBe(false);
+  test.skipIf(kind === "agentcore")("a computer has no network by default", () => {
+    expect(makeSandbox().provider.hasNetwork).toBe(false);
   });
 
-  test("only bounded folders can be written, and programs in them run", async () => {
+  test("only bounded folders can be written", async () => {
     const { computer } = await start({
       workspaceBytes: 2 * MIB,
       runtimeBytes: 3 * MIB,
@@ -178,8 +117,6 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
       expect(Number(stdout)).toBeLessThanOrEqual(mebibytes * MIB);
       expect(Number(stdout)).toBeGreaterThan((mebibytes - 1) * MIB);
     }
-    const run = "for dir in /workspace /runtime /tmp ~; do cp /bin/true $dir && $dir/true && stat -c %u:%g $dir; done";
-    expect((await computer.exec(run)).stdout).toBe("1000:1000\n".repeat(4));
   });
 
   test("a PATH in env comes first, and need not lead to node", async () => {
@@ -217,19 +154,6 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     await eventually(() => expect(writes()).toBeGreaterThan(frozenAt));
   });
 
-  test("resume does not wake a process that was stopped before the pause", async () => {
-    const { computer } = await start();
-    // Only once it is in its own session: a stopped process in a group that is orphaned gets SIGHUP.
-    await leaveDaemon(computer, "echo $$ > pid; sleep 1000");
-    const pid = Number((await computer.exec("until [ -s pid ]; do :; done; cat pid")).stdout);
-    const state = async () => (await computer.exec(`grep State /proc/${pid}/status`)).stdout;
-    await computer.exec(`kill -STOP ${pid}`);
-    await eventually(async () => expect(await state()).toContain("stopped"));
-    await computer.pause();
-    await computer.resume();
-    expect(await state()).toContain("stopped");
-  });
-
   test.each(["running", "paused"])("destroying a %s computer leaves no process", async (state) => {
     const { computer, sandbox, provider, name, id } = await start();
     const mark = await leaveDaemon(computer);
@@ -244,25 +168,6 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     await expect(provider.resume(id)).rejects.toMatchObject({ code: "computer_lost" });
   });
 
-  test("a computer destroyed in mid-upload fails that call and nothing else", async () => {
-    const { computer, id } = await start();
-    await computer.exec("kill -STOP $PPID", { signal: AbortSignal.timeout(200) }).catch(() => {});
-    const lost = expect(computer.exec("sleep 1000", { stdin: randomBytes(4 * MIB) })).rejects.toMatchObject({
-      code: "computer_lost",
-    });
-    await makeSandbox().provider.destroy(id);
-    await lost;
-  });
-
-  test("a computer that never started, or never existed, can be destroyed", async () => {
-    const { provider, name, id } = setUp();
-    await provider.destroy(id);
-    await provider.create(name);
-    await provider.destroy(id);
-    expect(await provider.find(id)).toBeUndefined();
-    await expect(provider.connect(id)).rejects.toMatchObject({ code: "computer_lost" });
-  });
-
   test("a guest that dies stops its computer for good, and its last words are reported", async () => {
     const { sandbox, provider, name, id } = setUp({ env: { NODE_OPTIONS: "--require=/no-such-module" } });
     await provider.create(name);
@@ -275,20 +180,6 @@ describeAllSandboxes("the provider contract", (makeSandbox, kind) => {
     await expect(provider.connect(id)).rejects.toMatchObject({ code: "computer_lost" });
     await provider.destroy(id);
     expect(await provider.find(id)).toBeUndefined();
-  });
-
-  test("a checkpoint restores into another computer, owned by 1000:1000", async () => {
-    const { computer, sandbox, name } = await start();
-    await computer.exec("mkdir -p a/b && echo hi > a/b/f && chmod 750 a/b/f && ln -s b/f a/link && ln a/b/f hard");
-    const listing = "find . -mindepth 1 -printf '%p %y %m %U:%G %l\\n' | sort; cat a/link";
-    const before = (await computer.exec(listing)).stdout;
-    const checkpoint = await buffer(computer.capture());
-    await computer.destroy();
-
-    const next = await sandbox.create({ ...name, generation: 2 });
-    await next.restore(checkpoint);
-    expect((await next.exec(listing)).stdout).toBe(before);
-    expect(before).toContain("./a/b/f f 750 1000:1000");
   });
 
   test.each(["return", "exit", "throw"])("a process that ends by %s leaves no computer, frozen or not", async (how) => {

@@ -50,7 +50,7 @@ export class GuestStream {
       maxAccepted: MAX_CHANNELS,
       accept: (route, channel) => (route === "ask" ? this.onAsk(channel) : this.onConnection(channel)),
     });
-    link.unref();
+    link.unref?.();
   }
 
   /** Resolves when the guest can no longer be reached, for whatever reason. */
@@ -101,14 +101,14 @@ export class GuestStream {
     if (this.#mux.isOpen) this.close(misbehaved("broke off a reply"));
     const reason = await this.#mux.closed;
     if (reason) return reason;
-    const { outOfMemory: killed, detail } = await this.#link.postMortem();
+    const { outOfMemory: killed, detail = "its stream closed" } = (await this.#link.postMortem?.()) ?? {};
     if (killed) return outOfMemory();
     return new TurnholdError("computer_lost", `The computer was lost (${detail}). All that was committed is safe.`);
   }
 
   #enter(): void {
     if (this.#calls++ > 0) return;
-    this.#link.ref();
+    this.#link.ref?.();
     // Ticks are counted, not time: a host that was itself frozen must not blame its guest.
     let missed = 0;
     const ping = (): Channel => this.#mux.open("ping" satisfies GuestRoute).end();
@@ -126,6 +126,6 @@ export class GuestStream {
   #leave(): void {
     if (--this.#calls > 0) return;
     clearInterval(this.#watchdog);
-    this.#link.unref();
+    this.#link.unref?.();
   }
 }

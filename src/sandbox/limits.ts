@@ -7,7 +7,12 @@ import { FIXED_ENV } from "./environment.js";
 export const MIB = 2 ** 20;
 export const GIB = 2 ** 30;
 
-/** The options that every sandbox takes. All four folders are held in memory, and use only what is written. */
+/**
+ * The options that every sandbox takes. All four folders are held in memory, and use only what is written.
+ *
+ * @example
+ * const options: SandboxOptions = { env: { CI: "1" }, workspaceBytes: 8 * 2 ** 30 };
+ */
 export interface SandboxOptions {
   /** Variables for every process in a computer. Nothing is inherited from the host. The agent can read them. */
   env?: Record<string, string>;

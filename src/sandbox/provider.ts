@@ -2,7 +2,12 @@ import { createHash } from "node:crypto";
 import type { Duplex } from "node:stream";
 import type { HarnessKind } from "../harness/settings.js";
 
-/** What names a computer. A session gets a new generation each time that it takes the cold path. */
+/**
+ * What names a computer. A session gets a new generation each time that it takes the cold path.
+ *
+ * @example
+ * const identity: ComputerIdentity = { namespace: "builds", agentId: "coder", sessionId: "s1", generation: 1 };
+ */
 export interface ComputerIdentity {
   /** Keeps apart the computers of different databases on one engine. */
   namespace: string;
@@ -11,7 +16,13 @@ export interface ComputerIdentity {
   generation: number;
 }
 
-/** The same identity always gives the same id, which is what makes creation safe to repeat. */
+/**
+ * The id that a provider's other methods are given: `turnhold-` and 32 hex digits. The same identity always gives the
+ * same id, which is what makes creation safe to repeat.
+ *
+ * @example
+ * await machines.createUnlessExists({ name: computerIdOf(identity), labels: identity });
+ */
 export function computerIdOf({ namespace, agentId, sessionId, generation }: ComputerIdentity): string {
   const digest = createHash("sha256").update(JSON.stringify([namespace, agentId, sessionId, generation]));
   return `turnhold-${digest.digest("hex").slice(0, 32)}`;
@@ -34,7 +45,6 @@ export interface ComputerStatus extends ComputerIdentity {
 
 /** The place where a provider's computers run. */
 export interface Engine {
-  /** The same for every process that can destroy the same computers, and for no other. */
   id: string;
   memoryBytes: number;
 }
@@ -46,38 +56,57 @@ export interface ComputerControl {
   destroy(signal?: AbortSignal): Promise<void>;
 }
 
-/** The one byte stream to a guest. When it closes the guest exits, so a computer is connected once in its life. */
+/**
+ * The one byte stream to a guest. When it closes the guest exits, so a computer is connected once in its life.
+ *
+ * @example
+ * const link: GuestLink = { stream: Duplex.from({ readable: guest.stdout, writable: guest.stdin }) };
+ */
 export interface GuestLink {
+  /** The guest's stdout and stdin, byte for byte. It must close when the guest ends. */
   stream: Duplex;
-  /** Acts on this very computer, and never on a later one with its id. Without it, the provider is asked by id. */
+  /** @internal Acts on this very computer, and never on a later one with its id. Without it, the provider is asked by id. */
   readonly control?: ComputerControl;
-  /** All its processes thaw in one instant, so that an answer from the guest proves the whole computer to be running. */
+  /** @internal All its processes thaw in one instant, so that an answer from the guest proves the whole computer to be running. */
   readonly thawsAtOnce?: boolean;
   /** Where computers have a maximum lifetime: whether this one is too near it to begin a turn. */
   readonly aging?: boolean;
   /** Whether a call is waiting for the guest. Only then may the link keep this process alive. It starts referenced. */
-  ref(): void;
-  unref(): void;
+  ref?(): void;
+  unref?(): void;
   /** Once the stream has closed: what the provider knows of the reason. Never rejects. */
-  postMortem(): Promise<{ outOfMemory: boolean; detail: string }>;
+  postMortem?(): Promise<{ outOfMemory: boolean; detail: string }>;
 }
 
 /**
- * All that a provider implements. Turns, commands, checkpoints and the relay run over the {@link GuestLink}.
- * Failures are `TurnholdError`s: `sandbox_unavailable`, `image_missing`, `computer_busy` or `computer_lost`.
+ * All that a provider implements. Turns, commands, checkpoints and the relay run over the {@link GuestLink}. Give one
+ * to the constructor of `Sandbox`, and try it with `testProvider` from `turnhold/testing`.
+ *
+ * A failure that may pass by itself is a `TransientError` with the code `sandbox_unavailable`: runs then wait. Any other
+ * error fails the run.
+ *
+ * @example
+ * const provider: SandboxProvider = { kind: "machines", engine, create, find, connect, destroy };
  */
-export interface Provider {
+export interface SandboxProvider {
+  /** A short name, such as `"docker"`. It is shown on each run. */
   readonly kind: string;
-  /** Whether a computer can reach anything but its guest stream. If so, a lost turn may have touched the outside. */
-  readonly hasNetwork: boolean;
-  /** The hosts that a computer with no network may reach through the host's proxy. */
+  /**
+   * Whether a computer can reach anything but its guest stream. If so, a lost turn may have touched the outside, and is
+   * not run again. Default true.
+   */
+  readonly hasNetwork?: boolean;
+  /** The hosts that a computer with no network may reach through the host's proxy. Default: none. */
   readonly egress?: readonly string[] | undefined;
-  /** Stands for every setting that shapes a computer. A warm computer is reused only while it is unchanged. */
-  readonly configuration: string;
-  /** The most that an idle computer can hold. */
-  readonly maxMemoryBytes: number;
-
-  readonly probing: {
+  /**
+   * Stands for every setting that shapes a computer, and holds no secret. A warm computer is reused only while it is
+   * unchanged. Default: only the sandbox that made a computer reuses it.
+   */
+  readonly configuration?: string;
+  /** The most that an idle computer can hold. Default 8 GiB. */
+  readonly maxMemoryBytes?: number;
+  /** Default: every 2 s during an outage, and all providers of one kind share their outages. */
+  readonly probing?: {
     /** Where the engine is looked for, as it was configured. */
     address: string;
     /** The time between two probes. */
@@ -86,12 +115,18 @@ export interface Provider {
     polled: boolean;
   };
 
-  /** Asks the engine afresh whether it can serve. Rejects with a `TransientError` if it may do so again by itself. */
-  probe(signal: AbortSignal): Promise<void>;
-  /** Reaches the engine, or names the remedy. Cached after the first success. */
+  /**
+   * Reaches the place where computers run, or names the remedy. `id` is the same for every process that can destroy the
+   * same computers, and for no other. Warm computers may hold a share of `memoryBytes`.
+   */
   engine(signal?: AbortSignal): Promise<Engine>;
-  /** Checks all that `create` and `connect` will need, such as the image and in it this harness, or names the remedy. */
-  check(signal?: AbortSignal, harness?: HarnessKind): Promise<void>;
+  /**
+   * Asks the engine afresh whether it can serve, within a time limit of its own. Rejects with a `TransientError` if it
+   * may do so again by itself. Default: `engine`.
+   */
+  probe?(signal: AbortSignal): Promise<void>;
+  /** Checks all that `create` and `connect` will need, such as the image, or names the remedy. Default: `engine`. */
+  check?(signal?: AbortSignal, harness?: HarnessKind): Promise<void>;
 
   /** Idempotent: a repeat, a race or a lost reply ends with one computer. The guest starts with `connect`. */
   create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void>;
@@ -101,11 +136,18 @@ export interface Provider {
    * the engine cannot say; a sweep then has only the records to go by.
    */
   list?(namespace: string, signal?: AbortSignal): Promise<ComputerStatus[]>;
+  /** Starts the guest. Rejects with `computer_busy` if it is running, and `computer_lost` if it has ended or is gone. */
   connect(id: string, signal?: AbortSignal): Promise<GuestLink>;
-  /** Idempotent. Resolves false where the engine cannot freeze a computer, which is then left running. */
-  pause(id: string, signal?: AbortSignal): Promise<boolean>;
-  /** Idempotent. */
-  resume(id: string, signal?: AbortSignal): Promise<void>;
+  /**
+   * Freezes every process. Idempotent. Resolves false where the engine cannot do that, and rejects with `computer_lost`
+   * if the computer is not running. Without it no computer is kept warm.
+   */
+  pause?(id: string, signal?: AbortSignal): Promise<boolean>;
+  /** Idempotent. Rejects as `pause` does. */
+  resume?(id: string, signal?: AbortSignal): Promise<void>;
   /** Idempotent, in any state. When it resolves, none of the computer's processes is left. */
   destroy(id: string, signal?: AbortSignal): Promise<void>;
 }
+
+/** A provider with its defaults filled in. */
+export type Provider = Required<Omit<SandboxProvider, "egress" | "list">> & Pick<SandboxProvider, "egress" | "list">;

@@ -2,8 +2,15 @@ import { z } from "zod";
 import { hasCode, TurnholdError } from "../core/errors.js";
 import { idSchema } from "../core/ids.js";
 import { parse } from "../core/parse.js";
+import { completeProvider } from "./complete-provider.js";
 import { Computer } from "./computer.js";
-import { type ComputerIdentity, type ComputerStatus, computerIdOf, type Provider } from "./provider.js";
+import {
+  type ComputerIdentity,
+  type ComputerStatus,
+  computerIdOf,
+  type Provider,
+  type SandboxProvider,
+} from "./provider.js";
 
 /**
  * Names a computer that is used directly. The same name always means the same computer.
@@ -35,21 +42,29 @@ function identityOf(name: ComputerName): ComputerIdentity {
 }
 
 /**
- * A source of isolated computers. Give one to an agent as `sandbox`, or use it directly.
+ * A source of isolated computers. Give one to an agent as `sandbox`, or use it directly. To run computers somewhere
+ * else, extend it and pass a {@link SandboxProvider} to `super`.
  *
  * @example
  * const computer = await new DockerSandbox().create({ sessionId: "s1" });
  * await computer.exec(["node", "--version"]);
  * await computer.destroy();
+ *
+ * @example
+ * class MachineSandbox extends Sandbox {
+ *   constructor(url: string) {
+ *     super(new MachineProvider(url));
+ *   }
+ * }
  */
 export abstract class Sandbox {
   /** @internal */
   readonly provider: Provider;
   readonly #computers = new Map<string, Promise<Computer>>();
 
-  /** @internal */
-  protected constructor(provider: Provider) {
-    this.provider = provider;
+  /** Throws `invalid_settings`, and names each member of the provider that is missing or wrong. */
+  protected constructor(provider: SandboxProvider) {
+    this.provider = completeProvider(provider, new.target.name || "Sandbox");
   }
 
   /** Starts the computer of this name, or gives the one that this sandbox has already started. */

@@ -60,6 +60,7 @@ export function scriptedSandbox() {
     engine: async () => ({ id: "scripted", memoryBytes: 2 ** 40 }),
     check: async () => {},
     create: async (identity) => void computers.set(computerIdOf(identity), identity),
+    find: async (id) => (computers.has(id) ? { ...computers.get(id), id, state: "running" } : undefined),
     list: async () => Array.from(computers, ([id, identity]) => ({ ...identity, id, state: "running" })),
     async connect(id) {
       const { sessionId } = computers.get(id);

@@ -35,7 +35,7 @@ export async function startGuest(
     throw refused(started, "start a computer");
   }
 
-  async function postMortem(): ReturnType<GuestLink["postMortem"]> {
+  async function postMortem(): ReturnType<Required<GuestLink>["postMortem"]> {
     const ending = (outOfMemory: boolean, what: string): { outOfMemory: boolean; detail: string } => ({
       outOfMemory,
       detail: String(log) ? `${what}; its last output: ${log}` : what,

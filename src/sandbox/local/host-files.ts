@@ -82,7 +82,7 @@ function separateNode(node: string): HostMount[] {
 }
 
 /** The guest, and whichever harnesses are installed. A turn that needs a missing one says so itself. */
-export function guestFiles(): HostMount[] {
+export function guestFiles(): Extract<HostMount, { source: string } | { link: string }>[] {
   const guest = guestBundlePath();
   if (!existsSync(guest)) {
     throw new TurnholdError("sandbox_unavailable", `The guest is not built (${guest} is missing). Run: npm run build`);

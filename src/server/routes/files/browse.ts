@@ -20,7 +20,7 @@ import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { userFilter } from "../sessions/lookup.js";
-import { READING, selectedView } from "./lookup.js";
+import { type FileLookup, READING } from "./lookup.js";
 import { pageOf } from "./paging.js";
 import { textPage } from "./text-page.js";
 
@@ -42,7 +42,7 @@ async function* filesIn(
 }
 
 /** AgentOS's own FileSystem routes. A namespace is a session. */
-export function browseRoutes({ service }: RouteContext): Route[] {
+export function browseRoutes({ service }: RouteContext, lookup: FileLookup): Route[] {
   return [
     route(
       {
@@ -72,7 +72,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         answers: { 200: jsonAnswer("Its entries, by name", directorySchema) },
       },
       async (call) => {
-        const view = await selectedView(service, call, "listing");
+        const view = await lookup.view(call, "listing");
         const { path: directory } = await view.stat(call.query.directory);
         const { data, meta } = await pageOf(
           view.list(directory, { recursive: false, includeIgnored: true }),
@@ -97,7 +97,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         const key = sort_by === "path" ? "place" : SORT_KEYS[sort_by];
         const sign = sort_order === "asc" ? 1 : -1;
         const { data, meta } = await pageOf(
-          filesIn(await selectedView(service, call, "listing"), call.query),
+          filesIn(await lookup.view(call, "listing"), call.query),
           call.query,
           key === "place" && sign === 1 ? undefined : (a, b) => sign * (Number(a[key]) - Number(b[key])),
         );
@@ -114,7 +114,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
         answers: { 200: jsonAnswer("A part of the file", fileContentSchema) },
       },
       async (call) => {
-        const file = await (await selectedView(service, call, "file")).open(call.query.path);
+        const file = await (await lookup.view(call, "file")).open(call.query.path);
         const { path, size_bytes, version, updated_at } = wireEntry(file.info);
         return json({
           path,
@@ -137,7 +137,7 @@ export function browseRoutes({ service }: RouteContext): Route[] {
       async (call) => {
         const started = performance.now();
         const { query, directory, include_ignored: includeIgnored } = call.query;
-        const view = await selectedView(service, call, "contents");
+        const view = await lookup.view(call, "contents");
         const {
           matches,
           truncated,

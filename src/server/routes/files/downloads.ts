@@ -18,7 +18,7 @@ import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { byteResponse, bytesAnswer, FILE_ANSWERS, fileResponse, RANGE_ERROR } from "./byte-response.js";
-import { handleOf, READING, selectedSession, selectedView, TAG, whileWanted } from "./lookup.js";
+import { type FileLookup, READING, TAG, whileWanted } from "./lookup.js";
 import { OUTPUTS_ROUTE, type OutputLinks } from "./output-links.js";
 import { pageOf } from "./paging.js";
 import { holdForReading } from "./room.js";
@@ -34,7 +34,7 @@ async function counted({ file, sizeBytes, countLines }: CountableChange): Promis
 }
 
 /** The routes that answer with bytes, and the list that goes with a diff. */
-export function downloadRoutes({ service, onError }: RouteContext, links: OutputLinks): Route[] {
+export function downloadRoutes({ service, onError }: RouteContext, lookup: FileLookup, links: OutputLinks): Route[] {
   return [
     route(
       {
@@ -48,7 +48,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         errors: { ...READING.errors, ...RANGE_ERROR },
       },
       async (call) => {
-        const file = await (await selectedView(service, call, "file")).open(call.query.path);
+        const file = await (await lookup.view(call, "file")).open(call.query.path);
         return fileResponse({ ...call, onError }, file, call.headers.range);
       },
     ),
@@ -62,7 +62,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: bytesAnswer("A .tar.gz whose paths begin at the workspace", "application/gzip") },
       },
       async (call) => {
-        const archive = await (await selectedView(service, call, "contents")).archive(
+        const archive = await (await lookup.view(call, "contents")).archive(
           call.query.directory,
           call.query.include_ignored,
         );
@@ -80,7 +80,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: bytesAnswer("A patch for git apply. Empty if nothing differs", "text/x-diff") },
       },
       async (call) => {
-        const patch = (await selectedSession(service, call, "diff")).diff(diffOptions(call));
+        const patch = (await lookup.session(call, "diff")).diff(diffOptions(call));
         return byteResponse({ ...call, onError }, patch, { name: "changes.patch", type: "text/x-diff" });
       },
     ),
@@ -94,7 +94,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         answers: { 200: jsonAnswer("In the order of the patch", changeListSchema) },
       },
       async (call) => {
-        const changes = (await selectedSession(service, call, "diff")).countableChanges(diffOptions(call));
+        const changes = (await lookup.session(call, "diff")).countableChanges(diffOptions(call));
         const { data, meta } = await pageOf(changes, call.query);
         const entries: WireChangeList["entries"] = [];
         for (const change of data) entries.push(call.query.count_lines ? await counted(change) : change.file);
@@ -124,7 +124,7 @@ export function downloadRoutes({ service, onError }: RouteContext, links: Output
         if (!session) throw new TurnholdError("file_not_found", "This output was deleted with its session.");
         memory.belongsTo(session.userId);
         await holdForReading(db, memory, session.sessionId, "file");
-        const file = await handleOf(service, session).openOutput(run.runId, query.path, whileWanted(request));
+        const file = await lookup.handleOf(session).openOutput(run.runId, query.path, whileWanted(request));
         return fileResponse({ request, onError }, file, headers.range);
       },
     ),

@@ -20,10 +20,10 @@ import { answerWithRun } from "../runs/answer.js";
 import { RunTarget } from "../runs/target.js";
 import { sessionDetail } from "../sessions/detail.js";
 import { sessionAccess, visibleSession } from "../sessions/lookup.js";
-import { handleOf, TAG } from "./lookup.js";
+import { type FileLookup, TAG } from "./lookup.js";
 
 /** A session's checkpoints, and the two ways of going back to one. */
-export function historyRoutes(context: RouteContext): Route[] {
+export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[] {
   const { service } = context;
   const agents = new RunTarget("agent", context);
   const find = async (
@@ -45,7 +45,7 @@ export function historyRoutes(context: RouteContext): Route[] {
         answers: { 200: jsonAnswer("The kept checkpoints", timelineSchema) },
       },
       async (call) => {
-        const session = handleOf(service, await find(call));
+        const session = lookup.handleOf(await find(call));
         const origin = await forkOrigin(await service.db.open(), session.id);
         return json({
           checkpoints: (await session.checkpoints()).map(wireCheckpoint),
@@ -77,7 +77,7 @@ export function historyRoutes(context: RouteContext): Route[] {
         ] as const) {
           if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
         }
-        await handleOf(service, await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
+        await lookup.handleOf(await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
         return sessionDetail(context, call, await find(call, sessionId), 201);
       },
     ),
@@ -107,7 +107,7 @@ export function historyRoutes(context: RouteContext): Route[] {
         const options = { idempotencyKey: call.headers["idempotency-key"] };
         const session = await find(call);
         const built = await rebuiltRunner(service, session.sessionId);
-        const run = await handleOf(service, session, built).queueRewind(call.body.to, options, false);
+        const run = await lookup.handleOf(session, built).queueRewind(call.body.to, options, false);
         return answerWithRun(agents, call, run, call.body.background);
       },
     ),

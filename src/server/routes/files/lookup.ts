@@ -3,8 +3,10 @@ import { sessionHostOf } from "../../../agents/files/host.js";
 import type { Runner } from "../../../agents/runner.js";
 import { AgentSession } from "../../../agents/session.js";
 import { Checkpoints } from "../../../checkpoint/checkpoints.js";
+import { CheckpointStore } from "../../../checkpoint/store.js";
 import type { Service } from "../../../compose/service.js";
 import { TurnholdError } from "../../../core/errors.js";
+import type { Database } from "../../../db/database.js";
 import type { Session } from "../../../sessions/records.js";
 import { type Caller, may, missingScope } from "../../access/caller.js";
 import type { Allowance } from "../../http/allowance.js";
@@ -25,23 +27,6 @@ export const READING = {
   },
 } as const;
 
-/** A session with no standing agent here is read from wherever the rows of its packs say. */
-export function handleOf(
-  service: Service,
-  { sessionId, userId, componentType, componentId = "" }: Session,
-  built?: Runner,
-): AgentSession {
-  const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
-  // With its user, in case the session is deleted and its id taken by another between two queries.
-  if (agent?.options.sandbox && !built) return new AgentSession(sessionHostOf(agent), sessionId, { userId });
-  const open = () => service.db.open().then((db) => ({ db, checkpoints: new Checkpoints(db, { opensFolders: true }) }));
-  const runner = (): Runner => {
-    if (built) return built;
-    throw new TurnholdError("invalid_request", "This needs the session's agent to have a sandbox and be served here.");
-  };
-  return new AgentSession({ open, runner }, sessionId, { userId });
-}
-
 /** Not known of an agent that is built for each run, or that is not served here. */
 function lacksWorkspace({ agents }: Service, { componentType, componentId = "" }: Session): boolean {
   return componentType !== "agent" || (agents.has(componentId) && !agents.get(componentId)?.options.sandbox);
@@ -54,29 +39,6 @@ interface Selecting {
   query: { session_id?: string; namespace?: string; agent_id?: string; user_id?: string };
 }
 
-/** Resolves once there is room in memory to read it in this way. */
-export async function selectedSession(service: Service, call: Selecting, read: FileRead): Promise<AgentSession> {
-  const { session_id, namespace, agent_id } = call.query;
-  const sessionId = session_id ?? namespace;
-  if (sessionId === undefined) {
-    const detail = [{ type: "missing", loc: ["query", "session_id"], msg: "Field required" }];
-    throw new HttpError(422, { detail, error_type: "invalid_request" });
-  }
-  if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
-  const db = await service.db.open();
-  const session = await visibleSession(db, sessionId, call);
-  if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
-  const handle = handleOf(service, session);
-  // An empty list would say that the agent has written nothing. Files from when it had a sandbox can still be read.
-  if (lacksWorkspace(service, session) && (await handle.checkpoints()).length === 0) {
-    const remedy = session.componentType === "agent" ? "Give it a sandbox" : "Name the session of one of its agents";
-    const detail = `The ${session.componentType} of this session has no workspace to read. ${remedy}.`;
-    throw new HttpError(501, { detail, error_type: "invalid_request" });
-  }
-  await holdForReading(db, call.memory, sessionId, read);
-  return handle;
-}
-
 /** Aborts when the client leaves, with an error that is not logged as a failure. */
 export function whileWanted({ signal }: Request): AbortSignal {
   const wanted = new AbortController();
@@ -86,10 +48,65 @@ export function whileWanted({ signal }: Request): AbortSignal {
   return wanted.signal;
 }
 
-export async function selectedView(
-  service: Service,
-  call: Selecting & { query: { at: string } },
-  read: FileRead,
-): Promise<FileView> {
-  return (await selectedSession(service, call, read)).view({ at: call.query.at, signal: whileWanted(call.request) });
+/** Finds the session that a request names, and the store that its files are in. */
+export class FileLookup {
+  readonly #service: Service;
+  readonly #opened = new Map<string, CheckpointStore>();
+
+  constructor(service: Service) {
+    this.#service = service;
+  }
+
+  /** A session with no standing agent here is read from wherever the rows of its packs say. */
+  handleOf({ sessionId, userId, componentType, componentId = "" }: Session, built?: Runner): AgentSession {
+    const service = this.#service;
+    const agent = componentType === "agent" ? service.agents.get(componentId) : undefined;
+    // With its user, in case the session is deleted and its id taken by another between two queries.
+    if (agent?.options.sandbox && !built) return new AgentSession(sessionHostOf(agent), sessionId, { userId });
+    const open = () => service.db.open().then((db) => ({ db, checkpoints: this.#checkpoints(db) }));
+    const runner = (): Runner => {
+      if (built) return built;
+      throw new TurnholdError(
+        "invalid_request",
+        "This needs the session's agent to have a sandbox and be served here.",
+      );
+    };
+    return new AgentSession({ open, runner }, sessionId, { userId });
+  }
+
+  /** Resolves once there is room in memory to read it in this way. */
+  async session(call: Selecting, read: FileRead): Promise<AgentSession> {
+    const { session_id, namespace, agent_id } = call.query;
+    const sessionId = session_id ?? namespace;
+    if (sessionId === undefined) {
+      const detail = [{ type: "missing", loc: ["query", "session_id"], msg: "Field required" }];
+      throw new HttpError(422, { detail, error_type: "invalid_request" });
+    }
+    if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
+    const db = await this.#service.db.open();
+    const session = await visibleSession(db, sessionId, call);
+    if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
+    const handle = this.handleOf(session);
+    // An empty list would say that the agent has written nothing. Files from when it had a sandbox can still be read.
+    if (lacksWorkspace(this.#service, session) && (await handle.checkpoints()).length === 0) {
+      const remedy = session.componentType === "agent" ? "Give it a sandbox" : "Name the session of one of its agents";
+      const detail = `The ${session.componentType} of this session has no workspace to read. ${remedy}.`;
+      throw new HttpError(501, { detail, error_type: "invalid_request" });
+    }
+    await holdForReading(db, call.memory, sessionId, read);
+    return handle;
+  }
+
+  async view(call: Selecting & { query: { at: string } }, read: FileRead): Promise<FileView> {
+    return (await this.session(call, read)).view({ at: call.query.at, signal: whileWanted(call.request) });
+  }
+
+  #checkpoints(db: Database): Checkpoints {
+    // A custom store cannot be opened by its location, so those that the server was given come first.
+    for (const { dependency } of this.#service.dependencies) {
+      const store = "store" in dependency && dependency.store;
+      if (store instanceof CheckpointStore) this.#opened.set(store.location, store);
+    }
+    return new Checkpoints(db, { opensFolders: true, opened: this.#opened });
+  }
 }
