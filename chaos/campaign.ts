@@ -124,16 +124,16 @@ export async function runCampaign(site: Site, plan: Plan, options: CampaignOptio
       },
     });
     cleanUps.push(() => model.close());
-    const program = await buildReplica(plan.patches);
+    const program = await buildReplica();
     cleanUps.push(() => rmSync(program));
     const docker = site.engineFor(plan);
     await allOf([docker, site.postgres.start()]);
 
-    const { harness, leaseSeconds, warmSeconds, census } = plan;
+    const { harness, leaseSeconds, warmSeconds, census, sabotage } = plan;
     const { anthropicUrl, openaiUrl } = model;
     const replicas = new Replicas(
       {
-        ...{ harness, leaseSeconds, warmSeconds, census, program, dir, history, logFile },
+        ...{ harness, leaseSeconds, warmSeconds, census, sabotage, program, dir, history, logFile },
         ...{ docker: await docker, model: { anthropicUrl, openaiUrl } },
         ...{ schema: schema.name, postgresSocket: site.postgres.socket },
       },

@@ -5,6 +5,7 @@ import { namedOrNewEngine } from "../test/support/docker-engine.js";
 import { runCampaign } from "./campaign.js";
 import { History } from "./history.js";
 import { type Plan, planFor } from "./plan.js";
+import type { SabotageName } from "./replica/sabotages.js";
 import { figuresOf, findingsOf } from "./report.js";
 import { Site } from "./rig/site.js";
 import { planToExpose, SABOTAGES } from "./sabotage.js";
@@ -54,7 +55,7 @@ async function expose(site: Site, wanted: string): Promise<boolean> {
   let all = true;
   for (const [name, sabotage] of Object.entries(SABOTAGES)) {
     if (wanted !== "all" && wanted !== name) continue;
-    const verdict = validate(await run(site, planToExpose(sabotage, flags.seed), name));
+    const verdict = validate(await run(site, planToExpose(name as SabotageName, flags.seed), name));
     const finding = verdict[sabotage.validator].find((text) => sabotage.finding.test(text));
     console.log(`${name}: ${finding ? `caught by ${sabotage.validator}: ${finding}` : "NOT CAUGHT"}`);
     all &&= finding !== undefined;

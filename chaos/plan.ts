@@ -1,3 +1,5 @@
+import type { SabotageName } from "./replica/sabotages.js";
+
 export const FAULT_KINDS = [
   "kill",
   "kill-before-commit",
@@ -19,13 +21,6 @@ export const HABITS = ["retry", "reconnect", "probe", "ask", "hang", "cancel"] a
 
 export type Habit = (typeof HABITS)[number];
 
-/** Replaces `from`, which must be there, in a source file of the product. */
-export interface Patch {
-  file: string;
-  from: string;
-  to: string;
-}
-
 export interface Plan {
   seed: number;
   /** At least: the clients go on until the last fault is over. */
@@ -44,7 +39,7 @@ export interface Plan {
   warmSeconds: number;
   /** Whether to let the replicas come to rest after the last turn, and count what they still hold. */
   census: boolean;
-  patches: readonly Patch[];
+  sabotage?: SabotageName;
 }
 
 /** With fewer turns, a leak of one thing a turn would be lost among what a replica rightly keeps. */
@@ -63,7 +58,6 @@ export function planFor(given: Pick<Plan, "seed" | "turns" | "faults" | "minutes
     leaseSeconds: harness === "real" ? 4 : 2,
     warmSeconds: 20,
     census: turns >= CENSUS_FROM_TURNS,
-    patches: [],
   };
 }
 

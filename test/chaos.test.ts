@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { runCampaign } from "../chaos/campaign.js";
@@ -12,13 +11,6 @@ import { describeDocker, testEngine } from "./support/sandboxes.js";
 
 // Not in a scratch folder: after a failure, these are the evidence.
 const historyOf = (name) => join(packageDir(), ".turnhold/chaos", `test-${name}.jsonl`);
-
-test("every sabotage still finds the text that it patches", () => {
-  const patches = Object.values(SABOTAGES).flatMap((sabotage) => sabotage.patches);
-  expect(patches.filter(({ file, from }) => !readFileSync(join(packageDir(), file), "utf8").includes(from))).toEqual(
-    [],
-  );
-});
 
 describeDocker("the fault campaign", () => {
   let site: Site;
@@ -45,10 +37,10 @@ describeDocker("the fault campaign", () => {
   });
 
   test.for(["idempotency-index", "fence", "restore", "event-indexes", "sweep"])(
-    "replicas built without their %s are caught",
+    "replicas with the sabotage %s are caught",
     async (name, { signal }) => {
       const sabotage = SABOTAGES[name];
-      const history = await runCampaign(site, planToExpose(sabotage, 1), { historyFile: historyOf(name), signal });
+      const history = await runCampaign(site, planToExpose(name, 1), { historyFile: historyOf(name), signal });
       expect(validate(history)[sabotage.validator]).toContainEqual(expect.stringMatching(sabotage.finding));
     },
   );

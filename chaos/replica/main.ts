@@ -3,11 +3,13 @@ import { DockerSandbox } from "../../src/sandbox/docker/index.js";
 import { agentsOf, type Plan } from "../plan.js";
 import { ASK, KEY } from "../prompts.js";
 import { takeCensus, trackListeners } from "./census.js";
+import { SABOTEURS } from "./sabotages.js";
 import { FaultyStore } from "./store.js";
 
 /** A replica, made from the public API as a user's program would be. */
 
-export interface ReplicaSettings extends Pick<Plan, "harness" | "leaseSeconds" | "warmSeconds" | "census"> {
+export interface ReplicaSettings
+  extends Pick<Plan, "harness" | "leaseSeconds" | "warmSeconds" | "census" | "sabotage"> {
   db: { url: string; schema: string };
   docker: { host: string; image: string };
   model: { anthropicUrl: string; openaiUrl: string };
@@ -38,6 +40,8 @@ const agents = agentsOf(settings).map((id) => {
     ? new CodexAgent({ ...options, baseUrl: settings.model.openaiUrl })
     : new ClaudeAgent({ ...options, baseUrl: settings.model.anthropicUrl });
 });
+
+if (settings.sabotage) await SABOTEURS[settings.sabotage](await db.open());
 
 const server = new AgentServer({ db, agents });
 process.once("SIGTERM", () => void server.close().finally(() => db.close()));

@@ -13,7 +13,7 @@ export class AttemptMemory {
   constructor(budgets: Budgets, context: RunContext, parent: AttemptMemory | undefined, isHeldUp: () => boolean) {
     this.#budgets = budgets;
     this.#context = context;
-    this.#holder = backgroundHolder(context.userId, { parent: parent && parent.#holder, isHeldUp });
+    this.#holder = backgroundHolder(context.userId, { parent: parent ? parent.#holder : undefined, isHeldUp });
   }
 
   /** Release it before waiting for a child, or for more. */
