@@ -5,12 +5,12 @@ import { Collection, type CollectReport } from "./collect.js";
 import type { CaptureLimits } from "./format/areas.js";
 import { type Limits, NO_LIMITS, TREE } from "./format/object.js";
 import { findCheckpoint, requireKnownAreas, restoreStream, select, verifyRecord } from "./load.js";
-import { PackStores, type Reach } from "./pack-stores.js";
+import { PackStores, type StoreAccess } from "./pack-stores.js";
 import { CheckpointWriter, type ReceiveOptions } from "./receive.js";
 import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
 
-export interface CheckpointOptions extends Partial<Limits>, Reach {
+export interface CheckpointOptions extends Partial<Limits>, StoreAccess {
   maxHomeBytes?: number;
   maxHomeEntries?: number;
   /** Default: Postgres. */

@@ -18,7 +18,7 @@ function storeAt(location: string): CheckpointStore | undefined {
   return new S3CheckpointStore({ bucket, prefix: folders.join("/") });
 }
 
-export interface Reach {
+export interface StoreAccess {
   /** For a command that has no agent to name its store: any folder or bucket that a pack's row names is read. */
   opensFolders?: boolean | undefined;
   /**
@@ -36,7 +36,7 @@ export class PackStores {
   readonly #stores: Map<string, CheckpointStore>;
   readonly #opened: Map<string, CheckpointStore> | undefined;
 
-  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders, opened = new Map() }: Reach = {}) {
+  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders, opened = new Map() }: StoreAccess = {}) {
     this.own = own?.location ?? POSTGRES;
     this.#db = db;
     this.#stores = new Map([new PostgresStore(db), ...(own ? [own] : [])].map((store) => [store.location, store]));

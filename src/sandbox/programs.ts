@@ -24,3 +24,7 @@ case "$1 $*" in
 esac
 exec ${COREPACK} "$@"
 `;
+
+export const WHY_PERL = "A restore needs it to set the times of files.";
+/** Arguments of Node that fail without Perl. Tried beforehand, since a session's first turn restores nothing. */
+export const TRY_PERL = ["--eval", 'require("node:child_process").execFileSync("perl", ["-e", "1"])'];

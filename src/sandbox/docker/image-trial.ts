@@ -3,6 +3,7 @@ import { z } from "zod";
 import { TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM, GUEST_UID } from "../../core/layout.js";
 import { LogTail } from "../log-tail.js";
+import { TRY_PERL, WHY_PERL } from "../programs.js";
 import { demultiplex } from "./attachment.js";
 import { type DockerClient, read, reasonIn } from "./client.js";
 
@@ -31,14 +32,13 @@ export async function tryBase(client: DockerClient, name: string, signal?: Abort
   );
 }
 
-/** Proves that the guest's user can start Node in the finished image, and that Node can read the guest. */
+/** Proves that the guest's user can start Node and Perl in the finished image, and that Node can read the guest. */
 export async function tryImage(client: DockerClient, id: string, signal?: AbortSignal): Promise<void> {
   const { ok, output } = await runNode(client, id, ["--check", GUEST_PROGRAM], signal);
-  if (ok) return;
-  throw new TurnholdError(
-    "image_build_failed",
-    `The guest does not start in the new image (${output}). Check the base.`,
-  );
+  const refusal = (message: string): TurnholdError => new TurnholdError("image_build_failed", message);
+  if (!ok) throw refusal(`The guest does not start in the new image (${output}). Check the base.`);
+  if (!(await runNode(client, id, TRY_PERL, signal)).ok)
+    throw refusal(`The new image has no perl. ${WHY_PERL} Add it to the base.`);
 }
 
 async function runNode(

@@ -103,6 +103,12 @@ describeDocker("images", () => {
     });
   });
 
+  test("an image without perl is refused when it is built, and not at a session's first restore", async () => {
+    const base = await derive([`FROM ${TEST_BASE}`, "RUN rm /usr/bin/perl"]);
+    const host = testEngine().host;
+    await expect(buildImage({ tag: newTag(), base, host })).rejects.toThrow("The new image has no perl");
+  });
+
   test("a base that cannot be pulled names the remedy", async () => {
     // The engine's own loopback, where nothing listens.
     const base = "127.0.0.1:9/absent";

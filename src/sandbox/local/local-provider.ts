@@ -1,6 +1,6 @@
 import type { Server } from "node:net";
 import { totalmem } from "node:os";
-import { messageOf, TurnholdError } from "../../core/errors.js";
+import { TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
 import { TransientError } from "../../core/transient-error.js";
 import { requireHarness } from "../../harness/installation.js";
@@ -149,10 +149,7 @@ export class LocalProvider implements Provider {
     } catch (error) {
       computer.claim?.close();
       own.delete(computer.id);
-      if (error instanceof TurnholdError) throw error;
-      throw new TurnholdError("sandbox_unavailable", `A computer could not be started: ${messageOf(error)}`, {
-        cause: error,
-      });
+      throw error;
     }
   }
 

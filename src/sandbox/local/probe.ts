@@ -4,6 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { messageOf } from "../../core/errors.js";
 import { LogTail } from "../log-tail.js";
+import { TRY_PERL, WHY_PERL } from "../programs.js";
 import { findBubblewrap, launch } from "./bubblewrap.js";
 import { localOptionsSchema } from "./options.js";
 
@@ -12,7 +13,7 @@ export type LocalProbe = { ok: true; description: string } | { ok: false; reason
 const TIMEOUT_MS = 30_000;
 const INSTALL = "Run: turnhold setup (or: sudo apt-get install bubblewrap)";
 
-/** Starts Node in a real sandbox, and gives the reason and remedy if that fails. Never rejects. */
+/** Starts Node and Perl in a real sandbox, and gives the reason and remedy if that fails. Never rejects. */
 export async function probeLocal(): Promise<LocalProbe> {
   if (process.platform !== "linux") {
     return { ok: false, reason: "The local sandbox needs Linux. On this system, start Docker and use DockerSandbox." };
@@ -28,6 +29,8 @@ export async function probeLocal(): Promise<LocalProbe> {
     }
     const failure = await trial(bwrap);
     if (failure === undefined) return { ok: true, description: `bubblewrap ${version} at ${bwrap}` };
+    if (failure.includes("spawnSync perl"))
+      return { ok: false, reason: `perl is not in /usr/bin. ${WHY_PERL} Install it.` };
     return { ok: false, reason: `bubblewrap cannot make a sandbox here (${failure}). ${remedyFor(failure, bwrap)}` };
   } catch (error) {
     return { ok: false, reason: `bubblewrap could not be started: ${messageOf(error)}` };
@@ -36,7 +39,7 @@ export async function probeLocal(): Promise<LocalProbe> {
 
 async function trial(bwrap: string): Promise<string | undefined> {
   const settings = localOptionsSchema.parse({});
-  const { child, stdout, stderr, info } = launch({ bwrap, settings, files: [], nodeArgs: ["--version"] });
+  const { child, stdout, stderr, info } = launch({ bwrap, settings, files: [], nodeArgs: TRY_PERL });
   const log = new LogTail();
   stderr.on("data", log.add);
   stdout.resume();

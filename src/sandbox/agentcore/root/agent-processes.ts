@@ -1,8 +1,7 @@
-import { readdirSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GUEST_UID } from "../../../core/layout.js";
-import { readProc } from "../../../core/processes.js";
+import { idsIn, readProc, signalProcess } from "../../../core/processes.js";
 
 const STOP_DEADLINE_MS = 3_000;
 const KILL_DEADLINE_MS = 10_000;
@@ -12,14 +11,6 @@ interface Thread {
   stopped: boolean;
   /** Changes if the thread runs at all: it counts the times that it has left a CPU. */
   mark: string;
-}
-
-function idsIn(dir: string): string[] {
-  try {
-    return readdirSync(dir).filter((name) => /^\d+$/.test(name));
-  } catch {
-    return [];
-  }
 }
 
 function hasStopPending(status: string): boolean {
@@ -37,7 +28,7 @@ export function agentThreads(): Thread[] {
       const switches = status.match(/(?<=ctxt_switches:\t)\d+/g);
       // A shell that waits in vfork for its stopped child cannot take the signal, nor run again before it does.
       const stopped = "Tt".includes(state) || (state === "D" && hasStopPending(status));
-      return "ZX".includes(state) ? [] : { pid: Number(pid), stopped, mark: `${id}:${switches}` };
+      return "ZX".includes(state) ? [] : { pid, stopped, mark: `${id}:${switches}` };
     });
   });
 }
@@ -46,13 +37,7 @@ const pidsOf = (threads: Thread[]): Set<number> => new Set(threads.map(({ pid })
 const marksOf = (threads: Thread[]): string => threads.map(({ mark, stopped }) => mark + stopped).join(" ");
 
 function signalAll(pids: Iterable<number>, signal: NodeJS.Signals): void {
-  for (const pid of pids) {
-    try {
-      process.kill(pid, signal);
-    } catch {
-      // It has ended.
-    }
-  }
+  for (const pid of pids) signalProcess(pid, signal);
 }
 
 export async function killAgentProcesses(): Promise<void> {
