@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { z } from "zod";
 import { ClaudeHarness } from "../src/harness/claude/claude-harness.js";
 import { CodexHarness } from "../src/harness/codex/codex-harness.js";
+import type { HarnessKind } from "../src/harness/definitions.js";
 import type { Harness } from "../src/harness/harness.js";
-import type { HarnessKind } from "../src/harness/settings.js";
 import type { ModelAccess } from "../src/harness/turn.js";
 import { type DockerClient, read } from "../src/sandbox/docker/client.js";
 import { type Side, timed } from "./measure.js";
@@ -107,7 +107,7 @@ export class BareHarness {
   }
 
   turn(prompt: string): Promise<number> {
-    const request = { settings: { kind: this.#kind }, access: this.#access, prompt, providerTools: false };
+    const request = { settings: {}, access: this.#access, prompt, providerTools: false, maxToolOutputBytes: Infinity };
     const { signal } = new AbortController();
     return timed(async () => {
       const result = await this.#harness.turn({ ...request, nativeId: this.#nativeId }, async () => {}, signal);

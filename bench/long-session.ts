@@ -1,5 +1,5 @@
 // Whether turnhold's part of a turn grows with the session. The harness's own part does: it sends the whole history.
-import type { HarnessKind } from "../src/harness/settings.js";
+import type { HarnessKind } from "../src/harness/definitions.js";
 import { BareHarness } from "./floors.js";
 import { figuresOf, interleaved } from "./measure.js";
 import { memoryFolder } from "./memory-folder.js";

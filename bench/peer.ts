@@ -1,4 +1,5 @@
 // sandbox-agent: the same harness binaries behind an HTTP server, with no isolation and no checkpoint.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
@@ -6,9 +7,10 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import type { Script } from "turnhold/testing";
+import type { HarnessKind } from "../src/harness/definitions.js";
+import { HARNESSES } from "../src/harness/definitions.js";
 import { requireHarness } from "../src/harness/installation.js";
 import { processTree, signalWithGroup } from "../src/harness/process-tree.js";
-import type { HarnessKind } from "../src/harness/settings.js";
 import type { ModelAccess } from "../src/harness/turn.js";
 import { sparePort } from "../test/support/spare-port.js";
 import { INPUTS } from "./inputs.js";
@@ -45,9 +47,9 @@ env_key = "OPENAI_API_KEY"
 `;
 
 async function environment(home: string, access: Required<ModelAccess>, modules: string): Promise<NodeJS.ProcessEnv> {
-  const vendor = join(requireHarness("codex").binaryDir, "vendor");
+  const vendor = join(requireHarness(HARNESSES.codex.package).binaryDir, "vendor");
   const programs = {
-    claude: join(requireHarness("claude").binaryDir, "claude"),
+    claude: join(requireHarness(HARNESSES.claude.package).binaryDir, "claude"),
     codex: join(vendor, readdirSync(vendor)[0] ?? "", "bin", "codex"),
     "claude-agent-acp": join(modules, ".bin", "claude-agent-acp"),
     "codex-acp": join(modules, ".bin", "codex-acp"),

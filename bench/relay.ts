@@ -47,7 +47,7 @@ export default async function ({ docker, rounds }: Setting): Promise<void> {
     const gateway = new Gateway((await computer.guest.hello({})).gatewayPort);
     computer.guest.onConnection(gateway.accept);
     const allow = { providerTools: false, storedObjects: false };
-    const turn = { harness: "claude", secret: { type: "apiKey", value: API_KEY }, baseUrl, allow } as const;
+    const turn = { api: "anthropic", secret: { type: "apiKey", value: API_KEY }, baseUrl, allow } as const;
     const delays = { direct: [] as number[], relayed: [] as number[] };
     for (let round = 0; round < rounds; round++) {
       delays.direct.push(...delaysIn(await run(process.execPath, ["-e", CLIENT, baseUrl])));

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ClaudeAgent, CodexAgent, PostgresDb } from "turnhold";
 import { DockerSandbox } from "turnhold/docker";
 import { type Script, ScriptedModel } from "turnhold/testing";
-import type { HarnessKind } from "../src/harness/settings.js";
+import type { HarnessKind } from "../src/harness/definitions.js";
 import type { ModelAccess } from "../src/harness/turn.js";
 import type { Setting } from "./parts.js";
 

@@ -1,5 +1,5 @@
 // Warm and cold turns with one shell call in a small workspace, beside their floors and the peer.
-import type { HarnessKind } from "../src/harness/settings.js";
+import type { HarnessKind } from "../src/harness/definitions.js";
 import { DockerClient } from "../src/sandbox/docker/client.js";
 import { BareContainer, BareHarness, bareContainerStart } from "./floors.js";
 import { interleaved, type Side, sum } from "./measure.js";

@@ -1,6 +1,8 @@
 // The rules of docs/architecture.md that dependency-cruiser cannot see.
 import { readdirSync, readFileSync } from "node:fs";
+import ts from "typescript";
 import { expect, test } from "vitest";
+import { HARNESS_KINDS } from "../src/harness/definitions.js";
 
 const sources = readdirSync("src", { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".ts") && !file.endsWith(".test.ts"))
@@ -41,4 +43,27 @@ test("a table is named only by its own folder, and by the few joins that are lis
     .filter(({ file, name }) => tables.includes(name) && !file.startsWith("db/migrations/"))
     .filter(({ folder, name }) => !`${OWNERS[folder]} ${JOINS[folder]}`.split(" ").includes(name));
   expect(strays.map(({ file, name }) => `${file}: ${name}`)).toEqual([]);
+});
+
+const MAY_NAME_A_HARNESS = [
+  "harness/list.ts",
+  // The public classes, and errors that point to them.
+  ...["index.ts", "agents/harness/claude-agent.ts", "agents/harness/codex-agent.ts"],
+  ...["agents/component.ts", "agents/external-agent.ts", "agents/model/options.ts"],
+  // The stored configs, whose fields are allowed one by one.
+  ...["wire/components-config.ts", "compose/stored/agents.ts", "compose/stored/registry.ts"],
+  // Headers of the model APIs.
+  ...["gateway/anthropic.ts", "gateway/openai.ts", "gateway/forward.ts"],
+  // A model's id in an example, and the refusal of a schema that OpenAI's strict mode cannot say.
+  ...["agents/model/language-model.ts", "harness/schemas/openai.ts"],
+];
+
+test("only a harness's own folder names it in code, and the few files that are listed", () => {
+  const printer = ts.createPrinter({ removeComments: true });
+  const codeOf = ({ file, text }) => printer.printFile(ts.createSourceFile(file, text, ts.ScriptTarget.Latest));
+  const name = new RegExp(HARNESS_KINDS.join("|"), "i");
+  const naming = sources
+    .filter(({ file }) => !HARNESS_KINDS.some((kind) => file.startsWith(`harness/${kind}/`)))
+    .filter((source) => name.test(source.text) && name.test(codeOf(source)));
+  expect(naming.map(({ file }) => file).sort()).toEqual(MAY_NAME_A_HARNESS.toSorted());
 });

@@ -1,7 +1,7 @@
 import type { CheckpointStore } from "../checkpoint/store.js";
 import { checkDependencies } from "../computers/dependencies.js";
 import { TurnholdError } from "../core/errors.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import type { PostgresDb } from "./postgres-db.js";
 

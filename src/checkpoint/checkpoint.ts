@@ -1,4 +1,5 @@
 import type { Transact } from "../db/sql.js";
+import type { HarnessKind } from "../harness/definitions.js";
 import type { ObjectGraph } from "./format/graph.js";
 import type { ObjectId } from "./format/object.js";
 import type { NewPack } from "./pack.js";
@@ -14,7 +15,7 @@ export interface WritingAttempt {
 }
 
 export interface Conversation {
-  harness: "claude" | "codex";
+  harness: HarnessKind;
   harnessVersion: string;
   nativeId: string;
 }

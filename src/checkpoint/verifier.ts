@@ -1,5 +1,6 @@
 import { TurnholdError } from "../core/errors.js";
-import { CONVERSATION_PATHS, isTranscriptOf } from "../core/layout.js";
+import { isTranscriptOf } from "../core/layout.js";
+import { CONVERSATION_PATHS } from "../harness/definitions.js";
 import type { Checkpoint, Conversation, SegmentHold } from "./checkpoint.js";
 import { areaOf, areasOf, type CaptureLimits, checkAreas, sumOf } from "./format/areas.js";
 import type { ObjectGraph } from "./format/graph.js";

@@ -2,6 +2,7 @@ import { createInterface } from "node:readline/promises";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { RunRef } from "../client/types.js";
 import type { Approval, RunStatus } from "../core/run.js";
+import { HARNESSES } from "../harness/definitions.js";
 import type { WireEvent } from "../wire/events.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { continueLine } from "./continue-line.js";
@@ -110,7 +111,8 @@ export async function seeThrough(
       // Ctrl-D leaves the cursor behind the question.
       if (process.stdin.isTTY) note("");
       note(`Paused. To go on, with --approve or --deny: ${continueLine(end.run.session_id, flags)} --approve`);
-      note("Codex, and any agent without a sandbox, can wait only while its process lives.");
+      const live = Object.values(HARNESSES).flatMap(({ pause, title }) => (pause === "live" ? title : []));
+      note(`${live.join(", ")}, and any agent without a sandbox, can wait only while its process lives.`);
       break;
     }
     end = await showTurn(agent.answer(end.run, approvals, signal), agent.rollsBack);

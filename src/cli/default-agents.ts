@@ -1,13 +1,12 @@
-import { ClaudeAgent } from "../agents/harness/claude-agent.js";
-import { CodexAgent } from "../agents/harness/codex-agent.js";
-import { KEY_VARIABLES } from "../agents/harness/credentials.js";
-import type { HarnessAgent } from "../agents/harness/harness-agent.js";
-import type { HarnessAgentOptions } from "../agents/harness/options.js";
+import { z } from "zod";
+import { HarnessAgent } from "../agents/harness/harness-agent.js";
+import { type HarnessAgentOptions, parseHarnessOptions } from "../agents/harness/options.js";
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ToolCall } from "../core/run.js";
-import { HARNESS_KINDS } from "../harness/installation.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
+import { HARNESS_KINDS, HARNESSES } from "../harness/definitions.js";
+import { type SharedSettings, sharedSettingsSchema } from "../harness/settings.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { findSession } from "../sessions/records.js";
 import { ScriptedModel } from "../testing/index.js";
@@ -36,24 +35,28 @@ export const MADE_UP_KEY = "not-a-real-key";
 
 const SCRIPTED_DOES = 'only echoes, and runs lines that begin with "$ "';
 
-export function defaultAgent(
-  kind: HarnessKind,
-  options: HarnessAgentOptions & { model?: string; modelRetries?: number },
-): HarnessAgent {
-  if (kind === "codex") return new CodexAgent(options);
-  // Nobody is there to approve an edit. Codex's own default on the host allows as much.
-  return new ClaudeAgent(options.sandbox ? options : { ...options, permissionMode: "acceptEdits" });
+/** The CLI's agent for any harness. It takes only the settings that all of them have. */
+export class DefaultAgent extends HarnessAgent {
+  constructor(kind: HarnessKind, options: HarnessAgentOptions & SharedSettings) {
+    const { title, unattended } = HARNESSES[kind];
+    const parsed = parseHarnessOptions(title, options, { settings: sharedSettingsSchema, native: z.object() });
+    super({ ...parsed, settings: { kind, ...parsed.settings, ...(!options.sandbox && unattended) } });
+  }
 }
 
 export function scriptedUrl(model: ScriptedModel, kind: HarnessKind): string {
-  return kind === "claude" ? model.anthropicUrl : model.openaiUrl;
+  return model[`${HARNESSES[kind].api}Url`];
 }
 
 export function hasKey(kind: HarnessKind): boolean {
-  return KEY_VARIABLES[kind].some((name) => process.env[name]?.trim());
+  return HARNESSES[kind].keyVariables.some((name) => process.env[name]?.trim());
 }
 
-export const defaultKind = (): HarnessKind => (hasKey("codex") && !hasKey("claude") ? "codex" : "claude");
+export function keyNames(kinds: readonly HarnessKind[]): string {
+  return kinds.flatMap((kind) => HARNESSES[kind].keyVariables).join(" or ");
+}
+
+export const defaultKind = (): HarnessKind => HARNESS_KINDS.find(hasKey) ?? HARNESS_KINDS[0];
 
 /** The agent asked for, else the session's own, else the one that there is a key for. */
 async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promise<HarnessKind> {
@@ -64,14 +67,15 @@ async function chooseKind(db: PostgresDb, { agent, session }: AgentFlags): Promi
   }
   const owner = session === undefined ? undefined : (await findSession(await db.open(), session))?.componentId;
   if (owner === undefined) return asked ?? defaultKind();
-  if ((owner === "claude" || owner === "codex") && (agent ?? owner) === owner) return owner;
+  const own = HARNESS_KINDS.find((kind) => kind === owner);
+  if (own && (asked ?? own) === own) return own;
   throw new TurnholdError(
     "session_not_found",
     `Session "${session}" belongs to the agent "${owner}". Use another --session.`,
   );
 }
 
-/** Runs `work` with one of the two agents that the CLI offers, on the scripted model if there is no key. */
+/** Runs `work` with one of the agents that the CLI offers, on the scripted model if there is no key. */
 export async function withAgentOn<Result>(
   db: PostgresDb,
   flags: AgentFlags,
@@ -87,13 +91,14 @@ export async function withAgentOn<Result>(
     warmComputerSeconds: sandbox && flags.warmSeconds,
     ...policyOf(flags),
   };
-  if (hasKey(kind) || flags.callsModel === false) return work({ agent: defaultAgent(kind, options), scripted: false });
+  if (hasKey(kind) || flags.callsModel === false)
+    return work({ agent: new DefaultAgent(kind, options), scripted: false });
 
   note(`No key: answers come from the scripted model, which ${SCRIPTED_DOES}.`);
-  note(`For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
+  note(`For real work, set ${keyNames([kind])}.`);
   const model = await ScriptedModel.start();
   try {
-    const agent = defaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+    const agent = new DefaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
     return await work({ agent, scripted: true });
   } finally {
     await model.close();
@@ -101,8 +106,6 @@ export async function withAgentOn<Result>(
 }
 
 const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes("# ask first");
-
-export const TITLES = { claude: "Claude Code", codex: "Codex" };
 
 /** Runs `work` with both agents. One without a key gets the scripted model or, unless `mayScript`, is left out. */
 export async function withBothAgents(
@@ -112,14 +115,14 @@ export async function withBothAgents(
 ): Promise<void> {
   const kinds = HARNESS_KINDS.filter((kind) => flags.mayScript || hasKey(kind));
   if (kinds.length === 0) {
-    const remedy = `Set ${HARNESS_KINDS.flatMap((kind) => KEY_VARIABLES[kind]).join(" or ")}.`;
+    const remedy = `Set ${keyNames(HARNESS_KINDS)}.`;
     throw new TurnholdError("credentials_missing", `Off loopback the scripted model never stands in. ${remedy}`);
   }
   await ensure(kinds);
   const sandbox = await chooseSandbox(flags, { mayBeDown: true });
   for (const kind of HARNESS_KINDS.filter((each) => !hasKey(each))) {
     const fate = flags.mayScript ? `answers from the scripted model, which ${SCRIPTED_DOES}` : "is not served";
-    note(`No key: ${kind} ${fate}. For real work, set ${KEY_VARIABLES[kind].join(" or ")}.`);
+    note(`No key: ${kind} ${fate}. For real work, set ${keyNames([kind])}.`);
   }
   // A test reads the model's record of requests. In a server it would only grow.
   const script = (): undefined => {
@@ -128,13 +131,13 @@ export async function withBothAgents(
   const model: ScriptedModel | undefined = kinds.every(hasKey) ? undefined : await ScriptedModel.start({ script });
   const agentOf = (kind: HarnessKind): HarnessAgent => {
     const warmComputerSeconds = sandbox && flags.warmSeconds;
-    const options = { db, sandbox, warmComputerSeconds, description: TITLES[kind], ...policyOf(flags) };
-    if (!model || hasKey(kind)) return defaultAgent(kind, options);
-    const description = `[scripted] ${TITLES[kind]} with no key, on a model that follows a script`;
+    const options = { db, sandbox, warmComputerSeconds, description: HARNESSES[kind].title, ...policyOf(flags) };
+    if (!model || hasKey(kind)) return new DefaultAgent(kind, options);
+    const description = `[scripted] ${HARNESSES[kind].title} with no key, on a model that follows a script`;
     const access = { apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) };
     // For the prompts that the console suggests.
     const shown = { tools: [new ChartTools()], requireApproval: options.requireApproval ?? asksFirst };
-    return defaultAgent(kind, { ...options, description, ...access, ...shown });
+    return new DefaultAgent(kind, { ...options, description, ...access, ...shown });
   };
   try {
     await work(kinds.map(agentOf), sandbox);

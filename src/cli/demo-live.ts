@@ -1,13 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
-import { KEY_VARIABLES } from "../agents/harness/credentials.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Run } from "../core/run.js";
 import type { Usage } from "../core/turn.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
+import { HARNESSES } from "../harness/definitions.js";
 import { tool } from "../tools/index.js";
-import { defaultAgent, hasKey, TITLES } from "./default-agents.js";
+import { DefaultAgent, hasKey, keyNames } from "./default-agents.js";
 import { check, DemoCheckFailed, type DemoPlace, destroyComputer, report } from "./demo-steps.js";
 import { brief, count, note, print } from "./terminal.js";
 
@@ -21,8 +21,6 @@ export interface LiveFlags {
 const TURN_TOKENS = 150_000;
 const TURN_SECONDS = 90;
 
-const keyNames = (kinds: readonly HarnessKind[]): string => kinds.flatMap((kind) => KEY_VARIABLES[kind]).join(" or ");
-
 /** Those of the harnesses that there is a key for. */
 export function liveKinds(asked: readonly HarnessKind[], { model }: LiveFlags): HarnessKind[] {
   const kinds = asked.filter(hasKey);
@@ -33,7 +31,7 @@ export function liveKinds(asked: readonly HarnessKind[], { model }: LiveFlags): 
   if (model !== undefined && kinds.length > 1)
     throw new TurnholdError("invalid_settings", "--model names a model of one harness. Say which with --agent.");
   for (const kind of asked.filter((each) => !hasKey(each))) {
-    note(`${TITLES[kind]} is not checked. To check it, set ${keyNames([kind])}.`);
+    note(`${HARNESSES[kind].title} is not checked. To check it, set ${keyNames([kind])}.`);
   }
   return kinds;
 }
@@ -60,7 +58,7 @@ async function checkHarness(kind: HarnessKind, place: DemoPlace, flags: LiveFlag
   });
   const { model, maxTokens = TURN_TOKENS } = flags;
   const { db, sandbox, signal } = place;
-  const agent = defaultAgent(kind, { db, sandbox, model, maxTokens, modelRetries: 2, tools: [stamp] });
+  const agent = new DefaultAgent(kind, { db, sandbox, model, maxTokens, modelRetries: 2, tools: [stamp] });
   const sessionId = `demo-${kind}-${name}`;
 
   const turn = async (step: string, title: string, lines: string[]): Promise<Run> => {
@@ -127,12 +125,12 @@ export async function checkLive(kinds: readonly HarnessKind[], place: DemoPlace,
   const failures: string[] = [];
   for (const kind of kinds) {
     const runs: Run[] = [];
-    print(`\n${TITLES[kind]}`);
+    print(`\n${HARNESSES[kind].title}`);
     try {
       await checkHarness(kind, place, flags, runs);
     } catch (error) {
       place.signal.throwIfAborted();
-      failures.push(`${TITLES[kind]} failed. ${causeOf(error, runs.at(-1))}`);
+      failures.push(`${HARNESSES[kind].title} failed. ${causeOf(error, runs.at(-1))}`);
     } finally {
       const model = runs.find((run) => run.model)?.model;
       const usage = runs.map((run) => run.usage).reduce(addUsage, NO_USAGE);

@@ -7,13 +7,13 @@ import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { TurnholdError } from "../core/errors.js";
 import type { Run } from "../core/run.js";
-import { HARNESS_KINDS } from "../harness/installation.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
+import { HARNESS_KINDS, HARNESSES, isHarnessVariable } from "../harness/definitions.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { ScriptedModel } from "../testing/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
-import { defaultAgent, MADE_UP_KEY, scriptedUrl, TITLES } from "./default-agents.js";
+import { DefaultAgent, MADE_UP_KEY, scriptedUrl } from "./default-agents.js";
 import { announceLive, checkLive, type LiveFlags, liveKinds } from "./demo-live.js";
 import { check, DemoCheckFailed, type DemoPlace, destroyComputer, hasComputer, report } from "./demo-steps.js";
 import { interruptible } from "./interrupt.js";
@@ -36,14 +36,11 @@ const fingerprintIn = (text: string): string | undefined => /tree:([0-9a-f]{64})
 
 /** Runs a turn through the CLI in a process of its own, which is given the scripted model and none of the user's keys. */
 async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, message: string): Promise<string> {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^(ANTHROPIC_|CLAUDE|OPENAI_|CODEX_)/.test(name));
-  const env = {
-    ...Object.fromEntries(inherited),
-    ANTHROPIC_API_KEY: MADE_UP_KEY,
-    ANTHROPIC_BASE_URL: model.anthropicUrl,
-    OPENAI_API_KEY: MADE_UP_KEY,
-    OPENAI_BASE_URL: model.openaiUrl,
-  };
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isHarnessVariable(name)));
+  for (const kind of HARNESS_KINDS) {
+    env[HARNESSES[kind].keyVariables[0]] = MADE_UP_KEY;
+    env[HARNESSES[kind].urlVariable] = scriptedUrl(model, kind);
+  }
   const args = [fileURLToPath(new URL("main.js", import.meta.url)), "run", message, "--json", "--session", sessionId];
   const output = await new Promise<string>((resolve, reject) => {
     execFile(process.execPath, [...args, ...flags], { env, signal }, (error, stdout) =>
@@ -55,7 +52,7 @@ async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, 
 
 async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   const { db, sandbox, model, signal } = stage;
-  const agent = defaultAgent(kind, { db, sandbox, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
+  const agent = new DefaultAgent(kind, { db, sandbox, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
   const word = randomBytes(4).toString("hex");
   const sessionId = `demo-${kind}-${word}`;
   const turn = async (message: string): Promise<Run> => {
@@ -71,7 +68,7 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
     "Wreck it.\n$ rm -r src && echo oops > show.sh && touch stray && ls\n$ sleep 600",
     `Did that change anything?\n${FINGERPRINT}`,
   ] as const;
-  print(`\n${TITLES[kind]}`);
+  print(`\n${HARNESSES[kind].title}`);
 
   const first = report("1", "Write files in a new computer", await turn(prompts[0]));
   check(

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { packageDir } from "../core/folders.js";
-import { HARNESS_KINDS } from "../harness/installation.js";
+import { HARNESS_KINDS } from "../harness/definitions.js";
 import { addAgentCoreCommand } from "./agentcore.js";
 import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
@@ -73,7 +73,10 @@ function withUrl(command: Command): Command {
 }
 
 function withAgent(command: Command): Command {
-  return withUrl(command).option("--agent <agent>", "claude or codex; through a server, any of its agents");
+  return withUrl(command).option(
+    "--agent <agent>",
+    `${HARNESS_KINDS.join(" or ")}; through a server, any of its agents`,
+  );
 }
 
 function withAnySandbox(command: Command): Command {
@@ -124,7 +127,7 @@ export function program(): Command {
 
   withWarmSeconds(withAnySandbox(cli.command("serve")))
     .description("serve agents over HTTP; this is what turnhold does with no command")
-    .argument("[config]", "a TypeScript or JavaScript module (default: the agents claude and codex)")
+    .argument("[config]", `a TypeScript or JavaScript module (default: the agents ${HARNESS_KINDS.join(" and ")})`)
     .option("--port <port>", "0 takes a free one", portNumber, 7777)
     .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
     .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)

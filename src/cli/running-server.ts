@@ -2,7 +2,7 @@ import { networkInterfaces } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
-import { HARNESS_KINDS } from "../harness/installation.js";
+import { HARNESS_KINDS } from "../harness/definitions.js";
 import { runningServers, type ServerRecord } from "../server/ops/presence.js";
 import { findSession } from "../sessions/records.js";
 import type { AgentClientFlags } from "./agent-client.js";

@@ -3,7 +3,7 @@ import type { CheckpointStore } from "../checkpoint/store.js";
 import { abortable } from "../core/abort.js";
 import { hasCode, messageOf, systemCodeOf, TurnholdError, toFailure } from "../core/errors.js";
 import { TransientError } from "../core/transient-error.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
 import { CheckFailed, type Dependency } from "../queue/dependency.js";
 import type { Provider } from "../sandbox/provider.js";
 

@@ -6,7 +6,7 @@ import type { Periodic } from "../core/periodic.js";
 import { TransientError } from "../core/transient-error.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { HelloCall } from "../guest/protocol/messages.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { HarnessKind } from "../harness/definitions.js";
 import type { Attempt } from "../queue/attempt.js";
 import { type Dependency, Interrupted, type OutageStage } from "../queue/dependency.js";
 import { Computer } from "../sandbox/computer.js";

@@ -9,7 +9,7 @@ export const UPLOADS_PATH = ".turnhold/uploads";
 /** Relative to the workspace. What a turn writes below it appears on its run. */
 export const OUTPUTS_PATH = "outputs";
 
-/** The harnesses' own state. A tmpfs apart from HOME, so that a package cache cannot cut a transcript short. */
+/** Holds a state folder for each harness. A tmpfs apart from HOME, so that a package cache cannot cut a transcript short. */
 export const RUNTIME_DIR = "/runtime";
 
 /** A tmpfs of its own, so that `rm -rf /tmp/*` cannot reach it. */
@@ -35,22 +35,9 @@ export const GUEST_PROGRAM = `${PROGRAM_DIR}/guest.mjs`;
 /** The user and group of every process in a computer. */
 export const GUEST_UID = 1000;
 
-/** CLAUDE_CONFIG_DIR and CODEX_HOME. */
-export const STATE_DIRS = { claude: `${RUNTIME_DIR}/claude`, codex: `${RUNTIME_DIR}/codex` } as const;
-
-/** Relative to {@link RUNTIME_DIR}: where the transcripts are. */
-export const CONVERSATION_PATHS = ["claude/projects", "codex/sessions"] as const;
-
 /** Where HOME was in checkpoint format 1, and an empty folder in {@link RUNTIME_DIR} that marks a session begun in it. */
 export const OLD_HOME_DIR = "/tmp/home";
 export const OLD_HOME_MARK = "turnhold/old-home";
-
-/** The only other parts of {@link RUNTIME_DIR} that a checkpoint holds. Logins and shell snapshots lie outside them. */
-export const STATE_PATHS = [
-  ...["claude/plans", "claude/tasks", "claude/todos", "claude/agent-memory", "claude/session-env"],
-  ...["codex/archived_sessions", "codex/generated_images"],
-  OLD_HOME_MARK,
-] as const;
 
 /** Both harnesses end a transcript's file name with the conversation's id. */
 export function isTranscriptOf(fileName: string, nativeId: string): boolean {

@@ -222,7 +222,7 @@ test("a model call that is sent through the proxy reaches the relay, with no lis
   const { gateway, port, open, tunnel, log } = await setUp([]);
   const model = await listen(createServer((request, reply) => reply.end(request.headers["x-api-key"])));
   const turn = {
-    harness: "claude",
+    api: "anthropic",
     secret: { type: "apiKey", value: KEY },
     baseUrl: `http://127.0.0.1:${model}`,
     allow: {},

@@ -7,6 +7,7 @@ import { eventually, gate, KEY } from "../../test/support/agents.js";
 import { listen } from "../../test/support/listen.js";
 import { modelError, replyRefused } from "../core/errors.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
+import { HARNESSES } from "../harness/definitions.js";
 import { Gateway } from "./gateway.js";
 
 const PATHS = { claude: "/v1/messages?beta=true", codex: "/responses" };
@@ -22,7 +23,7 @@ async function setUp(harness, { answer = (reply) => reply.end("{}"), ...settings
   const { relay, accept } = new Gateway(port);
   const meter = { usage: NO_USAGE };
   const turn = {
-    harness,
+    api: HARNESSES[harness].api,
     secret: { type: "apiKey", value: KEY },
     baseUrl: `http://127.0.0.1:${await listen(upstream)}/base/`,
     allow: { providerTools: false, storedObjects: false },

@@ -3,7 +3,7 @@ import type { Release } from "../core/byte-budget.js";
 import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js";
 import { excessIn } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
-import type { HarnessKind } from "../harness/settings.js";
+import type { ModelApiName } from "../harness/definition.js";
 import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
@@ -11,7 +11,7 @@ import { forward } from "./forward.js";
 import { isObject, type JsonObject, type ModelApi, type ModelRoute, type Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
 
-const APIS: Record<HarnessKind, ModelApi> = { claude: anthropicApi, codex: openaiApi };
+const APIS: Record<ModelApiName, ModelApi> = { anthropic: anthropicApi, openai: openaiApi };
 
 /** Shaped like the real ones, since Claude Code tells a key from a token by its prefix. */
 const PLACEHOLDERS = { apiKey: "sk-ant-api-held-by-the-relay", oauthToken: "sk-ant-oat-held-by-the-relay" };
@@ -26,7 +26,7 @@ const LARGE_BYTES = 256 * 1024;
 const MAX_UNAUTHORIZED = 8;
 
 export interface RelayTurn {
-  harness: HarnessKind;
+  api: ModelApiName;
   secret: NonNullable<ModelAccess["secret"]>;
   /** Default: the provider's own API. */
   baseUrl: string | undefined;
@@ -113,7 +113,7 @@ export class Relay {
     try {
       const result = await converse({
         secret: { type: turn.secret.type, value: PLACEHOLDERS[turn.secret.type] },
-        baseUrl: `http://127.0.0.1:${this.#gatewayPort}${APIS[turn.harness].prefix}`,
+        baseUrl: `http://127.0.0.1:${this.#gatewayPort}${APIS[turn.api].prefix}`,
       });
       // The guest may claim success all the same.
       if (budget?.exceeded) throw budget.exceeded;
@@ -135,7 +135,7 @@ export class Relay {
   async answer(url: string, request: IncomingMessage, reply: ServerResponse): Promise<void> {
     const turn = this.#turn;
     if (!turn) return replyWith(reply, 403, refusal("no turn is running"));
-    const api = APIS[turn.harness];
+    const api = APIS[turn.api];
     const route = api.routes.find(({ path }) => request.method === "POST" && url === api.prefix + path);
     // 426 is what makes Codex fall back from a WebSocket at once.
     if (!route) return replyWith(reply, request.headers.upgrade ? 426 : 404, refusal("it is not a model call"));

@@ -15,7 +15,6 @@ import type {
   HelloCall,
   HelloReply,
   TrimReply,
-  TurnCall,
   TurnEnd,
 } from "./protocol/messages.js";
 import { Mux } from "./protocol/mux/mux.js";
@@ -50,7 +49,7 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   },
   async ping() {},
   async turn(call) {
-    const end = await turns.run(await call.json<TurnCall>(), call.send, call.signal, turnHostOver(mux));
+    const end = await turns.run(await call.json(), call.send, call.signal, turnHostOver(mux));
     await call.send({ ...end, eviction: trimHome(homeLimits) } satisfies TurnEnd);
   },
   async exec(call) {

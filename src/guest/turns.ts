@@ -1,19 +1,16 @@
 import { chmodSync, statSync } from "node:fs";
-import { STATE_DIRS, WORKSPACE_DIR } from "../core/layout.js";
+import { RUNTIME_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { cutToolOutput } from "../core/tool-output.js";
 import type { EmitTurnEvent } from "../core/turn.js";
-import { ClaudeHarness, preloadClaude } from "../harness/claude/claude-harness.js";
-import { CodexHarness } from "../harness/codex/codex-harness.js";
+import type { HarnessKind } from "../harness/definitions.js";
+import { HARNESSES, type HarnessSettings } from "../harness/definitions.js";
 import type { Harness } from "../harness/harness.js";
-import type { HarnessKind } from "../harness/settings.js";
 import { checkTranscriptGrew, readTranscriptMark } from "../harness/transcript.js";
-import type { TurnHost } from "../harness/turn.js";
+import type { TurnHost, TurnRequest } from "../harness/turn.js";
 import { mergeEnvironments } from "./environment.js";
 import type { Processes } from "./processes.js";
-import type { TurnCall, TurnEnd } from "./protocol/messages.js";
+import type { TurnEnd } from "./protocol/messages.js";
 import { checkResources, memoryInUse, memoryKills } from "./resources.js";
-
-const HARNESSES = { claude: ClaudeHarness, codex: CodexHarness };
 
 /** After a `chmod -R 644 .` no harness could start there, and no turn could ever undo it. */
 function keepEnterable(dir: string): void {
@@ -35,17 +32,19 @@ export class Turns {
   }
 
   prepare(kind: HarnessKind | undefined): void {
-    if (kind === "claude") preloadClaude();
+    // The first turn reports any failure.
+    if (kind) HARNESSES[kind].preload?.().catch(() => {});
   }
 
   async run(
-    { request, env, maxToolOutputBytes }: TurnCall,
+    request: TurnRequest<HarnessSettings>,
     send: EmitTurnEvent,
     signal: AbortSignal,
     host: TurnHost,
   ): Promise<TurnEnd> {
+    const { env, maxToolOutputBytes } = request;
     const { kind } = request.settings;
-    const stateDir = STATE_DIRS[kind];
+    const stateDir = `${RUNTIME_DIR}/${kind}`;
     const emit: EmitTurnEvent = (event) =>
       send(
         event.type === "toolCompleted" ? { ...event, result: cutToolOutput(event.result, maxToolOutputBytes) } : event,
@@ -55,7 +54,7 @@ export class Turns {
     const before = request.nativeId ? await readTranscriptMark(kind, stateDir, request.nativeId) : undefined;
     keepEnterable(WORKSPACE_DIR);
     const killsBefore = memoryKills();
-    this.#harness ??= new HARNESSES[kind]({
+    this.#harness ??= await HARNESSES[kind].adapter({
       sandboxed: true,
       cwd: WORKSPACE_DIR,
       env: mergeEnvironments(env, process.env),

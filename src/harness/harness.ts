@@ -1,4 +1,5 @@
 import type { EmitTurnEvent } from "../core/turn.js";
+import type { SharedSettings } from "./settings.js";
 import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
 
 /** A process of the computer that is no descendant of the harness. */
@@ -37,12 +38,12 @@ export function computerDirs({
 }
 
 /** One conversation with one harness. Its process starts with the first turn and lives on between turns. */
-export interface Harness {
+export interface Harness<Settings extends SharedSettings = SharedSettings> {
   /**
    * Runs one turn. Rejects with a `TurnholdError`, or with the signal's reason once the harness has been interrupted.
    * A request that the live process cannot serve (other settings, key or conversation) restarts it.
    */
-  turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult>;
+  turn(request: TurnRequest<Settings>, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult>;
   /** After a turn: ends its background commands, and closes a process that is not idle. The next turn restarts it. */
   settle(): Promise<void>;
   /** The live harness process, if there is one. */

@@ -3,19 +3,19 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { TurnholdError } from "../core/errors.js";
 import { cacheDir } from "../core/folders.js";
-import type { HarnessKind } from "./settings.js";
 
-export const HARNESS_KINDS: readonly HarnessKind[] = ["claude", "codex"];
-
-/** Transcript flushing and both control protocols differ between versions, so these are exact. */
-export const HARNESS_PACKAGES = {
-  claude: { name: "@anthropic-ai/claude-agent-sdk", version: "0.3.358" },
-  codex: { name: "@openai/codex", version: "0.177.3" },
-} as const;
+export interface HarnessPackage {
+  /** Names its folders in the cache. */
+  label: string;
+  /** On npm, where its binaries are in `<name>-<platform>-<cpu>`. */
+  name: string;
+  /** Exact, since transcript flushing and the control protocols differ between versions. */
+  version: string;
+}
 
 /** Where `turnhold setup` installs a harness that the application does not depend on itself. */
-export function harnessCacheDir(kind: HarnessKind): string {
-  return join(cacheDir(), "harnesses", `${kind}-${HARNESS_PACKAGES[kind].version}`);
+export function harnessCacheDir({ label, version }: HarnessPackage): string {
+  return join(cacheDir(), "harnesses", `${label}-${version}`);
 }
 
 /** The folders where Node would look for a package from `from`. Not `resolve`: an exports map can hide package.json. */
@@ -37,9 +37,9 @@ export interface InstalledHarness {
 }
 
 /** Finds the pinned version beside turnhold, or else in the cache. */
-export function findHarness(kind: HarnessKind): InstalledHarness | undefined {
-  const { name, version } = HARNESS_PACKAGES[kind];
-  const found = [...candidates(name, import.meta.url), join(harnessCacheDir(kind), "node_modules", name)].find(
+export function findHarness(pinned: HarnessPackage): InstalledHarness | undefined {
+  const { name, version } = pinned;
+  const found = [...candidates(name, import.meta.url), join(harnessCacheDir(pinned), "node_modules", name)].find(
     (candidate) => versionIn(candidate) === version,
   );
   if (!found) return undefined;
@@ -52,10 +52,10 @@ export function findHarness(kind: HarnessKind): InstalledHarness | undefined {
   return undefined;
 }
 
-export function requireHarness(kind: HarnessKind): InstalledHarness {
-  const installed = findHarness(kind);
+export function requireHarness(pinned: HarnessPackage): InstalledHarness {
+  const installed = findHarness(pinned);
   if (installed) return installed;
-  const { name, version } = HARNESS_PACKAGES[kind];
+  const { name, version } = pinned;
   throw new TurnholdError(
     "dependency_missing",
     `${name} ${version} is not installed. Run: turnhold setup (or: npm install --save-exact ${name}@${version})`,

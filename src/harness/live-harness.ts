@@ -5,6 +5,7 @@ import { stampOf } from "./config-files.js";
 import { type ComputerDirs, computerDirs, type Harness, type HarnessPlace } from "./harness.js";
 import type { HarnessProcess } from "./harness-process.js";
 import { HostCalls } from "./host-calls.js";
+import type { SharedSettings } from "./settings.js";
 import { checkServerNames } from "./tool-server.js";
 import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
@@ -54,7 +55,7 @@ interface Live {
 }
 
 /** The life of a harness's process, the same for both: when it is reused, interrupted and replaced. */
-export abstract class LiveHarness implements Harness {
+export abstract class LiveHarness<Settings extends SharedSettings> implements Harness<Settings> {
   readonly #place: HarnessPlace;
   #live: Live | undefined;
   #running: { closing: AbortController; result: Promise<TurnResult> } | undefined;
@@ -66,10 +67,10 @@ export abstract class LiveHarness implements Harness {
   }
 
   /** Starts the process, without waiting for it to be ready. */
-  protected abstract start(request: TurnRequest): Promise<LiveConversation>;
+  protected abstract start(request: TurnRequest<Settings>): Promise<LiveConversation>;
 
   /** The parts of a request that a process cannot change once it has started. */
-  protected abstract fixedAtStart(request: TurnRequest): unknown;
+  protected abstract fixedAtStart(request: TurnRequest<Settings>): unknown;
 
   /** The files and folders that a process in a computer is configured by. */
   protected abstract configPaths(dirs: ComputerDirs): string[];
@@ -78,7 +79,12 @@ export abstract class LiveHarness implements Harness {
     return this.#live?.conversation.process.pid;
   }
 
-  async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult> {
+  async turn(
+    request: TurnRequest<Settings>,
+    emit: EmitTurnEvent,
+    signal: AbortSignal,
+    host?: TurnHost,
+  ): Promise<TurnResult> {
     if (this.#running) throw new TurnholdError("internal_error", "A harness runs one turn at a time.");
     signal.throwIfAborted();
     if (!request.prompt.trim() && !request.deferred) {
@@ -113,7 +119,12 @@ export abstract class LiveHarness implements Harness {
     await this.#retire("close");
   }
 
-  async #turn(request: TurnRequest, report: TurnReport, calls: HostCalls, signal: AbortSignal): Promise<TurnResult> {
+  async #turn(
+    request: TurnRequest<Settings>,
+    report: TurnReport,
+    calls: HostCalls,
+    signal: AbortSignal,
+  ): Promise<TurnResult> {
     let grace: NodeJS.Timeout | undefined;
     const interrupt = (): void => {
       report.stopWaiting();
@@ -157,7 +168,7 @@ export abstract class LiveHarness implements Harness {
     return orphans.map(({ pid, command }) => ({ id: `process ${pid}`, description: command }));
   }
 
-  async #liveFor(request: TurnRequest): Promise<Live> {
+  async #liveFor(request: TurnRequest<Settings>): Promise<Live> {
     const { hostTools = [], approvals = false, withoutFilePrograms = false, allowedHosts } = request;
     const dirs = computerDirs(this.#place);
     // A warm turn must see what a cold one would, such as a skill that the last turn wrote.

@@ -3,16 +3,14 @@ import { closeSync, constants, fstatSync, openSync, readdirSync } from "node:fs"
 import { join } from "node:path";
 import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import { isTranscriptOf } from "../core/layout.js";
+import type { HarnessKind } from "./definitions.js";
+import { HARNESSES } from "./definitions.js";
 import { linesOf, NEWLINE, parseLine, readRange } from "./file-lines.js";
 import { conversationMissing } from "./live-harness.js";
-import type { HarnessKind } from "./settings.js";
 
 /** Both harnesses resume a damaged transcript without a word, and the agent can write to its own. */
 
 const WINDOW_BYTES = 16 * 1024;
-
-/** Where transcripts lie: `projects/<folder>/` and `sessions/<year>/<month>/<day>/`. */
-const LAYOUTS = { claude: { root: "projects", depth: 1 }, codex: { root: "sessions", depth: 3 } } as const;
 
 /** A transcript at one moment, in a size that does not grow with it. */
 export interface TranscriptMark {
@@ -55,7 +53,8 @@ async function mark(
   nativeId: string,
   inspect?: (file: number, now: TranscriptMark) => Promise<string | undefined>,
 ): Promise<TranscriptMark> {
-  const path = find(join(stateDir, LAYOUTS[kind].root), LAYOUTS[kind].depth, nativeId);
+  const { folder, depth } = HARNESSES[kind].transcripts;
+  const path = find(join(stateDir, folder), depth, nativeId);
   // Non-blocking, in case it has just been swapped for a FIFO.
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
   const file = path === undefined ? undefined : unlessAbsent(() => openSync(path, flags));
@@ -102,7 +101,7 @@ export function checkTranscriptGrew(
     let hasStart = before !== undefined;
     for await (const line of linesOf(file, before?.size ?? 0, now.size)) {
       if (!parseLine(line)) return "gained a line that is not JSON";
-      hasStart ||= line.includes(kind === "claude" ? '"parentUuid":null' : '"type":"session_meta"');
+      hasStart ||= line.includes(HARNESSES[kind].transcripts.start);
     }
     return hasStart ? undefined : "lost its beginning";
   });

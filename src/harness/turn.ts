@@ -6,7 +6,7 @@ import {
   type ToolOutcome,
   type ToolSpec,
 } from "../core/turn.js";
-import type { HarnessSettings } from "./settings.js";
+import type { SharedSettings } from "./settings.js";
 
 /** How a harness reaches its model. Behind the relay, the secret is a placeholder and the URL is the guest's own. */
 export interface ModelAccess {
@@ -16,8 +16,8 @@ export interface ModelAccess {
   baseUrl?: string;
 }
 
-export interface TurnRequest {
-  settings: HarnessSettings;
+export interface TurnRequest<Settings extends SharedSettings = SharedSettings> {
+  settings: Settings;
   access: ModelAccess;
   prompt: string;
   /** The conversation to continue. Absent on a session's first turn. */
@@ -41,9 +41,13 @@ export interface TurnRequest {
   withoutFilePrograms?: boolean;
   /** How long the turn may still take. It stops waiting for background commands in time to commit. */
   timeLeftMs?: number;
+  /** In a computer: added to the harness's environment, where the computer's own does not have it. */
+  env?: Record<string, string>;
+  /** The run keeps this much of a tool's result, so a guest sends no more. */
+  maxToolOutputBytes: number;
 }
 
-/** `defer` ends the turn before the call, so that another process can take it up. Only Claude is ever told to. */
+/** `defer` ends the turn before the call, so that another process can take it up. Only for a `durable` pause. */
 export type Verdict = { type: "allow" } | { type: "deny"; reason: string } | { type: "defer" };
 
 /** What a harness can ask of the process that runs the turn. Either answer may take hours; a rejection fails the turn. */

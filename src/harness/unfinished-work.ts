@@ -1,3 +1,4 @@
+import type { SharedSettings } from "./settings.js";
 import type { TurnRequest, TurnResult } from "./turn.js";
 import type { TurnReport } from "./turn-report.js";
 
@@ -67,17 +68,16 @@ function noteOn(work: Work[], secondsLeft: (item: Work) => number, { outputSchem
 export async function seeWorkThrough(
   turn: AnsweredTurn,
   strays: () => Work[],
-  request: TurnRequest,
+  request: TurnRequest<SharedSettings & { backgroundWaitSeconds?: number }>,
   report: TurnReport,
 ): Promise<void> {
   const { settings, timeLeftMs = Number.POSITIVE_INFINITY } = request;
-  const waitSeconds = settings.kind === "claude" ? settings.backgroundWaitSeconds : undefined;
   const deadline = report.startedAt + timeLeftMs - Math.min(MAX_RESERVE_MS, timeLeftMs / 4);
   const firstSeen = new Map<string, number>();
   const told = new Set<string>();
   const after = ({ id, reportsBack }: Work, ms: number): number =>
     reportsBack ? Math.min((firstSeen.get(id) ?? 0) + ms, deadline) : 0;
-  const waitMs = (waitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
+  const waitMs = (settings.backgroundWaitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
   const askAt = (item: Work): number => after(item, Math.min(ASK_AFTER_MS, waitMs / 2));
   const giveUpAt = (item: Work): number => (item.isHook ? askAt(item) : after(item, waitMs));
 

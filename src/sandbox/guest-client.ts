@@ -11,13 +11,12 @@ import {
   type HelloReply,
   helloReplySchema,
   type TrimReply,
-  type TurnCall,
   type TurnEnd,
   trimReplySchema,
   turnReplySchema,
 } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
-import type { TurnHost } from "../harness/turn.js";
+import type { TurnHost, TurnRequest } from "../harness/turn.js";
 import { type GuestStream, refuse } from "./guest-stream.js";
 import { jsonLines } from "./json-lines.js";
 import { GuestQuestions } from "./questions.js";
@@ -48,12 +47,12 @@ export class GuestClient {
   }
 
   /** A question that `host` fails to answer fails the turn. */
-  async turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnEnd> {
+  async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnEnd> {
     const failed = new AbortController();
     const questions = host && new GuestQuestions(host, (error) => failed.abort(error));
     this.#stream.onAsk = questions?.accept ?? refuse;
     try {
-      return await this.#turn(call, emit, AbortSignal.any([signal, failed.signal]));
+      return await this.#turn(request, emit, AbortSignal.any([signal, failed.signal]));
     } finally {
       this.#stream.onAsk = refuse;
       questions?.close();
@@ -64,14 +63,14 @@ export class GuestClient {
     for await (const _ of this.#stream.call("unpack", entries, signal)) throw misbehaved("answered an unpack");
   }
 
-  async #turn(call: TurnCall, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
-    const reply = this.#stream.call("turn", [JSON.stringify(call)], signal);
+  async #turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
+    const reply = this.#stream.call("turn", [JSON.stringify(request)], signal);
     let end: TurnEnd | undefined;
     // A control character takes six bytes in JSON.
     for await (const message of jsonLines(
       reply,
       turnReplySchema,
-      MAX_TURN_MESSAGE_BYTES + 6 * call.maxToolOutputBytes,
+      MAX_TURN_MESSAGE_BYTES + 6 * request.maxToolOutputBytes,
     )) {
       if (end) throw misbehaved("spoke after the end of its turn");
       if (message.type === "end") end = message;

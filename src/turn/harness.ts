@@ -7,6 +7,7 @@ import type { EmitTurnEvent, RequestedCall } from "../core/turn.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { TurnEnd } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
+import { HARNESSES } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import { withEgress } from "./egress.js";
@@ -18,14 +19,15 @@ const digestOf = (call: RequestedCall): string => hash("sha256", JSON.stringify(
 
 /** What the run and the agent ask of a harness, in a computer or on the host. */
 export function harnessRequest(
-  { claim }: Attempt,
+  { claim, report }: Attempt,
   { settings, tools, requireApproval: rule }: HarnessSetup,
 ): Omit<TurnRequest, "access" | "providerTools"> {
   const hasRule = tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false);
   // The rule may have been dropped since the run paused. A denial must hold all the same.
   const approvals = hasRule || claim.answers !== null;
   const { input: prompt, outputSchema } = claim.request;
-  return { settings, prompt, outputSchema, hostTools: tools.specs, approvals };
+  const { maxToolOutputBytes } = report.policy;
+  return { settings, prompt, outputSchema, hostTools: tools.specs, approvals, maxToolOutputBytes };
 }
 
 export function conversationOf({ agent }: SandboxTurn, { harnessVersion, nativeId }: TurnResult): Conversation {
@@ -58,7 +60,7 @@ function withRelay(
   if (credentials === "direct") return work(access, report.emit);
   const spent = report.usage.inputTokens + report.usage.outputTokens;
   const relayed: RelayTurn = {
-    harness: agent.harness.settings.kind,
+    api: HARNESSES[agent.harness.settings.kind].api,
     secret: access.secret,
     baseUrl: access.baseUrl,
     allow: agent.relay,
@@ -85,11 +87,14 @@ async function ask(
     ...{ access, attachments, nativeId, deferred: pausedOf(attempt)?.call },
     providerTools: agent.relay.providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
+    env: provider.egress && proxyEnvironment(computer.gatewayPort),
     withoutFilePrograms: agent.credentials === "direct",
     followsText: attempt.report.progress.text !== "",
     timeLeftMs: attempt.slot.timeLeftMs,
   };
-  const approvals = new ToolApprovals(attempt, harness, { defers: harness.settings.kind === "claude" });
+  const approvals = new ToolApprovals(attempt, harness, {
+    defers: HARNESSES[harness.settings.kind].pause === "durable",
+  });
   const toDefer = new Set<string>();
   const host: TurnHost = {
     callTool: (call) => approvals.callTool(call),
@@ -99,11 +104,7 @@ async function ask(
       return verdict;
     },
   };
-  const env = provider.egress && proxyEnvironment(computer.gatewayPort);
-  const { maxToolOutputBytes } = attempt.report.policy;
-  const end = await withEgress(turn, provider.egress, () =>
-    computer.guest.turn({ request, env, maxToolOutputBytes }, emit, attempt.signal, host),
-  );
+  const end = await withEgress(turn, provider.egress, () => computer.guest.turn(request, emit, attempt.signal, host));
   const { deferred } = end.result;
   if (deferred && !toDefer.has(digestOf(deferred))) throw misbehaved("paused at a call that it was not told to");
   if (nativeId && end.result.nativeId !== nativeId) {

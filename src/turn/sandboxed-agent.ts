@@ -4,7 +4,7 @@ import type { SessionComputer } from "../computers/session-computer.js";
 import type { GitIdentity } from "../core/git-identity.js";
 import type { RunContext } from "../core/run.js";
 import type { RelayTurn } from "../gateway/relay.js";
-import type { HarnessSettings } from "../harness/settings.js";
+import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Provider } from "../sandbox/provider.js";

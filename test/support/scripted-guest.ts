@@ -34,7 +34,7 @@ function connect(routes) {
   const serve = async (route, channel) => {
     const body = await buffer(channel.iterator({ destroyOnReturn: false }));
     channel.trailer = Buffer.from("{}");
-    const request = route === "turn" && JSON.parse(body).request;
+    const request = route === "turn" && JSON.parse(body);
     channel.end(await (routes()[route] ?? HONEST[route])?.({ body, request, channel, open, ask }));
   };
   const accept = (route, channel) => void serve(route, channel).catch(() => channel.destroy());

@@ -1,6 +1,5 @@
-import { z } from "zod";
 import type { Tool, Toolkit } from "../../core/tool.js";
-import { type ClaudeSettings, claudeSettingsSchema } from "../../harness/settings.js";
+import { type ClaudeSettings, claudeHostSchema, claudeSettingsSchema } from "../../harness/claude/settings.js";
 import { HarnessAgent } from "./harness-agent.js";
 import { type HarnessAgentOptions, parseHarnessOptions } from "./options.js";
 
@@ -19,11 +18,6 @@ export interface ClaudeAgentOptions<Output = unknown>
   plugins?: { type: "local"; path: string }[];
 }
 
-const nativeSchema = z.object({
-  options: z.record(z.string(), z.unknown()).optional(),
-  plugins: z.array(z.strictObject({ type: z.literal("local"), path: z.string().min(1) })).optional(),
-});
-
 /**
  * Claude Code, through the Claude Agent SDK.
  *
@@ -35,11 +29,8 @@ export class ClaudeAgent<Output = unknown> extends HarnessAgent<Output> {
   constructor(options: ClaudeAgentOptions<Output> = {}) {
     const parsed = parseHarnessOptions("ClaudeAgent", options, {
       settings: claudeSettingsSchema,
-      native: nativeSchema,
+      native: claudeHostSchema,
     });
-    super({ ...parsed, settings: { kind: "claude", ...parsed.settings } }, async (place) => {
-      const { ClaudeHarness } = await import("../../harness/claude/claude-harness.js");
-      return new ClaudeHarness(place, parsed.native);
-    });
+    super({ ...parsed, settings: { kind: "claude", ...parsed.settings } });
   }
 }

@@ -1,5 +1,4 @@
-import { z } from "zod";
-import { type CodexSettings, codexSettingsSchema } from "../../harness/settings.js";
+import { type CodexSettings, codexHostSchema, codexSettingsSchema } from "../../harness/codex/settings.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { HarnessAgent } from "./harness-agent.js";
 import { type HarnessAgentOptions, type HarnessOptions, parseHarnessOptions, refuse } from "./options.js";
@@ -26,16 +25,6 @@ export interface CodexAgentOptions<Output = unknown>
 }
 
 const SUBJECT = "CodexAgent";
-
-const parameters = z.record(z.string(), z.unknown()).optional();
-
-const nativeSchema = z.object({
-  codexBin: z.string().min(1).optional(),
-  ephemeral: z.boolean().optional(),
-  threadOptions: parameters,
-  turnOptions: parameters,
-  clientOptions: parameters,
-});
 
 function withSandboxMode<Output>(options: CodexAgentOptions<Output>): CodexAgentOptions<Output> {
   const { sandbox, sandboxMode } = options;
@@ -74,15 +63,9 @@ export class CodexAgent<Output = unknown> extends HarnessAgent<Output> {
   constructor(options: CodexAgentOptions<Output> = {}) {
     const parsed = parseHarnessOptions(SUBJECT, withSandboxMode(options), {
       settings: codexSettingsSchema,
-      native: nativeSchema,
+      native: codexHostSchema,
     });
     checkForSandbox(parsed);
-    super(
-      { ...parsed, settings: { kind: "codex", ...parsed.settings }, ownBinary: Boolean(options.codexBin) },
-      async (place) => {
-        const { CodexHarness } = await import("../../harness/codex/codex-harness.js");
-        return new CodexHarness(place, parsed.native);
-      },
-    );
+    super({ ...parsed, settings: { kind: "codex", ...parsed.settings }, ownBinary: Boolean(options.codexBin) });
   }
 }

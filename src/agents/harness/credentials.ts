@@ -1,7 +1,7 @@
 import { abortable } from "../../core/abort.js";
 import { messageOf, TurnholdError } from "../../core/errors.js";
 import type { RunContext } from "../../core/run.js";
-import type { HarnessKind } from "../../harness/settings.js";
+import type { HarnessDefinition } from "../../harness/definition.js";
 import type { ModelAccess } from "../../harness/turn.js";
 
 /** A value, or a function that chooses it for each turn, on the process that runs the turn. */
@@ -12,11 +12,6 @@ export interface CredentialSources {
   apiKey?: PerRun<string> | undefined;
   baseUrl?: PerRun<string> | undefined;
 }
-
-/** @internal The operator's own, in order of preference. */
-export const KEY_VARIABLES = { claude: ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"], codex: ["OPENAI_API_KEY"] };
-
-const URL_VARIABLES = { claude: "ANTHROPIC_BASE_URL", codex: "OPENAI_BASE_URL" };
 
 async function choose(
   name: string,
@@ -41,7 +36,7 @@ export function isBaseUrl(text: string): boolean {
   return URL.canParse(text) && /^https?:$/.test(new URL(text).protocol);
 }
 
-function secretOf(kind: HarnessKind, key: string, isToken: boolean): NonNullable<ModelAccess["secret"]> {
+function secretOf(harness: HarnessDefinition, key: string, variable?: string): NonNullable<ModelAccess["secret"]> {
   // A key read from a file often ends in a newline.
   const value = key.trim();
   if (!/^[\x21-\x7e]+$/.test(value)) {
@@ -50,12 +45,12 @@ function secretOf(kind: HarnessKind, key: string, isToken: boolean): NonNullable
       "The API key holds spaces or other characters that no key has. Copy it again.",
     );
   }
-  return { type: kind === "claude" && (isToken || value.startsWith("sk-ant-oat")) ? "oauthToken" : "apiKey", value };
+  return { type: harness.isOauthToken?.(value, variable) ? "oauthToken" : "apiKey", value };
 }
 
 /** @internal Chooses a turn's key and URL. What the agent leaves unset comes from `env`. Nothing here is stored. */
 export async function resolveAccess(
-  kind: HarnessKind,
+  harness: HarnessDefinition,
   sources: CredentialSources,
   context: RunContext,
   env: NodeJS.ProcessEnv,
@@ -64,14 +59,14 @@ export async function resolveAccess(
     choose("apiKey", sources.apiKey, context),
     choose("baseUrl", sources.baseUrl, context),
   ]);
-  const baseUrl = (chosenUrl ?? env[URL_VARIABLES[kind]])?.trim() || undefined;
+  const baseUrl = (chosenUrl ?? env[harness.urlVariable])?.trim() || undefined;
   if (baseUrl && !isBaseUrl(baseUrl)) {
-    const source = chosenUrl ? "The agent's baseUrl" : URL_VARIABLES[kind];
+    const source = chosenUrl ? "The agent's baseUrl" : harness.urlVariable;
     throw new TurnholdError("invalid_settings", `${source} must be a URL that begins with https:// or http://`);
   }
-  if (key) return { secret: secretOf(kind, key, false), baseUrl };
-  const variable = KEY_VARIABLES[kind].find((name) => env[name]?.trim());
-  return { secret: variable ? secretOf(kind, env[variable] ?? "", variable.endsWith("TOKEN")) : undefined, baseUrl };
+  if (key) return { secret: secretOf(harness, key), baseUrl };
+  const variable = harness.keyVariables.find((name) => env[name]?.trim());
+  return { secret: variable ? secretOf(harness, env[variable] ?? "", variable) : undefined, baseUrl };
 }
 
 /** @internal Undefined for a repository that needs no token. */

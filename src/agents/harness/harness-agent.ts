@@ -2,9 +2,9 @@ import { limitsOf } from "../../checkpoint/checkpoints.js";
 import { dependenciesOf } from "../../computers/dependencies.js";
 import { TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
-import type { Harness, HarnessPlace } from "../../harness/harness.js";
+import type { HarnessSettings } from "../../harness/definitions.js";
+import { HARNESSES } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
-import type { HarnessSettings } from "../../harness/settings.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { CommitCaller } from "../../sessions/commit-caller.js";
 import { type HostAgent, runOnHost } from "../../turn/host-turn.js";
@@ -25,11 +25,6 @@ import type { HarnessOptions } from "./options.js";
 
 const MARKDOWN = "Format your answers in Markdown.";
 
-const MAKERS = {
-  claude: { framework: "claude-agent-sdk", modelProvider: "Anthropic" },
-  codex: { framework: "codex", modelProvider: "OpenAI" },
-};
-
 /** What `ClaudeAgent` and `CodexAgent` share: the same adapter, in a computer or on the host. */
 export abstract class HarnessAgent<Output = unknown> extends Component<Output, "agent"> {
   readonly #options: HarnessOptions<HarnessSettings, unknown>;
@@ -38,10 +33,7 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
   #commitCaller: CommitCaller | undefined;
 
   /** @internal */
-  protected constructor(
-    options: HarnessOptions<HarnessSettings, unknown>,
-    onHost: (place: HarnessPlace) => Promise<Harness>,
-  ) {
+  protected constructor(options: HarnessOptions<HarnessSettings, object>) {
     const { base, common, settings, tools } = options;
     const { sandbox, checkpoints } = common;
     const named = base.id || base.name ? base : { ...base, id: settings.kind };
@@ -49,7 +41,8 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
     const told = [settings.instructions, ...tools.instructions, common.markdown && MARKDOWN];
     const instructions = told.filter(Boolean).join("\n\n") || undefined;
     const harness = { settings: { ...settings, instructions }, tools, requireApproval: common.requireApproval };
-    const shared = { info: { ...MAKERS[settings.kind], model: settings.model }, serial: true };
+    const { framework, modelProvider, package: pinned } = HARNESSES[settings.kind];
+    const shared = { info: { framework, modelProvider, model: settings.model }, serial: true };
     const inSandbox = (sandbox: Sandbox): RunnerOptions => {
       const uses = { sandboxes: [sandbox], checkpointStores: [checkpoints.store] };
       const { allowRepository } = common.workspaces;
@@ -69,13 +62,13 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
     };
     const host: HostAgent = {
       requireNativeResume: parsed.requireNativeResume,
-      runTurn: (turn, attempt) => runHarnessOnHost(turn, attempt, harness, common, onHost),
+      runTurn: (turn, attempt) => runHarnessOnHost(turn, attempt, harness, options),
     };
     const withoutSandbox: RunnerOptions = {
       ...shared,
       contained: false,
       execute: (attempt, output) => runOnHost(attempt, host, output),
-      check: async () => void (options.ownBinary || requireHarness(settings.kind)),
+      check: async () => void (options.ownBinary || requireHarness(pinned)),
     };
     super("agent", parsed, sandbox ? inSandbox(sandbox) : withoutSandbox);
     this.#options = options;

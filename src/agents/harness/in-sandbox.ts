@@ -3,10 +3,11 @@ import { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { ComputerPool } from "../../computers/pool.js";
 import { RetryingStore } from "../../computers/retrying-store.js";
 import { TurnholdError } from "../../core/errors.js";
+import { HARNESSES } from "../../harness/definitions.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
-import { KEY_VARIABLES, resolveAccess, resolveGitToken } from "./credentials.js";
+import { resolveAccess, resolveGitToken } from "./credentials.js";
 import { resolveGitIdentity } from "./git-identity.js";
 import type { HarnessOptions } from "./options.js";
 
@@ -20,6 +21,7 @@ export function sandboxedAgent(
 ): SandboxedAgent {
   const { provider } = sandbox;
   const { settings, tools } = harness;
+  const definition = HARNESSES[settings.kind];
   const { credentials, relay, checkpoints, workspaces } = common;
   const { store } = checkpoints;
   const shape = [provider.kind, provider.configuration, settings, credentials, relay, store?.location, tools.specs];
@@ -41,9 +43,9 @@ export function sandboxedAgent(
     gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
     gitToken: (url, context) => resolveGitToken(workspaces.gitToken, url, context),
     async modelAccess(context) {
-      const { secret, baseUrl } = await resolveAccess(settings.kind, common, context, process.env);
+      const { secret, baseUrl } = await resolveAccess(definition, common, context, process.env);
       if (secret) return { secret, baseUrl };
-      const remedy = `Set ${KEY_VARIABLES[settings.kind].join(" or ")}, or give the agent an apiKey.`;
+      const remedy = `Set ${definition.keyVariables.join(" or ")}, or give the agent an apiKey.`;
       throw new TurnholdError("credentials_missing", `Agent "${agentId}" has no key for its model. ${remedy}`);
     },
   };

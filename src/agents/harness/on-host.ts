@@ -1,7 +1,7 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { UPLOADS_PATH } from "../../core/layout.js";
-import type { Harness, HarnessPlace } from "../../harness/harness.js";
+import { HARNESSES } from "../../harness/definitions.js";
 import type { Attempt } from "../../queue/attempt.js";
 import type { Turn, TurnAnswer } from "../../turn/external-turn.js";
 import { harnessRequest } from "../../turn/harness.js";
@@ -15,16 +15,16 @@ export async function runHarnessOnHost(
   turn: Turn,
   attempt: Attempt,
   setup: HarnessSetup,
-  common: HarnessOptions<unknown, unknown>["common"],
-  start: (place: HarnessPlace) => Promise<Harness>,
+  { common, native }: HarnessOptions<unknown, object>,
 ): Promise<TurnAnswer> {
+  const definition = HARNESSES[setup.settings.kind];
   const cwd = resolve(common.cwd ?? ".");
   // With no key of the agent's own, the harness finds the operator's key or login as it would in a terminal.
-  const access = await resolveAccess(setup.settings.kind, common, attempt.context, {});
+  const access = await resolveAccess(definition, common, attempt.context, {});
   const request = { ...harnessRequest(attempt, setup), access, nativeId: turn.nativeId, providerTools: true };
   // Without a checkpoint to come back to, any harness waits for an approval alive.
   const approvals = new ToolApprovals(attempt, setup, { defers: false });
-  const harness = await start({ sandboxed: false, cwd, env: { ...process.env, ...common.env } });
+  const harness = await definition.adapter({ sandboxed: false, cwd, env: { ...process.env, ...common.env } }, native);
   try {
     return await withUploads(turn, { cwd, keep: common.keepUploads }, (attachments) =>
       harness.turn({ ...request, attachments }, turn.emit, turn.signal, approvals),

@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
-import { CONVERSATION_PATHS, STATE_PATHS } from "../../core/layout.js";
+import { KEPT_PATHS } from "../../harness/definitions.js";
 import type { ObjectGraph } from "./graph.js";
 import { type Limits, must, WORKSPACE_AREA } from "./object.js";
 import type { FolderEntry, Tree } from "./tree.js";
@@ -11,10 +11,7 @@ export const SCRATCH_AREA = "tmp";
 export const areaOf = (runtimePath: string): string => runtimePath.replaceAll("/", ":");
 
 /** What this version captures and restores. The format allows any name, and only a restore must know them all. */
-export const KNOWN_AREAS: readonly string[] = [
-  ...[WORKSPACE_AREA, HOME_AREA, SCRATCH_AREA],
-  ...[...CONVERSATION_PATHS, ...STATE_PATHS].map(areaOf),
-];
+export const KNOWN_AREAS: readonly string[] = [WORKSPACE_AREA, HOME_AREA, SCRATCH_AREA, ...KEPT_PATHS.map(areaOf)];
 
 /** HOME and /tmp are each counted by themselves. The harness's areas count with the workspace. */
 export type Quota = typeof WORKSPACE_AREA | typeof HOME_AREA | typeof SCRATCH_AREA;

@@ -10,8 +10,8 @@ import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema, SCHEMA_VERSION } from "../../db/migrate.js";
 import { Pool } from "../../db/pool.js";
 import { openListener, type ServerAddress } from "../../db/standing.js";
-import { HARNESS_PACKAGES, requireHarness } from "../../harness/installation.js";
-import type { HarnessKind } from "../../harness/settings.js";
+import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
+import { type HarnessPackage, requireHarness } from "../../harness/installation.js";
 import { databaseUrls } from "./database-urls.js";
 
 const DEFAULT_SCHEMA = "turnhold";
@@ -97,11 +97,11 @@ async function checkLocal(): Promise<Finding> {
   return probe.ok ? ok(probe.description) : problem(probe.reason);
 }
 
-function checkHarness(kind: HarnessKind): Finding {
-  return ok(`${HARNESS_PACKAGES[kind].version} in ${requireHarness(kind).dir}`);
+function checkHarness(pinned: HarnessPackage): Finding {
+  return ok(`${pinned.version} in ${requireHarness(pinned).dir}`);
 }
 
-function checkKey(...names: string[]): Finding {
+function checkKey(names: readonly string[]): Finding {
   const set = names.find((name) => process.env[name]);
   return set ? ok(`${set} is set`) : note(`Set ${names.join(" or ")} for real answers; the scripted model stands in.`);
 }
@@ -156,13 +156,13 @@ async function checkMachine(flags: DoctorFlags): Promise<boolean> {
   const database = await report("Database", () => checkDatabase(location, "DATABASE_URL"));
   const docker = (await report("Docker", checkDocker)) && (await report("Image", checkImage));
   const local = process.platform === "linux" && (await report("Local sandbox", checkLocal));
-  const claude = await report("Claude Code", () => checkHarness("claude"));
-  const codex = await report("Codex", () => checkHarness("codex"));
-  await report("Anthropic key", () => checkKey("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"));
-  await report("OpenAI key", () => checkKey("OPENAI_API_KEY"));
+  const harnesses = HARNESS_KINDS.map((kind) => HARNESSES[kind]);
+  let harness = false;
+  for (const each of harnesses) if (await report(each.title, () => checkHarness(each.package))) harness = true;
+  for (const each of harnesses) await report(`${each.modelProvider} key`, () => checkKey(each.keyVariables));
 
   const essentials = { "a newer Node": node, "a database": database, "a sandbox": docker || local };
-  const lacking = Object.entries({ ...essentials, "a harness": claude || codex }).filter(([, usable]) => !usable);
+  const lacking = Object.entries({ ...essentials, "a harness": harness }).filter(([, usable]) => !usable);
   const verdict =
     lacking.length === 0
       ? `turnhold can run a turn here, in ${docker ? "Docker" : "the local sandbox"}.`

@@ -12,7 +12,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { nodeProgram, plainUid } from "../../../test/support/node-program.js";
-import { HARNESS_PACKAGES } from "../../harness/installation.js";
+import { HARNESSES } from "../../harness/definitions.js";
 
 // Bundled away from node_modules, it is like an installed copy: it finds no harness beside itself.
 const start = nodeProgram(
@@ -25,7 +25,7 @@ const start = nodeProgram(
   });`,
 );
 
-const { name, version } = HARNESS_PACKAGES.codex;
+const { name, version } = HARNESSES.codex.package;
 const INSTALLERS = {
   micromamba: `mkdir -p "$4/bin" && touch "$4/bin/bwrap"`,
   npm: `for each in ${name} ${name}-${process.platform}-${process.arch}; do

@@ -3,7 +3,7 @@ import { hasCode, TurnholdError } from "../../core/errors.js";
 import { defaultDataDir } from "../../core/folders.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import { HARNESS_KINDS } from "../../harness/installation.js";
+import { HARNESS_KINDS } from "../../harness/definitions.js";
 import { install, say } from "./install.js";
 import { thisMachine } from "./machine.js";
 import { findMissing, type Need } from "./needs.js";

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { hasCode } from "../../core/errors.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import { findHarness, HARNESS_KINDS } from "../../harness/installation.js";
-import type { HarnessKind } from "../../harness/settings.js";
+import type { HarnessKind } from "../../harness/definitions.js";
+import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
+import { findHarness } from "../../harness/installation.js";
 import { condaPrefix, findProgram, findSystemProgram } from "./machine.js";
 
 export type Need = "postgres" | "bubblewrap" | HarnessKind | "test-engine" | "test-programs" | "minio";
@@ -99,6 +100,6 @@ export function findMissing(needs: readonly Need[], dataDir?: string): Missing {
     packages.push(...missingAmong(TEST_PROGRAMS), ...(findProgram("chromium") ? [] : [CHROMIUM]));
   }
   if (needs.includes("minio") && !findProgram("minio", join(condaPrefix(), "bin"))) packages.push(MINIO);
-  const harnesses = HARNESS_KINDS.filter((kind) => needs.includes(kind) && !findHarness(kind));
+  const harnesses = HARNESS_KINDS.filter((kind) => needs.includes(kind) && !findHarness(HARNESSES[kind].package));
   return { packages, harnesses };
 }

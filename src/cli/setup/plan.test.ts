@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { HARNESSES } from "../../harness/definitions.js";
 import { harnessCacheDir } from "../../harness/installation.js";
 import { BUBBLEWRAP, MINIO, postgresPackage } from "./needs.js";
 import { consentFor, instructions, planInstall } from "./plan.js";
@@ -69,6 +70,6 @@ test("sudo may ask for a password only on a terminal outside CI", () => {
 
 test("packages and harnesses make one command, and a harness goes into the cache without sudo", () => {
   const [command] = instructions(planInstall({ ...both, harnesses: ["codex"] }, sudoer)).split("\n");
-  expect(command).toContain(`${APT} && npm install --prefix ${harnessCacheDir("codex")} `);
+  expect(command).toContain(`${APT} && npm install --prefix ${harnessCacheDir(HARNESSES.codex.package)} `);
   expect(command).toMatch(/@openai\/codex@\d+\.\d+\.\d+$/);
 });

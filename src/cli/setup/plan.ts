@@ -1,5 +1,6 @@
-import { HARNESS_PACKAGES, harnessCacheDir } from "../../harness/installation.js";
-import type { HarnessKind } from "../../harness/settings.js";
+import type { HarnessKind } from "../../harness/definitions.js";
+import { HARNESSES } from "../../harness/definitions.js";
+import { type HarnessPackage, harnessCacheDir } from "../../harness/installation.js";
 import { shellLine } from "../shell-line.js";
 import { APT_SCRIPT } from "./apt.js";
 import type { Machine } from "./machine.js";
@@ -16,8 +17,7 @@ export type InstallStep = { title: string; byHand: string; note?: string } & (
 
 export const titlesOf = (items: readonly { title: string }[]): string => items.map((each) => each.title).join(", ");
 
-export function npmInstall(kind: HarnessKind, prefix: string): Command {
-  const { name, version } = HARNESS_PACKAGES[kind];
+export function npmInstall({ name, version }: HarnessPackage, prefix: string): Command {
   return ["npm", "install", "--prefix", prefix, "--include=optional", "--ignore-scripts", `${name}@${version}`];
 }
 
@@ -68,9 +68,9 @@ function systemStep(packages: readonly SystemPackage[], machine: Machine): Insta
 
 export function planInstall(missing: Missing, machine: Machine): InstallStep[] {
   const harnesses = missing.harnesses.map((harness): InstallStep => {
-    const { name, version } = HARNESS_PACKAGES[harness];
-    const byHand = shellLine(npmInstall(harness, harnessCacheDir(harness)));
-    return { kind: "harness", title: `${name} ${version}`, harness, byHand };
+    const pinned = HARNESSES[harness].package;
+    const byHand = shellLine(npmInstall(pinned, harnessCacheDir(pinned)));
+    return { kind: "harness", title: `${pinned.name} ${pinned.version}`, harness, byHand };
   });
   return missing.packages.length > 0 ? [systemStep(missing.packages, machine), ...harnesses] : harnesses;
 }

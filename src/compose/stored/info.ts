@@ -1,15 +1,10 @@
+import { HARNESSES } from "../../harness/definitions.js";
 import type { StoredComponent, StoredVersion } from "../../wire/components.js";
 import { referenceIn, type TeamConfig } from "../../wire/components-config.js";
 import type { ComponentInfo } from "../source.js";
 import { isHarnessModel, type Registered } from "./registry.js";
 
-const FRAMEWORKS = {
-  claude: "claude-agent-sdk",
-  codex: "codex",
-  agent: "ai-sdk",
-  team: "ai-sdk",
-  workflow: "workflow",
-};
+const FRAMEWORKS = { agent: "ai-sdk", team: "ai-sdk", workflow: "workflow" };
 
 /** The part of a config that discovery shows. */
 export type Outline = Partial<Pick<TeamConfig, "model" | "members">>;
@@ -29,7 +24,7 @@ export function storedInfo(
   const harness = isHarnessModel(entry) ? entry.harness : undefined;
   return {
     ...{ type, id, name: details.name, description: details.description, model },
-    ...{ framework: FRAMEWORKS[harness ?? type], sandboxed: harness !== undefined },
+    ...{ framework: harness ? HARNESSES[harness].framework : FRAMEWORKS[type], sandboxed: harness !== undefined },
     ...{ isComponent: true, currentVersion, stage: current ? "published" : "draft", deleted: deletedAt !== undefined },
     members: members
       ?.flatMap((member) => referenceIn(member) ?? [])

@@ -4,8 +4,7 @@ import type { CodexAgentOptions } from "../../agents/harness/codex-agent.js";
 import { type ModelOption, modelOptionSchema } from "../../agents/model/language-model.js";
 import { parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
-import { HARNESS_KINDS } from "../../harness/installation.js";
-import { type ClaudeSettings, claudeSettingsSchema } from "../../harness/settings.js";
+import { type SharedSettings, sharedSettingsSchema } from "../../harness/settings.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { StepContext } from "../workflow/steps.js";
@@ -43,7 +42,7 @@ export interface Registry {
   tools?: Record<string, Tool | Toolkit>;
   sandboxes?: Record<string, Sandbox>;
   /** They run in the computer, or are called from it, so the agent can read their `env` and `headers`. */
-  mcpServers?: ClaudeSettings["mcpServers"];
+  mcpServers?: SharedSettings["mcpServers"];
   /** A workflow's steps. `repeatable` is as on a step. */
   functions?: Record<string, StepFunction | { run: StepFunction; repeatable?: boolean }>;
   /** What a workflow's conditions and loops ask. */
@@ -58,7 +57,7 @@ export function isHarnessModel(model: unknown): model is HarnessModel {
 }
 
 const harnessModelSchema = z.looseObject({
-  harness: z.enum(HARNESS_KINDS),
+  harness: z.enum(["claude", "codex"]),
   ...Object.fromEntries(NOT_OF_A_MODEL.map((name) => [name, z.undefined("cannot be set on a model").optional()])),
 });
 
@@ -74,7 +73,7 @@ const registrySchema = z.strictObject({
   models: byName(modelSchema),
   tools: byName(z.custom<Tool | Toolkit>()),
   sandboxes: byName(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")),
-  mcpServers: claudeSettingsSchema.shape.mcpServers.default({}),
+  mcpServers: sharedSettingsSchema.shape.mcpServers.default({}),
   functions: byName(
     z.union(
       [callable<StepFunction>(), z.strictObject({ run: callable<StepFunction>(), repeatable: z.boolean().optional() })],

@@ -4,6 +4,7 @@ import type { PostgresDb } from "../../agents/postgres-db.js";
 import type { Origin } from "../../agents/runner.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import type { ComponentType } from "../../core/run.js";
+import { HARNESS_KINDS } from "../../harness/definitions.js";
 import type { StoredVersion } from "../../wire/components.js";
 import type { Asker, Claimed, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import { checkHarnessModels } from "./agents.js";
@@ -61,7 +62,8 @@ export class StoredSource implements ComponentSource {
       );
     const rest = Object.entries({ tools, sandboxes, mcp_servers: mcpServers, functions, conditions });
     return {
-      ...{ models: modelsOf(), claude_models: modelsOf("claude"), codex_models: modelsOf("codex") },
+      models: modelsOf(),
+      ...Object.fromEntries(HARNESS_KINDS.map((kind) => [`${kind}_models`, modelsOf(kind)])),
       ...Object.fromEntries(rest.map(([kind, entries]) => [kind, Object.keys(entries)])),
     };
   }

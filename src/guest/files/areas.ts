@@ -10,14 +10,8 @@ import {
 } from "node:fs";
 import { areaOf, HOME_AREA, SCRATCH_AREA } from "../../checkpoint/format/areas.js";
 import { WORKSPACE_AREA } from "../../checkpoint/format/object.js";
-import {
-  CONVERSATION_PATHS,
-  HOME_DIR,
-  RUNTIME_DIR,
-  SCRATCH_DIR,
-  STATE_PATHS,
-  WORKSPACE_DIR,
-} from "../../core/layout.js";
+import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../core/layout.js";
+import { KEPT_PATHS } from "../../harness/definitions.js";
 import { listNames, native, type Paths } from "./paths.js";
 
 /** A folder that checkpoints hold. */
@@ -63,7 +57,7 @@ export function locateAreas({ workspaceDir, runtimeDir, homeDir, scratchDir }: F
     whole(WORKSPACE_AREA, workspaceDir, WORKSPACE_DIR),
     whole(HOME_AREA, homeDir, HOME_DIR),
     whole(SCRATCH_AREA, scratchDir, SCRATCH_DIR),
-    ...[...CONVERSATION_PATHS, ...STATE_PATHS].map((path) => ({
+    ...KEPT_PATHS.map((path) => ({
       name: areaOf(path),
       path: `${runtime}/${path}`,
       parents: path.split("/").map((_, depth, names) => [runtime, ...names.slice(0, depth)].join("/")),

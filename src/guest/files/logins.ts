@@ -1,22 +1,14 @@
 import { realpathSync } from "node:fs";
+import { HARNESSES } from "../../harness/definitions.js";
 import { native } from "./paths.js";
 
 /**
  * The harnesses that run turns keep their logins in /runtime. These are what they leave in HOME when a set-up command
  * or the agent runs one by hand: logins, copies of the environment, and keys of running sessions.
  */
-const SECRET_NAMES: Record<string, RegExp> = {
-  "": /^\.claude\.json\./,
-  "/.claude": /^(\.credentials\.json.*|\.claude\.json\..*|backups|shell-snapshots|session-env|sessions|ide|daemon)$/,
-  "/.codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/,
-  "/.config/anthropic": /^credentials$/,
-  // What MCP servers printed.
-  "/.cache": /^claude-cli-nodejs$/,
-};
-
-/** These hold a login among settings that must be kept, such as MCP servers. */
-const MIXED_FILES = [".claude.json", ".claude/.claude.json", ".claude/.config.json"];
-const LOGIN_KEYS = ["primaryApiKey", "customApiKeyResponses", "oauthAccount"];
+const SECRET_NAMES = Object.values(HARNESSES).flatMap(({ homeSecrets }) => Object.entries(homeSecrets));
+const MIXED_FILES = Object.values(HARNESSES).flatMap(({ homeLogins }) => homeLogins?.files ?? []);
+const LOGIN_KEYS = Object.values(HARNESSES).flatMap(({ homeLogins }) => homeLogins?.keys ?? []);
 
 export interface Logins {
   /** By the folder's path, the names in it that no checkpoint holds. */
@@ -37,7 +29,7 @@ function realPathOf(path: string): string {
 /** Where they are now. Links are followed, since `~/.claude` is often one into a folder of dotfiles. */
 export function findLogins(home: string): Logins {
   const omitted = new Map<string, RegExp[]>();
-  for (const [folder, names] of Object.entries(SECRET_NAMES)) {
+  for (const [folder, names] of SECRET_NAMES) {
     const path = realPathOf(home + folder);
     omitted.set(path, [...(omitted.get(path) ?? []), names]);
   }
@@ -52,7 +44,7 @@ export function withoutLogin(file: Buffer): Buffer | undefined {
     for (const key of LOGIN_KEYS) delete config[key];
     return Buffer.from(JSON.stringify(config, null, 2));
   } catch {
-    // It was cut short, so Claude Code could read nothing of it either.
+    // It was cut short, so the harness could read nothing of it either.
     return Buffer.from("{}");
   }
 }

@@ -23,7 +23,7 @@ import { idOf, type ObjectId } from "../../checkpoint/format/object.js";
 import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../checkpoint/format/stream.js";
 import { encodeTree, type Tree, type TreeEntry } from "../../checkpoint/format/tree.js";
 import { systemCodeOf } from "../../core/errors.js";
-import { CONVERSATION_PATHS } from "../../core/layout.js";
+import { CONVERSATION_PATHS } from "../../harness/definitions.js";
 import { type Area, inArea, withAccess } from "./areas.js";
 import { Chunker } from "./chunker.js";
 import { findLogins, type Logins, withoutLogin } from "./logins.js";

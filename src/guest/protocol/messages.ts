@@ -4,7 +4,8 @@ import type { Limits } from "../../checkpoint/format/object.js";
 import type { ErrorCode } from "../../core/errors.js";
 import type { GitIdentity } from "../../core/git-identity.js";
 import { requestedCallSchema, turnEventSchema } from "../../core/turn.js";
-import { type TurnRequest, turnResultSchema } from "../../harness/turn.js";
+import type { HarnessKind } from "../../harness/definitions.js";
+import { turnResultSchema } from "../../harness/turn.js";
 import { evictionSchema } from "./home.js";
 
 /**
@@ -18,7 +19,7 @@ export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "trim" | "capture"
 /** Begins each run's use of a computer, new or warm. */
 export interface HelloCall {
   /** Lets the guest load the harness while the workspace is being restored. */
-  harness?: TurnRequest["settings"]["kind"];
+  harness?: HarnessKind;
   gitIdentity?: GitIdentity | undefined;
   /** What HOME is kept within, after a turn and by `trim`. */
   homeLimits?: Limits;
@@ -26,13 +27,6 @@ export interface HelloCall {
 
 export const helloReplySchema = z.object({ gatewayPort: z.int().min(1).max(65535) });
 export type HelloReply = z.infer<typeof helloReplySchema>;
-
-export interface TurnCall {
-  request: TurnRequest;
-  /** Added to the harness's environment, where the computer's own does not have it. */
-  env?: Record<string, string> | undefined;
-  maxToolOutputBytes: number;
-}
 
 /** The one call that goes the other way, on a channel named `ask`: a line of this, answered with JSON. */
 export const askSchema = z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema });

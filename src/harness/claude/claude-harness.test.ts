@@ -129,9 +129,9 @@ test("native options and plugins apply, and cannot break the adapter", async () 
     settings: { model: "claude-sonnet-4-5" },
     host: { options, plugins },
   });
-  plugins.push(join(rig.root, "plugin"));
-  rig.write(join(plugins[0], ".claude-plugin/plugin.json"), '{"name":"extra"}');
-  rig.write(join(plugins[0], "skills/tidy/SKILL.md"), "---\nname: tidy\ndescription: The tidy skill\n---\nTidy.");
+  plugins.push({ type: "local", path: join(rig.root, "plugin") });
+  rig.write(join(plugins[0].path, ".claude-plugin/plugin.json"), '{"name":"extra"}');
+  rig.write(join(plugins[0].path, "skills/tidy/SKILL.md"), "---\nname: tidy\ndescription: The tidy skill\n---\nTidy.");
 
   const prompt = "$ touch made; printenv EXTRA";
   expect((await rig.turn(prompt)).content).toMatch(/\nx$/);

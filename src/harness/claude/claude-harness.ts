@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
-import { TurnholdError } from "../../core/errors.js";
 import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
 import { requireHarness } from "../installation.js";
 import { type LiveConversation, LiveHarness } from "../live-harness.js";
@@ -9,17 +8,11 @@ import type { TurnRequest } from "../turn.js";
 import { claudeConfigPaths, prepareClaudeFiles } from "./config-files.js";
 import { ClaudeConversation } from "./conversation.js";
 import { claudeOptions } from "./options.js";
-
-/** What only a harness on the host can be given. */
-export interface ClaudeHostOptions {
-  /** The Claude Agent SDK's own options. They win over the settings, except where the adapter relies on a value. */
-  options?: Record<string, unknown>;
-  /** Folders of local plugins. */
-  plugins?: readonly (string | { type: "local"; path: string })[];
-}
+import { CLAUDE_PACKAGE } from "./package.js";
+import type { ClaudeHostOptions, ClaudeSettings } from "./settings.js";
 
 async function loadClaude(): Promise<{ sdk: typeof Sdk; binary: string }> {
-  const { dir, binaryDir } = requireHarness("claude");
+  const { dir, binaryDir } = requireHarness(CLAUDE_PACKAGE);
   // Not the SDK's /core entry: it needs zod and the MCP SDK beside it, and loads no faster.
   const sdk: typeof Sdk = await import(pathToFileURL(join(dir, "sdk.mjs")).href);
   return { sdk, binary: join(binaryDir, "claude") };
@@ -31,7 +24,7 @@ export function preloadClaude(): void {
 }
 
 /** Claude Code, driven through the Claude Agent SDK with streaming input. */
-export class ClaudeHarness extends LiveHarness {
+export class ClaudeHarness extends LiveHarness<ClaudeSettings> {
   readonly #place: HarnessPlace;
   readonly #host: ClaudeHostOptions;
 
@@ -49,15 +42,11 @@ export class ClaudeHarness extends LiveHarness {
     return claudeConfigPaths(dirs);
   }
 
-  protected async start(request: TurnRequest): Promise<LiveConversation> {
+  protected async start(request: TurnRequest<ClaudeSettings>): Promise<LiveConversation> {
     const { settings } = request;
-    if (settings.kind !== "claude")
-      throw new TurnholdError("internal_error", "Claude Code was given Codex's settings.");
     const { sdk, binary } = await loadClaude();
-    const plugins = this.#host.plugins?.map((path) =>
-      typeof path === "string" ? { type: "local" as const, path } : path,
-    );
-    const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...this.#host.options };
+    const { plugins, options } = this.#host;
+    const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...options };
     const dirs = computerDirs(this.#place);
     const files = dirs && prepareClaudeFiles(dirs, settings, request);
     return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native, files), request, files);

@@ -5,8 +5,8 @@ import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../con
 import { isObject } from "../content.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
-import type { ClaudeSettings } from "../settings.js";
 import type { TurnRequest } from "../turn.js";
+import type { ClaudeSettings } from "./settings.js";
 import { copyWorktreeAgents } from "./worktrees.js";
 
 /** What Claude Code is shown of the workspace's `.claude` and of `~/.claude`, in a computer. */

@@ -6,7 +6,6 @@ import { messageOf, modelError, TurnholdError } from "../../core/errors.js";
 import type { Usage } from "../../core/turn.js";
 import { NO_USAGE } from "../../core/usage.js";
 import { HarnessProcess } from "../harness-process.js";
-import { HARNESS_PACKAGES } from "../installation.js";
 import { conversationMissing, type LiveConversation, serverMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
@@ -16,7 +15,9 @@ import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
 import { totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
+import { CLAUDE_PACKAGE } from "./package.js";
 import { promptContent } from "./prompt.js";
+import type { ClaudeSettings } from "./settings.js";
 import { type ClaudeLink, ClaudeTurn } from "./turn.js";
 
 /** Tools whose effect lives in the process, and would set a warm turn apart from a cold one. */
@@ -92,7 +93,7 @@ export class ClaudeConversation implements LiveConversation {
     this.#fileWarnings = files ? settingsWarnings(this.#query, files) : Promise.resolve([]);
   }
 
-  async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
+  async turn(request: TurnRequest<ClaudeSettings>, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
     if (this.#totalsSoFar) this.#before = Promise.resolve(this.#totalsSoFar);
     await this.#open(request, host);
     const turn = new ClaudeTurn(this.#linkFor(request, await this.#before), request, report);
@@ -151,7 +152,7 @@ export class ClaudeConversation implements LiveConversation {
   }
 
   /** Sends the prompt, and returns its id. */
-  async #prompt(request: TurnRequest): Promise<string> {
+  async #prompt(request: TurnRequest<ClaudeSettings>): Promise<string> {
     const [verbatim, content] = await Promise.all([this.#isBuiltinCommand(request), promptContent(request)]);
     return this.#send({ message: { role: "user", content }, ...(verbatim && { client_composed: true }) });
   }
@@ -210,7 +211,7 @@ export class ClaudeConversation implements LiveConversation {
     }
     return {
       nativeId: result.session_id,
-      harnessVersion: this.#init?.claude_code_version ?? HARNESS_PACKAGES.claude.version,
+      harnessVersion: this.#init?.claude_code_version ?? CLAUDE_PACKAGE.version,
       model: this.#init?.model,
       ...(deferred && { deferred }),
     };

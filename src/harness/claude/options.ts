@@ -8,9 +8,9 @@ import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { objectSchema } from "../output-schema.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
-import type { ClaudeSettings } from "../settings.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeFiles } from "./config-files.js";
+import type { ClaudeSettings } from "./settings.js";
 import { WORKTREE_TOOLS } from "./worktrees.js";
 
 type Env = HarnessPlace["env"];

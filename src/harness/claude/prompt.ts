@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import type { SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
 import { type AttachedFile, attachmentNote, inspectAttachments } from "../attachments.js";
 import type { TurnRequest } from "../turn.js";
+import type { ClaudeSettings } from "./settings.js";
 
 const DEFAULT_MAX_INLINE_BYTES = 4 * 2 ** 20;
 
@@ -17,10 +18,10 @@ async function blockOf({ path, mediaType }: AttachedFile): Promise<Block> {
 }
 
 /** The user's message: the images and PDFs that fit, where all attachments are, and the prompt. */
-export async function promptContent({ prompt, attachments, settings }: TurnRequest): Promise<Content> {
+export async function promptContent({ prompt, attachments, settings }: TurnRequest<ClaudeSettings>): Promise<Content> {
   const files = await inspectAttachments(attachments);
   if (files.length === 0) return prompt;
-  const limit = (settings.kind === "claude" ? settings.maxInlineBytes : undefined) ?? DEFAULT_MAX_INLINE_BYTES;
+  const limit = settings.maxInlineBytes ?? DEFAULT_MAX_INLINE_BYTES;
   const shown: AttachedFile[] = [];
   let room = MAX_INLINE_TOTAL_BYTES;
   for (const file of files) {

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { filesUnder, harnessRig, KEY, replies } from "../../../test/support/harness-rig.js";
+import { HARNESSES } from "../definitions.js";
 import { requireHarness } from "../installation.js";
 
 test("a command runs, and is reported, through the JavaScript exec tool too", async () => {
@@ -99,7 +100,9 @@ test("sandboxMode holds, and nothing is written to the user's configuration", as
 test("without user namespaces a confining sandboxMode is refused before any model request", async () => {
   const host = {};
   const rig = await harnessRig("codex", { host });
-  const binary = filesUnder(requireHarness("codex").binaryDir).find((path) => path.endsWith("/bin/codex"));
+  const binary = filesUnder(requireHarness(HARNESSES.codex.package).binaryDir).find((path) =>
+    path.endsWith("/bin/codex"),
+  );
   host.codexBin = join(rig.root, "codex");
   const confined = "bwrap --unshare-user --uid 1000 --disable-userns --dev-bind / /";
   rig.write(host.codexBin, `#!/bin/sh\nexec ${confined} '${binary}' "$@"\n`);

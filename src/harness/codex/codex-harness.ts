@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { hasCode, messageOf, TurnholdError } from "../../core/errors.js";
+import { hasCode, messageOf } from "../../core/errors.js";
 import type { EmitTurnEvent } from "../../core/turn.js";
 import { mayRunFilePrograms } from "../config-files.js";
 import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
@@ -12,31 +12,19 @@ import { codexSetup } from "./config.js";
 import { type CodexFiles, codexConfigPaths, prepareCodexFiles } from "./config-files.js";
 import { CodexConversation } from "./conversation.js";
 import { CodexGate } from "./gate.js";
+import { CODEX_PACKAGE } from "./package.js";
+import type { CodexHostOptions, CodexSettings } from "./settings.js";
 import { openToolPort } from "./tool-port.js";
-
-/** What only a harness on the host can be given. */
-export interface CodexHostOptions {
-  /** A Codex binary to run in place of the pinned one. */
-  codexBin?: string;
-  /** Writes no transcript, so the conversation lasts only as long as the process. */
-  ephemeral?: boolean;
-  /** Merged into `thread/start` and `thread/resume`. */
-  threadOptions?: Record<string, unknown>;
-  /** Merged into `turn/start`. */
-  turnOptions?: Record<string, unknown>;
-  /** Merged into `initialize`. */
-  clientOptions?: Record<string, unknown>;
-}
 
 /** The native binary. The package's own entry point is a Node script that would only start it. */
 function pinnedBinary(): string {
-  const vendor = join(requireHarness("codex").binaryDir, "vendor");
+  const vendor = join(requireHarness(CODEX_PACKAGE).binaryDir, "vendor");
   const [target = ""] = readdirSync(vendor).filter((name) => !name.startsWith("."));
   return join(vendor, target, "bin", "codex");
 }
 
 /** Codex, driven through `codex app-server`. */
-export class CodexHarness extends LiveHarness {
+export class CodexHarness extends LiveHarness<CodexSettings> {
   readonly #place: HarnessPlace;
   readonly #host: CodexHostOptions;
   #latest: { conversation: CodexConversation; files: CodexFiles | undefined } | undefined;
@@ -52,7 +40,7 @@ export class CodexHarness extends LiveHarness {
    * one requires. No turn could then mend the file, so the turn goes on without it.
    */
   override async turn(
-    request: TurnRequest,
+    request: TurnRequest<CodexSettings>,
     emit: EmitTurnEvent,
     signal: AbortSignal,
     host?: TurnHost,
@@ -77,9 +65,8 @@ export class CodexHarness extends LiveHarness {
     return [settings, access, providerTools];
   }
 
-  protected async start(request: TurnRequest): Promise<LiveConversation> {
+  protected async start(request: TurnRequest<CodexSettings>): Promise<LiveConversation> {
     const { settings, nativeId } = request;
-    if (settings.kind !== "codex") throw new TurnholdError("internal_error", "Codex was given Claude Code's settings.");
     const { cwd } = this.#place;
     const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions = {}, clientOptions = {} } = this.#host;
     const gate = new CodexGate(request);

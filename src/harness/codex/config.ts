@@ -5,11 +5,11 @@ import type { HarnessPlace } from "../harness.js";
 import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
-import type { CodexSettings } from "../settings.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
 import { GATE_FEATURES, GATE_HOOK } from "./gate-hook.js";
+import type { CodexSettings } from "./settings.js";
 import type { ToolPort } from "./tool-port.js";
 
 /** Codex's built-in provider cannot be given retry limits, and tries a WebSocket first. */

@@ -1,10 +1,10 @@
 import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../content.js";
-import { HARNESS_PACKAGES } from "../installation.js";
 import { conversationMissing } from "../live-harness.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
 import { checkGateHook, trustGateHook } from "./gate-hook.js";
+import { CODEX_PACKAGE } from "./package.js";
 import { type AppServerResults, MUTED_NOTIFICATIONS } from "./protocol.js";
 import { readHistory } from "./rollout.js";
 
@@ -58,7 +58,7 @@ export async function openThread(
     id: thread.id,
     path: thread.path,
     model,
-    harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? HARNESS_PACKAGES.codex.version,
+    harnessVersion: /\/(\S{1,64})/.exec(userAgent)?.[1] ?? CODEX_PACKAGE.version,
   };
 }
 

@@ -5,7 +5,8 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, TurnholdError } from "../../core/errors.js";
 import { cacheDir } from "../../core/folders.js";
-import { findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../harness/installation.js";
+import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
+import { findHarness } from "../../harness/installation.js";
 import type { BuildProgress } from "./builder.js";
 
 export type Cpu = "x64" | "arm64";
@@ -14,9 +15,9 @@ export type Cpu = "x64" | "arm64";
 export async function stageHarnesses(cpu: Cpu, progress: BuildProgress): Promise<Record<string, string>> {
   const packages: Record<string, string> = {};
   for (const kind of HARNESS_KINDS) {
-    const { name, version } = HARNESS_PACKAGES[kind];
+    const { name, version } = HARNESSES[kind].package;
     const binaryName = `${name}-linux-${cpu}`;
-    const installed = findHarness(kind);
+    const installed = findHarness(HARNESSES[kind].package);
     if (installed?.binaryName === binaryName) {
       Object.assign(packages, { [name]: installed.dir, [binaryName]: installed.binaryDir });
       continue;

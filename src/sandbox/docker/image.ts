@@ -6,7 +6,7 @@ import { guestBundlePath } from "../../core/folders.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
 import { parse } from "../../core/parse.js";
 import { GUEST_PROTOCOL_VERSION } from "../../guest/protocol/mux/frames.js";
-import { HARNESS_PACKAGES } from "../../harness/installation.js";
+import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
 import { PACKAGES_DIR } from "../programs.js";
 import { BASE_SETUP } from "./base-setup.js";
 import { type BuildProgress, pullImage, runBuild } from "./builder.js";
@@ -29,7 +29,7 @@ const DEFAULT_APT = [
   ...["python3", "python3-dev", "python3-pip", "python3-venv", "python-is-python3"],
 ];
 const CPUS: Record<string, Cpu> = { x86_64: "x64", amd64: "x64", aarch64: "arm64", arm64: "arm64" };
-const HARNESSES = Object.values(HARNESS_PACKAGES)
+const PACKAGES = HARNESS_KINDS.map((kind) => HARNESSES[kind].package)
   .map(({ name, version }) => `${name}@${version}`)
   .join(" ");
 
@@ -161,7 +161,7 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Bui
   }
 
   const installs = installSteps(recipe);
-  const key = sha256(JSON.stringify([base.id, installs, BASE_SETUP, HARNESSES]));
+  const key = sha256(JSON.stringify([base.id, installs, BASE_SETUP, PACKAGES]));
   const filters = JSON.stringify({ label: [`${IMAGE_LABELS.foundation}=${key}`] });
   const listed = await client.call("GET", "/images/json", { query: { all: "1", filters }, signal });
   const [built] = read(listed, z.array(z.object({ Id: z.string() })), "list its images");
@@ -212,7 +212,7 @@ export function versionLabels(guest: Buffer): Record<string, string> {
   return {
     [IMAGE_LABELS.guest]: sha256(guest),
     [IMAGE_LABELS.protocol]: GUEST_PROTOCOL_VERSION,
-    [IMAGE_LABELS.harnesses]: HARNESSES,
+    [IMAGE_LABELS.harnesses]: PACKAGES,
   };
 }
 

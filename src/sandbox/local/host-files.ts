@@ -3,7 +3,8 @@ import { dirname, join } from "node:path";
 import { TurnholdError } from "../../core/errors.js";
 import { guestBundlePath } from "../../core/folders.js";
 import { GUEST_PROGRAM, PROGRAM_DIR } from "../../core/layout.js";
-import { findHarness, HARNESS_KINDS, HARNESS_PACKAGES } from "../../harness/installation.js";
+import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
+import { findHarness } from "../../harness/installation.js";
 import { COREPACK, COREPACK_WRAPPER, INTERPRETER, PACKAGES_DIR, PACKAGES_LINK, WRAPPERS_DIR } from "../programs.js";
 
 /** One thing at `target` in a computer: the host's `source` read-only, a link, a script, an empty folder or a blank file. */
@@ -88,10 +89,10 @@ export function guestFiles(): Extract<HostMount, { source: string } | { link: st
     throw new TurnholdError("sandbox_unavailable", `The guest is not built (${guest} is missing). Run: npm run build`);
   }
   const harnesses = HARNESS_KINDS.flatMap((kind) => {
-    const harness = findHarness(kind);
+    const harness = findHarness(HARNESSES[kind].package);
     if (!harness) return [];
     return [
-      { target: `${PACKAGES_DIR}/${HARNESS_PACKAGES[kind].name}`, source: harness.dir },
+      { target: `${PACKAGES_DIR}/${HARNESSES[kind].package.name}`, source: harness.dir },
       { target: `${PACKAGES_DIR}/${harness.binaryName}`, source: harness.binaryDir },
     ];
   });

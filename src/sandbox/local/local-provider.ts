@@ -3,8 +3,9 @@ import { totalmem } from "node:os";
 import { TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
 import { TransientError } from "../../core/transient-error.js";
+import type { HarnessKind } from "../../harness/definitions.js";
+import { HARNESSES } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
-import type { HarnessKind } from "../../harness/settings.js";
 import { configurationOf, egressOf, writableDirs } from "../limits.js";
 import {
   type ComputerIdentity,
@@ -79,7 +80,7 @@ export class LocalProvider implements Provider {
 
   async check(signal?: AbortSignal, harness?: HarnessKind): Promise<void> {
     await this.#bubblewrap(signal);
-    if (harness) requireHarness(harness);
+    if (harness) requireHarness(HARNESSES[harness].package);
     guestFiles();
     chosenFiles(this.#settings.readOnlyPaths);
   }

@@ -1,7 +1,7 @@
 import { TurnholdError } from "../../../core/errors.js";
 
 /** Raised when host and guest can no longer understand each other, so that users are told to rebuild their image. */
-export const GUEST_PROTOCOL_VERSION = "2";
+export const GUEST_PROTOCOL_VERSION = "3";
 
 /** A frame is its type (1 byte), its channel (4), its payload's length (4), and the payload. */
 export const FRAME = {

@@ -1,0 +1,20 @@
+import type { HarnessDefinition } from "../definition.js";
+import { CODEX_PACKAGE } from "./package.js";
+import type { CodexHostOptions, CodexSettings } from "./settings.js";
+
+export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
+  title: "Codex",
+  order: 2,
+  package: CODEX_PACKAGE,
+  framework: "codex",
+  modelProvider: "OpenAI",
+  api: "openai",
+  keyVariables: ["OPENAI_API_KEY"],
+  urlVariable: "OPENAI_BASE_URL",
+  secretPrefixes: ["OPENAI_", "CODEX_"],
+  pause: "live",
+  transcripts: { folder: "sessions", depth: 3, start: '"type":"session_meta"' },
+  keptState: ["archived_sessions", "generated_images"],
+  homeSecrets: { "/.codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/ },
+  adapter: async (place, host) => new (await import("./codex-harness.js")).CodexHarness(place, host),
+};

@@ -1,0 +1,46 @@
+import type { Harness, HarnessPlace } from "./harness.js";
+import type { HarnessPackage } from "./installation.js";
+import type { SharedSettings } from "./settings.js";
+
+/** The model APIs that the relay speaks. */
+export type ModelApiName = "anthropic" | "openai";
+
+/**
+ * All that the rest of turnhold knows of a harness. Every process loads it, the guest too, so it imports its adapter
+ * only when asked, and of its schemas only the types.
+ */
+export interface HarnessDefinition<Settings extends SharedSettings = SharedSettings, HostOptions = object> {
+  title: string;
+  /** Its place in lists. The CLI takes the first harness that there is a key for. */
+  order: number;
+  package: HarnessPackage;
+  /** What discovery shows. */
+  framework: string;
+  modelProvider: string;
+
+  api: ModelApiName;
+  /** Where the operator's own key is, in order of preference. */
+  keyVariables: readonly [string, ...string[]];
+  urlVariable: string;
+  /** How the variables begin that may hold a secret of the operator's. */
+  secretPrefixes: readonly string[];
+  /** `variable` is the one that the key came from, if any. */
+  isOauthToken?(key: string, variable: string | undefined): boolean;
+
+  /** `durable` ends the turn before a call that needs an approval, and any process goes on. `live` waits in its own. */
+  pause: "durable" | "live";
+  /** Transcripts lie `depth` folders below `folder`, in its state folder. One with its beginning holds `start`. */
+  transcripts: { folder: string; depth: number; start: string };
+  /** The only other parts of its state folder that a checkpoint holds. Logins and shell snapshots lie outside them. */
+  keptState: readonly string[];
+  /** By the path of a folder below HOME, the names in it that no checkpoint may hold. */
+  homeSecrets: Record<string, RegExp>;
+  /** JSON files of HOME that hold a login, under these keys, among settings that must be kept, such as MCP servers. */
+  homeLogins?: { files: readonly string[]; keys: readonly string[] };
+
+  /** What the CLI's agent needs in order to edit files on the host, where nobody is there to approve that. */
+  unattended?: Settings;
+  /** Loads what the first turn would otherwise wait for. */
+  preload?(): Promise<void>;
+  adapter(place: HarnessPlace, hostOptions?: HostOptions): Promise<Harness<Settings>>;
+}
