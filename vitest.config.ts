@@ -1,34 +1,61 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { defineConfig } from "vitest/config";
+import { tier } from "./test/support/tiers.js";
 
 const pathOf = (file: string): string => join(import.meta.dirname, file);
-const files = ["src", "test", "console", "scripts"].flatMap((folder) =>
+const textOf = (file: string): string => readFileSync(pathOf(file), "utf8");
+const testFiles = ["src", "test", "console", "scripts"].flatMap((folder) =>
   readdirSync(pathOf(folder), { recursive: true, encoding: "utf8" })
     .filter((name) => name.endsWith(".test.ts"))
     .map((name) => join(folder, name)),
 );
 
-/** Signs that a file changes or measures its whole process. */
-const NEEDS_OWN_PROCESS =
-  /\bvi\.(spyOn|mock|stub|useFakeTimers)|\bprocess\.(env|on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/;
-const alone = files.filter((file) => NEEDS_OWN_PROCESS.test(readFileSync(pathOf(file), "utf8")));
+/** Signs that a file uses Postgres, a sandbox, a harness or any other program. */
+const NEEDS_SERVICE =
+  /node:child_process|(support|")\.?\/(database|sandboxes|programs|harness-rig)\.js|\b(newDb|sandboxed|harnessAgent)\(/;
 
-/** These run a second time, with the next major of the AI SDK and its packages in place of the first. */
+function needsService(file: string): boolean {
+  const text = textOf(file);
+  const support = [...text.matchAll(/from "(\.[^"]+)\.js"/g)]
+    .map(([, path]) => join(dirname(file), `${path}.ts`))
+    // That one also holds what needs nothing, so its functions are among the signs.
+    .filter((path) => path.startsWith("test/") && path !== "test/support/agents.ts");
+  return NEEDS_SERVICE.test(text) || support.some(needsService);
+}
+
+const isUnit = tier() === "unit";
+const files = isUnit ? testFiles.filter((file) => !needsService(file)) : testFiles;
+
+/** Signs that a file changes or measures its whole process. */
+const NEEDS_OWN_PROCESS = [
+  /\bvi\.(spyOn|mock|stub|useFakeTimers)|\bprocess\.(on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/,
+  // Anything but reading one variable.
+  /\bprocess\.env(?!\.)|\bprocess\.env\.\w+ \S*(?<![=!])= |delete process\.env/,
+];
+const alone = files.filter((file) => NEEDS_OWN_PROCESS.some((sign) => sign.test(textOf(file))));
+
+/** These run a second time, on the next major of the AI SDK and its packages. `npm test` repeats only the first. */
 const onAi7 = [
   ...["agents/model/agent", "agents/model/providers", "compose/team/team"].map((name) => `src/${name}.test.ts`),
   "src/server/routes/ui/chat.test.ts",
 ];
+const ai7Files = (tier() === "once" ? onAi7.slice(0, 1) : onAi7).filter((file) => files.includes(file));
 const ai7 = [
   { find: /^ai$/, replacement: "ai-7" },
   { find: /^@ai-sdk\/(anthropic|google|openai|react)$/, replacement: "ai-7-$1" },
 ];
 
-const common = { setupFiles: "test/support/seed.ts", testTimeout: 120_000, hookTimeout: 120_000 };
+const common = {
+  runner: "test/support/tier-runner.ts",
+  setupFiles: ["test/support/seed.ts", ...(isUnit ? ["test/support/no-services.ts"] : [])],
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+};
 
 export default defineConfig({
   test: {
-    globalSetup: "test/support/global-setup.ts",
+    globalSetup: isUnit ? [] : "test/support/global-setup.ts",
     teardownTimeout: 60_000,
     // One more than the two cores that it is sized for: a test often only waits for Docker or for a lease to lapse.
     maxWorkers: 3,
@@ -36,7 +63,7 @@ export default defineConfig({
       { test: { ...common, name: "alone", include: alone } },
       // These take turns in long-lived workers: loading the source costs each new process over a second.
       { test: { ...common, name: "shared", include: files.filter((file) => !alone.includes(file)), isolate: false } },
-      { test: { ...common, name: "ai-7", include: onAi7, alias: ai7 } },
+      { test: { ...common, name: "ai-7", include: ai7Files, alias: ai7, env: { TURNHOLD_TEST_TIER: "all" } } },
     ],
   },
 });

@@ -95,6 +95,13 @@ test("a failed set-up stops the tests in CI, and is named elsewhere", async () =
   });
 });
 
+test("the unit tests set up nothing on the machine, and get none of the developer's keys either", async () => {
+  const outer = { TURNHOLD_TEST_TIER: "unit", SETUP_EXIT: "1", CI: "true", OPENAI_API_KEY: "made-up" };
+  const { code, stdout, stderr } = await run("test", [], outer);
+  expect([code, stderr, JSON.parse(stdout)[1].TURNHOLD_TEST_TIER]).toEqual([3, "", "unit"]);
+  expect(stdout).not.toContain("made-up");
+});
+
 test("an old Node is refused before anything is done", async () => {
   write({ "old.cjs": `Object.defineProperty(process.versions, "node", { value: "20.18.3" });` });
   const stderr = expect.stringMatching(/^turnhold needs Node 20.19 or later, and this is 20.18.3/);

@@ -2,16 +2,21 @@ import { main, SetupError } from "./lib/main.mjs";
 
 // What depends most on Node itself: streams, sockets, zlib, signals and child processes, on the host and in the guest.
 const CORE = [
-  ...["protocol", "db", "runs", "checkpoint", "gateway", "guest", "server", "client"].map((folder) => `src/${folder}/`),
+  ...["core", "db", "queue", "sessions", "checkpoint", "workspace", "gateway", "guest", "server", "client"].map(
+    (folder) => `src/${folder}/`,
+  ),
   ...["turn", "recovery", "workspace-in", "replicas", "compatibility"].map((name) => `test/${name}.test.ts`),
 ];
 
 main(async () => {
-  const { chmodSync, mkdtempSync, rmSync } = await import("node:fs");
+  const { chmodSync, existsSync, mkdtempSync, rmSync } = await import("node:fs");
   const { tmpdir } = await import("node:os");
   const { join } = await import("node:path");
   const { prepareCheckout } = await import("./lib/checkout.mjs");
-  const { mustRun, run, step } = await import("./lib/run.mjs");
+  const { mustRun, root, run, step } = await import("./lib/run.mjs");
+  // vitest passes over a name that matches no file.
+  const gone = CORE.find((path) => !existsSync(join(root, path)));
+  if (gone) throw new SetupError(`${gone} does not exist. Mend the list in scripts/test-node24.mjs.`);
   await prepareCheckout();
   const { conda } = (await import("../dist/cli/setup/machine.js")).thisMachine();
   if (!conda)
@@ -25,6 +30,7 @@ main(async () => {
     const create = ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", "nodejs=24"];
     await step("Installing Node 24", () => mustRun("Installing Node 24", conda, create));
     const chosen = process.argv.length > 2 ? process.argv.slice(2) : CORE;
+    process.env.TURNHOLD_TEST_TIER ??= "all";
     process.exitCode = await run(join(prefix, "bin", "node"), ["scripts/test.mjs", ...chosen], { stdio: "inherit" });
   } finally {
     rmSync(dir, { recursive: true, force: true });

@@ -20,6 +20,7 @@ import {
 import { hostCall, replies } from "./support/harness-rig.js";
 import { cluster, eventsOf, wholeStream } from "./support/replicas.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const SHELL = { claude: "Bash", codex: "exec_command" };
 const risky = ({ args }) => String(args.command).includes("risky");
@@ -31,78 +32,86 @@ function paused(run) {
 }
 
 describeEachSandbox("approvals", (makeSandbox) => {
-  test.each(HARNESSES)("%s pauses at each call that a rule names, and goes on as it is told", async (kind) => {
-    const deployed = [];
-    const deploy = tool({
-      name: "deploy",
-      description: "Deploys.",
-      inputSchema: z.object({ to: z.string() }),
-      requireApproval: ({ to }) => to === "production",
-      execute: ({ to }) => deployed.push(to),
-    });
-    const log = (word) => ({ shell: `echo ${word} >> log` });
-    const deployTo = (to) => hostCall(kind, "deploy", { to });
-    const go = [
-      log("safe"),
-      deployTo("staging"),
-      log("risky-no"),
-      log("risky-yes"),
-      deployTo("production"),
-      { shell: "xargs < log" },
-    ];
-    const { agent, model, run } = await sandboxed(kind, makeSandbox(), {
-      script: replies({ go }),
-      requireApproval: risky,
-      tools: [deploy],
-    });
+  test.each(HARNESSES)(
+    "%s pauses at each call that a rule names, and goes on as it is told",
+    onceOn("local claude", "docker codex"),
+    async (kind) => {
+      const deployed = [];
+      const deploy = tool({
+        name: "deploy",
+        description: "Deploys.",
+        inputSchema: z.object({ to: z.string() }),
+        requireApproval: ({ to }) => to === "production",
+        execute: ({ to }) => deployed.push(to),
+      });
+      const log = (word) => ({ shell: `echo ${word} >> log` });
+      const deployTo = (to) => hostCall(kind, "deploy", { to });
+      const go = [
+        log("safe"),
+        deployTo("staging"),
+        log("risky-no"),
+        log("risky-yes"),
+        deployTo("production"),
+        { shell: "xargs < log" },
+      ];
+      const { agent, model, run } = await sandboxed(kind, makeSandbox(), {
+        script: replies({ go }),
+        requireApproval: risky,
+        tools: [deploy],
+      });
 
-    const first = paused(await run("go"));
-    expect(first.pendingApprovals).toMatchObject([{ name: SHELL[kind], args: { command: "echo risky-no >> log" } }]);
-    await expect(agent.continue(first.runId, [])).rejects.toMatchObject({ code: "invalid_request" });
-    const second = paused(await agent.continue(first.runId, answer(first, false, "Not that one")));
-    expect(model.requests.at(-1).toolResults.at(-1)).toContain("Not that one");
-    await expect(agent.continue(first.runId, answer(first, true))).rejects.toMatchObject({ code: "invalid_request" });
-    const third = paused(await agent.continue(first.runId, answer(second, true)));
-    expect([third.pendingApprovals[0].name, deployed]).toEqual(["deploy", ["staging"]]);
-    const done = completed(await agent.continue(first.runId, answer(third, true)));
+      const first = paused(await run("go"));
+      expect(first.pendingApprovals).toMatchObject([{ name: SHELL[kind], args: { command: "echo risky-no >> log" } }]);
+      await expect(agent.continue(first.runId, [])).rejects.toMatchObject({ code: "invalid_request" });
+      const second = paused(await agent.continue(first.runId, answer(first, false, "Not that one")));
+      expect(model.requests.at(-1).toolResults.at(-1)).toContain("Not that one");
+      await expect(agent.continue(first.runId, answer(first, true))).rejects.toMatchObject({ code: "invalid_request" });
+      const third = paused(await agent.continue(first.runId, answer(second, true)));
+      expect([third.pendingApprovals[0].name, deployed]).toEqual(["deploy", ["staging"]]);
+      const done = completed(await agent.continue(first.runId, answer(third, true)));
 
-    expect(deployed).toEqual(["staging", "production"]);
-    expect(done.tools.map(({ isError }) => isError)).toEqual([false, false, true, false, false, false]);
-    expect(done.tools.at(-1).result.trim()).toBe("safe risky-yes");
-    expect(done.approvals.map(({ approved }) => approved)).toEqual([false, true, true]);
-    expect(done.usage).toEqual(usageOf(model.requests));
-    expect(model.requests.at(-1).prompts).toEqual(["go"]);
-    const events = await collect(agent.resume(done.runId));
-    expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
-    const [plain, asked] = [
-      "ToolCallStarted ToolCallCompleted",
-      "ToolCallStarted RunPaused RunContinued ToolCallCompleted",
-    ];
-    expect(events.flatMap(({ type }) => (type === "RunContent" ? [] : type)).join(" ")).toBe(
-      ["RunStarted", plain, plain, asked, asked, asked, plain, "RunCompleted"].join(" "),
-    );
-    await expect(agent.continue(done.runId, answer(third, true))).rejects.toMatchObject({ code: "run_busy" });
-  });
+      expect(deployed).toEqual(["staging", "production"]);
+      expect(done.tools.map(({ isError }) => isError)).toEqual([false, false, true, false, false, false]);
+      expect(done.tools.at(-1).result.trim()).toBe("safe risky-yes");
+      expect(done.approvals.map(({ approved }) => approved)).toEqual([false, true, true]);
+      expect(done.usage).toEqual(usageOf(model.requests));
+      expect(model.requests.at(-1).prompts).toEqual(["go"]);
+      const events = await collect(agent.resume(done.runId));
+      expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
+      const [plain, asked] = [
+        "ToolCallStarted ToolCallCompleted",
+        "ToolCallStarted RunPaused RunContinued ToolCallCompleted",
+      ];
+      expect(events.flatMap(({ type }) => (type === "RunContent" ? [] : type)).join(" ")).toBe(
+        ["RunStarted", plain, plain, asked, asked, asked, plain, "RunCompleted"].join(" "),
+      );
+      await expect(agent.continue(done.runId, answer(third, true))).rejects.toMatchObject({ code: "run_busy" });
+    },
+  );
 });
 
 describeDocker("in Docker", () => {
-  test.each(HARNESSES)("a paused run of %s holds its session but no slot, and a cancel rolls it back", async (kind) => {
-    const options = { requireApproval: risky, queue: { maxConcurrency: 1 } };
-    const { agent, model, run, turn } = await sandboxed(kind, dockerSandbox(), options);
-    await turn("$ echo kept > log");
-    const { runId } = paused(await run("$ echo undone >> log\n$ echo risky >> log"));
-    const behind = await agent.submit("$ cat log", { sessionId: "s1" });
-    const following = collect(agent.resume(behind.runId));
-    await turn("Meanwhile", { sessionId: "s2" });
-    expect(await agent.getRun(behind.runId)).toMatchObject({ status: "PENDING", waitingOn: runId });
+  test.each(HARNESSES)(
+    "a paused run of %s holds its session but no slot, and a cancel rolls it back",
+    onceOn("claude"),
+    async (kind) => {
+      const options = { requireApproval: risky, queue: { maxConcurrency: 1 } };
+      const { agent, model, run, turn } = await sandboxed(kind, dockerSandbox(), options);
+      await turn("$ echo kept > log");
+      const { runId } = paused(await run("$ echo undone >> log\n$ echo risky >> log"));
+      const behind = await agent.submit("$ cat log", { sessionId: "s1" });
+      const following = collect(agent.resume(behind.runId));
+      await turn("Meanwhile", { sessionId: "s2" });
+      expect(await agent.getRun(behind.runId)).toMatchObject({ status: "PENDING", waitingOn: runId });
 
-    expect(await agent.cancel(runId)).toMatchObject({ status: "CANCELLED", cancellationStage: "PAUSED" });
-    expect((await following).at(-1)).toMatchObject({
-      type: "RunCompleted",
-      content: expect.stringMatching(/:\nkept$/),
-    });
-    expect(model.requests.at(-1).prompts).toEqual(["$ echo kept > log", "$ cat log"]);
-  });
+      expect(await agent.cancel(runId)).toMatchObject({ status: "CANCELLED", cancellationStage: "PAUSED" });
+      expect((await following).at(-1)).toMatchObject({
+        type: "RunCompleted",
+        content: expect.stringMatching(/:\nkept$/),
+      });
+      expect(model.requests.at(-1).prompts).toEqual(["$ echo kept > log", "$ cat log"]);
+    },
+  );
 
   test("Claude's pause outlives its computer and its replica, and two answers at once run the call once", async () => {
     const { start, computers } = await cluster({ docker: true, coder: { requireApproval: ["Ba*"] } });
@@ -150,7 +159,7 @@ describeDocker("in Docker", () => {
   test.each([
     ["approval_lost", {}],
     ["approval_expired", { livePauseSeconds: 0.5 }],
-  ])("Codex's live pause ends in %s, and rolls back", async (code, queue) => {
+  ])("Codex's live pause ends in %s, and rolls back", onceOn("approval_expired"), async (code, queue) => {
     const sandbox = dockerSandbox();
     const { agent, run, turn, computers } = await sandboxed("codex", sandbox, { requireApproval: risky, queue });
     const { runId } = paused(await run("$ touch undone\n$ touch risky"));

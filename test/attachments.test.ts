@@ -19,6 +19,7 @@ import { RUNS, startApi } from "./support/http.js";
 import { attachedPaths, mediaIn, PDF, png } from "./support/media.js";
 import { startNode } from "./support/processes.js";
 import { describeAllSandboxes, describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const UPLOADS = "/workspace/.turnhold/uploads";
@@ -33,6 +34,7 @@ const hashAll = ({ runId }) => `$ cd ${UPLOADS}/${runId} && sha256sum -- *`;
 describeAllSandboxes("attachments", (makeSandbox) => {
   test.each(HARNESSES)(
     "reach %s by their bytes, under safe names, and last to a turn on another computer",
+    onceOn("docker claude", "local codex"),
     async (kind) => {
       const { agent, model, turn } = await sandboxed(kind, makeSandbox());
       const [shot, binary] = [png(), Buffer.from([0, 255, 13, 10, 128])];
@@ -73,31 +75,35 @@ describeAllSandboxes("attachments", (makeSandbox) => {
 });
 
 describeDocker("in Docker", () => {
-  test.each(HARNESSES)("a 10 MB image over HTTP commits on %s, and its events stay small and replay", async (kind) => {
-    const look = (path) =>
-      kind === "claude" ? { tool: "Read", args: { file_path: path } } : { tool: "view_image", args: { path } };
-    const script = (request) =>
-      request.prompt === "Look" && request.toolResults.length === 0 ? look(attachedPaths(request)[0]) : undefined;
-    const { agent, db, model, turn } = await sandboxed(kind, dockerSandbox(), { script });
-    const api = await startApi({ db, agents: [agent] });
-    const photo = png(1830);
-    expect(photo.length).toBeGreaterThan(10e6);
-    const body = new FormData();
-    body.set("message", "Look");
-    body.set("session_id", "s1");
-    body.set("files", new File([photo], "Capture d’écran.png"));
-    const events = await collect((await api.call("POST", "/agents/coder/runs", { body })).frames);
+  test.each(HARNESSES)(
+    "a 10 MB image over HTTP commits on %s, and its events stay small and replay",
+    onceOn("claude"),
+    async (kind) => {
+      const look = (path) =>
+        kind === "claude" ? { tool: "Read", args: { file_path: path } } : { tool: "view_image", args: { path } };
+      const script = (request) =>
+        request.prompt === "Look" && request.toolResults.length === 0 ? look(attachedPaths(request)[0]) : undefined;
+      const { agent, db, model, turn } = await sandboxed(kind, dockerSandbox(), { script });
+      const api = await startApi({ db, agents: [agent] });
+      const photo = png(1830);
+      expect(photo.length).toBeGreaterThan(10e6);
+      const body = new FormData();
+      body.set("message", "Look");
+      body.set("session_id", "s1");
+      body.set("files", new File([photo], "Capture d’écran.png"));
+      const events = await collect((await api.call("POST", "/agents/coder/runs", { body })).frames);
 
-    expect(events.at(-1).event).toBe("RunCompleted");
-    expect(events.find(({ event }) => event === "ToolCallCompleted").tool).toMatchObject({ tool_call_error: false });
-    expect(JSON.stringify(events).length).toBeLessThan(20_000);
-    expect(mediaIn(model.requests[0]).map(({ type }) => type)).toEqual(kind === "claude" ? [] : ["image/png"]);
-    const runId = events[0].run_id;
-    expect(await collect((await api.post(`/agents/coder/runs/${runId}/resume`, {})).frames)).toEqual(
-      expect.arrayContaining(events),
-    );
-    expect(hashesIn(await turn(hashAll({ runId })))).toEqual({ "Capture d’écran.png": sha256(photo) });
-  });
+      expect(events.at(-1).event).toBe("RunCompleted");
+      expect(events.find(({ event }) => event === "ToolCallCompleted").tool).toMatchObject({ tool_call_error: false });
+      expect(JSON.stringify(events).length).toBeLessThan(20_000);
+      expect(mediaIn(model.requests[0]).map(({ type }) => type)).toEqual(kind === "claude" ? [] : ["image/png"]);
+      const runId = events[0].run_id;
+      expect(await collect((await api.post(`/agents/coder/runs/${runId}/resume`, {})).frames)).toEqual(
+        expect.arrayContaining(events),
+      );
+      expect(hashesIn(await turn(hashAll({ runId })))).toEqual({ "Capture d’écran.png": sha256(photo) });
+    },
+  );
 
   test("a turn whose computer is lost is sent the same bytes again, and a cancelled turn's attachments are not kept", async () => {
     let hangs = true;
@@ -124,6 +130,7 @@ describeDocker("in Docker", () => {
 
 test.each(HARNESSES)(
   "on the host, %s is shown an image, and the file lasts for the turn unless it is kept",
+  onceOn("codex"),
   async (kind) => {
     const [cwd, db, shot] = [scratchDir(), newDb(), png()];
     const onDisk = [];

@@ -1,28 +1,33 @@
 import { describe, expect, test } from "vitest";
 import { HARNESSES, sandboxed, usageOf } from "./support/agents.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const total = ({ inputTokens, outputTokens }) => inputTokens + outputTokens;
 const OVER = { status: "ERROR", error: { code: "limit_reached", message: expect.stringContaining("maxTokens") } };
 
 describeLocal("with maxTokens", () => {
   describe.for(HARNESSES)("%s", (kind) => {
-    test("a turn that never ends is stopped within one request and rolled back, and each turn has the whole budget", async () => {
-      const maxTokens = 50_000;
-      const script = ({ prompt }) => (prompt === "loop" ? { shell: "echo again >> log" } : undefined);
-      const { run, turn, model } = await sandboxed(kind, localSandbox(), { script, maxTokens });
-      await turn("$ echo once > log");
-      const before = model.requests.length;
+    test(
+      "a turn that never ends is stopped within one request and rolled back, and each turn has the whole budget",
+      onceOn("codex"),
+      async () => {
+        const maxTokens = 50_000;
+        const script = ({ prompt }) => (prompt === "loop" ? { shell: "echo again >> log" } : undefined);
+        const { run, turn, model } = await sandboxed(kind, localSandbox(), { script, maxTokens });
+        await turn("$ echo once > log");
+        const before = model.requests.length;
 
-      const endless = await run("loop");
-      const requests = model.requests.slice(before);
-      expect(endless).toMatchObject({ ...OVER, attempts: 1 });
-      expect(total(usageOf(requests))).toBeGreaterThan(maxTokens);
-      expect(total(usageOf(requests.slice(0, -1)))).toBeLessThan(maxTokens);
-      expect(total(endless.usage)).toBeGreaterThan(maxTokens);
+        const endless = await run("loop");
+        const requests = model.requests.slice(before);
+        expect(endless).toMatchObject({ ...OVER, attempts: 1 });
+        expect(total(usageOf(requests))).toBeGreaterThan(maxTokens);
+        expect(total(usageOf(requests.slice(0, -1)))).toBeLessThan(maxTokens);
+        expect(total(endless.usage)).toBeGreaterThan(maxTokens);
 
-      expect((await turn("$ cat log")).tools[0].result.trim()).toBe("once");
-    });
+        expect((await turn("$ cat log")).tools[0].result.trim()).toBe("once");
+      },
+    );
   });
 
   test.for(HARNESSES)(

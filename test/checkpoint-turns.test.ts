@@ -8,6 +8,7 @@ import { CONVERSATION, gather, TRANSCRIPT } from "./support/checkpoint-guest.js"
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
 import { editScript } from "./support/random-tree.js";
+import { rounds } from "./support/tiers.js";
 
 test("any tree returns exactly, across warm turns, cold turns and collections", async () => {
   const db = await openDatabase();
@@ -24,7 +25,7 @@ test("any tree returns exactly, across warm turns, cold turns and collections", 
       await session.goCold();
       await session.guest.stop();
     }),
-    { numRuns: Number(process.env.TURNHOLD_TEST_PROPERTY_RUNS ?? 8), endOnFailure: true },
+    { numRuns: Number(process.env.TURNHOLD_TEST_PROPERTY_RUNS ?? rounds(2, 8)), endOnFailure: true },
   );
   expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([]);
 });

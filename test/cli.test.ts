@@ -7,12 +7,14 @@ import { versionLabels } from "../src/sandbox/docker/image.js";
 import { KEY, newDb, scratchDir, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";
 import { listen } from "./support/listen.js";
+import { folderForPostgres } from "./support/memory-folder.js";
 import { startNode } from "./support/processes.js";
 import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 /** A user with a data folder of their own, and no Docker engine unless the test gives one. */
 function user(env = {}) {
-  const HOME = scratchDir();
+  const HOME = scratchDir(folderForPostgres(2 ** 30));
   const all = { HOME, DOCKER_HOST: `unix://${HOME}/no-engine.sock`, ...env };
   const start = (...args) => startNode("dist/cli/main.js", args, all, HOME);
   return { HOME, start, turnhold: (...args) => start(...args).exited };
@@ -72,7 +74,7 @@ describeLocal("with an engine that answers, but cannot create a container", () =
 });
 
 describeLocal("with no engine", () => {
-  test("the demo takes the local sandbox, says so, and passes with both harnesses", async () => {
+  test("the demo takes the local sandbox, says so, and passes with both harnesses", ALL_ONLY, async () => {
     const result = await user().turnhold("demo");
     expect(result.stderr).toContain("Sandbox: local");
     expectDemoPassed(result);

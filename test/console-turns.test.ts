@@ -11,6 +11,7 @@ import { flow, member } from "./support/children.js";
 import { JWT, signedIn, startApi } from "./support/http.js";
 import { languageModel, notingTool } from "./support/providers.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
 const task = (member_id, text) => `@ delegate_task_to_member ${JSON.stringify({ member_id, task: text })}`;
@@ -136,26 +137,30 @@ describeLocal("a turn in the console", () => {
     ]);
   });
 
-  test.for(HARNESSES)("a step of %s keeps its denied call, its outputs and the link to its changes", async (kind) => {
-    const model = await startModel();
-    const requireApproval = ({ args }) => args.command.includes("risky");
-    const coder = harnessAgent(kind, { model, sandbox: new LocalSandbox(), requireApproval });
-    const message = "$ mkdir outputs; echo made > outputs/report.txt\n$ touch risky";
-    const { page, button, alwaysReads } = await begin(flow([{ name: "write", run: coder }]), message);
-    await button("Deny").click();
-    await alwaysReads([
-      ...["write | coder | Completed | Open its session", "  Done", "  Denied"],
-      ...["  A person denied this call, so it was not made.", has("Ran 2 commands")],
-    ]);
-    expect(await page.locator("article").innerText()).not.toContain("hook error");
-    const [download] = await Promise.all([
-      page.waitForEvent("download"),
-      page.getByTitle("outputs/report.txt").click(),
-    ]);
-    expect(readFileSync(await download.path(), "utf8")).toBe("made\n");
-    await page.getByRole("link", { name: "1 file changed" }).click();
-    await page.locator(".added-line code").getByText("made").waitFor();
-  });
+  test.for(HARNESSES)(
+    "a step of %s keeps its denied call, its outputs and the link to its changes",
+    onceOn("codex"),
+    async (kind) => {
+      const model = await startModel();
+      const requireApproval = ({ args }) => args.command.includes("risky");
+      const coder = harnessAgent(kind, { model, sandbox: new LocalSandbox(), requireApproval });
+      const message = "$ mkdir outputs; echo made > outputs/report.txt\n$ touch risky";
+      const { page, button, alwaysReads } = await begin(flow([{ name: "write", run: coder }]), message);
+      await button("Deny").click();
+      await alwaysReads([
+        ...["write | coder | Completed | Open its session", "  Done", "  Denied"],
+        ...["  A person denied this call, so it was not made.", has("Ran 2 commands")],
+      ]);
+      expect(await page.locator("article").innerText()).not.toContain("hook error");
+      const [download] = await Promise.all([
+        page.waitForEvent("download"),
+        page.getByTitle("outputs/report.txt").click(),
+      ]);
+      expect(readFileSync(await download.path(), "utf8")).toBe("made\n");
+      await page.getByRole("link", { name: "1 file changed" }).click();
+      await page.locator(".added-line code").getByText("made").waitFor();
+    },
+  );
 
   test("a stopped turn says that its files are undone, and a turn whose checkpoint is gone offers no changes", async () => {
     const options = { sandbox: new LocalSandbox(), checkpoints: { keep: 2 } };

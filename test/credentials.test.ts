@@ -7,6 +7,7 @@ import { pipeline } from "node:stream";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { HARNESSES, KEY, modelUrl, sandboxed, scratchDir, startModel, usageOf } from "./support/agents.js";
 import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const keyOf = ({ headers }) => headers["x-api-key"] ?? headers.authorization;
 
@@ -16,7 +17,7 @@ function operatorHas(variables) {
 }
 
 describeDocker("behind the relay", () => {
-  describe.each(HARNESSES)("with %s", (kind) => {
+  describe.each(HARNESSES)("with %s", onceOn("codex"), (kind) => {
     test("each turn takes its tenant's key and URL, warm too, and never the operator's", async () => {
       operatorHas({ ANTHROPIC_API_KEY: "operator-key", OPENAI_API_KEY: "operator-key" });
       const models = { ann: await startModel(), bob: await startModel() };

@@ -5,6 +5,7 @@ import { listen } from "./support/listen.js";
 import { startPackageSite } from "./support/package-site.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "curl", "openssl");
 
@@ -23,24 +24,28 @@ async function bystander(host) {
 }
 
 describeLocal("with an egress list, in the local sandbox", () => {
-  test.for(HARNESSES)("%s's npm, git and curl reach what is listed, over HTTP and HTTPS", async (kind) => {
-    const { plain, secure, allow, certificate } = await startPackageSite();
-    const { turn } = await sandboxed(kind, localSandbox({ network: { allow }, env: { CA: certificate } }), EVENTS);
-    // Codex shows nothing of a command that outlasts 30 s, so a tool that fails or hangs has to say so before that.
-    const limited = "timeout --verbose 25";
-    const tools = (url) => [
-      "cd $(mktemp -d)",
-      `${limited} npm install greeting --prefix . --registry ${url} --cafile /tmp/ca --fetch-retries 0 --no-audit --no-update-notifier --loglevel error > /dev/null`,
-      `${limited} git clone -q ${url}/repo`,
-      "cat node_modules/greeting/hello repo/hello",
-      `${limited} curl -sS --cacert /tmp/ca ${url}/big | wc -c`,
-    ];
-    const overHttp = ['echo "$CA" > /tmp/ca', ...tools(plain)].join("; ");
-    const run = await turn(prompt(overHttp, [TRUST, ...tools(secure)].join("; ")));
-    expect(outputsOf(run)).toEqual(Array(2).fill("hello\nhello\n3000000"));
-    // Nor does the harness itself call anyone.
-    expect(refusalsOf(run)).toEqual([]);
-  });
+  test.for(HARNESSES)(
+    "%s's npm, git and curl reach what is listed, over HTTP and HTTPS",
+    onceOn("codex"),
+    async (kind) => {
+      const { plain, secure, allow, certificate } = await startPackageSite();
+      const { turn } = await sandboxed(kind, localSandbox({ network: { allow }, env: { CA: certificate } }), EVENTS);
+      // Codex shows nothing of a command that outlasts 30 s, so a tool that fails or hangs has to say so before that.
+      const limited = "timeout --verbose 25";
+      const tools = (url) => [
+        "cd $(mktemp -d)",
+        `${limited} npm install greeting --prefix . --registry ${url} --cafile /tmp/ca --fetch-retries 0 --no-audit --no-update-notifier --loglevel error > /dev/null`,
+        `${limited} git clone -q ${url}/repo`,
+        "cat node_modules/greeting/hello repo/hello",
+        `${limited} curl -sS --cacert /tmp/ca ${url}/big | wc -c`,
+      ];
+      const overHttp = ['echo "$CA" > /tmp/ca', ...tools(plain)].join("; ");
+      const run = await turn(prompt(overHttp, [TRUST, ...tools(secure)].join("; ")));
+      expect(outputsOf(run)).toEqual(Array(2).fill("hello\nhello\n3000000"));
+      // Nor does the harness itself call anyone.
+      expect(refusalsOf(run)).toEqual([]);
+    },
+  );
 
   test("nothing else is reached, each refusal is an event, and the agent's own servers work", async () => {
     const [unlisted, internal] = [await bystander("127.0.0.2"), await bystander("127.0.0.1")];

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { newDatabaseUrl } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 import { describeDocker, testEngine } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 async function outputOf(file, env = {}) {
   const { code, stdout, stderr } = await startNode(`examples/${file}`, [], {
@@ -31,7 +32,7 @@ const PRINTED = {
 
 describeDocker("the Docker example", () => {
   const scripts = readdirSync("examples/docker").filter((name) => name.endsWith(".mjs") && name !== "coder.mjs");
-  test.for(scripts)("%s prints what it shows", async (script) => {
+  test.for(scripts)("%s prints what it shows", onceOn("checkpoints"), async (script) => {
     const { host, image } = testEngine();
     expect(await outputOf(`docker/${script}`, { DOCKER_HOST: host, IMAGE: image })).toMatch(
       PRINTED[script.replace(".mjs", "")] ?? "a row of PRINTED",

@@ -5,6 +5,7 @@ import { FileCheckpointStore } from "../src/index.js";
 import { collect, HARNESSES, harnessAgent, sandboxed, scratchDir, startModel } from "./support/agents.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
 import { sparePort } from "./support/spare-port.js";
+import { onceOn } from "./support/tiers.js";
 
 const MiB = 2 ** 20;
 
@@ -30,7 +31,7 @@ describeEachSandbox("a turn that", (makeSandbox) => {
     await expectRollback(session, "$ cat /dev/zero > big; echo done", "workspace_full", /workspaceBytes/);
   });
 
-  test("kills its harness is rolled back", async () => {
+  test("kills its harness is rolled back", onceOn("local"), async () => {
     const session = await sandboxed("codex", makeSandbox());
     await expectRollback(session, "$ touch b.txt; kill -9 $(pgrep -o -x codex)", "harness_failed");
   });
@@ -42,15 +43,19 @@ describeDocker("in Docker", () => {
       [401, "model_unauthorized", 1],
       [429, "model_rate_limited", 2],
       [500, "model_unavailable", 2],
-    ])("a model that answers %i fails the run with %s", async (status, code, requests) => {
-      const script = () => ({ status, headers: { "retry-after": "0" } });
-      const { run, model, recoveryPoint } = await sandboxed(kind, dockerSandbox(), { script, modelRetries: 1 });
-      expect((await run("hello")).error).toMatchObject({ code, message: expect.stringContaining(String(status)) });
-      expect(model.requests).toHaveLength(requests);
-      expect(await recoveryPoint()).toBeNull();
-    });
+    ])(
+      "a model that answers %i fails the run with %s",
+      onceOn("claude 401", "codex 429"),
+      async (status, code, requests) => {
+        const script = () => ({ status, headers: { "retry-after": "0" } });
+        const { run, model, recoveryPoint } = await sandboxed(kind, dockerSandbox(), { script, modelRetries: 1 });
+        expect((await run("hello")).error).toMatchObject({ code, message: expect.stringContaining(String(status)) });
+        expect(model.requests).toHaveLength(requests);
+        expect(await recoveryPoint()).toBeNull();
+      },
+    );
 
-    test("a model that cannot be reached fails the run, naming the address", async () => {
+    test("a model that cannot be reached fails the run, naming the address", onceOn("claude"), async () => {
       const host = `127.0.0.1:${await sparePort()}`;
       const { run } = await sandboxed(kind, dockerSandbox(), { modelRetries: 1, baseUrl: `http://${host}` });
       expect((await run("hello")).error).toMatchObject({
@@ -62,7 +67,7 @@ describeDocker("in Docker", () => {
     test.each([
       ["deletes", "rm"],
       ["cuts short", "truncate -s 300"],
-    ])("an agent that %s its own transcript commits nothing", async (_, command) => {
+    ])("an agent that %s its own transcript commits nothing", onceOn("claude deletes"), async (_, command) => {
       const session = await sandboxed(kind, dockerSandbox());
       await expectRollback(
         session,
@@ -117,21 +122,25 @@ describeDocker("in Docker", () => {
       "altered",
       (path, bytes) => writeFileSync(path, Buffer.from(bytes).fill(1, bytes.length >> 1, (bytes.length >> 1) + 8)),
     ],
-  ])("a pack that is %s is refused before the model is called, and mending it mends the session", async (_, damage) => {
-    const dir = scratchDir();
-    const options = { checkpoints: { store: new FileCheckpointStore({ dir }) }, warmComputerSeconds: 0 };
-    const { turn, run, model } = await sandboxed("claude", dockerSandbox(), options);
-    await turn("$ echo kept > a.txt");
-    const [path] = readdirSync(dir, { recursive: true })
-      .filter((name) => name.endsWith(".pack"))
-      .map((name) => join(dir, name));
-    const [bytes, requests] = [readFileSync(path), model.requests.length];
-    damage(path, bytes);
-    expect((await run("go on")).error.code).toBe("checkpoint_corrupt");
-    expect(model.requests).toHaveLength(requests);
-    writeFileSync(path, bytes);
-    expect((await turn("$ cat a.txt")).content).toContain("kept");
-  });
+  ])(
+    "a pack that is %s is refused before the model is called, and mending it mends the session",
+    onceOn("altered"),
+    async (_, damage) => {
+      const dir = scratchDir();
+      const options = { checkpoints: { store: new FileCheckpointStore({ dir }) }, warmComputerSeconds: 0 };
+      const { turn, run, model } = await sandboxed("claude", dockerSandbox(), options);
+      await turn("$ echo kept > a.txt");
+      const [path] = readdirSync(dir, { recursive: true })
+        .filter((name) => name.endsWith(".pack"))
+        .map((name) => join(dir, name));
+      const [bytes, requests] = [readFileSync(path), model.requests.length];
+      damage(path, bytes);
+      expect((await run("go on")).error.code).toBe("checkpoint_corrupt");
+      expect(model.requests).toHaveLength(requests);
+      writeFileSync(path, bytes);
+      expect((await turn("$ cat a.txt")).content).toContain("kept");
+    },
+  );
 
   test("a conversation that the checkpoint does not hold is refused before the model is called", async () => {
     const { turn, run, model, db, agent } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds: 0 });

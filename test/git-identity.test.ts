@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { completed, HARNESSES, harnessAgent, sandboxed, startModel } from "./support/agents.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const COMMIT = "git init -q 2>&-; git commit -q --allow-empty -m m && git log -1 --format='%an <%ae>, %cn'";
 const printed = (run) => run.tools.at(-1).result.trim();
@@ -8,14 +9,14 @@ const ofMetadata = ({ metadata }) => metadata.as;
 const as = (name, email = "a@example.com") => ({ metadata: { as: { name, email } } });
 
 describeAllSandboxes("git", (makeSandbox) => {
-  test("commits in a computer that was given no identity", async () => {
+  test("commits in a computer that was given no identity", onceOn("docker"), async () => {
     await using computer = await makeSandbox().create({ sessionId: crypto.randomUUID() });
     expect((await computer.exec(COMMIT)).stdout).toBe("Agent <agent@turnhold.invalid>, Agent\n");
   });
 });
 
 describeLocal("gitIdentity", () => {
-  test.each(HARNESSES)("is each run's own, in the set-up and on a warm %s", async (kind) => {
+  test.each(HARNESSES)("is each run's own, in the set-up and on a warm %s", onceOn("codex"), async (kind) => {
     const { turn } = await sandboxed(kind, localSandbox(), { gitIdentity: ofMetadata });
     const first = await turn(`$ ${COMMIT}`, { ...as("Ada"), workspace: { setup: COMMIT } });
     expect(first.tools.map(({ result }) => result.trim())).toEqual(Array(2).fill("Ada <a@example.com>, Ada"));

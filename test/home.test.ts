@@ -8,6 +8,7 @@ import { collect, completed, HARNESSES, KEY, sandboxed, scratchDir } from "./sup
 import { replies } from "./support/harness-rig.js";
 import { approveAll } from "./support/providers.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const MiB = 2 ** 20;
 const COLD = { warmComputerSeconds: 0 };
@@ -28,7 +29,7 @@ async function storedText(db) {
 }
 
 describeAllSandboxes("a new computer", (makeSandbox) => {
-  test("has the HOME that the set-up left, and the /tmp of the turn that paused", async () => {
+  test("has the HOME that the set-up left, and the /tmp of the turn that paused", onceOn("local"), async () => {
     const go = [{ shell: "echo draft > /tmp/note" }, { shell: "cat /tmp/note ~/.cache/tool # risky" }];
     const { agent, run } = await sandboxed("claude", makeSandbox(), {
       script: replies({ go }),
@@ -43,7 +44,7 @@ describeAllSandboxes("a new computer", (makeSandbox) => {
 });
 
 describeLocal("HOME", () => {
-  test.each(HARNESSES)("lasts over a cold turn of %s, and is in no diff or listing", async (kind) => {
+  test.each(HARNESSES)("lasts over a cold turn of %s, and is in no diff or listing", onceOn("codex"), async (kind) => {
     const { agent, turn } = await sandboxed(kind, localSandbox(), COLD);
     const first = await turn("$ echo kept > ~/note; touch a /tmp/scratch");
     expect(printed(await turn("$ cat ~/note; test -e /tmp/scratch || echo gone"))).toBe("kept gone");
@@ -56,11 +57,15 @@ describeLocal("HOME", () => {
     expect(await session.diff().text()).not.toContain("note");
   });
 
-  test.each(HARNESSES)("that was left shut or littered does not keep %s from its next turn", async (kind) => {
-    const { turn } = await sandboxed(kind, localSandbox(), COLD);
-    await turn("$ cd; echo kept > note; touch .claude .codex .cache .config; mkdir .claude.json; chmod 000 .");
-    expect(printed(await turn("$ chmod 755 ~; cat ~/note"))).toContain("kept");
-  });
+  test.each(HARNESSES)(
+    "that was left shut or littered does not keep %s from its next turn",
+    onceOn("claude"),
+    async (kind) => {
+      const { turn } = await sandboxed(kind, localSandbox(), COLD);
+      await turn("$ cd; echo kept > note; touch .claude .codex .cache .config; mkdir .claude.json; chmod 000 .");
+      expect(printed(await turn("$ chmod 755 ~; cat ~/note"))).toContain("kept");
+    },
+  );
 
   test("follows an upload, a failed turn, a fork and a rewind, and outlasts retention and collection", async () => {
     const script = ({ prompt, toolResults }) =>
@@ -100,6 +105,7 @@ describeLocal("HOME", () => {
     ["checkpoints.maxHomeEntries", {}, { maxHomeEntries: 100 }, "checkpoint_too_large"],
   ])(
     "past %s gives up a package cache and keeps the turn, but fails over other files",
+    onceOn("homeBytes"),
     async (option, size, checkpoints, code) => {
       const { run, turn } = await sandboxed("claude", localSandbox(size), { checkpoints });
       const fill = "touch $(seq 200); head -c 3M /dev/urandom > big";

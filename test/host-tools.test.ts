@@ -15,6 +15,7 @@ import {
 } from "./support/agents.js";
 import { hostCall, mcpCall, mcpServers, replies } from "./support/harness-rig.js";
 import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 function tracker() {
   const calls = [];
@@ -65,28 +66,32 @@ describeDocker("in Docker", () => {
     ]);
   });
 
-  test.each(HARNESSES)("a cancel aborts %s's host tool, and a huge result is cut in its event", async (kind) => {
-    const started = gate();
-    const define = (name, execute) => tool({ name, description: name, inputSchema: z.object({}), execute });
-    const { agent, run, turn } = await sandboxed(kind, dockerSandbox(), {
-      script: replies({ wait: [hostCall(kind, "wait_long", {})], dump: [hostCall(kind, "dump", {})] }),
-      tools: [
-        define("dump", () => "a line of the export\n".repeat(500_000)),
-        define("wait_long", (_args, context) => {
-          started.open(context);
-          return untilAborted(context.signal);
-        }),
-      ],
-    });
-    const [dumped] = (await turn("dump")).tools;
-    expect(dumped.isError).toBe(false);
-    expect(dumped.result.length).toBeLessThanOrEqual(256 * 1024);
+  test.each(HARNESSES)(
+    "a cancel aborts %s's host tool, and a huge result is cut in its event",
+    onceOn("claude"),
+    async (kind) => {
+      const started = gate();
+      const define = (name, execute) => tool({ name, description: name, inputSchema: z.object({}), execute });
+      const { agent, run, turn } = await sandboxed(kind, dockerSandbox(), {
+        script: replies({ wait: [hostCall(kind, "wait_long", {})], dump: [hostCall(kind, "dump", {})] }),
+        tools: [
+          define("dump", () => "a line of the export\n".repeat(500_000)),
+          define("wait_long", (_args, context) => {
+            started.open(context);
+            return untilAborted(context.signal);
+          }),
+        ],
+      });
+      const [dumped] = (await turn("dump")).tools;
+      expect(dumped.isError).toBe(false);
+      expect(dumped.result.length).toBeLessThanOrEqual(256 * 1024);
 
-    const running = run("wait");
-    const { runId, signal } = await started.opened;
-    await agent.cancel(runId);
-    expect([(await running).status, signal.aborted]).toEqual(["CANCELLED", true]);
-  });
+      const running = run("wait");
+      const { runId, signal } = await started.opened;
+      await agent.cancel(runId);
+      expect([(await running).status, signal.aborted]).toEqual(["CANCELLED", true]);
+    },
+  );
 
   test.each([
     [false, { status: "ERROR", error: { code: "computer_lost" } }, 1],

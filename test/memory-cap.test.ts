@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import WebSocket from "ws";
 import { createSession } from "../src/sessions/records.js";
 import { cappedReplica, times } from "./support/capped-replica.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const RUNS = "/agents/puppet/runs";
 const JSON_BODY = { "content-type": "application/json" };
@@ -139,7 +140,10 @@ async function manyWorkspaces({ ada }) {
 }
 
 // One process for all, since what one kind of request leaves behind adds to the next.
-test("no sequence of one user's requests takes a replica past 512 MB, or costs another user their turn", async () => {
+test("no sequence of one user's requests takes a replica past 512 MB, or costs another user their turn", {
+  ...ALL_ONLY,
+  timeout: 600_000,
+}, async () => {
   const replica = await cappedReplica();
   for (const load of [
     oversizedBodies,
@@ -155,4 +159,4 @@ test("no sequence of one user's requests takes a replica past 512 MB, or costs a
     await replica.settled();
   }
   await replica.lostNoTurn();
-}, 600_000);
+});

@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { ScriptedModel } from "../src/testing/index.js";
 import { completed, HARNESSES, harnessAgent, newDb, sandboxed } from "./support/agents.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 /** One turn through the relay, with a model that also scripts what is asked beside the conversation. */
 async function turnWith(kind, scripts, message, options?) {
@@ -16,33 +17,37 @@ const searching = ({ toolResults }) =>
   toolResults.length > 0 ? { text: toolResults[0] } : { tool: "exec", args: SEARCH };
 
 describeLocal("through the relay", () => {
-  test.each([401, 403])("a %i on Claude's token count leaves the turn to complete", async (status) => {
+  test.each([401, 403])("a %i on Claude's token count leaves the turn to complete", onceOn("401"), async (status) => {
     const message = '$ seq 20000 > long.txt\n@ Read {"file_path":"/workspace/long.txt","limit":20000}';
     const { model } = await turnWith("claude", { sideScript: () => ({ status }) }, message);
     expect(model.sideRequests[0].kind).toBe("countTokens");
   });
 
   describe.each(HARNESSES)("with %s", (kind) => {
-    test.each([401, 403])("a %i on a subagent's model leaves the turn to complete", async (status) => {
-      const namespace = "collaboration";
-      const calls = {
-        claude: [{ tool: "Agent", args: { description: "Help", prompt: "help", model: "haiku" } }],
-        codex: [
-          {
-            tool: "spawn_agent",
-            namespace,
-            args: { task_name: "help", message: "help", fork_turns: "none", model: "gpt-5.5" },
-          },
-          { tool: "wait_agent", namespace, args: { timeout_ms: 60_000 } },
-        ],
-      }[kind];
-      const script = ({ body, toolResults }) =>
-        body.model === model.requests[0].body.model ? (calls[toolResults.length] ?? { text: "Alone." }) : { status };
-      const { turn, model } = await sandboxed(kind, localSandbox(), { script });
-      const run = await turn("delegate");
-      expect(new Set(model.requests.map(({ body }) => body.model)).size).toBeGreaterThan(1);
-      expect(run.content).toBe("Alone.");
-    });
+    test.each([401, 403])(
+      "a %i on a subagent's model leaves the turn to complete",
+      onceOn("claude 401", "codex 403"),
+      async (status) => {
+        const namespace = "collaboration";
+        const calls = {
+          claude: [{ tool: "Agent", args: { description: "Help", prompt: "help", model: "haiku" } }],
+          codex: [
+            {
+              tool: "spawn_agent",
+              namespace,
+              args: { task_name: "help", message: "help", fork_turns: "none", model: "gpt-5.5" },
+            },
+            { tool: "wait_agent", namespace, args: { timeout_ms: 60_000 } },
+          ],
+        }[kind];
+        const script = ({ body, toolResults }) =>
+          body.model === model.requests[0].body.model ? (calls[toolResults.length] ?? { text: "Alone." }) : { status };
+        const { turn, model } = await sandboxed(kind, localSandbox(), { script });
+        const run = await turn("delegate");
+        expect(new Set(model.requests.map(({ body }) => body.model)).size).toBeGreaterThan(1);
+        expect(run.content).toBe("Alone.");
+      },
+    );
 
     test("a refused key fails the turn at its first request", async () => {
       const { run, model } = await sandboxed(kind, localSandbox(), { script: () => ({ status: 401 }) });

@@ -15,6 +15,7 @@ import { databaseUrl } from "./support/database.js";
 import { commit, git, newRepository } from "./support/git.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const changedLines = (patch) => patch.match(/^[-+]\w+$/gm)?.join(" ");
 
@@ -94,18 +95,22 @@ describeLocal("onCommitted", () => {
     expect(inOrigin("show", "agent/fix:a.txt")).toBe("one\ntwo");
   });
 
-  test("the example says why it cannot push an edit of a file that git converts, and goes on once that is undone", async () => {
-    const origin = newRepository({ ".gitattributes": "*.bat text eol=crlf\n", "run.bat": "one\r\n" });
-    const example = await pushBranchExample(origin);
-    expect(await example("$ printf 'two\\r\\n' >> run.bat")).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining("eol=crlf"),
-    });
-    expect(await example("$ git checkout run.bat; echo new > a.txt")).toMatchObject({ code: 0, stderr: "" });
-    expect(git(origin, ["diff", "--name-only", "trunk", "agent/fix"])).toBe("a.txt");
-  });
+  test(
+    "the example says why it cannot push an edit of a file that git converts, and goes on once that is undone",
+    ALL_ONLY,
+    async () => {
+      const origin = newRepository({ ".gitattributes": "*.bat text eol=crlf\n", "run.bat": "one\r\n" });
+      const example = await pushBranchExample(origin);
+      expect(await example("$ printf 'two\\r\\n' >> run.bat")).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining("eol=crlf"),
+      });
+      expect(await example("$ git checkout run.bat; echo new > a.txt")).toMatchObject({ code: 0, stderr: "" });
+      expect(git(origin, ["diff", "--name-only", "trunk", "agent/fix"])).toBe("a.txt");
+    },
+  );
 
-  test("the example keeps a reviewer's commits, and sets aside what conflicts with them", async () => {
+  test("the example keeps a reviewer's commits, and sets aside what conflicts with them", ALL_ONLY, async () => {
     const origin = newRepository({ list: "1\n2\n3\n4\n5\n" });
     const inOrigin = (...args) => git(origin, args);
     const example = await pushBranchExample(origin);

@@ -22,6 +22,7 @@ import {
 import { useMinio } from "./support/minio.js";
 import { describeDocker, describeLocal, describeStandIn, dockerSandbox, localSandbox } from "./support/sandboxes.js";
 import { startSecondEngine } from "./support/second-engine.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const LARGE = "$ head -c 2M /dev/urandom > large";
 
@@ -46,31 +47,35 @@ describeDocker("a Docker engine", () => {
     return { engine, model, db, sandbox, agent, ...(await serve(agent)) };
   }
 
-  test("that is stopped and started costs neither the running turn nor the queued one, and is swept afterwards", async () => {
-    const begun = gate();
-    let hangs = true;
-    const script = () => {
-      if (!hangs) return undefined;
-      hangs = false;
-      begun.open();
-      return { hang: true, text: "Thinking" };
-    };
-    const { engine, db, sandbox, agent, ready } = await setUp(script);
-    const runs = [await agent.submit("one", { sessionId: "s1" }), await agent.submit("two", { sessionId: "s1" })];
-    await begun.opened;
-    await engine.stop();
-    await Promise.all([ready(503), waiting(agent, runs[0].runId, "sandbox_unavailable")]);
-    await engine.start();
-    expect([await ended(agent, runs[0].runId), await ended(agent, runs[1].runId)]).toMatchObject([
-      { attempts: 2 },
-      { attempts: 1 },
-    ]);
-    await ready(200);
-    const { namespace } = await db.open();
-    await eventually(async () => expect(await sandbox.list(namespace)).toMatchObject([{ state: "paused" }]));
-  });
+  test(
+    "that is stopped and started costs neither the running turn nor the queued one, and is swept afterwards",
+    ALL_ONLY,
+    async () => {
+      const begun = gate();
+      let hangs = true;
+      const script = () => {
+        if (!hangs) return undefined;
+        hangs = false;
+        begun.open();
+        return { hang: true, text: "Thinking" };
+      };
+      const { engine, db, sandbox, agent, ready } = await setUp(script);
+      const runs = [await agent.submit("one", { sessionId: "s1" }), await agent.submit("two", { sessionId: "s1" })];
+      await begun.opened;
+      await engine.stop();
+      await Promise.all([ready(503), waiting(agent, runs[0].runId, "sandbox_unavailable")]);
+      await engine.start();
+      expect([await ended(agent, runs[0].runId), await ended(agent, runs[1].runId)]).toMatchObject([
+        { attempts: 2 },
+        { attempts: 1 },
+      ]);
+      await ready(200);
+      const { namespace } = await db.open();
+      await eventually(async () => expect(await sandbox.list(namespace)).toMatchObject([{ state: "paused" }]));
+    },
+  );
 
-  test("that hangs gives up the run that it was starting to a healthy replica", async () => {
+  test("that hangs gives up the run that it was starting to a healthy replica", ALL_ONLY, async () => {
     const { engine, model, db, agent, ready } = await setUp();
     engine.freeze();
     const { runId } = await agent.submit("go");
@@ -179,21 +184,25 @@ describeLocal("a checkpoint store", () => {
     });
   });
 
-  test("that stays full for longer than a turn is held has the turn run again once there is room", async () => {
-    let isFull = true;
-    class Store extends FileCheckpointStore {
-      // The kernel's own error, as a full disk gives it.
-      put = async (...args) => (isFull ? writeFileSync("/dev/full", "x") : super.put(...args));
-    }
-    const checkpoints = { store: new Store({ dir: scratchDir() }) };
-    const { agent, db } = await sandboxed("codex", localSandbox(), { checkpoints, queue: { leaseSeconds: 1 } });
-    const running = agent.run(LARGE);
-    await waiting(
-      agent,
-      await eventually(async () => (await db.sql("SELECT id FROM runs"))[0].id),
-      "checkpoint_store_failed",
-    );
-    isFull = false;
-    expect(completed(await running).attempts).toBe(2);
-  });
+  test(
+    "that stays full for longer than a turn is held has the turn run again once there is room",
+    ALL_ONLY,
+    async () => {
+      let isFull = true;
+      class Store extends FileCheckpointStore {
+        // The kernel's own error, as a full disk gives it.
+        put = async (...args) => (isFull ? writeFileSync("/dev/full", "x") : super.put(...args));
+      }
+      const checkpoints = { store: new Store({ dir: scratchDir() }) };
+      const { agent, db } = await sandboxed("codex", localSandbox(), { checkpoints, queue: { leaseSeconds: 1 } });
+      const running = agent.run(LARGE);
+      await waiting(
+        agent,
+        await eventually(async () => (await db.sql("SELECT id FROM runs"))[0].id),
+        "checkpoint_store_failed",
+      );
+      isFull = false;
+      expect(completed(await running).attempts).toBe(2);
+    },
+  );
 });

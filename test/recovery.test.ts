@@ -12,6 +12,7 @@ import {
 } from "./support/agents.js";
 import { startUserScript } from "./support/processes.js";
 import { describeAgentCore, describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 /** The ids of the tool calls in a request's history that have no result. */
 function unpairedCalls({ body }) {
@@ -23,33 +24,41 @@ function unpairedCalls({ body }) {
 }
 
 describeAllSandboxes("another process", (makeSandbox, provider) => {
-  test("that closes nothing exits by itself, leaves no computer, and its session goes on here", async () => {
-    const session = await sandboxed("claude", makeSandbox());
-    const { exited } = startUserScript("claude", provider, session, { message: "$ echo there > a.txt" });
-    expect(await exited).toMatchObject({ code: 0, stderr: "" });
-    expect([await session.computers(), await session.db.sql("SELECT FROM computers")]).toEqual([[], []]);
-    expect((await session.turn("$ cat a.txt")).content).toContain("there");
-    expect(session.model.requests.at(-1).prompts).toHaveLength(2);
-  });
+  test(
+    "that closes nothing exits by itself, leaves no computer, and its session goes on here",
+    onceOn("local"),
+    async () => {
+      const session = await sandboxed("claude", makeSandbox());
+      const { exited } = startUserScript("claude", provider, session, { message: "$ echo there > a.txt" });
+      expect(await exited).toMatchObject({ code: 0, stderr: "" });
+      expect([await session.computers(), await session.db.sql("SELECT FROM computers")]).toEqual([[], []]);
+      expect((await session.turn("$ cat a.txt")).content).toContain("there");
+      expect(session.model.requests.at(-1).prompts).toHaveLength(2);
+    },
+  );
 
-  test("keeps its warm computer through a sweep while it lives, and loses it to the next once it is killed", async () => {
-    const session = await sandboxed("claude", makeSandbox());
-    const { db, agent, computers } = session;
-    const other = startUserScript("claude", provider, session, { message: "hello", linger: true });
-    await other.printed(/RunCompleted/);
-    await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
-    expect(await agent.coordinator.sweepWarm()).toBe(0);
-    expect(await computers()).toHaveLength(1);
+  test(
+    "keeps its warm computer through a sweep while it lives, and loses it to the next once it is killed",
+    onceOn("docker"),
+    async () => {
+      const session = await sandboxed("claude", makeSandbox());
+      const { db, agent, computers } = session;
+      const other = startUserScript("claude", provider, session, { message: "hello", linger: true });
+      await other.printed(/RunCompleted/);
+      await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
+      expect(await agent.coordinator.sweepWarm()).toBe(0);
+      expect(await computers()).toHaveLength(1);
 
-    other.child.kill("SIGKILL");
-    await eventually(async () =>
-      expect(await db.sql("SELECT FROM computers WHERE replica_is_absent(owner)")).toHaveLength(1),
-    );
-    await agent.coordinator.sweepWarm();
-    expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]);
-  });
+      other.child.kill("SIGKILL");
+      await eventually(async () =>
+        expect(await db.sql("SELECT FROM computers WHERE replica_is_absent(owner)")).toHaveLength(1),
+      );
+      await agent.coordinator.sweepWarm();
+      expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]);
+    },
+  );
 
-  test("takes turns with this one, and neither reuses a computer that is out of date", async () => {
+  test("takes turns with this one, and neither reuses a computer that is out of date", onceOn("local"), async () => {
     const session = await sandboxed("claude", makeSandbox());
     await session.turn("$ echo 1 >> log");
     const others = [2, 3].map((n) => startUserScript("claude", provider, session, { message: `$ echo ${n} >> log` }));
@@ -64,55 +73,59 @@ describeAllSandboxes("another process", (makeSandbox, provider) => {
 const IN_A_TOOL_CALL = HARNESSES.map((kind) => [kind, "in a tool call"]);
 
 function describeKilledWorkers(makeSandbox, provider, points, queue?) {
-  describe.each(points)("with %s, a worker that is killed %s", (kind, dieAt) => {
-    test("commits nothing, and its turn is run again, once, in its place", async () => {
-      const storeDir = scratchDir();
-      let doomed = true;
-      const script = ({ prompt, toolResults }) =>
-        doomed && dieAt === "in a tool call" && prompt.includes("2") && toolResults.length === 1
-          ? { shell: "sleep 600" }
-          : undefined;
-      const checkpoints = { store: new FileCheckpointStore({ dir: storeDir }) };
-      const session = await sandboxed(kind, makeSandbox(), {
-        script,
-        checkpoints,
-        queue,
-        storeEvents: true,
-        eventsToSkip: [],
-      });
-      const { db, agent, turn, model, recoveryPoint } = session;
-      const first = await turn("$ echo 1 >> log");
+  describe.each(points)(
+    "with %s, a worker that is killed %s",
+    onceOn("Docker claude tool call", "Docker codex commit"),
+    (kind, dieAt) => {
+      test("commits nothing, and its turn is run again, once, in its place", async () => {
+        const storeDir = scratchDir();
+        let doomed = true;
+        const script = ({ prompt, toolResults }) =>
+          doomed && dieAt === "in a tool call" && prompt.includes("2") && toolResults.length === 1
+            ? { shell: "sleep 600" }
+            : undefined;
+        const checkpoints = { store: new FileCheckpointStore({ dir: storeDir }) };
+        const session = await sandboxed(kind, makeSandbox(), {
+          script,
+          checkpoints,
+          queue,
+          storeEvents: true,
+          eventsToSkip: [],
+        });
+        const { db, agent, turn, model, recoveryPoint } = session;
+        const first = await turn("$ echo 1 >> log");
 
-      const database = await db.open();
-      const blocked = "SELECT FROM pg_locks WHERE relation = 'checkpoint_segments'::regclass AND NOT granted";
-      await database.transaction(async (tx) => {
-        await tx.query("SET LOCAL idle_in_transaction_session_timeout = 0");
-        if (dieAt === "in the commit") await tx.query("LOCK checkpoint_segments IN SHARE MODE");
-        const other = startUserScript(kind, provider, session, { message: "$ echo 2 >> log", storeDir, dieAt });
-        if (dieAt === "in the commit") {
-          await eventually(async () => expect(await db.sql(blocked)).toHaveLength(1));
-          other.child.kill("SIGKILL");
-        }
-        expect(await other.exited).toMatchObject({ signal: "SIGKILL" });
-      });
-      doomed = false;
-      expect(await recoveryPoint()).toBe(first.metadata.sandbox.checkpointId);
+        const database = await db.open();
+        const blocked = "SELECT FROM pg_locks WHERE relation = 'checkpoint_segments'::regclass AND NOT granted";
+        await database.transaction(async (tx) => {
+          await tx.query("SET LOCAL idle_in_transaction_session_timeout = 0");
+          if (dieAt === "in the commit") await tx.query("LOCK checkpoint_segments IN SHARE MODE");
+          const other = startUserScript(kind, provider, session, { message: "$ echo 2 >> log", storeDir, dieAt });
+          if (dieAt === "in the commit") {
+            await eventually(async () => expect(await db.sql(blocked)).toHaveLength(1));
+            other.child.kill("SIGKILL");
+          }
+          expect(await other.exited).toMatchObject({ signal: "SIGKILL" });
+        });
+        doomed = false;
+        expect(await recoveryPoint()).toBe(first.metadata.sandbox.checkpointId);
 
-      await lapseLeases(db);
-      expect((await turn("$ xargs < log")).tools[0].result.trim()).toBe("1 2");
-      expect(model.requests.at(-1).prompts).toEqual(["$ echo 1 >> log", "$ echo 2 >> log", "$ xargs < log"]);
-      expect(unpairedCalls(model.requests.at(-1))).toEqual([]);
-      const [{ id }] = await db.sql("SELECT id FROM runs WHERE seq = 2");
-      const { events, attempts } = completed(await agent.getRun(id));
-      expect(attempts).toBe(2);
-      expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
-      expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
-        { attempt: 1, error: { code: "lease_lost" } },
-      ]);
-      // The engine may finish creating the dead worker's computer after the sweep that looked for it.
-      if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
-    });
-  });
+        await lapseLeases(db);
+        expect((await turn("$ xargs < log")).tools[0].result.trim()).toBe("1 2");
+        expect(model.requests.at(-1).prompts).toEqual(["$ echo 1 >> log", "$ echo 2 >> log", "$ xargs < log"]);
+        expect(unpairedCalls(model.requests.at(-1))).toEqual([]);
+        const [{ id }] = await db.sql("SELECT id FROM runs WHERE seq = 2");
+        const { events, attempts } = completed(await agent.getRun(id));
+        expect(attempts).toBe(2);
+        expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
+        expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
+          { attempt: 1, error: { code: "lease_lost" } },
+        ]);
+        // The engine may finish creating the dead worker's computer after the sweep that looked for it.
+        if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
+      });
+    },
+  );
 }
 
 const loseComputer = async (sandbox, times) => {
@@ -167,7 +180,7 @@ describeDocker("in Docker", () => {
     });
   });
 
-  test("but only three times", async () => {
+  test("but only three times", ALL_ONLY, async () => {
     expect(await loseComputer(dockerSandbox(), 99)).toMatchObject({ error: { code: "computer_lost" }, attempts: 4 });
   });
 

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { collect, eventually, lapseLeases } from "./support/agents.js";
 import { cluster, readUntil, wholeStream } from "./support/replicas.js";
 import { describeDocker } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const MIB = 2 ** 20;
 
@@ -191,28 +192,32 @@ test("a second signal leaves at once", async () => {
   expect(await replica.exited).toMatchObject({ code: 130, stderr: expect.stringContaining("draining") });
 });
 
-test("readers that read nothing hold up neither the run, another reader nor a drain, and cost little memory", async () => {
-  const { start, open } = await cluster();
-  const [replica] = await start(1);
-  await replica.submit("hold go", { session_id: "s1" });
-  const run = await replica.submit("flood 32", { session_id: "s1" });
-  const before = await replica.memory();
-  const stall = async () => {
-    const sent = request(`${replica.url}/agents/puppet/runs/${run.run_id}/resume`, { method: "POST" }).end();
-    onTestFinished(() => void sent.destroy());
-    return (await once(sent, "response"))[0].on("error", () => {});
-  };
-  const stalled = await Promise.all(Array.from({ length: 8 }, stall));
-  await open("go");
+test(
+  "readers that read nothing hold up neither the run, another reader nor a drain, and cost little memory",
+  ALL_ONLY,
+  async () => {
+    const { start, open } = await cluster();
+    const [replica] = await start(1);
+    await replica.submit("hold go", { session_id: "s1" });
+    const run = await replica.submit("flood 32", { session_id: "s1" });
+    const before = await replica.memory();
+    const stall = async () => {
+      const sent = request(`${replica.url}/agents/puppet/runs/${run.run_id}/resume`, { method: "POST" }).end();
+      onTestFinished(() => void sent.destroy());
+      return (await once(sent, "response"))[0].on("error", () => {});
+    };
+    const stalled = await Promise.all(Array.from({ length: 8 }, stall));
+    await open("go");
 
-  const events = await replica.events(run);
-  expect(wholeStream(events)).toMatchObject({ event: "RunCompleted" });
-  expect(events).toHaveLength(3 + 32 * 8 * 2);
-  // Unbounded, each would hold most of the run's 32 MiB.
-  expect(((await replica.memory()) - before) / stalled.length).toBeLessThan(8 * MIB);
-  expect((await stalled[0].toArray()).join("").match(/^id: /gm)).toHaveLength(events.length);
-  await stop(replica);
-});
+    const events = await replica.events(run);
+    expect(wholeStream(events)).toMatchObject({ event: "RunCompleted" });
+    expect(events).toHaveLength(3 + 32 * 8 * 2);
+    // Unbounded, each would hold most of the run's 32 MiB.
+    expect(((await replica.memory()) - before) / stalled.length).toBeLessThan(8 * MIB);
+    expect((await stalled[0].toArray()).join("").match(/^id: /gm)).toHaveLength(events.length);
+    await stop(replica);
+  },
+);
 
 test("listeners that Postgres terminates reconnect, and hear of events and cancels without the poll", async () => {
   const { start, db } = await cluster({ queue: { pollSeconds: 600, leaseSeconds: 1800 } });

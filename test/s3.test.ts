@@ -19,6 +19,7 @@ import { post, startServe } from "./support/replicas.js";
 import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
 import { startSecondEngine } from "./support/second-engine.js";
 import { filesRig } from "./support/session-files.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const newBucket = useMinio();
 
@@ -192,39 +193,43 @@ test("turnhold check finds the bucket by itself, and notices a pack that has gon
 });
 
 describeDocker("two replicas that share only Postgres and S3", () => {
-  test.skipIf(process.getuid() !== 0)("a session goes on after one is destroyed with its Docker engine", async () => {
-    const db = newDb();
-    const [{ options, keys }, model, { namespace }] = await Promise.all([newBucket(), startModel(), db.open()]);
-    onTestFinished(async () => {
-      for (const { id } of await dockerSandbox().list(namespace)) await dockerSandbox().destroy(id);
-    });
-    const { destroy, host, image } = await startSecondEngine();
-    const second = { host, image };
-    const serve = (docker) => {
-      const coder = { id: "coder", apiKey: KEY, baseUrl: model.anthropicUrl };
-      const plan = { db: { url: databaseUrl(), schema: db.schema, poolSize: 3 }, docker, store: options, coder };
-      const config = join(packageDir(), "test/support/s3-replica-config.mjs");
-      return startServe(["serve", config], { ...AWS_ISOLATION, PLAN: JSON.stringify(plan) });
-    };
-    const run = async ({ url }, message) =>
-      (await post(`${url}/agents/coder/runs`, { message, session_id: "s1", stream: false })).json();
+  test.skipIf(process.getuid() !== 0)(
+    "a session goes on after one is destroyed with its Docker engine",
+    ALL_ONLY,
+    async () => {
+      const db = newDb();
+      const [{ options, keys }, model, { namespace }] = await Promise.all([newBucket(), startModel(), db.open()]);
+      onTestFinished(async () => {
+        for (const { id } of await dockerSandbox().list(namespace)) await dockerSandbox().destroy(id);
+      });
+      const { destroy, host, image } = await startSecondEngine();
+      const second = { host, image };
+      const serve = (docker) => {
+        const coder = { id: "coder", apiKey: KEY, baseUrl: model.anthropicUrl };
+        const plan = { db: { url: databaseUrl(), schema: db.schema, poolSize: 3 }, docker, store: options, coder };
+        const config = join(packageDir(), "test/support/s3-replica-config.mjs");
+        return startServe(["serve", config], { ...AWS_ISOLATION, PLAN: JSON.stringify(plan) });
+      };
+      const run = async ({ url }, message) =>
+        (await post(`${url}/agents/coder/runs`, { message, session_id: "s1", stream: false })).json();
 
-    // Alone at first, or the other might take the turn.
-    const doomed = await serve(second);
-    const first = "$ head -c 1000000 /dev/urandom > data && sha256sum data | tee sum";
-    expect(await run(doomed, first)).toMatchObject({ status: "COMPLETED" });
-    const [sum] = model.requests.at(-1).toolResults;
-    const survivor = await serve(testEngine());
-    expect(await dockerSandbox(second).list(namespace)).toHaveLength(1);
-    expect(await dockerSandbox().list(namespace)).toEqual([]);
-    doomed.child.kill("SIGKILL");
-    await doomed.exited;
-    await destroy();
+      // Alone at first, or the other might take the turn.
+      const doomed = await serve(second);
+      const first = "$ head -c 1000000 /dev/urandom > data && sha256sum data | tee sum";
+      expect(await run(doomed, first)).toMatchObject({ status: "COMPLETED" });
+      const [sum] = model.requests.at(-1).toolResults;
+      const survivor = await serve(testEngine());
+      expect(await dockerSandbox(second).list(namespace)).toHaveLength(1);
+      expect(await dockerSandbox().list(namespace)).toEqual([]);
+      doomed.child.kill("SIGKILL");
+      await doomed.exited;
+      await destroy();
 
-    expect(await run(survivor, "$ sha256sum data")).toMatchObject({ status: "COMPLETED" });
-    expect(sum).toMatch(/^\w{64} {2}data$/);
-    expect(model.requests.at(-1)).toMatchObject({ prompts: [first, "$ sha256sum data"], toolResults: [sum] });
-    expect(await db.sql("SELECT FROM pack_bytes")).toEqual([]);
-    expect(await keys()).toHaveLength(2);
-  });
+      expect(await run(survivor, "$ sha256sum data")).toMatchObject({ status: "COMPLETED" });
+      expect(sum).toMatch(/^\w{64} {2}data$/);
+      expect(model.requests.at(-1)).toMatchObject({ prompts: [first, "$ sha256sum data"], toolResults: [sum] });
+      expect(await db.sql("SELECT FROM pack_bytes")).toEqual([]);
+      expect(await keys()).toHaveLength(2);
+    },
+  );
 });

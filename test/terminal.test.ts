@@ -8,6 +8,7 @@ import { newRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "openssl");
 
@@ -16,27 +17,34 @@ const detached = (command) =>
   `mkfifo /tmp/up; setsid sh -c 'echo > /tmp/up; ${command}' > /dev/null 2>&1 & cat /tmp/up`;
 
 describeEachSandbox("a process that the agent left running", (makeSandbox) => {
-  test.for(HARNESSES)("is put to %s, who may wait for it; one that it leaves is named", async (kind) => {
-    const script = ({ prompt, toolResults, notes }) => {
-      if (!prompt.startsWith("build")) return undefined;
-      const pid = /process (\d+),/.exec(notes[0])?.[1];
-      const wait = { shell: `touch go; tail --pid ${pid} -s 0.05 -f /dev/null; rm /tmp/up` };
-      return pid ? ([wait][toolResults.length - 1] ?? { text: "It is whole." }) : undefined;
-    };
-    const { turn, model } = await sandboxed(kind, makeSandbox(), { script });
-    const built = await turn(`build\n$ ${detached("until [ -e go ]; do sleep 0.05; done; echo whole > report")}`);
-    expect(built.changedFiles.map(({ path }) => path)).toEqual(["go", "report"]);
-    expect([built.content, built.metadata.warnings]).toEqual([expect.stringMatching(/\n\nIt is whole\.$/), undefined]);
+  test.for(HARNESSES)(
+    "is put to %s, who may wait for it; one that it leaves is named",
+    onceOn("docker claude", "local codex"),
+    async (kind) => {
+      const script = ({ prompt, toolResults, notes }) => {
+        if (!prompt.startsWith("build")) return undefined;
+        const pid = /process (\d+),/.exec(notes[0])?.[1];
+        const wait = { shell: `touch go; tail --pid ${pid} -s 0.05 -f /dev/null; rm /tmp/up` };
+        return pid ? ([wait][toolResults.length - 1] ?? { text: "It is whole." }) : undefined;
+      };
+      const { turn, model } = await sandboxed(kind, makeSandbox(), { script });
+      const built = await turn(`build\n$ ${detached("until [ -e go ]; do sleep 0.05; done; echo whole > report")}`);
+      expect(built.changedFiles.map(({ path }) => path)).toEqual(["go", "report"]);
+      expect([built.content, built.metadata.warnings]).toEqual([
+        expect.stringMatching(/\n\nIt is whole\.$/),
+        undefined,
+      ]);
 
-    const served = await turn(`$ ${detached("exec sleep 600")}`);
-    expect(model.requests.at(-1).notes).toEqual([expect.stringContaining("sleep 600")]);
-    expect(served.metadata.warnings).toEqual([expect.stringMatching(/^Killed when the turn ended: .*sleep 600/)]);
-    expect((await turn("$ true")).metadata.warnings).toBeUndefined();
-  });
+      const served = await turn(`$ ${detached("exec sleep 600")}`);
+      expect(model.requests.at(-1).notes).toEqual([expect.stringContaining("sleep 600")]);
+      expect(served.metadata.warnings).toEqual([expect.stringMatching(/^Killed when the turn ended: .*sleep 600/)]);
+      expect((await turn("$ true")).metadata.warnings).toBeUndefined();
+    },
+  );
 });
 
 describeLocal("in a computer", () => {
-  test.for(HARNESSES)("%s reads what the set-up put in HOME, on a cold turn too", async (kind) => {
+  test.for(HARNESSES)("%s reads what the set-up put in HOME, on a cold turn too", onceOn("claude"), async (kind) => {
     const { agent, turn, model } = await sandboxed(kind, localSandbox());
     const hooks = { hooks: { UserPromptSubmit: [{ hooks: [{ type: "command", command: "echo ran >> hooks.log" }] }] } };
     const [rules, settings] = kind === "claude" ? ["CLAUDE.md", "settings.json"] : ["AGENTS.md", "hooks.json"];

@@ -4,6 +4,7 @@ import { HOME_DIR } from "../src/core/layout.js";
 import { HARNESSES, sandboxed } from "./support/agents.js";
 import { needsPrograms, needsSystemPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const outputsOf = (run) => run.tools.map(({ result }) => result.trim());
 
@@ -84,19 +85,27 @@ describeLocal("the system's Maven", () => {
 describeEachSandbox("an agent's shell", (makeSandbox) => {
   needsSystemPrograms("pkill");
 
-  test.for(HARNESSES)("on %s finds what was installed into HOME, as does a login shell", async (kind) => {
-    const { turn } = await sandboxed(kind, makeSandbox());
-    const install = "mkdir -p ~/.local/bin; echo 'echo hello' > ~/.local/bin/greet; chmod +x ~/.local/bin/greet";
-    const run = await turn(`$ ${install}; greet; bash -lc greet`);
-    expect(outputsOf(run)).toEqual(["hello\nhello"]);
-  });
+  test.for(HARNESSES)(
+    "on %s finds what was installed into HOME, as does a login shell",
+    onceOn("docker codex", "local claude"),
+    async (kind) => {
+      const { turn } = await sandboxed(kind, makeSandbox());
+      const install = "mkdir -p ~/.local/bin; echo 'echo hello' > ~/.local/bin/greet; chmod +x ~/.local/bin/greet";
+      const run = await turn(`$ ${install}; greet; bash -lc greet`);
+      expect(outputsOf(run)).toEqual(["hello\nhello"]);
+    },
+  );
 
-  test.for(HARNESSES)("on %s can end all that is named node, which is only the agent's own server", async (kind) => {
-    const { turn } = await sandboxed(kind, makeSandbox());
-    // The brackets keep the shell that runs the line from matching too.
-    const server = `$(echo no)de -e 'fs.writeFileSync("up", ""); setInterval(() => {}, 1e6)' > /dev/null 2>&1 &`;
-    const kill = "until [ -e up ]; do sleep 0.05; done; pkill -9 -c -f 'n[o]de'; wait 2> /dev/null";
-    const run = await turn(`$ ${server} ${kill}\n$ ps -eww -o user,comm,args | grep 'n[o]de'; echo none`);
-    expect([run.attempts, outputsOf(run)]).toEqual([1, [expect.stringMatching(/^1$/m), "none"]]);
-  });
+  test.for(HARNESSES)(
+    "on %s can end all that is named node, which is only the agent's own server",
+    onceOn("local claude"),
+    async (kind) => {
+      const { turn } = await sandboxed(kind, makeSandbox());
+      // The brackets keep the shell that runs the line from matching too.
+      const server = `$(echo no)de -e 'fs.writeFileSync("up", ""); setInterval(() => {}, 1e6)' > /dev/null 2>&1 &`;
+      const kill = "until [ -e up ]; do sleep 0.05; done; pkill -9 -c -f 'n[o]de'; wait 2> /dev/null";
+      const run = await turn(`$ ${server} ${kill}\n$ ps -eww -o user,comm,args | grep 'n[o]de'; echo none`);
+      expect([run.attempts, outputsOf(run)]).toEqual([1, [expect.stringMatching(/^1$/m), "none"]]);
+    },
+  );
 });

@@ -7,6 +7,7 @@ import { pauseLive } from "../src/queue/live-pause.js";
 import { eventually, functionAgent, gate, untilAborted } from "./support/agents.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";
+import { onceOn } from "./support/tiers.js";
 
 const open = useBrowser();
 
@@ -60,7 +61,7 @@ function slowAgent() {
   return { agent, finish: finished.open };
 }
 
-describe.each([3, 4])("the manual's example on @ai-sdk/react %i", (major) => {
+describe.each([3, 4])("the manual's example on @ai-sdk/react %i", onceOn("3 strict"), (major) => {
   let script: string;
   beforeAll(async () => {
     script = await bundle(major);

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { sweep } from "../src/computers/sweep.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const resumed = (run) => run.metadata.sandbox.resumed;
 const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) => sessionId).sort();
@@ -17,31 +18,41 @@ function inOrderOfUse({ turn, db }) {
 }
 
 describeAllSandboxes("a warm computer", (makeSandbox) => {
-  test("is frozen, serves turns that were queued behind its own, and is replaced if it vanishes", async () => {
-    const sandbox = makeSandbox();
-    const { turn, computers } = await sandboxed("claude", sandbox);
-    expect((await Promise.all([turn("$ echo kept > a"), turn("two"), turn("three")])).map(resumed)).toEqual([
-      false,
-      true,
-      true,
-    ]);
-    await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
-    await sandbox.destroy((await computers())[0].id);
-    expect(await turn("$ cat a")).toMatchObject({
-      attempts: 1,
-      tools: [{ result: "kept" }],
-      metadata: { sandbox: { resumed: false } },
-    });
-  });
+  test(
+    "is frozen, serves turns that were queued behind its own, and is replaced if it vanishes",
+    onceOn("docker"),
+    async () => {
+      const sandbox = makeSandbox();
+      const { turn, computers } = await sandboxed("claude", sandbox);
+      expect((await Promise.all([turn("$ echo kept > a"), turn("two"), turn("three")])).map(resumed)).toEqual([
+        false,
+        true,
+        true,
+      ]);
+      await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
+      await sandbox.destroy((await computers())[0].id);
+      expect(await turn("$ cat a")).toMatchObject({
+        attempts: 1,
+        tools: [{ result: "kept" }],
+        metadata: { sandbox: { resumed: false } },
+      });
+    },
+  );
 });
 
 describeDocker("in Docker", () => {
-  test.each([0, 0.2])("a computer goes by itself after warmComputerSeconds: %d", async (warmComputerSeconds) => {
-    const { turn, computers, db } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds });
-    await turn("one");
-    await eventually(async () => expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]));
-    expect(resumed(await turn("two"))).toBe(false);
-  });
+  test.each([0, 0.2])(
+    "a computer goes by itself after warmComputerSeconds: %d",
+    onceOn("0 2"),
+    async (warmComputerSeconds) => {
+      const { turn, computers, db } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds });
+      await turn("one");
+      await eventually(async () =>
+        expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]),
+      );
+      expect(resumed(await turn("two"))).toBe(false);
+    },
+  );
 
   test("past maxWarmComputers, the least recently used goes", async () => {
     const { computers, ...session } = await sandboxed("claude", dockerSandbox(), { maxWarmComputers: 2 });

@@ -11,11 +11,11 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 75
+    timeout-minutes: 60
     # The tests start a private Docker engine and make namespaces, which takes root on a system of their own.
     container:
       image: node:20-bookworm
-      options: --privileged --init --volume /var/cache/turnhold
+      options: --privileged --init --shm-size 8g --volume /var/cache/turnhold
     env:
       # A volume, since an engine cannot keep its images on the container's own overlay.
       XDG_CACHE_HOME: /var/cache/turnhold

@@ -29,12 +29,9 @@ function builtEnvironment(home, cacheDir) {
   };
 }
 
-/** Sets up the checkout and the machine, then runs Node in an environment built from nothing. Gives its exit code. */
-export async function runInTestEnvironment(nodeArguments) {
-  await prepareCheckout();
-  const { cacheDir } = await import("../../dist/core/folders.js");
+/** Gives the exit code of a set-up that was interrupted. */
+async function setUpMachine() {
   const { inCi } = await import("../../dist/cli/setup/machine.js");
-
   // Installers need the real HOME and their own settings, but no key.
   const secret = /^(ANTHROPIC_|CLAUDE|OPENAI_|AWS_|DATABASE_(DIRECT_)?URL$)/;
   const forSetup = Object.fromEntries(Object.entries(process.env).filter(([name]) => !secret.test(name)));
@@ -42,13 +39,24 @@ export async function runInTestEnvironment(nodeArguments) {
   if (code > 128) return code;
   if (code !== 0 && inCi()) throw new SetupError("Set-up failed, and in CI nothing may be skipped.");
   if (code !== 0) say("Set-up is incomplete. Going on with what is there.");
+}
+
+/**
+ * Sets up the checkout, and the machine if services are needed. Then runs Node in an environment built from nothing,
+ * and gives its exit code.
+ */
+export async function runInTestEnvironment(nodeArguments, { services = true } = {}) {
+  await prepareCheckout();
+  const { cacheDir } = await import("../../dist/core/folders.js");
+  const interrupted = services && (await setUpMachine());
+  if (interrupted) return interrupted;
 
   const home = mkdtempSync(join(tmpdir(), "turnhold-home-"));
   try {
     // Some tests run as another user.
     chmodSync(home, 0o755);
     const env = builtEnvironment(home, cacheDir());
-    mkdirSync(env.TURNHOLD_TEST_CACHE_DIR, { recursive: true });
+    if (services) mkdirSync(env.TURNHOLD_TEST_CACHE_DIR, { recursive: true });
     return await run(process.execPath, await nodeArguments(), { env, stdio: "inherit" });
   } finally {
     rmSync(home, { recursive: true, force: true });

@@ -2,11 +2,12 @@ import { rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { harnessRig, isRunning, KINDS, replies } from "../../test/support/harness-rig.js";
 import { sparePort } from "../../test/support/spare-port.js";
+import { onceOn } from "../../test/support/tiers.js";
 
 const reason = new Error("Cancelled by the test");
 
 describe.each(KINDS)("%s", (kind) => {
-  test.each([401, 403])("a %i fails the turn without a retry", async (status) => {
+  test.each([401, 403])("a %i fails the turn without a retry", onceOn("401"), async (status) => {
     const rig = await harnessRig(kind, { script: () => ({ status }) });
     await expect(rig.turn("hi")).rejects.toMatchObject({ code: "model_unauthorized" });
     // At a 403, Claude Code at once asks twice more with other beta features, and cannot be told not to.
@@ -18,7 +19,7 @@ describe.each(KINDS)("%s", (kind) => {
     [{ status: 429, headers: { "retry-after": "0" } }, "model_rate_limited"],
     [{ status: 500 }, "model_unavailable"],
     [{ status: 503 }, "model_unavailable"],
-  ])("%j fails the turn after modelRetries", async (reply, code) => {
+  ])("%j fails the turn after modelRetries", onceOn("claude retry", "codex 503"), async (reply, code) => {
     const rig = await harnessRig(kind, { script: () => reply, settings: { modelRetries: 1 } });
     await expect(rig.turn("hi")).rejects.toMatchObject({ code, message: expect.stringContaining(`${reply.status}`) });
     expect(rig.requests).toHaveLength(2);

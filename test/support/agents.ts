@@ -17,8 +17,8 @@ export function newDb({ schema = newSchemaName(), ...options } = {}) {
   return Object.assign(db, { schema, sql: async (text, values?) => (await db.open()).query(text, values) });
 }
 
-export function scratchDir() {
-  const dir = mkdtempSync(join(tmpdir(), "turnhold-test-"));
+export function scratchDir(parent = tmpdir()) {
+  const dir = mkdtempSync(join(parent, "turnhold-test-"));
   onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
   return dir;
 }

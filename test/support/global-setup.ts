@@ -1,15 +1,16 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inCi } from "../../src/cli/setup/machine.js";
 import { messageOf } from "../../src/core/errors.js";
 import { joinCluster } from "../../src/db/embedded/cluster.js";
+import { folderForPostgres } from "./memory-folder.js";
+import { tier } from "./tiers.js";
 
 const { env } = process;
 const cleanUps: (() => unknown)[] = [];
 
 async function startDatabase() {
-  const dataDir = mkdtempSync(join(tmpdir(), "turnhold-test-db-"));
+  const dataDir = mkdtempSync(join(folderForPostgres(6 * 2 ** 30), "turnhold-test-db-"));
   // On exit, because after Ctrl-C vitest runs no teardown. The cluster's own exit hook comes first.
   const joining = joinCluster(dataDir);
   process.once("exit", () => rmSync(dataDir, { recursive: true, force: true }));
@@ -36,8 +37,18 @@ async function startEngine() {
   }
 }
 
+/** vitest counts the tests of other tiers as skipped, as it does those that this machine cannot run. */
+function explainSkips(vitest) {
+  const skipped = vitest.state.getTestModules().flatMap((file) => [...file.children.allTests("skipped")]);
+  const leftOut = skipped.filter((test) => test.meta().leftOut).length;
+  if (leftOut === 0) return;
+  const owner = tier() === "rest" ? "npm test" : "npm run test:all";
+  process.stderr.write(`${leftOut} of the ${skipped.length} skipped tests are only left to \`${owner}\`.\n`);
+}
+
 /** Starts what all test files share. The workers start later, and so inherit the variables that name it. */
-export async function setup() {
+export async function setup({ vitest }) {
+  cleanUps.push(() => explainSkips(vitest));
   try {
     if (!env.TURNHOLD_TEST_DATABASE_URL) await startDatabase();
     if (!env.TURNHOLD_TEST_DOCKER_HOST) await startEngine();

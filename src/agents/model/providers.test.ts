@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { collect, completed, newDb, startModel, usageOf } from "../../../test/support/agents.js";
 import { approveAll, languageModel, notingTool, PROVIDERS } from "../../../test/support/providers.js";
+import { onceOn } from "../../../test/support/tiers.js";
 import { ChartTools } from "../../tools/index.js";
 import { Agent } from "./agent.js";
 
@@ -21,7 +22,7 @@ describe.each(PROVIDERS)("an Agent on %s", (provider) => {
     return { scripted, replica, agent: replica(first) };
   }
 
-  test("a reply that breaks off is taken back and asked for again", async () => {
+  test("a reply that breaks off is taken back and asked for again", onceOn("anthropic"), async () => {
     const replies = [{ cut: true, text: "Lost" }, { streamError: "overloaded", text: "Gone" }, { text: "Whole" }];
     const { agent } = await start(() => replies.shift(), { modelRetries: 2 });
     const events = await collect(agent.stream("hi"));

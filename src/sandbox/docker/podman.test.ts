@@ -6,6 +6,7 @@ import { HARNESSES, sandboxed } from "../../../test/support/agents.js";
 import { startTestEngine } from "../../../test/support/docker-engine.js";
 import { needsSystemPrograms } from "../../../test/support/programs.js";
 import { describeDocker } from "../../../test/support/sandboxes.js";
+import { onceOn } from "../../../test/support/tiers.js";
 import { findSystemProgram } from "../../cli/setup/machine.js";
 import { cacheDir as ownCacheDir } from "../../core/folders.js";
 import { HOME_DIR } from "../../core/layout.js";
@@ -35,7 +36,7 @@ describeDocker("on Podman", () => {
     return computer;
   }
 
-  test.for(HARNESSES)("%s keeps its files through a warm turn and a cold one", async (kind) => {
+  test.for(HARNESSES)("%s keeps its files through a warm turn and a cold one", onceOn("codex"), async (kind) => {
     const sandbox = podman();
     const { turn, computers } = await sandboxed(kind, sandbox);
     const append = async () => (await turn("$ echo x >> a; echo y >> ~/b; cat a ~/b | xargs")).tools[0].result.trim();

@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import { multipart, pollPath, RUNS, startApi } from "../../../test/support/http.js";
+import { rounds } from "../../../test/support/tiers.js";
 
 const FORM = { "content-type": "application/x-www-form-urlencoded" };
 const JSON_TYPE = { "content-type": "application/json" };
@@ -148,7 +149,15 @@ test("no input to any route gives a 500, or an answer that the document does not
         if (frames) await collect(frames);
         expect(status < 500 || status === 501, `${status} ${api.errors[0]?.stack}`).toBe(true);
       }),
-      { seed: 3, numRuns: parameters.length === 0 && !requestBody ? 1 : bodyNames.includes("message") ? 300 : 40 },
+      {
+        seed: 3,
+        numRuns:
+          parameters.length === 0 && !requestBody
+            ? 1
+            : bodyNames.includes("message")
+              ? rounds(60, 300)
+              : rounds(10, 40),
+      },
     );
   }
 });

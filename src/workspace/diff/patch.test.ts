@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import { filesRig, gitIn } from "../../../test/support/session-files.js";
+import { ALL_ONLY, rounds } from "../../../test/support/tiers.js";
 import { bytesOf } from "../browse/names.js";
 
 const raw = (text) => Buffer.from(text, "latin1");
@@ -94,10 +95,12 @@ test("git applies every turn's patch, forwards and backwards, and arrives at wha
     mirror(["apply", "--index", "--allow-empty", "--whitespace=nowarn", ...flags], await session.diff(options).bytes());
     return mirror(["write-tree"]).trim();
   };
-  const [first, ...later] = sample(fc.array(edit, { minLength: 8, maxLength: 25 }), 24).map((edits) => () => {
-    edits.forEach(apply);
-    own(rig.guest);
-  });
+  const [first, ...later] = sample(fc.array(edit, { minLength: 8, maxLength: 25 }), rounds(6, 24)).map(
+    (edits) => () => {
+      edits.forEach(apply);
+      own(rig.guest);
+    },
+  );
   first();
   await turn("", "base");
   const { tree: base, git } = added(undefined, "--force");
@@ -269,7 +272,7 @@ test.for([
   expect(mirror(["ls-files"]).split("\n").slice(0, -1)).toEqual(whole);
 });
 
-test("files that are too large or too tangled to compare still give a patch that applies", async () => {
+test("files that are too large or too tangled to compare still give a patch that applies", ALL_ONLY, async () => {
   const { rig, session, turn } = await filesRig();
   const [added, mirror] = [oracleOf(rig.guest), gitIn()];
   const coins = (seed, count) => `perl -e 'srand ${seed}; print int(rand 2), "\\n" for 1..${count}'`;
