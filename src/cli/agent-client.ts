@@ -24,7 +24,7 @@ export interface AgentClient {
   cancel(run: RunRef): Promise<WireRun>;
   read(run: RunRef): Promise<WireRun>;
   findPaused(sessionId: string): Promise<WireRun | undefined>;
-  upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): AsyncIterable<WireRun>;
+  upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): Promise<WireRun>;
 }
 
 export type AgentClientFlags = AgentFlags & RemoteFlags & Pick<InputFlags, "requireSession">;

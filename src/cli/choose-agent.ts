@@ -62,11 +62,9 @@ async function withLocalAgent<Result>(
         const run = runId === undefined ? undefined : await readRun(opened, runId);
         return run && wireRun(run, agent.name);
       },
-      async *upload(sessionId, files, signal) {
-        yield wireRun(
-          await agent.session(sessionId).upload(files, { signal, requireSession: flags.requireSession }),
-          agent.name,
-        );
+      async upload(sessionId, files, signal) {
+        const run = await agent.session(sessionId).upload(files, { signal, requireSession: flags.requireSession });
+        return wireRun(run, agent.name);
       },
     });
   });

@@ -3,6 +3,8 @@ import { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import { defaultDataDir } from "../core/folders.js";
 import { clusterVersion } from "../db/embedded/cluster.js";
+import type { Sql } from "../db/sql.js";
+import { findSession, type Session } from "../sessions/records.js";
 import { databaseUrls } from "./setup/database-urls.js";
 import { ensure } from "./setup/index.js";
 
@@ -36,4 +38,10 @@ export async function withExistingDatabase<Result>(
     throw new TurnholdError("database_unavailable", message);
   }
   return withDatabase(flags, work);
+}
+
+export async function requireSession(sql: Sql, id: string): Promise<Session> {
+  const session = await findSession(sql, id);
+  if (session) return session;
+  throw new TurnholdError("session_not_found", `There is no session "${id}". List them: turnhold sessions`);
 }

@@ -1,8 +1,6 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
-import { TurnholdError } from "../core/errors.js";
 import { checkCheckpoints } from "../sessions/check.js";
-import { findSession } from "../sessions/records.js";
-import { type DatabaseFlags, withDatabase, withExistingDatabase } from "./database.js";
+import { type DatabaseFlags, requireSession, withDatabase, withExistingDatabase } from "./database.js";
 import { complain, count, print } from "./terminal.js";
 
 /** The commands that look at what is stored. */
@@ -11,12 +9,7 @@ import { complain, count, print } from "./terminal.js";
 export function checkCommand(flags: DatabaseFlags & { session?: string }): Promise<number> {
   return withExistingDatabase(flags, async (owner) => {
     const db = await owner.open();
-    if (flags.session !== undefined && !(await findSession(db, flags.session))) {
-      throw new TurnholdError(
-        "session_not_found",
-        `There is no session "${flags.session}". List them: turnhold sessions`,
-      );
-    }
+    if (flags.session !== undefined) await requireSession(db, flags.session);
     const { sessions, checkpoints, packs, bytes, problems } = await checkCheckpoints(new Checkpoints(db, {}), {
       sessionId: flags.session,
     });

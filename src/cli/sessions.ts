@@ -1,17 +1,38 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { TurnholdError } from "../core/errors.js";
 import type { DatabaseFlags } from "./database.js";
 import type { RemoteFlags } from "./remote/client.js";
-import type { ExportFlags } from "./sessions/export.js";
-import type { DiffFlags, FilesFlags } from "./sessions/show.js";
+import { checkExportTarget } from "./sessions/export.js";
+import { printChanges, printFiles, printPatch, printSession, printSessions } from "./sessions/print.js";
+import type { DiffQuery, ExportFlags, PageFlags, SessionHandle, SessionSource } from "./sessions/source.js";
+import { count, print } from "./terminal.js";
 
 const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
 
-type Place = DatabaseFlags & RemoteFlags;
+type SourceFlags = DatabaseFlags & RemoteFlags;
 
-function commands({
-  url,
-}: Place): Promise<typeof import("./remote/sessions.js") | typeof import("./sessions/index.js")> {
-  return url === undefined ? import("./sessions/index.js") : import("./remote/sessions.js");
+/** Turns a run's number, as `sessions show` gives it, into its id. Anything else passes. */
+type ResolveTurn = <Name extends string | undefined>(name: Name) => Promise<Name | string>;
+
+async function withSource(flags: SourceFlags, work: (source: SessionSource) => Promise<void>): Promise<void> {
+  if (flags.url === undefined) return (await import("./sessions/local.js")).withLocalSource(flags, work);
+  return work(await (await import("./remote/sessions.js")).remoteSource(flags));
+}
+
+function withSession(
+  id: string,
+  flags: SourceFlags,
+  work: (session: SessionHandle, turn: ResolveTurn) => Promise<void>,
+): Promise<void> {
+  return withSource(flags, async (source) => {
+    const session = await source.open(id);
+    await work(session, async (name) => {
+      if (!/^\d{1,9}$/.test(name ?? "")) return name;
+      const runId = await session.runIdAt(Number(name));
+      if (runId) return runId;
+      throw new TurnholdError("run_not_found", `Session "${id}" has no run ${name}. See: turnhold sessions show ${id}`);
+    });
+  });
 }
 
 export interface SharedOptions {
@@ -37,23 +58,25 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
     .option("--json", "print one JSON array")
     // As the default, it is given any word that is no command.
     .allowExcessArguments()
-    .action(async (flags: Place & { limit: number }, { args: [word] }: Command) => {
+    .action(async (flags: SourceFlags & PageFlags & { limit: number }, { args: [word] }: Command) => {
       const names = sessions.commands.map((command) => command.name()).join(", ");
       if (word !== undefined) sessions.error(`error: unexpected '${word}'. The commands of sessions are: ${names}.`);
-      await (await commands(flags)).listCommand(flags);
+      await withSource(flags, async (source) => printSessions(await source.list(flags), flags.json));
     });
 
   about("show", "list a session's runs and outputs")
     .option("--limit <count>", "only so many of the newest runs", fromOne)
     .option("--page <number>", "which page of so many, where 1 has the newest", fromOne)
     .option("--json", "print one JSON object, with the checkpoints too")
-    .action(async (id: string, flags: Place) => (await commands(flags)).showCommand(id, flags));
+    .action((id: string, flags: SourceFlags & PageFlags) =>
+      withSession(id, flags, async (session) => printSession(await session.history(flags), flags.json)),
+    );
 
   about("files", "list a folder of a session's workspace, or one file, with versions for upload --if-version")
     .argument("[path]", "in /workspace", ".")
     .option("--at <turn>", TURN, "latest")
-    .action(async (id: string, path: string, flags: Place & FilesFlags) =>
-      (await commands(flags)).filesCommand(id, path, flags),
+    .action((id: string, path: string, flags: SourceFlags & { at: string }) =>
+      withSession(id, flags, async (session, turn) => printFiles(session.files(path, await turn(flags.at)))),
     );
 
   about("diff", "print a patch for git apply: of one run, or by default since the session's base")
@@ -64,8 +87,13 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
     .option("--include-ignored", "also the files that git would ignore")
     .option("--include-uploads", "also the attachments")
     .option("--name-status", "list the files instead")
-    .action(async (id: string, run: string | undefined, flags: Place & DiffFlags) =>
-      (await commands(flags)).diffCommand(id, run, flags),
+    .action((id: string, run: string | undefined, flags: SourceFlags & DiffQuery & { nameStatus?: boolean }) =>
+      withSession(id, flags, async (session, turn) => {
+        const { path, includeIgnored, includeUploads } = flags;
+        const ends = { runId: await turn(run), from: await turn(flags.from), to: await turn(flags.to) };
+        const query = { ...ends, path, includeIgnored, includeUploads };
+        await (flags.nameStatus ? printChanges(session.changes(query)) : printPatch(session.diff(query)));
+      }),
     );
 
   about("export", "write a session's workspace to a folder or an archive")
@@ -73,22 +101,35 @@ export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: Sha
     .option("--at <turn>", TURN, "latest")
     .option("--path <folder>", "only this folder")
     .option("--skip-ignored", "leave out .git and the files that git would ignore")
-    .action(async (id: string, target: string, flags: Place & ExportFlags) =>
-      (await commands(flags)).exportCommand(id, target, flags),
-    );
+    .action(async (id: string, target: string, flags: SourceFlags & ExportFlags) => {
+      checkExportTarget(target, flags.url !== undefined);
+      await withSession(id, flags, async (session, turn) =>
+        session.export(target, { ...flags, at: await turn(flags.at) }),
+      );
+    });
 
   about("fork", "begin a new session from a turn of this one, and print its id")
     .argument("[new-session]", "default: a new id")
     .option("--at <turn>", TURN, "latest")
-    .action(async (id: string, forkId: string | undefined, flags: Place & { at: string }) =>
-      (await commands(flags)).forkCommand(id, forkId, flags),
+    .action((id: string, forkId: string | undefined, flags: SourceFlags & { at: string }) =>
+      withSession(id, flags, async (session, turn) => print(await session.fork(await turn(flags.at), forkId))),
     );
 
   about("rewind", "have the next turn begin from an earlier one, or undo that")
     .argument("<turn>", TURN)
-    .action(async (id: string, to: string, flags: Place) => (await commands(flags)).rewindCommand(id, to, flags));
+    .action((id: string, to: string, flags: SourceFlags) =>
+      withSession(id, flags, async (session, turn) => {
+        const { status, error_type, content, changed_file_count: changed } = await session.rewind(await turn(to));
+        if (error_type) throw new TurnholdError(error_type, String(content));
+        if (status !== "COMPLETED") throw new DOMException("The rewind was cancelled.", "AbortError");
+        print(`Rewound ${id} to ${to}${changed === undefined ? "" : `, which changed ${count(changed, "file")}`}.`);
+      }),
+    );
 
-  about("delete", "delete a session with its runs, checkpoints and outputs").action(async (id: string, flags: Place) =>
-    (await commands(flags)).deleteCommand(id, flags),
+  about("delete", "delete a session with its runs, checkpoints and outputs").action((id: string, flags: SourceFlags) =>
+    withSession(id, flags, async (session) => {
+      await session.delete();
+      print(`Deleted ${id}.`);
+    }),
   );
 }

@@ -18,14 +18,14 @@ export interface UploadFlags extends AgentClientFlags {
 
 const refusal = (message: string): TurnholdError => new TurnholdError("invalid_request", message);
 
-interface Found {
+interface LocalFile {
   path: string;
   /** Its path in the workspace, below `--to`. */
   name: string;
 }
 
-async function filesInFolder(folder: Found): Promise<Found[]> {
-  const found: Found[] = [];
+async function filesInFolder(folder: LocalFile): Promise<LocalFile[]> {
+  const found: LocalFile[] = [];
   for (const entry of await readdir(folder.path, { withFileTypes: true })) {
     const each = { path: join(folder.path, entry.name), name: `${folder.name}/${entry.name}` };
     // Following it could send what lies outside the folder.
@@ -35,7 +35,7 @@ async function filesInFolder(folder: Found): Promise<Found[]> {
   return found;
 }
 
-async function filesAt(path: string, extract = false): Promise<Found[]> {
+async function filesAt(path: string, extract = false): Promise<LocalFile[]> {
   const given = { path, name: basename(resolve(path)) };
   if (extract || !(await stat(path).catch(() => undefined))?.isDirectory()) return [given];
   const found = await filesInFolder(given);
@@ -63,14 +63,10 @@ export async function uploadCommand(paths: string[], flags: UploadFlags): Promis
   }
   return withAgentClient({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
     interruptible(async (signal) => {
-      let exitCode = 0;
-      for await (const run of agent.upload(session, files, signal)) {
-        const { status, error_type, content, changed_file_count = 0 } = run;
-        if (error_type) complain(`${error_type}: ${String(content).replace("ifVersion", "--if-version")}`);
-        if (status === "COMPLETED") print(`Session ${session}: ${count(changed_file_count, "file")} changed.`);
-        else exitCode ||= EXIT_CODES[status];
-      }
-      return exitCode;
+      const { status, error_type, content, changed_file_count = 0 } = await agent.upload(session, files, signal);
+      if (error_type) complain(`${error_type}: ${String(content).replace("ifVersion", "--if-version")}`);
+      if (status === "COMPLETED") print(`Session ${session}: ${count(changed_file_count, "file")} changed.`);
+      return EXIT_CODES[status];
     }),
   );
 }

@@ -141,18 +141,14 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
       const [paused] = await client.sessions.runs(session_id, { status: ["PAUSED"], outline: true });
       return paused && agent.get({ run_id: paused.run_id, session_id });
     },
-    async *upload(session_id, files, signal) {
+    async upload(session_id, files, signal) {
       const sent = files.map(({ ifVersion: if_version, ...file }) => ({ ...file, if_version }));
       const run = await agent.upload(
         { session_id, user_id, require_session: flags.requireSession, files: sent },
         { signal },
       );
       const release = cancelOn(signal, run);
-      try {
-        yield await agent.wait(run).finally(watch(run));
-      } finally {
-        release();
-      }
+      return agent.wait(run).finally(watch(run)).finally(release);
     },
   };
 }

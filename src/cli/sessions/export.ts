@@ -1,21 +1,27 @@
-import { mkdir, open, readdir, symlink } from "node:fs/promises";
+import { mkdir, open, readdir, rm, symlink } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import type { FileInfo, FileView } from "../../agents/files/file-view.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
 import { bytesOf } from "../../workspace/browse/names.js";
-import type { DatabaseFlags } from "../database.js";
 import { count, note } from "../terminal.js";
-import { withSession } from "./open.js";
-import { toNewFile, toStandardOutput } from "./print.js";
-
-export interface ExportFlags extends DatabaseFlags {
-  at: string;
-  path?: string;
-  skipIgnored?: boolean;
-}
+import { toStandardOutput } from "./print.js";
+import type { ExportFlags } from "./source.js";
 
 const refused = (message: string, cause?: unknown): TurnholdError =>
   new TurnholdError("invalid_request", message, { cause });
+
+async function toNewFile(pieces: AsyncIterable<Uint8Array>, target: string): Promise<void> {
+  const file = await open(target, "wx");
+  try {
+    for await (const piece of pieces) await file.appendFile(piece);
+  } catch (error) {
+    await rm(target, { force: true });
+    throw error;
+  } finally {
+    await file.close();
+  }
+  note(`Wrote ${target}.`);
+}
 
 async function writeFile(
   view: FileView,
@@ -65,24 +71,35 @@ async function toFolder(view: FileView, directory: string, includeIgnored: boole
     note("The agent could write to its .git, whose hooks and config git runs. --skip-ignored leaves that out.");
 }
 
-export function exportCommand(id: string, target: string, flags: ExportFlags): Promise<void> {
+/** Called before any database or server is asked. A server gives only archives. */
+export function checkExportTarget(target: string, fromServer: boolean): void {
+  if (fromServer && (target === "-" ? process.stdout.isTTY : !/\.(tar\.gz|tgz)$/.test(target)))
+    throw refused("With --url, export to a new .tar.gz or .tgz file, or pipe - to a program.");
   if (target === "-" && process.stdout.isTTY)
     throw refused("An archive is not for a terminal. Pipe it, or name a file.");
   if (/\.(zip|tar|7z|txz|tbz2?|xz|bz2|zst|(?<!\.tar\.)gz)$/i.test(target))
     throw refused(`${target} names a kind of archive that turnhold does not write. Name a .tar.gz, or a folder.`);
-  return withSession(id, flags, async ({ session, turn }) => {
-    const view = await session.view({ at: await turn(flags.at) });
-    const includeIgnored = !flags.skipIgnored;
-    const { path: directory, type } = await view.stat(flags.path ?? "");
-    if (type !== "directory") throw refused(`--path must be a folder, and ${directory} is a ${type}.`);
-    try {
-      if (target === "-") await toStandardOutput(await view.archive(directory, includeIgnored));
-      else if (/\.(tar\.gz|tgz)$/i.test(target)) await toNewFile(await view.archive(directory, includeIgnored), target);
-      else await toFolder(view, directory, includeIgnored, resolve(target));
-    } catch (cause) {
-      if (cause instanceof TurnholdError || !systemCodeOf(cause)) throw cause;
-      const remedy = "Name a new target that has room. A .tar.gz can hold any name that this file system cannot.";
-      throw refused(`Could not export to ${target} (${messageOf(cause).slice(0, 300)}). ${remedy}`, cause);
-    }
+}
+
+export async function exportView(view: FileView, target: string, flags: ExportFlags): Promise<void> {
+  const includeIgnored = !flags.skipIgnored;
+  const { path: directory, type } = await view.stat(flags.path ?? "");
+  if (type !== "directory") throw refused(`--path must be a folder, and ${directory} is a ${type}.`);
+  try {
+    if (target === "-") await toStandardOutput(await view.archive(directory, includeIgnored));
+    else if (/\.(tar\.gz|tgz)$/i.test(target)) await toNewFile(await view.archive(directory, includeIgnored), target);
+    else await toFolder(view, directory, includeIgnored, resolve(target));
+  } catch (cause) {
+    if (cause instanceof TurnholdError || !systemCodeOf(cause)) throw cause;
+    const remedy = "Name a new target that has room. A .tar.gz can hold any name that this file system cannot.";
+    throw refused(`Could not export to ${target} (${messageOf(cause).slice(0, 300)}). ${remedy}`, cause);
+  }
+}
+
+export async function exportDownload(archive: AsyncIterable<Uint8Array>, target: string): Promise<void> {
+  if (target === "-") return toStandardOutput(archive);
+  await toNewFile(archive, target).catch((cause: unknown) => {
+    if (cause instanceof TurnholdError) throw cause;
+    throw refused(`Could not write ${target} (${messageOf(cause)}). Name a new file.`, cause);
   });
 }

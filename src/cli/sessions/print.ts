@@ -1,51 +1,29 @@
-import { open, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { systemCodeOf } from "../../core/errors.js";
-import type { WireCheckpoint, WireFileEntry, WireTimeline } from "../../wire/files.js";
+import type { WireCheckpoint } from "../../wire/files.js";
 import type { WireRunSummary } from "../../wire/run.js";
 import type { WireSession } from "../../wire/sessions.js";
 import { brief, count, note, print, printable, printTable } from "../terminal.js";
-
-/** What `turnhold sessions` prints, from the wire's objects, so that it is the same with `--url` and without. */
-
-export type ShowFlags = { limit?: number; page?: number; json?: boolean };
-export type ListFlags = ShowFlags & { limit: number };
-
-type Pieces<Piece> = AsyncIterable<Piece>;
+import type { ListedFile, SessionHistory } from "./source.js";
 
 /** Ends quietly if the reader has gone. */
-export async function toStandardOutput(pieces: Pieces<Uint8Array | string>): Promise<void> {
+export async function toStandardOutput(pieces: AsyncIterable<Uint8Array | string>): Promise<void> {
   await pipeline(pieces, process.stdout, { end: false }).catch((error: unknown) => {
     if (systemCodeOf(error) !== "EPIPE") throw error;
   });
 }
 
-export async function toNewFile(pieces: Pieces<Uint8Array>, target: string): Promise<void> {
-  const file = await open(target, "wx");
-  try {
-    for await (const piece of pieces) await file.appendFile(piece);
-  } catch (error) {
-    await rm(target, { force: true });
-    throw error;
-  } finally {
-    await file.close();
-  }
-  note(`Wrote ${target}.`);
-}
-
 /** A name that an agent chose, on one line. */
 const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON.stringify(name) : name);
 
-export function printChanges(changes: Pieces<{ change: string; path: string }>): Promise<void> {
+export function printChanges(changes: AsyncIterable<{ change: string; path: string }>): Promise<void> {
   async function* lines(): AsyncGenerator<string> {
     for await (const { change, path } of changes) yield printable(`${change[0]?.toUpperCase()}\t${oneLine(path)}\n`);
   }
   return toStandardOutput(lines());
 }
 
-type Listed = Pick<WireFileEntry, "path" | "type" | "version">;
-
-export function printFiles(files: Pieces<Listed> | Iterable<Listed>): Promise<void> {
+export function printFiles(files: AsyncIterable<ListedFile>): Promise<void> {
   async function* lines(): AsyncGenerator<string> {
     for await (const { path, type, version } of files)
       yield printable(`${version}\t${oneLine(type === "directory" ? `${path}/` : path)}\n`);
@@ -54,7 +32,7 @@ export function printFiles(files: Pieces<Listed> | Iterable<Listed>): Promise<vo
 }
 
 /** Only a terminal is spared the exact bytes. */
-export function printPatch(pieces: Pieces<Uint8Array>): Promise<void> {
+export function printPatch(pieces: AsyncIterable<Uint8Array>): Promise<void> {
   async function* text(): AsyncGenerator<string> {
     const decoder = new TextDecoder();
     for await (const piece of pieces) yield printable(decoder.decode(piece, { stream: true }));
@@ -88,12 +66,12 @@ export function printSessions(sessions: (WireSession & { run_count?: number })[]
   }
 }
 
-type Warned = Pick<WireRunSummary, "metadata" | "member_responses" | "step_executor_runs">;
+type RunWithChildren = Pick<WireRunSummary, "metadata" | "member_responses" | "step_executor_runs">;
 
 /** With those of its members and steps, such as that a loop ran out of rounds. */
-function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }: Warned): string[] {
+function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }: RunWithChildren): string[] {
   const own = Array.isArray(metadata.warnings) ? metadata.warnings.map(String) : [];
-  return [...own, ...([...member_responses, ...step_executor_runs] as Warned[]).flatMap(warningsOf)];
+  return [...own, ...([...member_responses, ...step_executor_runs] as RunWithChildren[]).flatMap(warningsOf)];
 }
 
 function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void {
@@ -125,10 +103,7 @@ function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void 
   printTable([["#", "OUTPUT", "TYPE", "BYTES"], ...outputs]);
 }
 
-export function printSession(
-  session: WireSession & WireTimeline & { runs: WireRunSummary[] },
-  json: boolean | undefined,
-): void {
+export function printSession(session: SessionHistory, json: boolean | undefined): void {
   const { session_id, session_type, user_id, forked_from, checkpoints, runs } = session;
   const facts = [
     componentOf(session) && `${session_type} ${componentOf(session)}`,
@@ -139,8 +114,4 @@ export function printSession(
   if (json) printJson(session);
   else print(`Session ${session_id}: ${facts.filter(Boolean).join(", ")}`);
   if (!json && runs.length > 0) printRuns(runs, checkpoints);
-}
-
-export function printRewound(id: string, to: string, changedFiles: number | undefined): void {
-  print(`Rewound ${id} to ${to}${changedFiles === undefined ? "" : `, which changed ${count(changedFiles, "file")}`}.`);
 }

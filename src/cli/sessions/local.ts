@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { agentOptionsSchema } from "../../agents/agent-options.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
+import { Runner } from "../../agents/runner.js";
+import { AgentSession } from "../../agents/session.js";
+import { Checkpoints } from "../../checkpoint/checkpoints.js";
+import { TurnholdError, warn } from "../../core/errors.js";
+import type { Run } from "../../core/run.js";
+import { readInBatches, UNLIMITED } from "../../db/batches.js";
+import type { Sql } from "../../db/sql.js";
+import { readRun, readRunOutline } from "../../queue/records.js";
+import { deleteSessions } from "../../sessions/delete.js";
+import { findSessions } from "../../sessions/list.js";
+import { sessionReader } from "../../sessions/records.js";
+import { childrenOf, findRunRange, runIdAt, runsInRange } from "../../sessions/run-list.js";
+import { forkOrigin } from "../../sessions/timeline.js";
+import { rewindSession } from "../../turn/operations.js";
+import { wireCheckpoint, wireForkOrigin } from "../../wire/files.js";
+import { type WireRunSummary, wireRunSummary } from "../../wire/run.js";
+import { type WireSession, wireSession } from "../../wire/sessions.js";
+import { type DatabaseFlags, requireSession, withExistingDatabase } from "../database.js";
+import { interruptible } from "../interrupt.js";
+import { note } from "../terminal.js";
+import { exportView } from "./export.js";
+import type { SessionHandle, SessionSource } from "./source.js";
+
+const POLL_MS = 250;
+const COLLECT_TIMEOUT_MS = 30_000;
+
+/** Stands in for the session's agent, whose config this process does not have. It can only rewind. */
+function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
+  return new Runner(agentId, agentOptionsSchema.parse({ db, strictPersistence: true }), {
+    info: { framework: "external" },
+    sandbox: { limits: checkpoints.limits, checkpoints: {}, hasCommitHook: false },
+    contained: true,
+    serial: true,
+    async execute(attempt) {
+      const { operation } = attempt.claim.request;
+      if (operation?.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);
+      throw new TurnholdError("lease_lost", "A process that can only rewind took this run.");
+    },
+  });
+}
+
+async function rewind(session: AgentSession, runner: Runner, to: string, signal: AbortSignal): Promise<Run> {
+  const queue = await runner.db.queue();
+  let run = await session.queueRewind(to, {}, false);
+  if (run.waitingOn) note(`Waiting for run ${run.waitingOn}, which is ahead in this session. Ctrl-C cancels.`);
+  // Attending a run also takes up those that were abandoned ahead of it, and this process cannot run a turn.
+  while (run.waitingOn && !signal.aborted) {
+    await sleep(POLL_MS);
+    run = await queue.read(run.runId);
+  }
+  if (signal.aborted) await queue.requestCancel(run.runId);
+  return queue.attend(run, runner, { owned: true, cancelOn: signal }).finished;
+}
+
+/** With those of its members and steps, whose warnings the table has. */
+async function outlineOf(sql: Sql, runId: string): Promise<Run | undefined> {
+  const run = await readRunOutline(sql, runId);
+  if (!run || run.componentType === "agent") return run;
+  const children = await Promise.all((await childrenOf(sql, runId)).map(({ id }) => outlineOf(sql, id)));
+  return { ...run, children: children.filter((child) => child !== undefined) };
+}
+
+async function openSession(owner: PostgresDb, id: string): Promise<SessionHandle> {
+  const db = await owner.open();
+  const record = await requireSession(db, id);
+  const checkpoints = new Checkpoints(db, { opensFolders: true });
+  const runner = rewinder(record.componentId ?? "", owner, checkpoints);
+  const session = new AgentSession({ open: async () => ({ db, checkpoints }), runner: () => runner }, id);
+  return {
+    runIdAt: (index) => runIdAt(db, id, index),
+    async history(flags) {
+      const [range, kept, origin, [detailed = record]] = await Promise.all([
+        findRunRange(db, { sessionId: id, userId: record.userId }, flags),
+        session.checkpoints(),
+        forkOrigin(db, id),
+        flags.json ? sessionReader(db).read([id]) : [],
+      ]);
+      const runs: WireRunSummary[] = [];
+      for await (const found of runsInRange(db, range)) {
+        const run = await (flags.json ? readRun : outlineOf)(db, found.id);
+        if (run) runs.push(wireRunSummary(run));
+      }
+      const forked_from = origin && wireForkOrigin(origin);
+      return { ...wireSession(detailed), forked_from, runs, checkpoints: kept.map(wireCheckpoint) };
+    },
+    async *files(path, at) {
+      const named = await session.stat(path, { at });
+      yield* named.type === "directory" ? session.list(path, { at }) : [named];
+    },
+    changes: (query) => session.changes(query),
+    diff: (query) => session.diff(query),
+    export: async (target, flags) => exportView(await session.view({ at: flags.at }), target, flags),
+    fork: async (at, sessionId) => (await session.fork({ at, sessionId })).id,
+    rewind: async (to) => wireRunSummary(await interruptible((signal) => rewind(session, runner, to, signal))),
+    async delete() {
+      await deleteSessions(db, { sessionIds: [id] });
+      await checkpoints
+        .collect(AbortSignal.timeout(COLLECT_TIMEOUT_MS))
+        .catch((error: unknown) => warn("Could not yet free the session's packs", error));
+    },
+  };
+}
+
+export function withLocalSource(flags: DatabaseFlags, work: (source: SessionSource) => Promise<void>): Promise<void> {
+  return withExistingDatabase(flags, (owner) =>
+    work({
+      async list({ limit, page = 1, json }) {
+        const db = await owner.open();
+        const { found } = await findSessions(db, { sortBy: "updatedAt", limit, offset: (page - 1) * limit });
+        const rows: WireSession[] = [];
+        const sessions = readInBatches(found, sessionReader(db), UNLIMITED, (session) => [
+          wireSession(json ? session : { ...session, state: undefined, metadata: undefined }),
+        ]);
+        for await (const row of sessions) rows.push(row);
+        return rows;
+      },
+      open: (id) => openSession(owner, id),
+    }),
+  );
+}
