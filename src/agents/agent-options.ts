@@ -115,8 +115,8 @@ const EVENT_TYPES = [
   "RunCancelled",
 ] as const satisfies RunEvent["type"][];
 
-/** @internal Loose, so that a subclass can pass on its own options untouched. */
-export const agentOptionsSchema = z.object({
+/** @internal */
+export const componentOptionsSchema = z.object({
   id: idSchema.optional(),
   name: z.string().min(1).optional(),
   description: z.string().optional(),
@@ -143,6 +143,10 @@ export const agentOptionsSchema = z.object({
         .default(20 * 2 ** 20),
     })
     .prefault({}),
+});
+
+/** @internal Loose, so that a subclass can pass on its own options untouched. */
+export const agentOptionsSchema = componentOptionsSchema.extend({
   retries: z.int().min(0).max(100).optional(),
   delayBetweenRetries: secondsSchema.default(1),
   exponentialBackoff: z.boolean().default(false),
@@ -153,7 +157,9 @@ export const agentOptionsSchema = z.object({
 /** @internal */
 export type AgentSettings = z.output<typeof agentOptionsSchema>;
 
-const unheard = z.undefined("audio and video cannot be attached, since the agent could not take them in").optional();
+const noAudioOrVideo = z
+  .undefined("audio and video cannot be attached, since the agent could not take them in")
+  .optional();
 
 /** @internal */
 export const approvalsSchema = z.array(
@@ -170,8 +176,8 @@ export const runOptionsSchema = z.strictObject({
   idempotencyKey: z.string().min(1).max(512).optional(),
   images: z.array(z.unknown()).optional(),
   files: z.array(z.unknown()).optional(),
-  audio: unheard,
-  videos: unheard,
+  audio: noAudioOrVideo,
+  videos: noAudioOrVideo,
   workspace: workspaceOptionSchema.optional(),
   metadata: z
     .record(z.string(), z.json().optional())

@@ -18,7 +18,7 @@ import { findRunHead, Runner, type RunnerOptions } from "./runner.js";
 import { prepareRun, submitRun } from "./submission.js";
 
 /** A run that this process waits on. */
-interface Started {
+interface StartedRun {
   queue: Queue;
   awaited: AwaitedRun;
   check?: OutputCheck | undefined;
@@ -123,8 +123,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
    */
   async *resume(runId: string, options: ResumeOptions = {}): AsyncGenerator<RunEvent> {
     const { lastEventIndex, signal } = parse(resumeSchema, options, "invalid_request", "The options of resume");
-    const run = await this.#require(runId);
-    const queue = await this.#runner.db.queue();
+    const { queue, run } = await this.#require(runId);
     const left = new AbortController();
     const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
     const { failed } = queue.attend(run, this.#runner, { owned: false, leaveOn });
@@ -137,8 +136,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
 
   /** Cancels a run, whichever process has it, and resolves with it once it is final. One that had ended is unchanged. */
   async cancel(runId: string): Promise<Run> {
-    const run = await this.#require(runId);
-    const queue = await this.#runner.db.queue();
+    const { queue, run } = await this.#require(runId);
     return this.#present(await queue.cancel(run.runId, this.#runner));
   }
 
@@ -157,9 +155,9 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
    * const log = await (await coder.getAttachment(run.runId, "build.log")).text();
    */
   async getAttachment(runId: string, name: string): Promise<File> {
-    const [run, db] = await Promise.all([this.#require(runId), this.#runner.db.open()]);
-    const found = await findAttachment(db, run.runId, parse(z.string(), name, "invalid_request", "The name"));
-    return new File([await readAttachment(db, found, found.sizeBytes)], name, { type: found.mediaType });
+    const { queue, run } = await this.#require(runId);
+    const found = await findAttachment(queue.db, run.runId, parse(z.string(), name, "invalid_request", "The name"));
+    return new File([await readAttachment(queue.db, found, found.sizeBytes)], name, { type: found.mediaType });
   }
 
   /** A page of a session's runs, each as `getRun` gives it: by default the newest 20. */
@@ -179,7 +177,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     return this.#runner.deleteSessions(parse(schema, which, "invalid_request", "deleteSessions"));
   }
 
-  #start(message: unknown, options: unknown): Promise<Started> {
+  #start(message: unknown, options: unknown): Promise<StartedRun> {
     return prepareRun(this.#runner, { message, options }, async ({ queue, submission, check, signal }) => ({
       queue,
       check,
@@ -187,10 +185,14 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     }));
   }
 
-  async #continue(runId: string, approvals: unknown, signal?: AbortSignal): Promise<Started & { afterIndex: number }> {
-    const run = await this.#require(runId);
+  async #continue(
+    runId: string,
+    approvals: unknown,
+    signal?: AbortSignal,
+  ): Promise<StartedRun & { afterIndex: number }> {
+    const { queue, run } = await this.#require(runId);
     const answers = parse(approvalsSchema, approvals, "invalid_request", "The approvals");
-    const [queue, check] = await Promise.all([this.#runner.db.queue(), this.#runner.ownCheck()]);
+    const check = await this.#runner.ownCheck();
     const asked = (await findJob(queue.db, run.runId))?.request.outputSchema;
     signal?.throwIfAborted();
     const index = await queue.continue(run.runId, answers);
@@ -199,7 +201,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     return { queue, awaited, check: isOwn ? check : undefined, afterIndex: index - 1 };
   }
 
-  async *#follow({ queue, awaited, check }: Started, afterIndex?: number): AsyncGenerator<RunEvent> {
+  async *#follow({ queue, awaited, check }: StartedRun, afterIndex?: number): AsyncGenerator<RunEvent> {
     for await (const event of queue.follow(awaited, { afterIndex, signal: awaited.failed })) {
       if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
       if (event.type === "RunPaused") awaited.disown();
@@ -207,10 +209,11 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     }
   }
 
-  async #require(runId: string): Promise<RunHead> {
-    const run = await findRunHead(await this.#runner.db.queue(), this.#runner.component, runId);
+  async #require(runId: string): Promise<{ queue: Queue; run: RunHead }> {
+    const queue = await this.#runner.db.queue();
+    const run = await findRunHead(queue, this.#runner.component, runId);
     if (!run) throw runNotFound(runId);
-    return run;
+    return { queue, run };
   }
 
   /** What is stored is JSON. The schema's own parsing, which may give a Date or a class, is for the caller alone. */

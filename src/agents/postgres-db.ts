@@ -51,7 +51,7 @@ const optionsSchema = z
 
 const SILENT_LEASES = 4;
 
-interface Opened {
+interface OpenDatabase {
   database: Database;
   leave?: () => Promise<void>;
 }
@@ -66,7 +66,7 @@ export class PostgresDb implements AsyncDisposable {
   readonly #options: z.output<typeof optionsSchema>;
   readonly #callOrder = new CallOrder();
   #runtime: Runtime | undefined;
-  #opening: Promise<Opened> | undefined;
+  #opening: Promise<OpenDatabase> | undefined;
   #closing: Promise<void> | undefined;
 
   constructor(options: PostgresDbOptions = {}) {
@@ -144,7 +144,7 @@ export class PostgresDb implements AsyncDisposable {
     if (this.#closing) throw databaseClosed();
   }
 
-  async #connect(): Promise<Opened> {
+  async #connect(): Promise<OpenDatabase> {
     const { url, directUrl, schema, poolSize, dataDir } = this.#options;
     // A proxy or a frozen server can hold a connection open and never answer.
     const query_timeout = Math.min(Math.max(SILENT_LEASES * this.#options.queue.leaseSeconds, 5), 3600) * 1000;

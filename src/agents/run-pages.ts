@@ -1,13 +1,12 @@
 import { z } from "zod";
-import { TurnholdError } from "../core/errors.js";
 import { idSchema } from "../core/ids.js";
 import { parse } from "../core/parse.js";
 import type { Run, RunStatus } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
 import { type ComponentKey, readRun } from "../queue/records.js";
-import { findSession } from "../sessions/records.js";
 import { DEFAULT_RUNS_PER_PAGE, findRunRange, runsInRange } from "../sessions/run-list.js";
 import { runStatusSchema } from "../wire/run-parts.js";
+import { requireOwnSession } from "./files/host.js";
 
 /**
  * @example
@@ -52,18 +51,13 @@ const optionsSchema = z.strictObject({
 /** @internal */
 export async function pageOfRuns(
   sql: Sql,
-  { type, id }: ComponentKey,
+  component: ComponentKey,
   given: unknown,
   options: unknown,
 ): Promise<RunPage> {
   const sessionId = parse(idSchema, given, "invalid_request", "The session id");
   const { status, userId, ...paging } = parse(optionsSchema, options, "invalid_request", "The options of listRuns");
-  const session = await findSession(sql, sessionId);
-  const isOwn = session?.componentType === type && (session.componentId ?? id) === id;
-  if (!session || !isOwn || (userId ?? session.userId) !== session.userId) {
-    const message = `There is no session "${sessionId}". Check the id, the ${type} and the user.`;
-    throw new TurnholdError("session_not_found", message);
-  }
+  const session = await requireOwnSession(sql, sessionId, component, userId);
   const range = await findRunRange(sql, { sessionId, userId: session.userId, statuses: status && [status] }, paging);
   const runs: Run[] = [];
   for await (const found of runsInRange(sql, range)) {

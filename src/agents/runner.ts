@@ -14,7 +14,7 @@ import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
 import { checkFor, compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
 import type { ComponentInfo } from "../wire/discovery.js";
 import type { AgentSettings } from "./agent-options.js";
-import type { Intake } from "./inputs/workspace-option.js";
+import type { WorkspaceRules } from "./inputs/workspace-option.js";
 import { PostgresDb } from "./postgres-db.js";
 
 /** How a run of a component that is not defined in code finds it again, on any replica. */
@@ -35,7 +35,7 @@ export interface Origin {
 export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
-  sandbox?: Intake & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
   /** It calls `markTouchedOutside` before anything that cannot be undone. */
   contained: boolean;
   /** False lets `queuePerSession: false` run a session's runs side by side. */
@@ -145,7 +145,7 @@ export class Runner implements Executor {
     return view;
   }
 
-  intake(what: string): Intake {
+  requireSandbox(what: string): WorkspaceRules {
     if (this.options.sandbox) return this.options.sandbox;
     throw new TurnholdError(
       "invalid_request",

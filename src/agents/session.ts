@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
@@ -5,8 +6,9 @@ import { idSchema } from "../core/ids.js";
 import type { Run } from "../core/run.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { copyLineage, lockParent } from "../sessions/fork.js";
 import { findOutput, listOutputs } from "../sessions/outputs.js";
-import { findSession, type Session } from "../sessions/records.js";
+import { createSession, findSession, type Session } from "../sessions/records.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
 import { textOf } from "../workspace/browse/names.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
@@ -19,8 +21,8 @@ import type { Filter } from "../workspace/diff/walk.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { FileStream } from "./files/file-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
-import { forkSession } from "./files/fork.js";
 import type { SessionHost } from "./files/host.js";
+import { requireOwnSession } from "./files/host.js";
 import {
   type ArchiveOptions,
   type ByteRange,
@@ -38,7 +40,7 @@ import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
 import { submitOperation } from "./submission.js";
 
-interface Compared {
+interface DiffInputs {
   from: Snapshot;
   to: Snapshot;
   filter: Filter;
@@ -158,8 +160,17 @@ export class AgentSession {
 
   /** A new session with the files, the conversation and the runs of this one up to a kept turn. No bytes are copied. */
   async fork(options?: ForkOptions): Promise<AgentSession> {
-    const parsed = optionsOf("fork", options);
-    const forkId = await forkSession((await this.#host.open()).db, this.id, (tx) => this.#find(tx), parsed);
+    const { at, sessionId: forkId = randomUUID(), name } = optionsOf("fork", options);
+    const { db } = await this.#host.open();
+    await db.transaction(async (tx) => {
+      await lockParent(tx, this.id);
+      const parent = await this.#find(tx);
+      const checkpointId = await resolveRecoveryPoint(tx, this.id, at);
+      if (!(await createSession(tx, { ...parent, sessionId: forkId, name: name ?? parent.name }))) {
+        throw new TurnholdError("session_exists", `The session id "${forkId}" is taken. Choose another for the fork.`);
+      }
+      await copyLineage(tx, { parentId: this.id, forkId, checkpointId });
+    });
     return new AgentSession(this.#host, forkId, { userId: this.#userId });
   }
 
@@ -202,7 +213,7 @@ export class AgentSession {
     );
   }
 
-  async #compare(options: DiffOptions | undefined): Promise<Compared> {
+  async #compare(options: DiffOptions | undefined): Promise<DiffInputs> {
     const { runId, path, includeIgnored, includeUploads, signal, ...ends } = optionsOf("diff", options);
     const { db, checkpoints, session } = await this.#open();
     const move =
@@ -224,14 +235,7 @@ export class AgentSession {
     return { ...opened, session: await this.#find(opened.db) };
   }
 
-  async #find(sql: Sql): Promise<Session> {
-    const session = await findSession(sql, this.id);
-    const { agentId } = this.#host;
-    const isAgents = !agentId || (session?.componentType === "agent" && (session.componentId ?? agentId) === agentId);
-    if (session && isAgents && (this.#userId ?? session.userId) === session.userId) return session;
-    throw new TurnholdError(
-      "session_not_found",
-      `There is no session "${this.id}". Check the id, the agent and the user.`,
-    );
+  #find(sql: Sql): Promise<Session> {
+    return requireOwnSession(sql, this.id, this.#host.component, this.#userId);
   }
 }

@@ -15,7 +15,7 @@ import { compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
 import { runOptionsSchema } from "./agent-options.js";
 import { readGivenAttachments } from "./inputs/attachments.js";
 import { holdErrors } from "./inputs/bytes.js";
-import { takeWorkspace } from "./inputs/workspace-option.js";
+import { storeWorkspace } from "./inputs/workspace-option.js";
 import type { Runner } from "./runner.js";
 
 type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
@@ -45,7 +45,7 @@ function refuseLarger(what: string, value: unknown, bytes = MAX_OBJECT_BYTES): v
 }
 
 /** Reads all that a turn brings with it. The attachments are checked first, since a workspace is stored as it is read. */
-async function takeTurn(
+async function readTurn(
   sql: Sql,
   run: ParsedRun,
   runner: Runner,
@@ -56,7 +56,8 @@ async function takeTurn(
   const files = await readGivenAttachments(run, runner.settings.attachments);
   const context = { runId, sessionId, agentId, userId, metadata: structuredClone(metadata ?? {}), signal };
   const workspace =
-    run.workspace && (await takeWorkspace(sql, run.workspace, runner.intake("A workspace"), { context, ...source }));
+    run.workspace &&
+    (await storeWorkspace(sql, run.workspace, runner.requireSandbox("A workspace"), { context, ...source }));
   const attachments =
     files.length > 0 ? files.map(({ name, mediaType, sizeBytes }) => ({ name, mediaType, sizeBytes })) : undefined;
   return {
@@ -71,7 +72,7 @@ async function takeTurn(
 }
 
 /** Adds what comes from the component rather than from the caller. */
-function addressed(
+function withComponent(
   { component, options, settings, origin }: Runner,
   given: Omit<Submission, "component" | "serial" | "keepsEvents">,
 ): Submission {
@@ -114,14 +115,14 @@ export async function prepareRun<Result>(
     const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : runner.ownCheck());
     refuseLarger("outputSchema", run.outputSchema && check?.jsonSchema);
     const queue = await runner.db.queue();
-    const turn = await takeTurn(queue.db, run, runner, { runId, sessionId, remote, child });
+    const turn = await readTurn(queue.db, run, runner, { runId, sessionId, remote, child });
     try {
       signal?.throwIfAborted();
       const outputSchema = check?.jsonSchema;
       const request = { ...turn.request, outputSchema, idempotencyKey, trace };
       // Not the component's own schema, which a retry does not send.
       const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
-      const submission = addressed(runner, { ...turn, runId, sessionId, userId, requireSession, request, sent });
+      const submission = withComponent(runner, { ...turn, runId, sessionId, userId, requireSession, request, sent });
       return await store({ queue, submission, check, signal });
     } finally {
       await discardUploads(queue.db, uploadIdsOf(turn.request));
@@ -160,12 +161,12 @@ export async function submitOperation(
   { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
   { wait, ...options }: OperationOptions,
 ): Promise<Run> {
-  runner.intake(operation.kind === "upload" ? "An upload" : "A rewind");
+  runner.requireSandbox(operation.kind === "upload" ? "An upload" : "A rewind");
   const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
   const { userId, idempotencyKey, signal } = given;
   const requireSession = operation.kind === "rewind" || given.requireSession;
   const request = { input, operation, idempotencyKey, trace: currentTrace() };
-  const submission = addressed(runner, {
+  const submission = withComponent(runner, {
     runId: randomUUID(),
     sessionId,
     userId,

@@ -4,13 +4,13 @@ type Row = Chart["data"][number];
 type Arguments = Record<string, unknown>;
 
 /** Its message is for the model. */
-export class ChartFault extends Error {}
+export class ChartError extends Error {}
 
 /** Narrower than `Number`, which also reads "", "0x10" and "Infinity". */
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 function refuse(problem: string): never {
-  throw new ChartFault(problem);
+  throw new ChartError(problem);
 }
 
 function shown(value: unknown): string {
@@ -93,7 +93,7 @@ function seriesOf(args: Arguments, labelled: string[]): string[] {
   return keys;
 }
 
-/** The chart that `create_chart` was asked for. Throws a {@link ChartFault} at the first thing wrong. */
+/** The chart that `create_chart` was asked for. Throws a {@link ChartError} at the first thing wrong. */
 export function chartOf(args: Arguments): Chart {
   const type = CHART_TYPES.find((known) => known === args.chart_type);
   if (!type) refuse(`chart_type is ${shown(args.chart_type)}. Use one of: ${CHART_TYPES.join(", ")}.`);

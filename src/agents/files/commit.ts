@@ -1,9 +1,11 @@
 import type { Run } from "../../core/run.js";
 import { readRun } from "../../queue/records.js";
-import type { CommitCall } from "../../sessions/commit-calls.js";
+import { CommitCaller } from "../../sessions/commit-caller.js";
+import type { Runtime } from "../../turn/runtime.js";
+import type { Runner } from "../runner.js";
 import { AgentSession } from "../session.js";
 import type { ByteStream } from "./byte-stream.js";
-import type { SessionHost } from "./host.js";
+import { sessionHostOf } from "./host.js";
 import type { DiffOptions } from "./options.js";
 
 /**
@@ -32,22 +34,21 @@ export interface Commit {
 /** Called at least once for each commit, in order within a session. If it throws, it is called again later. */
 export type OnCommitted = (commit: Commit) => unknown;
 
-/** @internal Undefined if the session has been deleted. */
-export async function commitOf(host: SessionHost, call: CommitCall, signal: AbortSignal): Promise<Commit | undefined> {
-  const { id, kind, attempt, fromId, toId } = call;
-  const run = await readRun((await host.open()).db, call.runId);
-  const session = new AgentSession(host, call.sessionId);
-  const [from, at] = [fromId ?? "base", toId ?? "base"];
-  return (
-    run && {
-      id,
-      kind,
-      run,
-      session,
-      at,
-      attempt,
-      signal,
-      diff: (options) => session.diff({ ...options, from, to: at, signal }),
-    }
-  );
+/** @internal Begins making the calls of an agent's `onCommitted`, among them those that an earlier process left. */
+export function startCommitHook(runtime: Runtime, runner: Runner, hook: OnCommitted): CommitCaller {
+  const { queue } = runtime;
+  // The open database itself: its owner refuses new work while it closes, and closing waits for the hook.
+  const host = sessionHostOf(runner, async () => queue.db);
+  const caller = new CommitCaller(queue, runner.component.id, async (call, signal) => {
+    const { id, kind, attempt } = call;
+    const run = await readRun(queue.db, call.runId);
+    // The session has been deleted.
+    if (!run) return;
+    const session = new AgentSession(host, call.sessionId);
+    const [from, at] = [call.fromId ?? "base", call.toId ?? "base"];
+    const diff: Commit["diff"] = (options) => session.diff({ ...options, from, to: at, signal });
+    await hook({ id, kind, run, session, at, attempt, signal, diff });
+  });
+  runtime.onClose(() => caller.close());
+  return caller;
 }

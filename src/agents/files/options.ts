@@ -101,7 +101,7 @@ const SCHEMAS = {
 };
 
 /** @internal */
-export type Parsed<Method extends keyof typeof SCHEMAS> = z.output<(typeof SCHEMAS)[Method]>;
+type Parsed<Method extends keyof typeof SCHEMAS> = z.output<(typeof SCHEMAS)[Method]>;
 
 /** @internal */
 export function optionsOf<Method extends keyof typeof SCHEMAS>(method: Method, given: unknown = {}): Parsed<Method> {

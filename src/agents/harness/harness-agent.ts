@@ -13,7 +13,7 @@ import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js
 import { runTurn } from "../../turn/turn.js";
 import { agentOptionsSchema } from "../agent-options.js";
 import { Component, runnerOf } from "../component.js";
-import { startCommitHook } from "../files/commit-hook.js";
+import { startCommitHook } from "../files/commit.js";
 import { sessionHostOf } from "../files/host.js";
 import { checkInfrastructure, watchInfrastructure } from "../infrastructure.js";
 import type { RunnerOptions } from "../runner.js";

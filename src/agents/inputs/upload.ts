@@ -113,7 +113,7 @@ export async function uploadFiles(
   files: Iterable<ParsedFile> | AsyncIterable<ParsedFile>,
   options: OperationOptions,
 ): Promise<Run> {
-  const { maxBytes } = runner.intake("An upload").limits;
+  const { maxBytes } = runner.requireSandbox("An upload").limits;
   const userId = parse(idSchema.optional(), options.userId, "invalid_request", "The userId");
   const db = await runner.db.open();
   // The submission checks these too, but only after all the bytes have come.

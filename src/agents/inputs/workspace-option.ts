@@ -42,8 +42,8 @@ export interface WorkspaceOption {
 /** Says whether a run may start its session from this repository. */
 export type RepositoryRule = (url: string, context: RunContext) => boolean | Promise<boolean>;
 
-/** @internal What an agent with a workspace takes in. */
-export interface Intake {
+/** @internal What an agent with a sandbox lets into a workspace. */
+export interface WorkspaceRules {
   limits: Limits;
   allowRepository?: RepositoryRule | undefined;
 }
@@ -117,7 +117,7 @@ export const workspaceOptionSchema = z
 /** A caller of the library is the operator. One who comes over HTTP may name only what the operator's rule allows. */
 async function checkRepository(
   url: string,
-  { allowRepository }: Intake,
+  { allowRepository }: WorkspaceRules,
   context: RunContext,
   remote: boolean,
 ): Promise<void> {
@@ -133,14 +133,14 @@ async function checkRepository(
 }
 
 /** @internal Checks a run's `workspace`, and stores the bytes that a worker on another host will need. */
-export async function takeWorkspace(
+export async function storeWorkspace(
   sql: Sql,
   given: z.output<typeof workspaceOptionSchema>,
-  intake: Intake,
+  rules: WorkspaceRules,
   { context, remote, child }: { context: RunContext; remote: boolean; child: boolean },
 ): Promise<WorkspaceSource> {
   const { repository: url, ref, depth, folder, archive, stripComponents, patchPrefix, setup } = given;
-  const { limits } = intake;
+  const { limits } = rules;
   // A child's parent has been admitted, and must not fail half-way over its user's other uploads.
   const sender = { userId: child ? undefined : context.userId, maxBytes: limits.maxBytes };
   const session = await findSession(sql, context.sessionId);
@@ -149,7 +149,7 @@ export async function takeWorkspace(
     session?.checkpointId !== undefined && session.userId === context.userId && session.componentId === context.agentId;
   const source: WorkspaceSource = { origin: { type: "empty" }, setup, patchPrefix };
   if (url) {
-    await checkRepository(url, intake, context, remote);
+    await checkRepository(url, rules, context, remote);
     source.origin = { type: "repository", url, ref, depth };
   } else if (folder) {
     source.origin = { type: "folder", path: resolve(folder) };

@@ -13,7 +13,7 @@ import { type LanguageModel, loadSdk } from "./language-model.js";
 import type { ModelSetup } from "./options.js";
 import { keysOf } from "./redaction.js";
 
-export interface Question extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
+export interface ModelRequest extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
   model: LanguageModel;
   instructions: string | undefined;
   messages: ModelMessage[];
@@ -22,7 +22,7 @@ export interface Question extends Pick<ModelSetup, "modelRetries" | "modelSettin
   signal: AbortSignal;
 }
 
-export interface Answered {
+export interface ModelAnswer {
   reply: ModelReply;
   usage: Usage;
   /** Present if the reply's text has to be read in a special way to give the structured answer. */
@@ -63,14 +63,14 @@ async function refuseDownloads(wanted: unknown[]): Promise<never[]> {
   throw new TurnholdError("internal_error", "A message to the model names a URL, and none is ever fetched.");
 }
 
-async function open(question: Question, strict: JsonSchema | undefined, isOpenAi: boolean) {
+async function open(request: ModelRequest, strict: JsonSchema | undefined, isOpenAi: boolean) {
   const { streamText, jsonSchema, Output } = await loadSdk();
-  const { providerOptions, outputSchema } = question;
+  const { providerOptions, outputSchema } = request;
   // With `store`, the history would be references to items that expire, and that another key cannot read.
   const openai = { store: false, strictJsonSchema: strict !== undefined, ...providerOptions.openai };
-  const isAnthropic = question.model.provider.includes("anthropic");
+  const isAnthropic = request.model.provider.includes("anthropic");
   // Left to choose, OpenAI makes a tool strict, and with that its optional arguments required.
-  const tools = question.specs.map(({ name, description, inputSchema }) => [
+  const tools = request.specs.map(({ name, description, inputSchema }) => [
     name,
     {
       description,
@@ -80,16 +80,16 @@ async function open(question: Question, strict: JsonSchema | undefined, isOpenAi
   ]);
   const schema = strict ?? (outputSchema && objectSchema(outputSchema));
   return streamText<ToolSet>({
-    ...question.modelSettings,
-    model: question.model as SdkModel,
-    system: question.instructions?.toWellFormed(),
-    messages: question.messages,
+    ...request.modelSettings,
+    model: request.model as SdkModel,
+    system: request.instructions?.toWellFormed(),
+    messages: request.messages,
     tools: tools.length > 0 ? Object.fromEntries(tools) : undefined,
     // Not Output.object, which parses the whole text again at each delta. The run checks the answer itself.
     output: schema && { ...Output.text(), responseFormat: Promise.resolve({ type: "json", schema }) },
     providerOptions: isOpenAi ? { ...providerOptions, openai } : providerOptions,
-    maxRetries: question.modelRetries,
-    abortSignal: question.signal,
+    maxRetries: request.modelRetries,
+    abortSignal: request.signal,
     experimental_download: refuseDownloads,
     // The default prints the error, with the whole request. It comes in the stream as well.
     onError: () => {},
@@ -97,15 +97,15 @@ async function open(question: Question, strict: JsonSchema | undefined, isOpenAi
 }
 
 /** The SDK is given no tool that it could run. `onBegun` is called once the SDK would no longer retry. */
-async function askOnce(question: Question, emit: EmitTurnEvent, onBegun: () => void): Promise<Answered> {
-  const { model, outputSchema } = question;
+async function askOnce(request: ModelRequest, emit: EmitTurnEvent, onBegun: () => void): Promise<ModelAnswer> {
+  const { model, outputSchema } = request;
   const isOpenAi = /^(openai|azure)\.|\.responses$/.test(model.provider);
   const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
   const over = new AbortController();
-  const signal = AbortSignal.any([question.signal, over.signal]);
+  const signal = AbortSignal.any([request.signal, over.signal]);
 
-  const read = async (): Promise<Answered> => {
-    const result = await open({ ...question, signal }, strict, isOpenAi);
+  const read = async (): Promise<ModelAnswer> => {
+    const result = await open({ ...request, signal }, strict, isOpenAi);
     let usage: Usage | undefined;
     for await (const part of result.fullStream) {
       signal.throwIfAborted();
@@ -135,7 +135,7 @@ async function askOnce(question: Question, emit: EmitTurnEvent, onBegun: () => v
  * Asks the model for one reply, and reports its text and tokens. A reply that breaks off is taken back and asked for
  * again. `gap` goes before its first text.
  */
-export async function ask(question: Question, gap: string, emit: EmitTurnEvent): Promise<Answered> {
+export async function ask(request: ModelRequest, gap: string, emit: EmitTurnEvent): Promise<ModelAnswer> {
   for (let retry = 0; ; retry++) {
     let hasBegun = false;
     let length = 0;
@@ -145,9 +145,9 @@ export async function ask(question: Question, gap: string, emit: EmitTurnEvent):
       length += text.length;
       return emit({ type: "text", text });
     };
-    const modelRetries = question.modelRetries - retry;
+    const modelRetries = request.modelRetries - retry;
     try {
-      return await askOnce({ ...question, modelRetries }, report, () => {
+      return await askOnce({ ...request, modelRetries }, report, () => {
         hasBegun = true;
       });
     } catch (error) {
@@ -155,6 +155,6 @@ export async function ask(question: Question, gap: string, emit: EmitTurnEvent):
       if (!hasBegun || !isPassing || modelRetries === 0) throw error;
     }
     await emit({ type: "textRetracted", length });
-    await sleep(Math.min(FIRST_RETRY_MS * 2 ** retry, LONGEST_RETRY_MS), undefined, { signal: question.signal });
+    await sleep(Math.min(FIRST_RETRY_MS * 2 ** retry, LONGEST_RETRY_MS), undefined, { signal: request.signal });
   }
 }

@@ -15,7 +15,7 @@ export interface Delegation {
 }
 
 /** Either all the outcomes, or the calls that wait for an answer: none, if only a delegation does. */
-export type Settled = { outcomes: ToolOutcome[] } | { waiting: RequestedCall[] };
+export type CallResults = { outcomes: ToolOutcome[] } | { waiting: RequestedCall[] };
 
 type Verdict = ToolOutcome | "make" | "wait";
 
@@ -50,7 +50,7 @@ export class ToolCallRunner {
   }
 
   /** Makes, all at once, those of one reply's calls that need not wait. */
-  async settle(calls: ModelToolCall[], step: number): Promise<Settled> {
+  async settle(calls: ModelToolCall[], step: number): Promise<CallResults> {
     const attempt = this.#attempt;
     const keyed = calls.map((call, at) => ({ call, key: `${step}.${at}` }));
     // Every rule is asked first, so that one which fails leaves no call half made.

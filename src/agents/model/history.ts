@@ -12,16 +12,16 @@ export interface HistoryLimits {
 }
 
 /** An exchange, and which of its attachments the model is to be shown. Their bytes are read only for a request. */
-export interface Recalled {
+export interface RunExchange {
   exchange: Exchange;
   runId: string;
   shown: boolean[];
 }
 
-export const shownIn = ({ exchange, shown }: Recalled): Exchange["attachments"] =>
+export const shownIn = ({ exchange, shown }: RunExchange): Exchange["attachments"] =>
   exchange.attachments.filter((_, at) => shown[at]);
 
-export async function withContents(sql: Sql, conversation: Recalled[]): Promise<ShownExchange[]> {
+export async function withContents(sql: Sql, conversation: RunExchange[]): Promise<ShownExchange[]> {
   const all: ShownExchange[] = [];
   for (const { exchange, runId, shown } of conversation) {
     const contents: ShownExchange["contents"] = [];
@@ -41,8 +41,8 @@ function condensed({ steps, ...asked }: Exchange): Exchange {
 }
 
 /** The session's latest completed runs that fit the limits, oldest first. */
-export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLimits): Promise<Recalled[]> {
-  const history: Recalled[] = [];
+export async function readHistory(sql: Sql, sessionId: string, limits: HistoryLimits): Promise<RunExchange[]> {
+  const history: RunExchange[] = [];
   const left = { text: limits.maxBytes, media: limits.maxMediaBytes };
   const take = (kind: keyof typeof left, bytes: number): boolean => {
     if (bytes > left[kind]) return false;

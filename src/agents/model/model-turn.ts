@@ -7,10 +7,10 @@ import type { Attempt } from "../../queue/attempt.js";
 import { commit } from "../../turn/commit.js";
 import type { TurnAnswer } from "../../turn/external-turn.js";
 import { acceptAnswer, type OutputCheck } from "../../turn/output-check.js";
-import { type Answered, ask } from "./ask.js";
+import { ask, type ModelAnswer } from "./ask.js";
 import { type Delegation, requestOf, ToolCallRunner } from "./calls.js";
 import { callsIn, type Exchange, encodeExchange, type ModelReply, textIn } from "./exchange.js";
-import { type Recalled, readHistory, shownIn, withContents } from "./history.js";
+import { type RunExchange, readHistory, shownIn, withContents } from "./history.js";
 import { chooseModel, type LanguageModel } from "./language-model.js";
 import { isMedia, isText, type ShownExchange, toMessages } from "./messages.js";
 import type { ModelSetup } from "./options.js";
@@ -33,7 +33,7 @@ export class ModelTurn {
   readonly #setup: ModelSetup;
   readonly #delegation: Delegation | undefined;
   readonly #current: Exchange;
-  #history: Recalled[] = [];
+  #history: RunExchange[] = [];
   #replayedUsage: Usage = NO_USAGE;
 
   constructor(
@@ -97,9 +97,9 @@ export class ModelTurn {
   }
 
   /** The reply that an earlier attempt was given at this step. A retry has to report it again, and a pause does not. */
-  async #replay(isNews: boolean): Promise<Answered | undefined> {
+  async #replay(isNews: boolean): Promise<ModelAnswer | undefined> {
     const attempt = this.#attempt;
-    const stored = await attempt.journal.get<Answered>(`reply ${this.#current.steps.length}`);
+    const stored = await attempt.journal.get<ModelAnswer>(`reply ${this.#current.steps.length}`);
     if (!stored) return undefined;
     const text = textIn(stored.reply);
     if (isNews && text) await attempt.report.emit({ type: "text", text: this.#gap + text });
@@ -113,7 +113,7 @@ export class ModelTurn {
   }
 
   /** Attachments are in memory only while the model is asked, and not while a tool or a member works. */
-  async #withConversation(ask: (conversation: ShownExchange[]) => Promise<Answered>): Promise<Answered> {
+  async #withConversation(ask: (conversation: ShownExchange[]) => Promise<ModelAnswer>): Promise<ModelAnswer> {
     const { db, claim, memory } = this.#attempt;
     const current = { exchange: this.#current, runId: claim.runId, shown: this.#current.attachments.map(() => true) };
     const conversation = [...this.#history, current];
@@ -138,14 +138,14 @@ export class ModelTurn {
     );
   }
 
-  async #ask(model: LanguageModel, conversation: ShownExchange[]): Promise<Answered> {
+  async #ask(model: LanguageModel, conversation: ShownExchange[]): Promise<ModelAnswer> {
     // A leader can hand on what it cannot read.
     if (!this.#delegation) this.#refuseUnreadable(conversation.at(-1) as ShownExchange);
     const { signal, journal } = this.#attempt;
     const { tools, instructions, markdown, maxSteps } = this.#setup;
     const { steps } = this.#current;
     const told = [instructions, this.#delegation?.instructions, ...tools.instructions, markdown && MARKDOWN];
-    const question = {
+    const request = {
       ...this.#setup,
       model,
       instructions: told.filter(Boolean).join("\n\n") || undefined,
@@ -154,7 +154,7 @@ export class ModelTurn {
       outputSchema: this.#attempt.claim.request.outputSchema,
       signal,
     };
-    const answered = await ask(question, this.#gap, this.#attempt.report.emit);
+    const answered = await ask(request, this.#gap, this.#attempt.report.emit);
     // The final answer is not kept, so that a retry after `output_invalid` gets another.
     if (callsIn(answered.reply).length === 0) return answered;
     if (steps.length + 1 >= maxSteps) {

@@ -1,14 +1,13 @@
-import { z } from "zod";
+import type { z } from "zod";
 import type { Component } from "../../agents/component.js";
-import { PostgresDb } from "../../agents/postgres-db.js";
-import { CheckpointStore } from "../../checkpoint/store.js";
-import { idSchema } from "../../core/ids.js";
+import type { PostgresDb } from "../../agents/postgres-db.js";
+import type { CheckpointStore } from "../../checkpoint/store.js";
 import { parse } from "../../core/parse.js";
 import type { ComponentType } from "../../core/run.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { ComponentSource } from "../source.js";
 import type { FactoryContext } from "./context.js";
-import { FactorySource } from "./source.js";
+import { FactorySource, factoryOptionsSchema } from "./source.js";
 
 /**
  * @example
@@ -34,20 +33,6 @@ export interface FactoryOptions<Input = Record<string, unknown>, Type extends Co
   checkpointStores?: readonly CheckpointStore[];
 }
 
-const optionsSchema = z.strictObject({
-  id: idSchema,
-  name: z.string().min(1).optional(),
-  description: z.string().optional(),
-  db: z.instanceof(PostgresDb, { error: "must be a PostgresDb" }).optional(),
-  inputSchema: z.custom<z.ZodType>((value) => value instanceof z.ZodType, "must be a schema of zod 4").optional(),
-  factory: z.custom<(context: FactoryContext<unknown>) => unknown>(
-    (value) => typeof value === "function",
-    "must be a function",
-  ),
-  sandboxes: z.array(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")).default([]),
-  checkpointStores: z.array(z.instanceof(CheckpointStore, { error: "must be a checkpoint store" })).default([]),
-});
-
 /** Builds a component for each run. A server lists it beside the components that are defined once. */
 abstract class Factory<Input, Type extends ComponentType> {
   readonly type: Type;
@@ -55,7 +40,7 @@ abstract class Factory<Input, Type extends ComponentType> {
   readonly #source: FactorySource;
 
   protected constructor(type: Type, options: FactoryOptions<Input, Type>) {
-    const settings = parse(optionsSchema, options, "invalid_settings", new.target.name);
+    const settings = parse(factoryOptionsSchema, options, "invalid_settings", new.target.name);
     this.type = type;
     this.id = settings.id;
     this.#source = new FactorySource(type, settings);

@@ -1,24 +1,33 @@
 import { z } from "zod";
+import { componentOptionsSchema } from "../../agents/agent-options.js";
 import { type Component, isComponent, runnerOf } from "../../agents/component.js";
-import { checkInfrastructure, type Infrastructure, watchInfrastructure } from "../../agents/infrastructure.js";
+import { checkInfrastructure, watchInfrastructure } from "../../agents/infrastructure.js";
 import type { PostgresDb } from "../../agents/postgres-db.js";
 import type { Origin, Runner } from "../../agents/runner.js";
+import { CheckpointStore } from "../../checkpoint/store.js";
 import { abortable } from "../../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
+import { idSchema } from "../../core/ids.js";
 import type { ComponentType } from "../../core/run.js";
 import type { FactoryInput } from "../../queue/records.js";
+import { Sandbox } from "../../sandbox/sandbox.js";
 import { readFactoryInput } from "../../sessions/factory-input.js";
 import type { Claimed, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import type { FactoryContext } from "./context.js";
 
-interface FactorySettings extends Infrastructure {
-  id: string;
-  name?: string | undefined;
-  description?: string | undefined;
-  db?: PostgresDb | undefined;
-  inputSchema?: z.ZodType | undefined;
-  factory(context: FactoryContext<unknown>): unknown;
-}
+export const factoryOptionsSchema = z.strictObject({
+  id: idSchema,
+  ...componentOptionsSchema.pick({ name: true, description: true, db: true }).shape,
+  inputSchema: z.custom<z.ZodType>((value) => value instanceof z.ZodType, "must be a schema of zod 4").optional(),
+  factory: z.custom<(context: FactoryContext<unknown>) => unknown>(
+    (value) => typeof value === "function",
+    "must be a function",
+  ),
+  sandboxes: z.array(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")).default([]),
+  checkpointStores: z.array(z.instanceof(CheckpointStore, { error: "must be a checkpoint store" })).default([]),
+});
+
+type FactorySettings = z.output<typeof factoryOptionsSchema>;
 
 /** What a factory's run is stamped with. The input is as it was sent, since what a schema makes of it need not be JSON. */
 interface Scope {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { Component, runnerOf } from "../../agents/component.js";
+import { Component, isComponent, runnerOf } from "../../agents/component.js";
 import { modelRunnerOptions } from "../../agents/model/agent.js";
 import { type AgentOptions, parseModelOptions } from "../../agents/model/options.js";
 import { TurnholdError } from "../../core/errors.js";
@@ -22,7 +22,7 @@ export interface TeamOptions<Output = unknown> extends AgentOptions<Output> {
 const maxDelegationsSchema = z.int().min(1).max(10_000).default(100);
 
 const membersSchema = z
-  .array(z.custom<Component>((value) => value instanceof Component, "must be an agent, a team or a workflow"))
+  .array(z.custom<Component>(isComponent, "must be an agent, a team or a workflow"))
   .min(1, "must not be empty")
   .refine((members) => new Set(members.map(({ id }) => id)).size === members.length, "must each have their own id");
 

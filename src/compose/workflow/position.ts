@@ -7,7 +7,7 @@ import type { StepContext } from "./steps.js";
 /** What a step comes to, before it is given its name. */
 export type StepAnswer = Partial<Omit<StepResult, keyof StepInfo>> & Pick<StepResult, "content">;
 
-/** Where a walk stands: in which step, and after what. */
+/** Where an attempt stands: in which step, and after what. */
 export interface Position {
   within: StepInfo | undefined;
   previous: Pick<StepResult, "content" | "output">;

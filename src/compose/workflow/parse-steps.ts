@@ -9,13 +9,13 @@ import { stepTypeOf } from "../../wire/steps.js";
 import type { ApprovalStep, ComponentStep, ConditionStep, FunctionStep, LoopStep, SequenceStep } from "./steps.js";
 
 /** A step that has been checked, and says what kind it is. */
-export type Planned =
+export type ParsedStep =
   | (ComponentStep & { kind: Component["type"] })
   | (FunctionStep & { kind: "function" })
   | (ApprovalStep & { kind: "approval" })
-  | (Omit<SequenceStep, "steps"> & { kind: "sequence" | "parallel"; steps: Planned[] })
-  | (Omit<ConditionStep, "steps" | "else"> & { kind: "condition"; steps: Planned[]; else: Planned[] })
-  | (Omit<LoopStep, "loop"> & { kind: "loop"; steps: Planned[] });
+  | (Omit<SequenceStep, "steps"> & { kind: "sequence" | "parallel"; steps: ParsedStep[] })
+  | (Omit<ConditionStep, "steps" | "else"> & { kind: "condition"; steps: ParsedStep[]; else: ParsedStep[] })
+  | (Omit<LoopStep, "loop"> & { kind: "loop"; steps: ParsedStep[] });
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
 const fn = <Type>(): z.ZodType<Type> => z.custom<Type>(isFunction, "must be a function");
@@ -65,9 +65,9 @@ const SCHEMAS = {
   }),
 };
 
-function planOne(given: unknown, path: string, names: Set<string>): Planned {
+function parseStep(given: unknown, path: string, names: Set<string>): ParsedStep {
   const subject = `Workflow: ${path}`;
-  const within = (steps: unknown[], field: string): Planned[] => planAll(steps, `${path}.${field}`, names);
+  const within = (steps: unknown[], field: string): ParsedStep[] => parseEach(steps, `${path}.${field}`, names);
   const read = <Schema extends z.ZodType<{ name: string }>>(schema: Schema): z.output<Schema> => {
     const step = parse(schema, given, "invalid_settings", subject);
     if (names.has(step.name))
@@ -106,15 +106,15 @@ function planOne(given: unknown, path: string, names: Set<string>): Planned {
   throw new TurnholdError("invalid_settings", `${subject} is not a step. ${remedy}`);
 }
 
-function planAll(steps: unknown[], path: string, names: Set<string>): Planned[] {
-  return steps.map((step, at) => planOne(step, `${path}.${at}`, names));
+function parseEach(steps: unknown[], path: string, names: Set<string>): ParsedStep[] {
+  return steps.map((step, at) => parseStep(step, `${path}.${at}`, names));
 }
 
-export function plan(steps: unknown): Planned[] {
-  return planAll(parse(list, steps, "invalid_settings", "Workflow: steps"), "steps", new Set());
+export function parseSteps(steps: unknown): ParsedStep[] {
+  return parseEach(parse(list, steps, "invalid_settings", "Workflow: steps"), "steps", new Set());
 }
 
-export function membersOf(steps: Planned[]): Component[] {
+export function membersOf(steps: ParsedStep[]): Component[] {
   const members = steps.flatMap((step) => {
     if ("steps" in step) return membersOf([...step.steps, ...("else" in step ? step.else : [])]);
     return step.kind === "function" || step.kind === "approval" ? [] : [step.run];
@@ -123,7 +123,7 @@ export function membersOf(steps: Planned[]): Component[] {
 }
 
 /** The steps as discovery shows them. */
-export function outline(steps: Planned[]): object[] {
+export function outline(steps: ParsedStep[]): object[] {
   return steps.map((step) => ({
     name: step.name,
     description: step.description,
