@@ -1,16 +1,17 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { OpenAPIHono } from "@hono/zod-openapi";
+import { Hono } from "hono";
 import type { Service } from "../compose/service.js";
 import { packageDir } from "../core/folders.js";
 import { parse } from "../core/parse.js";
 import { onBehalfOf } from "../db/connection/requester.js";
+import type { Sql } from "../db/sql.js";
 import { BrowserPolicy } from "./access/browsers.js";
 import { ANONYMOUS, authorize } from "./access/caller.js";
 import { identifier } from "./access/credentials.js";
 import { Allowance, Allowances, STRANGERS, userOf } from "./http/allowance.js";
 import { refuseDeclaredExcess } from "./http/receive.js";
-import { HttpError, json, quoted, toHttpError } from "./http/responses.js";
+import { HttpError, json, quoted, toReportedError } from "./http/responses.js";
 import { type Route, rawPath, readParams } from "./http/route.js";
 import { sentWithin } from "./http/sending.js";
 import { Waits } from "./http/waits.js";
@@ -18,14 +19,6 @@ import { appOptionsSchema, type HttpOptions } from "./options.js";
 import type { RouteContext } from "./routes/context.js";
 import { OUTPUTS_ROUTE, OutputLinks } from "./routes/files/output-links.js";
 import { routeTable } from "./routes/table.js";
-
-export {
-  type AuthMode,
-  appOptionsSchema,
-  authModeOf,
-  type HttpOptions,
-  type Identity,
-} from "./options.js";
 
 export interface ServedRequest {
   method: string;
@@ -49,16 +42,20 @@ export interface AppOptions extends HttpOptions {
 }
 
 /** The HTTP API, as a handler from Request to Response. It starts nothing and holds no connection of its own. */
-export function createApp(options: AppOptions): OpenAPIHono & { context: RouteContext } {
+export function createApp(options: AppOptions): Hono & { context: RouteContext } {
   const settings = parse(appOptionsSchema, options, "invalid_settings", "AgentServer");
   const { service, isReady, metrics, onRequest, onError } = options;
   const { version }: { version: string } = JSON.parse(readFileSync(join(packageDir(), "package.json"), "utf8"));
-  const waits = new Waits(options.closing);
-  const links = new OutputLinks(service, settings);
-  const allowances = new Allowances(settings);
-  const context: RouteContext = { service, settings, version, waits, allowances, links, isReady, metrics, onError };
-  const browsers = new BrowserPolicy(settings);
-  const identify = identifier(settings);
+  const sql: Sql = { query: async (text, values) => (await service.queue()).db.query(text, values) };
+  const context: RouteContext = {
+    ...{ service, settings, version, sql, isReady, metrics, onError },
+    waits: new Waits(options.closing),
+    allowances: new Allowances(settings),
+    links: new OutputLinks(sql, settings),
+    browsers: new BrowserPolicy(settings),
+    identify: identifier(settings),
+  };
+  const { allowances, browsers, identify } = context;
 
   async function admit(route: Route, request: Request): Promise<Response> {
     const caller = route.access === "open" ? ANONYMOUS : await identify(request);
@@ -69,7 +66,7 @@ export function createApp(options: AppOptions): OpenAPIHono & { context: RouteCo
     try {
       memory.belongsTo(userOf(caller));
       const response = await onBehalfOf(memory.user, () =>
-        route.serve({ request, caller, memory, param }, settings.maxBodyBytes),
+        route.serve({ request, caller, memory, param, sql, onError }, settings.maxBodyBytes),
       );
       return await sentWithin(memory, request, response);
     } catch (error) {
@@ -85,8 +82,7 @@ export function createApp(options: AppOptions): OpenAPIHono & { context: RouteCo
       // A signed URL is its own credential, and is meant for an <img> on the product's pages.
       response = browsers.screen(request, pattern.startsWith(`${OUTPUTS_ROUTE}/`)) ?? (await work());
     } catch (error) {
-      const { status, body, headers } = toHttpError(error);
-      if (status === 500 && !(error instanceof HttpError)) onError(error);
+      const { status, body, headers } = toReportedError(error, onError);
       response = json(body, status, headers);
     }
     browsers.addHeaders(request, response.headers);
@@ -94,8 +90,8 @@ export function createApp(options: AppOptions): OpenAPIHono & { context: RouteCo
     return response;
   }
 
-  const app = new OpenAPIHono({ getPath: rawPath });
-  const routes = routeTable(context, app);
+  const app = new Hono({ getPath: rawPath });
+  const routes = routeTable(context);
   for (const path of new Set(routes.map((route) => route.path))) {
     const methods = new Map(routes.filter((it) => it.path === path).map((it) => [it.method.toUpperCase(), it]));
     const pattern = `${settings.basePath}${path}`.replace(/\{(\w+)\}/g, ":$1").replace(/(?<=.)\/$/, "");

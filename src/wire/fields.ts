@@ -82,7 +82,7 @@ export const pageQuerySchema = z.object({
   sort_order: z.enum(["asc", "desc"]).default("desc"),
 });
 
-const pageMetaSchema = z
+export const pageMetaSchema = z
   .object({ page: z.int(), limit: z.int(), total_pages: z.int(), total_count: z.int(), search_time_ms: z.number() })
   .meta({ id: "PageMeta" });
 
@@ -95,12 +95,10 @@ export function pageSchema<Row extends z.ZodType>(row: Row) {
   return z.object({ data: z.array(row), meta: pageMetaSchema });
 }
 
-export function wirePageMeta(total: number, { page, limit }: Paging, ms: number): WirePage<unknown>["meta"] {
-  return { page, limit, total_pages: Math.ceil(total / limit), total_count: total, search_time_ms: Math.round(ms) };
-}
-
-export function wirePage<Row>(data: Row[], total: number, paging: Paging, ms: number): WirePage<Row> {
-  return { data, meta: wirePageMeta(total, paging, ms) };
+/** `started` is what `performance.now()` gave when the search began. */
+export function wirePageMeta(total: number, { page, limit }: Paging, started: number): WirePage<unknown>["meta"] {
+  const ms = Math.round(performance.now() - started);
+  return { page, limit, total_pages: Math.ceil(total / limit), total_count: total, search_time_ms: ms };
 }
 
 const fieldErrorSchema = z

@@ -1,14 +1,13 @@
 import { z } from "zod";
 import type { ForkOrigin, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
-import { flagField, integerField, isoSchema, pageSchema, pagingFields } from "./fields.js";
+import { flagField, integerField, isoSchema, pageMetaSchema, pagingFields } from "./fields.js";
 
 const pathField = z.string().describe("Relative to /workspace");
 export const changeField = z
   .enum(["added", "modified", "deleted", "ignored"])
   .describe("What happened to the file. One that has become ignored is still there, but its patch removes it");
 const pointField = z.string().max(64).describe('A run id, a checkpoint id, "base", "start" or "latest"');
-const pageMetaSchema = pageSchema(z.never()).shape.meta;
 
 const paging = pagingFields({ maxLimit: 100, defaultLimit: 50 });
 

@@ -88,10 +88,10 @@ export const continueFormSchema = z
   })
   .meta({ id: "ContinueRequest" });
 
-type Answers = Pick<z.output<typeof continueFormSchema>, "tools" | "requirements" | "step_requirements">;
+export type SentAnswers = Partial<z.output<typeof continueFormSchema>>;
 
 /** Clients send back all that a run showed them. What does not wait, or has no answer, is passed over. */
-export function approvalsIn(form: Answers, waiting: PendingApproval[] = []): Approval[] {
+export function approvalsIn(form: SentAnswers, waiting: PendingApproval[] = []): Approval[] {
   const { tools = [], requirements = [], step_requirements: steps = [] } = form;
   const answered = [
     ...tools,

@@ -173,7 +173,7 @@ function wireTools({ tools, pendingApprovals = [], approvals = [], createdAt }: 
 function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof typeof shared> {
   const { startedAt, finishedAt } = run;
   const duration = startedAt && finishedAt && (finishedAt.getTime() - startedAt.getTime()) / 1000;
-  const children = run.children?.map((child) => wireRun(child, child.componentName ?? child.componentId)) ?? [];
+  const children = run.children?.map((child) => wireRun(child)) ?? [];
   const metrics = run.componentType === "workflow" ? wireWorkflowMetrics(run.usage, run.steps) : wireMetrics(run.usage);
   const text = run.status === "PENDING" ? undefined : run.content;
   return {
@@ -213,7 +213,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
   };
 }
 
-export function wireRun(run: Run, name: string): WireRun {
+export function wireRun(run: Run, name = run.componentName ?? run.componentId): WireRun {
   return {
     ...sharedFields(run, name),
     user_id: run.userId,
@@ -239,12 +239,4 @@ export function wireRunSummary(run: Run): WireRunSummary {
     run_response_format: run.output === undefined ? "text" : "json",
     created_at: run.createdAt.toISOString(),
   };
-}
-
-export function wireAcceptedRun({
-  runId,
-  sessionId,
-  status,
-}: Pick<Run, "runId" | "sessionId" | "status">): z.infer<typeof acceptedRunSchema> {
-  return { run_id: runId, session_id: sessionId, status };
 }

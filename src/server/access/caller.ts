@@ -66,9 +66,14 @@ function forbidden(needed: string, caller: Caller | undefined): HttpError {
   return new HttpError(403, `This needs ${needed}. ${caller?.explainScopes?.() ?? ""}`.trim());
 }
 
-export function missingScope(resource: Resource, action: Action, id?: string, caller?: Caller): HttpError {
+function missingScope(resource: Resource, action: Action, id?: string, caller?: Caller): HttpError {
   const narrow = id === undefined ? "" : ` or ${resource}:${id}:${action}`;
   return forbidden(`the scope ${resource}:${action}${narrow}`, caller);
+}
+
+/** For a route whose access has `each`. */
+export function requireScope(caller: Caller, resource: Resource, action: Action, id: string): void {
+  if (!may(caller, resource, action, id)) throw missingScope(resource, action, id);
 }
 
 export function authorize(caller: Caller, access: Access, param: (name: string) => string): void {

@@ -1,4 +1,4 @@
-import type { OpenAPIHono, RouteConfig } from "@hono/zod-openapi";
+import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { z } from "zod";
 import type { ComponentType } from "../../core/run.js";
 import { wireErrorSchema } from "../../wire/fields.js";
@@ -100,10 +100,11 @@ function showParameters(document: ApiDocument, { path, method }: RouteSpec, { pa
   }
 }
 
-export function apiDocument(app: OpenAPIHono, routes: RouteSpec[], context: RouteContext): ApiDocument {
+export function apiDocument(routes: RouteSpec[], context: RouteContext): ApiDocument {
   const { settings, version } = context;
   const mode = authModeOf(settings);
   const ids = exampleIds(context, mode);
+  const app = new OpenAPIHono();
   const registry = app.openAPIRegistry;
   if (usesBearer(mode)) registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
   for (const spec of routes) registry.registerPath(operationOf(spec, exampleOf(spec, ids), mode));

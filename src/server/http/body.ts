@@ -104,16 +104,24 @@ async function parseMultipart(bytes: Buffer, contentType: string): Promise<FormF
   });
 }
 
-function parseJson(bytes: Buffer): Record<string, unknown> {
+/** JSON from a client. `refusal` is given the rest of a sentence that begins with what was sent. */
+export function parseJson(
+  bytes: Buffer,
+  decode: (bytes: Buffer) => string,
+  refusal: (problem: string) => Error,
+): unknown {
   const excess = excessIn(bytes);
-  if (excess) throw new HttpError(400, `The body ${excess}.`);
-  const text = decodeText(bytes, "The body").replace(/^\uFEFF/, "");
-  let value: unknown;
+  if (excess) throw refusal(excess);
   try {
-    value = JSON.parse(text);
+    return JSON.parse(decode(bytes));
   } catch (error) {
-    throw new HttpError(400, `The body is not valid JSON (${messageOf(error)}).`);
+    throw error instanceof HttpError ? error : refusal(`is not valid JSON (${messageOf(error)})`);
   }
+}
+
+function parseJsonBody(bytes: Buffer): Record<string, unknown> {
+  const decode = (): string => decodeText(bytes, "The body").replace(/^\uFEFF/, "");
+  const value = parseJson(bytes, decode, (problem) => new HttpError(400, `The body ${problem}.`));
   if (typeof value === "object" && !Array.isArray(value)) return { ...value };
   throw new HttpError(400, "The body must be a JSON object.");
 }
@@ -130,18 +138,14 @@ export function toFields(entries: FormField[]): Record<string, unknown> {
 export const FORM_TYPES = ["multipart/form-data", "application/x-www-form-urlencoded"] as const;
 
 /** The fields of a JSON body or, where the route takes one, of a form. An empty body has none. */
-export async function readFields(
-  arrival: Receiving,
-  maxBytes: number,
-  form: boolean,
-): Promise<Record<string, unknown>> {
-  const { request } = arrival;
-  const bytes = await receiveBody(arrival, maxBytes);
+export async function readFields(call: Receiving, maxBytes: number, form: boolean): Promise<Record<string, unknown>> {
+  const { request } = call;
+  const bytes = await receiveBody(call, maxBytes);
   if (bytes.length === 0) return {};
   const contentType = request.headers.get("content-type") ?? "";
   const type = contentType.split(";")[0]?.trim().toLowerCase();
   if (type === "application/json") {
-    const entries = Object.entries(parseJson(bytes));
+    const entries = Object.entries(parseJsonBody(bytes));
     if (entries.length > MAX_FIELDS) throw tooManyFields();
     return form ? toFields(entries) : Object.fromEntries(entries.filter(([, value]) => value !== null));
   }

@@ -1,13 +1,5 @@
 import type { WireFrame } from "../../wire/events.js";
-
-export interface StreamOptions {
-  /** Called on the first read, so that a response that is never read holds nothing. */
-  begin(): AbortController;
-  /** A string is sent as it is. */
-  frames(signal: AbortSignal): AsyncGenerator<WireFrame | string>;
-  keepAliveSeconds: number;
-  headers?: Record<string, string>;
-}
+import type { Waits } from "./waits.js";
 
 const encoder = new TextEncoder();
 
@@ -22,13 +14,22 @@ function encodeFrame(frame: WireFrame | string): Uint8Array {
   return encoder.encode(`event: ${frame.event}\ndata: ${data}\n${id}\n`);
 }
 
-/** Server-sent events. A frame is made only when the client is ready for it, so nothing piles up behind a slow one. */
-export function eventStream({ begin, frames, keepAliveSeconds, headers }: StreamOptions): Response {
+/**
+ * Server-sent events. A frame is made only when the client is ready for it, so nothing piles up behind a slow one. One
+ * that is a string is sent as it is.
+ */
+export function eventStream(
+  { waits, settings }: { waits: Waits; settings: { keepAliveSeconds: number } },
+  request: Request,
+  frames: (signal: AbortSignal) => AsyncGenerator<WireFrame | string>,
+  headers?: Record<string, string>,
+): Response {
   let open: { wait: AbortController; source: AsyncGenerator<WireFrame | string> } | undefined;
   let cancelled = false;
 
+  /** Called on the first read, so that a response that is never read holds nothing. */
   function start(stream: ReadableStreamDefaultController<Uint8Array>): NonNullable<typeof open> {
-    const wait = begin();
+    const wait = waits.begin(request);
     const source = frames(wait.signal);
     const finish = (): void => {
       source.return(undefined).catch(() => {});
@@ -47,7 +48,7 @@ export function eventStream({ begin, frames, keepAliveSeconds, headers }: Stream
         const keepAlive = setInterval(() => {
           // Below zero, the last comment is still unread.
           if (!wait.signal.aborted && stream.desiredSize === 0) stream.enqueue(encoder.encode(": keepalive\n\n"));
-        }, keepAliveSeconds * 1000);
+        }, settings.keepAliveSeconds * 1000);
         try {
           const next = await source.next();
           if (next.done) wait.abort();

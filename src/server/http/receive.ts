@@ -12,6 +12,7 @@ const IN_MEMORY_BYTES = 64 << 10;
 /** A smaller one is parsed without asking for room. */
 const FREE_BYTES = 8 << 10;
 
+/** What reading a body needs of its request. */
 export interface Receiving {
   request: Request;
   memory: Allowance;

@@ -50,6 +50,19 @@ export function toHttpError(error: unknown): HttpError {
   return new HttpError(status, { detail: error.message, error_type: error.code }, headers);
 }
 
+/** The same, and `onError` hears of an error that no route has chosen as its answer. */
+export function toReportedError(error: unknown, onError: (error: unknown) => void): HttpError {
+  const answer = toHttpError(error);
+  if (answer.status === 500 && answer !== error) onError(error);
+  return answer;
+}
+
+/** For a field that its schema cannot require, since only some requests need it. */
+export function missingInQuery(name: string): HttpError {
+  const detail = [{ type: "missing", loc: ["query", name], msg: "Field required" }];
+  return new HttpError(422, { detail, error_type: "invalid_request" });
+}
+
 /** The most that is handed to a connection at once. A smaller answer is not counted against any budget. */
 export const PIECE_BYTES = 64 << 10;
 
@@ -78,7 +91,7 @@ export function json(body: unknown, status = 200, headers: Record<string, string
 }
 
 /** What a streamed answer needs of its request. */
-export interface Sending {
+export interface Answering {
   request: Request;
   /** Hears of a failure after the status has gone. */
   onError(error: unknown): void;
@@ -86,11 +99,12 @@ export interface Sending {
 
 /** A body of these bytes. The first are read before the status is chosen, so that most failures get their own. */
 export async function streamedBody(
-  { request, onError }: Sending,
+  { request, onError }: Answering,
   source: AsyncIterable<Uint8Array>,
+  alreadyRead?: IteratorResult<Uint8Array>,
 ): Promise<ReadableStream<Uint8Array> | null> {
   const pieces = source[Symbol.asyncIterator]();
-  let first: IteratorResult<Uint8Array> | undefined = await pieces.next();
+  let first: IteratorResult<Uint8Array> | undefined = alreadyRead ?? (await pieces.next());
   const all: AsyncIterator<Uint8Array> = {
     async next() {
       const next = first;

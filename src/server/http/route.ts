@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../../core/ids.js";
+import type { Sql } from "../../db/sql.js";
 import type { Access, Caller } from "../access/caller.js";
 import type { Allowance } from "./allowance.js";
 import { decodePercent, parseUrlEncoded, readFields, toFields } from "./body.js";
@@ -45,29 +46,33 @@ export interface RouteSpec<
   errors?: Record<number, string>;
 }
 
-export interface Arrival {
+/** A request, or a socket's message, whose caller has been let in. */
+export interface AdmittedCall {
   request: Request;
   caller: Caller;
   /** Its part of the replica's memory. */
   memory: Allowance;
   /** An id from the path. */
   param(name: string): string;
+  sql: Sql;
+  /** Hears of a failure that the client is not shown. */
+  onError(error: unknown): void;
 }
 
-export interface RouteCall<Query, Body, Head> extends Arrival {
+export interface RouteCall<Query, Body, Head> extends AdmittedCall {
   query: Query;
   body: Body;
   headers: Head;
 }
 
 /** For a request that is about to wait or stream: it lets go of its body, and of the room that it held for that. */
-export function withoutBody({ request, caller, memory, param }: Arrival): Arrival {
+export function withoutBody({ request, caller, memory, param, sql, onError }: AdmittedCall): AdmittedCall {
   memory.keepOnly(0);
-  return { request, caller, memory, param };
+  return { request, caller, memory, param, sql, onError };
 }
 
 export interface Route extends RouteSpec {
-  serve(arrival: Arrival, maxBodyBytes: number): Promise<Response>;
+  serve(call: AdmittedCall, maxBodyBytes: number): Promise<Response>;
 }
 
 const NO_FIELDS = z.object({});
@@ -99,14 +104,14 @@ export function route<Query extends z.ZodObject, Body extends z.ZodObject, Head 
   const headerNames = Object.keys(spec.headers?.shape ?? {});
   return {
     ...spec,
-    async serve(arrival, maxBodyBytes) {
-      const { request } = arrival;
+    async serve(call, maxBodyBytes) {
+      const { request } = call;
       const search = spec.query ? toFields(parseUrlEncoded(Buffer.from(new URL(request.url).search.slice(1)))) : {};
       const query = check(spec.query, search, "query", spec.plainErrors);
       const sent = toFields(headerNames.map((name) => [name, request.headers.get(name)]));
       const headers = check(spec.headers, sent, "header");
-      const fields = spec.body ? await readFields(arrival, maxBodyBytes, spec.form ?? false) : {};
-      return handle({ ...arrival, query, headers, body: check(spec.body, fields, "body", spec.plainErrors) });
+      const fields = spec.body ? await readFields(call, maxBodyBytes, spec.form ?? false) : {};
+      return handle({ ...call, query, headers, body: check(spec.body, fields, "body", spec.plainErrors) });
     },
   };
 }
@@ -114,7 +119,7 @@ export function route<Query extends z.ZodObject, Body extends z.ZodObject, Head 
 /** The path as it was sent. A router that decodes it first cannot tell an id's `/` or `%` from the path's own. */
 export const rawPath = (request: Request): string => new URL(request.url).pathname.replace(/(?<=.)\/$/, "");
 
-export function readParams(pattern: string, request: Request): Arrival["param"] {
+export function readParams(pattern: string, request: Request): AdmittedCall["param"] {
   const names = pattern.split("/").slice(1);
   const segments = rawPath(request).split("/").slice(-names.length);
   const params = new Map<string, string>();

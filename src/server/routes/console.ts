@@ -54,7 +54,7 @@ export function consoleRoutes(): Route[] {
         answers: {
           200: {
             description: "The file. Its name changes with its content",
-            content: Object.fromEntries(Object.values(FILE_TYPES).map((type) => [type, z.string()])),
+            content: Object.fromEntries(FILE_TYPES.map((type) => [type, z.string()])),
           },
         },
       },

@@ -15,12 +15,13 @@ import {
 } from "../../wire/discovery.js";
 import { type Action, type Caller, grantedIds, type Resource } from "../access/caller.js";
 import { json } from "../http/responses.js";
+import type { AdmittedCall } from "../http/route.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
 import { consolePage } from "./console.js";
 import type { RouteContext } from "./context.js";
 import { RunTarget } from "./runs/target.js";
-import { type Asking, askerOf } from "./runs/view.js";
+import { askerOf } from "./runs/view.js";
 
 const rootSchema = z.object({ id: z.string(), name: z.string(), version: z.string(), docs: z.string() });
 
@@ -36,7 +37,7 @@ export function discoveryRoutes(context: RouteContext): Route[] {
   const { service, settings, version } = context;
   const { id, name } = settings;
   const count = (type: ComponentType): number => service.catalog.defined.filter((it) => it.type === type).length;
-  const visible = async (type: ComponentType, call: Asking): Promise<ComponentInfo[]> => {
+  const visible = async (type: ComponentType, call: AdmittedCall): Promise<ComponentInfo[]> => {
     const ids = grantedIds(call.caller, `${type}s`, "read");
     return (await service.catalog.list(type, askerOf(call), ids)).filter((info) => ids?.includes(info.id) ?? true);
   };

@@ -1,4 +1,3 @@
-import type { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
 import { objectSchema } from "../../wire/fields.js";
 import { apiDocument } from "../docs/document.js";
@@ -9,13 +8,9 @@ import { jsonAnswer, type Route, route } from "../http/route.js";
 import { SharedFile } from "../http/shared-file.js";
 import type { RouteContext } from "./context.js";
 
-export function documentationRoutes(context: RouteContext, app: OpenAPIHono, routes: () => Route[]): Route[] {
+export function documentationRoutes(context: RouteContext, routes: () => Route[]): Route[] {
   // Built on first use, which most replicas never see.
   let document: SharedFile | undefined;
-  const build = (): SharedFile =>
-    new SharedFile(Buffer.from(JSON.stringify(apiDocument(app, routes(), context))), {
-      "content-type": "application/json",
-    });
   const files = new BuiltFiles("docs");
   const { settings, version } = context;
   const shared = { method: "get", tag: "Documentation", access: "open" } as const;
@@ -29,7 +24,9 @@ export function documentationRoutes(context: RouteContext, app: OpenAPIHono, rou
         answers: { 200: jsonAnswer("Made from the schemas that check requests", objectSchema) },
       },
       ({ request }) => {
-        document ??= build();
+        document ??= new SharedFile(Buffer.from(JSON.stringify(apiDocument(routes(), context))), {
+          "content-type": "application/json",
+        });
         return document.answer(request);
       },
     ),

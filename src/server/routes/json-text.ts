@@ -1,9 +1,9 @@
 import { collectBeforeCopying } from "../../core/garbage.js";
 import { isLongerThan } from "../../core/json-size.js";
 import type { Reserve } from "../../db/batches.js";
+import type { Answering } from "../http/responses.js";
 import { PIECE_BYTES, streamedBody, WholeResponse } from "../http/responses.js";
-import type { Arrival } from "../http/route.js";
-import type { RouteContext } from "./context.js";
+import type { AdmittedCall } from "../http/route.js";
 
 /** JSON in short pieces, so that an answer is never whole in memory, and a piece keeps no large value alive. */
 export type JsonText = AsyncIterable<string>;
@@ -12,7 +12,7 @@ export type JsonText = AsyncIterable<string>;
 const MEMORY_PER_STORED_BYTE = 5;
 const UNCOUNTED_BYTES = 16 * 1024;
 
-export function reserveFor({ memory }: Pick<Arrival, "memory">): Reserve {
+export function reserveFor({ memory }: Pick<AdmittedCall, "memory">): Reserve {
   return async (bytes) => {
     if (bytes <= UNCOUNTED_BYTES) return () => {};
     const release = await memory.hold(bytes * MEMORY_PER_STORED_BYTE);
@@ -94,8 +94,7 @@ async function* bytesOf(text: JsonText): AsyncGenerator<Buffer, undefined> {
 
 /** A short answer is sent whole. A long one is made as its client reads it, and a failure then breaks the connection. */
 export async function jsonFrom(
-  { onError }: Pick<RouteContext, "onError">,
-  { request }: Pick<Arrival, "request">,
+  call: Answering,
   text: JsonText,
   { status = 200, headers: given }: { status?: number; headers?: Record<string, string> } = {},
 ): Promise<Response> {
@@ -103,13 +102,5 @@ export async function jsonFrom(
   const rest = bytesOf(text);
   const { value: first = Buffer.alloc(0) } = await rest.next();
   if (first.length < PIECE_BYTES) return new WholeResponse(first, status, headers);
-  async function* all(): AsyncGenerator<Uint8Array> {
-    try {
-      yield first;
-      yield* rest;
-    } finally {
-      await rest.return(undefined);
-    }
-  }
-  return new Response(await streamedBody({ request, onError }, all()), { status, headers });
+  return new Response(await streamedBody(call, rest, { value: first }), { status, headers });
 }

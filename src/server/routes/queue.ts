@@ -19,21 +19,24 @@ const SORT_KEYS = {
   attempt: "attempt",
 } as const;
 
-export function queueRoutes(context: RouteContext): Route[] {
-  const { service } = context;
+export function queueRoutes({ service, sql }: RouteContext): Route[] {
   async function presenterOf(runIds: string[]): Promise<(job: Job) => unknown> {
-    const repeats = await repeatsOf((await service.queue()).db, runIds);
+    const repeats = await repeatsOf(sql, runIds);
     return (job) => wireJob({ ...job, requeuedAs: repeats.get(job.runId) }, service.settings.maxAttempts);
   }
-  const present = async (job: Job): Promise<unknown> => (await presenterOf([job.runId]))(job);
 
   async function jobOf(id: string): Promise<Job> {
-    const job = asUuid(id) && (await findJob((await service.queue()).db, id));
+    const job = asUuid(id) && (await findJob(sql, id));
     if (job) return job;
     throw new TurnholdError(
       "run_not_found",
       `There is no job with the job_id ${quoted(id)}, or its retention is over.`,
     );
+  }
+
+  async function jobAnswer(id: string): Promise<Response> {
+    const job = await jobOf(id);
+    return json((await presenterOf([job.runId]))(job));
   }
 
   const shared = { method: "get", tag: "Queue", access: "admin" } as const;
@@ -51,16 +54,15 @@ export function queueRoutes(context: RouteContext): Route[] {
       async (call) => {
         const { query } = call;
         const started = performance.now();
-        const { db } = await service.queue();
-        const { found, total } = await findJobs(db, {
+        const { found, total } = await findJobs(sql, {
           statuses: query.status && statusesOf(query.status),
           sortBy: SORT_KEYS[query.sort_by],
           order: query.sort_order,
           ...rangeOf(query),
         });
         const show = await presenterOf(found.map(({ id }) => id));
-        const jobs = readInBatches(found, jobReader(db), reserveFor(call), (job) => elementText(show(job)));
-        return jsonFrom(context, call, pageText(jobs, wirePageMeta(total, query, performance.now() - started)));
+        const jobs = readInBatches(found, jobReader(sql), reserveFor(call), (job) => elementText(show(job)));
+        return jsonFrom(call, pageText(jobs, wirePageMeta(total, query, started)));
       },
     ),
     route(
@@ -71,7 +73,7 @@ export function queueRoutes(context: RouteContext): Route[] {
         summary: "Get a job",
         answers: { 200: jsonAnswer("The job", jobSchema) },
       },
-      async ({ param }) => json(await present(await jobOf(param("job_id")))),
+      ({ param }) => jobAnswer(param("job_id")),
     ),
     route(
       {
@@ -91,7 +93,7 @@ export function queueRoutes(context: RouteContext): Route[] {
       async ({ param }) => {
         const { runId } = await jobOf(param("job_id"));
         await (await service.queue()).requestCancel(runId);
-        return json(await present(await jobOf(runId)));
+        return jobAnswer(runId);
       },
     ),
     route(
@@ -109,7 +111,7 @@ export function queueRoutes(context: RouteContext): Route[] {
       },
       async ({ param, query }) => {
         const { runId } = await jobOf(param("job_id"));
-        return json(await present(await jobOf(await (await service.queue()).requeue(runId, query))));
+        return jobAnswer(await (await service.queue()).requeue(runId, query));
       },
     ),
     route(
@@ -120,7 +122,7 @@ export function queueRoutes(context: RouteContext): Route[] {
         summary: "Count jobs",
         answers: { 200: jsonAnswer("The counts", queueStatsSchema) },
       },
-      async () => json(wireQueueStats(await jobStats((await service.queue()).db))),
+      async () => json(wireQueueStats(await jobStats(sql))),
     ),
   ];
 }

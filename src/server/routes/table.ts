@@ -1,4 +1,3 @@
-import type { OpenAPIHono } from "@hono/zod-openapi";
 import { COMPONENT_TYPES } from "../../core/run.js";
 import type { Route } from "../http/route.js";
 import { componentRoutes } from "./components/components.js";
@@ -7,7 +6,10 @@ import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
 import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
-import { fileRoutes } from "./files/files.js";
+import { browseRoutes } from "./files/browse.js";
+import { downloadRoutes } from "./files/downloads.js";
+import { historyRoutes } from "./files/history.js";
+import { FileLookup } from "./files/lookup.js";
 import { queueRoutes } from "./queue.js";
 import { attachmentRoute } from "./runs/attachments.js";
 import { limitsRoute } from "./runs/limits.js";
@@ -20,23 +22,26 @@ import { statusRoutes } from "./status.js";
 import { chatRoutes } from "./ui/chat.js";
 
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
-export function routeTable(context: RouteContext, app: OpenAPIHono): Route[] {
+export function routeTable(context: RouteContext): Route[] {
+  const files = new FileLookup(context.service);
   const routes: Route[] = [
     ...COMPONENT_TYPES.flatMap((type) => runRoutes(new RunTarget(type, context))),
     ...COMPONENT_TYPES.map((type) => limitsRoute(new RunTarget(type, context))),
     ...sessionRoutes(context),
     sessionEventsRoute(context),
-    attachmentRoute(context),
+    attachmentRoute(),
     ...sessionChangeRoutes(context),
     ...discoveryRoutes(context),
     ...componentRoutes(context),
     ...queueRoutes(context),
     ...databaseRoutes(context),
-    ...fileRoutes(context, context.links),
+    ...browseRoutes(files),
+    ...downloadRoutes(context, files),
+    ...historyRoutes(context, files),
     ...chatRoutes(new RunTarget("agent", context)),
     ...statusRoutes(context),
     ...consoleRoutes(),
-    ...documentationRoutes(context, app, () => routes),
+    ...documentationRoutes(context, () => routes),
   ];
   return routes;
 }

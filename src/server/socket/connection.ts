@@ -1,10 +1,10 @@
-import { messageOf, TurnholdError } from "../../core/errors.js";
-import { excessIn } from "../../core/json-shape.js";
+import { TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { onBehalfOf } from "../../db/connection/requester.js";
 import { type SocketAction, socketActionSchema } from "../../wire/socket.js";
 import { Allowance, userOf } from "../http/allowance.js";
-import { HttpError, toHttpError } from "../http/responses.js";
+import { parseJson } from "../http/body.js";
+import { toReportedError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import type { Peer } from "./peer.js";
 import { RunActions } from "./run-actions.js";
@@ -12,18 +12,11 @@ import type { SignIn } from "./sign-in.js";
 import { Tails } from "./tails.js";
 
 function readAction(bytes: Buffer, isBinary: boolean): SocketAction {
-  const refuse = (problem: string): never => {
-    throw new TurnholdError("invalid_request", `The message ${problem}. Send a JSON object with an action, as text.`);
-  };
-  const problem = isBinary ? "is binary" : excessIn(bytes);
-  if (problem) refuse(problem);
-  let value: unknown;
-  try {
-    value = JSON.parse(bytes.toString());
-  } catch (error) {
-    refuse(`is not valid JSON (${messageOf(error)})`);
-  }
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return refuse("is not an object");
+  const refusal = (problem: string): Error =>
+    new TurnholdError("invalid_request", `The message ${problem}. Send a JSON object with an action, as text.`);
+  if (isBinary) throw refusal("is binary");
+  const value = parseJson(bytes, String, refusal);
+  if (typeof value !== "object" || value === null || Array.isArray(value)) throw refusal("is not an object");
   // As in a form, an empty field counts as absent.
   const fields = Object.entries(value).filter(([, field]) => field !== null && field !== "");
   return parse(socketActionSchema, Object.fromEntries(fields), "invalid_request", "The message");
@@ -57,8 +50,7 @@ export class SocketConnection {
       await this.#act(action, memory);
     } catch (error) {
       if (this.peer.signal.aborted) return;
-      const { status, body } = toHttpError(error);
-      if (status === 500 && !(error instanceof HttpError)) this.#context.onError(error);
+      const { status, body } = toReportedError(error, this.#context.onError);
       const text = String(body.detail);
       if (status === 401 || action?.action === "authenticate") return this.#signIn.refuse(text, body.reason);
       const runId = action && "run_id" in action ? action.run_id : undefined;
@@ -77,7 +69,7 @@ export class SocketConnection {
     const credentials = await this.#signIn.current();
     // A run that is followed counts as a request that is open.
     memory.belongsTo(userOf(credentials.caller));
-    const sender = { ...credentials, memory };
+    const sender = { ...credentials, memory, sql: this.#context.sql, onError: this.#context.onError };
     return onBehalfOf(memory.user, () => {
       if (action.action === "start-workflow") return this.#runs.start(action, sender);
       if (action.action === "reconnect") return this.#runs.reconnect(action, sender);

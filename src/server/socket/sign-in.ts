@@ -24,18 +24,16 @@ export interface SignInRules {
 /** Who is at the other end of a socket. It closes one that does not say in time, or whose token runs out. */
 export class SignIn {
   readonly #peer: Peer;
-  readonly #identify: Identify;
-  readonly #onFirst: SignInRules["onFirst"];
+  readonly #rules: SignInRules;
   readonly #handshake: Request;
   #credentials: Credentials | undefined;
   #deadline: NodeJS.Timeout | undefined;
   #refusals = 0;
 
   constructor(peer: Peer, handshake: Request, caller: Caller | undefined, rules: SignInRules) {
-    const { identify, withinSeconds, onFirst } = rules;
-    this.#onFirst = onFirst;
+    const { withinSeconds } = rules;
+    this.#rules = rules;
     this.#peer = peer;
-    this.#identify = identify;
     this.#handshake = handshake;
     void peer.closed.then(() => clearTimeout(this.#deadline));
     if (caller) this.#admit({ request: this.#request(), caller });
@@ -50,13 +48,13 @@ export class SignIn {
   async current(): Promise<Credentials> {
     if (!this.#credentials) throw unauthorized("The socket has not authenticated.");
     const { request } = this.#credentials;
-    return { request, caller: await this.#identify(request) };
+    return { request, caller: await this.#rules.identify(request) };
   }
 
   /** The first token, or a fresh one for the same user. */
   async offer(token: string): Promise<Caller> {
     const request = this.#request(token);
-    const caller = await this.#identify(request);
+    const caller = await this.#rules.identify(request);
     if (this.#credentials && this.#credentials.caller.userId !== caller.userId) {
       throw unauthorized("The socket belongs to another user. Open a new one.");
     }
@@ -76,7 +74,7 @@ export class SignIn {
   }
 
   #admit(credentials: Credentials): void {
-    if (!this.#credentials) this.#onFirst(credentials.caller);
+    if (!this.#credentials) this.#rules.onFirst(credentials.caller);
     this.#credentials = credentials;
     this.#refusals = 0;
     clearTimeout(this.#deadline);

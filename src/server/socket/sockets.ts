@@ -2,12 +2,10 @@ import { type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocketServer } from "ws";
 import { TurnholdError } from "../../core/errors.js";
-import { BrowserPolicy } from "../access/browsers.js";
 import type { Caller } from "../access/caller.js";
-import { type Identify, identifier } from "../access/credentials.js";
 import { Allowance, userOf } from "../http/allowance.js";
 import { parsingCost } from "../http/receive.js";
-import { HttpError, toHttpError } from "../http/responses.js";
+import { HttpError, toHttpError, toReportedError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import { SocketConnection } from "./connection.js";
 import { Peer } from "./peer.js";
@@ -42,8 +40,6 @@ function refuse(socket: Duplex, { status, body, headers }: HttpError): void {
 /** A replica's WebSockets: it lets them in, and closes them. */
 export class Sockets {
   readonly #context: RouteContext;
-  readonly #browsers: BrowserPolicy;
-  readonly #identify: Identify;
   readonly #server: WebSocketServer;
   readonly #maxMessageBytes: number;
   readonly #places: Places;
@@ -54,8 +50,6 @@ export class Sockets {
   constructor(context: RouteContext) {
     const { settings } = context;
     this.#context = context;
-    this.#browsers = new BrowserPolicy(settings);
-    this.#identify = identifier(settings);
     this.#places = new Places(settings.maxSockets);
     const maxPayload = Math.min(MAX_MESSAGE_BYTES, settings.maxBodyBytes);
     this.#maxMessageBytes = maxPayload;
@@ -93,8 +87,7 @@ export class Sockets {
       });
       return status;
     } catch (error) {
-      const refusal = toHttpError(error);
-      if (refusal.status === 500) onError(error);
+      const refusal = toReportedError(error, onError);
       refuse(socket, refusal);
       return refusal.status;
     } finally {
@@ -124,7 +117,7 @@ export class Sockets {
     if (!caller) this.#places.addStranger(peer);
     const endRation = caller ? undefined : peer.ration(socket, MAX_STRANGER_BYTES);
     return new SignIn(peer, handshake, caller, {
-      identify: this.#identify,
+      identify: this.#context.identify,
       withinSeconds: this.#context.settings.socketAuthSeconds,
       onFirst: (first) => {
         this.#places.seat(peer, first);
@@ -139,12 +132,12 @@ export class Sockets {
   #screen({ url, headers }: Request): void {
     const preflight = new Request(url, { method: "OPTIONS", headers });
     preflight.headers.set("access-control-request-method", "GET");
-    this.#browsers.screen(preflight);
+    this.#context.browsers.screen(preflight);
   }
 
   /** A browser cannot set a header here, so a handshake without one may still authenticate by message. */
   #callerOf(request: Request): Promise<Caller | undefined> {
-    return this.#identify(request).catch((error: unknown) => {
+    return this.#context.identify(request).catch((error: unknown) => {
       if (toHttpError(error).status === 401 && !request.headers.has("authorization")) return undefined;
       throw error;
     });

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { Reader } from "../../../compose/stored/reader.js";
 import { componentReader, findComponents } from "../../../compose/stored/records.js";
 import { readInBatches } from "../../../db/batches.js";
 import {
@@ -12,7 +13,7 @@ import {
   wireComponent,
 } from "../../../wire/components.js";
 import { pageSchema, rangeOf, wirePageMeta } from "../../../wire/fields.js";
-import { grantedIds, may, missingScope } from "../../access/caller.js";
+import { grantedIds, requireScope } from "../../access/caller.js";
 import { json, noContent } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
@@ -23,8 +24,8 @@ import {
   editorFor,
   GUARDED,
   GUARDED_AND_COUNTED,
-  readerFor,
   storedSource,
+  versionFieldsIn,
 } from "./access.js";
 import { configRoutes } from "./configs.js";
 
@@ -51,18 +52,17 @@ export function componentRoutes(context: RouteContext): Route[] {
       },
       async (call) => {
         const { caller, query } = call;
-        const { db } = await context.service.queue();
         const started = performance.now();
         const { component_type: type, include_deleted: includeDeleted } = query;
         const { found, total } = await findComponents(
-          db,
+          call.sql,
           { type, includeDeleted, confinedTo: caller.confinedTo, ids: grantedIds(caller, "components", "read") },
           rangeOf(query),
         );
-        const rows = readInBatches(found, componentReader(db), reserveFor(call), (it) =>
+        const rows = readInBatches(found, componentReader(call.sql), reserveFor(call), (it) =>
           elementText(wireComponent(it)),
         );
-        return jsonFrom(context, call, pageText(rows, wirePageMeta(total, query, performance.now() - started)));
+        return jsonFrom(call, pageText(rows, wirePageMeta(total, query, started)));
       },
     ),
     route(
@@ -79,13 +79,12 @@ export function componentRoutes(context: RouteContext): Route[] {
         errors: { 409: "The owner's quota is used up" },
       },
       async (call) => {
-        const { component_type: type, name, description, metadata, config, stage, label, notes } = call.body;
+        const { component_type: type, name, description, metadata, user_id: userId } = call.body;
         const id = call.body.component_id ?? idFrom(name);
-        if (!may(call.caller, "components", "write", id)) throw missingScope("components", "write", id);
-        const component = await (await editorFor(context, call)).create(
-          { id, type, userId: call.body.user_id, details: { name, description, metadata } },
-          { config, stage, label, notes, setCurrent: call.body.set_current },
-        );
+        requireScope(call.caller, "components", "write", id);
+        const editor = await editorFor(context, call);
+        const details = { name, description, metadata };
+        const component = await editor.create({ id, type, userId, details }, versionFieldsIn(call.body));
         return json(wireComponent(component), 201);
       },
     ),
@@ -99,7 +98,7 @@ export function componentRoutes(context: RouteContext): Route[] {
         query: deletedQuerySchema,
       },
       async (call) => {
-        const reader = await readerFor(context, call);
+        const reader = new Reader(call.sql, call.caller);
         return json(wireComponent(await reader.component(call.param("component_id"), call.query.include_deleted)));
       },
     ),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { Reader } from "../../../compose/stored/reader.js";
 import { versionReader } from "../../../compose/stored/records.js";
 import { readInBatches } from "../../../db/batches.js";
 import {
@@ -13,7 +14,7 @@ import {
 } from "../../../wire/components.js";
 import { rangeOf } from "../../../wire/fields.js";
 import { json, noContent } from "../../http/responses.js";
-import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
+import { type AdmittedCall, jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { elementText, jsonFrom, listText, reserveFor } from "../json-text.js";
 import {
@@ -22,14 +23,14 @@ import {
   editorFor,
   GUARDED,
   GUARDED_AND_COUNTED,
-  readerFor,
+  versionFieldsIn,
   versionIn,
 } from "./access.js";
 
 /** The versions of a stored component. */
 export function configRoutes(context: RouteContext): Route[] {
-  async function show(call: Arrival, version?: number): Promise<Response> {
-    const reader = await readerFor(context, call);
+  async function show(call: AdmittedCall, version?: number): Promise<Response> {
+    const reader = new Reader(call.sql, call.caller);
     return json(wireComponentConfig(await reader.version(await reader.component(call.param("component_id")), version)));
   }
 
@@ -49,10 +50,10 @@ export function configRoutes(context: RouteContext): Route[] {
       },
       async (call) => {
         const id = call.param("component_id");
-        const found = await (await readerFor(context, call)).findVersions(id, rangeOf(call.query));
-        const reader = versionReader((await context.service.queue()).db, id);
+        const found = await new Reader(call.sql, call.caller).findVersions(id, rangeOf(call.query));
+        const reader = versionReader(call.sql, id);
         const versions = readInBatches(found, reader, reserveFor(call), (it) => elementText(wireComponentConfig(it)));
-        return jsonFrom(context, call, listText(versions));
+        return jsonFrom(call, listText(versions));
       },
     ),
     route(
@@ -69,13 +70,10 @@ export function configRoutes(context: RouteContext): Route[] {
         },
       },
       async (call) => {
-        const { version, config, stage, label, notes, set_current: setCurrent, guard } = call.body;
+        const { body, param } = call;
         const editor = await editorFor(context, call);
-        const changes = { config, stage, label, notes, setCurrent };
-        return json(
-          wireComponentConfig(await editor.addVersion(call.param("component_id"), version, changes, guard)),
-          201,
-        );
+        const added = await editor.addVersion(param("component_id"), body.version, versionFieldsIn(body), body.guard);
+        return json(wireComponentConfig(added), 201);
       },
     ),
     route(
@@ -99,12 +97,15 @@ export function configRoutes(context: RouteContext): Route[] {
         answers,
       },
       async (call) => {
-        const { config, stage, label, notes, set_current: setCurrent, guard } = call.body;
+        const { body, param } = call;
         const editor = await editorFor(context, call);
-        const changes = { config, stage, label, notes, setCurrent };
-        return json(
-          wireComponentConfig(await editor.changeDraft(call.param("component_id"), versionIn(call), changes, guard)),
+        const changed = await editor.changeDraft(
+          param("component_id"),
+          versionIn(call),
+          versionFieldsIn(body),
+          body.guard,
         );
+        return json(wireComponentConfig(changed));
       },
     ),
     route(
@@ -119,11 +120,8 @@ export function configRoutes(context: RouteContext): Route[] {
         answers: { 204: { description: "Deleted" } },
       },
       async (call) => {
-        await (await editorFor(context, call)).deleteDraft(
-          call.param("component_id"),
-          versionIn(call),
-          call.body.guard,
-        );
+        const editor = await editorFor(context, call);
+        await editor.deleteDraft(call.param("component_id"), versionIn(call), call.body.guard);
         return noContent();
       },
     ),

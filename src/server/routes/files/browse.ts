@@ -1,7 +1,6 @@
 import type { FileInfo, FileView } from "../../../agents/files/file-view.js";
-import { idSchema } from "../../../core/ids.js";
 import { sessionsWithFiles } from "../../../sessions/timeline.js";
-import { rangeOf, wirePage } from "../../../wire/fields.js";
+import { rangeOf, wirePageMeta } from "../../../wire/fields.js";
 import {
   contentQuerySchema,
   directorySchema,
@@ -15,11 +14,9 @@ import {
   searchResultSchema,
   type WireFileEntry,
 } from "../../../wire/files.js";
-import { grantedIds } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
-import type { RouteContext } from "../context.js";
-import { userFilter } from "../sessions/lookup.js";
+import { readableSessionIds, userFilter } from "../sessions/lookup.js";
 import { type FileLookup, READING } from "./lookup.js";
 import { pageOf } from "./paging.js";
 import { textPage } from "./text-page.js";
@@ -42,7 +39,7 @@ async function* filesIn(
 }
 
 /** AgentOS's own FileSystem routes. A namespace is a session. */
-export function browseRoutes({ service }: RouteContext, lookup: FileLookup): Route[] {
+export function browseRoutes(lookup: FileLookup): Route[] {
   return [
     route(
       {
@@ -54,12 +51,15 @@ export function browseRoutes({ service }: RouteContext, lookup: FileLookup): Rou
         query: namespacesQuerySchema,
         answers: { 200: jsonAnswer("The most recently used first", namespacesSchema) },
       },
-      async ({ caller, query }) => {
+      async ({ caller, query, sql }) => {
         const started = performance.now();
-        const sessionIds = grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success);
-        const filter = { sessionIds, userId: userFilter(caller, query), agentId: query.agent_id };
-        const { ids, total } = await sessionsWithFiles(await service.db.open(), filter, rangeOf(query));
-        return json({ namespaces: ids, meta: wirePage(ids, total, query, performance.now() - started).meta });
+        const filter = {
+          sessionIds: readableSessionIds(caller),
+          userId: userFilter(caller, query),
+          agentId: query.agent_id,
+        };
+        const { ids, total } = await sessionsWithFiles(sql, filter, rangeOf(query));
+        return json({ namespaces: ids, meta: wirePageMeta(total, query, started) });
       },
     ),
     route(
@@ -74,10 +74,8 @@ export function browseRoutes({ service }: RouteContext, lookup: FileLookup): Rou
       async (call) => {
         const view = await lookup.view(call, "listing");
         const { path: directory } = await view.stat(call.query.directory);
-        const { data, meta } = await pageOf(
-          view.list(directory, { recursive: false, includeIgnored: true }),
-          call.query,
-        );
+        const entries = view.list(directory, { recursive: false, includeIgnored: true });
+        const { data, meta } = await pageOf(entries, call.query);
         const { entryCount, sizeBytes, maxBytes } = view.usage;
         const usage = { file_count: entryCount, total_bytes: sizeBytes, bytes_limit: maxBytes };
         return json({ directory, entries: data.map(wireEntry), usage, meta });
@@ -116,13 +114,7 @@ export function browseRoutes({ service }: RouteContext, lookup: FileLookup): Rou
       async (call) => {
         const file = await (await lookup.view(call, "file")).open(call.query.path);
         const { path, size_bytes, version, updated_at } = wireEntry(file.info);
-        return json({
-          path,
-          size_bytes,
-          version,
-          updated_at,
-          ...(await textPage(file, call.query)),
-        });
+        return json({ path, size_bytes, version, updated_at, ...(await textPage(file, call.query)) });
       },
     ),
     route(

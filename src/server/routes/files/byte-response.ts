@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { OpenFile } from "../../../agents/files/file-view.js";
 import { SNIFF_BYTES, sniffMediaType } from "../../../core/media-type.js";
 import { gather } from "../../../workspace/browse/snapshot.js";
-import { HttpError, type Sending, streamedBody } from "../../http/responses.js";
+import { type Answering, HttpError, streamedBody } from "../../http/responses.js";
 import type { ResponseSpec } from "../../http/route.js";
 
 const OPAQUE = "application/octet-stream";
@@ -26,7 +26,7 @@ function disposition(kind: "inline" | "attachment", name: string): string {
 
 /** What an agent wrote is never a page: it is not of a type that runs, and it would have no origin if it did. */
 export async function byteResponse(
-  sending: Sending,
+  call: Answering,
   source: AsyncIterable<Uint8Array>,
   file: { name: string; type: string; status?: number; headers?: Record<string, string> },
 ): Promise<Response> {
@@ -36,7 +36,7 @@ export async function byteResponse(
     "content-security-policy": "sandbox; default-src 'none'",
     ...file.headers,
   };
-  return new Response(await streamedBody(sending, source), { status: file.status, headers });
+  return new Response(await streamedBody(call, source), { status: file.status, headers });
 }
 
 /** Undefined for a header that is absent, malformed or has several ranges, all of which get the whole file. */
@@ -52,17 +52,16 @@ function rangeOf(header: string | undefined, size: number): { offset: number; le
 }
 
 export async function fileResponse(
-  sending: Sending,
+  call: Answering,
   file: OpenFile,
   rangeHeader: string | undefined,
 ): Promise<Response> {
   const { path, sizeBytes, version } = file.info;
   const etag = `"${version}"`;
   // A download that is resumed after another commit must not be joined from two versions.
-  const range =
-    (sending.request.headers.get("if-range") ?? etag) === etag ? rangeOf(rangeHeader, sizeBytes) : undefined;
+  const range = (call.request.headers.get("if-range") ?? etag) === etag ? rangeOf(rangeHeader, sizeBytes) : undefined;
   const sniffed = sniffMediaType(await gather(file.read({ length: SNIFF_BYTES })));
-  return byteResponse(sending, file.read(range), {
+  return byteResponse(call, file.read(range), {
     name: path.slice(path.lastIndexOf("/") + 1),
     type: sniffed?.startsWith("image/") ? sniffed : OPAQUE,
     status: range ? 206 : 200,

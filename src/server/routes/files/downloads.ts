@@ -19,7 +19,7 @@ import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { byteResponse, bytesAnswer, FILE_ANSWERS, fileResponse, RANGE_ERROR } from "./byte-response.js";
 import { type FileLookup, READING, TAG, whileWanted } from "./lookup.js";
-import { OUTPUTS_ROUTE, type OutputLinks } from "./output-links.js";
+import { OUTPUTS_ROUTE } from "./output-links.js";
 import { pageOf } from "./paging.js";
 import { holdForReading } from "./room.js";
 
@@ -34,7 +34,7 @@ async function counted({ file, sizeBytes, countLines }: CountableChange): Promis
 }
 
 /** The routes that answer with bytes, and the list that goes with a diff. */
-export function downloadRoutes({ service, onError }: RouteContext, lookup: FileLookup, links: OutputLinks): Route[] {
+export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Route[] {
   return [
     route(
       {
@@ -49,7 +49,7 @@ export function downloadRoutes({ service, onError }: RouteContext, lookup: FileL
       },
       async (call) => {
         const file = await (await lookup.view(call, "file")).open(call.query.path);
-        return fileResponse({ ...call, onError }, file, call.headers.range);
+        return fileResponse(call, file, call.headers.range);
       },
     ),
     route(
@@ -62,11 +62,9 @@ export function downloadRoutes({ service, onError }: RouteContext, lookup: FileL
         answers: { 200: bytesAnswer("A .tar.gz whose paths begin at the workspace", "application/gzip") },
       },
       async (call) => {
-        const archive = await (await lookup.view(call, "contents")).archive(
-          call.query.directory,
-          call.query.include_ignored,
-        );
-        return byteResponse({ ...call, onError }, archive, { name: "workspace.tar.gz", type: "application/gzip" });
+        const view = await lookup.view(call, "contents");
+        const archive = await view.archive(call.query.directory, call.query.include_ignored);
+        return byteResponse(call, archive, { name: "workspace.tar.gz", type: "application/gzip" });
       },
     ),
     route(
@@ -81,7 +79,7 @@ export function downloadRoutes({ service, onError }: RouteContext, lookup: FileL
       },
       async (call) => {
         const patch = (await lookup.session(call, "diff")).diff(diffOptions(call));
-        return byteResponse({ ...call, onError }, patch, { name: "changes.patch", type: "text/x-diff" });
+        return byteResponse(call, patch, { name: "changes.patch", type: "text/x-diff" });
       },
     ),
     route(
@@ -116,16 +114,16 @@ export function downloadRoutes({ service, onError }: RouteContext, lookup: FileL
         answers: FILE_ANSWERS,
         errors: { 403: "The URL has expired, or been changed", 404: "Its session has been deleted", ...RANGE_ERROR },
       },
-      async ({ request, param, query, headers, memory }) => {
+      async (call) => {
+        const { request, param, query, headers, memory, sql } = call;
         await links.check(param("run_id"), query);
-        const db = await service.db.open();
-        const run = await readRunHead(db, param("run_id"));
-        const session = run && (await findSession(db, run.sessionId));
+        const run = await readRunHead(sql, param("run_id"));
+        const session = run && (await findSession(sql, run.sessionId));
         if (!session) throw new TurnholdError("file_not_found", "This output was deleted with its session.");
         memory.belongsTo(session.userId);
-        await holdForReading(db, memory, session.sessionId, "file");
+        await holdForReading(call, session.sessionId, "file");
         const file = await lookup.handleOf(session).openOutput(run.runId, query.path, whileWanted(request));
-        return fileResponse({ request, onError }, file, headers.range);
+        return fileResponse(call, file, headers.range);
       },
     ),
   ];

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { rebuiltRunner } from "../../../compose/factory/session.js";
-import type { Session } from "../../../sessions/records.js";
 import { forkOrigin } from "../../../sessions/timeline.js";
 import {
   forkRequestSchema,
@@ -12,12 +11,11 @@ import {
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runHeadersSchema } from "../../../wire/run-requests.js";
 import { sessionDetailSchema, sessionQuerySchema } from "../../../wire/sessions.js";
-import { may, missingScope } from "../../access/caller.js";
+import { requireScope } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
-import { type Arrival, jsonAnswer, type Route, route } from "../../http/route.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { answerWithRun } from "../runs/answer.js";
-import { RunTarget } from "../runs/target.js";
 import { sessionDetail } from "../sessions/detail.js";
 import { sessionAccess, visibleSession } from "../sessions/lookup.js";
 import { type FileLookup, TAG } from "./lookup.js";
@@ -25,11 +23,6 @@ import { type FileLookup, TAG } from "./lookup.js";
 /** A session's checkpoints, and the two ways of going back to one. */
 export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[] {
   const { service } = context;
-  const agents = new RunTarget("agent", context);
-  const find = async (
-    call: Arrival & { query: { user_id?: string } },
-    id = call.param("session_id"),
-  ): Promise<Session> => visibleSession(await service.db.open(), id, call);
   const shared = { tag: TAG, query: sessionQuerySchema.pick({ user_id: true }) };
   const notKept = { 404: "No such session or kept checkpoint, or the session is another user's" };
 
@@ -45,8 +38,8 @@ export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[
         answers: { 200: jsonAnswer("The kept checkpoints", timelineSchema) },
       },
       async (call) => {
-        const session = lookup.handleOf(await find(call));
-        const origin = await forkOrigin(await service.db.open(), session.id);
+        const session = lookup.handleOf(await visibleSession(call));
+        const origin = await forkOrigin(call.sql, session.id);
         return json({
           checkpoints: (await session.checkpoints()).map(wireCheckpoint),
           forked_from: origin && wireForkOrigin(origin),
@@ -71,14 +64,10 @@ export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[
       async (call) => {
         const { caller, body, param } = call;
         const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
-        for (const [action, id] of [
-          ["read", param("session_id")],
-          ["write", sessionId],
-        ] as const) {
-          if (!may(caller, "sessions", action, id)) throw missingScope("sessions", action, id);
-        }
-        await lookup.handleOf(await find(call)).fork({ at: body.at, sessionId, name: body.session_name });
-        return sessionDetail(context, call, await find(call, sessionId), 201);
+        requireScope(caller, "sessions", "read", param("session_id"));
+        requireScope(caller, "sessions", "write", sessionId);
+        await lookup.handleOf(await visibleSession(call)).fork({ at: body.at, sessionId, name: body.session_name });
+        return sessionDetail(context, call, await visibleSession(call, sessionId), 201);
       },
     ),
     route(
@@ -105,10 +94,10 @@ export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[
       },
       async (call) => {
         const options = { idempotencyKey: call.headers["idempotency-key"] };
-        const session = await find(call);
+        const session = await visibleSession(call);
         const built = await rebuiltRunner(service, session.sessionId);
         const run = await lookup.handleOf(session, built).queueRewind(call.body.to, options, false);
-        return answerWithRun(agents, call, run, call.body.background);
+        return answerWithRun(context, call, run, call.body.background);
       },
     ),
   ];

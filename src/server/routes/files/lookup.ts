@@ -8,9 +8,9 @@ import type { Service } from "../../../compose/service.js";
 import { TurnholdError } from "../../../core/errors.js";
 import type { Database } from "../../../db/database.js";
 import type { Session } from "../../../sessions/records.js";
-import { type Caller, may, missingScope } from "../../access/caller.js";
-import type { Allowance } from "../../http/allowance.js";
-import { HttpError } from "../../http/responses.js";
+import { requireScope } from "../../access/caller.js";
+import { HttpError, missingInQuery } from "../../http/responses.js";
+import type { AdmittedCall } from "../../http/route.js";
 import { noSuchSession, visibleSession } from "../sessions/lookup.js";
 import { type FileRead, holdForReading } from "./room.js";
 
@@ -32,10 +32,8 @@ function lacksWorkspace({ agents }: Service, { componentType, componentId = "" }
   return componentType !== "agent" || (agents.has(componentId) && !agents.get(componentId)?.options.sandbox);
 }
 
-interface Selecting {
-  request: Request;
-  caller: Caller;
-  memory: Allowance;
+/** A call that names its session in the query. */
+interface FileCall extends AdmittedCall {
   query: { session_id?: string; namespace?: string; agent_id?: string; user_id?: string };
 }
 
@@ -75,16 +73,12 @@ export class FileLookup {
   }
 
   /** Resolves once there is room in memory to read it in this way. */
-  async session(call: Selecting, read: FileRead): Promise<AgentSession> {
+  async session(call: FileCall, read: FileRead): Promise<AgentSession> {
     const { session_id, namespace, agent_id } = call.query;
     const sessionId = session_id ?? namespace;
-    if (sessionId === undefined) {
-      const detail = [{ type: "missing", loc: ["query", "session_id"], msg: "Field required" }];
-      throw new HttpError(422, { detail, error_type: "invalid_request" });
-    }
-    if (!may(call.caller, "sessions", "read", sessionId)) throw missingScope("sessions", "read", sessionId);
-    const db = await this.#service.db.open();
-    const session = await visibleSession(db, sessionId, call);
+    if (sessionId === undefined) throw missingInQuery("session_id");
+    requireScope(call.caller, "sessions", "read", sessionId);
+    const session = await visibleSession(call, sessionId);
     if ((agent_id ?? session.componentId) !== session.componentId) throw noSuchSession(sessionId);
     const handle = this.handleOf(session);
     // An empty list would say that the agent has written nothing. Files from when it had a sandbox can still be read.
@@ -93,11 +87,11 @@ export class FileLookup {
       const detail = `The ${session.componentType} of this session has no workspace to read. ${remedy}.`;
       throw new HttpError(501, { detail, error_type: "invalid_request" });
     }
-    await holdForReading(db, call.memory, sessionId, read);
+    await holdForReading(call, sessionId, read);
     return handle;
   }
 
-  async view(call: Selecting & { query: { at: string } }, read: FileRead): Promise<FileView> {
+  async view(call: FileCall & { query: { at: string } }, read: FileRead): Promise<FileView> {
     return (await this.session(call, read)).view({ at: call.query.at, signal: whileWanted(call.request) });
   }
 

@@ -1,7 +1,6 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
-import type { Service } from "../../../compose/service.js";
+import { TurnholdError } from "../../../core/errors.js";
 import type { Sql } from "../../../db/sql.js";
-import { HttpError } from "../../http/responses.js";
 
 export const OUTPUTS_ROUTE = "/filesystem/outputs";
 
@@ -16,12 +15,12 @@ interface Linkable {
 
 /** Makes and checks the URLs of outputs. The key is the database's, so every replica honours them. */
 export class OutputLinks {
-  readonly #service: Service;
+  readonly #sql: Sql;
   readonly #settings: { basePath: string; outputUrlSeconds: number };
   #key: Buffer | undefined;
 
-  constructor(service: Service, settings: { basePath: string; outputUrlSeconds: number }) {
-    this.#service = service;
+  constructor(sql: Sql, settings: { basePath: string; outputUrlSeconds: number }) {
+    this.#sql = sql;
     this.#settings = settings;
   }
 
@@ -44,12 +43,12 @@ export class OutputLinks {
     const right = Buffer.from(await this.#sign(runId, query.path, query.expires));
     const isOurs = given.length === right.length && timingSafeEqual(given, right);
     if (isOurs && Number(query.expires) > nowSeconds()) return;
-    const detail = `This URL ${isOurs ? "has expired" : "is not signed by this server"}. Get the run again for a new one.`;
-    throw new HttpError(403, { detail, error_type: "permission_denied" });
+    const message = `This URL ${isOurs ? "has expired" : "is not signed by this server"}. Get the run again for a new one.`;
+    throw new TurnholdError("permission_denied", message);
   }
 
   async #sign(...fields: [runId: string, path: string, expires: string]): Promise<string> {
-    this.#key ??= await readSigningKey(await this.#service.db.open());
+    this.#key ??= await readSigningKey(this.#sql);
     return createHmac("sha256", this.#key)
       .update(JSON.stringify(["output", ...fields]))
       .digest("base64url");

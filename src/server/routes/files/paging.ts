@@ -1,5 +1,5 @@
-import { type Paging, rangeOf, type WirePage, wirePage } from "../../../wire/fields.js";
-import { HttpError } from "../../http/responses.js";
+import { TurnholdError } from "../../../core/errors.js";
+import { type Paging, rangeOf, type WirePage, wirePageMeta } from "../../../wire/fields.js";
 
 /** All the rows up to the page are held for sorting. */
 const MAX_SORTED_ROWS = 20_000;
@@ -14,8 +14,8 @@ export async function pageOf<Row>(
   const { offset: start, limit } = rangeOf(paging);
   const end = start + limit;
   if (order && end > MAX_SORTED_ROWS) {
-    const detail = `A sorted list ends at ${MAX_SORTED_ROWS} rows. Name a directory or a query, or keep the default order.`;
-    throw new HttpError(400, { detail, error_type: "invalid_request" });
+    const message = `A sorted list ends at ${MAX_SORTED_ROWS} rows. Name a directory or a query, or keep the default order.`;
+    throw new TurnholdError("invalid_request", message);
   }
   let kept: Row[] = [];
   let total = 0;
@@ -24,5 +24,5 @@ export async function pageOf<Row>(
     if (order && kept.length > 2 * end) kept = kept.sort(order).slice(0, end);
     total++;
   }
-  return wirePage(order ? kept.sort(order).slice(start, end) : kept, total, paging, performance.now() - started);
+  return { data: order ? kept.sort(order).slice(start, end) : kept, meta: wirePageMeta(total, paging, started) };
 }

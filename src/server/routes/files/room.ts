@@ -1,6 +1,5 @@
 import { largestCheckpoint } from "../../../checkpoint/largest.js";
-import type { Sql } from "../../../db/sql.js";
-import type { Allowance } from "../../http/allowance.js";
+import type { AdmittedCall } from "../../http/route.js";
 
 const MIB = 2 ** 20;
 /** An object's record in its segment's index, its row in the table made from that, and its part of a tree. */
@@ -21,7 +20,7 @@ const READS = {
 export type FileRead = keyof typeof READS;
 
 /** Waits until the replica has room to read a session's files in this way, which it keeps until the answer is sent. */
-export async function holdForReading(sql: Sql, memory: Allowance, sessionId: string, read: FileRead): Promise<void> {
+export async function holdForReading({ sql, memory }: AdmittedCall, sessionId: string, read: FileRead): Promise<void> {
   const { readers, cached, own } = READS[read];
   const { bytes, entries } = await largestCheckpoint(sql, sessionId);
   await memory.hold(own + readers * (entries * ENTRY_BYTES + Math.min(bytes, cached)));

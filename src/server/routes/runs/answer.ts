@@ -1,21 +1,20 @@
 import { isAtRest } from "../../../core/run.js";
 import { readRunOutline, runNotFound } from "../../../queue/records.js";
 import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
-import { wireAcceptedRun } from "../../../wire/run.js";
-import { HttpError, json, RETRY_SOON, toHttpError } from "../../http/responses.js";
-import { type Arrival, withoutBody } from "../../http/route.js";
-import type { RunTarget } from "./target.js";
+import { HttpError, json, RETRY_SOON, toReportedError } from "../../http/responses.js";
+import { type AdmittedCall, withoutBody } from "../../http/route.js";
+import type { RouteContext } from "../context.js";
 import { shownRun } from "./view.js";
 
 type Accepted = Pick<RunHead, "runId" | "sessionId" | "status">;
 
 async function restedRun(
-  target: RunTarget,
-  call: Arrival,
+  context: RouteContext,
+  call: AdmittedCall,
   { runId, status }: Accepted,
   signal: AbortSignal,
 ): Promise<Response> {
-  const queue = await target.context.service.queue();
+  const queue = await context.service.queue();
   if (!isAtRest(status)) await queue.rest(runId, signal);
   const run = await readRunHead(queue.db, runId);
   if (!run) throw runNotFound(runId);
@@ -23,29 +22,24 @@ async function restedRun(
   if (error) throw new HttpError(500, { detail: error.message, error_type: error.code });
   // The run has been paid for, so its answer waits for room rather than be refused.
   call.memory.refusable = false;
-  return shownRun(target.context, call, run);
+  return shownRun(context, call, run);
 }
 
 /** The run is stored by now, so an error carries its ids: the client should poll, not submit again. */
-async function awaitRun(target: RunTarget, call: Arrival, accepted: Accepted): Promise<Response> {
-  const { waits, onError } = target.context;
+async function awaitRun(context: RouteContext, call: AdmittedCall, accepted: Accepted): Promise<Response> {
   const ids = { run_id: accepted.runId, session_id: accepted.sessionId };
-  const wait = waits.begin(call.request);
+  const wait = context.waits.begin(call.request);
   try {
-    return await restedRun(target, call, accepted, wait.signal);
+    return await restedRun(context, call, accepted, wait.signal);
   } catch (error) {
     if (wait.signal.aborted) {
       const detail =
         "The server stopped waiting, but the run goes on. Poll it, or retry with the same Idempotency-Key.";
       // 499 is for the log alone: its client has left.
-      throw new HttpError(
-        call.request.signal.aborted ? 499 : 503,
-        { detail, error_type: "closed", ...ids },
-        RETRY_SOON,
-      );
+      const status = call.request.signal.aborted ? 499 : 503;
+      throw new HttpError(status, { detail, error_type: "closed", ...ids }, RETRY_SOON);
     }
-    const { status, body, headers } = toHttpError(error);
-    if (status === 500 && !(error instanceof HttpError)) onError(error);
+    const { status, body, headers } = toReportedError(error, call.onError);
     throw new HttpError(status, { ...body, ...ids }, headers);
   } finally {
     wait.abort();
@@ -54,13 +48,12 @@ async function awaitRun(target: RunTarget, call: Arrival, accepted: Accepted): P
 
 /** The answer to a request that did not ask for a stream: the run's ids at once, or the run when it is at rest. */
 export function answerWithRun(
-  target: RunTarget,
-  call: Arrival,
-  run: Parameters<typeof wireAcceptedRun>[0],
+  context: RouteContext,
+  call: AdmittedCall,
+  { runId, sessionId, status }: Accepted,
   background: boolean,
 ): Promise<Response> {
-  if (background) return Promise.resolve(json(wireAcceptedRun(run), 202));
+  if (background) return Promise.resolve(json({ run_id: runId, session_id: sessionId, status }, 202));
   // Not async, which would keep the body and the run's message for as long as the request waits.
-  const { runId, sessionId, status } = run;
-  return awaitRun(target, withoutBody(call), { runId, sessionId, status });
+  return awaitRun(context, withoutBody(call), { runId, sessionId, status });
 }

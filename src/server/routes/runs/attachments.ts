@@ -1,7 +1,6 @@
 import { attachmentPieces } from "../../../queue/attachment-pieces.js";
 import { findAttachment } from "../../../queue/attachments.js";
 import { type Route, route } from "../../http/route.js";
-import type { RouteContext } from "../context.js";
 import { byteResponse, FILE_ANSWERS } from "../files/byte-response.js";
 import { runOfSession, sessionAccess, visibleSession } from "../sessions/lookup.js";
 
@@ -10,7 +9,7 @@ const PIECE_COST = 3 * 2 ** 20;
 /** An attachment has one of these only if its bytes say so. Any other type is what its sender declared. */
 const SHOWN_TYPE = /^image\/(png|jpeg|gif|webp)$/;
 
-export function attachmentRoute({ service, onError }: RouteContext): Route {
+export function attachmentRoute(): Route {
   return route(
     {
       method: "get",
@@ -24,13 +23,12 @@ export function attachmentRoute({ service, onError }: RouteContext): Route {
       answers: { 200: FILE_ANSWERS[200] },
       errors: { 404: "No such session, run or attachment, or the session is another user's" },
     },
-    async ({ caller, param, request, memory }) => {
-      const db = await service.db.open();
-      const { sessionId } = await visibleSession(db, param("session_id"), { caller, query: {} });
-      const run = await runOfSession(db, sessionId, param("run_id"));
-      const { name, mediaType, sizeBytes, ...stored } = await findAttachment(db, run.runId, param("name"));
+    async (call) => {
+      const { sql, param, memory } = call;
+      const run = await runOfSession(call, await visibleSession(call));
+      const { name, mediaType, sizeBytes, ...stored } = await findAttachment(sql, run.runId, param("name"));
       await memory.hold(Math.min(PIECE_COST, sizeBytes * 6));
-      return byteResponse({ request, onError }, attachmentPieces(db, stored, 0, sizeBytes), {
+      return byteResponse(call, attachmentPieces(sql, stored, 0, sizeBytes), {
         name,
         type: SHOWN_TYPE.test(mediaType) ? mediaType : "application/octet-stream",
         headers: { "content-length": String(sizeBytes) },

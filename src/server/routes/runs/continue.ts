@@ -1,11 +1,12 @@
 import { readRunOutline } from "../../../queue/records.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
-import { approvalsIn, continueFormSchema } from "../../../wire/run-requests.js";
+import { continueFormSchema } from "../../../wire/run-requests.js";
 import { HttpError } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
-import { eventFrames, noSuchRun } from "./frames.js";
-import { type RunTarget, STREAM_ANSWER } from "./target.js";
+import { eventFrames } from "./frames.js";
+import { runStream, STREAM_ANSWER } from "./stream.js";
+import type { RunTarget } from "./target.js";
 
 /** AgentOS's ways of changing what a run has already done. */
 const REWRITES = ["input", "fork", "regenerate", "additional_instructions"];
@@ -41,16 +42,9 @@ export function continueRoute(target: RunTarget): Route {
           400,
           `The field "${rewrite}" is refused: a run can only go on from its pause. Fork or rewind its session instead.`,
         );
-      const paused = await target.findRun(call, call.caller.sessionId ?? body.session_id);
-      if (!paused) throw noSuchRun(call.param("run_id"));
-      const queue = await target.context.service.queue();
-      const index = await queue.continue(
-        paused.runId,
-        approvalsIn(body, paused.pendingApprovals),
-        body.answered_before,
-      );
-      if (body.stream) return target.stream(call, paused, index - 1, eventFrames);
-      return answerWithRun(target, call, (await readRunOutline(queue.db, paused.runId)) ?? paused, body.background);
+      const { run, lastIndex } = await target.continue(call, body);
+      if (body.stream) return runStream(target.context, call, run, lastIndex, eventFrames);
+      return answerWithRun(target.context, call, (await readRunOutline(call.sql, run.runId)) ?? run, body.background);
     },
   );
 }

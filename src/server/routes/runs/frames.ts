@@ -1,40 +1,42 @@
 import type { HoldBytes } from "../../../core/byte-budget.js";
-import { hasCode, TurnholdError } from "../../../core/errors.js";
+import { TurnholdError } from "../../../core/errors.js";
 import { isAtRest, isTerminal, type Run } from "../../../core/run.js";
 import { eventLogState, type RunIdentity } from "../../../queue/event-log.js";
 import type { Queue } from "../../../queue/queue.js";
 import { type EventAuthor, type WireFrame, wireEvent } from "../../../wire/events.js";
 import { UNEXPECTED } from "../../http/responses.js";
-import type { OutputLinks } from "../files/output-links.js";
 
 type Frames = AsyncGenerator<WireFrame>;
 
-export interface Tail {
+/** A run whose events are being sent, from after an index. */
+interface FollowedRun {
   queue: Queue;
   run: RunIdentity & Pick<Run, "status">;
   author: EventAuthor;
   afterIndex: number;
   signal: AbortSignal;
-  hold?: HoldBytes;
+  hold: HoldBytes;
 }
+
+export type FrameMaker = (followed: FollowedRun) => Frames;
 
 export function noSuchRun(runId: string): TurnholdError {
   return new TurnholdError("run_not_found", `There is no run ${runId} here. Check run_id, the path and session_id.`);
 }
 
-function expiredFrame({ runId, status }: Tail["run"]): WireFrame {
+export function expiredFrame({ runId, status }: FollowedRun["run"]): WireFrame {
   const message = "The run's events are past their retention. Poll the run for its result.";
   return { event: "stream_expired", run_id: runId, status, message };
 }
 
 /** The run's events and nothing else, as a new run's stream has them. */
-export async function* eventFrames({ queue, run, author, afterIndex, signal, hold }: Tail): Frames {
+export async function* eventFrames({ queue, run, author, afterIndex, signal, hold }: FollowedRun): Frames {
   for await (const event of queue.follow(run, { afterIndex, signal, hold })) yield wireEvent(event, author);
 }
 
 /** The run's events, with the frames that tell a returning client where it stands. */
-export async function* resumedFrames(tail: Tail): Frames {
-  const { queue, run, author, afterIndex, signal, hold } = tail;
+export async function* resumedFrames(followed: FollowedRun): Frames {
+  const { queue, run, author, afterIndex, signal, hold } = followed;
   const log = await eventLogState(queue.db, run.runId);
   if (!log) throw noSuchRun(run.runId);
   if (log.expired) return yield expiredFrame(run);
@@ -49,7 +51,7 @@ export async function* resumedFrames(tail: Tail): Frames {
       last_event_index_requested: afterIndex,
       message: `The run is ${run.status}. ${missed} stored events follow.`,
     };
-    if (missed > 0) yield* eventFrames(tail);
+    if (missed > 0) yield* eventFrames(followed);
     return;
   }
   const live = { run_id: run.runId, status: "running", current_event_count: log.count } as const;
@@ -62,30 +64,15 @@ export async function* resumedFrames(tail: Tail): Frames {
   }
 }
 
-export function errorFrame(error: unknown): WireFrame {
+/** A retry may find its run at rest, and is then told so as one who resumes is. */
+export const submittedFrames = ({ status }: Pick<Run, "status">, created: boolean): FrameMaker =>
+  !created && isAtRest(status) ? resumedFrames : eventFrames;
+
+export function errorFrame(error: unknown): Extract<WireFrame, { event: "error" }> {
   if (error instanceof TurnholdError) return { event: "error", error: error.message, error_type: error.code };
   return { event: "error", error: UNEXPECTED, error_type: "internal_error" };
 }
 
-/** The status line has long been sent, so a failure has to be the last frame. */
-export async function* endingInFailure(
-  frames: Frames,
-  { run, signal }: Tail,
-  onError: (error: unknown) => void,
-): Frames {
-  try {
-    yield* frames;
-  } catch (error) {
-    if (signal.aborted) return;
-    if (!(error instanceof TurnholdError)) onError(error);
-    yield hasCode(error, "stream_expired") ? expiredFrame(run) : errorFrame(error);
-  }
-}
-
 export async function* withoutToolCalls(frames: Frames): Frames {
   for await (const frame of frames) if (!("tool" in frame)) yield frame;
-}
-
-export async function* withLinks(frames: Frames, links: OutputLinks): Frames {
-  for await (const frame of frames) yield "outputs" in frame && frame.outputs ? await links.add(frame) : frame;
 }

@@ -1,9 +1,10 @@
 import type { z } from "zod";
 import type { RunOptions } from "../../../agents/agent-options.js";
 import type { Attachment } from "../../../agents/inputs/attachments.js";
+import { TurnholdError } from "../../../core/errors.js";
 import type { WireMedia } from "../../../wire/media.js";
 import { runFormSchema } from "../../../wire/run-requests.js";
-import { HttpError, quoted } from "../../http/responses.js";
+import { quoted } from "../../http/responses.js";
 import { encodingOf } from "./file-encoding.js";
 
 type RunForm = z.output<typeof runFormSchema>;
@@ -23,10 +24,7 @@ const UNDECIDED =
 const REFERENCES = ["url", "filepath", "external", "media_reference"];
 
 function refuse(field: string, reason: string): never {
-  throw new HttpError(400, {
-    detail: `The field ${quoted(field)} is refused: ${reason}.`,
-    error_type: "invalid_request",
-  });
+  throw new TurnholdError("invalid_request", `The field ${quoted(field)} is refused: ${reason}.`);
 }
 
 /** Clients fill in options that they do not use with one of these. */

@@ -20,10 +20,6 @@ export function limitsRoute(target: RunTarget): Route {
       answers: { 200: jsonAnswer("The limits", runLimitsSchema) },
       errors: { 404: "No such component", 500: "The factory failed" },
     },
-    async (call) => {
-      const { session_id: sessionId, user_id: userId, version, factory_input: factoryInput } = call.query;
-      const { runner } = await target.open(call, { sessionId, userId, version, factoryInput });
-      return json(limitsOf(runner));
-    },
+    async (call) => json(limitsOf((await target.open(call, call.query)).runner)),
   );
 }

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import type { Session } from "../../../sessions/records.js";
 import { DEFAULT_RUNS_PER_PAGE, findRunRange, type RunRange, runsInRange } from "../../../sessions/run-list.js";
-import { runSummarySchema } from "../../../wire/run.js";
+import { runSummarySchema, wireRunSummary } from "../../../wire/run.js";
 import type { RunListQuery } from "../../../wire/sessions.js";
-import { type Arrival, jsonAnswer } from "../../http/route.js";
+import { type AdmittedCall, jsonAnswer } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { jsonFrom, listText } from "../json-text.js";
 import { unlessDeleted } from "../sessions/lookup.js";
-import { summariesText } from "./view.js";
+import { runsText } from "./view.js";
 
 export const RUN_LIST = {
   summary: "List a session's runs",
@@ -35,23 +35,22 @@ function linksTo({ from, to, hasOlder, hasNewer }: RunRange, { url }: Request, l
 /** The runs of a session that the caller may see, as a bare array. */
 export async function runList(
   context: RouteContext,
-  call: Arrival & { query: RunListQuery },
+  call: AdmittedCall & { query: RunListQuery },
   session: Session,
 ): Promise<Response> {
   const { sessionId, userId } = session;
   const { status = [], created_after: after, created_before: before, page, ...query } = call.query;
-  const { db } = await context.service.queue();
   // Both bounds take in the whole of their second.
   const createdAfter = after === undefined ? undefined : new Date(after * 1000);
   const createdBefore = before === undefined ? undefined : new Date(before * 1000 + 999);
   const limit = query.limit ?? (page && DEFAULT_RUNS_PER_PAGE);
   const range = await findRunRange(
-    db,
+    call.sql,
     { sessionId, userId, statuses: [status].flat(), createdAfter, createdBefore },
     { limit, page, before: query.before_run_index, after: query.after_run_index },
   );
   const links = linksTo(range, call.request, limit);
   const headers = { "x-total-count": String(range.total), ...(links.length > 0 && { link: links.join(", ") }) };
-  const runs = summariesText(context, call, runsInRange(db, range), { outlines: query.outline });
-  return jsonFrom(context, call, listText(unlessDeleted(db, session, runs)), { headers });
+  const runs = runsText(context, call, runsInRange(call.sql, range), { wire: wireRunSummary, outlines: query.outline });
+  return jsonFrom(call, listText(unlessDeleted(call.sql, session, runs)), { headers });
 }

@@ -5,10 +5,11 @@ import { eventStream } from "../../http/event-stream.js";
 import { noContent } from "../../http/responses.js";
 import { type Route, route } from "../../http/route.js";
 import { errorFrame, noSuchRun, resumedFrames } from "./frames.js";
-import { type RunTarget, STREAM_ANSWER } from "./target.js";
+import { runStream, STREAM_ANSWER } from "./stream.js";
+import type { RunTarget } from "./target.js";
 
 export function resumeRoutes(target: RunTarget): Route[] {
-  const { service, settings, waits } = target.context;
+  const { context } = target;
   const shared = {
     path: `${target.path}/{run_id}/resume`,
     tag: "Runs",
@@ -32,16 +33,12 @@ export function resumeRoutes(target: RunTarget): Route[] {
         const { last_event_index, session_id } = { ...call.query, ...call.body };
         const run = await target.findHead(call, session_id);
         if (run)
-          return target.stream(call, run, call.headers["last-event-id"] ?? last_event_index ?? -1, resumedFrames);
+          return runStream(context, call, run, call.headers["last-event-id"] ?? last_event_index ?? -1, resumedFrames);
         const missing = noSuchRun(call.param("run_id"));
         // AgentOS has 404 for another user's run, and an unknown one must not be told from that.
         if (call.caller.confinedTo !== undefined) throw missing;
-        return eventStream({
-          begin: () => waits.begin(call.request),
-          frames: async function* () {
-            yield errorFrame(missing);
-          },
-          keepAliveSeconds: settings.keepAliveSeconds,
+        return eventStream(context, call.request, async function* () {
+          yield errorFrame(missing);
         });
       },
     ),
@@ -55,14 +52,13 @@ export function resumeRoutes(target: RunTarget): Route[] {
         answers: { 200: STREAM_ANSWER, 204: { description: "The run has ended, and nothing follows Last-Event-ID" } },
       },
       async (call) => {
-        const run = await target.findHead(call, call.query.session_id);
-        if (!run) throw noSuchRun(call.param("run_id"));
+        const run = await target.head(call, call.query.session_id);
         const seen = call.headers["last-event-id"];
         if (seen !== undefined && isAtRest(run.status)) {
-          const log = await eventLogState((await service.queue()).db, run.runId);
+          const log = await eventLogState(call.sql, run.runId);
           if (log && seen >= log.count - 1) return noContent();
         }
-        return target.stream(call, run, seen ?? call.query.last_event_index ?? -1, resumedFrames);
+        return runStream(context, call, run, seen ?? call.query.last_event_index ?? -1, resumedFrames);
       },
     ),
   ];

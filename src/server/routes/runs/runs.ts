@@ -32,9 +32,8 @@ export function runRoutes(target: RunTarget): Route[] {
       },
       async (call) => {
         const { id } = await target.describe(call);
-        const { db } = await service.queue();
         const sessionId = call.query.session_id;
-        const session = await visibleSession(db, sessionId, { caller: call.caller, query: { type } });
+        const session = await visibleSession({ ...call, query: { type } }, sessionId);
         if ((session.componentId ?? id) !== id) throw noSuchSession(sessionId);
         return runList(target.context, call, session);
       },
@@ -50,11 +49,7 @@ export function runRoutes(target: RunTarget): Route[] {
         query: z.object({ session_id: idSchema }),
         answers: { 200: jsonAnswer("The run as it stands", wireRunSchema) },
       },
-      async (call) => {
-        const run = await target.findHead(call, call.query.session_id);
-        if (!run) throw noSuchRun(call.param("run_id"));
-        return shownRun(target.context, call, run);
-      },
+      async (call) => shownRun(target.context, call, await target.head(call, call.query.session_id)),
     ),
     route(
       {
@@ -71,7 +66,7 @@ export function runRoutes(target: RunTarget): Route[] {
       },
       async (call) => {
         const { session_id } = call.query;
-        const run = await target.findHead(call, undefined);
+        const run = await target.findHead(call);
         if (run && (session_id ?? run.sessionId) === run.sessionId)
           await (await service.queue()).requestCancel(run.runId);
         // AgentOS has 200 for an unknown run, but 404 for another user's, and the two must not be told apart.

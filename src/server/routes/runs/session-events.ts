@@ -6,7 +6,7 @@ import { type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { sessionAccess, visibleSession } from "../sessions/lookup.js";
 import { noSuchRun, resumedFrames } from "./frames.js";
-import { RunTarget, STREAM_ANSWER } from "./target.js";
+import { runStream, STREAM_ANSWER } from "./stream.js";
 
 /** A member or a step's agent need not be served, and then has no routes of its own to be followed by. */
 export function sessionEventsRoute(context: RouteContext): Route {
@@ -25,17 +25,13 @@ export function sessionEventsRoute(context: RouteContext): Route {
       answers: { 200: STREAM_ANSWER },
     },
     async (call) => {
-      const queue = await context.service.queue();
-      const { sessionId } = await visibleSession(queue.db, call.param("session_id"), {
-        caller: call.caller,
-        query: {},
-      });
+      const { sessionId } = await visibleSession(call);
       const runId = asUuid(call.param("run_id"));
-      if (!runId || !(await belongsToSession(queue.db, runId, sessionId))) throw noSuchRun(call.param("run_id"));
-      const run = await readRunHead(queue.db, runId);
+      if (!runId || !(await belongsToSession(call.sql, runId, sessionId))) throw noSuchRun(call.param("run_id"));
+      const run = await readRunHead(call.sql, runId);
       if (!run) throw noSuchRun(runId);
       const afterIndex = call.headers["last-event-id"] ?? call.query.last_event_index ?? -1;
-      return new RunTarget(run.componentType, context).stream(call, run, afterIndex, resumedFrames);
+      return runStream(context, call, run, afterIndex, resumedFrames);
     },
   );
 }

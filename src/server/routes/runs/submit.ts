@@ -1,13 +1,14 @@
 import { submitRun } from "../../../agents/submission.js";
-import { isAtRest } from "../../../core/run.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
 import { HttpError } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
-import { eventFrames, resumedFrames, withoutToolCalls } from "./frames.js";
+import type { FrameMaker } from "./frames.js";
+import { submittedFrames, withoutToolCalls } from "./frames.js";
 import { refuseUnsupported, runInputsOf } from "./inputs.js";
-import { type RunTarget, STREAM_ANSWER } from "./target.js";
+import { runStream, STREAM_ANSWER } from "./stream.js";
+import type { RunTarget } from "./target.js";
 
 export function submitRoute(target: RunTarget): Route {
   return route(
@@ -51,14 +52,7 @@ export function submitRoute(target: RunTarget): Route {
     async (call) => {
       const { body } = call;
       refuseUnsupported(body);
-      const { session_id, user_id, version, factory_input: factoryInput } = body;
-      const { runner, ...ids } = await target.open(call, {
-        sessionId: session_id,
-        userId: user_id,
-        requireSession: body.require_session,
-        version,
-        factoryInput,
-      });
+      const { runner, ...ids } = await target.open(call, body);
       const { maxMessageBytes } = runner.settings;
       if (Buffer.byteLength(body.message) > maxMessageBytes) {
         const limit = `${maxMessageBytes} bytes. Send less, or raise the ${target.type}'s maxMessageBytes`;
@@ -72,11 +66,10 @@ export function submitRoute(target: RunTarget): Route {
         idempotencyKey: call.headers["idempotency-key"],
       };
       const { run, created } = await submitRun(runner, body.message, options, true);
-      if (body.stream) {
-        const frames = !created && isAtRest(run.status) ? resumedFrames : eventFrames;
-        return target.stream(call, run, -1, body.stream_events ? frames : (tail) => withoutToolCalls(frames(tail)));
-      }
-      return answerWithRun(target, call, run, body.background);
+      if (!body.stream) return answerWithRun(target.context, call, run, body.background);
+      const frames = submittedFrames(run, created);
+      const shown: FrameMaker = body.stream_events ? frames : (followed) => withoutToolCalls(frames(followed));
+      return runStream(target.context, call, run, -1, shown);
     },
   );
 }

@@ -1,20 +1,27 @@
+import type { z } from "zod";
 import type { RunOptions } from "../../../agents/agent-options.js";
 import { findRunHead, type Runner } from "../../../agents/runner.js";
 import { noSuchComponent } from "../../../compose/catalog.js";
-import type { ComponentInfo, ComponentRequest } from "../../../compose/source.js";
+import type { ComponentInfo } from "../../../compose/source.js";
 import { hasCode } from "../../../core/errors.js";
 import type { ComponentType, Run } from "../../../core/run.js";
 import { readRunOutline } from "../../../queue/records.js";
 import type { RunHead } from "../../../queue/run-heads.js";
 import { noSessionToContinue } from "../../../queue/submit.js";
 import { findSession } from "../../../sessions/records.js";
-import { frameSchema, type WireFrame } from "../../../wire/events.js";
+import type { runFormSchema, SentAnswers } from "../../../wire/run-requests.js";
+import { approvalsIn } from "../../../wire/run-requests.js";
 import { type Action, owns, type ScopedAccess } from "../../access/caller.js";
-import { eventStream } from "../../http/event-stream.js";
-import { type Arrival, type ResponseSpec, withoutBody } from "../../http/route.js";
+import type { AdmittedCall } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
-import { endingInFailure, type Tail, withLinks } from "./frames.js";
-import { askerOf, authorOf } from "./view.js";
+import { noSuchRun } from "./frames.js";
+import { askerOf } from "./view.js";
+
+/** What every way of starting a run may send to say whose it is, and which version is to run it. */
+type RunAddress = Pick<
+  z.output<typeof runFormSchema>,
+  "session_id" | "user_id" | "require_session" | "version" | "factory_input"
+>;
 
 /** A kind of thing that has runs. The run routes are made once for each. */
 export class RunTarget {
@@ -34,7 +41,7 @@ export class RunTarget {
   }
 
   /** The component that the path names. Nothing is built. */
-  async describe(call: Arrival): Promise<ComponentInfo> {
+  async describe(call: AdmittedCall): Promise<ComponentInfo> {
     const id = call.param(`${this.type}_id`);
     const info = await this.context.service.catalog.describe(this.type, id, askerOf(call));
     if (info) return info;
@@ -43,80 +50,43 @@ export class RunTarget {
 
   /** The same for a new run, with the session and the user that the run is to have: credentials replace what was sent. */
   async open(
-    call: Arrival,
-    sent: Partial<Pick<ComponentRequest, "sessionId" | "userId" | "version" | "factoryInput">> &
-      Pick<RunOptions, "requireSession">,
+    call: AdmittedCall,
+    sent: RunAddress,
   ): Promise<{ runner: Runner } & Pick<RunOptions, "sessionId" | "userId" | "requireSession">> {
-    const { catalog, db } = this.context.service;
-    const { requireSession } = sent;
-    const ids = { sessionId: call.caller.sessionId ?? sent.sessionId, userId: call.caller.userId ?? sent.userId };
-    const opening = { ...askerOf(call), ...sent, ...ids };
+    const { catalog } = this.context.service;
+    const { require_session: requireSession, version, factory_input: factoryInput } = sent;
+    const ids = { sessionId: call.caller.sessionId ?? sent.session_id, userId: call.caller.userId ?? sent.user_id };
+    const opening = { ...askerOf(call), ...ids, version, factoryInput };
     try {
       return { runner: await catalog.open(this.type, call.param(`${this.type}_id`), opening), ...ids, requireSession };
     } catch (error) {
       if (!requireSession || ids.sessionId === undefined || !hasCode(error, "invalid_request")) throw error;
       // A factory's input goes with its session, and the lack of it is then not the cause.
-      const session = await findSession(await db.open(), ids.sessionId);
+      const session = await findSession(call.sql, ids.sessionId);
       throw session && session.userId === ids.userId ? error : noSessionToContinue(ids.sessionId);
     }
   }
 
-  /** The run that the path names. Another user's, or another session's, is as good as none. */
-  async findHead(call: Arrival, sessionId: string | undefined): Promise<RunHead | undefined> {
-    const run = await findRunHead(await this.context.service.queue(), await this.describe(call), call.param("run_id"));
+  /** Default: the run that the path names. Another user's, or another session's, is as good as none. */
+  async findHead(call: AdmittedCall, sessionId?: string, runId = call.param("run_id")): Promise<RunHead | undefined> {
+    const run = await findRunHead(await this.context.service.queue(), await this.describe(call), runId);
     return run && owns(call.caller, run) && (sessionId ?? run.sessionId) === run.sessionId ? run : undefined;
   }
 
-  /** The same with its outline, which has the calls that wait for an answer. */
-  async findRun(call: Arrival, sessionId: string | undefined): Promise<Run | undefined> {
-    const head = await this.findHead(call, sessionId);
-    return head && readRunOutline(await this.context.service.db.open(), head.runId);
+  /** The same for a run that has to be there. */
+  async head(call: AdmittedCall, sessionId?: string, runId = call.param("run_id")): Promise<RunHead> {
+    const run = await this.findHead(call, sessionId, runId);
+    if (run) return run;
+    throw noSuchRun(runId);
   }
 
-  /** A run's frames as they leave the server, by any transport. */
-  async tail(
-    call: Arrival,
-    run: RunHead,
-    afterIndex: number,
-    frames: (tail: Tail) => AsyncGenerator<WireFrame>,
-  ): Promise<(signal: AbortSignal) => AsyncGenerator<WireFrame>> {
-    const { service, links, onError } = this.context;
-    const [queue, author] = await Promise.all([service.queue(), authorOf(service, call, run)]);
-    const { hold } = withoutBody(call).memory;
-    // Not the run itself, which may be large, and would be kept for as long as the stream is open.
-    const { runId, sessionId, componentType, componentId, status } = run;
-    return (signal) => {
-      const tail = {
-        queue,
-        run: { runId, sessionId, componentType, componentId, status },
-        author,
-        afterIndex,
-        signal,
-        hold,
-      };
-      return endingInFailure(withLinks(frames(tail), links), tail, onError);
-    };
-  }
-
-  async stream(
-    call: Arrival,
-    run: RunHead,
-    afterIndex: number,
-    frames: (tail: Tail) => AsyncGenerator<WireFrame>,
-  ): Promise<Response> {
-    const { settings, waits } = this.context;
-    const { request } = call;
-    return eventStream({
-      begin: () => waits.begin(request),
-      frames: await this.tail(call, run, afterIndex, frames),
-      keepAliveSeconds: settings.keepAliveSeconds,
-      // A run that waits its turn has no event yet, and these are the only way to learn what to cancel or resume.
-      headers: { "x-run-id": run.runId, "x-session-id": encodeURIComponent(run.sessionId) },
-    });
+  /** Gives a paused run its answers. Resolves with the run as it was, and the index of its last event until then. */
+  async continue(call: AdmittedCall, sent: SentAnswers): Promise<{ run: Run; lastIndex: number }> {
+    const { runId } = await this.head(call, call.caller.sessionId ?? sent.session_id);
+    const run = await readRunOutline(call.sql, runId);
+    if (!run) throw noSuchRun(call.param("run_id"));
+    const queue = await this.context.service.queue();
+    const index = await queue.continue(runId, approvalsIn(sent, run.pendingApprovals), sent.answered_before);
+    return { run, lastIndex: index - 1 };
   }
 }
-
-export const STREAM_ANSWER = {
-  description: "Server-sent events, each with one line of JSON",
-  content: { "text/event-stream": frameSchema },
-} satisfies ResponseSpec;

@@ -1,10 +1,9 @@
 import { z } from "zod";
 import { type ParsedFile, parseFiles } from "../../../agents/inputs/upload.js";
-import { messageOf } from "../../../core/errors.js";
-import { excessIn } from "../../../core/json-shape.js";
 import { parse } from "../../../core/parse.js";
 import { type ManifestEntry, manifestEntrySchema } from "../../../wire/uploads.js";
 import type { Allowance } from "../../http/allowance.js";
+import { parseJson } from "../../http/body.js";
 import { parsingCost } from "../../http/receive.js";
 import { HttpError, quoted } from "../../http/responses.js";
 import type { FormPart, FormReader } from "./form-reader.js";
@@ -41,16 +40,9 @@ async function readManifest({ content }: FormPart, memory: Allowance): Promise<M
     pieces.push(piece);
   }
   memory.keepOnly(STORING_BYTES + parsingCost(size));
-  try {
-    const bytes = Buffer.concat(pieces);
-    const excess = excessIn(bytes);
-    if (excess) throw refusal(`The manifest ${excess}.`);
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-    return parse(z.array(manifestEntrySchema), JSON.parse(text), "invalid_request", "The manifest");
-  } catch (error) {
-    if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
-    throw refusal(`The manifest is not valid JSON (${messageOf(error)}).`);
-  }
+  const decode = (bytes: Buffer): string => new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  const manifest = parseJson(Buffer.concat(pieces), decode, (problem) => refusal(`The manifest ${problem}.`));
+  return parse(z.array(manifestEntrySchema), manifest, "invalid_request", "The manifest");
 }
 
 function asFile(part: FormPart): FormPart {

@@ -3,19 +3,18 @@ import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runHeadersSchema } from "../../../wire/run-requests.js";
 import { type ManifestEntry, uploadsQuerySchema } from "../../../wire/uploads.js";
 import { bodyOf } from "../../http/receive.js";
-import { HttpError } from "../../http/responses.js";
-import { type Arrival, jsonAnswer, type Route, route, withoutBody } from "../../http/route.js";
+import { missingInQuery } from "../../http/responses.js";
+import { type AdmittedCall, jsonAnswer, type Route, route, withoutBody } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
 import { FormReader } from "./form-reader.js";
 import type { RunTarget } from "./target.js";
 import { fileOf, filesInForm, STORING_BYTES } from "./upload-form.js";
 
-function filesIn(call: Arrival, given: Partial<ManifestEntry>): ParsedFile[] | AsyncIterable<ParsedFile> {
+function filesIn(call: AdmittedCall, given: Partial<ManifestEntry>): ParsedFile[] | AsyncIterable<ParsedFile> {
   const type = call.request.headers.get("content-type") ?? "";
   if (/^multipart\//i.test(type)) return filesInForm(new FormReader(bodyOf(call), type), given, call.memory);
   if (given.path !== undefined) return parseFiles([fileOf({ ...given, path: given.path }, bodyOf(call))]);
-  const detail = [{ type: "missing", loc: ["query", "path"], msg: "Field required" }];
-  throw new HttpError(422, { detail, error_type: "invalid_request" });
+  throw missingInQuery("path");
 }
 
 export function uploadRoute(target: RunTarget): Route {
@@ -44,22 +43,13 @@ export function uploadRoute(target: RunTarget): Route {
       },
     },
     async (call) => {
-      const {
-        session_id,
-        user_id,
-        version,
-        factory_input,
-        require_session: requireSession,
-        background,
-        ...given
-      } = call.query;
+      const { session_id, user_id, version, factory_input, require_session, background, ...given } = call.query;
       const files = filesIn(call, given);
-      const sent = { sessionId: session_id, userId: user_id, version, factoryInput: factory_input, requireSession };
-      const { runner, sessionId = session_id, userId } = await target.open(call, sent);
-      const options = { userId, requireSession, idempotencyKey: call.headers["idempotency-key"], wait: false };
+      const { runner, sessionId = session_id, ...ids } = await target.open(call, call.query);
+      const options = { ...ids, idempotencyKey: call.headers["idempotency-key"], wait: false };
       await call.memory.hold(STORING_BYTES);
       const run = await uploadFiles(runner, sessionId, files, options);
-      return answerWithRun(target, withoutBody(call), run, background);
+      return answerWithRun(target.context, withoutBody(call), run, background);
     },
   );
 }

@@ -8,7 +8,7 @@ import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
 import { childrenOf } from "../../../sessions/run-list.js";
 import { type EventAuthor, isShownInRun, wireEvent } from "../../../wire/events.js";
 import { wireRun, wireRunSummary } from "../../../wire/run.js";
-import type { Arrival } from "../../http/route.js";
+import type { AdmittedCall } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import {
   elementText,
@@ -22,16 +22,15 @@ import {
 
 /** Runs as a caller is shown them. */
 
-export type Asking = Pick<Arrival, "caller" | "request"> & Partial<Pick<Arrival, "memory">>;
-
-export function askerOf({ caller: { admin, userId, confinedTo, scopes, claims }, request, memory }: Asking): Asker {
-  return { request, admin, userId, confinedTo, scopes, claims, reserve: memory && reserveFor({ memory }) };
+export function askerOf(call: AdmittedCall): Asker {
+  const { admin, userId, confinedTo, scopes, claims } = call.caller;
+  return { request: call.request, admin, userId, confinedTo, scopes, claims, reserve: reserveFor(call) };
 }
 
 /** A run outlasts its component, and a member need not be served, so this always finds a name. */
 export async function authorOf(
   { catalog }: Service,
-  call: Asking,
+  call: AdmittedCall,
   run: Pick<RunHead, "parentRunId" | "componentType" | "componentId" | "componentName">,
 ): Promise<EventAuthor & Pick<ComponentInfo, "eventsToSkip">> {
   const info = run.parentRunId ? undefined : await catalog.describe(run.componentType, run.componentId, askerOf(call));
@@ -48,12 +47,14 @@ interface View {
   more?: (() => JsonText) | undefined;
 }
 
-const wireChild: View["wire"] = (run) => wireRun(run, run.componentName ?? run.componentId);
-
 /** Elements of a list. A parent's room is released before its children are read, so a run of any size fits. */
-async function* runsText(context: RouteContext, call: Arrival, found: Many<FoundRow>, view: View): JsonText {
-  const { db } = await context.service.queue();
-  const reader = runReader(db, view);
+export async function* runsText(
+  context: RouteContext,
+  call: AdmittedCall,
+  found: Many<FoundRow>,
+  view: View,
+): JsonText {
+  const reader = runReader(call.sql, view);
   for await (const ids of batchesOf(found)) {
     // A batch that has a team's or a workflow's run has no other.
     const last = yield* withRoom(reserveFor(call), await reader.sizeOf(ids), async function* () {
@@ -69,21 +70,19 @@ async function* runsText(context: RouteContext, call: Arrival, found: Many<Found
     });
     if (!last) continue;
     if (last.componentType !== "agent") {
-      const children = runsText(context, call, await childrenOf(db, last.runId), {
-        wire: wireChild,
-        outlines: view.outlines,
-      });
+      const found = await childrenOf(call.sql, last.runId);
+      const children = runsText(context, call, found, { wire: wireRun, outlines: view.outlines });
       yield* listFieldText(CHILDREN_FIELDS[last.componentType], children);
     }
     if (view.more) yield* view.more();
     // The parts of a run that was deleted meanwhile would have come to an early end, with no error.
     const hasParts = last.componentType !== "agent" || view.more;
-    if (hasParts && !(await readRunHead(db, last.runId))) throw runNotFound(last.runId);
+    if (hasParts && !(await readRunHead(call.sql, last.runId))) throw runNotFound(last.runId);
     yield "}";
   }
 }
 
-async function* oneRunText(context: RouteContext, call: Arrival, runId: string, view: View): JsonText {
+async function* oneRunText(context: RouteContext, call: AdmittedCall, runId: string, view: View): JsonText {
   let isFound = false;
   for await (const piece of joined(runsText(context, call, [{ id: runId, weight: 0 }], view))) {
     isFound = true;
@@ -93,33 +92,22 @@ async function* oneRunText(context: RouteContext, call: Arrival, runId: string, 
 }
 
 /** The run as it stands now. */
-export async function shownRun(context: RouteContext, call: Arrival, run: RunHead): Promise<Response> {
+export async function shownRun(context: RouteContext, call: AdmittedCall, run: RunHead): Promise<Response> {
   const { name, eventsToSkip } = await authorOf(context.service, call, run);
-  const { db } = await context.service.queue();
   let model: string | undefined;
   const wire = (whole: Run): object => {
     ({ model } = whole);
     return wireRun(whole, name);
   };
   const events = (skipped: readonly string[]): JsonText =>
-    eventsOf(db, run, reserveFor(call), async function* (event) {
+    eventsOf(call.sql, run, reserveFor(call), async function* (event) {
       if (!isNoneOf(skipped)(event) || !isShownInRun(event)) return;
       yield* elementText(await context.links.add(wireEvent(event, { name, model })));
     });
   const more = eventsToSkip && (() => listFieldText("events", events(eventsToSkip)));
-  return jsonFrom(context, call, oneRunText(context, call, run.runId, { wire, more }));
+  return jsonFrom(call, oneRunText(context, call, run.runId, { wire, more }));
 }
 
-export function shownSummary(context: RouteContext, call: Arrival, runId: string): Promise<Response> {
-  return jsonFrom(context, call, oneRunText(context, call, runId, { wire: wireRunSummary }));
-}
-
-/** Elements of a list. */
-export function summariesText(
-  context: RouteContext,
-  call: Arrival,
-  found: Many<FoundRow>,
-  { outlines }: Pick<View, "outlines">,
-): JsonText {
-  return runsText(context, call, found, { wire: wireRunSummary, outlines });
+export function shownSummary(context: RouteContext, call: AdmittedCall, runId: string): Promise<Response> {
+  return jsonFrom(call, oneRunText(context, call, runId, { wire: wireRunSummary }));
 }

@@ -9,7 +9,7 @@ import {
   sessionDetailSchema,
   sessionQuerySchema,
 } from "../../../wire/sessions.js";
-import { may, missingScope, owns } from "../../access/caller.js";
+import { owns, requireScope } from "../../access/caller.js";
 import { HttpError, noContent, quoted } from "../../http/responses.js";
 import { jsonAnswer, type Route, type RouteCall, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
@@ -23,9 +23,8 @@ export function sessionChangeRoutes(context: RouteContext): Route[] {
   const { service } = context;
   async function change(call: Change): Promise<Response> {
     const { session_name: name, session_state: state, metadata, summary } = call.body;
-    const { db } = await service.queue();
-    const { sessionId } = await visibleSession(db, call.param("session_id"), call);
-    const session = await updateSession(db, sessionId, { name, state, metadata, summary });
+    const { sessionId } = await visibleSession(call);
+    const session = await updateSession(call.sql, sessionId, { name, state, metadata, summary });
     if (!session) throw noSuchSession(sessionId);
     return sessionDetail(context, call, session);
   }
@@ -64,8 +63,8 @@ export function sessionChangeRoutes(context: RouteContext): Route[] {
         const { caller, body } = call;
         const { type = "agent" } = call.query;
         const sessionId = caller.sessionId ?? body.session_id ?? randomUUID();
-        if (!may(caller, "sessions", "write", sessionId)) throw missingScope("sessions", "write", sessionId);
-        const session = await createSession((await service.queue()).db, {
+        requireScope(caller, "sessions", "write", sessionId);
+        const session = await createSession(call.sql, {
           sessionId,
           componentType: type,
           componentId: body[`${type}_id`],
@@ -126,8 +125,7 @@ export function sessionChangeRoutes(context: RouteContext): Route[] {
         body: deleteSessionsSchema,
       },
       async ({ caller, query, body: { session_ids: sessionIds } }) => {
-        const refused = sessionIds.find((id) => !may(caller, "sessions", "delete", id));
-        if (refused) throw missingScope("sessions", "delete", refused);
+        for (const id of sessionIds) requireScope(caller, "sessions", "delete", id);
         if (sessionIds.length > 0) await service.deleteSessions({ sessionIds, userId: userFilter(caller, query) });
         return noContent();
       },

@@ -6,7 +6,7 @@ import { briefReader, runsOfConversation } from "../../../sessions/briefs.js";
 import { type Session, sessionReader } from "../../../sessions/records.js";
 import { runIdAt } from "../../../sessions/run-list.js";
 import { wireChatHistory, wireSessionFields, wireSessionTotals } from "../../../wire/sessions.js";
-import type { Arrival } from "../../http/route.js";
+import type { AdmittedCall } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { elementText, type JsonText, jsonFrom, listFieldText, openObjectText, reserveFor } from "../json-text.js";
 import { askerOf } from "../runs/view.js";
@@ -18,17 +18,17 @@ async function memberName(sql: Sql, { sessionId, parentSessionId }: Session): Pr
   return runId && (await readRunHead(sql, runId))?.componentName;
 }
 
-async function* detailText({ service }: RouteContext, call: Arrival, session: Session): JsonText {
-  const { db } = await service.queue();
+async function* detailText({ service }: RouteContext, call: AdmittedCall, session: Session): JsonText {
   const { sessionId, componentType, componentId: id } = session;
   const name =
-    id && ((await memberName(db, session)) ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name);
+    id &&
+    ((await memberName(call.sql, session)) ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name);
   const component = id === undefined ? undefined : { id, name: name ?? id };
   const reserve = reserveFor(call);
   let isFound = false;
   yield* readInBatches(
     [{ id: sessionId, weight: 0 }],
-    sessionReader(db, { withFactoryInput: true }),
+    sessionReader(call.sql, { withFactoryInput: true }),
     reserve,
     (stored) => {
       // It may have been deleted while this waited for room, and its id taken by another user.
@@ -38,17 +38,27 @@ async function* detailText({ service }: RouteContext, call: Arrival, session: Se
   );
   if (!isFound) throw noSuchSession(sessionId);
   let usage = NO_USAGE;
-  const messages = readInBatches(runsOfConversation(db, session), briefReader(db), reserve, function* (run) {
-    usage = addUsage(usage, run.usage);
-    for (const message of wireChatHistory(run)) yield* elementText(message);
-  });
-  yield* listFieldText("chat_history", unlessDeleted(db, session, messages));
+  const messages = readInBatches(
+    runsOfConversation(call.sql, session),
+    briefReader(call.sql),
+    reserve,
+    function* (run) {
+      usage = addUsage(usage, run.usage);
+      for (const message of wireChatHistory(run)) yield* elementText(message);
+    },
+  );
+  yield* listFieldText("chat_history", unlessDeleted(call.sql, session, messages));
   yield `,${JSON.stringify(wireSessionTotals(usage)).slice(1)}`;
 }
 
 /** A session with its conversation, which is read a few runs at a time. */
-export function sessionDetail(context: RouteContext, call: Arrival, session: Session, status = 200): Promise<Response> {
+export function sessionDetail(
+  context: RouteContext,
+  call: AdmittedCall,
+  session: Session,
+  status = 200,
+): Promise<Response> {
   // A change has been made by now, so its answer waits for room rather than be refused.
   if (call.request.method !== "GET") call.memory.refusable = false;
-  return jsonFrom(context, call, detailText(context, call, session), { status });
+  return jsonFrom(call, detailText(context, call, session), { status });
 }

@@ -1,10 +1,12 @@
 import { TurnholdError } from "../../../core/errors.js";
-import { asUuid } from "../../../core/ids.js";
+import { asUuid, idSchema } from "../../../core/ids.js";
 import type { Sql } from "../../../db/sql.js";
 import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
 import { findSession, type Session } from "../../../sessions/records.js";
 import type { Action, Caller, ScopedAccess } from "../../access/caller.js";
+import { grantedIds } from "../../access/caller.js";
 import { quoted } from "../../http/responses.js";
+import type { AdmittedCall } from "../../http/route.js";
 import { noSuchRun } from "../runs/frames.js";
 
 export const sessionAccess = (action: Action): ScopedAccess => ({
@@ -32,11 +34,14 @@ export async function* unlessDeleted<Piece>(
 export const userFilter = (caller: Caller, query: { user_id?: string }): string | undefined =>
   caller.confinedTo ?? query.user_id;
 
-/** Another user's session is as good as none. */
+/** The ids of the sessions that the caller may read, or undefined for all. */
+export const readableSessionIds = (caller: Caller): string[] | undefined =>
+  grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success);
+
+/** Default: the one that the path names. Another user's session is as good as none. */
 export async function visibleSession(
-  sql: Sql,
-  sessionId: string,
-  { caller, query }: { caller: Caller; query: { user_id?: string; type?: string } },
+  { sql, caller, param, query = {} }: AdmittedCall & { query?: Record<string, unknown> & { user_id?: string } },
+  sessionId = param("session_id"),
 ): Promise<Session> {
   const session = await findSession(sql, sessionId);
   const isTheirs = (userFilter(caller, query) ?? session?.userId) === session?.userId;
@@ -44,8 +49,9 @@ export async function visibleSession(
   throw noSuchSession(sessionId);
 }
 
-/** Another session's run is as good as none. */
-export async function runOfSession(sql: Sql, sessionId: string, runId: string): Promise<RunHead> {
+/** The run that the path names. Another session's is as good as none. */
+export async function runOfSession({ sql, param }: AdmittedCall, { sessionId }: Session): Promise<RunHead> {
+  const runId = param("run_id");
   const id = asUuid(runId);
   const run = id === undefined ? undefined : await readRunHead(sql, id);
   if (run?.sessionId !== sessionId) throw noSuchRun(runId);

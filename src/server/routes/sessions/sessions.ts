@@ -1,4 +1,3 @@
-import { idSchema } from "../../../core/ids.js";
 import { readInBatches } from "../../../db/batches.js";
 import { findSessions } from "../../../sessions/list.js";
 import { sessionReader } from "../../../sessions/records.js";
@@ -12,20 +11,18 @@ import {
   sessionRunsQuerySchema,
   wireSession,
 } from "../../../wire/sessions.js";
-import { grantedIds } from "../../access/caller.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
 import { elementText, jsonFrom, pageText, reserveFor } from "../json-text.js";
 import { RUN_LIST, runList } from "../runs/list.js";
 import { shownSummary } from "../runs/view.js";
 import { sessionDetail } from "./detail.js";
-import { runOfSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
+import { readableSessionIds, runOfSession, sessionAccess, userFilter, visibleSession } from "./lookup.js";
 
 const SORT_KEYS = { created_at: "createdAt", updated_at: "updatedAt", session_name: "name" } as const;
 
 /** The routes that read sessions. */
 export function sessionRoutes(context: RouteContext): Route[] {
-  const { service } = context;
   const shared = { method: "get", tag: "Sessions", access: sessionAccess("read") } as const;
   return [
     route(
@@ -41,10 +38,10 @@ export function sessionRoutes(context: RouteContext): Route[] {
       async (call) => {
         const { caller, query } = call;
         const started = performance.now();
-        const { db } = await service.queue();
+        const { db } = await context.service.queue();
         const userId = userFilter(caller, query);
         const { found, total } = await findSessions(db, {
-          sessionIds: grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success),
+          sessionIds: readableSessionIds(caller),
           componentType: query.type,
           componentId: query.component_id,
           userId,
@@ -59,7 +56,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
           // One may have been deleted since it was found, and its id taken by another user.
           (userId ?? session.userId) === session.userId ? elementText(wireSession(session)) : [],
         );
-        return jsonFrom(context, call, pageText(sessions, wirePageMeta(total, query, performance.now() - started)));
+        return jsonFrom(call, pageText(sessions, wirePageMeta(total, query, started)));
       },
     ),
     route(
@@ -71,10 +68,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
         query: sessionQuerySchema,
         answers: { 200: jsonAnswer("The session, with its conversation", sessionDetailSchema) },
       },
-      async (call) => {
-        const { db } = await service.queue();
-        return sessionDetail(context, call, await visibleSession(db, call.param("session_id"), call));
-      },
+      async (call) => sessionDetail(context, call, await visibleSession(call)),
     ),
     route(
       {
@@ -84,10 +78,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
         ...RUN_LIST,
         query: sessionRunsQuerySchema,
       },
-      async (call) => {
-        const { db } = await service.queue();
-        return runList(context, call, await visibleSession(db, call.param("session_id"), call));
-      },
+      async (call) => runList(context, call, await visibleSession(call)),
     ),
     route(
       {
@@ -99,9 +90,7 @@ export function sessionRoutes(context: RouteContext): Route[] {
         answers: { 200: jsonAnswer("The run", runSummarySchema) },
       },
       async (call) => {
-        const { db } = await service.queue();
-        const { sessionId } = await visibleSession(db, call.param("session_id"), call);
-        const run = await runOfSession(db, sessionId, call.param("run_id"));
+        const run = await runOfSession(call, await visibleSession(call));
         return shownSummary(context, call, run.runId);
       },
     ),

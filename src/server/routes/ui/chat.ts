@@ -11,9 +11,8 @@ import { integerField } from "../../../wire/fields.js";
 import { resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { owns } from "../../access/caller.js";
 import { HttpError, json, noContent } from "../../http/responses.js";
-import { type Arrival, jsonAnswer, type ResponseSpec, type Route, route } from "../../http/route.js";
+import { type AdmittedCall, jsonAnswer, type ResponseSpec, type Route, route } from "../../http/route.js";
 import { reserveFor } from "../json-text.js";
-import { noSuchRun } from "../runs/frames.js";
 import type { RunTarget } from "../runs/target.js";
 import { noSuchSession } from "../sessions/lookup.js";
 import { MESSAGE_ID, messageIdOf, pageOfMessages } from "./history.js";
@@ -37,25 +36,26 @@ const STREAM: ResponseSpec = {
 const UNFINISHED: RunStatus[] = ["PENDING", "RUNNING", "PAUSED"];
 
 /** The turns of a chat. One that has not begun has none, and another agent's or user's is an error. */
-async function* turnsOf(target: RunTarget, call: Arrival, chatId: string, filter: TurnFilter): AsyncGenerator<Run> {
+async function* turnsOf(
+  target: RunTarget,
+  call: AdmittedCall,
+  chatId: string,
+  filter: TurnFilter,
+): AsyncGenerator<Run> {
   const { id } = await target.describe(call);
-  const { db } = await target.context.service.queue();
   const sessionId = call.caller.sessionId ?? chatId;
-  const session = await findSession(db, sessionId);
+  const session = await findSession(call.sql, sessionId);
   if (!session) return;
   if (!owns(call.caller, session) || session.componentType !== "agent" || (session.componentId ?? id) !== id)
     throw noSuchSession(sessionId);
-  yield* turnsIn(db, sessionId, filter);
+  yield* turnsIn(call.sql, sessionId, filter);
 }
 
-async function turnOf(target: RunTarget, call: Arrival, chatId: string, runId: string): Promise<RunHead> {
-  const param = (name: string): string => (name === "run_id" ? runId : call.param(name));
-  const run = await target.findHead({ ...call, param }, call.caller.sessionId ?? chatId);
-  if (!run) throw noSuchRun(runId);
-  return run;
+function turnOf(target: RunTarget, call: AdmittedCall, chatId: string, runId: string): Promise<RunHead> {
+  return target.head(call, call.caller.sessionId ?? chatId, runId);
 }
 
-async function answer(target: RunTarget, call: Arrival, chatId: string, message: SentMessage): Promise<Response> {
+async function answer(target: RunTarget, call: AdmittedCall, chatId: string, message: SentMessage): Promise<Response> {
   const approvals = approvalsIn(message);
   const answerTo = approvals.at(-1)?.callId;
   if (answerTo === undefined)
@@ -73,7 +73,7 @@ async function answer(target: RunTarget, call: Arrival, chatId: string, message:
   return chatStream(target.context, call, run, { answerTo });
 }
 
-async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message: SentMessage): Promise<Run> {
+async function ask(target: RunTarget, call: AdmittedCall, body: ChatRequest, message: SentMessage): Promise<Run> {
   const { text, files } = turnIn(message);
   const isAgain = body.trigger === "regenerate-message" || body.messageId === message.id;
   const turns = (filter: TurnFilter): AsyncGenerator<Run> => turnsOf(target, call, body.id, filter);
@@ -89,8 +89,7 @@ async function ask(target: RunTarget, call: Arrival, body: ChatRequest, message:
     const remedy = "Send a new message, or first rewind the session to before this one.";
     throw new HttpError(409, `A turn that has taken effect cannot be edited or regenerated. ${remedy}`);
   }
-  const sent = { sessionId: body.id, userId: body.user_id, version: body.version, factoryInput: body.factory_input };
-  const { runner, ...ids } = await target.open(call, { ...sent, requireSession: body.require_session });
+  const { runner, ...ids } = await target.open(call, { ...body, session_id: body.id });
   const key = createHash("sha256").update(JSON.stringify([ids.sessionId, message.id, isAgain && body.request_id]));
   const options = {
     ...ids,
@@ -170,18 +169,10 @@ export function chatRoutes(target: RunTarget): Route[] {
         answers: { 200: jsonAnswer("The oldest first. Empty for a new chat", z.array(chatMessageSchema)) },
       },
       async (call) => {
-        const { db } = await context.service.queue();
         const [chatId, { limit, before }] = [call.param("chat_id"), call.query];
         const next = before ? await turnOf(target, call, chatId, before) : undefined;
-        return json(
-          await pageOfMessages(
-            db,
-            turnsOf(target, call, chatId, { before: next?.sessionSeq }),
-            limit,
-            next,
-            reserveFor(call),
-          ),
-        );
+        const turns = turnsOf(target, call, chatId, { before: next?.sessionSeq });
+        return json(await pageOfMessages(call.sql, turns, limit, next, reserveFor(call)));
       },
     ),
     route(

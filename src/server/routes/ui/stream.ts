@@ -3,9 +3,10 @@ import type { RunEvent } from "../../../core/run.js";
 import type { RunIdentity } from "../../../queue/event-log.js";
 import type { ChatChunk } from "../../../wire/ui-message.js";
 import { eventStream } from "../../http/event-stream.js";
-import { UNEXPECTED } from "../../http/responses.js";
-import { type Arrival, withoutBody } from "../../http/route.js";
+import { type AdmittedCall, withoutBody } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
+import { errorFrame } from "../runs/frames.js";
+import { runHeaders } from "../runs/stream.js";
 import { ChunkWriter } from "./chunks.js";
 
 /** Where a response takes up its run: at the start, after an index, or with the answer to this call. */
@@ -43,32 +44,22 @@ async function* frames(run: RunIdentity, entry: StreamStart, events: AsyncIterab
 /** A run's event log as a UI message stream. */
 export async function chatStream(
   context: RouteContext,
-  call: Arrival,
+  call: AdmittedCall,
   { runId, sessionId, componentType, componentId }: RunIdentity,
   entry: StreamStart,
 ): Promise<Response> {
   // Neither the request's body nor the whole run, which would be kept for as long as the stream is open.
   const { request, memory } = withoutBody(call);
   const run = { runId, sessionId, componentType, componentId };
-  const { service, settings, waits, onError } = context;
-  const queue = await service.queue();
-  return eventStream({
-    begin: () => waits.begin(request),
-    async *frames(signal) {
-      try {
-        yield* frames(run, entry, queue.follow(run, { signal, hold: memory.hold }));
-      } catch (error) {
-        if (signal.aborted) return;
-        if (!(error instanceof TurnholdError)) onError(error);
-        yield encode([{ type: "error", errorText: error instanceof TurnholdError ? error.message : UNEXPECTED }]) +
-          DONE;
-      }
-    },
-    keepAliveSeconds: settings.keepAliveSeconds,
-    headers: {
-      "x-vercel-ai-ui-message-stream": "v1",
-      "x-run-id": run.runId,
-      "x-session-id": encodeURIComponent(run.sessionId),
-    },
-  });
+  const queue = await context.service.queue();
+  async function* framesOrFailure(signal: AbortSignal): AsyncGenerator<string> {
+    try {
+      yield* frames(run, entry, queue.follow(run, { signal, hold: memory.hold }));
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof TurnholdError)) context.onError(error);
+      yield encode([{ type: "error", errorText: errorFrame(error).error }]) + DONE;
+    }
+  }
+  return eventStream(context, request, framesOrFailure, { "x-vercel-ai-ui-message-stream": "v1", ...runHeaders(run) });
 }
