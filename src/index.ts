@@ -56,8 +56,7 @@ export {
 export { type ComputerName, Sandbox } from "./sandbox/sandbox.js";
 export type { JwtOptions } from "./server/access/jwt-options.js";
 export { AgentServer, type AgentServerOptions, type ListenOptions } from "./server/agent-server.js";
-export type { Logger } from "./server/ops/logger.js";
-export type { Identity } from "./server/options.js";
+export type { Identity, Logger } from "./server/options.js";
 export type { Turn, TurnAnswer } from "./turn/external-turn.js";
 export type { OutputSchema } from "./turn/output-check.js";
 export type { ApprovalRule } from "./turn/tool-approvals.js";

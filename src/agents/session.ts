@@ -4,11 +4,12 @@ import { TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
 import type { Run } from "../core/run.js";
+import type { Session } from "../core/session.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { copyLineage, lockParent } from "../sessions/fork.js";
 import { findOutput, listOutputs } from "../sessions/outputs.js";
-import { createSession, findSession, type Session } from "../sessions/records.js";
+import { createSession, findSession } from "../sessions/records.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
 import { textOf } from "../workspace/browse/names.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
@@ -21,8 +22,7 @@ import type { Filter } from "../workspace/diff/walk.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { FileStream } from "./files/file-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
-import type { SessionHost } from "./files/host.js";
-import { requireOwnSession } from "./files/host.js";
+import { requireOwnSession, type SessionHost } from "./files/host.js";
 import {
   type ArchiveOptions,
   type ByteRange,

@@ -2,9 +2,10 @@ import { resolve } from "node:path";
 import { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import { defaultDataDir } from "../core/folders.js";
+import type { Session } from "../core/session.js";
 import { clusterVersion } from "../db/embedded/cluster.js";
 import type { Sql } from "../db/sql.js";
-import { findSession, type Session } from "../sessions/records.js";
+import { findSession } from "../sessions/records.js";
 import { databaseUrls } from "./setup/database-urls.js";
 import { ensure } from "./setup/index.js";
 

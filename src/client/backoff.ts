@@ -5,10 +5,14 @@ import { isPassing } from "./failures.js";
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 3_000;
 
+export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  return signal ? abortable(work, signal) : work;
+}
+
 async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined;
   const elapsed = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
-  await (signal ? abortable(elapsed, signal) : elapsed).finally(() => clearTimeout(timer));
+  await unlessAborted(elapsed, signal).finally(() => clearTimeout(timer));
 }
 
 /** Paces one call's attempts, and gives up when they have failed for too long in a row. */

@@ -1,8 +1,8 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { abortable } from "../core/abort.js";
 import { TurnholdError } from "../core/errors.js";
 import { isAtRest } from "../core/run.js";
 import type { ChatChunk, ChatMessage } from "../wire/ui-message.js";
+import { unlessAborted } from "./backoff.js";
 import { type HttpCall, path, randomId, type ServerConnection } from "./connection.js";
 import { readStream, type StreamReader } from "./event-source.js";
 import type { CallOptions } from "./types.js";
@@ -23,10 +23,6 @@ interface ChatSend extends ChatCall {
 
 /** The server has stored it, unlike a greeting that the page made up. */
 const isOfRun = ({ metadata }: Partial<ChatMessage>): boolean => metadata?.run_id !== undefined;
-
-function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
-  return signal ? abortable(work, signal) : work;
-}
 
 /** Gives an event's chunks only once all of them have come, so that a resumed stream never repeats one. */
 class ChunkReader implements StreamReader<ChatChunk> {

@@ -129,6 +129,11 @@ export class ServerConnection {
     }
   }
 
+  /** The answer, with its body left for the caller to read. */
+  open(call: HttpCall): Promise<Response> {
+    return this.send(call, (response) => response);
+  }
+
   json<Result>(call: HttpCall): Promise<Result> {
     return this.send(call, (response) => this.jsonOf<Result>(response));
   }

@@ -48,20 +48,16 @@ export class Files {
     query: Query<typeof wire.downloadQuerySchema> & { path: string },
     options: CallOptions = {},
   ): Promise<Response> {
-    return this.#open("/filesystem/download", query, options);
+    return this.#connection.open({ ...options, path: "/filesystem/download", query });
   }
 
   /** A tar.gz file. */
   archive(query: Query<typeof wire.archiveQuerySchema>, options: CallOptions = {}): Promise<Response> {
-    return this.#open("/filesystem/archive", query, options);
+    return this.#connection.open({ ...options, path: "/filesystem/archive", query });
   }
 
   /** A patch for `git apply`. */
   diff(query: Query<typeof wire.diffQuerySchema>, options: CallOptions = {}): Promise<Response> {
-    return this.#open("/filesystem/diff", query, options);
-  }
-
-  #open(path: string, query: object, options: CallOptions): Promise<Response> {
-    return this.#connection.send({ ...options, path, query }, (response) => response);
+    return this.#connection.open({ ...options, path: "/filesystem/diff", query });
   }
 }

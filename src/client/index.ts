@@ -5,7 +5,7 @@ export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
-export type { AgentRuns, ClientRunRequest as RunRequest, FollowOptions, Runs, UploadRequest } from "./runs.js";
+export type { AgentRuns, ClientRunRequest as RunRequest, Runs, UploadRequest } from "./runs.js";
 export type { WireRunPage as RunPage } from "./sessions.js";
 export type {
   AcceptedRun,
@@ -18,6 +18,7 @@ export type {
   FileContent,
   FileEntry,
   FileList,
+  FollowOptions,
   Page,
   QueueStats,
   Run,

@@ -1,17 +1,17 @@
 import { hasCode } from "../core/errors.js";
 import type { workspaceField } from "../wire/media.js";
 import type { limitsQuerySchema, RunLimits } from "../wire/run-limits.js";
-import type { uploadQuerySchema } from "../wire/run-requests.js";
+import type { uploadsQuerySchema } from "../wire/uploads.js";
 import { ChatTransport } from "./chat-transport.js";
 import { keyOf, path, type ServerConnection } from "./connection.js";
-import { readStream } from "./event-source.js";
 import { multipart } from "./multipart.js";
-import { RunEventReader } from "./run-events.js";
+import { followRun } from "./run-events.js";
 import type {
   AcceptedRun,
   CallOptions,
   ComponentType,
   Fields,
+  FollowOptions,
   Run,
   RunEvent,
   RunRef,
@@ -48,19 +48,10 @@ export interface ClientRunRequest {
  * @example
  * await client.agent("coder").upload({ session_id: "s1", path: "data.csv", content: "a,b" });
  */
-export interface UploadRequest extends Omit<Fields<typeof uploadQuerySchema>, "background"> {
+export interface UploadRequest extends Omit<Fields<typeof uploadsQuerySchema>, "background"> {
   session_id: string;
   path: string;
   content: Blob | Uint8Array | string;
-}
-
-/**
- * @example
- * for await (const event of client.agent("coder").resume(accepted, { lastEventIndex: 41 })) console.log(event.event);
- */
-export interface FollowOptions extends CallOptions {
-  /** The `event_index` of the last event that was seen. Default: none was. */
-  lastEventIndex?: number | undefined;
 }
 
 /** Nothing follows this index, so a stream from it is silent until its run comes to rest. */
@@ -116,8 +107,7 @@ export class Runs {
    * paused. If a pause is answered before the next event is asked for, it goes on.
    */
   resume({ run_id }: Pick<RunRef, "run_id">, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
-    const reader = new RunEventReader(this.#route(run_id, "/resume"), run_id, options.lastEventIndex ?? -1);
-    return readStream(this.connection, reader, options);
+    return followRun(this.connection, this.#route(run_id, "/resume"), run_id, options);
   }
 
   /** Resolves with the run once it has ended or paused. */

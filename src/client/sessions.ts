@@ -7,13 +7,12 @@ import type {
   sessionRunsQuerySchema,
 } from "../wire/sessions.js";
 import { keyOf, path, randomId, type ServerConnection } from "./connection.js";
-import { readStream } from "./event-source.js";
-import { RunEventReader } from "./run-events.js";
-import type { FollowOptions } from "./runs.js";
+import { followRun } from "./run-events.js";
 import type {
   AcceptedRun,
   CallOptions,
   Fields,
+  FollowOptions,
   Page,
   RunEvent,
   RunRef,
@@ -70,13 +69,13 @@ export class Sessions {
   /** A run's events, as `resume` gives them, for whoever may read its session. It works for members and steps too. */
   follow({ session_id, run_id }: RunRef, options: FollowOptions = {}): AsyncGenerator<RunEvent, void> {
     const target = path`/sessions/${session_id}/runs/${run_id}/events`;
-    return readStream(this.#connection, new RunEventReader(target, run_id, options.lastEventIndex ?? -1), options);
+    return followRun(this.#connection, target, run_id, options);
   }
 
   /** One of a run's `attachments`, by its name. The response's body is the file as it was sent. */
   attachment({ session_id, run_id }: RunRef, name: string, options: CallOptions = {}): Promise<Response> {
     const target = path`/sessions/${session_id}/runs/${run_id}/attachments/${name}`;
-    return this.#connection.send({ ...options, path: target }, (response) => response);
+    return this.#connection.open({ ...options, path: target });
   }
 
   /** An empty one. A first run makes its session too. */

@@ -8,7 +8,7 @@ import type { approvalSchema, toolSchema } from "../wire/run-parts.js";
 // Only types cross from the wire's schemas, so the client loads no zod.
 
 export type { ComponentType } from "../core/run.js";
-export type { WireEvent as RunEvent } from "../wire/events.js";
+export type { WireEvent as RunEvent } from "../wire/event-schemas.js";
 export type {
   WireChangeList as ChangeList,
   WireCheckpoint as Checkpoint,
@@ -107,6 +107,15 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
   /** Replaces the client's. */
   retrySeconds?: number | undefined;
+}
+
+/**
+ * @example
+ * for await (const event of client.agent("coder").resume(accepted, { lastEventIndex: 41 })) console.log(event.event);
+ */
+export interface FollowOptions extends CallOptions {
+  /** The `event_index` of the last event that was seen. Default: none was. */
+  lastEventIndex?: number | undefined;
 }
 
 /**

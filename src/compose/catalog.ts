@@ -7,8 +7,9 @@ import { TurnholdError } from "../core/errors.js";
 import { COMPONENT_TYPES, type ComponentType } from "../core/run.js";
 import type { Executor, Resolver } from "../queue/executor.js";
 import { componentName } from "../queue/records.js";
+import type { ComponentInfo } from "../wire/discovery.js";
 import { sourceOf } from "./factory/factory.js";
-import type { Asker, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "./source.js";
+import type { Asker, ComponentRequest, ComponentSource, Servable } from "./source.js";
 
 export type Listings = { [Type in ComponentType as `${Type}s`]?: readonly Servable<Type>[] | undefined };
 

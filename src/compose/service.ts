@@ -68,7 +68,7 @@ export class Service {
     this.agents = agents;
   }
 
-  get #upkept(): Pick<RunnerOptions, "check" | "watch" | "tidy">[] {
+  get #maintained(): Pick<RunnerOptions, "check" | "watch" | "tidy">[] {
     return [...this.#runners.map(({ options }) => options), ...this.catalog.sources];
   }
 
@@ -93,7 +93,7 @@ export class Service {
     const checks = await Promise.allSettled([
       database && this.db.open(),
       ...this.#runners.map((runner) => runner.ownCheck()),
-      ...this.#upkept.map((place) => place.check?.()),
+      ...this.#maintained.map((it) => it.check?.()),
     ]);
     return checks.flatMap((check) => (check.status === "rejected" ? [check.reason] : []));
   }
@@ -115,7 +115,7 @@ export class Service {
     if (problems[0]) throw new TurnholdError(problems[0].code, problems.map(({ message }) => message).join("\n"));
     const queue = await this.queue();
     const runtime = await this.db.runtime();
-    await Promise.all(this.#upkept.map((place) => place.watch?.()));
+    await Promise.all(this.#maintained.map((it) => it.watch?.()));
     if (this.#drained) return;
     const { served, defined, sources } = this.catalog;
     queue.worker.serve(served);
@@ -145,7 +145,7 @@ export class Service {
       throw new TurnholdError("invalid_request", "Name the sessions to delete, or their user.");
     }
     const deleted = await deleteSessions(await this.db.open(), which);
-    if (deleted > 0) for (const place of this.#upkept) await place.tidy?.();
+    if (deleted > 0) for (const it of this.#maintained) await it.tidy?.();
     return deleted;
   }
 }

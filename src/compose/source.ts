@@ -4,9 +4,6 @@ import type { Origin } from "../agents/runner.js";
 import type { ComponentType } from "../core/run.js";
 import type { ComponentInfo } from "../wire/discovery.js";
 
-/** @internal */
-export type { ComponentInfo };
-
 /**
  * What a server can be given: a component, or something that builds one for each run.
  *

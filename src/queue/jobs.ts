@@ -1,32 +1,11 @@
-import type { Failure } from "../core/errors.js";
-import type { ComponentType, RunStatus } from "../core/run.js";
+import type { JobHead, JobStats } from "../core/job.js";
+import type { RunStatus } from "../core/run.js";
 import { type FoundRow, type RowReader, sizeSql, totalSize, weightSql } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
 import { type RunRequest, withoutNulls } from "./records.js";
 
-/** A run as the queue's operator sees it, until its retention is over. */
-export interface Job {
-  runId: string;
-  componentType: ComponentType;
-  componentId: string;
-  sessionId: string;
-  parentRunId?: string;
-  userId?: string;
-  sessionSeq: number;
+export interface Job extends JobHead {
   request: RunRequest;
-  status: RunStatus;
-  attempt: number;
-  idempotencyKey?: string;
-  /** When it may be claimed, for a waiting run at the head of its session. */
-  availableAt?: Date;
-  /** The replica that is running it. */
-  lockedBy?: string;
-  lockedAt?: Date;
-  error?: Failure;
-  requeuedFrom?: string;
-  createdAt: Date;
-  updatedAt: Date;
-  finishedAt?: Date;
 }
 
 const UPDATED_AT = "greatest(r.created_at, r.claimed_at, r.finished_at)";
@@ -89,11 +68,6 @@ export function jobReader(sql: Sql): RowReader<Job> {
     sizeOf: (ids) => totalSize(sql, `SELECT ${sizeSql("request")} AS size FROM runs WHERE id = ANY($1::uuid[])`, [ids]),
     read: async (ids) => (await sql.query<JobRow>(text, [ids])).map(jobOf),
   };
-}
-
-export interface JobStats {
-  counts: Partial<Record<RunStatus, number>>;
-  oldestQueuedAgeSeconds: number | undefined;
 }
 
 export async function jobStats(sql: Sql): Promise<JobStats> {

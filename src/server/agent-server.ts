@@ -9,11 +9,16 @@ import { StoredSource } from "../compose/stored/source.js";
 import { TurnholdError } from "../core/errors.js";
 import { parse } from "../core/parse.js";
 import type { QueueOptions } from "../core/queue-settings.js";
-import { needsAuthentication, originOf, resolveHost } from "./listen-address.js";
-import type { Logger } from "./ops/logger.js";
+import { asksForSocket, needsAuthentication, originOf, resolveHost } from "./listen-address.js";
 import type { Replica } from "./ops/replica.js";
-import { type AuthMode, appOptionsSchema, authModeOf, type HttpOptions, type HttpSettings } from "./options.js";
-import { asksForSocket } from "./socket-path.js";
+import {
+  type AuthMode,
+  appOptionsSchema,
+  authModeOf,
+  type HttpOptions,
+  type HttpSettings,
+  type Logger,
+} from "./options.js";
 
 /**
  * @example

@@ -1,4 +1,5 @@
 import { lookup } from "node:dns/promises";
+import type { IncomingMessage } from "node:http";
 import { BlockList, isIPv6 } from "node:net";
 import { messageOf, TurnholdError } from "../core/errors.js";
 
@@ -33,4 +34,13 @@ export function needsAuthentication(host: string): TurnholdError {
 export function originOf(ip: string, port: number): string {
   const reachable = ip === "0.0.0.0" ? "127.0.0.1" : ip === "::" ? "::1" : ip;
   return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+}
+
+/** Apart from the sockets themselves, so that asking loads nothing. */
+export function asksForSocket(
+  { headers, url = "" }: Pick<IncomingMessage, "headers" | "url">,
+  basePath: string,
+): boolean {
+  const path = url.split("?")[0]?.replace(/\/$/, "");
+  return headers.upgrade?.toLowerCase() === "websocket" && path === `${basePath}/workflows/ws`;
 }

@@ -1,9 +1,9 @@
 import type { Run } from "../core/run.js";
+import type { Session } from "../core/session.js";
 import { NO_USAGE } from "../core/usage.js";
 import { type FoundRow, type RowReader, sizeSql, totalSize, weightSql } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
 import { withoutNulls } from "../queue/records.js";
-import type { Session } from "./records.js";
 import { findRunRange, runsInRange } from "./run-list.js";
 
 /** What a session's conversation shows of a run. */

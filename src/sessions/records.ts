@@ -1,36 +1,9 @@
-import type { ComponentType, RunStatus } from "../core/run.js";
+import type { NewSession, Session, SessionDetails } from "../core/session.js";
 import type { WorkspaceSource } from "../core/workspace.js";
 import { type RowReader, sizeSql, totalSize } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
 import { withoutNulls } from "../queue/records.js";
 import { nameColumns } from "../queue/session-name.js";
-
-/** What a client keeps on a session. turnhold only stores it. */
-export interface SessionDetails {
-  state?: Record<string, unknown> | undefined;
-  metadata?: Record<string, unknown> | undefined;
-  summary?: Record<string, unknown> | undefined;
-}
-
-export interface NewSession {
-  sessionId: string;
-  name?: string | undefined;
-  componentType: ComponentType;
-  /** Absent only before the first run of a session that was created empty. */
-  componentId?: string | undefined;
-  userId?: string | undefined;
-}
-
-export interface Session extends NewSession {
-  runs: number;
-  /** That of its oldest open run, or else of its last. */
-  status?: RunStatus;
-  parentSessionId?: string;
-  checkpointId?: string;
-  workspace?: WorkspaceSource;
-  createdAt: Date;
-  updatedAt: Date;
-}
 
 export const SESSION_STATUS = `coalesce(
   (SELECT r.status FROM lanes l JOIN runs r ON r.id = l.head_run_id WHERE l.session_id = sessions.id ORDER BY r.seq LIMIT 1),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Failure } from "../core/errors.js";
+import type { JobHead, JobStats } from "../core/job.js";
 import type { RunStatus } from "../core/run.js";
 import { epochSchema, epochSeconds, errorCodeSchema, objectSchema, pageQuerySchema, repeatedField } from "./fields.js";
 import { runStatusSchema } from "./run-parts.js";
@@ -60,32 +60,11 @@ export const queueStatsSchema = z
   })
   .meta({ id: "QueueStats" });
 
-interface StoredJob {
-  runId: string;
-  componentType: string;
-  componentId: string;
-  sessionId: string;
-  parentRunId?: string;
-  userId?: string;
-  sessionSeq: number;
-  request: { input: string; metadata?: object; outputSchema?: object };
-  status: RunStatus;
-  attempt: number;
-  idempotencyKey?: string;
-  availableAt?: Date;
-  lockedBy?: string;
-  lockedAt?: Date;
-  error?: Failure;
-  requeuedFrom?: string;
-  requeuedAs?: string | undefined;
-  createdAt: Date;
-  updatedAt: Date;
-  finishedAt?: Date;
-}
+type StoredJob = JobHead & { request: { input: string; metadata?: object; outputSchema?: object } };
 
 const timeOrNull = (time: Date | undefined): number | null => (time ? epochSeconds(time) : null);
 
-export function wireJob(job: StoredJob, maxAttempts: number): z.infer<typeof jobSchema> {
+export function wireJob(job: StoredJob, maxAttempts: number, requeuedAs?: string): z.infer<typeof jobSchema> {
   const { input, metadata, outputSchema } = job.request;
   return {
     id: job.runId,
@@ -106,17 +85,14 @@ export function wireJob(job: StoredJob, maxAttempts: number): z.infer<typeof job
     error: job.error?.message ?? null,
     error_type: job.error?.code,
     requeued_from: job.requeuedFrom,
-    requeued_as: job.requeuedAs,
+    requeued_as: requeuedAs,
     created_at: epochSeconds(job.createdAt),
     updated_at: epochSeconds(job.updatedAt),
     completed_at: timeOrNull(job.finishedAt),
   };
 }
 
-export function wireQueueStats(stats: {
-  counts: Partial<Record<RunStatus, number>>;
-  oldestQueuedAgeSeconds?: number;
-}): z.infer<typeof queueStatsSchema> {
+export function wireQueueStats(stats: JobStats): z.infer<typeof queueStatsSchema> {
   const counts = runStatusSchema.options.map((status) => [STATE_OF[status], stats.counts[status]]);
   return {
     counts: Object.fromEntries(counts.filter(([, count]) => count)),

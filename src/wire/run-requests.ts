@@ -40,11 +40,13 @@ export const runFormSchema = z
   })
   .meta({ id: "RunRequest" });
 
+const noteField = z.string().max(10_000).nullish();
+
 const answeredToolSchema = z
   .looseObject({
     tool_call_id: z.string(),
     confirmed: z.boolean().nullish(),
-    confirmation_note: z.string().max(10_000).nullish(),
+    confirmation_note: noteField,
   })
   .meta({ id: "AnsweredTool" });
 
@@ -52,7 +54,7 @@ const answeredRequirementsSchema = z.array(
   z.looseObject({
     tool_execution: answeredToolSchema,
     confirmation: z.boolean().nullish().describe("In place of tool_execution.confirmed"),
-    confirmation_note: z.string().max(10_000).nullish(),
+    confirmation_note: noteField,
   }),
 );
 
@@ -60,8 +62,8 @@ const answeredStepsSchema = z.array(
   z.looseObject({
     step_id: z.string(),
     confirmed: z.boolean().nullish(),
-    confirmation_note: z.string().max(10_000).nullish(),
-    rejection_feedback: z.string().max(10_000).nullish().describe("In place of confirmation_note"),
+    confirmation_note: noteField,
+    rejection_feedback: noteField.describe("In place of confirmation_note"),
     edited_output: z
       .null("an approval cannot change a step's output. Send confirmed with a confirmation_note")
       .optional()
@@ -114,27 +116,6 @@ export function approvalsIn(form: SentAnswers, waiting: PendingApproval[] = []):
       : [],
   );
 }
-
-export const uploadQuerySchema = z.object({
-  session_id: idSchema,
-  user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
-  path: z
-    .string()
-    .describe("Relative to /workspace. With extract, the folder to unpack into: . for the workspace itself"),
-  extract: flagField.default(false).describe("Unpacks a tar, tar.gz or zip file"),
-  strip_components: integerField(0, 100).optional(),
-  if_version: z
-    .string()
-    .optional()
-    .describe(
-      'The version that path must be at, "absent" or "any"; if not, the run fails with file_conflict. By default it fails if a turn changed the file while the upload waited',
-    ),
-  executable: flagField.optional().describe("Default: as the file that it replaces"),
-  require_session: runFormSchema.shape.require_session,
-  version: runFormSchema.shape.version,
-  factory_input: objectField.optional().describe("For a factory, as JSON text"),
-  background: flagField.default(false),
-});
 
 export const runHeadersSchema = z.object({
   "idempotency-key": z.string().max(512).optional().describe("A retry with the same key gets the same run"),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Run } from "../core/run.js";
-import { wireEvent, wireEventSchema } from "./events.js";
+import { wireEventSchema } from "./event-schemas.js";
+import { wireEvent } from "./events.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
 import {
   approvalSchema,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
-import type { Run, RunStatus } from "../core/run.js";
+import type { Run } from "../core/run.js";
+import type { Session, SessionDetails } from "../core/session.js";
 import type { Usage } from "../core/turn.js";
 import {
   componentTypeSchema,
@@ -139,23 +140,7 @@ export type WireSession = z.infer<typeof sessionRowSchema>;
  */
 export type WireSessionDetail = z.infer<typeof sessionDetailSchema>;
 
-interface StoredSession {
-  sessionId: string;
-  componentType: string;
-  componentId?: string;
-  runs: number;
-  status?: RunStatus;
-  parentSessionId?: string;
-  userId?: string;
-  name?: string;
-  state?: Record<string, unknown>;
-  metadata?: Record<string, unknown>;
-  summary?: Record<string, unknown>;
-  factoryInput?: Record<string, unknown>;
-  checkpointId?: string;
-  createdAt: Date;
-  updatedAt: Date;
-}
+type StoredSession = Session & SessionDetails & { factoryInput?: Record<string, unknown> };
 
 export function wireSession(session: StoredSession): WireSession {
   return {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
 import { versionSchema } from "./components.js";
-import type { WireFrame } from "./events.js";
+import type { WireFrame } from "./event-schemas.js";
 import { storedObjectSchema, type WireError } from "./fields.js";
 import { continueFormSchema } from "./run-requests.js";
 

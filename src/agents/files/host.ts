@@ -1,9 +1,10 @@
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { TurnholdError } from "../../core/errors.js";
+import type { Session } from "../../core/session.js";
 import type { Database } from "../../db/database.js";
 import type { Sql } from "../../db/sql.js";
 import type { ComponentKey } from "../../queue/records.js";
-import { findSession, type Session } from "../../sessions/records.js";
+import { findSession } from "../../sessions/records.js";
 import type { Runner } from "../runner.js";
 
 /** What a session's handle works with. */

@@ -12,7 +12,8 @@ import type { ComponentType } from "../../core/run.js";
 import type { FactoryInput } from "../../queue/records.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
 import { readFactoryInput } from "../../sessions/factory-input.js";
-import type { Claimed, ComponentInfo, ComponentRequest, ComponentSource, Servable } from "../source.js";
+import type { ComponentInfo } from "../../wire/discovery.js";
+import type { Claimed, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import type { FactoryContext } from "./context.js";
 
 export const factoryOptionsSchema = z.strictObject({

@@ -1,7 +1,7 @@
 import { HARNESSES } from "../../harness/definitions.js";
 import type { StoredComponent, StoredVersion } from "../../wire/components.js";
 import { referenceIn, type TeamConfig } from "../../wire/components-config.js";
-import type { ComponentInfo } from "../source.js";
+import type { ComponentInfo } from "../../wire/discovery.js";
 import { isHarnessModel, type Registered } from "./registry.js";
 
 const FRAMEWORKS = { agent: "ai-sdk", team: "ai-sdk", workflow: "workflow" };

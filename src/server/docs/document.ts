@@ -64,7 +64,7 @@ function operationOf(spec: RouteSpec, example: Example, mode: AuthMode): RouteCo
     method,
     path,
     operationId,
-    tags: [tagOf(spec)],
+    tags: [spec.tag],
     summary,
     description: [spec.description, hasScopes && needs && `Needs ${needs}.`].filter(Boolean).join("\n\n") || undefined,
     "x-access": describeAccess(access),
@@ -75,12 +75,6 @@ function operationOf(spec: RouteSpec, example: Example, mode: AuthMode): RouteCo
       content: content && mapValues(content, (schema) => ({ schema })),
     })),
   };
-}
-
-/** The run routes are the same for each kind of component, and so are their summaries. */
-function tagOf({ tag, path }: RouteSpec): string {
-  if (tag !== "Runs" || path.startsWith("/agents/")) return tag;
-  return path.startsWith("/teams/") ? "Team runs" : path.startsWith("/workflows/") ? "Workflow runs" : tag;
 }
 
 const usesBearer = (mode: AuthMode): boolean => mode === "security_key" || mode === "jwt";

@@ -2,13 +2,10 @@ import { ByteBudget, type HoldBytes, type MemoryHolder, type Release } from "../
 import { TurnholdError } from "../../core/errors.js";
 import { Tally } from "../../core/tally.js";
 import type { Caller } from "../access/caller.js";
+import type { HttpSettings } from "../options.js";
 import { HttpError } from "./responses.js";
 
-export interface AllowanceLimits {
-  requestMemoryBytes: number;
-  maxRequestsPerUser: number;
-  maxBodyBytes: number;
-}
+type AllowanceLimits = Pick<HttpSettings, "requestMemoryBytes" | "maxRequestsPerUser" | "maxBodyBytes">;
 
 /** The bodies that one user, and that all users, may have waiting on disk, in units of `maxBodyBytes`. */
 const [BODIES_PER_USER, BODIES] = [4, 32];

@@ -1,4 +1,4 @@
-import type { WireFrame } from "../../wire/events.js";
+import type { WireFrame } from "../../wire/event-schemas.js";
 import type { Waits } from "./waits.js";
 
 const encoder = new TextEncoder();

@@ -4,7 +4,7 @@ import type { AttemptEnd } from "../../queue/attempt.js";
 import type { Dependency } from "../../queue/dependency.js";
 import type { ServedRequest } from "../app.js";
 import { toHttpError } from "../http/responses.js";
-import type { Logger } from "./logger.js";
+import type { Logger } from "../options.js";
 
 const PROBE = /^\/(health|ready|metrics)$/;
 

@@ -1,13 +1,8 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Service } from "../../compose/service.js";
+import type { JobStats } from "../../core/job.js";
 import type { AttemptEnd } from "../../queue/attempt.js";
 import type { ServedRequest } from "../app.js";
-
-export interface QueueReading {
-  queued: number;
-  paused: number;
-  oldestQueuedAgeSeconds: number;
-}
 
 const SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600];
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -69,7 +64,7 @@ export class Metrics {
   }
 
   /** With no `queue`, the database did not answer: its gauges are left out rather than shown stale. */
-  async text(running: number, queue: QueueReading | undefined, dependencies: Service["dependencies"]): Promise<string> {
+  async text(running: number, queue: JobStats | undefined, dependencies: Service["dependencies"]): Promise<string> {
     const now = new Registry();
     const gauge = (name: string, help: string, value: number): void =>
       new Gauge({ name: `turnhold_${name}`, help, registers: [now] }).set(value);
@@ -80,9 +75,9 @@ export class Metrics {
     for (const { dependency, ...state } of dependencies)
       up.set({ kind: dependency.kind, id: dependency.key }, Number(state.up));
     if (queue) {
-      gauge("queued_runs", "Runs that wait, on all replicas", queue.queued);
-      gauge("paused_runs", "Runs that are paused, on all replicas", queue.paused);
-      gauge("oldest_queued_seconds", "The age of the oldest run that waits", queue.oldestQueuedAgeSeconds);
+      gauge("queued_runs", "Runs that wait, on all replicas", queue.counts.PENDING ?? 0);
+      gauge("paused_runs", "Runs that are paused, on all replicas", queue.counts.PAUSED ?? 0);
+      gauge("oldest_queued_seconds", "The age of the oldest run that waits", queue.oldestQueuedAgeSeconds ?? 0);
     }
     return Registry.merge([this.#own, now, this.#process]).metrics();
   }

@@ -3,20 +3,20 @@ import type { Duplex } from "node:stream";
 import type { Service } from "../../compose/service.js";
 import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
+import { SCHEMA_VERSION, schemaIs } from "../../db/migrate.js";
+import { jobStats } from "../../queue/jobs.js";
 import type { Queue } from "../../queue/queue.js";
 import { componentName } from "../../queue/records.js";
-import { createApp } from "../app.js";
-import { originOf } from "../listen-address.js";
+import { createApp, type ServedRequest } from "../app.js";
+import { asksForSocket, originOf } from "../listen-address.js";
 import type { HttpListener } from "../listener.js";
-import { authModeOf, type HttpOptions } from "../options.js";
+import { authModeOf, type HttpOptions, type Logger } from "../options.js";
 import { Sockets } from "../socket/sockets.js";
-import { asksForSocket } from "../socket-path.js";
 import { chooseLogger, logAttempt, logError, logFailedRequest, logOutage, logRequest } from "./log.js";
-import type { Logger } from "./logger.js";
 import { Metrics } from "./metrics.js";
 import { OpenRequests } from "./open-requests.js";
 import { CHALLENGE_HEADER, PROOF_HEADER, Presence, proofOf, type ServerRecord } from "./presence.js";
-import { queueReading, schemaReading } from "./readings.js";
+import { sharedRead } from "./shared-read.js";
 
 /** How long each stage of closing waits for clients to take what is already theirs. */
 const FLUSH_MS = 2000;
@@ -46,18 +46,19 @@ export class Replica {
     this.#logger = chooseLogger(logger);
     const agents = service.catalog.defined.filter(({ type }) => type === "agent").map(({ id }) => id);
     this.#record = { agents, needsToken: authModeOf(options) !== "none" };
-    const schemaIsOurs = schemaReading(service);
-    const readQueue = queueReading(service);
+    // Whether the database answers, with the schema that this process opened, at the version that it knows.
+    const schemaIsOurs = sharedRead(async () => {
+      const db = await service.db.open();
+      return schemaIs(db, { version: SCHEMA_VERSION, namespace: db.namespace });
+    });
+    const readQueue = sharedRead(async () => jobStats(await service.db.open()));
     this.#app = createApp({
       ...options,
       service,
       closing: this.#closing.signal,
       isReady: async () => !this.#draining && (await schemaIsOurs()) === true,
       metrics: async () => this.#metrics.text(this.#queue?.running ?? 0, await readQueue(), service.dependencies),
-      onRequest: (request) => {
-        this.#metrics.requestAnswered(request);
-        logRequest(this.#logger, request);
-      },
+      onRequest: (request) => this.#report(request),
       onError: (error) => logFailedRequest(this.#logger, error),
     });
     this.#sockets = new Sockets(this.#app.context);
@@ -81,7 +82,10 @@ export class Replica {
   async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
     const started = performance.now();
     const status = await this.#sockets.accept(request, socket, head, () => this.#whyUnavailable());
-    const served = { method: "GET", route: "/workflows/ws", status, ms: performance.now() - started };
+    this.#report({ method: "GET", route: "/workflows/ws", status, ms: performance.now() - started });
+  }
+
+  #report(served: ServedRequest): void {
     this.#metrics.requestAnswered(served);
     logRequest(this.#logger, served);
   }
@@ -184,6 +188,6 @@ export class Replica {
   }
 }
 
-export function closed(): TurnholdError {
+function closed(): TurnholdError {
   return new TurnholdError("closed", "This AgentServer was closed. Construct a new one.");
 }

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { noSuchComponent } from "../../compose/catalog.js";
-import type { ComponentInfo } from "../../compose/source.js";
 import { COMPONENT_TYPES, type ComponentType } from "../../core/run.js";
 import {
   AGNO_VERSION,
   type CallerInfo,
   COMPONENT_SCHEMAS,
+  type ComponentInfo,
   callerSchema,
   configSchema,
   infoSchema,
@@ -15,8 +15,7 @@ import {
 } from "../../wire/discovery.js";
 import { type Action, type Caller, grantedIds, type Resource } from "../access/caller.js";
 import { json } from "../http/responses.js";
-import type { AdmittedCall } from "../http/route.js";
-import { jsonAnswer, type Route, route } from "../http/route.js";
+import { type AdmittedCall, jsonAnswer, type Route, route } from "../http/route.js";
 import { authModeOf } from "../options.js";
 import { consolePage } from "./console.js";
 import type { RouteContext } from "./context.js";

@@ -2,10 +2,9 @@ import { z } from "zod";
 import { objectSchema } from "../../wire/fields.js";
 import { apiDocument } from "../docs/document.js";
 import { docsPage, PAGE_POLICY } from "../docs/page.js";
-import { BuiltFiles } from "../http/built-files.js";
+import { BuiltFiles, SharedFile } from "../http/built-files.js";
 import { HttpError } from "../http/responses.js";
 import { jsonAnswer, type Route, route } from "../http/route.js";
-import { SharedFile } from "../http/shared-file.js";
 import type { RouteContext } from "./context.js";
 
 export function documentationRoutes(context: RouteContext, routes: () => Route[]): Route[] {

@@ -1,8 +1,7 @@
 import { collectBeforeCopying } from "../../core/garbage.js";
 import { isLongerThan } from "../../core/json-size.js";
 import type { Reserve } from "../../db/batches.js";
-import type { Answering } from "../http/responses.js";
-import { PIECE_BYTES, streamedBody, WholeResponse } from "../http/responses.js";
+import { type Answering, PIECE_BYTES, streamedBody, WholeResponse } from "../http/responses.js";
 import type { AdmittedCall } from "../http/route.js";
 
 /** JSON in short pieces, so that an answer is never whole in memory, and a piece keeps no large value alive. */

@@ -22,7 +22,7 @@ const SORT_KEYS = {
 export function queueRoutes({ service, sql }: RouteContext): Route[] {
   async function presenterOf(runIds: string[]): Promise<(job: Job) => unknown> {
     const repeats = await repeatsOf(sql, runIds);
-    return (job) => wireJob({ ...job, requeuedAs: repeats.get(job.runId) }, service.settings.maxAttempts);
+    return (job) => wireJob(job, service.settings.maxAttempts, repeats.get(job.runId));
   }
 
   async function jobOf(id: string): Promise<Job> {

@@ -12,9 +12,9 @@ import { historyRoutes } from "./files/history.js";
 import { FileLookup } from "./files/lookup.js";
 import { queueRoutes } from "./queue.js";
 import { attachmentRoute } from "./runs/attachments.js";
-import { limitsRoute } from "./runs/limits.js";
+import { sessionEventsRoute } from "./runs/resume.js";
 import { runRoutes } from "./runs/runs.js";
-import { sessionEventsRoute } from "./runs/session-events.js";
+import { limitsRoute } from "./runs/submit.js";
 import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
 import { sessionRoutes } from "./sessions/sessions.js";
@@ -23,10 +23,11 @@ import { chatRoutes } from "./ui/chat.js";
 
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
 export function routeTable(context: RouteContext): Route[] {
+  const targets = COMPONENT_TYPES.map((type) => new RunTarget(type, context));
   const files = new FileLookup(context.service);
   const routes: Route[] = [
-    ...COMPONENT_TYPES.flatMap((type) => runRoutes(new RunTarget(type, context))),
-    ...COMPONENT_TYPES.map((type) => limitsRoute(new RunTarget(type, context))),
+    ...targets.flatMap(runRoutes),
+    ...targets.map(limitsRoute),
     ...sessionRoutes(context),
     sessionEventsRoute(context),
     attachmentRoute(),

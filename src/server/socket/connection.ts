@@ -9,7 +9,7 @@ import type { RouteContext } from "../routes/context.js";
 import type { Peer } from "./peer.js";
 import { RunActions } from "./run-actions.js";
 import type { SignIn } from "./sign-in.js";
-import { Tails } from "./tails.js";
+import { Subscriptions } from "./subscriptions.js";
 
 function readAction(bytes: Buffer, isBinary: boolean): SocketAction {
   const refusal = (problem: string): Error =>
@@ -25,16 +25,16 @@ function readAction(bytes: Buffer, isBinary: boolean): SocketAction {
 /** Answers one socket's messages. A failure is a frame, and leaves the socket open. */
 export class SocketConnection {
   readonly peer: Peer;
-  readonly tails: Tails;
+  readonly subscriptions: Subscriptions;
   readonly #signIn: SignIn;
   readonly #runs: RunActions;
   readonly #context: RouteContext;
 
   constructor(peer: Peer, signIn: SignIn, context: RouteContext) {
     this.peer = peer;
-    this.tails = new Tails(peer);
+    this.subscriptions = new Subscriptions(peer);
     this.#signIn = signIn;
-    this.#runs = new RunActions(peer, this.tails, context);
+    this.#runs = new RunActions(peer, this.subscriptions, context);
     this.#context = context;
     const message = signIn.done ? "Connected." : 'Connected. Send {"action": "authenticate", "token": "..."} first.';
     void peer.send({ event: "connected", message, requires_auth: !signIn.done });
@@ -56,7 +56,7 @@ export class SocketConnection {
       const runId = action && "run_id" in action ? action.run_id : undefined;
       await this.peer.send({ event: "error", error: text, error_type: body.error_type, status, run_id: runId });
     } finally {
-      if (!this.tails.uses(memory)) memory.close();
+      if (!this.subscriptions.uses(memory)) memory.close();
     }
   }
 
@@ -79,7 +79,7 @@ export class SocketConnection {
 
   async #authenticate(token: string): Promise<void> {
     const caller = await this.#signIn.offer(token);
-    const dropped = this.tails.restrictTo(caller);
+    const dropped = this.subscriptions.restrictTo(caller);
     await this.peer.send({ event: "authenticated", message: "Authenticated.", user_id: caller.userId });
     for (const runId of dropped) {
       const error = "The new token does not allow this run, so its events have stopped.";

@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { SocketFrame } from "../../wire/socket.js";
 import type { Allowance } from "../http/allowance.js";
-import { MessageRoom, type RoomRules } from "./message-room.js";
+import { MessageMemory, type MessageMemoryRules } from "./message-memory.js";
 
 /** Beyond this many unanswered messages, no more are read. */
 const MAX_WAITING = 4;
@@ -18,9 +18,9 @@ export class Peer {
   readonly #over = new AbortController();
   #answered: Promise<void> = Promise.resolve();
   #flushed: Promise<void> = Promise.resolve();
-  #room: MessageRoom | undefined;
+  #room: MessageMemory | undefined;
   #waiting = 0;
-  #rationSpent = false;
+  #isOverLimit = false;
   #silentIntervals = 0;
 
   constructor(socket: WebSocket, keepAliveSeconds: number) {
@@ -70,23 +70,23 @@ export class Peer {
   }
 
   /** From now on, a large message waits for room before the rest of it is read from the socket's `stream`. */
-  shareMemory(stream: Readable, rules: Omit<RoomRules, "onChange">): void {
+  shareMemory(stream: Readable, rules: Omit<MessageMemoryRules, "onChange">): void {
     const onChange = (): void => (this.#room?.isWaiting ? this.#socket.pause() : this.#readOn());
-    this.#room = new MessageRoom(this.#socket, stream, { ...rules, onChange });
+    this.#room = new MessageMemory(this.#socket, stream, { ...rules, onChange });
   }
 
   /** Stops reading once `bytes` have come over the socket's `stream`, until the function that it returns is called. */
-  ration(stream: Readable, bytes: number): () => void {
+  limitReading(stream: Readable, bytes: number): () => void {
     let left = bytes;
     const count = ({ length }: Buffer): void => {
       left -= length;
-      this.#rationSpent = left < 0;
-      if (this.#rationSpent) this.#socket.pause();
+      this.#isOverLimit = left < 0;
+      if (this.#isOverLimit) this.#socket.pause();
     };
     stream.on("data", count);
     return () => {
       stream.off("data", count);
-      this.#rationSpent = false;
+      this.#isOverLimit = false;
       this.#readOn();
     };
   }
@@ -114,7 +114,7 @@ export class Peer {
   }
 
   #readOn(): void {
-    if (this.#waiting < MAX_WAITING && !this.#rationSpent && !this.#room?.isWaiting) this.#socket.resume();
+    if (this.#waiting < MAX_WAITING && !this.#isOverLimit && !this.#room?.isWaiting) this.#socket.resume();
   }
 
   #heard(): void {

@@ -5,12 +5,11 @@ import type { SocketAction } from "../../wire/socket.js";
 import { authorize, may, owns } from "../access/caller.js";
 import type { AdmittedCall } from "../http/route.js";
 import type { RouteContext } from "../routes/context.js";
-import type { FrameMaker } from "../routes/runs/frames.js";
-import { eventFrames, resumedFrames, submittedFrames } from "../routes/runs/frames.js";
+import { eventFrames, type FrameMaker, resumedFrames, submittedFrames } from "../routes/runs/frames.js";
 import { outgoingFrames } from "../routes/runs/stream.js";
 import { RunTarget } from "../routes/runs/target.js";
 import type { Peer } from "./peer.js";
-import type { Tails } from "./tails.js";
+import type { Subscriptions } from "./subscriptions.js";
 
 type Sent<Name extends SocketAction["action"]> = Extract<SocketAction, { action: Name }>;
 type Sender = Omit<AdmittedCall, "param">;
@@ -18,12 +17,12 @@ type Sender = Omit<AdmittedCall, "param">;
 /** What a socket can do to workflows' runs, by the same steps and rules as the HTTP routes. */
 export class RunActions {
   readonly #peer: Peer;
-  readonly #tails: Tails;
+  readonly #subscriptions: Subscriptions;
   readonly #target: RunTarget;
 
-  constructor(peer: Peer, tails: Tails, context: RouteContext) {
+  constructor(peer: Peer, subscriptions: Subscriptions, context: RouteContext) {
     this.#peer = peer;
-    this.#tails = tails;
+    this.#subscriptions = subscriptions;
     this.#target = new RunTarget("workflow", context);
   }
 
@@ -32,7 +31,7 @@ export class RunActions {
     const { runner, ...ids } = await this.#target.open(call, sent);
     const options = { ...ids, metadata: sent.metadata, idempotencyKey: sent.idempotency_key };
     const { run, created } = await submitRun(runner, sent.message, options, true);
-    this.#tails.stop(run.runId);
+    this.#subscriptions.stop(run.runId);
     await this.#queued(run);
     await this.#follow(call, run, -1, submittedFrames(run, created));
   }
@@ -47,8 +46,8 @@ export class RunActions {
   async continue(sent: Sent<"continue-workflow">, sender: Sender): Promise<void> {
     const call = this.#admit(sent, sender);
     const { run, lastIndex } = await this.#target.continue(call, sent);
-    // A tail that has not yet reached the pause leaves the rest to the new one.
-    const afterIndex = Math.min(this.#tails.stop(run.runId) ?? lastIndex, lastIndex);
+    // A subscription that has not yet reached the pause leaves the rest to the new one.
+    const afterIndex = Math.min(this.#subscriptions.stop(run.runId) ?? lastIndex, lastIndex);
     await this.#queued(run);
     await this.#follow(call, run, afterIndex, eventFrames);
   }
@@ -57,7 +56,7 @@ export class RunActions {
     const runId = sent.run_id?.toLowerCase();
     const param = (name: string): string => (name === "run_id" ? (runId ?? "") : sent.workflow_id);
     authorize(sender.caller, this.#target.access("run"), param);
-    this.#tails.requireRoom(runId);
+    this.#subscriptions.requireRoom(runId);
     return { ...sender, param };
   }
 
@@ -67,7 +66,7 @@ export class RunActions {
 
   async #follow(call: AdmittedCall, run: RunHead, afterIndex: number, frames: FrameMaker): Promise<void> {
     const { runId, userId, componentId } = run;
-    this.#tails.follow({
+    this.#subscriptions.follow({
       runId,
       memory: call.memory,
       afterIndex,

@@ -9,13 +9,13 @@ import { HttpError, toHttpError, toReportedError } from "../http/responses.js";
 import type { RouteContext } from "../routes/context.js";
 import { SocketConnection } from "./connection.js";
 import { Peer } from "./peer.js";
-import { Places } from "./places.js";
 import { SignIn } from "./sign-in.js";
+import { SocketLimits } from "./socket-limits.js";
 
 /** Less than a request may be: a socket carries no files. */
 const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
 /** Room for a token. What a socket sends beyond this is not read until it has authenticated. */
-const MAX_STRANGER_BYTES = 128 * 1024;
+const MAX_UNAUTHENTICATED_BYTES = 128 * 1024;
 const HANDSHAKE_MS = 60_000;
 const GOING_AWAY = 1001;
 
@@ -42,7 +42,7 @@ export class Sockets {
   readonly #context: RouteContext;
   readonly #server: WebSocketServer;
   readonly #maxMessageBytes: number;
-  readonly #places: Places;
+  readonly #limits: SocketLimits;
   readonly #arriving = new Set<Duplex>();
   readonly #open = new Set<SocketConnection>();
   #closing = false;
@@ -50,7 +50,7 @@ export class Sockets {
   constructor(context: RouteContext) {
     const { settings } = context;
     this.#context = context;
-    this.#places = new Places(settings.maxSockets);
+    this.#limits = new SocketLimits(settings.maxSockets);
     const maxPayload = Math.min(MAX_MESSAGE_BYTES, settings.maxBodyBytes);
     this.#maxMessageBytes = maxPayload;
     this.#server = new WebSocketServer({ noServer: true, clientTracking: false, autoPong: false, maxPayload });
@@ -68,7 +68,7 @@ export class Sockets {
     socket.on("error", () => {});
     const timer = setTimeout(() => socket.destroy(), HANDSHAKE_MS).unref();
     try {
-      this.#places.checkTotal(this.#open.size + this.#arriving.size);
+      this.#limits.checkTotal(this.#open.size + this.#arriving.size);
       this.#arriving.add(socket);
       const request = requestOf(incoming);
       this.#screen(request);
@@ -76,7 +76,7 @@ export class Sockets {
       if (reason) throw new TurnholdError("closed", reason);
       const caller = await this.#callerOf(request);
       if (this.#closing) throw new TurnholdError("closed", "This server has shut down. Try another replica.");
-      if (caller) this.#places.checkUser(caller);
+      if (caller) this.#limits.checkUser(caller);
       let status = 400;
       this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
         const peer = new Peer(webSocket, settings.keepAliveSeconds);
@@ -104,8 +104,8 @@ export class Sockets {
       timer = setTimeout(resolve, graceMs);
     });
     await Promise.all(
-      [...this.#open].map(async ({ peer, tails }) => {
-        await Promise.race([tails.settled(), late]);
+      [...this.#open].map(async ({ peer, subscriptions }) => {
+        await Promise.race([subscriptions.settled(), late]);
         await peer.close(GOING_AWAY, "The server is shutting down. Reconnect to another replica.");
       }),
     );
@@ -114,14 +114,14 @@ export class Sockets {
   }
 
   #signIn(peer: Peer, socket: Duplex, handshake: Request, caller: Caller | undefined): SignIn {
-    if (!caller) this.#places.addStranger(peer);
-    const endRation = caller ? undefined : peer.ration(socket, MAX_STRANGER_BYTES);
+    if (!caller) this.#limits.addUnauthenticated(peer);
+    const liftLimit = caller ? undefined : peer.limitReading(socket, MAX_UNAUTHENTICATED_BYTES);
     return new SignIn(peer, handshake, caller, {
       identify: this.#context.identify,
       withinSeconds: this.#context.settings.socketAuthSeconds,
       onFirst: (first) => {
-        this.#places.seat(peer, first);
-        endRation?.();
+        this.#limits.addSignedIn(peer, first);
+        liftLimit?.();
         const allowance = (): Allowance => new Allowance(this.#context.allowances, userOf(first));
         peer.shareMemory(socket, { allowance, bytes: parsingCost(this.#maxMessageBytes) });
       },

@@ -17,7 +17,7 @@ export function continueRoute(target: RunTarget): Route {
       method: "post",
       path: `${target.path}/{run_id}/continue`,
       operationId: `continue_${target.type}_run`,
-      tag: "Runs",
+      tag: target.tag,
       summary: "Answer a paused run",
       description:
         "Send each waiting tool back with confirmed set. The run keeps its id, and its events go on counting.",

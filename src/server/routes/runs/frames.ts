@@ -3,7 +3,8 @@ import { TurnholdError } from "../../../core/errors.js";
 import { isAtRest, isTerminal, type Run } from "../../../core/run.js";
 import { eventLogState, type RunIdentity } from "../../../queue/event-log.js";
 import type { Queue } from "../../../queue/queue.js";
-import { type EventAuthor, type WireFrame, wireEvent } from "../../../wire/events.js";
+import type { WireFrame } from "../../../wire/event-schemas.js";
+import { type EventAuthor, wireEvent } from "../../../wire/events.js";
 import { UNEXPECTED } from "../../http/responses.js";
 
 type Frames = AsyncGenerator<WireFrame>;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Session } from "../../../sessions/records.js";
+import type { Session } from "../../../core/session.js";
 import { DEFAULT_RUNS_PER_PAGE, findRunRange, type RunRange, runsInRange } from "../../../sessions/run-list.js";
 import { runSummarySchema, wireRunSummary } from "../../../wire/run.js";
 import type { RunListQuery } from "../../../wire/sessions.js";

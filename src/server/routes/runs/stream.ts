@@ -1,13 +1,10 @@
 import { hasCode, TurnholdError } from "../../../core/errors.js";
 import type { RunHead } from "../../../queue/run-heads.js";
-import { frameSchema } from "../../../wire/event-schemas.js";
-import type { WireFrame } from "../../../wire/events.js";
+import { frameSchema, type WireFrame } from "../../../wire/event-schemas.js";
 import { eventStream } from "../../http/event-stream.js";
-import type { AdmittedCall, ResponseSpec } from "../../http/route.js";
-import { withoutBody } from "../../http/route.js";
+import { type AdmittedCall, type ResponseSpec, withoutBody } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
-import type { FrameMaker } from "./frames.js";
-import { errorFrame, expiredFrame } from "./frames.js";
+import { errorFrame, expiredFrame, type FrameMaker } from "./frames.js";
 import { authorOf } from "./view.js";
 
 export const STREAM_ANSWER = {

@@ -1,11 +1,12 @@
+import { limitsOf } from "../../../agents/inputs/limits.js";
 import { submitRun } from "../../../agents/submission.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { limitsQuerySchema, runLimitsSchema } from "../../../wire/run-limits.js";
 import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
-import { HttpError } from "../../http/responses.js";
+import { HttpError, json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
-import type { FrameMaker } from "./frames.js";
-import { submittedFrames, withoutToolCalls } from "./frames.js";
+import { type FrameMaker, submittedFrames, withoutToolCalls } from "./frames.js";
 import { refuseUnsupported, runInputsOf } from "./inputs.js";
 import { runStream, STREAM_ANSWER } from "./stream.js";
 import type { RunTarget } from "./target.js";
@@ -16,7 +17,7 @@ export function submitRoute(target: RunTarget): Route {
       method: "post",
       path: target.path,
       operationId: `create_${target.type}_run`,
-      tag: "Runs",
+      tag: target.tag,
       summary: "Start a run",
       description:
         "Queues one turn. With stream, the answer is its events. Without, it is the finished run or, with background, " +
@@ -71,5 +72,25 @@ export function submitRoute(target: RunTarget): Route {
       const shown: FrameMaker = body.stream_events ? frames : (followed) => withoutToolCalls(frames(followed));
       return runStream(target.context, call, run, -1, shown);
     },
+  );
+}
+
+export function limitsRoute(target: RunTarget): Route {
+  const { type } = target;
+  return route(
+    {
+      method: "get",
+      path: `/${type}s/{${type}_id}/limits`,
+      operationId: `get_${type}_limits`,
+      tag: target.tag,
+      summary: "See what a run may bring",
+      description:
+        "For checking a message before it is sent. A factory or a stored component is built as for that run, but nothing is stored.",
+      access: target.access("run"),
+      query: limitsQuerySchema,
+      answers: { 200: jsonAnswer("The limits", runLimitsSchema) },
+      errors: { 404: "No such component", 500: "The factory failed" },
+    },
+    async (call) => json(limitsOf((await target.open(call, call.query)).runner)),
   );
 }

@@ -2,15 +2,14 @@ import type { z } from "zod";
 import type { RunOptions } from "../../../agents/agent-options.js";
 import { findRunHead, type Runner } from "../../../agents/runner.js";
 import { noSuchComponent } from "../../../compose/catalog.js";
-import type { ComponentInfo } from "../../../compose/source.js";
 import { hasCode } from "../../../core/errors.js";
 import type { ComponentType, Run } from "../../../core/run.js";
 import { readRunOutline } from "../../../queue/records.js";
 import type { RunHead } from "../../../queue/run-heads.js";
 import { noSessionToContinue } from "../../../queue/submit.js";
 import { findSession } from "../../../sessions/records.js";
-import type { runFormSchema, SentAnswers } from "../../../wire/run-requests.js";
-import { approvalsIn } from "../../../wire/run-requests.js";
+import type { ComponentInfo } from "../../../wire/discovery.js";
+import { approvalsIn, type runFormSchema, type SentAnswers } from "../../../wire/run-requests.js";
 import { type Action, owns, type ScopedAccess } from "../../access/caller.js";
 import type { AdmittedCall } from "../../http/route.js";
 import type { RouteContext } from "../context.js";
@@ -23,16 +22,21 @@ type RunAddress = Pick<
   "session_id" | "user_id" | "require_session" | "version" | "factory_input"
 >;
 
+/** The run routes have the same summaries for each kind, so the documentation tells them apart by these. */
+const TAGS = { agent: "Runs", team: "Team runs", workflow: "Workflow runs" };
+
 /** A kind of thing that has runs. The run routes are made once for each. */
 export class RunTarget {
   readonly type: ComponentType;
   /** The path of its runs. */
   readonly path: string;
+  readonly tag: string;
   readonly context: RouteContext;
 
   constructor(type: ComponentType, context: RouteContext) {
     this.type = type;
     this.path = `/${type}s/{${type}_id}/runs`;
+    this.tag = TAGS[type];
     this.context = context;
   }
 

@@ -23,7 +23,7 @@ export function uploadRoute(target: RunTarget): Route {
       method: "post",
       path: "/agents/{agent_id}/uploads",
       operationId: "upload_file",
-      tag: "Runs",
+      tag: target.tag,
       summary: "Add files to a session's workspace",
       description:
         "The body is one file, or a multipart form with many, up to the workspace's limit. One run writes all of them or none, in its place among the session's turns.",

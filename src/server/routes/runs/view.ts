@@ -1,11 +1,12 @@
 import type { Service } from "../../../compose/service.js";
-import type { Asker, ComponentInfo } from "../../../compose/source.js";
+import type { Asker } from "../../../compose/source.js";
 import { isNoneOf, type Run } from "../../../core/run.js";
 import { batchesOf, type FoundRow, type Many, withRoom } from "../../../db/batches.js";
 import { eventsOf } from "../../../queue/event-pages.js";
 import { runNotFound, runReader } from "../../../queue/records.js";
 import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
 import { childrenOf } from "../../../sessions/run-list.js";
+import type { ComponentInfo } from "../../../wire/discovery.js";
 import { type EventAuthor, isShownInRun, wireEvent } from "../../../wire/events.js";
 import { wireRun, wireRunSummary } from "../../../wire/run.js";
 import type { AdmittedCall } from "../../http/route.js";

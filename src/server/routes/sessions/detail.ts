@@ -1,9 +1,10 @@
+import type { Session } from "../../../core/session.js";
 import { addUsage, NO_USAGE } from "../../../core/usage.js";
 import { readInBatches } from "../../../db/batches.js";
 import type { Sql } from "../../../db/sql.js";
 import { readRunHead } from "../../../queue/run-heads.js";
 import { briefReader, runsOfConversation } from "../../../sessions/briefs.js";
-import { type Session, sessionReader } from "../../../sessions/records.js";
+import { sessionReader } from "../../../sessions/records.js";
 import { runIdAt } from "../../../sessions/run-list.js";
 import { wireChatHistory, wireSessionFields, wireSessionTotals } from "../../../wire/sessions.js";
 import type { AdmittedCall } from "../../http/route.js";
@@ -19,16 +20,17 @@ async function memberName(sql: Sql, { sessionId, parentSessionId }: Session): Pr
 }
 
 async function* detailText({ service }: RouteContext, call: AdmittedCall, session: Session): JsonText {
+  const { sql } = call;
   const { sessionId, componentType, componentId: id } = session;
   const name =
     id &&
-    ((await memberName(call.sql, session)) ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name);
+    ((await memberName(sql, session)) ?? (await service.catalog.describe(componentType, id, askerOf(call)))?.name);
   const component = id === undefined ? undefined : { id, name: name ?? id };
   const reserve = reserveFor(call);
   let isFound = false;
   yield* readInBatches(
     [{ id: sessionId, weight: 0 }],
-    sessionReader(call.sql, { withFactoryInput: true }),
+    sessionReader(sql, { withFactoryInput: true }),
     reserve,
     (stored) => {
       // It may have been deleted while this waited for room, and its id taken by another user.
@@ -38,16 +40,11 @@ async function* detailText({ service }: RouteContext, call: AdmittedCall, sessio
   );
   if (!isFound) throw noSuchSession(sessionId);
   let usage = NO_USAGE;
-  const messages = readInBatches(
-    runsOfConversation(call.sql, session),
-    briefReader(call.sql),
-    reserve,
-    function* (run) {
-      usage = addUsage(usage, run.usage);
-      for (const message of wireChatHistory(run)) yield* elementText(message);
-    },
-  );
-  yield* listFieldText("chat_history", unlessDeleted(call.sql, session, messages));
+  const messages = readInBatches(runsOfConversation(sql, session), briefReader(sql), reserve, function* (run) {
+    usage = addUsage(usage, run.usage);
+    for (const message of wireChatHistory(run)) yield* elementText(message);
+  });
+  yield* listFieldText("chat_history", unlessDeleted(sql, session, messages));
   yield `,${JSON.stringify(wireSessionTotals(usage)).slice(1)}`;
 }
 

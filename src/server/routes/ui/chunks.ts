@@ -32,11 +32,7 @@ export class ChunkWriter {
     return { type: "start", messageId: this.#runId, messageMetadata: { run_id: this.#runId, status } };
   }
 
-  write(event: RunEvent): ChatChunk[] {
-    return [...this.#chunksOf(event)];
-  }
-
-  *#chunksOf(event: RunEvent): Generator<ChatChunk> {
+  *write(event: RunEvent): Generator<ChatChunk> {
     switch (event.type) {
       case "RunStarted":
         return yield this.#status("RUNNING");

@@ -28,7 +28,7 @@ async function* frames(run: RunIdentity, entry: StreamStart, events: AsyncIterab
   let last: RunEvent | undefined;
   for await (const event of events) {
     last = event;
-    const chunks = writer.write(event);
+    const chunks = [...writer.write(event)];
     if ("answerTo" in entry && event.type === "RunContinued" && event.index <= after) {
       if (event.approvals.some(({ callId }) => callId === entry.answerTo)) {
         after = event.index - 1;

@@ -7,10 +7,10 @@ const MAX_PER_USER = 100;
 const TRY_AGAIN_LATER = 1013;
 
 /** Shares out a replica's sockets, so that neither strangers nor one user can take them all. */
-export class Places {
+export class SocketLimits {
   readonly #maxSockets: number;
   /** Those that have not signed in, the oldest first. */
-  readonly #strangers = new Set<Peer>();
+  readonly #unauthenticated = new Set<Peer>();
   readonly #ofUser = new Tally();
 
   constructor(maxSockets: number) {
@@ -30,20 +30,20 @@ export class Places {
   }
 
   /** The oldest makes way. If the newest were refused, a few idle sockets would keep every browser out. */
-  addStranger(peer: Peer): void {
-    this.#strangers.add(peer);
-    void peer.closed.then(() => this.#strangers.delete(peer));
-    for (const oldest of this.#strangers) {
-      if (this.#strangers.size <= Math.ceil(this.#maxSockets / 10)) break;
-      this.#strangers.delete(oldest);
+  addUnauthenticated(peer: Peer): void {
+    this.#unauthenticated.add(peer);
+    void peer.closed.then(() => this.#unauthenticated.delete(peer));
+    for (const oldest of this.#unauthenticated) {
+      if (this.#unauthenticated.size <= Math.ceil(this.#maxSockets / 10)) break;
+      this.#unauthenticated.delete(oldest);
       void oldest.close(TRY_AGAIN_LATER, "Too many sockets have not authenticated. Connect again.", 0);
     }
   }
 
-  /** For a socket's first credentials. Throws if their user has no place left. */
-  seat(peer: Peer, caller: Caller): void {
+  /** For a socket's first credentials. Throws if their user has too many open. */
+  addSignedIn(peer: Peer, caller: Caller): void {
     this.checkUser(caller);
-    this.#strangers.delete(peer);
+    this.#unauthenticated.delete(peer);
     const { confinedTo } = caller;
     if (confinedTo === undefined) return;
     this.#ofUser.add(confinedTo, 1);

@@ -1,4 +1,4 @@
-import type { WireFrame } from "../../wire/events.js";
+import type { WireFrame } from "../../wire/event-schemas.js";
 import type { Caller } from "../access/caller.js";
 import type { Allowance } from "../http/allowance.js";
 import { HttpError } from "../http/responses.js";
@@ -12,20 +12,20 @@ export interface Subscription {
   /** Must end in a frame, never in an error. */
   frames(signal: AbortSignal): AsyncGenerator<WireFrame>;
   allows(caller: Caller): boolean;
-  /** Closed when the tail stops. */
+  /** Closed when the subscription stops. */
   memory: Allowance;
 }
 
-interface OpenTail extends Pick<Subscription, "allows" | "memory"> {
+interface OpenSubscription extends Pick<Subscription, "allows" | "memory"> {
   stop: AbortController;
   sentIndex: number;
   done?: Promise<void>;
 }
 
-/** The runs whose events one socket is sent, each by a tail of its own. */
-export class Tails {
+/** The runs whose events one socket is sent. */
+export class Subscriptions {
   readonly #peer: Peer;
-  readonly #open = new Map<string, OpenTail>();
+  readonly #open = new Map<string, OpenSubscription>();
 
   constructor(peer: Peer) {
     this.#peer = peer;
@@ -41,24 +41,24 @@ export class Tails {
     throw new HttpError(429, { detail, error_type: "limit_reached" });
   }
 
-  /** Replaces the run's tail, if it has one. */
-  follow(subscription: Subscription): void {
-    const { runId, afterIndex, allows, memory } = subscription;
+  /** Replaces the run's subscription, if it has one. */
+  follow(wanted: Subscription): void {
+    const { runId, afterIndex, allows, memory } = wanted;
     if (this.#peer.signal.aborted) return;
     this.stop(runId);
-    const tail: OpenTail = { stop: new AbortController(), sentIndex: afterIndex, allows, memory };
+    const subscription: OpenSubscription = { stop: new AbortController(), sentIndex: afterIndex, allows, memory };
     memory.refusable = false;
-    this.#open.set(runId, tail);
-    tail.done = this.#pump(subscription, tail);
+    this.#open.set(runId, subscription);
+    subscription.done = this.#sendAll(wanted, subscription);
   }
 
-  /** Gives the index of the last event that the run's tail sent, if it had one. */
+  /** Gives the index of the last event that the run's subscription sent, if it had one. */
   stop(runId: string): number | undefined {
-    const tail = this.#open.get(runId);
+    const subscription = this.#open.get(runId);
     this.#open.delete(runId);
-    tail?.stop.abort();
-    tail?.memory.close();
-    return tail?.sentIndex;
+    subscription?.stop.abort();
+    subscription?.memory.close();
+    return subscription?.sentIndex;
   }
 
   /** Stops those that the caller could not have begun, and gives their runs' ids. */
@@ -69,30 +69,30 @@ export class Tails {
   }
 
   uses(memory: Allowance): boolean {
-    return [...this.#open.values()].some((tail) => tail.memory === memory);
+    return [...this.#open.values()].some((subscription) => subscription.memory === memory);
   }
 
   async settled(): Promise<void> {
     await Promise.all([...this.#open.values()].map(({ done }) => done));
   }
 
-  async #pump({ runId, frames }: Subscription, tail: OpenTail): Promise<void> {
-    const { signal } = tail.stop;
+  async #sendAll({ runId, frames }: Subscription, subscription: OpenSubscription): Promise<void> {
+    const { signal } = subscription.stop;
     const source = frames(signal);
     for (let next = await source.next(); !next.done; ) {
       const frame = next.value;
-      // Learning that a pause is the last event takes a query. By the time the client hears of it, its place is free.
+      // Learning that a pause is the last event takes a query. By the time the client hears of it, it no longer counts.
       const ahead = frame.event === "WorkflowPaused" ? await source.next() : undefined;
       if (signal.aborted) return void (await source.return(undefined));
       if (ahead?.done) this.stop(runId);
-      if ("event_index" in frame) tail.sentIndex = frame.event_index;
+      if ("event_index" in frame) subscription.sentIndex = frame.event_index;
       // Among several runs' frames, a failure has to say whose it is.
       const sending = this.#peer.send(frame.event === "error" ? { ...frame, run_id: runId } : frame);
-      tail.memory.awaitClient(this.#peer.terminate);
+      subscription.memory.awaitClient(this.#peer.terminate);
       await sending;
-      tail.memory.clientMoved();
+      subscription.memory.clientMoved();
       next = ahead ?? (await source.next());
     }
-    if (this.#open.get(runId) === tail) this.stop(runId);
+    if (this.#open.get(runId) === subscription) this.stop(runId);
   }
 }

@@ -7,7 +7,7 @@ const FREE_BYTES = 64 << 10;
 /** What a client's ping or pong has besides its data. */
 const CONTROL_FRAME_BYTES = 6;
 
-export interface RoomRules {
+export interface MessageMemoryRules {
   /** For the next message, in the name of the socket's user. */
   allowance(): Allowance;
   /** What the largest message may take. */
@@ -17,14 +17,14 @@ export interface RoomRules {
 }
 
 /** Has a socket's large messages wait for room in memory before the rest of them is read. */
-export class MessageRoom {
+export class MessageMemory {
   isWaiting = false;
-  readonly #rules: RoomRules;
+  readonly #rules: MessageMemoryRules;
   #arrived = 0;
   #room: Allowance | undefined;
   #granted: Promise<unknown> = Promise.resolve();
 
-  constructor(socket: WebSocket, stream: Readable, rules: RoomRules) {
+  constructor(socket: WebSocket, stream: Readable, rules: MessageMemoryRules) {
     this.#rules = rules;
     const end = (): void => socket.terminate();
     // Before ws's own listener, which is the one that ends a message.
