@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
+import { words } from "./flags.js";
 import { note, print } from "./terminal.js";
 
-type ListParser = (text: string, before?: string[]) => string[];
+const ids = (text: string, before?: string[]): string[] => words(text.replaceAll(",", " "), before);
 
-export function addAgentCoreCommand(cli: Command, words: ListParser): void {
-  const ids: ListParser = (text, before) => words(text.replaceAll(",", " "), before);
+export function addAgentCoreCommand(cli: Command): void {
   cli
     .command("agentcore")
     .description("manage the runtime of the Amazon Bedrock AgentCore sandbox")

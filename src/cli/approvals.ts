@@ -81,7 +81,7 @@ async function printRun(agent: AgentClient, events: AsyncIterable<WireEvent>): P
   return run?.status ?? "ERROR";
 }
 
-interface Viewing {
+interface ShowOptions {
   signal: AbortSignal;
   /** As the user gave them. */
   flags: AgentClientFlags;
@@ -93,10 +93,10 @@ interface Viewing {
  * Shows a run to its end, asking about each call that waits for an approval. With no answer, it stays paused. With
  * `json` it asks nothing, and prints only the run.
  */
-export async function seeThrough(
+export async function showToEnd(
   agent: AgentClient,
   events: AsyncIterable<WireEvent>,
-  { signal, flags, json, ask = askAtTerminal }: Viewing,
+  { signal, flags, json, ask = askAtTerminal }: ShowOptions,
 ): Promise<RunStatus> {
   if (json) return printRun(agent, events);
   let end = await showTurn(events, agent.rollsBack);

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { abortable } from "../core/abort.js";
 import { hasCode } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
-import { pastTypedAhead, seeThrough } from "./approvals.js";
+import { pastTypedAhead, showToEnd } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
@@ -74,7 +74,7 @@ export async function chatCommand(flags: AgentClientFlags & InputFlags): Promise
       if (message.trim()) {
         inTurn = true;
         const status = await interruptible((signal) =>
-          seeThrough(agent, agent.send(message, inputs, sessionId, signal), { signal, flags, ask }),
+          showToEnd(agent, agent.send(message, inputs, sessionId, signal), { signal, flags, ask }),
         ).catch((error: unknown) => {
           if (hasCode(error, "invalid_request")) complain(error.message);
           else if (!(error instanceof DOMException)) throw error;

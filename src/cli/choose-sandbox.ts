@@ -5,7 +5,7 @@ import { probeDocker, tryComputer } from "../sandbox/docker/probe.js";
 import { LocalSandbox } from "../sandbox/local/index.js";
 import { probeLocal } from "../sandbox/local/probe.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
-import { ensure } from "./setup/index.js";
+import { ensure } from "./setup/ensure.js";
 import { note } from "./terminal.js";
 
 export interface SandboxFlags {

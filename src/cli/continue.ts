@@ -1,6 +1,6 @@
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
-import { EXIT_CODES, seeThrough, shownCall } from "./approvals.js";
+import { EXIT_CODES, shownCall, showToEnd } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
 import { interruptible } from "./interrupt.js";
 import { note } from "./terminal.js";
@@ -33,7 +33,7 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
       const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
       return interruptible(
         async (signal) =>
-          EXIT_CODES[await seeThrough(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
+          EXIT_CODES[await showToEnd(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
       );
     },
     { requireApproval, warmSeconds: 0 },

@@ -7,7 +7,7 @@ import { clusterVersion } from "../db/embedded/cluster.js";
 import type { Sql } from "../db/sql.js";
 import { findSession } from "../sessions/records.js";
 import { databaseUrls } from "./setup/database-urls.js";
-import { ensure } from "./setup/index.js";
+import { ensure } from "./setup/ensure.js";
 
 export interface DatabaseFlags {
   dataDir?: string;

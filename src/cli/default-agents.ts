@@ -14,7 +14,7 @@ import { ChartTools } from "../tools/index.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import type { DatabaseFlags } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
-import { ensure } from "./setup/index.js";
+import { ensure } from "./setup/ensure.js";
 import { note } from "./terminal.js";
 
 export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {

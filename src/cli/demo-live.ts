@@ -8,7 +8,7 @@ import type { HarnessKind } from "../harness/definitions.js";
 import { HARNESSES } from "../harness/definitions.js";
 import { tool } from "../tools/index.js";
 import { DefaultAgent, hasKey, keyNames } from "./default-agents.js";
-import { check, DemoCheckFailed, type DemoPlace, destroyComputer, report } from "./demo-steps.js";
+import { check, DemoCheckFailed, type DemoContext, destroyComputer, report } from "./demo-steps.js";
 import { brief, count, note, print } from "./terminal.js";
 
 export interface LiveFlags {
@@ -47,7 +47,7 @@ function tokensIn({ inputTokens, cacheReadTokens, outputTokens }: Usage): string
 }
 
 /** Judges files and calls, never the model's words. Each finished run is added to `runs`, passed or not. */
-async function checkHarness(kind: HarnessKind, place: DemoPlace, flags: LiveFlags, runs: Run[]): Promise<void> {
+async function checkHarness(kind: HarnessKind, demo: DemoContext, flags: LiveFlags, runs: Run[]): Promise<void> {
   const [word, label, name] = [1, 2, 3].map(() => randomBytes(4).toString("hex"));
   const stamped: string[] = [];
   const stamp = tool({
@@ -57,7 +57,7 @@ async function checkHarness(kind: HarnessKind, place: DemoPlace, flags: LiveFlag
     execute: (args) => `Recorded. Labels so far: ${stamped.push(args.label)}`,
   });
   const { model, maxTokens = TURN_TOKENS } = flags;
-  const { db, sandbox, signal } = place;
+  const { db, sandbox, signal } = demo;
   const agent = new DefaultAgent(kind, { db, sandbox, model, maxTokens, modelRetries: 2, tools: [stamp] });
   const sessionId = `demo-${kind}-${name}`;
 
@@ -97,7 +97,7 @@ async function checkHarness(kind: HarnessKind, place: DemoPlace, flags: LiveFlag
   check(second.metadata.sandbox?.resumed === true, "the computer was resumed, not restored");
   check(stamped.includes(String(label)), "the tool ran in this process, with the model's arguments");
 
-  await destroyComputer(place, agent, sessionId);
+  await destroyComputer(demo, agent, sessionId);
 
   const third = await turn("3", "Go on in a new computer", [
     'Run this shell command with the word that I asked you to remember in place of {{word}}, then answer "done".',
@@ -121,15 +121,15 @@ function causeOf(error: unknown, last: Run | undefined): string {
 }
 
 /** Checks each harness, even after another has failed. Resolves with the reason for each failure. */
-export async function checkLive(kinds: readonly HarnessKind[], place: DemoPlace, flags: LiveFlags): Promise<string[]> {
+export async function checkLive(kinds: readonly HarnessKind[], demo: DemoContext, flags: LiveFlags): Promise<string[]> {
   const failures: string[] = [];
   for (const kind of kinds) {
     const runs: Run[] = [];
     print(`\n${HARNESSES[kind].title}`);
     try {
-      await checkHarness(kind, place, flags, runs);
+      await checkHarness(kind, demo, flags, runs);
     } catch (error) {
-      place.signal.throwIfAborted();
+      demo.signal.throwIfAborted();
       failures.push(`${HARNESSES[kind].title} failed. ${causeOf(error, runs.at(-1))}`);
     } finally {
       const model = runs.find((run) => run.model)?.model;

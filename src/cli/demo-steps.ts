@@ -7,7 +7,7 @@ import { duration, print } from "./terminal.js";
 
 /** What the scripted and the live demo share. */
 
-export interface DemoPlace {
+export interface DemoContext {
   db: PostgresDb;
   sandbox: Sandbox;
   signal: AbortSignal;
@@ -31,14 +31,14 @@ export function report(step: string, title: string, run: Run): Run {
   return run;
 }
 
-export async function hasComputer({ db, sandbox }: DemoPlace, sessionId: string): Promise<boolean> {
+export async function hasComputer({ db, sandbox }: DemoContext, sessionId: string): Promise<boolean> {
   const { namespace } = await db.open();
   return (await sandbox.list(namespace)).some((computer) => computer.sessionId === sessionId);
 }
 
-export async function destroyComputer(place: DemoPlace, agent: HarnessAgent, sessionId: string): Promise<void> {
+export async function destroyComputer(demo: DemoContext, agent: HarnessAgent, sessionId: string): Promise<void> {
   const started = performance.now();
   const retired = await agent.coordinator.retireComputer(sessionId);
   heading("", "Destroy the computer", "", performance.now() - started);
-  check(retired && !(await hasComputer(place, sessionId)), "the session has no computer left");
+  check(retired && !(await hasComputer(demo, sessionId)), "the session has no computer left");
 }

@@ -15,14 +15,14 @@ import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import { type DatabaseFlags, withDatabase } from "./database.js";
 import { DefaultAgent, MADE_UP_KEY, scriptedUrl } from "./default-agents.js";
 import { announceLive, checkLive, type LiveFlags, liveKinds } from "./demo-live.js";
-import { check, DemoCheckFailed, type DemoPlace, destroyComputer, hasComputer, report } from "./demo-steps.js";
+import { check, DemoCheckFailed, type DemoContext, destroyComputer, hasComputer, report } from "./demo-steps.js";
 import { interruptible } from "./interrupt.js";
-import { ensure } from "./setup/index.js";
+import { ensure } from "./setup/ensure.js";
 import { note, print } from "./terminal.js";
 
 export type DemoFlags = DatabaseFlags & SandboxFlags & LiveFlags & { live?: boolean };
 
-interface Stage extends DemoPlace {
+interface ScriptedDemo extends DemoContext {
   model: ScriptedModel;
   /** The flags that give another process the same database and sandbox. */
   flags: string[];
@@ -35,7 +35,11 @@ const FINGERPRINT =
 const fingerprintIn = (text: string): string | undefined => /tree:([0-9a-f]{64})/.exec(text)?.[1];
 
 /** Runs a turn through the CLI in a process of its own, which is given the scripted model and none of the user's keys. */
-async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, message: string): Promise<string> {
+async function runElsewhere(
+  { model, flags, signal }: ScriptedDemo,
+  sessionId: string,
+  message: string,
+): Promise<string> {
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isHarnessVariable(name)));
   for (const kind of HARNESS_KINDS) {
     env[HARNESSES[kind].keyVariables[0]] = MADE_UP_KEY;
@@ -50,8 +54,8 @@ async function runElsewhere({ model, flags, signal }: Stage, sessionId: string, 
   return z.object({ run_id: z.string() }).parse(JSON.parse(output)).run_id;
 }
 
-async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
-  const { db, sandbox, model, signal } = stage;
+async function demonstrate(kind: HarnessKind, demo: ScriptedDemo): Promise<void> {
+  const { db, sandbox, model, signal } = demo;
   const agent = new DefaultAgent(kind, { db, sandbox, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
   const word = randomBytes(4).toString("hex");
   const sessionId = `demo-${kind}-${word}`;
@@ -81,9 +85,9 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   check(second.metadata.sandbox?.resumed === true, "the computer was resumed, not restored");
   check(second.content.includes(word) && tree !== undefined, "it read the first turn's file");
 
-  await destroyComputer(stage, agent, sessionId);
+  await destroyComputer(demo, agent, sessionId);
 
-  const third = await agent.getRun(await runElsewhere(stage, sessionId, prompts[2]));
+  const third = await agent.getRun(await runElsewhere(demo, sessionId, prompts[2]));
   if (!third) throw new DemoCheckFailed("the other process stored no run");
   report("3", "Go on in a new process and a new computer", third);
   check(fingerprintIn(third.content) === tree, "names, bytes, modes, links and times are the same");
@@ -101,7 +105,7 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
   signal.throwIfAborted();
   if (fourth) report("4", "Add, edit and delete files, then cancel", fourth);
   check(
-    fourth?.status === "CANCELLED" && !(await hasComputer(stage, sessionId)),
+    fourth?.status === "CANCELLED" && !(await hasComputer(demo, sessionId)),
     "the run was cancelled, and its computer is gone",
   );
 
@@ -111,10 +115,10 @@ async function demonstrate(kind: HarnessKind, stage: Stage): Promise<void> {
 }
 
 /** Resolves with the reason for each failure. `flags` give another process the same database and sandbox. */
-async function checkScripted(kinds: readonly HarnessKind[], place: DemoPlace, flags: string[]): Promise<string[]> {
+async function checkScripted(kinds: readonly HarnessKind[], demo: DemoContext, flags: string[]): Promise<string[]> {
   const model = await ScriptedModel.start();
   try {
-    for (const kind of kinds) await demonstrate(kind, { ...place, model, flags });
+    for (const kind of kinds) await demonstrate(kind, { ...demo, model, flags });
     return [];
   } catch (error) {
     if (!(error instanceof DemoCheckFailed)) throw error;
@@ -148,8 +152,8 @@ export async function demoCommand(flags: DemoFlags): Promise<number> {
     ];
     try {
       const failures = await withDatabase({ dataDir }, (db) => {
-        const place = { db, sandbox, signal };
-        return flags.live ? checkLive(kinds, place, flags) : checkScripted(kinds, place, shared);
+        const demo = { db, sandbox, signal };
+        return flags.live ? checkLive(kinds, demo, flags) : checkScripted(kinds, demo, shared);
       });
       print(`\n${failures.join("\n") || "Every check passed."}`);
       return failures.length > 0 ? 1 : 0;

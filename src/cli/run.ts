@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
-import { EXIT_CODES, seeThrough } from "./approvals.js";
+import { EXIT_CODES, showToEnd } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { interruptible } from "./interrupt.js";
@@ -36,7 +36,7 @@ export async function runCommand(
     (agent) =>
       interruptible(async (signal) => {
         const events = agent.send(message, inputs, flags.session, signal);
-        return EXIT_CODES[await seeThrough(agent, events, { signal, flags, json: flags.json })];
+        return EXIT_CODES[await showToEnd(agent, events, { signal, flags, json: flags.json })];
       }),
     { warmSeconds: 0 },
   );

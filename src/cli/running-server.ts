@@ -7,36 +7,23 @@ import { runningServers, type ServerRecord } from "../server/ops/presence.js";
 import { findSession } from "../sessions/records.js";
 import type { AgentClientFlags } from "./agent-client.js";
 import { defaultKind } from "./default-agents.js";
+import { AGENT_FLAGS, flagOf } from "./flags.js";
 import { type FoundServer, isServer } from "./remote/client.js";
 
 // A server takes any run of its agents, whoever submitted it. So a command cannot run such an agent's turn by itself,
 // and can only go through that server or refuse.
 
-/** The flags that shape an agent, which a server has decided for itself. */
-export const AGENT_FLAGS = {
-  sandbox: "--sandbox",
-  image: "--image",
-  network: "--network",
-  model: "--model",
-  warmSeconds: "--warm-seconds",
-  allowHost: "--allow-host",
-  setupAllowHost: "--setup-allow-host",
-  requireApproval: "--require-approval",
-  maxTokens: "--max-tokens",
-  gitIdentity: "--git-identity",
-} as const;
-
-type AgentFlag = keyof typeof AGENT_FLAGS;
+type AgentFlag = (typeof AGENT_FLAGS)[number];
 
 const OTHERWISE = "stop the server, or use another database with --data-dir";
 
 /** Those that were given. The order of a repeated one does not matter. */
 export function agentFlagsIn(flags: Partial<Record<AgentFlag, unknown>>): Record<string, unknown> {
-  const given = (Object.keys(AGENT_FLAGS) as AgentFlag[]).filter((name) => flags[name] !== undefined);
+  const given = AGENT_FLAGS.filter((name) => flags[name] !== undefined);
   const comparable = (value: unknown): unknown => (Array.isArray(value) ? [...new Set(value)].sort() : value);
-  const found = Object.fromEntries(given.map((name) => [AGENT_FLAGS[name], comparable(flags[name])]));
+  const found = Object.fromEntries(given.map((name) => [flagOf(name), comparable(flags[name])]));
   // With no sandbox, an agent works in the folder that its process was started in.
-  return flags.sandbox === "none" ? { ...found, [AGENT_FLAGS.sandbox]: { none: process.cwd() } } : found;
+  return flags.sandbox === "none" ? { ...found, "--sandbox": { none: process.cwd() } } : found;
 }
 
 function unmetFlags({ command }: ServerRecord, flags: AgentClientFlags): string[] {
@@ -54,7 +41,7 @@ function isOnThisMachine(url: string): boolean {
 
 const isOwnKind = (agentId: string): boolean => HARNESS_KINDS.some((kind) => kind === agentId);
 
-function taken(agentId: string, remedy: string): TurnholdError {
+function refusal(agentId: string, remedy: string): TurnholdError {
   const cause = `A server on this database has the agent "${agentId}", and would run the turn with its own key, sandbox and approvals.`;
   return new TurnholdError("invalid_request", `${cause} ${remedy}`);
 }
@@ -87,7 +74,7 @@ export async function findServer(
   if (able.length === 0) return undefined;
   // All of them: any may claim the run, whichever accepts it.
   const unmet = [...new Set(able.flatMap((server) => unmetFlags(server, flags)))].join(", ");
-  if (unmet) throw taken(agentId, `It would not honour ${unmet}. Leave that out, or ${OTHERWISE}.`);
+  if (unmet) throw refusal(agentId, `It would not honour ${unmet}. Leave that out, or ${OTHERWISE}.`);
   const begunFrom = session?.checkpointId === undefined ? undefined : session.workspace;
   for (const { url, needsToken } of able) {
     if (!url || !isOnThisMachine(url)) continue;
@@ -95,7 +82,7 @@ export async function findServer(
     if (await isServer(found).catch(() => false)) return found;
   }
   const url = able.find((server) => server.url && !isOnThisMachine(server.url))?.url ?? "<its URL>";
-  throw taken(
+  throw refusal(
     agentId,
     `It does not answer on a port of this machine. Go through it with --url ${url}, or ${OTHERWISE}.`,
   );
@@ -105,5 +92,5 @@ export async function findServer(
 export async function refuseNewServer(owner: PostgresDb, agentId: string): Promise<void> {
   const servers = await runningServers(await owner.open());
   if (servers.some(({ agents }) => agents.includes(agentId)))
-    throw taken(agentId, "It has only just started. Run the command again to go through it.");
+    throw refusal(agentId, "It has only just started. Run the command again to go through it.");
 }

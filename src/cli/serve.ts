@@ -5,20 +5,14 @@ import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
 import { type AgentFlags, defaultKind, withBothAgents } from "./default-agents.js";
+import { flagOf, LOCAL_FLAGS } from "./flags.js";
 import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
-import { AGENT_FLAGS, agentFlagsIn } from "./running-server.js";
+import { agentFlagsIn } from "./running-server.js";
 import { shellLine } from "./shell-line.js";
 import { note, print } from "./terminal.js";
 
 export type ServeFlags = AgentFlags & ListenOptions & { host: string };
-
-const WITHOUT_CONFIG = {
-  dataDir: "--data-dir",
-  databaseDirectUrl: "--database-direct-url",
-  ...AGENT_FLAGS,
-  allowRepo: "--allow-repo",
-} as const;
 
 function curlLine(server: AgentServer, url: string): string {
   const [first] = server.service.catalog.defined;
@@ -48,9 +42,9 @@ async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthe
 }
 
 async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
-  const unusable = Object.entries(WITHOUT_CONFIG).filter(([name]) => name in flags);
+  const unusable = [...LOCAL_FLAGS, "allowRepo"].filter((name) => name in flags);
   if (unusable.length > 0) {
-    const names = unusable.map(([, flag]) => flag).join(", ");
+    const names = unusable.map(flagOf).join(", ");
     const message = `${names} cannot apply to a config, which makes its own database and agents. Set that in ${path}.`;
     throw new TurnholdError("invalid_settings", message);
   }

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { TurnholdError } from "../core/errors.js";
 import type { DatabaseFlags } from "./database.js";
+import { wholeNumber, withDatabase, withUrl } from "./flags.js";
 import type { RemoteFlags } from "./remote/client.js";
 import { checkExportTarget } from "./sessions/export.js";
 import { printChanges, printFiles, printPatch, printSession, printSessions } from "./sessions/print.js";
@@ -35,23 +36,19 @@ function withSession(
   });
 }
 
-export interface SharedOptions {
-  /** Adds the flags that choose a database or a server. */
-  withPlace(command: Command): Command;
-  wholeNumber(text: string): number;
-}
-
 /** Adds `turnhold sessions`. Its commands need only the database or a server: no agent, no key and no sandbox. */
-export function addSessionCommands(cli: Command, { withPlace, wholeNumber }: SharedOptions): void {
+export function addSessionCommands(cli: Command): void {
   const sessions = cli.command("sessions").description("list, show, diff, export, fork, rewind and delete sessions");
   const fromOne = (text: string): number => {
     if (wholeNumber(text) === 0) throw new InvalidArgumentError("It must be at least 1.");
     return Number(text);
   };
   const about = (name: string, description: string): Command =>
-    withPlace(sessions.command(name)).description(description).argument("<session>");
+    withUrl(withDatabase(sessions.command(name)))
+      .description(description)
+      .argument("<session>");
 
-  withPlace(sessions.command("list", { isDefault: true }))
+  withUrl(withDatabase(sessions.command("list", { isDefault: true })))
     .description("list sessions, the most recently used first")
     .option("--limit <count>", "how many", wholeNumber, 50)
     .option("--page <number>", "which page of so many, from 1", fromOne)

@@ -12,6 +12,11 @@ import { Pool } from "../../db/pool.js";
 import { openListener, type ServerAddress } from "../../db/standing.js";
 import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
 import { type HarnessPackage, requireHarness } from "../../harness/installation.js";
+import { DEFAULT_IMAGE, imageState } from "../../sandbox/docker/image.js";
+import { DockerSandbox } from "../../sandbox/docker/index.js";
+import { probeDocker, tryComputer } from "../../sandbox/docker/probe.js";
+import { probeLocal } from "../../sandbox/local/probe.js";
+import type { DatabaseFlags } from "../database.js";
 import { databaseUrls } from "./database-urls.js";
 
 const DEFAULT_SCHEMA = "turnhold";
@@ -75,26 +80,17 @@ async function checkDatabase(location: PostgresDb["location"], urlName: string):
   }
 }
 
-// The providers are loaded only here: `ensure` shares this entry point, and runs before every turn.
-async function checkDocker(): Promise<Finding> {
-  const probe = await (await import("../../sandbox/docker/probe.js")).probeDocker();
+function findingOf(probe: { ok: true; description: string } | { ok: false; reason: string }): Finding {
   return probe.ok ? ok(probe.description) : problem(probe.reason);
 }
 
 async function checkImage(): Promise<Finding> {
-  const { DEFAULT_IMAGE, imageState } = await import("../../sandbox/docker/image.js");
   const state = await imageState({ tag: DEFAULT_IMAGE, signal: AbortSignal.timeout(10_000) });
   if (state !== "current") {
     return note(`${DEFAULT_IMAGE} is ${state}. It is built on first need, or with: turnhold image build`);
   }
-  const { DockerSandbox } = await import("../../sandbox/docker/index.js");
-  await (await import("../../sandbox/docker/probe.js")).tryComputer(new DockerSandbox());
+  await tryComputer(new DockerSandbox());
   return ok(DEFAULT_IMAGE);
-}
-
-async function checkLocal(): Promise<Finding> {
-  const probe = await (await import("../../sandbox/local/probe.js")).probeLocal();
-  return probe.ok ? ok(probe.description) : problem(probe.reason);
 }
 
 function checkHarness(pinned: HarnessPackage): Finding {
@@ -131,11 +127,7 @@ async function checkConfig(path: string): Promise<boolean> {
   return database && problems.length === 0;
 }
 
-interface DoctorFlags {
-  config?: string;
-  dataDir?: string;
-  databaseDirectUrl?: string;
-}
+type DoctorFlags = DatabaseFlags & { config?: string };
 
 /** `turnhold doctor`: installs and migrates nothing. False if no turn could run here, or the config be served. */
 export async function doctorCommand({ config, ...flags }: DoctorFlags = {}): Promise<boolean> {
@@ -154,8 +146,8 @@ async function checkMachine(flags: DoctorFlags): Promise<boolean> {
   const node = await report("Node", checkNode);
   const location = { ...databaseUrls(flags, process.env.DATABASE_URL), schema: DEFAULT_SCHEMA, dataDir: flags.dataDir };
   const database = await report("Database", () => checkDatabase(location, "DATABASE_URL"));
-  const docker = (await report("Docker", checkDocker)) && (await report("Image", checkImage));
-  const local = process.platform === "linux" && (await report("Local sandbox", checkLocal));
+  const docker = (await report("Docker", () => probeDocker().then(findingOf))) && (await report("Image", checkImage));
+  const local = process.platform === "linux" && (await report("Local sandbox", () => probeLocal().then(findingOf)));
   const harnesses = HARNESS_KINDS.map((kind) => HARNESSES[kind]);
   let harness = false;
   for (const each of harnesses) if (await report(each.title, () => checkHarness(each.package))) harness = true;

@@ -1,0 +1,102 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { HARNESS_KINDS } from "../harness/definitions.js";
+
+/** The flags that shape an agent. */
+export const AGENT_FLAGS = [
+  "sandbox",
+  "image",
+  "network",
+  "model",
+  "warmSeconds",
+  "allowHost",
+  "setupAllowHost",
+  "requireApproval",
+  "maxTokens",
+  "gitIdentity",
+] as const;
+
+/** What a server, or a config, decides for itself. */
+export const LOCAL_FLAGS = ["dataDir", "databaseDirectUrl", ...AGENT_FLAGS] as const;
+
+/** A flag as it is typed: `--data-dir` for `dataDir`. */
+export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,6}$/.test(text)) throw new InvalidArgumentError("It must be a whole number below a million.");
+  return Number(text);
+}
+
+export function portNumber(text: string): number {
+  if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
+  return Number(text);
+}
+
+/** `--apt a b`, `--apt "a b"` and `--apt a --apt b` all mean the same. */
+export function words(text: string, before: string[] = []): string[] {
+  return [...before, ...text.split(/\s+/).filter(Boolean)];
+}
+
+export const repeated = (text: string, before: string[] = []): string[] => [...before, text];
+
+export function tokenCount(text: string): number {
+  if (!/^[1-9]\d{0,11}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
+  return Number(text);
+}
+
+export function withDataDir(command: Command): Command {
+  return command.option("--data-dir <folder>", "use the embedded database in this folder, even if DATABASE_URL is set");
+}
+
+export function withDatabase(command: Command): Command {
+  const help = "a URL past the transaction pooler in DATABASE_URL (default: DATABASE_DIRECT_URL)";
+  return withDataDir(command).option("--database-direct-url <url>", help);
+}
+
+export function withSandbox(command: Command, choices: string[]): Command {
+  return withDatabase(command)
+    .addOption(new Option("--sandbox <kind>", "default: docker if an engine answers, else local").choices(choices))
+    .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
+}
+
+export function withUrl(command: Command): Command {
+  const help = "go through this server, with the key or token in TURNHOLD_TOKEN";
+  return command.addOption(new Option("--url <url>", help).conflicts([...LOCAL_FLAGS]));
+}
+
+export function withAgent(command: Command): Command {
+  return withUrl(command).option(
+    "--agent <agent>",
+    `${HARNESS_KINDS.join(" or ")}; through a server, any of its agents`,
+  );
+}
+
+export function withAnySandbox(command: Command): Command {
+  return withSandbox(command, ["docker", "local", "none"])
+    .addOption(
+      new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
+    )
+    .option("--allow-host <host>", "a host that the sandbox may reach, such as *.example.org; repeatable", repeated)
+    .option("--setup-allow-host <host>", "the same for a workspace's set-up command alone", repeated)
+    .option("--require-approval <tool>", 'a tool whose calls wait for an approval, or "*"; repeatable', repeated)
+    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount)
+    .option("--git-identity <identity>", 'who the agent\'s commits are by, such as "Ada <ada@example.com>"');
+}
+
+export function withWarmSeconds(command: Command): Command {
+  return command.option(
+    "--warm-seconds <seconds>",
+    "how long a computer is kept between turns (default: 300)",
+    wholeNumber,
+  );
+}
+
+export function withTurn(command: Command): Command {
+  return withAgent(withAnySandbox(command))
+    .option("--session <id>", "the session to continue or begin (default: a new one)")
+    .option("--require-session", "fail if that session does not exist, rather than begin it")
+    .option("--model <name>", "default: the harness's own")
+    .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
+    .option("--repo <source>", "what a new session starts from: a git URL, a folder, or a tar or zip file")
+    .option("--ref <ref>", "the branch, tag or commit of --repo")
+    .option("--setup <command>", "a shell command that runs once, before a new session's first turn");
+}

@@ -1,3 +1,0 @@
-export { doctorCommand } from "./doctor.js";
-export { ensure, setupCommand } from "./ensure.js";
-export type { Need } from "./needs.js";
