@@ -1,9 +1,12 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
+import { isObject } from "../core/json-shape.js";
+import { functionSchema } from "../core/parse.js";
 import { secondsSchema } from "../core/queue-settings.js";
 import type { RunEvent } from "../core/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { OutputSchema } from "../turn/output-check.js";
+import type { ApprovalRule } from "../turn/tool-approvals.js";
 import type { Attachment } from "./inputs/attachments.js";
 import { type WorkspaceOption, workspaceOptionSchema } from "./inputs/workspace-option.js";
 import { PostgresDb } from "./postgres-db.js";
@@ -91,7 +94,7 @@ export interface ResumeOptions {
 }
 
 const outputSchema = z.custom<OutputSchema>(
-  (value) => (typeof value === "object" && value !== null && !Array.isArray(value)) || typeof value === "function",
+  (value) => isObject(value) || typeof value === "function",
   "must be a zod schema or a JSON Schema",
 );
 
@@ -165,6 +168,14 @@ const noAudioOrVideo = z
 export const approvalsSchema = z.array(
   z.strictObject({ callId: z.string(), approved: z.boolean(), note: z.string().max(10_000).optional() }),
 );
+
+/** @internal */
+export const approvalRuleSchema = z
+  .union(
+    [z.boolean(), z.array(z.string().min(1)), functionSchema<Extract<ApprovalRule, CallableFunction>>()],
+    "must be true, a list of tool names or a function",
+  )
+  .default(false);
 
 const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "forkedFrom"];
 

@@ -107,8 +107,8 @@ export async function withAgentOn<Result>(
 
 const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes("# ask first");
 
-/** Runs `work` with both agents. One without a key gets the scripted model or, unless `mayScript`, is left out. */
-export async function withBothAgents(
+/** Runs `work` with an agent for each harness. One without a key gets the scripted model or, unless `mayScript`, is left out. */
+export async function withAllAgents(
   db: PostgresDb,
   flags: AgentFlags & { mayScript: boolean },
   work: (agents: HarnessAgent[], sandbox: Sandbox | undefined) => Promise<void>,

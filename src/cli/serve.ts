@@ -4,7 +4,7 @@ import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
-import { type AgentFlags, defaultKind, withBothAgents } from "./default-agents.js";
+import { type AgentFlags, defaultKind, withAllAgents } from "./default-agents.js";
 import { flagOf, LOCAL_FLAGS } from "./flags.js";
 import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
@@ -67,7 +67,7 @@ export async function serveCommand(config: string | undefined, flags: ServeFlags
   // `listen` would refuse too, but only after minutes spent on building an image.
   if (!loopback && !flags.allowUnauthenticated && !process.env.OS_SECURITY_KEY) throw needsAuthentication(flags.host);
   await withDatabase(flags, (db) =>
-    withBothAgents(db, { ...flags, mayScript: loopback }, (agents, sandbox) => {
+    withAllAgents(db, { ...flags, mayScript: loopback }, (agents, sandbox) => {
       const server = new AgentServer({ db, agents });
       const resolved = { network: "none", ...flags, sandbox: sandbox?.provider.kind ?? "none" };
       server.service.command = { flags: agentFlagsIn(resolved), defaultAgent: defaultKind() };

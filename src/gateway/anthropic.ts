@@ -1,9 +1,9 @@
+import { isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
 import {
   countAt,
   DEFAULT_OUTPUT_TOKENS,
-  isObject,
   type JsonObject,
   type ModelApi,
   mostInput,

@@ -1,4 +1,4 @@
-import { excessIn } from "../core/json-shape.js";
+import { excessIn, isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
@@ -75,10 +75,6 @@ export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: I
     if (type === "image" || image_url != null) tokens += IMAGE_TOKENS;
   }
   return tokens;
-}
-
-export function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Undefined for anything but a JSON object of a size that is safe to parse. */

@@ -1,7 +1,7 @@
+import { isObject } from "../core/json-shape.js";
 import {
   countAt,
   DEFAULT_OUTPUT_TOKENS,
-  isObject,
   type ModelApi,
   mostInput,
   objectAt,

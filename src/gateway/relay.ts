@@ -1,14 +1,14 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Release } from "../core/byte-budget.js";
 import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js";
-import { excessIn } from "../core/json-shape.js";
+import { excessIn, isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelApiName } from "../harness/definition.js";
 import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
 import { forward } from "./forward.js";
-import { isObject, type JsonObject, type ModelApi, type ModelRoute, type Reach } from "./model-api.js";
+import type { JsonObject, ModelApi, ModelRoute, Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
 
 const APIS: Record<ModelApiName, ModelApi> = { anthropic: anthropicApi, openai: openaiApi };

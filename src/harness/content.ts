@@ -1,6 +1,4 @@
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
+import { isObject } from "../core/json-shape.js";
 
 /** A tool's output, which is a string or a list of parts, as text. A part such as an image is only named. */
 export function textOf(content: unknown): string {

@@ -1,6 +1,6 @@
 import { TurnholdError } from "../core/errors.js";
+import { isObject } from "../core/json-shape.js";
 import type { ToolOutcome, ToolSpec } from "../core/turn.js";
-import { isObject } from "./content.js";
 
 /**
  * The MCP server through which both harnesses reach host tools. It is four methods, and the MCP SDK would bring zod

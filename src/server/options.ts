@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
+import { functionSchema } from "../core/parse.js";
 import { type JwtOptions, jwtSchema } from "./access/jwt-options.js";
 
 /**
@@ -96,9 +97,7 @@ export const appOptionsSchema = z.object({
     .regex(/^[!-~]([ -~]*[!-~])?$/, "must be printable ASCII, not empty, with no space at either end")
     .optional(),
   jwt: jwtSchema.optional(),
-  authenticate: z
-    .custom<NonNullable<HttpOptions["authenticate"]>>((hook) => typeof hook === "function", "must be a function")
-    .optional(),
+  authenticate: functionSchema<NonNullable<HttpOptions["authenticate"]>>().optional(),
   userIsolation: z.boolean().default(true),
   allowedOrigins: z
     .array(

@@ -1,4 +1,5 @@
 import { CHART_TYPES, type Chart } from "../core/chart.js";
+import { isObject } from "../core/json-shape.js";
 
 type Row = Chart["data"][number];
 type Arguments = Record<string, unknown>;
@@ -16,10 +17,6 @@ function refuse(problem: string): never {
 function shown(value: unknown): string {
   const json = JSON.stringify(value) ?? "missing";
   return json.length > 120 ? `${json.slice(0, 120).toWellFormed()}…` : json;
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Models sometimes send a list or an object as JSON text. */

@@ -1,20 +1,18 @@
 import { z } from "zod";
 import { abortable } from "../core/abort.js";
 import { messageOf, TurnholdError } from "../core/errors.js";
-import { parse } from "../core/parse.js";
+import { functionSchema, parse } from "../core/parse.js";
 import type { RunContext } from "../core/run.js";
 import type { Tool, Toolkit } from "../core/tool.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../core/turn.js";
-
-const isFunction = (value: unknown): boolean => typeof value === "function";
 
 const toolSchema = z.object({
   name: z.string().regex(/^[a-zA-Z][\w-]{0,47}$/, "must be a letter and up to 47 more letters, digits, _ and -"),
   description: z.string().min(1),
   inputSchema: z.custom((value) => value instanceof z.ZodObject, "must be a z.object() of zod 4"),
-  requireApproval: z.union([z.boolean(), z.custom(isFunction)]).optional(),
+  requireApproval: z.union([z.boolean(), functionSchema()]).optional(),
   readOnly: z.boolean().optional(),
-  execute: z.custom(isFunction, "must be a function"),
+  execute: functionSchema(),
 });
 
 function specOf(tool: Tool, subject: string): ToolSpec {

@@ -4,14 +4,14 @@ import { storeSchema } from "../../checkpoint/store-schema.js";
 import { egressListSchema } from "../../core/egress-list.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
-import { parse } from "../../core/parse.js";
+import { functionSchema, parse } from "../../core/parse.js";
 import { secondsSchema } from "../../core/queue-settings.js";
 import type { RunContext } from "../../core/run.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { ApprovalRule } from "../../turn/tool-approvals.js";
-import { agentOptionsSchema, type ExternalAgentOptions } from "../agent-options.js";
+import { agentOptionsSchema, approvalRuleSchema, type ExternalAgentOptions } from "../agent-options.js";
 import type { OnCommitted } from "../files/commit.js";
 import type { RepositoryRule } from "../inputs/workspace-option.js";
 import { isBaseUrl, type PerRun } from "./credentials.js";
@@ -91,10 +91,6 @@ function perRun<Value>(value: z.ZodType<Value>, error?: string): z.ZodType<PerRu
   return z.union([value, z.custom<PerRun<Value>>((source) => typeof source === "function")], error).optional();
 }
 
-function functionSchema<Fn>(): z.ZodType<Fn> {
-  return z.custom<Fn>((value) => typeof value === "function", "must be a function");
-}
-
 const positive = z.int().positive().optional();
 
 const sandboxOnly = z.object({
@@ -134,12 +130,7 @@ const commonSchema = sandboxOnly.extend({
   apiKey: perRun(z.string().regex(/\S/, "must not be empty")),
   baseUrl: perRun(z.string().refine(isBaseUrl, "must begin with https:// or http://")),
   markdown: z.boolean().default(false),
-  requireApproval: z
-    .union(
-      [z.boolean(), z.array(z.string().min(1)), functionSchema<Extract<ApprovalRule, CallableFunction>>()],
-      "must be true, a list of tool names or a function",
-    )
-    .default(false),
+  requireApproval: approvalRuleSchema,
   keepUploads: z.boolean().default(false),
   cwd: z.string().min(1).optional(),
   env: z.record(z.string(), z.string().optional()).optional(),

@@ -64,14 +64,17 @@ function safeName(given: string, fallback: string, taken: Set<string>): string {
   }
 }
 
+/** @internal An attachment has one of these types only if its bytes say so. */
+export function isMedia({ mediaType }: { mediaType: string }): boolean {
+  return /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/.test(mediaType);
+}
+
 function mediaTypeOf(content: Buffer, given: string | undefined, subject: string): string {
   const sniffed = sniffMediaType(content);
   if (sniffed) return sniffed;
   const declared = /^[\w.+-]+\/[\w.+-]+/.exec(given?.trim().toLowerCase() ?? "")?.[0] ?? UNKNOWN_TYPE;
-  if (!/^(audio|video)\//.test(declared)) {
-    // A name that only the bytes could have earned.
-    return /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/.test(declared) ? UNKNOWN_TYPE : declared;
-  }
+  if (isMedia({ mediaType: declared })) return UNKNOWN_TYPE;
+  if (!/^(audio|video)\//.test(declared)) return declared;
   if (!isAudioOrVideo(content, declared)) return "text/plain";
   refuse(
     subject,

@@ -1,8 +1,9 @@
 import type { Sql } from "../../db/sql.js";
 import { readAttachment } from "../../queue/attachment-pieces.js";
 import { readExchanges } from "../../sessions/exchanges.js";
+import { isMedia } from "../inputs/attachments.js";
 import { decodeExchange, type Exchange, encodeExchange, textIn } from "./exchange.js";
-import { isMedia, type ShownExchange } from "./messages.js";
+import type { ShownExchange } from "./messages.js";
 
 export interface HistoryLimits {
   maxRuns: number;

@@ -1,16 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import type { AssistantContent, FilePart, ModelMessage, ProviderMetadata, TextPart, ToolResultPart } from "ai";
 import type { AttachmentInfo } from "../../core/run.js";
+import { isMedia } from "../inputs/attachments.js";
 import { callsIn, type Exchange, type ModelStep } from "./exchange.js";
 
 /** An exchange with the bytes of those of its attachments that the model is to be shown. */
 export interface ShownExchange extends Exchange {
   contents: (Uint8Array | undefined)[];
-}
-
-/** An attachment has one of these types only if its bytes say so. */
-export function isMedia({ mediaType }: AttachmentInfo): boolean {
-  return /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/.test(mediaType);
 }
 
 export function isText(content: Uint8Array): boolean {

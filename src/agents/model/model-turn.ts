@@ -7,12 +7,13 @@ import type { Attempt } from "../../queue/attempt.js";
 import { commit } from "../../turn/commit.js";
 import type { TurnAnswer } from "../../turn/external-turn.js";
 import { acceptAnswer, type OutputCheck } from "../../turn/output-check.js";
+import { isMedia } from "../inputs/attachments.js";
 import { ask, type ModelAnswer } from "./ask.js";
 import { type Delegation, requestOf, ToolCallRunner } from "./calls.js";
 import { callsIn, type Exchange, encodeExchange, type ModelReply, textIn } from "./exchange.js";
 import { type RunExchange, readHistory, shownIn, withContents } from "./history.js";
 import { chooseModel, type LanguageModel } from "./language-model.js";
-import { isMedia, isText, type ShownExchange, toMessages } from "./messages.js";
+import { isText, type ShownExchange, toMessages } from "./messages.js";
 import type { ModelSetup } from "./options.js";
 
 /** What a pause saves. The steps themselves are in the run's journal. */

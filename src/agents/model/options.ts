@@ -4,7 +4,12 @@ import { parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { ApprovalRule } from "../../turn/tool-approvals.js";
-import { type AgentSettings, agentOptionsSchema, type ExternalAgentOptions } from "../agent-options.js";
+import {
+  type AgentSettings,
+  agentOptionsSchema,
+  approvalRuleSchema,
+  type ExternalAgentOptions,
+} from "../agent-options.js";
 import { type ModelOption, modelOptionSchema } from "./language-model.js";
 
 /**
@@ -42,8 +47,6 @@ export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOption
   providerOptions?: Record<string, Record<string, unknown>>;
 }
 
-const isFunction = (value: unknown): boolean => typeof value === "function";
-
 const ownSchema = z.object({
   instructions: z.string().optional(),
   markdown: z.boolean().default(false),
@@ -74,12 +77,7 @@ const ownSchema = z.object({
     .optional(),
   model: modelOptionSchema,
   tools: z.array(z.custom<Tool | Toolkit>()).default([]),
-  requireApproval: z
-    .union(
-      [z.boolean(), z.array(z.string().min(1)), z.custom<Extract<ApprovalRule, CallableFunction>>(isFunction)],
-      "must be true, a list of tool names or a function",
-    )
-    .default(false),
+  requireApproval: approvalRuleSchema,
   providerOptions: z.record(z.string(), z.record(z.string(), z.json().optional())).default({}),
 });
 

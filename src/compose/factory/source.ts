@@ -8,6 +8,7 @@ import { CheckpointStore } from "../../checkpoint/store.js";
 import { abortable } from "../../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import { idSchema } from "../../core/ids.js";
+import { functionSchema } from "../../core/parse.js";
 import type { ComponentType } from "../../core/run.js";
 import type { FactoryInput } from "../../queue/records.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
@@ -20,10 +21,7 @@ export const factoryOptionsSchema = z.strictObject({
   id: idSchema,
   ...componentOptionsSchema.pick({ name: true, description: true, db: true }).shape,
   inputSchema: z.custom<z.ZodType>((value) => value instanceof z.ZodType, "must be a schema of zod 4").optional(),
-  factory: z.custom<(context: FactoryContext<unknown>) => unknown>(
-    (value) => typeof value === "function",
-    "must be a function",
-  ),
+  factory: functionSchema<(context: FactoryContext<unknown>) => unknown>(),
   sandboxes: z.array(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")).default([]),
   checkpointStores: z.array(z.instanceof(CheckpointStore, { error: "must be a checkpoint store" })).default([]),
 });

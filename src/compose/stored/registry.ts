@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { ClaudeAgentOptions } from "../../agents/harness/claude-agent.js";
 import type { CodexAgentOptions } from "../../agents/harness/codex-agent.js";
 import { type ModelOption, modelOptionSchema } from "../../agents/model/language-model.js";
-import { parse } from "../../core/parse.js";
+import { functionSchema, parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type SharedSettings, sharedSettingsSchema } from "../../harness/settings.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
@@ -67,7 +67,7 @@ const modelSchema = z.custom<ModelOption | HarnessModel>().superRefine((model, c
 });
 
 const byName = <Entry extends z.ZodType>(entry: Entry) => z.record(z.string().min(1).max(256), entry).default({});
-const callable = <Fn>() => z.custom<Fn>((value) => typeof value === "function", "must be a function");
+const stepFunction = functionSchema<StepFunction>();
 
 const registrySchema = z.strictObject({
   models: byName(modelSchema),
@@ -76,11 +76,11 @@ const registrySchema = z.strictObject({
   mcpServers: sharedSettingsSchema.shape.mcpServers.default({}),
   functions: byName(
     z.union(
-      [callable<StepFunction>(), z.strictObject({ run: callable<StepFunction>(), repeatable: z.boolean().optional() })],
+      [stepFunction, z.strictObject({ run: stepFunction, repeatable: z.boolean().optional() })],
       "must be a function, or { run, repeatable }",
     ),
   ),
-  conditions: byName(callable<StepCondition>()),
+  conditions: byName(functionSchema<StepCondition>()),
   maxBytesPerUser: z
     .int()
     .positive()

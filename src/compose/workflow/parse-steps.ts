@@ -4,7 +4,7 @@ import { type Component, isComponent } from "../../agents/component.js";
 import { workspaceOptionSchema } from "../../agents/inputs/workspace-option.js";
 import { TurnholdError } from "../../core/errors.js";
 import { idSchema } from "../../core/ids.js";
-import { parse } from "../../core/parse.js";
+import { functionSchema, parse } from "../../core/parse.js";
 import { stepTypeOf } from "../../wire/steps.js";
 import type { ApprovalStep, ComponentStep, ConditionStep, FunctionStep, LoopStep, SequenceStep } from "./steps.js";
 
@@ -17,13 +17,10 @@ export type ParsedStep =
   | (Omit<ConditionStep, "steps" | "else"> & { kind: "condition"; steps: ParsedStep[]; else: ParsedStep[] })
   | (Omit<LoopStep, "loop"> & { kind: "loop"; steps: ParsedStep[] });
 
-const isFunction = (value: unknown): boolean => typeof value === "function";
-const fn = <Type>(): z.ZodType<Type> => z.custom<Type>(isFunction, "must be a function");
-
 /** Checks a value, and leaves it as it was given. */
 function valueOrFunction<Type>(schema: z.ZodType, what: string): z.ZodType<Type> {
   return z.custom<Type>(
-    (value) => isFunction(value) || schema.safeParse(value).success,
+    (value) => typeof value === "function" || schema.safeParse(value).success,
     `must be ${what}, or a function`,
   );
 }
@@ -48,7 +45,11 @@ const SCHEMAS = {
     outputSchema: runOptionsSchema.shape.outputSchema,
     session: z.string().optional(),
   }),
-  function: z.strictObject({ ...named, run: fn<FunctionStep["run"]>(), repeatable: z.boolean().optional() }),
+  function: z.strictObject({
+    ...named,
+    run: functionSchema<FunctionStep["run"]>(),
+    repeatable: z.boolean().optional(),
+  }),
   approval: z.strictObject({
     ...named,
     approval: text<ApprovalStep["approval"]>(),
@@ -56,11 +57,16 @@ const SCHEMAS = {
   }),
   sequence: z.strictObject({ ...named, steps: list }),
   parallel: z.strictObject({ ...named, parallel: list }),
-  condition: z.strictObject({ ...named, if: fn<ConditionStep["if"]>(), steps: list, else: list.optional() }),
+  condition: z.strictObject({
+    ...named,
+    if: functionSchema<ConditionStep["if"]>(),
+    steps: list,
+    else: list.optional(),
+  }),
   loop: z.strictObject({
     ...named,
     loop: list,
-    until: fn<LoopStep["until"]>().optional(),
+    until: functionSchema<LoopStep["until"]>().optional(),
     maxIterations: z.int("must be a whole number, so that the loop is sure to end").min(1).max(10_000),
   }),
 };
@@ -79,7 +85,7 @@ function parseStep(given: unknown, path: string, names: Set<string>): ParsedStep
     return step;
   };
   const fields: Record<string, unknown> = isComponent(given) ? {} : Object(given);
-  if (isFunction(fields.run)) return { kind: "function", ...read(SCHEMAS.function) };
+  if (typeof fields.run === "function") return { kind: "function", ...read(SCHEMAS.function) };
   if ("run" in fields) {
     const step = read(SCHEMAS.component);
     return { kind: step.run.type, ...step };

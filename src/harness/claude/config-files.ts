@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Query, SDKSettingsParseError } from "@anthropic-ai/claude-agent-sdk";
+import { isObject } from "../../core/json-shape.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
-import { isObject } from "../content.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
 import type { TurnRequest } from "../turn.js";

@@ -5,9 +5,10 @@ import type {
   SDKPartialAssistantMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
+import { isObject } from "../../core/json-shape.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { isObject, textOf } from "../content.js";
+import { textOf } from "../content.js";
 import { plainName } from "../tool-server.js";
 import { type TurnReport, usageBeyond } from "../turn-report.js";
 

@@ -1,7 +1,7 @@
 import type { HookInput, HookJSONOutput, McpServerConfig, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../core/errors.js";
+import { isObject } from "../../core/json-shape.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
-import { isObject } from "../content.js";
 import { ANSWER_TIMEOUT_SECONDS, OUTSIDE_TURN } from "../host-calls.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
 import { HOST_TOOL_PREFIX, listedTool, plainName, replyTo, TOOL_SERVER, type ToolServer } from "../tool-server.js";

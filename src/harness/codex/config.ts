@@ -1,6 +1,6 @@
 import { proxyEnvironment } from "../../core/egress.js";
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../content.js";
+import { isObject } from "../../core/json-shape.js";
 import type { HarnessPlace } from "../harness.js";
 import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";

@@ -1,6 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
+import { isObject } from "../../core/json-shape.js";
 import type { RequestedCall, ToolOutcome } from "../../core/turn.js";
-import { isObject } from "../content.js";
 import { OUTSIDE_TURN } from "../host-calls.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest } from "../turn.js";

@@ -1,8 +1,9 @@
 import { constants, statSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { isObject } from "../../core/json-shape.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { isObject, textOf } from "../content.js";
+import { textOf } from "../content.js";
 import { linesOf, parseLine } from "../file-lines.js";
 import { isInstructions } from "./config.js";
 import type { CodexToolCall } from "./tool-calls.js";

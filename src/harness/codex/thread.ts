@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../content.js";
+import { isObject } from "../../core/json-shape.js";
 import { conversationMissing } from "../live-harness.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";

@@ -1,4 +1,5 @@
-import { isObject, textOf } from "../content.js";
+import { isObject } from "../../core/json-shape.js";
+import { textOf } from "../content.js";
 import { plainName } from "../tool-server.js";
 import type { Item } from "./protocol.js";
 

@@ -1,6 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
+import { isObject } from "../../core/json-shape.js";
 import type { JsonSchema } from "../../core/turn.js";
-import { isObject } from "../content.js";
 import { objectSchema } from "../output-schema.js";
 
 /**
