@@ -13,7 +13,7 @@ import { type LanguageModel, loadSdk } from "./language-model.js";
 import type { ModelSetup } from "./options.js";
 import { keysOf } from "./redaction.js";
 
-export interface ModelRequest extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
+export interface ReplyRequest extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
   model: LanguageModel;
   instructions: string | undefined;
   messages: ModelMessage[];
@@ -63,7 +63,7 @@ async function refuseDownloads(wanted: unknown[]): Promise<never[]> {
   throw new TurnholdError("internal_error", "A message to the model names a URL, and none is ever fetched.");
 }
 
-async function open(request: ModelRequest, strict: JsonSchema | undefined, isOpenAi: boolean) {
+async function open(request: ReplyRequest, strict: JsonSchema | undefined, isOpenAi: boolean) {
   const { streamText, jsonSchema, Output } = await loadSdk();
   const { providerOptions, outputSchema } = request;
   // With `store`, the history would be references to items that expire, and that another key cannot read.
@@ -97,7 +97,7 @@ async function open(request: ModelRequest, strict: JsonSchema | undefined, isOpe
 }
 
 /** The SDK is given no tool that it could run. `onBegun` is called once the SDK would no longer retry. */
-async function askOnce(request: ModelRequest, emit: EmitTurnEvent, onBegun: () => void): Promise<ModelAnswer> {
+async function askOnce(request: ReplyRequest, emit: EmitTurnEvent, onBegun: () => void): Promise<ModelAnswer> {
   const { model, outputSchema } = request;
   const isOpenAi = /^(openai|azure)\.|\.responses$/.test(model.provider);
   const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
@@ -135,7 +135,7 @@ async function askOnce(request: ModelRequest, emit: EmitTurnEvent, onBegun: () =
  * Asks the model for one reply, and reports its text and tokens. A reply that breaks off is taken back and asked for
  * again. `gap` goes before its first text.
  */
-export async function ask(request: ModelRequest, gap: string, emit: EmitTurnEvent): Promise<ModelAnswer> {
+export async function ask(request: ReplyRequest, gap: string, emit: EmitTurnEvent): Promise<ModelAnswer> {
   for (let retry = 0; ; retry++) {
     let hasBegun = false;
     let length = 0;
