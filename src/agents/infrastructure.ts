@@ -1,5 +1,5 @@
 import type { CheckpointStore } from "../checkpoint/store.js";
-import { checkDependencies } from "../computers/dependencies.js";
+import { checkDependencies, storeDependency } from "../computers/dependencies.js";
 import { TurnholdError } from "../core/errors.js";
 import type { HarnessKind } from "../harness/definitions.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
@@ -41,6 +41,6 @@ export async function watchInfrastructure(
 ): Promise<void> {
   const { maintenance } = await db.runtime();
   for (const store of checkpointStores) maintenance.watchStore(store);
-  for (const store of checkpointStores) if (store) await maintenance.declareStore(store);
+  for (const store of checkpointStores) if (store) await maintenance.outages.declare(storeDependency(store));
   for (const { provider } of sandboxes) await maintenance.declareEngine(provider);
 }

@@ -64,7 +64,8 @@ interface OpenDatabase {
  */
 export class PostgresDb implements AsyncDisposable {
   readonly #options: z.output<typeof optionsSchema>;
-  readonly #callOrder = new CallOrder();
+  /** @internal */
+  readonly callOrder = new CallOrder();
   #runtime: Runtime | undefined;
   #opening: Promise<OpenDatabase> | undefined;
   #closing: Promise<void> | undefined;
@@ -123,11 +124,6 @@ export class PostgresDb implements AsyncDisposable {
   get runningQueue(): Queue {
     if (this.#runtime) return this.#runtime.queue;
     throw databaseClosed();
-  }
-
-  /** @internal */
-  get callOrder(): CallOrder {
-    return this.#callOrder;
   }
 
   /** Cancels the runs that this process is waiting on, removes its computers, and disconnects. Safe to repeat. */

@@ -1,36 +1,20 @@
-import { TurnholdError } from "../core/errors.js";
+import type { z } from "zod";
+import { parse } from "../core/parse.js";
 import type { Database } from "../db/database.js";
-import type { Checkpoint, StagedCheckpoint, WritingAttempt } from "./checkpoint.js";
+import type { Checkpoint, StagedCheckpoint } from "./checkpoint.js";
 import { Collection, type CollectReport } from "./collect.js";
 import type { CaptureLimits } from "./format/areas.js";
-import { type Limits, NO_LIMITS, TREE } from "./format/object.js";
+import { type Limits, TREE } from "./format/object.js";
 import { findCheckpoint, requireKnownAreas, restoreStream, select, verifyRecord } from "./load.js";
+import { checkpointLimitsSchema } from "./options.js";
 import { PackStores, type StoreAccess } from "./pack-stores.js";
 import { CheckpointWriter, type ReceiveOptions } from "./receive.js";
 import { damagedCheckpoint, SegmentReader } from "./segment-reader.js";
 import type { CheckpointStore } from "./store.js";
 
-export interface CheckpointOptions extends Partial<Limits>, StoreAccess {
-  maxHomeBytes?: number;
-  maxHomeEntries?: number;
+export interface CheckpointOptions extends z.input<typeof checkpointLimitsSchema>, StoreAccess {
   /** Default: Postgres. */
   store?: CheckpointStore;
-  /** How many turns are kept for each session, and apart from them how many uploads. */
-  keep?: number;
-  /** The sum of the sizes of a session's outputs. */
-  maxTotalOutputBytes?: number;
-}
-
-function whole(name: string, value: number, most: number): number {
-  if (Number.isInteger(value) && value >= 1 && value <= most) return value;
-  throw new TurnholdError(
-    "invalid_settings",
-    `Checkpoints: ${name} is ${value}. Give a whole number from 1 to ${most}.`,
-  );
-}
-
-export function limitsOf({ maxBytes = 2 ** 31, maxEntries = 1_000_000 }: Partial<Limits>): Limits {
-  return { maxBytes, maxEntries };
 }
 
 /** The host's side of checkpoints, for one store. */
@@ -43,37 +27,24 @@ export class Checkpoints {
   readonly store: CheckpointStore | undefined;
   readonly stores: PackStores;
   readonly reader: SegmentReader;
+  /** How many turns are kept for each session, and apart from them how many uploads. */
   readonly keep: number;
 
   constructor(db: Database, options: CheckpointOptions = {}) {
-    const { store, keep = 50 } = options;
-    const { maxBytes, maxEntries } = limitsOf(options);
-    this.limits = {
-      maxBytes: whole("maxBytes", maxBytes, NO_LIMITS.maxBytes),
-      maxEntries: whole("maxEntries", maxEntries, NO_LIMITS.maxEntries),
-    };
-    // Twice the default size of HOME, since each name of a hard link counts and package managers make many.
-    const { maxHomeBytes = 2 ** 32, maxHomeEntries = 1_000_000 } = options;
-    const home = {
-      maxBytes: whole("maxHomeBytes", maxHomeBytes, NO_LIMITS.maxBytes),
-      maxEntries: whole("maxHomeEntries", maxHomeEntries, NO_LIMITS.maxEntries),
-    };
+    const limits = parse(checkpointLimitsSchema, options, "invalid_settings", "checkpoints");
+    this.limits = { maxBytes: limits.maxBytes, maxEntries: limits.maxEntries };
+    const home = { maxBytes: limits.maxHomeBytes, maxEntries: limits.maxHomeEntries };
     this.captureLimits = { workspace: this.limits, home };
-    const { maxTotalOutputBytes = 10 * 2 ** 30 } = options;
-    this.maxTotalOutputBytes = whole("maxTotalOutputBytes", maxTotalOutputBytes, Number.MAX_SAFE_INTEGER);
-    this.keep = whole("keep", keep, Number.MAX_SAFE_INTEGER);
+    this.maxTotalOutputBytes = limits.maxTotalOutputBytes;
+    this.keep = limits.keep;
     this.db = db;
-    this.store = store;
-    this.stores = new PackStores(db, store, options);
+    this.store = options.store;
+    this.stores = new PackStores(db, options.store, options);
     this.reader = new SegmentReader(db, this.stores);
   }
 
   /** Loads and verifies all that describes one of the session's checkpoints. `read` verifies the file data. */
-  async open(
-    checkpointId: string,
-    { sessionId }: Pick<WritingAttempt, "sessionId">,
-    signal: AbortSignal,
-  ): Promise<Checkpoint> {
+  async open(checkpointId: string, { sessionId }: { sessionId: string }, signal: AbortSignal): Promise<Checkpoint> {
     const record = await findCheckpoint(this.db, sessionId, checkpointId);
     if (!record) throw damagedCheckpoint(checkpointId, `session "${sessionId}" does not have it`);
     const selections = select(record, await this.reader.locate(record.holds.map(({ segmentId }) => segmentId)));

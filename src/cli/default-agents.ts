@@ -4,8 +4,7 @@ import { type HarnessAgentOptions, parseHarnessOptions } from "../agents/harness
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ToolCall } from "../core/run.js";
-import type { HarnessKind } from "../harness/definitions.js";
-import { HARNESS_KINDS, HARNESSES } from "../harness/definitions.js";
+import { HARNESS_KINDS, HARNESSES, type HarnessKind } from "../harness/definitions.js";
 import { type SharedSettings, sharedSettingsSchema } from "../harness/settings.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { findSession } from "../sessions/records.js";

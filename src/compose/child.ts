@@ -4,7 +4,7 @@ import type { PostgresDb } from "../agents/postgres-db.js";
 import { prepareRun } from "../agents/submission.js";
 import type { Run } from "../core/run.js";
 import type { StepInfo } from "../core/step.js";
-import { bytesIn } from "../queue/attachment-pieces.js";
+import { bytesIn } from "../queue/attachments.js";
 import type { Attempt } from "../queue/attempt.js";
 import { compileOutputSchema } from "../turn/output-check.js";
 

@@ -54,10 +54,6 @@ export class Maintenance {
     this.#unreached.delete(dependency.key);
   }
 
-  declareStore(store: CheckpointStore): Promise<void> {
-    return this.outages.declare(storeDependency(store));
-  }
-
   /** Sweeps the engine now and from time to time, unless another agent already has that going. */
   watchEngine(engine: Engine, provider: Provider): void {
     if (this.#upkeep.has(engine.id)) return;

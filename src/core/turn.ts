@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-/** What goes into a harness for one turn and what comes out, the same on the host and in a guest. */
+/** What an agent of any kind reports during a turn. */
 
 export type JsonSchema = Record<string, unknown>;
 

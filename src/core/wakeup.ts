@@ -1,16 +1,16 @@
-/** Remembers that it was rung, so that a notice between a read and the wait that follows it is not lost. */
+/** Remembers that it was notified, so that a notice between a read and the wait that follows it is not lost. */
 export class Wakeup {
-  #rung = false;
+  #notified = false;
   #wake: (() => void) | undefined;
 
   readonly notify = (): void => {
-    this.#rung = true;
+    this.#notified = true;
     this.#wake?.();
   };
 
-  /** Resolves true once rung since the last wait, or false after `ms`. Keeps the process alive meanwhile. */
+  /** Resolves true once notified since the last wait, or false after `ms`. Keeps the process alive meanwhile. */
   async wait(ms: number): Promise<boolean> {
-    if (!this.#rung) {
+    if (!this.#notified) {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.#wake = resolve;
@@ -18,8 +18,8 @@ export class Wakeup {
       });
       clearTimeout(timer);
     }
-    const rung = this.#rung;
-    this.#rung = false;
-    return rung;
+    const notified = this.#notified;
+    this.#notified = false;
+    return notified;
   }
 }

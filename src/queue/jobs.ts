@@ -19,17 +19,13 @@ SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "
 FROM runs r JOIN sessions s ON s.id = r.session_id LEFT JOIN lanes l ON l.id = r.lane_id AND l.head_run_id = r.id
 WHERE NOT r.expired`;
 
-interface JobRow {
-  request: RunRequest;
-}
-
-function jobOf(columns: JobRow): Job {
+function jobOf(columns: Job): Job {
   const { idempotencyKey, requeuedFrom } = columns.request;
   return withoutNulls({ ...columns, idempotencyKey, requeuedFrom });
 }
 
 export async function findJob(sql: Sql, runId: string): Promise<Job | undefined> {
-  const [row] = await sql.query<JobRow>(`${JOBS} AND r.id = $1`, [runId]);
+  const [row] = await sql.query<Job>(`${JOBS} AND r.id = $1`, [runId]);
   return row && jobOf(row);
 }
 
@@ -66,7 +62,7 @@ export function jobReader(sql: Sql): RowReader<Job> {
   const text = `${JOBS} AND r.id = ANY($1::uuid[]) ORDER BY array_position($1, r.id)`;
   return {
     sizeOf: (ids) => totalSize(sql, `SELECT ${sizeSql("request")} AS size FROM runs WHERE id = ANY($1::uuid[])`, [ids]),
-    read: async (ids) => (await sql.query<JobRow>(text, [ids])).map(jobOf),
+    read: async (ids) => (await sql.query<Job>(text, [ids])).map(jobOf),
   };
 }
 

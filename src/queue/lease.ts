@@ -105,8 +105,6 @@ export class Lease {
   }
 }
 
-/** The transactions that end an attempt. Each is safe to repeat after a lost answer. */
-
 export const cancelled = (): Error => new DOMException("The run was cancelled.", "AbortError");
 
 /** The fence: gives the locked run, unless another attempt has been let at it since this claim. */

@@ -61,11 +61,6 @@ export class Queue {
     return children;
   }
 
-  /** The turns in this process. */
-  get running(): number {
-    return this.worker.running;
-  }
-
   /** Hears of each attempt that ends in this process. Returns the function that stops that. */
   observe(listener: (end: AttemptEnd) => void): () => void {
     this.worker.observers.add(listener);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ErrorCode, hasCode } from "../core/errors.js";
+import { type ErrorCode, type Failure, hasCode } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
+import type { EventBody } from "../core/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { Claim } from "./claim.js";
 import type { OutageStage } from "./dependency.js";
@@ -91,4 +92,15 @@ export async function despiteOutage<Result>(work: () => Promise<Result>, mayRetr
 export function forSeconds(seconds: number): () => boolean {
   const deadline = performance.now() + seconds * 1000;
   return () => performance.now() < deadline;
+}
+
+const LOST = "The process that ran this turn was stopped, died or lost the database.";
+
+/** How a failure's message ends when the remedy is to repeat the turn. It may have been written in a guest. */
+const ADVICE_TO_REPEAT = / (Run|Submit|Try)( it| the turn)? again( later)?\.$/;
+
+/** The event for a failure that another attempt follows. Whoever took its advice would have the turn run twice. */
+export function retriedEvent(attempt: number, { code, message }: Failure): EventBody {
+  const cause = code === "lease_lost" ? LOST : message.replace(ADVICE_TO_REPEAT, "");
+  return { type: "RunRetried", attempt, error: { code, message: cause } };
 }

@@ -5,8 +5,7 @@ import { Interrupted } from "./dependency.js";
 import { finish, lockRun } from "./finish.js";
 import { hold, putBack } from "./hold.js";
 import { approvalLost } from "./live-pause.js";
-import { retriedEvent } from "./retried.js";
-import { despiteOutage, forSeconds, nextAttempt } from "./retry.js";
+import { despiteOutage, forSeconds, nextAttempt, retriedEvent } from "./retry.js";
 
 /** Cancels, retries or fails the run of an attempt that did not commit. Safe to repeat after a lost answer. */
 export async function settleFailure(attempt: Attempt, thrown: unknown): Promise<AttemptOutcome> {

@@ -3,7 +3,7 @@ import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../co
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
-import { withJoined } from "./attachment-pieces.js";
+import { withJoined } from "./attachments.js";
 import { CHILD, type ComponentKey, componentName, type FactoryInput, type RunRequest } from "./records.js";
 import { defaultNameColumns } from "./session-name.js";
 import { uploadIdsOf } from "./uploads.js";

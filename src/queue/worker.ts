@@ -225,7 +225,7 @@ export class Worker {
 
   async #dispatch(): Promise<void> {
     let failing = false;
-    for (let rung = await this.#wakeup.wait(0); this.#hasInterest; ) {
+    for (let notified = await this.#wakeup.wait(0); this.#hasInterest; ) {
       this.#claiming = this.#claim()
         .then(() => this.#explainWaits())
         .then(
@@ -246,8 +246,8 @@ export class Worker {
       if (this.#db.isCrowded) await delay(CROWDED_CLAIM_GAP_MS);
       // What a notice announced may have been left to another replica, which may be gone.
       const { pollSeconds, headStartSeconds } = this.#settings;
-      const seconds = rung && this.#served.size > 0 ? Math.min(pollSeconds, headStartSeconds + 0.01) : pollSeconds;
-      rung = await this.#wakeup.wait(seconds * 1000);
+      const seconds = notified && this.#served.size > 0 ? Math.min(pollSeconds, headStartSeconds + 0.01) : pollSeconds;
+      notified = await this.#wakeup.wait(seconds * 1000);
     }
     this.#dispatching = undefined;
   }

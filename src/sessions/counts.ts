@@ -1,8 +1,8 @@
 import type { Sql } from "../db/sql.js";
 
-// It skips the rows that another replica is merging.
 const GROUP = "component_type, component_id, outcome";
 
+// It skips the rows that another replica is merging.
 const MERGE = `
 WITH scattered AS (
   SELECT unnest(array_agg(ctid)) AS place FROM session_counts GROUP BY ${GROUP} HAVING count(*) > 1

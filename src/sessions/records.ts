@@ -2,7 +2,7 @@ import type { NewSession, Session, SessionDetails } from "../core/session.js";
 import type { WorkspaceSource } from "../core/workspace.js";
 import { type RowReader, sizeSql, totalSize } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
-import { withoutNulls } from "../queue/records.js";
+import { type ComponentKey, type FactoryInput, withoutNulls } from "../queue/records.js";
 import { nameColumns } from "../queue/session-name.js";
 
 export const SESSION_STATUS = `coalesce(
@@ -70,4 +70,17 @@ export async function saveNativeId(tx: Sql, sessionId: string, nativeId: string)
 export async function saveWorkspace(tx: Sql, sessionId: string, source: WorkspaceSource): Promise<void> {
   const { uploadId: _uploadId, ...kept } = source;
   await tx.query("UPDATE sessions SET workspace = $2 WHERE id = $1", [sessionId, JSON.stringify(kept)]);
+}
+
+const READ = `
+SELECT factory_input_of(id) AS input FROM sessions
+WHERE id = $1 AND component_type = $2 AND component_id = $3 AND user_id IS NOT DISTINCT FROM $4`;
+
+/** What a session's factory builds from when a run gives nothing. Another user's or component's session has none. */
+export async function readFactoryInput(
+  sql: Sql,
+  { sessionId, userId, type, id }: ComponentKey & { sessionId: string; userId?: string | undefined },
+): Promise<FactoryInput | undefined> {
+  const [row] = await sql.query<{ input: FactoryInput | null }>(READ, [sessionId, type, id, userId]);
+  return row?.input ?? undefined;
 }

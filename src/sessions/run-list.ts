@@ -1,6 +1,7 @@
 import type { RunStatus } from "../core/run.js";
 import { type FoundRow, weightSql } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
+import type { ComponentKey, RunRequest } from "../queue/records.js";
 
 export interface RunFilter {
   sessionId: string;
@@ -97,4 +98,32 @@ export async function runIdAt(sql: Sql, sessionId: string, seq: number): Promise
 export async function firstPausedIn(sql: Sql, sessionId: string): Promise<string | undefined> {
   const text = "SELECT id FROM runs WHERE session_id = $1 AND status = 'PAUSED' ORDER BY seq LIMIT 1";
   return (await sql.query<{ id: string }>(text, [sessionId]))[0]?.id;
+}
+
+const BELONGS = `
+WITH RECURSIVE line AS (
+  SELECT session_id, parent_run_id FROM runs WHERE id = $1
+  UNION ALL SELECT r.session_id, r.parent_run_id FROM runs r JOIN line ON r.id = line.parent_run_id
+) SELECT FROM line WHERE session_id = $2 LIMIT 1`;
+
+/** Whether a run is one of the session's, or a member's or a step's that works for one of them, at any depth. */
+export async function belongsToSession(sql: Sql, runId: string, sessionId: string): Promise<boolean> {
+  return (await sql.query(BELONGS, [runId, sessionId])).length > 0;
+}
+
+const LAST_RUN = `
+SELECT r.id AS "runId", r.request, r.served_by AS "servedBy", s.component_type AS type, s.component_id AS id,
+  s.user_id AS "userId"
+FROM runs r JOIN sessions s ON s.id = r.session_id WHERE s.id = $1 ORDER BY r.seq DESC LIMIT 1`;
+
+interface LastRun extends ComponentKey {
+  runId: string;
+  request: RunRequest;
+  servedBy: string | null;
+  userId: string | null;
+}
+
+/** What a session's newest run was submitted to, and by whom. */
+export async function lastRunOf(sql: Sql, sessionId: string): Promise<LastRun | undefined> {
+  return (await sql.query<LastRun>(LAST_RUN, [sessionId]))[0];
 }

@@ -5,7 +5,7 @@ import { TurnholdError } from "../core/errors.js";
 import { OUTPUTS_PATH, UPLOADS_PATH, WORKSPACE_DIR } from "../core/layout.js";
 import { isSameWorkspace, otherWorkspace, type UploadedFile, type WorkspaceSource } from "../core/workspace.js";
 import { toLatin1, type UnpackEntry } from "../guest/protocol/entries.js";
-import { attachmentPieces } from "../queue/attachment-pieces.js";
+import { attachmentPieces } from "../queue/attachments.js";
 import { deleteUploads, openUpload } from "../queue/uploads.js";
 import { publishCheckpoint } from "../sessions/publish.js";
 import { saveWorkspace } from "../sessions/records.js";

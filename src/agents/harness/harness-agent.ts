@@ -1,9 +1,7 @@
-import { limitsOf } from "../../checkpoint/checkpoints.js";
 import { dependenciesOf } from "../../computers/dependencies.js";
 import { TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
-import type { HarnessSettings } from "../../harness/definitions.js";
-import { HARNESSES } from "../../harness/definitions.js";
+import { HARNESSES, type HarnessSettings } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { CommitCaller } from "../../sessions/commit-caller.js";
@@ -48,7 +46,7 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
       const { allowRepository } = common.workspaces;
       return {
         ...shared,
-        sandbox: { limits: limitsOf(checkpoints), allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
+        sandbox: { limits: checkpoints, allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
         execute: async (attempt, output) => {

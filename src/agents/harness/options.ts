@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { checkpointLimitsSchema, storeSchema } from "../../checkpoint/options.js";
 import type { CheckpointStore } from "../../checkpoint/store.js";
-import { storeSchema } from "../../checkpoint/store-schema.js";
 import { egressListSchema } from "../../core/egress-list.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
@@ -112,17 +112,7 @@ const sandboxOnly = z.object({
   warmComputerSeconds: secondsSchema.default(300),
   maxWarmComputers: z.int().min(0).default(32),
   warmMemoryShare: z.number().min(0).max(1).default(0.5),
-  checkpoints: z
-    .strictObject({
-      store: storeSchema.optional(),
-      keep: positive,
-      maxBytes: positive,
-      maxEntries: positive,
-      maxHomeBytes: positive,
-      maxHomeEntries: positive,
-      maxTotalOutputBytes: positive,
-    })
-    .default({}),
+  checkpoints: checkpointLimitsSchema.extend({ store: storeSchema.optional() }).strict().prefault({}),
 });
 
 const commonSchema = sandboxOnly.extend({

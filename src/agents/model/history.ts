@@ -1,5 +1,5 @@
 import type { Sql } from "../../db/sql.js";
-import { readAttachment } from "../../queue/attachment-pieces.js";
+import { readAttachment } from "../../queue/attachments.js";
 import { readExchanges } from "../../sessions/exchanges.js";
 import { isMedia } from "../inputs/attachments.js";
 import { decodeExchange, type Exchange, encodeExchange, textIn } from "./exchange.js";

@@ -2,7 +2,7 @@ import { TurnholdError } from "../../core/errors.js";
 import { collectBeforeCopying } from "../../core/garbage.js";
 import type { RequestedCall, Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { bytesIn } from "../../queue/attachment-pieces.js";
+import { bytesIn } from "../../queue/attachments.js";
 import type { Attempt } from "../../queue/attempt.js";
 import { commit } from "../../turn/commit.js";
 import type { TurnAnswer } from "../../turn/external-turn.js";

@@ -2,8 +2,7 @@ import { join } from "node:path";
 import { hasCode } from "../../core/errors.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion } from "../../db/embedded/cluster.js";
-import type { HarnessKind } from "../../harness/definitions.js";
-import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";
+import { HARNESS_KINDS, HARNESSES, type HarnessKind } from "../../harness/definitions.js";
 import { findHarness } from "../../harness/installation.js";
 import { condaPrefix, findProgram, findSystemProgram } from "./machine.js";
 

@@ -1,5 +1,4 @@
-import type { HarnessKind } from "../../harness/definitions.js";
-import { HARNESSES } from "../../harness/definitions.js";
+import { HARNESSES, type HarnessKind } from "../../harness/definitions.js";
 import { type HarnessPackage, harnessCacheDir } from "../../harness/installation.js";
 import { shellLine } from "../shell-line.js";
 import { APT_SCRIPT } from "./apt.js";

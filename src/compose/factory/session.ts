@@ -1,6 +1,6 @@
 import { runnerOf } from "../../agents/component.js";
 import type { Runner } from "../../agents/runner.js";
-import { lastRunOf } from "../../sessions/last-run.js";
+import { lastRunOf } from "../../sessions/run-list.js";
 import type { Service } from "../service.js";
 import { FactorySource } from "./source.js";
 

@@ -12,7 +12,7 @@ import { functionSchema } from "../../core/parse.js";
 import type { ComponentType } from "../../core/run.js";
 import type { FactoryInput } from "../../queue/records.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
-import { readFactoryInput } from "../../sessions/factory-input.js";
+import { readFactoryInput } from "../../sessions/records.js";
 import type { ComponentInfo } from "../../wire/discovery.js";
 import type { Claimed, ComponentRequest, ComponentSource, Servable } from "../source.js";
 import type { FactoryContext } from "./context.js";

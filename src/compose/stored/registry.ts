@@ -5,7 +5,8 @@ import { type ModelOption, modelOptionSchema } from "../../agents/model/language
 import { functionSchema, parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type SharedSettings, sharedSettingsSchema } from "../../harness/settings.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import { sandboxSchema } from "../../sandbox/sandbox.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { StepContext } from "../workflow/steps.js";
 import { misfit } from "./fields.js";
@@ -72,7 +73,7 @@ const stepFunction = functionSchema<StepFunction>();
 const registrySchema = z.strictObject({
   models: byName(modelSchema),
   tools: byName(z.custom<Tool | Toolkit>()),
-  sandboxes: byName(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")),
+  sandboxes: byName(sandboxSchema),
   mcpServers: sharedSettingsSchema.shape.mcpServers.default({}),
   functions: byName(
     z.union(

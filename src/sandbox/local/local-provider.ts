@@ -3,8 +3,7 @@ import { totalmem } from "node:os";
 import { TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
 import { TransientError } from "../../core/transient-error.js";
-import type { HarnessKind } from "../../harness/definitions.js";
-import { HARNESSES } from "../../harness/definitions.js";
+import { HARNESSES, type HarnessKind } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
 import { configurationOf, egressOf, writableDirs } from "../limits.js";
 import {

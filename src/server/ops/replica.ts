@@ -57,7 +57,8 @@ export class Replica {
       service,
       closing: this.#closing.signal,
       isReady: async () => !this.#draining && (await schemaIsOurs()) === true,
-      metrics: async () => this.#metrics.text(this.#queue?.running ?? 0, await readQueue(), service.dependencies),
+      metrics: async () =>
+        this.#metrics.text(this.#queue?.worker.running ?? 0, await readQueue(), service.dependencies),
       onRequest: (request) => this.#report(request),
       onError: (error) => logFailedRequest(this.#logger, error),
     });
@@ -142,7 +143,7 @@ export class Replica {
     const stopObserving = await this.#starting?.catch(() => undefined);
     if (!stopObserving) return this.#closing.abort(closed());
     const { stopTimeoutSeconds } = this.#service.settings;
-    this.#logger.info({ running: this.#queue?.running, stopTimeoutSeconds }, "draining");
+    this.#logger.info({ running: this.#queue?.worker.running, stopTimeoutSeconds }, "draining");
     const withdrawn =
       this.#presence && abortable(this.#presence.withdraw(), AbortSignal.timeout(FLUSH_MS)).catch(() => {});
     try {

@@ -1,6 +1,6 @@
 import { submitRun } from "../../agents/submission.js";
 import { isAtRest } from "../../core/run.js";
-import type { RunHead } from "../../queue/run-heads.js";
+import type { RunHead } from "../../queue/records.js";
 import type { SocketAction } from "../../wire/socket.js";
 import { authorize, may, owns } from "../access/caller.js";
 import type { AdmittedCall } from "../http/route.js";

@@ -88,7 +88,7 @@ export function testCheckpointStore(
 ): Promise<void> {
   const setUp = async (): Promise<StoreTrial> => {
     // Loaded late: it brings zod, which those who want only the scripted model should not wait for.
-    const { storeSchema } = await import("../../checkpoint/store-schema.js");
+    const { storeSchema } = await import("../../checkpoint/options.js");
     return new StoreTrial(parse(storeSchema, await openStore(), "invalid_settings", "testCheckpointStore"));
   };
   return runClaims(CLAIMS, setUp, test);

@@ -5,7 +5,7 @@ import type { UploadedFile, UploadOperation } from "../../core/workspace.js";
 import { toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import type { Attempt } from "../../queue/attempt.js";
 import { openUpload, partOf, type UploadReader } from "../../queue/uploads.js";
-import { turnsAfter } from "../../sessions/later-turns.js";
+import { turnsAfter } from "../../sessions/timeline.js";
 import { shown } from "../browse/names.js";
 import { TimeSlicer } from "../browse/pace.js";
 import { type Snapshot, sameContent } from "../browse/snapshot.js";

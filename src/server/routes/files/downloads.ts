@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { DiffOptions } from "../../../agents/files/options.js";
 import type { CountableChange } from "../../../agents/session.js";
 import { TurnholdError } from "../../../core/errors.js";
-import { readRunHead } from "../../../queue/run-heads.js";
+import { readRunHead } from "../../../queue/records.js";
 import { findSession } from "../../../sessions/records.js";
 import {
   archiveQuerySchema,

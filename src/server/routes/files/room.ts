@@ -1,4 +1,4 @@
-import { largestCheckpoint } from "../../../checkpoint/largest.js";
+import { largestCheckpoint } from "../../../checkpoint/load.js";
 import type { AdmittedCall } from "../../http/route.js";
 
 const MIB = 2 ** 20;

@@ -1,6 +1,5 @@
 import { isAtRest } from "../../../core/run.js";
-import { readRunOutline, runNotFound } from "../../../queue/records.js";
-import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
+import { type RunHead, readRunHead, readRunOutline, runNotFound } from "../../../queue/records.js";
 import { HttpError, json, RETRY_SOON, toReportedError } from "../../http/responses.js";
 import { type AdmittedCall, withoutBody } from "../../http/route.js";
 import type { RouteContext } from "../context.js";

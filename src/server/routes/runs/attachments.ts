@@ -1,5 +1,4 @@
-import { attachmentPieces } from "../../../queue/attachment-pieces.js";
-import { findAttachment } from "../../../queue/attachments.js";
+import { attachmentPieces, findAttachment } from "../../../queue/attachments.js";
 import { type Route, route } from "../../http/route.js";
 import { byteResponse, FILE_ANSWERS } from "../files/byte-response.js";
 import { runOfSession, sessionAccess, visibleSession } from "../sessions/lookup.js";

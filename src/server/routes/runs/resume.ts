@@ -1,8 +1,8 @@
 import { asUuid } from "../../../core/ids.js";
 import { isAtRest } from "../../../core/run.js";
 import { eventLogState } from "../../../queue/event-log.js";
-import { readRunHead } from "../../../queue/run-heads.js";
-import { belongsToSession } from "../../../sessions/ancestry.js";
+import { readRunHead } from "../../../queue/records.js";
+import { belongsToSession } from "../../../sessions/run-list.js";
 import { resumeFieldsSchema, resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { eventStream } from "../../http/event-stream.js";
 import { noContent } from "../../http/responses.js";

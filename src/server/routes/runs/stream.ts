@@ -1,5 +1,5 @@
 import { hasCode, TurnholdError } from "../../../core/errors.js";
-import type { RunHead } from "../../../queue/run-heads.js";
+import type { RunHead } from "../../../queue/records.js";
 import { frameSchema, type WireFrame } from "../../../wire/event-schemas.js";
 import { eventStream } from "../../http/event-stream.js";
 import { type AdmittedCall, type ResponseSpec, withoutBody } from "../../http/route.js";

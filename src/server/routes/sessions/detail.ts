@@ -2,7 +2,7 @@ import type { Session } from "../../../core/session.js";
 import { addUsage, NO_USAGE } from "../../../core/usage.js";
 import { readInBatches } from "../../../db/batches.js";
 import type { Sql } from "../../../db/sql.js";
-import { readRunHead } from "../../../queue/run-heads.js";
+import { readRunHead } from "../../../queue/records.js";
 import { briefReader, runsOfConversation } from "../../../sessions/briefs.js";
 import { sessionReader } from "../../../sessions/records.js";
 import { runIdAt } from "../../../sessions/run-list.js";

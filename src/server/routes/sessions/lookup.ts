@@ -2,7 +2,7 @@ import { TurnholdError } from "../../../core/errors.js";
 import { asUuid, idSchema } from "../../../core/ids.js";
 import type { Session } from "../../../core/session.js";
 import type { Sql } from "../../../db/sql.js";
-import { type RunHead, readRunHead } from "../../../queue/run-heads.js";
+import { type RunHead, readRunHead } from "../../../queue/records.js";
 import { findSession } from "../../../sessions/records.js";
 import { type Action, type Caller, grantedIds, type ScopedAccess } from "../../access/caller.js";
 import { quoted } from "../../http/responses.js";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { NO_LIMITS } from "./format/object.js";
 import { POSTGRES, PostgresStore } from "./postgres-store.js";
 import { CheckpointStore } from "./store.js";
 
@@ -28,3 +29,16 @@ export const storeSchema = z
     for (const { path, message } of members.safeParse(store).error?.issues ?? [])
       context.addIssue({ code: "custom", path, message });
   });
+
+const upTo = (most = Number.MAX_SAFE_INTEGER): z.ZodInt => z.int().positive().max(most);
+
+/** An agent's `checkpoints`, apart from the store. */
+export const checkpointLimitsSchema = z.object({
+  keep: upTo().default(50),
+  maxBytes: upTo(NO_LIMITS.maxBytes).default(2 ** 31),
+  maxEntries: upTo(NO_LIMITS.maxEntries).default(1_000_000),
+  // Twice the default size of HOME, since each name of a hard link counts and package managers make many.
+  maxHomeBytes: upTo(NO_LIMITS.maxBytes).default(2 ** 32),
+  maxHomeEntries: upTo(NO_LIMITS.maxEntries).default(1_000_000),
+  maxTotalOutputBytes: upTo().default(10 * 2 ** 30),
+});
