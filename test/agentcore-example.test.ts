@@ -7,9 +7,10 @@ import { agentCore, agentCoreAccess } from "./support/agentcore/index.js";
 import { newDatabaseUrl } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 import { describeAgentCore } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 describeAgentCore("the example", () => {
-  test("prints what its README says, and starts as many microVMs", async () => {
+  test("prints what its README says, and starts as many microVMs", ALL_ONLY, async () => {
     const { runtimeArn, endpoint, credentials } = agentCoreAccess();
     const { exited } = startNode("examples/agentcore/main.mjs", [], {
       ...SDK_ENV,

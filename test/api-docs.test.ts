@@ -5,6 +5,7 @@ import { LocalSandbox } from "../src/sandbox/local/index.js";
 import { harnessAgent, newDb, startModel } from "./support/agents.js";
 import { useBrowser } from "./support/browser.js";
 import { JWT, startApi } from "./support/http.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const open = useBrowser();
 
@@ -36,7 +37,7 @@ test("with auth on, the document says how to sign in and which scopes a route ne
   expect(JSON.stringify(body)).not.toContain('"fn"');
 });
 
-test("the page's curl commands work when they are pasted, one after another", async () => {
+test("the page's curl commands work when they are pasted, one after another", ALL_ONLY, async () => {
   const db = newDb();
   const coder = harnessAgent("claude", {
     model: await startModel(),

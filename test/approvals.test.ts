@@ -20,7 +20,7 @@ import {
 import { hostCall, replies } from "./support/harness-rig.js";
 import { cluster, eventsOf, wholeStream } from "./support/replicas.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const SHELL = { claude: "Bash", codex: "exec_command" };
 const risky = ({ args }) => String(args.command).includes("risky");
@@ -136,25 +136,29 @@ describeDocker("in Docker", () => {
     });
   });
 
-  test("Codex's live pause is answered on another replica, and fails clearly when its own is killed", async () => {
-    const coder = { requireApproval: ["exec_command"] };
-    const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
-    const [owner] = await start(1);
-    const [answered, lost] = await Promise.all(
-      ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
-    );
-    const [other] = await start(1);
-    const yes = (run) => run.tools.map((call) => ({ ...call, confirmed: true }));
-    const done = await (await other.answer(answered, yes(answered), { stream: false })).json();
-    expect(done).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
+  test(
+    "Codex's live pause is answered on another replica, and fails clearly when its own is killed",
+    ALL_ONLY,
+    async () => {
+      const coder = { requireApproval: ["exec_command"] };
+      const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
+      const [owner] = await start(1);
+      const [answered, lost] = await Promise.all(
+        ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
+      );
+      const [other] = await start(1);
+      const yes = (run) => run.tools.map((call) => ({ ...call, confirmed: true }));
+      const done = await (await other.answer(answered, yes(answered), { stream: false })).json();
+      expect(done).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
 
-    owner.child.kill("SIGKILL");
-    await owner.exited;
-    await lapseLeases(db);
-    await eventually(async () => expect(await other.poll(lost)).toMatchObject({ status: "ERROR" }));
-    expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunError", error_type: "approval_lost" });
-    expect((await other.answer(lost, yes(lost))).status).toBe(409);
-  });
+      owner.child.kill("SIGKILL");
+      await owner.exited;
+      await lapseLeases(db);
+      await eventually(async () => expect(await other.poll(lost)).toMatchObject({ status: "ERROR" }));
+      expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunError", error_type: "approval_lost" });
+      expect((await other.answer(lost, yes(lost))).status).toBe(409);
+    },
+  );
 
   test.each([
     ["approval_lost", {}],

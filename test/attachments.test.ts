@@ -19,7 +19,7 @@ import { RUNS, startApi } from "./support/http.js";
 import { attachedPaths, mediaIn, PDF, png } from "./support/media.js";
 import { startNode } from "./support/processes.js";
 import { describeAllSandboxes, describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const UPLOADS = "/workspace/.turnhold/uploads";
@@ -77,7 +77,7 @@ describeAllSandboxes("attachments", (makeSandbox) => {
 describeDocker("in Docker", () => {
   test.each(HARNESSES)(
     "a 10 MB image over HTTP commits on %s, and its events stay small and replay",
-    onceOn("claude"),
+    ALL_ONLY,
     async (kind) => {
       const look = (path) =>
         kind === "claude" ? { tool: "Read", args: { file_path: path } } : { tool: "view_image", args: { path } };
@@ -105,27 +105,31 @@ describeDocker("in Docker", () => {
     },
   );
 
-  test("a turn whose computer is lost is sent the same bytes again, and a cancelled turn's attachments are not kept", async () => {
-    let hangs = true;
-    const script = ({ prompt }) => (prompt === "Hang" || hangs ? { hang: true } : undefined);
-    const sandbox = dockerSandbox();
-    const { model, run, turn, computers } = await sandboxed("claude", sandbox, { script });
-    const shot = png();
-    const buffer = Buffer.from(shot);
-    const running = run("Look", { images: [buffer] });
-    await model.waitForRequest(() => true);
-    buffer.fill(0);
-    hangs = false;
-    await sandbox.destroy((await computers())[0].id);
-    const retried = completed(await running);
-    expect(retried.attempts).toBe(2);
-    expect(mediaIn(model.requests.at(-1))).toEqual([{ type: "image/png", bytes: shot }]);
+  test(
+    "a turn whose computer is lost is sent the same bytes again, and a cancelled turn's attachments are not kept",
+    ALL_ONLY,
+    async () => {
+      let hangs = true;
+      const script = ({ prompt }) => (prompt === "Hang" || hangs ? { hang: true } : undefined);
+      const sandbox = dockerSandbox();
+      const { model, run, turn, computers } = await sandboxed("claude", sandbox, { script });
+      const shot = png();
+      const buffer = Buffer.from(shot);
+      const running = run("Look", { images: [buffer] });
+      await model.waitForRequest(() => true);
+      buffer.fill(0);
+      hangs = false;
+      await sandbox.destroy((await computers())[0].id);
+      const retried = completed(await running);
+      expect(retried.attempts).toBe(2);
+      expect(mediaIn(model.requests.at(-1))).toEqual([{ type: "image/png", bytes: shot }]);
 
-    const cancel = new AbortController();
-    model.waitForRequest(({ prompt }) => prompt === "Hang").then(() => cancel.abort());
-    expect(await run("Hang", { files: [PDF], signal: cancel.signal })).toMatchObject({ status: "CANCELLED" });
-    expect((await turn(`$ ls ${UPLOADS}`)).tools[0].result.trim()).toBe(retried.runId);
-  });
+      const cancel = new AbortController();
+      model.waitForRequest(({ prompt }) => prompt === "Hang").then(() => cancel.abort());
+      expect(await run("Hang", { files: [PDF], signal: cancel.signal })).toMatchObject({ status: "CANCELLED" });
+      expect((await turn(`$ ls ${UPLOADS}`)).tools[0].result.trim()).toBe(retried.runId);
+    },
+  );
 });
 
 test.each(HARNESSES)(

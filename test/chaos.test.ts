@@ -8,7 +8,7 @@ import { planToExpose, SABOTAGES } from "../chaos/sabotage.js";
 import { validate } from "../chaos/validators/index.js";
 import { packageDir } from "../src/core/folders.js";
 import { describeDocker, testEngine } from "./support/sandboxes.js";
-import { ALL_ONLY } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 // Not in a scratch folder: after a failure, these are the evidence.
 const historyOf = (name) => join(packageDir(), ".turnhold/chaos", `test-${name}.jsonl`);
@@ -20,7 +20,7 @@ describeDocker("the fault campaign", () => {
   });
   afterAll(() => site.close());
 
-  test("every promise holds through one fault of each kind", { timeout: 300_000 }, async ({ signal }) => {
+  test("every promise holds through one fault of each kind", { ...ALL_ONLY, timeout: 300_000 }, async ({ signal }) => {
     const plan = planFor({ seed: 1, turns: 20, faults: FAULT_KINDS.length, harness: "light" });
     await runCampaign(site, { ...plan, turnsPerSession: 10 }, { historyFile: historyOf("faults"), signal });
 
@@ -39,7 +39,7 @@ describeDocker("the fault campaign", () => {
 
   test.for(["idempotency-index", "fence", "restore", "event-indexes", "sweep"])(
     "replicas with the sabotage %s are caught",
-    ALL_ONLY,
+    onceOn("restore"),
     async (name, { signal }) => {
       const sabotage = SABOTAGES[name];
       const history = await runCampaign(site, planToExpose(name, 1), { historyFile: historyOf(name), signal });

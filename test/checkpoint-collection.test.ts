@@ -7,6 +7,7 @@ import { checkCheckpoints } from "../src/sessions/check.js";
 import { startGuest } from "./support/checkpoint-guest.js";
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const random = (name, bytes) => `head -c ${bytes} /dev/urandom > ${name};`;
 const stored = (store) => store.files().reduce((sum, file) => sum + statSync(file).size, 0);
@@ -163,7 +164,7 @@ test("rows alone make a fork, which keeps its files through the parent's deletio
   await expectNothingLeft(fork, store);
 });
 
-test("a collector that dies after any step loses nothing, and the next one finishes its work", async () => {
+test("a collector that dies after any step loses nothing, and the next one finishes its work", ALL_ONLY, async () => {
   const db = await openDatabase();
   const store = newFileStore();
   const template = await mostlyDead(db, store);
@@ -204,7 +205,7 @@ test("a collector that dies after any step loses nothing, and the next one finis
   }
 });
 
-test("turns, restores and checks go on beside two collectors", async () => {
+test("turns, restores and checks go on beside two collectors", ALL_ONLY, async () => {
   const db = await openDatabase();
   const store = newFileStore();
   const sessions = [new TestSession(db, { store, keep: 2 }), new TestSession(db, { keep: 1 })];

@@ -4,6 +4,7 @@ import { KEY, scratchDir, startModel } from "./support/agents.js";
 import { sumUsage } from "./support/harness-rig.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 function demo(env, ...args) {
   const HOME = scratchDir();
@@ -41,17 +42,21 @@ describeLocal("demo --live", () => {
     }
   });
 
-  test("a refused key and a model that has forgotten the conversation each fail with their cause", async () => {
-    const model = await startModel(({ api, prompt, toolResults }) => {
-      if (api === "messages") return { status: 401 };
-      const forgets = prompt.includes("{{word}}") && toolResults.length === 0;
-      return forgets ? { shell: "cp name.txt copy.txt; echo unknown > word.txt" } : undefined;
-    });
-    const { code, stdout } = await demo({ ...claude(model), ...codex(model) }, "--live").exited;
-    expect(stdout).toMatch(/Claude Code failed\. model_unauthorized/);
-    expect(stdout).toMatch(/Codex failed\..*only in the conversation.*echo unknown/s);
-    expect(code).toBe(1);
-  });
+  test(
+    "a refused key and a model that has forgotten the conversation each fail with their cause",
+    ALL_ONLY,
+    async () => {
+      const model = await startModel(({ api, prompt, toolResults }) => {
+        if (api === "messages") return { status: 401 };
+        const forgets = prompt.includes("{{word}}") && toolResults.length === 0;
+        return forgets ? { shell: "cp name.txt copy.txt; echo unknown > word.txt" } : undefined;
+      });
+      const { code, stdout } = await demo({ ...claude(model), ...codex(model) }, "--live").exited;
+      expect(stdout).toMatch(/Claude Code failed\. model_unauthorized/);
+      expect(stdout).toMatch(/Codex failed\..*only in the conversation.*echo unknown/s);
+      expect(code).toBe(1);
+    },
+  );
 
   test("a model that never stops is stopped at the token limit, and a harness with no key is left out", async () => {
     const model = await startModel(() => ({ shell: "true" }));

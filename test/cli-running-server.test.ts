@@ -11,6 +11,7 @@ import { startNode } from "./support/processes.js";
 import { startServe } from "./support/replicas.js";
 import { describeLocal } from "./support/sandboxes.js";
 import { stoppableSandbox } from "./support/scripted-guest.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const OS_SECURITY_KEY = "made-up-key";
 const NO_MODEL = { anthropicUrl: "http://127.0.0.1:9" };
@@ -68,21 +69,25 @@ describeLocal("while turnhold serve runs", () => {
   });
 });
 
-test("a command with --repo can be repeated in its session, and one too large for the server is told what to do", async () => {
-  const { cwd, start, db } = await user();
-  const agent = harnessAgent("claude", { id: "claude", model: NO_MODEL, db, sandbox: stoppableSandbox().sandbox });
-  const server = new AgentServer({ agents: [agent], logger: false, maxBodyBytes: 20_000 });
-  onTestFinished(() => server.close());
-  await server.listen({ port: 0 });
-  writeFiles(cwd, { "app/a.txt": "one\n", "large/a.txt": randomBytes(30_000).toString("hex") });
-  const run = (...args) => start(["run", "hi", "--session", "s2", "--repo", ...args]).exited;
-  expect(await run("large")).toMatchObject({ code: 1, stderr: expect.stringContaining("turnhold upload --extract") });
-  expect(await run("app")).toMatchObject({ code: 0 });
-  writeFiles(cwd, { "app/a.txt": "two\n" });
-  const [same, other] = await Promise.all([run("app"), run("app", "--setup", "make")]);
-  expect(same).toMatchObject({ code: 0, stderr: expect.stringContaining("--repo is not read again") });
-  expect(other).toMatchObject({ code: 1, stderr: expect.stringContaining("has already begun") });
-});
+test(
+  "a command with --repo can be repeated in its session, and one too large for the server is told what to do",
+  ALL_ONLY,
+  async () => {
+    const { cwd, start, db } = await user();
+    const agent = harnessAgent("claude", { id: "claude", model: NO_MODEL, db, sandbox: stoppableSandbox().sandbox });
+    const server = new AgentServer({ agents: [agent], logger: false, maxBodyBytes: 20_000 });
+    onTestFinished(() => server.close());
+    await server.listen({ port: 0 });
+    writeFiles(cwd, { "app/a.txt": "one\n", "large/a.txt": randomBytes(30_000).toString("hex") });
+    const run = (...args) => start(["run", "hi", "--session", "s2", "--repo", ...args]).exited;
+    expect(await run("large")).toMatchObject({ code: 1, stderr: expect.stringContaining("turnhold upload --extract") });
+    expect(await run("app")).toMatchObject({ code: 0 });
+    writeFiles(cwd, { "app/a.txt": "two\n" });
+    const [same, other] = await Promise.all([run("app"), run("app", "--setup", "make")]);
+    expect(same).toMatchObject({ code: 0, stderr: expect.stringContaining("--repo is not read again") });
+    expect(other).toMatchObject({ code: 1, stderr: expect.stringContaining("has already begun") });
+  },
+);
 
 test("--sandbox none is never left to a server that would work in another folder", async () => {
   const { env, start } = await user();

@@ -10,7 +10,7 @@ import { listen } from "./support/listen.js";
 import { folderForPostgres } from "./support/memory-folder.js";
 import { startNode } from "./support/processes.js";
 import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
-import { ALL_ONLY } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 /** A user with a data folder of their own, and no Docker engine unless the test gives one. */
 function user(env = {}) {
@@ -67,7 +67,7 @@ describeLocal("with an engine that answers, but cannot create a container", () =
     expect(code).toBe(0);
   });
 
-  test("--sandbox docker fails, and takes no other", async () => {
+  test("--sandbox docker fails, and takes no other", ALL_ONLY, async () => {
     const { code, stderr } = await (await brokenEngine()).turnhold("run", "$ true", "--sandbox", "docker");
     expect([code === 0, stderr.includes("Sandbox: local")]).toEqual([false, false]);
   });
@@ -196,8 +196,12 @@ test.each([
   [["sessions", "s1"], /unexpected 's1'.*list, show/],
   [["sessions", "export", "s1", "out.zip"], /Name a \.tar\.gz, or a folder/],
   [["frobnicate"], /unknown command/],
-])("turnhold %j is refused with the reason and no stack trace", async (args, reason) => {
-  const { code, stdout, stderr } = await user().turnhold(...args);
-  expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(reason) });
-  expect(stderr).not.toMatch(/^\s+at /m);
-});
+])(
+  "turnhold %j is refused with the reason and no stack trace",
+  onceOn("chroot", "nope png", "frobnicate"),
+  async (args, reason) => {
+    const { code, stdout, stderr } = await user().turnhold(...args);
+    expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(reason) });
+    expect(stderr).not.toMatch(/^\s+at /m);
+  },
+);

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { CHART_TYPES } from "../src/core/chart.js";
 import { shows, useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const COUNTRIES = ["United States", "United Kingdom", "Germany", "Netherlands", "Switzerland", "South Africa"];
 const ALIKE = ["North", "South", "East", "West"].flatMap((side) =>
@@ -62,7 +63,7 @@ describe("the console's charts", () => {
     }
   });
 
-  test("long names that begin alike keep the part that tells them apart", async () => {
+  test("long names that begin alike keep the part that tells them apart", ALL_ONLY, async () => {
     const page = await draw(CHART_TYPES.map((type) => block(type, ALIKE, { value: () => 1 })));
     for (const { names, cut } of await drawn(page)) {
       const told = names.map((name) => /(North|South|East|West), 202\d/.exec(name)?.[0]);
@@ -70,7 +71,7 @@ describe("the console's charts", () => {
     }
   });
 
-  test("more names than fit are thinned evenly, and the chart says so", async () => {
+  test("more names than fit are thinned evenly, and the chart says so", ALL_ONLY, async () => {
     const days = times(200, (at) => `Day ${at}`);
     const page = await draw([block("line", days)]);
     const every = Number(/One name in (\d+) is shown/.exec(await page.locator(".remark").textContent())[1]);
@@ -86,16 +87,26 @@ describe("the console's charts", () => {
     }
   });
 
-  test("huge, tiny and negative values get ticks that differ and fit, and a pie tells the truth about them", async () => {
-    const values = [(at) => 1e21 * (at + 1), (at) => 1e-9 * (at + 1), (at) => -1_000_001 - at, (at) => 850 - 700 * at];
-    const page = await draw([
-      ...values.map((value) => block("bar", ["a", "b", "c"], { value })),
-      block("pie", ["most", "little", "loss"], { value: (at) => [1000, 1, -5][at] }),
-    ]);
-    for (const { ticks, cut } of (await drawn(page)).slice(0, -1)) expect([new Set(ticks).size, cut]).toEqual([5, []]);
-    await shows(page.locator("[data-chart=pie] :is(.remark, .legend li)"), [
-      "A pie cannot show its 1 negative value.",
-      ...[" most >99%", " little <1%", " loss (-5)"],
-    ]);
-  });
+  test(
+    "huge, tiny and negative values get ticks that differ and fit, and a pie tells the truth about them",
+    ALL_ONLY,
+    async () => {
+      const values = [
+        (at) => 1e21 * (at + 1),
+        (at) => 1e-9 * (at + 1),
+        (at) => -1_000_001 - at,
+        (at) => 850 - 700 * at,
+      ];
+      const page = await draw([
+        ...values.map((value) => block("bar", ["a", "b", "c"], { value })),
+        block("pie", ["most", "little", "loss"], { value: (at) => [1000, 1, -5][at] }),
+      ]);
+      for (const { ticks, cut } of (await drawn(page)).slice(0, -1))
+        expect([new Set(ticks).size, cut]).toEqual([5, []]);
+      await shows(page.locator("[data-chart=pie] :is(.remark, .legend li)"), [
+        "A pie cannot show its 1 negative value.",
+        ...[" most >99%", " little <1%", " loss (-5)"],
+      ]);
+    },
+  );
 });

@@ -11,6 +11,7 @@ import { JWT, signedIn, startApi } from "./support/http.js";
 import { png } from "./support/media.js";
 import { languageModel } from "./support/providers.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
 const file = (name, content, mimeType = "text/plain") => ({ name, mimeType, buffer: Buffer.from(content) });
@@ -61,7 +62,7 @@ describe("the composer", () => {
     expect(await inputs()).toEqual(["once"]);
   });
 
-  test("does not send a changed message unasked when its first form had arrived", async () => {
+  test("does not send a changed message unasked when its first form had arrived", ALL_ONLY, async () => {
     const { run, at, inputs } = await served();
     await run("first", { session_id: "s" });
     const tab = await open(at("s"));
@@ -74,7 +75,7 @@ describe("the composer", () => {
     expect(await inputs()).toEqual(["first", "deploy", "deploy!"]);
   });
 
-  test("keeps what another tab has written while a message was on its way", async () => {
+  test("keeps what another tab has written while a message was on its way", ALL_ONLY, async () => {
     const { run, at, inputs } = await served();
     await run("first", { session_id: "s" });
     const tab = await open(at("s"));
@@ -152,7 +153,7 @@ describe("the composer", () => {
     await expect.poll(() => input(tab).inputValue(), { timeout: 10_000 }).toBe('{"tone":"loud"}');
   });
 
-  test("leaves the queued message running when Stop is clicked twice", async () => {
+  test("leaves the queued message running when Stop is clicked twice", ALL_ONLY, async () => {
     const { queue, held, at, release } = await served();
     await queue("hold one", { session_id: "s" });
     await queue("hold two", { session_id: "s" });
@@ -228,7 +229,7 @@ describe("the composer", () => {
     expect([saved.suggestedFilename(), readFileSync(await saved.path(), "utf8")]).toEqual(["page.html", html]);
   });
 
-  test("has the draft and its files again after its token has expired", async () => {
+  test("has the draft and its files again after its token has expired", ALL_ONLY, async () => {
     const { url } = await served({ jwt: JWT });
     const tab = await open(url);
     const scopes = ["agents:read", "agents:run", "sessions:read"];
@@ -276,58 +277,62 @@ describe("the composer", () => {
       expect(await page.getByText("Start from").count()).toBe(0);
     });
 
-    test("starts from an archive, and holds messages behind an upload, through a failure and a reload too", async () => {
-      const { tab, inputs } = await withCoder();
-      const { page, button } = tab;
-      await page.getByLabel("An archive").check();
-      expect(await page.getByLabel("A repository").count()).toBe(0);
-      await page.locator(".source [type=file]").setInputFiles(file("notes.txt", "hello"));
-      await page.getByText("“notes.txt” is not a zip, tar or tar.gz file.").waitFor();
-      await page
-        .locator(".source [type=file]")
-        .setInputFiles(file("app.zip", zipOf([{ name: "a.txt", content: "zipped" }])));
-      await button("Choose another").waitFor();
-      await tab.say("$ cat a.txt");
-      await (await tab.turn(0)).getByText("zipped").first().waitFor();
+    test(
+      "starts from an archive, and holds messages behind an upload, through a failure and a reload too",
+      ALL_ONLY,
+      async () => {
+        const { tab, inputs } = await withCoder();
+        const { page, button } = tab;
+        await page.getByLabel("An archive").check();
+        expect(await page.getByLabel("A repository").count()).toBe(0);
+        await page.locator(".source [type=file]").setInputFiles(file("notes.txt", "hello"));
+        await page.getByText("“notes.txt” is not a zip, tar or tar.gz file.").waitFor();
+        await page
+          .locator(".source [type=file]")
+          .setInputFiles(file("app.zip", zipOf([{ name: "a.txt", content: "zipped" }])));
+        await button("Choose another").waitFor();
+        await tab.say("$ cat a.txt");
+        await (await tab.turn(0)).getByText("zipped").first().waitFor();
 
-      async function slowUpload(name) {
-        const [begun, released] = [gate(), gate()];
-        const pass = async (route) => {
-          begun.open();
-          const status = await released.opened;
-          await (status ? route.fulfill({ status }) : route.continue());
-        };
-        await page.route(/\/uploads/, pass, { times: 1 });
-        await page.locator(".workspace [type=file]").first().setInputFiles(file(name, "b"));
-        await begun.opened;
-        return released.open;
-      }
-      const finish = await slowUpload("b.txt");
-      await tab.say("one");
-      await tab.say("two");
-      await shows(page.locator(".held [role=status]"), ["Waits for the upload", "Waits for the upload"]);
-      finish();
-      await shows(page.locator(".held li"), []);
-      expect((await inputs()).slice(1)).toEqual([has("b.txt"), "one", "two"]);
+        async function slowUpload(name) {
+          const [begun, released] = [gate(), gate()];
+          const pass = async (route) => {
+            begun.open();
+            const status = await released.opened;
+            await (status ? route.fulfill({ status }) : route.continue());
+          };
+          await page.route(/\/uploads/, pass, { times: 1 });
+          await page.locator(".workspace [type=file]").first().setInputFiles(file(name, "b"));
+          await begun.opened;
+          return released.open;
+        }
+        const finish = await slowUpload("b.txt");
+        await tab.say("one");
+        await tab.say("two");
+        await shows(page.locator(".held [role=status]"), ["Waits for the upload", "Waits for the upload"]);
+        finish();
+        await shows(page.locator(".held li"), []);
+        expect((await inputs()).slice(1)).toEqual([has("b.txt"), "one", "two"]);
 
-      const refuse = await slowUpload("c.txt");
-      await tab.say("about c");
-      await tab.say("more about c");
-      await shows(page.locator(".held [role=status]"), ["Waits for the upload", "Waits for the upload"]);
-      refuse(413);
-      await shows(page.locator(".held [role=alert]"), Array(2).fill(has("because the upload did not go through")));
-      await button("Discard").last().click();
-      await button("Edit").and(page.locator("li:only-child *")).click();
-      await shows(tab.message, ["about c"]);
+        const refuse = await slowUpload("c.txt");
+        await tab.say("about c");
+        await tab.say("more about c");
+        await shows(page.locator(".held [role=status]"), ["Waits for the upload", "Waits for the upload"]);
+        refuse(413);
+        await shows(page.locator(".held [role=alert]"), Array(2).fill(has("because the upload did not go through")));
+        await button("Discard").last().click();
+        await button("Edit").and(page.locator("li:only-child *")).click();
+        await shows(tab.message, ["about c"]);
 
-      await slowUpload("c.txt");
-      await tab.say("three");
-      await shows(page.locator(".held [role=status]"), ["Waits for the upload"]);
-      page.on("dialog", (dialog) => dialog.accept());
-      await page.reload();
-      await button("Send now").click();
-      await shows(page.locator(".held li"), []);
-      expect((await inputs()).slice(4)).toEqual(["three"]);
-    });
+        await slowUpload("c.txt");
+        await tab.say("three");
+        await shows(page.locator(".held [role=status]"), ["Waits for the upload"]);
+        page.on("dialog", (dialog) => dialog.accept());
+        await page.reload();
+        await button("Send now").click();
+        await shows(page.locator(".held li"), []);
+        expect((await inputs()).slice(4)).toEqual(["three"]);
+      },
+    );
   });
 });

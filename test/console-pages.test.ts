@@ -3,11 +3,12 @@ import { eventually } from "./support/agents.js";
 import { useBrowser } from "./support/browser.js";
 import { startApi } from "./support/http.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 describeLocal("a long session in the console", () => {
   const open = useBrowser();
 
-  test("no finished run is read twice, by a poll or for the earlier turns", async () => {
+  test("no finished run is read twice, by a poll or for the earlier turns", ALL_ONLY, async () => {
     const api = await startApi();
     for (let turn = 1; turn <= 52; turn++) await api.run(`Turn ${turn}`, { session_id: "s" });
     const { page } = await open(`${await api.listen()}/#/session?id=s`);

@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { Workflow } from "../src/compose/workflow/workflow.js";
 import { clickAndStay, refocus, shows, useBrowser } from "./support/browser.js";
 import { echoAgent, runPath, startApi } from "./support/http.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 /** Whatever appears from now on has only just appeared, however slow the machine. */
 const stopClock = (page) => page.evaluate(() => void Object.assign(performance, { now: () => 1e9 }));
@@ -51,7 +52,7 @@ describe("the console's queue", () => {
     expect(await cancelled()).toEqual(["bob"]);
   });
 
-  test("a button that the page has moved is not ready until it could have been seen there", async () => {
+  test("a button that the page has moved is not ready until it could have been seen there", ALL_ONLY, async () => {
     const { page, button, row } = await waiting();
     const cancel = button("Cancel", row("From cy"));
     await cancel.click({ trial: true });
@@ -65,21 +66,25 @@ describe("the console's queue", () => {
     await page.getByRole("dialog", { name: "Cancel cy's run?" }).waitFor();
   });
 
-  test("a button that has only just appeared, or that a dialog has just uncovered, takes no press and says so", async () => {
-    const { page, api, runs, button, tab, cancelled, row } = await waiting();
-    await api.post(runPath(runs.bob, "/cancel"));
-    await tab("All");
-    await button("Requeue").click({ trial: true });
-    await button("Cancel", row("From cy")).click({ trial: true });
-    await stopClock(page);
-    await button("Cancel", row("From cy")).click();
-    await button("Cancel the run").click({ force: true });
-    await page.getByRole("status").getByText("“Cancel the run” had only just appeared").waitFor();
-    await button("Keep it").click();
-    await button("Requeue").click({ force: true });
-    await page.getByRole("status").getByText("“Requeue” had only just appeared").waitFor();
-    expect(await cancelled()).toEqual(["bob"]);
-  });
+  test(
+    "a button that has only just appeared, or that a dialog has just uncovered, takes no press and says so",
+    ALL_ONLY,
+    async () => {
+      const { page, api, runs, button, tab, cancelled, row } = await waiting();
+      await api.post(runPath(runs.bob, "/cancel"));
+      await tab("All");
+      await button("Requeue").click({ trial: true });
+      await button("Cancel", row("From cy")).click({ trial: true });
+      await stopClock(page);
+      await button("Cancel", row("From cy")).click();
+      await button("Cancel the run").click({ force: true });
+      await page.getByRole("status").getByText("“Cancel the run” had only just appeared").waitFor();
+      await button("Keep it").click();
+      await button("Requeue").click({ force: true });
+      await page.getByRole("status").getByText("“Requeue” had only just appeared").waitFor();
+      expect(await cancelled()).toEqual(["bob"]);
+    },
+  );
 
   test("the sessions keep their places under the pointer", async () => {
     const { page, api } = await waiting();

@@ -11,7 +11,7 @@ import { flow, member } from "./support/children.js";
 import { JWT, signedIn, startApi } from "./support/http.js";
 import { languageModel, notingTool } from "./support/providers.js";
 import { describeLocal } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
 const task = (member_id, text) => `@ delegate_task_to_member ${JSON.stringify({ member_id, task: text })}`;
@@ -86,7 +86,7 @@ describeLocal("a turn in the console", () => {
     await shows(page.locator(".message p"), ["x"]);
   });
 
-  test("only the step that failed, and what holds it, is shown as failed", async () => {
+  test("only the step that failed, and what holds it, is shown as failed", ALL_ONLY, async () => {
     const begun = gate();
     const slow = ({ signal }) => begun.open() ?? untilAborted(signal);
     const broken = () => begun.opened.then(() => Promise.reject(new Error("No disk")));
@@ -108,7 +108,7 @@ describeLocal("a turn in the console", () => {
     await alwaysReads(["sign-off | Denied", `  ${question}`, "  Denied: Not on a Friday", ending]);
   });
 
-  test("a member's denied call reads as denied by a person, and a failed member has no advice", async () => {
+  test("a member's denied call reads as denied by a person, and a failed member has no advice", ALL_ONLY, async () => {
     const on = {
       model: languageModel(
         "google",
@@ -202,7 +202,7 @@ describeLocal("a turn in the console", () => {
     await reads(["The server was interrupted. The turn began again by itself.", "Second try"]);
   });
 
-  test("turns keep their numbers when the earlier ones are not loaded", async () => {
+  test("turns keep their numbers when the earlier ones are not loaded", ALL_ONLY, async () => {
     const api = await startApi();
     for (let turn = 1; turn <= 52; turn++) await api.run(`Turn ${turn}`, { session_id: "s" });
     const { page } = await open(`${await api.listen()}/#/session?id=s`);
@@ -211,7 +211,7 @@ describeLocal("a turn in the console", () => {
 
   const twoQuestions = () => flow(["first", "second"].map((name) => ({ name, approval: `${name}?` })));
 
-  test("a second click does not answer the question that has taken the first one's place", async () => {
+  test("a second click does not answer the question that has taken the first one's place", ALL_ONLY, async () => {
     const { page, button, stored } = await begin(twoQuestions(), "go");
     await button("Approve").click({ trial: true });
     // In the page, so that a busy machine cannot make the second click late.
@@ -230,7 +230,7 @@ describeLocal("a turn in the console", () => {
     expect((await stored()).approvals).toMatchObject([{ tool_call_id: "first" }]);
   });
 
-  test("a key that is held answers one of several questions", async () => {
+  test("a key that is held answers one of several questions", ALL_ONLY, async () => {
     const parallel = ["a", "b"].map((name) => ({ name, approval: `${name}?` }));
     const { page, button } = await begin(flow([{ name: "both", parallel }]), "go");
     await button("Approve").first().click({ trial: true });
@@ -242,7 +242,7 @@ describeLocal("a turn in the console", () => {
     await shows(page.locator(".approval .primary, .approval + .note"), ["Approved", "Approve", has("1 of 2 answered")]);
   });
 
-  test("an answer from a stale page does not hold for another call with the same id", async () => {
+  test("an answer from a stale page does not hold for another call with the same id", ALL_ONLY, async () => {
     const agent = functionAgent({ id: "sly" }, async ({ attempt }) => {
       for (const command of ["ls", "rm -r ."]) await pauseLive(attempt, [{ id: "c", name: "Bash", args: { command } }]);
       return { content: "Done" };

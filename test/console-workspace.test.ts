@@ -11,6 +11,7 @@ import { writeFiles } from "./support/git.js";
 import { JWT, signedIn } from "./support/http.js";
 import { png } from "./support/media.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
 const picked = (name, content = "mine") => ({ name, mimeType: "text/plain", buffer: Buffer.from(content) });
@@ -107,33 +108,37 @@ describeLocal("the console's workspace", () => {
     expect([answer.status(), await db.sql("SELECT FROM sessions")]).toEqual([404, []]);
   });
 
-  test("unpacking names the files that a zip would replace, and asks again if more appear meanwhile", async () => {
-    const { write, show, text } = await start();
-    await write({ "lib/é": "old", "lib/sub/b": "old", "lib/own": "old" });
-    const { pick, dialog, button, names, pane } = await show();
-    const unpack = async (name, buffer) => {
-      await pick({ ...picked(name), buffer });
-      await button("Upload", dialog).click();
-    };
-    const zipped = (...paths) => zipOf(paths.map((name) => ({ name, content: "new" })));
-    await unpack("lib.tgz", await tarOf([{ name: "é" }]));
-    await shows(dialog.locator("li"), ["Any file in lib that lib.tgz has too"]);
-    await button("Cancel", dialog).click();
+  test(
+    "unpacking names the files that a zip would replace, and asks again if more appear meanwhile",
+    ALL_ONLY,
+    async () => {
+      const { write, show, text } = await start();
+      await write({ "lib/é": "old", "lib/sub/b": "old", "lib/own": "old" });
+      const { pick, dialog, button, names, pane } = await show();
+      const unpack = async (name, buffer) => {
+        await pick({ ...picked(name), buffer });
+        await button("Upload", dialog).click();
+      };
+      const zipped = (...paths) => zipOf(paths.map((name) => ({ name, content: "new" })));
+      await unpack("lib.tgz", await tarOf([{ name: "é" }]));
+      await shows(dialog.locator("li"), ["Any file in lib that lib.tgz has too"]);
+      await button("Cancel", dialog).click();
 
-    await unpack("lib.zip", zipped("./é", "sub/", "sub\\b", "late"));
-    await shows(dialog.locator("li"), ["lib/é", "lib/sub/b"]);
-    await write({ "lib/late": "old" });
-    await button("Replace", dialog).click();
-    await shows(dialog.locator("li"), ["lib/é", "lib/sub/b", "lib/late"]);
-    await button("Replace", dialog).click();
-    await eventually(async () => expect(await text("lib/late")).toBe("new"));
+      await unpack("lib.zip", zipped("./é", "sub/", "sub\\b", "late"));
+      await shows(dialog.locator("li"), ["lib/é", "lib/sub/b"]);
+      await write({ "lib/late": "old" });
+      await button("Replace", dialog).click();
+      await shows(dialog.locator("li"), ["lib/é", "lib/sub/b", "lib/late"]);
+      await button("Replace", dialog).click();
+      await eventually(async () => expect(await text("lib/late")).toBe("new"));
 
-    await unpack("lib.zip", zipped("fresh"));
-    await button("lib", pane).click();
-    await shows(names, ["lib", "sub", "fresh", "late", "own", "é"]);
-  });
+      await unpack("lib.zip", zipped("fresh"));
+      await button("lib", pane).click();
+      await shows(names, ["lib", "sub", "fresh", "late", "own", "é"]);
+    },
+  );
 
-  test("a picture of one turn is not shown while another turn's loads", async () => {
+  test("a picture of one turn is not shown while another turn's loads", ALL_ONLY, async () => {
     const { write, show } = await start();
     for (const size of [1, 2]) await write({ "p.png": png(size) });
     const { pane, hold } = await show("files&path=p.png");
@@ -168,7 +173,7 @@ describeLocal("the console's workspace", () => {
     expect(await offered("agents:run", "sessions:write")).toEqual([]);
   });
 
-  test("a token that fixes a session is offered nothing that the server would put in another", async () => {
+  test("a token that fixes a session is offered nothing that the server would put in another", ALL_ONLY, async () => {
     const { write, show, db } = await start({}, { jwt: { ...JWT, sessionIdClaim: "sid" } });
     await write({ first: "1" });
     await db.sql("UPDATE sessions SET user_id = 'ada'");
@@ -186,7 +191,7 @@ describeLocal("the console's workspace", () => {
     expect(await offered("other")).toEqual([]);
   });
 
-  test("an upload that a running turn gets in ahead of asks then", async () => {
+  test("an upload that a running turn gets in ahead of asks then", ALL_ONLY, async () => {
     const held = gate();
     const { write, show, run, runs, text, model } = await start({ script: () => held.opened });
     await write({ other: "" });
@@ -238,29 +243,33 @@ describeLocal("the console's workspace", () => {
     expect(await db.sql("SELECT FROM sessions")).toHaveLength(2);
   });
 
-  test("Changes has true totals and every file, past a large binary one, and loads only the diffs that are opened", async () => {
-    const { turn, write, show } = await start();
-    await turn("Hello", {
-      workspace: { archive: zipOf([{ name: "given", content: "x" }]), setup: "echo made > made" },
-    });
-    const many = Object.fromEntries(Array.from({ length: 1100 }, (_, n) => [`m/${n}`, "1\n2\n"]));
-    await write({ "a.bin": randomBytes(30 << 20), ...many, z: "the last\n" });
-    const { page, pane } = await show("changes");
-    const diffs = [];
-    page.on("request", (it) => it.url().includes("/diff?") && diffs.push(new URL(it.url()).searchParams.get("path")));
-    await shows(pane.locator(".totals > span"), ["1,103 files", "+2,202"]);
-    await pane.getByRole("button", { name: /^a.bin/ }).click();
-    await pane.getByText("A binary file").waitFor();
-    await pane.getByLabel("Diff").press("End");
-    await pane.getByRole("button", { name: /^z / }).click();
-    await shows(pane.locator(".added-line code"), ["the last"]);
-    expect(diffs).toEqual(["z"]);
+  test(
+    "Changes has true totals and every file, past a large binary one, and loads only the diffs that are opened",
+    ALL_ONLY,
+    async () => {
+      const { turn, write, show } = await start();
+      await turn("Hello", {
+        workspace: { archive: zipOf([{ name: "given", content: "x" }]), setup: "echo made > made" },
+      });
+      const many = Object.fromEntries(Array.from({ length: 1100 }, (_, n) => [`m/${n}`, "1\n2\n"]));
+      await write({ "a.bin": randomBytes(30 << 20), ...many, z: "the last\n" });
+      const { page, pane } = await show("changes");
+      const diffs = [];
+      page.on("request", (it) => it.url().includes("/diff?") && diffs.push(new URL(it.url()).searchParams.get("path")));
+      await shows(pane.locator(".totals > span"), ["1,103 files", "+2,202"]);
+      await pane.getByRole("button", { name: /^a.bin/ }).click();
+      await pane.getByText("A binary file").waitFor();
+      await pane.getByLabel("Diff").press("End");
+      await pane.getByRole("button", { name: /^z / }).click();
+      await shows(pane.locator(".added-line code"), ["the last"]);
+      expect(diffs).toEqual(["z"]);
 
-    await pane.getByRole("combobox").selectOption({ label: "Before the first turn" });
-    await shows(pane.locator(".added-line code"), ["made"]);
-    await pane.getByRole("combobox").selectOption({ label: "The first files" });
-    await pane.getByText("The session began with these files").waitFor();
-  });
+      await pane.getByRole("combobox").selectOption({ label: "Before the first turn" });
+      await shows(pane.locator(".added-line code"), ["made"]);
+      await pane.getByRole("combobox").selectOption({ label: "The first files" });
+      await pane.getByText("The session began with these files").waitFor();
+    },
+  );
 
   test("Find says what it has not searched, and a hit opens at its line", async () => {
     const { write, show } = await start();

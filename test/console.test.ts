@@ -14,6 +14,7 @@ import { startNode } from "./support/processes.js";
 import { startServe } from "./support/replicas.js";
 import { describeLocal } from "./support/sandboxes.js";
 import { sparePort } from "./support/spare-port.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const SECRET = "made-up-security-key";
 const has = (text) => expect.stringContaining(text);
@@ -114,28 +115,32 @@ describeLocal("the console", () => {
     await exited;
   });
 
-  test("Fork shows that it is at work and makes one session, through a second click and a lost answer", async () => {
-    const { url, client } = await configured();
-    const view = await open(url);
-    const { page, button, say, turn, tab } = view;
-    await signIn(view, SECRET);
-    await say("$ touch notes");
-    await turn(0);
-    await tab("Timeline");
-    const requests = [];
-    await page.route("**/fork", (route) => (requests.push(route) > 1 ? route.continue() : undefined));
-    await button("Fork").first().click();
-    const again = await clickAndStay(button("Fork", page.getByRole("dialog")));
-    await button("Forking…").waitFor();
-    await again();
-    await expect.poll(() => requests.length).toBe(1);
-    await requests[0].fetch();
-    await requests[0].abort();
-    await page.getByRole("dialog").getByText("The server did not answer.").waitFor();
-    await button("Fork", page.getByRole("dialog")).click();
-    await page.getByRole("heading", { name: /^Fork of/ }).waitFor();
-    expect((await client.sessions.list()).data).toHaveLength(2);
-  });
+  test(
+    "Fork shows that it is at work and makes one session, through a second click and a lost answer",
+    ALL_ONLY,
+    async () => {
+      const { url, client } = await configured();
+      const view = await open(url);
+      const { page, button, say, turn, tab } = view;
+      await signIn(view, SECRET);
+      await say("$ touch notes");
+      await turn(0);
+      await tab("Timeline");
+      const requests = [];
+      await page.route("**/fork", (route) => (requests.push(route) > 1 ? route.continue() : undefined));
+      await button("Fork").first().click();
+      const again = await clickAndStay(button("Fork", page.getByRole("dialog")));
+      await button("Forking…").waitFor();
+      await again();
+      await expect.poll(() => requests.length).toBe(1);
+      await requests[0].fetch();
+      await requests[0].abort();
+      await page.getByRole("dialog").getByText("The server did not answer.").waitFor();
+      await button("Fork", page.getByRole("dialog")).click();
+      await page.getByRole("heading", { name: /^Fork of/ }).waitFor();
+      expect((await client.sessions.list()).data).toHaveLength(2);
+    },
+  );
 
   test("behind a key and a base path, what a model writes stays text, and a restart in mid-turn repeats nothing", async () => {
     const fetched = [];
@@ -243,48 +248,55 @@ describeLocal("the console", () => {
     await again.exited;
   });
 
-  test("on a phone, a workflow and a team show their steps and members, and a long session opens at its end", async () => {
-    const { url, client, child, exited } = await configured();
-    const view = await open(`${url}/`, { viewport: { width: 380, height: 740 }, colorScheme: "dark" });
-    const { page, button, say, turn } = view;
-    await signIn(view, SECRET);
-    await page.getByRole("main").getByText("ship", { exact: true }).click();
-    await say("1.2");
-    await page.getByText("Release 1.2?").last().waitFor();
-    await button("Approve").click();
-    await shows((await turn(0)).locator("summary strong"), ["checks", "lint", "test", "sign-off", "release"]);
-    await shows(page.locator(".prose, .note"), ["lint passed", "test passed", has("Approved"), "Released 1.2"]);
+  test(
+    "on a phone, a workflow and a team show their steps and members, and a long session opens at its end",
+    ALL_ONLY,
+    async () => {
+      const { url, client, child, exited } = await configured();
+      const view = await open(`${url}/`, { viewport: { width: 380, height: 740 }, colorScheme: "dark" });
+      const { page, button, say, turn } = view;
+      await signIn(view, SECRET);
+      await page.getByRole("main").getByText("ship", { exact: true }).click();
+      await say("1.2");
+      await page.getByText("Release 1.2?").last().waitFor();
+      await button("Approve").click();
+      await shows((await turn(0)).locator("summary strong"), ["checks", "lint", "test", "sign-off", "release"]);
+      await shows(page.locator(".prose, .note"), ["lint passed", "test passed", has("Approved"), "Released 1.2"]);
 
-    await button("Open the menu").click();
-    await page.getByRole("link", { name: "New session" }).click();
-    await page.getByRole("main").getByText("dev", { exact: true }).click();
-    await say('@ delegate_task_to_member {"member_id":"coder","task":"$ touch made.txt; echo from the member"}');
-    await shows((await turn(0)).locator(".group .glimpse"), ["from the member"]);
-    expect(await page.locator(".thread .scroll").evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
-    await page.getByRole("link", { name: "Open its session" }).click();
-    await page.getByRole("link", { name: "the session that it works for" }).waitFor();
-    await button("Workspace").click();
-    await shows(page.locator(".entry .clip"), ["made.txt"]);
+      await button("Open the menu").click();
+      await page.getByRole("link", { name: "New session" }).click();
+      await page.getByRole("main").getByText("dev", { exact: true }).click();
+      await say('@ delegate_task_to_member {"member_id":"coder","task":"$ touch made.txt; echo from the member"}');
+      await shows((await turn(0)).locator(".group .glimpse"), ["from the member"]);
+      expect(await page.locator(".thread .scroll").evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
+      await page.getByRole("link", { name: "Open its session" }).click();
+      await page.getByRole("link", { name: "the session that it works for" }).waitFor();
+      await button("Workspace").click();
+      await shows(page.locator(".entry .clip"), ["made.txt"]);
 
-    // They wait behind the first, which waits for its approval.
-    for (let n = 0; n < 53; n++)
-      await client.workflow("ship").submit({ message: `v${n}`, session_id: "long", user_id: "ada" });
-    await page.goto(`${url}/#/session?id=long`);
-    await page.getByText("v52", { exact: true }).waitFor();
-    await expect
-      .poll(() => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight), {
-        timeout: 60_000,
-      })
-      .toBeLessThan(2);
-    await shows(page.locator(".waiting span").last(), [has("Waits on an approval in “v0”")]);
-    await say("For ada");
-    await page.locator(".message").getByText("For ada").waitFor();
-    await button("Delete").click();
-    await button("Delete", page.getByRole("dialog")).click();
-    await page.getByRole("heading", { name: "New session" }).waitFor();
-    await page.goBack();
-    await page.getByText("There is no such session").waitFor();
-    child.kill("SIGTERM");
-    await exited;
-  });
+      // They wait behind the first, which waits for its approval.
+      for (let n = 0; n < 53; n++)
+        await client.workflow("ship").submit({ message: `v${n}`, session_id: "long", user_id: "ada" });
+      await page.goto(`${url}/#/session?id=long`);
+      await page.getByText("v52", { exact: true }).waitFor();
+      await expect
+        .poll(
+          () => page.locator(".thread .scroll").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight),
+          {
+            timeout: 60_000,
+          },
+        )
+        .toBeLessThan(2);
+      await shows(page.locator(".waiting span").last(), [has("Waits on an approval in “v0”")]);
+      await say("For ada");
+      await page.locator(".message").getByText("For ada").waitFor();
+      await button("Delete").click();
+      await button("Delete", page.getByRole("dialog")).click();
+      await page.getByRole("heading", { name: "New session" }).waitFor();
+      await page.goBack();
+      await page.getByText("There is no such session").waitFor();
+      child.kill("SIGTERM");
+      await exited;
+    },
+  );
 });

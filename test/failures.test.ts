@@ -5,7 +5,7 @@ import { FileCheckpointStore } from "../src/index.js";
 import { collect, HARNESSES, harnessAgent, sandboxed, scratchDir, startModel } from "./support/agents.js";
 import { describeDocker, describeEachSandbox, dockerSandbox } from "./support/sandboxes.js";
 import { sparePort } from "./support/spare-port.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const MiB = 2 ** 20;
 
@@ -82,24 +82,28 @@ describeDocker("in Docker", () => {
     await expectRollback(session, "$ touch b.txt; tail /dev/zero", "out_of_memory", /memoryBytes/);
   });
 
-  test("a flood of processes stops at the limit, ends with its turn, and costs nothing that was committed", async () => {
-    const { turn, run } = await sandboxed("claude", dockerSandbox({ maxProcesses: 128, cpus: 1 }));
-    await turn("$ echo kept > a.txt");
-    const flood = "fork or do { POSIX::setsid; close STDOUT; close STDERR; fork // sleep 1 while 1 }";
-    const untilFull = "while (defined($child = fork)) { $child or exit; wait } print $!";
-    const { error, tools } = await run(`$ perl -MPOSIX -e '${flood}; ${untilFull}'`);
-    // The harness dies if it needs a thread just then.
-    if (error) expect(error.code).toBe("harness_failed");
-    else expect(tools[0].result).toContain("Resource temporarily unavailable");
-    expect((await turn("$ cat a.txt; pgrep -c perl")).tools[0].result).toMatch(/kept\n0/);
-  });
+  test(
+    "a flood of processes stops at the limit, ends with its turn, and costs nothing that was committed",
+    ALL_ONLY,
+    async () => {
+      const { turn, run } = await sandboxed("claude", dockerSandbox({ maxProcesses: 128, cpus: 1 }));
+      await turn("$ echo kept > a.txt");
+      const flood = "fork or do { POSIX::setsid; close STDOUT; close STDERR; fork // sleep 1 while 1 }";
+      const untilFull = "while (defined($child = fork)) { $child or exit; wait } print $!";
+      const { error, tools } = await run(`$ perl -MPOSIX -e '${flood}; ${untilFull}'`);
+      // The harness dies if it needs a thread just then.
+      if (error) expect(error.code).toBe("harness_failed");
+      else expect(tools[0].result).toContain("Resource temporarily unavailable");
+      expect((await turn("$ cat a.txt; pgrep -c perl")).tools[0].result).toMatch(/kept\n0/);
+    },
+  );
 
   test("a workspace over the checkpoint's limit is rolled back", async () => {
     const session = await sandboxed("claude", dockerSandbox(), { checkpoints: { maxBytes: 2 * MiB } });
     await expectRollback(session, "$ head -c 3000000 /dev/urandom > big", "checkpoint_too_large");
   });
 
-  test("an agent that writes into the guest's stream loses its turn, and nothing else", async () => {
+  test("an agent that writes into the guest's stream loses its turn, and nothing else", ALL_ONLY, async () => {
     const session = await sandboxed("claude", dockerSandbox());
     const guest = "$(pgrep -o -x turnhold-guest)";
     await expectRollback(session, `$ touch b.txt; echo some stray text > /proc/${guest}/fd/1`, "guest_misbehaved");
@@ -142,7 +146,7 @@ describeDocker("in Docker", () => {
     },
   );
 
-  test("a conversation that the checkpoint does not hold is refused before the model is called", async () => {
+  test("a conversation that the checkpoint does not hold is refused before the model is called", ALL_ONLY, async () => {
     const { turn, run, model, db, agent } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds: 0 });
     const { nativeId } = (await turn("hello")).metadata.conversation;
     const asCodex = harnessAgent("codex", { model, db, sandbox: dockerSandbox(), id: agent.id });
@@ -157,7 +161,7 @@ describeDocker("in Docker", () => {
     expect(model.requests).toHaveLength(1);
   });
 
-  test("a store that fails, and a cancel between capture and commit, leave nothing half-final", async () => {
+  test("a store that fails, and a cancel between capture and commit, leave nothing half-final", ALL_ONLY, async () => {
     let afterPut = async () => {};
     class Store extends FileCheckpointStore {
       put = (...args) => super.put(...args).then(() => afterPut());

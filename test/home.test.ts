@@ -8,7 +8,7 @@ import { collect, completed, HARNESSES, KEY, sandboxed, scratchDir } from "./sup
 import { replies } from "./support/harness-rig.js";
 import { approveAll } from "./support/providers.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const MiB = 2 ** 20;
 const COLD = { warmComputerSeconds: 0 };
@@ -57,37 +57,37 @@ describeLocal("HOME", () => {
     expect(await session.diff().text()).not.toContain("note");
   });
 
-  test.each(HARNESSES)(
-    "that was left shut or littered does not keep %s from its next turn",
-    onceOn("claude"),
-    async (kind) => {
-      const { turn } = await sandboxed(kind, localSandbox(), COLD);
-      await turn("$ cd; echo kept > note; touch .claude .codex .cache .config; mkdir .claude.json; chmod 000 .");
-      expect(printed(await turn("$ chmod 755 ~; cat ~/note"))).toContain("kept");
+  test.each(HARNESSES)("that was left shut or littered does not keep %s from its next turn", ALL_ONLY, async (kind) => {
+    const { turn } = await sandboxed(kind, localSandbox(), COLD);
+    await turn("$ cd; echo kept > note; touch .claude .codex .cache .config; mkdir .claude.json; chmod 000 .");
+    expect(printed(await turn("$ chmod 755 ~; cat ~/note"))).toContain("kept");
+  });
+
+  test(
+    "follows an upload, a failed turn, a fork and a rewind, and outlasts retention and collection",
+    ALL_ONLY,
+    async () => {
+      const script = ({ prompt, toolResults }) =>
+        prompt.includes("lost") && toolResults.length > 0 ? { status: 400 } : undefined;
+      const { agent, db, run, turn } = await sandboxed("claude", localSandbox(), { script, checkpoints: { keep: 3 } });
+      const session = agent.session("s1");
+      await turn("$ echo one >> ~/log", { workspace: { setup: "echo setup > ~/log" } });
+      const two = await turn("$ echo two >> ~/log");
+      await agent.coordinator.retireComputer("s1");
+      completed(await session.upload([{ path: "u", content: "u" }]));
+      expect((await run("$ echo lost >> ~/log")).status).toBe("ERROR");
+      expect(printed(await turn("$ echo three >> ~/log; cat ~/log"))).toBe("setup one two three");
+
+      await session.fork({ sessionId: "fork", at: two.runId });
+      completed(await session.rewind("start"));
+      expect(printed(await turn("$ cat ~/log"))).toBe("setup");
+      await agent.deleteSessions({ sessionId: "s1" });
+      expect(await checkCheckpoints(new Checkpoints(await db.open(), {}))).toMatchObject({ sessions: 1, problems: [] });
+      expect(printed(await turn("$ cat ~/log", { sessionId: "fork" }))).toBe("setup one two");
     },
   );
 
-  test("follows an upload, a failed turn, a fork and a rewind, and outlasts retention and collection", async () => {
-    const script = ({ prompt, toolResults }) =>
-      prompt.includes("lost") && toolResults.length > 0 ? { status: 400 } : undefined;
-    const { agent, db, run, turn } = await sandboxed("claude", localSandbox(), { script, checkpoints: { keep: 3 } });
-    const session = agent.session("s1");
-    await turn("$ echo one >> ~/log", { workspace: { setup: "echo setup > ~/log" } });
-    const two = await turn("$ echo two >> ~/log");
-    await agent.coordinator.retireComputer("s1");
-    completed(await session.upload([{ path: "u", content: "u" }]));
-    expect((await run("$ echo lost >> ~/log")).status).toBe("ERROR");
-    expect(printed(await turn("$ echo three >> ~/log; cat ~/log"))).toBe("setup one two three");
-
-    await session.fork({ sessionId: "fork", at: two.runId });
-    completed(await session.rewind("start"));
-    expect(printed(await turn("$ cat ~/log"))).toBe("setup");
-    await agent.deleteSessions({ sessionId: "s1" });
-    expect(await checkCheckpoints(new Checkpoints(await db.open(), {}))).toMatchObject({ sessions: 1, problems: [] });
-    expect(printed(await turn("$ cat ~/log", { sessionId: "fork" }))).toBe("setup one two");
-  });
-
-  test("and /tmp use none of the workspace's limits", async () => {
+  test("and /tmp use none of the workspace's limits", ALL_ONLY, async () => {
     const fill = (dir) => `head -c 3M /dev/urandom > ${dir}/big; mkdir ${dir}/d; (cd ${dir}/d; touch $(seq 200))`;
     const go = [{ shell: `${fill("~")}; ${fill("/tmp")}` }, { shell: "cat ~/big /tmp/big | wc -c # risky" }];
     const { agent, run } = await sandboxed("claude", localSandbox(), {
@@ -119,14 +119,14 @@ describeLocal("HOME", () => {
     },
   );
 
-  test("keeps a package cache that fits, and never empties one through a link", async () => {
+  test("keeps a package cache that fits, and never empties one through a link", ALL_ONLY, async () => {
     const { turn } = await sandboxed("claude", localSandbox({ homeBytes: 2 * MiB }), COLD);
     await turn(`$ mkdir -p pip; echo mine > pip/f; ln -s /workspace ~/.cache; ${NPM_CACHE}; echo cached > f`);
     expect(printed(await turn("$ cat ~/.npm/_cacache/f; head -c 1900K /dev/urandom > ~/big"))).toBe("cached");
     expect(printed(await turn("$ cat pip/f; ls ~/.npm/_cacache"))).toBe("mine");
   });
 
-  test("that a set-up fills is named if that fails, and loses its cache if it does not", async () => {
+  test("that a set-up fills is named if that fails, and loses its cache if it does not", ALL_ONLY, async () => {
     const { run, turn } = await sandboxed("claude", localSandbox({ homeBytes: 2 * MiB }));
     const setup = `${NPM_CACHE}; head -c 3M /dev/urandom > big`;
     expect((await run("hello", { workspace: { setup } })).error).toMatchObject({
@@ -185,7 +185,7 @@ describeLocal("on a cold turn", () => {
     expect(new Set(model.requests.at(-1).raw.match(/claude\/plans\/[\w-]+\.md/g)).size).toBe(1);
   });
 
-  test("Claude has what a hook exported when the conversation began", async () => {
+  test("Claude has what a hook exported when the conversation began", ALL_ONLY, async () => {
     const hooks = [{ type: "command", command: "echo export TOOLCHAIN=nightly >> $CLAUDE_ENV_FILE" }];
     const settings = JSON.stringify({ hooks: { SessionStart: [{ matcher: "startup", hooks }] } });
     const { turn } = await sandboxed("claude", localSandbox(), COLD);
@@ -194,7 +194,7 @@ describeLocal("on a cold turn", () => {
     expect(printed(await turn("$ echo $TOOLCHAIN"))).toBe("nightly");
   });
 
-  test("a subagent of Claude's has its memory", async () => {
+  test("a subagent of Claude's has its memory", ALL_ONLY, async () => {
     const file_path = "/runtime/claude/agent-memory/scribe/MEMORY.md";
     const ask = (prompt) => [
       { tool: "Agent", args: { subagent_type: "scribe", description: "Scribe", prompt, run_in_background: false } },
@@ -214,7 +214,7 @@ describeLocal("on a cold turn", () => {
     expect(model.requests.find(({ prompt }) => prompt === "recall").raw).toContain("Tabs, not spaces.");
   });
 
-  test("Claude has its tasks", async () => {
+  test("Claude has its tasks", ALL_ONLY, async () => {
     const script = replies({
       add: [{ tool: "TaskCreate", args: { subject: "Mend the fence", description: "Soon" } }],
       list: [{ tool: "TaskList", args: {} }],

@@ -9,6 +9,7 @@ import { collect, completed } from "./support/agents.js";
 import { tarOf } from "./support/archives.js";
 import { chunk, DATA, extent, file, folder, part, tree } from "./support/captures.js";
 import { captureOf, ending, line, PLAIN_CAPTURE, withScriptedGuest } from "./support/scripted-guest.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const MiB = 2 ** 20;
 
@@ -190,57 +191,68 @@ test("a run's changes and outputs are those of its tree, whatever that calls a f
   );
 });
 
-test("trees that are too deep to go through commit, and each reader refuses them in little memory", async () => {
-  const { agent, runWith } = await withScriptedGuest();
-  const session = agent.session("s1");
-  const links = Array.from({ length: 4000 }, (_, n) => ({ ...file(`l${1000 + n}`), type: "symlink", target: "t" }));
-  for (const [words, objects] of [
-    [/path of over/, nested(2000, ["n".repeat(255)])],
-    [/large folders/, nested(100, ["a"], () => links)],
-  ]) {
-    const run = completed(await runWith({ capture: asOutputs(objects) }));
-    expect(run.metadata.warnings).toEqual([
-      expect.stringContaining("outputs"),
-      expect.stringContaining("changed files"),
-    ]);
-    const before = heldBytes();
-    let seen = 0;
-    const watch = () => seen++ % 40 === 30 && expect(heldBytes() - before).toBeLessThan(150 * MiB);
-    await expect(collect(session.list("", { recursive: true }), watch)).rejects.toThrow(words);
-    if (objects.length > 1000) {
-      for (const read of [() => buffer(session.archive()), () => buffer(session.diff()), () => session.search("x")])
-        await expect(read()).rejects.toMatchObject({ code: "invalid_request", message: expect.stringMatching(words) });
+test(
+  "trees that are too deep to go through commit, and each reader refuses them in little memory",
+  ALL_ONLY,
+  async () => {
+    const { agent, runWith } = await withScriptedGuest();
+    const session = agent.session("s1");
+    const links = Array.from({ length: 4000 }, (_, n) => ({ ...file(`l${1000 + n}`), type: "symlink", target: "t" }));
+    for (const [words, objects] of [
+      [/path of over/, nested(2000, ["n".repeat(255)])],
+      [/large folders/, nested(100, ["a"], () => links)],
+    ]) {
+      const run = completed(await runWith({ capture: asOutputs(objects) }));
+      expect(run.metadata.warnings).toEqual([
+        expect.stringContaining("outputs"),
+        expect.stringContaining("changed files"),
+      ]);
+      const before = heldBytes();
+      let seen = 0;
+      const watch = () => seen++ % 40 === 30 && expect(heldBytes() - before).toBeLessThan(150 * MiB);
+      await expect(collect(session.list("", { recursive: true }), watch)).rejects.toThrow(words);
+      if (objects.length > 1000) {
+        for (const read of [() => buffer(session.archive()), () => buffer(session.diff()), () => session.search("x")])
+          await expect(read()).rejects.toMatchObject({
+            code: "invalid_request",
+            message: expect.stringMatching(words),
+          });
+      }
+      expect(String(await buffer(session.read("a")))).toBe("data");
     }
-    expect(String(await buffer(session.read("a")))).toBe("data");
-  }
-});
+  },
+);
 
-test("a wide tree and one that multiplies itself are read whole, and a reader stops when it is told to", async () => {
-  const { agent, runWith } = await withScriptedGuest();
-  const session = agent.session("s1");
-  const parts = [1, 2].map((n) =>
-    part(...Array.from({ length: 2000 }, (_, at) => file(`${n * 10_000 + at}`, extent(DATA)))),
-  );
-  for (const [count, objects] of [
-    [4000, [DATA, ...parts, tree(folder("wide", ...parts))]],
-    [2048, nested(11, ["a", "b"])],
-  ]) {
-    await runWith({});
-    const run = completed(await runWith({ capture: asOutputs(objects) }));
-    expect([run.changedFileCount, run.changedFiles.length, run.outputs.length]).toEqual([count, 1000, 1000]);
-    expect(String(await buffer(session.diff({ runId: run.runId }))).match(/^\+data$/gm)).toHaveLength(count);
-    expect(String(gunzipSync(await buffer(session.archive("outputs")))).match(/data/g)).toHaveLength(count);
-    expect(await session.search("data", { limit: 5 })).toMatchObject({ truncated: true, matches: { length: 5 } });
-  }
-  // Half a million entries, which an ignore rule keeps out of the run's own list.
-  const [rule, many] = [chunk("many\n"), nested(17, ["a", "b"])];
-  const top = tree(file(".gitignore", extent(rule)), folder("many", many.at(-1)));
-  completed(await runWith({ capture: () => captureOf([rule, ...many, top]) }));
-  for (const read of ["list", "archive"]) {
-    const stop = new AbortController();
-    const options = { includeIgnored: true, signal: stop.signal, ...(read === "list" && { recursive: true }) };
-    await expect(collect(session[read]("many", options), () => stop.abort())).rejects.toMatchObject({
-      name: "AbortError",
-    });
-  }
-});
+test(
+  "a wide tree and one that multiplies itself are read whole, and a reader stops when it is told to",
+  ALL_ONLY,
+  async () => {
+    const { agent, runWith } = await withScriptedGuest();
+    const session = agent.session("s1");
+    const parts = [1, 2].map((n) =>
+      part(...Array.from({ length: 2000 }, (_, at) => file(`${n * 10_000 + at}`, extent(DATA)))),
+    );
+    for (const [count, objects] of [
+      [4000, [DATA, ...parts, tree(folder("wide", ...parts))]],
+      [2048, nested(11, ["a", "b"])],
+    ]) {
+      await runWith({});
+      const run = completed(await runWith({ capture: asOutputs(objects) }));
+      expect([run.changedFileCount, run.changedFiles.length, run.outputs.length]).toEqual([count, 1000, 1000]);
+      expect(String(await buffer(session.diff({ runId: run.runId }))).match(/^\+data$/gm)).toHaveLength(count);
+      expect(String(gunzipSync(await buffer(session.archive("outputs")))).match(/data/g)).toHaveLength(count);
+      expect(await session.search("data", { limit: 5 })).toMatchObject({ truncated: true, matches: { length: 5 } });
+    }
+    // Half a million entries, which an ignore rule keeps out of the run's own list.
+    const [rule, many] = [chunk("many\n"), nested(17, ["a", "b"])];
+    const top = tree(file(".gitignore", extent(rule)), folder("many", many.at(-1)));
+    completed(await runWith({ capture: () => captureOf([rule, ...many, top]) }));
+    for (const read of ["list", "archive"]) {
+      const stop = new AbortController();
+      const options = { includeIgnored: true, signal: stop.signal, ...(read === "list" && { recursive: true }) };
+      await expect(collect(session[read]("many", options), () => stop.abort())).rejects.toMatchObject({
+        name: "AbortError",
+      });
+    }
+  },
+);

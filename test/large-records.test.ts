@@ -6,6 +6,7 @@ import { copyLineage } from "../src/sessions/fork.js";
 import { createSession } from "../src/sessions/records.js";
 import { collect, completed, functionAgent, newDb } from "./support/agents.js";
 import { startApi } from "./support/http.js";
+import { ALL_ONLY } from "./support/tiers.js";
 import { traffic } from "./support/traffic.js";
 
 const MB = 2 ** 20;
@@ -155,15 +156,23 @@ describe("of a session with large runs", () => {
     expect(largest).toBeLessThan(0.6 * MB);
   });
 
-  test("useChat's history has no more of a turn's outputs than the run keeps, before and after retention", async () => {
-    const { api } = await withBusyRuns(["70"]);
-    const outputs = async () =>
-      (await api.get("/agents/busy/chat/s/messages")).body[1].parts.flatMap(({ output }) => output ?? []);
-    const told = await outputs();
-    expect([told.length, isWhole(told.slice(0, 67)), told[67]]).toEqual([70, true, expect.stringMatching(/not kept/)]);
-    await api.db.sql("DELETE FROM events");
-    expect((await outputs()).every((output, at) => output === told[at])).toBe(true);
-  });
+  test(
+    "useChat's history has no more of a turn's outputs than the run keeps, before and after retention",
+    ALL_ONLY,
+    async () => {
+      const { api } = await withBusyRuns(["70"]);
+      const outputs = async () =>
+        (await api.get("/agents/busy/chat/s/messages")).body[1].parts.flatMap(({ output }) => output ?? []);
+      const told = await outputs();
+      expect([told.length, isWhole(told.slice(0, 67)), told[67]]).toEqual([
+        70,
+        true,
+        expect.stringMatching(/not kept/),
+      ]);
+      await api.db.sql("DELETE FROM events");
+      expect((await outputs()).every((output, at) => output === told[at])).toBe(true);
+    },
+  );
 });
 
 test("a workflow's run has its nested steps' runs whole, and no more than one is loaded at a time", async () => {

@@ -106,7 +106,7 @@ describeDocker("a Docker engine whose disk is full", () => {
 });
 
 describeStandIn("AgentCore", () => {
-  test("has a run wait while its quota of sessions is used up, and fails one that is denied", async () => {
+  test("has a run wait while its quota of sessions is used up, and fails one that is denied", ALL_ONLY, async () => {
     const { agent, run } = await sandboxed("codex", agentCoreSandbox(), { warmComputerSeconds: 0 });
     const { ready } = await serve(agent);
     const refuse = (status) => {

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { sandboxed } from "./support/agents.js";
 import { DESCRIBE_SCRIPT, editScript } from "./support/random-tree.js";
 import { describeEachSandbox } from "./support/sandboxes.js";
-import { onceOn, rounds } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const asCommand = (script) => `echo ${Buffer.from(script).toString("base64")} | base64 -d > /tmp/s && bash /tmp/s`;
 const DIGEST = `$ ${asCommand(DESCRIBE_SCRIPT)} > /tmp/tree && sha256sum < /tmp/tree`;
@@ -11,7 +11,7 @@ const DIGEST = `$ ${asCommand(DESCRIBE_SCRIPT)} > /tmp/tree && sha256sum < /tmp/
 describeEachSandbox("across real turns", (makeSandbox) => {
   test(
     "each turn finds exactly the tree that the last committed one left, warm, cold or after a failure",
-    onceOn("local"),
+    ALL_ONLY,
     async () => {
       const script = ({ prompt, toolResults }) =>
         prompt.startsWith("fail") && toolResults.length === 3 ? { status: 400 } : undefined;
@@ -34,7 +34,7 @@ describeEachSandbox("across real turns", (makeSandbox) => {
           if (kind !== "fail") committed = tools[2].result;
         }
       });
-      await fc.assert(property, { numRuns: rounds(1, 2), endOnFailure: true });
+      await fc.assert(property, { numRuns: 2, endOnFailure: true });
     },
   );
 });

@@ -58,7 +58,7 @@ describeAllSandboxes("another process", (makeSandbox, provider) => {
     },
   );
 
-  test("takes turns with this one, and neither reuses a computer that is out of date", onceOn("local"), async () => {
+  test("takes turns with this one, and neither reuses a computer that is out of date", ALL_ONLY, async () => {
     const session = await sandboxed("claude", makeSandbox());
     await session.turn("$ echo 1 >> log");
     const others = [2, 3].map((n) => startUserScript("claude", provider, session, { message: `$ echo ${n} >> log` }));
@@ -149,7 +149,7 @@ describeDocker("in Docker", () => {
     ["codex", "in the commit"],
   ]);
 
-  test("a worker that is frozen past its lease commits nothing when it wakes", async () => {
+  test("a worker that is frozen past its lease commits nothing when it wakes", ALL_ONLY, async () => {
     const [asked, frozen] = [gate(), gate()];
     const script = async ({ toolResults }) => {
       if (toolResults.length === 0) return;

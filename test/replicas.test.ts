@@ -96,7 +96,7 @@ describeDocker("with Claude Code in Docker", () => {
     });
   });
 
-  test("a turn that outlasts a drain is handed back, and another replica finishes it", async () => {
+  test("a turn that outlasts a drain is handed back, and another replica finishes it", ALL_ONLY, async () => {
     let hang = true;
     const { start, model, computers } = await cluster({
       docker: true,
@@ -172,7 +172,7 @@ test("SIGTERM lets a running turn and its stream finish, and leaves queued runs 
   for (const run of queued) expect(wholeStream(await next.events(run))).toMatchObject({ content: `${next.child.pid}` });
 });
 
-test("a host turn that outlasts the drain is failed, not stranded, and its client is told", async () => {
+test("a host turn that outlasts the drain is failed, not stranded, and its client is told", ALL_ONLY, async () => {
   const { start, db } = await cluster({ queue: { stopTimeoutSeconds: 0.2, leaseSeconds: 600 } });
   const [leaving] = await start(1);
   const running = await leaving.stream("hold never", { session_id: "s1" });

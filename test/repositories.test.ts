@@ -13,6 +13,7 @@ import { serveRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "git-lfs");
 
@@ -177,7 +178,7 @@ describe("git reports the same in a session's files as on the host", () => {
     ["an empty repository", "git init -q --bare -b develop ../empty; cd ../empty", undefined],
     ["a shallow repository", CLONE("--depth=2"), undefined],
     ["SHA-256", "", undefined, "--object-format=sha256"],
-  ])("for the URL of %s", async ([, script, ref, format]) => {
+  ])("for the URL of %s", onceOn("default", "tag beyond", "SHA"), async ([, script, ref, format]) => {
     const { sh, make, expectSame } = host();
     const repository = pathToFileURL(make(script, format)).href;
     const clone = scratchDir();
@@ -225,13 +226,17 @@ describe("a subfolder", () => {
     ],
     ["in a shallow clone", `git checkout -q topic; ${CLONE("--depth=1")}`, "", "On branch topic"],
     ["in a tree:0 clone", `git checkout -q topic; ${CLONE("--filter=tree:0")}`, "", "On branch topic"],
-  ])("%s brings nothing of the rest of its repository", async ([, script, operation, status]) => {
-    const copy = await copyOf({ folder: host().make(`${OUTSIDE} ${script}\ncd web`) });
-    expect(copy("grep -rl hush .; git cat-file --batch-all-objects --batch | grep -a hush; true")).toBe("");
-    expect(copy("git status")).toMatch(new RegExp(`^${status}`));
-    if (operation) copy(`${FINISH} ${operation} --continue || git ${operation} --skip`);
-    if (operation) expect(copy("git status")).toMatch(/^On branch \w+\nnothing to commit/);
-  });
+  ])(
+    "%s brings nothing of the rest of its repository",
+    onceOn("at rest brings", "merge"),
+    async ([, script, operation, status]) => {
+      const copy = await copyOf({ folder: host().make(`${OUTSIDE} ${script}\ncd web`) });
+      expect(copy("grep -rl hush .; git cat-file --batch-all-objects --batch | grep -a hush; true")).toBe("");
+      expect(copy("git status")).toMatch(new RegExp(`^${status}`));
+      if (operation) copy(`${FINISH} ${operation} --continue || git ${operation} --skip`);
+      if (operation) expect(copy("git status")).toMatch(/^On branch \w+\nnothing to commit/);
+    },
+  );
 });
 
 describeLocal("a session from a repository", () => {
@@ -339,7 +344,7 @@ describeLocal("a session's patch", () => {
     ["a checkout with CRLF", "git config core.autocrlf true; rm a; git checkout -q a", "a"],
     ["a subfolder with LFS", `${LFS} cd web`, "big.bin"],
     ["a SHA-256 repository", "printf '\\0' > blob; save", "blob", "--object-format=sha256"],
-  ])("applies in %s", async ([, script, path, format]) => {
+  ])("applies in %s", onceOn("subfolder", "CRLF"), async ([, script, path, format]) => {
     const { sh, make } = host();
     const folder = make(script, format);
     const { agent, turn } = await sandboxed("codex", localSandbox());

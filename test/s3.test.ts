@@ -48,7 +48,7 @@ test("a request that is throttled, or whose answer is lost, is made again, and a
   expect(await keys()).toEqual([]);
 });
 
-test("a silent answer is given up and asked for again, and a slow one is waited for", async () => {
+test("a silent answer is given up and asked for again, and a slow one is waited for", ALL_ONLY, async () => {
   const { store, read, faults } = await behindProxy({ idleTimeoutSeconds: 4 });
   const bytes = randomBytes(100);
   await store.put("a/b", bytes, signal);

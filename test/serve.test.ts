@@ -9,6 +9,7 @@ import { databaseUrl, newSchemaName } from "./support/database.js";
 import { startNode } from "./support/processes.js";
 import { post, startServe } from "./support/replicas.js";
 import { describeDocker, describeLocal, testEngine } from "./support/sandboxes.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 /** A folder outside any project, with these files, and a user who has no Docker engine. */
 function project(files = {}, more = {}) {
@@ -112,7 +113,7 @@ test.each([
         "exports.ExternalAgent = exports.PostgresDb = exports.AgentServer = exports.ClaudeAgent = class {};",
     },
   ],
-])("a config may be %s", async (_, files) => {
+])("a config may be %s", onceOn("TypeScript"), async (_, files) => {
   const served = await project(files).serve("serve", Object.keys(files)[0]);
   expect(await tryCurlLine(served)).toContain('"HELLO"');
   await stop(served);
@@ -129,7 +130,7 @@ test.each([
   [["serve", "c.ts", "--require-approval", "*", "--max-tokens", "9"], PLAIN, /--require-approval, --max-tokens cannot/],
   [["serve", "--port", "70000"], "", /0 to 65535/],
   [["--host", "192.0.2.1"], "", /not a loopback address.*OS_SECURITY_KEY/],
-])("turnhold %j is refused with the reason and no stack trace: %#", async (args, config, reason) => {
+])("turnhold %j is refused with the reason and no stack trace: %#", onceOn("nope"), async (args, config, reason) => {
   const { code, stdout, stderr } = await project({ "c.ts": config }).turnhold(...args);
   expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(reason) });
   expect(stderr).not.toMatch(/^\s+at /m);
@@ -166,7 +167,7 @@ test("doctor reads the state of a config's own schema", async () => {
   expect(await turnhold("doctor", "c.ts")).toMatchObject({ code: 1, stdout: expect.stringContaining("Upgrade") });
 });
 
-test("doctor creates no embedded cluster for a config, and reports one that does not load", async () => {
+test("doctor creates no embedded cluster for a config, and reports one that does not load", ALL_ONLY, async () => {
   const config = PLAIN.replace("JSON.parse(process.env.DB)", '{ dataDir: "data" }');
   const { turnhold, dir } = project({ "c.ts": config, "bad.ts": "export default 7" });
   expect(await turnhold("doctor", "c.ts")).toMatchObject({ code: 0 });

@@ -8,7 +8,7 @@ import { newRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "openssl");
 
@@ -73,7 +73,7 @@ describeLocal("in a computer", () => {
     expect(pieces.join("")).toBe("Serving.\n\nDone.");
   });
 
-  test("a turn whose background command outlasts its time limit commits before that", async () => {
+  test("a turn whose background command outlasts its time limit commits before that", ALL_ONLY, async () => {
     const script = ({ toolResults }) =>
       toolResults.length === 0 ? { shell: "touch made; sleep 600", background: true } : { text: "Started." };
     const { turn } = await sandboxed("claude", localSandbox(), { script, queue: { timeoutSeconds: 20 } });

@@ -8,6 +8,7 @@ import { zipOf } from "./support/archives.js";
 import { writeFiles } from "./support/git.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const conflict = (words) => ({ code: "file_conflict", message: expect.stringMatching(words) });
 
@@ -54,36 +55,42 @@ describeLocal("an upload", () => {
     await expect(upload({ path: "a", content: "", ifVersion: null })).rejects.toThrow(/"absent" or "any"/);
   });
 
-  test.for([50, 1])("that waited behind a turn does not replace its work, with %i checkpoints kept", async (keep) => {
-    const held = gate();
-    const script = async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened));
-    const { turn, upload, text, db, model } = await withSession({ script, checkpoints: { keep } });
-    const workspace = { setup: "echo '*.log' > .gitignore; for f in edited gone forced other; do echo old > $f; done" };
-    const running = turn("hold\n$ echo agent | tee edited forced new.log; rm gone", { workspace });
-    await eventually(() => expect(model.requests).toHaveLength(1));
-    const uploads = [];
-    for (const file of [
-      { path: "edited" },
-      { path: "gone" },
-      { path: ".", content: zipOf([{ name: "new.log", content: "mine" }]), extract: true },
-      { path: "forced", ifVersion: "any" },
-      { path: "other" },
-    ]) {
-      uploads.push(upload({ content: "mine", ...file }));
-      await eventually(async () => expect(await db.sql("SELECT FROM runs")).toHaveLength(uploads.length + 1));
-    }
-    held.open();
-    const { runId } = await running;
-    expect((await Promise.all(uploads)).map(({ error }) => error)).toEqual([
-      conflict(`"edited" was written by run ${runId}`),
-      conflict('"gone" was deleted'),
-      conflict('"new.log" was written'),
-      undefined,
-      undefined,
-    ]);
-    expect(await Promise.all(["edited", "forced", "other"].map(text))).toEqual(["agent\n", "mine", "mine"]);
-    completed(await upload({ path: "edited", content: "now that the turn has been seen" }));
-  });
+  test.for([50, 1])(
+    "that waited behind a turn does not replace its work, with %i checkpoints kept",
+    onceOn("50"),
+    async (keep) => {
+      const held = gate();
+      const script = async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened));
+      const { turn, upload, text, db, model } = await withSession({ script, checkpoints: { keep } });
+      const workspace = {
+        setup: "echo '*.log' > .gitignore; for f in edited gone forced other; do echo old > $f; done",
+      };
+      const running = turn("hold\n$ echo agent | tee edited forced new.log; rm gone", { workspace });
+      await eventually(() => expect(model.requests).toHaveLength(1));
+      const uploads = [];
+      for (const file of [
+        { path: "edited" },
+        { path: "gone" },
+        { path: ".", content: zipOf([{ name: "new.log", content: "mine" }]), extract: true },
+        { path: "forced", ifVersion: "any" },
+        { path: "other" },
+      ]) {
+        uploads.push(upload({ content: "mine", ...file }));
+        await eventually(async () => expect(await db.sql("SELECT FROM runs")).toHaveLength(uploads.length + 1));
+      }
+      held.open();
+      const { runId } = await running;
+      expect((await Promise.all(uploads)).map(({ error }) => error)).toEqual([
+        conflict(`"edited" was written by run ${runId}`),
+        conflict('"gone" was deleted'),
+        conflict('"new.log" was written'),
+        undefined,
+        undefined,
+      ]);
+      expect(await Promise.all(["edited", "forced", "other"].map(text))).toEqual(["agent\n", "mine", "mine"]);
+      completed(await upload({ path: "edited", content: "now that the turn has been seen" }));
+    },
+  );
 
   test("that waited behind another upload replaces its file", async () => {
     const held = gate();

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { sweep } from "../src/computers/sweep.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const resumed = (run) => run.metadata.sandbox.resumed;
 const sessionsOf = async (computers) => (await computers()).map(({ sessionId }) => sessionId).sort();
@@ -61,7 +61,7 @@ describeDocker("in Docker", () => {
     await eventually(async () => expect(await sessionsOf(computers)).toEqual(["a", "c"]));
   });
 
-  test("warm computers keep within their share of the engine's memory", async () => {
+  test("warm computers keep within their share of the engine's memory", ALL_ONLY, async () => {
     const sandbox = dockerSandbox();
     const warmMemoryShare = (400 * 2 ** 20) / (await sandbox.provider.engine()).memoryBytes;
     const { computers, ...session } = await sandboxed("claude", sandbox, { warmMemoryShare });
@@ -93,7 +93,7 @@ describeDocker("in Docker", () => {
     expect(model.requests.at(-1).prompts).toHaveLength(1);
   });
 
-  test("deleting a session removes its computer though another sweep holds the computer's row", async () => {
+  test("deleting a session removes its computer though another sweep holds the computer's row", ALL_ONLY, async () => {
     const { turn, agent, db, computers } = await sandboxed("claude", dockerSandbox());
     await turn("one");
     let deleting: Promise<number>;
@@ -110,7 +110,7 @@ describeDocker("in Docker", () => {
     expect(await db.sql("SELECT FROM computers")).toEqual([]);
   });
 
-  test("a late sweep for a deleted session leaves the record of the next session with its id", async () => {
+  test("a late sweep for a deleted session leaves the record of the next session with its id", ALL_ONLY, async () => {
     const sandbox = dockerSandbox();
     const { turn, agent, db, computers } = await sandboxed("claude", sandbox);
     await turn("one");

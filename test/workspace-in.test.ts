@@ -8,6 +8,7 @@ import { tarOf, zipOf } from "./support/archives.js";
 import { commit, git, newRepository, serveRepository, writeFiles } from "./support/git.js";
 import { startApi } from "./support/http.js";
 import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const TOKEN = "made-up-git-token-canary-51c2";
 const outputOf = (run) => run.tools.at(-1).result.trim();
@@ -139,7 +140,7 @@ describeLocal("a workspace", () => {
     }
   });
 
-  test("whose set-up command reached a host still has its lost first turn run again", async () => {
+  test("whose set-up command reached a host still has its lost first turn run again", ALL_ONLY, async () => {
     const { url, requests } = await serveRepository(newRepository({ a: "" }), TOKEN);
     const sandbox = localSandbox();
     let lost = false;
@@ -155,7 +156,7 @@ describeLocal("a workspace", () => {
     expect(requests).toHaveLength(1);
   });
 
-  test("takes uploads byte for byte, in their place among the turns", async () => {
+  test("takes uploads byte for byte, in their place among the turns", ALL_ONLY, async () => {
     const held = gate();
     const script = async ({ prompt }) => void (prompt.startsWith("hold") && (await held.opened));
     const { agent, db, turn, model } = await sandboxed("codex", localSandbox(), {

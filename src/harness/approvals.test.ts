@@ -12,6 +12,7 @@ import {
   mcpServers,
   replies,
 } from "../../test/support/harness-rig.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 
 const ALLOW = { type: "allow" };
 const DENY = { type: "deny", reason: "Not on a Friday" };
@@ -140,7 +141,7 @@ describe("codex", () => {
     expect(files(rig)).toEqual([]);
   });
 
-  test("a script waits for the answer past its own time to yield", async () => {
+  test("a script waits for the answer past its own time to yield", ALL_ONLY, async () => {
     const script =
       '// @exec: {"yield_time_ms": 4000}\ntools.exec_command({ cmd: "touch risky" }); await tools.exec_command({ cmd: "sleep 4.3" })';
     const rig = await harnessRig("codex", { script: replies({ go: [{ tool: "exec", args: script }] }) });
@@ -240,7 +241,7 @@ describe("claude", () => {
     expect(files(rig)).toEqual([]);
   });
 
-  test("a deferred call that is denied, or whose turn was given up, never runs", async () => {
+  test("a deferred call that is denied, or whose turn was given up, never runs", ALL_ONLY, async () => {
     const rig = await harnessRig("claude", {
       script: replies({ go: delegation("claude", "$ touch a") }),
       settings: { settingSources: ["project"] },

@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { eventually } from "../../test/support/agents.js";
 import { commit, git } from "../../test/support/git.js";
 import { harnessRig, KINDS, MCP_SERVER, mcpCall, mcpServers, replies } from "../../test/support/harness-rig.js";
+import { onceOn } from "../../test/support/tiers.js";
 
 const ALLOW = () => ({ type: "allow" });
 const skill = (name) => `---\nname: ${name}\ndescription: Does ${name}\n---\nFollow the ${name} steps.`;
@@ -81,45 +82,49 @@ describe.each(KINDS)("%s", (kind) => {
     expect(ran(rig)).toEqual([]);
   });
 
-  test("under an approval rule the harness runs no git filter, and an approved git command works", async () => {
-    const delegate =
-      kind === "claude"
-        ? [{ tool: "Agent", args: { description: "Work", prompt: "hi", subagent_type: "general-purpose" } }]
-        : [
-            {
-              tool: "spawn_agent",
-              namespace: "collaboration",
-              args: { task_name: "w", message: "$ git rev-parse --git-dir", fork_turns: "none" },
-            },
-            { tool: "wait_agent", namespace: "collaboration", args: { timeout_ms: 60_000 } },
-          ];
-    const rig = await harnessRig(kind, { script: replies({ delegate }) });
-    const file_path = join(rig.cwd, "file");
-    const patch = "*** Begin Patch\n*** Update File: file\n@@\n-new\n+wen\n*** End Patch";
-    delegate.push(
-      ...(kind === "claude"
-        ? [
-            { tool: "Read", args: { file_path } },
-            { tool: "Write", args: { file_path, content: "wen" } },
-          ]
-        : [{ tool: "exec", args: `await tools.apply_patch(${JSON.stringify(patch)})` }]),
-    );
-    git(rig.cwd, ["init", "-q"]);
-    commit(rig.cwd, { file: "old", ".gitattributes": "* filter=own" });
-    rig.writeAll({
-      "work/file": "new",
-      "home/.gitconfig": `[filter "own"]\nclean = touch ${rig.root}/ran-filter && cat\n`,
-    });
-    await rig.turn("delegate", { decide: ALLOW });
-    expect(rig.eventsOf("toolCompleted").filter(({ isError }) => isError)).toEqual([]);
-    await rig.harness.close();
-    expect((await rig.turn("$ git log --format=%s", { decide: ALLOW })).content).toMatch(/\nA commit$/);
-    expect(ran(rig)).toEqual([]);
+  test(
+    "under an approval rule the harness runs no git filter, and an approved git command works",
+    onceOn("claude"),
+    async () => {
+      const delegate =
+        kind === "claude"
+          ? [{ tool: "Agent", args: { description: "Work", prompt: "hi", subagent_type: "general-purpose" } }]
+          : [
+              {
+                tool: "spawn_agent",
+                namespace: "collaboration",
+                args: { task_name: "w", message: "$ git rev-parse --git-dir", fork_turns: "none" },
+              },
+              { tool: "wait_agent", namespace: "collaboration", args: { timeout_ms: 60_000 } },
+            ];
+      const rig = await harnessRig(kind, { script: replies({ delegate }) });
+      const file_path = join(rig.cwd, "file");
+      const patch = "*** Begin Patch\n*** Update File: file\n@@\n-new\n+wen\n*** End Patch";
+      delegate.push(
+        ...(kind === "claude"
+          ? [
+              { tool: "Read", args: { file_path } },
+              { tool: "Write", args: { file_path, content: "wen" } },
+            ]
+          : [{ tool: "exec", args: `await tools.apply_patch(${JSON.stringify(patch)})` }]),
+      );
+      git(rig.cwd, ["init", "-q"]);
+      commit(rig.cwd, { file: "old", ".gitattributes": "* filter=own" });
+      rig.writeAll({
+        "work/file": "new",
+        "home/.gitconfig": `[filter "own"]\nclean = touch ${rig.root}/ran-filter && cat\n`,
+      });
+      await rig.turn("delegate", { decide: ALLOW });
+      expect(rig.eventsOf("toolCompleted").filter(({ isError }) => isError)).toEqual([]);
+      await rig.harness.close();
+      expect((await rig.turn("$ git log --format=%s", { decide: ALLOW })).content).toMatch(/\nA commit$/);
+      expect(ran(rig)).toEqual([]);
 
-    rig.write(file_path, "now");
-    await rig.turn("hi", { nativeId: undefined });
-    await eventually(() => expect(ran(rig)).toEqual(["filter"]));
-  });
+      rig.write(file_path, "now");
+      await rig.turn("hi", { nativeId: undefined });
+      await eventually(() => expect(ran(rig)).toEqual(["filter"]));
+    },
+  );
 
   test("a warm turn sees the instructions and hooks that the last turn wrote, and is otherwise not restarted", async () => {
     const rig = await harnessRig(kind);
@@ -180,7 +185,7 @@ describe.each(KINDS)("%s", (kind) => {
     return { "work/.codex/config.toml": tables.join("") };
   };
 
-  test("an MCP server that is slow to start is waited for, and one that fails is named", async () => {
+  test("an MCP server that is slow to start is waited for, and one that fails is named", onceOn("codex"), async () => {
     const slow = { command: process.execPath, args: ["-e", `setTimeout(() => {${MCP_SERVER}}, 2500)`] };
     const go = [mcpCall(kind, "slow", "shout", { text: "a" })];
     const files = serverFile({ slow, broken: { command: "no-such-program", args: [] } });
@@ -201,7 +206,7 @@ describe.each(KINDS)("%s", (kind) => {
     expect(rig.eventsOf("toolCompleted").map(({ result }) => result)).toEqual([HTTPS_PROXY, HTTPS_PROXY]);
   });
 
-  test("the model is told which hosts it can reach", async () => {
+  test("the model is told which hosts it can reach", onceOn("codex"), async () => {
     const rig = await harnessRig(kind);
     const told = async (allowedHosts) => {
       await rig.turn("hi", { allowedHosts, nativeId: undefined });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { collect, completed, eventually, gate, newDb } from "../../test/support/agents.js";
 import { answerAll, flow, member, outlineOf, serving } from "../../test/support/children.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 import { Service } from "../compose/service.js";
 import { wakeParents } from "./intervene.js";
 
@@ -145,28 +146,33 @@ test.each([
   await coder.stopped;
 });
 
-test("a parent that is lost for good leaves no child running, and a finished child stays finished", async () => {
-  const [done, slow, entered] = [member("done"), member("slow"), gate()];
-  const parallel = [
-    { name: "slow", run: slow, input: "hold" },
-    { name: "effect", run: () => slow.held.then(entered.open).then(() => slow.stopped) },
-  ];
-  const workflow = flow([
-    { name: "done", run: done },
-    { name: "both", parallel },
-  ]);
-  const { db, rested } = await serving(workflow);
-  const run = await workflow.submit("go");
-  await entered.opened;
-  await serving(flow([{ name: "unused", run() {} }]), { schema: db.schema });
-  // Until it is taken over: a renewal may come in between.
-  const [{ fence }] = await db.sql("SELECT fence FROM lanes WHERE head_run_id = $1", [run.runId]);
-  const lapse = "UPDATE lanes SET ready_at = least(ready_at, now()) WHERE head_run_id = $1 AND fence = $2 RETURNING id";
-  await eventually(async () => expect(await db.sql(lapse, [run.runId, fence])).toEqual([]));
-  expect((await rested(run)).error.code).toBe("lease_lost");
-  expect(await statuses(db)).toEqual(["ERROR", "COMPLETED", "CANCELLED"]);
-  await slow.stopped;
-});
+test(
+  "a parent that is lost for good leaves no child running, and a finished child stays finished",
+  ALL_ONLY,
+  async () => {
+    const [done, slow, entered] = [member("done"), member("slow"), gate()];
+    const parallel = [
+      { name: "slow", run: slow, input: "hold" },
+      { name: "effect", run: () => slow.held.then(entered.open).then(() => slow.stopped) },
+    ];
+    const workflow = flow([
+      { name: "done", run: done },
+      { name: "both", parallel },
+    ]);
+    const { db, rested } = await serving(workflow);
+    const run = await workflow.submit("go");
+    await entered.opened;
+    await serving(flow([{ name: "unused", run() {} }]), { schema: db.schema });
+    // Until it is taken over: a renewal may come in between.
+    const [{ fence }] = await db.sql("SELECT fence FROM lanes WHERE head_run_id = $1", [run.runId]);
+    const lapse =
+      "UPDATE lanes SET ready_at = least(ready_at, now()) WHERE head_run_id = $1 AND fence = $2 RETURNING id";
+    await eventually(async () => expect(await db.sql(lapse, [run.runId, fence])).toEqual([]));
+    expect((await rested(run)).error.code).toBe("lease_lost");
+    expect(await statuses(db)).toEqual(["ERROR", "COMPLETED", "CANCELLED"]);
+    await slow.stopped;
+  },
+);
 
 test.each(["approval_expired", "approval_lost"])(
   "a child's live pause that ends in %s fails its ancestors",

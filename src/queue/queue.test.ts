@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { collect, completed, eventually, functionAgent, gate, newDb, untilAborted } from "../../test/support/agents.js";
 import { postgresProxy } from "../../test/support/postgres-proxy.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 
 const echo = async ({ prompt }) => ({ content: prompt });
 const TERMINAL = ["RunCompleted", "RunError", "RunCancelled"];
@@ -248,7 +249,7 @@ test.each([
   expect(await db.sql("SELECT status, attempt FROM runs")).toEqual([{ status: "COMPLETED", attempt: 1 }]);
 });
 
-test("a database that goes silent fails the caller and lets close() return", async () => {
+test("a database that goes silent fails the caller and lets close() return", ALL_ONLY, async () => {
   const proxy = await postgresProxy();
   const db = newDb({ url: proxy.url, queue: { leaseSeconds: 0.5 } });
   const agent = functionAgent({ db }, echo);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { harnessRig, KINDS, replies } from "../../test/support/harness-rig.js";
+import { onceOn } from "../../test/support/tiers.js";
 
 const lastCalls = ({ requests }) => {
   const { messages, input } = requests.at(-1).body;
@@ -27,7 +28,7 @@ describe.each(KINDS)("%s", (kind) => {
     expect(call.input ?? JSON.parse(call.arguments)).toEqual(kind === "claude" ? { command: "true" } : { cmd: "true" });
   });
 
-  test("a command that its tool hands back is waited for, and is one result", async () => {
+  test("a command that its tool hands back is waited for, and is one result", onceOn("claude"), async () => {
     const rig = await harnessRig(kind, { env: { BASH_DEFAULT_TIMEOUT_MS: "500" } });
     letGoWhenHandedBack(rig);
     const { content } = await rig.turn(`$ ${SLOW}\n$ echo next`);

@@ -19,7 +19,7 @@ export function onceOn(...cases: string[]) {
   return { meta: { onceOn: cases, markedAt } };
 }
 
-/** Options for a slow test that `npm test` leaves out. A faster one has to cover the feature there. */
+/** Options for a soak, or a slow test of a fault or a corner. A faster test has to cover the feature in `npm test`. */
 export const ALL_ONLY = onceOn();
 
 /** How many rounds a property test makes. Call it in the test file itself, which is how `rest` knows to run it again. */

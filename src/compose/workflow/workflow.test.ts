@@ -3,6 +3,7 @@ import { z } from "zod";
 import { collect, completed, eventually, gate, newDb, untilAborted } from "../../../test/support/agents.js";
 import { answerAll, flow, member, outlineOf, serving } from "../../../test/support/children.js";
 import { startApi } from "../../../test/support/http.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 
 test("steps run in sequence, in parallel, by condition and in a loop, each given what came before", async () => {
   const coder = member("coder");
@@ -208,7 +209,7 @@ test.each([
   expect(calls).toEqual(expected);
 });
 
-test("results that multiply as they are handed on fail the run before they fill the memory", async () => {
+test("results that multiply as they are handed on fail the run before they fill the memory", ALL_ONLY, async () => {
   const parallel = Array.from({ length: 12 }, (_, n) => ({ name: `notify ${n}`, run: () => {} }));
   const loop = [{ name: "all", parallel }];
   const run = await flow([{ name: "rounds", loop, maxIterations: 100 }], { db: newDb() }).run("x".repeat(500_000));

@@ -6,6 +6,7 @@ import { basename, dirname, join } from "node:path";
 import pg from "pg";
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { asRoot, nodeProgram, plainUid } from "../../../test/support/node-program.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { findPostgres } from "./binaries.js";
 import { clusterVersion, joinCluster } from "./cluster.js";
 
@@ -227,17 +228,21 @@ describe("leaving", () => {
   });
 });
 
-test.for(["the process that holds the lock", "initdb too"])("creation survives a SIGKILL of %s", async (whom) => {
-  const dataDir = privateFolder();
-  const creator = user(dataDir);
-  creator.child.stdin.write("join()\n");
-  await eventually(() => fs.accessSync(join(dataDir, "postgres", "data.new", "PG_VERSION")));
-  const initdb = Number(execFileSync("pgrep", ["-P", `${creator.child.pid}`], { encoding: "utf8" }));
-  if (whom === "initdb too") process.kill(-initdb, "SIGKILL");
-  await creator.kill();
-  expect(clusterVersion(dataDir)).toBeUndefined();
-  expect(await (await joined(dataDir)).sql("SELECT 1 AS n")).toEqual([{ n: 1 }]);
-});
+test.for(["the process that holds the lock", "initdb too"])(
+  "creation survives a SIGKILL of %s",
+  ALL_ONLY,
+  async (whom) => {
+    const dataDir = privateFolder();
+    const creator = user(dataDir);
+    creator.child.stdin.write("join()\n");
+    await eventually(() => fs.accessSync(join(dataDir, "postgres", "data.new", "PG_VERSION")));
+    const initdb = Number(execFileSync("pgrep", ["-P", `${creator.child.pid}`], { encoding: "utf8" }));
+    if (whom === "initdb too") process.kill(-initdb, "SIGKILL");
+    await creator.kill();
+    expect(clusterVersion(dataDir)).toBeUndefined();
+    expect(await (await joined(dataDir)).sql("SELECT 1 AS n")).toEqual([{ n: 1 }]);
+  },
+);
 
 test("data from a version that is not installed is refused by name", async () => {
   const dataDir = privateFolder();

@@ -4,6 +4,7 @@ import { lstatSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { block, DATA, extent, file, folder, tree } from "../../../test/support/captures.js";
 import { type Guest, startGuest, streamOf, TRANSCRIPT } from "../../../test/support/checkpoint-guest.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { CHUNK, idOf } from "../../checkpoint/format/object.js";
 import { endFrame, readStream, rootFrame } from "../../checkpoint/format/stream.js";
 
@@ -276,7 +277,7 @@ test("in a workspace large enough for a second thread, every kind of change is s
   expect(await rootOf(await guest.capture())).toBe(await rootOf(await guest.capture({ full: true })));
 });
 
-test("a restore large enough for a second thread is exact, and says when it does not fit", async () => {
+test("a restore large enough for a second thread is exact, and says when it does not fit", ALL_ONLY, async () => {
   const guest = startGuest();
   const files = `for (1 .. 5000) { open F, ">", "\\xe9$_"; print F $_ x 500, "\\0" x ($_ % 9 ? 0 : 9000) }`;
   await guest.sh(`perl -e '${files}'; head -c 3000000 /dev/urandom > large; cp large same`);

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, agentCoreSandbox, resting } from "../../../test/support/agentcore/index.js";
 import { eventually, gate, KEY, sandboxed } from "../../../test/support/agents.js";
 import { describeAgentCore, describeStandIn, markedProcesses } from "../../../test/support/sandboxes.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { packageDir } from "../../core/folders.js";
 import { computerIdOf } from "../provider.js";
 import { LIFECYCLE_VARIABLES, WIRE_VERSION } from "./wire.js";
@@ -168,25 +169,29 @@ describeStandIn("the root server", () => {
     await eventually(() => expect(markedProcesses(mark)).toEqual([]));
   });
 
-  test("ends a guest whose host goes silent in mid-call, and a host gives up a computer before it would idle out", async () => {
-    agentCore.containers.env = { [LIFECYCLE_VARIABLES.idleSeconds]: 1 };
-    const name = newName();
-    const id = computerIdOf(name);
-    const sandbox = agentCoreSandbox();
-    onTestFinished(() => sandbox.destroy(id));
-    await sandbox.provider.create(name);
-    const { configuration, incarnation } = await callRoot(id, { op: "status" });
-    await callRoot(id, { op: "start", token: "t", configuration, incarnation });
-    await callRoot(id, { op: "poll", number: 1, offset: 0, configuration, incarnation });
-    expect(await vmOf(id).ping()).toEqual({ status: "HealthyBusy" });
+  test(
+    "ends a guest whose host goes silent in mid-call, and a host gives up a computer before it would idle out",
+    ALL_ONLY,
+    async () => {
+      agentCore.containers.env = { [LIFECYCLE_VARIABLES.idleSeconds]: 1 };
+      const name = newName();
+      const id = computerIdOf(name);
+      const sandbox = agentCoreSandbox();
+      onTestFinished(() => sandbox.destroy(id));
+      await sandbox.provider.create(name);
+      const { configuration, incarnation } = await callRoot(id, { op: "status" });
+      await callRoot(id, { op: "start", token: "t", configuration, incarnation });
+      await callRoot(id, { op: "poll", number: 1, offset: 0, configuration, incarnation });
+      expect(await vmOf(id).ping()).toEqual({ status: "HealthyBusy" });
 
-    const idle = await start();
-    await idle.closed;
-    await expect(idle.exec("true")).rejects.toMatchObject(lost("--idle-timeout"));
-    await eventually(async () => expect(await sandbox.find(name)).toMatchObject({ state: "stopped" }));
-    expect(await vmOf(id).ping()).toEqual({ status: "Healthy" });
-    await eventually(() => expect([...agentCore.service.sessions.keys()]).toEqual([id]));
-  });
+      const idle = await start();
+      await idle.closed;
+      await expect(idle.exec("true")).rejects.toMatchObject(lost("--idle-timeout"));
+      await eventually(async () => expect(await sandbox.find(name)).toMatchObject({ state: "stopped" }));
+      expect(await vmOf(id).ping()).toEqual({ status: "Healthy" });
+      await eventually(() => expect([...agentCore.service.sessions.keys()]).toEqual([id]));
+    },
+  );
 });
 
 describeStandIn("a session", () => {
@@ -231,23 +236,27 @@ describeStandIn("a session", () => {
     expect([toTheDead.map(({ op }) => op), service.sessions.has(id)]).toEqual([["freeze", "stop"], false]);
   });
 
-  test("begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so", async () => {
-    const now = Date.now;
-    const clock = vi.spyOn(Date, "now");
-    onTestFinished(() => clock.mockRestore());
-    const afterHours = (hours) => clock.mockImplementation(() => now() + hours * 3_600_000);
-    const script = ({ prompt }) => {
-      if (prompt !== "for ever") return undefined;
-      afterHours(4.1 + 8);
-      agentCore.service.lifecycle.maxSeconds = 0;
-      return { hang: true };
-    };
-    const { turn, run, db } = await sandboxed("codex", agentCoreSandbox(), { script });
-    await turn("one");
-    afterHours(3.9);
-    expect((await turn("two")).metadata.sandbox.resumed).toBe(true);
-    afterHours(4.1);
-    expect((await run("for ever")).error).toMatchObject(lost("maximum lifetime of 28800 s"));
-    expect(await db.sql("SELECT generation FROM sessions")).toEqual([{ generation: 2 }]);
-  });
+  test(
+    "begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so",
+    ALL_ONLY,
+    async () => {
+      const now = Date.now;
+      const clock = vi.spyOn(Date, "now");
+      onTestFinished(() => clock.mockRestore());
+      const afterHours = (hours) => clock.mockImplementation(() => now() + hours * 3_600_000);
+      const script = ({ prompt }) => {
+        if (prompt !== "for ever") return undefined;
+        afterHours(4.1 + 8);
+        agentCore.service.lifecycle.maxSeconds = 0;
+        return { hang: true };
+      };
+      const { turn, run, db } = await sandboxed("codex", agentCoreSandbox(), { script });
+      await turn("one");
+      afterHours(3.9);
+      expect((await turn("two")).metadata.sandbox.resumed).toBe(true);
+      afterHours(4.1);
+      expect((await run("for ever")).error).toMatchObject(lost("maximum lifetime of 28800 s"));
+      expect(await db.sql("SELECT generation FROM sessions")).toEqual([{ generation: 2 }]);
+    },
+  );
 });

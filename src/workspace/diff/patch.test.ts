@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import { filesRig, gitIn } from "../../../test/support/session-files.js";
-import { ALL_ONLY, rounds } from "../../../test/support/tiers.js";
+import { ALL_ONLY, onceOn, rounds } from "../../../test/support/tiers.js";
 import { bytesOf } from "../browse/names.js";
 
 const raw = (text) => Buffer.from(text, "latin1");
@@ -258,19 +258,23 @@ test.for([
   ["became one that intends to", ":", "git init -q; git add -N outputs", true],
   ["became one with a split index", ":", "git init -q; git add outputs; git update-index --split-index", true],
   ["became one with a short index", ":", "git init -q; : > out; git add .; git update-index --index-version 4", true],
-])("a patch has outputs only where they are the workspace's own: one that %s", async ([, base, script, inPatch]) => {
-  const { session, turn } = await filesRig();
-  await turn(base, "base");
-  const mirror = gitIn();
-  mirror(["init", "-q"]);
-  for (const step of ["mkdir -p outputs; echo 1 > outputs/report", script, "echo 2 >> outputs/report"]) {
-    const { runId } = await turn(step);
-    mirror(["apply", "--cached", "--allow-empty"], await session.diff({ runId }).bytes());
-  }
-  const whole = (await collect(session.changes())).map(({ path }) => path);
-  expect(whole.includes("outputs/report")).toBe(inPatch);
-  expect(mirror(["ls-files"]).split("\n").slice(0, -1)).toEqual(whole);
-});
+])(
+  "a patch has outputs only where they are the workspace's own: one that %s",
+  onceOn("began"),
+  async ([, base, script, inPatch]) => {
+    const { session, turn } = await filesRig();
+    await turn(base, "base");
+    const mirror = gitIn();
+    mirror(["init", "-q"]);
+    for (const step of ["mkdir -p outputs; echo 1 > outputs/report", script, "echo 2 >> outputs/report"]) {
+      const { runId } = await turn(step);
+      mirror(["apply", "--cached", "--allow-empty"], await session.diff({ runId }).bytes());
+    }
+    const whole = (await collect(session.changes())).map(({ path }) => path);
+    expect(whole.includes("outputs/report")).toBe(inPatch);
+    expect(mirror(["ls-files"]).split("\n").slice(0, -1)).toEqual(whole);
+  },
+);
 
 test("files that are too large or too tangled to compare still give a patch that applies", ALL_ONLY, async () => {
   const { rig, session, turn } = await filesRig();

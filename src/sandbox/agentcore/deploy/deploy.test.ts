@@ -11,6 +11,7 @@ import { TEST_BASE } from "../../../../test/support/docker-engine.js";
 import { listen } from "../../../../test/support/listen.js";
 import { startNode } from "../../../../test/support/processes.js";
 import { describeDocker, testEngine } from "../../../../test/support/sandboxes.js";
+import { ALL_ONLY } from "../../../../test/support/tiers.js";
 import { GUEST_PROTOCOL_VERSION } from "../../../guest/protocol/mux/frames.js";
 import { runBuild } from "../../docker/builder.js";
 import { DockerClient } from "../../docker/client.js";
@@ -161,19 +162,23 @@ describeDocker("with an engine", () => {
     expect(account.roles.get(role).policy).toBe(policy);
   });
 
-  test("a base that does not suit writes nothing, and a real image whose push is denied makes no runtime", async () => {
-    const { account, registry, docker, name, deploy } = await setUpEngine();
-    await expect(deploy({ base: TEST_BASE, arch: ELSEWHERE })).rejects.toMatchObject(refusal("Give one for linux/"));
-    // To the kernel, a program for another CPU is one of an unknown format, as this is.
-    const base = `turnhold-agentcore:${name}-base`;
-    const program = join(scratchDir(), "node");
-    writeFileSync(program, "no program", { mode: 0o755 });
-    const dockerfile = ["FROM scratch", "COPY node /bin/node"];
-    await runBuild(docker, { dockerfile, files: { node: program }, platform: platformOf(ELSEWHERE), tag: base });
-    await expect(deploy({ base, arch: ELSEWHERE })).rejects.toMatchObject(refusal("Install emulation"));
-    expect(account.writes).toEqual([]);
-    registry.denies = true;
-    await expect(deploy({ base: TEST_BASE, arch: HERE })).rejects.toThrow(/denied.*allow ecr:BatchCheckLayer/s);
-    expect(account.writes).toEqual(["CreateRepository", "CreateRole", "PutRolePolicy"]);
-  });
+  test(
+    "a base that does not suit writes nothing, and a real image whose push is denied makes no runtime",
+    ALL_ONLY,
+    async () => {
+      const { account, registry, docker, name, deploy } = await setUpEngine();
+      await expect(deploy({ base: TEST_BASE, arch: ELSEWHERE })).rejects.toMatchObject(refusal("Give one for linux/"));
+      // To the kernel, a program for another CPU is one of an unknown format, as this is.
+      const base = `turnhold-agentcore:${name}-base`;
+      const program = join(scratchDir(), "node");
+      writeFileSync(program, "no program", { mode: 0o755 });
+      const dockerfile = ["FROM scratch", "COPY node /bin/node"];
+      await runBuild(docker, { dockerfile, files: { node: program }, platform: platformOf(ELSEWHERE), tag: base });
+      await expect(deploy({ base, arch: ELSEWHERE })).rejects.toMatchObject(refusal("Install emulation"));
+      expect(account.writes).toEqual([]);
+      registry.denies = true;
+      await expect(deploy({ base: TEST_BASE, arch: HERE })).rejects.toThrow(/denied.*allow ecr:BatchCheckLayer/s);
+      expect(account.writes).toEqual(["CreateRepository", "CreateRole", "PutRolePolicy"]);
+    },
+  );
 });

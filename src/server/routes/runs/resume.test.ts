@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { collect, eventually, functionAgent } from "../../../../test/support/agents.js";
 import { namesOf, pollPath, RUNS, runPath, startApi } from "../../../../test/support/http.js";
+import { ALL_ONLY } from "../../../../test/support/tiers.js";
 
 const indexesOf = (frames) => frames.flatMap(({ event_index }) => event_index ?? []);
 
@@ -98,33 +99,37 @@ test("over a socket, a waiting stream gets its headers and comments, and a disco
   await eventually(async () => expect((await api.get(`${RUNS}?session_id=s&status=COMPLETED`)).body).toHaveLength(3));
 });
 
-test("a reader that stops reading holds back only itself, and the server reads no further ahead than the socket takes", async () => {
-  const CALLS = 200;
-  const loud = functionAgent({ id: "loud" }, async ({ emit }) => {
-    for (let n = 0; n < CALLS; n++) {
-      await emit({ type: "toolStarted", id: `t${n}`, name: "cat", args: {} });
-      await emit({ type: "toolCompleted", id: `t${n}`, result: "x".repeat(100_000), isError: false });
-    }
-    return { content: "done" };
-  });
-  const api = await startApi({ agents: [loud] });
-  const url = await api.listen();
-  const queue = await api.service.queue();
-  const follow = queue.follow.bind(queue);
-  let pulled = 0;
-  vi.spyOn(queue, "follow").mockImplementationOnce(async function* (...args) {
-    for await (const event of follow(...args)) {
-      pulled++;
-      yield event;
-    }
-  });
-  const headers = { "content-type": "application/json" };
-  const [stalled] = await once(
-    request(`${url}/agents/loud/runs`, { method: "POST", headers }).end('{"message":"go"}'),
-    "response",
-  );
-  const other = await fetch(`${url}/agents/loud/runs/${stalled.headers["x-run-id"]}/resume`);
-  expect(await other.text()).toContain("event: RunCompleted");
-  expect(pulled).toBeLessThan(CALLS * 1.5);
-  expect((await text(stalled)).match(/^id: \d+$/gm)).toHaveLength(CALLS * 2 + 2);
-});
+test(
+  "a reader that stops reading holds back only itself, and the server reads no further ahead than the socket takes",
+  ALL_ONLY,
+  async () => {
+    const CALLS = 200;
+    const loud = functionAgent({ id: "loud" }, async ({ emit }) => {
+      for (let n = 0; n < CALLS; n++) {
+        await emit({ type: "toolStarted", id: `t${n}`, name: "cat", args: {} });
+        await emit({ type: "toolCompleted", id: `t${n}`, result: "x".repeat(100_000), isError: false });
+      }
+      return { content: "done" };
+    });
+    const api = await startApi({ agents: [loud] });
+    const url = await api.listen();
+    const queue = await api.service.queue();
+    const follow = queue.follow.bind(queue);
+    let pulled = 0;
+    vi.spyOn(queue, "follow").mockImplementationOnce(async function* (...args) {
+      for await (const event of follow(...args)) {
+        pulled++;
+        yield event;
+      }
+    });
+    const headers = { "content-type": "application/json" };
+    const [stalled] = await once(
+      request(`${url}/agents/loud/runs`, { method: "POST", headers }).end('{"message":"go"}'),
+      "response",
+    );
+    const other = await fetch(`${url}/agents/loud/runs/${stalled.headers["x-run-id"]}/resume`);
+    expect(await other.text()).toContain("event: RunCompleted");
+    expect(pulled).toBeLessThan(CALLS * 1.5);
+    expect((await text(stalled)).match(/^id: \d+$/gm)).toHaveLength(CALLS * 2 + 2);
+  },
+);
