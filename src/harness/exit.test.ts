@@ -8,7 +8,7 @@ import { expect, test } from "vitest";
 import { harnessRig, isRunning } from "../../test/support/harness-rig.js";
 
 const SCRIPT = `
-import { ScriptedModel } from "../testing/index.js";
+import { ScriptedModel } from "../testing/scripted-model.js";
 import { ClaudeHarness } from "./claude/claude-harness.js";
 import { CodexHarness } from "./codex/codex-harness.js";
 
