@@ -14,8 +14,9 @@ import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 /** A user with a data folder of their own, and no Docker engine unless the test gives one. */
 function user(env = {}) {
-  const HOME = scratchDir(folderForPostgres(2 ** 30));
-  const all = { HOME, DOCKER_HOST: `unix://${HOME}/no-engine.sock`, ...env };
+  const HOME = scratchDir();
+  const XDG_DATA_HOME = scratchDir(folderForPostgres(2 ** 30));
+  const all = { HOME, XDG_DATA_HOME, DOCKER_HOST: `unix://${HOME}/no-engine.sock`, ...env };
   const start = (...args) => startNode("dist/cli/main.js", args, all, HOME);
   return { HOME, start, turnhold: (...args) => start(...args).exited };
 }
