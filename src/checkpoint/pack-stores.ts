@@ -26,6 +26,8 @@ export interface StoreAccess {
    * sockets and credentials, so a server keeps one map for all its requests.
    */
   opened?: Map<string, CheckpointStore> | undefined;
+  /** Makes the calls of the agent's own store that are safe to repeat. */
+  retry?: (<Result>(call: () => Promise<Result>, signal: AbortSignal) => Promise<Result>) | undefined;
 }
 
 /** The stores that one agent can reach: its own, and always Postgres. It turns their failures into TurnholdErrors. */
@@ -35,12 +37,15 @@ export class PackStores {
   readonly #db: Database;
   readonly #stores: Map<string, CheckpointStore>;
   readonly #opened: Map<string, CheckpointStore> | undefined;
+  readonly #retry: StoreAccess["retry"];
 
-  constructor(db: Database, own: CheckpointStore | undefined, { opensFolders, opened = new Map() }: StoreAccess = {}) {
+  constructor(db: Database, own: CheckpointStore | undefined, access: StoreAccess = {}) {
+    const { opensFolders, opened = new Map(), retry } = access;
     this.own = own?.location ?? POSTGRES;
     this.#db = db;
     this.#stores = new Map([new PostgresStore(db), ...(own ? [own] : [])].map((store) => [store.location, store]));
     this.#opened = opensFolders ? opened : undefined;
+    this.#retry = retry;
   }
 
   get locations(): string[] {
@@ -74,13 +79,15 @@ export class PackStores {
 
   async #use<Result>(
     { packId, store: location }: PackName,
-    verb: string,
+    verb: "write" | "read" | "delete",
     signal: AbortSignal,
     work: (store: CheckpointStore, key: string) => Promise<Result>,
   ): Promise<Result> {
     const store = this.#stores.get(location) ?? this.#open(packId, location);
+    const call = (): Promise<Result> => work(store, this.keyOf(packId));
+    const mayRepeat = location === this.own && (verb === "read" || (verb === "write" && store.repeatablePut));
     try {
-      return await work(store, this.keyOf(packId));
+      return await (mayRepeat && this.#retry ? this.#retry(call, signal) : call());
     } catch (cause) {
       signal.throwIfAborted();
       if (hasCode(cause, "database_unavailable", "closed", "dependency_missing")) throw cause;

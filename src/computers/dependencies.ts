@@ -1,10 +1,12 @@
 import { createHash, randomUUID } from "node:crypto";
+import type { StoreAccess } from "../checkpoint/pack-stores.js";
 import type { CheckpointStore } from "../checkpoint/store.js";
 import { abortable } from "../core/abort.js";
 import { hasCode, messageOf, systemCodeOf, TurnholdError, toFailure } from "../core/errors.js";
 import { TransientError } from "../core/transient-error.js";
 import type { HarnessKind } from "../harness/definitions.js";
 import { CheckFailed, type Dependency } from "../queue/dependency.js";
+import type { Outages } from "../queue/outages.js";
 import type { Provider } from "../sandbox/provider.js";
 
 /** Engines and checkpoint stores, as the queue sees them. */
@@ -12,6 +14,7 @@ import type { Provider } from "../sandbox/provider.js";
 const STORE_CHECK_TIMEOUT_MS = 60_000;
 const STORE_PROBE_TIMEOUT_MS = 30_000;
 const STORE_PROBE_SECONDS = 2;
+const MAX_STORE_TRIES = 3;
 const PROBE_FOLDER = "00000000-0000-0000-0000-000000000000";
 
 const TRANSIENT_CODES =
@@ -19,7 +22,7 @@ const TRANSIENT_CODES =
 const TRANSIENT_STATUSES = [429, 500, 502, 503, 504, 507];
 
 /** Whether a store failed for want of an answer or of room, by any error in the chain of causes. */
-export function isTransientStoreError(error: unknown, depth = 5): boolean {
+function isTransientStoreError(error: unknown, depth = 5): boolean {
   if (!(error instanceof Error) || depth === 0 || hasCode(error, "database_unavailable")) return false;
   const status = (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
   return (
@@ -73,6 +76,22 @@ export function storeDependency(store: CheckpointStore): Dependency & { store: C
     polled: false,
     couldCause: (error) => hasCode(error, "checkpoint_store_failed") && isTransientStoreError(error),
     probe: (signal) => probeStore(store, signal),
+  };
+}
+
+/** Has a store's calls wait out a short outage: a turn that has been paid for must not be lost at its capture. */
+export function retryDuringOutage(store: CheckpointStore, outages: Outages): StoreAccess["retry"] {
+  const dependency = storeDependency(store);
+  return async (call, signal) => {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await call();
+      } catch (error) {
+        if (signal.aborted || tries === MAX_STORE_TRIES || !isTransientStoreError(error)) throw error;
+        const health = await outages.verify(dependency, signal);
+        if (health === "broken" || !(await outages.recovery(dependency, signal))) throw error;
+      }
+    }
   };
 }
 

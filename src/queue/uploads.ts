@@ -1,4 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { persistenceFailed, TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
 import type { RunRequest } from "./records.js";
@@ -100,14 +101,12 @@ export interface UploadReader {
 export async function openUpload(sql: Sql, uploadId: string | undefined): Promise<UploadReader> {
   const [upload] = await sql.query<{ size: number }>("SELECT size FROM uploads WHERE id = $1", [uploadId]);
   if (!upload) throw gone();
-  const recent = new Map<number, Buffer>();
+  const recent = new LRUCache<number, Buffer>({ max: CACHED_PIECES });
   const pieceAt = async (position: number): Promise<Buffer> => {
     const text = "SELECT bytes FROM upload_pieces WHERE upload_id = $1 AND position = $2";
     const bytes = recent.get(position) ?? (await sql.query<{ bytes: Buffer }>(text, [uploadId, position]))[0]?.bytes;
     if (!bytes) throw gone();
-    recent.delete(position);
     recent.set(position, bytes);
-    for (const oldest of recent.keys()) if (recent.size > CACHED_PIECES) recent.delete(oldest);
     return bytes;
   };
   return {

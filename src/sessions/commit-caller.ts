@@ -1,3 +1,4 @@
+import { abortable } from "../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { Database } from "../db/database.js";
@@ -59,10 +60,7 @@ export class CommitCaller {
     const late = new TurnholdError("turn_timeout", `It took over ${CALL_TIMEOUT_SECONDS} s.`);
     const timeout = setTimeout(() => stop.abort(late), CALL_TIMEOUT_SECONDS * 1000).unref();
     try {
-      await new Promise<void>((resolve, reject) => {
-        signal.addEventListener("abort", () => reject(signal.reason));
-        this.#handler(call, signal).then(resolve, reject);
-      });
+      await abortable(this.#handler(call, signal), signal);
     } catch (error) {
       const seconds = delayBefore(call.attempt, RETRIES);
       if (!(await postponeCall(this.#db, call, seconds))) return;

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { Checkpoints } from "../../checkpoint/checkpoints.js";
+import { retryDuringOutage } from "../../computers/dependencies.js";
 import { ComputerPool } from "../../computers/pool.js";
-import { RetryingStore } from "../../computers/retrying-store.js";
 import { TurnholdError } from "../../core/errors.js";
 import { HARNESSES } from "../../harness/definitions.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
@@ -32,10 +32,10 @@ export function sandboxedAgent(
     maxWarmComputers: common.maxWarmComputers,
     warmMemoryShare: common.warmMemoryShare,
   });
-  const retrying = store && new RetryingStore(store, maintenance.outages);
+  const retry = store && retryDuringOutage(store, maintenance.outages);
   return {
     ...{ provider, computers, harness, credentials, relay },
-    checkpoints: new Checkpoints(maintenance.db, { ...checkpoints, store: retrying }),
+    checkpoints: new Checkpoints(maintenance.db, { ...checkpoints, retry }),
     maxTokens: common.maxTokens,
     announce: common.onCommitted !== undefined,
     setupEgress: workspaces.setupNetwork?.allow ?? provider.egress,

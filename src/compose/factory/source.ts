@@ -4,14 +4,14 @@ import { type Component, isComponent, runnerOf } from "../../agents/component.js
 import { checkInfrastructure, watchInfrastructure } from "../../agents/infrastructure.js";
 import type { PostgresDb } from "../../agents/postgres-db.js";
 import type { Origin, Runner } from "../../agents/runner.js";
-import { CheckpointStore } from "../../checkpoint/store.js";
+import { storeSchema } from "../../checkpoint/options.js";
 import { abortable } from "../../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import { idSchema } from "../../core/ids.js";
 import { functionSchema } from "../../core/parse.js";
 import type { ComponentType } from "../../core/run.js";
 import type { FactoryInput } from "../../queue/records.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
+import { sandboxSchema } from "../../sandbox/sandbox.js";
 import { readFactoryInput } from "../../sessions/records.js";
 import type { ComponentInfo } from "../../wire/discovery.js";
 import type { Claimed, ComponentRequest, ComponentSource, Servable } from "../source.js";
@@ -22,8 +22,8 @@ export const factoryOptionsSchema = z.strictObject({
   ...componentOptionsSchema.pick({ name: true, description: true, db: true }).shape,
   inputSchema: z.custom<z.ZodType>((value) => value instanceof z.ZodType, "must be a schema of zod 4").optional(),
   factory: functionSchema<(context: FactoryContext<unknown>) => unknown>(),
-  sandboxes: z.array(z.custom<Sandbox>((value) => value instanceof Sandbox, "must be a sandbox")).default([]),
-  checkpointStores: z.array(z.instanceof(CheckpointStore, { error: "must be a checkpoint store" })).default([]),
+  sandboxes: z.array(sandboxSchema).default([]),
+  checkpointStores: z.array(storeSchema).default([]),
 });
 
 type FactorySettings = z.output<typeof factoryOptionsSchema>;
