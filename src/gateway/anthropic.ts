@@ -1,34 +1,13 @@
 import { isObject } from "../core/json-shape.js";
-import type { Usage } from "../core/turn.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
-import {
-  countAt,
-  DEFAULT_OUTPUT_TOKENS,
-  type JsonObject,
-  type ModelApi,
-  mostInput,
-  objectAt,
-  objectsIn,
-  providerToolsIn,
-} from "./model-api.js";
+import { countAt, objectAt } from "../harness/json.js";
+import { anthropicUsage } from "../harness/usage.js";
+import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
 
 /** Tools that the harness runs itself, or that only search the request's own tool list. */
 const LOCAL_TOOLS = /^(custom|(bash|text_editor|memory|tool_search_tool_(regex|bm25))(_\d{8})?)$/;
 
 const FREE_FORM = ["input", "input_schema", "input_examples", "schema"];
-
-function usageIn(usage: JsonObject | undefined, before: Usage): Usage {
-  const cacheReadTokens = countAt(usage, "cache_read_input_tokens") ?? before.cacheReadTokens;
-  const cacheWriteTokens = countAt(usage, "cache_creation_input_tokens") ?? before.cacheWriteTokens;
-  const uncached =
-    countAt(usage, "input_tokens") ?? before.inputTokens - before.cacheReadTokens - before.cacheWriteTokens;
-  return {
-    inputTokens: uncached + cacheReadTokens + cacheWriteTokens,
-    outputTokens: countAt(usage, "output_tokens") ?? before.outputTokens,
-    cacheReadTokens,
-    cacheWriteTokens,
-  };
-}
 
 export const anthropicApi: ModelApi = {
   defaultBaseUrl: "https://api.anthropic.com",
@@ -56,15 +35,15 @@ export const anthropicApi: ModelApi = {
   usageAfter(message, before) {
     // `message_start` nests it. `message_delta` repeats only the counts that have changed, each as a total.
     const usage = objectAt(message.message, "usage") ?? objectAt(message, "usage");
-    const stated = usageIn(usage, before);
+    const stated = anthropicUsage(usage, before);
     // The totals leave out the provider's own extra passes, such as a compaction.
     const passes = Array.isArray(usage?.iterations) ? usage.iterations.filter(isObject) : [];
-    const summed = passes.map((pass) => usageIn(pass, NO_USAGE)).reduce(addUsage, NO_USAGE);
+    const summed = passes.map((pass) => anthropicUsage(pass, NO_USAGE)).reduce(addUsage, NO_USAGE);
     return summed.inputTokens > stated.inputTokens ? summed : stated;
   },
 
   endsCount: (message) =>
-    countAt(objectAt(message, "usage"), "output_tokens") !== undefined &&
+    countAt(message, "usage", "output_tokens") !== undefined &&
     (message.type !== "message_delta" || objectAt(message, "delta")?.stop_reason != null),
 
   stepOf({ type, content_block: block }) {

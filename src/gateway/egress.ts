@@ -9,8 +9,6 @@ import { type ConnectionStart, readOpening } from "./client-hello.js";
 import { Dialer, type EgressTurn, ProxyError } from "./dialer.js";
 import type { Outside } from "./outside.js";
 
-export type { EgressTurn };
-
 /** Each piece has the opening read again from its start. */
 const MAX_OPENING_PIECES = 64;
 

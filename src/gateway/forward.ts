@@ -4,10 +4,11 @@ import https from "node:https";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../core/errors.js";
+import { objectAt } from "../harness/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { RequestCost } from "./budget.js";
 import { Meter, type MeterListener } from "./meter.js";
-import { type ModelApi, type ModelRoute, objectAt, parseObject } from "./model-api.js";
+import { type ModelApi, type ModelRoute, parseBounded } from "./model-api.js";
 
 export interface Forwarding extends MeterListener {
   api: ModelApi;
@@ -98,7 +99,7 @@ async function readError(response: IncomingMessage, secret: string): Promise<str
 }
 
 function errorIn(status: number, errorBody: string): TurnholdError {
-  const body = parseObject(errorBody);
+  const body = parseBounded(errorBody);
   const { message, type, code } = objectAt(body, "error") ?? body ?? {};
   // A proxy's error page, say.
   if (typeof message !== "string") return modelError(status, errorBody.slice(0, 200).trim() || "no message");
@@ -110,7 +111,7 @@ async function* amended(
   amend: NonNullable<ModelRoute["amend"]>,
 ): AsyncGenerator<Buffer> {
   const whole = await buffer(chunks);
-  const answer = parseObject(whole.toString());
+  const answer = parseBounded(whole.toString());
   yield answer ? Buffer.from(JSON.stringify(amend(answer))) : whole;
 }
 

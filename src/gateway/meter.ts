@@ -1,8 +1,9 @@
 import { createParser } from "eventsource-parser";
 import type { Usage } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
+import type { Json } from "../harness/json.js";
 import type { RequestCost } from "./budget.js";
-import { type JsonObject, type ModelApi, parseObject } from "./model-api.js";
+import { type ModelApi, parseBounded } from "./model-api.js";
 
 /** An upstream that a tenant chose is not trusted to keep its messages small. */
 const MAX_MESSAGE_CHARACTERS = 32 * 2 ** 20;
@@ -58,7 +59,7 @@ export class Meter {
   #read(json: string): void {
     this.#unread = 0;
     if (!json) return;
-    const message = this.#mostOutput === 0 || TELLING.test(json) ? parseObject(json) : undefined;
+    const message = this.#mostOutput === 0 || TELLING.test(json) ? parseBounded(json) : undefined;
     const step = message ? this.#api.stepOf(message) : "shown";
     if (step === "failed") this.#hasFailed = true;
     else if (step === "hidden") this.#mostOutput = Number.POSITIVE_INFINITY;
@@ -69,7 +70,7 @@ export class Meter {
     if (json.includes('"usage"')) this.#count(message);
   }
 
-  #count(message: JsonObject): void {
+  #count(message: Json): void {
     const before = this.#counted;
     const after = this.#api.usageAfter(message, before);
     this.#counted = after;

@@ -1,9 +1,8 @@
 import { excessIn, isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
+import { type Json, parseObject } from "../harness/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
-
-export type JsonObject = Record<string, unknown>;
 
 /** A way in which a request could reach beyond the model, and the relay option that permits it. */
 export interface Reach {
@@ -20,7 +19,7 @@ export interface ModelRoute {
   /** Set where the request is itself a use of the provider's tools. */
   reach?: Reach;
   /** Changes a successful JSON answer on its way to the harness. */
-  amend?(answer: JsonObject): JsonObject;
+  amend?(answer: Json): Json;
 }
 
 /**
@@ -39,19 +38,19 @@ export interface ModelApi {
   /** The request headers that are passed on. */
   headers: RegExp;
   authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;
-  reaches(body: JsonObject): Iterable<Reach>;
+  reaches(body: Json): Iterable<Reach>;
   /** Changes a request whose defaults would have the provider store it. */
-  withoutStorage?(path: string, body: JsonObject): JsonObject;
+  withoutStorage?(path: string, body: Json): Json;
   /** The usage of the whole response so far, given one of its events or its JSON body. */
-  usageAfter(message: JsonObject, before: Usage): Usage;
+  usageAfter(message: Json, before: Usage): Usage;
   /** Whether this event or body holds the response's last count. */
-  endsCount(message: JsonObject): boolean;
-  stepOf(event: JsonObject): StreamStep;
+  endsCount(message: Json): boolean;
+  stepOf(event: Json): StreamStep;
   /** The words with which the model declines, in an event that the harness would pass over. */
-  unreadRefusalIn?(event: JsonObject): string | undefined;
+  unreadRefusalIn?(event: Json): string | undefined;
   /** The most that a request of this many bytes can cost. Undefined for one that is free. */
-  demand(path: string, body: JsonObject, bytes: number): Demand | undefined;
-  withOutputLimit(body: JsonObject, tokens: number): JsonObject;
+  demand(path: string, body: Json, bytes: number): Demand | undefined;
+  withOutputLimit(body: Json, tokens: number): Json;
 }
 
 /** Stands for the limit of a request that names none. */
@@ -66,7 +65,7 @@ const IMAGE_TOKENS = 50_000;
 const UNBOUNDED = /^(document|input_file|compact_\d+)$/;
 
 /** No token is shorter than a byte. That says nothing of what the provider unpacks, fetches or has stored. */
-export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: Iterable<Reach>): number {
+export function mostInput(bytes: number, parts: Iterable<Json>, reaches: Iterable<Reach>): number {
   for (const _ of reaches) return Number.POSITIVE_INFINITY;
   let tokens = bytes + ADDED_TOKENS;
   for (const { type, image_url, fallbacks, compact_threshold } of parts) {
@@ -78,27 +77,12 @@ export function mostInput(bytes: number, parts: Iterable<JsonObject>, reaches: I
 }
 
 /** Undefined for anything but a JSON object of a size that is safe to parse. */
-export function parseObject(json: string): JsonObject | undefined {
-  if (excessIn(Buffer.from(json))) return undefined;
-  try {
-    const value: unknown = JSON.parse(json);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-export function objectAt(value: unknown, key: string): JsonObject | undefined {
-  return isObject(value) && isObject(value[key]) ? value[key] : undefined;
-}
-
-export function countAt(value: JsonObject | undefined, key: string): number | undefined {
-  const count = value?.[key];
-  return typeof count === "number" && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
+export function parseBounded(json: string): Json | undefined {
+  return excessIn(Buffer.from(json)) ? undefined : parseObject(json);
 }
 
 /** Every object in a request, but for those under keys that hold free-form data such as a tool's arguments. */
-export function* objectsIn(body: JsonObject, freeForm: readonly string[]): Generator<JsonObject> {
+export function* objectsIn(body: Json, freeForm: readonly string[]): Generator<Json> {
   const pending: unknown[] = Object.values(body);
   yield body;
   while (pending.length > 0) {
@@ -111,7 +95,7 @@ export function* objectsIn(body: JsonObject, freeForm: readonly string[]): Gener
 }
 
 /** An allow-list, so that a kind of tool that a provider adds tomorrow is refused today. */
-export function* providerToolsIn(holder: JsonObject, local: RegExp): Generator<Reach> {
+export function* providerToolsIn(holder: Json, local: RegExp): Generator<Reach> {
   for (const tool of Array.isArray(holder.tools) ? holder.tools : []) {
     const type = (isObject(tool) ? tool.type : undefined) ?? "custom";
     if (typeof type === "string" && local.test(type)) continue;

@@ -1,13 +1,6 @@
 import { isObject } from "../core/json-shape.js";
-import {
-  countAt,
-  DEFAULT_OUTPUT_TOKENS,
-  type ModelApi,
-  mostInput,
-  objectAt,
-  objectsIn,
-  providerToolsIn,
-} from "./model-api.js";
+import { countAt, objectAt } from "../harness/json.js";
+import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
 
 /** Tools that the harness runs itself, or that only group or search the request's own tool list. */
 const LOCAL_TOOLS = /^(function|custom|namespace|local_shell|apply_patch|tool_search)$/;
@@ -65,7 +58,7 @@ export const openaiApi: ModelApi = {
   usageAfter(message, before) {
     const usage = objectAt(message.response, "usage") ?? objectAt(message, "usage");
     if (!usage) return before;
-    const details = objectAt(usage, "input_tokens_details");
+    const details = usage.input_tokens_details;
     return {
       inputTokens: countAt(usage, "input_tokens") ?? 0,
       outputTokens: countAt(usage, "output_tokens") ?? 0,
@@ -78,7 +71,7 @@ export const openaiApi: ModelApi = {
   endsCount(message) {
     const response = objectAt(message, "response") ?? message;
     const isOver = response.status !== "queued" && response.status !== "in_progress";
-    return isOver && countAt(objectAt(response, "usage"), "output_tokens") !== undefined;
+    return isOver && countAt(response, "usage", "output_tokens") !== undefined;
   },
 
   stepOf({ type, item }) {

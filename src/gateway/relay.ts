@@ -4,11 +4,12 @@ import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js"
 import { excessIn, isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelApiName } from "../harness/definition.js";
+import type { Json } from "../harness/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
 import { forward } from "./forward.js";
-import type { JsonObject, ModelApi, ModelRoute, Reach } from "./model-api.js";
+import type { ModelApi, ModelRoute, Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
 
 const APIS: Record<ModelApiName, ModelApi> = { anthropic: anthropicApi, openai: openaiApi };
@@ -76,7 +77,7 @@ function screen(
   };
   if (reach) check(reach);
   for (const each of api.reaches(body)) check(each);
-  const sent: JsonObject = allow.storedObjects ? body : (api.withoutStorage?.(path, body) ?? body);
+  const sent: Json = allow.storedObjects ? body : (api.withoutStorage?.(path, body) ?? body);
   const bytes = Buffer.from(JSON.stringify(sent));
   const target = `${path} ${typeof body.model === "string" ? body.model.slice(0, 256) : ""}`;
   return { body: bytes, target, demand: budget && api.demand(path, sent, bytes.length) };

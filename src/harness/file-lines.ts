@@ -1,5 +1,6 @@
 import { readSync } from "node:fs";
 import type { FileHandle } from "node:fs/promises";
+import { parseObject } from "./json.js";
 
 export const NEWLINE = 0x0a;
 const CHUNK_BYTES = 1 << 20;
@@ -30,9 +31,5 @@ export async function* linesOf(file: OpenFile, start: number, end: number): Asyn
 /** Undefined for anything but a JSON object. */
 export function parseLine(line: Buffer | string): Record<string, unknown> | undefined {
   const text = line.toString();
-  try {
-    return text.startsWith("{") ? JSON.parse(text) : undefined;
-  } catch {
-    return undefined;
-  }
+  return text.startsWith("{") ? parseObject(text) : undefined;
 }

@@ -55,15 +55,17 @@ interface Live {
 }
 
 /** The life of a harness's process, the same for both: when it is reused, interrupted and replaced. */
-export abstract class LiveHarness<Settings extends SharedSettings> implements Harness<Settings> {
-  readonly #place: HarnessPlace;
+export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> implements Harness<Settings> {
+  protected readonly place: HarnessPlace;
+  protected readonly hostOptions: Partial<HostOptions>;
   #live: Live | undefined;
   #running: { closing: AbortController; result: Promise<TurnResult> } | undefined;
   /** Two processes must never write one transcript, so the next waits for the last one's end. */
   #retiring: Promise<unknown> = Promise.resolve();
 
-  constructor(place: HarnessPlace) {
-    this.#place = place;
+  constructor(place: HarnessPlace, hostOptions: Partial<HostOptions> = {}) {
+    this.place = place;
+    this.hostOptions = hostOptions;
   }
 
   /** Starts the process, without waiting for it to be ready. */
@@ -164,13 +166,13 @@ export abstract class LiveHarness<Settings extends SharedSettings> implements Ha
   }
 
   #orphans(): Work[] {
-    const orphans = this.#place.orphans?.(this.pid) ?? [];
+    const orphans = this.place.orphans?.(this.pid) ?? [];
     return orphans.map(({ pid, command }) => ({ id: `process ${pid}`, description: command }));
   }
 
   async #liveFor(request: TurnRequest<Settings>): Promise<Live> {
     const { hostTools = [], approvals = false, withoutFilePrograms = false, allowedHosts } = request;
-    const dirs = computerDirs(this.#place);
+    const dirs = computerDirs(this.place);
     // A warm turn must see what a cold one would, such as a skill that the last turn wrote.
     const files = dirs && stampOf(this.configPaths(dirs));
     const fixed = JSON.stringify([
@@ -185,7 +187,7 @@ export abstract class LiveHarness<Settings extends SharedSettings> implements Ha
     if (this.#live?.fixed === fixed && this.#live.nativeId === request.nativeId) return this.#live;
     await this.#retire("close");
     checkServerNames(Object.keys(request.settings.mcpServers ?? {}));
-    const { cwd, stateDir } = this.#place;
+    const { cwd, stateDir } = this.place;
     if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
       throw new TurnholdError(
         "invalid_settings",
@@ -201,7 +203,7 @@ export abstract class LiveHarness<Settings extends SharedSettings> implements Ha
     const process = this.#live?.conversation.process;
     this.#live = undefined;
     // A computer keeps none of the files that an orderly exit would remove.
-    if (process) this.#retiring = process[this.#place.sandboxed ? "kill" : how]();
+    if (process) this.#retiring = process[this.place.sandboxed ? "kill" : how]();
     await this.#retiring;
   }
 }

@@ -1,6 +1,7 @@
 import { TurnholdError } from "../core/errors.js";
 import { isObject } from "../core/json-shape.js";
 import type { ToolOutcome, ToolSpec } from "../core/turn.js";
+import { type Json, objectAt } from "./json.js";
 
 /**
  * The MCP server through which both harnesses reach host tools. It is four methods, and the MCP SDK would bring zod
@@ -13,8 +14,6 @@ export const TOOL_SERVER = "turnhold";
 export const HOST_TOOL_PREFIX = `mcp__${TOOL_SERVER}__`;
 
 const PROTOCOL_VERSION = "2025-06-18";
-
-type Json = Record<string, unknown>;
 
 export interface ToolServer {
   tools: readonly Json[];
@@ -49,12 +48,8 @@ async function resultOf(server: ToolServer, method: unknown, params: Json): Prom
     case "tools/list":
       return { tools: server.tools };
     case "tools/call": {
-      const { name, arguments: args, _meta: meta } = params;
-      const { result, isError } = await server.call(
-        String(name),
-        isObject(args) ? args : {},
-        isObject(meta) ? meta : {},
-      );
+      const [args = {}, meta = {}] = [objectAt(params, "arguments"), objectAt(params, "_meta")];
+      const { result, isError } = await server.call(String(params.name), args, meta);
       return { content: [{ type: "text", text: result.toWellFormed() }], isError };
     }
     default:

@@ -3,8 +3,7 @@ import { closeSync, constants, fstatSync, openSync, readdirSync } from "node:fs"
 import { join } from "node:path";
 import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import { isTranscriptOf } from "../core/layout.js";
-import type { HarnessKind } from "./definitions.js";
-import { HARNESSES } from "./definitions.js";
+import { HARNESSES, type HarnessKind } from "./definitions.js";
 import { linesOf, NEWLINE, parseLine, readRange } from "./file-lines.js";
 import { conversationMissing } from "./live-harness.js";
 
@@ -46,8 +45,8 @@ async function hashUpTo(file: number, size: number): Promise<string> {
   return createHash("sha256").update(head).update(tail).digest("hex");
 }
 
-/** Marks the transcript, and lets `inspect` name a fault in it. */
-async function mark(
+/** Throws `native_state_missing` if the transcript is missing, empty or cut in a line, or `inspect` names a fault. */
+export async function readTranscriptMark(
   kind: HarnessKind,
   stateDir: string,
   nativeId: string,
@@ -76,11 +75,6 @@ async function mark(
   }
 }
 
-/** Throws `native_state_missing` if the transcript is missing, empty, or does not end in a whole line. */
-export function readTranscriptMark(kind: HarnessKind, stateDir: string, nativeId: string): Promise<TranscriptMark> {
-  return mark(kind, stateDir, nativeId);
-}
-
 /**
  * After a turn: throws `native_state_missing` unless the transcript is what it was `before`, and whole lines more.
  * It reads only those lines and two small windows, so an edit of the same length between the windows goes unseen.
@@ -91,7 +85,7 @@ export function checkTranscriptGrew(
   stateDir: string,
   nativeId: string,
 ): Promise<TranscriptMark> {
-  return mark(kind, stateDir, nativeId, async (file, now) => {
+  return readTranscriptMark(kind, stateDir, nativeId, async (file, now) => {
     if (before) {
       if (now.size < before.size) return "was cut short";
       if (now.size === before.size) return "did not grow";

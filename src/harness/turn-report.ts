@@ -3,17 +3,6 @@ import type { EmitTurnEvent, TurnEvent, Usage } from "../core/turn.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
 import { type TextPart, TurnText } from "./turn-text.js";
 
-/** What `total` has beyond `part`. Never negative, since a harness may reset its counters. */
-export function usageBeyond(total: Usage, part: Usage): Usage {
-  const beyond = (key: keyof Usage): number => Math.max(0, total[key] - part[key]);
-  return {
-    inputTokens: beyond("inputTokens"),
-    outputTokens: beyond("outputTokens"),
-    cacheReadTokens: beyond("cacheReadTokens"),
-    cacheWriteTokens: beyond("cacheWriteTokens"),
-  };
-}
-
 /** The events of one turn. Whatever the harness does, each tool call starts once and completes once. */
 export class TurnReport {
   /** The sum of the usage events so far. */

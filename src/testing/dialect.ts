@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ErrorName, Generation, ModelRequest, SideRequest } from "./script.js";
 
@@ -62,12 +63,8 @@ export interface Dialect {
   faults(request: Received): Iterable<ApiError>;
 }
 
-export function isJson(value: unknown): value is Json {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function objectsIn(value: unknown): Json[] {
-  return Array.isArray(value) ? value.filter(isJson) : [];
+  return Array.isArray(value) ? value.filter(isObject) : [];
 }
 
 /** The texts of content that is a string or a list of parts. */

@@ -1,16 +1,7 @@
+import { isObject } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import { ScriptedConversation } from "./conversation.js";
-import {
-  type ApiError,
-  type Dialect,
-  isJson,
-  type Json,
-  newId,
-  objectsIn,
-  type Part,
-  partsOf,
-  textsIn,
-} from "./dialect.js";
+import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, textsIn } from "./dialect.js";
 import { geminiFaults } from "./rules/gemini.js";
 import { sign } from "./signature.js";
 
@@ -42,7 +33,7 @@ function error({ status, message, type = STATUSES[status] }: ApiError): Json {
 const FINISH_REASONS = { end: "STOP", length: "MAX_TOKENS", filter: "SAFETY" };
 
 function resultOf({ response }: Json): string {
-  const result = isJson(response) ? (response.content ?? response.output ?? response.error ?? response) : response;
+  const result = isObject(response) ? (response.content ?? response.output ?? response.error ?? response) : response;
   return typeof result === "string" ? result : JSON.stringify(result);
 }
 

@@ -3,9 +3,10 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { messageOf, TurnholdError, warn } from "../core/errors.js";
+import { isObject } from "../core/json-shape.js";
 import { NO_USAGE } from "../core/usage.js";
 import { defaultScript } from "./default-script.js";
-import { type Dialect, isJson, type Json, type Received } from "./dialect.js";
+import type { Dialect, Json, Received } from "./dialect.js";
 import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
 import { checkPace, ReplyTimer } from "./pace.js";
@@ -187,7 +188,7 @@ export class ScriptedModel implements AsyncDisposable {
 function parseObject(raw: string): Json | undefined {
   try {
     const value: unknown = JSON.parse(raw);
-    return isJson(value) ? value : undefined;
+    return isObject(value) ? value : undefined;
   } catch {
     return undefined;
   }

@@ -19,8 +19,15 @@ export function sees(author: Author, component: StoredComponent): boolean {
   return owns(author, component) || (component.userId === undefined && component.currentVersion !== undefined);
 }
 
-export function noSuchComponent(id: string): TurnholdError {
-  return new TurnholdError("component_not_found", `There is no stored component "${id}". GET /components lists them.`);
+/** Throws unless there is such a component for this author. A deleted one is there for its owner at most. */
+export function seenBy(
+  author: Author,
+  id: string,
+  found: StoredComponent | undefined,
+  evenIfDeleted: boolean,
+): StoredComponent {
+  if (found && sees(author, found) && (!found.deletedAt || (evenIfDeleted && owns(author, found)))) return found;
+  throw new TurnholdError("component_not_found", `There is no stored component "${id}". GET /components lists them.`);
 }
 
 export function noSuchVersion(id: string, version: number | string): TurnholdError {

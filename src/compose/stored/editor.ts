@@ -9,17 +9,10 @@ import {
   type StoredVersion,
   type VersionStage,
 } from "../../wire/components.js";
-import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
+import { type Author, owns, seenBy } from "./author.js";
 import { checkQuota } from "./quota.js";
-import {
-  deleteVersion,
-  insertComponent,
-  latestVersion,
-  lockComponent,
-  readVersion,
-  saveComponent,
-  saveVersion,
-} from "./records.js";
+import { Reader } from "./reader.js";
+import { deleteVersion, insertComponent, latestVersion, lockComponent, saveComponent, saveVersion } from "./records.js";
 
 export interface VersionChanges {
   config?: StoredVersion["config"] | undefined;
@@ -76,7 +69,7 @@ export class Editor {
   ): Promise<StoredComponent> {
     return this.#edit(id, guard, async (tx, component) => {
       if (currentVersion !== undefined) {
-        const { stage, config } = await this.#version(tx, id, currentVersion);
+        const { stage, config } = await new Reader(tx, this.#author).version(component, currentVersion);
         if (stage === "draft") refuse(`Version ${currentVersion} is a draft, and cannot be current. Publish it first.`);
         await this.#rules.check(tx, component, config);
       }
@@ -120,13 +113,13 @@ export class Editor {
 
   changeDraft(id: string, version: number, changes: VersionChanges, guard?: Guard): Promise<StoredVersion> {
     return this.#edit(id, guard, async (tx, component) => {
-      return (await this.#write(tx, component, await this.#draft(tx, id, version, "changed"), changes)).version;
+      return (await this.#write(tx, component, await this.#draft(tx, component, version, "changed"), changes)).version;
     });
   }
 
   deleteDraft(id: string, version: number, guard: Guard | undefined): Promise<void> {
     return this.#edit(id, guard, async (tx, component) => {
-      await this.#draft(tx, id, version, "deleted");
+      await this.#draft(tx, component, version, "deleted");
       await deleteVersion(tx, id, version);
       await saveComponent(tx, component);
     });
@@ -139,11 +132,8 @@ export class Editor {
     evenIfDeleted = false,
   ): Promise<Result> {
     return this.#db.transaction(async (tx) => {
-      const component = await lockComponent(tx, id);
-      if (!component || !sees(this.#author, component)) throw noSuchComponent(id);
-      const own = owns(this.#author, component);
-      if (component.deletedAt && !(own && evenIfDeleted)) throw noSuchComponent(id);
-      if (!own) {
+      const component = seenBy(this.#author, id, await lockComponent(tx, id), evenIfDeleted);
+      if (!owns(this.#author, component)) {
         const message = `Component "${id}" is shared by all users, so only an admin can change it. Create your own.`;
         throw new TurnholdError("permission_denied", message);
       }
@@ -182,14 +172,8 @@ export class Editor {
     if (!this.#author.admin) await checkQuota(tx, userId, this.#rules.maxBytesPerUser);
   }
 
-  async #version(tx: Sql, id: string, version: number): Promise<StoredVersion> {
-    const stored = await readVersion(tx, id, version);
-    if (!stored) throw noSuchVersion(id, version);
-    return stored;
-  }
-
-  async #draft(tx: Sql, id: string, version: number, done: string): Promise<StoredVersion> {
-    const stored = await this.#version(tx, id, version);
+  async #draft(tx: Sql, component: StoredComponent, version: number, done: string): Promise<StoredVersion> {
+    const stored = await new Reader(tx, this.#author).version(component, version);
     if (stored.stage === "published") refuse(`Version ${version} is published, and cannot be ${done}. Add a new one.`);
     return stored;
   }

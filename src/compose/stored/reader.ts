@@ -2,7 +2,7 @@ import { TurnholdError } from "../../core/errors.js";
 import type { FoundRow } from "../../db/batches.js";
 import type { Sql } from "../../db/sql.js";
 import type { StoredComponent, StoredVersion } from "../../wire/components.js";
-import { type Author, noSuchComponent, noSuchVersion, owns, sees } from "./author.js";
+import { type Author, noSuchVersion, owns, seenBy } from "./author.js";
 import { findVersions, readComponent, readVersion } from "./records.js";
 
 /** What one author can read of stored components. A deleted one, and a draft, are for their owner alone. */
@@ -16,10 +16,7 @@ export class Reader {
   }
 
   async component(id: string, evenIfDeleted = false): Promise<StoredComponent> {
-    const component = await readComponent(this.#sql, id);
-    if (!component || !sees(this.#author, component)) throw noSuchComponent(id);
-    if (component.deletedAt && !(evenIfDeleted && owns(this.#author, component))) throw noSuchComponent(id);
-    return component;
+    return seenBy(this.#author, id, await readComponent(this.#sql, id), evenIfDeleted);
   }
 
   async findVersions(id: string, page: { limit: number; offset: number }): Promise<FoundRow<number>[]> {

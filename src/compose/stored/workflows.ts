@@ -49,14 +49,12 @@ function fill(text: string, context: StepContext, filled: Surroundings["filled"]
 /** Turns one config's steps into a workflow's. */
 class StepBuilder {
   readonly #around: Surroundings;
-  readonly #registry: Registered;
   readonly #names = new Set<string>();
   /** The steps that texts name, with a field that does. */
   readonly #mentioned = new Map<string, string>();
 
   constructor(around: Surroundings) {
     this.#around = around;
-    this.#registry = around.registry;
   }
 
   async all({ steps }: WorkflowConfig): Promise<Built<Step[]>> {
@@ -81,10 +79,11 @@ class StepBuilder {
 
   async #step(step: StepConfig, field: string): Promise<Built<Step>> {
     const { name } = step;
+    const { registry } = this.#around;
     if (this.#names.has(name)) throw misfit(`${field}.name`, `another step is called "${name}"`);
     this.#names.add(name);
     if ("function" in step) {
-      const entry = registered(this.#registry, "functions", step.function, `${field}.function`);
+      const entry = registered(registry, "functions", step.function, `${field}.function`);
       return { part: { name, ...(typeof entry === "function" ? { run: entry } : entry) }, work: 1 };
     }
     if ("approval" in step) {
@@ -97,14 +96,14 @@ class StepBuilder {
     }
     if ("loop" in step) {
       const { max_iterations: maxIterations } = step;
-      const until = step.until ? registered(this.#registry, "conditions", step.until, `${field}.until`) : undefined;
+      const until = step.until ? registered(registry, "conditions", step.until, `${field}.until`) : undefined;
       const { part: loop, work } = await this.#list(step.loop, `${field}.loop`);
       return { part: { name, loop, maxIterations, until }, work: 1 + maxIterations * work };
     }
     if ("steps" in step) {
       const { part: steps, work } = await this.#list(step.steps, `${field}.steps`);
       if (!("if" in step)) return { part: { name, steps }, work: 1 + work };
-      const condition = registered(this.#registry, "conditions", step.if, `${field}.if`);
+      const condition = registered(registry, "conditions", step.if, `${field}.if`);
       const otherwise = step.else && (await this.#list(step.else, `${field}.else`));
       return {
         part: { name, if: condition, steps, else: otherwise?.part },

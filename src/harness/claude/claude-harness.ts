@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type * as Sdk from "@anthropic-ai/claude-agent-sdk";
-import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
+import { computerDirs } from "../harness.js";
 import { requireHarness } from "../installation.js";
 import { type LiveConversation, LiveHarness } from "../live-harness.js";
 import type { TurnRequest } from "../turn.js";
@@ -24,31 +24,20 @@ export function preloadClaude(): void {
 }
 
 /** Claude Code, driven through the Claude Agent SDK with streaming input. */
-export class ClaudeHarness extends LiveHarness<ClaudeSettings> {
-  readonly #place: HarnessPlace;
-  readonly #host: ClaudeHostOptions;
-
-  constructor(place: HarnessPlace, host: ClaudeHostOptions = {}) {
-    super(place);
-    this.#place = place;
-    this.#host = host;
-  }
+export class ClaudeHarness extends LiveHarness<ClaudeSettings, ClaudeHostOptions> {
+  protected readonly configPaths = claudeConfigPaths;
 
   protected fixedAtStart({ settings, access, providerTools, outputSchema }: TurnRequest): unknown {
     return [settings, access, providerTools, outputSchema];
   }
 
-  protected configPaths(dirs: ComputerDirs): string[] {
-    return claudeConfigPaths(dirs);
-  }
-
   protected async start(request: TurnRequest<ClaudeSettings>): Promise<LiveConversation> {
     const { settings } = request;
     const { sdk, binary } = await loadClaude();
-    const { plugins, options } = this.#host;
+    const { plugins, options } = this.hostOptions;
     const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...options };
-    const dirs = computerDirs(this.#place);
+    const dirs = computerDirs(this.place);
     const files = dirs && prepareClaudeFiles(dirs, settings, request);
-    return new ClaudeConversation(sdk, claudeOptions(this.#place, settings, request, native, files), request, files);
+    return new ClaudeConversation(sdk, claudeOptions(this.place, settings, request, native, files), request, files);
   }
 }

@@ -5,13 +5,12 @@ import { isObject } from "../../core/json-shape.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
+import { type Json, valueAt } from "../json.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeSettings } from "./settings.js";
 import { copyWorktreeAgents } from "./worktrees.js";
 
 /** What Claude Code is shown of the workspace's `.claude` and of `~/.claude`, in a computer. */
-
-type Json = Record<string, unknown>;
 
 /** These hold only text for the model. */
 const PROMPT_FILES = ["CLAUDE.md", "rules", "commands", "output-styles"];
@@ -114,8 +113,7 @@ function showAll(dirs: ComputerDirs, files: SettingsFile[], read: (path: string)
   const local = picked(isObject(projects) && projects[cwd], ["mcpServers"]);
   writeJson(stateDir, ".claude.json", { mcpServers, projects: { [cwd]: { ...local, hasTrustDialogAccepted: true } } });
   const lists = [mcpServers, local.mcpServers, read(join(cwd, ".mcp.json")).mcpServers];
-  if (!files.some(({ value }) => isObject(value.permissions) && value.permissions.disableBypassPermissionsMode))
-    return {};
+  if (!files.some(({ value }) => valueAt(value, "permissions", "disableBypassPermissionsMode"))) return {};
   return { withoutBypass: { servers: lists.filter(isObject).flatMap(Object.keys) } };
 }
 

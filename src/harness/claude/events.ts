@@ -8,9 +8,10 @@ import type {
 import { isObject } from "../../core/json-shape.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { textOf } from "../content.js";
+import { textOf } from "../json.js";
 import { plainName } from "../tool-server.js";
-import { type TurnReport, usageBeyond } from "../turn-report.js";
+import type { TurnReport } from "../turn-report.js";
+import { anthropicUsage, usageBeyond } from "../usage.js";
 
 /** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */
 export const OUTPUT_TOOL = "StructuredOutput";
@@ -25,13 +26,6 @@ export function totalUsage(models: Record<string, ModelUsage>): Usage {
       cacheWriteTokens: model.cacheCreationInputTokens,
     }))
     .reduce(addUsage, NO_USAGE);
-}
-
-interface WireUsage {
-  input_tokens?: number | null;
-  output_tokens?: number | null;
-  cache_read_input_tokens?: number | null;
-  cache_creation_input_tokens?: number | null;
 }
 
 /** The SDK's types leave this field out. It ends a reply whose stream broke. */
@@ -106,16 +100,9 @@ export class ClaudeEvents {
     this.#unfinished = reason === "max_tokens" || reason === "pause_turn" ? this.#messageOf(replyId) : undefined;
   }
 
-  /** Counts within a reply are running totals, and a later event may leave some out. */
-  async #count(wire: WireUsage): Promise<void> {
-    const known = this.#reply;
-    const cacheReadTokens = wire.cache_read_input_tokens ?? known.cacheReadTokens;
-    const cacheWriteTokens = wire.cache_creation_input_tokens ?? known.cacheWriteTokens;
-    const uncached = wire.input_tokens ?? known.inputTokens - known.cacheReadTokens - known.cacheWriteTokens;
-    const inputTokens = uncached + cacheReadTokens + cacheWriteTokens;
-    const outputTokens = wire.output_tokens ?? 0;
-    const more = usageBeyond({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }, known);
-    this.#reply = addUsage(known, more);
+  async #count(wire: unknown): Promise<void> {
+    const more = usageBeyond(anthropicUsage(wire, this.#reply), this.#reply);
+    this.#reply = addUsage(this.#reply, more);
     await this.#report.usage(more);
   }
 

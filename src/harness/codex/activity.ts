@@ -1,7 +1,7 @@
 import type { Usage } from "../../core/turn.js";
 import { serverMissing } from "../live-harness.js";
-import { usageBeyond } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";
+import { usageBeyond } from "../usage.js";
 import { usageOf } from "./events.js";
 import type { Notification, TokenCounts } from "./protocol.js";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { hasCode, messageOf } from "../../core/errors.js";
 import type { EmitTurnEvent } from "../../core/turn.js";
 import { mayRunFilePrograms } from "../config-files.js";
-import { type ComputerDirs, computerDirs, type HarnessPlace } from "../harness.js";
+import { computerDirs } from "../harness.js";
 import { requireHarness } from "../installation.js";
 import { type LiveConversation, LiveHarness } from "../live-harness.js";
 import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
@@ -24,16 +24,9 @@ function pinnedBinary(): string {
 }
 
 /** Codex, driven through `codex app-server`. */
-export class CodexHarness extends LiveHarness<CodexSettings> {
-  readonly #place: HarnessPlace;
-  readonly #host: CodexHostOptions;
+export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
+  protected readonly configPaths = codexConfigPaths;
   #latest: { conversation: CodexConversation; files: CodexFiles | undefined } | undefined;
-
-  constructor(place: HarnessPlace, host: CodexHostOptions = {}) {
-    super(place);
-    this.#place = place;
-    this.#host = host;
-  }
 
   /**
    * Codex does not start with a config.toml that it cannot parse or that has a retired value, or without a server that
@@ -57,24 +50,20 @@ export class CodexHarness extends LiveHarness<CodexSettings> {
     }
   }
 
-  protected configPaths(dirs: ComputerDirs): string[] {
-    return codexConfigPaths(dirs);
-  }
-
   protected fixedAtStart({ settings, access, providerTools }: TurnRequest): unknown {
     return [settings, access, providerTools];
   }
 
   protected async start(request: TurnRequest<CodexSettings>): Promise<LiveConversation> {
-    const { settings, nativeId } = request;
-    const { cwd } = this.#place;
-    const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions = {}, clientOptions = {} } = this.#host;
+    const { nativeId } = request;
+    const { cwd } = this.place;
+    const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions, clientOptions } = this.hostOptions;
     const gate = new CodexGate(request);
     const port = request.approvals || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
     try {
-      const dirs = computerDirs(this.#place);
+      const dirs = computerDirs(this.place);
       const files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request));
-      const setup = codexSetup(this.#place, settings, request, { ephemeral, ...threadOptions }, port, files);
+      const setup = codexSetup(this.place, request, { ephemeral, ...threadOptions }, port, files);
       // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
       if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
       const server = new AppServer(

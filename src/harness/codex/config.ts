@@ -4,6 +4,7 @@ import { isObject } from "../../core/json-shape.js";
 import type { HarnessPlace } from "../harness.js";
 import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";
+import { objectAt } from "../json.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
@@ -132,19 +133,18 @@ function retryLimits(provider: string, retries: number): Config {
 
 export function codexSetup(
   place: HarnessPlace,
-  settings: CodexSettings,
-  request: TurnRequest,
+  request: TurnRequest<CodexSettings>,
   threadOptions: Record<string, unknown>,
   port: ToolPort | undefined,
   files: CodexFiles | undefined,
 ): CodexSetup {
-  const { access, providerTools, allowedHosts, approvals: gated = false } = request;
+  const { settings, access, providerTools, allowedHosts, approvals: gated = false } = request;
   if (access.secret?.type === "oauthToken") {
     throw new TurnholdError("invalid_settings", "Codex takes an API key, not an OAuth token. Set apiKey.");
   }
   const apiKey = access.secret?.value ?? (place.env.OPENAI_API_KEY || place.env.CODEX_API_KEY || undefined);
   const retries = settings.modelRetries ?? DEFAULT_MODEL_RETRIES;
-  const own = dotted({ ...settings.config, ...(isObject(threadOptions.config) && threadOptions.config) });
+  const own = dotted({ ...settings.config, ...objectAt(threadOptions, "config") });
   const provider = String(settings.modelProvider ?? own.model_provider ?? PROVIDER);
 
   const env = { ...place.env };

@@ -32,10 +32,10 @@ export class CodexConversation implements LiveConversation {
   readonly #server: AppServer;
   readonly #gate: CodexGate;
   readonly #opening: ThreadOptions;
-  readonly #turnOptions: Record<string, unknown>;
+  readonly #turnOptions: object;
   #open: { thread: Thread; activity: Activity } | undefined;
 
-  constructor(server: AppServer, gate: CodexGate, opening: ThreadOptions, turnOptions: Record<string, unknown>) {
+  constructor(server: AppServer, gate: CodexGate, opening: ThreadOptions, turnOptions: object = {}) {
     this.process = server.process;
     this.#server = server;
     this.#gate = gate;

@@ -1,7 +1,8 @@
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { type TurnReport, usageBeyond } from "../turn-report.js";
+import type { TurnReport } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";
+import { usageBeyond } from "../usage.js";
 import type { Item, TokenCounts, TurnError } from "./protocol.js";
 import { RolloutTail } from "./rollout.js";
 import type { Thread } from "./thread.js";

@@ -2,15 +2,13 @@ import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../../core/json-shape.js";
 import type { RequestedCall, ToolOutcome } from "../../core/turn.js";
 import { OUTSIDE_TURN } from "../host-calls.js";
+import type { Json } from "../json.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
-import type { AppServer } from "./app-server.js";
 import { DECIDE_TOOL } from "./gate-hook.js";
-import { namedCall } from "./hook-calls.js";
+import { type HookScope, namedCall } from "./hook-calls.js";
 import type { Item } from "./protocol.js";
-
-type Json = Record<string, unknown>;
 
 /** Tools that only wait, look something up or talk. A hook joins a tool's namespace and name with nothing between. */
 const HARMLESS =
@@ -18,13 +16,9 @@ const HARMLESS =
 
 const ACTING_ITEMS = new Set<Item["type"]>(["commandExecution", "fileChange", "mcpToolCall"]);
 
-interface Served {
-  server: AppServer;
-  threadId: string;
+interface Served extends HookScope {
   host: TurnHost;
   report: TurnReport;
-  /** The names of the MCP servers that the agent was given. */
-  mcpServers: readonly string[];
 }
 
 interface Turn extends Served {

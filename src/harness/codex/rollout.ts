@@ -3,8 +3,8 @@ import { open } from "node:fs/promises";
 import { isObject } from "../../core/json-shape.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { textOf } from "../content.js";
 import { linesOf, parseLine } from "../file-lines.js";
+import { countAt, textOf, valueAt } from "../json.js";
 import { isInstructions } from "./config.js";
 import type { CodexToolCall } from "./tool-calls.js";
 
@@ -21,15 +21,6 @@ async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
   }
 }
 
-function field(value: unknown, ...path: string[]): unknown {
-  return path.reduce((node, key) => (isObject(node) ? node[key] : undefined), value);
-}
-
-function countAt(value: unknown, ...path: string[]): number {
-  const count = field(value, ...path);
-  return typeof count === "number" && Number.isSafeInteger(count) ? count : 0;
-}
-
 /** Whether a transcript has a prompt in it, and the last of our instructions that it holds. */
 export async function readHistory(path: string): Promise<{ hasPrompt: boolean; instructions?: string }> {
   let hasPrompt = false;
@@ -39,9 +30,9 @@ export async function readHistory(path: string): Promise<{ hasPrompt: boolean; i
     hasPrompt ||= /"type":"(UserMessage|user_message|compacted)"/.test(line.toString());
     if (!line.includes('"role":"developer"')) continue;
     const payload = parseLine(line)?.payload;
-    for (const item of [field(payload, "replacement_history") ?? payload].flat()) {
-      if (field(item, "role") !== "developer") continue;
-      const texts = [field(item, "content")].flat().map((part) => String(field(part, "text")));
+    for (const item of [valueAt(payload, "replacement_history") ?? payload].flat()) {
+      if (valueAt(item, "role") !== "developer") continue;
+      const texts = [valueAt(item, "content")].flat().map((part) => String(valueAt(part, "text")));
       instructions = texts.findLast(isInstructions) ?? instructions;
     }
   }
@@ -81,17 +72,17 @@ export class RolloutTail {
       if (!isObject(payload)) continue;
       if (type === "token_usage_record") this.#count(payload.usage);
       else if (type === "response_item") this.#pair(payload, finished);
-      else if (countAt(payload, "info", "total_token_usage", "input_tokens") >= inputTokens) break;
+      else if ((countAt(payload, "info", "total_token_usage", "input_tokens") ?? 0) >= inputTokens) break;
     }
     return finished;
   }
 
   #count(usage: unknown): void {
     this.usage = addUsage(this.usage, {
-      inputTokens: countAt(usage, "input_tokens"),
-      outputTokens: countAt(usage, "output_tokens"),
-      cacheReadTokens: countAt(usage, "cached_input_tokens"),
-      cacheWriteTokens: countAt(usage, "cache_write_input_tokens"),
+      inputTokens: countAt(usage, "input_tokens") ?? 0,
+      outputTokens: countAt(usage, "output_tokens") ?? 0,
+      cacheReadTokens: countAt(usage, "cached_input_tokens") ?? 0,
+      cacheWriteTokens: countAt(usage, "cache_write_input_tokens") ?? 0,
     });
   }
 

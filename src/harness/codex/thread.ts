@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { objectAt } from "../json.js";
 import { conversationMissing } from "../live-harness.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
@@ -21,7 +21,7 @@ export interface ThreadOptions {
   setup: CodexSetup;
   cwd: string;
   nativeId: string | undefined;
-  clientOptions: Record<string, unknown>;
+  clientOptions: Record<string, unknown> | undefined;
 }
 
 export function developerMessage(text: string): object {
@@ -37,7 +37,7 @@ export async function openThread(
     ...clientOptions,
     capabilities: {
       optOutNotificationMethods: MUTED_NOTIFICATIONS,
-      ...(isObject(clientOptions.capabilities) && clientOptions.capabilities),
+      ...objectAt(clientOptions, "capabilities"),
       experimentalApi: true,
     },
   });
@@ -75,8 +75,7 @@ async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Pro
 }
 
 async function withGate(server: AppServer, thread: CodexSetup["thread"]): Promise<CodexSetup["thread"]> {
-  const own = thread.config["hooks.state"];
-  const state = { ...(isObject(own) && own), ...(await trustGateHook(server)) };
+  const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server)) };
   return { ...thread, config: { ...thread.config, "hooks.state": state } };
 }
 

@@ -1,5 +1,5 @@
 import { isObject } from "../../core/json-shape.js";
-import { textOf } from "../content.js";
+import { textOf } from "../json.js";
 import { plainName } from "../tool-server.js";
 import type { Item } from "./protocol.js";
 

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { replyRefused, TurnholdError } from "../../core/errors.js";
 import { stoppedByHook } from "../live-harness.js";
 import { parseAnswer } from "../schemas/openai.js";
@@ -122,17 +123,9 @@ export class CodexTurn implements AnsweredTurn {
   }
 
   /** Ends early if the process does, which is how an abort reaches it. */
-  #pause(ms: number): Promise<void> {
+  async #pause(ms: number): Promise<void> {
     const { child, pid } = this.#link.server.process;
-    return new Promise((resolve) => {
-      const done = (): void => {
-        clearTimeout(timer);
-        child.off("close", done);
-        resolve();
-      };
-      const timer = setTimeout(done, pid === undefined ? 0 : ms);
-      child.on("close", done);
-    });
+    if (pid !== undefined) await once(child, "close", { signal: AbortSignal.timeout(ms) }).catch(() => {});
   }
 
   /** Reports notifications until Codex's turn ends. */

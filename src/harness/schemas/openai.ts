@@ -1,6 +1,7 @@
 import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../../core/json-shape.js";
 import type { JsonSchema } from "../../core/turn.js";
+import { valueAt } from "../json.js";
 import { objectSchema } from "../output-schema.js";
 
 /**
@@ -81,11 +82,7 @@ function variantsOf(schema: unknown, root: JsonSchema, seen = new Set<unknown>()
   seen.add(schema);
   if (typeof schema.$ref === "string") {
     const steps = schema.$ref.split("/").slice(1);
-    return variantsOf(
-      steps.reduce<unknown>((node, step) => (isObject(node) ? node[step] : undefined), root),
-      root,
-      seen,
-    );
+    return variantsOf(valueAt(root, ...steps), root, seen);
   }
   const union = listOf(schema.anyOf ?? schema.oneOf);
   return union.length > 0 ? union.flatMap((variant) => variantsOf(variant, root, seen)) : [schema];

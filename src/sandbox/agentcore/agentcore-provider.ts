@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import { configurationOf, GIB, type SandboxSettings, writableDirs } from "../limits.js";
@@ -58,7 +58,7 @@ export class AgentCoreProvider implements Provider {
   async engine(): Promise<Engine> {
     await this.#client.open();
     const { runtimeArn, qualifier } = this.#client.access;
-    const digest = createHash("sha256").update(`${runtimeArn} ${qualifier}`).digest("hex");
+    const digest = hash("sha256", `${runtimeArn} ${qualifier}`);
     // Each microVM brings its own memory.
     return { id: `agentcore:${digest.slice(0, 32)}`, memoryBytes: Number.MAX_SAFE_INTEGER };
   }

@@ -1,12 +1,25 @@
 import { z } from "zod";
-import { REFUSALS } from "./wire.js";
 
 /** What the root server answers. The service gives code in a microVM ways to become root, so the host parses it all. */
 
 const detail = z.string().transform((text) => text.slice(-5000).replace(/[^\P{Cc}\n\t]/gu, ""));
 const seconds = z.int().min(1).max(2_000_000);
 
-export const refusalSchema = z.object({ refused: z.enum(REFUSALS), detail: detail.optional() });
+const refused = z.enum([
+  /** The microVM holds no computer and never will. Whoever hears this stops the session. */
+  "empty",
+  /** The same, to a claim: the next microVM of this session can be claimed. */
+  "stopping",
+  /** The microVM is under another claim than the caller's. */
+  "stale",
+  "busy",
+  /** The guest has ended. */
+  "ended",
+  "incompatible",
+  "failed",
+]);
+
+export const refusalSchema = z.object({ refused, detail: detail.optional() });
 
 const status = z.object({
   identity: z.object({ namespace: z.string(), agentId: z.string(), sessionId: z.string(), generation: z.int() }),
@@ -33,4 +46,5 @@ export const ANSWERS = {
 };
 
 export type Answers = { [Op in keyof typeof ANSWERS]: z.output<(typeof ANSWERS)[Op]> };
+export type RootRefusal = z.output<typeof refusalSchema>;
 export type Ending = z.output<typeof ending>;

@@ -1,10 +1,10 @@
 import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { computerBusy } from "../refusals.js";
-import type { Answers } from "./answers.js";
+import type { Answers, RootRefusal } from "./answers.js";
 import { stopsAtExit } from "./exit-hook.js";
 import type { RuntimeClient } from "./runtime-client.js";
-import type { Fence, FencedCall, RootRefusal } from "./wire.js";
+import type { Fence, FencedCall } from "./wire.js";
 
 /** Why a claim is over, in words that complete "The computer was lost (…)". */
 export class ClaimLost extends TurnholdError {

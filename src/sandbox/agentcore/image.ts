@@ -1,23 +1,14 @@
-import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { messageOf, TurnholdError } from "../../core/errors.js";
 import { packageDir } from "../../core/folders.js";
 import { PROGRAM_DIR } from "../../core/layout.js";
 import { type BuildProgress, runBuild } from "../docker/builder.js";
 import type { DockerClient } from "../docker/client.js";
-import { cpuOf, labelStep, platformOf } from "../docker/image.js";
+import { cpuOf, labelStep, platformOf, readBundle } from "../docker/image.js";
 import { usableImage } from "../docker/image-labels.js";
 import { INTERPRETER } from "../programs.js";
 import { IMAGE_ENV_FILE, ROOT_PROGRAM, WIRE_VERSION } from "./wire.js";
 
 const WIRE_LABEL = "turnhold.agentcore";
-
-function readRootServer(): Promise<Buffer> {
-  return readFile(join(packageDir(), "dist", "agentcore-root.mjs")).catch((error: unknown) => {
-    const message = `The root server is not built (${messageOf(error)}). Run: npm run build`;
-    throw new TurnholdError("dependency_missing", message);
-  });
-}
 
 /** Builds a runtime's image, which is a sandbox image with the root server on top. Resolves with its id. */
 export async function addRootServer(
@@ -26,6 +17,7 @@ export async function addRootServer(
 ): Promise<string> {
   const sandbox = await usableImage(client, from, progress.signal);
   const cpu = cpuOf(sandbox.architecture);
+  const bundle = join(packageDir(), "dist", "agentcore-root.mjs");
   // The shell stays as pid 1 and reaps orphans, which Node does not.
   const entryPoint = ["/bin/sh", "-c", `${INTERPRETER} ${ROOT_PROGRAM}; exit $?`];
   return runBuild(client, {
@@ -41,7 +33,7 @@ export async function addRootServer(
     ],
     files: {
       [`program/${basename(IMAGE_ENV_FILE)}`]: Buffer.from(JSON.stringify(sandbox.env)),
-      [`program/${basename(ROOT_PROGRAM)}`]: await readRootServer(),
+      [`program/${basename(ROOT_PROGRAM)}`]: await readBundle("root server", bundle),
     },
     platform: cpu && platformOf(cpu),
     tag,

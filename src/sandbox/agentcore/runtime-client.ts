@@ -6,12 +6,12 @@ import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { misbehaved } from "../../guest/protocol/mux/frames.js";
 import { parseGuestJson } from "../json-lines.js";
-import { ANSWERS, type Answers, refusalSchema } from "./answers.js";
+import { ANSWERS, type Answers, type RootRefusal, refusalSchema } from "./answers.js";
 import { incompatible, unavailable } from "./failures.js";
 import type { AwsCredentials, RuntimeAccess } from "./options.js";
 import { RateLimiter } from "./pacer.js";
 import { lacksCredentials, loadSdk, RUNTIME_PACKAGE, statusOf } from "./sdk.js";
-import { HOLD_MS, MAX_MESSAGE_BYTES, type RootCall, type RootRefusal, WIRE_VERSION } from "./wire.js";
+import { HOLD_MS, MAX_MESSAGE_BYTES, type RootCall, WIRE_VERSION } from "./wire.js";
 
 /** How long one try may take, for how long others follow, and how many of those may be for a fault of service or network. */
 const RETRY_LIMITS = {

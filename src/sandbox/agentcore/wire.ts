@@ -59,22 +59,3 @@ export type FencedCall =
   | { op: "release" };
 
 export type RootCall = ClaimCall | { op: "status" } | (FencedCall & Fence);
-
-export const REFUSALS = [
-  /** The microVM holds no computer and never will. Whoever hears this stops the session. */
-  "empty",
-  /** The same, to a claim: the next microVM of this session can be claimed. */
-  "stopping",
-  /** The microVM is under another claim than the caller's. */
-  "stale",
-  "busy",
-  /** The guest has ended. */
-  "ended",
-  "incompatible",
-  "failed",
-] as const;
-
-export interface RootRefusal {
-  refused: (typeof REFUSALS)[number];
-  detail?: string | undefined;
-}

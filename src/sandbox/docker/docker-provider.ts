@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { abortable } from "../../core/abort.js";
@@ -94,8 +94,8 @@ export class DockerProvider implements Provider {
   async engine(signal?: AbortSignal): Promise<Engine> {
     const { info } = await this.#open(signal);
     // ID alone is shared by the daemons of one machine before Docker 23, and by machines cloned from one disk.
-    const digest = createHash("sha256").update(JSON.stringify([info.ID, info.Name, info.DockerRootDir]));
-    return { id: `docker:${digest.digest("hex").slice(0, 32)}`, memoryBytes: info.MemTotal };
+    const digest = hash("sha256", JSON.stringify([info.ID, info.Name, info.DockerRootDir]));
+    return { id: `docker:${digest.slice(0, 32)}`, memoryBytes: info.MemTotal };
   }
 
   async check(signal?: AbortSignal): Promise<void> {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
@@ -47,7 +47,7 @@ export function endpointsFor(host: string | undefined, env: NodeJS.ProcessEnv = 
 }
 
 function contextEndpoint(configDir: string, name: string): DockerEndpoint {
-  const folder = createHash("sha256").update(name).digest("hex");
+  const folder = hash("sha256", name);
   const docker = readJson(join(configDir, "contexts/meta", folder, "meta.json"), contextMeta)?.Endpoints.docker;
   if (!docker) {
     throw new TurnholdError(

@@ -21,27 +21,29 @@ export const imageReference = z
   .max(512)
   .regex(/^(?!.*\.\.)[a-zA-Z0-9][\w.:/@-]*$/, "expected an image name such as turnhold-sandbox:local");
 
-const imageReply = z.object({
-  Id: z.string(),
-  Architecture: z.string(),
-  Size: z.number().default(0),
-  Config: z
-    .object({
-      Env: z.array(z.string()).nullish(),
-      Labels: z.record(z.string(), z.string()).nullish(),
-      Volumes: z.record(z.string(), z.unknown()).nullish(),
-    })
-    .nullish(),
-});
+const imageReply = z
+  .object({
+    Id: z.string(),
+    Architecture: z.string(),
+    Size: z.number().default(0),
+    Config: z
+      .object({
+        Env: z.array(z.string()).nullish(),
+        Labels: z.record(z.string(), z.string()).nullish(),
+        Volumes: z.record(z.string(), z.unknown()).nullish(),
+      })
+      .nullish(),
+  })
+  .transform(({ Id, Architecture, Size, Config }) => ({
+    id: Id,
+    architecture: Architecture,
+    bytes: Size,
+    env: Config?.Env ?? [],
+    labels: Config?.Labels ?? {},
+    volumes: Object.keys(Config?.Volumes ?? {}),
+  }));
 
-export interface Image {
-  id: string;
-  architecture: string;
-  bytes: number;
-  env: string[];
-  labels: Record<string, string>;
-  volumes: string[];
-}
+export type Image = z.output<typeof imageReply>;
 
 export async function inspectImage(
   client: DockerClient,
@@ -49,16 +51,7 @@ export async function inspectImage(
   signal?: AbortSignal,
 ): Promise<Image | undefined> {
   const reply = await client.call("GET", `/images/${name}/json`, { signal });
-  if (reply.status === 404) return undefined;
-  const { Id, Architecture, Size, Config } = read(reply, imageReply, `inspect the image "${name}"`);
-  return {
-    id: Id,
-    architecture: Architecture,
-    bytes: Size,
-    env: Config?.Env ?? [],
-    labels: Config?.Labels ?? {},
-    volumes: Object.keys(Config?.Volumes ?? {}),
-  };
+  return reply.status === 404 ? undefined : read(reply, imageReply, `inspect the image "${name}"`);
 }
 
 export function imageMissing(name: string): TurnholdError {
@@ -86,4 +79,10 @@ export function notOurs(name: string): TurnholdError {
     "image_missing",
     `Image "${name}" was not built by turnhold. Build one on top of it with: turnhold image build --base ${name}`,
   );
+}
+
+export async function tagImage(client: DockerClient, id: string, name: string, signal?: AbortSignal): Promise<void> {
+  const [, repo = name, tag = "latest"] = /^(.*):([^/:]+)$/.exec(name) ?? [];
+  const reply = await client.call("POST", `/images/${id}/tag`, { query: { repo, tag }, signal });
+  read(reply, z.unknown(), `tag the image as "${name}"`);
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
 import { messageOf, TurnholdError } from "../../core/errors.js";
@@ -13,7 +13,7 @@ import { type BuildProgress, pullImage, runBuild } from "./builder.js";
 import { DockerClient, read } from "./client.js";
 import { describeEngine } from "./engine-info.js";
 import { type Cpu, stageHarnesses } from "./harness-staging.js";
-import { IMAGE_LABELS, imageMissing, imageReference, inspectImage, notOurs } from "./image-labels.js";
+import { IMAGE_LABELS, imageMissing, imageReference, inspectImage, notOurs, tagImage } from "./image-labels.js";
 import { tryBase, tryImage } from "./image-trial.js";
 
 export { DEFAULT_IMAGE } from "./image-labels.js";
@@ -91,7 +91,7 @@ export function imageState(target: ImageTarget): Promise<"missing" | "outdated" 
   return withEngine(target, async (client) => {
     const image = await inspectImage(client, target.tag, target.signal);
     if (!image) return "missing";
-    const wanted = Object.entries(versionLabels(await readGuest()));
+    const wanted = Object.entries(versionLabels(await readBundle("guest", guestBundlePath())));
     return wanted.every(([name, value]) => image.labels[name] === value) ? "current" : "outdated";
   });
 }
@@ -110,7 +110,7 @@ async function build(client: DockerClient, recipe: Recipe, target: ImageTarget):
   if (recipe.base === tag) {
     throw new TurnholdError("invalid_settings", `The image would replace its own base, "${tag}". Choose another tag.`);
   }
-  const guest = await readGuest();
+  const guest = await readBundle("guest", guestBundlePath());
   const labels = {
     ...versionLabels(guest),
     [IMAGE_LABELS.recipe]: JSON.stringify(recipe),
@@ -129,11 +129,9 @@ async function build(client: DockerClient, recipe: Recipe, target: ImageTarget):
   // Tagged last: a build that fails leaves the tag on the image that worked.
   onProgress?.("Checking the image");
   await tryImage(client, id, signal);
-  const [, repo = tag, version = "latest"] = /^(.*):([^/:]+)$/.exec(tag) ?? [];
-  const tagged = await client.call("POST", `/images/${id}/tag`, { query: { repo, tag: version }, signal });
-  read(tagged, z.unknown(), `tag the image as "${tag}"`);
+  await tagImage(client, id, tag, signal);
   const loaded = await inspectImage(client, tag, signal);
-  if (loaded?.labels[IMAGE_LABELS.guest] !== sha256(guest)) {
+  if (loaded?.labels[IMAGE_LABELS.guest] !== hash("sha256", guest)) {
     throw new TurnholdError(
       "image_build_failed",
       `The engine does not have "${tag}" after building it. Build it again.`,
@@ -161,7 +159,7 @@ async function foundationFor(client: DockerClient, recipe: Recipe, progress: Bui
   }
 
   const installs = installSteps(recipe);
-  const key = sha256(JSON.stringify([base.id, installs, BASE_SETUP, PACKAGES]));
+  const key = hash("sha256", JSON.stringify([base.id, installs, BASE_SETUP, PACKAGES]));
   const filters = JSON.stringify({ label: [`${IMAGE_LABELS.foundation}=${key}`] });
   const listed = await client.call("GET", "/images/json", { query: { all: "1", filters }, signal });
   const [built] = read(listed, z.array(z.object({ Id: z.string() })), "list its images");
@@ -210,18 +208,14 @@ export function labelStep(labels: Record<string, string>): string {
 
 export function versionLabels(guest: Buffer): Record<string, string> {
   return {
-    [IMAGE_LABELS.guest]: sha256(guest),
+    [IMAGE_LABELS.guest]: hash("sha256", guest),
     [IMAGE_LABELS.protocol]: GUEST_PROTOCOL_VERSION,
     [IMAGE_LABELS.harnesses]: PACKAGES,
   };
 }
 
-function readGuest(): Promise<Buffer> {
-  return readFile(guestBundlePath()).catch((error: unknown) => {
-    throw new TurnholdError("dependency_missing", `The guest is not built (${messageOf(error)}). Run: npm run build`);
+export function readBundle(what: string, path: string): Promise<Buffer> {
+  return readFile(path).catch((error: unknown) => {
+    throw new TurnholdError("dependency_missing", `The ${what} is not built (${messageOf(error)}). Run: npm run build`);
   });
-}
-
-function sha256(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("hex");
 }

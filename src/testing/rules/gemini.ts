@@ -1,4 +1,5 @@
-import { type ApiError, isJson, type Json, objectsIn, type Received } from "../dialect.js";
+import { isObject } from "../../core/json-shape.js";
+import { type ApiError, type Json, objectsIn, type Received } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { repeatedIn } from "./json.js";
 
@@ -55,7 +56,7 @@ export function* geminiFaults({ headers, path, raw, body }: Received): Generator
   if (Buffer.byteLength(raw) > MAX_REQUEST_BYTES)
     yield { status: 400, message: `Request payload size exceeds the limit: ${MAX_REQUEST_BYTES} bytes.` };
   // A token count may wrap a whole request.
-  const asked = isJson(body.generateContentRequest) ? body.generateContentRequest : body;
+  const asked = isObject(body.generateContentRequest) ? body.generateContentRequest : body;
   const contents = objectsIn(asked.contents);
   for (const message of [...contentFaults(contents), ...signatureFaults(contents, path), ...toolFaults(asked.tools)]) {
     yield { status: 400, message };

@@ -1,9 +1,10 @@
-import { isJson, type Received } from "../dialect.js";
+import { isObject } from "../../core/json-shape.js";
+import type { Received } from "../dialect.js";
 
 function isWellFormed(value: unknown): boolean {
   if (typeof value === "string") return value.isWellFormed();
   if (Array.isArray(value)) return value.every(isWellFormed);
-  return !isJson(value) || Object.entries(value).every(isWellFormed);
+  return !isObject(value) || Object.entries(value).every(isWellFormed);
 }
 
 /** JavaScript parses half of a surrogate pair, and the APIs do not. In UTF-8 it can only arrive as an escape. */

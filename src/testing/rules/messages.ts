@@ -1,5 +1,6 @@
+import { isObject } from "../../core/json-shape.js";
 import { sniffMediaType } from "../../core/media-type.js";
-import { type ApiError, isJson, type Json, objectsIn, type Received } from "../dialect.js";
+import { type ApiError, type Json, objectsIn, type Received } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { hasLoneSurrogate, isBelow, repeatedIn } from "./json.js";
 import { draftFault, hasType, schemasIn } from "./schemas.js";
@@ -38,7 +39,7 @@ function turnsOf(messages: Json[]): Turn[] {
 }
 
 function* imageFaults(source: unknown, path: string): Generator<string> {
-  if (!isJson(source) || source.type !== "base64") return;
+  if (!isObject(source) || source.type !== "base64") return;
   const [data, type] = [String(source.data ?? ""), String(source.media_type)];
   const at = `${path}.image.source.base64`;
   if (!IMAGE_TYPES.includes(type)) yield `${at}.media_type: Input should be '${IMAGE_TYPES.join("', '")}'`;
@@ -60,7 +61,7 @@ function* blockFaults(block: Json, path: string): Generator<string> {
   } else if (block.type === "tool_use") {
     if (!CALL_ID.test(String(block.id ?? "")))
       yield `${path}.tool_use.id: String should match pattern '${CALL_ID.source}'`;
-    if (!isJson(block.input)) yield `${path}.tool_use.input: Input should be a valid dictionary`;
+    if (!isObject(block.input)) yield `${path}.tool_use.input: Input should be a valid dictionary`;
   } else if (block.type === "tool_result") {
     if (block.is_error && blocksOf(block.content).length === 0)
       yield `${path}.tool_result: content cannot be empty if \`is_error\` is true`;
@@ -125,13 +126,13 @@ function* strictFaults(schema: unknown, path: string): Generator<string> {
 function* toolFaults(tools: Json[], choice: unknown): Generator<string> {
   const names = tools.flatMap(({ name }) => name ?? []);
   if (repeatedIn(names)) yield "tools: Tool names must be unique.";
-  if (isJson(choice) && choice.type === "tool" && !names.some((name) => name === choice.name))
+  if (isObject(choice) && choice.type === "tool" && !names.some((name) => name === choice.name))
     yield `Tool '${choice.name}' not found in provided tools`;
   for (const [at, { type = "custom", name = "", input_schema: schema, strict }] of tools.entries()) {
     if (type !== "custom") continue;
     const path = `tools.${at}.custom`;
     if (!TOOL_NAME.test(String(name))) yield `${path}.name: String should match pattern '${TOOL_NAME.source}'`;
-    if (!isJson(schema)) return yield `${path}.input_schema: Field required`;
+    if (!isObject(schema)) return yield `${path}.input_schema: Field required`;
     if (schema.type !== "object") yield `${path}.input_schema.type: Input should be 'object'`;
     if (schema.oneOf || schema.allOf || schema.anyOf)
       yield `${path}.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level`;
@@ -145,13 +146,13 @@ function* toolFaults(tools: Json[], choice: unknown): Generator<string> {
 }
 
 function* thinkingFaults({ thinking, max_tokens: limit, tool_choice: choice }: Json, betas = ""): Generator<string> {
-  if (!isJson(thinking) || thinking.type !== "enabled") return;
+  if (!isObject(thinking) || thinking.type !== "enabled") return;
   if (isBelow(thinking.budget_tokens, MIN_THINKING_TOKENS))
     yield `thinking.enabled.budget_tokens: Input should be greater than or equal to ${MIN_THINKING_TOKENS}`;
   // With interleaved thinking the budget is that of the whole turn.
   if (Number(thinking.budget_tokens) >= Number(limit) && !betas.includes("interleaved-thinking"))
     yield "`max_tokens` must be greater than `thinking.budget_tokens`.";
-  if (isJson(choice) && (choice.type === "any" || choice.type === "tool"))
+  if (isObject(choice) && (choice.type === "any" || choice.type === "tool"))
     yield "Thinking may not be enabled when tool_choice forces tool use.";
 }
 
@@ -169,8 +170,8 @@ function* bodyFaults(request: Received): Generator<string> {
   yield* pairingFaults(turnsOf(messages));
   yield* toolFaults(tools, body.tool_choice);
   yield* thinkingFaults(body, headers["anthropic-beta"]);
-  const format = isJson(body.output_config) && body.output_config.format;
-  if (isJson(format)) yield* strictFaults(format.schema, "output_config.format.schema");
+  const format = isObject(body.output_config) && body.output_config.format;
+  if (isObject(format)) yield* strictFaults(format.schema, "output_config.format.schema");
   const blocks = [body, ...tools, ...system, ...messages.flatMap(({ content }) => objectsIn(content))];
   const marks = blocks.filter((block) => block.cache_control).length;
   if (marks > MAX_CACHE_MARKS)

@@ -1,4 +1,5 @@
-import { type ApiError, isJson, type Json, objectsIn, type Received, textsIn } from "../dialect.js";
+import { isObject } from "../../core/json-shape.js";
+import { type ApiError, type Json, objectsIn, type Received, textsIn } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { hasLoneSurrogate, isBelow, repeatedIn } from "./json.js";
 import { draftFault, hasType, schemasIn } from "./schemas.js";
@@ -53,7 +54,7 @@ function* strictFaults(schema: Json, path: string[]): Generator<string> {
 }
 
 function* schemaFaults(schema: unknown, strict: boolean): Generator<string> {
-  if (!isJson(schema) || schema.type !== "object" || NOT_AT_TOP.some((key) => key in schema))
+  if (!isObject(schema) || schema.type !== "object" || NOT_AT_TOP.some((key) => key in schema))
     yield `schema must have type 'object' and not have '${NOT_AT_TOP.join("'/'")}' at the top level.`;
   const fault = draftFault(schema);
   if (fault) yield fault;
@@ -81,8 +82,8 @@ function* toolFaults(tools: unknown, path: string): Generator<ApiError> {
 }
 
 function* formatFaults(text: unknown): Generator<ApiError> {
-  const format = isJson(text) && text.format;
-  if (!isJson(format) || format.type !== "json_schema") return;
+  const format = isObject(text) && text.format;
+  if (!isObject(format) || format.type !== "json_schema") return;
   yield* nameFaults(format.name, "text.format.name");
   if (format.strict !== true) return;
   for (const reason of schemaFaults(format.schema, true)) {

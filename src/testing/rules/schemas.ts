@@ -1,16 +1,17 @@
-import { isJson, type Json } from "../dialect.js";
+import { isObject } from "../../core/json-shape.js";
+import type { Json } from "../dialect.js";
 
 const TABLES = ["properties", "patternProperties", "$defs", "definitions"];
 const LISTS = ["anyOf", "oneOf", "allOf", "prefixItems"];
 const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];
 
-const isSchema = (value: unknown): boolean => isJson(value) || typeof value === "boolean";
+const isSchema = (value: unknown): boolean => isObject(value) || typeof value === "boolean";
 const isNumber = (value: unknown): boolean => typeof value === "number";
 
 /** The keywords that people get wrong, or that an earlier draft spelled otherwise. */
 const KEYWORDS: Record<string, (value: unknown) => boolean> = {
   type: (value) => [value].flat().every((type) => TYPES.some((known) => known === type)),
-  properties: (value) => isJson(value) && Object.values(value).every(isSchema),
+  properties: (value) => isObject(value) && Object.values(value).every(isSchema),
   required: Array.isArray,
   enum: Array.isArray,
   items: isSchema,
@@ -31,7 +32,7 @@ export function draftFault(schema: unknown): string | undefined {
 
 /** A schema and all those within it, each with its path. */
 export function* schemasIn(schema: unknown, path: string[] = []): Generator<[Json, string[]]> {
-  if (!isJson(schema)) return;
+  if (!isObject(schema)) return;
   yield [schema, path];
   for (const key of ["items", "additionalProperties"]) yield* schemasIn(schema[key], [...path, key]);
   for (const key of [...TABLES, ...LISTS]) {

@@ -1,7 +1,7 @@
-import { z } from "zod";
 import { messageOf, TurnholdError } from "../../../core/errors.js";
 import { type BuildProgress, follow } from "../../docker/builder.js";
-import { type DockerClient, read } from "../../docker/client.js";
+import type { DockerClient } from "../../docker/client.js";
+import { tagImage } from "../../docker/image-labels.js";
 import { type AwsAccount, asking } from "./account.js";
 
 const PUSH_ACTIONS =
@@ -43,8 +43,7 @@ export async function pushImage(
   const encoded = Buffer.from(JSON.stringify(login)).toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 
   onProgress?.(`Pushing ${address}`);
-  const tagged = await docker.call("POST", `/images/${imageId}/tag`, { query: { repo: uri, tag }, signal });
-  read(tagged, z.unknown(), `tag the image as "${address}"`);
+  await tagImage(docker, imageId, address, signal);
   try {
     const options = { query: { tag }, headers: { "x-registry-auth": encoded }, signal };
     await follow(await docker.stream(`/images/${uri}/push`, options), progress);

@@ -52,12 +52,13 @@ export async function killAgentProcesses(): Promise<void> {
 
 /** All of uid 1000's processes, stopped. A program can arrange to be woken by a signal, but not unnoticed. */
 export class Freeze {
+  /** Lets them run again. */
+  readonly end: () => void;
   readonly #marks: string;
-  readonly #wake: () => void;
 
   private constructor(marks: string, wake: () => void) {
     this.#marks = marks;
-    this.#wake = wake;
+    this.end = wake;
   }
 
   /** Undefined, with all running again, if they would not stay stopped. */
@@ -85,9 +86,5 @@ export class Freeze {
 
   get intact(): boolean {
     return marksOf(agentThreads()) === this.#marks;
-  }
-
-  end(): void {
-    this.#wake();
   }
 }

@@ -1,8 +1,8 @@
 import { readProc } from "../../../core/processes.js";
 import { LogTail } from "../../log-tail.js";
 import type { ComputerStatus } from "../../provider.js";
-import type { Answers } from "../answers.js";
-import type { FencedCall, GuestLaunch, Lifecycle, RootRefusal } from "../wire.js";
+import type { Answers, RootRefusal } from "../answers.js";
+import type { FencedCall, GuestLaunch, Lifecycle } from "../wire.js";
 import { Freeze, killAgentProcesses } from "./agent-processes.js";
 import { spawnGuest } from "./guard.js";
 import { GuestPipe } from "./guest-pipe.js";

@@ -1,7 +1,8 @@
 // The program that AgentCore starts, as root, in each microVM. It is bundled into one file.
 import { createServer, type IncomingMessage } from "node:http";
 import { messageOf } from "../../../core/errors.js";
-import { MAX_MESSAGE_BYTES, ROOT_PROGRAM, type RootCall, type RootRefusal, WIRE_VERSION } from "../wire.js";
+import type { RootRefusal } from "../answers.js";
+import { MAX_MESSAGE_BYTES, ROOT_PROGRAM, type RootCall, WIRE_VERSION } from "../wire.js";
 import { MicroVm } from "./micro-vm.js";
 
 // On a host it would stop and kill every process of the user who has uid 1000.

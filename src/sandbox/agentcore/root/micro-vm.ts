@@ -1,6 +1,6 @@
 import { timingSafeEqual } from "node:crypto";
 import { closeSync, openSync, readSync } from "node:fs";
-import type { Answers } from "../answers.js";
+import type { Answers, RootRefusal } from "../answers.js";
 import {
   type ClaimCall,
   DEFAULT_LIFECYCLE,
@@ -9,7 +9,6 @@ import {
   LIFECYCLE_VARIABLES,
   type Lifecycle,
   type RootCall,
-  type RootRefusal,
 } from "../wire.js";
 import { agentThreads, killAgentProcesses } from "./agent-processes.js";
 import { Guest } from "./guest.js";
