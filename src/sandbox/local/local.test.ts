@@ -71,6 +71,15 @@ describeLocal("LocalSandbox", () => {
     expect((await computer.exec("id -un")).stdout).toBe("agent\n");
   });
 
+  test("a computer starts for an account whose cache is in /dev/shm", async () => {
+    const cache = mkdtempSync("/dev/shm/turnhold-local-");
+    onTestFinished(() => rmSync(cache, { recursive: true }));
+    vi.stubEnv("XDG_CACHE_HOME", cache);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const computer = await start({ readOnlyPaths: ["/etc/issue"] });
+    expect((await computer.exec("id -un")).stdout).toBe("agent\n");
+  });
+
   test("a paused computer dies with an owner that is killed, and never ran as root", async () => {
     const owner = await startOwner("local", randomUUID(), ["paused"]);
     expect(markedProcesses(owner.mark)[0].hostUid).toBe(isRoot ? 65534 : process.geteuid());

@@ -13,14 +13,16 @@ export function hostUid(): number {
 // Runs as root in a mount namespace of its own, and becomes bubblewrap, so that no process stands in between.
 const STAGE_AND_DROP = `
 set -e
+cd ${STAGE}
 mount -t tmpfs -o mode=755,size=64k tmpfs ${STAGE}
 index=0
 while [ "$1" != -- ]; do
   if [ -d "$1" ]; then mkdir ${STAGE}/$index; else : > ${STAGE}/$index; fi
-  mount --rbind "$1" ${STAGE}/$index
+  mount --no-canonicalize --rbind "$1" ${STAGE}/$index
   index=$((index + 1))
   shift
 done
+cd /
 exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups "$@"`;
 
 /** Starts bubblewrap as {@link hostUid}, and lets it reach files that lie under a closed folder such as /root. */
@@ -38,6 +40,8 @@ export class Unprivileged {
         `Under root, computers run as the user nobody, who may not read ${path}. Run: chmod -R a+rX ${path}`,
       );
     }
+    // The stage hides what lies under it, which is then reached only from the script's working folder.
+    if (path.startsWith(`${STAGE}/`)) return `${STAGE}/${this.#staged.push(`.${path.slice(STAGE.length)}`) - 1}`;
     for (let dir = dirname(path); dir !== "/"; dir = dirname(dir)) {
       if (!permits(dir, 0o1)) return `${STAGE}/${this.#staged.push(path) - 1}`;
     }
