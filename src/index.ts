@@ -23,8 +23,9 @@ export { AgentFactory, type FactoryOptions, TeamFactory, WorkflowFactory } from 
 export type { Servable } from "./compose/source.js";
 export type { Registry } from "./compose/stored/registry.js";
 export { Team, type TeamOptions } from "./compose/team/team.js";
-export { type Step, type StepContext, Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
-export { type ErrorCode, type Failure, TurnholdError } from "./core/errors.js";
+export type { Step, StepContext } from "./compose/workflow/steps.js";
+export { Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
+export { type ErrorCode, type Failure, TransientError, TurnholdError } from "./core/errors.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
 export type { QueueOptions } from "./core/queue-settings.js";
@@ -41,7 +42,6 @@ export type {
 } from "./core/run.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
-export { TransientError } from "./core/transient-error.js";
 export type { TurnEvent, Usage } from "./core/turn.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
 export { type ComputerLayout, computerLayout } from "./sandbox/computer-layout.js";

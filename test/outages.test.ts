@@ -1,6 +1,6 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { expect, onTestFinished, test } from "vitest";
-import { TransientError } from "../src/core/transient-error.js";
+import { TransientError } from "../src/core/errors.js";
 import { AgentFactory, AgentServer, Team, TurnholdError } from "../src/index.js";
 import { collect, completed, eventually, functionAgent, gate, harnessAgent, newDb } from "./support/agents.js";
 import { flow, member } from "./support/children.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sweep } from "../src/computers/sweep.js";
+import { sweep } from "../src/computers/maintenance.js";
 import { completed, eventually, gate, harnessAgent, sandboxed } from "./support/agents.js";
 import { describeAllSandboxes, describeDocker, dockerSandbox } from "./support/sandboxes.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
-import { isObject } from "../core/json-shape.js";
+import { isObject } from "../core/json.js";
 import { functionSchema } from "../core/parse.js";
 import { secondsSchema } from "../core/queue-settings.js";
 import type { RunEvent } from "../core/run.js";

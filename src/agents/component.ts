@@ -62,7 +62,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
 
   /** @internal Undefined for anything else, such as a component of another copy of turnhold. */
   static findRunner(value: unknown): Runner | undefined {
-    return value instanceof Component ? value.#runner : undefined;
+    return value instanceof Component && #runner in value ? value.#runner : undefined;
   }
 
   /** Runs one turn. Resolves with the run once it has ended or paused, and throws only if it could not be submitted or stored. */
@@ -126,7 +126,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     const leaveOn = signal ? AbortSignal.any([signal, left.signal]) : left.signal;
     const { failed } = queue.attend(run, this.#runner, { owned: false, leaveOn });
     try {
-      yield* queue.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
+      yield* queue.watch.follow(run, { afterIndex: lastEventIndex, signal: AbortSignal.any([failed, leaveOn]) });
     } finally {
       left.abort();
     }
@@ -200,7 +200,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   }
 
   async *#follow({ queue, awaited, check }: StartedRun, afterIndex?: number): AsyncGenerator<RunEvent> {
-    for await (const event of queue.follow(awaited, { afterIndex, signal: awaited.failed })) {
+    for await (const event of queue.watch.follow(awaited, { afterIndex, signal: awaited.failed })) {
       if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
       if (event.type === "RunPaused") awaited.disown();
       yield event;

@@ -1,6 +1,6 @@
 import type { RunRef } from "../client/types.js";
 import type { Approval } from "../core/run.js";
-import type { WireEvent } from "../wire/events.js";
+import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { InputFlags, Inputs } from "./inputs.js";

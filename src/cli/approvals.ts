@@ -3,7 +3,7 @@ import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { RunRef } from "../client/types.js";
 import type { Approval, RunStatus } from "../core/run.js";
 import { HARNESSES } from "../harness/definitions.js";
-import type { WireEvent } from "../wire/events.js";
+import type { WireEvent } from "../wire/event-schemas.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { continueLine } from "./continue-line.js";
 import { EXIT_CANCELLED } from "./interrupt.js";

@@ -1,7 +1,8 @@
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { readRun, runNotFound } from "../queue/records.js";
 import { firstPausedIn } from "../sessions/run-list.js";
-import { type WireEvent, wireEvent } from "../wire/events.js";
+import type { WireEvent } from "../wire/event-schemas.js";
+import { wireEvent } from "../wire/events.js";
 import { wireRun } from "../wire/run.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withDatabase } from "./database.js";

@@ -1,5 +1,6 @@
 import { messageOf, TurnholdError } from "../core/errors.js";
-import { buildImage, DEFAULT_IMAGE, imageState, rebuildImage } from "../sandbox/docker/image.js";
+import { buildImage, imageState, rebuildImage } from "../sandbox/docker/image.js";
+import { DEFAULT_IMAGE } from "../sandbox/docker/image-labels.js";
 import { DockerSandbox } from "../sandbox/docker/index.js";
 import { probeDocker, tryComputer } from "../sandbox/docker/probe.js";
 import { LocalSandbox } from "../sandbox/local/index.js";

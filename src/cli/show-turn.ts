@@ -1,5 +1,5 @@
 import type { RunRef } from "../client/types.js";
-import type { WireEvent } from "../wire/events.js";
+import type { WireEvent } from "../wire/event-schemas.js";
 import { brief, complain, count, duration, note, printable } from "./terminal.js";
 
 const SHOWN_OUTPUT_LINES = 5;

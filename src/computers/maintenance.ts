@@ -1,15 +1,13 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
 import type { CheckpointStore } from "../checkpoint/store.js";
-import { hasCode, warn } from "../core/errors.js";
+import { hasCode, TransientError, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
-import { TransientError } from "../core/transient-error.js";
 import type { Database } from "../db/database.js";
 import type { Outages } from "../queue/outages.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
 import { engineDependency, storeDependency } from "./dependencies.js";
-import { type ComputerRecord, forgetComputer } from "./records.js";
+import { type ComputerRecord, forgetComputer, retireOrphans, unrecorded } from "./records.js";
 import type { SessionComputer } from "./session-computer.js";
-import { sweep } from "./sweep.js";
 import { WarmPool } from "./warm-pool.js";
 
 const SWEEP_SECONDS = 30;
@@ -116,4 +114,26 @@ export class Maintenance {
     await Promise.all([...this.#upkeep.values()].map((upkeep) => upkeep.stop()));
     await this.settled();
   }
+}
+
+/**
+ * Removes the computers on one engine that have outlived their purpose, whoever made them, and says how many.
+ * A frozen guest cannot notice that its owner has died, so somebody else has to.
+ */
+export async function sweep(db: Database, provider: Provider): Promise<number> {
+  const engine = await provider.engine();
+  // Listed before the records are read. A computer is recorded before it is created, so one without a row is no newcomer.
+  // Where the engine cannot list, that order is also why the rows are enough.
+  const listed = await provider.list?.(db.namespace);
+  const ids = listed?.map(({ id }) => id) ?? [];
+  const stopped = listed?.filter(({ state }) => state === "stopped").map(({ id }) => id) ?? [];
+  const retired = await retireOrphans(db, engine.id, stopped);
+  const strays = await unrecorded(db, ids);
+  const removals = await Promise.allSettled([
+    ...retired.map((record) => provider.destroy(record.id).then(() => forgetComputer(db, record))),
+    ...strays.map((id) => provider.destroy(id)),
+  ]);
+  for (const removal of removals) if (removal.status === "rejected") throw removal.reason;
+  const removed = new Set([...retired.map(({ id }) => id), ...strays]);
+  return [...removed].filter((id) => !listed || ids.includes(id)).length;
 }

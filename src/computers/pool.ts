@@ -1,9 +1,8 @@
 import type { Checkpoint } from "../checkpoint/checkpoint.js";
 import { type CheckpointOptions, Checkpoints } from "../checkpoint/checkpoints.js";
 import { abortable } from "../core/abort.js";
-import { TurnholdError, toFailure, warn } from "../core/errors.js";
+import { TransientError, TurnholdError, toFailure, warn } from "../core/errors.js";
 import type { Periodic } from "../core/periodic.js";
-import { TransientError } from "../core/transient-error.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { HelloCall } from "../guest/protocol/messages.js";
 import type { HarnessKind } from "../harness/definitions.js";

@@ -41,7 +41,3 @@ export function excessIn(json: Uint8Array | string): string | undefined {
   if (values > MAX_VALUES) return `has more than ${MAX_VALUES} values`;
   return depth > MAX_DEPTH ? `is nested more than ${MAX_DEPTH} deep` : undefined;
 }
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}

@@ -1,6 +1,5 @@
-import { isObject } from "../core/json-shape.js";
+import { countAt, isObject, objectAt } from "../core/json.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
-import { countAt, objectAt } from "../harness/json.js";
 import { anthropicUsage } from "../harness/usage.js";
 import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
 

@@ -4,7 +4,7 @@ import https from "node:https";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf, modelError, systemCodeOf, type TurnholdError } from "../core/errors.js";
-import { objectAt } from "../harness/json.js";
+import { objectAt } from "../core/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { RequestCost } from "./budget.js";
 import { Meter, type MeterListener } from "./meter.js";

@@ -1,7 +1,7 @@
 import { createParser } from "eventsource-parser";
+import type { Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
-import type { Json } from "../harness/json.js";
 import type { RequestCost } from "./budget.js";
 import { type ModelApi, parseBounded } from "./model-api.js";
 

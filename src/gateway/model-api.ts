@@ -1,6 +1,6 @@
-import { excessIn, isObject } from "../core/json-shape.js";
+import { isObject, type Json, parseObject } from "../core/json.js";
+import { excessIn } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
-import { type Json, parseObject } from "../harness/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
 

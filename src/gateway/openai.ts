@@ -1,5 +1,4 @@
-import { isObject } from "../core/json-shape.js";
-import { countAt, objectAt } from "../harness/json.js";
+import { countAt, isObject, objectAt } from "../core/json.js";
 import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
 
 /** Tools that the harness runs itself, or that only group or search the request's own tool list. */

@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Release } from "../core/byte-budget.js";
 import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js";
-import { excessIn, isObject } from "../core/json-shape.js";
+import { isObject, type Json } from "../core/json.js";
+import { excessIn } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelApiName } from "../harness/definition.js";
-import type { Json } from "../harness/json.js";
 import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
 import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";

@@ -1,6 +1,6 @@
 import { readSync } from "node:fs";
 import type { FileHandle } from "node:fs/promises";
-import { parseObject } from "./json.js";
+import { parseObject } from "../core/json.js";
 
 export const NEWLINE = 0x0a;
 const CHUNK_BYTES = 1 << 20;

@@ -1,7 +1,6 @@
 import { TurnholdError } from "../core/errors.js";
-import { isObject } from "../core/json-shape.js";
+import { isObject, type Json, objectAt } from "../core/json.js";
 import type { ToolOutcome, ToolSpec } from "../core/turn.js";
-import { type Json, objectAt } from "./json.js";
 
 /**
  * The MCP server through which both harnesses reach host tools. It is four methods, and the MCP SDK would bring zod

@@ -1,3 +1,4 @@
+import { isObject } from "../core/json.js";
 import type { TurnEvent } from "../core/turn.js";
 
 const GAP = "\n\n";
@@ -68,4 +69,13 @@ export class TurnText {
   #gap(before: TextPart | undefined, part: TextPart): string {
     return (before ? before.message !== part.message : this.#followsText) ? GAP : "";
   }
+}
+
+/** A tool's output, which is a string or a list of parts, as text. A part such as an image is only named. */
+export function textOf(content: unknown): string {
+  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
+  return content
+    .filter(isObject)
+    .map((part) => (typeof part.text === "string" ? part.text : `[${part.tool_name ?? part.type}]`))
+    .join("\n");
 }

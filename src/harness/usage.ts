@@ -1,5 +1,5 @@
+import { countAt } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
-import { countAt } from "./json.js";
 
 /** What `total` has beyond `part`. Never negative, since a harness may reset its counters. */
 export function usageBeyond(total: Usage, part: Usage): Usage {

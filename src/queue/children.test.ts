@@ -25,7 +25,7 @@ test("nothing starves at one slot and one run for the user, a full queue fails n
   coder.release();
   const queue = await service.queue();
   for (const { runId, input } of runs)
-    expect(completed(await queue.wait(runId, new AbortController().signal)).content).toBe(`coder(${input})`);
+    expect(completed(await queue.watch.wait(runId, new AbortController().signal)).content).toBe(`coder(${input})`);
 });
 
 test("a child runs with its parent's own member, though a server serves another of that id", async () => {
@@ -240,7 +240,7 @@ test("cancels and deletions that race a family's every move never deadlock, and 
   // Each is stopped at another of its events.
   const stopAt = async (_, n) => {
     const run = await workflow.submit("go");
-    for await (const { index } of queue.follow(run)) if (index === n % 10) break;
+    for await (const { index } of queue.watch.follow(run)) if (index === n % 10) break;
     if (n < 10) return workflow.cancel(run.runId);
     expect(await workflow.deleteSessions({ sessionId: run.sessionId })).toBe(1);
   };

@@ -9,13 +9,14 @@ import type { Executor } from "./executor.js";
 import { cancelled } from "./lease.js";
 import { type ComponentKey, componentName, type Delegated, type Questions } from "./records.js";
 import { type Submission, submitChild } from "./submit.js";
+import type { Watch } from "./watch.js";
 import type { Worker } from "./worker.js";
 
 /** What children need of the queue. */
 interface Host {
   worker: Worker;
   readOutline(runId: string): Promise<Run>;
-  follow(run: RunIdentity, options: { afterIndex: number; signal: AbortSignal }): AsyncGenerator<RunEvent>;
+  watch: Watch;
   requestCancel(runId: string): Promise<void>;
 }
 
@@ -160,7 +161,7 @@ export class Children {
     const { runId } = child;
     const { report } = this.#attempt;
     const afterIndex = (this.#relayed.get(runId) ?? (await report.marked(runId))) - 1;
-    for await (const event of this.#host.follow(child, { afterIndex, signal })) {
+    for await (const event of this.#host.watch.follow(child, { afterIndex, signal })) {
       this.#relayed.set(runId, event.index + 1);
       this.#unstarted.delete(runId);
       await report.announce(this.#wrap(child, event), runId);

@@ -44,16 +44,16 @@ describe("a component that is not an external agent", () => {
   test("holds its session while paused, but no slot and no room in the queue, and keeps its place when continued", async () => {
     const { queue, submit } = await serving(pausingOnce, { maxConcurrency: 1, maxQueueDepth: 2 });
     const asking = await submit("ask");
-    expect((await collect(queue.follow(asking))).map(({ type }) => type)).toEqual(["RunStarted", "RunPaused"]);
+    expect((await collect(queue.watch.follow(asking))).map(({ type }) => type)).toEqual(["RunStarted", "RunPaused"]);
     const backlog = [];
     for (let n = 0; n < 5; n++) backlog.push(await submit("later"));
-    completed(await queue.wait((await submit("elsewhere", "t")).runId, forever));
+    completed(await queue.watch.wait((await submit("elsewhere", "t")).runId, forever));
     expect(await queue.read(backlog[0].runId)).toMatchObject({ status: "PENDING", waitingOn: asking.runId });
 
     await continueRun(queue.db, asking.runId, []);
-    const last = completed(await queue.wait(backlog[4].runId, forever));
+    const last = completed(await queue.watch.wait(backlog[4].runId, forever));
     expect(completed(await queue.read(asking.runId)).finishedAt <= last.startedAt).toBe(true);
-    expect((await collect(queue.follow(asking))).map(({ type }) => type)).toEqual([
+    expect((await collect(queue.watch.follow(asking))).map(({ type }) => type)).toEqual([
       "RunStarted",
       "RunPaused",
       "RunContinued",
@@ -65,9 +65,9 @@ describe("a component that is not an external agent", () => {
   test("is cancelled at once while paused, which frees its session", async () => {
     const { queue, submit } = await serving(pausingOnce);
     const [asking, next] = [await submit("ask"), await submit("next")];
-    expect((await queue.wait(asking.runId, forever)).status).toBe("PAUSED");
+    expect((await queue.watch.wait(asking.runId, forever)).status).toBe("PAUSED");
     await queue.requestCancel(asking.runId);
     expect(await queue.read(asking.runId)).toMatchObject({ status: "CANCELLED", cancellationStage: "PAUSED" });
-    completed(await queue.wait(next.runId, forever));
+    completed(await queue.watch.wait(next.runId, forever));
   });
 });

@@ -1,9 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { abortable } from "../core/abort.js";
-import { type Failure, toFailure, warn } from "../core/errors.js";
+import { type Failure, TransientError, toFailure, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import { TransientError } from "../core/transient-error.js";
 import type { Sql } from "../db/sql.js";
 import type { Dependency, Outage } from "./dependency.js";
 

@@ -1,7 +1,7 @@
 import { TurnholdError } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import { type Approval, isAtRest, type Run, type RunEvent } from "../core/run.js";
+import { type Approval, isAtRest, type Run } from "../core/run.js";
 import type { Database } from "../db/database.js";
 import type { Attempt, AttemptEnd } from "./attempt.js";
 import { Children } from "./children.js";
@@ -16,7 +16,7 @@ import { despiteOutage, forSeconds } from "./retry.js";
 import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
 import { type Submission, submit } from "./submit.js";
 import { expireUploads } from "./uploads.js";
-import { type Following, Watch } from "./watch.js";
+import { Watch } from "./watch.js";
 import { Worker } from "./worker.js";
 
 /** A caller outlasts an outage of this many leases, which is long enough for a lost turn to be taken up again. */
@@ -32,9 +32,10 @@ export const databaseClosed = (): TurnholdError =>
 export class Queue {
   readonly db: Database;
   readonly worker: Worker;
+  /** It only watches: some worker has to run what it waits for. */
+  readonly watch: Watch;
   readonly outages: Outages;
   readonly #settings: QueueSettings;
-  readonly #watch: Watch;
   readonly #waiters: RunWaiters;
   readonly #starting = new Set<Promise<unknown>>();
   readonly #waking: Periodic;
@@ -44,10 +45,10 @@ export class Queue {
   constructor(db: Database, settings: QueueSettings) {
     this.db = db;
     this.#settings = { ...settings };
-    this.#watch = new Watch(db, (read, signal) => this.#despiteOutage(read, signal));
+    this.watch = new Watch(db, (read, signal) => this.#despiteOutage(read, signal));
     this.outages = new Outages(db.forTurns, this.#settings);
-    this.worker = new Worker(db.forTurns, this.#settings, this.outages, (claim) => this.#watch.claimed(claim));
-    this.#waiters = new RunWaiters(this.worker, this.#watch, (runId) => this.requestCancel(runId));
+    this.worker = new Worker(db.forTurns, this.#settings, this.outages, (claim) => this.watch.claimed(claim));
+    this.#waiters = new RunWaiters(this.worker, this.watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
     db.subscribe((notice) => {
@@ -76,7 +77,7 @@ export class Queue {
       forSeconds(SUBMIT_RETRY_SECONDS),
     );
     if (typeof stored === "string") return { run: await this.readOutline(stored), created: stored === runId };
-    this.#watch.submitted(runId);
+    this.watch.submitted(runId);
     // Also for an earlier run: the claim that it brought about skips a lane that this submission has locked.
     if (stored.unclaimed) this.worker.wake();
     const columns = {
@@ -145,21 +146,6 @@ export class Queue {
   /** Without its tool calls, its children and its steps. */
   readOutline(runId: string): Promise<Run> {
     return this.read(runId, readRunOutline);
-  }
-
-  /** Resolves with the run once it is final or paused. It only watches: some worker has to run it. */
-  wait(runId: string, signal: AbortSignal): Promise<Run> {
-    return this.#watch.wait(runId, signal);
-  }
-
-  /** The same, without reading the run. */
-  rest(runId: string, signal: AbortSignal): Promise<void> {
-    return this.#watch.rest(runId, signal);
-  }
-
-  /** Yields a run's events after an index, until it is final or paused. It only watches, too. */
-  follow(run: RunIdentity, options: Following = {}): AsyncGenerator<RunEvent> {
-    return this.#watch.follow(run, options);
   }
 
   #despiteOutage<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
+import type { ForkOrigin } from "../core/history.js";
 import type { RunMetadata } from "../core/run.js";
 import { NO_USAGE } from "../core/usage.js";
 import type { Sql } from "../db/sql.js";
-import { type ForkOrigin, LINEAGE } from "./timeline.js";
+import { LINEAGE } from "./timeline.js";
 
 const RUNS_AT_ONCE = 100;
 

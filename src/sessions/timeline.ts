@@ -3,8 +3,6 @@ import type { ForkOrigin, SessionCheckpoint } from "../core/history.js";
 import { asUuid } from "../core/ids.js";
 import type { Sql } from "../db/sql.js";
 
-export type { ForkOrigin, SessionCheckpoint };
-
 export type Point = Pick<SessionCheckpoint, "checkpointId" | "kind" | "sizeBytes" | "entryCount">;
 
 /** Null stands for the base. */

@@ -1,9 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { isObject } from "../core/json-shape.js";
+import { isObject, type Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
 import type { ErrorName, Generation, ModelRequest, SideRequest } from "./script.js";
-
-export type Json = Record<string, unknown>;
 
 /** A request as it arrived. `kind` is absent for a generation. */
 export type Received = Omit<SideRequest, "kind"> & Partial<Pick<SideRequest, "kind">>;

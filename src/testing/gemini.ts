@@ -1,7 +1,7 @@
-import { isObject } from "../core/json-shape.js";
+import { isObject, type Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
 import { ScriptedConversation } from "./conversation.js";
-import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, textsIn } from "./dialect.js";
+import { type ApiError, type Dialect, newId, objectsIn, type Part, partsOf, textsIn } from "./dialect.js";
 import { geminiFaults } from "./rules/gemini.js";
 import { sign } from "./signature.js";
 

@@ -1,5 +1,6 @@
+import type { Json } from "../core/json.js";
 import { isWaitedFor, ScriptedConversation, withExitCode } from "./conversation.js";
-import { type Json, objectsIn, textsIn } from "./dialect.js";
+import { objectsIn, textsIn } from "./dialect.js";
 
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
 /** What Claude Code writes in the user's role. */

@@ -1,6 +1,7 @@
+import type { Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
 import { callId } from "./conversation.js";
-import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
+import { type ApiError, type Dialect, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { readMessages } from "./messages-history.js";
 import { messagesFaults } from "./rules/messages.js";
 import { sign } from "./signature.js";

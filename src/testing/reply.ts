@@ -1,6 +1,7 @@
 import type { ServerResponse } from "node:http";
+import type { Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
-import type { ApiError, Dialect, Json } from "./dialect.js";
+import type { ApiError, Dialect } from "./dialect.js";
 import type { ReplyTimer } from "./pace.js";
 import type {
   ErrorName,

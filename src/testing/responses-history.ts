@@ -1,5 +1,6 @@
+import type { Json } from "../core/json.js";
 import { isWaitedFor, type Result, type Running, ScriptedConversation, withExitCode } from "./conversation.js";
-import { type Json, newId, objectsIn, textsIn } from "./dialect.js";
+import { newId, objectsIn, textsIn } from "./dialect.js";
 
 /** What Codex writes in the user's role. */
 const INJECTED =

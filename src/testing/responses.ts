@@ -1,7 +1,8 @@
+import type { Json } from "../core/json.js";
 import type { Usage } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
 import { callId } from "./conversation.js";
-import { type ApiError, type Dialect, type Json, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
+import { type ApiError, type Dialect, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { compactionItem, readResponses, triggersCompaction } from "./responses-history.js";
 import { responsesFaults } from "./rules/responses.js";
 import type { Generation, Message, ShellCall } from "./script.js";

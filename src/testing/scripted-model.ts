@@ -3,10 +3,10 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { messageOf, TurnholdError, warn } from "../core/errors.js";
-import { isObject } from "../core/json-shape.js";
+import { parseObject } from "../core/json.js";
 import { NO_USAGE } from "../core/usage.js";
 import { defaultScript } from "./default-script.js";
-import type { Dialect, Json, Received } from "./dialect.js";
+import type { Dialect, Received } from "./dialect.js";
 import { gemini } from "./gemini.js";
 import { messages } from "./messages.js";
 import { checkPace, ReplyTimer } from "./pace.js";
@@ -182,14 +182,5 @@ export class ScriptedModel implements AsyncDisposable {
   async #answerSide(dialect: Dialect, request: SideRequest, response: ServerResponse): Promise<void> {
     this.sideRequests.push(request);
     sendSideReply(dialect, request, (await this.#options.sideScript?.(request)) ?? {}, response);
-  }
-}
-
-function parseObject(raw: string): Json | undefined {
-  try {
-    const value: unknown = JSON.parse(raw);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
   }
 }

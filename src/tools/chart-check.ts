@@ -1,5 +1,5 @@
 import { CHART_TYPES, type Chart } from "../core/chart.js";
-import { isObject } from "../core/json-shape.js";
+import { isObject } from "../core/json.js";
 
 type Row = Chart["data"][number];
 type Arguments = Record<string, unknown>;

@@ -1,7 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
-import { abortable } from "../core/abort.js";
-import { messageOf, TurnholdError } from "../core/errors.js";
+import { callUser } from "../core/abort.js";
 import type { Approval, RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
@@ -51,14 +50,7 @@ export async function needsApproval(
       (Array.isArray(rule) && rule.some((pattern) => matches(pattern, call.name))) || tools.needsApproval(call, context)
     );
   };
-  return abortable(ask(), context.signal).catch((cause: unknown) => {
-    context.signal.throwIfAborted();
-    throw new TurnholdError(
-      "harness_failed",
-      `The requireApproval rule failed, so the call was not made: ${messageOf(cause)}`,
-      { cause },
-    );
-  });
+  return callUser(ask, context.signal, "harness_failed", "The requireApproval rule failed, so the call was not made");
 }
 
 /** @internal Answers one attempt's harness. It trusts nothing that it is told: a host tool is checked here whatever was asked before. */

@@ -14,8 +14,6 @@ import {
 import { stepTypeOf, wirePause, wireStep, wireStepResult, wireStepResults } from "./steps.js";
 import { wireWorkflowMetrics } from "./workflow-metrics.js";
 
-export { frameSchema, type WireEvent, type WireFrame, wireEventSchema } from "./event-schemas.js";
-
 export interface EventAuthor {
   name: string;
   model?: string;

@@ -1,7 +1,7 @@
 // A sandbox whose guest is the test's own script, on the real stream and under the real coordinator.
 import { Duplex, PassThrough } from "node:stream";
 import { buffer, json } from "node:stream/consumers";
-import { TransientError } from "../../src/core/transient-error.js";
+import { TransientError } from "../../src/core/errors.js";
 import { Mux } from "../../src/guest/protocol/mux/mux.js";
 import { computerIdOf } from "../../src/sandbox/provider.js";
 import { Sandbox } from "../../src/sandbox/sandbox.js";

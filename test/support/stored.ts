@@ -51,6 +51,6 @@ export async function startReplica({ db = newDb(), registry, works = true, ...li
   onTestFinished(() => service.drain());
   const api = apiOn(service, { jwt: JWT });
   const as = async (sub, claims?) => clientOf(api, await signedIn({ sub, scopes: ALL_SCOPES, ...claims }));
-  const finished = async ({ run_id }) => (await service.queue()).wait(run_id, AbortSignal.timeout(60_000));
+  const finished = async ({ run_id }) => (await service.queue()).watch.wait(run_id, AbortSignal.timeout(60_000));
   return { db, service, api, as, finished, admin: await as(undefined, { scopes: ["agent_os:admin"] }) };
 }

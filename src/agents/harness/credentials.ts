@@ -1,5 +1,7 @@
-import { abortable } from "../../core/abort.js";
-import { messageOf, TurnholdError } from "../../core/errors.js";
+import { callUser } from "../../core/abort.js";
+import { TurnholdError } from "../../core/errors.js";
+import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
+import { parse } from "../../core/parse.js";
 import type { RunContext } from "../../core/run.js";
 import type { HarnessDefinition } from "../../harness/definition.js";
 import type { ModelAccess } from "../../harness/turn.js";
@@ -7,23 +9,14 @@ import type { ModelAccess } from "../../harness/turn.js";
 /** A value, or a function that chooses it for each turn, on the process that runs the turn. */
 export type PerRun<Value> = Value | ((context: RunContext) => Value | undefined | Promise<Value | undefined>);
 
-/** @internal */
-export interface CredentialSources {
-  apiKey?: PerRun<string> | undefined;
-  baseUrl?: PerRun<string> | undefined;
-}
-
 async function choose(
   name: string,
   source: PerRun<string> | undefined,
   context: RunContext,
 ): Promise<string | undefined> {
   if (typeof source !== "function") return source;
-  const chosen = await abortable((async () => source(context))(), context.signal).catch((error: unknown) => {
-    throw new TurnholdError("credentials_missing", `The agent's ${name} function failed: ${messageOf(error)}`, {
-      cause: error,
-    });
-  });
+  const failed = `The agent's ${name} function failed`;
+  const chosen = await callUser(() => source(context), context.signal, "credentials_missing", failed);
   if (typeof chosen === "string" && chosen.trim()) return chosen;
   throw new TurnholdError(
     "credentials_missing",
@@ -51,7 +44,7 @@ function secretOf(harness: HarnessDefinition, key: string, variable?: string): N
 /** @internal Chooses a turn's key and URL. What the agent leaves unset comes from `env`. Nothing here is stored. */
 export async function resolveAccess(
   harness: HarnessDefinition,
-  sources: CredentialSources,
+  sources: Partial<Record<"apiKey" | "baseUrl", PerRun<string> | undefined>>,
   context: RunContext,
   env: NodeJS.ProcessEnv,
 ): Promise<ModelAccess> {
@@ -75,12 +68,18 @@ export async function resolveGitToken(
   url: string,
   context: RunContext,
 ): Promise<string | undefined> {
-  const token = await abortable((async () => source?.(url, context))(), context.signal).catch((cause: unknown) => {
-    throw new TurnholdError(
-      "credentials_missing",
-      `The agent's workspaces.gitToken function failed: ${messageOf(cause)}`,
-      { cause },
-    );
-  });
+  const failed = "The agent's workspaces.gitToken function failed";
+  const token = await callUser(() => source?.(url, context), context.signal, "credentials_missing", failed);
   return token?.trim() || undefined;
+}
+
+/** @internal Undefined leaves the computer's default. */
+export async function resolveGitIdentity(
+  source: PerRun<GitIdentity> | undefined,
+  context: RunContext,
+): Promise<GitIdentity | undefined> {
+  if (typeof source !== "function") return source;
+  const subject = "The agent's gitIdentity function";
+  const chosen = await callUser(() => source(context), context.signal, "invalid_settings", `${subject} failed`);
+  return parse(gitIdentitySchema.optional(), chosen, "invalid_settings", `${subject} must return { name, email }`);
 }

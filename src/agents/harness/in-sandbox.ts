@@ -7,8 +7,7 @@ import { HARNESSES } from "../../harness/definitions.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
-import { resolveAccess, resolveGitToken } from "./credentials.js";
-import { resolveGitIdentity } from "./git-identity.js";
+import { resolveAccess, resolveGitIdentity, resolveGitToken } from "./credentials.js";
 import type { HarnessOptions } from "./options.js";
 
 /** A harness agent's options, made into what its turns in a sandbox need. */

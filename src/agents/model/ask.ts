@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ContentPart, LanguageModelUsage, ModelMessage, LanguageModel as SdkModel, ToolSet } from "ai";
 import { abortable } from "../../core/abort.js";
 import { hasCode, modelError, TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { isObject } from "../../core/json.js";
 import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../core/turn.js";
 import { objectSchema } from "../../harness/output-schema.js";
 import { anthropicToolSchema } from "../../harness/schemas/anthropic.js";

@@ -7,7 +7,7 @@ import type { RunRef } from "../../client/types.js";
 import { hasCode, TurnholdError, warn } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../core/workspace.js";
-import type { WireEvent } from "../../wire/events.js";
+import type { WireEvent } from "../../wire/event-schemas.js";
 import { wireApproval } from "../../wire/run-parts.js";
 import { packFolder, packRepository, patchPrefixOf } from "../../workspace/sources/folder.js";
 import type { AgentClient, AgentClientFlags } from "../agent-client.js";

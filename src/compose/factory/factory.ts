@@ -48,7 +48,7 @@ abstract class Factory<Input, Type extends ComponentType> {
 
   /** @internal */
   static findSource(value: unknown): ComponentSource | undefined {
-    return value instanceof Factory ? value.#source : undefined;
+    return value instanceof Factory && #source in value ? value.#source : undefined;
   }
 }
 

@@ -5,8 +5,7 @@ import { type ModelOption, modelOptionSchema } from "../../agents/model/language
 import { functionSchema, parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type SharedSettings, sharedSettingsSchema } from "../../harness/settings.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import { sandboxSchema } from "../../sandbox/sandbox.js";
+import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { StepContext } from "../workflow/steps.js";
 import { misfit } from "./fields.js";

@@ -5,8 +5,6 @@ import { membersOf, outline, parseSteps } from "./parse-steps.js";
 import type { Step } from "./steps.js";
 import { WorkflowTurn } from "./workflow-turn.js";
 
-export type { Step, StepContext } from "./steps.js";
-
 /**
  * @example
  * const options: WorkflowOptions = { id: "ship", db, steps: [{ name: "write", run: coder }] };

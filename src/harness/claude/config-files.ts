@@ -1,11 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Query, SDKSettingsParseError } from "@anthropic-ai/claude-agent-sdk";
-import { isObject } from "../../core/json-shape.js";
+import { isObject, type Json, valueAt } from "../../core/json.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
-import { type Json, valueAt } from "../json.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeSettings } from "./settings.js";
 import { copyWorktreeAgents } from "./worktrees.js";

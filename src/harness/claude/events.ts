@@ -5,12 +5,12 @@ import type {
   SDKPartialAssistantMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import { isObject } from "../../core/json-shape.js";
+import { isObject } from "../../core/json.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { textOf } from "../json.js";
 import { plainName } from "../tool-server.js";
 import type { TurnReport } from "../turn-report.js";
+import { textOf } from "../turn-text.js";
 import { anthropicUsage, usageBeyond } from "../usage.js";
 
 /** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */

@@ -1,6 +1,6 @@
 import type { HookInput, HookJSONOutput, McpServerConfig, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { isObject } from "../../core/json.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import { ANSWER_TIMEOUT_SECONDS, OUTSIDE_TURN } from "../host-calls.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";

@@ -1,5 +1,5 @@
 import type { HookCallback, HookEvent, Options } from "@anthropic-ai/claude-agent-sdk";
-import { isObject } from "../../core/json-shape.js";
+import { isObject } from "../../core/json.js";
 import type { ClaudeFiles } from "./config-files.js";
 
 /** The user's hooks, and those that keep Claude Code's work inside its turn and, in a computer, in the workspace. */

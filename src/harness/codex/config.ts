@@ -1,10 +1,9 @@
 import { proxyEnvironment } from "../../core/egress.js";
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { isObject, objectAt } from "../../core/json.js";
 import type { HarnessPlace } from "../harness.js";
 import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";
-import { objectAt } from "../json.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";

@@ -1,8 +1,7 @@
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { isObject, type Json } from "../../core/json.js";
 import type { RequestedCall, ToolOutcome } from "../../core/turn.js";
 import { OUTSIDE_TURN } from "../host-calls.js";
-import type { Json } from "../json.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";

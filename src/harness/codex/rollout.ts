@@ -1,10 +1,10 @@
 import { constants, statSync } from "node:fs";
 import { open } from "node:fs/promises";
-import { isObject } from "../../core/json-shape.js";
+import { countAt, isObject, valueAt } from "../../core/json.js";
 import type { Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { linesOf, parseLine } from "../file-lines.js";
-import { countAt, textOf, valueAt } from "../json.js";
+import { textOf } from "../turn-text.js";
 import { isInstructions } from "./config.js";
 import type { CodexToolCall } from "./tool-calls.js";
 

@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
-import { objectAt } from "../json.js";
+import { objectAt } from "../../core/json.js";
 import { conversationMissing } from "../live-harness.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";

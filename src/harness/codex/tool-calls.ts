@@ -1,6 +1,6 @@
-import { isObject } from "../../core/json-shape.js";
-import { textOf } from "../json.js";
+import { isObject } from "../../core/json.js";
 import { plainName } from "../tool-server.js";
+import { textOf } from "../turn-text.js";
 import type { Item } from "./protocol.js";
 
 export interface CodexToolCall {

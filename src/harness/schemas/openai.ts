@@ -1,7 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
-import { isObject } from "../../core/json-shape.js";
+import { isObject, valueAt } from "../../core/json.js";
 import type { JsonSchema } from "../../core/turn.js";
-import { valueAt } from "../json.js";
 import { objectSchema } from "../output-schema.js";
 
 /**

@@ -1,5 +1,4 @@
-import { messageOf, TurnholdError } from "../../core/errors.js";
-import { TransientError } from "../../core/transient-error.js";
+import { messageOf, TransientError, TurnholdError } from "../../core/errors.js";
 import { CREDENTIALS_REMEDY, lacksCredentials, nameOf, statusOf } from "./sdk.js";
 
 export const REDEPLOY = "turnhold agentcore deploy";

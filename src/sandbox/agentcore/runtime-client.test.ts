@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { CREDENTIALS, SDK_ENV } from "../../../test/support/agentcore/aws.js";
 import { RUNTIME_ARN, StandIn } from "../../../test/support/agentcore/service.js";
 import { gate } from "../../../test/support/agents.js";
-import { TransientError } from "../../core/transient-error.js";
+import { TransientError } from "../../core/errors.js";
 import { AgentCoreSandbox } from "./index.js";
 import { RateLimiter } from "./pacer.js";
 

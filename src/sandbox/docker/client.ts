@@ -4,9 +4,8 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { z } from "zod";
-import { systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { systemCodeOf, TransientError, TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
-import { TransientError } from "../../core/transient-error.js";
 import { type DockerEndpoint, endpointsFor, unreachable } from "./endpoint.js";
 
 /** Minor numbers of API 1.x. No one version suits all engines: 20.10 ends at 1.41, and 29.0 begins at 1.44. */

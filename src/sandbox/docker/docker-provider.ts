@@ -2,8 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { abortable } from "../../core/abort.js";
-import { hasCode, TurnholdError, warn } from "../../core/errors.js";
-import { TransientError } from "../../core/transient-error.js";
+import { hasCode, TransientError, TurnholdError, warn } from "../../core/errors.js";
 import { configurationOf, egressOf } from "../limits.js";
 import {
   type ComputerIdentity,

@@ -3,8 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
-import { TransientError } from "../../core/transient-error.js";
+import { messageOf, systemCodeOf, TransientError, TurnholdError } from "../../core/errors.js";
 
 /** How to reach an engine. Plain JSON, so that it can be handed to another process. */
 export interface DockerEndpoint {

@@ -16,8 +16,6 @@ import { type Cpu, stageHarnesses } from "./harness-staging.js";
 import { IMAGE_LABELS, imageMissing, imageReference, inspectImage, notOurs, tagImage } from "./image-labels.js";
 import { tryBase, tryImage } from "./image-trial.js";
 
-export { DEFAULT_IMAGE } from "./image-labels.js";
-
 const DEFAULT_BASE = "node:22-bookworm-slim";
 /** The same image under a name for each CPU. To pull another CPU's under the usual name would replace the engine's own. */
 const FOREIGN_BASES = { x64: `amd64/${DEFAULT_BASE}`, arm64: `arm64v8/${DEFAULT_BASE}` };

@@ -1,8 +1,7 @@
 import type { Server } from "node:net";
 import { totalmem } from "node:os";
-import { TurnholdError } from "../../core/errors.js";
+import { TransientError, TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
-import { TransientError } from "../../core/transient-error.js";
 import { HARNESSES, type HarnessKind } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
 import { configurationOf, egressOf, writableDirs } from "../limits.js";

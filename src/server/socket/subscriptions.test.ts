@@ -137,7 +137,7 @@ test("a client that does not read is held one frame, holds up no run, and then g
   onTestFinished(() => spy.mockRestore());
   const run = await client.start("go", { workflow_id: "talk" });
   client.socket.pause();
-  await (await db.queue()).wait(run.run_id, AbortSignal.timeout(60_000));
+  await (await db.queue()).watch.wait(run.run_id, AbortSignal.timeout(60_000));
   await eventually(() => expect(mostHeld).toBeGreaterThan(0));
   client.socket.resume();
   await client.until(endOf(run));

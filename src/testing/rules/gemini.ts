@@ -1,5 +1,5 @@
-import { isObject } from "../../core/json-shape.js";
-import { type ApiError, type Json, objectsIn, type Received } from "../dialect.js";
+import { isObject, type Json } from "../../core/json.js";
+import { type ApiError, objectsIn, type Received } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { repeatedIn } from "./json.js";
 

@@ -1,4 +1,4 @@
-import { isObject } from "../../core/json-shape.js";
+import { isObject } from "../../core/json.js";
 import type { Received } from "../dialect.js";
 
 function isWellFormed(value: unknown): boolean {

@@ -1,6 +1,6 @@
-import { isObject } from "../../core/json-shape.js";
+import { isObject, type Json } from "../../core/json.js";
 import { sniffMediaType } from "../../core/media-type.js";
-import { type ApiError, type Json, objectsIn, type Received } from "../dialect.js";
+import { type ApiError, objectsIn, type Received } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { hasLoneSurrogate, isBelow, repeatedIn } from "./json.js";
 import { draftFault, hasType, schemasIn } from "./schemas.js";

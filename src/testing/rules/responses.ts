@@ -1,5 +1,5 @@
-import { isObject } from "../../core/json-shape.js";
-import { type ApiError, type Json, objectsIn, type Received, textsIn } from "../dialect.js";
+import { isObject, type Json } from "../../core/json.js";
+import { type ApiError, objectsIn, type Received, textsIn } from "../dialect.js";
 import { isSigned } from "../signature.js";
 import { hasLoneSurrogate, isBelow, repeatedIn } from "./json.js";
 import { draftFault, hasType, schemasIn } from "./schemas.js";

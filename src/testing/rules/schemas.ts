@@ -1,5 +1,4 @@
-import { isObject } from "../../core/json-shape.js";
-import type { Json } from "../dialect.js";
+import { isObject, type Json } from "../../core/json.js";
 
 const TABLES = ["properties", "patternProperties", "$defs", "definitions"];
 const LISTS = ["anyOf", "oneOf", "allOf", "prefixItems"];

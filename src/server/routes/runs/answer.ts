@@ -14,7 +14,7 @@ async function restedRun(
   signal: AbortSignal,
 ): Promise<Response> {
   const queue = await context.service.queue();
-  if (!isAtRest(status)) await queue.rest(runId, signal);
+  if (!isAtRest(status)) await queue.watch.rest(runId, signal);
   const run = await readRunHead(queue.db, runId);
   if (!run) throw runNotFound(runId);
   const error = run.status === "ERROR" && !run.startedAt && (await readRunOutline(queue.db, runId))?.error;

@@ -32,7 +32,7 @@ export function expiredFrame({ runId, status }: FollowedRun["run"]): WireFrame {
 
 /** The run's events and nothing else, as a new run's stream has them. */
 export async function* eventFrames({ queue, run, author, afterIndex, signal, hold }: FollowedRun): Frames {
-  for await (const event of queue.follow(run, { afterIndex, signal, hold })) yield wireEvent(event, author);
+  for await (const event of queue.watch.follow(run, { afterIndex, signal, hold })) yield wireEvent(event, author);
 }
 
 /** The run's events, with the frames that tell a returning client where it stands. */
@@ -59,7 +59,7 @@ export async function* resumedFrames(followed: FollowedRun): Frames {
   const subscribed: WireFrame = { event: "subscribed", ...live, message: "New events follow as they happen." };
   if (missed === 0) yield subscribed;
   else yield { event: "catch_up", ...live, missed_events: missed, message: `${missed} missed events follow.` };
-  for await (const event of queue.follow(run, { afterIndex, signal, hold })) {
+  for await (const event of queue.watch.follow(run, { afterIndex, signal, hold })) {
     yield wireEvent(event, author);
     if (event.index === log.count - 1 && !isTerminal(event)) yield subscribed;
   }

@@ -74,7 +74,7 @@ test("over a socket, a waiting stream gets its headers and comments, and a disco
   const api = await startApi({ keepAliveSeconds: 0.02 });
   const url = await api.listen();
   const queue = await api.service.queue();
-  const [follow, wait] = [vi.spyOn(queue, "follow"), vi.spyOn(queue, "rest")];
+  const [follow, wait] = [vi.spyOn(queue.watch, "follow"), vi.spyOn(queue, "rest")];
   await api.queue("hold", { session_id: "s" });
   const client = new AbortController();
   const send = (stream) =>
@@ -114,9 +114,9 @@ test(
     const api = await startApi({ agents: [loud] });
     const url = await api.listen();
     const queue = await api.service.queue();
-    const follow = queue.follow.bind(queue);
+    const follow = queue.watch.follow.bind(queue.watch);
     let pulled = 0;
-    vi.spyOn(queue, "follow").mockImplementationOnce(async function* (...args) {
+    vi.spyOn(queue.watch, "follow").mockImplementationOnce(async function* (...args) {
       for await (const event of follow(...args)) {
         pulled++;
         yield event;

@@ -54,7 +54,7 @@ export async function chatStream(
   const queue = await context.service.queue();
   async function* framesOrFailure(signal: AbortSignal): AsyncGenerator<string> {
     try {
-      yield* frames(run, entry, queue.follow(run, { signal, hold: memory.hold }));
+      yield* frames(run, entry, queue.watch.follow(run, { signal, hold: memory.hold }));
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof TurnholdError)) context.onError(error);

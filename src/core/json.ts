@@ -1,5 +1,4 @@
 /** Reads the JSON of harnesses and model APIs, which no schema has checked. */
-import { isObject } from "../core/json-shape.js";
 
 export type Json = Record<string, unknown>;
 
@@ -27,11 +26,6 @@ export function countAt(value: unknown, ...path: string[]): number | undefined {
   return typeof count === "number" && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
 }
 
-/** A tool's output, which is a string or a list of parts, as text. A part such as an image is only named. */
-export function textOf(content: unknown): string {
-  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
-  return content
-    .filter(isObject)
-    .map((part) => (typeof part.text === "string" ? part.text : `[${part.tool_name ?? part.type}]`))
-    .join("\n");
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
