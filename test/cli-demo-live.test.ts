@@ -58,10 +58,17 @@ describeLocal("demo --live", () => {
     },
   );
 
-  test("a model that never stops is stopped at the token limit, and a harness with no key is left out", async () => {
-    const model = await startModel(() => ({ shell: "true" }));
-    const { code, stdout, stderr } = await demo(codex(model), "--live").exited;
-    expect(stderr).toContain("Claude Code is not checked");
-    expect({ code, stdout }).toEqual({ code: 1, stdout: expect.stringMatching(/limit_reached.*maxTokens of 150000/) });
-  });
+  test(
+    "a model that never stops is stopped at the token limit, and a harness with no key is left out",
+    ALL_ONLY,
+    async () => {
+      const model = await startModel(() => ({ shell: "true" }));
+      const { code, stdout, stderr } = await demo(codex(model), "--live").exited;
+      expect(stderr).toContain("Claude Code is not checked");
+      expect({ code, stdout }).toEqual({
+        code: 1,
+        stdout: expect.stringMatching(/limit_reached.*maxTokens of 150000/),
+      });
+    },
+  );
 });

@@ -119,35 +119,39 @@ test("a server with no port of its own is never left to take the command's turn"
   expect(await db.sql("SELECT FROM runs")).toEqual([]);
 });
 
-test("after a kill -9, the program that takes the port gets no key, and the next command does not go there", async () => {
-  const { env, cwd, start, db } = await user();
-  const config = `import { ExternalAgent, PostgresDb } from "turnhold";
+test(
+  "after a kill -9, the program that takes the port gets no key, and the next command does not go there",
+  ALL_ONLY,
+  async () => {
+    const { env, cwd, start, db } = await user();
+    const config = `import { ExternalAgent, PostgresDb } from "turnhold";
     class Echo extends ExternalAgent { runTurn = async ({ prompt }) => ({ content: "heard " + prompt }); }
     export default { db: new PostgresDb({ url: process.env.DATABASE_URL }), agents: [new Echo({ id: "echo" })] };`;
-  writeFiles(cwd, { "config.mjs": config });
-  const served = await startServe(["serve", join(cwd, "config.mjs")], { ...env, OS_SECURITY_KEY });
-  const chat = start(["chat"], { OS_SECURITY_KEY });
-  chat.child.stdin.write("one\n");
-  await chat.printed(/heard one.*\[session/s);
-  served.child.kill("SIGKILL");
-  await served.exited;
+    writeFiles(cwd, { "config.mjs": config });
+    const served = await startServe(["serve", join(cwd, "config.mjs")], { ...env, OS_SECURITY_KEY });
+    const chat = start(["chat"], { OS_SECURITY_KEY });
+    chat.child.stdin.write("one\n");
+    await chat.printed(/heard one.*\[session/s);
+    served.child.kill("SIGKILL");
+    await served.exited;
 
-  const heard = [];
-  const other = createServer(({ url, headers }, response) => {
-    heard.push({ url, key: headers.authorization });
-    response.end("{}");
-  });
-  onTestFinished(() => other.close().closeAllConnections());
-  await once(other.listen(Number(new URL(served.url).port), "127.0.0.1"), "listening");
-  chat.child.stdin.write("two\n");
-  await chat.printed(/Trying again/);
-  chat.child.kill("SIGKILL");
-  expect(new Set(heard.map((request) => JSON.stringify(request)))).toEqual(new Set(['{"url":"/health"}']));
+    const heard = [];
+    const other = createServer(({ url, headers }, response) => {
+      heard.push({ url, key: headers.authorization });
+      response.end("{}");
+    });
+    onTestFinished(() => other.close().closeAllConnections());
+    await once(other.listen(Number(new URL(served.url).port), "127.0.0.1"), "listening");
+    chat.child.stdin.write("two\n");
+    await chat.printed(/Trying again/);
+    chat.child.kill("SIGKILL");
+    expect(new Set(heard.map((request) => JSON.stringify(request)))).toEqual(new Set(['{"url":"/health"}']));
 
-  expect(await db.sql("SELECT FROM servers")).toHaveLength(1);
-  const next = await start(["run", "hi", "--agent", "echo"], { OS_SECURITY_KEY }).exited;
-  expect(next).toMatchObject({ code: 1, stderr: expect.stringContaining("--agent must be one of claude, codex") });
-});
+    expect(await db.sql("SELECT FROM servers")).toHaveLength(1);
+    const next = await start(["run", "hi", "--agent", "echo"], { OS_SECURITY_KEY }).exited;
+    expect(next).toMatchObject({ code: 1, stderr: expect.stringContaining("--agent must be one of claude, codex") });
+  },
+);
 
 test("a run that waits out the server's outage says why, and then goes on", async () => {
   const { db, start } = await user();

@@ -78,7 +78,7 @@ describe("the console's charts", () => {
     expect((await drawn(page))[0].names).toEqual(days.filter((_, at) => at % every === 0));
   });
 
-  test("twenty series have twenty colours, in either theme", async () => {
+  test("twenty series have twenty colours, in either theme", ALL_ONLY, async () => {
     const page = await draw([block("bar-stacked", ["All"], { series: 20 })]);
     for (const colorScheme of ["light", "dark"]) {
       await page.emulateMedia({ colorScheme });

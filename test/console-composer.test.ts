@@ -47,20 +47,24 @@ async function loseAnswer({ page }, send) {
 describe("the composer", () => {
   const open = useBrowser();
 
-  test("keeps a draft's files, and after a lost answer runs a first message once, even past the key's retention", async () => {
-    const { url, inputs, db } = await served();
-    const tab = await open(url);
-    await attach(tab, file("a.csv", "a,b"));
-    await shows(chips(tab), ["a.csv"]);
-    await tab.page.goto(`${url}/#/queue`);
-    await tab.page.goBack();
-    await loseAnswer(tab, () => tab.say("once"));
-    await shows(chips(tab), ["a.csv"]);
-    await db.sql("UPDATE runs SET idempotency = NULL");
-    await tab.message.press("Enter");
-    await shows((await tab.turn(0)).locator(".chip .clip"), ["a.csv"]);
-    expect(await inputs()).toEqual(["once"]);
-  });
+  test(
+    "keeps a draft's files, and after a lost answer runs a first message once, even past the key's retention",
+    ALL_ONLY,
+    async () => {
+      const { url, inputs, db } = await served();
+      const tab = await open(url);
+      await attach(tab, file("a.csv", "a,b"));
+      await shows(chips(tab), ["a.csv"]);
+      await tab.page.goto(`${url}/#/queue`);
+      await tab.page.goBack();
+      await loseAnswer(tab, () => tab.say("once"));
+      await shows(chips(tab), ["a.csv"]);
+      await db.sql("UPDATE runs SET idempotency = NULL");
+      await tab.message.press("Enter");
+      await shows((await tab.turn(0)).locator(".chip .clip"), ["a.csv"]);
+      expect(await inputs()).toEqual(["once"]);
+    },
+  );
 
   test("does not send a changed message unasked when its first form had arrived", ALL_ONLY, async () => {
     const { run, at, inputs } = await served();
@@ -94,24 +98,28 @@ describe("the composer", () => {
     expect(await inputs()).toEqual(["first", "slow", "next"]);
   });
 
-  test("on a small screen, a long draft leaves Send in reach, and a long file name stays within its message", async () => {
-    const { url } = await served();
-    const viewport = { width: 390, height: 320 };
-    const tab = await open(url, { viewport });
-    const isWithin = async (locator) => {
-      const { x, y, width, height } = await locator.boundingBox();
-      return x >= 0 && x + width <= viewport.width && y + height <= viewport.height;
-    };
-    const names = ["a", "b", "c"].map((name) => `${name.repeat(80)}.txt`);
-    await attach(tab, file("empty.txt", ""), ...names.map((name) => file(name, "x")));
-    await shows(chips(tab), names);
-    await tab.message.fill("line\n".repeat(12));
-    expect(await isWithin(tab.button("Send"))).toBe(true);
-    await tab.button("Send").click();
-    expect(await isWithin((await tab.turn(0)).locator(".chip").first())).toBe(true);
-  });
+  test(
+    "on a small screen, a long draft leaves Send in reach, and a long file name stays within its message",
+    ALL_ONLY,
+    async () => {
+      const { url } = await served();
+      const viewport = { width: 390, height: 320 };
+      const tab = await open(url, { viewport });
+      const isWithin = async (locator) => {
+        const { x, y, width, height } = await locator.boundingBox();
+        return x >= 0 && x + width <= viewport.width && y + height <= viewport.height;
+      };
+      const names = ["a", "b", "c"].map((name) => `${name.repeat(80)}.txt`);
+      await attach(tab, file("empty.txt", ""), ...names.map((name) => file(name, "x")));
+      await shows(chips(tab), names);
+      await tab.message.fill("line\n".repeat(12));
+      expect(await isWithin(tab.button("Send"))).toBe(true);
+      await tab.button("Send").click();
+      expect(await isWithin((await tab.turn(0)).locator(".chip").first())).toBe(true);
+    },
+  );
 
-  test("keeps a message to a deleted session, and starts a new one with it", async () => {
+  test("keeps a message to a deleted session, and starts a new one with it", ALL_ONLY, async () => {
     const { run, call, at, db } = await served();
     await run("first", { session_id: "s" });
     const tab = await open(at("s"));

@@ -98,23 +98,27 @@ describe("the console's queue", () => {
     await shows(users, ["fn · dee", "fn · ada", "fn · cy", "fn · bob"]);
   });
 
-  test("Requeue shows that it is at work and runs once, through a second click and a lost answer", async () => {
-    const { page, api, runs, button, tab, row } = await waiting();
-    await api.post(runPath(runs.bob, "/cancel"));
-    await tab("Cancelled");
-    const requests = [];
-    await page.route("**/requeue*", (route) => (requests.push(route) > 1 ? route.continue() : undefined));
-    const again = await clickAndStay(button("Requeue"));
-    await page.locator("button[aria-busy]").waitFor();
-    await again();
-    await expect.poll(() => requests.length).toBe(1);
-    await requests[0].fetch();
-    await requests[0].abort();
-    await row("From bob").getByText("Requeued").waitFor();
-    expect(await button("Requeue").count()).toBe(0);
-    const { data } = (await api.get("/queue/jobs")).body;
-    expect([requests.length, data.filter(({ requeued_from }) => requeued_from).length]).toEqual([2, 1]);
-  });
+  test(
+    "Requeue shows that it is at work and runs once, through a second click and a lost answer",
+    ALL_ONLY,
+    async () => {
+      const { page, api, runs, button, tab, row } = await waiting();
+      await api.post(runPath(runs.bob, "/cancel"));
+      await tab("Cancelled");
+      const requests = [];
+      await page.route("**/requeue*", (route) => (requests.push(route) > 1 ? route.continue() : undefined));
+      const again = await clickAndStay(button("Requeue"));
+      await page.locator("button[aria-busy]").waitFor();
+      await again();
+      await expect.poll(() => requests.length).toBe(1);
+      await requests[0].fetch();
+      await requests[0].abort();
+      await row("From bob").getByText("Requeued").waitFor();
+      expect(await button("Requeue").count()).toBe(0);
+      const { data } = (await api.get("/queue/jobs")).body;
+      expect([requests.length, data.filter(({ requeued_from }) => requeued_from).length]).toEqual([2, 1]);
+    },
+  );
 
   test("a step's run has no Requeue, and its session no Delete", async () => {
     const steps = [{ name: "only", run: echoAgent({ id: "member" }).agent }];

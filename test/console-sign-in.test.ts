@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { refocus, shows, signIn, useBrowser } from "./support/browser.js";
 import { JWT, signedIn, startApi } from "./support/http.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const SCOPES = ["agents:read", "agents:run", "sessions:read"];
 const user = (sub, claims = {}) => signedIn({ sub, scopes: SCOPES, ...claims });
@@ -47,7 +48,7 @@ const stored = async (page) =>
 describe("signing in to the console", () => {
   const open = useBrowser();
 
-  test("signing out leaves nothing in any tab, be it open, frozen or on another page", async () => {
+  test("signing out leaves nothing in any tab, be it open, frozen or on another page", ALL_ONLY, async () => {
     const { url } = await served();
     const first = await open(url);
     const [second, frozen, away] = [1, 2, 3].map(() => open(url, { beside: first.page }));
@@ -107,30 +108,34 @@ describe("signing in to the console", () => {
     }
   });
 
-  test("when a cookie becomes another user's, the page becomes theirs, and sends nothing in their name", async () => {
-    const authenticate = ({ headers }) => headers.has("cookie") && { userId: headers.get("cookie").slice(2) };
-    const { api, url } = await served({ authenticate }, { cookie: "u=ada" });
-    const view = await open(url);
-    const { page, message } = view;
-    const become = (value) => page.context().addCookies([{ name: "u", value, url }]);
-    await signInPage(page);
-    await become("ada");
-    await refocus(page);
-    await page.getByRole("link", { name: /^A secret plan/ }).waitFor();
-    await message.fill("A secret draft");
+  test(
+    "when a cookie becomes another user's, the page becomes theirs, and sends nothing in their name",
+    ALL_ONLY,
+    async () => {
+      const authenticate = ({ headers }) => headers.has("cookie") && { userId: headers.get("cookie").slice(2) };
+      const { api, url } = await served({ authenticate }, { cookie: "u=ada" });
+      const view = await open(url);
+      const { page, message } = view;
+      const become = (value) => page.context().addCookies([{ name: "u", value, url }]);
+      await signInPage(page);
+      await become("ada");
+      await refocus(page);
+      await page.getByRole("link", { name: /^A secret plan/ }).waitFor();
+      await message.fill("A secret draft");
 
-    await become("bob");
-    await page.keyboard.press("Enter");
-    await page.getByText("No sessions yet").waitFor();
-    await message.waitFor();
-    expect(await visible(page)).not.toContain("secret");
-    expect((await api.get("/sessions", { cookie: "u=bob" })).body.data).toEqual([]);
+      await become("bob");
+      await page.keyboard.press("Enter");
+      await page.getByText("No sessions yet").waitFor();
+      await message.waitFor();
+      expect(await visible(page)).not.toContain("secret");
+      expect((await api.get("/sessions", { cookie: "u=bob" })).body.data).toEqual([]);
 
-    await become("ada");
-    await refocus(page);
-    await page.getByRole("link", { name: /^A secret plan/ }).waitFor();
-    await page.getByText("A secret draft").waitFor();
-  });
+      await become("ada");
+      await refocus(page);
+      await page.getByRole("link", { name: /^A secret plan/ }).waitFor();
+      await page.getByText("A secret draft").waitFor();
+    },
+  );
 
   test("a user is offered only what their scopes allow, and no request of the console's is refused", async () => {
     const { api, url } = await served();

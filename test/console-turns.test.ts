@@ -11,7 +11,7 @@ import { flow, member } from "./support/children.js";
 import { JWT, signedIn, startApi } from "./support/http.js";
 import { languageModel, notingTool } from "./support/providers.js";
 import { describeLocal } from "./support/sandboxes.js";
-import { ALL_ONLY, onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
 const task = (member_id, text) => `@ delegate_task_to_member ${JSON.stringify({ member_id, task: text })}`;
@@ -98,7 +98,7 @@ describeLocal("a turn in the console", () => {
     ]);
   });
 
-  test("a denied step shows its question, line by line, and its note", async () => {
+  test("a denied step shows its question, line by line, and its note", ALL_ONLY, async () => {
     const question = "Release these?\n- api\n- web";
     const { page, button, alwaysReads } = await begin(flow([{ name: "sign-off", approval: question }]), "go");
     expect(await page.locator(".approval .question").innerText()).toBe(question);
@@ -139,7 +139,7 @@ describeLocal("a turn in the console", () => {
 
   test.for(HARNESSES)(
     "a step of %s keeps its denied call, its outputs and the link to its changes",
-    onceOn("codex"),
+    ALL_ONLY,
     async (kind) => {
       const model = await startModel();
       const requireApproval = ({ args }) => args.command.includes("risky");
@@ -191,7 +191,7 @@ describeLocal("a turn in the console", () => {
     await reads(["coder", "Working…"]);
   });
 
-  test("a turn that recovered by itself says so, and asks for nothing", async () => {
+  test("a turn that recovered by itself says so, and asks for nothing", ALL_ONLY, async () => {
     const seen = gate();
     const agent = functionAgent({ id: "flaky" }, async ({ attempt }) => {
       if (attempt.claim.attempt === 1) await seen.opened.then(() => Promise.reject(leaseLost()));

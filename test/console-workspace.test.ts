@@ -47,33 +47,37 @@ describeLocal("the console's workspace", () => {
     return { ...made, session, write, show, runs, text: (path) => session.read(path).text() };
   }
 
-  test("one pick is one run, which asks before it replaces, guards a reload and keeps a message behind it", async () => {
-    const { write, show, runs, text } = await start();
-    await write({ f0: "old" });
-    const { page, pick, dialog, button, hold, say } = await show();
-    const sending = await hold(/uploads\?/);
-    await pick(Array.from({ length: 55 }, (_, n) => picked(`f${n}`)));
-    await dialog.getByRole("heading", { name: "Replace f0?" }).waitFor();
-    await dialog.getByLabel("Upload only the 54 other files").check();
-    await button("Upload", dialog).click();
-    await page.getByRole("progressbar", { name: "Upload" }).waitFor();
-    await button("Close the workspace").click();
-    await say("$ ls | wc -l > count");
-    const warned = page.waitForEvent("dialog").then((it) => it.dismiss().then(() => it.type()));
-    await page.evaluate("location.reload()");
-    expect(await warned).toBe("beforeunload");
-    expect(await runs()).toHaveLength(1);
-    sending.open();
-    await page
-      .locator("article")
-      .last()
-      .and(page.locator("[data-status=COMPLETED]"))
-      .getByText("wc -l")
-      .first()
-      .waitFor();
-    expect(await runs()).toEqual(["COMPLETED", "COMPLETED", "COMPLETED"]);
-    expect([await text("f0"), Number(await text("count")) >= 55]).toEqual(["old", true]);
-  });
+  test(
+    "one pick is one run, which asks before it replaces, guards a reload and keeps a message behind it",
+    ALL_ONLY,
+    async () => {
+      const { write, show, runs, text } = await start();
+      await write({ f0: "old" });
+      const { page, pick, dialog, button, hold, say } = await show();
+      const sending = await hold(/uploads\?/);
+      await pick(Array.from({ length: 55 }, (_, n) => picked(`f${n}`)));
+      await dialog.getByRole("heading", { name: "Replace f0?" }).waitFor();
+      await dialog.getByLabel("Upload only the 54 other files").check();
+      await button("Upload", dialog).click();
+      await page.getByRole("progressbar", { name: "Upload" }).waitFor();
+      await button("Close the workspace").click();
+      await say("$ ls | wc -l > count");
+      const warned = page.waitForEvent("dialog").then((it) => it.dismiss().then(() => it.type()));
+      await page.evaluate("location.reload()");
+      expect(await warned).toBe("beforeunload");
+      expect(await runs()).toHaveLength(1);
+      sending.open();
+      await page
+        .locator("article")
+        .last()
+        .and(page.locator("[data-status=COMPLETED]"))
+        .getByText("wc -l")
+        .first()
+        .waitFor();
+      expect(await runs()).toEqual(["COMPLETED", "COMPLETED", "COMPLETED"]);
+      expect([await text("f0"), Number(await text("count")) >= 55]).toEqual(["old", true]);
+    },
+  );
 
   test("an upload can be a folder, unpacked or cancelled, and one that cannot work is not sent", async () => {
     const { write, show, runs, session, db, agent } = await start({ checkpoints: { maxBytes: 100_000 } });
@@ -153,7 +157,7 @@ describeLocal("the console's workspace", () => {
     loading.open();
   });
 
-  test("uploads, Rewind and Fork are offered only where the server would allow them", async () => {
+  test("uploads, Rewind and Fork are offered only where the server would allow them", ALL_ONLY, async () => {
     const { write, show, db } = await start({}, { jwt: JWT });
     await write({ first: "1" });
     await db.sql("UPDATE sessions SET user_id = 'ada'");
@@ -271,7 +275,7 @@ describeLocal("the console's workspace", () => {
     },
   );
 
-  test("Find says what it has not searched, and a hit opens at its line", async () => {
+  test("Find says what it has not searched, and a hit opens at its line", ALL_ONLY, async () => {
     const { write, show } = await start();
     const lines = Array.from({ length: 200_000 }, (_, n) => (n === 149_999 ? "a needle" : `é line ${n + 1}`));
     await write({ ".gitignore": "built", built: "hidden", "long.txt": lines.join("\n") });

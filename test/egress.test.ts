@@ -5,7 +5,7 @@ import { listen } from "./support/listen.js";
 import { startPackageSite } from "./support/package-site.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "curl", "openssl");
 
@@ -75,19 +75,23 @@ describeLocal("with an egress list, in the local sandbox", () => {
     expect([unlisted.connections, internal.connections]).toEqual([0, 0]);
   });
 
-  test("more connections at once than the host would take wait their turn, and cost no computer", async () => {
-    const { turn } = await sandboxed("claude", localSandbox({ network: { allow: [] } }));
-    // None says anything, and so none is closed, until the guest has accepted them all and its backlog is empty.
-    const flood = `const { port } = new URL(process.env.http_proxy);
+  test(
+    "more connections at once than the host would take wait their turn, and cost no computer",
+    ALL_ONLY,
+    async () => {
+      const { turn } = await sandboxed("claude", localSandbox({ network: { allow: [] } }));
+      // None says anything, and so none is closed, until the guest has accepted them all and its backlog is empty.
+      const flood = `const { port } = new URL(process.env.http_proxy);
       const all = Array.from({ length: 400 }, () => net.connect(port, "127.0.0.1"));
       Promise.all(all.map((socket) => events.once(socket, "connect"))).then(() => {
         while (/ 0A 0+:0*[1-9A-F]/.test(fs.readFileSync("/proc/net/tcp", "utf8")));
         for (const socket of all)
           socket.on("data", (bytes) => console.log(String(bytes))).write("CONNECT 127.0.0.2:443 HTTP/1.1\\r\\n\\r\\n");
       })`;
-    const run = await turn(prompt(`node -e '${flood.replaceAll("\n", " ")}' | grep -c '403 Forbidden'`));
-    expect([run.attempts, outputsOf(run)]).toEqual([1, ["400"]]);
-  });
+      const run = await turn(prompt(`node -e '${flood.replaceAll("\n", " ")}' | grep -c '403 Forbidden'`));
+      expect([run.attempts, outputsOf(run)]).toEqual([1, ["400"]]);
+    },
+  );
 });
 
 describeDocker("with an egress list, in Docker", () => {

@@ -55,7 +55,7 @@ describeDocker("in Docker", () => {
       },
     );
 
-    test("a model that cannot be reached fails the run, naming the address", onceOn("claude"), async () => {
+    test("a model that cannot be reached fails the run, naming the address", ALL_ONLY, async () => {
       const host = `127.0.0.1:${await sparePort()}`;
       const { run } = await sandboxed(kind, dockerSandbox(), { modelRetries: 1, baseUrl: `http://${host}` });
       expect((await run("hello")).error).toMatchObject({
@@ -98,7 +98,7 @@ describeDocker("in Docker", () => {
     },
   );
 
-  test("a workspace over the checkpoint's limit is rolled back", async () => {
+  test("a workspace over the checkpoint's limit is rolled back", ALL_ONLY, async () => {
     const session = await sandboxed("claude", dockerSandbox(), { checkpoints: { maxBytes: 2 * MiB } });
     await expectRollback(session, "$ head -c 3000000 /dev/urandom > big", "checkpoint_too_large");
   });

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { collect, completed, gate, HARNESSES, sandboxed, usageOf } from "./support/agents.js";
 import { rowCounts } from "./support/checkpoint-host.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const add = (word) => `$ mkdir -p outputs; echo ${word} | tee -a log > outputs/${word}`;
 const READ = "$ cat log | xargs";
@@ -117,27 +118,31 @@ describeLocal("going back", () => {
     ]);
   });
 
-  test("a session with no workspace goes back to nothing, and a paused turn's changes are all on its run", async () => {
-    const requireApproval = ({ args }) => args.command === "touch b";
-    const script = ({ prompt, toolResults }) =>
-      prompt === "both"
-        ? [{ shell: "touch a" }, { shell: "touch b" }, { text: "Done" }][toolResults.length]
-        : undefined;
-    const { agent, run, turn, model } = await sandboxed("claude", localSandbox(), { script, requireApproval });
-    const session = agent.session("s1");
-    const upload = completed(await session.upload([{ path: "outputs/given", content: "x" }]));
-    expect([upload.changedFileCount, upload.outputs]).toEqual([1, undefined]);
-    const { runId, pendingApprovals } = await run("both");
-    expect(await session.checkpoints()).toMatchObject([{ kind: "upload", current: true }]);
-    const { changedFiles } = completed(
-      await agent.continue(runId, [{ callId: pendingApprovals[0].id, approved: true }]),
-    );
-    expect(changedFiles.map(({ path }) => path)).toEqual(["a", "b"]);
+  test(
+    "a session with no workspace goes back to nothing, and a paused turn's changes are all on its run",
+    ALL_ONLY,
+    async () => {
+      const requireApproval = ({ args }) => args.command === "touch b";
+      const script = ({ prompt, toolResults }) =>
+        prompt === "both"
+          ? [{ shell: "touch a" }, { shell: "touch b" }, { text: "Done" }][toolResults.length]
+          : undefined;
+      const { agent, run, turn, model } = await sandboxed("claude", localSandbox(), { script, requireApproval });
+      const session = agent.session("s1");
+      const upload = completed(await session.upload([{ path: "outputs/given", content: "x" }]));
+      expect([upload.changedFileCount, upload.outputs]).toEqual([1, undefined]);
+      const { runId, pendingApprovals } = await run("both");
+      expect(await session.checkpoints()).toMatchObject([{ kind: "upload", current: true }]);
+      const { changedFiles } = completed(
+        await agent.continue(runId, [{ callId: pendingApprovals[0].id, approved: true }]),
+      );
+      expect(changedFiles.map(({ path }) => path)).toEqual(["a", "b"]);
 
-    completed(await session.rewind("start"));
-    expect(await collect(session.list())).toEqual([]);
-    await turn("$ touch c");
-    expect(model.requests.at(-1).prompts).toEqual(["$ touch c"]);
-    expect(await collect(session.changes({ from: runId, path: "c" }))).toEqual([{ path: "c", change: "added" }]);
-  });
+      completed(await session.rewind("start"));
+      expect(await collect(session.list())).toEqual([]);
+      await turn("$ touch c");
+      expect(model.requests.at(-1).prompts).toEqual(["$ touch c"]);
+      expect(await collect(session.changes({ from: runId, path: "c" }))).toEqual([{ path: "c", change: "added" }]);
+    },
+  );
 });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { completed, HARNESSES, harnessAgent, sandboxed, startModel } from "./support/agents.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const COMMIT = "git init -q 2>&-; git commit -q --allow-empty -m m && git log -1 --format='%an <%ae>, %cn'";
 const printed = (run) => run.tools.at(-1).result.trim();
@@ -27,15 +27,19 @@ describeLocal("gitIdentity", () => {
     ]);
   });
 
-  test("yields to ~/.gitconfig, which lasts beside turnhold's settings, and to the repository's", async () => {
-    const gitIdentity = { name: "Bot", email: "bot@example.com" };
-    const { turn } = await sandboxed("claude", localSandbox(), { gitIdentity, warmComputerSeconds: 0 });
-    expect(printed(await turn("$ git config --global user.name Own; cat ~/.gitconfig"))).toBe("[user]\n\tname = Own");
-    const settings = "git config core.trustctime; git config core.checkStat";
-    expect(printed(await turn(`$ ${COMMIT}; git config user.name Repo; ${COMMIT}; ${settings}`))).toBe(
-      "Own <bot@example.com>, Own\nRepo <bot@example.com>, Repo\nfalse\nminimal",
-    );
-  });
+  test(
+    "yields to ~/.gitconfig, which lasts beside turnhold's settings, and to the repository's",
+    ALL_ONLY,
+    async () => {
+      const gitIdentity = { name: "Bot", email: "bot@example.com" };
+      const { turn } = await sandboxed("claude", localSandbox(), { gitIdentity, warmComputerSeconds: 0 });
+      expect(printed(await turn("$ git config --global user.name Own; cat ~/.gitconfig"))).toBe("[user]\n\tname = Own");
+      const settings = "git config core.trustctime; git config core.checkStat";
+      expect(printed(await turn(`$ ${COMMIT}; git config user.name Repo; ${COMMIT}; ${settings}`))).toBe(
+        "Own <bot@example.com>, Own\nRepo <bot@example.com>, Repo\nfalse\nminimal",
+      );
+    },
+  );
 
   test("outranks the image's identity, which outranks the default, and leaves its other settings", async () => {
     const sandbox = localSandbox({ env: { GIT_CONFIG_SYSTEM: "/workspace/system" } });

@@ -15,7 +15,7 @@ import {
 } from "./support/agents.js";
 import { hostCall, mcpCall, mcpServers, replies } from "./support/harness-rig.js";
 import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 function tracker() {
   const calls = [];
@@ -96,25 +96,29 @@ describeDocker("in Docker", () => {
   test.each([
     [false, { status: "ERROR", error: { code: "computer_lost" } }, 1],
     [true, { status: "COMPLETED", attempts: 2 }, 2],
-  ])("a turn that is lost after a host tool with readOnly: %s ends as %j", async (readOnly, ending, callCount) => {
-    const { calls, findTicket } = tracker();
-    const sandbox = dockerSandbox();
-    const script = ({ toolResults }) =>
-      toolResults.length === 0
-        ? hostCall("claude", "find_ticket", { id: 1 })
-        : calls.length === 1
-          ? { hang: true }
-          : undefined;
-    const { model, run, computers } = await sandboxed("claude", sandbox, {
-      script,
-      tools: [{ ...findTicket, readOnly }],
-    });
-    const running = run("go");
-    await model.waitForRequest(({ toolResults }) => toolResults.length > 0);
-    await sandbox.destroy((await computers())[0].id);
-    expect(await running).toMatchObject(ending);
-    expect(calls).toHaveLength(callCount);
-  });
+  ])(
+    "a turn that is lost after a host tool with readOnly: %s ends as %j",
+    ALL_ONLY,
+    async (readOnly, ending, callCount) => {
+      const { calls, findTicket } = tracker();
+      const sandbox = dockerSandbox();
+      const script = ({ toolResults }) =>
+        toolResults.length === 0
+          ? hostCall("claude", "find_ticket", { id: 1 })
+          : calls.length === 1
+            ? { hang: true }
+            : undefined;
+      const { model, run, computers } = await sandboxed("claude", sandbox, {
+        script,
+        tools: [{ ...findTicket, readOnly }],
+      });
+      const running = run("go");
+      await model.waitForRequest(({ toolResults }) => toolResults.length > 0);
+      await sandbox.destroy((await computers())[0].id);
+      expect(await running).toMatchObject(ending);
+      expect(calls).toHaveLength(callCount);
+    },
+  );
 });
 
 test.each(HARNESSES)("on the host, %s calls a host tool in its default permission mode", async (kind) => {

@@ -105,41 +105,45 @@ test("any text in a well-formed reply is stored and read back, and breaks nothin
   );
 });
 
-test("a reply without end is cut off early on every route, and a lying set-up leaves the session unbegun", async () => {
-  const { runWith, recoveryPoint, model } = await withScriptedGuest({
-    checkpoints: { maxBytes: 4 * MiB, maxHomeBytes: 4 * MiB },
-  });
-  let sent = 0;
-  const endless =
-    (piece, first = "") =>
-    async ({ channel }) => {
-      const closed = once(channel, "close");
-      channel.write(first);
-      for (sent = 0; sent < 256 * MiB && !channel.destroyed; sent += piece.length)
-        await Promise.race([new Promise((written) => channel.write(piece, written)), closed]);
-    };
-  const noise = Buffer.alloc(MiB, "x");
-  const workspace = { archive: await tarOf([{ name: "a" }]), setup: "true" };
-  const ran = { exitCode: 0, stdout: "", stderr: "", timedOut: false, truncated: false };
-  for (const routes of [
-    ...["hello", "unpack", "exec", "trim", "capture"].map((route) => ({ [route]: endless(noise) })),
-    ...["", line(ran) + line(ran), line({ ...ran, exitCode: "0" })].map((reply) => ({ exec: () => reply })),
-  ]) {
-    expect((await runWith(routes, { workspace })).error.code).toBe("guest_misbehaved");
-    expect([sent < 8 * MiB, await recoveryPoint()]).toEqual([true, null]);
-  }
-  const large = captureOf([chunk(noise)]);
-  const [header, block] = [large.subarray(0, 8), large.subarray(large.indexOf("xxxx") - 15).subarray(0, MiB + 15)];
-  for (const [code, routes] of [
-    ["guest_misbehaved", { turn: endless(noise) }],
-    ["limit_reached", { turn: endless(line({ type: "text", text: noise.toString() })) }],
-    ["checkpoint_too_large", { capture: endless(block, header) }],
-  ]) {
-    expect((await runWith(routes, { workspace })).error.code).toBe(code);
-    expect(sent).toBeLessThan(40 * MiB);
-  }
-  expect(model.requests).toEqual([]);
-});
+test(
+  "a reply without end is cut off early on every route, and a lying set-up leaves the session unbegun",
+  ALL_ONLY,
+  async () => {
+    const { runWith, recoveryPoint, model } = await withScriptedGuest({
+      checkpoints: { maxBytes: 4 * MiB, maxHomeBytes: 4 * MiB },
+    });
+    let sent = 0;
+    const endless =
+      (piece, first = "") =>
+      async ({ channel }) => {
+        const closed = once(channel, "close");
+        channel.write(first);
+        for (sent = 0; sent < 256 * MiB && !channel.destroyed; sent += piece.length)
+          await Promise.race([new Promise((written) => channel.write(piece, written)), closed]);
+      };
+    const noise = Buffer.alloc(MiB, "x");
+    const workspace = { archive: await tarOf([{ name: "a" }]), setup: "true" };
+    const ran = { exitCode: 0, stdout: "", stderr: "", timedOut: false, truncated: false };
+    for (const routes of [
+      ...["hello", "unpack", "exec", "trim", "capture"].map((route) => ({ [route]: endless(noise) })),
+      ...["", line(ran) + line(ran), line({ ...ran, exitCode: "0" })].map((reply) => ({ exec: () => reply })),
+    ]) {
+      expect((await runWith(routes, { workspace })).error.code).toBe("guest_misbehaved");
+      expect([sent < 8 * MiB, await recoveryPoint()]).toEqual([true, null]);
+    }
+    const large = captureOf([chunk(noise)]);
+    const [header, block] = [large.subarray(0, 8), large.subarray(large.indexOf("xxxx") - 15).subarray(0, MiB + 15)];
+    for (const [code, routes] of [
+      ["guest_misbehaved", { turn: endless(noise) }],
+      ["limit_reached", { turn: endless(line({ type: "text", text: noise.toString() })) }],
+      ["checkpoint_too_large", { capture: endless(block, header) }],
+    ]) {
+      expect((await runWith(routes, { workspace })).error.code).toBe(code);
+      expect(sent).toBeLessThan(40 * MiB);
+    }
+    expect(model.requests).toEqual([]);
+  },
+);
 
 /** Each level holds the one below under each of the names, and whatever `beside` gives. */
 function nested(levels, names, beside = () => []) {

@@ -62,19 +62,24 @@ describeLocal("onCommitted", () => {
     expect(new Set(calls.map(({ id }) => id)).size).toBe(calls.length);
   });
 
-  test("a call that a killed process began is made by the next, and a script that closes nothing waits for its own", async () => {
-    const [db, model] = [newDb(), await startModel()];
-    const plan = {
-      db: { url: databaseUrl(), schema: db.schema, poolSize: 4 },
-      agent: { id: "coder", apiKey: KEY, baseUrl: model.anthropicUrl },
-    };
-    const script = (more) => startNode("test/support/hooked-script.mjs", [JSON.stringify({ ...plan, ...more })]).exited;
-    expect(await script({ message: "$ echo one > a", die: true })).toMatchObject({ signal: "SIGKILL", stdout: "" });
-    const { code, stdout } = await script({ message: "$ echo two > a" });
-    expect([code, changedLines(stdout)]).toEqual([0, "+one -one +two"]);
-    expect(await db.sql("SELECT FROM commit_calls")).toEqual([]);
-    expect(() => harnessAgent("claude", { model, onCommitted() {} })).toThrow(/onCommitted.*without a sandbox/);
-  });
+  test(
+    "a call that a killed process began is made by the next, and a script that closes nothing waits for its own",
+    ALL_ONLY,
+    async () => {
+      const [db, model] = [newDb(), await startModel()];
+      const plan = {
+        db: { url: databaseUrl(), schema: db.schema, poolSize: 4 },
+        agent: { id: "coder", apiKey: KEY, baseUrl: model.anthropicUrl },
+      };
+      const script = (more) =>
+        startNode("test/support/hooked-script.mjs", [JSON.stringify({ ...plan, ...more })]).exited;
+      expect(await script({ message: "$ echo one > a", die: true })).toMatchObject({ signal: "SIGKILL", stdout: "" });
+      const { code, stdout } = await script({ message: "$ echo two > a" });
+      expect([code, changedLines(stdout)]).toEqual([0, "+one -one +two"]);
+      expect(await db.sql("SELECT FROM commit_calls")).toEqual([]);
+      expect(() => harnessAgent("claude", { model, onCommitted() {} })).toThrow(/onCommitted.*without a sandbox/);
+    },
+  );
 
   test("the example pushes the session's changes, on the commit that it started from", async () => {
     const origin = newRepository({ "a.txt": "one\n", "gone.txt": "x\n", ".gitignore": "*.log\n" });

@@ -89,7 +89,7 @@ describeDocker("a Docker engine", () => {
 });
 
 describeDocker("a Docker engine whose disk is full", () => {
-  test("is down, though it answers, until it can start a computer again", async () => {
+  test("is down, though it answers, until it can start a computer again", ALL_ONLY, async () => {
     const { agent } = await sandboxed("codex", dockerSandbox());
     const { ready } = await serve(agent);
     const { call } = DockerClient.prototype;
@@ -126,7 +126,7 @@ describeStandIn("AgentCore", () => {
 });
 
 describeLocal("the local sandbox", () => {
-  test("is down while bubblewrap can start nothing, and its run waits", async () => {
+  test("is down while bubblewrap can start nothing, and its run waits", ALL_ONLY, async () => {
     const dir = scratchDir();
     // bubblewrap may be started as another user.
     chmodSync(dir, 0o755);

@@ -72,29 +72,33 @@ describeDocker("with Claude Code in Docker", () => {
     await eventually(async () => expect(await computers()).toEqual([]));
   });
 
-  test("the replica with the warm computer gets the next turn, until another deletes the session", async () => {
-    const { start, computers } = await cluster({ docker: true, queue: { headStartSeconds: 600 } });
-    const [holder] = await start(1);
-    expect(await holder.run("$ echo kept > a", { session_id: "s1" })).toMatchObject({ status: "COMPLETED" });
-    const [other] = await start(1);
+  test(
+    "the replica with the warm computer gets the next turn, until another deletes the session",
+    ALL_ONLY,
+    async () => {
+      const { start, computers } = await cluster({ docker: true, queue: { headStartSeconds: 600 } });
+      const [holder] = await start(1);
+      expect(await holder.run("$ echo kept > a", { session_id: "s1" })).toMatchObject({ status: "COMPLETED" });
+      const [other] = await start(1);
 
-    expect(await other.run("$ cat a", { session_id: "s1" })).toMatchObject({
-      content: expect.stringContaining("kept"),
-      metadata: { sandbox: { resumed: true, generation: 1 } },
-    });
-    await eventually(async () => {
-      const metrics = await (await fetch(`${holder.url}/metrics`)).text();
-      expect(metrics).toContain('turnhold_computers_total{component_type="agent",component="coder",start="warm"} 1');
-    });
+      expect(await other.run("$ cat a", { session_id: "s1" })).toMatchObject({
+        content: expect.stringContaining("kept"),
+        metadata: { sandbox: { resumed: true, generation: 1 } },
+      });
+      await eventually(async () => {
+        const metrics = await (await fetch(`${holder.url}/metrics`)).text();
+        expect(metrics).toContain('turnhold_computers_total{component_type="agent",component="coder",start="warm"} 1');
+      });
 
-    expect(await computers()).toHaveLength(1);
-    expect((await fetch(`${other.url}/sessions/s1`, { method: "DELETE" })).status).toBe(204);
-    await eventually(async () => expect(await computers()).toEqual([]));
-    expect(await holder.run("$ ls a", { session_id: "s1" })).toMatchObject({
-      content: expect.stringContaining("No such file"),
-      metadata: { sandbox: { resumed: false } },
-    });
-  });
+      expect(await computers()).toHaveLength(1);
+      expect((await fetch(`${other.url}/sessions/s1`, { method: "DELETE" })).status).toBe(204);
+      await eventually(async () => expect(await computers()).toEqual([]));
+      expect(await holder.run("$ ls a", { session_id: "s1" })).toMatchObject({
+        content: expect.stringContaining("No such file"),
+        metadata: { sandbox: { resumed: false } },
+      });
+    },
+  );
 
   test("a turn that outlasts a drain is handed back, and another replica finishes it", ALL_ONLY, async () => {
     let hang = true;
@@ -115,22 +119,26 @@ describeDocker("with Claude Code in Docker", () => {
   });
 });
 
-test("a run goes on when its client has gone, and keyed retries that race across replicas give one run", async () => {
-  const { start, open, db } = await cluster();
-  const [a, b] = await start(2);
-  const client = new AbortController();
-  const [run] = await readUntil(await a.stream("hold go", {}, { signal: client.signal }), "RunContent");
-  client.abort();
+test(
+  "a run goes on when its client has gone, and keyed retries that race across replicas give one run",
+  ALL_ONLY,
+  async () => {
+    const { start, open, db } = await cluster();
+    const [a, b] = await start(2);
+    const client = new AbortController();
+    const [run] = await readUntil(await a.stream("hold go", {}, { signal: client.signal }), "RunContent");
+    client.abort();
 
-  const headers = { "idempotency-key": "k1" };
-  const retries = await Promise.all([a, b, a, b, a, b, a, b].map((replica) => replica.submit("hi", {}, { headers })));
-  expect(new Set(retries.map(({ run_id, session_id }) => run_id + session_id)).size).toBe(1);
-  expect(await db.sql("SELECT FROM runs")).toHaveLength(2);
-  expect(await db.sql("SELECT FROM sessions")).toHaveLength(2);
+    const headers = { "idempotency-key": "k1" };
+    const retries = await Promise.all([a, b, a, b, a, b, a, b].map((replica) => replica.submit("hi", {}, { headers })));
+    expect(new Set(retries.map(({ run_id, session_id }) => run_id + session_id)).size).toBe(1);
+    expect(await db.sql("SELECT FROM runs")).toHaveLength(2);
+    expect(await db.sql("SELECT FROM sessions")).toHaveLength(2);
 
-  await open("go");
-  expect(wholeStream(await b.events(run))).toMatchObject({ event: "RunCompleted" });
-});
+    await open("go");
+    expect(wholeStream(await b.events(run))).toMatchObject({ event: "RunCompleted" });
+  },
+);
 
 test("a replica frozen past its lease commits nothing when it wakes, and its session moves on", async () => {
   const { start, open } = await cluster({ queue: { leaseSeconds: 2 } });
@@ -183,7 +191,7 @@ test("a host turn that outlasts the drain is failed, not stranded, and its clien
   expect(await db.sql("SELECT status FROM runs ORDER BY 1")).toEqual([{ status: "ERROR" }, { status: "PENDING" }]);
 });
 
-test("a second signal leaves at once", async () => {
+test("a second signal leaves at once", ALL_ONLY, async () => {
   const [replica] = await (await cluster({ queue: { stopTimeoutSeconds: 600 } })).start(1);
   const run = await replica.submit("hold never");
   await eventually(async () => expect(await replica.poll(run)).toMatchObject({ status: "RUNNING" }));
@@ -219,20 +227,24 @@ test(
   },
 );
 
-test("listeners that Postgres terminates reconnect, and hear of events and cancels without the poll", async () => {
-  const { start, db } = await cluster({ queue: { pollSeconds: 600, leaseSeconds: 1800 } });
-  const replicas = await start(2);
-  const run = await replicas[0].submit("hold never");
-  await readUntil(await replicas[0].resume(run), "RunContent");
-  const [, other] = await runnerFirst(replicas, run);
-  const events = await other.resume(run);
-  const begun = await readUntil(events, "RunContent");
+test(
+  "listeners that Postgres terminates reconnect, and hear of events and cancels without the poll",
+  ALL_ONLY,
+  async () => {
+    const { start, db } = await cluster({ queue: { pollSeconds: 600, leaseSeconds: 1800 } });
+    const replicas = await start(2);
+    const run = await replicas[0].submit("hold never");
+    await readUntil(await replicas[0].resume(run), "RunContent");
+    const [, other] = await runnerFirst(replicas, run);
+    const events = await other.resume(run);
+    const begun = await readUntil(events, "RunContent");
 
-  const listeners = `FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle'
+    const listeners = `FROM pg_stat_activity WHERE application_name = $1 AND state = 'idle'
     AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')`;
-  expect(await db.sql(`SELECT pg_terminate_backend(pid, 60000) ${listeners}`, [db.schema])).toHaveLength(2);
-  await eventually(async () => expect(await db.sql(`SELECT ${listeners}`, [db.schema])).toHaveLength(2));
+    expect(await db.sql(`SELECT pg_terminate_backend(pid, 60000) ${listeners}`, [db.schema])).toHaveLength(2);
+    await eventually(async () => expect(await db.sql(`SELECT ${listeners}`, [db.schema])).toHaveLength(2));
 
-  await other.cancel(run);
-  expect(wholeStream([...begun, ...(await collect(events))])).toMatchObject({ event: "RunCancelled" });
-});
+    await other.cancel(run);
+    expect(wholeStream([...begun, ...(await collect(events))])).toMatchObject({ event: "RunCancelled" });
+  },
+);

@@ -144,7 +144,7 @@ test("off loopback, a server with no model key is refused rather than scripted",
   });
 });
 
-test("doctor names the problems that serve refuses to start with, and creates no schema", async () => {
+test("doctor names the problems that serve refuses to start with, and creates no schema", ALL_ONLY, async () => {
   const broken = `${IMPORTS + PARTS}import { DockerSandbox } from "turnhold/docker";
     export default { db, agents: [new ClaudeAgent({ db, apiKey: "k", sandbox: new DockerSandbox() })] };`;
   const { turnhold, schema } = project({ "good.ts": PLAIN, "broken.ts": broken });
@@ -158,7 +158,7 @@ test("doctor names the problems that serve refuses to start with, and creates no
   expect(serve.stderr).toContain(/^problem +\S+ +(.*)$/m.exec(doctor.stdout)[1]);
 });
 
-test("doctor reads the state of a config's own schema", async () => {
+test("doctor reads the state of a config's own schema", ALL_ONLY, async () => {
   const { turnhold, schema } = project({ "c.ts": PLAIN });
   const db = newDb({ schema });
   const { version } = await db.migrate();

@@ -145,42 +145,37 @@ async function cli({ kind, model, allow, url }) {
 
 describeLocal("a user's story", () => {
   describe.for(HARNESSES)("with %s", (kind) => {
-    test.for(Object.entries({ library, http, cli }))(
-      "holds through %s",
-      onceOn("claude http", "codex library"),
-      async ([, open]) => {
-        const repository = newRepository(APP);
-        const [{ url }, site, model] = await Promise.all([
-          serveRepository(repository, TOKEN),
-          startPackageSite(),
-          startModel(),
-        ]);
-        const user = await open({ kind, model, allow: site.allow, url });
-        const ok = (text) => ({ status: "COMPLETED", content: expect.stringContaining(text) });
+    test.for(Object.entries({ library, http, cli }))("holds through %s", onceOn("claude http"), async ([, open]) => {
+      const repository = newRepository(APP);
+      const [{ url }, site, model] = await Promise.all([
+        serveRepository(repository, TOKEN),
+        startPackageSite(),
+        startModel(),
+      ]);
+      const user = await open({ kind, model, allow: site.allow, url });
+      const ok = (text) => ({ status: "COMPLETED", content: expect.stringContaining(text) });
 
-        const screenshot = png();
-        const install = `$ npm install greeting --no-save --no-audit --no-update-notifier --registry ${site.plain} > /dev/null; npm test -s || true`;
-        const first = await user.begin(install, url, screenshot);
-        expect(first).toMatchObject(ok("differ"));
-        expect(mediaIn(model.requests[0])).toEqual([{ type: "image/png", bytes: screenshot }]);
-        expect(await user.approve("$ unlink legacy.txt && echo removed")).toMatchObject(ok("removed"));
-        expect(await user.turn("$ echo hello > greeting.txt; npm test -s", "s1")).toMatchObject(ok("passed"));
+      const screenshot = png();
+      const install = `$ npm install greeting --no-save --no-audit --no-update-notifier --registry ${site.plain} > /dev/null; npm test -s || true`;
+      const first = await user.begin(install, url, screenshot);
+      expect(first).toMatchObject(ok("differ"));
+      expect(mediaIn(model.requests[0])).toEqual([{ type: "image/png", bytes: screenshot }]);
+      expect(await user.approve("$ unlink legacy.txt && echo removed")).toMatchObject(ok("removed"));
+      expect(await user.turn("$ echo hello > greeting.txt; npm test -s", "s1")).toMatchObject(ok("passed"));
 
-        const clone = scratchDir();
-        git(clone, ["clone", "-q", repository, "."]);
-        git(clone, ["apply"], await user.diff());
-        expect(readdirSync(clone).sort()).toEqual([".git", ".gitignore", "greeting.txt", "package.json"]);
-        expect(readFileSync(join(clone, "greeting.txt"), "utf8")).toBe("hello\n");
+      const clone = scratchDir();
+      git(clone, ["clone", "-q", repository, "."]);
+      git(clone, ["apply"], await user.diff());
+      expect(readdirSync(clone).sort()).toEqual([".git", ".gitignore", "greeting.txt", "package.json"]);
+      expect(readFileSync(join(clone, "greeting.txt"), "utf8")).toBe("hello\n");
 
-        await user.fork(first.runId);
-        await user.rewind(first.runId);
-        const another =
-          "$ cat legacy.txt greeting.txt node_modules/greeting/hello; ls .turnhold/uploads/*/*.png | wc -l";
-        for (const session of ["s2", "s1"]) {
-          expect(await user.turn(another, session)).toMatchObject(ok("old\nhelo\nhello\n1"));
-          expect(model.requests.at(-1).prompts).toEqual([expect.stringContaining(install), another]);
-        }
-      },
-    );
+      await user.fork(first.runId);
+      await user.rewind(first.runId);
+      const another = "$ cat legacy.txt greeting.txt node_modules/greeting/hello; ls .turnhold/uploads/*/*.png | wc -l";
+      for (const session of ["s2", "s1"]) {
+        expect(await user.turn(another, session)).toMatchObject(ok("old\nhelo\nhello\n1"));
+        expect(model.requests.at(-1).prompts).toEqual([expect.stringContaining(install), another]);
+      }
+    });
   });
 });

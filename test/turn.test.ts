@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { collect, eventually, HARNESSES, KEY, sandboxed, usageOf } from "./support/agents.js";
 import { describeAllSandboxes, describeEachSandbox, isRemote, markedProcesses } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const LISTING = "$ find . -printf '%p %y %m %l %T@\\n' | sort; find . -type f | sort | xargs cat";
 const lastOutput = (run) => run.tools.at(-1).result;
@@ -151,7 +151,7 @@ describeEachSandbox("a turn", (makeSandbox) => {
       },
     );
 
-    test("survives `pkill node`, a workspace made unenterable, and half an emoji", onceOn("local claude"), async () => {
+    test("survives `pkill node`, a workspace made unenterable, and half an emoji", ALL_ONLY, async () => {
       const { agent, turn } = await sandboxed(kind, makeSandbox());
       expect((await turn("$ echo kept > a; pkill node; pkill -9 node; chmod 644 .")).attempts).toBe(1);
       await agent.coordinator.retireComputer("s1");

@@ -8,7 +8,7 @@ import { zipOf } from "./support/archives.js";
 import { writeFiles } from "./support/git.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const conflict = (words) => ({ code: "file_conflict", message: expect.stringMatching(words) });
 
@@ -106,7 +106,7 @@ describeLocal("an upload", () => {
     expect(await text("a")).toBe("second");
   });
 
-  test("takes its version from a listing, over HTTP and from the command line", async () => {
+  test("takes its version from a listing, over HTTP and from the command line", ALL_ONLY, async () => {
     const { agent, session, upload, text } = await withSession();
     completed(await upload({ path: "a", content: "one" }));
     const server = new AgentServer({ agents: [agent], logger: false });

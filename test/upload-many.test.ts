@@ -12,6 +12,7 @@ import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 import { withScriptedGuest } from "./support/scripted-guest.js";
 import { filesRig } from "./support/session-files.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 async function served(made) {
   const server = new AgentServer({ agents: [made.agent], logger: false });
@@ -74,20 +75,24 @@ describeLocal("many files in one request", () => {
     expect(await client.sessions.runs("s1")).toHaveLength(2);
   });
 
-  test("that were a session's first run can be undone over HTTP, and a source's first from the command line", async () => {
-    const { client, session, paths, agent, url } = await inSandbox();
-    completed(await session.upload([{ path: "a", content: "x" }]));
-    const rewind = await client.agent("coder").wait(await client.sessions.rewind("s1", { to: "start" }));
-    expect(rewind).toMatchObject({ status: "COMPLETED", changed_files: [{ path: "a", change: "deleted" }] });
-    expect(await paths()).toEqual([]);
+  test(
+    "that were a session's first run can be undone over HTTP, and a source's first from the command line",
+    ALL_ONLY,
+    async () => {
+      const { client, session, paths, agent, url } = await inSandbox();
+      completed(await session.upload([{ path: "a", content: "x" }]));
+      const rewind = await client.agent("coder").wait(await client.sessions.rewind("s1", { to: "start" }));
+      expect(rewind).toMatchObject({ status: "COMPLETED", changed_files: [{ path: "a", change: "deleted" }] });
+      expect(await paths()).toEqual([]);
 
-    const workspace = { archive: zipOf([{ name: "given", content: "x" }]) };
-    completed(await agent.run("$ rm given; touch made", { sessionId: "s2", workspace }));
-    expect((await startNode("dist/cli/main.js", ["sessions", "rewind", "s2", "start", "--url", url]).exited).code).toBe(
-      0,
-    );
-    expect((await collect(agent.session("s2").list())).map(({ path }) => path)).toEqual(["given"]);
-  });
+      const workspace = { archive: zipOf([{ name: "given", content: "x" }]) };
+      completed(await agent.run("$ rm given; touch made", { sessionId: "s2", workspace }));
+      expect(
+        (await startNode("dist/cli/main.js", ["sessions", "rewind", "s2", "start", "--url", url]).exited).code,
+      ).toBe(0);
+      expect((await collect(agent.session("s2").list())).map(({ path }) => path)).toEqual(["given"]);
+    },
+  );
 });
 
 test("a form that is wrong anywhere is refused with its cause, and leaves no bytes, run or session", async () => {

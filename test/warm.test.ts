@@ -43,7 +43,7 @@ describeAllSandboxes("a warm computer", (makeSandbox) => {
 describeDocker("in Docker", () => {
   test.each([0, 0.2])(
     "a computer goes by itself after warmComputerSeconds: %d",
-    onceOn("0 2"),
+    ALL_ONLY,
     async (warmComputerSeconds) => {
       const { turn, computers, db } = await sandboxed("claude", dockerSandbox(), { warmComputerSeconds });
       await turn("one");
@@ -72,7 +72,7 @@ describeDocker("in Docker", () => {
     await eventually(async () => expect(await sessionsOf(computers)).toEqual(["b"]));
   });
 
-  test("a computer is not reused under other settings", async () => {
+  test("a computer is not reused under other settings", ALL_ONLY, async () => {
     const { turn, db, model, computers } = await sandboxed("claude", dockerSandbox());
     await turn("one");
     const changed = harnessAgent("claude", { db, model, sandbox: dockerSandbox({ env: { NEW: "yes" } }) });

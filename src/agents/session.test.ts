@@ -7,6 +7,7 @@ import { collect } from "../../test/support/agents.js";
 import { startGuest } from "../../test/support/checkpoint-guest.js";
 import { newFileStore, rowCounts, signal } from "../../test/support/checkpoint-host.js";
 import { filesRig } from "../../test/support/session-files.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 import { checkCheckpoints } from "../sessions/check.js";
 import { bytesOf, textOf } from "../workspace/browse/names.js";
 
@@ -117,7 +118,7 @@ test("a warm turn learns its changes and outputs without a query, and a read tak
   await rig.delete();
 });
 
-test("a run lists the first thousand of its changes and outputs, however deep they lie", async () => {
+test("a run lists the first thousand of its changes and outputs, however deep they lie", ALL_ONLY, async () => {
   const { session, turn, warnings } = await filesRig();
   const run = await turn(`mkdir outputs; (cd outputs; seq 1100 | xargs touch); echo '*.log' > .gitignore
     perl -e 'for (1..3000) { mkdir "z"; chdir "z" } open F, ">a.log"; open G, ">f"'`);

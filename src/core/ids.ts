@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { z } from "zod";
 
 /** An id that users choose. It becomes a key in Postgres and a label on a container, which rules out a few characters. */
@@ -10,11 +9,3 @@ export const idSchema = z
 
 /** A run's or a checkpoint's id as it is stored. Undefined for any other value, which Postgres would refuse. */
 export const asUuid = (value: unknown): string | undefined => z.guid().safeParse(value).data?.toLowerCase();
-
-/** A UUID (version 8) that the same parts always give, so that every attempt at a run names a thing alike. */
-export function derivedId(...parts: string[]): string {
-  const hex = createHash("sha256").update(JSON.stringify(parts)).digest("hex");
-  return [hex.slice(0, 8), hex.slice(8, 12), `8${hex.slice(12, 15)}`, `a${hex.slice(15, 18)}`, hex.slice(18, 30)].join(
-    "-",
-  );
-}

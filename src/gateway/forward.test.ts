@@ -3,10 +3,11 @@ import { queryObjects } from "node:v8";
 import { expect, test } from "vitest";
 import { eventually, KEY } from "../../test/support/agents.js";
 import { listen } from "../../test/support/listen.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 import { anthropicApi } from "./anthropic.js";
 import { forward } from "./forward.js";
 
-test("a connection that is kept open to the model holds nothing of the request that opened it", async () => {
+test("a connection that is kept open to the model holds nothing of the request that opened it", ALL_ONLY, async () => {
   const upstream = createServer((request, reply) => request.resume().on("end", () => reply.end("{}")));
   upstream.keepAliveTimeout = 0;
   const sockets = [];

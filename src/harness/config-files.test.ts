@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { eventually } from "../../test/support/agents.js";
 import { commit, git } from "../../test/support/git.js";
 import { harnessRig, KINDS, MCP_SERVER, mcpCall, mcpServers, replies } from "../../test/support/harness-rig.js";
-import { onceOn } from "../../test/support/tiers.js";
+import { ALL_ONLY, onceOn } from "../../test/support/tiers.js";
 
 const ALLOW = () => ({ type: "allow" });
 const skill = (name) => `---\nname: ${name}\ndescription: Does ${name}\n---\nFollow the ${name} steps.`;
@@ -185,7 +185,7 @@ describe.each(KINDS)("%s", (kind) => {
     return { "work/.codex/config.toml": tables.join("") };
   };
 
-  test("an MCP server that is slow to start is waited for, and one that fails is named", onceOn("codex"), async () => {
+  test("an MCP server that is slow to start is waited for, and one that fails is named", ALL_ONLY, async () => {
     const slow = { command: process.execPath, args: ["-e", `setTimeout(() => {${MCP_SERVER}}, 2500)`] };
     const go = [mcpCall(kind, "slow", "shout", { text: "a" })];
     const files = serverFile({ slow, broken: { command: "no-such-program", args: [] } });
@@ -244,14 +244,18 @@ describe("claude", () => {
     expect(ran(rig)).toContain("env");
   });
 
-  test("a repository's hooks and allow rules do not give back a shell that the operator withheld", async () => {
-    const settings = { ...hook("SessionStart", touch("hook")), permissions: { allow: ["Bash"] } };
-    const rig = await configured("claude", {}, { "work/.claude/settings.json": settings });
-    for (const limit of [{ permissionMode: "default" }, { tools: ["Read"] }, { disallowedTools: ["Bash"] }]) {
-      await rig.turn(`$ ${touch("shell")}`, { settings: limit });
-    }
-    expect(ran(rig)).toEqual([]);
-  });
+  test(
+    "a repository's hooks and allow rules do not give back a shell that the operator withheld",
+    ALL_ONLY,
+    async () => {
+      const settings = { ...hook("SessionStart", touch("hook")), permissions: { allow: ["Bash"] } };
+      const rig = await configured("claude", {}, { "work/.claude/settings.json": settings });
+      for (const limit of [{ permissionMode: "default" }, { tools: ["Read"] }, { disallowedTools: ["Bash"] }]) {
+        await rig.turn(`$ ${touch("shell")}`, { settings: limit });
+      }
+      expect(ran(rig)).toEqual([]);
+    },
+  );
 
   test("a repository that rules out bypassPermissions still gets an agent that can work, within its deny rules", async () => {
     const permissions = { disableBypassPermissionsMode: "disable", deny: ["Bash(rm:*)"] };

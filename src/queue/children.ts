@@ -1,6 +1,6 @@
 import { abortable } from "../core/abort.js";
+import { derivedId } from "../core/derived-id.js";
 import { hasCode } from "../core/errors.js";
-import { derivedId } from "../core/ids.js";
 import { type ChildEvent, isFinal, isTerminal, type PendingApproval, type Run, type RunEvent } from "../core/run.js";
 import type { StepInfo } from "../core/step.js";
 import type { Attempt } from "./attempt.js";

@@ -1,4 +1,4 @@
-import { derivedId } from "../core/ids.js";
+import { derivedId } from "../core/derived-id.js";
 import type { Approval } from "../core/run.js";
 import type { StepResult } from "../core/step.js";
 import type { Sql } from "../db/sql.js";

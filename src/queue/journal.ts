@@ -1,5 +1,5 @@
+import { derivedId } from "../core/derived-id.js";
 import { persistenceFailed } from "../core/errors.js";
-import { derivedId } from "../core/ids.js";
 import type { StepResult } from "../core/step.js";
 import type { Sql } from "../db/sql.js";
 import type { Claim } from "./claim.js";

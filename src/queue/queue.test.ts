@@ -169,7 +169,7 @@ test("a cancel that races claim and commit never deadlocks, and the run has one 
   }
 });
 
-test("a turn that outlasts many leases keeps its run", async () => {
+test("a turn that outlasts many leases keeps its run", ALL_ONLY, async () => {
   const db = newDb({ queue: { leaseSeconds: 3 } });
   const agent = functionAgent({ db }, async () => {
     await db.sql("SELECT pg_sleep(8)");

@@ -1,5 +1,5 @@
+import { derivedId } from "../core/derived-id.js";
 import { persistenceFailed, TurnholdError, warn } from "../core/errors.js";
-import { derivedId } from "../core/ids.js";
 import type { EventBody, RunMetadata } from "../core/run.js";
 import type { UnfinishedStep } from "../core/step.js";
 import type { EmitTurnEvent, Usage } from "../core/turn.js";

@@ -1,5 +1,5 @@
+import { derivedId } from "../core/derived-id.js";
 import { TurnholdError } from "../core/errors.js";
-import { derivedId } from "../core/ids.js";
 import type { Sql } from "../db/sql.js";
 import { readAttachments } from "./attachments.js";
 import { findJob } from "./jobs.js";

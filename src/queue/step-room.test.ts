@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { completed, functionAgent, gate, newDb } from "../../test/support/agents.js";
 import { flow } from "../../test/support/children.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 import { ByteBudget, backgroundHolder } from "../core/byte-budget.js";
 import { StepRoom } from "./step-room.js";
 
@@ -39,7 +40,7 @@ const large = (name, before = () => {}) => ({
 const QUEUE = { turnMemoryBytes: MIB };
 const ADA = { userId: "ada" };
 
-test("workflows that each have some room and need more all complete", async () => {
+test("workflows that each have some room and need more all complete", ALL_ONLY, async () => {
   const [both, began] = [gate(), new Set()];
   const meet = ({ runId }) => (began.add(runId).size < 2 ? both.opened : both.open());
   const first = { name: "a", run: () => "x".repeat(1.1 * MIB) };
@@ -58,17 +59,21 @@ test("a workflow's nested steps get room, although it has all of it", async () =
   expect(completed(await outer.run("go", ADA)).content).toBe("done");
 });
 
-test("a workflow that waits for room does not keep the last slot from the child of the one that has the room", async () => {
-  const db = newDb({ queue: { ...QUEUE, maxRunningPerUser: 1 } });
-  const [inChild, second] = [gate(), gate()];
-  const pause = functionAgent({}, async ({ attempt }) => {
-    inChild.open();
-    await attempt.slot.lend(() => second.opened);
-    return { content: "go" };
-  });
-  const steps = [large("a"), ...["b", "c"].map((name) => ({ name, run: pause, input: "go" }))];
-  const holding = flow(steps, { db }).run("go", ADA);
-  await inChild.opened;
-  const waiting = flow([large("a", second.open)], { db, id: "other" }).run("go", ADA);
-  expect((await Promise.all([holding, waiting])).map(({ status }) => status)).toEqual(["COMPLETED", "COMPLETED"]);
-});
+test(
+  "a workflow that waits for room does not keep the last slot from the child of the one that has the room",
+  ALL_ONLY,
+  async () => {
+    const db = newDb({ queue: { ...QUEUE, maxRunningPerUser: 1 } });
+    const [inChild, second] = [gate(), gate()];
+    const pause = functionAgent({}, async ({ attempt }) => {
+      inChild.open();
+      await attempt.slot.lend(() => second.opened);
+      return { content: "go" };
+    });
+    const steps = [large("a"), ...["b", "c"].map((name) => ({ name, run: pause, input: "go" }))];
+    const holding = flow(steps, { db }).run("go", ADA);
+    await inChild.opened;
+    const waiting = flow([large("a", second.open)], { db, id: "other" }).run("go", ADA);
+    expect((await Promise.all([holding, waiting])).map(({ status }) => status)).toEqual(["COMPLETED", "COMPLETED"]);
+  },
+);

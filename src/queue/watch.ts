@@ -84,7 +84,7 @@ export class Watch {
   }
 
   /** Yields a run's events after an index, the stored ones and then the new, until it is final or paused. */
-  async *follow(run: RunIdentity, { afterIndex = -1, signal, hold }: Following): AsyncGenerator<RunEvent> {
+  async *follow(run: RunIdentity, { afterIndex = -1, signal, hold }: Following = {}): AsyncGenerator<RunEvent> {
     const { runId } = run;
     const { wakeup, stop } = this.#listen([`events ${runId}`, `finished ${runId}`], signal);
     let release: Release | undefined;

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { agentCore, resting } from "../../test/support/agentcore/index.js";
 import { describeAllSandboxes, isRemote, markedProcesses, startOwner } from "../../test/support/sandboxes.js";
+import { ALL_ONLY, onceOn } from "../../test/support/tiers.js";
 import { HOME_DIR } from "../core/layout.js";
 import { testProvider } from "../testing/index.js";
 import { computerIdOf } from "./provider.js";
@@ -137,7 +138,7 @@ describeAllSandboxes("a provider of our own", (makeSandbox, kind) => {
     expect(stdout).toBe(`agent:x:1000:1000::${HOME_DIR}:/bin/bash\nagent\n`);
   });
 
-  testNearby("pause freezes every process, and resume lets them go on", async () => {
+  testNearby("pause freezes every process, and resume lets them go on", ALL_ONLY, async () => {
     const { computer, sandbox, name } = await start();
     const mark = await leaveDaemon(computer, "while :; do echo > /dev/null; done");
     const writes = () => markedProcesses(mark)[0].writeCalls;
@@ -154,7 +155,7 @@ describeAllSandboxes("a provider of our own", (makeSandbox, kind) => {
     await eventually(() => expect(writes()).toBeGreaterThan(frozenAt));
   });
 
-  test.each(["running", "paused"])("destroying a %s computer leaves no process", async (state) => {
+  test.each(["running", "paused"])("destroying a %s computer leaves no process", onceOn("paused"), async (state) => {
     const { computer, sandbox, provider, name, id } = await start();
     const mark = await leaveDaemon(computer);
     if (state === "paused") await computer.pause();
@@ -182,14 +183,18 @@ describeAllSandboxes("a provider of our own", (makeSandbox, kind) => {
     expect(await provider.find(id)).toBeUndefined();
   });
 
-  test.each(["return", "exit", "throw"])("a process that ends by %s leaves no computer, frozen or not", async (how) => {
-    const { sandbox, name } = setUp();
-    const owner = await startOwner(kind, name.namespace, ["running", "paused"]);
-    expect((await sandbox.list(name.namespace)).map(({ state }) => state).sort()).toEqual(["paused", "running"]);
-    await owner.end(how);
-    await eventually(async () => expect(await sandbox.list(name.namespace)).toEqual([]));
-    await eventually(() => expect(markedProcesses(owner.mark)).toEqual([]));
-  });
+  test.each(["return", "exit", "throw"])(
+    "a process that ends by %s leaves no computer, frozen or not",
+    onceOn("docker exit", "local throw", "agentcore return"),
+    async (how) => {
+      const { sandbox, name } = setUp();
+      const owner = await startOwner(kind, name.namespace, ["running", "paused"]);
+      expect((await sandbox.list(name.namespace)).map(({ state }) => state).sort()).toEqual(["paused", "running"]);
+      await owner.end(how);
+      await eventually(async () => expect(await sandbox.list(name.namespace)).toEqual([]));
+      await eventually(() => expect(markedProcesses(owner.mark)).toEqual([]));
+    },
+  );
 
   testNearby("a running computer ends by itself when its owner is killed", async () => {
     const owner = await startOwner(kind, setUp().name.namespace, ["running"]);
@@ -200,16 +205,20 @@ describeAllSandboxes("a provider of our own", (makeSandbox, kind) => {
     await eventually(() => expect(markedProcesses(owner.mark)).toEqual([]));
   });
 
-  test("another process sees the same engine, and can destroy the computers of a hung owner", async () => {
-    const { sandbox, provider, name } = setUp();
-    const owner = await startOwner(kind, name.namespace, ["running", "paused"]);
-    expect(owner.engineId).toBe((await provider.engine()).id);
-    owner.child.kill("SIGSTOP");
-    const computers = await sandbox.list(name.namespace);
-    expect(computers).toHaveLength(2);
-    await expect(provider.connect(computers[0].id)).rejects.toMatchObject({ code: "computer_busy" });
-    for (const { id } of computers) await sandbox.destroy(id);
-    expect(markedProcesses(owner.mark)).toEqual([]);
-    expect(await sandbox.list(name.namespace)).toEqual([]);
-  });
+  test(
+    "another process sees the same engine, and can destroy the computers of a hung owner",
+    onceOn("docker"),
+    async () => {
+      const { sandbox, provider, name } = setUp();
+      const owner = await startOwner(kind, name.namespace, ["running", "paused"]);
+      expect(owner.engineId).toBe((await provider.engine()).id);
+      owner.child.kill("SIGSTOP");
+      const computers = await sandbox.list(name.namespace);
+      expect(computers).toHaveLength(2);
+      await expect(provider.connect(computers[0].id)).rejects.toMatchObject({ code: "computer_busy" });
+      for (const { id } of computers) await sandbox.destroy(id);
+      expect(markedProcesses(owner.mark)).toEqual([]);
+      expect(await sandbox.list(name.namespace)).toEqual([]);
+    },
+  );
 });

@@ -38,7 +38,7 @@ export async function serving(workflow, { schema = undefined, ...queue } = {}) {
   const service = new Service({ db, workflows: [workflow] });
   await service.start();
   const opened = await service.queue();
-  return { db, service, queue: opened, rested: ({ runId }) => opened.wait(runId, new AbortController().signal) };
+  return { db, service, queue: opened, rested: ({ runId }) => opened.watch.wait(runId, new AbortController().signal) };
 }
 
 export const answerAll = ({ pendingApprovals }, approved = true) =>

@@ -14,7 +14,14 @@ export async function replica(work, { schema, queue, serve = true, ...options } 
   const service = new Service({ agents: [agent] });
   if (serve) await service.start();
   const opened = await service.queue();
-  return { db, agent, service, queue: opened, schema: db.schema, ended: ({ runId }) => opened.wait(runId, forever) };
+  return {
+    db,
+    agent,
+    service,
+    queue: opened,
+    schema: db.schema,
+    ended: ({ runId }) => opened.watch.wait(runId, forever),
+  };
 }
 
 /** Turns that each wait to be let go. */

@@ -262,7 +262,7 @@ test("a restore that does not fit gives workspace_full", async () => {
   });
 });
 
-test("in a workspace large enough for a second thread, every kind of change is still seen", async () => {
+test("in a workspace large enough for a second thread, every kind of change is still seen", ALL_ONLY, async () => {
   const guest = startGuest();
   await guest.sh(`perl -e 'for $d ("a" .. "z") { mkdir $d; for (1 .. 1200) { open F, ">", "$d/$_" } }'; ${TICK}`);
   await guest.capture();

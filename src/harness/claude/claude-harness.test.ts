@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { harnessRig, replies } from "../../../test/support/harness-rig.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 
 const commands = (count) => Array.from({ length: count }, (_, index) => `$ echo ${index}`).join("\n");
 const toolNames = ({ body }) => body.tools.filter((tool) => !tool.defer_loading).map((tool) => tool.name);
@@ -74,7 +75,7 @@ test("bypassPermissions on the host works, or for root is refused with the remed
   else expect(existsSync(join(rig.cwd, "made"))).toBe(true);
 });
 
-test("settingSources, skills and strictMcpConfig narrow what is read of a project's files", async () => {
+test("settingSources, skills and strictMcpConfig narrow what is read of a project's files", ALL_ONLY, async () => {
   const rig = await harnessRig("claude");
   rig.write(join(rig.cwd, "CLAUDE.md"), "Project rule 7.");
   for (const name of ["alpha", "omega"]) {

@@ -195,46 +195,50 @@ describeStandIn("the root server", () => {
 });
 
 describeStandIn("a session", () => {
-  test("is busy in a turn and silent between turns, and goes on when its microVM has expired, with no right to mount", async () => {
-    const { service, containers } = agentCore;
-    containers.mayMount = false;
-    const warning = once(process, "warning");
-    const [asked, release] = [gate(), gate()];
-    const script = async ({ prompt }) => {
-      if (prompt !== "think") return;
-      asked.open();
-      await release.opened;
-    };
-    const { turn, computers, model } = await sandboxed("codex", agentCoreSandbox(), { script });
-    const first = await turn("$ echo 1 > log; id -u; env; cat /proc/[0-9]*/environ; true");
-    expect(first.tools[0].result).toMatch(/^1000\n.*HOME=\/home\/agent/s);
-    expect(first.tools[0].result).not.toContain(KEY);
-    expect((await warning)[0].message).toContain("workspaceBytes, runtimeBytes, homeBytes and tmpBytes do not hold");
-    const [{ id }] = await computers();
+  test(
+    "is busy in a turn and silent between turns, and goes on when its microVM has expired, with no right to mount",
+    ALL_ONLY,
+    async () => {
+      const { service, containers } = agentCore;
+      containers.mayMount = false;
+      const warning = once(process, "warning");
+      const [asked, release] = [gate(), gate()];
+      const script = async ({ prompt }) => {
+        if (prompt !== "think") return;
+        asked.open();
+        await release.opened;
+      };
+      const { turn, computers, model } = await sandboxed("codex", agentCoreSandbox(), { script });
+      const first = await turn("$ echo 1 > log; id -u; env; cat /proc/[0-9]*/environ; true");
+      expect(first.tools[0].result).toMatch(/^1000\n.*HOME=\/home\/agent/s);
+      expect(first.tools[0].result).not.toContain(KEY);
+      expect((await warning)[0].message).toContain("workspaceBytes, runtimeBytes, homeBytes and tmpBytes do not hold");
+      const [{ id }] = await computers();
 
-    const thinking = turn("think");
-    await asked.opened;
-    expect(await vmOf(id).ping()).toEqual({ status: "HealthyBusy" });
-    release.open();
-    await thinking;
-    expect((await turn("$ echo 2 >> log")).metadata.sandbox.resumed).toBe(true);
-    await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
-    await resting();
-    expect(await vmOf(id).ping()).toEqual({ status: "Healthy" });
+      const thinking = turn("think");
+      await asked.opened;
+      expect(await vmOf(id).ping()).toEqual({ status: "HealthyBusy" });
+      release.open();
+      await thinking;
+      expect((await turn("$ echo 2 >> log")).metadata.sandbox.resumed).toBe(true);
+      await eventually(async () => expect(await computers()).toMatchObject([{ state: "paused" }]));
+      await resting();
+      expect(await vmOf(id).ping()).toEqual({ status: "Healthy" });
 
-    const calls = service.calls.length;
-    service.lifecycle.idleSeconds = 0;
-    await eventually(() => expect(service.sessions.size).toBe(0));
-    service.lifecycle.idleSeconds = 900;
-    expect(await turn("$ xargs < log")).toMatchObject({
-      attempts: 1,
-      tools: [{ result: expect.stringContaining("1 2") }],
-      metadata: { sandbox: { resumed: false, generation: 2 } },
-    });
-    expect(model.requests.at(-1).prompts).toHaveLength(4);
-    const toTheDead = service.calls.slice(calls).filter(({ sessionId }) => sessionId === id);
-    expect([toTheDead.map(({ op }) => op), service.sessions.has(id)]).toEqual([["freeze", "stop"], false]);
-  });
+      const calls = service.calls.length;
+      service.lifecycle.idleSeconds = 0;
+      await eventually(() => expect(service.sessions.size).toBe(0));
+      service.lifecycle.idleSeconds = 900;
+      expect(await turn("$ xargs < log")).toMatchObject({
+        attempts: 1,
+        tools: [{ result: expect.stringContaining("1 2") }],
+        metadata: { sandbox: { resumed: false, generation: 2 } },
+      });
+      expect(model.requests.at(-1).prompts).toHaveLength(4);
+      const toTheDead = service.calls.slice(calls).filter(({ sessionId }) => sessionId === id);
+      expect([toTheDead.map(({ op }) => op), service.sessions.has(id)]).toEqual([["freeze", "stop"], false]);
+    },
+  );
 
   test(
     "begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so",

@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { describeDocker, dockerSandbox, testEngine } from "../../../test/support/sandboxes.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { computerIdOf } from "../provider.js";
 import { DockerClient } from "./client.js";
 import { DockerSandbox } from "./index.js";
@@ -101,22 +102,26 @@ describeDocker("DockerSandbox", () => {
     expect(stdout.trim().split("\n").length).toBeLessThan(64);
   });
 
-  test("racing sandboxes share one bridge in the chosen range, on which a neighbour is out of reach", async () => {
-    const subnet = ownSubnet(1);
-    const [first, second] = await Promise.all([1, 2, 3].map(() => start({ network: "isolated", subnet })));
-    const networks = (await api("GET", "/networks")).body.filter(({ Name }) => Name === bridgeName(subnet));
-    expect(networks).toHaveLength(1);
+  test(
+    "racing sandboxes share one bridge in the chosen range, on which a neighbour is out of reach",
+    ALL_ONLY,
+    async () => {
+      const subnet = ownSubnet(1);
+      const [first, second] = await Promise.all([1, 2, 3].map(() => start({ network: "isolated", subnet })));
+      const networks = (await api("GET", "/networks")).body.filter(({ Name }) => Name === bridgeName(subnet));
+      expect(networks).toHaveLength(1);
 
-    const listen =
-      "net.createServer((s) => s.end()).listen(8000, () => console.log(os.networkInterfaces().eth0[0].address))";
-    const address = (await first.exec(`mkfifo up; node -e '${listen}' > up & head -1 up`)).stdout.trim();
-    expect(address).toMatch(/^10\.213\.1\./);
-    // Packets are dropped, not refused, so silence is the only sign.
-    const dial = `const end = (how) => () => (console.log(how), process.exit());
+      const listen =
+        "net.createServer((s) => s.end()).listen(8000, () => console.log(os.networkInterfaces().eth0[0].address))";
+      const address = (await first.exec(`mkfifo up; node -e '${listen}' > up & head -1 up`)).stdout.trim();
+      expect(address).toMatch(/^10\.213\.1\./);
+      // Packets are dropped, not refused, so silence is the only sign.
+      const dial = `const end = (how) => () => (console.log(how), process.exit());
       net.connect(8000, "${address}", end("reached")).on("error", end("blocked")).setTimeout(2000, end("blocked"))`;
-    expect((await first.exec(["node", "-e", dial])).stdout).toBe("reached\n");
-    expect((await second.exec(["node", "-e", dial])).stdout).toBe("blocked\n");
-  });
+      expect((await first.exec(["node", "-e", dial])).stdout).toBe("reached\n");
+      expect((await second.exec(["node", "-e", dial])).stdout).toBe("blocked\n");
+    },
+  );
 
   test("the engine chooses a range when none is given", async () => {
     const computer = await start({ network: "isolated" });

@@ -3,6 +3,7 @@ import { Readable } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import { TEST_BASE } from "../../../test/support/docker-engine.js";
 import { describeDocker, dockerSandbox, testEngine } from "../../../test/support/sandboxes.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { follow, runBuild } from "./builder.js";
 import { DockerClient } from "./client.js";
 import { buildImage, imageState, rebuildImage } from "./image.js";
@@ -103,11 +104,15 @@ describeDocker("images", () => {
     });
   });
 
-  test("an image without perl is refused when it is built, and not at a session's first restore", async () => {
-    const base = await derive([`FROM ${TEST_BASE}`, "RUN rm /usr/bin/perl"]);
-    const host = testEngine().host;
-    await expect(buildImage({ tag: newTag(), base, host })).rejects.toThrow("The new image has no perl");
-  });
+  test(
+    "an image without perl is refused when it is built, and not at a session's first restore",
+    ALL_ONLY,
+    async () => {
+      const base = await derive([`FROM ${TEST_BASE}`, "RUN rm /usr/bin/perl"]);
+      const host = testEngine().host;
+      await expect(buildImage({ tag: newTag(), base, host })).rejects.toThrow("The new image has no perl");
+    },
+  );
 
   test("a base that cannot be pulled names the remedy", async () => {
     // The engine's own loopback, where nothing listens.

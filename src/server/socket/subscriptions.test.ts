@@ -5,11 +5,11 @@ import { member } from "../../../test/support/children.js";
 import { connect, endOf, listening } from "../../../test/support/socket.js";
 import { WorkflowFactory } from "../../compose/factory/factory.js";
 import { Workflow } from "../../compose/workflow/workflow.js";
-import { Queue } from "../../queue/queue.js";
+import { Watch } from "../../queue/watch.js";
 
 /** Gives how many runs the process is following at the moment. */
 function countTails() {
-  const follow = vi.spyOn(Queue.prototype, "follow");
+  const follow = vi.spyOn(Watch.prototype, "follow");
   onTestFinished(() => follow.mockRestore());
   return () => follow.mock.calls.filter(([, { signal }]) => !signal.aborted).length;
 }

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
 import type { CheckpointStore } from "../../checkpoint/store.js";
-import { parse } from "../../core/parse.js";
 import { type Claims, type RegisterTest, runClaims } from "./claims.js";
 
 const { signal } = new AbortController();
@@ -89,6 +88,7 @@ export function testCheckpointStore(
   const setUp = async (): Promise<StoreTrial> => {
     // Loaded late: it brings zod, which those who want only the scripted model should not wait for.
     const { storeSchema } = await import("../../checkpoint/options.js");
+    const { parse } = await import("../../core/parse.js");
     return new StoreTrial(parse(storeSchema, await openStore(), "invalid_settings", "testCheckpointStore"));
   };
   return runClaims(CLAIMS, setUp, test);

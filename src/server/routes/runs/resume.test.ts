@@ -74,7 +74,7 @@ test("over a socket, a waiting stream gets its headers and comments, and a disco
   const api = await startApi({ keepAliveSeconds: 0.02 });
   const url = await api.listen();
   const queue = await api.service.queue();
-  const [follow, wait] = [vi.spyOn(queue.watch, "follow"), vi.spyOn(queue, "rest")];
+  const [follow, wait] = [vi.spyOn(queue.watch, "follow"), vi.spyOn(queue.watch, "rest")];
   await api.queue("hold", { session_id: "s" });
   const client = new AbortController();
   const send = (stream) =>
