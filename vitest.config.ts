@@ -57,8 +57,8 @@ export default defineConfig({
   test: {
     globalSetup: isUnit ? [] : "test/support/global-setup.ts",
     teardownTimeout: 60_000,
-    // Twice the two cores that it is sized for: a test often only waits for Docker or for a lease to lapse.
-    maxWorkers: 4,
+    // One more than the two cores that it is sized for: a test often only waits for Docker or for a lease to lapse.
+    maxWorkers: 3,
     projects: [
       { test: { ...common, name: "alone", include: alone } },
       // These take turns in long-lived workers: loading the source costs each new process over a second.

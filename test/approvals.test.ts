@@ -163,7 +163,7 @@ describeDocker("in Docker", () => {
   test.each([
     ["approval_lost", {}],
     ["approval_expired", { livePauseSeconds: 0.5 }],
-  ])("Codex's live pause ends in %s, and rolls back", onceOn("approval_expired"), async (code, queue) => {
+  ])("Codex's live pause ends in %s, and rolls back", onceOn("approval_lost"), async (code, queue) => {
     const sandbox = dockerSandbox();
     const { agent, run, turn, computers } = await sandboxed("codex", sandbox, { requireApproval: risky, queue });
     const { runId } = paused(await run("$ touch undone\n$ touch risky"));

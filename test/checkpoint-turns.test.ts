@@ -8,7 +8,7 @@ import { CONVERSATION, gather, TRANSCRIPT } from "./support/checkpoint-guest.js"
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
 import { editScript } from "./support/random-tree.js";
-import { rounds } from "./support/tiers.js";
+import { onceOn, rounds } from "./support/tiers.js";
 
 test("any tree returns exactly, across warm turns, cold turns and collections", async () => {
   const db = await openDatabase();
@@ -123,27 +123,31 @@ test.each([
   ["cut short", (file) => truncateSync(file, 50_000)],
   ["damaged", flip(30)],
   ["damaged", flip(60_000)],
-])("a pack that is %s is named, by a restore and by check, and a backup mends it", async (how, damage) => {
-  const db = await openDatabase();
-  const store = newFileStore();
-  const session = new TestSession(db, { store });
-  const first = await session.turn("echo one > a");
-  const [firstPack] = store.files();
-  const second = await session.turn("head -c 100000 /dev/urandom > b");
-  const file = store.files().find((path) => path !== firstPack);
-  const backup = readFileSync(file);
-  damage(file);
+])(
+  "a pack that is %s is named, by a restore and by check, and a backup mends it",
+  onceOn("missing"),
+  async (how, damage) => {
+    const db = await openDatabase();
+    const store = newFileStore();
+    const session = new TestSession(db, { store });
+    const first = await session.turn("echo one > a");
+    const [firstPack] = store.files();
+    const second = await session.turn("head -c 100000 /dev/urandom > b");
+    const file = store.files().find((path) => path !== firstPack);
+    const backup = readFileSync(file);
+    damage(file);
 
-  const message = expect.stringMatching(`Pack ${file.slice(-41, -5)} .* is ${how}.*backup`);
-  const reading = session.open().then(({ stream }) => gather(stream));
-  await expect(reading).rejects.toMatchObject({ code: "checkpoint_corrupt", message });
-  expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([
-    { sessionId: session.id, checkpointId: second.id, isRecoveryPoint: true, message },
-  ]);
-  expect(await session.describe(first.id)).toContain("./a f");
-  writeFileSync(file, backup);
-  await session.goCold();
-});
+    const message = expect.stringMatching(`Pack ${file.slice(-41, -5)} .* is ${how}.*backup`);
+    const reading = session.open().then(({ stream }) => gather(stream));
+    await expect(reading).rejects.toMatchObject({ code: "checkpoint_corrupt", message });
+    expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([
+      { sessionId: session.id, checkpointId: second.id, isRecoveryPoint: true, message },
+    ]);
+    expect(await session.describe(first.id)).toContain("./a f");
+    writeFileSync(file, backup);
+    await session.goCold();
+  },
+);
 
 test("check reads each pack once, and can be limited to a session", async () => {
   const db = await openDatabase();

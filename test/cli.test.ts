@@ -81,7 +81,7 @@ describeLocal("with no engine", () => {
     expectDemoPassed(result);
   });
 
-  test("without a key, run says how to set one and labels its answers, in JSON too", async () => {
+  test("without a key, run says how to set one and labels its answers, in JSON too", ALL_ONLY, async () => {
     const { turnhold, start } = user();
     const first = await turnhold("run", "$ echo one > a.txt", "--session", "s1", "--agent", "codex");
     expect(first).toMatchObject({

@@ -20,6 +20,7 @@ import {
 } from "./compatibility/snapshots.js";
 import { compile, ownFiles, typeSnapshot } from "./compatibility/type-snapshot.js";
 import { scratchDir } from "./support/agents.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const CHANGELOG = readFileSync(join(packageDir(), "CHANGELOG.md"), "utf8");
 
@@ -34,7 +35,7 @@ test.each(Object.keys(SNAPSHOTS))("the %s that a release showed still work, or h
   }
 });
 
-test("the public declarations compile, and need no types but Node's and zod's", () => {
+test("the public declarations compile, and need no types but Node's and zod's", ALL_ONLY, () => {
   const { program } = publicDeclarations();
   const files = ownFiles(program);
   const errors = files.flatMap((file) => program.getSemanticDiagnostics(file));

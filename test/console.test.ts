@@ -142,111 +142,115 @@ describeLocal("the console", () => {
     },
   );
 
-  test("behind a key and a base path, what a model writes stays text, and a restart in mid-turn repeats nothing", async () => {
-    const fetched = [];
-    const elsewhere = `http://127.0.0.1:${await listen(createServer((request, response) => fetched.push(request.url) && response.end()))}`;
-    const markup = `<img src="${elsewhere}/html" onerror="violated('ran')">`;
-    const data = [1, 2, 3].map((n) => ({ "x.y": `n${n}`, "a.b": n, c: `${n * 2}` }));
-    const chart = {
-      data,
-      config: { c: { label: markup } },
-      xKey: "x.y",
-      yKeys: ["a.b", "c"],
-      nameKey: "x.y",
-      valueKey: "c",
-    };
-    const text = [
-      `**Bold** &copy; ${markup} ![picture](${elsewhere}/markdown) [script](javascript:violated('ran'))`,
-      ...[...CHART_TYPES, "radar"].map((type) => `\`\`\`chart\n${JSON.stringify({ ...chart, type })}\n\`\`\``),
-    ].join("\n\n");
-    let isRestarted = false;
-    const served = await configured(({ prompt, toolResults }) => {
-      if (prompt.startsWith("Show")) {
-        const shell = `cat <<'END' | tee page.html\n${markup}\nEND\nseq 50000 > 'é long.txt'`;
-        return toolResults.length === 0 ? { shell } : { text };
+  test(
+    "behind a key and a base path, what a model writes stays text, and a restart in mid-turn repeats nothing",
+    ALL_ONLY,
+    async () => {
+      const fetched = [];
+      const elsewhere = `http://127.0.0.1:${await listen(createServer((request, response) => fetched.push(request.url) && response.end()))}`;
+      const markup = `<img src="${elsewhere}/html" onerror="violated('ran')">`;
+      const data = [1, 2, 3].map((n) => ({ "x.y": `n${n}`, "a.b": n, c: `${n * 2}` }));
+      const chart = {
+        data,
+        config: { c: { label: markup } },
+        xKey: "x.y",
+        yKeys: ["a.b", "c"],
+        nameKey: "x.y",
+        valueKey: "c",
+      };
+      const text = [
+        `**Bold** &copy; ${markup} ![picture](${elsewhere}/markdown) [script](javascript:violated('ran'))`,
+        ...[...CHART_TYPES, "radar"].map((type) => `\`\`\`chart\n${JSON.stringify({ ...chart, type })}\n\`\`\``),
+      ].join("\n\n");
+      let isRestarted = false;
+      const served = await configured(({ prompt, toolResults }) => {
+        if (prompt.startsWith("Show")) {
+          const shell = `cat <<'END' | tee page.html\n${markup}\nEND\nseq 50000 > 'é long.txt'`;
+          return toolResults.length === 0 ? { shell } : { text };
+        }
+        if (prompt === "Think") return isRestarted ? { text: "Second try" } : { hang: true, text: "First try" };
+      });
+      expect(await (await fetch(served.url)).json()).toMatchObject({ docs: "/api/v1/docs" });
+      expect((await fetch(`${served.url}/console/..%2F..%2Fguest.js`)).status).toBe(404);
+
+      const view = await open(served.url);
+      const { page, message, say, turn, tab, problems } = view;
+      await signIn(view, "wrong");
+      await page.getByRole("alert").waitFor();
+      await signIn(view, SECRET);
+      await message.evaluate((field) => {
+        const clipboardData = new DataTransfer();
+        clipboardData.items.add(new File(["x"], "pasted.txt"));
+        field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+      });
+      await page.evaluate(() => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File(["y"], "dropped.txt"));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+      });
+      await say("Show everything");
+      const first = await turn(0);
+      await shows(first.locator(".message .chip .clip"), ["pasted.txt", "dropped.txt"]);
+      expect(served.model.requests.at(-1).raw).toMatch(/pasted.txt.*dropped.txt/s);
+      await shows(first.locator(".prose > p, .glimpse"), [markup, `Bold © ${markup}  picture script`]);
+      await shows(first.locator(".prose a, .prose > p strong"), ["Bold", " picture"]);
+      const marks = {
+        pie: [".recharts-sector", 3],
+        line: [".recharts-line-curve", 2],
+        area: [".recharts-area-area", 2],
+        bar: [".recharts-rectangle", 6],
+      };
+      for (const type of CHART_TYPES) {
+        const [mark, count] = marks[type.split("-")[0]];
+        await shows(first.locator(`[data-chart=${type}] ${mark}`), Array(count).fill(""));
       }
-      if (prompt === "Think") return isRestarted ? { text: "Second try" } : { hang: true, text: "First try" };
-    });
-    expect(await (await fetch(served.url)).json()).toMatchObject({ docs: "/api/v1/docs" });
-    expect((await fetch(`${served.url}/console/..%2F..%2Fguest.js`)).status).toBe(404);
+      await shows(first.locator(".code header"), ["chart, which cannot be drawn"]);
+      await page.getByRole("button", { name: /^page.html/ }).click();
+      await shows(page.locator(".viewer code"), [markup]);
 
-    const view = await open(served.url);
-    const { page, message, say, turn, tab, problems } = view;
-    await signIn(view, "wrong");
-    await page.getByRole("alert").waitFor();
-    await signIn(view, SECRET);
-    await message.evaluate((field) => {
-      const clipboardData = new DataTransfer();
-      clipboardData.items.add(new File(["x"], "pasted.txt"));
-      field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
-    });
-    await page.evaluate(() => {
-      const dataTransfer = new DataTransfer();
-      dataTransfer.items.add(new File(["y"], "dropped.txt"));
-      document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-    });
-    await say("Show everything");
-    const first = await turn(0);
-    await shows(first.locator(".message .chip .clip"), ["pasted.txt", "dropped.txt"]);
-    expect(served.model.requests.at(-1).raw).toMatch(/pasted.txt.*dropped.txt/s);
-    await shows(first.locator(".prose > p, .glimpse"), [markup, `Bold © ${markup}  picture script`]);
-    await shows(first.locator(".prose a, .prose > p strong"), ["Bold", " picture"]);
-    const marks = {
-      pie: [".recharts-sector", 3],
-      line: [".recharts-line-curve", 2],
-      area: [".recharts-area-area", 2],
-      bar: [".recharts-rectangle", 6],
-    };
-    for (const type of CHART_TYPES) {
-      const [mark, count] = marks[type.split("-")[0]];
-      await shows(first.locator(`[data-chart=${type}] ${mark}`), Array(count).fill(""));
-    }
-    await shows(first.locator(".code header"), ["chart, which cannot be drawn"]);
-    await page.getByRole("button", { name: /^page.html/ }).click();
-    await shows(page.locator(".viewer code"), [markup]);
+      await tab("Changes");
+      await shows(page.locator(".file strong"), ["page.html", "é long.txt"]);
+      await page.getByRole("button", { name: /^é long.txt/ }).click();
+      await page.locator(".added-line code").getByText("2", { exact: true }).waitFor();
+      await page.getByLabel("Diff").press("End");
+      await page.locator(".added-line code").getByText("50000").waitFor();
+      expect(await page.locator(".line").count()).toBeLessThan(200);
 
-    await tab("Changes");
-    await shows(page.locator(".file strong"), ["page.html", "é long.txt"]);
-    await page.getByRole("button", { name: /^é long.txt/ }).click();
-    await page.locator(".added-line code").getByText("2", { exact: true }).waitFor();
-    await page.getByLabel("Diff").press("End");
-    await page.locator(".added-line code").getByText("50000").waitFor();
-    expect(await page.locator(".line").count()).toBeLessThan(200);
+      await say("Think");
+      await shows((await turn(1, "RUNNING")).locator(".prose"), ["First try"]);
+      await message.fill("A draft");
+      await page.reload();
+      await shows((await turn(1, "RUNNING")).locator(".prose"), ["First try"]);
+      expect(await message.inputValue()).toBe("A draft");
+      served.child.kill("SIGTERM");
+      await served.exited;
+      await page.getByText("Reconnecting…").waitFor();
+      isRestarted = true;
+      const again = startNode("dist/cli/main.js", [...CONFIG, "--port", new URL(served.url).port], served.env);
+      await shows((await turn(1)).locator(".prose, .note"), [has("interrupted"), "Second try"]);
+      await page.getByText("Reconnecting…").waitFor({ state: "detached" });
 
-    await say("Think");
-    await shows((await turn(1, "RUNNING")).locator(".prose"), ["First try"]);
-    await message.fill("A draft");
-    await page.reload();
-    await shows((await turn(1, "RUNNING")).locator(".prose"), ["First try"]);
-    expect(await message.inputValue()).toBe("A draft");
-    served.child.kill("SIGTERM");
-    await served.exited;
-    await page.getByText("Reconnecting…").waitFor();
-    isRestarted = true;
-    const again = startNode("dist/cli/main.js", [...CONFIG, "--port", new URL(served.url).port], served.env);
-    await shows((await turn(1)).locator(".prose, .note"), [has("interrupted"), "Second try"]);
-    await page.getByText("Reconnecting…").waitFor({ state: "detached" });
-
-    // The policy is a second line: it stops markup that reaches the page some other way.
-    expect(problems).toEqual([]);
-    await expect(
-      page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html), markup),
-    ).rejects.toThrow();
-    await page.evaluate(
-      (src) =>
-        Object.assign(new Image(), { src })
-          .decode()
-          .catch(() => {}),
-      elsewhere,
-    );
-    await expect
-      .poll(() => problems, { timeout: 60_000 })
-      .toEqual(expect.arrayContaining(["require-trusted-types-for", "img-src"]));
-    problems.length = 0;
-    expect(fetched).toEqual([]);
-    again.child.kill("SIGTERM");
-    await again.exited;
-  });
+      // The policy is a second line: it stops markup that reaches the page some other way.
+      expect(problems).toEqual([]);
+      await expect(
+        page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html), markup),
+      ).rejects.toThrow();
+      await page.evaluate(
+        (src) =>
+          Object.assign(new Image(), { src })
+            .decode()
+            .catch(() => {}),
+        elsewhere,
+      );
+      await expect
+        .poll(() => problems, { timeout: 60_000 })
+        .toEqual(expect.arrayContaining(["require-trusted-types-for", "img-src"]));
+      problems.length = 0;
+      expect(fetched).toEqual([]);
+      again.child.kill("SIGTERM");
+      await again.exited;
+    },
+  );
 
   test(
     "on a phone, a workflow and a team show their steps and members, and a long session opens at its end",

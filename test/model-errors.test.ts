@@ -26,7 +26,7 @@ describeLocal("through the relay", () => {
   describe.each(HARNESSES)("with %s", (kind) => {
     test.each([401, 403])(
       "a %i on a subagent's model leaves the turn to complete",
-      onceOn("claude 401", "codex 403"),
+      onceOn("claude 401"),
       async (status) => {
         const namespace = "collaboration";
         const calls = {

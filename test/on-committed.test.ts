@@ -81,7 +81,7 @@ describeLocal("onCommitted", () => {
     },
   );
 
-  test("the example pushes the session's changes, on the commit that it started from", async () => {
+  test("the example pushes the session's changes, on the commit that it started from", ALL_ONLY, async () => {
     const origin = newRepository({ "a.txt": "one\n", "gone.txt": "x\n", ".gitignore": "*.log\n" });
     const inOrigin = (...args) => git(origin, args);
     const base = inOrigin("rev-parse", "HEAD");

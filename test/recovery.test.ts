@@ -73,59 +73,55 @@ describeAllSandboxes("another process", (makeSandbox, provider) => {
 const IN_A_TOOL_CALL = HARNESSES.map((kind) => [kind, "in a tool call"]);
 
 function describeKilledWorkers(makeSandbox, provider, points, queue?) {
-  describe.each(points)(
-    "with %s, a worker that is killed %s",
-    onceOn("Docker claude tool call", "Docker codex commit"),
-    (kind, dieAt) => {
-      test("commits nothing, and its turn is run again, once, in its place", async () => {
-        const storeDir = scratchDir();
-        let doomed = true;
-        const script = ({ prompt, toolResults }) =>
-          doomed && dieAt === "in a tool call" && prompt.includes("2") && toolResults.length === 1
-            ? { shell: "sleep 600" }
-            : undefined;
-        const checkpoints = { store: new FileCheckpointStore({ dir: storeDir }) };
-        const session = await sandboxed(kind, makeSandbox(), {
-          script,
-          checkpoints,
-          queue,
-          storeEvents: true,
-          eventsToSkip: [],
-        });
-        const { db, agent, turn, model, recoveryPoint } = session;
-        const first = await turn("$ echo 1 >> log");
-
-        const database = await db.open();
-        const blocked = "SELECT FROM pg_locks WHERE relation = 'checkpoint_segments'::regclass AND NOT granted";
-        await database.transaction(async (tx) => {
-          await tx.query("SET LOCAL idle_in_transaction_session_timeout = 0");
-          if (dieAt === "in the commit") await tx.query("LOCK checkpoint_segments IN SHARE MODE");
-          const other = startUserScript(kind, provider, session, { message: "$ echo 2 >> log", storeDir, dieAt });
-          if (dieAt === "in the commit") {
-            await eventually(async () => expect(await db.sql(blocked)).toHaveLength(1));
-            other.child.kill("SIGKILL");
-          }
-          expect(await other.exited).toMatchObject({ signal: "SIGKILL" });
-        });
-        doomed = false;
-        expect(await recoveryPoint()).toBe(first.metadata.sandbox.checkpointId);
-
-        await lapseLeases(db);
-        expect((await turn("$ xargs < log")).tools[0].result.trim()).toBe("1 2");
-        expect(model.requests.at(-1).prompts).toEqual(["$ echo 1 >> log", "$ echo 2 >> log", "$ xargs < log"]);
-        expect(unpairedCalls(model.requests.at(-1))).toEqual([]);
-        const [{ id }] = await db.sql("SELECT id FROM runs WHERE seq = 2");
-        const { events, attempts } = completed(await agent.getRun(id));
-        expect(attempts).toBe(2);
-        expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
-        expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
-          { attempt: 1, error: { code: "lease_lost" } },
-        ]);
-        // The engine may finish creating the dead worker's computer after the sweep that looked for it.
-        if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
+  describe.each(points)("with %s, a worker that is killed %s", onceOn("Docker codex commit"), (kind, dieAt) => {
+    test("commits nothing, and its turn is run again, once, in its place", async () => {
+      const storeDir = scratchDir();
+      let doomed = true;
+      const script = ({ prompt, toolResults }) =>
+        doomed && dieAt === "in a tool call" && prompt.includes("2") && toolResults.length === 1
+          ? { shell: "sleep 600" }
+          : undefined;
+      const checkpoints = { store: new FileCheckpointStore({ dir: storeDir }) };
+      const session = await sandboxed(kind, makeSandbox(), {
+        script,
+        checkpoints,
+        queue,
+        storeEvents: true,
+        eventsToSkip: [],
       });
-    },
-  );
+      const { db, agent, turn, model, recoveryPoint } = session;
+      const first = await turn("$ echo 1 >> log");
+
+      const database = await db.open();
+      const blocked = "SELECT FROM pg_locks WHERE relation = 'checkpoint_segments'::regclass AND NOT granted";
+      await database.transaction(async (tx) => {
+        await tx.query("SET LOCAL idle_in_transaction_session_timeout = 0");
+        if (dieAt === "in the commit") await tx.query("LOCK checkpoint_segments IN SHARE MODE");
+        const other = startUserScript(kind, provider, session, { message: "$ echo 2 >> log", storeDir, dieAt });
+        if (dieAt === "in the commit") {
+          await eventually(async () => expect(await db.sql(blocked)).toHaveLength(1));
+          other.child.kill("SIGKILL");
+        }
+        expect(await other.exited).toMatchObject({ signal: "SIGKILL" });
+      });
+      doomed = false;
+      expect(await recoveryPoint()).toBe(first.metadata.sandbox.checkpointId);
+
+      await lapseLeases(db);
+      expect((await turn("$ xargs < log")).tools[0].result.trim()).toBe("1 2");
+      expect(model.requests.at(-1).prompts).toEqual(["$ echo 1 >> log", "$ echo 2 >> log", "$ xargs < log"]);
+      expect(unpairedCalls(model.requests.at(-1))).toEqual([]);
+      const [{ id }] = await db.sql("SELECT id FROM runs WHERE seq = 2");
+      const { events, attempts } = completed(await agent.getRun(id));
+      expect(attempts).toBe(2);
+      expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
+      expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
+        { attempt: 1, error: { code: "lease_lost" } },
+      ]);
+      // The engine may finish creating the dead worker's computer after the sweep that looked for it.
+      if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
+    });
+  });
 }
 
 const loseComputer = async (sandbox, times) => {

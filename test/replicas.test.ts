@@ -22,7 +22,7 @@ async function stop(replica) {
 }
 
 describeDocker("with Claude Code in Docker", () => {
-  test("a silent turn that one replica runs is streamed on a second and cancelled on a third", async () => {
+  test("a silent turn that one replica runs is streamed on a second and cancelled on a third", ALL_ONLY, async () => {
     const { start, model, computers } = await cluster({ docker: true, script: () => ({ hang: true, text: "Hm" }) });
     const replicas = await start(3);
     const client = new AbortController();

@@ -13,7 +13,7 @@ import { serveRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "git-lfs");
 
@@ -162,11 +162,15 @@ describe("git reports the same in a session's files as on the host", () => {
     ],
     ["LFS", LFS],
     ["SHA-256", "echo more >> a", "--object-format=sha256"],
-  ])("for %s", async ([, script, format]) => {
-    const { make, expectSame } = host();
-    const folder = make(script, format);
-    await expectSame({ folder }, folder, REPORT);
-  });
+  ])(
+    "for %s",
+    onceOn("ahead and behind", "sparse checkout", "linked work tree", "staged", "submodules", "LFS"),
+    async ([, script, format]) => {
+      const { make, expectSame } = host();
+      const folder = make(script, format);
+      await expectSame({ folder }, folder, REPORT);
+    },
+  );
 
   test.for([
     ["the default branch", "", undefined],
@@ -194,7 +198,7 @@ describe("git reports the same in a session's files as on the host", () => {
     ],
     ["a merge in progress", "diverge; git merge topic || true; cd web"],
     ["a tag of a tag", "git tag -am Again v2 v1.2.0 2> /dev/null; git tag -d v1.2.0; cd web"],
-  ])("for a subfolder with %s", async ([, script]) => {
+  ])("for a subfolder with %s", onceOn("changes"), async ([, script]) => {
     const { make, expectSame } = host();
     const folder = make(script);
     const report = `mkdir dist tmp; touch x.log dist/x tmp/x another; git status -sb .; tips="HEAD $(git rev-parse -q --verify MERGE_HEAD)"
@@ -269,12 +273,16 @@ describeLocal("a session from a repository", () => {
     expect([await count(undefined), await count(2)]).toEqual(["123\nv1.2.0\n", "2\n"]);
   });
 
-  test.for(["folder", "repository"])("starts from a %s with 50 commits if its tag is out of reach", async (kind) => {
-    const folder = host().make("head -c 3M /dev/urandom > large; save; rm large; save; many 60");
-    const workspace = { [kind]: kind === "folder" ? folder : pathToFileURL(folder).href };
-    const look = "git rev-list --count HEAD; git tag; git fsck --no-progress; du -sm .git";
-    expect(await inCopy(workspace, look)).toBe("50\n1\t.git\n");
-  });
+  test.for(["folder", "repository"])(
+    "starts from a %s with 50 commits if its tag is out of reach",
+    ALL_ONLY,
+    async (kind) => {
+      const folder = host().make("head -c 3M /dev/urandom > large; save; rm large; save; many 60");
+      const workspace = { [kind]: kind === "folder" ? folder : pathToFileURL(folder).href };
+      const look = "git rev-list --count HEAD; git tag; git fsck --no-progress; du -sm .git";
+      expect(await inCopy(workspace, look)).toBe("50\n1\t.git\n");
+    },
+  );
 
   test("starts from a server of plain files, which cannot cut history short", async () => {
     const gitDir = join(host().make("git update-server-info"), ".git");
@@ -312,7 +320,7 @@ describeLocal("a session from a repository", () => {
   test.for([
     ["with", "git lfs install --skip-repo > /dev/null"],
     ["without", "mkdir /tmp/bin; ln -s /bin/false /tmp/bin/git-lfs; PATH=/tmp/bin:$PATH"],
-  ])("commits LFS files as pointers and checks them out again, %s git-lfs", async ([, prepare]) => {
+  ])("commits LFS files as pointers and checks them out again, %s git-lfs", onceOn("without"), async ([, prepare]) => {
     const { sh, make } = host();
     const folder = make(LFS);
     const work = `git status -s; echo new > web/big.bin; echo other > new.bin; git add -A; git commit -qm Mine
@@ -322,19 +330,23 @@ describeLocal("a session from a repository", () => {
     expect(seen).toMatch(/^version https:\/\/git-lfs/);
   });
 
-  test.for([".", "app/web", "app"])("from the folder %s gets no credential of the host's git", async (path) => {
-    const url = `https://user:${TOKEN}@example.com/app.git`;
-    const app =
-      host().make(`git remote add origin '${url}?token=${TOKEN}'; git remote add other https://${TOKEN}/x@example.com/app
+  test.for([".", "app/web", "app"])(
+    "from the folder %s gets no credential of the host's git",
+    onceOn("app/web"),
+    async (path) => {
+      const url = `https://user:${TOKEN}@example.com/app.git`;
+      const app =
+        host().make(`git remote add origin '${url}?token=${TOKEN}'; git remote add other https://${TOKEN}/x@example.com/app
       git config remote.origin.pushurl ${url}; git config branch.trunk.remote ${url}; git config submodule.s.url ${url}
       git config url.${url}.insteadOf x; git config http.extraHeader ${TOKEN}; git config lfs.url ${url}
       git config filter.f.clean 'cat # ${TOKEN}'; echo '* filter=f' > .gitattributes; echo ${TOKEN} > .git/hooks/pre-push
       diverge; git checkout -q --detach; GIT_REFLOG_ACTION='pull ${url}' git merge topic -m 'From ${url}' || true
       git clone -q --bare . ../mirror.git; git -C ../mirror.git remote set-url origin ${url}`);
-    const inner = path === "." ? "app" : ".";
-    const search = `grep -rl made-up-git .; git -C ${inner} remote get-url origin`;
-    expect(await inCopy({ folder: join(app, "..", path) }, search)).toBe("https://example.com/app.git\n");
-  });
+      const inner = path === "." ? "app" : ".";
+      const search = `grep -rl made-up-git .; git -C ${inner} remote get-url origin`;
+      expect(await inCopy({ folder: join(app, "..", path) }, search)).toBe("https://example.com/app.git\n");
+    },
+  );
 });
 
 describeLocal("a session's patch", () => {
@@ -344,7 +356,7 @@ describeLocal("a session's patch", () => {
     ["a checkout with CRLF", "git config core.autocrlf true; rm a; git checkout -q a", "a"],
     ["a subfolder with LFS", `${LFS} cd web`, "big.bin"],
     ["a SHA-256 repository", "printf '\\0' > blob; save", "blob", "--object-format=sha256"],
-  ])("applies in %s", onceOn("subfolder", "CRLF"), async ([, script, path, format]) => {
+  ])("applies in %s", onceOn("CRLF"), async ([, script, path, format]) => {
     const { sh, make } = host();
     const folder = make(script, format);
     const { agent, turn } = await sandboxed("codex", localSandbox());
@@ -364,7 +376,7 @@ describeLocal("a session's patch", () => {
     expect(run.tools[0].result).not.toContain("outputs");
   });
 
-  test("has an outputs folder that the repository tracks", async () => {
+  test("has an outputs folder that the repository tracks", ALL_ONLY, async () => {
     const { turn } = await sandboxed("codex", localSandbox());
     const run = await turn(WRITE_OUTPUT, {
       workspace: { folder: host().make("mkdir outputs; : > outputs/own; save") },
@@ -373,11 +385,15 @@ describeLocal("a session's patch", () => {
     expect(run.tools[0].result).toContain("A  outputs/report");
   });
 
-  test("has no copy of the repository from a nested work tree, and the run says where its files are", async () => {
-    const { agent, turn } = await sandboxed("codex", localSandbox());
-    const script = "$ git worktree add -q trees/x; echo x >> trees/x/b; echo x >> a";
-    const run = await turn(script, { workspace: { folder: host().make("") } });
-    expect((await agent.session("s1").diff().text()).match(/^diff .*/gm)).toEqual(["diff --git a/a b/a"]);
-    expect(run.metadata.warnings).toEqual([expect.stringContaining('"trees/x" is a git worktree')]);
-  });
+  test(
+    "has no copy of the repository from a nested work tree, and the run says where its files are",
+    ALL_ONLY,
+    async () => {
+      const { agent, turn } = await sandboxed("codex", localSandbox());
+      const script = "$ git worktree add -q trees/x; echo x >> trees/x/b; echo x >> a";
+      const run = await turn(script, { workspace: { folder: host().make("") } });
+      expect((await agent.session("s1").diff().text()).match(/^diff .*/gm)).toEqual(["diff --git a/a b/a"]);
+      expect(run.metadata.warnings).toEqual([expect.stringContaining('"trees/x" is a git worktree')]);
+    },
+  );
 });

@@ -25,7 +25,7 @@ describe.each(KINDS)("%s", (kind) => {
     expect(rig.requests).toHaveLength(2);
   });
 
-  test("a 400, a cut stream and a refused connection each name their cause", async () => {
+  test("a 400, a cut stream and a refused connection each name their cause", onceOn("codex"), async () => {
     const script = replies({ bad: [{ status: 400 }], cut: [{ cut: true }] });
     const rig = await harnessRig(kind, { script, settings: { modelRetries: 1 } });
     await expect(rig.turn("bad")).rejects.toMatchObject({ code: "model_rejected" });
@@ -60,17 +60,23 @@ describe.each(KINDS)("%s", (kind) => {
     rig.expectExactUsage();
   });
 
-  test("a transcript that is missing, empty or without history is refused before any model request", async () => {
-    const beforePrompt = (text) => text.slice(0, text.lastIndexOf("\n", text.search(/"role":"user"/)) + 1);
-    for (const damage of [() => undefined, () => "", beforePrompt]) {
-      const rig = await harnessRig(kind);
-      await rig.turn("one");
-      await rig.moveTranscript(damage);
-      await expect(rig.turn("two")).rejects.toMatchObject({ code: "native_state_missing" });
-      await expect(rig.turn("two", { nativeId: "not-a-uuid" })).rejects.toMatchObject({ code: "native_state_missing" });
-      expect(rig.requests).toEqual([]);
-    }
-  });
+  test(
+    "a transcript that is missing, empty or without history is refused before any model request",
+    onceOn("claude"),
+    async () => {
+      const beforePrompt = (text) => text.slice(0, text.lastIndexOf("\n", text.search(/"role":"user"/)) + 1);
+      for (const damage of [() => undefined, () => "", beforePrompt]) {
+        const rig = await harnessRig(kind);
+        await rig.turn("one");
+        await rig.moveTranscript(damage);
+        await expect(rig.turn("two")).rejects.toMatchObject({ code: "native_state_missing" });
+        await expect(rig.turn("two", { nativeId: "not-a-uuid" })).rejects.toMatchObject({
+          code: "native_state_missing",
+        });
+        expect(rig.requests).toEqual([]);
+      }
+    },
+  );
 
   test("a process that dies fails its turn with the signal, and one that dies between turns is replaced", async () => {
     const script = ({ prompt }) =>

@@ -1,6 +1,7 @@
 import { appendFileSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { harnessRig, KINDS, replies } from "../../test/support/harness-rig.js";
+import { ALL_ONLY } from "../../test/support/tiers.js";
 import { checkTranscriptGrew, readTranscriptMark } from "./transcript.js";
 
 const refused = { code: "native_state_missing" };
@@ -49,7 +50,7 @@ describe.each(KINDS)("%s", (kind) => {
     ["empties", ": > $T"],
     ["replaces", "tail -n +2 $T > copy; cat copy copy copy > $T"],
     ["adds rubbish to", "echo rubbish >> $T"],
-  ])("an agent that %s its transcript is caught, in a first turn and a later one", async (_verb, command) => {
+  ])("an agent that %s its transcript is caught, in a first turn and a later one", ALL_ONLY, async (_verb, command) => {
     const rig = await harnessRig(kind);
     const prompt = `$ T=$(ls -t $(find ../state -name '*-*.jsonl') | head -1); ${command}`;
     await rig.turn("one");

@@ -41,31 +41,35 @@ test("the root server refuses to run on a host", () => {
 });
 
 describeAgentCore("a computer", () => {
-  test("runs each command once and moves every byte, though calls are refused, repeated, cut and reset", async () => {
-    const { service } = agentCore;
-    const faults = ["reset", 409, "twice", "cut", 500, "again later", 424, 429];
-    const seen = {};
-    // Every kind of call meets its first fault at once, and the stream meets them all.
-    service.fault = ({ op }) => {
-      seen[op] = (seen[op] ?? -1) + 1;
-      return seen[op] % 2 === 0 ? faults[seen[op] / 2] : undefined;
-    };
-    const name = newName();
-    const [computer, next] = [await start(name), await start({ ...name, generation: 2 })];
-    const bytes = randomBytes(7 * MIB);
-    const { stdout } = await computer.exec("echo ran >> log; tee data", { stdin: bytes, encoding: "buffer" });
-    expect(stdout.equals(bytes)).toBe(true);
-    expect(await computer.pause()).toBe(true);
-    await computer.resume();
+  test(
+    "runs each command once and moves every byte, though calls are refused, repeated, cut and reset",
+    ALL_ONLY,
+    async () => {
+      const { service } = agentCore;
+      const faults = ["reset", 409, "twice", "cut", 500, "again later", 424, 429];
+      const seen = {};
+      // Every kind of call meets its first fault at once, and the stream meets them all.
+      service.fault = ({ op }) => {
+        seen[op] = (seen[op] ?? -1) + 1;
+        return seen[op] % 2 === 0 ? faults[seen[op] / 2] : undefined;
+      };
+      const name = newName();
+      const [computer, next] = [await start(name), await start({ ...name, generation: 2 })];
+      const bytes = randomBytes(7 * MIB);
+      const { stdout } = await computer.exec("echo ran >> log; tee data", { stdin: bytes, encoding: "buffer" });
+      expect(stdout.equals(bytes)).toBe(true);
+      expect(await computer.pause()).toBe(true);
+      await computer.resume();
 
-    await computer.exec("setsid sh -c 'while :; do date +%N > busy; done' > /dev/null 2>&1 &");
-    await next.restore(computer.capture());
-    const look = async (where) => (await where.exec("cat log; cksum data busy")).stdout;
-    expect(await look(next)).toMatch(/^ran\n\d+ 7340032 data\n/);
-    expect(await look(next)).toBe(await look(computer));
-    expect(Math.min(seen.send, seen.poll)).toBeGreaterThan(2 * faults.length);
-    expect(service.boots).toBe(2);
-  });
+      await computer.exec("setsid sh -c 'while :; do date +%N > busy; done' > /dev/null 2>&1 &");
+      await next.restore(computer.capture());
+      const look = async (where) => (await where.exec("cat log; cksum data busy")).stdout;
+      expect(await look(next)).toMatch(/^ran\n\d+ 7340032 data\n/);
+      expect(await look(next)).toBe(await look(computer));
+      expect(Math.min(seen.send, seen.poll)).toBeGreaterThan(2 * faults.length);
+      expect(service.boots).toBe(2);
+    },
+  );
 
   test("cannot be touched by the handle of an earlier claim on its session", async () => {
     const name = newName();
