@@ -6,6 +6,7 @@ import { sandboxed, scratchDir } from "./support/agents.js";
 import { git, newRepository, writeFiles } from "./support/git.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 describeLocal("with --url", () => {
   test("the commands work on a server's agent and sessions, with its key", async () => {
@@ -68,7 +69,7 @@ describeLocal("with --url", () => {
     expect(JSON.parse(listed.stdout)).toMatchObject([{ session_id: "s1" }]);
   });
 
-  test("the patch of a session from a repository's subfolder applies in that subfolder", async () => {
+  test("the patch of a session from a repository's subfolder applies in that subfolder", ALL_ONLY, async () => {
     const { agent } = await sandboxed("claude", localSandbox());
     const server = new AgentServer({ agents: [agent], logger: false });
     const { url } = await server.listen({ port: 0 });

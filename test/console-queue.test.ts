@@ -38,19 +38,23 @@ describe("the console's queue", () => {
     await shows(titles, ["Later", "From bob", "From ada"]);
   });
 
-  test("by keyboard, a cancel names the run and its user, and the focus stays in a row that stays", async () => {
-    const { page, button, titles, cancelled, row } = await waiting();
-    await row("From bob").getByRole("link").focus();
-    await page.keyboard.press("Tab");
-    await button("Cancel", row("From bob")).and(page.locator(":not([aria-disabled])")).waitFor();
-    await page.keyboard.press("Enter");
-    const dialog = page.getByRole("dialog", { name: "Cancel bob's run?" });
-    await shows(dialog.locator("dd"), ["From bob", "bob", "fn", "Waiting"]);
-    await button("Cancel the run").and(page.locator(":not([aria-disabled])")).press("Enter");
-    await shows(row("From bob").locator("button:focus"), ["Requeue"]);
-    expect(await titles.allTextContents()).toEqual(["From cy", "From bob", "From ada"]);
-    expect(await cancelled()).toEqual(["bob"]);
-  });
+  test(
+    "by keyboard, a cancel names the run and its user, and the focus stays in a row that stays",
+    ALL_ONLY,
+    async () => {
+      const { page, button, titles, cancelled, row } = await waiting();
+      await row("From bob").getByRole("link").focus();
+      await page.keyboard.press("Tab");
+      await button("Cancel", row("From bob")).and(page.locator(":not([aria-disabled])")).waitFor();
+      await page.keyboard.press("Enter");
+      const dialog = page.getByRole("dialog", { name: "Cancel bob's run?" });
+      await shows(dialog.locator("dd"), ["From bob", "bob", "fn", "Waiting"]);
+      await button("Cancel the run").and(page.locator(":not([aria-disabled])")).press("Enter");
+      await shows(row("From bob").locator("button:focus"), ["Requeue"]);
+      expect(await titles.allTextContents()).toEqual(["From cy", "From bob", "From ada"]);
+      expect(await cancelled()).toEqual(["bob"]);
+    },
+  );
 
   test("a button that the page has moved is not ready until it could have been seen there", ALL_ONLY, async () => {
     const { page, button, row } = await waiting();

@@ -73,7 +73,7 @@ describe("signing in to the console", () => {
     }
   });
 
-  test("after a token expires, its user gets their draft and their place back", async () => {
+  test("after a token expires, its user gets their draft and their place back", ALL_ONLY, async () => {
     const view = await open((await served()).url);
     const { page, message } = view;
     await signIn(view, await user("ada"));

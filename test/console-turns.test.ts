@@ -162,26 +162,30 @@ describeLocal("a turn in the console", () => {
     },
   );
 
-  test("a stopped turn says that its files are undone, and a turn whose checkpoint is gone offers no changes", async () => {
-    const options = { sandbox: new LocalSandbox(), checkpoints: { keep: 2 } };
-    const requireApproval = ({ args }) => args.command === "wait";
-    const coder = harnessAgent("claude", { model: await startModel(), requireApproval, ...options });
-    const { page, api, turn, button } = await begin(coder, "$ touch 1");
-    const send = (message) => api.post("/agents/coder/runs", { message, session_id: "s", stream: false });
-    for (const name of [2, 3]) await send(`$ touch ${name}`);
-    const { body: paused } = await send("$ touch 4\n$ wait");
-    await api.post(`/agents/coder/runs/${paused.run_id}/cancel`);
-    await page.reload();
-    await shows((await turn(3, "CANCELLED")).locator(".outcome, .note"), [
-      "Done",
-      "Unfinished",
-      has("Stopped"),
-      has("were undone"),
-    ]);
-    await page.getByTitle("These changes are no longer kept").waitFor();
-    const offers = await button("1 file changed").evaluateAll((all) => all.map((it) => !it.disabled));
-    expect(offers).toEqual([false, true, true]);
-  });
+  test(
+    "a stopped turn says that its files are undone, and a turn whose checkpoint is gone offers no changes",
+    ALL_ONLY,
+    async () => {
+      const options = { sandbox: new LocalSandbox(), checkpoints: { keep: 2 } };
+      const requireApproval = ({ args }) => args.command === "wait";
+      const coder = harnessAgent("claude", { model: await startModel(), requireApproval, ...options });
+      const { page, api, turn, button } = await begin(coder, "$ touch 1");
+      const send = (message) => api.post("/agents/coder/runs", { message, session_id: "s", stream: false });
+      for (const name of [2, 3]) await send(`$ touch ${name}`);
+      const { body: paused } = await send("$ touch 4\n$ wait");
+      await api.post(`/agents/coder/runs/${paused.run_id}/cancel`);
+      await page.reload();
+      await shows((await turn(3, "CANCELLED")).locator(".outcome, .note"), [
+        "Done",
+        "Unfinished",
+        has("Stopped"),
+        has("were undone"),
+      ]);
+      await page.getByTitle("These changes are no longer kept").waitFor();
+      const offers = await button("1 file changed").evaluateAll((all) => all.map((it) => !it.disabled));
+      expect(offers).toEqual([false, true, true]);
+    },
+  );
 
   test("a running member's own page follows it, although the member is not served", async () => {
     const coder = member("coder");

@@ -7,6 +7,7 @@ import { newDatabaseUrl } from "./support/database.js";
 import { asRoot } from "./support/node-program.js";
 import { needsSystemPrograms } from "./support/programs.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const EXAMPLES = ["examples/custom-provider", "examples/custom-store"];
 
@@ -35,7 +36,7 @@ describeLocal("on bubblewrap", () => {
     expect((await runExample(`${dir}/contract.mjs`)).stdout).toMatch(/ pass [1-9]\d*\n. fail 0\n/);
   });
 
-  test.each(EXAMPLES)("%s carries cold and warm turns, as its README shows", async (dir) => {
+  test.each(EXAMPLES)("%s carries cold and warm turns, as its README shows", onceOn("store"), async (dir) => {
     const [stdout] = /^.*cold: one\n[^`]+/m.exec(readFileSync(`${dir}/README.md`, "utf8"));
     const printed = await runExample(`${dir}/main.mjs`, { DATABASE_URL: await newDatabaseUrl() });
     expect(printed).toEqual({ stdout, stderr: "" });

@@ -7,6 +7,7 @@ import { CustomSandbox, MemoryStore, smallestOf } from "./support/extensions.js"
 import { startApi } from "./support/http.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 import { scriptedSandbox } from "./support/scripted-guest.js";
+import { onceOn } from "./support/tiers.js";
 
 const refusal = (words) => expect.objectContaining({ code: "invalid_settings", message: expect.stringMatching(words) });
 const scripted = () => scriptedSandbox().sandbox.provider;
@@ -98,17 +99,21 @@ describeLocal("with a real harness", () => {
   test.each([
     [true, 1],
     [false, 2],
-  ])("after an outage, a store with repeatablePut: %s has cost %i attempts", async (repeatablePut, attempts) => {
-    const store = Object.assign(new MemoryStore(), { repeatablePut });
-    const keys = [];
-    store.put = (key, ...rest) =>
-      keys.push(key) <= 2
-        ? Promise.reject(new TransientError("checkpoint_store_failed", "busy"))
-        : MemoryStore.prototype.put.call(store, key, ...rest);
-    const { turn } = await sandboxed("codex", localSandbox(), { checkpoints: { store } });
-    expect((await turn(LARGE)).attempts).toBe(attempts);
-    expect(keys.filter((key) => key === keys[0])).toHaveLength(repeatablePut ? 2 : 1);
-  });
+  ])(
+    "after an outage, a store with repeatablePut: %s has cost %i attempts",
+    onceOn("true"),
+    async (repeatablePut, attempts) => {
+      const store = Object.assign(new MemoryStore(), { repeatablePut });
+      const keys = [];
+      store.put = (key, ...rest) =>
+        keys.push(key) <= 2
+          ? Promise.reject(new TransientError("checkpoint_store_failed", "busy"))
+          : MemoryStore.prototype.put.call(store, key, ...rest);
+      const { turn } = await sandboxed("codex", localSandbox(), { checkpoints: { store } });
+      expect((await turn(LARGE)).attempts).toBe(attempts);
+      expect(keys.filter((key) => key === keys[0])).toHaveLength(repeatablePut ? 2 : 1);
+    },
+  );
 
   test("a command that has only a custom store's location says that it cannot open it", async () => {
     const { turn, db } = await sandboxed("codex", localSandbox(), { checkpoints: { store: new MemoryStore() } });

@@ -128,7 +128,7 @@ describeDocker("in Docker", () => {
     ],
   ])(
     "a pack that is %s is refused before the model is called, and mending it mends the session",
-    onceOn("altered"),
+    ALL_ONLY,
     async (_, damage) => {
       const dir = scratchDir();
       const options = { checkpoints: { store: new FileCheckpointStore({ dir }) }, warmComputerSeconds: 0 };

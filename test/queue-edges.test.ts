@@ -4,6 +4,7 @@ import { end, lockRun, PLACE } from "../src/queue/finish.js";
 import { completed, eventually } from "./support/agents.js";
 import { startApi } from "./support/http.js";
 import { ending, line, PLAIN_CAPTURE, withScriptedGuest } from "./support/scripted-guest.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 test("a paused session's full backlog refuses nobody else, and a claim reads none of it", async () => {
   const queue = { maxQueueDepth: 2, maxQueuedPerSession: 100 };
@@ -29,7 +30,7 @@ test("a paused session's full backlog refuses nobody else, and a claim reads non
   });
 });
 
-test("a computer that is slow to start keeps the run's lease", async () => {
+test("a computer that is slow to start keeps the run's lease", ALL_ONLY, async () => {
   const { db, runWith } = await withScriptedGuest({ queue: { leaseSeconds: 4 } });
   const renewed = "SELECT FROM lanes, runs WHERE now() > claimed_at + interval '4 s' AND ready_at > now()";
   const hello = async () => {

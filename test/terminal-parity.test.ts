@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { HARNESSES, sandboxed } from "./support/agents.js";
 import { newRepository } from "./support/git.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { onceOn } from "./support/tiers.js";
 
 const skill = (name) => `---\nname: ${name}\ndescription: Does ${name}\n---\nFollow the ${name} steps.`;
 const hooks = JSON.stringify({
@@ -80,41 +81,49 @@ const linesOf = (text) => [...new Set(text.split("\n"))].filter((line) => !/^(to
 const without = (text, patterns) => patterns.reduce((rest, pattern) => rest.replace(pattern, ""), text);
 
 describeLocal("beside the bare harness", () => {
-  test.for(HARNESSES)("%s is given the same instructions and tools, but for what the manual lists", async (kind) => {
-    const workspace = { folder: newRepository(FILES) };
-    const firstRequest = async (prompt, options?) => {
-      const { turn, model } = await sandboxed(kind, localSandbox({ network: { allow: ["example.invalid"] } }), options);
-      await turn(prompt, { workspace });
-      const {
-        system,
-        tools,
-        messages,
-        input,
-        model: name,
-      } = model.requests.find((each) => each.prompt === PROMPT).body;
-      return textOf([name, system, tools, messages, input]);
-    };
-    const command = `$ ${CLEAN} ${BARE[kind].join(" ")} '${PROMPT}' < /dev/null`;
-    const sides = [await firstRequest(command, { relay: { providerTools: true } }), await firstRequest(PROMPT)];
-    for (const marker of ["rule", "skill", "agent", "hook"]) expect(sides[1]).toContain(`marker-${marker}`);
+  test.for(HARNESSES)(
+    "%s is given the same instructions and tools, but for what the manual lists",
+    onceOn("claude"),
+    async (kind) => {
+      const workspace = { folder: newRepository(FILES) };
+      const firstRequest = async (prompt, options?) => {
+        const { turn, model } = await sandboxed(
+          kind,
+          localSandbox({ network: { allow: ["example.invalid"] } }),
+          options,
+        );
+        await turn(prompt, { workspace });
+        const {
+          system,
+          tools,
+          messages,
+          input,
+          model: name,
+        } = model.requests.find((each) => each.prompt === PROMPT).body;
+        return textOf([name, system, tools, messages, input]);
+      };
+      const command = `$ ${CLEAN} ${BARE[kind].join(" ")} '${PROMPT}' < /dev/null`;
+      const sides = [await firstRequest(command, { relay: { providerTools: true } }), await firstRequest(PROMPT)];
+      for (const marker of ["rule", "skill", "agent", "hook"]) expect(sides[1]).toContain(`marker-${marker}`);
 
-    const given = (rows) =>
-      sides.map((text) =>
-        linesOf(
-          without(
-            text,
-            rows.flatMap((row) => DIFFERENCES[kind][row]),
+      const given = (rows) =>
+        sides.map((text) =>
+          linesOf(
+            without(
+              text,
+              rows.flatMap((row) => DIFFERENCES[kind][row]),
+            ),
           ),
-        ),
-      );
-    const rows = Object.keys(DIFFERENCES[kind]);
-    const [bare, ours] = given(rows);
-    expect(ours).toEqual(bare);
-    for (const row of rows) {
-      const [left, right] = given(rows.filter((other) => other !== row));
-      expect(right, `${row} is no longer a difference`).not.toEqual(left);
-    }
-  });
+        );
+      const rows = Object.keys(DIFFERENCES[kind]);
+      const [bare, ours] = given(rows);
+      expect(ours).toEqual(bare);
+      for (const row of rows) {
+        const [left, right] = given(rows.filter((other) => other !== row));
+        expect(right, `${row} is no longer a difference`).not.toEqual(left);
+      }
+    },
+  );
 });
 
 test("the manual's table has a row for each difference, on the harness that has it, and no other", () => {

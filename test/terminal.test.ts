@@ -104,14 +104,18 @@ describeLocal("in a computer", () => {
     expect(run.events.filter(({ type }) => type === "EgressRefused")).toEqual([]);
   });
 
-  test("Claude Code makes no diff of its own around a command, even if the repository asks for one", async () => {
-    const settings = JSON.stringify({ bashEditDiffEnabled: true, env: { CLAUDE_CODE_BASH_EDIT_DIFF: "1" } });
-    const folder = newRepository({ "README.md": "Text\n", ".claude/settings.json": settings });
-    const { turn } = await sandboxed("claude", localSandbox());
-    await turn("$ echo x >> README.md", { workspace: { folder } });
-    const { tools } = await turn(
-      "$ cat /runtime/claude/projects/*/*.jsonl | grep -oi 'toolUseResul[t]\\|EditDif[f]' | sort -u",
-    );
-    expect(tools[0].result.trim()).toBe("toolUseResult");
-  });
+  test(
+    "Claude Code makes no diff of its own around a command, even if the repository asks for one",
+    ALL_ONLY,
+    async () => {
+      const settings = JSON.stringify({ bashEditDiffEnabled: true, env: { CLAUDE_CODE_BASH_EDIT_DIFF: "1" } });
+      const folder = newRepository({ "README.md": "Text\n", ".claude/settings.json": settings });
+      const { turn } = await sandboxed("claude", localSandbox());
+      await turn("$ echo x >> README.md", { workspace: { folder } });
+      const { tools } = await turn(
+        "$ cat /runtime/claude/projects/*/*.jsonl | grep -oi 'toolUseResul[t]\\|EditDif[f]' | sort -u",
+      );
+      expect(tools[0].result.trim()).toBe("toolUseResult");
+    },
+  );
 });

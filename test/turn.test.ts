@@ -47,7 +47,7 @@ describeAllSandboxes("a turn", (makeSandbox, provider) => {
 
     test(
       "that is cancelled leaves no file, process or word behind, even as the session's first",
-      onceOn("local claude", "docker codex"),
+      onceOn("docker codex"),
       async () => {
         const script = ({ prompt, toolResults }) =>
           prompt.startsWith("wreck") && toolResults.length > 0 ? { hang: true, text: "hm" } : undefined;

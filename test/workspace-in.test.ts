@@ -50,7 +50,7 @@ describeDocker("a session that starts from a repository", () => {
 });
 
 describeLocal("a workspace", () => {
-  test("that cannot be fetched or set up fails each turn before the model, until it is mended", async () => {
+  test("that cannot be fetched or set up fails each turn before the model, until it is mended", ALL_ONLY, async () => {
     const dir = newRepository({ "a.txt": "one" });
     const first = git(dir, ["rev-parse", "HEAD"]);
     commit(dir, { "a.txt": "two" });

@@ -3,6 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { eventually, KEY, newDb, scratchDir, startModel } from "../../../test/support/agents.js";
 import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "../../../test/support/sandboxes.js";
 import { startReplica } from "../../../test/support/stored.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 import { ClaudeAgent } from "../../agents/harness/claude-agent.js";
 import { FileCheckpointStore } from "../../checkpoint/file-store.js";
 import { DockerClient } from "../../sandbox/docker/client.js";
@@ -52,50 +53,54 @@ describeDocker("an agent that a factory builds, sandbox and store too,", () => {
 });
 
 describeLocal("a stored harness agent", () => {
-  test("stays warm until a version changes it, keeps the operator's limits, and has its files read and rewound", async () => {
-    const model = await startModel();
-    const claude = {
-      harness: "claude",
-      apiKey: KEY,
-      baseUrl: model.anthropicUrl,
-      instructions: "House rules.",
-      disallowedTools: ["Write"],
-    };
-    const { as } = await startReplica({
-      registry: {
-        models: { claude, careful: { ...claude, requireApproval: ["Bash"] } },
-        sandboxes: { box: localSandbox() },
-      },
-    });
-    const ada = await as("ada");
-    const config = { harness: "claude", model: "claude", sandbox: "box" };
-    await ada.store("agent", "coder", config);
-    const turn = (message) => ada.run("/agents/coder", message, { session_id: "s" });
-    const first = await turn("$ echo one | tee a");
-    expect([first, await turn("$ echo two >> a; tail -1 a")].map(outcome)).toEqual([
-      ["COMPLETED", false, "one"],
-      ["COMPLETED", true, "two"],
-    ]);
-    await ada.publish("coder", { ...config, instructions: "My rules.", disallowed_tools: ["Edit"] });
-    expect(outcome(await turn("$ wc -l < a"))).toEqual(["COMPLETED", false, "2"]);
-    const { raw, body } = model.requests.at(-1);
-    expect(raw).toContain("House rules.\\n\\nMy rules.");
-    expect(body.tools.map(({ name }) => name).filter((name) => ["Read", "Write", "Edit"].includes(name))).toEqual([
-      "Read",
-    ]);
-
-    await ada.store("agent", "lax", { ...config, model: "careful", require_approval: ["Read"] });
-    expect((await ada.run("/agents/lax", "$ true")).body.status).toBe("PAUSED");
-
-    const fork = (await ada.send("POST", "/sessions/s/fork", {})).body.session_id;
-    for (const session of ["s", fork]) {
-      const { body: runs } = await ada.send("GET", `/sessions/${session}/runs`);
-      expect((await ada.send("POST", `/sessions/${session}/rewind`, { to: runs[0].run_id })).body).toMatchObject({
-        status: "COMPLETED",
+  test(
+    "stays warm until a version changes it, keeps the operator's limits, and has its files read and rewound",
+    ALL_ONLY,
+    async () => {
+      const model = await startModel();
+      const claude = {
+        harness: "claude",
+        apiKey: KEY,
+        baseUrl: model.anthropicUrl,
+        instructions: "House rules.",
+        disallowedTools: ["Write"],
+      };
+      const { as } = await startReplica({
+        registry: {
+          models: { claude, careful: { ...claude, requireApproval: ["Bash"] } },
+          sandboxes: { box: localSandbox() },
+        },
       });
-      expect((await ada.send("GET", `/filesystem/content?session_id=${session}&path=a`)).body.content).toBe("one\n");
-    }
-  });
+      const ada = await as("ada");
+      const config = { harness: "claude", model: "claude", sandbox: "box" };
+      await ada.store("agent", "coder", config);
+      const turn = (message) => ada.run("/agents/coder", message, { session_id: "s" });
+      const first = await turn("$ echo one | tee a");
+      expect([first, await turn("$ echo two >> a; tail -1 a")].map(outcome)).toEqual([
+        ["COMPLETED", false, "one"],
+        ["COMPLETED", true, "two"],
+      ]);
+      await ada.publish("coder", { ...config, instructions: "My rules.", disallowed_tools: ["Edit"] });
+      expect(outcome(await turn("$ wc -l < a"))).toEqual(["COMPLETED", false, "2"]);
+      const { raw, body } = model.requests.at(-1);
+      expect(raw).toContain("House rules.\\n\\nMy rules.");
+      expect(body.tools.map(({ name }) => name).filter((name) => ["Read", "Write", "Edit"].includes(name))).toEqual([
+        "Read",
+      ]);
+
+      await ada.store("agent", "lax", { ...config, model: "careful", require_approval: ["Read"] });
+      expect((await ada.run("/agents/lax", "$ true")).body.status).toBe("PAUSED");
+
+      const fork = (await ada.send("POST", "/sessions/s/fork", {})).body.session_id;
+      for (const session of ["s", fork]) {
+        const { body: runs } = await ada.send("GET", `/sessions/${session}/runs`);
+        expect((await ada.send("POST", `/sessions/${session}/rewind`, { to: runs[0].run_id })).body).toMatchObject({
+          status: "COMPLETED",
+        });
+        expect((await ada.send("GET", `/filesystem/content?session_id=${session}&path=a`)).body.content).toBe("one\n");
+      }
+    },
+  );
 
   test.for(["registry", "factory"])("has the computers of an earlier process swept at start: %s", async (owner) => {
     const [db, sandbox] = [newDb(), localSandbox()];

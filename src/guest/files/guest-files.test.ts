@@ -150,7 +150,7 @@ test("a ~/.claude.json that was cut short gives up no key", async () => {
   expect((await contents(await guest.capture())).data).toBe("{}");
 });
 
-test("an unchanged HOME is neither read nor sent again", async () => {
+test("an unchanged HOME is neither read nor sent again", ALL_ONLY, async () => {
   const guest = startGuest();
   await guest.sh(`cd ../home; head -c 30000000 /dev/urandom > big; mkdir d; cd d; touch $(seq 2000); ${TICK}`);
   await guest.capture();
