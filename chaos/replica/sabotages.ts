@@ -71,8 +71,8 @@ export const SABOTEURS = {
       claimed(Object.assign(claim, { eventCount: claim.eventCount + 1 })),
     ),
   "resume-index": () =>
-    wrap(Watch.prototype, "follow", (_, follow, run, { afterIndex = -1, ...rest } = {}) =>
-      follow(run, { ...rest, afterIndex: afterIndex - 1 }),
+    wrap(Watch.prototype, "follow", (_, follow, run, options) =>
+      follow(run, { ...options, afterIndex: (options?.afterIndex ?? -1) - 1 }),
     ),
   sweep: () => wrap(Maintenance.prototype, "sweep", async () => 0),
   relay: () =>
