@@ -41,6 +41,8 @@ describeLocal("a turn in the console", () => {
       expect.poll(() => linesOf(view.page.locator("article").first()), { timeout: 60_000 }).toEqual(lines);
     /** From the run's events, and the same once those are gone. */
     async function alwaysReads(lines) {
+      // A turn that ended before the page loaded is first drawn from the stored run.
+      await view.page.locator("article[data-from=events]").waitFor();
       await reads(lines);
       await expireJobs(await api.db.open(), 0, new AbortController().signal);
       expect(await api.db.sql("SELECT FROM events")).toEqual([]);

@@ -21,8 +21,9 @@ export interface Group extends Spot {
 export type Block =
   | Group
   | (Spot &
+      /** `answer` is what its run came to, which need not be what it streamed. */
       (
-        | { kind: "text"; text: string }
+        | { kind: "text"; text: string; answer?: string }
         | { kind: "tool"; tool: ToolCall }
         | { kind: "note"; text: string }
         /** What an approval step asked, and what a person said to it. */
@@ -69,12 +70,22 @@ export function changeGroup(blocks: Block[], key: string, change: Partial<Group>
   if (group) put(blocks, { ...group, ...change });
 }
 
-/** Adds an answer, unless it is there already. */
+function isWithin(blocks: Block[], { parent }: Spot, key: string): boolean {
+  if (parent === key) return true;
+  const holder = findGroup(blocks, parent);
+  return holder !== undefined && isWithin(blocks, holder, key);
+}
+
+/** Adds an answer, unless it is there already. An agent need not stream its answer. */
 export function say(blocks: Block[], here: Spot, content: unknown): void {
-  const [open, text] = [blocks.findLast(({ parent }) => parent === here.parent), textOf(content)];
-  const last = blocks.findLast(({ kind }) => kind === "text");
-  // A structured answer is shown as JSON, an agent need not stream its answer, and a workflow's is its last step's.
-  if (open?.kind === "text" && typeof content !== "string") put(blocks, { ...open, text });
-  else if (open?.kind === "text" || (open?.kind === "group" && last?.kind === "text" && last.text === text)) return;
-  else if (text) blocks.push({ kind: "text", ...here, text });
+  const [open, answer] = [blocks.findLast(({ parent }) => parent === here.parent), textOf(content)];
+  if (open?.kind === "text") {
+    // A structured answer is shown as JSON.
+    put(blocks, { ...open, text: typeof content === "string" ? open.text : answer, answer });
+    return;
+  }
+  // A workflow's answer is its last step's. Steps that run beside the workflow may have spoken since.
+  const last = blocks.findLast((block) => block.kind === "text" && isWithin(blocks, block, here.parent));
+  const isSaid = open?.kind === "group" && last?.kind === "text" && last.answer === answer;
+  if (answer && !isSaid) blocks.push({ kind: "text", ...here, text: answer, answer });
 }

@@ -123,13 +123,14 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
   // Of an agent's completed turn with no calls, the events have nothing that the run has not.
   const isPlain = status === "COMPLETED" && owner.type === "agent" && run.tools.length === 0;
   const wanted = isFinal(status) ? wasLive || (wasSeen && !isPlain) : !ahead;
-  const blocks = useTranscript(run, wanted);
+  const { blocks, from } = useTranscript(run, wanted);
   if (run.kind !== "turn") return <Operation {...props} />;
   return (
     <article
       ref={element}
       className="turn"
       data-status={status}
+      data-from={from}
       data-rewound={run.rewound}
       aria-busy={!isFinal(status)}
     >

@@ -62,7 +62,7 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
 }
 
 /** A run's blocks: from its events if `wanted` and they can be had, and otherwise from the run. */
-export function useTranscript(run: RunSummary, wanted: boolean): Block[] {
+export function useTranscript(run: RunSummary, wanted: boolean): { blocks: Block[]; from: "events" | "run" } {
   const { run_id: runId, session_id: sessionId, status } = run;
   const [transcript, setTranscript] = useState(() => kept.get(runId));
   const [failures, setFailures] = useState(0);
@@ -89,5 +89,6 @@ export function useTranscript(run: RunSummary, wanted: boolean): Block[] {
     };
   }, [runId, sessionId, isOn, isOver, pause, failures]);
   const hasEvents = transcript && transcript.index >= 0 && (isOn || !isOver || transcript.complete);
-  return useMemo(() => (hasEvents ? transcript.blocks : outlineOf(run)), [hasEvents, transcript, run]);
+  const blocks = useMemo(() => (hasEvents ? transcript.blocks : outlineOf(run)), [hasEvents, transcript, run]);
+  return { blocks, from: hasEvents ? "events" : "run" };
 }
