@@ -13,6 +13,7 @@ const REPEATED = [
   "setupAllowHost",
   "requireApproval",
   "maxTokens",
+  "gitIdentity",
   "model",
 ] as const;
 
