@@ -17,11 +17,13 @@ export interface Group extends Spot {
   child?: Pick<Run, "run_id" | "session_id"> | undefined;
 }
 
-/** A part of a turn, whether it was made from the run's events or from the stored run. */
+/**
+ * A part of a turn, whether it was made from the run's events or from the stored run. A text's `answer` is what its run
+ * came to, which need not be what it streamed.
+ */
 export type Block =
   | Group
   | (Spot &
-      /** `answer` is what its run came to, which need not be what it streamed. */
       (
         | { kind: "text"; text: string; answer?: string }
         | { kind: "tool"; tool: ToolCall }
@@ -76,6 +78,12 @@ function isWithin(blocks: Block[], { parent }: Spot, key: string): boolean {
   return holder !== undefined && isWithin(blocks, holder, key);
 }
 
+/** Steps that run beside the group may have spoken since. */
+function lastAnswerIn(blocks: Block[], key: string): string | undefined {
+  const last = blocks.findLast((block) => block.kind === "text" && isWithin(blocks, block, key));
+  return last?.kind === "text" ? last.answer : undefined;
+}
+
 /** Adds an answer, unless it is there already. An agent need not stream its answer. */
 export function say(blocks: Block[], here: Spot, content: unknown): void {
   const [open, answer] = [blocks.findLast(({ parent }) => parent === here.parent), textOf(content)];
@@ -84,8 +92,7 @@ export function say(blocks: Block[], here: Spot, content: unknown): void {
     put(blocks, { ...open, text: typeof content === "string" ? open.text : answer, answer });
     return;
   }
-  // A workflow's answer is its last step's. Steps that run beside the workflow may have spoken since.
-  const last = blocks.findLast((block) => block.kind === "text" && isWithin(blocks, block, here.parent));
-  const isSaid = open?.kind === "group" && last?.kind === "text" && last.answer === answer;
+  // A workflow's answer is its last step's.
+  const isSaid = open?.kind === "group" && lastAnswerIn(blocks, here.parent) === answer;
   if (answer && !isSaid) blocks.push({ kind: "text", ...here, text: answer, answer });
 }
