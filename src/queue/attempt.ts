@@ -16,7 +16,7 @@ import { despiteOutage } from "./retry.js";
 import { Slot, type Slots } from "./slot.js";
 
 export interface AttemptOutcome {
-  /** `postponed`: it waits out an outage, at no cost to its attempts. `lost`: this worker had no say any more. */
+  /** `postponed`: an outage or a drain put it back, at no cost in attempts. `lost`: this worker had no say any more. */
   outcome: "completed" | "cancelled" | "failed" | "retried" | "postponed" | "paused" | "lost";
   code?: ErrorCode;
   /** Whether a completed turn in a sandbox was warm. */

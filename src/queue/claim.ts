@@ -156,12 +156,8 @@ export function claim(db: Database, interest: Interest, settings: QueueSettings,
       settings.maxRunningPerUser,
       ...blocked,
     ]);
-    return allowed.length === 0
-      ? []
-      : take(
-          tx,
-          allowed.map(({ id }) => id),
-        );
+    const laneIds = allowed.map(({ id }) => id);
+    return laneIds.length === 0 ? [] : take(tx, laneIds);
   });
 }
 

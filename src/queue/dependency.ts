@@ -28,12 +28,12 @@ export interface Outage {
  */
 export type OutageStage = "unstarted" | "waiting" | "lost";
 
-/** Ends an attempt, and hands its run back to the queue. */
+/** Ends an attempt, and hands its run back to the queue. With no `dependency`, the run waits only for a worker. */
 export class Interrupted extends TurnholdError {
-  readonly dependency: Dependency;
+  readonly dependency: Dependency | undefined;
   readonly stage: OutageStage;
 
-  constructor({ dependency, failure }: Outage, stage: OutageStage) {
+  constructor({ dependency, failure }: Outage | { dependency?: undefined; failure: Failure }, stage: OutageStage) {
     super(failure.code, failure.message);
     this.dependency = dependency;
     this.stage = stage;

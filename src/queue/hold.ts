@@ -45,7 +45,7 @@ UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + 1, ready_a
 RETURNING pg_notify(current_schema(), 'ready')`;
 
 /** Undoes the claim of an attempt that has done nothing. The run is as it was, but for its `RunStarted`. */
-export async function putBack(tx: Sql, { runId, laneId }: RunPlace, waitingFor: Failure): Promise<void> {
+export async function putBack(tx: Sql, { runId, laneId }: RunPlace, waitingFor?: Failure): Promise<void> {
   await tx.query(PUT_BACK, [runId, laneId, JSON.stringify(waitingFor)]);
 }
 

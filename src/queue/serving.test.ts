@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { collect, completed, eventually, functionAgent } from "../../test/support/agents.js";
+import { collect, completed, eventually, functionAgent, gate } from "../../test/support/agents.js";
 import { echo, held, replica } from "../../test/support/served-agent.js";
 import { TurnholdError } from "../core/errors.js";
 
@@ -150,4 +150,28 @@ test("draining lets turns finish, fails those that outlast it, and leaves waitin
   });
   await replica(echo, { schema });
   completed(await ended(runs[2]));
+});
+
+test("a run that is claimed just as a drain begins is left, untouched, to another replica", async () => {
+  const { agent, service, queue, db, schema, ended } = await replica(held().work, {
+    serve: false,
+    queue: { stopTimeoutSeconds: 0 },
+  });
+  const run = await agent.submit("late");
+  const [sent, arrived] = [gate(), gate()];
+  const { forTurns } = queue.db;
+  const query = forTurns.query.bind(forTurns);
+  forTurns.query = async (text, ...rest) => {
+    if (text.includes("WITH due AS")) await (sent.open() ?? arrived.opened);
+    return query(text, ...rest);
+  };
+  await service.start();
+  await sent.opened;
+  const draining = service.drain();
+  arrived.open();
+  await draining;
+  expect(await db.sql("SELECT status, attempt FROM runs")).toEqual([{ status: "PENDING", attempt: 0 }]);
+  expect((await agent.getRun(run.runId)).waitingFor).toBeUndefined();
+  await replica(echo, { schema });
+  expect(await ended(run)).toMatchObject({ status: "COMPLETED", content: "late" });
 });

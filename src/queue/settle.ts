@@ -17,7 +17,7 @@ export async function settleFailure(attempt: Attempt, thrown: unknown): Promise<
   );
   const { code } = error;
   const { policy, beforePause } = report;
-  const stage = cause instanceof Interrupted ? cause.stage : undefined;
+  const { stage, dependency } = cause instanceof Interrupted ? cause : {};
   const retryIf = (touchedOutside: boolean): ReturnType<typeof nextAttempt> =>
     nextAttempt({ code, stage, touchedOutside }, claim, policy, settings);
   await attempt.children?.stop(!retryIf(false) && code !== "lease_lost");
@@ -31,7 +31,7 @@ export async function settleFailure(attempt: Attempt, thrown: unknown): Promise<
       return { outcome: "cancelled" };
     }
     if (stage === "unstarted") {
-      await putBack(tx, run, error);
+      await putBack(tx, run, dependency && error);
       return { outcome: "postponed", code };
     }
     const retry = retryIf(run.touchedOutside);

@@ -264,7 +264,11 @@ export class Worker {
       const behind = waiters.find(({ sessionId }) => sessionId === claimed.sessionId);
       const executor = own?.executor ?? served.get(claimed.component) ?? behind?.executor;
       const root = roots.get(own?.parent) ?? this.#rootOf(own?.parent) ?? claimed.component;
-      if (executor) this.#start(claimed, executor, root, (own ?? behind)?.parent);
+      if (!executor) continue;
+      const attempt = this.#start(claimed, executor, root, (own ?? behind)?.parent);
+      // A drain has begun since the claim was sent. A takeover starts nothing, and still has to be settled.
+      const isUnwanted = !own && !behind && !claimed.takeover && !this.#served.has(claimed.component);
+      if (isUnwanted) attempt.abort(new Interrupted({ failure: stopped() }, "unstarted"));
     }
   }
 
@@ -272,7 +276,7 @@ export class Worker {
     return parent && this.#attempts.get(parent)?.root;
   }
 
-  #start(claimed: Claim, executor: Executor | Resolver, root: string, parent: Attempt | undefined): void {
+  #start(claimed: Claim, executor: Executor | Resolver, root: string, parent: Attempt | undefined): Attempt {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
     const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots, this.#budgets, parent);
@@ -289,6 +293,7 @@ export class Worker {
         for (const observer of this.observers) observer(end);
       });
     this.#attempts.set(attempt, { done, root });
+    return attempt;
   }
 
   async #run(attempt: Attempt, given: Executor | Resolver): Promise<void> {
@@ -305,7 +310,7 @@ export class Worker {
       await executor.execute(attempt);
     } catch (error) {
       const cause = attempt.signal.reason ?? error;
-      if (cause instanceof Interrupted) this.#postponed.set(runId, cause.dependency);
+      if (cause instanceof Interrupted && cause.dependency) this.#postponed.set(runId, cause.dependency);
       try {
         attempt.ended = await settleFailure(attempt, takeover ? leaseLost() : error);
         const goesOn = attempt.ended.outcome === "retried" || attempt.ended.outcome === "postponed";
