@@ -16,10 +16,10 @@ const failureOf = (call) =>
 test("the server's refusals are said without its fields, scopes and settings", async () => {
   const api = await startApi({ jwt: JWT, maxBodyBytes: 100_000 });
   const as = async (claims) => clientOf(faulty(api), await signedIn({ sub: "ada", ...claims }));
-  const ada = await as({ scopes: ["agent_os:admin"] });
+  const [ada, expired, scopeless] = await Promise.all([{ scopes: ["agent_os:admin"] }, { exp: 1 }, {}].map(as));
   const calls = [
-    (await as({ exp: 1 })).me(),
-    (await as({})).sessions.list(),
+    expired.me(),
+    scopeless.sessions.list(),
     ada.sessions.get("gone"),
     ada.agent("fn").submit({ message: "x".repeat(200_000) }),
     ada.agent("fn").submit({}),
