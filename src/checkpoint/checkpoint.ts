@@ -20,8 +20,8 @@ export interface Conversation {
   nativeId: string;
 }
 
-/** Why a checkpoint was taken. All but `base` and `pause` become the session's recovery point. */
-export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "pause";
+/** Why a checkpoint was taken. All but `base` and `savepoint` become the session's recovery point. */
+export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "savepoint";
 
 /** A checkpoint's use of one segment. */
 export interface SegmentHold {

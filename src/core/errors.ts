@@ -67,6 +67,8 @@ export const ERROR_CODES = [
   "checkpoint_corrupt",
   "checkpoint_too_large",
   "checkpoint_store_failed",
+  "draft_not_found",
+  "session_moved_on",
 ] as const;
 
 /**

@@ -122,6 +122,24 @@ export interface RunMetadata {
 }
 
 /**
+ * What a failed or cancelled turn had done. The session's file methods read it by the run's id.
+ *
+ * @example
+ * if (run.draft?.canContinue) await coder.retry(run.runId);
+ */
+export interface Draft {
+  checkpointId: string;
+  savedAt: Date;
+  /** Seven days after the run ended. It goes sooner if the session gets five newer drafts. */
+  expiresAt: Date;
+  /** False once the session has moved on. `keep` and `retry` then refuse it, and `fork` still takes it. */
+  canContinue: boolean;
+}
+
+/** Why a completed run's work is unfinished. */
+export type StopReason = "interrupted";
+
+/**
  * One submitted turn, in whatever state it has reached.
  *
  * @example
@@ -129,8 +147,8 @@ export interface RunMetadata {
  */
 export interface Run<Output = unknown> extends RunFiles {
   runId: string;
-  /** An upload and a rewind are runs too, so that they take their place among the session's turns. */
-  kind: "turn" | "upload" | "rewind";
+  /** An upload, a rewind and the keeping of a draft are runs too, so that they take their place among the turns. */
+  kind: "turn" | "upload" | "rewind" | "keep";
   sessionId: string;
   /** Its place among its session's runs, from 1. */
   sessionSeq: number;
@@ -152,7 +170,7 @@ export interface Run<Output = unknown> extends RunFiles {
   waitingOn?: string;
   /** On a `PENDING` run: the outage of a sandbox's engine or a checkpoint store that it waits out. */
   waitingFor?: Failure;
-  /** The failed or cancelled run that an operator had this one repeat. */
+  /** The failed or cancelled run that this one goes on from, after a `retry` or an operator's requeue. */
   requeuedFrom?: string;
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
@@ -174,7 +192,11 @@ export interface Run<Output = unknown> extends RunFiles {
   /** Why the status is `ERROR`. */
   error?: Failure;
   cancellationStage?: CancellationStage;
-  /** How many times the turn was started. */
+  /** On a completed run that committed unfinished work: a turn that was interrupted, or a draft that was kept. */
+  stopReason?: StopReason;
+  /** On a failed or cancelled turn in a sandbox, for as long as its work is kept. */
+  draft?: Draft;
+  /** How many times the turn was started. A handover to another replica does not count. */
   attempts: number;
   metadata: RunMetadata;
   /** Only for an agent with `storeEvents`. */
@@ -214,6 +236,14 @@ export type EventBody<Output = unknown> =
   | { type: "EgressRefused"; host: string; port: number; reason: string }
   /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */
   | { type: "RunRetried"; attempt: number; error: Failure }
+  /**
+   * The turn goes on from a savepoint, in a new computer. The text and the tool calls in the events from index
+   * `voidFrom` up to this one no longer hold. `voidToolCalls` has the ids of the calls that began there, and a
+   * `RunContentRetracted` has just taken back the text. `error` is absent after a handover, which loses nothing.
+   */
+  | { type: "RunResumed"; attempt: number; voidFrom: number; voidToolCalls: string[]; error?: Failure }
+  /** The model's API failed, and is asked again after `delaySeconds`. `retry` counts from 1 in each outage. */
+  | { type: "ModelRetrying"; retry: number; delaySeconds: number; error: Failure }
   /** The run waits for an answer. It holds its session, but no worker. */
   | { type: "RunPaused"; content: string; tools: PendingApproval[] }
   | { type: "RunContinued"; approvals: Approval[] }
@@ -229,6 +259,7 @@ export type EventBody<Output = unknown> =
       usage: Usage;
       metadata: RunMetadata;
       steps?: StepResult[];
+      stopReason?: StopReason;
     } & RunFiles)
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };

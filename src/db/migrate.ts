@@ -5,11 +5,12 @@ import { computers } from "./migrations/002-computers.js";
 import { checkpoints } from "./migrations/003-checkpoints.js";
 import { components } from "./migrations/004-components.js";
 import { reads } from "./migrations/005-reads.js";
+import { savepoints } from "./migrations/006-savepoints.js";
 import type { Pool } from "./pool.js";
 import type { Sql } from "./sql.js";
 
 /** Forward only. A released migration is never edited: add the next one. */
-const MIGRATIONS: readonly string[] = [runs, computers, checkpoints, components, reads];
+const MIGRATIONS: readonly string[] = [runs, computers, checkpoints, components, reads, savepoints];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 

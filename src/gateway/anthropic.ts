@@ -18,6 +18,7 @@ export const anthropicApi: ModelApi = {
   headers:
     /^(accept|user-agent|anthropic-(version|beta|dangerous-direct-browser-access)|x-app|x-(stainless|claude-code)-[\w-]+)$/,
 
+  askerOf: (headers) => headers["x-claude-code-agent-id"]?.toString(),
   authorization: ({ type, value }): Record<string, string> =>
     type === "oauthToken" ? { authorization: `Bearer ${value}` } : { "x-api-key": value },
 

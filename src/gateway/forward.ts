@@ -9,6 +9,7 @@ import type { ModelAccess } from "../harness/turn.js";
 import type { RequestCost } from "./budget.js";
 import { Meter, type MeterListener } from "./meter.js";
 import { type ModelApi, type ModelRoute, parseBounded } from "./model-api.js";
+import type { WatchedRequest } from "./watcher.js";
 
 export interface Forwarding extends MeterListener {
   api: ModelApi;
@@ -17,6 +18,7 @@ export interface Forwarding extends MeterListener {
   headers: IncomingHttpHeaders;
   body: Buffer;
   signal: AbortSignal;
+  watched: WatchedRequest | undefined;
 }
 
 export interface Forwarded {
@@ -128,6 +130,7 @@ export async function forward(forwarding: Forwarding, reply: ServerResponse): Pr
     const response = await send(forwarding, url, () => {
       mayCost = true;
     });
+    await forwarding.watched?.mayReply;
     const status = response.statusCode ?? 502;
     const headers = only(response.headers, REPLY_HEADERS);
     if (status >= 300) {

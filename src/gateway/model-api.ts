@@ -1,8 +1,10 @@
+import type { IncomingHttpHeaders } from "node:http";
 import { isObject, type Json, parseObject } from "../core/json.js";
 import { excessIn } from "../core/json-shape.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
+import type { Asker } from "./watcher.js";
 
 /** A way in which a request could reach beyond the model, and the relay option that permits it. */
 export interface Reach {
@@ -37,6 +39,7 @@ export interface ModelApi {
   routes: readonly ModelRoute[];
   /** The request headers that are passed on. */
   headers: RegExp;
+  askerOf(headers: IncomingHttpHeaders): Asker;
   authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;
   reaches(body: Json): Iterable<Reach>;
   /** Changes a request whose defaults would have the provider store it. */

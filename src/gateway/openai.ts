@@ -35,6 +35,7 @@ export const openaiApi: ModelApi = {
   headers:
     /^(accept|user-agent|openai-beta|originator|version|(session|thread)[-_]id|x-client-request-id|x-(codex|openai)-[\w-]+)$/,
 
+  askerOf: (headers) => (headers["x-openai-subagent"] === undefined ? undefined : String(headers["thread-id"])),
   authorization: ({ value }) => ({ authorization: `Bearer ${value}` }),
 
   *reaches(body) {

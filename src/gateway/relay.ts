@@ -11,6 +11,7 @@ import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js
 import { forward } from "./forward.js";
 import type { ModelApi, ModelRoute, Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
+import type { RelayWatcher, WatchedRequest } from "./watcher.js";
 
 const APIS: Record<ModelApiName, ModelApi> = { anthropic: anthropicApi, openai: openaiApi };
 
@@ -34,6 +35,7 @@ export interface RelayTurn {
   allow: Record<Reach["option"], boolean>;
   onUsage(increase: Usage): void;
   budget?: BudgetOptions | undefined;
+  watcher?: RelayWatcher | undefined;
   /** Waits until the process has room for a large request. */
   holdMemory?(bytes: number, signal: AbortSignal): Promise<Release>;
 }
@@ -156,6 +158,8 @@ export class Relay {
     let held = 0;
     let grant: Grant | undefined;
     let release: Release | undefined;
+    let watched: WatchedRequest | undefined;
+    let answered = false;
     try {
       const chunks: Buffer[] = [];
       for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
@@ -174,6 +178,7 @@ export class Relay {
       const { unauthorized } = turn;
       const refused = unauthorized.get(target) ?? [...unauthorized.values()][MAX_UNAUTHORIZED - 1];
       if (refused) return fail(401, refused);
+      if (!route.isAside) watched = await turn.watcher?.beforeRequest(api.askerOf(request.headers), stop.signal);
       grant = demand && (await turn.budget?.admit(demand, stop.signal));
       if (grant && demand?.adjustable) body = limited(body, api, grant.output);
       const onUsage = (increase: Usage): void => {
@@ -189,10 +194,11 @@ export class Relay {
         if (givesAnswer) turn.declined = replyRefused(words.slice(0, 500));
       };
       const { failure, outcome } = await forward(
-        { api, upstream, route, headers, body, onUsage, onRefusal, signal: stop.signal },
+        { api, upstream, route, headers, body, onUsage, onRefusal, watched, signal: stop.signal },
         reply,
       );
       grant?.settle(outcome);
+      answered = !failure;
       if (!failure) return;
       if (reply.statusCode === 401) unauthorized.set(target, failure);
       fail(502, failure);
@@ -201,6 +207,7 @@ export class Relay {
       request.resume();
       fail(400, error instanceof TurnholdError ? error : refusal("its body could not be read as JSON"));
     } finally {
+      watched?.end(answered);
       release?.();
       this.#heldBytes -= held;
       turn.requests.delete(stop);

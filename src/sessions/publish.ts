@@ -13,7 +13,7 @@ WITH checkpoint AS (
   INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id)
   SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, (SELECT checkpoint_id FROM sessions WHERE id = $2)
   WHERE $9::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $9 AND session_id = $2 FOR KEY SHARE)
-  RETURNING id, parent_id, kind NOT IN ('base', 'pause') AS recovers
+  RETURNING id, parent_id, kind NOT IN ('base', 'savepoint') AS recovers
 ), held AS (
   INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)
   SELECT checkpoint.id, hold.* FROM checkpoint, unnest($10::integer[], $11::uuid[], $12::bytea[], $13::bigint[]) hold
@@ -74,7 +74,7 @@ const columnsOf = (holds: readonly SegmentHold[]): unknown[][] =>
 
 /**
  * Makes a staged checkpoint the recovery point, and keeps `keep` turns and, apart from them, `keep` uploads: it, its
- * parent, then the newest. An upload that a kept turn began from stays too, for that turn's diff. A base or a pause
+ * parent, then the newest. An upload that a kept turn began from stays too, for that turn's diff. A base or a savepoint
  * replaces its like. `tx` holds the session's lock, and the result is good once it commits.
  */
 export async function publishCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {

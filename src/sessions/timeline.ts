@@ -43,7 +43,7 @@ export async function resolvePoint(sql: Sql, sessionId: string, name: string): P
   const move = isWord ? undefined : await findMove(sql, sessionId, name);
   if (move?.toId === null) return resolvePoint(sql, sessionId, "base");
   const [point] = await sql.query<Point>(
-    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND c.kind <> 'pause' AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
+    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND c.kind <> 'savepoint' AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
        OR $2 = 'start' AND c.kind = 'setup' OR $2 = 'latest' AND c.id = s.checkpoint_id)
      ORDER BY c.kind = 'base' LIMIT 1`,
     [sessionId, isWord ? name : "", move?.toId ?? asUuid(name)],
@@ -85,7 +85,7 @@ export async function listCheckpoints(sql: Sql, sessionId: string): Promise<Sess
        c.created_at AS "createdAt"
      ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ('turn', 'upload')
        LEFT JOIN checkpoints base ON base.session_id = s.id AND base.kind = 'base'
-     WHERE s.id = $1 AND c.kind <> 'pause' ORDER BY c.seq`,
+     WHERE s.id = $1 AND c.kind NOT IN ('savepoint', 'draft') ORDER BY c.seq`,
     [sessionId],
   );
   return rows.map(({ runId, runIndex, parentId, ...rest }) => ({
@@ -110,7 +110,7 @@ export async function sessionsWithFiles(
   const [row] = await sql.query<{ ids: string[]; total: number }>(
     `WITH found AS (
        SELECT id, updated_at FROM sessions s WHERE ($1::text[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR user_id = $2)
-         AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind <> 'pause')
+         AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind NOT IN ('savepoint', 'draft'))
      )
      SELECT ARRAY(SELECT id FROM found ORDER BY updated_at DESC, id LIMIT $4 OFFSET $5) AS ids, count(*) AS total FROM found`,
     [sessionIds, userId, agentId, limit, offset],

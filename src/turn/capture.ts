@@ -62,7 +62,7 @@ export async function pauseAt(turn: SandboxTurn, call: RequestedCall, conversati
   const { attempt, agent, computer } = turn;
   const staged = await attempt.step("capture", () => capture(turn, conversation, { withTmp: true }));
   const saved: Paused = { checkpointId: staged.id, call };
-  const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "pause" };
+  const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "savepoint" };
   await commit(attempt, { pendingApprovals: [call], saved }, { checkpoint });
   await agent.computers.release(computer);
 }

@@ -36,10 +36,12 @@ function stepEventStem({ kind }: StepInfo): string {
   return kind === "iteration" ? "LoopIteration" : type === "Step" ? type : `${type}Execution`;
 }
 
+const CUSTOM_EVENTS = ["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"];
+
 function nameOf(event: OwnEvent): string {
   const { type, componentType } = event;
   // AgentOS has no such events, and its Python client logs an exception for any name that it does not know.
-  if (type === "RunRetried" || type === "RunContentRetracted" || type === "EgressRefused") return "CustomEvent";
+  if (CUSTOM_EVENTS.includes(type)) return "CustomEvent";
   if (type === "StepStarted") return `${stepEventStem(event.step)}Started`;
   if (type === "StepCompleted") return `${stepEventStem(event.step)}Completed`;
   if (componentType === "workflow") return WORKFLOW_NAMES[type] ?? type;
@@ -66,6 +68,14 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
       return { tool: wireTool(event.tool, event.createdAt, event.approval) };
     case "RunRetried":
       return { name: event.type, attempt: event.attempt, reason: event.error.message, error_type: event.error.code };
+    case "RunResumed": {
+      const { type: name, attempt, voidFrom: void_from, voidToolCalls: void_tool_calls, error } = event;
+      return { name, attempt, void_from, void_tool_calls, reason: error?.message, error_type: error?.code };
+    }
+    case "ModelRetrying": {
+      const { type: name, retry, delaySeconds: delay_seconds, error } = event;
+      return { name, retry, delay_seconds, reason: error.message, error_type: error.code };
+    }
     case "EgressRefused":
       return { name: event.type, host: event.host, port: event.port, reason: event.reason };
     case "RunPaused": {

@@ -87,7 +87,7 @@ const shared = {
   requirements: requirementsSchema.optional(),
   approvals: z.array(approvalSchema).optional().describe("The answers that the run has been given"),
   metrics: workflowMetricsSchema.partial({ steps: true }).describe("What it used, with steps on a workflow's run"),
-  kind: z.enum(["turn", "upload", "rewind"]),
+  kind: z.enum(["turn", "upload", "rewind", "keep"]),
   rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
   attachments: z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() })).optional(),
   ...runFilesShape,
