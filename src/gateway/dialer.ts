@@ -6,7 +6,7 @@ import type { Outside } from "./outside.js";
 
 export interface EgressTurn {
   allow: readonly string[];
-  /** Awaited before anything leaves the host, a look-up included. Once it has succeeded it is not called again. */
+  /** Awaited before each connection, and before its look-up. Those that arrive during one call share the next. */
   beforeConnect(): Promise<void>;
   /** Called once for each distinct refusal, up to a limit. */
   onRefused(refusal: EgressRefusal): void;
@@ -44,13 +44,19 @@ export class Dialer {
   readonly #reported = new Set<string>();
   readonly #lookUps = new Map<string, Promise<string[]>>();
   #lastLookUp: Promise<unknown> = Promise.resolve();
-  #announced: Promise<void> | undefined;
+  #lastCheck: Promise<unknown> = Promise.resolve();
+  /** The call of `beforeConnect` that has yet to begin. */
+  #nextCheck: Promise<void> | undefined;
   #closed = false;
 
   constructor(turn: EgressTurn, outside: Outside) {
     this.#turn = turn;
     this.#list = new AllowList(turn.allow);
     this.#outside = outside;
+  }
+
+  get isBusy(): boolean {
+    return this.#connections.size > 0;
   }
 
   /** Connects on behalf of `client`. The connection lasts no longer than the client's, and neither outlasts the turn. */
@@ -96,11 +102,7 @@ export class Dialer {
   }
 
   async #connect(to: Destination, signal: AbortSignal): Promise<Socket> {
-    this.#announced ??= this.#turn.beforeConnect().catch(() => {
-      this.#announced = undefined;
-      throw new ProxyError(503, "turnhold could not record that this turn uses the network. Try again.");
-    });
-    await this.#announced;
+    await this.#check();
     signal.throwIfAborted();
     const addresses = this.#list.reachable(isIP(to.host) ? [to.host] : await this.#lookUp(to.host), to.port);
     if (addresses.length === 0) throw this.refuse(to, "private_address");
@@ -116,6 +118,20 @@ export class Dialer {
       }
     }
     throw failure;
+  }
+
+  /** A call that began before the connection was asked for says nothing of what has happened since. */
+  #check(): Promise<void> {
+    this.#nextCheck ??= this.#lastCheck
+      .then(() => {
+        this.#nextCheck = undefined;
+        return this.#closed ? undefined : this.#turn.beforeConnect();
+      })
+      .catch(() => {
+        throw new ProxyError(503, "turnhold could not record that this turn uses the network. Try again.");
+      });
+    this.#lastCheck = this.#nextCheck.catch(() => {});
+    return this.#nextCheck;
   }
 
   /** One at a time: look-ups share a few threads with the rest of this process, and a guest could choose slow ones. */

@@ -61,6 +61,11 @@ export class Egress {
     this.#outside = outside;
   }
 
+  /** Whether a connection to the outside is open or being opened. */
+  get isBusy(): boolean {
+    return this.#dialer?.isBusy ?? false;
+  }
+
   /** Opens the proxy while `work` runs. All its connections end with it. */
   async during<Result>(turn: EgressTurn, work: () => Promise<Result>): Promise<Result> {
     const dialer = new Dialer(turn, this.#outside);

@@ -2,6 +2,7 @@ import { abortable } from "../core/abort.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Database } from "../db/database.js";
 import type { Claim } from "./claim.js";
+import { despiteOutage } from "./retry.js";
 
 export function leaseLost(): TurnholdError {
   return new TurnholdError(
@@ -20,6 +21,8 @@ const RENEW_UNLESS_LOCKED = renewal("(SELECT id FROM lanes WHERE id = $1 FOR NO 
 interface Renewed {
   cancelRequested: boolean;
 }
+
+const IS_HELD = "SELECT FROM lanes WHERE id = $1 AND fence = $2";
 
 const LEND = `
 UPDATE lanes SET lent_fence = CASE WHEN $3 THEN fence END WHERE id = $1 AND fence = $2
@@ -67,6 +70,19 @@ export class Lease {
     this.#deadline.refresh();
     if (this.#lentAsStored === undefined) this.setLent(this.#lent);
     if (rows[0].cancelRequested) this.#watcher.onCancelRequested();
+  }
+
+  /** Resolves if no other attempt has been let at the run. It outlasts an outage for as long as the lease does. */
+  async confirm(): Promise<void> {
+    const { laneId, fence } = this.#claim;
+    const rows = await despiteOutage(
+      () => this.#db.query(IS_HELD, [laneId, fence]),
+      () => this.#held,
+    ).catch((error: unknown) => {
+      throw this.#held ? error : leaseLost();
+    });
+    if (this.#held && rows.length === 0) this.#lose();
+    if (!this.#held) throw leaseLost();
   }
 
   /** Tells every replica whether the run counts against its user's limit. A renewal repeats a write that failed. */
