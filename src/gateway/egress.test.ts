@@ -213,7 +213,7 @@ test("connections and reported refusals are bounded, and both ends of each conne
     for (let index = 0; index < 120; index++) await tunnel(`host${index}.test:443`);
   });
   expect(await Promise.all(ends)).toHaveLength(2 * 96);
-  expect(log.filter((line) => line === "mark")).toHaveLength(1);
+  expect(log.filter((line) => line === "mark")).toHaveLength(96);
   expect(refusals).toHaveLength(100);
   expect(refusals[0].reason).toBe("too_many_connections");
 });
