@@ -5,7 +5,13 @@ export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
-export type { AgentRuns, ClientRunRequest as RunRequest, Runs, UploadRequest } from "./runs.js";
+export type {
+  AgentRuns,
+  ClientRetryOptions as RetryOptions,
+  ClientRunRequest as RunRequest,
+  Runs,
+  UploadRequest,
+} from "./runs.js";
 export type { WireRunPage as RunPage } from "./sessions.js";
 export type {
   AcceptedRun,

@@ -54,6 +54,15 @@ export interface UploadRequest extends Omit<Fields<typeof uploadsQuerySchema>, "
   content: Blob | Uint8Array | string;
 }
 
+/**
+ * @example
+ * await client.agent("coder").retry(accepted, { maxTokens: 200_000 });
+ */
+export interface ClientRetryOptions extends CallOptions {
+  /** The most tokens that the new run may use, up to the component's own limit, which is the default. */
+  maxTokens?: number | undefined;
+}
+
 /** Nothing follows this index, so a stream from it is silent until its run comes to rest. */
 const END_OF_LOG = 2 ** 31 - 2;
 const IN_BACKGROUND = { stream: false, background: true };
@@ -124,9 +133,32 @@ export class Runs {
     return this.connection.json({ ...options, path: this.#route(run_id), query: { session_id } });
   }
 
-  /** Asks for the run to be stopped. `wait` tells how it ended, which is as `COMPLETED` if its commit came first. */
+  /** Asks for the run to be stopped and rolled back. `wait` tells how it ended, which is as `COMPLETED` if its commit came first. */
   async cancel({ run_id }: Pick<RunRef, "run_id">, options: CallOptions = {}): Promise<void> {
     await this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/cancel") });
+  }
+
+  /**
+   * Asks for the run to be stopped, and for its work so far to be committed. `wait` then gives it as `COMPLETED` with
+   * `stop_reason: "interrupted"`, or as `CANCELLED` if it had nothing to commit or is a team's or a workflow's.
+   */
+  async interrupt({ run_id }: Pick<RunRef, "run_id">, options: CallOptions = {}): Promise<void> {
+    await this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/interrupt") });
+  }
+
+  /**
+   * Queues a new run that goes on from a failed or cancelled run's draft, or from its start if it has none. Follow that
+   * with `resume` or `wait`. A run has one retry, so a second call gives the same new run.
+   */
+  retry({ run_id }: Pick<RunRef, "run_id">, { maxTokens, ...options }: ClientRetryOptions = {}): Promise<AcceptedRun> {
+    const json = { max_tokens: maxTokens, ...IN_BACKGROUND };
+    return this.connection.json({ ...options, method: "POST", path: this.#route(run_id, "/retry"), json });
+  }
+
+  /** Retries a run and yields the new run's events, as {@link resume} does. */
+  async *retryStream(run: Pick<RunRef, "run_id">, options: ClientRetryOptions = {}): AsyncGenerator<RunEvent, void> {
+    const { maxTokens: _maxTokens, ...following } = options;
+    yield* this.resume(await this.retry(run, options), following);
   }
 
   /**

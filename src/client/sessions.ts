@@ -116,6 +116,19 @@ export class Sessions {
     return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
   }
 
+  /** Queues a run that makes a failed or cancelled turn's draft the state that the next turn starts from. */
+  async keep({ session_id, run_id }: RunRef, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    const target = path`/sessions/${session_id}/runs/${run_id}/keep`;
+    const json = { background: true };
+    return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
+  }
+
+  /** Deletes a failed or cancelled turn's draft. */
+  async discard({ session_id, run_id }: RunRef, options: CallOptions = {}): Promise<void> {
+    const target = path`/sessions/${session_id}/runs/${run_id}/draft`;
+    await this.#connection.send({ ...options, method: "DELETE", path: target }, () => {});
+  }
+
   async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<WireRunPage> {
     const call = { ...options, path: path`/sessions/${sessionId}/runs`, query };
     return this.#connection.send(call, async (response) => {

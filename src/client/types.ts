@@ -103,7 +103,7 @@ export interface RunRef {
  * await client.agents({ signal: AbortSignal.timeout(5000), retrySeconds: 0 });
  */
 export interface CallOptions {
-  /** Ends the call, with the signal's reason. A run goes on: only `cancel` stops it. */
+  /** Ends the call, with the signal's reason. A run goes on: only `interrupt` or `cancel` stops it. */
   signal?: AbortSignal | undefined;
   /** Replaces the client's. */
   retrySeconds?: number | undefined;

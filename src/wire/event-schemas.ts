@@ -10,6 +10,7 @@ import {
   runFilesShape,
   runStatusSchema,
   stageSchema,
+  stopReasonSchema,
   toolSchema,
 } from "./run-parts.js";
 import { pauseShape, stepResultSchema, stepShape } from "./steps.js";
@@ -45,6 +46,7 @@ const completed = {
   content_type: contentTypeSchema,
   metrics: metricsSchema,
   metadata: objectSchema,
+  stop_reason: stopReasonSchema.optional(),
 };
 const failed = { content: z.string(), error_type: errorCodeSchema, metrics: metricsSchema };
 const cancelled = {
@@ -96,11 +98,23 @@ export const wireEventSchema = z
     eventSchema("CustomEvent", {
       ...ownerShape,
       name: z
-        .enum(["RunRetried", "RunContentRetracted", "EgressRefused"])
-        .describe("RunRetried: the output since the start, or the last RunContinued, is void. Others may be added"),
-      reason: z.string(),
-      attempt: z.int().optional().describe("RunRetried"),
-      error_type: errorCodeSchema.optional().describe("RunRetried"),
+        .enum(["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"])
+        .describe(
+          "RunRetried: the output since the start, or the last RunContinued, is void. RunResumed: the turn goes on from a savepoint. ModelRetrying: the model's API failed, and will be asked again. Others may be added",
+        ),
+      reason: z.string().optional().describe("Why it happened. Absent only from the RunResumed of a handover"),
+      attempt: z.int().optional().describe("RunRetried and RunResumed"),
+      error_type: errorCodeSchema.optional().describe("RunRetried, ModelRetrying, and RunResumed after a loss"),
+      void_from: z
+        .int()
+        .optional()
+        .describe("RunResumed: the index, in this run's own stream, from which text and tool calls no longer hold"),
+      void_tool_calls: z
+        .array(z.string())
+        .optional()
+        .describe("RunResumed: the ids of the calls to drop. A RunContentRetracted has already taken back the text"),
+      retry: z.int().optional().describe("ModelRetrying: counts from 1 in each outage"),
+      delay_seconds: z.number().optional().describe("ModelRetrying: how long until the model is asked again"),
       text: z.string().optional().describe("RunContentRetracted: the end of this run's content so far, which is void"),
       length: z.int().optional().describe("RunContentRetracted: the length of text, in UTF-16 code units"),
       host: z.string().optional().describe("EgressRefused"),

@@ -104,6 +104,7 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
         ...answerOf(event),
         metrics: isWorkflow ? wireWorkflowMetrics(event.usage, event.steps) : wireMetrics(event.usage),
         metadata: wireMetadata(event.metadata),
+        stop_reason: event.stopReason,
         ...(isWorkflow ? { step_results: wireStepResults(event.steps ?? []) } : wireRunFiles(event)),
       };
     case "RunError": {

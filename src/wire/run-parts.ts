@@ -7,6 +7,10 @@ import { changeField } from "./files.js";
 /** What run objects and events have in common. */
 
 export const runStatusSchema = z.enum(["PENDING", "RUNNING", "PAUSED", "COMPLETED", "CANCELLED", "ERROR"]);
+export const stopReasonSchema = z
+  .enum(["interrupted"])
+  .describe("On a completed run whose work is unfinished: a turn that was interrupted, or a draft that was kept");
+
 export const stageSchema = z.enum(["PENDING", "EXECUTING", "PAUSED"]);
 export const contentSchema = z.unknown().describe("Text, or JSON when the run has an output schema");
 export const contentTypeSchema = z.enum(["str", "dict"]);

@@ -117,6 +117,17 @@ export function approvalsIn(form: SentAnswers, waiting: PendingApproval[] = []):
   );
 }
 
+export const retryFormSchema = z
+  .looseObject({
+    max_tokens: integerField(1, Number.MAX_SAFE_INTEGER)
+      .optional()
+      .describe("The most tokens that the new run may use, up to the component's own limit, which is the default"),
+    session_id: idSchema.optional().describe("If given, the run must be in this session"),
+    stream: flagField.default(true),
+    background: flagField.default(false),
+  })
+  .meta({ id: "RetryRequest" });
+
 export const runHeadersSchema = z.object({
   "idempotency-key": z.string().max(512).optional().describe("A retry with the same key gets the same run"),
 });

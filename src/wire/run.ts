@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Run } from "../core/run.js";
+import type { Draft, Run } from "../core/run.js";
 import { wireEventSchema } from "./event-schemas.js";
 import { wireEvent } from "./events.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
@@ -12,6 +12,7 @@ import {
   runFilesShape,
   runStatusSchema,
   stageSchema,
+  stopReasonSchema,
   toolSchema,
   wireApproval,
   wireMetadata,
@@ -54,6 +55,27 @@ export const messageSchema = z
 
 export type WireMessage = z.infer<typeof messageSchema>;
 
+const draftSchema = z
+  .object({
+    checkpoint_id: z.string(),
+    saved_at: isoSchema.describe("When its files and conversation were captured"),
+    expires_at: isoSchema.describe("When it is deleted, unless five newer drafts of its session replace it sooner"),
+    can_continue: z.boolean().describe("False once the session has moved on, when only a fork can go on from it"),
+  })
+  .meta({
+    id: "Draft",
+    description: "What a failed or cancelled turn had done. The file routes read it by the run's id",
+  });
+
+function wireDraft({ checkpointId, savedAt, expiresAt, canContinue }: Draft): z.infer<typeof draftSchema> {
+  return {
+    checkpoint_id: checkpointId,
+    saved_at: savedAt.toISOString(),
+    expires_at: expiresAt.toISOString(),
+    can_continue: canContinue,
+  };
+}
+
 const shared = {
   run_id: z.string(),
   ...ownerShape,
@@ -67,9 +89,14 @@ const shared = {
     })
     .optional()
     .describe("The outage that a PENDING run waits out"),
-  requeued_from: z.string().optional().describe("The run that an operator had this one repeat"),
+  requeued_from: z
+    .string()
+    .optional()
+    .describe("The failed or cancelled run that this one goes on from, after a retry or a requeue"),
   error_type: errorCodeSchema.optional(),
   cancellation_stage: stageSchema.optional(),
+  stop_reason: stopReasonSchema.optional(),
+  draft: draftSchema.optional(),
   metadata: objectSchema,
   member_responses: z.array(objectSchema).optional().describe("A team's: its members' runs, each a Run"),
   step_executor_runs: z.array(objectSchema).optional().describe("A workflow's: its steps' runs, each a Run"),
@@ -187,6 +214,8 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     requeued_from: run.requeuedFrom,
     error_type: run.error?.code,
     cancellation_stage: run.cancellationStage,
+    stop_reason: run.stopReason,
+    draft: run.draft && wireDraft(run.draft),
     metadata: wireMetadata(run.metadata),
     ...(run.componentType === "team" && { member_responses: children }),
     ...(run.componentType === "workflow" && {
