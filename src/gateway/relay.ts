@@ -3,6 +3,7 @@ import type { Release } from "../core/byte-budget.js";
 import { isModelErrorFor, replyRefused, TurnholdError } from "../core/errors.js";
 import { isObject, type Json } from "../core/json.js";
 import { excessIn } from "../core/json-shape.js";
+import type { OutagePolicy } from "../core/model-outage.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelApiName } from "../harness/definition.js";
 import type { ModelAccess } from "../harness/turn.js";
@@ -35,6 +36,8 @@ export interface RelayTurn {
   allow: Record<Reach["option"], boolean>;
   onUsage(increase: Usage): void;
   budget?: BudgetOptions | undefined;
+  /** Without it the relay retries nothing. `onGiveUp` has to end the turn. */
+  outagePolicy?: (OutagePolicy & { onGiveUp(error: TurnholdError): void }) | undefined;
   watcher?: RelayWatcher | undefined;
   /** Waits until the process has room for a large request. */
   holdMemory?(bytes: number, signal: AbortSignal): Promise<Release>;

@@ -65,6 +65,12 @@ function withRelay(
     baseUrl: access.baseUrl,
     allow: agent.relay,
     budget: maxTokens === undefined ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
+    outagePolicy: agent.outagePolicy && {
+      ...agent.outagePolicy,
+      hasUsedTokens: spent > 0,
+      onRetry: (notice) => report.announce({ type: "ModelRetrying", ...notice }),
+      onGiveUp: (error) => attempt.abort(error),
+    },
     onUsage: (usage) => report.addUsage(usage),
     holdMemory: (bytes, signal) => memory.hold(bytes, signal),
   };

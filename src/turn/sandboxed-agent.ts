@@ -2,6 +2,7 @@ import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import type { ComputerPool } from "../computers/pool.js";
 import type { SessionComputer } from "../computers/session-computer.js";
 import type { GitIdentity } from "../core/git-identity.js";
+import type { OutagePolicy } from "../core/model-outage.js";
 import type { RunContext } from "../core/run.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { HarnessSettings } from "../harness/definitions.js";
@@ -23,6 +24,9 @@ export interface SandboxedAgent {
   credentials: "relay" | "direct";
   relay: RelayTurn["allow"];
   maxTokens: number | undefined;
+  /** Undefined where the harness does the retrying. */
+  outagePolicy: Pick<OutagePolicy, "seconds" | "knownOrigins"> | undefined;
+  savepointSeconds: number;
   /** It has an `onCommitted` hook. */
   announce: boolean;
   /** The hosts that the set-up command may reach, if the computer has no network. */

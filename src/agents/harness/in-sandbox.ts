@@ -31,11 +31,14 @@ export function sandboxedAgent(
     maxWarmComputers: common.maxWarmComputers,
     warmMemoryShare: common.warmMemoryShare,
   });
+  const relayRetries = credentials === "relay" && settings.modelRetries === undefined;
   const retry = store && retryDuringOutage(store, maintenance.outages);
   return {
     ...{ provider, computers, harness, credentials, relay },
     checkpoints: new Checkpoints(maintenance.db, { ...checkpoints, retry }),
     maxTokens: common.maxTokens,
+    outagePolicy: relayRetries ? { seconds: common.modelOutageSeconds, knownOrigins: new Set() } : undefined,
+    savepointSeconds: common.savepointSeconds,
     announce: common.onCommitted !== undefined,
     setupEgress: workspaces.setupNetwork?.allow ?? provider.egress,
     setupTimeoutSeconds: workspaces.setupTimeoutSeconds,

@@ -6,6 +6,7 @@ import { DockerSandbox } from "../../sandbox/docker/index.js";
 // Never reached: constructing an agent starts nothing.
 const host = "unix:///nonexistent/docker.sock";
 const sandbox = new DockerSandbox({ host });
+const direct = { sandbox: new DockerSandbox({ host, network: "isolated" }), credentials: "direct" };
 
 const refusal = (message) =>
   expect.objectContaining({ code: "invalid_settings", message: expect.stringMatching(message) });
@@ -30,6 +31,10 @@ test.each([
   [CodexAgent, { sandbox, strictPersistence: false }, /strictPersistence: always on/],
   [ClaudeAgent, { sandbox, credentials: "direct" }, /needs a sandbox with a network/],
   [ClaudeAgent, { warmComputerSeconds: 5 }, /warmComputerSeconds: has no effect without a sandbox/],
+  [ClaudeAgent, { modelOutageSeconds: 5 }, /modelOutageSeconds: has no effect without a sandbox/],
+  [CodexAgent, { sandbox, modelOutageSeconds: 5, modelRetries: 1 }, /modelOutageSeconds, modelRetries: /],
+  [ClaudeAgent, { ...direct, modelOutageSeconds: 5 }, /modelOutageSeconds: needs the relay/],
+  [ClaudeAgent, { ...direct, savepointSeconds: 0 }, /savepointSeconds: needs the relay/],
   [ClaudeAgent, { system_prompt: "x" }, /system_prompt: no such option/],
   [ClaudeAgent, { sandboxMode: "read-only" }, /sandboxMode: no such option/],
   [ClaudeAgent, { sandbox: "docker" }, /sandbox: must be a sandbox/],

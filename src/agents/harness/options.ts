@@ -4,6 +4,7 @@ import type { CheckpointStore } from "../../checkpoint/store.js";
 import { egressListSchema } from "../../core/egress-list.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
+import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage.js";
 import { functionSchema, parse } from "../../core/parse.js";
 import { secondsSchema } from "../../core/queue-settings.js";
 import type { RunContext } from "../../core/run.js";
@@ -47,6 +48,10 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   };
   /** Sandbox only. The most tokens, in and out, that one run may use. The relay counts them. */
   maxTokens?: number;
+  /** Sandbox only. How long the relay retries a model that is failing. Default 900, unless `modelRetries` is set. */
+  modelOutageSeconds?: number;
+  /** Sandbox only. The least time between two savepoints of a turn. Default 10; 0 takes one at every step. */
+  savepointSeconds?: number;
   /** Sandbox only. Who the agent's commits are by. A function is asked for each run. Default: `Agent <agent@turnhold.invalid>`. */
   gitIdentity?: PerRun<GitIdentity> | undefined;
   /** Sandbox only. How a run's `workspace` is brought in. */
@@ -99,6 +104,8 @@ const sandboxOnly = z.object({
     .strictObject({ providerTools: z.boolean().default(false), storedObjects: z.boolean().default(false) })
     .prefault({}),
   maxTokens: positive,
+  modelOutageSeconds: outageSecondsSchema,
+  savepointSeconds: secondsSchema.default(10),
   gitIdentity: perRun(gitIdentitySchema, "must be { name, email }, or a function that gives them"),
   workspaces: z
     .strictObject({
@@ -127,6 +134,7 @@ const commonSchema = sandboxOnly.extend({
 });
 
 const HOST_ONLY = ["cwd", "env", "keepUploads", "retries", "delayBetweenRetries", "exponentialBackoff"];
+const RELAY_ONLY = ["modelOutageSeconds", "savepointSeconds"];
 const ALWAYS_ON = ["requireNativeResume", "strictPersistence"];
 
 /** @internal */
@@ -197,6 +205,11 @@ export function parseHarnessOptions<Settings extends z.ZodObject, Native extends
     }
     if (common.credentials === "direct" && common.maxTokens)
       refuse(subject, 'maxTokens is counted by the relay, which credentials: "direct" bypasses.');
+    if (common.credentials === "direct") {
+      const relayOnly = names.filter((name) => RELAY_ONLY.includes(name));
+      refuseAny(relayOnly, 'needs the relay, which credentials: "direct" bypasses. Remove one of the two.');
+    }
+    if (names.includes("modelOutageSeconds") && names.includes("modelRetries")) refuse(subject, BOTH_RETRY_OPTIONS);
     if (common.workspaces.setupNetwork && common.sandbox.provider.hasNetwork) {
       refuse(subject, "workspaces.setupNetwork cannot hold in a sandbox that has a network. Remove one of the two.");
     }
