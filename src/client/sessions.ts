@@ -1,4 +1,4 @@
-import { TurnholdError } from "../core/errors.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
 import type { forkRequestSchema } from "../wire/files.js";
 import type {
   newSessionSchema,
@@ -126,7 +126,16 @@ export class Sessions {
   /** Deletes a failed or cancelled turn's draft. */
   async discard({ session_id, run_id }: RunRef, options: CallOptions = {}): Promise<void> {
     const target = path`/sessions/${session_id}/runs/${run_id}/draft`;
-    await this.#connection.send({ ...options, method: "DELETE", path: target }, () => {});
+    let isRepeated = false;
+    const onRepeat = (): void => {
+      isRepeated = true;
+    };
+    try {
+      await this.#connection.send({ ...options, method: "DELETE", path: target, onRepeat }, () => {});
+    } catch (error) {
+      // An attempt whose reply was lost may have deleted it.
+      if (!isRepeated || !hasCode(error, "draft_not_found")) throw error;
+    }
   }
 
   async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<WireRunPage> {

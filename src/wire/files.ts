@@ -7,7 +7,12 @@ const pathField = z.string().describe("Relative to /workspace");
 export const changeField = z
   .enum(["added", "modified", "deleted", "ignored"])
   .describe("What happened to the file. One that has become ignored is still there, but its patch removes it");
-const pointField = z.string().max(64).describe('A run id, a checkpoint id, "base", "start" or "latest"');
+const pointField = z
+  .string()
+  .max(64)
+  .describe(
+    'A run id, a checkpoint id, "base", "start" or "latest". The id of a failed or cancelled run names its draft',
+  );
 
 const paging = pagingFields({ maxLimit: 100, defaultLimit: 50 });
 
@@ -56,7 +61,7 @@ export const archiveQuerySchema = snapshotSelector.extend({
 });
 
 export const diffQuerySchema = selectorSchema.extend({
-  run_id: z.string().max(64).optional().describe("What this one run changed. Not with from or to"),
+  run_id: z.string().max(64).optional().describe("What this one run, or its draft, changed. Not with from or to"),
   from: pointField.optional().describe('Default "base"'),
   to: pointField.optional().describe('Default "latest"'),
   path: pathField.default("").describe("Only this file or folder"),
@@ -189,9 +194,13 @@ export const forkRequestSchema = z.object({
   session_name: z.string().max(4096).optional().describe("Default: the parent's"),
 });
 
-export const rewindRequestSchema = z.object({
-  to: pointField,
+export const keepRequestSchema = z.object({
   background: flagField.default(false).describe("Answer 202 at once, without waiting for the run"),
+});
+
+export const rewindRequestSchema = z.object({
+  to: pointField.describe('A completed run\'s id, a checkpoint id, "base", "start" or "latest"'),
+  ...keepRequestSchema.shape,
 });
 
 /**

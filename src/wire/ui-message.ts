@@ -1,7 +1,7 @@
 /** The part of the Vercel AI SDK's UI message protocol that the chat routes speak, written out so as not to need `ai`. */
 
 import type { ErrorCode } from "../core/errors.js";
-import type { RunStatus } from "../core/run.js";
+import type { RunStatus, StopReason } from "../core/run.js";
 
 /**
  * On each message of a chat.
@@ -12,6 +12,8 @@ import type { RunStatus } from "../core/run.js";
 export interface ChatMetadata {
   run_id: string;
   status: RunStatus;
+  /** With the status `COMPLETED`: the turn was stopped, and its unfinished work was kept. */
+  stop_reason?: StopReason;
   error?: { code: ErrorCode; message: string };
   usage?: { input_tokens: number; output_tokens: number };
   /** What a completed turn fell short of, such as a process that was killed. */
@@ -26,6 +28,16 @@ export type RetryPart = { type: "data-retry"; data: { attempt: number; reason: s
 /** Takes this many UTF-16 units off the end of the text parts before it. */
 export type RetractionPart = { type: "data-retraction"; data: { length: number } };
 
+/** The turn went on from a savepoint, and these calls before it are void. A handover has no `reason`. */
+export type ResumePart = { type: "data-resume"; data: { attempt: number; void_tool_calls: string[]; reason?: string } };
+
+/** One for each outage of the model: the SDK replaces the part that has the same id. */
+type ModelRetryPart = {
+  type: "data-model-retry";
+  id: string;
+  data: { retry: number; delay_seconds: number; reason: string };
+};
+
 export type ChatChunk =
   | { type: "start"; messageId: string; messageMetadata: ChatMetadata }
   | { type: "start-step" | "finish-step" }
@@ -38,8 +50,10 @@ export type ChatChunk =
   | { type: "tool-output-denied"; toolCallId: string }
   | RetryPart
   | RetractionPart
+  | ResumePart
+  | ModelRetryPart
   | { type: "message-metadata"; messageMetadata: ChatMetadata }
-  | { type: "finish"; finishReason: "stop" | "tool-calls" }
+  | { type: "finish"; finishReason: "stop" | "tool-calls" | "other" }
   | { type: "abort"; reason: string }
   | { type: "error"; errorText: string };
 

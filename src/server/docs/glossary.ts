@@ -45,6 +45,7 @@ const MEANINGS: Record<string, string> = {
   provider: "Who provides the model",
   queue_attempt: "How many attempts the run has had",
   cancellation_stage: "What the run was doing when it was cancelled",
+  draft: "What a failed or cancelled turn had done, for as long as it is kept",
   error: "What went wrong, in words",
   error_type: "What went wrong, as a code for programs",
   msg: "What is wrong with the field",

@@ -102,12 +102,16 @@ export function queueRoutes({ service, sql }: RouteContext): Route[] {
         method: "post",
         path: "/queue/jobs/{job_id}/requeue",
         operationId: "requeue_job",
-        summary: "Repeat a failed or cancelled run",
+        summary: "Retry any failed or cancelled run",
         description:
-          "Makes a new run at the back of the session. The old one keeps its state. Asking again gives the same new run.",
+          "Makes a new run at the back of the session, which goes on from the old one's draft if it has one. " +
+          "The old one keeps its state. Asking again gives the same new run.",
         query: z.object({ force: flagField.default(false).describe("Do not wait out the lease of a failed run") }),
         answers: { 200: jsonAnswer("The new run's job", jobSchema) },
-        errors: { 409: "It failed less than a lease ago, and may still be running", 429: "The queue is full" },
+        errors: {
+          409: "It failed less than a lease ago and may still be running, or its session has moved on from its draft",
+          429: "The queue is full",
+        },
       },
       async ({ param, query }) => {
         const { runId } = await jobOf(param("job_id"));

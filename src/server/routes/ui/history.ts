@@ -37,12 +37,17 @@ type Piece = { type: "text"; text: string } | { type: "call"; call: ToolCall } |
  * outputs than the run keeps. Undefined if there are no events.
  */
 async function piecesOf(events: AsyncIterable<RunEvent>): Promise<Piece[] | undefined> {
-  const pieces: Piece[] = [];
+  let pieces: Piece[] = [];
   let quota: OutputQuota | undefined;
   let kept = 0;
   const put = (call: ToolCall): void => {
     const at = pieces.findLastIndex((piece) => piece.type === "call" && piece.call.id === call.id);
     pieces[at < 0 ? pieces.length : at] = { type: "call", call };
+  };
+  const drop = (ids: Set<string>): void => {
+    const holds = (piece: Piece): boolean => piece.type !== "call" || !ids.has(piece.call.id);
+    kept = pieces.slice(0, kept).filter(holds).length;
+    pieces = pieces.filter(holds);
   };
   for await (const event of events) {
     if (!quota || event.type === "RunRetried") quota = new OutputQuota();
@@ -55,6 +60,7 @@ async function piecesOf(events: AsyncIterable<RunEvent>): Promise<Piece[] | unde
     else if (event.type === "RunPaused") event.tools.forEach(put);
     else if (event.type === "RunContinued") kept = pieces.length;
     else if (event.type === "RunRetried") pieces.length = kept;
+    else if (event.type === "RunResumed") drop(new Set(event.voidToolCalls));
   }
   return quota && withoutRetracted(pieces);
 }
@@ -64,7 +70,7 @@ async function answerOf(sql: Sql, run: Run): Promise<ChatPart[]> {
   // Past their retention, the run itself still has its calls and its answer.
   const [whole] = told ? [] : await runReader(sql).read([run.runId]);
   const pieces = told ?? whole?.tools.map((call): Piece => ({ type: "call", call })) ?? [];
-  const isUnsaid = !told || (run.status === "COMPLETED" && pieces.at(-1)?.type !== "text");
+  const isUnsaid = !told || (run.status === "COMPLETED" && !run.stopReason && pieces.at(-1)?.type !== "text");
   if (isUnsaid && run.content) pieces.push({ type: "text", text: run.content });
   return pieces.flatMap((piece, at): ChatPart[] => {
     if (piece.type !== "call")
@@ -85,7 +91,8 @@ async function messagesOf(sql: Sql, run: Run): Promise<ChatMessage[]> {
   const parts: ChatPart[] = [...attachments, { type: "text", text: run.input }];
   const question: ChatMessage = { id: messageIdOf(run), role: "user", metadata, parts };
   if (!isAtRest(run.status)) return [question];
-  const outcome = { ...metadata, usage: chatUsage(run.usage), error: run.error, warnings: run.metadata.warnings };
+  const { stopReason: stop_reason, usage, error } = run;
+  const outcome = { ...metadata, stop_reason, usage: chatUsage(usage), error, warnings: run.metadata.warnings };
   return [question, { id: run.runId, role: "assistant", metadata: outcome, parts: await answerOf(sql, run) }];
 }
 
