@@ -1,7 +1,15 @@
 import { countAt, isObject, objectAt } from "../core/json.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
 import { anthropicUsage } from "../harness/usage.js";
-import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
+import {
+  DEFAULT_OUTPUT_TOKENS,
+  type ModelApi,
+  mostInput,
+  objectsIn,
+  providerToolsIn,
+  streamFault,
+} from "./model-api.js";
+import { anthropicCallReader } from "./reply-calls.js";
 
 /** Tools that the harness runs itself, or that only search the request's own tool list. */
 const LOCAL_TOOLS = /^(custom|(bash|text_editor|memory|tool_search_tool_(regex|bm25))(_\d{8})?)$/;
@@ -51,6 +59,10 @@ export const anthropicApi: ModelApi = {
     if (type === "message_start" || type === "ping") return "none";
     return isObject(block) && block.type !== "text" && block.type !== "tool_use" ? "hidden" : "shown";
   },
+
+  endsReply: ({ type }) => type === "message_stop" || type === "message",
+  faultIn: (event) => (event.type === "error" ? streamFault(objectAt(event, "error")) : undefined),
+  callReader: anthropicCallReader,
 
   demand(path, body, bytes) {
     if (path.includes("/count_tokens")) return undefined;

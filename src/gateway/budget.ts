@@ -65,14 +65,16 @@ export class Budget {
         else if (this.#left <= 0) reject(this.#exceed());
         else if (this.#open.size === 0 || this.#fits(demand)) resolve(this.#grant(demand));
         else return false;
+        signal.removeEventListener("abort", leave);
         return true;
       };
-      this.#waiting.add(attempt);
-      signal.addEventListener("abort", () => {
+      const leave = (): void => {
         this.#waiting.delete(attempt);
         reject(signal.reason);
         this.#advance();
-      });
+      };
+      this.#waiting.add(attempt);
+      signal.addEventListener("abort", leave);
       this.#advance();
     });
   }

@@ -27,7 +27,7 @@ test("a connection that is kept open to the model holds nothing of the request t
 
   const answer = await fetch(`http://127.0.0.1:${await listen(relay)}`, { headers: { connection: "close" } });
   expect(await answer.text()).toBe("{}");
-  expect((await forwarded[0]).failure).toBeUndefined();
+  expect((await forwarded[0]).fault).toBeUndefined();
 
   await eventually(() => expect(queryObjects(Forwarding, { format: "count" })).toBe(0));
   expect(sockets.map(({ destroyed }) => destroyed)).toEqual([false]);

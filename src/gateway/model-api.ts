@@ -1,9 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { modelError } from "../core/errors.js";
 import { isObject, type Json, parseObject } from "../core/json.js";
 import { excessIn } from "../core/json-shape.js";
+import { type ModelFault, statusOfKind } from "../core/model-outage.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
+import type { CallReader } from "./reply-calls.js";
 import type { Asker } from "./watcher.js";
 
 /** A way in which a request could reach beyond the model, and the relay option that permits it. */
@@ -49,6 +52,11 @@ export interface ModelApi {
   /** Whether this event or body holds the response's last count. */
   endsCount(message: Json): boolean;
   stepOf(event: Json): StreamStep;
+  /** Whether this is a whole reply, or the last event of one. */
+  endsReply(event: Json): boolean;
+  /** Why the reply is of no use, if this event says so. */
+  faultIn(event: Json): ModelFault | undefined;
+  callReader(): CallReader;
   /** The words with which the model declines, in an event that the harness would pass over. */
   unreadRefusalIn?(event: Json): string | undefined;
   /** The most that a request of this many bytes can cost. Undefined for one that is free. */
@@ -82,6 +90,14 @@ export function mostInput(bytes: number, parts: Iterable<Json>, reaches: Iterabl
 /** Undefined for anything but a JSON object of a size that is safe to parse. */
 export function parseBounded(json: string): Json | undefined {
   return excessIn(Buffer.from(json)) ? undefined : parseObject(json);
+}
+
+/** An error that the API sent inside a stream. */
+export function streamFault({ type, code, message }: Json = {}): ModelFault {
+  const kind = JSON.stringify([type, code]);
+  const status = statusOfKind(kind);
+  const detail = typeof message === "string" ? message.slice(0, 500) : "no message";
+  return { error: modelError(status, detail, { kind }), status };
 }
 
 /** Every object in a request, but for those under keys that hold free-form data such as a tool's arguments. */

@@ -1,5 +1,14 @@
+import { replyCut, replyRefused } from "../core/errors.js";
 import { countAt, isObject, objectAt } from "../core/json.js";
-import { DEFAULT_OUTPUT_TOKENS, type ModelApi, mostInput, objectsIn, providerToolsIn } from "./model-api.js";
+import {
+  DEFAULT_OUTPUT_TOKENS,
+  type ModelApi,
+  mostInput,
+  objectsIn,
+  providerToolsIn,
+  streamFault,
+} from "./model-api.js";
+import { readOpenaiCalls } from "./reply-calls.js";
 
 /** Tools that the harness runs itself, or that only group or search the request's own tool list. */
 const LOCAL_TOOLS = /^(function|custom|namespace|local_shell|apply_patch|tool_search)$/;
@@ -79,6 +88,19 @@ export const openaiApi: ModelApi = {
     if (typeof type === "string" && BEFORE_OUTPUT.test(type)) return "none";
     return isObject(item) && !(typeof item.type === "string" && SHOWN_ITEMS.test(item.type)) ? "hidden" : "shown";
   },
+
+  endsReply: ({ type, object }) =>
+    type === "response.completed" || object === "response" || object === "response.compaction",
+
+  faultIn(event) {
+    if (event.type === "error") return streamFault(objectAt(event, "error") ?? event);
+    if (event.type === "response.failed") return streamFault(objectAt(event, "response", "error"));
+    if (event.type !== "response.incomplete") return undefined;
+    const wasFiltered = objectAt(event, "response", "incomplete_details")?.reason === "content_filter";
+    return { error: wasFiltered ? replyRefused("content_filter") : replyCut() };
+  },
+
+  callReader: () => readOpenaiCalls,
 
   // Codex drops such a message, and would complete its turn with no answer.
   unreadRefusalIn({ type, item }) {

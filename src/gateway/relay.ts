@@ -8,11 +8,12 @@ import type { Usage } from "../core/turn.js";
 import type { ModelApiName } from "../harness/definition.js";
 import type { ModelAccess } from "../harness/turn.js";
 import { anthropicApi } from "./anthropic.js";
-import { Budget, type BudgetOptions, type Demand, type Grant } from "./budget.js";
-import { forward } from "./forward.js";
+import { Budget, type BudgetOptions, type Demand } from "./budget.js";
 import type { ModelApi, ModelRoute, Reach } from "./model-api.js";
 import { openaiApi } from "./openai.js";
-import type { RelayWatcher, WatchedRequest } from "./watcher.js";
+import { RelayRetries } from "./retries.js";
+import { relayRequest } from "./tries.js";
+import type { RelayWatcher } from "./watcher.js";
 
 const APIS: Record<ModelApiName, ModelApi> = { anthropic: anthropicApi, openai: openaiApi };
 
@@ -44,7 +45,11 @@ export interface RelayTurn {
 }
 
 interface OpenTurn extends Omit<RelayTurn, "budget"> {
+  baseUrl: string;
   budget: Budget | undefined;
+  retries: RelayRetries | undefined;
+  /** Why the relay has ended the turn, if it has. It forwards nothing after that. */
+  ended?: TurnholdError;
   requests: Set<AbortController>;
   /** How the conversation's latest request failed, and the status that the harness got. None for a broken stream. */
   failure?: { error: TurnholdError; status: number | undefined } | undefined;
@@ -88,11 +93,6 @@ function screen(
   return { body: bytes, target, demand: budget && api.demand(path, sent, bytes.length) };
 }
 
-/** Parsed again, because a request that waits for its turn is held as bytes: objects take many times the room. */
-function limited(body: Buffer, api: ModelApi, tokens: number): Buffer {
-  return Buffer.from(JSON.stringify(api.withOutputLimit(JSON.parse(body.toString()), tokens)));
-}
-
 /** One computer's way to its model. It forwards only during a turn, and the key never leaves this process. */
 export class Relay {
   readonly #gatewayPort: number;
@@ -109,12 +109,17 @@ export class Relay {
     const endRequests = (): void => {
       for (const request of requests) request.abort();
     };
-    const onExceeded = (error: TurnholdError): void => {
+    const end = (error: TurnholdError, tell: ((error: TurnholdError) => void) | undefined): void => {
+      if (open.ended || this.#turn !== open) return;
+      open.ended = error;
       endRequests();
-      turn.budget?.onExceeded(error);
+      tell?.(error);
     };
-    const budget = turn.budget && new Budget({ ...turn.budget, onExceeded });
-    const open: OpenTurn = { ...turn, requests, budget, unauthorized: new Map() };
+    const { outagePolicy: policy, baseUrl = APIS[turn.api].defaultBaseUrl } = turn;
+    const budget =
+      turn.budget && new Budget({ ...turn.budget, onExceeded: (error) => end(error, turn.budget?.onExceeded) });
+    const retries = policy && new RelayRetries(policy, baseUrl, (error) => end(error, policy.onGiveUp));
+    const open: OpenTurn = { ...turn, baseUrl, requests, budget, retries, unauthorized: new Map() };
     this.#turn = open;
     try {
       const result = await converse({
@@ -122,11 +127,11 @@ export class Relay {
         baseUrl: `http://127.0.0.1:${this.#gatewayPort}${APIS[turn.api].prefix}`,
       });
       // The guest may claim success all the same.
-      if (budget?.exceeded) throw budget.exceeded;
+      if (open.ended) throw open.ended;
       if (open.declined) throw open.declined;
       return result;
     } catch (error) {
-      if (budget?.exceeded) throw budget.exceeded;
+      if (open.ended) throw open.ended;
       // The harness saw only the relay's answer. The relay knows what lay behind it, if that answer is what failed it.
       const { failure } = open;
       throw failure && error instanceof TurnholdError && isModelErrorFor(failure.status, error) ? failure.error : error;
@@ -145,7 +150,7 @@ export class Relay {
     const route = api.routes.find(({ path }) => request.method === "POST" && url === api.prefix + path);
     // 426 is what makes Codex fall back from a WebSocket at once.
     if (!route) return replyWith(reply, request.headers.upgrade ? 426 : 404, refusal("it is not a model call"));
-    if (turn.budget?.exceeded) return replyWith(reply, 400, turn.budget.exceeded);
+    if (turn.ended) return replyWith(reply, 400, turn.ended);
     if (turn.requests.size >= MAX_REQUESTS) return replyWith(reply, 429, refusal("too many are in flight"));
 
     const stop = new AbortController();
@@ -156,13 +161,11 @@ export class Relay {
       if (stop.signal.aborted) return;
       const seen = reply.headersSent ? reply.statusCode : status;
       if (!route.isAside) turn.failure = { error, status: seen < 300 ? undefined : seen };
+      if (reply.headersSent && !reply.writableEnded) reply.destroy();
       replyWith(reply, status, error);
     };
     let held = 0;
-    let grant: Grant | undefined;
     let release: Release | undefined;
-    let watched: WatchedRequest | undefined;
-    let answered = false;
     try {
       const chunks: Buffer[] = [];
       for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
@@ -176,41 +179,34 @@ export class Relay {
         const expected = Math.min(MAX_HELD_BYTES, Number(request.headers["content-length"] ?? MAX_HELD_BYTES));
         release ??= await turn.holdMemory?.(expected, stop.signal);
       }
-      let { body, target, demand } = screen(Buffer.concat(chunks.splice(0)), api, route, turn);
-      // A harness may try a refused key again at once, and providers lock out those who keep trying.
-      const { unauthorized } = turn;
-      const refused = unauthorized.get(target) ?? [...unauthorized.values()][MAX_UNAUTHORIZED - 1];
-      if (refused) return fail(401, refused);
-      if (!route.isAside) watched = await turn.watcher?.beforeRequest(api.askerOf(request.headers), stop.signal);
-      grant = demand && (await turn.budget?.admit(demand, stop.signal));
-      if (grant && demand?.adjustable) body = limited(body, api, grant.output);
-      const onUsage = (increase: Usage): void => {
-        turn.onUsage(increase);
-        grant?.count(increase);
-      };
-      const upstream = { secret: turn.secret, baseUrl: turn.baseUrl ?? api.defaultBaseUrl };
+      const screened = screen(Buffer.concat(chunks.splice(0)), api, route, turn);
       const { headers } = request;
+      const { unauthorized, secret, baseUrl, budget, onUsage } = turn;
+      const { watcher, retries } = route.isAside ? { watcher: undefined, retries: undefined } : turn;
+      const asker = api.askerOf(headers);
+      const repeated = retries?.takeRefusal(asker);
+      if (repeated) return fail(400, repeated);
+      // A harness may try a refused key again at once, and providers lock out those who keep trying.
+      const refused = unauthorized.get(screened.target) ?? [...unauthorized.values()][MAX_UNAUTHORIZED - 1];
+      if (refused) {
+        retries?.noteFailure({ error: refused, status: 401 }, asker, screened.target);
+        return fail(401, refused);
+      }
       if (!route.isAside) turn.failure = undefined;
       const givesAnswer = !route.isAside && headers["x-openai-subagent"] === undefined;
       if (givesAnswer) turn.declined = undefined;
       const onRefusal = (words: string): void => {
         if (givesAnswer) turn.declined = replyRefused(words.slice(0, 500));
       };
-      const { failure, outcome } = await forward(
-        { api, upstream, route, headers, body, onUsage, onRefusal, watched, signal: stop.signal },
-        reply,
-      );
-      grant?.settle(outcome);
-      answered = !failure;
-      if (!failure) return;
-      if (reply.statusCode === 401) unauthorized.set(target, failure);
-      fail(502, failure);
+      const sent = { ...screened, api, upstream: { secret, baseUrl }, route, headers, asker, signal: stop.signal };
+      const fault = await relayRequest({ ...sent, budget, watcher, retries, onUsage, onRefusal }, reply);
+      if (!fault) return;
+      if (reply.statusCode === 401) unauthorized.set(screened.target, fault.error);
+      fail(502, fault.error);
     } catch (error) {
-      grant?.settle("free");
       request.resume();
       fail(400, error instanceof TurnholdError ? error : refusal("its body could not be read as JSON"));
     } finally {
-      watched?.end(answered);
       release?.();
       this.#heldBytes -= held;
       turn.requests.delete(stop);

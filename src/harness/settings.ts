@@ -2,6 +2,9 @@ import { z } from "zod";
 
 /** The settings that every harness has. Like its own, they are plain JSON, and so can travel to a guest. */
 
+/** The most that Codex takes. Claude Code lowers it to 15. */
+export const MAX_MODEL_RETRIES = 100;
+
 const name = z.string().min(1);
 const strings = z.record(z.string(), z.string());
 
@@ -21,8 +24,8 @@ export const sharedSettingsSchema = z.strictObject({
   instructions: z.string().optional(),
   /** MCP servers by name. In a sandbox they run, or are called from, inside the computer. */
   mcpServers: z.record(name, mcpServer).optional(),
-  /** How often a model request that met a 429, a 5xx or a broken connection is sent again. Default 4. */
-  modelRetries: z.int().min(0).max(20).optional(),
+  /** How often the harness itself resends a request after a 429, a 5xx or a broken connection. Default 4. */
+  modelRetries: z.int().min(0).max(MAX_MODEL_RETRIES).optional(),
 });
 
 export type SharedSettings = z.infer<typeof sharedSettingsSchema>;

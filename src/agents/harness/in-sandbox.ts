@@ -4,6 +4,7 @@ import { retryDuringOutage } from "../../computers/dependencies.js";
 import { ComputerPool } from "../../computers/pool.js";
 import { TurnholdError } from "../../core/errors.js";
 import { HARNESSES } from "../../harness/definitions.js";
+import { MAX_MODEL_RETRIES } from "../../harness/settings.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
@@ -34,7 +35,9 @@ export function sandboxedAgent(
   const relayRetries = credentials === "relay" && settings.modelRetries === undefined;
   const retry = store && retryDuringOutage(store, maintenance.outages);
   return {
-    ...{ provider, computers, harness, credentials, relay },
+    ...{ provider, computers, credentials, relay },
+    // The relay decides when an outage has lasted too long, so the harness must not give up first.
+    harness: relayRetries ? { ...harness, settings: { ...settings, modelRetries: MAX_MODEL_RETRIES } } : harness,
     checkpoints: new Checkpoints(maintenance.db, { ...checkpoints, retry }),
     maxTokens: common.maxTokens,
     outagePolicy: relayRetries ? { seconds: common.modelOutageSeconds, knownOrigins: new Set() } : undefined,

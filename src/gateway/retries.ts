@@ -1,0 +1,54 @@
+import type { TurnholdError } from "../core/errors.js";
+import { type ModelFault, ModelOutage, mayPass, type OutagePolicy } from "../core/model-outage.js";
+import { DEFAULT_MODEL_RETRIES } from "../harness/live-harness.js";
+import type { Asker } from "./watcher.js";
+
+const MAX_ASKERS = 256;
+
+/**
+ * Decides what one turn's failed requests lead to. The harness's own limit of retries has been raised so that it lasts
+ * through an outage, so this also has to stop it repeating what no wait will cure.
+ */
+export class RelayRetries {
+  readonly outage: ModelOutage;
+  readonly #giveUp: (error: TurnholdError) => void;
+  /** Each conversation's latest failures in a row, of those that cannot pass. */
+  readonly #lasting = new Map<Asker, { count: number; error: TurnholdError }>();
+
+  constructor(policy: OutagePolicy, baseUrl: string, giveUp: (error: TurnholdError) => void) {
+    this.outage = new ModelOutage(policy, new URL(baseUrl).origin);
+    this.#giveUp = giveUp;
+  }
+
+  noteAnswer(asker: Asker): void {
+    this.outage.end();
+    this.#lasting.delete(asker);
+  }
+
+  /** `target` is the path and model that were asked for. */
+  noteFailure(fault: ModelFault, asker: Asker, target: string): void {
+    const { error, status } = fault;
+    try {
+      if (mayPass(fault)) this.outage.noteFailure(fault, target);
+      // Harnesses take a 409, and a 429 for want of credit, for something that will pass.
+      else if (status === 409 || error.code === "model_quota_exhausted") this.#giveUp(error);
+      // No request is repeated unchanged after a 400, and Claude Code may need several changes.
+      else if (status !== 400) this.#count(asker, error);
+    } catch (final) {
+      this.#giveUp(final as TurnholdError);
+    }
+  }
+
+  /** The error to answer with in the model's place, once a conversation has asked in vain as often as it would alone. */
+  takeRefusal(asker: Asker): TurnholdError | undefined {
+    const lasting = this.#lasting.get(asker);
+    if (!lasting || lasting.count <= DEFAULT_MODEL_RETRIES) return undefined;
+    this.#lasting.delete(asker);
+    return lasting.error;
+  }
+
+  #count(asker: Asker, error: TurnholdError): void {
+    if (this.#lasting.size >= MAX_ASKERS) this.#lasting.clear();
+    this.#lasting.set(asker, { count: (this.#lasting.get(asker)?.count ?? 0) + 1, error });
+  }
+}
