@@ -1,20 +1,23 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ContentPart, LanguageModelUsage, ModelMessage, LanguageModel as SdkModel, ToolSet } from "ai";
 import { abortable } from "../../core/abort.js";
-import { hasCode, modelError, TurnholdError } from "../../core/errors.js";
+import { modelError, TurnholdError } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
+import { type ModelFault, type ModelOutage, mayPass, retryDelayMs } from "../../core/model-outage.js";
 import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../core/turn.js";
 import { objectSchema } from "../../harness/output-schema.js";
 import { anthropicToolSchema } from "../../harness/schemas/anthropic.js";
 import { parseAnswer, strictSchema } from "../../harness/schemas/openai.js";
 import { type ModelReply, textIn } from "./exchange.js";
-import { modelFailure, unfinished } from "./failure.js";
+import { modelFault, unfinished } from "./failure.js";
 import { type LanguageModel, loadSdk } from "./language-model.js";
 import type { ModelSetup } from "./options.js";
 import { keysOf } from "./redaction.js";
 
-export interface ReplyRequest extends Pick<ModelSetup, "modelRetries" | "modelSettings" | "providerOptions"> {
+export interface ReplyRequest extends Pick<ModelSetup, "modelSettings" | "providerOptions"> {
   model: LanguageModel;
+  /** The run's clock for an outage, or how often to ask again without one. */
+  retries: ModelOutage | number;
   instructions: string | undefined;
   messages: ModelMessage[];
   specs: ToolSpec[];
@@ -29,8 +32,11 @@ export interface ModelAnswer {
   output?: unknown;
 }
 
-const FIRST_RETRY_MS = 500;
-const LONGEST_RETRY_MS = 16_000;
+interface FailedTry {
+  fault: ModelFault;
+  /** The reply had begun, after which the SDK retries nothing. */
+  hasBegun: boolean;
+}
 
 function usageOf({ inputTokens = 0, outputTokens = 0, inputTokenDetails }: LanguageModelUsage): Usage {
   const { cacheReadTokens = 0, cacheWriteTokens = 0 } = inputTokenDetails;
@@ -88,7 +94,7 @@ async function open(request: ReplyRequest, strict: JsonSchema | undefined, isOpe
     // Not Output.object, which parses the whole text again at each delta. The run checks the answer itself.
     output: schema && { ...Output.text(), responseFormat: Promise.resolve({ type: "json", schema }) },
     providerOptions: isOpenAi ? { ...providerOptions, openai } : providerOptions,
-    maxRetries: request.modelRetries,
+    maxRetries: typeof request.retries === "number" ? request.retries : 0,
     abortSignal: request.signal,
     experimental_download: refuseDownloads,
     // The default prints the error, with the whole request. It comes in the stream as well.
@@ -96,13 +102,15 @@ async function open(request: ReplyRequest, strict: JsonSchema | undefined, isOpe
   });
 }
 
-/** The SDK is given no tool that it could run. `onBegun` is called once the SDK would no longer retry. */
-async function askOnce(request: ReplyRequest, emit: EmitTurnEvent, onBegun: () => void): Promise<ModelAnswer> {
+/** The SDK is given no tool that it could run. */
+async function askOnce(request: ReplyRequest, emit: EmitTurnEvent): Promise<ModelAnswer | FailedTry> {
   const { model, outputSchema } = request;
   const isOpenAi = /^(openai|azure)\.|\.responses$/.test(model.provider);
   const strict = isOpenAi && outputSchema ? strictIfPossible(outputSchema) : undefined;
   const over = new AbortController();
   const signal = AbortSignal.any([request.signal, over.signal]);
+  let hasBegun = false;
+  let hasOutput = false;
 
   const read = async (): Promise<ModelAnswer> => {
     const result = await open({ ...request, signal }, strict, isOpenAi);
@@ -110,7 +118,8 @@ async function askOnce(request: ReplyRequest, emit: EmitTurnEvent, onBegun: () =
     for await (const part of result.fullStream) {
       signal.throwIfAborted();
       if (part.type === "error") throw part.error;
-      if (part.type === "start-step") onBegun();
+      hasBegun ||= part.type === "start-step";
+      hasOutput ||= part.type.endsWith("-delta");
       if (part.type === "text-delta") await emit({ type: "text", text: part.text });
       if (part.type !== "finish-step") continue;
       usage = usageOf(part.usage);
@@ -127,7 +136,7 @@ async function askOnce(request: ReplyRequest, emit: EmitTurnEvent, onBegun: () =
   } catch (error) {
     signal.throwIfAborted();
     over.abort();
-    throw modelFailure(error, await keysOf(model));
+    return { fault: modelFault(error, await keysOf(model), hasOutput), hasBegun };
   }
 }
 
@@ -136,8 +145,9 @@ async function askOnce(request: ReplyRequest, emit: EmitTurnEvent, onBegun: () =
  * again. `gap` goes before its first text.
  */
 export async function ask(request: ReplyRequest, gap: string, emit: EmitTurnEvent): Promise<ModelAnswer> {
+  const { retries, signal } = request;
+  const isCounted = typeof retries === "number";
   for (let retry = 0; ; retry++) {
-    let hasBegun = false;
     let length = 0;
     const report: EmitTurnEvent = (event) => {
       if (event.type !== "text" || !event.text) return emit(event);
@@ -145,16 +155,19 @@ export async function ask(request: ReplyRequest, gap: string, emit: EmitTurnEven
       length += text.length;
       return emit({ type: "text", text });
     };
-    const modelRetries = request.modelRetries - retry;
-    try {
-      return await askOnce({ ...request, modelRetries }, report, () => {
-        hasBegun = true;
-      });
-    } catch (error) {
-      const isPassing = hasCode(error, "model_unreachable", "model_unavailable", "model_rate_limited");
-      if (!hasBegun || !isPassing || modelRetries === 0) throw error;
+    const tried = await askOnce({ ...request, retries: isCounted ? retries - retry : retries }, report);
+    if (!("fault" in tried)) {
+      if (!isCounted) retries.end();
+      return tried;
     }
+    const { fault, hasBegun } = tried;
+    if (!mayPass(fault) || (isCounted && (!hasBegun || retry === retries))) throw fault.error;
     await emit({ type: "textRetracted", length });
-    await sleep(Math.min(FIRST_RETRY_MS * 2 ** retry, LONGEST_RETRY_MS), undefined, { signal: request.signal });
+    if (isCounted) await sleep(retryDelayMs(retry), undefined, { signal });
+    else {
+      retries.noteFailure(fault);
+      await retries.wait(signal);
+      signal.throwIfAborted();
+    }
   }
 }

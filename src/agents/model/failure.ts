@@ -5,16 +5,11 @@ import {
   replyCut,
   replyFailed,
   replyRefused,
+  systemCodeOf,
   TurnholdError,
 } from "../../core/errors.js";
+import { type ModelFault, statusOfKind } from "../../core/model-outage.js";
 import { withoutKeys } from "./redaction.js";
-
-/** An error in mid-stream has a type or a code in place of an HTTP status. */
-const STATUS_BY_KIND: [RegExp, number][] = [
-  [/authentication|permission|invalid_api_key/, 401],
-  [/rate_limit|quota/, 429],
-  [/invalid|context_length|too_large|not_found|billing|_policy/, 400],
-];
 
 const WHEN_FULL = "Lower history.maxBytes or maxToolOutputBytes, or send a shorter message or smaller attachments.";
 
@@ -23,6 +18,8 @@ const PROVIDER_TOO_NEW =
 
 /** The SDK's errors are told by name, since a provider package may bring its own copy of their classes. */
 const UNSENDABLE = /^AI_(UnsupportedFunctionality|InvalidArgument|InvalidPrompt|NoSuchModel|LoadSetting)Error$/;
+
+const BROKEN = /^(ECONNRESET|EPIPE|UND_ERR_(SOCKET|HEADERS_TIMEOUT|BODY_TIMEOUT))$/;
 
 /** The API's type and code for the error: from an answer's body, or from an event of its stream. */
 function kindOf(error: unknown): string {
@@ -38,11 +35,11 @@ function statusOf(error: unknown, detail: string): number | undefined {
   if (statusCode >= 400) return statusCode;
   // ai 6 passes on an error in mid-stream as the API wrote it, and ai 7 wraps it.
   if (error instanceof Error && error.name !== "AI_StreamProviderError") return undefined;
-  return STATUS_BY_KIND.find(([pattern]) => pattern.test(kindOf(error)))?.[1] ?? 500;
+  return statusOfKind(kindOf(error));
 }
 
 /** What the AI SDK reported, under one of our codes. It has no `cause`, which would carry the request along. */
-export function modelFailure(reported: unknown, keys: string[]): TurnholdError {
+function modelFailure(reported: unknown, keys: string[]): TurnholdError {
   if (reported instanceof TurnholdError) return reported;
   const error: unknown = Object(reported).lastError ?? reported;
   const { name, message, error: inner, cause } = Object(error);
@@ -59,6 +56,20 @@ export function modelFailure(reported: unknown, keys: string[]): TurnholdError {
   if (UNSENDABLE.test(name))
     return new TurnholdError("model_rejected", `The model's provider cannot send this request: ${detail}`);
   return modelError(statusOf(error, detail), detail, { kind: kindOf(error), whenFull: WHEN_FULL });
+}
+
+/** Whether a connection had been made when this error, or one of its causes, ended it. */
+function brokeConnection(error: unknown, depth = 5): boolean {
+  if (!error || depth === 0) return false;
+  return BROKEN.test(systemCodeOf(error) ?? "") || brokeConnection(Object(error).cause, depth - 1);
+}
+
+/** The failure, with what decides whether and when to ask again. */
+export function modelFault(reported: unknown, keys: string[], hasOutput: boolean): ModelFault {
+  const error = modelFailure(reported, keys);
+  const { statusCode: status, responseHeaders: headers } = Object(reported);
+  const mayBeWrongAddress = error.code === "model_unreachable" && !hasOutput && !brokeConnection(reported);
+  return { error, status, headers, mayBeWrongAddress };
 }
 
 /** Why a reply that the stream delivered cannot be used, if it cannot. */

@@ -1,5 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
 import { collectBeforeCopying } from "../../core/garbage.js";
+import { ModelOutage, type OutagePolicy } from "../../core/model-outage.js";
 import type { RequestedCall, Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { bytesIn } from "../../queue/attachments.js";
@@ -149,6 +150,7 @@ export class ModelTurn {
     const request = {
       ...this.#setup,
       model,
+      retries: this.#setup.modelRetries ?? this.#outageOf(model),
       instructions: told.filter(Boolean).join("\n\n") || undefined,
       messages: toMessages(conversation, model.provider),
       specs: this.#delegation ? [this.#delegation.spec, ...tools.specs] : tools.specs,
@@ -167,6 +169,19 @@ export class ModelTurn {
     this.#nameCalls(answered.reply);
     await journal.put(`reply ${steps.length}`, { reply: answered.reply, usage: answered.usage });
     return answered;
+  }
+
+  #outageOf({ provider }: LanguageModel): ModelOutage {
+    const { report } = this.#attempt;
+    const { model, modelOutageSeconds: seconds, knownOrigins } = this.#setup;
+    const policy: OutagePolicy = {
+      seconds,
+      // The SDK does not tell a model's address, and a function may give each run another.
+      knownOrigins: typeof model === "function" ? new Set() : knownOrigins,
+      hasUsedTokens: report.usage.inputTokens + report.usage.outputTokens > 0,
+      onRetry: (notice) => report.announce({ type: "ModelRetrying", ...notice }),
+    };
+    return new ModelOutage(policy, provider);
   }
 
   /** Some providers number each reply's calls from 0, and an approval must never fit a second call. */

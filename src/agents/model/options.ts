@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { TurnholdError } from "../../core/errors.js";
+import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage.js";
 import { parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { HostTools } from "../../turn/host-tools.js";
@@ -31,7 +32,9 @@ export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOption
   history?: { maxRuns?: number; maxBytes?: number };
   /** The most replies that the model may give in a run. Past it the run fails with `limit_reached`. Default 25. */
   maxSteps?: number;
-  /** How often a request is repeated after a 429, a 5xx or no answer. Default 2. */
+  /** How long a request is repeated after a 429, a 5xx or no answer. Default 900. */
+  modelOutageSeconds?: number;
+  /** Repeats it this many times instead. */
   modelRetries?: number;
   modelSettings?: {
     maxOutputTokens?: number;
@@ -61,7 +64,8 @@ const ownSchema = z.object({
     })
     .prefault({}),
   maxSteps: z.int().min(1).max(1000).default(25),
-  modelRetries: z.int().min(0).max(20).default(2),
+  modelOutageSeconds: outageSecondsSchema,
+  modelRetries: z.int().min(0).max(20).optional(),
   modelSettings: z
     .strictObject({
       maxOutputTokens: z.int().positive(),
@@ -85,6 +89,8 @@ const ownSchema = z.object({
 export interface ModelSetup extends Omit<z.output<typeof ownSchema>, "tools"> {
   base: AgentSettings;
   tools: HostTools;
+  /** Has an entry once a model that is the same for all runs has answered. */
+  knownOrigins: Set<string>;
 }
 
 /** @internal */
@@ -98,6 +104,8 @@ export function parseModelOptions(options: unknown, subject: string): ModelSetup
         : "Check the name in docs/model-agents.md.";
     throw new TurnholdError("invalid_settings", `${subject} has no option "${name}". ${remedy}`);
   }
+  if (own.modelRetries !== undefined && Object(options).modelOutageSeconds !== undefined)
+    throw new TurnholdError("invalid_settings", `${subject}: ${BOTH_RETRY_OPTIONS}`);
   const base = parse(agentOptionsSchema, options, "invalid_settings", subject);
-  return { ...own, base, tools: new HostTools(tools, subject) };
+  return { ...own, base, tools: new HostTools(tools, subject), knownOrigins: new Set() };
 }

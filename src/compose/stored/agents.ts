@@ -72,6 +72,8 @@ function harnessAgent(naming: Naming, config: HarnessConfig, registry: Registere
     instructions: [model.instructions, config.instructions].filter(Boolean).join("\n\n") || undefined,
     mcpServers: servers.length > 0 ? { ...Object.fromEntries(servers), ...model.mcpServers } : model.mcpServers,
     requireApproval: either(model.requireApproval, config.require_approval),
+    // A config's model_retries takes its place.
+    modelOutageSeconds: config.model_retries === undefined ? model.modelOutageSeconds : undefined,
     maxTokens: lower("max_tokens", config.max_tokens, model.maxTokens),
   };
   if (config.harness === "codex" && model.harness === "codex") {
