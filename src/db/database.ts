@@ -3,7 +3,7 @@ import { hasCode } from "../core/errors.js";
 import { DbEndpoint } from "./connection/endpoint.js";
 import type { Use } from "./connection/slots.js";
 import type { NoticeHandler, NoticeListener } from "./listener.js";
-import { migrate, type SchemaState } from "./migrate.js";
+import { migrate, SCHEMA_VERSION, type SchemaState } from "./migrate.js";
 import { Pool } from "./pool.js";
 import type { Sql, Transact } from "./sql.js";
 import { openListener, type ServerAddress } from "./standing.js";
@@ -23,12 +23,13 @@ interface Parts {
 export class Database implements Sql {
   readonly replicaId: string;
   readonly namespace: string;
+  /** The version that this code works with. A later release may have moved the schema itself further. */
   readonly schemaVersion: number;
   readonly transaction: Transact;
   /** The same database, with the use of the connections that are kept for turns. Never answer a request with it. */
   readonly forTurns: Database;
   /** The connection outside the pool, for short statements that must never queue behind the pool's. */
-  readonly standing: Sql;
+  readonly standing: Pick<NoticeListener, "query" | "gather">;
   readonly #use: Use;
   readonly #pool: Pool;
   readonly #listener: NoticeListener;
@@ -38,7 +39,7 @@ export class Database implements Sql {
     const { replicaId, state, pool, listener, revive } = parts;
     this.replicaId = replicaId;
     this.namespace = state.namespace;
-    this.schemaVersion = state.version;
+    this.schemaVersion = SCHEMA_VERSION;
     this.#failed = async (error) => {
       if (hasCode(error, "database_unavailable"))
         await revive?.().catch((cause: unknown) =>

@@ -22,6 +22,8 @@ export class NoticeListener implements Sql {
   readonly #replicaId: string;
   readonly #ifShared: string;
   readonly #handlers = new Set<NoticeHandler>();
+  /** By statement: the keys that have been gathered for it, while it waits to be sent. */
+  readonly #gathering = new Map<string, { keys: Set<string>; rows: Promise<unknown[]> }>();
   #client: Client | undefined;
   #lastQuery: Promise<unknown> = Promise.resolve();
   #closed = false;
@@ -57,20 +59,41 @@ export class NoticeListener implements Sql {
 
   /** One at a time, so only for a statement that waits for no lock. What it writes may be lost if Postgres crashes. */
   query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    const send = async (): Promise<Row[]> => {
-      const client = this.#client;
-      if (!client) throw unavailable("its standing connection is being opened again");
-      try {
-        return (await client.query(text, values as unknown[])).rows;
-      } catch (error) {
-        // A connection that has gone silent brings no notices either.
-        if (!(error instanceof pg.DatabaseError)) client.connection.stream.destroy();
-        throw error;
-      }
-    };
+    return this.#inTurn(() => this.#send<Row>(text, values));
+  }
+
+  /** The same for a statement whose `$1` is a list of keys. Callers share it until it is sent, and each gets all rows. */
+  gather<Row>(text: string, key: string): Promise<Row[]> {
+    let gathering = this.#gathering.get(text);
+    if (!gathering) {
+      const keys = new Set<string>();
+      const rows = this.#inTurn(() => {
+        this.#gathering.delete(text);
+        return this.#send(text, [[...keys]]);
+      });
+      gathering = { keys, rows };
+      this.#gathering.set(text, gathering);
+    }
+    gathering.keys.add(key);
+    return gathering.rows as Promise<Row[]>;
+  }
+
+  #inTurn<Row>(send: () => Promise<Row[]>): Promise<Row[]> {
     const result = this.#lastQuery.then(send, send);
     this.#lastQuery = result;
     return result;
+  }
+
+  async #send<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    const client = this.#client;
+    if (!client) throw unavailable("its standing connection is being opened again");
+    try {
+      return (await client.query(text, values as unknown[])).rows;
+    } catch (error) {
+      // A connection that has gone silent brings no notices either.
+      if (!(error instanceof pg.DatabaseError)) client.connection.stream.destroy();
+      throw error;
+    }
   }
 
   subscribe(handler: NoticeHandler): () => void {

@@ -6,11 +6,26 @@ import { checkpoints } from "./migrations/003-checkpoints.js";
 import { components } from "./migrations/004-components.js";
 import { reads } from "./migrations/005-reads.js";
 import { savepoints } from "./migrations/006-savepoints.js";
+import { upgrades } from "./migrations/007-upgrades.js";
 import type { Pool } from "./pool.js";
 import type { Sql } from "./sql.js";
 
+export interface Migration {
+  sql: string;
+  /** The oldest version whose code may go on working once this has run. docs/compatibility.md says what that takes. */
+  oldestVersion: number;
+}
+
 /** Forward only. A released migration is never edited: add the next one. */
-const MIGRATIONS: readonly string[] = [runs, computers, checkpoints, components, reads, savepoints];
+export const MIGRATIONS: readonly Migration[] = [
+  { sql: runs, oldestVersion: 1 },
+  { sql: computers, oldestVersion: 2 },
+  { sql: checkpoints, oldestVersion: 3 },
+  { sql: components, oldestVersion: 4 },
+  { sql: reads, oldestVersion: 5 },
+  { sql: savepoints, oldestVersion: 6 },
+  { sql: upgrades, oldestVersion: 7 },
+];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
@@ -22,7 +37,12 @@ export interface SchemaState {
   namespace: string;
 }
 
-/** Reads the schema's state: undefined if it is empty or absent. Refuses one that is newer, or not turnhold's. */
+/** The row of the table `turnhold`. */
+interface StoredState extends SchemaState {
+  oldest_version?: number | null;
+}
+
+/** Reads the schema's state: undefined if it is empty or absent. Refuses one that is too new, or not turnhold's. */
 export async function readSchema(sql: Sql, schema: string): Promise<SchemaState | undefined> {
   const tables = await sql.query<{ name: string }>("SELECT tablename AS name FROM pg_tables WHERE schemaname = $1", [
     schema,
@@ -30,21 +50,22 @@ export async function readSchema(sql: Sql, schema: string): Promise<SchemaState 
   if (tables.length === 0) return undefined;
   const ours = tables.some(({ name }) => name === "turnhold");
   // Named in full: the search path silently passes over a schema that this role may not use.
-  const [row] = ours ? await sql.query<Partial<SchemaState>>(`TABLE ${pg.escapeIdentifier(schema)}.turnhold`) : [];
+  const [row] = ours ? await sql.query<Partial<StoredState>>(`TABLE ${pg.escapeIdentifier(schema)}.turnhold`) : [];
   if (typeof row?.version !== "number" || typeof row.namespace !== "string") {
     throw new TurnholdError(
       "schema_incompatible",
       `Schema "${schema}" holds tables that are not turnhold's. Choose an empty one with the schema option.`,
     );
   }
-  const state = { version: row.version, namespace: row.namespace };
-  if (state.version > SCHEMA_VERSION) {
+  const { version, namespace } = row;
+  const oldest = row.oldest_version ?? version;
+  if (oldest > SCHEMA_VERSION) {
     throw new TurnholdError(
       "schema_incompatible",
-      `Schema "${schema}" is at version ${state.version}, and this turnhold knows ${SCHEMA_VERSION}. Upgrade turnhold.`,
+      `Schema "${schema}" is at version ${version}, and needs a turnhold that knows ${oldest}. This one knows ${SCHEMA_VERSION}. Upgrade turnhold.`,
     );
   }
-  return state;
+  return { version, namespace };
 }
 
 /** The same, for the schema that is in use. */
@@ -53,15 +74,16 @@ export async function rereadSchema(sql: Sql): Promise<SchemaState | undefined> {
   return readSchema(sql, current?.schema ?? "");
 }
 
+/** Whether the schema has this namespace, and code that knows this version may work on it. */
 export async function schemaIs(sql: Sql, { version, namespace }: SchemaState): Promise<boolean> {
-  const [row] = await sql.query<SchemaState>("SELECT version, namespace FROM turnhold");
-  return row?.version === version && row.namespace === namespace;
+  const [row] = await sql.query<StoredState>("TABLE turnhold");
+  return row?.namespace === namespace && (row.oldest_version ?? row.version) <= version && version <= row.version;
 }
 
 /** Brings the schema up to date, creating it if need be. Safe when several processes start at once. */
-export async function migrate(pool: Pool, schema: string): Promise<SchemaState> {
+export async function migrate(pool: Pool, schema: string, migrations = MIGRATIONS): Promise<SchemaState> {
   try {
-    return await applyMigrations(pool, schema);
+    return await applyMigrations(pool, schema, migrations);
   } catch (cause) {
     if (systemCodeOf(cause) !== INSUFFICIENT_PRIVILEGE) throw cause;
     throw new TurnholdError(
@@ -73,9 +95,9 @@ export async function migrate(pool: Pool, schema: string): Promise<SchemaState> 
   }
 }
 
-async function applyMigrations(pool: Pool, schema: string): Promise<SchemaState> {
+async function applyMigrations(pool: Pool, schema: string, migrations: readonly Migration[]): Promise<SchemaState> {
   const seen = await readSchema(pool, schema);
-  if (seen?.version === SCHEMA_VERSION) return seen;
+  if (seen && seen.version >= migrations.length) return seen;
   return pool.transaction(async (tx) => {
     await tx.query("SELECT pg_advisory_xact_lock(hashtextextended($1, 1))", [schema]);
     // Asked first, since IF NOT EXISTS needs the right to create schemas even when this one is there.
@@ -83,11 +105,14 @@ async function applyMigrations(pool: Pool, schema: string): Promise<SchemaState>
     if (!exists) await tx.query(`CREATE SCHEMA ${pg.escapeIdentifier(schema)}`);
     // Setting the path again makes this connection see a schema that another has just created.
     await tx.query(`SET LOCAL search_path = ${pg.escapeIdentifier(schema)}`);
-    const from = (await readSchema(tx, schema))?.version ?? 0;
-    for (const migration of MIGRATIONS.slice(from)) await tx.query(migration);
-    const [state] = await tx.query<SchemaState>("UPDATE turnhold SET version = $1 RETURNING version, namespace", [
-      SCHEMA_VERSION,
-    ]);
+    const found = await readSchema(tx, schema);
+    // A later release may have had the lock first.
+    if (found && found.version >= migrations.length) return found;
+    for (const { sql } of migrations.slice(found?.version)) await tx.query(sql);
+    const [state] = await tx.query<SchemaState>(
+      "UPDATE turnhold SET version = $1, oldest_version = nullif($2::int, $1::int) RETURNING version, namespace",
+      [migrations.length, Math.max(...migrations.map(({ oldestVersion }) => oldestVersion))],
+    );
     return state as SchemaState;
   });
 }

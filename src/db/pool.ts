@@ -1,5 +1,5 @@
 import type pg from "pg";
-import { TurnholdError } from "../core/errors.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
 import { disconnect } from "./connection/connect.js";
 import type { DbConnection, DbEndpoint } from "./connection/endpoint.js";
 import { classified, unavailable } from "./connection/failure.js";
@@ -87,7 +87,7 @@ export class Pool implements Sql {
       const statement = shared ? { text, values: values as unknown[] } : prepared(text, values);
       const { command, rows } = await client.query(statement).catch((cause: unknown) => {
         const error = classified(cause);
-        broken ||= error instanceof TurnholdError;
+        broken ||= hasCode(error, "database_unavailable");
         throw error;
       });
       // Postgres answers the COMMIT of a failed transaction with this, and no error.

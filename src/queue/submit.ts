@@ -32,8 +32,8 @@ export interface Submission {
 
 const UNIQUE_VIOLATION = "23505";
 const LIMIT_PASSED = "TH002";
-/** The version has changed, or a table, column or function of ours is not there. */
-const SCHEMA_CHANGED = ["TH001", "42P01", "42703", "42883"];
+/** A table, column or function of ours is not there. */
+const SCHEMA_CHANGED = ["42P01", "42703", "42883"];
 
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
 // A session that must exist is locked by the check itself: one that was being deleted would otherwise be made anew.

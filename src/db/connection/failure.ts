@@ -16,6 +16,12 @@ export function classified(error: unknown): unknown {
   if (error instanceof pg.DatabaseError && error.message.includes("statement pooling")) {
     return cannotConnect("The database's pooler is in statement mode. Put it in transaction or session mode.", error);
   }
+  // It did not run, and would fail on this connection for ever. On a new one it is prepared again.
+  if (error instanceof pg.DatabaseError && error.routine === "RevalidateCachedQuery") {
+    return cannotConnect("A migration has changed what a prepared statement returns. Try again.", error);
+  }
+  if (systemCodeOf(error) === "TH001")
+    return new TurnholdError("schema_incompatible", messageOf(error), { cause: error });
   const refused = error instanceof pg.DatabaseError && !/^(08|57P|25P03)/.test(systemCodeOf(error) ?? "");
   return refused ? error : unavailable(error);
 }

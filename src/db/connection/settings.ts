@@ -1,10 +1,11 @@
 import pg from "pg";
+import { SCHEMA_VERSION } from "../migrate.js";
 import type { Client } from "./connect.js";
 
 function settings(set: "SET" | "SET LOCAL", client: Client, schema: string): string {
   // Without the timeout, a replica frozen inside a transaction would hold its row locks for ever.
   return `${set} search_path = ${pg.escapeIdentifier(schema)}; ${set} idle_in_transaction_session_timeout = '10s';
-    ${set} application_name = ${pg.escapeLiteral(client.applicationName)}`;
+    ${set} application_name = ${pg.escapeLiteral(client.applicationName)}; ${set} turnhold.known_version = ${SCHEMA_VERSION}`;
 }
 
 /** Gives turnhold's settings to a session that is this client's alone. */
