@@ -12,7 +12,7 @@ x-turnhold: &turnhold
 x-replica: &replica
   <<: *turnhold
   restart: unless-stopped
-  # Above the config's stopTimeoutSeconds, with time to hand back runs and remove computers.
+  # Above the config's stopTimeoutSeconds, with time to capture the turns that are cut and remove computers.
   stop_grace_period: 90s
   environment:
     OS_SECURITY_KEY: ${OS_SECURITY_KEY:?set it to a long random string, which clients send as a bearer token}

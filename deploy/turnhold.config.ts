@@ -11,6 +11,6 @@ const sandbox = new DockerSandbox({ image: SANDBOX_IMAGE });
 export default {
   db,
   agents: [new ClaudeAgent({ id: "claude", db, sandbox }), new CodexAgent({ id: "codex", db, sandbox })],
-  // Keep stop_grace_period in compose.yaml above this.
+  // Keep stop_grace_period in compose.yaml above this plus a capture.
   queue: { stopTimeoutSeconds: 60 },
 } satisfies AgentServerOptions;

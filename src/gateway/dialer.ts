@@ -98,6 +98,10 @@ export class Dialer {
 
   close(): void {
     this.#closed = true;
+    this.closeConnections();
+  }
+
+  closeConnections(): void {
     for (const connection of this.#connections) connection.abort();
   }
 

@@ -129,6 +129,19 @@ test("nothing leaves while the mark cannot be made, or once the turn that waited
   expect(log).toEqual([]);
 });
 
+test("a suspended proxy closes its connections, and opens none until it is resumed", async () => {
+  const { gateway, tunnel, during } = await setUp(["example.com"], { site: echo() });
+  await during(async () => {
+    const ended = closed((await tunnel("example.com:443")).socket);
+    expect(gateway.egress.isBusy).toBe(true);
+    gateway.egress.suspend();
+    await ended;
+    expect([(await tunnel("example.com:443")).status, gateway.egress.isBusy]).toEqual([503, false]);
+    gateway.egress.resume();
+    expect((await tunnel("example.com:443")).status).toBe(200);
+  });
+});
+
 test("a plain request reaches the site that its URL names, whatever its Host says, also inside a tunnel", async () => {
   const got = [];
   const site = createServer(async (request, reply) => {

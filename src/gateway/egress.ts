@@ -56,6 +56,7 @@ function peek(client: Duplex): Promise<ConnectionStart> {
 export class Egress {
   readonly #outside: Outside;
   #dialer: Dialer | undefined;
+  #isSuspended = false;
 
   constructor(outside: Outside) {
     this.#outside = outside;
@@ -76,6 +77,16 @@ export class Egress {
       if (this.#dialer === dialer) this.#dialer = undefined;
       dialer.close();
     }
+  }
+
+  /** Closes every connection, and refuses new ones until {@link resume}. */
+  suspend(): void {
+    this.#isSuspended = true;
+    this.#dialer?.closeConnections();
+  }
+
+  resume(): void {
+    this.#isSuspended = false;
   }
 
   /** Answers a CONNECT. Never rejects. */
@@ -130,6 +141,7 @@ export class Egress {
   }
 
   #open(): Dialer {
+    if (this.#isSuspended) throw new ProxyError(503, "turnhold cannot reach its database just now. Try again.");
     if (this.#dialer) return this.#dialer;
     throw new ProxyError(403, "This sandbox has no network, except to what network.allow lists while a turn runs.");
   }

@@ -110,9 +110,11 @@ export class Attempt {
   /** Must be committed before anything that a rollback cannot undo. A lost attempt is then not run again unasked. */
   async markTouchedOutside(): Promise<void> {
     const { runId } = this.claim;
-    await this.writeDespiteOutage((tx) => {
+    await this.writeDespiteOutage(async (tx) => {
       if (this.signal.reason instanceof Interrupted) throw this.signal.reason;
-      return tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]);
+      await tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]);
+      // It may have been shortened, for an attempt that could still be stopped in time.
+      await this.lease.renewIn(tx);
     });
   }
 

@@ -15,6 +15,7 @@ import { repeatsOf, requeueOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
 import { type Submission, submit } from "./submit.js";
+import { SHORTEN_EVERY_SECONDS, shortenAbsentLeases } from "./takeover.js";
 import { expireUploads } from "./uploads.js";
 import { Watch } from "./watch.js";
 import { Worker } from "./worker.js";
@@ -39,6 +40,7 @@ export class Queue {
   readonly #waiters: RunWaiters;
   readonly #starting = new Set<Promise<unknown>>();
   readonly #waking: Periodic;
+  readonly #shortening: Periodic;
   #upkeep: Periodic;
   #closed = false;
 
@@ -51,6 +53,9 @@ export class Queue {
     this.#waiters = new RunWaiters(this.worker, this.watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
+    this.#shortening = new Periodic("look for dead replicas", SHORTEN_EVERY_SECONDS, () =>
+      shortenAbsentLeases(db.forTurns),
+    );
     db.subscribe((notice) => {
       if (notice === undefined || notice === "unpaused") this.#waking.soon();
     });
@@ -178,7 +183,7 @@ export class Queue {
   async close(): Promise<void> {
     this.#closed = true;
     await Promise.allSettled(this.#starting);
-    await Promise.all([this.#upkeep.stop(), this.#waking.stop()]);
+    await Promise.all([this.#upkeep.stop(), this.#waking.stop(), this.#shortening.stop()]);
     await this.#waiters.end(databaseClosed());
     await this.worker.drain(0);
     await this.outages.close();

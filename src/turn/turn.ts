@@ -3,6 +3,7 @@ import { capture, commitCapture, pauseAt } from "./capture.js";
 import { findChanges } from "./changes.js";
 import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
 import { conversationOf, runHarness } from "./harness.js";
+import { HoldGuard } from "./hold-guard.js";
 import { acceptAnswer, type OutputCheck } from "./output-check.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { prepareWorkspace, stageAttachments } from "./workspace.js";
@@ -11,6 +12,7 @@ import { prepareWorkspace, stageAttachments } from "./workspace.js";
 export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: OutputCheck | undefined): Promise<void> {
   const access = await agent.modelAccess(attempt.context);
   const turn = await acquireComputer(attempt, agent);
+  const guard = new HoldGuard(turn);
   try {
     await prepareWorkspace(turn);
     await markIfNetworked(turn);
@@ -22,8 +24,11 @@ export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: O
     const staged = await attempt.step("capture", () => capture(turn, conversation));
     const changes = await attempt.step("changes", () => findChanges(turn, staged, "turn"));
     const warm = await commitCapture(turn, { kind: "turn", answer, staged, changes, memoryBytes });
+    await guard.stop();
     await agent.computers.release(turn.computer, warm);
   } catch (error) {
     await rollBack(turn, error);
+  } finally {
+    await guard.stop();
   }
 }
