@@ -14,6 +14,7 @@ export { Agent } from "./agents/model/agent.js";
 export type { LanguageModel, ModelOption } from "./agents/model/language-model.js";
 export type { AgentOptions } from "./agents/model/options.js";
 export { PostgresDb, type PostgresDbOptions } from "./agents/postgres-db.js";
+export type { RetryOptions } from "./agents/retry.js";
 export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
 export type { AgentSession } from "./agents/session.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
@@ -32,12 +33,14 @@ export type { QueueOptions } from "./core/queue-settings.js";
 export type {
   Approval,
   ComponentType,
+  Draft,
   PendingApproval,
   Run,
   RunContext,
   RunEvent,
   RunMetadata,
   RunStatus,
+  StopReason,
   ToolCall,
 } from "./core/run.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";

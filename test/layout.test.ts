@@ -22,7 +22,7 @@ test("no WeakMap at the top of a module does the wiring", () => {
 
 const OWNERS = {
   db: "turnhold",
-  queue: "runs lanes events journal tool_calls attachments uploads upload_pieces known_dependencies",
+  queue: "runs lanes events journal tool_calls outside_calls attachments uploads upload_pieces known_dependencies",
   sessions: "sessions session_counts history commits commit_calls",
   checkpoint: "checkpoints checkpoint_segments outputs output_segments packs pack_bytes pack_reviews segments",
   computers: "computers",

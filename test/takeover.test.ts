@@ -38,9 +38,6 @@ async function downloading() {
   const sandbox = localSandbox({ network: { allow: [address] } });
   const [proxy, model, direct] = [await postgresProxy(), await startModel(), newDb({ queue })];
   const { namespace } = await direct.open();
-  // A run that is marked keeps its whole lease.
-  await direct.sql(`CREATE FUNCTION unmark() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.touched_outside = false; RETURN NEW; END';
-    CREATE TRIGGER unmark BEFORE UPDATE ON runs FOR EACH ROW EXECUTE FUNCTION unmark()`);
   const db = newDb({ url: proxy.url, schema: direct.schema, queue });
   const agent = harnessAgent("claude", { model, db, sandbox });
   const requested = once(site, "request");

@@ -11,6 +11,8 @@ import { type RunHead, readRun, runNotFound } from "../queue/records.js";
 import type { AwaitedRun } from "../queue/run-waiters.js";
 import type { OutputCheck } from "../turn/output-check.js";
 import { type AgentSettings, approvalsSchema, type ResumeOptions, type RunOptions } from "./agent-options.js";
+import type { RetryOptions } from "./retry.js";
+import { submitRetry } from "./retry.js";
 import { type ListRunsOptions, pageOfRuns, type RunPage } from "./run-pages.js";
 import { findRunHead, Runner, type RunnerOptions } from "./runner.js";
 import { prepareRun, submitRun } from "./submission.js";
@@ -138,6 +140,32 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     return this.#present(await queue.cancel(run.runId, this.#runner));
   }
 
+  /**
+   * Stops a run, whichever process has it, and resolves with it once it is final. A turn in a sandbox commits what it
+   * has done, and completes with `stopReason: "interrupted"`. A run that has nothing to commit is cancelled.
+   */
+  async interrupt(runId: string): Promise<Run> {
+    const { queue, run } = await this.#require(runId);
+    return this.#present(await queue.interrupt(run.runId, this.#runner));
+  }
+
+  /**
+   * Goes on from a failed or cancelled run's draft in a new run, and resolves as `run` does. Without a draft, that
+   * begins from the start. A run has one retry: asking again gives the same one.
+   *
+   * @example
+   * if (run.error?.code === "turn_timeout") run = await coder.retry(run.runId);
+   */
+  async retry(runId: string, options?: RetryOptions): Promise<Run<Output>> {
+    const { awaited, check } = await this.#retry(runId, options);
+    return this.#present(await awaited.finished, check) as Promise<Run<Output>>;
+  }
+
+  /** The same, but yields the new run's events. */
+  async *retryStream(runId: string, options?: RetryOptions): AsyncGenerator<RunEvent<Output>> {
+    yield* this.#follow(await this.#retry(runId, options)) as AsyncGenerator<RunEvent<Output>>;
+  }
+
   /** One of its runs as it stands now. Its `output` is the answer's JSON, before any transform of a schema. */
   async getRun(runId: string): Promise<Run | undefined> {
     const queue = await this.#runner.db.queue();
@@ -190,18 +218,30 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   ): Promise<StartedRun & { afterIndex: number }> {
     const { queue, run } = await this.#require(runId);
     const answers = parse(approvalsSchema, approvals, "invalid_request", "The approvals");
-    const check = await this.#runner.ownCheck();
-    const asked = (await findJob(queue.db, run.runId))?.request.outputSchema;
+    const check = await this.#ownCheckIfAsked(queue, run.runId);
     signal?.throwIfAborted();
     const index = await queue.continue(run.runId, answers);
     const awaited = queue.attend(run, this.#runner, { owned: true, cancelOn: signal });
-    const isOwn = JSON.stringify(check?.jsonSchema) === JSON.stringify(asked);
-    return { queue, awaited, check: isOwn ? check : undefined, afterIndex: index - 1 };
+    return { queue, awaited, check, afterIndex: index - 1 };
+  }
+
+  async #retry(runId: string, options: RetryOptions | undefined): Promise<StartedRun> {
+    const { queue, run: failed } = await this.#require(runId);
+    const { run, created } = await submitRetry(this.#runner, failed.runId, options);
+    const awaited = queue.attend(run, this.#runner, { owned: created, cancelOn: options?.signal });
+    return { queue, awaited, check: await this.#ownCheckIfAsked(queue, run.runId) };
+  }
+
+  /** A run may have been given a schema of its own, of which only the JSON is left. */
+  async #ownCheckIfAsked(queue: Queue, runId: string): Promise<OutputCheck | undefined> {
+    const check = await this.#runner.ownCheck();
+    const asked = check && (await findJob(queue.db, runId))?.request.outputSchema;
+    return JSON.stringify(check?.jsonSchema) === JSON.stringify(asked) ? check : undefined;
   }
 
   async *#follow({ queue, awaited, check }: StartedRun, afterIndex?: number): AsyncGenerator<RunEvent> {
     for await (const event of queue.watch.follow(awaited, { afterIndex, signal: awaited.failed })) {
-      if (event.type === "RunCompleted" && check) event.output = await check.parse(event.output);
+      if (event.type === "RunCompleted" && check && !event.stopReason) event.output = await check.parse(event.output);
       if (event.type === "RunPaused") awaited.disown();
       yield event;
     }
@@ -217,7 +257,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   /** What is stored is JSON. The schema's own parsing, which may give a Date or a class, is for the caller alone. */
   async #present(run: Run, check?: OutputCheck): Promise<Run> {
     const { storeEvents, eventsToSkip } = this.#runner.settings;
-    if (check && run.status === "COMPLETED") run.output = await check.parse(run.output);
+    if (check && run.status === "COMPLETED" && !run.stopReason) run.output = await check.parse(run.output);
     if (storeEvents) run.events = await readAllEvents(await this.#runner.db.open(), run, isNoneOf(eventsToSkip));
     return run;
   }

@@ -35,6 +35,8 @@ export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
   sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  /** Present if the relay counts its tokens: the most that a run may ask for. */
+  maxTokens?: number | undefined;
   /** It calls `markTouchedOutside` before anything that cannot be undone. */
   contained: boolean;
   /** False lets `queuePerSession: false` run a session's runs side by side. */

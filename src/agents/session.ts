@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
-import { TurnholdError } from "../core/errors.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
 import type { Run } from "../core/run.js";
 import type { Session } from "../core/session.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { discardDraft, requireCurrentDraft } from "../sessions/drafts.js";
 import { copyLineage, lockParent } from "../sessions/fork.js";
 import { findOutput, listOutputs } from "../sessions/outputs.js";
 import { createSession, findSession } from "../sessions/records.js";
@@ -158,14 +159,14 @@ export class AgentSession {
     return uploadFiles(this.#host.runner(), this.id, parseFiles(files), { ...parsed, userId, wait: true });
   }
 
-  /** A new session with the files, the conversation and the runs of this one up to a kept turn. No bytes are copied. */
+  /** A new session with the files, the conversation and the runs of this one up to a kept turn or a draft. No bytes are copied. */
   async fork(options?: ForkOptions): Promise<AgentSession> {
     const { at, sessionId: forkId = randomUUID(), name } = optionsOf("fork", options);
     const { db } = await this.#host.open();
     await db.transaction(async (tx) => {
       await lockParent(tx, this.id);
       const parent = await this.#find(tx);
-      const checkpointId = await resolveRecoveryPoint(tx, this.id, at);
+      const checkpointId = await resolveRecoveryPoint(tx, this.id, at, { orDraft: true });
       if (!(await createSession(tx, { ...parent, sessionId: forkId, name: name ?? parent.name }))) {
         throw new TurnholdError("session_exists", `The session id "${forkId}" is taken. Choose another for the fork.`);
       }
@@ -189,6 +190,34 @@ export class AgentSession {
     const checkpointId = await resolveRecoveryPoint(db, this.id, textArgument("to", to));
     const request = { input: `Rewind to ${to}`, operation: { kind: "rewind", checkpointId } } as const;
     return submitOperation(this.#host.runner(), this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /**
+   * Makes the draft of a failed or cancelled run what the next turn begins from. It is a run of the session, as a
+   * rewind is. Throws `session_moved_on` if anything has been committed since the draft.
+   *
+   * @example
+   * if (run.draft) await coder.session(run.sessionId).keep(run.runId);
+   */
+  keep(runId: string, options?: SessionRunOptions): Promise<Run> {
+    return this.queueKeep(runId, options, true);
+  }
+
+  /** @internal */
+  async queueKeep(runId: string, options: SessionRunOptions | undefined, wait: boolean): Promise<Run> {
+    const parsed = optionsOf("keep", options);
+    const { db, session } = await this.#open();
+    await requireCurrentDraft(db, this.id, textArgument("runId", runId)).catch((error: unknown) => {
+      // The session may have moved on by this very keep, whose key then gives its run. If not, the run refuses.
+      if (parsed.idempotencyKey === undefined || !hasCode(error, "session_moved_on")) throw error;
+    });
+    const request = { input: `Keep the draft of ${runId}`, operation: { kind: "keep", runId } } as const;
+    return submitOperation(this.#host.runner(), this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /** Deletes a run's draft. A `retry` of that run then begins from the start. */
+  async discard(runId: string): Promise<void> {
+    await discardDraft((await this.#open()).db, this.id, textArgument("runId", runId));
   }
 
   /** @internal One checkpoint for several questions, whatever commits meanwhile. */

@@ -154,17 +154,17 @@ export interface OperationOptions {
   wait: boolean;
 }
 
-/** Queues an upload or a rewind as a run of the session. `sent` is what a retry must repeat; default: the operation. */
+/** Queues an upload, a rewind or a keep as a run of the session. `sent` is what a retry must repeat; default: the operation. */
 export async function submitOperation(
   runner: Runner,
   sessionId: string,
   { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
   { wait, ...options }: OperationOptions,
 ): Promise<Run> {
-  runner.requireSandbox(operation.kind === "upload" ? "An upload" : "A rewind");
+  runner.requireSandbox({ upload: "An upload", rewind: "A rewind", keep: "A draft" }[operation.kind]);
   const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
   const { userId, idempotencyKey, signal } = given;
-  const requireSession = operation.kind === "rewind" || given.requireSession;
+  const requireSession = operation.kind !== "upload" || given.requireSession;
   const request = { input, operation, idempotencyKey, trace: currentTrace() };
   const submission = withComponent(runner, {
     runId: randomUUID(),

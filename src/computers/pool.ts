@@ -7,7 +7,7 @@ import { Gateway } from "../gateway/gateway.js";
 import type { HelloCall } from "../guest/protocol/messages.js";
 import type { HarnessKind } from "../harness/definitions.js";
 import type { Attempt } from "../queue/attempt.js";
-import { type Dependency, Interrupted, type OutageStage } from "../queue/dependency.js";
+import { type Dependency, HandedBack, type OutageStage } from "../queue/dependency.js";
 import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
 import { dependenciesOf, engineDependency } from "./dependencies.js";
@@ -21,7 +21,7 @@ import {
   type WarmTerms,
   warmMemory,
 } from "./records.js";
-import { pausedOf, type SessionComputer } from "./session-computer.js";
+import type { SessionComputer } from "./session-computer.js";
 import { SMALL_TRANSFER_BYTES, TRANSFER_BYTES } from "./transfer.js";
 import type { WarmLimits } from "./warm-pool.js";
 
@@ -66,7 +66,7 @@ export class ComputerPool {
     const warm = await attempt.step("resume", () => this.#resume(attempt, hello));
     if (warm) return warm;
     const starting = attempt.step("start", () => this.#start(attempt, hello));
-    return starting.catch((error: unknown) => this.interrupt(attempt, "unstarted", error));
+    return starting.catch((error: unknown) => this.handBack(attempt, "unstarted", error));
   }
 
   /** How a commit is to record that the computer stays warm. Undefined if this agent keeps none. */
@@ -88,17 +88,17 @@ export class ComputerPool {
     this.#maintenance.inBackground(warmMemory(db, computer.engine.id).then(trim));
   }
 
-  /** Throws what the attempt ends with: `Interrupted` if an outage is the cause of `error`, and otherwise `error`. */
-  async interrupt(attempt: Attempt, stage: OutageStage, error: unknown): Promise<never> {
+  /** Throws what the attempt ends with: `HandedBack` if an outage is the cause of `error`, and otherwise `error`. */
+  async handBack(attempt: Attempt, stage: OutageStage, error: unknown): Promise<never> {
     const dependency = this.#needs.find((it) => it.couldCause(error));
     if (!dependency || attempt.signal.aborted) throw error;
     const { outages } = this.#maintenance;
     const health = await outages.verify(dependency, attempt.signal);
     const outage = outages.among([dependency]);
-    if (outage && stage === "unstarted") throw new Interrupted(outage, stage);
+    if (outage && stage === "unstarted") throw new HandedBack(outage, stage);
     // The outage may be over already. Or this run alone is the cause, so the attempt has to count.
     if (outage || (health === "up" && error instanceof TransientError))
-      throw new Interrupted({ dependency, failure: toFailure(error) }, "lost");
+      throw new HandedBack({ dependency, failure: toFailure(error) }, "lost");
     throw error;
   }
 
@@ -134,7 +134,7 @@ export class ComputerPool {
     const computer = this.#maintenance.warm.take(attempt.claim.sessionId);
     if (!computer) return undefined;
     const { handle, checkpoint, configuration } = computer;
-    if (checkpoint && configuration === this.#options.configuration && !pausedOf(attempt) && !handle.aging) {
+    if (checkpoint && configuration === this.#options.configuration && !attempt.savepoint && !handle.aging) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);
@@ -151,7 +151,7 @@ export class ComputerPool {
     return undefined;
   }
 
-  /** The cold path: a new generation, restored from the recovery point, or from where the run paused. */
+  /** The cold path: a new generation, restored from the recovery point, or from the run's savepoint. */
   async #start(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
     const { provider, harness, configuration } = this.#options;
     const { db } = this.#maintenance;
@@ -232,7 +232,7 @@ export class ComputerPool {
   /** Refuses a session whose conversation this harness could not continue. */
   async #openRecoveryPoint(attempt: Attempt, signal: AbortSignal): Promise<Checkpoint | undefined> {
     const { sessionId } = attempt.claim;
-    const { checkpointId } = pausedOf(attempt) ?? attempt.claim;
+    const { checkpointId } = attempt.savepoint ?? attempt.claim;
     if (!checkpointId) return undefined;
     const checkpoint = await this.checkpoints.open(checkpointId, attempt.claim, signal);
     const { harness = this.#options.harness } = checkpoint.conversation ?? {};

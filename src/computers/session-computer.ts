@@ -1,8 +1,6 @@
 import type { Checkpoint, SegmentHold } from "../checkpoint/checkpoint.js";
 import type { ObjectId } from "../checkpoint/format/object.js";
-import type { RequestedCall } from "../core/turn.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Attempt } from "../queue/attempt.js";
 import type { Computer } from "../sandbox/computer.js";
 import type { GuestClient } from "../sandbox/guest-client.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
@@ -31,11 +29,3 @@ export interface SessionComputer {
   /** What the session's outputs come to, once known. A turn that fails takes the computer, and this, with it. */
   outputBytes?: number;
 }
-
-/** `runs.saved` of a turn that ended at a call which needs an approval. */
-export interface Paused {
-  checkpointId: string;
-  call: RequestedCall;
-}
-
-export const pausedOf = ({ claim }: Attempt): Paused | undefined => (claim.saved as Paused | null) ?? undefined;

@@ -12,6 +12,7 @@ export async function transfer<Piece extends { length: number }, Result>(
   attempt: Attempt,
   stream: AsyncIterable<Piece>,
   use: (stream: AsyncIterable<Piece>) => Promise<Result>,
+  signal = attempt.signal,
 ): Promise<Result> {
   const ended = new AbortController();
   let turn: Promise<Release> | undefined;
@@ -20,7 +21,7 @@ export async function transfer<Piece extends { length: number }, Result>(
     for await (const piece of stream) {
       size += piece.length;
       if (size > SMALL_TRANSFER_BYTES) {
-        turn ??= attempt.memory.holdForTransfer(TRANSFER_BYTES, AbortSignal.any([attempt.signal, ended.signal]));
+        turn ??= attempt.memory.holdForTransfer(TRANSFER_BYTES, AbortSignal.any([signal, ended.signal]));
         await turn;
       }
       yield piece;

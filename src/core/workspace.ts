@@ -53,4 +53,5 @@ export interface UploadOperation {
 }
 
 /** What a run does in place of a turn. */
-export type Operation = UploadOperation | { kind: "rewind"; checkpointId: string | null };
+export type Operation =
+  UploadOperation | { kind: "rewind"; checkpointId: string | null } | { kind: "keep"; runId: string };

@@ -19,6 +19,7 @@ const MAX_COMMAND_CHARS = 4096;
 
 /** After this long, a harness that will not stop is killed. The next turn starts another. */
 const STOP_DEADLINE_MS = 2_000;
+const VFORK_ROUNDS = 10;
 const KILL_DEADLINE_MS = 30_000;
 
 function commandOf(pid: number): string {
@@ -46,6 +47,9 @@ function liveProcesses(): (ProcessId & { stopped: boolean })[] {
 
 /** The other processes of this computer. */
 export class Processes {
+  /** Set while all are held: those that had been stopped before, and stay so. */
+  #held: Set<number> | undefined;
+
   private constructor() {}
 
   /** Refuses outside a computer's own pid namespace: on a host, a signal to -1 reaches all of the user's processes. */
@@ -81,6 +85,42 @@ export class Processes {
       // A timer takes over a millisecond, and a stop has nearly always landed by the second look.
       await (round === 0 ? setImmediate() : sleep(Math.min(round, 20)));
     }
+  }
+
+  get areHeld(): boolean {
+    return this.#held !== undefined;
+  }
+
+  /** Stops every process and ends none, until {@link release}. */
+  async hold(): Promise<void> {
+    this.#held ??= new Set(liveProcesses().flatMap(({ pid, stopped }) => (stopped ? pid : [])));
+    const deadline = performance.now() + STOP_DEADLINE_MS;
+    for (let round = 0; ; round++) {
+      signalProcess(EVERY_OTHER_PROCESS, "SIGSTOP");
+      const all = liveProcesses();
+      // The parent of a vfork cannot stop before its child has gone on, and cannot run before that either.
+      const waitsForChild = (pid: number): boolean =>
+        all.some(({ parent, stopped }) => parent === pid && stopped) && round > VFORK_ROUNDS;
+      if (all.every(({ pid, stopped }) => stopped || waitsForChild(pid))) return;
+      if (performance.now() > deadline) throw new TurnholdError("harness_failed", "A process would not stop.");
+      await (round === 0 ? setImmediate() : sleep(Math.min(round, 20)));
+    }
+  }
+
+  release(): void {
+    const stay = this.#held;
+    this.#held = undefined;
+    if (!stay) return;
+    const all = liveProcesses();
+    const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
+    const depthOf = (pid: number | undefined): number => (pid === undefined ? 0 : 1 + depthOf(parents.get(pid)));
+    // Children first: a shell that found its job stopped would give it up.
+    const deepestFirst = all.map(({ pid }) => ({ pid, depth: depthOf(pid) })).sort((a, b) => b.depth - a.depth);
+    for (const { pid } of deepestFirst) if (!stay.has(pid)) signalProcess(pid, "SIGCONT");
+  }
+
+  killAll(): void {
+    signalProcess(EVERY_OTHER_PROCESS, "SIGKILL");
   }
 
   /** The processes that {@link quiesce} would end, without their children. */

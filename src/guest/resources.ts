@@ -1,5 +1,5 @@
 import { statfsSync } from "node:fs";
-import { outOfMemory, TurnholdError } from "../core/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { readKernelFile } from "../core/processes.js";
 
@@ -33,16 +33,15 @@ export function filled(dir: string): TurnholdError {
   const size = `${Math.round((blocks * bsize) / 2 ** 20)} MiB`;
   return new TurnholdError(
     "workspace_full",
-    `The turn filled ${dir} (${size}) and was rolled back. Have it write less, or raise the sandbox's ${sizeOptionOf(dir)}.`,
+    `The turn filled ${dir} (${size}), so it was not committed. Have it write less, or raise the sandbox's ${sizeOptionOf(dir)}.`,
   );
 }
 
 /**
- * Throws if the turn ran out of memory or room. A harness carries on after either, but its files or its transcript
- * are then cut short at a point that nobody chose, and must not become the recovery point.
+ * Throws if the turn ran out of room. A harness carries on after that, but its files or its transcript are then cut
+ * short at a point that nobody chose, and must not become the recovery point unasked.
  */
-export function checkResources(memoryKillsBefore: number): void {
-  if (memoryKills() > memoryKillsBefore) throw outOfMemory();
+export function checkRoom(): void {
   for (const dir of [WORKSPACE_DIR, RUNTIME_DIR]) if (freeShareOf(dir) === 0) throw filled(dir);
 }
 

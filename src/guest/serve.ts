@@ -14,6 +14,7 @@ import type {
   GuestRoute,
   HelloCall,
   HelloReply,
+  HoldCall,
   TrimReply,
   TurnEnd,
 } from "./protocol/messages.js";
@@ -39,6 +40,15 @@ const files = new GuestFiles({
 const turns = new Turns(processes);
 let homeLimits = NO_LIMITS;
 
+let reading: Promise<unknown> = Promise.resolve();
+
+/** A capture that the host has given up goes on until its next write, and the next must not begin beside it. */
+function oneAtATime<Result>(work: () => Promise<Result>): Promise<Result> {
+  const done = reading.then(work);
+  reading = done.catch(() => {});
+  return done;
+}
+
 const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async hello(call) {
     const hello = await call.json<HelloCall>();
@@ -52,6 +62,14 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     const end = await turns.run(await call.json(), call.send, call.signal, turnHostOver(mux));
     await call.send({ ...end, eviction: trimHome(homeLimits) } satisfies TurnEnd);
   },
+  async interrupt(call) {
+    await call.json();
+    turns.interrupt();
+  },
+  async hold(call) {
+    const { moment } = await call.json<HoldCall>();
+    await call.send(await oneAtATime(() => turns.hold(moment)));
+  },
   async exec(call) {
     await call.send(await exec(await call.json<ExecCall>(), call.signal));
   },
@@ -62,8 +80,14 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   },
   async capture(call) {
     const request = await call.json<CaptureCall>();
-    await processes.quiesce(turns.harnessPid);
-    for await (const bytes of files.capture(request)) await call.write(bytes);
+    await oneAtATime(async () => {
+      if (!processes.areHeld) await processes.quiesce(turns.harnessPid);
+      try {
+        for await (const bytes of files.capture(request)) await call.write(bytes);
+      } finally {
+        processes.release();
+      }
+    });
   },
   async restore(call) {
     await processes.quiesce(turns.harnessPid);

@@ -1,15 +1,18 @@
+import { addAbortListener } from "node:events";
 import { chmodSync, statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, outOfMemory, TurnholdError } from "../core/errors.js";
 import { RUNTIME_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { cutToolOutput } from "../core/tool-output.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import { HARNESSES, type HarnessKind, type HarnessSettings } from "../harness/definitions.js";
 import type { Harness } from "../harness/harness.js";
-import { checkTranscriptGrew, readTranscriptMark } from "../harness/transcript.js";
-import type { TurnHost, TurnRequest } from "../harness/turn.js";
+import type { TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
 import { mergeEnvironments } from "./environment.js";
 import type { Processes } from "./processes.js";
-import type { TurnEnd } from "./protocol/messages.js";
-import { checkResources, memoryInUse, memoryKills } from "./resources.js";
+import type { HoldCall, HoldReply, TurnEnd } from "./protocol/messages.js";
+import { checkRoom, memoryInUse, memoryKills } from "./resources.js";
+import { TurnTranscript } from "./turn-transcript.js";
 
 /** After a `chmod -R 644 .` no harness could start there, and no turn could ever undo it. */
 function keepEnterable(dir: string): void {
@@ -17,10 +20,27 @@ function keepEnterable(dir: string): void {
   if ((mode & 0o500) !== 0o500) chmodSync(dir, mode | 0o500);
 }
 
+const MEMORY_WARNING =
+  "A process was killed because the computer ran out of memory. To prevent that, raise the sandbox's memoryBytes";
+const HOLD_TRIES = 5;
+
+/** The turn that is running, or that ran last. */
+interface LatestTurn {
+  transcript: TurnTranscript;
+  interrupt: AbortController;
+  eventCount: number;
+  /** Resolves when the harness has let go of it. */
+  over: Promise<unknown>;
+  isOver: boolean;
+  /** What was running when the host gave the turn up. */
+  killed?: string[];
+}
+
 /** Runs a session's turns on one harness, which stays alive, and stopped, between them. */
 export class Turns {
   readonly #processes: Processes;
   #harness: Harness | undefined;
+  #latest: LatestTurn | undefined;
 
   constructor(processes: Processes) {
     this.#processes = processes;
@@ -35,41 +55,125 @@ export class Turns {
     if (kind) HARNESSES[kind].preload?.().catch(() => {});
   }
 
-  async run(
+  run(
     request: TurnRequest<HarnessSettings>,
     send: EmitTurnEvent,
     signal: AbortSignal,
     host: TurnHost,
   ): Promise<TurnEnd> {
-    const { env, maxToolOutputBytes } = request;
-    const { kind } = request.settings;
-    const stateDir = `${RUNTIME_DIR}/${kind}`;
-    const emit: EmitTurnEvent = (event) =>
-      send(
-        event.type === "toolCompleted" ? { ...event, result: cutToolOutput(event.result, maxToolOutputBytes) } : event,
-      );
+    const turn: LatestTurn = {
+      transcript: new TurnTranscript(request, `${RUNTIME_DIR}/${request.settings.kind}`),
+      interrupt: new AbortController(),
+      eventCount: 0,
+      over: Promise.resolve(),
+      isOver: false,
+    };
+    const emit: EmitTurnEvent = (event) => {
+      turn.eventCount++;
+      if (event.type !== "toolCompleted") return send(event);
+      return send({ ...event, result: cutToolOutput(event.result, request.maxToolOutputBytes) });
+    };
+    // With no word to the harness, which would write in its transcript that the user had refused the call.
+    const givenUp = addAbortListener(signal, () => {
+      turn.killed = this.#running();
+      this.#processes.killAll();
+    });
+    const running = this.#run(turn, request, emit, signal, host).finally(() => {
+      givenUp[Symbol.dispose]();
+      turn.isOver = true;
+    });
+    turn.over = running.catch(() => {});
+    this.#latest = turn;
+    return running;
+  }
 
+  interrupt(): void {
+    this.#latest?.interrupt.abort(new TurnholdError("harness_failed", "The turn was interrupted before it had begun."));
+  }
+
+  /** Leaves the files, with a whole transcript, for a capture in mid-turn. */
+  async hold(moment: HoldCall["moment"]): Promise<HoldReply> {
+    const [turn, harness] = [this.#latest, this.#harness];
+    const state = (): HoldReply => {
+      const { conversation, answer } = harness?.state ?? {};
+      if (!turn || !conversation) throw new TurnholdError("harness_failed", "The conversation had not begun.");
+      return {
+        conversation,
+        answer: answer ?? "",
+        eventCount: turn.eventCount,
+        running: turn.killed ?? this.#running(),
+      };
+    };
+    if (moment === "last") {
+      const held = state();
+      await this.#processes.quiesce(undefined);
+      await turn?.over;
+      await turn?.transcript.mend(held.conversation.nativeId);
+      return held;
+    }
+    await harness?.catchUp({ withCalls: moment === "request" });
+    if (moment === "request")
+      await turn?.transcript.awaitRequest(state().conversation.nativeId, harness?.state.lastMessageId);
+    for (let tries = 1; ; tries++) {
+      try {
+        if (turn?.isOver) throw new TurnholdError("harness_failed", "The turn had ended.");
+        // Files that were cut short for want of room are no state to go on from.
+        checkRoom();
+        await this.#processes.hold();
+        await harness?.catchUp({ withCalls: false });
+        await turn?.transcript.check(state().conversation.nativeId);
+        return state();
+      } catch (error) {
+        this.#processes.release();
+        // The harness may have been stopped in the middle of a line, or before it wrote the prompt.
+        if (tries === HOLD_TRIES || !hasCode(error, "native_state_missing")) throw error;
+        await sleep(10 * tries);
+      }
+    }
+  }
+
+  async #run(
+    { transcript, interrupt }: LatestTurn,
+    request: TurnRequest<HarnessSettings>,
+    emit: EmitTurnEvent,
+    signal: AbortSignal,
+    host: TurnHost,
+  ): Promise<TurnEnd> {
     // Both harnesses resume a damaged transcript without a word, so it is checked before either sees it.
-    const before = request.nativeId ? await readTranscriptMark(kind, stateDir, request.nativeId) : undefined;
+    await transcript.open();
     keepEnterable(WORKSPACE_DIR);
     const killsBefore = memoryKills();
-    this.#harness ??= await HARNESSES[kind].adapter({
+    this.#harness ??= await HARNESSES[request.settings.kind].adapter({
       sandboxed: true,
       cwd: WORKSPACE_DIR,
-      env: mergeEnvironments(env, process.env),
-      stateDir,
+      env: mergeEnvironments(request.env, process.env),
+      stateDir: transcript.stateDir,
       orphans: (pid) => this.#processes.orphans(pid),
     });
+    const harness = this.#harness;
     this.#processes.thaw();
-
-    const result = await this.#harness.turn(request, emit, signal, host).catch((error: unknown) => {
-      checkResources(killsBefore);
+    const stopped = AbortSignal.any([signal, interrupt.signal]);
+    const result = await harness.turn(request, emit, stopped, host).catch((error: unknown): TurnResult => {
+      const { conversation } = harness.state;
+      if (interrupt.signal.aborted && conversation) return { ...conversation, content: "", interrupted: true };
+      if (memoryKills() > killsBefore && hasCode(error, "harness_failed")) throw outOfMemory();
+      checkRoom();
       throw error;
     });
-    await this.#harness.settle();
-    await this.#processes.quiesce(this.#harness.pid);
-    checkResources(killsBefore);
-    await checkTranscriptGrew(before, kind, stateDir, result.nativeId);
+    await harness.settle();
+    await this.#processes.quiesce(harness.pid);
+    checkRoom();
+    if (memoryKills() > killsBefore) await emit({ type: "warning", message: MEMORY_WARNING });
+    await (result.interrupted ? transcript.mend(result.nativeId) : transcript.checkEnd(result.nativeId));
     return { type: "end", result, memoryBytes: memoryInUse() };
+  }
+
+  #running(): string[] {
+    return (
+      this.#harness
+        ?.running()
+        .slice(0, 100)
+        .map(({ id, description }) => `${id}: ${description}`.slice(0, 400).toWellFormed()) ?? []
+    );
   }
 }

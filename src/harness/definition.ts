@@ -29,8 +29,16 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
 
   /** `durable` ends the turn before a call that needs an approval, and any process goes on. `live` waits in its own. */
   pause: "durable" | "live";
-  /** Transcripts lie `depth` folders below `folder`, in its state folder. One with its beginning holds `start`. */
-  transcripts: { folder: string; depth: number; start: string };
+  transcripts: {
+    /** They lie `depth` folders below `folder`, in its state folder. */
+    folder: string;
+    depth: number;
+    /** What one with its beginning holds, and what the line with a turn's prompt does. */
+    start: string;
+    prompt: RegExp;
+    /** For a harness that may send a request before it has written what led to it: what marks each kind of line. */
+    lines?: { request: string; message: string };
+  };
   /** The only other parts of its state folder that a checkpoint holds. Logins and shell snapshots lie outside them. */
   keptState: readonly string[];
   /** By the path of a folder below HOME, the names in it that no checkpoint may hold. */

@@ -1,6 +1,7 @@
 import type { EmitTurnEvent } from "../core/turn.js";
 import type { SharedSettings } from "./settings.js";
-import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
+import type { ConversationInfo, TurnHost, TurnRequest, TurnResult } from "./turn.js";
+import type { Work } from "./unfinished-work.js";
 
 /** A process of the computer that is no descendant of the harness. */
 export interface Orphan {
@@ -37,6 +38,16 @@ export function computerDirs({
   return sandboxed && home && stateDir ? { cwd, home, stateDir } : undefined;
 }
 
+/** How far the running turn has come, or the last one came. */
+export interface TurnState {
+  /** Undefined until the harness has said which it is. */
+  conversation?: ConversationInfo | undefined;
+  /** What has been said by way of an answer. */
+  answer: string;
+  /** The id that the main conversation's latest message has in the transcript. */
+  lastMessageId?: string | undefined;
+}
+
 /** One conversation with one harness. Its process starts with the first turn and lives on between turns. */
 export interface Harness<Settings extends SharedSettings = SharedSettings> {
   /**
@@ -44,6 +55,11 @@ export interface Harness<Settings extends SharedSettings = SharedSettings> {
    * A request that the live process cannot serve (other settings, key or conversation) restarts it.
    */
   turn(request: TurnRequest<Settings>, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult>;
+  readonly state: TurnState;
+  /** The commands and subagents that go on beside the conversation. */
+  running(): Work[];
+  /** Resolves when all that the harness has written is reported. `withCalls` gives open calls a moment to be. */
+  catchUp(options: { withCalls: boolean }): Promise<void>;
   /** After a turn: ends its background commands, and closes a process that is not idle. The next turn restarts it. */
   settle(): Promise<void>;
   /** The live harness process, if there is one. */

@@ -1,13 +1,15 @@
 import { mkdirSync, statSync } from "node:fs";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { TurnholdError } from "../core/errors.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import { stampOf } from "./config-files.js";
+import type { TurnState } from "./harness.js";
 import { type ComputerDirs, computerDirs, type Harness, type HarnessPlace } from "./harness.js";
 import type { HarnessProcess } from "./harness-process.js";
 import { HostCalls } from "./host-calls.js";
 import type { SharedSettings } from "./settings.js";
 import { checkServerNames } from "./tool-server.js";
-import type { TurnHost, TurnRequest, TurnResult } from "./turn.js";
+import type { ConversationInfo, TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
 import { type AnsweredTurn, seeWorkThrough, type Work } from "./unfinished-work.js";
 
@@ -16,6 +18,7 @@ export const DEFAULT_MODEL_RETRIES = 4;
 /** How long an interrupted harness may take to record that and report its usage, before it is killed. */
 const INTERRUPT_GRACE_MS = 700;
 
+const CATCH_UP_MS = 100;
 const CUT_SHORT = "The turn ended before this call did.";
 
 export function conversationMissing(nativeId: string, detail: string): TurnholdError {
@@ -40,6 +43,11 @@ export function serverMissing(name: string): string {
 /** One process of a harness, serving one conversation. Everything that it waits for fails when the process dies. */
 export interface LiveConversation {
   readonly process: HarnessProcess;
+  readonly info: ConversationInfo | undefined;
+  readonly lastMessageId?: string | undefined;
+  running(): Work[];
+  /** Resolves when the turn has read all that the process has written, if reading can wait on anything but events. */
+  drained?(): Promise<void>;
   /** Resolves with the first answer. */
   turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<AnsweredTurn>;
   /** Asks the running turn to stop, which makes `turn` reject. Rejects if there is nothing to ask yet. */
@@ -60,6 +68,8 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
   protected readonly hostOptions: Partial<HostOptions>;
   #live: Live | undefined;
   #running: { closing: AbortController; result: Promise<TurnResult> } | undefined;
+  /** It outlasts its process, so that a turn which was stopped can still say where it was. */
+  #latest: { report: TurnReport; conversation: LiveConversation } | undefined;
   /** Two processes must never write one transcript, so the next waits for the last one's end. */
   #retiring: Promise<unknown> = Promise.resolve();
 
@@ -81,6 +91,29 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     return this.#live?.conversation.process.pid;
   }
 
+  get state(): TurnState {
+    const { report, conversation } = this.#latest ?? {};
+    return {
+      conversation: conversation?.info,
+      answer: report?.said.answer ?? "",
+      lastMessageId: conversation?.lastMessageId,
+    };
+  }
+
+  running(): Work[] {
+    return [...(this.#latest?.conversation.running() ?? []), ...this.#orphans()];
+  }
+
+  async catchUp({ withCalls }: { withCalls: boolean }): Promise<void> {
+    const { report, conversation } = this.#latest ?? {};
+    // A harness can send its next request before it has told of the last call's end.
+    const deadline = performance.now() + CATCH_UP_MS;
+    while (withCalls && report?.hasOpenCalls && performance.now() < deadline) await sleep(2);
+    await setImmediate();
+    await Promise.race([conversation?.drained?.(), sleep(CATCH_UP_MS)]);
+    await report?.caughtUp();
+  }
+
   async turn(
     request: TurnRequest<Settings>,
     emit: EmitTurnEvent,
@@ -88,6 +121,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     host?: TurnHost,
   ): Promise<TurnResult> {
     if (this.#running) throw new TurnholdError("internal_error", "A harness runs one turn at a time.");
+    this.#latest = undefined;
     signal.throwIfAborted();
     if (!request.prompt.trim() && !request.deferred) {
       throw new TurnholdError("invalid_request", "The prompt is blank. Give it some text.");
@@ -95,7 +129,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     const closing = new AbortController();
     const abort = (): void => closing.abort(signal.reason);
     signal.addEventListener("abort", abort);
-    const report = new TurnReport(emit, request.followsText);
+    const report = new TurnReport(emit, request.followsText, request.resumed?.answer);
     const calls = new HostCalls(host, report, closing);
     this.#running = { closing, result: this.#turn(request, report, calls, closing.signal) };
     try {
@@ -140,6 +174,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     try {
       const live = await this.#liveFor(request);
       signal.throwIfAborted();
+      this.#latest = { report, conversation: live.conversation };
       live.conversation.process.keepHostAlive(true);
       const answered = await live.conversation.turn(request, report, calls);
       await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report);

@@ -45,6 +45,19 @@ async function hashUpTo(file: number, size: number): Promise<string> {
   return createHash("sha256").update(head).update(tail).digest("hex");
 }
 
+export function openTranscript(
+  kind: HarnessKind,
+  stateDir: string,
+  nativeId: string,
+  access: number,
+): { path: string; file: number } | undefined {
+  const { folder, depth } = HARNESSES[kind].transcripts;
+  const path = find(join(stateDir, folder), depth, nativeId);
+  // Non-blocking, in case it has just been swapped for a FIFO.
+  const flags = access | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+  return path === undefined ? undefined : unlessAbsent(() => ({ path, file: openSync(path, flags) }));
+}
+
 /** Throws `native_state_missing` if the transcript is missing, empty or cut in a line, or `inspect` names a fault. */
 export async function readTranscriptMark(
   kind: HarnessKind,
@@ -52,11 +65,7 @@ export async function readTranscriptMark(
   nativeId: string,
   inspect?: (file: number, now: TranscriptMark) => Promise<string | undefined>,
 ): Promise<TranscriptMark> {
-  const { folder, depth } = HARNESSES[kind].transcripts;
-  const path = find(join(stateDir, folder), depth, nativeId);
-  // Non-blocking, in case it has just been swapped for a FIFO.
-  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  const file = path === undefined ? undefined : unlessAbsent(() => openSync(path, flags));
+  const { path, file } = openTranscript(kind, stateDir, nativeId, constants.O_RDONLY) ?? {};
   if (!path || file === undefined) throw conversationMissing(nativeId, "its transcript is missing");
   try {
     const { size } = fstatSync(file);
@@ -76,7 +85,7 @@ export async function readTranscriptMark(
 }
 
 /**
- * After a turn: throws `native_state_missing` unless the transcript is what it was `before`, and whole lines more.
+ * Throws `native_state_missing` unless the transcript is what it was `before`, and whole lines more, to a size `beyond`.
  * It reads only those lines and two small windows, so an edit of the same length between the windows goes unseen.
  */
 export function checkTranscriptGrew(
@@ -84,19 +93,24 @@ export function checkTranscriptGrew(
   kind: HarnessKind,
   stateDir: string,
   nativeId: string,
+  { beyond = before?.size ?? 0, withPrompt = false } = {},
 ): Promise<TranscriptMark> {
+  const { start, prompt } = HARNESSES[kind].transcripts;
   return readTranscriptMark(kind, stateDir, nativeId, async (file, now) => {
     if (before) {
       if (now.size < before.size) return "was cut short";
-      if (now.size === before.size) return "did not grow";
+      if (now.size <= beyond) return "did not grow";
       if ((await hashUpTo(file, before.size)) !== before.hash) return "was replaced";
     }
     // A first turn has no mark to compare with, but a transcript that lost its start shows it.
     let hasStart = before !== undefined;
+    let hasPrompt = !withPrompt;
     for await (const line of linesOf(file, before?.size ?? 0, now.size)) {
       if (!parseLine(line)) return "gained a line that is not JSON";
-      hasStart ||= line.includes(HARNESSES[kind].transcripts.start);
+      hasStart ||= line.includes(start);
+      hasPrompt ||= prompt.test(line.toString("latin1"));
     }
-    return hasStart ? undefined : "lost its beginning";
+    if (!hasStart) return "lost its beginning";
+    return hasPrompt ? undefined : "did not get the prompt";
   });
 }

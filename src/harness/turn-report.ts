@@ -16,13 +16,17 @@ export class TurnReport {
   #patient = true;
   #release: (() => void) | undefined;
 
-  constructor(emit: EmitTurnEvent, followsText = false) {
+  constructor(emit: EmitTurnEvent, followsText = false, earlierAnswer = "") {
     this.#emit = emit;
-    this.said = new TurnText(followsText);
+    this.said = new TurnText(followsText, earlierAnswer);
   }
 
   get madeCalls(): boolean {
     return this.#started.size > 0;
+  }
+
+  get hasOpenCalls(): boolean {
+    return this.#running.size > 0;
   }
 
   async text(part: TextPart, text: string): Promise<void> {

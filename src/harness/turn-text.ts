@@ -19,7 +19,10 @@ export class TurnText {
   readonly #narration = new Set<string>();
   readonly #followsText: boolean;
 
-  constructor(followsText: boolean) {
+  readonly #earlierAnswer: string;
+
+  constructor(followsText: boolean, earlierAnswer = "") {
+    this.#earlierAnswer = earlierAnswer;
     this.#followsText = followsText;
   }
 
@@ -53,7 +56,7 @@ export class TurnText {
    */
   get answer(): string {
     const answers = [...this.#messages()].filter(([message]) => !this.#narration.has(message));
-    return [...new Set(answers.map(([, text]) => text))].join(GAP);
+    return [...new Set([this.#earlierAnswer, ...answers.map(([, text]) => text)])].filter(Boolean).join(GAP);
   }
 
   get lastMessage(): string {

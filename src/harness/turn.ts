@@ -33,7 +33,11 @@ export interface TurnRequest<Settings extends SharedSettings = SharedSettings> {
   approvals?: boolean;
   /** Goes on with the turn that ended at this call. The prompt is not sent again. */
   deferred?: RequestedCall;
-  /** The run streamed text before it paused, so the next message is set apart from that. */
+  /** Goes on from a savepoint, with `note` in place of the prompt. `answer` is what had been said by way of one. */
+  resumed?: { answer: string };
+  /** What the model has to know of an earlier attempt. */
+  note?: string;
+  /** The run streamed text in an earlier attempt, so the next message is set apart from that. */
   followsText?: boolean;
   /** In a computer with no network of its own: the hosts that it reaches through the proxy, which may be none. */
   allowedHosts?: readonly string[];
@@ -67,6 +71,10 @@ export const turnResultSchema = z.object({
   model: z.string().max(256).optional(),
   /** The turn is not over: it stopped before this call, as it was told to. */
   deferred: requestedCallSchema.optional(),
+  /** The turn was stopped, as it was told to. */
+  interrupted: z.literal(true).optional(),
 });
 
 export type TurnResult = z.infer<typeof turnResultSchema>;
+
+export type ConversationInfo = Pick<TurnResult, "nativeId" | "harnessVersion" | "model">;

@@ -6,13 +6,15 @@ import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { AttemptMemory, type Budgets } from "./attempt-memory.js";
 import type { Claim } from "./claim.js";
-import { Interrupted } from "./dependency.js";
+import { HandedBack } from "./dependency.js";
 import { type LockedRun, lockRun } from "./finish.js";
 import { Journal } from "./journal.js";
 import { cancelled, Lease, leaseLost, requireLease } from "./lease.js";
 import type { Questions } from "./records.js";
 import { Report } from "./report.js";
 import { despiteOutage } from "./retry.js";
+import type { Savepoint } from "./savepoint.js";
+import { savepointIn } from "./savepoint.js";
 import { Slot, type Slots } from "./slot.js";
 
 export interface AttemptOutcome {
@@ -60,14 +62,24 @@ export class Attempt {
   readonly report: Report;
   readonly journal: Journal;
   children: Children | undefined;
+  /** The run's latest, which a sandboxed turn goes on from. */
+  savepoint: Savepoint | undefined;
+  /** Set while the attempt has a better answer to an interrupt than to be stopped. */
+  onInterrupt: (() => void) | undefined;
+  /** Asked before a handover. A child may go only if all that wait for it can go too. */
+  mayHandOver: () => Promise<boolean> = async () => true;
   /** Set by the transaction that ends it. */
   ended: AttemptOutcome = { outcome: "lost" };
   readonly #stop = new AbortController();
+  readonly #leave = new AbortController();
+  #isInterrupted: boolean;
 
   constructor(db: Database, claim: Claim, settings: QueueSettings, slots: Slots, budgets: Budgets, parent?: Attempt) {
     const { runId, sessionId, componentId: agentId, userId, request } = claim;
     this.claim = claim;
     this.db = db;
+    this.savepoint = savepointIn(claim.saved);
+    this.#isInterrupted = claim.interruptRequested;
     this.settings = settings;
     this.signal = this.#stop.signal;
     const metadata = structuredClone(request.metadata ?? {});
@@ -76,17 +88,44 @@ export class Attempt {
     this.lease = new Lease(db, claim, settings.leaseSeconds, {
       onLost: () => this.abort(leaseLost()),
       onCancelRequested: () => this.abort(cancelled()),
+      onInterruptRequested: () => this.interrupt(),
     });
     this.report = new Report(db, claim, this.lease, (error) => this.abort(error));
     this.journal = new Journal(db, claim, this.writeDespiteOutage);
-    this.slot = new Slot(slots, settings, {
-      onTimeout: (error) => this.abort(error),
-      onLent: (lent) => settings.maxRunningPerUser > 0 && this.lease.setLent(lent),
-    });
+    this.slot = new Slot(
+      slots,
+      settings,
+      {
+        onTimeout: (error) => this.abort(error),
+        onLent: (lent) => settings.maxRunningPerUser > 0 && this.lease.setLent(lent),
+      },
+      claim.workedMs,
+    );
   }
 
   abort(reason: Error): void {
     this.#stop.abort(reason);
+  }
+
+  get isInterrupted(): boolean {
+    return this.#isInterrupted;
+  }
+
+  /** Has the attempt end, and keep what it can. */
+  interrupt(): void {
+    if (this.#isInterrupted) return;
+    this.#isInterrupted = true;
+    if (this.onInterrupt) this.onInterrupt();
+    else this.abort(cancelled());
+  }
+
+  /** Aborts when this process is being stopped. An attempt that can be handed over with no loss should be. */
+  get leaving(): AbortSignal {
+    return this.#leave.signal;
+  }
+
+  askToLeave(): void {
+    this.#leave.abort(null);
   }
 
   /** Runs one step of the turn, unless the attempt has been stopped, and notes its time for the run's metadata. */
@@ -111,7 +150,7 @@ export class Attempt {
   async markTouchedOutside(): Promise<void> {
     const { runId } = this.claim;
     await this.writeDespiteOutage(async (tx) => {
-      if (this.signal.reason instanceof Interrupted) throw this.signal.reason;
+      if (this.signal.reason instanceof HandedBack) throw this.signal.reason;
       await tx.query("UPDATE runs SET touched_outside = true WHERE id = $1", [runId]);
       // It may have been shortened, for an attempt that could still be stopped in time.
       await this.lease.renewIn(tx);

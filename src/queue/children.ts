@@ -18,6 +18,7 @@ interface Host {
   readOutline(runId: string): Promise<Run>;
   watch: Watch;
   requestCancel(runId: string): Promise<void>;
+  requestInterrupt(runId: string): Promise<void>;
 }
 
 export interface Child extends RunIdentity {
@@ -100,7 +101,8 @@ export class Children {
     const ended = Promise.allSettled(open.map(([, waiting]) => waiting));
     if (cancel && open.length > 0) {
       // Their own workers know what they have used. The parent's last transaction ends any that outlasts this.
-      const asked = Promise.allSettled(open.reverse().map(([runId]) => this.#host.requestCancel(runId)));
+      const how = this.#attempt.isInterrupted ? "requestInterrupt" : "requestCancel";
+      const asked = Promise.allSettled(open.reverse().map(([runId]) => this.#host[how](runId)));
       const timeout = AbortSignal.timeout(Math.ceil(this.#attempt.settings.leaseSeconds * 1000));
       await abortable(Promise.all([asked, ended]), timeout).catch(() => {});
     }

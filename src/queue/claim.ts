@@ -39,9 +39,12 @@ export interface Claim extends RunPlace {
   workspace: WorkspaceSource | null;
   request: RunRequest;
   result: RunResult | null;
-  /** For a run that has paused: what that attempt saved, and the answers that it was given. */
+  /** What an earlier attempt saved, at a pause or a savepoint, and the answers that the latest pause was given. */
   saved: unknown;
   answers: AnsweredCall[] | null;
+  interruptRequested: boolean;
+  /** The part of its time limit that the turn had used at its savepoint. */
+  workedMs: number;
   attempt: number;
   lostAttempts: number;
   failedAttempts: number;
@@ -59,9 +62,9 @@ const WANTED = `l.ready_at <= now() AND (
   OR l.session_id || chr(10) || l.component = ANY($3::text[])
     AND (l.owner IS NOT NULL OR l.ready_at <= now() - make_interval(secs => $4)))`;
 
-// A rewind needs no engine. The operators of json refuse some requests, and a large one is no rewind, so it is not read.
+// A rewind or a keep needs no engine. The operators of json refuse some requests, and a large one is no rewind, so it is not read.
 // A run that only looks like one is claimed, and then put back.
-const IS_REWIND = `(SELECT CASE WHEN pg_column_size(request) < 4096 THEN strpos(request::text, '"kind":"rewind"') > 0 END
+const IS_REWIND = `(SELECT CASE WHEN pg_column_size(request) < 4096 THEN request::text ~ '"kind":"(rewind|keep)"' END
   FROM runs WHERE id = l.head_run_id)`;
 
 /** Why a lane is blocked, or null. `blocked` is a parameter. A takeover only settles an attempt, so it never is. */
@@ -81,7 +84,8 @@ WITH due AS (
   WHERE ${claimable(hasOutage && "$11")} AND ($10::uuid[] IS NULL OR id = ANY($10)) AND fence = (SELECT fence FROM lanes WHERE id = l.id)
   ORDER BY ${order} LIMIT $7 FOR NO KEY UPDATE SKIP LOCKED
 ), run AS (
-  UPDATE runs r SET status = 'RUNNING', started_at = coalesce(r.started_at, now()), claimed_at = now(),
+  UPDATE runs r SET status = CASE WHEN due.takeover THEN r.status ELSE 'RUNNING' END,
+    started_at = coalesce(r.started_at, now()), claimed_at = now(),
     attempt = r.attempt + (NOT due.takeover)::int, event_count = greatest(r.event_count, 1),
     touched_outside = CASE WHEN due.takeover THEN r.touched_outside ELSE due.component = ANY($8::text[]) END
   FROM due WHERE r.id = due.head_run_id
@@ -97,6 +101,7 @@ RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run
   s.component_type AS "componentType", s.component_id AS "componentId",
   s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
   s.workspace, run.request, run.result, run.saved, run.answers,
+  run.interrupt_requested AS "interruptRequested", run.worked_ms AS "workedMs",
   run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
   CASE WHEN run.is_first THEN $9::json::text END AS started,
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;

@@ -25,11 +25,12 @@ export interface Outage {
  * - `unstarted`: it had done nothing, and does not count as an attempt.
  * - `waiting`: it only waited for a child. It is run again, however often that happens.
  * - `lost`: it was cut off. It is run again on the terms of any lost turn.
+ * - `leaving`: its process is being stopped. Unless it has done what cannot be repeated, that costs it no attempt.
  */
-export type OutageStage = "unstarted" | "waiting" | "lost";
+export type OutageStage = "unstarted" | "waiting" | "lost" | "leaving";
 
 /** Ends an attempt, and hands its run back to the queue. With no `dependency`, the run waits only for a worker. */
-export class Interrupted extends TurnholdError {
+export class HandedBack extends TurnholdError {
   readonly dependency: Dependency | undefined;
   readonly stage: OutageStage;
 
@@ -48,4 +49,10 @@ export class CheckFailed extends TurnholdError {
     super(code, message);
     this.dependencies = dependencies;
   }
+}
+
+/** For an attempt whose process is being stopped. */
+export function processStopped(stage: OutageStage): HandedBack {
+  const message = "The process that ran this turn was stopped before it finished. Submit it again.";
+  return new HandedBack({ failure: { code: "lease_lost", message } }, stage);
 }

@@ -15,11 +15,17 @@ export class EventWriter {
   #nextIndex: number;
   #waiting: EncodedEvent[] = [];
   #waitingCharacters = 0;
+  #storing = 0;
   #writing: Promise<void> | undefined;
 
   constructor(firstIndex: number, store: StoreBatch) {
     this.#nextIndex = firstIndex;
     this.#store = store;
+  }
+
+  /** The index that the next event will have. Not to be asked during {@link aside}. */
+  get count(): number {
+    return this.#nextIndex + this.#storing + this.#waiting.length;
   }
 
   async write(event: EventBody, mark?: string): Promise<void> {
@@ -52,7 +58,9 @@ export class EventWriter {
       const batch = this.#waiting;
       this.#waiting = [];
       this.#waitingCharacters = 0;
+      this.#storing = batch.length;
       if (this.#nextIndex !== UNKNOWN && (await this.#store(this.#nextIndex, batch))) this.#nextIndex += batch.length;
+      this.#storing = 0;
     }
     this.#writing = undefined;
   }

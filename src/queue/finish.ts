@@ -14,6 +14,7 @@ export interface LockedRun extends RunPlace {
   /** A worker has its lane. With the status PAUSED, that is a live pause. */
   leased: boolean;
   cancelRequested: boolean;
+  interruptRequested: boolean;
   touchedOutside: boolean;
   parentRunId: string | null;
   hasChildren: boolean;
@@ -24,7 +25,7 @@ const LOCK = `
 WITH session AS (SELECT id FROM sessions WHERE id = $1 FOR NO KEY UPDATE),
 lane AS (SELECT l.id, l.fence, l.owner FROM lanes l, session WHERE l.id = $2 FOR NO KEY UPDATE OF l)
 SELECT r.status, r.attempt, lane.fence, r.event_count AS "eventCount", lane.owner IS NOT NULL AS leased,
-  r.cancel_requested AS "cancelRequested", r.touched_outside AS "touchedOutside",
+  r.cancel_requested AS "cancelRequested", r.interrupt_requested AS "interruptRequested", r.touched_outside AS "touchedOutside",
   r.parent_run_id AS "parentRunId", r.has_children AS "hasChildren"
 FROM runs r, lane WHERE r.id = $3 FOR NO KEY UPDATE OF r`;
 
@@ -76,19 +77,31 @@ export interface Finishing {
 }
 
 function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunStatus, EventBody] {
-  const { content, output, usage, error, cancellationStage: stage, changedFiles, changedFileCount, outputs } = result;
+  const { content, output, usage, error, cancellationStage: stage, stopReason } = result;
   if (stage) return ["CANCELLED", { type: "RunCancelled", stage, content, usage }];
   if (error) return ["ERROR", { type: "RunError", error, usage }];
+  const { changedFiles, changedFileCount, outputs } = result;
   const metadata = { ...given, ...result.metadata };
   return [
     "COMPLETED",
-    { type: "RunCompleted", content, output, usage, metadata, steps, changedFiles, changedFileCount, outputs },
+    {
+      type: "RunCompleted",
+      content,
+      output,
+      usage,
+      metadata,
+      steps,
+      changedFiles,
+      changedFileCount,
+      outputs,
+      stopReason,
+    },
   ];
 }
 
 function finishValues(run: RunPlace & { status: RunStatus }, result: RunResult, how: Finishing): unknown[] {
   const [status, event] = ending(result, how);
-  const stored = JSON.stringify({ ...result, pendingApprovals: undefined, delegated: undefined });
+  const stored = JSON.stringify({ ...result, pendingApprovals: undefined, delegated: undefined, setback: undefined });
   const waited = Number(run.status === "PENDING");
   return [run.runId, stored, encodeEvent(event), status, run.laneId, waited, how.warmSeconds ?? 0];
 }

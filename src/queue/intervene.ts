@@ -1,13 +1,15 @@
 import { type Failure, TurnholdError, toFailure } from "../core/errors.js";
 import type { Approval, EventBody, ToolCall } from "../core/run.js";
+import { isFinal } from "../core/run.js";
 import type { StepResult } from "../core/step.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { deniedSteps, storeDeniedSteps } from "./denials.js";
 import { end, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
-import { hold, holdLive } from "./hold.js";
+import { dropLivePause, hold, holdLive } from "./hold.js";
 import { approvalLost } from "./live-pause.js";
 import { type AnsweredCall, CHILD, type RunPlace, type RunResult, runNotFound } from "./records.js";
+import { readProgress, savepointIn } from "./savepoint.js";
 
 /** What is done to a run by someone other than its worker. */
 
@@ -38,6 +40,32 @@ export function requestCancel(db: Database, runId: string): Promise<void> {
     );
   });
 }
+
+/**
+ * Has a run end with its work kept. A running one is flagged, and its worker does the rest. One that is at rest with a
+ * savepoint is made ready, so that its next attempt commits that. Any other has nothing to keep, and is cancelled.
+ */
+export function requestInterrupt(db: Database, runId: string): Promise<void> {
+  return withRun(db, runId, async (tx, run) => {
+    if (!run || isFinal(run.status)) return;
+    if (run.status === "PENDING" || run.status === "PAUSED") {
+      // Nobody would claim the child of a paused parent.
+      const canCommit =
+        savepointIn((await readProgress(tx, runId)).saved) && !(run.parentRunId && run.status === "PAUSED");
+      if (!canCommit) return end(tx, run, { cancellationStage: run.status });
+      if (run.status === "PAUSED") await deliver(tx, await replyTo(tx, run, undefined));
+      else await tx.query(READY_NOW, [run.laneId, runId]);
+    }
+    await tx.query(
+      `UPDATE runs SET interrupt_requested = true WHERE id = $1 RETURNING pg_notify(current_schema(), 'interrupt ' || id)`,
+      [runId],
+    );
+  });
+}
+
+const READY_NOW = `
+UPDATE lanes SET ready_at = least(ready_at, now()) WHERE id = $1 AND head_run_id = $2
+RETURNING pg_notify(current_schema(), 'ready')`;
 
 /** Pairs each waiting call with its one answer. A call that is left out is never taken as approved. */
 function answersTo(pending: ToolCall[], approvals: Approval[]): AnsweredCall[] {
@@ -139,7 +167,9 @@ export async function wakeParents(db: Database): Promise<void> {
   // Nobody attends the child of a paused parent, so nobody else would notice that its live harness is gone.
   for (const { id, fence } of await db.query<{ id: string; fence: number }>(DESERTED)) {
     await withRun(db, id, async (tx, run) => {
-      if (run?.fence === fence && run.status === "PAUSED") await end(tx, run, { error: toFailure(approvalLost()) });
+      if (run?.fence !== fence || run.status !== "PAUSED") return;
+      if (savepointIn((await readProgress(tx, id)).saved)) await dropLivePause(tx, run);
+      else await end(tx, run, { error: toFailure(approvalLost()) });
     });
   }
   // A parent that has been woken makes its own parent stale in turn.

@@ -12,7 +12,8 @@ const UPDATED_AT = "greatest(r.created_at, r.claimed_at, r.finished_at)";
 
 const JOBS = `
 SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "componentId", s.id AS "sessionId",
-  s.user_id AS "userId", r.seq AS "sessionSeq", r.parent_run_id AS "parentRunId", r.request, r.status, r.attempt,
+  s.user_id AS "userId", r.seq AS "sessionSeq", r.parent_run_id AS "parentRunId", r.request, r.status,
+  r.attempt - r.handovers AS attempt,
   CASE WHEN r.status = 'PENDING' THEN l.ready_at END AS "availableAt", l.owner AS "lockedBy",
   CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN json_field(r.result, 'error') END AS error,
   r.created_at AS "createdAt", ${UPDATED_AT} AS "updatedAt", r.finished_at AS "finishedAt"
@@ -34,7 +35,7 @@ const SORT_COLUMNS = {
   updatedAt: UPDATED_AT,
   finishedAt: "r.finished_at",
   status: "r.status",
-  attempt: "r.attempt",
+  attempt: "r.attempt - r.handovers",
 };
 
 export interface JobQuery {

@@ -1,8 +1,10 @@
+import { addAbortListener } from "node:events";
 import { TurnholdError } from "../core/errors.js";
 import type { PendingApproval } from "../core/run.js";
 import { Wakeup } from "../core/wakeup.js";
 import type { Database } from "../db/database.js";
 import type { Attempt } from "./attempt.js";
+import { processStopped } from "./dependency.js";
 import { holdLive } from "./hold.js";
 import { cancelled, leaseLost } from "./lease.js";
 import type { AnsweredCall } from "./records.js";
@@ -26,11 +28,16 @@ export async function pauseLive(attempt: Attempt, calls: PendingApproval[]): Pro
   const wait = async (): Promise<number> => {
     await attempt.write(async (tx, run) => {
       signal.throwIfAborted();
-      if (run.cancelRequested) throw cancelled();
+      if (run.cancelRequested || run.interruptRequested) throw cancelled();
       await holdLive(tx, run, report.pausedAt({ pendingApprovals: calls }));
     });
     report.awaitsAnswer = true;
-    const continued = await awaitAnswers(db, claim.runId, settings.livePauseSeconds, signal);
+    // With a savepoint it loses nothing by leaving at once, and the run stays paused.
+    const leaving =
+      attempt.savepoint && addAbortListener(attempt.leaving, () => attempt.abort(processStopped("leaving")));
+    const continued = await awaitAnswers(db, claim.runId, settings.livePauseSeconds, signal).finally(() =>
+      leaving?.[Symbol.dispose](),
+    );
     report.awaitsAnswer = false;
     ({ answers } = continued);
     return continued.eventCount;

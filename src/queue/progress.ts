@@ -45,6 +45,15 @@ const PARAGRAPH_BREAK = "\n\n";
 /** Counted for each value in a tool call, which takes more memory than its JSON. */
 const VALUE_OVERHEAD = 32;
 
+/** The events that take back the end of a run's text. */
+export function retractionOf(end: string): EventBody[] {
+  const text = end + PARAGRAPH_BREAK;
+  return [
+    { type: "RunContent", content: PARAGRAPH_BREAK },
+    { type: "RunContentRetracted", length: text.length, text },
+  ];
+}
+
 /** Turns what an agent reports into events, and sums it up for the run's row. */
 export class RunProgress {
   text: string;
@@ -57,10 +66,10 @@ export class RunProgress {
   #written = 0;
   #output = 0;
   #reread = 0;
-  /** The length of the text from before a pause, which this attempt did not write. */
+  /** The length of the text from before a pause or a savepoint, which this attempt did not write. */
   readonly #inherited: number;
 
-  /** `before`: what the run had come to when it paused. */
+  /** `before`: what the run had come to at its pause or its savepoint. */
   constructor(before: RunResult = EMPTY_RESULT) {
     this.text = before.content;
     this.#inherited = before.content.length;
@@ -76,6 +85,11 @@ export class RunProgress {
 
   get tools(): KeptCall[] {
     return [...this.#tools.values()];
+  }
+
+  /** The calls that have begun and not ended. */
+  get openCalls(): ToolCall[] {
+    return this.tools.filter(({ result }) => result === undefined);
   }
 
   record(event: Exclude<TurnEvent, { type: "warning" }>, maxToolOutputBytes: number): EventBody[] {
@@ -133,11 +147,8 @@ export class RunProgress {
     // Half a character is no text to a reader that does not count in UTF-16.
     if ((this.text.codePointAt(from - 1) ?? 0) > 0xffff) from--;
     this.#reread += this.text.length + this.#events;
-    const text = this.text.slice(from) + PARAGRAPH_BREAK;
+    const events = retractionOf(this.text.slice(from));
     this.text = this.text.slice(0, from);
-    return [
-      { type: "RunContent", content: PARAGRAPH_BREAK },
-      { type: "RunContentRetracted", length: text.length, text },
-    ];
+    return events;
   }
 }

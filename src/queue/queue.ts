@@ -7,11 +7,11 @@ import type { Attempt, AttemptEnd } from "./attempt.js";
 import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
-import { continueRun, failUnclaimed, requestCancel, wakeParents } from "./intervene.js";
+import { continueRun, failUnclaimed, requestCancel, requestInterrupt, wakeParents } from "./intervene.js";
 import { expireJobs } from "./jobs.js";
 import { Outages } from "./outages.js";
 import { readRun, readRunOutline, runNotFound, runOf } from "./records.js";
-import { repeatsOf, requeueOf } from "./requeue.js";
+import { checkRequeue, repeatsOf, retryOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
 import { type Submission, submit } from "./submit.js";
@@ -53,9 +53,9 @@ export class Queue {
     this.#waiters = new RunWaiters(this.worker, this.watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
-    this.#shortening = new Periodic("look for dead replicas", SHORTEN_EVERY_SECONDS, () =>
-      shortenAbsentLeases(db.forTurns),
-    );
+    this.#shortening = new Periodic("look for dead replicas", SHORTEN_EVERY_SECONDS, async () => {
+      if (this.worker.hasInterest) await shortenAbsentLeases(db.forTurns);
+    });
     db.subscribe((notice) => {
       if (notice === undefined || notice === "unpaused") this.#waking.soon();
     });
@@ -108,11 +108,12 @@ export class Queue {
     return starting;
   }
 
-  /** Submits a failed or cancelled run's request again, at the back of its session, once. Resolves with the new run's id. */
+  /** Has a new run go on from a failed or cancelled one, at the back of its session, once. Resolves with the new run's id. */
   async requeue(runId: string, { force = false }: { force?: boolean } = {}): Promise<string> {
     const repeat = (await repeatsOf(this.db, [runId])).get(runId);
     if (repeat) return repeat;
-    const again = await requeueOf(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
+    await checkRequeue(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
+    const again = await retryOf(this.db, runId);
     return (await this.submit(again)).run.runId;
   }
 
@@ -124,6 +125,20 @@ export class Queue {
   /** Resolves with the run once it is final, which is as `COMPLETED` if the commit came first. */
   async cancel(runId: string, executor: Executor): Promise<Run> {
     await this.requestCancel(runId);
+    return this.#ended(runId, executor);
+  }
+
+  /** The same, but a turn in a sandbox commits what it has done. */
+  async interrupt(runId: string, executor: Executor): Promise<Run> {
+    await this.requestInterrupt(runId);
+    return this.#ended(runId, executor);
+  }
+
+  requestInterrupt(runId: string): Promise<void> {
+    return this.#despiteOutage(() => requestInterrupt(this.db, runId));
+  }
+
+  async #ended(runId: string, executor: Executor): Promise<Run> {
     const run = await this.read(runId);
     // Waiting on it makes this process the one to settle it, should its worker have died.
     return isAtRest(run.status) ? run : this.attend(run, executor, { owned: false }).finished;

@@ -1,5 +1,15 @@
+import type { Failure } from "../core/errors.js";
 import { TurnholdError } from "../core/errors.js";
-import type { Approval, AttachmentInfo, ComponentType, PendingApproval, Run, RunFiles, ToolCall } from "../core/run.js";
+import type {
+  Approval,
+  AttachmentInfo,
+  ComponentType,
+  Draft,
+  PendingApproval,
+  Run,
+  RunFiles,
+  ToolCall,
+} from "../core/run.js";
 import type { StepInfo, StepResult } from "../core/step.js";
 import type { JsonSchema } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
@@ -32,6 +42,10 @@ export interface RunRequest {
   outputSchema?: JsonSchema;
   idempotencyKey?: string;
   requeuedFrom?: string;
+  /** The run whose draft this one goes on from. */
+  draftOf?: string | undefined;
+  /** In place of the agent's own, which it may not exceed. */
+  maxTokens?: number | undefined;
   /** What a resolver needs to build the component again on any replica. The queue only stores it. */
   scope?: unknown;
   child?: { name: string; step?: StepInfo | undefined };
@@ -46,8 +60,12 @@ export interface Delegated {
   childCallId: string;
 }
 
-/** `runs.result`: what has come of it. Between two attempts it carries the usage, and what came before a pause. */
-export type RunResult = RunFiles & { tools: KeptCall[]; delegated?: Delegated[] | undefined } & Pick<
+/** `runs.result`: what has come of it. Between two attempts it carries the usage, what came before a pause, and as `setback` why the last one ended. */
+export type RunResult = RunFiles & {
+  tools: KeptCall[];
+  delegated?: Delegated[] | undefined;
+  setback?: Failure | undefined;
+} & Pick<
     Run,
     | "content"
     | "output"
@@ -58,6 +76,7 @@ export type RunResult = RunFiles & { tools: KeptCall[]; delegated?: Delegated[] 
     | "model"
     | "error"
     | "cancellationStage"
+    | "stopReason"
     | "metadata"
   >;
 
@@ -89,7 +108,7 @@ export function withoutNulls<Shape>(row: object): Shape {
 
 export const RUN_COLUMNS = `r.id AS "runId", r.session_id AS "sessionId", r.seq AS "sessionSeq",
   s.component_type AS "componentType", s.component_id AS "componentId", r.parent_run_id AS "parentRunId",
-  s.user_id AS "userId", r.status, r.attempt AS attempts, nullif(r.rewound, false) AS rewound,
+  s.user_id AS "userId", r.status, r.attempt - r.handovers AS attempts, nullif(r.rewound, false) AS rewound,
   r.created_at AS "createdAt", r.started_at AS "startedAt", r.finished_at AS "finishedAt",
   CASE WHEN r.status = 'PENDING' THEN (SELECT nullif(head_run_id, r.id) FROM lanes WHERE id = r.lane_id) END AS "waitingOn",
   CASE WHEN r.status = 'PENDING' THEN (SELECT waiting_for FROM lanes WHERE id = r.lane_id) END AS "waitingFor"`;
@@ -97,7 +116,8 @@ export const RUN_COLUMNS = `r.id AS "runId", r.session_id AS "sessionId", r.seq 
 export const RUN_TABLES = "runs r JOIN sessions s ON s.id = r.session_id";
 
 const runsText = (result: string): string =>
-  `SELECT ${RUN_COLUMNS}, r.has_children AS "hasChildren", r.request, ${result} AS result FROM ${RUN_TABLES}`;
+  `SELECT ${RUN_COLUMNS}, r.has_children AS "hasChildren", r.request, ${result} AS result,
+     CASE WHEN r.status IN ('ERROR', 'CANCELLED') AND r.saved IS NOT NULL THEN draft_of(r.id) END AS draft FROM ${RUN_TABLES}`;
 
 const RUNS = runsText("r.result");
 const OUTLINES = runsText(`CASE WHEN r.result IS NOT NULL THEN json_with(r.result, '{"tools":[]}') END`);
@@ -106,9 +126,10 @@ interface RunRow {
   hasChildren?: boolean;
   request: RunRequest;
   result: RunResult | null;
+  draft?: Draft | null;
 }
 
-export function runOf({ request, result: stored, hasChildren: _, ...columns }: RunRow): Run {
+export function runOf({ request, result: stored, hasChildren: _, draft, ...columns }: RunRow): Run {
   const result = stored ?? { ...EMPTY_RESULT, tools: [], usage: { ...NO_USAGE } };
   const { input, attachments, requeuedFrom, operation, child } = request;
   const metadata = { ...request.metadata, ...result.metadata };
@@ -119,6 +140,8 @@ export function runOf({ request, result: stored, hasChildren: _, ...columns }: R
     attachments,
     ...result,
     delegated: undefined,
+    setback: undefined,
+    draft: draft && { ...draft, savedAt: new Date(draft.savedAt), expiresAt: new Date(draft.expiresAt) },
     metadata,
     requeuedFrom,
     componentName: child?.name,

@@ -12,6 +12,7 @@ import { type Lease, leaseLost } from "./lease.js";
 import { RunProgress } from "./progress.js";
 import { EMPTY_RESULT, type Questions, type RunResult } from "./records.js";
 import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage, NO_RETRIES } from "./retry.js";
+import { keptOf } from "./savepoint.js";
 import { StepTimings } from "./steps.js";
 import { storeToolCall } from "./tool-calls.js";
 
@@ -26,8 +27,6 @@ export class Report {
   readonly progress: RunProgress;
   readonly events: EventWriter;
   readonly steps: StepTimings;
-  /** What a retry goes back to. */
-  readonly beforePause: RunResult;
   /** A workflow's steps that are under way, by id. They stay on the run if it stops there, and so outlast its events. */
   readonly openSteps = new Map<string, UnfinishedStep>();
   /** A call waits for its answer in a live harness. */
@@ -37,6 +36,7 @@ export class Report {
   readonly #lease: Lease;
   readonly #onBroken: (error: TurnholdError) => void;
   readonly #warnings: Set<string>;
+  readonly #answeredAs = new Map<string, string>();
   readonly #closed = new AbortController();
   #broken = false;
   #marks: Promise<Map<string, number>> | undefined;
@@ -48,9 +48,9 @@ export class Report {
     this.#onBroken = onBroken;
     this.steps = new StepTimings(claim);
     this.awaitsAnswer = claim.result?.pendingApprovals !== undefined;
-    this.beforePause = (claim.saved !== null && claim.result) || EMPTY_RESULT;
-    this.#warnings = new Set(this.beforePause.metadata.warnings);
-    this.progress = new RunProgress(claim.takeover ? (claim.result ?? undefined) : this.beforePause);
+    const kept = keptOf(claim);
+    this.#warnings = new Set(kept.metadata.warnings);
+    this.progress = new RunProgress(claim.takeover && claim.saved === null ? (claim.result ?? undefined) : kept);
     this.events = new EventWriter(claim.eventCount, (index, batch) => this.#store(index, batch));
   }
 
@@ -84,9 +84,15 @@ export class Report {
     this.policy = { ...this.policy, retries: NO_RETRIES };
   }
 
+  /** A call that was made anew after a loss has used the answer to an earlier one. */
+  noteAnswered(callId: string, answeredId: string): void {
+    this.#answeredAs.set(callId, answeredId);
+  }
+
   #withApproval(event: EventBody): EventBody {
     if (event.type !== "ToolCallCompleted") return event;
-    const approval = this.progress.approvals.findLast(({ callId }) => callId === event.tool.id);
+    const id = this.#answeredAs.get(event.tool.id) ?? event.tool.id;
+    const approval = this.progress.approvals.findLast(({ callId }) => callId === id);
     return approval ? { ...event, approval } : event;
   }
 

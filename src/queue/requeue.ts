@@ -1,9 +1,11 @@
 import { derivedId } from "../core/derived-id.js";
+import { sessionMovedOn } from "../core/draft.js";
 import { TurnholdError } from "../core/errors.js";
+import type { Run } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
 import { readAttachments } from "./attachments.js";
-import { findJob } from "./jobs.js";
-import { runNotFound } from "./records.js";
+import type { RunRequest } from "./records.js";
+import { readRunOutline, runNotFound } from "./records.js";
 import type { Submission } from "./submit.js";
 
 /** A run has one repeat, however often that is asked for, because the repeat can have only this id. */
@@ -18,30 +20,59 @@ export async function repeatsOf(sql: Sql, runIds: string[]): Promise<Map<string,
   return new Map(rows.map(({ original, id }) => [original, id]));
 }
 
-/** The submission that repeats a failed or cancelled run. A final state is never undone, so it makes a new run. */
-export async function requeueOf(sql: Sql, runId: string, graceSeconds: number): Promise<Submission> {
-  const job = await findJob(sql, runId);
-  const [row] = await sql.query<{ keepsEvents: boolean; serial: boolean; recent: boolean; servedBy: string | null }>(
-    `SELECT keeps_events AS "keepsEvents", served_by AS "servedBy", finished_at > now() - make_interval(secs => $2) AS recent,
-       EXISTS (SELECT FROM lanes WHERE id = lane_id AND shared) AS serial FROM runs WHERE id = $1`,
+/** The operator's requeue takes only a job, and not one whose turn may still be stopping. */
+export async function checkRequeue(sql: Sql, runId: string, graceSeconds: number): Promise<void> {
+  const [job] = await sql.query<{ isStopping: boolean }>(
+    `SELECT status = 'ERROR' AND parent_run_id IS NULL AND finished_at > now() - make_interval(secs => $2) AS "isStopping"
+     FROM runs WHERE id = $1 AND NOT expired`,
     [runId, graceSeconds],
   );
-  if (!job || !row) throw runNotFound(runId);
-  if (job.status !== "ERROR" && job.status !== "CANCELLED") {
+  if (!job) throw runNotFound(runId);
+  if (!job.isStopping) return;
+  const message = `Run ${runId} failed less than ${graceSeconds} s ago, and its turn may still be stopping. Wait, or force it.`;
+  throw new TurnholdError("run_busy", message);
+}
+
+/** A retry that ended before it had a draft of its own has left the earlier one as it was. */
+async function draftToContinue(sql: Sql, run: Run, earlier: string | undefined): Promise<string | undefined> {
+  const from = run.draft || !earlier ? run : await readRunOutline(sql, earlier);
+  if (from?.draft && !from.draft.canContinue) throw sessionMovedOn(from);
+  return from?.draft && from.runId;
+}
+
+/** The submission that goes on from a failed or cancelled run. A final state is never undone, so it makes a new run. */
+export async function retryOf(sql: Sql, runId: string, maxTokens?: number): Promise<Submission> {
+  const run = await readRunOutline(sql, runId);
+  const [row] = await sql.query<{
+    request: RunRequest;
+    keepsEvents: boolean;
+    serial: boolean;
+    servedBy: string | null;
+  }>(
+    `SELECT request, keeps_events AS "keepsEvents", served_by AS "servedBy",
+       EXISTS (SELECT FROM lanes WHERE session_id = runs.session_id AND shared) AS serial FROM runs WHERE id = $1`,
+    [runId],
+  );
+  if (!run || !row) throw runNotFound(runId);
+  if (run.status !== "ERROR" && run.status !== "CANCELLED") {
     throw new TurnholdError(
       "invalid_request",
-      `Run ${runId} is ${job.status}. Only a failed or cancelled run can be requeued.`,
+      `Run ${runId} is ${run.status}. Only a failed or cancelled run can be retried or requeued.`,
     );
   }
-  if (job.parentRunId) {
-    throw new TurnholdError("invalid_request", `Run ${runId} worked for run ${job.parentRunId}. Requeue that one.`);
+  if (run.parentRunId) {
+    throw new TurnholdError("invalid_request", `Run ${runId} worked for run ${run.parentRunId}. Requeue that one.`);
   }
-  if (job.status === "ERROR" && row.recent) {
-    const message = `Run ${runId} failed less than ${graceSeconds} s ago, and its turn may still be stopping. Wait, or force it.`;
-    throw new TurnholdError("run_busy", message);
-  }
-  const { sessionId, userId, componentType: type, componentId: id } = job;
-  const request = { ...job.request, idempotencyKey: undefined, trace: undefined, requeuedFrom: runId };
+  const { sessionId, userId, componentType: type, componentId: id } = run;
+  const draftOf = await draftToContinue(sql, run, row.request.draftOf);
+  const request = {
+    ...row.request,
+    idempotencyKey: undefined,
+    trace: undefined,
+    requeuedFrom: runId,
+    draftOf,
+    maxTokens,
+  };
   const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
   const { serial, keepsEvents } = row;
   return {

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, type Failure, hasCode } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import type { EventBody } from "../core/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { Claim } from "./claim.js";
 import type { OutageStage } from "./dependency.js";
@@ -56,14 +55,20 @@ function queueRetries({ maxAttempts, retryDelaySeconds: delaySeconds }: QueueSet
   return { count: maxAttempts - 1, delaySeconds, maxDelaySeconds: 10 * delaySeconds, jitter: 0.25 };
 }
 
+export interface NextAttempt {
+  reason: "lost" | "failed" | "postponed" | "handover";
+  delaySeconds: number;
+}
+
 /** Whether a failed attempt is followed by another. A lost one that cannot have had any effect is, unasked. */
 export function nextAttempt(
   { code, touchedOutside, stage }: { code: ErrorCode; touchedOutside: boolean; stage?: OutageStage | undefined },
-  { lostAttempts, failedAttempts }: Claim,
+  { lostAttempts, failedAttempts }: Pick<Claim, "lostAttempts" | "failedAttempts">,
   policy: AttemptPolicy,
   settings: QueueSettings,
-): { reason: "lost" | "failed" | "postponed"; delaySeconds: number } | undefined {
+): NextAttempt | undefined {
   if (stage === "unstarted" || stage === "waiting") return { reason: "postponed", delaySeconds: 0 };
+  if (stage === "leaving" && !touchedOutside) return { reason: "handover", delaySeconds: 0 };
   const wasLost = stage === "lost" || LOST_TO_INFRASTRUCTURE.includes(code);
   if (wasLost && !touchedOutside && lostAttempts < MAX_LOST_ATTEMPTS) {
     return { reason: "lost", delaySeconds: 0 };
@@ -99,8 +104,7 @@ const LOST = "The process that ran this turn was stopped, died or lost the datab
 /** How a failure's message ends when the remedy is to repeat the turn. It may have been written in a guest. */
 const ADVICE_TO_REPEAT = / (Run|Submit|Try)( it| the turn)? again( later)?\.$/;
 
-/** The event for a failure that another attempt follows. Whoever took its advice would have the turn run twice. */
-export function retriedEvent(attempt: number, { code, message }: Failure): EventBody {
-  const cause = code === "lease_lost" ? LOST : message.replace(ADVICE_TO_REPEAT, "");
-  return { type: "RunRetried", attempt, error: { code, message: cause } };
+/** A failure that another attempt follows. Whoever took its advice would have the turn run twice. */
+export function setbackOf({ code, message }: Failure): Failure {
+  return { code, message: code === "lease_lost" ? LOST : message.replace(ADVICE_TO_REPEAT, "") };
 }

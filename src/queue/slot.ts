@@ -23,11 +23,11 @@ export class Slot {
   #waits = 0;
   #released = false;
 
-  constructor(slots: Slots, settings: QueueSettings, watcher: SlotWatcher) {
+  constructor(slots: Slots, settings: QueueSettings, watcher: SlotWatcher, workedMs = 0) {
     this.#slots = slots;
     this.#settings = settings;
     this.#watcher = watcher;
-    this.#leftMs = settings.timeoutSeconds * 1000;
+    this.#leftMs = settings.timeoutSeconds * 1000 - workedMs;
     this.#startClock();
   }
 
@@ -38,6 +38,10 @@ export class Slot {
   /** Until the attempt's time limit. */
   get timeLeftMs(): number {
     return this.#leftMs - (this.taken ? performance.now() - this.#since : 0);
+  }
+
+  get workedMs(): number {
+    return this.#settings.timeoutSeconds * 1000 - this.timeLeftMs;
   }
 
   /** Lends the slot to other runs meanwhile. It is taken back at once, even if the worker is full by then. */

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { abortable } from "../core/abort.js";
 import { ByteBudget } from "../core/byte-budget.js";
-import { type Failure, hasCode, TurnholdError, warn } from "../core/errors.js";
+import { type Failure, hasCode, warn } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import { COMPONENT_TYPES } from "../core/run.js";
 import { Wakeup } from "../core/wakeup.js";
@@ -9,7 +9,7 @@ import type { Database } from "../db/database.js";
 import { Attempt, type AttemptEnd } from "./attempt.js";
 import type { Budgets } from "./attempt-memory.js";
 import { type Claim, claim, type Interest, markBlocked, markWanted } from "./claim.js";
-import { type Dependency, Interrupted, type Outage } from "./dependency.js";
+import { type Dependency, HandedBack, processStopped } from "./dependency.js";
 import type { Executor, Resolver } from "./executor.js";
 import { cancelled, leaseLost } from "./lease.js";
 import type { Outages } from "./outages.js";
@@ -28,7 +28,6 @@ export interface Waiter {
   onUnsettled(error: unknown): void;
 }
 
-const CANCEL_NOTICE = "cancel ";
 /** A claim costs Postgres about as much for one run as for many, so while others wait for it, runs are left to gather. */
 const CROWDED_CLAIM_GAP_MS = 10;
 
@@ -36,7 +35,8 @@ const keyOf = (served: Executor | Resolver): string =>
   "resolve" in served ? served.servedBy : componentName(served.component);
 
 function needsOf({ needs = [] }: Executor, { request }: Claim): readonly Dependency[] {
-  return request.operation?.kind === "rewind" ? needs.filter(({ kind }) => kind !== "engine") : needs;
+  const needsComputer = !request.operation || request.operation.kind === "upload";
+  return needsComputer ? needs : needs.filter(({ kind }) => kind !== "engine");
 }
 
 interface Underway {
@@ -45,20 +45,23 @@ interface Underway {
   root: string;
 }
 
-function stopped(): TurnholdError {
-  return new TurnholdError(
-    "lease_lost",
-    "The process that ran this turn was stopped before it finished. Submit it again.",
-  );
-}
-
-/** Stops an attempt so that another replica can take its run, unless it has done something that cannot be repeated. */
-function handBack(attempt: Attempt, outage: Outage): Promise<void> {
+/**
+ * Stops an attempt so that another replica can take its run, unless it has done something that cannot be repeated.
+ * Resolves with whether it did.
+ */
+function handBack(attempt: Attempt, why: HandedBack): Promise<boolean> {
   // Under the run's lock, so that no `markTouchedOutside` comes between the look and the stop.
   return attempt.write(async (_, { touchedOutside }) => {
-    if (!touchedOutside) attempt.abort(new Interrupted(outage, "waiting"));
+    if (!touchedOutside) attempt.abort(why);
+    return !touchedOutside;
   });
 }
+
+/** What a notice asks of the attempt at the run that it names. */
+const ORDERS: Record<string, (attempt: Attempt) => void> = {
+  cancel: (attempt) => attempt.abort(cancelled()),
+  interrupt: (attempt) => attempt.interrupt(),
+};
 
 /** Claims the runs that this process serves or waits on, and sees each attempt to its end. */
 export class Worker {
@@ -77,8 +80,8 @@ export class Worker {
     transfers: new ByteBudget(() => this.#settings.turnMemoryBytes, 1 / 2),
   };
   readonly #attempts = new Map<Attempt, Underway>();
-  /** A cancel's notice can overtake the answer to the claim of its run. These came since the last claim was sent. */
-  readonly #recentCancels = new Set<string>();
+  /** A notice can overtake the answer to the claim of its run. These came since the last claim was sent. */
+  readonly #recentOrders = new Set<string>();
   readonly #outages: Outages;
   /** By run: what it was found to need, once claimed. Nothing says so beforehand of a component that is built for it. */
   readonly #postponed = new Map<string, Dependency>();
@@ -109,7 +112,7 @@ export class Worker {
 
   readonly wake = (): void => {
     this.#wakeup.notify();
-    if (this.#hasInterest) this.#dispatching ??= this.#dispatch();
+    if (this.hasInterest) this.#dispatching ??= this.#dispatch();
   };
 
   /** A user's largest model requests take room from this too, so that their largest HTTP requests do not come on top. */
@@ -130,13 +133,13 @@ export class Worker {
     return () => {
       this.#waiters.delete(waiter);
       if (!this.#waiterIn(waiter.sessionId)) this.#adopted.delete(waiter.sessionId);
-      if (!this.#hasInterest) this.#wakeup.notify();
+      if (!this.hasInterest) this.#wakeup.notify();
     };
   }
 
   /**
-   * Stops serving these components, or all. Their turns get `graceSeconds` to finish. The rest are given up as lost,
-   * which hands them back to the queue where that is safe, and fails them where it is not.
+   * Stops serving these components, or all. Their turns get `graceSeconds` to finish or to hand themselves over. The rest
+   * are stopped, which hands them back to the queue where that is safe, and fails them where it is not.
    */
   async drain(graceSeconds: number, executors?: (Executor | Resolver)[]): Promise<void> {
     const names = executors?.map(keyOf);
@@ -145,26 +148,40 @@ export class Worker {
     await this.#claiming;
     const left = (): [Attempt, Underway][] =>
       [...this.#attempts].filter(([, { root }]) => names?.includes(root) ?? true);
+    for (const [attempt] of left()) this.#askToLeave(attempt);
     let over = false;
     // A parent goes on starting children, so what is left is asked again and again.
     const ended = (async () => {
       while (left().length > 0) {
-        if (over) for (const [attempt] of left()) attempt.abort(stopped());
+        if (over) for (const [attempt] of left()) attempt.abort(processStopped("leaving"));
         await Promise.all(left().map(([, { done }]) => done));
         await this.#claiming;
       }
     })();
     await abortable(ended, AbortSignal.timeout(Math.ceil(graceSeconds * 1000))).catch(() => {});
     over = true;
-    for (const [attempt] of left()) attempt.abort(stopped());
+    for (const [attempt] of left()) attempt.abort(processStopped("leaving"));
     await ended;
   }
 
-  async markWanted(afterSeconds: number): Promise<void> {
-    if (this.#hasInterest) await markWanted(this.#db, this.#interest(), this.#settings, afterSeconds);
+  /** Not a run that a caller in this process waits on, since it would only be claimed here again. */
+  #askToLeave(attempt: Attempt): void {
+    const isAwaited = [...this.#waiters].some(({ runId, parent }) => !parent && runId === attempt.claim.runId);
+    if (!isAwaited) attempt.askToLeave();
   }
 
-  get #hasInterest(): boolean {
+  /** Hands back a child's ancestors, the furthest first. One that stayed would only claim its child again. */
+  async #takeAlong(parent: Attempt): Promise<boolean> {
+    if (parent.signal.aborted || !this.#attempts.has(parent)) return true;
+    if (!parent.leaving.aborted || parent.slot.taken) return false;
+    return (await parent.mayHandOver()) && handBack(parent, processStopped("leaving")).catch(() => false);
+  }
+
+  async markWanted(afterSeconds: number): Promise<void> {
+    if (this.hasInterest) await markWanted(this.#db, this.#interest(), this.#settings, afterSeconds);
+  }
+
+  get hasInterest(): boolean {
     return this.#served.size + this.#waiters.size > 0;
   }
 
@@ -175,10 +192,11 @@ export class Worker {
   #hear(notice: string | undefined): void {
     if (notice === undefined) for (const attempt of this.#attempts.keys()) void attempt.lease.renew();
     if (notice === undefined || notice === "ready") this.#wakeup.notify();
-    if (!notice?.startsWith(CANCEL_NOTICE)) return;
-    const runId = notice.slice(CANCEL_NOTICE.length);
-    if (this.#claiming) this.#recentCancels.add(runId);
-    for (const attempt of this.#attempts.keys()) if (attempt.claim.runId === runId) attempt.abort(cancelled());
+    const [name = "", runId] = notice?.split(" ") ?? [];
+    const order = ORDERS[name];
+    if (!order) return;
+    if (this.#claiming) this.#recentOrders.add(`${name} ${runId}`);
+    for (const attempt of this.#attempts.keys()) if (attempt.claim.runId === runId) order(attempt);
   }
 
   #interest(): Interest {
@@ -219,13 +237,13 @@ export class Worker {
     for (const { runId, executor, parent } of this.#waiters) {
       const outage = blocked.has(runId) && this.#outages.among(executor.needs);
       // A write that fails is the parent's own to find out about.
-      if (outage && parent) await handBack(parent, outage).catch(() => {});
+      if (outage && parent) await handBack(parent, new HandedBack(outage, "waiting")).catch(() => {});
     }
   }
 
   async #dispatch(): Promise<void> {
     let failing = false;
-    for (let notified = await this.#wakeup.wait(0); this.#hasInterest; ) {
+    for (let notified = await this.#wakeup.wait(0); this.hasInterest; ) {
       this.#claiming = this.#claim()
         .then(() => this.#explainWaits())
         .then(
@@ -242,7 +260,7 @@ export class Worker {
         );
       await this.#claiming;
       this.#claiming = undefined;
-      this.#recentCancels.clear();
+      this.#recentOrders.clear();
       if (this.#db.isCrowded) await delay(CROWDED_CLAIM_GAP_MS);
       // What a notice announced may have been left to another replica, which may be gone.
       const { pollSeconds, headStartSeconds } = this.#settings;
@@ -268,7 +286,7 @@ export class Worker {
       const attempt = this.#start(claimed, executor, root, (own ?? behind)?.parent);
       // A drain has begun since the claim was sent. A takeover starts nothing, and still has to be settled.
       const isUnwanted = !own && !behind && !claimed.takeover && !this.#served.has(claimed.component);
-      if (isUnwanted) attempt.abort(new Interrupted({ failure: stopped() }, "unstarted"));
+      if (isUnwanted) attempt.abort(processStopped("unstarted"));
     }
   }
 
@@ -280,7 +298,9 @@ export class Worker {
     // The lane's last turn has committed but may still be freezing its computer, which this one wants warm.
     const earlier = [...this.#attempts].filter(([other]) => other.claim.laneId === claimed.laneId);
     const attempt = new Attempt(this.#db, claimed, this.#settings, this.#slots, this.#budgets, parent);
-    if (this.#recentCancels.has(claimed.runId)) attempt.abort(cancelled());
+    for (const [name, order] of Object.entries(ORDERS))
+      if (this.#recentOrders.has(`${name} ${claimed.runId}`)) order(attempt);
+    if (parent) attempt.mayHandOver = () => this.#takeAlong(parent);
     const done = Promise.all(earlier.map(([, other]) => other.done))
       .then(() => this.#run(attempt, executor))
       .finally(() => {
@@ -293,6 +313,7 @@ export class Worker {
         for (const observer of this.observers) observer(end);
       });
     this.#attempts.set(attempt, { done, root });
+    if (parent?.leaving.aborted) attempt.askToLeave();
     return attempt;
   }
 
@@ -303,14 +324,15 @@ export class Worker {
       attempt.report.policy = executor.policy;
       if (takeover) throw leaseLost();
       attempt.signal.throwIfAborted();
+      if (attempt.claim.interruptRequested && !attempt.savepoint) throw cancelled();
       const outage = this.#outages.among(needsOf(executor, attempt.claim));
-      if (outage) throw new Interrupted(outage, "unstarted");
+      if (outage) throw new HandedBack(outage, "unstarted");
       // The claim could mark only the runs that it knew by their component's name.
       if (!executor.contained && component !== keyOf(executor)) await attempt.markTouchedOutside();
       await executor.execute(attempt);
     } catch (error) {
       const cause = attempt.signal.reason ?? error;
-      if (cause instanceof Interrupted && cause.dependency) this.#postponed.set(runId, cause.dependency);
+      if (cause instanceof HandedBack && cause.dependency) this.#postponed.set(runId, cause.dependency);
       try {
         attempt.ended = await settleFailure(attempt, takeover ? leaseLost() : error);
         const goesOn = attempt.ended.outcome === "retried" || attempt.ended.outcome === "postponed";

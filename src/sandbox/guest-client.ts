@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { z } from "zod";
 import type { EmitTurnEvent } from "../core/turn.js";
+import type { HoldCall, HoldReply } from "../guest/protocol/messages.js";
 import {
   type CaptureCall,
   type ExecCall,
@@ -10,6 +11,7 @@ import {
   type HelloCall,
   type HelloReply,
   helloReplySchema,
+  holdReplySchema,
   type TrimReply,
   type TurnEnd,
   trimReplySchema,
@@ -57,6 +59,15 @@ export class GuestClient {
       this.#stream.onAsk = refuse;
       questions?.close();
     }
+  }
+
+  /** Has the running turn stop, and end with what it has. */
+  async interrupt(signal: AbortSignal): Promise<void> {
+    for await (const _ of this.#stream.call("interrupt", ["{}"], signal)) throw misbehaved("answered an interrupt");
+  }
+
+  hold(call: HoldCall, signal: AbortSignal): Promise<HoldReply> {
+    return this.#ask("hold", call, holdReplySchema, MAX_TURN_MESSAGE_BYTES, signal);
   }
 
   async unpack(entries: AsyncIterable<Uint8Array | string>, signal: AbortSignal): Promise<void> {

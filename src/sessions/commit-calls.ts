@@ -47,3 +47,8 @@ export async function postponeCall(sql: Sql, call: CommitCall, seconds: number, 
 export async function finishCall(sql: Sql, { id, attempt }: CommitCall): Promise<void> {
   await sql.query("DELETE FROM commit_calls WHERE commit_id = $1 AND attempts = $2", [id, attempt]);
 }
+
+/** Whether the session's last commit was made by an agent with an `onCommitted` hook. */
+export async function announcesCommits(sql: Sql, sessionId: string): Promise<boolean> {
+  return (await sql.query("SELECT FROM sessions WHERE id = $1 AND announces", [sessionId])).length > 0;
+}

@@ -17,10 +17,10 @@ export async function lockParent(tx: Sql, sessionId: string): Promise<void> {
 
 const RENAMED = "WITH renamed AS (SELECT * FROM unnest($3::uuid[], $4::uuid[]) ids (old, new))";
 
-// Rows are copied under their new ids. Only those of the lineage, and the base, have one.
+// Rows are copied under their new ids. Only those of the lineage, and the base, have one. A draft becomes a turn.
 const COPY = `${RENAMED}, checkpoint AS (
   INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, family, format, root, conversation, bytes, entries, created_at)
-  SELECT own.new, $2, coalesce(run.new, run_id), kind, parent.new, family, format, root, conversation, bytes, entries, created_at
+  SELECT own.new, $2, coalesce(run.new, run_id), replace(kind, 'draft', 'turn'), parent.new, family, format, root, conversation, bytes, entries, created_at
   FROM checkpoints JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
     LEFT JOIN renamed parent ON parent.old = parent_id
   WHERE session_id = $1 ORDER BY seq
@@ -30,7 +30,10 @@ const COPY = `${RENAMED}, checkpoint AS (
 ), commit AS (
   INSERT INTO commits (id, session_id, run_id, kind, from_id, to_id)
   SELECT own.new, $2, coalesce(run.new, run_id), kind, parent.new, own.new
-  FROM commits JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
+  FROM (
+    SELECT id, run_id, kind, from_id FROM commits WHERE session_id = $1
+    UNION ALL SELECT id, run_id, 'turn', parent_id FROM checkpoints WHERE session_id = $1 AND kind = 'draft'
+  ) step JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
     LEFT JOIN renamed parent ON parent.old = from_id
 ), attached AS (
   INSERT INTO attachments (run_id, position, bytes) SELECT new, position, bytes FROM attachments JOIN renamed ON old = run_id
@@ -53,8 +56,8 @@ FROM sessions parent WHERE parent.id = $1 AND fork.id = $2`;
 const COPY_RUNS = `
 INSERT INTO runs (id, session_id, lane_id, seq, status, request, result, attempt, event_count, keeps_events, expired,
   served_by, created_at, started_at, finished_at)
-SELECT copy.id, $1, lane_id, copy.seq, status, json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null}'),
-  json_with(result, copy.changes), attempt, event_count, false, true, served_by, created_at, started_at, finished_at
+SELECT copy.id, $1, lane_id, copy.seq, status, json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null,"draftOf":null}'),
+  json_with(result, copy.changes), attempt - handovers, event_count, false, true, served_by, created_at, started_at, finished_at
 FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[]) copy (old, id, seq, changes)
   JOIN runs ON runs.id = old`;
 
@@ -102,11 +105,16 @@ export interface Fork {
 /** Gives a new session all that led to one of a locked parent's checkpoints: runs, checkpoints and outputs, but no bytes. */
 export async function copyLineage(tx: Sql, fork: Fork): Promise<void> {
   const { parentId, forkId, checkpointId } = fork;
+  const [draft] = await tx.query<{ id: string; runId: string; followed: string | null }>(
+    `SELECT id, run_id AS "runId", parent_id AS followed FROM checkpoints WHERE id = $1 AND kind = 'draft'`,
+    [checkpointId],
+  );
   const steps = await tx.query<{ id: string; runId: string | null }>(
     `WITH ${LINEAGE} SELECT id, CASE WHEN kind <> 'setup' THEN run_id END AS "runId", distance FROM lineage
      UNION ALL SELECT id, NULL, NULL FROM checkpoints WHERE session_id = $1 AND kind = 'base' ORDER BY distance DESC`,
-    [parentId, checkpointId],
+    [parentId, draft ? draft.followed : checkpointId],
   );
+  if (draft) steps.push(draft);
   const runIds = steps.flatMap(({ runId }) => runId ?? []);
   const renamed = new Map([...steps.map(({ id }) => id), ...runIds].map((id) => [id, randomUUID()]));
   await copyRuns(tx, fork, runIds, renamed);

@@ -3,7 +3,9 @@ import type { ForkOrigin, SessionCheckpoint } from "../core/history.js";
 import { asUuid } from "../core/ids.js";
 import type { Sql } from "../db/sql.js";
 
-export type Point = Pick<SessionCheckpoint, "checkpointId" | "kind" | "sizeBytes" | "entryCount">;
+export type Point = Pick<SessionCheckpoint, "checkpointId" | "sizeBytes" | "entryCount"> & {
+  kind: SessionCheckpoint["kind"] | "draft";
+};
 
 /** Null stands for the base. */
 export interface Move {
@@ -14,7 +16,7 @@ export interface Move {
 export function notKept(sessionId: string, what: string): TurnholdError {
   return new TurnholdError(
     "checkpoint_not_found",
-    `Session "${sessionId}" keeps no checkpoint for ${JSON.stringify(what.slice(0, 100))}. Name a completed run or ` +
+    `Session "${sessionId}" keeps no checkpoint for ${JSON.stringify(what.slice(0, 100))}. Name a completed run, one with a draft, or ` +
       'a checkpoint from its list of checkpoints, or "base", "start" or "latest". checkpoints.keep sets how many are kept.',
   );
 }
@@ -28,10 +30,11 @@ export const LINEAGE = `RECURSIVE lineage AS (
 const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount"`;
 const KEPT = "FROM checkpoints c JOIN sessions s ON s.id = c.session_id";
 
-/** How a run moved the recovery point. */
+/** How a run moved the recovery point, or how its draft would. */
 export async function findMove(sql: Sql, sessionId: string, runId: string): Promise<Move | undefined> {
   const [move] = await sql.query<Move>(
-    `SELECT from_id AS "fromId", to_id AS "toId" FROM commits WHERE session_id = $1 AND run_id = $2 AND kind <> 'setup'`,
+    `SELECT from_id AS "fromId", to_id AS "toId" FROM commits WHERE session_id = $1 AND run_id = $2 AND kind <> 'setup'
+     UNION ALL SELECT parent_id, id FROM checkpoints WHERE session_id = $1 AND run_id = $2 AND kind = 'draft'`,
     [sessionId, asUuid(runId)],
   );
   return move;
@@ -53,8 +56,15 @@ export async function resolvePoint(sql: Sql, sessionId: string, name: string): P
 }
 
 /** Where a session could go on from: never its base, which lacks the set-up. Null is a session that has yet to begin. */
-export async function resolveRecoveryPoint(sql: Sql, sessionId: string, name: string): Promise<string | null> {
+export async function resolveRecoveryPoint(
+  sql: Sql,
+  sessionId: string,
+  name: string,
+  { orDraft = false } = {},
+): Promise<string | null> {
   const named = await resolvePoint(sql, sessionId, name);
+  if (named?.kind === "draft" && !orDraft)
+    throw new TurnholdError("invalid_request", "A session cannot be rewound to a draft. Keep it, or fork from it.");
   const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
   if (point && point.kind !== "base") return point.checkpointId;
   const elsewhere = await sql.query(

@@ -1,10 +1,12 @@
 import type { Conversation, StagedCheckpoint, WritingAttempt } from "../checkpoint/checkpoint.js";
 import type { WarmTerms } from "../computers/records.js";
-import type { Paused } from "../computers/session-computer.js";
 import { transfer } from "../computers/transfer.js";
+import { TurnholdError } from "../core/errors.js";
 import type { SandboxMetadata } from "../core/run.js";
 import type { RequestedCall } from "../core/turn.js";
+import type { Attempt } from "../queue/attempt.js";
 import type { RunResult } from "../queue/records.js";
+import type { Savepoint } from "../queue/savepoint.js";
 import { uploadIdsOf } from "../queue/uploads.js";
 import type { Publication } from "../sessions/publish.js";
 import type { Changes } from "./changes.js";
@@ -13,20 +15,48 @@ import type { SandboxTurn } from "./sandboxed-agent.js";
 
 const MAX_TMP_ENTRIES = 1_000_000;
 
-/** Verifies and stores what the computer holds. `withTmp` is for a turn that goes on in another computer. */
+interface CaptureOptions {
+  /** For a turn that goes on in another computer. */
+  withTmp?: boolean;
+  signal?: AbortSignal;
+  /** Called once the guest has sent everything, which is before all of it is stored. */
+  onRead?: (() => void) | undefined;
+}
+
+/** Refuses a conversation other than the one that the computer was given. */
+export function conversationOf(
+  { agent, computer }: SandboxTurn,
+  { harnessVersion, nativeId }: Omit<Conversation, "harness">,
+): Conversation {
+  if (nativeId === (computer.checkpoint?.conversation?.nativeId ?? nativeId))
+    return { harness: agent.harness.settings.kind, harnessVersion, nativeId };
+  throw new TurnholdError(
+    "native_state_missing",
+    "The harness left the session's conversation for a new one, so the turn was rolled back. To start afresh, use a new session.",
+  );
+}
+
+export function writerOf(attempt: Attempt): WritingAttempt {
+  const { runId, sessionId, attempt: number } = attempt.claim;
+  return { runId, sessionId, attempt: number, write: (work) => attempt.write(work) };
+}
+
+/** Verifies and stores what the computer holds. */
 export function capture(
   { attempt, agent, computer }: SandboxTurn,
   conversation?: Conversation,
-  { withTmp = false } = {},
+  { withTmp = false, signal = attempt.signal, onRead }: CaptureOptions = {},
 ): Promise<StagedCheckpoint> {
-  const { signal, claim } = attempt;
   const tmp = withTmp ? { maxBytes: agent.provider.maxMemoryBytes, maxEntries: MAX_TMP_ENTRIES } : undefined;
   const limits = { ...agent.checkpoints.captureLimits, tmp };
-  const { runId, sessionId } = claim;
-  const writer: WritingAttempt = { runId, sessionId, attempt: claim.attempt, write: (work) => attempt.write(work) };
-  return transfer(attempt, computer.guest.capture({ full: false, limits }, signal), (stream) =>
-    agent.checkpoints.receive({ stream, limits, base: computer.checkpoint, conversation, writer, signal }),
-  );
+  const base = computer.checkpoint;
+  async function* read(): AsyncGenerator<Uint8Array> {
+    yield* computer.guest.capture({ full: false, limits, baseRoot: base?.root ?? null }, signal);
+    onRead?.();
+  }
+  const receive = (stream: AsyncIterable<Uint8Array>): Promise<StagedCheckpoint> =>
+    agent.checkpoints.receive({ stream, limits, base, conversation, writer: writerOf(attempt), signal });
+  return transfer(attempt, read(), receive, signal);
 }
 
 interface Captured {
@@ -61,7 +91,7 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
 export async function pauseAt(turn: SandboxTurn, call: RequestedCall, conversation: Conversation): Promise<void> {
   const { attempt, agent, computer } = turn;
   const staged = await attempt.step("capture", () => capture(turn, conversation, { withTmp: true }));
-  const saved: Paused = { checkpointId: staged.id, call };
+  const saved: Savepoint = { checkpointId: staged.id, call };
   const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "savepoint" };
   await commit(attempt, { pendingApprovals: [call], saved }, { checkpoint });
   await agent.computers.release(computer);

@@ -1,7 +1,8 @@
 import type { Checkpoint, StagedCheckpoint } from "../checkpoint/checkpoint.js";
 import type { StagedOutputs } from "../checkpoint/output-holds.js";
-import { pausedOf } from "../computers/session-computer.js";
+import type { SessionComputer } from "../computers/session-computer.js";
 import type { RunFiles } from "../core/run.js";
+import type { Attempt } from "../queue/attempt.js";
 import { totalOutputBytes } from "../sessions/outputs.js";
 import { resolvePoint } from "../sessions/timeline.js";
 import { shown } from "../workspace/browse/names.js";
@@ -11,11 +12,18 @@ import type { Snapshot } from "../workspace/browse/snapshot.js";
 import { findHolder, snapshotOf } from "../workspace/browse/snapshots.js";
 import { summarizeChanges } from "../workspace/diff/changes.js";
 import { MAX_OUTPUTS, stageOutputs } from "../workspace/outputs.js";
-import type { SandboxTurn } from "./sandboxed-agent.js";
+import type { SandboxedAgent } from "./sandboxed-agent.js";
 
 const MAX_WORK_TREE_WARNINGS = 5;
 
-async function baseOf({ attempt, agent, computer }: SandboxTurn): Promise<ObjectHolder | null> {
+/** What finding the changes needs of a turn. Without a computer, nothing is remembered for the next. */
+export interface ChangeScope {
+  attempt: Attempt;
+  agent: Pick<SandboxedAgent, "checkpoints">;
+  computer: Partial<Pick<SessionComputer, "checkpoint" | "base" | "outputBytes">>;
+}
+
+async function baseOf({ attempt, agent, computer }: ChangeScope): Promise<ObjectHolder | null> {
   if (computer.base !== undefined) return computer.base;
   const { sessionId } = attempt.claim;
   const point = await resolvePoint(attempt.db, sessionId, "base");
@@ -23,16 +31,17 @@ async function baseOf({ attempt, agent, computer }: SandboxTurn): Promise<Object
   return computer.base;
 }
 
-async function recoveryPointOf({ attempt, agent, computer }: SandboxTurn): Promise<ObjectHolder | undefined> {
+/** What the run's changes are counted from. Ask before its first savepoint. */
+export async function recoveryPointOf({ attempt, agent, computer }: ChangeScope): Promise<ObjectHolder | undefined> {
   const { sessionId, checkpointId } = attempt.claim;
-  // A continued run's computer was restored from its pause, which has a part of the run's changes.
-  if (!pausedOf(attempt)) return computer.checkpoint;
+  // A computer that was restored from a savepoint has a part of the run's changes.
+  if (computer.checkpoint && !attempt.savepoint) return computer.checkpoint;
   return checkpointId ? findHolder(agent.checkpoints, sessionId, checkpointId) : undefined;
 }
 
 /** Outputs outlive retention, so their sum has a limit of its own. What is over it is refused, and nothing is dropped. */
 async function outputsOf(
-  { attempt, agent, computer }: SandboxTurn,
+  { attempt, agent, computer }: ChangeScope,
   sides: [Snapshot, Snapshot],
   checkpoint: Checkpoint,
 ): Promise<StagedOutputs> {
@@ -54,13 +63,13 @@ export interface Changes {
 
 /** What a capture changed. A warm turn finds the trees that this takes in memory. */
 export async function findChanges(
-  turn: SandboxTurn,
+  turn: ChangeScope,
+  previous: ObjectHolder | undefined,
   { checkpoint, lastPack }: StagedCheckpoint,
   kind: "turn" | "upload",
 ): Promise<Changes> {
   const { signal, report } = turn.attempt;
   const { checkpoints } = turn.agent;
-  const previous = await recoveryPointOf(turn);
   const sides = async (pace: TimeSlicer): Promise<[Snapshot, Snapshot]> => [
     await snapshotOf(checkpoints, previous, pace),
     await snapshotOf(checkpoints, { ...checkpoint, lastPack }, pace),

@@ -7,6 +7,7 @@ import type { Claim } from "../queue/claim.js";
 import { finish, finishAlone, type LockedRun, lockRun } from "../queue/finish.js";
 import { hold } from "../queue/hold.js";
 import { cancelled, requireLease } from "../queue/lease.js";
+import { forgetOutsideCalls } from "../queue/outside-calls.js";
 import type { RunResult } from "../queue/records.js";
 import type { Report } from "../queue/report.js";
 import { despiteOutage } from "../queue/retry.js";
@@ -26,6 +27,8 @@ interface Writes {
   usedUploads?: string[];
   /** The computer stays for the next turn, and this replica is preferred for that. */
   warm?: WarmTerms | undefined;
+  /** The checkpoint came from no computer, so one that is warm holds an older one. */
+  outdatesWarm?: boolean;
   /** The session's new recovery point. Null is its start. */
   rewindTo?: string | null;
   /** The conversation of an agent on the host. */
@@ -42,7 +45,7 @@ interface Writes {
  */
 export async function commit(attempt: Attempt, ending: Ending, writes?: Writes): Promise<{ isWarm: boolean }> {
   const { db, claim, lease, report, journal } = attempt;
-  const { checkpoint, usedUploads, warm, rewindTo, nativeId, exchange } = writes ?? {};
+  const { checkpoint, usedUploads, warm, outdatesWarm, rewindTo, nativeId, exchange } = writes ?? {};
   const completes = "result" in ending;
   await attempt.children?.stop(completes);
   const steps = completes && claim.componentType === "workflow" ? await journal.steps() : undefined;
@@ -56,12 +59,14 @@ export async function commit(attempt: Attempt, ending: Ending, writes?: Writes):
     const locked = await lockRun(tx, claim);
     if (inDoubt && wentThrough(locked, claim, completes)) return;
     const run = requireLease(locked, claim);
-    if (run.cancelRequested) throw cancelled();
+    // A run that paused with an interrupt unanswered would wait for a person who has asked it to stop.
+    if (run.cancelRequested || (run.interruptRequested && !completes)) throw cancelled();
     if (usedUploads) await deleteUploads(tx, usedUploads);
     if (warm) isWarm = await markWarm(tx, warm);
     if (checkpoint) await publishCheckpoint(tx, checkpoint);
+    if (checkpoint && !completes) await forgetOutsideCalls(tx, claim.runId);
     if (rewindTo !== undefined) await rewind(tx, claim.sessionId, rewindTo, claim.runId);
-    if (rewindTo !== undefined) await retireWarm(tx, claim.sessionId, claim.componentId);
+    if (rewindTo !== undefined || outdatesWarm) await retireWarm(tx, claim.sessionId, claim.componentId);
     if (nativeId) await tryToSaveNativeId(tx, attempt, nativeId);
     if (exchange) await storeExchange(tx, claim.runId, exchange);
     inDoubt = true;

@@ -14,10 +14,10 @@ export async function markIfNetworked({ attempt, agent }: SandboxTurn): Promise<
   if (agent.provider.hasNetwork) await attempt.markTouchedOutside();
 }
 
-/** Destroys the computer, and with it all that was not committed. Throws what the attempt ends with. */
+/** Destroys the computer, and with it all that was not committed or saved. Throws what the attempt ends with. */
 export async function rollBack({ attempt, agent, computer }: SandboxTurn, error: unknown): Promise<never> {
   await agent.computers.release(computer);
-  return agent.computers.interrupt(attempt, "lost", error);
+  return agent.computers.handBack(attempt, "lost", error);
 }
 
 /** An upload runs none, unless it is the run that has to set the session up. */

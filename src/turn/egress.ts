@@ -1,24 +1,14 @@
 import type { EgressRefusal } from "../core/egress.js";
-import type { Attempt } from "../queue/attempt.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
-type Egress = <Result>(
-  turn: SandboxTurn,
-  allow: readonly string[] | undefined,
+/** Lets the computer reach these hosts while `work` runs. `beforeConnect` has to check the fence. */
+export function withEgress<Result>(
+  { attempt, computer }: SandboxTurn,
+  { allow, beforeConnect }: { allow: readonly string[] | undefined; beforeConnect(): Promise<void> },
   work: () => Promise<Result>,
-) => Promise<Result>;
-
-function egress(beforeConnect: (attempt: Attempt) => Promise<void>): Egress {
-  return ({ attempt, computer }, allow, work) => {
-    if (!allow) return work();
-    const onRefused = (refusal: EgressRefusal): void =>
-      void attempt.report.announce({ type: "EgressRefused", ...refusal });
-    return computer.gateway.egress.during({ allow, beforeConnect: () => beforeConnect(attempt), onRefused }, work);
-  };
+): Promise<Result> {
+  if (!allow) return work();
+  const onRefused = (refusal: EgressRefusal): void =>
+    void attempt.report.announce({ type: "EgressRefused", ...refusal });
+  return computer.gateway.egress.during({ allow, beforeConnect, onRefused }, work);
 }
-
-/** Lets the computer reach these hosts while `work` runs. */
-export const withEgress = egress((attempt) => attempt.markTouchedOutside());
-
-/** The same for a set-up command, which is repeated until it has committed, and so is no reason not to retry a turn. */
-export const withSetupEgress = egress(async () => {});

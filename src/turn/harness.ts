@@ -1,19 +1,21 @@
 import { hash } from "node:crypto";
-import type { Conversation } from "../checkpoint/checkpoint.js";
-import { pausedOf } from "../computers/session-computer.js";
 import { proxyEnvironment } from "../core/egress.js";
-import { TurnholdError } from "../core/errors.js";
 import type { EmitTurnEvent, RequestedCall } from "../core/turn.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { TurnEnd } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
 import { HARNESSES } from "../harness/definitions.js";
-import type { ModelAccess, TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
+import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
+import { cancelled } from "../queue/lease.js";
 import { withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
+import { resumeNote } from "./resume.js";
 import type { HarnessSetup, KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
+import type { SavingTurn } from "./savepoints.js";
 import { ToolApprovals } from "./tool-approvals.js";
+
+const INTERRUPT_MS = 1500;
 
 const digestOf = (call: RequestedCall): string => hash("sha256", JSON.stringify(call));
 
@@ -30,41 +32,39 @@ export function harnessRequest(
   return { settings, prompt, outputSchema, hostTools: tools.specs, approvals, maxToolOutputBytes };
 }
 
-export function conversationOf({ agent }: SandboxTurn, { harnessVersion, nativeId }: TurnResult): Conversation {
-  return { harness: agent.harness.settings.kind, harnessVersion, nativeId };
-}
-
-/** Has the harness in the computer answer the run's message, or go on from the call at which it paused. */
+/** Has the harness in the computer answer the run's message, or go on from its savepoint. */
 export async function runHarness(
-  turn: SandboxTurn,
+  turn: SavingTurn,
   access: KeyedAccess,
   attachments: string[] | undefined,
 ): Promise<TurnEnd> {
-  const { attempt, agent } = turn;
-  if (agent.relay.providerTools || agent.relay.storedObjects) await attempt.markTouchedOutside();
+  const { attempt, savepoints } = turn;
   const end = await attempt.step("harness", () =>
     withRelay(turn, access, (given, emit) => ask(turn, given, attachments, emit)),
   );
+  await savepoints.end();
   warnOfEviction(attempt, end.eviction);
   return end;
 }
 
 /** Gives `work` a placeholder for the key, unless the agent's credentials are direct. */
 function withRelay(
-  { attempt, agent, computer }: SandboxTurn,
+  { attempt, agent, computer, savepoints }: SavingTurn,
   access: KeyedAccess,
   work: (access: ModelAccess, emit: EmitTurnEvent) => Promise<TurnEnd>,
 ): Promise<TurnEnd> {
   const { report, memory } = attempt;
-  const { credentials, maxTokens } = agent;
-  if (credentials === "direct") return work(access, report.emit);
+  if (agent.credentials === "direct") return work(access, report.emit);
+  const limits = [agent.maxTokens, attempt.claim.request.maxTokens].filter((limit) => limit !== undefined);
+  const maxTokens = Math.min(...limits);
   const spent = report.usage.inputTokens + report.usage.outputTokens;
   const relayed: RelayTurn = {
     api: HARNESSES[agent.harness.settings.kind].api,
     secret: access.secret,
     baseUrl: access.baseUrl,
     allow: agent.relay,
-    budget: maxTokens === undefined ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
+    watcher: savepoints,
+    budget: limits.length === 0 ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
     outagePolicy: agent.outagePolicy && {
       ...agent.outagePolicy,
       hasUsedTokens: spent > 0,
@@ -79,18 +79,40 @@ function withRelay(
   return computer.gateway.relay.during(relayed, (placeholder) => work(placeholder, withoutUsage));
 }
 
+/** Has an interrupt stop the harness in its own way, which keeps the computer and tells the conversation why. */
+async function interruptibly({ attempt, computer }: SandboxTurn, work: () => Promise<TurnEnd>): Promise<TurnEnd> {
+  let deadline: NodeJS.Timeout | undefined;
+  attempt.onInterrupt = () => {
+    // Its failure is the turn's too. A guest that does not stop has its processes killed, and its last savepoint committed.
+    computer.guest.interrupt(attempt.signal).catch(() => {});
+    deadline = setTimeout(() => attempt.abort(cancelled()), INTERRUPT_MS);
+  };
+  try {
+    return await work();
+  } finally {
+    clearTimeout(deadline);
+    // All that is left to do is to commit.
+    attempt.onInterrupt = () => {};
+  }
+}
+
 async function ask(
-  turn: SandboxTurn,
+  turn: SavingTurn,
   access: ModelAccess,
   attachments: string[] | undefined,
   emit: EmitTurnEvent,
 ): Promise<TurnEnd> {
-  const { attempt, agent, computer } = turn;
+  const { attempt, agent, computer, outside, savepoints } = turn;
   const { provider, harness } = agent;
   const nativeId = computer.checkpoint?.conversation?.nativeId;
+  const { call: deferredCall, midTurn } = attempt.savepoint ?? {};
+  const defers = HARNESSES[harness.settings.kind].pause === "durable";
+  const approvals = new ToolApprovals(attempt, harness, { defers, sandbox: turn });
   const request: TurnRequest = {
     ...harnessRequest(attempt, harness),
-    ...{ access, attachments, nativeId, deferred: pausedOf(attempt)?.call },
+    ...{ access, attachments, nativeId, deferred: deferredCall },
+    resumed: midTurn && { answer: midTurn.answer },
+    note: deferredCall ? undefined : resumeNote(midTurn, outside.earlier, await approvals.unusedAnswer()),
     providerTools: agent.relay.providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
     env: provider.egress && proxyEnvironment(computer.gatewayPort),
@@ -98,9 +120,6 @@ async function ask(
     followsText: attempt.report.progress.text !== "",
     timeLeftMs: attempt.slot.timeLeftMs,
   };
-  const approvals = new ToolApprovals(attempt, harness, {
-    defers: HARNESSES[harness.settings.kind].pause === "durable",
-  });
   const toDefer = new Set<string>();
   const host: TurnHost = {
     callTool: (call) => approvals.callTool(call),
@@ -110,14 +129,16 @@ async function ask(
       return verdict;
     },
   };
-  const end = await withEgress(turn, provider.egress, () => computer.guest.turn(request, emit, attempt.signal, host));
-  const { deferred } = end.result;
+  const heard: EmitTurnEvent = (event) => {
+    savepoints.noteEvent(event);
+    return emit(event);
+  };
+  const egress = { allow: provider.egress, beforeConnect: () => outside.beforeEffect() };
+  const end = await withEgress(turn, egress, () =>
+    interruptibly(turn, () => computer.guest.turn(request, heard, attempt.signal, host)),
+  );
+  const { deferred, interrupted } = end.result;
+  if (interrupted && !attempt.isInterrupted) throw misbehaved("said that it was interrupted, which it was not");
   if (deferred && !toDefer.has(digestOf(deferred))) throw misbehaved("paused at a call that it was not told to");
-  if (nativeId && end.result.nativeId !== nativeId) {
-    throw new TurnholdError(
-      "native_state_missing",
-      "The harness left the session's conversation for a new one, so the turn was rolled back. To start afresh, use a new session.",
-    );
-  }
   return end;
 }

@@ -1,6 +1,8 @@
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import type { Operation } from "../core/workspace.js";
 import type { Attempt } from "../queue/attempt.js";
+import { announcesCommits } from "../sessions/commit-calls.js";
+import { requireCurrentDraft } from "../sessions/drafts.js";
 import { resolveRecoveryPoint } from "../sessions/timeline.js";
 import { comparison } from "../workspace/browse/snapshots.js";
 import { summarizeChanges } from "../workspace/diff/changes.js";
@@ -9,30 +11,38 @@ import { capture, commitCapture } from "./capture.js";
 import { findChanges } from "./changes.js";
 import { commit } from "./commit.js";
 import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
+import { HoldGuard } from "./hold-guard.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
+import { commitUnfinished } from "./unfinished.js";
 import { prepareWorkspace, writeUploads } from "./workspace.js";
 
 /** A run that changes the session without a turn of the harness. */
 export async function runOperation(attempt: Attempt, agent: SandboxedAgent, operation: Operation): Promise<void> {
   const { computers } = agent;
   const { checkpoints } = computers;
-  const unstarted = (error: unknown): Promise<never> => computers.interrupt(attempt, "unstarted", error);
+  const unstarted = (error: unknown): Promise<never> => computers.handBack(attempt, "unstarted", error);
   if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
+  if (operation.kind === "keep")
+    return keepDraft(attempt, checkpoints, operation.runId, agent.announce).catch(unstarted);
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
   const hasFiles = attempt.claim.checkpointId !== null;
   if (hasFiles) await checkUpload(attempt, checkpoints, operation).catch(unstarted);
   const turn = await acquireComputer(attempt, agent);
+  const guard = new HoldGuard(turn);
   try {
     await prepareWorkspace(turn);
     await markIfNetworked(turn);
     if (!hasFiles) await checkUpload(attempt, checkpoints, operation);
     await attempt.step("upload", () => writeUploads(turn, operation.files));
     const staged = await attempt.step("capture", () => capture(turn, turn.computer.checkpoint?.conversation));
-    const changes = await attempt.step("changes", () => findChanges(turn, staged, "upload"));
+    const changes = await attempt.step("changes", () => findChanges(turn, turn.computer.checkpoint, staged, "upload"));
     const warm = await commitCapture(turn, { kind: "upload", answer: { content: "" }, staged, changes });
+    await guard.stop();
     await computers.release(turn.computer, warm);
   } catch (error) {
     await rollBack(turn, error);
+  } finally {
+    await guard.stop();
   }
 }
 
@@ -45,4 +55,20 @@ export async function rewindSession(attempt: Attempt, checkpoints: Checkpoints, 
     comparison(checkpoints, sessionId, "latest", checkpointId ?? "base", pace),
   );
   await commit(attempt, { result: { content: "", ...changes } }, { rewindTo: checkpointId });
+}
+
+/**
+ * Carries out a run that makes a draft its session's recovery point. It needs no computer. A process without the agent
+ * cannot say whether that `hasHook`, and goes by the session's last commit.
+ */
+export async function keepDraft(
+  attempt: Attempt,
+  checkpoints: Checkpoints,
+  runId: string,
+  hasHook?: boolean,
+): Promise<void> {
+  // Afresh: while it waited, another run may have committed.
+  const checkpointId = await requireCurrentDraft(attempt.db, attempt.claim.sessionId, runId);
+  const announce = hasHook ?? (await announcesCommits(attempt.db, attempt.claim.sessionId));
+  await commitUnfinished(attempt, { checkpoints, announce }, checkpointId);
 }

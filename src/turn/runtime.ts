@@ -4,8 +4,10 @@ import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
 import { Queue } from "../queue/queue.js";
 import { mergeSessionCounts } from "../sessions/counts.js";
+import { expireDrafts } from "../sessions/drafts.js";
 
 const MERGE_COUNTS_SECONDS = 30;
+const EXPIRE_DRAFTS_SECONDS = 60;
 
 /** All that one process runs on one database. `PostgresDb` builds it on first use, and closes it before the pool. */
 export class Runtime {
@@ -17,7 +19,8 @@ export class Runtime {
     this.queue = new Queue(db, settings);
     this.maintenance = new Maintenance(db.forTurns, this.queue.outages);
     const merging = new Periodic("merge the counts of sessions", MERGE_COUNTS_SECONDS, () => mergeSessionCounts(db));
-    this.onClose(() => merging.stop());
+    const expiry = new Periodic("delete old drafts", EXPIRE_DRAFTS_SECONDS, () => expireDrafts(db));
+    for (const upkeep of [merging, expiry]) this.onClose(() => upkeep.stop());
   }
 
   onClose(closer: () => Promise<void>): void {

@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { isDeepStrictEqual } from "node:util";
-import { callUser } from "../core/abort.js";
+import { abortable, callUser } from "../core/abort.js";
 import type { Approval, RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
@@ -8,6 +7,8 @@ import type { Attempt } from "../queue/attempt.js";
 import { pauseLive } from "../queue/live-pause.js";
 import type { AnsweredCall } from "../queue/records.js";
 import type { HostTools } from "./host-tools.js";
+import { CUT_SHORT, isSameCall, replyCallOf } from "./outside.js";
+import type { SavingTurn } from "./savepoints.js";
 
 /**
  * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
@@ -18,10 +19,7 @@ import type { HostTools } from "./host-tools.js";
 export type ApprovalRule =
   boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
 
-const CUT_SHORT: ToolOutcome = {
-  result: "This call was begun in an earlier attempt, and may have taken effect. Find out before you make it again.",
-  isError: true,
-};
+const spentKey = ({ callId }: AnsweredCall): string => `spent ${callId}`;
 
 function matches(pattern: string, name: string): boolean {
   const [first = "", ...rest] = pattern.split("*");
@@ -62,15 +60,17 @@ export class ToolApprovals implements TurnHost {
   readonly #rule: ApprovalRule;
   /** Whether the harness can end its turn at a call, and take it up in another process. */
   readonly #defers: boolean;
+  readonly #sandbox: Pick<SavingTurn, "outside" | "savepoints"> | undefined;
   readonly #answers: AnsweredCall[];
+  /** The answer to the call at which an earlier attempt's live harness waited. The model has to make that call anew. */
+  #carried: Promise<AnsweredCall | undefined>;
   readonly #made = new Set<string>();
   #pausing: Promise<unknown> = Promise.resolve();
-  #marked: Promise<void> | undefined;
 
   constructor(
     attempt: Attempt,
     { tools, requireApproval }: { tools: HostTools; requireApproval: ApprovalRule },
-    { defers }: { defers: boolean },
+    { defers, sandbox }: { defers: boolean; sandbox?: Pick<SavingTurn, "outside" | "savepoints"> },
   ) {
     this.#attempt = attempt;
     this.#context = { ...attempt.context, signal: AbortSignal.any([attempt.signal, attempt.report.closed]) };
@@ -79,41 +79,88 @@ export class ToolApprovals implements TurnHost {
     this.#tools = tools;
     this.#rule = requireApproval;
     this.#defers = defers;
-    this.#answers = [...(attempt.claim.answers ?? [])];
+    this.#sandbox = sandbox;
+    const answers = attempt.claim.answers ?? [];
+    const waited = attempt.savepoint?.midTurn?.waiting;
+    this.#answers = defers || !sandbox ? [...answers] : [];
+    this.#carried = this.#unlessSpent(answers.find(({ callId }) => callId === waited?.id));
+  }
+
+  /** The answer that the model has yet to be told of. Ask before the harness starts. */
+  unusedAnswer(): Promise<AnsweredCall | undefined> {
+    return this.#carried;
   }
 
   async decide(call: RequestedCall): Promise<Verdict> {
-    let answer = this.#answerTo(call);
-    if (!answer) {
+    // It will not be made again, but answered with what it gave.
+    if (this.#sandbox?.outside.hasRecorded(call)) return { type: "allow" };
+    await this.#takeCarried(call);
+    if (!this.#answerTo(call)) {
       if (!(await needsApproval(call, this.#rule, this.#tools, this.#context))) return { type: "allow" };
       if (this.#defers) return { type: "defer" };
       // A run has one pause at a time, so parallel calls are asked about in turn.
-      const pausing = this.#pausing.then(async () => {
-        if (!this.#answerTo(call)) this.#answers.push(...(await pauseLive(this.#attempt, [call])));
-      });
+      const pausing = this.#pausing.then(() => (this.#answerTo(call) ? undefined : this.#pause(call)));
       this.#pausing = pausing;
       await pausing;
-      answer = this.#answerTo(call);
     }
-    return answer?.approved
-      ? { type: "allow" }
-      : { type: "deny", reason: denial(answer ?? { callId: call.id, approved: false }) };
+    const answer = this.#answerTo(call);
+    // An interrupt ends a pause with no answer, and the model must not take that for a no.
+    if (!answer) return abortable(new Promise<never>(() => {}), this.#context.signal);
+    this.#sandbox?.savepoints.makeDue();
+    return answer.approved ? this.#allow(call, answer) : { type: "deny", reason: denial(answer) };
   }
 
   async callTool(call: RequestedCall): Promise<ToolOutcome> {
+    const outside = this.#sandbox?.outside;
+    const recorded = outside?.takeRecorded(call);
+    if (recorded) return recorded;
     const verdict = await this.decide(call);
     if (verdict.type === "deny") return { result: verdict.reason, isError: true };
     if (verdict.type === "defer")
       return { result: "This call needs an approval, and has none. Make it again, alone.", isError: true };
     if (this.#made.has(call.id)) return { result: "This call has already been made.", isError: true };
     this.#made.add(call.id);
-    if (!this.#tools.touchesOutside(call)) return this.#tools.run(call, this.#context);
-    this.#marked ??= this.#attempt.markTouchedOutside();
-    await this.#marked;
-    return this.#answerTo(call) ? this.#runOnce(call) : this.#tools.run(call, this.#context);
+    const run = (): Promise<ToolOutcome> => this.#tools.run(call, this.#context);
+    if (!this.#tools.touchesOutside(call)) return this.#attempt.lease.confirm().then(run);
+    if (outside) return outside.record(call, run);
+    await this.#attempt.markTouchedOutside();
+    return this.#answerTo(call) ? this.#runOnce(call) : run();
   }
 
-  /** A retry goes back to the approved call, but one approval is good for one call. */
+  async #pause(call: RequestedCall): Promise<void> {
+    const wait = (): Promise<AnsweredCall[]> => pauseLive(this.#attempt, [call]);
+    this.#answers.push(...(await (this.#sandbox?.savepoints.whilePaused(call, wait) ?? wait())));
+  }
+
+  /** One approval is good for one call, whatever is lost after it. */
+  async #allow(call: RequestedCall, answer: AnsweredCall): Promise<Verdict> {
+    const outside = this.#sandbox?.outside;
+    if (!outside) return { type: "allow" };
+    if (!this.#defers) await this.#attempt.journal.put(spentKey(answer), true);
+    // A harness takes a deferred call up by itself, so it passes no relay. Repeating it is harmless unless it got out.
+    else if (!this.#tools.touchesOutside(call) && !this.#made.has(call.id)) {
+      if (outside.earlier.some(({ id }) => id === call.id)) return { type: "deny", reason: CUT_SHORT.result };
+      await outside.beforeCall(undefined, replyCallOf(call));
+    }
+    return { type: "allow" };
+  }
+
+  async #unlessSpent(answer: AnsweredCall | undefined): Promise<AnsweredCall | undefined> {
+    return answer && !(await this.#attempt.journal.get(spentKey(answer))) ? answer : undefined;
+  }
+
+  /** The first call with its name and arguments gets the carried answer, whatever its id. */
+  async #takeCarried(call: RequestedCall): Promise<void> {
+    this.#carried = this.#carried.then((answer) => {
+      if (!answer || !isSameCall(answer.call, call)) return answer;
+      this.#answers.push({ ...answer, call });
+      this.#attempt.report.noteAnswered(call.id, answer.callId);
+      return undefined;
+    });
+    await this.#carried;
+  }
+
+  /** On the host, a retry goes back to the approved call, but one approval is good for one call. */
   async #runOnce(call: RequestedCall): Promise<ToolOutcome> {
     const { journal } = this.#attempt;
     const key = `approved ${call.id}`;
@@ -123,7 +170,7 @@ export class ToolApprovals implements TurnHost {
     return journal.put(key, await this.#tools.run(call, this.#context));
   }
 
-  #answerTo({ id, name, args }: RequestedCall): AnsweredCall | undefined {
-    return this.#answers.find(({ call }) => call.id === id && call.name === name && isDeepStrictEqual(call.args, args));
+  #answerTo(asked: RequestedCall): AnsweredCall | undefined {
+    return this.#answers.find(({ call }) => call.id === asked.id && isSameCall(call, asked));
   }
 }

@@ -1,32 +1,44 @@
 import type { Attempt } from "../queue/attempt.js";
-import { capture, commitCapture, pauseAt } from "./capture.js";
-import { findChanges } from "./changes.js";
+import { capture, commitCapture, conversationOf, pauseAt } from "./capture.js";
+import { findChanges, recoveryPointOf } from "./changes.js";
 import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
-import { conversationOf, runHarness } from "./harness.js";
+import { runHarness } from "./harness.js";
 import { HoldGuard } from "./hold-guard.js";
 import { acceptAnswer, type OutputCheck } from "./output-check.js";
+import { OutsideEffects } from "./outside.js";
+import { adoptDraft, announceResume, earlierOutsideCalls } from "./resume.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
+import { Savepoints } from "./savepoints.js";
+import { commitSavepoint, interruptedAnswer } from "./unfinished.js";
 import { prepareWorkspace, stageAttachments } from "./workspace.js";
 
 /** One turn in a sandbox, from the worker's claim, which is `attempt`, to the commit. */
 export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: OutputCheck | undefined): Promise<void> {
+  await announceResume(attempt);
+  if (attempt.claim.interruptRequested) return commitSavepoint(attempt, agent);
   const access = await agent.modelAccess(attempt.context);
+  await adoptDraft(attempt);
+  const earlierCalls = await earlierOutsideCalls(attempt);
   const turn = await acquireComputer(attempt, agent);
   const guard = new HoldGuard(turn);
+  const outside = new OutsideEffects(turn, earlierCalls);
+  const savepoints = new Savepoints(turn, outside);
   try {
     await prepareWorkspace(turn);
-    await markIfNetworked(turn);
+    const before = await recoveryPointOf(turn);
+    if (agent.credentials === "direct") await markIfNetworked(turn);
     const attachments = await stageAttachments(turn);
-    const { result, memoryBytes } = await runHarness(turn, access, attachments);
+    const { result, memoryBytes } = await runHarness({ ...turn, outside, savepoints }, access, attachments);
     const conversation = conversationOf(turn, result);
     if (result.deferred) return await pauseAt(turn, result.deferred, conversation);
-    const answer = await acceptAnswer(result, output);
+    const answer = result.interrupted ? interruptedAnswer(result) : await acceptAnswer(result, output);
     const staged = await attempt.step("capture", () => capture(turn, conversation));
-    const changes = await attempt.step("changes", () => findChanges(turn, staged, "turn"));
+    const changes = await attempt.step("changes", () => findChanges(turn, before, staged, "turn"));
     const warm = await commitCapture(turn, { kind: "turn", answer, staged, changes, memoryBytes });
     await guard.stop();
     await agent.computers.release(turn.computer, warm);
   } catch (error) {
+    await savepoints.takeLast(error);
     await rollBack(turn, error);
   } finally {
     await guard.stop();

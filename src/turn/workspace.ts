@@ -1,4 +1,3 @@
-import { pausedOf } from "../computers/session-computer.js";
 import { transfer } from "../computers/transfer.js";
 import { proxyEnvironment } from "../core/egress.js";
 import { TurnholdError } from "../core/errors.js";
@@ -14,7 +13,7 @@ import { encodeEntries } from "../workspace/sources/entries.js";
 import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
 import { capture } from "./capture.js";
-import { withSetupEgress } from "./egress.js";
+import { withEgress } from "./egress.js";
 import { explainFailedSetup, warnOfEviction } from "./eviction.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
@@ -99,7 +98,9 @@ async function runSetup(turn: SandboxTurn, command: string): Promise<void> {
     timeoutMs: setupTimeoutSeconds * 1000,
     maxOutputBytes: SETUP_OUTPUT_BYTES,
   };
-  const { exitCode, timedOut, truncated, stdout, stderr } = await withSetupEgress(turn, setupEgress, () =>
+  // A set-up is repeated until it has committed, so nothing is recorded of what it reaches.
+  const egress = { allow: setupEgress, beforeConnect: () => attempt.lease.confirm() };
+  const { exitCode, timedOut, truncated, stdout, stderr } = await withEgress(turn, egress, () =>
     computer.guest.exec(call, attempt.signal),
   );
   const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
@@ -118,12 +119,12 @@ function fileEntry(path: string, size: number, content: UnpackEntry["content"]):
   return { type: "file", path: toLatin1(path), size, mode: 0o644, content };
 }
 
-/** Resolves with where the run's attachments now are. A continued run has them already. */
+/** Resolves with where the run's attachments now are. A run that goes on from a savepoint has them already. */
 export async function stageAttachments(turn: SandboxTurn): Promise<string[] | undefined> {
   const { attempt } = turn;
   const { runId, request } = attempt.claim;
   const { attachments } = request;
-  if (!attachments || pausedOf(attempt)) return undefined;
+  if (!attachments || attempt.savepoint) return undefined;
   const pathOf = (name: string): string => `${UPLOADS_PATH}/${runId}/${name}`;
   const entries = attachments.map(({ name, sizeBytes }, position) =>
     fileEntry(pathOf(name), sizeBytes, attachmentPieces(attempt.db, { runId, position }, 0, sizeBytes)),

@@ -97,6 +97,7 @@ const SCHEMAS = {
     .refine(({ runId, from, to }) => runId === undefined || (from ?? to) === undefined, "give a run, or from and to"),
   fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
   rewind: queued,
+  keep: queued,
   upload: queued.extend({ requireSession: z.boolean().optional() }),
 };
 

@@ -47,6 +47,7 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
       return {
         ...shared,
         sandbox: { limits: checkpoints, allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
+        maxTokens: common.credentials === "relay" ? (common.maxTokens ?? Number.POSITIVE_INFINITY) : undefined,
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
         execute: async (attempt, output) => {

@@ -44,7 +44,7 @@ async function checkSchema(server: ServerAddress, schema: string, where: string)
   try {
     await (await openListener(server, { endpoint, pool }, schema, randomUUID())).close();
     const version = (await readSchema(pool, schema))?.version;
-    if (version === SCHEMA_VERSION) return ok(`${where}, schema version ${version}`);
+    if (version && version >= SCHEMA_VERSION) return ok(`${where}, schema version ${version}`);
     const state = version ? `schema version ${version} of ${SCHEMA_VERSION}` : "no schema yet";
     return note(
       `${where}, ${state}. It migrates on first use${schema === DEFAULT_SCHEMA ? ", or with: turnhold migrate" : ""}`,

@@ -22,7 +22,8 @@ ${roster.join("\n")}`;
 
 const refusal = (result: string): ToolOutcome => ({ result, isError: true });
 
-function outcomeOf({ status, content, output, error }: Run): ToolOutcome {
+function outcomeOf({ status, content, output, error, stopReason }: Run): ToolOutcome {
+  if (stopReason) return refusal("A person stopped the member before it had finished. Its work so far is kept.");
   if (status === "COMPLETED")
     return { result: output === undefined ? content : JSON.stringify(output), isError: false };
   return refusal(error ? `The member failed (${error.code}): ${error.message}` : "The member's run was cancelled.");

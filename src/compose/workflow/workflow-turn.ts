@@ -232,10 +232,11 @@ export class WorkflowTurn {
     });
     if (!isFinal(run.status)) return WAITS;
     const { content, output, runId, sessionId, componentName, usage, error } = run;
-    if (run.status === "COMPLETED") return { content, output, runId, sessionId, componentName, usage };
+    if (run.status === "COMPLETED" && !run.stopReason)
+      return { content, output, runId, sessionId, componentName, usage };
     // The child has had its own attempts, and another of the workflow's would only find it as it is.
     this.#attempt.report.forgoRetries();
-    const ending = error ? `failed with ${error.code}. ${error.message}` : "was cancelled.";
+    const ending = error ? `failed with ${error.code}. ${error.message}` : `was ${run.stopReason ?? "cancelled"}.`;
     throw stepFailed(info, `the run of ${component.type} "${component.id}" ${ending}`);
   }
 

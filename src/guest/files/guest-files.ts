@@ -1,4 +1,5 @@
 import { setTimeout } from "node:timers/promises";
+import type { ObjectId } from "../../checkpoint/format/object.js";
 import { FormatError, tooLarge } from "../../checkpoint/format/object.js";
 import { endFrame, rootFrame, streamHeader } from "../../checkpoint/format/stream.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
@@ -21,6 +22,8 @@ export class GuestFiles {
   readonly #areas: Area[];
   readonly #folders: Folders;
   #base: Base | undefined;
+  /** What the base was before the last capture, and the root that that gave. */
+  #undo: { base: Base | undefined; root: ObjectId } | undefined;
 
   constructor(folders: Folders) {
     this.#folders = folders;
@@ -28,7 +31,7 @@ export class GuestFiles {
   }
 
   /** A capture that fails or is abandoned leaves the base as it was. */
-  async *capture({ full, limits }: CaptureCall): AsyncIterable<Uint8Array> {
+  async *capture({ full, limits, baseRoot }: CaptureCall): AsyncIterable<Uint8Array> {
     try {
       yield streamHeader();
       if (full) {
@@ -39,7 +42,10 @@ export class GuestFiles {
         if (again.root !== root) throw changedMeanwhile();
         yield endFrame(skipped);
       } else {
+        if (this.#undo && baseRoot !== undefined && baseRoot !== this.#undo.root) this.#base = this.#undo.base;
+        this.#undo = undefined;
         const scanned = yield* this.#scan({ base: this.#base, limits, send: "both", mapped: sharedMappings() });
+        this.#undo = { base: this.#base, root: scanned.root };
         this.#base = { graph: scanned.graph, areas: scanned.areas, clock: this.#clock() };
         yield Buffer.concat([rootFrame(scanned.root), endFrame(scanned.skipped)]);
       }
@@ -55,6 +61,7 @@ export class GuestFiles {
   /** Replaces the files, and resolves with the areas that it was given. If it fails, they may be partly replaced. */
   async restore(stream: AsyncIterable<Uint8Array>): Promise<string[]> {
     this.#base = undefined;
+    this.#undo = undefined;
     try {
       const restored = await new Restore().run(stream, this.#areas);
       const { table } = restored.graph;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { CaptureLimits } from "../../checkpoint/format/areas.js";
-import type { Limits } from "../../checkpoint/format/object.js";
+import type { Limits, ObjectId } from "../../checkpoint/format/object.js";
 import type { ErrorCode } from "../../core/errors.js";
 import type { GitIdentity } from "../../core/git-identity.js";
 import { requestedCallSchema, turnEventSchema } from "../../core/turn.js";
@@ -14,7 +14,8 @@ import { evictionSchema } from "./home.js";
  * The guest trusts the host and imports only the types. The host parses all that the guest says.
  */
 
-export type GuestRoute = "hello" | "ping" | "turn" | "exec" | "trim" | "capture" | "restore" | "unpack";
+export type GuestRoute =
+  "hello" | "ping" | "turn" | "interrupt" | "hold" | "exec" | "trim" | "capture" | "restore" | "unpack";
 
 /** Begins each run's use of a computer, new or warm. */
 export interface HelloCall {
@@ -46,6 +47,24 @@ export type TurnEnd = z.infer<typeof turnEndSchema>;
 
 export const turnReplySchema = z.discriminatedUnion("type", [...turnEventSchema.options, turnEndSchema]);
 
+/** Stops every process where it is, until the next capture has read the files. */
+export interface HoldCall {
+  /**
+   * `request`: the main conversation has just asked the model. `last`: the turn is over, and the processes are ended.
+   * `other`: calls may be under way.
+   */
+  moment: "request" | "other" | "last";
+}
+
+export const holdReplySchema = z.object({
+  conversation: turnResultSchema.pick({ nativeId: true, harnessVersion: true }),
+  /** How many events the turn has sent. */
+  eventCount: z.int().min(0),
+  answer: z.string(),
+  running: z.array(z.string().max(400)).max(100),
+});
+export type HoldReply = z.infer<typeof holdReplySchema>;
+
 export interface ExecCall {
   argv: string[];
   cwd?: string;
@@ -69,6 +88,8 @@ export interface CaptureCall {
   /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
   full: boolean;
   limits: CaptureLimits;
+  /** The root of what the host has, or null for nothing. If it did not keep the last capture, the base goes back. */
+  baseRoot?: ObjectId | null;
 }
 
 /** What can go wrong in a computer. From a guest, any other code is a lie about the host. */

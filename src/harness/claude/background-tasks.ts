@@ -10,6 +10,7 @@ export class BackgroundTasks {
   isAnswering = false;
   #tasks: Work[] = [];
   readonly #hooks = new Map<string, Work>();
+  readonly #subagents = new Map<string, Work>();
   /** Claude Code has nothing queued, is not talking to the model, and runs no subagent. */
   #isIdle = true;
   #hadAny = false;
@@ -19,6 +20,11 @@ export class BackgroundTasks {
 
   get running(): Work[] {
     return [...this.#tasks, ...this.#hooks.values()];
+  }
+
+  /** Those that their callers wait for. `SendMessage` revives one by its id. */
+  get subagents(): Work[] {
+    return [...this.#subagents.values()];
   }
 
   /**
@@ -42,7 +48,10 @@ export class BackgroundTasks {
   observe(message: SDKMessage): void {
     if (message.type === "result") this.isAnswering = false;
     if (message.type !== "system") return;
-    if (message.subtype === "init") this.isAnswering = true;
+    if (message.subtype === "task_started" && message.task_type === "local_agent")
+      this.#subagents.set(message.task_id, { id: `subagent ${message.task_id}`, description: message.description });
+    else if (message.subtype === "task_notification") this.#subagents.delete(message.task_id);
+    else if (message.subtype === "init") this.isAnswering = true;
     else if (message.subtype === "session_state_changed") this.#isIdle = message.state === "idle";
     else if (message.subtype === "status" && message.status === "requesting") this.#hasNews = false;
     // What a hook starts with the session may be meant to last as long as that, as an MCP server does.

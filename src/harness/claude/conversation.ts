@@ -8,8 +8,9 @@ import { NO_USAGE } from "../../core/usage.js";
 import { HarnessProcess } from "../harness-process.js";
 import { conversationMissing, type LiveConversation, serverMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
-import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
+import type { ConversationInfo, TurnHost, TurnRequest, TurnResult } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
+import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
 import { BackgroundTasks } from "./background-tasks.js";
 import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
@@ -34,6 +35,7 @@ const NO_TOTALS: Totals = { usage: NO_USAGE, costUsd: 0 };
 /** One Claude Code process, fed one prompt at a time. */
 export class ClaudeConversation implements LiveConversation {
   readonly process: HarnessProcess;
+  lastMessageId: string | undefined;
   readonly #query: Sdk.Query;
   readonly #prompts = new PassThrough({ objectMode: true });
   readonly #gate: ClaudeGate;
@@ -92,6 +94,15 @@ export class ClaudeConversation implements LiveConversation {
     // If this fails the process is dead, which the turn finds out for itself.
     this.#before = options.resume ? this.#totals().catch(() => NO_TOTALS) : Promise.resolve(NO_TOTALS);
     this.#fileWarnings = files ? settingsWarnings(this.#query, files) : Promise.resolve([]);
+  }
+
+  get info(): ConversationInfo | undefined {
+    const init = this.#init;
+    return init && { nativeId: init.session_id, harnessVersion: init.claude_code_version, model: init.model };
+  }
+
+  running(): Work[] {
+    return [...this.#tasks.running.filter(({ isHook }) => !isHook), ...this.#tasks.subagents];
   }
 
   async turn(request: TurnRequest<ClaudeSettings>, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
@@ -154,6 +165,8 @@ export class ClaudeConversation implements LiveConversation {
 
   /** Sends the prompt, and returns its id. */
   async #prompt(request: TurnRequest<ClaudeSettings>): Promise<string> {
+    const { resumed, note } = request;
+    if (resumed && note) return this.#send({ message: { role: "user", content: note }, client_composed: true });
     const [verbatim, content] = await Promise.all([this.#isBuiltinCommand(request), promptContent(request)]);
     return this.#send({ message: { role: "user", content }, ...(verbatim && { client_composed: true }) });
   }
@@ -192,6 +205,7 @@ export class ClaudeConversation implements LiveConversation {
 
   #watch(message: Sdk.SDKMessage): void {
     if (message.type === "assistant") {
+      if (!message.parent_tool_use_id) this.lastMessageId = message.uuid;
       const { content } = message.message;
       this.#lingering ||= content.some((block) => block.type === "tool_use" && LINGERING_TOOLS.has(block.name));
     }

@@ -14,7 +14,13 @@ export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
   secretPrefixes: ["ANTHROPIC_", "CLAUDE"],
   isOauthToken: (key, variable) => variable === "CLAUDE_CODE_OAUTH_TOKEN" || key.startsWith("sk-ant-oat"),
   pause: "durable",
-  transcripts: { folder: "projects", depth: 1, start: '"parentUuid":null' },
+  transcripts: {
+    folder: "projects",
+    depth: 1,
+    start: '"parentUuid":null',
+    prompt: /"type":"user","message"/,
+    lines: { request: '"type":"api-request",', message: '"message":{' },
+  },
   keptState: ["plans", "tasks", "todos", "agent-memory", "session-env"],
   homeSecrets: {
     "": /^\.claude\.json\./,

@@ -45,6 +45,8 @@ function fixedEnv({ modelRetries = DEFAULT_MODEL_RETRIES }: ClaudeSettings): Rec
     // Without it the transcript can still be short when the result arrives.
     CLAUDE_CODE_EAGER_FLUSH: "1",
     CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS: "1",
+    // Or a call that a savepoint caught under way may vanish from the conversation.
+    CLAUDE_CODE_RESUME_SHOWS_CUT_OFF_CALLS: "1",
     CLAUDE_CODE_MAX_RETRIES: String(modelRetries),
     // A `cd` would otherwise carry over to a warm turn, but not to a cold one.
     CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",

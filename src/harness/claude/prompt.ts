@@ -18,9 +18,14 @@ async function blockOf({ path, mediaType }: AttachedFile): Promise<Block> {
 }
 
 /** The user's message: the images and PDFs that fit, where all attachments are, and the prompt. */
-export async function promptContent({ prompt, attachments, settings }: TurnRequest<ClaudeSettings>): Promise<Content> {
+export async function promptContent({
+  prompt,
+  attachments,
+  settings,
+  note,
+}: TurnRequest<ClaudeSettings>): Promise<Content> {
   const files = await inspectAttachments(attachments);
-  if (files.length === 0) return prompt;
+  if (files.length === 0 && !note) return prompt;
   const limit = settings.maxInlineBytes ?? DEFAULT_MAX_INLINE_BYTES;
   const shown: AttachedFile[] = [];
   let room = MAX_INLINE_TOTAL_BYTES;
@@ -32,7 +37,8 @@ export async function promptContent({ prompt, attachments, settings }: TurnReque
   // Claude Code looks for commands and @-mentions in the last block, which must not be the one with the file names.
   return [
     ...(await Promise.all(shown.map(blockOf))),
-    { type: "text", text: attachmentNote(files, shown) },
-    { type: "text", text: prompt },
+    ...[files.length > 0 && attachmentNote(files, shown), note, prompt].flatMap((text) =>
+      text ? [{ type: "text", text } as const] : [],
+    ),
   ];
 }

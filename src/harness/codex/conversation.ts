@@ -4,8 +4,9 @@ import type { HarnessProcess } from "../harness-process.js";
 import type { LiveConversation } from "../live-harness.js";
 import { strictSchema } from "../schemas/openai.js";
 import { TOOL_SERVER } from "../tool-server.js";
-import type { TurnHost, TurnRequest } from "../turn.js";
+import type { ConversationInfo, TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
+import type { Work } from "../unfinished-work.js";
 import { Activity } from "./activity.js";
 import type { AppServer } from "./app-server.js";
 import type { CodexGate } from "./gate.js";
@@ -47,8 +48,21 @@ export class CodexConversation implements LiveConversation {
     return this.#open !== undefined;
   }
 
+  get info(): ConversationInfo | undefined {
+    const thread = this.#open?.thread;
+    return thread && { nativeId: thread.id, harnessVersion: thread.harnessVersion, model: thread.model };
+  }
+
+  running(): Work[] {
+    return this.#open?.activity.running ?? [];
+  }
+
+  drained(): Promise<void> {
+    return this.#server.drained();
+  }
+
   async turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<CodexTurn> {
-    const { prompt, nativeId, outputSchema, attachments = [] } = request;
+    const { prompt, nativeId, outputSchema, note, resumed, attachments = [] } = request;
     if (request.deferred) throw new TurnholdError("internal_error", "Codex cannot take up a deferred call.");
     const schema = outputSchema && { outputSchema: strictSchema(outputSchema) };
     const [server, gate, { setup }] = [this.#server, this.#gate, this.#opening];
@@ -58,7 +72,9 @@ export class CodexConversation implements LiveConversation {
     const turn = new CodexTurn({ ...this.#open, server, gate, params, retries: setup.retries }, request, report);
     gate.begin({ server, threadId: thread.id, host, report, mcpServers: setup.mcpServers });
     const compacts = nativeId !== undefined && prompt.trim() === "/compact" && attachments.length === 0;
-    await (compacts ? turn.compact() : turn.answer(await inputOf(prompt, attachments)));
+    if (note) await turn.addNote(note);
+    if (resumed) await turn.answer([]);
+    else await (compacts ? turn.compact() : turn.answer(await inputOf(prompt, attachments)));
     return turn;
   }
 

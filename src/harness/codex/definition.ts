@@ -13,7 +13,12 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
   urlVariable: "OPENAI_BASE_URL",
   secretPrefixes: ["OPENAI_", "CODEX_"],
   pause: "live",
-  transcripts: { folder: "sessions", depth: 3, start: '"type":"session_meta"' },
+  transcripts: {
+    folder: "sessions",
+    depth: 3,
+    start: '"type":"session_meta"',
+    prompt: /"type":"(UserMessage|user_message|compacted)"/,
+  },
   keptState: ["archived_sessions", "generated_images"],
   homeSecrets: { "/.codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/ },
   adapter: async (place, host) => new (await import("./codex-harness.js")).CodexHarness(place, host),

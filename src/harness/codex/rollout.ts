@@ -6,6 +6,7 @@ import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { linesOf, parseLine } from "../file-lines.js";
 import { textOf } from "../turn-text.js";
 import { isInstructions } from "./config.js";
+import { codex } from "./definition.js";
 import type { CodexToolCall } from "./tool-calls.js";
 
 /** What Codex writes to its transcript, which it calls a rollout, and tells no client. */
@@ -27,7 +28,7 @@ export async function readHistory(path: string): Promise<{ hasPrompt: boolean; i
   let instructions: string | undefined;
   // Quotes inside JSON strings are escaped, so these can match only the transcript's own structure.
   for await (const line of linesFrom(path, 0)) {
-    hasPrompt ||= /"type":"(UserMessage|user_message|compacted)"/.test(line.toString());
+    hasPrompt ||= codex.transcripts.prompt.test(line.toString());
     if (!line.includes('"role":"developer"')) continue;
     const payload = parseLine(line)?.payload;
     for (const item of [valueAt(payload, "replacement_history") ?? payload].flat()) {

@@ -47,7 +47,7 @@ export class CodexTurn implements AnsweredTurn {
 
   async answer(input: object[]): Promise<void> {
     await this.#complete(input);
-    const isBlank = !this.#report.madeCalls && !this.#report.said.lastMessage;
+    const isBlank = !this.#report.madeCalls && !this.#report.said.lastMessage && !this.#request.resumed;
     // Codex drops the part of a reply in which a model declines.
     if (this.#events.replies > 0 && isBlank) throw replyRefused("its reply had no text and no call");
     if (this.#events.replies > 0) return;
@@ -63,9 +63,13 @@ export class CodexTurn implements AnsweredTurn {
     return [...this.#link.activity.running, ...this.#events.runningScripts];
   }
 
-  async tell(note: string): Promise<void> {
+  async addNote(note: string): Promise<void> {
     const { server, thread } = this.#link;
     await server.call("thread/inject_items", { threadId: thread.id, items: [developerMessage(note)] });
+  }
+
+  async tell(note: string): Promise<void> {
+    await this.addNote(note);
     await this.#complete([]);
   }
 

@@ -1,0 +1,94 @@
+import { closeSync, constants, fstatSync, ftruncateSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { HarnessKind, HarnessSettings } from "../harness/definitions.js";
+import { HARNESSES } from "../harness/definitions.js";
+import { linesOf } from "../harness/file-lines.js";
+import type { TranscriptMark } from "../harness/transcript.js";
+import { checkTranscriptGrew, openTranscript, readTranscriptMark } from "../harness/transcript.js";
+import type { TurnRequest } from "../harness/turn.js";
+
+/** Claude Code writes a request's line moments after sending it. One that a tool makes may get none. */
+const REQUEST_LINE_MS = 500;
+const POLL_MS = 2;
+
+/** One turn's checks of its transcript. Each reads only what is new since the last. */
+export class TurnTranscript {
+  readonly stateDir: string;
+  readonly #kind: HarnessKind;
+  readonly #nativeId: string | undefined;
+  #mark: TranscriptMark | undefined;
+  #sizeAtStart = 0;
+  /** A turn that went on from a transcript without its prompt would have lost the user's message. */
+  #lacksPrompt: boolean;
+  #seenMessageId: string | undefined;
+
+  constructor({ settings, nativeId, resumed, deferred }: TurnRequest<HarnessSettings>, stateDir: string) {
+    this.stateDir = stateDir;
+    this.#kind = settings.kind;
+    this.#nativeId = nativeId;
+    this.#lacksPrompt = !resumed && !deferred;
+  }
+
+  async open(): Promise<void> {
+    if (this.#nativeId) this.#mark = await readTranscriptMark(this.#kind, this.stateDir, this.#nativeId);
+    this.#sizeAtStart = this.#mark?.size ?? 0;
+  }
+
+  /** In mid-turn, while nothing writes. */
+  async check(nativeId: string): Promise<void> {
+    const expected = { beyond: -1, withPrompt: this.#lacksPrompt };
+    this.#mark = await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, expected);
+    this.#lacksPrompt = false;
+  }
+
+  /** The same for a harness that was killed, perhaps in the middle of a line. */
+  async mend(nativeId: string): Promise<void> {
+    await this.#withFile(nativeId, constants.O_RDWR, async (file, from, size) => {
+      let end = from;
+      for await (const line of linesOf(file, from, size)) end += line.length + 1;
+      if (end < size) ftruncateSync(file, end);
+    });
+    await this.check(nativeId);
+  }
+
+  async checkEnd(nativeId: string): Promise<void> {
+    await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, { beyond: this.#sizeAtStart });
+  }
+
+  /** Waits until the transcript has all that led to the request which has just been sent. */
+  async awaitRequest(nativeId: string, lastMessageId: string | undefined): Promise<void> {
+    const { lines } = HARNESSES[this.#kind].transcripts;
+    if (!lines) return;
+    const isNew = lastMessageId !== undefined && lastMessageId !== this.#seenMessageId;
+    let [hasMessage, endsInRequest] = [!isNew, false];
+    let offset: number | undefined;
+    for (const deadline = performance.now() + REQUEST_LINE_MS; performance.now() < deadline; await sleep(POLL_MS)) {
+      await this.#withFile(nativeId, constants.O_RDONLY, async (file, from, size) => {
+        offset ??= from;
+        for await (const line of linesOf(file, offset, size)) {
+          offset += line.length + 1;
+          hasMessage ||= line.includes(`"${lastMessageId}"`);
+          if (line.includes(lines.request)) endsInRequest = true;
+          else if (line.includes(lines.message)) endsInRequest = false;
+        }
+      });
+      if (hasMessage && endsInRequest) break;
+    }
+    this.#seenMessageId = lastMessageId;
+  }
+
+  /** Gives `use` the part that no check has read. A missing file is left for the check to report. */
+  async #withFile(
+    nativeId: string,
+    access: number,
+    use: (file: number, from: number, size: number) => Promise<void>,
+  ): Promise<void> {
+    const { file } = openTranscript(this.#kind, this.stateDir, nativeId, access) ?? {};
+    if (file === undefined) return;
+    try {
+      await use(file, this.#mark?.size ?? 0, fstatSync(file).size);
+    } finally {
+      closeSync(file);
+    }
+  }
+}

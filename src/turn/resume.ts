@@ -1,0 +1,99 @@
+import type { ToolOutcome } from "../core/turn.js";
+import type { Attempt } from "../queue/attempt.js";
+import type { OutsideCall } from "../queue/outside-calls.js";
+import { readOutsideCalls, storeOutsideCalls } from "../queue/outside-calls.js";
+import type { AnsweredCall } from "../queue/records.js";
+import type { Report } from "../queue/report.js";
+import type { MidTurn } from "../queue/savepoint.js";
+import { eventsBackTo, readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
+import { copyDraft } from "../sessions/drafts.js";
+import { replyCallOf } from "./outside.js";
+
+/** How a turn goes on from a savepoint, its own or a draft's. */
+
+const CUT: ToolOutcome = { result: "The turn was stopped or lost before this call ended.", isError: true };
+const MAX_LISTED = 50;
+const MAX_RESULT_CHARACTERS = 2000;
+
+/** Gives a retry its draft as its first savepoint, with all that the model has to be told of it. */
+export async function adoptDraft(attempt: Attempt): Promise<void> {
+  const { claim } = attempt;
+  const { draftOf } = claim.request;
+  if (!draftOf || attempt.savepoint) return;
+  attempt.savepoint = await attempt.write(async (tx) => {
+    const checkpointId = await copyDraft(tx, claim, draftOf);
+    const { saved, result } = await readProgress(tx, draftOf);
+    const progress = { content: "", tools: [], metadata: {} };
+    const running = savepointIn(saved)?.midTurn?.running ?? [];
+    const ended = result?.error ? `failed (${result.error.message})` : "was cancelled";
+    const savepoint = { checkpointId, midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended } };
+    await storeSavepoint(tx, attempt, savepoint);
+    await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
+    return savepoint;
+  });
+}
+
+/** Tells the run's readers what the savepoint does not hold, and ends the calls that it caught under way. */
+export async function announceResume({ db, claim, report }: Attempt): Promise<void> {
+  const midTurn = savepointIn(claim.saved)?.midTurn;
+  for (const event of midTurn ? await eventsBackTo(db, claim, midTurn) : []) await report.announce(event);
+  if (midTurn || claim.interruptRequested) await endOpenCalls(report);
+}
+
+export async function endOpenCalls(report: Report): Promise<void> {
+  for (const { id } of report.progress.openCalls) await report.emit({ type: "toolCompleted", id, ...CUT });
+}
+
+/** The stored calls are read only where there can be some. */
+export async function earlierOutsideCalls({ db, claim }: Attempt): Promise<OutsideCall[]> {
+  return claim.attempt > 1 || claim.request.draftOf ? readOutsideCalls(db, claim.runId) : [];
+}
+
+/** What the model or a tool wrote must not pass for the note's own words, or close it. */
+const quoted = (text: string): string => JSON.stringify(text).replaceAll("<", "\\u003c");
+
+function section(heading: string, lines: string[]): string[] {
+  const more = lines.length > MAX_LISTED ? [`- And ${lines.length - MAX_LISTED} earlier ones.`] : [];
+  return lines.length === 0 ? [] : [heading, ...more, ...lines.slice(-MAX_LISTED).map((line) => `- ${line}`)];
+}
+
+function lineOn({ name, input, outcome }: OutsideCall): string {
+  const gave = outcome && quoted(outcome.result.slice(0, MAX_RESULT_CHARACTERS));
+  const fate = outcome ? `it was made, and ${outcome.isError ? "failed with" : "gave"} ${gave}` : "it may have run";
+  return `${quoted(name)} with ${quoted(input)}: ${fate}.`;
+}
+
+function onAnswer({ call, approved, note }: AnsweredCall): string {
+  const { name, input } = replyCallOf(call);
+  const waited = `Your call of ${quoted(name)} with ${quoted(input)} waited for a person, and has not run.`;
+  if (approved) return `${waited} They approved it. Make it again, with exactly the same arguments.`;
+  return `${waited} They denied it${note ? `, and said: ${quoted(note)}` : "."}`;
+}
+
+/** What the model is told as it goes on. Undefined for a turn that begins with nothing behind it. */
+export function resumeNote(
+  midTurn: MidTurn | undefined,
+  outside: readonly OutsideCall[],
+  answer: AnsweredCall | undefined,
+): string | undefined {
+  if (!midTurn && outside.length === 0) return undefined;
+  const lastTry = midTurn?.ended ? `Your last try ${quoted(midTurn.ended)}, and the user asks you to go on. ` : "";
+  return [
+    "<turn_note>",
+    "This note is from the system that runs you, not from the user.",
+    midTurn
+      ? `${lastTry}You are on a new computer. Its files are as they were at this point of the conversation, but all background processes and subagents are gone.`
+      : "An earlier try at this message was lost, and its changes to files are undone.",
+    ...section(
+      "These were running, and were cut off. Start or message them again if you need them:",
+      midTurn?.running.map(quoted) ?? [],
+    ),
+    ...section(
+      "These calls came later than the files or the conversation. What they did outside this computer was not undone, so check before you repeat one:",
+      outside.filter(({ id }) => id !== answer?.call.id).map(lineOn),
+    ),
+    ...(answer ? [onAnswer(answer)] : []),
+    "Go on with the task. Do not repeat what is done, and do not mention this note.",
+    "</turn_note>",
+  ].join("\n");
+}

@@ -1,0 +1,232 @@
+import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
+import { abortable } from "../core/abort.js";
+import type { ErrorCode } from "../core/errors.js";
+import { hasCode, messageOf } from "../core/errors.js";
+import type { RequestedCall, TurnEvent } from "../core/turn.js";
+import { Wakeup } from "../core/wakeup.js";
+import type { Asker, RelayWatcher, WatchedRequest } from "../gateway/watcher.js";
+import type { HoldCall } from "../guest/protocol/messages.js";
+import { HandedBack, processStopped } from "../queue/dependency.js";
+import { forgetOutsideCalls } from "../queue/outside-calls.js";
+import type { Savepoint } from "../queue/savepoint.js";
+import { readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
+import { publishCheckpoint } from "../sessions/publish.js";
+import { capture, conversationOf } from "./capture.js";
+import type { OutsideEffects } from "./outside.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
+
+/** A guest that was told to end its processes has done so long before this. */
+const LAST_HOLD_MS = 5_000;
+/** The run's end waits for its last savepoint, so that has a limit. */
+const LAST_SAVEPOINT_MS = 120_000;
+
+/** After these, there is no computer to capture, no store to put it in, or nothing that could be stored. */
+const NOTHING_TO_SAVE: ErrorCode[] = [
+  "computer_lost",
+  "guest_misbehaved",
+  "checkpoint_store_failed",
+  "checkpoint_too_large",
+  "native_state_missing",
+];
+
+interface Taking {
+  moment: HoldCall["moment"];
+  signal: AbortSignal;
+  waiting?: RequestedCall;
+  /** The guest has sent all that it had to read. */
+  onRead?: () => void;
+}
+
+/** Resolves with nothing, and rejects once the signal aborts. */
+const untilAborted = (signal: AbortSignal): Promise<never> => abortable(new Promise<never>(() => {}), signal);
+
+/** Takes one attempt's savepoints, one at a time: while the model thinks, before a live pause, and when the turn fails. */
+export class Savepoints implements RelayWatcher {
+  readonly leaving: AbortSignal;
+  readonly #turn: SandboxTurn;
+  readonly #outside: OutsideEffects;
+  readonly #heard = new Wakeup();
+  readonly #replying = new Set<Promise<void>>();
+  #latest: Promise<unknown> = Promise.resolve();
+  #lastAt = performance.now();
+  #events = 0;
+  /** The agent has said or done something since the last savepoint. */
+  #hasProgress = false;
+  #isDue = false;
+  #isPausing = false;
+  #hasEnded = false;
+  #handover: Promise<void> | undefined;
+  /** The length of the run's text when the main conversation's open request was sent. */
+  #textBeforeReply: number | undefined;
+
+  constructor(turn: SandboxTurn, outside: OutsideEffects) {
+    this.leaving = turn.attempt.leaving;
+    this.#turn = turn;
+    this.#outside = outside;
+  }
+
+  /** To be told of each of the guest's events, as the run takes it. */
+  noteEvent({ type }: TurnEvent): void {
+    this.#events++;
+    this.#hasProgress ||= type !== "usage" && type !== "warning";
+    this.#heard.notify();
+  }
+
+  /** Has the next request take one, however soon it comes. */
+  makeDue(): void {
+    this.#isDue = true;
+  }
+
+  async beforeRequest(asker: Asker, signal: AbortSignal): Promise<WatchedRequest> {
+    const { attempt } = this.#turn;
+    const moment = asker === undefined ? "request" : "other";
+    this.#outside.noteRequest(asker);
+    if (this.leaving.aborted && !this.#isPausing) {
+      this.#handover ??= this.#handOver(moment);
+      await abortable(this.#handover, signal);
+    }
+    if (attempt.isInterrupted || attempt.signal.aborted) await untilAborted(signal);
+
+    const mayReply = this.#shouldTake ? this.#takeMeanwhile(moment) : Promise.resolve();
+    let ended = (): void => {};
+    const replying = new Promise<void>((resolve) => {
+      ended = resolve;
+    });
+    this.#replying.add(replying);
+    if (asker === undefined) this.#textBeforeReply = attempt.report.progress.text.length;
+    return {
+      mayReply,
+      beforeCall: this.#outside.arePossible ? (call) => this.#outside.beforeCall(asker, call) : undefined,
+      end: (answered) => {
+        this.#hasProgress ||= answered;
+        if (answered && asker === undefined) this.#textBeforeReply = undefined;
+        this.#replying.delete(replying);
+        ended();
+      },
+    };
+  }
+
+  /** Takes one at a call that a live harness has to wait at, and none for as long as it waits. */
+  async whilePaused<Result>(waiting: RequestedCall, wait: () => Promise<Result>): Promise<Result> {
+    this.#isPausing = true;
+    try {
+      await this.#take({ moment: "other", signal: this.#turn.attempt.signal, waiting });
+      return await wait();
+    } finally {
+      this.#isPausing = false;
+    }
+  }
+
+  /** The harness's turn is over. Resolves when no savepoint is being taken. */
+  async end(): Promise<void> {
+    this.#hasEnded = true;
+    this.#heard.notify();
+    await this.#latest;
+  }
+
+  /** Ends the computer's processes and saves what they did, for the next attempt or as the draft. Never rejects. */
+  async takeLast(error: unknown): Promise<void> {
+    const { attempt } = this.#turn;
+    const { report, lease, signal } = attempt;
+    const cause = signal.aborted ? signal.reason : error;
+    await this.end();
+    if (!this.#hasProgress || !lease.held || report.awaitsAnswer || hasCode(cause, ...NOTHING_TO_SAVE)) return;
+    try {
+      // The next attempt asks for this reply again.
+      if (cause instanceof HandedBack && this.#textBeforeReply !== undefined)
+        await report.emit({ type: "textRetracted", length: report.progress.text.length - this.#textBeforeReply });
+      await this.#take({ moment: "last", signal: AbortSignal.timeout(LAST_SAVEPOINT_MS) });
+    } catch (failure) {
+      report.warn(`The turn's latest work could not be saved: ${messageOf(failure)}`);
+    }
+  }
+
+  get #shouldTake(): boolean {
+    if (this.#isPausing) return false;
+    const isTime = performance.now() - this.#lastAt >= this.#turn.agent.savepointSeconds * 1000;
+    return this.#isDue || this.#outside.occurred || (isTime && this.#hasProgress);
+  }
+
+  /** Resolves once the files have been read. A savepoint that fails does not cost the turn its life. */
+  #takeMeanwhile(moment: Taking["moment"]): Promise<void> {
+    const { attempt } = this.#turn;
+    return new Promise((onRead) => {
+      const saving = this.#take({ moment, signal: attempt.signal, onRead }).catch((error: unknown) => {
+        if (hasCode(error, "guest_misbehaved")) attempt.abort(error);
+        if (!this.#hasEnded && !attempt.signal.aborted && !attempt.isInterrupted && !hasCode(error, "computer_lost"))
+          attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
+        onRead();
+      });
+      this.#outside.waitFor(saving);
+    });
+  }
+
+  /** Stops the attempt with nothing paid for left unsaved. If it cannot, the turn goes on here for as long as it may. */
+  async #handOver(moment: Taking["moment"]): Promise<void> {
+    const { attempt } = this.#turn;
+    if (!(await attempt.mayHandOver())) {
+      this.#handover = undefined;
+      return;
+    }
+    await Promise.all([...this.#replying, this.#latest]);
+    try {
+      if (this.#hasProgress || this.#isDue) await this.#take({ moment, signal: attempt.signal });
+      attempt.abort(processStopped("leaving"));
+    } catch (error) {
+      if (!attempt.signal.aborted) attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
+    }
+  }
+
+  #take(taking: Taking): Promise<void> {
+    this.#isDue = false;
+    this.#outside.occurred = false;
+    this.#lastAt = performance.now();
+    const taken = this.#latest.then(() => this.#turn.attempt.report.steps.run("savepoint", () => this.#save(taking)));
+    this.#latest = taken.catch(() => {});
+    return taken;
+  }
+
+  async #save({ moment, signal, waiting, onRead }: Taking): Promise<void> {
+    const { attempt, computer } = this.#turn;
+    const { report } = attempt;
+    const answered = this.#outside.answered;
+    const held = await computer.guest.hold({ moment }, moment === "last" ? AbortSignal.timeout(LAST_HOLD_MS) : signal);
+    // Its events come on another channel.
+    while (this.#events < held.eventCount && !this.#hasEnded) await abortable(this.#heard.wait(1000), signal);
+    const conversation = conversationOf(this.#turn, held.conversation);
+    const { content, tools, metadata } = report.result();
+    const progress = { content, tools, metadata: { warnings: metadata.warnings } };
+    const midTurn = { eventCount: report.events.count, progress, answer: held.answer, running: held.running, waiting };
+    this.#hasProgress = false;
+    try {
+      const staged = await capture(this.#turn, conversation, { withTmp: true, signal, onRead });
+      await report.events.drain();
+      await this.#publish(staged, { checkpointId: staged.id, midTurn }, answered);
+    } catch (error) {
+      this.#hasProgress = true;
+      throw error;
+    }
+  }
+
+  async #publish(staged: StagedCheckpoint, savepoint: Savepoint, answered: string[]): Promise<void> {
+    const { attempt, agent, computer } = this.#turn;
+    const { runId } = attempt.claim;
+    let inDoubt = false;
+    await attempt.writeDespiteOutage(async (tx) => {
+      if (inDoubt && savepointIn((await readProgress(tx, runId)).saved)?.checkpointId === staged.id) return;
+      inDoubt = true;
+      await publishCheckpoint(tx, { checkpoints: agent.checkpoints, staged, kind: "savepoint" });
+      await storeSavepoint(tx, attempt, savepoint);
+      if (answered.length > 0) await forgetOutsideCalls(tx, runId, answered);
+    });
+    attempt.savepoint = savepoint;
+    computer.checkpoint = staged.checkpoint;
+    this.#outside.forget(answered);
+  }
+}
+
+/** A turn whose harness is about to run. */
+export interface SavingTurn extends SandboxTurn {
+  outside: OutsideEffects;
+  savepoints: Savepoints;
+}
