@@ -112,7 +112,7 @@ describe.each([3, 4])("the manual's example on @ai-sdk/react %i", onceOn("3 stri
       await ends("COMPLETED");
     });
 
-    test("an approval is given after a switch of chats, and Stop cancels the resumed run", async () => {
+    test("an approval is given after a switch of chats, and Stop ends the resumed run", async () => {
       const { page, say, ends, click, sees } = await start(search);
       await say("ask");
       await ends("PAUSED");

@@ -62,7 +62,7 @@ class ChunkReader implements StreamReader<ChatChunk> {
 const deliveries = new Map<string, Promise<unknown>>();
 
 /**
- * A transport for the Vercel AI SDK's `useChat`. A dropped connection is resumed, and only `transport.stop(id)` cancels
+ * A transport for the Vercel AI SDK's `useChat`. A dropped connection is resumed, and only `transport.stop(id)` ends
  * a run: `useChat` calls its own `stop()` whenever a chat is left, so that one only disconnects.
  *
  * @example
@@ -99,9 +99,12 @@ export class ChatTransport {
     return messages;
   }
 
-  /** For the Stop button: cancels a chat's unfinished turns, a message that is still on its way included. */
-  async stop(chatId: string, options: CallOptions = {}): Promise<void> {
-    const call = { ...options, method: "POST", path: this.#route(chatId, "stop") } as const;
+  /**
+   * For the Stop button: interrupts a chat's unfinished turns, a message that is still on its way included. A turn in a
+   * sandbox keeps its work so far. With `discard` they are cancelled instead, which rolls them back.
+   */
+  async stop(chatId: string, { discard, ...options }: CallOptions & { discard?: boolean } = {}): Promise<void> {
+    const call = { ...options, method: "POST", path: this.#route(chatId, "stop"), query: { discard } } as const;
     const stopping = this.#inOrder(chatId, () => this.#connection.json(call));
     await unlessAborted(stopping, options.signal);
   }

@@ -8,6 +8,7 @@ import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
 import { browseRoutes } from "./files/browse.js";
 import { downloadRoutes } from "./files/downloads.js";
+import { draftRoutes } from "./files/drafts.js";
 import { historyRoutes } from "./files/history.js";
 import { FileLookup } from "./files/lookup.js";
 import { queueRoutes } from "./queue.js";
@@ -39,6 +40,7 @@ export function routeTable(context: RouteContext): Route[] {
     ...browseRoutes(files),
     ...downloadRoutes(context, files),
     ...historyRoutes(context, files),
+    ...draftRoutes(context, files),
     ...chatRoutes(new RunTarget("agent", context)),
     ...statusRoutes(context),
     ...consoleRoutes(),

@@ -73,7 +73,7 @@ export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Rou
         path: "/filesystem/diff",
         operationId: "download_diff",
         summary: "Get a patch",
-        description: "Of one run, between any two checkpoints, or by default since the session's base.",
+        description: "Of one run or its draft, between any two checkpoints, or by default since the session's base.",
         query: diffQuerySchema,
         answers: { 200: bytesAnswer("A patch for git apply. Empty if nothing differs", "text/x-diff") },
       },

@@ -54,7 +54,7 @@ export function historyRoutes(context: RouteContext, lookup: FileLookup): Route[
         operationId: "fork_session",
         summary: "Fork a session",
         description:
-          "The new session has the files, the conversation and the runs up to a kept turn, and the same agent and user. " +
+          "The new session has the files, the conversation and the runs up to a kept turn or a draft, and the same agent and user. " +
           "It needs sessions:read on the parent and sessions:write on the new id.",
         access: { resource: "sessions", actions: ["read", "write"], each: true },
         body: forkRequestSchema,

@@ -22,7 +22,7 @@ export const READING = {
   tag: TAG,
   access: { resource: "sessions", actions: ["read"], each: true },
   errors: {
-    404: "No such session, checkpoint or file, or the session is another user's",
+    404: "No such session, checkpoint, draft or file, or the session is another user's",
     501: "The session is a team's, a workflow's or that of an agent with no sandbox",
   },
 } as const;

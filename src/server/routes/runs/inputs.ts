@@ -3,7 +3,7 @@ import type { RunOptions } from "../../../agents/agent-options.js";
 import type { Attachment } from "../../../agents/inputs/attachments.js";
 import { TurnholdError } from "../../../core/errors.js";
 import type { WireMedia } from "../../../wire/media.js";
-import { runFormSchema } from "../../../wire/run-requests.js";
+import type { runFormSchema } from "../../../wire/run-requests.js";
 import { quoted } from "../../http/responses.js";
 import { encodingOf } from "./file-encoding.js";
 
@@ -33,11 +33,15 @@ function isEmpty(value: unknown): boolean {
   return typeof value === "object" && value !== null && !(value instanceof Blob) && Object.keys(value).length === 0;
 }
 
-export function refuseUnsupported(fields: Record<string, unknown>): void {
-  const name = Object.keys(fields).find((key) => !Object.hasOwn(runFormSchema.shape, key) && !isEmpty(fields[key]));
+export function refuseUnsupported(fields: Record<string, unknown>, { shape }: z.ZodObject): void {
+  const name = Object.keys(fields).find((key) => !Object.hasOwn(shape, key) && !isEmpty(fields[key]));
   if (name === undefined) return;
-  const known = Object.keys(runFormSchema.shape).join(", ");
-  refuse(name, (Object.hasOwn(REASONS, name) && REASONS[name]) || `it would have no effect. The fields are: ${known}`);
+  const known = Object.keys(shape).join(", ");
+  refuse(
+    name,
+    ("files" in shape && Object.hasOwn(REASONS, name) && REASONS[name]) ||
+      `it would have no effect. The fields are: ${known}`,
+  );
 }
 
 function attachmentOf(media: WireMedia, field: string, mayBeText: boolean): Attachment {

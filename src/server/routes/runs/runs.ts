@@ -2,13 +2,13 @@ import { z } from "zod";
 import { idSchema } from "../../../core/ids.js";
 import { wireRunSchema } from "../../../wire/run.js";
 import { runListQuerySchema } from "../../../wire/sessions.js";
-import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { noSuchSession, visibleSession } from "../sessions/lookup.js";
 import { continueRoute } from "./continue.js";
-import { noSuchRun } from "./frames.js";
 import { RUN_LIST, runList } from "./list.js";
 import { resumeRoutes } from "./resume.js";
+import { retryRoute } from "./retry.js";
+import { stopRoute } from "./stop.js";
 import { submitRoute } from "./submit.js";
 import type { RunTarget } from "./target.js";
 import { uploadRoute } from "./upload.js";
@@ -17,7 +17,6 @@ import { shownRun } from "./view.js";
 /** Every route under one kind of component's `/runs`. */
 export function runRoutes(target: RunTarget): Route[] {
   const { type, path } = target;
-  const { service } = target.context;
   return [
     submitRoute(target),
     route(
@@ -51,29 +50,9 @@ export function runRoutes(target: RunTarget): Route[] {
       },
       async (call) => shownRun(target.context, call, await target.head(call, call.query.session_id)),
     ),
-    route(
-      {
-        method: "post",
-        path: `${path}/{run_id}/cancel`,
-        operationId: `cancel_${type}_run`,
-        tag: target.tag,
-        summary: "Cancel a run",
-        description:
-          "A waiting run is cancelled at once, a running one a moment later. One that has ended is unchanged.",
-        access: target.access("run"),
-        query: z.object({ session_id: idSchema.optional() }),
-        answers: { 200: jsonAnswer("Asked for", z.object({})) },
-      },
-      async (call) => {
-        const { session_id } = call.query;
-        const run = await target.findHead(call);
-        if (run && (session_id ?? run.sessionId) === run.sessionId)
-          await (await service.queue()).requestCancel(run.runId);
-        // AgentOS has 200 for an unknown run, but 404 for another user's, and the two must not be told apart.
-        else if (run || call.caller.confinedTo !== undefined) throw noSuchRun(call.param("run_id"));
-        return json({});
-      },
-    ),
+    stopRoute(target, "cancel"),
+    stopRoute(target, "interrupt"),
+    retryRoute(target),
     ...resumeRoutes(target),
     continueRoute(target),
     ...(type === "agent" ? [uploadRoute(target)] : []),

@@ -52,7 +52,7 @@ export function submitRoute(target: RunTarget): Route {
     },
     async (call) => {
       const { body } = call;
-      refuseUnsupported(body);
+      refuseUnsupported(body, runFormSchema);
       const { runner, ...ids } = await target.open(call, body);
       const { maxMessageBytes } = runner.settings;
       if (Buffer.byteLength(body.message) > maxMessageBytes) {

@@ -106,7 +106,7 @@ test("a reload resumes the answer without cancelling it, even one that ends befo
   expect((await api.get("/agents/fn/chat/c/stream")).status).toBe(204);
 });
 
-test("stop cancels the run, even before the server has it, and only a turn that took no effect is regenerated", async () => {
+test("stop cancels a run on the host, even before the server has it, and only a turn that took no effect is regenerated", async () => {
   const api = await startApi();
   const [arrived, slow] = [gate(), gate()];
   const delayed = async (send) => {

@@ -6,7 +6,7 @@ import { isFinal, type Run, type RunStatus } from "../../../core/run.js";
 import { type RunHead, readRunOutline } from "../../../queue/records.js";
 import { findSession } from "../../../sessions/records.js";
 import { firstOf, type TurnFilter, turnsIn } from "../../../sessions/turns.js";
-import { integerField } from "../../../wire/fields.js";
+import { flagField, integerField } from "../../../wire/fields.js";
 import { resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { owns } from "../../access/caller.js";
 import { HttpError, json, noContent } from "../../http/responses.js";
@@ -83,7 +83,7 @@ async function ask(target: RunTarget, call: AdmittedCall, body: ChatRequest, mes
   if (earlier && (isRetry || (!isFinal(earlier.status) && earlier.input === text))) return earlier;
   if (paused)
     throw new TurnholdError("run_busy", "The chat waits for an approval. Answer it, or stop the turn, first.");
-  // A failed or stopped turn was rolled back, so it can simply be asked again.
+  // A failed or cancelled turn was rolled back, so it can simply be asked again.
   if (earlier && (await firstOf(turns({ from: earlier.sessionSeq, statuses: [...UNFINISHED, "COMPLETED"] })))) {
     const remedy = "Send a new message, or first rewind the session to before this one.";
     throw new HttpError(409, `A turn that has taken effect cannot be edited or regenerated. ${remedy}`);
@@ -180,14 +180,17 @@ export function chatRoutes(target: RunTarget): Route[] {
         method: "post",
         path: `${chat}/{chat_id}/stop`,
         operationId: "stop_chat",
-        summary: "Cancel a chat's unfinished turns",
+        summary: "Stop a chat's unfinished turns",
+        description:
+          "Interrupts them, so that a turn in a sandbox keeps its work. One with nothing to commit is cancelled.",
+        query: z.object({ discard: flagField.default(false).describe("Cancel them instead, which rolls them back") }),
         answers: { 200: jsonAnswer("Asked for", z.object({})) },
       },
       async (call) => {
         const queue = await context.service.queue();
-        // The last first, so that cancelling a run does not start the one behind it.
+        // The last first, so that stopping a run does not start the one behind it.
         for await (const { runId } of turnsOf(target, call, call.param("chat_id"), { statuses: UNFINISHED }))
-          await queue.requestCancel(runId);
+          await (call.query.discard ? queue.requestCancel(runId) : queue.requestInterrupt(runId));
         return json({});
       },
     ),

@@ -1,9 +1,11 @@
 import { Chat } from "@ai-sdk/react";
 import { validateUIMessages } from "ai";
 import { expect, test } from "vitest";
-import { collect, functionAgent } from "../../../../test/support/agents.js";
+import { collect, eventually, functionAgent, harnessAgent, startModel } from "../../../../test/support/agents.js";
 import { faulty } from "../../../../test/support/faulty-fetch.js";
 import { startApi } from "../../../../test/support/http.js";
+import { describeLocal, localSandbox } from "../../../../test/support/sandboxes.js";
+import { ALL_ONLY } from "../../../../test/support/tiers.js";
 import { TurnholdClient, withoutRetracted } from "../../../client/index.js";
 
 const LOST = { code: "computer_lost", message: "The computer was lost." };
@@ -15,6 +17,8 @@ const end = (id, result) => ({ type: "ToolCallCompleted", tool: { ...start(id).t
 const resume = (voidToolCalls, error?) => ({ type: "RunResumed", attempt: 2, voidFrom: 1, voidToolCalls, error });
 const retrying = (retry) => ({ type: "ModelRetrying", retry, delaySeconds: retry / 2, error: OVERLOADED });
 
+const transportTo = (api, id) =>
+  new TurnholdClient({ url: "http://localhost", fetch: faulty(api) }).agent(id).chatTransport();
 const gist = (parts) =>
   parts.filter(({ type }) => type !== "step-start").map((part) => part.text ?? part.output ?? part.state ?? part.type);
 
@@ -25,7 +29,7 @@ async function answerTo(...events) {
     return { content: "Done" };
   });
   const api = await startApi({ agents: [agent] });
-  const transport = new TurnholdClient({ url: "http://localhost", fetch: faulty(api) }).agent("told").chatTransport();
+  const transport = transportTo(api, "told");
   const chat = new Chat({ id: "c", transport });
   await chat.sendMessage({ text: "go" });
   expect(chat.error).toBeUndefined();
@@ -101,4 +105,24 @@ test("on the wire they are custom events that fit the published schema", async (
     { name: "RunResumed", void_tool_calls: [] },
     { name: "ModelRetrying", retry: 1, delay_seconds: 0.5, reason: "Overloaded" },
   ]);
+});
+
+describeLocal("in a sandbox", () => {
+  test("a turn that loses its computer ends with the same message as its history has", ALL_ONLY, async () => {
+    const replies = [
+      { shell: "sleep 0.2; echo one" },
+      { parts: [{ text: "Lost" }, { shell: "sleep 600" }] },
+      { text: "Done" },
+    ];
+    const [model, sandbox] = [await startModel(() => replies.shift()), localSandbox()];
+    const api = await startApi({ agents: [harnessAgent("claude", { model, sandbox, savepointSeconds: 0.1 })] });
+    const transport = transportTo(api, "coder");
+    const chat = new Chat({ id: "c", transport });
+    const sent = chat.sendMessage({ text: "go" });
+    await eventually(() => expect(chat.lastMessage.parts.at(-1).input?.command).toBe("sleep 600"));
+    const [computer] = await sandbox.list((await api.db.open()).namespace);
+    await Promise.all([sent, sandbox.destroy(computer.id)]);
+    expect(gist(withoutRetracted(chat.lastMessage.parts))).toEqual(["one", "data-resume", "Done"]);
+    expect(gist((await transport.messages("c"))[1].parts)).toEqual(["one", "Done"]);
+  });
 });
