@@ -7,6 +7,7 @@ import {
   replyRefused,
   TurnholdError,
 } from "../../core/errors.js";
+import { mayPass } from "../../core/model-outage.js";
 import type { TurnError } from "./protocol.js";
 
 /** Codex names these causes and drops the status that they came with. */
@@ -52,12 +53,9 @@ export function isHopeless(error: TurnError): boolean {
   return status >= 400 && status < 500 && ![408, 409, 429].includes(status);
 }
 
-/** A passing refusal that Codex does not retry by itself unless it comes with a Retry-After. */
+/** A failure that may pass. Codex retries some only with a Retry-After, and the others only as often as it is set to. */
 export function isWorthRetrying(error: TurnError): boolean {
-  const info = error.codexErrorInfo;
-  return typeof info === "string"
-    ? info === "serverOverloaded" || info === "rateLimitExceeded"
-    : statusOf(error) === 429;
+  return mayPass({ error: failureOf(error) });
 }
 
 export function failureOf(error: TurnError): TurnholdError {
