@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, TurnholdError, toFailure } from "./errors.js";
+import type { ModelFault } from "./model-fault.js";
 import { secondsSchema } from "./queue-settings.js";
 
 /** Claude Code hangs up on a request after 300 s of silence, and asks again at most 15 times. */
@@ -25,32 +26,6 @@ export interface OutagePolicy {
   hasUsedTokens: boolean;
   /** Called once for each wait. */
   onRetry(notice: { retry: number; delaySeconds: number; error: Failure }): Promise<void>;
-}
-
-/** A request to the model that failed. */
-export interface ModelFault {
-  error: TurnholdError;
-  /** The answer's HTTP status, or the one that an error inside a stream stands for. None for a broken connection. */
-  status?: number | undefined;
-  headers?: Record<string, string | string[] | undefined> | undefined;
-  /** No model API answered: the connection was refused, the name or certificate is bad, or a web page came. */
-  mayBeWrongAddress?: boolean;
-}
-
-const STATUS_BY_KIND: [RegExp, number][] = [
-  [/authentication|permission|invalid_api_key/, 401],
-  [/rate_limit|quota|spend_limit/, 429],
-  [/invalid|context_length|too_large|not_found|not_included|billing|_policy|content_filter/, 400],
-];
-
-/** An error in mid-stream has a type or a code in place of an HTTP status. */
-export function statusOfKind(kind: string): number {
-  return STATUS_BY_KIND.find(([pattern]) => pattern.test(kind))?.[1] ?? 500;
-}
-
-/** Whether the same request may succeed later. */
-export function mayPass({ error: { code }, status }: ModelFault): boolean {
-  return status === 408 || ["model_unreachable", "model_unavailable", "model_rate_limited"].includes(code);
 }
 
 /** The wait before a retry, counted from 0. It is spread out, so that a recovering API does not meet all turns at once. */

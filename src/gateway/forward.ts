@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { messageOf, modelError, TurnholdError, toFailure } from "../core/errors.js";
 import type { Json } from "../core/json.js";
-import { type ModelFault, mayPass } from "../core/model-outage.js";
+import { type ModelFault, mayPass } from "../core/model-fault.js";
 import type { RequestCost } from "./budget.js";
 import { HeldReply } from "./held-reply.js";
 import { Meter, type MeterListener } from "./meter.js";

@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { Json } from "../core/json.js";
-import type { ModelFault } from "../core/model-outage.js";
+import type { ModelFault } from "../core/model-fault.js";
 import type { Usage } from "../core/turn.js";
 import { NO_USAGE } from "../core/usage.js";
 import type { RequestCost } from "./budget.js";

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { modelError } from "../core/errors.js";
 import { isObject, type Json, parseObject } from "../core/json.js";
 import { excessIn } from "../core/json-shape.js";
-import { type ModelFault, statusOfKind } from "../core/model-outage.js";
+import { type ModelFault, statusOfKind } from "../core/model-fault.js";
 import type { Usage } from "../core/turn.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";

@@ -1,5 +1,6 @@
 import type { TurnholdError } from "../core/errors.js";
-import { type ModelFault, ModelOutage, mayPass, type OutagePolicy } from "../core/model-outage.js";
+import { type ModelFault, mayPass } from "../core/model-fault.js";
+import { ModelOutage, type OutagePolicy } from "../core/model-outage.js";
 import { DEFAULT_MODEL_RETRIES } from "../harness/live-harness.js";
 import type { Asker } from "./watcher.js";
 

@@ -1,5 +1,5 @@
 import type { ServerResponse } from "node:http";
-import type { ModelFault } from "../core/model-outage.js";
+import type { ModelFault } from "../core/model-fault.js";
 import type { Usage } from "../core/turn.js";
 import type { Budget, Demand, Grant } from "./budget.js";
 import { type Forwarded, type Forwarding, forward } from "./forward.js";

@@ -1,9 +1,7 @@
 import { z } from "zod";
+import { MAX_MODEL_RETRIES } from "./model-retries.js";
 
 /** The settings that every harness has. Like its own, they are plain JSON, and so can travel to a guest. */
-
-/** The most that Codex takes. Claude Code lowers it to 15. */
-export const MAX_MODEL_RETRIES = 100;
 
 const name = z.string().min(1);
 const strings = z.record(z.string(), z.string());

@@ -4,7 +4,7 @@ import { retryDuringOutage } from "../../computers/dependencies.js";
 import { ComputerPool } from "../../computers/pool.js";
 import { TurnholdError } from "../../core/errors.js";
 import { HARNESSES } from "../../harness/definitions.js";
-import { MAX_MODEL_RETRIES } from "../../harness/settings.js";
+import { MAX_MODEL_RETRIES } from "../../harness/model-retries.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";

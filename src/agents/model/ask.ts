@@ -3,7 +3,8 @@ import type { ContentPart, LanguageModelUsage, ModelMessage, LanguageModel as Sd
 import { abortable } from "../../core/abort.js";
 import { modelError, TurnholdError } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
-import { type ModelFault, type ModelOutage, mayPass, retryDelayMs } from "../../core/model-outage.js";
+import { type ModelFault, mayPass } from "../../core/model-fault.js";
+import { type ModelOutage, retryDelayMs } from "../../core/model-outage.js";
 import type { EmitTurnEvent, JsonSchema, ToolSpec, Usage } from "../../core/turn.js";
 import { objectSchema } from "../../harness/output-schema.js";
 import { anthropicToolSchema } from "../../harness/schemas/anthropic.js";

@@ -8,7 +8,7 @@ import {
   systemCodeOf,
   TurnholdError,
 } from "../../core/errors.js";
-import { type ModelFault, statusOfKind } from "../../core/model-outage.js";
+import { type ModelFault, statusOfKind } from "../../core/model-fault.js";
 import { withoutKeys } from "./redaction.js";
 
 const WHEN_FULL = "Lower history.maxBytes or maxToolOutputBytes, or send a shorter message or smaller attachments.";

@@ -7,7 +7,7 @@ import {
   replyRefused,
   TurnholdError,
 } from "../../core/errors.js";
-import { mayPass } from "../../core/model-outage.js";
+import { mayPass } from "../../core/model-fault.js";
 import type { TurnError } from "./protocol.js";
 
 /** Codex names these causes and drops the status that they came with. */
