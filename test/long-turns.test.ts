@@ -1,0 +1,171 @@
+// A paced turn of 30 steps meets every mishap twice. `paid` is the model server's own count of its replies.
+import { describe, expect, test } from "vitest";
+import { collect, completed, eventually, gate, HARNESSES, harnessAgent, sandboxed } from "./support/agents.js";
+import { cluster } from "./support/replicas.js";
+import { describeDocker, dockerSandbox, markedProcesses } from "./support/sandboxes.js";
+import { readerOf, savedCalls, sleepMark, stepCommand, steps, stepsIn, upTo } from "./support/steps.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
+
+const PACE = { firstTokenMs: 20, tokensPerSecond: 5000 };
+const HANG = { hang: true };
+const MiB = 2 ** 20;
+const paidTwice = (paid) => paid.filter((step, at) => paid.indexOf(step) < at);
+const ofType = (events, type) => events.filter((event) => event.type === type);
+
+/** Servers that are processes of their own, and an agent here that only submits and reads. */
+async function fleet(kind, at, { coder = {}, queue = {} } = {}) {
+  const replicas = [];
+  const add = async () => replicas.push(...(await start(1)));
+  const owner = async () => {
+    const [lane] = await db.sql("SELECT owner FROM lanes WHERE owner IS NOT NULL");
+    return replicas.find(({ replicaId }) => replicaId === lane.owner);
+  };
+  const means = {
+    add,
+    /** Resolves with the replica once it has begun to stop. */
+    async terminate() {
+      const leaving = await owner();
+      leaving.child.kill("SIGTERM");
+      await leaving.printed(/"draining"/);
+      return leaving;
+    },
+    async kill() {
+      await add();
+      (await owner()).child.kill("SIGKILL");
+      return HANG;
+    },
+    async removeComputer() {
+      for (const { id } of await computers()) await dockerSandbox().destroy(id);
+      return HANG;
+    },
+  };
+  const model = steps(at.count, at.mishaps(means), PACE);
+  // With a lease this long, only the death of its holder can be what frees a run.
+  const plan = { docker: true, kind, script: model.script, coder, queue: { leaseSeconds: 600, ...queue } };
+  const { db, start, computers, model: server } = await cluster(plan);
+  await add();
+  const agent = harnessAgent(kind, { model: server, db, sandbox: dockerSandbox() });
+  const follow = async (run) => collect((await db.queue()).watch.follow(run));
+  return { ...model, ...means, agent, follow, run: await agent.submit("Work", { sessionId: "s1" }) };
+}
+
+describeDocker("a long turn", () => {
+  describe.each(HARNESSES)("with %s", (kind) => {
+    test(
+      "outlasts outages, deploys and losses, and pays twice only for what came after a savepoint",
+      onceOn("codex"),
+      async () => {
+        const [overloaded, broken] = [
+          () => ({ error: "overloaded", headers: { "retry-after-ms": "50" } }),
+          () => ({ status: 500 }),
+        ];
+        const mishaps = ({ add, terminate, kill, removeComputer }) => ({
+          2: upTo(6).map(() => overloaded),
+          5: async () => void (await add().then(terminate)),
+          8: kill,
+          11: removeComputer,
+          14: broken,
+          // The only server, started again once it has gone.
+          18: async () => void (await terminate()).exited.then(add),
+          20: kill,
+          22: removeComputer,
+        });
+        const coder = { savepointSeconds: 600 };
+        const { agent, run, follow, paid, requestsFor } = await fleet(kind, { count: 30, mishaps }, { coder });
+        const events = await follow(run);
+        const ended = completed(await agent.getRun(run.runId));
+        expect(await stepsIn(agent)).toEqual(upTo(30));
+        // The only savepoints are the two handovers', after steps 5 and 18.
+        expect(paidTwice(paid)).toEqual([6, 7, 6, 7, 8, 9, 10, 19, 19, 20, 21]);
+        expect([requestsFor(5).length, requestsFor(18).length, ended.attempts]).toEqual([1, 1, 5]);
+        const losses = ["lease_lost", "computer_lost"];
+        expect(ofType(events, "RunResumed").map(({ error }) => error?.code)).toEqual([
+          undefined,
+          ...losses,
+          undefined,
+          ...losses,
+        ]);
+        expect(ofType(events, "ModelRetrying").map(({ retry }) => retry)).toEqual([...upTo(6), 1]);
+        const text = [...upTo(30).map((step) => `Step ${step}.`), "All done."].join("\n\n");
+        expect(readerOf(events)).toEqual({ text, calls: ended.tools });
+      },
+    );
+
+    test("has a call that outlasts a deploy cut, saved and reported", ALL_ONLY, async () => {
+      const mark = sleepMark();
+      const mishaps = () => ({ 2: () => ({ shell: `echo half > half.txt; sleep ${mark}` }) });
+      const queue = { stopTimeoutSeconds: 0.5 };
+      const { agent, run, follow, terminate, add, requestsFor } = await fleet(kind, { count: 2, mishaps }, { queue });
+      await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
+      expect(await (await terminate()).exited).toMatchObject({ code: 0 });
+      expect([markedProcesses(mark), (await agent.getRun(run.runId)).status]).toEqual([[], "PENDING"]);
+      await add();
+      await follow(run);
+      const { attempts, tools } = completed(await agent.getRun(run.runId));
+      expect([attempts, tools.map(({ isError }) => isError)]).toEqual([1, [false, true, false]]);
+      expect(await agent.session("s1").read("half.txt").text()).toBe("half\n");
+      expect(requestsFor(2)[1].toolResults.at(-1)).toMatch(/outcome is unknown|aborted/);
+    });
+
+    test("keeps every step through stops, memory kills and failures, and pays for none twice", ALL_ONLY, async () => {
+      const stop = async () => {
+        const [{ id }] = await db.sql("SELECT id FROM runs WHERE finished_at IS NULL");
+        void agent.interrupt(id);
+        return HANG;
+      };
+      const greedy = (step) => () => ({ shell: stepCommand(step, "tail /dev/zero; ") });
+      const noQuota = () => ({ error: "quota" });
+      const fill = (step) => () => ({ shell: `${stepCommand(step)}; cat /dev/zero > filler` });
+      const model = steps(
+        30,
+        {
+          4: stop,
+          8: stop,
+          12: noQuota,
+          16: fill(16),
+          17: [() => ({ text: "Finished." }), () => ({ shell: stepCommand(17, "rm filler; ") })],
+          22: greedy(22),
+          26: greedy(26),
+        },
+        PACE,
+      );
+      const sandbox = dockerSandbox({ memoryBytes: 768 * MiB, workspaceBytes: 16 * MiB });
+      const { agent, db, run, recoveryPoint } = await sandboxed(kind, sandbox, { script: model.script });
+      for (const done of [3, 7]) {
+        expect(await run("Work")).toMatchObject({ status: "COMPLETED", stopReason: "interrupted" });
+        expect(await stepsIn(agent)).toEqual(upTo(done));
+      }
+      const before = await recoveryPoint();
+      let latest = await run("Work");
+      for (const [code, done] of [
+        ["model_quota_exhausted", 11],
+        ["workspace_full", 16],
+      ]) {
+        expect([latest.error.code, await stepsIn(agent, latest.runId), await recoveryPoint()]).toEqual([
+          code,
+          upTo(done),
+          before,
+        ]);
+        latest = await agent.retry(latest.runId);
+      }
+      expect(completed(latest).metadata.warnings).toEqual([expect.stringContaining("ran out of memory")]);
+      expect([await stepsIn(agent), model.paid]).toEqual([upTo(30), upTo(30)]);
+    });
+
+    test("that runs out of time leaves its steps as a draft", ALL_ONLY, async () => {
+      const asked = gate();
+      const { script } = steps(3, { 3: () => asked.open() ?? HANG });
+      const { agent, db, run } = await sandboxed(kind, dockerSandbox(), { script, savepointSeconds: 0 });
+      const running = run("Work");
+      await asked.opened;
+      await eventually(async () => expect(await savedCalls(db)).toBe(2));
+      // As if its hour had gone by. The time that a turn has used goes with it to its next computer.
+      await db.sql("UPDATE runs SET worked_ms = 3600000");
+      for (const { id } of await dockerSandbox().list((await db.open()).namespace)) await dockerSandbox().destroy(id);
+      const { error, runId } = await running;
+      expect([error.code, await stepsIn(agent, runId)]).toEqual(["turn_timeout", [1, 2]]);
+      completed(await agent.retry(runId));
+      expect(await stepsIn(agent)).toEqual(upTo(3));
+    });
+  });
+});
