@@ -6,12 +6,11 @@ import { describeLocal, localSandbox, markedProcesses } from "./support/sandboxe
 import { sleepMark, stepCommand, steps, stepsIn, upTo } from "./support/steps.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
-const REFUSED = () => ({ status: 400, message: "No more" });
+const REFUSED = () => ({ error: "quota", message: "No more credit balance" });
 
 /** A session whose turn of four steps has failed after two. Any other message gets the default script. */
 async function failed(kind, options = {}, runOptions = {}) {
-  // Claude Code asks once more after a 400.
-  const model = steps(4, { 3: kind === "claude" ? [REFUSED, REFUSED] : REFUSED });
+  const model = steps(4, { 3: REFUSED });
   const script = (request) => (request.prompt.endsWith("Work") ? model.script(request) : undefined);
   const session = await sandboxed(kind, localSandbox(), { script, ...options });
   await session.turn("$ echo 0 > first.txt");
@@ -31,7 +30,7 @@ describeLocal("drafts [local]", () => {
       expect([await stepsIn(agent), paid]).toEqual([upTo(4), upTo(4)]);
       expect(run).toMatchObject({ requeuedFrom: failure.runId, attachments: failure.attachments, attempts: 1 });
       expect(run.changedFiles).toEqual([{ path: "steps.txt", change: "added" }]);
-      expect(await agent.session("s1").read(`uploads/${failure.runId}/notes.txt`).text()).toBe("hello");
+      expect(await agent.session("s1").read(`.turnhold/uploads/${failure.runId}/notes.txt`).text()).toBe("hello");
       expect(model.requests.at(-1).notes[0]).toContain("No more");
       expect((await agent.retry(failure.runId)).runId).toBe(run.runId);
     });
@@ -126,7 +125,7 @@ describeLocal("drafts [local]", () => {
 
   test("a turn that did nothing leaves none", async () => {
     const { run } = await sandboxed("codex", localSandbox(), { script: REFUSED });
-    expect(await run("Work")).toMatchObject({ status: "ERROR", error: { code: "model_rejected" } });
+    expect(await run("Work")).toMatchObject({ status: "ERROR", error: { code: "model_quota_exhausted" } });
     expect((await run("Work")).draft).toBeUndefined();
   });
 

@@ -1,10 +1,20 @@
 // A paced turn of 30 steps meets every mishap twice. `paid` is the model server's own count of its replies.
 import { describe, expect, test } from "vitest";
-import { collect, completed, eventually, gate, HARNESSES, harnessAgent, sandboxed } from "./support/agents.js";
+import {
+  collect,
+  completed,
+  eventually,
+  gate,
+  HARNESSES,
+  harnessAgent,
+  sandboxed,
+  startModel,
+} from "./support/agents.js";
+import { flow, serving } from "./support/children.js";
 import { cluster } from "./support/replicas.js";
-import { describeDocker, dockerSandbox, markedProcesses } from "./support/sandboxes.js";
+import { describeDocker, describeLocal, dockerSandbox, localSandbox, markedProcesses } from "./support/sandboxes.js";
 import { readerOf, savedCalls, sleepMark, stepCommand, steps, stepsIn, upTo } from "./support/steps.js";
-import { ALL_ONLY, onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const PACE = { firstTokenMs: 20, tokensPerSecond: 5000 };
 const HANG = { hang: true };
@@ -46,14 +56,62 @@ async function fleet(kind, at, { coder = {}, queue = {} } = {}) {
   await add();
   const agent = harnessAgent(kind, { model: server, db, sandbox: dockerSandbox() });
   const follow = async (run) => collect((await db.queue()).watch.follow(run));
-  return { ...model, ...means, agent, follow, run: await agent.submit("Work", { sessionId: "s1" }) };
+  const submit = () => agent.submit("Work", { sessionId: "s1" });
+  return { ...model, ...means, db, agent, follow, submit, first: replicas[0] };
 }
+
+describeDocker("a deploy", () => {
+  test("goes unnoticed by a caller who waits on the replica that stops", async () => {
+    const mishaps = ({ add, terminate }) => ({ 2: async () => void (await add().then(terminate)) });
+    const { first, paid } = await fleet("claude", { count: 4, mishaps });
+    expect(await first.run("Work")).toMatchObject({ status: "COMPLETED", content: "All done." });
+    expect([await first.exited, paid]).toMatchObject([{ code: 0 }, upTo(4)]);
+    expect(first.logs("attempt")).toMatchObject([{ outcome: "postponed" }]);
+  });
+
+  test("leaves a Codex run that waits for an approval paused, and does not wait for it", ALL_ONLY, async () => {
+    const options = { coder: { requireApproval: true }, queue: { stopTimeoutSeconds: 600 } };
+    const { first, agent, follow, submit, terminate } = await fleet(
+      "codex",
+      { count: 1, mishaps: () => ({}) },
+      options,
+    );
+    const run = await submit();
+    const [{ id }] = (await follow(run)).at(-1).tools;
+    await terminate();
+    expect(await first.exited).toMatchObject({ code: 0 });
+    completed(await agent.continue(run.runId, [{ callId: id, approved: true }]));
+    expect(await stepsIn(agent)).toEqual([1]);
+  });
+});
+
+describeLocal("a deploy [local]", () => {
+  test("hands a workflow over together with the turn that it waits for", ALL_ONLY, async () => {
+    const sandbox = localSandbox();
+    let drained: Promise<void>;
+    const drain = () => {
+      drained = leaving.service.drain();
+    };
+    const { script, paid } = steps(4, { 2: drain });
+    const model = await startModel(script);
+    const build = () => flow([{ name: "code", run: harnessAgent("codex", { model, sandbox }) }]);
+    const workflow = build();
+    const leaving = await serving(workflow, { stopTimeoutSeconds: 600 });
+    const run = await workflow.submit("Work");
+    await eventually(() => expect(drained).toBeDefined());
+    await drained;
+    expect(paid).toEqual([1, 2]);
+    const next = await serving(build(), { schema: leaving.db.schema });
+    const { attempts, children } = completed(await next.rested(run));
+    expect([attempts, children[0].attempts, paid]).toEqual([1, 1, upTo(4)]);
+  });
+});
 
 describeDocker("a long turn", () => {
   describe.each(HARNESSES)("with %s", (kind) => {
     test(
       "outlasts outages, deploys and losses, and pays twice only for what came after a savepoint",
-      onceOn("codex"),
+      ALL_ONLY,
       async () => {
         const [overloaded, broken] = [
           () => ({ error: "overloaded", headers: { "retry-after-ms": "50" } }),
@@ -71,7 +129,8 @@ describeDocker("a long turn", () => {
           22: removeComputer,
         });
         const coder = { savepointSeconds: 600 };
-        const { agent, run, follow, paid, requestsFor } = await fleet(kind, { count: 30, mishaps }, { coder });
+        const { agent, submit, follow, paid, requestsFor } = await fleet(kind, { count: 30, mishaps }, { coder });
+        const run = await submit();
         const events = await follow(run);
         const ended = completed(await agent.getRun(run.runId));
         expect(await stepsIn(agent)).toEqual(upTo(30));
@@ -95,7 +154,12 @@ describeDocker("a long turn", () => {
       const mark = sleepMark();
       const mishaps = () => ({ 2: () => ({ shell: `echo half > half.txt; sleep ${mark}` }) });
       const queue = { stopTimeoutSeconds: 0.5 };
-      const { agent, run, follow, terminate, add, requestsFor } = await fleet(kind, { count: 2, mishaps }, { queue });
+      const { agent, submit, follow, terminate, add, requestsFor } = await fleet(
+        kind,
+        { count: 2, mishaps },
+        { queue },
+      );
+      const run = await submit();
       await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
       expect(await (await terminate()).exited).toMatchObject({ code: 0 });
       expect([markedProcesses(mark), (await agent.getRun(run.runId)).status]).toEqual([[], "PENDING"]);

@@ -56,13 +56,13 @@ export class TurnTranscript {
   }
 
   /** Waits until the transcript has all that led to the request which has just been sent. */
-  async awaitRequest(nativeId: string, lastMessageId: string | undefined): Promise<void> {
+  async awaitRequest(nativeId: string, lastMessageId: string | undefined, ms = REQUEST_LINE_MS): Promise<void> {
     const { lines } = HARNESSES[this.#kind].transcripts;
     if (!lines) return;
     const isNew = lastMessageId !== undefined && lastMessageId !== this.#seenMessageId;
     let [hasMessage, endsInRequest] = [!isNew, false];
     let offset: number | undefined;
-    for (const deadline = performance.now() + REQUEST_LINE_MS; performance.now() < deadline; await sleep(POLL_MS)) {
+    for (const deadline = performance.now() + ms; performance.now() < deadline; await sleep(POLL_MS)) {
       await this.#withFile(nativeId, constants.O_RDONLY, async (file, from, size) => {
         offset ??= from;
         for await (const line of linesOf(file, offset, size)) {

@@ -23,6 +23,7 @@ function keepEnterable(dir: string): void {
 const MEMORY_WARNING =
   "A process was killed because the computer ran out of memory. To prevent that, raise the sandbox's memoryBytes";
 const HOLD_TRIES = 5;
+const LAST_WRITE_MS = 200;
 
 /** The turn that is running, or that ran last. */
 interface LatestTurn {
@@ -34,6 +35,7 @@ interface LatestTurn {
   isOver: boolean;
   /** What was running when the host gave the turn up. */
   killed?: string[];
+  killing?: Promise<void>;
 }
 
 /** Runs a session's turns on one harness, which stays alive, and stopped, between them. */
@@ -70,19 +72,22 @@ export class Turns {
     };
     const emit: EmitTurnEvent = (event) => {
       turn.eventCount++;
-      if (event.type !== "toolCompleted") return send(event);
-      return send({ ...event, result: cutToolOutput(event.result, request.maxToolOutputBytes) });
+      const sent = send(
+        event.type === "toolCompleted"
+          ? { ...event, result: cutToolOutput(event.result, request.maxToolOutputBytes) }
+          : event,
+      );
+      return sent.catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error)));
     };
-    // With no word to the harness, which would write in its transcript that the user had refused the call.
+    const killed = new AbortController();
     const givenUp = addAbortListener(signal, () => {
-      turn.killed = this.#running();
-      this.#processes.killAll();
+      turn.killing = this.#kill(turn).finally(() => killed.abort(signal.reason));
     });
-    const running = this.#run(turn, request, emit, signal, host).finally(() => {
+    const running = this.#run(turn, request, emit, killed.signal, host).finally(() => {
       givenUp[Symbol.dispose]();
       turn.isOver = true;
     });
-    turn.over = running.catch(() => {});
+    turn.over = running.catch(() => {}).then(() => turn.killing);
     this.#latest = turn;
     return running;
   }
@@ -105,9 +110,9 @@ export class Turns {
       };
     };
     if (moment === "last") {
+      await turn?.over;
       const held = state();
       await this.#processes.quiesce(undefined);
-      await turn?.over;
       await turn?.transcript.mend(held.conversation.nativeId);
       return held;
     }
@@ -166,6 +171,16 @@ export class Turns {
     if (memoryKills() > killsBefore) await emit({ type: "warning", message: MEMORY_WARNING });
     await (result.interrupted ? transcript.mend(result.nativeId) : transcript.checkEnd(result.nativeId));
     return { type: "end", result, memoryBytes: memoryInUse() };
+  }
+
+  /** With no word to the harness, which would write in its transcript that the user had refused the call. */
+  async #kill(turn: LatestTurn): Promise<void> {
+    turn.killed = this.#running();
+    const { conversation, lastMessageId, hasOpenCalls } = this.#harness?.state ?? {};
+    // A request that fails at once can end the turn before the last step's result has been written.
+    if (conversation && !hasOpenCalls && !this.#processes.areHeld)
+      await turn.transcript.awaitRequest(conversation.nativeId, lastMessageId, LAST_WRITE_MS).catch(() => {});
+    this.#processes.killAll();
   }
 
   #running(): string[] {

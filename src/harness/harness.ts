@@ -44,6 +44,7 @@ export interface TurnState {
   conversation?: ConversationInfo | undefined;
   /** What has been said by way of an answer. */
   answer: string;
+  hasOpenCalls: boolean;
   /** The id that the main conversation's latest message has in the transcript. */
   lastMessageId?: string | undefined;
 }

@@ -96,6 +96,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     return {
       conversation: conversation?.info,
       answer: report?.said.answer ?? "",
+      hasOpenCalls: report?.hasOpenCalls ?? false,
       lastMessageId: conversation?.lastMessageId,
     };
   }

@@ -23,13 +23,14 @@ export class OpenRequests {
     }
   }
 
-  /** Resolves when none is open, or after `ms`. */
-  async settled(ms: number): Promise<void> {
-    if (this.#open.size === 0) return;
+  /** Resolves true when none is open, or false after `ms`. */
+  async settled(ms: number): Promise<boolean> {
+    if (this.#open.size === 0) return true;
     // Not AbortSignal.timeout, whose timer would let the process exit in the middle of a drain.
     const timer = setTimeout(() => this.#changes.emit("idle"), ms);
     await once(this.#changes, "idle");
     clearTimeout(timer);
+    return this.#open.size === 0;
   }
 }
 

@@ -6,7 +6,7 @@ import { TurnholdError } from "../../core/errors.js";
 import { SCHEMA_VERSION, schemaIs } from "../../db/migrate.js";
 import { jobStats } from "../../queue/jobs.js";
 import type { Queue } from "../../queue/queue.js";
-import { componentName } from "../../queue/records.js";
+import { componentName, readRunHead } from "../../queue/records.js";
 import { createApp, type ServedRequest } from "../app.js";
 import { asksForSocket, originOf } from "../listen-address.js";
 import type { HttpListener } from "../listener.js";
@@ -146,8 +146,11 @@ export class Replica {
     this.#logger.info({ running: this.#queue?.worker.running, stopTimeoutSeconds }, "draining");
     const withdrawn =
       this.#presence && abortable(this.#presence.withdraw(), AbortSignal.timeout(FLUSH_MS)).catch(() => {});
+    const handedOver = new Set<string>();
+    const stopNoting = this.#queue?.observe(({ runId, outcome }) => outcome === "postponed" && handedOver.add(runId));
     try {
-      await Promise.all([this.#service.drain(), withdrawn]);
+      await Promise.all([this.#service.drain(), withdrawn]).finally(stopNoting);
+      await this.#followHandedOver([...handedOver], began + stopTimeoutSeconds * 1000).catch(() => {});
     } finally {
       // The streams of the turns that have just ended are still reading their last events.
       await Promise.all([this.#requests.settled(FLUSH_MS), this.#sockets.close(FLUSH_MS)]);
@@ -157,6 +160,16 @@ export class Replica {
       stopObserving();
     }
     this.#logger.info({ ms: Math.round(performance.now() - began) }, "stopped");
+  }
+
+  /** Goes on answering those who wait here, for as long as another replica works on a run that this one gave up. */
+  async #followHandedOver(runIds: string[], deadline: number): Promise<void> {
+    for (let goesOn = runIds.length > 0; goesOn && performance.now() < deadline; ) {
+      if (await this.#requests.settled(Math.min(FLUSH_MS, deadline - performance.now()))) return;
+      const db = await this.#service.db.open();
+      const heads = await Promise.all(runIds.map((runId) => readRunHead(db, runId)));
+      goesOn = heads.some((head) => head?.status === "RUNNING");
+    }
   }
 
   /** Resolves with the function that stops watching the queue. */
