@@ -74,8 +74,8 @@ describeLocal("the console", () => {
     await page.getByText("Half done", { exact: true }).waitFor();
     await page.reload();
     await shows((await turn(4, "RUNNING")).locator(".outcome"), ["Done", "Running"]);
-    await button("Stop").click();
-    await shows((await turn(4, "CANCELLED")).locator(".outcome"), ["Done", "Unfinished"]);
+    await button("Stop and discard").click();
+    await shows((await turn(4, "CANCELLED")).locator(".unfinished li"), ["slow.txt+1"]);
 
     await page.keyboard.press("Escape");
     await page.keyboard.press("q");

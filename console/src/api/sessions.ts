@@ -13,7 +13,15 @@ export function useSession(sessionId: string): UseQueryResult<SessionDetail> {
   });
 }
 
-/** A run that has ended changes only by a rewind, so a poll asks only for those after the first one that has not. */
+/** A run's draft can be used, discarded or left behind at any time. A session has at most five. */
+async function withCurrentDraft(run: RunSummary, signal: AbortSignal): Promise<RunSummary> {
+  if (!run.draft) return run;
+  const query = { before_run_index: run.run_index + 1, limit: 1, outline: true };
+  const [current] = await client.sessions.runs(run.session_id, query, { signal });
+  return { ...run, draft: current?.draft };
+}
+
+/** Apart from its draft, a run that has ended changes only by a rewind. So a poll asks from the first that has not. */
 async function withNewer(id: string, known: RunSummary[], signal: AbortSignal): Promise<RunSummary[]> {
   const open = known.findIndex(({ status }) => !isFinal(status));
   const kept = open < 0 ? known : known.slice(0, open);
@@ -21,7 +29,7 @@ async function withNewer(id: string, known: RunSummary[], signal: AbortSignal): 
   const fresh = await client.sessions.runs(id, { after_run_index }, { signal });
   const rewinds = (runs: RunSummary[]): number =>
     runs.filter(({ kind, status }) => kind === "rewind" && status === "COMPLETED").length;
-  const runs = [...kept, ...fresh];
+  const runs = [...(await Promise.all(kept.map((run) => withCurrentDraft(run, signal)))), ...fresh];
   return rewinds(runs) > rewinds(known) ? [] : runs;
 }
 

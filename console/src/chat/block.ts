@@ -4,8 +4,8 @@ import type { RunStatus } from "../ui/status.js";
 /** `parent` is the key of the group that holds it, or the run's own id. `index` is that of its first event. */
 export type Spot = { key: string; parent: string; index: number };
 
-/** How a step ended, where "completed" would mislead. */
-export type Verdict = "denied" | "skipped" | "exhausted";
+/** How a step or a member ended, where "completed" would mislead. */
+export type Verdict = "denied" | "skipped" | "exhausted" | "interrupted";
 
 /** A step, a member's run, or a step with the run of its component. */
 export interface Group extends Spot {
@@ -28,6 +28,8 @@ export type Block =
         | { kind: "text"; text: string; answer?: string }
         | { kind: "tool"; tool: ToolCall }
         | { kind: "note"; text: string }
+        /** Why nothing moves. It lasts until its run's next event. */
+        | { kind: "delay"; text: string }
         /** What an approval step asked, and what a person said to it. */
         | { kind: "question"; text: string }
         | { kind: "answer"; confirmed: boolean; note: string | undefined }
@@ -49,7 +51,8 @@ export const answerOf = (run: StoredRun): unknown => ("output" in run ? run.outp
 export const componentNameOf = (owner: Pick<Run, "agent_name" | "team_name" | "workflow_name">): string =>
   owner.agent_name ?? owner.team_name ?? owner.workflow_name ?? "";
 
-export const toolKey = (runId: string, { tool_call_id }: ToolCall): string => `${runId} ${tool_call_id}`;
+export const toolKey = (runId: string, { tool_call_id }: Pick<ToolCall, "tool_call_id">): string =>
+  `${runId} ${tool_call_id}`;
 
 export function textOf(content: unknown): string {
   if (typeof content === "string" || content === undefined || content === null) return content ?? "";

@@ -2,6 +2,7 @@ import { Ban, Check, Info } from "lucide-react";
 import { Fragment, memo, type ReactNode, useMemo } from "react";
 import type { RunSummary, ToolCall } from "../../../src/client/index.js";
 import { ChartBlock, Markdown } from "../content/markdown.js";
+import { Spinner } from "../ui/states.js";
 import { isFinal, type RunStatus } from "../ui/status.js";
 import { type Block, familyOf, type StoredRun } from "./block.js";
 import { Failure } from "./failure.js";
@@ -52,8 +53,14 @@ function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
             <Info aria-hidden /> {block.text}
           </p>
         );
+      case "delay":
+        return status === "RUNNING" ? (
+          <p className="note delay" role="status" key={block.key}>
+            <Spinner /> {block.text}
+          </p>
+        ) : null;
       case "failure":
-        return <Failure key={block.key} code={block.code} message={block.text} isNested />;
+        return <Failure key={block.key} code={block.code} message={block.text} advice="none" />;
       case "question":
         return isAsked ? null : (
           <p className="question" key={block.key}>

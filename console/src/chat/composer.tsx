@@ -1,6 +1,6 @@
 import { ArrowUp, ListEnd, Paperclip, X } from "lucide-react";
 import { type ReactNode, useEffect, useLayoutEffect, useRef } from "react";
-import type { RunRef } from "../../../src/client/index.js";
+import type { RunRef, RunSummary } from "../../../src/client/index.js";
 import { nameOf, useComponent } from "../api/catalog.js";
 import { Button, FileButton, IconButton } from "../ui/buttons.js";
 import { bytes, plural } from "../ui/format.js";
@@ -28,7 +28,7 @@ interface ComposerProps {
   /** Present while the workspace can still be given a start: what it is called to give none. */
   noSourceTitle?: string | undefined;
   /** The turn that is under way, if one is. */
-  head?: RunRef | undefined;
+  head?: RunSummary | undefined;
   onSent(run: RunRef): void;
   /** Drawn above the field, with a way to fill it in. */
   suggest?: ((fill: (text: string) => void) => ReactNode) | undefined;

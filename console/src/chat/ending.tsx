@@ -1,7 +1,7 @@
 import { Ban, TriangleAlert, Undo2 } from "lucide-react";
 import type { ReactNode } from "react";
 import { type Block, familyOf, type StoredRun, textOf } from "./block.js";
-import { Failure } from "./failure.js";
+import { type Advice, Failure } from "./failure.js";
 
 export function Warnings({ run }: { run: StoredRun }): ReactNode {
   const { warnings = [] } = run.metadata as { warnings?: string[] };
@@ -12,12 +12,12 @@ export function Warnings({ run }: { run: StoredRun }): ReactNode {
   ));
 }
 
-/** Its calls are still shown as done, which would suggest that their files are there. */
+/** With no draft left, its calls are still shown as done, which would suggest that their files are there. */
 export function RolledBack({ run }: { run: StoredRun }): ReactNode {
   const { timings = {} } = run.metadata as { timings?: object };
   const hadComputer = "start" in timings || "resume" in timings;
   const isVoid = run.status === "ERROR" || run.status === "CANCELLED";
-  if (!isVoid || !hadComputer || run.tools.every(({ result }) => result === null)) return null;
+  if (!isVoid || run.draft || !hadComputer || run.tools.every(({ result }) => result === null)) return null;
   return (
     <p className="note">
       <Undo2 aria-hidden /> Any changes that it made to the workspace were undone
@@ -36,9 +36,22 @@ function stopOf(run: StoredRun, blocks: Block[]): string {
   return isByDenial && denied?.kind === "group" ? `Stopped after “${denied.title}” was denied` : "Stopped";
 }
 
+interface EndingProps {
+  run: StoredRun;
+  blocks?: Block[];
+  /** A later run has continued it, or kept its work. */
+  isTakenUp?: boolean;
+}
+
+function adviceFor({ draft }: StoredRun, isTakenUp: boolean): Advice {
+  if (isTakenUp || draft?.can_continue === false) return "none";
+  return draft ? "continue" : "repeat";
+}
+
 /** How a run ended, if that was not by completing. */
-export function Ending({ run, blocks = [] }: { run: StoredRun; blocks?: Block[] }): ReactNode {
-  if (run.status === "ERROR") return <Failure code={run.error_type} message={textOf(run.content)} />;
+export function Ending({ run, blocks = [], isTakenUp = false }: EndingProps): ReactNode {
+  if (run.status === "ERROR")
+    return <Failure code={run.error_type} message={textOf(run.content)} advice={adviceFor(run, isTakenUp)} />;
   if (run.status !== "CANCELLED") return null;
   return (
     <p className="note">

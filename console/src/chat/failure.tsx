@@ -9,6 +9,14 @@ const TELL = "Tell whoever runs this server.";
 const RETRY_OR_TELL = "Try again. If it goes on, tell whoever runs this server.";
 const SMALLER = "Ask for less at once.";
 
+/** In place of a remedy that would begin again, and so leave the turn's unfinished work behind. */
+const WHILE_SAVED: Record<string, string> = {
+  [RETRY]: "",
+  [LATER]: "Continue in a while.",
+  [RETRY_OR_TELL]: "If it goes on, tell whoever runs this server.",
+  [SMALLER]: "",
+};
+
 type Words = [cause: string, remedy: string];
 
 const NOT_SET_UP: Words = ["The agent is not set up correctly.", TELL];
@@ -61,6 +69,8 @@ interface Failed {
 
 function wordsFor({ code, message }: Failed): Words | undefined {
   if (code === "source_unavailable") return repositoryWords(message);
+  if (code === "limit_reached" && message.startsWith("The turn reached its "))
+    return ["The work came to more than this server allows in one turn.", SMALLER];
   // The message of a step whose agent failed repeats the agent's, with its code.
   const [, step] =
     (code === "step_failed" && /^Step "(.*?)" failed: the run of \w+ ".*?" failed with /s.exec(message)) || [];
@@ -70,14 +80,21 @@ function wordsFor({ code, message }: Failed): Words | undefined {
 /** What went wrong, with no advice: for a failure that the run went on from by itself. */
 export const causeOf = (failed: Failed): string => wordsFor(failed)?.[0] ?? failed.message;
 
-/** The failure of a member or a step has no remedy, since the turn that it worked for may have gone on. */
-export function Failure({ isNested = false, ...failed }: Failed & { isNested?: boolean }): ReactNode {
+/** "none" is for what needs no remedy any more, and for a member or a step, whose turn may have gone on. */
+export type Advice = "repeat" | "continue" | "none";
+
+function withAdvice([cause, remedy]: Words, advice: Advice): string {
+  const remedies = { repeat: remedy, continue: WHILE_SAVED[remedy] ?? remedy, none: "" };
+  return `${cause} ${remedies[advice]}`.trim();
+}
+
+export function Failure({ advice, ...failed }: Failed & { advice: Advice }): ReactNode {
   const words = wordsFor(failed);
   return (
     <div className="failure">
       <CircleAlert aria-hidden />
       <div>
-        <p>{words?.slice(0, isNested ? 1 : 2).join(" ") ?? failed.message}</p>
+        <p>{words ? withAdvice(words, advice) : failed.message}</p>
         <details>
           <summary>Details</summary>
           <p>

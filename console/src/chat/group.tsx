@@ -1,4 +1,4 @@
-import { Ban, ChevronRight, CircleSlash2, FileDiff, type LucideIcon, TriangleAlert } from "lucide-react";
+import { Ban, ChevronRight, CircleSlash2, CircleStop, FileDiff, type LucideIcon, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { RunSummary } from "../../../src/client/index.js";
 import { may } from "../api/caller.js";
@@ -14,6 +14,7 @@ const VERDICTS: Record<Verdict, [string, LucideIcon]> = {
   denied: ["Denied", Ban],
   skipped: ["Skipped", CircleSlash2],
   exhausted: ["Ran out of rounds", TriangleAlert],
+  interrupted: ["Stopped", CircleStop],
 };
 
 /**
@@ -39,13 +40,13 @@ function Mark({ verdict, status }: Pick<Group, "verdict" | "status">): ReactNode
 
 function ChangesLink({ run }: { run: StoredRun }): ReactNode {
   const count = useKeptChanges(run);
-  if (count === 0) return null;
+  if (count === 0 && !run.draft) return null;
   return (
     <a
       className="changes"
       href={linkTo({ page: "session", sessionId: run.session_id, tab: "changes", at: run.run_id })}
     >
-      <FileDiff aria-hidden /> {plural(count, "file")} changed
+      <FileDiff aria-hidden /> {run.draft ? "Show its unfinished work" : `${plural(count, "file")} changed`}
     </a>
   );
 }
@@ -66,6 +67,7 @@ export function GroupView({
   record,
   children,
 }: GroupProps): ReactNode {
+  const isInterrupted = record?.stop_reason !== undefined;
   const mayOpen = child && may("sessions:read", child.session_id);
   return (
     <details className="group" open>
@@ -73,7 +75,7 @@ export function GroupView({
         <ChevronRight className="chevron" aria-hidden />
         <strong className="clip">{title}</strong>
         {label && <small className="clip">{label}</small>}
-        <Mark verdict={verdict} status={status} />
+        <Mark verdict={isInterrupted ? "interrupted" : verdict} status={status} />
         {mayOpen && (
           <a className="push" href={linkTo({ page: "session", sessionId: child.session_id })}>
             Open its session
@@ -85,6 +87,7 @@ export function GroupView({
         {record && <Outputs turn={turn} run={record} />}
         {record && mayOpen && <ChangesLink run={record} />}
         {record && <Warnings run={record} />}
+        {isInterrupted && <p className="note">Its work so far is kept in its own session.</p>}
         {record && <RolledBack run={record} />}
       </div>
     </details>

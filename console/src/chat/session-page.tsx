@@ -12,11 +12,14 @@ import { titleOf } from "../shell/session-list.js";
 import { Button, IconButton } from "../ui/buttons.js";
 import { useShortcut } from "../ui/hooks.js";
 import { Empty, Unready } from "../ui/states.js";
-import { isFinal, type RunStatus } from "../ui/status.js";
+import { isFinal, type ShownStatus, shownStatus } from "../ui/status.js";
+import { useUploading } from "../workspace/uploads.js";
 import { showInWorkspace, useWorkspaceShown } from "../workspace/visibility.js";
 import { Workspace } from "../workspace/workspace.js";
 import { Composer } from "./composer.js";
 import { Gone } from "./gone.js";
+import { OpenSession } from "./open-session.js";
+import { originOf } from "./run-title.js";
 import { isSessionGone } from "./sending.js";
 import { SessionActions } from "./session-actions.js";
 import { StopButton } from "./stop-button.js";
@@ -26,10 +29,11 @@ import { Turn } from "./turn.js";
 
 const PAGE = 50;
 
-const SPOKEN: Partial<Record<RunStatus, string>> = {
+const SPOKEN: Partial<Record<ShownStatus, string>> = {
   RUNNING: "The turn is running",
   PAUSED: "The turn needs an approval",
   COMPLETED: "The turn has completed",
+  INTERRUPTED: "The turn was stopped, and its work so far is kept",
   ERROR: "The turn has failed",
   CANCELLED: "The turn was stopped",
 };
@@ -68,7 +72,8 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   const head = runs.find(({ status }) => !isFinal(status));
   const component = useComponent(owner);
   const { name = owner.id, scripted = false } = component ?? {};
-  const hasFiles = component?.sandboxed || runs.some(({ metadata }) => metadata.sandbox);
+  const hasFiles = component?.sandboxed === true || runs.some(({ metadata, draft }) => metadata.sandbox || draft);
+  const isBusy = useUploading(sessionId) || head !== undefined;
   const [isShown, setShown] = useWorkspaceShown();
   const obstacle = useObstacle(session, owner);
   const hasBegun =
@@ -83,9 +88,11 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   }, [news, sessionId]);
   useShortcut("w", () => setShown(!isShown));
   const Icon = ICONS[owner.type];
+  const spoken = head ?? latest;
+  const successors = new Map(runs.map((run) => [originOf(run), run]));
   if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   return (
-    <>
+    <OpenSession value={{ session, runs, isBusy, hasFiles, maySend: !obstacle }}>
       <div className="column chat">
         <PageBar title={titleOf(session)}>
           <span className="tag spare">
@@ -120,13 +127,14 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
                   key={run.run_id}
                   {...{ owner, run }}
                   ahead={run.status === "PENDING" && run !== head ? head : undefined}
+                  successor={successors.get(run.run_id)}
                 />
               ))}
             </OpenFile>
           </Thread>
         )}
         <span className="unseen" aria-live="polite">
-          {SPOKEN[(head ?? runs.at(-1))?.status ?? "PENDING"]}
+          {spoken && SPOKEN[shownStatus(spoken.status, spoken.stop_reason)]}
         </span>
         {obstacle ? (
           <div className="composer">
@@ -146,8 +154,10 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
           />
         )}
       </div>
-      {hasFiles && isShown && query.data && <Workspace {...{ session, owner, runs }} onClose={() => setShown(false)} />}
-    </>
+      {hasFiles && isShown && query.data && (
+        <Workspace {...{ session, owner, runs, isBusy }} onClose={() => setShown(false)} />
+      )}
+    </OpenSession>
   );
 }
 

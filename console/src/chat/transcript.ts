@@ -62,9 +62,25 @@ function applyStep({ blocks }: Transcript, event: RunEvent & { step_id: string }
   }
 }
 
+type Notice = Extract<RunEvent, { event: "CustomEvent" }>;
+
+const causeIn = ({ error_type: code, reason: message = "" }: Notice): string => causeOf({ code, message });
+
+/** The text since the savepoint has been taken back already. A handover loses nothing, so nobody is told of it. */
+function resume(transcript: Transcript, event: Notice, here: Spot): void {
+  const dropped = new Set(event.void_tool_calls?.map((tool_call_id) => toolKey(event.run_id, { tool_call_id })));
+  transcript.blocks = transcript.blocks.filter(({ key }) => !dropped.has(key));
+  if (!event.error_type) return;
+  transcript.blocks.push({
+    kind: "note",
+    ...here,
+    text: `${causeIn(event)} The turn went on from its last saved step.`,
+  });
+}
+
 /** What members and steps have done stands, since it is not done again. A step that failed is tried again. */
-function retry(transcript: Transcript, event: Extract<RunEvent, { event: "CustomEvent" }>, here: Spot): void {
-  const { run_id: runId, error_type: code, reason: message } = event;
+function retry(transcript: Transcript, event: Notice, here: Spot): void {
+  const { run_id: runId } = event;
   const since = transcript.continuedAt[runId];
   const isVoid = (block: Block): boolean =>
     block.parent === here.parent && block.index > (since ?? -1) && block.kind !== "group";
@@ -74,7 +90,7 @@ function retry(transcript: Transcript, event: Extract<RunEvent, { event: "Custom
     .filter((block) => !isVoid(block))
     .map((block) => (isRetried(block) ? { ...block, status: "RUNNING" } : block));
   const goesOn = since !== undefined || event.agent_id === undefined;
-  const text = `${causeOf({ code, message })} The turn ${goesOn ? "went on" : "began again"} by itself.`;
+  const text = `${causeIn(event)} The turn ${goesOn ? "went on" : "began again"} by itself.`;
   transcript.blocks.push({ kind: "note", ...here, text });
 }
 
@@ -96,6 +112,9 @@ function apply(transcript: Transcript, event: RunEvent): void {
   const parent = homeOf(transcript, event);
   const { blocks } = transcript;
   const { run_id: runId, event_index: index, step_id } = event;
+  const delay = `${runId} delay`;
+  const delayAt = blocks.findLastIndex(({ key }) => key === delay);
+  if (delayAt >= 0) blocks.splice(delayAt, 1);
   const here = { key: String(index), parent, index };
   const since = transcript.continuedAt[runId] ?? -1;
   const status = statusAfter(event);
@@ -116,6 +135,14 @@ function apply(transcript: Transcript, event: RunEvent): void {
     retract(blocks, parent, event.length ?? 0);
   } else if (event.event === "CustomEvent" && event.name === "RunRetried") {
     retry(transcript, event, here);
+  } else if (event.event === "CustomEvent" && event.name === "RunResumed") {
+    resume(transcript, event, here);
+  } else if (event.event === "CustomEvent" && event.name === "ModelRetrying") {
+    const text = `${causeIn(event)} Waiting for it, and trying again (retry ${event.retry})…`;
+    blocks.push({ kind: "delay", ...here, key: delay, text });
+  } else if ("stop_reason" in event && event.stop_reason) {
+    // It came to no answer, and what it had said has been streamed.
+    changeGroup(blocks, parent, { verdict: "interrupted" });
   } else if (status === "COMPLETED" && "content" in event) {
     say(blocks, here, event.content);
   } else if (status === "ERROR" && event.parent_run_id && "metrics" in event && "error_type" in event) {

@@ -1,21 +1,26 @@
 import { useMutation } from "@tanstack/react-query";
-import { Clock, History, Upload } from "lucide-react";
+import { Check, Clock, CornerDownRight, History, type LucideIcon, Upload } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
 import type { ErrorCode, RunSummary } from "../../../src/client/index.js";
 import { type ComponentKey, mayRun, runsOf } from "../api/catalog.js";
 import { refresh } from "../api/sessions.js";
 import { Button, CopyButton } from "../ui/buttons.js";
 import { firstLine } from "../ui/format.js";
+import { useSettled } from "../ui/hooks.js";
 import { Spinner } from "../ui/states.js";
-import { isFinal, Status } from "../ui/status.js";
+import { isFinal, Status, shownStatus } from "../ui/status.js";
 import { Approvals, pauseOf } from "./approvals.js";
 import { Attachments } from "./attachments.js";
 import { textOf } from "./block.js";
 import { Blocks } from "./blocks.js";
 import { Ending, RolledBack, Warnings } from "./ending.js";
+import { Interrupted } from "./interrupted.js";
+import { useOpenSession } from "./open-session.js";
 import { Outputs } from "./outputs.js";
+import { titleOfRun } from "./run-title.js";
 import { preparationOf } from "./source-words.js";
 import { TurnFacts } from "./turn-facts.js";
+import { UnfinishedWork } from "./unfinished-work.js";
 import { useTranscript } from "./use-transcript.js";
 
 export interface TurnProps {
@@ -23,6 +28,8 @@ export interface TurnProps {
   run: RunSummary;
   /** The run that this one waits behind. */
   ahead: RunSummary | undefined;
+  /** The later run that continues this one, or keeps its work. */
+  successor: RunSummary | undefined;
 }
 
 /** Whether the element has come near the screen, at any time. */
@@ -96,18 +103,49 @@ function Waiting({ owner, run, ahead }: TurnProps): ReactNode {
 /** As the Timeline and `turnhold sessions show` number it. */
 const RunNumber = ({ run }: { run: RunSummary }): ReactNode => <small className="run-number">#{run.run_index}</small>;
 
-/** An upload or a rewind. */
+const ICONS: Record<RunSummary["kind"], LucideIcon> = {
+  turn: CornerDownRight,
+  upload: Upload,
+  rewind: History,
+  keep: Check,
+};
+
+/** Heads a run that has no new message. */
+function Divider({ run, children }: { run: RunSummary; children?: ReactNode }): ReactNode {
+  const Icon = ICONS[run.kind];
+  return (
+    <p className="divider">
+      <RunNumber run={run} />
+      <Icon aria-hidden />
+      <span className="clip">{titleOfRun(run, useOpenSession().runs)}</span>
+      {children}
+    </p>
+  );
+}
+
+/** What became of the work of a turn that failed or was cancelled. */
+function Remains({ owner, run, successor }: TurnProps): ReactNode {
+  if (!successor) return run.draft ? <UnfinishedWork {...{ owner, run }} work={run.draft} /> : <RolledBack run={run} />;
+  return (
+    <p className="note">
+      <CornerDownRight aria-hidden /> {successor.kind === "keep" ? "Kept" : "Continued"} in #{successor.run_index}
+    </p>
+  );
+}
+
+/** A turn waits for a moment as it passes from one server to another, which is nothing to tell of. */
+const HANDOVER_MS = 5000;
+
+/** An upload, a rewind, or the keeping of a turn's unfinished work. */
 function Operation(props: TurnProps): ReactNode {
   const { run } = props;
   return (
     <article className="turn operation" data-rewound={run.rewound}>
-      <p className="divider">
-        <RunNumber run={run} />
-        {run.kind === "upload" ? <Upload aria-hidden /> : <History aria-hidden />}
-        <span className="clip">{run.kind === "upload" ? run.run_input : "Rewind"}</span>
+      <Divider run={run}>
         <Status status={run.status} bare />
-      </p>
+      </Divider>
       {run.status === "PENDING" && (props.ahead || run.waiting_for) && <Waiting {...props} />}
+      <Outputs turn={run} />
       <Warnings run={run} />
       <Ending run={run} />
     </article>
@@ -115,7 +153,7 @@ function Operation(props: TurnProps): ReactNode {
 }
 
 export const Turn = memo(function Turn(props: TurnProps): ReactNode {
-  const { owner, run, ahead } = props;
+  const { owner, run, ahead, successor } = props;
   const { status } = run;
   const element = useRef<HTMLElement>(null);
   const wasSeen = useWasSeen(element);
@@ -124,28 +162,36 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
   const isPlain = status === "COMPLETED" && owner.type === "agent" && run.tools.length === 0;
   const wanted = isFinal(status) ? wasLive || (wasSeen && !isPlain) : !ahead;
   const { blocks, from } = useTranscript(run, wanted);
+  const hasWaited = useSettled(status, HANDOVER_MS) === "PENDING";
+  const isWorking = status === "RUNNING" || (status === "PENDING" && !hasWaited && !run.waiting_for);
+  const isDelayed =
+    status === "RUNNING" && blocks.some(({ kind, parent }) => kind === "delay" && parent === run.run_id);
   if (run.kind !== "turn") return <Operation {...props} />;
   return (
     <article
       ref={element}
       className="turn"
-      data-status={status}
+      data-status={shownStatus(status, run.stop_reason)}
       data-from={from}
       data-rewound={run.rewound}
       aria-busy={!isFinal(status)}
     >
-      <header className="asked">
-        <RunNumber run={run} />
-        <Message run={run} />
-      </header>
+      {run.requeued_from ? (
+        <Divider run={run} />
+      ) : (
+        <header className="asked">
+          <RunNumber run={run} />
+          <Message run={run} />
+        </header>
+      )}
       {run.rewound && (
         <p className="note">
           <History aria-hidden /> Undone by a rewind
         </p>
       )}
       <Blocks run={run} blocks={blocks} />
-      {status === "PENDING" && <Waiting {...props} />}
-      {status === "RUNNING" && (
+      {status === "PENDING" && !isWorking && <Waiting {...props} />}
+      {isWorking && !isDelayed && (
         <p className="note">
           <Spinner /> {outageOf(run) ?? (blocks.length === 0 ? preparationOf(run) : undefined) ?? "Working…"}
         </p>
@@ -153,11 +199,14 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
       <Outputs turn={run} />
       <Warnings run={run} />
       {status === "PAUSED" && <Approvals key={pauseOf(run)} owner={owner} run={run} />}
-      <Ending run={run} blocks={blocks} />
-      <RolledBack run={run} />
+      <Ending run={run} blocks={blocks} isTakenUp={successor !== undefined} />
+      {run.stop_reason && <Interrupted run={run} />}
+      <Remains {...props} />
       {isFinal(status) && run.cancellation_stage !== "PENDING" && (
         <TurnFacts run={run}>
-          {status === "COMPLETED" && <CopyButton text={textOf(run.content)} label="Copy the answer" />}
+          {status === "COMPLETED" && !run.stop_reason && (
+            <CopyButton text={textOf(run.content)} label="Copy the answer" />
+          )}
         </TurnFacts>
       )}
     </article>

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { CircleStop, RotateCw } from "lucide-react";
 import { type ReactNode, useLayoutEffect, useRef, useState } from "react";
-import { type Job, TurnholdError } from "../../../src/client/index.js";
+import { type ErrorCode, type Job, TurnholdError } from "../../../src/client/index.js";
 import { client, queries } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { linkTo } from "../shell/place.js";
@@ -70,6 +70,18 @@ async function requeue(job: Job, force: boolean): Promise<void> {
 }
 
 function Question({ job, asked, onClose }: { job: Job; asked: Asked; onClose(): void }): ReactNode {
+  if (asked === "refused") {
+    return (
+      <Dialog title="This run cannot be requeued" onClose={onClose}>
+        <RunFacts job={job} />
+        <p>
+          Its session has moved on since, so going on from its unfinished work would undo what came after. That work can
+          still go on in a fork: <a href={linkTo({ page: "session", sessionId: job.session_id })}>open the session</a>,
+          and press Fork under the turn.
+        </p>
+      </Dialog>
+    );
+  }
   if (asked === "force") {
     const action = { title: "Requeue now", busyTitle: "Requeuing…", run: () => requeue(job, true) };
     return (
@@ -89,7 +101,9 @@ function Question({ job, asked, onClose }: { job: Job; asked: Asked; onClose(): 
   );
 }
 
-type Asked = "cancel" | "force";
+type Asked = "cancel" | "force" | "refused";
+
+const AFTER_REFUSAL: Partial<Record<ErrorCode, Asked>> = { run_busy: "force", session_moved_on: "refused" };
 
 /** `isListed` is false for a row that no longer belongs in the list, and only stays so that the others keep still. */
 export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean }): ReactNode {
@@ -113,15 +127,17 @@ export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean })
 
   async function act(): Promise<void> {
     if (action === "Cancel") return ask("cancel");
-    await requeue(job, false).catch((failure) =>
-      failure instanceof TurnholdError && failure.code === "run_busy" ? ask("force") : Promise.reject(failure),
-    );
+    await requeue(job, false).catch((failure: unknown) => {
+      const next = failure instanceof TurnholdError && AFTER_REFUSAL[failure.code];
+      if (!next) throw failure;
+      ask(next);
+    });
   }
 
   const notes = [
     job.user_id,
     attempt > 1 && `attempt ${attempt}`,
-    origin && `repeats ${shortId(origin)}`,
+    origin && `goes on from ${shortId(origin)}`,
     parent && `part of ${shortId(parent)}`,
   ];
   return (

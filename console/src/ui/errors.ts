@@ -18,6 +18,8 @@ const BY_CODE: Partial<Record<ErrorCode, string>> = {
   session_not_found: "This session is no longer there. It may have been deleted.",
   run_not_found: "This run is no longer there. Its session may have been deleted.",
   checkpoint_not_found: "The files of that turn are no longer kept. Choose a later one.",
+  draft_not_found: "That turn's unfinished work is no longer there. It was used or discarded, or has expired.",
+  session_moved_on: "The session has moved on since that turn, so its work can only go on in a fork.",
   idempotency_conflict:
     "This was sent before in another form, and that one may have run. Check before you send it again.",
 };

@@ -19,12 +19,14 @@ export function duration(ms: number): string {
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
+export const day = (time: Date): string => time.toLocaleDateString(undefined, { month: "short", day: "numeric" });
+
 export function age(time: Date, now: number): string {
   const minutes = Math.floor((now - time.getTime()) / 60_000);
   if (minutes < 1) return "now";
   if (minutes < 60) return `${minutes} min`;
   if (minutes < 1440) return `${Math.floor(minutes / 60)} h`;
-  return time.toLocaleDateString(undefined, { month: "short", day: "numeric" });
+  return day(time);
 }
 
 export const firstLine = (text: string): string => /\S.*/.exec(text.slice(0, 400))?.[0] ?? "";

@@ -1,21 +1,36 @@
-import { Ban, CircleAlert, CircleCheck, CirclePause, Clock, LoaderCircle, type LucideIcon } from "lucide-react";
+import {
+  Ban,
+  CircleAlert,
+  CircleCheck,
+  CirclePause,
+  CircleStop,
+  Clock,
+  LoaderCircle,
+  type LucideIcon,
+} from "lucide-react";
 import type { ReactNode } from "react";
 import type { Run } from "../../../src/client/index.js";
 
 export type RunStatus = Run["status"];
+export type ShownStatus = RunStatus | "INTERRUPTED";
 
-const LOOKS: Record<RunStatus, [string, LucideIcon]> = {
+/** A completed run whose work is unfinished must not look like a success. */
+export const shownStatus = (status: RunStatus, stopReason: Run["stop_reason"]): ShownStatus =>
+  status === "COMPLETED" && stopReason ? "INTERRUPTED" : status;
+
+const LOOKS: Record<ShownStatus, [string, LucideIcon]> = {
   PENDING: ["Waiting", Clock],
   RUNNING: ["Running", LoaderCircle],
   PAUSED: ["Needs approval", CirclePause],
   COMPLETED: ["Completed", CircleCheck],
+  INTERRUPTED: ["Stopped", CircleStop],
   CANCELLED: ["Cancelled", Ban],
   ERROR: ["Failed", CircleAlert],
 };
 
 export const isFinal = (status: RunStatus): boolean => ["COMPLETED", "CANCELLED", "ERROR"].includes(status);
 
-export function Status({ status, bare = false }: { status: RunStatus; bare?: boolean }): ReactNode {
+export function Status({ status, bare = false }: { status: ShownStatus; bare?: boolean }): ReactNode {
   const [title, Icon] = LOOKS[status];
   return (
     <span className="status" data-status={status} title={bare ? title : undefined}>

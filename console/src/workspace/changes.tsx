@@ -81,9 +81,14 @@ function ChangedFiles({ range }: { range: Range }): ReactNode {
   );
 }
 
+/** What the workspace can be shown at: a checkpoint, or a turn's unfinished work. */
+export type Shown = Pick<Checkpoint, "checkpoint_id" | "kind" | "run_id" | "run_index" | "current" | "rewound"> & {
+  isSetAside?: boolean;
+};
+
 interface ChangesProps {
   sessionId: string;
-  checkpoint: Checkpoint;
+  checkpoint: Shown;
   /** All that has changed up to the checkpoint, and not only in its own turn. */
   whole: boolean;
 }

@@ -1,46 +1,30 @@
 import { GitFork, History } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import {
-  type Checkpoint,
-  type Timeline as Checkpoints,
-  type RunSummary,
-  type Session,
-  TurnholdError,
-} from "../../../src/client/index.js";
-import { isBoundElsewhere, may } from "../api/caller.js";
-import { client } from "../api/client.js";
-import { refresh } from "../api/sessions.js";
-import { adjust, go, linkTo } from "../shell/place.js";
-import { titleOf } from "../shell/session-list.js";
+import type { Checkpoint, Timeline as Checkpoints, RunSummary, Session } from "../../../src/client/index.js";
+import { titleOfRun } from "../chat/run-title.js";
+import { adjust, linkTo } from "../shell/place.js";
 import { Age } from "../ui/age.js";
 import { Button } from "../ui/buttons.js";
-import { Dialog } from "../ui/dialog.js";
-import { firstLine, plural } from "../ui/format.js";
+import { plural } from "../ui/format.js";
 import { Empty } from "../ui/states.js";
-import { isFinal } from "../ui/status.js";
-import { useUploading } from "./uploads.js";
+import type { Shown } from "./changes.js";
+import { ForkDialog, mayFork, mayRewind, type Point, RewindDialog } from "./point-dialogs.js";
 
 const START = "Before the first turn";
 const KINDS = { base: "The first files", setup: START, turn: "An earlier turn", upload: "An upload" };
 
 /** With its run's number, as the chat and the command line give it. */
-export function describe({ run_id, run_index, kind }: Checkpoint, runs: RunSummary[]): string {
-  const title = firstLine(runs.find((run) => run.run_id === run_id)?.run_input ?? "") || KINDS[kind];
+export function describe({ run_id, run_index, kind }: Shown, runs: RunSummary[]): string {
+  const run = runs.find((each) => each.run_id === run_id);
+  const title = (run && titleOfRun(run, runs)) || KINDS[kind];
   return run_index ? `#${run_index} ${title}` : title;
 }
 
-/** Where a session can go on from. */
-interface Point {
-  /** As a fork and a rewind take it. */
-  name: string;
-  /** Ends a sentence that says "as they were". */
-  when: string;
-  isCurrent: boolean;
-}
+type Stage = Point & { isCurrent: boolean };
 
-const startPoint = (isCurrent: boolean): Point => ({ name: "start", when: "before the first turn", isCurrent });
+const startPoint = (isCurrent: boolean): Stage => ({ name: "start", when: "before the first turn", isCurrent });
 
-function pointOf(checkpoint: Checkpoint, runs: RunSummary[]): Point {
+function pointOf(checkpoint: Checkpoint, runs: RunSummary[]): Stage {
   const { checkpoint_id: name, kind, current: isCurrent } = checkpoint;
   if (kind === "setup") return startPoint(isCurrent);
   return { name, when: `after “${describe(checkpoint, runs).slice(0, 100)}”`, isCurrent };
@@ -51,44 +35,25 @@ interface TimelineProps {
   timeline: Checkpoints;
   /** A run has ended since it was read. */
   isStale: boolean;
+  /** A rewind would wait behind what is under way, and then undo it unseen. */
+  isBusy: boolean;
   runs: RunSummary[];
 }
 
-export function Timeline({ session, timeline, isStale, runs }: TimelineProps): ReactNode {
+export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineProps): ReactNode {
   const { checkpoints, forked_from: origin } = timeline;
   const [asked, ask] = useState<Point & { to: "fork" | "rewind" }>();
-  const { session_id: id, parent_session_id: parentId } = session;
   const onClose = (): void => ask(undefined);
-  // A rewind would wait behind these, and then undo them unseen.
-  const isBusy = useUploading(id) || runs.some(({ status }) => !isFinal(status));
-  const mayFork = !parentId && may("sessions:write") && !isBoundElsewhere();
-  const mayRewind = !parentId && may("sessions:write", id);
 
-  async function fork(form: FormData, sessionId: string): Promise<void> {
-    const request = { at: asked?.name, session_id: sessionId, session_name: String(form.get("name")) };
-    await client.sessions.fork(id, request).catch((error: unknown) => {
-      // The id is this dialog's own, so an earlier try has arrived.
-      if (!(error instanceof TurnholdError && error.code === "session_exists")) throw error;
-    });
-    void refresh(sessionId);
-    go({ page: "session", sessionId });
-  }
-
-  async function rewind(_form: FormData, idempotencyKey: string): Promise<void> {
-    await client.sessions.rewind(id, { to: asked?.name ?? "" }, { idempotencyKey });
-    adjust({ at: undefined });
-    await refresh(id);
-  }
-
-  const actions = (point: Point): ReactNode => (
+  const actions = (point: Stage): ReactNode => (
     <>
       <span className="push" />
-      {mayRewind && !point.isCurrent && !isBusy && (
+      {mayRewind(session) && !point.isCurrent && !isBusy && (
         <Button kind="quiet" icon={History} disabled={isStale} onClick={() => ask({ ...point, to: "rewind" })}>
           Rewind
         </Button>
       )}
-      {mayFork && (
+      {mayFork(session) && (
         <Button kind="quiet" icon={GitFork} onClick={() => ask({ ...point, to: "fork" })}>
           Fork
         </Button>
@@ -111,7 +76,8 @@ export function Timeline({ session, timeline, isStale, runs }: TimelineProps): R
       <ol className="timeline">
         {checkpoints.toReversed().map((checkpoint) => {
           const { checkpoint_id, run_id, current, rewound, kind } = checkpoint;
-          const changed = runs.find((run) => run.run_id === run_id)?.changed_file_count;
+          const run = runs.find((each) => each.run_id === run_id);
+          const changed = run?.changed_file_count;
           return (
             <li key={checkpoint_id} aria-current={current} data-rewound={rewound || undefined}>
               <button
@@ -123,6 +89,7 @@ export function Timeline({ session, timeline, isStale, runs }: TimelineProps): R
               </button>
               <div>
                 {current && <span className="tag green">current</span>}
+                {run?.stop_reason && <span className="tag amber">unfinished</span>}
                 {rewound && <span className="tag">undone</span>}
                 <small className="clip">
                   <Age of={checkpoint.created_at} />
@@ -152,36 +119,11 @@ export function Timeline({ session, timeline, isStale, runs }: TimelineProps): R
           </li>
         )}
       </ol>
-      {mayRewind && isBusy && <p className="timeline-note">You can rewind once all that is under way has ended.</p>}
-      {asked?.to === "fork" && (
-        <Dialog title="Fork the session" action={{ title: "Fork", busyTitle: "Forking…", run: fork }} onClose={onClose}>
-          <p>
-            A new session starts with the files and the conversation as they were {asked.when}. This one is unchanged.
-          </p>
-          <label className="field">
-            Name
-            <input
-              name="name"
-              defaultValue={`Fork of ${titleOf(session)}`}
-              required
-              maxLength={4096}
-              onFocus={({ target }) => target.select()}
-            />
-          </label>
-        </Dialog>
+      {mayRewind(session) && isBusy && (
+        <p className="timeline-note">You can rewind once all that is under way has ended.</p>
       )}
-      {asked?.to === "rewind" && (
-        <Dialog
-          title="Rewind the session?"
-          action={{ title: "Rewind", busyTitle: "Rewinding…", run: rewind }}
-          onClose={onClose}
-        >
-          <p>
-            The files and the conversation go back to how they were {asked.when}. Later turns stay here, marked as
-            undone. What they did outside the sandbox, such as a push, is not taken back.
-          </p>
-        </Dialog>
-      )}
+      {asked?.to === "fork" && <ForkDialog {...{ session, onClose }} point={asked} />}
+      {asked?.to === "rewind" && <RewindDialog purpose="rewind" {...{ session, onClose }} point={asked} />}
     </div>
   );
 }

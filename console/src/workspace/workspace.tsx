@@ -1,6 +1,6 @@
 import { Download, FolderOpen, History, X } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Checkpoint, RunSummary, Session } from "../../../src/client/index.js";
+import type { RunSummary, Session } from "../../../src/client/index.js";
 import { isBoundElsewhere } from "../api/caller.js";
 import { type ComponentKey, mayRun } from "../api/catalog.js";
 import { client } from "../api/client.js";
@@ -10,7 +10,7 @@ import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
 import { Boundary, Empty, Loading, Unready } from "../ui/states.js";
 import { preference, useStore } from "../ui/store.js";
-import { Changes } from "./changes.js";
+import { Changes, type Shown } from "./changes.js";
 import { FileBrowser } from "./file-browser.js";
 import { describe, Timeline } from "./timeline.js";
 import { UploadButtons } from "./upload-button.js";
@@ -46,20 +46,30 @@ function Handle(): ReactNode {
   );
 }
 
+/** The unfinished work of failed and cancelled turns is in no list of checkpoints, and goes by its run's id. */
+function withUnfinished(checkpoints: Shown[], runs: RunSummary[]): Shown[] {
+  const setAside = { kind: "turn", current: false, rewound: false, isSetAside: true } as const;
+  const unfinished = runs.flatMap(({ draft, run_id, run_index }) =>
+    draft ? [{ ...setAside, checkpoint_id: run_id, run_id, run_index }] : [],
+  );
+  return [...checkpoints, ...unfinished].sort((one, other) => (one.run_index ?? 0) - (other.run_index ?? 0));
+}
+
 interface WorkspaceProps {
   session: Session;
   owner: ComponentKey;
   runs: RunSummary[];
+  isBusy: boolean;
   onClose(): void;
 }
 
-export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): ReactNode {
+export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspaceProps): ReactNode {
   const { session_id: sessionId } = session;
   const { tab: asked, at } = useStore(place);
   const tab = TABS.find(({ name }) => name === asked)?.name ?? "files";
   const timeline = useTimeline(sessionId, runs);
-  const checkpoints = timeline.data?.checkpoints ?? [];
-  const idOf = (checkpoint: Checkpoint): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
+  const checkpoints = withUnfinished(timeline.data?.checkpoints ?? [], runs);
+  const idOf = (checkpoint: Shown): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
   const latest = checkpoints.find(({ current }) => current);
   // The Timeline has no choice of turn, so there the latest files are the ones that are meant.
   const isLatest = !at || tab === "timeline";
@@ -75,7 +85,7 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
   function content(): ReactNode {
     if (!timeline.data) return <Unready query={timeline} />;
     if (tab === "timeline")
-      return <Timeline {...{ session, runs }} timeline={timeline.data} isStale={timeline.isPlaceholderData} />;
+      return <Timeline {...{ session, runs, isBusy }} timeline={timeline.data} isStale={timeline.isPlaceholderData} />;
     if (shown && tab === "files") return <FileBrowser sessionId={sessionId} at={shown.checkpoint_id} />;
     if (shown) return <Changes sessionId={sessionId} checkpoint={shown} whole={!at} />;
     // The list in hand is from before the last run ended.
@@ -84,8 +94,10 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
       const action = <Button onClick={() => adjust({ at: undefined })}>Show the latest</Button>;
       return <Empty icon={History} title="That turn's checkpoint is no longer kept" action={action} />;
     }
+    const last = checkpoints.findLast(({ isSetAside }) => isSetAside);
+    const action = last && <Button onClick={() => adjust({ at: last.run_id })}>Show the unfinished work</Button>;
     return (
-      <Empty icon={FolderOpen} title="No files yet">
+      <Empty icon={FolderOpen} title="No files yet" action={action}>
         They appear here when a turn has been committed.
       </Empty>
     );
@@ -122,6 +134,7 @@ export function Workspace({ session, owner, runs, onClose }: WorkspaceProps): Re
               <option key={checkpoint.checkpoint_id} value={idOf(checkpoint)}>
                 {describe(checkpoint, runs).slice(0, 70)}
                 {checkpoint.rewound && " (undone)"}
+                {checkpoint.isSetAside && " (not in the session)"}
               </option>
             ))}
           </select>
