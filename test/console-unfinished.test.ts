@@ -15,7 +15,7 @@ describeLocal("unfinished work in the console", () => {
   const open = useBrowser();
 
   /** The session "s". The model refuses once after the first command of FAILING, and then has one more to run. */
-  async function begin({ script = undefined, listing = (coder) => ({ agents: [coder] }) } = {}) {
+  async function begin({ script = undefined, listing = (coder) => ({ agents: [coder] }), ...options } = {}) {
     let stage = "working";
     const failOnce = ({ prompt, toolResults }) => {
       if (stage === "working" && prompt.startsWith("Write the report") && toolResults.length === 1) {
@@ -27,8 +27,9 @@ describeLocal("unfinished work in the console", () => {
       return { shell: "cat half.txt > whole.txt" };
     };
     const model = await startModel(script ?? failOnce);
-    const coder = harnessAgent("claude", { model, sandbox: new LocalSandbox() });
-    const api = await startApi(listing(coder));
+    const sandbox = new LocalSandbox();
+    const coder = harnessAgent("claude", { model, sandbox, ...options });
+    const api = await startApi({ ...listing(coder), queue: { maxAttempts: 3, retryDelaySeconds: 0 } });
     const url = await api.listen();
     const send = async (message, { path = "/agents/coder/runs", headers = undefined, ...more } = {}) =>
       (await api.post(path, { message, session_id: "s", stream: false, ...more }, headers)).body;
@@ -39,7 +40,7 @@ describeLocal("unfinished work in the console", () => {
       const files = view.page.locator(".entry .clip");
       return { ...view, panel, confirm, files, choices: panel.locator("> footer > button") };
     }
-    return { api, send, show };
+    return { api, sandbox, send, show };
   }
 
   async function failed() {
@@ -106,6 +107,18 @@ describeLocal("unfinished work in the console", () => {
     await shows((await turn(0, "ERROR")).locator(".note, .unfinished"), [has("Continued in #2")]);
   });
 
+  test("a Continue that was cancelled before it began leaves the work on offer", ALL_ONLY, async () => {
+    const { api, send, show } = await begin();
+    const path = ({ run_id }, action) => `/agents/coder/runs/${run_id}/${action}`;
+    const run = await send(FAILING);
+    const ahead = await send("$ sleep 600", { background: true });
+    const { body: retry } = await api.post(path(run, "retry"), { background: true, stream: false });
+    for (const each of [retry, ahead]) await api.post(path(each, "cancel"));
+    const { button, turn, files } = await show();
+    await button("Continue", await turn(0, "ERROR")).click();
+    await shows(files, ["half.txt", "whole.txt"]);
+  });
+
   test("Discard asks first, and another tab sees that the work is gone", ALL_ONLY, async () => {
     const { api, run, button, confirm, show } = await failed();
     const other = await show();
@@ -131,11 +144,14 @@ describeLocal("unfinished work in the console", () => {
   });
 
   test("the queue says why a run whose session has moved on cannot be requeued", ALL_ONLY, async () => {
-    const { send, show } = await begin();
+    const { api, send, show } = await begin();
     await send(FAILING);
     await send("$ touch other.txt");
+    // It has only just failed, however slow the machine is.
+    await api.db.sql("UPDATE runs SET finished_at = now() + interval '1 hour' WHERE status = 'ERROR'");
     const { page, button, choices } = await show("queue?tab=failed");
     await button("Requeue").click();
+    await button("Requeue now").click();
     await page.getByRole("dialog", { name: "This run cannot be requeued" }).getByRole("link").click();
     await shows(choices, ["Fork", "Discard"]);
   });
@@ -156,6 +172,18 @@ describeLocal("unfinished work in the console", () => {
     await button("Stop").click();
     const step = (await turn(0, "CANCELLED")).locator(".group");
     await shows(step.locator("summary .status, .note"), ["Stopped", "Its work so far is kept in its own session."]);
+  });
+
+  test("a turn that loses its computer drops the call that no longer holds, and says so", ALL_ONLY, async () => {
+    const replies = [{ shell: "echo saved" }, { shell: "sleep 600" }, { text: "Finished" }];
+    const { api, sandbox, turn } = await running({ script: () => replies.shift(), savepointSeconds: 0 });
+    const { namespace } = await api.db.open();
+    for (const { id } of await sandbox.list(namespace)) await sandbox.destroy(id);
+    await shows((await turn(0)).locator(".tool code, .note, .prose"), [
+      "echo saved",
+      has("The agent's computer stopped unexpectedly. The turn went on from its last saved step."),
+      "Finished",
+    ]);
   });
 
   test("one line tells of a model's outage, until the turn moves again", ALL_ONLY, async () => {

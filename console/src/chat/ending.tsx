@@ -1,5 +1,6 @@
 import { Ban, TriangleAlert, Undo2 } from "lucide-react";
 import type { ReactNode } from "react";
+import { isVoid } from "../ui/status.js";
 import { type Block, familyOf, type StoredRun, textOf } from "./block.js";
 import { type Advice, Failure } from "./failure.js";
 
@@ -16,8 +17,7 @@ export function Warnings({ run }: { run: StoredRun }): ReactNode {
 export function RolledBack({ run }: { run: StoredRun }): ReactNode {
   const { timings = {} } = run.metadata as { timings?: object };
   const hadComputer = "start" in timings || "resume" in timings;
-  const isVoid = run.status === "ERROR" || run.status === "CANCELLED";
-  if (!isVoid || run.draft || !hadComputer || run.tools.every(({ result }) => result === null)) return null;
+  if (!isVoid(run.status) || run.draft || !hadComputer || run.tools.every(({ result }) => result === null)) return null;
   return (
     <p className="note">
       <Undo2 aria-hidden /> Any changes that it made to the workspace were undone

@@ -12,14 +12,14 @@ import { titleOf } from "../shell/session-list.js";
 import { Button, IconButton } from "../ui/buttons.js";
 import { useShortcut } from "../ui/hooks.js";
 import { Empty, Unready } from "../ui/states.js";
-import { isFinal, type ShownStatus, shownStatus } from "../ui/status.js";
+import { isFinal, isVoid, type ShownStatus, shownStatus } from "../ui/status.js";
 import { useUploading } from "../workspace/uploads.js";
 import { showInWorkspace, useWorkspaceShown } from "../workspace/visibility.js";
 import { Workspace } from "../workspace/workspace.js";
 import { Composer } from "./composer.js";
 import { Gone } from "./gone.js";
 import { OpenSession } from "./open-session.js";
-import { originOf } from "./run-title.js";
+import { successorOf } from "./related-runs.js";
 import { isSessionGone } from "./sending.js";
 import { SessionActions } from "./session-actions.js";
 import { StopButton } from "./stop-button.js";
@@ -76,10 +76,7 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   const isBusy = useUploading(sessionId) || head !== undefined;
   const [isShown, setShown] = useWorkspaceShown();
   const obstacle = useObstacle(session, owner);
-  const hasBegun =
-    !query.data ||
-    session.session_data?.sandbox ||
-    runs.some(({ status }) => status !== "ERROR" && status !== "CANCELLED");
+  const hasBegun = !query.data || session.session_data?.sandbox || runs.some(({ status }) => !isVoid(status));
   const latest = runs.at(-1);
   // A run from any tab may have changed the session's factory input, or given it its first files.
   const news = latest && `${latest.run_id} ${isFinal(latest.status)}`;
@@ -89,7 +86,6 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   useShortcut("w", () => setShown(!isShown));
   const Icon = ICONS[owner.type];
   const spoken = head ?? latest;
-  const successors = new Map(runs.map((run) => [originOf(run), run]));
   if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   return (
     <OpenSession value={{ session, runs, isBusy, hasFiles, maySend: !obstacle }}>
@@ -127,7 +123,7 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
                   key={run.run_id}
                   {...{ owner, run }}
                   ahead={run.status === "PENDING" && run !== head ? head : undefined}
-                  successor={successors.get(run.run_id)}
+                  successor={successorOf(run, runs)}
                 />
               ))}
             </OpenFile>

@@ -17,7 +17,7 @@ import { Ending, RolledBack, Warnings } from "./ending.js";
 import { Interrupted } from "./interrupted.js";
 import { useOpenSession } from "./open-session.js";
 import { Outputs } from "./outputs.js";
-import { titleOfRun } from "./run-title.js";
+import { titleOfRun } from "./related-runs.js";
 import { preparationOf } from "./source-words.js";
 import { TurnFacts } from "./turn-facts.js";
 import { UnfinishedWork } from "./unfinished-work.js";

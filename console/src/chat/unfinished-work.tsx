@@ -14,6 +14,7 @@ import { Counts } from "../workspace/diff.js";
 import { ForkDialog, mayFork, mayRewind } from "../workspace/point-dialogs.js";
 import { showInWorkspace } from "../workspace/visibility.js";
 import { useOpenSession } from "./open-session.js";
+import { lastRetryOf } from "./related-runs.js";
 
 /** What the API calls a run's draft. In the console, a draft is a message that has not been sent. */
 type Unfinished = NonNullable<RunSummary["draft"]>;
@@ -80,7 +81,7 @@ interface UnfinishedProps {
 }
 
 function Choices({ owner, run, work }: UnfinishedProps): ReactNode {
-  const { session, isBusy, maySend } = useOpenSession();
+  const { session, runs, isBusy, maySend } = useOpenSession();
   const [asked, ask] = useState<"fork" | "discard">();
   const onClose = (): void => ask(undefined);
   const { run_id: id } = run;
@@ -94,7 +95,7 @@ function Choices({ owner, run, work }: UnfinishedProps): ReactNode {
           icon={Play}
           target={id}
           title="Have the agent go on from where it stopped"
-          onClick={() => settle(run, runsOf(owner).retry(run))}
+          onClick={() => settle(run, runsOf(owner).retry(lastRetryOf(run, runs)))}
         >
           Continue
         </Button>

@@ -63,13 +63,24 @@ async function cancel(job: Job): Promise<void> {
   await changed(job);
 }
 
-async function requeue(job: Job, force: boolean): Promise<void> {
-  await client.queue.requeue(job.id, { force });
+type Asked = "cancel" | "force" | "refused";
+
+const AFTER_REFUSAL: Partial<Record<ErrorCode, Asked>> = { run_busy: "force", session_moved_on: "refused" };
+
+async function requeue(job: Job, force: boolean, ask: (asked: Asked) => void): Promise<void> {
+  try {
+    await client.queue.requeue(job.id, { force });
+  } catch (failure) {
+    const next = failure instanceof TurnholdError && AFTER_REFUSAL[failure.code];
+    if (!next) throw failure;
+    return ask(next);
+  }
   notify(`Requeued “${titleOf(job).slice(0, 60)}”.`);
   await changed(job);
 }
 
-function Question({ job, asked, onClose }: { job: Job; asked: Asked; onClose(): void }): ReactNode {
+function Question({ job, asked, ask }: { job: Job; asked: Asked; ask(next?: Asked): void }): ReactNode {
+  const onClose = (): void => ask();
   if (asked === "refused") {
     return (
       <Dialog title="This run cannot be requeued" onClose={onClose}>
@@ -83,7 +94,7 @@ function Question({ job, asked, onClose }: { job: Job; asked: Asked; onClose(): 
     );
   }
   if (asked === "force") {
-    const action = { title: "Requeue now", busyTitle: "Requeuing…", run: () => requeue(job, true) };
+    const action = { title: "Requeue now", busyTitle: "Requeuing…", run: () => requeue(job, true, ask) };
     return (
       <Dialog title="Requeue already?" action={action} onClose={onClose}>
         <RunFacts job={job} />
@@ -100,10 +111,6 @@ function Question({ job, asked, onClose }: { job: Job; asked: Asked; onClose(): 
     </Dialog>
   );
 }
-
-type Asked = "cancel" | "force" | "refused";
-
-const AFTER_REFUSAL: Partial<Record<ErrorCode, Asked>> = { run_busy: "force", session_moved_on: "refused" };
 
 /** `isListed` is false for a row that no longer belongs in the list, and only stays so that the others keep still. */
 export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean }): ReactNode {
@@ -127,11 +134,7 @@ export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean })
 
   async function act(): Promise<void> {
     if (action === "Cancel") return ask("cancel");
-    await requeue(job, false).catch((failure: unknown) => {
-      const next = failure instanceof TurnholdError && AFTER_REFUSAL[failure.code];
-      if (!next) throw failure;
-      ask(next);
-    });
+    await requeue(job, false, ask);
   }
 
   const notes = [
@@ -174,7 +177,7 @@ export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean })
           </Button>
         )}
         {repeat && <small title={`As run ${shortId(repeat)}`}>Requeued</small>}
-        {asked && <Question {...{ job, asked }} onClose={() => ask(undefined)} />}
+        {asked && <Question key={asked} {...{ job, asked, ask }} />}
       </td>
     </tr>
   );

@@ -30,6 +30,9 @@ const LOOKS: Record<ShownStatus, [string, LucideIcon]> = {
 
 export const isFinal = (status: RunStatus): boolean => ["COMPLETED", "CANCELLED", "ERROR"].includes(status);
 
+/** It ended, and left the session as it was. */
+export const isVoid = (status: RunStatus): boolean => status === "ERROR" || status === "CANCELLED";
+
 export function Status({ status, bare = false }: { status: ShownStatus; bare?: boolean }): ReactNode {
   const [title, Icon] = LOOKS[status];
   return (

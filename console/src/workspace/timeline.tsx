@@ -1,7 +1,7 @@
 import { GitFork, History } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { Checkpoint, Timeline as Checkpoints, RunSummary, Session } from "../../../src/client/index.js";
-import { titleOfRun } from "../chat/run-title.js";
+import { titleOfRun } from "../chat/related-runs.js";
 import { adjust, linkTo } from "../shell/place.js";
 import { Age } from "../ui/age.js";
 import { Button } from "../ui/buttons.js";

@@ -6,6 +6,7 @@ import { type ComponentKey, mayRun } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
 import { useTimeline } from "../api/sessions.js";
+import { successorOf } from "../chat/related-runs.js";
 import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
 import { Boundary, Empty, Loading, Unready } from "../ui/states.js";
@@ -49,9 +50,9 @@ function Handle(): ReactNode {
 /** The unfinished work of failed and cancelled turns is in no list of checkpoints, and goes by its run's id. */
 function withUnfinished(checkpoints: Shown[], runs: RunSummary[]): Shown[] {
   const setAside = { kind: "turn", current: false, rewound: false, isSetAside: true } as const;
-  const unfinished = runs.flatMap(({ draft, run_id, run_index }) =>
-    draft ? [{ ...setAside, checkpoint_id: run_id, run_id, run_index }] : [],
-  );
+  const unfinished = runs
+    .filter((run) => run.draft && !successorOf(run, runs))
+    .map(({ run_id, run_index }) => ({ ...setAside, checkpoint_id: run_id, run_id, run_index }));
   return [...checkpoints, ...unfinished].sort((one, other) => (one.run_index ?? 0) - (other.run_index ?? 0));
 }
 
