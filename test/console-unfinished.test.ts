@@ -29,7 +29,9 @@ describeLocal("unfinished work in the console", () => {
     const model = await startModel(script ?? failOnce);
     const sandbox = new LocalSandbox();
     const coder = harnessAgent("claude", { model, sandbox, ...options });
-    const api = await startApi({ ...listing(coder), queue: { maxAttempts: 3, retryDelaySeconds: 0 } });
+    // For the length of a lease, a run counts as having only just failed.
+    const queue = { maxAttempts: 3, retryDelaySeconds: 0, leaseSeconds: 600 };
+    const api = await startApi({ ...listing(coder), queue });
     const url = await api.listen();
     const send = async (message, { path = "/agents/coder/runs", headers = undefined, ...more } = {}) =>
       (await api.post(path, { message, session_id: "s", stream: false, ...more }, headers)).body;
@@ -140,15 +142,14 @@ describeLocal("unfinished work in the console", () => {
     await button("Fork").click();
     await confirm("Fork");
     await page.getByRole("heading", { name: /^Fork of/ }).waitFor();
+    await page.getByText(/Its work so far is/).waitFor();
     await shows(files, ["half.txt"]);
   });
 
   test("the queue says why a run whose session has moved on cannot be requeued", ALL_ONLY, async () => {
-    const { api, send, show } = await begin();
+    const { send, show } = await begin();
     await send(FAILING);
     await send("$ touch other.txt");
-    // It has only just failed, however slow the machine is.
-    await api.db.sql("UPDATE runs SET finished_at = now() + interval '1 hour' WHERE status = 'ERROR'");
     const { page, button, choices } = await show("queue?tab=failed");
     await button("Requeue").click();
     await button("Requeue now").click();

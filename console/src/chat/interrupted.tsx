@@ -8,9 +8,10 @@ import { useOpenSession } from "./open-session.js";
 
 /** The point just before a turn, while nothing has come after the turn and that point is still kept. */
 function usePointBefore(run: RunSummary): string | undefined {
-  const { data, isPlaceholderData } = useTimeline(run.session_id, useOpenSession().runs);
+  const { runs } = useOpenSession();
+  const { data, isPlaceholderData } = useTimeline(run.session_id, runs);
   const latest = data?.checkpoints.find(({ current }) => current);
-  if (isPlaceholderData || latest?.run_id !== run.run_id) return undefined;
+  if (isPlaceholderData || runs.at(-1)?.run_id !== run.run_id || latest?.run_id !== run.run_id) return undefined;
   if (latest.parent_id === undefined) return "start";
   return data?.checkpoints.find(({ checkpoint_id }) => checkpoint_id === latest.parent_id)?.checkpoint_id;
 }
