@@ -165,7 +165,7 @@ describeLocal("a turn in the console", () => {
   );
 
   test(
-    "a stopped turn says that its files are undone, and a turn whose checkpoint is gone offers no changes",
+    "a stopped turn says that its files are set aside, and a turn whose checkpoint is gone offers no changes",
     ALL_ONLY,
     async () => {
       const options = { sandbox: new LocalSandbox(), checkpoints: { keep: 2 } };
@@ -177,14 +177,16 @@ describeLocal("a turn in the console", () => {
       const { body: paused } = await send("$ touch 4\n$ wait");
       await api.post(`/agents/coder/runs/${paused.run_id}/cancel`);
       await page.reload();
-      await shows((await turn(3, "CANCELLED")).locator(".outcome, .note"), [
+      await shows((await turn(3, "CANCELLED")).locator(".outcome, .note, .unfinished > p"), [
         "Done",
         "Unfinished",
         has("Stopped"),
-        has("were undone"),
+        has("not part of the session"),
       ]);
       await page.getByTitle("These changes are no longer kept").waitFor();
-      const offers = await button("1 file changed").evaluateAll((all) => all.map((it) => !it.disabled));
+      const offers = await button("1 file changed", page.locator(".facts")).evaluateAll((all) =>
+        all.map((it) => !it.disabled),
+      );
       expect(offers).toEqual([false, true, true]);
     },
   );

@@ -129,7 +129,7 @@ describeLocal("unfinished work in the console", () => {
     expect((await api.get(`/sessions/s/runs/${run.run_id}`)).body.draft).toBeDefined();
     await confirm("Discard");
     await refocus(other.page);
-    await other.panel.waitFor({ state: "detached" });
+    await shows(other.page.locator("article :is(.note, .unfinished)"), [has("were undone")]);
   });
 
   test("work that the session has left behind goes on in a fork", ALL_ONLY, async () => {

@@ -74,18 +74,20 @@ describeLocal("the console", () => {
     await page.getByText("Half done", { exact: true }).waitFor();
     await page.reload();
     await shows((await turn(4, "RUNNING")).locator(".outcome"), ["Done", "Running"]);
-    await button("Stop and discard").click();
-    await shows((await turn(4, "CANCELLED")).locator(".unfinished li"), ["slow.txt+1"]);
+    await button("Stop").click();
+    await (await turn(4, "INTERRUPTED")).getByText("Its work so far is kept.").waitFor();
+    await suggest("Take a while");
+    await shows((await turn(5, "RUNNING")).locator(".outcome"), ["Done", "Running"]);
 
     await page.keyboard.press("Escape");
     await page.keyboard.press("q");
-    await tab("Cancelled");
-    await button("Requeue").click();
-    await page.getByText("Requeued", { exact: true }).waitFor();
     await tab("Running");
     await button("Cancel").click();
     await button("Cancel the run").click();
     await page.getByText("Nothing is running").waitFor();
+    await tab("Cancelled");
+    await button("Requeue").click();
+    await page.getByText("Requeued", { exact: true }).waitFor();
     await page.keyboard.press("Control+k");
     await page.keyboard.type("no such");
     await page.getByText("No session matches").waitFor();
@@ -94,7 +96,7 @@ describeLocal("the console", () => {
     await page.getByRole("link", { name: /^Start a small/ }).waitFor();
     for (const key of ["ArrowDown", "Enter"]) await page.keyboard.press(key);
     await button("Workspace").click();
-    await shows(files, ["src", "CHANGES.txt", "README.md", "RELEASE.txt"]);
+    await shows(files, ["src", "CHANGES.txt", "README.md", "RELEASE.txt", "slow.txt"]);
 
     const checkpoint = (text) => page.locator(".timeline li").filter({ hasText: text });
     await tab("Timeline");
@@ -227,7 +229,7 @@ describeLocal("the console", () => {
       await page.getByText("Reconnecting…").waitFor();
       isRestarted = true;
       const again = startNode("dist/cli/main.js", [...CONFIG, "--port", new URL(served.url).port], served.env);
-      await shows((await turn(1)).locator(".prose, .note"), [has("interrupted"), "Second try"]);
+      await shows((await turn(1)).locator(".prose, .note"), ["Second try"]);
       await page.getByText("Reconnecting…").waitFor({ state: "detached" });
 
       // The policy is a second line: it stops markup that reaches the page some other way.
