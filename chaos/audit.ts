@@ -4,9 +4,9 @@ import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { PostgresDb } from "../src/index.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
 import { expecting, framesOf } from "./clients/balancer.js";
+import { readLog } from "./clients/log.js";
 import type { Workload } from "./clients/workload.js";
 import { groupBy, isFinalEvent, type Seen, type StoredRun } from "./history.js";
-import { LOG } from "./prompts.js";
 import { packsIn } from "./replica/store.js";
 import type { Stage } from "./rig/stage.js";
 import { inParallel, until } from "./waiting.js";
@@ -20,6 +20,7 @@ const PLAIN_REPLAYS = 1000;
 export async function recordTables({ schema, history }: Stage): Promise<void> {
   for (const run of await schema.runs()) history.add("run", run);
   for (const change of await schema.changes()) history.add("change", change);
+  for (const milestone of await schema.milestones()) history.add("milestone", milestone);
 }
 
 /** Resumes finished runs from a seeded index, on a replica that saw none of them run. */
@@ -51,13 +52,7 @@ export async function readFiles({ schema, history, random }: Stage, { balancer }
     random.for(`files ${id}`).shuffled(kept).slice(0, FILES_PER_SESSION),
   );
   await inParallel(chosen, 4, async ({ sessionId, runId }) => {
-    const path = `/filesystem/content?session_id=${sessionId}&at=${runId}&path=${LOG}`;
-    const body = await balancer.json<{ content?: string; error_type?: string }>({ path }, 200, 404, 500);
-    // Until a command has been allowed, there is no log.
-    history.add("file", {
-      runId,
-      content: body.content ?? (body.error_type === "file_not_found" ? "" : JSON.stringify(body)),
-    });
+    history.add("file", { runId, content: await readLog(balancer, sessionId, runId) });
   });
 }
 

@@ -9,7 +9,7 @@ import { Workload } from "./clients/workload.js";
 import { injectFaults } from "./faults.js";
 import { History } from "./history.js";
 import type { Plan } from "./plan.js";
-import { replyTo, turnIn } from "./prompts.js";
+import { attemptOf, replyTo, stepAskedBy, taskIn } from "./prompts.js";
 import { Random } from "./random.js";
 import { buildReplica } from "./rig/builds.js";
 import { Replicas } from "./rig/replicas.js";
@@ -119,8 +119,9 @@ export async function runCampaign(site: Site, plan: Plan, options: CampaignOptio
     const model: ScriptedModel = await ScriptedModel.start({
       script(request) {
         model.requests.length = 0;
-        if (request.toolResults.length === 0) history.add("prompted", { turns: request.prompts.map(turnIn) });
-        return replyTo(request);
+        const [reply, taskIds] = [replyTo(request), request.prompts.map((prompt) => taskIn(prompt).id)];
+        history.add("prompted", { ...attemptOf(request), taskIds, step: stepAskedBy(request), hangs: "hang" in reply });
+        return reply;
       },
     });
     cleanUps.push(() => model.close());
@@ -129,11 +130,11 @@ export async function runCampaign(site: Site, plan: Plan, options: CampaignOptio
     const docker = site.engineFor(plan);
     await allOf([docker, site.postgres.start()]);
 
-    const { harness, leaseSeconds, warmSeconds, census, sabotage } = plan;
+    const { harness, leaseSeconds, warmSeconds, savepointSeconds, census, sabotage } = plan;
     const { anthropicUrl, openaiUrl } = model;
     const replicas = new Replicas(
       {
-        ...{ harness, leaseSeconds, warmSeconds, census, sabotage, program, dir, history, logFile },
+        ...{ harness, leaseSeconds, warmSeconds, savepointSeconds, census, sabotage, program, dir, history, logFile },
         ...{ docker: await docker, model: { anthropicUrl, openaiUrl } },
         ...{ schema: schema.name, postgresSocket: site.postgres.socket },
       },

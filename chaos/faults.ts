@@ -11,6 +11,7 @@ import { allOf, until } from "./waiting.js";
 const MAX_AT_ONCE = 3;
 /** Postgres ends the transaction of a frozen replica after ten seconds, and until then its locks bar a takeover. */
 const TAKEOVER_MS = 15_000;
+const MID_TURN_MS = 10_000;
 
 /** Breaks something, mends it again, and names what it hit. */
 type Fault = (stage: Stage, random: Random) => Promise<string>;
@@ -34,6 +35,18 @@ const succeeds = (work: Promise<unknown>): Promise<true | undefined> =>
 const anyReplica = (stage: Stage, random: Random): Promise<Replica> =>
   awaited(stage, "a replica", async () => random.pick(stage.replicas.serving.filter(({ doomed }) => !doomed)));
 
+/** One whose turn has a savepoint, if there soon is one. */
+async function busyReplica(stage: Stage, random: Random): Promise<Replica> {
+  let busy: Replica | undefined;
+  const isFound = async (): Promise<boolean> => {
+    const ids = await stage.schema.inMidTurn().catch((): string[] => []);
+    busy = stage.replicas.serving.find(({ doomed, ready }) => !doomed && ids.includes(ready?.replicaId ?? ""));
+    return busy !== undefined;
+  };
+  await until(isFound, stage.signal, { ms: MID_TURN_MS });
+  return busy ?? anyReplica(stage, random);
+}
+
 /** Has the next replica that writes a pack send itself the signal. */
 async function trap(stage: Stage, name: "SIGKILL" | "SIGSTOP"): Promise<Replica> {
   const path = switchesIn(stage.dir)[name];
@@ -48,9 +61,9 @@ async function trap(stage: Stage, name: "SIGKILL" | "SIGSTOP"): Promise<Replica>
 
 const replaced = new WeakSet<Replica>();
 
-async function killAndReplace({ replicas }: Stage, replica: Replica): Promise<string> {
-  await replica.kill();
-  // Both kinds of kill can hit the same one.
+async function replace({ replicas }: Stage, replica: Replica, end: "kill" | "stop"): Promise<string> {
+  await replica[end]();
+  // A deploy and both kinds of kill can hit the same one.
   if (replaced.has(replica)) return replica.name;
   replaced.add(replica);
   await replicas.start();
@@ -85,8 +98,9 @@ async function disturbLink(stage: Stage, random: Random, method: "setCut" | "set
 }
 
 const FAULTS: Record<FaultKind, Fault> = {
-  kill: async (stage, random) => killAndReplace(stage, await anyReplica(stage, random)),
-  "kill-before-commit": async (stage) => killAndReplace(stage, await trap(stage, "SIGKILL")),
+  deploy: async (stage, random) => replace(stage, await busyReplica(stage, random), "stop"),
+  kill: async (stage, random) => replace(stage, await busyReplica(stage, random), "kill"),
+  "kill-before-commit": async (stage) => replace(stage, await trap(stage, "SIGKILL"), "kill"),
   freeze: async (stage, random) => freezePastLease(stage, await anyReplica(stage, random), true),
   "freeze-before-commit": async (stage) => freezePastLease(stage, await trap(stage, "SIGSTOP"), false),
   "restart-postgres": (stage, random) => restartPostgres(stage, random, false),

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
-import type { FaultKind, Habit, Plan } from "./plan.js";
+import type { FaultKind, Plan } from "./plan.js";
+import type { Task } from "./prompts.js";
 import type { Census } from "./replica/census.js";
 
 /** An event as a client got it. The digest is of the whole frame. */
@@ -10,20 +11,40 @@ export interface Seen {
   text?: string | undefined;
 }
 
+/** An event as it is stored, with what a reader needs to follow the run's text and calls. */
+export interface StoredEvent extends Omit<Seen, "digest"> {
+  length?: number;
+  call?: StoredCall;
+  voidToolCalls?: string[];
+  /** Of the loss that a turn is resumed after. */
+  code?: string;
+}
+
+export interface StoredCall {
+  id: string;
+  result?: string;
+}
+
 export interface StoredRun {
   runId: string;
   sessionId: string;
   seq: number;
   turn: string;
+  /** For a retry or a keep, that of the turn which it goes on from. */
+  task: Task;
+  /** The run whose draft it keeps or retries. */
+  draftOf: string | null;
   status: string;
+  stopReason: string | null;
   code: string | null;
   content: string;
+  calls: StoredCall[];
   attempts: number;
   resumed: boolean | null;
   /** A fork's copy of its parent's run. */
   copied: boolean;
   eventCount: number;
-  events: Omit<Seen, "digest">[];
+  events: StoredEvent[];
   finishedAt: number | null;
 }
 
@@ -37,18 +58,38 @@ export interface Change {
   transaction: string;
 }
 
-/** A turn is named by its id, such as `t12`, which is also its idempotency key. */
+/** A savepoint that was committed, or an attempt that ended with another to follow. */
+export interface Milestone {
+  runId: string;
+  what: "savepoint" | "handover" | "setback";
+  /** The last step whose result the savepoint has. */
+  step: number;
+  /** It was counted against the run's attempts. */
+  counted: boolean;
+  replica: string;
+  /** The replica that had begun the attempt. */
+  holder: string;
+  madeAt: number;
+}
+
+/** A turn is named by its task's id, such as `t12`, which is also its idempotency key; or `t12-retry`, or `t12-keep`. */
 interface Entries {
   plan: Plan;
   // What the clients did and saw.
-  submitted: { turn: string; sessionId: string; habits: Habit[] };
+  submitted: { turn: string; sessionId: string };
   accepted: { turn: string; runId: string };
   cancelled: { turn: string };
-  answered: { turn: string; approved: boolean };
+  interrupted: { turn: string };
+  answered: { taskId: string; approved: boolean };
+  /** What a client found of a run that did not complete. */
+  draft: { runId: string; exists: boolean; canContinue: boolean };
+  discarded: { runId: string; remains: boolean };
+  /** A keep or a retry of this run's draft, because the session had moved on. */
+  refused: { runId: string };
   followed: { turn: string; runId: string; events: Seen[]; connections: number };
   forked: { sessionId: string; parentId: string; turn: string };
-  /** The turns in a request that reached the model. The last is the one that asked. */
-  prompted: { turns: string[] };
+  /** A request that reached the model, from the attempt that began at that time. The last of its tasks is its own. */
+  prompted: { runId: string; beganAt: number; taskIds: string[]; step: number; hangs: boolean };
   // What was done to the replicas, and what they held.
   fault: { kind: FaultKind; target: string; ms: number };
   container: { id: string; sessionId: string; lastSeenAt: number };
@@ -58,8 +99,9 @@ interface Entries {
   // The audit, once all is over.
   run: StoredRun;
   change: Change;
+  milestone: Milestone;
   replayed: { runId: string; afterIndex: number; events: Seen[] };
-  /** The log file in a run's checkpoint, or why it could not be read. */
+  /** The log file in a run's checkpoint or draft, or why it could not be read. */
   file: { runId: string; content: string };
   closed: { sessionId: string; turn: string };
   checked: { checkpoints: number; problems: string[] };

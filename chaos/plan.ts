@@ -1,6 +1,7 @@
 import type { SabotageName } from "./replica/sabotages.js";
 
 export const FAULT_KINDS = [
+  "deploy",
   "kill",
   "kill-before-commit",
   "freeze",
@@ -17,7 +18,7 @@ export const FAULT_KINDS = [
 export type FaultKind = (typeof FAULT_KINDS)[number];
 
 /** What a client does with a turn besides waiting for it. Each is drawn by itself. */
-export const HABITS = ["retry", "reconnect", "probe", "ask", "hang", "cancel"] as const;
+export const HABITS = ["resubmit", "reconnect", "probe", "steps", "ask", "hang", "cancel", "interrupt"] as const;
 
 export type Habit = (typeof HABITS)[number];
 
@@ -37,6 +38,7 @@ export interface Plan {
   oneIn: Record<Habit, number>;
   leaseSeconds: number;
   warmSeconds: number;
+  savepointSeconds: number;
   /** Whether to let the replicas come to rest after the last turn, and count what they still hold. */
   census: boolean;
   sabotage?: SabotageName;
@@ -54,9 +56,11 @@ export function planFor(given: Pick<Plan, "seed" | "turns" | "faults" | "minutes
     faultKinds: FAULT_KINDS,
     clients: harness === "real" || turns < 200 ? 4 : 6,
     turnsPerSession: Math.min(Math.max(Math.round(turns / 20), 6), 100),
-    oneIn: { retry: 5, reconnect: 5, probe: 8, ask: rare, hang: 2 * rare, cancel: rare },
+    oneIn: { resubmit: 5, reconnect: 5, probe: 8, steps: 4, ask: rare, hang: rare, cancel: rare, interrupt: rare },
     leaseSeconds: harness === "real" ? 4 : 2,
     warmSeconds: 20,
+    // About every other step has one.
+    savepointSeconds: harness === "real" ? 0.5 : 0.25,
     census: turns >= CENSUS_FROM_TURNS,
   };
 }

@@ -9,13 +9,20 @@ interface Sabotage {
   plan?: Partial<Plan>;
 }
 
-const PLAIN = { retry: 0, reconnect: 0, probe: 0, ask: 0, hang: 0, cancel: 0 };
+const PLAIN = { resubmit: 0, reconnect: 0, probe: 0, steps: 0, ask: 0, hang: 0, cancel: 0, interrupt: 0 };
+const DEPLOY: Partial<Plan> = {
+  turns: 1,
+  faults: 1,
+  faultKinds: ["deploy"],
+  oneIn: { ...PLAIN, steps: 1 },
+  savepointSeconds: 0,
+};
 
 export const SABOTAGES: Record<SabotageName, Sabotage> = {
   "idempotency-index": {
     validator: "once",
     finding: /^The key of t\d+ gave \d runs/,
-    plan: { oneIn: { ...PLAIN, retry: 1 } },
+    plan: { oneIn: { ...PLAIN, resubmit: 1 } },
   },
   fence: {
     validator: "inOrder",
@@ -29,7 +36,7 @@ export const SABOTAGES: Record<SabotageName, Sabotage> = {
   },
   restore: {
     validator: "whole",
-    finding: /has files with \[t\d+\] in place of/,
+    finding: /has files with \[t\d+\.1\] in place of/,
   },
   "one-transaction": {
     validator: "whole",
@@ -61,6 +68,21 @@ export const SABOTAGES: Record<SabotageName, Sabotage> = {
     validator: "contained",
     finding: /the listeners of \S+ piled up/,
     plan: { turns: 1000, turnsPerSession: 100, clients: 4, census: true, warmSeconds: 5 },
+  },
+  savepoint: {
+    validator: "kept",
+    finding: /asked for step 1 again, though a savepoint held/,
+    plan: DEPLOY,
+  },
+  handover: {
+    validator: "kept",
+    finding: /^A deploy cost t\d+ an attempt$/,
+    plan: DEPLOY,
+  },
+  drafts: {
+    validator: "kept",
+    finding: /had a savepoint, and left no draft$/,
+    plan: { turns: 8, oneIn: { ...PLAIN, steps: 1, hang: 1 }, savepointSeconds: 0 },
   },
   "turn-result": {
     validator: "explained",

@@ -31,13 +31,14 @@ describeDocker("the fault campaign", () => {
       whole: [],
       resumable: [],
       contained: [],
+      kept: [],
       explained: [],
     });
     expect(new Set(history.of("fault").map(({ kind }) => kind))).toEqual(new Set(FAULT_KINDS));
     expect(history.of("run").length).toBeGreaterThan(plan.turns);
   });
 
-  test.for(["idempotency-index", "fence", "restore", "event-indexes", "sweep"])(
+  test.for(["idempotency-index", "fence", "restore", "event-indexes", "sweep", "savepoint"])(
     "replicas with the sabotage %s are caught",
     onceOn("restore"),
     async (name, { signal }) => {

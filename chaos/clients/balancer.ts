@@ -19,6 +19,7 @@ export interface Call {
   path: string;
   /** Makes it a POST. */
   body?: object;
+  method?: "DELETE";
   key?: string;
 }
 
@@ -75,7 +76,7 @@ export class Balancer {
   json<Body>(call: Call, ...statuses: number[]): Promise<Body> {
     return this.persist(
       () => call,
-      async (response) => JSON.parse(await text(await expecting(response, call, statuses))),
+      async (response) => JSON.parse((await text(await expecting(response, call, statuses))) || "{}"),
     );
   }
 
@@ -83,12 +84,12 @@ export class Balancer {
     this.#agent.destroy();
   }
 
-  async #send(replica: Replica, { path, body, key }: Call, silenceMs: number): Promise<IncomingMessage> {
+  async #send(replica: Replica, { path, body, method, key }: Call, silenceMs: number): Promise<IncomingMessage> {
     const sent = request({
       host: "127.0.0.1",
       port: replica.ready?.port,
       path,
-      method: body ? "POST" : "GET",
+      method: method ?? (body ? "POST" : "GET"),
       headers: { ...(body && { "content-type": "application/json" }), ...(key && { "idempotency-key": key }) },
       agent: this.#agent,
     });

@@ -3,10 +3,12 @@ import type { Random } from "../random.js";
 import type { Stage } from "../rig/stage.js";
 import { allOf, inParallel } from "../waiting.js";
 import { Balancer } from "./balancer.js";
+import { withFollowUps } from "./drafts.js";
 import { type Session, Turn } from "./turn.js";
 
 /** Well within the checkpoints that a session keeps. */
 const FORK_REACH = 20;
+const STOPPING: Habit[] = ["ask", "hang", "cancel", "interrupt"];
 
 /** The clients. Each takes a session through its turns, and then begins another or a fork of it. */
 export class Workload {
@@ -52,7 +54,9 @@ export class Workload {
         left -= count;
         const forksAt =
           left <= 0 && (client + number) % 2 === 0 ? random.pick(completed.slice(-FORK_REACH)) : undefined;
-        const burst = this.#burst(session, count, random).then((turns) => completed.push(...turns));
+        const burst = this.#burst(session, count, random)
+          .then((turns) => withFollowUps(this.#stage, this.balancer, turns))
+          .then((turns) => completed.push(...turns.filter((turn) => turn.completed)));
         // While the parent goes on committing.
         await allOf([burst, ...(forksAt ? [this.#fork(session, forksAt, `s${client}-${number + 1}`)] : [])]);
         forked = forksAt !== undefined;
@@ -60,7 +64,7 @@ export class Workload {
     }
   }
 
-  /** Submits turns one after another without waiting for them to run. Resolves with those that completed. */
+  /** Submits turns one after another without waiting for them to run. Resolves once all have ended. */
   async #burst(session: Session, count: number, random: Random): Promise<Turn[]> {
     const { oneIn } = this.#stage.plan;
     const turns: Turn[] = [];
@@ -79,11 +83,15 @@ export class Workload {
     } finally {
       await allOf(finishing);
     }
-    return turns.filter(({ completed }) => completed);
+    return turns;
   }
 
   #turn(session: Session, habits: Habit[]): Turn {
-    return new Turn(this.#stage, this.balancer, session, `t${++this.turnsBegun}`, habits);
+    const id = `t${++this.turnsBegun}`;
+    const random = this.#stage.random.for(`steps ${id}`);
+    // Or few of the turns that are stopped would have anything to keep.
+    const isLong = habits.includes("steps") || (habits.some((habit) => STOPPING.includes(habit)) && random.chance(0.6));
+    return new Turn(this.#stage, this.balancer, session, { id, steps: isLong ? random.between(4, 8) : 1, habits });
   }
 
   async #fork(parent: Session, at: Turn, sessionId: string): Promise<void> {

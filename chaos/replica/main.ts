@@ -1,7 +1,7 @@
-import { AgentServer, ClaudeAgent, CodexAgent, PostgresDb } from "../../src/index.js";
+import { AgentServer, ClaudeAgent, CodexAgent, PostgresDb, type RunContext } from "../../src/index.js";
 import { DockerSandbox } from "../../src/sandbox/docker/index.js";
 import { agentsOf, type Plan } from "../plan.js";
-import { ASK, KEY } from "../prompts.js";
+import { ASK, keyFor } from "../prompts.js";
 import { takeCensus, trackListeners } from "./census.js";
 import { SABOTEURS } from "./sabotages.js";
 import { FaultyStore } from "./store.js";
@@ -9,7 +9,7 @@ import { FaultyStore } from "./store.js";
 /** A replica, made from the public API as a user's program would be. */
 
 export interface ReplicaSettings
-  extends Pick<Plan, "harness" | "leaseSeconds" | "warmSeconds" | "census" | "sabotage"> {
+  extends Pick<Plan, "harness" | "leaseSeconds" | "warmSeconds" | "savepointSeconds" | "census" | "sabotage"> {
   db: { url: string; schema: string };
   docker: { host: string; image: string };
   model: { anthropicUrl: string; openaiUrl: string };
@@ -31,8 +31,9 @@ const agents = agentsOf(settings).map((id) => {
     id,
     db,
     sandbox,
-    apiKey: KEY,
+    apiKey: ({ runId }: RunContext) => keyFor(runId),
     warmComputerSeconds: settings.warmSeconds,
+    savepointSeconds: settings.savepointSeconds,
     checkpoints: id.endsWith("-files") ? { store: new FaultyStore(settings.dir) } : {},
     requireApproval: ({ args }: { args: Record<string, unknown> }) => String(args.command).includes(ASK),
   };

@@ -6,6 +6,7 @@ import type { Database } from "../../src/db/database.js";
 import type { Sql, Transact } from "../../src/db/sql.js";
 import { Relay } from "../../src/gateway/relay.js";
 import { Attempt } from "../../src/queue/attempt.js";
+import { processStopped } from "../../src/queue/dependency.js";
 import { Notices } from "../../src/queue/notices.js";
 import { Watch } from "../../src/queue/watch.js";
 import { GuestClient } from "../../src/sandbox/guest-client.js";
@@ -74,6 +75,10 @@ export const SABOTEURS = {
     wrap(Watch.prototype, "follow", (_, follow, run, options) =>
       follow(run, { ...options, afterIndex: (options?.afterIndex ?? -1) - 1 }),
     ),
+  savepoint: () =>
+    wrap(Watch.prototype, "claimed", (_, claimed, claim) => claimed(Object.assign(claim, { saved: null }))),
+  handover: () => wrap(Attempt.prototype, "askToLeave", (attempt) => attempt.abort(processStopped("lost"))),
+  drafts: (db) => db.query("DROP TRIGGER IF EXISTS settle_savepoint ON runs"),
   sweep: () => wrap(Maintenance.prototype, "sweep", async () => 0),
   relay: () =>
     wrap(Relay.prototype, "during", (_, during, turn, work) =>

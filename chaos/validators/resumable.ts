@@ -1,4 +1,6 @@
 import type { History, Seen } from "../history.js";
+import { NARRATION } from "../prompts.js";
+import { readerOf } from "./reader.js";
 
 const indexesOf = (events: readonly { index: number }[]): string => events.map(({ index }) => index).join();
 const gist = (events: readonly Omit<Seen, "digest">[]): string =>
@@ -9,14 +11,14 @@ export function* resumable(history: History): Generator<string> {
   const followed = new Map(history.of("followed").map(({ runId, events }) => [runId, events]));
   const replayed = new Map(history.of("replayed").map((replay) => [replay.runId, replay]));
 
-  for (const { runId, turn, copied, events, eventCount, status, content } of history.of("run")) {
+  for (const { runId, turn, copied, events, eventCount, status, stopReason, content } of history.of("run")) {
     if (copied) continue;
     if (events.length !== eventCount || events.some(({ index }, position) => index !== position)) {
       yield `${turn} counts ${eventCount} events, and stored those with the indexes ${indexesOf(events)}`;
     }
-    // What came before a retry is void.
-    const kept = events.slice(events.findLastIndex(({ name }) => name === "RunRetried") + 1);
-    const said = kept.flatMap(({ name, text }) => (name === "RunContent" ? text : [])).join("");
+    // An interrupted turn has no answer, so its content is all that it said.
+    const { text } = readerOf(events);
+    const said = stopReason ? text : text.replace(NARRATION, "");
     if (status === "COMPLETED" && said.trim() !== content.trim())
       yield `The events of ${turn} do not add up to its answer`;
 
