@@ -1,31 +1,18 @@
 // Checkpoints of a large workspace, beside a whole archive and restic. All read from tmpfs and write to one disk.
 import { createReadStream, readdirSync, rmSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
-import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { INPUTS, run } from "./inputs.js";
 import { figuresOf, interleaved, timed } from "./measure.js";
 import { memoryFolder } from "./memory-folder.js";
 import type { Setting } from "./parts.js";
 import { bound, compare, digits, printSteps } from "./report.js";
+import { recordSpans } from "./spans.js";
 import { Stage } from "./stage.js";
 
 const ARCHIVE = 'tar -cf - . | gzip | tee "$0" | sha256sum && sync "$0"';
 
 /** Each side here takes seconds, and varies little. */
 const SHARE_OF_ROUNDS = 1 / 4;
-
-/** Times by step, from the spans: a run's own `timings` are stored by its commit, and so lack the end of that. */
-function spanTimes(): () => Record<string, number> {
-  const exporter = new InMemorySpanExporter();
-  new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
-  return () => {
-    const spans = exporter.getFinishedSpans().map(({ name, duration: [seconds, nanoseconds] }) => {
-      return [name.replace("turnhold.", ""), seconds * 1000 + nanoseconds / 1e6];
-    });
-    exporter.reset();
-    return Object.fromEntries(spans);
-  };
-}
 
 async function benchCheckpoints(stage: Stage, { scratchDir, rounds }: Setting): Promise<void> {
   const [memory, program] = [memoryFolder(), await INPUTS.restic()];
@@ -41,7 +28,8 @@ async function benchCheckpoints(stage: Stage, { scratchDir, rounds }: Setting): 
   const env = { HOME: scratchDir, RESTIC_REPOSITORY: repository, RESTIC_PASSWORD: "bench" };
   const restic = (...args: string[]): Promise<number> => timed(() => run(program, ["-q", ...args], { cwd, env }));
   const makeArchive = (): Promise<number> => timed(() => run("sh", ["-c", ARCHIVE, archive], { cwd }));
-  const lastRun = spanTimes();
+  const takeSpans = recordSpans();
+  const lastRun = (): Record<string, number> => Object.fromEntries(takeSpans());
   const steps: Record<string, Record<string, number>[]> = { first: [], edit: [] };
   const checkpointMs = (kind: string): number => {
     const { capture = Number.NaN, changes = Number.NaN, commit = Number.NaN } = lastRun();
@@ -61,10 +49,7 @@ async function benchCheckpoints(stage: Stage, { scratchDir, rounds }: Setting): 
     async ours() {
       await session.agent.deleteSessions({ sessionId: session.id });
       session = stage.session("claude");
-      const upload = [{ path: ".", content: createReadStream(archive), extract: true }];
-      const { error } = await session.agent.session(session.id).upload(upload);
-      if (error) throw new Error(error.message);
-      await stage.untilFrozen();
+      await session.upload(createReadStream(archive));
       return checkpointMs("first");
     },
   });

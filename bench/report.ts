@@ -30,7 +30,9 @@ export function compare(
 ): void {
   const ratio = medianOf(ours) / medianOf(theirs);
   const sides = [measure, shown(ours), `${name}: ${shown(theirs)}`] as const;
-  if ("atMost" in target) record([...sides, `${ratio.toFixed(2)}×`, `≤ ${target.atMost}×`], ratio <= target.atMost);
+  const places = "atMost" in target && Math.abs(ratio - 1) < 0.05 ? 3 : 2;
+  if ("atMost" in target)
+    record([...sides, `${ratio.toFixed(places)}×`, `≤ ${target.atMost}×`], ratio <= target.atMost);
   else record([...sides, `${digits(1 / ratio)}× faster`, `≥ ${target.timesFaster}×`], 1 / ratio >= target.timesFaster);
 }
 

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ClaudeAgent, CodexAgent, PostgresDb } from "turnhold";
+import { ClaudeAgent, type ClaudeAgentOptions, CodexAgent, PostgresDb } from "turnhold";
 import { DockerSandbox } from "turnhold/docker";
 import { type Script, ScriptedModel } from "turnhold/testing";
 import type { HarnessKind } from "../src/harness/definitions.js";
@@ -22,6 +23,8 @@ export interface Session {
   agent: ClaudeAgent | CodexAgent;
   /** Resolves once the computer is frozen again: a warm turn has to pay for thawing it. */
   turn(prompt: string, path: "warm" | "cold"): Promise<{ timings: Timings; storedBytes: number }>;
+  /** Unpacks an archive in the workspace, and waits for the same. */
+  upload(archive: Readable): Promise<void>;
   end(): Promise<unknown>;
 }
 
@@ -46,8 +49,14 @@ export class Stage {
     return { secret: { type: "apiKey", value: API_KEY }, baseUrl };
   }
 
-  session(kind: HarnessKind): Session {
-    const options = { db: this.db, sandbox: this.#sandbox, apiKey: API_KEY, baseUrl: this.access(kind).baseUrl };
+  session(kind: HarnessKind, own: Pick<ClaudeAgentOptions, "savepointSeconds" | "warmComputerSeconds"> = {}): Session {
+    const options = {
+      ...own,
+      db: this.db,
+      sandbox: this.#sandbox,
+      apiKey: API_KEY,
+      baseUrl: this.access(kind).baseUrl,
+    };
     const agent = kind === "claude" ? new ClaudeAgent(options) : new CodexAgent(options);
     const sessionId = randomUUID();
     const end = (): Promise<unknown> => agent.coordinator.retireComputer(sessionId);
@@ -62,7 +71,12 @@ export class Stage {
       await this.untilFrozen();
       return { timings: { ...metadata.timings, total }, storedBytes: metadata.sandbox.storedBytes };
     };
-    return { id: sessionId, agent, turn, end };
+    const upload: Session["upload"] = async (content) => {
+      const { error } = await agent.session(sessionId).upload([{ path: ".", content, extract: true }]);
+      if (error) throw new Error(error.message);
+      await this.untilFrozen();
+    };
+    return { id: sessionId, agent, turn, upload, end };
   }
 
   async untilFrozen(): Promise<void> {
