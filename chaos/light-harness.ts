@@ -3,8 +3,9 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { json, text } from "node:stream/consumers";
+import { abortable } from "../src/core/abort.js";
 import { TurnholdError } from "../src/core/errors.js";
-import type { EmitTurnEvent, RequestedCall } from "../src/core/turn.js";
+import type { EmitTurnEvent, RequestedCall, ToolOutcome } from "../src/core/turn.js";
 import type { Harness, HarnessPlace, TurnState } from "../src/harness/harness.js";
 import type { TurnHost, TurnRequest, TurnResult } from "../src/harness/turn.js";
 import { TurnText } from "../src/harness/turn-text.js";
@@ -22,13 +23,14 @@ export class ClaudeHarness implements Harness {
   readonly #place: HarnessPlace;
   #conversation: TurnState["conversation"];
   #said = new TurnText(false);
+  #isInCall = false;
 
   constructor(place: HarnessPlace) {
     this.#place = place;
   }
 
   get state(): TurnState {
-    return { conversation: this.#conversation, answer: this.#said.answer };
+    return { conversation: this.#conversation, answer: this.#said.answer, hasOpenCalls: this.#isInCall };
   }
 
   async turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal, host?: TurnHost): Promise<TurnResult> {
@@ -44,11 +46,19 @@ export class ClaudeHarness implements Harness {
 
     let call = request.deferred ?? (await this.#nextCall(request, transcript, emit, signal));
     for (; call; call = await this.#nextCall(request, transcript, emit, signal)) {
-      const verdict = await host?.decide(call);
-      if (verdict?.type === "defer") return { ...conversation, content: "", deferred: call };
-      const result = verdict?.type === "deny" ? verdict.reason : await this.#run(call, request, signal);
-      transcript.addResult(call.id, result);
-      await emit({ type: "toolCompleted", id: call.id, result, isError: verdict?.type === "deny" });
+      const { id } = call;
+      this.#isInCall = true;
+      const outcome = await this.#make(call, request, signal, host)
+        .catch(async (error: unknown) => {
+          await emit({ type: "toolCompleted", id, result: "The turn ended before this call did.", isError: true });
+          throw error;
+        })
+        .finally(() => {
+          this.#isInCall = false;
+        });
+      if (!outcome) return { ...conversation, content: "", deferred: call };
+      transcript.addResult(id, outcome.result);
+      await emit({ type: "toolCompleted", id, ...outcome });
     }
     return { ...conversation, content: this.#said.answer };
   }
@@ -75,10 +85,18 @@ export class ClaudeHarness implements Harness {
     return call;
   }
 
-  async #run({ args }: RequestedCall, { access }: TurnRequest, signal: AbortSignal): Promise<string> {
+  /** Undefined if the call is deferred. */
+  async #make(
+    call: RequestedCall,
+    { access }: TurnRequest,
+    signal: AbortSignal,
+    host: TurnHost | undefined,
+  ): Promise<ToolOutcome | undefined> {
+    const verdict = host && (await abortable(host.decide(call), signal));
+    if (verdict?.type === "defer") return undefined;
+    if (verdict?.type === "deny") return { result: verdict.reason, isError: true };
     const { cwd, env } = this.#place;
-    signal.throwIfAborted();
-    const shell = spawn("/bin/sh", ["-c", String(args.command)], {
+    const shell = spawn("/bin/sh", ["-c", String(call.args.command)], {
       cwd,
       env: { ...env, ANTHROPIC_API_KEY: access.secret?.value },
       stdio: ["ignore", "pipe", "ignore"],
@@ -86,7 +104,7 @@ export class ClaudeHarness implements Harness {
     });
     const [output] = await Promise.all([text(shell.stdout), once(shell, "exit")]);
     signal.throwIfAborted();
-    return output;
+    return { result: output, isError: false };
   }
 
   running(): Work[] {

@@ -15,6 +15,7 @@ interface Line {
   type?: string;
   message?: Message;
   isPrompt?: boolean;
+  messages?: number;
   parentUuid?: null;
 }
 
@@ -51,7 +52,7 @@ export class LightTranscript {
 
   /** Notes that a request is being sent, and gives its messages. */
   forRequest(): Message[] {
-    this.#append({ type: "api-request", isPrompt: false });
+    this.#append({ type: "api-request", messages: this.#lines.length });
     return this.#lines.flatMap(({ message }) => message ?? []);
   }
 
