@@ -61,20 +61,39 @@ export class TurnTranscript {
     if (!lines) return;
     const isNew = lastMessageId !== undefined && lastMessageId !== this.#seenMessageId;
     let [hasMessage, endsInRequest] = [!isNew, false];
+    const read = (line: Buffer): void => {
+      hasMessage ||= line.includes(`"${lastMessageId}"`);
+      if (line.includes(lines.request)) endsInRequest = true;
+      else if (line.includes(lines.message)) endsInRequest = false;
+    };
+    await this.#follow(nativeId, ms, read, () => hasMessage && endsInRequest);
+    this.#seenMessageId = lastMessageId;
+  }
+
+  /** Waits until the transcript has the result of a call whose end has been reported. */
+  async awaitResult(nativeId: string, callId: string, ms: number): Promise<void> {
+    const { result } = HARNESSES[this.#kind].transcripts;
+    if (!result) return;
+    let isWritten = false;
+    const read = (line: Buffer): void => {
+      isWritten ||= line.includes(result) && line.includes(`"${callId}"`);
+    };
+    await this.#follow(nativeId, ms, read, () => isWritten);
+  }
+
+  /** Gives `read` each line that no check has read, as it is written, until `isDone` or for `ms`. */
+  async #follow(nativeId: string, ms: number, read: (line: Buffer) => void, isDone: () => boolean): Promise<void> {
     let offset: number | undefined;
     for (const deadline = performance.now() + ms; performance.now() < deadline; await sleep(POLL_MS)) {
       await this.#withFile(nativeId, constants.O_RDONLY, async (file, from, size) => {
         offset ??= from;
         for await (const line of linesOf(file, offset, size)) {
           offset += line.length + 1;
-          hasMessage ||= line.includes(`"${lastMessageId}"`);
-          if (line.includes(lines.request)) endsInRequest = true;
-          else if (line.includes(lines.message)) endsInRequest = false;
+          read(line);
         }
       });
-      if (hasMessage && endsInRequest) break;
+      if (isDone()) return;
     }
-    this.#seenMessageId = lastMessageId;
   }
 
   /** Gives `use` the part that no check has read. A missing file is left for the check to report. */

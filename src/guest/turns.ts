@@ -30,6 +30,8 @@ interface LatestTurn {
   transcript: TurnTranscript;
   interrupt: AbortController;
   eventCount: number;
+  /** The call that ended last, unless the turn has been held or has gone on since. */
+  endedCall?: string | undefined;
   /** Resolves when the harness has let go of it. */
   over: Promise<unknown>;
   isOver: boolean;
@@ -72,6 +74,7 @@ export class Turns {
     };
     const emit: EmitTurnEvent = (event) => {
       turn.eventCount++;
+      if (event.type !== "usage") turn.endedCall = event.type === "toolCompleted" ? event.id : undefined;
       const sent = send(
         event.type === "toolCompleted"
           ? { ...event, result: cutToolOutput(event.result, request.maxToolOutputBytes) }
@@ -127,6 +130,7 @@ export class Turns {
         await this.#processes.hold();
         await harness?.catchUp({ withCalls: false });
         await turn?.transcript.check(state().conversation.nativeId);
+        if (turn && moment === "request") turn.endedCall = undefined;
         return state();
       } catch (error) {
         this.#processes.release();
@@ -177,9 +181,14 @@ export class Turns {
   async #kill(turn: LatestTurn): Promise<void> {
     turn.killed = this.#running();
     const { conversation, lastMessageId, hasOpenCalls } = this.#harness?.state ?? {};
-    // A request that fails at once can end the turn before the last step's result has been written.
-    if (conversation && !hasOpenCalls && !this.#processes.areHeld)
-      await turn.transcript.awaitRequest(conversation.nativeId, lastMessageId, LAST_WRITE_MS).catch(() => {});
+    // A cancel, or a request that fails at once, can end the turn before the last step's result has been written.
+    if (conversation && !hasOpenCalls && !this.#processes.areHeld) {
+      const { transcript, endedCall } = turn;
+      await Promise.allSettled([
+        transcript.awaitRequest(conversation.nativeId, lastMessageId, LAST_WRITE_MS),
+        endedCall && transcript.awaitResult(conversation.nativeId, endedCall, LAST_WRITE_MS),
+      ]);
+    }
     this.#processes.killAll();
   }
 

@@ -38,6 +38,8 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
     prompt: RegExp;
     /** For a harness that may send a request before it has written what led to it: what marks each kind of line. */
     lines?: { request: string; message: string };
+    /** For one that may tell of a call's end before it has written the result: what marks a result's line. */
+    result?: string;
   };
   /** The only other parts of its state folder that a checkpoint holds. Logins and shell snapshots lie outside them. */
   keptState: readonly string[];

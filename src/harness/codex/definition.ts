@@ -18,6 +18,7 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
     depth: 3,
     start: '"type":"session_meta"',
     prompt: /"type":"(UserMessage|user_message|compacted)"/,
+    result: '_call_output"',
   },
   keptState: ["archived_sessions", "generated_images"],
   homeSecrets: { "/.codex": /^(auth\.json.*|\.credentials\.json.*|secrets|shell_snapshots)$/ },
