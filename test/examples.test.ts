@@ -27,6 +27,7 @@ const PRINTED = {
   provider: /^frozen: true\nrestored: written by uid 1000\n$/,
   recovery: /^ERROR after 4 attempts: computer_lost\nkept\n.*This is turn 3\./,
   server: /^RunStarted\nToolCallStarted\nToolCallCompleted\nRunCompleted\nthe retry: once\n$/,
+  unfinished: /^COMPLETED interrupted\nCANCELLED modified note\ncold: one two\n$/,
   warm: /^cold: .*\nwarm: .*\nretired: true\ncold: .*\nswept: 0\n$/,
 };
 

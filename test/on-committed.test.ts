@@ -19,10 +19,11 @@ import { ALL_ONLY } from "./support/tiers.js";
 
 const changedLines = (patch) => patch.match(/^[-+]\w+$/gm)?.join(" ");
 
-async function pushBranchExample(origin) {
-  const model = await startModel();
+async function pushBranchExample(origin, script?) {
+  const model = await startModel(script);
   const env = { HOME: scratchDir(), ANTHROPIC_API_KEY: KEY, ANTHROPIC_BASE_URL: model.anthropicUrl };
-  return (task) => startNode("examples/push-branch/main.mjs", [pathToFileURL(origin).href, "fix", task], env).exited;
+  const start = (task) => startNode("examples/push-branch/main.mjs", [pathToFileURL(origin).href, "fix", task], env);
+  return Object.assign((task) => start(task).exited, { start });
 }
 
 describeLocal("onCommitted", () => {
@@ -114,6 +115,25 @@ describeLocal("onCommitted", () => {
       expect(git(origin, ["diff", "--name-only", "trunk", "agent/fix"])).toBe("a.txt");
     },
   );
+
+  test("the example pushes no interrupted turn, and has its work in the next push", ALL_ONLY, async () => {
+    const origin = newRepository({ "a.txt": "one\n" });
+    const thinking = gate();
+    const example = await pushBranchExample(origin, ({ prompt, toolResults }) => {
+      if (!prompt.endsWith("touch half") || toolResults.length === 0) return undefined;
+      thinking.open();
+      return { hang: true };
+    });
+    await example("$ touch first");
+    const pushed = git(origin, ["rev-parse", "agent/fix"]);
+    const { child, exited } = example.start("$ touch half");
+    await thinking.opened;
+    process.kill(-child.pid, "SIGINT");
+    expect(await exited).toMatchObject({ code: 1, stdout: expect.stringMatching(/^Interrupted/), stderr: "" });
+    expect(git(origin, ["rev-parse", "agent/fix"])).toBe(pushed);
+    await example("$ touch rest");
+    expect(git(origin, ["diff", "--name-only", pushed, "agent/fix"])).toBe("half\nrest");
+  });
 
   test("the example keeps a reviewer's commits, and sets aside what conflicts with them", ALL_ONLY, async () => {
     const origin = newRepository({ list: "1\n2\n3\n4\n5\n" });

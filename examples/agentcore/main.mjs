@@ -31,7 +31,7 @@ await turn("warm turn", "$ echo two >> notes; xargs < notes");
 // Each turn commits a checkpoint, which can be read with no computer.
 console.log("checkpoint:", JSON.stringify(await text(coder.session(sessionId).read("notes"))));
 
-// A cancel stops the microVM, and what the turn did to its files goes with it.
+// A cancel stops the microVM, and leaves the session as it was. What the turn did is only in its draft.
 for await (const event of coder.stream("$ rm notes\n$ sleep 600", { sessionId })) {
   if (event.type === "ToolCallCompleted") await coder.cancel(event.runId);
   if (event.type === "RunCancelled") console.log("cancelled: after rm notes");

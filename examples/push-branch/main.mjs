@@ -20,7 +20,9 @@ async function baseCommit(session) {
 }
 
 /** Adds one commit to the branch, with what has changed since the last that it pushed. So it is safe to repeat. */
-async function pushBranch({ session, at, run, signal }) {
+async function pushBranch({ kind, session, at, run, signal }) {
+  // An upload or a rewind may stand on unfinished work too. Whatever is passed over here is in the next push.
+  if (kind !== "turn" || run.stopReason) return;
   const dir = await mkdtemp(join(tmpdir(), "push-branch-"));
   const identity = ["-c", "user.name=turnhold", "-c", "user.email=agent@turnhold.invalid"];
   const git = async (...args) =>
@@ -79,9 +81,18 @@ async function pushBranch({ session, at, run, signal }) {
 const db = new PostgresDb({ url: process.env.DATABASE_URL });
 try {
   const coder = new ClaudeAgent({ id: "coder", db, sandbox: new LocalSandbox(), onCommitted: pushBranch });
-  const run = await coder.run(task, { sessionId, workspace: { repository } });
-  console.log(run.error?.message ?? run.content);
-  if (run.status !== "COMPLETED") process.exitCode = 1;
+  let runId;
+  for await (const event of coder.stream(task, { sessionId, workspace: { repository } })) {
+    if (!runId) process.on("SIGINT", () => coder.interrupt(runId).catch(console.error));
+    runId = event.runId;
+  }
+  const run = await coder.getRun(runId);
+  console.log(
+    run.stopReason
+      ? "Interrupted. The next turn that finishes pushes this work too."
+      : (run.error?.message ?? run.content),
+  );
+  if (run.status !== "COMPLETED" || run.stopReason) process.exitCode = 1;
 } finally {
   // Waits for the hook.
   await db.close();
