@@ -40,7 +40,7 @@ describeLocal("with --url", () => {
     const hanging = start(["run", "hang", ...s1]);
     await hanging.printed(/Thinking/);
     hanging.child.kill("SIGINT");
-    expect((await hanging.exited).code).toBe(130);
+    expect((await hanging.exited).code).toBe(4);
 
     const [changes, patch, fork, , refused, conflict] = await Promise.all([
       turnhold("sessions", "diff", "s1", "--name-status"),
@@ -60,12 +60,13 @@ describeLocal("with --url", () => {
       expect.stringMatching(/^unauthenticated/),
       expect.stringContaining("cannot be used with"),
     ]);
+    expect((await turnhold("sessions", "show", "s1")).stdout).toMatch(/^4 .*INTERRUPTED +current/m);
     await Promise.all([turnhold("sessions", "rewind", "s1", "1"), turnhold("sessions", "delete", "s2")]);
     const [shown, listed] = await Promise.all([
       turnhold("sessions", "show", "s1"),
       turnhold("sessions", "list", "--json"),
     ]);
-    expect(shown.stdout).toMatch(/^1 .*COMPLETED +current.*^2 .*REWOUND.*^4 .*CANCELLED/ms);
+    expect(shown.stdout).toMatch(/^1 .*COMPLETED +current.*^2 .*REWOUND.*^4 .*REWOUND/ms);
     expect(JSON.parse(listed.stdout)).toMatchObject([{ session_id: "s1" }]);
   });
 

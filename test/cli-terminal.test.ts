@@ -1,37 +1,13 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
-import { packageDir } from "../src/core/folders.js";
-import { eventually, gate, scratchDir } from "./support/agents.js";
+import { expect, test } from "vitest";
+import { gate } from "./support/agents.js";
 import { startApi } from "./support/http.js";
 import { notingTool } from "./support/providers.js";
 import { ending, line, withScriptedGuest } from "./support/scripted-guest.js";
-
-const [CTRL_C, CTRL_D] = ["\x03", "\x04"];
-
-/** The CLI on a terminal of its own. */
-function terminal(args) {
-  const env = {
-    PATH: process.env.PATH,
-    HOME: scratchDir(),
-    NODE: process.execPath,
-    CLI: join(packageDir(), "dist/cli/main.js"),
-  };
-  const child = spawn("script", ["-qefc", `exec "$NODE" "$CLI" ${args}`, "/dev/null"], { env });
-  onTestFinished(() => void child.kill());
-  let screen = "";
-  child.stdout.on("data", (text) => (screen += text));
-  const shows = async (text) => {
-    await eventually(() => expect(screen).toContain(text));
-    screen = screen.slice(screen.indexOf(text) + text.length);
-  };
-  return { shows, type: (keys) => child.stdin.write(keys), exited: once(child, "exit").then(([code]) => code) };
-}
+import { CTRL_C, CTRL_D, terminal } from "./support/terminal.js";
 
 test.runIf(process.platform === "linux").each([
-  ["run go", CTRL_C, "Cancelling", "CANCELLED"],
-  ["chat", CTRL_C, "Cancelling", "CANCELLED"],
+  ["run go", CTRL_C, "Interrupted", "COMPLETED"],
+  ["chat", CTRL_C, "Interrupted", "COMPLETED"],
   ["chat", "not now\r", "[session", "COMPLETED"],
 ])(
   "in %s, a yes that was typed ahead approves nothing, and %j at the question holds",
@@ -63,7 +39,7 @@ test.runIf(process.platform === "linux").each([
       await shows("[session")
         .then(() => shows("you> "))
         .then(() => type(CTRL_D));
-    expect(await exited).toBe(command === "chat" ? 0 : 130);
+    expect(await exited).toBe(command === "chat" ? 0 : 4);
     expect([made, await db.sql("SELECT status FROM runs WHERE seq = 1")]).toEqual([[], [{ status }]]);
   },
 );

@@ -113,9 +113,9 @@ describeLocal("with no engine", () => {
     });
   });
 
-  test("with a key, run streams text and tool calls, and Ctrl-C cancels the turn", async () => {
+  test("with a key, run streams text and tool calls, and Ctrl-C keeps the work so far", async () => {
     const model = await startModel(({ prompt, toolResults }) =>
-      prompt.includes("rm") && toolResults.length > 0
+      prompt.endsWith("rm a.txt") && toolResults.length > 0
         ? { hang: true, text: "Thinking\x1b]0;title\x07 hard" }
         : undefined,
     );
@@ -128,11 +128,13 @@ describeLocal("with no engine", () => {
     child.kill("SIGINT");
     const result = await exited;
     expect(result).toMatchObject({
-      code: 130,
+      code: 4,
       stdout: "Thinking]0;title hard\n",
-      stderr: expect.stringMatching(/> Bash: rm a\.txt.*Cancelled/s),
+      stderr: expect.stringMatching(/> Bash: rm a\.txt.*again to discard.*D a\.txt.*Interrupted/s),
     });
     expect(result.stderr).not.toContain("No key");
+    expect((await turnhold("sessions", "files", "s1")).stdout).toBe("");
+    await turnhold(.../To discard it: turnhold (.*)/.exec(result.stderr)[1].split(" "));
     expect((await turnhold("run", "$ cat a.txt", "--session", "s1")).stdout).toContain("kept");
   });
 

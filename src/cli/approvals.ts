@@ -1,25 +1,21 @@
 import { createInterface } from "node:readline/promises";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { RunRef } from "../client/types.js";
-import type { Approval, RunStatus } from "../core/run.js";
+import type { Approval } from "../core/run.js";
 import { HARNESSES } from "../harness/definitions.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import { continueLine } from "./continue-line.js";
-import { EXIT_CANCELLED } from "./interrupt.js";
-import { noteCancelled, showTurn, type WireCall } from "./show-turn.js";
+import { continueLine } from "./command-lines.js";
+import type { TurnStop } from "./interrupt.js";
+import { outcomeOf, type RunOutcome } from "./outcome.js";
+import { showStopped, showTurn, type WireCall } from "./show-turn.js";
 import { note } from "./terminal.js";
 
-const EXIT_PAUSED = 3;
-
-export const EXIT_CODES: Record<RunStatus, number> = {
-  COMPLETED: 0,
-  CANCELLED: EXIT_CANCELLED,
-  PAUSED: EXIT_PAUSED,
-  ERROR: 1,
-  PENDING: 1,
-  RUNNING: 1,
-};
+export interface ShownRun {
+  outcome: RunOutcome;
+  /** Absent if the events stopped before the run did. */
+  run?: RunRef | undefined;
+}
 
 /** Resolves with a line, or with nothing at the end of the input. */
 export type ReadLine = (question: string, signal: AbortSignal) => Promise<string | undefined>;
@@ -73,16 +69,17 @@ async function answersTo(calls: WireCall[], ask: ReadLine, signal: AbortSignal):
   return approvals;
 }
 
-async function printRun(agent: AgentClient, events: AsyncIterable<WireEvent>): Promise<RunStatus> {
+async function printRun(agent: AgentClient, events: AsyncIterable<WireEvent>, stop: TurnStop): Promise<ShownRun> {
   let last: RunRef | undefined;
   for await (last of events);
-  const run = last && (await agent.read(last));
+  let run = last && (await agent.read(last));
+  if (run?.status === "PAUSED" && stop.either.aborted) run = await agent.endPaused(run, stop);
   process.stdout.write(`${JSON.stringify(run)}\n`);
-  return run?.status ?? "ERROR";
+  return { outcome: run ? outcomeOf(run) : "ERROR", run };
 }
 
 interface ShowOptions {
-  signal: AbortSignal;
+  stop: TurnStop;
   /** As the user gave them. */
   flags: AgentClientFlags;
   json?: boolean | undefined;
@@ -96,16 +93,16 @@ interface ShowOptions {
 export async function showToEnd(
   agent: AgentClient,
   events: AsyncIterable<WireEvent>,
-  { signal, flags, json, ask = askAtTerminal }: ShowOptions,
-): Promise<RunStatus> {
-  if (json) return printRun(agent, events);
+  { stop, flags, json, ask = askAtTerminal }: ShowOptions,
+): Promise<ShownRun> {
+  if (json) return printRun(agent, events, stop);
   let end = await showTurn(events, agent.rollsBack);
-  while (end.status === "PAUSED") {
-    const approvals = await answersTo(end.calls, ask, signal);
-    if (signal.aborted) {
-      const { status } = await agent.cancel(end.run);
-      if (status === "CANCELLED") noteCancelled(agent.rollsBack);
-      return status;
+  while (end.outcome === "PAUSED") {
+    const approvals = await answersTo(end.calls, ask, stop.either);
+    if (stop.either.aborted) {
+      const run = await agent.endPaused(end.run, stop);
+      showStopped(run, agent.rollsBack);
+      return { outcome: outcomeOf(run), run };
     }
     if (!approvals) {
       // Ctrl-D leaves the cursor behind the question.
@@ -115,7 +112,7 @@ export async function showToEnd(
       note(`${live.join(", ")}, and any agent without a sandbox, can wait only while its process lives.`);
       break;
     }
-    end = await showTurn(agent.answer(end.run, approvals, signal), agent.rollsBack);
+    end = await showTurn(agent.answer(end.run, approvals, stop), agent.rollsBack);
   }
-  return end.status;
+  return end;
 }

@@ -1,8 +1,8 @@
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
-import { EXIT_CODES, shownCall, showToEnd } from "./approvals.js";
+import { shownCall } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
-import { interruptible } from "./interrupt.js";
+import { oneTurn } from "./one-turn.js";
 import { note } from "./terminal.js";
 
 export interface ContinueFlags extends AgentClientFlags {
@@ -31,10 +31,7 @@ export function continueCommand({ approve = false, deny, json, ...flags }: Conti
       for (const call of calls) note(`${approve ? "Approving" : "Denying"} the call of ${shownCall(call)}`);
       const answer = { approved: approve, note: typeof deny === "string" ? deny : undefined };
       const approvals = calls.map(({ tool_call_id: callId }) => ({ callId, ...answer }));
-      return interruptible(
-        async (signal) =>
-          EXIT_CODES[await showToEnd(agent, agent.answer(paused, approvals, signal), { signal, flags, json })],
-      );
+      return oneTurn(agent, (stop) => agent.answer(paused, approvals, stop), { flags, json });
     },
     { requireApproval, warmSeconds: 0 },
   );

@@ -15,7 +15,7 @@ import { type DatabaseFlags, withDatabase } from "./database.js";
 import { DefaultAgent, MADE_UP_KEY, scriptedUrl } from "./default-agents.js";
 import { announceLive, checkLive, type LiveFlags, liveKinds } from "./demo-live.js";
 import { check, DemoCheckFailed, type DemoContext, destroyComputer, hasComputer, report } from "./demo-steps.js";
-import { interruptible } from "./interrupt.js";
+import { cancellable } from "./interrupt.js";
 import { ensure } from "./setup/ensure.js";
 import { note, print } from "./terminal.js";
 
@@ -107,9 +107,11 @@ async function demonstrate(kind: HarnessKind, demo: ScriptedDemo): Promise<void>
     fourth?.status === "CANCELLED" && !(await hasComputer(demo, sessionId)),
     "the run was cancelled, and its computer is gone",
   );
+  const draft = fourth?.draft && agent.session(sessionId).read("show.sh", { at: fourth.runId });
+  check((await draft?.text()) === "oops\n", "its work can still be read, as a draft");
 
   const fifth = report("5", "Look again", await turn(prompts[4]));
-  check(fingerprintIn(fifth.content) === tree, "the cancelled turn changed no file");
+  check(fingerprintIn(fifth.content) === tree, "the cancelled turn changed none of the session's files");
   check(history() === JSON.stringify(prompts.toSpliced(3, 1)), "and left nothing in the conversation");
 }
 
@@ -139,7 +141,7 @@ export async function demoCommand(flags: DemoFlags): Promise<number> {
   const sandbox = (await chooseSandbox(flags)) as Sandbox;
   if (flags.live) announceLive(flags);
   else note("Model: scripted, on loopback, so no key is used. The harnesses, the sandbox and Postgres are real.");
-  return interruptible(async (signal) => {
+  return cancellable(async (signal) => {
     // Its own database, so that the demo leaves nothing in the user's.
     const dataDir = flags.dataDir ?? (await mkdtemp(join(tmpdir(), "turnhold-demo-")));
     const shared = [

@@ -58,13 +58,16 @@ export function withSandbox(command: Command, choices: string[]): Command {
     .option("--image <tag>", "a Docker image from `turnhold image build` (default: turnhold-sandbox:local)");
 }
 
-export function withUrl(command: Command): Command {
+/** `sent` are the flags that this command passes on to the server. */
+export function withUrl(command: Command, sent: string[] = []): Command {
   const help = "go through this server, with the key or token in TURNHOLD_TOKEN";
-  return command.addOption(new Option("--url <url>", help).conflicts([...LOCAL_FLAGS]));
+  return command.addOption(
+    new Option("--url <url>", help).conflicts(LOCAL_FLAGS.filter((name) => !sent.includes(name))),
+  );
 }
 
-export function withAgent(command: Command): Command {
-  return withUrl(command).option(
+export function withAgent(command: Command, sent?: string[]): Command {
+  return withUrl(command, sent).option(
     "--agent <agent>",
     `${HARNESS_KINDS.join(" or ")}; through a server, any of its agents`,
   );

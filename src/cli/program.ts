@@ -23,6 +23,7 @@ import {
   words,
 } from "./flags.js";
 import { holdHeapWhileLoading } from "./heap.js";
+import type { RetryFlags } from "./retry.js";
 import type { ServeFlags } from "./serve.js";
 import { addSessionCommands } from "./sessions.js";
 import { note, print } from "./terminal.js";
@@ -62,7 +63,7 @@ export function program(): Command {
     .action(async (flags: DemoFlags) => exitWith(await (await import("./demo.js")).demoCommand(flags)));
 
   withTurn(cli.command("run"))
-    .description("run one turn; Ctrl-C cancels it")
+    .description("run one turn; Ctrl-C interrupts it and keeps its work")
     .argument("[message...]", "default, or -: standard input")
     .option("--json", "print the finished run as one JSON object")
     .addHelpText(
@@ -89,6 +90,20 @@ export function program(): Command {
       "\nRepeat the flags that the turn began with. Without --require-approval, every further call needs one.",
     )
     .action(async (flags: ContinueFlags) => exitWith(await (await import("./continue.js")).continueCommand(flags)));
+
+  withAgent(withAnySandbox(cli.command("retry")), ["maxTokens"])
+    .description("go on with a failed or cancelled turn, from its draft if it has one")
+    .argument("<run>", "its number or id")
+    .requiredOption("--session <id>", "the session")
+    .option("--model <name>", "default: the harness's own")
+    .option("--json", "print the new run as one JSON object")
+    .addHelpText(
+      "after",
+      "\nRepeat the flags that the turn began with. Through a server, --max-tokens can be up to the agent's own limit.",
+    )
+    .action(async (run: string, flags: RetryFlags) =>
+      exitWith(await (await import("./retry.js")).retryCommand(run, flags)),
+    );
 
   withAgent(withSandbox(cli.command("upload"), ["docker", "local"]))
     .description("add files and folders to a session's workspace, all in one run")

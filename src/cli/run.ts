@@ -2,10 +2,9 @@ import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
-import { EXIT_CODES, showToEnd } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
-import { interruptible } from "./interrupt.js";
+import { oneTurn } from "./one-turn.js";
 
 async function readStandardInput(): Promise<string> {
   const bytes = await buffer(process.stdin);
@@ -33,11 +32,7 @@ export async function runCommand(
   // A warm computer would end with this process, a moment later.
   return withAgentClient(
     flags,
-    (agent) =>
-      interruptible(async (signal) => {
-        const events = agent.send(message, inputs, flags.session, signal);
-        return EXIT_CODES[await showToEnd(agent, events, { signal, flags, json: flags.json })];
-      }),
+    (agent) => oneTurn(agent, (stop) => agent.send(message, inputs, flags.session, stop), { flags, json: flags.json }),
     { warmSeconds: 0 },
   );
 }

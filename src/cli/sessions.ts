@@ -1,18 +1,26 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { TurnholdError } from "../core/errors.js";
 import type { DatabaseFlags } from "./database.js";
 import { wholeNumber, withDatabase, withUrl } from "./flags.js";
 import type { RemoteFlags } from "./remote/client.js";
 import { checkExportTarget } from "./sessions/export.js";
 import { printChanges, printFiles, printPatch, printSession, printSessions } from "./sessions/print.js";
-import type { DiffQuery, ExportFlags, PageFlags, SessionHandle, SessionSource } from "./sessions/source.js";
+import {
+  type DiffQuery,
+  type ExportFlags,
+  type OperationEnd,
+  type PageFlags,
+  requireCompleted,
+  resolveTurn,
+  type SessionHandle,
+  type SessionSource,
+} from "./sessions/source.js";
 import { count, print } from "./terminal.js";
 
 const TURN = 'a run\'s number or id, a checkpoint id, "start" or "latest"';
+const DRAFT_RUN = "the number or id of the failed or cancelled run";
 
 type SourceFlags = DatabaseFlags & RemoteFlags;
 
-/** Turns a run's number, as `sessions show` gives it, into its id. Anything else passes. */
 type ResolveTurn = <Name extends string | undefined>(name: Name) => Promise<Name | string>;
 
 async function withSource(flags: SourceFlags, work: (source: SessionSource) => Promise<void>): Promise<void> {
@@ -27,18 +35,18 @@ function withSession(
 ): Promise<void> {
   return withSource(flags, async (source) => {
     const session = await source.open(id);
-    await work(session, async (name) => {
-      if (!/^\d{1,9}$/.test(name ?? "")) return name;
-      const runId = await session.runIdAt(Number(name));
-      if (runId) return runId;
-      throw new TurnholdError("run_not_found", `Session "${id}" has no run ${name}. See: turnhold sessions show ${id}`);
-    });
+    await work(session, (name) => resolveTurn(session, name));
   });
 }
 
+const whichChanged = ({ changed_file_count: changed }: OperationEnd): string =>
+  changed === undefined ? "" : `, which changed ${count(changed, "file")}`;
+
 /** Adds `turnhold sessions`. Its commands need only the database or a server: no agent, no key and no sandbox. */
 export function addSessionCommands(cli: Command): void {
-  const sessions = cli.command("sessions").description("list, show, diff, export, fork, rewind and delete sessions");
+  const sessions = cli
+    .command("sessions")
+    .description("list, show, diff, export, fork, rewind and delete sessions, and keep or discard drafts");
   const fromOne = (text: string): number => {
     if (wholeNumber(text) === 0) throw new InvalidArgumentError("It must be at least 1.");
     return Number(text);
@@ -116,10 +124,26 @@ export function addSessionCommands(cli: Command): void {
     .argument("<turn>", TURN)
     .action((id: string, to: string, flags: SourceFlags) =>
       withSession(id, flags, async (session, turn) => {
-        const { status, error_type, content, changed_file_count: changed } = await session.rewind(await turn(to));
-        if (error_type) throw new TurnholdError(error_type, String(content));
-        if (status !== "COMPLETED") throw new DOMException("The rewind was cancelled.", "AbortError");
-        print(`Rewound ${id} to ${to}${changed === undefined ? "" : `, which changed ${count(changed, "file")}`}.`);
+        const rewound = requireCompleted(await session.rewind(await turn(to)));
+        print(`Rewound ${id} to ${to}${whichChanged(rewound)}.`);
+      }),
+    );
+
+  about("keep", "have the next turn begin from the draft of a failed or cancelled one")
+    .argument("<run>", DRAFT_RUN)
+    .action((id: string, run: string, flags: SourceFlags) =>
+      withSession(id, flags, async (session, turn) => {
+        const kept = requireCompleted(await session.keep(await turn(run)));
+        print(`Kept the draft of run ${run}${whichChanged(kept)}.`);
+      }),
+    );
+
+  about("discard", "delete the draft of a failed or cancelled turn")
+    .argument("<run>", DRAFT_RUN)
+    .action((id: string, run: string, flags: SourceFlags) =>
+      withSession(id, flags, async (session, turn) => {
+        await session.discard(await turn(run));
+        print(`Discarded the draft of run ${run}.`);
       }),
     );
 

@@ -1,14 +1,16 @@
 import type { RunRef } from "../client/types.js";
 import type { WireEvent } from "../wire/event-schemas.js";
+import type { WireRun } from "../wire/run.js";
 import { brief, complain, count, duration, note, printable } from "./terminal.js";
 
 const SHOWN_OUTPUT_LINES = 5;
-const SHOWN_FILES = 20;
+export const SHOWN_FILES = 20;
 const LINE_WIDTH = 160;
 const QUOTE_WIDTH = 40;
 const QUIET_START_MS = 3_000;
 
 type Completed = Extract<WireEvent, { event: "RunCompleted" }>;
+type Custom = Extract<WireEvent, { event: "CustomEvent" }>;
 export type WireCall = Extract<WireEvent, { event: "ToolCallStarted" }>["tool"];
 
 function callLine({ tool_name: name, tool_args: args }: WireCall): string {
@@ -29,10 +31,13 @@ function outputLines({ result, tool_call_error: isError, confirmed, confirmation
   return shown.map((line) => `  ${line}`);
 }
 
-function fileLines({ changed_files: files = [], changed_file_count: total = 0 }: Completed): string[] {
-  const lines = files
-    .slice(0, SHOWN_FILES)
-    .map(({ change, path }) => `${change[0]?.toUpperCase()} ${brief(path, LINE_WIDTH)}`);
+export function changeLine({ change, path }: { change: string; path: string }): string {
+  return `${change[0]?.toUpperCase()} ${brief(path, LINE_WIDTH)}`;
+}
+
+function fileLines(run: Pick<WireRun, "changed_files" | "changed_file_count">): string[] {
+  const { changed_files: files = [], changed_file_count: total = 0 } = run;
+  const lines = files.slice(0, SHOWN_FILES).map(changeLine);
   return total > lines.length ? [...lines, `… ${count(total - lines.length, "more file")}`] : lines;
 }
 
@@ -41,22 +46,55 @@ function warningLines({ metadata }: Completed): string[] {
   return warnings.map((warning) => `Warning: ${warning}`);
 }
 
-function summary({ metrics, metadata, session_id }: Completed, ms: number): string {
+function summary({ metrics, metadata, session_id, stop_reason }: Completed, ms: number): string {
   const { sandbox, scripted } = metadata as { sandbox?: { resumed: boolean }; scripted?: boolean };
-  const path = sandbox ? (sandbox.resumed ? "warm" : "cold") : "on the host";
+  // Only a turn in a sandbox can be interrupted, and it may be committed with no computer.
+  const path = sandbox ? (sandbox.resumed ? "warm" : "cold") : stop_reason ? "from a savepoint" : "on the host";
   const tokens = scripted
     ? "scripted model"
     : `${count(metrics.input_tokens, "token")} in, ${metrics.output_tokens} out`;
   return `[session ${session_id}, ${path}, ${duration(ms)}, ${tokens}]`;
 }
 
-export function noteCancelled(rollsBack: boolean): void {
+function resumedLine({ reason, void_tool_calls: calls = [] }: Custom): string | undefined {
+  // A handover loses nothing.
+  if (reason === undefined) return undefined;
+  const undone = calls.length > 0 ? `, which is before the last ${count(calls.length, "tool call")}` : "";
+  return `${reason} Going on from the last savepoint${undone}.`;
+}
+
+function customLine(event: Custom): string | undefined {
+  switch (event.name) {
+    case "RunRetried":
+      return `${event.reason} Starting the turn again.`;
+    case "RunResumed":
+      return resumedLine(event);
+    case "ModelRetrying":
+      return `Waiting for the model: retry ${event.retry} in ${duration((event.delay_seconds ?? 0) * 1000)}. ${event.reason}`;
+    case "RunContentRetracted":
+      return `${event.reason} Disregard it, from "${brief(event.text ?? "", QUOTE_WIDTH)}" on.`;
+    case "EgressRefused":
+      return `Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`;
+  }
+}
+
+const INTERRUPTED = "Interrupted. The work so far is kept, and the next turn begins from it.";
+
+function noteCancelled(rollsBack: boolean): void {
   note(rollsBack ? "Cancelled. The session is as it was before this turn." : "Cancelled.");
+}
+
+/** Prints the end of a run that was stopped during a pause, when its events were not being followed. */
+export function showStopped(run: WireRun, rollsBack: boolean): void {
+  if (run.status === "CANCELLED") noteCancelled(rollsBack);
+  if (run.error_type) complain(`${run.error_type}: ${run.content}`);
+  if (run.stop_reason) for (const line of [...fileLines(run), INTERRUPTED]) note(line);
 }
 
 /** Where a run's events left it. */
 export type ShownEnd =
-  { status: "COMPLETED" | "CANCELLED" | "ERROR" } | { status: "PAUSED"; run: RunRef; calls: WireCall[] };
+  | { outcome: "COMPLETED" | "INTERRUPTED" | "CANCELLED" | "ERROR"; run?: RunRef }
+  | { outcome: "PAUSED"; run: RunRef; calls: WireCall[] };
 
 /** Prints a turn as it happens: its text on standard output, its tool calls and its end on standard error. */
 export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: boolean): Promise<ShownEnd> {
@@ -85,34 +123,32 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
         case "ToolCallCompleted":
           for (const line of outputLines(event.tool)) note(line);
           break;
-        case "CustomEvent":
-          if (event.name === "RunRetried") note(`${event.reason} Starting the turn again.`);
-          if (event.name === "RunContentRetracted") {
-            streamed = Math.max(0, streamed - (event.length ?? 0));
-            note(`${event.reason} Disregard it, from "${brief(event.text ?? "", QUOTE_WIDTH)}" on.`);
-          }
-          if (event.name === "EgressRefused")
-            note(`Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`);
+        case "CustomEvent": {
+          if (event.name === "RunContentRetracted") streamed = Math.max(0, streamed - (event.length ?? 0));
+          const line = customLine(event);
+          if (line) note(line);
           break;
+        }
         case "RunPaused":
-          return { status: "PAUSED", run: event, calls: event.tools };
+          return { outcome: "PAUSED", run: event, calls: event.tools };
         case "RunCompleted": {
           const { content } = event;
           if (streamed === 0 && content)
             process.stdout.write(`${printable(typeof content === "string" ? content : JSON.stringify(content))}\n`);
           for (const line of warningLines(event)) complain(line);
           for (const line of [...fileLines(event), summary(event, performance.now() - started)]) note(line);
-          return { status: "COMPLETED" };
+          if (event.stop_reason) note(INTERRUPTED);
+          return { outcome: event.stop_reason ? "INTERRUPTED" : "COMPLETED", run: event };
         }
         case "RunCancelled":
           noteCancelled(rollsBack);
-          return { status: "CANCELLED" };
+          return { outcome: "CANCELLED", run: event };
         case "RunError":
           complain(`${event.error_type}: ${event.content}`);
-          return { status: "ERROR" };
+          return { outcome: "ERROR", run: event };
       }
     }
-    return { status: "ERROR" };
+    return { outcome: "ERROR" };
   } finally {
     clearTimeout(waiting);
   }

@@ -3,10 +3,10 @@ import { basename, join, resolve } from "node:path";
 import { TurnholdError } from "../core/errors.js";
 import { MAX_UPLOAD_FILES } from "../core/workspace.js";
 import type { AgentClientFlags, FileToUpload } from "./agent-client.js";
-import { EXIT_CODES } from "./approvals.js";
 import { withAgentClient } from "./choose-agent.js";
 import { openFile } from "./inputs.js";
-import { interruptible } from "./interrupt.js";
+import { cancellable } from "./interrupt.js";
+import { EXIT_CODES } from "./outcome.js";
 import { complain, count, print } from "./terminal.js";
 
 export interface UploadFlags extends AgentClientFlags {
@@ -62,7 +62,7 @@ export async function uploadCommand(paths: string[], flags: UploadFlags): Promis
     files.push({ path: extract ? to : `${to}/${name}`, content, extract, ifVersion, executable });
   }
   return withAgentClient({ ...flags, warmSeconds: 0, callsModel: false }, (agent) =>
-    interruptible(async (signal) => {
+    cancellable(async (signal) => {
       const { status, error_type, content, changed_file_count = 0 } = await agent.upload(session, files, signal);
       if (error_type) complain(`${error_type}: ${String(content).replace("ifVersion", "--if-version")}`);
       if (status === "COMPLETED") print(`Session ${session}: ${count(changed_file_count, "file")} changed.`);

@@ -8,7 +8,7 @@ const POLL_MS = 1000;
 export function outageNotice(): (reason: string | undefined) => void {
   let told: string | undefined;
   return (reason) => {
-    if (reason && reason !== told) complain(`${reason} Runs wait until it is back. Ctrl-C cancels.`);
+    if (reason && reason !== told) complain(`${reason} Runs wait until it is back. Ctrl-C stops yours.`);
     told = reason;
   };
 }

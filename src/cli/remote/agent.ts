@@ -12,10 +12,12 @@ import { wireApproval } from "../../wire/run-parts.js";
 import { packFolder, packRepository, patchPrefixOf } from "../../workspace/sources/folder.js";
 import type { AgentClient, AgentClientFlags } from "../agent-client.js";
 import type { Inputs } from "../inputs.js";
+import { onAbort, type TurnStop } from "../interrupt.js";
 import { gitTokenIn } from "../policy.js";
 import { note } from "../terminal.js";
 import { watchForOutage } from "../waiting.js";
 import { connect, type FoundServer } from "./client.js";
+import { openRemoteSession } from "./sessions.js";
 
 /** A folder goes in the request's body, which a server bounds far below this. */
 const FOLDER_LIMITS = { ...NO_LIMITS, maxBytes: 2 ** 30 };
@@ -86,19 +88,23 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
   /** The last event that was seen of each run. */
   const seen = new Map<string, number>();
 
-  function cancelOn(signal: AbortSignal, run: RunRef): () => void {
-    const cancel = (): void =>
-      void agent.cancel(run).catch((error: unknown) => warn(`Could not cancel run ${run.run_id}`, error));
-    if (signal.aborted) cancel();
-    signal.addEventListener("abort", cancel);
-    return () => signal.removeEventListener("abort", cancel);
+  const requestOn = (signal: AbortSignal, action: "interrupt" | "cancel", run: RunRef): (() => void) =>
+    onAbort(signal, () =>
+      agent[action](run).catch((error: unknown) => warn(`Could not ${action} run ${run.run_id}`, error)),
+    );
+
+  function stopOn(stop: TurnStop, run: RunRef): () => void {
+    const releases = [requestOn(stop.interrupt, "interrupt", run), requestOn(stop.cancel, "cancel", run)];
+    return () => {
+      for (const release of releases) release();
+    };
   }
 
   const watch = (run: RunRef, mayWait = () => true): (() => void) =>
     watchForOutage((signal) => agent.get(run, { signal }), mayWait);
 
-  async function* follow(run: RunRef, signal: AbortSignal): AsyncGenerator<WireEvent> {
-    const release = cancelOn(signal, run);
+  async function* follow(run: RunRef, stop: TurnStop): AsyncGenerator<WireEvent> {
+    const release = stopOn(stop, run);
     // A run waits only before its turn has shown anything, or after it was lost.
     let mayWait = true;
     const stopWatching = watch(run, () => mayWait);
@@ -117,25 +123,34 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
   return {
     id,
     rollsBack: false,
-    async *send(message, inputs, session_id, signal) {
+    async *send(message, inputs, session_id, stop) {
       const request = {
         message,
         session_id,
         user_id,
         files: inputs.files,
-        ...(await workspaceFields(inputs, found, signal)),
+        ...(await workspaceFields(inputs, found, stop.either)),
       };
       // Without the signal: a run that was accepted unheard could not be cancelled.
       const submitting = agent.submit({ ...request, require_session: inputs.requireSession });
-      yield* follow(await (request.workspace_archive ? submitting.catch(explainExcess) : submitting), signal);
+      yield* follow(await (request.workspace_archive ? submitting.catch(explainExcess) : submitting), stop);
     },
-    async *answer(run, approvals, signal) {
+    async *answer(run, approvals, stop) {
       if (!seen.has(run.run_id))
         for await (const { event_index } of agent.resume(run)) seen.set(run.run_id, event_index);
       await agent.continue(run, approvals.map(wireApproval));
-      yield* follow(run, signal);
+      yield* follow(run, stop);
     },
-    cancel: (run) => agent.cancel(run).then(() => agent.wait(run)),
+    async *retry(run, maxTokens, stop) {
+      // The retry's route is not told the session, and this one refuses a run of another.
+      await agent.get(run);
+      yield* follow(await agent.retry(run, { maxTokens }), stop);
+    },
+    async endPaused(run, stop) {
+      await agent[stop.cancel.aborted ? "cancel" : "interrupt"](run);
+      return agent.wait(run).finally(requestOn(stop.cancel, "cancel", run));
+    },
+    session: async (sessionId) => openRemoteSession(client, sessionId),
     read: (run) => agent.get(run),
     async findPaused(session_id) {
       const [paused] = await client.sessions.runs(session_id, { status: ["PAUSED"], outline: true });
@@ -147,7 +162,7 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
         { session_id, user_id, require_session: flags.requireSession, files: sent },
         { signal },
       );
-      const release = cancelOn(signal, run);
+      const release = requestOn(signal, "cancel", run);
       return agent.wait(run).finally(watch(run)).finally(release);
     },
   };

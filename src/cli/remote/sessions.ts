@@ -1,6 +1,8 @@
 import type { TurnholdClient } from "../../client/index.js";
+import type { RunRef } from "../../client/types.js";
 import { hasCode, messageOf, TurnholdError, warn } from "../../core/errors.js";
-import { interruptible } from "../interrupt.js";
+import type { WireRun } from "../../wire/run.js";
+import { cancellable } from "../interrupt.js";
 import { exportDownload } from "../sessions/export.js";
 import type { DiffQuery, SessionHandle, SessionSource } from "../sessions/source.js";
 import { connect, type RemoteFlags } from "./client.js";
@@ -25,7 +27,7 @@ async function* allPages<Entry>(
   }
 }
 
-function openSession(client: TurnholdClient, session_id: string): SessionHandle {
+export function openRemoteSession(client: TurnholdClient, session_id: string): SessionHandle {
   const { sessions, files } = client;
   const wireQuery = ({ runId, includeIgnored, includeUploads, ...rest }: DiffQuery) => ({
     session_id,
@@ -34,7 +36,19 @@ function openSession(client: TurnholdClient, session_id: string): SessionHandle 
     include_ignored: includeIgnored,
     include_uploads: includeUploads,
   });
+  async function operate(submit: () => Promise<RunRef>): Promise<WireRun> {
+    const agent = client.agent((await sessions.get(session_id)).agent_id ?? "");
+    const queued = await submit();
+    return cancellable((signal) => {
+      signal.addEventListener("abort", () =>
+        agent.cancel(queued).catch((error: unknown) => warn(`Could not cancel run ${queued.run_id}`, error)),
+      );
+      return agent.wait(queued);
+    });
+  }
   return {
+    id: session_id,
+    checkpoints: async () => (await sessions.checkpoints(session_id)).checkpoints,
     async runIdAt(index) {
       const [run] = await sessions.runs(session_id, { before_run_index: index + 1, limit: 1, outline: true });
       return run?.run_index === index ? run.run_id : undefined;
@@ -64,16 +78,9 @@ function openSession(client: TurnholdClient, session_id: string): SessionHandle 
       await exportDownload(bytesOf(archive), target);
     },
     fork: async (at, forkId) => (await sessions.fork(session_id, { at, session_id: forkId })).session_id,
-    async rewind(to) {
-      const agent = client.agent((await sessions.get(session_id)).agent_id ?? "");
-      const queued = await sessions.rewind(session_id, { to });
-      return interruptible((signal) => {
-        signal.addEventListener("abort", () =>
-          agent.cancel(queued).catch((error: unknown) => warn("Could not cancel the rewind", error)),
-        );
-        return agent.wait(queued);
-      });
-    },
+    rewind: (to) => operate(() => sessions.rewind(session_id, { to })),
+    keep: (run_id) => operate(() => sessions.keep({ session_id, run_id })),
+    discard: (run_id) => sessions.discard({ session_id, run_id }),
     async delete() {
       // The route answers alike for a session that is not there.
       await sessions.get(session_id);
@@ -86,6 +93,6 @@ export async function remoteSource(flags: RemoteFlags): Promise<SessionSource> {
   const client = await connect(flags);
   return {
     list: async ({ limit, page }) => (await client.sessions.list({ limit, page, sort_by: "updated_at" })).data,
-    open: async (id) => openSession(client, id),
+    open: async (id) => openRemoteSession(client, id),
   };
 }

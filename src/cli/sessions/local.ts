@@ -14,21 +14,22 @@ import { findSessions } from "../../sessions/list.js";
 import { sessionReader } from "../../sessions/records.js";
 import { childrenOf, findRunRange, runIdAt, runsInRange } from "../../sessions/run-list.js";
 import { forkOrigin } from "../../sessions/timeline.js";
-import { rewindSession } from "../../turn/operations.js";
+import { keepDraft, rewindSession } from "../../turn/operations.js";
 import { wireCheckpoint, wireForkOrigin } from "../../wire/files.js";
 import { type WireRunSummary, wireRunSummary } from "../../wire/run.js";
 import { type WireSession, wireSession } from "../../wire/sessions.js";
 import { type DatabaseFlags, requireSession, withExistingDatabase } from "../database.js";
-import { interruptible } from "../interrupt.js";
+import { cancellable } from "../interrupt.js";
 import { note } from "../terminal.js";
 import { exportView } from "./export.js";
 import type { SessionHandle, SessionSource } from "./source.js";
 
 const POLL_MS = 250;
+const KEEP_ALL = Number.MAX_SAFE_INTEGER;
 const COLLECT_TIMEOUT_MS = 30_000;
 
-/** Stands in for the session's agent, whose config this process does not have. It can only rewind. */
-function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
+/** Stands in for the session's agent, whose config this process does not have. It can only do what needs no computer. */
+function standIn(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
   return new Runner(agentId, agentOptionsSchema.parse({ db, strictPersistence: true }), {
     info: { framework: "external" },
     sandbox: { limits: checkpoints.limits, checkpoints: {}, hasCommitHook: false },
@@ -37,14 +38,15 @@ function rewinder(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Ru
     async execute(attempt) {
       const { operation } = attempt.claim.request;
       if (operation?.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);
-      throw new TurnholdError("lease_lost", "A process that can only rewind took this run.");
+      if (operation?.kind === "keep") return keepDraft(attempt, checkpoints, operation.runId);
+      throw new TurnholdError("lease_lost", "A process that can run no turn took this run.");
     },
   });
 }
 
-async function rewind(session: AgentSession, runner: Runner, to: string, signal: AbortSignal): Promise<Run> {
+async function seeThrough(queued: Run, runner: Runner, signal: AbortSignal): Promise<Run> {
   const queue = await runner.db.queue();
-  let run = await session.queueRewind(to, {}, false);
+  let run = queued;
   if (run.waitingOn) note(`Waiting for run ${run.waitingOn}, which is ahead in this session. Ctrl-C cancels.`);
   // Attending a run also takes up those that were abandoned ahead of it, and this process cannot run a turn.
   while (run.waitingOn && !signal.aborted) {
@@ -63,13 +65,18 @@ async function outlineOf(sql: Sql, runId: string): Promise<Run | undefined> {
   return { ...run, children: children.filter((child) => child !== undefined) };
 }
 
-async function openSession(owner: PostgresDb, id: string): Promise<SessionHandle> {
+export async function openLocalSession(owner: PostgresDb, id: string): Promise<SessionHandle> {
   const db = await owner.open();
   const record = await requireSession(db, id);
-  const checkpoints = new Checkpoints(db, { opensFolders: true });
-  const runner = rewinder(record.componentId ?? "", owner, checkpoints);
+  // The agent may keep more than the default. Its own next commit drops what it does not.
+  const checkpoints = new Checkpoints(db, { opensFolders: true, keep: KEEP_ALL });
+  const runner = standIn(record.componentId ?? "", owner, checkpoints);
   const session = new AgentSession({ open: async () => ({ db, checkpoints }), runner: () => runner }, id);
+  const operate = (submit: () => Promise<Run>): Promise<WireRunSummary> =>
+    cancellable(async (signal) => wireRunSummary(await seeThrough(await submit(), runner, signal)));
   return {
+    id,
+    checkpoints: async () => (await session.checkpoints()).map(wireCheckpoint),
     runIdAt: (index) => runIdAt(db, id, index),
     async history(flags) {
       const [range, kept, origin, [detailed = record]] = await Promise.all([
@@ -94,7 +101,9 @@ async function openSession(owner: PostgresDb, id: string): Promise<SessionHandle
     diff: (query) => session.diff(query),
     export: async (target, flags) => exportView(await session.view({ at: flags.at }), target, flags),
     fork: async (at, sessionId) => (await session.fork({ at, sessionId })).id,
-    rewind: async (to) => wireRunSummary(await interruptible((signal) => rewind(session, runner, to, signal))),
+    rewind: (to) => operate(() => session.queueRewind(to, {}, false)),
+    keep: (runId) => operate(() => session.queueKeep(runId, {}, false)),
+    discard: (runId) => session.discard(runId),
     async delete() {
       await deleteSessions(db, { sessionIds: [id] });
       await checkpoints
@@ -117,7 +126,7 @@ export function withLocalSource(flags: DatabaseFlags, work: (source: SessionSour
         for await (const row of sessions) rows.push(row);
         return rows;
       },
-      open: (id) => openSession(owner, id),
+      open: (id) => openLocalSession(owner, id),
     }),
   );
 }

@@ -3,6 +3,7 @@ import { systemCodeOf } from "../../core/errors.js";
 import type { WireCheckpoint } from "../../wire/files.js";
 import type { WireRunSummary } from "../../wire/run.js";
 import type { WireSession } from "../../wire/sessions.js";
+import { outcomeOf } from "../outcome.js";
 import { brief, count, note, print, printable, printTable } from "../terminal.js";
 import type { ListedFile, SessionHistory } from "./source.js";
 
@@ -74,18 +75,28 @@ function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }
   return [...own, ...([...member_responses, ...step_executor_runs] as RunWithChildren[]).flatMap(warningsOf)];
 }
 
+function statusOf(run: WireRunSummary): string {
+  if (run.rewound) return "REWOUND";
+  return run.kind === "keep" && run.status === "COMPLETED" ? "KEPT" : outcomeOf(run);
+}
+
+function checkpointOf({ draft }: WireRunSummary, checkpoint: WireCheckpoint | undefined): string {
+  if (draft) return draft.can_continue ? "draft" : "old draft";
+  return checkpoint ? (checkpoint.current ? "current" : "kept") : "-";
+}
+
 function printRuns(runs: WireRunSummary[], checkpoints: WireCheckpoint[]): void {
   const byRun = new Map(checkpoints.map((checkpoint) => [checkpoint.run_id, checkpoint]));
   print("");
   printTable([
     ["#", "RUN", "STATUS", "CHECKPOINT", "CHANGED", "MESSAGE"],
-    ...runs.map(({ run_id, status, rewound, changed_file_count, run_input, run_index }) => [
-      String(run_index),
-      run_id,
-      rewound ? "REWOUND" : status,
-      byRun.get(run_id)?.current ? "current" : byRun.has(run_id) ? "kept" : "-",
-      String(changed_file_count ?? "-"),
-      brief(run_input, 60),
+    ...runs.map((run) => [
+      String(run.run_index),
+      run.run_id,
+      statusOf(run),
+      checkpointOf(run, byRun.get(run.run_id)),
+      String(run.changed_file_count ?? "-"),
+      brief(run.run_input, 60),
     ]),
   ]);
   for (const run of runs)

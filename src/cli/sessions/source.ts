@@ -1,5 +1,6 @@
 import type { DiffOptions } from "../../agents/files/options.js";
-import type { WireFileEntry, WireTimeline } from "../../wire/files.js";
+import { TurnholdError } from "../../core/errors.js";
+import type { WireCheckpoint, WireFileEntry, WireTimeline } from "../../wire/files.js";
 import type { WireRunSummary } from "../../wire/run.js";
 import type { WireSession } from "../../wire/sessions.js";
 
@@ -8,6 +9,7 @@ export type ExportFlags = { at: string; path?: string; skipIgnored?: boolean };
 export type DiffQuery = Omit<DiffOptions, "signal">;
 export type SessionHistory = WireSession & WireTimeline & { runs: WireRunSummary[] };
 export type ListedFile = Pick<WireFileEntry, "path" | "type" | "version">;
+export type OperationEnd = Pick<WireRunSummary, "status" | "error_type" | "content" | "changed_file_count">;
 
 /** The database, or a server. Both answer with the wire's objects, so a command prints the same from either. */
 export interface SessionSource {
@@ -15,8 +17,10 @@ export interface SessionSource {
   open(id: string): Promise<SessionHandle>;
 }
 
-/** One session of a source. It takes no run by its number: `runIdAt` gives the id. */
+/** One session of a source. It takes no run by its number: {@link resolveTurn} gives the id. */
 export interface SessionHandle {
+  id: string;
+  checkpoints(): Promise<WireCheckpoint[]>;
   runIdAt(index: number): Promise<string | undefined>;
   history(flags: PageFlags): Promise<SessionHistory>;
   /** A folder's entries, or the one file. */
@@ -27,6 +31,27 @@ export interface SessionHandle {
   /** Resolves with the new session's id. */
   fork(at: string, forkId: string | undefined): Promise<string>;
   /** Resolves with the rewind's run once it has ended. Ctrl-C cancels it. */
-  rewind(to: string): Promise<Pick<WireRunSummary, "status" | "error_type" | "content" | "changed_file_count">>;
+  rewind(to: string): Promise<OperationEnd>;
+  /** The same for the run that makes a draft the recovery point. */
+  keep(runId: string): Promise<OperationEnd>;
+  discard(runId: string): Promise<void>;
   delete(): Promise<void>;
+}
+
+/** Turns a run's number, as `sessions show` gives it, into its id. Anything else passes. */
+export async function resolveTurn<Name extends string | undefined>(
+  session: SessionHandle,
+  name: Name,
+): Promise<Name | string> {
+  if (!/^\d{1,9}$/.test(name ?? "")) return name;
+  const runId = await session.runIdAt(Number(name));
+  if (runId) return runId;
+  const { id } = session;
+  throw new TurnholdError("run_not_found", `Session "${id}" has no run ${name}. See: turnhold sessions show ${id}`);
+}
+
+export function requireCompleted(end: OperationEnd): OperationEnd {
+  if (end.error_type) throw new TurnholdError(end.error_type, String(end.content));
+  if (end.status !== "COMPLETED") throw new DOMException("The run was cancelled.", "AbortError");
+  return end;
 }

@@ -1,0 +1,39 @@
+import type { RunRef } from "../client/types.js";
+import type { AgentClientFlags } from "./agent-client.js";
+import { flagOf } from "./flags.js";
+import { shellLine } from "./shell-line.js";
+
+/** The commands that are printed for the user to run, for a POSIX shell. */
+
+const WHERE = ["url", "dataDir"] as const;
+
+/** Where the run is, and what its agent may do. The session remembers none of these. */
+const REPEATED = [
+  ...WHERE,
+  "sandbox",
+  "image",
+  "network",
+  "allowHost",
+  "setupAllowHost",
+  "requireApproval",
+  "maxTokens",
+  "gitIdentity",
+  "model",
+] as const;
+
+function given(names: readonly ((typeof REPEATED)[number] | "agent")[], flags: AgentClientFlags): string[] {
+  return names.flatMap((name) => [flags[name] ?? []].flat().flatMap((value) => [flagOf(name), String(value)]));
+}
+
+/** Answers a session's paused run, less the answer. */
+export function continueLine(sessionId: string, flags: AgentClientFlags): string {
+  return shellLine(["turnhold", "continue", "--session", sessionId, ...given(REPEATED, flags)]);
+}
+
+export function retryLine({ run_id, session_id }: RunRef, flags: AgentClientFlags): string {
+  return shellLine(["turnhold", "retry", run_id, "--session", session_id, ...given(["agent", ...REPEATED], flags)]);
+}
+
+export function sessionsLine(words: string[], flags: AgentClientFlags): string {
+  return shellLine(["turnhold", "sessions", ...words, ...given(WHERE, flags)]);
+}

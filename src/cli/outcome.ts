@@ -1,0 +1,20 @@
+import type { RunStatus } from "../core/run.js";
+import type { WireRun } from "../wire/run.js";
+import { EXIT_CANCELLED } from "./interrupt.js";
+
+/** A run's status, with unfinished work told apart from a success. */
+export type RunOutcome = RunStatus | "INTERRUPTED";
+
+export const outcomeOf = ({ status, stop_reason }: Pick<WireRun, "status" | "stop_reason">): RunOutcome =>
+  stop_reason ? "INTERRUPTED" : status;
+
+export const EXIT_CODES: Record<RunOutcome, number> = {
+  COMPLETED: 0,
+  ERROR: 1,
+  PENDING: 1,
+  RUNNING: 1,
+  PAUSED: 3,
+  // Not that of a cancel, after which a script may rely on the session being as it was.
+  INTERRUPTED: 4,
+  CANCELLED: EXIT_CANCELLED,
+};
