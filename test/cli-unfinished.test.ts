@@ -4,6 +4,7 @@ import { openLocalSession } from "../src/cli/sessions/local.js";
 import { AgentServer } from "../src/index.js";
 import { gate, KEY, sandboxed, scratchDir, startModel } from "./support/agents.js";
 import { newDatabaseUrl } from "./support/database.js";
+import { startApi } from "./support/http.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 import { ending, line, withScriptedGuest } from "./support/scripted-guest.js";
@@ -139,6 +140,42 @@ test("keeping a draft without its agent drops no checkpoint that the agent would
   const session = await openLocalSession(db, "s1");
   await session.keep(runId);
   expect(await session.checkpoints()).toHaveLength(51);
+});
+
+test("a second Ctrl-C cancels a turn whose interrupt has yet to commit", ALL_ONLY, async () => {
+  const [begun, interrupted, capturing] = [gate(), gate(), gate()];
+  const { agent, db, guest, recoveryPoint } = await withScriptedGuest();
+  guest.routes = {
+    async turn() {
+      begun.open();
+      await interrupted.opened;
+      return line(ending({ interrupted: true }));
+    },
+    interrupt: () => interrupted.open(),
+    capture() {
+      capturing.open();
+      return gate().opened;
+    },
+  };
+  const url = await (await startApi({ db, agents: [agent] })).listen();
+  const { child, printed, exited } = startNode("dist/cli/main.js", [
+    "run",
+    "go",
+    "--agent",
+    "coder",
+    "--session",
+    "s1",
+    "--url",
+    url,
+  ]);
+  await begun.opened;
+  child.kill("SIGINT");
+  await capturing.opened;
+  // Until one is no longer taken for the echo of the first.
+  const pressing = setInterval(() => child.kill("SIGINT"), 100);
+  await printed(/Cancelling/).finally(() => clearInterval(pressing));
+  expect(await exited).toMatchObject({ code: 130, stderr: expect.stringContaining("Cancelled.") });
+  expect(await recoveryPoint()).toBeNull();
 });
 
 describeLocal("chat at a terminal", () => {
