@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { leaseLost } from "../src/queue/lease.js";
 import { tool } from "../src/tools/index.js";
 import { completed, eventually, gate, HARNESSES, sandboxed } from "./support/agents.js";
 import { describeAgentCore, describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
@@ -63,6 +64,25 @@ describeLocal("savepoints [local]", () => {
     const host = `127.0.0.1:${server.address().port}`;
     return { hits, allow: [host], call: (path) => `curl -s --noproxy '' -x "$HTTP_PROXY" http://${host}${path}; ` };
   }
+
+  test("a savepoint is not committed once the lease has lapsed, since its events were dropped", ALL_ONLY, async () => {
+    // As after an outage of the database: the lease has lapsed by this process's clock, and the fence still holds.
+    const attempts = [];
+    const lapse = async () => {
+      const [{ id }] = await db.sql("SELECT id FROM runs");
+      attempts.push((await db.queue()).worker.attemptAt(id));
+      vi.spyOn(attempts[0].lease, "held", "get").mockReturnValue(false);
+    };
+    const giveUp = async () => {
+      await eventually(() => expect(attempts[0].report.steps.timings.savepoint).toBeDefined());
+      attempts[0].abort(leaseLost());
+      return HANG;
+    };
+    const at = () => ({ 1: lapse, 2: giveUp });
+    const { turn, db } = await stepping("codex", localSandbox(), 2, at, { savepointSeconds: 0 });
+    const run = await turn("Work");
+    expect(readerOf(run.events).calls).toEqual(run.tools);
+  });
 
   describe.each(HARNESSES)("with %s", (kind) => {
     test("the events say which steps since the savepoint no longer hold", onceOn("codex"), async () => {

@@ -7,6 +7,7 @@ import { Wakeup } from "../core/wakeup.js";
 import type { Asker, RelayWatcher, WatchedRequest } from "../gateway/watcher.js";
 import type { HoldCall } from "../guest/protocol/messages.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
+import { leaseLost } from "../queue/lease.js";
 import { forgetOutsideCalls } from "../queue/outside-calls.js";
 import type { Savepoint } from "../queue/savepoint.js";
 import { readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
@@ -201,6 +202,9 @@ export class Savepoints implements RelayWatcher {
     try {
       const staged = await capture(this.#turn, conversation, { withTmp: true, signal, onRead });
       await report.events.drain();
+      // Events are dropped once the lease has lapsed, though the fence may still hold.
+      // No reader could follow a turn that went on from here.
+      if (!attempt.lease.held) throw leaseLost();
       await this.#publish(staged, { checkpointId: staged.id, midTurn }, answered);
     } catch (error) {
       this.#hasProgress = true;
