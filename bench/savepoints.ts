@@ -14,8 +14,8 @@ import { HARNESSES, KINDS, type Session, SHELL_CALL, Stage } from "./stage.js";
 const STEPS = 30;
 const REPLY_MS = 1000;
 const PACED = "Take your steps.";
-const ENDLESS = "$ date +%N >> steps.txt; sleep 600";
-/** Time for that command to begin. */
+const ENDLESS = "$ date +%N >> steps.txt\n$ sleep 600";
+/** Time for its second command to begin. */
 const BEFORE_INTERRUPT_MS = 300;
 
 const SAVEPOINT_SECONDS = { none: 86_400, usual: undefined, always: 0 };
@@ -47,8 +47,9 @@ async function pacedTurn({ agent, id: sessionId }: Session): Promise<void> {
 
 async function interruptedTurn({ agent, id: sessionId }: Session): Promise<number> {
   let ms = Number.NaN;
+  let calls = 0;
   for await (const { type, runId } of agent.stream(ENDLESS, { sessionId })) {
-    if (type !== "ToolCallStarted") continue;
+    if (type !== "ToolCallStarted" || ++calls < 2) continue;
     await sleep(BEFORE_INTERRUPT_MS);
     ms = await timed(async () => {
       const { status, stopReason, changedFileCount } = await agent.interrupt(runId);
