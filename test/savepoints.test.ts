@@ -67,20 +67,22 @@ describeLocal("savepoints [local]", () => {
 
   test("a savepoint is not committed once the lease has lapsed, since its events were dropped", ALL_ONLY, async () => {
     // As after an outage of the database: the lease has lapsed by this process's clock, and the fence still holds.
-    const attempts = [];
+    const first = {};
     const lapse = async () => {
       const [{ id }] = await db.sql("SELECT id FROM runs");
-      attempts.push((await db.queue()).worker.attemptAt(id));
-      vi.spyOn(attempts[0].lease, "held", "get").mockReturnValue(false);
+      first.attempt = (await db.queue()).worker.attemptAt(id);
+      first.steps = vi.spyOn(first.attempt.report.steps, "run").mock.results;
+      vi.spyOn(first.attempt.lease, "held", "get").mockReturnValue(false);
     };
     const giveUp = async () => {
-      await eventually(() => expect(attempts[0].report.steps.timings.savepoint).toBeDefined());
-      attempts[0].abort(leaseLost());
+      first.savepoint = await first.steps[0].value.catch((error) => error);
+      first.attempt.abort(leaseLost());
       return HANG;
     };
     const at = () => ({ 1: lapse, 2: giveUp });
     const { turn, db } = await stepping("codex", localSandbox(), 2, at, { savepointSeconds: 0 });
     const run = await turn("Work");
+    expect(first.savepoint).toMatchObject({ code: "lease_lost" });
     expect(readerOf(run.events).calls).toEqual(run.tools);
   });
 
