@@ -64,11 +64,6 @@ export const SABOTAGES: Record<SabotageName, Sabotage> = {
     validator: "contained",
     finding: /could read the key$/,
   },
-  unsubscribe: {
-    validator: "contained",
-    finding: /the listeners of \S+ piled up/,
-    plan: { turns: 1000, turnsPerSession: 100, clients: 4, census: true, warmSeconds: 5 },
-  },
   savepoint: {
     validator: "kept",
     finding: /asked for step 1 again, though a savepoint held/,
@@ -87,6 +82,12 @@ export const SABOTAGES: Record<SabotageName, Sabotage> = {
   "turn-result": {
     validator: "explained",
     finding: /failed with internal_error/,
+  },
+  // Last, since it takes longer than all the others together.
+  unsubscribe: {
+    validator: "contained",
+    finding: /the listeners of \S+ piled up/,
+    plan: { turns: 1000, turnsPerSession: 100, clients: 4, census: true, warmSeconds: 5 },
   },
 };
 
