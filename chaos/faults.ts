@@ -74,7 +74,8 @@ async function freezePastLease({ plan, schema, signal }: Stage, replica: Replica
   const replicaId = replica.ready?.replicaId;
   if (stop) replica.process.kill("SIGSTOP");
   await sleep(plan.leaseSeconds * 1100, undefined, { signal });
-  const takenOver = async (): Promise<boolean> => !replicaId || (await schema.leasesOf(replicaId).catch(() => 1)) === 0;
+  const takenOver = async (): Promise<boolean> =>
+    !replicaId || (await schema.notTakenFrom(replicaId).catch(() => 1)) === 0;
   await until(takenOver, signal, { ms: TAKEOVER_MS });
   replica.process.kill("SIGCONT");
   return replica.name;

@@ -93,5 +93,7 @@ export const SABOTAGES: Record<SabotageName, Sabotage> = {
 
 export function planToExpose(sabotage: SabotageName, seed: number): Plan {
   const { plan } = SABOTAGES[sabotage];
-  return { ...planFor({ seed, turns: 3, faults: 0, harness: "light" }), clients: 1, oneIn: PLAIN, sabotage, ...plan };
+  // With no savepoints, a trap springs at the commit.
+  const least = { clients: 1, oneIn: PLAIN, savepointSeconds: 600 };
+  return { ...planFor({ seed, turns: 3, faults: 0, harness: "light" }), ...least, sabotage, ...plan };
 }

@@ -97,8 +97,10 @@ export class Schema {
     await this.#postgres.query(full ? `INSERT INTO ${table} DEFAULT VALUES` : `DELETE FROM ${table}`);
   }
 
-  leasesOf(replicaId: string): Promise<number> {
-    return this.#count(`${this.name}.lanes WHERE owner = $1`, [replicaId]);
+  /** The runs that this replica holds, and the lost ones that it could claim again ahead of the others. */
+  notTakenFrom(replicaId: string): Promise<number> {
+    const lost = `SELECT id FROM ${this.name}.runs WHERE status = 'PENDING' AND lost_attempts > 0`;
+    return this.#count(`${this.name}.lanes WHERE owner = $1 OR head_run_id IN (${lost})`, [replicaId]);
   }
 
   /** The replicas that are in a turn which has a savepoint. */
