@@ -41,5 +41,7 @@ export async function submitRetry(
   if (repeat) return { run: await queue.readOutline(repeat), created: false };
   const submission = await retryOf(queue.db, runId, maxTokens);
   signal?.throwIfAborted();
-  return queue.submit({ ...submission, request: { ...submission.request, trace: currentTrace() } });
+  // A factory builds the retry from the claims of whoever asks for it now, which may allow less than they did.
+  const scope = runner.origin?.scope ?? submission.request.scope;
+  return queue.submit({ ...submission, request: { ...submission.request, scope, trace: currentTrace() } });
 }

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
-import { hasCode, TurnholdError } from "../core/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
 import type { Run } from "../core/run.js";
 import type { Session } from "../core/session.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { isKeyUsed } from "../queue/submit.js";
 import { discardDraft, requireCurrentDraft } from "../sessions/drafts.js";
 import { copyLineage, lockParent } from "../sessions/fork.js";
 import { findOutput, listOutputs } from "../sessions/outputs.js";
@@ -207,9 +208,9 @@ export class AgentSession {
   async queueKeep(runId: string, options: SessionRunOptions | undefined, wait: boolean): Promise<Run> {
     const parsed = optionsOf("keep", options);
     const { db, session } = await this.#open();
-    await requireCurrentDraft(db, this.id, textArgument("runId", runId)).catch((error: unknown) => {
-      // The session may have moved on by this very keep, whose key then gives its run. If not, the run refuses.
-      if (parsed.idempotencyKey === undefined || !hasCode(error, "session_moved_on")) throw error;
+    await requireCurrentDraft(db, this.id, textArgument("runId", runId)).catch(async (error: unknown) => {
+      // The session may have moved on by this very keep, whose key then gives its run.
+      if (!(await isKeyUsed(db, session.userId, parsed.idempotencyKey))) throw error;
     });
     const request = { input: `Keep the draft of ${runId}`, operation: { kind: "keep", runId } } as const;
     return submitOperation(this.#host.runner(), this.id, request, { ...parsed, userId: session.userId, wait });

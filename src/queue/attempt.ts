@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import type { PendingApproval, RunContext } from "../core/run.js";
+import type { PendingApproval, RunContext, StopReason } from "../core/run.js";
 import type { Usage } from "../core/turn.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
@@ -23,6 +23,7 @@ export interface AttemptOutcome {
   code?: ErrorCode;
   /** Whether a completed turn in a sandbox was warm. */
   resumed?: boolean | undefined;
+  stopReason?: StopReason | undefined;
 }
 
 /** How an attempt ended, for logs and metrics. It holds nothing that a user or a model wrote. */
@@ -35,6 +36,8 @@ export interface AttemptEnd
   timings: Record<string, number>;
   /** This attempt's alone. */
   usage: Usage;
+  /** How often it asked the model again during an outage. */
+  modelRetries: number;
 }
 
 /** What an attempt has to know of the children that it has run. */
@@ -159,12 +162,12 @@ export class Attempt {
 
   /** Stops the attempt's timers, and says how it ended. */
   release(): AttemptEnd {
-    const { steps, progress } = this.report;
+    const { steps, progress, modelRetries } = this.report;
     this.lease.release();
     this.slot.release();
     const ms = steps.end(this.ended.outcome, this.ended.code);
     const { runId, sessionId, componentType, componentId, attempt } = this.claim;
-    const measured = { ms, timings: steps.timings, usage: progress.usage };
+    const measured = { ms, timings: steps.timings, usage: progress.usage, modelRetries };
     return { runId, sessionId, componentType, componentId, attempt, ...this.ended, ...measured };
   }
 }

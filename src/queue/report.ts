@@ -23,6 +23,7 @@ const MAX_AGENT_WARNINGS = 100;
 
 /** What an attempt tells of itself: its events as they come, and their sum for the run's row. */
 export class Report {
+  modelRetries = 0;
   policy: AttemptPolicy = DEFAULT_POLICY;
   readonly progress: RunProgress;
   readonly events: EventWriter;
@@ -98,6 +99,7 @@ export class Report {
 
   /** Stores an event that is the host's own, not the agent's. */
   async announce(event: EventBody, mark?: string): Promise<void> {
+    if (event.type === "ModelRetrying") this.modelRetries++;
     if (!this.closed.aborted) await this.events.write(event, mark);
   }
 

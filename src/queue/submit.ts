@@ -151,7 +151,7 @@ export async function submitChild(
  */
 export async function submit(db: Database, submission: Submission, settings: QueueSettings): Promise<Placed | string> {
   const { runId, sessionId, userId, component, request, sent } = submission;
-  const key = request.idempotencyKey === undefined ? undefined : digest([userId ?? null, request.idempotencyKey]);
+  const key = storedKey(userId, request.idempotencyKey);
   const fingerprint = key && digest([component, sent ?? null]);
   let clashed = false;
   try {
@@ -207,4 +207,13 @@ function refusal(error: unknown, settings: QueueSettings): TurnholdError {
     return new TurnholdError("schema_incompatible", message, { cause: error });
   }
   return persistenceFailed("the run", error);
+}
+
+/** Each user has keys of their own. */
+function storedKey(userId: string | undefined, key: string | undefined): ReturnType<typeof digest> | undefined {
+  return key === undefined ? undefined : digest([userId ?? null, key]);
+}
+
+export async function isKeyUsed(sql: Sql, userId: string | undefined, key: string | undefined): Promise<boolean> {
+  return (await sql.query("SELECT FROM runs WHERE idempotency = $1", [storedKey(userId, key)])).length > 0;
 }

@@ -89,7 +89,7 @@ export async function commit(attempt: Attempt, ending: Ending, writes?: Writes):
     });
   });
   attempt.ended = completes
-    ? { outcome: "completed", resumed: ending.result.metadata?.sandbox?.resumed }
+    ? { outcome: "completed", resumed: ending.result.metadata?.sandbox?.resumed, stopReason: ending.result.stopReason }
     : { outcome: "paused" };
   return { isWarm };
 }

@@ -33,6 +33,11 @@ export class Metrics {
     "component_type component start",
   );
   readonly #tokens = this.#counter("tokens_total", "Model tokens used", "component_type component kind");
+  readonly #modelRetries = this.#counter(
+    "model_retries_total",
+    "Model requests repeated in outages",
+    "component_type component",
+  );
   readonly #turns = this.#histogram("turn_seconds", "How long an attempt took", "component_type component outcome");
   readonly #steps = this.#histogram("step_seconds", "How long each step of an attempt took", "step");
   readonly #requests = this.#counter("http_requests_total", "Requests answered", "method route status");
@@ -42,9 +47,10 @@ export class Metrics {
     const { componentType: component_type, outcome, code, ms, timings, usage, resumed } = end;
     // The id of a component that is stored, or that a factory has built, may be a client's choice.
     const component = end.builtBy ?? end.componentId;
-    this.#attempts.inc({ component_type, component, outcome, code: code ?? "" });
+    this.#attempts.inc({ component_type, component, outcome, code: code ?? end.stopReason ?? "" });
     this.#turns.observe({ component_type, component, outcome }, ms / 1000);
     for (const [step, stepMs] of Object.entries(timings)) this.#steps.observe({ step }, stepMs / 1000);
+    if (end.modelRetries > 0) this.#modelRetries.inc({ component_type, component }, end.modelRetries);
     if (resumed !== undefined) this.#computers.inc({ component_type, component, start: resumed ? "warm" : "cold" });
     const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = usage;
     const kinds = {

@@ -100,7 +100,10 @@ describeLocal("a draft over HTTP", () => {
       `/agents/coder/runs/${run_id}/retry`,
       `/queue/jobs/${run_id}/requeue?force=true`,
     ])
-      expect(await api.post(path), path).toMatchObject({ status: 409, body: refusal });
+      expect(await api.post(path, undefined, { "idempotency-key": "new" }), path).toMatchObject({
+        status: 409,
+        body: refusal,
+      });
     expect(await textOf({ at: run_id })).toBe("Needle\n");
   });
 

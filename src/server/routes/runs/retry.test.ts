@@ -64,7 +64,7 @@ test("a retry is refused when the queue is full", async () => {
   expect((await api.post(runPath(failed, "/retry"))).status).toBe(429);
 });
 
-test("a factory may refuse a retry, and is never asked with another user's claims", async () => {
+test("a factory builds a retry from the claims that its own user has now", async () => {
   const factory = ({ trusted: { claims } }) => {
     if (claims.plan === "suspended") throw new TurnholdError("permission_denied", "Suspended.");
     return functionAgent({}, async () => {
@@ -79,7 +79,7 @@ test("a factory may refuse a retry, and is never asked with another user's claim
   expect((await retry("bob", { plan: "gold" })).status).toBe(404);
   expect((await retry("root", { plan: "gold", scopes: ["agent_os:admin"] })).status).toBe(403);
   expect((await retry("ada", { plan: "suspended" })).status).toBe(403);
-  expect((await retry("ada", { plan: "gold" })).body).toMatchObject({ user_id: "ada", requeued_from: failed.run_id });
+  expect((await retry("ada", { plan: "gold" })).body).toMatchObject({ user_id: "ada", content: "gold" });
 });
 
 test("a stored agent's retry has the version that failed", async () => {

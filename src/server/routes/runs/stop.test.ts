@@ -45,6 +45,15 @@ describeLocal("in a sandbox", () => {
     expect(await filesOf(client, "s")).toEqual(["a.txt"]);
   });
 
+  test("an attempt's end tells of its interrupt and of its model's retries", ALL_ONLY, async () => {
+    const replies = [{ error: "overloaded" }, { shell: "sleep 600" }];
+    const api = await startApi({ agents: [await coderOn(() => replies.shift())] });
+    const ended = new Promise((resolve) => api.service.queue().then((queue) => queue.observe(resolve)));
+    const coder = clientOf(api).agent("coder");
+    await collect(coder.stream({ message: "go" }), (event) => isSleeping(event) && coder.interrupt(event));
+    expect(await ended).toMatchObject({ outcome: "completed", stopReason: "interrupted", modelRetries: 1 });
+  });
+
   test("an interrupted workflow is cancelled, and its step keeps its files", ALL_ONLY, async () => {
     const client = clientOf(await startApi({ workflows: [flow([{ name: "only", run: await coderOn() }])] }));
     const workflow = client.workflow("flow");
