@@ -5,6 +5,7 @@ import type { HarnessPlace } from "../harness.js";
 import { ANSWER_TIMEOUT_SECONDS } from "../host-calls.js";
 import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
+import { MAX_MODEL_RETRIES } from "../model-retries.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
@@ -125,9 +126,16 @@ function withLoopbackDirect(env: HarnessPlace["env"]): HarnessPlace["env"] {
   return { ...env, NO_PROXY: hosts, no_proxy: hosts };
 }
 
+/** Codex's waits double without a ceiling, so in a long outage the adapter makes the retries after these. */
+const MAX_OWN_RETRIES = 7;
+
 /** One layer of retries: Codex multiplies the two limits. */
 function retryLimits(provider: string, retries: number): Config {
-  return dotted({ model_providers: { [provider]: { request_max_retries: 0, stream_max_retries: retries } } });
+  const limits = {
+    request_max_retries: 0,
+    stream_max_retries: retries < MAX_MODEL_RETRIES ? retries : MAX_OWN_RETRIES,
+  };
+  return dotted({ model_providers: { [provider]: limits } });
 }
 
 export function codexSetup(
