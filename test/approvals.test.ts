@@ -9,7 +9,6 @@ import {
   eventually,
   HARNESSES,
   harnessAgent,
-  lapseLeases,
   newDb,
   sandboxed,
   scratchDir,
@@ -136,39 +135,34 @@ describeDocker("in Docker", () => {
     });
   });
 
-  test(
-    "Codex's live pause is answered on another replica, and fails clearly when its own is killed",
-    ALL_ONLY,
-    async () => {
-      const coder = { requireApproval: ["exec_command"] };
-      const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
-      const [owner] = await start(1);
-      const [answered, lost] = await Promise.all(
-        ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
-      );
-      const [other] = await start(1);
-      const yes = (run) => run.tools.map((call) => ({ ...call, confirmed: true }));
-      const done = await (await other.answer(answered, yes(answered), { stream: false })).json();
-      expect(done).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
+  test("Codex's live pause is answered on another replica, also when its own has been killed", ALL_ONLY, async () => {
+    const coder = { requireApproval: ["exec_command"] };
+    const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
+    const [owner] = await start(1);
+    const [answered, lost] = await Promise.all(
+      ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
+    );
+    const [other] = await start(1);
+    const yes = (run) => run.tools.map((call) => ({ ...call, confirmed: true }));
+    const done = await (await other.answer(answered, yes(answered), { stream: false })).json();
+    expect(done).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
 
-      owner.child.kill("SIGKILL");
-      await owner.exited;
-      await lapseLeases(db);
-      await eventually(async () => expect(await other.poll(lost)).toMatchObject({ status: "ERROR" }));
-      expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunError", error_type: "approval_lost" });
-      expect((await other.answer(lost, yes(lost))).status).toBe(409);
-    },
-  );
+    owner.child.kill("SIGKILL");
+    await owner.exited;
+    await eventually(async () => expect(await db.sql("SELECT FROM lanes WHERE owner IS NOT NULL")).toEqual([]));
+    expect(await other.poll(lost)).toMatchObject({ status: "PAUSED" });
+    const resumed = await (await other.answer(lost, yes(lost), { stream: false })).json();
+    expect(resumed).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
+    expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunCompleted" });
+  });
 
-  test.each([
-    ["approval_lost", {}],
-    ["approval_expired", { livePauseSeconds: 0.5 }],
-  ])("Codex's live pause ends in %s, and rolls back", onceOn("approval_lost"), async (code, queue) => {
-    const sandbox = dockerSandbox();
-    const { agent, run, turn, computers } = await sandboxed("codex", sandbox, { requireApproval: risky, queue });
+  test("Codex's live pause ends in approval_expired, and leaves a draft", ALL_ONLY, async () => {
+    const queue = { livePauseSeconds: 0.5 };
+    const { agent, run, turn } = await sandboxed("codex", dockerSandbox(), { requireApproval: risky, queue });
     const { runId } = paused(await run("$ touch undone\n$ touch risky"));
-    if (code === "approval_lost") await sandbox.destroy((await computers())[0].id);
-    await eventually(async () => expect(await agent.getRun(runId)).toMatchObject({ status: "ERROR", error: { code } }));
+    const expired = { status: "ERROR", error: { code: "approval_expired" } };
+    await eventually(async () => expect(await agent.getRun(runId)).toMatchObject(expired));
+    expect(await collect(agent.session("s1").changes({ runId }))).toMatchObject([{ path: "undone" }]);
     expect((await turn("$ ls | wc -l")).tools[0].result.trim()).toBe("0");
   });
 });

@@ -71,6 +71,7 @@ describeLocal("drafts [local]", () => {
 
     const fork = await files.fork({ at });
     await files.discard(at);
+    expect(completed((await agent.listRuns(fork.id)).runs.at(-1)).stopReason).toBe("interrupted");
     const next = completed(await agent.run("$ cat steps.txt", { sessionId: fork.id }));
     expect([next.tools[0].result, model.requests.at(-1).prompts.length]).toEqual(["1\n2\n", 3]);
     expect((await fork.checkpoints()).map(({ kind }) => kind)).toEqual(["turn", "turn", "turn"]);

@@ -77,9 +77,14 @@ describeDocker("in Docker", () => {
     });
   });
 
-  test("a memory kill is named, and rolled back", async () => {
+  test("a harness that is killed for memory is named, and rolled back", async () => {
     const session = await sandboxed("claude", dockerSandbox({ memoryBytes: 512 * MiB }));
-    await expectRollback(session, "$ touch b.txt; tail /dev/zero", "out_of_memory", /memoryBytes/);
+    await expectRollback(
+      session,
+      "$ touch b.txt; echo 1000 > /proc/$PPID/oom_score_adj; head -c 450M /dev/zero > /tmp/a; sleep 600",
+      "out_of_memory",
+      /memoryBytes/,
+    );
   });
 
   test(
@@ -184,7 +189,9 @@ describeDocker("in Docker", () => {
     expect(events.filter(({ type }) => /^Run(Completed|Cancelled|Error)/.test(type))).toMatchObject([
       { type: "RunCancelled", stage: "EXECUTING" },
     ]);
-    expect(await db.sql("SELECT id FROM checkpoints")).toEqual([{ id: good.metadata.sandbox.checkpointId }]);
+    expect(await db.sql("SELECT id FROM checkpoints WHERE kind <> 'draft'")).toEqual([
+      { id: good.metadata.sandbox.checkpointId },
+    ]);
     expect(await recoveryPoint()).toBe(good.metadata.sandbox.checkpointId);
     expect([await computers(), await db.sql("SELECT FROM computers")]).toEqual([[], []]);
 

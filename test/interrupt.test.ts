@@ -4,7 +4,7 @@ import { Workflow } from "../src/index.js";
 import { collect, eventually, gate, HARNESSES, harnessAgent, newDb, sandboxed } from "./support/agents.js";
 import { describeLocal, localSandbox, markedProcesses } from "./support/sandboxes.js";
 import { sleepMark, steps, stepsIn } from "./support/steps.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const INTERRUPTED = { status: "COMPLETED", stopReason: "interrupted" };
 
@@ -44,6 +44,7 @@ describeLocal("an interrupt [local]", () => {
       expect(markedProcesses(mark)).toEqual([]);
       await eventually(() => expect(stopReasons).toEqual(["interrupted"]));
       await goesOn([1, 2]);
+      expect(model.requests.at(-1).raw).toMatch(kind === "claude" ? /its outcome is unknown/ : /aborted/);
     });
 
     test("in the first reply keeps the message", onceOn("codex"), async () => {
@@ -54,6 +55,20 @@ describeLocal("an interrupt [local]", () => {
       expect(events.at(-1)).toMatchObject({ stopReason: "interrupted", content: "Let me" });
       await turn("Next");
       expect(model.requests.at(-1).prompts).toEqual(["Work", "Next"]);
+    });
+
+    test("in a call that was approved keeps what the call has written", ALL_ONLY, async () => {
+      const mark = sleepMark();
+      const at = { 1: () => ({ shell: `echo 1 > steps.txt; sleep ${mark}` }) };
+      const requireApproval = ({ args }) => String(args.command).includes("sleep");
+      const { agent, model, run, goesOn } = await stepping(kind, at, { requireApproval });
+      const { runId, pendingApprovals } = await run("Work");
+      const continued = agent.continue(runId, [{ callId: pendingApprovals[0].id, approved: true }]);
+      await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
+      await agent.interrupt(runId);
+      expect(await continued).toMatchObject({ ...INTERRUPTED, changedFiles: [{ path: "steps.txt" }] });
+      await goesOn([1]);
+      expect(model.requests.at(-1).raw).toMatch(kind === "claude" ? /its outcome is unknown/ : /aborted/);
     });
 
     test("of a run that waits for an approval commits the steps before the call", onceOn("claude"), async () => {

@@ -106,9 +106,10 @@ test("a healthy replica takes the turn that was running and those that waited", 
   expect([await ended(runs[0].runId), await ended(runs[1].runId)]).toMatchObject([{ attempts: 2 }, { attempts: 1 }]);
 });
 
-test("a turn that may have touched the outside is not run again, and the one behind it still waits", async () => {
-  const { agent, guest, sandbox, stop, waiting } = await setUp();
+test("a turn with direct credentials is not run again, and the one behind it still waits", async () => {
+  const { db, guest, sandbox, stop, waiting } = await setUp();
   sandbox.provider.hasNetwork = true;
+  const agent = harnessAgent("claude", { model: NO_MODEL, db, sandbox, credentials: "direct" });
   const begun = holdTurn(guest);
   const running = agent.run("one", s1);
   await begun;

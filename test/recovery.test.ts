@@ -72,7 +72,7 @@ describeAllSandboxes("another process", (makeSandbox, provider) => {
 
 const IN_A_TOOL_CALL = HARNESSES.map((kind) => [kind, "in a tool call"]);
 
-function describeKilledWorkers(makeSandbox, provider, points, queue?) {
+function describeKilledWorkers(makeSandbox, provider, points) {
   describe.each(points)("with %s, a worker that is killed %s", onceOn("Docker codex commit"), (kind, dieAt) => {
     test("commits nothing, and its turn is run again, once, in its place", async () => {
       const storeDir = scratchDir();
@@ -85,7 +85,6 @@ function describeKilledWorkers(makeSandbox, provider, points, queue?) {
       const session = await sandboxed(kind, makeSandbox(), {
         script,
         checkpoints,
-        queue,
         storeEvents: true,
         eventsToSkip: [],
       });
@@ -115,9 +114,9 @@ function describeKilledWorkers(makeSandbox, provider, points, queue?) {
       const { events, attempts } = completed(await agent.getRun(id));
       expect(attempts).toBe(2);
       expect(events.map(({ index }) => index)).toEqual([...events.keys()]);
-      expect(events.filter(({ type }) => type === "RunRetried")).toMatchObject([
-        { attempt: 1, error: { code: "lease_lost" } },
-      ]);
+      // With a network, its first step may have been saved by then.
+      const setbacks = provider === "agentcore" ? ["RunRetried", "RunResumed"] : ["RunRetried"];
+      expect(events.filter(({ type }) => setbacks.includes(type))).toMatchObject([{ error: { code: "lease_lost" } }]);
       // The engine may finish creating the dead worker's computer after the sweep that looked for it.
       if (dieAt === "opening the checkpoint") await agent.coordinator.sweepWarm();
     });
@@ -180,18 +179,15 @@ describeDocker("in Docker", () => {
     expect(await loseComputer(dockerSandbox(), 99)).toMatchObject({ error: { code: "computer_lost" }, attempts: 4 });
   });
 
-  test("and never if it had a network", async () => {
+  test("and goes on if it had a network too", async () => {
     expect(await loseComputer(dockerSandbox({ network: "isolated" }), 1)).toMatchObject({
-      error: { code: "computer_lost" },
-      attempts: 1,
+      status: "COMPLETED",
+      attempts: 2,
+      tools: [{ result: "1" }],
     });
   });
 });
 
 describeAgentCore("on AgentCore, where every computer has a network", (makeSandbox, provider) => {
-  describeKilledWorkers(makeSandbox, provider, IN_A_TOOL_CALL, { maxAttempts: 2, retryDelaySeconds: 0 });
-
-  test("a turn whose computer is removed is not run again unasked", async () => {
-    expect(await loseComputer(makeSandbox(), 1)).toMatchObject({ error: { code: "computer_lost" }, attempts: 1 });
-  });
+  describeKilledWorkers(makeSandbox, provider, IN_A_TOOL_CALL);
 });

@@ -1,7 +1,8 @@
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
 import { DbEndpoint } from "../src/db/connection/endpoint.js";
-import { MIGRATIONS, migrate, SCHEMA_VERSION, schemaIs } from "../src/db/migrate.js";
+import { migrate, schemaIs } from "../src/db/migrate.js";
+import { MIGRATIONS, SCHEMA_VERSION } from "../src/db/migrations/list.js";
 import { Pool } from "../src/db/pool.js";
 import { collect, completed, functionAgent, newDb, sandboxed } from "./support/agents.js";
 import { databaseUrl, openDatabase } from "./support/database.js";

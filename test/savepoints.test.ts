@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { leaseLost } from "../src/queue/lease.js";
 import { tool } from "../src/tools/index.js";
 import { completed, eventually, gate, HARNESSES, sandboxed } from "./support/agents.js";
@@ -217,6 +218,24 @@ describeLocal("savepoints [local]", () => {
       expect.stringMatching(/savepoint could not.*8000000 bytes/),
     ]);
     expect(await stepsIn(agent)).toEqual(upTo(4));
+  });
+
+  test("what an earlier one alone held is freed while the turn runs", ALL_ONLY, async () => {
+    const rewrite = (step) => () => ({ shell: stepCommand(step, "head -c 3000000 /dev/urandom > big; ") });
+    const freed = async () => {
+      await eventually(async () => {
+        expect(await savedCalls(db)).toBe(3);
+        await new Checkpoints(await db.open()).collect(new AbortController().signal);
+        expect((await db.sql("SELECT sum(size)::int FROM packs"))[0].sum).toBeLessThan(4_000_000);
+      });
+    };
+    const at = () => ({ 1: rewrite(1), 2: rewrite(2), 3: rewrite(3), 4: freed });
+    const { turn, db, agent, paid } = await stepping("codex", localSandbox(), 4, at, {
+      savepointSeconds: 0,
+      modelRetries: 0,
+    });
+    await turn("Work");
+    expect([paid, (await agent.session("s1").read("big").bytes()).length]).toEqual([upTo(4), 3_000_000]);
   });
 
   describe("a Codex approval whose computer is lost", () => {

@@ -1,4 +1,6 @@
 import type { Database } from "../db/database.js";
+import type { Sql } from "../db/sql.js";
+import type { StagedCheckpoint } from "./checkpoint.js";
 import type { PackName, PackStores } from "./pack-stores.js";
 import { CLAIM_INTERVAL, lockFamily, Repack, type Shelf } from "./repack.js";
 
@@ -123,4 +125,13 @@ export class Collection {
     );
     return rows.length > 0;
   }
+}
+
+/**
+ * With a savepoint's publication: its attempt no longer holds the packs that it has written. An hour of savepoints would
+ * otherwise keep every version of every file until the turn ended.
+ */
+export async function releasePacks(tx: Sql, { checkpoint, writer }: StagedCheckpoint): Promise<void> {
+  const text = "UPDATE packs SET run_id = NULL, attempt = NULL WHERE family = $1 AND run_id = $2";
+  await tx.query(text, [checkpoint.family, writer.runId]);
 }

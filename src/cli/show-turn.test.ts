@@ -36,12 +36,19 @@ test("a retry of the model is shown with its reason and its delay", async () => 
   expect((await printed([retrying]))[1]).toBe("Waiting for the model: retry 2 in 4.0 s. Overloaded.\n");
 });
 
-const resumed = { event: "CustomEvent", name: "RunResumed", attempt: 2, void_from: 3, void_tool_calls: [] };
+const resumed = {
+  event: "CustomEvent",
+  name: "RunResumed",
+  reason: "Handed over.",
+  attempt: 2,
+  void_from: 3,
+  void_tool_calls: [],
+};
 
 test("a turn that goes on after a loss says why, and which calls no longer hold", async () => {
-  expect((await printed([{ ...resumed, reason: "Lost.", void_tool_calls: ["a", "b"] }]))[1]).toBe(
-    "Lost. Going on from the last savepoint, which is before the last 2 tool calls.\n",
-  );
+  expect(
+    (await printed([{ ...resumed, reason: "Lost.", error_type: "lease_lost", void_tool_calls: ["a", "b"] }]))[1],
+  ).toBe("Lost. Going on from the last savepoint, which is before the last 2 tool calls.\n");
 });
 
 test("a handover is not shown", async () => {

@@ -56,9 +56,9 @@ function summary({ metrics, metadata, session_id, stop_reason }: Completed, ms: 
   return `[session ${session_id}, ${path}, ${duration(ms)}, ${tokens}]`;
 }
 
-function resumedLine({ reason, void_tool_calls: calls = [] }: Custom): string | undefined {
+function resumedLine({ reason, error_type, void_tool_calls: calls = [] }: Custom): string | undefined {
   // A handover loses nothing.
-  if (reason === undefined) return undefined;
+  if (!error_type) return undefined;
   const undone = calls.length > 0 ? `, which is before the last ${count(calls.length, "tool call")}` : "";
   return `${reason} Going on from the last savepoint${undone}.`;
 }

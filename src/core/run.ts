@@ -90,7 +90,7 @@ export interface SandboxMetadata {
   generation: number;
   /** The checkpoint that this run committed. */
   checkpointId: string;
-  /** The size of the checkpoint's files, and what this run added to the store. */
+  /** The size of the checkpoint's files, and what its capture added to the store, not counting savepoints. */
   checkpointBytes: number;
   storedBytes: number;
   /** Sockets, FIFOs and devices, which no checkpoint holds. The list is cut when it is long; the count is not. */
@@ -106,7 +106,7 @@ export interface SandboxMetadata {
  */
 export interface RunMetadata {
   [key: string]: unknown;
-  /** On a completed run in a sandbox. */
+  /** On a completed run that had a computer as it ended, which a rewind and a keep do not. */
   sandbox?: SandboxMetadata;
   /** On a completed run: the harness's own conversation, and whether a lost one had to be started again. */
   conversation?: { nativeId: string; harnessVersion?: string; restarted?: true };

@@ -3,8 +3,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { databaseUrl, newSchemaName, openDatabase } from "../../test/support/database.js";
 import { nodeProgram } from "../../test/support/node-program.js";
 import { DbEndpoint } from "./connection/endpoint.js";
-import { migrate, readSchema, SCHEMA_VERSION } from "./migrate.js";
+import { migrate, readSchema } from "./migrate.js";
 import { runs } from "./migrations/001-runs.js";
+import { SCHEMA_VERSION } from "./migrations/list.js";
 import { Pool } from "./pool.js";
 
 const startReplica = nodeProgram(

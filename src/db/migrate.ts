@@ -1,33 +1,9 @@
 import pg from "pg";
 import { messageOf, systemCodeOf, TurnholdError } from "../core/errors.js";
-import { runs } from "./migrations/001-runs.js";
-import { computers } from "./migrations/002-computers.js";
-import { checkpoints } from "./migrations/003-checkpoints.js";
-import { components } from "./migrations/004-components.js";
-import { reads } from "./migrations/005-reads.js";
-import { savepoints } from "./migrations/006-savepoints.js";
-import { upgrades } from "./migrations/007-upgrades.js";
+import type { Migration } from "./migrations/list.js";
+import { MIGRATIONS, SCHEMA_VERSION } from "./migrations/list.js";
 import type { Pool } from "./pool.js";
 import type { Sql } from "./sql.js";
-
-export interface Migration {
-  sql: string;
-  /** The oldest version whose code may go on working once this has run. docs/compatibility.md says what that takes. */
-  oldestVersion: number;
-}
-
-/** Forward only. A released migration is never edited: add the next one. */
-export const MIGRATIONS: readonly Migration[] = [
-  { sql: runs, oldestVersion: 1 },
-  { sql: computers, oldestVersion: 2 },
-  { sql: checkpoints, oldestVersion: 3 },
-  { sql: components, oldestVersion: 4 },
-  { sql: reads, oldestVersion: 5 },
-  { sql: savepoints, oldestVersion: 6 },
-  { sql: upgrades, oldestVersion: 7 },
-];
-
-export const SCHEMA_VERSION = MIGRATIONS.length;
 
 const INSUFFICIENT_PRIVILEGE = "42501";
 

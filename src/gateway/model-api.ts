@@ -7,7 +7,7 @@ import type { Usage } from "../core/turn.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Demand } from "./budget.js";
 import type { CallReader } from "./reply-calls.js";
-import type { Asker } from "./watcher.js";
+import type { SubagentId } from "./watcher.js";
 
 /** A way in which a request could reach beyond the model, and the relay option that permits it. */
 export interface Reach {
@@ -42,7 +42,7 @@ export interface ModelApi {
   routes: readonly ModelRoute[];
   /** The request headers that are passed on. */
   headers: RegExp;
-  askerOf(headers: IncomingHttpHeaders): Asker;
+  askerOf(headers: IncomingHttpHeaders): SubagentId;
   authorization(secret: NonNullable<ModelAccess["secret"]>): Record<string, string>;
   reaches(body: Json): Iterable<Reach>;
   /** Changes a request whose defaults would have the provider store it. */

@@ -2,7 +2,7 @@ import type { TurnholdError } from "../core/errors.js";
 import { type ModelFault, mayPass } from "../core/model-fault.js";
 import { ModelOutage, type OutagePolicy } from "../core/model-outage.js";
 import { DEFAULT_MODEL_RETRIES } from "../harness/live-harness.js";
-import type { Asker } from "./watcher.js";
+import type { SubagentId } from "./watcher.js";
 
 const MAX_ASKERS = 256;
 
@@ -14,20 +14,20 @@ export class RelayRetries {
   readonly outage: ModelOutage;
   readonly #giveUp: (error: TurnholdError) => void;
   /** Each conversation's latest failures in a row, of those that cannot pass. */
-  readonly #lasting = new Map<Asker, { count: number; error: TurnholdError }>();
+  readonly #lasting = new Map<SubagentId, { count: number; error: TurnholdError }>();
 
   constructor(policy: OutagePolicy, baseUrl: string, giveUp: (error: TurnholdError) => void) {
     this.outage = new ModelOutage(policy, new URL(baseUrl).origin);
     this.#giveUp = giveUp;
   }
 
-  noteAnswer(asker: Asker): void {
+  noteAnswer(asker: SubagentId): void {
     this.outage.end();
     this.#lasting.delete(asker);
   }
 
   /** `target` is the path and model that were asked for. */
-  noteFailure(fault: ModelFault, asker: Asker, target: string): void {
+  noteFailure(fault: ModelFault, asker: SubagentId, target: string): void {
     const { error, status } = fault;
     try {
       if (mayPass(fault)) this.outage.noteFailure(fault, target);
@@ -41,14 +41,14 @@ export class RelayRetries {
   }
 
   /** The error to answer with in the model's place, once a conversation has asked in vain as often as it would alone. */
-  takeRefusal(asker: Asker): TurnholdError | undefined {
+  takeRefusal(asker: SubagentId): TurnholdError | undefined {
     const lasting = this.#lasting.get(asker);
     if (!lasting || lasting.count <= DEFAULT_MODEL_RETRIES) return undefined;
     this.#lasting.delete(asker);
     return lasting.error;
   }
 
-  #count(asker: Asker, error: TurnholdError): void {
+  #count(asker: SubagentId, error: TurnholdError): void {
     if (this.#lasting.size >= MAX_ASKERS) this.#lasting.clear();
     this.#lasting.set(asker, { count: (this.#lasting.get(asker)?.count ?? 0) + 1, error });
   }

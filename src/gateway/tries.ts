@@ -4,13 +4,13 @@ import type { Usage } from "../core/turn.js";
 import type { Budget, Demand, Grant } from "./budget.js";
 import { type Forwarded, type Forwarding, forward } from "./forward.js";
 import type { RelayRetries } from "./retries.js";
-import type { Asker, RelayWatcher } from "./watcher.js";
+import type { RelayWatcher, SubagentId } from "./watcher.js";
 
 /** A request that has passed the relay's checks. One that is asked beside the conversation has no watcher or retries. */
 export interface ScreenedRequest extends Omit<Forwarding, "watched" | "mayRetry"> {
   /** Its path and model. */
   target: string;
-  asker: Asker;
+  asker: SubagentId;
   demand?: Demand | undefined;
   budget: Budget | undefined;
   watcher: RelayWatcher | undefined;

@@ -1,5 +1,5 @@
 /** Which conversation a request belongs to: a subagent's id, or undefined for the main one. */
-export type Asker = string | undefined;
+export type SubagentId = string | undefined;
 
 /** A tool call in a model's reply. `input` is its arguments as the model wrote them, cut if they are long. */
 export interface ReplyCall {
@@ -21,7 +21,7 @@ export interface WatchedRequest {
 /** A turn's say in its requests to the model. It hears of none that is asked beside the conversation. */
 export interface RelayWatcher {
   /** Awaited before each try goes upstream. It may wait until `signal` aborts. */
-  beforeRequest(asker: Asker, signal: AbortSignal): Promise<WatchedRequest>;
+  beforeRequest(asker: SubagentId, signal: AbortSignal): Promise<WatchedRequest>;
   /** Once it aborts, a request that waits out an outage comes to `beforeRequest` at once, and is held there. */
   leaving: AbortSignal;
 }

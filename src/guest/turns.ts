@@ -96,6 +96,8 @@ export class Turns {
   }
 
   interrupt(): void {
+    // Asked to stop a call, Claude Code would record that it had been refused and had done nothing.
+    if (this.#harness?.state.hasOpenCalls && !this.#latest?.isOver) this.#processes.killAll();
     this.#latest?.interrupt.abort(new TurnholdError("harness_failed", "The turn was interrupted before it had begun."));
   }
 

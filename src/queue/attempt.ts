@@ -110,6 +110,11 @@ export class Attempt {
     this.#stop.abort(reason);
   }
 
+  /** The run's tokens so far, and the part of its time limit that the turn has used. */
+  get spent(): { usage: Usage; workedMs: number } {
+    return { usage: this.report.usage, workedMs: this.slot.workedMs };
+  }
+
   get isInterrupted(): boolean {
     return this.#isInterrupted;
   }

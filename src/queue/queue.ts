@@ -112,8 +112,8 @@ export class Queue {
   async requeue(runId: string, { force = false }: { force?: boolean } = {}): Promise<string> {
     const repeat = (await repeatsOf(this.db, [runId])).get(runId);
     if (repeat) return repeat;
-    await checkRequeue(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
     const again = await retryOf(this.db, runId);
+    await checkRequeue(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
     return (await this.submit(again)).run.runId;
   }
 

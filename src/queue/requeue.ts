@@ -23,7 +23,7 @@ export async function repeatsOf(sql: Sql, runIds: string[]): Promise<Map<string,
 /** The operator's requeue takes only a job, and not one whose turn may still be stopping. */
 export async function checkRequeue(sql: Sql, runId: string, graceSeconds: number): Promise<void> {
   const [job] = await sql.query<{ isStopping: boolean }>(
-    `SELECT status = 'ERROR' AND parent_run_id IS NULL AND finished_at > now() - make_interval(secs => $2) AS "isStopping"
+    `SELECT status = 'ERROR' AND finished_at > now() - make_interval(secs => $2) AS "isStopping"
      FROM runs WHERE id = $1 AND NOT expired`,
     [runId, graceSeconds],
   );

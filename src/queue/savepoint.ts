@@ -1,8 +1,7 @@
 import { isObject } from "../core/json.js";
 import type { EventBody } from "../core/run.js";
-import type { RequestedCall } from "../core/turn.js";
+import type { RequestedCall, Usage } from "../core/turn.js";
 import type { Sql } from "../db/sql.js";
-import type { Attempt } from "./attempt.js";
 import type { Claim } from "./claim.js";
 import { readEvents } from "./event-log.js";
 import { retractionOf } from "./progress.js";
@@ -58,11 +57,21 @@ export async function readProgress(sql: Sql, runId: string): Promise<StoredProgr
 const STORE = `
 UPDATE runs SET saved = $2, result = json_with(coalesce(result, $3), $4), worked_ms = $5, lost_attempts = 0 WHERE id = $1`;
 
-/** Within the fenced transaction that publishes its checkpoint. The usage goes with it, and so outlasts this process. */
-export async function storeSavepoint(tx: Sql, attempt: Attempt, savepoint: Savepoint): Promise<void> {
-  const { claim, report, slot } = attempt;
-  const values = [savepoint, EMPTY_RESULT, { usage: report.usage }].map((value) => JSON.stringify(value));
-  await tx.query(STORE, [claim.runId, ...values, slot.workedMs]);
+/** What a turn has used. It is stored with a savepoint, and so outlasts the process. */
+interface Spent {
+  usage: Usage;
+  workedMs: number;
+}
+
+/** Within the fenced transaction that publishes its checkpoint. */
+export async function storeSavepoint(
+  tx: Sql,
+  runId: string,
+  savepoint: Savepoint,
+  { usage, workedMs }: Spent,
+): Promise<void> {
+  const values = [savepoint, EMPTY_RESULT, { usage }].map((value) => JSON.stringify(value));
+  await tx.query(STORE, [runId, ...values, workedMs]);
 }
 
 /** The events that bring a reader of all that is stored back to the savepoint: its text first, and then the rest. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { ForkOrigin } from "../core/history.js";
-import type { RunMetadata } from "../core/run.js";
+import type { RunMetadata, RunStatus } from "../core/run.js";
 import { NO_USAGE } from "../core/usage.js";
 import type { Sql } from "../db/sql.js";
 import { LINEAGE } from "./timeline.js";
@@ -52,17 +52,18 @@ UPDATE sessions fork SET workspace = parent.workspace, announces = parent.announ
   details = json_with(parent.details, '{"summary":null}')
 FROM sessions parent WHERE parent.id = $1 AND fork.id = $2`;
 
-// As runs past their retention: no jobs, and with no events.
+// As runs past their retention: no jobs, and with no events. A run whose draft the fork begins from has now committed it.
 const COPY_RUNS = `
 INSERT INTO runs (id, session_id, lane_id, seq, status, request, result, attempt, event_count, keeps_events, expired,
   served_by, created_at, started_at, finished_at)
-SELECT copy.id, $1, lane_id, copy.seq, status, json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null,"draftOf":null}'),
+SELECT copy.id, $1, lane_id, copy.seq, 'COMPLETED', json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null,"draftOf":null}'),
   json_with(result, copy.changes), attempt - handovers, event_count, false, true, served_by, created_at, started_at, finished_at
 FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[]) copy (old, id, seq, changes)
   JOIN runs ON runs.id = old`;
 
 interface StoredRun {
   id: string;
+  status: RunStatus;
   metadata: RunMetadata;
 }
 
@@ -75,15 +76,16 @@ async function copyRuns(
 ): Promise<void> {
   for (let done = 0; done < runIds.length; done += RUNS_AT_ONCE) {
     const runs = await tx.query<StoredRun>(
-      "SELECT id, json_field(result, 'metadata') AS metadata FROM runs WHERE id = ANY ($1) ORDER BY seq",
+      "SELECT id, status, json_field(result, 'metadata') AS metadata FROM runs WHERE id = ANY ($1) ORDER BY seq",
       [runIds.slice(done, done + RUNS_AT_ONCE)],
     );
     // The tokens were spent once, and stay on the parent's run.
-    const changesTo = ({ id, metadata: stored }: StoredRun): object => {
+    const changesTo = ({ id, status, metadata: stored }: StoredRun): object => {
       const { sandbox: was } = stored;
       const sandbox = was && { ...was, checkpointId: renamed.get(was.checkpointId), storedBytes: 0 };
       const metadata = { ...stored, sandbox, forkedFrom: { sessionId: parentId, runId: id } };
-      return { usage: NO_USAGE, metadata };
+      const asKept = status !== "COMPLETED" && { stopReason: "interrupted", error: null, cancellationStage: null };
+      return { usage: NO_USAGE, metadata, ...asKept };
     };
     await tx.query(COPY_RUNS, [
       forkId,

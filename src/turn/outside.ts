@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
-import type { Asker, ReplyCall } from "../gateway/watcher.js";
+import type { ReplyCall, SubagentId } from "../gateway/watcher.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
 import { storeOutsideCalls } from "../queue/outside-calls.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
@@ -14,7 +14,7 @@ export const CUT_SHORT: ToolOutcome = {
 
 interface Noted {
   call: OutsideCall;
-  asker: Asker;
+  asker: SubagentId;
   isStored: boolean;
   /** Its conversation has asked the model again, so the next savepoint has its result. */
   isAnswered: boolean;
@@ -57,7 +57,7 @@ export class OutsideEffects {
     this.#storing = Promise.all([this.#storing, saving]).then(() => {});
   }
 
-  async beforeCall(asker: Asker, call: ReplyCall): Promise<void> {
+  async beforeCall(asker: SubagentId, call: ReplyCall): Promise<void> {
     this.#noted.set(call.id, { call, asker, isStored: false, isAnswered: false });
     if (this.#areUnseen || this.#turn.computer.gateway.egress.isBusy) await this.beforeEffect();
   }
@@ -102,7 +102,7 @@ export class OutsideEffects {
     return at < 0 ? undefined : (this.#reusable.splice(at, 1)[0]?.outcome ?? CUT_SHORT);
   }
 
-  noteRequest(asker: Asker): void {
+  noteRequest(asker: SubagentId): void {
     this.occurred ||= this.#turn.computer.gateway.egress.isBusy;
     for (const noted of this.#noted.values()) {
       const isRunningOnHost = noted.call.args && !noted.call.outcome && !this.earlier.includes(noted.call);

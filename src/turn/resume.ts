@@ -27,7 +27,7 @@ export async function adoptDraft(attempt: Attempt): Promise<void> {
     const running = savepointIn(saved)?.midTurn?.running ?? [];
     const ended = result?.error ? `failed (${result.error.message})` : "was cancelled";
     const savepoint = { checkpointId, midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended } };
-    await storeSavepoint(tx, attempt, savepoint);
+    await storeSavepoint(tx, claim.runId, savepoint, attempt.spent);
     await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
     return savepoint;
   });

@@ -9,8 +9,8 @@ import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Provider } from "../sandbox/provider.js";
+import type { ApprovalRule } from "./approval-rule.js";
 import type { HostTools } from "./host-tools.js";
-import type { ApprovalRule } from "./tool-approvals.js";
 
 export type KeyedAccess = ModelAccess & Required<Pick<ModelAccess, "secret">>;
 

@@ -1,10 +1,11 @@
 import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
+import { releasePacks } from "../checkpoint/collect.js";
 import { abortable } from "../core/abort.js";
 import type { ErrorCode } from "../core/errors.js";
 import { hasCode, messageOf } from "../core/errors.js";
 import type { RequestedCall, TurnEvent } from "../core/turn.js";
 import { Wakeup } from "../core/wakeup.js";
-import type { Asker, RelayWatcher, WatchedRequest } from "../gateway/watcher.js";
+import type { RelayWatcher, SubagentId, WatchedRequest } from "../gateway/watcher.js";
 import type { HoldCall } from "../guest/protocol/messages.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
 import { leaseLost } from "../queue/lease.js";
@@ -73,12 +74,13 @@ export class Savepoints implements RelayWatcher {
     this.#heard.notify();
   }
 
-  /** Has the next request take one, however soon it comes. */
-  makeDue(): void {
+  /** A person's answer is being acted on. The next request takes one, however soon it comes. */
+  noteAnswer(): void {
+    this.#hasProgress = true;
     this.#isDue = true;
   }
 
-  async beforeRequest(asker: Asker, signal: AbortSignal): Promise<WatchedRequest> {
+  async beforeRequest(asker: SubagentId, signal: AbortSignal): Promise<WatchedRequest> {
     const { attempt } = this.#turn;
     const moment = asker === undefined ? "request" : "other";
     this.#outside.noteRequest(asker);
@@ -171,7 +173,7 @@ export class Savepoints implements RelayWatcher {
     }
     await Promise.all([...this.#replying, this.#latest]);
     try {
-      if (this.#hasProgress || this.#isDue) await this.#take({ moment, signal: attempt.signal });
+      if (this.#hasProgress) await this.#take({ moment, signal: attempt.signal });
       attempt.abort(processStopped("leaving"));
     } catch (error) {
       if (!attempt.signal.aborted) attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
@@ -220,7 +222,8 @@ export class Savepoints implements RelayWatcher {
       if (inDoubt && savepointIn((await readProgress(tx, runId)).saved)?.checkpointId === staged.id) return;
       inDoubt = true;
       await publishCheckpoint(tx, { checkpoints: agent.checkpoints, staged, kind: "savepoint" });
-      await storeSavepoint(tx, attempt, savepoint);
+      await storeSavepoint(tx, runId, savepoint, attempt.spent);
+      if (staged.storedBytes > 0) await releasePacks(tx, staged);
       if (answered.length > 0) await forgetOutsideCalls(tx, runId, answered);
     });
     attempt.savepoint = savepoint;

@@ -1,55 +1,18 @@
 import { setMaxListeners } from "node:events";
-import { abortable, callUser } from "../core/abort.js";
-import type { Approval, RunContext, ToolCall } from "../core/run.js";
+import { abortable } from "../core/abort.js";
+import type { RunContext } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import { pauseLive } from "../queue/live-pause.js";
 import type { AnsweredCall } from "../queue/records.js";
+import type { ApprovalRule } from "./approval-rule.js";
+import { denial, needsApproval } from "./approval-rule.js";
 import type { HostTools } from "./host-tools.js";
 import { CUT_SHORT, isSameCall, replyCallOf } from "./outside.js";
 import type { SavingTurn } from "./savepoints.js";
 
-/**
- * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
- *
- * @example
- * const rule: ApprovalRule = ({ name, args }) => name === "Bash" && String(args.command).includes("git push");
- */
-export type ApprovalRule =
-  boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
-
 const spentKey = ({ callId }: AnsweredCall): string => `spent ${callId}`;
-
-function matches(pattern: string, name: string): boolean {
-  const [first = "", ...rest] = pattern.split("*");
-  const last = rest.pop();
-  if (last === undefined) return name === pattern;
-  let at = name.startsWith(first) ? first.length : -1;
-  for (const part of rest) at = at < 0 || !name.includes(part, at) ? -1 : name.indexOf(part, at) + part.length;
-  return at >= 0 && name.slice(at).endsWith(last);
-}
-
-/** @internal What the model is told of a call that was denied. */
-export function denial({ note }: Approval): string {
-  return `The user denied this call, so it was not made.${note ? ` They said: ${note}` : ""}`;
-}
-
-/** @internal Whether a call has to wait for a person. A rule that fails, fails the turn. */
-export async function needsApproval(
-  call: RequestedCall,
-  rule: ApprovalRule,
-  tools: HostTools,
-  context: RunContext,
-): Promise<boolean> {
-  const ask = async (): Promise<boolean> => {
-    if (typeof rule === "function" ? await rule(structuredClone(call), context) : rule === true) return true;
-    return (
-      (Array.isArray(rule) && rule.some((pattern) => matches(pattern, call.name))) || tools.needsApproval(call, context)
-    );
-  };
-  return callUser(ask, context.signal, "harness_failed", "The requireApproval rule failed, so the call was not made");
-}
 
 /** @internal Answers one attempt's harness. It trusts nothing that it is told: a host tool is checked here whatever was asked before. */
 export class ToolApprovals implements TurnHost {
@@ -106,7 +69,7 @@ export class ToolApprovals implements TurnHost {
     const answer = this.#answerTo(call);
     // An interrupt ends a pause with no answer, and the model must not take that for a no.
     if (!answer) return abortable(new Promise<never>(() => {}), this.#context.signal);
-    this.#sandbox?.savepoints.makeDue();
+    this.#sandbox?.savepoints.noteAnswer();
     return answer.approved ? this.#allow(call, answer) : { type: "deny", reason: denial(answer) };
   }
 

@@ -102,7 +102,7 @@ export const wireEventSchema = z
         .describe(
           "RunRetried: the output since the start, or the last RunContinued, is void. RunResumed: the turn goes on from a savepoint. ModelRetrying: the model's API failed, and will be asked again. Others may be added",
         ),
-      reason: z.string().optional().describe("Why it happened. Absent only from the RunResumed of a handover"),
+      reason: z.string().describe("Why it happened"),
       attempt: z.int().optional().describe("RunRetried and RunResumed"),
       error_type: errorCodeSchema.optional().describe("RunRetried, ModelRetrying, and RunResumed after a loss"),
       void_from: z

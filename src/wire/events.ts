@@ -70,7 +70,8 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
       return { name: event.type, attempt: event.attempt, reason: event.error.message, error_type: event.error.code };
     case "RunResumed": {
       const { type: name, attempt, voidFrom: void_from, voidToolCalls: void_tool_calls, error } = event;
-      return { name, attempt, void_from, void_tool_calls, reason: error?.message, error_type: error?.code };
+      const reason = error?.message ?? "The turn was handed over.";
+      return { name, attempt, void_from, void_tool_calls, reason, error_type: error?.code };
     }
     case "ModelRetrying": {
       const { type: name, retry, delaySeconds: delay_seconds, error } = event;

@@ -46,7 +46,10 @@ export const jobSchema = z
     error: z.string().nullable(),
     error_type: errorCodeSchema.optional(),
     requeued_from: z.string().optional().describe("The failed or cancelled run that this one goes on from."),
-    requeued_as: z.string().optional().describe("The run that goes on from this one, once it has been retried or requeued."),
+    requeued_as: z
+      .string()
+      .optional()
+      .describe("The run that goes on from this one, once it has been retried or requeued."),
     created_at: epochSchema,
     updated_at: epochSchema,
     completed_at: epochSchema.nullable(),

@@ -35,6 +35,11 @@ const typeOf = (schema) => (!isConstant(schema) ? schema.type : schema.const ===
 const isAnything = (schema) => typeOf(schema) === undefined;
 const tagOf = ({ properties = {} }) =>
   ["type", "event", "kind"].map((name) => properties[name]?.const ?? properties[name]?.enum?.join()).find(Boolean);
+/** A list of tags may have grown. One that has lost a value is then found by comparing the two. */
+const mayBeSame = (a, b) => {
+  const [was, now] = [a, b].map((schema) => tagOf(schema)?.toString().split(","));
+  return !was || !now || was.some((tag) => now.includes(tag));
+};
 const show = (schema) =>
   isConstant(schema) ? JSON.stringify(schema.const) : (tagOf(schema) ?? schema.type ?? "anything");
 const broken = (problem, path = "") => ({ path, problem });
@@ -94,9 +99,7 @@ class Comparison {
     const [olds, news] = [alternatives(was, this.before), alternatives(now, this.after)];
     if (flow !== "in" && olds.some(isAnything)) return [];
     const breaks = olds.flatMap((old) => {
-      const candidates = news.filter(
-        (it) => includes(it, old) && (!tagOf(old) || !tagOf(it) || tagOf(it) === tagOf(old)),
-      );
+      const candidates = news.filter((it) => includes(it, old) && mayBeSame(old, it));
       if (candidates.length === 0) {
         const lost = [broken(`can no longer be ${show(old)}`)];
         // A value has left its list. A whole type has left only this place, and its definition may be unchanged.

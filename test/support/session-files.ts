@@ -18,8 +18,8 @@ export async function filesRig(options = {}) {
   const stage = async (script, kind = "turn") => {
     const staged = await rig.stage(script);
     const attempt = { db, signal, claim: staged.writer, report: { warn: (text) => warnings.push(text) } };
-    computer.checkpoint = rig.head;
-    return { staged, results: () => findChanges({ attempt, agent: { checkpoints }, computer }, staged, kind) };
+    const before = rig.head;
+    return { staged, results: () => findChanges({ attempt, agent: { checkpoints }, computer }, before, staged, kind) };
   };
   /** Commits what the script leaves. Resolves with what the run would show. */
   async function turn(script = "", kind = "turn") {

@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArchiveRestore, Clock, CornerDownRight, GitFork, History, type LucideIcon, Upload } from "lucide-react";
+import { ArchiveRestore, Clock, CornerDownRight, History, type LucideIcon, Upload } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
 import type { ErrorCode, RunSummary } from "../../../src/client/index.js";
 import { type ComponentKey, mayRun, runsOf } from "../api/catalog.js";
@@ -8,7 +8,7 @@ import { Button, CopyButton } from "../ui/buttons.js";
 import { firstLine } from "../ui/format.js";
 import { useSettled } from "../ui/hooks.js";
 import { Spinner } from "../ui/states.js";
-import { isFinal, isVoid, Status, shownStatus } from "../ui/status.js";
+import { isFinal, Status, shownStatus } from "../ui/status.js";
 import { Approvals, pauseOf } from "./approvals.js";
 import { Attachments } from "./attachments.js";
 import { textOf } from "./block.js";
@@ -125,14 +125,6 @@ function Divider({ run, children }: { run: RunSummary; children?: ReactNode }): 
 
 /** What became of the work of a turn that failed or was cancelled. */
 function Remains({ owner, run, successor }: TurnProps): ReactNode {
-  // A fork has such a turn only if it was made from that turn's draft.
-  if (isVoid(run.status) && run.metadata.forked_from) {
-    return (
-      <p className="note">
-        <GitFork aria-hidden /> Its work so far is where this fork began
-      </p>
-    );
-  }
   if (!successor) return run.draft ? <UnfinishedWork {...{ owner, run }} work={run.draft} /> : <RolledBack run={run} />;
   return (
     <p className="note">

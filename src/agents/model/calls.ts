@@ -1,6 +1,6 @@
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import type { Attempt } from "../../queue/attempt.js";
-import { denial, needsApproval } from "../../turn/tool-approvals.js";
+import { denial, needsApproval } from "../../turn/approval-rule.js";
 import type { ModelToolCall } from "./exchange.js";
 import type { ModelSetup } from "./options.js";
 

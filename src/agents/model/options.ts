@@ -3,8 +3,8 @@ import { TurnholdError } from "../../core/errors.js";
 import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage.js";
 import { parse } from "../../core/parse.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
+import type { ApprovalRule } from "../../turn/approval-rule.js";
 import { HostTools } from "../../turn/host-tools.js";
-import type { ApprovalRule } from "../../turn/tool-approvals.js";
 import {
   type AgentSettings,
   agentOptionsSchema,

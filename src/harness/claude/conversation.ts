@@ -40,6 +40,7 @@ export class ClaudeConversation implements LiveConversation {
   readonly #prompts = new PassThrough({ objectMode: true });
   readonly #gate: ClaudeGate;
   readonly #tasks = new BackgroundTasks();
+  readonly #resumedId: string | undefined;
   readonly #budgetUsd: number | undefined;
   readonly #maxTurns: number | undefined;
   readonly #fileWarnings: Promise<string[]>;
@@ -55,6 +56,7 @@ export class ClaudeConversation implements LiveConversation {
     const secret = request.access.secret?.value;
     this.#gate = new ClaudeGate(request);
     let process: HarnessProcess | undefined;
+    this.#resumedId = request.nativeId;
     this.#budgetUsd = options.maxBudgetUsd;
     this.#maxTurns = options.maxTurns;
     const isOverBudget = async (): Promise<boolean> => this.#overBudget(await this.#before, await this.#totals());
@@ -97,8 +99,9 @@ export class ClaudeConversation implements LiveConversation {
   }
 
   get info(): ConversationInfo | undefined {
-    const init = this.#init;
-    return init && { nativeId: init.session_id, harnessVersion: init.claude_code_version, model: init.model };
+    // A deferred call runs before Claude Code has introduced itself.
+    const { session_id: nativeId = this.#resumedId, claude_code_version: version, model } = this.#init ?? {};
+    return nativeId ? { nativeId, harnessVersion: version ?? CLAUDE_PACKAGE.version, model } : undefined;
   }
 
   running(): Work[] {

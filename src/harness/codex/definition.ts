@@ -1,5 +1,6 @@
 import type { HarnessDefinition } from "../definition.js";
 import { CODEX_PACKAGE } from "./package.js";
+import { PROMPT_LINE } from "./prompt-line.js";
 import type { CodexHostOptions, CodexSettings } from "./settings.js";
 
 export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
@@ -17,7 +18,7 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
     folder: "sessions",
     depth: 3,
     start: '"type":"session_meta"',
-    prompt: /"type":"(UserMessage|user_message|compacted)"/,
+    prompt: PROMPT_LINE,
     result: '_call_output"',
   },
   keptState: ["archived_sessions", "generated_images"],

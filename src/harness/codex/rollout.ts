@@ -6,7 +6,7 @@ import { addUsage, NO_USAGE } from "../../core/usage.js";
 import { linesOf, parseLine } from "../file-lines.js";
 import { textOf } from "../turn-text.js";
 import { isInstructions } from "./config.js";
-import { codex } from "./definition.js";
+import { PROMPT_LINE } from "./prompt-line.js";
 import type { CodexToolCall } from "./tool-calls.js";
 
 /** What Codex writes to its transcript, which it calls a rollout, and tells no client. */
@@ -26,9 +26,9 @@ async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
 export async function readHistory(path: string): Promise<{ hasPrompt: boolean; instructions?: string }> {
   let hasPrompt = false;
   let instructions: string | undefined;
-  // Quotes inside JSON strings are escaped, so these can match only the transcript's own structure.
+  // Quotes inside JSON strings are escaped, so this can match only the transcript's own structure.
   for await (const line of linesFrom(path, 0)) {
-    hasPrompt ||= codex.transcripts.prompt.test(line.toString());
+    hasPrompt ||= PROMPT_LINE.test(line.toString());
     if (!line.includes('"role":"developer"')) continue;
     const payload = parseLine(line)?.payload;
     for (const item of [valueAt(payload, "replacement_history") ?? payload].flat()) {

@@ -1,0 +1,26 @@
+import { runs } from "./001-runs.js";
+import { computers } from "./002-computers.js";
+import { checkpoints } from "./003-checkpoints.js";
+import { components } from "./004-components.js";
+import { reads } from "./005-reads.js";
+import { savepoints } from "./006-savepoints.js";
+import { upgrades } from "./007-upgrades.js";
+
+export interface Migration {
+  sql: string;
+  /** The oldest version whose code may go on working once this has run. docs/compatibility.md says what that takes. */
+  oldestVersion: number;
+}
+
+/** Forward only. A released migration is never edited: add the next one. */
+export const MIGRATIONS: readonly Migration[] = [
+  { sql: runs, oldestVersion: 1 },
+  { sql: computers, oldestVersion: 2 },
+  { sql: checkpoints, oldestVersion: 3 },
+  { sql: components, oldestVersion: 4 },
+  { sql: reads, oldestVersion: 5 },
+  { sql: savepoints, oldestVersion: 6 },
+  { sql: upgrades, oldestVersion: 7 },
+];
+
+export const SCHEMA_VERSION = MIGRATIONS.length;

@@ -1,0 +1,43 @@
+import { callUser } from "../core/abort.js";
+import type { Approval, RunContext, ToolCall } from "../core/run.js";
+import type { RequestedCall } from "../core/turn.js";
+import type { HostTools } from "./host-tools.js";
+
+/**
+ * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
+ *
+ * @example
+ * const rule: ApprovalRule = ({ name, args }) => name === "Bash" && String(args.command).includes("git push");
+ */
+export type ApprovalRule =
+  boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
+
+function matches(pattern: string, name: string): boolean {
+  const [first = "", ...rest] = pattern.split("*");
+  const last = rest.pop();
+  if (last === undefined) return name === pattern;
+  let at = name.startsWith(first) ? first.length : -1;
+  for (const part of rest) at = at < 0 || !name.includes(part, at) ? -1 : name.indexOf(part, at) + part.length;
+  return at >= 0 && name.slice(at).endsWith(last);
+}
+
+/** @internal What the model is told of a call that was denied. */
+export function denial({ note }: Approval): string {
+  return `The user denied this call, so it was not made.${note ? ` They said: ${note}` : ""}`;
+}
+
+/** @internal Whether a call has to wait for a person. A rule that fails, fails the turn. */
+export async function needsApproval(
+  call: RequestedCall,
+  rule: ApprovalRule,
+  tools: HostTools,
+  context: RunContext,
+): Promise<boolean> {
+  const ask = async (): Promise<boolean> => {
+    if (typeof rule === "function" ? await rule(structuredClone(call), context) : rule === true) return true;
+    return (
+      (Array.isArray(rule) && rule.some((pattern) => matches(pattern, call.name))) || tools.needsApproval(call, context)
+    );
+  };
+  return callUser(ask, context.signal, "harness_failed", "The requireApproval rule failed, so the call was not made");
+}
