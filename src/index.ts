@@ -60,6 +60,6 @@ export { type ComputerName, Sandbox } from "./sandbox/sandbox.js";
 export type { JwtOptions } from "./server/access/jwt-options.js";
 export { AgentServer, type AgentServerOptions, type ListenOptions } from "./server/agent-server.js";
 export type { Identity, Logger } from "./server/options.js";
+export type { ApprovalRule } from "./turn/approval-rule.js";
 export type { Turn, TurnAnswer } from "./turn/external-turn.js";
 export type { OutputSchema } from "./turn/output-check.js";
-export type { ApprovalRule } from "./turn/tool-approvals.js";

@@ -137,7 +137,11 @@ describeDocker("in Docker", () => {
 
   test("Codex's live pause is answered on another replica, also when its own has been killed", ALL_ONLY, async () => {
     const coder = { requireApproval: ["exec_command"] };
-    const { start, db } = await cluster({ docker: true, kind: "codex", coder, queue: { leaseSeconds: 600 } });
+    const script = ({ notes, toolResults }) =>
+      notes.some((note) => note.includes("They approved it")) && toolResults.length === 1
+        ? { shell: "echo once >> log; cat log" }
+        : undefined;
+    const { start, db } = await cluster({ docker: true, kind: "codex", script, coder, queue: { leaseSeconds: 600 } });
     const [owner] = await start(1);
     const [answered, lost] = await Promise.all(
       ["a", "b"].map((session_id) => owner.run("$ echo once >> log; cat log", { session_id })),
@@ -152,7 +156,7 @@ describeDocker("in Docker", () => {
     await eventually(async () => expect(await db.sql("SELECT FROM lanes WHERE owner IS NOT NULL")).toEqual([]));
     expect(await other.poll(lost)).toMatchObject({ status: "PAUSED" });
     const resumed = await (await other.answer(lost, yes(lost), { stream: false })).json();
-    expect(resumed).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\nonce$/) });
+    expect(resumed).toMatchObject({ status: "COMPLETED", content: expect.stringMatching(/:\naborted\nonce$/) });
     expect(wholeStream(await other.events(lost))).toMatchObject({ event: "RunCompleted" });
   });
 

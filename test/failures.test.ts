@@ -81,7 +81,7 @@ describeDocker("in Docker", () => {
     const session = await sandboxed("claude", dockerSandbox({ memoryBytes: 512 * MiB }));
     await expectRollback(
       session,
-      "$ touch b.txt; echo 1000 > /proc/$PPID/oom_score_adj; head -c 450M /dev/zero > /tmp/a; sleep 600",
+      "$ touch b.txt; echo 0 > /proc/$$/oom_score_adj; echo 1000 > /proc/$PPID/oom_score_adj; tail /dev/zero",
       "out_of_memory",
       /memoryBytes/,
     );

@@ -68,7 +68,7 @@ describeLocal("an interrupt [local]", () => {
       await agent.interrupt(runId);
       expect(await continued).toMatchObject({ ...INTERRUPTED, changedFiles: [{ path: "steps.txt" }] });
       await goesOn([1]);
-      expect(model.requests.at(-1).raw).toMatch(kind === "claude" ? /its outcome is unknown/ : /aborted/);
+      expect(model.requests.at(-1).raw).toMatch(kind === "claude" ? /Tool result missing/ : /aborted/);
     });
 
     test("of a run that waits for an approval commits the steps before the call", onceOn("claude"), async () => {

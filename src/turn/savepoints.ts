@@ -15,6 +15,7 @@ import { readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js
 import { publishCheckpoint } from "../sessions/publish.js";
 import { capture, conversationOf } from "./capture.js";
 import type { OutsideEffects } from "./outside.js";
+import { replyCallOf } from "./outside.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 /** A guest that was told to end its processes has done so long before this. */
@@ -199,7 +200,10 @@ export class Savepoints implements RelayWatcher {
     const conversation = conversationOf(this.#turn, held.conversation);
     const { content, tools, metadata } = report.result();
     const progress = { content, tools, metadata: { warnings: metadata.warnings } };
-    const midTurn = { eventCount: report.events.count, progress, answer: held.answer, running: held.running, waiting };
+    // Claude Code shows a cut call that it had deferred only as one whose result is missing.
+    const approved = report.progress.openCalls.filter(({ id }) => id === attempt.savepoint?.call?.id).map(replyCallOf);
+    const running = [...approved.map(({ name, input }) => `${name}: ${input}`), ...held.running];
+    const midTurn = { eventCount: report.events.count, progress, answer: held.answer, running, waiting };
     this.#hasProgress = false;
     try {
       const staged = await capture(this.#turn, conversation, { withTmp: true, signal, onRead });
