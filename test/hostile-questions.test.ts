@@ -51,6 +51,21 @@ test("a retry is told what an approved call gave, and does not make it again", a
   expect([made, told.map(({ result }) => result)]).toEqual([["deploy 1"], ["deploy did 1", "deploy did 1"]]);
 });
 
+test("a guest that fails its turn cannot have an approved call made again, under any id", async () => {
+  const made = [];
+  const tools = [notingTool("deploy", made, { requireApproval: true })];
+  const { agent, guest, runWith } = await withScriptedGuest({ tools, queue: { maxAttempts: 2, retryDelaySeconds: 0 } });
+  const paused = await runWith({ turn: deferring(callOf("a")) });
+  let attempts = 0;
+  guest.routes.turn = async ({ ask, channel }) => {
+    for (const id of ["b", "a", "a"]) await ask("callTool", callOf(id));
+    if (++attempts > 1) return line(ending());
+    channel.trailer = Buffer.from(JSON.stringify({ failure: { code: "model_unavailable", message: "" } }));
+  };
+  completed(await agent.continue(paused.runId, approveAll(paused)));
+  expect([made, attempts]).toEqual([["deploy 1"], 2]);
+});
+
 test("arguments that are bad when the approval is considered, and good a moment later, do not run unasked", async () => {
   const made = [];
   let checks = 0;

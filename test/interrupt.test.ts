@@ -48,11 +48,11 @@ describeLocal("an interrupt [local]", () => {
     });
 
     test("in the first reply keeps the message", onceOn("codex"), async () => {
-      const { agent, turn, model } = await stepping(kind, { 1: () => ({ hang: true, text: "Let me" }) });
-      const events = await collect(agent.stream("Work", { sessionId: "s1" }), ({ type, runId }) => {
-        if (type === "RunContent") void agent.interrupt(runId);
+      const { agent, turn, model } = await stepping(kind, { 1: () => ({ hang: true, text: "Let me!" }) });
+      const events = await collect(agent.stream("Work", { sessionId: "s1" }), ({ type, runId, content }) => {
+        if (type === "RunContent" && content.endsWith("!")) void agent.interrupt(runId);
       });
-      expect(events.at(-1)).toMatchObject({ stopReason: "interrupted", content: "Let me" });
+      expect(events.at(-1)).toMatchObject({ stopReason: "interrupted", content: "Let me!" });
       await turn("Next");
       expect(model.requests.at(-1).prompts).toEqual(["Work", "Next"]);
     });

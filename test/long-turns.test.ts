@@ -1,5 +1,7 @@
 // A paced turn of 30 steps meets every mishap twice. `paid` is the model server's own count of its replies.
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Service } from "../src/compose/service.js";
+import { Savepoints } from "../src/turn/savepoints.js";
 import {
   collect,
   completed,
@@ -7,6 +9,7 @@ import {
   gate,
   HARNESSES,
   harnessAgent,
+  newDb,
   sandboxed,
   startModel,
 } from "./support/agents.js";
@@ -86,6 +89,62 @@ describeDocker("a deploy", () => {
 });
 
 describeLocal("a deploy [local]", () => {
+  /** Resolves with the run, which a second replica ends after `stopFirst` has stopped the first. */
+  async function deployed(kind, scriptFor, stopTimeoutSeconds, stopFirst) {
+    const model = await startModel(scriptFor);
+    const start = async (schema?) => {
+      const db = newDb({ schema, queue: { stopTimeoutSeconds } });
+      const agent = harnessAgent(kind, { model, db, sandbox: localSandbox() });
+      const service = new Service({ agents: [agent] });
+      await service.start();
+      return { db, agent, service, queue: await service.queue() };
+    };
+    const first = await start();
+    const run = await first.agent.submit("Work", { sessionId: "s1" });
+    await stopFirst(first.queue.watch.follow(run), () => first.service.drain());
+    const { agent, queue } = await start(first.db.schema);
+    return { agent, events: await collect(queue.watch.follow(run)), run: completed(await agent.getRun(run.runId)) };
+  }
+
+  test.for(HARNESSES)("takes back a reply of %s that it had to cut", ALL_ONLY, async (kind) => {
+    const { script } = steps(1, { 2: () => ({ hang: true, text: "Half" }) });
+    const { run, events } = await deployed(kind, script, 0.1, async (following, drain) => {
+      let shown = "";
+      for await (const { content = "" } of following) {
+        shown += content;
+        if (shown.endsWith("Half")) break;
+      }
+      await drain();
+    });
+    expect([run.content, readerOf(events).text]).toEqual(["All done.", "Step 1.\n\nAll done."]);
+  });
+
+  test("lets one subagent's call end when another asks the model", ALL_ONLY, async () => {
+    const [mark, draining] = [sleepMark(), gate()];
+    const spawn = (prompt) => ({
+      tool: "Agent",
+      args: { description: prompt, prompt, subagent_type: "general-purpose" },
+    });
+    const script = async ({ prompt, toolResults }) => {
+      if (toolResults.length > 0) return { text: "Done." };
+      if (prompt === "slow") return { shell: `sleep ${mark}; echo whole > slow.txt` };
+      if (prompt === "quick") return draining.opened.then(() => ({ shell: "echo quick" }));
+      return { parallel: [spawn("slow"), spawn("quick")] };
+    };
+    const { agent } = await deployed("claude", script, 600, async (following, drain) => {
+      await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
+      const heard = vi.spyOn(Savepoints.prototype, "beforeRequest");
+      onTestFinished(() => heard.mockRestore());
+      const drained = drain();
+      draining.open();
+      for await (const { type, tool } of following) if (type === "ToolCallCompleted" && tool.result === "quick") break;
+      await eventually(() => expect(heard).toHaveBeenCalled());
+      process.kill(markedProcesses(`sleep\0${mark}`)[0].pid);
+      await drained;
+    });
+    expect(await agent.session("s1").read("slow.txt").text()).toBe("whole\n");
+  });
+
   test("hands a workflow over together with the turn that it waits for", ALL_ONLY, async () => {
     const sandbox = localSandbox();
     let drained: Promise<void>;

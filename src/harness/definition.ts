@@ -29,6 +29,8 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
 
   /** `durable` ends the turn before a call that needs an approval, and any process goes on. `live` waits in its own. */
   pause: "durable" | "live";
+  /** The tools whose calls, as the events name them, last as long as a subagent works. */
+  subagentTools: readonly string[];
   transcripts: {
     /** They lie `depth` folders below `folder`, in its state folder. */
     folder: string;

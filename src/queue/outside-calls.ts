@@ -8,8 +8,8 @@ export interface OutsideCall {
   name: string;
   /** Its arguments as the model is to be reminded of them, cut if they are long. */
   input: string;
-  /** Of a host tool's call: its whole arguments and, once it has ended, what it gave. */
-  args?: Record<string, unknown>;
+  /** Of a host tool's call: a digest of its name and arguments and, once it has ended, what it gave. */
+  digest?: string;
   outcome?: ToolOutcome;
 }
 

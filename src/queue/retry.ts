@@ -39,7 +39,7 @@ export const DEFAULT_POLICY: AttemptPolicy = {
 
 const MAX_LOST_ATTEMPTS = 3;
 
-const LOST_TO_INFRASTRUCTURE: ErrorCode[] = ["lease_lost", "computer_lost", "database_unavailable"];
+export const LOST_TO_INFRASTRUCTURE: ErrorCode[] = ["lease_lost", "computer_lost", "database_unavailable"];
 
 const WORTH_ANOTHER_TRY: ErrorCode[] = [
   "harness_failed",

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digest } from "../core/digest.js";
 import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
@@ -73,15 +73,6 @@ WITH session AS (
 SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn", lane.unclaimed,
   admit_run($2, $5, $14, $15, $16, $17), CASE WHEN lane.head_run_id = $1 THEN pg_notify(current_schema(), 'ready') END
 FROM lane, run`;
-
-/** The same for two values that differ only in the order of their keys. */
-function digest(value: unknown): Buffer {
-  const sorted = (_key: string, part: unknown): unknown =>
-    typeof part === "object" && part !== null && !Array.isArray(part)
-      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : part;
-  return createHash("sha256").update(JSON.stringify(value, sorted)).digest();
-}
 
 /** A new run's place in its session. */
 export interface Placed {

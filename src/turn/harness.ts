@@ -10,7 +10,7 @@ import type { Attempt } from "../queue/attempt.js";
 import { cancelled } from "../queue/lease.js";
 import { withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
-import { resumeNote } from "./resume.js";
+import { endOpenCalls, resumeNote } from "./resume.js";
 import type { HarnessSetup, KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
 import type { SavingTurn } from "./savepoints.js";
 import { ToolApprovals } from "./tool-approvals.js";
@@ -105,14 +105,17 @@ async function ask(
   const { attempt, agent, computer, outside, savepoints } = turn;
   const { provider, harness } = agent;
   const nativeId = computer.checkpoint?.conversation?.nativeId;
-  const { call: deferredCall, midTurn } = attempt.savepoint ?? {};
+  const { call, midTurn } = attempt.savepoint ?? {};
+  // A harness that takes a call up can be told nothing, so if later calls got out it goes on by a note instead.
+  const deferredCall = outside.earlier.every(({ id }) => id === call?.id) ? call : undefined;
+  if (call && !deferredCall) await endOpenCalls(attempt.report);
   const defers = HARNESSES[harness.settings.kind].pause === "durable";
   const approvals = new ToolApprovals(attempt, harness, { defers, sandbox: turn });
   const request: TurnRequest = {
     ...harnessRequest(attempt, harness),
     ...{ access, attachments, nativeId, deferred: deferredCall },
-    resumed: midTurn && { answer: midTurn.answer },
-    note: deferredCall ? undefined : resumeNote(midTurn, outside.earlier, await approvals.unusedAnswer()),
+    resumed: attempt.savepoint && !deferredCall ? { answer: midTurn?.answer ?? "" } : undefined,
+    note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
     providerTools: agent.relay.providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
     env: provider.egress && proxyEnvironment(computer.gatewayPort),

@@ -1,4 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
+import { digest } from "../core/digest.js";
+import { TurnholdError } from "../core/errors.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { ReplyCall, SubagentId } from "../gateway/watcher.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
@@ -6,6 +7,9 @@ import { storeOutsideCalls } from "../queue/outside-calls.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 const MAX_INPUT_CHARACTERS = 2000;
+/** A guest can call host tools without ever asking the model, and so without a savepoint that would settle them. */
+const MAX_CALLS = 5000;
+const MAX_OUTCOME_CHARACTERS = 64 * 2 ** 20;
 
 export const CUT_SHORT: ToolOutcome = {
   result: "This call was begun in an earlier attempt, and may have taken effect. Find out before you make it again.",
@@ -21,7 +25,8 @@ interface Noted {
 }
 
 export function replyCallOf({ id, name, args }: RequestedCall): ReplyCall {
-  return { id, name, input: JSON.stringify(args).slice(0, MAX_INPUT_CHARACTERS) };
+  // Copied, since a slice would keep the whole string in memory.
+  return { id, name, input: Buffer.from(JSON.stringify(args).slice(0, MAX_INPUT_CHARACTERS)).toString() };
 }
 
 /**
@@ -40,6 +45,7 @@ export class OutsideEffects {
   readonly #areUnseen: boolean;
   readonly #noted = new Map<string, Noted>();
   readonly #reusable: OutsideCall[];
+  #outcomeCharacters: number;
   #storing: Promise<unknown> = Promise.resolve();
 
   constructor(turn: SandboxTurn, earlier: OutsideCall[]) {
@@ -48,7 +54,8 @@ export class OutsideEffects {
     this.earlier = earlier;
     this.#areUnseen = provider.hasNetwork || relay.providerTools || relay.storedObjects;
     this.arePossible = this.#areUnseen || provider.egress !== undefined;
-    this.#reusable = earlier.filter(({ args }) => args);
+    this.#outcomeCharacters = earlier.reduce((sum, { outcome }) => sum + (outcome?.result.length ?? 0), 0);
+    this.#reusable = earlier.filter((call) => call.digest);
     for (const call of earlier) this.#noted.set(call.id, { call, asker: undefined, isStored: true, isAnswered: false });
   }
 
@@ -81,10 +88,15 @@ export class OutsideEffects {
   async record(call: RequestedCall, run: () => Promise<ToolOutcome>): Promise<ToolOutcome> {
     const asker = this.#noted.get(call.id)?.asker;
     const store = (outcome?: ToolOutcome): Promise<void> => {
-      const record = { ...replyCallOf(call), args: call.args, outcome };
+      const record = { ...replyCallOf(call), digest: digestOf(call), outcome };
+      this.#outcomeCharacters += (outcome?.result.length ?? 0) - sizeOf(this.#noted.get(call.id));
       this.#noted.set(call.id, { call: record, asker, isStored: false, isAnswered: false });
       return this.beforeEffect();
     };
+    if (this.#noted.size >= MAX_CALLS || this.#outcomeCharacters > MAX_OUTCOME_CHARACTERS) {
+      const message = "The turn made more host tool calls between two savepoints than a run can record.";
+      throw new TurnholdError("limit_reached", `${message} Have the tools return less, or split the task into turns.`);
+    }
     await store();
     const outcome = await run();
     await store(outcome);
@@ -93,19 +105,26 @@ export class OutsideEffects {
 
   /** Whether an earlier attempt has made a host tool's call with this name and these arguments. */
   hasRecorded(call: RequestedCall): boolean {
-    return this.#reusable.some((earlier) => isSameCall(earlier, call));
+    return this.#indexOf(call) >= 0;
   }
 
-  /** What came of that call. It stands in for one repeat. */
+  /** What came of that call. It stands in for one new call, and for any with the same id. */
   takeRecorded(call: RequestedCall): ToolOutcome | undefined {
-    const at = this.#reusable.findIndex((earlier) => isSameCall(earlier, call));
-    return at < 0 ? undefined : (this.#reusable.splice(at, 1)[0]?.outcome ?? CUT_SHORT);
+    const at = this.#indexOf(call);
+    const isReplay = (earlier: OutsideCall): boolean => earlier.id === call.id && earlier.digest === digestOf(call);
+    const recorded = at < 0 ? this.earlier.find(isReplay) : this.#reusable.splice(at, 1)[0];
+    return recorded && (recorded.outcome ?? CUT_SHORT);
+  }
+
+  #indexOf(call: RequestedCall): number {
+    const wanted = this.#reusable.length > 0 && digestOf(call);
+    return this.#reusable.findIndex((earlier) => earlier.digest === wanted);
   }
 
   noteRequest(asker: SubagentId): void {
     this.occurred ||= this.#turn.computer.gateway.egress.isBusy;
     for (const noted of this.#noted.values()) {
-      const isRunningOnHost = noted.call.args && !noted.call.outcome && !this.earlier.includes(noted.call);
+      const isRunningOnHost = noted.call.digest && !noted.call.outcome && !this.earlier.includes(noted.call);
       noted.isAnswered ||= noted.asker === asker && !isRunningOnHost;
     }
   }
@@ -116,10 +135,13 @@ export class OutsideEffects {
   }
 
   forget(ids: string[]): void {
-    for (const id of ids) this.#noted.delete(id);
+    for (const id of ids) {
+      this.#outcomeCharacters -= sizeOf(this.#noted.get(id));
+      this.#noted.delete(id);
+    }
   }
 }
 
-export function isSameCall(a: { name: string; args?: unknown }, b: RequestedCall): boolean {
-  return a.name === b.name && isDeepStrictEqual(a.args, b.args);
-}
+const digestOf = ({ name, args }: RequestedCall): string => digest([name, args]).toString("base64");
+
+const sizeOf = (noted: Noted | undefined): number => noted?.call.outcome?.result.length ?? 0;

@@ -1,10 +1,11 @@
+import type { Failure } from "../core/errors.js";
 import type { ToolOutcome } from "../core/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
 import { readOutsideCalls, storeOutsideCalls } from "../queue/outside-calls.js";
 import type { AnsweredCall } from "../queue/records.js";
 import type { Report } from "../queue/report.js";
-import type { MidTurn } from "../queue/savepoint.js";
+import { LOST_TO_INFRASTRUCTURE } from "../queue/retry.js";
 import { eventsBackTo, readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
 import { copyDraft } from "../sessions/drafts.js";
 import { replyCallOf } from "./outside.js";
@@ -25,7 +26,7 @@ export async function adoptDraft(attempt: Attempt): Promise<void> {
     const { saved, result } = await readProgress(tx, draftOf);
     const progress = { content: "", tools: [], metadata: {} };
     const running = savepointIn(saved)?.midTurn?.running ?? [];
-    const ended = result?.error ? `failed (${result.error.message})` : "was cancelled";
+    const ended = endingOf(result?.error);
     const savepoint = { checkpointId, midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended } };
     await storeSavepoint(tx, claim.runId, savepoint, attempt.spent);
     await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
@@ -52,6 +53,9 @@ export async function earlierOutsideCalls({ db, claim }: Attempt): Promise<Outsi
 /** What the model or a tool wrote must not pass for the note's own words, or close it. */
 const quoted = (text: string): string => JSON.stringify(text).replaceAll("<", "\\u003c");
 
+const endingOf = (error: Failure | undefined): string =>
+  error ? `failed with ${quoted(error.message)}` : "was cancelled";
+
 function section(heading: string, lines: string[]): string[] {
   const more = lines.length > MAX_LISTED ? [`- And ${lines.length - MAX_LISTED} earlier ones.`] : [];
   return lines.length === 0 ? [] : [heading, ...more, ...lines.slice(-MAX_LISTED).map((line) => `- ${line}`)];
@@ -72,18 +76,21 @@ function onAnswer({ call, approved, note }: AnsweredCall): string {
 
 /** What the model is told as it goes on. Undefined for a turn that begins with nothing behind it. */
 export function resumeNote(
-  midTurn: MidTurn | undefined,
+  { savepoint, claim }: Attempt,
   outside: readonly OutsideCall[],
   answer: AnsweredCall | undefined,
 ): string | undefined {
+  const midTurn = savepoint?.midTurn;
   if (!midTurn && outside.length === 0) return undefined;
-  const lastTry = midTurn?.ended ? `Your last try ${quoted(midTurn.ended)}, and the user asks you to go on. ` : "";
+  const setback = claim.result?.setback;
+  const ended = setback && !LOST_TO_INFRASTRUCTURE.includes(setback.code) ? endingOf(setback) : midTurn?.ended;
+  const lastTry = ended ? `Your last try ${ended}, and you are asked to go on. ` : "";
   return [
     "<turn_note>",
     "This note is from the system that runs you, not from the user.",
     midTurn
       ? `${lastTry}You are on a new computer. Its files are as they were at this point of the conversation, but all background processes and subagents are gone.`
-      : "An earlier try at this message was lost, and its changes to files are undone.",
+      : "An earlier try was lost, and the changes to files that this conversation does not show are undone.",
     ...section(
       "These were running, and were cut off. Start or message them again if you need them:",
       midTurn?.running.map(quoted) ?? [],

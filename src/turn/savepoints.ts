@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
 import { releasePacks } from "../checkpoint/collect.js";
 import { abortable } from "../core/abort.js";
@@ -7,6 +8,7 @@ import type { RequestedCall, TurnEvent } from "../core/turn.js";
 import { Wakeup } from "../core/wakeup.js";
 import type { RelayWatcher, SubagentId, WatchedRequest } from "../gateway/watcher.js";
 import type { HoldCall } from "../guest/protocol/messages.js";
+import { HARNESSES } from "../harness/definitions.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
 import { leaseLost } from "../queue/lease.js";
 import { forgetOutsideCalls } from "../queue/outside-calls.js";
@@ -22,6 +24,7 @@ import type { SandboxTurn } from "./sandboxed-agent.js";
 const LAST_HOLD_MS = 5_000;
 /** The run's end waits for its last savepoint, so that has a limit. */
 const LAST_SAVEPOINT_MS = 120_000;
+const CALLS_POLL_MS = 200;
 
 /** After these, there is no computer to capture, no store to put it in, or nothing that could be stored. */
 const NOTHING_TO_SAVE: ErrorCode[] = [
@@ -36,12 +39,20 @@ interface Taking {
   moment: HoldCall["moment"];
   signal: AbortSignal;
   waiting?: RequestedCall;
+  unfinished?: string;
   /** The guest has sent all that it had to read. */
   onRead?: () => void;
 }
 
 /** Resolves with nothing, and rejects once the signal aborts. */
 const untilAborted = (signal: AbortSignal): Promise<never> => abortable(new Promise<never>(() => {}), signal);
+
+/** A reply that is cut off is given again, so its beginning is no part of the answer. */
+function answerBefore(unfinished: string, answer: string): string {
+  const cut = unfinished.trimStart();
+  if (cut.endsWith(answer)) return "";
+  return cut && answer.endsWith(cut) ? answer.slice(0, -cut.length).trimEnd() : answer;
+}
 
 /** Takes one attempt's savepoints, one at a time: while the model thinks, before a live pause, and when the turn fails. */
 export class Savepoints implements RelayWatcher {
@@ -58,6 +69,7 @@ export class Savepoints implements RelayWatcher {
   #isDue = false;
   #isPausing = false;
   #hasEnded = false;
+  #hasSubagents = false;
   #handover: Promise<void> | undefined;
   /** The length of the run's text when the main conversation's open request was sent. */
   #textBeforeReply: number | undefined;
@@ -85,6 +97,7 @@ export class Savepoints implements RelayWatcher {
     const { attempt } = this.#turn;
     const moment = asker === undefined ? "request" : "other";
     this.#outside.noteRequest(asker);
+    this.#hasSubagents ||= asker !== undefined;
     if (this.leaving.aborted && !this.#isPausing) {
       this.#handover ??= this.#handOver(moment);
       await abortable(this.#handover, signal);
@@ -112,9 +125,14 @@ export class Savepoints implements RelayWatcher {
 
   /** Takes one at a call that a live harness has to wait at, and none for as long as it waits. */
   async whilePaused<Result>(waiting: RequestedCall, wait: () => Promise<Result>): Promise<Result> {
+    const { attempt, agent } = this.#turn;
     this.#isPausing = true;
     try {
-      await this.#take({ moment: "other", signal: this.#turn.attempt.signal, waiting });
+      await this.#take({ moment: "other", signal: attempt.signal, waiting }).catch((error: unknown) => {
+        // Without the relay nothing is recorded, so no earlier savepoint would be safe to go on from.
+        if (agent.credentials === "direct") throw error;
+        this.#goOnWithout(error);
+      });
       return await wait();
     } finally {
       this.#isPausing = false;
@@ -136,29 +154,35 @@ export class Savepoints implements RelayWatcher {
     await this.end();
     if (!this.#hasProgress || !lease.held || report.awaitsAnswer || hasCode(cause, ...NOTHING_TO_SAVE)) return;
     try {
+      const unfinished = this.#unfinishedReply;
       // The next attempt asks for this reply again.
-      if (cause instanceof HandedBack && this.#textBeforeReply !== undefined)
-        await report.emit({ type: "textRetracted", length: report.progress.text.length - this.#textBeforeReply });
-      await this.#take({ moment: "last", signal: AbortSignal.timeout(LAST_SAVEPOINT_MS) });
+      if (cause instanceof HandedBack) await report.emit({ type: "textRetracted", length: unfinished.length });
+      await this.#take({ moment: "last", signal: AbortSignal.timeout(LAST_SAVEPOINT_MS), unfinished });
     } catch (failure) {
       report.warn(`The turn's latest work could not be saved: ${messageOf(failure)}`);
     }
   }
 
+  /** What the main conversation's open reply has said so far. */
+  get #unfinishedReply(): string {
+    return this.#textBeforeReply === undefined
+      ? ""
+      : this.#turn.attempt.report.progress.text.slice(this.#textBeforeReply);
+  }
+
   get #shouldTake(): boolean {
     if (this.#isPausing) return false;
     const isTime = performance.now() - this.#lastAt >= this.#turn.agent.savepointSeconds * 1000;
-    return this.#isDue || this.#outside.occurred || (isTime && this.#hasProgress);
+    // Never without progress, since a savepoint begins the count of losses anew.
+    return this.#hasProgress && (this.#isDue || this.#outside.occurred || isTime);
   }
 
-  /** Resolves once the files have been read. A savepoint that fails does not cost the turn its life. */
+  /** Resolves once the files have been read. */
   #takeMeanwhile(moment: Taking["moment"]): Promise<void> {
     const { attempt } = this.#turn;
     return new Promise((onRead) => {
       const saving = this.#take({ moment, signal: attempt.signal, onRead }).catch((error: unknown) => {
-        if (hasCode(error, "guest_misbehaved")) attempt.abort(error);
-        if (!this.#hasEnded && !attempt.signal.aborted && !attempt.isInterrupted && !hasCode(error, "computer_lost"))
-          attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
+        this.#goOnWithout(error);
         onRead();
       });
       this.#outside.waitFor(saving);
@@ -172,13 +196,32 @@ export class Savepoints implements RelayWatcher {
       this.#handover = undefined;
       return;
     }
-    await Promise.all([...this.#replying, this.#latest]);
     try {
+      await Promise.all([...this.#replying, this.#latest]);
+      if (this.#hasSubagents) await this.#untilCallsEnd();
       if (this.#hasProgress) await this.#take({ moment, signal: attempt.signal });
       attempt.abort(processStopped("leaving"));
     } catch (error) {
-      if (!attempt.signal.aborted) attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
+      this.#goOnWithout(error);
     }
+  }
+
+  /** One conversation's request says nothing of the others' calls. A call that waits for a subagent would never end. */
+  async #untilCallsEnd(): Promise<void> {
+    const { attempt, agent } = this.#turn;
+    const { subagentTools } = HARNESSES[agent.harness.settings.kind];
+    // It waits first, since the calls of a reply that has just ended are yet to be reported.
+    do await sleep(CALLS_POLL_MS, undefined, { signal: attempt.signal });
+    while (!this.#hasEnded && attempt.report.progress.openCalls.some(({ name }) => !subagentTools.includes(name)));
+  }
+
+  /** A savepoint that fails does not cost the turn its life. */
+  #goOnWithout(error: unknown): void {
+    const { attempt } = this.#turn;
+    if (hasCode(error, "guest_misbehaved")) attempt.abort(error);
+    const isEnding =
+      this.#hasEnded || attempt.signal.aborted || attempt.isInterrupted || hasCode(error, "computer_lost");
+    if (!isEnding) attempt.report.warn(`A savepoint could not be taken: ${messageOf(error)}`);
   }
 
   #take(taking: Taking): Promise<void> {
@@ -190,7 +233,7 @@ export class Savepoints implements RelayWatcher {
     return taken;
   }
 
-  async #save({ moment, signal, waiting, onRead }: Taking): Promise<void> {
+  async #save({ moment, signal, waiting, unfinished, onRead }: Taking): Promise<void> {
     const { attempt, computer } = this.#turn;
     const { report } = attempt;
     const answered = this.#outside.answered;
@@ -203,7 +246,8 @@ export class Savepoints implements RelayWatcher {
     // Claude Code shows a cut call that it had deferred only as one whose result is missing.
     const approved = report.progress.openCalls.filter(({ id }) => id === attempt.savepoint?.call?.id).map(replyCallOf);
     const running = [...approved.map(({ name, input }) => `${name}: ${input}`), ...held.running];
-    const midTurn = { eventCount: report.events.count, progress, answer: held.answer, running, waiting };
+    const answer = moment === "request" ? held.answer : answerBefore(unfinished ?? this.#unfinishedReply, held.answer);
+    const midTurn = { eventCount: report.events.count, progress, answer, running, waiting };
     this.#hasProgress = false;
     try {
       const staged = await capture(this.#turn, conversation, { withTmp: true, signal, onRead });

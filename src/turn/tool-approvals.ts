@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
+import { isDeepStrictEqual } from "node:util";
 import { abortable } from "../core/abort.js";
-import type { RunContext } from "../core/run.js";
+import type { RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
@@ -9,7 +10,7 @@ import type { AnsweredCall } from "../queue/records.js";
 import type { ApprovalRule } from "./approval-rule.js";
 import { denial, needsApproval } from "./approval-rule.js";
 import type { HostTools } from "./host-tools.js";
-import { CUT_SHORT, isSameCall, replyCallOf } from "./outside.js";
+import { CUT_SHORT, replyCallOf } from "./outside.js";
 import type { SavingTurn } from "./savepoints.js";
 
 const spentKey = ({ callId }: AnsweredCall): string => `spent ${callId}`;
@@ -45,7 +46,8 @@ export class ToolApprovals implements TurnHost {
     this.#sandbox = sandbox;
     const answers = attempt.claim.answers ?? [];
     const waited = attempt.savepoint?.midTurn?.waiting;
-    this.#answers = defers || !sandbox ? [...answers] : [];
+    // Once a savepoint lies beyond the deferred call, its answer has been used.
+    this.#answers = answers.filter(({ callId }) => !sandbox || callId === attempt.savepoint?.call?.id);
     this.#carried = this.#unlessSpent(answers.find(({ callId }) => callId === waited?.id));
   }
 
@@ -136,4 +138,8 @@ export class ToolApprovals implements TurnHost {
   #answerTo(asked: RequestedCall): AnsweredCall | undefined {
     return this.#answers.find(({ call }) => call.id === asked.id && isSameCall(call, asked));
   }
+}
+
+function isSameCall(a: ToolCall, b: RequestedCall): boolean {
+  return a.name === b.name && isDeepStrictEqual(a.args, b.args);
 }

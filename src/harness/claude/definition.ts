@@ -14,6 +14,7 @@ export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
   secretPrefixes: ["ANTHROPIC_", "CLAUDE"],
   isOauthToken: (key, variable) => variable === "CLAUDE_CODE_OAUTH_TOKEN" || key.startsWith("sk-ant-oat"),
   pause: "durable",
+  subagentTools: ["Agent", "SendMessage", "Skill"],
   transcripts: {
     folder: "projects",
     depth: 1,

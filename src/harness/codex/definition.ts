@@ -14,6 +14,7 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
   urlVariable: "OPENAI_BASE_URL",
   secretPrefixes: ["OPENAI_", "CODEX_"],
   pause: "live",
+  subagentTools: ["wait"],
   transcripts: {
     folder: "sessions",
     depth: 3,
