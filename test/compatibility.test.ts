@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
-import { SCHEMA_VERSION } from "../src/db/migrations/list.js";
+import { SCHEMA_VERSION } from "../src/db/migration-list.js";
 import { AgentServer } from "../src/index.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
 import { load } from "./compatibility/dump.js";

@@ -5,9 +5,10 @@ import { connect, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { HARNESSES, KEY, modelUrl, sandboxed, scratchDir, startModel, usageOf } from "./support/agents.js";
-import { describeDocker, dockerSandbox, testEngine } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { eventually, HARNESSES, KEY, modelUrl, sandboxed, scratchDir, startModel, usageOf } from "./support/agents.js";
+import { describeDocker, dockerSandbox, markedProcesses, testEngine } from "./support/sandboxes.js";
+import { sleepMark, steps, stepsIn } from "./support/steps.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const keyOf = ({ headers }) => headers["x-api-key"] ?? headers.authorization;
 
@@ -120,6 +121,28 @@ describeDocker("with direct credentials", () => {
       expect([first.changedFiles, second.changedFiles]).toEqual([[], []]);
       expect(model.requests.map(keyOf)).toEqual(Array(4).fill(expect.stringContaining(KEY)));
       expect(model.requests.some(({ raw }) => raw.includes(KEY))).toBe(false);
+    },
+  );
+
+  test.for(HARNESSES)(
+    "%s leaves a draft when it is cancelled, and commits when it is interrupted",
+    ALL_ONLY,
+    async (kind) => {
+      const sandbox = dockerSandbox({ network: "isolated", subnet: BRIDGE.subnet });
+      await sandbox.provider.check();
+      const mark = sleepMark();
+      const stall = () => ({ shell: `sleep ${mark}` });
+      const baseUrl = await onBridge(modelUrl(kind, await startModel(steps(3, { 2: stall, 3: stall }).script)));
+      const { agent, db, run } = await sandboxed(kind, sandbox, { credentials: "direct", baseUrl });
+      const stop = async (how, running) => {
+        await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
+        await agent[how]((await db.sql("SELECT id FROM runs WHERE finished_at IS NULL"))[0].id);
+        return running;
+      };
+      const { runId } = await stop("cancel", run("Work"));
+      expect(await stepsIn(agent, runId)).toEqual([1]);
+      expect(await stop("interrupt", agent.retry(runId))).toMatchObject({ stopReason: "interrupted" });
+      expect(await stepsIn(agent)).toEqual([1, 2]);
     },
   );
 });

@@ -1,10 +1,11 @@
 import { createServer } from "node:http";
 import { expect, test } from "vitest";
-import { HARNESSES, sandboxed } from "./support/agents.js";
+import { eventually, HARNESSES, sandboxed } from "./support/agents.js";
 import { listen } from "./support/listen.js";
 import { startPackageSite } from "./support/package-site.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
+import { savedCalls } from "./support/steps.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 needsPrograms("git", "curl", "openssl");
@@ -106,19 +107,24 @@ describeDocker("with an egress list, in Docker", () => {
   });
 
   test.for([
-    ["made a proxied connection is not", true, { status: "ERROR", error: { code: "computer_lost" }, attempts: 1 }],
-    ["was only refused is", false, { status: "COMPLETED", attempts: 2 }],
-  ])("a lost turn that %s run again", async ([, listed, expected]) => {
+    ["made a proxied connection goes on after that step", true, "RunResumed"],
+    ["was only refused is run again", false, "RunRetried"],
+  ])("a lost turn that %s", async ([, listed, setback]) => {
     const site = await bystander("127.0.0.2");
     const sandbox = dockerSandbox({ network: { allow: [listed ? `127.0.0.2:${site.port}` : "127.0.0.2"] } });
     let lost = false;
+    let connections = 0;
     const script = async ({ toolResults }) => {
       if (lost || toolResults.length === 0) return;
       lost = true;
+      if (listed) await eventually(async () => expect(await savedCalls(db)).toBe(1));
+      connections = site.connections;
       await sandbox.provider.destroy((await computers())[0].id);
     };
-    const { run, computers } = await sandboxed("claude", sandbox, { script });
-    expect(await run(prompt(`git ls-remote http://127.0.0.2:${site.port}/`))).toMatchObject(expected);
-    expect(site.connections > 0).toBe(listed);
+    const options = { script, savepointSeconds: 600, storeEvents: true };
+    const { turn, db, computers } = await sandboxed("claude", sandbox, options);
+    const { events } = await turn(prompt(`git ls-remote http://127.0.0.2:${site.port}/`));
+    expect(events.filter(({ type }) => /^RunRe/.test(type))).toMatchObject([{ type: setback }]);
+    expect([connections > 0, site.connections]).toEqual([listed, connections]);
   });
 });

@@ -2,7 +2,7 @@ import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
 import { DbEndpoint } from "../src/db/connection/endpoint.js";
 import { migrate, schemaIs } from "../src/db/migrate.js";
-import { MIGRATIONS, SCHEMA_VERSION } from "../src/db/migrations/list.js";
+import { MIGRATIONS, SCHEMA_VERSION } from "../src/db/migration-list.js";
 import { Pool } from "../src/db/pool.js";
 import { collect, completed, functionAgent, newDb, sandboxed } from "./support/agents.js";
 import { databaseUrl, openDatabase } from "./support/database.js";

@@ -6,8 +6,15 @@ import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { leaseLost } from "../src/queue/lease.js";
 import { tool } from "../src/tools/index.js";
 import { completed, eventually, gate, HARNESSES, sandboxed } from "./support/agents.js";
-import { describeAgentCore, describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
-import { promptOf, readerOf, savedCalls, stepCommand, steps, stepsIn, upTo } from "./support/steps.js";
+import {
+  describeAgentCore,
+  describeDocker,
+  describeLocal,
+  dockerSandbox,
+  localSandbox,
+  markedProcesses,
+} from "./support/sandboxes.js";
+import { promptOf, readerOf, savedCalls, sleepMark, stepCommand, steps, stepsIn, upTo } from "./support/steps.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const WITH_EVENTS = { storeEvents: true, eventsToSkip: [] };
@@ -50,6 +57,25 @@ describeDocker("a lost computer [docker]", () => {
     onceOn("claude"),
     (kind) => goesOnAfterLosses(kind, dockerSandbox()),
   );
+});
+
+describeDocker("with an open network", () => {
+  test.for(HARNESSES)("every step of %s is saved, and the one that was lost is told", ALL_ONLY, async (kind) => {
+    const mark = sleepMark();
+    const at = () => ({ 3: () => ({ shell: `sleep ${mark}` }) });
+    const sandbox = dockerSandbox({ network: "isolated" });
+    const { turn, lose, paid, requestsFor } = await stepping(kind, sandbox, 3, at, { savepointSeconds: 600 });
+    const running = turn("Work");
+    await eventually(() => expect(markedProcesses(`sleep\0${mark}`)).not.toEqual([]));
+    await lose();
+    await running;
+    expect(paid).toEqual([1, 2, 3, 3]);
+    expect(
+      lastNote(requestsFor(3)[1])
+        .split("\n")
+        .filter((line) => line.startsWith("- ")),
+    ).toEqual([expect.stringContaining(mark)]);
+  });
 });
 
 describeAgentCore("a lost computer", (makeSandbox) => {

@@ -4,7 +4,7 @@ import { DbEndpoint } from "./connection/endpoint.js";
 import type { Use } from "./connection/slots.js";
 import type { NoticeHandler, NoticeListener } from "./listener.js";
 import { migrate, type SchemaState } from "./migrate.js";
-import { SCHEMA_VERSION } from "./migrations/list.js";
+import { SCHEMA_VERSION } from "./migration-list.js";
 import { Pool } from "./pool.js";
 import type { Sql, Transact } from "./sql.js";
 import { openListener, type ServerAddress } from "./standing.js";

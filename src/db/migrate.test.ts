@@ -4,8 +4,8 @@ import { databaseUrl, newSchemaName, openDatabase } from "../../test/support/dat
 import { nodeProgram } from "../../test/support/node-program.js";
 import { DbEndpoint } from "./connection/endpoint.js";
 import { migrate, readSchema } from "./migrate.js";
+import { SCHEMA_VERSION } from "./migration-list.js";
 import { runs } from "./migrations/001-runs.js";
-import { SCHEMA_VERSION } from "./migrations/list.js";
 import { Pool } from "./pool.js";
 
 const startReplica = nodeProgram(

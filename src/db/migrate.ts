@@ -1,7 +1,7 @@
 import pg from "pg";
 import { messageOf, systemCodeOf, TurnholdError } from "../core/errors.js";
-import type { Migration } from "./migrations/list.js";
-import { MIGRATIONS, SCHEMA_VERSION } from "./migrations/list.js";
+import type { Migration } from "./migration-list.js";
+import { MIGRATIONS, SCHEMA_VERSION } from "./migration-list.js";
 import type { Pool } from "./pool.js";
 import type { Sql } from "./sql.js";
 

@@ -16,7 +16,7 @@ import { describeLocal, localSandbox } from "../../test/support/sandboxes.js";
 import { NO_POLL } from "../../test/support/served-agent.js";
 import { tcpPostgres } from "../../test/support/tcp-postgres.js";
 import { withDatabase } from "../cli/database.js";
-import { SCHEMA_VERSION } from "./migrations/list.js";
+import { SCHEMA_VERSION } from "./migration-list.js";
 
 let postgres: Awaited<ReturnType<typeof tcpPostgres>>;
 needsSystemPrograms("pgbouncer", "openssl");

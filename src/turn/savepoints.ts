@@ -1,6 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
-import { releasePacks } from "../checkpoint/collect.js";
 import { abortable } from "../core/abort.js";
 import type { ErrorCode } from "../core/errors.js";
 import { hasCode, messageOf } from "../core/errors.js";
@@ -10,15 +8,9 @@ import type { RelayWatcher, SubagentId, WatchedRequest } from "../gateway/watche
 import type { HoldCall } from "../guest/protocol/messages.js";
 import { HARNESSES } from "../harness/definitions.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
-import { leaseLost } from "../queue/lease.js";
-import { forgetOutsideCalls } from "../queue/outside-calls.js";
-import type { Savepoint } from "../queue/savepoint.js";
-import { readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
-import { publishCheckpoint } from "../sessions/publish.js";
-import { capture, conversationOf } from "./capture.js";
 import type { OutsideEffects } from "./outside.js";
-import { replyCallOf } from "./outside.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
+import { saveHeld } from "./save-held.js";
 
 /** A guest that was told to end its processes has done so long before this. */
 const LAST_HOLD_MS = 5_000;
@@ -47,14 +39,7 @@ interface Taking {
 /** Resolves with nothing, and rejects once the signal aborts. */
 const untilAborted = (signal: AbortSignal): Promise<never> => abortable(new Promise<never>(() => {}), signal);
 
-/** A reply that is cut off is given again, so its beginning is no part of the answer. */
-function answerBefore(unfinished: string, answer: string): string {
-  const cut = unfinished.trimStart();
-  if (cut.endsWith(answer)) return "";
-  return cut && answer.endsWith(cut) ? answer.slice(0, -cut.length).trimEnd() : answer;
-}
-
-/** Takes one attempt's savepoints, one at a time: while the model thinks, before a live pause, and when the turn fails. */
+/** Says when an attempt takes a savepoint: while the model thinks, before a live pause, at a handover and on failing. */
 export class Savepoints implements RelayWatcher {
   readonly leaving: AbortSignal;
   readonly #turn: SandboxTurn;
@@ -234,48 +219,19 @@ export class Savepoints implements RelayWatcher {
   }
 
   async #save({ moment, signal, waiting, unfinished, onRead }: Taking): Promise<void> {
-    const { attempt, computer } = this.#turn;
-    const { report } = attempt;
     const answered = this.#outside.answered;
-    const held = await computer.guest.hold({ moment }, moment === "last" ? AbortSignal.timeout(LAST_HOLD_MS) : signal);
+    const limit = moment === "last" ? AbortSignal.timeout(LAST_HOLD_MS) : signal;
+    const held = await this.#turn.computer.guest.hold({ moment }, limit);
     // Its events come on another channel.
     while (this.#events < held.eventCount && !this.#hasEnded) await abortable(this.#heard.wait(1000), signal);
-    const conversation = conversationOf(this.#turn, held.conversation);
-    const { content, tools, metadata } = report.result();
-    const progress = { content, tools, metadata: { warnings: metadata.warnings } };
-    // Claude Code shows a cut call that it had deferred only as one whose result is missing.
-    const approved = report.progress.openCalls.filter(({ id }) => id === attempt.savepoint?.call?.id).map(replyCallOf);
-    const running = [...approved.map(({ name, input }) => `${name}: ${input}`), ...held.running];
-    const answer = moment === "request" ? held.answer : answerBefore(unfinished ?? this.#unfinishedReply, held.answer);
-    const midTurn = { eventCount: report.events.count, progress, answer, running, waiting };
+    const cutText = moment === "request" ? "" : (unfinished ?? this.#unfinishedReply);
     this.#hasProgress = false;
     try {
-      const staged = await capture(this.#turn, conversation, { withTmp: true, signal, onRead });
-      await report.events.drain();
-      // Events are dropped once the lease has lapsed, though the fence may still hold.
-      // No reader could follow a turn that went on from here.
-      if (!attempt.lease.held) throw leaseLost();
-      await this.#publish(staged, { checkpointId: staged.id, midTurn }, answered);
+      await saveHeld(this.#turn, held, { cutText, waiting, answered, signal, onRead });
     } catch (error) {
       this.#hasProgress = true;
       throw error;
     }
-  }
-
-  async #publish(staged: StagedCheckpoint, savepoint: Savepoint, answered: string[]): Promise<void> {
-    const { attempt, agent, computer } = this.#turn;
-    const { runId } = attempt.claim;
-    let inDoubt = false;
-    await attempt.writeDespiteOutage(async (tx) => {
-      if (inDoubt && savepointIn((await readProgress(tx, runId)).saved)?.checkpointId === staged.id) return;
-      inDoubt = true;
-      await publishCheckpoint(tx, { checkpoints: agent.checkpoints, staged, kind: "savepoint" });
-      await storeSavepoint(tx, runId, savepoint, attempt.spent);
-      if (staged.storedBytes > 0) await releasePacks(tx, staged);
-      if (answered.length > 0) await forgetOutsideCalls(tx, runId, answered);
-    });
-    attempt.savepoint = savepoint;
-    computer.checkpoint = staged.checkpoint;
     this.#outside.forget(answered);
   }
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { databaseUrl, newSchemaName, openDatabase } from "../../../test/support/database.js";
 import { Database } from "../../db/database.js";
-import { SCHEMA_VERSION } from "../../db/migrations/list.js";
+import { SCHEMA_VERSION } from "../../db/migration-list.js";
 import { doctorCommand } from "./doctor.js";
 
 async function doctor(env = {}) {

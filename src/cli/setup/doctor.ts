@@ -8,7 +8,7 @@ import { DbEndpoint } from "../../db/connection/endpoint.js";
 import { findPostgres } from "../../db/embedded/binaries.js";
 import { clusterVersion, joinCluster } from "../../db/embedded/cluster.js";
 import { readSchema } from "../../db/migrate.js";
-import { SCHEMA_VERSION } from "../../db/migrations/list.js";
+import { SCHEMA_VERSION } from "../../db/migration-list.js";
 import { Pool } from "../../db/pool.js";
 import { openListener, type ServerAddress } from "../../db/standing.js";
 import { HARNESS_KINDS, HARNESSES } from "../../harness/definitions.js";

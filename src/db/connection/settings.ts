@@ -1,5 +1,5 @@
 import pg from "pg";
-import { SCHEMA_VERSION } from "../migrations/list.js";
+import { SCHEMA_VERSION } from "../migration-list.js";
 import type { Client } from "./connect.js";
 
 function settings(set: "SET" | "SET LOCAL", client: Client, schema: string): string {

@@ -4,7 +4,7 @@ import type { Service } from "../../compose/service.js";
 import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { schemaIs } from "../../db/migrate.js";
-import { SCHEMA_VERSION } from "../../db/migrations/list.js";
+import { SCHEMA_VERSION } from "../../db/migration-list.js";
 import { jobStats } from "../../queue/jobs.js";
 import type { Queue } from "../../queue/queue.js";
 import { componentName, readRunHead } from "../../queue/records.js";

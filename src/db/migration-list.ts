@@ -1,10 +1,10 @@
-import { runs } from "./001-runs.js";
-import { computers } from "./002-computers.js";
-import { checkpoints } from "./003-checkpoints.js";
-import { components } from "./004-components.js";
-import { reads } from "./005-reads.js";
-import { savepoints } from "./006-savepoints.js";
-import { upgrades } from "./007-upgrades.js";
+import { runs } from "./migrations/001-runs.js";
+import { computers } from "./migrations/002-computers.js";
+import { checkpoints } from "./migrations/003-checkpoints.js";
+import { components } from "./migrations/004-components.js";
+import { reads } from "./migrations/005-reads.js";
+import { savepoints } from "./migrations/006-savepoints.js";
+import { upgrades } from "./migrations/007-upgrades.js";
 
 export interface Migration {
   sql: string;
