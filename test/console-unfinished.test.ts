@@ -152,7 +152,6 @@ describeLocal("unfinished work in the console", () => {
     await send("$ touch other.txt");
     const { page, button, choices } = await show("queue?tab=failed");
     await button("Requeue").click();
-    await button("Requeue now").click();
     await page.getByRole("dialog", { name: "This run cannot be requeued" }).getByRole("link").click();
     await shows(choices, ["Fork", "Discard"]);
   });

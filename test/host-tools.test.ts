@@ -94,20 +94,17 @@ describeDocker("in Docker", () => {
   );
 
   test.each([
-    [false, { status: "ERROR", error: { code: "computer_lost" } }, 1],
-    [true, { status: "COMPLETED", attempts: 2 }, 2],
+    [false, 1],
+    [true, 2],
   ])(
-    "a turn that is lost after a host tool with readOnly: %s ends as %j",
+    "a turn that is lost after a host tool with readOnly: %s completes, and has called it %i times",
     ALL_ONLY,
-    async (readOnly, ending, callCount) => {
+    async (readOnly, callCount) => {
       const { calls, findTicket } = tracker();
       const sandbox = dockerSandbox();
+      const faults = [{ hang: true }];
       const script = ({ toolResults }) =>
-        toolResults.length === 0
-          ? hostCall("claude", "find_ticket", { id: 1 })
-          : calls.length === 1
-            ? { hang: true }
-            : undefined;
+        toolResults.length === 0 ? hostCall("claude", "find_ticket", { id: 1 }) : faults.shift();
       const { model, run, computers } = await sandboxed("claude", sandbox, {
         script,
         tools: [{ ...findTicket, readOnly }],
@@ -115,7 +112,7 @@ describeDocker("in Docker", () => {
       const running = run("go");
       await model.waitForRequest(({ toolResults }) => toolResults.length > 0);
       await sandbox.destroy((await computers())[0].id);
-      expect(await running).toMatchObject(ending);
+      expect(await running).toMatchObject({ status: "COMPLETED", attempts: 2 });
       expect(calls).toHaveLength(callCount);
     },
   );

@@ -245,26 +245,37 @@ describeStandIn("a session", () => {
   );
 
   test(
-    "begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so",
+    "begins no turn on a computer that is past half its lifetime, and a turn that meets its end says so and goes on",
     ALL_ONLY,
     async () => {
       const now = Date.now;
       const clock = vi.spyOn(Date, "now");
       onTestFinished(() => clock.mockRestore());
       const afterHours = (hours) => clock.mockImplementation(() => now() + hours * 3_600_000);
+      let hasMetEnd = false;
       const script = ({ prompt }) => {
-        if (prompt !== "for ever") return undefined;
+        if (prompt !== "for ever" || hasMetEnd) return undefined;
+        hasMetEnd = true;
         afterHours(4.1 + 8);
-        agentCore.service.lifecycle.maxSeconds = 0;
+        const { service } = agentCore;
+        const { maxSeconds } = service.lifecycle;
+        service.lifecycle.maxSeconds = 0;
+        // For this microVM alone.
+        const end = vi.spyOn(service, "end").mockImplementation((id) => {
+          end.mockRestore();
+          service.lifecycle.maxSeconds = maxSeconds;
+          return service.end(id);
+        });
         return { hang: true };
       };
-      const { turn, run, db } = await sandboxed("codex", agentCoreSandbox(), { script });
+      const { turn, db } = await sandboxed("codex", agentCoreSandbox(), { script, storeEvents: true });
       await turn("one");
       afterHours(3.9);
       expect((await turn("two")).metadata.sandbox.resumed).toBe(true);
       afterHours(4.1);
-      expect((await run("for ever")).error).toMatchObject(lost("maximum lifetime of 28800 s"));
-      expect(await db.sql("SELECT generation FROM sessions")).toEqual([{ generation: 2 }]);
+      const retries = (await turn("for ever")).events.filter(({ type }) => type === "RunRetried");
+      expect(retries).toMatchObject([{ error: lost("maximum lifetime of 28800 s") }]);
+      expect(await db.sql("SELECT generation FROM sessions")).toEqual([{ generation: 3 }]);
     },
   );
 });
