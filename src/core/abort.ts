@@ -10,6 +10,11 @@ export function abortable<Result>(work: Promise<Result>, signal: AbortSignal): P
   });
 }
 
+/** Never resolves, and rejects once the signal aborts. */
+export function untilAborted(signal: AbortSignal): Promise<never> {
+  return abortable(new Promise<never>(() => {}), signal);
+}
+
 /** Calls a function of the user's, which may throw, reject or hang. `failed` begins the message if it fails. */
 export function callUser<Result>(
   call: () => Result | Promise<Result>,

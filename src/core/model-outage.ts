@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, TurnholdError, toFailure } from "./errors.js";
 import type { ModelFault } from "./model-fault.js";
 import { secondsSchema } from "./queue-settings.js";
+import { delayBefore } from "./retry-policy.js";
 
 /** Claude Code hangs up on a request after 300 s of silence, and asks again at most 15 times. */
 export const outageSecondsSchema = secondsSchema.max(3600).default(900);
@@ -9,8 +10,7 @@ export const outageSecondsSchema = secondsSchema.max(3600).default(900);
 export const BOTH_RETRY_OPTIONS =
   "modelOutageSeconds, modelRetries: one retries for a time and the other a number of times. Remove one of the two.";
 
-const FIRST_DELAY_MS = 500;
-const LONGEST_DELAY_MS = 30_000;
+const BACKOFF = { delaySeconds: 0.5, maxDelaySeconds: 30, jitter: 0.5 };
 /** For an address that is more likely wrong than down. */
 const UNKNOWN_ORIGIN_MS = 2000;
 /** An outage is forgotten if nothing was asked for this long, as while a long command ran or a person was asked. */
@@ -30,7 +30,7 @@ export interface OutagePolicy {
 
 /** The wait before a retry, counted from 0. It is spread out, so that a recovering API does not meet all turns at once. */
 export function retryDelayMs(retry: number): number {
-  return Math.min(FIRST_DELAY_MS * 2 ** retry, LONGEST_DELAY_MS) * (0.5 + Math.random() / 2);
+  return 1000 * delayBefore(retry + 1, BACKOFF);
 }
 
 function retryAfterMs({ headers = {} }: ModelFault): number {

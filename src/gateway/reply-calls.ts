@@ -14,7 +14,7 @@ function cut(value: unknown, characters: number): string {
   return text.length <= characters ? text : Buffer.from(text.slice(0, characters)).toString();
 }
 
-function callOf(id: unknown, name: unknown, input: unknown): ReplyCall {
+export function boundedCall(id: unknown, name: unknown, input: unknown): ReplyCall {
   return {
     id: cut(id, MAX_NAME_CHARACTERS),
     name: cut(name, MAX_NAME_CHARACTERS),
@@ -25,7 +25,9 @@ function callOf(id: unknown, name: unknown, input: unknown): ReplyCall {
 const objectsOf = (list: unknown): Json[] => (Array.isArray(list) ? list.filter(isObject) : []);
 
 function toolUsesIn(blocks: unknown): ReplyCall[] {
-  return objectsOf(blocks).flatMap(({ type, id, name, input }) => (type === "tool_use" ? callOf(id, name, input) : []));
+  return objectsOf(blocks).flatMap(({ type, id, name, input }) =>
+    type === "tool_use" ? boundedCall(id, name, input) : [],
+  );
 }
 
 export function anthropicCallReader(): CallReader {
@@ -73,5 +75,5 @@ export const readOpenaiCalls: CallReader = (message) =>
   objectsOf(itemsIn(message)).flatMap((item) => {
     const kind = /^(.+)_call$/.exec(typeof item.type === "string" ? item.type : "")?.[1];
     if (!kind || item.call_id == null) return [];
-    return callOf(item.call_id, item.name ?? kind, item.arguments ?? item.input ?? item.action ?? item.operation);
+    return boundedCall(item.call_id, item.name ?? kind, item.arguments ?? item.input ?? item.action ?? item.operation);
   });

@@ -1,26 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, type Failure, hasCode } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
+import type { RetryPolicy } from "../core/retry-policy.js";
+import { delayBefore } from "../core/retry-policy.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { Claim } from "./claim.js";
 import type { OutageStage } from "./dependency.js";
 
-/** How often a failure is followed by another try, and how soon. The delay doubles each time, up to its most. */
-export interface RetryPolicy {
-  count: number;
-  delaySeconds: number;
-  maxDelaySeconds: number;
-  /** The part of a delay that may be taken off at random, so that runs which failed together do not return together. */
-  jitter?: number;
-}
-
 export const NO_RETRIES: RetryPolicy = { count: 0, delaySeconds: 0, maxDelaySeconds: 0 };
-
-/** `retry` counts from 1. */
-export function delayBefore(retry: number, { delaySeconds, maxDelaySeconds, jitter = 0 }: RetryPolicy): number {
-  // The exponent is bounded, since 0 times Infinity is not a number.
-  return Math.min(delaySeconds * 2 ** Math.min(retry - 1, 64), maxDelaySeconds) * (1 - jitter * Math.random());
-}
 
 /** How the attempts of a component's runs are treated. */
 export interface AttemptPolicy {

@@ -1,9 +1,10 @@
 import { abortable } from "../core/abort.js";
 import { hasCode, TurnholdError, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
+import type { RetryPolicy } from "../core/retry-policy.js";
+import { delayBefore } from "../core/retry-policy.js";
 import type { Database } from "../db/database.js";
 import type { Queue } from "../queue/queue.js";
-import { delayBefore, type RetryPolicy } from "../queue/retry.js";
 import { type CommitCall, claimCalls, finishCall, postponeCall } from "./commit-calls.js";
 
 const CONCURRENCY = 8;

@@ -1,12 +1,12 @@
 import { digest } from "../core/digest.js";
 import { TurnholdError } from "../core/errors.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
+import { boundedCall } from "../gateway/reply-calls.js";
 import type { ReplyCall, SubagentId } from "../gateway/watcher.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
 import { storeOutsideCalls } from "../queue/outside-calls.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
-const MAX_INPUT_CHARACTERS = 2000;
 /** A guest can call host tools without ever asking the model, and so without a savepoint that would settle them. */
 const MAX_CALLS = 5000;
 const MAX_OUTCOME_CHARACTERS = 64 * 2 ** 20;
@@ -25,8 +25,7 @@ interface Noted {
 }
 
 export function replyCallOf({ id, name, args }: RequestedCall): ReplyCall {
-  // Copied, since a slice would keep the whole string in memory.
-  return { id, name, input: Buffer.from(JSON.stringify(args).slice(0, MAX_INPUT_CHARACTERS)).toString() };
+  return boundedCall(id, name, args);
 }
 
 /**
@@ -87,10 +86,10 @@ export class OutsideEffects {
   /** Records a host tool's call before it is made, and its outcome before the model hears of it. */
   async record(call: RequestedCall, run: () => Promise<ToolOutcome>): Promise<ToolOutcome> {
     const asker = this.#noted.get(call.id)?.asker;
+    const begun = { ...replyCallOf(call), digest: digestOf(call) };
     const store = (outcome?: ToolOutcome): Promise<void> => {
-      const record = { ...replyCallOf(call), digest: digestOf(call), outcome };
       this.#outcomeCharacters += (outcome?.result.length ?? 0) - sizeOf(this.#noted.get(call.id));
-      this.#noted.set(call.id, { call: record, asker, isStored: false, isAnswered: false });
+      this.#noted.set(call.id, { call: { ...begun, outcome }, asker, isStored: false, isAnswered: false });
       return this.beforeEffect();
     };
     if (this.#noted.size >= MAX_CALLS || this.#outcomeCharacters > MAX_OUTCOME_CHARACTERS) {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { abortable } from "../core/abort.js";
+import { abortable, untilAborted } from "../core/abort.js";
 import type { ErrorCode } from "../core/errors.js";
 import { hasCode, messageOf } from "../core/errors.js";
 import type { RequestedCall, TurnEvent } from "../core/turn.js";
@@ -35,9 +35,6 @@ interface Taking {
   /** The guest has sent all that it had to read. */
   onRead?: () => void;
 }
-
-/** Resolves with nothing, and rejects once the signal aborts. */
-const untilAborted = (signal: AbortSignal): Promise<never> => abortable(new Promise<never>(() => {}), signal);
 
 /** Says when an attempt takes a savepoint: while the model thinks, before a live pause, at a handover and on failing. */
 export class Savepoints implements RelayWatcher {

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
-import { abortable } from "../core/abort.js";
+import { untilAborted } from "../core/abort.js";
 import type { RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
@@ -70,7 +70,7 @@ export class ToolApprovals implements TurnHost {
     }
     const answer = this.#answerTo(call);
     // An interrupt ends a pause with no answer, and the model must not take that for a no.
-    if (!answer) return abortable(new Promise<never>(() => {}), this.#context.signal);
+    if (!answer) return untilAborted(this.#context.signal);
     this.#sandbox?.savepoints.noteAnswer();
     return answer.approved ? this.#allow(call, answer) : { type: "deny", reason: denial(answer) };
   }
