@@ -26,9 +26,11 @@ export type { Registry } from "./compose/stored/registry.js";
 export { Team, type TeamOptions } from "./compose/team/team.js";
 export type { Step, StepContext } from "./compose/workflow/steps.js";
 export { Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
+export type { Effort, OfferedChoices, RunChoices } from "./core/choices.js";
 export { type ErrorCode, type Failure, TransientError, TurnholdError } from "./core/errors.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
+export type { Question, QuestionAnswers } from "./core/questions.js";
 export type { QueueOptions } from "./core/queue-settings.js";
 export type {
   Approval,
@@ -40,12 +42,14 @@ export type {
   RunEvent,
   RunMetadata,
   RunStatus,
+  Steer,
+  SteerReceipt,
   StopReason,
   ToolCall,
 } from "./core/run.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
-export type { TurnEvent, Usage } from "./core/turn.js";
+export type { Todo, TurnEvent, Usage } from "./core/turn.js";
 export type { Computer, ExecResult } from "./sandbox/computer.js";
 export { type ComputerLayout, computerLayout } from "./sandbox/computer-layout.js";
 export type { SandboxOptions } from "./sandbox/limits.js";

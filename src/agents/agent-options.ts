@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { RunChoices } from "../core/choices.js";
 import { idSchema } from "../core/ids.js";
 import { isObject } from "../core/json.js";
 import { functionSchema } from "../core/parse.js";
@@ -59,7 +60,7 @@ export interface ExternalAgentOptions<Output = unknown> extends ComponentOptions
  * @example
  * const options: RunOptions = { sessionId: "s1", userId: "ann", idempotencyKey: "ticket-7" };
  */
-export interface RunOptions<Output = unknown> {
+export interface RunOptions<Output = unknown> extends RunChoices {
   /** The session to continue, or to begin. Default: a new one. */
   sessionId?: string | undefined;
   /** Throws `session_not_found` rather than begin a session, as when another caller has just deleted this one. */

@@ -32,7 +32,7 @@ export interface Origin {
 
 /** What sets one kind of component apart: what discovery shows of it, and how its runs are carried out. */
 export interface RunnerOptions {
-  info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details">;
+  info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details" | "choices" | "steerable">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
   sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
   /** Present if the relay counts its tokens: the most that a run may ask for. */

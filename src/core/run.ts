@@ -1,7 +1,9 @@
+import type { RunChoices } from "./choices.js";
 import type { Failure } from "./errors.js";
 import type { ChangedFile } from "./history.js";
+import type { Answers, Question } from "./questions.js";
 import type { StepInfo, StepResult, UnfinishedStep } from "./step.js";
-import type { Usage } from "./turn.js";
+import type { Todo, Usage } from "./turn.js";
 
 export const COMPONENT_TYPES = ["agent", "team", "workflow"] as const;
 
@@ -37,15 +39,21 @@ export interface ToolCall {
   /** Absent until the call has ended. */
   result?: string;
   isError?: boolean;
+  /** On a subagent's call: the call that started the subagent. */
+  parentCallId?: string;
 }
 
 /**
- * A call, or a workflow's approval step, that waits for an answer.
+ * What waits for an answer: a call, the agent's questions, its plan, or a workflow's approval step.
  *
  * @example
  * for (const { id, name, args } of run.pendingApprovals ?? []) console.log(id, name, args);
  */
 export interface PendingApproval extends ToolCall {
+  /** The agent asks these. Give `answers`, or `approved: false` to decline. */
+  questions?: Question[];
+  /** The run has made this plan, in Markdown. An approval carries it out, and a denial's note revises it. */
+  plan?: string;
   /** The member or step's component that asks, if it is not the paused run itself. */
   askedBy?: Pick<Run, "runId" | "sessionId" | "componentType" | "componentId">;
   /** The innermost step that waits. If its `kind` is `approval`, the question is `args.message`. */
@@ -61,8 +69,41 @@ export interface PendingApproval extends ToolCall {
 export interface Approval {
   callId: string;
   approved: boolean;
-  /** The model is told it when the call is denied. */
+  /** The model is told it, and a host tool that is approved gets it as `approvalNote`. */
   note?: string;
+  /** For a call with `questions`. */
+  answers?: Answers;
+}
+
+/**
+ * A message that was sent to a run while it was open.
+ *
+ * @example
+ * const unread = run.steers?.filter(({ afterCalls }) => afterCalls === undefined);
+ */
+export interface Steer {
+  steerId: string;
+  message: string;
+  /** Their names are unique within the run, so `getAttachment` finds them. */
+  attachments?: AttachmentInfo[];
+  /** How many of the run's `tools` had begun when the model read it. As `tools` is, it is known once the run is at rest. */
+  afterCalls?: number;
+}
+
+/**
+ * Where a message that was sent with `steer` has gone.
+ *
+ * @example
+ * const { runId, steered } = await coder.steer(run.runId, "Use pnpm");
+ */
+export interface SteerReceipt {
+  /** Should the run end before it has read the message, that becomes a run with this id. */
+  steerId: string;
+  /** The run that has the message. */
+  runId: string;
+  sessionId: string;
+  /** False if it came too late, and `runId` is a new run at the back of the session. */
+  steered: boolean;
 }
 
 /** A file that came with a run's message. */
@@ -137,7 +178,7 @@ export interface Draft {
 }
 
 /** Why a completed run's work is unfinished. */
-export type StopReason = "interrupted";
+export type StopReason = "interrupted" | "plan_denied";
 
 /**
  * One submitted turn, in whatever state it has reached.
@@ -175,6 +216,14 @@ export interface Run<Output = unknown> extends RunFiles {
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
   attachments?: AttachmentInfo[];
+  /** What it does otherwise than its agent. */
+  choices?: RunChoices;
+  /** The messages that it was sent while it was open, in their order. */
+  steers?: Steer[];
+  /** The latest plan of a run with `mode: "plan"`. `approved` is absent until it has an answer. */
+  plan?: { text: string; approved?: boolean };
+  /** The agent's to-do list, as it last stood. */
+  todos?: Todo[];
   /** The final answer, or the text streamed before a failure or a cancel. */
   content: string;
   /** The validated answer of a completed run that had an `outputSchema`. */
@@ -192,7 +241,7 @@ export interface Run<Output = unknown> extends RunFiles {
   /** Why the status is `ERROR`. */
   error?: Failure;
   cancellationStage?: CancellationStage;
-  /** On a completed run that committed unfinished work: a turn that was interrupted, or a draft that was kept. */
+  /** On a completed run that committed unfinished work: an interrupted turn, a kept draft, or a plan denied with no note. */
   stopReason?: StopReason;
   /** On a failed or cancelled turn in a sandbox, for as long as its work is kept. */
   draft?: Draft;
@@ -229,9 +278,29 @@ export type EventBody<Output = unknown> =
    * void. `length` is its length in UTF-16 units.
    */
   | { type: "RunContentRetracted"; length: number; text: string }
-  | { type: "ToolCallStarted"; tool: ToolCall }
+  /** A piece of the model's reasoning, or of its summary, as far as the provider shows it. */
+  | { type: "ReasoningContentDelta"; content: string; parentCallId?: string }
+  /** A piece of what a subagent says. It is no part of the run's answer. */
+  | { type: "SubagentContent"; content: string; parentCallId: string }
+  /** The whole to-do list, whenever it changes. */
+  | { type: "TodosUpdated"; todos: Todo[]; parentCallId?: string }
+  /** The conversation is being replaced by a summary. */
+  | { type: "CompactionStarted"; parentCallId?: string }
+  | { type: "CompactionCompleted"; parentCallId?: string }
+  /** The run's own tokens so far. Only a run that calls tools has these. */
+  | { type: "UsageUpdated"; usage: Usage }
+  /** The model reads a message here. After a `RunResumed` or `RunRetried` that voids this, it comes again. */
+  | { type: "RunSteered"; steer: Steer }
+  | { type: "ToolCallStarted"; tool: ToolCall; parentCallId?: string }
+  /** More of a running command's output. `ToolCallCompleted` has the whole. */
+  | { type: "ToolCallOutput"; callId: string; output: string; parentCallId?: string }
   /** `approval` is the answer that a person gave, if the call had to wait for one. */
-  | { type: "ToolCallCompleted"; tool: ToolCall & { result: string; isError: boolean }; approval?: Approval }
+  | {
+      type: "ToolCallCompleted";
+      tool: ToolCall & { result: string; isError: boolean };
+      approval?: Approval;
+      parentCallId?: string;
+    }
   /** Something in the computer asked the proxy for a host that it may not reach. */
   | { type: "EgressRefused"; host: string; port: number; reason: string }
   /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */
@@ -298,6 +367,8 @@ export interface RunContext {
   userId?: string;
   /** The `metadata` given with the run. */
   metadata: Record<string, unknown>;
+  /** The `model` that the run chose, if it did. */
+  model?: string;
   /** Aborts when the turn is cancelled, times out or loses its lease. */
   signal: AbortSignal;
 }

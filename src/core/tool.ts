@@ -10,6 +10,8 @@ import type { RunContext } from "./run.js";
 export interface ToolContext extends RunContext {
   /** The model's id for this call, as in the run's events. */
   callId: string;
+  /** What the person who approved the call said with that. */
+  approvalNote?: string;
 }
 
 /**
@@ -28,7 +30,7 @@ export interface Tool<Schema extends z.ZodObject = z.ZodObject> {
   requireApproval?:
     | boolean
     | { check(args: z.output<Schema>, context: ToolContext): boolean | Promise<boolean> }["check"];
-  /** The tool changes nothing, so a turn that called it and was then lost may be run again. */
+  /** The tool changes nothing, so a plan may call it, and a turn that called it and was then lost may be run again. */
   readOnly?: boolean;
   /** A string goes to the model as it is, and any other value as JSON. So does the message of what is thrown. */
   execute(args: z.output<Schema>, context: ToolContext): unknown;

@@ -45,11 +45,34 @@ export interface ToolOutcome {
   isError: boolean;
 }
 
+const todoSchema = z.object({
+  text: z.string().max(2000),
+  status: z.enum(["pending", "in_progress", "completed"]),
+});
+
+/**
+ * An item of an agent's to-do list.
+ *
+ * @example
+ * const left = run.todos?.filter(({ status }) => status !== "completed");
+ */
+export type Todo = z.infer<typeof todoSchema>;
+
+/** On what a subagent does: the call that started it. */
+const parentCallId = toolCallId.optional();
+
 export const turnEventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("text"), text: z.string() }),
   // Takes back the end of the text so far, counted as `String.length` does: the model is being asked again.
   z.object({ type: z.literal("textRetracted"), length: count }),
-  z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape }),
+  z.object({ type: z.literal("reasoning"), text: z.string(), parentCallId }),
+  z.object({ type: z.literal("subagentText"), text: z.string(), parentCallId: toolCallId }),
+  z.object({ type: z.literal("todos"), todos: z.array(todoSchema).max(200), parentCallId }),
+  z.object({ type: z.literal("compaction"), stage: z.enum(["started", "completed"]), parentCallId }),
+  // The conversation now holds this message of the user's.
+  z.object({ type: z.literal("steerRead"), steerId: z.string().max(64) }),
+  z.object({ type: z.literal("toolStarted"), ...requestedCallSchema.shape, parentCallId }),
+  z.object({ type: z.literal("toolOutput"), id: toolCallId, output: z.string() }),
   z.object({ type: z.literal("toolCompleted"), id: toolCallId, result: z.string(), isError: z.boolean() }),
   // Goes to the run's `metadata.warnings`.
   z.object({ type: z.literal("warning"), message: z.string().max(1000) }),

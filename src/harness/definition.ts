@@ -1,3 +1,6 @@
+import type { Effort } from "../core/choices.js";
+import type { Question } from "../core/questions.js";
+import type { RequestedCall } from "../core/turn.js";
 import type { Harness, HarnessPlace } from "./harness.js";
 import type { HarnessPackage } from "./installation.js";
 import type { SharedSettings } from "./settings.js";
@@ -29,6 +32,10 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
 
   /** `durable` ends the turn before a call that needs an approval, and any process goes on. `live` waits in its own. */
   pause: "durable" | "live";
+  /** The setting that a run's `effort` replaces, and the values that it takes. */
+  effort: { setting: string; levels: readonly Effort[] };
+  /** What a call asks of the user, if it is one of the harness's tool for that. Its arguments may be anything. */
+  questionsIn(call: RequestedCall): Question[] | undefined;
   /** The tools whose calls, as the events name them, last as long as a subagent works. */
   subagentTools: readonly string[];
   transcripts: {
@@ -40,6 +47,8 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
     prompt: RegExp;
     /** For a harness that may send a request before it has written what led to it: what marks each kind of line. */
     lines?: { request: string; message: string };
+    /** Whether a line puts the steering message with this id in the conversation. */
+    holdsSteer(line: Buffer, steerId: string): boolean;
     /** For one that may tell of a call's end before it has written the result: what marks a result's line. */
     result?: string;
   };

@@ -9,7 +9,7 @@ import type { HarnessProcess } from "./harness-process.js";
 import { HostCalls } from "./host-calls.js";
 import type { SharedSettings } from "./settings.js";
 import { checkServerNames } from "./tool-server.js";
-import type { ConversationInfo, TurnHost, TurnRequest, TurnResult } from "./turn.js";
+import type { ConversationInfo, SteerInput, TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
 import { type AnsweredTurn, seeWorkThrough, type Work } from "./unfinished-work.js";
 
@@ -50,6 +50,8 @@ export interface LiveConversation {
   drained?(): Promise<void>;
   /** Resolves with the first answer. */
   turn(request: TurnRequest, report: TurnReport, host: TurnHost): Promise<AnsweredTurn>;
+  /** Has the running turn read these at its next step. It reports each as it does, and must not end before. */
+  steer(steers: SteerInput[]): Promise<void>;
   /** Asks the running turn to stop, which makes `turn` reject. Rejects if there is nothing to ask yet. */
   interrupt(): Promise<void>;
   /** Ends background work, and says whether the process is now as good as a new one. */

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { EmitTurnEvent, TurnEvent, Usage } from "../core/turn.js";
+import type { EmitTurnEvent, Todo, TurnEvent, Usage } from "../core/turn.js";
 import { addUsage, NO_USAGE } from "../core/usage.js";
 import { type TextPart, TurnText } from "./turn-text.js";
 
@@ -12,6 +12,7 @@ export class TurnReport {
   readonly #emit: EmitTurnEvent;
   readonly #running = new Set<string>();
   readonly #started = new Set<string>();
+  readonly #blocks = new Map<string, string>();
   #last: Promise<void> = Promise.resolve();
   #patient = true;
   #release: (() => void) | undefined;
@@ -42,10 +43,44 @@ export class TurnReport {
     return this.#send({ type: "warning", message: message.slice(0, 1000).toWellFormed() });
   }
 
-  async toolStarted(id: string, name: string, args: Record<string, unknown>): Promise<void> {
+  /** A new `block` of reasoning, or of a subagent's text, begins a paragraph. */
+  async aside(type: "reasoning" | "subagentText", block: string, text: string, parentCallId?: string): Promise<void> {
+    if (!text) return;
+    const key = `${type} ${parentCallId}`;
+    const gap = (this.#blocks.get(key) ?? block) === block ? "" : "\n\n";
+    this.#blocks.set(key, block);
+    if (type === "reasoning") await this.#send({ type, text: gap + text, parentCallId });
+    else if (parentCallId) await this.#send({ type, text: gap + text, parentCallId });
+  }
+
+  todos(todos: readonly Todo[], parentCallId?: string): Promise<void> {
+    // As in core/turn.ts, which the guest cannot load.
+    const bounded = todos.slice(0, 200).map(({ text, status }) => ({ text: text.slice(0, 2000), status }));
+    return this.#send({ type: "todos", todos: bounded, parentCallId });
+  }
+
+  compaction(stage: "started" | "completed", parentCallId?: string): Promise<void> {
+    return this.#send({ type: "compaction", stage, parentCallId });
+  }
+
+  steerRead(steerId: string): Promise<void> {
+    return this.#send({ type: "steerRead", steerId });
+  }
+
+  async toolOutput(id: string, output: string): Promise<void> {
+    if (output && this.#running.has(id)) await this.#send({ type: "toolOutput", id, output });
+  }
+
+  async toolStarted(id: string, name: string, args: Record<string, unknown>, parentCallId?: string): Promise<void> {
     if (this.#started.has(id)) return this.#last;
     this.takeUp(id);
-    await this.#send({ type: "toolStarted", id, name: name.slice(0, 256), args });
+    await this.#send({
+      type: "toolStarted",
+      id,
+      name: name.slice(0, 256),
+      args,
+      ...(parentCallId && { parentCallId }),
+    });
   }
 
   async toolCompleted(id: string, result: string, isError: boolean): Promise<void> {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Answers } from "../core/questions.js";
 import {
   type JsonSchema,
   type RequestedCall,
@@ -31,6 +32,12 @@ export interface TurnRequest<Settings extends SharedSettings = SharedSettings> {
   hostTools?: ToolSpec[];
   /** Whether {@link TurnHost.decide} is asked before each tool call. */
   approvals?: boolean;
+  /** The model may ask its user. Such a call is put to {@link TurnHost.decide}, with or without `approvals`. */
+  questions?: boolean;
+  /** The turn may read but not change. The instructions say so, and that its answer is to be a plan. */
+  readOnly?: boolean;
+  /** The user's messages that came before this attempt began. The first request to the model has them. */
+  steers?: SteerInput[];
   /** Goes on with the turn that ended at this call. The prompt is not sent again. */
   deferred?: RequestedCall;
   /** Goes on from a savepoint, with `note` in place of the prompt. `answer` is what had been said by way of one. */
@@ -51,13 +58,31 @@ export interface TurnRequest<Settings extends SharedSettings = SharedSettings> {
   maxToolOutputBytes: number;
 }
 
-/** `defer` ends the turn before the call, so that another process can take it up. Only for a `durable` pause. */
-export type Verdict = { type: "allow" } | { type: "deny"; reason: string } | { type: "defer" };
+/** A message that the user sent during the turn. */
+export interface SteerInput {
+  /** A UUID. */
+  steerId: string;
+  message: string;
+  /** The absolute paths of its files. */
+  attachments: string[];
+}
+
+export type Verdict =
+  /** `note` is for the model to be told, word for word. `answers` go with a question. */
+  | { type: "allow"; note?: string; answers?: Answers }
+  | { type: "deny"; reason: string }
+  /** Ends the turn before the call, so that another process can take it up. For a question, or a `durable` pause. */
+  | { type: "defer" };
 
 /** What a harness can ask of the process that runs the turn. Either answer may take hours; a rejection fails the turn. */
 export interface TurnHost {
   decide(call: RequestedCall): Promise<Verdict>;
   callTool(call: RequestedCall): Promise<ToolOutcome>;
+  /**
+   * Resolves with the user's next messages, each once, when there are some. With `closing`, it resolves at once, as
+   * does a call that is waiting; and if there are none, the turn gets no more.
+   */
+  steers(options: { closing: boolean }): Promise<SteerInput[]>;
 }
 
 export const turnResultSchema = z.object({

@@ -36,6 +36,8 @@ export interface AnsweredTurn {
   awaitNews?(ms: number): Promise<boolean>;
   /** Has the model answer a note of ours. */
   tell(note: string): Promise<void>;
+  /** Has the model answer the steering messages that it was given too late to read. Does nothing if there are none. */
+  answerSteers(): Promise<void>;
   end(): Promise<TurnResult>;
 }
 

@@ -1,4 +1,4 @@
-import type { Usage } from "../core/turn.js";
+import type { Todo, Usage } from "../core/turn.js";
 
 /**
  * One request to the scripted model, as it arrived and as a script wants to read it.
@@ -76,6 +76,10 @@ export interface ShellCall {
 
 export type ScriptedCall =
   | ShellCall
+  /** Asks the user, with the harness's own tool. */
+  | { ask: readonly { text: string; options: readonly string[]; multiple?: boolean }[] }
+  /** Sets the to-do list, with the harness's own tool. */
+  | { todos: readonly Todo[] }
   /** A call to any tool. A string is the input of a free-form tool; `namespace` is for the Responses API. */
   | { tool: string; args: Record<string, unknown> | string; namespace?: string };
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { OfferedChoices } from "../core/choices.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { ComponentType } from "../core/run.js";
 import { isoSchema, objectSchema } from "./fields.js";
@@ -134,6 +135,10 @@ export interface ComponentInfo {
   model?: string;
   modelProvider?: string;
   sandboxed: boolean;
+  /** What a caller over HTTP may choose for a run. */
+  choices?: OfferedChoices;
+  /** Its runs read a message that is sent to them while they work. */
+  steerable?: boolean;
   members?: ComponentInfo[];
   /** Fields of its own kind, as the wire has them. */
   details?: Record<string, unknown>;
