@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
 import { publishCheckpoint } from "../src/sessions/publish.js";
-import { CONVERSATION, gather, TRANSCRIPT } from "./support/checkpoint-guest.js";
+import { capture, DATA, extent, file, folder, tree } from "./support/captures.js";
+import { CONVERSATION, gather, startGuest, TRANSCRIPT } from "./support/checkpoint-guest.js";
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
 import { editScript } from "./support/random-tree.js";
@@ -210,3 +211,37 @@ test("limits and retention must be whole numbers above zero", async () => {
     expect(() => new Checkpoints(db, options)).toThrow(Object.keys(options)[0]);
   }
 });
+
+test.for(["no base", "a capture", "a restore", "format 1"])(
+  "captures that keep the files of %s take the conversation alone, and outlast that base",
+  async (base) => {
+    const session = new TestSession(await openDatabase(), { keep: 1 });
+    const everything = "cat * ../home/* ../tmp/* ../runtime/claude/projects/*/* 2>/dev/null || true";
+    if (base === "format 1") {
+      const files = tree(file("a", extent(DATA)));
+      const areas = [{ ...folder("workspace", files), mode: 0o755 }];
+      await session.commit(await session.receive(capture([DATA, files], areas), await session.begin()));
+      await session.guest.restore((await session.open()).stream);
+      await session.guest.sh("chmod 700 ../runtime/claude/projects; rm ../runtime/claude/projects/*");
+    } else if (base !== "no base") await session.turn("printf data > a; echo home > ../home/h");
+    if (base === "a restore") await session.goCold();
+
+    for (const word of ["one", "two"]) {
+      await session.guest.sh(`echo ${word} | tee a new ../home/h ../tmp/t; head -c 1M /dev/urandom > large`);
+      await session.guest.say(word);
+      const { bytes, read } = await session.guest.measure({ keepsFiles: true });
+      expect(read).toBeLessThan(500_000);
+      await session.commit(await session.receive(bytes, await session.begin(), CONVERSATION, true));
+      await session.checkpoints.collect(signal);
+    }
+    const fresh = startGuest();
+    await fresh.restore((await session.open()).stream);
+    const kept = { "no base": "", "format 1": "data" }[base] ?? "datahome\n{}\n";
+    expect(await fresh.sh(everything)).toBe(`${kept}one\ntwo\n`);
+    expect((await checkCheckpoints(session.checkpoints)).problems).toEqual([]);
+
+    // What was left out is not taken for captured.
+    await session.turn("true");
+    await session.goCold();
+  },
+);

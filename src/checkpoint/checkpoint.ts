@@ -1,5 +1,6 @@
 import type { Transact } from "../db/sql.js";
 import type { HarnessKind } from "../harness/definitions.js";
+import type { RootFolders } from "./format/areas.js";
 import type { ObjectGraph } from "./format/graph.js";
 import type { ObjectId } from "./format/object.js";
 import type { NewPack } from "./pack.js";
@@ -41,7 +42,7 @@ export interface Checkpoint {
   readonly id: string;
   /** Absent until a harness has had a turn. */
   readonly conversation: Conversation | undefined;
-  readonly areas: readonly string[];
+  readonly areas: RootFolders;
   /** File data of all areas, not counting holes. */
   readonly bytes: number;
   readonly entries: number;

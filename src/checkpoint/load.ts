@@ -45,7 +45,7 @@ export function requireKnownFormat({ id, format }: Pick<CheckpointRecord, "id" |
 
 /** A computer that lacked an area would drop it from the session with its next capture. */
 export function requireKnownAreas({ id, areas }: Checkpoint): void {
-  const unknown = areas.find((area) => !KNOWN_AREAS.includes(area));
+  const unknown = [...areas.keys()].find((area) => !KNOWN_AREAS.includes(area));
   if (unknown === undefined) return;
   const message = `Checkpoint ${id} holds "${unknown}", which this version cannot restore. Upgrade turnhold.`;
   throw new TurnholdError("schema_incompatible", message);

@@ -192,3 +192,21 @@ test("format 2 never changes", async () => {
     ]
   `);
 });
+
+test("a capture that was to keep the files is refused if its workspace or HOME is not the base's", async () => {
+  const session = new TestSession(await openDatabase());
+  const files = tree(file("a", extent(DATA)));
+  const keeping = async (bytes) => session.receive(bytes, await session.begin(), CONVERSATION, true);
+  const refusal = { code: "guest_misbehaved", message: expect.stringContaining("may only read") };
+  await expect(keeping(GOOD)).rejects.toMatchObject(refusal);
+  await session.commit(await session.receive(GOOD, await session.begin()));
+  await keeping(capture([], [folder("workspace", files)]));
+  for (const bytes of [
+    capture([tree(file("b", extent(DATA)))]),
+    capture([], [folder("workspace")]),
+    capture([], [{ ...folder("workspace", files), mode: 0o777 }]),
+    capture([], [folder("home", files), folder("workspace", files)]),
+  ]) {
+    await expect(keeping(bytes)).rejects.toMatchObject(refusal);
+  }
+});

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { abortable } from "../core/abort.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Checkpoint, Conversation, StagedCheckpoint, WritingAttempt } from "./checkpoint.js";
-import { type CaptureLimits, sumOf } from "./format/areas.js";
+import { type CaptureLimits, filesOf, sumOf } from "./format/areas.js";
 import { ObjectGraph } from "./format/graph.js";
 import {
   FormatError,
@@ -29,6 +30,8 @@ export interface ReceiveOptions {
   conversation: Conversation | undefined;
   /** What the guest was told. Default: the agent's, without /tmp. */
   limits?: CaptureLimits;
+  /** The guest was told to give the base's workspace and HOME, and any others are refused. */
+  keepsFiles?: boolean;
   writer: WritingAttempt;
   signal: AbortSignal;
 }
@@ -133,8 +136,10 @@ export class CheckpointWriter {
   }
 
   async #stage(root: ObjectId, skipped: Skipped): Promise<StagedCheckpoint> {
-    const { base, writer } = this.#options;
+    const { base, writer, keepsFiles } = this.#options;
     const checkpoint = { id: randomUUID(), family: this.#family, ...this.#verifier.finish(root, this.#segments) };
+    const isAllowed = !keepsFiles || isDeepStrictEqual(filesOf(checkpoint.areas), filesOf(base?.areas));
+    must(isAllowed, "it changes the files of a turn that may only read");
     const last = this.#pack.objectCount > 0 ? this.#closePack() : undefined;
     const isInline = last && this.#stores.own === POSTGRES && last.bytes.length <= INLINE_PACK_BYTES;
     if (last && !isInline) await this.#startWriting(last);

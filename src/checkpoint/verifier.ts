@@ -81,7 +81,7 @@ export class Verifier {
       );
     }
     const [bytes, entries] = graph.totalsOf(root);
-    return { conversation, areas: [...areas.keys()], root, graph, holds, bytes, entries, recent: this.#recent };
+    return { conversation, areas, root, graph, holds, bytes, entries, recent: this.#recent };
   }
 
   #place(row: number, { position, ordinal }: Placement): boolean {

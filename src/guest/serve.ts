@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { NO_LIMITS } from "../checkpoint/format/object.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { GuestCall } from "./call.js";
@@ -28,8 +28,15 @@ const processes = Processes.ofThisComputer();
 process.title = "turnhold-guest";
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
 
-// Without it, `npm ls -g` fails until something has been installed.
-mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
+/** Without this folder, `npm ls -g` fails until something has been installed. */
+function prepareHome(): void {
+  mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
+}
+
+const isEmptyFolder = (path: string): boolean =>
+  (lstatSync(path).mode & 0o700) === 0o700 && readdirSync(path).length === 0;
+
+prepareHome();
 const gitConfig = new GitConfig(process.env);
 const files = new GuestFiles({
   workspaceDir: WORKSPACE_DIR,
@@ -92,6 +99,8 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async restore(call) {
     await processes.quiesce(turns.harnessPid);
     linkOldHome(await files.restore(call.body));
+    // A session that began with a plan has an empty one.
+    if (isEmptyFolder(HOME_DIR)) prepareHome();
   },
   unpack: (call) => unpack(call.body),
 };

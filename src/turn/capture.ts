@@ -41,21 +41,23 @@ export function writerOf(attempt: Attempt): WritingAttempt {
   return { runId, sessionId, attempt: number, write: (work) => attempt.write(work) };
 }
 
-/** Verifies and stores what the computer holds. */
+/** Verifies and stores what the computer holds. Of a turn that is planning, only the harness's state is new. */
 export function capture(
   { attempt, agent, computer }: SandboxTurn,
   conversation?: Conversation,
   { withTmp = false, signal = attempt.signal, onRead }: CaptureOptions = {},
 ): Promise<StagedCheckpoint> {
-  const tmp = withTmp ? { maxBytes: agent.provider.maxMemoryBytes, maxEntries: MAX_TMP_ENTRIES } : undefined;
+  const keepsFiles = attempt.isPlanning && conversation !== undefined;
+  const tmp =
+    withTmp && !keepsFiles ? { maxBytes: agent.provider.maxMemoryBytes, maxEntries: MAX_TMP_ENTRIES } : undefined;
   const limits = { ...agent.checkpoints.captureLimits, tmp };
   const base = computer.checkpoint;
   async function* read(): AsyncGenerator<Uint8Array> {
-    yield* computer.guest.capture({ full: false, limits, baseRoot: base?.root ?? null }, signal);
+    yield* computer.guest.capture({ full: false, limits, keepsFiles, baseRoot: base?.root ?? null }, signal);
     onRead?.();
   }
   const receive = (stream: AsyncIterable<Uint8Array>): Promise<StagedCheckpoint> =>
-    agent.checkpoints.receive({ stream, limits, base, conversation, writer: writerOf(attempt), signal });
+    agent.checkpoints.receive({ stream, limits, keepsFiles, base, conversation, writer: writerOf(attempt), signal });
   return transfer(attempt, read(), receive, signal);
 }
 

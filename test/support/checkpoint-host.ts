@@ -78,8 +78,9 @@ export class TestSession {
     ]);
   }
 
-  receive(bytes: Uint8Array, writer, conversation = CONVERSATION) {
-    return this.checkpoints.receive({ stream: streamOf(bytes), base: this.head, conversation, writer, signal });
+  receive(bytes: Uint8Array, writer, conversation = CONVERSATION, keepsFiles = false) {
+    const stream = streamOf(bytes);
+    return this.checkpoints.receive({ stream, base: this.head, conversation, keepsFiles, writer, signal });
   }
 
   async commit(staged) {

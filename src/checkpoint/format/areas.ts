@@ -90,7 +90,9 @@ export function checkAreas(areas: Iterable<FolderEntry>, graph: ObjectGraph, lim
 }
 
 /** The folders of a root tree, by area. */
-export function areasOf({ partial, entries }: Tree): Map<string, FolderEntry> {
+export type RootFolders = ReadonlyMap<string, FolderEntry>;
+
+export function areasOf({ partial, entries }: Tree): RootFolders {
   const areas = new Map<string, FolderEntry>();
   for (const entry of entries) {
     must(entry.type === "folder" && /^[\w:.-]+$/.test(entry.name), "the root holds something that is not an area");
@@ -98,4 +100,13 @@ export function areasOf({ partial, entries }: Tree): Map<string, FolderEntry> {
   }
   must(!partial && areas.has(WORKSPACE_AREA), "the root holds no workspace");
   return areas;
+}
+
+/** The areas that are the agent's files, and not the harness's state or /tmp. */
+export const FILE_AREAS: readonly string[] = [HOME_AREA, WORKSPACE_AREA];
+
+/** A root's workspace and HOME. Without a root both are empty, since a checkpoint that lacks HOME is of format 1. */
+export function filesOf(root: RootFolders | undefined): FolderEntry[] {
+  const empty = { type: "folder", mode: 0o755, mtime: { seconds: 0n, nanoseconds: 0 } } as const;
+  return FILE_AREAS.flatMap((name) => (root ? (root.get(name) ?? []) : { ...empty, name, trees: [] }));
 }

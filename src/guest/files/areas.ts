@@ -46,7 +46,7 @@ function fixedIn(folder: string): string[] {
   ];
 }
 
-/** In the order of their names, which is the root tree's. */
+/** In the order of their names. */
 export function locateAreas({ workspaceDir, runtimeDir, homeDir, scratchDir }: Folders): Area[] {
   const runtime = realpathSync(runtimeDir, "latin1");
   const whole = (name: string, dir: string, shownAs: string): Area => {

@@ -31,7 +31,7 @@ export class GuestFiles {
   }
 
   /** A capture that fails or is abandoned leaves the base as it was. */
-  async *capture({ full, limits, baseRoot }: CaptureCall): AsyncIterable<Uint8Array> {
+  async *capture({ full, limits, baseRoot, keepsFiles }: CaptureCall): AsyncIterable<Uint8Array> {
     try {
       yield streamHeader();
       if (full) {
@@ -44,10 +44,13 @@ export class GuestFiles {
       } else {
         if (this.#undo && baseRoot !== undefined && baseRoot !== this.#undo.root) this.#base = this.#undo.base;
         this.#undo = undefined;
-        const scanned = yield* this.#scan({ base: this.#base, limits, send: "both", mapped: sharedMappings() });
-        this.#undo = { base: this.#base, root: scanned.root };
-        this.#base = { graph: scanned.graph, areas: scanned.areas, clock: this.#clock() };
-        yield Buffer.concat([rootFrame(scanned.root), endFrame(scanned.skipped)]);
+        const base = this.#base;
+        const options = { base, limits, keepsFiles, send: "both", mapped: sharedMappings() } as const;
+        const { root, skipped, ...scanned } = yield* this.#scan(options);
+        this.#undo = { base, root };
+        // Stamps that were taken over are only as good as they were. A clock of 0 trusts none.
+        this.#base = { ...scanned, clock: keepsFiles ? (base?.clock ?? 0) : this.#clock() };
+        yield Buffer.concat([rootFrame(root), endFrame(skipped)]);
       }
     } catch (error) {
       if (error instanceof TurnholdError) throw error;

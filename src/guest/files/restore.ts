@@ -63,7 +63,8 @@ export class Restore {
       await this.#seal();
       this.#graph.prune(this.#graph.table.find(root), 0);
       const caches = [...this.#areas].map(([name, { listing, inodes }]) => [name, { listing, inodes }] as const);
-      return { graph: this.#graph, areas: new Map(caches) };
+      const rootFolders = new Map([...this.#areas].map(([name, { entry }]) => [name, entry]));
+      return { graph: this.#graph, rootFolders, areas: new Map(caches) };
     } finally {
       await this.#filler.close();
       // Perl must be gone before the paths end. Its own failure would hide the one that ended the restore.

@@ -14,6 +14,8 @@ import {
   areasOf,
   type CaptureLimits,
   checkAreas,
+  FILE_AREAS,
+  filesOf,
   HOME_AREA,
   type QuotaCount,
   talliesOf,
@@ -49,6 +51,8 @@ export interface ScanOptions {
   send: "chunks" | "trees" | "both";
   /** Inodes that are mapped shared. Given only if the result will be the next base. */
   mapped?: Set<number>;
+  /** Takes the workspace and HOME from the base. */
+  keepsFiles?: boolean | undefined;
 }
 
 export interface ScanResult extends Omit<Base, "clock"> {
@@ -120,11 +124,12 @@ export class Scan {
 
   async run(areas: Area[]): Promise<ScanResult> {
     const graph = this.#graph;
-    const caches = new Map<string, AreaCache>();
-    const entries: TreeEntry[] = [];
-    const { base, mapped, limits } = this.#options;
+    const { base, mapped, limits, keepsFiles } = this.#options;
+    const isKept = (name: string): boolean => Boolean(keepsFiles) && FILE_AREAS.includes(name);
+    const caches = new Map([...(base?.areas ?? [])].filter(([name]) => isKept(name)));
+    const entries = keepsFiles ? filesOf(base?.rootFolders) : [];
     const tallyOf = talliesOf(limits);
-    const scanned = areas.filter(({ name }) => tallyOf(name));
+    const scanned = areas.filter(({ name }) => tallyOf(name) && !isKept(name));
     this.#second = base && new SecondScan(base, scanned, mapped);
     try {
       for (const area of scanned) {
@@ -139,11 +144,12 @@ export class Scan {
       this.#second?.stop();
       this.#paths.close();
     }
-    const rootTree = { partial: false, entries };
-    checkAreas(areasOf(rootTree).values(), graph, limits);
+    const rootTree = { partial: false, entries: entries.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+    const rootFolders = areasOf(rootTree);
+    checkAreas(rootFolders.values(), graph, limits);
     const root = this.#takeTree(rootTree, true).id;
     graph.prune(graph.table.find(root), graph.table.count);
-    return { root, graph, areas: caches, skipped: this.#skipped };
+    return { root, graph, rootFolders, areas: caches, skipped: this.#skipped };
   }
 
   async #area({ name, path, shownAs, fixed }: Area, stats: Stats): Promise<AreaCache> {

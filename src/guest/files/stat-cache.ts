@@ -1,4 +1,5 @@
 import { chmodSync, lstatSync, type Stats } from "node:fs";
+import type { RootFolders } from "../../checkpoint/format/areas.js";
 import type { ObjectGraph } from "../../checkpoint/format/graph.js";
 import type { ObjectId } from "../../checkpoint/format/object.js";
 import { idsIn, readProc } from "../../core/processes.js";
@@ -23,6 +24,7 @@ export interface AreaCache {
 /** All that the next incremental capture builds on. */
 export interface Base {
   graph: ObjectGraph;
+  rootFolders: RootFolders;
   areas: Map<string, AreaCache>;
   /** The file system's time when the others were let run again. */
   clock: number;

@@ -90,6 +90,8 @@ export interface CaptureCall {
   limits: CaptureLimits;
   /** The root of what the host has, or null for nothing. If it did not keep the last capture, the base goes back. */
   baseRoot?: ObjectId | null;
+  /** Gives the base's workspace and HOME without looking at them. Not with `full`. */
+  keepsFiles?: boolean;
 }
 
 /** What can go wrong in a computer. From a guest, any other code is a lie about the host. */
