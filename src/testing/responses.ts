@@ -5,7 +5,7 @@ import { callId } from "./conversation.js";
 import { type ApiError, type Dialect, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { compactionItem, readResponses, triggersCompaction } from "./responses-history.js";
 import { responsesFaults } from "./rules/responses.js";
-import type { Generation, Message, ShellCall } from "./script.js";
+import type { Generation, Message, ScriptedCall, ShellCall } from "./script.js";
 import { sign } from "./signature.js";
 
 /** OpenAI's Responses API. */
@@ -100,6 +100,7 @@ function reasoning(text: string): Output {
     filling: [
       { type: "response.reasoning_summary_part.added", ...at, part: { ...part, text: "" } },
       { type: "response.reasoning_summary_text.delta", ...at, delta: text },
+      { type: "response.reasoning_summary_text.done", ...at, text },
       { type: "response.reasoning_summary_part.done", ...at, part },
     ],
   };
@@ -130,10 +131,25 @@ function execScript(shell: ShellCall): string {
   return `${start}\nwhile (step.session_id !== undefined) { ${poll} }`;
 }
 
+/** Codex's tool has no way to ask for several answers. */
+function askArgs({ ask }: Extract<ScriptedCall, { ask: unknown }>): Json {
+  const questions = ask.map(({ text, options }, index) => ({
+    id: `q${index + 1}`,
+    header: `Question ${index + 1}`,
+    question: text,
+    options: options.map((label) => ({ label, description: label })),
+  }));
+  return { questions };
+}
+
 function outputFor(answer: Part, body: Json, split: Split): Output {
   if ("text" in answer) return message(answer, split);
   if ("output" in answer) return message({ text: JSON.stringify(answer.output) }, split);
   const id = callId("call", answer);
+  if ("ask" in answer) return call(id, "request_user_input", askArgs(answer));
+  if ("todos" in answer) {
+    return call(id, "update_plan", { plan: answer.todos.map(({ text, status }) => ({ step: text, status })) });
+  }
   if ("tool" in answer) {
     const mcp = answer.namespace ? undefined : mcpToolMeantBy(answer.tool, body);
     return call(id, mcp?.name ?? answer.tool, answer.args, mcp?.namespace ?? answer.namespace);

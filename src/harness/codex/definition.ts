@@ -1,6 +1,7 @@
 import type { HarnessDefinition } from "../definition.js";
 import { CODEX_PACKAGE } from "./package.js";
 import { PROMPT_LINE } from "./prompt-line.js";
+import { questionsIn } from "./questions.js";
 import type { CodexHostOptions, CodexSettings } from "./settings.js";
 
 export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
@@ -14,12 +15,16 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
   urlVariable: "OPENAI_BASE_URL",
   secretPrefixes: ["OPENAI_", "CODEX_"],
   pause: "live",
+  effort: { setting: "reasoningEffort", levels: ["minimal", "low", "medium", "high", "xhigh"] },
+  questionsIn,
   subagentTools: ["wait"],
   transcripts: {
     folder: "sessions",
     depth: 3,
     start: '"type":"session_meta"',
     prompt: PROMPT_LINE,
+    holdsSteer: (line, steerId) =>
+      line.includes(`"client_id":"${steerId}"`) && PROMPT_LINE.test(line.toString("latin1")),
     result: '_call_output"',
   },
   keptState: ["archived_sessions", "generated_images"],
