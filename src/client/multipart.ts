@@ -17,3 +17,11 @@ export function multipart(fields: object, files: [field: string, file: Blob & { 
   ]);
   return new Blob([...texts, ...uploads, `--${boundary}--\r\n`], { type: `multipart/form-data; boundary=${boundary}` });
 }
+
+/** A request's content: JSON, unless it has files. */
+export function fieldsWithFiles(
+  fields: object,
+  files: [field: string, file: Blob][],
+): { body: Blob } | { json: object } {
+  return files.length > 0 ? { body: multipart(fields, files) } : { json: fields };
+}

@@ -4,7 +4,7 @@ import type { limitsQuerySchema, RunLimits } from "../wire/run-limits.js";
 import type { uploadsQuerySchema } from "../wire/uploads.js";
 import { ChatTransport } from "./chat-transport.js";
 import { keyOf, path, type ServerConnection } from "./connection.js";
-import { multipart } from "./multipart.js";
+import { fieldsWithFiles } from "./multipart.js";
 import { followRun } from "./run-events.js";
 import type {
   AcceptedRun,
@@ -13,10 +13,13 @@ import type {
   Fields,
   FollowOptions,
   Run,
+  RunChoices,
   RunEvent,
   RunRef,
+  SteerReceipt,
   SubmitOptions,
   WireApproval,
+  WireQuestionAnswers,
 } from "./types.js";
 import { type UploadFilesRequest, uploadOf } from "./uploads.js";
 
@@ -24,7 +27,7 @@ import { type UploadFilesRequest, uploadOf } from "./uploads.js";
  * @example
  * const request: RunRequest = { message: "Summarise this", session_id: "s1", files: [new File(["a,b"], "data.csv")] };
  */
-export interface ClientRunRequest {
+export interface ClientRunRequest extends RunChoices {
   message: string;
   /** Default: a new session. */
   session_id?: string | undefined;
@@ -43,6 +46,12 @@ export interface ClientRunRequest {
   /** Of a stored component. */
   version?: number | undefined;
 }
+
+/**
+ * @example
+ * await client.agent("coder").steer(accepted, { message: "Use this one", files: [new File(["a,b"], "data.csv")] });
+ */
+export type SteerRequest = Pick<ClientRunRequest, "message" | "files">;
 
 /**
  * @example
@@ -66,6 +75,18 @@ export interface ClientRetryOptions extends CallOptions {
 /** Nothing follows this index, so a stream from it is silent until its run comes to rest. */
 const END_OF_LOG = 2 ** 31 - 2;
 const IN_BACKGROUND = { stream: false, background: true };
+
+type Reply = WireApproval | WireQuestionAnswers;
+
+function isStoredAs(sent: Reply, stored: WireApproval): boolean {
+  const confirmed = "confirmed" in sent ? sent.confirmed : true;
+  if (stored.tool_call_id !== sent.tool_call_id || stored.confirmed !== confirmed) return false;
+  if ((stored.confirmation_note ?? "") !== (sent.confirmation_note ?? "")) return false;
+  return Object.entries(stored.answers ?? {}).every(([id, given]) => {
+    const ours = new Set([sent.answers?.[id] ?? []].flat().filter((answer) => answer.trim()));
+    return ours.size === given.length && given.every((answer) => ours.has(answer));
+  });
+}
 
 /**
  * The runs of one agent, team or workflow.
@@ -91,7 +112,7 @@ export class Runs {
     const fields = { ...rest, ...IN_BACKGROUND };
     const uploads = files.map((file): [string, Blob] => ["files", file]);
     if (archive) uploads.push(["workspace_archive", archive]);
-    const content = uploads.length > 0 ? { body: multipart(fields, uploads) } : { json: fields };
+    const content = fieldsWithFiles(fields, uploads);
     const target = `${this.path}/runs`;
     return this.connection.json({ ...options, method: "POST", path: target, headers: keyOf(options), ...content });
   }
@@ -147,6 +168,23 @@ export class Runs {
   }
 
   /**
+   * Sends a message to a run, whose model reads it at its next step. One that comes too late becomes the session's next
+   * run. The receipt names the run that has it, so follow that with `resume` or `wait`.
+   */
+  steer(
+    { run_id }: Pick<RunRef, "run_id">,
+    { message, files = [] }: SteerRequest,
+    options: SubmitOptions = {},
+  ): Promise<SteerReceipt> {
+    const content = fieldsWithFiles(
+      { message },
+      files.map((file) => ["files", file]),
+    );
+    const target = this.#route(run_id, "/steer");
+    return this.connection.json({ ...options, method: "POST", path: target, headers: keyOf(options), ...content });
+  }
+
+  /**
    * Queues a new run that goes on from a failed or cancelled run's draft, or from its start if it has none. Follow that
    * with `resume` or `wait`. A run has one retry, so a second call gives the same new run.
    */
@@ -162,12 +200,13 @@ export class Runs {
   }
 
   /**
-   * Answers each call that a paused run waits on. Follow it from there with `resume` or `wait`. With `answeredBefore`,
-   * the length of the run's `approvals` when it was shown, the answers are refused if the run has gone on since.
+   * Answers all that a paused run waits on: a call or a plan with `confirmed`, and questions with `answers`. A plan that
+   * is denied with a `confirmation_note` is revised. Follow the run from there with `resume` or `wait`. With
+   * `answeredBefore`, the length of its `approvals` when it was shown, the answers are refused if it has gone on since.
    */
   async continue(
     run: RunRef,
-    tools: WireApproval[],
+    tools: Reply[],
     { answeredBefore, ...options }: CallOptions & { answeredBefore?: number | undefined } = {},
   ): Promise<void> {
     const json = { session_id: run.session_id, tools, answered_before: answeredBefore, ...IN_BACKGROUND };
@@ -185,12 +224,10 @@ export class Runs {
     }
   }
 
-  async #wasGiven(run: RunRef, answers: WireApproval[], options: CallOptions): Promise<boolean> {
+  async #wasGiven(run: RunRef, replies: Reply[], options: CallOptions): Promise<boolean> {
     for await (const event of this.resume(run, options)) {
-      if (!("approvals" in event) || event.run_id !== run.run_id) continue;
-      const given = new Map(event.approvals.map(({ tool_call_id, confirmed }) => [tool_call_id, confirmed]));
-      if (answers.some(({ tool_call_id }) => given.has(tool_call_id)))
-        return answers.every(({ tool_call_id, confirmed }) => given.get(tool_call_id) === confirmed);
+      if (!("approvals" in event) || event.run_id !== run.run_id || replies.length === 0) continue;
+      if (replies.every((sent) => event.approvals.some((stored) => isStoredAs(sent, stored)))) return true;
     }
     return false;
   }

@@ -8,6 +8,8 @@ import type { approvalSchema, toolSchema } from "../wire/run-parts.js";
 // Only types cross from the wire's schemas, so the client loads no zod.
 
 export type { ComponentType } from "../core/run.js";
+export type { Todo } from "../core/turn.js";
+export type { WireChoices as RunChoices, WireOfferedChoices as OfferedChoices } from "../wire/choices.js";
 export type { WireEvent as RunEvent } from "../wire/event-schemas.js";
 export type {
   WireChangeList as ChangeList,
@@ -19,8 +21,10 @@ export type {
   WireSearchResult as SearchResult,
   WireTimeline as Timeline,
 } from "../wire/files.js";
+export type { WireQuestion as Question } from "../wire/questions.js";
 export type { WireRun as Run, WireRunSummary as RunSummary } from "../wire/run.js";
 export type { WireSession as Session, WireSessionDetail as SessionDetail } from "../wire/sessions.js";
+export type { WireSteer as Steer, WireSteerReceipt as SteerReceipt } from "../wire/steers.js";
 
 /**
  * @example
@@ -71,6 +75,18 @@ export type WireToolCall = z.output<typeof toolSchema>;
  * await client.agent("coder").continue(accepted, [{ tool_call_id: callId, confirmed: true }]);
  */
 export type WireApproval = z.output<typeof approvalSchema>;
+
+/**
+ * The answers to a call that has `questions`, by each question's id: an option's label, several, or the user's own words.
+ *
+ * @example
+ * await client.agent("coder").continue(accepted, [{ tool_call_id: callId, answers: { "1": "Postgres" } }]);
+ */
+export interface WireQuestionAnswers {
+  tool_call_id: string;
+  answers: Record<string, string | readonly string[]>;
+  confirmation_note?: string | undefined;
+}
 
 /**
  * @example

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { OfferedChoices } from "../core/choices.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { ComponentType } from "../core/run.js";
+import { offeredChoicesSchema, wireOfferedChoices } from "./choices.js";
 import { isoSchema, objectSchema } from "./fields.js";
 import { type RunLimits, runLimitsSchema } from "./run-limits.js";
 import { snakeKeys } from "./run-parts.js";
@@ -70,6 +71,11 @@ const described = {
   is_component: z.boolean().describe("It is stored in the database"),
   factory_input_schema: objectSchema.optional(),
   limits: runLimitsSchema.optional().describe("What it can be sent. Absent if that is known only once it is built."),
+  choices: offeredChoicesSchema.optional().describe("What a caller may choose for a run. Anything else is refused"),
+  steerable: z
+    .boolean()
+    .optional()
+    .describe("Whether its runs read a message while they work. Absent if that is known only once it is built"),
   current_version: z.int().optional(),
   stage: z.string().optional(),
   sessions: z.object({ session_table: z.string() }),
@@ -171,6 +177,8 @@ export function wireComponent(info: ComponentInfo): z.infer<(typeof COMPONENT_SC
     is_component: info.isComponent ?? false,
     factory_input_schema: info.factoryInputSchema,
     limits: info.limits,
+    choices: info.choices && wireOfferedChoices(info.choices),
+    steerable: info.steerable ?? (info.limits && false),
     current_version: info.currentVersion,
     stage: info.stage,
     sessions: { session_table: SESSION_TABLE },

@@ -11,8 +11,10 @@ import {
   runStatusSchema,
   stageSchema,
   stopReasonSchema,
+  todosSchema,
   toolSchema,
 } from "./run-parts.js";
+import { steerSchema } from "./steers.js";
 import { pauseShape, stepResultSchema, stepShape } from "./steps.js";
 import { workflowMetricsSchema } from "./workflow-metrics.js";
 
@@ -38,6 +40,7 @@ function eventSchema<Name extends string, Shape extends z.ZodRawShape>(name: Nam
     .meta({ id: name });
 }
 
+const bySubagent = { parent_call_id: z.string().optional() };
 const started = { model: z.string(), model_provider: z.string() };
 const paused = { content: z.string(), tools: z.array(toolSchema), requirements: requirementsSchema };
 const continued = { approvals: z.array(approvalSchema) };
@@ -66,8 +69,15 @@ function turnEvents<Prefix extends string, Owner extends z.ZodRawShape>(prefix: 
       content_type: contentTypeSchema,
       workflow_agent: z.boolean(),
     }),
-    eventSchema(`${prefix}ToolCallStarted`, { ...owner, tool: toolSchema }),
-    eventSchema(`${prefix}ToolCallCompleted`, { ...owner, tool: toolSchema }),
+    eventSchema(`${prefix}ReasoningContentDelta`, {
+      ...owner,
+      reasoning_content: z.string().describe("The next piece of the model's reasoning, or of its summary"),
+      ...bySubagent,
+    }),
+    eventSchema(`${prefix}ToolCallStarted`, { ...owner, tool: toolSchema, ...bySubagent }),
+    eventSchema(`${prefix}ToolCallCompleted`, { ...owner, tool: toolSchema, ...bySubagent }),
+    eventSchema(`${prefix}CompressionStarted`, { ...owner, ...bySubagent }),
+    eventSchema(`${prefix}CompressionCompleted`, { ...owner, ...bySubagent }),
     eventSchema(`${prefix}RunPaused`, { ...owner, ...paused }),
     eventSchema(`${prefix}RunContinued`, { ...owner, ...continued }),
     eventSchema(`${prefix}RunCompleted`, { ...owner, ...completed, ...runFilesShape }),
@@ -92,34 +102,62 @@ function stepEvents<Name extends string>(name: Name) {
   ] as const;
 }
 
+/** What went wrong on the way, with a `reason` to show. */
+const noticeSchema = eventSchema("CustomEvent", {
+  ...ownerShape,
+  name: z
+    .enum(["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"])
+    .describe(
+      "RunRetried: the output since the start, or the last RunContinued, is void. RunResumed: the turn goes on from a savepoint. ModelRetrying: the model's API failed, and will be asked again. Others may be added",
+    ),
+  reason: z.string().describe("Why it happened"),
+  attempt: z.int().optional().describe("RunRetried and RunResumed"),
+  error_type: errorCodeSchema.optional().describe("RunRetried, ModelRetrying, and RunResumed after a loss"),
+  void_from: z
+    .int()
+    .optional()
+    .describe(
+      "RunResumed: the index, in this run's own stream, from which text, tool calls and their detail no longer hold",
+    ),
+  void_tool_calls: z
+    .array(z.string())
+    .optional()
+    .describe("RunResumed: the ids of the calls to drop. A RunContentRetracted has already taken back the text"),
+  retry: z.int().optional().describe("ModelRetrying: counts from 1 in each outage"),
+  delay_seconds: z.number().optional().describe("ModelRetrying: how long until the model is asked again"),
+  text: z.string().optional().describe("RunContentRetracted: the end of this run's content so far, which is void"),
+  length: z.int().optional().describe("RunContentRetracted: the length of text, in UTF-16 code units"),
+  host: z.string().optional().describe("EgressRefused"),
+  port: z.int().optional().describe("EgressRefused"),
+});
+
+function detailSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
+  return z
+    .object({ event: z.literal("CustomEvent"), ...everyEvent, ...ownerShape, name: z.literal(name) })
+    .extend(shape)
+    .meta({ id: name });
+}
+
+/** What the agent is doing, where AgentOS has no event for it. None has `content`, which some clients always print. */
+const DETAIL_SCHEMAS = [
+  detailSchema("RunSteered", { steer: steerSchema.describe("The message that the model reads here") }),
+  detailSchema("TodosUpdated", { todos: todosSchema, ...bySubagent }),
+  detailSchema("ToolCallOutput", {
+    tool_call_id: z.string(),
+    output: z.string().describe("The next piece of a running command's output"),
+    ...bySubagent,
+  }),
+  detailSchema("SubagentContent", {
+    text: z.string().describe("The next piece of what a subagent says"),
+    parent_call_id: z.string(),
+  }),
+  detailSchema("UsageUpdated", { metrics: metricsSchema.describe("The run's own tokens so far") }),
+] as const;
+
 export const wireEventSchema = z
   .discriminatedUnion("event", [
     ...turnEvents("", { agent_id: z.string(), agent_name: z.string() }),
-    eventSchema("CustomEvent", {
-      ...ownerShape,
-      name: z
-        .enum(["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"])
-        .describe(
-          "RunRetried: the output since the start, or the last RunContinued, is void. RunResumed: the turn goes on from a savepoint. ModelRetrying: the model's API failed, and will be asked again. Others may be added",
-        ),
-      reason: z.string().describe("Why it happened"),
-      attempt: z.int().optional().describe("RunRetried and RunResumed"),
-      error_type: errorCodeSchema.optional().describe("RunRetried, ModelRetrying, and RunResumed after a loss"),
-      void_from: z
-        .int()
-        .optional()
-        .describe("RunResumed: the index, in this run's own stream, from which text and tool calls no longer hold"),
-      void_tool_calls: z
-        .array(z.string())
-        .optional()
-        .describe("RunResumed: the ids of the calls to drop. A RunContentRetracted has already taken back the text"),
-      retry: z.int().optional().describe("ModelRetrying: counts from 1 in each outage"),
-      delay_seconds: z.number().optional().describe("ModelRetrying: how long until the model is asked again"),
-      text: z.string().optional().describe("RunContentRetracted: the end of this run's content so far, which is void"),
-      length: z.int().optional().describe("RunContentRetracted: the length of text, in UTF-16 code units"),
-      host: z.string().optional().describe("EgressRefused"),
-      port: z.int().optional().describe("EgressRefused"),
-    }),
+    z.discriminatedUnion("name", [noticeSchema, ...DETAIL_SCHEMAS]),
     ...turnEvents("Team", { team_id: z.string(), team_name: z.string() }),
     eventSchema("WorkflowStarted", workflow),
     ...stepEvents("Step"),
@@ -165,9 +203,14 @@ const metaFrameSchema = z.discriminatedUnion("event", [
 
 export const frameSchema = z.union([wireEventSchema, metaFrameSchema]).meta({ id: "Frame" });
 
+/** Lets a program read a notice's field, such as `reason`, from any `CustomEvent`. */
+type WithNoticeFields<Event> = Event extends { event: "CustomEvent" }
+  ? Event & { [Field in Exclude<keyof z.infer<typeof noticeSchema>, keyof Event>]?: undefined }
+  : Event;
+
 /**
  * @example
  * for await (const { event } of client.agent("coder").stream({ message: "List the files" })) console.log(event);
  */
-export type WireEvent = z.infer<typeof wireEventSchema>;
-export type WireFrame = z.infer<typeof frameSchema>;
+export type WireEvent = WithNoticeFields<z.infer<typeof wireEventSchema>>;
+export type WireFrame = WireEvent | z.infer<typeof metaFrameSchema>;

@@ -11,6 +11,7 @@ import {
   wireRunFiles,
   wireTool,
 } from "./run-parts.js";
+import { wireSteer } from "./steers.js";
 import { stepTypeOf, wirePause, wireStep, wireStepResult, wireStepResults } from "./steps.js";
 import { wireWorkflowMetrics } from "./workflow-metrics.js";
 
@@ -36,7 +37,18 @@ function stepEventStem({ kind }: StepInfo): string {
   return kind === "iteration" ? "LoopIteration" : type === "Step" ? type : `${type}Execution`;
 }
 
-const CUSTOM_EVENTS = ["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"];
+const CUSTOM_EVENTS: OwnEvent["type"][] = [
+  "RunRetried",
+  "RunResumed",
+  "ModelRetrying",
+  "RunContentRetracted",
+  "EgressRefused",
+  "RunSteered",
+  "TodosUpdated",
+  "ToolCallOutput",
+  "SubagentContent",
+  "UsageUpdated",
+];
 
 function nameOf(event: OwnEvent): string {
   const { type, componentType } = event;
@@ -45,7 +57,8 @@ function nameOf(event: OwnEvent): string {
   if (type === "StepStarted") return `${stepEventStem(event.step)}Started`;
   if (type === "StepCompleted") return `${stepEventStem(event.step)}Completed`;
   if (componentType === "workflow") return WORKFLOW_NAMES[type] ?? type;
-  return componentType === "team" ? `Team${type}` : type;
+  const name = type.replace("Compaction", "Compression");
+  return componentType === "team" ? `Team${name}` : name;
 }
 
 function answerOf({ content, output }: { content: string; output?: unknown }): object {
@@ -62,6 +75,21 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
     case "RunContentRetracted":
       // Not as `content`, which some clients print whatever the event.
       return { name: event.type, length: event.length, text: event.text, reason: "The model's reply broke off." };
+    case "ReasoningContentDelta":
+      return { reasoning_content: event.content };
+    case "SubagentContent":
+      return { name: event.type, text: event.content };
+    case "TodosUpdated":
+      return { name: event.type, todos: event.todos };
+    case "CompactionStarted":
+    case "CompactionCompleted":
+      return {};
+    case "UsageUpdated":
+      return { name: event.type, metrics: wireMetrics(event.usage) };
+    case "RunSteered":
+      return { name: event.type, steer: wireSteer(event.steer) };
+    case "ToolCallOutput":
+      return { name: event.type, tool_call_id: event.callId, output: event.output };
     case "ToolCallStarted":
       return { tool: wireTool(event.tool, event.createdAt) };
     case "ToolCallCompleted":
@@ -152,6 +180,7 @@ export function wireEvent(event: RunEvent, author: EventAuthor): WireEvent {
     ...wireOwner(event, author.name),
     nested_depth: 0,
     created_at: epochSeconds(event.createdAt),
+    ...("parentCallId" in event && { parent_call_id: event.parentCallId }),
     ...fieldsOf(event, author),
   } as WireEvent;
 }

@@ -1,15 +1,18 @@
 import { z } from "zod";
-import type { Approval, ComponentType, PendingApproval, RunFiles, RunMetadata, ToolCall } from "../core/run.js";
+import type { Approval, AttachmentInfo, ComponentType, PendingApproval, RunFiles, RunMetadata } from "../core/run.js";
 import type { Usage } from "../core/turn.js";
 import { epochSchema, epochSeconds, isoSchema, objectSchema } from "./fields.js";
 import { changeField } from "./files.js";
+import { answersSchema, questionSchema, userInputShape, wireQuestion, wireUserInput } from "./questions.js";
 
 /** What run objects and events have in common. */
 
 export const runStatusSchema = z.enum(["PENDING", "RUNNING", "PAUSED", "COMPLETED", "CANCELLED", "ERROR"]);
 export const stopReasonSchema = z
-  .enum(["interrupted"])
-  .describe("On a completed run whose work is unfinished: a turn that was interrupted, or a draft that was kept");
+  .enum(["interrupted", "plan_denied"])
+  .describe(
+    "On a completed run whose work is unfinished: an interrupted turn or a kept draft, or a plan that was denied with no note",
+  );
 
 export const stageSchema = z.enum(["PENDING", "EXECUTING", "PAUSED"]);
 export const contentSchema = z.unknown().describe("Text, or JSON when the run has an output schema");
@@ -78,26 +81,34 @@ export const toolSchema = z
     tool_call_error: z.boolean().nullable(),
     result: z.string().nullable(),
     created_at: epochSchema,
-    requires_confirmation: z.boolean().nullable().describe("True while the call waits for an answer"),
+    requires_confirmation: z.boolean().nullable().describe("True while the call or the plan waits for an approval"),
     confirmed: z.boolean().nullable(),
     confirmation_note: z.string().nullable(),
+    requires_user_input: z.boolean().nullable().describe("True while its questions wait for their answers"),
+    ...userInputShape,
+    answered: z.boolean().nullable().describe("True once its questions have their answers"),
+    questions: z.array(questionSchema).optional().describe("What the agent asks, while it waits"),
+    answers: answersSchema.optional(),
+    plan: z.string().optional().describe("The plan that waits for an approval, in Markdown"),
+    parent_call_id: z.string().optional(),
   })
   .meta({ id: "Tool", description: "AgentOS's other tool fields are sent too, unset" });
 
 /** A tool is the one object whose unset fields AgentOS sends. */
 const UNSET_TOOL_FIELDS = Object.fromEntries(
-  `metrics child_run_id requires_user_input user_input_schema
-   user_feedback_schema answered external_execution_required external_execution_silent approval_type approval_id`
+  `metrics child_run_id user_input_schema user_feedback_schema
+   external_execution_required external_execution_silent approval_type approval_id`
     .split(/\s+/)
     .map((field) => [field, null]),
 );
 
 export function wireTool(
-  { id, name, args, result, isError }: ToolCall,
+  { id, name, args, result, isError, parentCallId, questions, plan }: PendingApproval,
   at: Date,
   approval?: Approval | "pending",
 ): z.infer<typeof toolSchema> {
   const answer = approval === "pending" ? undefined : approval;
+  const asked = approval === "pending" ? questions : undefined;
   return {
     tool_call_id: id,
     tool_name: name,
@@ -106,10 +117,16 @@ export function wireTool(
     result: result ?? null,
     created_at: epochSeconds(at),
     stop_after_tool_call: false,
-    requires_confirmation: approval ? !answer : null,
+    requires_confirmation: approval ? !answer && !asked : null,
     confirmed: answer?.approved ?? null,
     confirmation_note: answer?.note ?? null,
+    requires_user_input: asked ? true : null,
+    answered: answer?.answers ? true : null,
     ...UNSET_TOOL_FIELDS,
+    ...(asked && { ...wireUserInput(asked), questions: asked.map(wireQuestion) }),
+    answers: answer?.answers,
+    plan,
+    parent_call_id: parentCallId,
   };
 }
 
@@ -120,6 +137,7 @@ export const requirementsSchema = z
         id: z.string(),
         created_at: isoSchema,
         tool_execution: toolSchema,
+        ...userInputShape,
         member_agent_id: optionalText.describe("The member that asks"),
         member_run_id: optionalText,
       })
@@ -132,18 +150,43 @@ export function wireRequirements(calls: PendingApproval[], at: Date): z.infer<ty
     id: call.id,
     created_at: at.toISOString(),
     tool_execution: wireTool(call, at, "pending"),
+    ...(call.questions && wireUserInput(call.questions)),
     member_agent_id: call.askedBy?.componentId,
     member_run_id: call.askedBy?.runId,
   }));
 }
 
 export const approvalSchema = z
-  .object({ tool_call_id: z.string(), confirmed: z.boolean(), confirmation_note: z.string().max(10_000).nullish() })
+  .object({
+    tool_call_id: z.string(),
+    confirmed: z.boolean(),
+    confirmation_note: z.string().max(10_000).nullish(),
+    answers: answersSchema.optional(),
+  })
   .meta({ id: "Approval" });
 
-export function wireApproval({ callId, approved, note }: Approval): z.infer<typeof approvalSchema> {
-  return { tool_call_id: callId, confirmed: approved, confirmation_note: note };
+export function wireApproval({ callId, approved, note, answers }: Approval): z.infer<typeof approvalSchema> {
+  return { tool_call_id: callId, confirmed: approved, confirmation_note: note, answers };
 }
+
+export const attachmentsSchema = z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() }));
+
+export function wireAttachment({
+  name,
+  mediaType,
+  sizeBytes,
+}: AttachmentInfo): z.infer<typeof attachmentsSchema>[number] {
+  return { name, media_type: mediaType, size_bytes: sizeBytes };
+}
+
+export const todosSchema = z.array(
+  z
+    .object({
+      text: z.string().describe("What is to be done"),
+      status: z.enum(["pending", "in_progress", "completed"]),
+    })
+    .meta({ id: "Todo" }),
+);
 
 export const runFilesShape = {
   changed_files: z

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
-import type { Approval, PendingApproval } from "../core/run.js";
+import { answeredRequirementsSchema, answeredStepsSchema, answeredToolsSchema } from "./answers.js";
+import { choicesShape } from "./choices.js";
 import { flagField, integerField, jsonField, objectField } from "./fields.js";
 import { mediaListField, workspaceField } from "./media.js";
 
@@ -35,49 +36,30 @@ export const runFormSchema = z
       .describe(
         "What a factory builds from, as JSON text in a form; the session keeps it for the runs that give none.",
       ),
+    ...choicesShape,
     monitor: flagField.optional().describe("Has no effect. AgentOS's clients send it for a team"),
-    stream_events: flagField.default(true).describe("False leaves tool calls out of this response's stream"),
+    stream_events: flagField
+      .default(true)
+      .describe("False leaves tool calls, reasoning and the like out of this response's stream"),
   })
   .meta({ id: "RunRequest" });
 
-const noteField = z.string().max(10_000).nullish();
+const { message, files, images, input_files } = runFormSchema.shape;
 
-const answeredToolSchema = z
+export const steerFormSchema = z
   .looseObject({
-    tool_call_id: z.string(),
-    confirmed: z.boolean().nullish(),
-    confirmation_note: noteField,
+    message,
+    session_id: idSchema.optional().describe("If given, the run must be in this session"),
+    files,
+    images,
+    input_files,
   })
-  .meta({ id: "AnsweredTool" });
-
-const answeredRequirementsSchema = z.array(
-  z.looseObject({
-    tool_execution: answeredToolSchema,
-    confirmation: z.boolean().nullish().describe("In place of tool_execution.confirmed"),
-    confirmation_note: noteField,
-  }),
-);
-
-const answeredStepsSchema = z.array(
-  z.looseObject({
-    step_id: z.string(),
-    confirmed: z.boolean().nullish(),
-    confirmation_note: noteField,
-    rejection_feedback: noteField.describe("In place of confirmation_note"),
-    edited_output: z
-      .null("an approval cannot change a step's output. Send confirmed with a confirmation_note")
-      .optional()
-      .describe("Refused, since it would have no effect"),
-    executor_requirements: answeredRequirementsSchema.nullish(),
-  }),
-);
+  .meta({ id: "SteerRequest" });
 
 export const continueFormSchema = z
   .looseObject({
     session_id: idSchema,
-    tools: jsonField(z.array(answeredToolSchema, "must be a JSON array of tools"))
-      .optional()
-      .describe("In a form, as JSON text"),
+    tools: jsonField(answeredToolsSchema).optional().describe("In a form, as JSON text"),
     requirements: jsonField(answeredRequirementsSchema).optional().describe("In place of tools"),
     step_requirements: jsonField(answeredStepsSchema).optional().describe("In place of tools, for a workflow"),
     answered_before: integerField(0, 2 ** 31 - 1)
@@ -92,31 +74,6 @@ export const continueFormSchema = z
 
 export type SentAnswers = Partial<z.output<typeof continueFormSchema>>;
 
-/** Clients send back all that a run showed them. What does not wait, or has no answer, is passed over. */
-export function approvalsIn(form: SentAnswers, waiting: PendingApproval[] = []): Approval[] {
-  const { tools = [], requirements = [], step_requirements: steps = [] } = form;
-  const answered = [
-    ...tools,
-    ...steps.map((step) => ({
-      tool_call_id: step.step_id,
-      confirmed: step.confirmed,
-      confirmation_note: step.confirmation_note ?? step.rejection_feedback,
-    })),
-    ...[...requirements, ...steps.flatMap((step) => step.executor_requirements ?? [])].map(
-      ({ tool_execution: tool, confirmation, confirmation_note }) => ({
-        tool_call_id: tool.tool_call_id,
-        confirmed: tool.confirmed ?? confirmation,
-        confirmation_note: tool.confirmation_note ?? confirmation_note,
-      }),
-    ),
-  ];
-  return answered.flatMap(({ tool_call_id: callId, confirmed: approved, confirmation_note: note }) =>
-    typeof approved === "boolean" && waiting.some(({ id }) => id === callId)
-      ? [{ callId, approved, note: note ?? undefined }]
-      : [],
-  );
-}
-
 export const retryFormSchema = z
   .looseObject({
     max_tokens: integerField(1, Number.MAX_SAFE_INTEGER)
@@ -128,8 +85,14 @@ export const retryFormSchema = z
   })
   .meta({ id: "RetryRequest" });
 
+const keyField = z.string().max(512).optional();
+
 export const runHeadersSchema = z.object({
-  "idempotency-key": z.string().max(512).optional().describe("A retry with the same key gets the same run"),
+  "idempotency-key": keyField.describe("A retry with the same key gets the same run"),
+});
+
+export const steerHeadersSchema = z.object({
+  "idempotency-key": keyField.describe("A retry with the same key stores no second message"),
 });
 
 /** Indexes are 32-bit in Postgres. */

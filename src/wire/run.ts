@@ -1,10 +1,13 @@
 import { z } from "zod";
 import type { Draft, Run } from "../core/run.js";
+import { choicesSchema, wireChoices } from "./choices.js";
 import { wireEventSchema } from "./event-schemas.js";
 import { wireEvent } from "./events.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
+import { messageSchema, wireMessages } from "./messages.js";
 import {
   approvalSchema,
+  attachmentsSchema,
   contentSchema,
   contentTypeSchema,
   ownerShape,
@@ -13,8 +16,10 @@ import {
   runStatusSchema,
   stageSchema,
   stopReasonSchema,
+  todosSchema,
   toolSchema,
   wireApproval,
+  wireAttachment,
   wireMetadata,
   wireMetrics,
   wireOwner,
@@ -22,6 +27,7 @@ import {
   wireRunFiles,
   wireTool,
 } from "./run-parts.js";
+import { steerSchema, wireSteer } from "./steers.js";
 import {
   pauseShape,
   stepResultSchema,
@@ -31,29 +37,6 @@ import {
   wireUnfinishedStep,
 } from "./steps.js";
 import { wireWorkflowMetrics, workflowMetricsSchema } from "./workflow-metrics.js";
-
-export const messageSchema = z
-  .object({
-    id: z.string(),
-    role: z.enum(["user", "assistant", "tool"]),
-    content: z.string().optional(),
-    tool_calls: z
-      .array(
-        z.object({
-          id: z.string(),
-          type: z.literal("function"),
-          function: z.object({ name: z.string(), arguments: z.string() }),
-        }),
-      )
-      .optional(),
-    tool_call_id: z.string().optional(),
-    created_at: epochSchema,
-    from_history: z.boolean(),
-    stop_after_tool_call: z.boolean(),
-  })
-  .meta({ id: "Message" });
-
-export type WireMessage = z.infer<typeof messageSchema>;
 
 const draftSchema = z
   .object({
@@ -116,7 +99,17 @@ const shared = {
   metrics: workflowMetricsSchema.partial({ steps: true }).describe("What it used, with steps on a workflow's run"),
   kind: z.enum(["turn", "upload", "rewind", "keep"]),
   rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
-  attachments: z.array(z.object({ name: z.string(), media_type: z.string(), size_bytes: z.int() })).optional(),
+  attachments: attachmentsSchema.optional(),
+  choices: choicesSchema.optional().describe("What it does otherwise than its component"),
+  steers: z.array(steerSchema).optional().describe("The messages that it was sent while it was open, in their order"),
+  plan: z
+    .object({
+      text: z.string().describe("In Markdown"),
+      approved: z.boolean().optional().describe("Absent until it has an answer"),
+    })
+    .optional()
+    .describe("The latest plan of a run with the mode plan"),
+  todos: todosSchema.optional(),
   ...runFilesShape,
 };
 
@@ -163,25 +156,6 @@ export type WireRun = z.infer<typeof wireRunSchema>;
  * for (const { run_id, status } of await client.sessions.runs("s1")) console.log(run_id, status);
  */
 export type WireRunSummary = z.infer<typeof runSummarySchema>;
-
-export function wireMessages(
-  run: Pick<Run, "runId" | "status" | "createdAt" | "input" | "content" | "tools">,
-): WireMessage[] {
-  type Said = Pick<WireMessage, "role" | "content" | "tool_calls" | "tool_call_id">;
-  const messages: Said[] = [
-    { role: "user", content: run.input },
-    ...run.tools.flatMap(({ id, name, args, result }): Said[] => [
-      {
-        role: "assistant",
-        tool_calls: [{ id, type: "function", function: { name, arguments: JSON.stringify(args) } }],
-      },
-      { role: "tool", tool_call_id: id, content: result ?? "" },
-    ]),
-  ];
-  if (run.status === "COMPLETED") messages.push({ role: "assistant", content: run.content });
-  const common = { created_at: epochSeconds(run.createdAt), from_history: false, stop_after_tool_call: false };
-  return messages.map((message, index) => ({ id: `${run.runId}-${index}`, ...message, ...common }));
-}
 
 /** A client answers by sending these back, so a call that waits is among them even if no event has begun it. */
 function wireTools({ tools, pendingApprovals = [], approvals = [], createdAt }: Run): WireRun["tools"] {
@@ -234,11 +208,11 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     metrics: { ...metrics, duration },
     kind: run.kind,
     rewound: run.rewound,
-    attachments: run.attachments?.map(({ name, mediaType, sizeBytes }) => ({
-      name,
-      media_type: mediaType,
-      size_bytes: sizeBytes,
-    })),
+    attachments: run.attachments?.map(wireAttachment),
+    choices: run.choices && wireChoices(run.choices),
+    steers: run.steers?.map(wireSteer),
+    plan: run.plan,
+    todos: run.todos,
     ...wireRunFiles(run),
   };
 }

@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
-import type { Run } from "../core/run.js";
 import type { Session, SessionDetails } from "../core/session.js";
 import type { Usage } from "../core/turn.js";
 import {
@@ -12,7 +11,7 @@ import {
   pageQuerySchema,
   storedObjectSchema,
 } from "./fields.js";
-import { messageSchema, type WireMessage, wireMessages } from "./run.js";
+import { messageSchema } from "./messages.js";
 import { metricsSchema, runStatusSchema, wireMetrics } from "./run-parts.js";
 
 const owners = { agent_id: idSchema.optional(), team_id: idSchema.optional(), workflow_id: idSchema.optional() };
@@ -176,15 +175,6 @@ export function wireSessionFields(
     workflow_name: type === "workflow" ? component?.name : undefined,
     session_data: session.checkpointId ? { sandbox: { checkpoint_id: session.checkpointId } } : undefined,
   };
-}
-
-/** A run's message and its answer, with the ids that they have among the run's own messages. */
-export function wireChatHistory(
-  run: Pick<Run, "runId" | "status" | "createdAt" | "input" | "content"> & { toolCount: number },
-): WireMessage[] {
-  return wireMessages({ ...run, tools: [] }).map((message) =>
-    message.role === "user" ? message : { ...message, id: `${run.runId}-${2 * run.toolCount + 1}` },
-  );
 }
 
 export function wireSessionTotals(usage: Usage): Totals {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
+import { choicesShape } from "./choices.js";
 import { versionSchema } from "./components.js";
 import type { WireFrame } from "./event-schemas.js";
 import { storedObjectSchema, type WireError } from "./fields.js";
@@ -24,6 +25,7 @@ export const socketActionSchema = z.discriminatedUnion(
       version: versionSchema.optional(),
       factory_input: storedObjectSchema.optional(),
       metadata: storedObjectSchema.optional(),
+      ...choicesShape,
       idempotency_key: z.string().max(512).optional(),
     }),
     z.object({

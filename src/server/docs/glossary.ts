@@ -85,6 +85,20 @@ const MEANINGS: Record<string, string> = {
   confirmed: "True if it was approved, and false if it was denied",
   confirmation_note: "What the person wrote with their answer",
   member_run_id: "The member's run that made the call",
+  parent_call_id: "On what a subagent does: the call that started the subagent",
+  todos: "The agent's whole to-do list",
+  steer_id: "The steering message's id",
+
+  // Questions
+  question: "What is asked",
+  header: "A word or two to show above the question",
+  options: "The answers to choose from",
+  selected: "Always false; for AgentOS's clients",
+  answers: "By each question's id: the labels that were chosen, or the user's own words",
+  user_input_schema: "The questions as AgentOS's fields, which are answered by setting each value",
+  value: "The answer",
+  user_feedback_schema: "The questions as AgentOS's choices, which are answered by setting each selected_options",
+  selected_options: "The labels that were chosen",
 
   // Steps
   workflow_run_id: "The workflow's run that this belongs to",

@@ -1,6 +1,7 @@
 import { submitRun } from "../../agents/submission.js";
 import { isAtRest } from "../../core/run.js";
 import type { RunHead } from "../../queue/records.js";
+import { choicesIn } from "../../wire/choices.js";
 import type { SocketAction } from "../../wire/socket.js";
 import { authorize, may, owns } from "../access/caller.js";
 import type { AdmittedCall } from "../http/route.js";
@@ -29,7 +30,7 @@ export class RunActions {
   async start(sent: Sent<"start-workflow">, sender: Sender): Promise<void> {
     const call = this.#admit(sent, sender);
     const { runner, ...ids } = await this.#target.open(call, sent);
-    const options = { ...ids, metadata: sent.metadata, idempotencyKey: sent.idempotency_key };
+    const options = { ...ids, ...choicesIn(sent), metadata: sent.metadata, idempotencyKey: sent.idempotency_key };
     const { run, created } = await submitRun(runner, sent.message, options, true);
     this.#subscriptions.stop(run.runId);
     await this.#queued(run);

@@ -74,6 +74,12 @@ export function errorFrame(error: unknown): Extract<WireFrame, { event: "error" 
   return { event: "error", error: UNEXPECTED, error_type: "internal_error" };
 }
 
-export async function* withoutToolCalls(frames: Frames): Frames {
-  for await (const frame of frames) if (!("tool" in frame)) yield frame;
+/** Of the custom events, the notices and `RunSteered` stay: they say what the text around them means. */
+function isDetail(frame: WireFrame): boolean {
+  if (frame.event === "CustomEvent") return frame.reason === undefined && frame.name !== "RunSteered";
+  return /^(Team)?(ToolCall|Reasoning|Compression)/.test(frame.event);
+}
+
+export async function* withoutDetail(frames: Frames): Frames {
+  for await (const frame of frames) if (!isDetail(frame)) yield frame;
 }

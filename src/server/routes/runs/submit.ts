@@ -1,12 +1,13 @@
 import { limitsOf } from "../../../agents/inputs/limits.js";
 import { submitRun } from "../../../agents/submission.js";
+import { choicesIn } from "../../../wire/choices.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { limitsQuerySchema, runLimitsSchema } from "../../../wire/run-limits.js";
 import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
 import { HttpError, json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
-import { type FrameMaker, submittedFrames, withoutToolCalls } from "./frames.js";
+import { type FrameMaker, submittedFrames, withoutDetail } from "./frames.js";
 import { refuseUnsupported, runInputsOf } from "./inputs.js";
 import { runStream, STREAM_ANSWER } from "./stream.js";
 import type { RunTarget } from "./target.js";
@@ -62,6 +63,7 @@ export function submitRoute(target: RunTarget): Route {
       const options = {
         ...ids,
         ...runInputsOf(body),
+        ...choicesIn(body),
         metadata: body.metadata,
         outputSchema: body.output_schema,
         idempotencyKey: call.headers["idempotency-key"],
@@ -69,7 +71,7 @@ export function submitRoute(target: RunTarget): Route {
       const { run, created } = await submitRun(runner, body.message, options, true);
       if (!body.stream) return answerWithRun(target.context, call, run, body.background);
       const frames = submittedFrames(run, created);
-      const shown: FrameMaker = body.stream_events ? frames : (followed) => withoutToolCalls(frames(followed));
+      const shown: FrameMaker = body.stream_events ? frames : (followed) => withoutDetail(frames(followed));
       return runStream(target.context, call, run, -1, shown);
     },
   );
