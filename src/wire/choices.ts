@@ -33,7 +33,8 @@ export const choicesSchema = z
 export type WireChoices = z.infer<typeof choicesSchema>;
 
 export function choicesIn({ model, effort, mode, max_tokens: maxTokens, instructions }: WireChoices): RunChoices {
-  return { model, effort, mode, maxTokens, instructions };
+  const choices = Object.entries({ model, effort, mode, maxTokens, instructions });
+  return Object.fromEntries(choices.filter(([, choice]) => choice !== undefined));
 }
 
 export function wireChoices({ maxTokens, ...choices }: RunChoices): WireChoices {
