@@ -15,13 +15,10 @@ import { createSession, findSession } from "../sessions/records.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
 import { textOf } from "../workspace/browse/names.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
-import { type Snapshot, sizeOf } from "../workspace/browse/snapshot.js";
-import { comparison, snapshotAt, snapshotOf } from "../workspace/browse/snapshots.js";
-import { changesBetween, describeChange } from "../workspace/diff/changes.js";
-import { lineCounter, patch } from "../workspace/diff/patch.js";
-import { patchTarget } from "../workspace/diff/patch-target.js";
-import type { Filter } from "../workspace/diff/walk.js";
+import type { Snapshot } from "../workspace/browse/snapshot.js";
+import { comparison, despiteMoves, snapshotAt, snapshotOf } from "../workspace/browse/snapshots.js";
 import { ByteStream } from "./files/byte-stream.js";
+import { DiffView } from "./files/diff-view.js";
 import { FileStream } from "./files/file-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
 import { requireOwnSession, type SessionHost } from "./files/host.js";
@@ -42,25 +39,9 @@ import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
 import { submitOperation } from "./submission.js";
 
-interface DiffInputs {
-  from: Snapshot;
-  to: Snapshot;
-  filter: Filter;
-  base(): Promise<Snapshot>;
-  workspace: Session["workspace"];
-}
-
-/** @internal */
-export interface CountableChange {
-  file: ChangedFile;
-  sizeBytes: number;
-  /** Undefined for a file that a patch has as binary. */
-  countLines(): Promise<{ added: number; deleted: number } | undefined>;
-}
-
 /**
  * One session of a sandboxed agent. Its files are read from checkpoints, with no computer, and a turn is named by its
- * run's id.
+ * run's id. While the run is open, that names its latest savepoint.
  *
  * @example
  * const session = coder.session("s1");
@@ -118,26 +99,12 @@ export class AgentSession {
 
   /** A patch for `git apply`, which is empty if nothing differs. By default, all that has changed since the base. */
   diff(options?: DiffOptions): ByteStream {
-    return new ByteStream(async () => {
-      const { from, to, filter, base, workspace } = await this.#compare(options);
-      const source = { prefix: workspace?.patchPrefix, isCheckout: workspace?.origin.type !== "repository" };
-      return patch(from, to, filter, await patchTarget({ base: await base(), from }, source));
-    });
+    return new ByteStream(async () => (await this.compare(options)).patch());
   }
 
   /** The files that `diff` would have. */
   async *changes(options?: DiffOptions): AsyncGenerator<ChangedFile> {
-    for await (const { file } of this.countableChanges(options)) yield file;
-  }
-
-  /** @internal The same files. Counting one's lines reads it, so that is left to whoever wants the count. */
-  async *countableChanges(options?: DiffOptions): AsyncGenerator<CountableChange> {
-    const { from, to, filter } = await this.#compare(options);
-    const count = lineCounter(from, to);
-    for await (const change of changesBetween(from, to, filter)) {
-      const leaf = change.after ?? change.before;
-      yield { file: describeChange(change), sizeBytes: leaf ? sizeOf(leaf) : 0, countLines: () => count(change) };
-    }
+    for await (const { file } of (await this.compare(options)).changes()) yield file;
   }
 
   /** What the session's turns, or one of them, wrote under `outputs/`. They are kept for as long as the session. */
@@ -225,7 +192,7 @@ export class AgentSession {
   async view({ at, signal }: { at: string; signal?: AbortSignal | undefined }): Promise<FileView> {
     const { checkpoints } = await this.#open();
     const pace = new TimeSlicer(signal);
-    const { snapshot, point } = await snapshotAt(checkpoints, this.id, at, pace);
+    const { snapshot, point } = await despiteMoves(() => snapshotAt(checkpoints, this.id, at, pace));
     const base = async (): Promise<Snapshot> => (await snapshotAt(checkpoints, this.id, "base", pace)).snapshot;
     const usage = { entryCount: 0, sizeBytes: 0, ...point, maxBytes: checkpoints.limits.maxBytes };
     return new FileView(snapshot, await snapshotOf(checkpoints, undefined, pace), base, usage);
@@ -243,21 +210,19 @@ export class AgentSession {
     );
   }
 
-  async #compare(options: DiffOptions | undefined): Promise<DiffInputs> {
+  /** @internal Two checkpoints, whatever commits meanwhile. */
+  async compare(options: DiffOptions | undefined): Promise<DiffView> {
     const { runId, path, includeIgnored, includeUploads, signal, ...ends } = optionsOf("diff", options);
     const { db, checkpoints, session } = await this.#open();
-    const move =
-      runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
-    if (!move) throw notKept(this.id, String(runId));
-    const [from, to, base] = await comparison(
-      checkpoints,
-      this.id,
-      move.fromId ?? "base",
-      move.toId ?? "base",
-      new TimeSlicer(signal),
-    );
+    const sides = await despiteMoves(async () => {
+      const move =
+        runId === undefined ? { fromId: ends.from, toId: ends.to ?? "latest" } : await findMove(db, this.id, runId);
+      if (!move) throw notKept(this.id, String(runId));
+      return comparison(checkpoints, this.id, move.fromId ?? "base", move.toId ?? "base", new TimeSlicer(signal));
+    });
+    const [, , base] = sides;
     const filter = { only: namesOf(path), uploads: !includeUploads, ignored: includeIgnored ? undefined : base };
-    return { from, to, filter, base, workspace: session.workspace };
+    return new DiffView(sides, filter, session.workspace);
   }
 
   async #open(): Promise<{ db: Database; checkpoints: Checkpoints; session: Session }> {

@@ -38,6 +38,10 @@ export async function findCheckpoint(sql: Sql, sessionId: string, id: string): P
   return rows[0] && { ...rows[0], holds: rows.filter(({ segmentId }) => segmentId) };
 }
 
+export async function isKept(sql: Sql, id: string): Promise<boolean> {
+  return (await sql.query("SELECT FROM checkpoints WHERE id = $1", [id])).length > 0;
+}
+
 export function requireKnownFormat({ id, format }: Pick<CheckpointRecord, "id" | "format">): void {
   if (isKnownFormat(format)) return;
   throw new TurnholdError("schema_incompatible", `Checkpoint ${id} is in format ${format}. Upgrade turnhold.`);

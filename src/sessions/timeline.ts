@@ -4,7 +4,7 @@ import { asUuid } from "../core/ids.js";
 import type { Sql } from "../db/sql.js";
 
 export type Point = Pick<SessionCheckpoint, "checkpointId" | "sizeBytes" | "entryCount"> & {
-  kind: SessionCheckpoint["kind"] | "draft";
+  kind: SessionCheckpoint["kind"] | "draft" | "savepoint";
 };
 
 /** Null stands for the base. */
@@ -16,7 +16,7 @@ export interface Move {
 export function notKept(sessionId: string, what: string): TurnholdError {
   return new TurnholdError(
     "checkpoint_not_found",
-    `Session "${sessionId}" keeps no checkpoint for ${JSON.stringify(what.slice(0, 100))}. Name a completed run, one with a draft, or ` +
+    `Session "${sessionId}" keeps no checkpoint for ${JSON.stringify(what.slice(0, 100))}. Name a run that is open, has completed or has a draft, or ` +
       'a checkpoint from its list of checkpoints, or "base", "start" or "latest". checkpoints.keep sets how many are kept.',
   );
 }
@@ -30,14 +30,22 @@ export const LINEAGE = `RECURSIVE lineage AS (
 const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount"`;
 const KEPT = "FROM checkpoints c JOIN sessions s ON s.id = c.session_id";
 
-/** How a run moved the recovery point, or how its draft would. */
-export async function findMove(sql: Sql, sessionId: string, runId: string): Promise<Move | undefined> {
-  const [move] = await sql.query<Move>(
-    `SELECT from_id AS "fromId", to_id AS "toId" FROM commits WHERE session_id = $1 AND run_id = $2 AND kind <> 'setup'
-     UNION ALL SELECT parent_id, id FROM checkpoints WHERE session_id = $1 AND run_id = $2 AND kind = 'draft'`,
-    [sessionId, asUuid(runId)],
-  );
-  return move;
+// One statement, so that a run which ends meanwhile is found as the one or the other. Nothing but its own set-up moves
+// the recovery point while a run is at the head of its session.
+const MOVE = `
+SELECT from_id AS "fromId", to_id AS "toId", false AS "isOpen" FROM commits WHERE session_id = $1 AND run_id = $2 AND kind <> 'setup'
+UNION ALL SELECT parent_id, id, false FROM checkpoints WHERE session_id = $1 AND run_id = $2 AND kind = 'draft'
+UNION ALL SELECT s.checkpoint_id, coalesce(c.id, s.checkpoint_id), true FROM runs r JOIN sessions s ON s.id = r.session_id
+  LEFT JOIN checkpoints c ON c.session_id = $1 AND c.run_id = $2 AND c.kind = 'savepoint'
+  WHERE r.session_id = $1 AND r.id = $2 AND r.status IN ('PENDING', 'RUNNING', 'PAUSED')`;
+
+/** How a run moved the recovery point, how its draft would, or how far it has come while it is open. */
+export async function findMove(
+  sql: Sql,
+  sessionId: string,
+  runId: string,
+): Promise<(Move & { isOpen: boolean }) | undefined> {
+  return (await sql.query<Move & { isOpen: boolean }>(MOVE, [sessionId, asUuid(runId)]))[0];
 }
 
 /** `name` is a run id, a checkpoint id, "base", "start" or "latest". Undefined is a session with no files yet. */
@@ -46,13 +54,20 @@ export async function resolvePoint(sql: Sql, sessionId: string, name: string): P
   const move = isWord ? undefined : await findMove(sql, sessionId, name);
   if (move?.toId === null) return resolvePoint(sql, sessionId, "base");
   const [point] = await sql.query<Point>(
-    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND c.kind <> 'savepoint' AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
+    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
        OR $2 = 'start' AND c.kind = 'setup' OR $2 = 'latest' AND c.id = s.checkpoint_id)
      ORDER BY c.kind = 'base' LIMIT 1`,
     [sessionId, isWord ? name : "", move?.toId ?? asUuid(name)],
   );
   if (point || isWord) return point;
   throw notKept(sessionId, name);
+}
+
+function stillOpen(): TurnholdError {
+  return new TurnholdError(
+    "invalid_request",
+    "A session cannot be forked at, or rewound to, a run that is still open. Wait for its end or interrupt it, or name an earlier turn.",
+  );
 }
 
 /** Where a session could go on from: never its base, which lacks the set-up. Null is a session that has yet to begin. */
@@ -62,7 +77,10 @@ export async function resolveRecoveryPoint(
   name: string,
   { orDraft = false } = {},
 ): Promise<string | null> {
+  // An open run with no savepoint would otherwise pass for the checkpoint that it began from.
+  if ((await findMove(sql, sessionId, name))?.isOpen) throw stillOpen();
   const named = await resolvePoint(sql, sessionId, name);
+  if (named?.kind === "savepoint") throw stillOpen();
   if (named?.kind === "draft" && !orDraft)
     throw new TurnholdError("invalid_request", "A session cannot be rewound to a draft. Keep it, or fork from it.");
   const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;

@@ -11,8 +11,12 @@ const pointField = z
   .string()
   .max(64)
   .describe(
-    'A run id, a checkpoint id, "base", "start" or "latest". The id of a failed or cancelled run names its draft',
+    'A run id, a checkpoint id, "base", "start" or "latest". The id of a failed or cancelled run names its draft, and that of an open run its latest savepoint',
   );
+const sourceField = z
+  .string()
+  .optional()
+  .describe("The checkpoint that was read. An open run's changes with each savepoint. Absent if there is none yet");
 
 const paging = pagingFields({ maxLimit: 100, defaultLimit: 50 });
 
@@ -61,7 +65,7 @@ export const archiveQuerySchema = snapshotSelector.extend({
 });
 
 export const diffQuerySchema = selectorSchema.extend({
-  run_id: z.string().max(64).optional().describe("What this one run, or its draft, changed. Not with from or to"),
+  run_id: z.string().max(64).optional().describe("What this one run, or its draft, has changed. Not with from or to"),
   from: pointField.optional().describe('Default "base"'),
   to: pointField.optional().describe('Default "latest"'),
   path: pathField.default("").describe("Only this file or folder"),
@@ -103,7 +107,7 @@ export const namespacesSchema = z
   .meta({ id: "FileNamespaces" });
 
 export const fileListSchema = z
-  .object({ entries: z.array(fileEntrySchema), meta: pageMetaSchema })
+  .object({ entries: z.array(fileEntrySchema), checkpoint_id: sourceField, meta: pageMetaSchema })
   .meta({ id: "FileList" });
 
 export const directorySchema = z
@@ -126,6 +130,7 @@ export const fileContentSchema = z
     line_count: z.int().optional().describe("Of the whole file. Absent if it is binary or over 8 MiB"),
     truncated: z.boolean(),
     next_offset: z.int().optional(),
+    checkpoint_id: sourceField,
   })
   .meta({ id: "FileContent" });
 
@@ -137,6 +142,7 @@ export const searchResultSchema = z
     truncated: z.boolean().describe("The search stopped early, at 1,000 files or after ten seconds"),
     timed_out: z.boolean().describe("It was the time that ran out, so some files were not searched"),
     skipped_ignored: z.boolean().describe("It passed over files that git ignores, which include_ignored would search"),
+    checkpoint_id: sourceField,
     meta: pageMetaSchema,
   })
   .meta({ id: "FileSearch" });
@@ -162,6 +168,8 @@ export const changeListSchema = z
           .describe("With count_lines, the lines that it lost, which are none if it became ignored"),
       }),
     ),
+    checkpoint_id: sourceField,
+    from_checkpoint_id: z.string().optional().describe("The checkpoint that it was compared with, if there is one"),
     meta: pageMetaSchema,
   })
   .meta({ id: "FileChanges" });
@@ -189,7 +197,9 @@ export const timelineSchema = z
   .meta({ id: "Timeline" });
 
 export const forkRequestSchema = z.object({
-  at: pointField.default("latest"),
+  at: pointField
+    .describe('The id of a completed run or of one with a draft, a checkpoint id, "base", "start" or "latest"')
+    .default("latest"),
   session_id: idSchema.optional().describe("The new session's. Default: a new UUID"),
   session_name: z.string().max(4096).optional().describe("Default: the parent's"),
 });

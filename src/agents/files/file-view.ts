@@ -94,12 +94,15 @@ export class OpenFile {
 
 /** @internal One checkpoint's workspace, in a caller's terms. */
 export class FileView {
+  /** Undefined for a session that has no files yet. */
+  readonly checkpointId: string | undefined;
   readonly usage: { entryCount: number; sizeBytes: number; maxBytes: number };
   readonly #snapshot: Snapshot;
   readonly #empty: Snapshot;
   readonly #base: () => Promise<Snapshot>;
 
   constructor(snapshot: Snapshot, empty: Snapshot, base: () => Promise<Snapshot>, usage: FileView["usage"]) {
+    this.checkpointId = snapshot.checkpointId;
     this.usage = usage;
     this.#snapshot = snapshot;
     this.#empty = empty;

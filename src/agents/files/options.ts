@@ -31,7 +31,7 @@ export interface SearchOptions extends FileOptions {
 }
 
 export interface DiffOptions {
-  /** What this one run changed. Not with `from` or `to`. */
+  /** What this one run changed, or has changed so far. Not with `from` or `to`. */
   runId?: string | undefined;
   /** Each as `at` takes it. By default, from `"base"` to `"latest"`. */
   from?: string | undefined;

@@ -23,6 +23,8 @@ export interface ObjectHolder {
   holds: readonly SegmentHold[];
   /** Outputs have none. */
   root?: ObjectId;
+  /** Asked when an object is missing, to tell a checkpoint that has been dropped from one that is damaged. */
+  isKept?(): Promise<boolean>;
   /** These only save reads. */
   graph?: ObjectGraph;
   recent?: RecentObjects;
@@ -78,7 +80,10 @@ export class ObjectReader {
     if (known) return known;
     const placement = graph ? placementIn(graph.table, id) : await (await this.#indexOf(kind)).find(id);
     const object = placement && (await this.#blockAt(placement))?.get(id);
-    if (!object) throw damagedCheckpoint(this.#holder.id, "an object is in none of its segments");
+    if (!object) {
+      if ((await this.#holder.isKept?.()) === false) this.#gone();
+      throw damagedCheckpoint(this.#holder.id, "an object is in none of its segments");
+    }
     if (keep) recent?.add(id, object);
     return object;
   }
@@ -144,7 +149,7 @@ export class ObjectReader {
   #gone(): never {
     throw new TurnholdError(
       "checkpoint_not_found",
-      `Checkpoint ${this.#holder.id} was dropped while it was being read. Read a newer one, or raise checkpoints.keep.`,
+      `Checkpoint ${this.#holder.id} was dropped while it was being read. If it was an open run's, read the run again. Otherwise read a newer one, or raise checkpoints.keep.`,
     );
   }
 }

@@ -42,19 +42,21 @@ export async function gather(pieces: AsyncIterable<Uint8Array>): Promise<Buffer>
 /** The workspace of one checkpoint. It reads only the trees and chunks that it is asked about, and follows no link. */
 export class Snapshot {
   readonly root: FolderEntry;
+  readonly checkpointId: string | undefined;
   readonly pace: TimeSlicer;
   readonly #objects: ObjectReader;
 
   /** Without a root it is empty, and can only give the content of entries from elsewhere. */
-  constructor(objects: ObjectReader, root = EMPTY) {
+  constructor(objects: ObjectReader, root = EMPTY, checkpointId?: string) {
     this.root = root;
+    this.checkpointId = checkpointId;
     this.pace = objects.pace;
     this.#objects = objects;
   }
 
-  static async open(objects: ObjectReader, rootId: ObjectId): Promise<Snapshot> {
+  static async open(objects: ObjectReader, rootId: ObjectId, checkpointId: string): Promise<Snapshot> {
     const { entries } = await objects.tree(rootId);
-    return new Snapshot(objects, entries.find(({ name }) => name === WORKSPACE_AREA) as FolderEntry);
+    return new Snapshot(objects, entries.find(({ name }) => name === WORKSPACE_AREA) as FolderEntry, checkpointId);
   }
 
   /** The entries in one of a folder's trees. */

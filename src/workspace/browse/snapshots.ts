@@ -1,5 +1,6 @@
 import type { Checkpoints } from "../../checkpoint/checkpoints.js";
-import { findCheckpoint, requireKnownFormat } from "../../checkpoint/load.js";
+import { findCheckpoint, isKept, requireKnownFormat } from "../../checkpoint/load.js";
+import { hasCode } from "../../core/errors.js";
 import { notKept, type Point, resolvePoint } from "../../sessions/timeline.js";
 import type { Comparison } from "../diff/changes.js";
 import { type ObjectHolder, ObjectReader } from "./object-reader.js";
@@ -13,7 +14,7 @@ export async function snapshotOf(
   pace: TimeSlicer,
 ): Promise<Snapshot> {
   const objects = new ObjectReader(reader, holder ?? { id: "", holds: [] }, pace);
-  return holder?.root ? Snapshot.open(objects, holder.root) : new Snapshot(objects);
+  return holder?.root ? Snapshot.open(objects, holder.root, holder.id) : new Snapshot(objects);
 }
 
 /** What `snapshotOf` needs of a kept checkpoint. It reads no tree. */
@@ -21,7 +22,12 @@ export async function findHolder({ db }: Checkpoints, sessionId: string, checkpo
   const record = await findCheckpoint(db, sessionId, checkpointId);
   if (!record) throw notKept(sessionId, checkpointId);
   requireKnownFormat(record);
-  return { id: record.id, holds: record.holds, root: record.root.toString("latin1") };
+  return {
+    id: record.id,
+    holds: record.holds,
+    root: record.root.toString("latin1"),
+    isKept: () => isKept(db, record.id),
+  };
 }
 
 /** The workspace of a checkpoint that is named as `resolvePoint` takes it. */
@@ -36,6 +42,19 @@ export async function snapshotAt(
   return { point, snapshot: await snapshotOf(checkpoints, holder, pace) };
 }
 
+const OPENING_TRIES = 4;
+
+/** An open run's savepoint may be replaced between the look-up of its name and the first read. `open` does both. */
+export async function despiteMoves<Opened>(open: () => Promise<Opened>): Promise<Opened> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await open();
+    } catch (error) {
+      if (tries === OPENING_TRIES || !hasCode(error, "checkpoint_not_found")) throw error;
+    }
+  }
+}
+
 export async function comparison(
   checkpoints: Checkpoints,
   sessionId: string,
@@ -45,6 +64,8 @@ export async function comparison(
 ): Promise<Comparison> {
   const open = async (name: string): Promise<Snapshot> =>
     (await snapshotAt(checkpoints, sessionId, name, pace)).snapshot;
-  const [before, after] = [await open(from), await open(to)];
+  const before = await open(from);
+  // A name that moves must not differ from itself.
+  const after = to === from ? before : await open(to);
   return [before, after, async () => (from === "base" ? before : open("base"))];
 }

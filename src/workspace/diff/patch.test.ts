@@ -157,7 +157,8 @@ test("each file's lines are counted as git counts them in the patch", async () =
   const { runId } = await turn(`sed -i '2d; 9s/$/!/' n; echo x > tail; chmod +x mode; ln -sf n type; rm gone
     printf 'a\\0' > bin; yes | head -c 9M > large; seq 7 > new`);
   const counted = {};
-  for await (const { file, countLines } of session.countableChanges({ runId })) counted[file.path] = await countLines();
+  for await (const { file, countLines } of (await session.compare({ runId })).changes())
+    counted[file.path] = await countLines();
   const theirs = {};
   for (const row of gitIn()(["apply", "--numstat"], await session.diff({ runId }).bytes())
     .trim()

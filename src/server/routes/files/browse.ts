@@ -78,7 +78,7 @@ export function browseRoutes(lookup: FileLookup): Route[] {
         const { data, meta } = await pageOf(entries, call.query);
         const { entryCount, sizeBytes, maxBytes } = view.usage;
         const usage = { file_count: entryCount, total_bytes: sizeBytes, bytes_limit: maxBytes };
-        return json({ directory, entries: data.map(wireEntry), usage, meta });
+        return json({ directory, entries: data.map(wireEntry), usage, checkpoint_id: view.checkpointId, meta });
       },
     ),
     route(
@@ -94,12 +94,13 @@ export function browseRoutes(lookup: FileLookup): Route[] {
         const { sort_by, sort_order } = call.query;
         const key = sort_by === "path" ? "place" : SORT_KEYS[sort_by];
         const sign = sort_order === "asc" ? 1 : -1;
+        const view = await lookup.view(call, "listing");
         const { data, meta } = await pageOf(
-          filesIn(await lookup.view(call, "listing"), call.query),
+          filesIn(view, call.query),
           call.query,
           key === "place" && sign === 1 ? undefined : (a, b) => sign * (Number(a[key]) - Number(b[key])),
         );
-        return json({ entries: data.map(wireEntry), meta });
+        return json({ entries: data.map(wireEntry), checkpoint_id: view.checkpointId, meta });
       },
     ),
     route(
@@ -112,9 +113,11 @@ export function browseRoutes(lookup: FileLookup): Route[] {
         answers: { 200: jsonAnswer("A part of the file", fileContentSchema) },
       },
       async (call) => {
-        const file = await (await lookup.view(call, "file")).open(call.query.path);
+        const view = await lookup.view(call, "file");
+        const file = await view.open(call.query.path);
         const { path, size_bytes, version, updated_at } = wireEntry(file.info);
-        return json({ path, size_bytes, version, updated_at, ...(await textPage(file, call.query)) });
+        const page = await textPage(file, call.query);
+        return json({ path, size_bytes, version, updated_at, ...page, checkpoint_id: view.checkpointId });
       },
     ),
     route(
@@ -142,7 +145,14 @@ export function browseRoutes(lookup: FileLookup): Route[] {
           size_bytes: sizeBytes,
           match_count: matchCount,
         }));
-        return json({ entries, truncated, timed_out: timedOut, skipped_ignored: skippedIgnored, meta });
+        return json({
+          entries,
+          truncated,
+          timed_out: timedOut,
+          skipped_ignored: skippedIgnored,
+          checkpoint_id: view.checkpointId,
+          meta,
+        });
       },
     ),
   ];

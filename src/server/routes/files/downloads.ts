@@ -1,6 +1,6 @@
 import type { z } from "zod";
+import type { CountableChange } from "../../../agents/files/diff-view.js";
 import type { DiffOptions } from "../../../agents/files/options.js";
-import type { CountableChange } from "../../../agents/session.js";
 import { TurnholdError } from "../../../core/errors.js";
 import { readRunHead } from "../../../queue/records.js";
 import { findSession } from "../../../sessions/records.js";
@@ -33,6 +33,11 @@ async function counted({ file, sizeBytes, countLines }: CountableChange): Promis
   return { ...file, size_bytes: sizeBytes, binary: !lines, added_lines: lines?.added, deleted_lines: lines?.deleted };
 }
 
+function fromCheckpoint(checkpointId: string | undefined, response: Response): Response {
+  if (checkpointId) response.headers.set("x-checkpoint-id", checkpointId);
+  return response;
+}
+
 /** The routes that answer with bytes, and the list that goes with a diff. */
 export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Route[] {
   return [
@@ -48,8 +53,9 @@ export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Rou
         errors: { ...READING.errors, ...RANGE_ERROR },
       },
       async (call) => {
-        const file = await (await lookup.view(call, "file")).open(call.query.path);
-        return fileResponse(call, file, call.headers.range);
+        const view = await lookup.view(call, "file");
+        const file = await view.open(call.query.path);
+        return fromCheckpoint(view.checkpointId, await fileResponse(call, file, call.headers.range));
       },
     ),
     route(
@@ -64,7 +70,8 @@ export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Rou
       async (call) => {
         const view = await lookup.view(call, "contents");
         const archive = await view.archive(call.query.directory, call.query.include_ignored);
-        return byteResponse(call, archive, { name: "workspace.tar.gz", type: "application/gzip" });
+        const file = { name: "workspace.tar.gz", type: "application/gzip" };
+        return fromCheckpoint(view.checkpointId, await byteResponse(call, archive, file));
       },
     ),
     route(
@@ -73,13 +80,14 @@ export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Rou
         path: "/filesystem/diff",
         operationId: "download_diff",
         summary: "Get a patch",
-        description: "Of one run or its draft, between any two checkpoints, or by default since the session's base.",
+        description: "Of one run, open or ended, between any two checkpoints, or by default since the session's base.",
         query: diffQuerySchema,
         answers: { 200: bytesAnswer("A patch for git apply. Empty if nothing differs", "text/x-diff") },
       },
       async (call) => {
-        const patch = (await lookup.session(call, "diff")).diff(diffOptions(call));
-        return byteResponse(call, patch, { name: "changes.patch", type: "text/x-diff" });
+        const diff = await (await lookup.session(call, "diff")).compare(diffOptions(call));
+        const file = { name: "changes.patch", type: "text/x-diff" };
+        return fromCheckpoint(diff.checkpointIds.to, await byteResponse(call, await diff.patch(), file));
       },
     ),
     route(
@@ -92,11 +100,12 @@ export function downloadRoutes({ links }: RouteContext, lookup: FileLookup): Rou
         answers: { 200: jsonAnswer("In the order of the patch", changeListSchema) },
       },
       async (call) => {
-        const changes = (await lookup.session(call, "diff")).countableChanges(diffOptions(call));
-        const { data, meta } = await pageOf(changes, call.query);
+        const diff = await (await lookup.session(call, "diff")).compare(diffOptions(call));
+        const { from, to } = diff.checkpointIds;
+        const { data, meta } = await pageOf(diff.changes(), call.query);
         const entries: WireChangeList["entries"] = [];
         for (const change of data) entries.push(call.query.count_lines ? await counted(change) : change.file);
-        return json({ entries, meta });
+        return json({ entries, checkpoint_id: to, from_checkpoint_id: from, meta });
       },
     ),
     route(
