@@ -17,6 +17,7 @@ export { PostgresDb, type PostgresDbOptions } from "./agents/postgres-db.js";
 export type { RetryOptions } from "./agents/retry.js";
 export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
 export type { AgentSession } from "./agents/session.js";
+export type { SteerOptions } from "./agents/steer.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
 export { CheckpointStore } from "./checkpoint/store.js";
 export type { FactoryContext } from "./compose/factory/context.js";

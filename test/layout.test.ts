@@ -22,7 +22,8 @@ test("no WeakMap at the top of a module does the wiring", () => {
 
 const OWNERS = {
   db: "turnhold",
-  queue: "runs lanes events journal tool_calls outside_calls attachments uploads upload_pieces known_dependencies",
+  queue:
+    "runs lanes events journal tool_calls outside_calls steers attachments uploads upload_pieces known_dependencies",
   sessions: "sessions session_counts history commits commit_calls",
   checkpoint: "checkpoints checkpoint_segments outputs output_segments packs pack_bytes pack_reviews segments",
   computers: "computers",
@@ -32,7 +33,7 @@ const OWNERS = {
 /** Where one statement has to span two owners, to be atomic or to save a turn a round trip. */
 const JOINS = {
   queue: "sessions",
-  sessions: `${OWNERS.checkpoint} runs lanes events attachments tool_calls`,
+  sessions: `${OWNERS.checkpoint} runs lanes events attachments tool_calls steers`,
   computers: "sessions lanes",
 };
 

@@ -3,11 +3,13 @@ import type { RunChoices } from "../core/choices.js";
 import { idSchema } from "../core/ids.js";
 import { isObject } from "../core/json.js";
 import { functionSchema } from "../core/parse.js";
+import { MAX_ANSWER_CHARACTERS } from "../core/questions.js";
 import { secondsSchema } from "../core/queue-settings.js";
-import type { RunEvent } from "../core/run.js";
+import type { Approval, RunEvent } from "../core/run.js";
 import { DEFAULT_MAX_TOOL_OUTPUT_BYTES } from "../core/tool-output.js";
 import type { ApprovalRule } from "../turn/approval-rule.js";
 import type { OutputSchema } from "../turn/output-check.js";
+import { runChoicesShape } from "./choices.js";
 import type { Attachment } from "./inputs/attachments.js";
 import { type WorkspaceOption, workspaceOptionSchema } from "./inputs/workspace-option.js";
 import { PostgresDb } from "./postgres-db.js";
@@ -29,7 +31,7 @@ export interface ComponentOptions<Output = unknown> {
   outputSchema?: OutputSchema<Output>;
   /** Puts the run's events on `run.events`. They then outlive the queue's retention. */
   storeEvents?: boolean;
-  /** The types left out of `run.events`. Default: `["RunContent"]`, which takes `RunContentRetracted` with it. */
+  /** The types left out of `run.events`. Default: `RunContent`, which takes `RunContentRetracted` with it, the other pieces of text, and `UsageUpdated`. */
   eventsToSkip?: RunEvent["type"][];
   /** A longer tool output is cut and marked in events and on the run; the model is not affected. Default 256 KiB. */
   maxToolOutputBytes?: number;
@@ -103,10 +105,20 @@ const EVENT_TYPES = [
   "RunStarted",
   "RunContent",
   "RunContentRetracted",
+  "ReasoningContentDelta",
+  "SubagentContent",
+  "TodosUpdated",
+  "CompactionStarted",
+  "CompactionCompleted",
+  "UsageUpdated",
+  "RunSteered",
   "ToolCallStarted",
+  "ToolCallOutput",
   "ToolCallCompleted",
   "EgressRefused",
   "RunRetried",
+  "RunResumed",
+  "ModelRetrying",
   "RunPaused",
   "RunContinued",
   "StepStarted",
@@ -127,7 +139,9 @@ export const componentOptionsSchema = z.object({
   db: z.instanceof(PostgresDb, { error: "must be a PostgresDb" }).optional(),
   outputSchema: outputSchema.optional(),
   storeEvents: z.boolean().default(false),
-  eventsToSkip: z.array(z.enum(EVENT_TYPES)).default(["RunContent"]),
+  eventsToSkip: z
+    .array(z.enum(EVENT_TYPES))
+    .default(["RunContent", "ReasoningContentDelta", "SubagentContent", "ToolCallOutput", "UsageUpdated"]),
   maxToolOutputBytes: z
     .int()
     .min(256)
@@ -165,9 +179,24 @@ const noAudioOrVideo = z
   .undefined("audio and video cannot be attached, since the agent could not take them in")
   .optional();
 
+const answerSchema = z.string().max(MAX_ANSWER_CHARACTERS);
+
 /** @internal */
 export const approvalsSchema = z.array(
-  z.strictObject({ callId: z.string(), approved: z.boolean(), note: z.string().max(10_000).optional() }),
+  z
+    .strictObject({
+      callId: z.string(),
+      approved: z.boolean().optional(),
+      answers: z
+        .record(z.string(), z.union([answerSchema.transform((one) => [one]), z.array(answerSchema).max(100)]))
+        .optional(),
+      note: z.string().max(10_000).optional(),
+    })
+    .refine(({ approved, answers }) => approved !== undefined || answers, {
+      path: ["approved"],
+      error: "must be true or false, unless there are answers",
+    })
+    .transform(({ approved = true, ...rest }): Approval => ({ ...rest, approved })),
 );
 
 /** @internal */
@@ -182,6 +211,7 @@ const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "fo
 
 /** @internal */
 export const runOptionsSchema = z.strictObject({
+  ...runChoicesShape,
   sessionId: idSchema.optional(),
   requireSession: z.boolean().optional(),
   userId: idSchema.optional(),

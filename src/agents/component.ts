@@ -2,6 +2,8 @@ import { z } from "zod";
 import { TurnholdError } from "../core/errors.js";
 import { idSchema } from "../core/ids.js";
 import { parse } from "../core/parse.js";
+import type { QuestionAnswers } from "../core/questions.js";
+import type { SteerReceipt } from "../core/run.js";
 import { type Approval, type ComponentType, isNoneOf, type Run, type RunEvent } from "../core/run.js";
 import { findAttachment, readAttachment } from "../queue/attachments.js";
 import { readAllEvents } from "../queue/event-log.js";
@@ -15,6 +17,7 @@ import type { RetryOptions } from "./retry.js";
 import { submitRetry } from "./retry.js";
 import { type ListRunsOptions, pageOfRuns, type RunPage } from "./run-pages.js";
 import { findRunHead, Runner, type RunnerOptions } from "./runner.js";
+import { type SteerOptions, submitSteer } from "./steer.js";
 import { prepareRun, submitRun } from "./submission.js";
 
 /** A run that this process waits on. */
@@ -90,7 +93,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
    */
   async continue(
     runId: string,
-    approvals: readonly Approval[],
+    approvals: readonly (Approval | QuestionAnswers)[],
     options?: { signal?: AbortSignal },
   ): Promise<Run<Output>> {
     const { awaited, check } = await this.#continue(runId, approvals, options?.signal);
@@ -100,7 +103,7 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
   /** The same, but yields the run's events from `RunContinued` on. */
   async *continueStream(
     runId: string,
-    approvals: readonly Approval[],
+    approvals: readonly (Approval | QuestionAnswers)[],
     options?: { signal?: AbortSignal },
   ): AsyncGenerator<RunEvent<Output>> {
     const continued = await this.#continue(runId, approvals, options?.signal);
@@ -132,6 +135,22 @@ export abstract class Component<Output = unknown, Type extends ComponentType = C
     } finally {
       left.abort();
     }
+  }
+
+  /**
+   * Sends a message to an open run, whichever process has it, and resolves once that is stored. The model reads it at
+   * its next step. One that comes too late becomes the session's next run, which `resume` follows.
+   *
+   * @example
+   * const { steered, runId } = await coder.steer(run.runId, "Use pnpm, not npm");
+   */
+  async steer(runId: string, message: string, options?: SteerOptions): Promise<SteerReceipt> {
+    const receipt = await submitSteer(this.#runner, runId, message, options);
+    if (!receipt.steered) {
+      const { queue, run } = await this.#require(receipt.runId);
+      queue.attend(run, this.#runner, { owned: false, defers: true });
+    }
+    return receipt;
   }
 
   /** Cancels a run, whichever process has it, and resolves with it once it is final. One that had ended is unchanged. */

@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { TurnholdError } from "../core/errors.js";
 import { parse } from "../core/parse.js";
 import type { Run } from "../core/run.js";
 import { repeatsOf, retryOf } from "../queue/requeue.js";
 import { currentTrace } from "../queue/steps.js";
+import { chosenIn } from "./choices.js";
 import type { Runner } from "./runner.js";
 
 export interface RetryOptions {
-  /** The most tokens that the new run may use. Default, and at most: the agent's own `maxTokens`. */
+  /** The most tokens that the new run may use. At most the agent's own `maxTokens`. Default: as for the first run. */
   maxTokens?: number | undefined;
   /** Cancels the new run. */
   signal?: AbortSignal | undefined;
@@ -18,16 +18,6 @@ const optionsSchema = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-function checkMaxTokens({ options: { maxTokens: most }, component }: Runner, asked: number): void {
-  if (most !== undefined && asked <= most) return;
-  throw new TurnholdError(
-    "invalid_request",
-    most === undefined
-      ? `maxTokens needs an agent with a sandbox and the relay, which "${component.id}" is not.`
-      : `maxTokens can be at most ${most}, the limit of "${component.id}". A retry may use all of that anew.`,
-  );
-}
-
 /** @internal Stores the run that goes on from a failed or cancelled one, or finds the one that already does. */
 export async function submitRetry(
   runner: Runner,
@@ -35,7 +25,7 @@ export async function submitRetry(
   options: RetryOptions = {},
 ): Promise<{ run: Run; created: boolean }> {
   const { maxTokens, signal } = parse(optionsSchema, options, "invalid_request", "The options of retry");
-  if (maxTokens !== undefined) checkMaxTokens(runner, maxTokens);
+  chosenIn({ maxTokens }, { id: runner.component.id, supports: runner.options.supports });
   const queue = await runner.db.queue();
   const repeat = (await repeatsOf(queue.db, [runId])).get(runId);
   if (repeat) return { run: await queue.readOutline(repeat), created: false };

@@ -13,6 +13,7 @@ import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
 import { checkFor, compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
 import type { ComponentInfo } from "../wire/discovery.js";
 import type { AgentSettings } from "./agent-options.js";
+import { checkOffer, type SupportedChoices } from "./choices.js";
 import type { WorkspaceRules } from "./inputs/workspace-option.js";
 import { PostgresDb } from "./postgres-db.js";
 
@@ -35,8 +36,7 @@ export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details" | "choices" | "steerable">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
   sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
-  /** Present if the relay counts its tokens: the most that a run may ask for. */
-  maxTokens?: number | undefined;
+  supports?: SupportedChoices;
   /** It calls `markTouchedOutside` before anything that cannot be undone. */
   contained: boolean;
   /** False lets `queuePerSession: false` run a session's runs side by side. */
@@ -73,6 +73,7 @@ export class Runner implements Executor {
   #ownCheck: Promise<OutputCheck> | undefined;
 
   constructor(id: string, settings: AgentSettings, options: RunnerOptions, type: ComponentType = "agent") {
+    checkOffer(options.info.choices, id, options.supports);
     this.component = { type, id };
     this.settings = settings;
     this.options = options;

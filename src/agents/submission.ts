@@ -13,6 +13,7 @@ import type { Submission } from "../queue/submit.js";
 import { discardUploads, uploadIdsOf } from "../queue/uploads.js";
 import { compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
 import { runOptionsSchema } from "./agent-options.js";
+import { chosenIn } from "./choices.js";
 import { readGivenAttachments } from "./inputs/attachments.js";
 import { holdErrors } from "./inputs/bytes.js";
 import { storeWorkspace } from "./inputs/workspace-option.js";
@@ -22,8 +23,8 @@ type ParsedRun = z.output<typeof runOptionsSchema> & { input: string };
 
 const messageSchema = z.string().regex(/\S/, "must not be empty");
 
-/** Checks what `run` or `stream` was given, before anything is stored. */
-function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
+/** @internal Checks what `run` or `stream` was given, before anything is stored. */
+export function parseRun(message: unknown, options: unknown, maxMessageBytes: number): ParsedRun {
   const { images, files, workspace } = Object(options);
   for (const given of [images, files, [{ content: workspace?.archive }]]) holdErrors(given);
   const input = parse(messageSchema, message, "invalid_request", "The message");
@@ -110,6 +111,9 @@ export async function prepareRun<Result>(
   if (!child) refuseLarger("metadata", run.metadata);
   refuseLarger("The caller's claims and the factory's input", runner.origin?.scope, 4 * MAX_OBJECT_BYTES);
   const { userId, requireSession, idempotencyKey, signal, sessionId = runner.origin?.sessionId ?? randomUUID() } = run;
+  const { supports, info } = runner.options;
+  const offered = remote ? (info.choices ?? {}) : undefined;
+  const choices = chosenIn(run, { id: runner.component.id, supports, offered });
   const trace = currentTrace();
   return runner.db.callOrder.keep(sessionId, async () => {
     const check = await (run.outputSchema ? compileOutputSchema(run.outputSchema) : runner.ownCheck());
@@ -119,9 +123,9 @@ export async function prepareRun<Result>(
     try {
       signal?.throwIfAborted();
       const outputSchema = check?.jsonSchema;
-      const request = { ...turn.request, outputSchema, idempotencyKey, trace };
+      const request = { ...turn.request, outputSchema, choices, idempotencyKey, trace };
       // Not the component's own schema, which a retry does not send.
-      const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema };
+      const sent = { ...turn.sent, outputSchema: run.outputSchema && outputSchema, ...(choices && { choices }) };
       const submission = withComponent(runner, { ...turn, runId, sessionId, userId, requireSession, request, sent });
       return await store({ queue, submission, check, signal });
     } finally {

@@ -213,6 +213,8 @@ export interface Run<Output = unknown> extends RunFiles {
   waitingFor?: Failure;
   /** The failed or cancelled run that this one goes on from, after a `retry` or an operator's requeue. */
   requeuedFrom?: string;
+  /** The run that its unread `steers` became when it ended. */
+  followedBy?: string;
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
   attachments?: AttachmentInfo[];
@@ -221,7 +223,7 @@ export interface Run<Output = unknown> extends RunFiles {
   /** The messages that it was sent while it was open, in their order. */
   steers?: Steer[];
   /** The latest plan of a run with `mode: "plan"`. `approved` is absent until it has an answer. */
-  plan?: { text: string; approved?: boolean };
+  plan?: { text: string; approved?: boolean; note?: string };
   /** The agent's to-do list, as it last stood. */
   todos?: Todo[];
   /** The final answer, or the text streamed before a failure or a cancel. */

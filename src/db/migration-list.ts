@@ -5,6 +5,7 @@ import { components } from "./migrations/004-components.js";
 import { reads } from "./migrations/005-reads.js";
 import { savepoints } from "./migrations/006-savepoints.js";
 import { upgrades } from "./migrations/007-upgrades.js";
+import { steers } from "./migrations/008-steers.js";
 
 export interface Migration {
   sql: string;
@@ -21,6 +22,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: reads, oldestVersion: 5 },
   { sql: savepoints, oldestVersion: 6 },
   { sql: upgrades, oldestVersion: 7 },
+  { sql: steers, oldestVersion: 8 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

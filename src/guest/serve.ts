@@ -102,7 +102,8 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     // A session that began with a plan has an empty one.
     if (isEmptyFolder(HOME_DIR)) prepareHome();
   },
-  unpack: (call) => unpack(call.body),
+  // In mid-turn, a savepoint must not catch a file half written.
+  unpack: (call) => oneAtATime(() => unpack(call.body)),
 };
 
 const mux: Mux = new Mux({

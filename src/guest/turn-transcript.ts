@@ -5,7 +5,7 @@ import { HARNESSES } from "../harness/definitions.js";
 import { linesOf } from "../harness/file-lines.js";
 import type { TranscriptMark } from "../harness/transcript.js";
 import { checkTranscriptGrew, openTranscript, readTranscriptMark } from "../harness/transcript.js";
-import type { TurnRequest } from "../harness/turn.js";
+import type { SteerInput, TurnRequest } from "../harness/turn.js";
 
 /** Claude Code writes a request's line moments after sending it. One that a tool makes may get none. */
 const REQUEST_LINE_MS = 500;
@@ -20,14 +20,32 @@ export class TurnTranscript {
   #sizeAtStart = 0;
   /** A turn that went on from a transcript without its prompt would have lost the user's message. */
   #lacksPrompt: boolean;
+  /** By the id of each steer that the turn was given: whether a check has found it. */
+  readonly #steers = new Map<string, boolean>();
   #seenMessageId: string | undefined;
 
-  constructor({ settings, nativeId, resumed, deferred }: TurnRequest<HarnessSettings>, stateDir: string) {
+  constructor({ settings, nativeId, resumed, deferred, steers = [] }: TurnRequest<HarnessSettings>, stateDir: string) {
     this.stateDir = stateDir;
     this.#kind = settings.kind;
     this.#nativeId = nativeId;
     this.#lacksPrompt = !resumed && !deferred;
+    this.expect(steers);
   }
+
+  /** The steers that it held at the last check. */
+  get steerIds(): string[] {
+    return [...this.#steers].flatMap(([steerId, isHeld]) => (isHeld ? steerId : []));
+  }
+
+  expect(steers: SteerInput[]): void {
+    for (const { steerId } of steers) if (!this.#steers.has(steerId)) this.#steers.set(steerId, false);
+  }
+
+  readonly #findSteers = (line: Buffer): void => {
+    const { holdsSteer } = HARNESSES[this.#kind].transcripts;
+    for (const [steerId, isHeld] of this.#steers)
+      if (!isHeld && holdsSteer(line, steerId)) this.#steers.set(steerId, true);
+  };
 
   async open(): Promise<void> {
     if (this.#nativeId) this.#mark = await readTranscriptMark(this.#kind, this.stateDir, this.#nativeId);
@@ -36,7 +54,7 @@ export class TurnTranscript {
 
   /** In mid-turn, while nothing writes. */
   async check(nativeId: string): Promise<void> {
-    const expected = { beyond: -1, withPrompt: this.#lacksPrompt };
+    const expected = { beyond: -1, withPrompt: this.#lacksPrompt, onLine: this.#findSteers };
     this.#mark = await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, expected);
     this.#lacksPrompt = false;
   }
@@ -52,7 +70,8 @@ export class TurnTranscript {
   }
 
   async checkEnd(nativeId: string): Promise<void> {
-    await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, { beyond: this.#sizeAtStart });
+    const expected = { beyond: this.#sizeAtStart, onLine: this.#findSteers };
+    await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, expected);
   }
 
   /** Waits until the transcript has all that led to the request which has just been sent. */

@@ -7,7 +7,7 @@ import { cutToolOutput } from "../core/tool-output.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import { HARNESSES, type HarnessKind, type HarnessSettings } from "../harness/definitions.js";
 import type { Harness } from "../harness/harness.js";
-import type { TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
+import type { SteerInput, SteersAsked, TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
 import { mergeEnvironments } from "./environment.js";
 import type { Processes } from "./processes.js";
 import type { HoldCall, HoldReply, TurnEnd } from "./protocol/messages.js";
@@ -63,7 +63,7 @@ export class Turns {
     request: TurnRequest<HarnessSettings>,
     send: EmitTurnEvent,
     signal: AbortSignal,
-    host: TurnHost,
+    host: Required<TurnHost>,
   ): Promise<TurnEnd> {
     const turn: LatestTurn = {
       transcript: new TurnTranscript(request, `${RUNTIME_DIR}/${request.settings.kind}`),
@@ -74,7 +74,8 @@ export class Turns {
     };
     const emit: EmitTurnEvent = (event) => {
       turn.eventCount++;
-      if (event.type !== "usage") turn.endedCall = event.type === "toolCompleted" ? event.id : undefined;
+      if (event.type === "toolCompleted") turn.endedCall = event.id;
+      else if (event.type === "text" || event.type === "toolStarted") turn.endedCall = undefined;
       const sent = send(
         event.type === "toolCompleted"
           ? { ...event, result: cutToolOutput(event.result, request.maxToolOutputBytes) }
@@ -86,7 +87,12 @@ export class Turns {
     const givenUp = addAbortListener(signal, () => {
       turn.killing = this.#kill(turn).finally(() => killed.abort(signal.reason));
     });
-    const running = this.#run(turn, request, emit, killed.signal, host).finally(() => {
+    const steers = async (asked: SteersAsked): Promise<SteerInput[]> => {
+      const given = await host.steers(asked);
+      turn.transcript.expect(given);
+      return given;
+    };
+    const running = this.#run(turn, request, emit, killed.signal, { ...host, steers }).finally(() => {
       givenUp[Symbol.dispose]();
       turn.isOver = true;
     });
@@ -111,6 +117,7 @@ export class Turns {
         conversation,
         answer: answer ?? "",
         eventCount: turn.eventCount,
+        steerIds: turn.transcript.steerIds,
         running: turn.killed ?? this.#running(),
       };
     };
@@ -119,7 +126,7 @@ export class Turns {
       const held = state();
       await this.#processes.quiesce(undefined);
       await turn?.transcript.mend(held.conversation.nativeId);
-      return held;
+      return { ...held, steerIds: state().steerIds };
     }
     await harness?.catchUp({ withCalls: moment === "request" });
     if (moment === "request")
@@ -176,7 +183,7 @@ export class Turns {
     checkRoom();
     if (memoryKills() > killsBefore) await emit({ type: "warning", message: MEMORY_WARNING });
     await (result.interrupted ? transcript.mend(result.nativeId) : transcript.checkEnd(result.nativeId));
-    return { type: "end", result, memoryBytes: memoryInUse() };
+    return { type: "end", result, steerIds: transcript.steerIds, memoryBytes: memoryInUse() };
   }
 
   /** With no word to the harness, which would write in its transcript that the user had refused the call. */

@@ -24,8 +24,14 @@ function networkNote(hosts: TurnRequest["allowedHosts"]): string {
   );
 }
 
+export const NO_QUESTIONS =
+  "Nobody can answer a question while you work. If you cannot go on without the user, ask in your final answer.";
+
 /** What is added to a harness's own instructions. */
-export function addedInstructions({ sandboxed }: HarnessPlace, { settings, allowedHosts }: TurnRequest): string {
+export function addedInstructions(
+  { sandboxed }: HarnessPlace,
+  { settings, allowedHosts, questions }: TurnRequest,
+): string {
   const notes = sandboxed ? [COMPUTER_NOTE, networkNote(allowedHosts)] : [];
-  return [...notes, settings.instructions].filter(Boolean).join("\n\n");
+  return [...notes, !questions && NO_QUESTIONS, settings.instructions].filter(Boolean).join("\n\n");
 }

@@ -11,7 +11,8 @@ import type { SharedSettings } from "./settings.js";
 import { checkServerNames } from "./tool-server.js";
 import type { ConversationInfo, SteerInput, TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
-import { type AnsweredTurn, seeWorkThrough, type Work } from "./unfinished-work.js";
+import { TurnSteers } from "./turn-steers.js";
+import { type AnsweredTurn, seeWorkThrough, type Work, warnOfKilled } from "./unfinished-work.js";
 
 export const DEFAULT_MODEL_RETRIES = 4;
 
@@ -134,7 +135,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
     signal.addEventListener("abort", abort);
     const report = new TurnReport(emit, request.followsText, request.resumed?.answer);
     const calls = new HostCalls(host, report, closing);
-    this.#running = { closing, result: this.#turn(request, report, calls, closing.signal) };
+    this.#running = { closing, result: this.#turn(request, report, { calls, host }, closing) };
     try {
       return await this.#running.result;
     } finally {
@@ -161,11 +162,14 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
   async #turn(
     request: TurnRequest<Settings>,
     report: TurnReport,
-    calls: HostCalls,
-    signal: AbortSignal,
+    { calls, host }: { calls: HostCalls; host: TurnHost | undefined },
+    closing: AbortController,
   ): Promise<TurnResult> {
+    const { signal } = closing;
+    const steers = new TurnSteers(host, request, async (given) => this.#live?.conversation.steer(given));
     let grace: NodeJS.Timeout | undefined;
     const interrupt = (): void => {
+      steers.end();
       report.stopWaiting();
       const conversation = this.#live?.conversation;
       const kill = (): void => void conversation?.process.kill();
@@ -179,8 +183,16 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
       signal.throwIfAborted();
       this.#latest = { report, conversation: live.conversation };
       live.conversation.process.keepHostAlive(true);
-      const answered = await live.conversation.turn(request, report, calls);
-      await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report);
+      const answering = live.conversation.turn(request, report, calls);
+      steers.listen().catch((error: unknown) => closing.abort(error));
+      const answered = await answering;
+      let left: Work[] = [];
+      await steers.seeThrough(async () => {
+        if (answered.mayGoOn) await answered.answerSteers();
+        left = await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report);
+        return answered.mayGoOn;
+      });
+      await warnOfKilled(left, answered, report);
       const result = await answered.end();
       if (result.deferred) report.handOver(result.deferred.id);
       const unanswered = calls.end();
@@ -193,6 +205,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
       live.conversation.process.keepHostAlive(false);
       return result;
     } catch (error) {
+      steers.end();
       calls.end();
       // Whatever a failed turn left behind (commands, a pending retry, queued input) goes with its process.
       await this.#retire("kill");
@@ -210,13 +223,14 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
 
   async #liveFor(request: TurnRequest<Settings>): Promise<Live> {
     const { hostTools = [], approvals = false, withoutFilePrograms = false, allowedHosts } = request;
+    const { questions = false, readOnly = false } = request;
     const dirs = computerDirs(this.place);
     // A warm turn must see what a cold one would, such as a skill that the last turn wrote.
     const files = dirs && stampOf(this.configPaths(dirs));
     const fixed = JSON.stringify([
       this.fixedAtStart(request),
       hostTools,
-      approvals,
+      [approvals, questions, readOnly],
       withoutFilePrograms,
       allowedHosts,
       files,

@@ -93,7 +93,7 @@ export function checkTranscriptGrew(
   kind: HarnessKind,
   stateDir: string,
   nativeId: string,
-  { beyond = before?.size ?? 0, withPrompt = false } = {},
+  { beyond = before?.size ?? 0, withPrompt = false, onLine = (_line: Buffer): void => {} } = {},
 ): Promise<TranscriptMark> {
   const { start, prompt } = HARNESSES[kind].transcripts;
   return readTranscriptMark(kind, stateDir, nativeId, async (file, now) => {
@@ -107,6 +107,7 @@ export function checkTranscriptGrew(
     let hasPrompt = !withPrompt;
     for await (const line of linesOf(file, before?.size ?? 0, now.size)) {
       if (!parseLine(line)) return "gained a line that is not JSON";
+      onLine(line);
       hasStart ||= line.includes(start);
       hasPrompt ||= prompt.test(line.toString("latin1"));
     }

@@ -67,6 +67,13 @@ export interface SteerInput {
   attachments: string[];
 }
 
+/** Asks for the user's messages but for the first `after`, which count those of the request. It waits for some. */
+export interface SteersAsked {
+  after: number;
+  /** The model has answered all of those. It does not wait, and if there are no others, the turn gets no more. */
+  closing: boolean;
+}
+
 export type Verdict =
   /** `note` is for the model to be told, word for word. `answers` go with a question. */
   | { type: "allow"; note?: string; answers?: Answers }
@@ -78,11 +85,8 @@ export type Verdict =
 export interface TurnHost {
   decide(call: RequestedCall): Promise<Verdict>;
   callTool(call: RequestedCall): Promise<ToolOutcome>;
-  /**
-   * Resolves with the user's next messages, each once, when there are some. With `closing`, it resolves at once, as
-   * does a call that is waiting; and if there are none, the turn gets no more.
-   */
-  steers(options: { closing: boolean }): Promise<SteerInput[]>;
+  /** Absent where nobody can steer. */
+  steers?(asked: SteersAsked): Promise<SteerInput[]>;
 }
 
 export const turnResultSchema = z.object({

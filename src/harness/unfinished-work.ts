@@ -66,13 +66,13 @@ function noteOn(work: Work[], secondsLeft: (item: Work) => number, { outputSchem
   ].join("\n");
 }
 
-/** Waits for what reports back, lets the model deal with the rest, and warns of all that the turn's end will kill. */
+/** Waits for what reports back, and lets the model deal with the rest. Resolves with what is still running. */
 export async function seeWorkThrough(
   turn: AnsweredTurn,
   strays: () => Work[],
   request: TurnRequest<SharedSettings & { backgroundWaitSeconds?: number }>,
   report: TurnReport,
-): Promise<void> {
+): Promise<Work[]> {
   const { settings, timeLeftMs = Number.POSITIVE_INFINITY } = request;
   const deadline = report.startedAt + timeLeftMs - Math.min(MAX_RESERVE_MS, timeLeftMs / 4);
   const firstSeen = new Map<string, number>();
@@ -110,6 +110,10 @@ export async function seeWorkThrough(
     if (moments.length === 0) break;
     waitMs = Math.min(...moments) - now;
   }
+  return running;
+}
+
+export async function warnOfKilled(running: Work[], turn: AnsweredTurn, report: TurnReport): Promise<void> {
   const when = turn.isPaused ? "paused" : "ended";
   for (const line of listed(running, (name) => `Killed when the turn ${when}: ${name}`)) await report.warn(line);
 }

@@ -3,6 +3,7 @@ import { TurnholdError } from "../core/errors.js";
 import { collectBeforeCopying, scratchBuffer } from "../core/garbage.js";
 import type { AttachmentInfo } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
+import { readSteers } from "./steers.js";
 import { discardUploads, storeUpload } from "./uploads.js";
 
 export interface StoredAttachment extends AttachmentInfo {
@@ -14,10 +15,13 @@ export async function readAttachments(
   sql: Sql,
   runId: string,
   infos: AttachmentInfo[] = [],
+  firstPosition = 0,
 ): Promise<StoredAttachment[]> {
   const attachments: StoredAttachment[] = [];
-  for (const [position, info] of infos.entries())
-    attachments.push({ ...info, content: await readAttachment(sql, { runId, position }, info.sizeBytes) });
+  for (const [at, info] of infos.entries()) {
+    const content = await readAttachment(sql, { runId, position: firstPosition + at }, info.sizeBytes);
+    attachments.push({ ...info, content });
+  }
   return attachments;
 }
 
@@ -37,11 +41,14 @@ export async function findAttachment(
   const subject = `attachment ${JSON.stringify(name.slice(0, 255))}`;
   if (!run)
     throw new TurnholdError("file_not_found", `The ${subject} was deleted with the session that it was sent to.`);
-  const position = run.attachments?.findIndex((it) => it.name === name) ?? -1;
-  const info = run.attachments?.[position];
+  const named = (files: AttachmentInfo[] | null | undefined, first: number) =>
+    (files ?? []).flatMap((file, at) => (file.name === name ? { ...file, position: first + at } : []));
+  const info =
+    named(run.attachments, 0)[0] ??
+    (await readSteers(sql, runId)).flatMap((steer) => named(steer.attachments, steer.firstPosition))[0];
   if (!info) throw new TurnholdError("file_not_found", `This run has no ${subject}. Its attachments list the names.`);
   // A fork that release 0.1.0 made has no bytes of its own.
-  return run.originalId ? findAttachment(sql, run.originalId, name) : { ...info, runId, position };
+  return run.originalId ? findAttachment(sql, run.originalId, name) : { ...info, runId };
 }
 
 const PIECE_BYTES = 2 ** 19;
@@ -93,4 +100,17 @@ export async function withJoined<Result>(
   if (size <= MAX_INLINE_BYTES) return use({ bytes: Buffer.concat(attachments) });
   const { uploadId } = await storeUpload(sql, Readable.from(attachments), { userId: undefined, maxBytes: size });
   return use({ uploadId }).finally(() => discardUploads(sql, [uploadId]));
+}
+
+/** The parts of a statement that store what {@link withJoined} gave, for the row that its `run` names. */
+export function attachSql(given: Record<"bytes" | "uploadId" | "sizes" | "firstPosition", string>): string {
+  return `joined AS MATERIALIZED (
+  SELECT coalesce(${given.bytes}::bytea,
+    (SELECT string_agg(bytes, '' ORDER BY position) FROM upload_pieces WHERE upload_id = ${given.uploadId})) AS bytes
+), attached AS (
+  INSERT INTO attachments (run_id, position, bytes)
+  SELECT run.id, ${given.firstPosition} + n - 1, substring(joined.bytes FROM (upto - size + 1)::int FOR size)
+  FROM run, joined,
+    (SELECT n, size, sum(size) OVER (ORDER BY n) AS upto FROM unnest(${given.sizes}::int[]) WITH ORDINALITY part (size, n)) parts
+)`;
 }

@@ -16,6 +16,7 @@ import { despiteOutage } from "./retry.js";
 import type { Savepoint } from "./savepoint.js";
 import { savepointIn } from "./savepoint.js";
 import { Slot, type Slots } from "./slot.js";
+import { Steering } from "./steering.js";
 
 export interface AttemptOutcome {
   /** `postponed`: an outage or a drain put it back, at no cost in attempts. `lost`: this worker had no say any more. */
@@ -64,6 +65,7 @@ export class Attempt {
   readonly memory: AttemptMemory;
   readonly report: Report;
   readonly journal: Journal;
+  readonly steering: Steering;
   children: Children | undefined;
   /** The run's latest, which a sandboxed turn goes on from. */
   savepoint: Savepoint | undefined;
@@ -87,13 +89,16 @@ export class Attempt {
     this.signal = this.#stop.signal;
     const metadata = structuredClone(request.metadata ?? {});
     this.context = { runId, sessionId, agentId, userId: userId ?? undefined, metadata, signal: this.signal };
+    if (request.choices?.model) this.context.model = request.choices.model;
     this.memory = new AttemptMemory(budgets, this.context, parent?.memory, () => this.children?.areHeldUp() ?? false);
     this.lease = new Lease(db, claim, settings.leaseSeconds, {
       onLost: () => this.abort(leaseLost()),
       onCancelRequested: () => this.abort(cancelled()),
       onInterruptRequested: () => this.interrupt(),
+      onSteerCount: (count) => this.steering.notify(count),
     });
     this.report = new Report(db, claim, this.lease, (error) => this.abort(error));
+    this.steering = new Steering(db, claim, this.lease, this.report);
     this.journal = new Journal(db, claim, this.writeDespiteOutage);
     this.slot = new Slot(
       slots,
@@ -113,6 +118,11 @@ export class Attempt {
   /** The run's tokens so far, and the part of its time limit that the turn has used. */
   get spent(): { usage: Usage; workedMs: number } {
     return { usage: this.report.usage, workedMs: this.slot.workedMs };
+  }
+
+  /** The run may only read, since it has to have a plan approved first. */
+  get isPlanning(): boolean {
+    return this.claim.request.choices?.mode === "plan" && !this.report.progress.plan?.approved;
   }
 
   get isInterrupted(): boolean {

@@ -43,6 +43,7 @@ export interface Claim extends RunPlace {
   saved: unknown;
   answers: AnsweredCall[] | null;
   interruptRequested: boolean;
+  steerCount: number;
   /** The part of its time limit that the turn had used at its savepoint. */
   workedMs: number;
   attempt: number;
@@ -101,7 +102,7 @@ RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run
   s.component_type AS "componentType", s.component_id AS "componentId",
   s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
   s.workspace, run.request, run.result, run.saved, run.answers,
-  run.interrupt_requested AS "interruptRequested", run.worked_ms AS "workedMs",
+  run.interrupt_requested AS "interruptRequested", run.steer_count AS "steerCount", run.worked_ms AS "workedMs",
   run.attempt, run.lost_attempts AS "lostAttempts", run.failed_attempts AS "failedAttempts",
   CASE WHEN run.is_first THEN $9::json::text END AS started,
   run.event_count AS "eventCount", (extract(epoch FROM now() - run.created_at) * 1000)::float AS "queuedMs"`;

@@ -4,6 +4,7 @@ import type { Usage } from "../core/turn.js";
 import { addUsage } from "../core/usage.js";
 import type { Sql } from "../db/sql.js";
 import { encodeEvent } from "./event-log.js";
+import { followUpUnread } from "./follow-up.js";
 import { EMPTY_RESULT, type RunPlace, type RunResult } from "./records.js";
 
 export interface LockedRun extends RunPlace {
@@ -18,6 +19,7 @@ export interface LockedRun extends RunPlace {
   touchedOutside: boolean;
   parentRunId: string | null;
   hasChildren: boolean;
+  hasSteers: boolean;
 }
 
 // Lock ancestors first. Of each, lock the session, then the lane, then the run: cancel, claim and commit would otherwise deadlock.
@@ -26,7 +28,7 @@ WITH session AS (SELECT id FROM sessions WHERE id = $1 FOR NO KEY UPDATE),
 lane AS (SELECT l.id, l.fence, l.owner FROM lanes l, session WHERE l.id = $2 FOR NO KEY UPDATE OF l)
 SELECT r.status, r.attempt, lane.fence, r.event_count AS "eventCount", lane.owner IS NOT NULL AS leased,
   r.cancel_requested AS "cancelRequested", r.interrupt_requested AS "interruptRequested", r.touched_outside AS "touchedOutside",
-  r.parent_run_id AS "parentRunId", r.has_children AS "hasChildren"
+  r.parent_run_id AS "parentRunId", r.has_children AS "hasChildren", r.steer_count > 0 AS "hasSteers"
 FROM runs r, lane WHERE r.id = $3 FOR NO KEY UPDATE OF r`;
 
 /** Takes the locks that every change of a run's status needs. Undefined if the session has been deleted. */
@@ -66,6 +68,7 @@ lane AS (
   WHERE l.id = $5 AND l.fence = $9 AND l.xmin = (SELECT xmin FROM lanes WHERE id = $5) FOR NO KEY UPDATE OF l
 ), run AS (
   ${FINISH_RUN} AND EXISTS (SELECT FROM lane) AND status = 'RUNNING' AND NOT cancel_requested AND NOT has_children
+    AND steer_count = 0
   RETURNING id, event_count
 ), ${AFTER_FINISH}`;
 
@@ -113,6 +116,11 @@ export async function resultSoFar(tx: Sql, { runId }: RunPlace): Promise<RunResu
 
 export const PLACE = `id AS "runId", session_id AS "sessionId", lane_id AS "laneId"`;
 
+export async function lockRunById(tx: Sql, runId: string): Promise<LockedRun | undefined> {
+  const [place] = await tx.query<RunPlace>(`SELECT ${PLACE} FROM runs WHERE id = $1`, [runId]);
+  return place && lockRun(tx, place);
+}
+
 /** Cancels the children that are still open, and adds what all of them have used. */
 async function withChildren(tx: Sql, { runId }: RunPlace, result: RunResult): Promise<RunResult> {
   const text = `SELECT ${PLACE} FROM runs WHERE parent_run_id = $1 AND finished_at IS NULL ORDER BY created_at DESC`;
@@ -129,16 +137,17 @@ async function withChildren(tx: Sql, { runId }: RunPlace, result: RunResult): Pr
   return { ...result, usage };
 }
 
-/** Gives a run its final state and its one terminal event, and lets the next run in its lane go. No child outlives it. */
+/** Gives a run its final state and its one terminal event, and lets the next run in its lane go. No child outlives it, and no steer is lost with it. */
 export async function finish(tx: Sql, run: LockedRun, own: RunResult, how: Finishing = {}): Promise<void> {
   const result = run.hasChildren ? await withChildren(tx, run, own) : own;
-  await tx.query(FINISH, finishValues(run, result, how));
+  const followedBy = run.hasSteers ? await followUpUnread(tx, run.runId, result) : undefined;
+  await tx.query(FINISH, finishValues(run, { ...result, followedBy }, how));
   if (run.parentRunId && run.status === "PAUSED") await tx.query("SELECT pg_notify(current_schema(), 'unpaused')");
 }
 
 /**
  * The same in one statement, where a transaction takes four, for a running run that commits nothing else. Resolves
- * false, having changed nothing, unless the case is plain: the fence holds, with no cancel, no child and no race.
+ * false, having changed nothing, unless the case is plain: the fence holds, with no cancel, child, steer or race.
  */
 export async function finishAlone(
   sql: Sql,

@@ -1,11 +1,12 @@
 import { type Failure, TurnholdError, toFailure } from "../core/errors.js";
-import type { Approval, EventBody, ToolCall } from "../core/run.js";
+import type { Approval, EventBody } from "../core/run.js";
 import { isFinal } from "../core/run.js";
 import type { StepResult } from "../core/step.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
+import { answersTo } from "./answers.js";
 import { deniedSteps, storeDeniedSteps } from "./denials.js";
-import { end, type LockedRun, lockRun, PLACE, resultSoFar } from "./finish.js";
+import { end, type LockedRun, lockRun, lockRunById, resultSoFar } from "./finish.js";
 import { dropLivePause, hold, holdLive } from "./hold.js";
 import { approvalLost } from "./live-pause.js";
 import { type AnsweredCall, CHILD, type RunPlace, type RunResult, runNotFound } from "./records.js";
@@ -13,17 +14,12 @@ import { readProgress, savepointIn } from "./savepoint.js";
 
 /** What is done to a run by someone other than its worker. */
 
-async function lockById(tx: Sql, runId: string): Promise<LockedRun | undefined> {
-  const [place] = await tx.query<RunPlace>(`SELECT ${PLACE} FROM runs WHERE id = $1`, [runId]);
-  return place && lockRun(tx, place);
-}
-
 function withRun<Result>(
   db: Database,
   runId: string,
   work: (tx: Sql, run: LockedRun | undefined) => Promise<Result>,
 ): Promise<Result> {
-  return db.transaction(async (tx) => work(tx, await lockById(tx, runId)));
+  return db.transaction(async (tx) => work(tx, await lockRunById(tx, runId)));
 }
 
 /**
@@ -67,20 +63,6 @@ const READY_NOW = `
 UPDATE lanes SET ready_at = least(ready_at, now()) WHERE id = $1 AND head_run_id = $2
 RETURNING pg_notify(current_schema(), 'ready')`;
 
-/** Pairs each waiting call with its one answer. A call that is left out is never taken as approved. */
-function answersTo(pending: ToolCall[], approvals: Approval[]): AnsweredCall[] {
-  const ids = pending.map(({ id }) => id);
-  const answers = pending.flatMap((call) => {
-    const given = approvals.filter(({ callId }) => callId === call.id);
-    return given.length === 1 ? given.map((approval) => ({ ...approval, call })) : [];
-  });
-  if (answers.length === pending.length && approvals.length === pending.length) return answers;
-  throw new TurnholdError(
-    "invalid_request",
-    `Give one answer to each call that waits, and to no other: ${ids.join(", ")}.`,
-  );
-}
-
 /** What one `continue` means for a paused run, and for its paused descendants. */
 interface Reply {
   run: LockedRun;
@@ -102,7 +84,7 @@ async function replyTo(tx: Sql, run: LockedRun, approvals: Approval[] | undefine
       .flatMap(({ id, childCallId }) =>
         given.filter(({ callId }) => callId === id).map((approval) => ({ ...approval, callId: childCallId })),
       );
-    const child = await lockById(tx, childRunId);
+    const child = await lockRunById(tx, childRunId);
     // One that has expired or been cancelled since is found so by the next attempt.
     if (child?.status === "PAUSED") children.push(await replyTo(tx, child, theirs));
   }
@@ -112,9 +94,12 @@ async function replyTo(tx: Sql, run: LockedRun, approvals: Approval[] | undefine
   const unfinishedSteps = cancels
     ? result.unfinishedSteps?.filter(({ id }) => !denied.some((step) => step.id === id))
     : undefined;
+  const own = answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId));
+  const onPlan = own.find(({ call }) => call.plan !== undefined);
+  const plan = onPlan && result.plan ? { ...result.plan, approved: onPlan.approved, note: onPlan.note } : result.plan;
   const change = {
-    answers: answers.filter(({ callId }) => !delegated.some(({ id }) => id === callId)),
-    carried: { ...result, unfinishedSteps, approvals: [...(result.approvals ?? []), ...given] },
+    answers: own,
+    carried: { ...result, plan, unfinishedSteps, approvals: [...(result.approvals ?? []), ...given] },
     event: { type: "RunContinued", approvals: given } as const,
   };
   return { run, change, children, denied: denied ?? [], cancels };

@@ -16,7 +16,8 @@ export function leaseLost(): TurnholdError {
 const renewal = (lane: string): string => `
 UPDATE lanes l SET ready_at = now() + make_interval(secs => $3) WHERE id = ${lane} AND fence = $2
 RETURNING (SELECT cancel_requested FROM runs WHERE id = l.head_run_id) AS "cancelRequested",
-  (SELECT interrupt_requested FROM runs WHERE id = l.head_run_id) AS "interruptRequested"`;
+  (SELECT interrupt_requested FROM runs WHERE id = l.head_run_id) AS "interruptRequested",
+  (SELECT steer_count FROM runs WHERE id = l.head_run_id) AS "steerCount"`;
 
 const RENEW = renewal("$1");
 const RENEW_UNLESS_LOCKED = renewal("(SELECT id FROM lanes WHERE id = $1 FOR NO KEY UPDATE SKIP LOCKED)");
@@ -24,6 +25,7 @@ const RENEW_UNLESS_LOCKED = renewal("(SELECT id FROM lanes WHERE id = $1 FOR NO 
 interface Renewed {
   cancelRequested: boolean;
   interruptRequested: boolean;
+  steerCount: number;
 }
 
 const IS_HELD = "SELECT FROM lanes WHERE id = $1 AND fence = $2";
@@ -47,9 +49,10 @@ RETURNING CASE WHEN $3 THEN pg_notify(current_schema(), 'ready') END`;
 interface LeaseWatcher {
   /** Another worker has the lane, or a whole lease has passed without a renewal, so that one may have. */
   onLost(): void;
-  /** A renewal also reads these two flags, in case a notice was missed. */
+  /** A renewal also reads these, in case a notice was missed. */
   onCancelRequested(): void;
   onInterruptRequested(): void;
+  onSteerCount(count: number): void;
 }
 
 /** Keeps a claim's lease alive, whatever the turn is waiting on, until it is released. */
@@ -162,6 +165,7 @@ export class Lease {
     if (this.#lentAsStored === undefined) this.setLent(this.#lent);
     if (rows[0].cancelRequested) this.#watcher.onCancelRequested();
     else if (rows[0].interruptRequested) this.#watcher.onInterruptRequested();
+    else this.#watcher.onSteerCount(rows[0].steerCount);
   }
 
   /** Undefined if the fence has moved. That loses nothing yet, since the attempt's own commit moves it too. */

@@ -1,3 +1,4 @@
+import { StringDecoder } from "node:string_decoder";
 import { TurnholdError } from "../core/errors.js";
 import { shapeOf } from "../core/json-shape.js";
 import type { Approval, EventBody, ToolCall } from "../core/run.js";
@@ -45,6 +46,9 @@ const PARAGRAPH_BREAK = "\n\n";
 /** Counted for each value in a tool call, which takes more memory than its JSON. */
 const VALUE_OVERHEAD = 32;
 
+const parentOf = ({ parentCallId }: { parentCallId?: string | undefined }): { parentCallId?: string } =>
+  parentCallId === undefined ? {} : { parentCallId };
+
 /** The events that take back the end of a run's text. */
 export function retractionOf(end: string): EventBody[] {
   const text = end + PARAGRAPH_BREAK;
@@ -59,6 +63,12 @@ export class RunProgress {
   text: string;
   readonly approvals: Approval[];
   usage: Usage = { ...NO_USAGE };
+  todos: RunResult["todos"];
+  plan: RunResult["plan"];
+  /** By the id of each steer that the model has read: how many calls had begun then. */
+  steersRead: Map<string, number>;
+  /** By running call: how much of its output has been passed on. */
+  readonly #streamed = new Map<string, number>();
   readonly #tools = new Map<string, KeptCall>();
   readonly #quota: OutputQuota;
   #held = 0;
@@ -74,6 +84,9 @@ export class RunProgress {
     this.text = before.content;
     this.#inherited = before.content.length;
     this.approvals = [...(before.approvals ?? [])];
+    this.todos = before.todos;
+    this.plan = before.plan;
+    this.steersRead = new Map(Object.entries(before.steersRead ?? {}));
     let outputBytes = 0;
     for (const tool of before.tools) {
       this.#tools.set(tool.id, tool);
@@ -87,12 +100,16 @@ export class RunProgress {
     return [...this.#tools.values()];
   }
 
+  get callCount(): number {
+    return this.#tools.size;
+  }
+
   /** The calls that have begun and not ended. */
   get openCalls(): ToolCall[] {
     return this.tools.filter(({ result }) => result === undefined);
   }
 
-  record(event: Exclude<TurnEvent, { type: "warning" }>, maxToolOutputBytes: number): EventBody[] {
+  record(event: Exclude<TurnEvent, { type: "warning" | "steerRead" }>, maxToolOutputBytes: number): EventBody[] {
     const isFull = this.#written > MAX_WRITTEN_CHARACTERS || this.#output > MAX_OUTPUT_CHARACTERS;
     if (++this.#events > MAX_EVENTS || isFull || this.#reread > MAX_REREAD) {
       throw new TurnholdError(
@@ -110,12 +127,26 @@ export class RunProgress {
         return event.text ? [{ type: "RunContent", content: event.text }] : [];
       case "textRetracted":
         return this.#retract(event.length);
+      case "reasoning":
+        this.#written += event.text.length;
+        return event.text ? [{ type: "ReasoningContentDelta", content: event.text, ...parentOf(event) }] : [];
+      case "subagentText":
+        this.#written += event.text.length;
+        return event.text ? [{ type: "SubagentContent", content: event.text, parentCallId: event.parentCallId }] : [];
+      case "todos":
+        this.#written += jsonBytes(event.todos);
+        if (!event.parentCallId) this.todos = event.todos;
+        return [{ type: "TodosUpdated", todos: event.todos, ...parentOf(event) }];
+      case "compaction":
+        return [{ type: event.stage === "started" ? "CompactionStarted" : "CompactionCompleted", ...parentOf(event) }];
+      case "toolOutput":
+        return this.#stream(event.id, event.output, maxToolOutputBytes);
       case "toolStarted": {
-        const tool = { id: event.id, name: event.name, args: event.args };
+        const tool = { id: event.id, name: event.name, args: event.args, ...parentOf(event) };
         this.#tools.set(tool.id, tool);
         const json = Buffer.from(JSON.stringify(tool));
         this.#written += json.length + shapeOf(json).values * VALUE_OVERHEAD;
-        return [{ type: "ToolCallStarted", tool }];
+        return [{ type: "ToolCallStarted", tool, ...parentOf(tool) }];
       }
       case "toolCompleted": {
         const started = this.#tools.get(event.id);
@@ -124,7 +155,8 @@ export class RunProgress {
         const tool = { ...started, result, isError: event.isError };
         this.#output += result.length;
         this.#tools.set(tool.id, { ...tool, result: this.#quota.keep(result) });
-        return [{ type: "ToolCallCompleted", tool }];
+        this.#streamed.delete(tool.id);
+        return [{ type: "ToolCallCompleted", tool, ...parentOf(tool) }];
       }
     }
   }
@@ -139,6 +171,18 @@ export class RunProgress {
     if (key === undefined) this.#held += bytes;
     else if (this.#tools.get(id) === call)
       this.#tools.set(id, { ...call, args: {}, result: "", stored: { key, outputBytes: jsonBytes(call.result) } });
+  }
+
+  /** Passes on the beginning of a running call's output, up to the size that its result may have. */
+  #stream(callId: string, more: string, maxBytes: number): EventBody[] {
+    const call = this.#tools.get(callId);
+    const sent = this.#streamed.get(callId) ?? 0;
+    if (!call || call.result !== undefined || sent >= maxBytes || !more) return [];
+    const bytes = Buffer.from(more);
+    const output = new StringDecoder().write(bytes.subarray(0, maxBytes - sent));
+    this.#streamed.set(callId, sent + bytes.length);
+    this.#output += output.length;
+    return [{ type: "ToolCallOutput", callId, output, ...parentOf(call) }];
   }
 
   #retract(length: number): EventBody[] {

@@ -1,12 +1,13 @@
 import { TurnholdError } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import { type Approval, isAtRest, type Run } from "../core/run.js";
+import { type Approval, isAtRest, type Run, type SteerReceipt } from "../core/run.js";
 import type { Database } from "../db/database.js";
 import type { Attempt, AttemptEnd } from "./attempt.js";
 import { Children } from "./children.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
+import { followUpOf, submissionOf } from "./follow-up.js";
 import { continueRun, failUnclaimed, requestCancel, requestInterrupt, wakeParents } from "./intervene.js";
 import { expireJobs } from "./jobs.js";
 import { Outages } from "./outages.js";
@@ -15,6 +16,7 @@ import { checkRequeue, repeatsOf, retryOf } from "./requeue.js";
 import { despiteOutage, forSeconds } from "./retry.js";
 import { type AwaitedRun, RunWaiters, type WaitOptions } from "./run-waiters.js";
 import { type Submission, submit } from "./submit.js";
+import { type SteerSubmission, storeSteer } from "./submit-steer.js";
 import { SHORTEN_EVERY_SECONDS, shortenAbsentLeases } from "./takeover.js";
 import { expireUploads } from "./uploads.js";
 import { Watch } from "./watch.js";
@@ -117,6 +119,19 @@ export class Queue {
     return (await this.submit(again)).run.runId;
   }
 
+  /** Gives a message to a run, or makes it the session's next if that is too late. */
+  async steer(steer: SteerSubmission): Promise<SteerReceipt> {
+    if (this.#closed) throw databaseClosed();
+    const { runId, body, attachments, sent } = steer;
+    const stored = await despiteOutage(() => storeSteer(this.db, steer), forSeconds(SUBMIT_RETRY_SECONDS));
+    if (stored) return stored;
+    const next = followUpOf(await submissionOf(this.db, runId), (await this.readOutline(runId)).plan, body);
+    // With a key, the run keeps the fingerprint that a retry is compared with.
+    const request = { ...next.request, idempotencyKey: `steer ${body.steerId}` };
+    const { run } = await this.submit({ ...next, request, attachments, sent });
+    return { steerId: body.steerId, runId: run.runId, sessionId: run.sessionId, steered: false };
+  }
+
   /** A child is only watched: its parent's attempt is the one to execute it. */
   attend(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: WaitOptions): AwaitedRun {
     return this.#waiters.add(run, executor, how);
@@ -140,6 +155,7 @@ export class Queue {
 
   async #ended(runId: string, executor: Executor): Promise<Run> {
     const run = await this.read(runId);
+    this.#waiters.followUp(run, executor, true);
     // Waiting on it makes this process the one to settle it, should its worker have died.
     return isAtRest(run.status) ? run : this.attend(run, executor, { owned: false }).finished;
   }

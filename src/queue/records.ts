@@ -1,3 +1,4 @@
+import type { RunChoices } from "../core/choices.js";
 import type { Failure } from "../core/errors.js";
 import { TurnholdError } from "../core/errors.js";
 import type {
@@ -8,7 +9,7 @@ import type {
   PendingApproval,
   Run,
   RunFiles,
-  ToolCall,
+  Steer,
 } from "../core/run.js";
 import type { StepInfo, StepResult } from "../core/step.js";
 import type { JsonSchema } from "../core/turn.js";
@@ -44,8 +45,7 @@ export interface RunRequest {
   requeuedFrom?: string;
   /** The run whose draft this one goes on from. */
   draftOf?: string | undefined;
-  /** In place of the agent's own, which it may not exceed. */
-  maxTokens?: number | undefined;
+  choices?: RunChoices | undefined;
   /** What a resolver needs to build the component again on any replica. The queue only stores it. */
   scope?: unknown;
   child?: { name: string; step?: StepInfo | undefined };
@@ -65,12 +65,16 @@ export type RunResult = RunFiles & {
   tools: KeptCall[];
   delegated?: Delegated[] | undefined;
   setback?: Failure | undefined;
+  steersRead?: SteersRead | undefined;
 } & Pick<
     Run,
     | "content"
     | "output"
     | "pendingApprovals"
     | "approvals"
+    | "plan"
+    | "todos"
+    | "followedBy"
     | "unfinishedSteps"
     | "usage"
     | "model"
@@ -80,12 +84,15 @@ export type RunResult = RunFiles & {
     | "metadata"
   >;
 
+/** By the id of each steer that the model has read: how many calls had begun then. */
+export type SteersRead = Record<string, number>;
+
 /** What a pause asks. */
 export type Questions = Pick<RunResult, "delegated"> & { pendingApprovals: PendingApproval[] };
 
 /** An element of `runs.answers`. It holds the call as it was shown, since a guest could ask again with other arguments. */
 export interface AnsweredCall extends Approval {
-  call: ToolCall;
+  call: PendingApproval;
 }
 
 export const EMPTY_RESULT: Readonly<RunResult> = { content: "", tools: [], usage: NO_USAGE, metadata: {} };
@@ -117,7 +124,9 @@ export const RUN_TABLES = "runs r JOIN sessions s ON s.id = r.session_id";
 
 const runsText = (result: string): string =>
   `SELECT ${RUN_COLUMNS}, r.has_children AS "hasChildren", r.request, ${result} AS result,
-     CASE WHEN r.status IN ('ERROR', 'CANCELLED') AND r.saved IS NOT NULL THEN draft_of(r.id) END AS draft FROM ${RUN_TABLES}`;
+     CASE WHEN r.status IN ('ERROR', 'CANCELLED') AND r.saved IS NOT NULL THEN draft_of(r.id) END AS draft,
+     CASE WHEN r.steer_count > 0 THEN (SELECT json_agg(body ORDER BY number) FROM steers WHERE run_id = r.id) END AS steers
+   FROM ${RUN_TABLES}`;
 
 const RUNS = runsText("r.result");
 const OUTLINES = runsText(`CASE WHEN r.result IS NOT NULL THEN json_with(r.result, '{"tools":[]}') END`);
@@ -127,18 +136,27 @@ interface RunRow {
   request: RunRequest;
   result: RunResult | null;
   draft?: Draft | null;
+  steers?: Steer[] | null;
 }
 
-export function runOf({ request, result: stored, hasChildren: _, draft, ...columns }: RunRow): Run {
+/** Without what is stored for the run that it may become. */
+export function shownSteer({ steerId, message, attachments }: Steer, afterCalls: number | undefined): Steer {
+  return withoutNulls({ steerId, message, attachments, afterCalls });
+}
+
+export function runOf({ request, result: stored, hasChildren: _, draft, steers, ...columns }: RunRow): Run {
   const result = stored ?? { ...EMPTY_RESULT, tools: [], usage: { ...NO_USAGE } };
-  const { input, attachments, requeuedFrom, operation, child } = request;
+  const { input, attachments, choices, requeuedFrom, operation, child } = request;
   const metadata = { ...request.metadata, ...result.metadata };
   return withoutNulls({
     ...columns,
     kind: operation?.kind ?? "turn",
     input,
     attachments,
+    choices,
+    steers: steers?.map((steer) => shownSteer(steer, result.steersRead?.[steer.steerId])),
     ...result,
+    steersRead: undefined,
     delegated: undefined,
     setback: undefined,
     draft: draft && { ...draft, savedAt: new Date(draft.savedAt), expiresAt: new Date(draft.expiresAt) },
@@ -186,6 +204,7 @@ export async function readRunOutline(sql: Sql, runId: string): Promise<Run | und
 
 const SIZES = `
 SELECT ${sizeSql("request", "result")} AS size FROM runs WHERE id = ANY($1::uuid[])
+UNION ALL SELECT size FROM steers WHERE run_id = ANY($1)
 UNION ALL SELECT size FROM tool_calls WHERE run_id = ANY($1) AND $2
 UNION ALL SELECT ${sizeSql("value")} FROM journal WHERE run_id = ANY($1) AND is_step AND $2`;
 

@@ -39,6 +39,7 @@ export class Report {
   readonly #warnings: Set<string>;
   readonly #answeredAs = new Map<string, string>();
   readonly #closed = new AbortController();
+  #toldTokens = 0;
   #broken = false;
   #marks: Promise<Map<string, number>> | undefined;
 
@@ -66,18 +67,28 @@ export class Report {
   }
 
   readonly emit: EmitTurnEvent = async (reported) => {
-    if (this.closed.aborted) return;
+    // Only `Steering` knows what was sent.
+    if (this.closed.aborted || reported.type === "steerRead") return;
     if (reported.type === "warning") {
       return this.warn(this.#warnings.size < MAX_AGENT_WARNINGS ? reported.message : "More warnings were left out.");
     }
     const events = this.progress.record(reported, this.policy.maxToolOutputBytes);
-    await Promise.all(events.map((event) => this.events.write(this.#withApproval(event))));
+    await Promise.all([...events, ...this.#newUsage()].map((event) => this.events.write(this.#withApproval(event))));
     if (events[0]?.type === "ToolCallCompleted")
       await this.progress.putAway(events[0].tool.id, (call) => storeToolCall(this.#db, this.#claim.runId, call));
   };
 
   addUsage(usage: Usage): void {
     this.progress.usage = addUsage(this.progress.usage, usage);
+    for (const event of this.#newUsage()) void this.announce(event);
+  }
+
+  /** A run that only answers is not made to store what its last event is about to say. */
+  #newUsage(): EventBody[] {
+    const { inputTokens, outputTokens } = this.progress.usage;
+    if (this.progress.callCount === 0 || inputTokens + outputTokens === this.#toldTokens) return [];
+    this.#toldTokens = inputTokens + outputTokens;
+    return [{ type: "UsageUpdated", usage: this.usage }];
   }
 
   /** For a failure that the next attempt would only meet again. */
@@ -126,12 +137,13 @@ export class Report {
   result(answer: Partial<RunResult> = {}): RunResult {
     const metadata: RunMetadata = { ...answer.metadata, timings: this.steps.timings };
     if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
-    const { tools, approvals } = this.progress;
+    const { tools, approvals, todos, plan, steersRead } = this.progress;
     return {
       content: this.progress.text,
       ...answer,
       tools,
       approvals: approvals.length > 0 ? approvals : undefined,
+      ...{ todos, plan, steersRead: steersRead.size > 0 ? Object.fromEntries(steersRead) : undefined },
       ...(this.openSteps.size > 0 && { unfinishedSteps: [...this.openSteps.values()] }),
       usage: this.usage,
       metadata,

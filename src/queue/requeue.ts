@@ -4,8 +4,10 @@ import { TurnholdError } from "../core/errors.js";
 import type { Run } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
 import { readAttachments } from "./attachments.js";
-import type { RunRequest } from "./records.js";
+import { submissionOf } from "./follow-up.js";
 import { readRunOutline, runNotFound } from "./records.js";
+import { readProgress, savepointIn } from "./savepoint.js";
+import { copySteers } from "./steers.js";
 import type { Submission } from "./submit.js";
 
 /** A run has one repeat, however often that is asked for, because the repeat can have only this id. */
@@ -43,17 +45,7 @@ async function draftToContinue(sql: Sql, run: Run, earlier: string | undefined):
 /** The submission that goes on from a failed or cancelled run. A final state is never undone, so it makes a new run. */
 export async function retryOf(sql: Sql, runId: string, maxTokens?: number): Promise<Submission> {
   const run = await readRunOutline(sql, runId);
-  const [row] = await sql.query<{
-    request: RunRequest;
-    keepsEvents: boolean;
-    serial: boolean;
-    servedBy: string | null;
-  }>(
-    `SELECT request, keeps_events AS "keepsEvents", served_by AS "servedBy",
-       EXISTS (SELECT FROM lanes WHERE session_id = runs.session_id AND shared) AS serial FROM runs WHERE id = $1`,
-    [runId],
-  );
-  if (!run || !row) throw runNotFound(runId);
+  if (!run) throw runNotFound(runId);
   if (run.status !== "ERROR" && run.status !== "CANCELLED") {
     throw new TurnholdError(
       "invalid_request",
@@ -63,28 +55,19 @@ export async function retryOf(sql: Sql, runId: string, maxTokens?: number): Prom
   if (run.parentRunId) {
     throw new TurnholdError("invalid_request", `Run ${runId} worked for run ${run.parentRunId}. Requeue that one.`);
   }
-  const { sessionId, userId, componentType: type, componentId: id } = run;
-  const draftOf = await draftToContinue(sql, run, row.request.draftOf);
+  const failed = await submissionOf(sql, runId);
+  const draftOf = await draftToContinue(sql, run, failed.request.draftOf);
+  const draft = draftOf === undefined ? undefined : savepointIn((await readProgress(sql, draftOf)).saved);
+  // Only a draft from after the approval has been told of it. Any other retry has its plan approved anew.
+  const mode = draft && !draft.plan ? undefined : run.choices?.mode;
+  const choices = { ...run.choices, mode, ...(maxTokens && { maxTokens }) };
   const request = {
-    ...row.request,
-    idempotencyKey: undefined,
-    trace: undefined,
-    requeuedFrom: runId,
-    draftOf,
-    maxTokens,
+    ...failed.request,
+    ...{ idempotencyKey: undefined, trace: undefined, requeuedFrom: runId, draftOf },
+    choices: Object.values(choices).some(Boolean) ? choices : undefined,
   };
   const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
-  const { serial, keepsEvents } = row;
-  return {
-    runId: repeatIdOf(runId),
-    sessionId,
-    userId,
-    requireSession: true,
-    component: { type, id },
-    servedBy: row.servedBy ?? undefined,
-    request,
-    attachments,
-    serial,
-    keepsEvents,
-  };
+  const repeatId = repeatIdOf(runId);
+  const alongWith = run.steers && ((tx: Sql) => copySteers(tx, runId, repeatId, draft?.steerIds ?? []));
+  return { ...failed, runId: repeatId, request, attachments, alongWith };
 }

@@ -20,6 +20,8 @@ export interface WaitOptions {
   owned: boolean;
   cancelOn?: AbortSignal | undefined;
   leaveOn?: AbortSignal | undefined;
+  /** Leaves it to a server, if one takes it soon. */
+  defers?: boolean;
 }
 
 /** The runs that this process's callers wait on. */
@@ -28,6 +30,7 @@ export class RunWaiters {
   readonly #watch: Watch;
   readonly #cancel: (runId: string) => Promise<void>;
   readonly #open = new Map<Promise<Run>, { runId: string; owned: boolean; leave: AbortController }>();
+  #hasEnded = false;
 
   constructor(worker: Worker, watch: Watch, cancel: (runId: string) => Promise<void>) {
     this.#worker = worker;
@@ -37,7 +40,7 @@ export class RunWaiters {
 
   add(run: RunIdentity & Pick<Run, "parentRunId">, executor: Executor, how: WaitOptions): AwaitedRun {
     const { runId, sessionId, componentType, componentId } = run;
-    const { owned, cancelOn, leaveOn } = how;
+    const { owned, cancelOn, leaveOn, defers } = how;
     const leave = new AbortController();
     const over = new AbortController();
     const on = (signal: AbortSignal | undefined, act: () => void): void => {
@@ -47,13 +50,18 @@ export class RunWaiters {
     on(leaveOn, () => leave.abort(leaveOn?.reason));
     on(cancelOn, () => void this.#cancel(runId).catch((error) => warn(`Could not cancel run ${runId}`, error)));
     const onUnsettled = (error: unknown): void => leave.abort(error);
-    const withdraw = run.parentRunId ? undefined : this.#worker.add({ runId, sessionId, executor, onUnsettled });
+    const withdraw = run.parentRunId
+      ? undefined
+      : this.#worker.add({ runId, sessionId, executor, defers, onUnsettled });
     const finished = this.#watch.wait(runId, leave.signal).finally(() => {
       over.abort(null);
       withdraw?.();
       this.#open.delete(finished);
     });
-    finished.catch((error: unknown) => leave.abort(error));
+    finished.then(
+      (ended) => this.followUp(ended, executor, defers),
+      (error: unknown) => leave.abort(error),
+    );
     const entry = { runId, owned, leave };
     this.#open.set(finished, entry);
     const disown = (): void => {
@@ -62,8 +70,15 @@ export class RunWaiters {
     return { runId, sessionId, componentType, componentId, finished, failed: leave.signal, disown };
   }
 
+  /** Sees to the run that a run's unread steers have become, for which nobody else may be waiting. */
+  followUp(ended: Run, executor: Executor, defers = false): void {
+    if (ended.followedBy && !this.#hasEnded)
+      this.add({ ...ended, runId: ended.followedBy }, executor, { owned: false, defers });
+  }
+
   /** Cancels the runs that are owned, has the other callers throw `reason`, and resolves when none is left waiting. */
   async end(reason: Error): Promise<void> {
+    this.#hasEnded = true;
     // The last first, so that cancelling a run does not start the one behind it.
     for (const { runId, owned, leave } of [...this.#open.values()].reverse()) {
       if (owned) await this.#cancel(runId).catch((error: unknown) => leave.abort(error));

@@ -14,13 +14,17 @@ export interface Savepoint {
   /** The turn ended at this call, which needs an approval. The run's result then has its progress. */
   call?: RequestedCall | undefined;
   midTurn?: MidTurn | undefined;
+  /** The steers that its conversation holds. */
+  steerIds?: string[] | undefined;
+  /** It was taken while the run planned, so it has none of the run's files. `made`: the turn ended with its plan. */
+  plan?: "underway" | "made" | undefined;
 }
 
 /** Where a turn stood when it was captured while it ran. */
 export interface MidTurn {
   /** The events from this index on came after it. */
   eventCount: number;
-  progress: Pick<RunResult, "content" | "tools" | "metadata">;
+  progress: Pick<RunResult, "content" | "tools" | "metadata" | "todos" | "steersRead">;
   /** What the agent had said by way of an answer. */
   answer: string;
   /** The commands and subagents that no other computer will have. */

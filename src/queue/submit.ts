@@ -2,8 +2,9 @@ import { digest } from "../core/digest.js";
 import { messageOf, persistenceFailed, systemCodeOf, TurnholdError } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
+import { SCHEMA_VERSION } from "../db/migration-list.js";
 import type { Sql } from "../db/sql.js";
-import { withJoined } from "./attachments.js";
+import { attachSql, withJoined } from "./attachments.js";
 import { CHILD, type ComponentKey, componentName, type FactoryInput, type RunRequest } from "./records.js";
 import { defaultNameColumns } from "./session-name.js";
 import { uploadIdsOf } from "./uploads.js";
@@ -28,6 +29,8 @@ export interface Submission {
   serial: boolean;
   /** The run's events outlive the retention. */
   keepsEvents: boolean;
+  /** What else is stored, in the same transaction. */
+  alongWith?: ((tx: Sql) => Promise<void>) | undefined;
 }
 
 const UNIQUE_VIOLATION = "23505";
@@ -61,13 +64,7 @@ WITH session AS (
   INSERT INTO runs (id, session_id, lane_id, seq, request, idempotency, fingerprint, keeps_events, served_by, parent_run_id)
   SELECT $1, session.id, lane.id, session.last_seq, $10, $11, $12, $13, $9, $23 FROM session, lane
   RETURNING id, seq, created_at
-), joined AS MATERIALIZED (
-  SELECT coalesce($19::bytea, (SELECT string_agg(bytes, '' ORDER BY position) FROM upload_pieces WHERE upload_id = $27)) AS bytes
-), attached AS (
-  INSERT INTO attachments (run_id, position, bytes)
-  SELECT run.id, n - 1, substring(joined.bytes FROM (upto - size + 1)::int FOR size)
-  FROM run, joined, (SELECT n, size, sum(size) OVER (ORDER BY n) AS upto FROM unnest($20::int[]) WITH ORDINALITY part (size, n)) parts
-), uploaded AS (
+), ${attachSql({ bytes: "$19", uploadId: "$27", sizes: "$20", firstPosition: "0" })}, uploaded AS (
   UPDATE uploads SET run_id = run.id FROM run WHERE uploads.id = ANY($21::uuid[])
 )
 SELECT run.seq AS "sessionSeq", run.created_at AS "createdAt", nullif(lane.head_run_id, $1) AS "waitingOn", lane.unclaimed,
@@ -85,7 +82,8 @@ export interface Placed {
 
 interface Terms {
   schemaVersion: number;
-  settings: QueueSettings;
+  /** Without them, the queue's limits do not apply. */
+  settings?: QueueSettings;
   key?: Buffer | undefined;
   fingerprint?: Buffer | undefined;
   parent?: { sessionId: string; runId: string };
@@ -108,11 +106,19 @@ async function insert(sql: Sql, submission: Submission, terms: Terms): Promise<P
   const servedBy = parent ? CHILD : (submission.servedBy ?? componentName(component));
   const names = request.operation ? [null, null] : defaultNameColumns(request.input);
   // A child's parent has been admitted, and must not fail half-way because others have filled the queue since.
-  const limits = parent ? [0, 0, 0] : [settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser];
+  const limits =
+    parent || !settings ? [0, 0, 0] : [settings.maxQueueDepth, settings.maxQueuedPerSession, settings.maxQueuedPerUser];
   const [placed] = await withJoined(sql, attachments, (joined) =>
     sql.query<Placed>(SUBMIT, [
       ...[runId, sessionId, component.type, component.id, userId, ...names],
-      ...[serial || settings.queuePerSession, servedBy, JSON.stringify(request), key, fingerprint, keepsEvents],
+      ...[
+        serial || (settings?.queuePerSession ?? false),
+        servedBy,
+        JSON.stringify(request),
+        key,
+        fingerprint,
+        keepsEvents,
+      ],
       ...[schemaVersion, ...limits, request.workspace && JSON.stringify(request.workspace)],
       // As one value, which the driver sends as it is. An array of them would go as text, at twice the size.
       ...[joined.bytes, attachments.map(({ length }) => length), uploadIdsOf(request)],
@@ -121,6 +127,11 @@ async function insert(sql: Sql, submission: Submission, terms: Terms): Promise<P
     ]),
   );
   return placed;
+}
+
+/** Stores a run whose message has been accepted before. `tx` holds its session's lock. */
+export async function submitAdmitted(tx: Sql, submission: Submission): Promise<void> {
+  if (!(await insert(tx, submission, { schemaVersion: SCHEMA_VERSION }))) throw sessionOfAnother(submission.sessionId);
 }
 
 /** Stores a child unless it is there already. `tx` holds its parent's locks, so nobody else can be storing it. */
@@ -146,7 +157,12 @@ export async function submit(db: Database, submission: Submission, settings: Que
   const fingerprint = key && digest([component, sent ?? null]);
   let clashed = false;
   try {
-    const placed = await insert(db, submission, { schemaVersion: db.schemaVersion, settings, key, fingerprint });
+    const store = async (sql: Sql): Promise<Placed | undefined> => {
+      const stored = await insert(sql, submission, { schemaVersion: db.schemaVersion, settings, key, fingerprint });
+      if (stored) await submission.alongWith?.(sql);
+      return stored;
+    };
+    const placed = await (submission.alongWith ? db.transaction(store) : store(db));
     if (placed) return placed;
   } catch (error) {
     clashed = systemCodeOf(error) === UNIQUE_VIOLATION;

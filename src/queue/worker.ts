@@ -22,6 +22,8 @@ export interface Waiter {
   runId: string;
   sessionId: string;
   executor: Executor;
+  /** The run is left to a server, and taken only once it has waited for a lease's length. */
+  defers?: boolean | undefined;
   /** For a child: the attempt that it works for. */
   parent?: Attempt;
   /** The run's end could not be stored, so waiting for it is in vain. */
@@ -61,6 +63,7 @@ function handBack(attempt: Attempt, why: HandedBack): Promise<boolean> {
 const ORDERS: Record<string, (attempt: Attempt) => void> = {
   cancel: (attempt) => attempt.abort(cancelled()),
   interrupt: (attempt) => attempt.interrupt(),
+  steer: (attempt) => attempt.steering.notify(),
 };
 
 /** Claims the runs that this process serves or waits on, and sees each attempt to its end. */
@@ -205,7 +208,7 @@ export class Worker {
     const executors = [...this.#served.values(), ...callers.map(({ executor }) => executor)];
     return {
       components: [...this.#served.keys()],
-      runIds: [...waiters.map(({ runId }) => runId), ...this.#adopted.values()],
+      runIds: [...waiters.flatMap(({ runId, defers }) => (defers ? [] : runId)), ...this.#adopted.values()],
       sessions: waiters.map(({ sessionId, executor }) => ({ sessionId, component: keyOf(executor) })),
       hasChildren: callers.length < waiters.length,
       uncontained: [...new Set(executors.filter((it) => "contained" in it && !it.contained).map(keyOf))],

@@ -48,9 +48,11 @@ export class GuestQuestions {
     if (++this.#count > MAX_QUESTIONS) throw misbehaved(`asked more than ${MAX_QUESTIONS} questions in a turn`);
     const held = { bytes: 0 };
     try {
-      for await (const { type, call } of jsonLines(this.#read(channel, held), askSchema, MAX_BYTES)) {
+      for await (const asked of jsonLines(this.#read(channel, held), askSchema, MAX_BYTES)) {
         if (this.#closed) break;
-        channel.end(JSON.stringify(await this.#host[type](call))).resume();
+        const answer = asked.type === "steers" ? this.#host.steers?.(asked) : this.#host[asked.type](asked.call);
+        if (!answer) throw misbehaved("asked for steers in a turn that has none");
+        channel.end(JSON.stringify(await answer)).resume();
         return;
       }
       channel.destroy();

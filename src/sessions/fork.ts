@@ -37,6 +37,8 @@ const COPY = `${RENAMED}, checkpoint AS (
     LEFT JOIN renamed parent ON parent.old = from_id
 ), attached AS (
   INSERT INTO attachments (run_id, position, bytes) SELECT new, position, bytes FROM attachments JOIN renamed ON old = run_id
+), steer AS (
+  INSERT INTO steers (run_id, number, id, body) SELECT new, number, id, body FROM steers JOIN renamed ON old = run_id
 ), output AS (
   INSERT INTO outputs (run_id, position, path, media_type, size, entry)
   SELECT new, position, path, media_type, size, entry FROM outputs JOIN renamed ON old = run_id
@@ -55,9 +57,9 @@ FROM sessions parent WHERE parent.id = $1 AND fork.id = $2`;
 // As runs past their retention: no jobs, and with no events. A run whose draft the fork begins from has now committed it.
 const COPY_RUNS = `
 INSERT INTO runs (id, session_id, lane_id, seq, status, request, result, attempt, event_count, keeps_events, expired,
-  served_by, created_at, started_at, finished_at)
+  served_by, steer_count, created_at, started_at, finished_at)
 SELECT copy.id, $1, lane_id, copy.seq, 'COMPLETED', json_with(request, '{"idempotencyKey":null,"trace":null,"requeuedFrom":null,"draftOf":null}'),
-  json_with(result, copy.changes), attempt - handovers, event_count, false, true, served_by, created_at, started_at, finished_at
+  json_with(result, copy.changes), attempt - handovers, event_count, false, true, served_by, steer_count, created_at, started_at, finished_at
 FROM unnest($2::uuid[], $3::uuid[], $4::bigint[], $5::json[]) copy (old, id, seq, changes)
   JOIN runs ON runs.id = old`;
 
@@ -85,7 +87,7 @@ async function copyRuns(
       const sandbox = was && { ...was, checkpointId: renamed.get(was.checkpointId), storedBytes: 0 };
       const metadata = { ...stored, sandbox, forkedFrom: { sessionId: parentId, runId: id } };
       const asKept = status !== "COMPLETED" && { stopReason: "interrupted", error: null, cancellationStage: null };
-      return { usage: NO_USAGE, metadata, ...asKept };
+      return { usage: NO_USAGE, metadata, followedBy: null, ...asKept };
     };
     await tx.query(COPY_RUNS, [
       forkId,

@@ -2,15 +2,18 @@ import type { Conversation, StagedCheckpoint, WritingAttempt } from "../checkpoi
 import type { WarmTerms } from "../computers/records.js";
 import { transfer } from "../computers/transfer.js";
 import { TurnholdError } from "../core/errors.js";
-import type { SandboxMetadata } from "../core/run.js";
+import type { PendingApproval, SandboxMetadata } from "../core/run.js";
 import type { RequestedCall } from "../core/turn.js";
+import { HARNESSES } from "../harness/definitions.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { RunResult } from "../queue/records.js";
 import type { Savepoint } from "../queue/savepoint.js";
 import { uploadIdsOf } from "../queue/uploads.js";
 import type { Publication } from "../sessions/publish.js";
+import { pendingOf } from "./approval-rule.js";
 import type { Changes } from "./changes.js";
 import { commit } from "./commit.js";
+import { proposePlan } from "./plan.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 const MAX_TMP_ENTRIES = 1_000_000;
@@ -82,7 +85,10 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
     outputs: changes.outputs,
     announce: agent.announce,
   };
-  const warm = agent.computers.warmTerms(computer, Math.max(memoryBytes, staged.bytes));
+  // A computer that has planned may hold changes that its checkpoint does not.
+  const warm = attempt.isPlanning
+    ? undefined
+    : agent.computers.warmTerms(computer, Math.max(memoryBytes, staged.bytes));
   const writes = { checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
   const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
   computer.checkpoint = staged.checkpoint;
@@ -90,13 +96,28 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
 }
 
 /** Pauses the run with a capture of its own. The recovery point stays, so a cancel still rolls the whole turn back. */
-export async function pauseAt(turn: SandboxTurn, call: RequestedCall, conversation: Conversation): Promise<void> {
+async function pause(
+  turn: SandboxTurn,
+  pending: PendingApproval,
+  at: Partial<Savepoint>,
+  conversation: Conversation,
+): Promise<void> {
   const { attempt, agent, computer } = turn;
   const staged = await attempt.step("capture", () => capture(turn, conversation, { withTmp: true }));
-  const saved: Savepoint = { checkpointId: staged.id, call };
+  const saved: Savepoint = { checkpointId: staged.id, steerIds: [...attempt.report.progress.steersRead.keys()], ...at };
   const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "savepoint" };
-  await commit(attempt, { pendingApprovals: [call], saved }, { checkpoint });
+  await commit(attempt, { pendingApprovals: [pending], saved }, { checkpoint });
   await agent.computers.release(computer);
+}
+
+/** At a call that needs an approval, or asks the user. */
+export function pauseAt(turn: SandboxTurn, call: RequestedCall, conversation: Conversation): Promise<void> {
+  const pending = pendingOf(HARNESSES[turn.agent.harness.settings.kind], call);
+  return pause(turn, pending, { call, plan: turn.attempt.isPlanning ? "underway" : undefined }, conversation);
+}
+
+export function pauseWithPlan(turn: SandboxTurn, plan: string, conversation: Conversation): Promise<void> {
+  return pause(turn, proposePlan(turn.attempt, plan), { plan: "made" }, conversation);
 }
 
 function sandboxMetadata({ agent, computer }: SandboxTurn, staged: StagedCheckpoint): SandboxMetadata {

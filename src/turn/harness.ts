@@ -6,31 +6,20 @@ import type { TurnEnd } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
 import { HARNESSES } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
-import type { Attempt } from "../queue/attempt.js";
 import { cancelled } from "../queue/lease.js";
+import { stageSteer } from "./attachments.js";
 import { withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
+import { harnessRequest } from "./harness-request.js";
 import { endOpenCalls, resumeNote } from "./resume.js";
-import type { HarnessSetup, KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
+import type { KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
 import type { SavingTurn } from "./savepoints.js";
+import { SteerFeed } from "./steer-feed.js";
 import { ToolApprovals } from "./tool-approvals.js";
 
 const INTERRUPT_MS = 1500;
 
 const digestOf = (call: RequestedCall): string => hash("sha256", JSON.stringify(call));
-
-/** What the run and the agent ask of a harness, in a computer or on the host. */
-export function harnessRequest(
-  { claim, report }: Attempt,
-  { settings, tools, requireApproval: rule }: HarnessSetup,
-): Omit<TurnRequest, "access" | "providerTools"> {
-  const hasRule = tools.mayNeedApproval || (Array.isArray(rule) ? rule.length > 0 : rule !== false);
-  // The rule may have been dropped since the run paused. A denial must hold all the same.
-  const approvals = hasRule || claim.answers !== null;
-  const { input: prompt, outputSchema } = claim.request;
-  const { maxToolOutputBytes } = report.policy;
-  return { settings, prompt, outputSchema, hostTools: tools.specs, approvals, maxToolOutputBytes };
-}
 
 /** Has the harness in the computer answer the run's message, or go on from its savepoint. */
 export async function runHarness(
@@ -55,7 +44,7 @@ function withRelay(
 ): Promise<TurnEnd> {
   const { report, memory } = attempt;
   if (agent.credentials === "direct") return work(access, report.emit);
-  const limits = [agent.maxTokens, attempt.claim.request.maxTokens].filter((limit) => limit !== undefined);
+  const limits = [agent.maxTokens, attempt.claim.request.choices?.maxTokens].filter((limit) => limit !== undefined);
   const maxTokens = Math.min(...limits);
   const spent = report.usage.inputTokens + report.usage.outputTokens;
   const relayed: RelayTurn = {
@@ -109,9 +98,10 @@ async function ask(
   // A harness that takes a call up can be told nothing, so if later calls got out it goes on by a note instead.
   const deferredCall = outside.earlier.every(({ id }) => id === call?.id) ? call : undefined;
   if (call && !deferredCall) await endOpenCalls(attempt.report);
-  const defers = HARNESSES[harness.settings.kind].pause === "durable";
-  const approvals = new ToolApprovals(attempt, harness, { defers, sandbox: turn });
+  const approvals = new ToolApprovals(attempt, harness, turn);
+  const feed = new SteerFeed(attempt, (steer) => stageSteer(turn, steer));
   const request: TurnRequest = {
+    withoutFilePrograms: agent.credentials === "direct",
     ...harnessRequest(attempt, harness),
     ...{ access, attachments, nativeId, deferred: deferredCall },
     resumed: attempt.savepoint && !deferredCall ? { answer: midTurn?.answer ?? "" } : undefined,
@@ -119,13 +109,13 @@ async function ask(
     providerTools: agent.relay.providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
     env: provider.egress && proxyEnvironment(computer.gatewayPort),
-    withoutFilePrograms: agent.credentials === "direct",
-    followsText: attempt.report.progress.text !== "",
+    steers: await feed.waiting(),
     timeLeftMs: attempt.slot.timeLeftMs,
   };
   const toDefer = new Set<string>();
   const host: TurnHost = {
     callTool: (call) => approvals.callTool(call),
+    steers: feed.steers,
     async decide(call) {
       const verdict = await approvals.decide(call);
       if (verdict.type === "defer") toDefer.add(digestOf(call));
@@ -134,13 +124,16 @@ async function ask(
   };
   const heard: EmitTurnEvent = (event) => {
     savepoints.noteEvent(event);
-    return emit(event);
+    return event.type === "steerRead" ? attempt.steering.markReadById(event.steerId) : emit(event);
   };
-  const egress = { allow: provider.egress, beforeConnect: () => outside.beforeEffect() };
+  // A tunnel is opaque, so a push cannot be told from a fetch.
+  const allow = attempt.isPlanning ? provider.egress && [] : provider.egress;
+  const egress = { allow, beforeConnect: () => outside.beforeEffect() };
   const end = await withEgress(turn, egress, () =>
     interruptibly(turn, () => computer.guest.turn(request, heard, attempt.signal, host)),
-  );
+  ).finally(() => feed.end());
   const { deferred, interrupted } = end.result;
+  if (deferred || interrupted) attempt.steering.settleOn(end.steerIds);
   if (interrupted && !attempt.isInterrupted) throw misbehaved("said that it was interrupted, which it was not");
   if (deferred && !toDefer.has(digestOf(deferred))) throw misbehaved("paused at a call that it was not told to");
   return end;

@@ -54,7 +54,7 @@ export class HostTools {
   }
 
   /** Whether the call could do something that no rollback undoes. */
-  touchesOutside({ name }: RequestedCall): boolean {
+  touchesOutside({ name }: { name: string }): boolean {
     return this.#tools.has(name) && !this.#tools.get(name)?.readOnly;
   }
 
@@ -73,7 +73,7 @@ export class HostTools {
   }
 
   /** What goes wrong is the model's to hear of. It rejects only when the run is stopped. */
-  async run({ id, name, args }: RequestedCall, context: RunContext): Promise<ToolOutcome> {
+  async run({ id, name, args }: RequestedCall, context: RunContext, approvalNote?: string): Promise<ToolOutcome> {
     const tool = this.#tools.get(name);
     if (!tool) return { result: `There is no tool "${name}".`, isError: true };
     const execute = async (): Promise<ToolOutcome> => {
@@ -86,7 +86,7 @@ export class HostTools {
           isError: true,
         };
       context.signal.throwIfAborted();
-      const value = await tool.execute(parsed.data, { ...context, callId: id });
+      const value = await tool.execute(parsed.data, { ...context, callId: id, ...(approvalNote && { approvalNote }) });
       return { result: typeof value === "string" ? value : (JSON.stringify(value) ?? "Done."), isError: false };
     };
     return abortable(execute(), context.signal).catch((error: unknown) => {

@@ -8,6 +8,7 @@ import type { Attempt } from "../queue/attempt.js";
 import { commit } from "./commit.js";
 import type { Turn, TurnAnswer } from "./external-turn.js";
 import { acceptAnswer, type OutputCheck } from "./output-check.js";
+import { deniedPlan, proposePlan } from "./plan.js";
 
 const answerSchema = z.object({
   content: z.string(),
@@ -19,6 +20,11 @@ const answerSchema = z.object({
 
 /** How long an agent that was told to stop may take over it, before its session goes on without it. */
 const STOP_GRACE_MS = 5_000;
+
+/** What a pause for a plan saves. */
+interface SavedPlan {
+  nativeId: string | undefined;
+}
 
 export interface HostAgent {
   requireNativeResume: boolean;
@@ -68,20 +74,29 @@ export async function runOnHost(attempt: Attempt, agent: HostAgent, output: Outp
     );
   }
 
+  const planned = point.saved as SavedPlan | null;
+  const denied = deniedPlan(attempt);
+  if (denied) return void (await commit(attempt, { result: denied }, { nativeId: planned?.nativeId }));
   let restarted = false;
   // The agent is handed its attachments' bytes, and may keep them for the whole turn.
   const release = await attempt.memory.hold(bytesIn(point.request.attachments));
   const answer = await attempt
     .step("harness", () =>
-      answerOf(attempt, agent, point.nativeId ?? undefined).catch((error: unknown) => {
-        if (!point.nativeId || agent.requireNativeResume || !hasCode(error, "native_state_missing")) throw error;
+      answerOf(attempt, agent, planned?.nativeId ?? point.nativeId ?? undefined).catch((error: unknown) => {
+        // A new conversation would not know the plan that it is told to carry out.
+        if (!point.nativeId || planned || agent.requireNativeResume || !hasCode(error, "native_state_missing"))
+          throw error;
         restarted = true;
         return answerOf(attempt, agent, undefined);
       }),
     )
     .finally(release);
+  const { nativeId } = answer;
+  if (attempt.isPlanning) {
+    const saved: SavedPlan = { nativeId };
+    return void (await commit(attempt, { pendingApprovals: [proposePlan(attempt, answer.content)], saved }));
+  }
   const result = await acceptAnswer(answer, output);
   if (restarted && result.metadata?.conversation) result.metadata.conversation.restarted = true;
-  const { nativeId } = answer;
   await commit(attempt, { result }, nativeId && nativeId !== point.nativeId ? { nativeId } : undefined);
 }

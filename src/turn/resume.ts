@@ -8,7 +8,10 @@ import type { Report } from "../queue/report.js";
 import { LOST_TO_INFRASTRUCTURE } from "../queue/retry.js";
 import { eventsBackTo, readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
 import { copyDraft } from "../sessions/drafts.js";
+import { answerText } from "./approval-rule.js";
 import { replyCallOf } from "./outside.js";
+import { planNote } from "./plan.js";
+import { quoted, turnNote } from "./turn-note.js";
 
 /** How a turn goes on from a savepoint, its own or a draft's. */
 
@@ -25,9 +28,14 @@ export async function adoptDraft(attempt: Attempt): Promise<void> {
     const checkpointId = await copyDraft(tx, claim, draftOf);
     const { saved, result } = await readProgress(tx, draftOf);
     const progress = { content: "", tools: [], metadata: {} };
-    const running = savepointIn(saved)?.midTurn?.running ?? [];
+    const draft = savepointIn(saved);
+    const running = draft?.midTurn?.running ?? [];
     const ended = endingOf(result?.error);
-    const savepoint = { checkpointId, midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended } };
+    const savepoint = {
+      checkpointId,
+      plan: draft?.plan,
+      midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended },
+    };
     await storeSavepoint(tx, claim.runId, savepoint, attempt.spent);
     await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
     return savepoint;
@@ -50,9 +58,6 @@ export async function earlierOutsideCalls({ db, claim }: Attempt): Promise<Outsi
   return claim.attempt > 1 || claim.request.draftOf ? readOutsideCalls(db, claim.runId) : [];
 }
 
-/** What the model or a tool wrote must not pass for the note's own words, or close it. */
-const quoted = (text: string): string => JSON.stringify(text).replaceAll("<", "\\u003c");
-
 const endingOf = (error: Failure | undefined): string =>
   error ? `failed with ${quoted(error.message)}` : "was cancelled";
 
@@ -67,7 +72,9 @@ function lineOn({ name, input, outcome }: OutsideCall): string {
   return `${quoted(name)} with ${quoted(input)}: ${fate}.`;
 }
 
-function onAnswer({ call, approved, note }: AnsweredCall): string {
+function onAnswer(answer: AnsweredCall): string {
+  const { call, approved, note } = answer;
+  if (call.questions) return answerText(answer, call.questions);
   const { name, input } = replyCallOf(call);
   const waited = `Your call of ${quoted(name)} with ${quoted(input)} waited for a person, and has not run.`;
   if (approved) return `${waited} They approved it. Make it again, with exactly the same arguments.`;
@@ -76,6 +83,16 @@ function onAnswer({ call, approved, note }: AnsweredCall): string {
 
 /** What the model is told as it goes on. Undefined for a turn that begins with nothing behind it. */
 export function resumeNote(
+  attempt: Attempt,
+  outside: readonly OutsideCall[],
+  answer: AnsweredCall | undefined,
+): string | undefined {
+  const { plan, midTurn } = attempt.savepoint ?? {};
+  const notes = [plan === "made" && !midTurn && planNote(attempt), lossNote(attempt, outside, answer)];
+  return notes.filter(Boolean).join("\n") || undefined;
+}
+
+function lossNote(
   { savepoint, claim }: Attempt,
   outside: readonly OutsideCall[],
   answer: AnsweredCall | undefined,
@@ -85,9 +102,7 @@ export function resumeNote(
   const setback = claim.result?.setback;
   const ended = setback && !LOST_TO_INFRASTRUCTURE.includes(setback.code) ? endingOf(setback) : midTurn?.ended;
   const lastTry = ended ? `Your last try ${ended}, and you are asked to go on. ` : "";
-  return [
-    "<turn_note>",
-    "This note is from the system that runs you, not from the user.",
+  return turnNote([
     midTurn
       ? `${lastTry}You are on a new computer. Its files are as they were at this point of the conversation, but all background processes and subagents are gone.`
       : "An earlier try was lost, and the changes to files that this conversation does not show are undone.",
@@ -101,6 +116,5 @@ export function resumeNote(
     ),
     ...(answer ? [onAnswer(answer)] : []),
     "Go on with the task. Do not repeat what is done, and do not mention this note.",
-    "</turn_note>",
-  ].join("\n");
+  ]);
 }

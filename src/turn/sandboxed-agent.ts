@@ -42,6 +42,7 @@ export interface HarnessSetup {
   settings: HarnessSettings;
   tools: HostTools;
   requireApproval: ApprovalRule;
+  questions: boolean;
 }
 
 /** A claimed run that has its computer. Each step of the turn takes this. */

@@ -4,7 +4,7 @@ import type { HoldReply } from "../guest/protocol/messages.js";
 import type { Attempt } from "../queue/attempt.js";
 import { leaseLost } from "../queue/lease.js";
 import { forgetOutsideCalls } from "../queue/outside-calls.js";
-import type { MidTurn } from "../queue/savepoint.js";
+import type { MidTurn, Savepoint } from "../queue/savepoint.js";
 import { readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
 import { publishCheckpoint } from "../sessions/publish.js";
 import { capture, conversationOf } from "./capture.js";
@@ -31,7 +31,13 @@ export async function saveHeld(turn: SandboxTurn, held: HoldReply, saving: Savin
   await attempt.report.events.drain();
   // Events are dropped once the lease has lapsed, though the fence may still hold. No reader could follow from here.
   if (!attempt.lease.held) throw leaseLost();
-  const savepoint = { checkpointId: staged.id, midTurn };
+  const steerIds = Object.keys(midTurn.progress.steersRead ?? {});
+  const savepoint: Savepoint = {
+    checkpointId: staged.id,
+    midTurn,
+    steerIds,
+    plan: attempt.isPlanning ? "underway" : undefined,
+  };
   let inDoubt = false;
   await attempt.writeDespiteOutage(async (tx) => {
     if (inDoubt && savepointIn((await readProgress(tx, runId)).saved)?.checkpointId === staged.id) return;
@@ -45,13 +51,14 @@ export async function saveHeld(turn: SandboxTurn, held: HoldReply, saving: Savin
   computer.checkpoint = staged.checkpoint;
 }
 
-function midTurnOf({ report, savepoint }: Attempt, held: HoldReply, { cutText, waiting }: Saving): MidTurn {
-  const { content, tools, metadata } = report.result();
+function midTurnOf({ report, savepoint, steering }: Attempt, held: HoldReply, { cutText, waiting }: Saving): MidTurn {
+  const steersRead = steering.readIn(held.steerIds);
+  const { content, tools, todos, metadata } = report.result();
   // Claude Code shows a cut call that it had deferred only as one whose result is missing.
   const approved = report.progress.openCalls.filter(({ id }) => id === savepoint?.call?.id).map(replyCallOf);
   return {
     eventCount: report.events.count,
-    progress: { content, tools, metadata: { warnings: metadata.warnings } },
+    progress: { content, tools, todos, steersRead, metadata: { warnings: metadata.warnings } },
     answer: answerBefore(cutText, held.answer),
     running: [...approved.map(({ name, input }) => `${name}: ${input}`), ...held.running],
     waiting,

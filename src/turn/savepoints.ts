@@ -27,6 +27,8 @@ const NOTHING_TO_SAVE: ErrorCode[] = [
   "native_state_missing",
 ];
 
+const PROGRESS: TurnEvent["type"][] = ["text", "textRetracted", "toolStarted", "toolCompleted"];
+
 interface Taking {
   moment: HoldCall["moment"];
   signal: AbortSignal;
@@ -65,7 +67,7 @@ export class Savepoints implements RelayWatcher {
   /** To be told of each of the guest's events, as the run takes it. */
   noteEvent({ type }: TurnEvent): void {
     this.#events++;
-    this.#hasProgress ||= type !== "usage" && type !== "warning";
+    this.#hasProgress ||= PROGRESS.includes(type);
     this.#heard.notify();
   }
 

@@ -1,17 +1,23 @@
 import { setMaxListeners } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 import { untilAborted } from "../core/abort.js";
-import type { RunContext, ToolCall } from "../core/run.js";
+import type { PendingApproval, RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall, ToolOutcome } from "../core/turn.js";
+import type { HarnessDefinition } from "../harness/definition.js";
+import { HARNESSES } from "../harness/definitions.js";
+import { NO_QUESTIONS } from "../harness/instructions.js";
 import type { TurnHost, Verdict } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
 import { pauseLive } from "../queue/live-pause.js";
 import type { AnsweredCall } from "../queue/records.js";
 import type { ApprovalRule } from "./approval-rule.js";
-import { denial, needsApproval } from "./approval-rule.js";
+import { answerText, approvalText, denial, needsApproval, pendingOf } from "./approval-rule.js";
 import type { HostTools } from "./host-tools.js";
 import { CUT_SHORT, replyCallOf } from "./outside.js";
+import type { HarnessSetup } from "./sandboxed-agent.js";
 import type { SavingTurn } from "./savepoints.js";
+
+const NOT_IN_PLAN = "This call was not made: it could change something, and you are only making a plan.";
 
 const spentKey = ({ callId }: AnsweredCall): string => `spent ${callId}`;
 
@@ -24,6 +30,8 @@ export class ToolApprovals implements TurnHost {
   readonly #rule: ApprovalRule;
   /** Whether the harness can end its turn at a call, and take it up in another process. */
   readonly #defers: boolean;
+  readonly #harness: HarnessDefinition;
+  readonly #mayAsk: boolean;
   readonly #sandbox: Pick<SavingTurn, "outside" | "savepoints"> | undefined;
   readonly #answers: AnsweredCall[];
   /** The answer to the call at which an earlier attempt's live harness waited. The model has to make that call anew. */
@@ -33,8 +41,8 @@ export class ToolApprovals implements TurnHost {
 
   constructor(
     attempt: Attempt,
-    { tools, requireApproval }: { tools: HostTools; requireApproval: ApprovalRule },
-    { defers, sandbox }: { defers: boolean; sandbox?: Pick<SavingTurn, "outside" | "savepoints"> },
+    { settings, tools, requireApproval, questions }: HarnessSetup,
+    sandbox?: Pick<SavingTurn, "outside" | "savepoints">,
   ) {
     this.#attempt = attempt;
     this.#context = { ...attempt.context, signal: AbortSignal.any([attempt.signal, attempt.report.closed]) };
@@ -42,7 +50,10 @@ export class ToolApprovals implements TurnHost {
     setMaxListeners(0, this.#context.signal);
     this.#tools = tools;
     this.#rule = requireApproval;
-    this.#defers = defers;
+    this.#harness = HARNESSES[settings.kind];
+    this.#mayAsk = questions;
+    // Without a checkpoint to come back to, any harness waits alive.
+    this.#defers = sandbox !== undefined && this.#harness.pause === "durable";
     this.#sandbox = sandbox;
     const answers = attempt.claim.answers ?? [];
     const waited = attempt.savepoint?.midTurn?.waiting;
@@ -53,18 +64,23 @@ export class ToolApprovals implements TurnHost {
 
   /** The answer that the model has yet to be told of. Ask before the harness starts. */
   unusedAnswer(): Promise<AnsweredCall | undefined> {
-    return this.#carried;
+    const [deferred] = this.#answers;
+    return deferred?.call.questions ? Promise.resolve(deferred) : this.#carried;
   }
 
   async decide(call: RequestedCall): Promise<Verdict> {
     // It will not be made again, but answered with what it gave.
     if (this.#sandbox?.outside.hasRecorded(call)) return { type: "allow" };
     await this.#takeCarried(call);
+    const asked = pendingOf(this.#harness, call);
     if (!this.#answerTo(call)) {
-      if (!(await needsApproval(call, this.#rule, this.#tools, this.#context))) return { type: "allow" };
-      if (this.#defers) return { type: "defer" };
+      if (asked.questions && !this.#mayAsk) return { type: "deny", reason: NO_QUESTIONS };
+      if (this.#attempt.isPlanning && this.#tools.touchesOutside(call)) return { type: "deny", reason: NOT_IN_PLAN };
+      if (!asked.questions && !(await needsApproval(call, this.#rule, this.#tools, this.#context)))
+        return { type: "allow" };
+      if (this.#defers || (asked.questions && this.#sandbox)) return { type: "defer" };
       // A run has one pause at a time, so parallel calls are asked about in turn.
-      const pausing = this.#pausing.then(() => (this.#answerTo(call) ? undefined : this.#pause(call)));
+      const pausing = this.#pausing.then(() => (this.#answerTo(call) ? undefined : this.#pause(asked)));
       this.#pausing = pausing;
       await pausing;
     }
@@ -72,6 +88,14 @@ export class ToolApprovals implements TurnHost {
     // An interrupt ends a pause with no answer, and the model must not take that for a no.
     if (!answer) return untilAborted(this.#context.signal);
     this.#sandbox?.savepoints.noteAnswer();
+    if (asked.questions) {
+      if (!answer.approved) return { type: "deny", reason: answerText(answer, asked.questions) };
+      return {
+        type: "allow",
+        answers: answer.answers,
+        note: answer.note && `With the answers, the user said: ${answer.note}`,
+      };
+    }
     return answer.approved ? this.#allow(call, answer) : { type: "deny", reason: denial(answer) };
   }
 
@@ -85,14 +109,14 @@ export class ToolApprovals implements TurnHost {
       return { result: "This call needs an approval, and has none. Make it again, alone.", isError: true };
     if (this.#made.has(call.id)) return { result: "This call has already been made.", isError: true };
     this.#made.add(call.id);
-    const run = (): Promise<ToolOutcome> => this.#tools.run(call, this.#context);
+    const run = (): Promise<ToolOutcome> => this.#tools.run(call, this.#context, this.#answerTo(call)?.note);
     if (!this.#tools.touchesOutside(call)) return this.#attempt.lease.confirm().then(run);
     if (outside) return outside.record(call, run);
     await this.#attempt.markTouchedOutside();
-    return this.#answerTo(call) ? this.#runOnce(call) : run();
+    return this.#answerTo(call) ? this.#runOnce(call, run) : run();
   }
 
-  async #pause(call: RequestedCall): Promise<void> {
+  async #pause(call: PendingApproval): Promise<void> {
     const wait = (): Promise<AnsweredCall[]> => pauseLive(this.#attempt, [call]);
     this.#answers.push(...(await (this.#sandbox?.savepoints.whilePaused(call, wait) ?? wait())));
   }
@@ -100,14 +124,15 @@ export class ToolApprovals implements TurnHost {
   /** One approval is good for one call, whatever is lost after it. */
   async #allow(call: RequestedCall, answer: AnsweredCall): Promise<Verdict> {
     const outside = this.#sandbox?.outside;
-    if (!outside) return { type: "allow" };
+    const allowed = { type: "allow", note: approvalText(answer) } as const;
+    if (!outside) return allowed;
     if (!this.#defers) await this.#attempt.journal.put(spentKey(answer), true);
     // A harness takes a deferred call up by itself, so it passes no relay. Repeating it is harmless unless it got out.
     else if (!this.#tools.touchesOutside(call) && !this.#made.has(call.id)) {
       if (outside.earlier.some(({ id }) => id === call.id)) return { type: "deny", reason: CUT_SHORT.result };
       await outside.beforeCall(undefined, replyCallOf(call));
     }
-    return { type: "allow" };
+    return allowed;
   }
 
   async #unlessSpent(answer: AnsweredCall | undefined): Promise<AnsweredCall | undefined> {
@@ -126,13 +151,13 @@ export class ToolApprovals implements TurnHost {
   }
 
   /** On the host, a retry goes back to the approved call, but one approval is good for one call. */
-  async #runOnce(call: RequestedCall): Promise<ToolOutcome> {
+  async #runOnce(call: RequestedCall, run: () => Promise<ToolOutcome>): Promise<ToolOutcome> {
     const { journal } = this.#attempt;
     const key = `approved ${call.id}`;
     const known = await journal.get<ToolOutcome>(key);
     if (known) return known;
     await journal.put(key, CUT_SHORT);
-    return journal.put(key, await this.#tools.run(call, this.#context));
+    return journal.put(key, await run());
   }
 
   #answerTo(asked: RequestedCall): AnsweredCall | undefined {

@@ -1,21 +1,25 @@
 import type { Attempt } from "../queue/attempt.js";
-import { capture, commitCapture, conversationOf, pauseAt } from "./capture.js";
+import { stageAttachments } from "./attachments.js";
+import { capture, commitCapture, conversationOf, pauseAt, pauseWithPlan } from "./capture.js";
 import { findChanges, recoveryPointOf } from "./changes.js";
 import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
 import { runHarness } from "./harness.js";
 import { HoldGuard } from "./hold-guard.js";
 import { acceptAnswer, type OutputCheck } from "./output-check.js";
 import { OutsideEffects } from "./outside.js";
+import { deniedPlan } from "./plan.js";
 import { adoptDraft, announceResume, earlierOutsideCalls } from "./resume.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { Savepoints } from "./savepoints.js";
 import { commitSavepoint, interruptedAnswer } from "./unfinished.js";
-import { prepareWorkspace, stageAttachments } from "./workspace.js";
+import { prepareWorkspace } from "./workspace.js";
 
 /** One turn in a sandbox, from the worker's claim, which is `attempt`, to the commit. */
 export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: OutputCheck | undefined): Promise<void> {
   await announceResume(attempt);
   if (attempt.claim.interruptRequested) return commitSavepoint(attempt, agent);
+  const denied = deniedPlan(attempt);
+  if (denied) return commitSavepoint(attempt, agent, denied);
   const access = await agent.modelAccess(attempt.context);
   await adoptDraft(attempt);
   const earlierCalls = await earlierOutsideCalls(attempt);
@@ -31,6 +35,7 @@ export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: O
     const { result, memoryBytes } = await runHarness({ ...turn, outside, savepoints }, access, attachments);
     const conversation = conversationOf(turn, result);
     if (result.deferred) return await pauseAt(turn, result.deferred, conversation);
+    if (attempt.isPlanning && !result.interrupted) return await pauseWithPlan(turn, result.content, conversation);
     const answer = result.interrupted ? interruptedAnswer(result) : await acceptAnswer(result, output);
     const staged = await attempt.step("capture", () => capture(turn, conversation));
     const changes = await attempt.step("changes", () => findChanges(turn, before, staged, "turn"));

@@ -26,6 +26,7 @@ export async function commitUnfinished(
   attempt: Attempt,
   agent: Pick<SandboxedAgent, "checkpoints" | "announce">,
   checkpointId: string,
+  ending?: Partial<RunResult>,
 ): Promise<void> {
   const { checkpoints, announce } = agent;
   const checkpoint = { ...(await checkpoints.open(checkpointId, attempt.claim, attempt.signal)), id: randomUUID() };
@@ -37,15 +38,19 @@ export async function commitUnfinished(
   const scope = { attempt, agent, computer: {} };
   const before = await recoveryPointOf(scope);
   const { files, outputs } = await attempt.step("changes", () => findChanges(scope, before, staged, "turn"));
-  const result = { ...(conversation && resultOf(conversation)), ...files };
+  const result = { ...(conversation && resultOf(conversation)), ...ending, ...files };
   const publication: Publication = { checkpoints, staged, kind: "turn", outputs, announce };
   await commit(attempt, { result }, { checkpoint: publication, outdatesWarm: true });
 }
 
-/** For a run that was interrupted while it had no computer. */
-export async function commitSavepoint(attempt: Attempt, agent: SandboxedAgent): Promise<void> {
+/** For a run that was interrupted while it had no computer, or that ends with its plan. */
+export async function commitSavepoint(
+  attempt: Attempt,
+  agent: SandboxedAgent,
+  ending?: Partial<RunResult>,
+): Promise<void> {
   if (!attempt.savepoint) throw cancelled();
-  await commitUnfinished(attempt, agent, attempt.savepoint.checkpointId).catch((error: unknown) =>
+  await commitUnfinished(attempt, agent, attempt.savepoint.checkpointId, ending).catch((error: unknown) =>
     agent.computers.handBack(attempt, "unstarted", error),
   );
 }

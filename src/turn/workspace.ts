@@ -1,10 +1,9 @@
 import { transfer } from "../computers/transfer.js";
 import { proxyEnvironment } from "../core/egress.js";
 import { TurnholdError } from "../core/errors.js";
-import { OUTPUTS_PATH, UPLOADS_PATH, WORKSPACE_DIR } from "../core/layout.js";
+import { OUTPUTS_PATH } from "../core/layout.js";
 import { isSameWorkspace, otherWorkspace, type UploadedFile, type WorkspaceSource } from "../core/workspace.js";
-import { toLatin1, type UnpackEntry } from "../guest/protocol/entries.js";
-import { attachmentPieces } from "../queue/attachments.js";
+import type { UnpackEntry } from "../guest/protocol/entries.js";
 import { deleteUploads, openUpload } from "../queue/uploads.js";
 import { publishCheckpoint } from "../sessions/publish.js";
 import { saveWorkspace } from "../sessions/records.js";
@@ -53,7 +52,7 @@ export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
   });
 }
 
-function unpack(
+export function unpack(
   { attempt, agent, computer }: SandboxTurn,
   entries: Iterable<UnpackEntry> | AsyncIterable<UnpackEntry>,
 ): Promise<void> {
@@ -113,27 +112,6 @@ async function runSetup(turn: SandboxTurn, command: string): Promise<void> {
     "setup_failed",
     `The set-up command ${how}. Mend it, and submit the run again. ${truncated ? "The first MiB of its" : "Its"} output ended: ${result.trim().slice(-SETUP_ERROR_CHARACTERS)}`,
   );
-}
-
-function fileEntry(path: string, size: number, content: UnpackEntry["content"]): UnpackEntry {
-  return { type: "file", path: toLatin1(path), size, mode: 0o644, content };
-}
-
-/** Resolves with where the run's attachments now are. A run that goes on from a savepoint has them already. */
-export async function stageAttachments(turn: SandboxTurn): Promise<string[] | undefined> {
-  const { attempt } = turn;
-  const { runId, request } = attempt.claim;
-  const { attachments } = request;
-  if (!attachments || attempt.savepoint) return undefined;
-  const pathOf = (name: string): string => `${UPLOADS_PATH}/${runId}/${name}`;
-  const entries = attachments.map(({ name, sizeBytes }, position) =>
-    fileEntry(pathOf(name), sizeBytes, attachmentPieces(attempt.db, { runId, position }, 0, sizeBytes)),
-  );
-  // So that the agent's `git add -A` does not commit them.
-  await attempt.step("attach", () =>
-    unpack(turn, [fileEntry(`${UPLOADS_PATH}/.gitignore`, 2, [Buffer.from("*\n")]), ...entries]),
-  );
-  return attachments.map(({ name }) => `${WORKSPACE_DIR}/${pathOf(name)}`);
 }
 
 export function writeUploads(turn: SandboxTurn, files: UploadedFile[]): Promise<void> {

@@ -38,16 +38,22 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
     const parsed = parse(agentOptionsSchema, named, "invalid_settings", new.target.name);
     const told = [settings.instructions, ...tools.instructions, common.markdown && MARKDOWN];
     const instructions = told.filter(Boolean).join("\n\n") || undefined;
-    const harness = { settings: { ...settings, instructions }, tools, requireApproval: common.requireApproval };
-    const { framework, modelProvider, package: pinned } = HARNESSES[settings.kind];
-    const shared = { info: { framework, modelProvider, model: settings.model }, serial: true };
+    const { requireApproval, questions, choices } = common;
+    const harness = { settings: { ...settings, instructions }, tools, requireApproval, questions };
+    const { framework, modelProvider, effort, package: pinned } = HARNESSES[settings.kind];
+    const maxTokens =
+      sandbox && common.credentials === "relay" ? (common.maxTokens ?? Number.POSITIVE_INFINITY) : undefined;
+    const shared = {
+      info: { framework, modelProvider, model: settings.model, choices, steerable: true },
+      supports: { model: true, effort: effort.levels, mode: true, maxTokens, instructions: true },
+      serial: true,
+    };
     const inSandbox = (sandbox: Sandbox): RunnerOptions => {
       const uses = { sandboxes: [sandbox], checkpointStores: [checkpoints.store] };
       const { allowRepository } = common.workspaces;
       return {
         ...shared,
         sandbox: { limits: checkpoints, allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
-        maxTokens: common.credentials === "relay" ? (common.maxTokens ?? Number.POSITIVE_INFINITY) : undefined,
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
         execute: async (attempt, output) => {

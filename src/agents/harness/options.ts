@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { checkpointLimitsSchema, storeSchema } from "../../checkpoint/options.js";
 import type { CheckpointStore } from "../../checkpoint/store.js";
+import type { OfferedChoices } from "../../core/choices.js";
 import { egressListSchema } from "../../core/egress-list.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
@@ -13,6 +14,7 @@ import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import type { ApprovalRule } from "../../turn/approval-rule.js";
 import { HostTools } from "../../turn/host-tools.js";
 import { agentOptionsSchema, approvalRuleSchema, type ExternalAgentOptions } from "../agent-options.js";
+import { offeredChoicesSchema } from "../choices.js";
 import type { OnCommitted } from "../files/commit.js";
 import type { RepositoryRule } from "../inputs/workspace-option.js";
 import { isBaseUrl, type PerRun } from "./credentials.js";
@@ -31,6 +33,10 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   tools?: readonly (Tool | Toolkit)[];
   /** The tool calls that pause the run until someone approves or denies them. Default: none. */
   requireApproval?: ApprovalRule;
+  /** Lets the agent pause the run to ask its user. Default false: it is told to ask in its final answer. */
+  questions?: boolean;
+  /** What a caller over HTTP may choose for a run. Default: nothing. */
+  choices?: OfferedChoices;
   /** Host only. Leaves a run's attachments in `cwd`, for later turns. A sandbox always keeps them. */
   keepUploads?: boolean;
   /** Host only. The folder that the harness works in. Default: this process's. */
@@ -128,6 +134,8 @@ const commonSchema = sandboxOnly.extend({
   baseUrl: perRun(z.string().refine(isBaseUrl, "must begin with https:// or http://")),
   markdown: z.boolean().default(false),
   requireApproval: approvalRuleSchema,
+  questions: z.boolean().default(false),
+  choices: offeredChoicesSchema,
   keepUploads: z.boolean().default(false),
   cwd: z.string().min(1).optional(),
   env: z.record(z.string(), z.string().optional()).optional(),

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { extname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { TurnholdError } from "../../core/errors.js";
+import { safeName } from "../../core/file-name.js";
 import { scratchBuffer } from "../../core/garbage.js";
 import { isAudioOrVideo, sniffMediaType } from "../../core/media-type.js";
 import { parse } from "../../core/parse.js";
@@ -20,7 +20,6 @@ export type Attachment =
 
 const REFERENCES = ["url", "path", "filepath", "fileId", "file_id", "media_reference", "external"];
 const UNKNOWN_TYPE = "application/octet-stream";
-const MAX_NAME_BYTES = 200;
 
 const namedSchema = z.strictObject({
   content: contentSchema,
@@ -43,25 +42,6 @@ function named(given: unknown, subject: string): z.output<typeof namedSchema> {
     );
   }
   return parse(namedSchema, given, "invalid_request", subject);
-}
-
-/** Keeps what a person would recognise, and nothing that a path, a terminal or a prompt would read as something else. */
-function safeName(given: string, fallback: string, taken: Set<string>): string {
-  const last = given.split(/[/\\]/).findLast((part) => /[^.\s]/.test(part)) ?? "";
-  const name =
-    last
-      .toWellFormed()
-      .normalize("NFC")
-      .replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, "_")
-      .trim() || fallback;
-  const extension = extname(name).length <= 16 ? extname(name) : "";
-  const stem = [...name.slice(0, name.length - extension.length)].slice(0, MAX_NAME_BYTES);
-  while (Buffer.byteLength(stem.join("") + extension) > MAX_NAME_BYTES) stem.pop();
-  for (let copy = 1; ; copy++) {
-    const unique = `${stem.join("")}${copy > 1 ? ` (${copy})` : ""}${extension}`;
-    // Without regard to case, as on a Mac that the files may be exported to.
-    if (taken.size < taken.add(unique.toLowerCase()).size) return unique;
-  }
 }
 
 /** @internal An attachment has one of these types only if its bytes say so. */

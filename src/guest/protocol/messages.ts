@@ -30,16 +30,23 @@ export const helloReplySchema = z.object({ gatewayPort: z.int().min(1).max(65535
 export type HelloReply = z.infer<typeof helloReplySchema>;
 
 /** The one call that goes the other way, on a channel named `ask`: a line of this, answered with JSON. */
-export const askSchema = z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema });
+export const askSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.enum(["decide", "callTool"]), call: requestedCallSchema }),
+  z.object({ type: z.literal("steers"), after: z.int().min(0), closing: z.boolean() }),
+]);
 export type GuestQuestion = z.infer<typeof askSchema>;
 
 /** A turn ends with a trim of HOME, which saves it that call. */
 export const trimReplySchema = z.object({ eviction: evictionSchema.optional() });
 export type TrimReply = z.infer<typeof trimReplySchema>;
 
+/** Those of the turn's steers that its transcript holds. */
+const steerIds = z.array(z.string().max(64)).max(1000).default([]);
+
 const turnEndSchema = trimReplySchema.extend({
   type: z.literal("end"),
   result: turnResultSchema,
+  steerIds,
   /** What the computer holds in memory now, by its own account. */
   memoryBytes: z.int().min(0),
 });
@@ -61,6 +68,7 @@ export const holdReplySchema = z.object({
   /** How many events the turn has sent. */
   eventCount: z.int().min(0),
   answer: z.string(),
+  steerIds,
   running: z.array(z.string().max(400)).max(100),
 });
 export type HoldReply = z.infer<typeof holdReplySchema>;
