@@ -115,7 +115,7 @@ async function ask(
   const toDefer = new Set<string>();
   const host: TurnHost = {
     callTool: (call) => approvals.callTool(call),
-    steers: feed.steers,
+    steers: (asked) => feed.steers(asked),
     async decide(call) {
       const verdict = await approvals.decide(call);
       if (verdict.type === "defer") toDefer.add(digestOf(call));

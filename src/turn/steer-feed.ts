@@ -25,7 +25,7 @@ export class SteerFeed {
     return [...this.#given];
   }
 
-  readonly steers = async ({ after, closing }: SteersAsked): Promise<SteerInput[]> => {
+  async steers({ after, closing }: SteersAsked): Promise<SteerInput[]> {
     const { steering, isPlanning, signal } = this.#attempt;
     const hasMore = (): boolean => this.#given.length > after;
     // A run that plans goes on after its pause, and so stays open.
@@ -35,7 +35,7 @@ export class SteerFeed {
       await this.#fetch(() => steering.take());
     }
     return this.#given.slice(after);
-  };
+  }
 
   /** Resolves when no file is being written. */
   async end(): Promise<void> {

@@ -36,7 +36,7 @@ export async function runHarnessOnHost(
   const host: TurnHost = {
     decide: (call) => approvals.decide(call),
     callTool: (call) => approvals.callTool(call),
-    steers: feed.steers,
+    steers: (asked) => feed.steers(asked),
   };
   const emit: EmitTurnEvent = (event) =>
     event.type === "steerRead" ? attempt.steering.markReadById(event.steerId) : turn.emit(event);
