@@ -5,7 +5,8 @@ import type { ChatChunk, ChatMessage } from "../wire/ui-message.js";
 import { unlessAborted } from "./backoff.js";
 import { type HttpCall, path, randomId, type ServerConnection } from "./connection.js";
 import { readStream, type StreamReader } from "./event-source.js";
-import type { CallOptions } from "./types.js";
+import { type SteerRequest, steerRun } from "./steer.js";
+import type { CallOptions, SteerReceipt, SubmitOptions } from "./types.js";
 
 /** What `useChat` hands to its transport. */
 interface ChatCall {
@@ -107,6 +108,16 @@ export class ChatTransport {
     const call = { ...options, method: "POST", path: this.#route(chatId, "stop"), query: { discard } } as const;
     const stopping = this.#inOrder(chatId, () => this.#connection.json(call));
     await unlessAborted(stopping, options.signal);
+  }
+
+  /**
+   * Sends a message to the chat's latest run, whose answer gets a `data-steer` part where the model reads it. If the
+   * receipt says that it was not `steered`, it has become a turn of its own, so read the chat's `messages` again.
+   */
+  async steer(messages: readonly object[], request: SteerRequest, options: SubmitOptions = {}): Promise<SteerReceipt> {
+    const latest: Partial<ChatMessage> | undefined = messages.findLast(isOfRun);
+    if (!latest?.metadata) throw new TurnholdError("invalid_request", "The chat has no run to steer. Send a message.");
+    return steerRun(this.#connection, this.#agent, latest.metadata.run_id, request, options);
   }
 
   async sendMessages(call: ChatSend): Promise<ReadableStream<ChatChunk>> {

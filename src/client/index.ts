@@ -2,6 +2,7 @@ export { type ErrorCode, TurnholdError } from "../core/errors.js";
 export type { CallerInfo } from "../wire/discovery.js";
 export { withoutRetracted } from "../wire/retraction.js";
 export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
+export { isAnswered } from "./chat-answers.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
@@ -10,10 +11,10 @@ export type {
   ClientRetryOptions as RetryOptions,
   ClientRunRequest as RunRequest,
   Runs,
-  SteerRequest,
   UploadRequest,
 } from "./runs.js";
 export type { WireRunPage as RunPage } from "./sessions.js";
+export type { SteerRequest } from "./steer.js";
 export type {
   AcceptedRun,
   AgentInfo,

@@ -1,11 +1,12 @@
 import { hasCode } from "../core/errors.js";
 import type { workspaceField } from "../wire/media.js";
-import type { limitsQuerySchema, RunLimits } from "../wire/run-limits.js";
+import type { BuiltLimits, limitsQuerySchema } from "../wire/run-limits.js";
 import type { uploadsQuerySchema } from "../wire/uploads.js";
 import { ChatTransport } from "./chat-transport.js";
 import { keyOf, path, type ServerConnection } from "./connection.js";
 import { fieldsWithFiles } from "./multipart.js";
 import { followRun } from "./run-events.js";
+import { type SteerRequest, steerRun } from "./steer.js";
 import type {
   AcceptedRun,
   CallOptions,
@@ -46,12 +47,6 @@ export interface ClientRunRequest extends RunChoices {
   /** Of a stored component. */
   version?: number | undefined;
 }
-
-/**
- * @example
- * await client.agent("coder").steer(accepted, { message: "Use this one", files: [new File(["a,b"], "data.csv")] });
- */
-export type SteerRequest = Pick<ClientRunRequest, "message" | "files">;
 
 /**
  * @example
@@ -118,7 +113,7 @@ export class Runs {
   }
 
   /** What a run may bring, for checking it before it is sent. A factory is built as it would be for that run. */
-  limits(query: Fields<typeof limitsQuerySchema> = {}, options: CallOptions = {}): Promise<RunLimits> {
+  limits(query: Fields<typeof limitsQuerySchema> = {}, options: CallOptions = {}): Promise<BuiltLimits> {
     return this.connection.json({ ...options, path: `${this.path}/limits`, query });
   }
 
@@ -171,17 +166,8 @@ export class Runs {
    * Sends a message to a run, whose model reads it at its next step. One that comes too late becomes the session's next
    * run. The receipt names the run that has it, so follow that with `resume` or `wait`.
    */
-  steer(
-    { run_id }: Pick<RunRef, "run_id">,
-    { message, files = [] }: SteerRequest,
-    options: SubmitOptions = {},
-  ): Promise<SteerReceipt> {
-    const content = fieldsWithFiles(
-      { message },
-      files.map((file) => ["files", file]),
-    );
-    const target = this.#route(run_id, "/steer");
-    return this.connection.json({ ...options, method: "POST", path: target, headers: keyOf(options), ...content });
+  steer({ run_id }: Pick<RunRef, "run_id">, request: SteerRequest, options: SubmitOptions = {}): Promise<SteerReceipt> {
+    return steerRun(this.connection, this.path, run_id, request, options);
   }
 
   /**

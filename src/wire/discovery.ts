@@ -71,7 +71,7 @@ const described = {
   is_component: z.boolean().describe("It is stored in the database"),
   factory_input_schema: objectSchema.optional(),
   limits: runLimitsSchema.optional().describe("What it can be sent. Absent if that is known only once it is built."),
-  choices: offeredChoicesSchema.optional().describe("What a caller may choose for a run. Anything else is refused"),
+  choices: offeredChoicesSchema.optional(),
   steerable: z
     .boolean()
     .optional()

@@ -30,30 +30,34 @@ export type WireMessage = z.infer<typeof messageSchema>;
 type Exchange = Pick<Run, "runId" | "status" | "createdAt" | "input" | "content" | "steers">;
 type Said = Pick<WireMessage, "id" | "role" | "content" | "tool_calls" | "tool_call_id">;
 
-/** What a finished run never read has gone to a later run, which shows it. */
-export function steersShown({ status, steers = [] }: Pick<Run, "status" | "steers">): Steer[] {
-  return steers.filter(({ afterCalls }) => afterCalls !== undefined || !isFinal(status));
+/**
+ * Puts a run's steering messages among what stands for its calls, where each was read. Those that an open run has yet to
+ * read come last. Those that a finished one never read are a later run's to show.
+ */
+export function withSteers<Item>(
+  { status, steers = [] }: Pick<Run, "status" | "steers">,
+  calls: Item[][],
+  itemOf: (steer: Steer) => Item,
+): Item[] {
+  const shown = steers.filter(({ afterCalls }) => afterCalls !== undefined || !isFinal(status));
+  const after = (count: number): Item[] =>
+    shown.filter(({ afterCalls = calls.length }) => Math.min(afterCalls, calls.length) === count).map(itemOf);
+  return [...after(0), ...calls.flatMap((items, at) => [...items, ...after(at + 1)])];
 }
 
 function messagesOf(run: Exchange, tools: ToolCall[], toolCount: number): WireMessage[] {
   const idAt = (index: number): string => `${run.runId}-${index}`;
-  const steers = steersShown(run);
-  const steersAfter = (calls: number): Said[] =>
-    steers
-      .filter(({ afterCalls = tools.length }) => Math.min(afterCalls, tools.length) === calls)
-      .map(({ steerId, message }) => ({ id: steerId, role: "user", content: message }));
+  const calls = tools.map(({ id, name, args, result }, at): Said[] => [
+    {
+      id: idAt(2 * at + 1),
+      role: "assistant",
+      tool_calls: [{ id, type: "function", function: { name, arguments: JSON.stringify(args) } }],
+    },
+    { id: idAt(2 * at + 2), role: "tool", tool_call_id: id, content: result ?? "" },
+  ]);
   const messages: Said[] = [
     { id: idAt(0), role: "user", content: run.input },
-    ...steersAfter(0),
-    ...tools.flatMap(({ id, name, args, result }, at): Said[] => [
-      {
-        id: idAt(2 * at + 1),
-        role: "assistant",
-        tool_calls: [{ id, type: "function", function: { name, arguments: JSON.stringify(args) } }],
-      },
-      { id: idAt(2 * at + 2), role: "tool", tool_call_id: id, content: result ?? "" },
-      ...steersAfter(at + 1),
-    ]),
+    ...withSteers(run, calls, ({ steerId, message }): Said => ({ id: steerId, role: "user", content: message })),
   ];
   if (run.status === "COMPLETED")
     messages.push({ id: idAt(2 * toolCount + 1), role: "assistant", content: run.content });

@@ -110,13 +110,23 @@ function valuesFor({ id, text }: Question, at: number, form: FilledIn): unknown[
   ].flat();
 }
 
-/** The questions that have an answer in any of these. An unset or blank value is none. */
-export function answersIn(questions: Question[], forms: FilledIn[]): Answers {
+/** Each as a list of texts. An unset or blank value is no answer, and a question without one is left out. */
+export function answersAsGiven(sent: Record<string, unknown>): Answers {
   return Object.fromEntries(
-    questions.flatMap((question, at) => {
-      const values = forms.flatMap((form) => valuesFor(question, at, form)).map((value) => String(value ?? ""));
-      const given = [...new Set(values.filter((value) => value.trim()))];
-      return given.length > 0 ? [[question.id, given]] : [];
+    Object.entries(sent).flatMap(([id, values]) => {
+      const given = [values]
+        .flat()
+        .map((value) => String(value ?? ""))
+        .filter((value) => value.trim());
+      return given.length > 0 ? [[id, [...new Set(given)]]] : [];
     }),
+  );
+}
+
+/** What these forms say to the questions. An answer under an unknown id is kept, for the run to refuse. */
+export function answersIn(questions: Question[], forms: FilledIn[]): Answers {
+  const found = questions.map((question, at) => [question.id, forms.flatMap((form) => valuesFor(question, at, form))]);
+  return answersAsGiven(
+    Object.fromEntries([...forms.flatMap(({ answers }) => Object.entries(answers ?? {})), ...found]),
   );
 }

@@ -8,7 +8,7 @@ const isResume = (part: Part): part is ResumePart => part.type === "data-resume"
 const isCall = (part: Part): part is { type: "dynamic-tool"; toolCallId: string } => part.type === "dynamic-tool";
 
 /**
- * A chat message's parts without the text and the tool calls that the run has taken back. The AI SDK can only add to a
+ * A chat message's parts without the text, the tool calls and the other parts that the run has taken back. The AI SDK can only add to a
  * message.
  *
  * @example
@@ -17,10 +17,12 @@ const isCall = (part: Part): part is { type: "dynamic-tool"; toolCallId: string 
 export function withoutRetracted<Shown extends Part>(parts: readonly Shown[]): Shown[] {
   const kept: Shown[] = [];
   const voidCalls = new Set<string>();
+  const voidParts = new Set<unknown>();
   let owed = 0;
   for (const part of parts.toReversed()) {
     if (isResume(part)) for (const id of part.data.void_tool_calls) voidCalls.add(id);
-    if (isCall(part) && voidCalls.has(part.toolCallId)) continue;
+    if (isResume(part)) for (const id of part.data.void_parts ?? []) voidParts.add(id);
+    if (isCall(part) ? voidCalls.has(part.toolCallId) : "id" in part && voidParts.has(part.id)) continue;
     if (isRetraction(part)) owed += part.data.length;
     else if (!isText(part) || owed === 0) kept.push(part);
     else {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { offeredChoicesSchema } from "./choices.js";
 import { runFormSchema } from "./run-requests.js";
 
 const { session_id, user_id, version, factory_input } = runFormSchema.shape;
@@ -22,3 +23,12 @@ export const runLimitsSchema = z
   .meta({ id: "Limits" });
 
 export type RunLimits = z.output<typeof runLimitsSchema>;
+
+/** Discovery has these two beside the limits, but cannot know them for a factory. */
+export const builtLimitsSchema = z.object({
+  ...runLimitsSchema.shape,
+  choices: offeredChoicesSchema.optional(),
+  steerable: z.boolean(),
+});
+
+export type BuiltLimits = z.output<typeof builtLimitsSchema>;

@@ -1,7 +1,10 @@
 /** The part of the Vercel AI SDK's UI message protocol that the chat routes speak, written out so as not to need `ai`. */
 
 import type { ErrorCode } from "../core/errors.js";
+import type { Answers } from "../core/questions.js";
 import type { RunStatus, StopReason } from "../core/run.js";
+import type { Todo } from "../core/turn.js";
+import type { WireSteer } from "./steers.js";
 
 /**
  * On each message of a chat.
@@ -12,7 +15,7 @@ import type { RunStatus, StopReason } from "../core/run.js";
 export interface ChatMetadata {
   run_id: string;
   status: RunStatus;
-  /** With the status `COMPLETED`: the turn was stopped, and its unfinished work was kept. */
+  /** With the status `COMPLETED`: the turn was stopped and its unfinished work was kept, or its plan was denied. */
   stop_reason?: StopReason;
   error?: { code: ErrorCode; message: string };
   usage?: { input_tokens: number; output_tokens: number };
@@ -28,8 +31,43 @@ export type RetryPart = { type: "data-retry"; data: { attempt: number; reason: s
 /** Takes this many UTF-16 units off the end of the text parts before it. */
 export type RetractionPart = { type: "data-retraction"; data: { length: number } };
 
-/** The turn went on from a savepoint, and these calls before it are void. A handover has no `reason`. */
-export type ResumePart = { type: "data-resume"; data: { attempt: number; void_tool_calls: string[]; reason?: string } };
+/** The turn went on from a savepoint. These calls before it are void, as are the parts with these ids. A handover has no `reason`. */
+export type ResumePart = {
+  type: "data-resume";
+  data: { attempt: number; void_tool_calls: string[]; void_parts?: string[]; reason?: string };
+};
+
+/** On what a subagent does: the call that started it. */
+type BySubagent = { parent_call_id?: string | undefined };
+
+/** The SDK replaces the part that has the same id. */
+export type DetailPart = { id: string } & (
+  | { type: "data-todos"; data: { todos: Todo[] } & BySubagent }
+  | { type: "data-usage"; data: { input_tokens: number; output_tokens: number } }
+  | { type: "data-compaction"; data: { status: "started" | "completed" | "stopped" } & BySubagent }
+  | { type: "data-steer"; data: WireSteer }
+);
+
+/** `said` marks a subagent's text, which is no part of the answer either. */
+type Reasoning = { id: string; providerMetadata?: { turnhold: { parent_call_id: string; said?: true } } };
+
+export type ReasoningPart = { type: "reasoning"; text: string; state: "done" } & Reasoning;
+
+export type DetailChunk =
+  | ({ type: "reasoning-start" } & Reasoning)
+  | { type: "reasoning-delta"; id: string; delta: string }
+  | { type: "reasoning-end"; id: string }
+  | DetailPart;
+
+export interface ChatToolCall {
+  toolCallId: string;
+  toolName: string;
+  input: unknown;
+  toolMetadata?: { parent_call_id: string };
+}
+
+/** Text, but for the part that has an agent's questions. */
+export type ToolOutput = string | { answers: Answers; note?: string | undefined };
 
 /** One for each outage of the model: the SDK replaces the part that has the same id. */
 type ModelRetryPart = {
@@ -43,11 +81,13 @@ export type ChatChunk =
   | { type: "start-step" | "finish-step" }
   | { type: "text-start" | "text-end"; id: string }
   | { type: "text-delta"; id: string; delta: string }
-  | ({ type: "tool-input-available"; toolName: string; input: unknown } & ServerTool)
-  | ({ type: "tool-output-available"; output: string } & ServerTool)
+  /** Questions that wait are the one call that the page is to carry out. */
+  | ({ type: "tool-input-available"; dynamic: true; providerExecuted: boolean } & ChatToolCall)
+  | ({ type: "tool-output-available"; output: ToolOutput; preliminary?: true } & ServerTool)
   | ({ type: "tool-output-error"; errorText: string } & ServerTool)
   | { type: "tool-approval-request"; toolCallId: string; approvalId: string }
   | { type: "tool-output-denied"; toolCallId: string }
+  | DetailChunk
   | RetryPart
   | RetractionPart
   | ResumePart
@@ -62,7 +102,7 @@ type Answer<Approved> = { id: string; approved: Approved; reason?: string };
 export type ToolState =
   | { state: "input-available" }
   | { state: "approval-requested"; approval: { id: string } }
-  | { state: "output-available"; output: string; approval?: Answer<true> }
+  | { state: "output-available"; output: ToolOutput; approval?: Answer<true> }
   | { state: "output-error"; errorText: string; approval?: Answer<true> }
   | { state: "output-denied"; approval: Answer<false> };
 
@@ -70,13 +110,9 @@ export type ChatPart =
   | { type: "step-start" }
   | { type: "text"; text: string; state?: "done" }
   | { type: "data-attachment"; data: { name: string; media_type: string; size_bytes: number } }
-  | ({
-      type: "dynamic-tool";
-      toolName: string;
-      toolCallId: string;
-      input: unknown;
-      providerExecuted: true;
-    } & ToolState);
+  | ReasoningPart
+  | DetailPart
+  | ({ type: "dynamic-tool"; providerExecuted: boolean } & ChatToolCall & ToolState);
 
 /**
  * Fits the SDK's `UIMessage`.

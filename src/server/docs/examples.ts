@@ -26,6 +26,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     create_agent_run: { message: "Say hello", session_id, stream: false },
     resume_agent_run: { last_event_index: 0 },
     continue_agent_run: { session_id, tools: [{ tool_call_id: "call_1", confirmed: true }], stream: false },
+    steer_agent_run: { message: "Use pnpm" },
     retry_agent_run: { stream: false },
     upload_file: "Hello",
     create_session: { session_name: "An example" },

@@ -208,6 +208,8 @@ const MEANINGS: Record<string, string> = {
   workflow_count: "How many workflows are served",
   auth_mode: "How callers are authenticated",
   framework: "What runs it",
+  choices: "What a caller may choose for a run. Anything else is refused",
+  steerable: "Whether its runs read a message while they work",
   sandboxed: "Whether its sessions have a computer and a workspace",
   mode: "How the team's leader works with its members",
   factory_input_schema: "The JSON Schema of a factory's input",

@@ -20,7 +20,7 @@ export function continueRoute(target: RunTarget): Route {
       tag: target.tag,
       summary: "Answer a paused run",
       description:
-        "Send each waiting tool back with confirmed set. The run keeps its id, and its events go on counting.",
+        "Send each waiting tool back with confirmed set or, if it has questions, with answers. The run keeps its id, and its events go on counting.",
       access: target.access("run"),
       body: continueFormSchema,
       form: true,

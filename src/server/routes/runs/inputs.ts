@@ -1,10 +1,11 @@
 import type { z } from "zod";
 import type { RunOptions } from "../../../agents/agent-options.js";
 import type { Attachment } from "../../../agents/inputs/attachments.js";
+import type { Runner } from "../../../agents/runner.js";
 import { TurnholdError } from "../../../core/errors.js";
 import type { WireMedia } from "../../../wire/media.js";
 import type { runFormSchema } from "../../../wire/run-requests.js";
-import { quoted } from "../../http/responses.js";
+import { HttpError, quoted } from "../../http/responses.js";
 import { encodingOf } from "./file-encoding.js";
 
 type RunForm = z.output<typeof runFormSchema>;
@@ -58,16 +59,30 @@ function attachmentOf(media: WireMedia, field: string, mayBeText: boolean): Atta
   return { ...named, content: Buffer.from(content, "base64") };
 }
 
-/** The attachments and the workspace that a run's form holds. */
-export function runInputsOf(form: RunForm): Pick<RunOptions, "images" | "files" | "workspace"> {
-  const { strip_components: stripComponents, patch_prefix: patchPrefix, ...workspace } = form.workspace ?? {};
-  const archive = form.workspace_archive;
+export function refuseLongMessage(message: string, { component, settings }: Runner): void {
+  if (Buffer.byteLength(message) <= settings.maxMessageBytes) return;
+  const limit = `${settings.maxMessageBytes} bytes. Send less, or raise the ${component.type}'s maxMessageBytes`;
+  throw new HttpError(413, `The field "message" is larger than ${limit}.`);
+}
+
+export function attachmentsOf(
+  form: Pick<RunForm, "images" | "files" | "input_files">,
+): Pick<RunOptions, "images" | "files"> {
   return {
     images: form.images?.map((media, at) => attachmentOf(media, `images[${at}]`, false)),
     files: [
       ...(form.files ?? []),
       ...(form.input_files ?? []).map((media, at) => attachmentOf(media, `input_files[${at}]`, true)),
     ],
+  };
+}
+
+/** The attachments and the workspace that a run's form holds. */
+export function runInputsOf(form: RunForm): Pick<RunOptions, "images" | "files" | "workspace"> {
+  const { strip_components: stripComponents, patch_prefix: patchPrefix, ...workspace } = form.workspace ?? {};
+  const archive = form.workspace_archive;
+  return {
+    ...attachmentsOf(form),
     workspace:
       archive || Object.keys(form.workspace ?? {}).length > 0
         ? { ...workspace, archive, stripComponents, patchPrefix }

@@ -1,27 +1,12 @@
 import { submitRetry } from "../../../agents/retry.js";
-import type { Runner } from "../../../agents/runner.js";
-import { TurnholdError } from "../../../core/errors.js";
-import { type RunHead, readRunOutline } from "../../../queue/records.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { retryFormSchema } from "../../../wire/run-requests.js";
-import { type AdmittedCall, jsonAnswer, type Route, route } from "../../http/route.js";
+import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
 import { submittedFrames } from "./frames.js";
 import { refuseUnsupported } from "./inputs.js";
 import { runStream, STREAM_ANSWER } from "./stream.js";
 import type { RunTarget } from "./target.js";
-
-/** The component as a new run of this caller's would get it, in the version that the failed run had. */
-async function runnerFor(target: RunTarget, call: AdmittedCall, run: RunHead): Promise<Runner> {
-  // A factory would otherwise build one user's run from another's claims.
-  if ((call.caller.userId ?? run.userId) !== run.userId) {
-    const message = `Run ${run.runId} is another user's, and only they can retry it. An admin can requeue its job.`;
-    throw new TurnholdError("permission_denied", message);
-  }
-  const version = (await readRunOutline(call.sql, run.runId))?.metadata.agno_component_version;
-  const address = { session_id: run.sessionId, user_id: run.userId, require_session: true };
-  return (await target.open(call, { ...address, version: typeof version === "number" ? version : undefined })).runner;
-}
 
 export function retryRoute(target: RunTarget): Route {
   return route(
@@ -55,7 +40,7 @@ export function retryRoute(target: RunTarget): Route {
       const { body } = call;
       const failed = await target.head(call, call.caller.sessionId ?? body.session_id);
       refuseUnsupported(body, retryFormSchema);
-      const runner = await runnerFor(target, call, failed);
+      const runner = await target.reopen(call, failed, "only they can retry it. An admin can requeue its job.");
       const { run, created } = await submitRetry(runner, failed.runId, { maxTokens: body.max_tokens });
       if (!body.stream) return answerWithRun(target.context, call, run, body.background);
       return runStream(target.context, call, run, -1, submittedFrames(run, created));

@@ -8,6 +8,7 @@ import { continueRoute } from "./continue.js";
 import { RUN_LIST, runList } from "./list.js";
 import { resumeRoutes } from "./resume.js";
 import { retryRoute } from "./retry.js";
+import { steerRoute } from "./steer.js";
 import { stopRoute } from "./stop.js";
 import { submitRoute } from "./submit.js";
 import type { RunTarget } from "./target.js";
@@ -50,6 +51,7 @@ export function runRoutes(target: RunTarget): Route[] {
       },
       async (call) => shownRun(target.context, call, await target.head(call, call.query.session_id)),
     ),
+    steerRoute(target),
     stopRoute(target, "cancel"),
     stopRoute(target, "interrupt"),
     retryRoute(target),

@@ -1,14 +1,14 @@
 import { limitsOf } from "../../../agents/inputs/limits.js";
 import { submitRun } from "../../../agents/submission.js";
-import { choicesIn } from "../../../wire/choices.js";
+import { choicesIn, wireOfferedChoices } from "../../../wire/choices.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
-import { limitsQuerySchema, runLimitsSchema } from "../../../wire/run-limits.js";
+import { builtLimitsSchema, limitsQuerySchema } from "../../../wire/run-limits.js";
 import { runFormSchema, runHeadersSchema } from "../../../wire/run-requests.js";
-import { HttpError, json } from "../../http/responses.js";
+import { json } from "../../http/responses.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
 import { type FrameMaker, submittedFrames, withoutDetail } from "./frames.js";
-import { refuseUnsupported, runInputsOf } from "./inputs.js";
+import { refuseLongMessage, refuseUnsupported, runInputsOf } from "./inputs.js";
 import { runStream, STREAM_ANSWER } from "./stream.js";
 import type { RunTarget } from "./target.js";
 
@@ -55,11 +55,7 @@ export function submitRoute(target: RunTarget): Route {
       const { body } = call;
       refuseUnsupported(body, runFormSchema);
       const { runner, ...ids } = await target.open(call, body);
-      const { maxMessageBytes } = runner.settings;
-      if (Buffer.byteLength(body.message) > maxMessageBytes) {
-        const limit = `${maxMessageBytes} bytes. Send less, or raise the ${target.type}'s maxMessageBytes`;
-        throw new HttpError(413, `The field "message" is larger than ${limit}.`);
-      }
+      refuseLongMessage(body.message, runner);
       const options = {
         ...ids,
         ...runInputsOf(body),
@@ -90,9 +86,13 @@ export function limitsRoute(target: RunTarget): Route {
         "For checking a message before it is sent. A factory or a stored component is built as for that run, but nothing is stored.",
       access: target.access("run"),
       query: limitsQuerySchema,
-      answers: { 200: jsonAnswer("The limits", runLimitsSchema) },
+      answers: { 200: jsonAnswer("The limits", builtLimitsSchema) },
       errors: { 404: "No such component", 500: "The factory failed" },
     },
-    async (call) => json(limitsOf((await target.open(call, call.query)).runner)),
+    async (call) => {
+      const { runner } = await target.open(call, call.query);
+      const { choices, steerable = false } = runner.options.info;
+      return json({ ...limitsOf(runner), choices: choices && wireOfferedChoices(choices), steerable });
+    },
   );
 }

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { RunOptions } from "../../../agents/agent-options.js";
 import { findRunHead, type Runner } from "../../../agents/runner.js";
 import { noSuchComponent } from "../../../compose/catalog.js";
-import { hasCode } from "../../../core/errors.js";
+import { hasCode, TurnholdError } from "../../../core/errors.js";
 import type { ComponentType, Run } from "../../../core/run.js";
 import { type RunHead, readRunOutline } from "../../../queue/records.js";
 import { noSessionToContinue } from "../../../queue/submit.js";
@@ -69,6 +69,16 @@ export class RunTarget {
       const session = await findSession(call.sql, ids.sessionId);
       throw session && session.userId === ids.userId ? error : noSessionToContinue(ids.sessionId);
     }
+  }
+
+  /** The component as this caller's next run in a run's session would get it, in the version that this run has. */
+  async reopen(call: AdmittedCall, run: RunHead, refusal: string): Promise<Runner> {
+    // A factory would otherwise build one user's run from another's claims.
+    if ((call.caller.userId ?? run.userId) !== run.userId)
+      throw new TurnholdError("permission_denied", `Run ${run.runId} is another user's, and ${refusal}`);
+    const version = (await readRunOutline(call.sql, run.runId))?.metadata.agno_component_version;
+    const address = { session_id: run.sessionId, user_id: run.userId, require_session: true };
+    return (await this.open(call, { ...address, version: typeof version === "number" ? version : undefined })).runner;
   }
 
   /** Default: the run that the path names. Another user's, or another session's, is as good as none. */

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { submitRun } from "../../../agents/submission.js";
 import { hasCode, TurnholdError } from "../../../core/errors.js";
-import { isFinal, type Run, type RunStatus } from "../../../core/run.js";
+import { type Approval, isFinal, type Run, type RunStatus } from "../../../core/run.js";
 import { type RunHead, readRunOutline } from "../../../queue/records.js";
 import { findSession } from "../../../sessions/records.js";
 import { firstOf, type TurnFilter, turnsIn } from "../../../sessions/turns.js";
+import { choicesIn } from "../../../wire/choices.js";
 import { flagField, integerField } from "../../../wire/fields.js";
 import { resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { owns } from "../../access/caller.js";
@@ -54,11 +56,17 @@ function turnOf(target: RunTarget, call: AdmittedCall, chatId: string, runId: st
   return target.head(call, call.caller.sessionId ?? chatId, runId);
 }
 
+const isSameAnswer = (a: Approval, b: Approval): boolean =>
+  a.callId === b.callId && a.approved === b.approved && isDeepStrictEqual(a.answers, b.answers);
+
 async function answer(target: RunTarget, call: AdmittedCall, chatId: string, message: SentMessage): Promise<Response> {
   const approvals = approvalsIn(message);
   const answerTo = approvals.at(-1)?.callId;
   if (answerTo === undefined)
-    throw new TurnholdError("invalid_request", "The last message must be the user's, or answer an approval.");
+    throw new TurnholdError(
+      "invalid_request",
+      "The last message must be the user's, or answer an approval or a question.",
+    );
   const run = await turnOf(target, call, chatId, message.id);
   const queue = await target.context.service.queue();
   try {
@@ -67,7 +75,7 @@ async function answer(target: RunTarget, call: AdmittedCall, chatId: string, mes
     if (!hasCode(error, "run_busy", "invalid_request")) throw error;
     // A retry finds its own answers given, and gets the same stream.
     const given = (await readRunOutline(queue.db, run.runId))?.approvals ?? [];
-    if (!approvals.every((a) => given.some((b) => a.callId === b.callId && a.approved === b.approved))) throw error;
+    if (!approvals.every((sent) => given.some((stored) => isSameAnswer(sent, stored)))) throw error;
   }
   return chatStream(target.context, call, run, { answerTo });
 }
@@ -82,7 +90,10 @@ async function ask(target: RunTarget, call: AdmittedCall, body: ChatRequest, mes
   const isRetry = body.request_id !== undefined && earlier?.metadata[REQUEST_ID] === body.request_id;
   if (earlier && (isRetry || (!isFinal(earlier.status) && earlier.input === text))) return earlier;
   if (paused)
-    throw new TurnholdError("run_busy", "The chat waits for an approval. Answer it, or stop the turn, first.");
+    throw new TurnholdError(
+      "run_busy",
+      "The chat waits for an approval or an answer. Give it, or stop the turn, first.",
+    );
   // A failed or cancelled turn was rolled back, so it can simply be asked again.
   if (earlier && (await firstOf(turns({ from: earlier.sessionSeq, statuses: [...UNFINISHED, "COMPLETED"] })))) {
     const remedy = "Send a new message, or first rewind the session to before this one.";
@@ -92,6 +103,7 @@ async function ask(target: RunTarget, call: AdmittedCall, body: ChatRequest, mes
   const key = createHash("sha256").update(JSON.stringify([ids.sessionId, message.id, isAgain && body.request_id]));
   const options = {
     ...ids,
+    ...choicesIn(body),
     files,
     metadata: {
       ...body.metadata,
@@ -121,7 +133,7 @@ export function chatRoutes(target: RunTarget): Route[] {
         answers: { 200: STREAM },
         errors: {
           404: "No such agent, or the session is another's, or is required and not there",
-          409: "The chat waits for an approval, or the turn to be replaced has taken effect",
+          409: "The chat waits for an answer, or the turn to be replaced has taken effect",
           429: "The queue is full. See Retry-After",
         },
       },

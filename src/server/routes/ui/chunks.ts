@@ -1,16 +1,14 @@
-import type { RunEvent, RunStatus, ToolCall } from "../../../core/run.js";
-import type { Usage } from "../../../core/turn.js";
+import type { Approval, PendingApproval, RunEvent, RunStatus } from "../../../core/run.js";
 import type { ChatChunk, ChatMetadata } from "../../../wire/ui-message.js";
+import { chatCall, outcomeOf, UNFINISHED_CALL } from "./calls.js";
+import { chatUsage, DetailWriter, interruptsText } from "./details.js";
 
 const ON_SERVER = { dynamic: true, providerExecuted: true } as const;
 
-export const UNFINISHED_CALL = "The turn ended before this call did.";
 const VOID_CALL = "The turn went on from before this call.";
 
-export const chatUsage = ({ inputTokens, outputTokens }: Usage): NonNullable<ChatMetadata["usage"]> => ({
-  input_tokens: inputTokens,
-  output_tokens: outputTokens,
-});
+/** The SDK replaces an output and cannot add to one, so each piece of a command's would repeat all before it. */
+const LIVE_OUTPUT_CHARACTERS = 4000;
 
 /**
  * Turns a run's events into the AI SDK's chunks. What an event gives depends only on the events before it, so any
@@ -18,8 +16,10 @@ export const chatUsage = ({ inputTokens, outputTokens }: Usage): NonNullable<Cha
  */
 export class ChunkWriter {
   readonly #runId: string;
-  readonly #open = new Map<string, ToolCall>();
-  readonly #denied = new Set<string>();
+  readonly #open = new Map<string, PendingApproval>();
+  readonly #details = new DetailWriter();
+  /** The calls whose parts a person's answer has ended. */
+  readonly #decided = new Set<string>();
   readonly #ended = new Set<string>();
   #textId: string | undefined;
   #outageId: string | undefined;
@@ -36,6 +36,11 @@ export class ChunkWriter {
   }
 
   *write(event: RunEvent): Generator<ChatChunk> {
+    if (interruptsText(event)) {
+      yield* this.#endText();
+      yield* this.#endStep();
+    }
+    yield* this.#details.write(event);
     switch (event.type) {
       case "RunStarted":
         return yield this.#status("RUNNING");
@@ -47,9 +52,11 @@ export class ChunkWriter {
         return yield { type: "data-retraction", data: { length: event.length } };
       case "ToolCallStarted":
         return yield* this.#call(event.tool);
+      case "ToolCallOutput":
+        return yield* this.#liveOutput(event.callId, event.output);
       case "ToolCallCompleted": {
         const { id: toolCallId, result, isError } = event.tool;
-        if (this.#denied.has(toolCallId)) return;
+        if (this.#decided.has(toolCallId)) return;
         // A call that a resumed turn was cut in ends a second time. Its input again would be a new part in a later step.
         if (!this.#ended.has(toolCallId)) yield* this.#call(event.tool);
         this.#open.delete(toolCallId);
@@ -72,19 +79,10 @@ export class ChunkWriter {
       }
       case "RunPaused":
         yield* this.#endText();
-        for (const call of event.tools) {
-          yield* this.#call(call);
-          yield { type: "tool-approval-request", toolCallId: call.id, approvalId: call.id };
-        }
+        for (const call of event.tools) yield* this.#ask(call);
         return yield this.#status("PAUSED");
       case "RunContinued":
-        for (const { callId, approved } of event.approvals) {
-          const call = this.#open.get(callId);
-          if (!call) continue;
-          // The input again takes the part out of its wait, where the SDK would send the answer a second time.
-          yield approved ? inputOf(call) : { type: "tool-output-denied", toolCallId: callId };
-          if (!approved && this.#open.delete(callId)) this.#denied.add(callId);
-        }
+        for (const approval of event.approvals) yield* this.#answer(approval);
         return yield this.#status("RUNNING");
       case "RunCompleted": {
         const { stopReason: stop_reason, usage, metadata } = event;
@@ -105,22 +103,61 @@ export class ChunkWriter {
     }
   }
 
-  *#resume({ attempt, voidToolCalls, error }: Extract<RunEvent, { type: "RunResumed" }>): Generator<ChatChunk> {
+  *#ask(call: PendingApproval): Generator<ChatChunk> {
+    yield* this.#call(call);
+    if (!call.questions) return yield { type: "tool-approval-request", toolCallId: call.id, approvalId: call.id };
+    this.#open.set(call.id, call);
+    yield { ...inputOf(call), providerExecuted: false };
+  }
+
+  /** Takes the part out of its wait, where the SDK would send the answer a second time. */
+  *#answer(approval: Approval): Generator<ChatChunk> {
+    const { callId: toolCallId, approved } = approval;
+    const call = this.#open.get(toolCallId);
+    if (!call) return;
+    const outcome = outcomeOf(call, approval);
+    if (!outcome && approved) return yield inputOf(call);
+    this.#open.delete(toolCallId);
+    this.#decided.add(toolCallId);
+    if (!outcome) yield { type: "tool-output-denied", toolCallId };
+    else if ("errorText" in outcome) yield failed(toolCallId, outcome.errorText);
+    else yield { type: "tool-output-available", toolCallId, ...outcome, ...ON_SERVER };
+  }
+
+  *#liveOutput(toolCallId: string, more: string): Generator<ChatChunk> {
+    const call = this.#open.get(toolCallId);
+    if (!call) return;
+    const output = ((call.result ?? "") + more).slice(-LIVE_OUTPUT_CHARACTERS).toWellFormed();
+    this.#open.set(toolCallId, { ...call, result: output });
+    yield { type: "tool-output-available", toolCallId, output, preliminary: true, ...ON_SERVER };
+  }
+
+  *#resume({
+    attempt,
+    voidFrom,
+    voidToolCalls,
+    error,
+  }: Extract<RunEvent, { type: "RunResumed" }>): Generator<ChatChunk> {
+    const { voidParts, restored } = this.#details.voidFrom(voidFrom);
+    yield* restored;
     // A handover that lost nothing leaves no trace in the message.
-    if (!error && voidToolCalls.length === 0) return;
+    if (!error && voidToolCalls.length === 0 && voidParts.length === 0) return;
     yield* this.#endText();
     for (const toolCallId of voidToolCalls) {
       if (this.#open.delete(toolCallId)) yield failed(toolCallId, VOID_CALL);
       this.#ended.delete(toolCallId);
-      this.#denied.delete(toolCallId);
+      this.#decided.delete(toolCallId);
     }
-    yield { type: "data-resume", data: { attempt, void_tool_calls: voidToolCalls, reason: error?.message } };
+    const data = { attempt, void_tool_calls: voidToolCalls, void_parts: voidParts, reason: error?.message };
+    yield { type: "data-resume", data };
     // Within a step, the SDK would put a new call that has a void one's id into the void part.
     yield* this.#endStep();
   }
 
   *#endStep(): Generator<ChatChunk> {
     if (!this.#stepHasTools || this.#open.size > 0) return;
+    // The SDK forgets the open parts at the end of a step.
+    yield* this.#details.endReasoning();
     yield* [{ type: "finish-step" }, { type: "start-step" }] as const;
     this.#stepHasTools = false;
   }
@@ -142,8 +179,8 @@ export class ChunkWriter {
   }
 
   /** A harness that goes on after a pause may announce its call again. */
-  *#call(call: ToolCall): Generator<ChatChunk> {
-    if (this.#open.has(call.id) || this.#denied.has(call.id)) return;
+  *#call(call: PendingApproval): Generator<ChatChunk> {
+    if (this.#open.has(call.id) || this.#decided.has(call.id)) return;
     yield* this.#endText();
     this.#open.set(call.id, call);
     this.#stepHasTools = true;
@@ -167,6 +204,6 @@ function failed(toolCallId: string, errorText: string): ChatChunk {
   return { type: "tool-output-error", toolCallId, errorText, ...ON_SERVER };
 }
 
-function inputOf({ id, name, args }: ToolCall): ChatChunk {
-  return { type: "tool-input-available", toolCallId: id, toolName: name, input: args, ...ON_SERVER };
+function inputOf(call: PendingApproval): Extract<ChatChunk, { type: "tool-input-available" }> {
+  return { type: "tool-input-available", ...chatCall(call), ...ON_SERVER };
 }

@@ -4,7 +4,9 @@ import { TurnholdError } from "../../../core/errors.js";
 import { idSchema } from "../../../core/ids.js";
 import { parse } from "../../../core/parse.js";
 import type { Approval } from "../../../core/run.js";
+import { choicesShape } from "../../../wire/choices.js";
 import { storedObjectSchema } from "../../../wire/fields.js";
+import { answersAsGiven, sentAnswersField } from "../../../wire/questions.js";
 
 export const chatMessageSchema = z
   .looseObject({ id: idSchema, role: z.string(), parts: z.array(z.looseObject({ type: z.string() })) })
@@ -22,6 +24,7 @@ export const chatRequestSchema = z
     metadata: storedObjectSchema.optional().describe("Stored with the run"),
     factory_input: storedObjectSchema.optional().describe("For a factory"),
     version: z.int().min(1).optional().describe("Of a stored agent"),
+    ...choicesShape,
   })
   .meta({ id: "ChatRequest" });
 
@@ -30,9 +33,15 @@ export type SentMessage = z.output<typeof chatMessageSchema>;
 
 const textSchema = z.object({ text: z.string() });
 const fileSchema = z.object({ url: z.string(), filename: z.string().optional(), mediaType: z.string().optional() });
+const noteSchema = z.string().max(10_000).optional();
+const answeredSchema = z.object({
+  toolCallId: z.string(),
+  output: z.object({ answers: sentAnswersField, note: noteSchema }),
+});
+const declinedSchema = z.object({ toolCallId: z.string(), errorText: noteSchema });
 const answerSchema = z.object({
   toolCallId: z.string(),
-  approval: z.object({ approved: z.boolean(), reason: z.string().max(10_000).optional() }),
+  approval: z.object({ approved: z.boolean(), reason: noteSchema }),
 });
 
 function partsOf<Schema extends z.ZodType>(
@@ -66,10 +75,29 @@ export function turnIn(message: SentMessage): { text: string; files: Attachment[
   throw new TurnholdError("invalid_request", "The last message has neither text nor a file.");
 }
 
+/** The message has the questions as the page's own call until the run has taken their answers. */
+function questionRepliesIn(message: SentMessage): Approval[] {
+  const asked = { ...message, parts: message.parts.filter(({ providerExecuted }) => providerExecuted === false) };
+  return [
+    ...partsOf(asked, ["state", "output-available"], answeredSchema).map(({ toolCallId, output }) => ({
+      callId: toolCallId,
+      approved: true,
+      note: output.note,
+      answers: answersAsGiven(output.answers),
+    })),
+    ...partsOf(asked, ["state", "output-error"], declinedSchema).map(({ toolCallId, errorText }) => ({
+      callId: toolCallId,
+      approved: false,
+      note: errorText || undefined,
+    })),
+  ];
+}
+
 export function approvalsIn(message: SentMessage): Approval[] {
-  return partsOf(message, ["state", "approval-responded"], answerSchema).map(({ toolCallId, approval }) => ({
+  const approvals = partsOf(message, ["state", "approval-responded"], answerSchema).map(({ toolCallId, approval }) => ({
     callId: toolCallId,
     approved: approval.approved,
     note: approval.reason,
   }));
+  return [...approvals, ...questionRepliesIn(message)];
 }
