@@ -76,6 +76,7 @@ const shared = {
     .string()
     .optional()
     .describe("The failed or cancelled run that this one goes on from, after a retry or a requeue"),
+  followed_by: z.string().optional().describe("The run that its unread steering messages became when it ended"),
   error_type: errorCodeSchema.optional(),
   cancellation_stage: stageSchema.optional(),
   stop_reason: stopReasonSchema.optional(),
@@ -106,6 +107,7 @@ const shared = {
     .object({
       text: z.string().describe("In Markdown"),
       approved: z.boolean().optional().describe("Absent until it has an answer"),
+      note: z.string().optional().describe("What the person wrote with their answer"),
     })
     .optional()
     .describe("The latest plan of a run with the mode plan"),
@@ -186,6 +188,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     waiting_on: run.waitingOn,
     waiting_for: run.waitingFor && { error_type: run.waitingFor.code, reason: run.waitingFor.message },
     requeued_from: run.requeuedFrom,
+    followed_by: run.followedBy,
     error_type: run.error?.code,
     cancellation_stage: run.cancellationStage,
     stop_reason: run.stopReason,

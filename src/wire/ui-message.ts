@@ -17,6 +17,8 @@ export interface ChatMetadata {
   status: RunStatus;
   /** With the status `COMPLETED`: the turn was stopped and its unfinished work was kept, or its plan was denied. */
   stop_reason?: StopReason;
+  /** The turn ended before it had read a steering message, which has become this run. Read the chat's messages again. */
+  followed_by?: string | undefined;
   error?: { code: ErrorCode; message: string };
   usage?: { input_tokens: number; output_tokens: number };
   /** What a completed turn fell short of, such as a process that was killed. */

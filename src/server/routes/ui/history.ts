@@ -26,8 +26,15 @@ async function messagesOf(sql: Sql, run: Run): Promise<ChatMessage[]> {
   const parts: ChatPart[] = [...attachments, { type: "text", text: run.input }];
   const question: ChatMessage = { id: messageIdOf(run), role: "user", metadata, parts };
   if (!isAtRest(run.status)) return [question];
-  const { stopReason: stop_reason, usage, error } = run;
-  const outcome = { ...metadata, stop_reason, usage: chatUsage(usage), error, warnings: run.metadata.warnings };
+  const { stopReason: stop_reason, followedBy: followed_by, usage, error } = run;
+  const outcome = {
+    ...metadata,
+    stop_reason,
+    followed_by,
+    usage: chatUsage(usage),
+    error,
+    warnings: run.metadata.warnings,
+  };
   return [question, { id: run.runId, role: "assistant", metadata: outcome, parts: await storedAnswer(sql, run) }];
 }
 

@@ -1,6 +1,8 @@
 import { TurnholdError } from "../../../core/errors.js";
-import type { RunEvent } from "../../../core/run.js";
+import { isTerminal, type RunEvent } from "../../../core/run.js";
+import type { Sql } from "../../../db/sql.js";
 import type { RunIdentity } from "../../../queue/event-log.js";
+import { readRunOutline } from "../../../queue/records.js";
 import type { ChatChunk } from "../../../wire/ui-message.js";
 import { eventStream } from "../../http/event-stream.js";
 import { type AdmittedCall, withoutBody } from "../../http/route.js";
@@ -20,7 +22,21 @@ function encode(chunks: ChatChunk[], index?: number): string {
 
 const DONE = "data: [DONE]\n\n";
 
-async function* frames(run: RunIdentity, entry: StreamStart, events: AsyncIterable<RunEvent>): AsyncGenerator<string> {
+/** Only a run that ends unfinished can leave a steering message unread. */
+async function followUpChunks(sql: Sql, event: RunEvent): Promise<ChatChunk[]> {
+  if (!isTerminal(event) || (event.type === "RunCompleted" && !event.stopReason)) return [];
+  const run = await readRunOutline(sql, event.runId);
+  if (!run?.followedBy) return [];
+  const messageMetadata = { run_id: run.runId, status: run.status, followed_by: run.followedBy };
+  return [{ type: "message-metadata", messageMetadata }];
+}
+
+async function* frames(
+  sql: Sql,
+  run: RunIdentity,
+  entry: StreamStart,
+  events: AsyncIterable<RunEvent>,
+): AsyncGenerator<string> {
   const writer = new ChunkWriter(run.runId);
   let after = "answerTo" in entry ? Number.POSITIVE_INFINITY : (entry.after ?? -1);
   if (!("answerTo" in entry) && entry.after === undefined)
@@ -28,7 +44,7 @@ async function* frames(run: RunIdentity, entry: StreamStart, events: AsyncIterab
   let last: RunEvent | undefined;
   for await (const event of events) {
     last = event;
-    const chunks = [...writer.write(event)];
+    const chunks = [...(await followUpChunks(sql, event)), ...writer.write(event)];
     if ("answerTo" in entry && event.type === "RunContinued" && event.index <= after) {
       if (event.approvals.some(({ callId }) => callId === entry.answerTo)) {
         after = event.index - 1;
@@ -54,7 +70,7 @@ export async function chatStream(
   const queue = await context.service.queue();
   async function* framesOrFailure(signal: AbortSignal): AsyncGenerator<string> {
     try {
-      yield* frames(run, entry, queue.watch.follow(run, { signal, hold: memory.hold }));
+      yield* frames(queue.db, run, entry, queue.watch.follow(run, { signal, hold: memory.hold }));
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof TurnholdError)) context.onError(error);
