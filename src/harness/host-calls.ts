@@ -8,6 +8,11 @@ export const ANSWER_TIMEOUT_SECONDS = 24 * 24 * 3600;
 
 export const OUTSIDE_TURN = "This call was not run: the turn that asked for it is over.";
 
+export interface HostCall extends RequestedCall {
+  /** For a subagent's call. It is asked once all that the harness has said is read, since the call can overtake that. */
+  parentCallId?(): string | undefined;
+}
+
 /**
  * One turn's questions to its host. Each follows its call's `toolStarted` event. When the host fails or the turn has
  * ended, the harness gets no answer at all, so nothing can be taken for a yes.
@@ -25,12 +30,12 @@ export class HostCalls implements TurnHost {
     this.#turn = turn;
   }
 
-  decide(call: RequestedCall): Promise<Verdict> {
-    return this.#ask(call, (host) => host.decide(call));
+  decide({ parentCallId, ...call }: HostCall): Promise<Verdict> {
+    return this.#ask({ ...call, parentCallId }, (host) => host.decide(call));
   }
 
-  callTool(call: RequestedCall): Promise<ToolOutcome> {
-    return this.#ask(call, (host) => host.callTool(call));
+  callTool({ parentCallId, ...call }: HostCall): Promise<ToolOutcome> {
+    return this.#ask({ ...call, parentCallId }, (host) => host.callTool(call));
   }
 
   /** Returns the ids of the calls for which the harness is left waiting. */
@@ -43,12 +48,12 @@ export class HostCalls implements TurnHost {
     return this.#ended || this.#turn.signal.aborted;
   }
 
-  async #ask<Answer>(call: RequestedCall, question: (host: TurnHost) => Promise<Answer>): Promise<Answer> {
+  async #ask<Answer>(call: HostCall, question: (host: TurnHost) => Promise<Answer>): Promise<Answer> {
     this.#unanswered.add(call.id);
     try {
       if (!this.#host) throw new TurnholdError("internal_error", "A turn with tools or approvals needs a host.");
       await this.#report.caughtUp();
-      if (!this.#isOver) await this.#report.toolStarted(call.id, call.name, call.args);
+      if (!this.#isOver) await this.#report.toolStarted(call.id, call.name, call.args, call.parentCallId?.());
       const answered = this.#isOver ? undefined : { answer: await question(this.#host) };
       if (answered && !this.#isOver) {
         this.#unanswered.delete(call.id);

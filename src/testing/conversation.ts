@@ -22,10 +22,14 @@ export interface Result {
  */
 export function callId(prefix: string, call: Part): string {
   if ("polls" in call) return newId(`${prefix}_poll`);
+  if ("extra" in call) return newId(`${prefix}_extra`);
   return newId("shell" in call && call.timeout === undefined && !call.background ? `${prefix}_wait` : prefix);
 }
 
 export const isWaitedFor = (id: unknown): boolean => /^[a-z]+_wait_/.test(String(id));
+
+/** One scripted call can take several of a harness's. The script sees the result of only one. */
+export const isExtra = (id: unknown): boolean => /^[a-z]+_extra_/.test(String(id));
 
 /** A dialect feeds this a request's history, in order. */
 export class ScriptedConversation implements RequestHistory {

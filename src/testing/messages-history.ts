@@ -1,17 +1,21 @@
 import type { Json } from "../core/json.js";
-import { isWaitedFor, ScriptedConversation, withExitCode } from "./conversation.js";
+import { isExtra, isWaitedFor, ScriptedConversation, withExitCode } from "./conversation.js";
 import { objectsIn, textsIn } from "./dialect.js";
 
 const REMINDER = /\s*<system-reminder>[\s\S]*?<\/system-reminder>\s*/g;
 /** What Claude Code writes in the user's role. */
 const INJECTED =
   /^(<attached_file |<(attached_files|task-notification|turn_note|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|\[SYSTEM NOTIFICATION|Tool loaded\.$|Continue from where you left off\.$)/;
+/** How it wraps a message that the user sent during the turn. */
+const STEER =
+  /The user sent a new message while you were working:\n(?:<attached_files>[\s\S]*?<\/attached_files>\n)?([\s\S]*?)\n\nThis is how Claude Code surfaces/g;
 const STOP_FEEDBACK = "Stop hook feedback:";
 const COMPACTION = /^CRITICAL: Respond with TEXT ONLY\./;
 const IN_BACKGROUND =
   /(?:background \(ID: |background with ID: )(\w+)\)?\. Output is being written to: (.+?\.output)\./;
 
 function readResult(id: unknown, text: string, conversation: ScriptedConversation): void {
+  if (isExtra(id)) return;
   const polled = conversation.polledBy(id);
   if (polled?.running) {
     const code = /exit code ([1-9]\d*)\)?<\/summary>/.exec(conversation.notificationOf(polled.running) ?? "")?.[1];
@@ -22,6 +26,11 @@ function readResult(id: unknown, text: string, conversation: ScriptedConversatio
   }
   const [, task, outputFile] = (isWaitedFor(id) && IN_BACKGROUND.exec(text)) || [];
   conversation.results.push({ text, running: task && outputFile ? { kind: "task", id: task, outputFile } : undefined });
+}
+
+function readContext(text: string, conversation: ScriptedConversation): void {
+  for (const [, message = ""] of text.matchAll(STEER)) conversation.addPrompt(message);
+  conversation.addContext(text);
 }
 
 function readUser(blocks: Json[], conversation: ScriptedConversation): void {
@@ -39,7 +48,7 @@ function readUser(blocks: Json[], conversation: ScriptedConversation): void {
     else if (!text || INJECTED.test(text)) conversation.addContext(text);
     else if (skills > 0) skills--;
     else conversation.addPrompt(text);
-    for (const reminder of whole.match(REMINDER) ?? []) conversation.addContext(reminder);
+    for (const reminder of whole.match(REMINDER) ?? []) readContext(reminder, conversation);
   }
 }
 
@@ -49,7 +58,7 @@ export function readMessages(body: Json): ScriptedConversation {
   for (const { role, content } of objectsIn(body.messages)) {
     if (role === "user") readUser(typeof content === "string" ? [{ text: content }] : objectsIn(content), conversation);
     if (role !== "system") continue;
-    for (const text of textsIn(content)) conversation.addContext(text);
+    for (const text of textsIn(content)) readContext(text, conversation);
   }
   conversation.compaction = COMPACTION.test(conversation.prompts.at(-1) ?? "");
   return conversation;

@@ -3,6 +3,7 @@ import type { Usage } from "../core/turn.js";
 import { callId } from "./conversation.js";
 import { type ApiError, type Dialect, newId, objectsIn, type Part, partsOf, type Split } from "./dialect.js";
 import { readMessages } from "./messages-history.js";
+import { todoCalls } from "./messages-todos.js";
 import { messagesFaults } from "./rules/messages.js";
 import { sign } from "./signature.js";
 
@@ -44,7 +45,9 @@ function toolMeantBy(name: string, offered: Json[]): Json | undefined {
   return offered.find((tool) => tool.name === name) ?? offered.find((tool) => `${tool.name}`.endsWith(`__${name}`));
 }
 
-function blockOf(answer: Part, body: Json): Block {
+type BlockPart = Exclude<Part, { todos: unknown }>;
+
+function blockOf(answer: BlockPart, body: Json): Block {
   const call = (name: string, input: unknown): Block => ({
     type: "tool_use",
     id: callId("toolu", answer),
@@ -55,6 +58,15 @@ function blockOf(answer: Part, body: Json): Block {
   if ("shell" in answer) {
     const { shell, timeout, background } = answer;
     return call("Bash", { command: shell, timeout, run_in_background: background });
+  }
+  if ("ask" in answer) {
+    const questions = answer.ask.map(({ text, options, multiple = false }) => ({
+      question: text,
+      header: "Question",
+      options: options.map((label) => ({ label, description: "" })),
+      multiSelect: multiple,
+    }));
+    return call("AskUserQuestion", { questions });
   }
   const offered = objectsIn(body.tools);
   if ("tool" in answer) return call(String(toolMeantBy(answer.tool, offered)?.name ?? answer.tool), answer.args);
@@ -101,7 +113,9 @@ export const messages: Dialect = {
   renderSide: (_request, { tokens }, usage) => ({ input_tokens: tokens ?? usage.inputTokens }),
 
   render(answer, body, usage, split) {
-    const blocks = partsOf(answer).map((part) => blockOf(part, body));
+    const blocks = partsOf(answer)
+      .flatMap((part): BlockPart[] => ("todos" in part ? todoCalls(part.todos, body) : [part]))
+      .map((part) => blockOf(part, body));
     const calls = !answer.stop && blocks.some(({ type }) => type === "tool_use");
     const reason = calls ? "tool_use" : STOP_REASONS[answer.stop ?? "end"];
     const stop = { stop_reason: reason, stop_sequence: null };

@@ -1,11 +1,11 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Query, SDKSettingsParseError } from "@anthropic-ai/claude-agent-sdk";
 import { isObject, type Json, valueAt } from "../../core/json.js";
 import { clear, link, mayRunFilePrograms, namesIn, statOf, textIn } from "../config-files.js";
 import { parseLine } from "../file-lines.js";
 import type { ComputerDirs } from "../harness.js";
 import type { TurnRequest } from "../turn.js";
+import type { ClaudeControls } from "./controls.js";
 import type { ClaudeSettings } from "./settings.js";
 import { copyWorktreeAgents } from "./worktrees.js";
 
@@ -138,7 +138,7 @@ export function prepareClaudeFiles(dirs: ComputerDirs, settings: ClaudeSettings,
 
   clear(stateDir, [...READ_AT_START, "plugins", ".claude.json", PROJECT_COPY]);
   const shown =
-    mayRunFilePrograms(request) && (chosen || !withholdsShell(settings))
+    mayRunFilePrograms(request) && !request.readOnly && (chosen || !withholdsShell(settings))
       ? showAll(dirs, files, read)
       : showInert(dirs, files, chosen ? ["deny", "ask", "allow"] : ["deny", "ask"]);
   const agentDirs = files.filter(({ source }) => source !== "local").map(({ dir }) => join(dir, "agents"));
@@ -146,11 +146,9 @@ export function prepareClaudeFiles(dirs: ComputerDirs, settings: ClaudeSettings,
 }
 
 /** For one value of the wrong type, Claude Code drops a whole file, deny rules and all, and says so only if asked. */
-export async function settingsWarnings(query: Query, { warnings }: ClaudeFiles): Promise<string[]> {
-  // The SDK's types leave this method out.
-  const asked = (query as Query & { getSettings(): Promise<{ errors?: SDKSettingsParseError[] }> }).getSettings();
+export async function settingsWarnings(controls: ClaudeControls, { warnings }: ClaudeFiles): Promise<string[]> {
   // If this fails the process is dead, which the turn finds out for itself.
-  const errors = (await asked.catch(() => undefined))?.errors ?? [];
+  const errors = (await controls.getSettings().catch(() => undefined))?.errors ?? [];
   // An error without a path is about a file that is no JSON, which is named already.
   const invalid = errors.filter(({ path }) => path);
   return [

@@ -8,18 +8,21 @@ import { NO_USAGE } from "../../core/usage.js";
 import { HarnessProcess } from "../harness-process.js";
 import { conversationMissing, type LiveConversation, serverMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
-import type { ConversationInfo, TurnHost, TurnRequest, TurnResult } from "../turn.js";
+import type { ConversationInfo, SteerInput, TurnHost, TurnRequest, TurnResult } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
 import { BackgroundTasks } from "./background-tasks.js";
 import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
+import type { ClaudeControls } from "./controls.js";
 import { totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
 import { CLAUDE_PACKAGE } from "./package.js";
-import { promptContent } from "./prompt.js";
+import { type Content, promptContent } from "./prompt.js";
 import type { ClaudeSettings } from "./settings.js";
+import { ClaudeSteers, type Outgoing } from "./steers.js";
+import type { TodoList } from "./todos.js";
 import { type ClaudeLink, ClaudeTurn } from "./turn.js";
 
 /** Tools whose effect lives in the process, and would set a warm turn apart from a cold one. */
@@ -36,10 +39,11 @@ const NO_TOTALS: Totals = { usage: NO_USAGE, costUsd: 0 };
 export class ClaudeConversation implements LiveConversation {
   readonly process: HarnessProcess;
   lastMessageId: string | undefined;
-  readonly #query: Sdk.Query;
+  readonly #query: ClaudeControls;
   readonly #prompts = new PassThrough({ objectMode: true });
   readonly #gate: ClaudeGate;
   readonly #tasks = new BackgroundTasks();
+  readonly #todos = new Map<string, TodoList>();
   readonly #resumedId: string | undefined;
   readonly #budgetUsd: number | undefined;
   readonly #maxTurns: number | undefined;
@@ -51,10 +55,12 @@ export class ClaudeConversation implements LiveConversation {
   #totalsSoFar: Totals | undefined;
   #init: Sdk.SDKSystemMessage | undefined;
   #lingering = false;
+  /** The latest turn's. */
+  #steers: ClaudeSteers | undefined;
 
   constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest, files?: ClaudeFiles) {
     const secret = request.access.secret?.value;
-    this.#gate = new ClaudeGate(request);
+    this.#gate = new ClaudeGate(request, () => this.#query);
     let process: HarnessProcess | undefined;
     this.#resumedId = request.nativeId;
     this.#budgetUsd = options.maxBudgetUsd;
@@ -67,7 +73,13 @@ export class ClaudeConversation implements LiveConversation {
           ...options,
           // Claude Code's own budget covers the life of the process, so a warm turn would get less than a cold one.
           maxBudgetUsd: undefined,
-          hooks: withTurnHooks(options.hooks, files, this.#budgetUsd === undefined ? undefined : isOverBudget),
+          hooks: withTurnHooks(options, {
+            files,
+            readOnly: request.readOnly ?? false,
+            isOverBudget: this.#budgetUsd === undefined ? undefined : isOverBudget,
+            atStep: async (input) => this.#steers?.atStep(input) ?? {},
+            todos: this.#todos,
+          }),
           spawnClaudeCodeProcess: ({ command, args, cwd, env }) => {
             process = new HarnessProcess("Claude Code", {
               command,
@@ -80,7 +92,7 @@ export class ClaudeConversation implements LiveConversation {
             return process.child;
           },
         }),
-      });
+      }) as ClaudeControls;
     } catch (cause) {
       void process?.kill();
       throw new TurnholdError("invalid_settings", `The Claude Agent SDK refused its options: ${messageOf(cause)}`, {
@@ -110,9 +122,14 @@ export class ClaudeConversation implements LiveConversation {
 
   async turn(request: TurnRequest<ClaudeSettings>, report: TurnReport, host: TurnHost): Promise<ClaudeTurn> {
     if (this.#totalsSoFar) this.#before = Promise.resolve(this.#totalsSoFar);
+    const steers = new ClaudeSteers(request, report, (content, fields) => this.#send(content, fields));
+    this.#steers = steers;
+    await steers.add(request.steers ?? []);
     await this.#open(request, host);
-    const turn = new ClaudeTurn(this.#linkFor(request, await this.#before), request, report);
-    await turn.answer(request.deferred ? undefined : await this.#prompt(request));
+    const turn = new ClaudeTurn(this.#linkFor(request, await this.#before, steers), request, report);
+    const isHeld = !request.deferred && steers.areWaiting;
+    const id = request.deferred ? undefined : await this.#prompt(request, isHeld ? { shouldQuery: false } : {});
+    await turn.answer(id, isHeld);
     for (const warning of await this.#fileWarnings) await report.warn(warning);
     for (const { name, status } of this.#init?.mcp_servers ?? []) {
       if (status === "failed" || status === "needs-auth") await report.warn(serverMissing(name));
@@ -120,13 +137,18 @@ export class ClaudeConversation implements LiveConversation {
     return turn;
   }
 
+  async steer(steers: SteerInput[]): Promise<void> {
+    await this.#steers?.add(steers);
+  }
+
   async interrupt(): Promise<void> {
+    if (this.#steers) this.#steers.isClosed = true;
     if (!this.#tasks.isAnswering) throw new Error("No turn has begun.");
-    await this.#query.interrupt();
+    await this.#query.interrupt({ cancelQueued: true });
   }
 
   async settle(): Promise<boolean> {
-    if (this.#lingering || !this.#tasks.isQuiet) return false;
+    if (this.#lingering || this.#steers?.areRecalled || !this.#tasks.isQuiet) return false;
     // A server that has crashed stays dead for the life of the process.
     const started =
       this.#init?.mcp_servers.filter(({ name, status }) => status !== "failed" && name !== TOOL_SERVER) ?? [];
@@ -134,13 +156,16 @@ export class ClaudeConversation implements LiveConversation {
     return !now.some(({ name, status }) => status === "failed" && started.some((server) => server.name === name));
   }
 
-  #linkFor(request: TurnRequest, before: Totals): ClaudeLink {
+  #linkFor(request: TurnRequest, before: Totals, steers: ClaudeSteers): ClaudeLink {
     return {
       tasks: this.#tasks,
       maxTurns: this.#maxTurns,
-      next: (ms) => this.#within(ms),
+      steers,
+      next: (ms) => this.#within(ms, steers),
       refusals: this.#gate.refusals,
-      sendNote: (content) => this.#send({ message: { role: "user", content }, client_composed: true }),
+      todos: this.#todos,
+      controls: this.#query,
+      sendNote: (content) => this.#send(content, { client_composed: true }),
       count: async (result, events) => {
         const after = { usage: totalUsage(result.modelUsage), costUsd: result.total_cost_usd };
         this.#totalsSoFar = after;
@@ -167,24 +192,32 @@ export class ClaudeConversation implements LiveConversation {
   }
 
   /** Sends the prompt, and returns its id. */
-  async #prompt(request: TurnRequest<ClaudeSettings>): Promise<string> {
+  async #prompt(request: TurnRequest<ClaudeSettings>, fields: Outgoing): Promise<string> {
     const { resumed, note } = request;
-    if (resumed && note) return this.#send({ message: { role: "user", content: note }, client_composed: true });
+    if (resumed && note) return this.#send(note, { ...fields, client_composed: true });
     const [verbatim, content] = await Promise.all([this.#isBuiltinCommand(request), promptContent(request)]);
-    return this.#send({ message: { role: "user", content }, ...(verbatim && { client_composed: true }) });
+    return this.#send(content, { ...fields, ...(verbatim && { client_composed: true }) });
   }
 
-  #send(message: Pick<Sdk.SDKUserMessage, "message" | "client_composed">): string {
-    const uuid = randomUUID();
-    this.#prompts.write({ type: "user", uuid, parent_tool_use_id: null, ...message } satisfies Sdk.SDKUserMessage);
+  #send(content: Content, { uuid = randomUUID(), ...fields }: Outgoing): string {
+    const message = { role: "user", content } as const;
+    this.#prompts.write({
+      type: "user",
+      uuid,
+      parent_tool_use_id: null,
+      message,
+      ...fields,
+    } satisfies Sdk.SDKUserMessage);
     return uuid;
   }
 
-  async #within(ms: number | undefined): Promise<Sdk.SDKMessage | undefined> {
+  async #within(ms: number | undefined, steers: ClaudeSteers): Promise<Sdk.SDKMessage | undefined> {
     this.#pending ??= this.#read();
     const timer = ms === undefined ? undefined : new AbortController();
     const message = await (timer
-      ? Promise.race([this.#pending, sleep(ms, undefined, timer)]).finally(() => timer.abort())
+      ? Promise.race([this.#pending, sleep(ms, undefined, timer), steers.arrival(timer.signal)]).finally(() =>
+          timer.abort(),
+        )
       : this.#pending);
     if (!message) return undefined;
     this.#pending = undefined;

@@ -1,6 +1,9 @@
 import type { HarnessDefinition } from "../definition.js";
+import { CLAUDE_EFFORTS } from "./efforts.js";
 import { CLAUDE_PACKAGE } from "./package.js";
+import { questionsIn } from "./questions.js";
 import type { ClaudeHostOptions, ClaudeSettings } from "./settings.js";
+import { holdsSteer } from "./steer-id.js";
 
 export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
   title: "Claude Code",
@@ -14,6 +17,8 @@ export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
   secretPrefixes: ["ANTHROPIC_", "CLAUDE"],
   isOauthToken: (key, variable) => variable === "CLAUDE_CODE_OAUTH_TOKEN" || key.startsWith("sk-ant-oat"),
   pause: "durable",
+  effort: { setting: "effort", levels: CLAUDE_EFFORTS },
+  questionsIn,
   subagentTools: ["Agent", "SendMessage", "Skill"],
   transcripts: {
     folder: "projects",
@@ -21,6 +26,7 @@ export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
     start: '"parentUuid":null',
     prompt: /"type":"user","message"/,
     lines: { request: '"type":"api-request",', message: '"message":{' },
+    holdsSteer,
   },
   keptState: ["plans", "tasks", "todos", "agent-memory", "session-env"],
   homeSecrets: {

@@ -12,6 +12,9 @@ import { plainName } from "../tool-server.js";
 import type { TurnReport } from "../turn-report.js";
 import { textOf } from "../turn-text.js";
 import { anthropicUsage, usageBeyond } from "../usage.js";
+import { followOutput } from "./command-output.js";
+import type { ClaudeControls } from "./controls.js";
+import type { TodoList } from "./todos.js";
 
 /** How Claude Code collects a structured answer. To the user it is the answer, not a tool call. */
 export const OUTPUT_TOOL = "StructuredOutput";
@@ -33,10 +36,21 @@ type StreamEvent = SDKPartialAssistantMessage & { abandoned_blocks?: { from_bloc
 
 const partId = (replyId: string, block: number): string => `${replyId} ${block}`;
 
+/** What the process knows of calls that its messages do not say. */
+export interface CallFacts {
+  /** By call, why the gate refused it. */
+  refusals: Map<string, string>;
+  /** By call, the to-do list that it left. */
+  todos: Map<string, TodoList>;
+  controls: Pick<ClaudeControls, "getTaskOutput">;
+}
+
 /** Turns the SDK's messages of one turn into events. */
 export class ClaudeEvents {
   readonly #report: TurnReport;
-  readonly #refusals: Map<string, string>;
+  readonly #facts: CallFacts;
+  readonly #openCalls = new Set<string>();
+  #isCompacting = false;
   readonly #streamed = new Set<string>();
   /** The reply that is now streaming, its latest block, and the blocks of it that had text. */
   #stream = { id: "", block: 0, texts: new Set<number>() };
@@ -48,15 +62,16 @@ export class ClaudeEvents {
   /** What the reply that is now streaming has reported so far. */
   #reply: Usage = NO_USAGE;
 
-  constructor(report: TurnReport, refusals: Map<string, string>) {
+  constructor(report: TurnReport, facts: CallFacts) {
     this.#report = report;
-    this.#refusals = refusals;
+    this.#facts = facts;
   }
 
   async add(message: SDKMessage): Promise<void> {
     if (message.type === "stream_event" && !message.parent_tool_use_id) await this.#streamEvent(message);
     else if (message.type === "assistant") await this.#assistant(message);
-    else if (message.type === "user") await this.#toolResults(message.message);
+    else if (message.type === "user") await this.#toolResults(message);
+    else if (message.type === "system") await this.#system(message);
   }
 
   /** Adds the requests that are not streamed to us: subagents', compaction's, and those that tools make. */
@@ -64,6 +79,21 @@ export class ClaudeEvents {
     const unseen = usageBeyond(turnTotal, this.#report.spent);
     // Output without input is no request, but Claude Code's guess at what a broken stream cost.
     if (unseen.inputTokens > 0) await this.#report.usage(unseen);
+  }
+
+  async #system(message: SDKMessage & { type: "system" }): Promise<void> {
+    if (message.subtype === "task_started" && message.task_type === "local_bash") {
+      const { task_id: taskId, tool_use_id: callId = "" } = message;
+      // If this fails the process is dead, or the call's result has the output anyway.
+      followOutput(this.#facts.controls, { taskId, callId }, this.#report, () => this.#openCalls.has(callId)).catch(
+        () => {},
+      );
+    }
+    if (message.subtype !== "status" || message.permissionMode) return;
+    const isCompacting = message.status === "compacting";
+    if (isCompacting === this.#isCompacting) return;
+    this.#isCompacting = isCompacting;
+    await this.#report.compaction(isCompacting ? "started" : "completed");
   }
 
   #messageOf(replyId: string): string {
@@ -90,6 +120,8 @@ export class ClaudeEvents {
     } else if (event.type === "content_block_delta" && event.delta.type === "text_delta") {
       texts.add(event.index);
       await this.#report.text({ id: partId(id, event.index), message: this.#messageOf(id) }, event.delta.text);
+    } else if (event.type === "content_block_delta" && event.delta.type === "thinking_delta") {
+      await this.#report.aside("reasoning", partId(id, event.index), event.delta.thinking);
     } else if (abandoned) {
       const dropped = [...texts].filter((index) => index >= abandoned.from_block_index);
       await this.#report.retract(dropped.map((index) => partId(id, index)));
@@ -123,20 +155,28 @@ export class ClaudeEvents {
       if (block.type === "text" && isOwn && !isStreamed) {
         await this.#report.text({ id, message: this.#messageOf(message.id) }, block.text);
       }
+      if (block.type === "text" && parent && !error) await this.#report.aside("subagentText", uuid, block.text, parent);
+      if (block.type === "thinking" && !isStreamed) {
+        await this.#report.aside("reasoning", uuid, block.thinking, parent ?? undefined);
+      }
       if (block.type === "tool_use" && block.name !== OUTPUT_TOOL) {
+        this.#openCalls.add(block.id);
         if (isOwn) this.#report.said.markNarration(this.#messageOf(message.id));
-        await this.#report.toolStarted(block.id, plainName(block.name), isObject(block.input) ? block.input : {});
+        const args = isObject(block.input) ? block.input : {};
+        await this.#report.toolStarted(block.id, plainName(block.name), args, parent ?? undefined);
       }
     }
     if (isOwn && !isStreamed) this.#stopped(message.id, message.stop_reason);
   }
 
-  async #toolResults({ content }: SDKUserMessage["message"]): Promise<void> {
+  async #toolResults({ message: { content }, parent_tool_use_id: parent }: SDKUserMessage): Promise<void> {
     for (const block of typeof content === "string" ? [] : content) {
       if (block.type !== "tool_result") continue;
       const { tool_use_id: id, is_error: isError = false } = block;
-      const refusal = isError ? this.#refusals.get(id) : undefined;
-      this.#refusals.delete(id);
+      const { refusals, todos } = this.#facts;
+      const [refusal, list] = [isError ? refusals.get(id) : undefined, todos.get(id)];
+      for (const byCall of [refusals, todos, this.#openCalls]) byCall.delete(id);
+      if (list) await this.#report.todos(list.todos, (!list.isShared && parent) || undefined);
       await this.#report.toolCompleted(id, refusal ?? textOf(block.content), isError === true);
     }
   }

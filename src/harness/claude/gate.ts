@@ -1,12 +1,24 @@
-import type { HookInput, HookJSONOutput, McpServerConfig, Options, SDKMessage } from "@anthropic-ai/claude-agent-sdk";
+import type {
+  HookInput,
+  HookJSONOutput,
+  McpServerConfig,
+  Options,
+  PreToolUseHookInput,
+  PreToolUseHookSpecificOutput,
+  SDKMessage,
+} from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../core/errors.js";
 import { isObject } from "../../core/json.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
-import { ANSWER_TIMEOUT_SECONDS, OUTSIDE_TURN } from "../host-calls.js";
+import { ANSWER_TIMEOUT_SECONDS, type HostCall, OUTSIDE_TURN } from "../host-calls.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
 import { HOST_TOOL_PREFIX, listedTool, plainName, replyTo, TOOL_SERVER, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest, Verdict } from "../turn.js";
+import type { ClaudeControls } from "./controls.js";
 import { OUTPUT_TOOL } from "./events.js";
+import { NOBODY_TO_ASK, PermissionPrompts } from "./permission-prompts.js";
+import { answeredInput, QUESTION_TOOL } from "./questions.js";
+import { ONLY_READING, readOnlyRefusal } from "./read-only.js";
 
 const NOT_IN_SUBAGENT =
   "This call was not run: it needs a person's approval, which a subagent cannot wait for. " +
@@ -15,6 +27,8 @@ const NOT_IN_SUBAGENT =
 const BEHIND_DEFERRED =
   "This call was not run: an earlier call was waiting for approval. Make it again if you still need it.";
 
+const UNANSWERED = "The user gave no answer. Do not assume one.";
+
 const NO_TIMEOUT = { timeout: ANSWER_TIMEOUT_SECONDS * 1000, disableAutoBackground: true };
 
 interface Transport {
@@ -22,13 +36,22 @@ interface Transport {
   send(message: object): Promise<void>;
 }
 
-function answer(permissionDecision: "allow" | "deny" | "defer", permissionDecisionReason?: string): HookJSONOutput {
-  return { hookSpecificOutput: { hookEventName: "PreToolUse", permissionDecision, permissionDecisionReason } };
+type Decision = Omit<PreToolUseHookSpecificOutput, "hookEventName">;
+
+const ALLOW: Decision = { permissionDecision: "allow" };
+const DEFER: Decision = { permissionDecision: "defer" };
+
+function deny(reason: string): Decision {
+  return { permissionDecision: "deny", permissionDecisionReason: reason.toWellFormed() };
 }
 
-function objectionTo(verdict: Verdict, toDefer: HookJSONOutput): HookJSONOutput | undefined {
-  if (verdict.type === "allow") return undefined;
-  return verdict.type === "deny" ? answer("deny", verdict.reason.toWellFormed()) : toDefer;
+/** `yes` is what lets the call run. */
+function decisionOn(call: RequestedCall, verdict: Verdict, yes: Decision): Decision {
+  if (verdict.type !== "allow") return verdict.type === "deny" ? deny(verdict.reason) : DEFER;
+  const additionalContext = verdict.note?.toWellFormed();
+  if (call.name !== QUESTION_TOOL) return { ...yes, additionalContext };
+  const updatedInput = answeredInput(call, verdict.answers);
+  return { ...(updatedInput ? { ...ALLOW, updatedInput } : deny(UNANSWERED)), additionalContext };
 }
 
 function inProcess(server: ToolServer): McpServerConfig {
@@ -49,7 +72,14 @@ export class ClaudeGate {
   /** The call that the turn was told to stop at. */
   deferred: RequestedCall | undefined;
   readonly #approvals: boolean;
+  readonly #questions: boolean;
+  readonly #readOnly: boolean;
   readonly #tools: readonly ToolSpec[];
+  readonly #controls: () => ClaudeControls;
+  readonly #prompts = new PermissionPrompts();
+  /** By call, the subagent that made it; and by subagent, the call that started it. */
+  readonly #callers = new Map<string, string>();
+  readonly #startedBy = new Map<string, string>();
   /** A resumed process may ask before the turn knows whether the question is its own. */
   #host: Promise<TurnHost | undefined> = Promise.resolve(undefined);
   /** By call, why it was not made. Claude Code's own result puts that as the error of a hook. */
@@ -59,8 +89,14 @@ export class ClaudeGate {
   /** One of the calls of the model's latest reply is deferred. */
   #isStopping = false;
 
-  constructor({ approvals = false, hostTools = [] }: TurnRequest) {
+  constructor(
+    { approvals = false, questions = false, readOnly = false, hostTools = [] }: TurnRequest,
+    controls: () => ClaudeControls,
+  ) {
     this.#approvals = approvals;
+    this.#questions = questions;
+    this.#readOnly = readOnly;
+    this.#controls = controls;
     this.#tools = hostTools;
   }
 
@@ -70,9 +106,16 @@ export class ClaudeGate {
     return this.#tools.length === 0 ? [] : [`--mcp-config=${JSON.stringify({ mcpServers })}`];
   }
 
-  /** The last line of defence: a call that went round the hook ends the turn. */
+  get #checksAll(): boolean {
+    return this.#approvals || this.#readOnly;
+  }
+
   observe(message: SDKMessage): void {
-    if (!this.#approvals || message.type !== "user" || typeof message.message.content === "string") return;
+    this.#prompts.observe(message);
+    if (message.type === "system" && message.subtype === "task_started" && message.tool_use_id)
+      this.#startedBy.set(message.task_id, message.tool_use_id);
+    // The last line of defence: a call that went round the hook ends the turn.
+    if (!this.#checksAll || message.type !== "user" || typeof message.message.content === "string") return;
     for (const block of message.message.content) {
       if (block.type !== "tool_result" || this.#hooked.has(block.tool_use_id) || block.is_error) continue;
       throw new TurnholdError(
@@ -88,10 +131,24 @@ export class ClaudeGate {
   }
 
   addTo(options: Options): Options {
+    const gated = this.#withTools(this.#withHooks(options));
+    if (this.#readOnly) return this.#prompts.addTo(gated, ONLY_READING);
+    return this.#questions ? this.#prompts.addTo(gated, NOBODY_TO_ASK) : gated;
+  }
+
+  #withHooks(options: Options): Options {
     // A resumed transcript may end in a deferred call, which Claude Code would run unless a hook objects.
-    if (!this.#approvals && this.#tools.length === 0 && !options.resume) return options;
+    if (!this.#checksAll && !this.#questions && this.#tools.length === 0 && !options.resume) return options;
+    // No allow rule holds in a turn that only reads, so the hook stands in for those that are left.
+    const allowed = this.#readOnly ? (options.allowedTools ?? []) : [];
+    const check = async (input: HookInput): Promise<HookJSONOutput> => {
+      if (input.hook_event_name !== "PreToolUse") return {};
+      const decision = await this.#check(input, allowed.includes(input.tool_name));
+      if (decision.permissionDecisionReason) this.refusals.set(input.tool_use_id, decision.permissionDecisionReason);
+      return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
+    };
     const hook = {
-      hooks: [(input: HookInput) => this.#check(input).then((output) => this.#noted(input, output))],
+      hooks: [check],
       timeout: ANSWER_TIMEOUT_SECONDS,
       onFailure: "block" as const,
     };
@@ -101,8 +158,12 @@ export class ClaudeGate {
       if (!agent_id) this.#isStopping = false;
       return {};
     };
-    if (this.#approvals) hooks.PostToolBatch = [...(hooks.PostToolBatch ?? []), { hooks: [nextReply] }];
-    if (this.#tools.length === 0) return { ...options, hooks };
+    hooks.PostToolBatch = [...(hooks.PostToolBatch ?? []), { hooks: [nextReply] }];
+    return { ...options, hooks };
+  }
+
+  #withTools(options: Options): Options {
+    if (this.#tools.length === 0) return options;
     const tools = this.#tools.map((tool) => ({
       ...listedTool({ ...tool, inputSchema: anthropicToolSchema(tool.inputSchema) }),
       // Claude Code runs only such tools side by side. The model is not shown the hint.
@@ -115,45 +176,45 @@ export class ClaudeGate {
     });
     return {
       ...options,
-      hooks,
       mcpServers: { ...options.mcpServers, [TOOL_SERVER]: server },
       allowedTools: [...(options.allowedTools ?? []), ...this.#tools.map(({ name }) => HOST_TOOL_PREFIX + name)],
       env: { ...options.env, CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT: "0" },
     };
   }
 
-  #noted(input: HookInput, output: HookJSONOutput): HookJSONOutput {
-    const said = "hookSpecificOutput" in output ? output.hookSpecificOutput : undefined;
-    const reason = said?.hookEventName === "PreToolUse" && said.permissionDecisionReason;
-    if (reason && "tool_use_id" in input) this.refusals.set(input.tool_use_id, reason);
-    return output;
+  async #check(input: PreToolUseHookInput, isAllowed: boolean): Promise<Decision> {
+    const { tool_use_id: id, tool_name: name, tool_input: args, agent_id: subagent } = input;
+    if (this.#checksAll) this.#hooked.add(id);
+    if (name === OUTPUT_TOOL) return {};
+    const host = await this.#host;
+    if (!host) return DEFER;
+    if (subagent) this.#callers.set(id, subagent);
+    const call = { id, name: plainName(name), args: isObject(args) ? args : {} };
+    const isHostTool = call.name !== name;
+    const refusal = this.#readOnly && !isHostTool && (await readOnlyRefusal(input, this.#controls()));
+    if (refusal) return deny(refusal);
+    // The host's yes lifts only its own gate. For Claude Code's tools, the permission mode still has its say.
+    const yes = isHostTool || isAllowed ? ALLOW : {};
+    const decide = async (): Promise<Decision> =>
+      this.#approvals || name === QUESTION_TOOL ? decisionOn(call, await host.decide(this.#placed(call)), yes) : yes;
+    if (subagent) return decide().then((decision) => (decision === DEFER ? deny(NOT_IN_SUBAGENT) : decision));
+    // One by one, since Claude Code would run the calls after a deferred one ahead of it, and can defer only one.
+    const decided = this.#lastAnswer.then(async () => {
+      if (this.#isStopping) return deny(BEHIND_DEFERRED);
+      const decision = await decide();
+      this.#isStopping = decision === DEFER;
+      if (this.#isStopping) this.deferred = call;
+      return decision;
+    });
+    this.#lastAnswer = decided;
+    return decided;
   }
 
-  async #check(input: HookInput): Promise<HookJSONOutput> {
-    if (input.hook_event_name !== "PreToolUse") return {};
-    if (this.#approvals) this.#hooked.add(input.tool_use_id);
-    if (input.tool_name === OUTPUT_TOOL) return {};
-    const host = await this.#host;
-    if (!host) return answer("defer");
-    const { tool_use_id: id, tool_name: name, tool_input: args } = input;
-    const call = { id, name: plainName(name), args: isObject(args) ? args : {} };
-    // The host's yes lifts only its own gate. For Claude Code's tools, the permission mode still has its say.
-    const yes = call.name === name ? {} : answer("allow");
-    if (!this.#approvals) return yes;
-    if (input.agent_id) return objectionTo(await host.decide(call), answer("deny", NOT_IN_SUBAGENT)) ?? yes;
-    // One by one, since Claude Code would run the calls after a deferred one ahead of it, and can defer only one.
-    const objection = this.#lastAnswer.then(async () => {
-      if (this.#isStopping) return answer("deny", BEHIND_DEFERRED);
-      const verdict = await host.decide(call);
-      this.#isStopping = verdict.type === "defer";
-      if (this.#isStopping) this.deferred = call;
-      return objectionTo(verdict, answer("defer"));
-    });
-    this.#lastAnswer = objection;
-    return (await objection) ?? yes;
+  #placed(call: RequestedCall): HostCall {
+    return { ...call, parentCallId: () => this.#startedBy.get(this.#callers.get(call.id) ?? "") };
   }
 
   async #run(call: RequestedCall): Promise<ToolOutcome> {
-    return (await this.#host)?.callTool(call) ?? { result: OUTSIDE_TURN, isError: true };
+    return (await this.#host)?.callTool(this.#placed(call)) ?? { result: OUTSIDE_TURN, isError: true };
   }
 }

@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
 import type { Options, Settings } from "@anthropic-ai/claude-agent-sdk";
 import { TurnholdError } from "../../core/errors.js";
 import type { HarnessPlace } from "../harness.js";
@@ -10,7 +8,11 @@ import { objectSchema } from "../output-schema.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeFiles } from "./config-files.js";
+import { QUESTION_TOOL } from "./questions.js";
+import { readOnlyOptions } from "./read-only.js";
 import type { ClaudeSettings } from "./settings.js";
+import { defaultModel, ownSettings } from "./settings-files.js";
+import { TASK_TOOLS } from "./todos.js";
 import { WORKTREE_TOOLS } from "./worktrees.js";
 
 type Env = HarnessPlace["env"];
@@ -37,6 +39,7 @@ const DEFAULT_ENV: Env = {
   // Both act only after the turn that asked for them has ended.
   CLAUDE_CODE_DISABLE_CRON: "1",
   CLAUDE_CODE_DISABLE_WORKFLOWS: "1",
+  CLAUDE_CODE_ENABLE_TODO_TOOLS: "1",
 };
 
 /** What the adapter relies on. */
@@ -72,6 +75,8 @@ const UNASKED_TOOLS = [
 function environment(place: HarnessPlace, settings: ClaudeSettings, request: TurnRequest, extra: Env | undefined): Env {
   const { secret, baseUrl } = request.access;
   const env = { ...DEFAULT_ENV, ...place.env, ...extra };
+  // `TodoWrite` sets the list in one call, and keeps it in the transcript.
+  if (!settings.tools?.some((name) => TASK_TOOLS.includes(name))) env.CLAUDE_CODE_ENABLE_TASKS ??= "0";
   if (secret) {
     for (const name of Object.keys(env)) if (OPERATOR_ACCESS.test(name)) delete env[name];
     env[SECRET_VARIABLES[secret.type]] = String(SECRET_FD);
@@ -104,11 +109,9 @@ function mcpServers({ mcpServers = {} }: ClaudeSettings): Options["mcpServers"] 
   );
 }
 
-/** Closes the ways round the approval hook. Settings that are given as an option outrank every file. */
-function gatedSettings({ settings = {}, cwd = "." }: Options): Settings {
-  const parse = (text: string): Settings =>
-    JSON.parse(text.trimStart().startsWith("{") ? text : readFileSync(resolve(cwd, text), "utf8"));
-  const own = typeof settings === "string" ? parse(settings) : settings;
+/** Closes the ways round the gate's hook. */
+function gatedSettings(options: Options): Settings {
+  const own = ownSettings(options);
   return {
     ...own,
     // A skill's inline commands are no tool calls.
@@ -146,6 +149,19 @@ function computerOptions(settings: ClaudeSettings, { inert, withoutBypass }: Cla
   };
 }
 
+/** The tools that the model is not offered, whatever the settings say. */
+function withheldTools(options: Options, request: TurnRequest, files: ClaudeFiles | undefined): string[] {
+  return [
+    // It promises the model a later turn, which never comes.
+    "ScheduleWakeup",
+    // Only a handler of the operator's could let the model out of plan mode again.
+    ...(options.canUseTool || options.permissionPromptToolName ? [] : ["EnterPlanMode", "ExitPlanMode"]),
+    ...(request.questions ? [] : [QUESTION_TOOL]),
+    ...(request.providerTools ? [] : ["WebSearch"]),
+    ...(files ? [...WORKTREE_TOOLS, ...[...files.inPlace.keys()].map((name) => `Agent(${name})`)] : []),
+  ];
+}
+
 /** The SDK's options for one process: the settings, then the host's native options, then what the adapter relies on. */
 export function claudeOptions(
   place: HarnessPlace,
@@ -154,9 +170,12 @@ export function claudeOptions(
   native: Options,
   files: ClaudeFiles | undefined,
 ): Options {
-  const options: Options = {
+  let options: Options = {
     cwd: place.cwd,
     model: settings.model,
+    fallbackModel: settings.fallbackModel,
+    effort: settings.effort,
+    agents: settings.agents,
     systemPrompt: systemPrompt(place, settings, request),
     tools: settings.tools,
     allowedTools: settings.allowedTools,
@@ -175,26 +194,27 @@ export function claudeOptions(
     env: environment(place, settings, request, native.env),
     includePartialMessages: true,
     includeHookEvents: true,
+    forwardSubagentText: true,
     resume: request.nativeId,
     continue: undefined,
     forkSession: undefined,
     sessionId: undefined,
     abortController: undefined,
   };
-  if (request.approvals) {
+  if (request.nativeId) options.model ??= defaultModel(options);
+  // Recent models show no reasoning unless asked. The `thinking` option would also decide whether the model thinks.
+  if (!options.thinking || (options.thinking.type !== "disabled" && !options.thinking.display))
+    options.extraArgs = { "thinking-display": "summarized", ...options.extraArgs };
+  if (request.questions && Array.isArray(options.tools)) options.tools = [...options.tools, QUESTION_TOOL];
+  if (request.readOnly) options = readOnlyOptions(options);
+  if (request.approvals || request.readOnly) {
     // The user's own settings may hold secrets, and other users can read a command line.
     options.settingsDelivery ??= options.settings ? "initialize" : "argv";
     options.settings = gatedSettings(options);
   }
   if (request.outputSchema)
     options.outputFormat = { type: "json_schema", schema: anthropicToolSchema(objectSchema(request.outputSchema)) };
-  options.disallowedTools = [
-    ...(options.disallowedTools ?? []),
-    // It promises the model a later turn, which never comes.
-    "ScheduleWakeup",
-    ...(request.providerTools ? [] : ["WebSearch"]),
-    ...(files ? [...WORKTREE_TOOLS, ...[...files.inPlace.keys()].map((name) => `Agent(${name})`)] : []),
-  ];
+  options.disallowedTools = [...(options.disallowedTools ?? []), ...withheldTools(options, request, files)];
   if (options.permissionMode === "bypassPermissions") {
     if (process.getuid?.() === 0 && options.env?.IS_SANDBOX !== "1") {
       throw new TurnholdError(

@@ -1,9 +1,34 @@
 import { z } from "zod";
 import { sharedSettingsSchema } from "../settings.js";
+import { CLAUDE_EFFORTS } from "./efforts.js";
 
-const names = z.array(z.string().min(1));
+const name = z.string().min(1);
+const names = z.array(name);
+const effort = z.enum(CLAUDE_EFFORTS);
+
+const subagent = z.strictObject({
+  /** Tells the model when to use it. */
+  description: name,
+  /** Its system prompt. */
+  prompt: name,
+  /** Default: all that the agent has. */
+  tools: names.optional(),
+  disallowedTools: names.optional(),
+  /** A model's id or alias, or `inherit`. */
+  model: name.optional(),
+  effort: effort.optional(),
+  /** Those that it has read when it starts. */
+  skills: names.optional(),
+  maxTurns: z.int().positive().optional(),
+});
 
 export const claudeSettingsSchema = sharedSettingsSchema.extend({
+  /** How hard the model thinks. Default: the model's own. */
+  effort: effort.optional(),
+  /** Takes over for the rest of a turn when the model is overloaded or unavailable. */
+  fallbackModel: name.optional(),
+  /** Subagents by name, besides Claude Code's own and those in `.claude/agents`. */
+  agents: z.record(name, subagent).optional(),
   /** Replaces Claude Code's own system prompt. */
   systemPrompt: z.string().optional(),
   /** The built-in tools that the model is offered. Default: all. */

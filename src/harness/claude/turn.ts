@@ -5,8 +5,9 @@ import type { TurnRequest, TurnResult } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
 import type { AnsweredTurn, Work } from "../unfinished-work.js";
 import type { BackgroundTasks } from "./background-tasks.js";
-import { ClaudeEvents } from "./events.js";
+import { type CallFacts, ClaudeEvents } from "./events.js";
 import { failureOf, limitReached } from "./failure.js";
+import type { ClaudeSteers } from "./steers.js";
 
 /** How long Claude Code may take to act on a task's end. It passes on all but a few, at once. */
 const NEWS_GRACE_MS = 5000;
@@ -14,13 +15,15 @@ const NEWS_GRACE_MS = 5000;
 /** It calls other endings a success too. A Stop hook runs only once the model has answered. */
 const WHOLE_ENDINGS: readonly Sdk.TerminalReason[] = ["completed", "stop_hook_prevented", "tool_deferred"];
 
+const ANSWER_EARLIER =
+  "<turn_note>A hook kept the user's last message from you. Go on with what came before it.</turn_note>";
+
 /** What a turn needs of its process. */
-export interface ClaudeLink {
+export interface ClaudeLink extends CallFacts {
   tasks: BackgroundTasks;
   maxTurns: number | undefined;
-  /** By call, why the gate refused it. */
-  refusals: Map<string, string>;
-  /** Undefined if no message came in time. */
+  steers: ClaudeSteers;
+  /** Undefined if no message came in time, or before a steering message did. */
   next(ms?: number): Promise<Sdk.SDKMessage | undefined>;
   /** Returns the message's id. */
   sendNote(text: string): string;
@@ -29,7 +32,7 @@ export interface ClaudeLink {
   resultOf(result: Sdk.SDKResultSuccess): Omit<TurnResult, "content">;
 }
 
-/** One turn of ours. To Claude Code it may be several, each with a result: news of a background task starts another. */
+/** One turn of ours. To Claude Code it may be several, each with a result: news of a background task, or a late message, starts another. */
 export class ClaudeTurn implements AnsweredTurn {
   readonly #link: ClaudeLink;
   readonly #request: TurnRequest;
@@ -40,12 +43,14 @@ export class ClaudeTurn implements AnsweredTurn {
   #roundTrips = 0;
   #cause: Sdk.SDKAssistantMessageError | undefined;
   #stopReason: string | undefined;
+  /** The conversation ends in something that the model has not been asked about. */
+  #owesAnswer = false;
 
   constructor(link: ClaudeLink, request: TurnRequest, report: TurnReport) {
     this.#link = link;
     this.#request = request;
     this.#report = report;
-    this.#events = new ClaudeEvents(report, link.refusals);
+    this.#events = new ClaudeEvents(report, link);
   }
 
   get isPaused(): boolean {
@@ -56,13 +61,38 @@ export class ClaudeTurn implements AnsweredTurn {
     return !this.isPaused && this.#roundTrips < (this.#link.maxTurns ?? Number.POSITIVE_INFINITY);
   }
 
-  /** Reads up to the answer to the prompt with this id. A turn that is taken up has no prompt. */
-  async answer(uuid: string | undefined): Promise<void> {
+  /**
+   * Reads up to the answer to the prompt with this id. A turn that is taken up has no prompt. `isHeld` is for a prompt
+   * that only joins the conversation, since steering messages follow it.
+   */
+  async answer(uuid: string | undefined, isHeld: boolean): Promise<void> {
     const result = await this.#resultFor(uuid);
-    if (result.num_turns > 0 || result.deferred_tool_use || this.#report.spent.inputTokens > 0) return;
+    const wasAsked = result.num_turns > 0 || result.deferred_tool_use || this.#report.spent.inputTokens > 0;
+    this.#owesAnswer ||= isHeld && this.#stopReason === undefined;
+    if (this.#owesAnswer) return this.answerSteers();
+    if (wasAsked) return;
     if (this.#stopReason !== undefined) throw stoppedByHook("kept the prompt from the model", this.#stopReason);
     const said = result.result.slice(0, 1000) || "it gave no reason";
     throw new TurnholdError("harness_failed", `Claude Code ended the turn without asking the model: ${said}`);
+  }
+
+  async answerSteers(): Promise<void> {
+    const { steers } = this.#link;
+    while (this.mayGoOn && steers.areWaiting) {
+      while (steers.areRecalled) await this.#step(await this.#link.next());
+      this.#stopReason = undefined;
+      const { id, isHeld } = steers.prompt();
+      const { num_turns: roundTrips } = await this.#resultFor(id);
+      if (roundTrips > 0 || steers.areRecalled) continue;
+      if (this.#stopReason === undefined) this.#owesAnswer ||= isHeld;
+      else await this.#report.warn(`A hook kept a message from the model (${this.#stopReason})`);
+    }
+    if (!this.#owesAnswer || this.isPaused) return;
+    if (!this.mayGoOn) throw limitReached("maxTurns");
+    if (steers.isClosed)
+      throw new TurnholdError("harness_failed", "The turn was stopped before the model had answered.");
+    this.#owesAnswer = false;
+    await this.tell(ANSWER_EARLIER);
   }
 
   running(): Work[] {
@@ -70,24 +100,25 @@ export class ClaudeTurn implements AnsweredTurn {
   }
 
   async awaitNews(ms: number): Promise<boolean> {
-    const { tasks } = this.#link;
+    const { tasks, steers } = this.#link;
     const until = performance.now() + ms;
     for (let newsDue: number | undefined; ; ) {
+      if (steers.areWaiting && !tasks.mayGoOn) return this.answerSteers().then(() => true);
       const now = performance.now();
       newsDue = tasks.hasNews ? (newsDue ?? now + NEWS_GRACE_MS) : undefined;
       const left = (newsDue ?? (tasks.running.length > 0 ? until : now)) - now;
       if (!tasks.mayGoOn && left <= 0) return false;
       const message = await this.#link.next(tasks.mayGoOn ? undefined : left);
-      if (!message) return false;
-      await this.#take(message);
-      if (message.type !== "result") continue;
-      await this.#accept(message);
+      if (!message && !steers.areWaiting) return false;
+      if (!(await this.#step(message))) continue;
+      if (this.#owesAnswer) await this.answerSteers();
       return true;
     }
   }
 
   async tell(note: string): Promise<void> {
     await this.#resultFor(this.#link.sendNote(note));
+    if (this.#owesAnswer) await this.answerSteers();
   }
 
   async end(): Promise<TurnResult> {
@@ -111,7 +142,15 @@ export class ClaudeTurn implements AnsweredTurn {
     }
   }
 
+  /** True for a result. */
+  async #step(message: Sdk.SDKMessage | undefined): Promise<boolean> {
+    if (message) await this.#take(message);
+    if (message?.type === "result") await this.#accept(message);
+    return message?.type === "result";
+  }
+
   async #take(message: Sdk.SDKMessage): Promise<void> {
+    await this.#link.steers.observe(message);
     await this.#events.add(message);
     if (message.type === "assistant" && !message.parent_tool_use_id) this.#cause = message.error;
     if (message.type === "system" && message.subtype === "informational" && message.prevent_continuation) {
@@ -124,9 +163,13 @@ export class ClaudeTurn implements AnsweredTurn {
     const failure = failureOf(result, this.#cause, this.#request);
     if (failure || result.subtype !== "success") throw failure;
     if (isOverBudget) throw limitReached("maxBudgetUsd");
-    if (result.terminal_reason === "hook_stopped")
+    const { steers } = this.#link;
+    const wasCutIn = steers.hasCutIn;
+    steers.hasCutIn = false;
+    this.#owesAnswer = wasCutIn || (this.#owesAnswer && result.num_turns === 0);
+    if (result.terminal_reason === "hook_stopped" && !wasCutIn)
       throw stoppedByHook("stopped Claude before it had answered", this.#stopReason);
-    if (result.terminal_reason && !WHOLE_ENDINGS.includes(result.terminal_reason)) {
+    if (result.terminal_reason && !wasCutIn && !WHOLE_ENDINGS.includes(result.terminal_reason)) {
       const cause = `Claude Code stopped before it had finished (${result.terminal_reason}).`;
       throw new TurnholdError("harness_failed", `${cause} Try the turn again.`);
     }

@@ -1,0 +1,1 @@
+export const CLAUDE_EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
