@@ -20,6 +20,7 @@ export const PARTS: Record<string, Part> = {
   turns: { load: () => import("./turns.js"), inputs: ["peer", "node24"], offline: true },
   checkpoints: { load: () => import("./checkpoints.js"), inputs: ["largeWorkspace", "restic"] },
   savepoints: { load: () => import("./savepoints.js"), inputs: ["largeWorkspace"] },
+  steering: { load: () => import("./steering.js"), inputs: ["largeWorkspace"] },
   session: { load: () => import("./long-session.js") },
   relay: { load: () => import("./relay.js") },
   queue: { load: () => import("./queue.js"), needsNoEngine: true },

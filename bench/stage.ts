@@ -49,7 +49,10 @@ export class Stage {
     return { secret: { type: "apiKey", value: API_KEY }, baseUrl };
   }
 
-  session(kind: HarnessKind, own: Pick<ClaudeAgentOptions, "savepointSeconds" | "warmComputerSeconds"> = {}): Session {
+  session(
+    kind: HarnessKind,
+    own: Pick<ClaudeAgentOptions, "questions" | "savepointSeconds" | "warmComputerSeconds"> = {},
+  ): Session {
     const options = {
       ...own,
       db: this.db,

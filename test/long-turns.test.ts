@@ -72,6 +72,26 @@ describeDocker("a deploy", () => {
     expect(first.logs("attempt")).toMatchObject([{ outcome: "postponed" }]);
   });
 
+  test.for(HARNESSES)("gives %s a steer that came on the way exactly once", ALL_ONLY, async (kind) => {
+    const words = "Use pnpm, not npm";
+    const mishaps = ({ add, terminate }) => ({
+      2: async () => {
+        await add().then(terminate);
+        await agent.steer((await submitted).runId, words);
+      },
+    });
+    const { agent, submit, follow, paid, requestsFor } = await fleet(kind, { count: 4, mishaps });
+    const submitted = submit();
+    const events = await follow(await submitted);
+    expect(
+      events
+        .map(({ type }) => type)
+        .filter((type) => /^Run(Steered|Resumed|Completed)/.test(type))
+        .sort(),
+    ).toEqual(["RunCompleted", "RunResumed", "RunSteered"]);
+    expect([paid, requestsFor(5).at(-1).raw.split(words).length - 1]).toEqual([upTo(4), 1]);
+  });
+
   test("leaves a Codex run that waits for an approval paused, and does not wait for it", ALL_ONLY, async () => {
     const options = { coder: { requireApproval: true }, queue: { stopTimeoutSeconds: 600 } };
     const { first, agent, follow, submit, terminate } = await fleet(

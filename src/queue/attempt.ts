@@ -10,7 +10,7 @@ import { HandedBack } from "./dependency.js";
 import { type LockedRun, lockRun } from "./finish.js";
 import { Journal } from "./journal.js";
 import { cancelled, Lease, leaseLost, requireLease } from "./lease.js";
-import type { Questions } from "./records.js";
+import type { PauseRequest } from "./records.js";
 import { Report } from "./report.js";
 import { despiteOutage } from "./retry.js";
 import type { Savepoint } from "./savepoint.js";
@@ -46,7 +46,7 @@ interface Children {
   /** Stops waiting for those that are still at work, after cancelling them if no later attempt will want them. */
   stop(cancel: boolean): Promise<void>;
   /** Adds the calls of those that have paused. */
-  questions(own: PendingApproval[]): Questions;
+  questions(own: PendingApproval[]): PauseRequest;
   /** Whether there are some, and all that they wait for is a slot. */
   areHeldUp(): boolean;
 }

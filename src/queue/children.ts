@@ -7,7 +7,7 @@ import type { Attempt } from "./attempt.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
 import { cancelled } from "./lease.js";
-import { type ComponentKey, componentName, type Delegated, type Questions } from "./records.js";
+import { type ComponentKey, componentName, type Delegated, type PauseRequest } from "./records.js";
 import { type Submission, submitChild } from "./submit.js";
 import type { Watch } from "./watch.js";
 import type { Worker } from "./worker.js";
@@ -110,7 +110,7 @@ export class Children {
     await ended;
   }
 
-  questions(own: PendingApproval[]): Questions {
+  questions(own: PendingApproval[]): PauseRequest {
     const pendingApprovals = [...own];
     const delegated: Delegated[] = [];
     // An answer that is sent twice must never fit a later question, so no id is used twice in a run.

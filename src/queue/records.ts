@@ -88,7 +88,7 @@ export type RunResult = RunFiles & {
 export type SteersRead = Record<string, number>;
 
 /** What a pause asks. */
-export type Questions = Pick<RunResult, "delegated"> & { pendingApprovals: PendingApproval[] };
+export type PauseRequest = Pick<RunResult, "delegated"> & { pendingApprovals: PendingApproval[] };
 
 /** An element of `runs.answers`. It holds the call as it was shown, since a guest could ask again with other arguments. */
 export interface AnsweredCall extends Approval {

@@ -10,7 +10,7 @@ import { appendEvents, countMarks, type EncodedEvent } from "./event-log.js";
 import { EventWriter } from "./event-writer.js";
 import { type Lease, leaseLost } from "./lease.js";
 import { RunProgress } from "./progress.js";
-import { EMPTY_RESULT, type Questions, type RunResult } from "./records.js";
+import { EMPTY_RESULT, type PauseRequest, type RunResult } from "./records.js";
 import { type AttemptPolicy, DEFAULT_POLICY, despiteOutage, NO_RETRIES } from "./retry.js";
 import { keptOf } from "./savepoint.js";
 import { StepTimings } from "./steps.js";
@@ -151,7 +151,7 @@ export class Report {
   }
 
   /** What a pause stores. */
-  pausedAt(questions: Questions): { event: EventBody; carried: RunResult } {
+  pausedAt(questions: PauseRequest): { event: EventBody; carried: RunResult } {
     const event: EventBody = { type: "RunPaused", content: this.progress.text, tools: questions.pendingApprovals };
     return { event, carried: { ...this.result(), ...questions } };
   }

@@ -12,7 +12,7 @@ import {
   type Provider,
 } from "../provider.js";
 import { computerBusy, computerGone, otherConfiguration } from "../refusals.js";
-import type { Answers } from "./answers.js";
+import type { RootAnswers } from "./answers.js";
 import { MicroVmClaim } from "./claim.js";
 import { stopAtExit } from "./exit-hook.js";
 import { SessionLink } from "./link.js";
@@ -36,7 +36,7 @@ export class AgentCoreProvider implements Provider {
   readonly #settings: SandboxSettings;
   readonly #client: RuntimeClient;
   /** What `create` was told, which saves `connect` from asking. */
-  readonly #created = new Map<string, Answers["status"]>();
+  readonly #created = new Map<string, RootAnswers["status"]>();
   readonly #links = new Map<string, SessionLink>();
   #warned = false;
 
@@ -159,7 +159,7 @@ export class AgentCoreProvider implements Provider {
     id: string,
     signal?: AbortSignal,
     kind: "opening" | "probing" = "opening",
-  ): Promise<Answers["status"] | undefined> {
+  ): Promise<RootAnswers["status"] | undefined> {
     if (!isComputerId(id)) return undefined;
     const answer = await this.#client.invoke(id, { op: "status" }, kind, signal);
     if (!("refused" in answer)) return answer;

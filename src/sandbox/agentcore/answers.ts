@@ -45,6 +45,6 @@ export const ANSWERS = {
   release: z.object({}),
 };
 
-export type Answers = { [Op in keyof typeof ANSWERS]: z.output<(typeof ANSWERS)[Op]> };
+export type RootAnswers = { [Op in keyof typeof ANSWERS]: z.output<(typeof ANSWERS)[Op]> };
 export type RootRefusal = z.output<typeof refusalSchema>;
 export type Ending = z.output<typeof ending>;

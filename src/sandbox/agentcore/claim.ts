@@ -1,7 +1,7 @@
 import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { computerBusy } from "../refusals.js";
-import type { Answers, RootRefusal } from "./answers.js";
+import type { RootAnswers, RootRefusal } from "./answers.js";
 import { stopsAtExit } from "./exit-hook.js";
 import type { RuntimeClient } from "./runtime-client.js";
 import type { Fence, FencedCall } from "./wire.js";
@@ -36,11 +36,11 @@ export class MicroVmClaim {
     });
   }
 
-  async call<Call extends FencedCall>(call: Call, signal?: AbortSignal): Promise<Answers[Call["op"]]> {
+  async call<Call extends FencedCall>(call: Call, signal?: AbortSignal): Promise<RootAnswers[Call["op"]]> {
     // One more call after the stop would start another microVM.
     if (this.#ending) throw new ClaimLost("its session was stopped");
     const answer = await this.#client.invoke(this.#id, { ...call, ...this.#fence }, "streaming", signal);
-    if (!("refused" in answer)) return answer as Answers[Call["op"]];
+    if (!("refused" in answer)) return answer as RootAnswers[Call["op"]];
     if (answer.refused === "busy") throw computerBusy(this.#id);
     if (answer.refused === "ended") throw new ClaimLost(answer.detail ?? "its guest has ended");
     this.#found = answer.refused;

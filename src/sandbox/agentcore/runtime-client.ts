@@ -6,7 +6,7 @@ import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { misbehaved } from "../../guest/protocol/mux/frames.js";
 import { parseGuestJson } from "../json-lines.js";
-import { ANSWERS, type Answers, type RootRefusal, refusalSchema } from "./answers.js";
+import { ANSWERS, type RootAnswers, type RootRefusal, refusalSchema } from "./answers.js";
 import { incompatible, unavailable } from "./failures.js";
 import type { AwsCredentials, RuntimeAccess } from "./options.js";
 import { RateLimiter } from "./pacer.js";
@@ -83,7 +83,7 @@ export class RuntimeClient {
     call: Call,
     kind: CallKind,
     signal?: AbortSignal,
-  ): Promise<Answers[Call["op"]] | RootRefusal> {
+  ): Promise<RootAnswers[Call["op"]] | RootRefusal> {
     const { sdk, client } = await this.open();
     const json = "application/json";
     const input = {
@@ -96,7 +96,7 @@ export class RuntimeClient {
       const { response } = await client.send(new sdk.InvokeAgentRuntimeCommand(input), { abortSignal });
       return readAnswer(response as Readable);
     });
-    let answer: Answers[Call["op"]] | RootRefusal;
+    let answer: RootAnswers[Call["op"]] | RootRefusal;
     try {
       answer = parseGuestJson(refusalSchema.or(ANSWERS[call.op]), bytes) as typeof answer;
     } catch (error) {

@@ -1,6 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Answers, Ending } from "../answers.js";
+import type { Ending, RootAnswers } from "../answers.js";
 import { HOLD_MS, MAX_CHUNK_BYTES } from "../wire.js";
 
 /** A guest writes a reply in several pieces. To wait this long for the rest saves a call that takes far longer. */
@@ -35,7 +35,7 @@ export class GuestPipe {
     return this.#newestPoll > this.#restingSince;
   }
 
-  async send(offset: number, bytes: Buffer): Promise<Answers["send"]> {
+  async send(offset: number, bytes: Buffer): Promise<RootAnswers["send"]> {
     const hasRoom = (): boolean => this.#input.writableLength < MAX_CHUNK_BYTES || this.#ending !== undefined;
     await this.#until(hasRoom);
     if (offset > this.#received) throw new Error(`the bytes from ${this.#received} to ${offset} were never sent`);
@@ -47,7 +47,7 @@ export class GuestPipe {
     return { received: this.#received };
   }
 
-  async poll(number: number, offset: number): Promise<Answers["poll"]> {
+  async poll(number: number, offset: number): Promise<RootAnswers["poll"]> {
     if (offset > this.#keptTo) throw new Error(`the guest has not written ${offset} bytes`);
     this.#newestPoll = Math.max(this.#newestPoll, number);
     if (offset > this.#keptFrom) {

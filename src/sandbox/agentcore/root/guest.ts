@@ -1,7 +1,7 @@
 import { readProc } from "../../../core/processes.js";
 import { LogTail } from "../../log-tail.js";
 import type { ComputerStatus } from "../../provider.js";
-import type { Answers, RootRefusal } from "../answers.js";
+import type { RootAnswers, RootRefusal } from "../answers.js";
 import type { FencedCall, GuestLaunch, Lifecycle } from "../wire.js";
 import { Freeze, killAgentProcesses } from "./agent-processes.js";
 import { spawnGuest } from "./guard.js";
@@ -54,13 +54,13 @@ export class Guest {
     return this.state === "running" && this.#pipe.wanted;
   }
 
-  async answer(call: GuestCall): Promise<Answers[GuestCall["op"]] | RootRefusal> {
+  async answer(call: GuestCall): Promise<RootAnswers[GuestCall["op"]] | RootRefusal> {
     this.#openCalls++;
     this.#silentTicks = 0;
     return this.#obey(call).finally(() => this.#openCalls--);
   }
 
-  async #obey(call: GuestCall): Promise<Answers[GuestCall["op"]] | RootRefusal> {
+  async #obey(call: GuestCall): Promise<RootAnswers[GuestCall["op"]] | RootRefusal> {
     switch (call.op) {
       case "send":
         return this.#pipe.send(call.offset, Buffer.from(call.data, "base64"));

@@ -1,6 +1,6 @@
 import { timingSafeEqual } from "node:crypto";
 import { closeSync, openSync, readSync } from "node:fs";
-import type { Answers, RootRefusal } from "../answers.js";
+import type { RootAnswers, RootRefusal } from "../answers.js";
 import {
   type ClaimCall,
   DEFAULT_LIFECYCLE,
@@ -16,7 +16,7 @@ import { Guest } from "./guest.js";
 /** If nobody stops a spent microVM, its server exits, and the service ends it for failing its health check. */
 const SPENT_EXIT_MS = 30_000;
 
-type Answer = Answers[keyof Answers] | RootRefusal;
+type Answer = RootAnswers[keyof RootAnswers] | RootRefusal;
 type Claim = ClaimCall & Fence;
 
 /** Not node:crypto. Sessions can be restored from one snapshot of memory, and its generator's state is part of that. */
