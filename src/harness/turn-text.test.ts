@@ -69,7 +69,8 @@ test("Codex's questions and earlier messages are in the answer, each by itself",
     { tool: "send_message_to_user_async", args: { message: "The build is red." } },
     { text: "Done." },
   ];
-  const rig = await harnessRig("codex", { script: replies({ go }) });
+  const config = { "tools.experimental_request_user_input.enabled": true };
+  const rig = await harnessRig("codex", { script: replies({ go }), settings: { config } });
   const all = "Which?\n- a\n- b\n\nThe build is red.\n\nDone.";
   expect([(await rig.turn("go")).content, read(rig.events)]).toEqual([all, all]);
 });

@@ -6,6 +6,9 @@ import { newId, objectsIn, textsIn } from "./dialect.js";
 const INJECTED =
   /^(<\/?(attached_files?|environment_context|turn_aborted|user_instructions|subagent_notification|turn_note|skill|image)[ >]|# AGENTS\.md instructions)/;
 
+/** Begins a steering message. Several can follow a prompt in one item. */
+const STEER_MARK = /^<user_message id=\S+ \/>$/;
+
 const STOP_FEEDBACK = /^<hook_prompt[^>]*>([\s\S]*)<\/hook_prompt>$/;
 const XML_ENTITIES: Record<string, string> = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": '"', "&apos;": "'" };
 /** How Codex compacts with a provider that cannot do it for it. */
@@ -45,14 +48,18 @@ function resultsKeptIn({ encrypted_content: content }: Json): Result[] {
 
 function readMessage({ role, content }: Json, conversation: ScriptedConversation): void {
   const own: string[] = [];
+  const endPrompt = (): void => {
+    if (own.length > 0) conversation.addPrompt(own.splice(0).join("\n"));
+  };
   for (const text of textsIn(content)) {
     const feedback = STOP_FEEDBACK.exec(text)?.[1];
     if (feedback) conversation.addStopFeedback(feedback.replace(/&\w+;/g, (name) => XML_ENTITIES[name] ?? name));
+    else if (STEER_MARK.test(text)) endPrompt();
     else if (role === "user" && !INJECTED.test(text)) own.push(text);
     // Instructions may tell of notes, so only a text that starts with one counts.
     else if (text.startsWith("<turn_note>")) conversation.addContext(text);
   }
-  if (own.length > 0) conversation.addPrompt(own.join("\n"));
+  endPrompt();
 }
 
 /** Reads a history on the Responses API as Codex or the AI SDK writes it. */

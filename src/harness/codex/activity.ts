@@ -3,7 +3,7 @@ import { serverMissing } from "../live-harness.js";
 import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
 import { usageOf } from "./events.js";
-import type { Notification, TokenCounts } from "./protocol.js";
+import type { Item, Notification, TokenCounts } from "./protocol.js";
 
 /** What one Codex process is doing, in its main thread and its subagents', by its notifications. */
 export class Activity {
@@ -19,7 +19,11 @@ export class Activity {
   /** Each thread's running total. */
   readonly #totals = new Map<string, Usage>();
   readonly #commands = new Map<string, Work>();
+  /** The patches and MCP calls under way. */
+  readonly #otherCalls = new Set<string>();
   readonly #subagents = new Map<string, string>();
+  /** By a subagent's thread, the call that started it. For one that an earlier process started, that woke it. */
+  readonly #parentCalls = new Map<string, string>();
 
   constructor(threadId: string) {
     this.#threadId = threadId;
@@ -33,6 +37,10 @@ export class Activity {
     return this.#commands.size > 0;
   }
 
+  get hasCalls(): boolean {
+    return this.hasCommands || this.#otherCalls.size > 0;
+  }
+
   get running(): Work[] {
     const subagents = [...this.#subagents].filter(([threadId]) => this.#turns.has(threadId));
     return [
@@ -43,6 +51,10 @@ export class Activity {
 
   has(commandId: string): boolean {
     return this.#commands.has(commandId);
+  }
+
+  parentCallOf(threadId: string): string | undefined {
+    return this.#parentCalls.get(threadId);
   }
 
   turnOf(threadId: string): string | undefined {
@@ -72,13 +84,26 @@ export class Activity {
     if (params.threadId !== this.#threadId) this.lingers = true;
     if (method === "turn/started") this.#turns.set(params.threadId, params.turn.id);
     else if (method === "turn/completed") this.#turns.delete(params.threadId);
-    else if (method === "item/completed") this.#commands.delete(params.item.id);
-    else if (method === "item/started" && params.item.type === "commandExecution") {
-      const { id, processId, command } = params.item;
-      this.#commands.set(id, { id: `session ${processId ?? id}`, description: command });
-    } else if (method === "item/started" && params.item.type === "subAgentActivity") {
-      this.#subagents.set(params.item.agentThreadId, params.item.agentPath);
+    else if (method === "item/started" || method === "item/completed")
+      this.#item(params.item, method === "item/completed");
+  }
+
+  #item(item: Item, hasEnded: boolean): void {
+    if (item.type === "commandExecution") {
+      if (hasEnded) this.#commands.delete(item.id);
+      else this.#commands.set(item.id, { id: `session ${item.processId ?? item.id}`, description: item.command });
+    } else if (item.type === "fileChange" || item.type === "mcpToolCall") {
+      this.#otherCalls[hasEnded ? "delete" : "add"](item.id);
+    } else if (item.type === "subAgentActivity") {
+      this.#subagents.set(item.agentThreadId, item.agentPath);
       this.lingers = true;
+      if (item.kind === "started" || item.kind === "interacted") this.#adopt(item.agentThreadId, item.id);
+    } else if (item.type === "collabAgentToolCall") {
+      for (const threadId of item.receiverThreadIds) this.#adopt(threadId, item.id);
     }
+  }
+
+  #adopt(threadId: string, callId: string): void {
+    if (threadId !== this.#threadId && !this.#parentCalls.has(threadId)) this.#parentCalls.set(threadId, callId);
   }
 }

@@ -1,11 +1,19 @@
-import { createInterface } from "node:readline";
 import { TurnholdError } from "../../core/errors.js";
-import { parseLine } from "../file-lines.js";
+import { NEWLINE, parseLine } from "../file-lines.js";
 import { type HarnessLaunch, HarnessProcess } from "../harness-process.js";
-import { type AppServerResults, type Notification, READ_NOTIFICATIONS, REFUSALS } from "./protocol.js";
+import {
+  type AppServerResults,
+  type Notification,
+  OUTPUT_DELTA,
+  QUESTION_REQUEST,
+  READ_NOTIFICATIONS,
+  REFUSALS,
+} from "./protocol.js";
 
 /** Beyond this many unread notifications, Codex waits for the turn's receiver. */
 const MAX_UNREAD = 256;
+
+const OUTPUT_OF = new RegExp(`^{"method":"${OUTPUT_DELTA}".*?"itemId":"([^"]+)"`);
 
 interface Message {
   id?: number | string;
@@ -33,24 +41,33 @@ export class AppServerError extends TurnholdError {
   }
 }
 
+/** Which of Codex's requests are not refused. */
+interface Served {
+  approvesCommands: boolean;
+  questions: boolean;
+}
+
 /** JSON-RPC with a `codex app-server` process, one message a line. */
 export class AppServer {
   readonly process: HarnessProcess;
+  /** The commands whose further output is dropped unparsed. Codex sends up to 80 MB of each. */
+  readonly mutedCommands = new Set<string>();
   readonly #calls = new Map<Message["id"], (reply: Message | undefined) => void>();
-  readonly #approvesCommands: boolean;
+  readonly #served: Served;
   readonly #unread: Notification[] = [];
   readonly #onDrained: (() => void)[] = [];
   #wake: (() => void) | undefined;
   #lastId = 0;
   #ended = false;
+  #isWoken = false;
+  #failure: { error: unknown } | undefined;
+  #lineSoFar: Buffer[] = [];
 
-  constructor(launch: HarnessLaunch, approvesCommands: boolean) {
-    this.#approvesCommands = approvesCommands;
+  constructor(launch: HarnessLaunch, served: Served) {
+    this.#served = served;
     this.process = new HarnessProcess("Codex", launch);
     const { child } = this.process;
-    createInterface({ input: child.stdout })
-      .on("line", (line) => this.#receive(line))
-      .on("error", () => {});
+    child.stdout.on("data", (chunk: Buffer) => this.#split(chunk));
     child.once("close", () => {
       this.#ended = true;
       for (const answer of this.#calls.values()) answer(undefined);
@@ -79,11 +96,16 @@ export class AppServer {
     this.process.child.stdin.write(`${JSON.stringify(message, wellFormed)}\n`);
   }
 
-  /** The next notification, in order. For one reader at a time. */
-  async next(): Promise<Notification> {
+  /** The next notification, in order, or nothing after {@link wakeReader}. For one reader at a time. */
+  async next(): Promise<Notification | undefined> {
     for (;;) {
+      if (this.#failure) throw this.#failure.error;
       const notification = this.#unread.shift();
       if (notification) return notification;
+      if (this.#isWoken) {
+        this.#isWoken = false;
+        return undefined;
+      }
       if (this.#ended) throw await this.process.failure();
       this.process.child.stdout.resume();
       for (const resolve of this.#onDrained.splice(0)) resolve();
@@ -101,17 +123,48 @@ export class AppServer {
     });
   }
 
-  #receive(line: string): void {
+  /** Rejects when the process has ended. */
+  async ended(): Promise<never> {
+    if (!this.#ended) await new Promise((resolve) => this.process.child.once("close", resolve));
+    throw await this.process.failure();
+  }
+
+  /** Has the reader look at what else it waits for, once it has read all that has come. */
+  wakeReader(): void {
+    this.#isWoken = true;
+    this.#wake?.();
+  }
+
+  /** Has the reader throw what went wrong beside it. */
+  fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.#wake?.();
+  }
+
+  #split(chunk: Buffer): void {
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      const [earlier, rest] = [this.#lineSoFar.splice(0), chunk.subarray(start, end)];
+      this.#receive(earlier.length > 0 ? Buffer.concat([...earlier, rest]) : rest);
+      start = end + 1;
+    }
+    if (start < chunk.length) this.#lineSoFar.push(chunk.subarray(start));
+  }
+
+  #receive(line: Buffer): void {
+    const { mutedCommands: muted } = this;
+    if (muted.size > 0 && muted.has(OUTPUT_OF.exec(line.toString("latin1", 0, 400))?.[1] ?? "")) return;
     // A wrapper script around the binary may print lines of its own.
     const message: Message | undefined = parseLine(line);
     if (!message) return;
     const { id, method } = message;
+    const isQuestion = method === QUESTION_REQUEST && this.#served.questions;
     if (method === undefined) {
       this.#calls.get(id)?.(message);
-    } else if (id !== undefined) {
-      const result = (this.#approvesCommands && consentTo(message)) || REFUSALS[method];
+    } else if (id !== undefined && !isQuestion) {
+      const result = (this.#served.approvesCommands && consentTo(message)) || REFUSALS[method];
       this.send(result ? { id, result } : { id, error: { code: -32601, message: "Nobody is here to answer." } });
-    } else if (READ_NOTIFICATIONS.has(method)) {
+    } else if (isQuestion || READ_NOTIFICATIONS.has(method)) {
       this.#unread.push(message as Notification);
       if (this.#unread.length > MAX_UNREAD && this.#calls.size === 0) this.process.child.stdout.pause();
       this.#wake?.();

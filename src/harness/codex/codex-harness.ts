@@ -8,7 +8,7 @@ import { requireHarness } from "../installation.js";
 import { type LiveConversation, LiveHarness } from "../live-harness.js";
 import type { TurnHost, TurnRequest, TurnResult } from "../turn.js";
 import { AppServer } from "./app-server.js";
-import { codexSetup } from "./config.js";
+import { codexSetup, hookedCalls } from "./config.js";
 import { type CodexFiles, codexConfigPaths, prepareCodexFiles } from "./config-files.js";
 import { CodexConversation } from "./conversation.js";
 import { CodexGate } from "./gate.js";
@@ -50,8 +50,14 @@ export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
     }
   }
 
-  protected fixedAtStart({ settings, access, providerTools }: TurnRequest): unknown {
-    return [settings, access, providerTools];
+  protected fixedAtStart({
+    settings,
+    access,
+    providerTools,
+    questions = false,
+    readOnly = false,
+  }: TurnRequest): unknown {
+    return [settings, access, providerTools, questions, readOnly];
   }
 
   protected async start(request: TurnRequest<CodexSettings>): Promise<LiveConversation> {
@@ -59,17 +65,14 @@ export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
     const { cwd } = this.place;
     const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions, clientOptions } = this.hostOptions;
     const gate = new CodexGate(request);
-    const port = request.approvals || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
+    const port = hookedCalls(request) || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
     try {
       const dirs = computerDirs(this.place);
-      const files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request));
+      const files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request) && !request.readOnly);
       const setup = codexSetup(this.place, request, { ephemeral, ...threadOptions }, port, files);
       // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
       if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
-      const server = new AppServer(
-        { command: codexBin, args: setup.args, cwd, env: setup.env },
-        setup.approvesCommands,
-      );
+      const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env }, setup);
       server.process.child.once("close", () => port?.close());
       const conversation = new CodexConversation(server, gate, { setup, cwd, nativeId, clientOptions }, turnOptions);
       this.#latest = { conversation, files };

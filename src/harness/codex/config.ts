@@ -9,7 +9,8 @@ import { MAX_MODEL_RETRIES } from "../model-retries.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
-import { GATE_FEATURES, GATE_HOOK } from "./gate-hook.js";
+import { gateFeatures, gateHook, type Hooked } from "./gate-hook.js";
+import { READ_ONLY_FLAGS } from "./read-only.js";
 import type { CodexSettings } from "./settings.js";
 import type { ToolPort } from "./tool-port.js";
 
@@ -33,6 +34,8 @@ const FEATURES_OFF = [
   "memories",
   // With it the model can idle a turn to its time limit, waiting for an answer that cannot come.
   "sleep_tool",
+  // With it a steering message drops the reply under way, with its usage, and ends a script's wait for a person.
+  "instant_interrupt",
   "unbounded_connection_retries",
   "enable_request_compression",
 ];
@@ -41,6 +44,9 @@ const FEATURES_OFF = [
 const SERVER_START_MS = 30_000;
 
 const HIDDEN_VARIABLES = "shell_environment_policy.exclude";
+
+const NO_QUESTIONS =
+  "The user cannot answer you while you work. If you need something from them, ask for it in your final answer.";
 
 const INSTRUCTIONS_TAG = "agent_instructions";
 
@@ -57,8 +63,13 @@ export interface CodexSetup {
   needsLogin: boolean;
   /** Codex asks before some commands and MCP calls, and is to be told yes. */
   approvesCommands: boolean;
-  /** Every call is put to the host, through a hook. */
-  gated: boolean;
+  /** The model's questions are put to the host. */
+  questions: boolean;
+  hooked: Hooked | undefined;
+  /** Commands may only read. A computer whose changes are discarded, and that reaches no host, can do without that. */
+  readOnly: "required" | "whereSupported" | undefined;
+  /** Tagged. */
+  instructions: string | undefined;
   mcpServers: string[];
   /** The variables that lead to the computer's proxy. Codex passes them to no MCP server by itself. */
   proxyVariables: string[];
@@ -138,6 +149,11 @@ function retryLimits(provider: string, retries: number): Config {
   return dotted({ model_providers: { [provider]: limits } });
 }
 
+export function hookedCalls({ approvals, readOnly, questions }: TurnRequest): Hooked | undefined {
+  if (approvals || readOnly) return "all";
+  return questions ? "asyncQuestions" : undefined;
+}
+
 export function codexSetup(
   place: HarnessPlace,
   request: TurnRequest<CodexSettings>,
@@ -145,7 +161,8 @@ export function codexSetup(
   port: ToolPort | undefined,
   files: CodexFiles | undefined,
 ): CodexSetup {
-  const { settings, access, providerTools, allowedHosts, approvals: gated = false } = request;
+  const { settings, access, providerTools, allowedHosts, questions = false, readOnly } = request;
+  const hooked = hookedCalls(request);
   if (access.secret?.type === "oauthToken") {
     throw new TurnholdError("invalid_settings", "Codex takes an API key, not an OAuth token. Set apiKey.");
   }
@@ -180,7 +197,11 @@ export function codexSetup(
       model_providers: { [PROVIDER]: { name: "OpenAI", wire_api: "responses", requires_openai_auth: true } },
       features: Object.fromEntries(FEATURES_OFF.map((name) => [name, false])),
     }),
-    ...(gated && GATE_FEATURES),
+    ...(hooked && gateFeatures(hooked)),
+    "features.default_mode_request_user_input": questions,
+    "tools.experimental_request_user_input.enabled": questions,
+    "tools.update_plan.enabled": true,
+    model_reasoning_summary: "auto",
     "analytics.enabled": false,
     "feedback.enabled": false,
     check_for_update_on_startup: false,
@@ -195,7 +216,9 @@ export function codexSetup(
   const reviewed = settings.approvalMode === "auto_review";
   // Told never to ask, Codex refuses what it thinks dangerous, such as any `rm -f`, even with full access.
   const approvesCommands = place.sandboxed && sandboxMode === "full-access" && settings.approvalMode === undefined;
-  const instructions = addedInstructions(place, request);
+  const added = addedInstructions(place, request);
+  const text = [added, !questions && NO_QUESTIONS].filter(Boolean).join("\n\n");
+  const instructions = text ? tagInstructions(text) : undefined;
   return {
     args: [
       "app-server",
@@ -203,13 +226,17 @@ export function codexSetup(
         value === undefined ? [] : ["-c", `${key}=${JSON.stringify(value)}`],
       ),
       ...(files?.trusted ? ["-c", `projects={${JSON.stringify(place.cwd)}={trust_level="trusted"}}`] : []),
-      ...(gated ? ["-c", `hooks.PreToolUse=${GATE_HOOK}`] : []),
+      ...(hooked ? ["-c", `hooks.PreToolUse=${gateHook(hooked)}`] : []),
+      ...(readOnly ? READ_ONLY_FLAGS.flatMap((flag) => ["-c", flag]) : []),
     ],
     env: port ? withLoopbackDirect(env) : env,
     apiKey,
     needsLogin: provider === PROVIDER,
     approvesCommands,
-    gated,
+    questions,
+    hooked,
+    readOnly: readOnly ? (place.sandboxed && allowedHosts ? "whereSupported" : "required") : undefined,
+    instructions,
     mcpServers: [
       ...new Set(
         Object.keys({ ...mcpServers(settings), ...own }).flatMap((key) => /^mcp_servers\.([^.]+)/.exec(key)?.[1] ?? []),
@@ -223,7 +250,8 @@ export function codexSetup(
       // Null, or a conversation would go on paying for a tier that the settings no longer name.
       serviceTier: settings.serviceTier ?? own.service_tier ?? null,
       baseInstructions: settings.baseInstructions,
-      developerInstructions: instructions ? tagInstructions(instructions) : undefined,
+      // They replace those of the user's config.toml, which our line on questions alone must not do.
+      developerInstructions: added ? instructions : undefined,
       sandbox: sandboxMode === "full-access" ? "danger-full-access" : sandboxMode,
       approvalPolicy: reviewed || approvesCommands ? "on-request" : "never",
       approvalsReviewer: reviewed ? "auto_review" : "user",
@@ -239,7 +267,7 @@ export function codexSetup(
         ...(settings.reasoningEffort && { model_reasoning_effort: settings.reasoningEffort }),
         ...(!providerTools && { web_search: "disabled", "features.image_generation": false }),
         ...(port && toolServer(port)),
-        ...(gated && GATE_FEATURES),
+        ...(hooked && gateFeatures(hooked)),
       },
     },
   };

@@ -3,6 +3,7 @@ import { CODEX_PACKAGE } from "./package.js";
 import { PROMPT_LINE } from "./prompt-line.js";
 import { questionsIn } from "./questions.js";
 import type { CodexHostOptions, CodexSettings } from "./settings.js";
+import { holdsSteer } from "./steer-mark.js";
 
 export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
   title: "Codex",
@@ -23,8 +24,7 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
     depth: 3,
     start: '"type":"session_meta"',
     prompt: PROMPT_LINE,
-    holdsSteer: (line, steerId) =>
-      line.includes(`"client_id":"${steerId}"`) && PROMPT_LINE.test(line.toString("latin1")),
+    holdsSteer,
     result: '_call_output"',
   },
   keptState: ["archived_sessions", "generated_images"],

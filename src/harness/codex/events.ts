@@ -1,9 +1,11 @@
-import type { Usage } from "../../core/turn.js";
+import type { Todo, Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
 import type { TurnReport } from "../turn-report.js";
 import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
-import type { Item, TokenCounts, TurnError } from "./protocol.js";
+import type { Activity } from "./activity.js";
+import { CommandOutput } from "./command-output.js";
+import type { Item, PlanStep, TokenCounts, TurnError } from "./protocol.js";
 import { RolloutTail } from "./rollout.js";
 import type { Thread } from "./thread.js";
 import { toolCallOf } from "./tool-calls.js";
@@ -17,7 +19,7 @@ export function usageOf(counts: TokenCounts): Usage {
   };
 }
 
-/** Turns the notifications of one turn into events. `isOwn` is false for a subagent's. */
+/** Turns the notifications of one turn, its subagents' too, into events. */
 export class CodexEvents {
   /** Grows whenever the model is heard from. */
   replies = 0;
@@ -25,7 +27,10 @@ export class CodexEvents {
   retries = 0;
   /** Whether a script handed control back while it ran. Unless the model waits for it, nothing tells when it ends. */
   scriptYielded = false;
+  readonly output: CommandOutput;
   readonly #report: TurnReport;
+  readonly #threadId: string;
+  readonly #activity: Activity;
   readonly #rollout: RolloutTail;
   /** The messages and calls that have been reported. */
   readonly #seen = new Set<string>();
@@ -37,7 +42,10 @@ export class CodexEvents {
   #ownUsage: Usage = NO_USAGE;
   #replyMadeCalls = false;
 
-  constructor(report: TurnReport, thread: Thread) {
+  constructor(report: TurnReport, thread: Thread, activity: Activity, maxOutputBytes: number) {
+    this.output = new CommandOutput(report, maxOutputBytes);
+    this.#threadId = thread.id;
+    this.#activity = activity;
     this.#report = report;
     this.#rollout = new RolloutTail(thread.path);
   }
@@ -46,10 +54,30 @@ export class CodexEvents {
     return [...this.#scripts].map(([cell, description]) => ({ id: `script cell ${cell}`, description }));
   }
 
-  async delta(id: string, text: string): Promise<void> {
+  async text(threadId: string, id: string, text: string): Promise<void> {
     this.#seen.add(id);
+    if (threadId !== this.#threadId) {
+      return this.#report.aside("subagentText", id, text, this.#activity.parentCallOf(threadId));
+    }
     this.#open.add(id);
     await this.#report.text({ id, message: id }, text);
+  }
+
+  async reasoning(threadId: string, id: string, part: number | undefined, text: string): Promise<void> {
+    this.#seen.add(id);
+    await this.#report.aside("reasoning", `${id} ${part}`, text, this.#activity.parentCallOf(threadId));
+  }
+
+  todos(threadId: string, plan: readonly PlanStep[]): Promise<void> {
+    const todos = plan.map(
+      ({ step, status }): Todo => ({ text: step, status: status === "inProgress" ? "in_progress" : status }),
+    );
+    return this.#report.todos(todos, this.#activity.parentCallOf(threadId));
+  }
+
+  /** The model asks its user, which is a call that has no item. */
+  asked(): void {
+    this.#replyMadeCalls = true;
   }
 
   /** Codex keeps the messages that were complete, and forgets the rest. One that a filter ended is no answer either. */
@@ -60,23 +88,33 @@ export class CodexEvents {
     this.#ofThisReply = [];
   }
 
-  async item(item: Item, completed: boolean, isOwn: boolean): Promise<void> {
-    if (item.type === "agentMessage" && completed && isOwn) {
+  async item(threadId: string, item: Item, completed: boolean): Promise<void> {
+    const isOwn = threadId === this.#threadId;
+    const parentCallId = this.#activity.parentCallOf(threadId);
+    if (item.type === "agentMessage" && completed) {
       const { id, text, phase } = item;
+      if (!this.#seen.has(id)) await this.text(threadId, id, text);
+      if (!isOwn) return;
       this.replies++;
       this.#open.delete(id);
       this.#ofThisReply.push(id);
       if (phase === "commentary") this.#report.said.markNarration(id);
-      if (!this.#seen.has(id)) await this.#report.text({ id, message: id }, text);
+    } else if (item.type === "reasoning" && completed && !this.#seen.has(item.id)) {
+      for (const [part, text] of item.summary.entries()) await this.reasoning(threadId, item.id, part, text);
+    } else if (item.type === "contextCompaction") {
+      await this.#report.compaction(completed ? "completed" : "started", parentCallId);
     }
     // Its query is empty until then.
     if (item.type === "webSearch" && !completed) return;
-    const call = toolCallOf(item);
+    const isParent = "agentThreadId" in item && this.#activity.parentCallOf(item.agentThreadId) === item.id;
+    const call = toolCallOf(item, isParent);
     if (!call) return;
     this.#replyMadeCalls ||= isOwn && !this.#seen.has(item.id);
     this.#seen.add(item.id);
-    await this.#report.toolStarted(item.id, call.name, call.args);
-    if (completed) await this.#report.toolCompleted(item.id, call.result, call.isError);
+    await this.#report.toolStarted(item.id, call.name, call.args, parentCallId);
+    if (!completed) return;
+    await this.output.end(item.id);
+    await this.#report.toolCompleted(item.id, call.result, call.isError);
   }
 
   /** Codex reports a reply's tokens once that reply's calls have finished. */

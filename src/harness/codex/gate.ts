@@ -5,9 +5,12 @@ import { OUTSIDE_TURN } from "../host-calls.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
-import { DECIDE_TOOL } from "./gate-hook.js";
+import type { Activity } from "./activity.js";
+import type { CodexAsking } from "./asking.js";
+import { ASYNC_QUESTION, DECIDE_TOOL } from "./gate-hook.js";
 import { type HookScope, namedCall } from "./hook-calls.js";
 import type { Item } from "./protocol.js";
+import { developerMessage } from "./thread.js";
 
 /** Tools that only wait, look something up or talk. A hook joins a tool's namespace and name with nothing between. */
 const HARMLESS =
@@ -15,7 +18,18 @@ const HARMLESS =
 
 const ACTING_ITEMS = new Set<Item["type"]>(["commandExecution", "fileChange", "mcpToolCall"]);
 
+const CHANGES_THINGS = /^(apply_patch$|mcp__)/;
+const ONLY_READING = "This call was not run: while you plan, you may read but not change anything.";
+
+/** Why a call must not run, or else what the model is to be told with it. */
+interface Ruling {
+  refusal?: string | undefined;
+  note?: string | undefined;
+}
+
 interface Served extends HookScope {
+  activity: Activity;
+  asking: CodexAsking;
   host: TurnHost;
   report: TurnReport;
 }
@@ -33,9 +47,13 @@ interface Turn extends Served {
 export class CodexGate implements ToolServer {
   readonly tools: readonly Json[];
   readonly #approvals: boolean;
+  readonly #questions: boolean;
+  readonly #readOnly: boolean;
   #turn: Turn | undefined;
 
-  constructor({ approvals = false, hostTools = [] }: TurnRequest) {
+  constructor({ approvals = false, questions = false, readOnly = false, hostTools = [] }: TurnRequest) {
+    this.#questions = questions;
+    this.#readOnly = readOnly;
     this.#approvals = approvals;
     this.tools = hostTools.map(listedTool);
   }
@@ -51,7 +69,8 @@ export class CodexGate implements ToolServer {
   /** The last line of defence: work that went round the hook ends the turn. */
   observe(item: Item): void {
     this.#turn?.unseen.delete(item.id);
-    if (!this.#approvals || !ACTING_ITEMS.has(item.type) || this.#turn?.passed.has(item.id)) return;
+    const isGated = this.#approvals || this.#readOnly;
+    if (!isGated || !ACTING_ITEMS.has(item.type) || this.#turn?.passed.has(item.id)) return;
     throw new TurnholdError(
       "policy_unsupported",
       `Codex began a call (${item.type}) without asking for approval, so the turn was stopped. Use the pinned Codex.`,
@@ -71,34 +90,50 @@ export class CodexGate implements ToolServer {
     turn.subagentHasAsked ||= threadId !== turn.threadId;
     if (name === DECIDE_TOOL) {
       const asked = { id: String(args.id), name: String(args.name), args: isObject(args.args) ? args.args : {} };
-      const reason = await this.#answerHook(turn, threadId, asked);
-      if (reason === undefined) turn.passed.add(asked.id);
-      return { result: JSON.stringify(reason === undefined ? {} : { decision: "block", reason }), isError: false };
+      const { refusal, note } = await this.#answerHook(turn, threadId, asked);
+      if (refusal === undefined) turn.passed.add(asked.id);
+      const context = note && { hookSpecificOutput: { hookEventName: "PreToolUse", additionalContext: note } };
+      const output = refusal === undefined ? context || {} : { decision: "block", reason: refusal };
+      return { result: JSON.stringify(output), isError: false };
     }
-    const call = { id: String(meta.callId), name, args };
-    return this.#holding(turn, threadId, async () => {
-      const reason = this.#approvals ? await refusalOf(turn.host, call) : undefined;
-      return reason === undefined ? turn.host.callTool(call) : { result: reason, isError: true };
-    });
+    return this.#holding(turn, threadId, () =>
+      this.#callHostTool(turn, threadId, { id: String(meta.callId), name, args }),
+    );
   }
 
-  /** Returns why the call must not run, if it must not. */
-  async #answerHook(turn: Turn, threadId: string, asked: RequestedCall): Promise<string | undefined> {
+  async #callHostTool(turn: Turn, threadId: string, call: RequestedCall): Promise<ToolOutcome> {
+    await reportStart(turn, threadId, call);
+    const { refusal, note }: Ruling = this.#approvals ? await rulingOn(turn, threadId, call) : {};
+    if (refusal !== undefined) return { result: refusal, isError: true };
+    const outcome = await turn.host.callTool(call);
+    if (!note) return outcome;
+    await turn.report.toolCompleted(call.id, outcome.result, outcome.isError);
+    return { ...outcome, result: `${outcome.result}\n\n${note}` };
+  }
+
+  async #answerHook(turn: Turn, threadId: string, asked: RequestedCall): Promise<Ruling> {
     // Decided when the call itself arrives, which has the tool's exact name.
-    if (asked.name.startsWith(HOST_TOOL_PREFIX)) return undefined;
+    if (asked.name.startsWith(HOST_TOOL_PREFIX)) return {};
     if (HARMLESS.test(asked.name)) {
       // Or a model would poll for a subagent that waits for a person, and in the end give up on it.
       await Promise.all(turn.waiting);
-      return undefined;
+      if (!this.#questions || !ASYNC_QUESTION.test(asked.name)) return {};
+      return { refusal: await this.#holding(turn, threadId, () => turn.asking.holdAsync(asked)) };
     }
+    const isBarred = this.#readOnly && CHANGES_THINGS.test(asked.name);
+    if (!isBarred && !this.#approvals) return {};
     return this.#holding(turn, threadId, async () => {
       const call = await namedCall(asked, turn);
-      if (!call)
-        return `The tool ${asked.name} cannot be told from another of a similar name, so it cannot be approved.`;
-      const reason = await refusalOf(turn.host, call);
-      if (reason === undefined) turn.unseen.add(call.id);
-      else await turn.report.toolCompleted(call.id, reason, true);
-      return reason;
+      if (!call) {
+        return {
+          refusal: `The tool ${asked.name} cannot be told from another of a similar name, so it cannot be approved.`,
+        };
+      }
+      await reportStart(turn, threadId, call);
+      const ruling = isBarred ? { refusal: ONLY_READING } : await rulingOn(turn, threadId, call);
+      if (ruling.refusal === undefined) turn.unseen.add(call.id);
+      else await turn.report.toolCompleted(call.id, ruling.refusal, true);
+      return ruling;
     });
   }
 
@@ -117,8 +152,19 @@ export class CodexGate implements ToolServer {
   }
 }
 
-async function refusalOf(host: TurnHost, call: RequestedCall): Promise<string | undefined> {
-  const verdict = await host.decide(call);
-  if (verdict.type === "allow") return undefined;
-  return (verdict.type === "deny" && verdict.reason.trim().toWellFormed()) || "The call was not approved.";
+function reportStart({ report, activity }: Turn, threadId: string, { id, name, args }: RequestedCall): Promise<void> {
+  return report.toolStarted(id, name, args, activity.parentCallOf(threadId));
+}
+
+/** The main thread is told a note here. Codex lets no client write to a subagent's, so that note is handed back. */
+async function rulingOn(turn: Turn, threadId: string, call: RequestedCall): Promise<Ruling> {
+  const verdict = await turn.host.decide(call);
+  if (verdict.type !== "allow") {
+    return {
+      refusal: (verdict.type === "deny" && verdict.reason.trim().toWellFormed()) || "The call was not approved.",
+    };
+  }
+  if (!verdict.note || threadId !== turn.threadId) return { note: verdict.note?.toWellFormed() };
+  await turn.server.call("thread/inject_items", { threadId, items: [developerMessage(verdict.note)] });
+  return {};
 }

@@ -19,6 +19,8 @@ export interface AppServerTurn {
   error: TurnError | null;
 }
 
+export type InputPart = { type: "text"; text: string } | { type: "localImage"; path: string; text?: undefined };
+
 export type Item = { id: string; status?: string } & (
   | { type: "agentMessage"; text: string; phase: string | null }
   | {
@@ -39,12 +41,20 @@ export type Item = { id: string; status?: string } & (
       error: { message: string } | null;
     }
   | { type: "dynamicToolCall"; tool: string; arguments: unknown; contentItems: unknown[] | null }
-  | { type: "collabAgentToolCall"; tool: string; prompt: string | null; agentsStates: unknown }
+  | {
+      type: "collabAgentToolCall";
+      tool: string;
+      prompt: string | null;
+      receiverThreadIds: string[];
+      agentsStates: unknown;
+    }
   | { type: "subAgentActivity"; kind: string; agentPath: string; agentThreadId: string }
   | { type: "webSearch"; query: string; results: unknown[] | null }
   | { type: "imageView"; path: string }
   | { type: "imageGeneration"; revisedPrompt?: string | null; savedPath?: string }
-  | { type: "userMessage" | "reasoning" | "plan" | "contextCompaction" }
+  | { type: "userMessage"; content: InputPart[] }
+  | { type: "reasoning"; summary: string[] }
+  | { type: "plan" | "contextCompaction" }
 );
 
 interface InTurn {
@@ -52,10 +62,35 @@ interface InTurn {
   turnId: string;
 }
 
+interface Delta extends InTurn {
+  itemId: string;
+  delta: string;
+}
+
+export interface QuestionRequest extends InTurn {
+  itemId: string;
+  questions: { id: string; header: string; question: string; options: unknown[] | null }[];
+}
+
+export interface PlanStep {
+  step: string;
+  status: "pending" | "inProgress" | "completed";
+}
+
+export const QUESTION_REQUEST = "item/tool/requestUserInput";
+export const OUTPUT_DELTA = "item/commandExecution/outputDelta";
+
 export type Notification =
   | { method: "turn/started" | "turn/completed"; params: { threadId: string; turn: AppServerTurn } }
   | { method: "item/started" | "item/completed"; params: InTurn & { item: Item } }
-  | { method: "item/agentMessage/delta"; params: InTurn & { itemId: string; delta: string } }
+  | { method: "item/agentMessage/delta" | typeof OUTPUT_DELTA; params: Delta }
+  | {
+      method: "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta";
+      params: Delta & { summaryIndex?: number };
+    }
+  | { method: "turn/plan/updated"; params: InTurn & { plan: PlanStep[] } }
+  // A request, which is read in its place among the notifications.
+  | { method: typeof QUESTION_REQUEST; id: number | string; params: QuestionRequest }
   | { method: "thread/tokenUsage/updated"; params: InTurn & { tokenUsage: { total: TokenCounts; last: TokenCounts } } }
   | { method: "hook/completed"; params: InTurn & { run: { status: string; entries: { text: string }[] } } }
   | { method: "mcpServer/startupStatus/updated"; params: { threadId: string | null; name: string; status: string } }
@@ -69,6 +104,10 @@ export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["met
   "item/started",
   "item/completed",
   "item/agentMessage/delta",
+  "item/reasoning/summaryTextDelta",
+  "item/reasoning/textDelta",
+  OUTPUT_DELTA,
+  "turn/plan/updated",
   "thread/tokenUsage/updated",
   "hook/completed",
   "mcpServer/startupStatus/updated",
@@ -79,11 +118,8 @@ export const READ_NOTIFICATIONS: ReadonlySet<string> = new Set<Notification["met
 
 /** Large or frequent, and never read. */
 export const MUTED_NOTIFICATIONS = [
-  "item/commandExecution/outputDelta",
   "item/fileChange/outputDelta",
   "item/fileChange/patchUpdated",
-  "item/reasoning/summaryTextDelta",
-  "item/reasoning/textDelta",
   "turn/diff/updated",
   "hook/started",
 ];
@@ -119,6 +155,7 @@ export interface AppServerResults {
   "hooks/list": { data: { hooks: Hook[] }[] };
   "mcpServerStatus/list": { data: { name: string; runtimeStatus: string | null; tools: Record<string, unknown> }[] };
   "turn/start": { turn: AppServerTurn };
+  "turn/steer": unknown;
   "turn/interrupt": unknown;
 }
 
@@ -127,6 +164,6 @@ export const REFUSALS: Record<string, unknown> = {
   "item/commandExecution/requestApproval": { decision: "decline" },
   "item/fileChange/requestApproval": { decision: "decline" },
   "item/permissions/requestApproval": { permissions: {}, scope: "turn" },
-  "item/tool/requestUserInput": { answers: {} },
+  [QUESTION_REQUEST]: { answers: {} },
   "mcpServer/elicitation/request": { action: "decline", content: null, _meta: null },
 };

@@ -12,7 +12,7 @@ import type { CodexToolCall } from "./tool-calls.js";
 /** What Codex writes to its transcript, which it calls a rollout, and tells no client. */
 
 /** Yields nothing if the file is gone: a lost transcript is reported by those who check for it. */
-async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
+export async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch(() => undefined);
   if (!file) return;
   try {
@@ -20,6 +20,11 @@ async function* linesFrom(path: string, start: number): AsyncGenerator<Buffer> {
   } finally {
     await file.close();
   }
+}
+
+/** An ephemeral thread has no path. */
+export function sizeOf(path: string | null): number {
+  return (path && statSync(path, { throwIfNoEntry: false })?.size) || 0;
 }
 
 /** Whether a transcript has a prompt in it, and the last of our instructions that it holds. */
@@ -53,10 +58,9 @@ export class RolloutTail {
   readonly #calls = new Map<unknown, Pick<CodexToolCall, "name" | "args">>();
   #offset: number;
 
-  /** An ephemeral thread has no path. */
   constructor(path: string | null) {
     this.#path = path;
-    this.#offset = (path && statSync(path, { throwIfNoEntry: false })?.size) || 0;
+    this.#offset = sizeOf(path);
   }
 
   /**

@@ -1,12 +1,15 @@
 import { TurnholdError } from "../../core/errors.js";
 import { objectAt } from "../../core/json.js";
 import { conversationMissing } from "../live-harness.js";
+import { TOOL_SERVER } from "../tool-server.js";
 import { type AppServer, AppServerError } from "./app-server.js";
-import { type CodexSetup, isInstructions, tagInstructions } from "./config.js";
+import { type CodexSetup, tagInstructions } from "./config.js";
 import { checkGateHook, trustGateHook } from "./gate-hook.js";
 import { CODEX_PACKAGE } from "./package.js";
 import { type AppServerResults, MUTED_NOTIFICATIONS } from "./protocol.js";
+import { confined } from "./read-only.js";
 import { readHistory } from "./rollout.js";
+import { sandboxFault } from "./sandbox-probe.js";
 
 /** From a process that has just started to a thread that can take a turn. No step calls the model. */
 
@@ -43,17 +46,18 @@ export async function openThread(
   });
   server.send({ method: "initialized" });
   await logIn(server, setup);
-  const proxied = setup.proxyVariables.length > 0 ? await withProxy(server, setup, cwd) : setup.thread;
-  const params = setup.gated ? await withGate(server, proxied) : proxied;
+  let params = setup.proxyVariables.length > 0 ? await withProxy(server, setup, cwd) : setup.thread;
+  if (setup.hooked) params = await withGate(server, params, setup.readOnly !== undefined);
+  if (setup.readOnly) params = await confined(server, setup, await withoutFileServers(server, setup, params, cwd));
   const [{ thread, model }] = await Promise.all([
     // Given a cwd, a new thread marks that folder as trusted in the user's config.toml. It takes the process's anyway.
-    nativeId ? resume(server, nativeId, { cwd, ...params }) : server.call("thread/start", params),
-    probeSandbox(server, setup.thread.sandbox),
+    nativeId ? resume(server, nativeId, setup, { cwd, ...params }) : start(server, setup, params),
+    probeSandbox(server, params.sandbox),
   ]).catch((error: unknown) => {
     if (!(error instanceof AppServerError)) throw error;
     throw new TurnholdError("invalid_settings", `Codex could not start: ${error.detail}. Check the agent's settings.`);
   });
-  if (setup.gated) await checkGateHook(server, thread.id);
+  if (setup.hooked) await checkGateHook(server, thread.id);
   return {
     id: thread.id,
     path: thread.path,
@@ -74,8 +78,27 @@ async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Pro
   return { ...setup.thread, config };
 }
 
-async function withGate(server: AppServer, thread: CodexSetup["thread"]): Promise<CodexSetup["thread"]> {
-  const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server)) };
+/** On the host, Codex starts the servers that the files of a trusted project name. A plan could not call them anyway. */
+async function withoutFileServers(
+  server: AppServer,
+  setup: CodexSetup,
+  thread: CodexSetup["thread"],
+  cwd: string,
+): Promise<CodexSetup["thread"]> {
+  const named = Object.keys((await server.call("config/read", { cwd })).config.mcp_servers ?? {});
+  const off = named.filter((name) => name !== TOOL_SERVER && !name.includes(".") && !setup.mcpServers.includes(name));
+  return {
+    ...thread,
+    config: { ...thread.config, ...Object.fromEntries(off.map((name) => [`mcp_servers.${name}.enabled`, false])) },
+  };
+}
+
+async function withGate(
+  server: AppServer,
+  thread: CodexSetup["thread"],
+  withoutProjectHooks: boolean,
+): Promise<CodexSetup["thread"]> {
+  const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server, withoutProjectHooks)) };
   return { ...thread, config: { ...thread.config, "hooks.state": state } };
 }
 
@@ -90,31 +113,35 @@ async function logIn(server: AppServer, { apiKey, needsLogin }: CodexSetup): Pro
   }
 }
 
-/** Where Codex's own sandbox cannot start, every command fails and the turn still reports success. */
 async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
-  if (mode === "danger-full-access") return;
-  const sandboxPolicy = { type: mode === "read-only" ? "readOnly" : "workspaceWrite" };
-  const { exitCode, stderr } = await server
-    .call("command/exec", { command: ["/bin/sh", "-c", ":"], sandboxPolicy, timeoutMs: 60_000 })
-    .catch((error: unknown) => {
-      if (error instanceof AppServerError) return { exitCode: 1, stderr: error.detail };
-      throw error;
-    });
-  if (exitCode === 0) return;
-  // With a bubblewrap before 0.9 it needs a helper, which it will not make below the temporary folder.
-  const remedy = stderr.includes("execvp codex-linux-sandbox")
-    ? "Move CODEX_HOME, or HOME, out of the temporary folder"
-    : "It needs user namespaces: allow them";
+  if (mode === "danger-full-access" || mode === undefined) return;
+  const fault = await sandboxFault(server, {
+    sandboxPolicy: { type: mode === "read-only" ? "readOnly" : "workspaceWrite" },
+  });
+  if (!fault) return;
   throw new TurnholdError(
     "policy_unsupported",
-    `Codex cannot enforce sandboxMode "${mode}" here (${stderr.trim().slice(0, 400)}). ${remedy}, ` +
+    `Codex cannot enforce sandboxMode "${mode}" here (${fault.detail}). ${fault.remedy}, ` +
       'or set sandboxMode: "full-access" and let a turnhold sandbox confine the agent.',
   );
+}
+
+async function start(
+  server: AppServer,
+  { instructions }: CodexSetup,
+  params: CodexSetup["thread"],
+): Promise<AppServerResults["thread/start"]> {
+  const opened = await server.call("thread/start", params);
+  if (instructions && params.developerInstructions !== instructions) {
+    await server.call("thread/inject_items", { threadId: opened.thread.id, items: [developerMessage(instructions)] });
+  }
+  return opened;
 }
 
 async function resume(
   server: AppServer,
   threadId: string,
+  { instructions }: CodexSetup,
   params: CodexSetup["thread"],
 ): Promise<AppServerResults["thread/resume"]> {
   const opened = await server
@@ -136,9 +163,10 @@ async function resume(
 
   // Codex sends developer instructions only at the start of a conversation, and again after a compaction.
   const none = tagInstructions("The earlier instructions in this tag no longer apply.");
-  const wanted = typeof params.developerInstructions === "string" ? params.developerInstructions : none;
-  if (isInstructions(wanted) && wanted !== (history.instructions ?? none)) {
-    await server.call("thread/inject_items", { threadId, items: [developerMessage(wanted)] });
+  const wanted = instructions ?? none;
+  if (wanted !== (history.instructions ?? none)) {
+    const texts = instructions && history.instructions ? [none, wanted] : [wanted];
+    await server.call("thread/inject_items", { threadId, items: texts.map(developerMessage) });
   }
   return opened;
 }

@@ -11,8 +11,11 @@ export interface CodexToolCall {
   isError: boolean;
 }
 
-/** An item as a tool call, if it is one. The JavaScript `exec` tool has no item; the calls that it makes have. */
-export function toolCallOf(item: Item): CodexToolCall | undefined {
+/**
+ * An item as a tool call, if it is one. The JavaScript `exec` tool has no item; the calls that it makes have. A message
+ * to a subagent is one only if it `isParent` of what the subagent does.
+ */
+export function toolCallOf(item: Item, isParent: boolean): CodexToolCall | undefined {
   const isError = item.status === "failed" || item.status === "declined";
   const call = (name: string, args: unknown, result: string): CodexToolCall => ({
     name,
@@ -43,7 +46,8 @@ export function toolCallOf(item: Item): CodexToolCall | undefined {
     case "collabAgentToolCall":
       return call(item.tool, { prompt: item.prompt }, JSON.stringify(item.agentsStates));
     case "subAgentActivity":
-      return item.kind === "started" ? call("spawn_agent", { agent: item.agentPath }, "Started.") : undefined;
+      if (item.kind === "started") return call("spawn_agent", { agent: item.agentPath }, "Started.");
+      return isParent ? call("followup_task", { agent: item.agentPath }, "Sent.") : undefined;
     case "webSearch": {
       // It has no status. A search that Codex made itself, not one inside a reply, has results unless it failed.
       const hasFailed = item.results === null && /^(exec-|call_)/.test(item.id);
