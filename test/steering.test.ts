@@ -90,7 +90,8 @@ describe.each(HARNESSES)("steering %s", (kind) => {
         "RunSteered",
         "ToolCallStarted",
       ]);
-      const { sessionId } = await agent.session("s1").fork();
+      const sessionId = "fork";
+      await agent.session("s1").fork({ sessionId });
       const [copy] = (await agent.listRuns(sessionId)).runs;
       expect(copy.steers).toEqual(run.steers);
       expect(await (await agent.getAttachment(copy.runId, "notes (2).txt")).text()).toBe("from the steer");
@@ -134,12 +135,12 @@ describe.each(HARNESSES)("steering %s", (kind) => {
         await steer();
         await session.agent.interrupt(await openRun(session.db));
       };
-      const session = await steered(kind, 0, () => ({ 1: [() => ({ tool: "during", args: {} })] }), { whileInTool });
+      const session = await steered(kind, 1, () => ({ 1: [() => ({ tool: "during", args: {} })] }), { whileInTool });
       const { turn, agent, model, receipts } = session;
       const run = await turn("Work");
       expect(run).toMatchObject({ stopReason: "interrupted", followedBy: receipts[0].steerId });
       await eventually(async () => completed(await agent.getRun(run.followedBy)));
-      expect(model.requests.map((request) => timesIn(request))).toEqual([0, 1]);
+      expect(model.requests.map((request) => timesIn(request))).toEqual([0, 1, 1]);
     });
 
     test("that a failed run had read is in its retry once", ALL_ONLY, async () => {
