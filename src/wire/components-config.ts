@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { EFFORTS } from "../core/choices.js";
 import { idSchema } from "../core/ids.js";
 import { COMPONENT_TYPES, type ComponentType } from "../core/run.js";
 import { objectOfAtMost, versionSchema } from "./components.js";
@@ -38,6 +39,18 @@ const count = (min: number, max: number): z.ZodOptional<z.ZodInt> => z.int().min
 
 export const outputSchemaField = objectOfAtMost(32 * 1024).optional();
 
+const choosing = {
+  model: z.array(registered).min(1).max(64).optional(),
+  max_tokens: z.boolean().optional(),
+  instructions: z.boolean().optional(),
+};
+
+const harnessChoicesSchema = fields({
+  ...choosing,
+  effort: z.array(z.enum(EFFORTS)).min(1).max(EFFORTS.length).optional(),
+  mode: z.array(z.literal("plan")).length(1).optional(),
+});
+
 const answering = {
   model: registered,
   instructions: z.string().optional(),
@@ -50,6 +63,7 @@ const answering = {
 
 const onModel = {
   ...answering,
+  choices: fields(choosing).optional(),
   max_steps: count(1, 100),
   history: fields({ max_runs: count(0, 1000) }).optional(),
   model_settings: fields({
@@ -69,6 +83,8 @@ const inSandbox = {
   sandbox: z.string("must name a sandbox from the server's registry: a stored agent never runs on the host").min(1),
   mcp_servers: registeredList,
   max_tokens: count(1, Number.MAX_SAFE_INTEGER),
+  questions: z.boolean().optional(),
+  choices: harnessChoicesSchema.optional(),
 };
 
 export const agentConfigSchema = z.discriminatedUnion(
@@ -81,6 +97,8 @@ export const agentConfigSchema = z.discriminatedUnion(
       system_prompt: z.string().optional(),
       builtin_tools: toolNames.unwrap().min(1).optional(),
       disallowed_tools: toolNames,
+      effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional(),
+      fallback_model: z.string().min(1).max(256).optional(),
       max_turns: count(1, 10_000),
       max_budget_usd: z.number().positive().optional(),
     }),
@@ -113,6 +131,7 @@ export const teamConfigSchema = fields({
 });
 
 export type AgentConfig = z.output<typeof agentConfigSchema>;
+export type ChoicesConfig = z.output<typeof harnessChoicesSchema>;
 export type TeamConfig = z.output<typeof teamConfigSchema>;
 
 /** One component's mention of another. */

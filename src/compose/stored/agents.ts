@@ -3,6 +3,7 @@ import type { Component } from "../../agents/component.js";
 import { ClaudeAgent } from "../../agents/harness/claude-agent.js";
 import { CodexAgent } from "../../agents/harness/codex-agent.js";
 import { Agent } from "../../agents/model/agent.js";
+import type { ModelOption } from "../../agents/model/language-model.js";
 import type { AgentOptions } from "../../agents/model/options.js";
 import { messageOf, TurnholdError } from "../../core/errors.js";
 import type { ApprovalRule } from "../../turn/approval-rule.js";
@@ -10,6 +11,7 @@ import { needsApproval } from "../../turn/approval-rule.js";
 import { HostTools } from "../../turn/host-tools.js";
 import type { AgentConfig, TeamConfig } from "../../wire/components-config.js";
 import { Team } from "../team/team.js";
+import { chosenAmong, narrowed, offeredBy, requireListed } from "./choices.js";
 import { misfit } from "./fields.js";
 import { isHarnessModel, type Registered, registered } from "./registry.js";
 
@@ -27,16 +29,23 @@ function answering(config: ModelConfig | HarnessConfig, registry: Registered) {
   return { tools, markdown, outputSchema, modelRetries };
 }
 
+function providerModel(registry: Registered, name: string, field: string): ModelOption {
+  const model = registered(registry, "models", name, field);
+  if (!isHarnessModel(model)) return model;
+  const use = `Only an agent with harness: "${model.harness}" and a sandbox can use it`;
+  throw misfit(field, `"${name}" is a harness. ${use}`);
+}
+
 function modelOptions(config: ModelConfig, registry: Registered): AgentOptions {
-  const model = registered(registry, "models", config.model, "config.model");
-  if (isHarnessModel(model)) {
-    const use = `Only an agent with harness: "${model.harness}" and a sandbox can use it`;
-    throw misfit("config.model", `"${config.model}" is a harness. ${use}`);
-  }
+  const model = providerModel(registry, config.model, "config.model");
+  const others = config.choices?.model?.map(
+    (name, at) => [name, providerModel(registry, name, `config.choices.model.${at}`)] as const,
+  );
   const settings = config.model_settings ?? {};
   return {
     ...answering(config, registry),
-    model,
+    model: others ? chosenAmong(new Map(others), model) : model,
+    choices: config.choices && offeredBy(config.choices),
     instructions: config.instructions,
     requireApproval: config.require_approval,
     maxSteps: config.max_steps,
@@ -76,17 +85,22 @@ function harnessAgent(naming: Naming, config: HarnessConfig, registry: Registere
     // A config's model_retries takes its place.
     modelOutageSeconds: config.model_retries === undefined ? model.modelOutageSeconds : undefined,
     maxTokens: lower("max_tokens", config.max_tokens, model.maxTokens),
+    questions: config.questions ?? model.questions,
+    choices: narrowed(config.choices, model.choices),
   };
   if (config.harness === "codex" && model.harness === "codex") {
     const { base_instructions: baseInstructions, reasoning_effort: reasoningEffort } = config;
     return new CodexAgent({ ...model, ...shared, baseInstructions, reasoningEffort });
   }
   if (config.harness !== "claude" || model.harness !== "claude") throw wrongModel;
+  const { effort = model.effort, fallback_model: fallbackModel } = config;
+  if (fallbackModel !== undefined) requireListed("config.fallback_model", fallbackModel, model.choices?.model);
   const disallowed = [...(model.disallowedTools ?? []), ...(config.disallowed_tools ?? [])];
   // To ClaudeAgent, an empty list of tools means none of its own.
   const tools = [...(shared.tools ?? []), ...(config.builtin_tools ?? [])];
   return new ClaudeAgent({
-    ...{ ...model, ...shared, systemPrompt: config.system_prompt },
+    ...{ ...model, ...shared, systemPrompt: config.system_prompt, effort },
+    fallbackModel: fallbackModel ?? model.fallbackModel,
     tools: tools.length > 0 ? tools : undefined,
     disallowedTools: disallowed.length > 0 ? disallowed : undefined,
     maxTurns: lower("max_turns", config.max_turns, model.maxTurns),

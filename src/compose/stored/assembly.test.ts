@@ -10,7 +10,8 @@ function registryOn(scripted, made = []) {
   return {
     models: {
       small: languageModel("anthropic", scripted),
-      claude: { harness: "claude", maxTurns: 10, apiKey: "made-up" },
+      large: () => languageModel("anthropic", scripted, "made-up", "claude-opus-4-5"),
+      claude: { harness: "claude", maxTurns: 10, apiKey: "made-up", choices: { model: ["haiku", "sonnet"] } },
       codex: { harness: "codex" },
     },
     sandboxes: { box: localSandbox() },
@@ -51,6 +52,15 @@ const REFUSED = {
       'config.sandbox: "full-access" is not among the sandboxes that the operator registered (box)',
     ],
     [{ ...claude, max_turns: 11 }, "config.max_turns: must be at most 10"],
+    [
+      { ...claude, choices: { model: ["haiku", "opus"] } },
+      'config.choices.model.1: "opus" is not among those that the operator lists for this model (haiku, sonnet)',
+    ],
+    [{ ...claude, choices: { mode: ["plan"] } }, 'config.choices.mode.0: "plan" is not among'],
+    [{ ...codex, choices: { max_tokens: true } }, "config.choices.max_tokens: is not among the choices"],
+    [{ ...claude, fallback_model: "opus" }, 'config.fallback_model: "opus" is not among'],
+    [{ model: "small", choices: { model: ["claude"] } }, 'config.choices.model.0: "claude" is a harness'],
+    [{ model: "small", questions: true }, "config.questions: is not a field"],
     [{ ...claude, model: "codex" }, 'config.model: "codex" is not registered for the harness "claude"'],
     [{ ...claude, harness: "sh" }, 'config.harness: must be "claude" or "codex"'],
     [{ model: "claude" }, 'config.model: "claude" is a harness'],
@@ -103,7 +113,7 @@ test("a config that brings anything of its own, or has no bound, is refused by i
   }
   expect((await admin.send("GET", "/components")).body.meta.total_count).toBe(1);
   expect((await admin.send("GET", "/components-registry")).body).toMatchObject({
-    models: ["small"],
+    models: ["small", "large"],
     codex_models: ["codex"],
     tools: ["note"],
   });
@@ -165,6 +175,30 @@ test("a stored workflow runs every kind of step, with a stored team and agent on
     is_component: true,
     members: [{ id: "clerk" }],
   });
+});
+
+test("a stored agent shows what its runs may choose, and a run names a registered model among those", async () => {
+  const scripted = await startModel();
+  const { admin } = await startReplica({ registry: registryOn(scripted) });
+  await admin.store("agent", "clerk", { model: "small", choices: { model: ["large"], instructions: true } });
+  await admin.store("agent", "wide", claude);
+  await admin.store("agent", "narrow", {
+    ...claude,
+    choices: { model: ["haiku"] },
+    questions: true,
+    effort: "low",
+    fallback_model: "haiku",
+  });
+  const shown = (await admin.send("GET", "/agents")).body.map(({ id, choices, steerable }) => [id, choices, steerable]);
+  expect(shown).toEqual([
+    ["clerk", { model: ["large"], instructions: true }, true],
+    ["wide", { model: ["haiku", "sonnet"] }, true],
+    ["narrow", { model: ["haiku"] }, true],
+  ]);
+  for (const fields of [{ model: "large" }, {}]) await admin.run("/agents/clerk", "hi", fields);
+  expect(scripted.requests.map(({ body }) => body.model)).toEqual(["claude-opus-4-5", "claude-sonnet-4-5"]);
+  expect((await admin.run("/agents/clerk", "hi", { max_tokens: 5 })).status).toBe(400);
+  expect((await admin.run("/agents/narrow", "hi", { model: "sonnet" })).status).toBe(400);
 });
 
 test("a mistake in the registry is found when the server is made", () => {
