@@ -19,6 +19,8 @@ export type ChildCall = Pick<RunOptions, "outputSchema"> & {
   /** Calls of one component with the same value share a session, over all the runs of the parent's session. */
   session?: string | undefined;
   step?: StepInfo | undefined;
+  /** The most that the request reads of stored attachments. Default: those of the parent's own message. */
+  attachmentBytes?: number;
 } & (
     | ChildRequest
     | { /** Not called for a child that an earlier attempt has stored. */ request(): Promise<ChildRequest> }
@@ -29,7 +31,7 @@ export type ChildCall = Pick<RunOptions, "outputSchema"> & {
  * run that it resolves with is not final, the child waits for an approval, and the attempt has to pause.
  */
 export async function runChild(db: PostgresDb, attempt: Attempt, component: Component, call: ChildCall): Promise<Run> {
-  const { key, session = "", step, outputSchema } = call;
+  const { key, session = "", step, outputSchema, attachmentBytes = bytesIn(attempt.claim.request.attachments) } = call;
   const { userId, metadata, signal } = attempt.context;
   signal.throwIfAborted();
   const children = db.runningQueue.childrenOf(attempt);
@@ -47,7 +49,7 @@ export async function runChild(db: PostgresDb, attempt: Attempt, component: Comp
   };
   if (!(await children.exists(runId))) {
     // It may be handed the parent's attachments, which are read, checked and stored again.
-    const release = await attempt.memory.hold(COPIES * bytesIn(attempt.claim.request.attachments));
+    const release = await attempt.memory.hold(COPIES * attachmentBytes);
     await submit().finally(release);
   }
   const check = outputSchema && (await compileOutputSchema(outputSchema));

@@ -209,6 +209,39 @@ test("history in format 1 opens, on its provider and on another, and any other i
   expect(scripted.requests).toHaveLength(3);
 });
 
+test("an approval's note reaches the tool and the model, also after a later pause, and reasoning is reported once", async () => {
+  const pay = notingTool("pay", [], {
+    requireApproval: true,
+    execute: (_, { approvalNote }) => `Paid: ${approvalNote}`,
+  });
+  const replies = [1, 2].map((n) => ({ tool: "pay", args: { n }, reasoning: `Thought ${n}` }));
+  const { scripted, agent } = await start({ tools: [pay] }, () => replies.shift() ?? { text: "Done" });
+  const first = await agent.run("go");
+  const second = await agent.continue(first.runId, [{ ...approveAll(first)[0], note: "In euros" }]);
+  const done = completed(await agent.continue(first.runId, approveAll(second)));
+  expect(done.tools.map(({ result }) => result)).toEqual(["Paid: In euros", "Paid: undefined"]);
+  expect(scripted.requests[2].toolResults).toEqual([
+    "Paid: In euros\n\nThe user approved this call, and said: In euros",
+    "Paid: undefined",
+  ]);
+  const deltas = (await collect(agent.resume(first.runId))).filter(({ type }) => type === "ReasoningContentDelta");
+  expect(deltas.map(({ content }) => content).join("")).toBe("Thought 1\n\nThought 2");
+});
+
+test("a run chooses its model and adds instructions, and fails before any call once it has passed its maxTokens", async () => {
+  const made = [];
+  const { scripted, agent, make } = await start({ instructions: "Be brief.", tools: [notingTool("pay", made)] });
+  const choosing = make({ model: ({ model }) => languageModel("anthropic", scripted, "made-up", model) });
+  const run = completed(await choosing.run("hi", { model: "claude-opus-4-5", instructions: "In French." }));
+  expect([run.model, scripted.requests[0].body.system[0].text]).toEqual(["claude-opus-4-5", "Be brief.\n\nIn French."]);
+  await expect(agent.run("hi", { model: "other" })).rejects.toThrow("whose model is a function");
+  expect(() => make({ choices: { model: ["other"] } })).toThrow("whose model is a function");
+
+  const { error } = await agent.run('@ pay {"n":1}', { maxTokens: 1 });
+  expect([error, made]).toEqual([{ code: "limit_reached", message: expect.stringContaining("maxTokens of 1:") }, []]);
+  completed(await agent.run('@ pay {"n":1}', { maxTokens: 1_000_000 }));
+});
+
 test("a run whose history cannot be stored does not complete", async () => {
   const { agent, db } = await start();
   await db.sql("ALTER TABLE history ADD CHECK (false)");

@@ -22,13 +22,14 @@ export class Agent<Output = unknown> extends Component<Output, "agent"> {
 
 /** @internal Also for the leader of a team. */
 export function modelRunnerOptions(setup: ModelSetup, delegation?: Delegation): RunnerOptions {
-  const { model } = setup;
+  const { model, choices } = setup;
   const named = typeof model === "object" && {
     model: model.modelId,
     modelProvider: model.provider.replace(/\..*/, ""),
   };
   return {
-    info: { framework: "ai-sdk", ...named },
+    info: { framework: "ai-sdk", ...named, choices, steerable: true },
+    supports: { model: typeof model === "function", maxTokens: Number.POSITIVE_INFINITY, instructions: true },
     serial: false,
     // Until it calls a tool, a lost attempt has cost nothing but tokens.
     contained: true,

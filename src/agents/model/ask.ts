@@ -24,6 +24,7 @@ export interface ReplyRequest extends Pick<ModelSetup, "modelSettings" | "provid
   specs: ToolSpec[];
   outputSchema: JsonSchema | undefined;
   signal: AbortSignal;
+  onReasoning(text: string, beginsBlock: boolean): Promise<void>;
 }
 
 export interface ModelAnswer {
@@ -116,12 +117,17 @@ async function askOnce(request: ReplyRequest, emit: EmitTurnEvent): Promise<Mode
   const read = async (): Promise<ModelAnswer> => {
     const result = await open({ ...request, signal }, strict, isOpenAi);
     let usage: Usage | undefined;
+    let reasoningId: string | undefined;
     for await (const part of result.fullStream) {
       signal.throwIfAborted();
       if (part.type === "error") throw part.error;
       hasBegun ||= part.type === "start-step";
       hasOutput ||= part.type.endsWith("-delta");
       if (part.type === "text-delta") await emit({ type: "text", text: part.text });
+      if (part.type === "reasoning-delta" && part.text) {
+        await request.onReasoning(part.text, part.id !== reasoningId);
+        reasoningId = part.id;
+      }
       if (part.type !== "finish-step") continue;
       usage = usageOf(part.usage);
       await emit({ type: "usage", usage });
@@ -142,7 +148,7 @@ async function askOnce(request: ReplyRequest, emit: EmitTurnEvent): Promise<Mode
 }
 
 /**
- * Asks the model for one reply, and reports its text and tokens. A reply that breaks off is taken back and asked for
+ * Asks the model for one reply, and reports its reasoning, text and tokens. A reply that breaks off is taken back and asked for
  * again. `gap` goes before its first text.
  */
 export async function ask(request: ReplyRequest, gap: string, emit: EmitTurnEvent): Promise<ModelAnswer> {

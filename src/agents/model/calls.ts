@@ -1,8 +1,18 @@
+import type { Approval } from "../../core/run.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import type { Attempt } from "../../queue/attempt.js";
-import { denial, needsApproval } from "../../turn/approval-rule.js";
-import type { ModelToolCall } from "./exchange.js";
+import { approvalText, denial, needsApproval } from "../../turn/approval-rule.js";
+import type { CallOutcome, ModelToolCall, PlacedFile } from "./exchange.js";
 import type { ModelSetup } from "./options.js";
+
+/** What goes with a call. */
+export interface CallCircumstances {
+  /** Names the call within its run. */
+  key: string;
+  /** Those of the messages that the model had read when it made the call. */
+  files: PlacedFile[];
+  approvalNote?: string | undefined;
+}
 
 /** A tool whose calls are runs of their own. They are safe to ask for again, and may pause. */
 export interface Delegation {
@@ -11,11 +21,11 @@ export interface Delegation {
   maxPerRun: number;
   recipientOf(call: RequestedCall): unknown;
   /** Undefined while the run that `key` names waits for an approval. */
-  delegate(attempt: Attempt, call: RequestedCall, key: string): Promise<ToolOutcome | undefined>;
+  delegate(attempt: Attempt, call: RequestedCall, circumstances: CallCircumstances): Promise<ToolOutcome | undefined>;
 }
 
 /** Either all the outcomes, or the calls that wait for an answer: none, if only a delegation does. */
-export type CallResults = { outcomes: ToolOutcome[] } | { waiting: RequestedCall[] };
+export type CallResults = { outcomes: CallOutcome[] } | { waiting: RequestedCall[] };
 
 type Verdict = ToolOutcome | "make" | "wait";
 
@@ -50,14 +60,14 @@ export class ToolCallRunner {
   }
 
   /** Makes, all at once, those of one reply's calls that need not wait. */
-  async settle(calls: ModelToolCall[], step: number): Promise<CallResults> {
+  async settle(calls: ModelToolCall[], step: number, files: PlacedFile[]): Promise<CallResults> {
     const attempt = this.#attempt;
     const keyed = calls.map((call, at) => ({ call, key: `${step}.${at}` }));
     // Every rule is asked first, so that one which fails leaves no call half made.
     const verdicts = await Promise.all(keyed.map(({ call, key }) => this.#judge(call, key)));
-    const latest = new Map<unknown, Promise<ToolOutcome | undefined>>();
+    const latest = new Map<unknown, Promise<CallOutcome | undefined>>();
     const making = keyed.map(({ call, key }, at) => {
-      const conclude = (): Promise<ToolOutcome | undefined> => this.#conclude(call, key, verdicts[at]);
+      const conclude = (): Promise<CallOutcome | undefined> => this.#conclude(call, { key, files }, verdicts[at]);
       if (!this.#delegates(call)) return conclude();
       // One recipient's tasks go in the order given, and those after one that waits wait with it.
       const recipient = this.#delegation?.recipientOf(call);
@@ -88,6 +98,8 @@ export class ToolCallRunner {
     if (known === "wait") {
       const answer = claim.answers?.find(({ callId }) => callId === call.id);
       if (!answer) return "wait";
+      const { callId, approved, note } = answer;
+      if (approved && approvalText(answer)) await journal.put(`approval ${key}`, { callId, approved, note });
       return journal.put(`call ${key}`, answer.approved ? "make" : { result: denial(answer), isError: true });
     }
     const { requireApproval, tools } = this.#setup;
@@ -96,23 +108,31 @@ export class ToolCallRunner {
     return this.#delegates(call) ? journal.put(`call ${key}`, "make") : "make";
   }
 
-  async #conclude(call: ModelToolCall, key: string, verdict: Verdict = "wait"): Promise<ToolOutcome | undefined> {
+  async #conclude(
+    call: ModelToolCall,
+    { key, files }: CallCircumstances,
+    verdict: Verdict = "wait",
+  ): Promise<CallOutcome | undefined> {
     if (verdict === "wait") return undefined;
-    const outcome = verdict === "make" ? await this.#make(requestOf(call), key) : verdict;
+    const { journal, report } = this.#attempt;
+    const approval = await journal.get<Approval>(`approval ${key}`);
+    const circumstances = { key, files, approvalNote: approval?.note };
+    const outcome = verdict === "make" ? await this.#make(requestOf(call), circumstances) : verdict;
     if (!outcome) return undefined;
-    if (verdict === "make") await this.#attempt.journal.put(`call ${key}`, outcome);
-    await this.#attempt.report.emit({ type: "toolCompleted", id: call.id, ...outcome });
-    return outcome;
+    if (verdict === "make") await journal.put(`call ${key}`, outcome);
+    await report.emit({ type: "toolCompleted", id: call.id, ...outcome });
+    return { ...outcome, note: approval && approvalText(approval) };
   }
 
   #delegates({ name }: RequestedCall): boolean {
     return name === this.#delegation?.spec.name;
   }
 
-  async #make(call: RequestedCall, key: string): Promise<ToolOutcome | undefined> {
+  async #make(call: RequestedCall, circumstances: CallCircumstances): Promise<ToolOutcome | undefined> {
+    const { key, approvalNote } = circumstances;
     const attempt = this.#attempt;
     const { tools } = this.#setup;
-    if (this.#delegates(call)) return this.#delegation?.delegate(attempt, call, key);
+    if (this.#delegates(call)) return this.#delegation?.delegate(attempt, call, circumstances);
     if (tools.touchesOutside(call)) {
       this.#marked ??= attempt.markTouchedOutside();
       await this.#marked;
@@ -120,6 +140,6 @@ export class ToolCallRunner {
       await attempt.journal.put(`call ${key}`, INTERRUPTED);
     }
     // A copy, so that a tool which changes its arguments does not change the history.
-    return tools.run(structuredClone(call), attempt.context);
+    return tools.run(structuredClone(call), attempt.context, approvalNote);
   }
 }

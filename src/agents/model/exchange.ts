@@ -26,14 +26,29 @@ const replySchema = z.object({
   parts: z.array(z.union([z.object({ type: z.enum(["text", "reasoning"]), text: z.string(), metadata }), callSchema])),
 });
 
+/** Their bytes stay with the run. */
+const attachments = z.array(z.object({ name: z.string(), mediaType: z.string(), sizeBytes: z.int() }));
+
+const steerSchema = z.object({ steerId: z.string(), message: z.string(), attachments, firstPosition: z.int() });
+
+const outcomeSchema = z.object({
+  result: z.string(),
+  isError: z.boolean(),
+  /** What the model is told of the call's approval, after its result. */
+  note: z.string().optional(),
+});
+
 const stepSchema = replySchema
-  .extend({ outcomes: z.array(z.object({ result: z.string(), isError: z.boolean() })) })
+  .extend({
+    outcomes: z.array(outcomeSchema),
+    /** The user's messages that the model was given before this reply. */
+    steers: z.array(steerSchema).optional(),
+  })
   .refine((step) => callsIn(step).length === step.outcomes.length);
 
 const exchangeSchema = z.object({
   prompt: z.string(),
-  /** Their bytes stay with the run. */
-  attachments: z.array(z.object({ name: z.string(), mediaType: z.string(), sizeBytes: z.int() })),
+  attachments,
   steps: z.array(stepSchema),
 });
 
@@ -42,6 +57,23 @@ export type ModelReply = z.infer<typeof replySchema>;
 /** One reply of the model, with an outcome for each of its calls, in their order. */
 export type ModelStep = z.infer<typeof stepSchema>;
 export type Exchange = z.infer<typeof exchangeSchema>;
+export type ModelSteer = z.infer<typeof steerSchema>;
+export type CallOutcome = z.infer<typeof outcomeSchema>;
+
+/** An attachment, and where among its run's the bytes are. */
+export type PlacedFile = Exchange["attachments"][number] & { position: number };
+
+export const placed = (files: Exchange["attachments"], firstPosition = 0): PlacedFile[] =>
+  files.map((file, at) => ({ ...file, position: firstPosition + at }));
+
+export const steersIn = (steps: readonly ModelStep[]): ModelSteer[] => steps.flatMap(({ steers = [] }) => steers);
+
+/** The files of each of a run's messages, the latest message first. */
+export function filesByMessage({ attachments: own, steps }: Exchange): PlacedFile[][] {
+  return [placed(own), ...steersIn(steps).map((steer) => placed(steer.attachments, steer.firstPosition))].reverse();
+}
+
+export const filesIn = (exchange: Exchange): PlacedFile[] => filesByMessage(exchange).flat();
 
 export function callsIn({ parts }: ModelReply): ModelToolCall[] {
   return parts.filter((part) => part.type === "call");

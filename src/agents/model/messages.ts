@@ -2,11 +2,11 @@ import { isUtf8 } from "node:buffer";
 import type { AssistantContent, FilePart, ModelMessage, ProviderMetadata, TextPart, ToolResultPart } from "ai";
 import type { AttachmentInfo } from "../../core/run.js";
 import { isMedia } from "../inputs/attachments.js";
-import { callsIn, type Exchange, type ModelStep } from "./exchange.js";
+import { callsIn, type Exchange, type ModelStep, type PlacedFile, placed } from "./exchange.js";
 
-/** An exchange with the bytes of those of its attachments that the model is to be shown. */
+/** An exchange with the bytes of those of its attachments that the model is to be shown, by position. */
 export interface ShownExchange extends Exchange {
-  contents: (Uint8Array | undefined)[];
+  contents: ReadonlyMap<number, Uint8Array>;
 }
 
 export function isText(content: Uint8Array): boolean {
@@ -37,8 +37,9 @@ function stepMessages(step: ModelStep, provider: string): ModelMessage[] {
   // The APIs refuse an empty message, and reasoning that nothing follows.
   if (content.every(({ type }) => type === "reasoning")) return [];
   const results = callsIn(step).map(({ id, name }, at): ToolResultPart => {
-    const { result = "", isError } = step.outcomes[at] ?? {};
-    const output = { type: isError ? "error-text" : "text", value: result.toWellFormed() || "(empty)" } as const;
+    const { result = "", isError, note } = step.outcomes[at] ?? {};
+    const value = `${result || "(empty)"}${note ? `\n\n${note}` : ""}`.toWellFormed();
+    const output = { type: isError ? "error-text" : "text", value } as const;
     return { type: "tool-result", toolCallId: id, toolName: name, output };
   });
   const reply: ModelMessage = { role: "assistant", content };
@@ -48,10 +49,16 @@ function stepMessages(step: ModelStep, provider: string): ModelMessage[] {
 /** A conversation as the AI SDK takes it. Files are always bytes, never URLs. */
 export function toMessages(conversation: ShownExchange[], provider: string): ModelMessage[] {
   return conversation.flatMap(({ prompt, attachments, contents, steps }): ModelMessage[] => {
-    const files = attachments.flatMap((file, at) => attached(file, contents[at]));
+    const said = (text: string, files: PlacedFile[]): ModelMessage => {
+      const parts = files.flatMap((file) => attached(file, contents.get(file.position)));
+      return { role: "user", content: [...parts, { type: "text", text: text.toWellFormed() }] };
+    };
     return [
-      { role: "user", content: [...files, { type: "text", text: prompt.toWellFormed() }] },
-      ...steps.flatMap((step) => stepMessages(step, provider)),
+      said(prompt, placed(attachments)),
+      ...steps.flatMap((step) => [
+        ...(step.steers ?? []).map((steer) => said(steer.message, placed(steer.attachments, steer.firstPosition))),
+        ...stepMessages(step, provider),
+      ]),
     ];
   });
 }

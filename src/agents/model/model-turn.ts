@@ -1,21 +1,30 @@
 import { TurnholdError } from "../../core/errors.js";
-import { collectBeforeCopying } from "../../core/garbage.js";
 import { ModelOutage, type OutagePolicy } from "../../core/model-outage.js";
 import type { RequestedCall, Usage } from "../../core/turn.js";
 import { addUsage, NO_USAGE } from "../../core/usage.js";
-import { bytesIn } from "../../queue/attachments.js";
 import type { Attempt } from "../../queue/attempt.js";
+import type { StoredSteer } from "../../queue/steers.js";
 import { commit } from "../../turn/commit.js";
 import type { TurnAnswer } from "../../turn/external-turn.js";
 import { acceptAnswer, type OutputCheck } from "../../turn/output-check.js";
-import { isMedia } from "../inputs/attachments.js";
 import { ask, type ModelAnswer } from "./ask.js";
 import { type Delegation, requestOf, ToolCallRunner } from "./calls.js";
-import { callsIn, type Exchange, encodeExchange, type ModelReply, textIn } from "./exchange.js";
-import { type RunExchange, readHistory, shownIn, withContents } from "./history.js";
+import { checkReadable, withContents, withinLimit } from "./conversation.js";
+import {
+  callsIn,
+  type Exchange,
+  encodeExchange,
+  filesIn,
+  type ModelReply,
+  type ModelSteer,
+  type ModelStep,
+  textIn,
+} from "./exchange.js";
+import { type RunExchange, readHistory } from "./history.js";
 import { chooseModel, type LanguageModel } from "./language-model.js";
-import { isText, type ShownExchange, toMessages } from "./messages.js";
+import { type ShownExchange, toMessages } from "./messages.js";
 import type { ModelSetup } from "./options.js";
+import { TokenLimit } from "./token-limit.js";
 
 /** What a pause saves. The steps themselves are in the run's journal. */
 interface Saved {
@@ -23,8 +32,10 @@ interface Saved {
   reported: number;
 }
 
-/** An attachment's bytes, and as base64: alone, twice in a text of two bytes a character, and twice in fetch's body. */
-const COPIES = 10;
+/** A reply, with the messages that the model was given for it. The journal has both or neither. */
+interface StepReply extends ModelAnswer {
+  steers?: ModelSteer[] | undefined;
+}
 
 const MARKDOWN = "Format your answers in Markdown.";
 
@@ -35,7 +46,9 @@ export class ModelTurn {
   readonly #setup: ModelSetup;
   readonly #delegation: Delegation | undefined;
   readonly #current: Exchange;
+  readonly #tokenLimit: TokenLimit;
   #history: RunExchange[] = [];
+  #hasReasoned = false;
   #replayedUsage: Usage = NO_USAGE;
 
   constructor(
@@ -48,6 +61,7 @@ export class ModelTurn {
     this.#output = output;
     this.#setup = setup;
     this.#delegation = delegation;
+    this.#tokenLimit = new TokenLimit(attempt);
     const { input: prompt, attachments = [] } = attempt.claim.request;
     this.#current = { prompt, attachments, steps: [] };
   }
@@ -73,9 +87,7 @@ export class ModelTurn {
         `The conversation of session "${claim.sessionId}" is a harness's, which a model cannot go on with. Use another session id.`,
       );
     }
-    const { history, base } = this.#setup;
-    const maxMediaBytes = base.attachments.maxBytes - bytesIn(this.#current.attachments);
-    this.#history = await readHistory(db, claim.sessionId, { ...history, maxMediaBytes });
+    this.#history = await readHistory(db, claim.sessionId, this.#setup.history);
   }
 
   async #converse(): Promise<TurnAnswer | { waiting: RequestedCall[] }> {
@@ -84,25 +96,38 @@ export class ModelTurn {
     const model = await chooseModel(this.#setup.model, attempt.context);
     const calls = new ToolCallRunner(attempt, this.#setup, this.#delegation);
     const reported = (attempt.claim.saved as Saved | null)?.reported ?? 0;
+    let late: StoredSteer[] = [];
     for (;;) {
       const isNews = steps.length >= reported;
-      const { reply, output } =
-        (await this.#replay(isNews)) ??
-        (await this.#withConversation((conversation) => this.#ask(model, conversation)));
+      const replayed = await this.#replay(isNews);
+      const answered = replayed ?? (await this.#next(model, late));
+      const { reply, output, steers } = answered;
       const asked = callsIn(reply);
+      // Past its last reply, the run leaves a message unread, and that becomes the session's next run.
+      const mayEnd = asked.length === 0 && !replayed;
+      late = mayEnd && steps.length + 1 < this.#setup.maxSteps ? await attempt.steering.close() : [];
+      const ends = mayEnd && late.length === 0;
+      // The final answer is not kept, so that a retry after `output_invalid` gets another.
+      if (!replayed && !ends) await attempt.journal.put(`reply ${steps.length}`, { ...answered, output: undefined });
       for (const call of isNews ? asked : []) await attempt.report.emit({ type: "toolStarted", ...requestOf(call) });
-      const settled = await calls.settle(asked, steps.length);
+      const settled = await calls.settle(asked, steps.length, filesIn(this.#withSteers(steers)));
       if ("waiting" in settled) return settled;
-      steps.push({ ...reply, ...settled });
-      if (asked.length === 0) return { content: textIn(reply), output, model: model.modelId };
+      steps.push({ ...reply, ...settled, steers });
+      if (ends) return { content: textIn(reply), output, model: model.modelId };
     }
   }
 
   /** The reply that an earlier attempt was given at this step. A retry has to report it again, and a pause does not. */
-  async #replay(isNews: boolean): Promise<ModelAnswer | undefined> {
+  async #replay(isNews: boolean): Promise<StepReply | undefined> {
     const attempt = this.#attempt;
-    const stored = await attempt.journal.get<ModelAnswer>(`reply ${this.#current.steps.length}`);
+    const stored = await attempt.journal.get<StepReply>(`reply ${this.#current.steps.length}`);
     if (!stored) return undefined;
+    await this.#markRead(stored.steers);
+    for (const part of stored.reply.parts) {
+      if (part.type !== "reasoning" || !part.text) continue;
+      if (isNews) await this.#reportReasoning(part.text, true);
+      this.#hasReasoned = true;
+    }
     const text = textIn(stored.reply);
     if (isNews && text) await attempt.report.emit({ type: "text", text: this.#gap + text });
     // A replica that died has left no count of its tokens but this.
@@ -114,60 +139,65 @@ export class ModelTurn {
     return stored;
   }
 
-  /** Attachments are in memory only while the model is asked, and not while a tool or a member works. */
-  async #withConversation(ask: (conversation: ShownExchange[]) => Promise<ModelAnswer>): Promise<ModelAnswer> {
-    const { db, claim, memory } = this.#attempt;
-    const current = { exchange: this.#current, runId: claim.runId, shown: this.#current.attachments.map(() => true) };
-    const conversation = [...this.#history, current];
-    const bytes = bytesIn(conversation.flatMap(shownIn));
-    const release = await memory.hold(COPIES * bytes);
-    try {
-      const shown = await withContents(db, conversation);
-      await collectBeforeCopying(bytes);
-      return await ask(shown);
-    } finally {
-      // The room is free only once the copies are gone, and whoever comes next may copy too little to see to that.
-      void collectBeforeCopying(bytes).finally(release);
-    }
+  /** Asks for the next reply, with the messages that have come. `late` are those that were taken after an answer. */
+  async #next(model: LanguageModel, late: StoredSteer[]): Promise<StepReply> {
+    const attempt = this.#attempt;
+    const taken = [...late, ...(await attempt.steering.take())].map(
+      ({ steerId, message, attachments = [], firstPosition }) => ({ steerId, message, attachments, firstPosition }),
+    );
+    const steers = taken.length > 0 ? taken : undefined;
+    const { maxBytes } = this.#setup.base.attachments;
+    const conversation = withinLimit(this.#history, this.#withSteers(steers), attempt.claim.runId, maxBytes);
+    const ask = async (shown: ShownExchange[]): Promise<ModelAnswer> => {
+      // A leader can hand on what it cannot read.
+      if (!this.#delegation) checkReadable(attempt, shown.at(-1) as ShownExchange);
+      await this.#markRead(steers);
+      return this.#ask(model, shown);
+    };
+    return { ...(await this.#tokenLimit.within(() => withContents(attempt, conversation, ask))), steers };
   }
 
-  #refuseUnreadable({ attachments, contents }: ShownExchange): void {
-    const unreadable = attachments.find((file, at) => !isMedia(file) && !isText(contents[at] as Uint8Array));
-    if (!unreadable) return;
-    throw new TurnholdError(
-      "invalid_request",
-      `A model cannot read the attachment "${unreadable.name}". Send a PNG, JPEG, GIF, WEBP, PDF or UTF-8 text, or give it to an agent with a sandbox.`,
-    );
+  /** The run so far, and the messages that have no reply yet. */
+  #withSteers(steers: ModelSteer[] | undefined): Exchange {
+    const unanswered: ModelStep = { provider: "", parts: [], outcomes: [], steers };
+    return { ...this.#current, steps: [...this.#current.steps, unanswered] };
   }
+
+  async #markRead(steers: ModelSteer[] = []): Promise<void> {
+    for (const { attachments, ...steer } of steers)
+      await this.#attempt.steering.markRead({ ...steer, ...(attachments.length > 0 && { attachments }) });
+  }
+
+  readonly #reportReasoning = (text: string, beginsBlock: boolean): Promise<void> => {
+    const gap = beginsBlock && this.#hasReasoned ? "\n\n" : "";
+    this.#hasReasoned = true;
+    return this.#attempt.report.emit({ type: "reasoning", text: gap + text });
+  };
 
   async #ask(model: LanguageModel, conversation: ShownExchange[]): Promise<ModelAnswer> {
-    // A leader can hand on what it cannot read.
-    if (!this.#delegation) this.#refuseUnreadable(conversation.at(-1) as ShownExchange);
-    const { signal, journal } = this.#attempt;
+    const { signal, claim, report } = this.#attempt;
     const { tools, instructions, markdown, maxSteps } = this.#setup;
-    const { steps } = this.#current;
-    const told = [instructions, this.#delegation?.instructions, ...tools.instructions, markdown && MARKDOWN];
+    const own = [instructions, this.#delegation?.instructions, ...tools.instructions, markdown && MARKDOWN];
     const request = {
       ...this.#setup,
       model,
       retries: this.#setup.modelRetries ?? this.#outageOf(model),
-      instructions: told.filter(Boolean).join("\n\n") || undefined,
+      instructions: [...own, claim.request.choices?.instructions].filter(Boolean).join("\n\n") || undefined,
       messages: toMessages(conversation, model.provider),
       specs: this.#delegation ? [this.#delegation.spec, ...tools.specs] : tools.specs,
-      outputSchema: this.#attempt.claim.request.outputSchema,
+      outputSchema: claim.request.outputSchema,
       signal,
+      onReasoning: this.#reportReasoning,
     };
-    const answered = await ask(request, this.#gap, this.#attempt.report.emit);
-    // The final answer is not kept, so that a retry after `output_invalid` gets another.
+    const answered = await ask(request, this.#gap, report.emit);
     if (callsIn(answered.reply).length === 0) return answered;
-    if (steps.length + 1 >= maxSteps) {
+    if (this.#current.steps.length + 1 >= maxSteps) {
       throw new TurnholdError(
         "limit_reached",
         `The model still called tools in reply ${maxSteps}, the last that maxSteps allows. Raise it, or split the task.`,
       );
     }
     this.#nameCalls(answered.reply);
-    await journal.put(`reply ${steps.length}`, { reply: answered.reply, usage: answered.usage });
     return answered;
   }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { OfferedChoices } from "../../core/choices.js";
 import { TurnholdError } from "../../core/errors.js";
 import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage.js";
 import { parse } from "../../core/parse.js";
@@ -11,6 +12,7 @@ import {
   approvalRuleSchema,
   type ExternalAgentOptions,
 } from "../agent-options.js";
+import { offeredChoicesSchema } from "../choices.js";
 import { type ModelOption, modelOptionSchema } from "./language-model.js";
 
 /**
@@ -28,6 +30,8 @@ export interface AgentOptions<Output = unknown> extends Omit<ExternalAgentOption
   tools?: readonly (Tool | Toolkit)[];
   /** The calls that pause the run until someone answers, besides those that a tool's own `requireApproval` picks. */
   requireApproval?: ApprovalRule;
+  /** What a caller over HTTP may choose for a run. `model` needs a model function, which reads `context.model`. */
+  choices?: Pick<OfferedChoices, "model" | "maxTokens" | "instructions">;
   /** How much of its session the model is shown. Defaults: the latest 20 completed runs, within 400,000 bytes of text. */
   history?: { maxRuns?: number; maxBytes?: number };
   /** The most replies that the model may give in a run. Past it the run fails with `limit_reached`. Default 25. */
@@ -82,6 +86,7 @@ const ownSchema = z.object({
   model: modelOptionSchema,
   tools: z.array(z.custom<Tool | Toolkit>()).default([]),
   requireApproval: approvalRuleSchema,
+  choices: offeredChoicesSchema,
   providerOptions: z.record(z.string(), z.record(z.string(), z.json().optional())).default({}),
 });
 

@@ -55,7 +55,7 @@ describe.each(PROVIDERS)("an Agent on %s", (provider) => {
     const other = replica();
     const events = await collect(other.continueStream(paused.runId, approveAll(paused)));
     expect(events.map(({ type }) => type).join()).toMatch(
-      /^RunContinued,ToolCallCompleted,(RunContent,)+RunCompleted$/,
+      /^RunContinued,ToolCallCompleted,(ReasoningContentDelta,)+(RunContent,)+UsageUpdated,RunCompleted$/,
     );
     expect(events.at(-1)).toMatchObject({ content: "All done", usage: usageOf(scripted.requests) });
     expect(made).toEqual(["look 1", "pay 2"]);

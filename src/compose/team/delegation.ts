@@ -1,13 +1,15 @@
 import { z } from "zod";
-import type { Component } from "../../agents/component.js";
+import { type Component, runnerOf } from "../../agents/component.js";
 import type { Attachment } from "../../agents/inputs/attachments.js";
 import type { Delegation } from "../../agents/model/calls.js";
+import type { PlacedFile } from "../../agents/model/exchange.js";
 import type { PostgresDb } from "../../agents/postgres-db.js";
 import { hasCode } from "../../core/errors.js";
 import { isFinal, type Run } from "../../core/run.js";
 import type { ToolOutcome } from "../../core/turn.js";
-import { readAttachments } from "../../queue/attachments.js";
-import { runChild } from "../child.js";
+import { bytesIn, readAttachment } from "../../queue/attachments.js";
+import type { Attempt } from "../../queue/attempt.js";
+import { type ChildRequest, runChild } from "../child.js";
 
 const TOOL = "delegate_task_to_member";
 
@@ -29,6 +31,13 @@ function outcomeOf({ status, content, output, error, stopReason }: Run): ToolOut
   return refusal(error ? `The member failed (${error.code}): ${error.message}` : "The member's run was cancelled.");
 }
 
+async function readFiles({ db, claim: { runId } }: Attempt, files: PlacedFile[]): Promise<Attachment[]> {
+  const read: Attachment[] = [];
+  for (const { name, mediaType, sizeBytes, position } of files)
+    read.push({ name, mediaType, content: await readAttachment(db, { runId, position }, sizeBytes) });
+  return read;
+}
+
 /** The leader's tool. What goes wrong with a member is the leader's to hear of, since it may try another way. */
 export function delegationTo(members: Component[], maxPerRun: number, db: () => PostgresDb): Delegation {
   const argsSchema = z.object({
@@ -37,7 +46,7 @@ export function delegationTo(members: Component[], maxPerRun: number, db: () => 
     attachments: z
       .array(z.string())
       .nullish()
-      .describe("The names of the files in the user's latest message to pass on. Default: all of them."),
+      .describe("The names of the files in the user's messages of this turn to pass on. Default: all of them."),
   });
   const { $schema: _, ...inputSchema } = z.toJSONSchema(argsSchema, { io: "input" });
   return {
@@ -46,24 +55,24 @@ export function delegationTo(members: Component[], maxPerRun: number, db: () => 
     maxPerRun,
     recipientOf: ({ args }) => args.member_id,
 
-    async delegate(attempt, { args }, key) {
+    async delegate(attempt, { args }, { key, files, approvalNote }) {
       const { data, error } = argsSchema.safeParse(args);
       if (error) return refusal(`The arguments are not valid:\n${z.prettifyError(error)}`);
       const member = members.find(({ id }) => id === data.member_id) as Component;
-      const { runId, request } = attempt.claim;
-      const known = request.attachments?.map(({ name }) => name) ?? [];
+      const known = files.map(({ name }) => name);
       const wanted = data.attachments ?? known;
       if (wanted.some((name) => !known.includes(name)))
-        return refusal(`Only the latest message's attachments can be passed on: ${JSON.stringify(known)}.`);
-      const files = async (): Promise<Attachment[]> =>
-        (wanted.length > 0 ? await readAttachments(attempt.db, runId, request.attachments) : [])
-          .filter(({ name }) => wanted.includes(name))
-          .map(({ name, mediaType, content }) => ({ name, mediaType, content }));
+        return refusal(`Only the attachments of this turn's messages can be passed on: ${JSON.stringify(known)}.`);
+      const passed = files.filter(({ name }) => wanted.includes(name)).sort((a, b) => a.position - b.position);
+      // Before any is read, since those of many messages could fill the memory.
+      const { maxBytes } = runnerOf(member).settings.attachments;
+      const attachmentBytes = bytesIn(passed);
+      if (attachmentBytes > maxBytes)
+        return refusal(`The member takes attachments of up to ${maxBytes} bytes in all. Name fewer in attachments.`);
+      const input = approvalNote ? `${data.task}\n\nThe user approved this task, and said: ${approvalNote}` : data.task;
       try {
-        const child = await runChild(db(), attempt, member, {
-          key,
-          request: async () => ({ input: data.task, files: await files() }),
-        });
+        const request = async (): Promise<ChildRequest> => ({ input, files: await readFiles(attempt, passed) });
+        const child = await runChild(db(), attempt, member, { key, request, attachmentBytes });
         // No later attempt looks at a finished child again, so its events must be stored before its outcome is.
         await attempt.report.events.drain();
         return isFinal(child.status) ? outcomeOf(child) : undefined;

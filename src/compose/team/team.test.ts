@@ -164,3 +164,28 @@ test("the leader hears of a failed member and a bad delegation, and hands on fil
   expect(make({ members: [null] })).toThrow("must be an agent, a team or a workflow");
   expect(make({ tools: [notingTool("delegate_task_to_member", [])] })).toThrow("Rename yours");
 });
+
+test("the leader reads a message once its members are done, and passes on its files and an approval's note", async () => {
+  const { scripted, db, on } = await start({ go: [task("a", "first")], also: [task("a", "second")] }, (request) =>
+    request.prompt === "first" ? team.steer(paused.runId, "also", { files }).then(() => undefined) : undefined,
+  );
+  const files = [{ name: "hint.txt", content: "Needle" }];
+  const requireApproval = ({ args }) => args.task === "second";
+  const team = new Team({ id: "t", db, members: [new Agent({ id: "a", ...on })], requireApproval, ...on });
+  const paused = await team.submit("go", s);
+  await collect(team.resume(paused.runId));
+  const [approval] = approveAll(await team.getRun(paused.runId));
+  const { children, steers } = completed(await team.continue(paused.runId, [{ ...approval, note: "Be quick" }]));
+  expect(steers).toMatchObject([{ message: "also", afterCalls: 1 }]);
+  expect(children.map(({ input }) => input)).toEqual(["first", expect.stringMatching(/^second\s.*Be quick$/s)]);
+  expect(scripted.requests.find(({ prompt }) => prompt.startsWith("second")).raw).toContain("Needle");
+});
+
+test("a team's maxTokens counts what its members have used", async () => {
+  const { scripted, db, on } = await start();
+  const usage = { inputTokens: 1_000_000, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 };
+  const costly = functionAgent({ id: "a" }, ({ emit }) => emit({ type: "usage", usage }).then(() => ({ content: "" })));
+  const team = new Team({ id: "t", db, members: [costly], ...on });
+  const { error } = await team.run(line("a", "work"), { maxTokens: 500_000 });
+  expect([error.code, scripted.requests.length]).toEqual(["limit_reached", 1]);
+});
