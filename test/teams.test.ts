@@ -31,7 +31,7 @@ describeLocal("a team over HTTP", () => {
     const message = task("coder", "$ echo once >> log");
     const before = await collect((await first.post("/teams/dev/runs", { message, session_id: "s" })).frames);
     const paused = before.at(-1);
-    expect(namesOf(before).slice(0, 3)).toEqual(["TeamRunStarted", "TeamToolCallStarted", "RunStarted"]);
+    expect(namesOf(before).slice(0, 4)).toEqual(["TeamRunStarted", "TeamToolCallStarted", "CustomEvent", "RunStarted"]);
     expect(paused).toMatchObject({ event: "TeamRunPaused", team_id: "dev", tools: [{ tool_name: "Bash" }] });
     await first.service.drain();
     await first.db.close();
