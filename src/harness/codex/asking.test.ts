@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { eventually } from "../../../test/support/agents.js";
 import { harnessRig, hostCall, replies } from "../../../test/support/harness-rig.js";
 import { ALL_ONLY, onceOn } from "../../../test/support/tiers.js";
+import { NO_QUESTIONS } from "../instructions.js";
 import { codex } from "./definition.js";
 
 const ASK = { ask: [{ text: "Which database?", options: ["Postgres", "SQLite"] }] };
@@ -130,7 +131,7 @@ test.for([true, false])(
   async (sandboxed) => {
     const rig = await harnessRig("codex", { sandboxed, script: replies({ go: [ASK] }) });
     await rig.turn("go");
-    expect(rig.requests[0].raw.split("ask for it in your final answer")).toHaveLength(2);
+    expect(rig.requests[0].raw.split(NO_QUESTIONS)).toHaveLength(2);
     expect(rig.requests[0].raw).not.toContain('"name":"request_user_input');
     expect(rig.requests[1].toolResults).toEqual([expect.stringContaining("unsupported")]);
   },

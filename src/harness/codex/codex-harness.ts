@@ -50,14 +50,8 @@ export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
     }
   }
 
-  protected fixedAtStart({
-    settings,
-    access,
-    providerTools,
-    questions = false,
-    readOnly = false,
-  }: TurnRequest): unknown {
-    return [settings, access, providerTools, questions, readOnly];
+  protected fixedAtStart({ settings, access, providerTools }: TurnRequest): unknown {
+    return [settings, access, providerTools];
   }
 
   protected async start(request: TurnRequest<CodexSettings>): Promise<LiveConversation> {

@@ -10,7 +10,10 @@ interface Output {
   timer?: NodeJS.Timeout | undefined;
 }
 
-/** Reports the beginning of each running command's output, in a few events a second. */
+/**
+ * Reports the beginning of each running command's output, in a few events a second. Codex leaves out what a
+ * command prints in its first 150 ms or so.
+ */
 export class CommandOutput {
   readonly #report: TurnReport;
   readonly #maxBytes: number;

@@ -45,9 +45,6 @@ const SERVER_START_MS = 30_000;
 
 const HIDDEN_VARIABLES = "shell_environment_policy.exclude";
 
-const NO_QUESTIONS =
-  "The user cannot answer you while you work. If you need something from them, ask for it in your final answer.";
-
 const INSTRUCTIONS_TAG = "agent_instructions";
 
 /** Keys of config.toml, dotted. */
@@ -216,8 +213,7 @@ export function codexSetup(
   const reviewed = settings.approvalMode === "auto_review";
   // Told never to ask, Codex refuses what it thinks dangerous, such as any `rm -f`, even with full access.
   const approvesCommands = place.sandboxed && sandboxMode === "full-access" && settings.approvalMode === undefined;
-  const added = addedInstructions(place, request);
-  const text = [added, !questions && NO_QUESTIONS].filter(Boolean).join("\n\n");
+  const text = addedInstructions(place, request);
   const instructions = text ? tagInstructions(text) : undefined;
   return {
     args: [
@@ -251,7 +247,7 @@ export function codexSetup(
       serviceTier: settings.serviceTier ?? own.service_tier ?? null,
       baseInstructions: settings.baseInstructions,
       // They replace those of the user's config.toml, which our line on questions alone must not do.
-      developerInstructions: added ? instructions : undefined,
+      developerInstructions: place.sandboxed || settings.instructions ? instructions : undefined,
       sandbox: sandboxMode === "full-access" ? "danger-full-access" : sandboxMode,
       approvalPolicy: reviewed || approvesCommands ? "on-request" : "never",
       approvalsReviewer: reviewed ? "auto_review" : "user",

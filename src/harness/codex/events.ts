@@ -65,14 +65,15 @@ export class CodexEvents {
 
   async reasoning(threadId: string, id: string, part: number | undefined, text: string): Promise<void> {
     this.#seen.add(id);
-    await this.#report.aside("reasoning", `${id} ${part}`, text, this.#activity.parentCallOf(threadId));
+    if (this.#isShown(threadId))
+      await this.#report.aside("reasoning", `${id} ${part}`, text, this.#activity.parentCallOf(threadId));
   }
 
-  todos(threadId: string, plan: readonly PlanStep[]): Promise<void> {
+  async todos(threadId: string, plan: readonly PlanStep[]): Promise<void> {
     const todos = plan.map(
       ({ step, status }): Todo => ({ text: step, status: status === "inProgress" ? "in_progress" : status }),
     );
-    return this.#report.todos(todos, this.#activity.parentCallOf(threadId));
+    if (this.#isShown(threadId)) await this.#report.todos(todos, this.#activity.parentCallOf(threadId));
   }
 
   /** The model asks its user, which is a call that has no item. */
@@ -101,7 +102,7 @@ export class CodexEvents {
       if (phase === "commentary") this.#report.said.markNarration(id);
     } else if (item.type === "reasoning" && completed && !this.#seen.has(item.id)) {
       for (const [part, text] of item.summary.entries()) await this.reasoning(threadId, item.id, part, text);
-    } else if (item.type === "contextCompaction") {
+    } else if (item.type === "contextCompaction" && this.#isShown(threadId)) {
       await this.#report.compaction(completed ? "completed" : "started", parentCallId);
     }
     // Its query is empty until then.
@@ -135,6 +136,11 @@ export class CodexEvents {
     const unseen = usageBeyond(this.#rollout.usage, this.#ownUsage);
     this.#ownUsage = addUsage(this.#ownUsage, unseen);
     await this.#report.usage(unseen);
+  }
+
+  /** A thread that no call started, such as a reviewer's, must not pass for the main one. */
+  #isShown(threadId: string): boolean {
+    return threadId === this.#threadId || this.#activity.parentCallOf(threadId) !== undefined;
   }
 
   async #reportSilentCalls(inputTokens?: number): Promise<void> {

@@ -12,7 +12,7 @@ const MAX_LISTED = 20;
 
 const NO_RESULT =
   "This call has no result: the turn paused for a question to the user before it had begun or finished. " +
-  "Make it again if it is still needed.";
+  "Make it again if it is still needed, and if it changes things, first check how far it got.";
 const SCRIPT_STOPPED = "The script was stopped when the turn paused for a question to the user, and will not go on.";
 
 function summaryOf(item: Json): string {

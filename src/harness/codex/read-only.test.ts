@@ -17,7 +17,7 @@ const PLANNING = { readOnly: true, withoutFilePrograms: true, settings: { instru
 
 test.for(["on the host", "in a computer"])(
   "a plan %s only reads, and the next turn is free",
-  onceOn("on the host"),
+  onceOn("in a computer"),
   async (where) => {
     const go = [];
     const rig = await harnessRig("codex", {
@@ -52,6 +52,9 @@ test.for(["on the host", "in a computer"])(
     await rig.turn("$ mkdir made");
     expect(readdirSync(rig.cwd)).toEqual(["a.txt", "made"]);
     expect(rig.requests[0].raw).toMatch(/Only plan\..*no longer apply/);
+    await rig.turn("/compact");
+    await rig.turn("later");
+    expect(rig.requests[0].raw).not.toContain("Only plan.");
   },
 );
 
