@@ -15,7 +15,7 @@ import { usageBeyond } from "../usage.js";
 import { BackgroundTasks } from "./background-tasks.js";
 import { type ClaudeFiles, settingsWarnings } from "./config-files.js";
 import type { ClaudeControls } from "./controls.js";
-import { totalUsage } from "./events.js";
+import { fallbackIn, totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
 import { CLAUDE_PACKAGE } from "./package.js";
@@ -246,6 +246,8 @@ export class ClaudeConversation implements LiveConversation {
       this.#lingering ||= content.some((block) => block.type === "tool_use" && LINGERING_TOOLS.has(block.name));
     }
     if (message.type !== "system") return;
+    const fallback = fallbackIn(message);
+    if (fallback && this.#init) this.#init = { ...this.#init, model: fallback };
     if (message.subtype === "init") this.#init = message;
     else if (message.subtype === "api_retry" && (message.error_status === 401 || message.error_status === 403)) {
       throw modelError(message.error_status, message.error);

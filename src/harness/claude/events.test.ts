@@ -57,11 +57,14 @@ test.for([
   }
 });
 
-test("a compaction is reported as it starts and ends", async () => {
-  const rig = await harnessRig("claude");
-  await rig.turn("hi");
-  await rig.turn("/compact");
-  expect(rig.eventsOf("compaction").map(({ stage }) => stage)).toEqual(["started", "completed"]);
+test("a compaction is reported as it starts and ends, whether the user or a full context calls for it", async () => {
+  const full = [{ error: "contextTooLong" }];
+  const rig = await harnessRig("claude", { script: ({ prompt }) => (prompt === "more" ? full.shift() : undefined) });
+  await rig.turn("$ true");
+  for (const prompt of ["more", "/compact"]) {
+    await rig.turn(prompt);
+    expect(rig.eventsOf("compaction").map(({ stage }) => stage)).toEqual(["started", "completed"]);
+  }
 });
 
 test("a long command's output is reported while it runs, each piece once", ALL_ONLY, async () => {

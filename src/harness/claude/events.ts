@@ -34,6 +34,11 @@ export function totalUsage(models: Record<string, ModelUsage>): Usage {
 /** The SDK's types leave this field out. It ends a reply whose stream broke. */
 type StreamEvent = SDKPartialAssistantMessage & { abandoned_blocks?: { from_block_index: number } };
 
+/** The model that has taken over, if the message says so. The SDK's types leave that message out. */
+export function fallbackIn(message: { subtype: string; fallback_model?: unknown }): string | undefined {
+  return message.subtype === "model_fallback" ? String(message.fallback_model) : undefined;
+}
+
 const partId = (replyId: string, block: number): string => `${replyId} ${block}`;
 
 /** What the process knows of calls that its messages do not say. */
@@ -89,6 +94,8 @@ export class ClaudeEvents {
         () => {},
       );
     }
+    const fallback = fallbackIn(message);
+    if (fallback) await this.#report.warn(`The model was overloaded or unavailable, so ${fallback} took over`);
     if (message.subtype !== "status" || message.permissionMode) return;
     const isCompacting = message.status === "compacting";
     if (isCompacting === this.#isCompacting) return;

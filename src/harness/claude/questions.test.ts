@@ -30,6 +30,13 @@ test("a question pauses the turn, and a new process gives the model its answers 
   expect(rig.requests[0].raw).toContain("Keep it small.");
 });
 
+test("a question that was given up stays unanswered, and the next turn is an ordinary one", ALL_ONLY, async () => {
+  const rig = await harnessRig("claude", { script: replies({ go: [ask] }) });
+  await rig.turn("go", asking({ type: "defer" }));
+  expect((await rig.turn("next", { questions: true })).content).toContain("You said: next");
+  expect([rig.requests.length, rig.asked]).toEqual([1, []]);
+});
+
 test.for(["default", "acceptEdits", "dontAsk", "plan", "auto"])(
   "in the mode %s a question is answered, and other calls may do what they could before",
   ALL_ONLY,

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { harnessRig, replies } from "../../../test/support/harness-rig.js";
 import { ALL_ONLY, onceOn } from "../../../test/support/tiers.js";
+import { readOnlyRefusal } from "./read-only.js";
 
 const agent = (type, prompt) => ({ tool: "Agent", args: { description: "Help", subagent_type: type, prompt } });
 const definition = (name, field) => `---\nname: ${name}\ndescription: The ${name}\n${field}\n---\nHelp.`;
@@ -106,4 +107,27 @@ test("no skill, subagent or native option gives a read-only turn more", ALL_ONLY
   await rig.turn("plan", { readOnly: true });
   expect(rig.eventsOf("toolStarted").filter(({ name }) => name === "Bash")).toHaveLength(4);
   expect(readdirSync(rig.cwd)).toEqual([".claude"]);
+});
+
+test("a read-only turn that goes on after a question still changes nothing", ALL_ONLY, async () => {
+  const script = replies({ plan: [{ ask: [{ text: "Which?", options: ["a", "b"] }] }, { shell: "touch made" }] });
+  const rig = await harnessRig("claude", { script });
+  const turn = (verdict, deferred) =>
+    rig.turn("plan", { readOnly: true, questions: true, approvals: false, deferred, decide: () => verdict });
+  const { deferred } = await turn({ type: "defer" });
+  await turn({ type: "allow", answers: { 1: ["a"] } }, deferred);
+  expect(rig.eventsOf("toolCompleted")).toMatchObject([
+    { isError: false },
+    { isError: true, result: expect.stringContaining("you may only read") },
+  ]);
+  expect(readdirSync(rig.cwd)).toEqual([]);
+});
+
+test.for([
+  ["a rule allows commands", [{ behavior: "allow", rule: "Bash(npm:*)" }], undefined],
+  ["a subagent asks, whose rules cannot be seen", [], "agent-1"],
+])("where an administrator's settings replace ours, no command runs if %s", async ([, rules, subagent]) => {
+  const controls = { listPermissionRules: async () => ({ state: { rules, managedOnly: false } }) };
+  const call = { tool_name: "Bash", permission_mode: "default", agent_id: subagent };
+  expect(await readOnlyRefusal(call, controls)).toContain("Use the Read tool");
 });

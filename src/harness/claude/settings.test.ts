@@ -31,4 +31,5 @@ test("fallbackModel answers for a model that is unavailable", ALL_ONLY, async ()
   const script = ({ body }) => (body.model === settings.model ? { status: 404 } : { text: "Here." });
   const rig = await harnessRig("claude", { settings, script });
   expect(await rig.turn("hi")).toMatchObject({ content: "Here.", model: settings.fallbackModel });
+  expect(rig.eventsOf("warning")).toMatchObject([{ message: expect.stringContaining(settings.fallbackModel) }]);
 });

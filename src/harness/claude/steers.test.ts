@@ -196,10 +196,12 @@ test("a message that comes while a subagent works is for the main conversation",
 });
 
 test("a message that a hook refuses costs a warning, and the prompt is still answered", ALL_ONLY, async () => {
-  const rig = await steeredRig([]);
+  const steps = [];
+  const rig = await steeredRig(steps);
   const hooks = [{ type: "command", command: "if grep -q forbidden; then echo 'Not that.' >&2; exit 2; fi" }];
   rig.writeAll({ "work/.claude/settings.json": { hooks: { UserPromptSubmit: [{ hooks }] } } });
-  await rig.turn("go", { steers: [message("forbidden")] });
-  expect(rig.requests.map(({ prompts }) => prompts)).toEqual([["go"]]);
-  expect(rig.eventsOf("warning")).toMatchObject([{ message: expect.stringContaining("Not that.") }]);
+  steps.push(...[{ shell: "true" }, { text: "Done." }].map((reply) => rig.steering([message("forbidden")], reply)));
+  expect((await rig.turn("go", { steers: [message("forbidden")] })).content).toBe("Done.");
+  expect(rig.requests.map(({ prompts }) => prompts)).toEqual([["go"], ["go"]]);
+  expect(rig.eventsOf("warning")).toMatchObject(Array(3).fill({ message: expect.stringContaining("Not that.") }));
 });

@@ -25,6 +25,8 @@ interface Steer {
 
 const REASON = "The user has sent a message, which follows.";
 
+const REFUSED = /^UserPromptSubmit operation blocked by hook:\s*([\s\S]+?)\s*(?:Original prompt:|$)/;
+
 const isText = ({ content }: Steer): boolean =>
   typeof content === "string" || content.every(({ type }) => type === "text");
 
@@ -48,6 +50,7 @@ export class ClaudeSteers {
   readonly #signals = new EventEmitter();
   #adding: Promise<unknown> = Promise.resolve();
   #takesUpCall: boolean;
+  #gaveAny = false;
 
   constructor({ settings, deferred }: TurnRequest<ClaudeSettings>, report: TurnReport, send: SendMessage) {
     this.#settings = settings;
@@ -96,6 +99,11 @@ export class ClaudeSteers {
       for (const id of this.#sent.keys()) this.#recalled.add(id);
       this.#sent.clear();
     }
+    if (message.type === "system" && message.subtype === "informational" && this.#gaveAny) {
+      // Such a message counts as read, or it would be handed over without end.
+      const reason = REFUSED.exec(message.content)?.[1];
+      if (reason && reason !== REASON) await this.#report.warn(`A hook kept a message from the model (${reason})`);
+    }
     if (message.type !== "command_lifecycle") return;
     const { command_uuid: id, state } = message;
     const steer = this.#sent.get(id);
@@ -138,6 +146,7 @@ export class ClaudeSteers {
   #give(steer: Steer, fields: Outgoing): string {
     const uuid = messageIdFor(steer.steerId);
     this.#sent.set(uuid, steer);
+    this.#gaveAny = true;
     return this.#send(steer.content, { ...fields, uuid, priority: "next", client_composed: true });
   }
 }

@@ -83,9 +83,7 @@ export class ClaudeTurn implements AnsweredTurn {
       this.#stopReason = undefined;
       const { id, isHeld } = steers.prompt();
       const { num_turns: roundTrips } = await this.#resultFor(id);
-      if (roundTrips > 0 || steers.areRecalled) continue;
-      if (this.#stopReason === undefined) this.#owesAnswer ||= isHeld;
-      else await this.#report.warn(`A hook kept a message from the model (${this.#stopReason})`);
+      this.#owesAnswer ||= isHeld && roundTrips === 0 && this.#stopReason === undefined;
     }
     if (!this.#owesAnswer || this.isPaused) return;
     if (!this.mayGoOn) throw limitReached("maxTurns");
