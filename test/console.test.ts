@@ -67,7 +67,7 @@ describeLocal("the console", () => {
     await turn(3, "PAUSED");
     await suggest("Take a while");
     await shows(page.locator(".waiting span"), [has("Waits on an approval in “Run a command")]);
-    await page.getByRole("navigation").getByTitle("Needs approval").waitFor();
+    await page.getByRole("navigation").getByTitle("Needs an answer").waitFor();
     await button("Approve").click();
     await shows((await turn(3)).locator(".glimpse"), ["Released"]);
 

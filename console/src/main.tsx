@@ -9,6 +9,7 @@ import "./styles/controls.css";
 import "./styles/shell.css";
 import "./styles/chat.css";
 import "./styles/turn.css";
+import "./styles/mid-turn.css";
 import "./styles/content.css";
 import "./styles/workspace.css";
 import "./styles/queue.css";

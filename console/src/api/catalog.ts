@@ -1,6 +1,6 @@
 import { type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { Bot, type LucideIcon, Users, Workflow } from "lucide-react";
-import type { AgentInfo, ComponentType, Runs, Session } from "../../../src/client/index.js";
+import type { AgentInfo, ComponentType, OfferedChoices, Runs, Session } from "../../../src/client/index.js";
 import { may, mayAny } from "./caller.js";
 import { client } from "./client.js";
 
@@ -20,6 +20,9 @@ export interface Component extends ComponentKey {
   inputSchema: object | undefined;
   /** Unknown for what is built anew for each run. */
   limits: AgentInfo["limits"];
+  choices: OfferedChoices | undefined;
+  /** Its turns are known to read a message while they work. */
+  steerable: boolean;
 }
 
 export const ICONS: Record<ComponentType, LucideIcon> = { agent: Bot, team: Users, workflow: Workflow };
@@ -29,7 +32,15 @@ const SCRIPTED = "[scripted] ";
 
 type Listed = Pick<
   AgentInfo,
-  "id" | "name" | "description" | "metadata" | "is_factory" | "factory_input_schema" | "limits"
+  | "id"
+  | "name"
+  | "description"
+  | "metadata"
+  | "is_factory"
+  | "factory_input_schema"
+  | "limits"
+  | "choices"
+  | "steerable"
 > &
   Partial<Pick<AgentInfo, "model">>;
 
@@ -37,10 +48,21 @@ async function listed(type: ComponentType, signal: AbortSignal): Promise<Compone
   // A token may be for one kind only.
   const all: Listed[] = mayAny(`${type}s:read`) ? await client[`${type}s`]({ signal }) : [];
   return all.map(
-    ({ id, name, description, model, metadata, limits, is_factory, factory_input_schema: inputSchema }) => {
+    ({
+      id,
+      name,
+      description,
+      model,
+      metadata,
+      limits,
+      is_factory,
+      factory_input_schema: inputSchema,
+      choices,
+      steerable = false,
+    }) => {
       const scripted = description?.startsWith(SCRIPTED) ?? false;
       return {
-        ...{ type, id, name, scripted, inputSchema, limits },
+        ...{ type, id, name, scripted, inputSchema, limits, choices, steerable },
         description: scripted ? description?.slice(SCRIPTED.length) : description,
         isFactory: is_factory,
         model: model?.model,

@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Download, Paperclip } from "lucide-react";
 import { type ReactNode, useCallback, useState } from "react";
-import type { RunSummary } from "../../../src/client/index.js";
+import type { RunRef, RunSummary } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { download } from "../api/download.js";
 import { Button } from "../ui/buttons.js";
@@ -49,7 +49,7 @@ function Preview({
   run,
   attachment: { name, media_type, size_bytes },
 }: {
-  run: RunSummary;
+  run: RunRef;
   attachment: Attachment;
 }): ReactNode {
   const query = useQuery({
@@ -78,9 +78,14 @@ function Preview({
 }
 
 /** The files that were sent with a message. */
-export function Attachments({ run }: { run: RunSummary }): ReactNode {
+export function Attachments({
+  run,
+  attachments = [],
+}: {
+  run: RunRef;
+  attachments: Attachment[] | undefined;
+}): ReactNode {
   const [opened, setOpened] = useState<Attachment>();
-  const { attachments = [] } = run;
   if (attachments.length === 0) return null;
   return (
     <div className="chips">

@@ -1,11 +1,19 @@
-import type { Run, RunSummary, ToolCall } from "../../../src/client/index.js";
+import type { Approval, Question, Run, RunSummary, Steer, ToolCall } from "../../../src/client/index.js";
 import type { RunStatus } from "../ui/status.js";
 
-/** `parent` is the key of the group that holds it, or the run's own id. `index` is that of its first event. */
-export type Spot = { key: string; parent: string; index: number };
+/**
+ * `parent` is the key of the group or the call that holds it, or the run's own id. `index` is that of its first event.
+ * `runId` is on what that run can make void by going back.
+ */
+export type Spot = { key: string; parent: string; index: number; runId?: string };
+
+/** How long a text was after each event that added to it, the latest first. */
+export type Growth = { index: number; length: number; before: Growth | undefined };
+
+export type Asked = Pick<Question, "id" | "text">;
 
 /** How a step or a member ended, where "completed" would mislead. */
-export type Verdict = "denied" | "skipped" | "exhausted" | "interrupted";
+export type Verdict = "denied" | "skipped" | "exhausted" | "interrupted" | "plan_denied";
 
 /** A step, a member's run, or a step with the run of its component. */
 export interface Group extends Spot {
@@ -26,7 +34,17 @@ export type Block =
   | (Spot &
       (
         | { kind: "text"; text: string; answer?: string }
-        | { kind: "tool"; tool: ToolCall }
+        /** `text` is its output so far, while it runs. */
+        | { kind: "tool"; tool: ToolCall; text?: string; growth?: Growth | undefined }
+        /** An aside is what a subagent says. */
+        | { kind: "reasoning" | "aside"; text: string; growth: Growth | undefined }
+        | { kind: "compaction"; doneAt: number | undefined }
+        | { kind: "steer"; steer: Steer }
+        | { kind: "plan"; callId: string; text: string; answer?: Approval | undefined }
+        /** Why a plan whose text is no longer kept was sent back. */
+        | { kind: "revision"; note: string }
+        /** In place of the call with which the agent asked. */
+        | { kind: "asked"; callId: string; questions: Asked[]; answer?: Approval | undefined }
         | { kind: "note"; text: string }
         /** Why nothing moves. It lasts until its run's next event. */
         | { kind: "delay"; text: string }
@@ -65,6 +83,23 @@ export function put(blocks: Block[], block: Block): void {
   else blocks[at] = { ...block, index: blocks[at]?.index ?? block.index };
 }
 
+/** Takes `length` off the end of one run's text, which its calls may have split into several blocks. */
+export function retract(blocks: Block[], parent: string, length: number): void {
+  for (let at = blocks.length - 1, owed = length; at >= 0 && owed > 0; at--) {
+    const block = blocks[at];
+    if (block?.kind !== "text" || block.parent !== parent) continue;
+    if (block.text.length > owed) blocks[at] = { ...block, text: block.text.slice(0, -owed) };
+    else blocks.splice(at, 1);
+    owed -= block.text.length;
+  }
+}
+
+/** What a subagent does goes under the call that started it. */
+export function holderOfCall(blocks: Block[], runId: string, tool_call_id: string | undefined): string | undefined {
+  const key = tool_call_id === undefined ? undefined : toolKey(runId, { tool_call_id });
+  return key && blocks.findLast((block) => block.key === key)?.key;
+}
+
 export function findGroup(blocks: Block[], key: string): Group | undefined {
   const block = blocks.findLast((each) => each.key === key);
   return block?.kind === "group" ? block : undefined;
@@ -89,7 +124,11 @@ function lastAnswerIn(blocks: Block[], key: string): string | undefined {
 
 /** Adds an answer, unless it is there already. An agent need not stream its answer. */
 export function say(blocks: Block[], here: Spot, content: unknown): void {
-  const [open, answer] = [blocks.findLast(({ parent }) => parent === here.parent), textOf(content)];
+  // Neither takes back an answer that was streamed before it.
+  const open = blocks.findLast(
+    ({ parent, kind }) => parent === here.parent && kind !== "reasoning" && kind !== "compaction",
+  );
+  const answer = textOf(content);
   if (open?.kind === "text") {
     // A structured answer is shown as JSON.
     put(blocks, { ...open, text: typeof content === "string" ? open.text : answer, answer });

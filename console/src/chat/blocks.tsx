@@ -1,16 +1,25 @@
-import { Ban, Check, Info } from "lucide-react";
+import { Ban, Check, FoldVertical, Info } from "lucide-react";
 import { Fragment, memo, type ReactNode, useMemo } from "react";
-import type { RunSummary, ToolCall } from "../../../src/client/index.js";
+import type { RunSummary, Todo, ToolCall } from "../../../src/client/index.js";
 import { ChartBlock, Markdown } from "../content/markdown.js";
+import { plural } from "../ui/format.js";
 import { Spinner } from "../ui/states.js";
 import { isFinal, type RunStatus } from "../ui/status.js";
 import { type Block, familyOf, type StoredRun } from "./block.js";
 import { Failure } from "./failure.js";
+import { Fold } from "./fold.js";
 import { GroupView, statusOf } from "./group.js";
+import { PastPlan, PlanNote } from "./plan.js";
+import { PastQuestions } from "./questions.js";
+import { Reasoning } from "./reasoning.js";
+import { SteerView, wasRead } from "./steers.js";
+import { TodoList } from "./todo-list.js";
 import { ToolCallView } from "./tool-call.js";
+import type { Told } from "./use-transcript.js";
 
 const Call = memo(ToolCallView);
 const Text = memo(Markdown);
+const Thought = memo(Reasoning);
 
 const bare = (text: string): string => text.replace(/\s+/g, "");
 
@@ -27,6 +36,8 @@ interface WholeTurn {
   blocks: Map<string, Block[]>;
   /** The turn's stored run and all that work for it, by id. They know what no event told, such as how a child ended. */
   runs: Map<string, StoredRun>;
+  /** By the key of what holds them, if the events are at hand. */
+  todos: Map<string, Todo[]> | undefined;
 }
 
 interface HeldProps {
@@ -37,16 +48,72 @@ interface HeldProps {
   runId: string;
 }
 
-/** The blocks that the turn, or one of its groups, holds. */
-function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
+/** What the subagent that a call started has done. */
+function Subagent({ isWorking, ...props }: HeldProps & { isWorking: boolean }): ReactNode {
+  const { turn, parent } = props;
+  const [own, todos] = [turn.blocks.get(parent), turn.todos?.get(parent)];
+  if (!own && !todos) return null;
+  const calls = own?.filter(({ kind }) => kind === "tool").length ?? 0;
+  const summary = <>Subagent {calls > 0 && <small>{plural(calls, "call")}</small>}</>;
+  return (
+    <Fold className="subagent" summary={summary} open>
+      <div className="blocks">
+        <Held {...props} isSettled={!isWorking} />
+        <TodoList todos={todos} isPinned={false} />
+      </div>
+    </Fold>
+  );
+}
+
+/** The to-do list of the agent whose blocks go under `parent`. */
+function Todos({ turn, parent, status, runId }: HeldProps): ReactNode {
+  const todos = turn.todos ? turn.todos.get(parent) : turn.runs.get(runId)?.todos;
+  return <TodoList todos={todos} isPinned={!isFinal(status)} />;
+}
+
+/** The blocks that the turn, one of its groups or a call holds. With `isSettled`, the last is not known to grow. */
+function Held({ turn, parent, status, runId, isSettled }: HeldProps & { isSettled?: boolean }): ReactNode {
   const own = turn.blocks.get(parent) ?? [];
   const calls = new Map(turn.runs.get(runId)?.tools.map((tool) => [tool.tool_call_id, tool]));
   // What waits for an answer is shown under the turn, and not here too.
   const isAsked = turn.run.status === "PAUSED" && status === "PAUSED";
+  const growing = status === "RUNNING" && !isSettled ? own.at(-1) : undefined;
   return own.map((block) => {
     switch (block.kind) {
       case "text":
-        return <Text key={block.key} text={block.text} streaming={status === "RUNNING" && block === own.at(-1)} />;
+      case "aside":
+        return <Text key={block.key} text={block.text} streaming={block === growing} />;
+      case "reasoning":
+        return <Thought key={block.key} text={block.text} streaming={block === growing} />;
+      case "compaction":
+        return block.doneAt === undefined && block !== growing ? null : (
+          <p className="note" key={block.key}>
+            <FoldVertical aria-hidden />
+            {block.doneAt === undefined
+              ? "Summarising the conversation, to make room…"
+              : "The conversation so far was summarised, to make room."}
+          </p>
+        );
+      case "steer": {
+        const run = turn.runs.get(runId) ?? turn.run;
+        return (
+          wasRead(run, block.steer) !== false && (
+            <SteerView key={block.key} run={run} steer={block.steer} state="read" />
+          )
+        );
+      }
+      case "plan":
+        if (block.answer || isFinal(status))
+          return <PastPlan key={block.key} text={block.text} answer={block.answer} />;
+        return isAsked ? null : <Text key={block.key} text={block.text} />;
+      case "revision":
+        return <PlanNote key={block.key} note={block.note} />;
+      case "asked":
+        return (
+          (block.answer || isFinal(status)) && (
+            <PastQuestions key={block.key} questions={block.questions} answer={block.answer} />
+          )
+        );
       case "note":
         return (
           <p className="note" key={block.key}>
@@ -76,14 +143,16 @@ function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
           </p>
         );
       case "tool": {
-        const { requires_confirmation: waits, confirmed, confirmation_note } = calls.get(block.tool.tool_call_id) ?? {};
-        if (waits && isAsked) return null;
+        const stored = calls.get(block.tool.tool_call_id);
+        const { confirmed, confirmation_note } = stored ?? {};
+        if ((stored?.requires_confirmation || stored?.requires_user_input) && isAsked) return null;
         const isUntold = confirmed === false && block.tool.confirmed === null;
         const tool = isUntold ? { ...block.tool, confirmed, confirmation_note: confirmation_note ?? null } : block.tool;
         const chart = isFinal(status) && unsaidChart(tool, own);
         return (
           <Fragment key={block.key}>
-            <Call tool={tool} status={status} />
+            <Call tool={tool} status={status} soFar={block.text} />
+            <Subagent {...{ turn, status, runId }} parent={block.key} isWorking={tool.result === null} />
             {chart && <ChartBlock text={chart} />}
           </Fragment>
         );
@@ -91,9 +160,11 @@ function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
       default: {
         const record = block.child && turn.runs.get(block.child.run_id);
         const shown = statusOf(block, record, status);
+        const held = { turn, parent: block.key, status: shown, runId: block.child?.run_id ?? runId };
         return (
           <GroupView key={block.key} turn={turn.run} group={block} status={shown} record={record}>
-            <Held turn={turn} parent={block.key} status={shown} runId={block.child?.run_id ?? runId} />
+            <Held {...held} />
+            {block.child && <Todos {...held} />}
           </GroupView>
         );
       }
@@ -101,12 +172,15 @@ function Held({ turn, parent, status, runId }: HeldProps): ReactNode {
   });
 }
 
-export function Blocks({ run, blocks }: { run: RunSummary; blocks: Block[] }): ReactNode {
+export function Blocks({ run, told }: { run: RunSummary; told: Told }): ReactNode {
   const runs = useMemo(() => new Map(familyOf(run).map((each) => [each.run_id, each])), [run]);
-  const turn = { blocks: Map.groupBy(blocks, ({ parent }) => parent), runs, run };
+  const todos = told.todos && new Map(told.todos.map(({ parent, todos }) => [parent, todos]));
+  const turn = { blocks: Map.groupBy(told.blocks, ({ parent }) => parent), runs, run, todos };
+  const held = { turn, parent: run.run_id, status: run.status, runId: run.run_id };
   return (
     <div className="blocks">
-      <Held turn={turn} parent={run.run_id} status={run.status} runId={run.run_id} />
+      <Held {...held} />
+      <Todos {...held} />
     </div>
   );
 }

@@ -1,4 +1,4 @@
-import { ArrowUp, ListEnd, Paperclip, X } from "lucide-react";
+import { ArrowUp, CornerDownRight, ListEnd, Paperclip, X } from "lucide-react";
 import { type ReactNode, useEffect, useLayoutEffect, useRef } from "react";
 import type { RunRef, RunSummary } from "../../../src/client/index.js";
 import { nameOf, useComponent } from "../api/catalog.js";
@@ -7,6 +7,8 @@ import { bytes, plural } from "../ui/format.js";
 import { useShortcut } from "../ui/hooks.js";
 import { UploadStatus } from "../workspace/upload-status.js";
 import { useUploading } from "../workspace/uploads.js";
+import { ChoicePickers } from "./choice-pickers.js";
+import { type Chosen, chosenFor, differsFrom } from "./choices.js";
 import { changeDraft, changeSent, type Draft, dropDraft, dropSent, hasMessage, useDraft } from "./draft.js";
 import { draftProblem } from "./draft-checks.js";
 import { FactoryInput } from "./factory-input.js";
@@ -29,10 +31,24 @@ interface ComposerProps {
   noSourceTitle?: string | undefined;
   /** The turn that is under way, if one is. */
   head?: RunSummary | undefined;
+  /** What the session's latest turn was sent with. */
+  lastChosen?: Chosen | undefined;
+  /** Drawn above all else. */
+  children?: ReactNode;
   onSent(run: RunRef): void;
   /** Drawn above the field, with a way to fill it in. */
   suggest?: ((fill: (text: string) => void) => ReactNode) | undefined;
 }
+
+const WAYS = {
+  send: { title: "Send", icon: ArrowUp, invite: (name: string) => `Message ${name}` },
+  queue: { title: "Queue", icon: ListEnd, invite: () => "Queue another message" },
+  steer: {
+    title: "Steer",
+    icon: CornerDownRight,
+    invite: (name: string) => `Steer ${name}: it reads this at its next step`,
+  },
+};
 
 const REFUSALS_SHOWN = 3;
 
@@ -52,7 +68,7 @@ function Refusals({ all, onDismiss }: { all: string[]; onDismiss(): void }): Rea
 }
 
 export function Composer(props: ComposerProps): ReactNode {
-  const { address, name, sessionInput, noSourceTitle, head, onSent, suggest } = props;
+  const { address, name, sessionInput, noSourceTitle, head, lastChosen, children, onSent, suggest } = props;
   const { owner, sessionId } = address;
   const field = useRef<HTMLTextAreaElement>(null);
   const kept = useDraft(sessionId);
@@ -70,7 +86,16 @@ export function Composer(props: ComposerProps): ReactNode {
   const offered = noSourceTitle === undefined ? [] : (taker.limits?.workspace_sources ?? unknownKinds);
   // What may have arrived is sent again as it was, although the session has begun by then.
   const source = kept.source && (kept.unconfirmed || offered.includes(kept.source.kind)) ? kept.source : undefined;
-  const draft = { ...kept, source, archive: source?.kind === "archive" ? kept.archive : undefined };
+  const choices = chosenFor(kept.choices, lastChosen, component?.choices);
+  const draft = { ...kept, source, choices, archive: source?.kind === "archive" ? kept.archive : undefined };
+
+  const isSteerable = head?.kind === "turn" && component?.steerable === true && !isUploading;
+  const needsOwnTurn =
+    source !== undefined || typedInput !== undefined || differsFrom(choices, head?.choices, component?.choices);
+  const steerable = isSteerable && !needsOwnTurn ? head.run_id : undefined;
+  // Sent another way, what may have arrived could be read twice.
+  const steers = kept.unconfirmed ? kept.steers : steerable;
+  const mayQueueInstead = steers !== undefined && (!kept.unconfirmed || isSending);
 
   function edit(change: Partial<Draft>): void {
     if (isSending) return;
@@ -85,16 +110,17 @@ export function Composer(props: ComposerProps): ReactNode {
     field.current?.focus();
   }
 
-  async function submit(): Promise<void> {
+  async function submit(isQueueWanted = false): Promise<void> {
     if (!hasMessage(draft) || attaching.isReading || progressOf(key)?.step === "sending") return;
     attaching.dismiss();
     const problem = draftProblem(draft, typedInput, taker);
     if (problem) return setProgress(key, { step: "failed", problem: `Not sent. ${problem}` });
+    const outgoing = { ...draft, steers: isQueueWanted && mayQueueInstead ? undefined : steers };
     if (sessionId !== undefined && (isUploading || isSendingHeld(sessionId))) {
-      hold({ ...address, sessionId }, draft);
+      hold({ ...address, sessionId }, { ...draft, steers: kept.unconfirmed && steers });
       return dropDraft(sessionId);
     }
-    const run = await send(draft, address, (change) => changeSent(sessionId, draft, change));
+    const run = await send(outgoing, address, (change) => changeSent(sessionId, draft, change));
     if (!run) return;
     void dropSent(sessionId, draft);
     // The user may have gone to another page in the meantime.
@@ -116,13 +142,12 @@ export function Composer(props: ComposerProps): ReactNode {
 
   const takesFiles = taker.limits?.max_attachments !== 0;
   const isQueued = head !== undefined || isUploading;
-  const invitation = isUploading
-    ? "Queue a message behind the upload"
-    : head
-      ? "Queue another message"
-      : `Message ${name}`;
+  const way = WAYS[steers ? "steer" : isQueued ? "queue" : "send"];
+  const invitation = isUploading ? "Queue a message behind the upload" : way.invite(name);
+  const isBlank = !hasMessage(draft) || attaching.isReading;
   return (
     <div className="composer">
+      {children}
       {sessionId !== undefined && (
         <>
           <UploadStatus sessionId={sessionId} />
@@ -200,7 +225,7 @@ export function Composer(props: ComposerProps): ReactNode {
             if (event.key === "Escape") event.currentTarget.blur();
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
             event.preventDefault();
-            void submit();
+            void submit(event.altKey);
           }}
         />
         <footer>
@@ -215,17 +240,32 @@ export function Composer(props: ComposerProps): ReactNode {
           )}
           <span className="push" />
           {head && <StopButton owner={owner} run={head} />}
-          <Button
-            kind="primary"
-            icon={isQueued ? ListEnd : ArrowUp}
-            disabled={!hasMessage(draft) || attaching.isReading}
-            busy={isSending}
-            onClick={() => void submit()}
-          >
-            {isSending ? "Sending…" : isQueued ? "Queue" : "Send"}
+          {mayQueueInstead && (
+            <Button
+              icon={ListEnd}
+              title="Send it as a turn of its own, after this one"
+              disabled={isBlank || isSending}
+              onClick={() => void submit(true)}
+            >
+              Queue
+            </Button>
+          )}
+          <Button kind="primary" icon={way.icon} disabled={isBlank} busy={isSending} onClick={() => void submit()}>
+            {isSending ? "Sending…" : way.title}
           </Button>
         </footer>
       </div>
+      <ChoicePickers
+        offered={component?.choices}
+        chosen={choices}
+        disabled={isSending}
+        note={
+          isSteerable && needsOwnTurn && !steers
+            ? "The turn under way cannot take this up, so it is queued."
+            : undefined
+        }
+        onChange={(choices) => edit({ choices })}
+      />
     </div>
   );
 }

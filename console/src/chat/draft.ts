@@ -2,6 +2,7 @@ import { useMemo } from "react";
 import { getKept, setKept, useKept } from "../api/kept.js";
 import { randomKey } from "../ui/format.js";
 import { notify } from "../ui/toasts.js";
+import type { Chosen } from "./choices.js";
 
 export interface Attached {
   id: string;
@@ -23,6 +24,10 @@ export interface Draft {
   inputs: Record<string, string>;
   source?: Source | undefined;
   archive?: Attached | undefined;
+  /** Absent until the user picks any, or the message is sent. */
+  choices?: Chosen | undefined;
+  /** The run that it was last sent to, if it was to steer one. A key holds only there, so a resend goes there too. */
+  steers?: string | undefined;
   /** What was last sent under the key, for as long as that may have arrived. */
   unconfirmed?: string | undefined;
 }
@@ -85,11 +90,15 @@ export async function dropSent(sessionId: SessionId, sent: Draft): Promise<void>
 }
 
 /** Puts a message that was never accepted after whatever is being written there. */
-export function appendToDraft(sessionId: SessionId, { text, files, inputs }: Draft): Promise<void> {
+export function appendToDraft(
+  sessionId: SessionId,
+  { text, files, inputs, choices }: Pick<Draft, "text" | "files" | "inputs" | "choices">,
+): Promise<void> {
   const draft = readDraft(sessionId);
   return changeDraft(sessionId, {
     text: [draft.text, text].filter(Boolean).join("\n\n"),
     files: [...draft.files, ...files],
     inputs: { ...draft.inputs, ...inputs },
+    choices: draft.choices ?? choices,
   });
 }

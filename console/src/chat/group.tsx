@@ -15,6 +15,7 @@ const VERDICTS: Record<Verdict, [string, LucideIcon]> = {
   skipped: ["Skipped", CircleSlash2],
   exhausted: ["Ran out of rounds", TriangleAlert],
   interrupted: ["Stopped", CircleStop],
+  plan_denied: ["Plan rejected", Ban],
 };
 
 /**
@@ -67,7 +68,7 @@ export function GroupView({
   record,
   children,
 }: GroupProps): ReactNode {
-  const isInterrupted = record?.stop_reason !== undefined;
+  const isInterrupted = record?.stop_reason === "interrupted";
   const mayOpen = child && may("sessions:read", child.session_id);
   return (
     <details className="group" open>
@@ -75,7 +76,7 @@ export function GroupView({
         <ChevronRight className="chevron" aria-hidden />
         <strong className="clip">{title}</strong>
         {label && <small className="clip">{label}</small>}
-        <Mark verdict={isInterrupted ? "interrupted" : verdict} status={status} />
+        <Mark verdict={record?.stop_reason ?? verdict} status={status} />
         {mayOpen && (
           <a className="push" href={linkTo({ page: "session", sessionId: child.session_id })}>
             Open its session

@@ -1,10 +1,13 @@
 import type { Run, ToolCall } from "../../../src/client/index.js";
 import {
+  type Asked,
   answerOf,
   type Block,
   changeGroup,
   childrenOf,
   componentNameOf,
+  holderOfCall,
+  type Spot,
   type StoredRun,
   say,
   textOf,
@@ -75,6 +78,37 @@ const isTaskOf = ({ tool_args: { member_id, task }, confirmed }: ToolCall, membe
   member_id === (member.agent_id ?? member.team_id ?? member.workflow_id) &&
   task === member.input.input_content;
 
+/** A run keeps a call's questions only as the arguments that its harness gave them. */
+function questionsOf({ tool_args: { questions }, answers, confirmed }: ToolCall): Asked[] | undefined {
+  if (!Array.isArray(questions) || (!answers && confirmed !== false)) return undefined;
+  const ids = Object.keys(answers ?? {});
+  const asked = questions.map((each, at) => ({
+    id: ids.includes(each?.id) ? each.id : (ids[at] ?? `${at}`),
+    text: each?.question,
+  }));
+  return asked.length > 0 && asked.every(({ text }) => typeof text === "string") ? asked : undefined;
+}
+
+function addCall(blocks: Block[], run: StoredRun, tool: ToolCall, home: string): void {
+  const { tool_call_id: callId, parent_call_id: caller } = tool;
+  const spot = { key: toolKey(run.run_id, tool), parent: holderOfCall(blocks, run.run_id, caller) ?? home, index: 0 };
+  const questions = questionsOf(tool);
+  const answer = run.approvals?.findLast(({ tool_call_id }) => tool_call_id === callId);
+  blocks.push(questions ? { kind: "asked", ...spot, callId, questions, answer } : { kind: "tool", ...spot, tool });
+}
+
+/** Only its latest plan is kept, but every answer is. A plan is no call. */
+function addPlan(blocks: Block[], { run_id, plan, approvals = [], tools }: StoredRun, home: string): void {
+  if (!plan) return;
+  const isCall = (id: string): boolean => tools.some((tool) => tool.tool_call_id === id && tool.plan === undefined);
+  const answers = approvals.filter(({ tool_call_id }) => !isCall(tool_call_id));
+  const answer = plan.approved === undefined ? undefined : answers.pop();
+  const spot = (name: string | number): Spot => ({ key: `${run_id} plan ${name}`, parent: home, index: 0 });
+  for (const [at, { confirmation_note: note }] of answers.entries())
+    if (note) blocks.push({ kind: "revision", ...spot(at), note });
+  blocks.push({ kind: "plan", ...spot("text"), callId: answer?.tool_call_id ?? "", text: plan.text, answer });
+}
+
 /** Each member's run follows the call that gave it its task. */
 function addCalls(blocks: Block[], run: StoredRun, home: string): void {
   const members = new Set(childrenOf(run));
@@ -87,17 +121,28 @@ function addCalls(blocks: Block[], run: StoredRun, home: string): void {
   }
   // A paused team lists its members' waiting calls among its own.
   const theirs = new Set(run.requirements?.flatMap(({ id, member_run_id }) => (member_run_id ? [id] : [])));
-  for (const tool of run.tools.filter(({ tool_call_id }) => !theirs.has(tool_call_id))) {
-    blocks.push({ kind: "tool", key: toolKey(run.run_id, tool), parent: home, index: 0, tool });
+  const calls = run.tools.filter(({ tool_call_id, plan }) => !theirs.has(tool_call_id) && plan === undefined);
+  const steers = Map.groupBy(run.steers ?? [], ({ after_calls: at }) => at && Math.min(at, calls.length));
+  function addSteers(afterCalls: number): void {
+    for (const steer of steers.get(afterCalls) ?? [])
+      blocks.push({ kind: "steer", key: steer.steer_id, parent: home, index: 0, steer });
+  }
+  addPlan(blocks, run, home);
+  for (const [at, tool] of calls.entries()) {
+    addSteers(at);
+    addCall(blocks, run, tool, home);
     const member = [...members].find((each) => isTaskOf(tool, each));
     if (member) addMember(member);
   }
   for (const member of members) addMember(member);
+  addSteers(calls.length);
 }
 
 function addRun(blocks: Block[], run: StoredRun, home: string): void {
   (run.workflow_id === undefined ? addCalls : addSteps)(blocks, run, home);
-  if (run.status !== "ERROR") say(blocks, { key: `${run.run_id} answer`, parent: home, index: 0 }, answerOf(run));
+  // Until a plan is approved, it is all the answer that there is.
+  if (run.status !== "ERROR" && (run.plan?.approved ?? !run.plan))
+    say(blocks, { key: `${run.run_id} answer`, parent: home, index: 0 }, answerOf(run));
 }
 
 /** For a run whose events are not at hand: its calls, members and steps, at any depth. It lacks the text between calls. */

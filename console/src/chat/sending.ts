@@ -1,4 +1,4 @@
-import { type RunRef, type RunRequest, TurnholdError } from "../../../src/client/index.js";
+import { type RunRef, type RunRequest, type SteerRequest, TurnholdError } from "../../../src/client/index.js";
 import { may } from "../api/caller.js";
 import { type ComponentKey, nameOf } from "../api/catalog.js";
 import { client } from "../api/client.js";
@@ -46,12 +46,18 @@ export function setProgress(key: string, now: Progress | undefined): void {
 export const isSessionGone = (error: unknown): boolean =>
   error instanceof TurnholdError && error.code === "session_not_found";
 
-function requestOf({ key, text, files, inputs, source, archive }: Draft, address: Address): RunRequest {
+const messageOf = ({ text, files }: Draft): SteerRequest => ({
+  message: text.trim() ? text : "See the attached files.",
+  files: files.map(({ file }) => file),
+});
+
+function requestOf(draft: Draft, address: Address): RunRequest {
+  const { key, inputs, source, archive, choices } = draft;
   const { owner, sessionId, userId } = address;
   const input = inputs[nameOf(owner)];
   return {
-    message: text.trim() ? text : "See the attached files.",
-    files: files.map(({ file }) => file),
+    ...messageOf(draft),
+    ...choices,
     session_id: sessionId ?? key,
     require_session: sessionId !== undefined,
     user_id: userId,
@@ -68,8 +74,8 @@ function requestOf({ key, text, files, inputs, source, archive }: Draft, address
   };
 }
 
-const formOf = ({ text, files, inputs, source, archive }: Draft, { owner }: Address): string =>
-  JSON.stringify([nameOf(owner), text, files.map(({ id }) => id), inputs[nameOf(owner)], source, archive?.id]);
+const formOf = ({ text, files, inputs, source, archive, choices }: Draft, { owner }: Address): string =>
+  JSON.stringify([nameOf(owner), text, files.map(({ id }) => id), inputs[nameOf(owner)], source, archive?.id, choices]);
 
 /** The server forgets an idempotency key after its retention, which a draft can outlast. A run's metadata stays. */
 async function findSent(key: string, sessionId: string, signal: AbortSignal): Promise<RunRef | undefined> {
@@ -89,13 +95,14 @@ function refusalOf(error: unknown, { source }: Draft): string {
 }
 
 async function submit(draft: Draft, address: Address, save: Save, cancel: AbortController): Promise<RunRef> {
-  const { key, unconfirmed } = draft;
+  const { key, unconfirmed, steers, choices } = draft;
   const { signal } = cancel;
   const form = formOf(draft, address);
-  const sent = unconfirmed === undefined ? undefined : await findSent(key, address.sessionId ?? key, signal);
+  // A steer's key is never forgotten.
+  const sent = unconfirmed === undefined || steers ? undefined : await findSent(key, address.sessionId ?? key, signal);
   if (sent && form === unconfirmed) return sent;
   if (sent) throw new TurnholdError("idempotency_conflict", "An earlier form of the message has arrived.");
-  await save({ unconfirmed: form });
+  await save({ unconfirmed: form, steers, choices });
   let attempts = 0;
   const sender = clientWithProgress((share) => {
     if (share === 0) attempts++;
@@ -103,7 +110,9 @@ async function submit(draft: Draft, address: Address, save: Save, cancel: AbortC
   });
   const { type, id } = address.owner;
   try {
-    return await sender[type](id).submit(requestOf(draft, address), { idempotencyKey: key, signal });
+    const [runs, options] = [sender[type](id), { idempotencyKey: key, signal }];
+    if (steers) return await runs.steer({ run_id: steers }, messageOf(draft), options);
+    return await runs.submit(requestOf(draft, address), options);
   } catch (error) {
     // The client tries again by itself, and a refusal says nothing of the attempts before it.
     if (attempts <= 1 && !signal.aborted && !mayHaveArrived(error)) await save({ unconfirmed });
@@ -111,7 +120,7 @@ async function submit(draft: Draft, address: Address, save: Save, cancel: AbortC
   }
 }
 
-/** Resolves with the message's one run, however often it has been sent, or with nothing once `useProgress` says why. */
+/** Resolves with the one run that has the message, however often it has been sent, or with nothing once `useProgress` says why. */
 export async function send(draft: Draft, address: Address, save: Save): Promise<RunRef | undefined> {
   const { key } = draft;
   const cancel = new AbortController();

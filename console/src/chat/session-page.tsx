@@ -1,6 +1,6 @@
 import { MessageSquare, PanelRight } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
-import type { Session, SessionDetail } from "../../../src/client/index.js";
+import type { RunSummary, Session, SessionDetail } from "../../../src/client/index.js";
 import { caller, isBoundElsewhere, may } from "../api/caller.js";
 import { type ComponentKey, ICONS, mayRun, ownerOf, useCatalog, useComponent } from "../api/catalog.js";
 import { queries } from "../api/client.js";
@@ -16,6 +16,7 @@ import { isFinal, isVoid, type ShownStatus, shownStatus } from "../ui/status.js"
 import { useUploading } from "../workspace/uploads.js";
 import { showInWorkspace, useWorkspaceShown } from "../workspace/visibility.js";
 import { Workspace } from "../workspace/workspace.js";
+import { isQuestion } from "./approvals.js";
 import { Composer } from "./composer.js";
 import { Gone } from "./gone.js";
 import { OpenSession } from "./open-session.js";
@@ -26,6 +27,7 @@ import { StopButton } from "./stop-button.js";
 import { suggestions } from "./suggestions.js";
 import { Thread } from "./thread.js";
 import { Turn } from "./turn.js";
+import { UnsentAnswers } from "./unsent-answers.js";
 
 const PAGE = 50;
 
@@ -34,9 +36,13 @@ const SPOKEN: Partial<Record<ShownStatus, string>> = {
   PAUSED: "The turn needs an approval",
   COMPLETED: "The turn has completed",
   INTERRUPTED: "The turn was stopped, and its work so far is kept",
+  PLAN_DENIED: "The plan was rejected, and the turn has ended",
   ERROR: "The turn has failed",
   CANCELLED: "The turn was stopped",
 };
+
+const spokenOf = (run: RunSummary): string | undefined =>
+  isQuestion(run) ? "The agent has a question" : SPOKEN[shownStatus(run.status, run.stop_reason)];
 
 const openFile = (path: string): void => showInWorkspace({ tab: "files", at: undefined, path });
 
@@ -130,7 +136,7 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
           </Thread>
         )}
         <span className="unseen" aria-live="polite">
-          {spoken && SPOKEN[shownStatus(spoken.status, spoken.stop_reason)]}
+          {spoken && spokenOf(spoken)}
         </span>
         {obstacle ? (
           <div className="composer">
@@ -146,8 +152,11 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
             sessionInput={session.factory_input ?? (component?.isFactory && session.run_count > 0 ? {} : undefined)}
             noSourceTitle={hasBegun ? undefined : runs.length > 0 ? "The same as before" : "Nothing"}
             suggest={scripted ? suggestions : undefined}
+            lastChosen={runs.findLast(({ kind }) => kind === "turn")?.choices}
             onSent={() => setSent(sent + 1)}
-          />
+          >
+            <UnsentAnswers {...{ sessionId, runs }} />
+          </Composer>
         )}
       </div>
       {hasFiles && isShown && query.data && (

@@ -1,4 +1,12 @@
-import { ChartColumn, FileCode, FileDiff, Hourglass, type LucideIcon, ShieldQuestion } from "lucide-react";
+import {
+  ChartColumn,
+  FileCode,
+  FileDiff,
+  Hourglass,
+  type LucideIcon,
+  MessageCircleQuestion,
+  ShieldQuestion,
+} from "lucide-react";
 import type { ReactNode } from "react";
 import { Button } from "../ui/buttons.js";
 
@@ -14,7 +22,7 @@ const CHART = {
   x_key: "day",
 };
 
-/** The scripted model runs a line that begins with "$ ", and calls the tool on one that begins with "@ ". */
+/** The scripted model goes by a line's first sign: "$" runs, "@" calls a tool, "?" asks, "~" reasons, "#" lists to-dos. */
 const PROMPTS: [string, LucideIcon, string[]][] = [
   [
     "Write files",
@@ -40,10 +48,21 @@ const PROMPTS: [string, LucideIcon, string[]][] = [
     ["Run a command that waits for my approval.", "$ echo 'Released' | tee RELEASE.txt # ask first"],
   ],
   [
+    "Ask a question",
+    MessageCircleQuestion,
+    [
+      "Think aloud, keep a to-do list, and ask me something.",
+      "~ The database is not mine to choose, so I will ask.",
+      "# Choose a database; Write it down",
+      "? Which database should it use | Postgres | SQLite",
+      "$ echo 'A database was chosen' | tee NOTES.txt",
+    ],
+  ],
+  [
     "Take a while",
     Hourglass,
     [
-      "Take a while, so that I can queue a message, reload, or stop the turn.",
+      "Take a while, so that I can steer it, queue a message, reload, or stop the turn.",
       "$ echo 'Half done' | tee slow.txt",
       "$ for n in 1 2 3 4 5; do sleep 5; done; echo 'Done' | tee slow.txt",
     ],

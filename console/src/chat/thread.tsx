@@ -54,7 +54,7 @@ export function Thread({ children, sent, first }: ThreadProps): ReactNode {
         onScroll={({ currentTarget }) => track(currentTarget)}
         onClickCapture={({ target }) => {
           // What the reader unfolds stays where it is.
-          if ((target as Element).closest(":is(.tool, .message) [aria-expanded=false]"))
+          if ((target as Element).closest(":is(.tool, .message, .fold:not(.held-in-view)) [aria-expanded=false]"))
             position.current.follows = false;
         }}
       >

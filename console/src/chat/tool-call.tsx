@@ -56,7 +56,40 @@ function outcomeOf({ result, tool_call_error, confirmed }: ToolCall, status: Run
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one
 const COLOURS = /\u001b\[[\d;?]*[A-Za-z]/g;
 
-export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStatus }): ReactNode {
+/** The end of a running command's output, as a terminal would show it: a progress bar writes over its own line. */
+function endOf(output: string, lines: number): string {
+  const all = output
+    .slice(-lines * 200)
+    .replace(COLOURS, "")
+    .trimEnd()
+    .split("\n");
+  return all
+    .slice(-lines)
+    .map((line) => line.trimEnd().split("\r").at(-1))
+    .join("\n");
+}
+
+const GLIMPSED_LINES = 6;
+const LIVE_LINES = 200;
+
+/** It stays at its end, until the reader scrolls up. */
+function LiveOutput({ output }: { output: string }): ReactNode {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: so that the keyboard can scroll it
+    <section className="so-far" aria-label="The output so far" tabIndex={0}>
+      <pre>{endOf(output, LIVE_LINES)}</pre>
+    </section>
+  );
+}
+
+interface CallProps {
+  tool: ToolCall;
+  status: RunStatus;
+  /** What it has printed, until it has a result. */
+  soFar: string | undefined;
+}
+
+export function ToolCallView({ tool, status, soFar }: CallProps): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const [outcome, mark] = outcomeOf(tool, status);
   const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;
@@ -65,7 +98,8 @@ export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStat
   const note = tool.confirmation_note;
   // That a file was read or written says it all, and a chart is drawn.
   const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || output?.startsWith("```chart"));
-  const glimpse = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
+  const start = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
+  const glimpse = soFar ? endOf(soFar, GLIMPSED_LINES) : start;
   return (
     <div className="tool" data-outcome={outcome}>
       <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
@@ -86,6 +120,7 @@ export function ToolCallView({ tool, status }: { tool: ToolCall; status: RunStat
       )}
       {!isOpen && glimpse && <pre className="glimpse">{glimpse}</pre>}
       {isOpen && <Arguments tool={tool} />}
+      {isOpen && soFar && <LiveOutput output={soFar} />}
       {isOpen && output !== undefined && <Code title={output ? "output" : "no output"} text={output} />}
     </div>
   );

@@ -1,8 +1,25 @@
-import type { RunEvent } from "../../../src/client/index.js";
+import type { RunEvent, Todo, ToolCall } from "../../../src/client/index.js";
 import type { RunStatus } from "../ui/status.js";
-import { type Block, changeGroup, componentNameOf, findGroup, put, type Spot, say, textOf, toolKey } from "./block.js";
+import {
+  type Block,
+  changeGroup,
+  componentNameOf,
+  findGroup,
+  holderOfCall,
+  put,
+  retract,
+  type Spot,
+  say,
+  textOf,
+  toolKey,
+} from "./block.js";
+import { addDetail, withoutDetail } from "./detail.js";
 import { causeOf } from "./failure.js";
+import { addAnswers, addPause } from "./pause-blocks.js";
 import { askInStep, beginStep, failStep, finishStep, stepKey } from "./step-blocks.js";
+
+/** A to-do list as one event left it. `parent` is the key that its agent's blocks go under. */
+export type TodoState = Required<Omit<Spot, "key">> & { todos: Todo[] };
 
 /** What a run's events come to. */
 export interface Transcript {
@@ -13,11 +30,26 @@ export interface Transcript {
   continuedAt: Record<string, number>;
   /** By the run of a member or a step, the key of its group. */
   homes: Record<string, string>;
+  /** By the run of a member or a step, the index here of each event of its own stream. */
+  indexes: Record<string, number[]>;
+  /** The oldest first, since a run may go back to an earlier one. */
+  todos: TodoState[];
+  /** By run, its own tokens so far. */
+  tokens: Record<string, number>;
   /** No event can follow. */
   complete: boolean;
 }
 
-export const EMPTY: Transcript = { blocks: [], index: -1, continuedAt: {}, homes: {}, complete: false };
+export const EMPTY: Transcript = {
+  blocks: [],
+  index: -1,
+  continuedAt: {},
+  homes: {},
+  indexes: {},
+  todos: [],
+  tokens: {},
+  complete: false,
+};
 
 /** The key that a run's blocks go under. A step's run is shown as its step, and a member's as a group of its own. */
 function homeOf(transcript: Transcript, event: RunEvent): string {
@@ -33,17 +65,6 @@ function homeOf(transcript: Transcript, event: RunEvent): string {
   put(blocks, { ...group, kind: "group", status: "RUNNING", child });
   transcript.homes = { ...homes, [runId]: group.key };
   return group.key;
-}
-
-/** Takes `length` off the end of one run's text, which its calls may have split into several blocks. */
-function retract(blocks: Block[], parent: string, length: number): void {
-  for (let at = blocks.length - 1, owed = length; at >= 0 && owed > 0; at--) {
-    const block = blocks[at];
-    if (block?.kind !== "text" || block.parent !== parent) continue;
-    if (block.text.length > owed) blocks[at] = { ...block, text: block.text.slice(0, -owed) };
-    else blocks.splice(at, 1);
-    owed -= block.text.length;
-  }
 }
 
 function applyStep({ blocks }: Transcript, event: RunEvent & { step_id: string }, { parent, index }: Spot): void {
@@ -66,9 +87,17 @@ type Notice = Extract<RunEvent, { event: "CustomEvent" }>;
 
 const causeIn = ({ error_type: code, reason: message = "" }: Notice): string => causeOf({ code, message });
 
+function dropDetail(transcript: Transcript, runId: string, from: number): void {
+  transcript.blocks = withoutDetail(transcript.blocks, runId, from);
+  transcript.todos = transcript.todos.filter((state) => state.runId !== runId || state.index < from);
+}
+
 /** The text since the savepoint has been taken back already. A handover loses nothing, so nobody is told of it. */
 function resume(transcript: Transcript, event: Notice, here: Spot): void {
-  const dropped = new Set(event.void_tool_calls?.map((tool_call_id) => toolKey(event.run_id, { tool_call_id })));
+  const { run_id: runId, parent_run_id: parentId, void_from: own } = event;
+  const from = own === undefined || parentId === undefined ? own : transcript.indexes[runId]?.[own];
+  if (from !== undefined) dropDetail(transcript, runId, from);
+  const dropped = new Set(event.void_tool_calls?.map((tool_call_id) => toolKey(runId, { tool_call_id })));
   transcript.blocks = transcript.blocks.filter(({ key }) => !dropped.has(key));
   if (!event.error_type) return;
   transcript.blocks.push({
@@ -83,9 +112,10 @@ function retry(transcript: Transcript, event: Notice, here: Spot): void {
   const { run_id: runId } = event;
   const since = transcript.continuedAt[runId];
   const isVoid = (block: Block): boolean =>
-    block.parent === here.parent && block.index > (since ?? -1) && block.kind !== "group";
+    (block.parent === here.parent || block.runId === runId) && block.index > (since ?? -1) && block.kind !== "group";
   const isRetried = (block: Block): block is Block & { kind: "group" } =>
     block.kind === "group" && block.status === "ERROR" && block.key.startsWith(stepKey(runId, ""));
+  dropDetail(transcript, runId, (since ?? -1) + 1);
   transcript.blocks = transcript.blocks
     .filter((block) => !isVoid(block))
     .map((block) => (isRetried(block) ? { ...block, status: "RUNNING" } : block));
@@ -108,6 +138,13 @@ export function statusAfter({ event }: RunEvent): RunStatus | undefined {
   return STATUS_AFTER[/^(?:Run|TeamRun|Workflow)(\w+)$/.exec(event)?.[1] ?? ""];
 }
 
+/** A call stays where it began. One that asked questions is shown as those. */
+function putCall(blocks: Block[], tool: ToolCall, here: Required<Spot>): void {
+  const key = toolKey(here.runId, tool);
+  const begun = blocks.findLast((block) => block.key === key);
+  if (begun?.kind !== "asked") put(blocks, { kind: "tool", ...here, key, parent: begun?.parent ?? here.parent, tool });
+}
+
 function apply(transcript: Transcript, event: RunEvent): void {
   const parent = homeOf(transcript, event);
   const { blocks } = transcript;
@@ -119,15 +156,31 @@ function apply(transcript: Transcript, event: RunEvent): void {
   const since = transcript.continuedAt[runId] ?? -1;
   const status = statusAfter(event);
   if (status) changeGroup(blocks, parent, { status });
+  if (event.parent_run_id !== undefined) {
+    transcript.indexes[runId] ??= [];
+    transcript.indexes[runId].push(index);
+  }
+  const caller = "parent_call_id" in event ? event.parent_call_id : undefined;
+  const inner = { ...here, runId, parent: holderOfCall(blocks, runId, caller) ?? parent };
+  if (addDetail(blocks, event, { ...inner, since })) return;
 
   if (event.event === "RunContent" || event.event === "TeamRunContent") {
     const open = blocks.findLast((block) => block.parent === parent);
     const goesOn = open?.kind === "text" && open.index > since;
     put(blocks, goesOn ? { ...open, text: open.text + event.content } : { kind: "text", ...here, text: event.content });
   } else if ("tool" in event) {
-    put(blocks, { kind: "tool", ...here, key: toolKey(runId, event.tool), tool: event.tool });
+    putCall(blocks, event.tool, inner);
+  } else if ("requirements" in event) {
+    addPause(blocks, event, here);
   } else if ("approvals" in event) {
     transcript.continuedAt = { ...transcript.continuedAt, [runId]: index };
+    addAnswers(blocks, runId, parent, event.approvals);
+  } else if (event.event === "CustomEvent" && event.name === "TodosUpdated") {
+    // A subagent's list must not pass for its parent's.
+    const holder = caller === undefined ? parent : toolKey(runId, { tool_call_id: caller });
+    transcript.todos = [...transcript.todos, { runId, parent: holder, index, todos: event.todos }];
+  } else if (event.event === "CustomEvent" && event.name === "UsageUpdated") {
+    transcript.tokens = { ...transcript.tokens, [runId]: event.metrics.total_tokens };
   } else if (event.event === "CustomEvent" && event.name === "EgressRefused") {
     const text = `The sandbox was not let out to ${event.host}:${event.port}. ${event.reason}`;
     put(blocks, { kind: "note", ...here, key: text, text });
@@ -142,7 +195,7 @@ function apply(transcript: Transcript, event: RunEvent): void {
     blocks.push({ kind: "delay", ...here, key: delay, text });
   } else if ("stop_reason" in event && event.stop_reason) {
     // It came to no answer, and what it had said has been streamed.
-    changeGroup(blocks, parent, { verdict: "interrupted" });
+    changeGroup(blocks, parent, { verdict: event.stop_reason });
   } else if (status === "COMPLETED" && "content" in event) {
     say(blocks, here, event.content);
   } else if (status === "ERROR" && event.parent_run_id && "metrics" in event && "error_type" in event) {
@@ -154,7 +207,13 @@ function apply(transcript: Transcript, event: RunEvent): void {
 
 /** Blocks that the events leave alone stay the same objects, so that they are not drawn again. */
 export function advance(before: Transcript, events: RunEvent[]): Transcript {
-  const transcript = { ...before, blocks: [...before.blocks], index: events.at(-1)?.event_index ?? before.index };
+  const indexes = Object.fromEntries(Object.entries(before.indexes).map(([runId, all]) => [runId, [...all]]));
+  const transcript = {
+    ...before,
+    indexes,
+    blocks: [...before.blocks],
+    index: events.at(-1)?.event_index ?? before.index,
+  };
   for (const event of events) apply(transcript, event);
   return transcript;
 }

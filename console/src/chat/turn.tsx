@@ -5,20 +5,22 @@ import type { ErrorCode, RunSummary } from "../../../src/client/index.js";
 import { type ComponentKey, mayRun, runsOf } from "../api/catalog.js";
 import { refresh } from "../api/sessions.js";
 import { Button, CopyButton } from "../ui/buttons.js";
-import { firstLine } from "../ui/format.js";
+import { firstLine, short } from "../ui/format.js";
 import { useSettled } from "../ui/hooks.js";
 import { Spinner } from "../ui/states.js";
 import { isFinal, Status, shownStatus } from "../ui/status.js";
-import { Approvals, pauseOf } from "./approvals.js";
-import { Attachments } from "./attachments.js";
+import { Approvals, isQuestion, pauseOf } from "./approvals.js";
 import { textOf } from "./block.js";
 import { Blocks } from "./blocks.js";
+import { ChoiceTags } from "./choice-pickers.js";
 import { Ending, RolledBack, Warnings } from "./ending.js";
 import { Interrupted } from "./interrupted.js";
+import { Message } from "./message.js";
 import { useOpenSession } from "./open-session.js";
 import { Outputs } from "./outputs.js";
 import { titleOfRun } from "./related-runs.js";
 import { preparationOf } from "./source-words.js";
+import { UnreadSteers } from "./steers.js";
 import { TurnFacts } from "./turn-facts.js";
 import { UnfinishedWork } from "./unfinished-work.js";
 import { useTranscript } from "./use-transcript.js";
@@ -45,24 +47,6 @@ function useWasSeen(element: RefObject<HTMLElement | null>): boolean {
   return seen;
 }
 
-function Message({ run }: { run: RunSummary }): ReactNode {
-  const { run_input: text } = run;
-  const [isWhole, setWhole] = useState(false);
-  const start = text.slice(0, 420).split("\n", 6).join("\n");
-  const isLong = text.length > start.length + 80;
-  return (
-    <div className="message">
-      <p>{isLong && !isWhole ? `${start}…` : text}</p>
-      {isLong && (
-        <button type="button" className="link" aria-expanded={isWhole} onClick={() => setWhole(!isWhole)}>
-          {isWhole ? "Show less" : "Show all"}
-        </button>
-      )}
-      <Attachments run={run} />
-    </div>
-  );
-}
-
 const OUTAGES: Partial<Record<ErrorCode, string>> = {
   sandbox_unavailable: "The service that runs the agent's computer is down.",
   checkpoint_store_failed: "The storage for this session's files is down or full.",
@@ -80,7 +64,7 @@ function outageOf(
 function Waiting({ owner, run, ahead }: TurnProps): ReactNode {
   const remove = useMutation({ mutationFn: () => runsOf(owner).cancel(run), onSuccess: () => refresh(run.session_id) });
   const outage = outageOf(run);
-  const cause = ahead?.status === "PAUSED" ? "an approval in " : "";
+  const cause = ahead?.status === "PAUSED" ? `${isQuestion(ahead) ? "an answer" : "an approval"} in ` : "";
   return (
     <p className="note waiting" role="status">
       <Clock aria-hidden />
@@ -158,10 +142,9 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
   const element = useRef<HTMLElement>(null);
   const wasSeen = useWasSeen(element);
   const [wasLive] = useState(!isFinal(status));
-  // Of an agent's completed turn with no calls, the events have nothing that the run has not.
-  const isPlain = status === "COMPLETED" && owner.type === "agent" && run.tools.length === 0;
-  const wanted = isFinal(status) ? wasLive || (wasSeen && !isPlain) : !ahead;
-  const { blocks, from } = useTranscript(run, wanted);
+  const told = useTranscript(run, isFinal(status) ? wasLive || wasSeen : !ahead);
+  const { blocks, from } = told;
+  const tokens = Object.values(told.tokens).reduce((sum, each) => sum + each, 0);
   const hasWaited = useSettled(status, HANDOVER_MS) === "PENDING";
   const isWorking = status === "RUNNING" || (status === "PENDING" && !hasWaited && !run.waiting_for);
   const isDelayed =
@@ -181,7 +164,9 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
       ) : (
         <header className="asked">
           <RunNumber run={run} />
-          <Message run={run} />
+          <Message run={run} text={run.run_input} attachments={run.attachments}>
+            <ChoiceTags chosen={run.choices} />
+          </Message>
         </header>
       )}
       {run.rewound && (
@@ -189,18 +174,22 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
           <History aria-hidden /> Undone by a rewind
         </p>
       )}
-      <Blocks run={run} blocks={blocks} />
+      <Blocks run={run} told={told} />
       {status === "PENDING" && !isWorking && <Waiting {...props} />}
       {isWorking && !isDelayed && (
-        <p className="note">
-          <Spinner /> {outageOf(run) ?? (blocks.length === 0 ? preparationOf(run) : undefined) ?? "Working…"}
-        </p>
+        <div className="working">
+          <p className="note">
+            <Spinner /> {outageOf(run) ?? (blocks.length === 0 ? preparationOf(run) : undefined) ?? "Working…"}
+          </p>
+          {tokens > 0 && <small>{short(tokens)} tokens so far</small>}
+        </div>
       )}
       <Outputs turn={run} />
       <Warnings run={run} />
       {status === "PAUSED" && <Approvals key={pauseOf(run)} owner={owner} run={run} />}
+      <UnreadSteers run={run} blocks={blocks} />
       <Ending run={run} blocks={blocks} isTakenUp={successor !== undefined} />
-      {run.stop_reason && <Interrupted run={run} />}
+      {run.stop_reason === "interrupted" && <Interrupted run={run} />}
       <Remains {...props} />
       {isFinal(status) && run.cancellation_stage !== "PENDING" && (
         <TurnFacts run={run}>

@@ -4,8 +4,8 @@ import { client, token } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { isFinal } from "../ui/status.js";
 import { Store, useStore } from "../ui/store.js";
+import { expectSavepoint } from "../workspace/work-in-progress.js";
 import { pauseOf } from "./approvals.js";
-import type { Block } from "./block.js";
 import { outlineOf } from "./outline.js";
 import { advance, EMPTY, statusAfter, type Transcript } from "./transcript.js";
 
@@ -49,7 +49,9 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
     transcript = { ...advance(transcript, events), complete };
     remember(runId, transcript);
     show(transcript);
-    if (!isOver && events.some((event) => event.run_id === runId && statusAfter(event))) void refresh(sessionId);
+    const own = isOver ? [] : events.filter(({ run_id }) => run_id === runId);
+    if (own.some(statusAfter)) void refresh(sessionId);
+    if (own.some(({ event }) => event === "ToolCallCompleted" || event === "RunPaused")) expectSavepoint(runId);
   };
   if (transcript.complete) return show(transcript);
   const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
@@ -61,8 +63,11 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
   flush(isOver);
 }
 
+/** What is shown of a run. Without its events, its to-do lists are those of the stored runs. */
+export type Told = Pick<Transcript, "blocks" | "tokens"> & { from: "events" | "run"; todos?: Transcript["todos"] };
+
 /** A run's blocks: from its events if `wanted` and they can be had, and otherwise from the run. */
-export function useTranscript(run: RunSummary, wanted: boolean): { blocks: Block[]; from: "events" | "run" } {
+export function useTranscript(run: RunSummary, wanted: boolean): Told {
   const { run_id: runId, session_id: sessionId, status } = run;
   const [transcript, setTranscript] = useState(() => kept.get(runId));
   const [failures, setFailures] = useState(0);
@@ -89,6 +94,8 @@ export function useTranscript(run: RunSummary, wanted: boolean): { blocks: Block
     };
   }, [runId, sessionId, isOn, isOver, pause, failures]);
   const hasEvents = transcript && transcript.index >= 0 && (isOn || !isOver || transcript.complete);
-  const blocks = useMemo(() => (hasEvents ? transcript.blocks : outlineOf(run)), [hasEvents, transcript, run]);
-  return { blocks, from: hasEvents ? "events" : "run" };
+  return useMemo(
+    () => (hasEvents ? { ...transcript, from: "events" } : { blocks: outlineOf(run), tokens: {}, from: "run" }),
+    [hasEvents, transcript, run],
+  );
 }

@@ -18,7 +18,7 @@ const VIEWS = [
   { name: "all", title: "All", none: "No runs yet" },
   { name: "running", title: "Running", none: "Nothing is running" },
   { name: "queued", title: "Waiting", none: "Nothing is waiting" },
-  { name: "paused", title: "Needs approval", none: "Nothing needs an approval" },
+  { name: "paused", title: "Needs an answer", none: "Nothing needs an answer" },
   { name: "failed", title: "Failed", none: "Nothing has failed" },
   { name: "cancelled", title: "Cancelled", none: "Nothing was cancelled" },
 ] as const;

@@ -12,18 +12,21 @@ import type { ReactNode } from "react";
 import type { Run } from "../../../src/client/index.js";
 
 export type RunStatus = Run["status"];
-export type ShownStatus = RunStatus | "INTERRUPTED";
+export type ShownStatus = RunStatus | "INTERRUPTED" | "PLAN_DENIED";
 
 /** A completed run whose work is unfinished must not look like a success. */
-export const shownStatus = (status: RunStatus, stopReason: Run["stop_reason"]): ShownStatus =>
-  status === "COMPLETED" && stopReason ? "INTERRUPTED" : status;
+export function shownStatus(status: RunStatus, stopReason: Run["stop_reason"]): ShownStatus {
+  if (status !== "COMPLETED" || !stopReason) return status;
+  return stopReason === "plan_denied" ? "PLAN_DENIED" : "INTERRUPTED";
+}
 
 const LOOKS: Record<ShownStatus, [string, LucideIcon]> = {
   PENDING: ["Waiting", Clock],
   RUNNING: ["Running", LoaderCircle],
-  PAUSED: ["Needs approval", CirclePause],
+  PAUSED: ["Needs an answer", CirclePause],
   COMPLETED: ["Completed", CircleCheck],
   INTERRUPTED: ["Stopped", CircleStop],
+  PLAN_DENIED: ["Plan rejected", Ban],
   CANCELLED: ["Cancelled", Ban],
   ERROR: ["Failed", CircleAlert],
 };

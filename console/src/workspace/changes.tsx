@@ -10,21 +10,22 @@ import { explain } from "../ui/errors.js";
 import { plural } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
 import { Counts, Diff, type Folding, type Range } from "./diff.js";
+import { cachingOf, type Snapshot, useReread } from "./snapshot.js";
 
 const PAGE = 500;
 /** With more files than this, they start as a list. */
 const MANY_FILES = 30;
 
-function ChangedFiles({ range }: { range: Range }): ReactNode {
+function ChangedFiles({ range, snapshot }: { range: Range; snapshot: Snapshot }): ReactNode {
   const list = useInfiniteQuery({
-    queryKey: ["changes", range],
+    queryKey: ["changes", snapshot.sessionId, snapshot.view],
     queryFn: ({ pageParam: page, signal }) =>
       client.files.changes({ ...range, page, limit: PAGE, count_lines: true }, { signal }),
     initialPageParam: 1,
     getNextPageParam: ({ meta }) => (meta.page < meta.total_pages ? meta.page + 1 : undefined),
-    staleTime: Number.POSITIVE_INFINITY,
-    gcTime: 30_000,
+    ...cachingOf(snapshot),
   });
+  useReread(snapshot, list.isFetching, () => list.refetch({ throwOnError: true }));
   const { data, error, hasNextPage, fetchNextPage } = list;
   const [chosen, setFolding] = useState<Folding>();
   const files = useMemo(() => data?.pages.flatMap(({ entries }) => entries) ?? [], [data]);
@@ -42,7 +43,7 @@ function ChangedFiles({ range }: { range: Range }): ReactNode {
   if (!data) return <Unready query={list} />;
   if (total === 0) {
     return (
-      <Empty icon={FileDiff} title="No changes">
+      <Empty icon={FileDiff} title={snapshot.isOpen ? "No changes yet" : "No changes"}>
         Files that git ignores are left out.
       </Empty>
     );
@@ -66,8 +67,8 @@ function ChangedFiles({ range }: { range: Range }): ReactNode {
           onClick={() => download(client.files.diff(range), "changes.patch")}
         />
       </div>
-      <Diff {...{ range, files, folding }} onFold={setFolding} />
-      {error && (
+      <Diff {...{ range, snapshot, files, folding }} onFold={setFolding} />
+      {error && hasNextPage && (
         <footer className="strip" role="alert">
           <span className="clip problem" title={explain(error)}>
             {plural(total - files.length, "more file")} could not be listed.
@@ -81,19 +82,22 @@ function ChangedFiles({ range }: { range: Range }): ReactNode {
   );
 }
 
-/** What the workspace can be shown at: a checkpoint, or a turn's unfinished work. */
+/** What the workspace can be shown at: a checkpoint, a turn's unfinished work, or the turn under way. */
 export type Shown = Pick<Checkpoint, "checkpoint_id" | "kind" | "run_id" | "run_index" | "current" | "rewound"> & {
   isSetAside?: boolean;
+  /** Of the turn under way. It changes whenever the files do. */
+  revision?: string;
 };
 
 interface ChangesProps {
-  sessionId: string;
+  snapshot: Snapshot;
   checkpoint: Shown;
   /** All that has changed up to the checkpoint, and not only in its own turn. */
   whole: boolean;
 }
 
-export function Changes({ sessionId: session_id, checkpoint, whole }: ChangesProps): ReactNode {
+export function Changes({ snapshot, checkpoint, whole }: ChangesProps): ReactNode {
+  const { sessionId: session_id, view } = snapshot;
   const { run_id, checkpoint_id: to, kind } = checkpoint;
   if (kind === "base" && !whole) {
     const action = <Button onClick={() => adjust({ tab: "files" })}>Show them</Button>;
@@ -105,5 +109,5 @@ export function Changes({ sessionId: session_id, checkpoint, whole }: ChangesPro
   }
   // A set-up has no run of its own, and what it changed is all that there is since the base.
   const range = whole || !run_id ? { session_id, to } : { session_id, run_id, include_uploads: kind === "upload" };
-  return <ChangedFiles key={JSON.stringify(range)} range={range} />;
+  return <ChangedFiles key={view} {...{ range, snapshot }} />;
 }

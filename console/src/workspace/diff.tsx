@@ -1,4 +1,4 @@
-import { useQuery } from "@tanstack/react-query";
+import { type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { ChevronRight } from "lucide-react";
 import { type ReactNode, useCallback, useEffect, useMemo, useState } from "react";
 import type { ChangeList } from "../../../src/client/index.js";
@@ -6,8 +6,10 @@ import { client } from "../api/client.js";
 import { Highlighted, languageOf } from "../content/highlight.js";
 import { explain } from "../ui/errors.js";
 import { bytes } from "../ui/format.js";
+import { readVersion } from "./file-version.js";
 import { cutLine, LINE_HEIGHT, Lines } from "./lines.js";
 import { note, type PatchLine, parseFirstFile, readStart } from "./patch.js";
+import type { Snapshot } from "./snapshot.js";
 
 /** Past this, one file's patch is for downloading. */
 const MAX_PATCH = 4_000_000;
@@ -48,28 +50,51 @@ export function Counts(lines: Pick<ChangedFile, "added_lines" | "deleted_lines">
   );
 }
 
-interface AwaitedProps {
-  range: Range;
-  path: string;
-  onLoad(path: string, lines: PatchLine[]): void;
+/** One file's diff, as it was at a revision of the workspace. */
+interface Loaded {
+  lines: PatchLine[];
+  revision: string;
+  /** The file's, if it was read from a turn under way. */
+  version: string | undefined;
 }
 
-/** Stands for a file's lines, and loads them when it comes into view. */
-function Awaited({ range, path, onLoad }: AwaitedProps): ReactNode {
-  const { data, error, refetch } = useQuery({
-    queryKey: ["diff", range, path],
-    async queryFn({ signal }) {
+interface LoadProps {
+  range: Range;
+  snapshot: Snapshot;
+  path: string;
+  known?: Loaded;
+  onLoad(path: string, loaded: Loaded): void;
+}
+
+function useLoad({ range, snapshot, path, known, onLoad }: LoadProps): UseQueryResult<Loaded> {
+  const { revision } = snapshot;
+  const query = useQuery({
+    queryKey: ["diff", range, revision, path],
+    async queryFn({ signal }): Promise<Loaded> {
+      const version = snapshot.isOpen ? await readVersion(snapshot, path) : undefined;
+      if (version !== undefined && version === known?.version) return { ...known, revision };
       const { text, isCut } = await readStart(await client.files.diff({ ...range, path }, { signal }), MAX_PATCH);
       const { lines, isFollowed } = parseFirstFile(text);
-      return isCut && !isFollowed
-        ? [...lines, note("This is only the start. Download the patch for all of it.")]
-        : lines;
+      if (isCut && !isFollowed) lines.push(note("This is only the start. Download the patch for all of it."));
+      return { lines, revision, version };
     },
     structuralSharing: false,
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 30_000,
   });
-  useEffect(() => data && onLoad(path, data), [data, path, onLoad]);
+  useEffect(() => query.data && onLoad(path, query.data), [query.data, path, onLoad]);
+  return query;
+}
+
+/** Goes with a line that is in view and may be out of date, which stays until the file's new lines are there. */
+function Reload(props: LoadProps): ReactNode {
+  useLoad(props);
+  return null;
+}
+
+/** Stands for a file's lines, and loads them when it comes into view. */
+function Awaited(props: LoadProps): ReactNode {
+  const { error, refetch } = useLoad(props);
   if (!error) return <div className="awaited">Loading…</div>;
   return (
     <button type="button" className="awaited problem" title={explain(error)} onClick={() => refetch()}>
@@ -85,22 +110,23 @@ function heightOf({ file, shows }: Row): number {
 
 interface DiffProps {
   range: Range;
+  snapshot: Snapshot;
   files: ChangedFile[];
   folding: Folding;
   onFold(folding: Folding): void;
 }
 
-export function Diff({ range, files, folding, onFold }: DiffProps): ReactNode {
-  const [loaded, setLoaded] = useState(new Map<string, PatchLine[]>());
+export function Diff({ range, snapshot, files, folding, onFold }: DiffProps): ReactNode {
+  const [loaded, setLoaded] = useState(new Map<string, Loaded>());
   const onLoad = useCallback(
-    (path: string, lines: PatchLine[]) => setLoaded((all) => new Map(all).set(path, lines)),
+    (path: string, file: Loaded) => setLoaded((all) => (all.get(path) === file ? all : new Map(all).set(path, file))),
     [],
   );
   const rows = useMemo(() => {
     const bodyOf = (file: ChangedFile): Row["shows"][] => {
       if (!isOpen(file, folding)) return [];
       if (file.change === "ignored") return IGNORED;
-      return file.binary ? [note("A binary file, or a very large one")] : (loaded.get(file.path) ?? ["awaited"]);
+      return file.binary ? [note("A binary file, or a very large one")] : (loaded.get(file.path)?.lines ?? ["awaited"]);
     };
     return files.flatMap((file) => ["header" as const, ...bodyOf(file)].map((shows): Row => ({ file, shows })));
   }, [files, folding, loaded]);
@@ -125,7 +151,8 @@ export function Diff({ range, files, folding, onFold }: DiffProps): ReactNode {
 
   function row(at: number): ReactNode {
     const { file, shows } = rows[at] as Row;
-    if (shows === "awaited") return <Awaited range={range} path={file.path} onLoad={onLoad} />;
+    const load = { range, snapshot, path: file.path, onLoad };
+    if (shows === "awaited") return <Awaited {...load} />;
     if (shows === "header") {
       return (
         <button type="button" className="file" aria-expanded={isOpen(file, folding)} onClick={() => toggle(file.path)}>
@@ -138,8 +165,10 @@ export function Diff({ range, files, folding, onFold }: DiffProps): ReactNode {
         </button>
       );
     }
+    const known = file.binary || file.change === "ignored" ? undefined : loaded.get(file.path);
     return (
       <div className={`line ${shows.kind}-line`}>
+        {known && known.revision !== snapshot.revision && <Reload {...load} known={known} />}
         <span className="number">{shows.before}</span>
         <span className="number">{shows.after}</span>
         <span className="sign">{SIGNS[shows.kind]}</span>

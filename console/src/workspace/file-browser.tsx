@@ -4,20 +4,21 @@ import { adjust, place } from "../shell/place.js";
 import { moveFocus } from "../ui/hooks.js";
 import { Store, useStore } from "../ui/store.js";
 import { type Hit, Matches } from "./find.js";
-import { Folder, type Snapshot } from "./tree.js";
+import type { Snapshot } from "./snapshot.js";
+import { Folder } from "./tree.js";
 import { Viewer } from "./viewer.js";
 
 export function FileBrowser(snapshot: Snapshot): ReactNode {
   const { path } = useStore(place);
   const [typed, setTyped] = useState("");
   const [toggled] = useState(() => new Store(new Map<string, boolean>()));
-  const [opened, setOpened] = useState<Hit & { at: string; count: number }>();
+  const [opened, setOpened] = useState<Hit & { view: string; count: number }>();
   const query = typed.trim();
   // In another turn's copy of the file, that line may be any other.
-  const line = opened && opened.path === path && opened.at === snapshot.at ? opened.line : undefined;
+  const line = opened && opened.path === path && opened.view === snapshot.view ? opened.line : undefined;
 
   function open(hit: Hit): void {
-    setOpened({ ...hit, at: snapshot.at, count: (opened?.count ?? 0) + 1 });
+    setOpened({ ...hit, view: snapshot.view, count: (opened?.count ?? 0) + 1 });
     adjust({ path: hit.path });
   }
 

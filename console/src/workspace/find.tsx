@@ -6,7 +6,7 @@ import { Button } from "../ui/buttons.js";
 import { explain } from "../ui/errors.js";
 import { useSettled } from "../ui/hooks.js";
 import { Empty, Spinner } from "../ui/states.js";
-import type { Snapshot } from "./tree.js";
+import { type Snapshot, useReread } from "./snapshot.js";
 
 const MOST = 50;
 
@@ -22,21 +22,25 @@ interface MatchesProps extends Snapshot {
   onOpen(hit: Hit): void;
 }
 
-export function Matches({ sessionId: session_id, at, query, onOpen }: MatchesProps): ReactNode {
+export function Matches({ query, onOpen, ...snapshot }: MatchesProps): ReactNode {
+  const { sessionId: session_id, view, at } = snapshot;
   const [include_ignored, setIncludeIgnored] = useState(false);
   const asked = { session_id, at, query, limit: MOST, include_ignored };
   const options = { enabled: useSettled(query) === query, refetchOnWindowFocus: false };
   // Apart, since names are found at once and the search of contents may take ten seconds.
   const named = useQuery({
     ...options,
-    queryKey: ["find names", asked],
+    queryKey: ["find names", { ...asked, at: view }],
     queryFn: ({ signal }) => client.files.list(asked, { signal }),
   });
   const holding = useQuery({
     ...options,
-    queryKey: ["find text", asked],
+    queryKey: ["find text", { ...asked, at: view }],
     queryFn: ({ signal }) => client.files.search(asked, { signal }),
   });
+  useReread(snapshot, !options.enabled || named.isFetching || holding.isFetching, () =>
+    Promise.all([named.refetch(), holding.refetch()]),
+  );
   const hits = new Map<string, Hit>();
   for (const hit of [...(named.data?.entries ?? []), ...(holding.data?.entries ?? [])]) hits.set(hit.path, hit);
   const failed = [named, holding].find(({ error }) => error);

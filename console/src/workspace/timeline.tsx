@@ -89,7 +89,8 @@ export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineP
               </button>
               <div>
                 {current && <span className="tag green">current</span>}
-                {run?.stop_reason && <span className="tag amber">unfinished</span>}
+                {run?.stop_reason === "interrupted" && <span className="tag amber">unfinished</span>}
+                {run?.stop_reason === "plan_denied" && <span className="tag">plan rejected</span>}
                 {rewound && <span className="tag">undone</span>}
                 <small className="clip">
                   <Age of={checkpoint.created_at} />

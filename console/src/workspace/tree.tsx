@@ -7,12 +7,7 @@ import { adjust, place } from "../shell/place.js";
 import { baseName, bytes, plural } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
 import { type Store, useStore } from "../ui/store.js";
-
-/** A session's files at one checkpoint. They never change. */
-export interface Snapshot {
-  sessionId: string;
-  at: string;
-}
+import { cachingOf, type Snapshot, useReread } from "./snapshot.js";
 
 interface Branch extends Snapshot {
   depth: number;
@@ -54,15 +49,16 @@ function Entry({ entry, ...branch }: Branch & { entry: FileEntry }): ReactNode {
 }
 
 export function Folder({ directory, ...branch }: Branch & { directory: string }): ReactNode {
-  const { sessionId: session_id, at, depth } = branch;
+  const { sessionId: session_id, view, at, depth } = branch;
   const pages = useInfiniteQuery({
-    queryKey: ["entries", session_id, at, directory],
+    queryKey: ["entries", session_id, view, directory],
     queryFn: ({ pageParam: page, signal }) =>
       client.files.entries({ session_id, at, directory, page, limit: 100 }, { signal }),
     initialPageParam: 1,
     getNextPageParam: ({ meta }) => (meta.page < meta.total_pages ? meta.page + 1 : undefined),
-    staleTime: Number.POSITIVE_INFINITY,
+    ...cachingOf(branch),
   });
+  useReread(branch, pages.isFetching, () => pages.refetch({ throwOnError: true }));
   if (!pages.data) return depth === 0 || pages.error ? <Unready query={pages} /> : null;
   const entries = pages.data.pages.flatMap((page) => page.entries);
   if (entries.length === 0 && depth === 0) return <Empty icon={FolderOpen} title="The workspace is empty" />;

@@ -10,8 +10,9 @@ import { adjust } from "../shell/place.js";
 import { Button, IconButton } from "../ui/buttons.js";
 import { baseName, bytes } from "../ui/format.js";
 import { Empty, Unready } from "../ui/states.js";
+import { readVersion } from "./file-version.js";
 import { cutLine, Lines } from "./lines.js";
-import type { Snapshot } from "./tree.js";
+import { cachingOf, type Snapshot, useReread } from "./snapshot.js";
 
 const MAX_PICTURE_BYTES = 20 * 1024 * 1024;
 /** Of a part of a file, in bytes. */
@@ -45,10 +46,10 @@ function Source({ text, path, first, marked, centred }: SourceProps): ReactNode 
   );
 }
 
-function Picture({ sessionId: session_id, at, path }: FileProps): ReactNode {
+function Picture({ sessionId: session_id, at, path, version }: FileProps & { version: string }): ReactNode {
   const [src, setSrc] = useState<string>();
   const file = useQuery({
-    queryKey: ["picture", session_id, at, path],
+    queryKey: ["picture", session_id, path, version],
     queryFn: async ({ signal }) => (await client.files.download({ session_id, at, path }, { signal })).blob(),
     staleTime: Number.POSITIVE_INFINITY,
     gcTime: 0,
@@ -82,16 +83,24 @@ function partBefore(end: number): Part | undefined {
 
 /** Opens at `line`, without reading what lies far before it. */
 export function Viewer({ line, ...props }: FileProps & { line?: number | undefined }): ReactNode {
-  const { sessionId: session_id, at, path } = props;
+  const { sessionId: session_id, view, at, path } = props;
   const [joint, setJoint] = useState<number>();
   const [isPreview, setPreview] = useState(false);
   const parts = useInfiniteQuery({
-    queryKey: ["content", session_id, at, path, line],
+    queryKey: ["content", session_id, view, path, line],
     queryFn: ({ pageParam: part, signal }) => client.files.content({ session_id, at, path, ...part }, { signal }),
     initialPageParam: { line } as Part,
     getNextPageParam: ({ next_offset: offset }): Part | undefined => (offset === undefined ? undefined : { offset }),
     getPreviousPageParam: (page, _, asked) => partBefore(page.offset ?? asked.offset ?? 0),
-    staleTime: Number.POSITIVE_INFINITY,
+    ...cachingOf(props),
+  });
+  const [hasChanged, setChanged] = useState(false);
+  useReread(props, parts.isFetching, async () => {
+    const version = await readVersion(props, path);
+    if (!parts.error && parts.data?.pages.every((page) => page.version === version)) return;
+    // The line that was found may now be any other.
+    setChanged(true);
+    await parts.refetch({ throwOnError: true });
   });
   const save = (): Promise<void> => download(client.files.download({ session_id, at, path }), baseName(path));
   const file = parts.data?.pages.at(-1);
@@ -112,11 +121,14 @@ export function Viewer({ line, ...props }: FileProps & { line?: number | undefin
       return <Empty icon={FileX} title="There is no such file at this turn" />;
     if (!file) return <Unready query={parts} />;
     if (file.binary && /\.(png|jpe?g|gif|webp)$/i.test(path) && file.size_bytes <= MAX_PICTURE_BYTES)
-      return <Picture key={at} {...props} />;
+      return <Picture {...props} version={file.version} />;
     if (file.binary)
       return <Empty icon={Binary} title="A binary file" action={<Button onClick={save}>Download</Button>} />;
     if (text === "") return <Empty icon={File} title="An empty file" />;
-    if (!isPreview) return <Source {...{ text, path, first }} marked={line} centred={line && (joint ?? line)} />;
+    if (!isPreview)
+      return (
+        <Source {...{ text, path, first }} marked={hasChanged ? undefined : line} centred={line && (joint ?? line)} />
+      );
     return (
       <div className="scroll preview">
         <Markdown text={text} />

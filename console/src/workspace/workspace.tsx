@@ -1,4 +1,4 @@
-import { Download, FolderOpen, History, X } from "lucide-react";
+import { Download, FolderOpen, Hammer, History, X } from "lucide-react";
 import type { ReactNode } from "react";
 import type { RunSummary, Session } from "../../../src/client/index.js";
 import { isBoundElsewhere } from "../api/caller.js";
@@ -10,12 +10,15 @@ import { successorOf } from "../chat/related-runs.js";
 import { adjust, place } from "../shell/place.js";
 import { Button, IconButton, Tabs } from "../ui/buttons.js";
 import { Boundary, Empty, Loading, Unready } from "../ui/states.js";
+import { isFinal } from "../ui/status.js";
 import { preference, useStore } from "../ui/store.js";
 import { Changes, type Shown } from "./changes.js";
 import { FileBrowser } from "./file-browser.js";
+import type { Snapshot } from "./snapshot.js";
 import { describe, Timeline } from "./timeline.js";
 import { UploadButtons } from "./upload-button.js";
 import { UploadProgress } from "./upload-status.js";
+import { useWorkInProgress, type WorkInProgress } from "./work-in-progress.js";
 
 const TABS = [
   { name: "files", title: "Files" },
@@ -56,6 +59,19 @@ function withUnfinished(checkpoints: Shown[], runs: RunSummary[]): Shown[] {
   return [...checkpoints, ...unfinished].sort((one, other) => (one.run_index ?? 0) - (other.run_index ?? 0));
 }
 
+/** The turn under way goes by its run's id too, and is the latest that there is to see. */
+function withOpen(checkpoints: Shown[], work: WorkInProgress | undefined): Shown[] {
+  if (!work) return checkpoints;
+  const others = checkpoints
+    .filter(({ run_id }) => run_id !== work.run_id)
+    .map((each) => ({ ...each, current: false }));
+  return [...others, { ...work, checkpoint_id: work.run_id, kind: "turn", current: true, rewound: false }];
+}
+
+function snapshotOf(sessionId: string, view: string, { checkpoint_id: at, revision }: Shown): Snapshot {
+  return { sessionId, view, at, revision: revision ?? at, isOpen: revision !== undefined };
+}
+
 interface WorkspaceProps {
   session: Session;
   owner: ComponentKey;
@@ -69,17 +85,22 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
   const { tab: asked, at } = useStore(place);
   const tab = TABS.find(({ name }) => name === asked)?.name ?? "files";
   const timeline = useTimeline(sessionId, runs);
-  const checkpoints = withUnfinished(timeline.data?.checkpoints ?? [], runs);
+  const head = runs.find(({ status }) => !isFinal(status));
+  const isFollowed = head?.kind === "turn" && tab !== "timeline";
+  const work = useWorkInProgress(isFollowed ? head : undefined, timeline.isPlaceholderData && tab !== "timeline");
+  const checkpoints = withOpen(withUnfinished(timeline.data?.checkpoints ?? [], runs), work);
   const idOf = (checkpoint: Shown): string => checkpoint.run_id ?? checkpoint.checkpoint_id;
   const latest = checkpoints.find(({ current }) => current);
   // The Timeline has no choice of turn, so there the latest files are the ones that are meant.
   const isLatest = !at || tab === "timeline";
   const shown = isLatest ? latest : checkpoints.find((checkpoint) => idOf(checkpoint) === at);
   const earlier = shown?.current ? undefined : shown;
+  const snapshot = shown && snapshotOf(sessionId, at || "latest", shown);
 
   function downloadArchive(): Promise<void> {
     const name = earlier ? `workspace-${earlier.run_index ?? earlier.kind}` : "workspace";
-    const archive = client.files.archive({ session_id: sessionId, at: isLatest ? "latest" : shown?.checkpoint_id });
+    const point = isLatest && !work ? "latest" : shown?.checkpoint_id;
+    const archive = client.files.archive({ session_id: sessionId, at: point });
     return download(archive, `${name}.tar.gz`);
   }
 
@@ -87,8 +108,8 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
     if (!timeline.data) return <Unready query={timeline} />;
     if (tab === "timeline")
       return <Timeline {...{ session, runs, isBusy }} timeline={timeline.data} isStale={timeline.isPlaceholderData} />;
-    if (shown && tab === "files") return <FileBrowser sessionId={sessionId} at={shown.checkpoint_id} />;
-    if (shown) return <Changes sessionId={sessionId} checkpoint={shown} whole={!at} />;
+    if (snapshot && tab === "files") return <FileBrowser {...snapshot} />;
+    if (snapshot) return <Changes snapshot={snapshot} checkpoint={shown} whole={!at} />;
     // The list in hand is from before the last run ended.
     if (timeline.isPlaceholderData) return <Loading />;
     if (at) {
@@ -99,7 +120,7 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
     const action = last && <Button onClick={() => adjust({ at: last.run_id })}>Show the unfinished work</Button>;
     return (
       <Empty icon={FolderOpen} title="No files yet" action={action}>
-        They appear here when a turn has been committed.
+        They appear here as a turn saves its work.
       </Empty>
     );
   }
@@ -136,6 +157,7 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
                 {describe(checkpoint, runs).slice(0, 70)}
                 {checkpoint.rewound && " (undone)"}
                 {checkpoint.isSetAside && " (not in the session)"}
+                {checkpoint.revision !== undefined && " (in progress)"}
               </option>
             ))}
           </select>
@@ -145,6 +167,14 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
             </Button>
           )}
         </div>
+      )}
+      {snapshot?.isOpen && (
+        <p className="in-progress" role="status">
+          <Hammer aria-hidden />
+          <span>
+            <strong>Work in progress.</strong> These are the files as turn #{shown?.run_index} last saved them.
+          </span>
+        </p>
       )}
       <Boundary key={tab}>{content()}</Boundary>
     </aside>
