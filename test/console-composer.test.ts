@@ -25,11 +25,6 @@ async function served(options?) {
   return { ...api, url, inputs, at: (id) => `${url}/#/session?id=${id}` };
 }
 
-async function attach({ page, button }, ...files) {
-  const [chooser] = await Promise.all([page.waitForEvent("filechooser"), button("Attach files").click()]);
-  await chooser.setFiles(files);
-}
-
 const ada = (claims) => signedIn({ sub: "ada", ...claims });
 
 const chips = ({ page }) => page.locator(".composer .chip .clip");
@@ -53,7 +48,7 @@ describe("the composer", () => {
     async () => {
       const { url, inputs, db } = await served();
       const tab = await open(url);
-      await attach(tab, file("a.csv", "a,b"));
+      await tab.attach(file("a.csv", "a,b"));
       await shows(chips(tab), ["a.csv"]);
       await tab.page.goto(`${url}/#/queue`);
       await tab.page.goBack();
@@ -110,7 +105,7 @@ describe("the composer", () => {
         return x >= 0 && x + width <= viewport.width && y + height <= viewport.height;
       };
       const names = ["a", "b", "c"].map((name) => `${name.repeat(80)}.txt`);
-      await attach(tab, file("empty.txt", ""), ...names.map((name) => file(name, "x")));
+      await tab.attach(file("empty.txt", ""), ...names.map((name) => file(name, "x")));
       await shows(chips(tab), names);
       await tab.message.fill("line\n".repeat(12));
       expect(await isWithin(tab.button("Send"))).toBe(true);
@@ -123,7 +118,7 @@ describe("the composer", () => {
     const { run, call, at, db } = await served();
     await run("first", { session_id: "s" });
     const tab = await open(at("s"));
-    await attach(tab, file("a.csv", "a,b"));
+    await tab.attach(file("a.csv", "a,b"));
     await shows(chips(tab), ["a.csv"]);
     await tab.page.route(isSubmission, (route) => call("DELETE", "/sessions/s").then(() => route.continue()), {
       times: 1,
@@ -187,15 +182,13 @@ describe("the composer", () => {
     const { url, inputs } = await served({ agents });
     const tab = await open(`${url}/#/?with=agent/reader`);
     const refusals = tab.page.locator(".refusals p");
-    await attach(tab, file("empty.txt", ""), file("big.txt", "x".repeat(2048)), file("a.bin", "\0"));
+    await tab.attach(file("empty.txt", ""), file("big.txt", "x".repeat(2048)), file("a.bin", "\0"));
     await shows(refusals, [
       has("“empty.txt” is empty"),
       has("“big.txt” is 2.0 KiB. Attachments can be up to 1.0 KiB."),
       has("reader cannot read “a.bin”"),
     ]);
-    await attach(
-      tab,
-      file("a.mp3", "\0", "audio/mpeg"),
+    await tab.attach(file("a.mp3", "\0", "audio/mpeg"),
       file("a.ts", "x".repeat(600), "video/mp2t"),
       file("b.txt", "x".repeat(600)),
       file("c.txt", "c"),
@@ -242,7 +235,7 @@ describe("the composer", () => {
     const tab = await open(url);
     const scopes = ["agents:read", "agents:run", "sessions:read"];
     await signIn(tab, await ada({ scopes }));
-    await attach(tab, file("a.csv", "a,b"));
+    await tab.attach(file("a.csv", "a,b"));
     await shows(chips(tab), ["a.csv"]);
     const expired = await ada({ scopes, exp: 1 });
     await tab.page.route("**", (route) => route.continue({ headers: { ...route.request().headers(), ...expired } }));

@@ -65,7 +65,8 @@ describeLocal("the console", () => {
     await shows((await turn(2)).locator("[data-chart] .legend li"), [" Passed", " Failed"]);
     await suggest("Ask me first");
     await turn(3, "PAUSED");
-    await suggest("Take a while");
+    await button("Take a while").click();
+    await button("Queue").click();
     await shows(page.locator(".waiting span"), [has("Waits on an approval in “Run a command")]);
     await page.getByRole("navigation").getByTitle("Needs an answer").waitFor();
     await button("Approve").click();

@@ -64,6 +64,10 @@ export function useBrowser() {
       button,
       message,
       tab: (name) => page.getByRole("tab", { name }).click(),
+      async attach(...files) {
+        const [chooser] = await Promise.all([page.waitForEvent("filechooser"), button("Attach files").click()]);
+        await chooser.setFiles(files);
+      },
       async say(text) {
         await message.fill(text);
         await message.press("Enter");

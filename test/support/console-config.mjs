@@ -1,17 +1,20 @@
 // A server with one of each kind of component, behind a key and a base path. Its plan comes through the environment.
 import { createAnthropic } from "@ai-sdk/anthropic";
-import { ClaudeAgent, PostgresDb, Team, Workflow } from "turnhold";
+import { ClaudeAgent, CodexAgent, PostgresDb, Team, Workflow } from "turnhold";
 import { LocalSandbox } from "turnhold/local";
 
-const { db: dbOptions, apiKey, baseUrl, securityKey } = JSON.parse(process.env.PLAN);
+const plan = JSON.parse(process.env.PLAN);
+const { db: dbOptions, apiKey, baseUrl, securityKey } = plan;
 const db = new PostgresDb(dbOptions);
 
-const coder = new ClaudeAgent({
+const Coder = plan.kind === "codex" ? CodexAgent : ClaudeAgent;
+const coder = new Coder({
   id: "coder",
   description: "Writes and runs code",
   sandbox: new LocalSandbox(),
   apiKey,
   baseUrl,
+  ...plan.coder,
 });
 const model = createAnthropic({ apiKey, baseURL: `${baseUrl}/v1` })("claude-sonnet-4-5");
 const team = new Team({ id: "dev", description: "Hands work to the coder", model, members: [coder] });
@@ -32,5 +35,5 @@ export default {
   workflows: [ship],
   securityKey,
   basePath: "/api/v1",
-  queue: { stopTimeoutSeconds: 0 },
+  queue: { stopTimeoutSeconds: 0, ...plan.queue },
 };

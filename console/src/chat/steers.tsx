@@ -4,7 +4,6 @@ import type { RunRef, RunSummary, Steer } from "../../../src/client/index.js";
 import { isFinal } from "../ui/status.js";
 import type { Block, StoredRun } from "./block.js";
 import { Message } from "./message.js";
-import { useOpenSession } from "./open-session.js";
 
 const STATES = {
   read: ["Read at this point", Check],
@@ -32,25 +31,10 @@ export function SteerView({ run, steer, state }: { run: RunRef; steer: Steer; st
   );
 }
 
-interface UnreadProps {
-  run: RunSummary;
-  steers: Steer[];
-}
-
-/** Of those that a run left unread, the first becomes a run and the rest steer that. They are shown there. */
-function Left({ run, steers }: UnreadProps): ReactNode {
-  const { runs } = useOpenSession();
-  const isTakenUp = runs.some(({ run_id }) => steers.some(({ steer_id }) => steer_id === run_id));
-  return !isTakenUp && steers.map((steer) => <SteerView key={steer.steer_id} {...{ run, steer }} state="unread" />);
-}
-
-/** The messages that the model has yet to read. */
+/** The messages that the model has yet to read. Those that a turn leaves behind move to the next, unless it is a retry. */
 export function UnreadSteers({ run, blocks }: { run: RunSummary; blocks: Block[] }): ReactNode {
   const isRead = (steer: Steer): boolean =>
     wasRead(run, steer) ?? blocks.some((block) => block.kind === "steer" && block.steer.steer_id === steer.steer_id);
-  const steers = run.steers?.filter((steer) => !isRead(steer)) ?? [];
-  if (steers.length === 0) return null;
-  if (isFinal(run.status)) return <Left {...{ run, steers }} />;
-  const state = run.status === "PAUSED" ? "paused" : "waiting";
-  return steers.map((steer) => <SteerView key={steer.steer_id} {...{ run, steer, state }} />);
+  const state = isFinal(run.status) ? "unread" : run.status === "PAUSED" ? "paused" : "waiting";
+  return run.steers?.map((steer) => !isRead(steer) && <SteerView key={steer.steer_id} {...{ run, steer, state }} />);
 }
