@@ -188,7 +188,8 @@ describe("the composer", () => {
       has("“big.txt” is 2.0 KiB. Attachments can be up to 1.0 KiB."),
       has("reader cannot read “a.bin”"),
     ]);
-    await tab.attach(file("a.mp3", "\0", "audio/mpeg"),
+    await tab.attach(
+      file("a.mp3", "\0", "audio/mpeg"),
       file("a.ts", "x".repeat(600), "video/mp2t"),
       file("b.txt", "x".repeat(600)),
       file("c.txt", "c"),

@@ -75,7 +75,9 @@ test("a steer that is read again after a retry is shown once, at its new place",
 test("a retry leaves nothing of a subagent for a later call with the same id", () => {
   const aside = notice("SubagentContent", { text: "Looking", parent_call_id: "a" });
   const retried = notice("RunRetried", { error_type: "computer_lost", reason: "Gone" });
-  expect(shown(call("a"), aside, thought("Hm", { parent_call_id: "a" }), retried, call("a")).slice(1)).toEqual(["run a"]);
+  expect(shown(call("a"), aside, thought("Hm", { parent_call_id: "a" }), retried, call("a")).slice(1)).toEqual([
+    "run a",
+  ]);
 });
 
 test("what a subagent does goes under its call, and does not split the answer", () => {
@@ -103,6 +105,12 @@ test("each plan takes the place of its streamed text, and gets its own answer", 
 
 test("a call that asked stays its questions and their answers, when it is begun again and ends", () => {
   const answers = { 1: ["Postgres"] };
-  const events = [call("p"), paused({ questions: [{ id: "1" }] }), continued({ answers }), call("p"), call("p", "Done")];
+  const events = [
+    call("p"),
+    paused({ questions: [{ id: "1" }] }),
+    continued({ answers }),
+    call("p"),
+    call("p", "Done"),
+  ];
   expect(told(...events).blocks).toMatchObject([{ kind: "asked", answer: { answers } }]);
 });
