@@ -1,8 +1,8 @@
-import { ArrowUp, CornerDownRight, ListEnd, Paperclip, X } from "lucide-react";
+import { Paperclip, X } from "lucide-react";
 import { type ReactNode, useEffect, useLayoutEffect, useRef } from "react";
 import type { RunRef, RunSummary } from "../../../src/client/index.js";
 import { nameOf, useComponent } from "../api/catalog.js";
-import { Button, FileButton, IconButton } from "../ui/buttons.js";
+import { FileButton, IconButton } from "../ui/buttons.js";
 import { bytes, plural } from "../ui/format.js";
 import { useShortcut } from "../ui/hooks.js";
 import { UploadStatus } from "../workspace/upload-status.js";
@@ -14,13 +14,14 @@ import { draftProblem } from "./draft-checks.js";
 import { FactoryInput } from "./factory-input.js";
 import { hold, isSendingHeld } from "./held.js";
 import { HeldMessages } from "./held-messages.js";
+import { SendButtons, type Way } from "./send-buttons.js";
 import { SendStatus } from "./send-status.js";
 import { type Address, progressOf, send, setProgress, useProgress } from "./sending.js";
 import { SourcePicker } from "./source-picker.js";
 import { StopButton } from "./stop-button.js";
 import { useAttaching } from "./use-attaching.js";
 import { type Given, givenIn, useDroppedFiles } from "./use-dropped-files.js";
-import { useLimits } from "./use-limits.js";
+import { useTerms } from "./use-terms.js";
 
 interface ComposerProps {
   address: Address;
@@ -40,15 +41,10 @@ interface ComposerProps {
   suggest?: ((fill: (text: string) => void) => ReactNode) | undefined;
 }
 
-const WAYS = {
-  send: { title: "Send", icon: ArrowUp, invite: (name: string) => `Message ${name}` },
-  queue: { title: "Queue", icon: ListEnd, invite: () => "Queue another message" },
-  steer: {
-    title: "Steer",
-    icon: CornerDownRight,
-    invite: (name: string) => `Steer ${name}: it reads this at its next step`,
-  },
-};
+function invitationTo(way: Way, name: string, head: RunSummary | undefined): string {
+  if (way !== "steer") return way === "queue" ? "Queue another message" : `Message ${name}`;
+  return head?.status === "PAUSED" ? "Answer above. This is read after that" : `Steer ${name} as it works`;
+}
 
 const REFUSALS_SHOWN = 3;
 
@@ -76,7 +72,8 @@ export function Composer(props: ComposerProps): ReactNode {
   const component = useComponent(owner);
   const typedInput = inputs[nameOf(owner)];
   const currentInput = sessionInput && JSON.stringify(sessionInput);
-  const taker = { name, limits: useLimits(address, typedInput ?? currentInput ?? "") };
+  const terms = useTerms(address, typedInput ?? currentInput ?? "");
+  const taker = { name, limits: terms.limits };
   const attaching = useAttaching(sessionId, taker);
   const isSending = useProgress(key)?.step === "sending";
   const isUploading = useUploading(sessionId ?? "");
@@ -86,12 +83,12 @@ export function Composer(props: ComposerProps): ReactNode {
   const offered = noSourceTitle === undefined ? [] : (taker.limits?.workspace_sources ?? unknownKinds);
   // What may have arrived is sent again as it was, although the session has begun by then.
   const source = kept.source && (kept.unconfirmed || offered.includes(kept.source.kind)) ? kept.source : undefined;
-  const choices = chosenFor(kept.choices, lastChosen, component?.choices);
+  const choices = (kept.unconfirmed && kept.choices) || chosenFor(kept.choices, lastChosen, terms.choices);
   const draft = { ...kept, source, choices, archive: source?.kind === "archive" ? kept.archive : undefined };
 
-  const isSteerable = head?.kind === "turn" && component?.steerable === true && !isUploading;
+  const isSteerable = head?.kind === "turn" && terms.steerable && !isUploading;
   const needsOwnTurn =
-    source !== undefined || typedInput !== undefined || differsFrom(choices, head?.choices, component?.choices);
+    source !== undefined || typedInput !== undefined || differsFrom(choices, head?.choices, terms.choices);
   const steerable = isSteerable && !needsOwnTurn ? head.run_id : undefined;
   // Sent another way, what may have arrived could be read twice.
   const steers = kept.unconfirmed ? kept.steers : steerable;
@@ -142,9 +139,8 @@ export function Composer(props: ComposerProps): ReactNode {
 
   const takesFiles = taker.limits?.max_attachments !== 0;
   const isQueued = head !== undefined || isUploading;
-  const way = WAYS[steers ? "steer" : isQueued ? "queue" : "send"];
-  const invitation = isUploading ? "Queue a message behind the upload" : way.invite(name);
-  const isBlank = !hasMessage(draft) || attaching.isReading;
+  const way = steers ? "steer" : isQueued ? "queue" : "send";
+  const invitation = isUploading ? "Queue a message behind the upload" : invitationTo(way, name, head);
   return (
     <div className="composer">
       {children}
@@ -240,23 +236,16 @@ export function Composer(props: ComposerProps): ReactNode {
           )}
           <span className="push" />
           {head && <StopButton owner={owner} run={head} />}
-          {mayQueueInstead && (
-            <Button
-              icon={ListEnd}
-              title="Send it as a turn of its own, after this one"
-              disabled={isBlank || isSending}
-              onClick={() => void submit(true)}
-            >
-              Queue
-            </Button>
-          )}
-          <Button kind="primary" icon={way.icon} disabled={isBlank} busy={isSending} onClick={() => void submit()}>
-            {isSending ? "Sending…" : way.title}
-          </Button>
+          <SendButtons
+            {...{ way, isSending }}
+            isBlank={!hasMessage(draft) || attaching.isReading}
+            onSend={() => void submit()}
+            onQueue={mayQueueInstead ? () => void submit(true) : undefined}
+          />
         </footer>
       </div>
       <ChoicePickers
-        offered={component?.choices}
+        offered={terms.choices}
         chosen={choices}
         disabled={isSending}
         note={
