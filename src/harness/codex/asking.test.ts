@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { eventually } from "../../../test/support/agents.js";
+import { eventually, gate } from "../../../test/support/agents.js";
 import { harnessRig, hostCall, replies } from "../../../test/support/harness-rig.js";
 import { ALL_ONLY, onceOn } from "../../../test/support/tiers.js";
 import { NO_QUESTIONS } from "../instructions.js";
@@ -102,9 +102,18 @@ test("after a pause the model learns what its script had done, and which calls n
 });
 
 test("a question that a script left behind keeps the turn open until the model has its answer", ALL_ONLY, async () => {
-  const script = { tool: "exec", args: `const asked = ${ASKING_SCRIPT.slice(6)} yield_control(); await asked;` };
-  const rig = await harnessRig("codex", { script: replies({ go: [script, { text: "Done." }] }) });
+  // Codex does not let a script yield while it asks, so this one asks during the model's last request.
+  const wait = 'await tools.exec_command({ cmd: "until [ -e yielded ]; do sleep 0.05; done" });';
+  const asked = gate();
+  const script = async ({ toolResults }) => {
+    if (toolResults.length === 0) return { tool: "exec", args: `yield_control(); ${wait} ${ASKING_SCRIPT}` };
+    rig.writeAll({ "work/yielded": "" });
+    await asked.opened;
+    return { text: "Done." };
+  };
+  const rig = await harnessRig("codex", { script });
   const decide = async (call) => {
+    asked.open();
     await eventually(() => expect(rig.transcriptText()).toContain('"task_complete"'));
     return answering(call);
   };
