@@ -3,7 +3,8 @@ import { collect, functionAgent, startModel } from "../../test/support/agents.js
 import { flow, member } from "../../test/support/children.js";
 import { startApi } from "../../test/support/http.js";
 import { languageModel } from "../../test/support/providers.js";
-import { COMPONENT, EVENT, LISTED_RUN, RUN, SESSION } from "../../test/support/python-client.js";
+import { COMPONENT, EVENT, LISTED_RUN, RUN, SESSION, sentBack } from "../../test/support/python-client.js";
+import { askingAgent, detailedAgent, TODOS } from "../../test/support/working-agents.js";
 import { Team } from "../compose/team/team.js";
 
 /** The client's calls on one component, in the session "s". Each answer is read as the client reads it. */
@@ -120,4 +121,67 @@ test("a File arrives byte for byte from text or from bytes, and one that could b
   expect(run.content.split(",")).toEqual(files.map(([it]) => Buffer.from(it).toString("hex")));
   const refused = await api.run("Look", { input_files: '[{"content": "AAEC"}]' });
   expect(refused).toMatchObject({ status: 400, body: { detail: expect.stringContaining("text or base64") } });
+});
+
+test("each kind of detail is an event that it knows, and only the answer is content", async () => {
+  const client = clientOf(await startApi({ agents: [detailedAgent({ storeEvents: true })] }), "agent", "detailed");
+  const events = await client.run("go", { stream: "true" });
+  const parent = { parent_call_id: "task" };
+  expect(events).toEqual(
+    expect.arrayContaining(
+      [
+        { event: "ReasoningContentDelta", reasoning_content: "think" },
+        { event: "ReasoningContentDelta", reasoning_content: "Hm", ...parent },
+        { event: "ToolCallStarted", tool: expect.objectContaining(parent), ...parent },
+        { event: "CompressionStarted" },
+        { event: "CompressionCompleted" },
+        { name: "TodosUpdated", todos: TODOS },
+        { name: "ToolCallOutput", tool_call_id: "make", output: "two", ...parent },
+        { name: "SubagentContent", text: "Built", ...parent },
+        { name: "UsageUpdated", metrics: expect.objectContaining({ total_tokens: 8 }) },
+      ].map((fields) => expect.objectContaining(fields)),
+    ),
+  );
+  expect(events.flatMap(({ content }) => content ?? [])).toEqual(["Do", "ne", "Done"]);
+  expect(await client.run("go")).toMatchObject({ todos: TODOS, events: { length: events.length } });
+  const plain = await client.run("go", { stream: "true", stream_events: "false" });
+  expect(plain.map(({ event }) => event)).toEqual(["RunStarted", "RunContent", "RunContent", "RunCompleted"]);
+});
+
+test("questions are answered as its user input or its user feedback, for an agent, a team and a workflow", async () => {
+  const model = languageModel("anthropic", await startModel());
+  const asker = askingAgent();
+  const start = (kind, id, lists) => startApi(lists).then((api) => clientOf(api, kind, id));
+  const provideInput = ({ user_input_schema: fields }) => {
+    for (const field of fields) field.value = { db: "DuckDB", os: ["Linux", "macOS"] }[field.name];
+  };
+  const provideFeedback = ({ user_feedback_schema: questions }) => {
+    for (const it of questions) it.selected_options = { "Which one?": ["SQLite"], "Where?": ["Linux"] }[it.question];
+  };
+  const withTool = (requirement) => ({ ...requirement, tool_execution: sentBack(requirement.tool_execution) });
+
+  const agent = await start("agent", "asker", { agents: [asker] });
+  const asked = (await agent.run("go", { stream: "true" })).at(-1);
+  expect(asked.tools[0].user_input_schema).toEqual([
+    { name: "db", field_type: "str", description: "Which one? (Postgres / SQLite)", value: null },
+    { name: "os", field_type: "list", description: "Where? (Linux / macOS)", value: null },
+  ]);
+  provideInput(asked.tools[0]);
+  const tools = JSON.stringify(asked.tools.map(sentBack));
+  expect((await agent.continue(asked, { tools })).content).toBe("DuckDB on Linux,macOS");
+
+  const team = await start("team", "dev", { teams: [new Team({ id: "dev", model, members: [askingAgent()] })] });
+  const delegated = await team.run('@ delegate_task_to_member {"member_id": "asker", "task": "go"}');
+  provideFeedback(delegated.requirements[0]);
+  const requirements = JSON.stringify(delegated.requirements.map(withTool));
+  expect((await team.continue(delegated, { requirements })).content).toContain("SQLite on Linux");
+
+  const workflow = await start("workflow", "flow", { workflows: [flow([{ name: "ask", run: askingAgent() }])] });
+  const paused = await workflow.run("go");
+  const [step] = paused.step_requirements;
+  for (const it of [step.executor_requirements[0], step.executor_requirements[0].tool_execution]) provideFeedback(it);
+  const step_requirements = JSON.stringify([
+    { ...step, executor_requirements: step.executor_requirements.map(withTool) },
+  ]);
+  expect((await workflow.continue(paused, { step_requirements })).content).toBe("SQLite on Linux");
 });

@@ -9,6 +9,8 @@ const names = (stem, endings) => endings.split(" ").map((ending) => stem + endin
 const TURN = [
   ...names("Run", "Started Content Paused Continued Completed Error Cancelled"),
   ...names("ToolCall", "Started Completed"),
+  ...names("Compression", "Started Completed"),
+  "ReasoningContentDelta",
 ];
 const AGENT_EVENTS = [...TURN, "CustomEvent"];
 const TEAM_EVENTS = [...AGENT_EVENTS, ...TURN.map((name) => `Team${name}`)];
@@ -33,7 +35,27 @@ const workflowMetrics = z.looseObject({
   ),
 });
 
-const calls = { tools: list(dict), requirements: list(z.looseObject({ tool_execution: dict })) };
+/** It indexes a field by each of these keys, so even a null has to be there. */
+const inputField = z.object({
+  name: z.string(),
+  field_type: z.enum(["str", "int", "float", "bool", "list", "dict"]),
+  description: z.string().nullable(),
+  value: z.json(),
+});
+const feedbackQuestion = z.object({
+  question: z.string(),
+  header: text,
+  options: list(z.object({ label: z.string(), description: text, selected: z.boolean().optional() })),
+  multi_select: z.boolean().optional(),
+  selected_options: list(z.string()),
+});
+const userInput = { user_input_schema: list(inputField), user_feedback_schema: list(feedbackQuestion) };
+const tool = z.looseObject(userInput);
+const requirement = z.looseObject({ tool_execution: tool, ...userInput });
+const calls = { tools: list(tool), requirements: list(requirement) };
+
+/** A tool as the client sends it back, which is without the fields that its class does not have. */
+export const sentBack = ({ questions, answers, plan, parent_call_id, ...known }) => known;
 
 const eventOf = (known) =>
   z
@@ -65,7 +87,7 @@ export const RUN = {
     metrics: workflowMetrics,
     events: list(EVENT.workflow),
     step_results: list(dict),
-    step_requirements: list(z.looseObject({ step_id: z.string() })),
+    step_requirements: list(z.looseObject({ step_id: z.string(), executor_requirements: list(requirement) })),
     step_executor_runs: list(childOf(["team", "agent", "workflow"])),
   }),
 };

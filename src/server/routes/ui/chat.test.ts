@@ -15,7 +15,7 @@ const chatOn = (transport, options?) => new Chat({ id: "c", transport, ...option
 
 const gist = ({ parts }) =>
   parts
-    .filter(({ type }) => type !== "step-start")
+    .filter(({ type }) => type !== "step-start" && type !== "data-usage")
     .map((part) => part.text ?? [part.state, part.output].join(" ").trim());
 const statuses = async (api) => (await api.get("/sessions/c/runs")).body.map(({ status }) => status);
 const untilHeld = (chat) => eventually(() => expect(gist(chat.lastMessage)).toEqual(["held"]));
@@ -228,7 +228,10 @@ test("approvals are asked and answered as tool parts, across a reload and a lost
       expect([chat.status, ...gist(chat.lastMessage)]).toEqual(["ready", ...before, "approval-requested"]),
     );
     faults.push(lose);
-    await chat.addToolApprovalResponse({ id: chat.lastMessage.parts.at(-1).approval.id, ...response });
+    await chat.addToolApprovalResponse({
+      id: chat.lastMessage.parts.findLast((part) => part.approval).approval.id,
+      ...response,
+    });
   }
   await answer([], { approved: true });
   await answer(["output-available one"], { approved: false, reason: "not today" });

@@ -20,7 +20,9 @@ const retrying = (retry) => ({ type: "ModelRetrying", retry, delaySeconds: retry
 const transportTo = (api, id) =>
   new TurnholdClient({ url: "http://localhost", fetch: faulty(api) }).agent(id).chatTransport();
 const gist = (parts) =>
-  parts.filter(({ type }) => type !== "step-start").map((part) => part.text ?? part.output ?? part.state ?? part.type);
+  parts
+    .filter(({ type }) => type !== "step-start" && type !== "data-usage")
+    .map((part) => part.text ?? part.output ?? part.state ?? part.type);
 
 /** The parts of the answer to a run that has these events, as they were streamed and as the history has them. */
 async function answerTo(...events) {
