@@ -143,7 +143,8 @@ test("each kind of detail is an event that it knows, and only the answer is cont
     ),
   );
   expect(events.flatMap(({ content }) => content ?? [])).toEqual(["Do", "ne", "Done"]);
-  expect(await client.run("go")).toMatchObject({ todos: TODOS, events: { length: events.length } });
+  const { todos, events: stored } = await client.run("go");
+  expect([todos, stored.at(-2)]).toMatchObject([TODOS, { name: "TodosUpdated" }]);
   const plain = await client.run("go", { stream: "true", stream_events: "false" });
   expect(plain.map(({ event }) => event)).toEqual(["RunStarted", "RunContent", "RunContent", "RunCompleted"]);
 });

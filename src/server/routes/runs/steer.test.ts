@@ -51,8 +51,8 @@ test("a message is read once though its reply is lost, and the history has it wh
   expect((await api.get(`/sessions/s/runs/${run.run_id}/attachments/a.txt`)).body).toBe("inside");
 });
 
-test("in a chat it is a part of the answer, live and in the history", async () => {
-  const { agent, held, release } = await waiting();
+test("in a chat it is a part of the answer, live, in the history and past the events' retention", async () => {
+  const { api, agent, held, release } = await waiting();
   const transport = agent.chatTransport();
   const chat = new Chat({ id: "c", transport });
   await expect(transport.steer(chat.messages, { message: "Early" })).rejects.toThrow("no run to steer");
@@ -61,7 +61,9 @@ test("in a chat it is a part of the answer, live and in the history", async () =
   const { steer_id } = await transport.steer(chat.messages, { message: "Use pnpm" });
   release();
   await sent;
-  for (const { parts } of [chat.lastMessage, (await transport.messages("c"))[1]])
+  const [, stored] = await transport.messages("c");
+  await api.db.sql("DELETE FROM events");
+  for (const { parts } of [chat.lastMessage, stored, (await transport.messages("c"))[1]])
     expect(parts.filter(({ type }) => !["step-start", "data-usage"].includes(type))).toMatchObject([
       { output: "waited" },
       { type: "data-steer", data: { steer_id, message: "Use pnpm" } },

@@ -3,10 +3,19 @@ import * as ai6 from "ai";
 import * as ai7 from "ai-7";
 import * as react7 from "ai-7-react";
 import { describe, expect, test } from "vitest";
-import { collect, eventually, functionAgent } from "../../../../test/support/agents.js";
+import {
+  collect,
+  eventually,
+  functionAgent,
+  HARNESSES,
+  harnessAgent,
+  startModel,
+  untilAborted,
+} from "../../../../test/support/agents.js";
 import { faulty, lose } from "../../../../test/support/faulty-fetch.js";
 import { startApi } from "../../../../test/support/http.js";
-import { onceOn } from "../../../../test/support/tiers.js";
+import { describeLocal, localSandbox } from "../../../../test/support/sandboxes.js";
+import { ALL_ONLY, onceOn } from "../../../../test/support/tiers.js";
 import { askingAgent, detailedAgent, TODOS } from "../../../../test/support/working-agents.js";
 import { isAnswered, TurnholdClient, withoutRetracted } from "../../../client/index.js";
 import { pauseLive } from "../../../queue/live-pause.js";
@@ -66,7 +75,7 @@ describe.each([
     const agent = functionAgent({ id: "runner" }, async ({ emit, signal }) => {
       await emit({ type: "toolStarted", id: "make", name: "Bash", args: {} });
       for (const output of ["x".repeat(5000), "one ", "two"]) await emit({ type: "toolOutput", id: "make", output });
-      return new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+      return untilAborted(signal);
     });
     const { api, chat } = await chatWith(agent);
     const sent = chat.sendMessage({ text: "go" });
@@ -153,5 +162,33 @@ describe.each([
     expect((await parts()).map(({ text, state }) => text ?? state)).toEqual([
       ...["Plan", "output-denied", "Plan, shorter", "output-available", "Done"],
     ]);
+  });
+});
+
+describeLocal("in a sandbox", () => {
+  test.for(HARNESSES)("%s plans as the body asks, and then has its question answered", ALL_ONLY, async (kind) => {
+    const options = { sandbox: localSandbox(), questions: true, choices: { mode: ["plan"] } };
+    const api = await startApi({ agents: [harnessAgent(kind, { model: await startModel(), ...options })] });
+    const transport = new TurnholdClient({ url, fetch: faulty(api) }).agent("coder").chatTransport();
+    const chat = new react6.Chat({ id: "c", transport, sendAutomaticallyWhen: isAnswered });
+    const partFor = (name) =>
+      eventually(() => {
+        const part = chat.lastMessage.parts.find(({ toolName }) => toolName === name);
+        expect([chat.error, chat.status, part?.type]).toEqual([undefined, "ready", "dynamic-tool"]);
+        return part;
+      });
+    await chat.sendMessage({ text: "? Which one | a | b" }, { body: { mode: "plan" } });
+    await chat.addToolApprovalResponse({ id: (await partFor("plan")).approval.id, approved: true });
+    const { toolCallId, input } = await partFor("questions");
+    const output = { answers: { [input.questions[0].id]: ["b"] } };
+    await chat.addToolOutput({ tool: "questions", toolCallId, output });
+    await eventually(() => expect([chat.status, chat.lastMessage.metadata.status]).toEqual(["ready", "COMPLETED"]));
+    for (const { parts } of [chat.lastMessage, (await transport.messages("c"))[1]])
+      expect(shown(parts).filter(({ type }) => type !== "data-usage")).toMatchObject([
+        { text: expect.stringContaining("The plan") },
+        { toolName: "plan", output: "Approved." },
+        { toolName: "questions", output },
+        { text: expect.stringContaining("Made 1 call") },
+      ]);
   });
 });
