@@ -61,15 +61,20 @@ export type DetailChunk =
   | { type: "reasoning-end"; id: string }
   | DetailPart;
 
+type ToolMetadata = { parent_call_id?: string; answers?: Answers };
+
 export interface ChatToolCall {
   toolCallId: string;
   toolName: string;
   input: unknown;
-  toolMetadata?: { parent_call_id: string };
+  toolMetadata?: ToolMetadata;
 }
 
-/** Text, but for the part that has an agent's questions. */
-export type ToolOutput = string | { answers: Answers; note?: string | undefined };
+/** How a call ended well. Questions have their answers in words as the output, and by id beside it. */
+export interface ChatToolOutput {
+  output: string;
+  toolMetadata?: ToolMetadata;
+}
 
 /** One for each outage of the model: the SDK replaces the part that has the same id. */
 type ModelRetryPart = {
@@ -85,7 +90,7 @@ export type ChatChunk =
   | { type: "text-delta"; id: string; delta: string }
   /** Questions that wait are the one call that the page is to carry out. */
   | ({ type: "tool-input-available"; dynamic: true; providerExecuted: boolean } & ChatToolCall)
-  | ({ type: "tool-output-available"; output: ToolOutput; preliminary?: true } & ServerTool)
+  | ({ type: "tool-output-available"; preliminary?: true } & ChatToolOutput & ServerTool)
   | ({ type: "tool-output-error"; errorText: string } & ServerTool)
   | { type: "tool-approval-request"; toolCallId: string; approvalId: string }
   | { type: "tool-output-denied"; toolCallId: string }
@@ -104,7 +109,7 @@ type Answer<Approved> = { id: string; approved: Approved; reason?: string };
 export type ToolState =
   | { state: "input-available" }
   | { state: "approval-requested"; approval: { id: string } }
-  | { state: "output-available"; output: ToolOutput; approval?: Answer<true> }
+  | { state: "output-available"; output: string; approval?: Answer<true> }
   | { state: "output-error"; errorText: string; approval?: Answer<true> }
   | { state: "output-denied"; approval: Answer<false> };
 

@@ -38,7 +38,7 @@ async function walk(api, run_id = "none") {
   const ids = { agent_id: "fn", session_id: "s", user_id: "ada", db_id: "postgres", run_id, job_id: run_id };
   return (await api.operations()).map(({ method, path, operationId }) => {
     const url = `${path.replace(/\{(\w+)\}/g, (_, name) => ids[name] ?? "1")}?session_id=s&user_id=ada&path=a&query=a`;
-    const fields = /^create_\w+_run$/.test(operationId)
+    const fields = /^(create|steer)_\w+_run$/.test(operationId)
       ? { message: "hi", stream: false }
       : { session_name: "taken", session_ids: ["s"], to: "start" };
     const json = method === "GET" ? undefined : { session_id: "s", user_id: "ada", ...fields };

@@ -79,7 +79,9 @@ describeLocal("in a sandbox", () => {
     const { messages, files } = await stopChat();
     for (const { metadata, parts } of messages) {
       expect(metadata).toMatchObject({ status: "COMPLETED", stop_reason: "interrupted" });
-      const shown = parts.filter(({ type }) => type !== "step-start").map(({ text, state }) => text ?? state);
+      const shown = parts
+        .filter(({ type }) => type !== "step-start" && type !== "data-usage")
+        .map(({ text, state }) => text ?? state);
       expect(shown).toEqual(["Writing", "output-available", "output-error"]);
     }
     expect(files).toEqual(["a.txt"]);

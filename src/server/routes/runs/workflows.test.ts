@@ -120,7 +120,7 @@ test("a team's events have its prefix, its members' come between them, and it is
   const form = { session_id: "s", requirements: JSON.stringify(requirements) };
   events.push(...(await collect((await api.post(`/teams/dev/runs/${run_id}/continue`, form)).frames)));
   expect(
-    namesOf(events)
+    namesOf(events.filter(({ name }) => name !== "UsageUpdated"))
       .filter((name) => !name.endsWith("Content"))
       .join(" "),
   ).toBe(

@@ -1,6 +1,6 @@
 import type { Approval, PendingApproval } from "../../../core/run.js";
 import { wireQuestion } from "../../../wire/questions.js";
-import type { ChatToolCall, ToolOutput } from "../../../wire/ui-message.js";
+import type { ChatToolCall, ChatToolOutput } from "../../../wire/ui-message.js";
 
 /** How a call, a plan or an agent's questions look as a tool part, in the stream and in the history. */
 
@@ -21,7 +21,9 @@ export function chatCall({ id, name, args, parentCallId, questions }: PendingApp
 export function outcomeOf(
   { questions, plan }: PendingApproval,
   { approved, answers = {}, note }: Approval,
-): { output: ToolOutput } | { errorText: string } | undefined {
-  if (questions) return approved ? { output: { answers, note } } : { errorText: note || "Declined." };
-  return plan !== undefined && approved ? { output: "Approved." } : undefined;
+): ChatToolOutput | { errorText: string } | undefined {
+  if (!questions) return plan !== undefined && approved ? { output: "Approved." } : undefined;
+  if (!approved) return { errorText: note || "Declined." };
+  const lines = questions.map(({ id, text }) => `${text} ${answers[id]?.join(", ")}`);
+  return { output: [...lines, ...(note ? [note] : [])].join("\n"), toolMetadata: { answers } };
 }

@@ -121,7 +121,7 @@ describe.each([
     await answer({ db: "SQLite", os: ["Linux"] });
     await restsAs("COMPLETED", chat);
     expect(await parts(chat)).toMatchObject([
-      { toolName: "questions", output: { answers: { db: ["SQLite"], os: ["Linux"] } } },
+      { output: "Which one? SQLite\nWhere? Linux", toolMetadata: { answers: { db: ["SQLite"], os: ["Linux"] } } },
       { text: "SQLite on Linux" },
     ]);
   });
@@ -187,7 +187,7 @@ describeLocal("in a sandbox", () => {
       expect(shown(parts).filter(({ type }) => type !== "data-usage")).toMatchObject([
         { text: expect.stringContaining("The plan") },
         { toolName: "plan", output: "Approved." },
-        { toolName: "questions", output },
+        { toolName: "questions", toolMetadata: output },
         { text: expect.stringContaining("Made 1 call") },
       ]);
   });
