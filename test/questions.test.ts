@@ -74,6 +74,17 @@ describe.each(HARNESSES)("with %s", (kind) => {
       expect([model.requests.at(-1).prompts.length, model.refusedRequests]).toEqual([3, []]);
     });
 
+    test("a call that was left waiting does not hold up a turn that lacks its tool", ALL_ONLY, async () => {
+      const deploy = tool({ name: "deploy", description: "Deploys.", inputSchema: z.object({}), requireApproval: true, execute: () => "Deployed" });
+      const { run, agent, db, model } = await sandboxed(kind, localSandbox(), { questions: true, tools: [deploy] });
+      const plain = harnessAgent(kind, { model, db, sandbox: localSandbox() });
+      for (const task of ["? Which one | a | b", "@ deploy"]) {
+        await agent.interrupt((await run(task)).runId);
+        expect(completed(await plain.run("Next", { sessionId: "s1" })).content).toContain("You said: Next");
+      }
+      expect([model.requests.at(-1).prompts.length, model.refusedRequests]).toEqual([4, []]);
+    });
+
     test("a question never pauses a run by default, and the model is told to ask at the end", ALL_ONLY, async () => {
       const { turn, model } = await sandboxed(kind, localSandbox());
       await turn(TASK);

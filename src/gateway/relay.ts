@@ -38,7 +38,7 @@ export interface RelayTurn {
   onUsage(increase: Usage): void;
   budget?: BudgetOptions | undefined;
   /** Without it the relay retries nothing. `onGiveUp` has to end the turn. */
-  outagePolicy?: (OutagePolicy & { onGiveUp(error: TurnholdError): void }) | undefined;
+  outagePolicy?: (OutagePolicy & { fallsBack?: boolean; onGiveUp(error: TurnholdError): void }) | undefined;
   watcher?: RelayWatcher | undefined;
   /** Waits until the process has room for a large request. */
   holdMemory?(bytes: number, signal: AbortSignal): Promise<Release>;

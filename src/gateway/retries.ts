@@ -5,6 +5,7 @@ import { DEFAULT_MODEL_RETRIES } from "../harness/live-harness.js";
 import type { SubagentId } from "./watcher.js";
 
 const MAX_ASKERS = 256;
+const FAILURES_BEFORE_FALLBACK = 3;
 
 /**
  * Decides what one turn's failed requests lead to. The harness's own limit of retries has been raised so that it lasts
@@ -16,19 +17,31 @@ export class RelayRetries {
   /** Each conversation's latest failures in a row, of those that cannot pass. */
   readonly #lasting = new Map<SubagentId, { count: number; error: TurnholdError }>();
 
-  constructor(policy: OutagePolicy, baseUrl: string, giveUp: (error: TurnholdError) => void) {
+  readonly #fallsBack: boolean;
+  /** Failures that may pass, since the model last answered. */
+  #failures = 0;
+
+  constructor(policy: OutagePolicy & { fallsBack?: boolean }, baseUrl: string, giveUp: (error: TurnholdError) => void) {
     this.outage = new ModelOutage(policy, new URL(baseUrl).origin);
     this.#giveUp = giveUp;
+    this.#fallsBack = policy.fallsBack ?? false;
+  }
+
+  /** Whether the next failure may be kept from the harness. One with a second model has to see some to turn to it. */
+  get mayHide(): boolean {
+    return !this.#fallsBack || this.#failures >= FAILURES_BEFORE_FALLBACK;
   }
 
   noteAnswer(asker: SubagentId): void {
     this.outage.end();
+    this.#failures = 0;
     this.#lasting.delete(asker);
   }
 
   /** `target` is the path and model that were asked for. */
   noteFailure(fault: ModelFault, asker: SubagentId, target: string): void {
     const { error, status } = fault;
+    if (mayPass(fault)) this.#failures++;
     try {
       if (mayPass(fault)) this.outage.noteFailure(fault, target);
       // Harnesses take a 409, and a 429 for want of credit, for something that will pass.

@@ -38,7 +38,7 @@ async function tryOnce(request: ScreenedRequest, reply: ServerResponse): Promise
       request.onUsage(increase);
       grant?.count(increase);
     };
-    forwarded = await forward({ ...request, body, onUsage, watched, mayRetry: retries !== undefined }, reply);
+    forwarded = await forward({ ...request, body, onUsage, watched, mayRetry: retries?.mayHide ?? false }, reply);
     return forwarded;
   } finally {
     grant?.settle(forwarded?.outcome ?? "free");

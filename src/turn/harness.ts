@@ -57,6 +57,7 @@ function withRelay(
     outagePolicy: agent.outagePolicy && {
       ...agent.outagePolicy,
       hasUsedTokens: spent > 0,
+      fallsBack: "fallbackModel" in agent.harness.settings,
       onRetry: (notice) => report.announce({ type: "ModelRetrying", ...notice }),
       onGiveUp: (error) => attempt.abort(error),
     },
