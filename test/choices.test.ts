@@ -22,12 +22,20 @@ describeLocal("a run's choices [local]", () => {
     expect(sentIn(before).model).not.toBe(choices.model);
   });
 
-  test("of a model that is overloaded fall back on Claude's fallbackModel, though the relay retries", ALL_ONLY, async () => {
-    const script = ({ body }) => (body.model === OTHER_MODEL.claude ? { error: "overloaded", headers: { "retry-after": "0" } } : undefined);
-    const { turn, model } = await sandboxed("claude", localSandbox(), { script, fallbackModel: "claude-haiku-4-5" });
-    await turn("Work", { model: OTHER_MODEL.claude });
-    expect(model.requests.map(({ body }) => body.model)).toEqual([...Array(3).fill(OTHER_MODEL.claude), "claude-haiku-4-5"]);
-  });
+  test(
+    "of a model that is overloaded fall back on Claude's fallbackModel, though the relay retries",
+    ALL_ONLY,
+    async () => {
+      const script = ({ body }) =>
+        body.model === OTHER_MODEL.claude ? { error: "overloaded", headers: { "retry-after": "0" } } : undefined;
+      const { turn, model } = await sandboxed("claude", localSandbox(), { script, fallbackModel: "claude-haiku-4-5" });
+      await turn("Work", { model: OTHER_MODEL.claude });
+      expect(model.requests.map(({ body }) => body.model)).toEqual([
+        ...Array(3).fill(OTHER_MODEL.claude),
+        "claude-haiku-4-5",
+      ]);
+    },
+  );
 
   test("can lower maxTokens, also for its retry", ALL_ONLY, async () => {
     const { run, agent } = await sandboxed("claude", localSandbox(), { maxTokens: 10_000_000 });

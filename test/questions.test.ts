@@ -75,11 +75,17 @@ describe.each(HARNESSES)("with %s", (kind) => {
     });
 
     test("a call that was left waiting does not hold up a turn that lacks its tool", ALL_ONLY, async () => {
-      const deploy = tool({ name: "deploy", description: "Deploys.", inputSchema: z.object({}), requireApproval: true, execute: () => "Deployed" });
+      const deploy = tool({
+        name: "deploy",
+        description: "Deploys.",
+        inputSchema: z.object({}),
+        requireApproval: true,
+        execute: () => "Deployed",
+      });
       const { run, agent, db, model } = await sandboxed(kind, localSandbox(), { questions: true, tools: [deploy] });
       const plain = harnessAgent(kind, { model, db, sandbox: localSandbox() });
       for (const task of ["? Which one | a | b", "@ deploy"]) {
-        await agent.interrupt((await run(task)).runId);
+        await agent.interrupt((await run(`$ echo sibling\n${task}`)).runId);
         expect(completed(await plain.run("Next", { sessionId: "s1" })).content).toContain("You said: Next");
       }
       expect([model.requests.at(-1).prompts.length, model.refusedRequests]).toEqual([4, []]);

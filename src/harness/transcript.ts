@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
-import { closeSync, constants, fstatSync, openSync, readdirSync } from "node:fs";
+import { closeSync, constants, fstatSync } from "node:fs";
 import { join } from "node:path";
-import { systemCodeOf, TurnholdError } from "../core/errors.js";
-import { isTranscriptOf } from "../core/layout.js";
+import { TurnholdError } from "../core/errors.js";
 import { HARNESSES, type HarnessKind } from "./definitions.js";
 import { linesOf, NEWLINE, parseLine, readRange } from "./file-lines.js";
 import { conversationMissing } from "./live-harness.js";
+import { openTranscriptIn } from "./transcript-file.js";
 
 /** Both harnesses resume a damaged transcript without a word, and the agent can write to its own. */
 
@@ -17,26 +17,6 @@ export interface TranscriptMark {
   size: number;
   /** Of the first and the last bytes before `size`. */
   hash: string;
-}
-
-function find(dir: string, depth: number, nativeId: string): string | undefined {
-  const entries = unlessAbsent(() => readdirSync(dir, { withFileTypes: true })) ?? [];
-  for (const entry of entries) {
-    const path = join(dir, entry.name);
-    if (depth === 0 && entry.isFile() && isTranscriptOf(entry.name, nativeId)) return path;
-    const found = depth > 0 && entry.isDirectory() && find(path, depth - 1, nativeId);
-    if (found) return found;
-  }
-  return undefined;
-}
-
-function unlessAbsent<T>(open: () => T): T | undefined {
-  try {
-    return open();
-  } catch (error) {
-    if (["ENOENT", "ENOTDIR", "EACCES", "ELOOP"].includes(systemCodeOf(error) ?? "")) return undefined;
-    throw error;
-  }
 }
 
 async function hashUpTo(file: number, size: number): Promise<string> {
@@ -52,10 +32,7 @@ export function openTranscript(
   access: number,
 ): { path: string; file: number } | undefined {
   const { folder, depth } = HARNESSES[kind].transcripts;
-  const path = find(join(stateDir, folder), depth, nativeId);
-  // Non-blocking, in case it has just been swapped for a FIFO.
-  const flags = access | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  return path === undefined ? undefined : unlessAbsent(() => ({ path, file: openSync(path, flags) }));
+  return openTranscriptIn(join(stateDir, folder), depth, nativeId, access);
 }
 
 /** Throws `native_state_missing` if the transcript is missing, empty or cut in a line, or `inspect` names a fault. */

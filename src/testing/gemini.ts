@@ -52,6 +52,7 @@ function read({ contents }: Json): ScriptedConversation {
 function partOf(answer: Part): Json {
   if ("text" in answer) return { text: answer.text };
   if ("output" in answer) return { text: JSON.stringify(answer.output) };
+  if ("ask" in answer || "todos" in answer) throw new Error("Only a harness has tools for questions and to-dos.");
   const [name, args] = "shell" in answer ? ["shell", { command: answer.shell }] : [answer.tool, answer.args];
   return { functionCall: { name, args } };
 }

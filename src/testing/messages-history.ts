@@ -8,7 +8,7 @@ const INJECTED =
   /^(<attached_file |<(attached_files|task-notification|turn_note|local-command-\w+|command-(name|message))>|\[Request interrupted by user|\[structured-output-enforce\]|\[Image[: ]|\[SYSTEM NOTIFICATION|Tool loaded\.$|Continue from where you left off\.$)/;
 /** How it wraps a message that the user sent during the turn. */
 const STEER =
-  /The user sent a new message while you were working:\n(?:<attached_files>[\s\S]*?<\/attached_files>\n)?([\s\S]*?)\n\nThis is how Claude Code surfaces/g;
+  /The user sent a new message while you were working:\n(?:<attached_files>[\s\S]*?<\/attached_files>\n)?([\s\S]*?)\n\nThis is how [\w ]+ surfaces/g;
 const STOP_FEEDBACK = "Stop hook feedback:";
 const COMPACTION = /^CRITICAL: Respond with TEXT ONLY\./;
 const IN_BACKGROUND =

@@ -5,6 +5,7 @@ import { computerDirs } from "../harness.js";
 import { requireHarness } from "../installation.js";
 import { type LiveConversation, LiveHarness } from "../live-harness.js";
 import type { TurnRequest } from "../turn.js";
+import { closeAbandonedCall } from "./abandoned-call.js";
 import { claudeConfigPaths, prepareClaudeFiles } from "./config-files.js";
 import { ClaudeConversation } from "./conversation.js";
 import { claudeOptions } from "./options.js";
@@ -37,6 +38,7 @@ export class ClaudeHarness extends LiveHarness<ClaudeSettings, ClaudeHostOptions
     const { plugins, options } = this.hostOptions;
     const native: Sdk.Options = { pathToClaudeCodeExecutable: binary, plugins, ...options };
     const dirs = computerDirs(this.place);
+    if (dirs && request.nativeId && !request.deferred) await closeAbandonedCall(dirs.stateDir, request.nativeId);
     const files = dirs && prepareClaudeFiles(dirs, settings, request);
     return new ClaudeConversation(sdk, claudeOptions(this.place, settings, request, native, files), request, files);
   }

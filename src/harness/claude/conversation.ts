@@ -19,7 +19,7 @@ import { fallbackIn, totalUsage } from "./events.js";
 import { ClaudeGate } from "./gate.js";
 import { withTurnHooks } from "./hooks.js";
 import { CLAUDE_PACKAGE } from "./package.js";
-import { type Content, promptContent } from "./prompt.js";
+import { type PromptContent, promptContent } from "./prompt.js";
 import type { ClaudeSettings } from "./settings.js";
 import { ClaudeSteers, type Outgoing } from "./steers.js";
 import type { TodoList } from "./todos.js";
@@ -199,7 +199,7 @@ export class ClaudeConversation implements LiveConversation {
     return this.#send(content, { ...fields, ...(verbatim && { client_composed: true }) });
   }
 
-  #send(content: Content, { uuid = randomUUID(), ...fields }: Outgoing): string {
+  #send(content: PromptContent, { uuid = randomUUID(), ...fields }: Outgoing): string {
     const message = { role: "user", content } as const;
     this.#prompts.write({
       type: "user",

@@ -9,8 +9,8 @@ const DEFAULT_MAX_INLINE_BYTES = 4 * 2 ** 20;
 /** Anthropic refuses a request over 32 MB, and base64 adds a third. */
 const MAX_INLINE_TOTAL_BYTES = 20 * 2 ** 20;
 
-export type Content = SDKUserMessage["message"]["content"];
-type Block = Exclude<Content, string>[number];
+export type PromptContent = SDKUserMessage["message"]["content"];
+type Block = Exclude<PromptContent, string>[number];
 
 async function blockOf({ path, mediaType }: AttachedFile): Promise<Block> {
   const source = { type: "base64", media_type: mediaType, data: await readFile(path, "base64") };
@@ -23,7 +23,7 @@ export async function promptContent({
   attachments,
   settings,
   note,
-}: Pick<TurnRequest<ClaudeSettings>, "prompt" | "attachments" | "settings" | "note">): Promise<Content> {
+}: Pick<TurnRequest<ClaudeSettings>, "prompt" | "attachments" | "settings" | "note">): Promise<PromptContent> {
   const files = await inspectAttachments(attachments);
   if (files.length === 0 && !note) return prompt;
   const limit = settings.maxInlineBytes ?? DEFAULT_MAX_INLINE_BYTES;

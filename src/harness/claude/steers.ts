@@ -2,14 +2,14 @@ import { EventEmitter, once } from "node:events";
 import type { HookInput, HookJSONOutput, SDKMessage, SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { SteerInput, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
-import { type Content, promptContent } from "./prompt.js";
+import { type PromptContent, promptContent } from "./prompt.js";
 import type { ClaudeSettings } from "./settings.js";
 import { messageIdFor } from "./steer-id.js";
 
 export type Outgoing = Pick<SDKUserMessage, "uuid" | "client_composed" | "priority" | "shouldQuery">;
 
 /** Returns the message's id. */
-export type SendMessage = (content: Content, fields: Outgoing) => string;
+export type SendMessage = (content: PromptContent, fields: Outgoing) => string;
 
 /** The SDK's types leave this message out. */
 interface Lifecycle {
@@ -20,7 +20,7 @@ interface Lifecycle {
 
 interface Steer {
   steerId: string;
-  content: Content;
+  content: PromptContent;
 }
 
 const REASON = "The user has sent a message, which follows.";
