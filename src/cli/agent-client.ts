@@ -1,5 +1,6 @@
 import type { RunRef } from "../client/types.js";
-import type { Approval } from "../core/run.js";
+import type { RunChoices } from "../core/choices.js";
+import type { Approval, RunStatus } from "../core/run.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
 import type { AgentFlags } from "./default-agents.js";
@@ -16,19 +17,30 @@ export interface FileToUpload {
   executable?: boolean | undefined;
 }
 
+/** The values that a run may choose. Where there is no list, any may be tried. */
+export type AllowedChoices = Partial<Record<"model" | "effort" | "mode", readonly string[]>>;
+
 /** The agent that a command talks to, in this process or on a server. */
 export interface AgentClient {
   id: string;
   /** Whether a run that does not complete is known to leave nothing behind. */
   rollsBack: boolean;
-  send(message: string, inputs: Inputs, sessionId: string | undefined, stop: TurnStop): AsyncIterable<WireEvent>;
+  /** The flags that a later command has to repeat to have this agent. */
+  flags: AgentClientFlags;
+  allowedChoices(): Promise<AllowedChoices>;
+  send(message: string, inputs: Inputs & RunChoices, sessionId: string | undefined, stop: TurnStop): AsyncIterable<WireEvent>;
+  /** If the message came too late, it is a new run, whose id is `steerId`. Should the run never read it, it becomes that. */
+  steer(run: RunRef, message: string, files?: File[]): Promise<{ steerId: string; steered: boolean }>;
+  /** The events of a run that a steering message has become. */
+  follow(run: RunRef, stop: TurnStop): AsyncIterable<WireEvent>;
   answer(run: RunRef, approvals: Approval[], stop: TurnStop): AsyncIterable<WireEvent>;
   /** The events of the new run that goes on from this one. */
   retry(run: RunRef, maxTokens: number | undefined, stop: TurnStop): AsyncIterable<WireEvent>;
-  /** Ends a paused run in the way that `stop` asks, and resolves with it once it is final. */
-  endPaused(run: RunRef, stop: TurnStop): Promise<WireRun>;
+  /** Interrupts a run, or cancels it if or when `cancel` is aborted. Resolves with it once it is final. */
+  end(run: RunRef, cancel: AbortSignal): Promise<WireRun>;
   read(run: RunRef): Promise<WireRun>;
-  findPaused(sessionId: string): Promise<WireRun | undefined>;
+  /** The oldest of a session's runs that has one of these statuses. */
+  findFirst(sessionId: string, statuses: RunStatus[]): Promise<WireRun | undefined>;
   session(sessionId: string): Promise<SessionHandle>;
   /** Aborting the signal cancels its run. */
   upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): Promise<WireRun>;

@@ -1,11 +1,14 @@
 import { createInterface, type Interface } from "node:readline";
 import { abortable } from "../core/abort.js";
-import { pastTypedAhead, type ReadLine } from "./approvals.js";
+import { type AnswerSource, pastTypedAhead, type ReadLine } from "./keyboard.js";
+import { PromptLine } from "./prompt-line.js";
+import { note } from "./terminal.js";
 
-const PROMPT = "you> ";
+export const MESSAGE_PROMPT = "you> ";
+const STEER_PROMPT = "steer> ";
 
 /** The lines that a chat reads, from a terminal or a pipe. */
-export class ChatInput {
+export class ChatInput implements AnswerSource {
   readonly interactive = Boolean(process.stdin.isTTY);
   /** Ctrl-C at the prompt, or a signal, has ended the chat. */
   leaving = false;
@@ -13,7 +16,10 @@ export class ChatInput {
   readonly #input: AsyncIterator<string>;
   /** From a pipe, an answer to an approval is a line too. One that was asked for but not used is kept for the next to ask. */
   #coming: Promise<IteratorResult<string>> | undefined;
+  readonly #prompt: PromptLine | undefined;
   #open = true;
+  #isTurn = false;
+  #isAsking = false;
   #onCtrlC = (): void => this.#leave();
 
   constructor() {
@@ -22,9 +28,9 @@ export class ChatInput {
       input: process.stdin,
       output: process.stderr,
       terminal: interactive,
-      prompt: PROMPT,
     });
     this.#input = this.#lines[Symbol.asyncIterator]();
+    this.#prompt = interactive ? new PromptLine(this.#lines) : undefined;
     // In raw mode Ctrl-C is a key, not a signal.
     this.#lines.on("SIGINT", () => this.#onCtrlC());
     this.#lines.once("close", () => (this.#open = false));
@@ -33,32 +39,73 @@ export class ChatInput {
   }
 
   /** Resolves with the next message, or with nothing once the chat is over. */
-  async message(signal?: AbortSignal): Promise<string | undefined> {
-    if (this.interactive && this.#open) this.#lines.prompt();
-    const line = await this.#next(signal);
+  async message(prompt: string, signal?: AbortSignal): Promise<string | undefined> {
+    this.#show(prompt);
+    const line = await this.#next(signal).finally(() => this.#prompt?.remove());
     return this.leaving ? undefined : line;
+  }
+
+  /** Runs `work`, and meanwhile passes on each line that is typed. A pipe's lines wait. */
+  async whileTyping<Result>(hear: (line: string) => void, work: () => Promise<Result>): Promise<Result> {
+    if (!this.interactive) return work();
+    const done = new AbortController();
+    const listen = async (): Promise<void> => {
+      for (;;) {
+        const line = await this.#next(done.signal).catch(() => undefined);
+        if (line === undefined) return;
+        hear(line);
+        if (!this.#isAsking) this.#show(STEER_PROMPT);
+      }
+    };
+    this.#isTurn = true;
+    this.#show(STEER_PROMPT);
+    const listening = listen();
+    try {
+      return await work();
+    } finally {
+      this.#isTurn = false;
+      done.abort();
+      await listening;
+      this.#prompt?.remove();
+    }
   }
 
   readonly ask: ReadLine = async (question, signal) => {
     if (!this.interactive) return this.#next(signal);
     await pastTypedAhead();
-    if (!this.#open) return undefined;
-    const lines = this.#lines;
-    // Whole lines that were typed during the turn stay messages. Half a line would begin the answer.
-    lines.write("", { ctrl: true, name: "e" });
-    lines.write("", { ctrl: true, name: "u" });
-    return new Promise((resolve) => {
+    await this.#pastHalfLine(signal);
+    if (!this.#open || signal.aborted) return undefined;
+    this.#isAsking = true;
+    this.#show(question);
+    const answer = await new Promise<string | undefined>((resolve) => {
       const end = (line?: string): void => {
-        lines.off("close", end);
+        this.#lines.off("close", stop);
         signal.removeEventListener("abort", stop);
+        this.#prompt?.entered();
         resolve(line);
       };
       const stop = (): void => end();
-      if (signal.aborted) return stop();
       signal.addEventListener("abort", stop);
-      lines.once("close", end).question(question, { signal }, end);
+      this.#lines.once("close", stop).question(question, { signal }, end);
     });
+    this.#isAsking = false;
+    if (this.#isTurn) this.#show(STEER_PROMPT);
+    else this.#prompt?.remove();
+    return answer;
   };
+
+  /** A line that was begun before a question is a message, to its end. Its second half must not become the answer. */
+  async #pastHalfLine(signal: AbortSignal): Promise<void> {
+    const isTyping = (): boolean => this.#open && !signal.aborted && this.#lines.line !== "";
+    if (!isTyping()) return;
+    note("First finish or clear the line that you are typing. It is a message, and no answer.");
+    if (!this.#isTurn) this.#show(MESSAGE_PROMPT);
+    while (isTyping()) await pastTypedAhead();
+  }
+
+  #show(prompt: string): void {
+    if (this.#open) this.#prompt?.show(prompt);
+  }
 
   /** Runs `work`, during which Ctrl-C is the signal that it would be outside a chat. */
   busy<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -2,14 +2,21 @@ import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import { showToEnd } from "./approvals.js";
-import { ChatInput } from "./chat-input.js";
+import { ChatCommands, type ChatMessage, isChatCommand } from "./chat-commands.js";
+import { type ChoiceFlags, splitChoices } from "./choices.js";
+import { continueLine } from "./command-lines.js";
+import { keyboard, type ReadLine } from "./keyboard.js";
+import { LINE_WIDTH } from "./show-activity.js";
+import { showToEnd } from "./show-to-end.js";
+import { noteWaiting, Steering } from "./steering.js";
+import { unless } from "./unless.js";
+import { ChatInput, MESSAGE_PROMPT } from "./chat-input.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, type Inputs, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible, type TurnStop } from "./interrupt.js";
 import type { RunOutcome } from "./outcome.js";
 import { requireCompleted } from "./sessions/source.js";
-import { complain, note } from "./terminal.js";
+import { brief, complain, note } from "./terminal.js";
 import { noteCommands, showUnfinished, type UnfinishedWork } from "./unfinished.js";
 
 const DRAFT_QUESTION = "Continue, keep or discard it? (c, k, d, or Enter to decide later) ";
@@ -34,63 +41,122 @@ function complainOfRefusal(error: unknown): undefined {
 class Chat {
   readonly #input = new ChatInput();
   readonly #agent: AgentClient;
-  readonly #flags: AgentClientFlags;
+  readonly #commands: ChatCommands;
+  readonly #steering: Steering;
   /** The last turn, while a Ctrl-C at the prompt may still be meant to discard it. */
   #interrupted: Interrupted | undefined;
+  /** A run has been left paused, so any message would wait behind it. */
+  #isPaused = false;
 
-  constructor(agent: AgentClient, flags: AgentClientFlags) {
+  constructor(agent: AgentClient, commands: ChatCommands) {
     this.#agent = agent;
-    this.#flags = flags;
+    this.#commands = commands;
+    this.#steering = new Steering(agent, (message) => commands.queue(message));
   }
 
   /** Resolves with the exit code. */
   async run(sessionId: string, first: Inputs): Promise<number> {
     const { interactive } = this.#input;
-    note(`Session ${sessionId} with ${this.#agent.id}. Ctrl-C interrupts a turn; Ctrl-D leaves.`);
+    const more = interactive ? " Typing during a turn steers it; /help has more." : "";
+    note(`Session ${sessionId} with ${this.#agent.id}. Ctrl-C interrupts a turn; Ctrl-D leaves.${more}`);
     let inputs = first;
     let failed = false;
-    for (let line = await this.#nextMessage(); line !== undefined; line = await this.#nextMessage()) {
-      const message = line;
-      if (!message.trim()) continue;
-      const outcome = await this.#turn((stop) => this.#agent.send(message, inputs, sessionId, stop));
+    for (let next = await this.#nextMessage(); next; next = await this.#nextMessage()) {
+      const { text, choices } = next;
+      const outcome = await this.#turn((stop) => this.#agent.send(text, { ...inputs, ...choices }, sessionId, stop));
       failed ||= outcome !== "COMPLETED";
-      const committed = outcome === "COMPLETED" || outcome === "INTERRUPTED";
+      const committed = outcome === "COMPLETED" || outcome === "INTERRUPTED" || outcome === "PLAN_DENIED";
       // The session exists from its first run on. If someone deletes it, the chat must not go on in an empty one.
       if (outcome) inputs = { ...(committed ? {} : inputs), requireSession: true };
+      await this.#followLateMessages();
     }
-    note(`${interactive ? "\n" : ""}To go on later, run the same command with: --session ${sessionId}`);
+    noteWaiting(this.#steering.waiting);
+    for (const { text } of this.#commands.queued) complain(`Not sent: ${text}`);
+    note(`To go on later, run the same command with: --session ${sessionId}`);
     if (interactive) return 0;
     return this.#input.leaving ? EXIT_CANCELLED : Number(failed);
   }
 
-  async #nextMessage(): Promise<string | undefined> {
+  get #mustEnd(): boolean {
+    return this.#input.leaving || this.#isPaused;
+  }
+
+  async #followLateMessages(): Promise<void> {
+    while (!this.#mustEnd) {
+      const run = this.#steering.takeWaiting();
+      if (!run) return;
+      await this.#turn((stop) => this.#agent.follow(run, stop));
+    }
+  }
+
+  async #nextMessage(): Promise<ChatMessage | undefined> {
+    const commands = this.#commands;
+    if (this.#mustEnd) return undefined;
+    if (commands.queued[0]) {
+      this.#interrupted = undefined;
+      note(`Next turn: ${brief(commands.queued[0].text, LINE_WIDTH)}`);
+    }
+    while (commands.queued.length === 0) {
+      const line = await this.#nextLine();
+      if (line === undefined) return undefined;
+      if (this.#input.interactive && isChatCommand(line)) commands.run(line);
+      else if (line.trim()) commands.queue(line);
+    }
+    return commands.queued.shift();
+  }
+
+  async #nextLine(): Promise<string | undefined> {
     const [input, work] = [this.#input, this.#interrupted];
+    const prompt = this.#commands.plansNext ? "plan> " : MESSAGE_PROMPT;
     this.#interrupted = undefined;
-    if (!work) return input.message();
+    if (!work) return input.message(prompt);
     // An interrupt commits so soon that the second Ctrl-C often comes here.
     try {
-      return await input.untilCtrlC((signal) => input.message(signal));
+      return await input.untilCtrlC((signal) => input.message(prompt, signal));
     } catch (error) {
       if (!(error instanceof DOMException)) throw error;
     }
     await this.#offerRewind(work);
-    return input.message();
+    return input.message(prompt);
   }
+
+  #hearDuringTurn(line: string): void {
+    const { queued } = this.#commands;
+    const before = queued.length;
+    if (isChatCommand(line)) this.#commands.run(line);
+    else if (line.trim()) this.#steering.send(line);
+    if (queued.length > before) note("Queued. It is sent when this turn has ended.");
+  }
+
+  /** A command that is typed at a question is no answer to it. */
+  readonly #ask: ReadLine = async (question, signal) => {
+    for (;;) {
+      const line = await this.#input.ask(question, signal);
+      if (line === undefined || !this.#input.interactive || !isChatCommand(line)) return line;
+      this.#hearDuringTurn(line);
+    }
+  };
 
   /** Resolves with what became of the turn's work, or with nothing if the turn was refused. */
   async #turn(start: (stop: TurnStop) => AsyncIterable<WireEvent>): Promise<RunOutcome | undefined> {
-    const [agent, input, flags] = [this.#agent, this.#input, this.#flags];
-    const shown = await input
-      .busy(() =>
-        interruptible(flags.sandbox !== "none", async (stop) => {
-          const end = await showToEnd(agent, start(stop), { stop, flags, ask: input.ask });
-          return { outcome: end.outcome, work: await showUnfinished(agent, end), cancelled: stop.cancel.aborted };
-        }),
-      )
-      .catch(complainOfRefusal);
-    if (!shown?.work) return shown?.outcome;
-    const { outcome, work, cancelled } = shown;
-    const asks = input.interactive && !input.leaving;
+    const [agent, input, steering] = [this.#agent, this.#input, this.#steering];
+    const { flags } = agent;
+    const source = { interactive: input.interactive, ask: this.#ask };
+    const show = async (stop: TurnStop) => {
+      const end = await input.whileTyping(
+        (line) => this.#hearDuringTurn(line),
+        () => showToEnd(agent, steering.steerable(start(stop)), { stop, source }),
+      );
+      return { end, work: await showUnfinished(agent, end), cancelled: stop.cancel.aborted };
+    };
+    const shown = await input.busy(() => interruptible(flags.sandbox !== "none", show)).catch(complainOfRefusal);
+    await input.busy(() => steering.settle(shown?.end));
+    const outcome = shown?.end.outcome;
+    this.#isPaused = outcome === "PAUSED";
+    if (!shown?.work) return outcome;
+    const { work, cancelled } = shown;
+    // With a message waiting as the next run, the session moves on whatever the answer.
+    const asks = input.interactive && !input.leaving && steering.waiting.length === 0;
     if (asks && work.kind === "draft" && work.canContinue) return (await this.#offerDraft(work)) ?? outcome;
     if (asks && work.kind === "interrupted" && cancelled) await this.#offerRewind(work);
     else {
@@ -110,13 +176,13 @@ class Chat {
       return (await this.#change(keep, "Kept. The next turn begins from it.")) ? "INTERRUPTED" : undefined;
     }
     if (choice === "discard") await this.#change(() => session.discard(run.run_id), "Discarded.");
-    else noteCommands(work, this.#flags);
+    else noteCommands(work, this.#agent.flags);
     return undefined;
   }
 
   async #offerRewind(work: Interrupted): Promise<void> {
     const choice = await this.#choose("The interrupted turn has been committed. Discard it? (y, n) ", ["yes", "no"]);
-    if (choice !== "yes") return noteCommands(work, this.#flags);
+    if (choice !== "yes") return noteCommands(work, this.#agent.flags);
     const rewind = async (): Promise<unknown> => requireCompleted(await work.session.rewind(work.before));
     await this.#change(rewind, "Discarded. The session is as it was before that turn.");
   }
@@ -140,11 +206,24 @@ class Chat {
   }
 }
 
+async function noteIfPaused(agent: AgentClient, sessionId: string): Promise<void> {
+  if (!(await agent.findFirst(sessionId, ["PAUSED"]).catch(unless("session_not_found", "permission_denied")))) return;
+  const line = continueLine(sessionId, { ...agent.flags, requireApproval: agent.flags.requireApproval || undefined });
+  complain(`A run of this session is paused, and a new turn waits behind it. To answer it: ${line}`);
+}
+
 /** A turn for each line of input, on a computer that stays warm between them. Resolves with the exit code. */
-export async function chatCommand(flags: AgentClientFlags & InputFlags): Promise<number> {
+export async function chatCommand(given: AgentClientFlags & InputFlags & ChoiceFlags): Promise<number> {
+  const { flags, choices } = splitChoices(given);
   const inputs = await readInputs(flags);
-  const sessionId = flags.session ?? randomUUID();
-  return withAgentClient(flags, (agent) => new Chat(agent, flags).run(sessionId, inputs)).finally(() =>
+  const { interactive } = keyboard;
+  const chat = async (agent: AgentClient): Promise<number> => {
+    const commands = new ChatCommands(choices, interactive ? await agent.allowedChoices() : {});
+    if (interactive && flags.session !== undefined) await noteIfPaused(agent, flags.session);
+    return new Chat(agent, commands).run(flags.session ?? randomUUID(), inputs);
+  };
+  const { model, maxTokens } = choices;
+  return withAgentClient(flags, chat, { model, maxTokens, questions: interactive }).finally(() =>
     process.stdin.destroy(),
   );
 }

@@ -1,3 +1,4 @@
+import type { PostgresDb } from "../agents/postgres-db.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withDatabase } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
@@ -12,16 +13,18 @@ import { note } from "./terminal.js";
 export async function withAgentClient<Result>(
   flags: AgentClientFlags,
   work: (agent: AgentClient) => Promise<Result>,
-  ifLocal: AgentFlags = {},
+  ifLocal: AgentFlags | ((db: PostgresDb) => Promise<AgentFlags>) = {},
 ): Promise<Result> {
   const remote = () => import("./remote/agent.js");
   if (flags.url !== undefined) return work(await (await remote()).remoteAgent(flags));
   const outcome = await withDatabase(flags, async (db) => {
     const server = await findServer(db, flags);
-    return server ? { server } : { result: await withLocalAgent(db, { ...flags, ...ifLocal }, work) };
+    if (server) return { server };
+    const own = typeof ifLocal === "function" ? await ifLocal(db) : ifLocal;
+    return { result: await withLocalAgent(db, { ...flags, ...own }, work) };
   });
   if (!outcome.server) return outcome.result;
   const { agentId, url } = outcome.server;
   note(`Using the server at ${url}: its agent ${agentId}, with its own key, sandbox and approvals.`);
-  return work(await (await remote()).remoteAgent({ ...flags, agent: agentId }, outcome.server));
+  return work(await (await remote()).remoteAgent(flags, outcome.server));
 }

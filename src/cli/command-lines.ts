@@ -22,12 +22,13 @@ const REPEATED = [
 ] as const;
 
 function given(names: readonly ((typeof REPEATED)[number] | "agent")[], flags: AgentClientFlags): string[] {
-  return names.flatMap((name) => [flags[name] ?? []].flat().flatMap((value) => [flagOf(name), String(value)]));
+  return names.flatMap((name) => [flags[name] || []].flat().flatMap((value) => [flagOf(name), String(value)]));
 }
 
 /** Answers a session's paused run, less the answer. */
 export function continueLine(sessionId: string, flags: AgentClientFlags): string {
-  return shellLine(["turnhold", "continue", "--session", sessionId, ...given(REPEATED, flags)]);
+  const unasked = flags.requireApproval === false ? ["--no-require-approval"] : [];
+  return shellLine(["turnhold", "continue", "--session", sessionId, ...given(REPEATED, flags), ...unasked]);
 }
 
 export function retryLine({ run_id, session_id }: RunRef, flags: AgentClientFlags): string {

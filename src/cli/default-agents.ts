@@ -10,6 +10,8 @@ import type { Sandbox } from "../sandbox/sandbox.js";
 import { findSession } from "../sessions/records.js";
 import { ScriptedModel } from "../testing/index.js";
 import { ChartTools } from "../tools/index.js";
+import { offeredChoices } from "./choices.js";
+import type { ServedModel } from "./flags.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import type { DatabaseFlags } from "./database.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
@@ -21,12 +23,15 @@ export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {
   session?: string;
   model?: string;
   warmSeconds?: number;
+  /** Someone is there to answer the agent. */
+  questions?: boolean;
   /** False for a command that needs no key. */
   callsModel?: boolean;
 }
 
 export interface ChosenAgent {
   agent: HarnessAgent;
+  kind: HarnessKind;
   scripted: boolean;
 }
 
@@ -87,18 +92,19 @@ export async function withAgentOn<Result>(
     db,
     sandbox,
     model: flags.model,
+    questions: flags.questions,
     warmComputerSeconds: sandbox && flags.warmSeconds,
     ...policyOf(flags),
   };
   if (hasKey(kind) || flags.callsModel === false)
-    return work({ agent: new DefaultAgent(kind, options), scripted: false });
+    return work({ agent: new DefaultAgent(kind, options), kind, scripted: false });
 
   note(`No key: answers come from the scripted model, which ${SCRIPTED_DOES}.`);
   note(`For real work, set ${keyNames([kind])}.`);
   const model = await ScriptedModel.start();
   try {
     const agent = new DefaultAgent(kind, { ...options, apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) });
-    return await work({ agent, scripted: true });
+    return await work({ agent, kind, scripted: true });
   } finally {
     await model.close();
   }
@@ -109,7 +115,7 @@ const asksFirst = ({ args }: ToolCall): boolean => JSON.stringify(args).includes
 /** Runs `work` with an agent for each harness. One without a key gets the scripted model or, unless `mayScript`, is left out. */
 export async function withAllAgents(
   db: PostgresDb,
-  flags: AgentFlags & { mayScript: boolean },
+  flags: Omit<AgentFlags, "model"> & { model?: ServedModel[]; mayScript: boolean },
   work: (agents: HarnessAgent[], sandbox: Sandbox | undefined) => Promise<void>,
 ): Promise<void> {
   const kinds = HARNESS_KINDS.filter((kind) => flags.mayScript || hasKey(kind));
@@ -130,7 +136,11 @@ export async function withAllAgents(
   const model: ScriptedModel | undefined = kinds.every(hasKey) ? undefined : await ScriptedModel.start({ script });
   const agentOf = (kind: HarnessKind): HarnessAgent => {
     const warmComputerSeconds = sandbox && flags.warmSeconds;
-    const options = { db, sandbox, warmComputerSeconds, description: HARNESSES[kind].title, ...policyOf(flags) };
+    const models = [...new Set(flags.model?.filter((each) => each.kind === kind).map(({ name }) => name))];
+    const options = {
+      ...{ db, sandbox, warmComputerSeconds, description: HARNESSES[kind].title, ...policyOf(flags) },
+      ...{ model: models[0], questions: true, choices: offeredChoices(kind, sandbox !== undefined, models) },
+    };
     if (!model || hasKey(kind)) return new DefaultAgent(kind, options);
     const description = `[scripted] ${HARNESSES[kind].title} with no key, on a model that follows a script`;
     const access = { apiKey: MADE_UP_KEY, baseUrl: scriptedUrl(model, kind) };

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { HARNESS_KINDS } from "../harness/definitions.js";
+import { EFFORTS } from "../core/choices.js";
+import { HARNESS_KINDS, type HarnessKind } from "../harness/definitions.js";
 
 /** The flags that shape an agent. */
 export const AGENT_FLAGS = [
@@ -41,6 +42,18 @@ export const repeated = (text: string, before: string[] = []): string[] => [...b
 export function tokenCount(text: string): number {
   if (!/^[1-9]\d{0,11}$/.test(text)) throw new InvalidArgumentError("It must be a whole number above 0.");
   return Number(text);
+}
+
+export interface ServedModel {
+  kind: HarnessKind;
+  name: string;
+}
+
+export function servedModels(text: string, before: ServedModel[] = []): ServedModel[] {
+  const [, agent, name] = /^(\w+)=(\S+)$/.exec(text) ?? [];
+  const kind = HARNESS_KINDS.find((each) => each === agent);
+  if (kind && name) return [...before, { kind, name }];
+  throw new InvalidArgumentError(`It must be ${HARNESS_KINDS.map((each) => `${each}=<name>`).join(" or ")}.`);
 }
 
 export function withDataDir(command: Command): Command {
@@ -93,11 +106,21 @@ export function withWarmSeconds(command: Command): Command {
   );
 }
 
+/** For a command that goes on with work which another began. */
+export function withRepeatedFlags(command: Command): Command {
+  return withUrl(withAnySandbox(command))
+    .option("--no-require-approval", "let further calls be made unasked")
+    .option("--model <name>", "default: the harness's own");
+}
+
 export function withTurn(command: Command): Command {
-  return withAgent(withAnySandbox(command))
+  return withAgent(withAnySandbox(command), ["model", "maxTokens"])
     .option("--session <id>", "the session to continue or begin (default: a new one)")
     .option("--require-session", "fail if that session does not exist, rather than begin it")
     .option("--model <name>", "default: the harness's own")
+    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
+    .option("--plan", "only read, and pause with a plan for you to approve (in chat, for the first message)")
+    .option("--instructions <text>", "added to the agent's own")
     .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
     .option("--repo <source>", "what a new session starts from: a git URL, a folder, or a tar or zip file")
     .option("--ref <ref>", "the branch, tag or commit of --repo")

@@ -1,8 +1,10 @@
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { warn } from "../core/errors.js";
-import type { RunEvent } from "../core/run.js";
+import type { Run, RunEvent, RunStatus } from "../core/run.js";
+import { HARNESSES } from "../harness/definitions.js";
 import { readRun, runNotFound } from "../queue/records.js";
-import { firstPausedIn } from "../sessions/run-list.js";
+import { findSession } from "../sessions/records.js";
+import { findRunRange, runIdAt } from "../sessions/run-list.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import { wireEvent } from "../wire/events.js";
 import { wireRun } from "../wire/run.js";
@@ -11,6 +13,18 @@ import { withAgentOn } from "./default-agents.js";
 import { onAbort, type TurnStop } from "./interrupt.js";
 import { refuseNewServer } from "./running-server.js";
 import { outageNotice } from "./waiting.js";
+
+export async function findFirstRun(
+  db: PostgresDb,
+  sessionId: string,
+  statuses: RunStatus[],
+): Promise<Run | undefined> {
+  const sql = await db.open();
+  const userId = (await findSession(sql, sessionId))?.userId;
+  const { from } = await findRunRange(sql, { sessionId, userId, statuses }, { after: 0, limit: 1 });
+  const runId = from === null ? undefined : await runIdAt(sql, sessionId, from);
+  return runId === undefined ? undefined : readRun(sql, runId);
+}
 
 /** Runs `work` with an agent in this process. */
 export async function withLocalAgent<Result>(
@@ -21,7 +35,7 @@ export async function withLocalAgent<Result>(
   const tell = outageNotice();
   const queue = await db.queue();
   queue.outages.reportTo((_, failure) => tell(failure?.message));
-  return withAgentOn(db, flags, ({ agent, scripted }) => {
+  return withAgentOn(db, flags, ({ agent, kind, scripted }) => {
     /** `start` is given the signal that cancels. `hasWork`: the run did something before these events. */
     async function* follow(
       start: (signal: AbortSignal) => AsyncIterable<RunEvent>,
@@ -48,12 +62,31 @@ export async function withLocalAgent<Result>(
         release();
       }
     }
+    const cancelOn = (signal: AbortSignal, runId: string): (() => void) =>
+      onAbort(signal, () =>
+        queue.requestCancel(runId).catch((error: unknown) => warn("Could not cancel the run", error)),
+      );
     const metadata = scripted ? { scripted } : undefined;
     return work({
       id: agent.id,
       rollsBack: flags.sandbox !== "none",
-      send: (message, inputs, sessionId, stop) =>
-        follow((signal) => agent.stream(message, { ...inputs, sessionId, signal, metadata }), stop),
+      flags: { ...flags, requireApproval: flags.requireApproval ?? false },
+      allowedChoices: async () => ({ effort: HARNESSES[kind].effort.levels }),
+      send(message, { model, maxTokens: _, ...inputs }, sessionId, stop) {
+        // The flags' model and limit are this agent's own, so that a retry can be given others.
+        const options = { ...inputs, model: model === flags.model ? undefined : model, sessionId, metadata };
+        return follow((signal) => agent.stream(message, { ...options, signal }), stop);
+      },
+      steer: ({ run_id }, message, files) => agent.steer(run_id, message, { files }),
+      follow: ({ run_id }, stop) =>
+        follow(async function* (signal) {
+          const release = cancelOn(signal, run_id);
+          try {
+            yield* agent.resume(run_id);
+          } finally {
+            release();
+          }
+        }, stop),
       answer: ({ run_id }, approvals, stop) =>
         follow((signal) => agent.continueStream(run_id, approvals, { signal }), stop, true),
       async *retry({ run_id, session_id }, maxTokens, stop) {
@@ -61,12 +94,9 @@ export async function withLocalAgent<Result>(
         if ((await agent.getRun(run_id))?.sessionId !== session_id) throw runNotFound(run_id);
         yield* follow((signal) => agent.retryStream(run_id, { maxTokens, signal }), stop);
       },
-      async endPaused({ run_id }, stop) {
-        if (stop.cancel.aborted) return wireRun(await agent.cancel(run_id), agent.name);
-        const release = onAbort(stop.cancel, () =>
-          queue.requestCancel(run_id).catch((error: unknown) => warn("Could not cancel the run", error)),
-        );
-        return wireRun(await agent.interrupt(run_id).finally(release), agent.name);
+      async end({ run_id }, cancel) {
+        if (cancel.aborted) return wireRun(await agent.cancel(run_id), agent.name);
+        return wireRun(await agent.interrupt(run_id).finally(cancelOn(cancel, run_id)), agent.name);
       },
       session: async (sessionId) => (await import("./sessions/local.js")).openLocalSession(db, sessionId),
       async read({ run_id }) {
@@ -74,10 +104,8 @@ export async function withLocalAgent<Result>(
         if (!run) throw runNotFound(run_id);
         return wireRun(run, agent.name);
       },
-      async findPaused(sessionId) {
-        const opened = await db.open();
-        const runId = await firstPausedIn(opened, sessionId);
-        const run = runId === undefined ? undefined : await readRun(opened, runId);
+      async findFirst(sessionId, statuses) {
+        const run = await findFirstRun(db, sessionId, statuses);
         return run && wireRun(run, agent.name);
       },
       async upload(sessionId, files, signal) {

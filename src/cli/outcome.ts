@@ -3,10 +3,12 @@ import type { WireRun } from "../wire/run.js";
 import { EXIT_CANCELLED } from "./interrupt.js";
 
 /** A run's status, with unfinished work told apart from a success. */
-export type RunOutcome = RunStatus | "INTERRUPTED";
+export type RunOutcome = RunStatus | "INTERRUPTED" | "PLAN_DENIED";
+
+export const STOPPED = { interrupted: "INTERRUPTED", plan_denied: "PLAN_DENIED" } as const;
 
 export const outcomeOf = ({ status, stop_reason }: Pick<WireRun, "status" | "stop_reason">): RunOutcome =>
-  stop_reason ? "INTERRUPTED" : status;
+  stop_reason ? STOPPED[stop_reason] : status;
 
 export const EXIT_CODES: Record<RunOutcome, number> = {
   COMPLETED: 0,
@@ -16,5 +18,6 @@ export const EXIT_CODES: Record<RunOutcome, number> = {
   PAUSED: 3,
   // Not that of a cancel, after which a script may rely on the session being as it was.
   INTERRUPTED: 4,
+  PLAN_DENIED: 5,
   CANCELLED: EXIT_CANCELLED,
 };

@@ -5,7 +5,8 @@ import { note } from "./terminal.js";
 
 /** The flags that say what an agent may do. */
 export interface PolicyFlags {
-  requireApproval?: string[];
+  /** False: `--no-require-approval`. */
+  requireApproval?: string[] | false;
   maxTokens?: number;
   gitIdentity?: string;
   setupAllowHost?: string[];
@@ -53,5 +54,5 @@ export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgen
   // Without a sandbox, the agent refuses by name what would have no effect.
   const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost;
   const gitIdentity = flags.gitIdentity === undefined ? undefined : parseGitIdentity(flags.gitIdentity);
-  return { requireApproval, maxTokens, gitIdentity, workspaces: unused ? undefined : workspaces };
+  return { requireApproval: requireApproval || undefined, maxTokens, gitIdentity, workspaces: unused ? undefined : workspaces };
 }

@@ -19,6 +19,8 @@ import {
   withSandbox,
   withTurn,
   withUrl,
+  withRepeatedFlags,
+  servedModels,
   withWarmSeconds,
   words,
 } from "./flags.js";
@@ -28,6 +30,9 @@ import type { ServeFlags } from "./serve.js";
 import { addSessionCommands } from "./sessions.js";
 import { note, print } from "./terminal.js";
 import type { UploadFlags } from "./upload.js";
+
+const REPEAT_FLAGS =
+  "\nRepeat the flags that the turn began with. With no --require-approval or --no-require-approval, every call needs one.";
 
 function exitWith(code: number): void {
   process.exitCode = code;
@@ -47,6 +52,7 @@ export function program(): Command {
     .argument("[config]", `a TypeScript or JavaScript module (default: the agents ${HARNESS_KINDS.join(" and ")})`)
     .option("--port <port>", "0 takes a free one", portNumber, 7777)
     .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
+    .option("--model <agent=name>", "an agent's model; repeat it for more, among which callers may choose", servedModels)
     .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)
     .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
     .action(async (config: string | undefined, flags: ServeFlags) => {
@@ -65,7 +71,7 @@ export function program(): Command {
   withTurn(cli.command("run"))
     .description("run one turn; Ctrl-C interrupts it and keeps its work")
     .argument("[message...]", "default, or -: standard input")
-    .option("--json", "print the finished run as one JSON object")
+    .option("--json", "print the finished run as one JSON object, with its events")
     .addHelpText(
       "after",
       "\nIt goes through the server on its database, if one is running. Otherwise each run starts a new computer.",
@@ -75,28 +81,49 @@ export function program(): Command {
     );
 
   withWarmSeconds(withTurn(cli.command("chat")))
-    .description("run a turn for each line that you type, on a warm computer")
+    .description("run a turn for each line that you type, on a warm computer; a line typed during a turn steers it")
     .action(async (flags: AgentFlags) => exitWith(await (await import("./chat.js")).chatCommand(flags)));
 
-  withUrl(withAnySandbox(cli.command("continue")))
-    .description("approve or deny the call that a session waits on, and go on with its turn")
+  withRepeatedFlags(cli.command("continue"))
+    .description("answer the call, the questions or the plan that a session waits on, and go on with its turn")
     .requiredOption("--session <id>", "the session")
-    .addOption(new Option("--approve", "let the call be made").conflicts("deny"))
-    .option("--deny [note]", "refuse it, and tell the agent why")
-    .option("--model <name>", "default: the harness's own")
-    .option("--json", "print the run as one JSON object")
-    .addHelpText(
-      "after",
-      "\nRepeat the flags that the turn began with. Without --require-approval, every further call needs one.",
-    )
+    .addOption(new Option("--approve [note]", "let the call be made, or the plan carried out").conflicts("deny"))
+    .option("--deny [note]", "refuse the call, or decline the questions; a plan is revised by the note, or rejected")
+    .option("--answer <answer>", "an option's number, several such as 1,3, or words; one for each question", repeated)
+    .option("--json", "print the run as one JSON object, with its events")
+    .addHelpText("after", `\nWith no answer, it asks at the terminal.${REPEAT_FLAGS}`)
     .action(async (flags: ContinueFlags) => exitWith(await (await import("./continue.js")).continueCommand(flags)));
+
+  const aboutRun = (command: Command): Command =>
+    command
+      .argument("<run>", 'its id; or with --session, its number or "current"')
+      .option("--session <id>", "the run's session");
+
+  withRepeatedFlags(aboutRun(cli.command("steer")))
+    .description("send a message to a running turn, which reads it at its next step")
+    .argument("<message...>")
+    .option("--attach <file>", "a file to go with the message; repeatable", repeated)
+    .addHelpText("after", `\nA message that comes too late is the session's next turn, which is then shown.${REPEAT_FLAGS}`)
+    .action(async (run: string, message: string[], flags: AgentFlags) =>
+      exitWith(await (await import("./open-run.js")).steerCommand(run, message.join(" "), flags)),
+    );
+
+  for (const [name, description] of [
+    ["interrupt", "stop a turn, and keep its work so far"],
+    ["cancel", "stop a turn, and leave the session as it was"],
+  ] as const)
+    withUrl(withSandbox(aboutRun(cli.command(name)), ["docker", "local", "none"]))
+      .description(description)
+      .action(async (run: string, flags: AgentFlags) =>
+        exitWith(await (await import("./open-run.js")).stopCommand(name, run, flags)),
+      );
 
   withAgent(withAnySandbox(cli.command("retry")), ["maxTokens"])
     .description("go on with a failed or cancelled turn, from its draft if it has one")
     .argument("<run>", "its number or id")
     .requiredOption("--session <id>", "the session")
     .option("--model <name>", "default: the harness's own")
-    .option("--json", "print the new run as one JSON object")
+    .option("--json", "print the new run as one JSON object, with its events")
     .addHelpText(
       "after",
       "\nRepeat the flags that the turn began with. Through a server, --max-tokens can be up to the agent's own limit.",

@@ -1,5 +1,6 @@
 import type { AgentClientFlags } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
+import { keyboard } from "./keyboard.js";
 import { oneTurn } from "./one-turn.js";
 import { resolveTurn } from "./sessions/source.js";
 
@@ -15,8 +16,8 @@ export function retryCommand(name: string, { maxTokens, json, ...flags }: RetryF
     flags,
     async (agent) => {
       const run_id = await resolveTurn(await agent.session(session_id), name);
-      return oneTurn(agent, (stop) => agent.retry({ run_id, session_id }, maxTokens, stop), { flags, json, maxTokens });
+      return oneTurn(agent, (stop) => agent.retry({ run_id, session_id }, maxTokens, stop), { json, maxTokens });
     },
-    { warmSeconds: 0 },
+    { warmSeconds: 0, questions: !json && keyboard.interactive },
   );
 }

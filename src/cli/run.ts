@@ -4,6 +4,8 @@ import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
+import { type ChoiceFlags, splitChoices } from "./choices.js";
+import { keyboard } from "./keyboard.js";
 import { oneTurn } from "./one-turn.js";
 
 async function readStandardInput(): Promise<string> {
@@ -25,14 +27,17 @@ async function readMessage(words: string[]): Promise<string> {
 /** One turn. Resolves with the exit code. */
 export async function runCommand(
   words: string[],
-  flags: AgentClientFlags & InputFlags & { json?: boolean },
+  given: AgentClientFlags & InputFlags & ChoiceFlags & { json?: boolean },
 ): Promise<number> {
+  const { flags, choices } = splitChoices(given);
+  const { json, session } = flags;
   const message = await readMessage(words);
-  const inputs = await readInputs(flags);
-  // A warm computer would end with this process, a moment later.
+  const inputs = { ...(await readInputs(flags)), ...choices };
+  const { model, maxTokens } = choices;
   return withAgentClient(
     flags,
-    (agent) => oneTurn(agent, (stop) => agent.send(message, inputs, flags.session, stop), { flags, json: flags.json }),
-    { warmSeconds: 0 },
+    (agent) => oneTurn(agent, (stop) => agent.send(message, inputs, session, stop), { json }),
+    // A warm computer would end with this process, a moment later.
+    { model, maxTokens, warmSeconds: 0, questions: !json && keyboard.interactive },
   );
 }

@@ -19,7 +19,7 @@ const OTHERWISE = "stop the server, or use another database with --data-dir";
 
 /** Those that were given. The order of a repeated one does not matter. */
 export function agentFlagsIn(flags: Partial<Record<AgentFlag, unknown>>): Record<string, unknown> {
-  const given = AGENT_FLAGS.filter((name) => flags[name] !== undefined);
+  const given = AGENT_FLAGS.filter((name) => flags[name] !== undefined && flags[name] !== false);
   const comparable = (value: unknown): unknown => (Array.isArray(value) ? [...new Set(value)].sort() : value);
   const found = Object.fromEntries(given.map((name) => [flagOf(name), comparable(flags[name])]));
   // With no sandbox, an agent works in the folder that its process was started in.
@@ -27,7 +27,7 @@ export function agentFlagsIn(flags: Partial<Record<AgentFlag, unknown>>): Record
 }
 
 function unmetFlags({ command }: ServerRecord, flags: AgentClientFlags): string[] {
-  // An upload runs no turn, so only its computer could differ.
+  // An upload or a stop runs no turn, so only its computer could differ.
   const given = agentFlagsIn(flags.callsModel === false ? { sandbox: flags.sandbox, image: flags.image } : flags);
   return Object.keys(given).filter((flag) => !isDeepStrictEqual(given[flag], command?.flags[flag]));
 }

@@ -5,14 +5,14 @@ import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
 import { withDatabase } from "./database.js";
 import { type AgentFlags, defaultKind, withAllAgents } from "./default-agents.js";
-import { flagOf, LOCAL_FLAGS } from "./flags.js";
+import { flagOf, LOCAL_FLAGS, type ServedModel } from "./flags.js";
 import { sizeHeapForServing } from "./heap.js";
 import { stopRequest } from "./interrupt.js";
 import { agentFlagsIn } from "./running-server.js";
 import { shellLine } from "./shell-line.js";
 import { note, print } from "./terminal.js";
 
-export type ServeFlags = AgentFlags & ListenOptions & { host: string };
+export type ServeFlags = Omit<AgentFlags, "model"> & ListenOptions & { host: string; model?: ServedModel[] };
 
 function curlLine(server: AgentServer, url: string): string {
   const [first] = server.service.catalog.defined;

@@ -1,35 +1,16 @@
 import type { RunRef } from "../client/types.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
-import { brief, complain, count, duration, note, printable } from "./terminal.js";
+import { type RunOutcome, STOPPED } from "./outcome.js";
+import { Activity, LINE_WIDTH, type WireCall } from "./show-activity.js";
+import { brief, complain, count, duration, note, print, printPiece } from "./terminal.js";
 
-const SHOWN_OUTPUT_LINES = 5;
 export const SHOWN_FILES = 20;
-const LINE_WIDTH = 160;
 const QUOTE_WIDTH = 40;
 const QUIET_START_MS = 3_000;
 
 type Completed = Extract<WireEvent, { event: "RunCompleted" }>;
 type Custom = Extract<WireEvent, { event: "CustomEvent" }>;
-export type WireCall = Extract<WireEvent, { event: "ToolCallStarted" }>["tool"];
-
-function callLine({ tool_name: name, tool_args: args }: WireCall): string {
-  const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern].find(
-    (arg) => typeof arg === "string",
-  );
-  return `> ${name}: ${brief(subject ?? JSON.stringify(args), LINE_WIDTH)}`;
-}
-
-function outputLines({ result, tool_call_error: isError, confirmed, confirmation_note: why }: WireCall): string[] {
-  if (confirmed === false) return [why ? `  (denied: ${brief(why, LINE_WIDTH)})` : "  (denied)"];
-  const lines = result?.trim() ? result.trimEnd().split("\n") : [];
-  const shown = lines
-    .slice(0, SHOWN_OUTPUT_LINES)
-    .map((line) => (line.length > LINE_WIDTH ? brief(line, LINE_WIDTH) : line));
-  if (lines.length > shown.length) shown.push(`… ${count(lines.length - shown.length, "more line")}`);
-  if (isError) shown.push("(failed)");
-  return shown.map((line) => `  ${line}`);
-}
 
 export function changeLine({ change, path }: { change: string; path: string }): string {
   return `${change[0]?.toUpperCase()} ${brief(path, LINE_WIDTH)}`;
@@ -73,12 +54,17 @@ function customLine(event: Custom): string | undefined {
       return `Waiting for the model: retry ${event.retry} in ${duration((event.delay_seconds ?? 0) * 1000)}. ${event.reason}`;
     case "RunContentRetracted":
       return `${event.reason} Disregard it, from "${brief(event.text ?? "", QUOTE_WIDTH)}" on.`;
+    case "RunSteered":
+      return `The agent has read: ${brief(event.steer?.message ?? "", LINE_WIDTH)}`;
     case "EgressRefused":
       return `Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`;
   }
 }
 
-const INTERRUPTED = "Interrupted. The work so far is kept, and the next turn begins from it.";
+const STOP_NOTES = {
+  interrupted: "Interrupted. The work so far is kept, and the next turn begins from it.",
+  plan_denied: "The plan was rejected, and has not been carried out. The conversation is kept.",
+};
 
 function noteCancelled(rollsBack: boolean): void {
   note(rollsBack ? "Cancelled. The session is as it was before this turn." : "Cancelled.");
@@ -88,68 +74,128 @@ function noteCancelled(rollsBack: boolean): void {
 export function showStopped(run: WireRun, rollsBack: boolean): void {
   if (run.status === "CANCELLED") noteCancelled(rollsBack);
   if (run.error_type) complain(`${run.error_type}: ${run.content}`);
-  if (run.stop_reason) for (const line of [...fileLines(run), INTERRUPTED]) note(line);
+  if (run.stop_reason) for (const line of [...fileLines(run), STOP_NOTES[run.stop_reason]]) note(line);
 }
 
 /** Where a run's events left it. */
 export type ShownEnd =
-  | { outcome: "COMPLETED" | "INTERRUPTED" | "CANCELLED" | "ERROR"; run?: RunRef }
+  | { outcome: Exclude<RunOutcome, "PAUSED">; run?: RunRef }
   | { outcome: "PAUSED"; run: RunRef; calls: WireCall[] };
 
-/** Prints a turn as it happens: its text on standard output, its tool calls and its end on standard error. */
+/** Prints a turn's events one by one. */
+class TurnView {
+  readonly #started = performance.now();
+  readonly #rollsBack: boolean;
+  readonly #activity = new Activity((line) => {
+    // In a pipe, what happens beside the answer must not put a line break in it.
+    if (process.stdout.isTTY) this.endLine();
+    note(line);
+  });
+  /** What has been printed of the answer, and still holds. */
+  #text = "";
+  #midLine = false;
+
+  constructor(rollsBack: boolean) {
+    this.#rollsBack = rollsBack;
+  }
+
+  /** Returns where the event leaves the run, if it is the last. */
+  show(event: WireEvent): ShownEnd | undefined {
+    if (this.#showProgress(event)) return undefined;
+    this.#activity.endAside();
+    this.endLine();
+    switch (event.event) {
+      case "CustomEvent": {
+        if (event.name === "RunContentRetracted")
+          this.#text = this.#text.slice(0, Math.max(0, this.#text.length - (event.length ?? 0)));
+        const line = customLine(event);
+        if (line) note(line);
+        return undefined;
+      }
+      case "RunPaused":
+        for (const { plan } of event.tools) if (plan && !this.#text.includes(plan.trim())) print(plan);
+        return { outcome: "PAUSED", run: event, calls: event.tools };
+      case "RunCompleted":
+        return this.#showCompleted(event);
+      case "RunCancelled":
+        noteCancelled(this.#rollsBack);
+        return { outcome: "CANCELLED", run: event };
+      case "RunError":
+        complain(`${event.error_type}: ${event.content}`);
+        return { outcome: "ERROR", run: event };
+    }
+  }
+
+  endLine(): void {
+    if (this.#midLine) print("");
+    this.#midLine = false;
+  }
+
+  /** Returns whether the event is a part of the work, rather than news of the run. */
+  #showProgress(event: WireEvent): boolean {
+    const activity = this.#activity;
+    switch (event.event) {
+      case "RunContent":
+        activity.endAside();
+        printPiece(event.content);
+        if (event.content) this.#midLine = !event.content.endsWith("\n");
+        this.#text += event.content;
+        return true;
+      case "ToolCallStarted":
+        if (!event.tool.parent_call_id) this.endLine();
+        activity.callStarted(event.tool);
+        return true;
+      case "ToolCallCompleted":
+        activity.callCompleted(event.tool);
+        return true;
+      case "ReasoningContentDelta":
+        activity.aside("reasoning", event.parent_call_id, event.reasoning_content);
+        return true;
+      case "CompressionStarted":
+        activity.say(event.parent_call_id, ["Summarising the conversation, to make room."]);
+        return true;
+      case "CompressionCompleted":
+        activity.say(event.parent_call_id, ["The conversation has been summarised."]);
+        return true;
+      case "CustomEvent":
+        if (event.name === "ToolCallOutput") activity.callOutput(event.tool_call_id ?? "", event.output ?? "");
+        else if (event.name === "SubagentContent") activity.aside("text", event.parent_call_id, event.text ?? "");
+        else if (event.name === "TodosUpdated") activity.todos(event.parent_call_id, event.todos ?? []);
+        else return event.name === "UsageUpdated";
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  #showCompleted(event: Completed): ShownEnd {
+    const { content, stop_reason } = event;
+    // A plan that is rejected has been shown.
+    if (!this.#text && content && stop_reason !== "plan_denied")
+      print(typeof content === "string" ? content : JSON.stringify(content));
+    for (const line of warningLines(event)) complain(line);
+    for (const line of [...fileLines(event), summary(event, performance.now() - this.#started)]) note(line);
+    if (stop_reason) note(STOP_NOTES[stop_reason]);
+    return { outcome: stop_reason ? STOPPED[stop_reason] : "COMPLETED", run: event };
+  }
+}
+
+/** Prints a turn as it happens: its text on standard output, its activity and its end on standard error. */
 export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: boolean): Promise<ShownEnd> {
-  const started = performance.now();
+  const view = new TurnView(rollsBack);
   const waiting = setTimeout(
     () => note("Waiting for the run to start. An earlier one may hold the session."),
     QUIET_START_MS,
   );
-  let midLine = false;
-  let streamed = 0;
   try {
     for await (const event of events) {
       clearTimeout(waiting);
-      if (event.event === "RunContent") {
-        process.stdout.write(printable(event.content));
-        midLine = !event.content.endsWith("\n");
-        streamed += event.content.length;
-        continue;
-      }
-      if (midLine) process.stdout.write("\n");
-      midLine = false;
-      switch (event.event) {
-        case "ToolCallStarted":
-          note(callLine(event.tool));
-          break;
-        case "ToolCallCompleted":
-          for (const line of outputLines(event.tool)) note(line);
-          break;
-        case "CustomEvent": {
-          if (event.name === "RunContentRetracted") streamed = Math.max(0, streamed - (event.length ?? 0));
-          const line = customLine(event);
-          if (line) note(line);
-          break;
-        }
-        case "RunPaused":
-          return { outcome: "PAUSED", run: event, calls: event.tools };
-        case "RunCompleted": {
-          const { content } = event;
-          if (streamed === 0 && content)
-            process.stdout.write(`${printable(typeof content === "string" ? content : JSON.stringify(content))}\n`);
-          for (const line of warningLines(event)) complain(line);
-          for (const line of [...fileLines(event), summary(event, performance.now() - started)]) note(line);
-          if (event.stop_reason) note(INTERRUPTED);
-          return { outcome: event.stop_reason ? "INTERRUPTED" : "COMPLETED", run: event };
-        }
-        case "RunCancelled":
-          noteCancelled(rollsBack);
-          return { outcome: "CANCELLED", run: event };
-        case "RunError":
-          complain(`${event.error_type}: ${event.content}`);
-          return { outcome: "ERROR", run: event };
-      }
+      const end = view.show(event);
+      if (end) return end;
     }
     return { outcome: "ERROR" };
   } finally {
     clearTimeout(waiting);
+    view.endLine();
   }
 }

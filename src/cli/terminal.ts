@@ -7,18 +7,42 @@ export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, "");
 }
 
+type Write = (output: NodeJS.WriteStream, text: string) => void;
+
+let write: Write = (output, text) => void output.write(text);
+
+/** Has all output go through a chat's prompt, which shares the screen with it. */
+export function routeOutput(through: Write): void {
+  write = through;
+}
+
 export function note(text: string): void {
   const line = printable(text);
-  process.stderr.write(coloured ? `\x1b[2m${line}\x1b[0m\n` : `${line}\n`);
+  write(process.stderr, coloured ? `\x1b[2m${line}\x1b[0m\n` : `${line}\n`);
+}
+
+/** A note that the user has to read, and so is not dim. */
+export function tell(text: string): void {
+  write(process.stderr, `${printable(text)}\n`);
 }
 
 export function complain(text: string): void {
   const line = printable(text);
-  process.stderr.write(coloured ? `\x1b[31m${line}\x1b[0m\n` : `${line}\n`);
+  write(process.stderr, coloured ? `\x1b[31m${line}\x1b[0m\n` : `${line}\n`);
+}
+
+/** Prints a piece of the result, which may be half a line. */
+export function printPiece(text: string): void {
+  write(process.stdout, printable(text));
 }
 
 export function print(text: string): void {
-  process.stdout.write(`${printable(text)}\n`);
+  printPiece(`${text}\n`);
+}
+
+/** JSON.stringify leaves DEL and the C1 controls bare, and printing would drop them. */
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value).replace(/\p{Cc}/gu, (control) => `\\u00${control.charCodeAt(0).toString(16)}`));
 }
 
 export function printTable(rows: string[][]): void {

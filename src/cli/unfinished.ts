@@ -1,7 +1,7 @@
 import type { RunRef } from "../client/types.js";
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import type { ShownRun } from "./approvals.js";
+import type { ShownRun } from "./show-to-end.js";
 import { retryLine, sessionsLine } from "./command-lines.js";
 import type { SessionHandle } from "./sessions/source.js";
 import { changeLine, SHOWN_FILES } from "./show-turn.js";
@@ -45,7 +45,7 @@ async function findInterrupted(agent: AgentClient, run: RunRef): Promise<Unfinis
 }
 
 /** The turn's own end is what the command reports. A token may be for running alone, and the server may have gone. */
-const explain =
+export const explain =
   (what: string) =>
   (error: unknown): undefined => {
     if (!(error instanceof TurnholdError)) throw error;

@@ -3,8 +3,8 @@ import { buffer } from "node:stream/consumers";
 import { workspaceOptionSchema } from "../../agents/inputs/workspace-option.js";
 import { NO_LIMITS } from "../../checkpoint/format/object.js";
 import type { RunRequest, TurnholdClient } from "../../client/index.js";
-import type { RunRef } from "../../client/types.js";
-import { hasCode, TurnholdError, warn } from "../../core/errors.js";
+import type { AgentInfo, RunRef } from "../../client/types.js";
+import { TurnholdError, warn } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../core/workspace.js";
 import type { WireEvent } from "../../wire/event-schemas.js";
@@ -15,6 +15,7 @@ import type { Inputs } from "../inputs.js";
 import { onAbort, type TurnStop } from "../interrupt.js";
 import { gitTokenIn } from "../policy.js";
 import { note } from "../terminal.js";
+import { unless } from "../unless.js";
 import { watchForOutage } from "../waiting.js";
 import { connect, type FoundServer } from "./client.js";
 import { openRemoteSession } from "./sessions.js";
@@ -28,11 +29,7 @@ async function findSession(
 ): Promise<{ agent_id?: string; user_id?: string } | undefined> {
   if (id === undefined) return undefined;
   // A token may be for running alone.
-  return client.sessions
-    .get(id)
-    .catch((error: unknown) =>
-      hasCode(error, "session_not_found", "permission_denied") ? undefined : Promise.reject(error),
-    );
+  return client.sessions.get(id).catch(unless("session_not_found", "permission_denied"));
 }
 
 async function firstAgent(client: TurnholdClient): Promise<string> {
@@ -80,13 +77,17 @@ function explainExcess(error: unknown): never {
 }
 
 /** The agent asked for, else the session's own, else the server's first. */
-export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer): Promise<AgentClient> {
+export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer & { agentId: string }): Promise<AgentClient> {
   const client = await connect(flags, found);
   const { agent_id: owner, user_id } = (await findSession(client, flags.session)) ?? {};
-  const id = flags.agent ?? owner ?? (await firstAgent(client));
+  const id = found?.agentId ?? flags.agent ?? owner ?? (await firstAgent(client));
   const agent = client.agent(id);
   /** The last event that was seen of each run. */
   const seen = new Map<string, number>();
+
+  // A token may be for running alone.
+  const describe = async (): Promise<AgentInfo | undefined> =>
+    (await client.agents().catch(unless("permission_denied")))?.find((each) => each.id === id);
 
   const requestOn = (signal: AbortSignal, action: "interrupt" | "cancel", run: RunRef): (() => void) =>
     onAbort(signal, () =>
@@ -123,8 +124,18 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
   return {
     id,
     rollsBack: false,
+    flags,
+    async allowedChoices() {
+      const info = await describe();
+      const { model = [], effort = [], mode = [] } = info?.choices ?? {};
+      return info ? { model, effort, mode } : {};
+    },
     async *send(message, inputs, session_id, stop) {
+      const { model, effort, mode, maxTokens: max_tokens, instructions } = inputs;
+      // A server need not offer the model that its agent has anyway.
+      const isOwn = model !== undefined && (await describe())?.model?.model === model;
       const request = {
+        ...{ model: isOwn ? undefined : model, effort, mode, max_tokens, instructions },
         message,
         session_id,
         user_id,
@@ -135,6 +146,11 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
       const submitting = agent.submit({ ...request, require_session: inputs.requireSession });
       yield* follow(await (request.workspace_archive ? submitting.catch(explainExcess) : submitting), stop);
     },
+    async steer(run, message, files) {
+      const { steer_id: steerId, steered } = await agent.steer(run, { message, files });
+      return { steerId, steered };
+    },
+    follow,
     async *answer(run, approvals, stop) {
       if (!seen.has(run.run_id))
         for await (const { event_index } of agent.resume(run)) seen.set(run.run_id, event_index);
@@ -146,15 +162,15 @@ export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer):
       await agent.get(run);
       yield* follow(await agent.retry(run, { maxTokens }), stop);
     },
-    async endPaused(run, stop) {
-      await agent[stop.cancel.aborted ? "cancel" : "interrupt"](run);
-      return agent.wait(run).finally(requestOn(stop.cancel, "cancel", run));
+    async end(run, cancel) {
+      await agent[cancel.aborted ? "cancel" : "interrupt"](run);
+      return agent.wait(run).finally(requestOn(cancel, "cancel", run));
     },
     session: async (sessionId) => openRemoteSession(client, sessionId),
     read: (run) => agent.get(run),
-    async findPaused(session_id) {
-      const [paused] = await client.sessions.runs(session_id, { status: ["PAUSED"], outline: true });
-      return paused && agent.get({ run_id: paused.run_id, session_id });
+    async findFirst(session_id, status) {
+      const [first] = await client.sessions.runs(session_id, { status, outline: true });
+      return first && agent.get({ run_id: first.run_id, session_id });
     },
     async upload(session_id, files, signal) {
       const sent = files.map(({ ifVersion: if_version, ...file }) => ({ ...file, if_version }));

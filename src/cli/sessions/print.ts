@@ -4,7 +4,7 @@ import type { WireCheckpoint } from "../../wire/files.js";
 import type { WireRunSummary } from "../../wire/run.js";
 import type { WireSession } from "../../wire/sessions.js";
 import { outcomeOf } from "../outcome.js";
-import { brief, count, note, print, printable, printTable } from "../terminal.js";
+import { brief, count, note, print, printable, printJson, printTable } from "../terminal.js";
 import type { ListedFile, SessionHistory } from "./source.js";
 
 /** Ends quietly if the reader has gone. */
@@ -39,11 +39,6 @@ export function printPatch(pieces: AsyncIterable<Uint8Array>): Promise<void> {
     for await (const piece of pieces) yield printable(decoder.decode(piece, { stream: true }));
   }
   return toStandardOutput(process.stdout.isTTY ? text() : pieces);
-}
-
-/** JSON.stringify leaves DEL and the C1 controls bare, and printing would drop them. */
-function printJson(value: unknown): void {
-  print(JSON.stringify(value).replace(/\p{Cc}/gu, (control) => `\\u00${control.charCodeAt(0).toString(16)}`));
 }
 
 const componentOf = ({ agent_id, team_id, workflow_id }: WireSession): string | undefined =>

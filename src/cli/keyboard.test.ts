@@ -3,7 +3,7 @@ import { connect, createServer } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { listen } from "../../test/support/listen.js";
-import { pastTypedAhead } from "./approvals.js";
+import { pastTypedAhead } from "./keyboard.js";
 
 test("what was typed ahead is read before the question, even by a process that was held up", async () => {
   const server = createServer({ pauseOnConnect: true });

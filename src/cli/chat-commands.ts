@@ -1,0 +1,68 @@
+import { EFFORTS, type RunChoices } from "../core/choices.js";
+import type { AllowedChoices } from "./agent-client.js";
+import { complain, note } from "./terminal.js";
+
+const HELP = `A line that you type during a turn steers it.
+/queue <message>  Send it as a turn of its own, after this one
+/plan <message>   Ask for a plan first. Alone, it turns that on or off for the next message
+/model [name]     Show or choose the model of the next turns; "default" is the agent's own
+/effort [level]   The same for how hard it thinks
+Any other line that begins with / goes to the agent.`;
+
+const COMMAND = /^\s*\/(queue|plan|model|effort|help)(?:\s+(.*))?$/s;
+
+/** A message that is to be a turn, with what was chosen when it was typed. */
+export interface ChatMessage {
+  text: string;
+  choices: RunChoices;
+}
+
+export const isChatCommand = (line: string): boolean => COMMAND.test(line);
+
+/** The messages that wait for their turn, and the commands that shape them. */
+export class ChatCommands {
+  readonly queued: ChatMessage[] = [];
+  readonly #allowed: AllowedChoices;
+  #choices: RunChoices;
+
+  constructor(choices: RunChoices, allowed: AllowedChoices) {
+    this.#choices = choices;
+    this.#allowed = allowed;
+  }
+
+  get plansNext(): boolean {
+    return this.#choices.mode === "plan";
+  }
+
+  /** Plan mode holds for one message. */
+  queue(text: string): void {
+    this.queued.push({ text, choices: this.#choices });
+    this.#choices = { ...this.#choices, mode: undefined };
+  }
+
+  run(line: string): void {
+    const [, name, rest = ""] = COMMAND.exec(line) ?? [];
+    const argument = rest.trim();
+    if (name === "plan") this.#plan(argument);
+    else if (name === "model" || name === "effort") this.#choose(name, argument);
+    else if (name === "queue" && argument) this.queue(argument);
+    else note(HELP);
+  }
+
+  #plan(message: string): void {
+    if (this.#allowed.mode?.length === 0) return complain("This agent offers no plan mode.");
+    this.#choices = { ...this.#choices, mode: message || !this.plansNext ? "plan" : undefined };
+    if (message) this.queue(message);
+    else note(this.plansNext ? "The next message asks for a plan first." : "The next message asks for no plan.");
+  }
+
+  #choose(name: "model" | "effort", value: string): void {
+    const options = this.#allowed[name] ?? (name === "effort" ? EFFORTS : undefined);
+    const offer = options?.length ? `Choose from ${options.join(", ")} or default.` : "This agent offers no other.";
+    if (value && value !== "default" && options && !options.some((option) => option === value))
+      return complain(`The ${name} cannot be "${value}". ${offer}`);
+    if (value) this.#choices = { ...this.#choices, [name]: value === "default" ? undefined : value };
+    const now = `The ${name} of the next turns is ${this.#choices[name] ?? "the agent's own"}.`;
+    note(value || !options ? now : `${now} ${offer}`);
+  }
+}

@@ -1,0 +1,89 @@
+import { clearScreenDown, cursorTo, type Interface, moveCursor } from "node:readline";
+import { routeOutput } from "./terminal.js";
+
+/**
+ * Keeps a prompt, and what is typed at it, on a line of their own below the output. The prompt is taken away for each
+ * write and drawn again. It gives way to half a line of output, unless something is typed: then that half waits.
+ */
+export class PromptLine {
+  readonly #lines: Interface;
+  /** A dumb terminal cannot erase a line, so output only begins a new one. */
+  readonly #erases = process.env.TERM !== "dumb";
+  #state: "off" | "hidden" | "shown" = "off";
+  #outputIsMidLine = false;
+  #held: { output: NodeJS.WriteStream; text: string } | undefined;
+
+  constructor(lines: Interface) {
+    this.#lines = lines;
+    // Before readline, which draws over whichever line the cursor is on.
+    process.stdin.prependListener("keypress", () => this.#reveal());
+    process.stderr.prependListener("resize", () => this.#reveal());
+    lines.on("line", () => this.entered());
+    lines.once("close", () => this.remove());
+    routeOutput((output, text) => this.#write(output, text));
+  }
+
+  show(prompt: string): void {
+    this.#hide();
+    this.#lines.setPrompt(prompt);
+    this.#state = "hidden";
+    this.#reveal();
+  }
+
+  /** What has been typed is kept for the next prompt. */
+  remove(): void {
+    this.#hide();
+    this.#state = "off";
+    this.#writeHeld();
+  }
+
+  /** The line has been ended, and stays on the screen. */
+  entered(): void {
+    if (this.#state === "shown") this.#state = "hidden";
+    this.#writeHeld();
+  }
+
+  #reveal(): void {
+    if (this.#state !== "hidden") return;
+    if (this.#outputIsMidLine) process.stderr.write("\n");
+    this.#outputIsMidLine = false;
+    this.#state = "shown";
+    // Readline begins by going up as many rows as a long line has wrapped.
+    process.stderr.write("\n".repeat(this.#erases ? this.#lines.getCursorPos().rows : 0));
+    this.#lines.prompt(true);
+    if (!this.#erases) process.stderr.write(this.#lines.line);
+  }
+
+  #hide(): void {
+    if (this.#state !== "shown") return;
+    this.#state = "hidden";
+    if (!this.#erases) return void process.stderr.write("\n");
+    moveCursor(process.stderr, 0, -this.#lines.getCursorPos().rows);
+    cursorTo(process.stderr, 0);
+    clearScreenDown(process.stderr);
+  }
+
+  #write(output: NodeJS.WriteStream, text: string): void {
+    if (!output.isTTY) return void output.write(text);
+    if (this.#held?.output !== output) this.#writeHeld();
+    const all = (this.#held?.text ?? "") + text;
+    const isTyping = this.#state === "shown" && this.#lines.line !== "";
+    const end = isTyping ? all.lastIndexOf("\n") + 1 : all.length;
+    this.#held = end < all.length ? { output, text: all.slice(end) } : undefined;
+    this.#put(output, all.slice(0, end));
+    if (!this.#outputIsMidLine && (this.#erases || isTyping)) this.#reveal();
+  }
+
+  #writeHeld(): void {
+    const held = this.#held;
+    this.#held = undefined;
+    if (held) this.#put(held.output, held.text);
+  }
+
+  #put(output: NodeJS.WriteStream, text: string): void {
+    if (!text) return;
+    this.#hide();
+    output.write(text);
+    this.#outputIsMidLine = !text.endsWith("\n");
+  }
+}

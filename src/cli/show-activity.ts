@@ -1,0 +1,135 @@
+import type { Todo } from "../core/turn.js";
+import type { WireEvent } from "../wire/event-schemas.js";
+import { brief, count } from "./terminal.js";
+
+export const LINE_WIDTH = 160;
+const SHOWN_RESULT_LINES = 5;
+const SHOWN_RUNNING_LINES = 20;
+const SHOWN_TODOS = 20;
+const MAX_DEPTH = 5;
+const TODO_MARKS = { pending: "[ ]", in_progress: "[>]", completed: "[x]" };
+
+export type WireCall = Extract<WireEvent, { event: "ToolCallStarted" }>["tool"];
+
+type Parent = string | null | undefined;
+
+interface OpenCall {
+  depth: number;
+  /** The lines of its output that have been shown while it ran, and the start of the next. */
+  shown: string[];
+  partial: string;
+}
+
+/** A stretch of reasoning, or of what a subagent says. Only its first line is shown. */
+interface Aside {
+  mark: string;
+  text: string;
+  isShown: boolean;
+}
+
+const cut = (line: string): string => (line.length > LINE_WIDTH ? brief(line, LINE_WIDTH) : line);
+
+function callLine({ tool_name: name, tool_args: args }: WireCall): string {
+  const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern, args.description].find(
+    (arg) => typeof arg === "string",
+  );
+  return `> ${brief(name, LINE_WIDTH)}: ${brief(subject ?? JSON.stringify(args), LINE_WIDTH)}`;
+}
+
+function resultLines(call: WireCall, streamed: string[]): string[] {
+  const { result, tool_call_error: isError, confirmed, confirmation_note: why } = call;
+  if (confirmed === false) return [why ? `(denied: ${brief(why, LINE_WIDTH)})` : "(denied)"];
+  const lines = result?.trim() ? result.trimEnd().split(/\r?\n/) : [];
+  // A harness may leave out the start of a running command's output, or cut its result.
+  const from = streamed.every((line, index) => line === cut(lines[index] ?? "")) ? streamed.length : 0;
+  const to = Math.max(SHOWN_RESULT_LINES, from);
+  const shown = lines.slice(from, to).map(cut);
+  if (lines.length > to) shown.push(`… ${count(lines.length - to, "more line")}`);
+  return isError ? [...shown, "(failed)"] : shown;
+}
+
+/** Turns what an agent does on the way to its answer into a few short lines. A subagent's are indented. */
+export class Activity {
+  readonly #show: (line: string) => void;
+  readonly #calls = new Map<string, OpenCall>();
+  /** By the call that started the subagent, or "" for the agent itself. */
+  readonly #asides = new Map<string, Aside>();
+  readonly #todos = new Map<string, readonly Todo[]>();
+
+  constructor(show: (line: string) => void) {
+    this.#show = show;
+  }
+
+  callStarted(call: WireCall): void {
+    const { tool_call_id: id, parent_call_id: parent } = call;
+    this.say(parent, [callLine(call)]);
+    this.#calls.set(id, { depth: this.#depthBelow(parent), shown: [], partial: "" });
+  }
+
+  callOutput(id: string, output: string): void {
+    const call = this.#calls.get(id);
+    if (!call || call.shown.length === SHOWN_RUNNING_LINES) return;
+    const lines = (call.partial + output).split(/\r?\n/);
+    call.partial = lines.pop()?.slice(0, 2 * LINE_WIDTH) ?? "";
+    for (const line of lines.slice(0, SHOWN_RUNNING_LINES - call.shown.length).map(cut)) {
+      call.shown.push(line);
+      this.#indent(call.depth, `  ${line}`);
+    }
+  }
+
+  callCompleted(call: WireCall): void {
+    const { tool_call_id: id, parent_call_id: parent } = call;
+    this.endAside(id);
+    const lines = resultLines(call, this.#calls.get(id)?.shown ?? []);
+    this.say(
+      parent,
+      lines.map((line) => `  ${line}`),
+    );
+  }
+
+  aside(kind: "reasoning" | "text", parent: Parent, text: string): void {
+    const mark = kind === "reasoning" ? "~ " : "";
+    if (this.#asides.get(parent ?? "")?.mark !== mark) this.endAside(parent);
+    const aside = this.#asides.get(parent ?? "") ?? { mark, text: "", isShown: false };
+    this.#asides.set(parent ?? "", aside);
+    if (aside.isShown) return;
+    aside.text += text;
+    if (aside.text.trim().length > LINE_WIDTH || aside.text.trim().includes("\n")) this.#showAside(parent, aside);
+  }
+
+  endAside(parent?: Parent): void {
+    const aside = this.#asides.get(parent ?? "");
+    this.#asides.delete(parent ?? "");
+    if (aside && !aside.isShown) this.#showAside(parent, aside);
+  }
+
+  /** Shows the items that are new or have changed. */
+  todos(parent: Parent, todos: readonly Todo[]): void {
+    const before = this.#todos.get(parent ?? "") ?? [];
+    this.#todos.set(parent ?? "", todos);
+    const changed = todos.filter(({ text, status }) => !before.some((old) => old.text === text && old.status === status));
+    if (changed.length === 0 && todos.length === before.length) return;
+    const done = todos.filter(({ status }) => status === "completed").length;
+    const items = changed.map(({ text, status }) => `  ${TODO_MARKS[status]} ${brief(text, LINE_WIDTH)}`);
+    const more = items.length > SHOWN_TODOS ? [`  … ${count(items.length - SHOWN_TODOS, "more item")}`] : [];
+    this.say(parent, [`To do: ${done} of ${todos.length} done`, ...items.slice(0, SHOWN_TODOS), ...more]);
+  }
+
+  say(parent: Parent, lines: string[]): void {
+    this.endAside(parent);
+    for (const line of lines) this.#indent(this.#depthBelow(parent), line);
+  }
+
+  #showAside(parent: Parent, aside: Aside): void {
+    aside.isShown = true;
+    if (aside.text.trim()) this.#indent(this.#depthBelow(parent), aside.mark + brief(aside.text, LINE_WIDTH));
+  }
+
+  #depthBelow(parent: Parent): number {
+    return parent ? Math.min(MAX_DEPTH, (this.#calls.get(parent)?.depth ?? 0) + 1) : 0;
+  }
+
+  #indent(depth: number, line: string): void {
+    this.#show("    ".repeat(depth) + line);
+  }
+}
