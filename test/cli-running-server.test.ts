@@ -53,13 +53,16 @@ describeLocal("while turnhold serve runs", () => {
         "--attach",
         "b.csv",
       ]).exited,
-      start(["run", "hi", "--sandbox", "none", "--model", "other"]).exited,
+      start(["run", "hi", "--sandbox", "none", "--git-identity", "Ada <ada@example.com>"]).exited,
     ]);
     expect(paused).toMatchObject({
       code: 3,
       stderr: expect.stringMatching(`^Using the server at ${url}: its agent claude,`),
     });
-    expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining("would not honour --sandbox, --model.") });
+    expect(refused).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("would not honour --sandbox, --git-identity."),
+    });
     const continued = await start(["continue", ...s1, ...same, "--approve"]).exited;
     expect(continued).toMatchObject({ code: 0, stdout: expect.stringContaining("one\ntwo") });
     expect(await start(["upload", "b.csv", ...s1]).exited).toMatchObject({

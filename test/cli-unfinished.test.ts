@@ -181,8 +181,7 @@ test("a second Ctrl-C cancels a turn whose interrupt has yet to commit", ALL_ONL
 describeLocal("chat at a terminal", () => {
   async function chat(script) {
     const { agent, url } = await served(script);
-    const { shows, type, exited } = terminal(`chat --url ${url} --session s1`);
-    const answer = (question, keys) => shows(question).then(() => type(keys));
+    const { shows, answer, exited } = terminal(`chat --url ${url} --session s1`);
     await answer("you> ", `${STEP}\r`);
     const leave = async () => {
       await answer("you> ", CTRL_D);

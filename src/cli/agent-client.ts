@@ -28,7 +28,12 @@ export interface AgentClient {
   /** The flags that a later command has to repeat to have this agent. */
   flags: AgentClientFlags;
   allowedChoices(): Promise<AllowedChoices>;
-  send(message: string, inputs: Inputs & RunChoices, sessionId: string | undefined, stop: TurnStop): AsyncIterable<WireEvent>;
+  send(
+    message: string,
+    inputs: Inputs & RunChoices,
+    sessionId: string | undefined,
+    stop: TurnStop,
+  ): AsyncIterable<WireEvent>;
   /** If the message came too late, it is a new run, whose id is `steerId`. Should the run never read it, it becomes that. */
   steer(run: RunRef, message: string, files?: File[]): Promise<{ steerId: string; steered: boolean }>;
   /** The events of a run that a steering message has become. */

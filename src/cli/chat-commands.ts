@@ -50,7 +50,10 @@ export class ChatCommands {
   }
 
   #plan(message: string): void {
-    if (this.#allowed.mode?.length === 0) return complain("This agent offers no plan mode.");
+    if (this.#allowed.mode?.length === 0) {
+      complain("This agent offers no plan mode.");
+      return;
+    }
     this.#choices = { ...this.#choices, mode: message || !this.plansNext ? "plan" : undefined };
     if (message) this.queue(message);
     else note(this.plansNext ? "The next message asks for a plan first." : "The next message asks for no plan.");
@@ -59,8 +62,10 @@ export class ChatCommands {
   #choose(name: "model" | "effort", value: string): void {
     const options = this.#allowed[name] ?? (name === "effort" ? EFFORTS : undefined);
     const offer = options?.length ? `Choose from ${options.join(", ")} or default.` : "This agent offers no other.";
-    if (value && value !== "default" && options && !options.some((option) => option === value))
-      return complain(`The ${name} cannot be "${value}". ${offer}`);
+    if (value && value !== "default" && options && !options.some((option) => option === value)) {
+      complain(`The ${name} cannot be "${value}". ${offer}`);
+      return;
+    }
     if (value) this.#choices = { ...this.#choices, [name]: value === "default" ? undefined : value };
     const now = `The ${name} of the next turns is ${this.#choices[name] ?? "the agent's own"}.`;
     note(value || !options ? now : `${now} ${offer}`);

@@ -92,7 +92,9 @@ export function continueCommand({ approve, deny, answer, json, ...flags }: Conti
   };
   const ifLocal = async (db: PostgresDb): Promise<AgentFlags> => {
     // The harness cannot take up a question unless it has the tool that asked it.
-    const hasAsked = (await findFirstRun(db, session, ["PAUSED"]))?.pendingApprovals?.some(({ questions }) => questions);
+    const hasAsked = (await findFirstRun(db, session, ["PAUSED"]))?.pendingApprovals?.some(
+      ({ questions }) => questions,
+    );
     return { ...approvalsByDefault(flags), warmSeconds: 0, questions: canAsk || hasAsked };
   };
   return withAgentClient(flags, goOn, ifLocal);

@@ -14,11 +14,7 @@ import { onAbort, type TurnStop } from "./interrupt.js";
 import { refuseNewServer } from "./running-server.js";
 import { outageNotice } from "./waiting.js";
 
-export async function findFirstRun(
-  db: PostgresDb,
-  sessionId: string,
-  statuses: RunStatus[],
-): Promise<Run | undefined> {
+export async function findFirstRun(db: PostgresDb, sessionId: string, statuses: RunStatus[]): Promise<Run | undefined> {
   const sql = await db.open();
   const userId = (await findSession(sql, sessionId))?.userId;
   const { from } = await findRunRange(sql, { sessionId, userId, statuses }, { after: 0, limit: 1 });

@@ -1,7 +1,7 @@
 import type { AgentClient } from "./agent-client.js";
-import { showToEnd, type TurnStart } from "./show-to-end.js";
 import { interruptible, type TurnStop } from "./interrupt.js";
 import { EXIT_CODES } from "./outcome.js";
+import { showToEnd, type TurnStart } from "./show-to-end.js";
 import { noteWaiting, runsOfUnread } from "./steering.js";
 import { noteCommands, showUnfinished } from "./unfinished.js";
 

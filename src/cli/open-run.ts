@@ -1,6 +1,7 @@
 import { TurnholdError } from "../core/errors.js";
 import { isFinal } from "../core/run.js";
 import { readRunOutline, runNotFound } from "../queue/records.js";
+import type { WireRun } from "../wire/run.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
 import { approvalsByDefault } from "./continue.js";
@@ -14,7 +15,6 @@ import { showStopped } from "./show-turn.js";
 import { noteWaiting, runsOfUnread, SENT } from "./steering.js";
 import { complain, note } from "./terminal.js";
 import { unless } from "./unless.js";
-import type { WireRun } from "../wire/run.js";
 
 /** The commands for a run that another process is showing. */
 
@@ -74,11 +74,7 @@ export async function steerCommand(
 }
 
 /** Resolves with the exit code: 0 if the run has been stopped, and 1 if it had ended by itself. */
-export async function stopCommand(
-  how: "interrupt" | "cancel",
-  name: string,
-  flags: AgentClientFlags,
-): Promise<number> {
+export async function stopCommand(how: "interrupt" | "cancel", name: string, flags: AgentClientFlags): Promise<number> {
   const session = await sessionOf(name, flags);
   return withAgentClient({ ...flags, session, callsModel: false }, async (agent) => {
     const before = await findRun(agent, name, session);

@@ -54,5 +54,10 @@ export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgen
   // Without a sandbox, the agent refuses by name what would have no effect.
   const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost;
   const gitIdentity = flags.gitIdentity === undefined ? undefined : parseGitIdentity(flags.gitIdentity);
-  return { requireApproval: requireApproval || undefined, maxTokens, gitIdentity, workspaces: unused ? undefined : workspaces };
+  return {
+    requireApproval: requireApproval || undefined,
+    maxTokens,
+    gitIdentity,
+    workspaces: unused ? undefined : workspaces,
+  };
 }

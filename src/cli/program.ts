@@ -11,16 +11,16 @@ import type { DemoFlags } from "./demo.js";
 import {
   portNumber,
   repeated,
+  servedModels,
   tokenCount,
   withAgent,
   withAnySandbox,
   withDatabase,
   withDataDir,
+  withRepeatedFlags,
   withSandbox,
   withTurn,
   withUrl,
-  withRepeatedFlags,
-  servedModels,
   withWarmSeconds,
   words,
 } from "./flags.js";
@@ -52,7 +52,11 @@ export function program(): Command {
     .argument("[config]", `a TypeScript or JavaScript module (default: the agents ${HARNESS_KINDS.join(" and ")})`)
     .option("--port <port>", "0 takes a free one", portNumber, 7777)
     .option("--host <address>", "any but loopback needs OS_SECURITY_KEY or other authentication", "127.0.0.1")
-    .option("--model <agent=name>", "an agent's model; repeat it for more, among which callers may choose", servedModels)
+    .option(
+      "--model <agent=name>",
+      "an agent's model; repeat it for more, among which callers may choose",
+      servedModels,
+    )
     .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)
     .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
     .action(async (config: string | undefined, flags: ServeFlags) => {
@@ -103,7 +107,10 @@ export function program(): Command {
     .description("send a message to a running turn, which reads it at its next step")
     .argument("<message...>")
     .option("--attach <file>", "a file to go with the message; repeatable", repeated)
-    .addHelpText("after", `\nA message that comes too late is the session's next turn, which is then shown.${REPEAT_FLAGS}`)
+    .addHelpText(
+      "after",
+      `\nA message that comes too late is the session's next turn, which is then shown.${REPEAT_FLAGS}`,
+    )
     .action(async (run: string, message: string[], flags: AgentFlags) =>
       exitWith(await (await import("./open-run.js")).steerCommand(run, message.join(" "), flags)),
     );

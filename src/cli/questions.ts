@@ -7,7 +7,7 @@ const DECLINE = /^\/decline(?:\s+(.*))?$/s;
 const NUMBERS = /^\d+(?:[\s,]+\d+)*$/;
 
 export function questionsOf({ questions = [] }: WireCall): Question[] {
-  return (questions ?? []).map(({ free_text: freeText, ...rest }) => ({ ...rest, freeText }));
+  return questions.map(({ free_text: freeText, ...rest }) => ({ ...rest, freeText }));
 }
 
 /** So that an option's text cannot pass for another option. */

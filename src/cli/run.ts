@@ -2,9 +2,9 @@ import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
+import { type ChoiceFlags, splitChoices } from "./choices.js";
 import { withAgentClient } from "./choose-agent.js";
 import { type InputFlags, readInputs } from "./inputs.js";
-import { type ChoiceFlags, splitChoices } from "./choices.js";
 import { keyboard } from "./keyboard.js";
 import { oneTurn } from "./one-turn.js";
 

@@ -107,7 +107,9 @@ export class Activity {
   todos(parent: Parent, todos: readonly Todo[]): void {
     const before = this.#todos.get(parent ?? "") ?? [];
     this.#todos.set(parent ?? "", todos);
-    const changed = todos.filter(({ text, status }) => !before.some((old) => old.text === text && old.status === status));
+    const changed = todos.filter(
+      ({ text, status }) => !before.some((old) => old.text === text && old.status === status),
+    );
     if (changed.length === 0 && todos.length === before.length) return;
     const done = todos.filter(({ status }) => status === "completed").length;
     const items = changed.map(({ text, status }) => `  ${TODO_MARKS[status]} ${brief(text, LINE_WIDTH)}`);

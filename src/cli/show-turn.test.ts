@@ -54,3 +54,94 @@ test("a turn that goes on after a loss says why, and which calls no longer hold"
 test("a handover is not shown", async () => {
   expect(await printed([resumed])).toEqual(["", ""]);
 });
+
+const text = (content) => ({ event: "RunContent", content });
+const custom = (name, fields) => ({ event: "CustomEvent", name, ...fields });
+const thinks = (reasoning_content, parent_call_id?) => ({
+  event: "ReasoningContentDelta",
+  reasoning_content,
+  parent_call_id,
+});
+const call = (stage, tool_call_id, more?) => ({
+  event: `ToolCall${stage}`,
+  tool: { tool_call_id, tool_name: "Bash", tool_args: { command: tool_call_id }, ...more },
+});
+const output = (tool_call_id, piece) => custom("ToolCallOutput", { tool_call_id, output: piece });
+
+test("what happens beside the answer puts nothing in it, not even a line break", async () => {
+  const [out] = await printed([
+    text("One "),
+    custom("UsageUpdated"),
+    thinks("Hm.\nWell.", "task"),
+    call("Started", "ls", { parent_call_id: "task" }),
+    { event: "CompressionStarted", parent_call_id: "task" },
+    text("line."),
+    completed,
+  ]);
+  expect(out).toBe("One line.\n");
+});
+
+test("each stretch of reasoning is one short line", async () => {
+  const [, err] = await printed([
+    ...[thinks("First "), thinks("this.\nThen"), thinks(" that."), call("Started", "ls")],
+    ...[thinks("x".repeat(500)), text("So."), thinks("Last."), { event: "RunCancelled" }],
+  ]);
+  expect(err.split("\n").slice(0, 4)).toEqual(["~ First this.…", "> Bash: ls", `~ ${"x".repeat(160)}…`, "~ Last."]);
+});
+
+test("what a subagent does is indented below the call that started it", async () => {
+  const inside = { parent_call_id: "task" };
+  const [, err] = await printed([
+    ...[call("Started", "task"), thinks("Look.", "task"), call("Started", "ls", inside)],
+    ...[
+      call("Completed", "ls", { ...inside, result: "a" }),
+      custom("SubagentContent", { ...inside, text: "Found a." }),
+    ],
+    call("Completed", "task", { result: "done" }),
+  ]);
+  expect(err).toBe("> Bash: task\n    ~ Look.\n    > Bash: ls\n      a\n    Found a.\n  done\n");
+});
+
+test("a running command's output is shown once, up to 20 lines", async () => {
+  const lines = Array.from({ length: 30 }, (_, index) => `line ${index}`);
+  const result = `${lines.join("\n")}\n`;
+  const pieces = result.match(/.{1,5}/gs).map((piece) => output("seq", piece));
+  const [, err] = await printed([call("Started", "seq"), ...pieces, call("Completed", "seq", { result })]);
+  expect(err).toBe(`${["> Bash: seq", ...lines.slice(0, 20), "… 10 more lines"].join("\n  ")}\n`);
+});
+
+test("the to-do list is shown whole, and then only where it changes", async () => {
+  const list = (...statuses) =>
+    custom("TodosUpdated", { todos: statuses.map((status, index) => ({ text: `step ${index}`, status })) });
+  const [, err] = await printed([
+    list("in_progress", "pending"),
+    list("completed", "pending"),
+    list("completed", "pending"),
+  ]);
+  expect(err).toBe("To do: 0 of 2 done\n  [>] step 0\n  [ ] step 1\nTo do: 1 of 2 done\n  [x] step 0\n");
+});
+
+test("a plan is printed once, whether or not it was streamed", async () => {
+  const paused = { event: "RunPaused", tools: [{ plan: "The plan" }] };
+  const rejected = { ...completed, content: "The plan", stop_reason: "plan_denied" };
+  const outs = [];
+  for (const events of [[text("The plan"), paused], [paused], [rejected]]) {
+    outs.push((await printed(events))[0]);
+    vi.restoreAllMocks();
+  }
+  expect(outs).toEqual(["The plan\n", "The plan\n", ""]);
+});
+
+test("no event can send a control sequence to the terminal", async () => {
+  const evil = "a\x1b[2J\x9b2J\x07\rb";
+  const all = await printed([
+    ...[thinks(evil), text(evil), call("Started", evil), output(evil, `${evil}\n`)],
+    custom("SubagentContent", { parent_call_id: evil, text: evil }),
+    custom("TodosUpdated", { todos: [{ text: evil, status: "pending" }] }),
+    custom("RunSteered", { steer: { message: evil } }),
+    call("Completed", evil, { result: evil }),
+    { event: "RunPaused", tools: [{ plan: `${evil}!` }] },
+  ]);
+  expect(all.join("")).not.toMatch(/[^\P{Cc}\n]/u);
+  expect(all.join("").match(/a\[2J2Jb/g)).toHaveLength(8);
+});

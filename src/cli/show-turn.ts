@@ -55,7 +55,7 @@ function customLine(event: Custom): string | undefined {
     case "RunContentRetracted":
       return `${event.reason} Disregard it, from "${brief(event.text ?? "", QUOTE_WIDTH)}" on.`;
     case "RunSteered":
-      return `The agent has read: ${brief(event.steer?.message ?? "", LINE_WIDTH)}`;
+      return `The agent has read: ${brief(event.steer.message, LINE_WIDTH)}`;
     case "EgressRefused":
       return `Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`;
   }
@@ -79,8 +79,7 @@ export function showStopped(run: WireRun, rollsBack: boolean): void {
 
 /** Where a run's events left it. */
 export type ShownEnd =
-  | { outcome: Exclude<RunOutcome, "PAUSED">; run?: RunRef }
-  | { outcome: "PAUSED"; run: RunRef; calls: WireCall[] };
+  { outcome: Exclude<RunOutcome, "PAUSED">; run?: RunRef } | { outcome: "PAUSED"; run: RunRef; calls: WireCall[] };
 
 /** Prints a turn's events one by one. */
 class TurnView {
@@ -158,9 +157,9 @@ class TurnView {
         activity.say(event.parent_call_id, ["The conversation has been summarised."]);
         return true;
       case "CustomEvent":
-        if (event.name === "ToolCallOutput") activity.callOutput(event.tool_call_id ?? "", event.output ?? "");
-        else if (event.name === "SubagentContent") activity.aside("text", event.parent_call_id, event.text ?? "");
-        else if (event.name === "TodosUpdated") activity.todos(event.parent_call_id, event.todos ?? []);
+        if (event.name === "ToolCallOutput") activity.callOutput(event.tool_call_id, event.output);
+        else if (event.name === "SubagentContent") activity.aside("text", event.parent_call_id, event.text);
+        else if (event.name === "TodosUpdated") activity.todos(event.parent_call_id, event.todos);
         else return event.name === "UsageUpdated";
         return true;
       default:

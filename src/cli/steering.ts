@@ -11,7 +11,7 @@ import { unless } from "./unless.js";
 
 export const SENT = "Sent. The agent reads it at its next step.";
 
-const messageIn = (run: WireRun): string => brief(run.input?.input_content ?? "", LINE_WIDTH);
+const messageIn = (run: WireRun): string => brief(run.input.input_content, LINE_WIDTH);
 
 /** The run that the messages which a stopped or failed run had not read have become, if there were any. */
 export async function runsOfUnread(agent: AgentClient, { outcome, run }: ShownRun): Promise<WireRun[]> {
@@ -68,8 +68,8 @@ export class Steering {
     this.#run = undefined;
     await this.#sending;
     for (const message of this.#early.splice(0)) this.#queue(message);
-    if (end) this.waiting.push(...(await runsOfUnread(this.#agent, end)));
-    this.waiting.sort((first, second) => first.run_index - second.run_index);
+    if (end) this.waiting.unshift(...(await runsOfUnread(this.#agent, end)));
+    this.waiting.sort((first, second) => first.created_at - second.created_at);
   }
 
   takeWaiting(): WireRun | undefined {

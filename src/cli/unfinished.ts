@@ -1,9 +1,9 @@
 import type { RunRef } from "../client/types.js";
 import { TurnholdError } from "../core/errors.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import type { ShownRun } from "./show-to-end.js";
 import { retryLine, sessionsLine } from "./command-lines.js";
 import type { SessionHandle } from "./sessions/source.js";
+import type { ShownRun } from "./show-to-end.js";
 import { changeLine, SHOWN_FILES } from "./show-turn.js";
 import { complain, note } from "./terminal.js";
 

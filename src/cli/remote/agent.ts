@@ -77,7 +77,10 @@ function explainExcess(error: unknown): never {
 }
 
 /** The agent asked for, else the session's own, else the server's first. */
-export async function remoteAgent(flags: AgentClientFlags, found?: FoundServer & { agentId: string }): Promise<AgentClient> {
+export async function remoteAgent(
+  flags: AgentClientFlags,
+  found?: FoundServer & { agentId: string },
+): Promise<AgentClient> {
   const client = await connect(flags, found);
   const { agent_id: owner, user_id } = (await findSession(client, flags.session)) ?? {};
   const id = found?.agentId ?? flags.agent ?? owner ?? (await firstAgent(client));
