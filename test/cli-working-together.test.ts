@@ -59,7 +59,7 @@ test.runIf(process.platform === "linux")(
   async () => {
     const db = newDb();
     const [typed, shown] = [gate(), gate()];
-    const agent = functionAgent({ db }, async ({ prompt, emit }) => {
+    const agent = functionAgent({ id: "talker", db }, async ({ prompt, emit }) => {
       if (prompt !== "go") return { content: `Heard ${prompt.length}` };
       await emit({ type: "text", text: "Half" });
       await typed.opened;
@@ -68,7 +68,7 @@ test.runIf(process.platform === "linux")(
       return { content: "" };
     });
     const url = await (await startApi({ db, agents: [agent] })).listen();
-    const { shows, answer, type, rows, exited } = terminal(`chat --url ${url}`, {}, 20);
+    const { shows, answer, type, rows, exited } = terminal(`chat --agent talker --url ${url}`, {}, 20);
     await answer("you> ", "go\r");
     await answer("Half", "this line wraps round");
     await shows("round");

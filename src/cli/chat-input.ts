@@ -30,7 +30,7 @@ export class ChatInput implements AnswerSource {
       terminal: interactive,
     });
     this.#input = this.#lines[Symbol.asyncIterator]();
-    this.#prompt = interactive ? new PromptLine(this.#lines) : undefined;
+    this.#prompt = interactive ? new PromptLine(this.#lines, MESSAGE_PROMPT) : undefined;
     // In raw mode Ctrl-C is a key, not a signal.
     this.#lines.on("SIGINT", () => this.#onCtrlC());
     this.#lines.once("close", () => (this.#open = false));
@@ -76,18 +76,7 @@ export class ChatInput implements AnswerSource {
     await this.#pastHalfLine(signal);
     if (!this.#open || signal.aborted) return undefined;
     this.#isAsking = true;
-    this.#show(question);
-    const answer = await new Promise<string | undefined>((resolve) => {
-      const end = (line?: string): void => {
-        this.#lines.off("close", stop);
-        signal.removeEventListener("abort", stop);
-        this.#prompt?.entered();
-        resolve(line);
-      };
-      const stop = (): void => end();
-      signal.addEventListener("abort", stop);
-      this.#lines.once("close", stop).question(question, { signal }, end);
-    });
+    const answer = await this.#prompt?.ask(question, signal);
     this.#isAsking = false;
     if (this.#isTurn) this.#show(STEER_PROMPT);
     else this.#prompt?.remove();

@@ -27,6 +27,8 @@ export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {
   questions?: boolean;
   /** False for a command that needs no key. */
   callsModel?: boolean;
+  /** The command only stores a message, so no sandbox is looked for. It must not wait on a run, which could run it. */
+  onlyStores?: boolean;
 }
 
 export interface ChosenAgent {
@@ -86,6 +88,7 @@ export async function withAgentOn<Result>(
   work: (chosen: ChosenAgent) => Promise<Result>,
 ): Promise<Result> {
   const kind = await chooseKind(db, flags);
+  if (flags.onlyStores) return work({ agent: new DefaultAgent(kind, { db }), kind, scripted: false });
   await ensure([kind]);
   const sandbox = await chooseSandbox(flags);
   const options = {

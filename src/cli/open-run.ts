@@ -59,18 +59,25 @@ export async function steerCommand(
 ): Promise<number> {
   const { files } = await readInputs(flags);
   const session = await sessionOf(name, flags);
-  const steer = async (agent: AgentClient): Promise<number> => {
+  const steer = async (agent: AgentClient) => {
     const run = await findRun(agent, name, session);
-    const { steerId: run_id, steered } = await agent.steer(run, message, files);
-    if (steered) {
-      note(run.status === "PAUSED" ? "Sent. The run is paused, and reads it once it has been answered." : SENT);
-      return 0;
-    }
-    note(`That run takes no more messages, so yours is run ${run_id}.`);
-    return oneTurn(agent, (stop) => agent.follow({ run_id, session_id: session }, stop));
+    return { ...(await agent.steer(run, message, files)), isPaused: run.status === "PAUSED" };
   };
-  const ifLocal = { ...approvalsByDefault(flags), warmSeconds: 0, questions: keyboard.interactive };
-  return withAgentClient({ ...flags, session }, steer, ifLocal);
+  const {
+    steerId: run_id,
+    steered,
+    isPaused,
+  } = await withAgentClient({ ...flags, session }, steer, { onlyStores: true });
+  if (steered) {
+    note(isPaused ? "Sent. The run is paused, and reads it once it has been answered." : SENT);
+    return 0;
+  }
+  note(`That run takes no more messages, so yours is run ${run_id}.`);
+  return withAgentClient(
+    { ...flags, session },
+    (agent) => oneTurn(agent, (stop) => agent.follow({ run_id, session_id: session }, stop)),
+    { ...approvalsByDefault(flags), warmSeconds: 0, questions: keyboard.interactive },
+  );
 }
 
 /** Resolves with the exit code: 0 if the run has been stopped, and 1 if it had ended by itself. */

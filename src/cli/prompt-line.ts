@@ -9,45 +9,77 @@ export class PromptLine {
   readonly #lines: Interface;
   /** A dumb terminal cannot erase a line, so output only begins a new one. */
   readonly #erases = process.env.TERM !== "dumb";
-  #state: "off" | "hidden" | "shown" = "off";
-  #outputIsMidLine = false;
+  readonly #idlePrompt: string;
+  /** An idle prompt appears only when a key is pressed, and a hidden one also after each line of output. */
+  #state: "idle" | "hidden" | "shown" | "closed" = "idle";
+  /** `broken`: the prompt has taken the next line, so the output's own line break would leave an empty one. */
+  #outputLine: "ended" | "open" | "broken" = "ended";
   #held: { output: NodeJS.WriteStream; text: string } | undefined;
 
-  constructor(lines: Interface) {
+  constructor(lines: Interface, idlePrompt: string) {
     this.#lines = lines;
+    this.#idlePrompt = idlePrompt;
+    lines.setPrompt(idlePrompt);
     // Before readline, which draws over whichever line the cursor is on.
     process.stdin.prependListener("keypress", () => this.#reveal());
     process.stderr.prependListener("resize", () => this.#reveal());
-    lines.on("line", () => this.entered());
-    lines.once("close", () => this.remove());
+    lines.on("line", () => this.#entered());
+    lines.once("close", () => {
+      this.remove();
+      this.#state = "closed";
+    });
     routeOutput((output, text) => this.#write(output, text));
   }
 
   show(prompt: string): void {
     this.#hide();
     this.#lines.setPrompt(prompt);
-    this.#state = "hidden";
     this.#reveal();
+  }
+
+  /** Asks with a prompt that lasts for one line, which is no `line` event. */
+  ask(question: string, signal: AbortSignal): Promise<string | undefined> {
+    this.#hide();
+    this.#takeLine();
+    return new Promise((resolve) => {
+      const end = (line?: string): void => {
+        this.#lines.off("close", stop);
+        signal.removeEventListener("abort", stop);
+        this.#entered();
+        resolve(line);
+      };
+      const stop = (): void => end();
+      signal.addEventListener("abort", stop);
+      this.#lines.once("close", stop).question(question, { signal }, end);
+    });
   }
 
   /** What has been typed is kept for the next prompt. */
   remove(): void {
+    if (this.#state === "closed") return;
     this.#hide();
-    this.#state = "off";
+    this.#lines.setPrompt(this.#idlePrompt);
+    this.#state = "idle";
     this.#writeHeld();
   }
 
   /** The line has been ended, and stays on the screen. */
-  entered(): void {
+  #entered(): void {
     if (this.#state === "shown") this.#state = "hidden";
     this.#writeHeld();
   }
 
-  #reveal(): void {
-    if (this.#state !== "hidden") return;
-    if (this.#outputIsMidLine) process.stderr.write("\n");
-    this.#outputIsMidLine = false;
+  #takeLine(): void {
+    if (this.#outputLine === "open") {
+      process.stderr.write("\n");
+      this.#outputLine = "broken";
+    }
     this.#state = "shown";
+  }
+
+  #reveal(): void {
+    if (this.#state === "shown" || this.#state === "closed") return;
+    this.#takeLine();
     // Readline begins by going up as many rows as a long line has wrapped.
     process.stderr.write("\n".repeat(this.#erases ? this.#lines.getCursorPos().rows : 0));
     this.#lines.prompt(true);
@@ -71,7 +103,7 @@ export class PromptLine {
     const end = isTyping ? all.lastIndexOf("\n") + 1 : all.length;
     this.#held = end < all.length ? { output, text: all.slice(end) } : undefined;
     this.#put(output, all.slice(0, end));
-    if (!this.#outputIsMidLine && (this.#erases || isTyping)) this.#reveal();
+    if (this.#state === "hidden" && this.#outputLine !== "open" && (this.#erases || isTyping)) this.#reveal();
   }
 
   #writeHeld(): void {
@@ -83,7 +115,7 @@ export class PromptLine {
   #put(output: NodeJS.WriteStream, text: string): void {
     if (!text) return;
     this.#hide();
-    output.write(text);
-    this.#outputIsMidLine = !text.endsWith("\n");
+    output.write(this.#outputLine === "broken" ? text.replace(/^\n/, "") : text);
+    this.#outputLine = text.endsWith("\n") ? "ended" : "open";
   }
 }
