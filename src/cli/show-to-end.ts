@@ -33,7 +33,7 @@ async function printRun(agent: AgentClient, stream: AsyncIterable<WireEvent>, st
   const last = events.at(-1);
   let run = last && (await agent.read(last));
   if (run?.status === "PAUSED" && stop.either.aborted) run = await agent.end(run, stop.cancel);
-  printJson(run ? { events, ...run } : null);
+  printJson(run ? { ...run, events: run.events ?? events } : null);
   return { outcome: run ? outcomeOf(run) : "ERROR", run };
 }
 

@@ -7,7 +7,6 @@ import { LINE_WIDTH } from "./show-activity.js";
 import type { ShownRun } from "./show-to-end.js";
 import { brief, complain, note } from "./terminal.js";
 import { explain } from "./unfinished.js";
-import { unless } from "./unless.js";
 
 export const SENT = "Sent. The agent reads it at its next step.";
 
@@ -17,11 +16,8 @@ const messageIn = (run: WireRun): string => brief(run.input.input_content, LINE_
 export async function runsOfUnread(agent: AgentClient, { outcome, run }: ShownRun): Promise<WireRun[]> {
   if (!run || outcome === "COMPLETED" || outcome === "PAUSED") return [];
   const find = async (): Promise<WireRun[]> => {
-    for (const { steer_id: run_id } of (await agent.read(run)).steers ?? []) {
-      const next = await agent.read({ run_id, session_id: run.session_id }).catch(unless("run_not_found"));
-      if (next) return [next];
-    }
-    return [];
+    const { followed_by: run_id, session_id } = await agent.read(run);
+    return run_id === undefined ? [] : [await agent.read({ run_id, session_id })];
   };
   return (await find().catch(explain("look for unread messages"))) ?? [];
 }

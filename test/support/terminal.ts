@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFailed, onTestFinished } from "vitest";
 import { packageDir } from "../../src/core/folders.js";
 import { eventually, scratchDir } from "./agents.js";
 
@@ -46,6 +46,7 @@ export function terminal(args, more = {}, columns = 80) {
     env,
   });
   onTestFinished(() => void child.kill());
+  onTestFailed(() => console.error(rowsOf(output, columns).join("\n")));
   let screen = "";
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text) => {
