@@ -34,7 +34,7 @@ test.runIf(process.platform === "linux").each([
     await shows("Approve?");
     type(keys);
     await shows(words);
-    // There, the line was the next message.
+    // There, the line steered the turn. This guest never reads it, so it is the next one.
     if (command === "chat")
       await shows("[session")
         .then(() => shows("you> "))

@@ -57,8 +57,8 @@ class Chat {
   /** Resolves with the exit code. */
   async run(sessionId: string, first: Inputs): Promise<number> {
     const { interactive } = this.#input;
-    const more = interactive ? " Typing during a turn steers it; /help has more." : "";
-    note(`Session ${sessionId} with ${this.#agent.id}. Ctrl-C interrupts a turn; Ctrl-D leaves.${more}`);
+    note(`Session ${sessionId} with ${this.#agent.id}. Ctrl-C interrupts a turn; Ctrl-D leaves.`);
+    if (interactive) note("A line that you type during a turn steers it. /help lists the commands.");
     let inputs = first;
     let failed = false;
     for (let next = await this.#nextMessage(); next; next = await this.#nextMessage()) {

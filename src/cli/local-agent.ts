@@ -1,7 +1,11 @@
+import { runnerOf } from "../agents/component.js";
 import type { PostgresDb } from "../agents/postgres-db.js";
+import type { Runner } from "../agents/runner.js";
+import { submitSteer } from "../agents/steer.js";
 import { warn } from "../core/errors.js";
-import type { Run, RunEvent, RunStatus } from "../core/run.js";
+import { isAtRest, type Run, type RunEvent, type RunStatus } from "../core/run.js";
 import { HARNESSES } from "../harness/definitions.js";
+import type { Queue } from "../queue/queue.js";
 import { readRun, runNotFound } from "../queue/records.js";
 import { findSession } from "../sessions/records.js";
 import { findRunRange, runIdAt } from "../sessions/run-list.js";
@@ -20,6 +24,19 @@ export async function findFirstRun(db: PostgresDb, sessionId: string, statuses: 
   const { from } = await findRunRange(sql, { sessionId, userId, statuses }, { after: 0, limit: 1 });
   const runId = from === null ? undefined : await runIdAt(sql, sessionId, from);
   return runId === undefined ? undefined : readRun(sql, runId);
+}
+
+/**
+ * Waits for a run that has been asked to stop, and settles it if nobody else does. Unlike the library's wait, it leaves
+ * alone the run that unread messages become: a command that only stops a run has not been given the turn's flags.
+ */
+async function untilFinal(queue: Queue, executor: Runner, runId: string): Promise<Run> {
+  const run = await queue.read(runId);
+  if (isAtRest(run.status)) return run;
+  const failed = new AbortController();
+  const onUnsettled = (error: unknown): void => failed.abort(error);
+  const withdraw = queue.worker.add({ runId, sessionId: run.sessionId, executor, onUnsettled });
+  return queue.watch.wait(runId, failed.signal).finally(withdraw);
 }
 
 /** Runs `work` with an agent in this process. */
@@ -62,6 +79,7 @@ export async function withLocalAgent<Result>(
       onAbort(signal, () =>
         queue.requestCancel(runId).catch((error: unknown) => warn("Could not cancel the run", error)),
       );
+    const runner = runnerOf(agent);
     const metadata = scripted ? { scripted } : undefined;
     return work({
       id: agent.id,
@@ -73,7 +91,8 @@ export async function withLocalAgent<Result>(
         const options = { ...inputs, model: model === flags.model ? undefined : model, sessionId, metadata };
         return follow((signal) => agent.stream(message, { ...options, signal }), stop);
       },
-      steer: ({ run_id }, message, files) => agent.steer(run_id, message, { files }),
+      // Not `agent.steer`, which would let this agent take the session's runs.
+      steer: ({ run_id }, message, files) => submitSteer(runner, run_id, message, { files }),
       follow: ({ run_id }, stop) =>
         follow(async function* (signal) {
           const release = cancelOn(signal, run_id);
@@ -91,8 +110,8 @@ export async function withLocalAgent<Result>(
         yield* follow((signal) => agent.retryStream(run_id, { maxTokens, signal }), stop);
       },
       async end({ run_id }, cancel) {
-        if (cancel.aborted) return wireRun(await agent.cancel(run_id), agent.name);
-        return wireRun(await agent.interrupt(run_id).finally(cancelOn(cancel, run_id)), agent.name);
+        await (cancel.aborted ? queue.requestCancel(run_id) : queue.requestInterrupt(run_id));
+        return wireRun(await untilFinal(queue, runner, run_id).finally(cancelOn(cancel, run_id)), agent.name);
       },
       session: async (sessionId) => (await import("./sessions/local.js")).openLocalSession(db, sessionId),
       async read({ run_id }) {

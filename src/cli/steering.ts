@@ -12,9 +12,13 @@ export const SENT = "Sent. The agent reads it at its next step.";
 
 const messageIn = (run: WireRun): string => brief(run.input.input_content, LINE_WIDTH);
 
-/** The run that the messages which a stopped or failed run had not read have become, if there were any. */
-export async function runsOfUnread(agent: AgentClient, { outcome, run }: ShownRun): Promise<WireRun[]> {
-  if (!run || outcome === "COMPLETED" || outcome === "PAUSED") return [];
+/** The run that the messages which an ended run had not read have become, if there were any. */
+export async function runsOfUnread(
+  agent: AgentClient,
+  { outcome, run }: ShownRun,
+  wasSteered = false,
+): Promise<WireRun[]> {
+  if (!run || outcome === "PAUSED" || (outcome === "COMPLETED" && !wasSteered)) return [];
   const find = async (): Promise<WireRun[]> => {
     const { followed_by: run_id, session_id } = await agent.read(run);
     return run_id === undefined ? [] : [await agent.read({ run_id, session_id })];
@@ -34,6 +38,7 @@ export class Steering {
   readonly #agent: AgentClient;
   readonly #queue: (message: string) => void;
   #run: RunRef | undefined;
+  #hasSteered = false;
   /** Typed before the run's first event gave its id. */
   readonly #early: string[] = [];
   #sending: Promise<void> = Promise.resolve();
@@ -64,7 +69,8 @@ export class Steering {
     this.#run = undefined;
     await this.#sending;
     for (const message of this.#early.splice(0)) this.#queue(message);
-    if (end) this.waiting.unshift(...(await runsOfUnread(this.#agent, end)));
+    if (end) this.waiting.unshift(...(await runsOfUnread(this.#agent, end, this.#hasSteered)));
+    this.#hasSteered = false;
     this.waiting.sort((first, second) => first.created_at - second.created_at);
   }
 
@@ -77,6 +83,7 @@ export class Steering {
   async #deliver(run: RunRef, message: string): Promise<void> {
     try {
       const { steerId: run_id, steered } = await this.#agent.steer(run, message);
+      this.#hasSteered ||= steered;
       if (steered) return note(SENT);
       note("This turn takes no more messages, so yours is a turn of its own.");
       this.waiting.push(await this.#agent.read({ ...run, run_id }));

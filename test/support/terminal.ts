@@ -22,7 +22,10 @@ export function rowsOf(output: string, columns: number) {
     else if (text === "\r") column = 0;
     else if (text === "\n") rows[++row] ??= [];
     else if (!command) {
-      if (column === columns) [column, rows[++row]] = [0, rows[row] ?? []];
+      if (column === columns) {
+        column = 0;
+        rows[++row] ??= [];
+      }
       rows[row][column++] = text;
     }
   }
