@@ -75,13 +75,13 @@ export class PromptLine {
       this.#outputLine = "broken";
     }
     this.#state = "shown";
+    // Readline would first go up the rows that a long line took when it last drew it, and that are now output.
+    Object.assign(this.#lines, { prevRows: 0 });
   }
 
   #reveal(): void {
     if (this.#state === "shown" || this.#state === "closed") return;
     this.#takeLine();
-    // Readline begins by going up as many rows as a long line has wrapped.
-    process.stderr.write("\n".repeat(this.#erases ? this.#lines.getCursorPos().rows : 0));
     this.#lines.prompt(true);
     if (!this.#erases) process.stderr.write(this.#lines.line);
   }
@@ -90,7 +90,10 @@ export class PromptLine {
     if (this.#state !== "shown") return;
     this.#state = "hidden";
     if (!this.#erases) return void process.stderr.write("\n");
-    moveCursor(process.stderr, 0, -this.#lines.getCursorPos().rows);
+    // After a paste that just fills a row, the cursor goes to the next only with another character.
+    const { rows, cols } = this.#lines.getCursorPos();
+    if (cols === 0) process.stderr.write(" ");
+    moveCursor(process.stderr, 0, -rows);
     cursorTo(process.stderr, 0);
     clearScreenDown(process.stderr);
   }
