@@ -4,8 +4,8 @@ import { complain, note } from "./terminal.js";
 
 const HELP = `A line that you type during a turn steers it.
 /queue <message>  Send it as a turn of its own, after this one
-/plan <message>   Ask for a plan first. Alone, it turns that on or off for the next message
-/model [name]     Show or choose the model of the next turns; "default" is the agent's own
+/plan <message>   Ask for a plan first. Alone: on or off for the next message
+/model [name]     Show or choose the next turns' model, or "default"
 /effort [level]   The same for how hard it thinks
 Any other line that begins with / goes to the agent.`;
 

@@ -16,7 +16,7 @@ const oneLine = (text: string): string => text.trim().replace(/\s+/g, " ");
 export function showQuestion({ header, text, options }: Question): void {
   tell(`? ${oneLine(header ? `${header}: ${text}` : text)}`);
   for (const [index, { label, description }] of options.entries())
-    tell(`  ${index + 1}. ${oneLine(description ? `${label}: ${description}` : label)}`);
+    tell(`  ${index + 1}. ${oneLine(description && description !== label ? `${label}: ${description}` : label)}`);
 }
 
 /** What may be typed, as in "a number, or your own words". */

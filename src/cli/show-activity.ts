@@ -30,7 +30,8 @@ interface Aside {
 const cut = (line: string): string => (line.length > LINE_WIDTH ? brief(line, LINE_WIDTH) : line);
 
 function callLine({ tool_name: name, tool_args: args }: WireCall): string {
-  const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern, args.description].find(
+  const asked = Array.isArray(args.questions) && count(args.questions.length, "question");
+  const subject = [args.command, args.cmd, args.file_path, args.path, args.pattern, args.description, asked].find(
     (arg) => typeof arg === "string",
   );
   return `> ${brief(name, LINE_WIDTH)}: ${brief(subject ?? JSON.stringify(args), LINE_WIDTH)}`;
@@ -39,12 +40,12 @@ function callLine({ tool_name: name, tool_args: args }: WireCall): string {
 function resultLines(call: WireCall, streamed: string[]): string[] {
   const { result, tool_call_error: isError, confirmed, confirmation_note: why } = call;
   if (confirmed === false) return [why ? `(denied: ${brief(why, LINE_WIDTH)})` : "(denied)"];
-  const lines = result?.trim() ? result.trimEnd().split(/\r?\n/) : [];
-  // A harness may leave out the start of a running command's output, or cut its result.
-  const from = streamed.every((line, index) => line === cut(lines[index] ?? "")) ? streamed.length : 0;
-  const to = Math.max(SHOWN_RESULT_LINES, from);
-  const shown = lines.slice(from, to).map(cut);
-  if (lines.length > to) shown.push(`… ${count(lines.length - to, "more line")}`);
+  const lines = result?.trim() ? result.trimEnd().split(/\r?\n/).map(cut) : [];
+  // Not simply the first so many: Codex leaves out the start of a running command's output.
+  const last = streamed.reduce((at, line) => Math.max(at, lines.indexOf(line, at + 1)), -1);
+  const shown = lines.slice(last + 1, last + 1 + Math.max(0, SHOWN_RESULT_LINES - streamed.length));
+  const left = lines.length - streamed.length - shown.length;
+  if (left > 0) shown.push(`… ${count(left, "more line")}`);
   return isError ? [...shown, "(failed)"] : shown;
 }
 

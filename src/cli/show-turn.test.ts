@@ -145,3 +145,8 @@ test("no event can send a control sequence to the terminal", async () => {
   expect(all.join("")).not.toMatch(/[^\P{Cc}\n]/u);
   expect(all.join("").match(/a\[2J2Jb/g)).toHaveLength(8);
 });
+
+test("output whose start the harness left out is not repeated by the result", async () => {
+  const events = [call("Started", "seq"), output("seq", "2\n3\n"), call("Completed", "seq", { result: "1\n2\n3\n" })];
+  expect((await printed(events))[1]).toBe("> Bash: seq\n  2\n  3\n  … 1 more line\n");
+});
