@@ -137,7 +137,7 @@ describeLocal("drafts [local]", () => {
     });
     const short = await agent.retry(failure.runId, { maxTokens: 10 });
     expect(short).toMatchObject({ error: { code: "limit_reached" }, draft: { canContinue: true } });
-    completed(await agent.retry(short.runId));
+    completed(await agent.retry(short.runId, { maxTokens: 1_000_000 }));
     expect(await stepsIn(agent)).toEqual(upTo(4));
   });
 

@@ -47,6 +47,8 @@ const DIFFERENCES = {
     "A note on the computer": [OUR_NOTE],
     "Web search": [tool("WebSearch")],
     "Waking up later": [tool("ScheduleWakeup", "CronCreate", "CronDelete", "CronList"), /^- loop:.*/gm],
+    Questions: [/^Nobody can answer a question.*/gm],
+    "The to-do list": [tool("TodoWrite")],
     Workflows: [tool("Workflow"), /^- workflow-authoring:.*/gm],
     Worktrees: [tool("EnterWorktree", "ExitWorktree")],
     Memory: [/^# Memory$[\s\S]*?(?=^# )/gm],
@@ -58,6 +60,11 @@ const DIFFERENCES = {
     "A note on the computer": [OUR_NOTE],
     "Web search": [/^tool exec: ## web$[\s\S]*?declare const tools: \{ web__run[\s\S]*?^tool exec: ```$/gm],
     "Waking up later": [tool("clock", "sleep"), /^- goals:.*/gm],
+    Questions: [
+      /^(Nobody can answer a question.*|- message_user:.*|Deferred tool namespaces:|<\/?tools>)$/gm,
+      tool("request_user_input_async"),
+    ],
+    "The to-do list": [/^tool exec: ### `update_plan`$[\s\S]*?^tool exec: ```$/gm],
     "Codex's permissions": [/<permissions instructions>[\s\S]*?<\/permissions instructions>/g],
     "Codex's own skills": [
       /^- (`r\d` = .*\.system`|(imagegen|openai-docs|skill-creator|skill-installer):.*)$/gm,

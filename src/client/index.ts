@@ -1,4 +1,5 @@
 export { type ErrorCode, TurnholdError } from "../core/errors.js";
+export { faultInAnswer, MAX_ANSWER_CHARACTERS } from "../core/questions.js";
 export type { CallerInfo } from "../wire/discovery.js";
 export { withoutRetracted } from "../wire/retraction.js";
 export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";

@@ -32,9 +32,20 @@ export interface QuestionAnswers {
   note?: string;
 }
 
+/**
+ * The longest that one answer may be.
+ *
+ * @example
+ * input.maxLength = MAX_ANSWER_CHARACTERS;
+ */
 export const MAX_ANSWER_CHARACTERS = 10_000;
 
-/** What is wrong with the answer to a question, if anything. */
+/**
+ * What the server would find wrong with the answer to a question, if anything, as in "takes one answer".
+ *
+ * @example
+ * const canSend = faultInAnswer(question, chosen) === undefined;
+ */
 export function faultInAnswer({ options, multiple, freeText }: Question, given: readonly string[]): string | undefined {
   if (given.length === 0 || given.some((answer) => !answer.trim())) return "has no answer";
   if (given.length > 1 && !multiple) return "takes one answer";

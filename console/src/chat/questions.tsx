@@ -1,7 +1,7 @@
 import { MessageCircleQuestion } from "lucide-react";
 import { type ReactNode, useId } from "react";
 import type { Approval, Question } from "../../../src/client/index.js";
-import { faultInAnswer, MAX_ANSWER_CHARACTERS } from "../../../src/core/questions.js";
+import { faultInAnswer, MAX_ANSWER_CHARACTERS } from "../../../src/client/index.js";
 import { Button } from "../ui/buttons.js";
 import { type AnswerProps, choiceOf, MAX_NOTE } from "./answer-buttons.js";
 import type { Words } from "./answer-words.js";

@@ -2,8 +2,16 @@ import type { Usage } from "../../core/turn.js";
 import { serverMissing } from "../live-harness.js";
 import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
-import { usageOf } from "./events.js";
 import type { Item, Notification, TokenCounts } from "./protocol.js";
+
+function usageOf(counts: TokenCounts): Usage {
+  return {
+    inputTokens: counts.inputTokens,
+    outputTokens: counts.outputTokens,
+    cacheReadTokens: counts.cachedInputTokens,
+    cacheWriteTokens: counts.cacheWriteInputTokens ?? 0,
+  };
+}
 
 /** What one Codex process is doing, in its main thread and its subagents', by its notifications. */
 export class Activity {

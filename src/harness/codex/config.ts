@@ -10,6 +10,7 @@ import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
 import { gateFeatures, gateHook, type Hooked } from "./gate-hook.js";
+import type { ThreadParams } from "./protocol.js";
 import { READ_ONLY_FLAGS } from "./read-only.js";
 import type { CodexSettings } from "./settings.js";
 import type { ToolPort } from "./tool-port.js";
@@ -71,7 +72,7 @@ export interface CodexSetup {
   /** The variables that lead to the computer's proxy. Codex passes them to no MCP server by itself. */
   proxyVariables: string[];
   retries: number;
-  thread: Record<string, unknown> & { config: Config };
+  thread: ThreadParams;
 }
 
 /** Tagged, so that a later process can find in the transcript which instructions the conversation has seen. */

@@ -81,3 +81,11 @@ test("a turn without a model or an effort is back at the default", ALL_ONLY, asy
   expect(await chosenIn({ model: "gpt-6-sol", reasoningEffort: "high" })).toEqual(["gpt-6-sol", "high"]);
   expect(await chosenIn({})).toEqual([model, effort]);
 });
+
+test("an account that may have no summaries of reasoning is answered without them", async () => {
+  const refusal = { status: 400, message: "Your organization must be verified to generate reasoning summaries." };
+  const rig = await harnessRig("codex", { script: ({ body }) => (body.reasoning.summary ? refusal : undefined) });
+  expect((await rig.turn("one")).content).toContain("This is turn 1");
+  await rig.turn("two");
+  expect(rig.requests.map(({ body }) => body.reasoning.summary)).toEqual(["auto", undefined, undefined]);
+});

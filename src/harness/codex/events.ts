@@ -5,19 +5,10 @@ import type { Work } from "../unfinished-work.js";
 import { usageBeyond } from "../usage.js";
 import type { Activity } from "./activity.js";
 import { CommandOutput } from "./command-output.js";
-import type { Item, PlanStep, TokenCounts, TurnError } from "./protocol.js";
+import type { Item, PlanStep, TurnError } from "./protocol.js";
 import { RolloutTail } from "./rollout.js";
 import type { Thread } from "./thread.js";
 import { toolCallOf } from "./tool-calls.js";
-
-export function usageOf(counts: TokenCounts): Usage {
-  return {
-    inputTokens: counts.inputTokens,
-    outputTokens: counts.outputTokens,
-    cacheReadTokens: counts.cachedInputTokens,
-    cacheWriteTokens: counts.cacheWriteInputTokens ?? 0,
-  };
-}
 
 /** Turns the notifications of one turn, its subagents' too, into events. */
 export class CodexEvents {

@@ -53,6 +53,11 @@ export function isHopeless(error: TurnError): boolean {
   return status >= 400 && status < 500 && ![408, 409, 429].includes(status);
 }
 
+/** OpenAI gives summaries of reasoning only for some models, and only to an organization that it has verified. */
+export function refusesSummaries(error: TurnError): boolean {
+  return statusOf(error) === 400 && /reasoning[. ]summar/i.test(`${error.message} ${error.additionalDetails}`);
+}
+
 /** A failure that may pass. Codex retries some only with a Retry-After, and the others only as often as it is set to. */
 export function isWorthRetrying(error: TurnError): boolean {
   return mayPass({ error: failureOf(error) });

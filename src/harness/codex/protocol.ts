@@ -167,3 +167,6 @@ export const REFUSALS: Record<string, unknown> = {
   [QUESTION_REQUEST]: { answers: {} },
   "mcpServer/elicitation/request": { action: "decline", content: null, _meta: null },
 };
+
+/** Of `thread/start` and `thread/resume`. `config` has keys of config.toml, dotted. */
+export type ThreadParams = Record<string, unknown> & { config: Record<string, unknown> };

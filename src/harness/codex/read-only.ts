@@ -1,6 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
 import type { AppServer } from "./app-server.js";
-import type { CodexSetup } from "./config.js";
+import type { ThreadParams } from "./protocol.js";
 import { sandboxFault } from "./sandbox-probe.js";
 
 /** What keeps a turn that plans from changing anything. Besides this, the gate refuses patches and MCP tools. */
@@ -26,9 +26,9 @@ export function withoutPermissions<Params extends object>(params: Params): Param
 /** The thread in a sandbox that lets commands read, with no network and no way out, if that can start here. */
 export async function confined(
   server: AppServer,
-  { readOnly }: CodexSetup,
-  thread: CodexSetup["thread"],
-): Promise<CodexSetup["thread"]> {
+  { readOnly }: { readOnly: "required" | "whereSupported" | undefined },
+  thread: ThreadParams,
+): Promise<ThreadParams> {
   const fault = await sandboxFault(server, { permissionProfile: PROFILE });
   if (!fault) return { ...withoutPermissions(thread), permissions: PROFILE, approvalPolicy: "never" };
   if (readOnly === "whereSupported") return thread;

@@ -6,6 +6,7 @@ import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, tagInstructions } from "./config.js";
 import { checkGateHook, trustGateHook } from "./gate-hook.js";
 import { CODEX_PACKAGE } from "./package.js";
+import type { ThreadParams } from "./protocol.js";
 import { type AppServerResults, MUTED_NOTIFICATIONS } from "./protocol.js";
 import { confined } from "./read-only.js";
 import { readHistory } from "./rollout.js";
@@ -67,7 +68,7 @@ export async function openThread(
 }
 
 /** Has the stdio servers, the agent's own and those that the files name, use the proxy. */
-async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Promise<CodexSetup["thread"]> {
+async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Promise<ThreadParams> {
   const config = { ...setup.thread.config };
   const named = (await server.call("config/read", { cwd })).config.mcp_servers ?? {};
   for (const name of new Set([...setup.mcpServers, ...Object.keys(named)])) {
@@ -82,9 +83,9 @@ async function withProxy(server: AppServer, setup: CodexSetup, cwd: string): Pro
 async function withoutFileServers(
   server: AppServer,
   setup: CodexSetup,
-  thread: CodexSetup["thread"],
+  thread: ThreadParams,
   cwd: string,
-): Promise<CodexSetup["thread"]> {
+): Promise<ThreadParams> {
   const named = Object.keys((await server.call("config/read", { cwd })).config.mcp_servers ?? {});
   const off = named.filter((name) => name !== TOOL_SERVER && !name.includes(".") && !setup.mcpServers.includes(name));
   return {
@@ -93,11 +94,7 @@ async function withoutFileServers(
   };
 }
 
-async function withGate(
-  server: AppServer,
-  thread: CodexSetup["thread"],
-  withoutProjectHooks: boolean,
-): Promise<CodexSetup["thread"]> {
+async function withGate(server: AppServer, thread: ThreadParams, withoutProjectHooks: boolean): Promise<ThreadParams> {
   const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server, withoutProjectHooks)) };
   return { ...thread, config: { ...thread.config, "hooks.state": state } };
 }
@@ -129,7 +126,7 @@ async function probeSandbox(server: AppServer, mode: unknown): Promise<void> {
 async function start(
   server: AppServer,
   { instructions }: CodexSetup,
-  params: CodexSetup["thread"],
+  params: ThreadParams,
 ): Promise<AppServerResults["thread/start"]> {
   const opened = await server.call("thread/start", params);
   if (instructions && params.developerInstructions !== instructions) {
@@ -142,7 +139,7 @@ async function resume(
   server: AppServer,
   threadId: string,
   { instructions }: CodexSetup,
-  params: CodexSetup["thread"],
+  params: ThreadParams,
 ): Promise<AppServerResults["thread/resume"]> {
   const opened = await server
     .call("thread/resume", { ...params, threadId, excludeTurns: true })

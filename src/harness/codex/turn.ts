@@ -9,7 +9,7 @@ import type { Activity } from "./activity.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import type { CodexAsking } from "./asking.js";
 import { CodexEvents } from "./events.js";
-import { failureOf, isHopeless, isWorthRetrying } from "./failure.js";
+import { failureOf, isHopeless, isWorthRetrying, refusesSummaries } from "./failure.js";
 import type { CodexGate } from "./gate.js";
 import {
   type AppServerTurn,
@@ -48,6 +48,7 @@ export class CodexTurn implements AnsweredTurn {
   readonly #events: CodexEvents;
   /** What the last hook that refused something said. */
   #hookReason: string | undefined;
+  #withoutSummaries = false;
   /** Whether the latest turn of Codex's put a message of the user's in the conversation. */
   #tookInput = false;
   /** How often the model had been heard from when that turn last read a steering message. */
@@ -141,6 +142,10 @@ export class CodexTurn implements AnsweredTurn {
       if (!error && this.#hookReason !== undefined)
         throw stoppedByHook("stopped Codex before it had answered", this.#hookReason);
       if (!error) throw new TurnholdError("harness_failed", `Codex ended the turn as ${status}. Try it again.`);
+      if (refusesSummaries(error) && !this.#withoutSummaries) {
+        this.#withoutSummaries = true;
+        continue;
+      }
       // Codex compacts ahead of the limit that it knows of, but gives up when the model finds the context full.
       const isFull = error.codexErrorInfo === "contextWindowExceeded";
       if (isFull && first !== "compact" && repliesAtCompaction !== events.replies) {
@@ -157,10 +162,12 @@ export class CodexTurn implements AnsweredTurn {
   async #start(own: InputPart[] | "compact"): Promise<string | undefined> {
     const { server, thread, params, steers, asking, stopped } = this.#link;
     const input = own === "compact" ? undefined : await steers.startWith(own);
+    // It lasts for the life of the process.
+    const summary = this.#withoutSummaries && { summary: "none" };
     stopped.throwIfAborted();
     [this.#tookInput, this.#repliesAtSteer, asking.answeredLate] = [false, undefined, false];
     try {
-      if (input) return (await server.call("turn/start", { ...params, input })).turn.id;
+      if (input) return (await server.call("turn/start", { ...params, ...summary, input })).turn.id;
       await server.call("thread/compact/start", { threadId: thread.id });
       return undefined;
     } catch (error) {
