@@ -87,5 +87,5 @@ test("an account that may have no summaries of reasoning is answered without the
   const rig = await harnessRig("codex", { script: ({ body }) => (body.reasoning.summary ? refusal : undefined) });
   expect((await rig.turn("one")).content).toContain("This is turn 1");
   await rig.turn("two");
-  expect(rig.requests.map(({ body }) => body.reasoning.summary)).toEqual(["auto", undefined, undefined]);
+  expect(rig.model.requests.map(({ body }) => body.reasoning.summary)).toEqual(["auto", undefined, undefined]);
 });
