@@ -215,6 +215,8 @@ export interface Run<Output = unknown> extends RunFiles {
   requeuedFrom?: string;
   /** The run that its unread `steers` became when it ended. */
   followedBy?: string;
+  /** The run that its message was sent to as a steer, and that did not read it. */
+  steeredFrom?: string;
   /** The user's message. Kept whatever becomes of the run. */
   input: string;
   attachments?: AttachmentInfo[];

@@ -12,7 +12,7 @@ import { checkServerNames } from "./tool-server.js";
 import type { ConversationInfo, SteerInput, TurnHost, TurnRequest, TurnResult } from "./turn.js";
 import { TurnReport } from "./turn-report.js";
 import { TurnSteers } from "./turn-steers.js";
-import { type AnsweredTurn, seeWorkThrough, type Work, warnOfKilled } from "./unfinished-work.js";
+import { type AnsweredTurn, seeWorkThrough, type Work, WorkSeen, warnOfKilled } from "./unfinished-work.js";
 
 export const DEFAULT_MODEL_RETRIES = 4;
 
@@ -187,9 +187,10 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
       steers.listen().catch((error: unknown) => closing.abort(error));
       const answered = await answering;
       let left: Work[] = [];
+      const seen = new WorkSeen();
       await steers.seeThrough(async () => {
         if (answered.mayGoOn) await answered.answerSteers();
-        left = await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report);
+        left = await seeWorkThrough(answered, () => (report.madeCalls ? this.#orphans() : []), request, report, seen);
         return answered.mayGoOn;
       });
       await warnOfKilled(left, answered, report);

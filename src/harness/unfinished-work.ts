@@ -66,17 +66,24 @@ function noteOn(work: Work[], secondsLeft: (item: Work) => number, { outputSchem
   ].join("\n");
 }
 
+/** What one turn has seen and said of its background work. A steer must not begin the waits anew. */
+export class WorkSeen {
+  readonly firstSeen = new Map<string, number>();
+  readonly told = new Set<string>();
+  notes = 0;
+}
+
 /** Waits for what reports back, and lets the model deal with the rest. Resolves with what is still running. */
 export async function seeWorkThrough(
   turn: AnsweredTurn,
   strays: () => Work[],
   request: TurnRequest<SharedSettings & { backgroundWaitSeconds?: number }>,
   report: TurnReport,
+  seen: WorkSeen,
 ): Promise<Work[]> {
   const { settings, timeLeftMs = Number.POSITIVE_INFINITY } = request;
   const deadline = report.startedAt + timeLeftMs - Math.min(MAX_RESERVE_MS, timeLeftMs / 4);
-  const firstSeen = new Map<string, number>();
-  const told = new Set<string>();
+  const { firstSeen, told } = seen;
   const after = ({ id, reportsBack }: Work, ms: number): number =>
     reportsBack ? Math.min((firstSeen.get(id) ?? 0) + ms, deadline) : 0;
   const waitMs = (settings.backgroundWaitSeconds ?? DEFAULT_BACKGROUND_WAIT_SECONDS) * 1000;
@@ -84,7 +91,7 @@ export async function seeWorkThrough(
   const giveUpAt = (item: Work): number => (item.isHook ? askAt(item) : after(item, waitMs));
 
   let running: Work[];
-  for (let notes = 0, waitMs = 0; ; ) {
+  for (let waitMs = 0; ; ) {
     const answeredAgain = turn.mayGoOn && (await turn.awaitNews?.(waitMs));
     running = [...turn.running(), ...strays()];
     const now = performance.now();
@@ -99,10 +106,10 @@ export async function seeWorkThrough(
     }
 
     const untold =
-      notes < MAX_NOTES && now < deadline ? running.filter(({ id, isHook }) => !isHook && !told.has(id)) : [];
+      seen.notes < MAX_NOTES && now < deadline ? running.filter(({ id, isHook }) => !isHook && !told.has(id)) : [];
     if (untold.some((item) => askAt(item) <= now)) {
       for (const { id } of untold) told.add(id);
-      notes++;
+      seen.notes++;
       await turn.tell(noteOn(untold, (item) => Math.floor((giveUpAt(item) - now) / 1000), request));
       continue;
     }

@@ -34,6 +34,7 @@ export function followUpOf(steered: Submission, plan: RunResult["plan"], steer: 
     choices: plan?.approved ? { ...choices, mode: undefined } : choices,
     scope: steer.scope ?? scope,
     trace: steer.trace,
+    steeredFrom: steered.runId,
   };
   return { ...steered, runId: steer.steerId, request };
 }

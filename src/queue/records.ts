@@ -43,6 +43,7 @@ export interface RunRequest {
   outputSchema?: JsonSchema;
   idempotencyKey?: string;
   requeuedFrom?: string;
+  steeredFrom?: string;
   /** The run whose draft this one goes on from. */
   draftOf?: string | undefined;
   choices?: RunChoices | undefined;
@@ -146,7 +147,7 @@ export function shownSteer({ steerId, message, attachments }: Steer, afterCalls:
 
 export function runOf({ request, result: stored, hasChildren: _, draft, steers, ...columns }: RunRow): Run {
   const result = stored ?? { ...EMPTY_RESULT, tools: [], usage: { ...NO_USAGE } };
-  const { input, attachments, choices, requeuedFrom, operation, child } = request;
+  const { input, attachments, choices, requeuedFrom, steeredFrom, operation, child } = request;
   const metadata = { ...request.metadata, ...result.metadata };
   return withoutNulls({
     ...columns,
@@ -162,6 +163,7 @@ export function runOf({ request, result: stored, hasChildren: _, draft, steers, 
     draft: draft && { ...draft, savedAt: new Date(draft.savedAt), expiresAt: new Date(draft.expiresAt) },
     metadata,
     requeuedFrom,
+    steeredFrom,
     componentName: child?.name,
     step: child?.step,
   });

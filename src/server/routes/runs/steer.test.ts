@@ -48,6 +48,8 @@ test("a message is read once though its reply is lost, and the history has it wh
     [steer],
     ["@ wait", "assistant", "tool", "Use\npnpm", "assistant"],
   ]);
+  const spoken = listed.messages.filter(({ role, tool_calls }) => role !== "tool" && !tool_calls);
+  expect((await api.get("/sessions/s")).body.chat_history).toEqual(spoken);
   expect((await api.get(`/sessions/s/runs/${run.run_id}/attachments/a.txt`)).body).toBe("inside");
 });
 
@@ -81,6 +83,8 @@ test("a chat that is stopped before a message is read names the run that it beca
   await Promise.all([sent, transport.stop("c")]);
   expect(chat.lastMessage.metadata).toMatchObject({ status: "CANCELLED", followed_by: steer_id });
   await agent.wait({ run_id: steer_id, session_id: "c" });
+  const asked = (await transport.messages("c")).filter(({ role }) => role === "user");
+  expect(asked.map(({ parts }) => parts[0].text)).toEqual(["@ wait", "Use pnpm"]);
   const runs = (await api.get("/sessions/c/runs")).body;
   expect(runs.map(({ followed_by, messages }) => [followed_by, said(messages).includes("Use pnpm")])).toEqual([
     [steer_id, false],

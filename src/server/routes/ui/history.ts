@@ -15,7 +15,9 @@ export const MESSAGE_ID = "chat_message_id";
 /** A page ends with the turn that takes it past this much JSON. */
 const MAX_PAGE_BYTES = 16 * 2 ** 20;
 
-export const messageIdOf = ({ metadata, runId }: Run): string => String(metadata[MESSAGE_ID] ?? `${runId}-user`);
+/** A run that a steering message became has the metadata of the run before it, but is another message. */
+export const messageIdOf = ({ metadata, runId, steeredFrom }: Run): string =>
+  String((steeredFrom ? undefined : metadata[MESSAGE_ID]) ?? `${runId}-user`);
 
 /** A turn as the SDK's messages. One that is under way has no answer yet: its stream gives that. */
 async function messagesOf(sql: Sql, run: Run): Promise<ChatMessage[]> {
