@@ -61,7 +61,10 @@ export class Steering {
   send(message: string): void {
     const run = this.#run;
     if (run) this.#sending = this.#sending.then(() => this.#deliver(run, message));
-    else this.#early.push(message);
+    else {
+      this.#early.push(message);
+      note("It is sent once this turn has begun.");
+    }
   }
 
   /** Called after each turn, with nothing for one that was refused. */
