@@ -59,7 +59,7 @@ export class RunWaiters {
       this.#open.delete(finished);
     });
     finished.then(
-      (ended) => this.followUp(ended, executor, defers),
+      (ended) => this.followUp(ended, executor, !owned),
       (error: unknown) => leave.abort(error),
     );
     const entry = { runId, owned, leave };
@@ -71,7 +71,7 @@ export class RunWaiters {
   }
 
   /** Sees to the run that a run's unread steers have become, for which nobody else may be waiting. */
-  followUp(ended: Run, executor: Executor, defers = false): void {
+  followUp(ended: Run, executor: Executor, defers: boolean): void {
     if (ended.followedBy && !this.#hasEnded)
       this.add({ ...ended, runId: ended.followedBy }, executor, { owned: false, defers });
   }

@@ -95,11 +95,6 @@ export async function runIdAt(sql: Sql, sessionId: string, seq: number): Promise
   return (await sql.query<{ id: string }>(text, [sessionId, seq]))[0]?.id;
 }
 
-export async function firstPausedIn(sql: Sql, sessionId: string): Promise<string | undefined> {
-  const text = "SELECT id FROM runs WHERE session_id = $1 AND status = 'PAUSED' ORDER BY seq LIMIT 1";
-  return (await sql.query<{ id: string }>(text, [sessionId]))[0]?.id;
-}
-
 const BELONGS = `
 WITH RECURSIVE line AS (
   SELECT session_id, parent_run_id FROM runs WHERE id = $1
