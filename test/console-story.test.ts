@@ -58,13 +58,13 @@ describeLocal("a person who works with an agent in the console", () => {
       await shows(page.locator(".composer .chip .clip"), ["go"]);
       await say(CORRECTION);
       await page.getByRole("button", { name: /^two.txt/ }).waitFor();
-      await page.getByRole("button", { name: /sleep 600 Running/ }).waitFor();
+      await page.getByRole("button", { name: /sleep 600.* Running/ }).waitFor();
 
       first.child.kill("SIGKILL");
       await first.exited;
       const second = await serve();
       await page.getByText("The turn went on from its last saved step.").waitFor();
-      await page.getByRole("button", { name: /sleep 600 Running/ }).waitFor();
+      await page.getByRole("button", { name: /sleep 600.* Running/ }).waitFor();
       await button("Stop").click();
       const stopped = await turn(0, "INTERRUPTED");
 

@@ -96,8 +96,9 @@ export function ToolCallView({ tool, status, soFar }: CallProps): ReactNode {
   // A denied call has no output. Its result is what the model was told.
   const output = outcome === "Denied" ? undefined : tool.result?.replace(COLOURS, "");
   const note = tool.confirmation_note;
-  // That a file was read or written says it all, and a chart is drawn.
-  const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || output?.startsWith("```chart"));
+  // That a file was read or written says it all, and a chart or a to-do list is drawn.
+  const isDrawn = "todos" in tool.tool_args || output?.startsWith("```chart");
+  const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || isDrawn);
   const start = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
   const glimpse = soFar ? endOf(soFar, GLIMPSED_LINES) : start;
   return (

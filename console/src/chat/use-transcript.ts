@@ -40,6 +40,7 @@ interface Following {
 async function follow({ runId, sessionId, isOver, signal, show }: Following): Promise<void> {
   let transcript = kept.get(runId) ?? EMPTY;
   let timer: ReturnType<typeof setTimeout> | undefined;
+  let hasEnded = isOver;
   const batch: RunEvent[] = [];
   const flush = (complete = false): void => {
     clearTimeout(timer);
@@ -57,10 +58,11 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
   const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
   for await (const event of client.sessions.follow({ run_id: runId, session_id: sessionId }, options)) {
     batch.push(event);
+    hasEnded ||= event.run_id === runId && isFinal(statusAfter(event) ?? "RUNNING");
     // A past turn is drawn once, whole.
     if (!isOver) timer ??= setTimeout(flush, BATCH_MS);
   }
-  flush(isOver);
+  flush(hasEnded);
 }
 
 /** What is shown of a run. Without its events, its to-do lists are those of the stored runs. */

@@ -172,7 +172,7 @@ export function Workspace({ session, owner, runs, isBusy, onClose }: WorkspacePr
         <p className="in-progress" role="status">
           <Hammer aria-hidden />
           <span>
-            <strong>Work in progress.</strong> These are the files as turn #{shown?.run_index} last saved them.
+            <strong>Work in progress.</strong> As turn #{shown?.run_index} last saved it.
           </span>
         </p>
       )}
