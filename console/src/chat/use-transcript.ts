@@ -75,8 +75,8 @@ export function useTranscript(run: RunSummary, wanted: boolean): Told {
   const [failures, setFailures] = useState(0);
   const isOn = useStore(visible) && wanted;
   const isOver = isFinal(status);
-  // A stream ends at a pause, so each answer to one needs a new stream.
-  const pause = status === "PAUSED" ? pauseOf(run) : undefined;
+  // A stream ends at a pause, so each answer to one needs a new stream, even if no poll saw the pause.
+  const pause = pauseOf(run);
   // biome-ignore lint/correctness/useExhaustiveDependencies: `pause` and `failures` are there to start it again
   useEffect(() => {
     if (!isOn) return;
