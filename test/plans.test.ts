@@ -138,6 +138,29 @@ describe.each(HARNESSES)("a plan of %s", (kind) => {
 });
 
 describeLocal("a plan [local]", () => {
+  test("that was approved holds for a retry from its draft, and for none from the start", ALL_ONLY, async () => {
+    const script = ({ toolResults }) => (toolResults.length > 0 ? { error: "quota" } : undefined);
+    const { agent, run, model } = await sandboxed("claude", localSandbox(), { script });
+    const planned = await run("$ touch made.txt", PLAN);
+    await agent.steer(planned.runId, "$ cat .turnhold/uploads/*/rule.txt", {
+      files: [{ name: "rule.txt", content: "Never touch prod" }],
+    });
+    const failed = await answer(agent, planned, true);
+    const again = await agent.retry(failed.runId);
+    expect(again).toMatchObject({ status: "ERROR", plan: { approved: true } });
+    expect(model.requests.at(-1).raw).not.toContain(PLANNING);
+    for (const { runId } of [failed, again]) await agent.session("s1").discard(runId);
+    const anew = await agent.retry(again.runId);
+    expect(anew).toMatchObject({ status: "PAUSED", plan: { text: expect.stringContaining("rule.txt") } });
+    expect((await answer(agent, anew, true)).tools[0].result).toBe("Never touch prod");
+  });
+
+  test("is offered no tool that runs at the provider", ALL_ONLY, async () => {
+    const { agent, run, model } = await sandboxed("claude", localSandbox(), { relay: { providerTools: true } });
+    completed(await answer(agent, await run("Plan", PLAN), true));
+    expect(model.requests.map(({ raw }) => /\\nWebSearch|"name":"WebSearch"/.test(raw))).toEqual([false, true]);
+  });
+
   test("reaches none of the allowed hosts", ALL_ONLY, async () => {
     const script = disobedient([{ shell: "curl -sS -m 20 -p http://127.0.0.2:9/ --noproxy ''" }]);
     const { run } = await sandboxed("codex", localSandbox({ network: { allow: ["127.0.0.2:9"] } }), {

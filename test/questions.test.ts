@@ -130,3 +130,18 @@ describe.each(HARNESSES)("with %s", (kind) => {
     expect(model.requests.at(-1).toolResults[0]).toContain("DuckDB");
   });
 });
+
+describeLocal("questions [local]", () => {
+  test.for([
+    [true, [{ path: "hooked" }]],
+    [false, []],
+  ])("leave Codex's hooks as features.hooks has them: %s", ALL_ONLY, async ([hooksOn, changedFiles]) => {
+    const { turn } = await sandboxed("codex", localSandbox(), {
+      questions: true,
+      config: { "features.hooks": hooksOn },
+    });
+    const hooks = { PreToolUse: [{ hooks: [{ type: "command", command: "touch /workspace/hooked" }] }] };
+    const setup = `mkdir .codex; echo '${JSON.stringify({ hooks })}' > .codex/hooks.json`;
+    expect(await turn("$ true", { workspace: { setup } })).toMatchObject({ changedFiles });
+  });
+});

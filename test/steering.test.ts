@@ -1,5 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { runnerOf } from "../src/agents/component.js";
+import { submitSteer } from "../src/agents/steer.js";
 import { Steering } from "../src/queue/steering.js";
 import { tool } from "../src/tools/index.js";
 import { SteerFeed } from "../src/turn/steer-feed.js";
@@ -143,6 +145,22 @@ describe.each(HARNESSES)("steering %s", (kind) => {
       expect(model.requests.map((request) => timesIn(request))).toEqual([0, 1, 1]);
     });
 
+    test("that a failure finds unread goes on from the draft", ALL_ONLY, async () => {
+      const at = (steer) => ({ 2: () => steer().then(() => ({ error: "quota" })) });
+      const { run, agent, model, paid } = await steered(kind, 2, at);
+      const { status, followedBy } = await run("Work");
+      await collect(agent.resume(followedBy));
+      completed(await agent.getRun(followedBy));
+      const last = model.requests.at(-1);
+      expect([status, paid, await stepsIn(agent), timesIn(last), last.prompts[0]]).toEqual([
+        "ERROR",
+        [1, 2],
+        [1, 2],
+        1,
+        "Work",
+      ]);
+    });
+
     test("that a failed run had read is in its retry once", ALL_ONLY, async () => {
       const at = () => ({ 1: () => ({ tool: "during", args: {} }), 3: () => ({ error: "quota" }) });
       const { run, agent, model } = await steered(kind, 3, at, { whileInTool: (steer) => steer() });
@@ -246,6 +264,14 @@ describeLocal("a steer [local]", () => {
     );
     expect(sizes).toEqual([1, 2 ** 21]);
     expect(await send()).toEqual({ ...first, runId: first.steerId, steered: false });
+  });
+
+  test("that comes too late over HTTP keeps only the choices that its sender could make", async () => {
+    const { agent } = await sandboxed("claude", localSandbox(), { choices: { effort: ["low"] } });
+    const { runId } = await agent.submit("Work", { model: "dear", effort: "low", instructions: "Mine", mode: "plan" });
+    await agent.cancel(runId);
+    const receipt = await submitSteer(runnerOf(agent), runId, WORDS, {}, true);
+    expect((await agent.getRun(receipt.runId)).choices).toEqual({ effort: "low", mode: "plan" });
   });
 
   test("past the hundredth becomes a run", ALL_ONLY, async () => {

@@ -73,13 +73,25 @@ export function checkOffer(offered: OfferedChoices = {}, id: string, supports: S
   }
 }
 
+function isListed(name: keyof RunChoices, choices: RunChoices, offered: OfferedChoices): boolean {
+  const listed = offered[name];
+  return listed === true || (Array.isArray(listed) && listed.includes(choices[name]));
+}
+
+/** @internal Of another run's choices, those that a caller over HTTP could make, and those that only hold a run back. */
+export function stillOffered(choices: RunChoices | undefined, offered: OfferedChoices = {}): RunChoices | undefined {
+  if (!choices) return undefined;
+  const names = NAMES.filter((name) => name === "mode" || name === "maxTokens" || isListed(name, choices, offered));
+  return Object.fromEntries(names.map((name) => [name, choices[name]]));
+}
+
 function refuseUnlisted(choices: RunChoices, id: string, offered: OfferedChoices): void {
   for (const name of NAMES) {
-    const [value, listed] = [choices[name], offered[name]];
-    if (value === undefined || listed === true || (Array.isArray(listed) && listed.includes(value))) continue;
+    const listed = offered[name];
+    if (choices[name] === undefined || isListed(name, choices, offered)) continue;
     throw new TurnholdError(
       "invalid_request",
-      listed
+      Array.isArray(listed)
         ? `The ${name} of a run of "${id}" can be ${listed.join(", ")}.`
         : `A run of "${id}" cannot choose its ${name}. Leave it out, or have the operator list it in choices.`,
     );

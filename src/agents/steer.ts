@@ -5,6 +5,7 @@ import type { SteerReceipt } from "../core/run.js";
 import { runNotFound } from "../queue/records.js";
 import { currentTrace } from "../queue/steps.js";
 import { type RunOptions, runOptionsSchema } from "./agent-options.js";
+import { stillOffered } from "./choices.js";
 import { readGivenAttachments } from "./inputs/attachments.js";
 import { findRunHead, type Runner } from "./runner.js";
 import { parseRun } from "./submission.js";
@@ -25,12 +26,13 @@ const optionsSchema = runOptionsSchema.pick({
   idempotencyKey: true,
 });
 
-/** @internal Stores a message for one of the runner's runs. */
+/** @internal Stores a message for one of the runner's runs. `remote`: the caller came over HTTP. */
 export async function submitSteer(
   runner: Runner,
   runId: string,
   message: unknown,
   options: unknown = {},
+  remote = false,
 ): Promise<SteerReceipt> {
   const { component, settings } = runner;
   const { input, idempotencyKey, ...given } = parseRun(message, options, settings.maxMessageBytes);
@@ -45,7 +47,13 @@ export async function submitSteer(
     // With the namespace, which no client knows, so that nobody can take the id first.
     const steerId = idempotencyKey ? derivedId(queue.db.namespace, run.runId, "steer", idempotencyKey) : randomUUID();
     const attachments = listed.length > 0 ? listed : undefined;
+    const ownSchema = (await runner.ownCheck())?.jsonSchema;
     return queue.steer({
+      asOwnRun: ({ choices, outputSchema, ...request }, { operation }) => ({
+        ...request,
+        choices: remote ? stillOffered(choices, runner.options.info.choices) : choices,
+        outputSchema: operation ? ownSchema : outputSchema,
+      }),
       ...{ runId: run.runId, component, steerable: runner.options.info.steerable ?? false },
       body: { steerId, message: input, attachments, scope: runner.origin?.scope, trace },
       attachments: files.map(({ content }) => content),

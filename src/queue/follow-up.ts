@@ -1,6 +1,6 @@
 import type { ComponentType } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
-import { type RunRequest, type RunResult, runNotFound } from "./records.js";
+import { CHILD, type RunRequest, type RunResult, runNotFound } from "./records.js";
 import { POSITIONS_PER_STEER, readSteers, type SteerBody } from "./steers.js";
 import { type Submission, submitAdmitted } from "./submit.js";
 
@@ -23,7 +23,13 @@ export async function submissionOf(sql: Sql, runId: string): Promise<Submission>
   if (!row) throw runNotFound(runId);
   const { type, id, userId, servedBy, ...rest } = row;
   const component = { type, id };
-  return { ...rest, component, userId: userId ?? undefined, servedBy: servedBy ?? undefined, requireSession: true };
+  return {
+    ...rest,
+    component,
+    userId: userId ?? undefined, // A fork's copy of a child's run has no parent that would claim it.
+    servedBy: servedBy === CHILD ? undefined : (servedBy ?? undefined),
+    requireSession: true,
+  };
 }
 
 /** The run that a steer becomes. It is on the same terms, and so still only plans unless a plan was approved. */
@@ -58,7 +64,10 @@ export async function followUpUnread(tx: Sql, runId: string, result: RunResult):
   const unread = all.filter(({ steerId, isCopy }) => !isCopy && result.steersRead?.[steerId] === undefined);
   const [first] = unread;
   if (!first) return undefined;
-  await submitAdmitted(tx, followUpOf(await submissionOf(tx, runId), result.plan, first));
+  const next = followUpOf(await submissionOf(tx, runId), result.plan, first);
+  // Or it would answer a correction with nothing to correct, and its commit would leave the draft behind.
+  if (result.error) next.request.draftOf = runId;
+  await submitAdmitted(tx, next);
   await tx.query(MOVE, [runId, first.steerId, unread.map(({ number }) => number)]);
   return first.steerId;
 }

@@ -125,9 +125,10 @@ export class Queue {
     const { runId, body, attachments, sent } = steer;
     const stored = await despiteOutage(() => storeSteer(this.db, steer), forSeconds(SUBMIT_RETRY_SECONDS));
     if (stored) return stored;
-    const next = followUpOf(await submissionOf(this.db, runId), (await this.readOutline(runId)).plan, body);
+    const steered = await submissionOf(this.db, runId);
+    const next = followUpOf(steered, (await this.readOutline(runId)).plan, body);
     // With a key, the run keeps the fingerprint that a retry is compared with.
-    const request = { ...next.request, idempotencyKey: `steer ${body.steerId}` };
+    const request = { ...steer.asOwnRun(next.request, steered.request), idempotencyKey: `steer ${body.steerId}` };
     const { run } = await this.submit({ ...next, request, attachments, sent });
     return { steerId: body.steerId, runId: run.runId, sessionId: run.sessionId, steered: false };
   }

@@ -6,7 +6,6 @@ import type { Sql } from "../db/sql.js";
 import { readAttachments } from "./attachments.js";
 import { submissionOf } from "./follow-up.js";
 import { readRunOutline, runNotFound } from "./records.js";
-import { readProgress, savepointIn } from "./savepoint.js";
 import { copySteers } from "./steers.js";
 import type { Submission } from "./submit.js";
 
@@ -57,17 +56,13 @@ export async function retryOf(sql: Sql, runId: string, maxTokens?: number): Prom
   }
   const failed = await submissionOf(sql, runId);
   const draftOf = await draftToContinue(sql, run, failed.request.draftOf);
-  const draft = draftOf === undefined ? undefined : savepointIn((await readProgress(sql, draftOf)).saved);
-  // Only a draft from after the approval has been told of it. Any other retry has its plan approved anew.
-  const mode = draft && !draft.plan ? undefined : run.choices?.mode;
-  const choices = { ...run.choices, mode, ...(maxTokens && { maxTokens }) };
   const request = {
     ...failed.request,
     ...{ idempotencyKey: undefined, trace: undefined, requeuedFrom: runId, draftOf },
-    choices: Object.values(choices).some(Boolean) ? choices : undefined,
+    choices: maxTokens ? { ...run.choices, maxTokens } : run.choices,
   };
   const attachments = (await readAttachments(sql, runId, request.attachments)).map(({ content }) => content);
   const repeatId = repeatIdOf(runId);
-  const alongWith = run.steers && ((tx: Sql) => copySteers(tx, runId, repeatId, draft?.steerIds ?? []));
+  const alongWith = run.steers && ((tx: Sql) => copySteers(tx, runId, repeatId));
   return { ...failed, runId: repeatId, request, attachments, alongWith };
 }

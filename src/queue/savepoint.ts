@@ -18,13 +18,15 @@ export interface Savepoint {
   steerIds?: string[] | undefined;
   /** It was taken while the run planned, so it has none of the run's files. `made`: the turn ended with its plan. */
   plan?: "underway" | "made" | undefined;
+  /** It is another run's draft, and its conversation has yet to be given this run's message. */
+  lacksPrompt?: boolean | undefined;
 }
 
 /** Where a turn stood when it was captured while it ran. */
 export interface MidTurn {
   /** The events from this index on came after it. */
   eventCount: number;
-  progress: Pick<RunResult, "content" | "tools" | "metadata" | "todos" | "steersRead">;
+  progress: Pick<RunResult, "content" | "tools" | "metadata" | "todos" | "steersRead" | "plan">;
   /** What the agent had said by way of an answer. */
   answer: string;
   /** The commands and subagents that no other computer will have. */

@@ -25,15 +25,15 @@ export async function readSteers(sql: Sql, runId: string, after = 0): Promise<St
 
 const COPY = `
 WITH copy AS (
-  INSERT INTO steers (run_id, number, id, body) SELECT $2, number, id, body FROM steers WHERE run_id = $1 AND id <> ALL($3::uuid[])
+  INSERT INTO steers (run_id, number, id, body) SELECT $2, number, id, body FROM steers WHERE run_id = $1
   RETURNING number
 ), attached AS (
   INSERT INTO attachments (run_id, position, bytes)
-  SELECT $2, position, bytes FROM attachments JOIN copy ON number = position / ${POSITIONS_PER_STEER} WHERE run_id = $1
+  SELECT $2, position, bytes FROM attachments WHERE run_id = $1 AND position >= ${POSITIONS_PER_STEER}
 )
 UPDATE runs SET steer_count = (SELECT coalesce(max(number), 0) FROM copy) WHERE id = $2`;
 
-/** Gives a run that `tx` has just stored the steers of another, but for these. */
-export async function copySteers(tx: Sql, fromRunId: string, toRunId: string, except: string[]): Promise<void> {
-  await tx.query(COPY, [fromRunId, toRunId, except]);
+/** Gives a run that `tx` has just stored the steers of another. */
+export async function copySteers(tx: Sql, fromRunId: string, toRunId: string): Promise<void> {
+  await tx.query(COPY, [fromRunId, toRunId]);
 }

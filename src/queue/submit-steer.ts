@@ -6,7 +6,7 @@ import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import { attachSql, withJoined } from "./attachments.js";
 import { lockRunById } from "./finish.js";
-import { type ComponentKey, runNotFound } from "./records.js";
+import { type ComponentKey, type RunRequest, runNotFound } from "./records.js";
 import { POSITIONS_PER_STEER, type SteerBody } from "./steers.js";
 
 export interface SteerSubmission {
@@ -19,6 +19,8 @@ export interface SteerSubmission {
   sent: unknown;
   /** The component's runs read steers. */
   steerable: boolean;
+  /** Makes the request of the run that it becomes, if it is too late, one that its sender could have submitted. */
+  asOwnRun(request: RunRequest, steered: RunRequest): RunRequest;
 }
 
 /** A run is read with all of its steers, so there is an end to them. Later ones become runs, which the queue limits. */

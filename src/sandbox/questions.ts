@@ -1,4 +1,4 @@
-import type { Duplex } from "node:stream";
+import { type Duplex, finished } from "node:stream";
 import { askSchema } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
 import type { TurnHost } from "../harness/turn.js";
@@ -12,6 +12,9 @@ const MAX_OPEN = 128;
 /** No model makes this many calls in a turn. It bounds what a guest can make the host remember. */
 const MAX_QUESTIONS = 200_000;
 
+/** A harness has two open at most: one that waits, and its last. */
+const MAX_STEER_ASKS = 4;
+
 /** What a guest asks of the host during one turn. */
 export class GuestQuestions {
   readonly #host: TurnHost;
@@ -20,6 +23,7 @@ export class GuestQuestions {
   readonly #open = new Set<Duplex>();
   #bytes = 0;
   #count = 0;
+  #steerAsks = 0;
   #closed = false;
 
   constructor(host: TurnHost, fail: (error: unknown) => void) {
@@ -50,6 +54,7 @@ export class GuestQuestions {
     try {
       for await (const asked of jsonLines(this.#read(channel, held), askSchema, MAX_BYTES)) {
         if (this.#closed) break;
+        if (asked.type === "steers") this.#countSteerAsk(channel);
         const answer = asked.type === "steers" ? this.#host.steers?.(asked) : this.#host[asked.type](asked.call);
         if (!answer) throw misbehaved("asked for steers in a turn that has none");
         channel.end(JSON.stringify(await answer)).resume();
@@ -59,6 +64,12 @@ export class GuestQuestions {
     } finally {
       this.#bytes -= held.bytes;
     }
+  }
+
+  /** Each answer may be megabytes, which are held until the guest reads them. */
+  #countSteerAsk(channel: Duplex): void {
+    if (++this.#steerAsks > MAX_STEER_ASKS) throw misbehaved("asked for steers again without reading the answer");
+    finished(channel, { readable: false }, () => this.#steerAsks--);
   }
 
   async *#read(channel: Duplex, held: { bytes: number }): AsyncGenerator<Buffer> {

@@ -38,7 +38,8 @@ export async function stageAttachments(turn: SandboxTurn): Promise<string[] | un
   const { attempt } = turn;
   const { claim, savepoint } = attempt;
   const { attachments, draftOf } = claim.request;
-  if (!savepoint) return attachments && attempt.step("attach", () => stage(turn, claim.runId, attachments, 0));
+  if (!savepoint || savepoint.lacksPrompt)
+    return attachments && attempt.step("attach", () => stage(turn, claim.runId, attachments, 0));
   // Any other savepoint has them already.
   if (!savepoint.plan) return undefined;
   await attempt.step("attach", async () => {

@@ -36,6 +36,11 @@ export async function runHarness(
   return end;
 }
 
+/** A tool at the provider can be a remote MCP server, through which a plan could change things. */
+function reachOf({ attempt, agent }: Pick<SandboxTurn, "attempt" | "agent">): RelayTurn["allow"] {
+  return attempt.isPlanning ? { providerTools: false, storedObjects: false } : agent.relay;
+}
+
 /** Gives `work` a placeholder for the key, unless the agent's credentials are direct. */
 function withRelay(
   { attempt, agent, computer, savepoints }: SavingTurn,
@@ -51,7 +56,7 @@ function withRelay(
     api: HARNESSES[agent.harness.settings.kind].api,
     secret: access.secret,
     baseUrl: access.baseUrl,
-    allow: agent.relay,
+    allow: reachOf({ attempt, agent }),
     watcher: savepoints,
     budget: limits.length === 0 ? undefined : { maxTokens, spent, onExceeded: (error) => attempt.abort(error) },
     outagePolicy: agent.outagePolicy && {
@@ -95,7 +100,7 @@ async function ask(
   const { attempt, agent, computer, outside, savepoints } = turn;
   const { provider, harness } = agent;
   const nativeId = computer.checkpoint?.conversation?.nativeId;
-  const { call, midTurn } = attempt.savepoint ?? {};
+  const { call, midTurn, lacksPrompt } = attempt.savepoint ?? {};
   // A harness that takes a call up can be told nothing, so if later calls got out it goes on by a note instead.
   const deferredCall = outside.earlier.every(({ id }) => id === call?.id) ? call : undefined;
   if (call && !deferredCall) await endOpenCalls(attempt.report);
@@ -105,9 +110,9 @@ async function ask(
     withoutFilePrograms: agent.credentials === "direct",
     ...harnessRequest(attempt, harness),
     ...{ access, attachments, nativeId, deferred: deferredCall },
-    resumed: attempt.savepoint && !deferredCall ? { answer: midTurn?.answer ?? "" } : undefined,
+    resumed: attempt.savepoint && !deferredCall && !lacksPrompt ? { answer: midTurn?.answer ?? "" } : undefined,
     note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
-    providerTools: agent.relay.providerTools,
+    providerTools: reachOf(turn).providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
     env: provider.egress && proxyEnvironment(computer.gatewayPort),
     steers: await feed.waiting(),

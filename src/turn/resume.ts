@@ -1,12 +1,13 @@
-import type { Failure } from "../core/errors.js";
+import { type Failure, hasCode } from "../core/errors.js";
 import type { ToolOutcome } from "../core/turn.js";
+import type { Sql } from "../db/sql.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
 import { readOutsideCalls, storeOutsideCalls } from "../queue/outside-calls.js";
 import type { AnsweredCall } from "../queue/records.js";
 import type { Report } from "../queue/report.js";
 import { LOST_TO_INFRASTRUCTURE } from "../queue/retry.js";
-import { eventsBackTo, readProgress, savepointIn, storeSavepoint } from "../queue/savepoint.js";
+import { eventsBackTo, readProgress, type Savepoint, savepointIn, storeSavepoint } from "../queue/savepoint.js";
 import { copyDraft } from "../sessions/drafts.js";
 import { answerText } from "./approval-rule.js";
 import { replyCallOf } from "./outside.js";
@@ -19,27 +20,38 @@ const CUT: ToolOutcome = { result: "The turn was stopped or lost before this cal
 const MAX_LISTED = 50;
 const MAX_RESULT_CHARACTERS = 2000;
 
-/** Gives a retry its draft as its first savepoint, with all that the model has to be told of it. */
+/** Gives a retry, or the follow-up of a failed run, its draft as its first savepoint, with all that the model has to be told of it. */
 export async function adoptDraft(attempt: Attempt): Promise<void> {
-  const { claim } = attempt;
-  const { draftOf } = claim.request;
+  const { claim, report } = attempt;
+  const { draftOf, steeredFrom } = claim.request;
   if (!draftOf || attempt.savepoint) return;
-  attempt.savepoint = await attempt.write(async (tx) => {
+  const isFollowUp = draftOf === steeredFrom;
+  const adopt = async (tx: Sql): Promise<Savepoint> => {
     const checkpointId = await copyDraft(tx, claim, draftOf);
     const { saved, result } = await readProgress(tx, draftOf);
-    const progress = { content: "", tools: [], metadata: {} };
-    const draft = savepointIn(saved);
-    const running = draft?.midTurn?.running ?? [];
-    const ended = endingOf(result?.error);
+    const { plan, steerIds = [], lacksPrompt, midTurn } = savepointIn(saved) ?? {};
+    const progress = {
+      ...{ content: "", tools: [], metadata: {} },
+      // Only a draft from after the approval has been told of it. Any other has its plan approved anew.
+      plan: plan ? undefined : result?.plan,
+      steersRead: Object.fromEntries(steerIds.map((steerId) => [steerId, 0])),
+    };
+    const [running, ended] = [midTurn?.running ?? [], endingOf(result?.error)];
     const savepoint = {
-      checkpointId,
-      plan: draft?.plan,
+      ...{ checkpointId, plan, steerIds, lacksPrompt: isFollowUp || lacksPrompt },
       midTurn: { eventCount: claim.eventCount, progress, answer: "", running, ended },
     };
     await storeSavepoint(tx, claim.runId, savepoint, attempt.spent);
     await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
     return savepoint;
+  };
+  attempt.savepoint = await attempt.write(adopt).catch((error: unknown) => {
+    // Its message has to be answered, with the draft or without.
+    if (isFollowUp && hasCode(error, "draft_not_found", "session_moved_on")) return undefined;
+    throw error;
   });
+  const { plan, steersRead = {} } = attempt.savepoint?.midTurn?.progress ?? {};
+  Object.assign(report.progress, { plan, steersRead: new Map(Object.entries(steersRead)) });
 }
 
 /** Tells the run's readers what the savepoint does not hold, and ends the calls that it caught under way. */

@@ -53,12 +53,12 @@ export async function saveHeld(turn: SandboxTurn, held: HoldReply, saving: Savin
 
 function midTurnOf({ report, savepoint, steering }: Attempt, held: HoldReply, { cutText, waiting }: Saving): MidTurn {
   const steersRead = steering.readIn(held.steerIds);
-  const { content, tools, todos, metadata } = report.result();
+  const { content, tools, todos, plan, metadata } = report.result();
   // Claude Code shows a cut call that it had deferred only as one whose result is missing.
   const approved = report.progress.openCalls.filter(({ id }) => id === savepoint?.call?.id).map(replyCallOf);
   return {
     eventCount: report.events.count,
-    progress: { content, tools, todos, steersRead, metadata: { warnings: metadata.warnings } },
+    progress: { content, tools, todos, plan, steersRead, metadata: { warnings: metadata.warnings } },
     answer: answerBefore(cutText, held.answer),
     running: [...approved.map(({ name, input }) => `${name}: ${input}`), ...held.running],
     waiting,

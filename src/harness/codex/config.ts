@@ -9,7 +9,7 @@ import { MAX_MODEL_RETRIES } from "../model-retries.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { CodexFiles } from "./config-files.js";
-import { gateFeatures, gateHook, type Hooked } from "./gate-hook.js";
+import { gateFeatures, gateHook, type Hooked, type OtherHooks } from "./gate-hook.js";
 import type { ThreadParams } from "./protocol.js";
 import { READ_ONLY_FLAGS } from "./read-only.js";
 import type { CodexSettings } from "./settings.js";
@@ -64,6 +64,7 @@ export interface CodexSetup {
   /** The model's questions are put to the host. */
   questions: boolean;
   hooked: Hooked | undefined;
+  withoutHooks: OtherHooks;
   /** Commands may only read. A computer whose changes are discarded, and that reaches no host, can do without that. */
   readOnly: "required" | "whereSupported" | undefined;
   /** Tagged. */
@@ -232,6 +233,8 @@ export function codexSetup(
     approvesCommands,
     questions,
     hooked,
+    // Our hook turns the feature on, which must not bring back those that the operator has turned off.
+    withoutHooks: own["features.hooks"] === false ? "all" : readOnly ? "project" : undefined,
     readOnly: readOnly ? (place.sandboxed && allowedHosts ? "whereSupported" : "required") : undefined,
     instructions,
     mcpServers: [

@@ -20,6 +20,9 @@ export const ASYNC_QUESTION = /request_user_input_async$/;
 /** The calls that the hook sees. */
 export type Hooked = "all" | "asyncQuestions";
 
+/** The hooks besides ours that must not run. */
+export type OtherHooks = "all" | "project" | undefined;
+
 /** In TOML. */
 export function gateHook(hooked: Hooked): string {
   const matcher = hooked === "all" ? "" : `matcher="${ASYNC_QUESTION.source}",`;
@@ -49,10 +52,10 @@ function findHook(hooks: Hook[]): Hook {
 }
 
 /** The `hooks.state` that enables and trusts our hook, and no other. It outranks every file. */
-export async function trustGateHook(server: AppServer, withoutProjectHooks: boolean): Promise<Record<string, unknown>> {
+export async function trustGateHook(server: AppServer, without: OtherHooks): Promise<Record<string, unknown>> {
   const hooks = await listHooks(server, {});
   const { key, currentHash } = findHook(hooks);
-  const off = hooks.filter(({ source }) => withoutProjectHooks && source === "project");
+  const off = hooks.filter(({ source }) => without === "all" || source === without);
   return {
     ...Object.fromEntries(off.map((hook) => [hook.key, { enabled: false }])),
     [key]: { enabled: true, trusted_hash: currentHash },

@@ -4,7 +4,7 @@ import { conversationMissing } from "../live-harness.js";
 import { TOOL_SERVER } from "../tool-server.js";
 import { type AppServer, AppServerError } from "./app-server.js";
 import { type CodexSetup, tagInstructions } from "./config.js";
-import { checkGateHook, trustGateHook } from "./gate-hook.js";
+import { checkGateHook, type OtherHooks, trustGateHook } from "./gate-hook.js";
 import { CODEX_PACKAGE } from "./package.js";
 import type { ThreadParams } from "./protocol.js";
 import { type AppServerResults, MUTED_NOTIFICATIONS } from "./protocol.js";
@@ -48,7 +48,7 @@ export async function openThread(
   server.send({ method: "initialized" });
   await logIn(server, setup);
   let params = setup.proxyVariables.length > 0 ? await withProxy(server, setup, cwd) : setup.thread;
-  if (setup.hooked) params = await withGate(server, params, setup.readOnly !== undefined);
+  if (setup.hooked) params = await withGate(server, params, setup.withoutHooks);
   if (setup.readOnly) params = await confined(server, setup, await withoutFileServers(server, setup, params, cwd));
   const [{ thread, model }] = await Promise.all([
     // Given a cwd, a new thread marks that folder as trusted in the user's config.toml. It takes the process's anyway.
@@ -94,8 +94,8 @@ async function withoutFileServers(
   };
 }
 
-async function withGate(server: AppServer, thread: ThreadParams, withoutProjectHooks: boolean): Promise<ThreadParams> {
-  const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server, withoutProjectHooks)) };
+async function withGate(server: AppServer, thread: ThreadParams, without: OtherHooks): Promise<ThreadParams> {
+  const state = { ...objectAt(thread.config, "hooks.state"), ...(await trustGateHook(server, without)) };
   return { ...thread, config: { ...thread.config, "hooks.state": state } };
 }
 

@@ -36,7 +36,7 @@ export function steerRoute(target: RunTarget): Route {
       const runner = await target.reopen(call, run, "only they can steer it.");
       refuseLongMessage(body.message, runner);
       const options = { ...attachmentsOf(body), idempotencyKey: call.headers["idempotency-key"] };
-      return json(wireSteerReceipt(await submitSteer(runner, run.runId, body.message, options)));
+      return json(wireSteerReceipt(await submitSteer(runner, run.runId, body.message, options, true)));
     },
   );
 }
