@@ -111,6 +111,7 @@ test("a flood of questions fails the turn, even if the guest hangs up on each, a
       new Promise(() => texts.map((text) => open().write(text)));
   for (const [words, routes] of [
     [/too much at once/, saying(...Array(20).fill("x".repeat(1 << 20)))],
+    [/asked for steers again/, saying(...Array(5).fill(line({ type: "steers", after: 0, closing: false })))],
     [/not JSON/, saying("hello\n")],
     [/malformed/, saying(line({ type: "constructor", call: callOf("a") }))],
   ]) {

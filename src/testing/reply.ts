@@ -59,7 +59,8 @@ function answerIn(reply: Generation | Fault): Generation {
   if ("streamError" in reply) return reply.text ? { text: reply.text } : { parts: [] };
   if ("cut" in reply) return { text: reply.text ?? "[scripted] This answer is cut" };
   if ("hang" in reply) return { text: reply.text ?? "" };
-  if (["text", "shell", "ask", "todos", "tool", "parallel", "parts", "output"].some((key) => key in reply)) return reply;
+  if (["text", "shell", "ask", "todos", "tool", "parallel", "parts", "output"].some((key) => key in reply))
+    return reply;
   throw new Error(
     `${JSON.stringify(reply)} is not a reply. ` +
       "Use text, shell, ask, todos, tool, parallel, parts, output, status, error, streamError, cut or hang.",

@@ -1,7 +1,8 @@
 import { asUuid } from "../../../core/ids.js";
 import { isAtRest } from "../../../core/run.js";
+import type { Sql } from "../../../db/sql.js";
 import { eventLogState } from "../../../queue/event-log.js";
-import { readRunHead } from "../../../queue/records.js";
+import { type RunHead, readRunHead } from "../../../queue/records.js";
 import { belongsToSession } from "../../../sessions/run-list.js";
 import { resumeFieldsSchema, resumeHeadersSchema } from "../../../wire/run-requests.js";
 import { eventStream } from "../../http/event-stream.js";
@@ -12,6 +13,15 @@ import { sessionAccess, visibleSession } from "../sessions/lookup.js";
 import { errorFrame, noSuchRun, resumedFrames } from "./frames.js";
 import { runStream, STREAM_ANSWER } from "./stream.js";
 import type { RunTarget } from "./target.js";
+
+const SPENT_ANSWER = { description: "The run has ended or paused, and nothing follows Last-Event-ID" };
+
+/** An EventSource reconnects after every 200, so it has to be told when there is nothing more. */
+async function isSpent(sql: Sql, run: RunHead, seen: number | undefined): Promise<boolean> {
+  if (seen === undefined || !isAtRest(run.status)) return false;
+  const log = await eventLogState(sql, run.runId);
+  return log !== undefined && seen >= log.count - 1;
+}
 
 export function resumeRoutes(target: RunTarget): Route[] {
   const { context } = target;
@@ -54,15 +64,12 @@ export function resumeRoutes(target: RunTarget): Route[] {
         operationId: `follow_${target.type}_run`,
         summary: "Resume a run's events, for EventSource",
         description: "An EventSource reconnects after every 200, so an unknown run is a 404 and a spent stream a 204.",
-        answers: { 200: STREAM_ANSWER, 204: { description: "The run has ended, and nothing follows Last-Event-ID" } },
+        answers: { 200: STREAM_ANSWER, 204: SPENT_ANSWER },
       },
       async (call) => {
         const run = await target.head(call, call.query.session_id);
         const seen = call.headers["last-event-id"];
-        if (seen !== undefined && isAtRest(run.status)) {
-          const log = await eventLogState(call.sql, run.runId);
-          if (log && seen >= log.count - 1) return noContent();
-        }
+        if (await isSpent(call.sql, run, seen)) return noContent();
         return runStream(context, call, run, seen ?? call.query.last_event_index ?? -1, resumedFrames);
       },
     ),
@@ -83,7 +90,7 @@ export function sessionEventsRoute(context: RouteContext): Route {
       access: sessionAccess("read"),
       query: resumeFieldsSchema.pick({ last_event_index: true }),
       headers: resumeHeadersSchema,
-      answers: { 200: STREAM_ANSWER },
+      answers: { 200: STREAM_ANSWER, 204: SPENT_ANSWER },
     },
     async (call) => {
       const { sessionId } = await visibleSession(call);
@@ -91,6 +98,7 @@ export function sessionEventsRoute(context: RouteContext): Route {
       if (!runId || !(await belongsToSession(call.sql, runId, sessionId))) throw noSuchRun(call.param("run_id"));
       const run = await readRunHead(call.sql, runId);
       if (!run) throw noSuchRun(runId);
+      if (await isSpent(call.sql, run, call.headers["last-event-id"])) return noContent();
       const afterIndex = call.headers["last-event-id"] ?? call.query.last_event_index ?? -1;
       return runStream(context, call, run, afterIndex, resumedFrames);
     },

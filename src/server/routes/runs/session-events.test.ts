@@ -36,3 +36,13 @@ test("a step's run is not found by another user, nor under a session that it doe
   const answers = [await follow("other"), await follow(sessionId, bob), await follow("s", bob)];
   expect(answers.map(({ status }) => status)).toEqual([404, 404, 404]);
 });
+
+test("a reader who has had a finished run's last event is told not to come again", async () => {
+  const { ada, coder, sessionId, follow } = await start();
+  coder.release();
+  const last = (await collect((await follow(sessionId)).frames)).findLast(
+    (frame) => "event_index" in frame,
+  ).event_index;
+  const after = (index) => follow(sessionId, { ...ada, "last-event-id": String(index) });
+  expect([(await after(last - 1)).status, (await after(last)).status]).toEqual([200, 204]);
+});
