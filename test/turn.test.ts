@@ -116,8 +116,9 @@ describeEachSandbox("a turn", (makeSandbox) => {
         // The pattern is written so that it does not find itself in the transcript.
         const pattern = `${KEY.slice(0, -1)}[${KEY.at(-1)}]`;
         const search = `$ env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'; grep -rl '${pattern}' /workspace /runtime /tmp; tail -n +3 /proc/net/dev | cut -d: -f1 | xargs echo links:`;
-        const events = await collect(agent.stream(search, { sessionId: "s1" }));
-        const types = events.map(({ type }) => type).filter((type) => type !== "UsageUpdated");
+        const all = await collect(agent.stream(search, { sessionId: "s1" }));
+        const events = all.filter(({ type }) => type !== "UsageUpdated" && type !== "ToolCallOutput");
+        const types = events.map(({ type }) => type);
         expect([...new Set(types)]).toEqual([
           "RunStarted",
           "ToolCallStarted",

@@ -8,7 +8,9 @@ const remote = new TurnholdClient({ url }).agent("coder");
 
 const request = { message: "$ echo once >> note; cat note", session_id: sessionId };
 const once = { idempotencyKey: crypto.randomUUID() };
-for await (const { event } of remote.stream(request, once)) if (event !== "RunContent") console.log(event);
+for await (const { event } of remote.stream(request, once)) {
+  if (event !== "RunContent" && event !== "CustomEvent") console.log(event);
+}
 console.log("the retry:", (await remote.run(request, once)).tools[0].result);
 
 await server.close();
