@@ -81,9 +81,9 @@ describeEachSandbox("approvals", (makeSandbox) => {
         "ToolCallStarted ToolCallCompleted",
         "ToolCallStarted RunPaused RunContinued ToolCallCompleted",
       ];
-      expect(events.flatMap(({ type }) => (/^(RunContent|UsageUpdated|ToolCallOutput)$/.test(type) ? [] : type)).join(" ")).toBe(
-        ["RunStarted", plain, plain, asked, asked, asked, plain, "RunCompleted"].join(" "),
-      );
+      expect(
+        events.flatMap(({ type }) => (/^(RunContent|UsageUpdated|ToolCallOutput)$/.test(type) ? [] : type)).join(" "),
+      ).toBe(["RunStarted", plain, plain, asked, asked, asked, plain, "RunCompleted"].join(" "));
       await expect(agent.continue(done.runId, answer(third, true))).rejects.toMatchObject({ code: "run_busy" });
     },
   );

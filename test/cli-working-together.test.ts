@@ -167,7 +167,7 @@ describeLocal("working with a running agent", () => {
     },
   );
 
-  test("a pipe's next line is no answer to a server's question, and neither is --approve", async () => {
+  test("a pipe's next line is no answer to a server's question, and neither is --approve", ALL_ONLY, async () => {
     const { turnhold, goOn } = await user("remotely");
     const chat = turnhold("chat");
     chat.child.stdin.end(`${ASK}\n1\n`);

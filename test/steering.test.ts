@@ -68,36 +68,40 @@ async function steered(kind, count, at, { sandbox = localSandbox(), whileInTool 
 
 describe.each(HARNESSES)("steering %s", (kind) => {
   describeLocal("[local]", () => {
-    test("during a call reaches the next request once, with its file, and is kept where it was read", async () => {
-      const files = [{ name: "notes.txt", content: "from the steer" }];
-      const at = () => ({
-        1: () => ({ tool: "during", args: {} }),
-        2: () => ({ shell: "cat .turnhold/uploads/*/*2*.txt; echo step $((2)) done" }),
-      });
-      const { turn, agent, requestsFor, receipts } = await steered(kind, 2, at, {
-        whileInTool: (steer) => steer(WORDS, { files }),
-      });
-      const run = await turn("Work", { files: [{ name: "notes.txt", content: "from the run" }] });
-      const [{ steerId }] = receipts;
-      expect(receipts).toEqual([{ steerId, runId: run.runId, sessionId: "s1", steered: true }]);
-      expect([1, 2, 3].flatMap(requestsFor).map((request) => timesIn(request))).toEqual([0, 1, 1]);
-      expect(requestsFor(2)[0].raw).toContain(`${steerId}/notes (2).txt`);
-      expect(run.tools[1].result).toContain("from the steer");
-      expect(run.steers).toMatchObject([
-        { steerId, message: WORDS, afterCalls: 1, attachments: [{ name: "notes (2).txt" }] },
-      ]);
-      expect(run.events.slice(1, 5).map(({ type }) => type)).toEqual([
-        "ToolCallStarted",
-        "ToolCallCompleted",
-        "RunSteered",
-        "ToolCallStarted",
-      ]);
-      const sessionId = "fork";
-      await agent.session("s1").fork({ sessionId });
-      const [copy] = (await agent.listRuns(sessionId)).runs;
-      expect(copy.steers).toEqual(run.steers);
-      expect(await (await agent.getAttachment(copy.runId, "notes (2).txt")).text()).toBe("from the steer");
-    });
+    test(
+      "during a call reaches the next request once, with its file, and is kept where it was read",
+      onceOn("codex"),
+      async () => {
+        const files = [{ name: "notes.txt", content: "from the steer" }];
+        const at = () => ({
+          1: () => ({ tool: "during", args: {} }),
+          2: () => ({ shell: "cat .turnhold/uploads/*/*2*.txt; echo step $((2)) done" }),
+        });
+        const { turn, agent, requestsFor, receipts } = await steered(kind, 2, at, {
+          whileInTool: (steer) => steer(WORDS, { files }),
+        });
+        const run = await turn("Work", { files: [{ name: "notes.txt", content: "from the run" }] });
+        const [{ steerId }] = receipts;
+        expect(receipts).toEqual([{ steerId, runId: run.runId, sessionId: "s1", steered: true }]);
+        expect([1, 2, 3].flatMap(requestsFor).map((request) => timesIn(request))).toEqual([0, 1, 1]);
+        expect(requestsFor(2)[0].raw).toContain(`${steerId}/notes (2).txt`);
+        expect(run.tools[1].result).toContain("from the steer");
+        expect(run.steers).toMatchObject([
+          { steerId, message: WORDS, afterCalls: 1, attachments: [{ name: "notes (2).txt" }] },
+        ]);
+        expect(run.events.slice(1, 5).map(({ type }) => type)).toEqual([
+          "ToolCallStarted",
+          "ToolCallCompleted",
+          "RunSteered",
+          "ToolCallStarted",
+        ]);
+        const sessionId = "fork";
+        await agent.session("s1").fork({ sessionId });
+        const [copy] = (await agent.listRuns(sessionId)).runs;
+        expect(copy.steers).toEqual(run.steers);
+        expect(await (await agent.getAttachment(copy.runId, "notes (2).txt")).text()).toBe("from the steer");
+      },
+    );
 
     test(
       "during the last request is answered in the same run, and the next turn has it once",

@@ -4,7 +4,7 @@ import { collect, eventually, HARNESSES, lapseLeases } from "./support/agents.js
 import { cluster, readUntil, wholeStream } from "./support/replicas.js";
 import { describeDocker } from "./support/sandboxes.js";
 import { savedCalls } from "./support/steps.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const CORRECTION = "Use pnpm, not npm";
 const LONG_COMMAND = { shell: "sleep 600", timeout: 600_000 };
@@ -34,7 +34,7 @@ async function untilLongCommand(events) {
 describeDocker("through the typed client", () => {
   test.for(HARNESSES)(
     "%s plans, asks, is corrected, outlives its replica, is stopped and goes on with its work",
-    onceOn("claude"),
+    ALL_ONLY,
     async (kind) => {
       const coder = { questions: true, choices: { mode: ["plan"] }, savepointSeconds: 0 };
       const { start, db, model } = await cluster({ docker: true, kind, script, coder, queue: { leaseSeconds: 600 } });

@@ -12,7 +12,7 @@ Any other line that begins with / goes to the agent.`;
 const COMMAND = /^\s*\/(queue|plan|model|effort|help)(?:\s+(.*))?$/s;
 
 /** A message that is to be a turn, with what was chosen when it was typed. */
-export interface ChatMessage {
+export interface TypedMessage {
   text: string;
   choices: RunChoices;
 }
@@ -21,7 +21,7 @@ export const isChatCommand = (line: string): boolean => COMMAND.test(line);
 
 /** The messages that wait for their turn, and the commands that shape them. */
 export class ChatCommands {
-  readonly queued: ChatMessage[] = [];
+  readonly queued: TypedMessage[] = [];
   readonly #allowed: AllowedChoices;
   #choices: RunChoices;
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import { ChatCommands, type ChatMessage, isChatCommand } from "./chat-commands.js";
+import { ChatCommands, isChatCommand, type TypedMessage } from "./chat-commands.js";
 import { ChatInput, MESSAGE_PROMPT } from "./chat-input.js";
 import { type ChoiceFlags, splitChoices } from "./choices.js";
 import { withAgentClient } from "./choose-agent.js";
@@ -14,7 +14,7 @@ import type { RunOutcome } from "./outcome.js";
 import { requireCompleted } from "./sessions/source.js";
 import { LINE_WIDTH } from "./show-activity.js";
 import { showToEnd } from "./show-to-end.js";
-import { noteWaiting, Steering } from "./steering.js";
+import { noteWaiting, TypedSteers } from "./steering.js";
 import { brief, complain, note } from "./terminal.js";
 import { noteCommands, showUnfinished, type UnfinishedWork } from "./unfinished.js";
 import { unless } from "./unless.js";
@@ -42,7 +42,7 @@ class Chat {
   readonly #input = new ChatInput();
   readonly #agent: AgentClient;
   readonly #commands: ChatCommands;
-  readonly #steering: Steering;
+  readonly #steering: TypedSteers;
   /** The last turn, while a Ctrl-C at the prompt may still be meant to discard it. */
   #interrupted: Interrupted | undefined;
   /** A run has been left paused, so any message would wait behind it. */
@@ -51,7 +51,7 @@ class Chat {
   constructor(agent: AgentClient, commands: ChatCommands) {
     this.#agent = agent;
     this.#commands = commands;
-    this.#steering = new Steering(agent, (message) => commands.queue(message));
+    this.#steering = new TypedSteers(agent, (message) => commands.queue(message));
   }
 
   /** Resolves with the exit code. */
@@ -89,7 +89,7 @@ class Chat {
     }
   }
 
-  async #nextMessage(): Promise<ChatMessage | undefined> {
+  async #nextMessage(): Promise<TypedMessage | undefined> {
     const commands = this.#commands;
     if (this.#mustEnd) return undefined;
     if (commands.queued[0]) {

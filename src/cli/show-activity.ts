@@ -50,7 +50,7 @@ function resultLines(call: WireCall, streamed: string[]): string[] {
 }
 
 /** Turns what an agent does on the way to its answer into a few short lines. A subagent's are indented. */
-export class Activity {
+export class ActivityLines {
   readonly #show: (line: string) => void;
   readonly #calls = new Map<string, OpenCall>();
   /** By the call that started the subagent, or "" for the agent itself. */

@@ -2,7 +2,7 @@ import type { RunRef } from "../client/types.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
 import { type RunOutcome, STOPPED } from "./outcome.js";
-import { Activity, LINE_WIDTH, type WireCall } from "./show-activity.js";
+import { ActivityLines, LINE_WIDTH, type WireCall } from "./show-activity.js";
 import { brief, complain, count, duration, note, print, printPiece } from "./terminal.js";
 
 export const SHOWN_FILES = 20;
@@ -85,7 +85,7 @@ export type ShownEnd =
 class TurnView {
   readonly #started = performance.now();
   readonly #rollsBack: boolean;
-  readonly #activity = new Activity((line) => {
+  readonly #activity = new ActivityLines((line) => {
     // In a pipe, what happens beside the answer must not put a line break in it.
     if (process.stdout.isTTY) this.endLine();
     note(line);

@@ -32,7 +32,7 @@ export function noteWaiting(runs: WireRun[]): void {
 }
 
 /** Sends a chat's lines to the turn that is running, in their order, and finds the runs that the late ones become. */
-export class Steering {
+export class TypedSteers {
   /** The runs that messages have become, and that are yet to be shown. The oldest is first. */
   readonly waiting: WireRun[] = [];
   readonly #agent: AgentClient;
