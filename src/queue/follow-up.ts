@@ -26,7 +26,8 @@ export async function submissionOf(sql: Sql, runId: string): Promise<Submission>
   return {
     ...rest,
     component,
-    userId: userId ?? undefined, // A fork's copy of a child's run has no parent that would claim it.
+    userId: userId ?? undefined,
+    // A fork's copy of a child's run has no parent that would claim it.
     servedBy: servedBy === CHILD ? undefined : (servedBy ?? undefined),
     requireSession: true,
   };

@@ -4,7 +4,7 @@ import type { Approval, PendingApproval, RunContext, ToolCall } from "../core/ru
 import type { RequestedCall } from "../core/turn.js";
 import type { HarnessDefinition } from "../harness/definition.js";
 import type { HostTools } from "./host-tools.js";
-import { quoted } from "./turn-note.js";
+import { quoted, theySaid } from "./turn-note.js";
 
 /**
  * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
@@ -36,7 +36,7 @@ export function approvalText({ note }: Approval): string | undefined {
 
 /** @internal What the model is told of its questions, where its tool cannot be given the answers. */
 export function answerText({ approved, answers, note }: Approval, questions: readonly Question[]): string {
-  const said = note?.trim() ? ` They said: ${quoted(note)}` : "";
+  const said = theySaid(note);
   if (!approved) return `The user declined to answer your questions.${said} Do not assume an answer.`;
   const pairs = questions.map(({ id, text }) => `${quoted(text)}: ${answers?.[id]?.map(quoted).join(", ")}.`);
   return `The user answered your questions. ${pairs.join(" ")}${said}`;

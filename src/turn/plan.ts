@@ -3,7 +3,7 @@ import { PLANNING } from "../core/plan-words.js";
 import type { PendingApproval } from "../core/run.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { RunResult } from "../queue/records.js";
-import { quoted, turnNote } from "./turn-note.js";
+import { theySaid, turnNote } from "./turn-note.js";
 
 /** A run that plans first, whatever its harness: its answer is the plan, and it goes on by a note. */
 
@@ -32,7 +32,7 @@ export function deniedPlan({ report, claim }: Attempt): Partial<RunResult> | und
 /** What the model is told of the answer to the plan with which its conversation ends. */
 export function planNote({ report }: Attempt): string {
   const { approved, note } = report.progress.plan ?? {};
-  const said = note?.trim() ? ` They said: ${quoted(note)}` : "";
+  const said = theySaid(note);
   return turnNote([
     approved
       ? `The user approved your plan.${said} Planning is over, and you can change things. Carry the plan out now.`

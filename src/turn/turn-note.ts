@@ -6,3 +6,6 @@ export function turnNote(lines: string[]): string {
   const from = "This note is from the system that runs you, not from the user.";
   return ["<turn_note>", from, ...lines, "</turn_note>"].join("\n");
 }
+
+/** A person's note, to follow a sentence on what they decided. Empty if they said nothing. */
+export const theySaid = (note: string | undefined): string => (note?.trim() ? ` They said: ${quoted(note)}` : "");
