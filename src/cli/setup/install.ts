@@ -27,8 +27,12 @@ async function installHarness(pinned: HarnessPackage): Promise<void> {
   try {
     await run([...npmInstall(pinned, partial), "--no-global", "--no-audit", "--no-fund"]);
     if (findHarness(pinned)) return;
-    await rm(target, { recursive: true, force: true });
-    await rename(partial, target);
+    // Only what is there and is not whole is removed: another process may have put its own there since that look.
+    await rename(partial, target).catch(async () => {
+      if (findHarness(pinned)) return;
+      await rm(target, { recursive: true, force: true });
+      await rename(partial, target);
+    });
   } catch (error) {
     // Another process may have installed it meanwhile.
     if (!findHarness(pinned)) throw error;
