@@ -28,7 +28,9 @@ export { Team, type TeamOptions } from "./compose/team/team.js";
 export type { Step, StepContext } from "./compose/workflow/steps.js";
 export { Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
 export type { Effort, OfferedChoices, RunChoices } from "./core/choices.js";
+export type { PreparedEnvironment } from "./core/environment.js";
 export { type ErrorCode, type Failure, TransientError, TurnholdError } from "./core/errors.js";
+export type { PushResult, SyncResult } from "./core/git.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
 export type { Question, QuestionAnswers } from "./core/questions.js";
@@ -48,6 +50,7 @@ export type {
   StopReason,
   ToolCall,
 } from "./core/run.js";
+export type { SecretRule } from "./core/secret-rule.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
 export type { Todo, TurnEvent, Usage } from "./core/turn.js";

@@ -116,6 +116,8 @@ const EVENT_TYPES = [
   "ToolCallOutput",
   "ToolCallCompleted",
   "EgressRefused",
+  "PushRefused",
+  "WorkspaceProgress",
   "RunRetried",
   "RunResumed",
   "ModelRetrying",

@@ -152,24 +152,32 @@ export interface OperationOptions {
   userId?: string | undefined;
   idempotencyKey?: string | undefined;
   signal?: AbortSignal | undefined;
+  /** For the functions that choose a token or allow a push. */
+  metadata?: Record<string, unknown> | undefined;
   /** Refuses with `session_not_found` rather than create the session. */
   requireSession?: boolean | undefined;
   /** Whether to see the run to its end here, or only to store it. */
   wait: boolean;
 }
 
-/** Queues an upload, a rewind or a keep as a run of the session. `sent` is what a retry must repeat; default: the operation. */
+const SUBJECTS: Record<Operation["kind"], string> = {
+  ...{ upload: "An upload", rewind: "A rewind", keep: "A draft" },
+  ...{ push: "A push", sync: "A sync", prepare: "An environment" },
+};
+
+/** Queues an operation as a run of the session. `sent` is what a retry must repeat; default: the operation. */
 export async function submitOperation(
   runner: Runner,
   sessionId: string,
   { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
   { wait, ...options }: OperationOptions,
 ): Promise<Run> {
-  runner.requireSandbox({ upload: "An upload", rewind: "A rewind", keep: "A draft" }[operation.kind]);
+  runner.requireSandbox(SUBJECTS[operation.kind]);
   const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
-  const { userId, idempotencyKey, signal } = given;
+  const { userId, idempotencyKey, signal, metadata } = given;
+  refuseLarger("metadata", metadata);
   const requireSession = operation.kind !== "upload" || given.requireSession;
-  const request = { input, operation, idempotencyKey, trace: currentTrace() };
+  const request = { input, operation, metadata, idempotencyKey, trace: currentTrace() };
   const submission = withComponent(runner, {
     runId: randomUUID(),
     sessionId,

@@ -44,6 +44,10 @@ export const ERROR_CODES = [
   "workspace_full",
   "source_unavailable",
   "setup_failed",
+  "environment_not_found",
+  "git_failed",
+  "merge_conflict",
+  "push_rejected",
 
   "harness_failed",
   "native_state_missing",

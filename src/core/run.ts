@@ -1,5 +1,6 @@
 import type { RunChoices } from "./choices.js";
 import type { Failure } from "./errors.js";
+import type { PushResult, SyncResult, WorkspaceProgress } from "./git.js";
 import type { ChangedFile } from "./history.js";
 import type { Answers, Question } from "./questions.js";
 import type { StepInfo, StepResult, UnfinishedStep } from "./step.js";
@@ -151,6 +152,8 @@ export interface RunMetadata {
   sandbox?: SandboxMetadata;
   /** On a completed run: the harness's own conversation, and whether a lost one had to be started again. */
   conversation?: { nativeId: string; harnessVersion?: string; restarted?: true };
+  /** On the run that started its session from a prepared environment. `refreshed`: it was at another commit. */
+  environment?: { environmentId: string; refreshed: boolean };
   /** On a run that a fork copied from its parent. */
   forkedFrom?: { sessionId: string; runId: string };
   /** Milliseconds spent in each step of the last attempt. */
@@ -188,8 +191,11 @@ export type StopReason = "interrupted" | "plan_denied";
  */
 export interface Run<Output = unknown> extends RunFiles {
   runId: string;
-  /** An upload, a rewind and the keeping of a draft are runs too, so that they take their place among the turns. */
-  kind: "turn" | "upload" | "rewind" | "keep";
+  /**
+   * All that changes a session is a run, so that it takes its place among the turns. `prepare` builds an environment,
+   * in a session that no list shows.
+   */
+  kind: "turn" | "upload" | "rewind" | "keep" | "push" | "sync" | "prepare";
   sessionId: string;
   /** Its place among its session's runs, from 1. */
   sessionSeq: number;
@@ -228,6 +234,9 @@ export interface Run<Output = unknown> extends RunFiles {
   plan?: { text: string; approved?: boolean; note?: string };
   /** The agent's to-do list, as it last stood. */
   todos?: Todo[];
+  /** On a run of that kind. */
+  push?: PushResult;
+  sync?: SyncResult;
   /** The final answer, or the text streamed before a failure or a cancel. */
   content: string;
   /** The validated answer of a completed run that had an `outputSchema`. */
@@ -307,6 +316,10 @@ export type EventBody<Output = unknown> =
     }
   /** Something in the computer asked the proxy for a host that it may not reach. */
   | { type: "EgressRefused"; host: string; port: number; reason: string }
+  /** A `git push` in the computer was refused by turnhold. `ref` is absent if the push did not get as far as naming one. */
+  | { type: "PushRefused"; url: string; ref?: string; reason: string }
+  /** At most once a second, while a fetch, a restore or the wait for an environment takes long. */
+  | ({ type: "WorkspaceProgress" } & WorkspaceProgress)
   /** The attempt that gave the events so far was abandoned. The turn starts again, or from its last `RunContinued`. */
   | { type: "RunRetried"; attempt: number; error: Failure }
   /**
@@ -333,6 +346,8 @@ export type EventBody<Output = unknown> =
       metadata: RunMetadata;
       steps?: StepResult[];
       stopReason?: StopReason;
+      push?: PushResult;
+      sync?: SyncResult;
     } & RunFiles)
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };

@@ -12,6 +12,12 @@ export interface WorkspaceSource {
   origin: WorkspaceOrigin;
   /** A shell command that runs once, in the computer. */
   setup?: string | undefined;
+  /** The session starts from a prepared environment. */
+  cache?: true | undefined;
+  /** What runs in place of `setup` in an environment that was at another commit. */
+  refresh?: string | undefined;
+  /** Once a repository has been fetched: the URLs of its submodules that were too. */
+  submodules?: string[] | undefined;
   /** The folder of a repository that the files came from, which a patch puts before its paths. */
   patchPrefix?: string | undefined;
   /** The stored bytes of a folder or an archive, until the session has a checkpoint. */
@@ -52,6 +58,29 @@ export interface UploadOperation {
   seenSeq?: number | undefined;
 }
 
+export interface PushOperation {
+  kind: "push";
+  branch: string;
+  message?: string | undefined;
+}
+
+export interface SyncOperation {
+  kind: "sync";
+  ref?: string | undefined;
+  keepConflicts?: boolean | undefined;
+}
+
+export interface PrepareOperation {
+  kind: "prepare";
+  /** Whose run or call caused it. The session of an environment with a wider scope has no user. */
+  userId?: string | undefined;
+}
+
 /** What a run does in place of a turn. */
 export type Operation =
-  UploadOperation | { kind: "rewind"; checkpointId: string | null } | { kind: "keep"; runId: string };
+  | UploadOperation
+  | PushOperation
+  | SyncOperation
+  | PrepareOperation
+  | { kind: "rewind"; checkpointId: string | null }
+  | { kind: "keep"; runId: string };

@@ -6,6 +6,7 @@ import { reads } from "./migrations/005-reads.js";
 import { savepoints } from "./migrations/006-savepoints.js";
 import { upgrades } from "./migrations/007-upgrades.js";
 import { steers } from "./migrations/008-steers.js";
+import { bases } from "./migrations/009-bases.js";
 
 export interface Migration {
   sql: string;
@@ -23,6 +24,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: savepoints, oldestVersion: 6 },
   { sql: upgrades, oldestVersion: 7 },
   { sql: steers, oldestVersion: 8 },
+  { sql: bases, oldestVersion: 9 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

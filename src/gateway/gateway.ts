@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { type Destination, destinationOf } from "./allow-list.js";
 import { ProxyError } from "./dialer.js";
 import { Egress, TUNNEL_OPEN, turnAway } from "./egress.js";
+import { GIT_PATH, GitGateway } from "./git/git-gateway.js";
 import { type Outside, realOutside } from "./outside.js";
 import { Relay } from "./relay.js";
 
@@ -14,6 +15,7 @@ const USAGE = "turnhold's proxy takes CONNECT host:port, or a request for an htt
 export class Gateway {
   readonly relay: Relay;
   readonly egress: Egress;
+  readonly git = new GitGateway();
   readonly #port: number;
   readonly #server: Server;
   /** Tunnels whose requests are read here, like those that came without one. */
@@ -38,6 +40,17 @@ export class Gateway {
     this.#server.emit("connection", connection);
   };
 
+  /** Closes all that leads outside but the model's calls, until {@link resume}. */
+  suspend(): void {
+    this.egress.suspend();
+    this.git.suspend();
+  }
+
+  resume(): void {
+    this.egress.resume();
+    this.git.resume();
+  }
+
   #route(request: IncomingMessage, reply: ServerResponse): void {
     const { url = "", socket } = request;
     if (this.#spent.has(socket)) return void socket.destroy();
@@ -46,7 +59,8 @@ export class Gateway {
     const isPath = url.startsWith("/");
     const to = isPath ? this.#tunnels.get(socket) : destinationOf(authority, 80);
     const path = isPath ? url : rest.replace(/^\/?/, "/");
-    if (to ? this.#isOwn(to) : isPath) return void this.relay.answer(path, request, reply);
+    if (to ? this.#isOwn(to) : isPath)
+      return void (path.startsWith(GIT_PATH) ? this.git : this.relay).answer(path, request, reply);
     this.#spent.add(socket);
     if (to) void this.egress.forward(to, path, request, reply);
     else reply.writeHead(400, { connection: "close", "content-type": "text/plain" }).end(`${USAGE}\n`);

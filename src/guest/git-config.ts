@@ -2,6 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { GitIdentity } from "../core/git-identity.js";
 import { RUNTIME_DIR } from "../core/layout.js";
+import type { RemotesCall } from "./protocol/remotes.js";
 
 /** Outside every area, so that no checkpoint holds it. */
 const FILE = `${RUNTIME_DIR}/gitconfig`;
@@ -33,6 +34,8 @@ export class GitConfig {
     env.GIT_CONFIG_SYSTEM = FILE;
     this.write(undefined);
   }
+
+  routeRemotes(_call: RemotesCall, _gatewayPort: number): void {}
 
   /** Of two values git takes the later: the image's identity outranks the default, and the operator's outranks both. */
   write(identity: GitIdentity | undefined): void {

@@ -19,6 +19,7 @@ import type {
   TurnEnd,
 } from "./protocol/messages.js";
 import { Mux } from "./protocol/mux/mux.js";
+import { trust } from "./trust.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
 import { unpack } from "./unpack.js";
@@ -63,6 +64,12 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     homeLimits = hello.homeLimits ?? NO_LIMITS;
     turns.prepare(hello.harness);
     await call.send({ gatewayPort: await gatewayPort } satisfies HelloReply);
+  },
+  async remotes(call) {
+    gitConfig.routeRemotes(await call.json(), await gatewayPort);
+  },
+  async trust(call) {
+    trust(await call.json());
   },
   async ping() {},
   async turn(call) {

@@ -75,6 +75,8 @@ export type RunResult = RunFiles & {
     | "approvals"
     | "plan"
     | "todos"
+    | "push"
+    | "sync"
     | "followedBy"
     | "unfinishedSteps"
     | "usage"

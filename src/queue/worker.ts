@@ -37,7 +37,7 @@ const keyOf = (served: Executor | Resolver): string =>
   "resolve" in served ? served.servedBy : componentName(served.component);
 
 function needsOf({ needs = [] }: Executor, { request }: Claim): readonly Dependency[] {
-  const needsComputer = !request.operation || request.operation.kind === "upload";
+  const needsComputer = request.operation?.kind !== "rewind" && request.operation?.kind !== "keep";
   return needsComputer ? needs : needs.filter(({ kind }) => kind !== "engine");
 }
 

@@ -18,6 +18,8 @@ import {
   turnReplySchema,
 } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
+import type { RemotesCall } from "../guest/protocol/remotes.js";
+import type { TrustCall } from "../guest/protocol/trust.js";
 import type { TurnHost, TurnRequest } from "../harness/turn.js";
 import { type GuestStream, refuse } from "./guest-stream.js";
 import { jsonLines } from "./json-lines.js";
@@ -62,16 +64,24 @@ export class GuestClient {
   }
 
   /** Has the running turn stop, and end with what it has. */
-  async interrupt(signal: AbortSignal): Promise<void> {
-    for await (const _ of this.#stream.call("interrupt", ["{}"], signal)) throw misbehaved("answered an interrupt");
+  interrupt(signal: AbortSignal): Promise<void> {
+    return this.#tell("interrupt", ["{}"], signal);
+  }
+
+  remotes(call: RemotesCall, signal: AbortSignal): Promise<void> {
+    return this.#tell("remotes", [JSON.stringify(call)], signal);
+  }
+
+  trust(call: TrustCall, signal: AbortSignal): Promise<void> {
+    return this.#tell("trust", [JSON.stringify(call)], signal);
   }
 
   hold(call: HoldCall, signal: AbortSignal): Promise<HoldReply> {
     return this.#ask("hold", call, holdReplySchema, MAX_TURN_MESSAGE_BYTES, signal);
   }
 
-  async unpack(entries: AsyncIterable<Uint8Array | string>, signal: AbortSignal): Promise<void> {
-    for await (const _ of this.#stream.call("unpack", entries, signal)) throw misbehaved("answered an unpack");
+  unpack(entries: AsyncIterable<Uint8Array | string>, signal: AbortSignal): Promise<void> {
+    return this.#tell("unpack", entries, signal);
   }
 
   async #turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {
@@ -95,13 +105,17 @@ export class GuestClient {
     return this.#stream.call("capture", [JSON.stringify(call)], signal);
   }
 
-  async restore(checkpoint: AsyncIterable<Uint8Array> | Uint8Array[], signal?: AbortSignal): Promise<void> {
-    for await (const _ of this.#stream.call("restore", checkpoint, signal)) throw misbehaved("answered a restore");
+  restore(checkpoint: AsyncIterable<Uint8Array> | Uint8Array[], signal?: AbortSignal): Promise<void> {
+    return this.#tell("restore", checkpoint, signal);
   }
 
   /** Hands over each connection made to the gateway port in the computer, for as long as the computer lasts. */
   onConnection(accept: (connection: Duplex) => void): void {
     this.#stream.onConnection = accept;
+  }
+
+  async #tell(...[route, body, signal]: Parameters<GuestStream["call"]>): Promise<void> {
+    for await (const _ of this.#stream.call(route, body, signal)) throw misbehaved(`answered ${route}`);
   }
 
   async #ask<Schema extends z.ZodType>(

@@ -113,7 +113,7 @@ export async function listCheckpoints(sql: Sql, sessionId: string): Promise<Sess
        c.created_at AS "createdAt"
      ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ('turn', 'upload')
        LEFT JOIN checkpoints base ON base.session_id = s.id AND base.kind = 'base'
-     WHERE s.id = $1 AND c.kind NOT IN ('savepoint', 'draft') ORDER BY c.seq`,
+     WHERE s.id = $1 AND c.kind NOT IN ('savepoint', 'draft', 'environment') ORDER BY c.seq`,
     [sessionId],
   );
   return rows.map(({ runId, runIndex, parentId, ...rest }) => ({
@@ -138,7 +138,7 @@ export async function sessionsWithFiles(
   const [row] = await sql.query<{ ids: string[]; total: number }>(
     `WITH found AS (
        SELECT id, updated_at FROM sessions s WHERE ($1::text[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR user_id = $2)
-         AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind NOT IN ('savepoint', 'draft'))
+         AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind NOT IN ('savepoint', 'draft', 'environment'))
      )
      SELECT ARRAY(SELECT id FROM found ORDER BY updated_at DESC, id LIMIT $4 OFFSET $5) AS ids, count(*) AS total FROM found`,
     [sessionIds, userId, agentId, limit, offset],

@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import { proxyEnvironment } from "../core/egress.js";
 import type { EmitTurnEvent, RequestedCall } from "../core/turn.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { TurnEnd } from "../guest/protocol/messages.js";
@@ -8,8 +7,9 @@ import { HARNESSES } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
 import { cancelled } from "../queue/lease.js";
 import { stageSteer } from "./attachments.js";
-import { withEgress } from "./egress.js";
+import { egressEnv, withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
+import { withGit } from "./git-route.js";
 import { harnessRequest } from "./harness-request.js";
 import { endOpenCalls, resumeNote } from "./resume.js";
 import type { KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
@@ -114,7 +114,7 @@ async function ask(
     note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
     providerTools: reachOf(turn).providerTools,
     allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
-    env: provider.egress && proxyEnvironment(computer.gatewayPort),
+    env: egressEnv(turn, "turn"),
     steers: await feed.waiting(),
     timeLeftMs: attempt.slot.timeLeftMs,
   };
@@ -132,11 +132,11 @@ async function ask(
     savepoints.noteEvent(event);
     return event.type === "steerRead" ? attempt.steering.markReadById(event.steerId) : emit(event);
   };
-  // A tunnel is opaque, so a push cannot be told from a fetch.
-  const allow = attempt.isPlanning ? provider.egress && [] : provider.egress;
-  const egress = { allow, beforeConnect: () => outside.beforeEffect() };
-  const end = await withEgress(turn, egress, () =>
-    interruptibly(turn, () => computer.guest.turn(request, heard, attempt.signal, host)),
+  const beforeEffect = (): Promise<void> => outside.beforeEffect();
+  const end = await withEgress(turn, { phase: "turn", beforeConnect: beforeEffect }, () =>
+    withGit(turn, { push: attempt.isPlanning ? "none" : "rule", beforePush: beforeEffect }, () =>
+      interruptibly(turn, () => computer.guest.turn(request, heard, attempt.signal, host)),
+    ),
   ).finally(() => feed.end());
   const { deferred, interrupted } = end.result;
   if (deferred || interrupted) attempt.steering.settleOn(end.steerIds);

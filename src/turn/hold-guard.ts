@@ -46,12 +46,12 @@ export class HoldGuard {
     try {
       for (;;) {
         await this.#untilInDoubt();
-        computer.gateway.egress.suspend();
+        computer.gateway.suspend();
         await this.#freezeUntilConfirmed();
-        computer.gateway.egress.resume();
+        computer.gateway.resume();
       }
     } catch (error) {
-      if (this.#stop.signal.aborted) return computer.gateway.egress.resume();
+      if (this.#stop.signal.aborted) return computer.gateway.resume();
       // A computer that had gone already is not why the turn ends.
       if (!hasCode(error, "computer_lost")) attempt.abort(couldNotFreeze());
       // Whatever waits for the guest ends with this. The turn's release removes it again, and reports a failure.

@@ -1,4 +1,5 @@
 import type { Checkpoints } from "../checkpoint/checkpoints.js";
+import { TurnholdError } from "../core/errors.js";
 import type { Operation } from "../core/workspace.js";
 import type { Attempt } from "../queue/attempt.js";
 import { announcesCommits } from "../sessions/commit-calls.js";
@@ -24,6 +25,7 @@ export async function runOperation(attempt: Attempt, agent: SandboxedAgent, oper
   if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
   if (operation.kind === "keep")
     return keepDraft(attempt, checkpoints, operation.runId, agent.announce).catch(unstarted);
+  if (operation.kind !== "upload") throw new TurnholdError("internal_error", `A ${operation.kind} cannot be run.`);
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
   const hasFiles = attempt.claim.checkpointId !== null;
   if (hasFiles) await checkUpload(attempt, checkpoints, operation).catch(unstarted);

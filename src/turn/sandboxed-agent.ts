@@ -4,6 +4,7 @@ import type { SessionComputer } from "../computers/session-computer.js";
 import type { GitIdentity } from "../core/git-identity.js";
 import type { OutagePolicy } from "../core/model-outage.js";
 import type { RunContext } from "../core/run.js";
+import type { SecretRule } from "../core/secret-rule.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
@@ -35,6 +36,10 @@ export interface SandboxedAgent {
   modelAccess(context: RunContext): Promise<KeyedAccess>;
   gitIdentity(context: RunContext): Promise<GitIdentity | undefined>;
   gitToken(url: string, context: RunContext): Promise<string | undefined>;
+  /** The operator's rules as they were given: they may throw, and only `true` allows. */
+  allowRepository: ((url: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
+  allowPush: ((url: string, ref: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
+  secrets: readonly SecretRule[];
 }
 
 /** What a harness is given, in a computer or on the host. */

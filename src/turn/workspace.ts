@@ -1,5 +1,4 @@
 import { transfer } from "../computers/transfer.js";
-import { proxyEnvironment } from "../core/egress.js";
 import { TurnholdError } from "../core/errors.js";
 import { OUTPUTS_PATH } from "../core/layout.js";
 import { isSameWorkspace, otherWorkspace, type UploadedFile, type WorkspaceSource } from "../core/workspace.js";
@@ -12,7 +11,7 @@ import { encodeEntries } from "../workspace/sources/entries.js";
 import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
 import { capture } from "./capture.js";
-import { withEgress } from "./egress.js";
+import { egressEnv, withEgress } from "./egress.js";
 import { explainFailedSetup, warnOfEviction } from "./eviction.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
@@ -87,18 +86,18 @@ async function fillWorkspace(turn: SandboxTurn, { origin, uploadId }: WorkspaceS
 /** It shows on the run as a tool call, so that every client displays the command and its output. */
 async function runSetup(turn: SandboxTurn, command: string): Promise<void> {
   const { attempt, computer } = turn;
-  const { setupEgress, setupTimeoutSeconds } = turn.agent;
+  const { setupTimeoutSeconds } = turn.agent;
   const id = `setup-${attempt.claim.runId}`;
   await attempt.report.emit({ type: "toolStarted", id, name: "workspace_setup", args: { command } });
   const call = {
     argv: ["sh", "-c", `exec 2>&1; ${command}`],
-    env: setupEgress && proxyEnvironment(computer.gatewayPort),
+    env: egressEnv(turn, "setup"),
     stdin: "",
     timeoutMs: setupTimeoutSeconds * 1000,
     maxOutputBytes: SETUP_OUTPUT_BYTES,
   };
   // A set-up is repeated until it has committed, so nothing is recorded of what it reaches.
-  const egress = { allow: setupEgress, beforeConnect: () => attempt.lease.confirm() };
+  const egress = { phase: "setup", beforeConnect: () => attempt.lease.confirm() } as const;
   const { exitCode, timedOut, truncated, stdout, stderr } = await withEgress(turn, egress, () =>
     computer.guest.exec(call, attempt.signal),
   );

@@ -50,10 +50,10 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
     };
     const inSandbox = (sandbox: Sandbox): RunnerOptions => {
       const uses = { sandboxes: [sandbox], checkpointStores: [checkpoints.store] };
-      const { allowRepository } = common.workspaces;
+      const { allowRepository, allowPush } = common.workspaces;
       return {
         ...shared,
-        sandbox: { limits: checkpoints, allowRepository, checkpoints, hasCommitHook: !!common.onCommitted },
+        sandbox: { limits: checkpoints, allowRepository, allowPush, checkpoints, hasCommitHook: !!common.onCommitted },
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
         execute: async (attempt, output) => {

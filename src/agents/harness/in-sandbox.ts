@@ -47,6 +47,9 @@ export function sandboxedAgent(
     setupTimeoutSeconds: workspaces.setupTimeoutSeconds,
     gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
     gitToken: (url, context) => resolveGitToken(workspaces.gitToken, url, context),
+    allowRepository: workspaces.allowRepository,
+    allowPush: workspaces.allowPush,
+    secrets: common.secrets,
     async modelAccess(context) {
       const { secret, baseUrl } = await resolveAccess(definition, common, context, process.env);
       if (secret) return { secret, baseUrl };

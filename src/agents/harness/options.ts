@@ -9,6 +9,7 @@ import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage
 import { functionSchema, parse } from "../../core/parse.js";
 import { secondsSchema } from "../../core/queue-settings.js";
 import type { RunContext } from "../../core/run.js";
+import { type SecretRule, secretRulesSchema } from "../../core/secret-rule.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import type { ApprovalRule } from "../../turn/approval-rule.js";
@@ -16,7 +17,7 @@ import { HostTools } from "../../turn/host-tools.js";
 import { agentOptionsSchema, approvalRuleSchema, type ExternalAgentOptions } from "../agent-options.js";
 import { offeredChoicesSchema } from "../choices.js";
 import type { OnCommitted } from "../files/commit.js";
-import type { RepositoryRule } from "../inputs/workspace-option.js";
+import type { PushRule, RepositoryRule } from "../inputs/workspace-option.js";
 import { isBaseUrl, type PerRun } from "./credentials.js";
 
 /** What `ClaudeAgent` and `CodexAgent` have in common. */
@@ -66,11 +67,19 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
     allowRepository?: RepositoryRule;
     /** The token for a repository over https, or `user:token`. It is used on the host, and never stored. */
     gitToken?: (url: string, context: RunContext) => string | undefined | Promise<string | undefined>;
+    /** The refs, such as `refs/heads/bot/fix`, that the agent's `git push` and HTTP callers may update. Default: none. */
+    allowPush?: PushRule;
+    /** Names who shares a prepared environment, such as an organisation. Default, and for `undefined`: the run's user. */
+    cacheScope?: (context: RunContext) => string | undefined | Promise<string | undefined>;
+    /** An older environment is rebuilt in the background. Default 43,200, which is 12 hours. */
+    maxAgeSeconds?: number;
     /** The hosts that the set-up command may reach, in place of the sandbox's own list. */
     setupNetwork?: { allow: readonly string[] };
     /** Default 900. */
     setupTimeoutSeconds?: number;
   };
+  /** Sandbox only. Headers that the proxy adds to requests for these hosts. The computer never has their values. */
+  secrets?: readonly SecretRule[];
   /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
   onCommitted?: OnCommitted;
   /** Sandbox only. How long a computer is kept, frozen, for the session's next turn. Default 300; 0 keeps none. */
@@ -117,10 +126,15 @@ const sandboxOnly = z.object({
     .strictObject({
       allowRepository: functionSchema<RepositoryRule>().optional(),
       gitToken: functionSchema<NonNullable<NonNullable<HarnessAgentOptions["workspaces"]>["gitToken"]>>().optional(),
+      allowPush: functionSchema<PushRule>().optional(),
+      cacheScope:
+        functionSchema<NonNullable<NonNullable<HarnessAgentOptions["workspaces"]>["cacheScope"]>>().optional(),
+      maxAgeSeconds: z.number().positive().default(43_200),
       setupNetwork: z.strictObject({ allow: egressListSchema }).optional(),
       setupTimeoutSeconds: secondsSchema.positive().default(900),
     })
     .prefault({}),
+  secrets: secretRulesSchema,
   onCommitted: functionSchema<OnCommitted>().optional(),
   warmComputerSeconds: secondsSchema.default(300),
   maxWarmComputers: z.int().min(0).default(32),

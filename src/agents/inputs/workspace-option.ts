@@ -37,7 +37,14 @@ export interface WorkspaceOption {
   patchPrefix?: string | undefined;
   /** A shell command that runs once in the computer, before the first turn. */
   setup?: string | undefined;
+  /** Starts from a prepared environment of the repository, which the first such session builds. */
+  cache?: boolean | undefined;
+  /** With `cache`: runs when the environment was at another commit. Default: `setup` again. */
+  refresh?: string | undefined;
 }
+
+/** Says whether a run may update this ref of a repository. `ref` is whole, such as `refs/heads/main`. */
+export type PushRule = (url: string, ref: string, context: RunContext) => boolean | Promise<boolean>;
 
 /** Says whether a run may start its session from this repository. */
 export type RepositoryRule = (url: string, context: RunContext) => boolean | Promise<boolean>;
@@ -46,6 +53,7 @@ export type RepositoryRule = (url: string, context: RunContext) => boolean | Pro
 export interface WorkspaceRules {
   limits: Limits;
   allowRepository?: RepositoryRule | undefined;
+  allowPush?: PushRule | undefined;
 }
 
 const SCP_LIKE = /^\w[\w.-]*@\w[\w.-]*:[\w.~/][\w.~/+-]*$/;
@@ -73,14 +81,22 @@ const repositorySchema = z
     return url?.href ?? z.NEVER;
   });
 
+const commandSchema = z
+  .string()
+  .max(65_536)
+  .regex(/^[^\0]*$/, "must not hold a NUL")
+  .regex(/\S/, "must not be empty");
+
+/** @internal */
+export const refSchema = z
+  .string()
+  .regex(/^(?![-+]|.*\.\.)[^\p{Cc}\p{Cs}\s:~^?*[\\]{1,255}$/u, "must be a branch, a tag or a commit id");
+
 /** @internal */
 export const workspaceOptionSchema = z
   .strictObject({
     repository: repositorySchema.optional(),
-    ref: z
-      .string()
-      .regex(/^(?![-+]|.*\.\.)[^\p{Cc}\p{Cs}\s:~^?*[\\]{1,255}$/u, "must be a branch, a tag or a commit id")
-      .optional(),
+    ref: refSchema.optional(),
     depth: z.int32().min(0).optional(),
     folder: z.string().min(1).optional(),
     archive: contentSchema
@@ -95,12 +111,9 @@ export const workspaceOptionSchema = z
         "must be a folder within a repository, such as packages/web",
       )
       .optional(),
-    setup: z
-      .string()
-      .max(65_536)
-      .regex(/^[^\0]*$/, "must not hold a NUL")
-      .regex(/\S/, "must not be empty")
-      .optional(),
+    setup: commandSchema.optional(),
+    cache: z.boolean().optional(),
+    refresh: commandSchema.optional(),
   })
   .refine(
     (it) => [it.repository, it.folder, it.archive].filter(Boolean).length <= 1,
@@ -111,6 +124,8 @@ export const workspaceOptionSchema = z
     "give a repository, a folder, an archive or a setup command",
   )
   .refine((it) => it.repository || (it.ref ?? it.depth) === undefined, "ref and depth need a repository")
+  .refine((it) => it.repository || !it.cache, "cache needs a repository")
+  .refine((it) => it.cache || it.refresh === undefined, "refresh needs cache")
   .refine((it) => it.archive || it.stripComponents === undefined, "stripComponents needs an archive")
   .refine((it) => it.archive || it.folder || it.patchPrefix === undefined, "patchPrefix needs a folder or an archive");
 
@@ -139,7 +154,7 @@ export async function storeWorkspace(
   rules: WorkspaceRules,
   { context, remote, child }: { context: RunContext; remote: boolean; child: boolean },
 ): Promise<WorkspaceSource> {
-  const { repository: url, ref, depth, folder, archive, stripComponents, patchPrefix, setup } = given;
+  const { repository: url, ref, depth, folder, archive, stripComponents, patchPrefix, setup, cache, refresh } = given;
   const { limits } = rules;
   // A child's parent has been admitted, and must not fail half-way over its user's other uploads.
   const sender = { userId: child ? undefined : context.userId, maxBytes: limits.maxBytes };
@@ -147,7 +162,7 @@ export async function storeWorkspace(
   // Another's session is refused by the submission, which tells nothing of it.
   const begun =
     session?.checkpointId !== undefined && session.userId === context.userId && session.componentId === context.agentId;
-  const source: WorkspaceSource = { origin: { type: "empty" }, setup, patchPrefix };
+  const source: WorkspaceSource = { origin: { type: "empty" }, setup, patchPrefix, ...(cache && { cache, refresh }) };
   if (url) {
     await checkRepository(url, rules, context, remote);
     source.origin = { type: "repository", url, ref, depth };

@@ -15,7 +15,18 @@ import { evictionSchema } from "./home.js";
  */
 
 export type GuestRoute =
-  "hello" | "ping" | "turn" | "interrupt" | "hold" | "exec" | "trim" | "capture" | "restore" | "unpack";
+  | "hello"
+  | "remotes"
+  | "trust"
+  | "ping"
+  | "turn"
+  | "interrupt"
+  | "hold"
+  | "exec"
+  | "trim"
+  | "capture"
+  | "restore"
+  | "unpack";
 
 /** Begins each run's use of a computer, new or warm. */
 export interface HelloCall {
@@ -100,6 +111,8 @@ export interface CaptureCall {
   baseRoot?: ObjectId | null;
   /** Gives the base's workspace and HOME without looking at them. Not with `full`. */
   keepsFiles?: boolean;
+  /** Gives of the workspace only `.git` and what git tracks, and leaves the base where it is. Not with `full`. */
+  onlyTracked?: boolean;
 }
 
 /** What can go wrong in a computer. From a guest, any other code is a lie about the host. */

@@ -1,0 +1,4 @@
+/** The repositories that git is to reach through the host. */
+export interface RemotesCall {
+  urls: string[];
+}

@@ -1,0 +1,3 @@
+import type { TrustCall } from "./protocol/trust.js";
+
+export function trust(_call: TrustCall): void {}
