@@ -209,7 +209,7 @@ export const approvalRuleSchema = z
   )
   .default(false);
 
-const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "forkedFrom"];
+const RESERVED_METADATA = ["sandbox", "conversation", "timings", "warnings", "forkedFrom", "preparedEnvironment"];
 
 /** @internal */
 export const runOptionsSchema = z.strictObject({

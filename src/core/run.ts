@@ -153,7 +153,7 @@ export interface RunMetadata {
   /** On a completed run: the harness's own conversation, and whether a lost one had to be started again. */
   conversation?: { nativeId: string; harnessVersion?: string; restarted?: true };
   /** On the run that started its session from a prepared environment. `refreshed`: it was at another commit. */
-  environment?: { environmentId: string; refreshed: boolean };
+  preparedEnvironment?: { environmentId: string; refreshed: boolean };
   /** On a run that a fork copied from its parent. */
   forkedFrom?: { sessionId: string; runId: string };
   /** Milliseconds spent in each step of the last attempt. */

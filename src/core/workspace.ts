@@ -16,7 +16,9 @@ export interface WorkspaceSource {
   cache?: true | undefined;
   /** What runs in place of `setup` in an environment that was at another commit. */
   refresh?: string | undefined;
-  /** Once a repository has been fetched: the URLs of its submodules that were too. */
+  /** Once a repository has been fetched: the commit and the branch that it began on, and its fetched submodules' URLs. */
+  commit?: string | undefined;
+  branch?: string | undefined;
   submodules?: string[] | undefined;
   /** The folder of a repository that the files came from, which a patch puts before its paths. */
   patchPrefix?: string | undefined;

@@ -8,6 +8,7 @@ import { messageOf, TurnholdError } from "../core/errors.js";
 import { WORKSPACE_DIR } from "../core/layout.js";
 import { signalProcess } from "../core/processes.js";
 import { mergeEnvironments } from "./environment.js";
+import { OutputStream } from "./output-stream.js";
 import type { ExecCall, ExecReply } from "./protocol/messages.js";
 
 /** How long to read on after a command has exited while a background child of it still holds its output open. */
@@ -24,7 +25,11 @@ function collect(output: Readable, maxBytes: number): { text(): string; truncate
 }
 
 /** Runs a command in a process group of its own, which a timeout or an abort kills whole. */
-export async function exec(call: ExecCall, signal: AbortSignal): Promise<ExecReply> {
+export async function exec(
+  call: ExecCall,
+  signal: AbortSignal,
+  send: (message: { piece: string }) => Promise<void>,
+): Promise<ExecReply> {
   const [program = "", ...args] = call.argv;
   const cwd = resolve(WORKSPACE_DIR, call.cwd ?? ".");
   const child = spawn(program, args, { cwd, env: mergeEnvironments(process.env, call.env), detached: true });
@@ -36,7 +41,10 @@ export async function exec(call: ExecCall, signal: AbortSignal): Promise<ExecRep
     );
   });
   const closed = once(child, "close");
-  const stdout = collect(child.stdout, call.maxOutputBytes);
+  const stream = call.streams
+    ? new OutputStream(child.stdout, (piece) => send({ piece: piece.toString("base64") }))
+    : undefined;
+  const stdout = stream ? undefined : collect(child.stdout, call.maxOutputBytes);
   const stderr = collect(child.stderr, call.maxOutputBytes);
   child.stdin.on("error", () => {}).end(Buffer.from(call.stdin, "base64"));
 
@@ -52,13 +60,15 @@ export async function exec(call: ExecCall, signal: AbortSignal): Promise<ExecRep
   await once(child, "exit");
   clearTimeout(timer);
   signal.removeEventListener("abort", kill);
+  stream?.noteExit();
   await Promise.race([closed, sleep(LINGER_MS).then(() => setImmediate())]);
+  await stream?.end();
 
   return {
     exitCode: child.exitCode ?? 128 + constants.signals[child.signalCode ?? "SIGKILL"],
-    stdout: stdout.text(),
+    stdout: stdout?.text() ?? "",
     stderr: stderr.text(),
     timedOut,
-    truncated: stdout.truncated() || stderr.truncated(),
+    truncated: stdout?.truncated() || stderr.truncated(),
   };
 }

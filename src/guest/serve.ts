@@ -85,7 +85,7 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     await call.send(await oneAtATime(() => turns.hold(moment)));
   },
   async exec(call) {
-    await call.send(await exec(await call.json<ExecCall>(), call.signal));
+    await call.send(await exec(await call.json<ExecCall>(), call.signal, call.send));
   },
   async trim(call) {
     await call.json();

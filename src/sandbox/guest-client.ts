@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { StringDecoder } from "node:string_decoder";
 import type { z } from "zod";
 import type { EmitTurnEvent } from "../core/turn.js";
 import type { HoldCall, HoldReply } from "../guest/protocol/messages.js";
@@ -12,6 +13,7 @@ import {
   type HelloReply,
   helloReplySchema,
   holdReplySchema,
+  streamedExecSchema,
   type TrimReply,
   type TurnEnd,
   trimReplySchema,
@@ -26,6 +28,7 @@ import { jsonLines } from "./json-lines.js";
 import { GuestQuestions } from "./questions.js";
 
 const MAX_SMALL_MESSAGE_BYTES = 1024;
+const MAX_EXEC_PIECE_BYTES = 128 * 1024;
 const MAX_TURN_MESSAGE_BYTES = 16 * 2 ** 20;
 
 /** The guest's routes as functions. Every answer is bounded and parsed: the agent can imitate its guest. */
@@ -43,6 +46,24 @@ export class GuestClient {
   exec(call: ExecCall, signal?: AbortSignal): Promise<ExecReply> {
     // Two outputs, each a third larger in base64.
     return this.#ask("exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
+  }
+
+  /** Gives `onOutput` the command's standard output as it comes, as text. The reply has none of it. */
+  async execStreaming(
+    call: ExecCall,
+    onOutput: (text: string) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<ExecReply> {
+    const reply = this.#stream.call("exec", [JSON.stringify({ ...call, streams: true })], signal);
+    const decoder = new StringDecoder();
+    let end: ExecReply | undefined;
+    for await (const message of jsonLines(reply, streamedExecSchema, 2 * call.maxOutputBytes + MAX_EXEC_PIECE_BYTES)) {
+      if (end) throw misbehaved("spoke after the end of a command");
+      if ("piece" in message) await onOutput(decoder.write(Buffer.from(message.piece, "base64")));
+      else end = message;
+    }
+    if (!end) throw misbehaved("did not answer exec");
+    return end;
   }
 
   /** Ends all commands, and empties HOME's package caches if it is near a limit. Rejects if it is full all the same. */

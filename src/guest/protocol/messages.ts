@@ -92,6 +92,8 @@ export interface ExecCall {
   stdin: string;
   timeoutMs?: number;
   maxOutputBytes: number;
+  /** Standard output is sent as it comes, in pieces ahead of the reply, and is not limited. */
+  streams?: boolean;
 }
 
 export const execReplySchema = z.object({
@@ -102,6 +104,7 @@ export const execReplySchema = z.object({
   truncated: z.boolean(),
 });
 export type ExecReply = z.infer<typeof execReplySchema>;
+export const streamedExecSchema = z.union([z.object({ piece: z.string() }), execReplySchema]);
 
 export interface CaptureCall {
   /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */
