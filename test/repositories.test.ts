@@ -45,7 +45,7 @@ function shellWith(HOME) {
 }
 
 async function* entriesOf({ folder, repository: url, ...more }, token?) {
-  if (url) return yield* repositoryEntries({ url, ...more }, token, LIMITS, undefined);
+  if (url) return yield* repositoryEntries({ url, ...more }, { token: async () => token }, LIMITS, {});
   const bytes = await buffer(packFolder(folder, LIMITS, undefined));
   const read = async function* (start, end) {
     yield bytes.subarray(start, end);

@@ -13,6 +13,7 @@ import { uploadEntries } from "../workspace/sources/upload.js";
 import { capture } from "./capture.js";
 import { egressEnv, withEgress } from "./egress.js";
 import { explainFailedSetup, warnOfEviction } from "./eviction.js";
+import { repositoryAccess } from "./repository-access.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 /** What puts files into a computer's workspace. */
@@ -72,9 +73,9 @@ async function excludeOutputs({ attempt, computer }: SandboxTurn): Promise<void>
 async function fillWorkspace(turn: SandboxTurn, { origin, uploadId }: WorkspaceSource): Promise<void> {
   const { attempt, agent } = turn;
   const { limits } = agent.checkpoints;
-  if (origin.type === "repository") {
-    const token = await agent.gitToken(origin.url, attempt.context);
-    await unpack(turn, repositoryEntries(origin, token, limits, attempt.signal));
+  const access = repositoryAccess(turn);
+  if (origin.type === "repository" && access) {
+    await unpack(turn, repositoryEntries(origin, access, limits, { signal: attempt.signal }));
   } else {
     const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
     const how = { into: "", stripComponents, limits, signal: attempt.signal };

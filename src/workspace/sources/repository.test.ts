@@ -3,19 +3,18 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { collect } from "../../../test/support/agents.js";
-import { newRepository } from "../../../test/support/git.js";
+import { commit, git, newRepository } from "../../../test/support/git.js";
 import { nodeProgram } from "../../../test/support/node-program.js";
-import { repositoryEntries } from "./repository.js";
+import { repositoryEntries, resolveRef } from "./repository.js";
 
 const limits = { maxBytes: 1 << 20, maxEntries: 1000 };
-const fetchAll = (url) =>
-  collect(repositoryEntries({ url, depth: 0 }, undefined, limits, new AbortController().signal));
+const fetchAll = (url) => collect(repositoryEntries({ url, depth: 0 }, { token: async () => undefined }, limits, {}));
 
 const startFetch = nodeProgram(
   import.meta.dirname,
   `import { repositoryEntries } from "./repository.js";
   const limits = { maxBytes: 2 ** 30, maxEntries: 1000 };
-  await repositoryEntries({ url: process.argv[2], depth: 0 }, undefined, limits, new AbortController().signal).next();`,
+  await repositoryEntries({ url: process.argv[2], depth: 0 }, { token: async () => undefined }, limits, {}).next();`,
 );
 
 /** Short, since it has to hold a socket. */
@@ -71,4 +70,29 @@ test("a killed process takes its git with it, and the next fetch removes its fol
   expect(readdirSync(dir)).toHaveLength(1);
   await fetchAll(other);
   expect(readdirSync(dir)).toEqual([]);
+});
+
+test("a ref resolves to what a fetch of it checks out", async () => {
+  const dir = newRepository({ a: "1" });
+  const first = git(dir, ["rev-parse", "HEAD"]);
+  for (const command of ["tag -am Release v1", "tag both", "update-ref refs/pull/1/head HEAD"])
+    git(dir, command.split(" "));
+  const second = commit(dir, { a: "2" });
+  git(dir, ["branch", "both"]);
+  const access = { token: async () => undefined };
+  for (const [ref, expected] of [
+    [undefined, { commit: second, branch: "trunk" }],
+    ["both", { commit: second, branch: "both" }],
+    ["v1", { commit: first }],
+    ["pull/1/head", { commit: first }],
+    [first, { commit: first }],
+  ]) {
+    const [repository, onCheckout] = [{ url: `file://${dir}`, ref, depth: 1 }, vi.fn()];
+    await collect(repositoryEntries(repository, access, limits, { onCheckout }));
+    expect(onCheckout.mock.calls).toEqual([[{ ...expected, submodules: [] }]]);
+    expect(await resolveRef(repository, access, undefined)).toEqual({ ...expected, defaultBranch: "trunk" });
+  }
+  await expect(resolveRef({ url: `file://${dir}`, ref: "none" }, access, undefined)).rejects.toMatchObject({
+    code: "source_unavailable",
+  });
 });

@@ -2,59 +2,23 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Limits } from "../../checkpoint/format/object.js";
-import { messageOf, TurnholdError } from "../../core/errors.js";
-import type { WorkspaceOrigin } from "../../core/workspace.js";
-import { toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
+import { messageOf } from "../../core/errors.js";
+import type { Checkout, RepositoryAccess, WorkspaceProgress } from "../../core/git.js";
+import { fromLatin1, toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import { deepen, type Fetched, fetchArguments } from "./deepen.js";
 import { sourceUnavailable, tooLarge } from "./entries.js";
 import { namesLfs, standInForLfs } from "./filters.js";
-import { type Git, gitIn } from "./git.js";
+import { attempted, type Git, gitIn } from "./git.js";
 import { addConfig } from "./git-config.js";
 import { DEFAULT_DEPTH } from "./history.js";
+import { branchFor, commitFor, headBranchOf, isEmptyFor, listServer, type Repository } from "./listing.js";
 import { addObjects, initRepository } from "./new-repository.js";
 import { inScratchFolder } from "./scratch.js";
 import { walk } from "./walk.js";
 
-type Repository = Omit<Extract<WorkspaceOrigin, { type: "repository" }>, "type">;
-
-/** What a server has. */
-interface Listing {
-  branches: string[];
-  /** The branch that its HEAD names, if that exists. */
-  defaultBranch: string | undefined;
-  hasHead: boolean;
-  hasTags: Fetched["hasTags"];
-  objectFormat: string;
-}
-
 /** Holds a ref that is no branch while it is fetched. Git follows tags only in a fetch that stores a ref. */
 const FETCHED_REF = "refs/fetched";
 const LACKS_OBJECTS = /promisor|lazy fetch|corruption on the remote side/;
-
-async function listServer(git: Git, url: string): Promise<Listing> {
-  const listed = (await git("ls-remote", "--symref", "--", url, "HEAD", "refs/heads/*", "refs/tags/*")).toString();
-  return {
-    branches: Array.from(listed.matchAll(/^\w+\trefs\/heads\/(.+)$/gm), ([, name = ""]) => name),
-    defaultBranch: /^ref: refs\/heads\/(\S+)\tHEAD$/m.exec(listed)?.[1],
-    hasHead: /^\w+\tHEAD$/m.test(listed),
-    hasTags: [/\trefs\/tags\/.*\^\{\}$/m.test(listed), listed.includes("\trefs/tags/")],
-    objectFormat: /^\w{64}\t/m.test(listed) ? "sha256" : "sha1",
-  };
-}
-
-/** Undefined for a tag or a commit. As for `git clone`, a branch goes before a tag of the same name. */
-function branchFor(
-  { url, ref = "HEAD" }: Repository,
-  { branches, defaultBranch, hasHead }: Listing,
-): string | undefined {
-  if (ref !== "HEAD") return branches.find((name) => name === ref || `refs/heads/${name}` === ref);
-  if (hasHead) return defaultBranch;
-  // A repository that was made for "master" and has only ever been pushed "main".
-  const likely = branches.length === 1 ? branches[0] : branches.find((name) => name === "main" || name === "master");
-  if (likely) return likely;
-  const some = branches.slice(0, 5).join(", ") || "a tag";
-  throw new TurnholdError("source_unavailable", `${url} has no default branch. Give a ref, such as ${some}.`);
-}
 
 /** Only a clone is told which branch an empty repository begins with. */
 async function cloneEmpty(git: Git, dir: string, { url, ref = "HEAD" }: Repository, limits: Limits): Promise<void> {
@@ -104,10 +68,9 @@ async function clone(
   const git = gitIn(dir);
   // So that git does not go looking for a repository above the temporary folder, and read its configuration.
   await initRepository(git, dir, "sha1");
-  const listing = await listServer(git, url);
-  const { branches, defaultBranch, hasHead, hasTags, objectFormat } = listing;
-  if (branches.length === 0 && !hasHead && !hasTags[1] && !/^([0-9a-f]{40,64}$|refs\/(?!heads\/))/.test(ref))
-    return cloneEmpty(git, dir, repository, limits);
+  const listing = await listServer(git, repository);
+  const { defaultBranch, hasTags, objectFormat } = listing;
+  if (isEmptyFor(repository, listing)) return cloneEmpty(git, dir, repository, limits);
   if (objectFormat !== "sha1") await initRepository(git, dir, objectFormat);
 
   const branch = branchFor(repository, listing);
@@ -145,23 +108,68 @@ function authorization(token: string | undefined): Record<string, string> {
   return { "http.extraHeader": `Authorization: Basic ${basic}` };
 }
 
+function unavailable(url: string, error: unknown): Error {
+  const remedy = LACKS_OBJECTS.test(messageOf(error))
+    ? "It lacks files of that ref, as a partial clone does. Check the ref out there, or name the repository that it was cloned from."
+    : "Check the URL, the ref and the token. Redirects are not followed.";
+  return sourceUnavailable(url, error, remedy);
+}
+
+export interface FetchOptions {
+  signal?: AbortSignal | undefined;
+  onProgress?(progress: WorkspaceProgress): void;
+  /** For a submodule that is left empty, or LFS files that are left as pointers. */
+  onWarning?(text: string): void;
+  /** Called once, before the first entry. */
+  onCheckout?(checkout: Checkout): void;
+}
+
 /** A checkout made on the host. The token is only ever in the environment of the host's git. */
 export function repositoryEntries(
   repository: Repository,
-  token: string | undefined,
+  access: RepositoryAccess,
   limits: Limits,
-  signal: AbortSignal | undefined,
+  { signal, onCheckout }: FetchOptions,
 ): AsyncGenerator<UnpackEntry> {
   return inScratchFolder(async function* (dir) {
+    const token = await access.token(repository.url);
     try {
       await clone({ dir, gitIn: (cwd) => gitIn(cwd, signal, authorization(token)) }, repository, limits, signal);
+      const git = gitIn(dir, signal);
+      const commit = await attempted(git("rev-parse", "--quiet", "--verify", "HEAD"));
+      const head = await attempted(git("symbolic-ref", "--quiet", "HEAD"));
+      onCheckout?.({ commit, branch: head && fromLatin1(head).replace(/^refs\/heads\//, ""), submodules: [] });
       yield* walk(dir);
     } catch (error) {
       signal?.throwIfAborted();
-      const remedy = LACKS_OBJECTS.test(messageOf(error))
-        ? "It lacks files of that ref, as a partial clone does. Check the ref out there, or name the repository that it was cloned from."
-        : "Check the URL, the ref and the token. Redirects are not followed.";
-      throw sourceUnavailable(repository.url, error, remedy);
+      throw unavailable(repository.url, error);
     }
   });
+}
+
+export interface ResolvedRef {
+  /** Absent for an empty repository. */
+  commit?: string | undefined;
+  /** Absent for a tag or a commit. */
+  branch?: string | undefined;
+  defaultBranch?: string | undefined;
+}
+
+/** Asks the server what `repositoryEntries` would check out now. */
+export async function resolveRef(
+  repository: Repository,
+  access: RepositoryAccess,
+  signal: AbortSignal | undefined,
+): Promise<ResolvedRef> {
+  const token = await access.token(repository.url);
+  try {
+    // With no repository, so that git reads the configuration of none that it happens to be in.
+    const listing = await listServer(gitIn("/", signal, authorization(token), { GIT_DIR: "/dev/null" }), repository);
+    if (isEmptyFor(repository, listing)) return {};
+    const [commit, branch] = [commitFor(repository, listing), branchFor(repository, listing)];
+    return { commit, branch, defaultBranch: headBranchOf(listing) };
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw unavailable(repository.url, error);
+  }
 }
