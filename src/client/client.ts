@@ -1,5 +1,6 @@
 import type { CallerInfo } from "../wire/discovery.js";
 import { ServerConnection, type TurnholdClientOptions } from "./connection.js";
+import { EnvironmentsClient } from "./environments.js";
 import { Files } from "./files.js";
 import { QueueClient } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
@@ -18,6 +19,7 @@ import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from 
 export class TurnholdClient {
   readonly sessions: Sessions;
   readonly files: Files;
+  readonly environments: EnvironmentsClient;
   readonly queue: QueueClient;
   readonly #connection: ServerConnection;
 
@@ -25,6 +27,7 @@ export class TurnholdClient {
     this.#connection = new ServerConnection(options);
     this.sessions = new Sessions(this.#connection);
     this.files = new Files(this.#connection);
+    this.environments = new EnvironmentsClient(this.#connection);
     this.queue = new QueueClient(this.#connection);
   }
 

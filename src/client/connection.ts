@@ -1,4 +1,4 @@
-import { messageOf, TurnholdError } from "../core/errors.js";
+import { type ErrorCode, hasCode, messageOf, TurnholdError } from "../core/errors.js";
 import { Backoff } from "./backoff.js";
 import { notTurnhold, refusal, unreachable } from "./failures.js";
 import type { CallOptions, SubmitOptions } from "./types.js";
@@ -126,6 +126,20 @@ export class ServerConnection {
         await backoff.after(this.failureOf(error), retryAfterMs(response));
         call.onRepeat?.();
       }
+    }
+  }
+
+  /** Deletes something. `gone` is the server's code for one that is not there. */
+  async remove(call: HttpCall, gone: ErrorCode): Promise<void> {
+    let isRepeated = false;
+    const onRepeat = (): void => {
+      isRepeated = true;
+    };
+    try {
+      await this.send({ ...call, method: "DELETE", onRepeat }, () => {});
+    } catch (error) {
+      // An attempt whose reply was lost may have deleted it.
+      if (!isRepeated || !hasCode(error, gone)) throw error;
     }
   }
 

@@ -7,6 +7,7 @@ export { isAnswered } from "./chat-answers.js";
 export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
+export type { ClientPrepareOptions as PrepareOptions, PrepareRequest } from "./environments.js";
 export type {
   AgentRuns,
   ClientRetryOptions as RetryOptions,
@@ -14,7 +15,7 @@ export type {
   Runs,
   UploadRequest,
 } from "./runs.js";
-export type { WireRunPage as RunPage } from "./sessions.js";
+export type { PushRequest, SyncRequest, WireRunPage as RunPage } from "./sessions.js";
 export type { SteerRequest } from "./steer.js";
 export type {
   AcceptedRun,
@@ -24,6 +25,7 @@ export type {
   Checkpoint,
   ComponentType,
   Directory,
+  Environment,
   FileContent,
   FileEntry,
   FileList,

@@ -4,6 +4,7 @@ import type { BuiltLimits, limitsQuerySchema } from "../wire/run-limits.js";
 import type { uploadsQuerySchema } from "../wire/uploads.js";
 import { ChatTransport } from "./chat-transport.js";
 import { keyOf, path, type ServerConnection } from "./connection.js";
+import { type ClientPrepareOptions, type PrepareRequest, prepareEnvironmentAt } from "./environments.js";
 import { fieldsWithFiles } from "./multipart.js";
 import { followRun } from "./run-events.js";
 import { type SteerRequest, steerRun } from "./steer.js";
@@ -11,6 +12,7 @@ import type {
   AcceptedRun,
   CallOptions,
   ComponentType,
+  Environment,
   Fields,
   FollowOptions,
   Run,
@@ -224,7 +226,7 @@ export class Runs {
 }
 
 /**
- * An agent's runs, with its uploads and its chat.
+ * An agent's runs, with its uploads, its environments and its chat.
  *
  * @example
  * const transport = client.agent("coder").chatTransport();
@@ -233,6 +235,14 @@ export class AgentRuns extends Runs {
   /** For the Vercel AI SDK's `useChat`. */
   chatTransport(): ChatTransport {
     return new ChatTransport(this.connection, this.path);
+  }
+
+  /**
+   * Builds an environment ahead of the sessions that will start from it, unless there is a fresh one. Resolves with it
+   * once it is `ready` or has `failed`, or with `background` as it stands.
+   */
+  prepare(request: PrepareRequest, options: ClientPrepareOptions = {}): Promise<Environment> {
+    return prepareEnvironmentAt(this.connection, this.path, request, options);
   }
 
   /** Adds one file or many to a session's workspace, by one run. Resolves as soon as that is queued. */

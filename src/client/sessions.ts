@@ -1,5 +1,6 @@
-import { hasCode, TurnholdError } from "../core/errors.js";
+import { TurnholdError } from "../core/errors.js";
 import type { forkRequestSchema } from "../wire/files.js";
+import type { pushRequestSchema, syncRequestSchema } from "../wire/git.js";
 import type {
   newSessionSchema,
   sessionChangesSchema,
@@ -39,6 +40,20 @@ export interface WireRunPage {
   older?: RunsQuery | undefined;
   newer?: RunsQuery | undefined;
 }
+
+/**
+ * @example
+ * await client.sessions.push("s1", { branch: "bot/fix", message: "Fix the parser" });
+ */
+export interface PushRequest extends Omit<Fields<typeof pushRequestSchema>, "background"> {
+  branch: string;
+}
+
+/**
+ * @example
+ * await client.sessions.sync("s1", { ref: "main", keep_conflicts: true });
+ */
+export type SyncRequest = Omit<Fields<typeof syncRequestSchema>, "background">;
 
 export class Sessions {
   readonly #connection: ServerConnection;
@@ -111,31 +126,33 @@ export class Sessions {
 
   /** Queues a run that takes the session back to a run or checkpoint. */
   async rewind(sessionId: string, { to }: { to: string }, options: SubmitOptions = {}): Promise<AcceptedRun> {
-    const json = { to, background: true };
-    const target = path`/sessions/${sessionId}/rewind`;
-    return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
+    return this.#queue(path`/sessions/${sessionId}/rewind`, { to }, options);
+  }
+
+  /** Queues a run that commits what is uncommitted and pushes it to a branch. The finished run has `push`. */
+  async push(sessionId: string, fields: PushRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    return this.#queue(path`/sessions/${sessionId}/push`, fields, options);
+  }
+
+  /** Queues a run that brings in upstream and moves the session's base. The finished run has `sync`. */
+  async sync(sessionId: string, fields: SyncRequest = {}, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    return this.#queue(path`/sessions/${sessionId}/sync`, fields, options);
   }
 
   /** Queues a run that makes a failed or cancelled turn's draft the state that the next turn starts from. */
   async keep({ session_id, run_id }: RunRef, options: SubmitOptions = {}): Promise<AcceptedRun> {
-    const target = path`/sessions/${session_id}/runs/${run_id}/keep`;
-    const json = { background: true };
-    return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
+    return this.#queue(path`/sessions/${session_id}/runs/${run_id}/keep`, {}, options);
   }
 
   /** Deletes a failed or cancelled turn's draft. */
   async discard({ session_id, run_id }: RunRef, options: CallOptions = {}): Promise<void> {
     const target = path`/sessions/${session_id}/runs/${run_id}/draft`;
-    let isRepeated = false;
-    const onRepeat = (): void => {
-      isRepeated = true;
-    };
-    try {
-      await this.#connection.send({ ...options, method: "DELETE", path: target, onRepeat }, () => {});
-    } catch (error) {
-      // An attempt whose reply was lost may have deleted it.
-      if (!isRepeated || !hasCode(error, "draft_not_found")) throw error;
-    }
+    await this.#connection.remove({ ...options, path: target }, "draft_not_found");
+  }
+
+  #queue(target: string, fields: object, options: SubmitOptions): Promise<AcceptedRun> {
+    const json = { ...fields, background: true };
+    return this.#connection.json({ ...options, method: "POST", path: target, json, headers: keyOf(options) });
   }
 
   async #runs(sessionId: string, query: RunsQuery, options: CallOptions): Promise<WireRunPage> {

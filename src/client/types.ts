@@ -10,6 +10,7 @@ import type { approvalSchema, toolSchema } from "../wire/run-parts.js";
 export type { ComponentType } from "../core/run.js";
 export type { Todo } from "../core/turn.js";
 export type { WireChoices as RunChoices, WireOfferedChoices as OfferedChoices } from "../wire/choices.js";
+export type { WireEnvironment as Environment } from "../wire/environments.js";
 export type { WireEvent as RunEvent } from "../wire/event-schemas.js";
 export type {
   WireChangeList as ChangeList,

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { epochSchema, errorCodeSchema, objectSchema } from "./fields.js";
+import { gitResultsShape } from "./git.js";
 import {
   approvalSchema,
   contentSchema,
@@ -80,7 +81,7 @@ function turnEvents<Prefix extends string, Owner extends z.ZodRawShape>(prefix: 
     eventSchema(`${prefix}CompressionCompleted`, { ...owner, ...bySubagent }),
     eventSchema(`${prefix}RunPaused`, { ...owner, ...paused }),
     eventSchema(`${prefix}RunContinued`, { ...owner, ...continued }),
-    eventSchema(`${prefix}RunCompleted`, { ...owner, ...completed, ...runFilesShape }),
+    eventSchema(`${prefix}RunCompleted`, { ...owner, ...completed, ...runFilesShape, ...gitResultsShape }),
     eventSchema(`${prefix}RunError`, { ...owner, ...failed }),
     eventSchema(`${prefix}RunCancelled`, { ...owner, ...cancelled }),
   ] as const;
@@ -106,7 +107,7 @@ function stepEvents<Name extends string>(name: Name) {
 const noticeSchema = eventSchema("CustomEvent", {
   ...ownerShape,
   name: z
-    .enum(["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused"])
+    .enum(["RunRetried", "RunResumed", "ModelRetrying", "RunContentRetracted", "EgressRefused", "PushRefused"])
     .describe(
       "RunRetried: the output since the start, or the last RunContinued, is void. RunResumed: the turn goes on from a savepoint. ModelRetrying: the model's API failed, and will be asked again. Others may be added",
     ),
@@ -129,6 +130,8 @@ const noticeSchema = eventSchema("CustomEvent", {
   length: z.int().optional().describe("RunContentRetracted: the length of text, in UTF-16 code units"),
   host: z.string().optional().describe("EgressRefused"),
   port: z.int().optional().describe("EgressRefused"),
+  url: z.string().optional().describe("PushRefused: the repository"),
+  ref: z.string().optional().describe("PushRefused: the whole ref, if the push got as far as naming one"),
 });
 
 function detailSchema<Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) {
@@ -152,6 +155,11 @@ const DETAIL_SCHEMAS = [
     parent_call_id: z.string(),
   }),
   detailSchema("UsageUpdated", { metrics: metricsSchema.describe("The run's own tokens so far") }),
+  detailSchema("WorkspaceProgress", {
+    stage: z.enum(["fetch", "restore", "environment"]).describe("environment: the run waits for one to be built"),
+    message: z.string().describe("For a person, such as Receiving objects: 45% (4500/10000)"),
+    fraction: z.number().optional().describe("From 0 to 1, of what message names, if that is known"),
+  }),
 ] as const;
 
 export const wireEventSchema = z

@@ -43,6 +43,8 @@ const CUSTOM_EVENTS: OwnEvent["type"][] = [
   "ModelRetrying",
   "RunContentRetracted",
   "EgressRefused",
+  "PushRefused",
+  "WorkspaceProgress",
   "RunSteered",
   "TodosUpdated",
   "ToolCallOutput",
@@ -107,6 +109,10 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
     }
     case "EgressRefused":
       return { name: event.type, host: event.host, port: event.port, reason: event.reason };
+    case "PushRefused":
+      return { name: event.type, url: event.url, ref: event.ref, reason: event.reason };
+    case "WorkspaceProgress":
+      return { name: event.type, stage: event.stage, message: event.message, fraction: event.fraction };
     case "RunPaused": {
       const requirements = wireRequirements(event.tools, event.createdAt);
       const tools = requirements.map(({ tool_execution }) => tool_execution);
@@ -134,6 +140,8 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
         metrics: isWorkflow ? wireWorkflowMetrics(event.usage, event.steps) : wireMetrics(event.usage),
         metadata: wireMetadata(event.metadata),
         stop_reason: event.stopReason,
+        push: event.push,
+        sync: event.sync,
         ...(isWorkflow ? { step_results: wireStepResults(event.steps ?? []) } : wireRunFiles(event)),
       };
     case "RunError": {

@@ -22,18 +22,26 @@ export type WireMedia = z.infer<typeof mediaSchema>;
 
 export const mediaListField = jsonField(z.array(mediaSchema, "must be a JSON array of media objects"));
 
-export const workspaceField = jsonField(
-  z
-    .strictObject({
-      repository: z.string().optional().describe("An https URL that the operator's rule allows"),
-      ref: z.string().optional(),
-      depth: z.int().optional().describe("Commits of history. Default 50; 0 for all"),
-      strip_components: z.int().optional().describe("Leading folders to drop from workspace_archive's paths"),
-      patch_prefix: z
-        .string()
-        .optional()
-        .describe("The folder of a repository that workspace_archive holds. Patches put it before their paths"),
-      setup: z.string().optional().describe("A shell command that runs once, before the first turn"),
-    })
-    .meta({ id: "Workspace" }),
-);
+export const workspaceSchema = z
+  .strictObject({
+    repository: z.string().optional().describe("An https URL that the operator's rule allows"),
+    ref: z.string().optional(),
+    depth: z.int().optional().describe("Commits of history. Default 50; 0 for all"),
+    strip_components: z.int().optional().describe("Leading folders to drop from workspace_archive's paths"),
+    patch_prefix: z
+      .string()
+      .optional()
+      .describe("The folder of a repository that workspace_archive holds. Patches put it before their paths"),
+    setup: z.string().optional().describe("A shell command that runs once, before the first turn"),
+    cache: z
+      .boolean()
+      .optional()
+      .describe("Starts from a prepared environment of the repository, which the first such session builds"),
+    refresh: z
+      .string()
+      .optional()
+      .describe("With cache: runs when the environment was at another commit. Default: setup again"),
+  })
+  .meta({ id: "Workspace" });
+
+export const workspaceField = jsonField(workspaceSchema);

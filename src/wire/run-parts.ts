@@ -43,12 +43,14 @@ export function snakeKeys(object: object): Record<string, unknown> {
 }
 
 /** The caller's own keys stay as they were given. */
-export function wireMetadata({ sandbox, conversation, forkedFrom, ...rest }: RunMetadata): Record<string, unknown> {
+export function wireMetadata(metadata: RunMetadata): Record<string, unknown> {
+  const { sandbox, conversation, forkedFrom, preparedEnvironment, ...rest } = metadata;
   return {
     ...rest,
     sandbox: sandbox && snakeKeys(sandbox),
     conversation: conversation && snakeKeys(conversation),
     forked_from: forkedFrom && snakeKeys(forkedFrom),
+    prepared_environment: preparedEnvironment && snakeKeys(preparedEnvironment),
   };
 }
 

@@ -4,6 +4,7 @@ import { choicesSchema, wireChoices } from "./choices.js";
 import { wireEventSchema } from "./event-schemas.js";
 import { wireEvent } from "./events.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
+import { gitResultsShape } from "./git.js";
 import { messageSchema, wireMessages } from "./messages.js";
 import {
   approvalSchema,
@@ -98,7 +99,7 @@ const shared = {
   requirements: requirementsSchema.optional(),
   approvals: z.array(approvalSchema).optional().describe("The answers that the run has been given"),
   metrics: workflowMetricsSchema.partial({ steps: true }).describe("What it used, with steps on a workflow's run"),
-  kind: z.enum(["turn", "upload", "rewind", "keep"]),
+  kind: z.enum(["turn", "upload", "rewind", "keep", "push", "sync", "prepare"]),
   rewound: z.boolean().optional().describe("The session has since been rewound to before this run"),
   attachments: attachmentsSchema.optional(),
   choices: choicesSchema.optional().describe("What it does otherwise than its component"),
@@ -113,6 +114,7 @@ const shared = {
     .describe("The latest plan of a run with the mode plan"),
   todos: todosSchema.optional(),
   ...runFilesShape,
+  ...gitResultsShape,
 };
 
 export const wireRunSchema = z
@@ -216,6 +218,8 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     steers: run.steers?.map(wireSteer),
     plan: run.plan,
     todos: run.todos,
+    push: run.push,
+    sync: run.sync,
     ...wireRunFiles(run),
   };
 }

@@ -39,6 +39,7 @@ export const sessionDetailSchema = z
     agent_session_id: z.string(),
     session_summary: objectSchema.optional(),
     factory_input: objectSchema.optional().describe("What its factory builds from, for a run that gives none"),
+    repository: z.string().optional().describe("The URL that it began from, which push and sync reach"),
     agent_data: z.object({ agent_id: z.string(), name: z.string() }).optional(),
     team_data: z.object({ team_id: z.string(), name: z.string() }).optional(),
     workflow_data: z.object({ workflow_id: z.string(), name: z.string() }).optional(),
@@ -166,11 +167,13 @@ export function wireSessionFields(
   component: { id: string; name: string } | undefined,
 ): Omit<WireSessionDetail, "chat_history" | keyof Totals> {
   const type = session.componentType;
+  const origin = session.workspace?.origin;
   return {
     ...wireSession(session),
     agent_session_id: session.sessionId,
     session_summary: session.summary,
     factory_input: session.factoryInput,
+    repository: origin?.type === "repository" ? origin.url : undefined,
     [`${type}_data`]: component && { [`${type}_id`]: component.id, name: component.name },
     workflow_name: type === "workflow" ? component?.name : undefined,
     session_data: session.checkpointId ? { sandbox: { checkpoint_id: session.checkpointId } } : undefined,

@@ -16,6 +16,7 @@ const MEANINGS: Record<string, string> = {
   parent_run_id: "The team's or workflow's run that this one works for",
   user_id: "The user whose it is",
   checkpoint_id: "The checkpoint's id",
+  environment_id: "The prepared environment's id",
   db_id: "The database's id, as GET /config lists it",
   os_id: "The server's id",
   id: "Its id",
