@@ -85,13 +85,23 @@ async function* plainEntries(root: string, limits: Limits, signal: Signal): Asyn
   }
 }
 
+/** Nothing is fetched for a folder, so its submodules stay empty. */
+function bareEntries(url: string, limits: Limits, signal: Signal): AsyncGenerator<UnpackEntry> {
+  const access = {
+    url,
+    token: async () => undefined,
+    refusalOfSubmodule: async () => "nothing is fetched for a folder",
+  };
+  return repositoryEntries({ url }, access, limits, { signal });
+}
+
 async function* folderEntries(root: string, limits: Limits, signal: Signal): AsyncGenerator<UnpackEntry> {
   const ask = (...args: string[]): Promise<string | undefined> => askGit(root, signal, ...args);
   const answers = await ask("rev-parse", "--is-inside-work-tree", "--is-bare-repository");
   const [isInside, isBare] = answers?.split("\n") ?? [];
   // A bare repository, or a .git folder. Either has a config that must stay here.
   if (isInside === "false" && (existsSync(join(root, "HEAD")) || (isBare === "true" && hasGitFolder(root))))
-    yield* repositoryEntries({ url: pathToFileURL(root).href }, undefined, limits, signal);
+    yield* bareEntries(pathToFileURL(root).href, limits, signal);
   // A folder that its repository ignores, such as a build's output, is wanted whole.
   else if (hasGitFolder(root) || (isInside === "true" && (await ask("check-ignore", ".")) === undefined))
     yield* workTreeEntries(await openWorkTree(root, signal), limits, signal);
