@@ -21,6 +21,7 @@ import { ByteStream } from "./files/byte-stream.js";
 import { DiffView } from "./files/diff-view.js";
 import { FileStream } from "./files/file-stream.js";
 import { type FileInfo, FileView, namesOf, OpenFile, type SearchResult } from "./files/file-view.js";
+import { checkPush, requireRepository } from "./files/git-runs.js";
 import { requireOwnSession, type SessionHost } from "./files/host.js";
 import {
   type ArchiveOptions,
@@ -30,8 +31,10 @@ import {
   type ForkOptions,
   type ListOptions,
   optionsOf,
+  type PushOptions,
   type SearchOptions,
   type SessionRunOptions,
+  type SyncOptions,
   textArgument,
   type UploadOptions,
 } from "./files/options.js";
@@ -181,6 +184,53 @@ export class AgentSession {
     });
     const request = { input: `Keep the draft of ${runId}`, operation: { kind: "keep", runId } } as const;
     return submitOperation(this.#host.runner(), this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /**
+   * Commits what is uncommitted and pushes to a branch of the session's repository, never by force. It is a run of the
+   * session, and resolves with that run whatever its status.
+   *
+   * @example
+   * const run = await session.push({ branch: "bot/fix-12", message: "Fix the parser" });
+   * if (run.error?.code === "push_rejected") await session.sync({ ref: "bot/fix-12" });
+   */
+  push(options: PushOptions): Promise<Run> {
+    return this.queuePush(options, { wait: true, remote: false });
+  }
+
+  /** @internal `remote`: the caller came over HTTP. */
+  async queuePush(options: PushOptions, { wait, remote }: { wait: boolean; remote: boolean }): Promise<Run> {
+    const { branch, message, ...parsed } = optionsOf("push", options);
+    const { session } = await this.#open();
+    const runner = this.#host.runner();
+    const url = requireRepository(runner, session, "A push");
+    const runId = randomUUID();
+    if (remote) await checkPush(runner, session, { url, branch }, { ...parsed, runId });
+    const request = { runId, input: `Push to ${branch}`, operation: { kind: "push", branch, message } } as const;
+    return submitOperation(runner, this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /**
+   * Merges a ref of the session's repository into its work, and moves its base, so that `diff` stays the agent's own
+   * work. It is a run of the session, and resolves with that run whatever its status.
+   *
+   * @example
+   * const run = await session.sync({ ref: "main", keepConflicts: true });
+   * if (run.sync?.conflicts.length) await coder.run("Resolve the conflicts", { sessionId: session.id });
+   */
+  sync(options?: SyncOptions): Promise<Run> {
+    return this.queueSync(options, { wait: true, remote: false });
+  }
+
+  /** @internal Whoever may use the session may fetch from its repository, so `remote` changes nothing. */
+  async queueSync(options: SyncOptions | undefined, { wait }: { wait: boolean; remote: boolean }): Promise<Run> {
+    const { ref, keepConflicts, ...parsed } = optionsOf("sync", options);
+    const { session } = await this.#open();
+    const runner = this.#host.runner();
+    requireRepository(runner, session, "A sync");
+    const operation = { kind: "sync", ref, keepConflicts: keepConflicts || undefined } as const;
+    const request = { input: `Sync with ${ref ?? "upstream"}`, operation };
+    return submitOperation(runner, this.id, request, { ...parsed, userId: session.userId, wait });
   }
 
   /** Deletes a run's draft. A `retry` of that run then begins from the start. */

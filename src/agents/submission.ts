@@ -165,11 +165,20 @@ const SUBJECTS: Record<Operation["kind"], string> = {
   ...{ push: "A push", sync: "A sync", prepare: "An environment" },
 };
 
-/** Queues an operation as a run of the session. `sent` is what a retry must repeat; default: the operation. */
+interface OperationRequest {
+  /** For a run that an operator's rule has already been asked about. */
+  runId?: string;
+  input: string;
+  operation: Operation;
+  /** What a retry must repeat. Default: the operation. */
+  sent?: unknown;
+}
+
+/** Queues an operation as a run of the session. */
 export async function submitOperation(
   runner: Runner,
   sessionId: string,
-  { input, operation, sent = operation }: { input: string; operation: Operation; sent?: unknown },
+  { runId = randomUUID(), input, operation, sent = operation }: OperationRequest,
   { wait, ...options }: OperationOptions,
 ): Promise<Run> {
   runner.requireSandbox(SUBJECTS[operation.kind]);
@@ -179,7 +188,7 @@ export async function submitOperation(
   const requireSession = operation.kind !== "upload" || given.requireSession;
   const request = { input, operation, metadata, idempotencyKey, trace: currentTrace() };
   const submission = withComponent(runner, {
-    runId: randomUUID(),
+    runId,
     sessionId,
     userId,
     requireSession,

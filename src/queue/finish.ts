@@ -83,7 +83,7 @@ function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunS
   const { content, output, usage, error, cancellationStage: stage, stopReason } = result;
   if (stage) return ["CANCELLED", { type: "RunCancelled", stage, content, usage }];
   if (error) return ["ERROR", { type: "RunError", error, usage }];
-  const { changedFiles, changedFileCount, outputs } = result;
+  const { changedFiles, changedFileCount, outputs, push, sync } = result;
   const metadata = { ...given, ...result.metadata };
   return [
     "COMPLETED",
@@ -98,6 +98,8 @@ function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunS
       changedFileCount,
       outputs,
       stopReason,
+      push,
+      sync,
     },
   ];
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";
+import { refSchema } from "../inputs/workspace-option.js";
 
 export interface FileOptions {
   /** A run id, a checkpoint id, `"base"`, `"start"` or `"latest"`, which is the default. */
@@ -63,11 +64,44 @@ export interface SessionRunOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface PushOptions extends SessionRunOptions {
+  /** The branch to create or move, such as `bot/fix-12`. */
+  branch: string;
+  /** For the commit of what is uncommitted. Default: one that names the files. */
+  message?: string | undefined;
+  /** What `gitToken` and `gitIdentity` find in their context. */
+  metadata?: Record<string, unknown> | undefined;
+}
+
+export interface SyncOptions extends SessionRunOptions {
+  /** A branch, a tag or a full commit id. Default: the session's own `ref`, or else the default branch. */
+  ref?: string | undefined;
+  /** Completes despite conflicts, and leaves their markers for the next turn to resolve. */
+  keepConflicts?: boolean | undefined;
+  /** What `gitToken` and `gitIdentity` find in their context. */
+  metadata?: Record<string, unknown> | undefined;
+}
+
 const signal = z.instanceof(AbortSignal).optional();
 const at = z.string().default("latest");
 const range = { offset: z.int().min(0).default(0), length: z.int().min(0).optional() };
 const archive = { at, signal, includeIgnored: z.boolean().default(true) };
 const queued = z.strictObject({ idempotencyKey: z.string().optional(), signal });
+const gitRun = queued.extend({ metadata: z.record(z.string(), z.unknown()).optional() });
+
+/** What `git check-ref-format --branch` refuses, and a leading `+` or `refs/`, which git would read in another way. */
+const NOT_A_BRANCH =
+  /^(?:[-+]|refs\/|HEAD$|@$)|(?:^|\/)(?:[./]|$)|\.lock(?:\/|$)|\.$|\.\.|@\{|[\p{Cc}\p{Cs}\s:~^?*[\\]/u;
+const branch = z
+  .string()
+  .max(255)
+  .transform((name) => name.replace(/^refs\/heads\//, ""))
+  .refine((name) => !NOT_A_BRANCH.test(name), "must be a branch's name that git accepts, such as bot/fix-12");
+const commitMessage = z
+  .string()
+  .max(65_536)
+  .regex(/^[^\0]*$/, "must not hold a NUL")
+  .regex(/\S/, "must not be empty");
 
 /** @internal */
 const SCHEMAS = {
@@ -98,6 +132,8 @@ const SCHEMAS = {
   fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
   rewind: queued,
   keep: queued,
+  push: gitRun.extend({ branch, message: commitMessage.optional() }),
+  sync: gitRun.extend({ ref: refSchema.optional(), keepConflicts: z.boolean().optional() }),
   upload: queued.extend({ requireSession: z.boolean().optional() }),
 };
 
