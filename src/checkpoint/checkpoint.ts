@@ -22,7 +22,7 @@ export interface Conversation {
 }
 
 /** Why a checkpoint was taken. All but `base` and `savepoint` become the session's recovery point. */
-export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "savepoint";
+export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "push" | "sync" | "savepoint";
 
 /** A checkpoint's use of one segment. */
 export interface SegmentHold {

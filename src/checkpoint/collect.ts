@@ -128,10 +128,13 @@ export class Collection {
 }
 
 /**
- * With a savepoint's publication: its attempt no longer holds the packs that it has written. An hour of savepoints would
- * otherwise keep every version of every file until the turn ended.
+ * With a savepoint's publication: its attempt no longer holds the packs that it has written for that. An hour of
+ * savepoints would otherwise keep every version of every file until the turn ended. Its other captures stay held.
  */
 export async function releasePacks(tx: Sql, { checkpoint, writer }: StagedCheckpoint): Promise<void> {
-  const text = "UPDATE packs SET run_id = NULL, attempt = NULL WHERE family = $1 AND run_id = $2";
-  await tx.query(text, [checkpoint.family, writer.runId]);
+  await tx.query(
+    `UPDATE packs SET run_id = NULL, attempt = NULL
+     WHERE run_id = $1 AND id IN (SELECT pack_id FROM segments WHERE id = ANY ($2))`,
+    [writer.runId, checkpoint.holds.map(({ segmentId }) => segmentId)],
+  );
 }

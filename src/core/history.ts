@@ -13,6 +13,8 @@ export interface SessionCheckpoint {
   runIndex?: number;
   /** The checkpoint that it followed, which may no longer be kept. */
   parentId?: string;
+  /** Names its base, for `at`, `from` and `to`, if a sync has moved that from the session's first. */
+  baseId?: string;
   /** The next turn starts from it. */
   current: boolean;
   rewound: boolean;

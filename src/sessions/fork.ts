@@ -17,12 +17,12 @@ export async function lockParent(tx: Sql, sessionId: string): Promise<void> {
 
 const RENAMED = "WITH renamed AS (SELECT * FROM unnest($3::uuid[], $4::uuid[]) ids (old, new))";
 
-// Rows are copied under their new ids. Only those of the lineage, and the base, have one. A draft becomes a turn.
+// Rows are copied under their new ids. Only those of the lineage, and their bases, have one. A draft becomes a turn.
 const COPY = `${RENAMED}, checkpoint AS (
-  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, family, format, root, conversation, bytes, entries, created_at)
-  SELECT own.new, $2, coalesce(run.new, run_id), replace(kind, 'draft', 'turn'), parent.new, family, format, root, conversation, bytes, entries, created_at
+  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, base_id, family, format, root, conversation, bytes, entries, created_at)
+  SELECT own.new, $2, coalesce(run.new, run_id), replace(kind, 'draft', 'turn'), parent.new, base.new, family, format, root, conversation, bytes, entries, created_at
   FROM checkpoints JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
-    LEFT JOIN renamed parent ON parent.old = parent_id
+    LEFT JOIN renamed parent ON parent.old = parent_id LEFT JOIN renamed base ON base.old = base_id
   WHERE session_id = $1 ORDER BY seq
 ), held AS (
   INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)
@@ -115,8 +115,10 @@ export async function copyLineage(tx: Sql, fork: Fork): Promise<void> {
   );
   const steps = await tx.query<{ id: string; runId: string | null }>(
     `WITH ${LINEAGE} SELECT id, CASE WHEN kind <> 'setup' THEN run_id END AS "runId", distance FROM lineage
-     UNION ALL SELECT id, NULL, NULL FROM checkpoints WHERE session_id = $1 AND kind = 'base' ORDER BY distance DESC`,
-    [parentId, draft ? draft.followed : checkpointId],
+     UNION ALL SELECT id, NULL, NULL FROM checkpoints WHERE session_id = $1 AND kind = 'base' AND (base_id IS NULL OR id IN (
+       SELECT base_id FROM checkpoints WHERE session_id = $1 AND (id = $3 OR id IN (SELECT id FROM lineage))))
+     ORDER BY distance DESC`,
+    [parentId, draft ? draft.followed : checkpointId, checkpointId],
   );
   if (draft) steps.push(draft);
   const runIds = steps.flatMap(({ runId }) => runId ?? []);

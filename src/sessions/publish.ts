@@ -5,31 +5,35 @@ import type { StagedOutputs } from "../checkpoint/output-holds.js";
 import { POSTGRES } from "../checkpoint/postgres-store.js";
 import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
+import { RUN_KINDS } from "./timeline.js";
 
 // One statement, since every warm turn waits for it. All its parts see the rows as they were before it.
-// The base must still be kept: that is what stops a collector from dropping the objects that are taken over from it.
+// What it was built on must still be kept: that is what stops a collector from dropping the objects that are taken over from it.
 const PUBLISH = `
 WITH checkpoint AS (
-  INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id)
-  SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, (SELECT checkpoint_id FROM sessions WHERE id = $2)
-  WHERE $9::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $9 AND session_id = $2 FOR KEY SHARE)
-  RETURNING id, parent_id, kind NOT IN ('base', 'savepoint') AS recovers
+  INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id, base_id)
+  SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, latest.id, coalesce($32, latest.base_id)
+  FROM sessions LEFT JOIN checkpoints latest ON latest.id = sessions.checkpoint_id
+  WHERE sessions.id = $2
+    AND ($9::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $9 AND session_id = $2 FOR KEY SHARE))
+  RETURNING id, parent_id, base_id, kind NOT IN ('base', 'savepoint') AS recovers
 ), held AS (
   INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)
   SELECT checkpoint.id, hold.* FROM checkpoint, unnest($10::integer[], $11::uuid[], $12::bytea[], $13::bigint[]) hold
 ), ranked AS (
   SELECT old.id, kind, old.parent_id, (kind = $22)::integer + row_number() OVER (
     PARTITION BY kind ORDER BY old.id IS NOT DISTINCT FROM checkpoint.parent_id DESC, seq DESC
-  ) > $14::bigint AND (kind = 'upload' OR kind = $22) AS surplus
-  FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind IN ('turn', 'upload') AND recovers
+  ) > $14::bigint AND (kind <> 'turn' OR kind = $22) AS surplus
+  FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind IN ${RUN_KINDS} AND recovers
 ), retention AS (
   DELETE FROM checkpoints WHERE id = ANY (ARRAY(
     SELECT id FROM ranked old WHERE surplus
-      AND NOT (kind = 'upload' AND EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND kind = 'turn' AND NOT surplus))
+      AND NOT (kind <> 'turn' AND EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND kind = 'turn' AND NOT surplus))
     EXCEPT SELECT parent_id FROM checkpoint WHERE $23
     EXCEPT SELECT unnest(ARRAY[from_id, to_id]) FROM commit_calls call JOIN commits ON id = commit_id WHERE call.session_id = $2
   ) || ARRAY(
-    SELECT id FROM checkpoints WHERE session_id = $2 AND kind = $22 AND NOT (SELECT recovers FROM checkpoint)
+    SELECT old.id FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind = $22 AND NOT recovers
+      AND (kind = 'savepoint' OR old.base_id IS NULL AND checkpoint.base_id IS NULL)
   ))
 ), commit AS (
   INSERT INTO commits (id, session_id, run_id, kind, from_id, to_id)
@@ -64,6 +68,8 @@ export interface Publication {
   checkpoints: Checkpoints;
   staged: StagedCheckpoint;
   kind: CheckpointKind;
+  /** The session's base from this checkpoint on. Without one it keeps that of the recovery point. */
+  base?: StagedCheckpoint | undefined;
   outputs?: StagedOutputs | undefined;
   /** The agent has an `onCommitted` hook. */
   announce?: boolean | undefined;
@@ -73,12 +79,19 @@ const columnsOf = (holds: readonly SegmentHold[]): unknown[][] =>
   (["position", "segmentId", "used", "usedBytes"] as const).map((field) => holds.map((hold) => hold[field]));
 
 /**
- * Makes a staged checkpoint the recovery point, and keeps `keep` turns and, apart from them, `keep` uploads: it, its
- * parent, then the newest. An upload that a kept turn began from stays too, for that turn's diff. A base or a savepoint
- * replaces its like. `tx` holds the session's lock, and the result is good once it commits.
+ * Makes a staged checkpoint the recovery point, and keeps `keep` each of turns, uploads, pushes and syncs: it, its
+ * parent, then the newest. One of the other three that a kept turn began from stays too, for that turn's diff. A first
+ * base or a savepoint replaces its like. `tx` holds the session's lock, and the result is good once it commits.
  */
 export async function publishCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
-  const { checkpoints, staged, kind, outputs = { files: [], holds: [] }, announce = false } = publication;
+  const { checkpoints, base } = publication;
+  // First, since the checkpoint's retention may drop what both were built on.
+  if (base) await insertCheckpoint(tx, { checkpoints, staged: base, kind: "base", base });
+  return insertCheckpoint(tx, publication);
+}
+
+async function insertCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
+  const { checkpoints, staged, kind, base, outputs = { files: [], holds: [] }, announce = false } = publication;
   const { stores, keep } = checkpoints;
   const { checkpoint, writer, inlinePack, baseId } = staged;
   const segment = inlinePack?.segments[0];
@@ -90,6 +103,7 @@ export async function publishCheckpoint(tx: Sql, publication: Publication): Prom
     [segment?.id, segment?.start, segment?.index, kind, announce],
     (["path", "mediaType", "sizeBytes", "entry"] as const).map((field) => outputs.files.map((file) => file[field])),
     columnsOf(outputs.holds),
+    [base?.id],
   ];
   const moved = await tx.query(PUBLISH, values.flat()).catch((error: unknown) => {
     if (systemCodeOf(error) !== FOREIGN_KEY_VIOLATION) throw error;

@@ -5,9 +5,14 @@ import type { Sql } from "../db/sql.js";
 
 export type Point = Pick<SessionCheckpoint, "checkpointId" | "sizeBytes" | "entryCount"> & {
   kind: SessionCheckpoint["kind"] | "draft" | "savepoint";
+  /** Null for the session's first base. A later base is its own. */
+  baseId: string | null;
 };
 
-/** Null stands for the base. */
+/** The kinds of checkpoint that a run completes with, as an SQL list. */
+export const RUN_KINDS = "('turn', 'upload', 'push', 'sync')";
+
+/** Null stands for the first base. */
 export interface Move {
   fromId: string | null;
   toId: string | null;
@@ -27,7 +32,8 @@ export const LINEAGE = `RECURSIVE lineage AS (
   UNION ALL SELECT commits.*, distance + 1 FROM commits JOIN lineage ON commits.id = lineage.from_id
 )`;
 
-const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount"`;
+const POINT = `c.id AS "checkpointId", c.kind, c.bytes AS "sizeBytes", c.entries AS "entryCount", c.base_id AS "baseId"`;
+const isFirstBase = (row: string): string => `${row}.kind = 'base' AND ${row}.base_id IS NULL`;
 const KEPT = "FROM checkpoints c JOIN sessions s ON s.id = c.session_id";
 
 // One statement, so that a run which ends meanwhile is found as the one or the other. Nothing but its own set-up moves
@@ -48,17 +54,23 @@ export async function findMove(
   return (await sql.query<Move & { isOpen: boolean }>(MOVE, [sessionId, asUuid(runId)]))[0];
 }
 
-/** `name` is a run id, a checkpoint id, "base", "start" or "latest". Undefined is a session with no files yet. */
-export async function resolvePoint(sql: Sql, sessionId: string, name: string): Promise<Point | undefined> {
+// A word that names nothing else names the first base.
+const RESOLVE = `
+SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND (c.id = $3 AND c.kind <> 'environment' OR $2 <> '' AND ${isFirstBase("c")}
+  OR $2 = 'start' AND c.kind = 'setup' OR $2 = 'latest' AND c.id = s.checkpoint_id
+  OR $2 = 'base' AND c.id = (SELECT base_id FROM checkpoints WHERE id = s.checkpoint_id))
+ORDER BY ${isFirstBase("c")} LIMIT 1`;
+
+/**
+ * `name` is a run id, a checkpoint id, "start", "latest", "base" for the latest's base, or null for the first base.
+ * Undefined is a session with no files yet.
+ */
+export async function resolvePoint(sql: Sql, sessionId: string, name: string | null): Promise<Point | undefined> {
+  if (name === null) return (await sql.query<Point>(RESOLVE, [sessionId, "first", null]))[0];
   const isWord = ["base", "start", "latest"].includes(name);
   const move = isWord ? undefined : await findMove(sql, sessionId, name);
-  if (move?.toId === null) return resolvePoint(sql, sessionId, "base");
-  const [point] = await sql.query<Point>(
-    `SELECT ${POINT} ${KEPT} WHERE s.id = $1 AND (c.id = $3 OR $2 <> '' AND c.kind = 'base'
-       OR $2 = 'start' AND c.kind = 'setup' OR $2 = 'latest' AND c.id = s.checkpoint_id)
-     ORDER BY c.kind = 'base' LIMIT 1`,
-    [sessionId, isWord ? name : "", move?.toId ?? asUuid(name)],
-  );
+  if (move?.toId === null) return resolvePoint(sql, sessionId, null);
+  const [point] = await sql.query<Point>(RESOLVE, [sessionId, isWord ? name : "", move?.toId ?? asUuid(name)]);
   if (point || isWord) return point;
   throw notKept(sessionId, name);
 }
@@ -83,6 +95,11 @@ export async function resolveRecoveryPoint(
   if (named?.kind === "savepoint") throw stillOpen();
   if (named?.kind === "draft" && !orDraft)
     throw new TurnholdError("invalid_request", "A session cannot be rewound to a draft. Keep it, or fork from it.");
+  if (named?.kind === "base" && named.baseId && name !== "base")
+    throw new TurnholdError(
+      "invalid_request",
+      "A session cannot go on from a base, which has only what git tracks. Name the sync that brought it.",
+    );
   const point = named?.kind === "base" ? await resolvePoint(sql, sessionId, "start") : named;
   if (point && point.kind !== "base") return point.checkpointId;
   const elsewhere = await sql.query(
@@ -105,21 +122,23 @@ export async function forkOrigin(sql: Sql, sessionId: string): Promise<ForkOrigi
   return row?.origin ?? undefined;
 }
 
-/** The oldest first. */
+/** The oldest first. A later base is no step of the session, and shows only as the `baseId` of others. */
 export async function listCheckpoints(sql: Sql, sessionId: string): Promise<SessionCheckpoint[]> {
-  const rows = await sql.query<SessionCheckpoint & Record<"runId" | "parentId", string | null>>(
+  const rows = await sql.query<SessionCheckpoint & Record<"runId" | "parentId" | "baseId", string | null>>(
     `SELECT ${POINT}, r.id AS "runId", r.seq::float AS "runIndex", coalesce(c.parent_id, nullif(base.id, c.id)) AS "parentId",
        c.id IS NOT DISTINCT FROM coalesce(s.checkpoint_id, base.id) AS current, r.rewound IS TRUE AS rewound,
        c.created_at AS "createdAt"
-     ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ('turn', 'upload')
-       LEFT JOIN checkpoints base ON base.session_id = s.id AND base.kind = 'base'
-     WHERE s.id = $1 AND c.kind NOT IN ('savepoint', 'draft', 'environment') ORDER BY c.seq`,
+     ${KEPT} LEFT JOIN runs r ON r.id = c.run_id AND c.kind IN ${RUN_KINDS}
+       LEFT JOIN checkpoints base ON base.session_id = s.id AND ${isFirstBase("base")}
+     WHERE s.id = $1 AND c.kind NOT IN ('savepoint', 'draft', 'environment') AND c.id IS DISTINCT FROM c.base_id
+     ORDER BY c.seq`,
     [sessionId],
   );
-  return rows.map(({ runId, runIndex, parentId, ...rest }) => ({
+  return rows.map(({ runId, runIndex, parentId, baseId, ...rest }) => ({
     ...rest,
     ...(runId && { runId, runIndex }),
     ...(parentId && { parentId }),
+    ...(baseId && { baseId }),
   }));
 }
 
@@ -153,7 +172,7 @@ WITH ${LINEAGE}, moved AS (
   RETURNING announces
 ), flagged AS (
   UPDATE runs SET rewound = NOT rewound FROM commits, moved
-  WHERE commits.session_id = $1 AND commits.kind IN ('turn', 'upload') AND runs.id = commits.run_id
+  WHERE commits.session_id = $1 AND commits.kind IN ${RUN_KINDS} AND runs.id = commits.run_id
     AND rewound = (commits.id IN (SELECT id FROM lineage))
 ), commit AS (
   INSERT INTO commits (id, session_id, run_id, kind, from_id, to_id)

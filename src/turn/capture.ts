@@ -21,6 +21,8 @@ const MAX_TMP_ENTRIES = 1_000_000;
 interface CaptureOptions {
   /** For a turn that goes on in another computer. */
   withTmp?: boolean;
+  /** For `captureBase`. */
+  onlyTracked?: boolean;
   signal?: AbortSignal;
   /** Called once the guest has sent everything, which is before all of it is stored. */
   onRead?: (() => void) | undefined;
@@ -48,7 +50,7 @@ export function writerOf(attempt: Attempt): WritingAttempt {
 export function capture(
   { attempt, agent, computer }: SandboxTurn,
   conversation?: Conversation,
-  { withTmp = false, signal = attempt.signal, onRead }: CaptureOptions = {},
+  { withTmp = false, onlyTracked, signal = attempt.signal, onRead }: CaptureOptions = {},
 ): Promise<StagedCheckpoint> {
   const keepsFiles = attempt.isPlanning && conversation !== undefined;
   const tmp =
@@ -56,7 +58,10 @@ export function capture(
   const limits = { ...agent.checkpoints.captureLimits, tmp };
   const base = computer.checkpoint;
   async function* read(): AsyncGenerator<Uint8Array> {
-    yield* computer.guest.capture({ full: false, limits, keepsFiles, baseRoot: base?.root ?? null }, signal);
+    yield* computer.guest.capture(
+      { full: false, limits, keepsFiles, onlyTracked, baseRoot: base?.root ?? null },
+      signal,
+    );
     onRead?.();
   }
   const receive = (stream: AsyncIterable<Uint8Array>): Promise<StagedCheckpoint> =>
@@ -65,9 +70,11 @@ export function capture(
 }
 
 interface Captured {
-  kind: "turn" | "upload";
+  kind: "turn" | "upload" | "push" | "sync";
   answer: Partial<RunResult>;
   staged: StagedCheckpoint;
+  /** From `captureBase`: the session's base from this checkpoint on. */
+  base?: StagedCheckpoint | undefined;
   changes: Changes;
   /** What the computer holds in memory, by the guest's own account. */
   memoryBytes?: number;
@@ -76,12 +83,13 @@ interface Captured {
 /** Completes the run with the capture as its session's recovery point. Gives the terms on which the computer stays. */
 export async function commitCapture(turn: SandboxTurn, captured: Captured): Promise<WarmTerms | undefined> {
   const { attempt, agent, computer } = turn;
-  const { kind, answer, staged, changes, memoryBytes = 0 } = captured;
+  const { kind, answer, staged, base, changes, memoryBytes = 0 } = captured;
   const metadata = { ...answer.metadata, sandbox: sandboxMetadata(turn, staged) };
   const checkpoint = {
     checkpoints: agent.checkpoints,
     staged,
     kind,
+    base,
     outputs: changes.outputs,
     announce: agent.announce,
   };
@@ -92,6 +100,7 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
   const writes = { checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
   const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
   computer.checkpoint = staged.checkpoint;
+  if (base) computer.base = undefined;
   return isWarm ? warm : undefined;
 }
 

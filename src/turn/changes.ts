@@ -61,12 +61,13 @@ export interface Changes {
   outputs: StagedOutputs | undefined;
 }
 
-/** What a capture changed. A warm turn finds the trees that this takes in memory. */
+/** What a capture changed. A warm turn finds the trees that this takes in memory. `newBase` is to commit with it. */
 export async function findChanges(
   turn: ChangeScope,
   previous: ObjectHolder | undefined,
   { checkpoint, lastPack }: StagedCheckpoint,
-  kind: "turn" | "upload",
+  kind: "turn" | "upload" | "push" | "sync",
+  newBase?: StagedCheckpoint,
 ): Promise<Changes> {
   const { signal, report } = turn.attempt;
   const { checkpoints } = turn.agent;
@@ -75,7 +76,7 @@ export async function findChanges(
     await snapshotOf(checkpoints, { ...checkpoint, lastPack }, pace),
   ];
   const base = async (pace: TimeSlicer): Promise<Snapshot> => {
-    const holder = await baseOf(turn);
+    const holder = newBase ? { ...newBase.checkpoint, lastPack: newBase.lastPack } : await baseOf(turn);
     return snapshotOf(checkpoints, holder ? { ...holder, recent: checkpoint.recent } : undefined, pace);
   };
   const workTrees: string[] = [];

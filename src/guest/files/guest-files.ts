@@ -13,6 +13,7 @@ import { native } from "./paths.js";
 import { Restore } from "./restore.js";
 import { Scan, type ScanOptions, type ScanResult } from "./scan.js";
 import { type Base, fileSystemClock, sharedMappings } from "./stat-cache.js";
+import { trackedNames } from "./tracked.js";
 
 /** Reading this much again costs about as much as waiting for the clock's next tick. */
 const WORTH_A_TICK = 2 << 20;
@@ -31,7 +32,7 @@ export class GuestFiles {
   }
 
   /** A capture that fails or is abandoned leaves the base as it was. */
-  async *capture({ full, limits, baseRoot, keepsFiles }: CaptureCall): AsyncIterable<Uint8Array> {
+  async *capture({ full, limits, baseRoot, keepsFiles, onlyTracked }: CaptureCall): AsyncIterable<Uint8Array> {
     try {
       yield streamHeader();
       if (full) {
@@ -41,8 +42,12 @@ export class GuestFiles {
         const again = yield* this.#scan({ base: undefined, limits, send: "chunks" });
         if (again.root !== root) throw changedMeanwhile();
         yield endFrame(skipped);
+      } else if (onlyTracked) {
+        const tracked = await trackedNames(this.#folders.workspaceDir);
+        const { root, skipped } = yield* this.#scan({ base: this.#baseAt(baseRoot), limits, tracked, send: "both" });
+        yield Buffer.concat([rootFrame(root), endFrame(skipped)]);
       } else {
-        if (this.#undo && baseRoot !== undefined && baseRoot !== this.#undo.root) this.#base = this.#undo.base;
+        this.#base = this.#baseAt(baseRoot);
         this.#undo = undefined;
         const base = this.#base;
         const options = { base, limits, keepsFiles, send: "both", mapped: sharedMappings() } as const;
@@ -87,6 +92,11 @@ export class GuestFiles {
       const message = `The checkpoint does not fit in this computer. Raise the sandbox's ${option}.`;
       throw new TurnholdError("workspace_full", message, { cause: error });
     }
+  }
+
+  /** The base, or the one before if the host did not keep the last capture. */
+  #baseAt(hostRoot: CaptureCall["baseRoot"]): Base | undefined {
+    return this.#undo && hostRoot !== undefined && hostRoot !== this.#undo.root ? this.#undo.base : this.#base;
   }
 
   #scan(options: Omit<ScanOptions, "outbox">): AsyncGenerator<Buffer, ScanResult> {

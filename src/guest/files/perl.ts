@@ -6,7 +6,7 @@ import type { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { Timestamp } from "../../checkpoint/format/tree.js";
 import { messageOf, systemCodeOf, TurnholdError } from "../../core/errors.js";
-import { HOME_DIR } from "../../core/layout.js";
+import { SYSTEM_PATH } from "./system-path.js";
 
 /** The call's number on each 64-bit CPU that Node runs on. On any other, -1 fails as "not implemented". */
 const UTIMENSAT_BY_ARCH: Partial<Record<string, number>> = {
@@ -26,12 +26,6 @@ const SET_MTIMES = String.raw`$/ = "\0"; while (<STDIN>) { chop; my ($s, $ns, $p
 // 3 is SEEK_DATA, 4 is SEEK_HOLE, and error 6 is ENXIO: no more data.
 const FIND_DATA = String.raw`open F, "<&=", 3 or exit 1; $at = 0; while ($start = sysseek F, $at, 3) {
   $at = sysseek F, $start, 4 or exit 1; print $start + 0, " ", $at + 0, "\n" } exit($! != 6)`;
-
-/** Without HOME's folders: a program there is the agent's own, and may be only half restored. */
-const SYSTEM_PATH = (process.env.PATH ?? "/usr/bin:/bin")
-  .split(":")
-  .filter((dir) => !dir.startsWith(`${HOME_DIR}/`))
-  .join(":");
 
 /** A running script that is fed text, one byte per character. */
 class Perl {

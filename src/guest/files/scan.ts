@@ -21,7 +21,7 @@ import {
   talliesOf,
 } from "../../checkpoint/format/areas.js";
 import { ObjectGraph } from "../../checkpoint/format/graph.js";
-import { idOf, type ObjectId } from "../../checkpoint/format/object.js";
+import { idOf, type ObjectId, WORKSPACE_AREA } from "../../checkpoint/format/object.js";
 import { MAX_SKIPPED_PATH_BYTES, MAX_SKIPPED_PATHS, type Skipped } from "../../checkpoint/format/stream.js";
 import { encodeTree, type Tree, type TreeEntry } from "../../checkpoint/format/tree.js";
 import { systemCodeOf } from "../../core/errors.js";
@@ -43,6 +43,7 @@ import {
   newStamps,
   setStamp,
 } from "./stat-cache.js";
+import type { TrackedNames } from "./tracked.js";
 
 export interface ScanOptions {
   base: Base | undefined;
@@ -53,6 +54,8 @@ export interface ScanOptions {
   mapped?: Set<number>;
   /** Takes the workspace and HOME from the base. */
   keepsFiles?: boolean | undefined;
+  /** Takes only these of the workspace, and no other area. The result cannot be the next base. */
+  tracked?: TrackedNames | undefined;
 }
 
 export interface ScanResult extends Omit<Base, "clock"> {
@@ -75,6 +78,8 @@ interface Folder {
   stats: Stats;
   before: Listing | undefined;
   sameNames: boolean;
+  /** The only names to take. */
+  tracked: TrackedNames | undefined;
 }
 
 /** `source` is a path, or a descriptor, which saves looking the path up again. */
@@ -124,13 +129,14 @@ export class Scan {
 
   async run(areas: Area[]): Promise<ScanResult> {
     const graph = this.#graph;
-    const { base, mapped, limits, keepsFiles } = this.#options;
+    const { base, mapped, limits, keepsFiles, tracked } = this.#options;
     const isKept = (name: string): boolean => Boolean(keepsFiles) && FILE_AREAS.includes(name);
     const caches = new Map([...(base?.areas ?? [])].filter(([name]) => isKept(name)));
     const entries = keepsFiles ? filesOf(base?.rootFolders) : [];
     const tallyOf = talliesOf(limits);
-    const scanned = areas.filter(({ name }) => tallyOf(name) && !isKept(name));
-    this.#second = base && new SecondScan(base, scanned, mapped);
+    const scanned = areas.filter(({ name }) => (tracked ? name === WORKSPACE_AREA : tallyOf(name) && !isKept(name)));
+    // The second scan would go through all that is not tracked too.
+    this.#second = base && !tracked ? new SecondScan(base, scanned, mapped) : undefined;
     try {
       for (const area of scanned) {
         await inArea(area, async (stats) => {
@@ -163,7 +169,7 @@ export class Scan {
       inodes.set(ino, number);
       return number;
     };
-    const folder = { path, shownAs, stats, before: before?.listing, sameNames: false };
+    const folder = { path, shownAs, stats, before: before?.listing, sameNames: false, tracked: this.#options.tracked };
     const resend = CONVERSATION_PATHS.some((conversation) => areaOf(conversation) === name);
     const logins = name === HOME_AREA ? findLogins(path) : undefined;
     return { listing: await this.#folder(folder, { resend, fixed, logins, inodeNumber }), inodes };
@@ -176,7 +182,7 @@ export class Scan {
   }
 
   /** Returns the very listing that it was given if nothing at or below the folder has changed. */
-  async #list({ path: folder, shownAs, before, sameNames }: Folder, place: Place): Promise<Listing> {
+  async #list({ path: folder, shownAs, before, sameNames, tracked }: Folder, place: Place): Promise<Listing> {
     const { base, outbox, mapped } = this.#options;
     const oldNames = before?.names ? before.names.split("/") : [];
     const names = sameNames ? oldNames : listNames(folder);
@@ -192,7 +198,7 @@ export class Scan {
       const name = names[at] as string;
       while (!sameNames && oldAt < oldNames.length && (oldNames[oldAt] as string) < name) oldAt++;
       if (sameNames) oldAt = at;
-      if (omits?.(name)) {
+      if (omits?.(name) || tracked?.has(name) === false) {
         // Its stamp stays blank, and matches nothing if it is ever captured after all.
         changed.set(name, undefined);
         continue;
@@ -228,7 +234,7 @@ export class Scan {
       } else if (stats.isDirectory()) {
         const old = before?.folders?.get(name);
         const child = { path, shownAs: `${shownAs}/${name}`, stats, before: old, sameNames: same };
-        const listing = await this.#folder(child, place);
+        const listing = await this.#folder({ ...child, tracked: tracked?.get(name) }, place);
         folders ??= new Map();
         folders.set(name, listing);
         if (!same || listing !== old) {

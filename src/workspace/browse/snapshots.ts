@@ -30,16 +30,28 @@ export async function findHolder({ db }: Checkpoints, sessionId: string, checkpo
   };
 }
 
+export interface NamedSnapshot {
+  snapshot: Snapshot;
+  point?: Point;
+  /** The workspace of that checkpoint's base. */
+  base(): Promise<Snapshot>;
+}
+
 /** The workspace of a checkpoint that is named as `resolvePoint` takes it. */
 export async function snapshotAt(
   checkpoints: Checkpoints,
   sessionId: string,
-  name: string,
+  name: string | null,
   pace: TimeSlicer,
-): Promise<{ snapshot: Snapshot; point?: Point }> {
+): Promise<NamedSnapshot> {
   const point = await resolvePoint(checkpoints.db, sessionId, name);
   const holder = point && (await findHolder(checkpoints, sessionId, point.checkpointId));
-  return { point, snapshot: await snapshotOf(checkpoints, holder, pace) };
+  const snapshot = await snapshotOf(checkpoints, holder, pace);
+  const base = async (): Promise<Snapshot> =>
+    point?.kind === "base"
+      ? snapshot
+      : (await snapshotAt(checkpoints, sessionId, point?.baseId ?? null, pace)).snapshot;
+  return { point, snapshot, base };
 }
 
 const OPENING_TRIES = 4;
@@ -55,6 +67,7 @@ export async function despiteMoves<Opened>(open: () => Promise<Opened>): Promise
   }
 }
 
+/** On either side, "base" is the base of the other. */
 export async function comparison(
   checkpoints: Checkpoints,
   sessionId: string,
@@ -62,10 +75,14 @@ export async function comparison(
   to: string,
   pace: TimeSlicer,
 ): Promise<Comparison> {
-  const open = async (name: string): Promise<Snapshot> =>
-    (await snapshotAt(checkpoints, sessionId, name, pace)).snapshot;
+  const open = (name: string): Promise<NamedSnapshot> => snapshotAt(checkpoints, sessionId, name, pace);
+  if (from === "base" || to === "base") {
+    const other = await open(from === "base" ? to : from);
+    const base = await other.base();
+    return from === "base" ? [base, other.snapshot, async () => base] : [other.snapshot, base, async () => base];
+  }
   const before = await open(from);
   // A name that moves must not differ from itself.
   const after = to === from ? before : await open(to);
-  return [before, after, async () => (from === "base" ? before : open("base"))];
+  return [before.snapshot, after.snapshot, after.base];
 }
