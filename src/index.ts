@@ -1,5 +1,6 @@
 export type { ComponentOptions, ExternalAgentOptions, ResumeOptions, RunOptions } from "./agents/agent-options.js";
 export type { Component } from "./agents/component.js";
+export type { PrepareOptions } from "./agents/environments.js";
 export { ExternalAgent } from "./agents/external-agent.js";
 export type { ByteStream } from "./agents/files/byte-stream.js";
 export type { Commit } from "./agents/files/commit.js";

@@ -11,6 +11,7 @@ import type { AttemptPolicy } from "../queue/retry.js";
 import type { Submission } from "../queue/submit.js";
 import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
 import { checkFor, compileOutputSchema, type OutputCheck } from "../turn/output-check.js";
+import type { SandboxedAgent } from "../turn/sandboxed-agent.js";
 import type { ComponentInfo } from "../wire/discovery.js";
 import type { AgentSettings } from "./agent-options.js";
 import { checkOffer, type SupportedChoices } from "./choices.js";
@@ -35,7 +36,11 @@ export interface Origin {
 export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details" | "choices" | "steerable">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
-  sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  sandbox?: WorkspaceRules & {
+    checkpoints: CheckpointOptions;
+    hasCommitHook: boolean;
+    agent(): Promise<SandboxedAgent>;
+  };
   supports?: SupportedChoices;
   /** It calls `markTouchedOutside` before anything that cannot be undone. */
   contained: boolean;

@@ -40,7 +40,7 @@ export function parseRun(message: unknown, options: unknown, maxMessageBytes: nu
 }
 
 /** For what is stored with a run, and read with it ever after. */
-function refuseLarger(what: string, value: unknown, bytes = MAX_OBJECT_BYTES): void {
+export function refuseLarger(what: string, value: unknown, bytes = MAX_OBJECT_BYTES): void {
   if (value !== undefined && !fitsInJson(value, bytes))
     throw new TurnholdError("invalid_request", `${what}: ${tooLarge(bytes)}.`);
 }
@@ -67,7 +67,12 @@ async function readTurn(
     sent: {
       ...{ input, metadata, sessionId: run.sessionId },
       attachments: attachments && files.map(({ name, mediaType, sha256 }) => ({ name, mediaType, sha256 })),
-      workspace: workspace && { origin: workspace.origin, setup: workspace.setup },
+      workspace: workspace && {
+        origin: workspace.origin,
+        setup: workspace.setup,
+        cache: workspace.cache,
+        refresh: workspace.refresh,
+      },
     },
   };
 }

@@ -54,8 +54,12 @@ export class Checkpoints {
   }
 
   /** The stream for a guest's `restore`. */
-  read(checkpoint: Checkpoint, signal: AbortSignal): AsyncIterable<Uint8Array> {
-    return restoreStream(this.reader, checkpoint, signal);
+  read(
+    checkpoint: Checkpoint,
+    signal: AbortSignal,
+    onProgress?: (fraction: number) => void,
+  ): AsyncIterable<Uint8Array> {
+    return restoreStream(this.reader, checkpoint, signal, onProgress);
   }
 
   /** Verifies a guest's capture and stores what is new in it. */

@@ -117,12 +117,22 @@ export async function* restoreStream(
   reader: SegmentReader,
   checkpoint: Checkpoint,
   signal: AbortSignal,
+  onProgress?: (fraction: number) => void,
 ): AsyncGenerator<Uint8Array> {
   const selections = select(checkpoint, await reader.locate(checkpoint.holds.map(({ segmentId }) => segmentId)));
   yield streamHeader();
   for await (const block of reader.read(selections, TREE, signal)) yield await trimmed(block);
   yield rootFrame(checkpoint.root);
-  for await (const block of reader.read(selections, CHUNK, signal)) yield await trimmed(block);
+  const blocks =
+    onProgress &&
+    selections.flatMap(({ segment, used }) =>
+      segment.blocks.filter((block) => block.kind === CHUNK && usedIn(block, used).includes(true)),
+    );
+  let sent = 0;
+  for await (const block of reader.read(selections, CHUNK, signal)) {
+    yield await trimmed(block);
+    if (blocks) onProgress(Math.min(1, ++sent / blocks.length));
+  }
   yield endFrame();
 }
 

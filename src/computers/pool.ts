@@ -8,6 +8,7 @@ import type { HelloCall } from "../guest/protocol/messages.js";
 import type { HarnessKind } from "../harness/definitions.js";
 import type { Attempt } from "../queue/attempt.js";
 import { type Dependency, HandedBack, type OutageStage } from "../queue/dependency.js";
+import { progressTo } from "../queue/workspace-progress.js";
 import { Computer } from "../sandbox/computer.js";
 import { computerIdOf, type Provider } from "../sandbox/provider.js";
 import { dependenciesOf, engineDependency } from "./dependencies.js";
@@ -37,6 +38,16 @@ export interface PoolOptions extends WarmLimits {
 const WAKE_TIMEOUT_MS = 10_000;
 const TIDY_TIMEOUT_MS = 30_000;
 
+/** A smaller restore is slow only on a host that is too busy to be helped by more events. */
+const LARGE_RESTORE_BYTES = 32 << 20;
+
+function restoreProgress({ report }: Attempt, { bytes }: Checkpoint): ((fraction: number) => void) | undefined {
+  if (bytes < LARGE_RESTORE_BYTES) return undefined;
+  const tell = progressTo(report);
+  const files = `Restoring ${Math.round(bytes / 2 ** 20)} MiB of files`;
+  return (fraction) => tell({ stage: "restore", message: `${files}: ${Math.floor(100 * fraction)}%`, fraction });
+}
+
 function conversationElsewhere(sessionId: string, where: string): TurnholdError {
   return new TurnholdError(
     "native_state_missing",
@@ -61,11 +72,11 @@ export class ComputerPool {
     this.#collector = maintenance.watchStore(options.checkpoints.store);
   }
 
-  /** The session's warm computer, or else a new one. */
-  async acquire(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
+  /** The session's warm computer, or else a new one. `adoptedId` is what a session with no recovery point starts from. */
+  async acquire(attempt: Attempt, hello: HelloCall, adoptedId?: string): Promise<SessionComputer> {
     const warm = await attempt.step("resume", () => this.#resume(attempt, hello));
     if (warm) return warm;
-    const starting = attempt.step("start", () => this.#start(attempt, hello));
+    const starting = attempt.step("start", () => this.#start(attempt, hello, adoptedId));
     return starting.catch((error: unknown) => this.handBack(attempt, "unstarted", error));
   }
 
@@ -152,7 +163,7 @@ export class ComputerPool {
   }
 
   /** The cold path: a new generation, restored from the recovery point, or from the run's savepoint. */
-  async #start(attempt: Attempt, hello: HelloCall): Promise<SessionComputer> {
+  async #start(attempt: Attempt, hello: HelloCall, adoptedId: string | undefined): Promise<SessionComputer> {
     const { provider, harness, configuration } = this.#options;
     const { db } = this.#maintenance;
     const { signal, claim } = attempt;
@@ -176,7 +187,7 @@ export class ComputerPool {
     // Verified while the computer starts. None of it reaches the computer before that is done.
     const givenUp = new AbortController();
     const starting = AbortSignal.any([signal, givenUp.signal]);
-    const opening = this.#openRecoveryPoint(attempt, starting);
+    const opening = this.#openRecoveryPoint(attempt, adoptedId, starting);
     opening.catch(() => {});
     try {
       computer = await this.#unlessDown(() => Computer.start(provider, identity, starting));
@@ -189,7 +200,9 @@ export class ComputerPool {
           checkpoint.bytes > SMALL_TRANSFER_BYTES ? TRANSFER_BYTES : 0,
           starting,
         );
-        await guest.restore(this.checkpoints.read(checkpoint, signal), signal).finally(release);
+        await guest
+          .restore(this.checkpoints.read(checkpoint, signal, restoreProgress(attempt, checkpoint)), signal)
+          .finally(release);
         return checkpoint;
       };
       const [{ gatewayPort }, checkpoint] = await this.#unlessDown(() =>
@@ -230,9 +243,13 @@ export class ComputerPool {
   }
 
   /** Refuses a session whose conversation this harness could not continue. */
-  async #openRecoveryPoint(attempt: Attempt, signal: AbortSignal): Promise<Checkpoint | undefined> {
+  async #openRecoveryPoint(
+    attempt: Attempt,
+    adoptedId: string | undefined,
+    signal: AbortSignal,
+  ): Promise<Checkpoint | undefined> {
     const { sessionId } = attempt.claim;
-    const { checkpointId } = attempt.savepoint ?? attempt.claim;
+    const checkpointId = (attempt.savepoint ?? attempt.claim).checkpointId ?? adoptedId;
     if (!checkpointId) return undefined;
     const checkpoint = await this.checkpoints.open(checkpointId, attempt.claim, signal);
     const { harness = this.#options.harness } = checkpoint.conversation ?? {};

@@ -7,6 +7,7 @@ import { savepoints } from "./migrations/006-savepoints.js";
 import { upgrades } from "./migrations/007-upgrades.js";
 import { steers } from "./migrations/008-steers.js";
 import { bases } from "./migrations/009-bases.js";
+import { environments } from "./migrations/010-environments.js";
 
 export interface Migration {
   sql: string;
@@ -25,6 +26,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: upgrades, oldestVersion: 7 },
   { sql: steers, oldestVersion: 8 },
   { sql: bases, oldestVersion: 9 },
+  { sql: environments, oldestVersion: 10 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

@@ -88,7 +88,8 @@ export class Attempt {
     this.settings = settings;
     this.signal = this.#stop.signal;
     const metadata = structuredClone(request.metadata ?? {});
-    this.context = { runId, sessionId, agentId, userId: userId ?? undefined, metadata, signal: this.signal };
+    const asker = request.operation?.kind === "prepare" ? request.operation.userId : undefined;
+    this.context = { runId, sessionId, agentId, userId: userId ?? asker, metadata, signal: this.signal };
     if (request.choices?.model) this.context.model = request.choices.model;
     this.memory = new AttemptMemory(budgets, this.context, parent?.memory, () => this.children?.areHeldUp() ?? false);
     this.lease = new Lease(db, claim, settings.leaseSeconds, {
@@ -105,6 +106,7 @@ export class Attempt {
       settings,
       {
         onTimeout: (error) => this.abort(error),
+        userId: userId ?? undefined,
         onLent: (lent) => settings.maxRunningPerUser > 0 && this.lease.setLent(lent),
       },
       claim.workedMs,

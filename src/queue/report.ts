@@ -25,6 +25,7 @@ const MAX_AGENT_WARNINGS = 100;
 export class Report {
   modelRetries = 0;
   policy: AttemptPolicy = DEFAULT_POLICY;
+  preparedEnvironment: RunMetadata["preparedEnvironment"];
   readonly progress: RunProgress;
   readonly events: EventWriter;
   readonly steps: StepTimings;
@@ -51,6 +52,7 @@ export class Report {
     this.steps = new StepTimings(claim);
     this.awaitsAnswer = claim.result?.pendingApprovals !== undefined;
     const kept = keptOf(claim);
+    this.preparedEnvironment = kept.metadata.preparedEnvironment;
     this.#warnings = new Set(kept.metadata.warnings);
     this.progress = new RunProgress(claim.takeover && claim.saved === null ? (claim.result ?? undefined) : kept);
     this.events = new EventWriter(claim.eventCount, (index, batch) => this.#store(index, batch));
@@ -137,6 +139,7 @@ export class Report {
   result(answer: Partial<RunResult> = {}): RunResult {
     const metadata: RunMetadata = { ...answer.metadata, timings: this.steps.timings };
     if (this.#warnings.size > 0) metadata.warnings = [...this.#warnings];
+    if (this.preparedEnvironment) metadata.preparedEnvironment = this.preparedEnvironment;
     const { tools, approvals, todos, plan, steersRead } = this.progress;
     return {
       content: this.progress.text,

@@ -5,9 +5,12 @@ import type { QueueSettings } from "../core/queue-settings.js";
 export interface Slots {
   livePauses: number;
   onFreed(): void;
+  /** Resolves once the worker, and this user's share of it, have room for one more. */
+  vacancy(userId: string | undefined, signal: AbortSignal): Promise<void>;
 }
 
 interface SlotWatcher {
+  userId: string | undefined;
   onTimeout(error: TurnholdError): void;
   onLent(lent: boolean): void;
 }
@@ -60,6 +63,15 @@ export class Slot {
         this.#startClock();
       }
     }
+  }
+
+  /** The same for a wait that any number of runs may end at once. Each goes on only when there is room for it. */
+  lendUntilVacancy<Result>(wait: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+    return this.lend(async () => {
+      const result = await wait();
+      await this.#slots.vacancy(this.#watcher.userId, signal);
+      return result;
+    });
   }
 
   /** The same for a wait that holds a harness, of which there may be only so many. */

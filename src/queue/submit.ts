@@ -39,6 +39,7 @@ const LIMIT_PASSED = "TH002";
 const SCHEMA_CHANGED = ["42P01", "42703", "42883"];
 
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
+// An environment's session, which is its own parent, takes no run after its build.
 // A session that must exist is locked by the check itself: one that was being deleted would otherwise be made anew.
 const SUBMIT = `
 WITH session AS (
@@ -51,6 +52,7 @@ WITH session AS (
     workspace = CASE WHEN s.checkpoint_id IS NULL THEN coalesce(excluded.workspace, s.workspace) ELSE s.workspace END
     WHERE s.component_type = $3 AND coalesce(s.component_id, $4) = $4 AND s.user_id IS NOT DISTINCT FROM $5
       AND ($22::text IS NULL OR s.parent_id = $22)
+      AND (s.parent_id IS DISTINCT FROM s.id OR s.last_seq = 0)
   RETURNING id, last_seq
 ), lane AS (
   INSERT INTO lanes AS l (session_id, shared, component, user_id, waiting, head_run_id, ready_at)

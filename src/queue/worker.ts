@@ -16,6 +16,7 @@ import type { Outages } from "./outages.js";
 import { CHILD, componentName } from "./records.js";
 import { settleFailure } from "./settle.js";
 import type { Slots } from "./slot.js";
+import { Vacancies } from "./vacancies.js";
 
 /** A caller in this process who waits on a run, and brings the means to execute it. */
 export interface Waiter {
@@ -73,7 +74,16 @@ export class Worker {
   readonly #settings: QueueSettings;
   readonly #onClaimed: (claim: Claim) => void;
   readonly #wakeup = new Wakeup();
-  readonly #slots: Slots = { livePauses: 0, onFreed: this.#wakeup.notify };
+  readonly #vacancies = new Vacancies();
+  readonly #slots: Slots = {
+    livePauses: 0,
+    onFreed: this.#wakeup.notify,
+    vacancy: (userId, signal) => {
+      const vacancy = this.#vacancies.wait(userId, signal);
+      this.wake();
+      return vacancy;
+    },
+  };
   readonly #served = new Map<string, Executor | Resolver>();
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */
@@ -185,7 +195,7 @@ export class Worker {
   }
 
   get hasInterest(): boolean {
-    return this.#served.size + this.#waiters.size > 0;
+    return this.#served.size + this.#waiters.size > 0 || this.#vacancies.areWanted;
   }
 
   #waiterIn(sessionId: string): Waiter | undefined {
@@ -274,7 +284,10 @@ export class Worker {
   }
 
   async #claim(): Promise<void> {
-    const free = this.#settings.maxConcurrency - this.running;
+    const running = [...this.#attempts.keys()].flatMap(({ slot, claim }) =>
+      slot.taken ? [claim.userId ?? undefined] : [],
+    );
+    const free = this.#vacancies.fill(running, this.#settings);
     if (free <= 0) return;
     const [waiters, served] = [[...this.#waiters], new Map(this.#served)];
     const roots = new Map(waiters.map(({ parent }) => [parent, this.#rootOf(parent)]));

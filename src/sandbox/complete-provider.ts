@@ -30,6 +30,7 @@ const providerSchema = z
       destroy: method,
       probe: method.optional(),
       check: method.optional(),
+      imageId: method.optional(),
       list: method.optional(),
       pause: method.optional(),
       resume: method.optional(),
@@ -71,6 +72,8 @@ export function completeProvider(given: SandboxProvider, sandbox: string): Provi
     engine,
     probe: (signal) => call("probe", signal, () => (given.probe ?? reach).call(given, signal)),
     check: (signal, harness) => call("check", signal, () => (given.check ?? reach).call(given, signal, harness)),
+    imageId: (signal) =>
+      call("imageId", signal, async () => given.imageId?.(signal) ?? settings.configuration, z.string()),
     create: (identity, signal) => call("create", signal, () => given.create(identity, signal)),
     find: (id, signal) => call("find", signal, () => given.find(id, signal)),
     list: list && ((namespace, signal) => call("list", signal, () => list(namespace, signal))),

@@ -128,6 +128,12 @@ export interface SandboxProvider {
   /** Checks all that `create` and `connect` will need, such as the image, or names the remedy. Default: `engine`. */
   check?(signal?: AbortSignal, harness?: HarnessKind): Promise<void>;
 
+  /**
+   * Stands for the programs and the variables that a new computer would have now, and holds no secret. A prepared
+   * environment is used only while it is unchanged. Default: `configuration`.
+   */
+  imageId?(signal?: AbortSignal): Promise<string>;
+
   /** Idempotent: a repeat, a race or a lost reply ends with one computer. The guest starts with `connect`. */
   create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void>;
   find(id: string, signal?: AbortSignal): Promise<ComputerStatus | undefined>;

@@ -29,7 +29,10 @@ async function lockFamily(tx: Sql, sessionIds: string[]): Promise<string[]> {
   if (sessionIds.length === 0) return [];
   await tx.query("SELECT FROM sessions WHERE id = ANY($1) FOR UPDATE", [sessionIds]);
   await tx.query("SELECT FROM lanes WHERE session_id = ANY($1) FOR UPDATE", [sessionIds]);
-  const children = await tx.query<{ id: string }>("SELECT id FROM sessions WHERE parent_id = ANY($1)", [sessionIds]);
+  const children = await tx.query<{ id: string }>(
+    "SELECT id FROM sessions WHERE parent_id = ANY($1) AND id <> parent_id",
+    [sessionIds],
+  );
   return [
     ...sessionIds,
     ...(await lockFamily(
@@ -39,8 +42,19 @@ async function lockFamily(tx: Sql, sessionIds: string[]): Promise<string[]> {
   ];
 }
 
+/** Gives 1, or 0 if the session has gone or no longer meets the conditions. */
+export function deleteSession(db: Database, id: string, conditions: unknown[] = Array(4).fill(null)): Promise<number> {
+  return db.transaction(async (tx) => {
+    const family = await lockFamily(tx, [id]);
+    if ((await tx.query(`SELECT FROM sessions s WHERE ${MATCHES}`, [[id], ...conditions])).length === 0) return 0;
+    await tx.query(STOP, [family]);
+    await tx.query("DELETE FROM sessions WHERE id = $1 RETURNING pg_notify(current_schema(), 'deleted')", [id]);
+    return 1;
+  });
+}
+
 /**
- * Deletes sessions with their child sessions, runs, events and checkpoints, and says how many it was asked for. A running turn is stopped and commits
+ * Deletes sessions with their child sessions, runs, events and checkpoints, and says how many it was asked for. A user's environments go with all their sessions. A running turn is stopped and commits
  * nothing. The notice `deleted` has every replica sweep for their computers.
  */
 export async function deleteSessions(
@@ -54,17 +68,14 @@ export async function deleteSessions(
   ]);
   let deleted = 0;
   // One at a time, so that a transaction never holds two sessions, and the conditions are read again under the lock.
-  for (const { id } of found) {
-    deleted += await db.transaction(async (tx) => {
-      const family = await lockFamily(tx, [id]);
-      if ((await tx.query(`SELECT FROM sessions s WHERE ${MATCHES}`, [[id], ...conditions])).length === 0) return 0;
-      await tx.query(STOP, [family]);
-      await tx.query("DELETE FROM sessions WHERE id = $1 RETURNING pg_notify(current_schema(), 'deleted')", [id]);
-      return 1;
-    });
+  for (const { id } of found) deleted += await deleteSession(db, id, conditions);
+  // After their sessions, one of which could otherwise begin another build.
+  if (userId !== undefined && !sessionIds) {
+    const text = `SELECT id FROM sessions s WHERE ${MATCHES} AND parent_id = id`;
+    for (const { id } of await db.query<{ id: string }>(text, [null, ...conditions])) await deleteSession(db, id);
   }
   // Its parent would go on with a member that has silently forgotten everything.
-  const text = `SELECT id, parent_id AS "parentId" FROM sessions s WHERE ${MATCHES} AND parent_id IS NOT NULL LIMIT 1`;
+  const text = `SELECT id, parent_id AS "parentId" FROM sessions s WHERE ${MATCHES} AND parent_id <> id LIMIT 1`;
   const [child] = sessionIds ? await db.query<{ id: string; parentId: string }>(text, [sessionIds, ...conditions]) : [];
   if (!child) return deleted;
   const message = `Session "${child.id}" is part of the team or workflow session "${child.parentId}". Delete that one.`;

@@ -1,12 +1,14 @@
 import type { Attempt } from "../queue/attempt.js";
 import type { Claim } from "../queue/claim.js";
+import { startFromEnvironment } from "./environments/start.js";
 import type { SandboxedAgent, SandboxTurn } from "./sandboxed-agent.js";
 
 /** A computer that holds the session, warm or new. The caller commits and releases it, or else rolls back. */
 export async function acquireComputer(attempt: Attempt, agent: SandboxedAgent): Promise<SandboxTurn> {
+  const adopted = await startFromEnvironment(attempt, agent);
   const gitIdentity = runsCommands(attempt.claim) ? await agent.gitIdentity(attempt.context) : undefined;
   const hello = { gitIdentity, homeLimits: agent.checkpoints.captureLimits.home };
-  return { attempt, agent, computer: await agent.computers.acquire(attempt, hello) };
+  return { attempt, agent, adopted, computer: await agent.computers.acquire(attempt, hello, adopted?.checkpointId) };
 }
 
 /** What a computer does over a network cannot be rolled back, so from here on a lost turn is not run again unasked. */

@@ -5,9 +5,10 @@ import type { Database } from "../db/database.js";
 import { Queue } from "../queue/queue.js";
 import { mergeSessionCounts } from "../sessions/counts.js";
 import { expireDrafts } from "../sessions/drafts.js";
+import { expireEnvironments } from "../sessions/environments.js";
 
 const MERGE_COUNTS_SECONDS = 30;
-const EXPIRE_DRAFTS_SECONDS = 60;
+const EXPIRE_SECONDS = 60;
 
 /** All that one process runs on one database. `PostgresDb` builds it on first use, and closes it before the pool. */
 export class Runtime {
@@ -19,8 +20,9 @@ export class Runtime {
     this.queue = new Queue(db, settings);
     this.maintenance = new Maintenance(db.forTurns, this.queue.outages);
     const merging = new Periodic("merge the counts of sessions", MERGE_COUNTS_SECONDS, () => mergeSessionCounts(db));
-    const expiry = new Periodic("delete old drafts", EXPIRE_DRAFTS_SECONDS, () => expireDrafts(db));
-    for (const upkeep of [merging, expiry]) this.onClose(() => upkeep.stop());
+    const expiry = new Periodic("delete old drafts", EXPIRE_SECONDS, () => expireDrafts(db));
+    const pruning = new Periodic("delete old environments", EXPIRE_SECONDS, () => expireEnvironments(db));
+    for (const upkeep of [merging, expiry, pruning]) this.onClose(() => upkeep.stop());
   }
 
   onClose(closer: () => Promise<void>): void {

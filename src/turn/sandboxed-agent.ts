@@ -9,6 +9,8 @@ import type { RelayTurn } from "../gateway/relay.js";
 import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
+import type { Executor } from "../queue/executor.js";
+import type { Queue } from "../queue/queue.js";
 import type { Provider } from "../sandbox/provider.js";
 import type { ApprovalRule } from "./approval-rule.js";
 import type { HostTools } from "./host-tools.js";
@@ -33,6 +35,14 @@ export interface SandboxedAgent {
   /** The hosts that the set-up command may reach, if the computer has no network. */
   setupEgress: readonly string[] | undefined;
   setupTimeoutSeconds: number;
+  /** The age at which an environment is rebuilt. */
+  maxAgeSeconds: number;
+  /** With these three, a run has an environment built. */
+  queue: Queue;
+  executor: Executor;
+  attendedBuilds: Set<string>;
+  /** Undefined for the run's user. */
+  cacheScope(context: RunContext): Promise<string | undefined>;
   modelAccess(context: RunContext): Promise<KeyedAccess>;
   gitIdentity(context: RunContext): Promise<GitIdentity | undefined>;
   gitToken(url: string, context: RunContext): Promise<string | undefined>;
@@ -55,4 +65,13 @@ export interface SandboxTurn {
   attempt: Attempt;
   agent: SandboxedAgent;
   computer: SessionComputer;
+  /** What a new session's computer was restored from, if that is not yet what the session asks for. */
+  adopted?: AdoptedEnvironment | undefined;
+}
+
+export interface AdoptedEnvironment {
+  checkpointId: string;
+  /** What the session's `ref` stands for. */
+  target: { commit: string; branch?: string | undefined; defaultBranch?: string | undefined };
+  hasSameCommit: boolean;
 }

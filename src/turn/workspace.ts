@@ -1,35 +1,38 @@
+import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
 import { transfer } from "../computers/transfer.js";
-import { TurnholdError } from "../core/errors.js";
 import { OUTPUTS_PATH } from "../core/layout.js";
 import { isSameWorkspace, otherWorkspace, type UploadedFile, type WorkspaceSource } from "../core/workspace.js";
 import type { UnpackEntry } from "../guest/protocol/entries.js";
 import { deleteUploads, openUpload } from "../queue/uploads.js";
+import { progressTo } from "../queue/workspace-progress.js";
+import { dropAdopted } from "../sessions/adopt-environment.js";
+import type { RepositorySource } from "../sessions/environments.js";
 import { publishCheckpoint } from "../sessions/publish.js";
 import { saveWorkspace } from "../sessions/records.js";
 import { archiveEntries } from "../workspace/sources/archive.js";
 import { encodeEntries } from "../workspace/sources/entries.js";
 import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
+import { captureBase } from "./base.js";
 import { capture } from "./capture.js";
-import { egressEnv, withEgress } from "./egress.js";
-import { explainFailedSetup, warnOfEviction } from "./eviction.js";
+import { checkOut } from "./git/checkout.js";
 import { repositoryAccess } from "./repository-access.js";
-import type { SandboxTurn } from "./sandboxed-agent.js";
+import type { AdoptedEnvironment, SandboxTurn } from "./sandboxed-agent.js";
+import { runSetup } from "./setup.js";
 
 /** What puts files into a computer's workspace. */
 
-const SETUP_OUTPUT_BYTES = 2 ** 20;
-const SETUP_ERROR_CHARACTERS = 2000;
-
 /** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */
 export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
-  const { attempt, agent, computer } = turn;
+  const { attempt, agent, computer, adopted } = turn;
   const { checkpoints } = agent;
   const { request, workspace, sessionId } = attempt.claim;
   const source = request.workspace ?? workspace;
+  if (adopted) return moveToOwnCommit(turn, adopted);
   if (computer.checkpoint && request.workspace && !isSameWorkspace(request.workspace, workspace))
     throw otherWorkspace(sessionId);
   if (computer.checkpoint || !source) return;
+  attempt.claim.workspace = source;
   if (source.origin.type !== "empty") {
     await attempt.step("source", async () => {
       await fillWorkspace(turn, source);
@@ -37,18 +40,39 @@ export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
       computer.checkpoint = await attempt.write((tx) => publishCheckpoint(tx, { checkpoints, staged, kind: "base" }));
     });
   }
-  await attempt.step("setup", async () => {
-    if (source.setup) {
-      await runSetup(turn, source.setup).catch((error: unknown) => explainFailedSetup(turn, error));
-      warnOfEviction(attempt, (await computer.guest.trim(attempt.signal)).eviction);
-    }
-    const staged = await capture(turn);
-    const announce = agent.announce && Boolean(source.setup);
-    computer.checkpoint = await attempt.write(async (tx) => {
-      await saveWorkspace(tx, sessionId, source);
-      await deleteUploads(tx, source.uploadId ? [source.uploadId] : []);
-      return publishCheckpoint(tx, { checkpoints, staged, kind: "setup", announce });
-    });
+  await attempt.step("setup", () => setUp(turn, source.setup));
+}
+
+/** For a computer that holds an environment at another commit, or on another branch. Only the session gets the result. */
+async function moveToOwnCommit(turn: SandboxTurn, { target, hasSameCommit }: AdoptedEnvironment): Promise<void> {
+  const source = turn.attempt.claim.workspace as RepositorySource;
+  const { ref, depth } = source.origin;
+  const base = await turn.attempt.step("source", async () => {
+    await checkOut(turn, { ...target, ref, depth, force: !hasSameCommit });
+    return hasSameCommit ? undefined : captureBase(turn);
+  });
+  await turn.attempt.step("setup", () => setUp(turn, base && (source.refresh ?? source.setup), base));
+}
+
+/** Runs the command, and makes what it leaves the session's first recovery point. */
+async function setUp(turn: SandboxTurn, command: string | undefined, base?: StagedCheckpoint): Promise<void> {
+  const { attempt, agent, computer } = turn;
+  const { checkpoints } = agent;
+  const { sessionId } = attempt.claim;
+  const source = attempt.claim.workspace as WorkspaceSource;
+  if (command) {
+    await runSetup(turn, command);
+    await excludeOutputs(turn);
+  }
+  const staged = await capture(turn);
+  const announce = agent.announce && Boolean(source.setup ?? command);
+  computer.checkpoint = await attempt.write(async (tx) => {
+    await saveWorkspace(tx, sessionId, source);
+    await deleteUploads(tx, source.uploadId ? [source.uploadId] : []);
+    if (base) await publishCheckpoint(tx, { checkpoints, staged: base, kind: "base" });
+    const checkpoint = await publishCheckpoint(tx, { checkpoints, staged, kind: "setup", announce });
+    await dropAdopted(tx, sessionId);
+    return checkpoint;
   });
 }
 
@@ -70,48 +94,28 @@ async function excludeOutputs({ attempt, computer }: SandboxTurn): Promise<void>
   await computer.guest.exec(call, attempt.signal);
 }
 
-async function fillWorkspace(turn: SandboxTurn, { origin, uploadId }: WorkspaceSource): Promise<void> {
+async function fillWorkspace(turn: SandboxTurn, source: WorkspaceSource): Promise<void> {
   const { attempt, agent } = turn;
+  const { report, signal } = attempt;
+  const { origin, uploadId } = source;
   const { limits } = agent.checkpoints;
   const access = repositoryAccess(turn);
   if (origin.type === "repository" && access) {
-    await unpack(turn, repositoryEntries(origin, access, limits, { signal: attempt.signal }));
+    const entries = repositoryEntries(origin, access, limits, {
+      signal,
+      onProgress: progressTo(report),
+      onWarning: (text) => report.warn(text),
+      onCheckout: (checkout) => {
+        attempt.claim.workspace = { ...source, ...checkout };
+      },
+    });
+    await unpack(turn, entries);
   } else {
     const stripComponents = (origin.type === "archive" && origin.stripComponents) || 0;
-    const how = { into: "", stripComponents, limits, signal: attempt.signal };
+    const how = { into: "", stripComponents, limits, signal };
     await unpack(turn, archiveEntries(await openUpload(attempt.db, uploadId), how));
   }
   await excludeOutputs(turn);
-}
-
-/** It shows on the run as a tool call, so that every client displays the command and its output. */
-async function runSetup(turn: SandboxTurn, command: string): Promise<void> {
-  const { attempt, computer } = turn;
-  const { setupTimeoutSeconds } = turn.agent;
-  const id = `setup-${attempt.claim.runId}`;
-  await attempt.report.emit({ type: "toolStarted", id, name: "workspace_setup", args: { command } });
-  const call = {
-    argv: ["sh", "-c", `exec 2>&1; ${command}`],
-    env: egressEnv(turn, "setup"),
-    stdin: "",
-    timeoutMs: setupTimeoutSeconds * 1000,
-    maxOutputBytes: SETUP_OUTPUT_BYTES,
-  };
-  // A set-up is repeated until it has committed, so nothing is recorded of what it reaches.
-  const egress = { phase: "setup", beforeConnect: () => attempt.lease.confirm() } as const;
-  const { exitCode, timedOut, truncated, stdout, stderr } = await withEgress(turn, egress, () =>
-    computer.guest.exec(call, attempt.signal),
-  );
-  const result = [stdout, stderr].map((output) => Buffer.from(output, "base64").toString()).join("");
-  await attempt.report.emit({ type: "toolCompleted", id, result, isError: exitCode !== 0 });
-  if (exitCode === 0) return excludeOutputs(turn);
-  const how = timedOut
-    ? `took over ${setupTimeoutSeconds} s (workspaces.setupTimeoutSeconds)`
-    : `exited with ${exitCode}`;
-  throw new TurnholdError(
-    "setup_failed",
-    `The set-up command ${how}. Mend it, and submit the run again. ${truncated ? "The first MiB of its" : "Its"} output ended: ${result.trim().slice(-SETUP_ERROR_CHARACTERS)}`,
-  );
 }
 
 export function writeUploads(turn: SandboxTurn, files: UploadedFile[]): Promise<void> {

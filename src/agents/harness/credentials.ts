@@ -1,6 +1,7 @@
 import { callUser } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
+import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";
 import type { RunContext } from "../../core/run.js";
 import type { HarnessDefinition } from "../../harness/definition.js";
@@ -82,4 +83,14 @@ export async function resolveGitIdentity(
   const subject = "The agent's gitIdentity function";
   const chosen = await callUser(() => source(context), context.signal, "invalid_settings", `${subject} failed`);
   return parse(gitIdentitySchema.optional(), chosen, "invalid_settings", `${subject} must return { name, email }`);
+}
+
+/** @internal Undefined for the run's user. */
+export async function resolveCacheScope(
+  source: ((context: RunContext) => string | undefined | Promise<string | undefined>) | undefined,
+  context: RunContext,
+): Promise<string | undefined> {
+  const subject = "The agent's workspaces.cacheScope function";
+  const chosen = await callUser(() => source?.(context), context.signal, "invalid_settings", `${subject} failed`);
+  return parse(idSchema.optional(), chosen, "invalid_settings", `${subject} must return a name or undefined`);
 }

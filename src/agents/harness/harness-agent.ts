@@ -1,19 +1,29 @@
 import { dependenciesOf } from "../../computers/dependencies.js";
+import type { PreparedEnvironment } from "../../core/environment.js";
 import { TurnholdError } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { HARNESSES, type HarnessSettings } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { CommitCaller } from "../../sessions/commit-caller.js";
+import { runBuild } from "../../turn/environments/run.js";
 import { type HostAgent, runOnHost } from "../../turn/host-turn.js";
 import { runOperation } from "../../turn/operations.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
 import { runTurn } from "../../turn/turn.js";
 import { agentOptionsSchema } from "../agent-options.js";
 import { Component, runnerOf } from "../component.js";
+import {
+  dropEnvironmentOf,
+  type EnvironmentListOptions,
+  environmentsOf,
+  type PrepareOptions,
+  prepareEnvironment,
+} from "../environments.js";
 import { startCommitHook } from "../files/commit.js";
 import { sessionHostOf } from "../files/host.js";
 import { checkInfrastructure, watchInfrastructure } from "../infrastructure.js";
+import type { WorkspaceOption } from "../inputs/workspace-option.js";
 import type { RunnerOptions } from "../runner.js";
 import { AgentSession } from "../session.js";
 import { Coordinator } from "./coordinator.js";
@@ -54,10 +64,12 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
       return {
         ...shared,
         sandbox: { limits: checkpoints, allowRepository, allowPush, checkpoints, hasCommitHook: !!common.onCommitted },
+        inSandbox: () => this.#inSandbox(),
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
         execute: async (attempt, output) => {
           const [agent, { operation }] = [await this.#start(), attempt.claim.request];
+          if (operation?.kind === "prepare") return runBuild(attempt, agent);
           return operation ? runOperation(attempt, agent, operation) : runTurn(attempt, agent, output);
         },
         check: () => checkInfrastructure(runnerOf(this).db, uses, settings.kind),
@@ -86,6 +98,27 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
     return new AgentSession(sessionHostOf(runnerOf(this)), sessionId, options);
   }
 
+  /**
+   * Builds the environment that sessions with this `workspace` and `cache: true` start from, unless there is a fresh one
+   * at the ref's commit. A `ref` here is trusted: its set-up reaches every session of the scope.
+   *
+   * @example
+   * await coder.prepare({ repository, setup: "npm ci" }, { userId: "ada" });
+   */
+  prepare(workspace: WorkspaceOption, options?: PrepareOptions): Promise<PreparedEnvironment> {
+    return prepareEnvironment(runnerOf(this), workspace, { ...options, remote: false, wait: true });
+  }
+
+  /** Its prepared environments, the newest first. With `userId`, that user's own. */
+  environments(options?: EnvironmentListOptions): Promise<PreparedEnvironment[]> {
+    return environmentsOf(runnerOf(this), options);
+  }
+
+  /** The next session builds another. Those that have started from it keep their files. */
+  dropEnvironment(environmentId: string, options?: { userId?: string }): Promise<void> {
+    return dropEnvironmentOf(runnerOf(this), environmentId, options);
+  }
+
   /** Looks after the computers of an agent that has a sandbox. */
   get coordinator(): Coordinator {
     this.#sandbox();
@@ -100,7 +133,7 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
 
   async #inSandbox(): Promise<SandboxedAgent> {
     const runtime = await runnerOf(this).db.runtime();
-    this.#sandboxed ??= sandboxedAgent(runtime, this.id, this.#sandbox(), this.#harness, this.#options.common);
+    this.#sandboxed ??= sandboxedAgent(runtime, runnerOf(this), this.#sandbox(), this.#harness, this.#options.common);
     return this.#sandboxed;
   }
 

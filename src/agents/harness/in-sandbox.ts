@@ -5,21 +5,23 @@ import { ComputerPool } from "../../computers/pool.js";
 import { TurnholdError } from "../../core/errors.js";
 import { HARNESSES } from "../../harness/definitions.js";
 import { MAX_MODEL_RETRIES } from "../../harness/model-retries.js";
+import type { Executor } from "../../queue/executor.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
-import { resolveAccess, resolveGitIdentity, resolveGitToken } from "./credentials.js";
+import { resolveAccess, resolveCacheScope, resolveGitIdentity, resolveGitToken } from "./credentials.js";
 import type { HarnessOptions } from "./options.js";
 
 /** A harness agent's options, made into what its turns in a sandbox need. */
 export function sandboxedAgent(
-  { maintenance }: Runtime,
-  agentId: string,
+  { maintenance, queue }: Runtime,
+  executor: Executor,
   sandbox: Sandbox,
   harness: HarnessSetup,
   common: HarnessOptions<unknown, unknown>["common"],
 ): SandboxedAgent {
   const { provider } = sandbox;
+  const agentId = executor.component.id;
   const { settings, tools } = harness;
   const definition = HARNESSES[settings.kind];
   const { credentials, relay, checkpoints, workspaces } = common;
@@ -45,6 +47,8 @@ export function sandboxedAgent(
     announce: common.onCommitted !== undefined,
     setupEgress: workspaces.setupNetwork?.allow ?? provider.egress,
     setupTimeoutSeconds: workspaces.setupTimeoutSeconds,
+    ...{ queue, executor, attendedBuilds: new Set(), maxAgeSeconds: workspaces.maxAgeSeconds },
+    cacheScope: (context) => resolveCacheScope(workspaces.cacheScope, context),
     gitIdentity: (context) => resolveGitIdentity(common.gitIdentity, context),
     gitToken: (url, context) => resolveGitToken(workspaces.gitToken, url, context),
     allowRepository: workspaces.allowRepository,

@@ -72,6 +72,11 @@ export class AgentCoreProvider implements Provider {
     });
   }
 
+  /** The service does not say which image an endpoint has without starting a microVM. */
+  async imageId(): Promise<string> {
+    return this.configuration;
+  }
+
   async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {
     const id = computerIdOf(identity);
     const { namespace, agentId, sessionId, generation } = identity;

@@ -2,6 +2,7 @@ import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { abortable } from "../../core/abort.js";
+import { digest } from "../../core/digest.js";
 import { hasCode, TransientError, TurnholdError, warn } from "../../core/errors.js";
 import { configurationOf, egressOf } from "../limits.js";
 import {
@@ -93,14 +94,19 @@ export class DockerProvider implements Provider {
   async engine(signal?: AbortSignal): Promise<Engine> {
     const { info } = await this.#open(signal);
     // ID alone is shared by the daemons of one machine before Docker 23, and by machines cloned from one disk.
-    const digest = hash("sha256", JSON.stringify([info.ID, info.Name, info.DockerRootDir]));
-    return { id: `docker:${digest.slice(0, 32)}`, memoryBytes: info.MemTotal };
+    const id = hash("sha256", JSON.stringify([info.ID, info.Name, info.DockerRootDir]));
+    return { id: `docker:${id.slice(0, 32)}`, memoryBytes: info.MemTotal };
   }
 
   async check(signal?: AbortSignal): Promise<void> {
     const { client } = await this.#open(signal);
     await usableImage(client, this.#settings.image, signal);
     await this.#prepareNetwork(signal);
+  }
+
+  async imageId(signal?: AbortSignal): Promise<string> {
+    const { id } = await usableImage((await this.#open(signal)).client, this.#settings.image, signal);
+    return digest([id, this.#settings.env]).toString("hex");
   }
 
   async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {

@@ -1,5 +1,7 @@
+import { readFile } from "node:fs/promises";
 import type { Server } from "node:net";
 import { totalmem } from "node:os";
+import { digest } from "../../core/digest.js";
 import { TransientError, TurnholdError } from "../../core/errors.js";
 import { GUEST_PROGRAM } from "../../core/layout.js";
 import { HARNESSES, type HarnessKind } from "../../harness/definitions.js";
@@ -81,6 +83,13 @@ export class LocalProvider implements Provider {
     if (harness) requireHarness(HARNESSES[harness].package);
     guestFiles();
     chosenFiles(this.#settings.readOnlyPaths);
+  }
+
+  /** The host's programs can change unseen. These are what installed code most depends on. */
+  async imageId(): Promise<string> {
+    const system = await readFile("/etc/os-release", "utf8").catch(() => "");
+    const { env, readOnlyPaths } = this.#settings;
+    return digest([system, process.arch, process.version, env, readOnlyPaths]).toString("hex");
   }
 
   async create(identity: ComputerIdentity, signal?: AbortSignal): Promise<void> {

@@ -158,7 +158,7 @@ export interface ResolvedRef {
 /** Asks the server what `repositoryEntries` would check out now. */
 export async function resolveRef(
   repository: Repository,
-  access: RepositoryAccess,
+  access: Pick<RepositoryAccess, "token">,
   signal: AbortSignal | undefined,
 ): Promise<ResolvedRef> {
   const token = await access.token(repository.url);
