@@ -21,6 +21,7 @@ export const PARTS: Record<string, Part> = {
   checkpoints: { load: () => import("./checkpoints.js"), inputs: ["largeWorkspace", "restic"] },
   savepoints: { load: () => import("./savepoints.js"), inputs: ["largeWorkspace"] },
   steering: { load: () => import("./steering.js"), inputs: ["largeWorkspace"] },
+  repositories: { load: () => import("./repositories.js"), inputs: ["largeWorkspace"] },
   session: { load: () => import("./long-session.js") },
   relay: { load: () => import("./relay.js") },
   queue: { load: () => import("./queue.js"), needsNoEngine: true },
