@@ -1,11 +1,11 @@
-// A new session from a prepared environment against one that sets up by itself, and push and sync against git alone.
+// A new session from a prepared environment against one that sets up by itself, and what push and sync take.
 import { randomUUID } from "node:crypto";
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Run } from "turnhold";
 import { INPUTS, run } from "./inputs.js";
-import { interleaved } from "./measure.js";
+import { interleaved, timed } from "./measure.js";
 import type { Setting } from "./parts.js";
 import { bound, compare, shown } from "./report.js";
 import { SHELL_CALL, Stage } from "./stage.js";
@@ -13,12 +13,11 @@ import { SHELL_CALL, Stage } from "./stage.js";
 const git = (cwd: string, ...args: string[]): Promise<unknown> =>
   run("git", ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0", ...args], { cwd });
 
-async function timed(work: () => Promise<Run>): Promise<number> {
-  const started = performance.now();
-  const { error } = await work();
-  if (error) throw new Error(error.message);
-  return performance.now() - started;
-}
+const timedRun = (work: () => Promise<Run>): Promise<number> =>
+  timed(async () => {
+    const { error } = await work();
+    if (error) throw new Error(error.message);
+  });
 
 /** `fill` writes the files. Gives a repository whose branch `other` has one commit more. */
 async function makeRepository(dir: string, fill: () => Promise<unknown>): Promise<void> {
@@ -48,7 +47,7 @@ async function benchRepository(stage: Stage, dir: string, name: string, rounds: 
   await agent.prepare(workspace);
   const first = async (more: object): Promise<number> => {
     const sessionId = randomUUID();
-    const ms = await timed(() => agent.run(SHELL_CALL, { sessionId, workspace: { ...workspace, ...more } }));
+    const ms = await timedRun(() => agent.run(SHELL_CALL, { sessionId, workspace: { ...workspace, ...more } }));
     await agent.deleteSessions({ sessionId });
     return ms;
   };
@@ -64,12 +63,13 @@ async function benchRepository(stage: Stage, dir: string, name: string, rounds: 
   compare(`The same at another commit, ${name}`, moved, ["no cache", plain], { atMost: 1 });
 
   const session = agent.session(randomUUID());
-  const turn = (): Promise<Run> => agent.run(SHELL_CALL, { sessionId: session.id, workspace: { ...workspace, cache: true } });
+  const turn = (): Promise<Run> =>
+    agent.run(SHELL_CALL, { sessionId: session.id, workspace: { ...workspace, cache: true } });
   const { push, sync } = await interleaved(
     { rounds, restMs: 200 },
     {
-      push: () => turn().then(() => timed(() => session.push({ branch: "bot" }))),
-      sync: () => addCommit(dir).then(() => timed(() => session.sync({ ref: "other" }))),
+      push: () => turn().then(() => timedRun(() => session.push({ branch: "bot" }))),
+      sync: () => addCommit(dir).then(() => timedRun(() => session.sync({ ref: "other" }))),
     },
   );
   bound(`push() of one file, ${name}`, push.median, "ms", 2000, [shown(push)]);

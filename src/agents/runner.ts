@@ -36,11 +36,9 @@ export interface Origin {
 export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details" | "choices" | "steerable">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
-  sandbox?: WorkspaceRules & {
-    checkpoints: CheckpointOptions;
-    hasCommitHook: boolean;
-    agent(): Promise<SandboxedAgent>;
-  };
+  sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  /** Present if this process has all that its computers need. */
+  inSandbox?(): Promise<SandboxedAgent>;
   supports?: SupportedChoices;
   /** It calls `markTouchedOutside` before anything that cannot be undone. */
   contained: boolean;
