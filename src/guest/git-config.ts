@@ -2,6 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { GitIdentity } from "../core/git-identity.js";
 import { RUNTIME_DIR } from "../core/layout.js";
+import { routeSettings } from "./git-routes.js";
 import type { RemotesCall } from "./protocol/remotes.js";
 
 /** Outside every area, so that no checkpoint holds it. */
@@ -27,6 +28,8 @@ function imageFiles({ GIT_CONFIG_SYSTEM: named, PATH = "" }: NodeJS.ProcessEnv):
  */
 export class GitConfig {
   readonly #included: string[];
+  #identity: GitIdentity | undefined;
+  #routes: string[] = [];
 
   /** Points `env` to the file. */
   constructor(env: NodeJS.ProcessEnv) {
@@ -35,16 +38,23 @@ export class GitConfig {
     this.write(undefined);
   }
 
-  routeRemotes(_call: RemotesCall, _gatewayPort: number): void {}
+  routeRemotes(call: RemotesCall, gatewayPort: number): void {
+    this.#routes = routeSettings(call, gatewayPort).map(
+      ([section, name, key, value]) => `[${section} ${quoted(name)}]\n\t${key} = ${quoted(value)}\n`,
+    );
+    this.write(this.#identity);
+  }
 
   /** Of two values git takes the later: the image's identity outranks the default, and the operator's outranks both. */
   write(identity: GitIdentity | undefined): void {
+    this.#identity = identity;
     const sections = [
       // A restore gives every file a new inode and ctime. Git would take each for changed, and read them all again.
       "[core]\n\ttrustctime = false\n\tcheckStat = minimal\n",
       userSection(DEFAULT_IDENTITY),
       ...this.#included.map((path) => `[include]\n\tpath = ${quoted(path)}\n`),
       identity ? userSection(identity) : "",
+      ...this.#routes,
     ];
     // The agent may have left a link or a folder there.
     rmSync(FILE, { force: true, recursive: true });

@@ -1,13 +1,80 @@
+import { warn } from "../core/errors.js";
+import { AllowList, destinationOf } from "../gateway/allow-list.js";
+import type { PushPolicy } from "../gateway/git/push-guard.js";
+import type { RemoteRoute } from "../guest/protocol/remotes.js";
+import { hostGitEnvironment } from "../workspace/sources/git.js";
+import { repositoryAccess } from "./repository-access.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 export interface GitReach {
   /** `rule`: the refs that `workspaces.allowPush` allows. `{ ref }`: that whole ref alone. */
   push: "none" | "rule" | { ref: string };
-  /** Awaited before a push leaves the host. It has to check the fence. */
+  /** Awaited before a push leaves the host. It has to check the fence, which is all that the default does. */
   beforePush?(): Promise<void>;
+  /**
+   * Absolute URLs of submodules beyond the session's `WorkspaceSource.submodules`. `RepositoryAccess` is still asked about
+   * each. Only for runs of turnhold's own, with URLs from the `.gitmodules` of a commit that was just fetched and never
+   * from the work tree: an agent must not get a repository by calling it a submodule. Later turns reach them only once
+   * the caller has stored them on the session. `withGit` can be nested to add them.
+   */
+  newSubmodules?: readonly string[];
+}
+
+/** Whether the agent's own `git push` could be allowed in this turn. */
+export function mayPush(turn: SandboxTurn): boolean {
+  return Boolean(turn.agent.allowPush && !turn.attempt.isPlanning && repositoryAccess(turn));
+}
+
+function refusalFor({ attempt, agent }: SandboxTurn, url: string, { push }: GitReach): PushPolicy["refusal"] {
+  const { allowPush } = agent;
+  if (push === "none") return `turnhold allows no push ${attempt.isPlanning ? "while planning" : "in this step"}`;
+  if (push !== "rule") return async (ref) => (ref === push.ref ? undefined : "turnhold lets this run push only its own branch");
+  if (!allowPush) return "turnhold lets this agent push no ref, since it has no workspaces.allowPush rule. Your commits stay in the session";
+  return async (ref) => {
+    try {
+      if ((await allowPush(url, ref, attempt.context)) === true) return undefined;
+      return "turnhold's workspaces.allowPush rule does not allow this ref. Push only to a branch that you were told to use";
+    } catch (error) {
+      warn("workspaces.allowPush failed, so a push was refused", error);
+      return "turnhold's workspaces.allowPush rule failed, so the push is refused. Try again later";
+    }
+  };
+}
+
+/** Whether the computer's network or its list leads to a repository's server. */
+function hasOwnWay({ agent: { provider } }: SandboxTurn, url: string): boolean {
+  if (url.startsWith("file:")) return false;
+  if (provider.hasNetwork) return true;
+  const [, scheme = "ssh", authority = ""] = /^(?:(\w+):\/\/)?(?:[^/@]*@)?([^/]*)/.exec(url) ?? [];
+  const to = destinationOf(url.includes("://") ? authority : authority.replace(/:.*/, ""), { http: 80, https: 443 }[scheme] ?? 22);
+  return Boolean(to && provider.egress && new AllowList(provider.egress).has(to));
+}
+
+async function route(turn: SandboxTurn, urls: string[], { push }: GitReach): Promise<void> {
+  const { attempt, agent, computer } = turn;
+  const routes = urls.map((url): RemoteRoute => {
+    const own = hasOwnWay(turn, url);
+    // Without a rule the host pushes nothing, and has no reason to stand in the way of the agent's own credentials.
+    return { url, hasOwnWay: own, pushesItself: own && push === "rule" && !agent.allowPush };
+  });
+  const told = JSON.stringify(routes);
+  if (computer.gateway.git.routes === told) return;
+  await computer.guest.remotes({ routes }, attempt.signal);
+  computer.gateway.git.routes = told;
 }
 
 /** Lets git in the computer reach the session's repository and its submodules while `work` runs. */
-export function withGit<Result>(_turn: SandboxTurn, _reach: GitReach, work: () => Promise<Result>): Promise<Result> {
-  return work();
+export async function withGit<Result>(turn: SandboxTurn, reach: GitReach, work: () => Promise<Result>): Promise<Result> {
+  const { attempt, computer } = turn;
+  const access = repositoryAccess(turn);
+  if (!access) return work();
+  const submodules = [...(attempt.claim.workspace?.submodules ?? []), ...(reach.newSubmodules ?? [])];
+  await route(turn, [...new Set([access.url, ...submodules])], reach);
+  const push: PushPolicy = {
+    refusal: refusalFor(turn, access.url, reach),
+    beforeEffect: () => reach.beforePush?.() ?? attempt.lease.confirm(),
+    beforeUpdates: async () => {},
+    onRefused: (refusal) => void attempt.report.announce({ type: "PushRefused", ...refusal }),
+  };
+  return computer.gateway.git.during({ access, submodules, hostEnv: hostGitEnvironment(), push }, work);
 }

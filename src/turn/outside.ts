@@ -5,6 +5,7 @@ import { boundedCall } from "../gateway/reply-calls.js";
 import type { ReplyCall, SubagentId } from "../gateway/watcher.js";
 import type { OutsideCall } from "../queue/outside-calls.js";
 import { storeOutsideCalls } from "../queue/outside-calls.js";
+import { mayPush } from "./git-route.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 /** A guest can call host tools without ever asking the model, and so without a savepoint that would settle them. */
@@ -52,10 +53,15 @@ export class OutsideEffects {
     this.#turn = turn;
     this.earlier = earlier;
     this.#areUnseen = provider.hasNetwork || relay.providerTools || relay.storedObjects;
-    this.arePossible = this.#areUnseen || provider.egress !== undefined;
+    this.arePossible = this.#areUnseen || provider.egress !== undefined || mayPush(turn);
     this.#outcomeCharacters = earlier.reduce((sum, { outcome }) => sum + (outcome?.result.length ?? 0), 0);
     this.#reusable = earlier.filter((call) => call.digest);
     for (const call of earlier) this.#noted.set(call.id, { call, asker: undefined, isStored: true, isAnswered: false });
+  }
+
+  get #isBusy(): boolean {
+    const { egress, git } = this.#turn.computer.gateway;
+    return egress.isBusy || git.isBusy;
   }
 
   /** No effect comes before `saving` has ended, so that a loss leaves only one step in doubt. It must not reject. */
@@ -65,7 +71,7 @@ export class OutsideEffects {
 
   async beforeCall(asker: SubagentId, call: ReplyCall): Promise<void> {
     this.#noted.set(call.id, { call, asker, isStored: false, isAnswered: false });
-    if (this.#areUnseen || this.#turn.computer.gateway.egress.isBusy) await this.beforeEffect();
+    if (this.#areUnseen || this.#isBusy) await this.beforeEffect();
   }
 
   /** Checks the fence, and stores the calls that could be behind what comes next. */
@@ -121,7 +127,7 @@ export class OutsideEffects {
   }
 
   noteRequest(asker: SubagentId): void {
-    this.occurred ||= this.#turn.computer.gateway.egress.isBusy;
+    this.occurred ||= this.#isBusy;
     for (const noted of this.#noted.values()) {
       const isRunningOnHost = noted.call.digest && !noted.call.outcome && !this.earlier.includes(noted.call);
       noted.isAnswered ||= noted.asker === asker && !isRunningOnHost;

@@ -1,0 +1,46 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { finished, PassThrough } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { pipeline } from "node:stream/promises";
+import { systemCodeOf } from "../../core/errors.js";
+import { ProxyError } from "../dialer.js";
+import { GitProtocolError } from "./pkt-line.js";
+import type { GitRemote, RequestBody } from "./remote.js";
+
+/** A request from the computer, for one repository. */
+export interface GitExchange {
+  request: IncomingMessage;
+  reply: ServerResponse;
+  url: string;
+  remote: GitRemote;
+  /** Aborts when the exchange is over, whichever way. */
+  signal: AbortSignal;
+}
+
+/** Through a stream of its own, so that the request can still be drained and answered when this is given up. */
+export function bodyOf(request: IncomingMessage): RequestBody {
+  const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
+  const bytes = request.pipe(new PassThrough().on("error", () => {}));
+  finished(request, (error) => error && bytes.destroy(error));
+  return { bytes, length: length ? Number(length) : undefined, isZipped: /^(x-)?gzip$/i.test(encoding) };
+}
+
+export function contentOf({ bytes, isZipped }: RequestBody): AsyncIterable<Buffer> {
+  if (!isZipped) return bytes;
+  const content = createGunzip();
+  // Its reader gets the error.
+  pipeline(bytes, content).catch(() => {});
+  return content;
+}
+
+export function passOn(reply: ServerResponse, type: string, body: AsyncIterable<Uint8Array>): Promise<void> {
+  reply.writeHead(200, { "content-type": type, "cache-control": "no-cache" }).flushHeaders();
+  return pipeline(body, reply);
+}
+
+/** Only the code of a system error: its message would tell the guest about the host's network. */
+export function explain(error: unknown, url: string): ProxyError {
+  if (error instanceof ProxyError) return error;
+  if (error instanceof GitProtocolError) return new ProxyError(502, `${url} did not answer as a git server does.`);
+  return new ProxyError(502, `turnhold got no answer from ${url} (${systemCodeOf(error) ?? "the connection ended"}).`);
+}

@@ -1,0 +1,62 @@
+import type { RepositoryAccess } from "../../core/git.js";
+import { gatewayPathOf, spellingsOf } from "../../guest/protocol/remotes.js";
+import { ProxyError } from "../dialer.js";
+import { CommandRemote } from "./command-remote.js";
+import { HttpRemote } from "./http-remote.js";
+import type { GitRemote } from "./remote.js";
+
+export interface GitRepositories {
+  access: RepositoryAccess;
+  /** Those that may be asked for. `access` has the last word on each. */
+  submodules: readonly string[];
+  /** For the git or ssh that the host starts for a `file` or `ssh` URL. */
+  hostEnv: NodeJS.ProcessEnv;
+}
+
+/** A turn can outlast a token, and a fetch is several requests. */
+const TOKEN_MS = 60_000;
+
+/** The repositories that one run's git can reach. Nothing is asked of the operator before git wants one. */
+export class Repositories {
+  readonly #given: GitRepositories;
+  readonly #urls = new Map<string, string>();
+  readonly #refusals = new Map<string, Promise<string | undefined>>();
+  readonly #tokens = new Map<string, { token: Promise<string | undefined>; until: number }>();
+
+  constructor(given: GitRepositories) {
+    this.#given = given;
+    const urls = [...given.submodules, given.access.url];
+    for (const url of urls) for (const spelling of spellingsOf(url)) this.#urls.set(gatewayPathOf(spelling), url);
+    // Where `app` and `app.git` are two repositories, each keeps its own name.
+    for (const url of urls) this.#urls.set(gatewayPathOf(url), url);
+  }
+
+  /** The repository that a path of the gateway stands for. Only its known URL goes any further, never the path. */
+  async at(path: string): Promise<{ url: string; remote: GitRemote }> {
+    const { access, hostEnv } = this.#given;
+    const url = this.#urls.get(path.replace(/\/+$/, ""));
+    if (!url) throw new ProxyError(403, `turnhold lets git reach only ${access.url} and its submodules.`);
+    const refusal = url === access.url ? undefined : await this.#refusalOf(url);
+    if (refusal) throw new ProxyError(403, `turnhold does not fetch the submodule ${url}: ${refusal}`);
+    const remote = /^https?:/.test(url) ? new HttpRemote(url, () => this.#token(url)) : new CommandRemote(url, hostEnv);
+    return { url, remote };
+  }
+
+  #refusalOf(url: string): Promise<string | undefined> {
+    const refusal = this.#refusals.get(url) ?? this.#given.access.refusalOfSubmodule(url);
+    this.#refusals.set(url, refusal);
+    return refusal;
+  }
+
+  #token(url: string): Promise<string | undefined> {
+    const known = this.#tokens.get(url);
+    if (known && performance.now() < known.until) return known.token;
+    const token = this.#given.access.token(url).catch(() => {
+      this.#tokens.delete(url);
+      // The function's own error is the operator's to read, not the agent's.
+      throw new ProxyError(503, `turnhold has no token for ${url}, since workspaces.gitToken failed. Try again.`);
+    });
+    this.#tokens.set(url, { token, until: performance.now() + TOKEN_MS });
+    return token;
+  }
+}
