@@ -5,18 +5,24 @@ export type GitSetting = [section: string, name: string, key: string, value: str
 /** What can follow in a repository's name. */
 const NAME_CHARACTERS = [..."abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."];
 
-function rewrites({ url, hasOwnWay, pushesItself }: RemoteRoute, gateway: string): GitSetting[] {
-  return spellingsOf(url).flatMap((spelling): GitSetting[] => [
-    ["url", gateway + gatewayPathOf(spelling), "insteadOf", spelling],
-    // Git rewrites by the longest prefix, so these leave `app-other` as it is.
-    ...(hasOwnWay ? NAME_CHARACTERS : []).map(
-      (next): GitSetting => ["url", spelling + next, "insteadOf", spelling + next],
-    ),
-  ]).concat(pushesItself ? [["url", spellingsOf(url)[0], "pushInsteadOf", spellingsOf(url)[0]]] : []);
+const rewrite = (from: string, to: string, key = "insteadOf"): GitSetting => ["url", to, key, from];
+
+/** Git rewrites by the longest prefix, so a rewrite to itself leaves `app-other`, or a push, as it is. */
+function exceptions({ url, hasOwnWay, pushesItself }: RemoteRoute): GitSetting[] {
+  const spellings = spellingsOf(url);
+  const others = hasOwnWay ? spellings.flatMap((spelling) => NAME_CHARACTERS.map((next) => spelling + next)) : [];
+  const pushes = pushesItself ? [rewrite(spellings[0], spellings[0], "pushInsteadOf")] : [];
+  return [...others.map((prefix) => rewrite(prefix, prefix)), ...pushes];
 }
 
 /** What has git send its requests for these repositories to the gateway. */
 export function routeSettings({ routes }: RemotesCall, gatewayPort: number): GitSetting[] {
   const gateway = `http://127.0.0.1:${gatewayPort}`;
-  return [["http", `${gateway}/`, "proxy", ""], ...routes.flatMap((route) => rewrites(route, gateway))];
+  const spellings = routes.flatMap(({ url }) => spellingsOf(url));
+  return [
+    ["http", `${gateway}/`, "proxy", ""],
+    // Before the exceptions, since of two rewrites of one prefix git takes the first.
+    ...spellings.map((spelling) => rewrite(spelling, gateway + gatewayPathOf(spelling))),
+    ...routes.flatMap(exceptions),
+  ];
 }

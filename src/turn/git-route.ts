@@ -28,8 +28,10 @@ export function mayPush(turn: SandboxTurn): boolean {
 function refusalFor({ attempt, agent }: SandboxTurn, url: string, { push }: GitReach): PushPolicy["refusal"] {
   const { allowPush } = agent;
   if (push === "none") return `turnhold allows no push ${attempt.isPlanning ? "while planning" : "in this step"}`;
-  if (push !== "rule") return async (ref) => (ref === push.ref ? undefined : "turnhold lets this run push only its own branch");
-  if (!allowPush) return "turnhold lets this agent push no ref, since it has no workspaces.allowPush rule. Your commits stay in the session";
+  if (push !== "rule")
+    return async (ref) => (ref === push.ref ? undefined : "turnhold lets this run push only its own branch");
+  if (!allowPush)
+    return "turnhold lets this agent push no ref, since it has no workspaces.allowPush rule. Your commits stay in the session";
   return async (ref) => {
     try {
       if ((await allowPush(url, ref, attempt.context)) === true) return undefined;
@@ -46,7 +48,10 @@ function hasOwnWay({ agent: { provider } }: SandboxTurn, url: string): boolean {
   if (url.startsWith("file:")) return false;
   if (provider.hasNetwork) return true;
   const [, scheme = "ssh", authority = ""] = /^(?:(\w+):\/\/)?(?:[^/@]*@)?([^/]*)/.exec(url) ?? [];
-  const to = destinationOf(url.includes("://") ? authority : authority.replace(/:.*/, ""), { http: 80, https: 443 }[scheme] ?? 22);
+  const to = destinationOf(
+    url.includes("://") ? authority : authority.replace(/:.*/, ""),
+    { http: 80, https: 443 }[scheme] ?? 22,
+  );
   return Boolean(to && provider.egress && new AllowList(provider.egress).has(to));
 }
 
@@ -64,7 +69,11 @@ async function route(turn: SandboxTurn, urls: string[], { push }: GitReach): Pro
 }
 
 /** Lets git in the computer reach the session's repository and its submodules while `work` runs. */
-export async function withGit<Result>(turn: SandboxTurn, reach: GitReach, work: () => Promise<Result>): Promise<Result> {
+export async function withGit<Result>(
+  turn: SandboxTurn,
+  reach: GitReach,
+  work: () => Promise<Result>,
+): Promise<Result> {
   const { attempt, computer } = turn;
   const access = repositoryAccess(turn);
   if (!access) return work();

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished, PassThrough } from "node:stream";
-import { createGunzip } from "node:zlib";
 import { pipeline } from "node:stream/promises";
+import { createGunzip } from "node:zlib";
 import { systemCodeOf } from "../../core/errors.js";
 import { ProxyError } from "../dialer.js";
 import { GitProtocolError } from "./pkt-line.js";

@@ -54,7 +54,10 @@ export class GitGateway {
   async during<Result>(turn: GitTurn, work: () => Promise<Result>): Promise<Result> {
     const ended = new AbortController();
     const outer = this.#turn;
-    this.#turn = { repositories: new Repositories(turn), guard: new PushGuard(turn.access.url, turn.push, ended.signal) };
+    this.#turn = {
+      repositories: new Repositories(turn),
+      guard: new PushGuard(turn.access.url, turn.push, ended.signal),
+    };
     try {
       return await work();
     } finally {

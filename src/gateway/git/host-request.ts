@@ -26,7 +26,9 @@ const readAll = async (paths: string[]): Promise<string[]> =>
   (await Promise.all(paths.map((path) => readFile(path, "latin1").catch(() => "")))).filter(Boolean);
 
 async function filesIn(dir: string): Promise<string[]> {
-  return (await readdir(dir).catch(() => [])).flatMap((name) => (/^[\da-f]{8}\.\d+$/.test(name) ? join(dir, name) : []));
+  return (await readdir(dir).catch(() => [])).flatMap((name) =>
+    /^[\da-f]{8}\.\d+$/.test(name) ? join(dir, name) : [],
+  );
 }
 
 /** Parsing a machine's authorities takes tens of milliseconds. */
@@ -57,7 +59,10 @@ function proxyFor(url: URL, env: NodeJS.ProcessEnv): URL | undefined {
   if (!named || isExemptFromProxy(hostOf(url), env)) return undefined;
   const written = named.includes("://") ? named : `http://${named}`;
   if (/^https?:/i.test(written) && URL.canParse(written)) return new URL(written);
-  throw new ProxyError(502, "The host's proxy is not an http or https one, and turnhold can pass git through no other.");
+  throw new ProxyError(
+    502,
+    "The host's proxy is not an http or https one, and turnhold can pass git through no other.",
+  );
 }
 
 function proxyHeaders({ username, password }: URL): OutgoingHttpHeaders {

@@ -68,7 +68,9 @@ export class HttpRemote implements GitRemote {
     const answered = `${this.#url} answered ${status}${words ? ` (${words})` : ""}.`;
     if (status >= 300 && status < 400) throw new ProxyError(502, `${answered} turnhold follows no redirect.`);
     if (status !== 401 && status !== 403) throw new ProxyError(status === 404 ? 404 : 502, answered);
-    const cause = token ? "The token from workspaces.gitToken does not allow this" : "workspaces.gitToken gave no token";
+    const cause = token
+      ? "The token from workspaces.gitToken does not allow this"
+      : "workspaces.gitToken gave no token";
     // Never 401, which would have git ask for a password.
     throw new ProxyError(403, `${answered} ${cause}, and nothing in this computer can change that.`);
   }

@@ -82,6 +82,7 @@ export async function readPush(request: IncomingMessage): Promise<PushRequest> {
     yield head;
     yield* reader.rest();
   }
-  const length = given.isZipped || given.length === undefined ? undefined : given.length - reader.consumed + head.length;
+  const length =
+    given.isZipped || given.length === undefined ? undefined : given.length - reader.consumed + head.length;
   return { updates, capabilities, body: body(), length };
 }

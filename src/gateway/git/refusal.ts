@@ -30,7 +30,9 @@ export async function refuseUpdates(
 ): Promise<void> {
   await drain(request);
   if (updates.length === 0) return void reply.writeHead(200, PUSH_RESULT).end();
-  const refusals = updates.map(({ ref }) => packet(`ng ${ref} ${reasonFor(ref).replace(/\s+/g, " ").slice(0, 1000)}\n`));
+  const refusals = updates.map(({ ref }) =>
+    packet(`ng ${ref} ${reasonFor(ref).replace(/\s+/g, " ").slice(0, 1000)}\n`),
+  );
   const report = Buffer.concat([packet("unpack ok\n"), ...refusals, FLUSH]);
   const isMultiplexed = capabilities.includes("side-band-64k");
   reply.writeHead(200, PUSH_RESULT).end(isMultiplexed ? Buffer.concat([onBand(1, report), FLUSH]) : report);

@@ -63,6 +63,12 @@ function tether(group: number): () => void {
   return () => void watcher.kill("SIGKILL");
 }
 
+/** For any git that the host starts. */
+export function hostGitEnvironment(): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  return { ...Object.fromEntries(inherited), GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
+}
+
 /** Runs git in `cwd` with none of the machine's or the user's configuration, so that no filter, helper or hook runs. */
 export function gitIn(
   cwd: string,
@@ -73,7 +79,7 @@ export function gitIn(
   // In the environment, where other users of the machine cannot read a token as they can an argument.
   const config = Object.entries({ ...SETTINGS, ...settings });
   const env = {
-    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
+    ...hostGitEnvironment(),
     ...Object.fromEntries(
       config.flatMap(([key, value], at) => [
         [`GIT_CONFIG_KEY_${at}`, key],
@@ -81,8 +87,6 @@ export function gitIn(
       ]),
     ),
     GIT_CONFIG_COUNT: String(config.length),
-    GIT_CONFIG_GLOBAL: "/dev/null",
-    GIT_CONFIG_NOSYSTEM: "1",
     GIT_ALLOW_PROTOCOL: "https:http:ssh:file",
     GIT_TERMINAL_PROMPT: "0",
     GIT_OPTIONAL_LOCKS: "0",
