@@ -48,6 +48,8 @@ export type Block =
         | { kind: "note"; text: string }
         /** Why nothing moves. It lasts until its run's next event. */
         | { kind: "delay"; text: string }
+        /** How far a fetch, a restore or the wait for an environment has come. It lasts as a delay does. */
+        | { kind: "progress"; text: string; fraction: number | undefined }
         /** What an approval step asked, and what a person said to it. */
         | { kind: "question"; text: string }
         | { kind: "answer"; confirmed: boolean; note: string | undefined }

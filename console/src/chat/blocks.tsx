@@ -16,6 +16,7 @@ import { SteerView, wasRead } from "./steers.js";
 import { TodoList } from "./todo-list.js";
 import { ToolCallView } from "./tool-call.js";
 import type { Told } from "./use-transcript.js";
+import { WorkspaceProgress } from "./workspace-progress.js";
 
 const Call = memo(ToolCallView);
 const Text = memo(Markdown);
@@ -125,6 +126,10 @@ function Held({ turn, parent, status, runId, isSettled }: HeldProps & { isSettle
           <p className="note delay" role="status" key={block.key}>
             <Spinner /> {block.text}
           </p>
+        ) : null;
+      case "progress":
+        return status === "RUNNING" ? (
+          <WorkspaceProgress key={block.key} text={block.text} fraction={block.fraction} />
         ) : null;
       case "failure":
         return <Failure key={block.key} code={block.code} message={block.text} advice="none" />;

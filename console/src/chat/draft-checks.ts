@@ -2,7 +2,7 @@ import type { AgentInfo } from "../../../src/client/index.js";
 import { isAudioOrVideo, PROBE_BYTES, sniffMediaType } from "../../../src/core/media-type.js";
 import { caller } from "../api/caller.js";
 import { bytes, plural, randomKey } from "../ui/format.js";
-import type { Attached, Draft, Source } from "./draft.js";
+import type { Attached, Draft, RepositorySource } from "./draft.js";
 
 export type Limits = NonNullable<AgentInfo["limits"]>;
 
@@ -104,7 +104,7 @@ export async function readArchive(file: File, taker: Taker): Promise<Attached> {
   throw new Error(`${quoted(file)} is not a zip, tar or tar.gz file. Choose one of those.`);
 }
 
-function repositoryProblem({ url: typed, ref }: Extract<Source, { kind: "repository" }>): string | undefined {
+function repositoryProblem({ url: typed, ref }: RepositorySource): string | undefined {
   const url = URL.canParse(typed.trim()) ? new URL(typed.trim()) : undefined;
   if (!url || !/^https?:$/.test(url.protocol) || url.search || url.hash)
     return "Give the address that the repository is cloned from. It begins with https://, and has no ? or # part.";

@@ -12,7 +12,17 @@ export interface Attached {
   isReadable: boolean;
 }
 
-export type Source = { kind: "repository"; url: string; ref: string } | { kind: "archive" };
+export interface RepositorySource {
+  kind: "repository";
+  url: string;
+  ref: string;
+  setup?: string;
+  cache?: boolean;
+  /** It stays as typed while `cache` is off, but is not sent. */
+  refresh?: string;
+}
+
+export type Source = RepositorySource | { kind: "archive" };
 
 /** A message that the server has not been heard to accept. */
 export interface Draft {

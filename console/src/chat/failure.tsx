@@ -39,7 +39,11 @@ const WORDS: Partial<Record<ErrorCode, Words>> = {
   checkpoint_too_large: ["The files came to more than this server keeps.", "Use fewer or smaller files."],
   checkpoint_corrupt: ["The session's saved files are damaged.", TELL],
   native_state_missing: ["The agent's record of this conversation is lost.", "Rewind, or start a new session."],
-  setup_failed: ["The workspace could not be set up.", TELL],
+  setup_failed: ["The workspace could not be set up.", "Check the set-up command, and what it printed."],
+  merge_conflict: [
+    "The changes conflict, so nothing was brought in.",
+    "Sync again with “Keep conflicts”, and ask the agent to resolve them.",
+  ],
   harness_failed: ["The agent stopped with an error.", RETRY_OR_TELL],
   output_invalid: ["The answer did not have the form that was asked for.", RETRY],
   model_rate_limited: ["The model is getting too many requests.", LATER],

@@ -7,7 +7,7 @@ import { refresh } from "../api/sessions.js";
 import { explain, mayHaveArrived } from "../ui/errors.js";
 import { randomKey } from "../ui/format.js";
 import { Store, useStore } from "../ui/store.js";
-import type { Draft } from "./draft.js";
+import type { Draft, RepositorySource } from "./draft.js";
 import { parseInput } from "./draft-checks.js";
 import { SOURCE_FIELD } from "./source-words.js";
 
@@ -51,6 +51,16 @@ const messageOf = ({ text, files }: Draft): SteerRequest => ({
   files: files.map(({ file }) => file),
 });
 
+function workspaceOf({ url, ref, setup, cache, refresh }: RepositorySource): RunRequest["workspace"] {
+  const given = (text = ""): string | undefined => text.trim() || undefined;
+  return {
+    repository: url.trim(),
+    ref: given(ref),
+    setup: given(setup),
+    ...(cache && { cache, refresh: given(refresh) }),
+  };
+}
+
 function requestOf(draft: Draft, address: Address): RunRequest {
   const { key, inputs, source, archive, choices } = draft;
   const { owner, sessionId, userId } = address;
@@ -62,10 +72,7 @@ function requestOf(draft: Draft, address: Address): RunRequest {
     require_session: sessionId !== undefined,
     user_id: userId,
     factory_input: input === undefined ? undefined : parseInput(input),
-    workspace:
-      source?.kind === "repository"
-        ? { repository: source.url.trim(), ref: source.ref.trim() || undefined }
-        : undefined,
+    workspace: source?.kind === "repository" ? workspaceOf(source) : undefined,
     workspace_archive: archive?.file,
     metadata: {
       [KEY_FIELD]: key,

@@ -1,16 +1,19 @@
 import { Pencil, Trash2 } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import type { Session } from "../../../src/client/index.js";
+import type { SessionDetail } from "../../../src/client/index.js";
 import { may } from "../api/caller.js";
 import { client, queries } from "../api/client.js";
 import { go } from "../shell/place.js";
 import { titleOf } from "../shell/session-list.js";
 import { IconButton } from "../ui/buttons.js";
 import { Dialog } from "../ui/dialog.js";
+import { GitActions } from "./git-actions.js";
+import { useOpenSession } from "./open-session.js";
 
-export function SessionActions({ session }: { session: Session }): ReactNode {
+export function SessionActions({ session }: { session: SessionDetail }): ReactNode {
   const [asked, ask] = useState<"rename" | "delete">();
-  const { session_id: id } = session;
+  const { session_id: id, repository, session_data: hasFiles } = session;
+  const mayReach = useOpenSession().maySend && may("sessions:write", id);
   // A member's or a step's session goes only with the one that it works for.
   const mayDelete = may("sessions:delete", id) && session.parent_session_id === undefined;
   const onClose = (): void => ask(undefined);
@@ -33,6 +36,7 @@ export function SessionActions({ session }: { session: Session }): ReactNode {
   return (
     <>
       <span className="push" />
+      {repository && hasFiles && mayReach && <GitActions repository={repository} />}
       {may("sessions:write", id) && <IconButton icon={Pencil} label="Rename" onClick={() => ask("rename")} />}
       {mayDelete && <IconButton icon={Trash2} label="Delete" onClick={() => ask("delete")} />}
       {asked === "rename" && (

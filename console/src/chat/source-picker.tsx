@@ -2,7 +2,7 @@ import { FileArchive } from "lucide-react";
 import { type ReactNode, useId, useRef } from "react";
 import { Button } from "../ui/buttons.js";
 import { bytes } from "../ui/format.js";
-import type { Draft, Source } from "./draft.js";
+import type { Draft, RepositorySource, Source } from "./draft.js";
 
 interface SourcePickerProps {
   /** Those that the server takes. */
@@ -17,6 +17,47 @@ interface SourcePickerProps {
 
 const TITLES = { repository: "A repository", archive: "An archive" };
 const BLANK = { repository: { kind: "repository", url: "", ref: "" }, archive: { kind: "archive" } } as const;
+
+interface RepositoryProps {
+  source: RepositorySource;
+  onChange(change: Partial<RepositorySource>): void;
+}
+
+function RepositoryFields({ source, onChange }: RepositoryProps): ReactNode {
+  const field = (name: "url" | "ref" | "setup" | "refresh", title: string, placeholder: string): ReactNode => (
+    <label className="field">
+      <small>{title}</small>
+      <input
+        inputMode={name === "url" ? "url" : undefined}
+        placeholder={placeholder}
+        autoCapitalize="none"
+        spellCheck={false}
+        value={source[name] ?? ""}
+        onChange={({ target }) => onChange({ [name]: target.value })}
+      />
+    </label>
+  );
+  return (
+    <>
+      <div className="fields">
+        {field("url", "Repository URL", "https://…")}
+        {field("ref", "Branch, tag or commit", "The default branch")}
+      </div>
+      <div className="fields">
+        {field("setup", "Set-up command", "None, or such as npm ci")}
+        {source.cache && field("refresh", "Refresh command, at another commit", "The set-up again")}
+      </div>
+      <label className="choice">
+        <input
+          type="checkbox"
+          checked={source.cache ?? false}
+          onChange={({ target }) => onChange({ cache: target.checked })}
+        />
+        Cache the fetch and the set-up, and share them with later sessions
+      </label>
+    </>
+  );
+}
 
 /** What a session's workspace starts from. */
 export function SourcePicker({ kinds, draft, noneTitle, disabled, onChange, onArchive }: SourcePickerProps): ReactNode {
@@ -38,29 +79,7 @@ export function SourcePicker({ kinds, draft, noneTitle, disabled, onChange, onAr
         </label>
       ))}
       {source?.kind === "repository" && (
-        <div className="fields">
-          <label className="field">
-            <small>Repository URL</small>
-            <input
-              inputMode="url"
-              placeholder="https://…"
-              autoCapitalize="none"
-              spellCheck={false}
-              value={source.url}
-              onChange={({ target }) => onChange({ source: { ...source, url: target.value } })}
-            />
-          </label>
-          <label className="field">
-            <small>Branch, tag or commit</small>
-            <input
-              placeholder="The default branch"
-              autoCapitalize="none"
-              spellCheck={false}
-              value={source.ref}
-              onChange={({ target }) => onChange({ source: { ...source, ref: target.value } })}
-            />
-          </label>
-        </div>
+        <RepositoryFields source={source} onChange={(change) => onChange({ source: { ...source, ...change } })} />
       )}
       {source?.kind === "archive" && (
         <div className="row">

@@ -184,6 +184,11 @@ function apply(transcript: Transcript, event: RunEvent): void {
   } else if (event.event === "CustomEvent" && event.name === "EgressRefused") {
     const text = `The sandbox was not let out to ${event.host}:${event.port}. ${event.reason}`;
     put(blocks, { kind: "note", ...here, key: text, text });
+  } else if (event.event === "CustomEvent" && event.name === "PushRefused") {
+    const text = `A push to ${event.ref?.replace(/^refs\/heads\//, "") ?? event.url} was refused. ${event.reason}`;
+    put(blocks, { kind: "note", ...here, key: text, text });
+  } else if (event.event === "CustomEvent" && event.name === "WorkspaceProgress") {
+    blocks.push({ kind: "progress", ...here, key: delay, text: event.message, fraction: event.fraction });
   } else if (event.event === "CustomEvent" && event.name === "RunContentRetracted") {
     retract(blocks, parent, event.length ?? 0);
   } else if (event.event === "CustomEvent" && event.name === "RunRetried") {

@@ -16,6 +16,7 @@ const STEPS: Record<string, [string, number]> = {
   start: ["Starting a computer", 2],
   source: ["Fetching the workspace", 6],
   setup: ["Setting up", 5],
+  environment: ["Waiting for the environment", 7],
   attach: ["Placing attachments", 7],
   upload: ["Writing the upload", 7],
   harness: ["The agent's work", 1],
@@ -31,6 +32,7 @@ interface Metadata {
   sandbox?: { resumed: boolean; provider: string; checkpoint_bytes: number; stored_bytes: number };
   timings?: Record<string, number>;
   forked_from?: object;
+  prepared_environment?: { refreshed: boolean };
 }
 
 interface Spent {
@@ -60,13 +62,14 @@ function TimeBar({ spent }: { spent: Spent[] }): ReactNode {
 
 function Details({ run, spent }: { run: RunSummary; spent: Spent[] }): ReactNode {
   const { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = run.metrics;
-  const { sandbox } = run.metadata as Metadata;
+  const { sandbox, prepared_environment: environment } = run.metadata as Metadata;
   const figures = [
     ["Input tokens", input_tokens.toLocaleString("en")],
     ["  read from the cache", cache_read_tokens.toLocaleString("en")],
     ["  written to the cache", cache_write_tokens.toLocaleString("en")],
     ["Output tokens", output_tokens.toLocaleString("en")],
     ...(sandbox ? [["Checkpoint", `${bytes(sandbox.checkpoint_bytes)}, ${bytes(sandbox.stored_bytes)} stored`]] : []),
+    ...(environment ? [["Environment", environment.refreshed ? "cached, then refreshed" : "cached"]] : []),
   ];
   return (
     <div className="details">

@@ -1,5 +1,15 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArchiveRestore, Clock, CornerDownRight, History, type LucideIcon, Upload } from "lucide-react";
+import {
+  ArchiveRestore,
+  Clock,
+  CornerDownRight,
+  GitBranch,
+  GitMerge,
+  History,
+  type LucideIcon,
+  Package,
+  Upload,
+} from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
 import type { ErrorCode, RunSummary } from "../../../src/client/index.js";
 import { type ComponentKey, mayRun, runsOf } from "../api/catalog.js";
@@ -14,6 +24,7 @@ import { textOf } from "./block.js";
 import { Blocks } from "./blocks.js";
 import { ChoiceTags } from "./choice-pickers.js";
 import { Ending, RolledBack, Warnings } from "./ending.js";
+import { GitResult } from "./git-result.js";
 import { Interrupted } from "./interrupted.js";
 import { Message } from "./message.js";
 import { useOpenSession } from "./open-session.js";
@@ -23,7 +34,7 @@ import { preparationOf } from "./source-words.js";
 import { UnreadSteers } from "./steers.js";
 import { TurnFacts } from "./turn-facts.js";
 import { UnfinishedWork } from "./unfinished-work.js";
-import { useTranscript } from "./use-transcript.js";
+import { type Told, useTranscript } from "./use-transcript.js";
 
 export interface TurnProps {
   owner: ComponentKey;
@@ -92,6 +103,9 @@ const ICONS: Record<RunSummary["kind"], LucideIcon> = {
   upload: Upload,
   rewind: History,
   keep: ArchiveRestore,
+  push: GitBranch,
+  sync: GitMerge,
+  prepare: Package,
 };
 
 /** Heads a run that has no new message. */
@@ -120,18 +134,21 @@ function Remains({ owner, run, successor }: TurnProps): ReactNode {
 /** A turn waits for a moment as it passes from one server to another, which is nothing to tell of. */
 const HANDOVER_MS = 5000;
 
-/** An upload, a rewind, or the keeping of a turn's unfinished work. */
-function Operation(props: TurnProps): ReactNode {
+/** A run that is no turn. It may have had to set its workspace up first. */
+function Operation({ told, ...props }: TurnProps & { told: Told }): ReactNode {
   const { run } = props;
+  const blocks = told.blocks.filter(({ kind }) => kind !== "text");
   return (
     <article className="turn operation" data-rewound={run.rewound}>
       <Divider run={run}>
         <Status status={run.status} bare />
       </Divider>
       {run.status === "PENDING" && (props.ahead || run.waiting_for) && <Waiting {...props} />}
+      <Blocks run={run} told={{ ...told, blocks }} />
       <Outputs turn={run} />
       <Warnings run={run} />
       <Ending run={run} />
+      <GitResult run={run} />
     </article>
   );
 }
@@ -148,8 +165,9 @@ export const Turn = memo(function Turn(props: TurnProps): ReactNode {
   const hasWaited = useSettled(status, HANDOVER_MS) === "PENDING";
   const isWorking = status === "RUNNING" || (status === "PENDING" && !hasWaited && !run.waiting_for);
   const isDelayed =
-    status === "RUNNING" && blocks.some(({ kind, parent }) => kind === "delay" && parent === run.run_id);
-  if (run.kind !== "turn") return <Operation {...props} />;
+    status === "RUNNING" &&
+    blocks.some(({ kind, parent }) => (kind === "delay" || kind === "progress") && parent === run.run_id);
+  if (run.kind !== "turn") return <Operation {...props} told={told} />;
   return (
     <article
       ref={element}

@@ -1,13 +1,14 @@
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
-import { ChevronLeft, ChevronRight, Inbox, Lock } from "lucide-react";
+import { Inbox, Lock } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
 import type { Job } from "../../../src/client/index.js";
 import { isAdmin } from "../api/caller.js";
 import { client } from "../api/client.js";
 import { PageBar } from "../shell/page-bar.js";
 import { adjust, place } from "../shell/place.js";
-import { IconButton, Tabs } from "../ui/buttons.js";
+import { Tabs } from "../ui/buttons.js";
 import { duration } from "../ui/format.js";
+import { Pager } from "../ui/pager.js";
 import { Empty, Unready } from "../ui/states.js";
 import { useSteadyRows } from "../ui/steady-rows.js";
 import { useStore } from "../ui/store.js";
@@ -63,18 +64,7 @@ function Jobs({ view }: { view: (typeof VIEWS)[number] }): ReactNode {
           ))}
         </tbody>
       </table>
-      {Math.max(page, meta.total_pages) > 1 && (
-        <div className="pager">
-          <IconButton icon={ChevronLeft} label="Newer" disabled={page === 1} onClick={() => setPage(page - 1)} />
-          Page {page} of {meta.total_pages}
-          <IconButton
-            icon={ChevronRight}
-            label="Older"
-            disabled={page >= meta.total_pages}
-            onClick={() => setPage(page + 1)}
-          />
-        </div>
-      )}
+      <Pager page={page} pages={meta.total_pages} onTurn={setPage} />
     </div>
   );
 }

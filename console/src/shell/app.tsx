@@ -6,6 +6,7 @@ import { client, offline } from "../api/client.js";
 import { token } from "../api/credential.js";
 import { Home } from "../chat/home.js";
 import { SessionPage } from "../chat/session-page.js";
+import { EnvironmentsPage } from "../environments/environments-page.js";
 import { QueuePage } from "../queue/queue-page.js";
 import { useShortcut } from "../ui/hooks.js";
 import { Boundary, Spinner, Unready } from "../ui/states.js";
@@ -17,14 +18,15 @@ import { go, place } from "./place.js";
 import { Sidebar } from "./sidebar.js";
 import { SignIn } from "./sign-in.js";
 
+const PAGES = { home: Home, queue: QueuePage, environments: EnvironmentsPage };
+
 function Page(): ReactNode {
   const { page, sessionId } = useStore(place);
   useShortcut("n", () => mayRunAny() && go({ page: "home" }));
   useShortcut("q", () => isAdmin() && go({ page: "queue" }));
+  const Other = PAGES[page === "session" ? "home" : page];
   return (
-    <Boundary key={`${page} ${sessionId}`}>
-      {sessionId ? <SessionPage sessionId={sessionId} /> : page === "queue" ? <QueuePage /> : <Home />}
-    </Boundary>
+    <Boundary key={`${page} ${sessionId}`}>{sessionId ? <SessionPage sessionId={sessionId} /> : <Other />}</Boundary>
   );
 }
 

@@ -2,7 +2,7 @@ import { Store } from "../ui/store.js";
 
 /** Where the user is. It lives after the URL's #, which works under any base path. */
 export interface Place {
-  page: "home" | "queue" | "session";
+  page: "home" | "queue" | "environments" | "session";
   sessionId?: string;
   /** On the home page, as in "agent/claude". */
   with?: string | undefined;
@@ -16,7 +16,7 @@ export function readPlace(): Place {
   const [, page, search] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
   const { id, with: component, tab, at, path } = Object.fromEntries(new URLSearchParams(search));
   if (page === "session" && id) return { page, sessionId: id, tab, at, path };
-  return page === "queue" ? { page, tab } : { page: "home", with: component };
+  return page === "queue" || page === "environments" ? { page, tab } : { page: "home", with: component };
 }
 
 export const place = new Store(readPlace());

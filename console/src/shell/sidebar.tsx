@@ -1,8 +1,8 @@
-import { BookOpen, Contrast, Keyboard, ListOrdered, LogOut, Moon, SquarePen, Sun } from "lucide-react";
+import { BookOpen, Contrast, Keyboard, ListOrdered, LogOut, Moon, Package, SquarePen, Sun } from "lucide-react";
 import { type ReactNode, useLayoutEffect, useState } from "react";
 import type { ServerInfo } from "../../../src/client/index.js";
-import { isAdmin, mayAny } from "../api/caller.js";
-import { mayRunAny } from "../api/catalog.js";
+import { caller, isAdmin, may, mayAny } from "../api/caller.js";
+import { mayRunAny, useCatalog } from "../api/catalog.js";
 import { SERVER } from "../api/client.js";
 import { token } from "../api/credential.js";
 import icon from "../icon.svg";
@@ -79,6 +79,10 @@ export function Sidebar({ info }: { info: ServerInfo }): ReactNode {
   const { page } = useStore(place);
   const { running = 0, queued = 0, paused = 0 } = useQueueStats().data?.counts ?? {};
   const open = running + queued + paused;
+  const isOwner = isAdmin() || (may("sessions:read") && caller.get()?.user_id !== undefined);
+  const hasEnvironments = useCatalog().data?.some(
+    ({ sandboxed, isFactory, type }) => sandboxed || isFactory || type !== "agent",
+  );
   const close = (): void => drawerOpen.set(false);
   return (
     <nav className="sidebar" aria-label="Console" onKeyDown={({ key }) => key === "Escape" && close()}>
@@ -95,6 +99,16 @@ export function Sidebar({ info }: { info: ServerInfo }): ReactNode {
       {isAdmin() && (
         <a className="nav" href={linkTo({ page: "queue" })} aria-current={page === "queue" && "page"} onClick={close}>
           <ListOrdered aria-hidden /> Queue {open > 0 && <span className="count">{open}</span>}
+        </a>
+      )}
+      {isOwner && hasEnvironments && (
+        <a
+          className="nav"
+          href={linkTo({ page: "environments" })}
+          aria-current={page === "environments" && "page"}
+          onClick={close}
+        >
+          <Package aria-hidden /> Environments
         </a>
       )}
       {mayAny("sessions:read") ? <SessionList /> : <div className="scroll" />}

@@ -17,6 +17,7 @@ const BY_CODE: Partial<Record<ErrorCode, string>> = {
   persistence_failed: `The server could not save this. Try again. ${TELL}`,
   session_not_found: "This session is no longer there. It may have been deleted.",
   run_not_found: "This run is no longer there. Its session may have been deleted.",
+  environment_not_found: "This environment is no longer there. It may have been dropped or rebuilt.",
   checkpoint_not_found: "The files of that turn are no longer kept. Choose a later one.",
   draft_not_found: "That turn's unfinished work is no longer there. It was used or discarded, or has expired.",
   session_moved_on: "The session has moved on since that turn, so its work can only go on in a fork.",

@@ -31,6 +31,8 @@ export function age(time: Date, now: number): string {
 
 export const firstLine = (text: string): string => /\S.*/.exec(text.slice(0, 400))?.[0] ?? "";
 
+export const shortCommit = (commit: string): string => commit.slice(0, 8);
+
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
 /** Not `randomUUID`, which a page on plain HTTP does not have. */

@@ -36,8 +36,15 @@ export const isFinal = (status: RunStatus): boolean => ["COMPLETED", "CANCELLED"
 /** It ended, and left the session as it was. */
 export const isVoid = (status: RunStatus): boolean => status === "ERROR" || status === "CANCELLED";
 
-export function Status({ status, bare = false }: { status: ShownStatus; bare?: boolean }): ReactNode {
-  const [title, Icon] = LOOKS[status];
+interface StatusProps {
+  status: ShownStatus;
+  bare?: boolean;
+  /** For what is no run. */
+  title?: string;
+}
+
+export function Status({ status, bare = false, title = LOOKS[status][0] }: StatusProps): ReactNode {
+  const [, Icon] = LOOKS[status];
   return (
     <span className="status" data-status={status} title={bare ? title : undefined}>
       <Icon aria-hidden className={status === "RUNNING" ? "spinner" : undefined} />

@@ -1,6 +1,7 @@
 import { GitFork, History } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import type { Checkpoint, Timeline as Checkpoints, RunSummary, Session } from "../../../src/client/index.js";
+import { gitOutcomeOf } from "../chat/git-result.js";
 import { titleOfRun } from "../chat/related-runs.js";
 import { adjust, linkTo } from "../shell/place.js";
 import { Age } from "../ui/age.js";
@@ -11,7 +12,14 @@ import type { Shown } from "./changes.js";
 import { ForkDialog, mayFork, mayRewind, type Point, RewindDialog } from "./point-dialogs.js";
 
 const START = "Before the first turn";
-const KINDS = { base: "The first files", setup: START, turn: "An earlier turn", upload: "An upload" };
+const KINDS = {
+  base: "The first files",
+  setup: START,
+  turn: "An earlier turn",
+  upload: "An upload",
+  push: "A push",
+  sync: "A sync",
+};
 
 /** With its run's number, as the chat and the command line give it. */
 export function describe({ run_id, run_index, kind }: Shown, runs: RunSummary[]): string {
@@ -78,6 +86,7 @@ export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineP
           const { checkpoint_id, run_id, current, rewound, kind } = checkpoint;
           const run = runs.find((each) => each.run_id === run_id);
           const changed = run?.changed_file_count;
+          const outcome = run && gitOutcomeOf(run);
           return (
             <li key={checkpoint_id} aria-current={current} data-rewound={rewound || undefined}>
               <button
@@ -87,6 +96,7 @@ export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineP
               >
                 {describe(checkpoint, runs)}
               </button>
+              {outcome && <small className="outcome">{outcome}</small>}
               <div>
                 {current && <span className="tag green">current</span>}
                 {run?.stop_reason === "interrupted" && <span className="tag amber">unfinished</span>}
