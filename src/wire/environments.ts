@@ -3,7 +3,7 @@ import type { PreparedEnvironment } from "../core/environment.js";
 import { idSchema } from "../core/ids.js";
 import { frameSchema } from "./event-schemas.js";
 import { errorCodeSchema, flagField, isoSchema, pagingFields, storedObjectSchema } from "./fields.js";
-import { workspaceSchema } from "./media.js";
+import { workspaceWithoutArchiveSchema } from "./media.js";
 import { runFormSchema } from "./run-requests.js";
 
 export const environmentSchema = z
@@ -47,8 +47,7 @@ export const environmentQuerySchema = z.object({
 const { user_id, version, factory_input } = runFormSchema.shape;
 
 export const prepareRequestSchema = z.strictObject({
-  workspace: workspaceSchema
-    .omit({ strip_components: true, patch_prefix: true })
+  workspace: workspaceWithoutArchiveSchema
     .required({ repository: true })
     .describe("As the sessions will give it. Only an operator may give a ref"),
   user_id,

@@ -22,7 +22,7 @@ export type WireMedia = z.infer<typeof mediaSchema>;
 
 export const mediaListField = jsonField(z.array(mediaSchema, "must be a JSON array of media objects"));
 
-export const workspaceSchema = z
+const workspaceSchema = z
   .strictObject({
     repository: z.string().optional().describe("An https URL that the operator's rule allows"),
     ref: z.string().optional(),
@@ -43,5 +43,8 @@ export const workspaceSchema = z
       .describe("With cache: runs when the environment was at another commit. Default: setup again"),
   })
   .meta({ id: "Workspace" });
+
+/** For a request that can bring no archive. */
+export const workspaceWithoutArchiveSchema = workspaceSchema.omit({ strip_components: true, patch_prefix: true });
 
 export const workspaceField = jsonField(workspaceSchema);

@@ -1,6 +1,7 @@
 /** The part of the Vercel AI SDK's UI message protocol that the chat routes speak, written out so as not to need `ai`. */
 
 import type { ErrorCode } from "../core/errors.js";
+import type { WorkspaceProgress } from "../core/git.js";
 import type { Answers } from "../core/questions.js";
 import type { RunStatus, StopReason } from "../core/run.js";
 import type { Todo } from "../core/turn.js";
@@ -48,6 +49,7 @@ export type DetailPart = { id: string } & (
   | { type: "data-usage"; data: { input_tokens: number; output_tokens: number } }
   | { type: "data-compaction"; data: { status: "started" | "completed" | "stopped" } & BySubagent }
   | { type: "data-steer"; data: WireSteer }
+  | { type: "data-push-refused"; data: { url: string; ref?: string | undefined; reason: string } }
 );
 
 /** `said` marks a subagent's text, which is no part of the answer either. */
@@ -99,6 +101,8 @@ export type ChatChunk =
   | RetractionPart
   | ResumePart
   | ModelRetryPart
+  /** The SDK gives it to `onData`, and keeps it out of the message. */
+  | { type: "data-progress"; data: WorkspaceProgress; transient: true }
   | { type: "message-metadata"; messageMetadata: ChatMetadata }
   | { type: "finish"; finishReason: "stop" | "tool-calls" | "other" }
   | { type: "abort"; reason: string }

@@ -31,7 +31,9 @@ const loop = (name, max_iterations, ...steps) => ({ name, max_iterations, loop: 
 const flow = (...steps) => ({ steps });
 
 const OPERATORS =
-  "env base_url api_key credentials relay setting_sources image network checkpoints workspaces skills".split(" ");
+  "env base_url api_key credentials relay setting_sources image network checkpoints workspaces secrets skills".split(
+    " ",
+  );
 
 const REFUSED = {
   agent: [

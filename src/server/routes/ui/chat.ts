@@ -105,6 +105,7 @@ async function ask(target: RunTarget, call: AdmittedCall, body: ChatRequest, mes
     ...ids,
     ...choicesIn(body),
     files,
+    workspace: body.workspace,
     metadata: {
       ...body.metadata,
       [MESSAGE_ID]: message.id,

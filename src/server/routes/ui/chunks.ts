@@ -77,6 +77,10 @@ export class ChunkWriter {
         const data = { retry: event.retry, delay_seconds: event.delaySeconds, reason: event.error.message };
         return yield { type: "data-model-retry", id: this.#outageId, data };
       }
+      case "WorkspaceProgress": {
+        const { stage, message, fraction } = event;
+        return yield { type: "data-progress", data: { stage, message, fraction }, transient: true };
+      }
       case "RunPaused":
         yield* this.#endText();
         for (const call of event.tools) yield* this.#ask(call);

@@ -85,6 +85,21 @@ describe.each([
     expect(shown(chat.lastMessage.parts)).toMatchObject([{ state: "output-error" }]);
   });
 
+  test("a refused push is a part, and progress goes only to onData", async () => {
+    const refused = { url: "https://example.com/app", ref: "refs/heads/main", reason: "Not this one." };
+    const progress = { stage: "fetch", message: "Receiving objects", fraction: 0.5 };
+    const agent = functionAgent({ id: "told" }, async ({ attempt }) => {
+      await attempt.report.announce({ type: "WorkspaceProgress", ...progress });
+      await attempt.report.announce({ type: "PushRefused", ...refused });
+      return { content: "Done" };
+    });
+    const heard = [];
+    const { chat, parts } = await chatWith(agent, { onData: ({ data }) => heard.push(data) });
+    await chat.sendMessage({ text: "go" });
+    expect(await parts()).toMatchObject([{ type: "data-push-refused", data: refused }, { text: "Done" }]);
+    expect(heard).toEqual([progress, refused]);
+  });
+
   test("what a resumed turn did after its savepoint is gone, and its to-do list is as it stood", async () => {
     const think = (content) => ({ type: "ReasoningContentDelta", content });
     const list = (text, parentCallId?) => ({

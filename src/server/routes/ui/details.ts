@@ -31,8 +31,8 @@ interface OpenPart {
 }
 
 /**
- * Makes the parts that show how the agent works: its reasoning, its to-do list, compaction, usage and steering messages.
- * The stream and the history both use it, so they have the same parts.
+ * Makes the parts that show how the agent works: its reasoning, its to-do list, compaction, usage, steering messages
+ * and refused pushes. The stream and the history both use it, so they have the same parts.
  */
 export class DetailWriter {
   #open: OpenPart[] = [];
@@ -66,6 +66,10 @@ export class DetailWriter {
         yield* this.endReasoning((part) => !part.parent);
         this.#begun.push({ id: `steer-${index}`, index });
         return yield steerPart(`steer-${index}`, event.steer);
+      case "PushRefused": {
+        const { url, ref, reason } = event;
+        return yield { type: "data-push-refused", id: `push-${index}`, data: { url, ref, reason } };
+      }
       case "RunContent":
       case "ToolCallStarted":
         return yield* this.endReasoning((part) => part.parent === parent);

@@ -6,6 +6,7 @@ import { parse } from "../../../core/parse.js";
 import type { Approval } from "../../../core/run.js";
 import { choicesShape } from "../../../wire/choices.js";
 import { storedObjectSchema } from "../../../wire/fields.js";
+import { workspaceWithoutArchiveSchema } from "../../../wire/media.js";
 import { answersAsGiven, sentAnswersField } from "../../../wire/questions.js";
 
 export const chatMessageSchema = z
@@ -22,6 +23,7 @@ export const chatRequestSchema = z
     require_session: z.boolean().optional().describe("Refuse with 404 rather than begin the chat's session"),
     user_id: idSchema.optional().describe("The authenticated user, if there is one, replaces it"),
     metadata: storedObjectSchema.optional().describe("Stored with the run"),
+    workspace: workspaceWithoutArchiveSchema.optional().describe("What a new chat starts from"),
     factory_input: storedObjectSchema.optional().describe("For a factory"),
     version: z.int().min(1).optional().describe("Of a stored agent"),
     ...choicesShape,
