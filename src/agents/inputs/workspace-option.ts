@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import type { Limits } from "../../checkpoint/format/object.js";
 import { messageOf, TurnholdError } from "../../core/errors.js";
+import { readRepositoryUrl } from "../../core/repository-url.js";
 import type { RunContext } from "../../core/run.js";
 import { isSameWorkspace, otherWorkspace, type WorkspaceSource } from "../../core/workspace.js";
 import type { Sql } from "../../db/sql.js";
@@ -56,30 +57,11 @@ export interface WorkspaceRules {
   allowPush?: PushRule | undefined;
 }
 
-const SCP_LIKE = /^\w[\w.-]*@\w[\w.-]*:[\w.~/][\w.~/+-]*$/;
-
-/** As git will be given it, so that a rule and git cannot read one URL in two ways. */
-const repositorySchema = z
-  .string()
-  .max(2048)
-  .transform((text, context) => {
-    if (SCP_LIKE.test(text)) return text;
-    const url = URL.canParse(text) ? new URL(text) : undefined;
-    if (
-      !url ||
-      !/^(https?|ssh|file):$/.test(url.protocol) ||
-      url.search ||
-      url.hash ||
-      /%(2[ef]|5c|0[0ad])/i.test(url.href)
-    ) {
-      context.addIssue("must be a plain https, http, ssh or file URL");
-    } else if (url.password || (url.username && url.protocol !== "ssh:")) {
-      context.addIssue(
-        "must hold no user or token, since it is stored and the agent can read it. Use workspaces.gitToken",
-      );
-    }
-    return url?.href ?? z.NEVER;
-  });
+const repositorySchema = z.string().transform((text, context) => {
+  const { url, problem } = readRepositoryUrl(text);
+  if (problem) context.addIssue(problem);
+  return url ?? z.NEVER;
+});
 
 const commandSchema = z
   .string()
