@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { tier } from "./test/support/tiers.js";
 
 const pathOf = (file: string): string => join(import.meta.dirname, file);
@@ -24,22 +25,31 @@ function needsService(file: string): boolean {
   return NEEDS_SERVICE.test(text) || support.some(needsService);
 }
 
-const isUnit = tier() === "unit";
-const files = isUnit ? testFiles.filter((file) => !needsService(file)) : testFiles;
-
-/** Signs that a file changes or measures its whole process. */
-const NEEDS_OWN_PROCESS = [
-  /\bvi\.(spyOn|mock|stub|useFakeTimers)|\bprocess\.(on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/,
-  // Anything but reading one variable.
-  /\bprocess\.env(?!\.)|\bprocess\.env\.\w+ \S*(?<![=!])= |delete process\.env/,
-];
-const alone = files.filter((file) => NEEDS_OWN_PROCESS.some((sign) => sign.test(textOf(file))));
-
 /** These run a second time, on the next major of the AI SDK and its packages. `npm test` repeats only the first. */
 const onAi7 = [
   ...["agents/model/agent", "agents/model/providers", "compose/team/team"].map((name) => `src/${name}.test.ts`),
   "src/server/routes/ui/chat.test.ts",
 ];
+
+const isUnit = tier() === "unit";
+
+/** Loading a file costs time even if all its tests are then left out. */
+function hasTestsOfTier(file: string): boolean {
+  if (isUnit) return !needsService(file);
+  return tier() !== "rest" || textOf(file).includes("/tiers.js") || onAi7.includes(file);
+}
+const files = testFiles.filter(hasTestsOfTier);
+
+/** Signs that a file changes or measures its whole process. */
+const NEEDS_OWN_PROCESS = [
+  /\bvi\.(mock|stub|useFakeTimers)|\bprocess\.(on|chdir|memoryUsage)|@opentelemetry|\/minio\.js/,
+  // A spy on a global or on a class. One on the test's own object touches nothing else.
+  /\bvi\s*\.spyOn\(\s*(process|performance|globalThis|console|[A-Z]|[\w.]+\.prototype)/,
+  // Anything but reading one variable.
+  /\bprocess\.env(?!\.)|\bprocess\.env\.\w+ \S*(?<![=!])= |delete process\.env/,
+];
+const alone = files.filter((file) => NEEDS_OWN_PROCESS.some((sign) => sign.test(textOf(file))));
+
 const ai7Files = (tier() === "once" ? onAi7.slice(0, 1) : onAi7).filter((file) => files.includes(file));
 const ai7 = [
   { find: /^ai$/, replacement: "ai-7" },
@@ -53,12 +63,22 @@ const common = {
   hookTimeout: 120_000,
 };
 
+/** Within a project, the long end-to-end files begin first, so that no worker is left with one at the end. */
+class LongFirst extends BaseSequencer {
+  override async sort(specifications: TestSpecification[]): Promise<TestSpecification[]> {
+    const isShort = ({ moduleId }: TestSpecification): number => Number(!moduleId.startsWith(pathOf("test/")));
+    const sorted = await super.sort(specifications);
+    return sorted.sort((a, b) => a.project.name.localeCompare(b.project.name) || isShort(a) - isShort(b));
+  }
+}
+
 export default defineConfig({
   test: {
     globalSetup: isUnit ? [] : "test/support/global-setup.ts",
     teardownTimeout: 60_000,
     // One more than the two cores that it is sized for: a test often only waits for Docker or for a lease to lapse.
     maxWorkers: 3,
+    sequence: { sequencer: LongFirst },
     projects: [
       { test: { ...common, name: "alone", include: alone } },
       // These take turns in long-lived workers: loading the source costs each new process over a second.

@@ -2,10 +2,10 @@ import { main, SetupError } from "./lib/main.mjs";
 
 // What depends most on Node itself: streams, sockets, zlib, signals and child processes, on the host and in the guest.
 const CORE = [
-  ...["core", "db", "queue", "sessions", "checkpoint", "workspace", "gateway", "guest", "server", "client"].map(
-    (folder) => `src/${folder}/`,
-  ),
-  ...["turn", "recovery", "workspace-in", "replicas", "compatibility"].map((name) => `test/${name}.test.ts`),
+  ...["core", "db", "checkpoint", "workspace", "gateway", "guest", "client"].map((folder) => `src/${folder}/`),
+  ...["http", "socket", "routes/files", "routes/runs"].map((folder) => `src/server/${folder}/`),
+  "src/server/agent-server.test.ts",
+  ...["turn", "recovery", "workspace-in", "replicas"].map((name) => `test/${name}.test.ts`),
 ];
 
 main(async () => {
@@ -30,7 +30,6 @@ main(async () => {
     const create = ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", "nodejs=24"];
     await step("Installing Node 24", () => mustRun("Installing Node 24", conda, create));
     const chosen = process.argv.length > 2 ? process.argv.slice(2) : CORE;
-    process.env.TURNHOLD_TEST_TIER ??= "all";
     process.exitCode = await run(join(prefix, "bin", "node"), ["scripts/test.mjs", ...chosen], { stdio: "inherit" });
   } finally {
     rmSync(dir, { recursive: true, force: true });

@@ -92,7 +92,7 @@ describeEachSandbox("approvals", (makeSandbox) => {
 describeDocker("in Docker", () => {
   test.each(HARNESSES)(
     "a paused run of %s holds its session but no slot, and a cancel rolls it back",
-    onceOn("claude"),
+    ALL_ONLY,
     async (kind) => {
       const options = { requireApproval: risky, queue: { maxConcurrency: 1 } };
       const { agent, model, run, turn } = await sandboxed(kind, dockerSandbox(), options);
@@ -112,28 +112,32 @@ describeDocker("in Docker", () => {
     },
   );
 
-  test("Claude's pause outlives its computer and its replica, and two answers at once run the call once", async () => {
-    const { start, computers } = await cluster({ docker: true, coder: { requireApproval: ["Ba*"] } });
-    const [first] = await start(1);
-    const before = await collect(await first.stream("$ echo once >> log; cat log"));
-    const pause = before.at(-1);
-    expect(pause).toMatchObject({ event: "RunPaused", tools: [{ tool_name: "Bash", requires_confirmation: true }] });
-    await eventually(async () => expect(await computers()).toEqual([]));
-    first.child.kill("SIGKILL");
+  test(
+    "Claude's pause outlives its computer and its replica, and two answers at once run the call once",
+    ALL_ONLY,
+    async () => {
+      const { start, computers } = await cluster({ docker: true, coder: { requireApproval: ["Ba*"] } });
+      const [first] = await start(1);
+      const before = await collect(await first.stream("$ echo once >> log; cat log"));
+      const pause = before.at(-1);
+      expect(pause).toMatchObject({ event: "RunPaused", tools: [{ tool_name: "Bash", requires_confirmation: true }] });
+      await eventually(async () => expect(await computers()).toEqual([]));
+      first.child.kill("SIGKILL");
 
-    const [other] = await start(1);
-    // Sent back as it came, the call has no answer.
-    expect((await other.answer(pause, pause.tools)).status).toBe(400);
-    expect(await other.poll(pause)).toMatchObject({ status: "PAUSED" });
-    const yes = pause.tools.map((call) => ({ ...call, confirmed: true }));
-    const answers = await Promise.all([other.answer(pause, yes), other.answer(pause, yes)]);
-    expect(answers.map(({ status }) => status).sort()).toEqual([200, 409]);
-    const after = await collect(eventsOf(answers.find(({ ok }) => ok)));
-    expect(wholeStream([...before, ...after])).toMatchObject({
-      event: "RunCompleted",
-      content: expect.stringMatching(/:\nonce$/),
-    });
-  });
+      const [other] = await start(1);
+      // Sent back as it came, the call has no answer.
+      expect((await other.answer(pause, pause.tools)).status).toBe(400);
+      expect(await other.poll(pause)).toMatchObject({ status: "PAUSED" });
+      const yes = pause.tools.map((call) => ({ ...call, confirmed: true }));
+      const answers = await Promise.all([other.answer(pause, yes), other.answer(pause, yes)]);
+      expect(answers.map(({ status }) => status).sort()).toEqual([200, 409]);
+      const after = await collect(eventsOf(answers.find(({ ok }) => ok)));
+      expect(wholeStream([...before, ...after])).toMatchObject({
+        event: "RunCompleted",
+        content: expect.stringMatching(/:\nonce$/),
+      });
+    },
+  );
 
   test("Codex's live pause is answered on another replica, also when its own has been killed", ALL_ONLY, async () => {
     const coder = { requireApproval: ["exec_command"] };

@@ -8,7 +8,7 @@ import { planToExpose, SABOTAGES } from "../chaos/sabotage.js";
 import { validate } from "../chaos/validators/index.js";
 import { packageDir } from "../src/core/folders.js";
 import { describeDocker, testEngine } from "./support/sandboxes.js";
-import { ALL_ONLY, onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 // Not in a scratch folder: after a failure, these are the evidence.
 const historyOf = (name) => join(packageDir(), ".turnhold/chaos", `test-${name}.jsonl`);
@@ -40,7 +40,7 @@ describeDocker("the fault campaign", () => {
 
   test.for(["idempotency-index", "fence", "restore", "event-indexes", "sweep", "savepoint"])(
     "replicas with the sabotage %s are caught",
-    onceOn("restore"),
+    ALL_ONLY,
     async (name, { signal }) => {
       const sabotage = SABOTAGES[name];
       const history = await runCampaign(site, planToExpose(name, 1), { historyFile: historyOf(name), signal });

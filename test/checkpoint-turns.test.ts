@@ -9,9 +9,9 @@ import { CONVERSATION, gather, startGuest, TRANSCRIPT } from "./support/checkpoi
 import { newFileStore, rowCounts, signal, TestSession } from "./support/checkpoint-host.js";
 import { openDatabase } from "./support/database.js";
 import { editScript } from "./support/random-tree.js";
-import { onceOn, rounds } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
-test("any tree returns exactly, across warm turns, cold turns and collections", async () => {
+test("any tree returns exactly, across warm turns, cold turns and collections", ALL_ONLY, async () => {
   const db = await openDatabase();
   const store = newFileStore();
   const round = fc.record({ script: editScript, cold: fc.boolean(), collect: fc.boolean() });
@@ -26,19 +26,23 @@ test("any tree returns exactly, across warm turns, cold turns and collections", 
       await session.goCold();
       await session.guest.stop();
     }),
-    { numRuns: Number(process.env.TURNHOLD_TEST_PROPERTY_RUNS ?? rounds(2, 8)), endOnFailure: true },
+    { numRuns: Number(process.env.TURNHOLD_TEST_PROPERTY_RUNS ?? 8), endOnFailure: true },
   );
   expect((await checkCheckpoints(new Checkpoints(db))).problems).toEqual([]);
 });
 
-test("a one-file edit stores little, in a huge folder too, whether the computer is warm or restored", async () => {
-  const session = new TestSession(await openDatabase());
-  const first = await session.turn(`perl -e 'for (1..8000) { open F, ">f$_"; print F map rand, 1..8 }'`);
-  expect(first.entries).toBeGreaterThan(8000);
-  expect((await session.turn("echo more >> f777; echo new > f0")).storedBytes).toBeLessThan(first.storedBytes / 10);
-  await session.goCold();
-  expect((await session.turn("rm f1234")).storedBytes).toBeLessThan(first.storedBytes / 10);
-});
+test(
+  "a one-file edit stores little, in a huge folder too, whether the computer is warm or restored",
+  ALL_ONLY,
+  async () => {
+    const session = new TestSession(await openDatabase());
+    const first = await session.turn(`perl -e 'for (1..8000) { open F, ">f$_"; print F map rand, 1..8 }'`);
+    expect(first.entries).toBeGreaterThan(8000);
+    expect((await session.turn("echo more >> f777; echo new > f0")).storedBytes).toBeLessThan(first.storedBytes / 10);
+    await session.goCold();
+    expect((await session.turn("rm f1234")).storedBytes).toBeLessThan(first.storedBytes / 10);
+  },
+);
 
 test("a growing transcript stores only its tail", async () => {
   const session = new TestSession(await openDatabase());

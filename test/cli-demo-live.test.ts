@@ -4,7 +4,7 @@ import { KEY, scratchDir, startModel } from "./support/agents.js";
 import { sumUsage } from "./support/harness-rig.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal } from "./support/sandboxes.js";
-import { ALL_ONLY } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 function demo(env, ...args) {
   const HOME = scratchDir();
@@ -20,27 +20,31 @@ test.each([
   [claude(NOWHERE), ["--live", "--agent", "codex"], /no key. Set OPENAI_API_KEY,/],
   [{ ...claude(NOWHERE), ...codex(NOWHERE) }, ["--live", "--model", "m"], /Say which with --agent/],
   [{}, ["--model", "m"], /Add --live/],
-])("refusal %#: the demo says why, and starts nothing", async (env, args, reason) => {
+])("refusal %#: the demo says why, and starts nothing", onceOn("0"), async (env, args, reason) => {
   expect(await demo(env, ...args).exited).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(reason) });
 });
 
 describeLocal("demo --live", () => {
-  test("passes on both harnesses with the user's key, warns of the cost and reports the model's tokens", async () => {
-    const model = await ScriptedModel.start({ pace: { firstTokenMs: 100, tokensPerSecond: 300 } });
-    const { code, stdout, stderr } = await demo({ ...claude(model), ...codex(model) }, "--live").exited;
-    await model.close();
-    expect({ code, stdout }).toEqual({
-      code: 0,
-      stdout: expect.stringMatching(/Claude Code.*Codex.*Every check passed/s),
-    });
-    expect(stderr).toContain("This costs money");
-    expect(stdout + stderr).not.toContain(KEY);
-    expect(model.requests.every(({ headers }) => JSON.stringify(headers).includes(KEY))).toBe(true);
-    for (const api of ["messages", "responses"]) {
-      const { inputTokens } = sumUsage(model.requests.filter((request) => request.api === api));
-      expect(stdout).toContain(`Used ${inputTokens.toLocaleString("en")} input tokens`);
-    }
-  });
+  test(
+    "passes on both harnesses with the user's key, warns of the cost and reports the model's tokens",
+    ALL_ONLY,
+    async () => {
+      const model = await ScriptedModel.start({ pace: { firstTokenMs: 100, tokensPerSecond: 300 } });
+      const { code, stdout, stderr } = await demo({ ...claude(model), ...codex(model) }, "--live").exited;
+      await model.close();
+      expect({ code, stdout }).toEqual({
+        code: 0,
+        stdout: expect.stringMatching(/Claude Code.*Codex.*Every check passed/s),
+      });
+      expect(stderr).toContain("This costs money");
+      expect(stdout + stderr).not.toContain(KEY);
+      expect(model.requests.every(({ headers }) => JSON.stringify(headers).includes(KEY))).toBe(true);
+      for (const api of ["messages", "responses"]) {
+        const { inputTokens } = sumUsage(model.requests.filter((request) => request.api === api));
+        expect(stdout).toContain(`Used ${inputTokens.toLocaleString("en")} input tokens`);
+      }
+    },
+  );
 
   test(
     "a refused key and a model that has forgotten the conversation each fail with their cause",

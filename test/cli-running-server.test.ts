@@ -92,7 +92,7 @@ test(
   },
 );
 
-test("--sandbox none is never left to a server that would work in another folder", async () => {
+test("--sandbox none is never left to a server that would work in another folder", ALL_ONLY, async () => {
   const { env, start } = await user();
   await startServe(["serve", "--sandbox", "none"], env);
   expect(await start(["run", "hi", "--sandbox", "none"]).exited).toMatchObject({
@@ -156,7 +156,7 @@ test(
   },
 );
 
-test("a run that waits out the server's outage says why, and then goes on", async () => {
+test("a run that waits out the server's outage says why, and then goes on", ALL_ONLY, async () => {
   const { db, start } = await user();
   const engine = stoppableSandbox();
   const agent = harnessAgent("claude", {

@@ -145,7 +145,7 @@ describeLocal("working with a running agent", () => {
 
   test.for(["chat", `run '${ASK}'`])(
     "in %s, neither what was typed ahead nor an empty line answers a question",
-    onceOn("run"),
+    ALL_ONLY,
     async (command) => {
       const { script, asked, release } = holding(ASK);
       const { atTerminal, model } = await user("remotely", script);

@@ -148,7 +148,7 @@ describeLocal("with no engine", () => {
     });
   });
 
-  test("a refused key ends run with the cause, and check finds a damaged pack", async () => {
+  test("a refused key ends run with the cause, and check finds a damaged pack", ALL_ONLY, async () => {
     const model = await startModel(({ prompt }) => (prompt === "refuse" ? { status: 401 } : undefined));
     const url = await newDatabaseUrl();
     const { turnhold } = user({ ...withKeys(model), DATABASE_URL: url });

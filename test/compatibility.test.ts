@@ -13,6 +13,7 @@ import { editedMigrations, manifest, migrations, pinOf, releases } from "./compa
 import { collect, completed, KEY } from "./support/agents.js";
 import { approveAll } from "./support/providers.js";
 import { describeLocal } from "./support/sandboxes.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 async function open(release) {
   const app = await program(await load(release));
@@ -112,7 +113,7 @@ for (const release of releases()) {
       expect(last().prompts).toEqual([...before, "$ cat log"]);
     });
 
-    test("keeps HOME from now on, under its old path too, in a family that has both formats", async () => {
+    test("keeps HOME from now on, under its old path too, in a family that has both formats", ALL_ONLY, async () => {
       const { codex, db } = await open(release);
       const coldly = async (command, sessionId) => {
         await codex.coordinator.retireComputer(sessionId);

@@ -131,7 +131,7 @@ describe("the composer", () => {
     await shows((await tab.turn(0)).locator(".message :is(p, .clip)"), ["second", "a.csv"]);
   });
 
-  test("runs each session with its own factory input, and shows a change in another tab", async () => {
+  test("runs each session with its own factory input, and shows a change in another tab", ALL_ONLY, async () => {
     const factory = ({ input }) => functionAgent({}, async () => ({ content: `tone ${input.tone}` }));
     const { url, call, at } = await served({ agents: [new AgentFactory({ id: "f", factory })] });
     const form = { message: "hi", stream: false, session_id: "a", factory_input: '{"tone":"dry"}' };

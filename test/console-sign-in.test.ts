@@ -87,7 +87,7 @@ describe("signing in to the console", () => {
     expect(await message.inputValue()).toBe("A secret draft");
   });
 
-  test("after a token expires, the next user sees nothing of the last, even by going back", async () => {
+  test("after a token expires, the next user sees nothing of the last, even by going back", ALL_ONLY, async () => {
     const view = await open((await served()).url);
     const { page, message } = view;
     await signIn(view, await user("ada"));

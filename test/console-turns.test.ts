@@ -53,7 +53,7 @@ describeLocal("a turn in the console", () => {
     return { ...view, api, run, reads, alwaysReads, stored };
   }
 
-  test("nested, parallel, skipped and looped steps, and their sessions, outlast the events", async () => {
+  test("nested, parallel, skipped and looped steps, and their sessions, outlast the events", ALL_ONLY, async () => {
     const inner = flow([{ name: "draft", run: member("writer"), input: "x" }], { id: "inner" });
     const workflow = flow([
       {

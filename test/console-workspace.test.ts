@@ -79,7 +79,7 @@ describeLocal("the console's workspace", () => {
     },
   );
 
-  test("an upload can be a folder, unpacked or cancelled, and one that cannot work is not sent", async () => {
+  test("an upload can be a folder, unpacked or cancelled, and one that cannot work is not sent", ALL_ONLY, async () => {
     const { write, show, runs, session, db, agent } = await start({ checkpoints: { maxBytes: 100_000 } });
     await write({ "src/a": "old" });
     const { page, pick, dialog, button, hold, names } = await show();

@@ -77,7 +77,7 @@ describeLocal("drafts [local]", () => {
     expect((await fork.checkpoints()).map(({ kind }) => kind)).toEqual(["turn", "turn", "turn"]);
   });
 
-  test("once the session has moved on, keep, retry and requeue point to fork", async () => {
+  test("once the session has moved on, keep, retry and requeue point to fork", ALL_ONLY, async () => {
     const { agent, failure, files, turn, db } = await failed("claude");
     const { runId } = failure;
     await turn("$ echo later > later.txt");
@@ -130,7 +130,7 @@ describeLocal("drafts [local]", () => {
     expect((await run("Work")).draft).toBeUndefined();
   });
 
-  test("a retry's maxTokens holds, and cannot pass the agent's", async () => {
+  test("a retry's maxTokens holds, and cannot pass the agent's", ALL_ONLY, async () => {
     const { agent, failure } = await failed("codex", { maxTokens: 1_000_000 });
     await expect(agent.retry(failure.runId, { maxTokens: 1_000_001 })).rejects.toMatchObject({
       code: "invalid_request",

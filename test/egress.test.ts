@@ -109,7 +109,7 @@ describeDocker("with an egress list, in Docker", () => {
   test.for([
     ["made a proxied connection goes on after that step", true, "RunResumed"],
     ["was only refused is run again", false, "RunRetried"],
-  ])("a lost turn that %s", async ([, listed, setback]) => {
+  ])("a lost turn that %s", onceOn("proxied"), async ([, listed, setback]) => {
     const site = await bystander("127.0.0.2");
     const sandbox = dockerSandbox({ network: { allow: [listed ? `127.0.0.2:${site.port}` : "127.0.0.2"] } });
     let lost = false;

@@ -26,7 +26,7 @@ async function expectRollback({ turn, run, recoveryPoint, computers, model }, me
 }
 
 describeEachSandbox("a turn that", (makeSandbox) => {
-  test("fills the workspace is rolled back", async () => {
+  test("fills the workspace is rolled back", onceOn("local"), async () => {
     const session = await sandboxed("claude", makeSandbox({ workspaceBytes: 16 * MiB }));
     await expectRollback(session, "$ cat /dev/zero > big; echo done", "workspace_full", /workspaceBytes/);
   });
@@ -77,7 +77,7 @@ describeDocker("in Docker", () => {
     });
   });
 
-  test("a harness that is killed for memory is named, and rolled back", async () => {
+  test("a harness that is killed for memory is named, and rolled back", ALL_ONLY, async () => {
     const session = await sandboxed("claude", dockerSandbox({ memoryBytes: 512 * MiB }));
     await expectRollback(
       session,

@@ -105,7 +105,7 @@ describeLocal("HOME", () => {
     ["checkpoints.maxHomeEntries", {}, { maxHomeEntries: 100 }, "checkpoint_too_large"],
   ])(
     "past %s gives up a package cache and keeps the turn, but fails over other files",
-    onceOn("homeBytes"),
+    ALL_ONLY,
     async (option, size, checkpoints, code) => {
       const { run, turn } = await sandboxed("claude", localSandbox(size), { checkpoints });
       const fill = "touch $(seq 200); head -c 3M /dev/urandom > big";

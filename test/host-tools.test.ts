@@ -15,7 +15,7 @@ import {
 } from "./support/agents.js";
 import { hostCall, mcpCall, mcpServers, replies } from "./support/harness-rig.js";
 import { describeDocker, dockerSandbox } from "./support/sandboxes.js";
-import { ALL_ONLY, onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 function tracker() {
   const calls = [];
@@ -68,7 +68,7 @@ describeDocker("in Docker", () => {
 
   test.each(HARNESSES)(
     "a cancel aborts %s's host tool, and a huge result is cut in its event",
-    onceOn("claude"),
+    ALL_ONLY,
     async (kind) => {
       const started = gate();
       const define = (name, execute) => tool({ name, description: name, inputSchema: z.object({}), execute });

@@ -111,7 +111,7 @@ describe("a turn with many large tool results", () => {
 });
 
 describe("of a session with large runs", () => {
-  test("the detail, a rename, a cancel, a stop and the queue's list read no tool call", async () => {
+  test("the detail, a rename, a cancel, a stop and the queue's list read no tool call", ALL_ONLY, async () => {
     const { api, runs } = await withBusyRuns(["4", "4"]);
     await asReleased(api, runs[0]);
     const { value, received } = await traffic(async () => {
@@ -175,23 +175,27 @@ describe("of a session with large runs", () => {
   );
 });
 
-test("a workflow's run has its nested steps' runs whole, and no more than one is loaded at a time", async () => {
-  const busy = busyAgent();
-  const steps = ["a", "b", "c"].map((name) => ({ name, run: busy }));
-  const inner = new Workflow({ id: "inner", steps });
-  const api = await startApi({ workflows: [new Workflow({ id: "outer", steps: [{ name: "inner", run: inner }] })] });
-  const { body: run } = await api.post("/workflows/outer/runs", { message: "4", session_id: "s", stream: false });
-  const children = run.step_executor_runs[0].step_executor_runs;
-  expect(children.map(({ tools }) => tools.length === 4 && isWhole(tools.map(({ result }) => result)))).toEqual([
-    true,
-    true,
-    true,
-  ]);
-  expect(run.metrics.total_tokens).toBe(12);
-  const begun = await traffic(() => api.app.fetch(new Request("http://localhost/sessions/s/runs")));
-  expect(begun.received).toBeLessThan(1.1 * MB);
-  expect((await begun.value.json())[0].step_executor_runs).toEqual(run.step_executor_runs);
-});
+test(
+  "a workflow's run has its nested steps' runs whole, and no more than one is loaded at a time",
+  ALL_ONLY,
+  async () => {
+    const busy = busyAgent();
+    const steps = ["a", "b", "c"].map((name) => ({ name, run: busy }));
+    const inner = new Workflow({ id: "inner", steps });
+    const api = await startApi({ workflows: [new Workflow({ id: "outer", steps: [{ name: "inner", run: inner }] })] });
+    const { body: run } = await api.post("/workflows/outer/runs", { message: "4", session_id: "s", stream: false });
+    const children = run.step_executor_runs[0].step_executor_runs;
+    expect(children.map(({ tools }) => tools.length === 4 && isWhole(tools.map(({ result }) => result)))).toEqual([
+      true,
+      true,
+      true,
+    ]);
+    expect(run.metrics.total_tokens).toBe(12);
+    const begun = await traffic(() => api.app.fetch(new Request("http://localhost/sessions/s/runs")));
+    expect(begun.received).toBeLessThan(1.1 * MB);
+    expect((await begun.value.json())[0].step_executor_runs).toEqual(run.step_executor_runs);
+  },
+);
 
 describe("an answer whose session is deleted while it is sent", () => {
   const long = "x".repeat(200_000);

@@ -153,35 +153,39 @@ describeLocal("a checkpoint store", () => {
   describe("in S3", () => {
     const newBucket = useMinio();
 
-    test("that is away holds a finished turn until it is back, and a turn that has not begun waits", async () => {
-      const { options } = await newBucket();
-      const sockets = new Set();
-      const proxy = createServer((client) => {
-        const upstream = connect(Number(new URL(options.endpoint).port), "127.0.0.1");
-        for (const socket of [client, upstream]) sockets.add(socket.on("error", () => {}));
-        client.pipe(upstream).pipe(client);
-      });
-      await once(proxy.listen(0, "127.0.0.1"), "listening");
-      const { port } = proxy.address();
-      const cut = () => {
-        proxy.close();
-        for (const socket of sockets) socket.destroy();
-      };
-      onTestFinished(cut);
-      const store = new S3CheckpointStore({ ...options, endpoint: `http://127.0.0.1:${port}` });
-      const { agent } = await sandboxed("codex", localSandbox(), { checkpoints: { store } });
-      const { ready } = await serve(agent);
-      cut();
-      const first = await agent.submit(LARGE);
-      await ready(503);
-      const second = await agent.submit("hello");
-      await waiting(agent, second.runId, "checkpoint_store_failed");
-      proxy.listen(port, "127.0.0.1");
-      expect([await ended(agent, first.runId), await ended(agent, second.runId)]).toMatchObject([
-        { attempts: 1 },
-        { attempts: 1 },
-      ]);
-    });
+    test(
+      "that is away holds a finished turn until it is back, and a turn that has not begun waits",
+      ALL_ONLY,
+      async () => {
+        const { options } = await newBucket();
+        const sockets = new Set();
+        const proxy = createServer((client) => {
+          const upstream = connect(Number(new URL(options.endpoint).port), "127.0.0.1");
+          for (const socket of [client, upstream]) sockets.add(socket.on("error", () => {}));
+          client.pipe(upstream).pipe(client);
+        });
+        await once(proxy.listen(0, "127.0.0.1"), "listening");
+        const { port } = proxy.address();
+        const cut = () => {
+          proxy.close();
+          for (const socket of sockets) socket.destroy();
+        };
+        onTestFinished(cut);
+        const store = new S3CheckpointStore({ ...options, endpoint: `http://127.0.0.1:${port}` });
+        const { agent } = await sandboxed("codex", localSandbox(), { checkpoints: { store } });
+        const { ready } = await serve(agent);
+        cut();
+        const first = await agent.submit(LARGE);
+        await ready(503);
+        const second = await agent.submit("hello");
+        await waiting(agent, second.runId, "checkpoint_store_failed");
+        proxy.listen(port, "127.0.0.1");
+        expect([await ended(agent, first.runId), await ended(agent, second.runId)]).toMatchObject([
+          { attempts: 1 },
+          { attempts: 1 },
+        ]);
+      },
+    );
   });
 
   test(

@@ -39,7 +39,7 @@ describeAllSandboxes("another process", (makeSandbox, provider) => {
 
   test(
     "keeps its warm computer through a sweep while it lives, and loses it to the next once it is killed",
-    onceOn("docker"),
+    ALL_ONLY,
     async () => {
       const session = await sandboxed("claude", makeSandbox());
       const { db, agent, computers } = session;
@@ -179,7 +179,7 @@ describeDocker("in Docker", () => {
     expect(await loseComputer(dockerSandbox(), 99)).toMatchObject({ error: { code: "computer_lost" }, attempts: 4 });
   });
 
-  test("and goes on if it had a network too", async () => {
+  test("and goes on if it had a network too", ALL_ONLY, async () => {
     expect(await loseComputer(dockerSandbox({ network: "isolated" }), 1)).toMatchObject({
       status: "COMPLETED",
       attempts: 2,

@@ -140,7 +140,7 @@ test(
   },
 );
 
-test("a replica frozen past its lease commits nothing when it wakes, and its session moves on", async () => {
+test("a replica frozen past its lease commits nothing when it wakes, and its session moves on", ALL_ONLY, async () => {
   const { start, open } = await cluster({ queue: { leaseSeconds: 2 } });
   const replicas = await start(2);
   const run = await replicas[0].submit("hold go", { session_id: "s1" });

@@ -232,7 +232,7 @@ describeLocal("savepoints [local]", () => {
     expect([await stepsIn(agent, failed.runId), await recoveryPoint()]).toEqual([[1], null]);
   });
 
-  test("one that is too large is left out with a warning, and the next is whole", async () => {
+  test("one that is too large is left out with a warning, and the next is whole", ALL_ONLY, async () => {
     const at = (lose) => ({
       2: () => ({ shell: stepCommand(2, "head -c 9000000 /dev/urandom > big; ") }),
       3: () => ({ shell: stepCommand(3, "rm big; ") }),

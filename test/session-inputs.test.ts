@@ -8,6 +8,7 @@ import { png } from "./support/media.js";
 import { startNode } from "./support/processes.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
 import { startReplica } from "./support/stored.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 const F = "/agents/f";
 const REFUSED = { code: 1, stderr: expect.stringContaining('There is no session "s" to continue') };
@@ -114,42 +115,56 @@ test("the library gives an attachment back as a File", async () => {
 });
 
 describeLocal("a factory's session with a workspace", () => {
-  test("gives its input to uploads, rewinds and forks, and its attachments to a fork that outlives it", async () => {
-    const [model, sandbox, built] = [await startModel(), localSandbox(), []];
-    const factory = ({ input, sessionId }) => {
-      built.push(`${sessionId} ${input.tier}`);
-      return new ClaudeAgent({ apiKey: KEY, baseUrl: model.anthropicUrl, sandbox });
-    };
-    const api = await startApi({ agents: [new AgentFactory({ id: "f", factory })] });
-    const url = await api.listen();
-    const client = new TurnholdClient({ url });
-    const agent = client.agent("f");
-    const files = [new File(["kept"], "a.txt")];
-    const first = await agent.run({ message: "hi", session_id: "s", factory_input: { tier: "old" }, files });
-    const upload = (session_id, more?) =>
-      agent.upload({ session_id, path: "b", content: "b", ...more }).then((run) => agent.wait(run));
-    await upload("s", { factory_input: { tier: "new" } });
-    built.length = 0;
-    await upload("s");
-    await api.call("POST", "/sessions/s/fork", { json: { session_id: "early", at: first.run_id } });
-    await api.call("POST", "/sessions/s/fork", { json: { session_id: "empty", at: "start" } });
-    await api.call("POST", "/sessions/early/rewind", { json: { to: "start" } });
-    await agent.limits({ session_id: "empty" });
-    expect(new Set(built)).toEqual(new Set(["s new", "early new", "empty new"]));
+  test(
+    "gives its input to uploads, rewinds and forks, and its attachments to a fork that outlives it",
+    ALL_ONLY,
+    async () => {
+      const [model, sandbox, built] = [await startModel(), localSandbox(), []];
+      const factory = ({ input, sessionId }) => {
+        built.push(`${sessionId} ${input.tier}`);
+        return new ClaudeAgent({ apiKey: KEY, baseUrl: model.anthropicUrl, sandbox });
+      };
+      const api = await startApi({ agents: [new AgentFactory({ id: "f", factory })] });
+      const url = await api.listen();
+      const client = new TurnholdClient({ url });
+      const agent = client.agent("f");
+      const files = [new File(["kept"], "a.txt")];
+      const first = await agent.run({ message: "hi", session_id: "s", factory_input: { tier: "old" }, files });
+      const upload = (session_id, more?) =>
+        agent.upload({ session_id, path: "b", content: "b", ...more }).then((run) => agent.wait(run));
+      await upload("s", { factory_input: { tier: "new" } });
+      built.length = 0;
+      await upload("s");
+      await api.call("POST", "/sessions/s/fork", { json: { session_id: "early", at: first.run_id } });
+      await api.call("POST", "/sessions/s/fork", { json: { session_id: "empty", at: "start" } });
+      await api.call("POST", "/sessions/early/rewind", { json: { to: "start" } });
+      await agent.limits({ session_id: "empty" });
+      expect(new Set(built)).toEqual(new Set(["s new", "early new", "empty new"]));
 
-    // As release 0.1.0 left a fork.
-    await client.sessions.fork("s", { session_id: "old" });
-    const [bare] = await client.sessions.runs("old");
-    await api.db.sql(`DELETE FROM attachments WHERE run_id = '${bare.run_id}'`);
-    expect(await (await client.sessions.attachment(bare, "a.txt")).text()).toBe("kept");
+      // As release 0.1.0 left a fork.
+      await client.sessions.fork("s", { session_id: "old" });
+      const [bare] = await client.sessions.runs("old");
+      await api.db.sql(`DELETE FROM attachments WHERE run_id = '${bare.run_id}'`);
+      expect(await (await client.sessions.attachment(bare, "a.txt")).text()).toBe("kept");
 
-    await client.sessions.delete("s");
-    await expect(client.sessions.attachment(bare, "a.txt")).rejects.toMatchObject({ code: "file_not_found" });
-    const [copy] = await client.sessions.runs("early");
-    expect(await (await client.sessions.attachment(copy, "a.txt")).text()).toBe("kept");
-    const args = ["upload", import.meta.filename, "--url", url, "--agent", "f", "--session", "s", "--require-session"];
-    expect(await startNode("dist/cli/main.js", args, {}, scratchDir()).exited).toMatchObject(REFUSED);
-  });
+      await client.sessions.delete("s");
+      await expect(client.sessions.attachment(bare, "a.txt")).rejects.toMatchObject({ code: "file_not_found" });
+      const [copy] = await client.sessions.runs("early");
+      expect(await (await client.sessions.attachment(copy, "a.txt")).text()).toBe("kept");
+      const args = [
+        "upload",
+        import.meta.filename,
+        "--url",
+        url,
+        "--agent",
+        "f",
+        "--session",
+        "s",
+        "--require-session",
+      ];
+      expect(await startNode("dist/cli/main.js", args, {}, scratchDir()).exited).toMatchObject(REFUSED);
+    },
+  );
 });
 
 test("the CLI does not begin a session that it is told must exist", async () => {

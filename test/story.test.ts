@@ -12,7 +12,7 @@ import { startPackageSite } from "./support/package-site.js";
 import { startNode } from "./support/processes.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY } from "./support/tiers.js";
 
 needsPrograms("git", "openssl");
 
@@ -145,7 +145,7 @@ async function cli({ kind, model, allow, url }) {
 
 describeLocal("a user's story", () => {
   describe.for(HARNESSES)("with %s", (kind) => {
-    test.for(Object.entries({ library, http, cli }))("holds through %s", onceOn("claude http"), async ([, open]) => {
+    test.for(Object.entries({ library, http, cli }))("holds through %s", ALL_ONLY, async ([, open]) => {
       const repository = newRepository(APP);
       const [{ url }, site, model] = await Promise.all([
         serveRepository(repository, TOKEN),

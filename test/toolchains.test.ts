@@ -4,7 +4,7 @@ import { HOME_DIR } from "../src/core/layout.js";
 import { HARNESSES, sandboxed } from "./support/agents.js";
 import { needsPrograms, needsSystemPrograms } from "./support/programs.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
 const outputsOf = (run) => run.tools.map(({ result }) => result.trim());
 
@@ -71,7 +71,7 @@ describeLocal("a plain install", () => {
 describeLocal("the system's Maven", () => {
   needsSystemPrograms("mvn");
 
-  test("runs, asks the egress proxy, and keeps the sandbox's own Java options", async () => {
+  test("runs, asks the egress proxy, and keeps the sandbox's own Java options", ALL_ONLY, async () => {
     const sandbox = localSandbox({ network: { allow: [] }, env: { JAVA_TOOL_OPTIONS: "-Dmirror.port=8443" } });
     const { turn } = await sandboxed("claude", sandbox, { storeEvents: true, eventsToSkip: [] });
     const mirror = `<id>m</id><mirrorOf>*</mirrorOf><url>https://maven.invalid:\${mirror.port}</url>`;

@@ -54,7 +54,7 @@ describeDocker("in Docker", () => {
     },
   );
 
-  test("past maxWarmComputers, the least recently used goes", async () => {
+  test("past maxWarmComputers, the least recently used goes", ALL_ONLY, async () => {
     const { computers, ...session } = await sandboxed("claude", dockerSandbox(), { maxWarmComputers: 2 });
     const turn = inOrderOfUse(session);
     for (const sessionId of ["a", "b", "a", "c"]) await turn("hello", sessionId);

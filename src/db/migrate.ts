@@ -81,7 +81,7 @@ async function applyMigrations(pool: Pool, schema: string, migrations: readonly 
     if (!exists) await tx.query(`CREATE SCHEMA ${pg.escapeIdentifier(schema)}`);
     // Setting the path again makes this connection see a schema that another has just created.
     await tx.query(`SET LOCAL search_path = ${pg.escapeIdentifier(schema)}`);
-    const found = await readSchema(tx, schema);
+    const found = exists ? await readSchema(tx, schema) : undefined;
     // A later release may have had the lock first.
     if (found && found.version >= migrations.length) return found;
     for (const { sql } of migrations.slice(found?.version)) await tx.query(sql);

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { harnessRig, isRunning, KINDS, replies } from "../../test/support/harness-rig.js";
 import { sparePort } from "../../test/support/spare-port.js";
-import { onceOn } from "../../test/support/tiers.js";
+import { ALL_ONLY, onceOn } from "../../test/support/tiers.js";
 
 const reason = new Error("Cancelled by the test");
 
@@ -62,7 +62,7 @@ describe.each(KINDS)("%s", (kind) => {
 
   test(
     "a transcript that is missing, empty or without history is refused before any model request",
-    onceOn("claude"),
+    ALL_ONLY,
     async () => {
       const beforePrompt = (text) => text.slice(0, text.lastIndexOf("\n", text.search(/"role":"user"/)) + 1);
       for (const damage of [() => undefined, () => "", beforePrompt]) {
@@ -145,7 +145,7 @@ describe.each(KINDS)("%s", (kind) => {
     await expect(rig.turn("two", { signal: late.signal, onEvent })).rejects.toBe(reason);
   });
 
-  test("a receiver's error, or a close, ends the turn and its process", async () => {
+  test("a receiver's error, or a close, ends the turn and its process", ALL_ONLY, async () => {
     const rig = await harnessRig(kind, { script: replies({ hang: [{ hang: true }] }) });
     await expect(rig.turn("one", { onEvent: () => Promise.reject(reason) })).rejects.toBe(reason);
     expect(rig.harness.pid).toBeUndefined();

@@ -1,5 +1,6 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import pg from "pg";
 import { inCi } from "../../src/cli/setup/machine.js";
 import { messageOf } from "../../src/core/errors.js";
 import { joinCluster } from "../../src/db/embedded/cluster.js";
@@ -16,7 +17,17 @@ async function startDatabase() {
   process.once("exit", () => rmSync(dataDir, { recursive: true, force: true }));
   const cluster = await joining;
   cleanUps.push(cluster.leave);
+  await stopAutovacuum(cluster.url);
   env.TURNHOLD_TEST_DATABASE_URL = cluster.url;
+}
+
+/** A run leaves tens of thousands of tables that nothing reads again, and each pass would look at them all. */
+async function stopAutovacuum(connectionString: string) {
+  const client = new pg.Client({ connectionString });
+  await client.connect();
+  await client.query("ALTER SYSTEM SET autovacuum = off");
+  await client.query("SELECT pg_reload_conf()");
+  await client.end();
 }
 
 async function startEngine() {

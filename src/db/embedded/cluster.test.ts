@@ -175,7 +175,7 @@ describe("leaving", () => {
     expect(Number(ps("pgid", postmaster(dataDir)))).toBe(postmaster(dataDir));
   });
 
-  test("a join that races the last leave gets a working server", async () => {
+  test("a join that races the last leave gets a working server", ALL_ONLY, async () => {
     let [holder, joiner] = [await joined(dataDir), user(dataDir)];
     for (let round = 0; round < 8; round++) {
       const late = `new Promise((go) => setTimeout(go, ${round * 3})).then(join).then(() => sql('SELECT 1 AS n'))`;

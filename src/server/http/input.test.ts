@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { collect } from "../../../test/support/agents.js";
 import { multipart, pollPath, RUNS, startApi } from "../../../test/support/http.js";
-import { rounds } from "../../../test/support/tiers.js";
+import { ALL_ONLY } from "../../../test/support/tiers.js";
 
 const FORM = { "content-type": "application/x-www-form-urlencoded" };
 const JSON_TYPE = { "content-type": "application/json" };
@@ -62,7 +62,7 @@ test("each kind of bad input is refused, naming the field", async () => {
   expect((await api.get("/queue/jobs")).body.data).toEqual([]);
 });
 
-test("no input to any route gives a 500, or an answer that the document does not describe", async () => {
+test("no input to any route gives a 500, or an answer that the document does not describe", ALL_ONLY, async () => {
   const api = await startApi();
   const odd = fc.oneof(
     fc.constantFrom(
@@ -151,12 +151,7 @@ test("no input to any route gives a 500, or an answer that the document does not
       }),
       {
         seed: 3,
-        numRuns:
-          parameters.length === 0 && !requestBody
-            ? 1
-            : bodyNames.includes("message")
-              ? rounds(60, 300)
-              : rounds(10, 40),
+        numRuns: parameters.length === 0 && !requestBody ? 1 : bodyNames.includes("message") ? 300 : 40,
       },
     );
   }
