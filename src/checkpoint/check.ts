@@ -54,13 +54,14 @@ function asProblem(error: unknown): TurnholdError {
   throw error;
 }
 
-/** Checks the checkpoints of one family, which share packs, and reads each pack once. */
+/** Checks the checkpoints of a family, or of the families that began from one environment, and reads each pack once. */
 export class FamilyCheck {
   readonly #sql: Sql;
   readonly #stores: PackStores;
   readonly #report: CheckReport;
   readonly #signal: AbortSignal;
   readonly #segments = new Map<string, Segment>();
+  readonly #segmentsOfFamily = new Map<string, string[]>();
   readonly #unreadable = new Map<string, TurnholdError>();
   /** The frames of trees, which every checkpoint needs again; and what is wrong with any block. */
   readonly #blocks = new Map<IndexedBlock, Buffer | TurnholdError>();
@@ -88,6 +89,15 @@ export class FamilyCheck {
     // Its session may have been deleted meanwhile.
     if (problem && (await readOutputs(this.#sql, subject.runId)).files.length > 0)
       this.#report.problems.push({ ...subject, message: problem.message });
+  }
+
+  /** Frees the memory that a family's own packs take, once its checkpoints are done. */
+  forget(family: string): void {
+    for (const id of this.#segmentsOfFamily.get(family) ?? []) {
+      for (const block of this.#segments.get(id)?.blocks ?? []) this.#blocks.delete(block);
+      this.#segments.delete(id);
+    }
+    this.#segmentsOfFamily.delete(family);
   }
 
   async #verifyOutputs(runId: string): Promise<undefined> {
@@ -126,9 +136,9 @@ export class FamilyCheck {
     return { selections, trees };
   }
 
-  #neighboursOf(segmentId: string): Promise<(SegmentRow & { size: number })[]> {
+  #neighboursOf(segmentId: string): Promise<(SegmentRow & { size: number; family: string })[]> {
     return this.#sql.query(
-      `SELECT ${SEGMENT_COLUMNS}, size FROM segments JOIN packs ON packs.id = pack_id
+      `SELECT ${SEGMENT_COLUMNS}, size, family FROM segments JOIN packs ON packs.id = pack_id
        WHERE pack_id = (SELECT pack_id FROM segments WHERE id = $1)`,
       [segmentId],
     );
@@ -144,6 +154,8 @@ export class FamilyCheck {
       if (now?.packId !== pack.packId) return this.#readPackOf(segmentId);
     }
     this.#report.packs++;
+    const ofFamily = this.#segmentsOfFamily.get(pack.family) ?? [];
+    this.#segmentsOfFamily.set(pack.family, ofFamily.concat(rows.map(({ id }) => id)));
     for (const row of rows) {
       try {
         if (bytes instanceof TurnholdError) throw bytes;

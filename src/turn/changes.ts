@@ -10,7 +10,8 @@ import type { ObjectHolder } from "../workspace/browse/object-reader.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
 import type { Snapshot } from "../workspace/browse/snapshot.js";
 import { findHolder, snapshotOf } from "../workspace/browse/snapshots.js";
-import { summarizeChanges } from "../workspace/diff/changes.js";
+import { twoBases } from "../workspace/diff/bases.js";
+import { type Comparison, summarizeChanges } from "../workspace/diff/changes.js";
 import { MAX_OUTPUTS, stageOutputs } from "../workspace/outputs.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 
@@ -76,15 +77,18 @@ export async function findChanges(
     await snapshotOf(checkpoints, { ...checkpoint, lastPack }, pace),
   ];
   const base = async (pace: TimeSlicer): Promise<Snapshot> => {
-    const holder = newBase ? { ...newBase.checkpoint, lastPack: newBase.lastPack } : await baseOf(turn);
+    const holder = await baseOf(turn);
     return snapshotOf(checkpoints, holder ? { ...holder, recent: checkpoint.recent } : undefined, pace);
   };
+  const compare = async (pace: TimeSlicer): Promise<Comparison> => {
+    const [from, to] = await sides(pace);
+    if (!newBase) return [from, to, () => base(pace)];
+    const holder = { ...newBase.checkpoint, lastPack: newBase.lastPack };
+    const moved = (): Promise<Snapshot> => snapshotOf(checkpoints, holder, pace);
+    return [from, to, twoBases(from, () => base(pace), moved)];
+  };
   const workTrees: string[] = [];
-  const changes = await summarizeChanges(
-    signal,
-    async (pace) => [...(await sides(pace)), () => base(pace)],
-    (path) => void workTrees.push(path),
-  );
+  const changes = await summarizeChanges(signal, compare, (path) => void workTrees.push(path));
   for (const path of workTrees.slice(0, MAX_WORK_TREE_WARNINGS))
     report.warn(
       `${shown([path])} is a git worktree. Its files are kept, but reach the patch only once they are merged into the workspace`,

@@ -101,8 +101,17 @@ export function startGuest({ path = PATH, workspaceBytes = 0 } = {}) {
     describe: () => guest.sh(DESCRIBE_SCRIPT),
     say: (line = "{}") => run(`cd runtime; mkdir -p $(dirname ${TRANSCRIPT}); echo '${line}' >> ${TRANSCRIPT}`),
     /** Also tells how many bytes the guest read. */
-    measure: ({ full = false, home = LIMITS, tmp = undefined, keepsFiles = false, ...workspace } = {}, stopAfter = 0) =>
-      ask({ capture: { full, keepsFiles, limits: { workspace: { ...LIMITS, ...workspace }, home, tmp } }, stopAfter }),
+    measure: (
+      {
+        full = false,
+        home = LIMITS,
+        tmp = undefined,
+        maxBytes = LIMITS.maxBytes,
+        maxEntries = LIMITS.maxEntries,
+        ...call
+      } = {},
+      stopAfter = 0,
+    ) => ask({ capture: { full, ...call, limits: { workspace: { maxBytes, maxEntries }, home, tmp } }, stopAfter }),
     capture: async (options = {}) => (await guest.measure(options)).bytes,
     async restore(stream: Uint8Array | AsyncIterable<Uint8Array>) {
       await ask({ restore: stream instanceof Uint8Array ? stream : await gather(stream) });

@@ -2,6 +2,7 @@ import type { Checkpoints } from "../../checkpoint/checkpoints.js";
 import { findCheckpoint, isKept, requireKnownFormat } from "../../checkpoint/load.js";
 import { hasCode } from "../../core/errors.js";
 import { notKept, type Point, resolvePoint } from "../../sessions/timeline.js";
+import { twoBases } from "../diff/bases.js";
 import type { Comparison } from "../diff/changes.js";
 import { type ObjectHolder, ObjectReader } from "./object-reader.js";
 import type { TimeSlicer } from "./pace.js";
@@ -84,5 +85,6 @@ export async function comparison(
   const before = await open(from);
   // A name that moves must not differ from itself.
   const after = to === from ? before : await open(to);
-  return [before.snapshot, after.snapshot, after.base];
+  const shareBase = (before.point?.baseId ?? null) === (after.point?.baseId ?? null);
+  return [before.snapshot, after.snapshot, shareBase ? after.base : twoBases(before.snapshot, before.base, after.base)];
 }

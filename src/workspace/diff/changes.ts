@@ -4,6 +4,7 @@ import type { ChangedFile } from "../../core/history.js";
 import { textOf } from "../browse/names.js";
 import { type TimeSlicer, within } from "../browse/pace.js";
 import { type Leaf, type Snapshot, sameContent } from "../browse/snapshot.js";
+import type { BaseOpener } from "./bases.js";
 import { type Filter, gitRefuses, walk } from "./walk.js";
 
 /** A difference that git would see. At least one side has the path. */
@@ -43,8 +44,8 @@ export function describeChange({ path, before, after, isIgnored }: FileChange): 
   return { path: textOf(path), change: isIgnored ? "ignored" : "deleted" };
 }
 
-/** Two snapshots of a session, and the way to its base. */
-export type Comparison = [from: Snapshot, to: Snapshot, base: () => Promise<Snapshot>];
+/** Two snapshots of a session, and the way to their bases. */
+export type Comparison = [from: Snapshot, to: Snapshot, base: BaseOpener];
 
 export interface ChangeSummary {
   changedFiles: ChangedFile[];

@@ -1,5 +1,6 @@
 import { OUTPUTS_PATH } from "../../core/layout.js";
 import { gather, type Snapshot, sizeOf } from "../browse/snapshot.js";
+import type { BaseOpener } from "./bases.js";
 import { asIgnoreFile, type IgnoreRules, MAX_RULE_BYTES, rulesOfLine } from "./ignore-rules.js";
 
 const PATTERN = `/${OUTPUTS_PATH}/`;
@@ -27,12 +28,12 @@ async function mayTrackOutputs(snapshot: Snapshot): Promise<boolean> {
   return false;
 }
 
-async function hidesOutputs(snapshot: Snapshot, base: () => Promise<Snapshot>): Promise<boolean> {
+async function hidesOutputs(snapshot: Snapshot, base: BaseOpener): Promise<boolean> {
   if ((await snapshot.find([".git"]))?.type !== "folder") return false;
   const exclude = asIgnoreFile(await snapshot.find([".git", "info", "exclude"]));
   if (exclude && sizeOf(exclude) <= MAX_RULE_BYTES && (await snapshot.recall(exclude)).includes(`\n${PATTERN}\n`))
     return true;
-  const began = await base();
+  const began = await base(snapshot);
   if (await began.find([OUTPUTS_PATH])) return false;
   // Only its index says whether a repository that came later, as by `git clone`, brought such a folder.
   return (await began.find([".git"])) !== undefined || !(await mayTrackOutputs(snapshot));
@@ -42,10 +43,7 @@ async function hidesOutputs(snapshot: Snapshot, base: () => Promise<Snapshot>): 
  * For each side, the rule that keeps a run's outputs out of a repository's patch, unless that folder is the
  * repository's own. `.git/info/exclude` says so only if the repository was there when the session was set up.
  */
-export async function outputsRules(
-  sides: Snapshot[],
-  base: () => Promise<Snapshot>,
-): Promise<(IgnoreRules | undefined)[]> {
+export async function outputsRules(sides: Snapshot[], base: BaseOpener): Promise<(IgnoreRules | undefined)[]> {
   const folders = await Promise.all(sides.map((side) => side.find([OUTPUTS_PATH])));
   if (!folders.some(Boolean)) return [];
   return Promise.all(sides.map(async (side) => ((await hidesOutputs(side, base)) ? RULES : undefined)));

@@ -3,6 +3,7 @@ import { TurnholdError } from "../../core/errors.js";
 import { UPLOADS_PATH } from "../../core/layout.js";
 import { joinPath, shown } from "../browse/names.js";
 import { type Snapshot, sameContent, sameTime, sizeOf } from "../browse/snapshot.js";
+import type { BaseOpener } from "./bases.js";
 import { addRules, asIgnoreFile, type IgnoreRules, ignoreTest } from "./ignore-rules.js";
 import { outputsRules } from "./outputs-rule.js";
 
@@ -16,10 +17,10 @@ export interface Filter {
   git?: boolean;
   uploads?: boolean;
   /**
-   * What each side's own rules ignore and its linked work trees, and with `git` the outputs in a repository, unless the
-   * snapshot that this gives has it. It is called only if need be.
+   * What each side's own rules ignore and its linked work trees, and with `git` the outputs in a repository, unless
+   * that side's base has it. It is called only if need be.
    */
-  ignored?: (() => Promise<Snapshot>) | undefined;
+  ignored?: BaseOpener | undefined;
   /** Hears of each linked work tree that `ignored` leaves out of the second snapshot, if it has changed. */
   onWorkTree?(path: string): void;
   /** Hears whenever `ignored` leaves out a file or a folder. */
@@ -39,6 +40,8 @@ interface Side {
   rules: IgnoreRules | undefined;
   /** The folder is ignored, and is entered only for its tracked files. */
   ignored: boolean;
+  /** The same folder in this side's base, once it has been looked up. */
+  tracked?: { entry: TreeEntry | undefined };
 }
 
 interface Level {
@@ -48,8 +51,6 @@ interface Level {
   /** Both sides leave out the same here, so what is identical in them need not be looked at. */
   alike: boolean;
   listing: AsyncGenerator<[TreeEntry | undefined, TreeEntry | undefined]>;
-  /** The same path in the base, once it has been looked up. */
-  tracked?: { entry: TreeEntry | undefined };
 }
 
 // With the spellings that mean the same on other file systems. One such path makes `git apply` refuse a whole patch.
@@ -129,7 +130,7 @@ class Walk {
   /** The path of the entry in hand. */
   readonly #names: string[] = [];
   readonly #isIgnored = ignoreTest();
-  #base: Snapshot | undefined;
+  readonly #bases: [Snapshot?, Snapshot?] = [];
   #heldBytes = 0;
 
   constructor(filter: Filter) {
@@ -147,7 +148,7 @@ class Walk {
     });
     const sides: [Side, Side] = [top(before, first), top(after, second)];
     const alike = await this.#addRules(sides, 0, ({ snapshot }) => snapshot.find([".git", "info", "exclude"]));
-    await this.#enter("", sides, alike && first === second);
+    await this.#enter("", sides, alike && first === second && !ignored?.differs);
     for (let level = this.#levels.at(-1); level; level = this.#levels.at(-1)) {
       await after.pace.breathe();
       const next = await level.listing.next();
@@ -159,7 +160,7 @@ class Walk {
       if (uploads && path === UPLOADS_PATH) continue;
       this.#names.length = level.depth;
       this.#names.push(name);
-      const [a, b] = [await this.#view(level.sides[0], next.value[0]), await this.#view(level.sides[1], next.value[1])];
+      const [a, b] = [await this.#view(level, 0, next.value[0]), await this.#view(level, 1, next.value[1])];
       if (b.isWorkTree && !identical(...next.value)) this.#filter.onWorkTree?.(path);
       if ((a.entry || b.entry) && path.length > MAX_PATH_BYTES)
         throw this.#tooDeep(`a path of over ${MAX_PATH_BYTES} bytes`);
@@ -209,30 +210,35 @@ class Walk {
 
   /** The entry in hand as one side shows it, and that side within it. */
   async #view(
-    { snapshot, rules, ignored: within }: Side,
+    { sides }: Level,
+    side: 0 | 1,
     given: TreeEntry | undefined,
   ): Promise<Side & { entry?: TreeEntry; isWorkTree: boolean }> {
+    const { snapshot, rules, ignored: within } = sides[side];
     let entry = given && this.#filter.git && gitRefuses(given) ? undefined : given;
     const isFolder = entry?.type === "folder";
     const ruledOut = entry !== undefined && (within || this.#isIgnored(rules, this.#names, isFolder));
     const isWorkTree = isFolder && !ruledOut && this.#filter.ignored && (await isLinkedWorkTree(snapshot, entry));
     const ignored = ruledOut || isWorkTree === true;
     if (ignored) {
-      const tracked = await this.#tracked();
+      const tracked = await this.#tracked(side, snapshot);
       if (!tracked || (tracked.type === "folder") !== isFolder) entry = undefined;
       if (!entry) this.#filter.onIgnored?.();
     }
     return { snapshot, rules, ignored, isWorkTree: isWorkTree === true, entry, folder: folderOf(entry) };
   }
 
-  /** What the base has at the path in hand. */
-  async #tracked(): Promise<TreeEntry | undefined> {
-    this.#base ??= await this.#filter.ignored?.();
-    const known = this.#levels.findLast(({ tracked }) => tracked);
-    let entry = known ? known.tracked?.entry : this.#base?.root;
+  /** What one side's base has at the path in hand. */
+  async #tracked(side: 0 | 1, snapshot: Snapshot): Promise<TreeEntry | undefined> {
+    const { ignored } = this.#filter;
+    const which = ignored?.differs ? side : 0;
+    this.#bases[which] ??= await ignored?.(snapshot);
+    const base = this.#bases[which];
+    const known = this.#levels.findLast(({ sides }) => sides[which].tracked);
+    let entry = known ? known.sides[which].tracked?.entry : base?.root;
     for (const level of this.#levels.slice(known?.depth ?? 0)) {
-      level.tracked = { entry };
-      entry = await this.#base?.child(entry, this.#names[level.depth] as string);
+      level.sides[which].tracked = { entry };
+      entry = await base?.child(entry, this.#names[level.depth] as string);
     }
     return entry;
   }
