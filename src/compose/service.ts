@@ -8,6 +8,7 @@ import { CheckFailed, type Dependency } from "../queue/dependency.js";
 import type { Queue } from "../queue/queue.js";
 import { componentName, withoutNulls } from "../queue/records.js";
 import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
+import { dropEnvironments } from "../sessions/environments.js";
 import { Catalog, type Listings } from "./catalog.js";
 import type { ComponentSource } from "./source.js";
 
@@ -144,7 +145,15 @@ export class Service {
     if (!which.sessionIds && which.userId === undefined) {
       throw new TurnholdError("invalid_request", "Name the sessions to delete, or their user.");
     }
-    const deleted = await deleteSessions(await this.db.open(), which);
+    return this.#tidyAfter(await deleteSessions(await this.db.open(), which));
+  }
+
+  /** With a `userId`, only if it is that user's own. False if there was none. */
+  async dropEnvironment(environmentId: string, userId: string | undefined): Promise<boolean> {
+    return (await this.#tidyAfter(await dropEnvironments(await this.db.open(), { environmentId, userId }))) > 0;
+  }
+
+  async #tidyAfter(deleted: number): Promise<number> {
     if (deleted > 0) for (const it of this.#maintained) await it.tidy?.();
     return deleted;
   }

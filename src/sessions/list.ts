@@ -42,7 +42,7 @@ const HAS_STATUS = {
 };
 
 const NARROWED = `($4::text[] IS NULL OR id = ANY($4)) AND ($5::text IS NULL OR user_id = $5)
-  AND ($6::text IS NULL OR strpos(plain_name, $6) > 0) AND ($7::text IS NULL AND parent_id IS NULL OR parent_id = $7)`;
+  AND ($6::text IS NULL OR strpos(plain_name, $6) > 0) AND ($7::text IS NULL AND parent_id IS NULL OR parent_id = $7 AND id <> $7)`;
 
 // A session with an open run is still counted under the way in which its last run ended.
 const COUNTED = `

@@ -54,7 +54,9 @@ export const prepareRequestSchema = z.strictObject({
   metadata: storedObjectSchema.optional().describe("Shown to the operator's rules, as a run's is"),
   version,
   factory_input: factory_input.describe("What a factory builds the agent from"),
-  stream: flagField.default(false).describe("Answer with the build's events, and then the frame environment"),
+  stream: flagField
+    .default(false)
+    .describe("Answer with the build's calls and progress, and then the frame environment"),
   background: flagField.default(false).describe("Answer at once, without waiting for the build"),
 });
 

@@ -7,13 +7,13 @@ const shared = {
   ...keepRequestSchema.shape,
 };
 
-export const pushRequestSchema = z.strictObject({
+export const pushRequestSchema = z.object({
   branch: z.string().describe("The branch to create or update, such as bot/fix"),
   message: z.string().optional().describe("The message of the commit that takes what is uncommitted"),
   ...shared,
 });
 
-export const syncRequestSchema = z.strictObject({
+export const syncRequestSchema = z.object({
   ref: z.string().optional().describe("The branch, tag or commit to bring in. Default: the one that it began from"),
   keep_conflicts: flagField
     .optional()

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { JobHead, JobStats } from "../core/job.js";
-import type { RunStatus } from "../core/run.js";
+import type { Run, RunStatus } from "../core/run.js";
 import { epochSchema, epochSeconds, errorCodeSchema, objectSchema, pageQuerySchema, repeatedField } from "./fields.js";
-import { runStatusSchema } from "./run-parts.js";
+import { runKindSchema, runStatusSchema } from "./run-parts.js";
 
 const stateSchema = z.enum(["queued", "running", "paused", "completed", "failed", "cancelled"]);
 type JobState = z.infer<typeof stateSchema>;
@@ -34,6 +34,7 @@ export const jobSchema = z
     session_id: z.string(),
     parent_run_id: z.string().optional(),
     job_type: z.literal("run"),
+    kind: runKindSchema,
     user_id: z.string().nullable(),
     payload: z.object({ input: z.string(), kwargs: objectSchema, session_seq: z.int() }),
     status: stateSchema,
@@ -63,7 +64,9 @@ export const queueStatsSchema = z
   })
   .meta({ id: "QueueStats" });
 
-type StoredJob = JobHead & { request: { input: string; metadata?: object; outputSchema?: object } };
+type StoredJob = JobHead & {
+  request: { input: string; metadata?: object; outputSchema?: object; operation?: Pick<Run, "kind"> };
+};
 
 const timeOrNull = (time: Date | undefined): number | null => (time ? epochSeconds(time) : null);
 
@@ -76,6 +79,7 @@ export function wireJob(job: StoredJob, maxAttempts: number, requeuedAs?: string
     session_id: job.sessionId,
     parent_run_id: job.parentRunId,
     job_type: "run",
+    kind: job.request.operation?.kind ?? "turn",
     user_id: job.userId ?? null,
     payload: { input, kwargs: { metadata, output_schema: outputSchema }, session_seq: job.sessionSeq },
     status: STATE_OF[job.status],

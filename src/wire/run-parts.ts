@@ -8,6 +8,7 @@ import { answersSchema, questionSchema, userInputShape, wireQuestion, wireUserIn
 /** What run objects and events have in common. */
 
 export const runStatusSchema = z.enum(["PENDING", "RUNNING", "PAUSED", "COMPLETED", "CANCELLED", "ERROR"]);
+export const runKindSchema = z.enum(["turn", "upload", "rewind", "keep", "push", "sync", "prepare"]);
 export const stopReasonSchema = z
   .enum(["interrupted", "plan_denied"])
   .describe(

@@ -4,7 +4,7 @@ import { type ReactNode, useLayoutEffect, useRef, useState } from "react";
 import { type ErrorCode, type Job, TurnholdError } from "../../../src/client/index.js";
 import { client, queries } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
-import { linkTo } from "../shell/place.js";
+import { linkTo, type Place } from "../shell/place.js";
 import { Age } from "../ui/age.js";
 import { Button } from "../ui/buttons.js";
 import { Dialog } from "../ui/dialog.js";
@@ -23,12 +23,16 @@ const STATUS_OF: Record<Job["status"], RunStatus> = {
 
 const hasEnded = ({ status }: Job): boolean => isFinal(STATUS_OF[status]);
 const titleOf = ({ payload }: Job): string => firstLine(payload.input) || "A run with no message";
+const placeOf = ({ kind, session_id: sessionId }: Job): Place =>
+  kind === "prepare" ? { page: "environments" } : { page: "session", sessionId };
 const shortId = (id: string): string => id.slice(0, 8);
 
 function actionOn(job: Job): "Cancel" | "Requeue" | undefined {
   if (!hasEnded(job)) return "Cancel";
-  // A member or a step is repeated only with the run that it worked for.
-  return job.status === "completed" || job.parent_run_id || job.requeued_as ? undefined : "Requeue";
+  // A member or a step is repeated only with the run that it worked for, and an environment by its next session.
+  return job.status === "completed" || job.kind === "prepare" || job.parent_run_id || job.requeued_as
+    ? undefined
+    : "Requeue";
 }
 
 function RunFacts({ job }: { job: Job }): ReactNode {
@@ -149,7 +153,7 @@ export function JobRow({ listed, isListed }: { listed: Job; isListed: boolean })
         <Status status={STATUS_OF[job.status]} />
       </td>
       <td className="wide">
-        <a ref={link} id={id} className="clip" href={linkTo({ page: "session", sessionId: job.session_id })}>
+        <a ref={link} id={id} className="clip" href={linkTo(placeOf(job))}>
           {titleOf(job)}
         </a>
         <small className="clip" title={error ?? undefined}>

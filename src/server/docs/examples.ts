@@ -21,6 +21,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
   const inPath = {
     ...{ agent_id: ids.agent, team_id: ids.team, workflow_id: ids.workflow, component_id: "helper", version: "1" },
     ...{ session_id, chat_id: session_id, user_id: "example-user", run_id: RUN_ID, job_id: RUN_ID },
+    environment_id: RUN_ID,
   };
   const bodies: Record<string, unknown> = {
     create_agent_run: { message: "Say hello", session_id, stream: false },
@@ -35,6 +36,8 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     delete_sessions: { session_ids: ["example-old"] },
     fork_session: { session_name: "Another way" },
     rewind_session: { to: "start" },
+    push_session: { branch: "bot/example", message: "Say hello" },
+    prepare_environment: { workspace: { repository: "https://example.com/app.git", setup: "npm ci" } },
     create_component: { component_type: "agent", name: "Helper", config: CONFIG, stage: "published" },
     update_component: { description: "Answers questions" },
     create_config: { config: CONFIG },

@@ -1,9 +1,12 @@
+import type { EnvironmentFrame } from "../../wire/environments.js";
 import type { WireFrame } from "../../wire/event-schemas.js";
 import type { Waits } from "./waits.js";
 
+type SentFrame = WireFrame | EnvironmentFrame | string;
+
 const encoder = new TextEncoder();
 
-function encodeFrame(frame: WireFrame | string): Uint8Array {
+function encodeFrame(frame: SentFrame): Uint8Array {
   if (typeof frame === "string") return encoder.encode(frame);
   // JSON allows these three in a string, but Python's line reader breaks lines at them.
   const data = JSON.stringify(frame).replace(
@@ -21,10 +24,10 @@ function encodeFrame(frame: WireFrame | string): Uint8Array {
 export function eventStream(
   { waits, settings }: { waits: Waits; settings: { keepAliveSeconds: number } },
   request: Request,
-  frames: (signal: AbortSignal) => AsyncGenerator<WireFrame | string>,
+  frames: (signal: AbortSignal) => AsyncGenerator<SentFrame>,
   headers?: Record<string, string>,
 ): Response {
-  let open: { wait: AbortController; source: AsyncGenerator<WireFrame | string> } | undefined;
+  let open: { wait: AbortController; source: AsyncGenerator<SentFrame> } | undefined;
   let cancelled = false;
 
   /** Called on the first read, so that a response that is never read holds nothing. */

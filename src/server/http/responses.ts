@@ -36,6 +36,7 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   checkpoint_too_large: 413,
   queue_full: 429,
   server_busy: 429,
+  source_unavailable: 424,
   closed: 503,
   database_unavailable: 503,
   schema_incompatible: 503,

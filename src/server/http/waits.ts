@@ -1,3 +1,6 @@
+import type { WireError } from "../../wire/fields.js";
+import { HttpError, RETRY_SOON } from "./responses.js";
+
 /** The requests that are waiting on a run, so that each can be ended when its client leaves or the server closes. */
 export class Waits {
   readonly #closing: AbortSignal;
@@ -24,4 +27,15 @@ export class Waits {
     if (this.#closing.aborted || request.signal.aborted) end();
     return wait;
   }
+}
+
+/** The answer of a request whose wait was ended. `but` says what goes on, and what to do. */
+export function stoppedWaiting(
+  request: Request,
+  but: string,
+  ids?: Pick<WireError, "run_id" | "session_id">,
+): HttpError {
+  const detail = `The server stopped waiting, but ${but}`;
+  // 499 is for the log alone: its client has left.
+  return new HttpError(request.signal.aborted ? 499 : 503, { detail, error_type: "closed", ...ids }, RETRY_SOON);
 }

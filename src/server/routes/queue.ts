@@ -114,7 +114,9 @@ export function queueRoutes({ service, sql }: RouteContext): Route[] {
         },
       },
       async ({ param, query }) => {
-        const { runId } = await jobOf(param("job_id"));
+        const { runId, request } = await jobOf(param("job_id"));
+        if (request.operation?.kind === "prepare")
+          throw new TurnholdError("invalid_request", "An environment's build is not requeued. Prepare it again.");
         return jobAnswer(await (await service.queue()).requeue(runId, query));
       },
     ),

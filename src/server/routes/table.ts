@@ -6,6 +6,8 @@ import type { RouteContext } from "./context.js";
 import { databaseRoutes } from "./database.js";
 import { discoveryRoutes } from "./discovery.js";
 import { documentationRoutes } from "./documentation.js";
+import { environmentRoutes } from "./environments/environments.js";
+import { prepareRoute } from "./environments/prepare.js";
 import { browseRoutes } from "./files/browse.js";
 import { downloadRoutes } from "./files/downloads.js";
 import { draftRoutes } from "./files/drafts.js";
@@ -18,6 +20,7 @@ import { runRoutes } from "./runs/runs.js";
 import { limitsRoute } from "./runs/submit.js";
 import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
+import { gitRoutes } from "./sessions/git.js";
 import { sessionRoutes } from "./sessions/sessions.js";
 import { statusRoutes } from "./status.js";
 import { chatRoutes } from "./ui/chat.js";
@@ -25,6 +28,7 @@ import { chatRoutes } from "./ui/chat.js";
 /** Every route, in the order that the documentation shows them. Of two paths that match, the first is taken. */
 export function routeTable(context: RouteContext): Route[] {
   const targets = COMPONENT_TYPES.map((type) => new RunTarget(type, context));
+  const agents = new RunTarget("agent", context);
   const files = new FileLookup(context.service);
   const routes: Route[] = [
     ...targets.flatMap(runRoutes),
@@ -41,7 +45,10 @@ export function routeTable(context: RouteContext): Route[] {
     ...downloadRoutes(context, files),
     ...historyRoutes(context, files),
     ...draftRoutes(context, files),
-    ...chatRoutes(new RunTarget("agent", context)),
+    ...gitRoutes(context, files),
+    ...environmentRoutes(context),
+    prepareRoute(agents),
+    ...chatRoutes(agents),
     ...statusRoutes(context),
     ...consoleRoutes(),
     ...documentationRoutes(context, () => routes),

@@ -1,7 +1,8 @@
 import { isAtRest } from "../../../core/run.js";
 import { type RunHead, readRunHead, readRunOutline, runNotFound } from "../../../queue/records.js";
-import { HttpError, json, RETRY_SOON, toReportedError } from "../../http/responses.js";
+import { HttpError, json, toReportedError } from "../../http/responses.js";
 import { type AdmittedCall, withoutBody } from "../../http/route.js";
+import { stoppedWaiting } from "../../http/waits.js";
 import type { RouteContext } from "../context.js";
 import { shownRun } from "./view.js";
 
@@ -31,13 +32,8 @@ async function awaitRun(context: RouteContext, call: AdmittedCall, accepted: Acc
   try {
     return await restedRun(context, call, accepted, wait.signal);
   } catch (error) {
-    if (wait.signal.aborted) {
-      const detail =
-        "The server stopped waiting, but the run goes on. Poll it, or retry with the same Idempotency-Key.";
-      // 499 is for the log alone: its client has left.
-      const status = call.request.signal.aborted ? 499 : 503;
-      throw new HttpError(status, { detail, error_type: "closed", ...ids }, RETRY_SOON);
-    }
+    if (wait.signal.aborted)
+      throw stoppedWaiting(call.request, "the run goes on. Poll it, or retry with the same Idempotency-Key.", ids);
     const { status, body, headers } = toReportedError(error, call.onError);
     throw new HttpError(status, { ...body, ...ids }, headers);
   } finally {

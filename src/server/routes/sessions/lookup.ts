@@ -38,14 +38,16 @@ export const userFilter = (caller: Caller, query: { user_id?: string }): string 
 export const readableSessionIds = (caller: Caller): string[] | undefined =>
   grantedIds(caller, "sessions", "read")?.filter((id) => idSchema.safeParse(id).success);
 
-/** Default: the one that the path names. Another user's session is as good as none. */
+/** Default: the one that the path names. Another user's session is as good as none, and so is an environment's. */
 export async function visibleSession(
   { sql, caller, param, query = {} }: AdmittedCall & { query?: Record<string, unknown> & { user_id?: string } },
   sessionId = param("session_id"),
 ): Promise<Session> {
   const session = await findSession(sql, sessionId);
   const isTheirs = (userFilter(caller, query) ?? session?.userId) === session?.userId;
-  if (session && isTheirs && (query.type ?? session.componentType) === session.componentType) return session;
+  const isBuild = session?.parentSessionId === sessionId;
+  if (session && isTheirs && !isBuild && (query.type ?? session.componentType) === session.componentType)
+    return session;
   throw noSuchSession(sessionId);
 }
 
