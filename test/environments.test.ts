@@ -4,7 +4,7 @@ import { submitRun } from "../src/agents/submission.js";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
 import { expireEnvironments } from "../src/sessions/environments.js";
-import { collect, completed, eventually, gate, harnessAgent, lapseLeases, newDb, sandboxed } from "./support/agents.js";
+import { collect, completed, eventually, gate, harnessAgent, newDb, sandboxed } from "./support/agents.js";
 import { commit, git, newRepository, serveRepository } from "./support/git.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
@@ -257,24 +257,24 @@ describeLocal("prepared environments", () => {
   });
 
   test(
-    "a build whose replica is lost is finished by one that waits, though its first session was cancelled",
+    "a build whose replica stops is finished by one that waits, though its first session was cancelled",
     ALL_ONLY,
     async () => {
       const reached = gate();
-      const { start, replica, db, agent, setups } = await project();
+      const { start, replica, agent, setups } = await project();
       const gitToken = (_, { sessionId }) => {
         if (!sessionId.startsWith("environment-")) return TOKEN;
         reached.open();
         return new Promise(() => {});
       };
       const cancel = new AbortController();
-      const first = start("s1", { agent: replica({ workspaces: { gitToken } }), signal: cancel.signal });
+      const leaving = replica({ workspaces: { gitToken } });
+      const first = start("s1", { agent: leaving, signal: cancel.signal });
       await reached.opened;
       cancel.abort();
       expect((await first).status).toBe("CANCELLED");
       const [{ environmentId }] = await agent.environments();
-      await db.sql("UPDATE lanes SET fence = fence + 1 WHERE owner IS NOT NULL");
-      await lapseLeases(db);
+      await runnerOf(leaving).db.close();
       const second = completed(await start("s2"));
       expect([second.metadata.preparedEnvironment.environmentId, await setups("s2")]).toEqual([
         environmentId,
