@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 
-const EGRESS_REFUSAL_REASONS = ["not_listed", "private_address", "name_mismatch", "too_many_connections"] as const;
+const EGRESS_REFUSAL_REASONS = ["not_listed", "private_address", "name_mismatch", "too_many_connections", "no_matching_rule", "host_mismatch", "plain_http"] as const;
 
 /** A connection that the proxy did not make. `host` is the agent's choice, but always a well-formed name or address. */
 export interface EgressRefusal {
@@ -29,6 +29,11 @@ export function canonicalHost(text: string): string | undefined {
   return name.length <= 253 && /^[\w-]{1,63}(\.[\w-]{1,63})*$/.test(name) ? name : undefined;
 }
 
+/** `host` is canonical. */
+export function isLoopback(host: string): boolean {
+  return host === "localhost" || host === "::1" || (isIP(host) === 4 && host.startsWith("127."));
+}
+
 const FORMS = 'must be like "example.com", "*.example.org", "example.com:8443", "10.0.0.5" or "10.0.0.0/24:5432"';
 const ENTRY = /^(?<wild>\*\.)?(?<host>\[.+\]|[^:/]+|[\da-f]*:[\da-f.]*:[\da-f:.]*)(\/(?<bits>\d+))?(:(?<port>\d+))?$/i;
 
@@ -51,6 +56,15 @@ export function readEgressEntry(text: string): EgressEntry | string {
   if (bits < widest || bits > narrowest) return `must have a prefix from /${widest} to /${narrowest}`;
   return { type: "range", address: host, bits, port };
 }
+
+/** Each names the one file of authorities that some programs trust: OpenSSL's, curl, git, Requests, pip and cargo. */
+export const BUNDLE_VARIABLES = [
+  ...["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"],
+  ...["REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO"],
+];
+
+/** The same, for programs that follow those, or NODE_EXTRA_CA_CERTS, unless the image has set one of these. */
+export const OWN_BUNDLE_VARIABLES = ["NPM_CONFIG_CAFILE", "npm_config_cafile", "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE"];
 
 /** What makes the programs in a computer use the proxy. The computer's own servers are still reached directly. */
 export function proxyEnvironment(gatewayPort: number): Record<string, string> {

@@ -28,7 +28,8 @@ export function authorityOf({ host, port }: Destination): string {
   return `${isIP(host) === 6 ? `[${host}]` : host}:${port}`;
 }
 
-function isPublic(address: ipaddr.IPv4 | ipaddr.IPv6): boolean {
+export function isPublicAddress(text: string): boolean {
+  const address = ipaddr.process(text);
   if (address.range() !== "unicast") return false;
   return address.kind() === "ipv6" ? address.match(GLOBAL_IPV6) : address.toString() !== AZURE_HOST;
 }
@@ -61,8 +62,7 @@ export class AllowList {
   reachable(addresses: readonly string[], port: number): string[] {
     return addresses
       .filter((text) => isIP(text))
-      .map((text) => ipaddr.process(text))
-      .filter((address) => isPublic(address) || this.has({ host: address.toString(), port }))
-      .map(String);
+      .map((text) => ipaddr.process(text).toString())
+      .filter((host) => isPublicAddress(host) || this.has({ host, port }));
   }
 }

@@ -1,3 +1,5 @@
+import type { Duplex } from "node:stream";
+
 /** Reads the server's name off the start of a TLS connection (RFC 8446, 4.1.2 and 5.1; RFC 6066, 3). */
 
 const HANDSHAKE_RECORD = 22;
@@ -7,6 +9,8 @@ const SERVER_NAME = 0;
 /** Real ones take about 2 KiB with post-quantum keys. */
 const MAX_HELLO_BYTES = 32 * 1024;
 const MAX_RECORDS = 64;
+/** Each piece has the opening read again from its start. */
+const MAX_OPENING_PIECES = 64;
 
 export type ConnectionStart =
   { type: "incomplete" } | { type: "other" } | { type: "tls"; serverName: string | undefined };
@@ -41,7 +45,7 @@ function serverNameIn(message: Buffer): string | undefined {
 }
 
 /** What the first bytes of a tunnel are. A hello may be spread over several records. */
-export function readOpening(bytes: Buffer): ConnectionStart {
+function readOpening(bytes: Buffer): ConnectionStart {
   if (bytes.length > 0 && bytes[0] !== HANDSHAKE_RECORD) return { type: "other" };
   let message = Buffer.alloc(0);
   let rest = bytes;
@@ -59,4 +63,22 @@ export function readOpening(bytes: Buffer): ConnectionStart {
     }
   }
   return { type: "tls", serverName: undefined };
+}
+
+/** Waits until the client has said enough to tell what it speaks, and puts those bytes back. */
+export function peek(client: Duplex): Promise<ConnectionStart> {
+  return new Promise((resolve) => {
+    let bytes = Buffer.alloc(0);
+    let pieces = 0;
+    const onData = (chunk: Buffer): void => {
+      bytes = Buffer.concat([bytes, chunk]);
+      const opening = readOpening(bytes);
+      if (opening.type === "incomplete" && ++pieces < MAX_OPENING_PIECES) return;
+      client.pause().off("data", onData).unshift(bytes);
+      resolve(opening);
+    };
+    const gone = (): void => resolve({ type: "incomplete" });
+    client.on("data", onData).once("end", gone).once("close", gone).resume();
+    if (client.readableEnded || client.destroyed) gone();
+  });
 }

@@ -12,6 +12,11 @@ export interface EgressTurn {
   onRefused(refusal: EgressRefusal): void;
 }
 
+interface Dialed {
+  socket: Socket;
+  address: string;
+}
+
 /** Fewer than the guest carries at once, so that a package manager cannot crowd out the model's calls. */
 const MAX_CONNECTIONS = 96;
 const MAX_REPORTED_REFUSALS = 100;
@@ -23,6 +28,9 @@ const EXPLANATIONS: Record<EgressRefusal["reason"], string> = {
   private_address: "its address is not public, and is not in the sandbox's network.allow",
   name_mismatch: "the connection did not begin with a TLS handshake for that name",
   too_many_connections: `${MAX_CONNECTIONS} connections are open already`,
+  no_matching_rule: "no secrets rule has this request's method and path, and the host is not in the sandbox's network.allow",
+  host_mismatch: "the request's Host header names another host",
+  plain_http: "its secrets rule holds only over https, and the host is not in the sandbox's network.allow",
 };
 
 /** An answer of the proxy's own. The agent reads the message. */
@@ -59,18 +67,37 @@ export class Dialer {
     return this.#connections.size > 0;
   }
 
+  lists(to: Destination): boolean {
+    return this.#list.has(to);
+  }
+
   /** Connects on behalf of `client`. The connection lasts no longer than the client's, and neither outlasts the turn. */
   async dial(to: Destination, client: Duplex): Promise<Socket> {
-    if (!this.#list.has(to)) throw this.refuse(to, "not_listed");
-    if (this.#connections.size >= MAX_CONNECTIONS) throw this.refuse(to, "too_many_connections");
+    if (!this.lists(to)) throw this.refuse(to, "not_listed");
     const stop = new AbortController();
-    const { signal } = stop;
-    this.#connections.add(stop);
-    signal.addEventListener("abort", () => client.destroy());
+    stop.signal.addEventListener("abort", () => client.destroy());
     client.once("close", () => stop.abort());
     if (client.destroyed) stop.abort();
+    return (await this.#dial(to, this.#list, stop)).socket;
+  }
+
+  /**
+   * Connects to a host that a secrets rule names, until `stop` is aborted, as it is with the turn. A rule stands for no
+   * address behind a name, but `localhost` can mean only these two.
+   */
+  dialForRule(to: Destination, stop: AbortController): Promise<Dialed> {
+    const own = to.host === "localhost" ? ["127.0.0.1", "::1"] : [to.host];
+    const list = new AllowList([...this.#turn.allow, ...own.map((host) => authorityOf({ host, port: to.port }))]);
+    return this.#dial(to, list, stop);
+  }
+
+  async #dial(to: Destination, list: AllowList, stop: AbortController): Promise<Dialed> {
+    if (this.#connections.size >= MAX_CONNECTIONS) throw this.refuse(to, "too_many_connections");
+    const { signal } = stop;
+    this.#connections.add(stop);
+    if (this.#closed) stop.abort();
     try {
-      const socket = await this.#connect(to, signal);
+      const { socket, address } = await this.#connect(to, list, signal);
       const release = (): void => {
         socket.destroy();
         this.#connections.delete(stop);
@@ -78,7 +105,7 @@ export class Dialer {
       if (signal.aborted) release();
       signal.throwIfAborted();
       signal.addEventListener("abort", release);
-      return socket.setTimeout(IDLE_TIMEOUT_MS, () => stop.abort());
+      return { socket: socket.setTimeout(IDLE_TIMEOUT_MS, () => stop.abort()), address };
     } catch (error) {
       // Not when the client leaves: a look-up cannot be cancelled, so it keeps its place until it is over.
       this.#connections.delete(stop);
@@ -91,7 +118,7 @@ export class Dialer {
     const message = `turnhold refused a connection to ${authorityOf(to)}: ${EXPLANATIONS[reason]}.`;
     if (!this.#closed && !this.#reported.has(message) && this.#reported.size < MAX_REPORTED_REFUSALS) {
       this.#reported.add(message);
-      this.#turn.onRefused({ ...to, reason });
+      this.#turn.onRefused({ host: to.host, port: to.port, reason });
     }
     return new ProxyError(reason === "too_many_connections" ? 503 : 403, message);
   }
@@ -105,10 +132,10 @@ export class Dialer {
     for (const connection of this.#connections) connection.abort();
   }
 
-  async #connect(to: Destination, signal: AbortSignal): Promise<Socket> {
+  async #connect(to: Destination, list: AllowList, signal: AbortSignal): Promise<Dialed> {
     await this.#check();
     signal.throwIfAborted();
-    const addresses = this.#list.reachable(isIP(to.host) ? [to.host] : await this.#lookUp(to.host), to.port);
+    const addresses = list.reachable(isIP(to.host) ? [to.host] : await this.#lookUp(to.host), to.port);
     if (addresses.length === 0) throw this.refuse(to, "private_address");
     // The last address too, which is of the other family if there are two.
     addresses.splice(MAX_ADDRESSES_TRIED - 1, addresses.length - MAX_ADDRESSES_TRIED);
@@ -116,7 +143,7 @@ export class Dialer {
     for (const address of addresses) {
       signal.throwIfAborted();
       try {
-        return await this.#outside.connect(address, to.port, signal);
+        return { socket: await this.#outside.connect(address, to.port, signal), address };
       } catch (error) {
         failure ??= error;
       }

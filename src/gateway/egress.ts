@@ -1,65 +1,42 @@
-import { request as httpRequest, type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
+import { request as httpRequest, type IncomingMessage, type ServerResponse } from "node:http";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { canonicalHost } from "../core/egress.js";
-import { systemCodeOf } from "../core/errors.js";
 import { authorityOf, type Destination } from "./allow-list.js";
-import { type ConnectionStart, readOpening } from "./client-hello.js";
+import { peek } from "./client-hello.js";
 import { Dialer, type EgressTurn, ProxyError } from "./dialer.js";
 import type { Outside } from "./outside.js";
+import { answerFor, endToEnd, failRequest, TUNNEL_OPEN, turnAway } from "./proxy-http.js";
+import { CertificateAuthority } from "./secrets/authority.js";
+import { SecretProxy, type SecretsTurn } from "./secrets/secret-proxy.js";
 
-/** Each piece has the opening read again from its start. */
-const MAX_OPENING_PIECES = 64;
+/** Takes a tunnel whose requests are to be read, like those that came without one. */
+export type ReadTunnel = (connection: Duplex, to: Destination) => void;
 
-export const TUNNEL_OPEN = "HTTP/1.1 200 Connection Established\r\n\r\n";
-
-/** Node frames each side's body by `transfer-encoding` and `content-length`, so those two are passed on. */
-const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect|host)$/i;
-
-function endToEnd({ rawHeaders }: IncomingMessage): string[] {
-  return rawHeaders.filter((_, index) => !HOP_BY_HOP.test(rawHeaders[index - (index % 2)] ?? ""));
-}
-
-/** Only the code of a system error: its message would tell the guest about the host's network. */
-function answerFor(error: unknown, to: Destination): ProxyError {
-  if (error instanceof ProxyError) return error;
-  return new ProxyError(502, `turnhold could not reach ${authorityOf(to)} (${systemCodeOf(error) ?? "no answer"}).`);
-}
-
-/** Answers on a connection that has nothing else under way, and closes it. */
-export function turnAway(client: Duplex, { status, message }: ProxyError): void {
-  const body = `${message}\n`;
-  const headers = `content-type: text/plain\r\ncontent-length: ${Buffer.byteLength(body)}\r\nconnection: close`;
-  client.resume().end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`);
-}
-
-/** Waits until the client has said enough to tell what it speaks, and puts those bytes back. */
-function peek(client: Duplex): Promise<ConnectionStart> {
-  return new Promise((resolve) => {
-    let bytes = Buffer.alloc(0);
-    let pieces = 0;
-    const onData = (chunk: Buffer): void => {
-      bytes = Buffer.concat([bytes, chunk]);
-      const opening = readOpening(bytes);
-      if (opening.type === "incomplete" && ++pieces < MAX_OPENING_PIECES) return;
-      client.pause().off("data", onData).unshift(bytes);
-      resolve(opening);
-    };
-    const gone = (): void => resolve({ type: "incomplete" });
-    client.on("data", onData).once("end", gone).once("close", gone).resume();
-    if (client.readableEnded || client.destroyed) gone();
-  });
-}
-
-/** One computer's HTTP proxy. It reaches only what is listed, and only while something is running under a list. */
+/** One computer's HTTP proxy. It reaches only what a list or a secrets rule names, and only while something runs under those. */
 export class Egress {
   readonly #outside: Outside;
+  readonly #read: ReadTunnel;
   #dialer: Dialer | undefined;
+  #secrets: SecretProxy | undefined;
+  #authority: Promise<CertificateAuthority> | undefined;
   #isSuspended = false;
 
-  constructor(outside: Outside) {
+  constructor(outside: Outside, read: ReadTunnel) {
     this.#outside = outside;
+    this.#read = read;
+  }
+
+  /** This computer's own, which is made when it is first asked for. */
+  authority(): Promise<CertificateAuthority> {
+    this.#authority ??= CertificateAuthority.create();
+    return this.#authority;
+  }
+
+  /** What answers for `to` just now, if a secrets rule names it. */
+  secretsFor(to: Destination): SecretProxy | undefined {
+    return !this.#isSuspended && this.#secrets?.covers(to) ? this.#secrets : undefined;
   }
 
   /** Whether a connection to the outside is open or being opened. */
@@ -68,13 +45,15 @@ export class Egress {
   }
 
   /** Opens the proxy while `work` runs. All its connections end with it. */
-  async during<Result>(turn: EgressTurn, work: () => Promise<Result>): Promise<Result> {
+  async during<Result>(turn: EgressTurn & { secrets?: SecretsTurn }, work: () => Promise<Result>): Promise<Result> {
     const dialer = new Dialer(turn, this.#outside);
-    this.#dialer = dialer;
+    const secrets = turn.secrets && new SecretProxy(turn.secrets, dialer, this.#read);
+    [this.#dialer, this.#secrets] = [dialer, secrets];
     try {
       return await work();
     } finally {
-      if (this.#dialer === dialer) this.#dialer = undefined;
+      if (this.#dialer === dialer) [this.#dialer, this.#secrets] = [undefined, undefined];
+      secrets?.close();
       dialer.close();
     }
   }
@@ -82,6 +61,7 @@ export class Egress {
   /** Closes every connection, and refuses new ones until {@link resume}. */
   suspend(): void {
     this.#isSuspended = true;
+    this.#secrets?.closeConnections();
     this.#dialer?.closeConnections();
   }
 
@@ -133,10 +113,7 @@ export class Egress {
       reply.writeHead(response.statusCode ?? 502, endToEnd(response)).flushHeaders();
       await pipeline(response, reply);
     } catch (error) {
-      if (reply.headersSent) return void reply.destroy();
-      const { status, message } = answerFor(error, to);
-      request.resume();
-      reply.writeHead(status, { "content-type": "text/plain" }).end(`${message}\n`);
+      failRequest(request, reply, answerFor(error, to));
     }
   }
 

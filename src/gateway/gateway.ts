@@ -1,8 +1,10 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
+import { TLSSocket } from "node:tls";
 import { type Destination, destinationOf } from "./allow-list.js";
 import { ProxyError } from "./dialer.js";
-import { Egress, TUNNEL_OPEN, turnAway } from "./egress.js";
+import { Egress } from "./egress.js";
+import { TUNNEL_OPEN, turnAway } from "./proxy-http.js";
 import { GIT_PATH, GitGateway } from "./git/git-gateway.js";
 import { type Outside, realOutside } from "./outside.js";
 import { Relay } from "./relay.js";
@@ -27,7 +29,7 @@ export class Gateway {
   constructor(gatewayPort: number, outside: Outside = realOutside) {
     this.#port = gatewayPort;
     this.relay = new Relay(gatewayPort);
-    this.egress = new Egress(outside);
+    this.egress = new Egress(outside, (connection, to) => this.#read(connection, to));
     // No timeouts: a frozen harness keeps its connection from one turn to the next.
     const options = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
     const route = (request: IncomingMessage, reply: ServerResponse): void => this.#route(request, reply);
@@ -59,6 +61,10 @@ export class Gateway {
     const isPath = url.startsWith("/");
     const to = isPath ? this.#tunnels.get(socket) : destinationOf(authority, 80);
     const path = isPath ? url : rest.replace(/^\/?/, "/");
+    const secrets = to && !this.#isOwn(to) ? this.egress.secretsFor(to) : undefined;
+    // What came by TLS must never go on without it, nor to another host.
+    if (socket instanceof TLSSocket && !(secrets && isPath)) return void socket.destroy();
+    if (to && secrets) return void secrets.answer(to, path, request, reply);
     if (to ? this.#isOwn(to) : isPath)
       return void (path.startsWith(GIT_PATH) ? this.git : this.relay).answer(path, request, reply);
     this.#spent.add(socket);
@@ -74,11 +80,17 @@ export class Gateway {
     const to = destinationOf(authority);
     if (!to) return void turnAway(client, new ProxyError(400, USAGE));
     if (head.length > 0) client.unshift(head);
+    const secrets = this.#isOwn(to) ? undefined : this.egress.secretsFor(to);
+    if (secrets) return void secrets.tunnel(to, client);
     if (to.port !== 80 && !this.#isOwn(to)) return void this.egress.tunnel(to, client);
     // Some clients tunnel plain HTTP too. Unread, it could carry any Host header.
-    this.#tunnels.set(client, to);
     client.write(TUNNEL_OPEN);
-    this.accept(client);
+    this.#read(client, to);
+  }
+
+  #read(tunnel: Duplex, to: Destination): void {
+    this.#tunnels.set(tunnel, to);
+    this.accept(tunnel);
   }
 
   #isOwn({ host, port }: Destination): boolean {

@@ -7,6 +7,7 @@ import { GuestFiles } from "./files/guest-files.js";
 import { openGatewayPort } from "./gateway-port.js";
 import { GitConfig } from "./git-config.js";
 import { linkOldHome, trimHome } from "./home.js";
+import { LoopbackPorts } from "./loopback-ports.js";
 import { Processes } from "./processes.js";
 import type {
   CaptureCall,
@@ -19,7 +20,8 @@ import type {
   TurnEnd,
 } from "./protocol/messages.js";
 import { Mux } from "./protocol/mux/mux.js";
-import { trust } from "./trust.js";
+import type { TrustCall } from "./protocol/trust.js";
+import { Trust } from "./trust.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
 import { unpack } from "./unpack.js";
@@ -39,6 +41,8 @@ const isEmptyFolder = (path: string): boolean =>
 
 prepareHome();
 const gitConfig = new GitConfig(process.env);
+const trust = new Trust(process.env);
+const loopbackPorts = new LoopbackPorts();
 const files = new GuestFiles({
   workspaceDir: WORKSPACE_DIR,
   runtimeDir: RUNTIME_DIR,
@@ -69,7 +73,9 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     gitConfig.routeRemotes(await call.json(), await gatewayPort);
   },
   async trust(call) {
-    trust(await call.json());
+    const { certificate, loopback } = await call.json<TrustCall>();
+    trust.add(certificate);
+    await loopbackPorts.open(loopback, await gatewayPort);
   },
   async ping() {},
   async turn(call) {

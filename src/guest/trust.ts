@@ -1,3 +1,51 @@
-import type { TrustCall } from "./protocol/trust.js";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { rootCertificates } from "node:tls";
+import { BUNDLE_VARIABLES, OWN_BUNDLE_VARIABLES } from "../core/egress.js";
+import { RUNTIME_DIR } from "../core/layout.js";
+import { systemBundle } from "../core/system-roots.js";
 
-export function trust(_call: TrustCall): void {}
+/** Outside every area, so that no checkpoint holds them. */
+const BUNDLE = `${RUNTIME_DIR}/ca-bundle.pem`;
+/** Node adds to its own roots, and every Node program parses this file as it starts, so it is kept short. */
+const EXTRA = `${RUNTIME_DIR}/ca-extra.pem`;
+
+function certificatesIn(file: string | undefined): string[] {
+  try {
+    const text = file ? readFileSync(file, "latin1") : "";
+    return text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  } catch {
+    // The programs that were pointed to it could not have read it either.
+    return [];
+  }
+}
+
+function write(file: string, certificates: readonly string[]): void {
+  // The agent may have left a link or a folder there.
+  rmSync(file, { force: true, recursive: true });
+  writeFileSync(file, `${[...new Set(certificates)].join("\n")}\n`);
+}
+
+/** Has the computer's programs trust the proxy's authority, beside the system's and those that the image names. */
+export class Trust {
+  readonly #env: NodeJS.ProcessEnv;
+  /** As it was before it pointed to these files. */
+  #original: NodeJS.ProcessEnv | undefined;
+
+  constructor(env: NodeJS.ProcessEnv) {
+    this.#env = env;
+  }
+
+  /** Reaches the programs that start after it, so the first call has to come before the harness's first turn. */
+  add(certificate: string): void {
+    this.#original ??= { ...this.#env };
+    const original = this.#original;
+    const variables = [...BUNDLE_VARIABLES, ...OWN_BUNDLE_VARIABLES.filter((name) => original[name])];
+    const system = certificatesIn(systemBundle());
+    const named = [...new Set(variables.map((name) => original[name]))].flatMap(certificatesIn);
+    const extra = [...certificatesIn(original.NODE_EXTRA_CA_CERTS), certificate];
+    write(BUNDLE, [...(system.length > 0 ? system : rootCertificates), ...named, ...extra]);
+    write(EXTRA, extra);
+    for (const name of variables) this.#env[name] = BUNDLE;
+    this.#env.NODE_EXTRA_CA_CERTS = EXTRA;
+  }
+}

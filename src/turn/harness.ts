@@ -7,7 +7,7 @@ import { HARNESSES } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
 import { cancelled } from "../queue/lease.js";
 import { stageSteer } from "./attachments.js";
-import { egressEnv, withEgress } from "./egress.js";
+import { egressEnv, reachableHosts, withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
 import { withGit } from "./git-route.js";
 import { harnessRequest } from "./harness-request.js";
@@ -98,7 +98,7 @@ async function ask(
   emit: EmitTurnEvent,
 ): Promise<TurnEnd> {
   const { attempt, agent, computer, outside, savepoints } = turn;
-  const { provider, harness } = agent;
+  const { harness } = agent;
   const nativeId = computer.checkpoint?.conversation?.nativeId;
   const { call, midTurn, lacksPrompt } = attempt.savepoint ?? {};
   // A harness that takes a call up can be told nothing, so if later calls got out it goes on by a note instead.
@@ -113,7 +113,7 @@ async function ask(
     resumed: attempt.savepoint && !deferredCall && !lacksPrompt ? { answer: midTurn?.answer ?? "" } : undefined,
     note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
     providerTools: reachOf(turn).providerTools,
-    allowedHosts: provider.hasNetwork ? undefined : (provider.egress ?? []),
+    allowedHosts: reachableHosts(turn),
     env: egressEnv(turn, "turn"),
     steers: await feed.waiting(),
     timeLeftMs: attempt.slot.timeLeftMs,

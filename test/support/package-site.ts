@@ -12,8 +12,11 @@ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -ke
 tar czf greeting.tgz package
 cd package && git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm one`;
 
-/** An npm registry with one package, a git server with the same files, and 3 MB at /big. Over HTTP and HTTPS. */
-export async function startPackageSite() {
+/**
+ * An npm registry with one package, a git server with the same files, and 3 MB at /big. Over HTTP and HTTPS.
+ * `intercept` sees each request first, and gives something if it has answered.
+ */
+export async function startPackageSite(intercept?) {
   const cwd = scratchDir();
   const env = { PATH: process.env.PATH, HOME: cwd };
   const manifest = { name: "greeting", version: "1.0.0" };
@@ -31,6 +34,7 @@ export async function startPackageSite() {
     request.pipe(git.stdin.on("error", () => {}));
   };
   const answer = (request, reply) => {
+    if (intercept?.(request, reply)) return;
     const { url, socket, headers } = request;
     const dist = { tarball: `${socket.encrypted ? "https" : "http"}://${headers.host}/greeting.tgz` };
     if (url.startsWith("/repo/info/refs")) uploadPack(request, reply, "advertisement", "--advertise-refs");

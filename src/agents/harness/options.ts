@@ -232,6 +232,10 @@ export function parseHarnessOptions<Settings extends z.ZodObject, Native extends
       refuseAny(relayOnly, 'needs the relay, which credentials: "direct" bypasses. Remove one of the two.');
     }
     if (names.includes("modelOutageSeconds") && names.includes("modelRetries")) refuse(subject, BOTH_RETRY_OPTIONS);
+    if (common.secrets.length > 0 && common.sandbox.provider.hasNetwork) {
+      const remedy = "Use a Docker or local sandbox with network: { allow }, or a host tool for what needs the secret.";
+      refuse(subject, `secrets are added by the proxy, which a sandbox that has a network does not use. ${remedy}`);
+    }
     if (common.workspaces.setupNetwork && common.sandbox.provider.hasNetwork) {
       refuse(subject, "workspaces.setupNetwork cannot hold in a sandbox that has a network. Remove one of the two.");
     }

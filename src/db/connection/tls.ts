@@ -6,10 +6,10 @@ import {
   checkServerIdentity,
   createSecureContext,
   type PeerCertificate,
-  rootCertificates,
   type SecureContext,
 } from "node:tls";
 import { messageOf } from "../../core/errors.js";
+import { systemRoots } from "../../core/system-roots.js";
 import { cannotConnect } from "./failure.js";
 import { choice, type Host, type Parameters } from "./url.js";
 
@@ -17,9 +17,6 @@ const MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-ful
 type Mode = (typeof MODES)[number];
 
 const VERSIONS = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"] as const;
-
-/** Debian and Ubuntu; RHEL; Alpine and macOS. */
-const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 function modeOf(parameters: Parameters): Mode {
   // pg's own word, which Heroku's guide for Node recommends.
@@ -41,13 +38,6 @@ function fileOf(parameters: Parameters, name: string, usualName: string): string
     const reason = file?.includes("-----BEGIN") ? "it is the text of a file" : messageOf(cause);
     throw cannotConnect(`The database's ${name} could not be read (${reason}). Give the path of a PEM file.`);
   }
-}
-
-function systemRoots(): string[] {
-  const { SSL_CERT_FILE, NODE_EXTRA_CA_CERTS } = process.env;
-  const files = [SSL_CERT_FILE || SYSTEM_BUNDLES.find((file) => existsSync(file)), NODE_EXTRA_CA_CERTS];
-  const bundles = files.flatMap((file) => (file && existsSync(file) ? [readFileSync(file, "utf8")] : []));
-  return [...rootCertificates, ...bundles];
 }
 
 /** Undefined where the server's certificate goes unchecked. */

@@ -1,4 +1,4 @@
-import { proxyEnvironment } from "../../core/egress.js";
+import { BUNDLE_VARIABLES, OWN_BUNDLE_VARIABLES, proxyEnvironment } from "../../core/egress.js";
 import { TurnholdError } from "../../core/errors.js";
 import { isObject, objectAt } from "../../core/json.js";
 import type { HarnessPlace } from "../harness.js";
@@ -46,6 +46,11 @@ const SERVER_START_MS = 30_000;
 
 const HIDDEN_VARIABLES = "shell_environment_policy.exclude";
 
+const PROXY_VARIABLES = [
+  ...Object.keys(proxyEnvironment(0)),
+  ...[...BUNDLE_VARIABLES, ...OWN_BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"],
+];
+
 const INSTRUCTIONS_TAG = "agent_instructions";
 
 /** Keys of config.toml, dotted. */
@@ -70,7 +75,7 @@ export interface CodexSetup {
   /** Tagged. */
   instructions: string | undefined;
   mcpServers: string[];
-  /** The variables that lead to the computer's proxy. Codex passes them to no MCP server by itself. */
+  /** The variables that lead to the computer's proxy and its authority. Codex passes them to no MCP server by itself. */
   proxyVariables: string[];
   retries: number;
   thread: ThreadParams;
@@ -242,7 +247,7 @@ export function codexSetup(
         Object.keys({ ...mcpServers(settings), ...own }).flatMap((key) => /^mcp_servers\.([^.]+)/.exec(key)?.[1] ?? []),
       ),
     ],
-    proxyVariables: allowedHosts?.length ? Object.keys(proxyEnvironment(0)) : [],
+    proxyVariables: allowedHosts?.length ? PROXY_VARIABLES.filter((name) => !hidden.includes(name)) : [],
     retries,
     thread: {
       model: settings.model,

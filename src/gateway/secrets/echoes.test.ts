@@ -1,0 +1,34 @@
+import { expect, test } from "vitest";
+import { EchoMask, secretsIn } from "./echoes.js";
+
+const base64 = (text) => Buffer.from(text).toString("base64");
+
+test.each([
+  ["authorization", "Bearer abcdefgh", ["abcdefgh"]],
+  ["authorization", "Bearer abc", ["Bearer abc"]],
+  ["authorization", `Basic ${base64("x-access-token:abcdefgh")}`, [base64("x-access-token:abcdefgh"), "abcdefgh"]],
+  ["authorization", `Basic ${base64("abcdefgh:x-oauth-basic")}`, [base64("abcdefgh:x-oauth-basic"), "abcdefgh"]],
+  ["cookie", "a=abcdefgh; b=1", ["a=abcdefgh; b=1", "abcdefgh"]],
+  ["x-tenant", "t1", []],
+  ["accept", "application/json", []],
+])("of %s: %s, the secrets are %j", (name, value, secrets) => {
+  expect(secretsIn(new Map([[name, value]])).map(String)).toEqual(secrets);
+});
+
+test("wherever a stream is cut, its secrets are masked, also those that overlap, and nothing else changes", () => {
+  const secrets = ["abcdabcd", "cdabcdXYZ-longer"].map((text) => Buffer.from(text));
+  const text = "ab abcdabcdabcd\nabcdabc abcdabcdXYZ-longer.abcdabcd";
+  const wanted = "ab ************\nabcdabc ******************.********";
+  for (let first = 0; first <= text.length; first++) {
+    for (let second = first; second <= text.length; second++) {
+      const mask = new EchoMask(secrets);
+      const pieces = [text.slice(0, first), text.slice(first, second), text.slice(second)];
+      expect([...pieces.map((piece) => mask.push(Buffer.from(piece))), mask.end()].join("")).toBe(wanted);
+    }
+  }
+});
+
+test("what is held back does not tell how a secret begins", () => {
+  const passed = (text) => new EchoMask([Buffer.from("abcdefgh")]).push(Buffer.from(text)).length;
+  expect(passed("a guess: abc")).toBe(passed("a guess: xyz"));
+});
