@@ -1,8 +1,8 @@
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { expect, test } from "vitest";
-import { DockerSandbox } from "../src/sandbox/docker/index.js";
 import { ClaudeAgent } from "../src/index.js";
+import { DockerSandbox } from "../src/sandbox/docker/index.js";
 import { completed, HARNESSES, newDb, sandboxed } from "./support/agents.js";
 import { zipOf } from "./support/archives.js";
 import { mcpCall } from "./support/harness-rig.js";
@@ -90,7 +90,15 @@ describeLocal("with a secrets rule and no list, in the local sandbox", () => {
           SEARCH,
         ),
       );
-      expect(outputsOf(run)).toEqual(["hello", "hello", "hello", `${MASKED}\n${MASKED}`, "3000000", MASKED, "searched"]);
+      expect(outputsOf(run)).toEqual([
+        "hello",
+        "hello",
+        "hello",
+        `${MASKED}\n${MASKED}`,
+        "3000000",
+        MASKED,
+        "searched",
+      ]);
       expect([eventsOf(run, "EgressRefused"), run.metadata.warnings ?? []]).toEqual([[], []]);
       await expectNoCanary(rig, run);
     },
@@ -127,9 +135,16 @@ describeLocal("with a secrets rule and no list, in the local sandbox", () => {
     const run = await turn(prompt(`curl -s ${secure}/echo; echo $?`, `curl -s ${plain}/echo`, `curl -s ${plain}/big`), {
       workspace: { setup: `curl -sS ${secure}/echo` },
     });
-    expect(outputsOf(run)).toEqual([MASKED, "7", MASKED, expect.stringContaining("no secrets rule has this request's")]);
+    expect(outputsOf(run)).toEqual([
+      MASKED,
+      "7",
+      MASKED,
+      expect.stringContaining("no secrets rule has this request's"),
+    ]);
     const [told] = /reaches only these hosts.*?No permission/.exec(model.requests[0].raw);
-    expect(told).toContain(`names: ${new URL(plain).host} (only GET at or below /echo: the proxy adds the credentials). No`);
+    expect(told).toContain(
+      `names: ${new URL(plain).host} (only GET at or below /echo: the proxy adds the credentials). No`,
+    );
   });
 
   test("git is told why it cannot push, and the refusal is an event", ALL_ONLY, async () => {
@@ -141,34 +156,46 @@ describeLocal("with a secrets rule and no list, in the local sandbox", () => {
     expect(paths.join()).not.toContain("receive-pack");
   });
 
-  test.for(HARNESSES)("a turn that %s plans gets no secret, and the one that carries it out does", ALL_ONLY, async (kind) => {
-    const { secure, paths } = await privateSite();
-    const calls = [{ shell: `curl -s --noproxy '' ${secure}/echo` }, undefined, mcpCall(kind, "api", "who-is", {})];
-    const { run, agent, model } = await sandboxed(kind, localSandbox(), {
-      script: () => calls.shift(),
-      mcpServers: { api: { url: `${secure}/mcp` } },
-      secrets: [ruleFor(secure)],
-    });
-    const { runId, pendingApprovals, status, error } = await run("Plan", { mode: "plan" });
-    expect([status, error, paths]).toEqual(["PAUSED", undefined, []]);
-    expect(model.requests[0].raw).toContain("The computer has no network:");
-    const done = completed(await agent.continue(runId, [{ callId: pendingApprovals[0].id, approved: true }]));
-    expect(outputsOf(done).at(-1)).toContain(MASKED);
-  });
+  test.for(HARNESSES)(
+    "a turn that %s plans gets no secret, and the one that carries it out does",
+    ALL_ONLY,
+    async (kind) => {
+      const { secure, paths } = await privateSite();
+      const calls = [{ shell: `curl -s --noproxy '' ${secure}/echo` }, undefined, mcpCall(kind, "api", "who-is", {})];
+      const { run, agent, model } = await sandboxed(kind, localSandbox(), {
+        script: () => calls.shift(),
+        mcpServers: { api: { url: `${secure}/mcp` } },
+        secrets: [ruleFor(secure)],
+      });
+      const { runId, pendingApprovals, status, error } = await run("Plan", { mode: "plan" });
+      expect([status, error, paths]).toEqual(["PAUSED", undefined, []]);
+      expect(model.requests[0].raw).toContain("The computer has no network:");
+      const done = completed(await agent.continue(runId, [{ callId: pendingApprovals[0].id, approved: true }]));
+      expect(outputsOf(done).at(-1)).toContain(MASKED);
+    },
+  );
 });
 
 describeDocker("with a secrets rule, in Docker", () => {
-  test("git gets the token in a cold and in a warm turn, and the sandbox's own authority is still trusted", ALL_ONLY, async () => {
-    const [{ secure }, open] = [await privateSite(), await startPackageSite()];
-    const env = { CA: open.certificate, GIT_SSL_CAINFO: "/tmp/own.pem" };
-    const sandbox = dockerSandbox({ network: { allow: open.allow }, env });
-    const { turn } = await sandboxed("codex", sandbox, { secrets: [ruleFor(secure)] });
-    const cold = await turn(prompt(`git clone -q ${secure}/repo a; cat a/hello; echo "$CA" > /tmp/own.pem`));
-    const warm = await turn(
-      prompt(`git clone -q ${secure}/repo b; no_proxy= NO_PROXY= git clone -q ${open.secure}/repo c; cat [bc]/hello`),
-    );
-    expect([outputsOf(cold), outputsOf(warm), warm.metadata.sandbox.resumed]).toEqual([["hello"], ["hello\nhello"], true]);
-  });
+  test(
+    "git gets the token in a cold and in a warm turn, and the sandbox's own authority is still trusted",
+    ALL_ONLY,
+    async () => {
+      const [{ secure }, open] = [await privateSite(), await startPackageSite()];
+      const env = { CA: open.certificate, GIT_SSL_CAINFO: "/tmp/own.pem" };
+      const sandbox = dockerSandbox({ network: { allow: open.allow }, env });
+      const { turn } = await sandboxed("codex", sandbox, { secrets: [ruleFor(secure)] });
+      const cold = await turn(prompt(`git clone -q ${secure}/repo a; cat a/hello; echo "$CA" > /tmp/own.pem`));
+      const warm = await turn(
+        prompt(`git clone -q ${secure}/repo b; no_proxy= NO_PROXY= git clone -q ${open.secure}/repo c; cat [bc]/hello`),
+      );
+      expect([outputsOf(cold), outputsOf(warm), warm.metadata.sandbox.resumed]).toEqual([
+        ["hello"],
+        ["hello\nhello"],
+        true,
+      ]);
+    },
+  );
 });
 
 test("secrets are refused by name for a sandbox that has a network", () => {

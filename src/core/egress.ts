@@ -1,6 +1,14 @@
 import { isIP } from "node:net";
 
-const EGRESS_REFUSAL_REASONS = ["not_listed", "private_address", "name_mismatch", "too_many_connections", "no_matching_rule", "host_mismatch", "plain_http"] as const;
+const EGRESS_REFUSAL_REASONS = [
+  "not_listed",
+  "private_address",
+  "name_mismatch",
+  "too_many_connections",
+  "no_matching_rule",
+  "host_mismatch",
+  "plain_http",
+] as const;
 
 /** A connection that the proxy did not make. `host` is the agent's choice, but always a well-formed name or address. */
 export interface EgressRefusal {

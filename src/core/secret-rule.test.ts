@@ -3,7 +3,8 @@ import { parse } from "./parse.js";
 import { secretRulesSchema } from "./secret-rule.js";
 
 const headers = () => ({});
-const read = (rule) => parse(secretRulesSchema, [{ host: "example.com", headers, ...rule }], "invalid_settings", "it")[0];
+const read = (rule) =>
+  parse(secretRulesSchema, [{ host: "example.com", headers, ...rule }], "invalid_settings", "it")[0];
 
 test("a rule is given in one spelling", () => {
   expect(read({ host: "NPM.Example.com.:8443", paths: ["/a/", "/"], methods: ["get"], during: "setup" })).toEqual({

@@ -43,7 +43,8 @@ const host = z
     // Not quoted, since a password may be in it.
     if (text.includes("@")) return refuse("must have no user name", "a host");
     if (text.includes("/")) return refuse("must be one host, with no scheme, path or range. Give paths in paths");
-    if (text.includes("*")) return refuse("must be one host: with a wildcard, the agent would choose who gets the secret");
+    if (text.includes("*"))
+      return refuse("must be one host: with a wildcard, the agent would choose who gets the secret");
     const entry = readEgressEntry(text);
     if (typeof entry === "string") return refuse('must be like "example.com", "example.com:8443" or "10.0.0.5:4873"');
     const name = entry.type === "range" ? entry.address : entry.name;

@@ -28,7 +28,8 @@ const EXPLANATIONS: Record<EgressRefusal["reason"], string> = {
   private_address: "its address is not public, and is not in the sandbox's network.allow",
   name_mismatch: "the connection did not begin with a TLS handshake for that name",
   too_many_connections: `${MAX_CONNECTIONS} connections are open already`,
-  no_matching_rule: "no secrets rule has this request's method and path, and the host is not in the sandbox's network.allow",
+  no_matching_rule:
+    "no secrets rule has this request's method and path, and the host is not in the sandbox's network.allow",
   host_mismatch: "the request's Host header names another host",
   plain_http: "its secrets rule holds only over https, and the host is not in the sandbox's network.allow",
 };

@@ -4,9 +4,9 @@ import { TLSSocket } from "node:tls";
 import { type Destination, destinationOf } from "./allow-list.js";
 import { ProxyError } from "./dialer.js";
 import { Egress } from "./egress.js";
-import { TUNNEL_OPEN, turnAway } from "./proxy-http.js";
 import { GIT_PATH, GitGateway } from "./git/git-gateway.js";
 import { type Outside, realOutside } from "./outside.js";
+import { TUNNEL_OPEN, turnAway } from "./proxy-http.js";
 import { Relay } from "./relay.js";
 
 const MAX_HEADER_BYTES = 32 * 1024;

@@ -3,7 +3,7 @@ import type { EmitTurnEvent, RequestedCall } from "../core/turn.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { TurnEnd } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
-import { HARNESSES } from "../harness/definitions.js";
+import { HARNESSES, type HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
 import { cancelled } from "../queue/lease.js";
 import { stageSteer } from "./attachments.js";
@@ -39,6 +39,14 @@ export async function runHarness(
 /** A tool at the provider can be a remote MCP server, through which a plan could change things. */
 function reachOf({ attempt, agent }: Pick<SandboxTurn, "attempt" | "agent">): RelayTurn["allow"] {
   return attempt.isPlanning ? { providerTools: false, storedObjects: false } : agent.relay;
+}
+
+/** A plan reaches no host, and Codex would not start without a remote MCP server that it had been given. */
+function settingsInReach({ attempt, agent }: SandboxTurn): HarnessSettings {
+  const { settings } = agent.harness;
+  if (!attempt.isPlanning || agent.provider.hasNetwork || !settings.mcpServers) return settings;
+  const local = Object.entries(settings.mcpServers).filter(([, server]) => !("url" in server));
+  return { ...settings, mcpServers: Object.fromEntries(local) };
 }
 
 /** Gives `work` a placeholder for the key, unless the agent's credentials are direct. */
@@ -108,7 +116,7 @@ async function ask(
   const feed = new SteerFeed(attempt, (steer) => stageSteer(turn, steer));
   const request: TurnRequest = {
     withoutFilePrograms: agent.credentials === "direct",
-    ...harnessRequest(attempt, harness),
+    ...harnessRequest(attempt, { ...harness, settings: settingsInReach(turn) }),
     ...{ access, attachments, nativeId, deferred: deferredCall },
     resumed: attempt.savepoint && !deferredCall && !lacksPrompt ? { answer: midTurn?.answer ?? "" } : undefined,
     note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),

@@ -34,7 +34,10 @@ export async function secretProxy(identity, { rules = [{}], allow = [], address 
     seen.requests.push({ method, url, headers, body: String(body) });
     return answer ? answer(request, reply) : reply.end("ok");
   };
-  const [plainPort, tlsPort] = [await listen(http.createServer(serve)), await listen(https.createServer(identity, serve))];
+  const [plainPort, tlsPort] = [
+    await listen(http.createServer(serve)),
+    await listen(https.createServer(identity, serve)),
+  ];
   // As in a computer, the gateway is given a stream that is no socket.
   const port = await listen(
     createServer({ noDelay: true }, (socket) => {
@@ -46,7 +49,10 @@ export async function secretProxy(identity, { rules = [{}], allow = [], address 
     resolve: async () => [address],
     async connect(_, port) {
       seen.connections++;
-      return connect({ port: port === 80 ? plainPort : tlsPort, host: "127.0.0.1", noDelay: true }).on("error", () => {});
+      return connect({ port: port === 80 ? plainPort : tlsPort, host: "127.0.0.1", noDelay: true }).on(
+        "error",
+        () => {},
+      );
     },
   });
   const authority = await gateway.egress.authority();

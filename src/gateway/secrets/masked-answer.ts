@@ -74,7 +74,8 @@ async function* screened(body: AsyncIterable<Buffer>, decoder: Transform, secret
 }
 
 function encodingOf(request: IncomingMessage, { statusCode, headers }: IncomingMessage): string | undefined {
-  if (request.method === "HEAD" || statusCode === 204 || statusCode === 304 || headers["content-length"] === "0") return;
+  if (request.method === "HEAD" || statusCode === 204 || statusCode === 304 || headers["content-length"] === "0")
+    return;
   const encoding = (headers["content-encoding"] || "identity").toLowerCase().replace(/^x-gzip$/, "gzip");
   const isFramedPlainly = /^chunked$/i.test(headers["transfer-encoding"] ?? "chunked");
   if (!isFramedPlainly || !(encoding === "identity" || DECODERS.has(encoding)))

@@ -18,7 +18,11 @@ function resolved(path: string): string {
 }
 
 /** `onlyReads`: it has no body, and is a GET or a HEAD by every account. */
-export function gitWriteOf({ headers }: IncomingMessage, target: RequestPath, onlyReads: boolean): GitWrite | undefined {
+export function gitWriteOf(
+  { headers }: IncomingMessage,
+  target: RequestPath,
+  onlyReads: boolean,
+): GitWrite | undefined {
   const [path, query] = [loosestReading(target.path), loosestReading(target.query)];
   const types = `${headers["content-type"]} ${headers.accept}`.toLowerCase();
   if (/service\W.*receive-pack/s.test(query) || types.includes("git-receive-pack")) return "push";

@@ -86,7 +86,10 @@ export class RuleHeaders {
     result.then(
       (given) => {
         Object.assign(latest, { given, expiresAt: performance.now() + MAX_AGE_MS });
-        this.#remembered = [given, ...this.#remembered.filter((old) => !isSame(old, given))].slice(0, RESULTS_REMEMBERED);
+        this.#remembered = [given, ...this.#remembered.filter((old) => !isSame(old, given))].slice(
+          0,
+          RESULTS_REMEMBERED,
+        );
       },
       () => Object.assign(latest, { expiresAt: performance.now() + FAILURE_AGE_MS }),
     );
@@ -103,6 +106,9 @@ export class RuleHeaders {
     if (typeof values !== "string") return { values, secrets: secretsIn(values) };
     const problem = `The headers function of the secrets rule for ${this.#rule.host} ${values}`;
     if (!this.#context.signal.aborted) this.#warn(`${problem}, so requests to that host failed. Mend the function`);
-    throw new ProxyError(502, `turnhold did not send this request. ${problem}. Only the agent's operator can mend that.`);
+    throw new ProxyError(
+      502,
+      `turnhold did not send this request. ${problem}. Only the agent's operator can mend that.`,
+    );
   }
 }

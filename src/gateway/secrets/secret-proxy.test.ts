@@ -49,7 +49,10 @@ describe("a rule's headers", () => {
       ["/pub/a/..\\b", "/pub/a/..%5Cb"],
       ["/pub/a/%%32e%%32e/b", "/pub/a/%252e%252e/b"],
       ...["/pub/ab", "/PUB/a", "//pub/a", "/pub%2Fa", "/pub/a%2Fb", "/@acme%2f..%2fb", "/b?/pub/a"].map((p) => [p, p]),
-      ...["..%2Fb", "..;/b", "%252e%252e/b", "%25c0%25ae%25c0%25ae/b", "..%00/b"].map((p) => [`/pub/a/${p}`, `/pub/a/${p}`]),
+      ...["..%2Fb", "..;/b", "%252e%252e/b", "%25c0%25ae%25c0%25ae/b", "..%00/b"].map((p) => [
+        `/pub/a/${p}`,
+        `/pub/a/${p}`,
+      ]),
     ];
     for (const [path] of cases) await send(path);
     expect(seen.requests.map(({ url, headers }) => [url, headers.authorization])).toEqual(
@@ -66,12 +69,17 @@ describe("a rule's headers", () => {
       await send("/a?_method=delete", { method: "POST" }),
       await send("/b", { method: "TRACE" }),
     ].map(({ status }) => status);
-    expect([statuses, tokensOf(seen), seen.refusals]).toEqual([[200, 403, 403, 403, 403], [BEARER], ["no_matching_rule"]]);
+    expect([statuses, tokensOf(seen), seen.refusals]).toEqual([
+      [200, 403, 403, 403, 403],
+      [BEARER],
+      ["no_matching_rule"],
+    ]);
   });
 
   test("are not sent where the inner Host names another site", async () => {
     const { send, seen } = await setUp({ allow: ["example.com", "example.org"] });
-    for (const host of ["example.org", "example.com:8443"]) expect((await send("/", { headers: { host } })).status).toBe(403);
+    for (const host of ["example.org", "example.com:8443"])
+      expect((await send("/", { headers: { host } })).status).toBe(403);
     expect([seen.connections, seen.refusals]).toEqual([0, ["host_mismatch"]]);
   });
 
@@ -95,7 +103,11 @@ describe("a rule's headers", () => {
 
   test.each([
     ["another name", () => servers.identityOf("example.org"), "ERR_TLS_CERT_ALTNAME_INVALID"],
-    ["another authority", async () => (await CertificateAuthority.create()).identityOf("example.com"), "UNABLE_TO_VERIFY"],
+    [
+      "another authority",
+      async () => (await CertificateAuthority.create()).identityOf("example.com"),
+      "UNABLE_TO_VERIFY",
+    ],
   ])("are not sent to a server with the certificate of %s", async (_, identity, code) => {
     trustOnHost(servers.certificate, join(dir, "ca.pem"));
     const { send, seen } = await secretProxy(await identity());
@@ -128,7 +140,12 @@ describe("a rule's function", () => {
     const { send, seen } = await setUp({ rules: [{ headers }], answer });
     const answers = await Promise.all(["a", "b"].map((body) => send("/", { method: "POST", body })));
     expect(answers.map(({ status }) => status)).toEqual([200, 200]);
-    expect(seen.requests.filter(({ headers }) => headers.authorization.endsWith("-2")).map(({ body }) => body).sort()).toEqual(["a", "b"]);
+    expect(
+      seen.requests
+        .filter(({ headers }) => headers.authorization.endsWith("-2"))
+        .map(({ body }) => body)
+        .sort(),
+    ).toEqual(["a", "b"]);
     expect(headers.mock.calls).toMatchObject([false, true].map((refused) => [{ runId: "r1" }, { refused }]));
   });
 
@@ -159,7 +176,12 @@ describe("an echo", () => {
   test("is masked in the status line, the headers and the body", async () => {
     const answer = (_, reply) => reply.writeHead(200, TOKEN, { "x-was": BEARER, [TOKEN]: "1" }).end(`a ${TOKEN} b`);
     const { text, headers, response } = await (await setUp({ answer })).send("/");
-    expect([text, headers["x-was"], headers[MASKED], response.statusMessage]).toEqual([`a ${MASKED} b`, `Bearer ${MASKED}`, "1", "OK"]);
+    expect([text, headers["x-was"], headers[MASKED], response.statusMessage]).toEqual([
+      `a ${MASKED} b`,
+      `Bearer ${MASKED}`,
+      "1",
+      "OK",
+    ]);
   });
 
   test.each([
@@ -169,14 +191,20 @@ describe("an echo", () => {
     const answer = (_, reply) => reply.setHeader("content-encoding", encoding).end(encode(`a ${TOKEN} b`));
     const { send, seen } = await setUp({ answer });
     const { text, headers } = await send("/", { headers: { "accept-encoding": "zstd, gzip;q=0.5, deflate, br" } });
-    expect([text, headers["content-encoding"], seen.requests[0].headers["accept-encoding"]]).toEqual([`a ${MASKED} b`, undefined, "gzip, br"]);
+    expect([text, headers["content-encoding"], seen.requests[0].headers["accept-encoding"]]).toEqual([
+      `a ${MASKED} b`,
+      undefined,
+      "gzip, br",
+    ]);
   });
 
   test.each([
     ["gzip", gzipSync(Buffer.concat([Buffer.from(TOKEN), randomBytes(200_000)])), "it held the secret"],
     ["zstd", "anything", "could not be searched"],
   ])("in %s that nobody asked for is withheld", async (encoding, body, warning) => {
-    const { send, seen } = await setUp({ answer: (_, reply) => reply.setHeader("content-encoding", encoding).end(body) });
+    const { send, seen } = await setUp({
+      answer: (_, reply) => reply.setHeader("content-encoding", encoding).end(body),
+    });
     const outcome = await send("/").catch(() => ({ status: 502 }));
     await eventually(() => expect([outcome.status, seen.warnings]).toEqual([502, [expect.stringContaining(warning)]]));
   });
@@ -206,11 +234,14 @@ describe("an echo", () => {
 });
 
 describe("the proxy", () => {
-  test.each([{}, { "content-encoding": "gzip" }])("leaves an archive's bytes as they are when it is served with %j", async (headers) => {
-    const archive = gzipSync(randomBytes(1_000_000).toString("hex"), { level: 1 });
-    const { send } = await setUp({ answer: (_, reply) => reply.writeHead(200, headers).end(archive) });
-    expect((await send("/a.tgz")).bytes.equals(archive)).toBe(true);
-  });
+  test.each([{}, { "content-encoding": "gzip" }])(
+    "leaves an archive's bytes as they are when it is served with %j",
+    async (headers) => {
+      const archive = gzipSync(randomBytes(1_000_000).toString("hex"), { level: 1 });
+      const { send } = await setUp({ answer: (_, reply) => reply.writeHead(200, headers).end(archive) });
+      expect((await send("/a.tgz")).bytes.equals(archive)).toBe(true);
+    },
+  );
 
   test("breaks off an answer that the server has broken off", async () => {
     const { send } = await setUp({ answer: (_, reply) => reply.write("half\n", () => reply.destroy()) });
@@ -225,7 +256,12 @@ describe("the proxy", () => {
     await send("/", { method: "PUT", body: large });
     await send("/", { headers: { "transfer-encoding": "chunked" }, body: "GET /smuggled" });
     await send("/");
-    expect([seen.connections, ...seen.requests.slice(-3).map(({ body }) => body)]).toEqual([4, large, "GET /smuggled", ""]);
+    expect([seen.connections, ...seen.requests.slice(-3).map(({ body }) => body)]).toEqual([
+      4,
+      large,
+      "GET /smuggled",
+      "",
+    ]);
   });
 
   test("sends a read again if the server closes a kept connection on it", async () => {
@@ -247,7 +283,13 @@ describe("the proxy", () => {
       const chunk = Buffer.alloc(2 ** 20);
       for (let sent = 1; sent <= 256; sent++) {
         reply.write(chunk);
-        if (await once(reply, "drain", { signal: AbortSignal.timeout(200) }).then(() => false, () => true)) return stalled.open(sent);
+        if (
+          await once(reply, "drain", { signal: AbortSignal.timeout(200) }).then(
+            () => false,
+            () => true,
+          )
+        )
+          return stalled.open(sent);
       }
       stalled.open(256);
     };
@@ -304,7 +346,10 @@ describe("on a host that a rule names", () => {
     const { send, seen } = await setUp();
     await send("/r.git/git-upload-pack", post);
     await send("/r.git/raw/builtin/receive-pack.c");
-    await send("/r.git/info/lfs/objects/batch", batch('{"operation":"upload","operation":"download","Operation":"upload","objects":[]}'));
+    await send(
+      "/r.git/info/lfs/objects/batch",
+      batch('{"operation":"upload","operation":"download","Operation":"upload","objects":[]}'),
+    );
     expect(seen.requests.map(({ body }) => body)).toEqual(["0000", "", '{"operation":"download","objects":[]}']);
   });
 });

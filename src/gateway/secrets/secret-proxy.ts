@@ -75,7 +75,8 @@ export class SecretProxy {
     const remedy = "Have it read the file that SSL_CERT_FILE names";
     this.#tls = new TlsEnds(turn.authority, {
       onSecure: read,
-      onDistrusted: (to) => this.#warn(`A program did not trust the proxy's certificate for ${authorityOf(to)}. ${remedy}`),
+      onDistrusted: (to) =>
+        this.#warn(`A program did not trust the proxy's certificate for ${authorityOf(to)}. ${remedy}`),
     });
   }
 
@@ -147,11 +148,12 @@ export class SecretProxy {
     const methods = methodsOf(request, target.query);
     const onlyReads = !hasBody(request) && methods.every((method) => method === "GET" || method === "HEAD");
     const write = gitWriteOf(request, target, onlyReads);
-    if (write === "push" || write === "lfs") return this.#refusePush(exchange);
+    if (write === "push" || write === "lfs") return this.#refuse(exchange, write);
     const held = await holdBody(request);
     const body = write === "batch" ? downloadBatch(held, target) : held;
-    if (write === "batch" && !body) return this.#refusePush(exchange);
-    const { headers } = this.#rules.find(({ rule, hosts }) => hosts.has(site) && matches(rule, methods, target.path)) ?? {};
+    if (write === "batch" && !body) return this.#refuse(exchange, "lfs");
+    const { headers } =
+      this.#rules.find(({ rule, hosts }) => hosts.has(site) && matches(rule, methods, target.path)) ?? {};
     if (!headers && !this.#dialer.lists(site)) throw this.#dialer.refuse(site, "no_matching_rule");
     return { ...exchange, headers, body, onlyReads };
   }
@@ -182,10 +184,14 @@ export class SecretProxy {
     }
   }
 
-  #refusePush({ site, target, request, reply }: Exchange): undefined {
+  async #refuse({ site, target, request, reply }: Exchange, write: "push" | "lfs"): Promise<undefined> {
     const url = repositoryUrl(originOf(site), target);
     if (this.#isNews(url)) this.#turn.onPushRefused({ url, reason: NO_PUSH });
-    void refusePush(request, reply, NO_PUSH);
+    if (write === "push") await refusePush(request, reply, NO_PUSH);
+    else
+      reply
+        .writeHead(403, { "content-type": "application/vnd.git-lfs+json" })
+        .end(JSON.stringify({ message: NO_PUSH }));
   }
 
   #connectionOf(client: Duplex): ClientConnection {

@@ -103,6 +103,8 @@ export class ServerLink {
       headers: ["Host", hostHeaderOf(this.site), "Connection", keepOpen ? "keep-alive" : "close", ...headers],
       createConnection: () => this.#socket,
     });
+    // Without an agent, Node would close it whatever the header says.
+    outgoing.shouldKeepAlive = keepOpen;
     return new Promise((resolve, reject) => {
       // An unasked-for change of protocol closes the request without an error.
       outgoing.on("response", resolve).on("error", reject).on("close", reject);
