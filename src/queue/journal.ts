@@ -27,6 +27,15 @@ export async function clearTouchedOutside(tx: Sql, runId: string): Promise<void>
   await tx.query("UPDATE runs SET touched_outside = false WHERE id = $1", [runId]);
 }
 
+const UNFINISHED = `
+SELECT value FROM journal JOIN runs ON runs.id = run_id WHERE session_id = $1 AND status <> 'COMPLETED' AND key = $2
+ORDER BY position DESC LIMIT 100`;
+
+/** What a session's latest runs that have not completed stored by this key, the newest first. */
+export async function unfinishedEntries<Value>(sql: Sql, sessionId: string, key: string): Promise<Value[]> {
+  return (await sql.query<{ value: Value }>(UNFINISHED, [sessionId, derivedId(key)])).map(({ value }) => value);
+}
+
 /** What a run has finished, as JSON by key. It outlasts retries and pauses, and every attempt reads the same. */
 export class Journal {
   readonly #sql: Sql;

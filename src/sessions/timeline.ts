@@ -195,7 +195,8 @@ export interface LaterTurn {
   toId: string | null;
 }
 
-const TURNS = "FROM commits c JOIN runs r ON r.id = c.run_id WHERE c.session_id = $1 AND c.kind = 'turn'";
+// A sync writes files that an upload's sender has not seen, as a turn does.
+const TURNS = "FROM commits c JOIN runs r ON r.id = c.run_id WHERE c.session_id = $1 AND c.kind IN ('turn', 'sync')";
 
 /** The place in its session of the last turn that has committed, or 0. */
 export async function lastTurnSeq(sql: Sql, sessionId: string): Promise<number> {

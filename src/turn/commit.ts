@@ -2,7 +2,7 @@ import { markWarm, retireWarm, type WarmTerms } from "../computers/records.js";
 import { persistenceFailed } from "../core/errors.js";
 import type { PendingApproval, RunStatus } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
-import type { Attempt } from "../queue/attempt.js";
+import type { Attempt, AttemptOutcome } from "../queue/attempt.js";
 import type { Claim } from "../queue/claim.js";
 import { finish, finishAlone, type LockedRun, lockRun } from "../queue/finish.js";
 import { hold } from "../queue/hold.js";
@@ -57,7 +57,7 @@ export async function commit(attempt: Attempt, ending: Ending, writes?: Writes):
   async function transaction(tx: Sql): Promise<void> {
     // The lock waits for an earlier try whose answer was lost, so the row then tells what became of that.
     const locked = await lockRun(tx, claim);
-    if (inDoubt && wentThrough(locked, claim, completes)) return;
+    if (inDoubt && wentThrough(locked, claim, ending)) return;
     const run = requireLease(locked, claim);
     // A run that paused with an interrupt unanswered would wait for a person who has asked it to stop.
     if (run.cancelRequested || (run.interruptRequested && !completes)) throw cancelled();
@@ -88,15 +88,20 @@ export async function commit(attempt: Attempt, ending: Ending, writes?: Writes):
       throw error instanceof DOMException ? error : persistenceFailed("the turn", error);
     });
   });
-  attempt.ended = completes
-    ? { outcome: "completed", resumed: ending.result.metadata?.sandbox?.resumed, stopReason: ending.result.stopReason }
-    : { outcome: "paused" };
+  attempt.ended = completes ? outcomeOf(ending.result) : { outcome: "paused" };
   return { isWarm };
 }
 
+/** A result has an error only where a run was refused, and its computer is to stay. */
+function outcomeOf({ error, metadata, stopReason }: Partial<RunResult>): AttemptOutcome {
+  if (error) return { outcome: "failed", code: error.code };
+  return { outcome: "completed", resumed: metadata?.sandbox?.resumed, stopReason };
+}
+
 /** A run that paused may have been continued since. */
-function wentThrough(run: LockedRun | undefined, claim: Claim, completes: boolean): boolean {
-  const statuses: RunStatus[] = completes ? ["COMPLETED"] : ["PAUSED", "PENDING"];
+function wentThrough(run: LockedRun | undefined, claim: Claim, ending: Ending): boolean {
+  const statuses: RunStatus[] =
+    "result" in ending ? [ending.result.error ? "ERROR" : "COMPLETED"] : ["PAUSED", "PENDING"];
   return run?.attempt === claim.attempt && statuses.includes(run.status);
 }
 

@@ -9,6 +9,7 @@ import { cancelled } from "../queue/lease.js";
 import { stageSteer } from "./attachments.js";
 import { egressEnv, reachableHosts, withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
+import { syncNote } from "./git/note.js";
 import { withGit } from "./git-route.js";
 import { harnessRequest } from "./harness-request.js";
 import { endOpenCalls, resumeNote } from "./resume.js";
@@ -99,6 +100,11 @@ async function interruptibly({ attempt, computer }: SandboxTurn, work: () => Pro
   }
 }
 
+async function notesFor({ attempt, outside }: SavingTurn, approvals: ToolApprovals): Promise<string | undefined> {
+  const notes = [await syncNote(attempt), resumeNote(attempt, outside.earlier, await approvals.unusedAnswer())];
+  return notes.filter(Boolean).join("\n") || undefined;
+}
+
 async function ask(
   turn: SavingTurn,
   access: ModelAccess,
@@ -119,7 +125,7 @@ async function ask(
     ...harnessRequest(attempt, { ...harness, settings: settingsInReach(turn) }),
     ...{ access, attachments, nativeId, deferred: deferredCall },
     resumed: attempt.savepoint && !deferredCall && !lacksPrompt ? { answer: midTurn?.answer ?? "" } : undefined,
-    note: deferredCall ? undefined : resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
+    note: deferredCall ? undefined : await notesFor(turn, approvals),
     providerTools: reachOf(turn).providerTools,
     allowedHosts: reachableHosts(turn),
     env: egressEnv(turn, "turn"),

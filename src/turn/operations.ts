@@ -12,6 +12,7 @@ import { capture, commitCapture } from "./capture.js";
 import { findChanges } from "./changes.js";
 import { commit } from "./commit.js";
 import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
+import { runGit } from "./git/run.js";
 import { HoldGuard } from "./hold-guard.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { commitUnfinished } from "./unfinished.js";
@@ -25,6 +26,7 @@ export async function runOperation(attempt: Attempt, agent: SandboxedAgent, oper
   if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
   if (operation.kind === "keep")
     return keepDraft(attempt, checkpoints, operation.runId, agent.announce).catch(unstarted);
+  if (operation.kind === "push" || operation.kind === "sync") return runGit(attempt, agent, operation);
   if (operation.kind !== "upload") throw new TurnholdError("internal_error", `A ${operation.kind} cannot be run.`);
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
   const hasFiles = attempt.claim.checkpointId !== null;

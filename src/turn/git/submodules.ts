@@ -1,0 +1,160 @@
+import { hasCode, TurnholdError } from "../../core/errors.js";
+import { readSubmoduleUrl, refusalOfTransport } from "../../core/repository-url.js";
+import { fromLatin1 } from "../../guest/protocol/entries.js";
+import { withGit } from "../git-route.js";
+import { repositoryAccess } from "../repository-access.js";
+import { quoted } from "../turn-note.js";
+import type { ComputerGit } from "./computer-git.js";
+import { refspecOf, Upstream } from "./remote.js";
+import { ScratchRepository } from "./scratch.js";
+import { hasChanges, type IndexedSubmodule, submodulesOf } from "./submodule-work.js";
+
+export interface SubmoduleUpdate {
+  /** The repository's own, which relative ones begin from. */
+  url: string | undefined;
+  /** Commits from the server, whose `.gitmodules` are believed. The agent must not get a repository by naming it there. */
+  declaredIn: string[];
+  /** The submodules before the checkout. Those that are gone are removed. */
+  before?: IndexedSubmodule[];
+  /** Discards changes to their tracked files. */
+  force?: boolean;
+  nesting?: number;
+}
+
+const MAX_NESTING = 8;
+const MAX_SUBMODULES = 256;
+
+/** What `.gitmodules` says of one. */
+interface Declared {
+  name: string;
+  url: string | undefined;
+  isWanted: boolean;
+}
+
+type SubmoduleSource = { url: string } | { refusal: string };
+
+/** By path. Of several commits, the first counts. */
+async function declarationsIn(git: ComputerGit, commits: string[]): Promise<Map<string, Declared>> {
+  const found = new Map<string, Declared>();
+  for (const commit of commits.toReversed()) {
+    const listed = await git.ask(["config", "--no-includes", "--blob", `${commit}:.gitmodules`, "--list", "-z"]);
+    const values = new Map(
+      fromLatin1(listed ?? "")
+        .split("\0")
+        .map((entry) => entry.split(/\n(.*)/s, 2) as [string, string]),
+    );
+    for (const [key, path] of values) {
+      const name = /^submodule\.(.+)\.path$/s.exec(key)?.[1];
+      const field = (which: string): string | undefined => values.get(`submodule.${name}.${which}`);
+      if (name) found.set(path, { name, url: field("url"), isWanted: field("update") !== "none" });
+    }
+  }
+  return found;
+}
+
+/** Its absolute URL, or why that may not be fetched. */
+async function sourceOf(
+  { turn }: ComputerGit,
+  declared: Declared | undefined,
+  parent: string | undefined,
+): Promise<SubmoduleSource> {
+  if (!declared?.url || !parent) return { refusal: "the server's .gitmodules gives no URL for it" };
+  const { url, problem } = readSubmoduleUrl(declared.url, parent);
+  // It is not quoted, since it may hold a password.
+  if (url === undefined) return { refusal: `its URL ${problem}` };
+  const known = turn.attempt.claim.workspace?.submodules ?? [];
+  if (known.length >= MAX_SUBMODULES && !known.includes(url))
+    return { refusal: `a session has at most ${MAX_SUBMODULES}` };
+  const refusal = refusalOfTransport(url, parent) ?? (await repositoryAccess(turn)?.refusalOfSubmodule(url));
+  return refusal ? { refusal: `${url} is refused, since ${refusal}` } : { url };
+}
+
+/** Lets this run, and once its caller has stored the workspace the session's later ones, reach a submodule. */
+function admit({ turn: { attempt } }: ComputerGit, url: string): void {
+  const { workspace } = attempt.claim;
+  if (workspace && !workspace.submodules?.includes(url))
+    attempt.claim.workspace = { ...workspace, submodules: [...(workspace.submodules ?? []), url] };
+}
+
+/** An empty repository in its place, with its `.git` where `git submodule update --init` would put it. */
+async function create(parent: ComputerGit, { path, git }: IndexedSubmodule, name: string, url: string): Promise<void> {
+  await parent.run(["config", `submodule.${name}.url`, url]);
+  await parent.run(["config", `submodule.${name}.active`, "true"]);
+  const format = await parent.run(["rev-parse", "--show-object-format"]);
+  await parent.sh('mkdir -p "./$1"', [path]);
+  await git.run(["init", "--quiet", "--template=", `--object-format=${format}`]);
+  await git.run(["remote", "add", "--", "origin", url]);
+  // Git refuses if a submodule of that name was here before. It then works with its own `.git`.
+  await parent.attempt(["submodule", "--quiet", "absorbgitdirs", "--", `:(literal)${path}`]);
+}
+
+function fetchInto({ git, commit }: IndexedSubmodule, url: string): Promise<void> {
+  admit(git, url);
+  return withGit(git.turn, { push: "none" }, () =>
+    ScratchRepository.during(git, async (scratch) => {
+      await new Upstream(scratch, url).fetchCommit(commit, [refspecOf("*")]);
+      await scratch.keepObjects();
+    }),
+  );
+}
+
+/** One that has changes is left, unless `force` is set. */
+async function removeFormer(git: ComputerGit, { before = [], force }: SubmoduleUpdate): Promise<void> {
+  for (const { path, git: inner, isCheckedOut } of before) {
+    if (!isCheckedOut || (await git.run(["ls-files", "--", `:(literal)${path}`])) !== "") continue;
+    if (force || !(await hasChanges(inner, "normal"))) await git.sh('rm -rf "./$1"', [path]);
+    else git.turn.attempt.report.warn(`${quoted(path)} is no longer a submodule, but has changes, so its folder stays`);
+  }
+}
+
+/** As in a fresh clone, one that cannot be had is left empty, with a warning. Says whether it is there. */
+async function bringIn(
+  git: ComputerGit,
+  link: IndexedSubmodule,
+  name: string,
+  source: SubmoduleSource,
+): Promise<boolean> {
+  const leaveEmpty = (why: string): false => {
+    git.turn.attempt.report.warn(`The submodule ${quoted(link.path)} is left empty: ${why}`);
+    return false;
+  };
+  if ("refusal" in source) return leaveEmpty(source.refusal);
+  await create(git, link, name, source.url);
+  try {
+    await fetchInto(link, source.url);
+    return true;
+  } catch (error) {
+    if (!hasCode(error, "source_unavailable")) throw error;
+    const gitDir = fromLatin1(await link.git.run(["rev-parse", "--absolute-git-dir"]));
+    await git.sh('rm -rf "$1" "./$2/.git"', [gitDir, link.path]);
+    return leaveEmpty(error.message);
+  }
+}
+
+/** Checks each submodule out at the commit that the index has for it, fetching what it lacks. */
+export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate): Promise<void> {
+  const { force = false, nesting = 0 } = update;
+  await removeFormer(git, update);
+  const links = nesting < MAX_NESTING ? await submodulesOf(git) : [];
+  const declarations = await declarationsIn(git, links.length > 0 ? update.declaredIn : []);
+  for (const link of links) {
+    const { path, commit, git: inner, isCheckedOut } = link;
+    const declared = declarations.get(path);
+    if (isCheckedOut ? !force && (await inner.commitOf("HEAD")) === commit : declared?.isWanted === false) continue;
+    const source = await sourceOf(git, declared, update.url);
+    if (!isCheckedOut && !(await bringIn(git, link, declared?.name ?? path, source))) continue;
+    if (!(await inner.commitOf(commit))) {
+      // Its files would be those of another commit than the session's.
+      if ("refusal" in source)
+        throw new TurnholdError(
+          "source_unavailable",
+          `The submodule ${quoted(path)} cannot be updated: ${source.refusal}. Mend its URL, or allow it.`,
+        );
+      await fetchInto(link, source.url);
+    }
+    const before = await submodulesOf(inner);
+    await inner.run(["checkout", "--quiet", "--detach", ...(force ? ["--force"] : []), commit, "--"]);
+    const url = "url" in source ? source.url : undefined;
+    await updateSubmodules(inner, { url, declaredIn: [commit], before, force, nesting: nesting + 1 });
+  }
+}
