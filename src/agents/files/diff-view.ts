@@ -31,8 +31,7 @@ export class DiffView {
 
   async patch(): Promise<AsyncIterable<Uint8Array>> {
     const [from, to, base] = this.#sides;
-    const source = { prefix: this.#workspace?.patchPrefix, isCheckout: this.#workspace?.origin.type !== "repository" };
-    return patch(from, to, this.#filter, await patchTarget({ base: await base(), from }, source));
+    return patch(from, to, this.#filter, await patchTarget({ base: await base(), from }, this.#workspace?.patchPrefix));
   }
 
   /** The patch's files. Counting one's lines reads it, so that is left to whoever wants the count. */

@@ -34,14 +34,13 @@ function asLfsPattern(line: string): string {
   return filter && !pattern.startsWith("#") ? `${filter === "filter=lfs" ? "" : "!"}${pattern}` : "";
 }
 
-/** `isCheckout`: the base is a copy of files that are on someone's disk, and not a clone made for the session. */
 export async function patchTarget(
   { base, from }: { base: Snapshot; from: Snapshot },
-  { prefix = "", isCheckout }: { prefix: string | undefined; isCheckout: boolean },
+  prefix = "",
 ): Promise<PatchTarget> {
   const file = asIgnoreFile(await base.find([".git", "config"]));
   const config = file && sizeOf(file) <= MAX_CONFIG_BYTES ? await base.recall(file) : "";
-  const usesLfs = isCheckout && config.includes('[filter "lfs"]');
+  const usesLfs = config.includes('[filter "lfs"]');
   const matches = ignoreTest();
   return {
     prefix: parsePath(prefix)

@@ -20,10 +20,10 @@ export interface Fetched {
 /** A search for a tag that may not be there must cost little beside the fetch itself. */
 const MAX_PROBE_BYTES = 32 << 20;
 
-const QUIET_FETCH = ["fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"];
+const FETCH = ["fetch", "--progress", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"];
 
 export const fetchArguments = (from: string, refspecs: string[], ...flags: string[]): string[] => [
-  ...QUIET_FETCH,
+  ...FETCH,
   ...flags,
   "--",
   from,

@@ -15,7 +15,7 @@ import type { WorkTree } from "./work-tree.js";
 // unfiltered. So the repository carries a script that stands in for it.
 
 const SCRIPT_PATH = "turnhold/filter";
-const MAX_POINTER_BYTES = 1024;
+export const MAX_POINTER_BYTES = 1024;
 
 const SCRIPT = String.raw`# Stands in for this repository's git filters, whose programs may not be installed here.
 set -e

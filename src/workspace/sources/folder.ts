@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { lstat, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pathToFileURL } from "node:url";
 import { createGzip } from "node:zlib";
@@ -10,10 +10,9 @@ import { coalesced, through } from "../export/streams.js";
 import { TAR_END, tarEntry } from "../export/tar.js";
 import { contentOf, sourceUnavailable, tooLarge } from "./entries.js";
 import { attempted, linesOf } from "./git.js";
-import { placeIn } from "./new-repository.js";
 import { repositoryEntries } from "./repository.js";
 import { repositoryCopy } from "./repository-copy.js";
-import { walk } from "./walk.js";
+import { folderTest, walk } from "./walk.js";
 import { gitInFolder, openWorkTree, type WorkTree } from "./work-tree.js";
 
 type Signal = AbortSignal | undefined;
@@ -44,23 +43,12 @@ async function* below(folder: string, entries: AsyncIterable<UnpackEntry>): Asyn
   for await (const entry of entries) yield { ...entry, path: `${folder}/${entry.path}` };
 }
 
-/** Git does not look through a link that has taken the place of a folder with tracked files. */
-function folderTest(root: string): (path: string) => Promise<boolean> {
-  const known = new Map([[".", true]]);
-  return async function isFolder(path) {
-    if (!known.has(path)) {
-      const stats = (await isFolder(posix.dirname(path))) && (await lstat(placeIn(root, path)).catch(() => undefined));
-      known.set(path, stats !== false && stats?.isDirectory() === true);
-    }
-    return known.get(path) === true;
-  };
-}
-
 /** What git does not ignore, and a repository to go with it. Submodules and nested repositories go by their own rules. */
 async function* workTreeEntries(from: WorkTree, limits: Limits, signal: Signal): AsyncGenerator<UnpackEntry> {
   const { dir, git, index } = from;
   const untracked = linesOf(await git("ls-files", "-z", "--others", "--exclude-standard"), "\0");
   const submodules = new Set(index.filter(({ mode }) => mode === "160000").map(({ path }) => path));
+  // Git does not look through a link that has taken the place of a folder with tracked files.
   const isFolder = folderTest(dir);
   for (const path of new Set([...index.map((it) => it.path), ...untracked.map((name) => name.replace(/\/$/, ""))])) {
     if (path === "." || path === "./" || !(await isFolder(posix.dirname(path)))) continue;

@@ -1,7 +1,7 @@
 import { appendFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { fromLatin1 } from "../../guest/protocol/entries.js";
+import { fromLatin1, toLatin1 } from "../../guest/protocol/entries.js";
 import { gitIn, linesOf } from "./git.js";
 
 /** Keys and values, in Latin-1. A key may come several times, and the last one counts. */
@@ -14,7 +14,11 @@ export const settingOf = (config: Config, key: string): string | undefined =>
 export async function readConfig(dir: string, signal: AbortSignal | undefined): Promise<Config> {
   const { GIT_CONFIG_GLOBAL, GIT_CONFIG_SYSTEM, GIT_CONFIG_NOSYSTEM } = process.env;
   const own = { GIT_CONFIG_GLOBAL, GIT_CONFIG_SYSTEM, GIT_CONFIG_NOSYSTEM, GIT_CONFIG_COUNT: "0" };
-  const listed = await gitIn(dir, signal, {}, own)("-c", "safe.directory=*", "config", "--list", "-z");
+  return parseConfig(await gitIn(dir, signal, {}, own)("-c", "safe.directory=*", "config", "--list", "-z"));
+}
+
+/** What `git config --list -z` printed. */
+export function parseConfig(listed: Buffer): Config {
   return linesOf(listed, "\0").map((line) => {
     const cut = line.indexOf("\n");
     return cut < 0 ? [line, "true"] : [line.slice(0, cut), line.slice(cut + 1)];
@@ -81,4 +85,12 @@ export async function addConfig(dir: string, config: Config): Promise<void> {
     open = header;
   }
   await appendFile(join(dir, ".git", "config"), text, "latin1");
+}
+
+/** The same for keys and values that are text, and not Latin-1. */
+export function addTextConfig(dir: string, settings: Record<string, string>): Promise<void> {
+  return addConfig(
+    dir,
+    Object.entries(settings).map(([key, value]) => [toLatin1(key), toLatin1(value)]),
+  );
 }

@@ -2,6 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { systemCodeOf, TurnholdError, warn } from "../../core/errors.js";
+import { gitAuthorization } from "../../core/git-token.js";
+import { type GitListener, GitMessages } from "./git-messages.js";
 
 /** What git needs in order to find its helpers and its way out. No key of the process's is among them. */
 const INHERITED =
@@ -75,6 +77,7 @@ export function gitIn(
   signal: AbortSignal | undefined,
   settings: Record<string, string> = {},
   variables: Record<string, string | undefined> = {},
+  listener: GitListener = {},
 ): Git {
   // In the environment, where other users of the machine cannot read a token as they can an argument.
   const config = Object.entries({ ...SETTINGS, ...settings });
@@ -109,8 +112,8 @@ export function gitIn(
         // It has just ended.
       }
     };
-    let errors = "";
-    child.stderr.on("data", (text: Buffer) => (errors = `${errors}${text}`.slice(-600)));
+    const messages = new GitMessages(listener);
+    child.stderr.on("data", (bytes: Buffer) => messages.write(bytes));
     signal?.addEventListener("abort", kill);
     const closed = once(child, "close");
     const reading = read(child.stdout).catch(async (error: unknown) => {
@@ -122,7 +125,7 @@ export function gitIn(
     try {
       const [[code], output] = await Promise.all([closed, reading]);
       signal?.throwIfAborted();
-      if (code !== 0) throw new GitFailure(errors.trim().replace(/\s*\n\s*/g, " ") || `git ${args[0]} failed`);
+      if (code !== 0) throw new GitFailure(messages.end() || `git ${args[0]} failed`);
       return output;
     } catch (error) {
       if (systemCodeOf(error) !== "ENOENT") throw error;
@@ -136,6 +139,18 @@ export function gitIn(
   };
   const fed: Git["fed"] = (input, ...args) => stream(args, whole, input);
   return Object.assign((...args: string[]) => stream(args, whole), { stream, fed });
+}
+
+/** For a command that asks a server. The token is only ever in git's environment, and is taken out of what git says. */
+export function gitWithToken(
+  cwd: string,
+  signal: AbortSignal | undefined,
+  listener: GitListener,
+  variables: Record<string, string> = {},
+): Git {
+  const { token } = listener;
+  const settings = token ? { "http.extraHeader": `Authorization: ${gitAuthorization(token)}` } : {};
+  return gitIn(cwd, signal, settings, variables, listener);
 }
 
 /** Lines in Latin-1, a character for each byte, since names need not be UTF-8. */
