@@ -1,7 +1,6 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync, readFile, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { readFile, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -9,6 +8,7 @@ import { archiveEntries } from "../src/workspace/sources/archive.js";
 import { packFolder } from "../src/workspace/sources/folder.js";
 import { repositoryEntries } from "../src/workspace/sources/repository.js";
 import { sandboxed, scratchDir } from "./support/agents.js";
+import { shellWith, unpacked } from "./support/checkouts.js";
 import { serveRepository } from "./support/git.js";
 import { listen } from "./support/listen.js";
 import { needsPrograms } from "./support/programs.js";
@@ -38,12 +38,6 @@ const CLONE = (flags = "") => `git clone -q ${flags} "file://$PWD" ../clone; cd 
 
 const LIMITS = { maxBytes: 8 << 20, maxEntries: 1000 };
 
-function shellWith(HOME) {
-  const env = { PATH: process.env.PATH, HOME, GIT_CONFIG_NOSYSTEM: "1", GIT_EDITOR: "true" };
-  return (cwd, script, input?) =>
-    execFileSync("sh", ["-c", script], { cwd, env, input, encoding: "utf8", stdio: "pipe" });
-}
-
 async function* entriesOf({ folder, repository: url, ...more }, token?) {
   if (url) return yield* repositoryEntries({ url, ...more }, { token: async () => token }, LIMITS, {});
   const bytes = await buffer(packFolder(folder, LIMITS, undefined));
@@ -54,17 +48,7 @@ async function* entriesOf({ folder, repository: url, ...more }, token?) {
   yield* archiveEntries({ sizeBytes: bytes.length, read }, how);
 }
 
-/** Writes what a computer would be sent into a folder, which spares starting one. Gives a shell there, with an empty HOME. */
-async function copyOf(workspace, token?) {
-  const dir = scratchDir();
-  const placeOf = (path) => Buffer.from(`${dir}/${path}`, "latin1");
-  for await (const { type, path, mode, target, content } of entriesOf(workspace, token)) {
-    mkdirSync(placeOf(type === "folder" ? path : dirname(path)), { recursive: true });
-    if (type === "link") symlinkSync(Buffer.from(target, "latin1"), placeOf(path));
-    if (type === "file") writeFileSync(placeOf(path), await buffer(content), { mode });
-  }
-  return (script) => shellWith(scratchDir())(dir, script);
-}
+const copyOf = (workspace, token?) => unpacked(entriesOf(workspace, token));
 
 const inCopy = async (workspace, script, token?) => (await copyOf(workspace, token))(script);
 

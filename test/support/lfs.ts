@@ -49,5 +49,5 @@ export async function serveLfs(contents, token?, host = "127.0.0.1") {
     response.writeHead(objects.has(oid) ? 200 : 404).end(method === "GET" ? objects.get(oid) : undefined);
   });
   state.origin = `http://${host}:${await listen(server, host)}`;
-  return state;
+  return Object.assign(state, { server });
 }

@@ -106,8 +106,8 @@ class LfsFill {
       for (const path of paths) {
         const place = placeIn(clone.dir, path);
         // Where this host does not tell two names apart, a link may have taken the file's place or a folder's.
-        const stats = (await isFolder(posix.dirname(path))) && (await lstat(place));
-        if (!stats || !stats.isFile()) continue;
+        const stats = (await isFolder(posix.dirname(path))) ? await lstat(place) : undefined;
+        if (!stats?.isFile()) continue;
         await copyFile(join(into, oid), place, constants.COPYFILE_FICLONE);
         await chmod(place, stats.mode);
         await utimes(place, this.#mtimeSeconds, this.#mtimeSeconds);
