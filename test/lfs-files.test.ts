@@ -61,7 +61,7 @@ test("a server's objects are held once, and a missing or a wrong one stays a poi
 
 test.for([
   ["checkpoints.maxBytes", { limits: { maxBytes: 1 << 20 } }],
-  ["workspaceBytes", { freeBytes: async () => 1 << 20 }],
+  ["workspaceBytes", { room: async () => ({ bytes: 1 << 20, remedy: "Raise workspaceBytes" }) }],
 ])("objects that do not fit %s are not asked for", onceOn("workspaceBytes"), async ([option, options]) => {
   const large = "x".repeat(600_000);
   const { lfs, url } = await served({ "large.bin": large, "small.bin": "small" });
@@ -111,7 +111,7 @@ test("an abort ends a download that hangs", ALL_ONLY, async () => {
 
 describeLocal("a session with LFS files", () => {
   test("has them clean, and a patch that applies in a clone with git-lfs", ALL_ONLY, async () => {
-    const root = repositories(`${WITH_GIT_LFS}; git clone -q --recurse-submodules . ../clone`);
+    const root = repositories(`${WITH_GIT_LFS}; git clone -q --recurse-submodules ~/app ../clone`);
     const { agent, turn } = await sandboxed("claude", localSandbox());
     const script = "$ git status -s; cat a.bin; echo more | tee -a a.bin >> lib/in.bin";
     const run = await turn(script, { workspace: { repository: `file://${root}/app` } });

@@ -23,7 +23,7 @@ const served = (root, options?) => serveRepository(join(root, "app"), TOKEN, opt
 test("nested submodules are as git's own recursive clone has them", async () => {
   const root =
     repositories(`${NESTED}; link unwanted ../lib; git config -f .gitmodules submodule.unwanted.update none; save
-    git clone -q --recurse-submodules . ../clone`);
+    git clone -q --recurse-submodules ~/app ../clone`);
   const { url } = await served(root);
   const asked = [];
   const allowRepository = (submodule) => asked.push(submodule) > 0;
@@ -136,9 +136,7 @@ test("submodules are fetched eight levels deep", ALL_ONLY, async () => {
 });
 
 test("a .gitmodules that git cannot read leaves a warning", ALL_ONLY, async () => {
-  const root = repositories(
-    "repo lib; repo app; link one ../lib; save; echo '[' >> .gitmodules; id=$(git hash-object -w .gitmodules); rm .gitmodules; git update-index --cacheinfo 100644,$id,.gitmodules; git update-ref HEAD $(git commit-tree -m Bad $(git write-tree))",
-  );
+  const root = repositories("repo lib; repo app; link one ../lib; save; echo '[' >> .gitmodules; save");
   expect((await fetched(`file://${root}/app`)).warnings).toEqual([expect.stringContaining("cannot be read")]);
 });
 
@@ -164,17 +162,21 @@ test("what a server says reaches neither progress nor an error with the token in
 });
 
 describeLocal("a session with submodules", () => {
-  test("has them clean, warns of one that is missing, and has a patch that applies in a recursive clone", async () => {
-    const root = repositories(`${NESTED}; git clone -q --recurse-submodules . ../clone; link gone ../gone; save`);
-    const { url: repository } = await served(root);
-    const { agent, turn } = await sandboxed("codex", localSandbox(), { workspaces: { gitToken } });
-    const script =
-      "$ git status -s; cd vendor/*/deep/inner; echo more >> inner.txt; git commit -qam More; cd /workspace; git status -s";
-    const run = await turn(script, { workspace: { repository } });
-    expect(run.tools[0].result.trim()).toBe('M "vendor/a lib"');
-    expect(run.metadata.warnings).toEqual([expect.stringContaining('"gone" is left empty')]);
-    expect(run.changedFiles).toMatchObject([{ path: "vendor/a lib/deep/inner/inner.txt" }]);
-    const patch = await agent.session("s1").diff().bytes();
-    expect(shellWith(root)(join(root, "clone"), "git apply; cat vendor/*/deep/inner/*", patch)).toBe("inner\nmore\n");
-  });
+  test(
+    "has them clean, warns of one that is missing, and has a patch that applies in a recursive clone",
+    ALL_ONLY,
+    async () => {
+      const root = repositories(`${NESTED}; git clone -q --recurse-submodules ~/app ../clone; link gone ../gone; save`);
+      const { url: repository } = await served(root);
+      const { agent, turn } = await sandboxed("codex", localSandbox(), { workspaces: { gitToken } });
+      const script =
+        "$ git status -s; cd vendor/*/deep/inner; echo more >> inner.txt; git commit -qam More; cd /workspace; git status -s";
+      const run = await turn(script, { workspace: { repository } });
+      expect(run.tools[0].result.trim()).toBe('M "vendor/a lib"');
+      expect(run.metadata.warnings).toEqual([expect.stringContaining('"gone" is left empty')]);
+      expect(run.changedFiles).toMatchObject([{ path: "vendor/a lib/deep/inner/inner.txt" }]);
+      const patch = await agent.session("s1").diff().bytes();
+      expect(shellWith(root)(join(root, "clone"), "git apply; cat vendor/*/deep/inner/*", patch)).toBe("inner\nmore\n");
+    },
+  );
 });

@@ -3,7 +3,7 @@ import { accessTo } from "./repository-access.js";
 
 const OWN = "https://example.com/app";
 const [NEAR, FAR] = ["https://example.com/lib", "https://example.org/lib"];
-const access = (rules, own = OWN) => accessTo(own, rules, { signal: new AbortController().signal });
+const access = (rules, own = OWN) => accessTo(own, { ...rules, signal: new AbortController().signal });
 
 let made = 0;
 

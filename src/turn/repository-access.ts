@@ -3,10 +3,14 @@ import { warn } from "../core/errors.js";
 import type { RepositoryAccess } from "../core/git.js";
 import { secretOfGitToken } from "../core/git-token.js";
 import { refusalOfTransport, repositoryAddress } from "../core/repository-url.js";
-import type { RunContext } from "../core/run.js";
-import type { SandboxedAgent, SandboxTurn } from "./sandboxed-agent.js";
+import type { SandboxTurn } from "./sandboxed-agent.js";
 
-type Rules = Pick<SandboxedAgent, "gitToken" | "allowRepository">;
+/** The operator's functions, for one run. */
+interface Rules {
+  gitToken(url: string): Promise<string | undefined>;
+  allowRepository?: ((url: string) => boolean | Promise<boolean>) | undefined;
+  signal: AbortSignal;
+}
 
 const isSameOrigin = (a: string, b: string): boolean => repositoryAddress(a).origin === repositoryAddress(b).origin;
 
@@ -14,17 +18,17 @@ const isSameOrigin = (a: string, b: string): boolean => repositoryAddress(a).ori
  * Many a `gitToken` ignores its URL. So another origin gets a token only if that is seen not to be the repository's,
  * which cannot be told of a function that makes a new one for each call.
  */
-async function tokenFor(url: string, own: string, rules: Rules, context: RunContext): Promise<string | undefined> {
-  if (isSameOrigin(url, own)) return rules.gitToken(url, context);
-  const before = await rules.gitToken(own, context);
-  const token = await rules.gitToken(url, context);
+async function tokenFor(url: string, own: string, rules: Rules): Promise<string | undefined> {
+  if (isSameOrigin(url, own)) return rules.gitToken(url);
+  const before = await rules.gitToken(own);
+  const token = await rules.gitToken(url);
   if (token === undefined || before === undefined) return token;
   if (secretOfGitToken(token) === secretOfGitToken(before)) return undefined;
-  return (await rules.gitToken(own, context)) === before ? token : undefined;
+  return (await rules.gitToken(own)) === before ? token : undefined;
 }
 
-async function refusalOf(url: string, own: string, rules: Rules, context: RunContext): Promise<string | undefined> {
-  const { allowRepository } = rules;
+async function refusalOf(url: string, own: string, rules: Rules): Promise<string | undefined> {
+  const { allowRepository, signal } = rules;
   const refusal = refusalOfTransport(url, own);
   if (refusal) return refusal;
   if (!allowRepository)
@@ -32,22 +36,22 @@ async function refusalOf(url: string, own: string, rules: Rules, context: RunCon
       ? undefined
       : "it is on another origin, which needs a workspaces.allowRepository rule";
   try {
-    const allowed = await abortable((async () => allowRepository(url, context))(), context.signal);
+    const allowed = await abortable((async () => allowRepository(url))(), signal);
     return allowed === true ? undefined : "the workspaces.allowRepository rule does not allow it";
   } catch (error) {
-    context.signal.throwIfAborted();
+    signal.throwIfAborted();
     // The agent and HTTP callers read the refusal, and the operator's error is not for them.
     warn(`The workspaces.allowRepository rule failed for ${url}`, error);
     return "the workspaces.allowRepository rule failed";
   }
 }
 
-/** How the run with this context reaches the repository at `own`, which it has been allowed. */
-export function accessTo(own: string, rules: Rules, context: RunContext): RepositoryAccess {
+/** The way to the repository at `own`, which has been allowed, and to its submodules. */
+export function accessTo(own: string, rules: Rules): RepositoryAccess {
   return {
     url: own,
-    token: (url) => tokenFor(url, own, rules, context),
-    refusalOfSubmodule: (url) => refusalOf(url, own, rules, context),
+    token: (url) => tokenFor(url, own, rules),
+    refusalOfSubmodule: (url) => refusalOf(url, own, rules),
   };
 }
 
@@ -58,5 +62,11 @@ export function repositoryAccess({
 }: Pick<SandboxTurn, "attempt" | "agent">): RepositoryAccess | undefined {
   const { request, workspace } = attempt.claim;
   const origin = (request.workspace ?? workspace)?.origin;
-  return origin?.type === "repository" ? accessTo(origin.url, agent, attempt.context) : undefined;
+  if (origin?.type !== "repository") return undefined;
+  const { allowRepository } = agent;
+  return accessTo(origin.url, {
+    gitToken: (url) => agent.gitToken(url, attempt.context),
+    allowRepository: allowRepository && ((url) => allowRepository(url, attempt.context)),
+    signal: attempt.signal,
+  });
 }

@@ -28,7 +28,7 @@ export async function unpacked(entries) {
 /** Fetches as a run would, under these `workspaces` options. Gives a shell in the result, and all that was reported. */
 export async function fetched(url, { gitToken, allowRepository, limits, ...options } = {}) {
   const { signal = new AbortController().signal } = options;
-  const access = accessTo(url, { gitToken: async (asked) => gitToken?.(asked), allowRepository }, { signal });
+  const access = accessTo(url, { gitToken: async (asked) => gitToken?.(asked), allowRepository, signal });
   const seen = { warnings: [], progress: [], checkout: undefined };
   const entries = repositoryEntries(
     { url },

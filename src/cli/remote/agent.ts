@@ -7,6 +7,7 @@ import type { AgentInfo, RunRef } from "../../client/types.js";
 import { TurnholdError, warn } from "../../core/errors.js";
 import { parse } from "../../core/parse.js";
 import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../core/workspace.js";
+import { accessTo } from "../../turn/repository-access.js";
 import type { WireEvent } from "../../wire/event-schemas.js";
 import { wireApproval } from "../../wire/run-parts.js";
 import { packFolder, packRepository, patchPrefixOf } from "../../workspace/sources/folder.js";
@@ -22,6 +23,11 @@ import { openRemoteSession } from "./sessions.js";
 
 /** A folder goes in the request's body, which a server bounds far below this. */
 const FOLDER_LIMITS = { ...NO_LIMITS, maxBytes: 2 ** 30 };
+/** A server's default for `maxBodyBytes`. */
+const ROOM_IN_A_REQUEST = {
+  bytes: 32 * 2 ** 20,
+  remedy: "The checkout has to fit one request to the running server. Stop that, and the CLI fetches them itself",
+};
 
 async function findSession(
   client: TurnholdClient,
@@ -62,7 +68,10 @@ async function workspaceFields(
     return {};
   }
   if (url) {
-    const checkout = packRepository({ url, ref }, gitTokenIn(process.env)(url), FOLDER_LIMITS, signal);
+    const tokenOf = gitTokenIn(process.env);
+    const access = accessTo(url, { gitToken: async (asked) => tokenOf(asked), signal });
+    const options = { signal, onWarning: note, room: async () => ROOM_IN_A_REQUEST };
+    const checkout = packRepository({ url, ref }, access, FOLDER_LIMITS, options);
     return { workspace: { setup }, workspace_archive: new Blob([await buffer(checkout)]) };
   }
   const packed = folder && new Blob([await buffer(packFolder(folder, FOLDER_LIMITS, signal))]);

@@ -11,6 +11,13 @@ export interface FetchJob {
   onWarning(text: string): void;
 }
 
+/** The free room in the place that a checkout goes to. */
+export interface CheckoutRoom {
+  bytes: number;
+  /** How to get more, as a sentence. */
+  remedy: string;
+}
+
 /** A repository or a submodule that has been checked out on the host. */
 export interface Clone {
   dir: string;

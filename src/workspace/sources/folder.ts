@@ -4,13 +4,14 @@ import { join, posix } from "node:path";
 import { pathToFileURL } from "node:url";
 import { createGzip } from "node:zlib";
 import type { Limits } from "../../checkpoint/format/object.js";
+import type { RepositoryAccess } from "../../core/git.js";
 import { fromLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import { textOf } from "../browse/names.js";
 import { coalesced, through } from "../export/streams.js";
 import { TAR_END, tarEntry } from "../export/tar.js";
 import { contentOf, sourceUnavailable, tooLarge } from "./entries.js";
 import { attempted, linesOf } from "./git.js";
-import { repositoryEntries } from "./repository.js";
+import { type FetchOptions, repositoryEntries } from "./repository.js";
 import { repositoryCopy } from "./repository-copy.js";
 import { folderTest, walk } from "./walk.js";
 import { gitInFolder, openWorkTree, type WorkTree } from "./work-tree.js";
@@ -130,11 +131,11 @@ async function* packed(entries: AsyncIterable<UnpackEntry>, limits: Limits, sign
 /** A checkout that is made on this host, as a tar.gz. */
 export function packRepository(
   repository: Parameters<typeof repositoryEntries>[0],
-  token: string | undefined,
+  access: RepositoryAccess,
   limits: Limits,
-  signal: Signal,
+  options: FetchOptions,
 ): AsyncGenerator<Buffer> {
-  return packed(repositoryEntries(repository, token, limits, signal), limits, signal);
+  return packed(repositoryEntries(repository, access, limits, options), limits, options.signal);
 }
 
 /** A folder of this host as a tar.gz. */

@@ -149,7 +149,9 @@ export function gitWithToken(
   variables: Record<string, string> = {},
 ): Git {
   const { token } = listener;
-  const settings = token ? { "http.extraHeader": `Authorization: ${gitAuthorization(token)}` } : {};
+  const settings: Record<string, string> = token
+    ? { "http.extraHeader": `Authorization: ${gitAuthorization(token)}` }
+    : {};
   return gitIn(cwd, signal, settings, variables, listener);
 }
 

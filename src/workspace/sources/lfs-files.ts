@@ -5,7 +5,7 @@ import { repositoryAddress } from "../../core/repository-url.js";
 import type { LfsObject } from "../../gateway/git/lfs-client.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { committedConfig } from "./committed-config.js";
-import { type Clone, type FetchJob, quotedName } from "./fetch-job.js";
+import { type CheckoutRoom, type Clone, type FetchJob, quotedName } from "./fetch-job.js";
 import { namesLfs, standInForLfs } from "./filters.js";
 import { gitIn, textOf } from "./git.js";
 import type { Config } from "./git-config.js";
@@ -70,13 +70,14 @@ class LfsFill {
   }
 
   /** The smallest first, in half of the room that is left. The set-up command and the agent need the rest. */
-  async choose(wanted: Wanted[], top: Clone, freeBytes: number): Promise<Wanted[]> {
+  async choose(wanted: Wanted[], top: Clone, given: CheckoutRoom | undefined): Promise<Wanted[]> {
     const { limits } = this.#job;
     const { bytes, entries } = await treeSize(top.dir);
-    const [byLimit, bySandbox] = [limits.maxBytes - bytes, freeBytes - bytes - entries * BLOCK_BYTES];
-    const room = Math.max(0, Math.min(byLimit, bySandbox) / 2);
-    const option = byLimit <= bySandbox ? "checkpoints.maxBytes" : "the sandbox's workspaceBytes";
-    const cause = `LFS files may take half of the workspace's free room, which is ${inMib(room)} MiB. Raise ${option}`;
+    const byLimit = { bytes: limits.maxBytes - bytes, remedy: "Raise checkpoints.maxBytes" };
+    const byPlace = given && { ...given, bytes: given.bytes - bytes - entries * BLOCK_BYTES };
+    const free = byPlace && byPlace.bytes < byLimit.bytes ? byPlace : byLimit;
+    const room = Math.max(0, free.bytes / 2);
+    const cause = `LFS files may take ${inMib(room)} MiB here, which is half of the free room. ${free.remedy}`;
     const chosen: Wanted[] = [];
     for (const object of wanted.toSorted((a, b) => bytesOf(a) - bytesOf(b))) {
       if (this.#bytes.total + bytesOf(object) > room) this.#leave(object.clone, object.paths, cause);
@@ -162,13 +163,13 @@ class LfsFill {
 
 /**
  * Puts their content in place of the LFS pointers in a repository and its submodules. What cannot be had stays a
- * pointer, with a warning. `freeBytes` gives the room in the computer.
+ * pointer, with a warning.
  */
 export async function fillLfsFiles(
   top: Clone,
   submodules: Clone[],
   job: FetchJob,
-  freeBytes: () => Promise<number>,
+  room: () => Promise<CheckoutRoom | undefined>,
 ): Promise<void> {
   const users: Clone[] = [];
   for (const clone of [top, ...submodules]) if (await namesLfs(gitIn(clone.dir, job.signal))) users.push(clone);
@@ -176,7 +177,7 @@ export async function fillLfsFiles(
   const fill = new LfsFill(job);
   let wanted: Wanted[] = [];
   for (const clone of users) wanted = wanted.concat(await fill.list(clone));
-  if (wanted.length > 0) wanted = await fill.choose(wanted, top, await freeBytes());
+  if (wanted.length > 0) wanted = await fill.choose(wanted, top, await room());
   for (const clone of users) {
     const own = wanted.filter((object) => object.clone === clone);
     if (own.length > 0) await fill.fill(clone, own);

@@ -4,7 +4,7 @@ import type { Checkout, RepositoryAccess, WorkspaceProgress } from "../../core/g
 import { fromLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import { clone, LACKS_OBJECTS } from "./clone.js";
 import { sourceUnavailable } from "./entries.js";
-import type { FetchJob } from "./fetch-job.js";
+import type { CheckoutRoom, FetchJob } from "./fetch-job.js";
 import { attempted, gitIn, gitWithToken } from "./git.js";
 import { fillLfsFiles } from "./lfs-files.js";
 import { branchFor, commitFor, headBranchOf, isEmptyFor, listServer, type Repository } from "./listing.js";
@@ -27,8 +27,8 @@ export interface FetchOptions {
   onProgress?(progress: WorkspaceProgress): void;
   /** For a submodule that is left empty, or LFS files that are left as pointers. */
   onWarning?(text: string): void;
-  /** The room in the computer's workspace. It is asked for only if there are LFS files. Default: `limits` alone count. */
-  freeBytes?(): Promise<number>;
+  /** Asked only if there are LFS files, which are left out where they would not fit. Default: `limits` alone count. */
+  room?(): Promise<CheckoutRoom | undefined>;
   /** Called once, before the first entry. */
   onCheckout?(checkout: Checkout): void;
 }
@@ -45,7 +45,7 @@ async function checkOutAll(
   const head = await attempted(git("symbolic-ref", "--quiet", "HEAD"));
   const top = { dir, url: repository.url, path: "" };
   const submodules = await fetchSubmodules(top, repository.depth, job);
-  await fillLfsFiles(top, submodules, job, options.freeBytes ?? (async () => Number.POSITIVE_INFINITY));
+  await fillLfsFiles(top, submodules, job, async () => options.room?.());
   await absorbSubmodules(submodules);
   const branch = head && fromLatin1(head).replace(/^refs\/heads\//, "");
   return { commit, branch, submodules: [...new Set(submodules.map(({ url }) => url))] };
