@@ -13,7 +13,7 @@ const MAY_IMPORT = {
   gateway: ["harness"],
   queue: ["db"],
   sessions: ["db", "checkpoint", "queue"],
-  workspace: [...STORED, "guest"],
+  workspace: [...STORED, "guest", "gateway"],
   computers: [...STORED, ...COMPUTER],
   turn: ["computers", "workspace", ...STORED, ...COMPUTER],
   agents: AGENTS,

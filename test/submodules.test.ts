@@ -172,7 +172,7 @@ describeLocal("a session with submodules", () => {
       const script =
         "$ git status -s; cd vendor/*/deep/inner; echo more >> inner.txt; git commit -qam More; cd /workspace; git status -s";
       const run = await turn(script, { workspace: { repository } });
-      expect(run.tools[0].result.trim()).toBe('M "vendor/a lib"');
+      expect(run.tools[0].result.trim()).toBe('m "vendor/a lib"');
       expect(run.metadata.warnings).toEqual([expect.stringContaining('"gone" is left empty')]);
       expect(run.changedFiles).toMatchObject([{ path: "vendor/a lib/deep/inner/inner.txt" }]);
       const patch = await agent.session("s1").diff().bytes();

@@ -97,7 +97,7 @@ test("a repository of a few objects that stand for a billion files is refused", 
   for (let level = 0; level < 30; level++)
     tree = git(dir, ["mktree"], `040000 tree ${tree}\ta\n040000 tree ${tree}\tb\n`);
   git(dir, ["update-ref", "HEAD", git(dir, ["commit-tree", "-m", "Many", tree])]);
-  const entries = repositoryEntries({ url: `file://${dir}` }, undefined, limits, signal);
+  const entries = repositoryEntries({ url: `file://${dir}` }, { token: async () => undefined }, limits, {});
   await expect(collect(entries)).rejects.toThrow(/maxEntries is 1000/);
 });
 
