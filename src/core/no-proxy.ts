@@ -14,7 +14,6 @@ function isInRange(address: string, range: string): boolean {
 /** Whether git, with these variables, goes straight to a host although it is given a proxy. */
 export function isExemptFromProxy(host: string, env: NodeJS.ProcessEnv): boolean {
   const list = (env.no_proxy ?? env.NO_PROXY ?? "").toLowerCase();
-  if (list === "*") return true;
   const entries = list.split(/[\s,]+/).flatMap((entry) => entry.replace(/^\.|\.$/g, "") || []);
-  return entries.some((entry) => (isIP(host) ? isInRange(host, entry) : `.${host}`.endsWith(`.${entry}`)));
+  return entries.includes("*") || entries.some((entry) => (isIP(host) ? isInRange(host, entry) : `.${host}`.endsWith(`.${entry}`)));
 }

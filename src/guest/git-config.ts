@@ -2,7 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { GitIdentity } from "../core/git-identity.js";
 import { RUNTIME_DIR } from "../core/layout.js";
-import { routeSettings } from "./git-routes.js";
+import { type GitSetting, routeSettings } from "./git-routes.js";
 import type { RemotesCall } from "./protocol/remotes.js";
 
 /** Outside every area, so that no checkpoint holds it. */
@@ -14,6 +14,23 @@ const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").repl
 
 const userSection = ({ name, email }: GitIdentity): string =>
   `[user]\n\tname = ${quoted(name)}\n\temail = ${quoted(email)}\n`;
+
+/** Returns the path. */
+function replace(path: string, text: string): string {
+  // The agent may have left a link or a folder there.
+  rmSync(path, { force: true, recursive: true });
+  writeFileSync(path, text);
+  return path;
+}
+
+/** For the file at `path`. Those that it includes are written beside it. */
+function textOf(settings: GitSetting[], path: string): string {
+  const lines = settings.map(([section, name, key, value], at) => {
+    const text = typeof value === "string" ? value : replace(`${path}-${at}`, textOf(value, `${path}-${at}`));
+    return `[${section}${name && ` ${quoted(name)}`}]\n\t${key} = ${quoted(text)}\n`;
+  });
+  return lines.join("");
+}
 
 /** The files that git would have taken for the system's. One that was built for another prefix looks below that. */
 function imageFiles({ GIT_CONFIG_SYSTEM: named, PATH = "" }: NodeJS.ProcessEnv): string[] {
@@ -28,20 +45,22 @@ function imageFiles({ GIT_CONFIG_SYSTEM: named, PATH = "" }: NodeJS.ProcessEnv):
  */
 export class GitConfig {
   readonly #included: string[];
+  readonly #env: NodeJS.ProcessEnv;
   #identity: GitIdentity | undefined;
-  #routes: string[] = [];
+  #routes: GitSetting[] = [];
 
   /** Points `env` to the file. */
   constructor(env: NodeJS.ProcessEnv) {
+    this.#env = env;
     this.#included = imageFiles(env);
     env.GIT_CONFIG_SYSTEM = FILE;
     this.write(undefined);
   }
 
   routeRemotes(call: RemotesCall, gatewayPort: number): void {
-    this.#routes = routeSettings(call, gatewayPort).map(
-      ([section, name, key, value]) => `[${section} ${quoted(name)}]\n\t${key} = ${quoted(value)}\n`,
-    );
+    const own = this.#env.no_proxy ?? this.#env.NO_PROXY;
+    const routes = routeSettings(call, gatewayPort, { no_proxy: [own, call.noProxy].filter(Boolean).join() });
+    this.#routes = routes;
     this.write(this.#identity);
   }
 
@@ -54,10 +73,8 @@ export class GitConfig {
       userSection(DEFAULT_IDENTITY),
       ...this.#included.map((path) => `[include]\n\tpath = ${quoted(path)}\n`),
       identity ? userSection(identity) : "",
-      ...this.#routes,
+      textOf(this.#routes, FILE),
     ];
-    // The agent may have left a link or a folder there.
-    rmSync(FILE, { force: true, recursive: true });
-    writeFileSync(FILE, sections.join(""));
+    replace(FILE, sections.join(""));
   }
 }

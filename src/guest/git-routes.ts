@@ -1,11 +1,33 @@
-import { gatewayPathOf, type RemoteRoute, type RemotesCall, spellingsOf } from "./protocol/remotes.js";
+import { canonicalHost, isLoopback } from "../core/egress.js";
+import { isExemptFromProxy } from "../core/no-proxy.js";
+import { GIT_PROXY_USER, gatewayPathOf, type RemoteRoute, type RemotesCall, spellingsOf } from "./protocol/remotes.js";
 
-export type GitSetting = [section: string, name: string, key: string, value: string];
+/** A list as the value stands for a file with those settings, which is included. */
+export type GitSetting = [section: string, name: string, key: string, value: string | GitSetting[]];
 
 /** What can follow in a repository's name. */
 const NAME_CHARACTERS = [..."abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."];
 
 const rewrite = (from: string, to: string, key = "insteadOf"): GitSetting => ["url", to, key, from];
+
+const hostOf = (url: string): string => canonicalHost(new URL(url).hostname) ?? "";
+
+/** Git-lfs would otherwise note in `.git/config` that the gateway has no locks. */
+const withoutLocks = (url: string): GitSetting => ["lfs", `${url}/`, "locksverify", "false"];
+
+/** The URL stays what it is, in `git remote -v` and in the message of a merge. Git matches it by whole segments. */
+function byProxy(url: string, gateway: string, pin: string | undefined): GitSetting[] {
+  const http = {
+    proxy: gateway.replace("//", `//${GIT_PROXY_USER}@`),
+    proxyAuthMethod: "basic",
+    ...(pin && url.startsWith("https:") && { sslVerify: "false", pinnedPubkey: pin }),
+  };
+  const settings = Object.entries(http).map(([key, value]): GitSetting => ["http", url, key, value]);
+  if (!isLoopback(hostOf(url))) return [...settings, withoutLocks(url)];
+  // Git-lfs uses no proxy for these hosts.
+  const endpoint: GitSetting = ["lfs", "", "url", `${gateway}${gatewayPathOf(url)}/info/lfs`];
+  return [...settings, ["includeIf", `hasconfig:remote.*.url:${url}`, "path", [endpoint]]];
+}
 
 /** Git rewrites by the longest prefix, so a rewrite to itself leaves `app-other`, or a push, as it is. */
 function exceptions({ url, hasOwnWay, pushesItself }: RemoteRoute): GitSetting[] {
@@ -15,14 +37,32 @@ function exceptions({ url, hasOwnWay, pushesItself }: RemoteRoute): GitSetting[]
   return [...others.map((prefix) => rewrite(prefix, prefix)), ...pushes];
 }
 
-/** What has git send its requests for these repositories to the gateway. */
-export function routeSettings({ routes }: RemotesCall, gatewayPort: number): GitSetting[] {
+/** `.gitmodules` often has the ssh form of a URL that the host fetches over https. */
+function sshForms({ url, hasOwnWay }: RemoteRoute): string[] {
+  if (hasOwnWay || !url.startsWith("https:")) return [];
+  const { hostname, pathname } = new URL(spellingsOf(url)[0]);
+  return [`git@${hostname}:${pathname.slice(1)}`, `ssh://git@${hostname}${pathname}`];
+}
+
+/** What has git, when it runs with `env`, send its requests for these repositories to the gateway. */
+export function routeSettings({ routes, pin }: RemotesCall, gatewayPort: number, env: NodeJS.ProcessEnv): GitSetting[] {
   const gateway = `http://127.0.0.1:${gatewayPort}`;
-  const spellings = routes.flatMap(({ url }) => spellingsOf(url));
+  // A proxy is for fetches and pushes alike, and `no_proxy` outranks it.
+  const isProxied = ({ url, pushesItself }: RemoteRoute): boolean =>
+    /^https?:/.test(url) && !pushesItself && !isExemptFromProxy(hostOf(url), env);
+  const settingsFor = (route: RemoteRoute): GitSetting[] => {
+    const spellings = spellingsOf(route.url);
+    const stem = isProxied(route) ? spellings[0] : gateway + gatewayPathOf(spellings[0]);
+    const own = spellings.flatMap((url) =>
+      isProxied(route) ? byProxy(url, gateway, pin) : [rewrite(url, gateway + gatewayPathOf(url))],
+    );
+    return [...own, ...sshForms(route).map((form) => rewrite(form, stem))];
+  };
   return [
     ["http", `${gateway}/`, "proxy", ""],
+    withoutLocks(gateway),
     // Before the exceptions, since of two rewrites of one prefix git takes the first.
-    ...spellings.map((spelling) => rewrite(spelling, gateway + gatewayPathOf(spelling))),
-    ...routes.flatMap(exceptions),
+    ...routes.flatMap(settingsFor),
+    ...routes.filter((route) => !isProxied(route)).flatMap(exceptions),
   ];
 }

@@ -3,6 +3,8 @@ import { AllowList, destinationOf } from "../gateway/allow-list.js";
 import type { PushPolicy } from "../gateway/git/push-guard.js";
 import type { RemoteRoute } from "../guest/protocol/remotes.js";
 import { hostGitEnvironment } from "../workspace/sources/git.js";
+import { egressEnv } from "./egress.js";
+import { uploadLfsObjects } from "./lfs-push.js";
 import { repositoryAccess } from "./repository-access.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
@@ -62,9 +64,12 @@ async function route(turn: SandboxTurn, urls: string[], { push }: GitReach): Pro
     // Without a rule the host pushes nothing, and has no reason to stand in the way of the agent's own credentials.
     return { url, hasOwnWay: own, pushesItself: own && push === "rule" && !agent.allowPush };
   });
-  const told = JSON.stringify(routes);
+  const noProxy = (egressEnv(turn, "turn") ?? egressEnv(turn, "setup"))?.no_proxy;
+  const told = JSON.stringify([routes, noProxy]);
   if (computer.gateway.git.routes === told) return;
-  await computer.guest.remotes({ routes }, attempt.signal);
+  const needsTls = routes.some(({ url, pushesItself }) => url.startsWith("https:") && !pushesItself);
+  const pin = needsTls ? await computer.gateway.git.prepareTls() : undefined;
+  await computer.guest.remotes({ routes, pin, noProxy }, attempt.signal);
   computer.gateway.git.routes = told;
 }
 
@@ -82,7 +87,7 @@ export async function withGit<Result>(
   const push: PushPolicy = {
     refusal: refusalFor(turn, access.url, reach),
     beforeEffect: () => reach.beforePush?.() ?? attempt.lease.confirm(),
-    beforeUpdates: async () => {},
+    beforeUpdates: (updates, signal) => uploadLfsObjects(turn, { url: access.url, updates }, signal),
     onRefused: (refusal) => void attempt.report.announce({ type: "PushRefused", ...refusal }),
   };
   return computer.gateway.git.during({ access, submodules, hostEnv: hostGitEnvironment(), push }, work);

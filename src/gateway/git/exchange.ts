@@ -5,14 +5,23 @@ import { createGunzip } from "node:zlib";
 import { systemCodeOf } from "../../core/errors.js";
 import { ProxyError } from "../dialer.js";
 import { GitProtocolError } from "./pkt-line.js";
+import type { LfsOffers } from "./lfs-offers.js";
+import type { PushGuard } from "./push-guard.js";
 import type { GitRemote, RequestBody } from "./remote.js";
 
 /** A request from the computer, for one repository. */
 export interface GitExchange {
   request: IncomingMessage;
   reply: ServerResponse;
+  /** The repository's own URL. */
   url: string;
+  /** The URL by which the client reached it, and what followed that. */
+  base: string;
+  path: string;
   remote: GitRemote;
+  token(): Promise<string | undefined>;
+  guard: PushGuard;
+  lfsOffers: LfsOffers;
   /** Aborts when the exchange is over, whichever way. */
   signal: AbortSignal;
 }

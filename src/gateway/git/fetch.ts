@@ -13,6 +13,6 @@ export async function passFetch({ request, reply, remote, signal }: GitExchange)
 }
 
 /** For a server of plain files. */
-export async function fetchFile({ reply, remote, signal }: GitExchange, path: string): Promise<void> {
+export async function fetchFile({ reply, remote, path, signal }: GitExchange): Promise<void> {
   await passOn(reply, "application/octet-stream", (await remote.file(path, signal)).body);
 }

@@ -1,11 +1,16 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { GIT_PROXY_USER } from "../../guest/protocol/remotes.js";
 import { ProxyError } from "../dialer.js";
 import { explain, type GitExchange } from "./exchange.js";
 import { fetchFile, passFetch } from "./fetch.js";
+import { lfsBatch, lfsDownload, lfsUpload } from "./lfs.js";
+import { LfsOffers } from "./lfs-offers.js";
 import { advertiseForPush, receivePush } from "./push.js";
 import { PushGuard, type PushPolicy } from "./push-guard.js";
 import { refuseRequest } from "./refusal.js";
 import { type GitRepositories, Repositories } from "./repositories.js";
+import { GitTunnels } from "./tunnels.js";
 
 export { GIT_PATH } from "../../guest/protocol/remotes.js";
 
@@ -13,28 +18,39 @@ export interface GitTurn extends GitRepositories {
   push: PushPolicy;
 }
 
-interface OpenTurn {
-  repositories: Repositories;
-  guard: PushGuard;
+type OpenTurn = Pick<GitExchange, "guard" | "lfsOffers"> & { repositories: Repositories };
+
+interface GitRoute {
+  method: string;
+  /** What follows the repository's URL. */
+  end: RegExp;
+  answer(exchange: GitExchange): Promise<void>;
+  writes?: true;
 }
 
 /** More than git or git-lfs makes by default. Each may be a process on the host. */
 const MAX_REQUESTS = 16;
 
-type Handler = (exchange: GitExchange, guard: PushGuard, path: string) => Promise<void>;
+const PLAIN_FILE = /\/(HEAD|objects\/(info\/packs|[\da-f]{2}\/[\da-f]{38,62}|pack\/pack-[\da-f]{40,64}\.(pack|idx)))$/;
+const LFS_OBJECT = /\/info\/lfs\/objects\/[\da-f]{64}\/\d{1,15}$/;
 
-/** All that can be asked of a repository, by the method and the end of the path. */
-const ROUTES: [method: string, end: RegExp, handler: Handler][] = [
-  ["GET", /\/(info\/refs\?service=git-upload-pack)$/, passFetch],
-  ["POST", /\/(git-upload-pack)$/, passFetch],
-  ["GET", /\/(info\/refs\?service=git-receive-pack)$/, advertiseForPush],
-  ["POST", /\/(git-receive-pack)$/, receivePush],
-  [
-    "GET",
-    /\/(HEAD|objects\/(info\/packs|[\da-f]{2}\/[\da-f]{38,62}|pack\/pack-[\da-f]{40,64}\.(pack|idx)))$/,
-    (exchange, _, path) => fetchFile(exchange, path),
-  ],
+/** All that can be asked of a repository. */
+const ROUTES: GitRoute[] = [
+  { method: "GET", end: /\/info\/refs\?service=git-upload-pack$/, answer: passFetch },
+  { method: "POST", end: /\/git-upload-pack$/, answer: passFetch },
+  { method: "GET", end: PLAIN_FILE, answer: fetchFile },
+  { method: "GET", end: /\/info\/refs\?service=git-receive-pack$/, answer: advertiseForPush },
+  { method: "POST", end: /\/git-receive-pack$/, answer: receivePush, writes: true },
+  { method: "POST", end: /\/info\/lfs\/objects\/batch$/, answer: lfsBatch },
+  { method: "GET", end: LFS_OBJECT, answer: lfsDownload },
+  { method: "PUT", end: LFS_OBJECT, answer: lfsUpload, writes: true },
 ];
+
+const GIT_PROXY_AUTHORIZATION = `Basic ${btoa(GIT_PROXY_USER)}`;
+
+/** Whether a request to the proxy is from a git that was told to reach a repository this way. */
+export const isForGit = ({ headers }: IncomingMessage): boolean =>
+  headers["proxy-authorization"] === GIT_PROXY_AUTHORIZATION;
 
 /** One computer's way to its session's repository. It is open only while a run has opened it. */
 export class GitGateway {
@@ -42,22 +58,20 @@ export class GitGateway {
   routes: string | undefined;
   #turn: OpenTurn | undefined;
   #isSuspended = false;
-  readonly #requests = new Set<AbortController>();
-  #writes = 0;
+  #tunnels: GitTunnels | undefined;
+  readonly #requests = new Map<AbortController, GitRoute>();
 
   /** Whether a push is under way. */
   get isBusy(): boolean {
-    return this.#writes > 0;
+    return [...this.#requests.values()].some(({ writes }) => writes);
   }
 
   /** Answers git while `work` runs. All its requests end with it. */
   async during<Result>(turn: GitTurn, work: () => Promise<Result>): Promise<Result> {
     const ended = new AbortController();
     const outer = this.#turn;
-    this.#turn = {
-      repositories: new Repositories(turn),
-      guard: new PushGuard(turn.access.url, turn.push, ended.signal),
-    };
+    const guard = new PushGuard(turn.access.url, turn.push, ended.signal);
+    this.#turn = { repositories: new Repositories(turn), guard, lfsOffers: new LfsOffers() };
     try {
       return await work();
     } finally {
@@ -67,8 +81,20 @@ export class GitGateway {
     }
   }
 
-  /** Never rejects. */
-  async answer(path: string, request: IncomingMessage, reply: ServerResponse): Promise<void> {
+  /** Has {@link tunnel} speak TLS from now on. Resolves with the hash of its key. */
+  async prepareTls(): Promise<string> {
+    this.#tunnels ??= await GitTunnels.create((url, request, reply) => void this.answer(url, request, reply));
+    return this.#tunnels.pin;
+  }
+
+  /** Answers git's CONNECT. */
+  tunnel(client: Duplex): void {
+    if (this.#tunnels) this.#tunnels.accept(client);
+    else client.destroy();
+  }
+
+  /** `target` is a path of the gateway, or the whole URL that git asked its proxy for. Never rejects. */
+  async answer(target: string, request: IncomingMessage, reply: ServerResponse): Promise<void> {
     const stop = new AbortController();
     const { signal } = stop;
     const leave = (): void => stop.abort();
@@ -76,21 +102,19 @@ export class GitGateway {
     const { socket } = request;
     let url = "the repository";
     try {
-      const { repositories, guard } = this.#open();
-      const [, end, handler] = ROUTES.find(([method, end]) => method === request.method && end.test(path)) ?? [];
-      const found = end?.exec(path);
-      if (!found || !handler) throw new ProxyError(404, "turnhold passes on only git's own requests to a repository.");
-      this.#requests.add(stop);
+      const { repositories, ...turn } = this.#open();
+      const route = ROUTES.find(({ method, end }) => method === request.method && end.test(target));
+      if (!route) throw new ProxyError(404, "turnhold passes on only git's own requests to a repository.");
+      this.#requests.set(stop, route);
       socket.once("close", leave);
       signal.addEventListener("abort", () => this.#requests.has(stop) && socket.destroy());
-      const repository = await repositories.at(path.slice(0, found.index));
+      const cut = target.search(route.end);
+      const [name, path] = [target.slice(0, cut), target.slice(cut + 1)];
+      const repository = await repositories.at(name);
       url = repository.url;
       signal.throwIfAborted();
-      const writes = handler === receivePush ? 1 : 0;
-      this.#writes += writes;
-      await handler({ request, reply, signal, ...repository }, guard, found[1] ?? "").finally(
-        () => (this.#writes -= writes),
-      );
+      const base = name.startsWith("/") ? `http://${request.headers.host}${name}` : name;
+      await route.answer({ request, reply, signal, base, path, ...repository, ...turn });
     } catch (error) {
       const { status, message } = explain(error, url);
       if (reply.headersSent) reply.destroy();
@@ -113,7 +137,7 @@ export class GitGateway {
   }
 
   #endRequests(): void {
-    for (const request of this.#requests) request.abort();
+    for (const request of this.#requests.keys()) request.abort();
   }
 
   #open(): OpenTurn {

@@ -12,7 +12,7 @@ const OWN_CAPABILITIES = ["report-status", "delete-refs", "side-band-64k", "quie
  * Lists the repository's refs to a push. Where none can be allowed they are listed as for a fetch, which a token that
  * only reads may do: git then goes on to name its refs, and each gets its reason.
  */
-export async function advertiseForPush({ reply, url, remote, signal }: GitExchange, guard: PushGuard): Promise<void> {
+export async function advertiseForPush({ reply, url, remote, guard, signal }: GitExchange): Promise<void> {
   const isOpen = guard.isOpen(url);
   const { isSmart, body } = await remote.call({ service: isOpen ? SERVICE : "git-upload-pack" }, signal);
   if (!isSmart) throw new ProxyError(403, `${url} is a server of plain files, to which turnhold cannot push.`);
@@ -43,8 +43,7 @@ async function refusalsOf(url: string, push: PushRequest, guard: PushGuard): Pro
 }
 
 /** Passes a push on if every ref of it is allowed. Until then the repository hears nothing of it. */
-export async function receivePush(exchange: GitExchange, guard: PushGuard): Promise<void> {
-  const { request, reply, url, remote, signal } = exchange;
+export async function receivePush({ request, reply, url, remote, guard, signal }: GitExchange): Promise<void> {
   const push = await readPush(request).catch((error: unknown) => {
     if (!(error instanceof GitProtocolError)) throw error;
     throw new ProxyError(400, guard.report({ url, reason: `turnhold cannot pass this push on: ${error.message}` }));

@@ -6,7 +6,7 @@ import { type PushRequest, readPush } from "./push-request.js";
 const PUSH_RESULT = { "content-type": "application/x-git-receive-pack-result", "cache-control": "no-cache" };
 
 /** Git reads no answer before it has sent its whole pack. */
-async function drain(request: IncomingMessage): Promise<void> {
+export async function drain(request: IncomingMessage): Promise<void> {
   await finished(request.unpipe().resume()).catch(() => {});
 }
 

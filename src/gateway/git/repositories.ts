@@ -3,7 +3,7 @@ import { gatewayPathOf, spellingsOf } from "../../guest/protocol/remotes.js";
 import { ProxyError } from "../dialer.js";
 import { CommandRemote } from "./command-remote.js";
 import { HttpRemote } from "./http-remote.js";
-import type { GitRemote } from "./remote.js";
+import type { GitExchange } from "./exchange.js";
 
 export interface GitRepositories {
   access: RepositoryAccess;
@@ -26,20 +26,21 @@ export class Repositories {
   constructor(given: GitRepositories) {
     this.#given = given;
     const urls = [...given.submodules, given.access.url];
-    for (const url of urls) for (const spelling of spellingsOf(url)) this.#urls.set(gatewayPathOf(spelling), url);
-    // Where `app` and `app.git` are two repositories, each keeps its own name.
-    for (const url of urls) this.#urls.set(gatewayPathOf(url), url);
+    // Exact names last: where `app` and `app.git` are two repositories, each keeps its own.
+    const names = [...urls.flatMap((url) => spellingsOf(url).map((name) => ({ name, url }))), ...urls.map((url) => ({ name: url, url }))];
+    for (const { name, url } of names) this.#urls.set(gatewayPathOf(name), url);
   }
 
-  /** The repository that a path of the gateway stands for. Only its known URL goes any further, never the path. */
-  async at(path: string): Promise<{ url: string; remote: GitRemote }> {
+  /** The repository that a URL, or a path of the gateway, stands for. Only its known URL goes any further. */
+  async at(name: string): Promise<Pick<GitExchange, "url" | "remote" | "token">> {
     const { access, hostEnv } = this.#given;
-    const url = this.#urls.get(path.replace(/\/+$/, ""));
+    const url = this.#urls.get(name.startsWith("/") ? name.replace(/\/+$/, "") : gatewayPathOf(name));
     if (!url) throw new ProxyError(403, `turnhold lets git reach only ${access.url} and its submodules.`);
     const refusal = url === access.url ? undefined : await this.#refusalOf(url);
     if (refusal) throw new ProxyError(403, `turnhold does not fetch the submodule ${url}: ${refusal}`);
-    const remote = /^https?:/.test(url) ? new HttpRemote(url, () => this.#token(url)) : new CommandRemote(url, hostEnv);
-    return { url, remote };
+    const token = (): Promise<string | undefined> => this.#token(url);
+    const remote = /^https?:/.test(url) ? new HttpRemote(url, token) : new CommandRemote(url, hostEnv);
+    return { url, remote, token };
   }
 
   #refusalOf(url: string): Promise<string | undefined> {
