@@ -24,9 +24,9 @@ function replace(path: string, text: string): string {
 }
 
 /** For the file at `path`. Those that it includes are written beside it. */
-function textOf(settings: GitSetting[], path: string): string {
+export function settingsText(settings: GitSetting[], path: string): string {
   const lines = settings.map(([section, name, key, value], at) => {
-    const text = typeof value === "string" ? value : replace(`${path}-${at}`, textOf(value, `${path}-${at}`));
+    const text = typeof value === "string" ? value : replace(`${path}-${at}`, settingsText(value, `${path}-${at}`));
     return `[${section}${name && ` ${quoted(name)}`}]\n\t${key} = ${quoted(text)}\n`;
   });
   return lines.join("");
@@ -73,7 +73,7 @@ export class GitConfig {
       userSection(DEFAULT_IDENTITY),
       ...this.#included.map((path) => `[include]\n\tpath = ${quoted(path)}\n`),
       identity ? userSection(identity) : "",
-      textOf(this.#routes, FILE),
+      settingsText(this.#routes, FILE),
     ];
     replace(FILE, sections.join(""));
   }

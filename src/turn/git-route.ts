@@ -20,6 +20,8 @@ export interface GitReach {
    * the caller has stored them on the session. `withGit` can be nested to add them.
    */
   newSubmodules?: readonly string[];
+  /** What git in the workspace needs in order to see the commits that are pushed, whose LFS objects are sent first. */
+  lfsEnv?: Record<string, string>;
 }
 
 /** Whether the agent's own `git push` could be allowed in this turn. */
@@ -87,7 +89,7 @@ export async function withGit<Result>(
   const push: PushPolicy = {
     refusal: refusalFor(turn, access.url, reach),
     beforeEffect: () => reach.beforePush?.() ?? attempt.lease.confirm(),
-    beforeUpdates: (updates, signal) => uploadLfsObjects(turn, { url: access.url, updates }, signal),
+    beforeUpdates: (updates, signal) => uploadLfsObjects(turn, { url: access.url, updates }, reach.lfsEnv, signal),
     onRefused: (refusal) => void attempt.report.announce({ type: "PushRefused", ...refusal }),
   };
   return computer.gateway.git.during({ access, submodules, hostEnv: hostGitEnvironment(), push }, work);

@@ -11,10 +11,10 @@ const MAX_OUTPUT_BYTES = 600;
  * Has the computer upload the LFS objects that a push needs, before its refs go out. The host asks for that, and no hook,
  * since hooks can be off and are the repository's own.
  */
-export async function uploadLfsObjects({ computer }: SandboxTurn, push: LfsPushCall, signal: AbortSignal): Promise<void> {
+export async function uploadLfsObjects({ computer }: SandboxTurn, push: LfsPushCall, env: Record<string, string> | undefined, signal: AbortSignal): Promise<void> {
   const call = {
     argv: [INTERPRETER, GUEST_PROGRAM, "lfs", String(computer.gatewayPort), "push"],
-    env: { NODE_OPTIONS: "" },
+    env: { ...env, NODE_OPTIONS: "" },
     stdin: Buffer.from(JSON.stringify(push)).toString("base64"),
     timeoutMs: TIMEOUT_MS,
     maxOutputBytes: MAX_OUTPUT_BYTES,

@@ -1,8 +1,10 @@
 import { execFile } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { Gateway } from "../../src/gateway/gateway.js";
+import { settingsText } from "../../src/guest/git-config.js";
 import { routeSettings } from "../../src/guest/git-routes.js";
 import { gatewayPathOf } from "../../src/guest/protocol/remotes.js";
 import { gate, scratchDir } from "./agents.js";
@@ -14,7 +16,7 @@ export const TOKEN = "made-up-git-canary-5d1c77";
 const onlyBot = async (ref) => (ref.startsWith("refs/heads/bot/") ? undefined : "not a branch of the bot");
 
 /** A gateway on a loopback port that is open for `url`, and a clone of `dir` whose git is set up as a computer's is. */
-export async function gatewayTo(dir, url, { access, push, route, submodules = [], hostEnv } = {}) {
+export async function gatewayTo(dir, url, { access, push, route, submodules = [], hostEnv, isProxied = true } = {}) {
   const port = await listen(createServer((socket) => gateway.accept(socket)));
   const gateway = new Gateway(port);
   const refusals = [];
@@ -45,21 +47,11 @@ export async function gatewayTo(dir, url, { access, push, route, submodules = []
   git(home, ["clone", "-q", dir, work]);
   git(work, ["remote", "set-url", "origin", url]);
   const routes = [url, ...submodules].map((url) => ({ url, hasOwnWay: false, pushesItself: false, ...route }));
-  const settings = routeSettings({ routes }, port).map(([section, name, key, value]) => [
-    `${section}.${name}.${key}`,
-    value,
-  ]);
-  settings.push(["user.name", "Agent"], ["user.email", "agent@example.com"]);
-  const env = {
-    ...{ PATH: process.env.PATH, HOME: home, GIT_CONFIG_NOSYSTEM: "1", GIT_TERMINAL_PROMPT: "0" },
-    GIT_CONFIG_COUNT: String(settings.length),
-    ...Object.fromEntries(
-      settings.flatMap(([key, value], at) => [
-        [`GIT_CONFIG_KEY_${at}`, key],
-        [`GIT_CONFIG_VALUE_${at}`, value],
-      ]),
-    ),
-  };
+  const pin = url.startsWith("https:") ? await gateway.git.prepareTls() : undefined;
+  const settings = routeSettings({ routes, pin }, port, isProxied ? {} : { no_proxy: "*" });
+  const env = { PATH: process.env.PATH, HOME: home, GIT_CONFIG_NOSYSTEM: "1", GIT_TERMINAL_PROMPT: "0" };
+  const identity = "[user]\nname = Agent\nemail = agent@example.com\n";
+  writeFileSync(join(home, ".gitconfig"), identity + settingsText(settings, join(home, "included")));
   /** Resolves with all that the commands printed, and `failed` after it if one did. */
   const sh = (script) =>
     new Promise<string>((resolve) =>

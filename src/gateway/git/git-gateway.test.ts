@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { createReadStream, existsSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
@@ -34,11 +34,10 @@ const KINDS = {
   http: async (dir) => (await serveRepository(dir, TOKEN)).url,
   file: async (dir) => `file://${dir}`,
   ssh: async (dir) => `ssh://git@git.invalid:2222${dir}`,
-  scp: async (dir) => `git@git.invalid:${dir}`,
 };
 
 describe.for(Object.keys(KINDS))("a repository with a URL of the kind %s", (kind) => {
-  const once = kind === "http" || kind === "file" ? {} : ALL_ONLY;
+  const once = kind === "http" ? {} : ALL_ONLY;
   async function reached() {
     const dir = newRepository({ "a.txt": "one\n" });
     return { dir, ...(await gatewayTo(dir, await KINDS[kind](dir), { hostEnv: { GIT_SSH_COMMAND: fakeSsh() } })) };
@@ -146,7 +145,7 @@ describe("a push", () => {
 describe("the gateway", () => {
   test("reaches nothing else on the git host, and asks for no token until git wants one", async () => {
     const token = vi.fn();
-    const { address, url, sh, requests } = await served({ access: { token } });
+    const { address, url, sh, requests } = await served({ access: { token }, isProxied: false });
     expect(await sh(`git ls-remote ${url}-other`)).toContain(`remote: turnhold lets git reach only ${url} and`);
     const paths = ["", "/config", "/sub/HEAD", "/%2e%2e/other/HEAD", "/objects/info/alternates", "/info/refs"];
     paths.push("/info/refs?service=git-upload-archive", "/info/refs?service=git-upload-pack&service=git-receive-pack");
@@ -155,7 +154,7 @@ describe("the gateway", () => {
   });
 
   test("leaves a repository with a longer name to the computer's own network", async () => {
-    const { url, sh } = await served({ route: { hasOwnWay: true } });
+    const { url, sh } = await served({ route: { hasOwnWay: true }, isProxied: false });
     const others = [`${url}-other`, `${url}2.git`, `${url}.github.io`];
     expect(await sh(others.map((other) => `git ls-remote --get-url ${other}`).join(";"))).toBe(others.join("\n"));
   });
@@ -183,6 +182,12 @@ describe("the gateway", () => {
     expect(requests).toHaveLength(1);
   });
 
+  test("masks the token where a server's hook quotes it", async () => {
+    const { sh, dir } = await served();
+    writeFileSync(join(dir, ".git/hooks/pre-receive"), `#!/bin/sh\necho by ${TOKEN}\n`, { mode: 0o755 });
+    expect(await sh("git push -q origin HEAD:refs/heads/bot/a")).toBe(`remote: by ${"*".repeat(TOKEN.length)}`);
+  });
+
   test("tells git that the token could not be had, but not the function's error", async () => {
     const { sh } = await served({ access: { token: () => Promise.reject(new Error(TOKEN)) } });
     const output = await sh("git fetch");
@@ -203,6 +208,14 @@ describe("the gateway", () => {
     git(dir, ["update-server-info"]);
     expect(await sh("git pull -q --ff-only; cat a")).toBe("three");
     expect(await sh("git push origin HEAD:refs/heads/bot/a")).toContain("a server of plain files");
+  });
+
+  test.for([
+    ["ssh://git@git.invalid:2222/~ada/it's%20mine", "-p 2222 git@git.invalid git-upload-pack '~ada/it'\\''s mine'"],
+    ["git@git.invalid:acme/app.git", "git@git.invalid git-upload-pack 'acme/app.git'"],
+  ])("starts ssh for %s as git would", ALL_ONLY, async ([url, args]) => {
+    const { sh } = await gatewayTo(newRepository({ a: "" }), url, { hostEnv: { GIT_SSH_COMMAND: "echo >&2" } });
+    expect(await sh("git fetch")).toContain(`-o SendEnv=GIT_PROTOCOL ${args}`);
   });
 
   test("names what keeps a folder's repository from being opened", async () => {

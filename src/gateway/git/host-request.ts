@@ -7,6 +7,7 @@ import { Readable } from "node:stream";
 import { connect as connectTls, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { LRUCache } from "lru-cache";
 import { isExemptFromProxy } from "../../core/no-proxy.js";
+import { systemBundle } from "../../core/system-roots.js";
 import { ProxyError } from "../dialer.js";
 
 export interface HostRequest {
@@ -18,9 +19,6 @@ export interface HostRequest {
 
 const CONNECT_TIMEOUT_MS = 30_000;
 const IDLE_TIMEOUT_MS = 300_000;
-
-/** Where distributions keep the authorities that the machine trusts. Node reads none of them by itself. */
-const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 const readAll = async (paths: string[]): Promise<string[]> =>
   (await Promise.all(paths.map((path) => readFile(path, "latin1").catch(() => "")))).filter(Boolean);
@@ -37,7 +35,7 @@ const contexts = new LRUCache<string, SecureContext, { files: string[]; dirs: st
   ttl: 300_000,
   async fetchMethod(_key, _stale, { context: { files, dirs } }) {
     const named = await readAll([...files, ...(await Promise.all(dirs.map(filesIn))).flat()]);
-    const system = files.length > 0 ? [] : (await readAll(SYSTEM_BUNDLES)).slice(0, 1);
+    const system = files.length > 0 ? [] : await readAll([systemBundle() ?? ""]);
     const ca = [...named, ...system];
     return createSecureContext({ ca: ca.length > 0 ? ca : [...rootCertificates] });
   },

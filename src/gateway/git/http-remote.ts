@@ -1,14 +1,11 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { gitAuthorization, gitServerText } from "../../core/git-token.js";
 import { ProxyError } from "../dialer.js";
+import { EchoMask, secretsIn } from "../secrets/echoes.js";
 import { type HostRequest, hostRequest } from "./host-request.js";
 import type { GitRemote, RemoteAnswer, ServiceCall } from "./remote.js";
 
 const MAX_ERROR_BYTES = 4096;
-const MAX_QUOTED_CHARACTERS = 500;
-
-/** A token alone is a password for the user that GitHub and most others accept; `user:token` names another. */
-export const basicCredentials = (token: string): string =>
-  Buffer.from(token.includes(":") ? token : `x-access-token:${token}`).toString("base64");
 
 /** What the server said, if that is short plain text. Some quote the credentials that they refused. */
 async function wordsOf(response: IncomingMessage, token: string | undefined): Promise<string> {
@@ -19,10 +16,14 @@ async function wordsOf(response: IncomingMessage, token: string | undefined): Pr
     // To cut it could leave half of a token, which would not be recognised.
     if (text.length > MAX_ERROR_BYTES) return "";
   }
-  const parts = token ? [basicCredentials(token).replace(/=+$/, ""), token, ...token.split(":")] : [];
-  for (const secret of parts.flatMap((part) => (part ? [part, encodeURIComponent(part)] : [])))
-    text = text.replaceAll(secret, "[token]");
-  return text.trim().slice(0, MAX_QUOTED_CHARACTERS);
+  return gitServerText(text, token);
+}
+
+/** A server's hook can quote a request too. The mask keeps every length, and so git's framing. */
+async function* masked(response: IncomingMessage, authorization: string): AsyncGenerator<Buffer> {
+  const mask = new EchoMask(secretsIn(new Map([["authorization", authorization]])));
+  for await (const piece of response) yield mask.push(piece);
+  yield mask.end();
 }
 
 /** A repository on an http or https server. No header of the client's reaches it, and none of its own comes back. */
@@ -45,25 +46,26 @@ export class HttpRemote implements GitRemote {
     const path = body ? service : `info/refs?service=${service}`;
     const response = await this.#send(path, { method: body ? "POST" : "GET", headers, body: body?.bytes, signal });
     const type = `application/x-${service}-${body ? "result" : "advertisement"}`;
-    if (response.headers["content-type"]?.startsWith(type)) return { isSmart: true, body: response };
-    if (!body && !response.headers["content-type"]?.includes("html")) return { isSmart: false, body: response };
+    if (response.type.startsWith(type)) return { isSmart: true, body: response.body };
+    if (!body && !response.type.includes("html")) return { isSmart: false, body: response.body };
     throw new ProxyError(502, `${this.#url} did not answer as a git server does.`);
   }
 
   async file(path: string, signal: AbortSignal): Promise<RemoteAnswer> {
-    return { isSmart: false, body: await this.#send(path, { method: "GET", headers: {}, signal }) };
+    return { isSmart: false, body: (await this.#send(path, { method: "GET", headers: {}, signal })).body };
   }
 
-  async #send(path: string, request: HostRequest): Promise<IncomingMessage> {
+  async #send(path: string, request: HostRequest): Promise<{ type: string; body: AsyncIterable<Buffer> }> {
     const token = await this.#token();
     const headers = {
       // Some servers speak git only to a client that is named so.
       ...{ "user-agent": "git/2 (turnhold)", accept: "*/*", pragma: "no-cache", ...request.headers },
-      ...(token && { authorization: `Basic ${basicCredentials(token)}` }),
+      ...(token && { authorization: gitAuthorization(token) }),
     };
     const response = await hostRequest(new URL(`${this.#url.replace(/\/+$/, "")}/${path}`), { ...request, headers });
     const { statusCode: status = 502 } = response;
-    if (status === 200) return response;
+    const type = response.headers["content-type"] ?? "";
+    if (status === 200) return { type, body: headers.authorization ? masked(response, headers.authorization) : response };
     const words = await wordsOf(response, token);
     const answered = `${this.#url} answered ${status}${words ? ` (${words})` : ""}.`;
     if (status >= 300 && status < 400) throw new ProxyError(502, `${answered} turnhold follows no redirect.`);
