@@ -1,12 +1,15 @@
 import { expect, test } from "vitest";
-import { HARNESSES, sandboxed } from "./support/agents.js";
+import { PLANNING } from "../src/core/plan-words.js";
+import { eventually, HARNESSES, sandboxed } from "./support/agents.js";
 import { commit, git, newRepository, serveRepository } from "./support/git.js";
 import { TOKEN } from "./support/git-gateway.js";
+import { lfsPointerOf, serveLfs } from "./support/lfs.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
-import { onceOn } from "./support/tiers.js";
+import { savedCalls } from "./support/steps.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
-needsPrograms("git");
+needsPrograms("git", "git-lfs");
 
 const EVENTS = { storeEvents: true, eventsToSkip: [] };
 const prompt = (...commands) => commands.map((command) => `$ ${command}`).join("\n");
@@ -36,5 +39,95 @@ describeLocal("git in a computer", () => {
     ]);
     expect(git(dir, ["log", "-1", "--format=%s", "bot/fix"])).toBe("Mine");
     expect(refusalsOf(run)).toMatchObject([{ url, ref: "refs/heads/trunk" }]);
+  });
+
+  test("keeps its way after a restore and beside an egress list, and no checkpoint has it", ALL_ONLY, async () => {
+    const dir = newRepository({ "a.txt": "one\n" });
+    const { url } = await serveRepository(dir, TOKEN);
+    const sandbox = localSandbox({ network: { allow: ["packages.invalid"] } });
+    const { turn } = await sandboxed("claude", sandbox, { ...EVENTS, warmComputerSeconds: 0, workspaces: { gitToken } });
+    const workspace = { repository: url, setup: "git fetch -q" };
+    await turn(prompt("git fetch"), { workspace });
+    commit(dir, { "a.txt": "two\n" });
+    const run = await turn(
+      prompt(
+        "git pull -q --ff-only; cat a.txt; grep -rl /git/http ~ .git/config; git config remote.origin.url",
+        "git push origin HEAD:bot/a 2>&1 | grep rejected",
+      ),
+    );
+    expect(outputsOf(run)).toEqual([`two\n${url}`, expect.stringContaining("it has no workspaces.allowPush rule")]);
+    expect(run.events.filter(({ type }) => type === "EgressRefused")).toEqual([]);
+  });
+
+  test("without a rule, pushes over its own list with its own credentials, and fetches with the host's", ALL_ONLY, async () => {
+    const dir = newRepository({ "a.txt": "one\n" });
+    const { url } = await serveRepository(dir, TOKEN, { host: "127.0.0.2" });
+    const sandbox = localSandbox({ network: { allow: [new URL(url).host] }, env: { OWN: TOKEN } });
+    const { turn } = await sandboxed("claude", sandbox, { workspaces: { gitToken } });
+    const helper = "credential.helper='!echo username=x-access-token; echo password=$OWN; :'";
+    const commands = `git fetch -q && ! git push origin HEAD:no 2> /dev/null && git -c ${helper} push -q origin HEAD:own`;
+    await turn(prompt(commands), { workspace: { repository: url } });
+    expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("own\ntrunk");
+  });
+
+  test("pushes nothing while it plans, nor when the rule throws or gives anything but true", ALL_ONLY, async () => {
+    const dir = newRepository({ "a.txt": "one\n" });
+    const allowPush = (_, ref) => (ref.endsWith("throws") ? Promise.reject(new Error(TOKEN)) : ref.endsWith("plan") || "yes");
+    const pushes = [{ shell: "git push origin HEAD:plan" }];
+    const script = ({ raw }) => (raw.includes(PLANNING) ? pushes.shift() : undefined);
+    const { run, turn } = await sandboxed("codex", localSandbox(), { ...EVENTS, script, workspaces: { allowPush } });
+    const workspace = { repository: `file://${dir}` };
+    const ruled = await turn(prompt("git push origin HEAD:throws HEAD:truthy"), { workspace });
+    const planned = await run("Plan", { mode: "plan" });
+    expect([ruled, planned].flatMap(refusalsOf).map(({ reason }) => reason)).toEqual(
+      [/rule failed/, /does not allow/, /while planning/].map((words) => expect.stringMatching(words)),
+    );
+    expect(JSON.stringify(ruled)).not.toContain(TOKEN);
+    expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("trunk");
+  });
+
+  test("a turn that is lost after a push goes on after that step, and does not push again", ALL_ONLY, async () => {
+    const { url, requests } = await serveRepository(newRepository({ "a.txt": "one\n" }), TOKEN);
+    const sandbox = localSandbox();
+    let isLost = false;
+    const script = async ({ toolResults }) => {
+      if (isLost || toolResults.length === 0) return;
+      isLost = true;
+      await eventually(async () => expect(await savedCalls(db)).toBe(1));
+      await sandbox.provider.destroy((await computers())[0].id);
+    };
+    const options = { ...EVENTS, script, savepointSeconds: 600, workspaces: { gitToken, allowPush: onlyBot } };
+    const { turn, db, computers } = await sandboxed("claude", sandbox, options);
+    const { events } = await turn(prompt("git push origin HEAD:bot/a"), { workspace: { repository: url } });
+    expect(events.filter(({ type }) => /^RunRe/.test(type))).toMatchObject([{ type: "RunResumed" }]);
+    expect(requests.filter((path) => path.includes("receive-pack"))).toHaveLength(2);
+  });
+
+  test.for([
+    ["the stand-in", "git fetch"],
+    ["git-lfs", "git lfs install > /dev/null"],
+  ])("LFS files that a pull brings come whole, and go up before their commit, with %s", onceOn("stand-in"), async ([, prepare]) => {
+    const dir = newRepository({ "a.txt": "one\n" });
+    const lfs = await serveLfs(["theirs"], TOKEN);
+    const intercept = (request, reply) => request.url.includes("/info/lfs/") && lfs.server.emit("request", request, reply);
+    const { url } = await serveRepository(dir, TOKEN, { intercept });
+    const { turn } = await sandboxed("claude", localSandbox(), { workspaces: { gitToken, allowPush: onlyBot } });
+    await turn(prompt(prepare), { workspace: { repository: url } });
+    commit(dir, { ".gitattributes": "*.bin filter=lfs -text\n", "a.bin": lfsPointerOf("theirs") });
+    const add = (name) => `git add ${name}; git commit -qm ${name}`;
+    const run = await turn(
+      prompt(
+        "git pull -q --ff-only; cat a.bin",
+        `printf mine > b.bin; ${add("b.bin")}; git push -q origin HEAD:bot/a > /dev/null`,
+        `printf secret > c.bin; ${add("c.bin")}; git push -q origin HEAD:trunk 2>&1 | grep -m1 -o 'rule does not allow'`,
+        `git reset -q --hard HEAD~; printf '${lfsPointerOf("lost").replaceAll("\n", "\\n")}' > d.bin; ${add("d.bin")}; git push -q --no-verify origin HEAD:bot/a 2>&1 | grep rejected`,
+        "git config --local -l | grep -c /git/ || :",
+      ),
+    );
+    const [pulled, , refused, lacking, leaks] = outputsOf(run);
+    expect([pulled, refused, leaks]).toEqual(["theirs", "rule does not allow", "0"]);
+    expect(lacking).toContain("d.bin is a pointer to an object that neither side has");
+    expect([...lfs.objects.values()].map(String)).toEqual(["theirs", "mine"]);
+    expect(git(dir, ["show", "bot/a:b.bin"])).toBe(lfsPointerOf("mine").trim());
   });
 });

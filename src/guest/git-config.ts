@@ -1,7 +1,8 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { FILTER_SCRIPT } from "../core/filter-script.js";
 import type { GitIdentity } from "../core/git-identity.js";
-import { RUNTIME_DIR } from "../core/layout.js";
+import { GUEST_PROGRAM, RUNTIME_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { type GitSetting, routeSettings } from "./git-routes.js";
 import type { RemotesCall } from "./protocol/remotes.js";
 
@@ -32,6 +33,17 @@ export function settingsText(settings: GitSetting[], path: string): string {
   return lines.join("");
 }
 
+/** For LFS files that come with a later commit, or with a submodule, whose repository has no filter of its own. */
+function lfsSettings(gatewayPort: number): GitSetting[] {
+  const script = replace(`${RUNTIME_DIR}/git-filter`, FILTER_SCRIPT);
+  const filter = ["clean", "smudge"].map((step): GitSetting => ["filter", "lfs", step, `sh ${script} lfs-${step} %f`]);
+  return [
+    ["turnhold", "", "lfs", `${process.argv0} ${GUEST_PROGRAM} lfs ${gatewayPort}`],
+    ["includeIf", `gitdir:${WORKSPACE_DIR}/.git`, "path", filter],
+    ["includeIf", `gitdir:${WORKSPACE_DIR}/.git/`, "path", filter],
+  ];
+}
+
 /** The files that git would have taken for the system's. One that was built for another prefix looks below that. */
 function imageFiles({ GIT_CONFIG_SYSTEM: named, PATH = "" }: NodeJS.ProcessEnv): string[] {
   if (named) return [named];
@@ -60,7 +72,7 @@ export class GitConfig {
   routeRemotes(call: RemotesCall, gatewayPort: number): void {
     const own = this.#env.no_proxy ?? this.#env.NO_PROXY;
     const routes = routeSettings(call, gatewayPort, { no_proxy: [own, call.noProxy].filter(Boolean).join() });
-    this.#routes = routes;
+    this.#routes = [...routes, ...lfsSettings(gatewayPort)];
     this.write(this.#identity);
   }
 

@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { MAX_POINTER_BYTES } from "../../core/filter-script.js";
 
 export interface LfsPointer {
   oid: string;
@@ -10,7 +11,6 @@ export interface LfsPointer {
   file: string | undefined;
 }
 
-const MAX_POINTER_BYTES = 1024;
 const POINTER = /^version https:\/\/git-lfs\.github\.com\/spec\/v1\n(?:.*\n)*?oid sha256:([\da-f]{64})\nsize (\d{1,15})\n/;
 /** So that their contents fit in memory. */
 const BLOBS_AT_ONCE = 10_000;
