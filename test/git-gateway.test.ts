@@ -29,7 +29,7 @@ describeLocal("git in a computer", () => {
       prompt(
         "git pull -q --ff-only && cat a.txt && git commit -q --allow-empty -m Mine && git push -q origin HEAD:bot/fix",
         "git push 2>&1 | grep rejected",
-        `(env; git config -l; GIT_TRACE_CURL=1 git fetch; cat /proc/[0-9]*/environ) 2>&1 | grep -ac -e "${TOKEN.replace("-", '""-')}" -e Basic || :`,
+        `(env; git config -l; GIT_TRACE_CURL=1 git fetch; cat /proc/[0-9]*/environ) 2>&1 | grep -ac -e "${TOKEN.replace("-", '""-')}" -e " Authorization"": " || :`,
       ),
     );
     expect(outputsOf(run)).toEqual([
@@ -45,7 +45,11 @@ describeLocal("git in a computer", () => {
     const dir = newRepository({ "a.txt": "one\n" });
     const { url } = await serveRepository(dir, TOKEN);
     const sandbox = localSandbox({ network: { allow: ["packages.invalid"] } });
-    const { turn } = await sandboxed("claude", sandbox, { ...EVENTS, warmComputerSeconds: 0, workspaces: { gitToken } });
+    const { turn } = await sandboxed("claude", sandbox, {
+      ...EVENTS,
+      warmComputerSeconds: 0,
+      workspaces: { gitToken },
+    });
     const workspace = { repository: url, setup: "git fetch -q" };
     await turn(prompt("git fetch"), { workspace });
     commit(dir, { "a.txt": "two\n" });
@@ -59,20 +63,25 @@ describeLocal("git in a computer", () => {
     expect(run.events.filter(({ type }) => type === "EgressRefused")).toEqual([]);
   });
 
-  test("without a rule, pushes over its own list with its own credentials, and fetches with the host's", ALL_ONLY, async () => {
-    const dir = newRepository({ "a.txt": "one\n" });
-    const { url } = await serveRepository(dir, TOKEN, { host: "127.0.0.2" });
-    const sandbox = localSandbox({ network: { allow: [new URL(url).host] }, env: { OWN: TOKEN } });
-    const { turn } = await sandboxed("claude", sandbox, { workspaces: { gitToken } });
-    const helper = "credential.helper='!echo username=x-access-token; echo password=$OWN; :'";
-    const commands = `git fetch -q && ! git push origin HEAD:no 2> /dev/null && git -c ${helper} push -q origin HEAD:own`;
-    await turn(prompt(commands), { workspace: { repository: url } });
-    expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("own\ntrunk");
-  });
+  test(
+    "without a rule, pushes over its own list with its own credentials, and fetches with the host's",
+    ALL_ONLY,
+    async () => {
+      const dir = newRepository({ "a.txt": "one\n" });
+      const { url } = await serveRepository(dir, TOKEN, { host: "127.0.0.2" });
+      const sandbox = localSandbox({ network: { allow: [new URL(url).host] }, env: { OWN: TOKEN } });
+      const { turn } = await sandboxed("claude", sandbox, { workspaces: { gitToken } });
+      const helper = "credential.helper='!echo username=x-access-token; echo password=$OWN; :'";
+      const commands = `git fetch -q && ! git push origin HEAD:no 2> /dev/null && git -c ${helper} push -q origin HEAD:own`;
+      await turn(prompt(commands), { workspace: { repository: url } });
+      expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("own\ntrunk");
+    },
+  );
 
   test("pushes nothing while it plans, nor when the rule throws or gives anything but true", ALL_ONLY, async () => {
     const dir = newRepository({ "a.txt": "one\n" });
-    const allowPush = (_, ref) => (ref.endsWith("throws") ? Promise.reject(new Error(TOKEN)) : ref.endsWith("plan") || "yes");
+    const allowPush = (_, ref) =>
+      ref.endsWith("throws") ? Promise.reject(new Error(TOKEN)) : ref.endsWith("plan") || "yes";
     const pushes = [{ shell: "git push origin HEAD:plan" }];
     const script = ({ raw }) => (raw.includes(PLANNING) ? pushes.shift() : undefined);
     const { run, turn } = await sandboxed("codex", localSandbox(), { ...EVENTS, script, workspaces: { allowPush } });
@@ -106,28 +115,33 @@ describeLocal("git in a computer", () => {
   test.for([
     ["the stand-in", "git fetch"],
     ["git-lfs", "git lfs install > /dev/null"],
-  ])("LFS files that a pull brings come whole, and go up before their commit, with %s", onceOn("stand-in"), async ([, prepare]) => {
-    const dir = newRepository({ "a.txt": "one\n" });
-    const lfs = await serveLfs(["theirs"], TOKEN);
-    const intercept = (request, reply) => request.url.includes("/info/lfs/") && lfs.server.emit("request", request, reply);
-    const { url } = await serveRepository(dir, TOKEN, { intercept });
-    const { turn } = await sandboxed("claude", localSandbox(), { workspaces: { gitToken, allowPush: onlyBot } });
-    await turn(prompt(prepare), { workspace: { repository: url } });
-    commit(dir, { ".gitattributes": "*.bin filter=lfs -text\n", "a.bin": lfsPointerOf("theirs") });
-    const add = (name) => `git add ${name}; git commit -qm ${name}`;
-    const run = await turn(
-      prompt(
-        "git pull -q --ff-only; cat a.bin",
-        `printf mine > b.bin; ${add("b.bin")}; git push -q origin HEAD:bot/a > /dev/null`,
-        `printf secret > c.bin; ${add("c.bin")}; git push -q origin HEAD:trunk 2>&1 | grep -m1 -o 'rule does not allow'`,
-        `git reset -q --hard HEAD~; printf '${lfsPointerOf("lost").replaceAll("\n", "\\n")}' > d.bin; ${add("d.bin")}; git push -q --no-verify origin HEAD:bot/a 2>&1 | grep rejected`,
-        "git config --local -l | grep -c /git/ || :",
-      ),
-    );
-    const [pulled, , refused, lacking, leaks] = outputsOf(run);
-    expect([pulled, refused, leaks]).toEqual(["theirs", "rule does not allow", "0"]);
-    expect(lacking).toContain("d.bin is a pointer to an object that neither side has");
-    expect([...lfs.objects.values()].map(String)).toEqual(["theirs", "mine"]);
-    expect(git(dir, ["show", "bot/a:b.bin"])).toBe(lfsPointerOf("mine").trim());
-  });
+  ])(
+    "LFS files that a pull brings come whole, and go up before their commit, with %s",
+    onceOn("stand-in"),
+    async ([, prepare]) => {
+      const dir = newRepository({ "a.txt": "one\n" });
+      const lfs = await serveLfs(["theirs"], TOKEN);
+      const intercept = (request, reply) =>
+        request.url.includes("/info/lfs/") && lfs.server.emit("request", request, reply);
+      const { url } = await serveRepository(dir, TOKEN, { intercept });
+      const { turn } = await sandboxed("claude", localSandbox(), { workspaces: { gitToken, allowPush: onlyBot } });
+      await turn(prompt(prepare), { workspace: { repository: url } });
+      commit(dir, { ".gitattributes": "*.bin filter=lfs -text\n", "a.bin": lfsPointerOf("theirs") });
+      const add = (name) => `git add ${name}; git commit -qm ${name}`;
+      const run = await turn(
+        prompt(
+          "git pull -q --ff-only; cat a.bin",
+          `printf mine > b.bin; ${add("b.bin")}; git push -q origin HEAD:bot/a > /dev/null`,
+          `printf secret > c.bin; ${add("c.bin")}; git push -q origin HEAD:trunk 2>&1 | grep -m1 -o 'rule does not allow'`,
+          `git reset -q --hard HEAD~; printf '${lfsPointerOf("lost").replaceAll("\n", "\\n")}' > d.bin; ${add("d.bin")}; git push -q --no-verify origin HEAD:bot/a 2>&1 | grep rejected`,
+          "git config --local -l | grep -c /git/ || :",
+        ),
+      );
+      const [pulled, , refused, lacking, leaks] = outputsOf(run);
+      expect([pulled, refused, leaks]).toEqual(["theirs", "rule does not allow", "0"]);
+      expect(lacking).toContain("d.bin is a pointer to an object that neither side has");
+      expect([...lfs.objects.values()].map(String)).toEqual(["theirs", "mine"]);
+      expect(git(dir, ["show", "bot/a:b.bin"])).toBe(lfsPointerOf("mine").trim());
+    },
+  );
 });

@@ -15,5 +15,8 @@ function isInRange(address: string, range: string): boolean {
 export function isExemptFromProxy(host: string, env: NodeJS.ProcessEnv): boolean {
   const list = (env.no_proxy ?? env.NO_PROXY ?? "").toLowerCase();
   const entries = list.split(/[\s,]+/).flatMap((entry) => entry.replace(/^\.|\.$/g, "") || []);
-  return entries.includes("*") || entries.some((entry) => (isIP(host) ? isInRange(host, entry) : `.${host}`.endsWith(`.${entry}`)));
+  return (
+    entries.includes("*") ||
+    entries.some((entry) => (isIP(host) ? isInRange(host, entry) : `.${host}`.endsWith(`.${entry}`)))
+  );
 }

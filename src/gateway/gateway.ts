@@ -4,7 +4,7 @@ import { TLSSocket } from "node:tls";
 import { type Destination, destinationOf } from "./allow-list.js";
 import { ProxyError } from "./dialer.js";
 import { Egress } from "./egress.js";
-import { GIT_PATH, GitGateway } from "./git/git-gateway.js";
+import { GIT_PATH, GitGateway, isForGit } from "./git/git-gateway.js";
 import { type Outside, realOutside } from "./outside.js";
 import { TUNNEL_OPEN, turnAway } from "./proxy-http.js";
 import { Relay } from "./relay.js";
@@ -35,7 +35,7 @@ export class Gateway {
     const route = (request: IncomingMessage, reply: ServerResponse): void => this.#route(request, reply);
     // Node answers no request by itself, so that #used is whole.
     this.#server = createServer({ ...options, requireHostHeader: false }, route).on("checkExpectation", route);
-    this.#server.on("connect", (request, client, head) => this.#connect(request.url ?? "", client, head));
+    this.#server.on("connect", (request, client, head) => this.#connect(request, client, head));
   }
 
   readonly accept = (connection: Duplex): void => {
@@ -57,6 +57,7 @@ export class Gateway {
     const { url = "", socket } = request;
     if (this.#spent.has(socket)) return void socket.destroy();
     this.#used.add(socket);
+    if (isForGit(request) && url.startsWith("http://")) return void this.git.answer(url, request, reply);
     const [, authority = "", rest = ""] = /^http:\/\/([^/?#]*)(.*)$/i.exec(url) ?? [];
     const isPath = url.startsWith("/");
     const to = isPath ? this.#tunnels.get(socket) : destinationOf(authority, 80);
@@ -72,14 +73,15 @@ export class Gateway {
     else reply.writeHead(400, { connection: "close", "content-type": "text/plain" }).end(`${USAGE}\n`);
   }
 
-  #connect(authority: string, client: Duplex, head: Buffer): void {
+  #connect(request: IncomingMessage, client: Duplex, head: Buffer): void {
     // Node has let go of the connection, and with it of its errors.
     client.on("error", () => {});
     // With an earlier answer still under way, reading the connection anew would fail an assertion in Node.
     if (this.#used.has(client) || this.#tunnels.has(client)) return void client.destroy();
-    const to = destinationOf(authority);
+    const to = destinationOf(request.url ?? "");
     if (!to) return void turnAway(client, new ProxyError(400, USAGE));
     if (head.length > 0) client.unshift(head);
+    if (isForGit(request)) return void this.git.tunnel(client);
     const secrets = this.#isOwn(to) ? undefined : this.egress.secretsFor(to);
     if (secrets) return void secrets.tunnel(to, client);
     if (to.port !== 80 && !this.#isOwn(to)) return void this.egress.tunnel(to, client);

@@ -1,6 +1,6 @@
+import { GUEST_PROGRAM } from "../core/layout.js";
 import { ProxyError } from "../gateway/dialer.js";
 import type { LfsPushCall } from "../guest/protocol/remotes.js";
-import { GUEST_PROGRAM } from "../core/layout.js";
 import { INTERPRETER } from "../sandbox/programs.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
@@ -11,7 +11,12 @@ const MAX_OUTPUT_BYTES = 600;
  * Has the computer upload the LFS objects that a push needs, before its refs go out. The host asks for that, and no hook,
  * since hooks can be off and are the repository's own.
  */
-export async function uploadLfsObjects({ computer }: SandboxTurn, push: LfsPushCall, env: Record<string, string> | undefined, signal: AbortSignal): Promise<void> {
+export async function uploadLfsObjects(
+  { computer }: SandboxTurn,
+  push: LfsPushCall,
+  env: Record<string, string> | undefined,
+  signal: AbortSignal,
+): Promise<void> {
   const call = {
     argv: [INTERPRETER, GUEST_PROGRAM, "lfs", String(computer.gatewayPort), "push"],
     env: { ...env, NODE_OPTIONS: "" },

@@ -4,8 +4,8 @@ import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { systemCodeOf } from "../../core/errors.js";
 import { ProxyError } from "../dialer.js";
-import { GitProtocolError } from "./pkt-line.js";
 import type { LfsOffers } from "./lfs-offers.js";
+import { GitProtocolError } from "./pkt-line.js";
 import type { PushGuard } from "./push-guard.js";
 import type { GitRemote, RequestBody } from "./remote.js";
 

@@ -6,12 +6,13 @@ import { afterEach, expect, test, vi } from "vitest";
 import { scratchDir } from "../../../test/support/agents.js";
 import { commit, git, newRepository, serveRepository } from "../../../test/support/git.js";
 import { gatewayTo, TOKEN } from "../../../test/support/git-gateway.js";
+import { lfsPointerOf } from "../../../test/support/lfs.js";
 import { listen } from "../../../test/support/listen.js";
 import { needsPrograms } from "../../../test/support/programs.js";
 import { isExemptFromProxy } from "../../core/no-proxy.js";
 import { CertificateAuthority } from "../secrets/authority.js";
 
-needsPrograms("git");
+needsPrograms("git", "git-lfs");
 afterEach(() => void vi.unstubAllEnvs());
 
 /** An https server whose authority this machine does not know. */
@@ -39,6 +40,7 @@ test("an https repository keeps its URL in the computer, and is reached only wit
 
 test("the host's proxy is used, with its password, unless no_proxy names the server", async () => {
   const { url, bundle, sh } = await secured();
+  const plain = url.replace("https", "http");
   const asked = [];
   const proxy = createServer(({ url }, reply) => asked.push(url) && reply.writeHead(502).end());
   proxy.on("connect", ({ url: to, headers }, client) => {
@@ -46,17 +48,24 @@ test("the host's proxy is used, with its password, unless no_proxy names the ser
     client.on("error", () => {}).write("HTTP/1.1 200 OK\r\n\r\n");
     client.pipe(connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {})).pipe(client);
   });
+  for (const name of ["http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"]) vi.stubEnv(name, undefined);
   vi.stubEnv("SSL_CERT_FILE", bundle);
   vi.stubEnv("all_proxy", `http://ada:p%40ss@127.0.0.1:${await listen(proxy)}`);
   const list = "git -c protocol.version=0 ls-remote -q --heads";
   expect(await sh(list)).toMatch(/refs\/heads\/trunk$/);
-  await (await gatewayTo(newRepository({ a: "" }), "http://127.0.0.1:1/app")).sh(list);
+  await (await gatewayTo(newRepository({ a: "" }), plain)).sh(list);
   vi.stubEnv("no_proxy", "127.0.0.0/8");
   expect(await sh(list)).toMatch(/refs\/heads\/trunk$/);
   expect(asked).toEqual([
     [new URL(url).host, `Basic ${btoa("ada:p@ss")}`],
-    "http://127.0.0.1:1/app/info/refs?service=git-upload-pack",
+    `${plain}/info/refs?service=git-upload-pack`,
   ]);
+});
+
+test("git-lfs finds the gateway for an https URL too", async () => {
+  const access = { token: () => Promise.reject(new Error("none")) };
+  const { sh } = await gatewayTo(newRepository({ a: "" }), "https://git.invalid/acme/app", { access });
+  expect(await sh(`printf '${lfsPointerOf("one")}' | git lfs smudge`)).toContain("workspaces.gitToken failed");
 });
 
 test.for([

@@ -65,7 +65,8 @@ export class HttpRemote implements GitRemote {
     const response = await hostRequest(new URL(`${this.#url.replace(/\/+$/, "")}/${path}`), { ...request, headers });
     const { statusCode: status = 502 } = response;
     const type = response.headers["content-type"] ?? "";
-    if (status === 200) return { type, body: headers.authorization ? masked(response, headers.authorization) : response };
+    if (status === 200)
+      return { type, body: headers.authorization ? masked(response, headers.authorization) : response };
     const words = await wordsOf(response, token);
     const answered = `${this.#url} answered ${status}${words ? ` (${words})` : ""}.`;
     if (status >= 300 && status < 400) throw new ProxyError(502, `${answered} turnhold follows no redirect.`);

@@ -13,9 +13,7 @@ const MAX_BATCH_BYTES = 64 * 1024;
 const batchSchema = z.object({
   operation: z.enum(["download", "upload"]),
   ref: z.object({ name: z.string().max(1024) }).nullish(),
-  objects: z
-    .array(z.object({ oid: z.string().regex(/^[\da-f]{64}$/), size: z.int().min(0) }))
-    .max(LFS_BATCH_SIZE),
+  objects: z.array(z.object({ oid: z.string().regex(/^[\da-f]{64}$/), size: z.int().min(0) })).max(LFS_BATCH_SIZE),
 });
 
 async function readBatch(request: IncomingMessage): Promise<z.output<typeof batchSchema>> {
@@ -73,13 +71,20 @@ async function checkUpload({ url, guard }: GitExchange, ref: string | undefined)
   if (reason) throw new ProxyError(403, reason);
 }
 
-const keyOf = (operation: string, url: string, { oid, size }: LfsObject): string => `${operation} ${url} ${oid} ${size}`;
+const keyOf = (operation: string, url: string, { oid, size }: LfsObject): string =>
+  `${operation} ${url} ${oid} ${size}`;
 
 /** What the server offers stays on the host, since it holds credentials. The client is sent to the gateway instead. */
-function offerOf(base: string, operation: "download" | "upload", object: LfsObject, answer: LfsAnswer | undefined): LfsBatchReply["objects"][number] {
+function offerOf(
+  base: string,
+  operation: "download" | "upload",
+  object: LfsObject,
+  answer: LfsAnswer | undefined,
+): LfsBatchReply["objects"][number] {
   if (!answer || answer.error) {
     const code = answer?.error?.code === 404 ? 404 : 422;
-    const message = code === 404 ? "The server does not have the object." : `The server refused the object (${answer?.error?.code}).`;
+    const message =
+      code === 404 ? "The server does not have the object." : `The server refused the object (${answer?.error?.code}).`;
     return { ...object, error: { code, message } };
   }
   const href = `${base}/info/lfs/objects/${object.oid}/${object.size}`;

@@ -2,8 +2,8 @@ import type { RepositoryAccess } from "../../core/git.js";
 import { gatewayPathOf, spellingsOf } from "../../guest/protocol/remotes.js";
 import { ProxyError } from "../dialer.js";
 import { CommandRemote } from "./command-remote.js";
-import { HttpRemote } from "./http-remote.js";
 import type { GitExchange } from "./exchange.js";
+import { HttpRemote } from "./http-remote.js";
 
 export interface GitRepositories {
   access: RepositoryAccess;
@@ -27,7 +27,10 @@ export class Repositories {
     this.#given = given;
     const urls = [...given.submodules, given.access.url];
     // Exact names last: where `app` and `app.git` are two repositories, each keeps its own.
-    const names = [...urls.flatMap((url) => spellingsOf(url).map((name) => ({ name, url }))), ...urls.map((url) => ({ name: url, url }))];
+    const names = [
+      ...urls.flatMap((url) => spellingsOf(url).map((name) => ({ name, url }))),
+      ...urls.map((url) => ({ name: url, url })),
+    ];
     for (const { name, url } of names) this.#urls.set(gatewayPathOf(name), url);
   }
 

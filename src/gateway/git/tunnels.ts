@@ -20,7 +20,9 @@ export class GitTunnels {
     this.#server = server;
   }
 
-  static async create(answer: (url: string, request: IncomingMessage, reply: ServerResponse) => void): Promise<GitTunnels> {
+  static async create(
+    answer: (url: string, request: IncomingMessage, reply: ServerResponse) => void,
+  ): Promise<GitTunnels> {
     const identity = await (await CertificateAuthority.create()).identityOf("git.turnhold.invalid");
     const key = new X509Certificate(identity.cert).publicKey.export({ type: "spki", format: "der" });
     // The name only chooses among the run's repositories, so it need not be the tunnel's.

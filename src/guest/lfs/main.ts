@@ -20,7 +20,8 @@ async function upload(ask: AskLfs, ref: string, pointers: LfsPointer[]): Promise
     const { error, actions } = objects[at] ?? {};
     if (error) throw new Error(`${nameOf(pointer)}: ${error.message}`);
     if (!actions) continue;
-    if (!pointer.file) throw new Error(`${nameOf(pointer)} is a pointer to an object that neither side has. Commit the file itself`);
+    if (!pointer.file)
+      throw new Error(`${nameOf(pointer)} is a pointer to an object that neither side has. Commit the file itself`);
     await text(await ask("PUT", `${pointer.oid}/${pointer.size}`, createReadStream(pointer.file)));
   }
 }
@@ -38,7 +39,8 @@ async function push(port: number, { url, updates }: LfsPushCall): Promise<void> 
 const [port, command, oid, size] = process.argv.slice(3);
 try {
   if (command === "push") await push(Number(port), (await json(process.stdin)) as LfsPushCall);
-  else await pipeline(await lfsAt(Number(port), gitSetting("remote.origin.url"))("GET", `${oid}/${size}`), process.stdout);
+  else
+    await pipeline(await lfsAt(Number(port), gitSetting("remote.origin.url"))("GET", `${oid}/${size}`), process.stdout);
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   process.exitCode = 1;

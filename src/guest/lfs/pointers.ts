@@ -11,7 +11,8 @@ export interface LfsPointer {
   file: string | undefined;
 }
 
-const POINTER = /^version https:\/\/git-lfs\.github\.com\/spec\/v1\n(?:.*\n)*?oid sha256:([\da-f]{64})\nsize (\d{1,15})\n/;
+const POINTER =
+  /^version https:\/\/git-lfs\.github\.com\/spec\/v1\n(?:.*\n)*?oid sha256:([\da-f]{64})\nsize (\d{1,15})\n/;
 /** So that their contents fit in memory. */
 const BLOBS_AT_ONCE = 10_000;
 
@@ -24,7 +25,10 @@ function git(args: string[], input = ""): string {
 }
 
 /** The settings of `git config` with these arguments, or nothing. */
-export const gitSetting = (...args: string[]): string => spawnSync("git", ["config", ...args]).stdout?.toString().trim() ?? "";
+export const gitSetting = (...args: string[]): string =>
+  spawnSync("git", ["config", ...args])
+    .stdout?.toString()
+    .trim() ?? "";
 
 /** The small files, by id, that `revisions` have and the remote `origin` was not seen to. */
 function newBlobs(revisions: string[]): [id: string, path: string][] {
@@ -55,6 +59,9 @@ export function newPointers(revisions: string[]): LfsPointer[] {
   for (let at = 0; at < blobs.length; at += BLOBS_AT_ONCE)
     pointers.push(...pointersAmong(blobs.slice(at, at + BLOBS_AT_ONCE), store));
   if (pointers.length === 0) return [];
-  const filters = git(["check-attr", "-z", "--stdin", "filter"], pointers.map(({ path }) => `${path}\0`).join("")).split("\0");
+  const filters = git(
+    ["check-attr", "-z", "--stdin", "filter"],
+    pointers.map(({ path }) => `${path}\0`).join(""),
+  ).split("\0");
   return pointers.filter(({ file }, at) => file || filters[at * 3 + 2] === "lfs");
 }
