@@ -1,7 +1,8 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { PLANNING } from "../src/core/plan-words.js";
-import { eventually, HARNESSES, sandboxed } from "./support/agents.js";
-import { commit, git, newRepository, serveRepository } from "./support/git.js";
+import { CertificateAuthority } from "../src/gateway/secrets/authority.js";
+import { eventually, HARNESSES, sandboxed, scratchDir } from "./support/agents.js";
+import { commit, git, newRepository, serveRepository, writeFiles } from "./support/git.js";
 import { TOKEN } from "./support/git-gateway.js";
 import { lfsPointerOf, serveLfs } from "./support/lfs.js";
 import { needsPrograms } from "./support/programs.js";
@@ -39,6 +40,28 @@ describeLocal("git in a computer", () => {
     ]);
     expect(git(dir, ["log", "-1", "--format=%s", "bot/fix"])).toBe("Mine");
     expect(refusalsOf(run)).toMatchObject([{ url, ref: "refs/heads/trunk" }]);
+  });
+
+  test("reaches an https repository under its own URL, beside a secrets rule for that host", ALL_ONLY, async () => {
+    const authority = await CertificateAuthority.create();
+    vi.stubEnv("GIT_SSL_CAINFO", `${writeFiles(scratchDir(), { ca: authority.certificate })}/ca`);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const dir = newRepository({ "a.txt": "one\n" });
+    const { url } = await serveRepository(dir, TOKEN, {
+      host: "127.0.0.2",
+      tls: await authority.identityOf("127.0.0.2"),
+    });
+    const secrets = [{ host: new URL(url).host, paths: ["/api"], headers: () => ({}) }];
+    const { turn } = await sandboxed("claude", localSandbox(), {
+      secrets,
+      workspaces: { gitToken, allowPush: onlyBot },
+    });
+    const push = "head -c 3000000 /dev/urandom > big; git add big; git commit -qm Big; git push -q origin HEAD:bot/a";
+    const run = await turn(
+      prompt(`${push}; git clone -qb bot/a ${url}.git /tmp/again; cmp big /tmp/again/big; git remote get-url origin`),
+      { workspace: { repository: url } },
+    );
+    expect(outputsOf(run)).toEqual([url]);
   });
 
   test("keeps its way after a restore and beside an egress list, and no checkpoint has it", ALL_ONLY, async () => {

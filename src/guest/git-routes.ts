@@ -1,6 +1,8 @@
-import { canonicalHost, isLoopback } from "../core/egress.js";
+import { canonicalHost } from "../core/egress.js";
+import { GIT_PROXY_USER, gatewayPathOf, spellingsOf } from "../core/git-gateway.js";
+import { WORKSPACE_DIR } from "../core/layout.js";
 import { isExemptFromProxy } from "../core/no-proxy.js";
-import { GIT_PROXY_USER, gatewayPathOf, type RemoteRoute, type RemotesCall, spellingsOf } from "./protocol/remotes.js";
+import type { RemoteRoute, RemotesCall } from "./protocol/remotes.js";
 
 /** A list as the value stands for a file with those settings, which is included. */
 export type GitSetting = [section: string, name: string, key: string, value: string | GitSetting[]];
@@ -12,8 +14,10 @@ const rewrite = (from: string, to: string, key = "insteadOf"): GitSetting => ["u
 
 const hostOf = (url: string): string => canonicalHost(new URL(url).hostname) ?? "";
 
-/** Git-lfs would otherwise note in `.git/config` that the gateway has no locks. */
-const withoutLocks = (url: string): GitSetting => ["lfs", `${url}/`, "locksverify", "false"];
+/** Git-lfs takes no proxy to loopback and no pinned key, so in the repositories that meet `condition` it goes straight. */
+function lfsEndpoint(condition: string, url: string, gateway: string): GitSetting {
+  return ["includeIf", condition, "path", [["remote", "origin", "lfsurl", `${gateway}${gatewayPathOf(url)}/info/lfs`]]];
+}
 
 /** The URL stays what it is, in `git remote -v` and in the message of a merge. Git matches it by whole segments. */
 function byProxy(url: string, gateway: string, pin: string | undefined): GitSetting[] {
@@ -23,10 +27,7 @@ function byProxy(url: string, gateway: string, pin: string | undefined): GitSett
     ...(pin && url.startsWith("https:") && { sslVerify: "false", pinnedPubkey: pin }),
   };
   const settings = Object.entries(http).map(([key, value]): GitSetting => ["http", url, key, value]);
-  if (!isLoopback(hostOf(url))) return [...settings, withoutLocks(url)];
-  // Git-lfs uses no proxy for these hosts.
-  const endpoint: GitSetting = ["lfs", "", "url", `${gateway}${gatewayPathOf(url)}/info/lfs`];
-  return [...settings, ["includeIf", `hasconfig:remote.*.url:${url}`, "path", [endpoint]]];
+  return [...settings, lfsEndpoint(`hasconfig:remote.*.url:${url}`, url, gateway)];
 }
 
 /** Git rewrites by the longest prefix, so a rewrite to itself leaves `app-other`, or a push, as it is. */
@@ -60,7 +61,13 @@ export function routeSettings({ routes, pin }: RemotesCall, gatewayPort: number,
   };
   return [
     ["http", `${gateway}/`, "proxy", ""],
-    withoutLocks(gateway),
+    // Git-lfs would otherwise note in `.git/config` that the gateway has no locks.
+    ["lfs", `${gateway}/`, "locksverify", "false"],
+    // Git before 2.36 knows no `hasconfig`.
+    ...routes
+      .slice(0, 1)
+      .filter(isProxied)
+      .map(({ url }) => lfsEndpoint(`gitdir:${WORKSPACE_DIR}/.git`, url, gateway)),
     // Before the exceptions, since of two rewrites of one prefix git takes the first.
     ...routes.flatMap(settingsFor),
     ...routes.filter((route) => !isProxied(route)).flatMap(exceptions),

@@ -5,9 +5,9 @@ import { pipeline } from "node:stream/promises";
 import { systemCodeOf } from "../../core/errors.js";
 import { signalProcess } from "../../core/processes.js";
 import { ProxyError } from "../dialer.js";
-import { contentOf } from "./exchange.js";
 import { FLUSH, PacketReader, packet } from "./pkt-line.js";
 import type { GitRemote, GitService, RemoteAnswer, ServiceCall } from "./remote.js";
+import { contentOf } from "./request-body.js";
 
 const IDLE_TIMEOUT_MS = 300_000;
 

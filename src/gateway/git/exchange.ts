@@ -1,13 +1,11 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { finished, PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { createGunzip } from "node:zlib";
 import { systemCodeOf } from "../../core/errors.js";
 import { ProxyError } from "../dialer.js";
 import type { LfsOffers } from "./lfs-offers.js";
 import { GitProtocolError } from "./pkt-line.js";
 import type { PushGuard } from "./push-guard.js";
-import type { GitRemote, RequestBody } from "./remote.js";
+import type { GitRemote } from "./remote.js";
 
 /** A request from the computer, for one repository. */
 export interface GitExchange {
@@ -24,22 +22,6 @@ export interface GitExchange {
   lfsOffers: LfsOffers;
   /** Aborts when the exchange is over, whichever way. */
   signal: AbortSignal;
-}
-
-/** Through a stream of its own, so that the request can still be drained and answered when this is given up. */
-export function bodyOf(request: IncomingMessage): RequestBody {
-  const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
-  const bytes = request.pipe(new PassThrough().on("error", () => {}));
-  finished(request, (error) => error && bytes.destroy(error));
-  return { bytes, length: length ? Number(length) : undefined, isZipped: /^(x-)?gzip$/i.test(encoding) };
-}
-
-export function contentOf({ bytes, isZipped }: RequestBody): AsyncIterable<Buffer> {
-  if (!isZipped) return bytes;
-  const content = createGunzip();
-  // Its reader gets the error.
-  pipeline(bytes, content).catch(() => {});
-  return content;
 }
 
 export function passOn(reply: ServerResponse, type: string, body: AsyncIterable<Uint8Array>): Promise<void> {

@@ -1,4 +1,5 @@
-import { bodyOf, type GitExchange, passOn } from "./exchange.js";
+import { type GitExchange, passOn } from "./exchange.js";
+import { bodyOf } from "./request-body.js";
 
 const SERVICE = "git-upload-pack";
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
-import { GIT_PROXY_USER } from "../../guest/protocol/remotes.js";
+import { GIT_PROXY_USER } from "../../core/git-gateway.js";
 import { ProxyError } from "../dialer.js";
 import { explain, type GitExchange } from "./exchange.js";
 import { fetchFile, passFetch } from "./fetch.js";
@@ -12,7 +12,7 @@ import { refuseRequest } from "./refusal.js";
 import { type GitRepositories, Repositories } from "./repositories.js";
 import { GitTunnels } from "./tunnels.js";
 
-export { GIT_PATH } from "../../guest/protocol/remotes.js";
+export { GIT_PATH } from "../../core/git-gateway.js";
 
 export interface GitTurn extends GitRepositories {
   push: PushPolicy;

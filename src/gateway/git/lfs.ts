@@ -1,12 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { z } from "zod";
 import { systemCodeOf } from "../../core/errors.js";
-import { LFS_MEDIA_TYPE, type LfsBatchReply } from "../../guest/protocol/remotes.js";
+import type { LfsBatchReply } from "../../core/git-gateway.js";
 import { ProxyError } from "../dialer.js";
-import { bodyOf, type GitExchange, passOn } from "./exchange.js";
+import { type GitExchange, passOn } from "./exchange.js";
 import { LFS_BATCH_SIZE, type LfsAnswer, LfsClient, type LfsObject, LfsServerError } from "./lfs-client.js";
 import { LfsRefusal } from "./lfs-connections.js";
 import { drain } from "./refusal.js";
+import { bodyOf } from "./request-body.js";
 
 const MAX_BATCH_BYTES = 64 * 1024;
 
@@ -30,7 +31,7 @@ async function readBatch(request: IncomingMessage): Promise<z.output<typeof batc
 }
 
 function answerWith(reply: ServerResponse, status: number, body: LfsBatchReply | { message: string }): void {
-  reply.writeHead(status, { "content-type": LFS_MEDIA_TYPE }).end(JSON.stringify(body));
+  reply.writeHead(status, { "content-type": "application/vnd.git-lfs+json" }).end(JSON.stringify(body));
 }
 
 function explainLfs(error: unknown, url: string): ProxyError {

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { systemCodeOf } from "../../core/errors.js";
-import { bodyOf, contentOf } from "./exchange.js";
 import { FLUSH, GitProtocolError, PacketReader, packet } from "./pkt-line.js";
+import { bodyOf, contentOf } from "./request-body.js";
 
 export interface RefUpdate {
   oldId: string;
@@ -11,7 +11,7 @@ export interface RefUpdate {
 }
 
 /** What a push says before its pack. */
-export interface PushRequest {
+export interface ParsedPush {
   /** None in the probe that git sends before a large push. */
   updates: RefUpdate[];
   capabilities: string[];
@@ -54,7 +54,7 @@ async function readLine(reader: PacketReader): Promise<string | undefined> {
 }
 
 /** Reads up to the pack, and no further. Throws a {@link GitProtocolError} that says what is wrong with it. */
-export async function readPush(request: IncomingMessage): Promise<PushRequest> {
+export async function readPush(request: IncomingMessage): Promise<ParsedPush> {
   const given = bodyOf(request);
   const reader = new PacketReader(contentOf(given));
   const shallow: Buffer[] = [];

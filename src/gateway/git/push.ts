@@ -2,7 +2,7 @@ import { ProxyError } from "../dialer.js";
 import { explain, type GitExchange, passOn } from "./exchange.js";
 import { FLUSH, GitProtocolError, PacketReader, packet } from "./pkt-line.js";
 import type { PushGuard } from "./push-guard.js";
-import { PUSH_CAPABILITY, type PushRequest, readPush } from "./push-request.js";
+import { type ParsedPush, PUSH_CAPABILITY, readPush } from "./push-request.js";
 import { refuseUpdates } from "./refusal.js";
 
 const SERVICE = "git-receive-pack";
@@ -32,7 +32,7 @@ export async function advertiseForPush({ reply, url, remote, guard, signal }: Gi
   await passOn(reply, `application/x-${SERVICE}-advertisement`, advertisement());
 }
 
-async function refusalsOf(url: string, push: PushRequest, guard: PushGuard): Promise<Map<string, string>> {
+async function refusalsOf(url: string, push: ParsedPush, guard: PushGuard): Promise<Map<string, string>> {
   const refusals = new Map<string, string>();
   const hasOptions = push.capabilities.includes("push-options");
   for (const update of push.updates) {

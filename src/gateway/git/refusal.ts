@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { FLUSH, onBand, packet } from "./pkt-line.js";
-import { type PushRequest, readPush } from "./push-request.js";
+import { type ParsedPush, readPush } from "./push-request.js";
 
 const PUSH_RESULT = { "content-type": "application/x-git-receive-pack-result", "cache-control": "no-cache" };
 
@@ -25,7 +25,7 @@ export async function refuseRequest(
 export async function refuseUpdates(
   request: IncomingMessage,
   reply: ServerResponse,
-  { updates, capabilities }: PushRequest,
+  { updates, capabilities }: ParsedPush,
   reasonFor: (ref: string) => string,
 ): Promise<void> {
   await drain(request);

@@ -1,10 +1,6 @@
-export type GitService = "git-upload-pack" | "git-receive-pack";
+import type { RequestBody } from "./request-body.js";
 
-export interface RequestBody {
-  bytes: AsyncIterable<Buffer>;
-  length: number | undefined;
-  isZipped: boolean;
-}
+export type GitService = "git-upload-pack" | "git-receive-pack";
 
 export interface ServiceCall {
   service: GitService;

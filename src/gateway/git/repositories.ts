@@ -1,5 +1,5 @@
 import type { RepositoryAccess } from "../../core/git.js";
-import { gatewayPathOf, spellingsOf } from "../../guest/protocol/remotes.js";
+import { gatewayPathOf, spellingsOf } from "../../core/git-gateway.js";
 import { ProxyError } from "../dialer.js";
 import { CommandRemote } from "./command-remote.js";
 import type { GitExchange } from "./exchange.js";

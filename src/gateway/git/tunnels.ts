@@ -26,7 +26,7 @@ export class GitTunnels {
     const identity = await (await CertificateAuthority.create()).identityOf("git.turnhold.invalid");
     const key = new X509Certificate(identity.cert).publicKey.export({ type: "spki", format: "der" });
     // The name only chooses among the run's repositories, so it need not be the tunnel's.
-    const server = createServer({ ...identity, requestTimeout: 0 }, (request, reply) =>
+    const server = createServer({ ...identity, requestTimeout: 0, keepAliveTimeout: 0 }, (request, reply) =>
       answer(`https://${request.headers.host}${request.url}`, request, reply),
     );
     return new GitTunnels(`sha256//${hash("sha256", key, "base64")}`, server);

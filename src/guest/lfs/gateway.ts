@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { gatewayPathOf } from "../protocol/remotes.js";
+import { gatewayPathOf } from "../../core/git-gateway.js";
 
 /** Asks the gateway for something below `info/lfs/objects` of one repository. Throws what it says of an error. */
 export type AskLfs = (method: string, path: string, body?: string | Readable) => Promise<IncomingMessage>;

@@ -1,7 +1,8 @@
 import { createReadStream, existsSync } from "node:fs";
 import { json, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { type LfsBatchReply, type LfsPushCall, spellingsOf } from "../protocol/remotes.js";
+import { type LfsBatchReply, spellingsOf } from "../../core/git-gateway.js";
+import type { LfsPushCall } from "../protocol/remotes.js";
 import { type AskLfs, lfsAt } from "./gateway.js";
 import { gitSetting, type LfsPointer, newPointers } from "./pointers.js";
 
