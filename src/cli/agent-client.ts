@@ -1,6 +1,8 @@
 import type { RunRef } from "../client/types.js";
 import type { RunChoices } from "../core/choices.js";
 import type { Approval, RunStatus } from "../core/run.js";
+import type { PushOperation, SyncOperation } from "../core/workspace.js";
+import type { WireEnvironment } from "../wire/environments.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
 import type { AgentFlags } from "./default-agents.js";
@@ -15,6 +17,14 @@ export interface FileToUpload {
   extract?: boolean | undefined;
   ifVersion?: string | undefined;
   executable?: boolean | undefined;
+}
+
+export type GitRequest = PushOperation | SyncOperation;
+
+export interface BuildSource {
+  repository: string;
+  ref?: string | undefined;
+  setup?: string | undefined;
 }
 
 /** The values that a run may choose. Where there is no list, any may be tried. */
@@ -49,6 +59,10 @@ export interface AgentClient {
   session(sessionId: string): Promise<SessionHandle>;
   /** Aborting the signal cancels its run. */
   upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): Promise<WireRun>;
+  /** The same for a push or a sync. */
+  git(sessionId: string, request: GitRequest, signal: AbortSignal): Promise<WireRun>;
+  /** Resolves once the environment is ready. A failed build rejects, or is given as `failed`. The signal ends the wait. */
+  prepare(source: BuildSource, onEvent: (event: WireEvent) => void, signal: AbortSignal): Promise<WireEnvironment>;
 }
 
 export type AgentClientFlags = AgentFlags & RemoteFlags & Pick<InputFlags, "requireSession">;

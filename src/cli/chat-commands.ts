@@ -1,5 +1,5 @@
 import { EFFORTS, type RunChoices } from "../core/choices.js";
-import type { AllowedChoices } from "./agent-client.js";
+import type { AllowedChoices, GitRequest } from "./agent-client.js";
 import { complain, note } from "./terminal.js";
 
 const HELP = `A line that you type during a turn steers it.
@@ -7,9 +7,11 @@ const HELP = `A line that you type during a turn steers it.
 /plan <message>   Ask for a plan first. Alone: on or off for the next message
 /model [name]     Show or choose the next turns' model, or "default"
 /effort [level]   The same for how hard it thinks
+/push <branch> [message]        Commit the work, and push it to that branch
+/sync [ref] [--keep-conflicts]  Merge what is new in the repository
 Any other line that begins with / goes to the agent.`;
 
-const COMMAND = /^\s*\/(queue|plan|model|effort|help)(?:\s+(.*))?$/s;
+const COMMAND = /^\s*\/(queue|plan|model|effort|push|sync|help)(?:\s+(.*))?$/s;
 
 /** A message that is to be a turn, with what was chosen when it was typed. */
 export interface TypedMessage {
@@ -18,6 +20,17 @@ export interface TypedMessage {
 }
 
 export const isChatCommand = (line: string): boolean => COMMAND.test(line);
+
+/** What a well-formed `/push` or `/sync` asks for. */
+export function gitRequestIn(line: string): GitRequest | undefined {
+  const [, name, rest = ""] = COMMAND.exec(line) ?? [];
+  const [, branch, message] = /^(\S+)\s*(.+)?$/s.exec(rest.trim()) ?? [];
+  if (name === "push" && branch) return { kind: "push", branch, message };
+  const words = rest.split(/\s+/).filter(Boolean);
+  const refs = words.filter((word) => word !== "--keep-conflicts");
+  if (name !== "sync" || refs.length > 1) return undefined;
+  return { kind: "sync", ref: refs[0], keepConflicts: refs.length < words.length };
+}
 
 /** The messages that wait for their turn, and the commands that shape them. */
 export class ChatCommands {

@@ -2,11 +2,12 @@ import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import { ChatCommands, isChatCommand, type TypedMessage } from "./chat-commands.js";
+import { ChatCommands, gitRequestIn, isChatCommand, type TypedMessage } from "./chat-commands.js";
 import { ChatInput, MESSAGE_PROMPT } from "./chat-input.js";
 import { type ChoiceFlags, splitChoices } from "./choices.js";
 import { withAgentClient } from "./choose-agent.js";
 import { continueLine } from "./command-lines.js";
+import { gitInChat } from "./git-runs.js";
 import { type InputFlags, type Inputs, readInputs } from "./inputs.js";
 import { EXIT_CANCELLED, interruptible, type TurnStop } from "./interrupt.js";
 import { keyboard, type ReadLine } from "./keyboard.js";
@@ -61,7 +62,7 @@ class Chat {
     if (interactive) note("A line that you type during a turn steers it. /help lists the commands.");
     let inputs = first;
     let failed = false;
-    for (let next = await this.#nextMessage(); next; next = await this.#nextMessage()) {
+    for (let next = await this.#nextMessage(sessionId); next; next = await this.#nextMessage(sessionId)) {
       const { text, choices } = next;
       const outcome = await this.#turn((stop) => this.#agent.send(text, { ...inputs, ...choices }, sessionId, stop));
       failed ||= outcome !== "COMPLETED";
@@ -89,7 +90,7 @@ class Chat {
     }
   }
 
-  async #nextMessage(): Promise<TypedMessage | undefined> {
+  async #nextMessage(sessionId: string): Promise<TypedMessage | undefined> {
     const commands = this.#commands;
     if (this.#mustEnd) return undefined;
     if (commands.queued[0]) {
@@ -99,7 +100,9 @@ class Chat {
     while (commands.queued.length === 0) {
       const line = await this.#nextLine();
       if (line === undefined) return undefined;
-      if (this.#input.interactive && isChatCommand(line)) commands.run(line);
+      const git = this.#input.interactive && gitRequestIn(line);
+      if (git) await this.#input.busy(() => gitInChat(this.#agent, sessionId, git));
+      else if (this.#input.interactive && isChatCommand(line)) commands.run(line);
       else if (line.trim()) commands.queue(line);
     }
     return commands.queued.shift();
@@ -123,7 +126,9 @@ class Chat {
   #hearDuringTurn(line: string): void {
     const { queued } = this.#commands;
     const before = queued.length;
-    if (isChatCommand(line)) this.#commands.run(line);
+    // Not queued, since the turn may end half done.
+    if (gitRequestIn(line)) complain("Type that again once this turn has ended.");
+    else if (isChatCommand(line)) this.#commands.run(line);
     else if (line.trim()) this.#steering.send(line);
     if (queued.length > before) note("Queued. It is sent when this turn has ended.");
   }

@@ -11,6 +11,9 @@ export const AGENT_FLAGS = [
   "warmSeconds",
   "allowHost",
   "setupAllowHost",
+  "secret",
+  "setupSecret",
+  "allowPush",
   "requireApproval",
   "maxTokens",
   "gitIdentity",
@@ -24,6 +27,11 @@ export const flagOf = (name: string): string => `--${name.replace(/[A-Z]/g, "-$&
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,6}$/.test(text)) throw new InvalidArgumentError("It must be a whole number below a million.");
+  return Number(text);
+}
+
+export function fromOne(text: string): number {
+  if (wholeNumber(text) === 0) throw new InvalidArgumentError("It must be at least 1.");
   return Number(text);
 }
 
@@ -86,16 +94,53 @@ export function withAgent(command: Command, sent?: string[]): Command {
   );
 }
 
-export function withAnySandbox(command: Command): Command {
-  return withSandbox(command, ["docker", "local", "none"])
+/** The flags that say what a computer can reach. An environment depends on them. */
+export function withReach(command: Command): Command {
+  return command
     .addOption(
       new Option("--network <kind>", "the Docker sandbox's network (default: none)").choices(["none", "isolated"]),
     )
     .option("--allow-host <host>", "a host that the sandbox may reach, such as *.example.org; repeatable", repeated)
     .option("--setup-allow-host <host>", "the same for a workspace's set-up command alone", repeated)
+    .option(
+      "--secret <host=VARIABLE>",
+      "send that host the token in this environment variable, which the sandbox never sees; repeatable",
+      repeated,
+    )
+    .option("--setup-secret <host=VARIABLE>", "the same for a workspace's set-up command alone", repeated);
+}
+
+export function withGitIdentity(command: Command): Command {
+  return command.option(
+    "--git-identity <identity>",
+    'who the agent\'s commits are by, such as "Ada <ada@example.com>"',
+  );
+}
+
+export function withAnySandbox(command: Command): Command {
+  withReach(withSandbox(command, ["docker", "local", "none"]))
+    .option("--allow-push <pattern>", 'the branches that git push may update, such as "bot/*"; repeatable', repeated)
     .option("--require-approval <tool>", 'a tool whose calls wait for an approval, or "*"; repeatable', repeated)
-    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount)
-    .option("--git-identity <identity>", 'who the agent\'s commits are by, such as "Ada <ada@example.com>"');
+    .option("--max-tokens <count>", "the most tokens that a turn may use", tokenCount);
+  return withGitIdentity(command);
+}
+
+/** Adds `list` as the default command of `parent`. */
+export function listCommand<Flags>(parent: Command, list: (flags: Flags) => Promise<void>): Command {
+  return (
+    withUrl(withDatabase(parent.command("list", { isDefault: true })))
+      .option("--limit <count>", "how many", wholeNumber, 50)
+      .option("--page <number>", "which page of so many, from 1", fromOne)
+      .option("--json", "print one JSON array")
+      // As the default, it is given any word that is no command.
+      .allowExcessArguments()
+      .action((flags: Flags, { args: [word] }: Command) => {
+        const names = parent.commands.map((command) => command.name()).join(", ");
+        if (word !== undefined)
+          parent.error(`error: unexpected '${word}'. The commands of ${parent.name()} are: ${names}.`);
+        return list(flags);
+      })
+  );
 }
 
 export function withWarmSeconds(command: Command): Command {
@@ -124,5 +169,7 @@ export function withTurn(command: Command): Command {
     .option("--attach <file>", "a file to go with the (first) message; repeatable", repeated)
     .option("--repo <source>", "what a new session starts from: a git URL, a folder, or a tar or zip file")
     .option("--ref <ref>", "the branch, tag or commit of --repo")
-    .option("--setup <command>", "a shell command that runs once, before a new session's first turn");
+    .option("--setup <command>", "a shell command that runs once, before a new session's first turn")
+    .option("--cache", "start from a prepared environment of --repo and --setup, which the first such session builds")
+    .option("--refresh <command>", "with --cache, what runs if that is at another commit (default: --setup again)");
 }

@@ -11,6 +11,8 @@ export interface InputFlags {
   repo?: string;
   ref?: string;
   setup?: string;
+  cache?: boolean;
+  refresh?: string;
   requireSession?: boolean;
 }
 
@@ -36,19 +38,39 @@ export async function openFile(path: string, wanted = "the path of a file on thi
   return new File([blob], basename(path));
 }
 
-async function sourceOf({ repo, ref }: InputFlags): Promise<Inputs["workspace"]> {
-  if (repo === undefined || /^[a-z]+:\/\/|^[\w.-]+@[\w.-]+:/i.test(repo)) return { repository: repo, ref };
-  if (!(await stat(repo).catch(() => undefined))?.isDirectory())
+const isUrl = (repo: string): boolean => /^[a-z]+:\/\/|^[\w.-]+@[\w.-]+:/i.test(repo);
+const isFolder = async (path: string): Promise<boolean> =>
+  Boolean((await stat(path).catch(() => undefined))?.isDirectory());
+
+/** The URL for a `--repo` of which only the commits are wanted. */
+export async function repositoryOf(repo: string): Promise<string> {
+  if (isUrl(repo)) return repo;
+  if (await isFolder(repo)) return pathToFileURL(resolve(repo)).href;
+  const message = `An environment is built from a repository, and ${repo} is none. Give a git URL with its scheme, or a repository's folder.`;
+  throw new TurnholdError("invalid_request", message);
+}
+
+async function sourceOf({ repo, ref, cache }: InputFlags): Promise<Inputs["workspace"]> {
+  if (repo === undefined || isUrl(repo)) return { repository: repo, ref };
+  if (!cache && !(await isFolder(repo)))
     return { archive: await openFile(repo, "a git URL with its scheme, a folder, or a tar or zip file"), ref };
-  return ref === undefined ? { folder: repo } : { repository: pathToFileURL(resolve(repo)).href, ref };
+  if (!cache && ref === undefined) return { folder: repo };
+  const repository = await repositoryOf(repo);
+  if (ref !== undefined) return { repository, ref };
+  throw new TurnholdError(
+    "invalid_request",
+    `--cache starts from a commit, so the agent would not see what is uncommitted in ${repo}. To start from its last commit, add --ref HEAD. To send the folder as it is, leave out --cache.`,
+  );
 }
 
 /** Read before any database or computer is started, so that a mistyped path costs nothing. */
 export async function readInputs(flags: InputFlags): Promise<Inputs> {
-  const { attach, repo, ref, setup, requireSession } = flags;
+  const { attach, repo, ref, setup, cache, refresh, requireSession } = flags;
+  if (cache && repo === undefined) throw new TurnholdError("invalid_request", "--cache needs --repo.");
+  if (!cache && refresh !== undefined) throw new TurnholdError("invalid_request", "--refresh needs --cache.");
   return {
     requireSession,
     files: attach && (await Promise.all(attach.map((path) => openFile(path)))),
-    workspace: (repo ?? ref ?? setup) === undefined ? undefined : { ...(await sourceOf(flags)), setup },
+    workspace: (repo ?? ref ?? setup) === undefined ? undefined : { ...(await sourceOf(flags)), setup, cache, refresh },
   };
 }

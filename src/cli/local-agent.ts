@@ -9,6 +9,7 @@ import type { Queue } from "../queue/queue.js";
 import { readRun, runNotFound } from "../queue/records.js";
 import { findSession } from "../sessions/records.js";
 import { findRunRange, runIdAt } from "../sessions/run-list.js";
+import { wireEnvironment } from "../wire/environments.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import { wireEvent } from "../wire/events.js";
 import { wireRun } from "../wire/run.js";
@@ -126,6 +127,18 @@ export async function withLocalAgent<Result>(
       async upload(sessionId, files, signal) {
         const run = await agent.session(sessionId).upload(files, { signal, requireSession: flags.requireSession });
         return wireRun(run, agent.name);
+      },
+      async git(sessionId, request, signal) {
+        const session = agent.session(sessionId);
+        const run = await (request.kind === "push"
+          ? session.push({ branch: request.branch, message: request.message, signal })
+          : session.sync({ ref: request.ref, keepConflicts: request.keepConflicts, signal }));
+        return wireRun(run, agent.name);
+      },
+      async prepare(source, onEvent, signal) {
+        return wireEnvironment(
+          await agent.prepare(source, { signal, onEvent: (event) => onEvent(wireEvent(event, agent)) }),
+        );
       },
     });
   });

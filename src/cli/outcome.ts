@@ -21,3 +21,6 @@ export const EXIT_CODES: Record<RunOutcome, number> = {
   PLAN_DENIED: 5,
   CANCELLED: EXIT_CANCELLED,
 };
+
+/** A sync met conflicts, whether it then changed nothing or left them in the files. */
+export const EXIT_CONFLICTS = 6;

@@ -33,3 +33,11 @@ test("--git-identity takes a name and an address as git prints them", () => {
   for (const gitIdentity of ["", "Ada", "<ada@example.com>", "Ada <>"])
     expect(() => policyOf({ gitIdentity })).toThrow(/needs a name and an address/);
 });
+
+test("--allow-push names whole branches, and other refs only in full", () => {
+  const { allowPush } = policyOf({ allowPush: ["bot/*", "v1.x", "refs/tags/rc-*"] }).workspaces;
+  const allowed = ["heads/bot/a", "heads/bot/a/b", "heads/v1.x", "tags/rc-1"];
+  const others = ["heads/bot", "heads/robot/a", "heads/v1-x", "heads/v1.x2", "tags/bot/a", "heads/refs/tags/rc-1"];
+  expect([...allowed, ...others].filter((ref) => allowPush("", `refs/${ref}`))).toEqual(allowed);
+  for (const pattern of ["", "bot/", "bot/?"]) expect(() => policyOf({ allowPush: [pattern] })).toThrow(/"bot\/\*"/);
+});

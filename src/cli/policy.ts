@@ -1,16 +1,18 @@
 import type { HarnessAgentOptions } from "../agents/harness/options.js";
 import { TurnholdError } from "../core/errors.js";
 import type { GitIdentity } from "../core/git-identity.js";
+import { type SecretFlags, secretsOf } from "./secrets.js";
 import { note } from "./terminal.js";
 
 /** The flags that say what an agent may do. */
-export interface PolicyFlags {
+export interface PolicyFlags extends SecretFlags {
   /** False: `--no-require-approval`. */
   requireApproval?: string[] | false;
   maxTokens?: number;
   gitIdentity?: string;
   setupAllowHost?: string[];
   allowRepo?: string[];
+  allowPush?: string[];
 }
 
 /** At a `/`, so that `https://example.com/acme` does not also allow `https://example.com/acme-evil`. */
@@ -44,20 +46,35 @@ function parseGitIdentity(text: string): GitIdentity {
   );
 }
 
-export function policyOf(flags: PolicyFlags & { sandbox?: string }): HarnessAgentOptions {
+/** A pattern names branches unless it begins with `refs/`. As in a refspec, `*` stands for any text, slashes too. */
+function refPattern(text: string): RegExp {
+  if (!/^[^\p{Cc}\s:~^?[\\]+$/u.test(text) || text.endsWith("/")) {
+    const message = `--allow-push takes a branch's name or a pattern with *, such as "bot/*", and not "${text}".`;
+    throw new TurnholdError("invalid_settings", message);
+  }
+  const whole = text.startsWith("refs/") ? text : `refs/heads/${text}`;
+  return new RegExp(`^${whole.replace(/[$()+.\]{|}]/g, "\\$&").replace(/\*+/g, ".*")}$`, "s");
+}
+
+export function policyOf(flags: PolicyFlags & { sandbox?: string }, maxAgeSeconds?: number): HarnessAgentOptions {
   const { requireApproval, maxTokens, setupAllowHost, allowRepo } = flags;
+  const pushable = flags.allowPush?.map(refPattern);
+  const secrets = secretsOf(flags, process.env);
   const workspaces = {
+    maxAgeSeconds,
+    allowPush: pushable && ((_url: string, ref: string) => pushable.some((pattern) => pattern.test(ref))),
     allowRepository: allowRepo && ((url: string) => allowRepo.some((prefix) => isBelow(url, prefix))),
     gitToken: gitTokenIn(process.env),
     setupNetwork: setupAllowHost && { allow: setupAllowHost },
   };
   // Without a sandbox, the agent refuses by name what would have no effect.
-  const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost;
+  const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost && !pushable;
   const gitIdentity = flags.gitIdentity === undefined ? undefined : parseGitIdentity(flags.gitIdentity);
   return {
     requireApproval: requireApproval || undefined,
     maxTokens,
     gitIdentity,
+    secrets: secrets.length > 0 ? secrets : undefined,
     workspaces: unused ? undefined : workspaces,
   };
 }

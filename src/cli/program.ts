@@ -8,6 +8,7 @@ import type { ContinueFlags } from "./continue.js";
 import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { DemoFlags } from "./demo.js";
+import { addEnvironmentCommands } from "./environments.js";
 import {
   portNumber,
   repeated,
@@ -152,6 +153,7 @@ export function program(): Command {
     );
 
   addSessionCommands(cli);
+  addEnvironmentCommands(cli);
 
   withDatabase(cli.command("check"))
     .description("read and verify every kept checkpoint")

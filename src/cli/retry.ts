@@ -18,6 +18,6 @@ export function retryCommand(name: string, { maxTokens, json, ...flags }: RetryF
       const run_id = await resolveTurn(await agent.session(session_id), name);
       return oneTurn(agent, (stop) => agent.retry({ run_id, session_id }, maxTokens, stop), { json, maxTokens });
     },
-    { warmSeconds: 0, questions: !json && keyboard.interactive },
+    { warmSeconds: 0, oneShot: {}, questions: !json && keyboard.interactive },
   );
 }

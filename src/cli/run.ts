@@ -38,6 +38,12 @@ export async function runCommand(
     flags,
     (agent) => oneTurn(agent, (stop) => agent.send(message, inputs, session, stop), { json }),
     // A warm computer would end with this process, a moment later.
-    { model, maxTokens, warmSeconds: 0, questions: !json && keyboard.interactive },
+    {
+      model,
+      maxTokens,
+      warmSeconds: 0,
+      oneShot: { workspace: inputs.workspace },
+      questions: !json && keyboard.interactive,
+    },
   );
 }

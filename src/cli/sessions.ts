@@ -1,6 +1,7 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
+import type { AgentClientFlags, GitRequest } from "./agent-client.js";
 import type { DatabaseFlags } from "./database.js";
-import { wholeNumber, withDatabase, withUrl } from "./flags.js";
+import { fromOne, listCommand, withDatabase, withGitIdentity, withSandbox, withUrl } from "./flags.js";
 import type { RemoteFlags } from "./remote/client.js";
 import { checkExportTarget } from "./sessions/export.js";
 import { printChanges, printFiles, printPatch, printSession, printSessions } from "./sessions/print.js";
@@ -42,32 +43,46 @@ function withSession(
 const whichChanged = ({ changed_file_count: changed }: OperationEnd): string =>
   changed === undefined ? "" : `, which changed ${count(changed, "file")}`;
 
-/** Adds `turnhold sessions`. Its commands need only the database or a server: no agent, no key and no sandbox. */
+/** These run git in the session's computer, so they need a sandbox or a server. */
+function addGitCommands(sessions: Command): void {
+  const about = (name: string, description: string): Command =>
+    withUrl(withGitIdentity(withSandbox(sessions.command(name), ["docker", "local"])))
+      .description(description)
+      .argument("<session>")
+      .option("--json", "print the finished run as one JSON object");
+  const perform = async (id: string, request: GitRequest, flags: AgentClientFlags): Promise<void> => {
+    process.exitCode = await (await import("./git-runs.js")).gitCommand(id, request, flags);
+  };
+
+  about("push", "commit what is uncommitted, and push to a branch of the session's repository, never by force")
+    .argument("<branch>")
+    .option("-m, --message <message>", "for that commit (default: one that names the files)")
+    .action((id: string, branch: string, { message, ...flags }: AgentClientFlags & { message?: string }) =>
+      perform(id, { kind: "push", branch, message }, flags),
+    );
+
+  about("sync", "merge what is new in the session's repository into its work")
+    .argument("[ref]", "a branch, a tag or a commit (default: the one that the session began from)")
+    .option("--keep-conflicts", "leave conflicts in the files for the next turn, rather than change nothing")
+    .action(
+      (id: string, ref: string | undefined, { keepConflicts, ...flags }: AgentClientFlags & { keepConflicts?: true }) =>
+        perform(id, { kind: "sync", ref, keepConflicts }, flags),
+    );
+}
+
+/** Adds `turnhold sessions`. But for `push` and `sync`, they need only the database or a server: no key and no sandbox. */
 export function addSessionCommands(cli: Command): void {
   const sessions = cli
     .command("sessions")
-    .description("list, show, diff, export, fork, rewind and delete sessions, and keep or discard drafts");
-  const fromOne = (text: string): number => {
-    if (wholeNumber(text) === 0) throw new InvalidArgumentError("It must be at least 1.");
-    return Number(text);
-  };
+    .description("list, show, diff, export, fork, rewind, push, sync and delete sessions, and keep or discard drafts");
   const about = (name: string, description: string): Command =>
     withUrl(withDatabase(sessions.command(name)))
       .description(description)
       .argument("<session>");
 
-  withUrl(withDatabase(sessions.command("list", { isDefault: true })))
-    .description("list sessions, the most recently used first")
-    .option("--limit <count>", "how many", wholeNumber, 50)
-    .option("--page <number>", "which page of so many, from 1", fromOne)
-    .option("--json", "print one JSON array")
-    // As the default, it is given any word that is no command.
-    .allowExcessArguments()
-    .action(async (flags: SourceFlags & PageFlags & { limit: number }, { args: [word] }: Command) => {
-      const names = sessions.commands.map((command) => command.name()).join(", ");
-      if (word !== undefined) sessions.error(`error: unexpected '${word}'. The commands of sessions are: ${names}.`);
-      await withSource(flags, async (source) => printSessions(await source.list(flags), flags.json));
-    });
+  listCommand(sessions, (flags: SourceFlags & PageFlags & { limit: number }) =>
+    withSource(flags, async (source) => printSessions(await source.list(flags), flags.json)),
+  ).description("list sessions, the most recently used first");
 
   about("show", "list a session's runs and outputs")
     .option("--limit <count>", "only so many of the newest runs", fromOne)
@@ -146,6 +161,8 @@ export function addSessionCommands(cli: Command): void {
         print(`Discarded the draft of run ${run}.`);
       }),
     );
+
+  addGitCommands(sessions);
 
   about("delete", "delete a session with its runs, checkpoints and outputs").action((id: string, flags: SourceFlags) =>
     withSession(id, flags, async (session) => {

@@ -7,6 +7,8 @@ const SHOWN_RESULT_LINES = 5;
 const SHOWN_RUNNING_LINES = 20;
 const SHOWN_TODOS = 20;
 const MAX_DEPTH = 5;
+const SETUP_TOOL = "workspace_setup";
+const CUT_MARK = /\n\[output cut: .*\]$/;
 const TODO_MARKS = { pending: "[ ]", in_progress: "[>]", completed: "[x]" };
 
 export type WireCall = Extract<WireEvent, { event: "ToolCallStarted" }>["tool"];
@@ -15,6 +17,9 @@ type Parent = string | null | undefined;
 
 interface OpenCall {
   depth: number;
+  /** The user's own command, whose output is shown whole. */
+  isSetup: boolean;
+  hasStreamed: boolean;
   /** The lines of its output that have been shown while it ran, and the start of the next. */
   shown: string[];
   partial: string;
@@ -64,12 +69,19 @@ export class ActivityLines {
   callStarted(call: WireCall): void {
     const { tool_call_id: id, parent_call_id: parent } = call;
     this.say(parent, [callLine(call)]);
-    this.#calls.set(id, { depth: this.#depthBelow(parent), shown: [], partial: "" });
+    this.#calls.set(id, {
+      depth: this.#depthBelow(parent),
+      isSetup: call.tool_name === SETUP_TOOL,
+      hasStreamed: false,
+      shown: [],
+      partial: "",
+    });
   }
 
   callOutput(id: string, output: string): void {
     const call = this.#calls.get(id);
-    if (!call || call.shown.length === SHOWN_RUNNING_LINES) return;
+    if (call?.isSetup) this.#setupOutput(call, output);
+    if (!call || call.isSetup || call.shown.length === SHOWN_RUNNING_LINES) return;
     const lines = (call.partial + output).split(/\r?\n/);
     call.partial = lines.pop()?.slice(0, 2 * LINE_WIDTH) ?? "";
     for (const line of lines.slice(0, SHOWN_RUNNING_LINES - call.shown.length).map(cut)) {
@@ -81,7 +93,9 @@ export class ActivityLines {
   callCompleted(call: WireCall): void {
     const { tool_call_id: id, parent_call_id: parent } = call;
     this.endAside(id);
-    const lines = resultLines(call, this.#calls.get(id)?.shown ?? []);
+    const open = this.#calls.get(id);
+    if (open?.isSetup) this.#endSetup(open, call.result ?? "");
+    const lines = resultLines(open?.isSetup ? { ...call, result: "" } : call, open?.shown ?? []);
     this.say(
       parent,
       lines.map((line) => `  ${line}`),
@@ -121,6 +135,20 @@ export class ActivityLines {
   say(parent: Parent, lines: string[]): void {
     this.endAside(parent);
     for (const line of lines) this.#indent(this.#depthBelow(parent), line);
+  }
+
+  /** Of a progress bar that redraws its line, only the last state is printed. */
+  #setupOutput(call: OpenCall, output: string): void {
+    call.hasStreamed = true;
+    const lines = (call.partial + output).split("\n");
+    call.partial = lines.pop() ?? "";
+    for (const line of lines) this.#indent(call.depth, `  ${line.trimEnd().split("\r").at(-1)}`);
+  }
+
+  /** The stream ends where the result is cut, and only the result says so. */
+  #endSetup(call: OpenCall, result: string): void {
+    this.#setupOutput(call, call.hasStreamed ? (CUT_MARK.exec(result)?.[0] ?? "") : result);
+    if (call.partial) this.#setupOutput(call, "\n");
   }
 
   #showAside(parent: Parent, aside: Aside): void {

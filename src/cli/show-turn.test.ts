@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { rowsOf } from "../../test/support/screen.js";
 import { showTurn } from "./show-turn.js";
 
 async function printed(events) {
@@ -149,4 +150,33 @@ test("no event can send a control sequence to the terminal", async () => {
 test("output whose start the harness left out is not repeated by the result", async () => {
   const events = [call("Started", "seq"), output("seq", "2\n3\n"), call("Completed", "seq", { result: "1\n2\n3\n" })];
   expect((await printed(events))[1]).toBe("> Bash: seq\n  2\n  3\n  … 1 more line\n");
+});
+
+const progress = (message) => ({ event: "CustomEvent", name: "WorkspaceProgress", stage: "fetch", message });
+
+test("a set-up's output is shown whole and once, and a pipe gets no progress", async () => {
+  const tool = { tool_call_id: "s", tool_name: "workspace_setup", tool_args: { command: "make" } };
+  const lines = Array.from({ length: 30 }, (_, index) => `line ${index}`);
+  const pieces = [`${lines.join("\n")}\n1%\r`, "99%\r\nno end"];
+  const [, err] = await printed([
+    progress("Receiving objects"),
+    { event: "ToolCallStarted", tool },
+    ...pieces.map((output) => ({ event: "CustomEvent", name: "ToolCallOutput", tool_call_id: "s", output })),
+    { event: "ToolCallCompleted", tool: { ...tool, result: pieces.join(""), tool_call_error: true } },
+  ]);
+  expect(err).toBe(`${["> workspace_setup: make", ...lines, "99%", "no end", "(failed)"].join("\n  ")}\n`);
+});
+
+test("at a terminal, progress is one line that fits, and that the next output replaces", async () => {
+  const { isTTY, columns } = process.stderr;
+  Object.assign(process.stderr, { isTTY: true, columns: 20 });
+  vi.stubEnv("TERM", "xterm");
+  onTestFinished(() => {
+    Object.assign(process.stderr, { isTTY, columns });
+    vi.unstubAllEnvs();
+  });
+  const steps = [progress("Receiving objects: 45% (4500/10000)"), progress("Restoring")];
+  const [, err] = await printed([...steps, { event: "CompressionCompleted" }]);
+  expect(rowsOf(err.slice(0, err.indexOf("Restoring") + 9), 20)).toEqual(["Restoring"]);
+  expect(rowsOf(err, 80)).toEqual(["The conversation has been summarised.", ""]);
 });

@@ -3,7 +3,7 @@ import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
 import { type RunOutcome, STOPPED } from "./outcome.js";
 import { ActivityLines, LINE_WIDTH, type WireCall } from "./show-activity.js";
-import { brief, complain, count, duration, note, print, printPiece } from "./terminal.js";
+import { brief, clearStatus, complain, count, duration, note, print, printPiece, showStatus } from "./terminal.js";
 
 export const SHOWN_FILES = 20;
 const QUOTE_WIDTH = 40;
@@ -28,13 +28,22 @@ function warningLines({ metadata }: Completed): string[] {
 }
 
 function summary({ metrics, metadata, session_id, stop_reason }: Completed, ms: number): string {
-  const { sandbox, scripted } = metadata as { sandbox?: { resumed: boolean }; scripted?: boolean };
+  const {
+    sandbox,
+    scripted,
+    prepared_environment: environment,
+  } = metadata as {
+    sandbox?: { resumed: boolean };
+    scripted?: boolean;
+    prepared_environment?: { refreshed: boolean };
+  };
+  const start = environment ? `, ${environment.refreshed ? "refreshed" : "prepared"} environment` : "";
   // Only a turn in a sandbox can be interrupted, and it may be committed with no computer.
   const path = sandbox ? (sandbox.resumed ? "warm" : "cold") : stop_reason ? "from a savepoint" : "on the host";
   const tokens = scripted
     ? "scripted model"
     : `${count(metrics.input_tokens, "token")} in, ${metrics.output_tokens} out`;
-  return `[session ${session_id}, ${path}, ${duration(ms)}, ${tokens}]`;
+  return `[session ${session_id}, ${path}${start}, ${duration(ms)}, ${tokens}]`;
 }
 
 function resumedLine({ reason, error_type, void_tool_calls: calls = [] }: Custom): string | undefined {
@@ -58,6 +67,8 @@ function customLine(event: Custom): string | undefined {
       return `The agent has read: ${brief(event.steer.message, LINE_WIDTH)}`;
     case "EgressRefused":
       return `Refused a connection to ${event.host}:${event.port} (${event.reason}). See --allow-host.`;
+    case "PushRefused":
+      return `Refused a push to ${event.ref ?? event.url} (${event.reason}). See --allow-push.`;
   }
 }
 
@@ -100,6 +111,12 @@ class TurnView {
 
   /** Returns where the event leaves the run, if it is the last. */
   show(event: WireEvent): ShownEnd | undefined {
+    if (event.event === "CustomEvent" && event.name === "WorkspaceProgress") {
+      if (process.stdout.isTTY) this.endLine();
+      showStatus(event.message);
+      return undefined;
+    }
+    clearStatus();
     if (this.#showProgress(event)) return undefined;
     this.#activity.endAside();
     this.endLine();
@@ -195,6 +212,17 @@ export async function showTurn(events: AsyncIterable<WireEvent>, rollsBack: bool
     return { outcome: "ERROR" };
   } finally {
     clearTimeout(waiting);
+    clearStatus();
     view.endLine();
   }
+}
+
+/** Prints the work of an environment's build as it happens. How it ended is for the caller to say. */
+export async function showBuild<Result>(build: (show: (event: WireEvent) => void) => Promise<Result>): Promise<Result> {
+  const view = new TurnView(true);
+  const show = (event: WireEvent): void => {
+    if (event.event === "RunCompleted") for (const line of warningLines(event)) complain(line);
+    else if (event.event !== "RunError" && event.event !== "RunCancelled") view.show(event);
+  };
+  return build(show).finally(clearStatus);
 }

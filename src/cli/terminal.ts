@@ -9,16 +9,40 @@ export function printable(text: string): string {
 
 type Write = (output: NodeJS.WriteStream, text: string) => void;
 
-let write: Write = (output, text) => void output.write(text);
+let send: Write = (output, text) => void output.write(text);
 
 /** Has all output go through a chat's prompt, which shares the screen with it. */
 export function routeOutput(through: Write): void {
-  write = through;
+  send = through;
 }
 
+const ERASE_LINE = "\r\x1b[J";
+let hasStatus = false;
+
+/** Shows one line in place of the last, until there is other output. A pipe and a dumb terminal get nothing. */
+export function showStatus(text: string): void {
+  const { isTTY, columns } = process.stderr;
+  if (!isTTY || process.env.TERM === "dumb") return;
+  // A line that wraps could not be erased.
+  const line = brief(printable(text).replaceAll("\t", " "), (columns || 80) - 2);
+  send(process.stderr, ERASE_LINE + dim(line));
+  hasStatus = true;
+}
+
+export function clearStatus(): void {
+  if (hasStatus) send(process.stderr, ERASE_LINE);
+  hasStatus = false;
+}
+
+const write: Write = (output, text) => {
+  clearStatus();
+  send(output, text);
+};
+
+const dim = (line: string): string => (coloured ? `\x1b[2m${line}\x1b[0m` : line);
+
 export function note(text: string): void {
-  const line = printable(text);
-  write(process.stderr, coloured ? `\x1b[2m${line}\x1b[0m\n` : `${line}\n`);
+  write(process.stderr, `${dim(printable(text))}\n`);
 }
 
 /** A note that the user has to read, and so is not dim. */
@@ -69,3 +93,10 @@ export function duration(ms: number): string {
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 }
+
+/** A name that an agent chose, on one line. */
+export const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON.stringify(name) : name);
+
+export const shortCommit = (commit: string): string => commit.slice(0, 10);
+
+export const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;

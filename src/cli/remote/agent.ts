@@ -1,33 +1,17 @@
-import { resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
-import { workspaceOptionSchema } from "../../agents/inputs/workspace-option.js";
-import { NO_LIMITS } from "../../checkpoint/format/object.js";
-import type { RunRequest, TurnholdClient } from "../../client/index.js";
+import type { TurnholdClient } from "../../client/index.js";
 import type { AgentInfo, RunRef } from "../../client/types.js";
 import { TurnholdError, warn } from "../../core/errors.js";
-import { parse } from "../../core/parse.js";
-import { isSameWorkspace, type WorkspaceOrigin, type WorkspaceSource } from "../../core/workspace.js";
-import { accessTo } from "../../turn/repository-access.js";
 import type { WireEvent } from "../../wire/event-schemas.js";
+import type { WireRun } from "../../wire/run.js";
 import { wireApproval } from "../../wire/run-parts.js";
-import { packFolder, packRepository, patchPrefixOf } from "../../workspace/sources/folder.js";
 import type { AgentClient, AgentClientFlags } from "../agent-client.js";
-import type { Inputs } from "../inputs.js";
 import { onAbort, type TurnStop } from "../interrupt.js";
-import { gitTokenIn } from "../policy.js";
-import { note } from "../terminal.js";
 import { unless } from "../unless.js";
 import { watchForOutage } from "../waiting.js";
 import { connect, type FoundServer } from "./client.js";
+import { explainRule } from "./refusals.js";
 import { openRemoteSession } from "./sessions.js";
-
-/** A folder goes in the request's body, which a server bounds far below this. */
-const FOLDER_LIMITS = { ...NO_LIMITS, maxBytes: 2 ** 30 };
-/** A server's default for `maxBodyBytes`. */
-const ROOM_IN_A_REQUEST = {
-  bytes: 32 * 2 ** 20,
-  remedy: "The checkout has to fit one request to the running server. Stop that, and the CLI fetches them itself",
-};
+import { explainExcess, workspaceFields } from "./workspace.js";
 
 async function findSession(
   client: TurnholdClient,
@@ -42,47 +26,6 @@ async function firstAgent(client: TurnholdClient): Promise<string> {
   const [first] = await client.agents();
   if (!first) throw new TurnholdError("component_not_found", "The server lists no agent. Name one with --agent.");
   return first.id;
-}
-
-/** A session that was sent its files as an archive does not know where they came from, and no two packings are alike. */
-function mayHaveBegunFrom(origin: WorkspaceOrigin, setup: string | undefined, begun: WorkspaceSource): boolean {
-  return isSameWorkspace({ origin: begun.origin.type === "archive" ? begun.origin : origin, setup }, begun);
-}
-
-/** With a server that the user did not name, `--repo` does as it would without one: it has their access, and may be repeated. */
-async function workspaceFields(
-  { workspace }: Inputs,
-  found: FoundServer | undefined,
-  signal: AbortSignal,
-): Promise<Partial<RunRequest>> {
-  if (!workspace) return {};
-  const { repository, ref, setup, folder, archive } = workspace;
-  const url = found && repository && parse(workspaceOptionSchema, workspace, "invalid_request", "--repo").repository;
-  const origin: WorkspaceOrigin | undefined = url
-    ? { type: "repository", url, ref }
-    : folder
-      ? { type: "folder", path: resolve(folder) }
-      : undefined;
-  if (origin && found?.begunFrom && mayHaveBegunFrom(origin, setup, found.begunFrom)) {
-    note("The session has begun, and goes on with its own files. --repo is not read again.");
-    return {};
-  }
-  if (url) {
-    const tokenOf = gitTokenIn(process.env);
-    const access = accessTo(url, { gitToken: async (asked) => tokenOf(asked), signal });
-    const options = { signal, onWarning: note, room: async () => ROOM_IN_A_REQUEST };
-    const checkout = packRepository({ url, ref }, access, FOLDER_LIMITS, options);
-    return { workspace: { setup }, workspace_archive: new Blob([await buffer(checkout)]) };
-  }
-  const packed = folder && new Blob([await buffer(packFolder(folder, FOLDER_LIMITS, signal))]);
-  const patch_prefix = folder && (await patchPrefixOf(folder, signal));
-  return { workspace: { repository, ref, setup, patch_prefix }, workspace_archive: packed || archive };
-}
-
-function explainExcess(error: unknown): never {
-  if (!(error instanceof TurnholdError) || error.status !== 413) throw error;
-  const remedy = "--repo goes to a server in one request. For more, pack the files and use: turnhold upload --extract";
-  throw new TurnholdError(error.code, `${error.message} ${remedy}`, { cause: error });
 }
 
 /** The agent asked for, else the session's own, else the server's first. */
@@ -115,6 +58,11 @@ export async function remoteAgent(
 
   const watch = (run: RunRef, mayWait = () => true): (() => void) =>
     watchForOutage((signal) => agent.get(run, { signal }), mayWait);
+
+  function ended(run: RunRef, cancel: AbortSignal): Promise<WireRun> {
+    const release = requestOn(cancel, "cancel", run);
+    return agent.wait(run).finally(watch(run)).finally(release);
+  }
 
   async function* follow(run: RunRef, stop: TurnStop): AsyncGenerator<WireEvent> {
     const release = stopOn(stop, run);
@@ -152,11 +100,14 @@ export async function remoteAgent(
         session_id,
         user_id,
         files: inputs.files,
-        ...(await workspaceFields(inputs, found, stop.either)),
+        ...(await workspaceFields({ ...inputs, pushes: flags.allowPush !== undefined }, found, stop.either)),
       };
       // Without the signal: a run that was accepted unheard could not be cancelled.
       const submitting = agent.submit({ ...request, require_session: inputs.requireSession });
-      yield* follow(await (request.workspace_archive ? submitting.catch(explainExcess) : submitting), stop);
+      yield* follow(
+        await (request.workspace_archive ? submitting.catch(explainExcess) : submitting.catch(explainRule)),
+        stop,
+      );
     },
     async steer(run, message, files) {
       const { steer_id: steerId, steered } = await agent.steer(run, { message, files });
@@ -190,8 +141,16 @@ export async function remoteAgent(
         { session_id, user_id, require_session: flags.requireSession, files: sent },
         { signal },
       );
-      const release = requestOn(signal, "cancel", run);
-      return agent.wait(run).finally(watch(run)).finally(release);
+      return ended(run, signal);
     },
+    async git(sessionId, request, signal) {
+      // Without the signal: a run that was accepted unheard could not be cancelled.
+      const submitting =
+        request.kind === "push"
+          ? client.sessions.push(sessionId, { branch: request.branch, message: request.message })
+          : client.sessions.sync(sessionId, { ref: request.ref, keep_conflicts: request.keepConflicts });
+      return ended(await submitting.catch(explainRule), signal);
+    },
+    prepare: (workspace, onEvent, signal) => agent.prepare({ workspace }, { onEvent, signal }).catch(explainRule),
   };
 }

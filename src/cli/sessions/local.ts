@@ -3,8 +3,8 @@ import { agentOptionsSchema } from "../../agents/agent-options.js";
 import type { PostgresDb } from "../../agents/postgres-db.js";
 import { Runner } from "../../agents/runner.js";
 import { AgentSession } from "../../agents/session.js";
-import { Checkpoints } from "../../checkpoint/checkpoints.js";
-import { TurnholdError, warn } from "../../core/errors.js";
+import type { Checkpoints } from "../../checkpoint/checkpoints.js";
+import { TurnholdError } from "../../core/errors.js";
 import type { Run } from "../../core/run.js";
 import { readInBatches, UNLIMITED } from "../../db/batches.js";
 import type { Sql } from "../../db/sql.js";
@@ -20,13 +20,12 @@ import { type WireRunSummary, wireRunSummary } from "../../wire/run.js";
 import { type WireSession, wireSession } from "../../wire/sessions.js";
 import { type DatabaseFlags, requireSession, withExistingDatabase } from "../database.js";
 import { cancellable } from "../interrupt.js";
+import { freePacks, storedCheckpoints } from "../stored-checkpoints.js";
 import { note } from "../terminal.js";
 import { exportView } from "./export.js";
 import type { SessionHandle, SessionSource } from "./source.js";
 
 const POLL_MS = 250;
-const KEEP_ALL = Number.MAX_SAFE_INTEGER;
-const COLLECT_TIMEOUT_MS = 30_000;
 
 /** Stands in for the session's agent, whose config this process does not have. It can only do what needs no computer. */
 function standIn(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Runner {
@@ -68,8 +67,7 @@ async function outlineOf(sql: Sql, runId: string): Promise<Run | undefined> {
 export async function openLocalSession(owner: PostgresDb, id: string): Promise<SessionHandle> {
   const db = await owner.open();
   const record = await requireSession(db, id);
-  // The agent may keep more than the default. Its own next commit drops what it does not.
-  const checkpoints = new Checkpoints(db, { opensFolders: true, keep: KEEP_ALL });
+  const checkpoints = storedCheckpoints(db);
   const runner = standIn(record.componentId ?? "", owner, checkpoints);
   const session = new AgentSession({ open: async () => ({ db, checkpoints }), runner: () => runner }, id);
   const operate = (submit: () => Promise<Run>): Promise<WireRunSummary> =>
@@ -106,9 +104,7 @@ export async function openLocalSession(owner: PostgresDb, id: string): Promise<S
     discard: (runId) => session.discard(runId),
     async delete() {
       await deleteSessions(db, { sessionIds: [id] });
-      await checkpoints
-        .collect(AbortSignal.timeout(COLLECT_TIMEOUT_MS))
-        .catch((error: unknown) => warn("Could not yet free the session's packs", error));
+      await freePacks(checkpoints, "session");
     },
   };
 }

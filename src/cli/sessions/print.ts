@@ -4,7 +4,7 @@ import type { WireCheckpoint } from "../../wire/files.js";
 import type { WireRunSummary } from "../../wire/run.js";
 import type { WireSession } from "../../wire/sessions.js";
 import { outcomeOf } from "../outcome.js";
-import { brief, count, note, print, printable, printJson, printTable } from "../terminal.js";
+import { brief, count, note, oneLine, print, printable, printJson, printTable } from "../terminal.js";
 import type { ListedFile, SessionHistory } from "./source.js";
 
 /** Ends quietly if the reader has gone. */
@@ -13,9 +13,6 @@ export async function toStandardOutput(pieces: AsyncIterable<Uint8Array | string
     if (systemCodeOf(error) !== "EPIPE") throw error;
   });
 }
-
-/** A name that an agent chose, on one line. */
-const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON.stringify(name) : name);
 
 export function printChanges(changes: AsyncIterable<{ change: string; path: string }>): Promise<void> {
   async function* lines(): AsyncGenerator<string> {
@@ -70,9 +67,12 @@ function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }
   return [...own, ...([...member_responses, ...step_executor_runs] as RunWithChildren[]).flatMap(warningsOf)];
 }
 
+const DONE: Partial<Record<WireRunSummary["kind"], string>> = { keep: "KEPT", push: "PUSHED", sync: "SYNCED" };
+
 function statusOf(run: WireRunSummary): string {
   if (run.rewound) return "REWOUND";
-  return run.kind === "keep" && run.status === "COMPLETED" ? "KEPT" : outcomeOf(run);
+  if (run.status !== "COMPLETED") return outcomeOf(run);
+  return run.sync?.conflicts.length ? "CONFLICTS" : (DONE[run.kind] ?? outcomeOf(run));
 }
 
 function checkpointOf({ draft }: WireRunSummary, checkpoint: WireCheckpoint | undefined): string {
