@@ -81,7 +81,7 @@ test("the server that .lfsconfig names needs the rule, and does not get the repo
     gitToken,
     allowRepository: (asked) => asked === `${other.origin}/store`,
   });
-  expect([warnings, sh("cat *.bin")]).toEqual([[], `one${lfsPointerOf("two")}`]);
+  expect([warnings, sh("rm a.bin; git checkout -q a.bin; cat *.bin")]).toEqual([[], `one${lfsPointerOf("two")}`]);
   expect(other.requests.map(({ headers }) => headers.authorization)).toEqual([undefined, undefined]);
 });
 

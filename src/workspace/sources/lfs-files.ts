@@ -1,7 +1,6 @@
 import { chmod, constants, copyFile, lstat, mkdir, rename, rm, utimes } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
 import { messageOf } from "../../core/errors.js";
-import { repositoryAddress } from "../../core/repository-url.js";
 import type { LfsObject } from "../../gateway/git/lfs-client.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { committedConfig } from "./committed-config.js";
@@ -21,6 +20,12 @@ import { folderTest, treeSize } from "./walk.js";
 interface Wanted extends LfsObject {
   clone: Clone;
   paths: string[];
+}
+
+interface Downloaded {
+  /** By oid, for each object that did not arrive. */
+  causes: Map<string, string>;
+  isOwnServer: boolean;
 }
 
 /** What a file takes at the least, on the file systems of computers. */
@@ -95,7 +100,7 @@ class LfsFill {
   async fill(clone: Clone, wanted: Wanted[]): Promise<void> {
     const into = join(clone.dir, INCOMING);
     await mkdir(into);
-    const causes = await this.#download(clone, wanted, into);
+    const { causes, isOwnServer } = await this.#download(clone, wanted, into);
     const isFolder = folderTest(clone.dir);
     const sizes = new Map<string, number>();
     for (const { oid, size, paths } of wanted) {
@@ -114,7 +119,8 @@ class LfsFill {
         await utimes(place, this.#mtimeSeconds, this.#mtimeSeconds);
         sizes.set(path, size);
       }
-      await this.#keepOrRemove(clone, { oid, size }, join(into, oid));
+      if (!isOwnServer) await this.#keepCopy(clone, { oid, size }, join(into, oid));
+      await rm(join(into, oid), { force: true });
     }
     await rm(into, { recursive: true });
     const format = textOf(await gitIn(clone.dir, this.#job.signal)("rev-parse", "--show-object-format"));
@@ -128,7 +134,7 @@ class LfsFill {
     }
   }
 
-  async #download(clone: Clone, wanted: Wanted[], into: string): Promise<Map<string, string>> {
+  async #download(clone: Clone, wanted: Wanted[], into: string): Promise<Downloaded> {
     const { signal, onProgress } = this.#job;
     const onBytes = (bytes: number): void => {
       this.#bytes.done += bytes;
@@ -138,17 +144,18 @@ class LfsFill {
     };
     try {
       const source = await openLfsSource(clone, this.#configs.get(clone) ?? [], this.#job);
-      return await downloadLfsObjects(wanted, { source, into, signal, onBytes }).finally(() => source.close());
+      const causes = await downloadLfsObjects(wanted, { source, into, signal, onBytes }).finally(() => source.close());
+      return { causes, isOwnServer: source.isOwnServer };
     } catch (error) {
       signal?.throwIfAborted();
-      return new Map(wanted.map(({ oid }) => [oid, messageOf(error)]));
+      return { causes: new Map(wanted.map(({ oid }) => [oid, messageOf(error)])), isOwnServer: false };
     }
   }
 
-  /** A computer reaches only http repositories. For another, `git checkout` needs a copy to bring a changed file back. */
-  async #keepOrRemove({ dir, url }: Clone, { oid, size }: LfsObject, path: string): Promise<void> {
+  /** Without a server to ask, `git checkout` needs a copy to bring a changed file back. */
+  async #keepCopy({ dir }: Clone, { oid, size }: LfsObject, path: string): Promise<void> {
     const rest = { bytes: this.#spare.bytes - size - BLOCK_BYTES, entries: this.#spare.entries - ENTRIES_OF_A_COPY };
-    if (repositoryAddress(url).transport === "http" || rest.bytes < 0 || rest.entries < 0) return rm(path);
+    if (rest.bytes < 0 || rest.entries < 0) return;
     this.#spare = rest;
     const place = join(dir, ".git/lfs", lfsObjectPath(oid));
     await mkdir(dirname(place), { recursive: true });

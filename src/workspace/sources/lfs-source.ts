@@ -12,6 +12,8 @@ import { type Config, settingOf } from "./git-config.js";
 
 /** Where a repository's LFS objects come from. */
 export interface LfsSource {
+  /** The repository's own server, which git in a computer can ask again. */
+  isOwnServer: boolean;
   /** Asks for a batch of objects, and gives the way to read each of them, verified. */
   open(objects: LfsObject[]): Promise<(object: LfsObject) => AsyncIterable<Uint8Array>>;
   close(): void;
@@ -38,7 +40,7 @@ function onDisk(store: string): LfsSource {
       throw new LfsRefusal("the repository's folder does not have the object");
     yield* verifiedLfsContent(object, createReadStream(path));
   }
-  return { open: async () => read, close: () => {} };
+  return { isOwnServer: false, open: async () => read, close: () => {} };
 }
 
 /** The endpoint that `.lfsconfig` names in place of the repository's own. Throws if it is not allowed. */
@@ -64,6 +66,7 @@ export async function openLfsSource({ dir, url }: Clone, config: Config, job: Fe
   const token = await access.token(endpoint ?? url);
   const client = new LfsClient({ repository: url, endpoint, token, ref: head && fromLatin1(head), signal });
   return {
+    isOwnServer: endpoint === undefined,
     async open(objects) {
       const answers = await client.batch("download", objects);
       // An answer serves once, so that a second try asks again and gets a link that has not expired.
