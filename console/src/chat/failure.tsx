@@ -40,10 +40,6 @@ const WORDS: Partial<Record<ErrorCode, Words>> = {
   checkpoint_corrupt: ["The session's saved files are damaged.", TELL],
   native_state_missing: ["The agent's record of this conversation is lost.", "Rewind, or start a new session."],
   setup_failed: ["The workspace could not be set up.", "Check the set-up command, and what it printed."],
-  merge_conflict: [
-    "The changes conflict, so nothing was brought in.",
-    "Sync again with “Keep conflicts”, and ask the agent to resolve them.",
-  ],
   harness_failed: ["The agent stopped with an error.", RETRY_OR_TELL],
   output_invalid: ["The answer did not have the form that was asked for.", RETRY],
   model_rate_limited: ["The model is getting too many requests.", LATER],
@@ -73,6 +69,11 @@ interface Failed {
 
 function wordsFor({ code, message }: Failed): Words | undefined {
   if (code === "source_unavailable") return repositoryWords(message);
+  if (code === "merge_conflict" && message.includes("keepConflicts"))
+    return [
+      "The changes conflict, so nothing was brought in.",
+      "Sync again with “Keep conflicts”, and ask the agent to resolve them.",
+    ];
   if (code === "limit_reached" && message.startsWith("The turn reached its "))
     return ["The work came to more than this server allows in one turn.", SMALLER];
   // The message of a step whose agent failed repeats the agent's, with its code.

@@ -1,5 +1,6 @@
-import { GitBranch, GitMerge } from "lucide-react";
+import { CloudUpload, RefreshCw } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { TurnholdError } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
 import { IconButton } from "../ui/buttons.js";
@@ -23,7 +24,12 @@ function PushDialog({ repository, onClose }: GitDialogProps): ReactNode {
   const { session, runs } = useOpenSession();
   async function push(form: FormData, idempotencyKey: string): Promise<void> {
     const fields = { branch: typed(form, "branch") ?? "", message: typed(form, "message") };
-    await client.sessions.push(session.session_id, fields, { idempotencyKey });
+    await client.sessions.push(session.session_id, fields, { idempotencyKey }).catch((error: unknown) => {
+      if (!(error instanceof TurnholdError && error.message.includes("allowPush"))) throw error;
+      throw new Error(
+        `This server does not allow a push to “${fields.branch}”. Choose another branch, or ask whoever runs the server.`,
+      );
+    });
     await refresh(session.session_id);
   }
   return (
@@ -76,8 +82,8 @@ export function GitActions({ repository }: { repository: string }): ReactNode {
   const onClose = (): void => ask(undefined);
   return (
     <>
-      <IconButton icon={GitMerge} label="Sync with upstream" onClick={() => ask("sync")} />
-      <IconButton icon={GitBranch} label="Push a branch" onClick={() => ask("push")} />
+      <IconButton icon={RefreshCw} label="Sync with upstream" onClick={() => ask("sync")} />
+      <IconButton icon={CloudUpload} label="Push a branch" onClick={() => ask("push")} />
       {asked === "push" && <PushDialog {...{ repository, onClose }} />}
       {asked === "sync" && <SyncDialog {...{ repository, onClose }} />}
     </>

@@ -5,9 +5,9 @@ import { plural, shortCommit } from "../ui/format.js";
 
 const MAX_LISTED = 50;
 
-/** What a completed push or sync came to, in one line. */
+/** What a push or a sync came to, in one line. */
 export function gitOutcomeOf({ status, push, sync }: RunSummary): string | undefined {
-  if (status !== "COMPLETED") return undefined;
+  if (status !== "COMPLETED") return sync && `Conflicts in ${plural(sync.conflicts.length, "file")}`;
   if (push) return `${push.branch} ${push.changed ? "is now" : "was already"} at ${shortCommit(push.commit)}`;
   if (!sync) return undefined;
   const left = sync.conflicts.length > 0 ? `, with conflicts left in ${plural(sync.conflicts.length, "file")}` : "";

@@ -45,7 +45,7 @@ function RepositoryFields({ source, onChange }: RepositoryProps): ReactNode {
       </div>
       <div className="fields">
         {field("setup", "Set-up command", "None, or such as npm ci")}
-        {source.cache && field("refresh", "Refresh command, at another commit", "The set-up again")}
+        {source.cache && field("refresh", "Refresh command", "The set-up again")}
       </div>
       <label className="choice">
         <input
@@ -53,7 +53,7 @@ function RepositoryFields({ source, onChange }: RepositoryProps): ReactNode {
           checked={source.cache ?? false}
           onChange={({ target }) => onChange({ cache: target.checked })}
         />
-        Cache the fetch and the set-up, and share them with later sessions
+        Cache the fetch and the set-up, for later sessions
       </label>
     </>
   );

@@ -2,12 +2,12 @@ import { useMutation } from "@tanstack/react-query";
 import {
   ArchiveRestore,
   Clock,
+  CloudUpload,
   CornerDownRight,
-  GitBranch,
-  GitMerge,
   History,
   type LucideIcon,
   Package,
+  RefreshCw,
   Upload,
 } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
@@ -103,8 +103,8 @@ const ICONS: Record<RunSummary["kind"], LucideIcon> = {
   upload: Upload,
   rewind: History,
   keep: ArchiveRestore,
-  push: GitBranch,
-  sync: GitMerge,
+  push: CloudUpload,
+  sync: RefreshCw,
   prepare: Package,
 };
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { collect, harnessAgent, newDb, startModel } from "../../../../test/support/agents.js";
-import { faulty } from "../../../../test/support/faulty-fetch.js";
+import { cutAfter, faulty } from "../../../../test/support/faulty-fetch.js";
 import { git, newRepository, serveRepository } from "../../../../test/support/git.js";
 import { apiOn, JWT, signedIn } from "../../../../test/support/http.js";
 import { describeLocal, localSandbox } from "../../../../test/support/sandboxes.js";
@@ -32,7 +32,7 @@ describeLocal("the routes of environments", () => {
 
   test("a user prepares, lists and drops their own, and only an operator a wider scope's or a ref's", async () => {
     const { as, admin, service, dir, repository, clientOf } = await start();
-    const [ada, bob, member] = [await clientOf("ada"), await clientOf("bob"), await as("acme-1")];
+    const [ada, bob, member] = [await clientOf("ada", [cutAfter(2)]), await clientOf("bob"), await as("acme-1")];
     const workspace = { repository, setup: "echo installed" };
     let printed = "";
     const onEvent = (event) => {
