@@ -1,3 +1,4 @@
+import { switchTo } from "./switch.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { withGit } from "../git-route.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
@@ -16,7 +17,7 @@ export interface CheckoutTarget {
   ref?: string | undefined;
   defaultBranch?: string | undefined;
   depth?: number | undefined;
-  /** Discards changes to tracked files. */
+  /** Discards changes to tracked files. Without it no file changes, so the commit must be the environment's own. */
   force: boolean;
 }
 
@@ -28,10 +29,10 @@ async function fetchTarget(
 ): Promise<Map<string, string>> {
   const { git, real } = scratch;
   const { commit, branch, ref = "HEAD", defaultBranch, depth } = target;
-  const server = new Upstream(scratch, url);
+  const server = new Upstream(scratch, url, depth);
   const beside = branch && defaultBranch !== branch ? defaultBranch : undefined;
   const refspecs = [branch ? refspecOf(branch) : `+${ref}:${FETCHED_REF}`, ...(beside ? [refspecOf(beside)] : [])];
-  await server.fetchCommit(commit, refspecs, { depth, refsFirst: true });
+  await server.fetchCommit(commit, refspecs, { refsFirst: true });
 
   const tips = new Map(branch ? [[branch, commit]] : []);
   const besideTip = beside && (await git.commitOf(trackingRef(beside)));
@@ -76,7 +77,8 @@ export function checkOut(turn: SandboxTurn, target: CheckoutTarget): Promise<voi
     const git = await ComputerGit.open(turn);
     const tips = await ScratchRepository.during(git, (scratch) => fetchTarget(scratch, url, target));
     const before = await submodulesOf(git);
-    await git.run(["checkout", "--quiet", "--detach", ...(force ? ["--force"] : []), commit, "--"]);
+    if (force) await switchTo(git, commit, ["--detach", "--force"]);
+    else await git.run(["update-ref", "--no-deref", "HEAD", commit]);
     await nameAsClone(git, target, tips);
     await updateSubmodules(git, { url, declaredIn: [commit], before, force });
   });

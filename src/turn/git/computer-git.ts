@@ -1,5 +1,6 @@
 import { TurnholdError } from "../../core/errors.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../core/layout.js";
+import { fromLatin1 } from "../../guest/protocol/entries.js";
 import type { ExecCall, ExecReply } from "../../guest/protocol/messages.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
 
@@ -125,6 +126,11 @@ export class ComputerGit {
   async ask(args: string[]): Promise<string | undefined> {
     const { ok, output } = await this.attempt(args);
     return ok ? output.replace(/\n$/, "") : undefined;
+  }
+
+  /** Its absolute path. That of a submodule is within its superproject's. */
+  async gitDir(): Promise<string> {
+    return fromLatin1(await this.run(["rev-parse", "--absolute-git-dir"]));
   }
 
   commitOf(name: string): Promise<string | undefined> {

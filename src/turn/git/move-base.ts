@@ -1,3 +1,5 @@
+import { fromLatin1 } from "../../guest/protocol/entries.js";
+import { switchTo } from "./switch.js";
 import type { StagedCheckpoint } from "../../checkpoint/checkpoint.js";
 import { TimeSlicer } from "../../workspace/browse/pace.js";
 import { gather, sizeOf } from "../../workspace/browse/snapshot.js";
@@ -52,7 +54,9 @@ async function pathsOnlyIn(git: ComputerGit, base: string): Promise<string> {
   const topmost = [...added].filter(
     (path) => !tracked.has(path) && !added.has(path.slice(0, Math.max(0, path.lastIndexOf("/")))),
   );
-  return topmost.map((path) => `${path}\0`).join("");
+  const folders = [...added].filter((path) => tracked.has(path)).map((path) => `:(literal)${fromLatin1(path)}`);
+  const within = folders.length > 0 ? await git.list(["ls-files", "-z", "--others", "--directory", "--", ...folders]) : [];
+  return [...topmost, ...within.map((path) => path.replace(/\/$/, ""))].map((path) => `${path}\0`).join("");
 }
 
 /** Checks `base` out and captures it. All must be committed. `arrive` comes before the capture, and `leave` goes back. */
@@ -64,7 +68,7 @@ export async function captureCommit(
   const inTheWay = await pathsOnlyIn(git, base);
   await git.run(["update-ref", BASE_REF, base]);
   if (inTheWay) await git.sh(moveAll(".", ASIDE), [], inTheWay);
-  await git.run(["checkout", "--quiet", "--detach", base, "--"]);
+  await switchTo(git, base, ["--detach"]);
   await arrive();
   const staged = await captureBase(git.turn);
   await leave();

@@ -23,6 +23,8 @@ function behind(branch: string): GitRefusal {
 async function send({ git }: ScratchRepository, upstream: Upstream, commit: string, branch: string): Promise<void> {
   const ref = `refs/heads/${branch}`;
   const args = ["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-recurse-submodules"];
+  // Nothing that one of the agent's filters has started may be there to use it.
+  await git.turn.computer.guest.trim(git.turn.attempt.signal);
   const { ok, output, complaint } = await withGit(git.turn, { push: { ref } }, () =>
     git.attempt([...args, "--", upstream.url, `${commit}:${ref}`]),
   );

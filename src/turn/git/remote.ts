@@ -17,8 +17,11 @@ export type Lineage = [string, string];
 export class Upstream {
   readonly url: string;
   readonly #scratch: ScratchRepository;
+  readonly #depth: number;
 
-  constructor(scratch: ScratchRepository, url: string) {
+  /** `depth` is how many new commits in a row a shallow history takes at first. With 0 it becomes whole. */
+  constructor(scratch: ScratchRepository, url: string, depth = DEFAULT_DEPTH) {
+    this.#depth = depth;
     this.#scratch = scratch;
     this.url = url;
   }
@@ -28,7 +31,7 @@ export class Upstream {
     const remedy = "Check the ref, the token and the server, and try again.";
     return new TurnholdError(
       "source_unavailable",
-      `Git in the computer got nowhere with ${this.url} (${why}). ${remedy}`,
+      `Git in the computer could not use ${this.url} (${why}). ${remedy}`,
     );
   }
 
@@ -41,12 +44,13 @@ export class Upstream {
     return lines.map((line) => line.split("\t")).find(([, name]) => name === ref)?.[0];
   }
 
-  /** Fetches what is missing. A shallow history stays so, with up to `depth` new commits in a row, and is never shortened. */
-  async fetch(refspecs: string[], depth = DEFAULT_DEPTH): Promise<void> {
+  /** Fetches what is missing. The history in hand is never shortened, though `--depth` alone would do that. */
+  async fetch(refspecs: string[]): Promise<void> {
     const before = await this.#cuts();
-    if (before.length === 0) return this.#fetch(refspecs);
-    if (depth === 0) return this.#fetch(refspecs, "--unshallow");
-    await this.#fetch(refspecs, `--depth=${depth}`);
+    const isWhole = before.length === 0;
+    if (isWhole && (this.#depth === 0 || (await this.#scratch.real.commitOf("HEAD")))) return this.#fetch(refspecs);
+    if (this.#depth === 0) return this.#fetch(refspecs, "--unshallow");
+    await this.#fetch(refspecs, `--depth=${this.#depth}`);
     const after = await this.#cuts();
     const input = after.map((id) => `${id}\n`).join("");
     const had = new Set(await this.#scratch.real.list(["cat-file", "--batch-check=%(objectname)"], { input }));
@@ -59,16 +63,12 @@ export class Upstream {
    * Fetches a commit by its id, which not every server allows, or by refs that had it a moment ago. `refsFirst` is for a
    * caller who wants those as well.
    */
-  async fetchCommit(
-    commit: string,
-    refspecs: string[],
-    { depth, refsFirst }: { depth?: number | undefined; refsFirst?: boolean } = {},
-  ): Promise<void> {
+  async fetchCommit(commit: string, refspecs: string[], { refsFirst = false } = {}): Promise<void> {
     const isHere = async (): Promise<boolean> => (await this.#scratch.git.commitOf(commit)) !== undefined;
     const byId = [`+${commit}:refs/scratch/commit`];
     let failure: unknown;
     for (const way of refsFirst ? [refspecs, byId] : [byId, refspecs]) {
-      await this.fetch(way, depth).catch((error: unknown) => {
+      await this.fetch(way).catch((error: unknown) => {
         if (!hasCode(error, "source_unavailable")) throw error;
         failure ??= error;
       });
@@ -80,7 +80,7 @@ export class Upstream {
 
   /** Fetches ever more of a shallow history until `isEnough`, or there is no more. `bounded` gives up as a clone would. */
   async deepen(refspecs: string[], isEnough: () => Promise<boolean>, { bounded = false } = {}): Promise<void> {
-    for (let commits = DEFAULT_DEPTH; !bounded || commits < MAX_DEPTH; commits *= 4) {
+    for (let commits = Math.max(this.#depth, 4); !bounded || commits < MAX_DEPTH; commits *= 4) {
       const before = await this.#cuts();
       if (before.length === 0 || (await isEnough())) return;
       if (commits > MAX_DEPTH) return this.#fetch(refspecs, "--unshallow");

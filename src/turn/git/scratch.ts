@@ -66,13 +66,12 @@ export class ScratchRepository {
     real: ComputerGit,
     work: (scratch: ScratchRepository) => Promise<Result>,
   ): Promise<Result> {
-    const facts = await real.ask(["rev-parse", "--show-object-format", "--absolute-git-dir"]);
-    const [, format = "", gitDir] = /^(\w+)\n(.+)$/s.exec(facts ?? "") ?? [];
-    if (!gitDir) {
+    const format = await real.ask(["rev-parse", "--show-object-format"]);
+    if (!format) {
       const remedy = "Rewind the session to a turn that had it, or start a new one.";
       throw new GitRefusal("git_failed", `Git finds no repository in ${real.dir}: .git is gone or damaged. ${remedy}`);
     }
-    const scratch = new ScratchRepository(real, fromLatin1(gitDir));
+    const scratch = new ScratchRepository(real, await real.gitDir());
     const refs = await real.list(["for-each-ref", "--format=%(objectname) %(refname)"]);
     const head = await real.commitOf("HEAD");
     const lines = [...refs, ...(head ? [`${head} refs/scratch/head`] : [])].map((line) => `${line}\n`);

@@ -22,9 +22,12 @@ const CHECKED_OUT = `xargs -0 sh -c 'for path; do if [ -e "$path/.git" ]; then p
 
 /** Those of one repository's index that are not in conflict. */
 export async function submodulesOf(git: ComputerGit): Promise<IndexedSubmodule[]> {
-  // A repository that has none is spared the listing of its whole index.
-  if (!(await git.run(["ls-files", "--", ".gitmodules"]))) return [];
-  const entries = (await git.list(["ls-files", "--stage", "-z"])).flatMap((entry) => {
+  // By their paths, since the whole index can be longer than what is read of a command's output.
+  const declared = await git.ask(["config", "--no-includes", "--file=.gitmodules", "-z", "--get-regexp", "\\.path$"]);
+  const paths = Array.from(fromLatin1(declared ?? "").matchAll(/\n([^\0]+)\0/g), ([, path = ""]) => path);
+  const pathspecs = paths.filter((path) => !/^\/|(^|\/)\.\.(\/|$)/.test(path)).map((path) => `:(literal)${path}`);
+  if (pathspecs.length === 0) return [];
+  const entries = (await git.list(["ls-files", "--stage", "-z", "--", ...pathspecs])).flatMap((entry) => {
     const [, commit, name] = /^160000 (\w+) 0\t(.+)$/s.exec(entry) ?? [];
     return commit && name ? [{ commit, name }] : [];
   });

@@ -1,3 +1,4 @@
+import { switchTo } from "./switch.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import { readSubmoduleUrl, refusalOfTransport } from "../../core/repository-url.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
@@ -125,7 +126,7 @@ async function bringIn(
     return true;
   } catch (error) {
     if (!hasCode(error, "source_unavailable")) throw error;
-    const gitDir = fromLatin1(await link.git.run(["rev-parse", "--absolute-git-dir"]));
+    const gitDir = await link.git.gitDir();
     await git.sh('rm -rf "$1" "./$2/.git"', [gitDir, link.path]);
     return leaveEmpty(error.message);
   }
@@ -153,7 +154,7 @@ export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate
       await fetchInto(link, source.url);
     }
     const before = await submodulesOf(inner);
-    await inner.run(["checkout", "--quiet", "--detach", ...(force ? ["--force"] : []), commit, "--"]);
+    await switchTo(inner, commit, ["--detach", ...(force ? ["--force"] : [])]);
     const url = "url" in source ? source.url : undefined;
     await updateSubmodules(inner, { url, declaredIn: [commit], before, force, nesting: nesting + 1 });
   }

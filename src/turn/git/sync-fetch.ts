@@ -1,6 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
 import type { SyncOperation } from "../../core/workspace.js";
-import { DEFAULT_DEPTH } from "../../workspace/sources/history.js";
 import type { Repository } from "../../workspace/sources/listing.js";
 import { resolveRef } from "../../workspace/sources/repository.js";
 import { repositoryAccess } from "../repository-access.js";
@@ -69,10 +68,10 @@ export async function fetchForSync(
   { heads, pushes }: { heads: string[]; pushes: RecordedPush[] },
 ): Promise<FetchedRef> {
   const { git, real } = scratch;
-  const server = new Upstream(scratch, origin.url);
+  const server = new Upstream(scratch, origin.url, origin.depth);
   const names = [...new Set([branch, defaultBranch].flatMap((name) => name ?? []))];
   const refspecs = [...names.map(refspecOf), ...(branch ? [] : [`+${ref}:${FETCHED_REF}`])];
-  await server.fetch(refspecs, origin.depth || DEFAULT_DEPTH);
+  await server.fetch(refspecs);
   const commit = await git.commitOf(branch ? trackingRef(branch) : FETCHED_REF);
   if (!commit) throw server.unavailable(`"${ref}" is not a commit`);
 

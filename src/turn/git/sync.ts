@@ -1,3 +1,4 @@
+import { switchTo, writeFiles } from "./switch.js";
 import type { StagedCheckpoint } from "../../checkpoint/checkpoint.js";
 import type { SyncResult } from "../../core/git.js";
 import type { SyncOperation } from "../../core/workspace.js";
@@ -115,7 +116,8 @@ async function mergeInPlace(
     GIT_CONFIG_VALUE_0: "",
   };
   const flags = ["--no-commit", "--no-ff", "--no-autostash", "--no-verify-signatures", "--allow-unrelated-histories"];
-  const { ok, complaint } = await git.attempt(["merge", ...flags, "-m", mergeMessage(target), fetched.commit], { env });
+  const merge = ["merge", ...flags, "-m", mergeMessage(target), fetched.commit];
+  const { ok, complaint } = await writeFiles(git.with({ env }), merge);
   const conflicts = await unmergedPaths(git);
   if (!ok && conflicts.length === 0) throw gitFailed("git merge", complaint);
   return conflicts;
@@ -133,13 +135,13 @@ async function carryOut(repository: SessionRepository, plan: SyncPlan, target: S
     return result;
   };
   const head = merged ?? (own as string);
-  const home = ["checkout", "--quiet", ...(work.branch ? ["-B", work.branch] : ["--detach"]), head, "--"];
-  await moving(() => git.run(home));
+  const goHome = (): Promise<void> => moving(() => switchTo(git, head, work.branch ? ["-B", work.branch] : ["--detach"]));
+  await goHome();
   const base = plan.base
     ? await captureCommit(git, plan.base, {
         // None is removed, since the session still has it.
         arrive: () => updateSubmodules(git, declared),
-        leave: () => moving(() => git.run(home)),
+        leave: goHome,
       })
     : undefined;
   const conflicts = merged ? [] : await moving(() => mergeInPlace(repository, plan, target));

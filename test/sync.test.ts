@@ -1,0 +1,197 @@
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { completed, HARNESSES } from "./support/agents.js";
+import { commit, git, newRepository } from "./support/git.js";
+import { addCommits, lines, sessionOnRepository } from "./support/git-runs.js";
+import { needsPrograms } from "./support/programs.js";
+import { describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
+import { ALL_ONLY, onceOn } from "./support/tiers.js";
+
+needsPrograms("git");
+
+const branch = "bot/fix";
+const failure = (code, words) => ({ code, message: expect.stringContaining(words) });
+const OWN = ["-line 0", "+bot", "+new"];
+
+/** The bot has changed the first line of `a`, added `new`, and pushed. */
+async function withPullRequest(options?) {
+  const made = await sessionOnRepository(options);
+  await made.start("sed -i '1s/.*/bot/' a; echo new > new");
+  completed(await made.session.push({ branch }));
+  return made;
+}
+
+async function keepsOwnWork(refs, options?) {
+  const { session, commitOn, write, diffLines, onServer, agent } = await withPullRequest(options);
+  const upstream = commitOn("trunk", { a: lines({ 9: "upstream" }), theirs: "1\n" });
+  commitOn(branch, { a: lines({ 0: "bot", 5: "reviewer" }) });
+  const review = commitOn(branch, { new: "new, reworded\n", review: "1\n" });
+  await write({ later: "later\n" });
+  for (const ref of refs) {
+    const { sync } = completed(await session.sync({ ref }));
+    expect(sync).toEqual({ ref, commit: ref === branch ? review : upstream, conflicts: [] });
+  }
+  const own = ["-line 0", "+bot", "+later", "+new, reworded"];
+  expect(await diffLines()).toEqual(own);
+  expect(await session.read("a").text()).toBe(lines({ 0: "bot", 5: "reviewer", 9: "upstream" }));
+  completed(await session.push({ branch }));
+  expect(onServer("diff", "--name-only", `trunk...${branch}`)).toBe("a\nlater\nnew\nreview");
+
+  // A second round, in a fork, which has the base too.
+  const fork = await session.fork();
+  commitOn(branch, { review: "2\n" });
+  commitOn("trunk", { theirs: "2\n" });
+  for (const ref of refs) completed(await agent.session(fork.id).sync({ ref }));
+  expect(await diffLines(fork)).toEqual(own);
+}
+
+describeDocker("session.sync [docker]", () => {
+  test("works with the image's git", ALL_ONLY, () => keepsOwnWork(["trunk", branch], { sandbox: dockerSandbox() }));
+});
+
+describeLocal("session.sync", () => {
+  test("with the reviewer's branch and then upstream leaves the bot's own changes as the diff", () =>
+    keepsOwnWork([branch, "trunk"]));
+
+  test.for(HARNESSES)(
+    "names a conflict and changes nothing, or leaves it for %s's next turn",
+    onceOn("claude"),
+    async (kind) => {
+      const { session, commitOn, sh, model, recoveryPoint, diffLines, onServer } = await withPullRequest({ kind });
+      const upstream = commitOn("trunk", { a: lines({ 0: "upstream" }), b: "theirs\n" });
+      const before = await recoveryPoint();
+      const sync = { ref: "trunk", commit: upstream, conflicts: ["a"] };
+      expect(await session.sync()).toMatchObject({ status: "ERROR", error: failure("merge_conflict", '"a"'), sync });
+      expect(await recoveryPoint()).toBe(before);
+
+      const kept = completed(await session.sync({ keepConflicts: true }));
+      expect(kept).toMatchObject({ sync, metadata: { sandbox: { resumed: true } } });
+      expect((await session.push({ branch })).error).toEqual(failure("merge_conflict", '"a"'));
+      await sh("grep -q '^<<<<<<<' a && sed -i '1d; /^=======/,/^>>>>>>>/d' a");
+      const told = () =>
+        JSON.stringify(model.requests.at(-1)).match(/synced with \\"trunk\\".{0,200}conflicts in \\"a\\"/g);
+      expect(told()).toHaveLength(1);
+      const { push } = completed(await session.push({ branch }));
+      expect(onServer("log", "-1", "--format=%s %P", push.commit)).toMatch(
+        new RegExp(`^Merge trunk \\w+ ${upstream}$`),
+      );
+      expect(await diffLines()).toEqual(["-upstream", "+bot", "+new"]);
+      expect(await sh("git status --short --branch | sed 's/[.].*//'; git rev-parse refs/turnhold/base")).toBe(
+        `## trunk\n${upstream}`,
+      );
+      expect(told()).toHaveLength(1);
+    },
+  );
+
+  test("takes a conflict without markers for unresolved until its file is touched", ALL_ONLY, async () => {
+    const { session, dir, write } = await withPullRequest();
+    git(dir, ["rm", "-q", "a"]);
+    commit(dir, {});
+    expect(completed(await session.sync({ keepConflicts: true })).sync.conflicts).toEqual(["a"]);
+    expect((await session.sync()).error).toEqual(failure("merge_conflict", "not resolved"));
+    await write({ a: lines({ 0: "bot" }) });
+    completed(await session.push({ branch }));
+  });
+
+  test("copes with an agent that has pulled, rebased and pushed by itself, and with a rewind", ALL_ONLY, async () => {
+    const made = await sessionOnRepository({ workspaces: { allowPush: () => true } });
+    const { session, commitOn, sh, diffLines } = made;
+    await made.start(
+      `sed -i '1s/.*/bot/' a; echo new > new; git add .; git -c user.email=other@example.com commit -qm Own; git push -q origin HEAD:${branch}`,
+    );
+    commitOn("trunk", { theirs: "1\n" });
+    commitOn(branch, { review: "1\n" });
+    const { runId } = await made.turn(
+      `$ git pull -q --no-rebase origin ${branch} && git pull -q --rebase origin trunk`,
+    );
+    expect(await made.changed()).toEqual(["a", "new", "review", "theirs"]);
+    commitOn("trunk", { theirs: "2\n" });
+    for (const ref of ["trunk", branch]) {
+      completed(await session.sync({ ref }));
+      expect(await diffLines()).toEqual(OWN);
+    }
+    completed(await session.rewind(runId));
+    completed(await session.sync({ ref: branch }));
+    expect(await diffLines()).toEqual(OWN);
+    await sh("git rebase -q --exec false origin/trunk");
+    expect((await session.sync()).error).toEqual(failure("git_failed", "in the middle of a rebase"));
+  });
+
+  test.for(["--no-ff", "--squash"])(
+    "leaves only later work once the pull request is merged with %s",
+    ALL_ONLY,
+    async (how) => {
+      const { session, commitOn, write, diffLines, onServer } = await withPullRequest();
+      commitOn(branch, { review: "1\n" });
+      completed(await session.sync({ ref: branch }));
+      onServer("merge", "-q", "--no-commit", how, branch);
+      commitOn("trunk", {});
+      await write({ later: "later\n" });
+      completed(await session.sync());
+      expect(await diffLines()).toEqual(["+later"]);
+    },
+  );
+
+  test(
+    "deepens a shallow history to the merge base, and keeps ignored files and its own pushes to its own ref",
+    ALL_ONLY,
+    async () => {
+      const dir = newRepository({ a: lines(), "env.log": "tracked\n" });
+      git(dir, ["branch", "old"]);
+      addCommits(dir, 120);
+      const { session, start, commitOn, diffLines, sh } = await sessionOnRepository({
+        dir,
+        workspace: { ref: "trunk", depth: 1 },
+      });
+      await start("git rm -q --cached env.log; echo '*.log' > .gitignore; echo mine > env.log");
+      completed(await session.push({ branch: "trunk" }));
+      commitOn("trunk", { theirs: "1\n" });
+      completed(await session.sync());
+      expect(Number(await sh("git rev-list --count HEAD"))).toBeLessThan(10);
+      commitOn("old", { old: "1\n" });
+      completed(await session.sync({ ref: "old" }));
+      expect([await diffLines(), await session.read("env.log").text()]).toEqual([
+        ["+*.log", "-tracked", "+mine"],
+        "mine\n",
+      ]);
+      expect((await session.sync({ ref: "missing" })).error).toEqual(failure("source_unavailable", "missing"));
+    },
+  );
+
+  test(
+    "updates submodules, and leaves the agent's changes in one to the diff and out of a push",
+    ALL_ONLY,
+    async () => {
+      const dir = newRepository({ a: lines() });
+      const [lib, denied] = ["lib", "denied"].map((name) => join(dirname(dir), name));
+      for (const each of [lib, denied]) {
+        git(dirname(dir), ["init", "-qb", "trunk", each]);
+        commit(each, { code: lines() });
+      }
+      const allowRepository = (url) => !url.endsWith("/denied");
+      const { session, start, write, diffLines, sh, onServer } = await sessionOnRepository({
+        dir,
+        workspaces: { allowRepository },
+      });
+      await start();
+      for (const name of ["lib", "denied"])
+        onServer("-c", "protocol.file.allow=always", "submodule", "add", "-q", `../${name}`);
+      commit(dir, {});
+      expect(completed(await session.sync()).metadata.warnings).toEqual([
+        expect.stringContaining('"denied" is left empty'),
+      ]);
+      await write({ "lib/code": lines({ 0: "bot" }) });
+      commit(lib, { code: lines({ 9: "upstream" }) });
+      git(join(dir, "lib"), ["pull", "-q"]);
+      commit(dir, {});
+      completed(await session.sync());
+      expect(await session.read("lib/code").text()).toBe(lines({ 0: "bot", 9: "upstream" }));
+      expect(await diffLines()).toEqual(["-line 0", "+bot"]);
+      expect(completed(await session.push({ branch })).metadata.warnings).toEqual([
+        expect.stringContaining('"lib" were not pushed'),
+      ]);
+      expect(await sh("cd lib && git fetch -q && git commit -qam Own && echo done")).toBe("done");
+      expect((await session.push({ branch })).error).toEqual(failure("git_failed", 'submodule "lib" has commits'));
+    },
+  );
+});
