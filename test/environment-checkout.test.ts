@@ -41,7 +41,12 @@ describeLocal("a session that starts from an environment at another commit", () 
     git(dir, ["checkout", "-q", "trunk"]);
     for (const ref of ["topic", "v2"]) {
       const stateOf = async (sessionId, workspace) =>
-        (await turn(`$ ${STATE}; git -C added fetch -q && echo reached`, { sessionId, workspace: { ...workspace, ref } })).tools.at(-1).result;
+        (
+          await turn(`$ ${STATE}; git -C added fetch -q && echo reached`, {
+            sessionId,
+            workspace: { ...workspace, ref },
+          })
+        ).tools.at(-1).result;
       const fresh = await stateOf(`fresh-${ref}`, { repository: url });
       expect(fresh).toMatch(/reached$/);
       expect(await stateOf(`cached-${ref}`, cached)).toBe(fresh);

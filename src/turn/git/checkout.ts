@@ -1,4 +1,3 @@
-import { switchTo } from "./switch.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { withGit } from "../git-route.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
@@ -8,6 +7,7 @@ import { ScratchRepository, trackingRef } from "./scratch.js";
 import { originOf } from "./session-repository.js";
 import { submodulesOf } from "./submodule-work.js";
 import { updateSubmodules } from "./submodules.js";
+import { switchTo } from "./switch.js";
 
 export interface CheckoutTarget {
   commit: string;

@@ -1,11 +1,11 @@
-import { fromLatin1 } from "../../guest/protocol/entries.js";
-import { switchTo } from "./switch.js";
 import type { StagedCheckpoint } from "../../checkpoint/checkpoint.js";
+import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { TimeSlicer } from "../../workspace/browse/pace.js";
 import { gather, sizeOf } from "../../workspace/browse/snapshot.js";
 import { snapshotAt } from "../../workspace/browse/snapshots.js";
 import { captureBase } from "../base.js";
 import type { ComputerGit } from "./computer-git.js";
+import { switchTo } from "./switch.js";
 
 /** In the repository, so that it follows forks and rewinds. */
 const BASE_REF = "refs/turnhold/base";
@@ -55,7 +55,8 @@ async function pathsOnlyIn(git: ComputerGit, base: string): Promise<string> {
     (path) => !tracked.has(path) && !added.has(path.slice(0, Math.max(0, path.lastIndexOf("/")))),
   );
   const folders = [...added].filter((path) => tracked.has(path)).map((path) => `:(literal)${fromLatin1(path)}`);
-  const within = folders.length > 0 ? await git.list(["ls-files", "-z", "--others", "--directory", "--", ...folders]) : [];
+  const within =
+    folders.length > 0 ? await git.list(["ls-files", "-z", "--others", "--directory", "--", ...folders]) : [];
   return [...topmost, ...within.map((path) => path.replace(/\/$/, ""))].map((path) => `${path}\0`).join("");
 }
 

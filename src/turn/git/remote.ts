@@ -29,10 +29,7 @@ export class Upstream {
   unavailable(why: string): TurnholdError {
     if (/No space left on device/.test(why)) return gitFailed("git fetch", why);
     const remedy = "Check the ref, the token and the server, and try again.";
-    return new TurnholdError(
-      "source_unavailable",
-      `Git in the computer could not use ${this.url} (${why}). ${remedy}`,
-    );
+    return new TurnholdError("source_unavailable", `Git in the computer could not use ${this.url} (${why}). ${remedy}`);
   }
 
   /** The commit that a branch has there. */

@@ -1,4 +1,3 @@
-import { switchTo } from "./switch.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import { readSubmoduleUrl, refusalOfTransport } from "../../core/repository-url.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
@@ -9,6 +8,7 @@ import type { ComputerGit } from "./computer-git.js";
 import { refspecOf, Upstream } from "./remote.js";
 import { ScratchRepository } from "./scratch.js";
 import { hasChanges, type IndexedSubmodule, submodulesOf } from "./submodule-work.js";
+import { switchTo } from "./switch.js";
 
 export interface SubmoduleUpdate {
   /** The repository's own, which relative ones begin from. */
@@ -95,6 +95,7 @@ function fetchInto({ git, commit }: IndexedSubmodule, url: string): Promise<void
     ScratchRepository.during(git, async (scratch) => {
       await new Upstream(scratch, url).fetchCommit(commit, [refspecOf("*")]);
       await scratch.keepObjects();
+      await scratch.keepTags([commit]);
     }),
   );
 }

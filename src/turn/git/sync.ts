@@ -1,4 +1,3 @@
-import { switchTo, writeFiles } from "./switch.js";
 import type { StagedCheckpoint } from "../../checkpoint/checkpoint.js";
 import type { SyncResult } from "../../core/git.js";
 import type { SyncOperation } from "../../core/workspace.js";
@@ -11,6 +10,7 @@ import { ScratchRepository, unmergedPaths } from "./scratch.js";
 import type { SessionRepository } from "./session-repository.js";
 import { submodulesOf, withCleanSubmodules } from "./submodule-work.js";
 import { updateSubmodules } from "./submodules.js";
+import { switchTo, writeFiles } from "./switch.js";
 import { type FetchedRef, fetchForSync, keepFetched, type SyncTarget } from "./sync-fetch.js";
 import { ownCommitIn, unfinishedPushes } from "./unfinished-pushes.js";
 import {
@@ -135,7 +135,8 @@ async function carryOut(repository: SessionRepository, plan: SyncPlan, target: S
     return result;
   };
   const head = merged ?? (own as string);
-  const goHome = (): Promise<void> => moving(() => switchTo(git, head, work.branch ? ["-B", work.branch] : ["--detach"]));
+  const goHome = (): Promise<void> =>
+    moving(() => switchTo(git, head, work.branch ? ["-B", work.branch] : ["--detach"]));
   await goHome();
   const base = plan.base
     ? await captureCommit(git, plan.base, {
