@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { completed, HARNESSES } from "./support/agents.js";
 import { commit, git, newRepository } from "./support/git.js";
 import { addCommits, lines, sessionOnRepository } from "./support/git-runs.js";
+import { lfsPointerOf, serveLfs } from "./support/lfs.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeDocker, describeLocal, dockerSandbox } from "./support/sandboxes.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
@@ -21,7 +22,7 @@ async function withPullRequest(options?) {
   return made;
 }
 
-async function keepsOwnWork(refs, options?) {
+async function keepsOwnWork(refs, { again = false, ...options } = {}) {
   const { session, commitOn, write, diffLines, onServer, agent } = await withPullRequest(options);
   const upstream = commitOn("trunk", { a: lines({ 9: "upstream" }), theirs: "1\n" });
   commitOn(branch, { a: lines({ 0: "bot", 5: "reviewer" }) });
@@ -36,6 +37,7 @@ async function keepsOwnWork(refs, options?) {
   expect(await session.read("a").text()).toBe(lines({ 0: "bot", 5: "reviewer", 9: "upstream" }));
   completed(await session.push({ branch }));
   expect(onServer("diff", "--name-only", `trunk...${branch}`)).toBe("a\nlater\nnew\nreview");
+  if (!again) return;
 
   // A second round, in a fork, which has the base too.
   const fork = await session.fork();
@@ -46,7 +48,9 @@ async function keepsOwnWork(refs, options?) {
 }
 
 describeDocker("session.sync [docker]", () => {
-  test("works with the image's git", ALL_ONLY, () => keepsOwnWork(["trunk", branch], { sandbox: dockerSandbox() }));
+  test("with upstream and then the reviewer's branch, twice, leaves the bot's own changes as the diff", ALL_ONLY, () =>
+    keepsOwnWork(["trunk", branch], { sandbox: dockerSandbox(), again: true }),
+  );
 });
 
 describeLocal("session.sync", () => {
@@ -157,6 +161,29 @@ describeLocal("session.sync", () => {
       expect((await session.sync({ ref: "missing" })).error).toEqual(failure("source_unavailable", "missing"));
     },
   );
+
+  test("brings LFS files whole, and a push takes the session's own along", ALL_ONLY, async () => {
+    const lfs = await serveLfs(["theirs"]);
+    const intercept = (request, reply) =>
+      request.url.includes("/info/lfs/") && lfs.server.emit("request", request, reply);
+    const { session, start, commitOn, write, changed, onServer } = await sessionOnRepository({ intercept });
+    await start();
+    commitOn("trunk", { ".gitattributes": "*.bin filter=lfs -text\n", "a.bin": lfsPointerOf("theirs") });
+    completed(await session.sync());
+    await write({ "b.bin": "mine" });
+    commitOn("trunk", { "lost.bin": lfsPointerOf("lost") });
+    expect(completed(await session.sync()).metadata.warnings).toEqual([expect.stringContaining("lost.bin")]);
+    completed(await session.push({ branch }));
+    expect([await changed(), await session.read("a.bin").text(), await session.read("b.bin").text()]).toEqual([
+      ["b.bin"],
+      "theirs",
+      "mine",
+    ]);
+    expect([onServer("show", `${branch}:b.bin`), [...lfs.objects.values()].map(String)]).toEqual([
+      lfsPointerOf("mine").trim(),
+      ["theirs", "mine"],
+    ]);
+  });
 
   test(
     "updates submodules, and leaves the agent's changes in one to the diff and out of a push",

@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { MAX_POINTER_BYTES } from "../../core/filter-script.js";
+import { SYSTEM_PATH } from "../files/system-path.js";
 
 export interface LfsPointer {
   oid: string;
@@ -16,9 +17,12 @@ const POINTER =
 /** So that their contents fit in memory. */
 const BLOBS_AT_ONCE = 10_000;
 
+/** A git in HOME would run while the ref is open. */
+const env = { ...process.env, PATH: SYSTEM_PATH };
+
 /** In Latin-1, since names need not be UTF-8. */
 function git(args: string[], input = ""): string {
-  const options = { input: Buffer.from(input, "latin1"), maxBuffer: Number.POSITIVE_INFINITY };
+  const options = { env, input: Buffer.from(input, "latin1"), maxBuffer: Number.POSITIVE_INFINITY };
   const { status, stdout, stderr, error } = spawnSync("git", ["-c", "core.fsmonitor=false", ...args], options);
   if (status !== 0) throw error ?? new Error(stderr.toString().trim());
   return stdout.toString("latin1");
@@ -26,7 +30,7 @@ function git(args: string[], input = ""): string {
 
 /** The settings of `git config` with these arguments, or nothing. */
 export const gitSetting = (...args: string[]): string =>
-  spawnSync("git", ["config", ...args])
+  spawnSync("git", ["config", ...args], { env })
     .stdout?.toString()
     .trim() ?? "";
 

@@ -80,6 +80,8 @@ export function checkOut(turn: SandboxTurn, target: CheckoutTarget): Promise<voi
     if (force) await switchTo(git, commit, ["--detach", "--force"]);
     else await git.run(["update-ref", "--no-deref", "HEAD", commit]);
     await nameAsClone(git, target, tips);
+    // A clone has no reflog, and a sync would take the commits in this one for the session's own.
+    await git.sh('rm -rf "$1/logs"', [await git.gitDir()]);
     await updateSubmodules(git, { url, declaredIn: [commit], before, force });
   });
 }

@@ -2,6 +2,8 @@ import { TurnholdError } from "../../core/errors.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../../core/layout.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import type { ExecCall, ExecReply } from "../../guest/protocol/messages.js";
+import { progressTo } from "../../queue/workspace-progress.js";
+import { GitMessages } from "../../workspace/sources/git-messages.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
 
 const TIMEOUT_MINUTES = 15;
@@ -21,9 +23,6 @@ const VARIABLES = {
 };
 
 const WRITABLE = [HOME_DIR, WORKSPACE_DIR, SCRATCH_DIR, RUNTIME_DIR];
-
-/** Prints the image's git, whose folders are $1. */
-const FIND_GIT = "PATH=$1; command -v git";
 
 export interface CommandOptions {
   /** In Latin-1, a character for each byte. */
@@ -48,12 +47,11 @@ interface GitPlace {
   env: Record<string, string>;
 }
 
-const complaintOf = (text: string): string => text.trim().replace(/\s+/g, " ").slice(-MAX_ERROR_CHARACTERS);
-
 function outcomeOf(what: string, { exitCode, stdout, stderr, timedOut, truncated }: ExecReply): CommandOutcome {
   if (timedOut) throw gitFailed(what, `it took over ${TIMEOUT_MINUTES} minutes`);
   if (truncated) throw gitFailed(what, `it printed over ${MAX_OUTPUT_BYTES >> 20} MiB`);
-  const complaint = complaintOf(Buffer.from(stderr, "base64").toString()) || `it exited with ${exitCode}`;
+  const said = Buffer.from(stderr, "base64").toString().trim().replace(/\s+/g, " ");
+  const complaint = said.slice(-MAX_ERROR_CHARACTERS) || `it exited with ${exitCode}`;
   return { ok: exitCode === 0, output: Buffer.from(stdout, "base64").toString("latin1"), complaint };
 }
 
@@ -86,7 +84,7 @@ export class ComputerGit {
       .split(":")
       .filter((dir) => dir.startsWith("/") && !WRITABLE.some((area) => `${dir}/`.startsWith(`${area}/`)))
       .join(":");
-    const program = await shell.sh(`${FIND_GIT} || :`, [imagePath]);
+    const program = await shell.sh("PATH=$1; command -v git || :", [imagePath]);
     if (!program) throw new TurnholdError("git_failed", "The sandbox's image has no git. Add git 2.32 or later to it.");
     return new ComputerGit(turn, { program, imagePath, dir: WORKSPACE_DIR, env: {} });
   }
@@ -142,21 +140,15 @@ export class ComputerGit {
     return descendant === ancestor || (await this.attempt(["merge-base", "--is-ancestor", ancestor, descendant])).ok;
   }
 
-  /** For a command that tells of its progress. `onLine` gets each line, and returns whether it was only that. */
-  async watch(args: string[], onLine: (line: string) => boolean): Promise<Omit<CommandOutcome, "output">> {
+  /** For a command that tells of its progress, which the run shows once it takes long. */
+  async watch(args: string[]): Promise<Omit<CommandOutcome, "output">> {
     const { attempt, computer } = this.turn;
     const call = this.#call(["/bin/sh", "-c", 'exec "$@" 2>&1', "sh", ...this.#argv(args)], {});
-    let [open, said] = ["", ""];
-    const onOutput = async (text: string): Promise<void> => {
-      const lines = (open + text).split(/[\r\n]/);
-      open = (lines.pop() as string).slice(-MAX_ERROR_CHARACTERS);
-      said = complaintOf([said, ...lines.filter((line) => !onLine(line))].join(" "));
-    };
-    const { ok, complaint } = outcomeOf(
-      `git ${args[0]}`,
-      await computer.guest.execStreaming(call, onOutput, attempt.signal),
-    );
-    return { ok, complaint: complaintOf(`${said} ${open}`) || complaint };
+    const messages = new GitMessages({ onProgress: progressTo(attempt.report) });
+    const onOutput = async (text: string): Promise<void> => messages.write(Buffer.from(text));
+    const reply = await computer.guest.execStreaming(call, onOutput, attempt.signal);
+    const { ok, complaint } = outcomeOf(`git ${args[0]}`, reply);
+    return { ok, complaint: messages.end() || complaint };
   }
 
   /** A fixed script of the image's own programs, for what git has no command for. */

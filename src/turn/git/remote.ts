@@ -1,8 +1,6 @@
 import { hasCode, TurnholdError } from "../../core/errors.js";
-import { progressTo } from "../../queue/workspace-progress.js";
 import { DEFAULT_DEPTH, MAX_DEPTH } from "../../workspace/sources/history.js";
 import { gitFailed } from "./computer-git.js";
-import { progressIn } from "./progress.js";
 import { type ScratchRepository, trackingRef } from "./scratch.js";
 
 /** Holds a ref that is no branch while it is fetched. Git follows tags only in a fetch that stores a ref. */
@@ -108,13 +106,8 @@ export class Upstream {
 
   async #fetch(refspecs: string[], ...flags: string[]): Promise<void> {
     const { git } = this.#scratch;
-    const announce = progressTo(git.turn.attempt.report);
     const args = ["fetch", "--progress", "--no-recurse-submodules", "--no-write-fetch-head", ...flags];
-    const { ok, complaint } = await git.watch([...args, "--", this.url, ...refspecs], (line) => {
-      const progress = progressIn(line);
-      if (progress) announce(progress);
-      return progress !== undefined;
-    });
+    const { ok, complaint } = await git.watch([...args, "--", this.url, ...refspecs]);
     if (!ok) throw this.unavailable(complaint);
   }
 }

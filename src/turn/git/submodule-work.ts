@@ -1,13 +1,14 @@
 import { TurnholdError } from "../../core/errors.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
+import { parseConfig } from "../../workspace/sources/git-config.js";
+import { type Declaration, declarationsOf, isPlainPath } from "../../workspace/sources/gitmodules.js";
+import { MAX_SUBMODULE_DEPTH } from "../../workspace/sources/submodules.js";
 import { quoted } from "../turn-note.js";
 import type { ComputerGit } from "./computer-git.js";
 import { GitRefusal } from "./errors.js";
 import { madeIn } from "./made-here.js";
 
 /** What the agent has done within submodules, which are neither committed nor pushed for it. */
-
-const MAX_NESTING = 8;
 
 export interface IndexedSubmodule {
   /** In its own superproject. */
@@ -20,12 +21,18 @@ export interface IndexedSubmodule {
 
 const CHECKED_OUT = `xargs -0 sh -c 'for path; do if [ -e "$path/.git" ]; then printf 1; else printf 0; fi; done' sh`;
 
+/** What a `.gitmodules` says, by path. `source` is an option of `git config`. */
+export async function declaredBy(git: ComputerGit, source: string): Promise<Map<string, Declaration>> {
+  const listed = (await git.ask(["config", "--no-includes", source, "--list", "-z"])) ?? "";
+  const settings = parseConfig(Buffer.from(listed, "latin1"));
+  return declarationsOf(settings.map(([key, value]) => [fromLatin1(key), fromLatin1(value)]));
+}
+
 /** Those of one repository's index that are not in conflict. */
 export async function submodulesOf(git: ComputerGit): Promise<IndexedSubmodule[]> {
   // By their paths, since the whole index can be longer than what is read of a command's output.
-  const declared = await git.ask(["config", "--no-includes", "--file=.gitmodules", "-z", "--get-regexp", "\\.path$"]);
-  const paths = Array.from(fromLatin1(declared ?? "").matchAll(/\n([^\0]+)\0/g), ([, path = ""]) => path);
-  const pathspecs = paths.filter((path) => !/^\/|(^|\/)\.\.(\/|$)/.test(path)).map((path) => `:(literal)${path}`);
+  const paths = [...(await declaredBy(git, "--file=.gitmodules")).keys()];
+  const pathspecs = paths.filter(isPlainPath).map((path) => `:(literal)${path}`);
   if (pathspecs.length === 0) return [];
   const entries = (await git.list(["ls-files", "--stage", "-z", "--", ...pathspecs])).flatMap((entry) => {
     const [, commit, name] = /^160000 (\w+) 0\t(.+)$/s.exec(entry) ?? [];
@@ -42,7 +49,7 @@ export async function submodulesOf(git: ComputerGit): Promise<IndexedSubmodule[]
 /** Nested ones too, each with its path in `git`. */
 async function checkedOutIn(git: ComputerGit, nesting = 0): Promise<IndexedSubmodule[]> {
   const found: IndexedSubmodule[] = [];
-  for (const link of nesting < MAX_NESTING ? await submodulesOf(git) : []) {
+  for (const link of nesting < MAX_SUBMODULE_DEPTH ? await submodulesOf(git) : []) {
     if (!link.isCheckedOut) continue;
     const inner = await checkedOutIn(link.git, nesting + 1);
     found.push(link, ...inner.map((each) => ({ ...each, path: `${link.path}/${each.path}` })));

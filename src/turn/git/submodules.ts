@@ -1,13 +1,14 @@
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import { readSubmoduleUrl, refusalOfTransport } from "../../core/repository-url.js";
-import { fromLatin1 } from "../../guest/protocol/entries.js";
+import { type Declaration, isPlainPath } from "../../workspace/sources/gitmodules.js";
+import { MAX_SUBMODULE_DEPTH, MAX_SUBMODULES } from "../../workspace/sources/submodules.js";
 import { withGit } from "../git-route.js";
 import { repositoryAccess } from "../repository-access.js";
 import { quoted } from "../turn-note.js";
 import type { ComputerGit } from "./computer-git.js";
 import { refspecOf, Upstream } from "./remote.js";
 import { ScratchRepository } from "./scratch.js";
-import { hasChanges, type IndexedSubmodule, submodulesOf } from "./submodule-work.js";
+import { declaredBy, hasChanges, type IndexedSubmodule, submodulesOf } from "./submodule-work.js";
 import { switchTo } from "./switch.js";
 
 export interface SubmoduleUpdate {
@@ -22,44 +23,23 @@ export interface SubmoduleUpdate {
   nesting?: number;
 }
 
-const MAX_NESTING = 8;
-const MAX_SUBMODULES = 256;
-
-/** What `.gitmodules` says of one. */
-interface Declared {
-  name: string;
-  url: string | undefined;
-  isWanted: boolean;
-}
-
 type SubmoduleSource = { url: string } | { refusal: string };
 
 /** By path. Of several commits, the first counts. */
-async function declarationsIn(git: ComputerGit, commits: string[]): Promise<Map<string, Declared>> {
-  const found = new Map<string, Declared>();
-  for (const commit of commits.toReversed()) {
-    const listed = await git.ask(["config", "--no-includes", "--blob", `${commit}:.gitmodules`, "--list", "-z"]);
-    const values = new Map(
-      fromLatin1(listed ?? "")
-        .split("\0")
-        .map((entry) => entry.split(/\n(.*)/s, 2) as [string, string]),
-    );
-    for (const [key, path] of values) {
-      const name = /^submodule\.(.+)\.path$/s.exec(key)?.[1];
-      const field = (which: string): string | undefined => values.get(`submodule.${name}.${which}`);
-      if (name) found.set(path, { name, url: field("url"), isWanted: field("update") !== "none" });
-    }
-  }
-  return found;
+async function declarationsIn(git: ComputerGit, commits: string[]): Promise<Map<string, Declaration>> {
+  const found: [string, Declaration][] = [];
+  for (const commit of commits.toReversed()) found.push(...(await declaredBy(git, `--blob=${commit}:.gitmodules`)));
+  return new Map(found);
 }
 
 /** Its absolute URL, or why that may not be fetched. */
 async function sourceOf(
   { turn }: ComputerGit,
-  declared: Declared | undefined,
+  declared: Declaration | undefined,
   parent: string | undefined,
 ): Promise<SubmoduleSource> {
   if (!declared?.url || !parent) return { refusal: "the server's .gitmodules gives no URL for it" };
+  if (!isPlainPath(declared.name)) return { refusal: "its name is not a plain relative path" };
   const { url, problem } = readSubmoduleUrl(declared.url, parent);
   // It is not quoted, since it may hold a password.
   if (url === undefined) return { refusal: `its URL ${problem}` };
@@ -137,12 +117,12 @@ async function bringIn(
 export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate): Promise<void> {
   const { force = false, nesting = 0 } = update;
   await removeFormer(git, update);
-  const links = nesting < MAX_NESTING ? await submodulesOf(git) : [];
+  const links = nesting < MAX_SUBMODULE_DEPTH ? await submodulesOf(git) : [];
   const declarations = await declarationsIn(git, links.length > 0 ? update.declaredIn : []);
   for (const link of links) {
     const { path, commit, git: inner, isCheckedOut } = link;
     const declared = declarations.get(path);
-    if (isCheckedOut ? !force && (await inner.commitOf("HEAD")) === commit : declared?.isWanted === false) continue;
+    if (isCheckedOut ? !force && (await inner.commitOf("HEAD")) === commit : declared?.update === "none") continue;
     const source = await sourceOf(git, declared, update.url);
     if (!isCheckedOut && !(await bringIn(git, link, declared?.name ?? path, source))) continue;
     if (!(await inner.commitOf(commit))) {

@@ -1,6 +1,7 @@
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { committedConfig } from "./committed-config.js";
 import { type Git, linesOf } from "./git.js";
+import type { Config } from "./git-config.js";
 
 /** A commit of another repository in a tree. */
 export interface Gitlink {
@@ -23,10 +24,14 @@ export async function listGitlinks(git: Git): Promise<Gitlink[]> {
   });
 }
 
-/** By path. As for git, the last of several values counts, and a path at which the tree has no gitlink means nothing. */
 export async function readDeclarations(git: Git): Promise<Map<string, Declaration>> {
+  return declarationsOf(await committedConfig(git, ".gitmodules"));
+}
+
+/** By path. As for git, the last of several values counts, and a path at which the tree has no gitlink means nothing. */
+export function declarationsOf(gitmodules: Config): Map<string, Declaration> {
   const byName = new Map<string, Declaration & { path?: string }>();
-  for (const [key, value] of await committedConfig(git, ".gitmodules")) {
+  for (const [key, value] of gitmodules) {
     const [, name, field = ""] = /^submodule\.(.+)\.(path|url|update|shallow)$/s.exec(key) ?? [];
     if (name !== undefined) byName.set(name, { name, ...byName.get(name), [field]: value });
   }
