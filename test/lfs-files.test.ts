@@ -121,4 +121,14 @@ describeLocal("a session with LFS files", () => {
       "outer\nmore\ninner\nmore\n",
     );
   });
+
+  test("starts, with pointers, if they would not fit its workspace", ALL_ONLY, async () => {
+    const root = repositories(`${WITH_GIT_LFS}; head -c 9M /dev/zero > large.bin; save`);
+    const { turn } = await sandboxed("codex", localSandbox({ workspaceBytes: 8 << 20 }));
+    const run = await turn("$ git status -s; cat a.bin; tail -1 large.bin", {
+      workspace: { repository: `file://${root}/app` },
+    });
+    expect(run.tools[0].result.trim()).toBe("outer\nsize 9437184");
+    expect(run.metadata.warnings).toEqual([expect.stringMatching(/^"large.bin".*workspaceBytes/)]);
+  });
 });

@@ -19,6 +19,7 @@ import { checkOut } from "./git/checkout.js";
 import { repositoryAccess } from "./repository-access.js";
 import type { AdoptedEnvironment, SandboxTurn } from "./sandboxed-agent.js";
 import { runSetup } from "./setup.js";
+import { workspaceRoom } from "./workspace-room.js";
 
 /** What puts files into a computer's workspace. */
 
@@ -105,6 +106,7 @@ async function fillWorkspace(turn: SandboxTurn, source: WorkspaceSource): Promis
       signal,
       onProgress: progressTo(report),
       onWarning: (text) => report.warn(text),
+      room: () => workspaceRoom(turn),
       onCheckout: (checkout) => {
         attempt.claim.workspace = { ...source, ...checkout };
       },
