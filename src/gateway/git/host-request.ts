@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readdir, readFile } from "node:fs/promises";
 import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
-import { connect, isIP, type Socket } from "node:net";
+import { connect, isIP, type LookupFunction, type Socket } from "node:net";
 import { delimiter, join } from "node:path";
 import { Readable } from "node:stream";
 import { connect as connectTls, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
@@ -15,6 +15,8 @@ export interface HostRequest {
   headers: OutgoingHttpHeaders;
   body?: AsyncIterable<Uint8Array> | Uint8Array[] | undefined;
   signal: AbortSignal;
+  /** Stands in for the look-up of the URL's host, where no proxy does that. */
+  lookup?: LookupFunction | undefined;
 }
 
 const CONNECT_TIMEOUT_MS = 30_000;
@@ -80,9 +82,11 @@ async function ready(socket: Socket, event: string, signal: AbortSignal): Promis
   }
 }
 
-async function open(url: URL, signal: AbortSignal, tunnel?: Socket): Promise<Socket> {
+async function open(url: URL, signal: AbortSignal, tunnel?: Socket, lookup?: LookupFunction): Promise<Socket> {
   const host = hostOf(url);
-  const socket = tunnel ?? (await ready(connect({ host, port: portOf(url), noDelay: true }), "connect", signal));
+  const socket =
+    tunnel ??
+    (await ready(connect({ host, port: portOf(url), noDelay: true, ...(lookup && { lookup }) }), "connect", signal));
   if (url.protocol !== "https:") return socket;
   const secureContext = await trustedBy(process.env);
   const servername = isIP(host) ? undefined : host;
@@ -104,10 +108,12 @@ async function tunnelTo(url: URL, proxy: URL, signal: AbortSignal): Promise<Sock
  * One HTTP request, with the authorities and the proxy that the host's git would use. Follows no redirect. The
  * connection ends with the answer, with `signal`, or after five minutes of silence.
  */
-export async function hostRequest(url: URL, { method, headers, body, signal }: HostRequest): Promise<IncomingMessage> {
+export async function hostRequest(url: URL, request: HostRequest): Promise<IncomingMessage> {
+  const { method, headers, body, signal, lookup } = request;
   const proxy = proxyFor(url, process.env);
   const asked = url.protocol === "http:" ? proxy : undefined;
-  const socket = await open(asked ?? url, signal, proxy && !asked ? await tunnelTo(url, proxy, signal) : undefined);
+  const tunnel = proxy && !asked ? await tunnelTo(url, proxy, signal) : undefined;
+  const socket = await open(asked ?? url, signal, tunnel, proxy ? undefined : lookup);
   try {
     const outgoing = httpRequest({
       method,

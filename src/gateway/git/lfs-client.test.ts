@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { lfsObjectOf, serveLfs } from "../../../test/support/lfs.js";
 import { LfsClient, lfsEndpointOf } from "./lfs-client.js";
 
@@ -81,4 +81,14 @@ test("a server's error is bounded, and loses the token", async () => {
     status: 403,
     message: expect.stringMatching(/^the server answered 403 \(Basic \[token\]=* \[token\] x{200,300}\)$/),
   });
+});
+
+test("the host's proxy is used, but not to reach a private address", async () => {
+  const [{ server, client }, proxy] = [await connected("127.0.0.2"), await serveLfs(["one"], TOKEN)];
+  onTestFinished(() => void vi.unstubAllEnvs());
+  for (const [name, value] of Object.entries({ http_proxy: proxy.origin, no_proxy: undefined, NO_PROXY: undefined }))
+    vi.stubEnv(name, value);
+  await expect(text(client.download(ONE))).rejects.toThrow(/no public address/);
+  proxy.hrefOf = server.hrefOf;
+  expect([await text(client.download(ONE)), server.requests]).toEqual(["one", []]);
 });

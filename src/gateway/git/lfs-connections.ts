@@ -1,11 +1,10 @@
-import { once } from "node:events";
-import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
-import https from "node:https";
+import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { isIP, type LookupFunction } from "node:net";
-import { pipeline } from "node:stream/promises";
+import { abortable } from "../../core/abort.js";
 import { canonicalHost } from "../../core/egress.js";
 import { AllowList } from "../allow-list.js";
 import { realOutside } from "../outside.js";
+import { hostRequest } from "./host-request.js";
 
 export interface LfsRequest {
   method: "GET" | "POST" | "PUT";
@@ -17,66 +16,59 @@ export interface LfsRequest {
 /** What is not tried again, since the answer would be the same. */
 export class LfsRefusal extends Error {}
 
-const IDLE_TIMEOUT_MS = 60_000;
+/** For all but an upload, which a server may take long to store. A session waits for its downloads. */
+const ANSWER_TIMEOUT_MS = 60_000;
 const NO_PRIVATE_ADDRESS = new AllowList([]);
 
-const notPublic = (host: string): Error =>
-  new LfsRefusal(`${host} has no public address, and is not the repository's own host`);
+/** Gives the very addresses that were checked, so that a second look-up cannot differ. */
+async function publicLookup(host: string): Promise<LookupFunction> {
+  const addresses = NO_PRIVATE_ADDRESS.reachable(isIP(host) ? [host] : await realOutside.resolve(host), 0);
+  const [first] = addresses;
+  if (!first) throw new LfsRefusal(`${host} has no public address, and is not the repository's own host`);
+  const listed = addresses.map((address) => ({ address, family: isIP(address) }));
+  return (_name, { all }, done) => process.nextTick(done, null, all ? listed : first, isIP(first));
+}
 
 /** Requests to URLs that a server or a repository's files chose. Of private addresses, they reach only `ownHost`'s. */
 export class LfsConnections {
   readonly #ownHost: string | undefined;
   readonly #signal: AbortSignal | undefined;
-  readonly #agents = { http: new http.Agent({ keepAlive: true }), https: new https.Agent({ keepAlive: true }) };
+  readonly #open = new Set<AbortController>();
 
   constructor(ownHost: string, signal: AbortSignal | undefined) {
     this.#ownHost = canonicalHost(ownHost);
     this.#signal = signal;
+    signal?.addEventListener("abort", this.close);
   }
 
   /** Follows no redirect. The caller reads or destroys the response. */
-  async send({ method, url, headers, body = "" }: LfsRequest): Promise<IncomingMessage> {
+  async send({ method, url, headers, body }: LfsRequest): Promise<IncomingMessage> {
+    this.#signal?.throwIfAborted();
     const host = canonicalHost(url.hostname);
     if (!host) throw new LfsRefusal("the server gave a URL with no valid host");
-    // Node looks up only names.
-    if (isIP(host)) this.#reachable(host, [host]);
-    const [{ request: open }, agent] =
-      url.protocol === "https:" ? [https, this.#agents.https] : [http, this.#agents.http];
-    const options = { method, headers, agent, lookup: this.#lookUp, timeout: IDLE_TIMEOUT_MS };
-    const request = open(url, { ...options, ...(this.#signal && { signal: this.#signal }) });
-    request.on("error", () => {}).on("timeout", () => request.destroy(new Error("the server stopped answering")));
-    // Aborted just as its answer ends, a request hands back its socket before the socket emits the abort's error.
-    request.once("socket", (socket) => request.reusedSocket || socket.on("error", () => {}));
-    const answered = once(request, "response") as Promise<[IncomingMessage]>;
-    if (typeof body === "string") {
-      request.end(body);
-      return (await answered)[0];
+    const stop = new AbortController();
+    const { signal } = stop;
+    this.#open.add(stop);
+    const expire = (): void => stop.abort(new Error("the server stopped answering"));
+    const timer = method === "PUT" ? undefined : setTimeout(expire, ANSWER_TIMEOUT_MS);
+    try {
+      const lookup = host === this.#ownHost ? undefined : await abortable(publicLookup(host), signal);
+      const content =
+        typeof body === "string"
+          ? { body: [Buffer.from(body)], headers: { ...headers, "content-length": Buffer.byteLength(body) } }
+          : { body, headers };
+      const response = await hostRequest(url, { method, ...content, signal, lookup });
+      return response.setTimeout(ANSWER_TIMEOUT_MS).once("close", () => this.#open.delete(stop));
+    } catch (error) {
+      this.#open.delete(stop);
+      throw signal.aborted ? signal.reason : error;
+    } finally {
+      clearTimeout(timer);
     }
-    // A server may refuse before it has read all, and a body that fails must be the error that is reported.
-    return (await Promise.race([answered, pipeline(body, request).then(() => answered)]))[0];
   }
 
-  close(): void {
-    for (const agent of Object.values(this.#agents)) agent.destroy();
-  }
-
-  #reachable(host: string, addresses: string[]): [string, ...string[]] {
-    const [first, ...rest] = host === this.#ownHost ? addresses : NO_PRIVATE_ADDRESS.reachable(addresses, 0);
-    if (!first) throw notPublic(host);
-    return [first, ...rest];
-  }
-
-  /** The connection is made to the very addresses that were checked, so a second answer cannot differ. */
-  readonly #lookUp: LookupFunction = (name, { all }, done) => {
-    realOutside
-      .resolve(name)
-      .then((addresses) => this.#reachable(canonicalHost(name) ?? name, addresses))
-      .then(
-        (addresses) => {
-          const listed = addresses.map((address) => ({ address, family: isIP(address) }));
-          done(null, all ? listed : addresses[0], isIP(addresses[0]));
-        },
-        (error: Error) => done(error, ""),
-      );
+  readonly close = (): void => {
+    this.#signal?.removeEventListener("abort", this.close);
+    for (const stop of this.#open) stop.abort(this.#signal?.reason);
   };
 }
