@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { collect, harnessAgent, newDb, startModel } from "../../../../test/support/agents.js";
-import { cutAfter, faulty } from "../../../../test/support/faulty-fetch.js";
+import { faulty } from "../../../../test/support/faulty-fetch.js";
 import { git, newRepository, serveRepository } from "../../../../test/support/git.js";
 import { apiOn, JWT, signedIn } from "../../../../test/support/http.js";
 import { describeLocal, localSandbox } from "../../../../test/support/sandboxes.js";
@@ -9,6 +9,17 @@ import { ALL_ONLY } from "../../../../test/support/tiers.js";
 import { TurnholdClient } from "../../../client/index.js";
 
 const PREPARE = "/agents/coder/environments";
+
+/** The stream ends once it has had the set-up's output, so that its client has to ask again. */
+async function endAfterOutput(send) {
+  const response = await send();
+  let text = "";
+  for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
+    text += piece;
+    if (piece.includes("ToolCallOutput")) break;
+  }
+  return new Response(text, response);
+}
 
 describeLocal("the routes of environments", () => {
   /** Those whose names begin with "acme" share their environments. */
@@ -32,7 +43,7 @@ describeLocal("the routes of environments", () => {
 
   test("a user prepares, lists and drops their own, and only an operator a wider scope's or a ref's", async () => {
     const { as, admin, service, dir, repository, clientOf } = await start();
-    const [ada, bob, member] = [await clientOf("ada", [cutAfter(2)]), await clientOf("bob"), await as("acme-1")];
+    const [ada, bob, member] = [await clientOf("ada", [endAfterOutput]), await clientOf("bob"), await as("acme-1")];
     const workspace = { repository, setup: "echo installed" };
     let printed = "";
     const onEvent = (event) => {
