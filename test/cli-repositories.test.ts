@@ -86,7 +86,7 @@ describeLocal("the CLI on a repository", () => {
       turnhold("environments", ...named),
     ]);
     expect([conflict, refused, listed]).toMatchObject([
-      ended(6, /^U\ta.txt\n$/, /turnhold sessions sync s1 trunk --keep-conflicts --url/),
+      ended(6, /^U\ta.txt\n$/, /turnhold sessions sync s1 --keep-conflicts --url/),
       ended(1, /^$/, /permission_denied.*--allow-push/),
       ended(0, new RegExp(`^${environment_id} +claude +- +ready`, "m")),
     ]);
@@ -104,11 +104,15 @@ describeLocal("the CLI on a repository", () => {
     ]);
   });
 
-  test("chat syncs and pushes between its turns", ALL_ONLY, async () => {
+  test("chat leaves no progress on the screen, and syncs and pushes between its turns", ALL_ONLY, async () => {
     const { dir, url, env } = await project();
-    const chat = terminal(`chat --sandbox local --repo ${url}`, env);
+    const chat = terminal(`chat --sandbox local --repo ${url} --cache`, env);
+    await chat.answer("you> ", "/push fix\r");
+    await chat.shows("There is no session");
     await chat.answer("you> ", "$ touch mine\r");
+    await chat.shows("Preparing the environment");
     await chat.shows("scripted model]");
+    expect(chat.rows().join("\n")).toContain("touch mine\n> Bash: touch mine");
     commit(dir, { theirs: "" });
     await chat.answer("you> ", "/sync\r");
     await chat.shows("Synced with trunk");

@@ -1,4 +1,4 @@
-import { TurnholdError } from "../core/errors.js";
+import { hasCode, TurnholdError } from "../core/errors.js";
 import type { WireRun } from "../wire/run.js";
 import type { AgentClient, AgentClientFlags, GitRequest } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
@@ -8,7 +8,7 @@ import { EXIT_CODES, EXIT_CONFLICTS } from "./outcome.js";
 import { complain, count, note, oneLine, print, printJson, shortCommit } from "./terminal.js";
 
 /** How a sync is typed: at the shell, or in a chat. */
-type SyncLine = (words: string[]) => string;
+type SyncLine = (flag: string) => string;
 
 function showConflicts({ status, sync }: WireRun, syncLine: SyncLine): void {
   const { ref = "", conflicts = [] } = sync ?? {};
@@ -16,7 +16,7 @@ function showConflicts({ status, sync }: WireRun, syncLine: SyncLine): void {
   if (status === "COMPLETED") note("Their conflict markers are in the workspace. Ask the agent to resolve them.");
   else complain(`merge_conflict: ${ref} conflicts with the session's work in ${files}. Nothing has changed.`);
   for (const path of conflicts) print(`U\t${oneLine(path)}`);
-  if (status !== "COMPLETED") note(`To leave them for the next turn: ${syncLine([ref, "--keep-conflicts"])}`);
+  if (status !== "COMPLETED") note(`To leave them for the next turn: ${syncLine("--keep-conflicts")}`);
 }
 
 function showGitRun(run: WireRun, syncLine: SyncLine): void {
@@ -33,8 +33,18 @@ function showGitRun(run: WireRun, syncLine: SyncLine): void {
   else if (error_type) complain(`${error_type}: ${content}`);
 }
 
+const refOf = (request: GitRequest): string[] => (request.kind === "sync" && request.ref ? [request.ref] : []);
+
+/** The library's remedy names its own option. */
+function explainNoRepository(error: unknown): never {
+  if (!hasCode(error, "invalid_request") || !error.message.includes("did not start from a repository")) throw error;
+  const message =
+    "The session began from files, so it has no repository to push to or sync with. Take its work with turnhold sessions diff, or begin another with --repo <URL> or --repo <folder> --ref HEAD. While a server is running, add --cache or --url too.";
+  throw new TurnholdError(error.code, message, { cause: error });
+}
+
 const perform = (agent: AgentClient, sessionId: string, request: GitRequest): Promise<WireRun> =>
-  cancellable((signal) => agent.git(sessionId, request, signal));
+  cancellable((signal) => agent.git(sessionId, request, signal)).catch(explainNoRepository);
 
 /** `turnhold sessions push` and `sync`. Resolves with the exit code. */
 export function gitCommand(
@@ -46,7 +56,9 @@ export function gitCommand(
     const run = await perform(agent, session, request);
     if (json) printJson(run);
     else
-      showGitRun(run, (words) => sessionsLine(["sync", session, ...words], flags, ["sandbox", "image", "gitIdentity"]));
+      showGitRun(run, (flag) =>
+        sessionsLine(["sync", session, ...refOf(request), flag], flags, ["sandbox", "image", "gitIdentity"]),
+      );
     return run.sync?.conflicts.length ? EXIT_CONFLICTS : EXIT_CODES[run.status];
   };
   return withAgentClient({ ...flags, session }, work, { warmSeconds: 0, callsModel: false });
@@ -55,7 +67,7 @@ export function gitCommand(
 /** `/push` and `/sync`. The chat goes on after any refusal. */
 export async function gitInChat(agent: AgentClient, sessionId: string, request: GitRequest): Promise<void> {
   try {
-    showGitRun(await perform(agent, sessionId, request), (words) => ["/sync", ...words].join(" "));
+    showGitRun(await perform(agent, sessionId, request), (flag) => ["/sync", ...refOf(request), flag].join(" "));
   } catch (error) {
     if (error instanceof TurnholdError) complain(error.message);
     else if (!(error instanceof DOMException)) throw error;

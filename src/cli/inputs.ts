@@ -59,7 +59,7 @@ async function sourceOf({ repo, ref, cache }: InputFlags): Promise<Inputs["works
   if (ref !== undefined) return { repository, ref };
   throw new TurnholdError(
     "invalid_request",
-    `--cache starts from a commit, so the agent would not see what is uncommitted in ${repo}. To start from its last commit, add --ref HEAD. To send the folder as it is, leave out --cache.`,
+    "--cache starts from a commit, so the agent would not see the folder's uncommitted work. To start from its last commit, add --ref HEAD. To send the folder as it is, leave out --cache.",
   );
 }
 

@@ -1,6 +1,7 @@
 import type { HarnessAgentOptions } from "../agents/harness/options.js";
 import { TurnholdError } from "../core/errors.js";
 import type { GitIdentity } from "../core/git-identity.js";
+import { flagOf } from "./flags.js";
 import { type SecretFlags, secretsOf } from "./secrets.js";
 import { note } from "./terminal.js";
 
@@ -58,6 +59,9 @@ function refPattern(text: string): RegExp {
 
 export function policyOf(flags: PolicyFlags & { sandbox?: string }, maxAgeSeconds?: number): HarnessAgentOptions {
   const { requireApproval, maxTokens, setupAllowHost, allowRepo } = flags;
+  const needsSandbox = (["allowPush", "secret", "setupSecret"] as const).find((name) => flags[name]);
+  if (needsSandbox && flags.sandbox === "none")
+    throw new TurnholdError("invalid_settings", `${flagOf(needsSandbox)} has no effect with --sandbox none.`);
   const pushable = flags.allowPush?.map(refPattern);
   const secrets = secretsOf(flags, process.env);
   const workspaces = {
@@ -68,7 +72,7 @@ export function policyOf(flags: PolicyFlags & { sandbox?: string }, maxAgeSecond
     setupNetwork: setupAllowHost && { allow: setupAllowHost },
   };
   // Without a sandbox, the agent refuses by name what would have no effect.
-  const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost && !pushable;
+  const unused = flags.sandbox === "none" && !allowRepo && !setupAllowHost;
   const gitIdentity = flags.gitIdentity === undefined ? undefined : parseGitIdentity(flags.gitIdentity);
   return {
     requireApproval: requireApproval || undefined,

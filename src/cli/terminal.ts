@@ -99,4 +99,5 @@ export const oneLine = (name: string): string => (/[\p{Cc}"]/u.test(name) ? JSON
 
 export const shortCommit = (commit: string): string => commit.slice(0, 10);
 
-export const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
+export const shortSize = (bytes: number): string =>
+  bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;

@@ -1,5 +1,5 @@
 import type { WireEnvironment } from "../../wire/environments.js";
-import { brief, megabytes, note, print, printJson, printTable, shortCommit } from "../terminal.js";
+import { brief, note, print, printJson, printTable, shortCommit, shortSize } from "../terminal.js";
 
 const ERROR_WIDTH = 300;
 
@@ -17,7 +17,7 @@ export function printEnvironments(environments: WireEnvironment[], json: boolean
         environment.scope ?? (environment.user_id === undefined ? "-" : `user ${environment.user_id}`),
         environment.status,
         environment.commit ? shortCommit(environment.commit) : "-",
-        environment.size_bytes === undefined ? "-" : megabytes(environment.size_bytes),
+        environment.size_bytes === undefined ? "-" : shortSize(environment.size_bytes),
         toSeconds(environment.built_at),
         toSeconds(environment.used_at),
         [environment.repository, environment.ref].filter(Boolean).join(" at "),
