@@ -145,7 +145,9 @@ async function cli({ kind, model, allow, url }) {
 
 describeLocal("a user's story", () => {
   describe.for(HARNESSES)("with %s", (kind) => {
-    test.for(Object.entries({ library, http, cli }))("holds through %s", ALL_ONLY, async ([, open]) => {
+    // The CLI's commands are the same for each harness, and its story takes as long as the other two together.
+    const ways = kind === "claude" ? { library, http, cli } : { library, http };
+    test.for(Object.entries(ways))("holds through %s", ALL_ONLY, async ([, open]) => {
       const repository = newRepository(APP);
       const [{ url }, site, model] = await Promise.all([
         serveRepository(repository, TOKEN),
