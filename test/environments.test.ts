@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { runnerOf } from "../src/agents/component.js";
+import { prepareEnvironment } from "../src/agents/environments.js";
 import { submitRun } from "../src/agents/submission.js";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
@@ -205,13 +206,16 @@ describeLocal("prepared environments", () => {
       return TOKEN;
     };
     const { start, setups, agent, db, workspace, onBranch } = await project(localSandbox(), {
-      workspaces: { gitToken },
+      workspaces: { gitToken, allowRepository: () => true },
     });
     const id = onBranch("develop", { lock: "2\n" });
     const output = [];
     const loud = { ...workspace, ref: "develop", setup: `${SETUP}; echo built` };
     const old = await agent.prepare(loud, { onEvent: (event) => output.push(event.output ?? "") });
     expect([old.commit, output.join("")]).toEqual([id, "built\n"]);
+
+    const overHttp = { remote: true, wait: true };
+    expect(await prepareEnvironment(runnerOf(agent), { ...loud, ref: undefined }, overHttp)).toEqual(old);
 
     await db.sql("UPDATE runs SET finished_at = now() - interval '13 hours'");
     isHeld = true;

@@ -8,6 +8,7 @@ import type { RunEvent } from "../core/run.js";
 import {
   dropEnvironments,
   environmentNotFound,
+  environmentsByKey,
   listEnvironments,
   type RepositorySource,
   shownEnvironment,
@@ -76,11 +77,12 @@ export async function prepareEnvironment(
     signal,
   };
   const source = (await storeWorkspace(db, given, rules, { context, remote, child: false })) as RepositorySource;
+  const place = await placeOf(agent, source, context);
+  // Any user of a scope may ask for a build, and must not undo the operator's choice by that.
+  const known = remote ? await environmentsByKey(db, place.key) : [];
+  source.origin.ref ??= known.find(({ status }) => status !== "failed")?.source.origin.ref;
   const { ref } = source.origin;
-  const [place, { commit }] = await Promise.all([
-    placeOf(agent, source, context),
-    resolveRef(source.origin, { token: (url) => agent.gitToken(url, context) }, signal),
-  ]);
+  const { commit } = await resolveRef(source.origin, { token: (url) => agent.gitToken(url, context) }, signal);
   const build = await db.transaction((tx) =>
     orderBuild(tx, agent, {
       ...{ place, source, context },

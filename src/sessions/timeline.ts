@@ -157,6 +157,7 @@ export async function sessionsWithFiles(
   const [row] = await sql.query<{ ids: string[]; total: number }>(
     `WITH found AS (
        SELECT id, updated_at FROM sessions s WHERE ($1::text[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR user_id = $2)
+         AND s.parent_id IS DISTINCT FROM s.id
          AND ($3::text IS NULL OR component_id = $3) AND EXISTS (SELECT FROM checkpoints WHERE session_id = s.id AND kind NOT IN ('savepoint', 'draft', 'environment'))
      )
      SELECT ARRAY(SELECT id FROM found ORDER BY updated_at DESC, id LIMIT $4 OFFSET $5) AS ids, count(*) AS total FROM found`,

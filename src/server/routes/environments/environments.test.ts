@@ -112,7 +112,7 @@ describeLocal("the routes of environments", () => {
       ["POST", `/agents/coder/runs/${ready.run_id}/steer`, { message: "hi" }],
     ])
       expect((await ada.send(method, path, body)).status, path).toBe(404);
-    for (const path of ["/sessions", `/sessions?parent_session_id=${id}`])
+    for (const path of ["/sessions", "/filesystem/namespaces", `/sessions?parent_session_id=${id}`])
       expect((await admin.send("GET", path)).body.meta.total_count, path).toBe(0);
     await ada.send("DELETE", `/sessions/${id}`);
     expect((await prepare({})).body).toEqual(ready);
