@@ -29,7 +29,7 @@ interface Candidate {
   id: string;
   size: number;
   objectBytes: number;
-  /** Exact for one session. With forks it can be too low, since each may use other objects. */
+  /** It can be too low, since each fork may use other objects. */
   usedBytes: number;
 }
 
@@ -74,12 +74,17 @@ export class Repack {
     if (sources.length > 0) await this.#replace(sources, builder.finish());
   }
 
-  /** Packs that checkpoints hold, in the order in which a restore reads them. */
+  /**
+   * Packs that checkpoints hold, in the order in which a restore reads them. The first hold on half of a pack settles
+   * it, which spares reading those of all the sessions that began from an environment.
+   */
   #candidates(): Promise<Candidate[]> {
     return this.#db.query<Candidate>(
       `SELECT packs.id, size, object_bytes AS "objectBytes", sum(most)::bigint AS "usedBytes"
        FROM packs JOIN segments ON pack_id = packs.id,
-         LATERAL (SELECT max(used_bytes) AS most FROM holds WHERE segment_id = segments.id) held
+         LATERAL (SELECT coalesce(
+           (SELECT used_bytes FROM holds WHERE segment_id = segments.id AND used_bytes * 2 >= object_bytes LIMIT 1),
+           (SELECT max(used_bytes) FROM holds WHERE segment_id = segments.id)) AS most OFFSET 0) held
        WHERE family = $1 AND store = $2 AND most IS NOT NULL GROUP BY packs.id ORDER BY min(seq)`,
       [this.#shelf.family, this.#shelf.store],
     );
