@@ -21,12 +21,12 @@ import {
   makeCommit,
   positionOf,
   readWork,
-  type Work,
+  type SessionWork,
 } from "./work.js";
 
 /** What a sync is going to do. Finding that out changes nothing. */
 interface SyncPlan {
-  work: Work;
+  work: SessionWork;
   fetched: FetchedRef;
   /** The commit with the session's work. Absent if it has none at all. */
   own: string | undefined;

@@ -18,7 +18,7 @@ elif [ -d sequencer ]; then echo cherry-pick or revert; elif [ -f MERGE_HEAD ]; 
 const UNTOUCHED = `xargs -0 sh -c 'for path; do [ ! -f "$path" ] || find "./$path" ! -newer "$0" -print0; done' "$1/MERGE_HEAD"`;
 
 /** Where the repository stands. */
-export interface Position {
+export interface RepositoryPosition {
   /** Absent for a detached HEAD. */
   branch: string | undefined;
   /** HEAD, unless that has no commit yet, and what a merge under way brings. */
@@ -26,7 +26,7 @@ export interface Position {
 }
 
 /** What the workspace holds. */
-export interface Work extends Position {
+export interface SessionWork extends RepositoryPosition {
   tree: string;
 }
 
@@ -50,7 +50,7 @@ export async function configuredIdentity(git: ComputerGit): Promise<GitIdentity>
 }
 
 /** Refuses a repository that is in the middle of something other than a merge. */
-export async function positionOf({ real, realGitDir }: ScratchRepository): Promise<Position> {
+export async function positionOf({ real, realGitDir }: ScratchRepository): Promise<RepositoryPosition> {
   const [underWay, ...merged] = (await real.sh(UNDER_WAY, [realGitDir])).split("\n");
   if (underWay && underWay !== "merge")
     throw new GitRefusal(
@@ -63,7 +63,10 @@ export async function positionOf({ real, realGitDir }: ScratchRepository): Promi
 }
 
 /** A file is resolved once it has no markers. One that never had any, such as a binary, must be written, deleted or staged. */
-async function unresolvedIn({ git, real, realGitDir }: ScratchRepository, { heads, tree }: Work): Promise<string[]> {
+async function unresolvedIn(
+  { git, real, realGitDir }: ScratchRepository,
+  { heads, tree }: SessionWork,
+): Promise<string[]> {
   const unmerged = await unmergedPaths(real);
   const isMerging = heads.length > 1;
   if (unmerged.length === 0 && !isMerging) return [];
@@ -80,7 +83,7 @@ async function unresolvedIn({ git, real, realGitDir }: ScratchRepository, { head
 }
 
 /** Reads the workspace as `git add -A` would, and changes nothing. Refuses conflicts that are not resolved. */
-export async function readWork(scratch: ScratchRepository, position: Position): Promise<Work> {
+export async function readWork(scratch: ScratchRepository, position: RepositoryPosition): Promise<SessionWork> {
   const { real, staging, realGitDir } = scratch;
   await staging.sh('[ ! -f "$1/index" ] || cp -p "$1/index" "$GIT_INDEX_FILE"', [realGitDir]);
   // Git would record only a commit's id for each, which nobody else could fetch.
@@ -105,7 +108,7 @@ export async function readWork(scratch: ScratchRepository, position: Position): 
 
 async function defaultMessage(
   { git, real, realGitDir }: ScratchRepository,
-  work: Work,
+  work: SessionWork,
   parent?: string,
 ): Promise<string> {
   if (work.heads.length > 1)
@@ -137,7 +140,7 @@ export function makeCommit(
  */
 export async function commitOfWork(
   scratch: ScratchRepository,
-  work: Work,
+  work: SessionWork,
   { by, message, follows }: { by: Authorship; message?: string | undefined; follows?: string | undefined },
 ): Promise<string | undefined> {
   const { git } = scratch;
@@ -153,7 +156,7 @@ export async function commitOfWork(
 /** After `keepObjects`: leaves the repository as `git commit` would have. No file of the workspace changes. */
 export async function advanceTo(
   { real, staging, realGitDir }: ScratchRepository,
-  work: Work,
+  work: SessionWork,
   commit: string,
 ): Promise<void> {
   // A git that was killed with its turn may have left the lock.
