@@ -15,7 +15,6 @@ import { createSession, findSession } from "../sessions/records.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
 import { textOf } from "../workspace/browse/names.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
-import type { Snapshot } from "../workspace/browse/snapshot.js";
 import { comparison, despiteMoves, snapshotAt, snapshotOf } from "../workspace/browse/snapshots.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { DiffView } from "./files/diff-view.js";
@@ -242,8 +241,7 @@ export class AgentSession {
   async view({ at, signal }: { at: string; signal?: AbortSignal | undefined }): Promise<FileView> {
     const { checkpoints } = await this.#open();
     const pace = new TimeSlicer(signal);
-    const { snapshot, point } = await despiteMoves(() => snapshotAt(checkpoints, this.id, at, pace));
-    const base = async (): Promise<Snapshot> => (await snapshotAt(checkpoints, this.id, "base", pace)).snapshot;
+    const { snapshot, point, base } = await despiteMoves(() => snapshotAt(checkpoints, this.id, at, pace));
     const usage = { entryCount: 0, sizeBytes: 0, ...point, maxBytes: checkpoints.limits.maxBytes };
     return new FileView(snapshot, await snapshotOf(checkpoints, undefined, pace), base, usage);
   }
