@@ -24,6 +24,7 @@ export const PARTS: Record<string, Part> = {
   repositories: { load: () => import("./repositories.js"), inputs: ["largeWorkspace"] },
   session: { load: () => import("./long-session.js") },
   relay: { load: () => import("./relay.js") },
+  secrets: { load: () => import("./secrets.js") },
   queue: { load: () => import("./queue.js"), needsNoEngine: true },
   server: { load: () => import("./server-start.js") },
   "scale-files": { load: () => import("./scale-files.js") },

@@ -176,6 +176,19 @@ describeLocal("with a secrets rule and no list, in the local sandbox", () => {
   );
 });
 
+describeLocal("with a secrets rule, the system's Java", () => {
+  needsSystemPrograms("java", "mvn");
+
+  test("trusts the proxy", ALL_ONLY, async () => {
+    const { secure } = await privateSite();
+    const { turn } = await sandboxed("claude", localSandbox(), { secrets: [ruleFor(secure)] });
+    const mirror = `<id>m</id><mirrorOf>*</mirrorOf><url>${secure}</url>`;
+    const settings = `<settings><mirrors><mirror>${mirror}</mirror></mirrors></settings>`;
+    const run = await turn(`$ echo '${settings}' > s.xml; mvn -B -s s.xml example:plugin:1:goal | grep -m1 Downloaded`);
+    expect(outputsOf(run)[0]).toContain(`Downloaded from m: ${secure}/example/plugin/1/plugin-1.pom`);
+  });
+});
+
 describeDocker("with a secrets rule, in Docker", () => {
   test(
     "git gets the token in a cold and in a warm turn, and the sandbox's own authority is still trusted",

@@ -3,11 +3,13 @@ import { rootCertificates } from "node:tls";
 import { BUNDLE_VARIABLES, OWN_BUNDLE_VARIABLES } from "../core/egress.js";
 import { RUNTIME_DIR } from "../core/layout.js";
 import { systemBundle } from "../core/system-roots.js";
+import { javaTrustStore } from "./java-trust-store.js";
 
 /** Outside every area, so that no checkpoint holds them. */
 const BUNDLE = `${RUNTIME_DIR}/ca-bundle.pem`;
 /** Node adds to its own roots, and every Node program parses this file as it starts, so it is kept short. */
 const EXTRA = `${RUNTIME_DIR}/ca-extra.pem`;
+const JAVA_STORE = `${RUNTIME_DIR}/ca-bundle.jks`;
 
 function certificatesIn(file: string | undefined): string[] {
   try {
@@ -19,10 +21,10 @@ function certificatesIn(file: string | undefined): string[] {
   }
 }
 
-function write(file: string, certificates: readonly string[]): void {
+function write(file: string, content: string | Buffer): void {
   // The agent may have left a link or a folder there.
   rmSync(file, { force: true, recursive: true });
-  writeFileSync(file, `${[...new Set(certificates)].join("\n")}\n`);
+  writeFileSync(file, content);
 }
 
 /** Has the computer's programs trust the proxy's authority, beside the system's and those that the image names. */
@@ -43,9 +45,13 @@ export class Trust {
     const system = certificatesIn(systemBundle());
     const named = [...new Set(variables.map((name) => original[name]))].flatMap(certificatesIn);
     const extra = [...certificatesIn(original.NODE_EXTRA_CA_CERTS), certificate];
-    write(BUNDLE, [...(system.length > 0 ? system : rootCertificates), ...named, ...extra]);
-    write(EXTRA, extra);
+    const all = [...new Set([...(system.length > 0 ? system : rootCertificates), ...named, ...extra])];
+    write(BUNDLE, `${all.join("\n")}\n`);
+    write(EXTRA, `${extra.join("\n")}\n`);
+    write(JAVA_STORE, javaTrustStore(all));
     for (const name of variables) this.#env[name] = BUNDLE;
     this.#env.NODE_EXTRA_CA_CERTS = EXTRA;
+    // Of two values Java takes the later, so a store that the image names stays in force.
+    this.#env.JAVA_TOOL_OPTIONS = `-Djavax.net.ssl.trustStore=${JAVA_STORE} ${original.JAVA_TOOL_OPTIONS ?? ""}`.trim();
   }
 }

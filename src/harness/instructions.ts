@@ -24,14 +24,20 @@ function networkNote(hosts: TurnRequest["allowedHosts"]): string {
   );
 }
 
+const REPOSITORY_NOTE =
+  "There is one exception: git reaches the workspace's own repository and its submodules, with no credentials of " +
+  "yours. git fetch and git pull work. git push works only for refs that you have been allowed, and says so if not.";
+
 export const NO_QUESTIONS =
   "Nobody can answer a question while you work. If you cannot go on without the user, ask in your final answer.";
 
 /** What is added to a harness's own instructions. */
 export function addedInstructions(
   { sandboxed }: HarnessPlace,
-  { settings, allowedHosts, questions }: TurnRequest,
+  { settings, allowedHosts, reachesRepository, questions }: TurnRequest,
 ): string {
-  const notes = sandboxed ? [COMPUTER_NOTE, networkNote(allowedHosts)] : [];
+  const notes = sandboxed
+    ? [COMPUTER_NOTE, networkNote(allowedHosts), allowedHosts && reachesRepository && REPOSITORY_NOTE]
+    : [];
   return [...notes, !questions && NO_QUESTIONS, settings.instructions].filter(Boolean).join("\n\n");
 }

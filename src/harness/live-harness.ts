@@ -233,7 +233,7 @@ export abstract class LiveHarness<Settings extends SharedSettings, HostOptions> 
       hostTools,
       [approvals, questions, readOnly],
       withoutFilePrograms,
-      allowedHosts,
+      [allowedHosts, request.reachesRepository],
       files,
     ]);
     await this.settle();

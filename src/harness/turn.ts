@@ -48,6 +48,8 @@ export interface TurnRequest<Settings extends SharedSettings = SharedSettings> {
   followsText?: boolean;
   /** In a computer with no network of its own: the hosts that it reaches through the proxy, which may be none. */
   allowedHosts?: readonly string[];
+  /** Git reaches the workspace's own repository through the host, whatever `allowedHosts` has. */
+  reachesRepository?: boolean;
   /** No hook, MCP server or other program that a file of the workspace or of HOME names may run. Approvals imply it. */
   withoutFilePrograms?: boolean;
   /** How long the turn may still take. It stops waiting for background commands in time to commit. */

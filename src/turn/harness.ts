@@ -12,6 +12,7 @@ import { warnOfEviction } from "./eviction.js";
 import { syncNote } from "./git/note.js";
 import { withGit } from "./git-route.js";
 import { harnessRequest } from "./harness-request.js";
+import { repositoryAccess } from "./repository-access.js";
 import { endOpenCalls, resumeNote } from "./resume.js";
 import type { KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
 import type { SavingTurn } from "./savepoints.js";
@@ -128,6 +129,7 @@ async function ask(
     note: deferredCall ? undefined : await notesFor(turn, approvals),
     providerTools: reachOf(turn).providerTools,
     allowedHosts: reachableHosts(turn),
+    reachesRepository: repositoryAccess(turn) !== undefined,
     env: egressEnv(turn, "turn"),
     steers: await feed.waiting(),
     timeLeftMs: attempt.slot.timeLeftMs,

@@ -77,7 +77,10 @@ export async function secretProxy(identity, { rules = [{}], allow = [], address 
     const socket = connect({ port, host: "127.0.0.1", noDelay: true }).on("error", () => {});
     socket.write(`CONNECT ${host}:443 HTTP/1.1\r\n\r\n`);
     await once(socket, "data");
-    return connectTls({ socket, servername: host, ca }).on("error", () => {});
+    return Object.assign(
+      connectTls({ socket, servername: host, ca }).on("error", () => {}),
+      { raw: socket },
+    );
   };
   const agent = new http.Agent({ keepAlive: true });
   agent.createConnection = ({ host }, done) => void tunnel(host).then((socket) => done(null, socket));

@@ -5,14 +5,17 @@ const base64 = (text) => Buffer.from(text).toString("base64");
 
 test.each([
   ["authorization", "Bearer abcdefgh", ["abcdefgh"]],
-  ["authorization", "Bearer abc", ["Bearer abc"]],
+  ["authorization", "Bearer abc", ["Bearer abc", "Bearer%20abc"]],
+  ["x-key", "abcd/efg+", ["abcd/efg+", "abcd%2Fefg%2B", "abcd\\/efg+"]],
   ["authorization", `Basic ${base64("x-access-token:abcdefgh")}`, [base64("x-access-token:abcdefgh"), "abcdefgh"]],
   ["authorization", `Basic ${base64("abcdefgh:x-oauth-basic")}`, [base64("abcdefgh:x-oauth-basic"), "abcdefgh"]],
   ["cookie", "a=abcdefgh; b=1", ["a=abcdefgh; b=1", "abcdefgh"]],
   ["x-tenant", "t1", []],
   ["accept", "application/json", []],
-])("of %s: %s, the secrets are %j", (name, value, secrets) => {
-  expect(secretsIn(new Map([[name, value]])).map(String)).toEqual(secrets);
+])("of %s: %s, the secrets include %j", (name, value, secrets) => {
+  const found = secretsIn(new Map([[name, value]])).map(String);
+  expect(found).toEqual(secrets.length > 0 ? expect.arrayContaining(secrets) : []);
+  expect(found).not.toContain("x-access-token");
 });
 
 test("wherever a stream is cut, its secrets are masked, also those that overlap, and nothing else changes", () => {

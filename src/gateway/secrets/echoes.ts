@@ -24,10 +24,15 @@ function partsOf(name: string, value: string): string[] {
 
 /** What must not come back of these headers, whose names are in lower case. */
 export function secretsIn(headers: ReadonlyMap<string, string>): Buffer[] {
-  return [...headers]
-    .flatMap(([name, value]) => partsOf(name, value))
-    .map((text) => Buffer.from(text))
-    .filter((bytes) => bytes.length >= MIN_SECRET_BYTES && !bytes.some(isControl));
+  return (
+    [...headers]
+      .flatMap(([name, value]) => partsOf(name, value))
+      .filter((text) => text.length >= MIN_SECRET_BYTES)
+      // As a URL and as some servers' JSON spell it.
+      .flatMap((text) => [...new Set([text, encodeURIComponent(text), text.replaceAll("/", "\\/")])])
+      .map((text) => Buffer.from(text))
+      .filter((bytes) => !bytes.some(isControl))
+  );
 }
 
 /** Overwrites each secret in a stream with as many asterisks, so that lengths and offsets stay true. */

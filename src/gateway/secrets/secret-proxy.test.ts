@@ -248,6 +248,27 @@ describe("the proxy", () => {
     await expect(send("/")).rejects.toThrow();
   });
 
+  test("passes on an answer that ends with its connection", async () => {
+    const { send } = await setUp({ answer: ({ socket }) => socket.end(`HTTP/1.0 200 OK\r\n\r\nwas ${TOKEN}`) });
+    expect((await send("/")).text).toBe(`was ${MASKED}`);
+  });
+
+  test("outlives programs that leave at any moment, or that send what is not TLS", async () => {
+    const { tunnel, send, gateway } = await setUp({ answer: (_, reply) => reply.end(Buffer.alloc(100_000)) });
+    for (const moment of ["session", "secureConnect", "data", "at once"]) {
+      for (const leave of ["destroy", "end", "garble"]) {
+        const socket = await tunnel();
+        socket.write("GET / HTTP/1.1\r\nHost: example.com\r\n\r\n".repeat(3));
+        if (moment !== "at once") await once(socket, moment);
+        if (leave === "garble") socket.raw.end(Buffer.alloc(100, 23));
+        else socket[leave]();
+        await closed(socket);
+      }
+    }
+    await eventually(() => expect(gateway.egress.isBusy).toBe(false));
+    expect((await send("/")).status).toBe(200);
+  });
+
   test("uses one connection for many reads, and another for each request with a body", async () => {
     const { send, seen } = await setUp();
     for (let count = 0; count < 20; count++) await send("/");

@@ -71,11 +71,13 @@ export class ServerLink {
     this.#socket = socket;
     this.isConfidential = site.isSecure || (site.port !== 443 && !isPublicAddress(address));
     const closeIfIdle = (): void => void (this.isIdle && this.close());
-    socket.on("end", closeIfIdle).on("free", () => {
-      this.isIdle = true;
-      // What comes unasked must not be taken for the next answer.
-      socket.once("data", closeIfIdle);
-    });
+    socket
+      .on("end", () => this.close())
+      .on("free", () => {
+        this.isIdle = true;
+        // What comes unasked must not be taken for the next answer.
+        socket.once("data", closeIfIdle);
+      });
   }
 
   /** It lasts until it closes, `stop` is aborted or the turn ends. */

@@ -36,6 +36,8 @@ export class TlsEnds {
         });
       this.#servers.set(authorityOf(to), server);
     }
+    // Node would keep a connection that is left in mid-handshake for two minutes, and a computer has only so many.
+    client.once("end", () => client.destroy());
     server.emit("connection", client);
   }
 }
