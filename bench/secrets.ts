@@ -29,7 +29,7 @@ process.stdin.resume().on("end", () => process.exit());`;
 const CLIENT = `
 const { proxy, port, path, requests, ca } = JSON.parse(process.argv[1]);
 const secureContext = tls.createSecureContext({ ca });
-const agent = new http.Agent({ keepAlive: true, maxSockets: 15 });
+const agent = new http.Agent({ keepAlive: true });
 agent.createConnection = (_, done) => void http.request({ host: "127.0.0.1", port: proxy, method: "CONNECT", path: "${HOST}:" + port })
   .on("connect", (_, socket) => done(null, tls.connect({ socket, host: "${HOST}", secureContext }))).end();
 const get = () => new Promise((resolve) => http.get({ agent, host: "${HOST}", port, path }, (response) => {
@@ -37,7 +37,9 @@ const get = () => new Promise((resolve) => http.get({ agent, host: "${HOST}", po
   response.resume().on("end", resolve);
 }));
 const started = performance.now();
-Promise.all(Array.from({ length: requests }, get)).then(() => process.stdout.write(String(performance.now() - started), () => process.exit()));`;
+let left = requests;
+const work = async () => { while (left-- > 0) await get(); };
+Promise.all(Array.from({ length: 15 }, work)).then(() => process.stdout.write(String(performance.now() - started), () => process.exit()));`;
 
 const LOADS = [
   { name: "2,000 requests of 4 KiB", path: "/1/4096", requests: 2000 },

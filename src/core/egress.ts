@@ -66,13 +66,16 @@ export function readEgressEntry(text: string): EgressEntry | string {
 }
 
 /** Each names the one file of authorities that some programs trust: OpenSSL's, curl, git, Requests, pip and cargo. */
-export const BUNDLE_VARIABLES = [
+const BUNDLE_VARIABLES = [
   ...["SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"],
   ...["REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO"],
 ];
 
-/** The same, for programs that follow those, or NODE_EXTRA_CA_CERTS, unless the image has set one of these. */
-export const OWN_BUNDLE_VARIABLES = ["NPM_CONFIG_CAFILE", "npm_config_cafile", "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE"];
+/** Those, and any of one program's own that `env` has, such as npm's or the AWS CLI's, which would outrank them. */
+export function bundleVariables(env: NodeJS.ProcessEnv): string[] {
+  const own = Object.keys(env).filter((name) => env[name] && /_(CAFILE|CA_BUNDLE|CA_CERTIFICATE)$/i.test(name));
+  return [...new Set([...BUNDLE_VARIABLES, ...own])];
+}
 
 /** What makes the programs in a computer use the proxy. The computer's own servers are still reached directly. */
 export function proxyEnvironment(gatewayPort: number): Record<string, string> {

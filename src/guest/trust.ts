@@ -1,6 +1,6 @@
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { rootCertificates } from "node:tls";
-import { BUNDLE_VARIABLES, OWN_BUNDLE_VARIABLES } from "../core/egress.js";
+import { bundleVariables } from "../core/egress.js";
 import { RUNTIME_DIR } from "../core/layout.js";
 import { systemBundle } from "../core/system-roots.js";
 import { javaTrustStore } from "./java-trust-store.js";
@@ -41,7 +41,7 @@ export class Trust {
   add(certificate: string): void {
     this.#original ??= { ...this.#env };
     const original = this.#original;
-    const variables = [...BUNDLE_VARIABLES, ...OWN_BUNDLE_VARIABLES.filter((name) => original[name])];
+    const variables = bundleVariables(original);
     const system = certificatesIn(systemBundle());
     const named = [...new Set(variables.map((name) => original[name]))].flatMap(certificatesIn);
     const extra = [...certificatesIn(original.NODE_EXTRA_CA_CERTS), certificate];

@@ -1,4 +1,4 @@
-import { BUNDLE_VARIABLES, OWN_BUNDLE_VARIABLES, proxyEnvironment } from "../../core/egress.js";
+import { bundleVariables, proxyEnvironment } from "../../core/egress.js";
 import { TurnholdError } from "../../core/errors.js";
 import { isObject, objectAt } from "../../core/json.js";
 import type { HarnessPlace } from "../harness.js";
@@ -45,11 +45,6 @@ const FEATURES_OFF = [
 const SERVER_START_MS = 30_000;
 
 const HIDDEN_VARIABLES = "shell_environment_policy.exclude";
-
-const PROXY_VARIABLES = [
-  ...Object.keys(proxyEnvironment(0)),
-  ...[...BUNDLE_VARIABLES, ...OWN_BUNDLE_VARIABLES, "NODE_EXTRA_CA_CERTS"],
-];
 
 const INSTRUCTIONS_TAG = "agent_instructions";
 
@@ -193,6 +188,7 @@ export function codexSetup(
   };
   Object.assign(env, forCodexAlone);
   const hidden = [...(provider === PROVIDER ? [] : KEY_VARIABLES), ...Object.keys(forCodexAlone)];
+  const proxyVariables = [...Object.keys(proxyEnvironment(0)), ...bundleVariables(env), "NODE_EXTRA_CA_CERTS"];
 
   // Other users can read a command line, so the user's own values travel with the thread instead.
   const flags: Config = {
@@ -247,7 +243,7 @@ export function codexSetup(
         Object.keys({ ...mcpServers(settings), ...own }).flatMap((key) => /^mcp_servers\.([^.]+)/.exec(key)?.[1] ?? []),
       ),
     ],
-    proxyVariables: allowedHosts?.length ? PROXY_VARIABLES.filter((name) => !hidden.includes(name)) : [],
+    proxyVariables: allowedHosts?.length ? proxyVariables.filter((name) => !hidden.includes(name)) : [],
     retries,
     thread: {
       model: settings.model,
