@@ -20,7 +20,7 @@ export interface GitReach {
    * the caller has stored them on the session. `withGit` can be nested to add them.
    */
   newSubmodules?: readonly string[];
-  /** What git in the workspace needs in order to see the commits that are pushed, whose LFS objects are sent first. */
+  /** For the command that uploads a push's LFS objects, which runs `git` in the workspace while the ref is open. */
   lfsEnv?: Record<string, string>;
 }
 

@@ -19,7 +19,8 @@ export async function uploadLfsObjects(
 ): Promise<void> {
   const call = {
     argv: [INTERPRETER, GUEST_PROGRAM, "lfs", String(computer.gatewayPort), "push"],
-    env: { ...env, NODE_OPTIONS: "" },
+    // With no transport, no setting of the repository has git start a program to fetch what it lacks.
+    env: { ...env, NODE_OPTIONS: "", GIT_ALLOW_PROTOCOL: "" },
     stdin: Buffer.from(JSON.stringify(push)).toString("base64"),
     timeoutMs: TIMEOUT_MS,
     maxOutputBytes: MAX_OUTPUT_BYTES,

@@ -25,7 +25,7 @@ async function send({ git }: ScratchRepository, upstream: Upstream, commit: stri
   const args = ["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-recurse-submodules"];
   // Nothing that one of the agent's filters has started may be there to use it.
   await git.turn.computer.guest.trim(git.turn.attempt.signal);
-  const { ok, output, complaint } = await withGit(git.turn, { push: { ref } }, () =>
+  const { ok, output, complaint } = await withGit(git.turn, { push: { ref }, lfsEnv: { PATH: git.imagePath } }, () =>
     git.attempt([...args, "--", upstream.url, `${commit}:${ref}`]),
   );
   if (ok) return;
