@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { PLANNING } from "../src/core/plan-words.js";
 import { CertificateAuthority } from "../src/gateway/secrets/authority.js";
-import { eventually, HARNESSES, sandboxed, scratchDir } from "./support/agents.js";
+import { completed, eventually, HARNESSES, sandboxed, scratchDir } from "./support/agents.js";
 import { commit, git, newRepository, serveRepository, writeFiles } from "./support/git.js";
 import { TOKEN } from "./support/git-gateway.js";
 import { lfsPointerOf, serveLfs } from "./support/lfs.js";
 import { needsPrograms } from "./support/programs.js";
-import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { describeDocker, describeLocal, dockerSandbox, localSandbox } from "./support/sandboxes.js";
 import { savedCalls } from "./support/steps.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
@@ -167,4 +167,32 @@ describeLocal("git in a computer", () => {
       expect(git(dir, ["show", "bot/a:b.bin"])).toBe(lfsPointerOf("mine").trim());
     },
   );
+});
+
+describeDocker("git in a container", () => {
+  test("checks out another branch's LFS file, and reaches no submodule of its own making", ALL_ONLY, async () => {
+    const dir = newRepository({ ".gitattributes": "*.bin filter=lfs -text\n" });
+    const lfs = await serveLfs(["theirs"], TOKEN);
+    const intercept = (request, reply) =>
+      request.url.includes("/info/lfs/") && lfs.server.emit("request", request, reply);
+    const { url, requests } = await serveRepository(dir, TOKEN, { intercept });
+    for (const name of ["lib", "private"]) git(dir, ["clone", "-q", ".", `../${name}`]);
+    git(dir, ["-c", "protocol.file.allow=always", "submodule", "add", "../lib", "lib"]);
+    commit(dir, {});
+    git(dir, ["checkout", "-qb", "other"]);
+    commit(dir, { "a.bin": lfsPointerOf("theirs") });
+    git(dir, ["checkout", "-q", "trunk"]);
+    const { turn, agent } = await sandboxed("claude", dockerSandbox(), { workspaces: { gitToken } });
+    const commands = [
+      "git fetch -q && git checkout -q other && cat a.bin && git -C lib fetch -q && printf mine > b.bin",
+      "git submodule add ../private private > /dev/null 2>&1 || echo refused",
+    ];
+    expect(outputsOf(await turn(prompt(...commands), { workspace: { repository: url } }))).toEqual([
+      "theirs",
+      "refused",
+    ]);
+    expect(requests.filter((path) => path.startsWith("/private"))).toEqual([]);
+    completed(await agent.session("s1").push({ branch: "bot/a" }));
+    expect([...lfs.objects.values()].map(String)).toEqual(["theirs", "mine"]);
+  });
 });

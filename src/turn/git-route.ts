@@ -13,13 +13,6 @@ export interface GitReach {
   push: "none" | "rule" | { ref: string };
   /** Awaited before a push leaves the host. It has to check the fence, which is all that the default does. */
   beforePush?(): Promise<void>;
-  /**
-   * Absolute URLs of submodules beyond the session's `WorkspaceSource.submodules`. `RepositoryAccess` is still asked about
-   * each. Only for runs of turnhold's own, with URLs from the `.gitmodules` of a commit that was just fetched and never
-   * from the work tree: an agent must not get a repository by calling it a submodule. Later turns reach them only once
-   * the caller has stored them on the session. `withGit` can be nested to add them.
-   */
-  newSubmodules?: readonly string[];
   /** For the command that uploads a push's LFS objects, which runs `git` in the workspace while the ref is open. */
   lfsEnv?: Record<string, string>;
 }
@@ -75,7 +68,11 @@ async function route(turn: SandboxTurn, urls: string[], { push }: GitReach): Pro
   computer.gateway.git.routes = told;
 }
 
-/** Lets git in the computer reach the session's repository and its submodules while `work` runs. */
+/**
+ * Lets git in the computer reach the session's repository and its submodules while `work` runs. It can be nested. The
+ * submodules are those on the claim's workspace, to which only turnhold's own steps add, and never those in the agent's
+ * `.gitmodules`: it must not get a repository by calling it a submodule.
+ */
 export async function withGit<Result>(
   turn: SandboxTurn,
   reach: GitReach,
@@ -84,7 +81,7 @@ export async function withGit<Result>(
   const { attempt, computer } = turn;
   const access = repositoryAccess(turn);
   if (!access) return work();
-  const submodules = [...(attempt.claim.workspace?.submodules ?? []), ...(reach.newSubmodules ?? [])];
+  const submodules = attempt.claim.workspace?.submodules ?? [];
   await route(turn, [...new Set([access.url, ...submodules])], reach);
   const push: PushPolicy = {
     refusal: refusalFor(turn, access.url, reach),

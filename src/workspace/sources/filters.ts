@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { lstat, readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Limits } from "../../checkpoint/format/object.js";
+import { FILTER_SCRIPT, MAX_POINTER_BYTES } from "../../core/filter-script.js";
 import { fromLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import { attempted, type Git, linesOf, lookUp, readObjects } from "./git.js";
 import { addConfig, settingOf } from "./git-config.js";
@@ -15,48 +16,9 @@ import type { WorkTree } from "./work-tree.js";
 // unfiltered. So the repository carries a script that stands in for it.
 
 const SCRIPT_PATH = "turnhold/filter";
-export const MAX_POINTER_BYTES = 1024;
-
-const SCRIPT = String.raw`# Stands in for this repository's git filters, whose programs may not be installed here.
-set -e
-dir=$(git rev-parse --git-common-dir)
-file=$(mktemp "$dir/turnhold/content.XXXXXX")
-trap 'rm -f "$file"' EXIT
-cat > "$file"
-size=$(($(wc -c < "$file")))
-
-is_pointer() { [ $size -lt ${MAX_POINTER_BYTES} ] && grep -qa '^version https://git-lfs.github.com/spec/' "$file"; }
-object_of() { echo "$dir/lfs/objects/$(echo "$1" | sed 's,\(..\)\(..\),\1/\2/&,')"; }
-pointer() { printf 'version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %s\n' "$oid" $size; }
-
-case $1 in
-  lfs-clean)
-    if [ $size -gt 0 ] && ! is_pointer; then
-      oid=$(sha256sum < "$file" | cut -c1-64)
-      object=$(object_of "$oid")
-      # A file that came with the repository is not stored again: there may be no room for it.
-      if [ ! -e "$object" ] && ! git cat-file -e "$(pointer | git hash-object --stdin)" 2> /dev/null; then
-        mkdir -p "$(dirname "$object")"
-        mv "$file" "$object"
-      fi
-      pointer
-      exit
-    fi;;
-  lfs-smudge)
-    if is_pointer; then
-      object=$(object_of "$(sed -n 's/^oid sha256:\([0-9a-f]*\)$/\1/p' "$file")")
-      if [ -f "$object" ]; then cat "$object"; exit; fi
-      echo "warning: the LFS object of $2 is not here, so the file holds its pointer" >&2
-    fi;;
-  *)
-    known=$dir/turnhold/$1/$(git hash-object --stdin < "$file")
-    if [ -f "$known" ]; then cat "$known"; exit; fi;;
-esac
-cat "$file"
-`;
 
 async function install(dir: string, name: string): Promise<void> {
-  await writeIn(dir, `.git/${SCRIPT_PATH}`, SCRIPT);
+  await writeIn(dir, `.git/${SCRIPT_PATH}`, FILTER_SCRIPT);
   const command = (step: string): string =>
     `sh "$(git rev-parse --git-common-dir)/${SCRIPT_PATH}" ${name === "lfs" ? "lfs-" : ""}${step} %f`;
   await addConfig(dir, [

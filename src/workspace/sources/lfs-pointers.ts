@@ -1,5 +1,5 @@
+import { MAX_POINTER_BYTES } from "../../core/filter-script.js";
 import type { LfsObject } from "../../gateway/git/lfs-client.js";
-import { MAX_POINTER_BYTES } from "./filters.js";
 import { type Git, linesOf, lookUp, readObjects } from "./git.js";
 import { type Config, settingOf } from "./git-config.js";
 
