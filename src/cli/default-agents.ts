@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { HarnessAgent } from "../agents/harness/harness-agent.js";
 import { type HarnessAgentOptions, parseHarnessOptions } from "../agents/harness/options.js";
-import type { WorkspaceOption } from "../agents/inputs/workspace-option.js";
 import type { PostgresDb } from "../agents/postgres-db.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ToolCall } from "../core/run.js";
+import type { Sql } from "../db/sql.js";
 import { HARNESS_KINDS, HARNESSES, type HarnessKind } from "../harness/definitions.js";
 import { type SharedSettings, sharedSettingsSchema } from "../harness/settings.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
@@ -14,7 +14,6 @@ import { ChartTools } from "../tools/index.js";
 import { offeredChoices } from "./choices.js";
 import { chooseSandbox, type SandboxFlags } from "./choose-sandbox.js";
 import type { DatabaseFlags } from "./database.js";
-import { maxAgeFor } from "./environments/age.js";
 import type { ServedModel } from "./flags.js";
 import { type PolicyFlags, policyOf } from "./policy.js";
 import { ensure } from "./setup/ensure.js";
@@ -31,8 +30,8 @@ export interface AgentFlags extends DatabaseFlags, SandboxFlags, PolicyFlags {
   callsModel?: boolean;
   /** The command only stores a message, so no sandbox is looked for. It must not wait on a run, which could run it. */
   onlyStores?: boolean;
-  /** The process ends with its one turn, which may bring a workspace. */
-  oneShot?: { workspace?: WorkspaceOption | undefined };
+  /** Chooses the agent's `workspaces.maxAgeSeconds`. */
+  maxAge?(sql: Sql, agentId: string): Promise<number | undefined>;
 }
 
 export interface ChosenAgent {
@@ -93,7 +92,7 @@ export async function withAgentOn<Result>(
 ): Promise<Result> {
   const kind = await chooseKind(db, flags);
   if (flags.onlyStores) return work({ agent: new DefaultAgent(kind, { db }), kind, scripted: false });
-  const policy = policyOf(flags, await maxAgeFor(await db.open(), kind, flags));
+  const policy = policyOf(flags, await flags.maxAge?.(await db.open(), kind));
   await ensure([kind]);
   const sandbox = await chooseSandbox(flags);
   const options = {

@@ -1,5 +1,6 @@
 import type { AgentClientFlags } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
+import { withoutRebuild } from "./environments/age.js";
 import { keyboard } from "./keyboard.js";
 import { oneTurn } from "./one-turn.js";
 import { resolveTurn } from "./sessions/source.js";
@@ -18,6 +19,6 @@ export function retryCommand(name: string, { maxTokens, json, ...flags }: RetryF
       const run_id = await resolveTurn(await agent.session(session_id), name);
       return oneTurn(agent, (stop) => agent.retry({ run_id, session_id }, maxTokens, stop), { json, maxTokens });
     },
-    { warmSeconds: 0, oneShot: {}, questions: !json && keyboard.interactive },
+    { warmSeconds: 0, maxAge: withoutRebuild(flags), questions: !json && keyboard.interactive },
   );
 }

@@ -4,6 +4,7 @@ import { TurnholdError } from "../core/errors.js";
 import type { AgentClientFlags } from "./agent-client.js";
 import { type ChoiceFlags, splitChoices } from "./choices.js";
 import { withAgentClient } from "./choose-agent.js";
+import { withoutRebuild } from "./environments/age.js";
 import { type InputFlags, readInputs } from "./inputs.js";
 import { keyboard } from "./keyboard.js";
 import { oneTurn } from "./one-turn.js";
@@ -42,7 +43,7 @@ export async function runCommand(
       model,
       maxTokens,
       warmSeconds: 0,
-      oneShot: { workspace: inputs.workspace },
+      maxAge: withoutRebuild(flags, inputs.workspace),
       questions: !json && keyboard.interactive,
     },
   );

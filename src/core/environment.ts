@@ -30,3 +30,6 @@ export interface PreparedEnvironment {
   error?: Failure;
   createdAt: Date;
 }
+
+/** The default of `workspaces.maxAgeSeconds`. */
+export const MAX_AGE_SECONDS = 12 * 3600;

@@ -49,11 +49,12 @@ export class OutsideEffects {
   #storing: Promise<unknown> = Promise.resolve();
 
   constructor(turn: SandboxTurn, earlier: OutsideCall[]) {
-    const { provider, relay } = turn.agent;
+    const { provider, relay, secrets } = turn.agent;
     this.#turn = turn;
     this.earlier = earlier;
     this.#areUnseen = provider.hasNetwork || relay.providerTools || relay.storedObjects;
-    this.arePossible = this.#areUnseen || provider.egress !== undefined || mayPush(turn);
+    this.arePossible =
+      this.#areUnseen || provider.egress !== undefined || mayPush(turn) || secrets.some(({ during }) => !during);
     this.#outcomeCharacters = earlier.reduce((sum, { outcome }) => sum + (outcome?.result.length ?? 0), 0);
     this.#reusable = earlier.filter((call) => call.digest);
     for (const call of earlier) this.#noted.set(call.id, { call, asker: undefined, isStored: true, isAnswered: false });

@@ -26,7 +26,17 @@ export function sandboxedAgent(
   const definition = HARNESSES[settings.kind];
   const { credentials, relay, checkpoints, workspaces } = common;
   const { store } = checkpoints;
-  const shape = [provider.kind, provider.configuration, settings, credentials, relay, store?.location, tools.specs];
+  const hosts = common.secrets.map(({ host, during }) => [host, during]);
+  const shape = [
+    provider.kind,
+    provider.configuration,
+    settings,
+    credentials,
+    relay,
+    store?.location,
+    tools.specs,
+    hosts,
+  ];
   const computers = new ComputerPool(maintenance, {
     ...{ agentId, provider, checkpoints, harness: settings.kind },
     configuration: hash("sha256", JSON.stringify(shape)),

@@ -3,6 +3,7 @@ import { checkpointLimitsSchema, storeSchema } from "../../checkpoint/options.js
 import type { CheckpointStore } from "../../checkpoint/store.js";
 import type { OfferedChoices } from "../../core/choices.js";
 import { egressListSchema } from "../../core/egress-list.js";
+import { MAX_AGE_SECONDS } from "../../core/environment.js";
 import { TurnholdError } from "../../core/errors.js";
 import { type GitIdentity, gitIdentitySchema } from "../../core/git-identity.js";
 import { BOTH_RETRY_OPTIONS, outageSecondsSchema } from "../../core/model-outage.js";
@@ -129,7 +130,7 @@ const sandboxOnly = z.object({
       allowPush: functionSchema<PushRule>().optional(),
       cacheScope:
         functionSchema<NonNullable<NonNullable<HarnessAgentOptions["workspaces"]>["cacheScope"]>>().optional(),
-      maxAgeSeconds: z.number().positive().default(43_200),
+      maxAgeSeconds: z.number().positive().default(MAX_AGE_SECONDS),
       setupNetwork: z.strictObject({ allow: egressListSchema }).optional(),
       setupTimeoutSeconds: secondsSchema.positive().default(900),
     })
