@@ -136,6 +136,18 @@ describeLocal("prepared environments", () => {
     expect(most).toBeLessThanOrEqual(4);
   });
 
+  test("runs beyond those that may wait for a build stay in the queue", ALL_ONLY, async () => {
+    const gitToken = (_, { sessionId }) => (sessionId.startsWith("environment-") ? new Promise(() => {}) : TOKEN);
+    const { agent, workspace, db } = await project(localSandbox(), { workspaces: { gitToken } });
+    const runs = Array.from({ length: 34 }, () => agent.run("Hello", { workspace }).catch(() => {}));
+    const waiting = `SELECT count(*) FILTER (WHERE status = 'RUNNING') AS running,
+      count(*) FILTER (WHERE status = 'PENDING' AND ready_at > now()) AS later
+      FROM runs JOIN lanes ON head_run_id = runs.id WHERE served_by <> 'environment'`;
+    await eventually(async () => expect(await db.sql(waiting)).toEqual([{ running: 32, later: 2 }]));
+    await db.close();
+    await Promise.all(runs);
+  });
+
   test("users share one only if cacheScope says so, and deleting a user deletes only theirs", async () => {
     const cacheScope = ({ userId }) => (userId?.startsWith("acme/") ? "acme" : undefined);
     const allowRepository = (_, { userId }) => userId !== "acme/eve";
@@ -162,6 +174,7 @@ describeLocal("prepared environments", () => {
       await agent.deleteSessions({ userId: "acme" }),
       await agent.deleteSessions({ userId: "acme/ada" }),
     ]).toEqual([1, 1]);
+    expect(await db.sql("SELECT FROM runs WHERE request::text LIKE '%acme/ada%'")).toEqual([]);
     expect((await agent.environments()).map(({ scope, userId }) => [scope, userId])).toEqual([
       [undefined, undefined],
       ["acme", undefined],

@@ -33,6 +33,8 @@ export type OutageStage = "unstarted" | "waiting" | "lost" | "leaving";
 export class HandedBack extends TurnholdError {
   readonly dependency: Dependency | undefined;
   readonly stage: OutageStage;
+  /** For an unstarted run: how long no worker is to claim it. */
+  delaySeconds = 0;
 
   constructor({ dependency, failure }: Outage | { dependency?: undefined; failure: Failure }, stage: OutageStage) {
     super(failure.code, failure.message);

@@ -52,12 +52,18 @@ export async function hold(tx: Sql, run: LockedRun, why: HoldReason): Promise<vo
 
 const PUT_BACK = `
 WITH run AS (UPDATE runs SET status = 'PENDING', attempt = attempt - 1 WHERE id = $1)
-UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + 1, ready_at = now(), waiting_for = $3 WHERE id = $2
+UPDATE lanes SET owner = NULL, fence = fence + 1, waiting = waiting + 1, waiting_for = $3,
+  ready_at = now() + make_interval(secs => $4) WHERE id = $2
 RETURNING pg_notify(current_schema(), 'ready')`;
 
 /** Undoes the claim of an attempt that has done nothing. The run is as it was, but for its `RunStarted`. */
-export async function putBack(tx: Sql, { runId, laneId }: RunPlace, waitingFor?: Failure): Promise<void> {
-  await tx.query(PUT_BACK, [runId, laneId, JSON.stringify(waitingFor)]);
+export async function putBack(
+  tx: Sql,
+  { runId, laneId }: RunPlace,
+  waitingFor?: Failure,
+  delaySeconds = 0,
+): Promise<void> {
+  await tx.query(PUT_BACK, [runId, laneId, JSON.stringify(waitingFor), delaySeconds]);
 }
 
 const LIVE = `

@@ -21,7 +21,7 @@ export async function settleFailure(attempt: Attempt, thrown: unknown): Promise<
   const lostItsHarness = hasCode(cause, "lease_lost", "computer_lost");
   const error = toFailure(lostItsHarness && report.awaitsAnswer && !attempt.savepoint ? approvalLost() : cause);
   const { code } = error;
-  const { stage, dependency } = cause instanceof HandedBack ? cause : {};
+  const { stage, dependency, delaySeconds } = cause instanceof HandedBack ? cause : {};
   const next = (touchedOutside: boolean, { lostAttempts }: { lostAttempts: number }): NextAttempt | undefined =>
     nextAttempt({ code, stage, touchedOutside }, { ...claim, lostAttempts }, report.policy, settings);
   await attempt.children?.stop(!next(false, claim) && code !== "lease_lost");
@@ -42,7 +42,7 @@ export async function settleFailure(attempt: Attempt, thrown: unknown): Promise<
       return { outcome: "paused" };
     }
     if (stage === "unstarted") {
-      await putBack(tx, run, dependency && error);
+      await putBack(tx, run, dependency && error, delaySeconds);
       return { outcome: "postponed", code };
     }
     // An attempt that begins with the interrupt commits the savepoint, and needs no computer for that.

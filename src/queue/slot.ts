@@ -1,12 +1,12 @@
 import { TurnholdError } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
+import type { Vacancies } from "./vacancies.js";
 
 /** What the attempts of one worker share. */
 export interface Slots {
   livePauses: number;
   onFreed(): void;
-  /** Resolves once the worker, and this user's share of it, have room for one more. */
-  vacancy(userId: string | undefined, signal: AbortSignal): Promise<void>;
+  vacancies: Vacancies;
 }
 
 interface SlotWatcher {
@@ -65,13 +65,19 @@ export class Slot {
     }
   }
 
-  /** The same for a wait that any number of runs may end at once. Each goes on only when there is room for it. */
-  lendUntilVacancy<Result>(wait: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
-    return this.lend(async () => {
-      const result = await wait();
-      await this.#slots.vacancy(this.#watcher.userId, signal);
-      return result;
-    });
+  /**
+   * The same for a wait that many runs share, and so end at once. Each goes on only when there is room for it. The
+   * attempt must have done nothing so far, since it is handed back if too many wait already.
+   */
+  lendUntilVacancy<Result>(subject: string, wait: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+    const { vacancies } = this.#slots;
+    return vacancies.counted(subject, () =>
+      this.lend(async () => {
+        const result = await wait();
+        await vacancies.wait(this.#watcher.userId, signal);
+        return result;
+      }),
+    );
   }
 
   /** The same for a wait that holds a harness, of which there may be only so many. */

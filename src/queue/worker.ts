@@ -74,16 +74,8 @@ export class Worker {
   readonly #settings: QueueSettings;
   readonly #onClaimed: (claim: Claim) => void;
   readonly #wakeup = new Wakeup();
-  readonly #vacancies = new Vacancies();
-  readonly #slots: Slots = {
-    livePauses: 0,
-    onFreed: this.#wakeup.notify,
-    vacancy: (userId, signal) => {
-      const vacancy = this.#vacancies.wait(userId, signal);
-      this.wake();
-      return vacancy;
-    },
-  };
+  readonly #vacancies = new Vacancies(() => this.wake());
+  readonly #slots: Slots = { livePauses: 0, onFreed: this.#wakeup.notify, vacancies: this.#vacancies };
   readonly #served = new Map<string, Executor | Resolver>();
   readonly #waiters = new Set<Waiter>();
   /** By session: a run that was taken over from a dead process and is to be run again here. */

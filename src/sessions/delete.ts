@@ -20,6 +20,15 @@ const MATCHES = `($1::text[] IS NULL OR s.id = ANY($1)) AND ($2::text IS NULL OR
   AND ($4::float IS NULL OR s.updated_at < now() - make_interval(secs => $4) AND NOT EXISTS (
     SELECT FROM runs r WHERE r.session_id = s.id AND coalesce(r.finished_at, now()) >= now() - make_interval(secs => $4)))`;
 
+// An environment of a wider scope stays, without the id and the metadata of the user who caused its build.
+const FORGET_ASKER = `
+WITH build AS (
+  UPDATE runs SET request = json_with(request, '{"metadata":null,"operation":{"kind":"prepare"}}'), expired = finished_at IS NOT NULL
+  WHERE id IN (SELECT e.id FROM environments e JOIN sessions s ON s.id = e.session_id WHERE scope IS NOT NULL AND ${MATCHES})
+    AND json_field(json_field(request, 'operation'), 'userId') #>> '{}' = $6
+  RETURNING id, expired
+) DELETE FROM events WHERE run_id IN (SELECT id FROM build WHERE expired)`;
+
 const STOP = `
 SELECT pg_notify(current_schema(), topic || id) FROM runs, unnest('{"cancel ","finished "}'::text[]) topic
 WHERE session_id = ANY($1) AND finished_at IS NULL`;
@@ -71,6 +80,7 @@ export async function deleteSessions(
   for (const { id } of found) deleted += await deleteSession(db, id, conditions);
   // After their sessions, one of which could otherwise begin another build.
   if (userId !== undefined && !sessionIds) {
+    await db.query(FORGET_ASKER, [null, null, components, idleSeconds, servedBy, userId]);
     const text = `SELECT id FROM sessions s WHERE ${MATCHES} AND parent_id = id`;
     for (const { id } of await db.query<{ id: string }>(text, [null, ...conditions])) await deleteSession(db, id);
   }

@@ -68,18 +68,17 @@ export function attendBuild({ queue, executor, attendedBuilds }: SandboxedAgent,
     .finally(() => attendedBuilds.delete(build.environmentId));
 }
 
-/** Gives the environment once its build has ended, or undefined if it has been dropped. */
+/** For a build that is attended. Gives the environment once it has ended, or undefined if it has been dropped. */
 export async function awaitBuild(
   agent: SandboxedAgent,
   build: EnvironmentRecord,
   onEvent: (event: RunEvent) => unknown,
   signal: AbortSignal,
 ): Promise<EnvironmentRecord | undefined> {
-  attendBuild(agent, build);
   try {
     for await (const event of agent.queue.watch.follow(runOf(build), { signal })) await onEvent(event);
   } catch (error) {
-    if (!hasCode(error, "run_not_found")) throw error;
+    if (!hasCode(error, "run_not_found", "stream_expired")) throw error;
   }
   return findEnvironment(agent.queue.db, build.environmentId);
 }

@@ -96,11 +96,12 @@ async function waitForBuild({ attempt, agent, source, place }: Start, target: Ta
   );
   let build: EnvironmentRecord | undefined = ordered;
   if (ordered.status === "building") {
-    await report.announce({ type: "WorkspaceProgress", stage: "environment", message: "Preparing the environment" });
-    build = await slot.lendUntilVacancy(
-      () => awaitBuild(agent, ordered, (event) => passOn(attempt, event), signal),
-      signal,
-    );
+    attendBuild(agent, ordered);
+    const wait = async (): Promise<EnvironmentRecord | undefined> => {
+      await report.announce({ type: "WorkspaceProgress", stage: "environment", message: "Preparing the environment" });
+      return awaitBuild(agent, ordered, (event) => passOn(attempt, event), signal);
+    };
+    build = await slot.lendUntilVacancy(ordered.environmentId, wait, signal);
     await endOpenCalls(report);
   }
   if (build?.status !== "failed") return undefined;
