@@ -87,17 +87,22 @@ describeLocal("git in a computer", () => {
   });
 
   test(
-    "without a rule, pushes over its own list with its own credentials, and fetches with the host's",
+    "without a rule, pushes over its own list with its own credentials, and fetches with the host's while it has any",
     ALL_ONLY,
     async () => {
       const dir = newRepository({ "a.txt": "one\n" });
       const { url } = await serveRepository(dir, TOKEN, { host: "127.0.0.2" });
       const sandbox = localSandbox({ network: { allow: [new URL(url).host] }, env: { OWN: TOKEN } });
-      const { turn } = await sandboxed("claude", sandbox, { workspaces: { gitToken } });
+      let token = TOKEN;
+      const { turn } = await sandboxed("claude", sandbox, { workspaces: { gitToken: () => token } });
       const helper = "credential.helper='!echo username=x-access-token; echo password=$OWN; :'";
       const commands = `git fetch -q && ! git push origin HEAD:no 2> /dev/null && git -c ${helper} push -q origin HEAD:own`;
-      await turn(prompt(commands), { workspace: { repository: url } });
-      expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("own\ntrunk");
+      const setup = `git -c ${helper} push -q origin HEAD:setup`;
+      await turn(prompt(commands), { workspace: { repository: url, setup } });
+      expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("own\nsetup\ntrunk");
+      token = undefined;
+      const later = await turn(prompt(`git -c ${helper} pull -q --ff-only && git remote get-url origin`));
+      expect(outputsOf(later)).toEqual([url]);
     },
   );
 

@@ -102,6 +102,13 @@ test(
   },
 );
 
+test("the warning for a pointer does not quote the error of gitToken", ALL_ONLY, async () => {
+  const { url } = await served({ "a.bin": "one" });
+  const tokens = [TOKEN];
+  const { warnings } = await fetched(url, { gitToken: () => tokens.pop() ?? Promise.reject(new Error("canary")) });
+  expect(warnings).toEqual([expect.stringMatching(/pointer: workspaces.gitToken failed\.$/)]);
+});
+
 test("an abort ends a download that hangs", ALL_ONLY, async () => {
   const { lfs, url } = await served({ "a.bin": "one" });
   const stop = new AbortController();

@@ -84,6 +84,13 @@ test("an allowed submodule on another origin is not sent the one token that gitT
   expect([sh("cat far/lib.txt"), new Set(headers)]).toEqual(["lib\n", new Set([undefined])]);
 });
 
+test("the warning for a submodule does not quote the error of gitToken", ALL_ONLY, async () => {
+  const { url } = await served(repositories("repo lib; repo app; link lib ../lib; save"));
+  const failing = (asked) => (asked === url ? gitToken() : Promise.reject(new Error("canary")));
+  const { warnings } = await fetched(url, { gitToken: failing });
+  expect(warnings).toEqual([expect.stringMatching(/could not be read \(workspaces.gitToken failed\)\.$/)]);
+});
+
 test("a submodule from a server cannot name a folder, though the session's repository is one", ALL_ONLY, async () => {
   const root = repositories('repo lib; repo middle; link disk "file://$HOME/lib"; save');
   const { url } = await serveRepository(join(root, "middle"));

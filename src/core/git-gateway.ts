@@ -18,15 +18,18 @@ export interface LfsBatchReply {
   }[];
 }
 
+/** Without the look-behind, a long run of slashes elsewhere in the text would take quadratic time. */
+export const withoutEndSlashes = (text: string): string => text.replace(/(?<!\/)\/+$/, "");
+
 /** A URL without `.git` and with it. Servers take both for the same repository. */
 export function spellingsOf(url: string): [string, string] {
-  const stem = url.replace(/\/+$/, "").replace(/(?<!\/)\.git$/, "");
+  const stem = withoutEndSlashes(url).replace(/(?<!\/)\.git$/, "");
   return [stem, `${stem}.git`];
 }
 
 /** Where the gateway serves a repository. It keeps the URL readable, since git shows it in its errors. */
 export function gatewayPathOf(url: string): string {
-  const path = url.replace(/\/+$/, "").replace(/:\/\/+/, "/");
+  const path = withoutEndSlashes(url).replace(/:\/\/+/, "/");
   // A client would resolve a segment of dots.
   return GIT_PATH + path.replace(/[^\w.~@:/+-]|(?<=\/)\.(?=\.?\/)/gu, (odd) => `=${Buffer.from(odd).toString("hex")}`);
 }

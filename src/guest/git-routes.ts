@@ -31,9 +31,10 @@ function byProxy(url: string, gateway: string, pin: string | undefined): GitSett
 }
 
 /** Git rewrites by the longest prefix, so a rewrite to itself leaves `app-other`, or a push, as it is. */
-function exceptions({ url, hasOwnWay, pushesItself }: RemoteRoute): GitSetting[] {
+function exceptions({ url, hasOwnWay, hasSecretsRule, pushesItself }: RemoteRoute): GitSetting[] {
   const spellings = spellingsOf(url);
-  const others = hasOwnWay ? spellings.flatMap((spelling) => NAME_CHARACTERS.map((next) => spelling + next)) : [];
+  const others =
+    hasOwnWay || hasSecretsRule ? spellings.flatMap((spelling) => NAME_CHARACTERS.map((next) => spelling + next)) : [];
   const pushes = pushesItself ? [rewrite(spellings[0], spellings[0], "pushInsteadOf")] : [];
   return [...others.map((prefix) => rewrite(prefix, prefix)), ...pushes];
 }
@@ -49,10 +50,14 @@ function sshForms({ url, hasOwnWay }: RemoteRoute): string[] {
 export function routeSettings({ routes, pin }: RemotesCall, gatewayPort: number, env: NodeJS.ProcessEnv): GitSetting[] {
   const gateway = `http://127.0.0.1:${gatewayPort}`;
   // A proxy is for fetches and pushes alike, and `no_proxy` outranks it.
-  const isProxied = ({ url, pushesItself }: RemoteRoute): boolean =>
-    /^https?:/.test(url) && !pushesItself && !isExemptFromProxy(hostOf(url), env);
+  const isProxied = ({ url, fetchesItself, pushesItself }: RemoteRoute): boolean =>
+    /^https?:/.test(url) && !fetchesItself && !pushesItself && !isExemptFromProxy(hostOf(url), env);
   const settingsFor = (route: RemoteRoute): GitSetting[] => {
     const spellings = spellingsOf(route.url);
+    if (route.fetchesItself)
+      return route.pushesItself
+        ? []
+        : spellings.map((url) => rewrite(url, gateway + gatewayPathOf(url), "pushInsteadOf"));
     const stem = isProxied(route) ? spellings[0] : gateway + gatewayPathOf(spellings[0]);
     const own = spellings.flatMap((url) =>
       isProxied(route) ? byProxy(url, gateway, pin) : [rewrite(url, gateway + gatewayPathOf(url))],

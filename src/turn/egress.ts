@@ -40,6 +40,15 @@ export function reachableHosts(turn: SandboxTurn): string[] | undefined {
   return [...rules.map((rule) => describe(rule, list.has(destinationOfRule(rule)))), ...allow];
 }
 
+/** What leads to a host in that phase. `isOpen`: the network or the list does. */
+export function waysTo(turn: SandboxTurn, phase: EgressPhase, to: Destination): { isOpen: boolean; hasRule: boolean } {
+  const { allow = [], rules = [] } = reachIn(turn, phase) ?? {};
+  return {
+    isOpen: turn.agent.provider.hasNetwork || new AllowList(allow).has(to),
+    hasRule: new AllowList(rules.map(({ host }) => host)).has(to),
+  };
+}
+
 /** The schema has checked the host. */
 const destinationOfRule = ({ host }: SecretRule): Destination => destinationOf(host, 443) as Destination;
 

@@ -1,9 +1,12 @@
+import { abortable } from "../core/abort.js";
 import { warn } from "../core/errors.js";
-import { AllowList, destinationOf } from "../gateway/allow-list.js";
+import type { RepositoryAccess } from "../core/git.js";
+import { repositoryAddress } from "../core/repository-url.js";
+import { type Destination, destinationOf } from "../gateway/allow-list.js";
 import type { PushPolicy } from "../gateway/git/push-guard.js";
 import type { RemoteRoute } from "../guest/protocol/remotes.js";
 import { hostGitEnvironment } from "../workspace/sources/git.js";
-import { egressEnv } from "./egress.js";
+import { type EgressPhase, egressEnv, waysTo } from "./egress.js";
 import { uploadLfsObjects } from "./lfs-push.js";
 import { repositoryAccess } from "./repository-access.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
@@ -11,6 +14,8 @@ import type { SandboxTurn } from "./sandboxed-agent.js";
 export interface GitReach {
   /** `rule`: the refs that `workspaces.allowPush` allows. `{ ref }`: that whole ref alone. */
   push: "none" | "rule" | { ref: string };
+  /** Whose commands run, which may have credentials of their own. Left out for turnhold's, which always use the host. */
+  phase?: EgressPhase;
   /** Awaited before a push leaves the host. It has to check the fence, which is all that the default does. */
   beforePush?(): Promise<void>;
   /** For the command that uploads a push's LFS objects, which runs `git` in the workspace while the ref is open. */
@@ -40,25 +45,51 @@ function refusalFor({ attempt, agent }: SandboxTurn, url: string, { push }: GitR
   };
 }
 
-/** Whether the computer's network or its list leads to a repository's server. */
-function hasOwnWay({ agent: { provider } }: SandboxTurn, url: string): boolean {
-  if (url.startsWith("file:")) return false;
-  if (provider.hasNetwork) return true;
+function serverOf(url: string): Destination | undefined {
+  if (url.startsWith("file:")) return undefined;
   const [, scheme = "ssh", authority = ""] = /^(?:(\w+):\/\/)?(?:[^/@]*@)?([^/]*)/.exec(url) ?? [];
-  const to = destinationOf(
+  return destinationOf(
     url.includes("://") ? authority : authority.replace(/:.*/, ""),
     { http: 80, https: 443 }[scheme] ?? 22,
   );
-  return Boolean(to && provider.egress && new AllowList(provider.egress).has(to));
 }
 
-async function route(turn: SandboxTurn, urls: string[], { push }: GitReach): Promise<void> {
-  const { attempt, agent, computer } = turn;
-  const routes = urls.map((url): RemoteRoute => {
-    const own = hasOwnWay(turn, url);
-    // Without a rule the host pushes nothing, and has no reason to stand in the way of the agent's own credentials.
-    return { url, hasOwnWay: own, pushesItself: own && push === "rule" && !agent.allowPush };
+/** The origin of the session's repository, if that takes a token and the host has none. */
+async function originWithoutToken(access: RepositoryAccess, signal: AbortSignal): Promise<string | undefined> {
+  const { transport, origin } = repositoryAddress(access.url);
+  if (transport !== "http") return undefined;
+  const token = await abortable(access.token(access.url), signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    warn(`workspaces.gitToken failed for ${access.url}, so git is left to the agent's own credentials`, error);
   });
+  return token ? undefined : origin;
+}
+
+async function routesFor(
+  turn: SandboxTurn,
+  access: RepositoryAccess,
+  urls: string[],
+  { phase }: GitReach,
+): Promise<RemoteRoute[]> {
+  const { attempt, agent } = turn;
+  // Without a rule the host pushes nothing, and has no reason to stand in the way of the agent's own credentials.
+  const usesOwnWay = phase !== undefined && !agent.allowPush;
+  const ways = urls.map((url) => {
+    const server = serverOf(url);
+    return { url, isOpen: false, hasRule: false, ...(server && waysTo(turn, phase ?? "turn", server)) };
+  });
+  const tokenless = usesOwnWay && ways[0]?.isOpen ? await originWithoutToken(access, attempt.signal) : undefined;
+  return ways.map(({ url, isOpen, hasRule }) => ({
+    url,
+    hasOwnWay: isOpen,
+    hasSecretsRule: hasRule,
+    fetchesItself: repositoryAddress(url).origin === tokenless,
+    pushesItself: usesOwnWay && isOpen && !(phase === "turn" && attempt.isPlanning),
+  }));
+}
+
+async function route(turn: SandboxTurn, routes: RemoteRoute[]): Promise<void> {
+  const { attempt, computer } = turn;
   const noProxy = (egressEnv(turn, "turn") ?? egressEnv(turn, "setup"))?.no_proxy;
   const told = JSON.stringify([routes, noProxy]);
   if (computer.gateway.git.routes === told) return;
@@ -82,7 +113,7 @@ export async function withGit<Result>(
   const access = repositoryAccess(turn);
   if (!access) return work();
   const submodules = attempt.claim.workspace?.submodules ?? [];
-  await route(turn, [...new Set([access.url, ...submodules])], reach);
+  await route(turn, await routesFor(turn, access, [...new Set([access.url, ...submodules])], reach));
   const push: PushPolicy = {
     refusal: refusalFor(turn, access.url, reach),
     beforeEffect: () => reach.beforePush?.() ?? attempt.lease.confirm(),

@@ -150,7 +150,7 @@ async function ask(
   };
   const beforeEffect = (): Promise<void> => outside.beforeEffect();
   const end = await withEgress(turn, { phase: "turn", beforeConnect: beforeEffect }, () =>
-    withGit(turn, { push: attempt.isPlanning ? "none" : "rule", beforePush: beforeEffect }, () =>
+    withGit(turn, { push: attempt.isPlanning ? "none" : "rule", phase: "turn", beforePush: beforeEffect }, () =>
       interruptibly(turn, () => computer.guest.turn(request, heard, attempt.signal, host)),
     ),
   ).finally(() => feed.end());

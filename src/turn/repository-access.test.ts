@@ -11,6 +11,7 @@ test.for([
   ["one token for all", () => "own", undefined],
   ["one token under several users", (url) => `${new URL(url).host}:own`, undefined],
   ["a new token each time", () => `own-${made++}`, undefined],
+  ["two tokens in turn", () => `own-${made++ % 2}`, undefined],
   ["a token for each host", (url) => (url === FAR ? "far" : "own"), "far"],
 ])("with %s, another origin never gets the repository's", async ([, gitToken, far]) => {
   const { token } = access({ gitToken: async (url) => gitToken(url) });

@@ -16,15 +16,17 @@ const isSameOrigin = (a: string, b: string): boolean => repositoryAddress(a).ori
 
 /**
  * Many a `gitToken` ignores its URL. So another origin gets a token only if that is seen not to be the repository's,
- * which cannot be told of a function that makes a new one for each call.
+ * which cannot be told of a function whose answer for the repository changes from call to call.
  */
 async function tokenFor(url: string, own: string, rules: Rules): Promise<string | undefined> {
   if (isSameOrigin(url, own)) return rules.gitToken(url);
   const before = await rules.gitToken(own);
   const token = await rules.gitToken(url);
-  if (token === undefined || before === undefined) return token;
-  if (secretOfGitToken(token) === secretOfGitToken(before)) return undefined;
-  return (await rules.gitToken(own)) === before ? token : undefined;
+  if (token === undefined) return undefined;
+  if (before !== undefined && secretOfGitToken(token) === secretOfGitToken(before)) return undefined;
+  // Twice, since a function that alternates between two tokens is back at the first by now.
+  const after = [await rules.gitToken(own), await rules.gitToken(own)];
+  return after.every((again) => again === before) ? token : undefined;
 }
 
 async function refusalOf(url: string, own: string, rules: Rules): Promise<string | undefined> {

@@ -12,9 +12,9 @@ export async function runSetup(turn: SandboxTurn, command: string): Promise<void
   const { attempt, computer } = turn;
   // A set-up is repeated until it has committed, so nothing is recorded of what it reaches.
   const egress = { phase: "setup", beforeConnect: () => attempt.lease.confirm() } as const;
-  await withEgress(turn, egress, () => withGit(turn, { push: "none" }, () => runCommand(turn, command))).catch(
-    (error: unknown) => explainFailedSetup(turn, error),
-  );
+  await withEgress(turn, egress, () =>
+    withGit(turn, { push: "none", phase: "setup" }, () => runCommand(turn, command)),
+  ).catch((error: unknown) => explainFailedSetup(turn, error));
   warnOfEviction(attempt, (await computer.guest.trim(attempt.signal)).eviction);
 }
 

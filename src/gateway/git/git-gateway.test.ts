@@ -153,11 +153,20 @@ describe("the gateway", () => {
     expect([requests, token.mock.calls]).toEqual([[], []]);
   });
 
-  test("leaves a repository with a longer name to the computer's own network", async () => {
-    const { url, sh } = await served({ route: { hasOwnWay: true }, isProxied: false });
-    const others = [`${url}-other`, `${url}2.git`, `${url}.github.io`];
-    expect(await sh(others.map((other) => `git ls-remote --get-url ${other}`).join(";"))).toBe(others.join("\n"));
+  test("refuses an LFS batch with far more values than one needs", async () => {
+    const { address } = await served();
+    const body = JSON.stringify({ operation: "download", objects: [], transfers: Array(2000).fill("basic") });
+    expect((await fetch(`${address}/info/lfs/objects/batch`, { method: "POST", body })).status).toBe(422);
   });
+
+  test.for(["hasOwnWay", "hasSecretsRule"])(
+    "leaves a repository with a longer name to a computer that %s",
+    async (way) => {
+      const { url, sh } = await served({ route: { [way]: true }, isProxied: false });
+      const others = [`${url}-other`, `${url}2.git`, `${url}.github.io`];
+      expect(await sh(others.map((other) => `git ls-remote --get-url ${other}`).join(";"))).toBe(others.join("\n"));
+    },
+  );
 
   test("fetches the submodules that are allowed, and pushes to none", async () => {
     const [dir, lib] = [newRepository({ a: "" }), newRepository({ b: "" })];

@@ -27,6 +27,7 @@ async function secured() {
 
 test("an https repository keeps its URL in the computer, and is reached only with an authority that the host names", async () => {
   const { dir, url, requests, bundle, sh, work } = await secured();
+  vi.stubEnv("NODE_TLS_REJECT_UNAUTHORIZED", "0");
   expect(await sh("git fetch")).toMatch(/remote: turnhold got no answer .*UNABLE_TO_VERIFY/);
   expect(requests).toEqual([]);
   vi.stubEnv("GIT_SSL_CAINFO", bundle);

@@ -1,14 +1,14 @@
 import { once } from "node:events";
 import { readdir, readFile } from "node:fs/promises";
 import { request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
-import { connect, isIP, type LookupFunction, type Socket } from "node:net";
+import { connect, type LookupFunction, type Socket } from "node:net";
 import { delimiter, join } from "node:path";
 import { Readable } from "node:stream";
-import { connect as connectTls, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import { LRUCache } from "lru-cache";
+import { rootCertificates } from "node:tls";
 import { isExemptFromProxy } from "../../core/no-proxy.js";
 import { systemBundle } from "../../core/system-roots.js";
 import { ProxyError } from "../dialer.js";
+import { startVerifiedTls, type TrustedRoots } from "../server-tls.js";
 
 export interface HostRequest {
   method: string;
@@ -31,22 +31,17 @@ async function filesIn(dir: string): Promise<string[]> {
   );
 }
 
-/** Parsing a machine's authorities takes tens of milliseconds. */
-const contexts = new LRUCache<string, SecureContext, { files: string[]; dirs: string[] }>({
-  max: 4,
-  ttl: 300_000,
-  async fetchMethod(_key, _stale, { context: { files, dirs } }) {
-    const named = await readAll([...files, ...(await Promise.all(dirs.map(filesIn))).flat()]);
-    const system = files.length > 0 ? [] : await readAll([systemBundle() ?? ""]);
-    const ca = [...named, ...system];
-    return createSecureContext({ ca: ca.length > 0 ? ca : [...rootCertificates] });
-  },
-});
+async function readRoots(files: string[], dirs: string[]): Promise<string[]> {
+  const named = await readAll([...files, ...(await Promise.all(dirs.map(filesIn))).flat()]);
+  const system = files.length > 0 ? [] : await readAll([systemBundle() ?? ""]);
+  const roots = [...named, ...system];
+  return roots.length > 0 ? roots : [...rootCertificates];
+}
 
-function trustedBy(env: NodeJS.ProcessEnv): Promise<SecureContext> {
+function trustedBy(env: NodeJS.ProcessEnv): TrustedRoots {
   const files = [env.GIT_SSL_CAINFO, env.SSL_CERT_FILE].flatMap((path) => path || []);
   const dirs = [env.GIT_SSL_CAPATH, env.SSL_CERT_DIR].flatMap((paths) => (paths ? paths.split(delimiter) : []));
-  return contexts.forceFetch(JSON.stringify([files, dirs]), { context: { files, dirs } });
+  return { key: JSON.stringify(["git", files, dirs]), read: () => readRoots(files, dirs) };
 }
 
 const hostOf = ({ hostname }: URL): string => hostname.replace(/^\[|\]$/g, "");
@@ -88,9 +83,7 @@ async function open(url: URL, signal: AbortSignal, tunnel?: Socket, lookup?: Loo
     tunnel ??
     (await ready(connect({ host, port: portOf(url), noDelay: true, ...(lookup && { lookup }) }), "connect", signal));
   if (url.protocol !== "https:") return socket;
-  const secureContext = await trustedBy(process.env);
-  const servername = isIP(host) ? undefined : host;
-  return ready(connectTls({ socket: socket.setTimeout(0), host, servername, secureContext }), "secureConnect", signal);
+  return ready(await startVerifiedTls(socket.setTimeout(0), host, trustedBy(process.env)), "secureConnect", signal);
 }
 
 async function tunnelTo(url: URL, proxy: URL, signal: AbortSignal): Promise<Socket> {

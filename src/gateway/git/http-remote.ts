@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { withoutEndSlashes } from "../../core/git-gateway.js";
 import { gitAuthorization, gitServerText } from "../../core/git-token.js";
 import { ProxyError } from "../dialer.js";
 import { EchoMask, secretsIn } from "../secrets/echoes.js";
@@ -62,7 +63,7 @@ export class HttpRemote implements GitRemote {
       ...{ "user-agent": "git/2 (turnhold)", accept: "*/*", pragma: "no-cache", ...request.headers },
       ...(token && { authorization: gitAuthorization(token) }),
     };
-    const response = await hostRequest(new URL(`${this.#url.replace(/\/+$/, "")}/${path}`), { ...request, headers });
+    const response = await hostRequest(new URL(`${withoutEndSlashes(this.#url)}/${path}`), { ...request, headers });
     const { statusCode: status = 502 } = response;
     const type = response.headers["content-type"] ?? "";
     if (status === 200)

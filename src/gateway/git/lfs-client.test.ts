@@ -92,3 +92,9 @@ test("the host's proxy is used, but not to reach a private address", async () =>
   proxy.hrefOf = server.hrefOf;
   expect([await text(client.download(ONE)), server.requests]).toEqual(["one", []]);
 });
+
+test("an answer with far more values than a batch needs is refused, though each is well-formed", async () => {
+  const { server, client } = await connected();
+  server.answer = (_, response) => response.end(JSON.stringify({ objects: Array(20_000).fill({ oid: ONE.oid }) }));
+  await expect(client.batch("download", [ONE])).rejects.toThrow("not that of an LFS server");
+});

@@ -1,7 +1,9 @@
 import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
+import { withoutEndSlashes } from "../../core/git-gateway.js";
 import { gitAuthorization, gitServerText } from "../../core/git-token.js";
+import { shapeOf } from "../../core/json-shape.js";
 import { repositoryAddress } from "../../core/repository-url.js";
 import { LfsConnections, LfsRefusal, type LfsRequest } from "./lfs-connections.js";
 
@@ -39,6 +41,8 @@ export const LFS_BATCH_SIZE = 100;
 const MEDIA_TYPE = "application/vnd.git-lfs+json";
 const MAX_BATCH_BYTES = 4 << 20;
 const MAX_ERROR_BYTES = 64 << 10;
+/** Bytes are not enough: zod builds an issue of nearly a kilobyte for each `{}`. */
+const MAX_VALUES = 200 * LFS_BATCH_SIZE;
 const MAX_REDIRECTS = 5;
 /** These decide where a request goes and how its body is read, which is not the server's to say. */
 const OWN_HEADERS = /^(host|connection|upgrade|te|expect|content-length|transfer-encoding|accept-encoding)$/i;
@@ -60,7 +64,7 @@ export type LfsAnswer = z.output<typeof answerSchema>;
 export function lfsEndpointOf(repository: string): string | undefined {
   const { transport, origin, hostname, path } = repositoryAddress(repository);
   if (transport === "file") return undefined;
-  return `${transport === "ssh" ? `https://${hostname}` : origin}/${path.replace(/(\.git)?\/*$/, "")}.git/info/lfs`;
+  return `${transport === "ssh" ? `https://${hostname}` : origin}/${withoutEndSlashes(path).replace(/\.git$/, "")}.git/info/lfs`;
 }
 
 /** Throws unless the bytes are the object's. The last piece waits for that, so that wrong content never arrives whole. */
@@ -84,7 +88,7 @@ export async function* verifiedLfsContent(
   if (held) yield held;
 }
 
-/** Undefined if it is longer, or no JSON. */
+/** Undefined if it is longer, has too many values, or is no JSON. */
 async function jsonOf(response: IncomingMessage, maxBytes: number): Promise<unknown> {
   const pieces: Buffer[] = [];
   let size = 0;
@@ -93,8 +97,9 @@ async function jsonOf(response: IncomingMessage, maxBytes: number): Promise<unkn
     if (size > maxBytes) return undefined;
     pieces.push(piece);
   }
+  const json = Buffer.concat(pieces);
   try {
-    return JSON.parse(Buffer.concat(pieces).toString());
+    return shapeOf(json).values > MAX_VALUES ? undefined : JSON.parse(json.toString());
   } catch {
     return undefined;
   }
@@ -125,7 +130,7 @@ export class LfsClient {
     const { repository, endpoint = lfsEndpointOf(repository), signal } = options;
     if (!endpoint) throw new LfsRefusal("a file URL has no LFS server");
     this.#options = options;
-    this.#batchUrl = new URL(`${endpoint.replace(/\/+$/, "")}/objects/batch`);
+    this.#batchUrl = new URL(`${withoutEndSlashes(endpoint)}/objects/batch`);
     this.#connections = new LfsConnections(repositoryAddress(repository).hostname, signal);
   }
 

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { z } from "zod";
 import { systemCodeOf } from "../../core/errors.js";
 import type { LfsBatchReply } from "../../core/git-gateway.js";
+import { shapeOf } from "../../core/json-shape.js";
 import { ProxyError } from "../dialer.js";
 import { type GitExchange, passOn } from "./exchange.js";
 import { LFS_BATCH_SIZE, type LfsAnswer, LfsClient, type LfsObject, LfsServerError } from "./lfs-client.js";
@@ -10,6 +11,8 @@ import { drain } from "./refusal.js";
 import { bodyOf } from "./request-body.js";
 
 const MAX_BATCH_BYTES = 64 * 1024;
+/** Zod reports on every element before it looks at their number. */
+const MAX_BATCH_VALUES = 10 * LFS_BATCH_SIZE;
 
 const batchSchema = z.object({
   operation: z.enum(["download", "upload"]),
@@ -24,6 +27,7 @@ async function readBatch(request: IncomingMessage): Promise<z.output<typeof batc
     if (text.length > MAX_BATCH_BYTES) throw new ProxyError(413, `A batch can have ${LFS_BATCH_SIZE} objects.`);
   }
   try {
+    if (shapeOf(text).values > MAX_BATCH_VALUES) throw new RangeError("too many values");
     return batchSchema.parse(JSON.parse(Buffer.from(text, "latin1").toString()));
   } catch {
     throw new ProxyError(422, `That is no batch of at most ${LFS_BATCH_SIZE} LFS objects.`);

@@ -1,5 +1,5 @@
 import type { RepositoryAccess } from "../../core/git.js";
-import { gatewayPathOf, spellingsOf } from "../../core/git-gateway.js";
+import { gatewayPathOf, spellingsOf, withoutEndSlashes } from "../../core/git-gateway.js";
 import { ProxyError } from "../dialer.js";
 import { CommandRemote } from "./command-remote.js";
 import type { GitExchange } from "./exchange.js";
@@ -37,7 +37,7 @@ export class Repositories {
   /** The repository that a URL, or a path of the gateway, stands for. Only its known URL goes any further. */
   async at(name: string): Promise<Pick<GitExchange, "url" | "remote" | "token">> {
     const { access, hostEnv } = this.#given;
-    const url = this.#urls.get(name.startsWith("/") ? name.replace(/\/+$/, "") : gatewayPathOf(name));
+    const url = this.#urls.get(name.startsWith("/") ? withoutEndSlashes(name) : gatewayPathOf(name));
     if (!url) throw new ProxyError(403, `turnhold lets git reach only ${access.url} and its submodules.`);
     const refusal = url === access.url ? undefined : await this.#refusalOf(url);
     if (refusal) throw new ProxyError(403, `turnhold does not fetch the submodule ${url}: ${refusal}`);

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { request as httpRequest, type IncomingMessage } from "node:http";
-import { isIP, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import { connect, createSecureContext, type SecureContext } from "node:tls";
 import { systemRoots } from "../../core/system-roots.js";
 import { authorityOf, type Destination, isPublicAddress } from "../allow-list.js";
 import { type Dialer, ProxyError } from "../dialer.js";
+import { startVerifiedTls } from "../server-tls.js";
 
 /** Where a request goes, and whether by TLS. */
 export interface Site extends Destination {
@@ -34,23 +34,9 @@ export function hostHeaderOf(site: Site): string {
 
 export const originOf = (site: Site): string => `${site.isSecure ? "https" : "http"}://${hostHeaderOf(site)}`;
 
-/** Parsing the roots blocks the process for a tenth of a second, so it is done once. */
-let trusted: { files: string; context: SecureContext } | undefined;
-
-function trustedRoots(): SecureContext {
-  const files = `${process.env.SSL_CERT_FILE} ${process.env.NODE_EXTRA_CA_CERTS}`;
-  if (trusted?.files !== files) trusted = { files, context: createSecureContext({ ca: systemRoots() }) };
-  return trusted.context;
-}
-
 async function secure(socket: Socket, site: Site, signal: AbortSignal): Promise<Socket> {
-  const { host } = site;
-  const tls = connect({
-    ...{ socket, host, servername: isIP(host) ? undefined : host },
-    secureContext: trustedRoots(),
-    // Said outright, or NODE_TLS_REJECT_UNAUTHORIZED could turn it off.
-    rejectUnauthorized: true,
-  }).on("error", () => {});
+  const key = JSON.stringify(["node", process.env.SSL_CERT_FILE, process.env.NODE_EXTRA_CA_CERTS]);
+  const tls = await startVerifiedTls(socket, site.host, { key, read: systemRoots });
   await once(tls, "secureConnect", { signal }).catch((error: unknown) => {
     throw tls.authorizationError ? new UntrustedServer(site, String(tls.authorizationError)) : error;
   });

@@ -2,6 +2,10 @@ export interface RemoteRoute {
   url: string;
   /** The computer has a way of its own to that host, on which its other repositories have to stay reachable. */
   hasOwnWay: boolean;
+  /** A secrets rule leads to that host, so its other repositories may be reachable even without such a way. */
+  hasSecretsRule: boolean;
+  /** Fetches take the computer's own way, since the host has no token to add. */
+  fetchesItself: boolean;
   /** Pushes go that way, with whatever credentials the agent has. */
   pushesItself: boolean;
 }

@@ -1,4 +1,5 @@
 import type { Limits } from "../../checkpoint/format/object.js";
+import { warn } from "../../core/errors.js";
 import type { RepositoryAccess, WorkspaceProgress } from "../../core/git.js";
 import { gitServerText } from "../../core/git-token.js";
 
@@ -28,3 +29,14 @@ export interface Clone {
 
 /** A name or a path that a repository chose, for a message. */
 export const quotedName = (name: string): string => JSON.stringify(gitServerText(name, undefined, 200));
+
+/** The job's access, for a part whose failure is stored as a warning. The operator's error is not for its readers. */
+export function accessForPart({ access, signal }: FetchJob): RepositoryAccess {
+  const token = (url: string): Promise<string | undefined> =>
+    access.token(url).catch((error: unknown) => {
+      signal?.throwIfAborted();
+      warn(`workspaces.gitToken failed for ${url}`, error);
+      throw new Error("workspaces.gitToken failed");
+    });
+  return { ...access, token };
+}

@@ -6,7 +6,7 @@ import { readRepositoryUrl, repositoryAddress } from "../../core/repository-url.
 import { LfsClient, type LfsObject, lfsEndpointOf, verifiedLfsContent } from "../../gateway/git/lfs-client.js";
 import { LfsRefusal } from "../../gateway/git/lfs-connections.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
-import type { Clone, FetchJob } from "./fetch-job.js";
+import { accessForPart, type Clone, type FetchJob } from "./fetch-job.js";
 import { attempted, gitIn } from "./git.js";
 import { type Config, settingOf } from "./git-config.js";
 
@@ -59,11 +59,11 @@ async function otherEndpoint(url: string, config: Config, { access }: FetchJob):
 
 /** `config` is the repository's `.lfsconfig`. A repository on this host has its objects there, whatever that says. */
 export async function openLfsSource({ dir, url }: Clone, config: Config, job: FetchJob): Promise<LfsSource> {
-  const { access, signal } = job;
+  const { signal } = job;
   if (repositoryAddress(url).transport === "file") return onDisk(await storeOf(url, signal));
   const endpoint = await otherEndpoint(url, config, job);
   const head = await attempted(gitIn(dir, signal)("symbolic-ref", "--quiet", "HEAD"));
-  const token = await access.token(endpoint ?? url);
+  const token = await accessForPart(job).token(endpoint ?? url);
   const client = new LfsClient({ repository: url, endpoint, token, ref: head && fromLatin1(head), signal });
   return {
     isOwnServer: endpoint === undefined,

@@ -5,7 +5,7 @@ import { readSubmoduleUrl, refusalOfTransport, repositoryAddress } from "../../c
 import { toLatin1 } from "../../guest/protocol/entries.js";
 import { clone } from "./clone.js";
 import { tooLarge } from "./entries.js";
-import { type Clone, type FetchJob, quotedName } from "./fetch-job.js";
+import { accessForPart, type Clone, type FetchJob, quotedName } from "./fetch-job.js";
 import { gitIn } from "./git.js";
 import { addTextConfig } from "./git-config.js";
 import {
@@ -111,6 +111,7 @@ class SubmoduleFetch {
     const label = `Submodule ${quotedName(path)}`;
     const job: FetchJob = {
       ...this.#job,
+      access: accessForPart(this.#job),
       limits: { ...limits, maxBytes: limits.maxBytes - size.bytes, maxEntries: limits.maxEntries - size.entries },
       onProgress: (progress) => onProgress({ ...progress, message: `${label}: ${progress.message}` }),
     };

@@ -29,6 +29,11 @@ export class Channel extends Duplex {
     this.on("error", () => {});
   }
 
+  /** The other side has closed it, or is about to, though this side may have more to read. */
+  get isLeftByPeer(): boolean {
+    return this.#peerGone || (this.writableFinished && this.peerLastWords !== undefined);
+  }
+
   receive({ type, payload }: Frame): void {
     if (type === FRAME.reset) {
       this.#abandon();

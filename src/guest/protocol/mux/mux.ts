@@ -25,11 +25,11 @@ export class Mux {
   readonly closed: Promise<Error | undefined>;
   readonly #options: MuxOptions;
   readonly #channels = new Map<number, Channel>();
+  readonly #accepted = new Set<Channel>();
   #resolve: (reason: Error | undefined) => void = () => {};
   #open = true;
   #greeted = false;
   #nextId: number;
-  #accepted = 0;
 
   constructor(options: MuxOptions) {
     const { input, output, side } = options;
@@ -113,10 +113,17 @@ export class Mux {
     const { maxAccepted, accept } = this.#options;
     if (id % 2 === this.#nextId % 2 || this.#channels.has(id))
       throw misbehaved("opened a channel that was not its own");
-    if (++this.#accepted > maxAccepted) throw misbehaved(`held more than ${maxAccepted} connections to the host`);
-    accept(
-      payload.toString(),
-      this.#add(id).once("close", () => this.#accepted--),
-    );
+    if (this.#accepted.size >= maxAccepted) this.#makeRoom();
+    const channel = this.#add(id);
+    this.#accepted.add(channel.once("close", () => this.#accepted.delete(channel)));
+    accept(payload.toString(), channel);
+  }
+
+  /** A channel closes here later than on the other side, which is not at fault for that. The oldest such gives way. */
+  #makeRoom(): void {
+    const accepted = [...this.#accepted];
+    const left = accepted.find(({ destroyed }) => destroyed) ?? accepted.find(({ isLeftByPeer }) => isLeftByPeer);
+    if (!left) throw misbehaved(`held more than ${this.#options.maxAccepted} connections to the host`);
+    this.#accepted.delete(left.destroy());
   }
 }
