@@ -1,4 +1,5 @@
-import { dirname, join } from "node:path";
+import { symlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { completed, HARNESSES } from "./support/agents.js";
 import { commit, git, newRepository } from "./support/git.js";
@@ -21,6 +22,17 @@ async function withPullRequest(options?) {
   completed(await made.session.push({ branch }));
   return made;
 }
+
+/** Another repository on the same server. */
+function siblingOf(dir, name) {
+  const sibling = join(dirname(dir), name);
+  git(dirname(dir), ["init", "-qb", "trunk", sibling]);
+  commit(sibling, { code: lines() });
+  return sibling;
+}
+
+const addSubmodule = (dir, sibling) =>
+  git(dir, ["-c", "protocol.file.allow=always", "submodule", "add", "-q", `../${basename(sibling)}`]);
 
 async function keepsOwnWork(refs, { again = false, ...options } = {}) {
   const { session, commitOn, write, diffLines, onServer, agent } = await withPullRequest(options);
@@ -221,4 +233,141 @@ describeLocal("session.sync", () => {
       expect((await session.push({ branch })).error).toEqual(failure("git_failed", 'submodule "lib" has commits'));
     },
   );
+
+  test("without a rule, takes no new submodule that the session has pushed", ALL_ONLY, async () => {
+    const { session, agent, dir, url, start, turn, commitOn, onServer } = await sessionOnRepository();
+    const secret = siblingOf(dir, "secret");
+    const declare = `git config -f .gitmodules submodule.s.path s; git config -f .gitmodules submodule.s.url ../secret`;
+    await start(
+      `${declare}; mkdir s; git update-index --add --cacheinfo 160000,${git(secret, ["rev-parse", "HEAD"])},s`,
+    );
+    completed(await session.push({ branch }));
+    const refused = [expect.stringMatching(/"s" is left empty.*allowRepository/)];
+    commitOn(branch, { review: "1\n" });
+    expect(completed(await session.sync({ ref: branch })).metadata.warnings).toEqual(refused);
+    onServer("checkout", "-q", "--detach");
+    completed(await session.push({ branch: "trunk" }));
+    onServer("checkout", "-q", "trunk");
+    commitOn("trunk", { theirs: "1\n" });
+    const fork = agent.session((await session.fork()).id);
+    expect(completed(await fork.sync()).metadata.warnings).toEqual(refused);
+    const peek = `$ git ls-remote ${url.replace(/[^/]*$/, "secret")} 2>&1; true`;
+    expect((await turn(peek, { sessionId: fork.id })).tools.at(-1).result).toContain("unable to access");
+  });
+
+  test(
+    "without a rule, keeps a new submodule's URL once it is fetched, from a branch that allowPush refuses",
+    ALL_ONLY,
+    async () => {
+      let isPushable = true;
+      const { session, dir, url, start, onServer, db } = await sessionOnRepository({
+        workspaces: { allowPush: () => isPushable },
+      });
+      await start();
+      for (const name of ["lib", "lost"]) addSubmodule(dir, siblingOf(dir, name));
+      onServer("update-index", "--cacheinfo", `160000,${"1".repeat(40)},lost`);
+      onServer("commit", "-qm", "Add");
+      expect(completed(await session.sync()).metadata.warnings).toEqual(
+        ["lib", "lost"].map((name) => expect.stringMatching(`"${name}" is left empty.*allowRepository`)),
+      );
+      isPushable = false;
+      addCommits(dir, 1);
+      expect(completed(await session.sync()).metadata.warnings).toEqual([
+        expect.stringContaining('"lost" is left empty'),
+      ]);
+      const [{ workspace }] = await db.sql("SELECT workspace FROM sessions WHERE id = 's1'");
+      expect([workspace.submodules, await session.read("lib/code").text()]).toEqual([
+        [url.replace(/[^/]*$/, "lib")],
+        lines(),
+      ]);
+    },
+  );
+
+  test("refuses, as a push does, a branch that has dropped a reviewer's commit, until a rewind", ALL_ONLY, async () => {
+    const { session, commitOn, onServer, write } = await withPullRequest();
+    const { runId } = await write({ later: "later\n" });
+    const leaked = commitOn(branch, { leaked: "1\n" });
+    completed(await session.sync({ ref: branch }));
+    onServer("branch", "-f", branch, `${branch}~`);
+    expect((await session.push({ branch })).error).toEqual(failure("push_rejected", leaked.slice(0, 12)));
+    commitOn(branch, { review: "1\n" });
+    expect((await session.sync({ ref: branch })).error).toEqual(failure("git_failed", leaked.slice(0, 12)));
+    completed(await session.rewind(runId));
+    completed(await session.sync({ ref: branch }));
+
+    // A rebase drops nothing, and a branch that is gone can be made again.
+    commitOn("trunk", { theirs: "1\n" });
+    onServer("rebase", "-q", "trunk", branch);
+    onServer("checkout", "-q", "trunk");
+    completed(await session.sync({ ref: branch }));
+    onServer("branch", "-D", branch);
+    expect(completed(await session.push({ branch })).metadata.warnings).toEqual([
+      expect.stringContaining("had been deleted"),
+    ]);
+    expect(onServer("ls-tree", "--name-only", branch)).toBe(".gitignore\na\nb\nlater\nnew\nreview\ntheirs");
+  });
+
+  test.for(["refs/pull/7/head", "feature"])(
+    "keeps in the diff what was pushed to its own ref %s, though rewound",
+    ALL_ONLY,
+    async (ref) => {
+      const dir = newRepository({ a: lines() });
+      git(dir, ["branch", "feature"]);
+      git(dir, ["symbolic-ref", "refs/pull/7/head", "refs/heads/feature"]);
+      const { session, start, commitOn, changed } = await sessionOnRepository({ dir, workspace: { ref } });
+      const { runId } = await start("echo new > new");
+      completed(await session.push({ branch: "feature" }));
+      completed(await session.rewind(runId));
+      commitOn("feature", { review: "1\n" });
+      completed(await session.sync());
+      expect(await changed()).toEqual(["new"]);
+    },
+  );
+
+  test("takes a conflict in a submodule or a link for unresolved until it is staged", ALL_ONLY, async () => {
+    const dir = newRepository({ a: lines() });
+    const lib = siblingOf(dir, "lib");
+    addSubmodule(dir, lib);
+    commit(dir, {});
+    git(lib, ["checkout", "-qb", "side"]);
+    commit(lib, { side: "1\n" });
+    git(lib, ["checkout", "-q", "trunk"]);
+    const bumped = commit(lib, { up: "1\n" });
+    const { session, start, sh, onServer } = await sessionOnRepository({ dir });
+    await start("ln -s nowhere dangling; ln -s . folder; cd lib; git fetch -q origin side; git checkout -q FETCH_HEAD");
+    git(join(dir, "lib"), ["pull", "-q"]);
+    for (const name of ["dangling", "folder"]) symlinkSync("a", join(dir, name));
+    commit(dir, {});
+    completed(await session.sync({ keepConflicts: true }));
+    expect((await session.push({ branch })).error).toEqual(failure("merge_conflict", '"dangling", "folder", "lib"'));
+    await sh("git -C lib fetch -q origin trunk; git -C lib checkout -q FETCH_HEAD; git add lib dangling folder");
+    completed(await session.push({ branch }));
+    expect(onServer("rev-parse", `${branch}:lib`)).toBe(bumped);
+  });
+
+  test("overwrites no ignored file, and goes on once those are moved", ALL_ONLY, async () => {
+    const { session, start, sh, dir, onServer } = await sessionOnRepository();
+    await start("mkdir -p outputs dir.log; echo mine | tee outputs/r.md outputs/other file.log dir.log/x");
+    commit(dir, { "outputs/r.md": "theirs\n", "outputs/new": "1\n", "file.log/x": "1\n", "dir.log": "1\n" });
+    onServer("add", "-f", ".");
+    onServer("commit", "-qm", "Ignored");
+    expect(await session.sync({ keepConflicts: true })).toMatchObject({
+      error: failure("merge_conflict", "would overwrite"),
+      sync: { conflicts: ["dir.log", "file.log", "outputs/r.md"] },
+    });
+    expect(await sh("mv dir.log file.log /tmp; mv outputs/r.md outputs/mine.md; cat outputs/mine.md")).toBe("mine");
+    completed(await session.sync());
+    expect(await session.read("outputs/r.md").text()).toBe("theirs\n");
+  });
+
+  test("leaves out of the diff what a reviewer changed within a merge", ALL_ONLY, async () => {
+    const { session, commitOn, onServer, dir, diffLines } = await withPullRequest();
+    commitOn("trunk", { theirs: "1\n" });
+    onServer("checkout", "-q", branch);
+    onServer("merge", "-q", "--no-commit", "trunk");
+    commit(dir, { b: "reviewer\n" });
+    onServer("checkout", "-q", "trunk");
+    completed(await session.sync({ ref: branch }));
+    expect(await diffLines()).toEqual(OWN);
+  });
 });

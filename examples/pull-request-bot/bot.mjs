@@ -35,7 +35,7 @@ export function pullRequestBot(Agent, { registryHost, accountOf, ...options }) {
       session,
       branch,
       ask: (name, text) => coder.run(text, { sessionId, userId, workspace, ...step(name) }).then(finished),
-      sync: (name, ref) => session.sync({ ref, keepConflicts: true, ...step(name) }).then(finished),
+      sync: (name, ref) => session.sync({ ref, keepConflicts: true, ...step(name) }),
       push: (message) => session.push({ branch, message, ...step("push") }).then(finished),
     };
   }
@@ -52,7 +52,13 @@ export function pullRequestBot(Agent, { registryHost, accountOf, ...options }) {
       const { session, branch, ask, sync, push } = workOn(issue, comment.id);
       // What reviewers have pushed, and then the default branch.
       for (const [name, ref] of [["branch", branch], ["upstream"]]) {
-        const { conflicts } = (await sync(name, ref)).sync;
+        let run = await sync(name, ref);
+        // Ignored files are in the way, or earlier conflicts are left. The message says what to do.
+        if (run.error?.code === "merge_conflict") {
+          await ask(`${name} obstacles`, `A sync failed. Do what it asks of a turn.\n\n${run.error.message}`);
+          run = await sync(`${name} again`, ref);
+        }
+        const { conflicts } = finished(run).sync;
         if (conflicts.length > 0) await ask(`${name} conflicts`, `Resolve the conflicts in: ${conflicts.join(", ")}`);
       }
       const { content } = await ask("turn", `Answer this review comment.\n\n${comment.body}`);

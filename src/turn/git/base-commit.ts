@@ -1,5 +1,4 @@
-import { toLatin1 } from "../../guest/protocol/entries.js";
-import { AUTHORSHIP, madeIn } from "./made-here.js";
+import { AUTHORSHIP, ownCommitTest } from "./made-here.js";
 import type { ScratchRepository } from "./scratch.js";
 import { makeCommit } from "./work.js";
 
@@ -31,14 +30,13 @@ async function logOf(
   { git, real }: ScratchRepository,
   { tips, upstream, ownEmails }: Histories,
 ): Promise<LoggedCommit[]> {
-  const made = new Set((await madeIn(real)).values());
-  const emails = new Set(ownEmails.map((email) => toLatin1(email).toLowerCase()));
+  const isOwn = await ownCommitTest(real, ownEmails);
   const format = `--format=%H %P%x00${AUTHORSHIP}`;
   const lines = await git.list(["log", "--topo-order", "--reverse", format, ...tips, "--not", ...upstream, "--"]);
   return lines.map((line) => {
     const [ids = "", ...authorship] = line.split("\0");
     const [id = "", ...parents] = ids.trim().split(" ");
-    return { id, parents, isOwn: made.has(authorship.join("\0")) || emails.has(authorship[0]?.toLowerCase() ?? "") };
+    return { id, parents, isOwn: isOwn(authorship.join("\0")) };
   });
 }
 
@@ -62,7 +60,8 @@ class BaseBuilder {
       const { id, parents, isOwn } = commit;
       if (!isOwn && !parents.some((parent) => this.#without.has(parent) || rowStarts.has(parent))) continue;
       if (!isOthers(commit)) {
-        this.#without.set(id, await this.#mergeAll(parents));
+        const merged = await this.#mergeAll(parents);
+        this.#without.set(id, !isOwn && parents.length === 2 ? await this.#withEditsOf(commit, merged) : merged);
         continue;
       }
       const start = rowStarts.get(parents[0] as string) ?? (parents[0] as string);
@@ -91,6 +90,18 @@ class BaseBuilder {
     if (await git.contains(second, first)) return second;
     const [ours, theirs] = this.#made.has(second) && !this.#made.has(first) ? [first, second] : [second, first];
     return this.#commit(await this.#treeOf(ours, theirs), [first, second], [first, second]);
+  }
+
+  /** Adds what somebody changed within a merge, which is how it differs from the one that git makes by itself. */
+  async #withEditsOf({ id, parents }: LoggedCommit, merged: string | undefined): Promise<string | undefined> {
+    const [first, second] = parents as [string, string];
+    // The session's side wins a conflict, so that its resolution counts as a change to the session's own lines.
+    const plain = await (this.#without.has(first) ? this.#treeOf(first, second) : this.#treeOf(second, first));
+    const tree = await this.#scratch.git.run(["rev-parse", `${id}^{tree}`]);
+    if (tree === plain) return merged;
+    const start = await this.#commit(plain, parents, [id]);
+    this.#without.set(start, merged);
+    return this.#apply(start, await this.#commit(tree, [start], [id]));
   }
 
   /** The change from `start` to `end`, but for what it does to the session's own lines. */

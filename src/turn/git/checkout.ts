@@ -2,6 +2,7 @@ import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { withGit } from "../git-route.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
 import { ComputerGit } from "./computer-git.js";
+import { submodulesOfCommit } from "./new-submodules.js";
 import { FETCHED_REF, type Lineage, refspecOf, Upstream } from "./remote.js";
 import { ScratchRepository, trackingRef } from "./scratch.js";
 import { originOf } from "./session-repository.js";
@@ -82,6 +83,12 @@ export function checkOut(turn: SandboxTurn, target: CheckoutTarget): Promise<voi
     await nameAsClone(git, target, tips);
     // A clone has no reflog, and a sync would take the commits in this one for the session's own.
     await git.sh('rm -rf "$1/logs"', [await git.gitDir()]);
-    await updateSubmodules(git, { url, declaredIn: [commit], before, force });
+    await updateSubmodules(git, {
+      url,
+      declaredIn: [commit],
+      refusalOfNew: submodulesOfCommit(turn, commit),
+      before,
+      force,
+    });
   });
 }

@@ -135,6 +135,13 @@ export class ComputerGit {
     return this.ask(["rev-parse", "--quiet", "--verify", "--end-of-options", `${name}^{commit}`]);
   }
 
+  /** Those of these ids that are commits here, each once. */
+  async commitsAmong(ids: (string | null | undefined)[]): Promise<string[]> {
+    const input = [...new Set(ids)].map((id) => (id ? `${id}\n` : "")).join("");
+    const lines = input ? await this.list(["cat-file", "--batch-check=%(objectname) %(objecttype)"], { input }) : [];
+    return lines.flatMap((line) => /^(\w+) commit$/.exec(line)?.[1] ?? []);
+  }
+
   /** False too for a commit that the repository lacks. */
   async contains(descendant: string, ancestor: string): Promise<boolean> {
     return descendant === ancestor || (await this.attempt(["merge-base", "--is-ancestor", ancestor, descendant])).ok;

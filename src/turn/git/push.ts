@@ -1,6 +1,7 @@
 import type { PushResult } from "../../core/git.js";
 import type { PushOperation } from "../../core/workspace.js";
 import { withGit } from "../git-route.js";
+import { droppedCommits, namedCommits, rewritten, type ServerRef } from "./dropped-commits.js";
 import { GitRefusal } from "./errors.js";
 import { refspecOf, Upstream } from "./remote.js";
 import { ScratchRepository } from "./scratch.js";
@@ -51,11 +52,22 @@ async function leftOn(
   return ownCommitIn(git, tip, heads, pushes);
 }
 
+/** A branch that is gone was most likely merged, so it can be made again, with the warning that this gives. */
+async function checkDropped(
+  scratch: ScratchRepository,
+  repository: SessionRepository,
+  ref: ServerRef,
+  commit: string,
+): Promise<string | undefined> {
+  const dropped = await droppedCommits(scratch, repository, ref, [commit]);
+  if (dropped.length === 0) return undefined;
+  if (ref.tip) throw new GitRefusal("push_rejected", rewritten(ref.name, dropped, "nothing was pushed"));
+  return `The branch "${ref.name}" had been deleted. The push made it again, with commits by others that the default branch lacks: ${namedCommits(dropped)}`;
+}
+
 /** Commits what is uncommitted, and moves the branch on the server forward to that. */
-export function push(
-  { git, origin, identity }: SessionRepository,
-  { branch, message }: PushOperation,
-): Promise<PushResult> {
+export function push(repository: SessionRepository, { branch, message }: PushOperation): Promise<PushResult> {
+  const { git, origin, identity } = repository;
   const { attempt } = git.turn;
   return ScratchRepository.during(git, async (scratch) => {
     const upstream = new Upstream(scratch, origin.url);
@@ -74,12 +86,14 @@ export function push(
     const hasArrived = tip !== undefined && lost?.commit === commit && (await scratch.git.contains(tip, commit));
     const hasToSend = tip !== commit && !hasArrived;
     if (hasToSend && tip && !(await scratch.git.contains(commit, tip))) throw behind(branch);
+    const warning = hasToSend && (await checkDropped(scratch, repository, { name: branch, tip }, commit));
     // The upload of LFS objects looks for the commit there. If the server refuses it, no ref leads to it.
     await scratch.keepObjects();
     if (hasToSend) {
       await recordPush(attempt, { branch, commit, date });
       await send(scratch, upstream, commit, branch);
     }
+    if (warning) attempt.report.warn(warning);
     await advanceTo(scratch, work, commit);
     await scratch.track(branch, commit, PUSH_LOG_ENTRY);
     return { branch, commit, changed: tip !== commit || hasArrived };

@@ -27,3 +27,8 @@ export async function openRepository(turn: SandboxTurn, given: GitIdentity | und
   const git = await ComputerGit.open(turn);
   return { git, origin: originOf(turn.attempt), identity: given ?? (await configuredIdentity(git)) };
 }
+
+/** The addresses of the session's own commits. */
+export async function ownEmailsOf({ git, identity }: SessionRepository): Promise<string[]> {
+  return [identity.email, (await configuredIdentity(git)).email];
+}

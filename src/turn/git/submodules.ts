@@ -6,6 +6,7 @@ import { withGit } from "../git-route.js";
 import { repositoryAccess } from "../repository-access.js";
 import { quoted } from "../turn-note.js";
 import type { ComputerGit } from "./computer-git.js";
+import type { NewSubmoduleCheck } from "./new-submodules.js";
 import { refspecOf, Upstream } from "./remote.js";
 import { ScratchRepository } from "./scratch.js";
 import { declaredBy, hasChanges, type IndexedSubmodule, submodulesOf } from "./submodule-work.js";
@@ -14,8 +15,10 @@ import { switchTo } from "./switch.js";
 export interface SubmoduleUpdate {
   /** The repository's own, which relative ones begin from. */
   url: string | undefined;
-  /** Commits from the server, whose `.gitmodules` are believed. The agent must not get a repository by naming it there. */
+  /** Commits from the server, whose `.gitmodules` give the URLs. */
   declaredIn: string[];
+  /** The agent must not get a repository by naming it there. */
+  refusalOfNew: NewSubmoduleCheck;
   /** The submodules before the checkout. Those that are gone are removed. */
   before?: IndexedSubmodule[];
   /** Discards changes to their tracked files. */
@@ -36,7 +39,7 @@ async function declarationsIn(git: ComputerGit, commits: string[]): Promise<Map<
 async function sourceOf(
   { turn }: ComputerGit,
   declared: Declaration | undefined,
-  parent: string | undefined,
+  { url: parent, refusalOfNew }: SubmoduleUpdate,
 ): Promise<SubmoduleSource> {
   if (!declared?.url || !parent) return { refusal: "the server's .gitmodules gives no URL for it" };
   if (!isPlainPath(declared.name)) return { refusal: "its name is not a plain relative path" };
@@ -46,7 +49,10 @@ async function sourceOf(
   const known = turn.attempt.claim.workspace?.submodules ?? [];
   if (known.length >= MAX_SUBMODULES && !known.includes(url))
     return { refusal: `a session has at most ${MAX_SUBMODULES}` };
-  const refusal = refusalOfTransport(url, parent) ?? (await repositoryAccess(turn)?.refusalOfSubmodule(url));
+  const refusal =
+    refusalOfTransport(url, parent) ??
+    (await repositoryAccess(turn)?.refusalOfSubmodule(url)) ??
+    (known.includes(url) ? undefined : await refusalOfNew(url));
   return refusal ? { refusal: `${url} is refused, since ${refusal}` } : { url };
 }
 
@@ -69,23 +75,33 @@ async function create(parent: ComputerGit, { path, git }: IndexedSubmodule, name
   await parent.attempt(["submodule", "--quiet", "absorbgitdirs", "--", `:(literal)${path}`]);
 }
 
-function fetchInto({ git, commit }: IndexedSubmodule, url: string): Promise<void> {
+async function fetchInto({ git, commit }: IndexedSubmodule, url: string): Promise<void> {
+  const { claim } = git.turn.attempt;
+  const { workspace } = claim;
   admit(git, url);
-  return withGit(git.turn, { push: "none" }, () =>
+  await withGit(git.turn, { push: "none" }, () =>
     ScratchRepository.during(git, async (scratch) => {
       await new Upstream(scratch, url).fetchCommit(commit, [refspecOf("*")]);
       await scratch.keepObjects();
       await scratch.keepTags([commit]);
     }),
-  );
+  ).catch((error: unknown) => {
+    claim.workspace = workspace;
+    throw error;
+  });
 }
 
-/** One that has changes is left, unless `force` is set. */
+/** One that has changes or ignored files is left, unless `force` is set. */
 async function removeFormer(git: ComputerGit, { before = [], force }: SubmoduleUpdate): Promise<void> {
   for (const { path, git: inner, isCheckedOut } of before) {
     if (!isCheckedOut || (await git.run(["ls-files", "--", `:(literal)${path}`])) !== "") continue;
-    if (force || !(await hasChanges(inner, "normal"))) await git.sh('rm -rf "./$1"', [path]);
-    else git.turn.attempt.report.warn(`${quoted(path)} is no longer a submodule, but has changes, so its folder stays`);
+    const hasOwnFiles = async (): Promise<boolean> =>
+      (await inner.run(["ls-files", "--others", "--directory", "--no-empty-directory"])) !== "";
+    if (force || !((await hasChanges(inner, "no")) || (await hasOwnFiles()))) await git.sh('rm -rf "./$1"', [path]);
+    else
+      git.turn.attempt.report.warn(
+        `${quoted(path)} is no longer a submodule, but has changes or ignored files, so its folder stays`,
+      );
   }
 }
 
@@ -115,7 +131,7 @@ async function bringIn(
 
 /** Checks each submodule out at the commit that the index has for it, fetching what it lacks. */
 export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate): Promise<void> {
-  const { force = false, nesting = 0 } = update;
+  const { refusalOfNew, force = false, nesting = 0 } = update;
   await removeFormer(git, update);
   const links = nesting < MAX_SUBMODULE_DEPTH ? await submodulesOf(git) : [];
   const declarations = await declarationsIn(git, links.length > 0 ? update.declaredIn : []);
@@ -123,7 +139,7 @@ export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate
     const { path, commit, git: inner, isCheckedOut } = link;
     const declared = declarations.get(path);
     if (isCheckedOut ? !force && (await inner.commitOf("HEAD")) === commit : declared?.update === "none") continue;
-    const source = await sourceOf(git, declared, update.url);
+    const source = await sourceOf(git, declared, update);
     if (!isCheckedOut && !(await bringIn(git, link, declared?.name ?? path, source))) continue;
     if (!(await inner.commitOf(commit))) {
       // Its files would be those of another commit than the session's.
@@ -135,8 +151,8 @@ export async function updateSubmodules(git: ComputerGit, update: SubmoduleUpdate
       await fetchInto(link, source.url);
     }
     const before = await submodulesOf(inner);
-    await switchTo(inner, commit, ["--detach", ...(force ? ["--force"] : [])]);
+    await switchTo(inner, commit, ["--detach", force ? "--force" : "--no-overwrite-ignore"]);
     const url = "url" in source ? source.url : undefined;
-    await updateSubmodules(inner, { url, declaredIn: [commit], before, force, nesting: nesting + 1 });
+    await updateSubmodules(inner, { url, declaredIn: [commit], refusalOfNew, before, force, nesting: nesting + 1 });
   }
 }

@@ -1,9 +1,12 @@
 import { TurnholdError } from "../../core/errors.js";
 import type { SyncOperation } from "../../core/workspace.js";
+import type { Attempt } from "../../queue/attempt.js";
+import { pastGitRuns } from "../../sessions/git-runs.js";
 import type { Repository } from "../../workspace/sources/listing.js";
 import { resolveRef } from "../../workspace/sources/repository.js";
 import { repositoryAccess } from "../repository-access.js";
 import type { SandboxTurn } from "../sandboxed-agent.js";
+import { branchNameOf } from "./dropped-commits.js";
 import { noRepository } from "./errors.js";
 import { PUSH_LOG_ENTRY } from "./push.js";
 import { FETCHED_REF, type Lineage, refspecOf, Upstream } from "./remote.js";
@@ -44,7 +47,29 @@ export async function resolveTarget(
   return { ref: ref ?? branch ?? "HEAD", branch, defaultBranch };
 }
 
-async function hasPushedTo({ real }: ScratchRepository, branch: string, pushes: RecordedPush[]): Promise<boolean> {
+/** A push by `session.push`. */
+interface OwnPush {
+  branch: string;
+  commit: string;
+}
+
+/** No rewind takes one away, as it does a reflog's entry. */
+async function completedPushes({ db, claim }: Attempt): Promise<OwnPush[]> {
+  const past = await pastGitRuns(db, claim.sessionId);
+  return past.flatMap(({ kind, ref, commit }) => (kind === "push" && commit ? { branch: ref, commit } : []));
+}
+
+/** Whatever it was pushed to: a pull request's ref follows a branch of another name. */
+async function holdsPushed({ git }: ScratchRepository, tip: string, pushes: OwnPush[]): Promise<boolean> {
+  const commits = await git.commitsAmong(pushes.map(({ commit }) => commit));
+  if (commits.length === 0) return false;
+  const input = [...commits, `^${tip}`].map((line) => `${line}\n`).join("");
+  const lacking = new Set(await git.list(["rev-list", "--stdin"], { input }));
+  return commits.some((commit) => !lacking.has(commit));
+}
+
+/** The agent's own `git push` is known only from the reflog. */
+async function hasPushedTo({ real }: ScratchRepository, branch: string, pushes: OwnPush[]): Promise<boolean> {
   const log = await real.ask([
     "log",
     "--walk-reflogs",
@@ -86,10 +111,12 @@ export async function fetchForSync(
   // Or the agent could not merge that branch itself.
   await server.deepen(refspecs, () => server.meet(known), { bounded: true });
 
-  const upstream = !branch && ref === origin.ref ? [commit] : [];
-  for (const name of new Set([defaultBranch, origin.ref?.replace(/^refs\/heads\//, "")])) {
+  const pushed = [...pushes, ...(await completedPushes(git.turn.attempt))];
+  const upstream = !branch && ref === origin.ref && !(await holdsPushed(scratch, commit, pushed)) ? [commit] : [];
+  for (const name of new Set([defaultBranch, origin.ref && branchNameOf(origin.ref)])) {
     const tip = name && (await git.commitOf(trackingRef(name)));
-    if (name && tip && !(await hasPushedTo(scratch, name, pushes))) upstream.push(tip);
+    if (!name || !tip || (await hasPushedTo(scratch, name, pushed))) continue;
+    if (name === defaultBranch || !(await holdsPushed(scratch, tip, pushed))) upstream.push(tip);
   }
   return { commit, branches, upstream };
 }

@@ -4,10 +4,13 @@ import type { SyncOperation } from "../../core/workspace.js";
 import { fromLatin1 } from "../../guest/protocol/entries.js";
 import { baseCommitOf } from "./base-commit.js";
 import { gitFailed } from "./computer-git.js";
+import { droppedCommits, rewritten } from "./dropped-commits.js";
 import { GitRefusal, listed } from "./errors.js";
 import { captureCommit, currentBase } from "./move-base.js";
+import { submodulesOfUpstream } from "./new-submodules.js";
+import { overwrittenFiles } from "./overwritten-files.js";
 import { ScratchRepository, unmergedPaths } from "./scratch.js";
-import type { SessionRepository } from "./session-repository.js";
+import { ownEmailsOf, type SessionRepository } from "./session-repository.js";
 import { submodulesOf, withCleanSubmodules } from "./submodule-work.js";
 import { updateSubmodules } from "./submodules.js";
 import { switchTo, writeFiles } from "./switch.js";
@@ -17,7 +20,6 @@ import {
   type Authorship,
   advanceTo,
   commitOfWork,
-  configuredIdentity,
   makeCommit,
   positionOf,
   readWork,
@@ -64,16 +66,28 @@ function conflictWith(sync: SyncResult): GitRefusal {
   return Object.assign(refusal, { sync });
 }
 
+function wouldOverwrite(sync: SyncResult): GitRefusal {
+  const refusal = new GitRefusal(
+    "merge_conflict",
+    `"${sync.ref}" would overwrite files that git does not track here, so nothing was changed: ${listed(sync.conflicts)}. Have a turn move or delete them, or stage them with git add -f to merge them, and sync again.`,
+  );
+  return Object.assign(refusal, { sync });
+}
+
 async function planSync(
   scratch: ScratchRepository,
-  { git, origin, identity }: SessionRepository,
+  repository: SessionRepository,
   target: SyncTarget,
   { keepConflicts }: SyncOperation,
 ): Promise<SyncPlan> {
+  const { git, origin, identity } = repository;
   const work = await readWork(scratch, await positionOf(scratch));
   const pushes = await unfinishedPushes(git.turn.attempt);
   const fetched = await fetchForSync(scratch, origin, target, { heads: work.heads, pushes });
   const { commit } = fetched;
+  const name = target.branch ?? target.ref;
+  const dropped = await droppedCommits(scratch, repository, { name, tip: commit }, work.heads);
+  if (dropped.length > 0) throw new GitRefusal("git_failed", rewritten(name, dropped, "nothing was changed"));
   const oldBase = await currentBase(git);
   const [head] = work.heads;
   // A session that began with an empty repository has a first commit of its own.
@@ -87,12 +101,14 @@ async function planSync(
   const follows = await ownCommitIn(scratch.git, commit, work.heads, pushes);
   const own = await commitOfWork(scratch, work, { by, follows });
   const { merged, conflicts } = await merge(scratch, own, commit, { message: mergeMessage(target), by });
+  const overwritten = await overwrittenFiles(scratch, { own, theirs: commit, merged });
+  if (overwritten.length > 0) throw wouldOverwrite(resultOf(target, commit, overwritten));
   if (!merged && !keepConflicts) throw conflictWith(resultOf(target, commit, conflicts));
 
   const base = await baseCommitOf(scratch, {
     tips: own ? [own, commit] : [commit],
     upstream: oldBase ? [oldBase, ...fetched.upstream] : fetched.upstream,
-    ownEmails: [identity.email, (await configuredIdentity(git)).email],
+    ownEmails: await ownEmailsOf(repository),
   });
   return { work, fetched, own, merged, base: base === oldBase ? undefined : base };
 }
@@ -127,7 +143,8 @@ async function mergeInPlace(
 async function carryOut(repository: SessionRepository, plan: SyncPlan, target: SyncTarget): Promise<SyncOutcome> {
   const { git, origin } = repository;
   const { work, fetched, own, merged } = plan;
-  const declared = { url: origin.url, declaredIn: [fetched.commit, ...fetched.upstream] };
+  const refusalOfNew = submodulesOfUpstream(git.turn, origin.url, target.defaultBranch);
+  const declared = { url: origin.url, declaredIn: [fetched.commit, ...fetched.upstream], refusalOfNew };
   const moving = async <Result>(move: () => Promise<Result>): Promise<Result> => {
     const before = await submodulesOf(git);
     const result = await move();

@@ -15,7 +15,7 @@ const UNDER_WAY = `cd "$1"; if [ -d rebase-merge ] || [ -d rebase-apply ]; then 
 elif [ -d sequencer ]; then echo cherry-pick or revert; elif [ -f MERGE_HEAD ]; then echo merge; cat MERGE_HEAD; fi`;
 
 /** Of the paths that it reads, prints those that nothing has written since the merge. */
-const UNTOUCHED = `xargs -0 sh -c 'for path; do [ ! -f "$path" ] || find "./$path" ! -newer "$0" -print0; done' "$1/MERGE_HEAD"`;
+const UNTOUCHED = `xargs -0 sh -c 'for path; do [ ! -e "$path" ] && [ ! -L "$path" ] || find "./$path" -prune ! -newer "$0" -print0; done' "$1/MERGE_HEAD"`;
 
 /** Where the repository stands. */
 export interface RepositoryPosition {
@@ -62,7 +62,10 @@ export async function positionOf({ real, realGitDir }: ScratchRepository): Promi
   return { branch: ref && fromLatin1(ref).replace(/^refs\/heads\//, ""), heads: head ? [head, ...merged] : [] };
 }
 
-/** A file is resolved once it has no markers. One that never had any, such as a binary, must be written, deleted or staged. */
+/**
+ * A file is resolved once it has no markers. One that never had any, such as a binary or a link, must be written, deleted
+ * or staged. A submodule must be staged, since its folder tells nothing.
+ */
 async function unresolvedIn(
   { git, real, realGitDir }: ScratchRepository,
   { heads, tree }: SessionWork,
@@ -79,7 +82,11 @@ async function unresolvedIn(
   }
   const input = unmerged.map((path) => `${path}\0`).join("");
   const untouched = isMerging && input ? (await real.sh(UNTOUCHED, [realGitDir], input)).split("\0") : [];
-  return [...new Set([...(marked ?? []), ...untouched.filter(Boolean).map((path) => path.slice(2))])].sort();
+  const stages = input ? await real.list(["ls-files", "--unmerged", "-z"]) : [];
+  const submodules = stages.flatMap((entry) => /^160000 .*?\t(.+)$/s.exec(entry)?.[1] ?? []);
+  return [
+    ...new Set([...(marked ?? []), ...submodules, ...untouched.filter(Boolean).map((path) => path.slice(2))]),
+  ].sort();
 }
 
 /** Reads the workspace as `git add -A` would, and changes nothing. Refuses conflicts that are not resolved. */
@@ -102,7 +109,7 @@ export async function readWork(scratch: ScratchRepository, position: RepositoryP
   if (unresolved.length === 0) return work;
   throw new GitRefusal(
     "merge_conflict",
-    `The workspace has conflicts that are not resolved, in ${listed(unresolved)}. Have a turn resolve them, and stage a file that is to stay as it is.`,
+    `The workspace has conflicts that are not resolved, in ${listed(unresolved)}. Have a turn resolve them, and stage a submodule, or a file that is to stay as it is.`,
   );
 }
 
