@@ -20,7 +20,9 @@ describeLocal("a session that starts from an environment at another commit", () 
     const lib = join(dirname(dir), "lib");
     git(dirname(dir), ["init", "-qb", "trunk", lib]);
     commit(lib, { code: "1\n" });
-    const addLib = (path) => git(dir, ["-c", "protocol.file.allow=always", "submodule", "add", "-q", "../lib", path]);
+    git(dirname(dir), ["clone", "-q", lib, "other"]);
+    const addLib = (path, url = "../lib") =>
+      git(dir, ["-c", "protocol.file.allow=always", "submodule", "add", "-q", url, path]);
     addCommits(dir, 60);
     for (const path of ["moved", "gone"]) addLib(path);
     commit(dir, {});
@@ -34,7 +36,7 @@ describeLocal("a session that starts from an environment at another commit", () 
     commit(lib, { code: "2\n" });
     git(join(dir, "moved"), ["pull", "-q"]);
     git(dir, ["rm", "-q", "gone"]);
-    addLib("added");
+    addLib("added", "../other");
     commit(dir, { a: "2\n" });
     git(dir, ["tag", "-am", "Two", "v2"]);
     addCommits(dir, 70);
