@@ -193,6 +193,13 @@ describe("git reports the same in a session's files as on the host", () => {
 });
 
 describe("a subfolder", () => {
+  test("takes rules from above it that have long runs of spaces and of stars", async () => {
+    const folder = host().make(
+      `printf 'a%1000000sb\\n' > .gitignore; { printf '**/%.0s' $(seq 20000); echo dist; } > .git/info/exclude; cd web`,
+    );
+    expect(await inCopy({ folder }, "grep -hx '/.*dist' .git/info/exclude | sort -u")).toBe("/**/dist\n");
+  });
+
   const OUTSIDE = `echo hush > hush; git add hush; git commit -qm hush --author='hush <hush@example.com>'; git tag -am hush v2
     git config submodule.hush.url https://example.com/x; echo /hush.log > .gitignore; git checkout -qb topic
     echo hush1 > hush; echo theirs > web/page; save; echo hush2 > hush; save hush

@@ -17,9 +17,14 @@ function remainders(parts: string[], names: string[]): string[][] {
 
 /** The patterns that say from within a folder what `pattern` says from `names` above it. */
 function fromWithin(pattern: string, names: string[]): string[] {
-  const [, negation, body = "", slash] = /^(!?)(.*?)(\/? *)$/s.exec(pattern) ?? [];
+  // A stranger may have written it, so a run of spaces is read once, and a run of `**` counts as one.
+  const [, negation, body = "", slash] = /^(!?)(.*?)((?:\/|(?<! )) *)$/s.exec(pattern) ?? [];
   if (names.length === 0 || !body.includes("/")) return [pattern];
-  return remainders(body.replace(/^\//, "").split("/"), names).map((rest) => `${negation}/${rest.join("/")}${slash}`);
+  const parts = body
+    .replace(/^\//, "")
+    .split("/")
+    .filter((part, at, all) => part !== "**" || all[at - 1] !== "**");
+  return remainders(parts, names).map((rest) => `${negation}/${rest.join("/")}${slash}`);
 }
 
 function ignoresFromWithin(text: string, names: string[]): string[] {
