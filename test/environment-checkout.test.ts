@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { completed } from "./support/agents.js";
-import { commit, git, newRepository } from "./support/git.js";
+import { collect, completed } from "./support/agents.js";
+import { commit, git, gitBackend, newRepository } from "./support/git.js";
 import { addCommits, sessionOnRepository } from "./support/git-runs.js";
 import { needsPrograms } from "./support/programs.js";
 import { describeLocal } from "./support/sandboxes.js";
@@ -53,6 +53,21 @@ describeLocal("a session that starts from an environment at another commit", () 
       expect(fresh).toMatch(/reached$/);
       expect(await stateOf(`cached-${ref}`, cached)).toBe(fresh);
     }
+  });
+
+  test("shows the progress of a fetch from a slow server", ALL_ONLY, async () => {
+    const dir = newRepository({ a: "1\n" });
+    let delayMs = 0;
+    const intercept = (request, response) =>
+      request.method === "POST" && setTimeout(() => gitBackend(dirname(dir), request, response), delayMs);
+    const { agent, url } = await sessionOnRepository({ dir, intercept });
+    const workspace = { repository: url, cache: true };
+    await agent.prepare(workspace);
+    commit(dir, { a: "2\n" });
+    delayMs = 600;
+    const events = await collect(agent.stream("Begin", { workspace }));
+    expect(events.at(-1).metadata.preparedEnvironment.refreshed).toBe(true);
+    expect(events).toContainEqual(expect.objectContaining({ type: "WorkspaceProgress", stage: "fetch" }));
   });
 
   test("is at the commit that it asked for, though the branch has moved since", ALL_ONLY, async () => {

@@ -3,6 +3,7 @@ import { runnerOf } from "../src/agents/component.js";
 import { prepareEnvironment } from "../src/agents/environments.js";
 import { submitRun } from "../src/agents/submission.js";
 import { Checkpoints } from "../src/checkpoint/checkpoints.js";
+import { Workflow } from "../src/index.js";
 import { checkCheckpoints } from "../src/sessions/check.js";
 import { expireEnvironments } from "../src/sessions/environments.js";
 import { collect, completed, eventually, gate, harnessAgent, newDb, sandboxed } from "./support/agents.js";
@@ -88,6 +89,16 @@ describeEachSandbox("a prepared environment", (makeSandbox) => {
 });
 
 describeLocal("prepared environments", () => {
+  test("a workflow's parallel steps start from one build, though the worker has one slot", ALL_ONLY, async () => {
+    const { agent, db, workspace } = await project(localSandbox(), { queue: { maxConcurrency: 1 } });
+    const step = (name) => ({ name, session: name, run: agent, input: "$ cat deps/runs", workspace });
+    const flow = new Workflow({ id: "flow", db, steps: [{ name: "both", parallel: [step("a"), step("b")] }] });
+    const { children } = completed(await flow.run("Begin", { userId: "ada" }));
+    const [first, second] = children.map(({ tools }) => tools.at(-1).result);
+    expect([first, second]).toEqual([expect.stringMatching(/^[\da-f-]{36}\s*$/), first]);
+    expect(await agent.environments({ userId: "ada" })).toMatchObject([{ status: "ready" }]);
+  });
+
   test("another ref is checked out and refreshed in its own session alone", async () => {
     const { start, read, setups, changed, onBranch, agent, dir } = await project();
     const id = onBranch("pr", { lock: "2\n", "pr.txt": "new\n" });

@@ -307,6 +307,20 @@ describeLocal("session.sync", () => {
     expect(onServer("ls-tree", "--name-only", branch)).toBe(".gitignore\na\nb\nlater\nnew\nreview\ntheirs");
   });
 
+  test("goes on with a branch that has dropped a commit, once a turn has taken it out too", ALL_ONLY, async () => {
+    const { session, commitOn, onServer, sh, changed } = await withPullRequest();
+    const leaked = commitOn(branch, { leaked: "1\n" });
+    completed(await session.sync({ ref: branch }));
+    onServer("branch", "-f", branch, `${branch}~`);
+    commitOn(branch, { review: "1\n" });
+    await sh(`echo later > later; git add later; git commit -qm Later; git rebase -q --onto ${leaked}~ ${leaked}`);
+    completed(await session.sync({ ref: branch }));
+    completed(await session.push({ branch }));
+    expect(onServer("log", "--format=%H", branch)).not.toContain(leaked);
+    expect(onServer("ls-tree", "--name-only", branch)).toBe(".gitignore\na\nb\nlater\nnew\nreview");
+    expect(await changed()).toEqual(["a", "later", "new"]);
+  });
+
   test.for(["refs/pull/7/head", "feature"])(
     "keeps in the diff what was pushed to its own ref %s, though rewound",
     ALL_ONLY,
@@ -358,6 +372,16 @@ describeLocal("session.sync", () => {
     expect(await sh("mv dir.log file.log /tmp; mv outputs/r.md outputs/mine.md; cat outputs/mine.md")).toBe("mine");
     completed(await session.sync());
     expect(await session.read("outputs/r.md").text()).toBe("theirs\n");
+  });
+
+  test("merges an ignored file once that is staged", ALL_ONLY, async () => {
+    const { session, start, dir, onServer } = await sessionOnRepository();
+    await start("echo mine > file.log; git add -f file.log");
+    commit(dir, { "file.log": "theirs\n", other: "1\n" });
+    onServer("add", "-f", ".");
+    onServer("commit", "-qm", "Ignored");
+    expect(completed(await session.sync({ keepConflicts: true })).sync.conflicts).toEqual(["file.log"]);
+    expect(await session.read("file.log").text()).toMatch(/^<{7}.*mine\n={7}\ntheirs\n>{7}/s);
   });
 
   test("leaves out of the diff what a reviewer changed within a merge", ALL_ONLY, async () => {
