@@ -1,9 +1,6 @@
 import type { PostgresDb } from "../agents/postgres-db.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
-import { withDatabase } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
-import { withLocalAgent } from "./local-agent.js";
-import { findServer } from "./running-server.js";
 import { note } from "./terminal.js";
 
 /**
@@ -17,10 +14,14 @@ export async function withAgentClient<Result>(
 ): Promise<Result> {
   const remote = () => import("./remote/agent.js");
   if (flags.url !== undefined) return work(await (await remote()).remoteAgent(flags));
+  // These take a fifth of a second to load, which a command with --url need not spend.
+  const { withDatabase } = await import("./database.js");
+  const { findServer } = await import("./running-server.js");
   const outcome = await withDatabase(flags, async (db) => {
     const server = await findServer(db, flags);
     if (server) return { server };
     const own = typeof ifLocal === "function" ? await ifLocal(db) : ifLocal;
+    const { withLocalAgent } = await import("./local-agent.js");
     return { result: await withLocalAgent(db, { ...flags, ...own }, work) };
   });
   if (!outcome.server) return outcome.result;
