@@ -25,6 +25,23 @@ async function stepping(kind, at, options = {}) {
 
 describeLocal("an interrupt [local]", () => {
   describe.each(HARNESSES)("with %s", (kind) => {
+    test.for(["interrupt", "cancel"])(
+      "as a call begins, %s leaves every earlier step in the conversation",
+      onceOn("claude"),
+      async (how) => {
+        const model = steps(5, { 5: () => ({ shell: `sleep ${sleepMark()}` }) });
+        const { agent, turn } = await sandboxed(kind, localSandbox(), { script: model.script });
+        const { runId } = await agent.submit("Work", { sessionId: "s1" });
+        let calls = 0;
+        for await (const { type } of agent.resume(runId)) if (type === "ToolCallStarted" && ++calls === 5) break;
+        await agent[how](runId);
+        await (how === "cancel" ? agent.retry(runId) : turn("Go on"));
+        expect(await stepsIn(agent)).toEqual([1, 2, 3, 4, 5]);
+        // Claude Code's word for a call that it was asked to stop.
+        expect(model.requestsFor(5).at(-1).raw).not.toContain("was rejected");
+      },
+    );
+
     test("from another replica stops a command, and commits the steps before it", async () => {
       const mark = sleepMark();
       const stopReasons = [];

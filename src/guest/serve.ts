@@ -84,7 +84,7 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   },
   async interrupt(call) {
     await call.json();
-    turns.interrupt();
+    await turns.interrupt();
   },
   async hold(call) {
     const { moment } = await call.json<HoldCall>();

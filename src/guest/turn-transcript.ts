@@ -53,8 +53,12 @@ export class TurnTranscript {
   }
 
   /** In mid-turn, while nothing writes. */
-  async check(nativeId: string): Promise<void> {
-    const expected = { beyond: -1, withPrompt: this.#lacksPrompt, onLine: this.#findSteers };
+  async check(nativeId: string, lastMessageId?: string): Promise<void> {
+    const onLine = (line: Buffer): void => {
+      this.#findSteers(line);
+      if (lastMessageId && line.includes(`"${lastMessageId}"`)) this.#seenMessageId = lastMessageId;
+    };
+    const expected = { beyond: -1, withPrompt: this.#lacksPrompt, onLine };
     this.#mark = await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, expected);
     this.#lacksPrompt = false;
   }
@@ -87,6 +91,17 @@ export class TurnTranscript {
     };
     await this.#follow(nativeId, ms, read, () => hasMessage && endsInRequest);
     this.#seenMessageId = lastMessageId;
+  }
+
+  /** Waits until the transcript has this message of the model's, and so all that came before it. */
+  async awaitMessage(nativeId: string, messageId: string, ms: number): Promise<void> {
+    if (messageId === this.#seenMessageId) return;
+    let isWritten = false;
+    const read = (line: Buffer): void => {
+      isWritten ||= line.includes(`"${messageId}"`);
+    };
+    await this.#follow(nativeId, ms, read, () => isWritten);
+    this.#seenMessageId = messageId;
   }
 
   /** Waits until the transcript has the result of a call whose end has been reported. */

@@ -7,7 +7,7 @@ import { cutToolOutput } from "../core/tool-output.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import { HARNESSES, type HarnessKind, type HarnessSettings } from "../harness/definitions.js";
 import type { Harness } from "../harness/harness.js";
-import type { SteerInput, SteersAsked, TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
+import type { TurnHost, TurnRequest, TurnResult } from "../harness/turn.js";
 import { mergeEnvironments } from "./environment.js";
 import type { Processes } from "./processes.js";
 import type { HoldCall, HoldReply, TurnEnd } from "./protocol/messages.js";
@@ -24,6 +24,8 @@ const MEMORY_WARNING =
   "A process was killed because the computer ran out of memory. To prevent that, raise the sandbox's memoryBytes";
 const HOLD_TRIES = 5;
 const LAST_WRITE_MS = 200;
+/** Claude Code writes its lines in batches, a tenth of a second apart, and later on a busy machine. */
+const CALL_WRITE_MS = 1000;
 
 /** The turn that is running, or that ran last. */
 interface LatestTurn {
@@ -87,12 +89,7 @@ export class Turns {
     const givenUp = addAbortListener(signal, () => {
       turn.killing = this.#kill(turn).finally(() => killed.abort(signal.reason));
     });
-    const steers = async (asked: SteersAsked): Promise<SteerInput[]> => {
-      const given = await host.steers(asked);
-      turn.transcript.expect(given);
-      return given;
-    };
-    const running = this.#run(turn, request, emit, killed.signal, { ...host, steers }).finally(() => {
+    const running = this.#run(turn, request, emit, killed.signal, this.#hostOf(turn, host)).finally(() => {
       givenUp[Symbol.dispose]();
       turn.isOver = true;
     });
@@ -101,10 +98,12 @@ export class Turns {
     return running;
   }
 
-  interrupt(): void {
+  async interrupt(): Promise<void> {
+    const turn = this.#latest;
+    if (turn) await this.#awaitOpenCalls(turn);
     // Asked to stop a call, Claude Code would record that it had been refused and had done nothing.
-    if (this.#harness?.state.hasOpenCalls && !this.#latest?.isOver) this.#processes.killAll();
-    this.#latest?.interrupt.abort(new TurnholdError("harness_failed", "The turn was interrupted before it had begun."));
+    if (this.#harness?.state.hasOpenCalls && !turn?.isOver) this.#processes.killAll();
+    turn?.interrupt.abort(new TurnholdError("harness_failed", "The turn was interrupted before it had begun."));
   }
 
   /** Leaves the files, with a whole transcript, for a capture in mid-turn. */
@@ -131,6 +130,7 @@ export class Turns {
     await harness?.catchUp({ withCalls: moment === "request" });
     if (moment === "request")
       await turn?.transcript.awaitRequest(state().conversation.nativeId, harness?.state.lastMessageId);
+    else if (turn) await this.#awaitOpenCalls(turn);
     for (let tries = 1; ; tries++) {
       try {
         if (turn?.isOver) throw new TurnholdError("harness_failed", "The turn had ended.");
@@ -138,7 +138,7 @@ export class Turns {
         checkRoom();
         await this.#processes.hold();
         await harness?.catchUp({ withCalls: false });
-        await turn?.transcript.check(state().conversation.nativeId);
+        await turn?.transcript.check(state().conversation.nativeId, harness?.state.lastMessageId);
         if (turn && moment === "request") turn.endedCall = undefined;
         return state();
       } catch (error) {
@@ -186,8 +186,26 @@ export class Turns {
     return { type: "end", result, steerIds: transcript.steerIds, memoryBytes: memoryInUse() };
   }
 
+  #hostOf(turn: LatestTurn, host: Required<TurnHost>): Required<TurnHost> {
+    // A host that gives the turn up fails its questions, which would interrupt a call before it is killed.
+    const afterKill = async (error: unknown): Promise<never> => {
+      if (this.#harness?.state.hasOpenCalls) await turn.killing;
+      throw error;
+    };
+    return {
+      decide: (call) => host.decide(call).catch(afterKill),
+      callTool: (call) => host.callTool(call).catch(afterKill),
+      steers: async (asked) => {
+        const given = await host.steers(asked).catch(afterKill);
+        turn.transcript.expect(given);
+        return given;
+      },
+    };
+  }
+
   /** With no word to the harness, which would write in its transcript that the user had refused the call. */
   async #kill(turn: LatestTurn): Promise<void> {
+    await this.#awaitOpenCalls(turn);
     turn.killed = this.#running();
     const { conversation, lastMessageId, hasOpenCalls } = this.#harness?.state ?? {};
     // A cancel, or a request that fails at once, can end the turn before the last step's result has been written.
@@ -199,6 +217,21 @@ export class Turns {
       ]);
     }
     this.#processes.killAll();
+  }
+
+  /**
+   * Waits until the transcript has the calls that are under way. The files hold the steps before them, which a model
+   * that found them missing would repeat. The calls run on, since stopping one as it is spawned would block the harness.
+   */
+  async #awaitOpenCalls({ transcript }: LatestTurn): Promise<void> {
+    const deadline = performance.now() + CALL_WRITE_MS;
+    for (let awaited: string | undefined; !this.#processes.areHeld && performance.now() < deadline; ) {
+      const { conversation, lastMessageId, hasOpenCalls } = this.#harness?.state ?? {};
+      if (!conversation || !hasOpenCalls || !lastMessageId || lastMessageId === awaited) return;
+      awaited = lastMessageId;
+      // The check that follows reports a transcript which cannot be read.
+      await transcript.awaitMessage(conversation.nativeId, awaited, deadline - performance.now()).catch(() => {});
+    }
   }
 
   #running(): string[] {
