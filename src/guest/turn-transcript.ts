@@ -11,6 +11,8 @@ import type { SteerInput, TurnRequest } from "../harness/turn.js";
 const REQUEST_LINE_MS = 500;
 const POLL_MS = 2;
 
+const hasId = (line: Buffer, id: string): boolean => line.includes(`"${id}"`);
+
 /** One turn's checks of its transcript. Each reads only what is new since the last. */
 export class TurnTranscript {
   readonly stateDir: string;
@@ -56,7 +58,7 @@ export class TurnTranscript {
   async check(nativeId: string, lastMessageId?: string): Promise<void> {
     const onLine = (line: Buffer): void => {
       this.#findSteers(line);
-      if (lastMessageId && line.includes(`"${lastMessageId}"`)) this.#seenMessageId = lastMessageId;
+      if (lastMessageId && hasId(line, lastMessageId)) this.#seenMessageId = lastMessageId;
     };
     const expected = { beyond: -1, withPrompt: this.#lacksPrompt, onLine };
     this.#mark = await checkTranscriptGrew(this.#mark, this.#kind, this.stateDir, nativeId, expected);
@@ -85,7 +87,7 @@ export class TurnTranscript {
     const isNew = lastMessageId !== undefined && lastMessageId !== this.#seenMessageId;
     let [hasMessage, endsInRequest] = [!isNew, false];
     const read = (line: Buffer): void => {
-      hasMessage ||= line.includes(`"${lastMessageId}"`);
+      hasMessage ||= isNew && hasId(line, lastMessageId);
       if (line.includes(lines.request)) endsInRequest = true;
       else if (line.includes(lines.message)) endsInRequest = false;
     };
@@ -96,21 +98,20 @@ export class TurnTranscript {
   /** Waits until the transcript has this message of the model's, and so all that came before it. */
   async awaitMessage(nativeId: string, messageId: string, ms: number): Promise<void> {
     if (messageId === this.#seenMessageId) return;
-    let isWritten = false;
-    const read = (line: Buffer): void => {
-      isWritten ||= line.includes(`"${messageId}"`);
-    };
-    await this.#follow(nativeId, ms, read, () => isWritten);
+    await this.#awaitLine(nativeId, ms, (line) => hasId(line, messageId));
     this.#seenMessageId = messageId;
   }
 
   /** Waits until the transcript has the result of a call whose end has been reported. */
   async awaitResult(nativeId: string, callId: string, ms: number): Promise<void> {
     const { result } = HARNESSES[this.#kind].transcripts;
-    if (!result) return;
+    if (result) await this.#awaitLine(nativeId, ms, (line) => line.includes(result) && hasId(line, callId));
+  }
+
+  async #awaitLine(nativeId: string, ms: number, matches: (line: Buffer) => boolean): Promise<void> {
     let isWritten = false;
     const read = (line: Buffer): void => {
-      isWritten ||= line.includes(result) && line.includes(`"${callId}"`);
+      isWritten ||= matches(line);
     };
     await this.#follow(nativeId, ms, read, () => isWritten);
   }
