@@ -16,12 +16,12 @@ export async function withAgentClient<Result>(
   if (flags.url !== undefined) return work(await (await remote()).remoteAgent(flags));
   // These take a fifth of a second to load, which a command with --url need not spend.
   const { withDatabase } = await import("./database.js");
+  const { withLocalAgent } = await import("./local-agent.js");
   const { findServer } = await import("./running-server.js");
   const outcome = await withDatabase(flags, async (db) => {
     const server = await findServer(db, flags);
     if (server) return { server };
     const own = typeof ifLocal === "function" ? await ifLocal(db) : ifLocal;
-    const { withLocalAgent } = await import("./local-agent.js");
     return { result: await withLocalAgent(db, { ...flags, ...own }, work) };
   });
   if (!outcome.server) return outcome.result;
