@@ -168,6 +168,7 @@ export interface OperationOptions {
 const SUBJECTS: Record<Operation["kind"], string> = {
   ...{ upload: "An upload", rewind: "A rewind", keep: "A draft" },
   ...{ push: "A push", sync: "A sync", prepare: "An environment" },
+  ...{ edit: "An edit", exec: "A command", service: "A service" },
 };
 
 interface OperationRequest {

@@ -1,3 +1,4 @@
+import type { DeclaredServices } from "../core/service.js";
 import type { Transact } from "../db/sql.js";
 import type { HarnessKind } from "../harness/definitions.js";
 import type { RootFolders } from "./format/areas.js";
@@ -22,7 +23,7 @@ export interface Conversation {
 }
 
 /** Why a checkpoint was taken. All but `base` and `savepoint` become the session's recovery point. */
-export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "push" | "sync" | "savepoint";
+export type CheckpointKind = "base" | "setup" | "turn" | "upload" | "push" | "sync" | "edit" | "exec" | "savepoint";
 
 /** A checkpoint's use of one segment. */
 export interface SegmentHold {
@@ -42,6 +43,8 @@ export interface Checkpoint {
   readonly id: string;
   /** Absent until a harness has had a turn. */
   readonly conversation: Conversation | undefined;
+  /** Absent until the session declares one. */
+  readonly services?: DeclaredServices | undefined;
   readonly areas: RootFolders;
   /** File data of all areas, not counting holes. */
   readonly bytes: number;

@@ -1,15 +1,19 @@
+import type { Duplex } from "node:stream";
+import { type AttachCall, type AttachOptions, attachToComputer } from "../agents/attach.js";
 import { PostgresDb } from "../agents/postgres-db.js";
 import type { Runner, RunnerOptions } from "../agents/runner.js";
 import { TurnholdError, toFailure } from "../core/errors.js";
 import { parse } from "../core/parse.js";
 import { Periodic } from "../core/periodic.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../core/queue-settings.js";
+import type { Session } from "../core/session.js";
 import { CheckFailed, type Dependency } from "../queue/dependency.js";
 import type { Queue } from "../queue/queue.js";
 import { componentName, withoutNulls } from "../queue/records.js";
 import { deleteSessions, type SessionFilter } from "../sessions/delete.js";
 import { dropEnvironments } from "../sessions/environments.js";
 import { Catalog, type Listings } from "./catalog.js";
+import { rebuiltRunner } from "./factory/session.js";
 import type { ComponentSource } from "./source.js";
 
 export interface ServiceOptions extends Listings {
@@ -138,6 +142,25 @@ export class Service {
       this.#queue?.worker.drain(this.settings.stopTimeoutSeconds, this.catalog.served),
       this.#idleExpiry?.stop(),
     ]);
+  }
+
+  /** A stream to the computer of a session whose caller has been let in. See {@link attachToComputer}. */
+  attach(
+    session: Pick<Session, "sessionId" | "componentType" | "componentId">,
+    call: AttachCall,
+    options: AttachOptions,
+  ): Promise<Duplex | undefined> {
+    const { sessionId, componentType, componentId = "" } = session;
+    const runner = async (): Promise<Runner> => {
+      const standing = componentType === "agent" ? this.agents.get(componentId) : undefined;
+      const found = standing ?? (await rebuiltRunner(this, sessionId));
+      if (found) return found;
+      throw new TurnholdError(
+        "invalid_request",
+        "This needs the session's agent to have a sandbox and be served here.",
+      );
+    };
+    return attachToComputer(this.db, { sessionId, runner }, call, options);
   }
 
   /** With their computers, runs, events and checkpoints. Resolves with how many there were. */

@@ -1,5 +1,6 @@
 import type { Checkpoint, SegmentHold } from "../checkpoint/checkpoint.js";
 import type { ObjectId } from "../checkpoint/format/object.js";
+import type { DeclaredServices, ServiceDefinitions } from "../core/service.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Computer } from "../sandbox/computer.js";
 import type { GuestClient } from "../sandbox/guest-client.js";
@@ -22,6 +23,10 @@ export interface SessionComputer {
   configuration: string;
   /** What the computer holds. Absent before a session's first commit. */
   checkpoint: Checkpoint | undefined;
+  /** What its next capture records, if a run has changed that. Otherwise its checkpoint's. */
+  declared?: DeclaredServices | undefined;
+  /** What its guest was last told to run. */
+  services?: ServiceDefinitions | undefined;
   /** Whether the present turn found it warm. */
   resumed: boolean;
   /** The session's base once it has been looked up, or null for none. A turn that touches an ignored file consults it. */

@@ -72,6 +72,10 @@ export const ERROR_CODES = [
   "checkpoint_too_large",
   "checkpoint_store_failed",
   "draft_not_found",
+  "service_not_found",
+  "service_unavailable",
+  "preview_not_found",
+  "terminal_not_found",
   "session_moved_on",
 ] as const;
 

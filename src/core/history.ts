@@ -6,7 +6,7 @@
  */
 export interface SessionCheckpoint {
   checkpointId: string;
-  kind: "base" | "setup" | "turn" | "upload" | "push" | "sync";
+  kind: "base" | "setup" | "turn" | "upload" | "push" | "sync" | "edit" | "exec";
   /** The run that committed it. Absent for `base` and `setup`. */
   runId?: string;
   /** That run's place in the session, from 1. */

@@ -195,7 +195,7 @@ export interface Run<Output = unknown> extends RunFiles {
    * All that changes a session is a run, so that it takes its place among the turns. `prepare` builds an environment,
    * in a session that no list shows.
    */
-  kind: "turn" | "upload" | "rewind" | "keep" | "push" | "sync" | "prepare";
+  kind: "turn" | "upload" | "rewind" | "keep" | "push" | "sync" | "prepare" | "edit" | "exec" | "service";
   sessionId: string;
   /** Its place among its session's runs, from 1. */
   sessionSeq: number;

@@ -1,4 +1,5 @@
 import { TurnholdError } from "./errors.js";
+import type { ServiceDefinition } from "./service.js";
 
 /** Where a session's first files come from, as it is stored with a run and on the session. */
 export type WorkspaceOrigin =
@@ -78,11 +79,26 @@ export interface PrepareOperation {
   userId?: string | undefined;
 }
 
+export interface ExecOperation {
+  kind: "exec";
+  command: string;
+}
+
+export interface ServiceOperation {
+  kind: "service";
+  name: string;
+  /** Null removes it. */
+  service: ServiceDefinition | null;
+}
+
 /** What a run does in place of a turn. */
 export type Operation =
   | UploadOperation
   | PushOperation
   | SyncOperation
   | PrepareOperation
+  | ExecOperation
+  | ServiceOperation
+  | { kind: "edit" }
   | { kind: "rewind"; checkpointId: string | null }
   | { kind: "keep"; runId: string };

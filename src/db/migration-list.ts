@@ -8,6 +8,9 @@ import { upgrades } from "./migrations/007-upgrades.js";
 import { steers } from "./migrations/008-steers.js";
 import { bases } from "./migrations/009-bases.js";
 import { environments } from "./migrations/010-environments.js";
+import { services } from "./migrations/011-services.js";
+import { awake } from "./migrations/012-awake.js";
+import { previews } from "./migrations/013-previews.js";
 
 export interface Migration {
   sql: string;
@@ -27,6 +30,9 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: steers, oldestVersion: 8 },
   { sql: bases, oldestVersion: 9 },
   { sql: environments, oldestVersion: 10 },
+  { sql: services, oldestVersion: 11 },
+  { sql: awake, oldestVersion: 12 },
+  { sql: previews, oldestVersion: 13 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

@@ -61,6 +61,8 @@ function oneAtATime<Result>(work: () => Promise<Result>): Promise<Result> {
   return done;
 }
 
+const notYet = (): Promise<void> => Promise.reject(new Error("This route is not built."));
+
 const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async hello(call) {
     const hello = await call.json<HelloCall>();
@@ -117,6 +119,11 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   },
   // In mid-turn, a savepoint must not catch a file half written.
   unpack: (call) => oneAtATime(() => unpack(call.body)),
+  services: notYet,
+  awake: notYet,
+  activity: notYet,
+  notice: notYet,
+  attach: notYet,
 };
 
 const mux: Mux = new Mux({

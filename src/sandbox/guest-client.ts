@@ -1,6 +1,9 @@
+import { addAbortListener } from "node:events";
 import type { Duplex } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import type { z } from "zod";
+import { TurnholdError } from "../core/errors.js";
+import { firstLine } from "../core/first-line.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import type { HoldCall, HoldReply } from "../guest/protocol/messages.js";
 import {
@@ -13,6 +16,7 @@ import {
   type HelloReply,
   helloReplySchema,
   holdReplySchema,
+  outcomeSchema,
   streamedExecSchema,
   type TrimReply,
   type TurnEnd,
@@ -21,13 +25,23 @@ import {
 } from "../guest/protocol/messages.js";
 import { misbehaved } from "../guest/protocol/mux/frames.js";
 import type { RemotesCall } from "../guest/protocol/remotes.js";
+import {
+  type ActivityCall,
+  type ActivityReply,
+  type AttachCall,
+  type AwakeCall,
+  activityReplySchema,
+  type NoticeCall,
+  type ServicesCall,
+} from "../guest/protocol/services.js";
 import type { TrustCall } from "../guest/protocol/trust.js";
 import type { TurnHost, TurnRequest } from "../harness/turn.js";
 import { type GuestStream, refuse } from "./guest-stream.js";
-import { jsonLines } from "./json-lines.js";
+import { jsonLines, parseGuestJson } from "./json-lines.js";
 import { GuestQuestions } from "./questions.js";
 
 const MAX_SMALL_MESSAGE_BYTES = 1024;
+const MAX_OUTCOME_BYTES = 32 * 1024;
 const MAX_EXEC_PIECE_BYTES = 128 * 1024;
 const MAX_TURN_MESSAGE_BYTES = 16 * 2 ** 20;
 
@@ -103,6 +117,43 @@ export class GuestClient {
 
   unpack(entries: AsyncIterable<Uint8Array | string>, signal: AbortSignal): Promise<void> {
     return this.#tell("unpack", entries, signal);
+  }
+
+  services(call: ServicesCall, signal: AbortSignal): Promise<void> {
+    return this.#tell("services", [JSON.stringify(call)], signal);
+  }
+
+  awake(call: AwakeCall, signal: AbortSignal): Promise<void> {
+    return this.#tell("awake", [JSON.stringify(call)], signal);
+  }
+
+  activity(call: ActivityCall, signal: AbortSignal): Promise<ActivityReply> {
+    return this.#ask("activity", call, activityReplySchema, MAX_SMALL_MESSAGE_BYTES, signal);
+  }
+
+  notice(call: NoticeCall, signal: AbortSignal): Promise<void> {
+    return this.#tell("notice", [JSON.stringify(call)], signal);
+  }
+
+  /** Resolves once the guest has accepted. The signal is only for that wait, and the stream is the caller's to end. */
+  async attach(call: AttachCall, signal: AbortSignal): Promise<Duplex> {
+    signal.throwIfAborted();
+    const channel = this.#stream.open("attach");
+    channel.write(`${JSON.stringify(call)}\n`);
+    const givingUp = addAbortListener(signal, () => channel.destroy());
+    try {
+      const line = await firstLine(channel, MAX_OUTCOME_BYTES);
+      signal.throwIfAborted();
+      if (line === undefined) throw new TurnholdError("computer_lost", "The computer has gone. Try again.");
+      const { failure } = parseGuestJson(outcomeSchema, Buffer.from(line));
+      if (failure) throw new TurnholdError(failure.code, failure.message);
+      return channel;
+    } catch (error) {
+      channel.destroy();
+      throw error;
+    } finally {
+      givingUp[Symbol.dispose]();
+    }
   }
 
   async #turn(request: TurnRequest, emit: EmitTurnEvent, signal: AbortSignal): Promise<TurnEnd> {

@@ -92,6 +92,11 @@ export class GuestStream {
     }
   }
 
+  /** A channel that may stay open while the computer is frozen. It does not keep the process alive. */
+  open(route: GuestRoute): Duplex {
+    return this.#mux.open(route);
+  }
+
   /** Ends the stream, and with it a guest that is not frozen. Calls fail with `reason` from then on. */
   close(reason?: TurnholdError): void {
     this.#mux.close(reason);

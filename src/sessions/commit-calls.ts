@@ -7,7 +7,7 @@ export interface CommitCall extends Move {
   id: string;
   sessionId: string;
   runId: string;
-  kind: "setup" | "turn" | "upload" | "push" | "sync" | "rewind";
+  kind: "setup" | "turn" | "upload" | "push" | "sync" | "edit" | "exec" | "rewind";
   /** From 1. It is also the fence of the lease. */
   attempt: number;
 }

@@ -10,7 +10,7 @@ export type Point = Pick<SessionCheckpoint, "checkpointId" | "sizeBytes" | "entr
 };
 
 /** The kinds of checkpoint that a run completes with, as an SQL list. */
-export const RUN_KINDS = "('turn', 'upload', 'push', 'sync')";
+export const RUN_KINDS = "('turn', 'upload', 'push', 'sync', 'edit', 'exec')";
 
 /** Null stands for the first base. */
 export interface Move {

@@ -70,7 +70,7 @@ export function capture(
 }
 
 interface Captured {
-  kind: "turn" | "upload" | "push" | "sync";
+  kind: "turn" | "upload" | "push" | "sync" | "edit" | "exec";
   answer: Partial<RunResult>;
   staged: StagedCheckpoint;
   /** From `captureBase`: the session's base from this checkpoint on. */

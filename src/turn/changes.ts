@@ -67,7 +67,7 @@ export async function findChanges(
   turn: ChangeScope,
   previous: ObjectHolder | undefined,
   { checkpoint, lastPack }: StagedCheckpoint,
-  kind: "turn" | "upload" | "push" | "sync",
+  kind: "turn" | "upload" | "push" | "sync" | "edit" | "exec",
   newBase?: StagedCheckpoint,
 ): Promise<Changes> {
   const { signal, report } = turn.attempt;

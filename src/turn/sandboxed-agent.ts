@@ -5,6 +5,7 @@ import type { GitIdentity } from "../core/git-identity.js";
 import type { OutagePolicy } from "../core/model-outage.js";
 import type { RunContext } from "../core/run.js";
 import type { SecretRule } from "../core/secret-rule.js";
+import type { ServiceDefinitions } from "../core/service.js";
 import type { RelayTurn } from "../gateway/relay.js";
 import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
@@ -50,6 +51,8 @@ export interface SandboxedAgent {
   allowRepository: ((url: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
   allowPush: ((url: string, ref: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
   secrets: readonly SecretRule[];
+  /** Those that every session has. */
+  services: ServiceDefinitions;
 }
 
 /** What a harness is given, in a computer or on the host. */

@@ -177,7 +177,7 @@ export const changeListSchema = z
 const checkpointSchema = z
   .object({
     checkpoint_id: z.string(),
-    kind: z.enum(["base", "setup", "turn", "upload", "push", "sync"]),
+    kind: z.enum(["base", "setup", "turn", "upload", "push", "sync", "edit", "exec"]),
     run_id: z.string().optional().describe("The run that committed it. Absent for base and setup"),
     run_index: z.int().optional().describe("That run's place in the session, from 1"),
     parent_id: z.string().optional().describe("The checkpoint that it followed, which may no longer be kept"),

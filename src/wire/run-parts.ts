@@ -8,7 +8,18 @@ import { answersSchema, questionSchema, userInputShape, wireQuestion, wireUserIn
 /** What run objects and events have in common. */
 
 export const runStatusSchema = z.enum(["PENDING", "RUNNING", "PAUSED", "COMPLETED", "CANCELLED", "ERROR"]);
-export const runKindSchema = z.enum(["turn", "upload", "rewind", "keep", "push", "sync", "prepare"]);
+export const runKindSchema = z.enum([
+  "turn",
+  "upload",
+  "rewind",
+  "keep",
+  "push",
+  "sync",
+  "prepare",
+  "edit",
+  "exec",
+  "service",
+]);
 export const stopReasonSchema = z
   .enum(["interrupted", "plan_denied"])
   .describe(

@@ -106,6 +106,9 @@ const ICONS: Record<RunSummary["kind"], LucideIcon> = {
   push: CloudUpload,
   sync: RefreshCw,
   prepare: Package,
+  edit: Package,
+  exec: Package,
+  service: Package,
 };
 
 /** Heads a run that has no new message. */

@@ -18,6 +18,8 @@ const KINDS = {
   turn: "An earlier turn",
   upload: "An upload",
   push: "A push",
+  edit: "Edit",
+  exec: "Command",
   sync: "A sync",
 };
 

@@ -18,7 +18,7 @@ export interface Commit {
   /** The same in every call for this commit. */
   id: string;
   /** A `setup` commits before the first turn does, in the same run. */
-  kind: "setup" | "turn" | "upload" | "push" | "sync" | "rewind";
+  kind: "setup" | "turn" | "upload" | "push" | "sync" | "edit" | "exec" | "rewind";
   run: Run;
   session: AgentSession;
   /** Names the files as this commit left them, for `at` and `to`. They are kept until the call has succeeded. */

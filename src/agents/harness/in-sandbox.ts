@@ -64,6 +64,7 @@ export function sandboxedAgent(
     allowRepository: workspaces.allowRepository,
     allowPush: workspaces.allowPush,
     secrets: common.secrets,
+    services: {},
     async modelAccess(context) {
       const { secret, baseUrl } = await resolveAccess(definition, common, context, process.env);
       if (secret) return { secret, baseUrl };

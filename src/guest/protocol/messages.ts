@@ -26,7 +26,12 @@ export type GuestRoute =
   | "trim"
   | "capture"
   | "restore"
-  | "unpack";
+  | "unpack"
+  | "services"
+  | "awake"
+  | "activity"
+  | "notice"
+  | "attach";
 
 /** Begins each run's use of a computer, new or warm. */
 export interface HelloCall {
@@ -142,6 +147,9 @@ const GUEST_CODES = [
   "model_rejected",
   "checkpoint_corrupt",
   "checkpoint_too_large",
+  "service_not_found",
+  "service_unavailable",
+  "terminal_not_found",
 ] as const satisfies ErrorCode[];
 
 export const outcomeSchema = z.object({

@@ -1,7 +1,7 @@
 import { HttpError } from "../http/responses.js";
 
 const RESOURCES = ["agents", "teams", "workflows", "sessions", "components", "config"] as const;
-const ACTIONS = ["read", "run", "write", "delete"] as const;
+const ACTIONS = ["read", "run", "write", "delete", "exec"] as const;
 
 export type Resource = (typeof RESOURCES)[number];
 export type Action = (typeof ACTIONS)[number];

@@ -1,0 +1,40 @@
+import { z } from "zod";
+
+export const MAX_SERVICES = 16;
+
+export const serviceNameSchema = z
+  .string()
+  .regex(/^[a-z][a-z0-9_-]{0,31}$/, "must be a small letter and up to 31 more small letters, digits, _ and -");
+
+/**
+ * A command that a session's computer keeps running.
+ *
+ * @example
+ * const web: ServiceDefinition = { command: "npx vite --port 5173", port: 5173 };
+ */
+export interface ServiceDefinition {
+  /** A shell line. It runs in the workspace. */
+  command: string;
+  /** Where it listens, on loopback. A preview needs one. */
+  port?: number | undefined;
+}
+
+export const serviceSchema = z.strictObject({
+  command: z
+    .string()
+    .max(8192)
+    .regex(/\S/, "must not be empty")
+    .refine((text) => !text.includes("\0") && text.isWellFormed(), "must not contain NUL or an unpaired surrogate"),
+  port: z.int().min(1).max(65_535).optional(),
+});
+
+export type ServiceDefinitions = Readonly<Record<string, ServiceDefinition>>;
+
+/** What a checkpoint says of its session's services. Null turns off one that the agent's options declare. */
+export type DeclaredServices = Readonly<Record<string, ServiceDefinition | null>>;
+
+/** The services that run: the agent's, with the session's over them. */
+export function servicesOf(ofAgent: ServiceDefinitions, declared: DeclaredServices = {}): ServiceDefinitions {
+  const entries = Object.entries({ ...ofAgent, ...declared });
+  return Object.fromEntries(entries.filter((entry): entry is [string, ServiceDefinition] => entry[1] !== null));
+}

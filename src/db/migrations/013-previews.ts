@@ -1,0 +1,3 @@
+export const previews = `
+SELECT lock_tables('sessions');
+`;

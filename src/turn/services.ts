@@ -1,0 +1,16 @@
+import type { SessionComputer } from "../computers/session-computer.js";
+import { servicesOf } from "../core/service.js";
+import { commandEnv } from "./command-reach.js";
+import type { SandboxedAgent } from "./sandboxed-agent.js";
+
+/** Has a computer that holds its session's files run what is declared. It costs nothing where there is no service. */
+export async function startServices(
+  { agent, computer }: { agent: SandboxedAgent; computer: SessionComputer },
+  signal: AbortSignal,
+  restart?: string,
+): Promise<void> {
+  const services = servicesOf(agent.services, computer.declared ?? computer.checkpoint?.services);
+  if (!restart && JSON.stringify(services) === JSON.stringify(computer.services ?? {})) return;
+  await computer.guest.services({ services, env: commandEnv({ agent, computer }), restart }, signal);
+  computer.services = services;
+}
