@@ -2,6 +2,7 @@ import type { CallerInfo } from "../wire/discovery.js";
 import { ServerConnection, type TurnholdClientOptions } from "./connection.js";
 import { EnvironmentsClient } from "./environments.js";
 import { Files } from "./files.js";
+import { PreviewsClient } from "./previews.js";
 import { QueueClient } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
 import { Sessions } from "./sessions.js";
@@ -20,6 +21,7 @@ export class TurnholdClient {
   readonly sessions: Sessions;
   readonly files: Files;
   readonly environments: EnvironmentsClient;
+  readonly previews: PreviewsClient;
   readonly queue: QueueClient;
   readonly #connection: ServerConnection;
 
@@ -28,6 +30,7 @@ export class TurnholdClient {
     this.sessions = new Sessions(this.#connection);
     this.files = new Files(this.#connection);
     this.environments = new EnvironmentsClient(this.#connection);
+    this.previews = new PreviewsClient(this.#connection);
     this.queue = new QueueClient(this.#connection);
   }
 

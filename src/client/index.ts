@@ -1,6 +1,7 @@
 export { type ErrorCode, TurnholdError } from "../core/errors.js";
 export { faultInAnswer, MAX_ANSWER_CHARACTERS } from "../core/questions.js";
 export type { CallerInfo } from "../wire/discovery.js";
+export type { WirePreview as Preview } from "../wire/previews.js";
 export { withoutRetracted } from "../wire/retraction.js";
 export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
 export { isAnswered } from "./chat-answers.js";
@@ -8,6 +9,7 @@ export type { ChatTransport } from "./chat-transport.js";
 export { TurnholdClient } from "./client.js";
 export type { TurnholdClientOptions } from "./connection.js";
 export type { ClientPrepareOptions as PrepareOptions, PrepareRequest } from "./environments.js";
+export type { PreviewRequest } from "./previews.js";
 export type {
   AgentRuns,
   ClientRetryOptions as RetryOptions,
