@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { TurnholdError } from "../core/errors.js";
+import type { DeclaredServices } from "../core/service.js";
 import type { Sql } from "../db/sql.js";
 import type { Checkpoint, Conversation, SegmentHold } from "./checkpoint.js";
 import { KNOWN_AREAS } from "./format/areas.js";
@@ -25,12 +26,13 @@ export interface CheckpointRecord {
   format: number;
   root: Buffer;
   conversation: Conversation | null;
+  services?: DeclaredServices | null;
   holds: SegmentHold[];
 }
 
 export async function findCheckpoint(sql: Sql, sessionId: string, id: string): Promise<CheckpointRecord | undefined> {
   const rows = await sql.query<Omit<CheckpointRecord, "holds"> & SegmentHold>(
-    `SELECT id, family, format, root, conversation, position, segment_id AS "segmentId", used, used_bytes AS "usedBytes"
+    `SELECT id, family, format, root, conversation, services, position, segment_id AS "segmentId", used, used_bytes AS "usedBytes"
      FROM checkpoints LEFT JOIN checkpoint_segments ON checkpoint_id = id
      WHERE id = $1 AND session_id = $2 ORDER BY position`,
     [id, sessionId],
@@ -68,7 +70,7 @@ export function select(
 
 /** Reads every tree, and proves that every chunk is in some segment's index. It reads no file data. */
 export async function verifyRecord(
-  { id, family, format, root, conversation, holds }: CheckpointRecord,
+  { id, family, format, root, conversation, services, holds }: CheckpointRecord,
   selections: Selection[],
   trees: AsyncIterable<ReadBlock> | Iterable<ReadBlock>,
 ): Promise<Checkpoint> {
@@ -100,7 +102,7 @@ export async function verifyRecord(
       }
     }
     const segments = new Map(holds.map(({ position, segmentId }) => [position, segmentId]));
-    return { id, family, ...verifier.finish(root.toString("latin1"), segments) };
+    return { id, family, services: services ?? undefined, ...verifier.finish(root.toString("latin1"), segments) };
   } catch (error) {
     throw error instanceof FormatError ? damagedCheckpoint(id, error.message) : error;
   }

@@ -28,6 +28,7 @@ export interface ReceiveOptions {
   /** What that guest last restored or captured. */
   base: Checkpoint | undefined;
   conversation: Conversation | undefined;
+  services?: Checkpoint["services"];
   /** What the guest was told. Default: the agent's, without /tmp. */
   limits?: CaptureLimits;
   /** The guest was told to give the base's workspace and HOME, and any others are refused. */
@@ -136,8 +137,9 @@ export class CheckpointWriter {
   }
 
   async #stage(root: ObjectId, skipped: Skipped): Promise<StagedCheckpoint> {
-    const { base, writer, keepsFiles } = this.#options;
-    const checkpoint = { id: randomUUID(), family: this.#family, ...this.#verifier.finish(root, this.#segments) };
+    const { base, writer, keepsFiles, services } = this.#options;
+    const verified = this.#verifier.finish(root, this.#segments);
+    const checkpoint = { id: randomUUID(), family: this.#family, services, ...verified };
     const isAllowed = !keepsFiles || isDeepStrictEqual(filesOf(checkpoint.areas), filesOf(base?.areas));
     must(isAllowed, "it changes the files of a turn that may only read");
     const last = this.#pack.objectCount > 0 ? this.#closePack() : undefined;

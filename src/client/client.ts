@@ -5,6 +5,7 @@ import { Files } from "./files.js";
 import { PreviewsClient } from "./previews.js";
 import { QueueClient } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
+import { ServicesClient } from "./services.js";
 import { Sessions } from "./sessions.js";
 import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from "./types.js";
 
@@ -22,6 +23,7 @@ export class TurnholdClient {
   readonly files: Files;
   readonly environments: EnvironmentsClient;
   readonly previews: PreviewsClient;
+  readonly services: ServicesClient;
   readonly queue: QueueClient;
   readonly #connection: ServerConnection;
 
@@ -31,6 +33,7 @@ export class TurnholdClient {
     this.files = new Files(this.#connection);
     this.environments = new EnvironmentsClient(this.#connection);
     this.previews = new PreviewsClient(this.#connection);
+    this.services = new ServicesClient(this.#connection);
     this.queue = new QueueClient(this.#connection);
   }
 

@@ -24,7 +24,7 @@ export interface TurnholdClientOptions {
 }
 
 export interface HttpCall extends CallOptions {
-  method?: "GET" | "POST" | "PATCH" | "DELETE";
+  method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   path: string;
   query?: object;
   headers?: Record<string, string>;

@@ -3,6 +3,7 @@ export { faultInAnswer, MAX_ANSWER_CHARACTERS } from "../core/questions.js";
 export type { CallerInfo } from "../wire/discovery.js";
 export type { WirePreview as Preview } from "../wire/previews.js";
 export { withoutRetracted } from "../wire/retraction.js";
+export type { WireService as Service } from "../wire/services.js";
 export type { ChatMessage, ChatMetadata } from "../wire/ui-message.js";
 export { isAnswered } from "./chat-answers.js";
 export type { ChatTransport } from "./chat-transport.js";
@@ -17,6 +18,7 @@ export type {
   Runs,
   UploadRequest,
 } from "./runs.js";
+export type { ClientLogOptions as LogOptions, ServiceRequest } from "./services.js";
 export type { PushRequest, SyncRequest, WireRunPage as RunPage } from "./sessions.js";
 export type { SteerRequest } from "./steer.js";
 export type {

@@ -38,3 +38,43 @@ export function servicesOf(ofAgent: ServiceDefinitions, declared: DeclaredServic
   const entries = Object.entries({ ...ofAgent, ...declared });
   return Object.fromEntries(entries.filter((entry): entry is [string, ServiceDefinition] => entry[1] !== null));
 }
+
+/** Why these cannot run in one computer, if they cannot. */
+export function faultInServices(services: ServiceDefinitions): string | undefined {
+  const entries = Object.entries(services);
+  if (entries.length > MAX_SERVICES) return `A session can have up to ${MAX_SERVICES} services. Remove one first.`;
+  const users = new Map<number, string>();
+  for (const [name, { port }] of entries) {
+    if (port === undefined) continue;
+    const other = users.get(port);
+    if (other) return `The services "${other}" and "${name}" cannot both have port ${port}. Give one another port.`;
+    users.set(port, name);
+  }
+  return undefined;
+}
+
+export const serviceDefinitionsSchema = z.record(serviceNameSchema, serviceSchema).superRefine((services, context) => {
+  const message = faultInServices(services);
+  if (message) context.addIssue({ code: "custom", message });
+});
+
+export const SERVICE_STATES = ["starting", "running", "restarting", "asleep"] as const;
+
+/**
+ * @example
+ * const crashing = (await session.services.list()).filter(({ state }) => state === "restarting");
+ */
+export interface ServiceStatus extends ServiceDefinition {
+  name: string;
+  /** `agent`: the agent's `services` option. `session`: a caller, or the agent's own tool. */
+  declaredBy: "agent" | "session";
+  /**
+   * `starting`: its port is not open yet. `restarting`: it has ended, and waits to be started again. `asleep`: the
+   * computer is frozen or gone.
+   */
+  state: (typeof SERVICE_STATES)[number];
+  /** How often this computer has started it again. */
+  restarts: number;
+  /** Of the last time that it ended. */
+  exitCode?: number | undefined;
+}

@@ -18,8 +18,8 @@ export async function requireCurrentDraft(sql: Sql, sessionId: string, runId: st
 
 const COPY = `
 WITH copy AS (
-  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, base_id, family, format, root, conversation, bytes, entries)
-  SELECT $2, session_id, $3, 'savepoint', parent_id, base_id, family, format, root, conversation, bytes, entries
+  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, base_id, family, format, root, conversation, services, bytes, entries)
+  SELECT $2, session_id, $3, 'savepoint', parent_id, base_id, family, format, root, conversation, services, bytes, entries
   FROM checkpoints WHERE id = $1 RETURNING id
 )
 INSERT INTO checkpoint_segments (checkpoint_id, position, segment_id, used, used_bytes)

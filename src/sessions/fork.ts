@@ -19,8 +19,8 @@ const RENAMED = "WITH renamed AS (SELECT * FROM unnest($3::uuid[], $4::uuid[]) i
 
 // Rows are copied under their new ids. Only those of the lineage, and their bases, have one. A draft becomes a turn.
 const COPY = `${RENAMED}, checkpoint AS (
-  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, base_id, family, format, root, conversation, bytes, entries, created_at)
-  SELECT own.new, $2, coalesce(run.new, run_id), replace(kind, 'draft', 'turn'), parent.new, base.new, family, format, root, conversation, bytes, entries, created_at
+  INSERT INTO checkpoints (id, session_id, run_id, kind, parent_id, base_id, family, format, root, conversation, services, bytes, entries, created_at)
+  SELECT own.new, $2, coalesce(run.new, run_id), replace(kind, 'draft', 'turn'), parent.new, base.new, family, format, root, conversation, services, bytes, entries, created_at
   FROM checkpoints JOIN renamed own ON own.old = id LEFT JOIN renamed run ON run.old = run_id
     LEFT JOIN renamed parent ON parent.old = parent_id LEFT JOIN renamed base ON base.old = base_id
   WHERE session_id = $1 ORDER BY seq

@@ -11,8 +11,8 @@ import { RUN_KINDS } from "./timeline.js";
 // What it was built on must still be kept: that is what stops a collector from dropping the objects that are taken over from it.
 const PUBLISH = `
 WITH checkpoint AS (
-  INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id, base_id)
-  SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, latest.id, coalesce($32, latest.base_id)
+  INSERT INTO checkpoints (id, session_id, run_id, family, format, root, conversation, bytes, entries, kind, parent_id, base_id, services)
+  SELECT $1, $2, $3, $4, ${FORMAT_VERSION}, $5, $6, $7, $8, $22, latest.id, coalesce($32, latest.base_id), $33
   FROM sessions LEFT JOIN checkpoints latest ON latest.id = sessions.checkpoint_id
   WHERE sessions.id = $2
     AND ($9::uuid IS NULL OR EXISTS (SELECT FROM checkpoints WHERE id = $9 AND session_id = $2 FOR KEY SHARE))
@@ -103,7 +103,7 @@ async function insertCheckpoint(tx: Sql, publication: Publication): Promise<Chec
     [segment?.id, segment?.start, segment?.index, kind, announce],
     (["path", "mediaType", "sizeBytes", "entry"] as const).map((field) => outputs.files.map((file) => file[field])),
     columnsOf(outputs.holds),
-    [base?.id],
+    [base?.id, checkpoint.services && JSON.stringify(checkpoint.services)],
   ];
   const moved = await tx.query(PUBLISH, values.flat()).catch((error: unknown) => {
     if (systemCodeOf(error) !== FOREIGN_KEY_VIOLATION) throw error;

@@ -64,8 +64,9 @@ export function capture(
     );
     onRead?.();
   }
+  const recorded = { base, conversation, services: computer.declared ?? base?.services };
   const receive = (stream: AsyncIterable<Uint8Array>): Promise<StagedCheckpoint> =>
-    agent.checkpoints.receive({ stream, limits, keepsFiles, base, conversation, writer: writerOf(attempt), signal });
+    agent.checkpoints.receive({ stream, limits, keepsFiles, ...recorded, writer: writerOf(attempt), signal });
   return transfer(attempt, read(), receive, signal);
 }
 
@@ -100,6 +101,7 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
   const writes = { checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
   const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
   computer.checkpoint = staged.checkpoint;
+  computer.declared = undefined;
   if (base) computer.base = undefined;
   return isWarm ? warm : undefined;
 }

@@ -8,15 +8,13 @@ import { resolveRecoveryPoint } from "../sessions/timeline.js";
 import { comparison } from "../workspace/browse/snapshots.js";
 import { summarizeChanges } from "../workspace/diff/changes.js";
 import { checkUpload } from "../workspace/sources/upload.js";
-import { capture, commitCapture } from "./capture.js";
-import { findChanges } from "./changes.js";
 import { commit } from "./commit.js";
-import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
+import { markIfNetworked } from "./computer.js";
+import { runInComputer } from "./computer-run.js";
 import { runGit } from "./git/run.js";
-import { HoldGuard } from "./hold-guard.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { commitUnfinished } from "./unfinished.js";
-import { prepareWorkspace, writeUploads } from "./workspace.js";
+import { writeUploads } from "./workspace.js";
 
 /** A run that changes the session without a turn of the harness. */
 export async function runOperation(attempt: Attempt, agent: SandboxedAgent, operation: Operation): Promise<void> {
@@ -31,23 +29,12 @@ export async function runOperation(attempt: Attempt, agent: SandboxedAgent, oper
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
   const hasFiles = attempt.claim.checkpointId !== null;
   if (hasFiles) await checkUpload(attempt, checkpoints, operation).catch(unstarted);
-  const turn = await acquireComputer(attempt, agent);
-  const guard = new HoldGuard(turn);
-  try {
-    await prepareWorkspace(turn);
+  await runInComputer(attempt, agent, "upload", async (turn) => {
     await markIfNetworked(turn);
     if (!hasFiles) await checkUpload(attempt, checkpoints, operation);
     await attempt.step("upload", () => writeUploads(turn, operation.files));
-    const staged = await attempt.step("capture", () => capture(turn, turn.computer.checkpoint?.conversation));
-    const changes = await attempt.step("changes", () => findChanges(turn, turn.computer.checkpoint, staged, "upload"));
-    const warm = await commitCapture(turn, { kind: "upload", answer: { content: "" }, staged, changes });
-    await guard.stop();
-    await computers.release(turn.computer, warm);
-  } catch (error) {
-    await rollBack(turn, error);
-  } finally {
-    await guard.stop();
-  }
+    return {};
+  });
 }
 
 /** Carries out a run that moves its session's recovery point. It needs no computer. */

@@ -18,13 +18,20 @@ import { capture } from "./capture.js";
 import { checkOut } from "./git/checkout.js";
 import { repositoryAccess } from "./repository-access.js";
 import type { AdoptedEnvironment, SandboxTurn } from "./sandboxed-agent.js";
+import { startServices } from "./services.js";
 import { runSetup } from "./setup.js";
 import { workspaceRoom } from "./workspace-room.js";
 
 /** What puts files into a computer's workspace. */
 
-/** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */
+/** Makes a run's computer ready for work: it has the session's files, and runs its services. */
 export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
+  await beginSession(turn);
+  await startServices(turn, turn.attempt.signal);
+}
+
+/** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */
+export async function beginSession(turn: SandboxTurn): Promise<void> {
   const { attempt, agent, computer, adopted } = turn;
   const { checkpoints } = agent;
   const { request, workspace, sessionId } = attempt.claim;

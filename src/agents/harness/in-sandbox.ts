@@ -36,6 +36,7 @@ export function sandboxedAgent(
     store?.location,
     tools.specs,
     hosts,
+    common.services,
   ];
   const computers = new ComputerPool(maintenance, {
     ...{ agentId, provider, checkpoints, harness: settings.kind },
@@ -64,7 +65,7 @@ export function sandboxedAgent(
     allowRepository: workspaces.allowRepository,
     allowPush: workspaces.allowPush,
     secrets: common.secrets,
-    services: {},
+    services: common.services,
     async modelAccess(context) {
       const { secret, baseUrl } = await resolveAccess(definition, common, context, process.env);
       if (secret) return { secret, baseUrl };

@@ -11,6 +11,7 @@ import { functionSchema, parse } from "../../core/parse.js";
 import { secondsSchema } from "../../core/queue-settings.js";
 import type { RunContext } from "../../core/run.js";
 import { type SecretRule, secretRulesSchema } from "../../core/secret-rule.js";
+import { type ServiceDefinition, serviceDefinitionsSchema } from "../../core/service.js";
 import type { Tool, Toolkit } from "../../core/tool.js";
 import { type Sandbox, sandboxSchema } from "../../sandbox/sandbox.js";
 import type { ApprovalRule } from "../../turn/approval-rule.js";
@@ -81,6 +82,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   };
   /** Sandbox only. Headers that the proxy adds to requests for these hosts. The computer never has their values. */
   secrets?: readonly SecretRule[];
+  /** Sandbox only. Commands that every session's computer keeps running, by name. A session can replace or remove one. */
+  services?: Readonly<Record<string, ServiceDefinition>>;
   /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
   onCommitted?: OnCommitted;
   /** Sandbox only. How long a computer is kept, frozen, for the session's next turn. Default 300; 0 keeps none. */
@@ -136,6 +139,7 @@ const sandboxOnly = z.object({
     })
     .prefault({}),
   secrets: secretRulesSchema,
+  services: serviceDefinitionsSchema.default({}),
   onCommitted: functionSchema<OnCommitted>().optional(),
   warmComputerSeconds: secondsSchema.default(300),
   maxWarmComputers: z.int().min(0).default(32),

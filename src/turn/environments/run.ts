@@ -3,14 +3,14 @@ import { commit } from "../commit.js";
 import { acquireComputer, rollBack } from "../computer.js";
 import { HoldGuard } from "../hold-guard.js";
 import type { SandboxedAgent } from "../sandboxed-agent.js";
-import { prepareWorkspace } from "../workspace.js";
+import { beginSession } from "../workspace.js";
 
-/** Builds an environment: a session's start, with no turn after it. */
+/** Builds an environment: a session's start, with no turn and no service after it. */
 export async function runBuild(attempt: Attempt, agent: SandboxedAgent): Promise<void> {
   const turn = await acquireComputer(attempt, { ...agent, announce: false });
   const guard = new HoldGuard(turn);
   try {
-    await prepareWorkspace(turn);
+    await beginSession(turn);
     await commit(attempt, { result: { content: "" } });
     await guard.stop();
     await agent.computers.release(turn.computer);
