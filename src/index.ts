@@ -31,6 +31,7 @@ export { Workflow, type WorkflowOptions } from "./compose/workflow/workflow.js";
 export type { Effort, OfferedChoices, RunChoices } from "./core/choices.js";
 export type { PreparedEnvironment } from "./core/environment.js";
 export { type ErrorCode, type Failure, TransientError, TurnholdError } from "./core/errors.js";
+export type { CommandResult } from "./core/exec.js";
 export type { PushResult, SyncResult } from "./core/git.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";

@@ -115,6 +115,7 @@ const EVENT_TYPES = [
   "ToolCallStarted",
   "ToolCallOutput",
   "ToolCallCompleted",
+  "ExecOutput",
   "EgressRefused",
   "PushRefused",
   "WorkspaceProgress",

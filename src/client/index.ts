@@ -19,7 +19,7 @@ export type {
   UploadRequest,
 } from "./runs.js";
 export type { ClientLogOptions as LogOptions, ServiceRequest } from "./services.js";
-export type { PushRequest, SyncRequest, WireRunPage as RunPage } from "./sessions.js";
+export type { ExecRequest, PushRequest, SyncRequest, WireRunPage as RunPage } from "./sessions.js";
 export type { SteerRequest } from "./steer.js";
 export type {
   AcceptedRun,

@@ -1,4 +1,5 @@
 import { TurnholdError } from "../core/errors.js";
+import type { execRequestSchema } from "../wire/exec.js";
 import type { forkRequestSchema } from "../wire/files.js";
 import type { pushRequestSchema, syncRequestSchema } from "../wire/git.js";
 import type {
@@ -54,6 +55,15 @@ export interface PushRequest extends Omit<Fields<typeof pushRequestSchema>, "bac
  * await client.sessions.sync("s1", { ref: "main", keep_conflicts: true });
  */
 export type SyncRequest = Omit<Fields<typeof syncRequestSchema>, "background">;
+
+/**
+ * @example
+ * const run = await client.sessions.exec("s1", { command: "npm test", timeout_seconds: 600 });
+ * for await (const event of client.sessions.follow(run)) console.log(event);
+ */
+export interface ExecRequest extends Omit<Fields<typeof execRequestSchema>, "background" | "stream"> {
+  command: string;
+}
 
 export class Sessions {
   readonly #connection: ServerConnection;
@@ -137,6 +147,11 @@ export class Sessions {
   /** Queues a run that brings in upstream and moves the session's base. The finished run has `sync`. */
   async sync(sessionId: string, fields: SyncRequest = {}, options: SubmitOptions = {}): Promise<AcceptedRun> {
     return this.#queue(path`/sessions/${sessionId}/sync`, fields, options);
+  }
+
+  /** Queues a run of a shell line. `follow` gives its output as `ExecOutput`, and the finished run has `exec`. */
+  async exec(sessionId: string, fields: ExecRequest, options: SubmitOptions = {}): Promise<AcceptedRun> {
+    return this.#queue(path`/sessions/${sessionId}/exec`, fields, options);
   }
 
   /** Queues a run that makes a failed or cancelled turn's draft the state that the next turn starts from. */

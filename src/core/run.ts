@@ -1,5 +1,6 @@
 import type { RunChoices } from "./choices.js";
 import type { Failure } from "./errors.js";
+import type { CommandResult, OutputName } from "./exec.js";
 import type { PushResult, SyncResult, WorkspaceProgress } from "./git.js";
 import type { ChangedFile } from "./history.js";
 import type { Answers, Question } from "./questions.js";
@@ -237,6 +238,7 @@ export interface Run<Output = unknown> extends RunFiles {
   /** On a run of that kind. */
   push?: PushResult;
   sync?: SyncResult;
+  exec?: CommandResult;
   /** The final answer, or the text streamed before a failure or a cancel. */
   content: string;
   /** The validated answer of a completed run that had an `outputSchema`. */
@@ -314,6 +316,8 @@ export type EventBody<Output = unknown> =
       approval?: Approval;
       parentCallId?: string;
     }
+  /** More of what the command of an `exec` run has written. */
+  | { type: "ExecOutput"; stream: OutputName; output: string }
   /** Something in the computer asked the proxy for a host that it may not reach. */
   | { type: "EgressRefused"; host: string; port: number; reason: string }
   /** A `git push` in the computer was refused by turnhold. `ref` is absent if the push did not get as far as naming one. */
@@ -348,6 +352,7 @@ export type EventBody<Output = unknown> =
       stopReason?: StopReason;
       push?: PushResult;
       sync?: SyncResult;
+      exec?: CommandResult;
     } & RunFiles)
   | { type: "RunError"; error: Failure; usage: Usage }
   | { type: "RunCancelled"; stage: CancellationStage; content: string; usage: Usage };

@@ -82,6 +82,9 @@ export interface PrepareOperation {
 export interface ExecOperation {
   kind: "exec";
   command: string;
+  cwd?: string | undefined;
+  env?: Record<string, string> | undefined;
+  timeoutSeconds?: number | undefined;
 }
 
 export interface ServiceOperation {

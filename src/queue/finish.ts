@@ -83,7 +83,7 @@ function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunS
   const { content, output, usage, error, cancellationStage: stage, stopReason } = result;
   if (stage) return ["CANCELLED", { type: "RunCancelled", stage, content, usage }];
   if (error) return ["ERROR", { type: "RunError", error, usage }];
-  const { changedFiles, changedFileCount, outputs, push, sync } = result;
+  const { changedFiles, changedFileCount, outputs, push, sync, exec } = result;
   const metadata = { ...given, ...result.metadata };
   return [
     "COMPLETED",
@@ -100,6 +100,7 @@ function ending(result: RunResult, { metadata: given, steps }: Finishing): [RunS
       stopReason,
       push,
       sync,
+      exec,
     },
   ];
 }

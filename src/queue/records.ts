@@ -77,6 +77,7 @@ export type RunResult = RunFiles & {
     | "todos"
     | "push"
     | "sync"
+    | "exec"
     | "followedBy"
     | "unfinishedSteps"
     | "usage"

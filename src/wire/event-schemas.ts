@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { execResultShape } from "./exec.js";
 import { epochSchema, errorCodeSchema, objectSchema } from "./fields.js";
 import { gitResultsShape } from "./git.js";
 import {
@@ -81,7 +82,13 @@ function turnEvents<Prefix extends string, Owner extends z.ZodRawShape>(prefix: 
     eventSchema(`${prefix}CompressionCompleted`, { ...owner, ...bySubagent }),
     eventSchema(`${prefix}RunPaused`, { ...owner, ...paused }),
     eventSchema(`${prefix}RunContinued`, { ...owner, ...continued }),
-    eventSchema(`${prefix}RunCompleted`, { ...owner, ...completed, ...runFilesShape, ...gitResultsShape }),
+    eventSchema(`${prefix}RunCompleted`, {
+      ...owner,
+      ...completed,
+      ...runFilesShape,
+      ...gitResultsShape,
+      ...execResultShape,
+    }),
     eventSchema(`${prefix}RunError`, { ...owner, ...failed }),
     eventSchema(`${prefix}RunCancelled`, { ...owner, ...cancelled }),
   ] as const;
@@ -149,6 +156,10 @@ const DETAIL_SCHEMAS = [
     tool_call_id: z.string(),
     output: z.string().describe("The next piece of a running command's output"),
     ...bySubagent,
+  }),
+  detailSchema("ExecOutput", {
+    stream: z.enum(["stdout", "stderr"]).describe("Which of its two outputs the command wrote to"),
+    output: z.string().describe("The next piece of what the command of an exec run has written"),
   }),
   detailSchema("SubagentContent", {
     text: z.string().describe("The next piece of what a subagent says"),

@@ -1,6 +1,7 @@
 import type { ChildEvent, RunEvent } from "../core/run.js";
 import type { StepInfo } from "../core/step.js";
 import type { WireEvent } from "./event-schemas.js";
+import { wireExec } from "./exec.js";
 import { epochSeconds } from "./fields.js";
 import {
   wireApproval,
@@ -48,6 +49,7 @@ const CUSTOM_EVENTS: OwnEvent["type"][] = [
   "RunSteered",
   "TodosUpdated",
   "ToolCallOutput",
+  "ExecOutput",
   "SubagentContent",
   "UsageUpdated",
 ];
@@ -92,6 +94,8 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
       return { name: event.type, steer: wireSteer(event.steer) };
     case "ToolCallOutput":
       return { name: event.type, tool_call_id: event.callId, output: event.output };
+    case "ExecOutput":
+      return { name: event.type, stream: event.stream, output: event.output };
     case "ToolCallStarted":
       return { tool: wireTool(event.tool, event.createdAt) };
     case "ToolCallCompleted":
@@ -142,6 +146,7 @@ function fieldsOf(event: OwnEvent, author: EventAuthor): object {
         stop_reason: event.stopReason,
         push: event.push,
         sync: event.sync,
+        exec: wireExec(event.exec),
         ...(isWorkflow ? { step_results: wireStepResults(event.steps ?? []) } : wireRunFiles(event)),
       };
     case "RunError": {

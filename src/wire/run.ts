@@ -3,6 +3,7 @@ import type { Draft, Run } from "../core/run.js";
 import { choicesSchema, wireChoices } from "./choices.js";
 import { wireEventSchema } from "./event-schemas.js";
 import { wireEvent } from "./events.js";
+import { execResultShape, wireExec } from "./exec.js";
 import { epochSchema, epochSeconds, errorCodeSchema, isoSchema, objectSchema } from "./fields.js";
 import { gitResultsShape } from "./git.js";
 import { messageSchema, wireMessages } from "./messages.js";
@@ -116,6 +117,7 @@ const shared = {
   todos: todosSchema.optional(),
   ...runFilesShape,
   ...gitResultsShape,
+  ...execResultShape,
 };
 
 export const wireRunSchema = z
@@ -221,6 +223,7 @@ function sharedFields(run: Run, name: string | undefined): Pick<WireRun, keyof t
     todos: run.todos,
     push: run.push,
     sync: run.sync,
+    exec: wireExec(run.exec),
     ...wireRunFiles(run),
   };
 }
