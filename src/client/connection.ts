@@ -93,10 +93,15 @@ export class ServerConnection {
     return new Backoff(retrySeconds, signal, this.#options.onRetry);
   }
 
+  async credentials(): Promise<{ token: string | undefined; headers: Record<string, string> | undefined }> {
+    const { token, headers } = this.#options;
+    return { token: typeof token === "function" ? await token() : token, headers };
+  }
+
   /** What stays the same while an attempt lasts. What goes wrong here is the caller's own, and is not retried. */
   async prepare({ method = "GET", path, query, headers, json, body }: HttpCall): Promise<Attempt> {
-    const { token: source, fetch: send = fetch } = this.#options;
-    const token = typeof source === "function" ? await source() : source;
+    const { fetch: send = fetch } = this.#options;
+    const { token } = await this.credentials();
     const type = json ? "application/json" : body && (body.type || "application/octet-stream");
     let init: RequestInit;
     try {

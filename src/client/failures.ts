@@ -2,7 +2,7 @@ import { type ErrorCode, hasCode, messageOf, TurnholdError } from "../core/error
 import type { WireError } from "../wire/fields.js";
 
 /** For the answers that have no `error_type`. */
-const CODE_OF: Record<number, ErrorCode> = {
+export const CODE_OF: Record<number, ErrorCode> = {
   401: "unauthenticated",
   403: "permission_denied",
   404: "component_not_found",

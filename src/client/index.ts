@@ -21,6 +21,7 @@ export type {
 export type { ClientLogOptions as LogOptions, ServiceRequest } from "./services.js";
 export type { ExecRequest, PushRequest, SyncRequest, WireRunPage as RunPage } from "./sessions.js";
 export type { SteerRequest } from "./steer.js";
+export type { Terminal, TerminalEnd, TerminalNotice, TerminalOptions } from "./terminals.js";
 export type {
   AcceptedRun,
   AgentInfo,

@@ -6,12 +6,18 @@ import type { WireFrame } from "./event-schemas.js";
 import { storedObjectSchema, type WireError } from "./fields.js";
 import { continueFormSchema } from "./run-requests.js";
 
+export const authenticateSchema = z.object({
+  action: z.literal("authenticate"),
+  token: z.string().regex(/^[ -~]+$/, "must be printable ASCII"),
+});
+export const pingSchema = z.object({ action: z.literal("ping") });
+
 /** What a client may send on `/workflows/ws`. */
 export const socketActionSchema = z.discriminatedUnion(
   "action",
   [
-    z.object({ action: z.literal("authenticate"), token: z.string().regex(/^[ -~]+$/, "must be printable ASCII") }),
-    z.object({ action: z.literal("ping") }),
+    authenticateSchema,
+    pingSchema,
     z.strictObject({
       action: z.literal("start-workflow"),
       workflow_id: idSchema,
@@ -52,12 +58,16 @@ export const socketActionSchema = z.discriminatedUnion(
 
 export type SocketAction = z.output<typeof socketActionSchema>;
 
-export type SocketFrame =
-  | WireFrame
+/** What every socket says, whatever it is for. */
+export type SignInFrame =
   | { event: "connected"; message: string; requires_auth: boolean }
   | { event: "authenticated"; message: string; user_id?: string | undefined }
   | { event: "auth_required"; error: string }
   | { event: "auth_error"; error: string; reason?: WireError["reason"] }
-  | { event: "pong" }
+  | { event: "pong" };
+
+export type SocketFrame =
+  | WireFrame
+  | SignInFrame
   | { event: "queued"; run_id: string; session_id: string }
   | { event: "error"; error: string; error_type?: string | undefined; status?: number; run_id?: string | undefined };
