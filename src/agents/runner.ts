@@ -2,6 +2,7 @@ import type { CheckpointOptions } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../core/errors.js";
 import { asUuid } from "../core/ids.js";
 import type { ComponentType } from "../core/run.js";
+import type { ServiceDefinitions } from "../core/service.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Dependency } from "../queue/dependency.js";
 import type { Executor } from "../queue/executor.js";
@@ -36,7 +37,7 @@ export interface Origin {
 export interface RunnerOptions {
   info: Pick<ComponentInfo, "framework" | "model" | "modelProvider" | "details" | "choices" | "steerable">;
   /** Present if it has a sandbox, and so its sessions a workspace. */
-  sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean };
+  sandbox?: WorkspaceRules & { checkpoints: CheckpointOptions; hasCommitHook: boolean; services?: ServiceDefinitions };
   /** Present if this process has all that its computers need. */
   inSandbox?(): Promise<SandboxedAgent>;
   supports?: SupportedChoices;

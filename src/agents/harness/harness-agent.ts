@@ -63,7 +63,11 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
       const { allowRepository, allowPush } = common.workspaces;
       return {
         ...shared,
-        sandbox: { limits: checkpoints, allowRepository, allowPush, checkpoints, hasCommitHook: !!common.onCommitted },
+        sandbox: {
+          ...{ limits: checkpoints, allowRepository, allowPush, checkpoints },
+          hasCommitHook: !!common.onCommitted,
+          services: common.services,
+        },
         inSandbox: () => this.#inSandbox(),
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
