@@ -9,6 +9,15 @@ const FRAME_COST = 256;
 
 type Send = (type: number, payload: Buffer, sent?: () => void) => void;
 
+/** For two ends that trust each other. Without it, a channel that breaks closes with no error. */
+export interface ChannelErrors {
+  /** What a channel is destroyed with is sent with its reset, and the other end is destroyed with the same. */
+  encode(error: Error): Buffer;
+  decode(bytes: Buffer): Error;
+  /** What channels are destroyed with when their mux closes. */
+  lost(reason: Error | undefined): Error;
+}
+
 /** One of a mux's byte streams. A reader that falls behind holds up its own writer, and no other. */
 export class Channel extends Duplex {
   /** Set before `end()`, it is sent with the end. */
@@ -16,15 +25,17 @@ export class Channel extends Duplex {
   /** What the other side sent with its end, once that has come. */
   peerLastWords: Buffer | undefined;
   readonly #send: Send;
+  readonly #errors: ChannelErrors | undefined;
   #credit = WINDOW_BYTES;
   #owed = 0;
   #hungry = true;
   #peerGone = false;
   #blockedWrite: (() => void) | undefined;
 
-  constructor(send: Send) {
+  constructor(send: Send, errors?: ChannelErrors) {
     super();
     this.#send = send;
+    this.#errors = errors;
     // A channel's failures show as an early close. None of them may end the process.
     this.on("error", () => {});
   }
@@ -36,7 +47,7 @@ export class Channel extends Duplex {
 
   receive({ type, payload }: Frame): void {
     if (type === FRAME.reset) {
-      this.#abandon();
+      this.#abandon(payload.length > 0 ? this.#errors?.decode(payload) : undefined);
     } else if (type === FRAME.credit) {
       this.#credit += payload.length === 4 ? payload.readUInt32BE(0) : Number.POSITIVE_INFINITY;
       if (this.#credit > WINDOW_BYTES) throw misbehaved("gave credit that it was not owed");
@@ -81,17 +92,18 @@ export class Channel extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    if (!this.#peerGone && !(this.writableFinished && this.peerLastWords)) this.#send(FRAME.reset, NO_PAYLOAD);
+    if (!this.#peerGone && !(this.writableFinished && this.peerLastWords))
+      this.#send(FRAME.reset, (error && this.#errors?.encode(error)) ?? NO_PAYLOAD);
     done(error);
   }
 
   /** What arrived whole before the other side left can still be read. */
-  #abandon(): void {
+  #abandon(error: Error | undefined): void {
     if (this.#peerGone) return;
     this.#peerGone = true;
     this.#unblock();
-    if (this.peerLastWords && !this.readableEnded) this.once("end", () => this.destroy());
-    else this.destroy();
+    if (this.peerLastWords && !this.readableEnded) this.once("end", () => this.destroy(error));
+    else this.destroy(error);
   }
 
   #unblock(): void {

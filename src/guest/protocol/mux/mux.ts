@@ -1,6 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import { TurnholdError } from "../../../core/errors.js";
-import { Channel } from "./channel.js";
+import { Channel, type ChannelErrors } from "./channel.js";
 import { encodeFrame, FRAME, type Frame, FrameReader, GUEST_PROTOCOL_VERSION, misbehaved } from "./frames.js";
 
 /** Each channel has one frame waiting at most, so only a peer that talks without listening gets near this. */
@@ -13,6 +13,9 @@ export interface MuxOptions {
   side: "host" | "guest";
   /** How many channels the other side may have open. */
   maxAccepted: number;
+  /** What may wait to be sent before the other side counts as not reading. Default 32 MiB. */
+  maxUnsentBytes?: number;
+  errors?: ChannelErrors;
   accept(route: string, channel: Channel): void;
 }
 
@@ -60,31 +63,36 @@ export class Mux {
   /** On a closed mux, the channel is closed too. */
   open(route: string): Channel {
     const id = this.#nextId;
-    this.#nextId += 2;
+    // A connection between replicas can outlast the four bytes of an id.
+    do this.#nextId = (this.#nextId + 2) % 2 ** 32;
+    while (this.#channels.has(this.#nextId));
     this.#send({ type: FRAME.open, channel: id, payload: Buffer.from(route) });
     const channel = this.#add(id);
-    return this.#open ? channel : channel.destroy();
+    return this.#open ? channel : channel.destroy(this.#options.errors?.lost(undefined));
   }
 
   close(reason?: Error): void {
     if (!this.#open) return;
     this.#open = false;
     this.#resolve(reason);
-    for (const channel of this.#channels.values()) channel.destroy();
+    for (const channel of this.#channels.values()) channel.destroy(this.#options.errors?.lost(reason));
     this.#options.output.uncork();
     this.#options.input.destroy();
     this.#options.output.destroy();
   }
 
   #add(id: number): Channel {
-    const channel = new Channel((type, payload, sent) => this.#send({ type, channel: id, payload }, sent));
+    const channel = new Channel(
+      (type, payload, sent) => this.#send({ type, channel: id, payload }, sent),
+      this.#options.errors,
+    );
     this.#channels.set(id, channel);
     return channel.once("close", () => this.#channels.delete(id));
   }
 
   #send(frame: Frame, sent?: () => void): void {
-    const { output } = this.#options;
-    if (output.writableLength > MAX_UNSENT_BYTES) this.close(misbehaved("stopped reading its stream"));
+    const { output, maxUnsentBytes = MAX_UNSENT_BYTES } = this.#options;
+    if (output.writableLength > maxUnsentBytes) this.close(misbehaved("stopped reading its stream"));
     if (!this.#open) return;
     // One write for all of this turn of the event loop: each wakes every process between here and the other side.
     if (!output.writableCorked) {
