@@ -35,6 +35,7 @@ export type { CommandResult } from "./core/exec.js";
 export type { PushResult, SyncResult } from "./core/git.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
+export type { PeerOptions } from "./core/peer-settings.js";
 export type { Question, QuestionAnswers } from "./core/questions.js";
 export type { QueueOptions } from "./core/queue-settings.js";
 export type {

@@ -26,7 +26,7 @@ const OWNERS = {
     "runs lanes events journal tool_calls outside_calls steers attachments uploads upload_pieces known_dependencies",
   sessions: "sessions session_counts history commits commit_calls environments",
   checkpoint: "checkpoints checkpoint_segments outputs output_segments packs pack_bytes pack_reviews segments",
-  computers: "computers",
+  computers: "computers peers",
   compose: "components component_versions",
   server: "servers signing_key",
 };

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defaultDataDir } from "../core/folders.js";
 import { parse } from "../core/parse.js";
+import { type PeerOptions, peerSettingsSchema, withPeerVariables } from "../core/peer-settings.js";
 import { type QueueOptions, type QueueSettings, queueSettingsSchema } from "../core/queue-settings.js";
 import { Database } from "../db/database.js";
 import { joinCluster } from "../db/embedded/cluster.js";
@@ -27,6 +28,8 @@ export interface PostgresDbOptions {
   /** The most connections for queries. One more stays open for notices and leases. Default 10. */
   poolSize?: number;
   queue?: QueueOptions;
+  /** Where other replicas reach this process. Set it if they cannot at the address from which it reaches Postgres. */
+  peers?: PeerOptions;
 }
 
 // An empty variable is as good as none. The message never repeats the URL, which may hold a password.
@@ -46,6 +49,7 @@ const optionsSchema = z
     dataDir: z.string().min(1).optional(),
     poolSize: z.int().min(2).default(10),
     queue: queueSettingsSchema.prefault({}),
+    peers: peerSettingsSchema.prefault({}),
   })
   .refine(({ url, directUrl }) => url || !directUrl, { path: ["directUrl"], error: "needs url beside it" });
 
@@ -71,7 +75,8 @@ export class PostgresDb implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: PostgresDbOptions = {}) {
-    this.#options = parse(optionsSchema, options, "invalid_settings", "PostgresDb");
+    const given = parse(optionsSchema, options, "invalid_settings", "PostgresDb");
+    this.#options = { ...given, peers: withPeerVariables(given.peers, process.env) };
   }
 
   /** @internal */
@@ -141,11 +146,11 @@ export class PostgresDb implements AsyncDisposable {
   }
 
   async #connect(): Promise<OpenDatabase> {
-    const { url, directUrl, schema, poolSize, dataDir } = this.#options;
+    const { url, directUrl, schema, poolSize, dataDir, peers } = this.#options;
     // A proxy or a frozen server can hold a connection open and never answer.
     const query_timeout = Math.min(Math.max(SILENT_LEASES * this.#options.queue.leaseSeconds, 5), 3600) * 1000;
     const open = (server: object, revive?: () => Promise<void>): Promise<Database> =>
-      Database.open({ ...server, query_timeout }, schema, poolSize, revive);
+      Database.open({ ...server, query_timeout }, schema, poolSize, revive, peers);
     if (url) return { database: await open({ connectionString: url, directUrl }) };
     const cluster = await joinCluster(dataDir ?? defaultDataDir());
     try {

@@ -76,6 +76,7 @@ export const ERROR_CODES = [
   "service_unavailable",
   "preview_not_found",
   "terminal_not_found",
+  "replica_unreachable",
   "session_moved_on",
 ] as const;
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.js";
+import type { PeerSettings } from "../core/peer-settings.js";
 import { DbEndpoint } from "./connection/endpoint.js";
 import type { Use } from "./connection/slots.js";
 import type { NoticeHandler, NoticeListener } from "./listener.js";
@@ -18,6 +19,7 @@ interface Parts {
   pool: Pool;
   listener: NoticeListener;
   revive: Revive | undefined;
+  peerSettings: PeerSettings;
 }
 
 /** One replica's open, migrated schema. */
@@ -31,6 +33,7 @@ export class Database implements Sql {
   readonly forTurns: Database;
   /** The connection outside the pool, for short statements that must never queue behind the pool's. */
   readonly standing: Pick<NoticeListener, "query" | "gather">;
+  readonly peerSettings: PeerSettings;
   readonly #use: Use;
   readonly #pool: Pool;
   readonly #listener: NoticeListener;
@@ -51,12 +54,19 @@ export class Database implements Sql {
     this.transaction = (work) => pool.transaction(work, use).catch(this.#failed);
     this.forTurns = use === "turn" ? this : new Database(parts, "turn");
     this.standing = listener;
+    this.peerSettings = parts.peerSettings;
     this.#use = use;
     this.#pool = pool;
     this.#listener = listener;
   }
 
-  static async open(server: ServerAddress, schema: string, poolSize: number, revive?: Revive): Promise<Database> {
+  static async open(
+    server: ServerAddress,
+    schema: string,
+    poolSize: number,
+    revive?: Revive,
+    peerSettings: PeerSettings = {},
+  ): Promise<Database> {
     const replicaId = randomUUID();
     const endpoint = new DbEndpoint(server);
     const pool = new Pool(endpoint, schema, poolSize);
@@ -66,13 +76,19 @@ export class Database implements Sql {
     try {
       // First, so that a set-up which is refused has changed nothing.
       listener = await openListener(server, { endpoint, pool }, schema, replicaId);
-      return new Database({ replicaId, state: await migrate(migrating, schema), pool, listener, revive }, "other");
+      const state = await migrate(migrating, schema);
+      return new Database({ replicaId, state, pool, listener, revive, peerSettings }, "other");
     } catch (error) {
       await Promise.all([listener?.close(), pool.close()]);
       throw error;
     } finally {
       await migrating.close();
     }
+  }
+
+  /** The address from which this process reaches Postgres, and so the likeliest at which other replicas reach it. */
+  get localAddress(): string {
+    return this.#listener.localAddress;
   }
 
   /** Statements are waiting for a connection. */

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import pg from "pg";
 import { hasCode, systemCodeOf, TurnholdError, warn } from "../core/errors.js";
 import { type Client, disconnect } from "./connection/connect.js";
@@ -10,6 +11,7 @@ import type { Sql } from "./sql.js";
 export type NoticeHandler = (payload: string | undefined) => void;
 
 const RECONNECT_DELAY_MS = 250;
+const LOOPBACK = "127.0.0.1";
 const READ_ONLY = "25006";
 
 /**
@@ -17,6 +19,8 @@ const READ_ONLY = "25006";
  * replicas that this one is alive, and renews its leases. It never keeps the process from exiting.
  */
 export class NoticeListener implements Sql {
+  /** This end of its latest connection, or loopback for a Unix socket. */
+  localAddress = LOOPBACK;
   readonly #endpoint: DbEndpoint;
   readonly #schema: string;
   readonly #replicaId: string;
@@ -53,6 +57,7 @@ export class NoticeListener implements Sql {
     }
     if (this.#closed) return disconnect(client);
     this.#client = client;
+    this.localAddress = (client.connection.stream as Socket).localAddress ?? LOOPBACK;
     client.once("end", () => this.#reconnect());
     client.unref();
   }

@@ -11,6 +11,7 @@ import { environments } from "./migrations/010-environments.js";
 import { services } from "./migrations/011-services.js";
 import { awake } from "./migrations/012-awake.js";
 import { previews } from "./migrations/013-previews.js";
+import { peers } from "./migrations/014-peers.js";
 
 export interface Migration {
   sql: string;
@@ -33,6 +34,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: services, oldestVersion: 11 },
   { sql: awake, oldestVersion: 12 },
   { sql: previews, oldestVersion: 13 },
+  { sql: peers, oldestVersion: 14 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

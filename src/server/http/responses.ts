@@ -40,6 +40,7 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   checkpoint_too_large: 413,
   queue_full: 429,
   server_busy: 429,
+  replica_unreachable: 502,
   source_unavailable: 424,
   closed: 503,
   database_unavailable: 503,
