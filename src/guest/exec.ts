@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { resolve } from "node:path";
@@ -22,6 +22,11 @@ function collect(output: Readable, maxBytes: number): { text(): string; truncate
     size += chunk.length;
   });
   return { text: () => Buffer.concat(chunks).toString("base64"), truncated: () => size > maxBytes };
+}
+
+/** As a shell gives it: 128 plus the signal's number if a signal ended the process. */
+export function exitCodeOf({ exitCode, signalCode }: ChildProcess): number {
+  return exitCode ?? 128 + constants.signals[signalCode ?? "SIGKILL"];
 }
 
 /** Runs a command in a process group of its own, which a timeout or an abort kills whole. */
@@ -65,7 +70,7 @@ export async function exec(
   await stream?.end();
 
   return {
-    exitCode: child.exitCode ?? 128 + constants.signals[child.signalCode ?? "SIGKILL"],
+    exitCode: exitCodeOf(child),
     stdout: stdout?.text() ?? "",
     stderr: stderr.text(),
     timedOut,

@@ -3,6 +3,7 @@ import { HOME_AREA } from "../checkpoint/format/areas.js";
 import type { Limits } from "../checkpoint/format/object.js";
 import { HOME_DIR, OLD_HOME_DIR, OLD_HOME_MARK, PACKAGE_CACHES, RUNTIME_DIR } from "../core/layout.js";
 import { listNames, native, Paths } from "./files/paths.js";
+import type { KeptTrees } from "./kept-trees.js";
 import type { Eviction } from "./protocol/home.js";
 import { filled, freeShareOf } from "./resources.js";
 
@@ -54,11 +55,14 @@ function hasContent(cache: string): boolean {
 
 /**
  * Empties the package caches if HOME is near a limit, so that what can be fetched again never costs a turn. Throws if
- * HOME is full of other things. Nothing else may be running.
+ * HOME is full of other things. Nothing but the kept trees may be running.
  */
-export function trimHome(limits: Limits): Eviction | undefined {
+export async function trimHome(limits: Limits, kept: KeptTrees): Promise<Eviction | undefined> {
   const limit = limitInReach(limits);
-  if (!limit) return undefined;
+  return limit && kept.whileStopped(() => emptyCaches(limit));
+}
+
+function emptyCaches(limit: Eviction["limit"]): Eviction {
   const wasFull = freeShareOf(HOME_DIR) === 0;
   const caches = PACKAGE_CACHES.filter(hasContent);
   for (const cache of caches) new Paths().empty(`${HOME_DIR}/${cache}`);

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect, createServer, isIP, type Server, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, isIP, type Server, type Socket } from "node:net";
 import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import type { TrustCall } from "./protocol/trust.js";
 
@@ -24,6 +24,10 @@ function tunnel(program: Socket, authority: string, gatewayPort: number): void {
 /** Ports of the computer's loopback that lead, through the proxy, to the same ports of the host's. */
 export class LoopbackPorts {
   #servers: Server[] = [];
+
+  has(port: number): boolean {
+    return this.#servers.some((server) => (server.address() as AddressInfo).port === port);
+  }
 
   /** Listens on these, in place of those before. */
   async open(ports: TrustCall["loopback"], gatewayPort: number): Promise<void> {

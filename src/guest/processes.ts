@@ -11,6 +11,7 @@ import {
   signalProcess,
 } from "../core/processes.js";
 import type { Orphan } from "../harness/harness.js";
+import { KeptTrees } from "./kept-trees.js";
 
 const EVERY_OTHER_PROCESS = -1;
 const INIT_PROGRAMS = ["docker-init", "tini", "podman-init", "catatonit", "bwrap"];
@@ -20,6 +21,7 @@ const MAX_COMMAND_CHARS = 4096;
 /** After this long, a harness that will not stop is killed. The next turn starts another. */
 const STOP_DEADLINE_MS = 2_000;
 const VFORK_ROUNDS = 10;
+const KILL_ROUNDS = 10;
 const KILL_DEADLINE_MS = 30_000;
 
 function commandOf(pid: number): string {
@@ -47,8 +49,10 @@ function liveProcesses(): (ProcessId & { stopped: boolean })[] {
 
 /** The other processes of this computer. */
 export class Processes {
-  /** Set while all are held: those that had been stopped before, and stay so. */
-  #held: Set<number> | undefined;
+  /** Services and terminals. They are no strays, and stop only for as long as the files must not change. */
+  readonly kept = new KeptTrees();
+  /** Set while all are held. `stay` had been stopped before, and stay so. */
+  #held: { stay: Set<number>; kept: Disposable } | undefined;
 
   private constructor() {}
 
@@ -65,18 +69,30 @@ export class Processes {
   }
 
   /**
-   * Ends all that is not the harness or its descendant, and stops what is, until {@link thaw}. From then on no file
-   * changes, so a warm computer holds exactly what its checkpoint does.
+   * Ends all that is not kept, the harness or its descendant, and stops the harness with those, until {@link thaw}.
+   * From then on only the kept trees change files. It ends a hold too.
    */
-  async quiesce(harnessPid: number | undefined): Promise<void> {
+  quiesce(harnessPid: number | undefined): Promise<void> {
+    return this.kept.whileStopped(async () => {
+      await this.#endStrays(harnessPid);
+      this.#held?.kept[Symbol.dispose]();
+      this.#held = undefined;
+    });
+  }
+
+  async #endStrays(harnessPid: number | undefined): Promise<void> {
     const started = performance.now();
     for (let round = 0; ; round++) {
       const waited = performance.now() - started;
       // Stopped first, so that nothing can fork between being listed and being killed.
-      signalProcess(EVERY_OTHER_PROCESS, waited < STOP_DEADLINE_MS ? "SIGSTOP" : "SIGKILL");
+      const isLate = waited >= STOP_DEADLINE_MS;
+      if (isLate) this.killAll();
+      signalProcess(EVERY_OTHER_PROCESS, "SIGSTOP");
       const all = liveProcesses();
-      const kept = new Set(harnessPid === undefined ? [] : familyOf(harnessPid, all));
-      const strays = all.filter(({ pid }) => !kept.has(pid));
+      const harness = new Set(harnessPid === undefined ? [] : familyOf(harnessPid, all));
+      const strays = all.filter(
+        ({ pid, stopped }) => (isLate && !stopped) || !(harness.has(pid) || this.kept.has(pid)),
+      );
       if (strays.length === 0 && all.every(({ stopped }) => stopped)) return;
       for (const { pid } of strays) signalProcess(pid, "SIGKILL");
       if (waited > KILL_DEADLINE_MS) {
@@ -92,8 +108,17 @@ export class Processes {
   }
 
   /** Stops every process and ends none, until {@link release}. */
-  async hold(): Promise<void> {
-    this.#held ??= new Set(liveProcesses().flatMap(({ pid, stopped }) => (stopped ? pid : [])));
+  hold(): Promise<void> {
+    return this.kept.whileStopped(async () => {
+      this.#held ??= {
+        kept: await this.kept.stop(),
+        stay: new Set(liveProcesses().flatMap(({ pid, stopped }) => (stopped ? pid : []))),
+      };
+      await this.#stopAll();
+    });
+  }
+
+  async #stopAll(): Promise<void> {
     const deadline = performance.now() + STOP_DEADLINE_MS;
     for (let round = 0; ; round++) {
       signalProcess(EVERY_OTHER_PROCESS, "SIGSTOP");
@@ -108,29 +133,49 @@ export class Processes {
   }
 
   release(): void {
-    const stay = this.#held;
+    const held = this.#held;
     this.#held = undefined;
-    if (!stay) return;
-    const all = liveProcesses();
+    if (!held) return;
+    const all = this.#notKept();
     const parents = new Map(all.map(({ pid, parent }) => [pid, parent]));
     const depthOf = (pid: number | undefined): number => (pid === undefined ? 0 : 1 + depthOf(parents.get(pid)));
     // Children first: a shell that found its job stopped would give it up.
     const deepestFirst = all.map(({ pid }) => ({ pid, depth: depthOf(pid) })).sort((a, b) => b.depth - a.depth);
-    for (const { pid } of deepestFirst) if (!stay.has(pid)) signalProcess(pid, "SIGCONT");
+    for (const { pid } of deepestFirst) if (!held.stay.has(pid)) signalProcess(pid, "SIGCONT");
+    held.kept[Symbol.dispose]();
   }
 
+  /** Spares the kept trees. */
   killAll(): void {
-    signalProcess(EVERY_OTHER_PROCESS, "SIGKILL");
+    if (this.kept.isEmpty) {
+      signalProcess(EVERY_OTHER_PROCESS, "SIGKILL");
+      return;
+    }
+    const killed = new Set<number>();
+    // What forks faster than this is left to the next quiesce.
+    for (let round = 0; round < KILL_ROUNDS; round++) {
+      const found = this.#notKept().filter(({ pid }) => !killed.has(pid));
+      if (found.length === 0) return;
+      // The guest's own children first: a harness that saw its command die would write that down.
+      found.sort((a, b) => Number(b.parent === process.pid) - Number(a.parent === process.pid));
+      for (const { pid } of found) signalProcess(pid, "SIGKILL");
+      for (const { pid } of found) killed.add(pid);
+    }
   }
 
   /** The processes that {@link quiesce} would end, without their children. */
   orphans(harnessPid: number | undefined): Orphan[] {
-    const all = liveProcesses();
+    const all = this.#notKept();
     const roots = all.filter(({ pid, parent }) => pid !== harnessPid && !all.some((other) => other.pid === parent));
     return roots.map(({ pid }) => ({ pid, command: commandOf(pid) }));
   }
 
   thaw(): void {
-    signalProcess(EVERY_OTHER_PROCESS, "SIGCONT");
+    if (this.kept.isEmpty) signalProcess(EVERY_OTHER_PROCESS, "SIGCONT");
+    else for (const { pid } of this.#notKept().reverse()) signalProcess(pid, "SIGCONT");
+  }
+
+  #notKept(): ProcessId[] {
+    return liveProcesses().filter(({ pid }) => !this.kept.has(pid));
   }
 }

@@ -1,6 +1,7 @@
 import { lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { NO_LIMITS } from "../checkpoint/format/object.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
+import { type AttachRoutes, answerAttach } from "./attach.js";
 import { GuestCall } from "./call.js";
 import { exec } from "./exec.js";
 import { GuestFiles } from "./files/guest-files.js";
@@ -20,7 +21,10 @@ import type {
   TurnEnd,
 } from "./protocol/messages.js";
 import { Mux } from "./protocol/mux/mux.js";
+import type { ActivityCall, ActivityReply, AwakeCall } from "./protocol/services.js";
 import type { TrustCall } from "./protocol/trust.js";
+import { memoryInUse } from "./resources.js";
+import { Services } from "./services/services.js";
 import { Trust } from "./trust.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
@@ -50,6 +54,8 @@ const files = new GuestFiles({
   scratchDir: SCRATCH_DIR,
 });
 const turns = new Turns(processes);
+const { kept } = processes;
+const services = new Services(kept, isOwnPort);
 let homeLimits = NO_LIMITS;
 
 let reading: Promise<unknown> = Promise.resolve();
@@ -61,9 +67,20 @@ function oneAtATime<Result>(work: () => Promise<Result>): Promise<Result> {
   return done;
 }
 
-const notYet = (): Promise<void> => Promise.reject(new Error("This route is not built."));
+/** A preview of one of these would lead to the gateway or to the harness's tools, from outside. */
+async function isOwnPort(port: number): Promise<boolean> {
+  return port === (await gatewayPort) || loopbackPorts.has(port);
+}
 
-const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
+const withFilesStill = (work: () => Promise<void>): Promise<void> => oneAtATime(() => kept.whileStopped(work));
+
+const isBusy = (): boolean => services.areBusy;
+
+type CallRoute = Exclude<GuestRoute, "attach">;
+
+const notYet = (): Promise<never> => Promise.reject(new Error("This route is not built."));
+
+const routes: Record<CallRoute, (call: GuestCall) => Promise<void>> = {
   async hello(call) {
     const hello = await call.json<HelloCall>();
     gitConfig.write(hello.gitIdentity);
@@ -82,7 +99,7 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async ping() {},
   async turn(call) {
     const end = await turns.run(await call.json(), call.send, call.signal, turnHostOver(mux));
-    await call.send({ ...end, eviction: trimHome(homeLimits) } satisfies TurnEnd);
+    await call.send({ ...end, eviction: await trimHome(homeLimits, kept) } satisfies TurnEnd);
   },
   async interrupt(call) {
     await call.json();
@@ -98,11 +115,11 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
   async trim(call) {
     await call.json();
     await processes.quiesce(turns.harnessPid);
-    await call.send({ eviction: trimHome(homeLimits) } satisfies TrimReply);
+    await call.send({ eviction: await trimHome(homeLimits, kept) } satisfies TrimReply);
   },
   async capture(call) {
     const request = await call.json<CaptureCall>();
-    await oneAtATime(async () => {
+    await withFilesStill(async () => {
       if (!processes.areHeld) await processes.quiesce(turns.harnessPid);
       try {
         for await (const bytes of files.capture(request)) await call.write(bytes);
@@ -112,18 +129,34 @@ const routes: Record<GuestRoute, (call: GuestCall) => Promise<void>> = {
     });
   },
   async restore(call) {
-    await processes.quiesce(turns.harnessPid);
-    linkOldHome(await files.restore(call.body));
-    // A session that began with a plan has an empty one.
-    if (isEmptyFolder(HOME_DIR)) prepareHome();
+    await kept.whileStopped(async () => {
+      services.clear();
+      kept.disown();
+      await processes.quiesce(turns.harnessPid);
+      linkOldHome(await files.restore(call.body));
+      // A session that began with a plan has an empty one.
+      if (isEmptyFolder(HOME_DIR)) prepareHome();
+    });
   },
   // In mid-turn, a savepoint must not catch a file half written.
   unpack: (call) => oneAtATime(() => unpack(call.body)),
-  services: notYet,
-  awake: notYet,
-  activity: notYet,
+  async services(call) {
+    await services.set(await call.json());
+  },
+  async awake(call) {
+    await kept.setAwake((await call.json<AwakeCall>()).awake);
+  },
+  async activity(call) {
+    const { baseRoot } = await call.json<ActivityCall>();
+    const changed = baseRoot !== undefined && (await oneAtATime(() => files.differFrom(baseRoot)));
+    await call.send({ changed, busy: isBusy(), memoryBytes: memoryInUse() } satisfies ActivityReply);
+  },
   notice: notYet,
-  attach: notYet,
+};
+
+const attachRoutes: AttachRoutes = {
+  ...services.routes,
+  terminal: notYet,
 };
 
 const mux: Mux = new Mux({
@@ -131,7 +164,10 @@ const mux: Mux = new Mux({
   output: process.stdout,
   side: "guest",
   maxAccepted: Number.POSITIVE_INFINITY,
-  accept: (route, channel) => void GuestCall.answer(channel, routes[route as GuestRoute]),
+  accept: (route, channel) =>
+    void (route === "attach"
+      ? answerAttach(channel, attachRoutes)
+      : GuestCall.answer(channel, routes[route as CallRoute])),
 });
 const gatewayPort = openGatewayPort(mux);
 

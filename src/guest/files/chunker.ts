@@ -37,14 +37,16 @@ async function dataRanges(fd: number, { size, blocks }: Stats): Promise<[number,
   return found ?? [[0, size]];
 }
 
+type Pace = Pick<Outbox, "isDue" | "pause">;
+
 /** Cuts files into extents, one file at a time. */
 export class Chunker {
   readonly #buffer = Buffer.allocUnsafe(1 + MAX_CHUNK_BYTES).fill(CHUNK, 0, 1);
-  readonly #outbox: Outbox;
+  readonly #outbox: Pace;
   readonly #take: (object: Buffer) => ObjectId;
 
   /** `take` gets each chunk object, which is valid only during the call. */
-  constructor(outbox: Outbox, take: (object: Buffer) => ObjectId) {
+  constructor(outbox: Pace, take: (object: Buffer) => ObjectId) {
     this.#outbox = outbox;
     this.#take = take;
   }

@@ -8,6 +8,7 @@ import type { CaptureCall } from "../protocol/messages.js";
 import { freeShareOf, sizeOptionOf } from "../resources.js";
 import { type Area, type Folders, locateAreas } from "./areas.js";
 import { changedMeanwhile } from "./chunker.js";
+import { Comparison } from "./comparison.js";
 import { Outbox } from "./outbox.js";
 import { native } from "./paths.js";
 import { Restore } from "./restore.js";
@@ -64,6 +65,12 @@ export class GuestFiles {
       const message = `The files could not be read (${messageOf(error)}). They must all belong to the sandbox's user.`;
       throw new TurnholdError("internal_error", message, { cause: error });
     }
+  }
+
+  /** Whether the workspace or HOME differs from what the host has in more than times. Processes may run meanwhile. */
+  async differFrom(baseRoot: ObjectId): Promise<boolean> {
+    const base = this.#baseAt(baseRoot);
+    return !base || new Comparison(base).differs(this.#areas);
   }
 
   /** Replaces the files, and resolves with the areas that it was given. If it fails, they may be partly replaced. */

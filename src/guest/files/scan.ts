@@ -63,12 +63,16 @@ export interface ScanResult extends Omit<Base, "clock"> {
   skipped: Skipped;
 }
 
-/** The area being scanned. */
-interface Place {
-  /** The host looks for the transcript in the trees that it is sent, so a conversation's are sent every time. */
-  resend: boolean;
+/** What checkpoints leave out of an area. */
+export interface Omissions {
   fixed: Area["fixed"];
   logins: Logins | undefined;
+}
+
+/** The area being scanned. */
+interface Place extends Omissions {
+  /** The host looks for the transcript in the trees that it is sent, so a conversation's are sent every time. */
+  resend: boolean;
   inodeNumber(stats: Stats): number;
 }
 
@@ -91,7 +95,7 @@ function common(name: string, source: string | number, { mode }: Stats): Pick<Tr
   return { name, mode: mode & 0o7777, mtime };
 }
 
-function openUnnoticed(path: string): number {
+export function openUnnoticed(path: string): number {
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
   try {
     return openSync(native(path), flags | constants.O_NOATIME);
@@ -103,7 +107,7 @@ function openUnnoticed(path: string): number {
 }
 
 /** Undefined for nearly every folder: it has nothing to leave out. */
-function omissionsIn(folder: string, { fixed, logins }: Place): ((name: string) => boolean) | undefined {
+export function omissionsIn(folder: string, { fixed, logins }: Omissions): ((name: string) => boolean) | undefined {
   const secret = logins?.omitted.get(folder);
   if (!secret && !leadsToAny(folder, fixed)) return undefined;
   return (name) => fixed.includes(`${folder}/${name}`) || Boolean(secret?.some((names) => names.test(name)));
