@@ -24,7 +24,7 @@ const OWNERS = {
   db: "turnhold",
   queue:
     "runs lanes events journal tool_calls outside_calls steers attachments uploads upload_pieces known_dependencies",
-  sessions: "sessions session_counts history commits commit_calls environments",
+  sessions: "sessions session_counts history commits commit_calls draft_edits environments",
   checkpoint: "checkpoints checkpoint_segments outputs output_segments packs pack_bytes pack_reviews segments",
   computers: "computers peers",
   compose: "components component_versions",

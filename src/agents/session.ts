@@ -164,7 +164,8 @@ export class AgentSession {
 
   /**
    * Makes the draft of a failed or cancelled run what the next turn begins from. It is a run of the session, as a
-   * rewind is. Throws `session_moved_on` if anything has been committed since the draft.
+   * rewind is. Edits and commands since the draft are merged into it. Throws `session_moved_on` if they changed one of its
+   * paths, or if anything else has been committed.
    *
    * @example
    * if (run.draft) await coder.session(run.sessionId).keep(run.runId);

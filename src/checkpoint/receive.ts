@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { abortable } from "../core/abort.js";
+import { derivedId } from "../core/derived-id.js";
 import { TurnholdError } from "../core/errors.js";
 import type { Checkpoint, Conversation, StagedCheckpoint, WritingAttempt } from "./checkpoint.js";
 import { type CaptureLimits, filesOf, sumOf } from "./format/areas.js";
@@ -22,6 +23,13 @@ import type { PackStores } from "./pack-stores.js";
 import { POSTGRES } from "./postgres-store.js";
 import { Verifier } from "./verifier.js";
 
+export interface StoredChunk {
+  segmentId: string;
+  ordinal: number;
+  /** Of its file data. */
+  length: number;
+}
+
 export interface ReceiveOptions {
   /** A guest's capture. Nothing in it is trusted. */
   stream: AsyncIterable<Uint8Array>;
@@ -33,6 +41,8 @@ export interface ReceiveOptions {
   limits?: CaptureLimits;
   /** The guest was told to give the base's workspace and HOME, and any others are refused. */
   keepsFiles?: boolean;
+  /** For a merge: chunks that another kept checkpoint holds. It is read once the stream has ended. */
+  borrowed?: ReadonlyMap<ObjectId, StoredChunk>;
   writer: WritingAttempt;
   signal: AbortSignal;
 }
@@ -74,11 +84,12 @@ export class CheckpointWriter {
   #storedBytes = 0;
 
   constructor(stores: PackStores, limits: CaptureLimits, options: ReceiveOptions) {
-    const { base, conversation } = options;
+    const { base, conversation, writer } = options;
     this.#stores = stores;
     this.#limits = sumOf(limits);
     this.#options = options;
-    this.#family = base?.family ?? randomUUID();
+    // Not at random: a first turn's draft may be merged with an edit that has no base either.
+    this.#family = base?.family ?? derivedId(writer.sessionId, "family");
     this.#verifier = new Verifier(base?.graph.copy() ?? new ObjectGraph(), conversation, limits, base?.recent);
     this.#segments = new Map(base?.holds.map(({ position, segmentId }) => [position, segmentId]));
     this.#position = (base?.holds.at(-1)?.position ?? 0) + 1;
@@ -138,6 +149,7 @@ export class CheckpointWriter {
 
   async #stage(root: ObjectId, skipped: Skipped): Promise<StagedCheckpoint> {
     const { base, writer, keepsFiles, services } = this.#options;
+    this.#borrow();
     const verified = this.#verifier.finish(root, this.#segments);
     const checkpoint = { id: randomUUID(), family: this.#family, services, ...verified };
     const isAllowed = !keepsFiles || isDeepStrictEqual(filesOf(checkpoint.areas), filesOf(base?.areas));
@@ -159,6 +171,20 @@ export class CheckpointWriter {
       inlinePack: isInline ? last : undefined,
       lastPack: last,
     };
+  }
+
+  /** Only trees need an order, so a segment that is new to this checkpoint can come last. */
+  #borrow(): void {
+    const { borrowed } = this.#options;
+    if (!borrowed) return;
+    const positions = new Map([...this.#segments].map(([position, segmentId]) => [segmentId, position]));
+    let last = this.#position;
+    for (const [id, { segmentId, ordinal, length }] of borrowed) {
+      const position = positions.get(segmentId) ?? ++last;
+      positions.set(segmentId, position);
+      this.#segments.set(position, segmentId);
+      this.#verifier.addChunk(id, length + 1, { position, ordinal });
+    }
   }
 
   #closePack(): NewPack {

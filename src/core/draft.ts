@@ -10,10 +10,13 @@ export function draftNotFound({ runId, sessionId }: DraftName): TurnholdError {
   );
 }
 
-export function sessionMovedOn({ runId, sessionId }: DraftName): TurnholdError {
+export function sessionMovedOn({ runId, sessionId }: DraftName, conflicts: readonly string[] = []): TurnholdError {
+  const paths = conflicts.map((path) => JSON.stringify(path)).join(", ");
+  const cause = paths
+    ? `Session "${sessionId}" has had edits since run ${runId} left its draft, and both changed ${paths}. Undo those edits, fork`
+    : `Session "${sessionId}" has moved on since run ${runId} left its draft, and going on from the draft would undo that. Fork`;
   return new TurnholdError(
     "session_moved_on",
-    `Session "${sessionId}" has moved on since run ${runId} left its draft, and going on from the draft would undo ` +
-      "that. Fork the session at that run, or discard the draft and retry from the start.",
+    `${cause} the session at that run, or discard the draft and retry from the start.`,
   );
 }

@@ -177,8 +177,13 @@ export interface Draft {
   savedAt: Date;
   /** Seven days after the run ended. It goes sooner if the session gets five newer drafts. */
   expiresAt: Date;
-  /** False once the session has moved on. `keep` and `retry` then refuse it, and `fork` still takes it. */
+  /**
+   * False once the session has moved on, by anything but edits and commands that left the draft's paths alone. `keep`
+   * and `retry` then refuse it, and `fork` still takes it.
+   */
   canContinue: boolean;
+  /** If only edits or commands stand in the way: up to 5 of the paths that both they and the draft have changed. */
+  conflicts?: string[];
 }
 
 /** Why a completed run's work is unfinished. */

@@ -12,6 +12,7 @@ import { services } from "./migrations/011-services.js";
 import { awake } from "./migrations/012-awake.js";
 import { previews } from "./migrations/013-previews.js";
 import { peers } from "./migrations/014-peers.js";
+import { draftEdits } from "./migrations/015-draft-edits.js";
 
 export interface Migration {
   sql: string;
@@ -35,6 +36,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { sql: awake, oldestVersion: 12 },
   { sql: previews, oldestVersion: 13 },
   { sql: peers, oldestVersion: 14 },
+  { sql: draftEdits, oldestVersion: 15 },
 ];
 
 export const SCHEMA_VERSION = MIGRATIONS.length;

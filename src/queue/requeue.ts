@@ -37,7 +37,7 @@ export async function checkRequeue(sql: Sql, runId: string, graceSeconds: number
 /** A retry that ended before it had a draft of its own has left the earlier one as it was. */
 async function draftToContinue(sql: Sql, run: Run, earlier: string | undefined): Promise<string | undefined> {
   const from = run.draft || !earlier ? run : await readRunOutline(sql, earlier);
-  if (from?.draft && !from.draft.canContinue) throw sessionMovedOn(from);
+  if (from?.draft && !from.draft.canContinue) throw sessionMovedOn(from, from.draft.conflicts);
   return from?.draft && from.runId;
 }
 

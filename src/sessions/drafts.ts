@@ -5,15 +5,51 @@ import type { Draft } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
 import type { RunPlace } from "../queue/records.js";
 
-/** The checkpoint of a run's draft. Refuses one that the session could not go on from. */
-export async function requireCurrentDraft(sql: Sql, sessionId: string, runId: string): Promise<string> {
-  const [row] = await sql.query<{ draft: Draft | null }>(
-    "SELECT draft_of(id) AS draft FROM runs WHERE id = $2 AND session_id = $1",
-    [sessionId, asUuid(runId)],
-  );
-  if (!row?.draft) throw draftNotFound({ sessionId, runId });
-  if (!row.draft.canContinue) throw sessionMovedOn({ sessionId, runId });
-  return row.draft.checkpointId;
+export interface StoredDraft {
+  draftId: string;
+  /** The recovery point that its run began from. */
+  parentId: string | null;
+}
+
+export interface CurrentDraft extends StoredDraft {
+  runId: string;
+  /** The session's recovery point: the parent, or the last of the edits since. */
+  latestId: string | null;
+}
+
+const CURRENT = `
+SELECT draft_of(run_id) AS draft, run_id AS "runId", c.id AS "draftId", c.parent_id AS "parentId", s.checkpoint_id AS "latestId"
+FROM checkpoints c JOIN sessions s ON s.id = c.session_id WHERE s.id = $1 AND run_id = $2 AND kind = 'draft'`;
+
+/** Refuses a draft that the session could not go on from. */
+export async function requireCurrentDraft(sql: Sql, sessionId: string, runId: string): Promise<CurrentDraft> {
+  const [row] = await sql.query<CurrentDraft & { draft: Draft }>(CURRENT, [sessionId, asUuid(runId)]);
+  if (!row) throw draftNotFound({ sessionId, runId });
+  if (!row.draft.canContinue) throw sessionMovedOn({ sessionId, runId }, row.draft.conflicts);
+  return row;
+}
+
+// Also those with conflicts, since the next edit may undo them.
+const FOLLOWED_BY_EDITS = `
+SELECT c.id AS "draftId", c.parent_id AS "parentId" FROM checkpoints c JOIN sessions s ON s.id = c.session_id
+WHERE s.id = $1 AND kind = 'draft' AND (c.parent_id IS NOT DISTINCT FROM s.checkpoint_id
+  OR EXISTS (SELECT FROM draft_edits WHERE draft_id = c.id AND checkpoint_id = s.checkpoint_id))`;
+
+/** The drafts from whose parents nothing but edits and commands lead to the recovery point. */
+export function draftsBesideEdits(sql: Sql, sessionId: string): Promise<StoredDraft[]> {
+  return sql.query<StoredDraft>(FOLLOWED_BY_EDITS, [sessionId]);
+}
+
+export interface DraftConflicts {
+  draftId: string;
+  paths: string[];
+}
+
+/** `tx` holds the session's lock. The draft may have been discarded since it was compared. */
+export async function storeConflicts(tx: Sql, checkpointId: string, { draftId, paths }: DraftConflicts): Promise<void> {
+  const text =
+    "INSERT INTO draft_edits (draft_id, checkpoint_id, conflicts) SELECT id, $2, $3 FROM checkpoints WHERE id = $1";
+  await tx.query(text, [draftId, checkpointId, paths]);
 }
 
 const COPY = `
@@ -28,7 +64,8 @@ SELECT copy.id, position, segment_id, used, used_bytes FROM checkpoint_segments,
 /** Gives a retry the draft as a savepoint of its own, which outlasts the draft. `tx` holds the session's lock. */
 export async function copyDraft(tx: Sql, { sessionId, runId }: RunPlace, draftOf: string): Promise<string> {
   const id = randomUUID();
-  await tx.query(COPY, [await requireCurrentDraft(tx, sessionId, draftOf), id, runId]);
+  const { draftId } = await requireCurrentDraft(tx, sessionId, draftOf);
+  await tx.query(COPY, [draftId, id, runId]);
   return id;
 }
 

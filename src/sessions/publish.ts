@@ -5,6 +5,7 @@ import type { StagedOutputs } from "../checkpoint/output-holds.js";
 import { POSTGRES } from "../checkpoint/postgres-store.js";
 import { systemCodeOf, TurnholdError } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
+import { type DraftConflicts, storeConflicts } from "./drafts.js";
 import { RUN_KINDS } from "./timeline.js";
 
 // One statement, since every warm turn waits for it. All its parts see the rows as they were before it.
@@ -30,6 +31,8 @@ WITH checkpoint AS (
     SELECT id FROM ranked old WHERE surplus
       AND NOT (kind <> 'turn' AND EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND kind = 'turn' AND NOT surplus))
     EXCEPT SELECT parent_id FROM checkpoint WHERE $23
+    EXCEPT SELECT parent_id FROM checkpoints draft WHERE session_id = $2 AND kind = 'draft'
+      AND (id = ANY ($34::uuid[]) OR EXISTS (SELECT FROM draft_edits WHERE draft_id = draft.id))
     EXCEPT SELECT unnest(ARRAY[from_id, to_id]) FROM commit_calls call JOIN commits ON id = commit_id WHERE call.session_id = $2
   ) || ARRAY(
     SELECT old.id FROM checkpoints old, checkpoint WHERE session_id = $2 AND kind = $22 AND NOT recovers
@@ -73,25 +76,47 @@ export interface Publication {
   outputs?: StagedOutputs | undefined;
   /** The agent has an `onCommitted` hook. */
   announce?: boolean | undefined;
+  /** For an edit or a command: how it stands with each draft that only such checkpoints have followed. */
+  drafts?: DraftConflicts[] | undefined;
+  /** For a draft that is taken up: the recovery point whose edits it holds. */
+  follows?: string | null;
 }
 
 const columnsOf = (holds: readonly SegmentHold[]): unknown[][] =>
   (["position", "segmentId", "used", "usedBytes"] as const).map((field) => holds.map((hold) => hold[field]));
 
 /**
- * Makes a staged checkpoint the recovery point, and keeps `keep` each of turns, uploads, pushes and syncs: it, its
- * parent, then the newest. One of the other three that a kept turn began from stays too, for that turn's diff. A first
- * base or a savepoint replaces its like. `tx` holds the session's lock, and the result is good once it commits.
+ * Makes a staged checkpoint the recovery point, and keeps `keep` of each of the run kinds: it, its parent, then the
+ * newest. One of another kind that a kept turn began from stays too, for that turn's diff, and so does the parent of a
+ * draft that edits have followed, for its merge. A first base or a savepoint replaces its like. `tx` holds the session's
+ * lock, and the result is good once it commits.
  */
 export async function publishCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
-  const { checkpoints, base } = publication;
+  const { checkpoints, staged, base, drafts, follows } = publication;
+  if (follows !== undefined) await requireRecoveryPoint(tx, staged.writer.sessionId, follows);
   // First, since the checkpoint's retention may drop what both were built on.
   if (base) await insertCheckpoint(tx, { checkpoints, staged: base, kind: "base", base });
-  return insertCheckpoint(tx, publication);
+  const checkpoint = await insertCheckpoint(tx, publication);
+  for (const draft of drafts ?? []) await storeConflicts(tx, checkpoint.id, draft);
+  return checkpoint;
+}
+
+/** An edit is committed beside the queue, so it may come while a draft is being taken up. The next attempt has it. */
+export async function requireRecoveryPoint(tx: Sql, sessionId: string, checkpointId: string | null): Promise<void> {
+  const text = "SELECT FROM sessions WHERE id = $1 AND checkpoint_id IS NOT DISTINCT FROM $2::uuid";
+  if ((await tx.query(text, [sessionId, checkpointId])).length === 0) throw outdated(sessionId);
+}
+
+function outdated(sessionId: string): TurnholdError {
+  return new TurnholdError(
+    "lease_lost",
+    `Session "${sessionId}" has moved on, and what this turn built on is no longer kept. Run the turn again.`,
+  );
 }
 
 async function insertCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
   const { checkpoints, staged, kind, base, outputs = { files: [], holds: [] }, announce = false } = publication;
+  const { drafts } = publication;
   const { stores, keep } = checkpoints;
   const { checkpoint, writer, inlinePack, baseId } = staged;
   const segment = inlinePack?.segments[0];
@@ -103,15 +128,12 @@ async function insertCheckpoint(tx: Sql, publication: Publication): Promise<Chec
     [segment?.id, segment?.start, segment?.index, kind, announce],
     (["path", "mediaType", "sizeBytes", "entry"] as const).map((field) => outputs.files.map((file) => file[field])),
     columnsOf(outputs.holds),
-    [base?.id, checkpoint.services && JSON.stringify(checkpoint.services)],
+    [base?.id, checkpoint.services && JSON.stringify(checkpoint.services), drafts?.map(({ draftId }) => draftId)],
   ];
   const moved = await tx.query(PUBLISH, values.flat()).catch((error: unknown) => {
     if (systemCodeOf(error) !== FOREIGN_KEY_VIOLATION) throw error;
     return [];
   });
   if (moved.length > 0) return checkpoint;
-  throw new TurnholdError(
-    "lease_lost",
-    `Session "${writer.sessionId}" has moved on, and what this turn built on is no longer kept. Run the turn again.`,
-  );
+  throw outdated(writer.sessionId);
 }

@@ -13,6 +13,7 @@ import type { Publication } from "../sessions/publish.js";
 import { pendingOf } from "./approval-rule.js";
 import type { Changes } from "./changes.js";
 import { commit } from "./commit.js";
+import { compareDrafts } from "./draft-conflicts.js";
 import { proposePlan } from "./plan.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
@@ -93,6 +94,7 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
     base,
     outputs: changes.outputs,
     announce: agent.announce,
+    drafts: await compareDrafts(attempt, agent.checkpoints, staged, kind),
   };
   // A computer that has planned may hold changes that its checkpoint does not.
   const warm = attempt.isPlanning

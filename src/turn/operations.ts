@@ -13,7 +13,7 @@ import { markIfNetworked } from "./computer.js";
 import { runInComputer } from "./computer-run.js";
 import { runGit } from "./git/run.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
-import { commitUnfinished } from "./unfinished.js";
+import { commitDraft } from "./unfinished.js";
 import { writeUploads } from "./workspace.js";
 
 /** A run that changes the session without a turn of the harness. */
@@ -59,7 +59,7 @@ export async function keepDraft(
   hasHook?: boolean,
 ): Promise<void> {
   // Afresh: while it waited, another run may have committed.
-  const checkpointId = await requireCurrentDraft(attempt.db, attempt.claim.sessionId, runId);
+  const draft = await requireCurrentDraft(attempt.db, attempt.claim.sessionId, runId);
   const announce = hasHook ?? (await announcesCommits(attempt.db, attempt.claim.sessionId));
-  await commitUnfinished(attempt, { checkpoints, announce }, checkpointId);
+  await commitDraft(attempt, { checkpoints, announce }, draft);
 }

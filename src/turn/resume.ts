@@ -8,10 +8,11 @@ import type { AnsweredCall } from "../queue/records.js";
 import type { Report } from "../queue/report.js";
 import { LOST_TO_INFRASTRUCTURE } from "../queue/retry.js";
 import { eventsBackTo, readProgress, type Savepoint, savepointIn, storeSavepoint } from "../queue/savepoint.js";
-import { copyDraft } from "../sessions/drafts.js";
 import { answerText } from "./approval-rule.js";
+import { saveDraftAs } from "./draft-merge.js";
 import { replyCallOf } from "./outside.js";
 import { planNote } from "./plan.js";
+import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { quoted, turnNote } from "./turn-note.js";
 
 /** How a turn goes on from a savepoint, its own or a draft's. */
@@ -21,13 +22,12 @@ const MAX_LISTED = 50;
 const MAX_RESULT_CHARACTERS = 2000;
 
 /** Gives a retry, or the follow-up of a failed run, its draft as its first savepoint, with all that the model has to be told of it. */
-export async function adoptDraft(attempt: Attempt): Promise<void> {
+export async function adoptDraft(attempt: Attempt, agent: SandboxedAgent): Promise<void> {
   const { claim, report } = attempt;
   const { draftOf, steeredFrom } = claim.request;
   if (!draftOf || attempt.savepoint) return;
   const isFollowUp = draftOf === steeredFrom;
-  const adopt = async (tx: Sql): Promise<Savepoint> => {
-    const checkpointId = await copyDraft(tx, claim, draftOf);
+  const adopt = async (tx: Sql, checkpointId: string): Promise<Savepoint> => {
     const { saved, result } = await readProgress(tx, draftOf);
     const { plan, steerIds = [], lacksPrompt, midTurn } = savepointIn(saved) ?? {};
     const progress = {
@@ -45,10 +45,10 @@ export async function adoptDraft(attempt: Attempt): Promise<void> {
     await storeOutsideCalls(tx, claim.runId, await readOutsideCalls(tx, draftOf));
     return savepoint;
   };
-  attempt.savepoint = await attempt.write(adopt).catch((error: unknown) => {
+  attempt.savepoint = await saveDraftAs(attempt, agent.checkpoints, draftOf, adopt).catch((error: unknown) => {
     // Its message has to be answered, with the draft or without.
     if (isFollowUp && hasCode(error, "draft_not_found", "session_moved_on")) return undefined;
-    throw error;
+    return agent.computers.handBack(attempt, "unstarted", error);
   });
   const { plan, steersRead = {} } = attempt.savepoint?.midTurn?.progress ?? {};
   Object.assign(report.progress, { plan, steersRead: new Map(Object.entries(steersRead)) });

@@ -21,7 +21,7 @@ export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: O
   const denied = deniedPlan(attempt);
   if (denied) return commitSavepoint(attempt, agent, denied);
   const access = await agent.modelAccess(attempt.context);
-  await adoptDraft(attempt);
+  await adoptDraft(attempt, agent);
   const earlierCalls = await earlierOutsideCalls(attempt);
   const turn = await acquireComputer(attempt, agent);
   const guard = new HoldGuard(turn);

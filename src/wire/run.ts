@@ -47,18 +47,23 @@ const draftSchema = z
     saved_at: isoSchema.describe("When its files and conversation were captured"),
     expires_at: isoSchema.describe("When it is deleted, unless five newer drafts of its session replace it sooner"),
     can_continue: z.boolean().describe("False once the session has moved on, when only a fork can go on from it"),
+    conflicts: z
+      .array(z.string())
+      .optional()
+      .describe("If only edits or commands stand in the way: up to 5 paths that both they and the draft changed"),
   })
   .meta({
     id: "Draft",
     description: "What a failed or cancelled turn had done. The file routes read it by the run's id",
   });
 
-function wireDraft({ checkpointId, savedAt, expiresAt, canContinue }: Draft): z.infer<typeof draftSchema> {
+function wireDraft({ checkpointId, savedAt, expiresAt, canContinue, conflicts }: Draft): z.infer<typeof draftSchema> {
   return {
     checkpoint_id: checkpointId,
     saved_at: savedAt.toISOString(),
     expires_at: expiresAt.toISOString(),
     can_continue: canContinue,
+    conflicts,
   };
 }
 

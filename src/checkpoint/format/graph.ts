@@ -11,6 +11,8 @@ const COUNTLESS = 2 ** 32 - 1;
  */
 export class ObjectGraph {
   table = new ObjectTable();
+  /** No entry has a higher number for its hard links. */
+  highestInode = 0;
   #children = new Uint32Array(64);
   #childCount = 0;
   /** The first and last name in each partial tree, by row. */
@@ -19,6 +21,7 @@ export class ObjectGraph {
   copy(): ObjectGraph {
     const copy = new ObjectGraph();
     copy.table = this.table.copy();
+    copy.highestInode = this.highestInode;
     copy.#children = this.#children.slice(0, this.#childCount + 1024);
     copy.#childCount = this.#childCount;
     copy.#ranges = new Map(this.#ranges);
@@ -45,6 +48,7 @@ export class ObjectGraph {
     const children: number[] = [];
     for (const entry of entries) {
       if (entry.type === "folder") for (const row of this.#treesOf(entry)) children.push(row);
+      else this.highestInode = Math.max(this.highestInode, entry.inode);
       if (entry.type !== "file") continue;
       for (const extent of entry.extents) if (extent.id) children.push(this.addChunk(extent.id, extent.length));
     }

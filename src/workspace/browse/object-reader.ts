@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { SegmentHold } from "../../checkpoint/checkpoint.js";
+import type { Checkpoint, SegmentHold } from "../../checkpoint/checkpoint.js";
 import type { ObjectGraph } from "../../checkpoint/format/graph.js";
 import { CHUNK, type Kind, type ObjectId, TREE } from "../../checkpoint/format/object.js";
 import { decodeTree, type Tree } from "../../checkpoint/format/tree.js";
@@ -23,6 +23,7 @@ export interface ObjectHolder {
   holds: readonly SegmentHold[];
   /** Outputs have none. */
   root?: ObjectId;
+  services?: Checkpoint["services"];
   /** Asked when an object is missing, to tell a checkpoint that has been dropped from one that is damaged. */
   isKept?(): Promise<boolean>;
   /** These only save reads. */
@@ -73,19 +74,31 @@ export class ObjectReader {
     return (await this.#read(CHUNK, id, keep)).subarray(1);
   }
 
+  /** Where a chunk is stored. It is not read. */
+  async placeOf(id: ObjectId): Promise<{ segmentId: string; ordinal: number }> {
+    await this.pace.breathe();
+    const { position, ordinal } = await this.#placementOf(CHUNK, id);
+    return { segmentId: this.#segmentIds.get(position) as string, ordinal };
+  }
+
   async #read(kind: Kind, id: ObjectId, keep: boolean): Promise<Buffer> {
     await this.pace.breathe();
-    const { graph, recent } = this.#holder;
+    const { recent } = this.#holder;
     const known = keep ? recent?.get(id) : undefined;
     if (known) return known;
-    const placement = graph ? placementIn(graph.table, id) : await (await this.#indexOf(kind)).find(id);
-    const object = placement && (await this.#blockAt(placement))?.get(id);
-    if (!object) {
-      if ((await this.#holder.isKept?.()) === false) this.#gone();
-      throw damagedCheckpoint(this.#holder.id, "an object is in none of its segments");
-    }
+    const object = (await this.#blockAt(await this.#placementOf(kind, id)))?.get(id) ?? (await this.#missing());
     if (keep) recent?.add(id, object);
     return object;
+  }
+
+  async #placementOf(kind: Kind, id: ObjectId): Promise<Placement> {
+    const { graph } = this.#holder;
+    return (graph ? placementIn(graph.table, id) : await (await this.#indexOf(kind)).find(id)) ?? this.#missing();
+  }
+
+  async #missing(): Promise<never> {
+    if ((await this.#holder.isKept?.()) === false) this.#gone();
+    throw damagedCheckpoint(this.#holder.id, "an object is in none of its segments");
   }
 
   #indexOf(kind: Kind): Promise<ObjectIndex> {

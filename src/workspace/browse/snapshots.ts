@@ -27,6 +27,7 @@ export async function findHolder({ db }: Checkpoints, sessionId: string, checkpo
     id: record.id,
     holds: record.holds,
     root: record.root.toString("latin1"),
+    services: record.services ?? undefined,
     isKept: () => isKept(db, record.id),
   };
 }

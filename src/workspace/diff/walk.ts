@@ -77,10 +77,10 @@ function identical(a: TreeEntry | undefined, b: TreeEntry | undefined): boolean 
 /** Twice what Linux, and so git or tar, takes. Every reader holds paths, which could otherwise be megabytes each. */
 const MAX_PATH_BYTES = 8192;
 /** For the listings of all the folders that a walk is inside. */
-const MAX_HELD_BYTES = 128 << 20;
+export const MAX_HELD_BYTES = 128 << 20;
 
 /** Roughly the memory that an entry takes. */
-function weightOf(entry: TreeEntry): number {
+export function weightOf(entry: TreeEntry): number {
   if (entry.type === "symlink") return 400 + entry.target.length;
   return 400 + 100 * (entry.type === "file" ? entry.extents : entry.trees).length;
 }
