@@ -1,5 +1,5 @@
 import { TurnholdError } from "../../core/errors.js";
-import { KEPT_PATHS } from "../../harness/definitions.js";
+import { CONVERSATION_PATHS, KEPT_PATHS } from "../../harness/definitions.js";
 import type { ObjectGraph } from "./graph.js";
 import { type Limits, must, WORKSPACE_AREA } from "./object.js";
 import type { FolderEntry, Tree } from "./tree.js";
@@ -9,6 +9,9 @@ import type { FolderEntry, Tree } from "./tree.js";
 export const HOME_AREA = "home";
 export const SCRATCH_AREA = "tmp";
 export const areaOf = (runtimePath: string): string => runtimePath.replaceAll("/", ":");
+
+/** Every capture has all their trees, since the transcript is looked for among those that it has. */
+export const CONVERSATION_AREAS: readonly string[] = CONVERSATION_PATHS.map(areaOf);
 
 /** What this version captures and restores. The format allows any name, and only a restore must know them all. */
 export const KNOWN_AREAS: readonly string[] = [WORKSPACE_AREA, HOME_AREA, SCRATCH_AREA, ...KEPT_PATHS.map(areaOf)];

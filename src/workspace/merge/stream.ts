@@ -1,15 +1,12 @@
 import type { Checkpoint } from "../../checkpoint/checkpoint.js";
-import { areaOf } from "../../checkpoint/format/areas.js";
+import { CONVERSATION_AREAS } from "../../checkpoint/format/areas.js";
 import { BlockBuilder } from "../../checkpoint/format/frame.js";
 import { type ObjectId, TREE } from "../../checkpoint/format/object.js";
 import { endFrame, rootFrame, streamHeader } from "../../checkpoint/format/stream.js";
 import { encodeTree, type Tree, type TreeEntry } from "../../checkpoint/format/tree.js";
 import type { StoredChunk } from "../../checkpoint/receive.js";
-import { CONVERSATION_PATHS } from "../../harness/definitions.js";
 import type { ObjectReader } from "../browse/object-reader.js";
 import { type TreeSet, treesOf } from "./tree-set.js";
-
-const CONVERSATION_AREAS = CONVERSATION_PATHS.map(areaOf);
 
 /** Writes a merge as an incremental capture on top of the draft, so that it is verified and stored as any other is. */
 export class MergedCapture {
@@ -46,7 +43,6 @@ export class MergedCapture {
 
   /** Those that the draft lacks, each after the trees that it names. It keeps its own stack, for the deepest folders. */
   async *#treesBelow(area: TreeEntry): AsyncGenerator<Tree> {
-    // The verifier looks for the transcript among the trees that it is given.
     const isResent = CONVERSATION_AREAS.includes(area.name);
     const stack: { tree?: Tree; unsent: ObjectId[] }[] = [{ unsent: [...treesOf(area)] }];
     for (let top = stack.at(-1); top; top = stack.at(-1)) {
