@@ -1,17 +1,15 @@
 import type { Duplex } from "node:stream";
+import { type AccessOptions, noSuchSession } from "../computers/access.js";
+import { locateComputer } from "../computers/awake-records.js";
 import { TurnholdError } from "../core/errors.js";
 import type { AttachCall } from "../guest/protocol/services.js";
+import { findSession } from "../sessions/records.js";
+import { restoreComputer } from "../turn/between-runs.js";
 import type { PostgresDb } from "./postgres-db.js";
 import type { Runner } from "./runner.js";
 
 export type { AttachCall };
-
-export interface AttachOptions {
-  /** The most that is done to have a computer: nothing, thawing a frozen one, or also restoring a lost one. */
-  wake: "never" | "thaw" | "restore";
-  /** Ends the wait, and not the stream. A restore that has begun goes on. */
-  signal: AbortSignal;
-}
+export type AttachOptions = AccessOptions;
 
 /**
  * @internal A stream to the session's computer, on whichever replica that is. Undefined if `wake` did not allow for
@@ -19,10 +17,26 @@ export interface AttachOptions {
  * `runner` is asked only for a restore.
  */
 export async function attachToComputer(
-  _db: PostgresDb,
-  _session: { sessionId: string; runner(): Runner | Promise<Runner> },
-  _call: AttachCall,
-  _options: AttachOptions,
+  db: PostgresDb,
+  { sessionId, runner }: { sessionId: string; runner(): Runner | Promise<Runner> },
+  call: AttachCall,
+  options: AttachOptions,
 ): Promise<Duplex | undefined> {
-  throw new TurnholdError("internal_error", "Attaching is not built.");
+  const { maintenance, queue } = await db.runtime();
+  return maintenance.access.attach(sessionId, call, options, async () => {
+    const session = await findSession(queue.db, sessionId);
+    if (!session) throw noSuchSession(sessionId);
+    const agent = await (await runner()).options.inSandbox?.();
+    if (agent) return restoreComputer(agent, session);
+    throw new TurnholdError(
+      "invalid_request",
+      `Session "${sessionId}" has no computer, since its agent has no sandbox.`,
+    );
+  });
+}
+
+/** @internal Commits what services and terminals have written since the session's last checkpoint. */
+export async function saveEdits(db: PostgresDb, sessionId: string): Promise<void> {
+  const { isAwake, owner } = (await locateComputer(await db.open(), sessionId)) ?? {};
+  if (isAwake && owner) await (await db.runtime()).maintenance.access.saveEdits(sessionId, owner);
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { CallOrder } from "../core/call-order.js";
 import { defaultDataDir } from "../core/folders.js";
 import { parse } from "../core/parse.js";
 import { type PeerOptions, peerSettingsSchema, withPeerVariables } from "../core/peer-settings.js";
@@ -7,7 +8,6 @@ import { Database } from "../db/database.js";
 import { joinCluster } from "../db/embedded/cluster.js";
 import { databaseClosed, type Queue } from "../queue/queue.js";
 import { Runtime } from "../turn/runtime.js";
-import { CallOrder } from "./call-order.js";
 
 /**
  * @example
@@ -68,7 +68,7 @@ interface OpenDatabase {
  */
 export class PostgresDb implements AsyncDisposable {
   readonly #options: z.output<typeof optionsSchema>;
-  /** @internal */
+  /** @internal Runs that are started without waiting would otherwise race for connections, and reach their session in any order. */
   readonly callOrder = new CallOrder();
   #runtime: Runtime | undefined;
   #opening: Promise<OpenDatabase> | undefined;

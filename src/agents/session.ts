@@ -132,7 +132,8 @@ export class AgentSession {
   /** A new session with the files, the conversation and the runs of this one up to a kept turn or a draft. No bytes are copied. */
   async fork(options?: ForkOptions): Promise<AgentSession> {
     const { at, sessionId: forkId = randomUUID(), name } = optionsOf("fork", options);
-    const { db } = await this.#host.open();
+    const { db } = await this.#open();
+    if (at === "latest") await this.#host.saveEdits?.(this.id);
     await db.transaction(async (tx) => {
       await lockParent(tx, this.id);
       const parent = await this.#find(tx);

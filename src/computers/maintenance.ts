@@ -1,12 +1,23 @@
 import { Checkpoints } from "../checkpoint/checkpoints.js";
 import type { CheckpointStore } from "../checkpoint/store.js";
-import { hasCode, TransientError, warn } from "../core/errors.js";
+import { hasCode, TransientError, type TurnholdError, warn } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
+import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
 import type { Outages } from "../queue/outages.js";
 import type { Engine, Provider } from "../sandbox/provider.js";
+import { ComputerAccess } from "./access.js";
+import { AwakePool } from "./awake-pool.js";
 import { engineDependency, storeDependency } from "./dependencies.js";
-import { type ComputerRecord, forgetComputer, retireOrphans, unrecorded } from "./records.js";
+import { ENDINGS } from "./endings.js";
+import {
+  type ComputerRecord,
+  forgetComputer,
+  retireOrphans,
+  unrecorded,
+  type WarmTerms,
+  warmMemory,
+} from "./records.js";
 import type { SessionComputer } from "./session-computer.js";
 import { WarmPool } from "./warm-pool.js";
 
@@ -17,19 +28,31 @@ const DESTROY_TIMEOUT_MS = 30_000;
 /** An outage is reported once, by whoever finds it. What it has left undone is made up for afterwards. */
 const isOutage = (error: unknown): boolean => error instanceof TransientError || hasCode(error, "database_unavailable");
 
-/** What the sandboxed agents of one replica share: the warm computers, and the upkeep of engines and stores. */
+/** What the sandboxed agents of one replica share: the awake and warm computers, and the upkeep of engines and stores. */
 export class Maintenance {
   readonly db: Database;
   readonly outages: Outages;
-  readonly warm = new WarmPool((computer) => this.inBackground(this.destroy(computer)));
+  readonly warm = new WarmPool((computer) => this.inBackground(this.destroy(computer, ENDINGS.idle())));
+  readonly awake: AwakePool;
+  readonly access: ComputerAccess;
+  readonly settings: QueueSettings;
   readonly #upkeep = new Map<string, Periodic>();
   readonly #background = new Set<Promise<unknown>>();
   /** By dependency: a server's engines that were down when it started. */
   readonly #unreached = new Map<string, Provider>();
 
-  constructor(db: Database, outages: Outages) {
+  constructor(db: Database, outages: Outages, settings: QueueSettings) {
     this.db = db;
     this.outages = outages;
+    this.settings = settings;
+    this.awake = new AwakePool(db, settings, {
+      frozen: (sessionId) => this.warm.peek(sessionId),
+      takeFrozen: (sessionId) => this.warm.take(sessionId),
+      keepFrozen: (computer, terms) => this.keepFrozen(computer, terms),
+      destroy: (computer, why) => this.destroy(computer, why),
+      inBackground: (work) => this.inBackground(work),
+    });
+    this.access = new ComputerAccess(db, this.awake, this.warm);
     outages.subscribe(({ key }, failure) => {
       if (failure) return;
       for (const upkeep of this.#upkeep.values()) upkeep.soon();
@@ -92,8 +115,17 @@ export class Maintenance {
     }
   }
 
-  /** Never rejects. */
-  destroy({ handle, laneId, provider }: SessionComputer): Promise<void> {
+  /** For a computer that is frozen, and recorded as warm. */
+  keepFrozen(computer: SessionComputer, { seconds, memoryBytes }: WarmTerms): void {
+    const limits = computer.betweenRuns.warm;
+    this.warm.add(computer, memoryBytes, { ...limits, warmSeconds: seconds });
+    const trim = (held: number): void => this.warm.trim(computer, limits.maxWarmComputers, held);
+    this.inBackground(warmMemory(this.db, computer.engine.id).then(trim));
+  }
+
+  /** `why` is for those who have a stream to it. Never rejects. */
+  destroy({ handle, laneId, provider, streams }: SessionComputer, why: TurnholdError): Promise<void> {
+    streams.end(why);
     return this.remove({ id: handle.id, laneId }, provider, (signal) => handle.destroy({ signal }));
   }
 
@@ -110,7 +142,9 @@ export class Maintenance {
   }
 
   async close(): Promise<void> {
+    await this.awake.close();
     this.warm.clear();
+    await this.access.close();
     await Promise.all([...this.#upkeep.values()].map((upkeep) => upkeep.stop()));
     await this.settled();
   }

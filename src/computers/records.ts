@@ -20,41 +20,65 @@ export async function nextGeneration(tx: Sql, sessionId: string): Promise<{ gene
   return row as { generation: number; retired: number };
 }
 
+export interface NewComputer {
+  id: string;
+  generation: number;
+  engine: string;
+  owner: string;
+}
+
+/** Active under the lane's fence, or with `warmSeconds` for a computer that no run has asked for. */
 export async function recordComputer(
   tx: Sql,
-  computer: { id: string; generation: number; engine: string; owner: string },
-  { sessionId, laneId, fence }: Claim,
+  computer: NewComputer,
+  { sessionId, laneId, fence }: Pick<Claim, "sessionId" | "laneId" | "fence">,
+  warmSeconds?: number,
 ): Promise<void> {
   await tx.query(
-    `INSERT INTO computers (id, generation, engine, owner, session_id, lane_id, fence, state)
-     VALUES ($1, $2, $3, $4, $5, $6, $7, 'active')`,
-    [computer.id, computer.generation, computer.engine, computer.owner, sessionId, laneId, fence],
+    `INSERT INTO computers (id, generation, engine, owner, session_id, lane_id, fence, state, expires_at)
+     VALUES ($1, $2, $3, $4, $5, $6, $7, CASE WHEN $8::float IS NULL THEN 'active' ELSE 'warm' END,
+       clock_timestamp() + make_interval(secs => $8))`,
+    [computer.id, computer.generation, computer.engine, computer.owner, sessionId, laneId, fence, warmSeconds],
   );
 }
 
-/** Takes a warm computer for a turn, if nobody has retired it and it still holds the session's recovery point. */
+/** Takes a warm computer for a run, if nobody has retired it and it still holds what the run goes on from. */
 export async function activate(tx: Sql, id: string, checkpointId: string, { laneId, fence }: Claim): Promise<boolean> {
   const rows = await tx.query(
-    `UPDATE computers c SET state = 'active', expires_at = NULL, lane_id = $3, fence = $4 FROM sessions s
-     WHERE c.id = $1 AND c.state = 'warm' AND c.expires_at > now() AND s.id = c.session_id AND s.checkpoint_id = $2
-     RETURNING c.id`,
+    `UPDATE computers SET state = 'active', awake = false, expires_at = NULL, lane_id = $3, fence = $4
+     WHERE id = $1 AND state = 'warm' AND expires_at > now() AND current_point(session_id) = $2 RETURNING id`,
     [id, checkpointId, laneId, fence],
   );
   return rows.length > 0;
 }
 
+/** The head start of an awake computer's replica has no end of its own. */
+export const AWAKE_HEAD_START_SECONDS = 86_400;
+
 export interface WarmTerms {
   computerId: string;
   seconds: number;
   memoryBytes: number;
+  /** It is not frozen after the commit, since it has services or terminals. */
+  awake?: boolean;
 }
 
 /** Within the commit, so that a sweep never sees the computer as active under a fence that has moved on. */
-export async function markWarm(tx: Sql, { computerId, seconds, memoryBytes }: WarmTerms): Promise<boolean> {
+export async function markWarm(
+  tx: Sql,
+  { computerId, seconds, memoryBytes, awake = false }: WarmTerms,
+): Promise<boolean> {
   const rows = await tx.query(
-    `UPDATE computers SET state = 'warm', expires_at = clock_timestamp() + make_interval(secs => $2), memory_bytes = $3
-     WHERE id = $1 AND state = 'active' RETURNING id`,
-    [computerId, seconds, memoryBytes],
+    `WITH computer AS (
+       UPDATE computers SET state = 'warm', expires_at = clock_timestamp() + make_interval(secs => $2), memory_bytes = $3, awake = $4
+       WHERE id = $1 AND state = 'active' RETURNING lane_id
+     ), lane AS (
+       UPDATE lanes SET has_edits = true, preferred_owner = owner,
+         preferred_until = now() + make_interval(secs => ${AWAKE_HEAD_START_SECONDS})
+       WHERE $4 AND id = (SELECT lane_id FROM computer)
+     )
+     SELECT FROM computer`,
+    [computerId, seconds, memoryBytes, awake],
   );
   return rows.length > 0;
 }

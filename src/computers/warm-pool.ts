@@ -1,12 +1,4 @@
-import type { SessionComputer } from "./session-computer.js";
-
-/** An agent's own settings. They decide when its computers go, and never when another agent's do. */
-export interface WarmLimits {
-  warmSeconds: number;
-  maxWarmComputers: number;
-  /** The part of the engine's memory that warm computers may hold. */
-  warmMemoryShare: number;
-}
+import type { SessionComputer, WarmLimits } from "./session-computer.js";
 
 /** A warm computer's checkpoint stays indexed in this process, at about 150 bytes an entry. This is 64 MB of that. */
 const MAX_ENTRIES_PER_USER = 400_000;
@@ -35,6 +27,10 @@ export class WarmPool {
     if (this.#watched.has(handle)) return;
     this.#watched.add(handle);
     void handle.closed.then(() => this.#computers.get(sessionId)?.computer.handle === handle && this.#evict(sessionId));
+  }
+
+  peek(sessionId: string): SessionComputer | undefined {
+    return this.#computers.get(sessionId)?.computer;
   }
 
   take(sessionId: string): SessionComputer | undefined {

@@ -41,6 +41,10 @@ export const queueSettingsSchema = z.strictObject({
   maxLivePauses: limitSchema.default(32),
   /** How long each of them waits, before it fails. Default 3,600. */
   livePauseSeconds: secondsSchema.positive().default(3600),
+  /** Computers that this process keeps awake between runs, for previews and terminals. Default 32. */
+  maxAwakeComputers: z.int32().positive().default(32),
+  /** The same for one user, over all replicas. Default 8; 0 for no limit. */
+  maxAwakePerUser: limitSchema.default(8),
   /** How long a run waits at the head of its session for a process that can run it, before it fails. Default 3,600. */
   unclaimedSeconds: periodSchema.positive().default(3600),
   /** How long a finished run keeps its job, its idempotency key and its events. Default 86,400. */

@@ -52,6 +52,8 @@ export interface Claim extends RunPlace {
   eventCount: number;
   /** The run's first event, as it was stored, if this claim stored it. */
   started: string | null;
+  /** The session may have an awake computer. */
+  hasEdits: boolean;
   /** Since the run was submitted. */
   queuedMs: number;
 }
@@ -98,7 +100,7 @@ WITH due AS (
 UPDATE lanes l SET fence = l.fence + 1, owner = $5, ready_at = now() + make_interval(secs => $4),
   waiting = l.waiting - (NOT run.takeover)::int, preferred_owner = NULL, preferred_until = NULL, waiting_for = NULL
 FROM run, sessions s WHERE l.id = run.lane_id AND s.id = run.session_id
-RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover, l.component,
+RETURNING run.id AS "runId", s.id AS "sessionId", l.id AS "laneId", l.fence, run.takeover, l.component, l.has_edits AS "hasEdits",
   s.component_type AS "componentType", s.component_id AS "componentId",
   s.user_id AS "userId", s.checkpoint_id AS "checkpointId", s.native_id AS "nativeId",
   s.workspace, run.request, run.result, run.saved, run.answers,

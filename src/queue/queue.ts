@@ -5,6 +5,7 @@ import { type Approval, isAtRest, type Run, type SteerReceipt } from "../core/ru
 import type { Database } from "../db/database.js";
 import type { Attempt, AttemptEnd } from "./attempt.js";
 import { Children } from "./children.js";
+import { deleteAbandonedEdits } from "./edit-run.js";
 import type { RunIdentity } from "./event-log.js";
 import type { Executor } from "./executor.js";
 import { followUpOf, submissionOf } from "./follow-up.js";
@@ -38,7 +39,8 @@ export class Queue {
   /** It only watches: some worker has to run what it waits for. */
   readonly watch: Watch;
   readonly outages: Outages;
-  readonly #settings: QueueSettings;
+  /** `configure` changes them in place. */
+  readonly settings: QueueSettings;
   readonly #waiters: RunWaiters;
   readonly #starting = new Set<Promise<unknown>>();
   readonly #waking: Periodic;
@@ -48,10 +50,10 @@ export class Queue {
 
   constructor(db: Database, settings: QueueSettings) {
     this.db = db;
-    this.#settings = { ...settings };
+    this.settings = { ...settings };
     this.watch = new Watch(db, (read, signal) => this.#despiteOutage(read, signal));
-    this.outages = new Outages(db.forTurns, this.#settings);
-    this.worker = new Worker(db.forTurns, this.#settings, this.outages, (claim) => this.watch.claimed(claim));
+    this.outages = new Outages(db.forTurns, this.settings);
+    this.worker = new Worker(db.forTurns, this.settings, this.outages, (claim) => this.watch.claimed(claim));
     this.#waiters = new RunWaiters(this.worker, this.watch, (runId) => this.requestCancel(runId));
     this.#upkeep = this.#startUpkeep();
     this.#waking = new Periodic("wake paused parents", UPKEEP_SECONDS, () => wakeParents(db));
@@ -80,7 +82,7 @@ export class Queue {
     if (this.#closed) throw databaseClosed();
     const { runId, sessionId, userId, component, request } = submission;
     const stored = await despiteOutage(
-      () => submit(this.db, submission, this.#settings),
+      () => submit(this.db, submission, this.settings),
       forSeconds(SUBMIT_RETRY_SECONDS),
     );
     if (typeof stored === "string") return { run: await this.readOutline(stored), created: stored === runId };
@@ -115,7 +117,7 @@ export class Queue {
     const repeat = (await repeatsOf(this.db, [runId])).get(runId);
     if (repeat) return repeat;
     const again = await retryOf(this.db, runId);
-    await checkRequeue(this.db, runId, force ? 0 : this.#settings.leaseSeconds);
+    await checkRequeue(this.db, runId, force ? 0 : this.settings.leaseSeconds);
     return (await this.submit(again)).run.runId;
   }
 
@@ -186,12 +188,12 @@ export class Queue {
   }
 
   #despiteOutage<Result>(work: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
-    const mayRetry = forSeconds(this.#settings.leaseSeconds * OUTAGE_WAIT_LEASES);
+    const mayRetry = forSeconds(this.settings.leaseSeconds * OUTAGE_WAIT_LEASES);
     return despiteOutage(work, () => !this.#closed && !signal?.aborted && mayRetry());
   }
 
   #startUpkeep(): Periodic {
-    const { unclaimedSeconds, retentionSeconds } = this.#settings;
+    const { unclaimedSeconds, retentionSeconds } = this.settings;
     const seconds = Math.min(UPKEEP_SECONDS, unclaimedSeconds / 4, retentionSeconds);
     let first = true;
     return new Periodic("tidy the queue", seconds, async (signal) => {
@@ -201,12 +203,13 @@ export class Queue {
       first = false;
       await expireJobs(this.db, retentionSeconds, signal);
       await expireUploads(this.db);
+      await deleteAbandonedEdits(this.db);
     });
   }
 
   /** Replaces the settings, for all of this process's use of the database. */
   async configure(settings: QueueSettings): Promise<void> {
-    Object.assign(this.#settings, settings);
+    Object.assign(this.settings, settings);
     const stopping = this.#upkeep.stop();
     this.#upkeep = this.#startUpkeep();
     await stopping;

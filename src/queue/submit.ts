@@ -39,6 +39,7 @@ const LIMIT_PASSED = "TH002";
 const SCHEMA_CHANGED = ["42P01", "42703", "42883"];
 
 // One statement, so that no lock is held across a round trip. The session's row lock hands out the sequence number.
+// Where there can be edits it skips one, which is for an edit that commits while the run waits.
 // An environment's session, which is its own parent, takes no run after its build.
 // A session that must exist is locked by the check itself: one that was being deleted would otherwise be made anew.
 const SUBMIT = `
@@ -46,7 +47,8 @@ WITH session AS (
   INSERT INTO sessions AS s (id, component_type, component_id, user_id, name, plain_name, last_seq, workspace, parent_id, factory_input)
   SELECT $2::text, $3::text, $4::text, $5::text, $6::json, $7::text, 1, $18::json, $22::text, $25::json
   WHERE NOT $24 OR EXISTS (SELECT FROM sessions WHERE id = $2 FOR NO KEY UPDATE)
-  ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1, updated_at = now(), component_id = $4,
+  ON CONFLICT (id) DO UPDATE SET last_seq = s.last_seq + 1 + (SELECT count(*) FROM lanes WHERE session_id = $2 AND has_edits),
+    updated_at = now(), component_id = $4,
     name = coalesce(s.name, excluded.name), plain_name = coalesce(s.plain_name, excluded.plain_name),
     factory_input = CASE WHEN $26 THEN excluded.factory_input ELSE coalesce(s.factory_input, excluded.factory_input) END,
     workspace = CASE WHEN s.checkpoint_id IS NULL THEN coalesce(excluded.workspace, s.workspace) ELSE s.workspace END

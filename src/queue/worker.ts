@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { abortable } from "../core/abort.js";
-import { ByteBudget } from "../core/byte-budget.js";
+import { ByteBudget, backgroundHolder, type Release } from "../core/byte-budget.js";
 import { type Failure, hasCode, warn } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import { COMPONENT_TYPES } from "../core/run.js";
@@ -129,6 +129,16 @@ export class Worker {
   serve(executors: (Executor | Resolver)[]): void {
     for (const executor of executors) this.#served.set(keyOf(executor), executor);
     this.wake();
+  }
+
+  /** Carries out a run that was stored with its lease, whether or not there is a slot for it. */
+  async execute(claimed: Claim, executor: Executor): Promise<void> {
+    await this.#attempts.get(this.#start(claimed, executor, claimed.component, undefined))?.done;
+  }
+
+  /** Room for a restore that no run has asked for. */
+  holdForTransfer(userId: string | undefined, bytes: number, signal: AbortSignal): Promise<Release> {
+    return this.#budgets.transfers.holdFor(backgroundHolder(userId), bytes, signal);
   }
 
   /** Returns the function that withdraws the waiter. */

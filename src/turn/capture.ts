@@ -1,9 +1,11 @@
 import type { Conversation, StagedCheckpoint, WritingAttempt } from "../checkpoint/checkpoint.js";
 import type { WarmTerms } from "../computers/records.js";
+import { hasResidents } from "../computers/session-computer.js";
 import { transfer } from "../computers/transfer.js";
 import { TurnholdError } from "../core/errors.js";
 import type { PendingApproval, SandboxMetadata } from "../core/run.js";
 import type { RequestedCall } from "../core/turn.js";
+import type { Sql } from "../db/sql.js";
 import { HARNESSES } from "../harness/definitions.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { RunResult } from "../queue/records.js";
@@ -80,12 +82,14 @@ interface Captured {
   changes: Changes;
   /** What the computer holds in memory, by the guest's own account. */
   memoryBytes?: number;
+  /** For an edit, whose computer no run has, and which leaves it as it is. */
+  precondition?: (tx: Sql) => Promise<void>;
 }
 
 /** Completes the run with the capture as its session's recovery point. Gives the terms on which the computer stays. */
 export async function commitCapture(turn: SandboxTurn, captured: Captured): Promise<WarmTerms | undefined> {
   const { attempt, agent, computer } = turn;
-  const { kind, answer, staged, base, changes, memoryBytes = 0 } = captured;
+  const { kind, answer, staged, base, changes, memoryBytes = 0, precondition } = captured;
   const metadata = { ...answer.metadata, sandbox: sandboxMetadata(turn, staged) };
   const checkpoint = {
     checkpoints: agent.checkpoints,
@@ -97,10 +101,11 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
     drafts: await compareDrafts(attempt, agent.checkpoints, staged, kind),
   };
   // A computer that has planned may hold changes that its checkpoint does not.
-  const warm = attempt.isPlanning
-    ? undefined
-    : agent.computers.warmTerms(computer, Math.max(memoryBytes, staged.bytes));
-  const writes = { checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
+  const warm =
+    attempt.isPlanning || precondition
+      ? undefined
+      : agent.computers.warmTerms(computer, Math.max(memoryBytes, staged.bytes));
+  const writes = { precondition, checkpoint, warm, usedUploads: uploadIdsOf(attempt.claim.request) };
   const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
   computer.checkpoint = staged.checkpoint;
   computer.declared = undefined;
@@ -114,22 +119,34 @@ async function pause(
   pending: PendingApproval,
   at: Partial<Savepoint>,
   conversation: Conversation,
-): Promise<void> {
+): Promise<WarmTerms | undefined> {
   const { attempt, agent, computer } = turn;
   const staged = await attempt.step("capture", () => capture(turn, conversation, { withTmp: true }));
   const saved: Savepoint = { checkpointId: staged.id, steerIds: [...attempt.report.progress.steersRead.keys()], ...at };
   const checkpoint: Publication = { checkpoints: agent.checkpoints, staged, kind: "savepoint" };
-  await commit(attempt, { pendingApprovals: [pending], saved }, { checkpoint });
-  await agent.computers.release(computer);
+  // For its services and terminals. One that has planned may hold changes that its savepoint does not.
+  const stays = hasResidents(computer) && !attempt.isPlanning;
+  const warm = stays ? agent.computers.warmTerms(computer, staged.bytes) : undefined;
+  const { isWarm } = await commit(attempt, { pendingApprovals: [pending], saved }, { checkpoint, warm });
+  Object.assign(computer, { checkpoint: staged.checkpoint, declared: undefined, savepointOf: attempt.claim.runId });
+  return isWarm ? warm : undefined;
 }
 
 /** At a call that needs an approval, or asks the user. */
-export function pauseAt(turn: SandboxTurn, call: RequestedCall, conversation: Conversation): Promise<void> {
+export function pauseAt(
+  turn: SandboxTurn,
+  call: RequestedCall,
+  conversation: Conversation,
+): Promise<WarmTerms | undefined> {
   const pending = pendingOf(HARNESSES[turn.agent.harness.settings.kind], call);
   return pause(turn, pending, { call, plan: turn.attempt.isPlanning ? "underway" : undefined }, conversation);
 }
 
-export function pauseWithPlan(turn: SandboxTurn, plan: string, conversation: Conversation): Promise<void> {
+export function pauseWithPlan(
+  turn: SandboxTurn,
+  plan: string,
+  conversation: Conversation,
+): Promise<WarmTerms | undefined> {
   return pause(turn, proposePlan(turn.attempt, plan), { plan: "made" }, conversation);
 }
 

@@ -22,6 +22,8 @@ type Ending = { result: Partial<RunResult> } | { pendingApprovals: PendingApprov
 
 /** What commits together with the ending, or not at all. */
 interface Writes {
+  /** What it throws leaves all uncommitted. */
+  precondition?: ((tx: Sql) => Promise<void>) | undefined;
   checkpoint?: Publication;
   /** Staged files that the checkpoint now holds. */
   usedUploads?: string[];
@@ -45,11 +47,11 @@ interface Writes {
  */
 export async function commit(attempt: Attempt, ending: Ending, writes?: Writes): Promise<{ isWarm: boolean }> {
   const { db, claim, lease, report, journal } = attempt;
-  const { checkpoint, usedUploads, warm, outdatesWarm, rewindTo, nativeId, exchange } = writes ?? {};
+  const { precondition, checkpoint, usedUploads, warm, outdatesWarm, rewindTo, nativeId, exchange } = writes ?? {};
   const completes = "result" in ending;
   await attempt.children?.stop(completes);
   const steps = completes && claim.componentType === "workflow" ? await journal.steps() : undefined;
-  const finishing = { metadata: claim.request.metadata, steps, warmSeconds: warm?.seconds };
+  const finishing = { metadata: claim.request.metadata, steps, warmSeconds: warm?.awake ? undefined : warm?.seconds };
   await report.close();
 
   let inDoubt = false;
@@ -61,6 +63,7 @@ export async function commit(attempt: Attempt, ending: Ending, writes?: Writes):
     const run = requireLease(locked, claim);
     // A run that paused with an interrupt unanswered would wait for a person who has asked it to stop.
     if (run.cancelRequested || (run.interruptRequested && !completes)) throw cancelled();
+    await precondition?.(tx);
     if (usedUploads) await deleteUploads(tx, usedUploads);
     if (warm) isWarm = await markWarm(tx, warm);
     if (checkpoint) await publishCheckpoint(tx, checkpoint);

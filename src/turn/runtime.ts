@@ -18,7 +18,7 @@ export class Runtime {
 
   constructor(db: Database, settings: QueueSettings) {
     this.queue = new Queue(db, settings);
-    this.maintenance = new Maintenance(db.forTurns, this.queue.outages);
+    this.maintenance = new Maintenance(db.forTurns, this.queue.outages, this.queue.settings);
     const merging = new Periodic("merge the counts of sessions", MERGE_COUNTS_SECONDS, () => mergeSessionCounts(db));
     const expiry = new Periodic("delete old drafts", EXPIRE_SECONDS, () => expireDrafts(db));
     const pruning = new Periodic("delete old environments", EXPIRE_SECONDS, () => expireEnvironments(db));
@@ -30,7 +30,9 @@ export class Runtime {
   }
 
   async close(): Promise<void> {
-    // The queue first: its last turns still add warm computers, and commits for a hook to hear of.
+    // Their edits are runs, so these go while the queue is open.
+    await this.maintenance.awake.close();
+    // Then the queue: its last turns still add warm computers, and commits for a hook to hear of.
     await this.queue.close();
     for (const closer of this.#closers) await closer();
     await this.maintenance.close();

@@ -9,6 +9,7 @@ import type { HoldCall } from "../guest/protocol/messages.js";
 import { HARNESSES } from "../harness/definitions.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
 import type { OutsideEffects } from "./outside.js";
+import { savePausedWrites } from "./paused-writes.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 import { saveHeld } from "./save-held.js";
 
@@ -46,6 +47,7 @@ export class Savepoints implements RelayWatcher {
   readonly #heard = new Wakeup();
   readonly #replying = new Set<Promise<void>>();
   #latest: Promise<unknown> = Promise.resolve();
+  readonly #beganAt = performance.now();
   #lastAt = performance.now();
   #events = 0;
   /** The agent has said or done something since the last savepoint. */
@@ -110,6 +112,8 @@ export class Savepoints implements RelayWatcher {
   /** Takes one at a call that a live harness has to wait at, and none for as long as it waits. */
   async whilePaused<Result>(waiting: RequestedCall, wait: () => Promise<Result>): Promise<Result> {
     const { attempt, agent } = this.#turn;
+    const answered = new AbortController();
+    let saving: Promise<void> | undefined;
     this.#isPausing = true;
     try {
       await this.#take({ moment: "other", signal: attempt.signal, waiting }).catch((error: unknown) => {
@@ -117,8 +121,11 @@ export class Savepoints implements RelayWatcher {
         if (agent.credentials === "direct") throw error;
         this.#goOnWithout(error);
       });
+      saving = savePausedWrites(this.#turn, answered.signal, (error) => this.#goOnWithout(error));
       return await wait();
     } finally {
+      answered.abort(null);
+      await saving;
       this.#isPausing = false;
     }
   }
@@ -130,20 +137,23 @@ export class Savepoints implements RelayWatcher {
     await this.#latest;
   }
 
-  /** Ends the computer's processes and saves what they did, for the next attempt or as the draft. Never rejects. */
-  async takeLast(error: unknown): Promise<void> {
-    const { attempt } = this.#turn;
+  /** Ends the computer's processes and saves what they did, for the next attempt or as the draft. Says whether it did. */
+  async takeLast(error: unknown): Promise<boolean> {
+    const { attempt, computer } = this.#turn;
     const { report, lease, signal } = attempt;
     const cause = signal.aborted ? signal.reason : error;
     await this.end();
-    if (!this.#hasProgress || !lease.held || report.awaitsAnswer || hasCode(cause, ...NOTHING_TO_SAVE)) return;
+    const hasNews = this.#hasProgress || computer.streams.typedAt > this.#beganAt;
+    if (!hasNews || !lease.held || report.awaitsAnswer || hasCode(cause, ...NOTHING_TO_SAVE)) return false;
     try {
       const unfinished = this.#unfinishedReply;
       // The next attempt asks for this reply again.
       if (cause instanceof HandedBack) await report.emit({ type: "textRetracted", length: unfinished.length });
       await this.#take({ moment: "last", signal: AbortSignal.timeout(LAST_SAVEPOINT_MS), unfinished });
+      return true;
     } catch (failure) {
       report.warn(`The turn's latest work could not be saved: ${messageOf(failure)}`);
+      return false;
     }
   }
 

@@ -1,8 +1,9 @@
+import type { WarmTerms } from "../computers/records.js";
 import type { Attempt } from "../queue/attempt.js";
 import { stageAttachments } from "./attachments.js";
 import { capture, commitCapture, conversationOf, pauseAt, pauseWithPlan } from "./capture.js";
 import { findChanges, recoveryPointOf } from "./changes.js";
-import { acquireComputer, markIfNetworked, rollBack } from "./computer.js";
+import { acquireComputer, markIfNetworked, releaseComputer, rollBack } from "./computer.js";
 import { runHarness } from "./harness.js";
 import { HoldGuard } from "./hold-guard.js";
 import { acceptAnswer, type OutputCheck } from "./output-check.js";
@@ -27,6 +28,7 @@ export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: O
   const guard = new HoldGuard(turn);
   const outside = new OutsideEffects(turn, earlierCalls);
   const savepoints = new Savepoints(turn, outside);
+  const release = (warm: WarmTerms | undefined): Promise<void> => guard.stop().then(() => releaseComputer(turn, warm));
   try {
     await prepareWorkspace(turn);
     const before = await recoveryPointOf(turn);
@@ -34,17 +36,15 @@ export async function runTurn(attempt: Attempt, agent: SandboxedAgent, output: O
     const attachments = await stageAttachments(turn);
     const { result, memoryBytes } = await runHarness({ ...turn, outside, savepoints }, access, attachments);
     const conversation = conversationOf(turn, result);
-    if (result.deferred) return await pauseAt(turn, result.deferred, conversation);
-    if (attempt.isPlanning && !result.interrupted) return await pauseWithPlan(turn, result.content, conversation);
+    if (result.deferred) return await release(await pauseAt(turn, result.deferred, conversation));
+    if (attempt.isPlanning && !result.interrupted)
+      return await release(await pauseWithPlan(turn, result.content, conversation));
     const answer = result.interrupted ? interruptedAnswer(result) : await acceptAnswer(result, output);
     const staged = await attempt.step("capture", () => capture(turn, conversation));
     const changes = await attempt.step("changes", () => findChanges(turn, before, staged, "turn"));
-    const warm = await commitCapture(turn, { kind: "turn", answer, staged, changes, memoryBytes });
-    await guard.stop();
-    await agent.computers.release(turn.computer, warm);
+    await release(await commitCapture(turn, { kind: "turn", answer, staged, changes, memoryBytes }));
   } catch (error) {
-    await savepoints.takeLast(error);
-    await rollBack(turn, error);
+    await rollBack(turn, error, await savepoints.takeLast(error));
   } finally {
     await guard.stop();
   }

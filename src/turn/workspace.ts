@@ -15,6 +15,7 @@ import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
 import { captureBase } from "./base.js";
 import { capture } from "./capture.js";
+import { openComputer } from "./computer.js";
 import { checkOut } from "./git/checkout.js";
 import { repositoryAccess } from "./repository-access.js";
 import type { AdoptedEnvironment, SandboxTurn } from "./sandboxed-agent.js";
@@ -28,6 +29,7 @@ import { workspaceRoom } from "./workspace-room.js";
 export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
   await beginSession(turn);
   await startServices(turn, turn.attempt.signal);
+  openComputer(turn);
 }
 
 /** Gives a new session its files and runs its set-up. That is committed by itself, so a failed turn does not repeat it. */

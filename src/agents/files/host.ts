@@ -5,6 +5,7 @@ import type { Database } from "../../db/database.js";
 import type { Sql } from "../../db/sql.js";
 import type { ComponentKey } from "../../queue/records.js";
 import { findSession } from "../../sessions/records.js";
+import { saveEdits } from "../attach.js";
 import type { Runner } from "../runner.js";
 
 /** What a session's handle works with. */
@@ -14,6 +15,8 @@ export interface SessionHost {
   open(): Promise<{ db: Database; checkpoints: Checkpoints }>;
   /** For what has to be a run of the session. Throws if this process cannot queue one. */
   runner(): Runner;
+  /** Commits what the session's awake computer holds, if it has one. */
+  saveEdits?(sessionId: string): Promise<void>;
 }
 
 /** For the sessions of an agent that has a sandbox. */
@@ -22,6 +25,7 @@ export function sessionHostOf(runner: Runner, open = (): Promise<Database> => ru
     component: runner.component,
     open: () => open().then((db) => ({ db, checkpoints: new Checkpoints(db, runner.options.sandbox?.checkpoints) })),
     runner: () => runner,
+    saveEdits: (sessionId) => saveEdits(runner.db, sessionId),
   };
 }
 

@@ -74,7 +74,9 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
         execute: async (attempt, output) => {
           const [agent, { operation }] = [await this.#start(), attempt.claim.request];
           if (operation?.kind === "prepare") return runBuild(attempt, agent);
-          return operation ? runOperation(attempt, agent, operation) : runTurn(attempt, agent, output);
+          return agent.computers.afterEdits(attempt, () =>
+            operation ? runOperation(attempt, agent, operation) : runTurn(attempt, agent, output),
+          );
         },
         check: () => checkInfrastructure(runnerOf(this).db, uses, settings.kind),
         watch: async () => void (await Promise.all([this.#start(), watchInfrastructure(runnerOf(this).db, uses)])),

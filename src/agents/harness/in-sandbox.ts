@@ -7,6 +7,7 @@ import { HARNESSES } from "../../harness/definitions.js";
 import { MAX_MODEL_RETRIES } from "../../harness/model-retries.js";
 import type { Executor } from "../../queue/executor.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
+import { betweenRunsOf } from "../../turn/between-runs.js";
 import type { Runtime } from "../../turn/runtime.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
 import { resolveAccess, resolveCacheScope, resolveGitIdentity, resolveGitToken } from "./credentials.js";
@@ -41,13 +42,15 @@ export function sandboxedAgent(
   const computers = new ComputerPool(maintenance, {
     ...{ agentId, provider, checkpoints, harness: settings.kind },
     configuration: hash("sha256", JSON.stringify(shape)),
-    warmSeconds: common.warmComputerSeconds,
-    maxWarmComputers: common.maxWarmComputers,
-    warmMemoryShare: common.warmMemoryShare,
+    betweenRuns: betweenRunsOf(() => agent, common.awakeSeconds, {
+      warmSeconds: common.warmComputerSeconds,
+      maxWarmComputers: common.maxWarmComputers,
+      warmMemoryShare: common.warmMemoryShare,
+    }),
   });
   const relayRetries = credentials === "relay" && settings.modelRetries === undefined;
   const retry = store && retryDuringOutage(store, maintenance.outages);
-  return {
+  const agent: SandboxedAgent = {
     ...{ provider, computers, credentials, relay },
     // The relay decides when an outage has lasted too long, so the harness must not give up first.
     harness: relayRetries ? { ...harness, settings: { ...settings, modelRetries: MAX_MODEL_RETRIES } } : harness,
@@ -73,4 +76,5 @@ export function sandboxedAgent(
       throw new TurnholdError("credentials_missing", `Agent "${agentId}" has no key for its model. ${remedy}`);
     },
   };
+  return agent;
 }

@@ -86,6 +86,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   services?: Readonly<Record<string, ServiceDefinition>>;
   /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
   onCommitted?: OnCommitted;
+  /** Sandbox only. How long services and terminals run on after a run or their last use, before they are frozen. Default 60. */
+  awakeSeconds?: number;
   /** Sandbox only. How long a computer is kept, frozen, for the session's next turn. Default 300; 0 keeps none. */
   warmComputerSeconds?: number;
   /** Sandbox only. Beyond this many in the process, the least recently used goes. Default 32. */
@@ -141,6 +143,7 @@ const sandboxOnly = z.object({
   secrets: secretRulesSchema,
   services: serviceDefinitionsSchema.default({}),
   onCommitted: functionSchema<OnCommitted>().optional(),
+  awakeSeconds: secondsSchema.default(60),
   warmComputerSeconds: secondsSchema.default(300),
   maxWarmComputers: z.int().min(0).default(32),
   warmMemoryShare: z.number().min(0).max(1).default(0.5),

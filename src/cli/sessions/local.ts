@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { agentOptionsSchema } from "../../agents/agent-options.js";
+import { saveEdits } from "../../agents/attach.js";
 import type { PostgresDb } from "../../agents/postgres-db.js";
 import { Runner } from "../../agents/runner.js";
 import { AgentSession } from "../../agents/session.js";
 import type { Checkpoints } from "../../checkpoint/checkpoints.js";
+import { collectEdits } from "../../computers/collect-edits.js";
 import { TurnholdError } from "../../core/errors.js";
 import type { Run } from "../../core/run.js";
 import { readInBatches, UNLIMITED } from "../../db/batches.js";
@@ -36,6 +38,7 @@ function standIn(agentId: string, db: PostgresDb, checkpoints: Checkpoints): Run
     serial: true,
     async execute(attempt) {
       const { operation } = attempt.claim.request;
+      await collectEdits(attempt);
       if (operation?.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId);
       if (operation?.kind === "keep") return keepDraft(attempt, checkpoints, operation.runId);
       throw new TurnholdError("lease_lost", "A process that can run no turn took this run.");
@@ -69,7 +72,10 @@ export async function openLocalSession(owner: PostgresDb, id: string): Promise<S
   const record = await requireSession(db, id);
   const checkpoints = storedCheckpoints(db);
   const runner = standIn(record.componentId ?? "", owner, checkpoints);
-  const session = new AgentSession({ open: async () => ({ db, checkpoints }), runner: () => runner }, id);
+  const session = new AgentSession(
+    { open: async () => ({ db, checkpoints }), runner: () => runner, saveEdits: () => saveEdits(owner, id) },
+    id,
+  );
   const operate = (submit: () => Promise<Run>): Promise<WireRunSummary> =>
     cancellable(async (signal) => wireRunSummary(await seeThrough(await submit(), runner, signal)));
   return {

@@ -6,6 +6,8 @@ export interface ForwardedCall {
   call: AttachCall;
   /** Whether a frozen computer is thawed for it. */
   thaws: boolean;
+  /** The edits of an awake one are committed first. */
+  saves?: boolean;
 }
 
 /** Undefined if this process has no computer of the session that could take the call now. */

@@ -1,3 +1,4 @@
+import { saveEdits } from "../../../agents/attach.js";
 import type { FileView } from "../../../agents/files/file-view.js";
 import { sessionHostOf } from "../../../agents/files/host.js";
 import type { Runner } from "../../../agents/runner.js";
@@ -69,7 +70,7 @@ export class FileLookup {
         "This needs the session's agent to have a sandbox and be served here.",
       );
     };
-    return new AgentSession({ open, runner }, sessionId, { userId });
+    return new AgentSession({ open, runner, saveEdits: (id) => saveEdits(service.db, id) }, sessionId, { userId });
   }
 
   /** Resolves once there is room in memory to read it in this way. */

@@ -1,0 +1,38 @@
+import type { ComputerStreams } from "./streams.js";
+
+/** When an awake computer has its edits committed, and when it goes to sleep. Times are `performance.now()`. */
+
+/** Output, or a command in the foreground, keeps a computer awake for this long after anybody last used it. */
+const UNATTENDED_MS = 3_600_000;
+/** Long enough to answer a heartbeat, or to send a log. */
+const BRIEF_MS = 1500;
+const QUIET_MS = 2000;
+const LEAST_BETWEEN_SAVES_MS = 10_000;
+const MOST_UNSAVED_MS = 30_000;
+
+type Traffic = Pick<ComputerStreams, "usedAt" | "answeredAt" | "writtenAt">;
+
+/** The last time that the computer was of use to anybody. `busyAt` is when its guest last said that it was working. */
+export function activeAt({ usedAt, answeredAt }: Traffic, busyAt = 0): number {
+  return Math.min(Math.max(usedAt, answeredAt, busyAt), usedAt + UNATTENDED_MS);
+}
+
+export function sleepsAt(traffic: Traffic, awakeSeconds: number, busyAt: number): number {
+  return Math.max(activeAt(traffic, busyAt) + awakeSeconds * 1000, traffic.writtenAt + BRIEF_MS);
+}
+
+export function mayBeWorking({ usedAt }: Traffic, now: number): boolean {
+  return now < usedAt + UNATTENDED_MS;
+}
+
+/** `lookedAt`: when the files were last known to be saved. `editedAt`: when an edit was last committed. */
+export function isSaveDue(
+  traffic: Traffic,
+  { lookedAt, editedAt }: { lookedAt: number; editedAt: number },
+  now: number,
+): boolean {
+  const last = Math.max(traffic.usedAt, traffic.answeredAt);
+  if (now - lookedAt >= MOST_UNSAVED_MS) return true;
+  // A service that logs to the workspace would otherwise make a run of every click.
+  return last > lookedAt && now - last >= QUIET_MS && now - editedAt >= LEAST_BETWEEN_SAVES_MS;
+}

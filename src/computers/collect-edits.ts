@@ -1,0 +1,61 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, messageOf } from "../core/errors.js";
+import type { Attempt } from "../queue/attempt.js";
+import { readProgress, savepointIn } from "../queue/savepoint.js";
+import type { AwakePool } from "./awake-pool.js";
+import { askOwner, locateComputer } from "./awake-records.js";
+
+const FIRST_WAIT_MS = 10;
+const LONGEST_WAIT_MS = 250;
+
+/** False if the session's computer is not awake here. */
+async function reserveHere(attempt: Attempt, here: AwakePool | undefined, computerId: string | null): Promise<boolean> {
+  try {
+    return (await here?.reserve(attempt.claim.sessionId, computerId)) ?? false;
+  } catch (error) {
+    if (hasCode(error, "computer_lost", "out_of_memory", "guest_misbehaved", "session_moved_on")) return true;
+    // The run may be the very one that makes room.
+    if (!hasCode(error, "checkpoint_too_large")) throw error;
+    attempt.report.warn(`Changes from before this run could not be committed, and are part of it. ${messageOf(error)}`);
+    return true;
+  }
+}
+
+/**
+ * Has the edits of the session's awake computer committed, and brings the claim up to date. A computer that is not
+ * `here` is given up by its owner. No other can wake meanwhile, since the attempt has the lane.
+ */
+export async function collectEdits(attempt: Attempt, here?: AwakePool): Promise<void> {
+  const { db, claim, signal } = attempt;
+  if (!claim.hasEdits) return;
+  await attempt.step("edits", async () => {
+    let where = await locateComputer(db, claim.sessionId);
+    for (let waitMs = FIRST_WAIT_MS; where?.isAwake; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
+      const isReserved = where.owner === db.replicaId && (await reserveHere(attempt, here, where.computerId));
+      if (!isReserved) {
+        await askOwner(db, where.computerId as string);
+        await sleep(waitMs, undefined, { signal });
+      }
+      where = await locateComputer(db, claim.sessionId);
+      if (isReserved) break;
+    }
+    claim.checkpointId = where?.recoveryPoint ?? null;
+    if (!attempt.savepoint || attempt.savepoint.checkpointId === where?.point) return;
+    claim.saved = (await readProgress(db, claim.runId)).saved;
+    attempt.savepoint = savepointIn(claim.saved);
+  });
+}
+
+export async function withEditsCommitted(
+  attempt: Attempt,
+  here: AwakePool,
+  run: () => Promise<void>,
+  onFailure: (error: unknown) => Promise<never>,
+): Promise<void> {
+  try {
+    await collectEdits(attempt, here).catch(onFailure);
+    await run();
+  } finally {
+    here.unreserve(attempt.claim.sessionId);
+  }
+}

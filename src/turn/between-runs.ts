@@ -1,0 +1,29 @@
+import type { BetweenRuns, WarmLimits } from "../computers/session-computer.js";
+import type { Session } from "../core/session.js";
+import { runAtSavepoint } from "../sessions/join-savepoint.js";
+import { commandEnv, withReachBetweenRuns } from "./command-reach.js";
+import { commitEdits } from "./edit.js";
+import type { SandboxedAgent } from "./sandboxed-agent.js";
+import { startServices } from "./services.js";
+
+/** What an agent does for its computers while no run has them. The agent is asked for late, since it holds their pool. */
+export function betweenRunsOf(agent: () => SandboxedAgent, awakeSeconds: number, warm: WarmLimits): BetweenRuns {
+  return {
+    awakeSeconds,
+    warm,
+    commitEdits: (computer) => commitEdits(agent(), computer),
+    withReach: (computer, work) => withReachBetweenRuns({ agent: agent(), computer }, work),
+    commandEnv: (computer) => commandEnv({ agent: agent(), computer }),
+    startServices: (computer, signal) => startServices({ agent: agent(), computer }, signal),
+  };
+}
+
+/** Starts the session's computer for a preview or a terminal. False if a run or another replica has come first. */
+export async function restoreComputer(agent: SandboxedAgent, { sessionId, userId }: Session): Promise<boolean> {
+  const { queue, computers, checkpoints } = agent;
+  return computers.restore({
+    ...{ sessionId, userId, hello: { homeLimits: checkpoints.captureLimits.home } },
+    runAt: (checkpointId) => runAtSavepoint(queue.db, checkpointId),
+    holdForTransfer: (bytes, signal) => queue.worker.holdForTransfer(userId, bytes, signal),
+  });
+}
