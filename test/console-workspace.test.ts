@@ -3,14 +3,14 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { AgentServer } from "../src/index.js";
-import { collect, completed, eventually, gate, sandboxed, scratchDir } from "./support/agents.js";
+import { collect, completed, eventually, gate, scratchDir } from "./support/agents.js";
 import { tarOf, zipOf } from "./support/archives.js";
 import { shows, signIn, useBrowser } from "./support/browser.js";
+import { servedSession } from "./support/console-session.js";
 import { writeFiles } from "./support/git.js";
 import { JWT, signedIn } from "./support/http.js";
 import { png } from "./support/media.js";
-import { describeLocal, localSandbox } from "./support/sandboxes.js";
+import { describeLocal } from "./support/sandboxes.js";
 import { ALL_ONLY } from "./support/tiers.js";
 
 const has = (text) => expect.stringContaining(text);
@@ -20,11 +20,8 @@ describeLocal("the console's workspace", () => {
   const open = useBrowser();
 
   async function start(options?, serving?) {
-    const made = await sandboxed("claude", localSandbox(), options);
-    const server = new AgentServer({ agents: [made.agent], logger: false, ...serving });
-    const { url } = await server.listen({ port: 0 });
-    onTestFinished(() => server.close());
-    const session = made.agent.session("s1");
+    const made = await servedSession(options, serving);
+    const { url, session } = made;
     const write = async (files) =>
       completed(await session.upload(Object.entries(files).map(([path, content]) => ({ path, content }))));
     async function show(tab = "files") {

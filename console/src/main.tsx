@@ -12,6 +12,8 @@ import "./styles/turn.css";
 import "./styles/mid-turn.css";
 import "./styles/content.css";
 import "./styles/workspace.css";
+import "./styles/editor.css";
+import "./styles/computer.css";
 import "./styles/queue.css";
 
 watchSignOut();

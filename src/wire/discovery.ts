@@ -32,7 +32,7 @@ export const infoSchema = z
 /** Every scope but the admin's. */
 export const SCOPES = [
   ...["agents:read", "agents:run", "teams:read", "teams:run", "workflows:read", "workflows:run"],
-  ...["sessions:read", "sessions:write", "sessions:delete"],
+  ...["sessions:read", "sessions:write", "sessions:delete", "sessions:exec"],
   ...["components:read", "components:write", "components:delete", "config:read"],
 ] as const;
 

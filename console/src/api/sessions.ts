@@ -1,9 +1,10 @@
 import { type UseQueryResult, useQuery } from "@tanstack/react-query";
-import type { RunSummary, SessionDetail, Timeline } from "../../../src/client/index.js";
+import type { Run, RunSummary, SessionDetail, Timeline } from "../../../src/client/index.js";
 import { isFinal } from "../ui/status.js";
 import { client, queries } from "./client.js";
 
 export const MOST_RUNS = 10_000;
+const [FIRST_POLL_MS, LAST_POLL_MS] = [250, 2000];
 
 export function useSession(sessionId: string): UseQueryResult<SessionDetail> {
   return useQuery({
@@ -72,6 +73,15 @@ export function useTimeline(sessionId: string, runs: RunSummary[]): UseQueryResu
     queryFn: ({ signal }) => client.sessions.checkpoints(sessionId, { signal }),
     placeholderData: (data, query) => (query?.queryKey[1] === sessionId ? data : undefined),
   });
+}
+
+/** Polled: a stream for each upload that waits behind a long turn would use up the browser's six connections. */
+export async function endOfRun(agentId: string, accepted: Pick<Run, "run_id" | "session_id">): Promise<Run> {
+  for (let ms = FIRST_POLL_MS; ; ms = Math.min(2 * ms, LAST_POLL_MS)) {
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    const run = await client.agent(agentId).get(accepted);
+    if (isFinal(run.status)) return run;
+  }
 }
 
 /** After anything that may have changed a session's runs. Resolves when they have been read again. */

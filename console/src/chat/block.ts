@@ -57,6 +57,9 @@ export type Block =
         | { kind: "failure"; code: Run["error_type"]; text: string }
       ));
 
+export type ShownCall = Pick<ToolCall, "tool_name" | "tool_args" | "result" | "tool_call_error"> &
+  Partial<Pick<ToolCall, "confirmed" | "confirmation_note">>;
+
 export type StoredRun = Run | RunSummary;
 
 /** The runs of its members or steps. The wire's schema cannot name a type within itself. */

@@ -156,7 +156,7 @@ function Held({ turn, parent, status, runId, isSettled }: HeldProps & { isSettle
         const chart = isFinal(status) && unsaidChart(tool, own);
         return (
           <Fragment key={block.key}>
-            <Call tool={tool} status={status} soFar={block.text} />
+            <Call tool={tool} status={status} soFar={block.text} isOwn={runId === turn.run.run_id} />
             <Subagent {...{ turn, status, runId }} parent={block.key} isWorking={tool.result === null} />
             {chart && <ChartBlock text={chart} />}
           </Fragment>

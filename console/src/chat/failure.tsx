@@ -58,6 +58,8 @@ const WORDS: Partial<Record<ErrorCode, Words>> = {
   credentials_missing: NOT_SET_UP,
   guest_incompatible: NOT_SET_UP,
   policy_unsupported: NOT_SET_UP,
+  service_not_found: ["The session has no such service.", ""],
+  service_unavailable: ["The service did not start.", "Check its command, its port and its log."],
   relay_refused: ["The agent asked the model for something that this server does not allow.", TELL],
 };
 
@@ -74,6 +76,8 @@ function wordsFor({ code, message }: Failed): Words | undefined {
       "The changes conflict, so nothing was brought in.",
       "Sync again with “Keep conflicts”, and ask the agent to resolve them.",
     ];
+  if (code === "file_conflict" && message.includes("is no longer at version"))
+    return ["The file had changed in the meantime, so nothing was written.", ""];
   if (code === "limit_reached" && message.startsWith("The turn reached its "))
     return ["The work came to more than this server allows in one turn.", SMALLER];
   // The message of a step whose agent failed repeats the agent's, with its code.

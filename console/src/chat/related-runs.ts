@@ -1,5 +1,5 @@
 import type { RunSummary } from "../../../src/client/index.js";
-import { firstLine } from "../ui/format.js";
+import { firstLine, plural } from "../ui/format.js";
 import { isVoid } from "../ui/status.js";
 
 /** The id of the failed or cancelled turn that a run continues, or whose work it keeps. */
@@ -20,12 +20,20 @@ export function lastRetryOf(run: RunSummary, runs: RunSummary[]): RunSummary {
   return retry ? lastRetryOf(retry, runs) : run;
 }
 
+function titleOfEdit({ changed_files: files = [], changed_file_count: count = 0 }: RunSummary): string {
+  const named = files.slice(0, 2).map(({ path }) => path);
+  if (named.length === 0) return "Edits between turns";
+  const rest = count > named.length ? ` and ${plural(count - named.length, "more file")}` : "";
+  return `Edited ${named.join(", ")}${rest}`;
+}
+
 /** One line for a run. A run that takes up another has no message of its own. */
 export function titleOfRun(run: RunSummary, runs: RunSummary[]): string {
   const originId = originOf(run);
   const origin = originId === undefined ? undefined : runs.find(({ run_id }) => run_id === originId);
   const named = origin ? `#${origin.run_index}` : "an earlier turn";
   if (run.kind === "rewind") return "Rewind";
+  if (run.kind === "edit") return titleOfEdit(run);
   if (run.kind === "keep") return `Keep the unfinished work of ${named}`;
   return originId === undefined ? firstLine(run.run_input) : `Continues ${named}: ${firstLine(run.run_input)}`;
 }

@@ -13,11 +13,13 @@ import { Button, IconButton } from "../ui/buttons.js";
 import { useShortcut } from "../ui/hooks.js";
 import { Empty, Unready } from "../ui/states.js";
 import { isFinal, isVoid, type ShownStatus, shownStatus } from "../ui/status.js";
+import { stretchesOf } from "../ui/stretches.js";
 import { useUploading } from "../workspace/uploads.js";
 import { showInWorkspace, useWorkspaceShown } from "../workspace/visibility.js";
 import { Workspace } from "../workspace/workspace.js";
 import { isQuestion } from "./approvals.js";
 import { Composer } from "./composer.js";
+import { EditRuns, isQuietEdit } from "./edit-runs.js";
 import { Gone } from "./gone.js";
 import { OpenSession } from "./open-session.js";
 import { successorOf } from "./related-runs.js";
@@ -43,6 +45,9 @@ const SPOKEN: Partial<Record<ShownStatus, string>> = {
 
 const spokenOf = (run: RunSummary): string | undefined =>
   isQuestion(run) ? "The agent has a question" : SPOKEN[shownStatus(run.status, run.stop_reason)];
+
+const areFolded = (one: RunSummary, other: RunSummary): boolean =>
+  isQuietEdit(one) && isQuietEdit(other) && one.rewound === other.rewound;
 
 const openFile = (path: string): void => showInWorkspace({ tab: "files", at: undefined, path });
 
@@ -91,7 +96,10 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   }, [news, sessionId]);
   useShortcut("w", () => setShown(!isShown));
   const Icon = ICONS[owner.type];
-  const spoken = head ?? latest;
+  // An edit comes and goes by itself, so it is not announced, and there is nothing in it to stop or to steer.
+  const asked = runs.filter(({ kind }) => kind !== "edit");
+  const open = asked.find(({ status }) => !isFinal(status));
+  const spoken = open ?? asked.at(-1);
   if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   return (
     <OpenSession value={{ session, runs, isBusy, hasFiles, maySend: !obstacle }}>
@@ -124,14 +132,18 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
               </Button>
             )}
             <OpenFile value={hasFiles ? openFile : undefined}>
-              {runs.map((run) => (
-                <Turn
-                  key={run.run_id}
-                  {...{ owner, run }}
-                  ahead={run.status === "PENDING" && run !== head ? head : undefined}
-                  successor={successorOf(run, runs)}
-                />
-              ))}
+              {stretchesOf(runs, areFolded).map((stretch) => {
+                const [run] = stretch;
+                if (isQuietEdit(run)) return <EditRuns key={run.run_id} runs={stretch} />;
+                return (
+                  <Turn
+                    key={run.run_id}
+                    {...{ owner, run }}
+                    ahead={run.status === "PENDING" && run !== head ? head : undefined}
+                    successor={successorOf(run, runs)}
+                  />
+                );
+              })}
             </OpenFile>
           </Thread>
         )}
@@ -142,12 +154,13 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
           <div className="composer">
             <div className="notice">
               <p>{obstacle}</p>
-              {head && parentId === undefined && mayRun(owner) && <StopButton owner={owner} run={head} />}
+              {open && parentId === undefined && mayRun(owner) && <StopButton owner={owner} run={open} />}
             </div>
           </div>
         ) : (
           <Composer
-            {...{ name, head }}
+            name={name}
+            head={open}
             address={{ owner, sessionId, userId: session.user_id }}
             sessionInput={session.factory_input ?? (component?.isFactory && session.run_count > 0 ? {} : undefined)}
             noSourceTitle={hasBegun ? undefined : runs.length > 0 ? "The same as before" : "Nothing"}

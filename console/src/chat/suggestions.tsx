@@ -1,4 +1,5 @@
 import {
+  AppWindow,
   ChartColumn,
   FileCode,
   FileDiff,
@@ -9,6 +10,7 @@ import {
 } from "lucide-react";
 import type { ReactNode } from "react";
 import { Button } from "../ui/buttons.js";
+import { LIVE_PAGE_PROMPT } from "./live-page-prompt.js";
 
 const CHART = {
   chart_type: "bar-stacked",
@@ -24,6 +26,7 @@ const CHART = {
 
 /** The scripted model goes by a line's first sign: "$" runs, "@" calls a tool, "?" asks, "~" reasons, "#" lists to-dos. */
 const PROMPTS: [string, LucideIcon, string[]][] = [
+  ["Build a live page", AppWindow, LIVE_PAGE_PROMPT],
   [
     "Write files",
     FileCode,

@@ -1,26 +1,40 @@
-import { Ban, Check, ChevronRight, CircleAlert, CirclePause, SquareTerminal, Wrench } from "lucide-react";
+import {
+  AppWindow,
+  Ban,
+  Check,
+  ChevronRight,
+  CircleAlert,
+  CirclePause,
+  Server,
+  SquareTerminal,
+  Wrench,
+} from "lucide-react";
 import { type ReactNode, useState } from "react";
-import type { ToolCall } from "../../../src/client/index.js";
+import { showPreview } from "../computer/show-preview.js";
 import { Code } from "../content/code.js";
 import { languageOf } from "../content/highlight.js";
+import { endOf, LiveOutput, withoutColours } from "../content/live-output.js";
+import { Button } from "../ui/buttons.js";
 import { firstLine } from "../ui/format.js";
 import { Spinner } from "../ui/states.js";
 import { isFinal, type RunStatus } from "../ui/status.js";
+import type { ShownCall } from "./block.js";
+import { previewedBy, serviceCallOf } from "./service-calls.js";
 
 /** The arguments that say most about a call, the best first. */
 const TELLING = ["command", "cmd", "file_path", "path", "pattern", "query", "url", "task", "title", "description"];
 
-const textArgument = ({ tool_args }: ToolCall, names: string[]): string | undefined =>
+const textArgument = ({ tool_args }: ShownCall, names: string[]): string | undefined =>
   names.map((name) => tool_args[name]).find((value) => typeof value === "string");
 
-const commandOf = (tool: ToolCall): string | undefined => textArgument(tool, ["command", "cmd"]);
+const commandOf = (tool: ShownCall): string | undefined => textArgument(tool, ["command", "cmd"]);
 
 /** These would reorder what is shown, so that a command reads as another. */
 const spelledOut = (text: string): string =>
   text.replace(/\p{Bidi_Control}/gu, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** Every argument, since someone may approve the call by it. Text of several lines is shown as it is. */
-export function Arguments({ tool }: { tool: ToolCall }): ReactNode {
+export function Arguments({ tool }: { tool: ShownCall }): ReactNode {
   const entries = Object.entries(tool.tool_args);
   const isLong = ([name, value]: [string, unknown]): boolean =>
     typeof value === "string" && (/^(command|cmd)$/.test(name) || value.includes("\n"));
@@ -44,7 +58,7 @@ export function Arguments({ tool }: { tool: ToolCall }): ReactNode {
   );
 }
 
-function outcomeOf({ result, tool_call_error, confirmed }: ToolCall, status: RunStatus): [string, ReactNode] {
+function outcomeOf({ result, tool_call_error, confirmed }: ShownCall, status: RunStatus): [string, ReactNode] {
   // An answer holds for one call alone, so another under the same id may have been made.
   if (confirmed === false && tool_call_error !== false) return ["Denied", <Ban key="" aria-hidden />];
   if (tool_call_error) return ["Failed", <CircleAlert key="" aria-hidden />];
@@ -53,52 +67,31 @@ function outcomeOf({ result, tool_call_error, confirmed }: ToolCall, status: Run
   return status === "PAUSED" ? ["Waiting", <CirclePause key="" aria-hidden />] : ["Running", <Spinner key="" />];
 }
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one
-const COLOURS = /\u001b\[[\d;?]*[A-Za-z]/g;
-
-/** The end of a running command's output, as a terminal would show it: a progress bar writes over its own line. */
-function endOf(output: string, lines: number): string {
-  const all = output
-    .slice(-lines * 200)
-    .replace(COLOURS, "")
-    .trimEnd()
-    .split("\n");
-  return all
-    .slice(-lines)
-    .map((line) => line.trimEnd().split("\r").at(-1))
-    .join("\n");
-}
-
 const GLIMPSED_LINES = 6;
 const LIVE_LINES = 200;
 
-/** It stays at its end, until the reader scrolls up. */
-function LiveOutput({ output }: { output: string }): ReactNode {
-  return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: so that the keyboard can scroll it
-    <section className="so-far" aria-label="The output so far" tabIndex={0}>
-      <pre>{endOf(output, LIVE_LINES)}</pre>
-    </section>
-  );
-}
-
 interface CallProps {
-  tool: ToolCall;
+  tool: ShownCall;
   status: RunStatus;
   /** What it has printed, until it has a result. */
   soFar: string | undefined;
+  /** It was made in this session's computer, and not in a member's or a step's. */
+  isOwn: boolean;
 }
 
-export function ToolCallView({ tool, status, soFar }: CallProps): ReactNode {
+export function ToolCallView({ tool, status, soFar, isOwn }: CallProps): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const [outcome, mark] = outcomeOf(tool, status);
-  const Icon = commandOf(tool) === undefined ? Wrench : SquareTerminal;
+  const serviceCall = serviceCallOf(tool);
+  const Icon = serviceCall ? Server : commandOf(tool) === undefined ? Wrench : SquareTerminal;
+  const summary = serviceCall?.summary ?? textArgument(tool, TELLING) ?? "";
+  const previewed = isOwn && outcome === "Done" && previewedBy(tool);
   // A denied call has no output. Its result is what the model was told.
-  const output = outcome === "Denied" ? undefined : tool.result?.replace(COLOURS, "");
+  const output = outcome === "Denied" || tool.result === null ? undefined : withoutColours(tool.result);
   const note = tool.confirmation_note;
   // That a file was read or written says it all, and a chart or a to-do list is drawn.
   const isDrawn = "todos" in tool.tool_args || output?.startsWith("```chart");
-  const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || isDrawn);
+  const isPlain = outcome === "Done" && ("file_path" in tool.tool_args || isDrawn || previewed);
   const start = isPlain ? "" : output?.slice(0, 600).trim().split("\n", 3).join("\n");
   const glimpse = soFar ? endOf(soFar, GLIMPSED_LINES) : start;
   return (
@@ -106,8 +99,8 @@ export function ToolCallView({ tool, status, soFar }: CallProps): ReactNode {
       <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         <ChevronRight className="chevron" aria-hidden />
         <Icon aria-hidden />
-        <strong>{tool.tool_name}</strong>
-        <code className="clip">{firstLine(textArgument(tool, TELLING) ?? "").replace(/^\/workspace\//, "")}</code>
+        <strong>{serviceCall?.title ?? tool.tool_name}</strong>
+        <code className="clip">{firstLine(summary).replace(/^\/workspace\//, "")}</code>
         <span className="outcome" title={outcome}>
           <span className={/Done|Running/.test(outcome) ? "unseen" : undefined}>{outcome}</span>
           {mark}
@@ -121,8 +114,13 @@ export function ToolCallView({ tool, status, soFar }: CallProps): ReactNode {
       )}
       {!isOpen && glimpse && <pre className="glimpse">{glimpse}</pre>}
       {isOpen && <Arguments tool={tool} />}
-      {isOpen && soFar && <LiveOutput output={soFar} />}
+      {isOpen && soFar && <LiveOutput label="The output so far" output={soFar} lines={LIVE_LINES} />}
       {isOpen && output !== undefined && <Code title={output ? "output" : "no output"} text={output} />}
+      {previewed && (
+        <Button kind="quiet" className="to-preview" icon={AppWindow} onClick={() => showPreview(previewed)}>
+          Show the preview
+        </Button>
+      )}
     </div>
   );
 }

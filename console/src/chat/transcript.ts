@@ -36,9 +36,13 @@ export interface Transcript {
   todos: TodoState[];
   /** By run, its own tokens so far. */
   tokens: Record<string, number>;
+  /** The end of what the command of an `exec` run has written. */
+  printed?: string;
   /** No event can follow. */
   complete: boolean;
 }
+
+const MAX_PRINTED = 40_000;
 
 export const EMPTY: Transcript = {
   blocks: [],
@@ -181,6 +185,8 @@ function apply(transcript: Transcript, event: RunEvent): void {
     transcript.todos = [...transcript.todos, { runId, parent: holder, index, todos: event.todos }];
   } else if (event.event === "CustomEvent" && event.name === "UsageUpdated") {
     transcript.tokens = { ...transcript.tokens, [runId]: event.metrics.total_tokens };
+  } else if (event.event === "CustomEvent" && event.name === "ExecOutput") {
+    transcript.printed = ((transcript.printed ?? "") + event.output).slice(-MAX_PRINTED);
   } else if (event.event === "CustomEvent" && event.name === "EgressRefused") {
     const text = `The sandbox was not let out to ${event.host}:${event.port}. ${event.reason}`;
     put(blocks, { kind: "note", ...here, key: text, text });

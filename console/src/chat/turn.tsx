@@ -7,7 +7,10 @@ import {
   History,
   type LucideIcon,
   Package,
+  Pencil,
   RefreshCw,
+  Server,
+  SquareTerminal,
   Upload,
 } from "lucide-react";
 import { memo, type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
@@ -24,6 +27,7 @@ import { textOf } from "./block.js";
 import { Blocks } from "./blocks.js";
 import { ChoiceTags } from "./choice-pickers.js";
 import { Ending, RolledBack, Warnings } from "./ending.js";
+import { ExecRun } from "./exec-run.js";
 import { GitResult } from "./git-result.js";
 import { Interrupted } from "./interrupted.js";
 import { Message } from "./message.js";
@@ -106,9 +110,9 @@ const ICONS: Record<RunSummary["kind"], LucideIcon> = {
   push: CloudUpload,
   sync: RefreshCw,
   prepare: Package,
-  edit: Package,
-  exec: Package,
-  service: Package,
+  edit: Pencil,
+  exec: SquareTerminal,
+  service: Server,
 };
 
 /** Heads a run that has no new message. */
@@ -148,6 +152,7 @@ function Operation({ told, ...props }: TurnProps & { told: Told }): ReactNode {
       </Divider>
       {run.status === "PENDING" && (props.ahead || run.waiting_for) && <Waiting {...props} />}
       <Blocks run={run} told={{ ...told, blocks }} />
+      {run.kind === "exec" && <ExecRun run={run} printed={told.printed} />}
       <Outputs turn={run} />
       <Warnings run={run} />
       <Ending run={run} />

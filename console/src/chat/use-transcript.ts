@@ -2,8 +2,9 @@ import { useEffect, useMemo, useState } from "react";
 import { type RunEvent, type RunSummary, TurnholdError } from "../../../src/client/index.js";
 import { client, token } from "../api/client.js";
 import { refresh } from "../api/sessions.js";
+import { followServiceCalls } from "../computer/show-preview.js";
+import { usePageVisible } from "../ui/hooks.js";
 import { isFinal } from "../ui/status.js";
-import { Store, useStore } from "../ui/store.js";
 import { expectSavepoint } from "../workspace/work-in-progress.js";
 import { pauseOf } from "./approvals.js";
 import { outlineOf } from "./outline.js";
@@ -24,10 +25,6 @@ function remember(runId: string, transcript: Transcript): void {
   if (kept.size > MAX_KEPT) kept.delete(kept.keys().next().value as string);
 }
 
-/** A browser has six connections to a server for all of its tabs, so a hidden one gives up its own. */
-const visible = new Store(!document.hidden);
-document.addEventListener("visibilitychange", () => visible.set(!document.hidden));
-
 interface Following {
   runId: string;
   sessionId: string;
@@ -41,6 +38,8 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
   let transcript = kept.get(runId) ?? EMPTY;
   let timer: ReturnType<typeof setTimeout> | undefined;
   let hasEnded = isOver;
+  // The first batch has all that happened before this began.
+  let isReplay = true;
   const batch: RunEvent[] = [];
   const flush = (complete = false): void => {
     clearTimeout(timer);
@@ -53,6 +52,8 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
     const own = isOver ? [] : events.filter(({ run_id }) => run_id === runId);
     if (own.some(statusAfter)) void refresh(sessionId);
     if (own.some(({ event }) => event === "ToolCallCompleted" || event === "RunPaused")) expectSavepoint(runId);
+    followServiceCalls(sessionId, own, isReplay);
+    isReplay = false;
   };
   if (transcript.complete) return show(transcript);
   const options = { lastEventIndex: transcript.index, signal, retrySeconds: Number.POSITIVE_INFINITY };
@@ -66,14 +67,17 @@ async function follow({ runId, sessionId, isOver, signal, show }: Following): Pr
 }
 
 /** What is shown of a run. Without its events, its to-do lists are those of the stored runs. */
-export type Told = Pick<Transcript, "blocks" | "tokens"> & { from: "events" | "run"; todos?: Transcript["todos"] };
+export type Told = Pick<Transcript, "blocks" | "tokens" | "printed"> & {
+  from: "events" | "run";
+  todos?: Transcript["todos"];
+};
 
 /** A run's blocks: from its events if `wanted` and they can be had, and otherwise from the run. */
 export function useTranscript(run: RunSummary, wanted: boolean): Told {
   const { run_id: runId, session_id: sessionId, status } = run;
   const [transcript, setTranscript] = useState(() => kept.get(runId));
   const [failures, setFailures] = useState(0);
-  const isOn = useStore(visible) && wanted;
+  const isOn = usePageVisible() && wanted;
   const isOver = isFinal(status);
   // A stream ends at a pause, so each answer to one needs a new stream, even if no poll saw the pause.
   const pause = pauseOf(run);

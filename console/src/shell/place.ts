@@ -10,12 +10,14 @@ export interface Place {
   /** The run or checkpoint that the workspace is shown at. Default: the latest. */
   at?: string | undefined;
   path?: string | undefined;
+  /** The one that the Preview tab shows. Default: the first with a port. */
+  service?: string | undefined;
 }
 
 export function readPlace(): Place {
   const [, page, search] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
-  const { id, with: component, tab, at, path } = Object.fromEntries(new URLSearchParams(search));
-  if (page === "session" && id) return { page, sessionId: id, tab, at, path };
+  const { id, with: component, tab, at, path, service } = Object.fromEntries(new URLSearchParams(search));
+  if (page === "session" && id) return { page, sessionId: id, tab, at, path, service };
   return page === "queue" || page === "environments" ? { page, tab } : { page: "home", with: component };
 }
 

@@ -45,6 +45,8 @@ function shortcuts(): [does: string, keys: string][] {
       ["Stop the turn", `${MOD} .`],
     ),
     ["Show or hide the workspace", "W"],
+    ...when(mayRunAny(), ["Save the file", `${MOD} S`]),
+    ...when(mayAny("sessions:exec"), ["Leave the terminal", "Shift Tab"]),
     ["Move in a list", "↑ ↓"],
   ];
 }

@@ -20,6 +20,10 @@ const BY_CODE: Partial<Record<ErrorCode, string>> = {
   environment_not_found: "This environment is no longer there. It may have been dropped or rebuilt.",
   checkpoint_not_found: "The files of that turn are no longer kept. Choose a later one.",
   draft_not_found: "That turn's unfinished work is no longer there. It was used or discarded, or has expired.",
+  service_not_found: "This service is no longer there. It was removed, or the session went back to before it.",
+  service_unavailable: "The service is not answering. Its log may say why.",
+  preview_not_found: "This preview has expired or was revoked. Reload it to get a new one.",
+  terminal_not_found: "This terminal is no longer there. Its shell has ended, or its computer was replaced.",
   session_moved_on: "The session has moved on since that turn, so its work can only go on in a fork.",
   idempotency_conflict:
     "This was sent before in another form, and that one may have run. Check before you send it again.",

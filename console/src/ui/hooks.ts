@@ -1,4 +1,5 @@
 import { type KeyboardEvent, useCallback, useEffect, useEffectEvent, useState, useSyncExternalStore } from "react";
+import { Store, useStore } from "./store.js";
 
 /** The value, once it has stopped changing. */
 export function useSettled<Value>(value: Value, ms = 200): Value {
@@ -21,6 +22,12 @@ export function useMedia(query: string): boolean {
   );
   return useSyncExternalStore(subscribe, () => matchMedia(query).matches);
 }
+
+const visible = new Store(!document.hidden);
+document.addEventListener("visibilitychange", () => visible.set(!document.hidden));
+
+/** A browser has six connections to a server for all of its tabs, so a hidden one gives up its streams. */
+export const usePageVisible = (): boolean => useStore(visible);
 
 /** `keys` is like "n" or "mod+k". A plain key does nothing while the user types. */
 export function useShortcut(keys: string, act: () => void): void {

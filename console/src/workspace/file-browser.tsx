@@ -3,12 +3,39 @@ import { type ReactNode, useState } from "react";
 import { adjust, place } from "../shell/place.js";
 import { moveFocus } from "../ui/hooks.js";
 import { Store, useStore } from "../ui/store.js";
+import { Editor } from "./editing/editor.js";
+import { beginEdit, readEdit, useEdit } from "./editing/edits.js";
+import { readOriginal } from "./editing/read-original.js";
+import type { SaveTarget } from "./editing/saving.js";
 import { type Hit, Matches } from "./find.js";
 import type { Snapshot } from "./snapshot.js";
 import { Folder } from "./tree.js";
 import { Viewer } from "./viewer.js";
 
-export function FileBrowser(snapshot: Snapshot): ReactNode {
+interface OpenFileProps {
+  snapshot: Snapshot;
+  path: string;
+  line: number | undefined;
+  /** Absent where files cannot be saved. */
+  target: SaveTarget | undefined;
+}
+
+function OpenFile({ snapshot, path, line, target }: OpenFileProps): ReactNode {
+  const file = { sessionId: snapshot.sessionId, path };
+  const edit = useEdit(file);
+  const [takesFocus, setTakesFocus] = useState(false);
+  async function begin(): Promise<void> {
+    const original = await readOriginal(file, snapshot.at);
+    if ("obstacle" in original) throw new Error(original.obstacle);
+    setTakesFocus(true);
+    // Another tab may have begun meanwhile.
+    if (!readEdit(file)) beginEdit(file, original);
+  }
+  if (target && edit) return <Editor {...{ snapshot, path, edit, target, takesFocus }} />;
+  return <Viewer {...snapshot} {...{ path, line }} onEdit={target && begin} />;
+}
+
+export function FileBrowser({ snapshot, target }: Pick<OpenFileProps, "snapshot" | "target">): ReactNode {
   const { path } = useStore(place);
   const [typed, setTyped] = useState("");
   const [toggled] = useState(() => new Store(new Map<string, boolean>()));
@@ -45,7 +72,7 @@ export function FileBrowser(snapshot: Snapshot): ReactNode {
           )}
         </div>
       </section>
-      {path && <Viewer key={`${opened?.count} ${path}`} {...snapshot} path={path} line={line} />}
+      {path && <OpenFile key={`${opened?.count} ${path}`} {...{ snapshot, path, line, target }} />}
     </>
   );
 }

@@ -3,7 +3,10 @@ import { client } from "../api/client.js";
 import type { Snapshot } from "./snapshot.js";
 
 /** Tells whether a file has changed, without loading it. Undefined if there is no such file. */
-export async function readVersion({ sessionId: session_id, at }: Snapshot, path: string): Promise<string | undefined> {
+export async function readVersion(
+  { sessionId: session_id, at }: Pick<Snapshot, "sessionId" | "at">,
+  path: string,
+): Promise<string | undefined> {
   try {
     return (await client.files.content({ session_id, at, path, limit: 4 })).version;
   } catch (error) {

@@ -8,6 +8,7 @@ import { Age } from "../ui/age.js";
 import { Button } from "../ui/buttons.js";
 import { plural } from "../ui/format.js";
 import { Empty } from "../ui/states.js";
+import { stretchesOf } from "../ui/stretches.js";
 import type { Shown } from "./changes.js";
 import { ForkDialog, mayFork, mayRewind, type Point, RewindDialog } from "./point-dialogs.js";
 
@@ -18,8 +19,8 @@ const KINDS = {
   turn: "An earlier turn",
   upload: "An upload",
   push: "A push",
-  edit: "Edit",
-  exec: "Command",
+  edit: "Edits between turns",
+  exec: "A command",
   sync: "A sync",
 };
 
@@ -40,6 +41,16 @@ function pointOf(checkpoint: Checkpoint, runs: RunSummary[]): Stage {
   return { name, when: `after “${describe(checkpoint, runs).slice(0, 100)}”`, isCurrent };
 }
 
+/** The newest first. Of edits that follow each other only the last has a row, with the ids of the `earlier` ones. */
+function rowsOf(checkpoints: Checkpoint[], unfolded: string[]): { checkpoint: Checkpoint; earlier: string[] }[] {
+  const joins = (last: Checkpoint, { kind, rewound, checkpoint_id: id }: Checkpoint): boolean =>
+    last.kind === "edit" && kind === "edit" && last.rewound === rewound && !unfolded.includes(id);
+  return stretchesOf(checkpoints.toReversed(), joins).map(([checkpoint, ...rest]) => ({
+    checkpoint,
+    earlier: rest.map(({ checkpoint_id }) => checkpoint_id),
+  }));
+}
+
 interface TimelineProps {
   session: Session;
   timeline: Checkpoints;
@@ -53,6 +64,7 @@ interface TimelineProps {
 export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineProps): ReactNode {
   const { checkpoints, forked_from: origin } = timeline;
   const [asked, ask] = useState<Point & { to: "fork" | "rewind" }>();
+  const [unfolded, setUnfolded] = useState<string[]>([]);
   const onClose = (): void => ask(undefined);
 
   const actions = (point: Stage): ReactNode => (
@@ -84,7 +96,7 @@ export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineP
   return (
     <div className="scroll">
       <ol className="timeline">
-        {checkpoints.toReversed().map((checkpoint) => {
+        {rowsOf(checkpoints, unfolded).map(({ checkpoint, earlier }) => {
           const { checkpoint_id, run_id, current, rewound, kind } = checkpoint;
           const run = runs.find((each) => each.run_id === run_id);
           const changed = run?.changed_file_count;
@@ -111,6 +123,11 @@ export function Timeline({ session, timeline, isStale, isBusy, runs }: TimelineP
                 {/* What a set-up has not finished with is no place to go on from. */}
                 {kind !== "base" && actions(pointOf(checkpoint, runs))}
               </div>
+              {earlier.length > 0 && (
+                <Button kind="quiet" className="folded" onClick={() => setUnfolded([...unfolded, ...earlier])}>
+                  Show {plural(earlier.length, "earlier edit")}
+                </Button>
+              )}
             </li>
           );
         })}

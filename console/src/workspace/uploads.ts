@@ -1,13 +1,12 @@
 import { useMemo, useSyncExternalStore } from "react";
-import type { AcceptedRun, Run, Session } from "../../../src/client/index.js";
+import type { AcceptedRun, Session } from "../../../src/client/index.js";
 import type { Component } from "../api/catalog.js";
 import { client } from "../api/client.js";
 import { clientWithProgress } from "../api/sending.js";
-import { refresh } from "../api/sessions.js";
+import { endOfRun, refresh } from "../api/sessions.js";
 import { adjust, place } from "../shell/place.js";
 import { explain, mayHaveArrived } from "../ui/errors.js";
 import { plural, randomKey } from "../ui/format.js";
-import { isFinal } from "../ui/status.js";
 import { Store, useStore } from "../ui/store.js";
 import { report } from "../ui/toasts.js";
 import {
@@ -19,8 +18,6 @@ import {
   type Picked,
   type Replaced,
 } from "./upload-checks.js";
-
-const [FIRST_POLL_MS, LAST_POLL_MS] = [250, 2000];
 
 /** A question is answered with the picks to go on with. */
 export type UploadState =
@@ -134,7 +131,7 @@ export class Upload {
     if (place.get().sessionId === this.sessionId) adjust({ at: undefined });
     void refresh(this.sessionId);
     // From here the chat shows the run, and how it ends.
-    const run = await this.#end(accepted).catch(() => undefined);
+    const run = await endOfRun(this.#target.agentId, accepted).catch(() => undefined);
     if (run?.error_type !== "file_conflict") return;
     void refresh(this.sessionId);
     this.#outcome = Promise.withResolvers();
@@ -168,15 +165,6 @@ export class Upload {
     } catch (error) {
       if (mayHaveArrived(error)) await checkReadable(picks);
       throw error;
-    }
-  }
-
-  /** Polled: a stream for each upload that waits behind a long turn would use up the browser's six connections. */
-  async #end(accepted: AcceptedRun): Promise<Run> {
-    for (let ms = FIRST_POLL_MS; ; ms = Math.min(2 * ms, LAST_POLL_MS)) {
-      await new Promise((resolve) => setTimeout(resolve, ms));
-      const run = await client.agent(this.#target.agentId).get(accepted);
-      if (isFinal(run.status)) return run;
     }
   }
 

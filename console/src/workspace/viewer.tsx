@@ -1,5 +1,5 @@
 import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { Binary, Download, Eye, File, FileX, X } from "lucide-react";
+import { Binary, Download, Eye, File, FileX, Pencil, X } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { TurnholdError } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
@@ -81,8 +81,14 @@ function partBefore(end: number): Part | undefined {
   return end === 0 ? undefined : { offset, limit: end - offset };
 }
 
+interface ViewerProps extends FileProps {
+  line: number | undefined;
+  /** Absent where the file cannot be saved. */
+  onEdit: (() => Promise<void>) | undefined;
+}
+
 /** Opens at `line`, without reading what lies far before it. */
-export function Viewer({ line, ...props }: FileProps & { line?: number | undefined }): ReactNode {
+export function Viewer({ line, onEdit, ...props }: ViewerProps): ReactNode {
   const { sessionId: session_id, view, at, path } = props;
   const [joint, setJoint] = useState<number>();
   const [isPreview, setPreview] = useState(false);
@@ -146,6 +152,9 @@ export function Viewer({ line, ...props }: FileProps & { line?: number | undefin
         <span className="push" />
         {languageOf(path) === "md" && (
           <IconButton icon={Eye} label="Preview" aria-pressed={isPreview} onClick={() => setPreview(!isPreview)} />
+        )}
+        {onEdit && file && !file.binary && !parts.error && (
+          <IconButton icon={Pencil} label="Edit the file" onClick={onEdit} />
         )}
         <IconButton icon={Download} label="Download the file" disabled={!file} onClick={save} />
         <IconButton icon={X} label="Close the file" onClick={() => adjust({ path: undefined })} />

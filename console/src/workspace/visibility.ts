@@ -19,7 +19,7 @@ export function useWorkspaceShown(): [boolean, (shown: boolean) => void] {
   return [useMedia(BESIDE) ? !isHidden : isCovering, setShown];
 }
 
-export function showInWorkspace(what: Pick<Place, "tab" | "at" | "path">): void {
+export function showInWorkspace(what: Pick<Place, "tab" | "at" | "path" | "service">): void {
   adjust(what);
   setShown(true);
 }
