@@ -17,6 +17,7 @@ export type { AgentOptions } from "./agents/model/options.js";
 export { PostgresDb, type PostgresDbOptions } from "./agents/postgres-db.js";
 export type { RetryOptions } from "./agents/retry.js";
 export type { ListRunsOptions, RunPage } from "./agents/run-pages.js";
+export type { SessionServices } from "./agents/services.js";
 export type { AgentSession } from "./agents/session.js";
 export type { SteerOptions } from "./agents/steer.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoint/file-store.js";
@@ -54,6 +55,7 @@ export type {
   ToolCall,
 } from "./core/run.js";
 export type { SecretRule } from "./core/secret-rule.js";
+export type { ServiceDefinition, ServiceStatus } from "./core/service.js";
 export type { StepInfo, StepResult, UnfinishedStep } from "./core/step.js";
 export type { Tool, ToolContext, Toolkit } from "./core/tool.js";
 export type { Todo, TurnEvent, Usage } from "./core/turn.js";

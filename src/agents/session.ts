@@ -39,6 +39,7 @@ import {
 } from "./files/options.js";
 import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
+import { SessionServices } from "./services.js";
 import { submitOperation } from "./submission.js";
 
 /**
@@ -53,6 +54,7 @@ import { submitOperation } from "./submission.js";
  */
 export class AgentSession {
   readonly id: string;
+  readonly services: SessionServices;
   readonly #host: SessionHost;
   readonly #userId: string | undefined;
 
@@ -61,6 +63,7 @@ export class AgentSession {
     this.id = textArgument("sessionId", sessionId, idSchema);
     this.#host = host;
     this.#userId = optionsOf("session", options).userId;
+    this.services = new SessionServices(host, this.id, this.#userId);
   }
 
   /** The kept checkpoints, the oldest first. */

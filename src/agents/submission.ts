@@ -6,6 +6,7 @@ import { parse } from "../core/parse.js";
 import type { Run } from "../core/run.js";
 import type { Operation } from "../core/workspace.js";
 import type { Sql } from "../db/sql.js";
+import { cancelled } from "../queue/lease.js";
 import type { Queue } from "../queue/queue.js";
 import type { RunRequest } from "../queue/records.js";
 import { currentTrace } from "../queue/steps.js";
@@ -180,6 +181,13 @@ interface OperationRequest {
   sent?: unknown;
 }
 
+/** For a call that answers only once its run has committed. */
+export function requireCompleted<Ended extends Pick<Run, "status" | "error">>(run: Ended): Ended {
+  if (run.error) throw new TurnholdError(run.error.code, run.error.message);
+  if (run.status !== "COMPLETED") throw cancelled();
+  return run;
+}
+
 /** Queues an operation as a run of the session. */
 export async function submitOperation(
   runner: Runner,
@@ -191,7 +199,7 @@ export async function submitOperation(
   const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
   const { userId, idempotencyKey, signal, metadata } = given;
   refuseLarger("metadata", metadata);
-  const requireSession = operation.kind !== "upload" || given.requireSession;
+  const requireSession = !["upload", "service"].includes(operation.kind) || given.requireSession;
   const request = { input, operation, metadata, idempotencyKey, trace: currentTrace() };
   const submission = withComponent(runner, {
     runId,

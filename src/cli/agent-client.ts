@@ -1,15 +1,17 @@
 import type { RunRef } from "../client/types.js";
 import type { RunChoices } from "../core/choices.js";
 import type { Approval, RunStatus } from "../core/run.js";
+import type { ServiceDefinition } from "../core/service.js";
 import type { PushOperation, SyncOperation } from "../core/workspace.js";
 import type { WireEnvironment } from "../wire/environments.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
+import type { WireService } from "../wire/services.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { InputFlags, Inputs } from "./inputs.js";
 import type { TurnStop } from "./interrupt.js";
 import type { RemoteFlags } from "./remote/client.js";
-import type { SessionHandle } from "./sessions/source.js";
+import type { OperationEnd, SessionHandle } from "./sessions/source.js";
 
 export interface FileToUpload {
   path: string;
@@ -25,6 +27,16 @@ export interface BuildSource {
   repository: string;
   ref?: string | undefined;
   setup?: string | undefined;
+}
+
+/** One session's services. */
+export interface ServicesHandle {
+  /** Whether their computer stays when this command has ended. */
+  outliveCommand: boolean;
+  list(): Promise<WireService[]>;
+  /** Null removes it. Aborting the signal cancels the run. */
+  change(name: string, service: ServiceDefinition | null, signal: AbortSignal): Promise<OperationEnd>;
+  log(name: string, options: { follow: boolean; signal: AbortSignal }): AsyncIterable<string>;
 }
 
 /** The values that a run may choose. Where there is no list, any may be tried. */
@@ -61,6 +73,7 @@ export interface AgentClient {
   upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): Promise<WireRun>;
   /** The same for a push or a sync. */
   git(sessionId: string, request: GitRequest, signal: AbortSignal): Promise<WireRun>;
+  services(sessionId: string): ServicesHandle;
   /** Resolves once the environment is ready. A failed build rejects, or is given as `failed`. The signal ends the wait. */
   prepare(source: BuildSource, onEvent: (event: WireEvent) => void, signal: AbortSignal): Promise<WireEnvironment>;
 }

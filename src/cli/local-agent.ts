@@ -13,6 +13,7 @@ import { wireEnvironment } from "../wire/environments.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import { wireEvent } from "../wire/events.js";
 import { wireRun } from "../wire/run.js";
+import { wireService } from "../wire/services.js";
 import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withAgentOn } from "./default-agents.js";
 import { onAbort, type TurnStop } from "./interrupt.js";
@@ -134,6 +135,22 @@ export async function withLocalAgent<Result>(
           ? session.push({ branch: request.branch, message: request.message, signal })
           : session.sync({ ref: request.ref, keepConflicts: request.keepConflicts, signal }));
         return wireRun(run, agent.name);
+      },
+      services(sessionId) {
+        const { services } = agent.session(sessionId);
+        const { requireSession } = flags;
+        return {
+          outliveCommand: false,
+          list: async () => (await services.list()).map(wireService),
+          change: async (name, service, signal) =>
+            wireRun(
+              await (service
+                ? services.set(name, service, { signal, requireSession })
+                : services.remove(name, { signal })),
+              agent.name,
+            ),
+          log: (name, options) => services.log(name, options),
+        };
       },
       async prepare(source, onEvent, signal) {
         return wireEnvironment(

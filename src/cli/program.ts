@@ -28,6 +28,7 @@ import {
 import { holdHeapWhileLoading } from "./heap.js";
 import type { RetryFlags } from "./retry.js";
 import type { ServeFlags } from "./serve.js";
+import { addServiceCommands } from "./services.js";
 import { addSessionCommands } from "./sessions.js";
 import { note, print } from "./terminal.js";
 import type { UploadFlags } from "./upload.js";
@@ -153,6 +154,7 @@ export function program(): Command {
     );
 
   addSessionCommands(cli);
+  addServiceCommands(cli);
   addEnvironmentCommands(cli);
 
   withDatabase(cli.command("check"))

@@ -1,7 +1,7 @@
 import type { ServiceDefinition } from "../core/service.js";
 import type { WireService } from "../wire/services.js";
 import { keyOf, path, type ServerConnection } from "./connection.js";
-import type { CallOptions, Page, Run, SubmitOptions } from "./types.js";
+import type { AcceptedRun, CallOptions, Page, Run, SubmitOptions } from "./types.js";
 
 /**
  * @example
@@ -37,15 +37,22 @@ export class ServicesClient {
 
   /** Declares a service and starts it, or starts it anew. Resolves with the run once that has committed. */
   async set(sessionId: string, name: string, request: ServiceRequest, options: SubmitOptions = {}): Promise<Run> {
-    const { agent_id, ...json } = request;
-    const call = { ...options, path: path`/sessions/${sessionId}/services/${name}`, headers: keyOf(options) };
-    return this.#connection.json({ ...call, method: "PUT", query: { agent_id }, json });
+    return this.#change(sessionId, name, request, options);
   }
 
   /** Stops a service for good. Resolves with the run once that has committed. */
   async remove(sessionId: string, name: string, options: SubmitOptions = {}): Promise<Run> {
-    const call = { ...options, path: path`/sessions/${sessionId}/services/${name}`, headers: keyOf(options) };
-    return this.#connection.json({ ...call, method: "DELETE" });
+    return this.#change(sessionId, name, null, options);
+  }
+
+  /** Queues the run of `set`, or with null that of `remove`, and does not wait for it. */
+  async submit(
+    sessionId: string,
+    name: string,
+    request: ServiceRequest | null,
+    options: SubmitOptions = {},
+  ): Promise<AcceptedRun> {
+    return this.#change(sessionId, name, request, options, true);
   }
 
   /** What a service has written, in pieces that need not be lines. */
@@ -61,5 +68,18 @@ export class ServicesClient {
     } finally {
       await reader.cancel().catch(() => {});
     }
+  }
+
+  #change<Answer>(
+    sessionId: string,
+    name: string,
+    request: ServiceRequest | null,
+    options: SubmitOptions,
+    background?: true,
+  ): Promise<Answer> {
+    const call = { ...options, path: path`/sessions/${sessionId}/services/${name}`, headers: keyOf(options) };
+    if (request === null) return this.#connection.json({ ...call, method: "DELETE", query: { background } });
+    const { agent_id, ...json } = request;
+    return this.#connection.json({ ...call, method: "PUT", query: { agent_id, background }, json });
   }
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { TurnholdError } from "./errors.js";
 
 export const MAX_SERVICES = 16;
 
@@ -77,4 +78,34 @@ export interface ServiceStatus extends ServiceDefinition {
   restarts: number;
   /** Of the last time that it ended. */
   exitCode?: number | undefined;
+}
+
+export function noSuchService(name: string, services: ServiceDefinitions): TurnholdError {
+  const names = Object.keys(services).sort().join(", ");
+  const others = names ? `Its services are: ${names}.` : "It has none.";
+  return new TurnholdError("service_not_found", `The session has no service ${JSON.stringify(name)}. ${others}`);
+}
+
+export interface ServiceChange {
+  name: string;
+  /** Null removes it. */
+  service: ServiceDefinition | null;
+}
+
+/** A session's declarations after a change. Refuses one that cannot be made. */
+export function withChange(
+  ofAgent: ServiceDefinitions,
+  declared: DeclaredServices | undefined,
+  { name, service }: ServiceChange,
+): DeclaredServices {
+  const changed = { ...declared, [name]: service };
+  if (service) {
+    const fault = faultInServices(servicesOf(ofAgent, changed));
+    if (fault) throw new TurnholdError("invalid_request", fault);
+    return changed;
+  }
+  const present = servicesOf(ofAgent, declared);
+  if (!Object.hasOwn(present, name)) throw noSuchService(name, present);
+  if (!Object.hasOwn(ofAgent, name)) delete changed[name];
+  return changed;
 }

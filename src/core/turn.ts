@@ -8,6 +8,8 @@ export interface ToolSpec {
   name: string;
   description: string;
   inputSchema: JsonSchema;
+  /** It runs any command in the computer, so whatever keeps a model from the shell has to keep it from this. */
+  runsCommands?: boolean;
 }
 
 const count = z.int().min(0);

@@ -1,5 +1,5 @@
 import { TurnholdError } from "./errors.js";
-import type { ServiceDefinition } from "./service.js";
+import type { ServiceChange } from "./service.js";
 
 /** Where a session's first files come from, as it is stored with a run and on the session. */
 export type WorkspaceOrigin =
@@ -87,11 +87,8 @@ export interface ExecOperation {
   timeoutSeconds?: number | undefined;
 }
 
-export interface ServiceOperation {
+export interface ServiceOperation extends ServiceChange {
   kind: "service";
-  name: string;
-  /** Null removes it. */
-  service: ServiceDefinition | null;
 }
 
 /** What a run does in place of a turn. */

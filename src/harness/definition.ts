@@ -36,6 +36,10 @@ export interface HarnessDefinition<Settings extends SharedSettings = SharedSetti
   effort: { setting: string; levels: readonly Effort[] };
   /** What a call asks of the user, if it is one of the harness's tool for that. Its arguments may be anything. */
   questionsIn(call: RequestedCall): Question[] | undefined;
+  /** The tool that runs a command, as events and approval rules name it. Its argument is `command`. */
+  shellTool: string;
+  /** Whether these settings let the model run any command in a computer, which starting a service amounts to. */
+  mayStartServices(settings: Settings): boolean;
   /** The tools whose calls, as the events name them, last as long as a subagent works. */
   subagentTools: readonly string[];
   transcripts: {

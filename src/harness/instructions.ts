@@ -1,5 +1,6 @@
 import { OUTPUTS_PATH, WORKSPACE_DIR } from "../core/layout.js";
 import type { HarnessPlace } from "./harness.js";
+import { offersServices, SERVICE_TOOLS } from "./service-tools.js";
 import type { TurnRequest } from "./turn.js";
 
 const MAX_NAMED_HOSTS = 100;
@@ -8,8 +9,13 @@ const COMPUTER_NOTE =
   `You work in an isolated computer. ${WORKSPACE_DIR} and your home directory last between turns, and files anywhere ` +
   `else, /tmp included, do not. The user sees only ${WORKSPACE_DIR}, so make your changes there, and not in a git ` +
   "worktree or a copy. You are not root: install tools into your home directory, as pip install and npm install -g " +
-  "do. No process outlives the turn, and nothing wakes you once it is over, so see the results that you need before " +
-  `you finish. Files that you write under ${WORKSPACE_DIR}/${OUTPUTS_PATH} are handed to the user.`;
+  "do. No process that you start in the shell outlives the turn, and nothing wakes you once it is over, so see the " +
+  `results that you need before you finish. Files that you write under ${WORKSPACE_DIR}/${OUTPUTS_PATH} are handed to the user.`;
+
+const SERVICES_NOTE =
+  `Use ${SERVICE_TOOLS.start} for anything that should outlive your turn, such as a dev server that the user is to see. ` +
+  "A service runs on across turns and is started again on a new computer, so do not start a second copy of one. " +
+  `${SERVICE_TOOLS.log} shows how it is doing, and ${SERVICE_TOOLS.stop} ends it.`;
 
 function networkNote(hosts: TurnRequest["allowedHosts"]): string {
   if (!hosts) return "The computer has a network.";
@@ -32,12 +38,15 @@ export const NO_QUESTIONS =
   "Nobody can answer a question while you work. If you cannot go on without the user, ask in your final answer.";
 
 /** What is added to a harness's own instructions. */
-export function addedInstructions(
-  { sandboxed }: HarnessPlace,
-  { settings, allowedHosts, reachesRepository, questions }: TurnRequest,
-): string {
+export function addedInstructions({ sandboxed }: HarnessPlace, request: TurnRequest): string {
+  const { settings, allowedHosts, reachesRepository, questions } = request;
   const notes = sandboxed
-    ? [COMPUTER_NOTE, networkNote(allowedHosts), allowedHosts && reachesRepository && REPOSITORY_NOTE]
+    ? [
+        COMPUTER_NOTE,
+        offersServices(request) && SERVICES_NOTE,
+        networkNote(allowedHosts),
+        allowedHosts && reachesRepository && REPOSITORY_NOTE,
+      ]
     : [];
   return [...notes, !questions && NO_QUESTIONS, settings.instructions].filter(Boolean).join("\n\n");
 }

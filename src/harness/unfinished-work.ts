@@ -1,3 +1,4 @@
+import { offersServices, SERVICE_TOOLS } from "./service-tools.js";
 import type { SharedSettings } from "./settings.js";
 import type { TurnRequest, TurnResult } from "./turn.js";
 import type { TurnReport } from "./turn-report.js";
@@ -49,7 +50,7 @@ function listed(work: Work[], line: (name: string, item: Work) => string): strin
   return work.length > MAX_NAMED ? [...lines, `And ${work.length - MAX_NAMED} more were still running.`] : lines;
 }
 
-function noteOn(work: Work[], secondsLeft: (item: Work) => number, { outputSchema }: TurnRequest): string {
+function noteOn(work: Work[], secondsLeft: (item: Work) => number, request: TurnRequest): string {
   const fate = (item: Work): string => {
     const seconds = secondsLeft(item);
     return seconds > 0 ? `you will be told if it ends within ${seconds} s, and then it is killed` : "it will be killed";
@@ -59,7 +60,10 @@ function noteOn(work: Work[], secondsLeft: (item: Work) => number, { outputSchem
     "This note is from the system that runs you, not from the user. What you started is still running:",
     ...listed(work, (name, item) => `- ${item.id}, ${JSON.stringify(name)}: once you reply, ${fate(item)}.`),
     "If the task needs its result, wait until it has finished and check the result. If not, as with a server, stop it.",
-    outputSchema
+    ...(offersServices(request)
+      ? [`If it should go on after your turn, stop it and start it with ${SERVICE_TOOLS.start}.`]
+      : []),
+    request.outputSchema
       ? "Then give your whole structured answer again."
       : "The user already has your answer. End with only what must be added to it or corrected in it.",
     "</turn_note>",

@@ -1,4 +1,5 @@
 import { callUser } from "../core/abort.js";
+import { matchesPattern } from "../core/name-pattern.js";
 import type { Question } from "../core/questions.js";
 import type { Approval, PendingApproval, RunContext, ToolCall } from "../core/run.js";
 import type { RequestedCall } from "../core/turn.js";
@@ -8,21 +9,13 @@ import { quoted, theySaid } from "./turn-note.js";
 
 /**
  * The calls that need an approval: all, those of these tools (`*` stands for anything), or those that a function picks.
+ * What covers the harness's shell tool covers `start_service` too.
  *
  * @example
  * const rule: ApprovalRule = ({ name, args }) => name === "Bash" && String(args.command).includes("git push");
  */
 export type ApprovalRule =
   boolean | readonly string[] | ((call: ToolCall, context: RunContext) => boolean | Promise<boolean>);
-
-function matches(pattern: string, name: string): boolean {
-  const [first = "", ...rest] = pattern.split("*");
-  const last = rest.pop();
-  if (last === undefined) return name === pattern;
-  let at = name.startsWith(first) ? first.length : -1;
-  for (const part of rest) at = at < 0 || !name.includes(part, at) ? -1 : name.indexOf(part, at) + part.length;
-  return at >= 0 && name.slice(at).endsWith(last);
-}
 
 /** @internal What the model is told of a call that was denied. */
 export function denial({ note }: Approval): string {
@@ -49,12 +42,13 @@ export async function needsApproval(
   tools: HostTools,
   context: RunContext,
 ): Promise<boolean> {
-  const ask = async (): Promise<boolean> => {
-    if (typeof rule === "function" ? await rule(structuredClone(call), context) : rule === true) return true;
-    return (
-      (Array.isArray(rule) && rule.some((pattern) => matches(pattern, call.name))) || tools.needsApproval(call, context)
-    );
+  const covers = async (asked: RequestedCall | undefined): Promise<boolean> => {
+    if (!asked) return false;
+    if (typeof rule === "function") return Boolean(await rule(structuredClone(asked), context));
+    return typeof rule === "boolean" ? rule : rule.some((pattern) => matchesPattern(pattern, asked.name));
   };
+  const ask = async (): Promise<boolean> =>
+    (await covers(call)) || (await covers(tools.asShellCall(call))) || tools.needsApproval(call, context);
   return callUser(ask, context.signal, "harness_failed", "The requireApproval rule failed, so the call was not made");
 }
 

@@ -34,6 +34,6 @@ export function harnessRequest(
     maxToolOutputBytes: report.policy.maxToolOutputBytes,
   };
   if (!isPlanning) return request;
-  const hostTools = tools.specs.filter((spec) => !tools.touchesOutside(spec));
+  const hostTools = tools.specs.filter((spec) => !tools.changesThings(spec));
   return { ...request, hostTools, outputSchema: undefined, readOnly: true, withoutFilePrograms: true };
 }

@@ -16,6 +16,7 @@ import { repositoryAccess } from "./repository-access.js";
 import { endOpenCalls, resumeNote } from "./resume.js";
 import type { KeyedAccess, SandboxTurn } from "./sandboxed-agent.js";
 import type { SavingTurn } from "./savepoints.js";
+import { withServiceTools } from "./service-tools.js";
 import { SteerFeed } from "./steer-feed.js";
 import { ToolApprovals } from "./tool-approvals.js";
 
@@ -113,7 +114,7 @@ async function ask(
   emit: EmitTurnEvent,
 ): Promise<TurnEnd> {
   const { attempt, agent, computer, outside, savepoints } = turn;
-  const { harness } = agent;
+  const harness = withServiceTools(turn);
   const nativeId = computer.checkpoint?.conversation?.nativeId;
   const { call, midTurn, lacksPrompt } = attempt.savepoint ?? {};
   // A harness that takes a call up can be told nothing, so if later calls got out it goes on by a note instead.

@@ -28,12 +28,19 @@ function specOf(tool: Tool, subject: string): ToolSpec {
   }
 }
 
+/** @internal A tool of ours that acts only on a turn's computer, so that a rollback undoes it. */
+export interface ComputerTool<Schema extends z.ZodObject = z.ZodObject> extends Tool<Schema> {
+  /** For one that runs its argument `command`: the harness's own tool that does the same. */
+  shellTool?: string;
+}
+
 /** @internal The functions that an agent's model may call in this process. */
 export class HostTools {
   readonly specs: ToolSpec[];
   /** What the toolkits want the model to be told. */
   readonly instructions: string[];
   readonly #tools = new Map<string, Tool>();
+  readonly #inComputer = new Map<string, ComputerTool>();
   /** The calls of each run that were excused an approval. A refinement may think better of their arguments later. */
   readonly #excused = new WeakMap<RunContext, Set<string>>();
 
@@ -49,13 +56,37 @@ export class HostTools {
     }
   }
 
+  /** These and some more, whose names must be free. */
+  with(added: ComputerTool[]): HostTools {
+    const all = new HostTools([], "The agent");
+    all.specs.push(...this.specs);
+    for (const [name, tool] of this.#tools) all.#tools.set(name, tool);
+    for (const tool of added) {
+      all.specs.push({ ...specOf(tool, "The agent"), runsCommands: tool.shellTool !== undefined });
+      all.#tools.set(tool.name, tool);
+      all.#inComputer.set(tool.name, tool);
+    }
+    return all;
+  }
+
   get mayNeedApproval(): boolean {
     return [...this.#tools.values()].some(({ requireApproval }) => requireApproval);
   }
 
-  /** Whether the call could do something that no rollback undoes. */
-  touchesOutside({ name }: { name: string }): boolean {
+  /** Whether a plan must do without the call. */
+  changesThings({ name }: { name: string }): boolean {
     return this.#tools.has(name) && !this.#tools.get(name)?.readOnly;
+  }
+
+  /** Whether the call could do something that no rollback undoes. */
+  touchesOutside(call: { name: string }): boolean {
+    return this.changesThings(call) && !this.#inComputer.has(call.name);
+  }
+
+  /** The call of the harness's shell tool that would run the same command, if this one runs a command. */
+  asShellCall({ id, name, args: { command } }: RequestedCall): RequestedCall | undefined {
+    const shellTool = this.#inComputer.get(name)?.shellTool;
+    return shellTool && typeof command === "string" ? { id, name: shellTool, args: { command } } : undefined;
   }
 
   /** By the tool's own rule. A call with bad arguments needs none, since it will not be run. */

@@ -13,6 +13,7 @@ import { markIfNetworked } from "./computer.js";
 import { runInComputer } from "./computer-run.js";
 import { runGit } from "./git/run.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
+import { runServiceChange } from "./service-run.js";
 import { commitDraft } from "./unfinished.js";
 import { writeUploads } from "./workspace.js";
 
@@ -24,6 +25,7 @@ export async function runOperation(attempt: Attempt, agent: SandboxedAgent, oper
   if (operation.kind === "rewind") return rewindSession(attempt, checkpoints, operation.checkpointId).catch(unstarted);
   if (operation.kind === "keep")
     return keepDraft(attempt, checkpoints, operation.runId, agent.announce).catch(unstarted);
+  if (operation.kind === "service") return runServiceChange(attempt, agent, operation);
   if (operation.kind === "push" || operation.kind === "sync") return runGit(attempt, agent, operation);
   if (operation.kind !== "upload") throw new TurnholdError("internal_error", `A ${operation.kind} cannot be run.`);
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.

@@ -116,7 +116,7 @@ function lossNote(
   const lastTry = ended ? `Your last try ${ended}, and you are asked to go on. ` : "";
   return turnNote([
     midTurn
-      ? `${lastTry}You are on a new computer. Its files are as they were at this point of the conversation, but all background processes and subagents are gone.`
+      ? `${lastTry}You are on a new computer. Its files are as they were at this point of the conversation, but all background processes and subagents are gone. Services, if there are any, have been started again.`
       : "An earlier try was lost, and the changes to files that this conversation does not show are undone.",
     ...section(
       "These were running, and were cut off. Start or message them again if you need them:",

@@ -53,6 +53,8 @@ export interface SandboxedAgent {
   secrets: readonly SecretRule[];
   /** Those that every session has. */
   services: ServiceDefinitions;
+  /** Its model may start and stop services. */
+  hasServiceTools: boolean;
 }
 
 /** What a harness is given, in a computer or on the host. */

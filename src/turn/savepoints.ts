@@ -73,8 +73,8 @@ export class Savepoints implements RelayWatcher {
     this.#heard.notify();
   }
 
-  /** A person's answer is being acted on. The next request takes one, however soon it comes. */
-  noteAnswer(): void {
+  /** A person's answer is being acted on, or a service was declared. The next request takes one, however soon it comes. */
+  takeAtNextRequest(): void {
     this.#hasProgress = true;
     this.#isDue = true;
   }

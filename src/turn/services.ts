@@ -1,5 +1,5 @@
 import type { SessionComputer } from "../computers/session-computer.js";
-import { servicesOf } from "../core/service.js";
+import { type ServiceChange, servicesOf, withChange } from "../core/service.js";
 import { commandEnv } from "./command-reach.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 
@@ -13,4 +13,15 @@ export async function startServices(
   if (!restart && JSON.stringify(services) === JSON.stringify(computer.services ?? {})) return;
   await computer.guest.services({ services, env: commandEnv({ agent, computer }), restart }, signal);
   computer.services = services;
+}
+
+/** Makes a change in a run's computer. It lasts if the run's next capture does. A service that is set is started anew. */
+export function changeService(
+  { agent, computer }: { agent: SandboxedAgent; computer: SessionComputer },
+  change: ServiceChange,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  computer.declared = withChange(agent.services, computer.declared ?? computer.checkpoint?.services, change);
+  return startServices({ agent, computer }, signal, change.service ? change.name : undefined);
 }

@@ -75,7 +75,7 @@ export class ToolApprovals implements TurnHost {
     const asked = pendingOf(this.#harness, call);
     if (!this.#answerTo(call)) {
       if (asked.questions && !this.#mayAsk) return { type: "deny", reason: NO_QUESTIONS };
-      if (this.#attempt.isPlanning && this.#tools.touchesOutside(call)) return { type: "deny", reason: NOT_IN_PLAN };
+      if (this.#attempt.isPlanning && this.#tools.changesThings(call)) return { type: "deny", reason: NOT_IN_PLAN };
       if (!asked.questions && !(await needsApproval(call, this.#rule, this.#tools, this.#context)))
         return { type: "allow" };
       if (this.#defers || (asked.questions && this.#sandbox)) return { type: "defer" };
@@ -87,7 +87,7 @@ export class ToolApprovals implements TurnHost {
     const answer = this.#answerTo(call);
     // An interrupt ends a pause with no answer, and the model must not take that for a no.
     if (!answer) return untilAborted(this.#context.signal);
-    this.#sandbox?.savepoints.noteAnswer();
+    this.#sandbox?.savepoints.takeAtNextRequest();
     if (asked.questions) {
       if (!answer.approved) return { type: "deny", reason: answerText(answer, asked.questions) };
       return {

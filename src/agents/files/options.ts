@@ -64,6 +64,12 @@ export interface SessionRunOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface LogOptions {
+  /** Goes on with what the service writes, until the signal, or until the computer goes. */
+  follow?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
 export interface PushOptions extends SessionRunOptions {
   /** The branch to create or move, such as `bot/fix-12`. */
   branch: string;
@@ -130,6 +136,9 @@ const SCHEMAS = {
     })
     .refine(({ runId, from, to }) => runId === undefined || (from ?? to) === undefined, "give a run, or from and to"),
   fork: z.strictObject({ at, sessionId: idSchema.optional(), name: z.string().max(4096).optional() }),
+  "services.set": queued.extend({ requireSession: z.boolean().optional() }),
+  "services.remove": queued,
+  "services.log": z.strictObject({ follow: z.boolean().default(false), signal }),
   rewind: queued,
   keep: queued,
   push: gitRun.extend({ branch, message: commitMessage.optional() }),

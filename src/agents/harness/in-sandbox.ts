@@ -5,6 +5,7 @@ import { ComputerPool } from "../../computers/pool.js";
 import { TurnholdError } from "../../core/errors.js";
 import { HARNESSES } from "../../harness/definitions.js";
 import { MAX_MODEL_RETRIES } from "../../harness/model-retries.js";
+import { SERVICE_TOOLS } from "../../harness/service-tools.js";
 import type { Executor } from "../../queue/executor.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { betweenRunsOf } from "../../turn/between-runs.js";
@@ -48,6 +49,7 @@ export function sandboxedAgent(
       warmMemoryShare: common.warmMemoryShare,
     }),
   });
+  const ownsServiceTool = tools.specs.some(({ name }) => Object.values<string>(SERVICE_TOOLS).includes(name));
   const relayRetries = credentials === "relay" && settings.modelRetries === undefined;
   const retry = store && retryDuringOutage(store, maintenance.outages);
   const agent: SandboxedAgent = {
@@ -69,6 +71,7 @@ export function sandboxedAgent(
     allowPush: workspaces.allowPush,
     secrets: common.secrets,
     services: common.services,
+    hasServiceTools: common.serviceTools && !ownsServiceTool && definition.mayStartServices(settings),
     async modelAccess(context) {
       const { secret, baseUrl } = await resolveAccess(definition, common, context, process.env);
       if (secret) return { secret, baseUrl };

@@ -84,6 +84,8 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   secrets?: readonly SecretRule[];
   /** Sandbox only. Commands that every session's computer keeps running, by name. A session can replace or remove one. */
   services?: Readonly<Record<string, ServiceDefinition>>;
+  /** Sandbox only. Gives the model tools to start and stop services, unless its use of the shell is limited. Default true. */
+  serviceTools?: boolean;
   /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
   onCommitted?: OnCommitted;
   /** Sandbox only. How long services and terminals run on after a run or their last use, before they are frozen. Default 60. */
@@ -142,6 +144,7 @@ const sandboxOnly = z.object({
     .prefault({}),
   secrets: secretRulesSchema,
   services: serviceDefinitionsSchema.default({}),
+  serviceTools: z.boolean().default(true),
   onCommitted: functionSchema<OnCommitted>().optional(),
   awakeSeconds: secondsSchema.default(60),
   warmComputerSeconds: secondsSchema.default(300),

@@ -151,6 +151,15 @@ export async function remoteAgent(
           : client.sessions.sync(sessionId, { ref: request.ref, keep_conflicts: request.keepConflicts });
       return ended(await submitting.catch(explainRule), signal);
     },
+    services: (sessionId) => ({
+      outliveCommand: true,
+      list: async () => (await client.services.list(sessionId)).data,
+      async change(name, service, signal) {
+        const request = service && { ...service, agent_id: flags.requireSession ? undefined : id };
+        return ended(await client.services.submit(sessionId, name, request), signal);
+      },
+      log: (name, options) => client.services.log(sessionId, name, options),
+    }),
     prepare: (workspace, onEvent, signal) => agent.prepare({ workspace }, { onEvent, signal }).catch(explainRule),
   };
 }

@@ -3,6 +3,7 @@ import { CLAUDE_EFFORTS } from "./efforts.js";
 import { CLAUDE_PACKAGE } from "./package.js";
 import { questionsIn } from "./questions.js";
 import type { ClaudeHostOptions, ClaudeSettings } from "./settings.js";
+import { mayStartServices, SHELL_TOOL } from "./shell.js";
 import { holdsSteer } from "./steer-id.js";
 
 export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
@@ -19,6 +20,8 @@ export const claude: HarnessDefinition<ClaudeSettings, ClaudeHostOptions> = {
   pause: "durable",
   effort: { setting: "effort", levels: CLAUDE_EFFORTS },
   questionsIn,
+  shellTool: SHELL_TOOL,
+  mayStartServices,
   subagentTools: ["Agent", "SendMessage", "Skill"],
   transcripts: {
     folder: "projects",

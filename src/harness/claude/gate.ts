@@ -12,6 +12,7 @@ import { isObject } from "../../core/json.js";
 import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import { ANSWER_TIMEOUT_SECONDS, type HostCall, OUTSIDE_TURN } from "../host-calls.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
+import { NO_SERVICE_IN_SUBAGENT, runsCommands } from "../service-tools.js";
 import { HOST_TOOL_PREFIX, listedTool, plainName, replyTo, TOOL_SERVER, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest, Verdict } from "../turn.js";
 import type { ClaudeControls } from "./controls.js";
@@ -191,6 +192,7 @@ export class ClaudeGate {
     if (subagent) this.#callers.set(id, subagent);
     const call = { id, name: plainName(name), args: isObject(args) ? args : {} };
     const isHostTool = call.name !== name;
+    if (subagent && isHostTool && runsCommands(this.#tools, call.name)) return deny(NO_SERVICE_IN_SUBAGENT);
     const refusal = this.#readOnly && !isHostTool && (await readOnlyRefusal(input, this.#controls()));
     if (refusal) return deny(refusal);
     // The host's yes lifts only its own gate. For Claude Code's tools, the permission mode still has its say.

@@ -6,6 +6,7 @@ import { addedInstructions } from "../instructions.js";
 import { DEFAULT_MODEL_RETRIES } from "../live-harness.js";
 import { objectSchema } from "../output-schema.js";
 import { anthropicToolSchema } from "../schemas/anthropic.js";
+import { HOST_TOOL_PREFIX } from "../tool-server.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeFiles } from "./config-files.js";
 import { QUESTION_TOOL } from "./questions.js";
@@ -151,6 +152,7 @@ function computerOptions(settings: ClaudeSettings, { inert, withoutBypass }: Cla
 
 /** The tools that the model is not offered, whatever the settings say. */
 function withheldTools(options: Options, request: TurnRequest, files: ClaudeFiles | undefined): string[] {
+  const likeShell = request.hostTools?.filter(({ runsCommands }) => runsCommands) ?? [];
   return [
     // It promises the model a later turn, which never comes.
     "ScheduleWakeup",
@@ -158,6 +160,7 @@ function withheldTools(options: Options, request: TurnRequest, files: ClaudeFile
     ...(options.canUseTool || options.permissionPromptToolName ? [] : ["EnterPlanMode", "ExitPlanMode"]),
     ...(request.questions ? [] : [QUESTION_TOOL]),
     ...(request.providerTools ? [] : ["WebSearch"]),
+    ...(files?.deniesShell ? likeShell.map(({ name }) => HOST_TOOL_PREFIX + name) : []),
     ...(files ? [...WORKTREE_TOOLS, ...[...files.inPlace.keys()].map((name) => `Agent(${name})`)] : []),
   ];
 }

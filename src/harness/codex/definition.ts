@@ -3,6 +3,7 @@ import { CODEX_PACKAGE } from "./package.js";
 import { PROMPT_LINE } from "./prompt-line.js";
 import { questionsIn } from "./questions.js";
 import type { CodexHostOptions, CodexSettings } from "./settings.js";
+import { mayStartServices, SHELL_TOOL } from "./shell.js";
 import { holdsSteer } from "./steer-mark.js";
 
 export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
@@ -18,6 +19,8 @@ export const codex: HarnessDefinition<CodexSettings, CodexHostOptions> = {
   pause: "live",
   effort: { setting: "reasoningEffort", levels: ["minimal", "low", "medium", "high", "xhigh"] },
   questionsIn,
+  shellTool: SHELL_TOOL,
+  mayStartServices,
   subagentTools: ["wait"],
   transcripts: {
     folder: "sessions",

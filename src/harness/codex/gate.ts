@@ -1,7 +1,8 @@
 import { TurnholdError } from "../../core/errors.js";
 import { isObject, type Json } from "../../core/json.js";
-import type { RequestedCall, ToolOutcome } from "../../core/turn.js";
+import type { RequestedCall, ToolOutcome, ToolSpec } from "../../core/turn.js";
 import { OUTSIDE_TURN } from "../host-calls.js";
+import { NO_SERVICE_IN_SUBAGENT, runsCommands } from "../service-tools.js";
 import { HOST_TOOL_PREFIX, listedTool, type ToolServer } from "../tool-server.js";
 import type { TurnHost, TurnRequest } from "../turn.js";
 import type { TurnReport } from "../turn-report.js";
@@ -46,6 +47,7 @@ interface Turn extends Served {
 /** What the tool server does for Codex: it answers the hook with the host's verdicts, and runs host tools. */
 export class CodexGate implements ToolServer {
   readonly tools: readonly Json[];
+  readonly #specs: readonly ToolSpec[];
   readonly #approvals: boolean;
   readonly #questions: boolean;
   readonly #readOnly: boolean;
@@ -55,6 +57,7 @@ export class CodexGate implements ToolServer {
     this.#questions = questions;
     this.#readOnly = readOnly;
     this.#approvals = approvals;
+    this.#specs = hostTools;
     this.tools = hostTools.map(listedTool);
   }
 
@@ -103,6 +106,8 @@ export class CodexGate implements ToolServer {
 
   async #callHostTool(turn: Turn, threadId: string, call: RequestedCall): Promise<ToolOutcome> {
     await reportStart(turn, threadId, call);
+    if (threadId !== turn.threadId && runsCommands(this.#specs, call.name))
+      return { result: NO_SERVICE_IN_SUBAGENT, isError: true };
     const { refusal, note }: Ruling = this.#approvals ? await rulingOn(turn, threadId, call) : {};
     if (refusal !== undefined) return { result: refusal, isError: true };
     const outcome = await turn.host.callTool(call);

@@ -22,6 +22,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     ...{ agent_id: ids.agent, team_id: ids.team, workflow_id: ids.workflow, component_id: "helper", version: "1" },
     ...{ session_id, chat_id: session_id, user_id: "example-user", run_id: RUN_ID, job_id: RUN_ID },
     environment_id: RUN_ID,
+    name: "web",
   };
   const bodies: Record<string, unknown> = {
     create_agent_run: { message: "Say hello", session_id, stream: false },
@@ -37,6 +38,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     fork_session: { session_name: "Another way" },
     rewind_session: { to: "start" },
     push_session: { branch: "bot/example", message: "Say hello" },
+    set_service: { command: "python3 -m http.server 8000", port: 8000 },
     prepare_environment: { workspace: { repository: "https://example.com/app.git", setup: "npm ci" } },
     create_component: { component_type: "agent", name: "Helper", config: CONFIG, stage: "published" },
     update_component: { description: "Answers questions" },

@@ -23,7 +23,7 @@ export interface RouteSpec<
   Body extends z.ZodObject = z.ZodObject,
   Head extends z.ZodObject = z.ZodObject,
 > {
-  method: "get" | "post" | "patch" | "delete";
+  method: "get" | "post" | "put" | "patch" | "delete";
   /** With `{name}` for each id in it. */
   path: string;
   operationId: string;

@@ -21,6 +21,7 @@ import { limitsRoute } from "./runs/submit.js";
 import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
 import { gitRoutes } from "./sessions/git.js";
+import { serviceRoutes } from "./sessions/services.js";
 import { sessionRoutes } from "./sessions/sessions.js";
 import { statusRoutes } from "./status.js";
 import { chatRoutes } from "./ui/chat.js";
@@ -46,6 +47,7 @@ export function routeTable(context: RouteContext): Route[] {
     ...historyRoutes(context, files),
     ...draftRoutes(context, files),
     ...gitRoutes(context, files),
+    ...serviceRoutes(context, files),
     ...environmentRoutes(context),
     prepareRoute(agents),
     ...chatRoutes(agents),

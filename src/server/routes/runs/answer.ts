@@ -1,23 +1,35 @@
+import { TurnholdError } from "../../../core/errors.js";
 import { isAtRest } from "../../../core/run.js";
+import type { Sql } from "../../../db/sql.js";
 import { type RunHead, readRunHead, readRunOutline, runNotFound } from "../../../queue/records.js";
-import { HttpError, json, toReportedError } from "../../http/responses.js";
+import { HttpError, json, toHttpError, toReportedError } from "../../http/responses.js";
 import { type AdmittedCall, withoutBody } from "../../http/route.js";
 import { stoppedWaiting } from "../../http/waits.js";
 import type { RouteContext } from "../context.js";
 import { shownRun } from "./view.js";
 
-type Accepted = Pick<RunHead, "runId" | "sessionId" | "status">;
+type Accepted = Pick<RunHead, "runId" | "sessionId" | "status"> & { mustCommit?: boolean };
+
+/** Fails the request as the run has failed. */
+async function refuseUncommitted(sql: Sql, runId: string): Promise<never> {
+  const { error } = (await readRunOutline(sql, runId)) ?? {};
+  if (!error) throw new HttpError(409, "The run was cancelled, and nothing has changed.");
+  // Not 429 or 503: the same request with the same key would only get the same run.
+  const { status, body } = toHttpError(new TurnholdError(error.code, error.message));
+  throw new HttpError(status < 500 && status !== 429 ? status : 500, body);
+}
 
 async function restedRun(
   context: RouteContext,
   call: AdmittedCall,
-  { runId, status }: Accepted,
+  { runId, status, mustCommit }: Accepted,
   signal: AbortSignal,
 ): Promise<Response> {
   const queue = await context.service.queue();
   if (!isAtRest(status)) await queue.watch.rest(runId, signal);
   const run = await readRunHead(queue.db, runId);
   if (!run) throw runNotFound(runId);
+  if (mustCommit && run.status !== "COMPLETED") return refuseUncommitted(queue.db, runId);
   const error = run.status === "ERROR" && !run.startedAt && (await readRunOutline(queue.db, runId))?.error;
   if (error) throw new HttpError(500, { detail: error.message, error_type: error.code });
   // The run has been paid for, so its answer waits for room rather than be refused.
@@ -45,10 +57,14 @@ async function awaitRun(context: RouteContext, call: AdmittedCall, accepted: Acc
 export function answerWithRun(
   context: RouteContext,
   call: AdmittedCall,
-  { runId, sessionId, status }: Accepted,
+  { runId, sessionId, status, mustCommit }: Accepted,
   background: boolean,
 ): Promise<Response> {
   if (background) return Promise.resolve(json({ run_id: runId, session_id: sessionId, status }, 202));
   // Not async, which would keep the body and the run's message for as long as the request waits.
-  return awaitRun(context, withoutBody(call), { runId, sessionId, status });
+  return awaitRun(context, withoutBody(call), { runId, sessionId, status, mustCommit });
 }
+
+/** The same for a request that succeeds only if its run commits. */
+export const answerOnceCommitted: typeof answerWithRun = (context, call, run, background) =>
+  answerWithRun(context, call, { ...run, mustCommit: true }, background);

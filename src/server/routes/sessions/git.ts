@@ -1,9 +1,5 @@
-import type { Runner } from "../../../agents/runner.js";
 import type { AgentSession } from "../../../agents/session.js";
-import { rebuiltRunner } from "../../../compose/factory/session.js";
-import type { Service } from "../../../compose/service.js";
 import { TurnholdError } from "../../../core/errors.js";
-import type { Session } from "../../../core/session.js";
 import { pushRequestSchema, syncRequestSchema } from "../../../wire/git.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runHeadersSchema } from "../../../wire/run-requests.js";
@@ -12,19 +8,10 @@ import { type AdmittedCall, jsonAnswer, type Route, route } from "../../http/rou
 import type { RouteContext } from "../context.js";
 import type { FileLookup } from "../files/lookup.js";
 import { answerWithRun } from "../runs/answer.js";
-import { askerOf } from "../runs/view.js";
+import { builtFor } from "./agent.js";
 import { sessionAccess, visibleSession } from "./lookup.js";
 
 const QUEUED = { wait: false, remote: true };
-
-/** A factory may grant a token or a branch by claims, so it gets this caller's, and not those of the session's last run. */
-async function builtFor(service: Service, call: AdmittedCall, session: Session): Promise<Runner | undefined> {
-  const { sessionId, userId, componentType, componentId = "", parentSessionId } = session;
-  const asker = askerOf(call);
-  const info = parentSessionId ? undefined : await service.catalog.describe(componentType, componentId, asker);
-  if (!info?.isFactory) return rebuiltRunner(service, sessionId);
-  return service.catalog.open(componentType, componentId, { ...asker, sessionId, userId });
-}
 
 /** The two runs that reach a session's repository. */
 export function gitRoutes(context: RouteContext, lookup: FileLookup): Route[] {

@@ -1,0 +1,162 @@
+import { z } from "zod";
+import { sessionHostOf } from "../../../agents/files/host.js";
+import { SessionServices } from "../../../agents/services.js";
+import { rebuiltRunner } from "../../../compose/factory/session.js";
+import { TurnholdError } from "../../../core/errors.js";
+import type { Session } from "../../../core/session.js";
+import { findSession } from "../../../sessions/records.js";
+import { pageSchema } from "../../../wire/fields.js";
+import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
+import { runHeadersSchema } from "../../../wire/run-requests.js";
+import {
+  serviceChangeQuerySchema,
+  serviceListQuerySchema,
+  serviceLogQuerySchema,
+  serviceRemovalQuerySchema,
+  serviceRequestSchema,
+  serviceStatusSchema,
+  wireService,
+} from "../../../wire/services.js";
+import { requireScope } from "../../access/caller.js";
+import { json } from "../../http/responses.js";
+import { type AdmittedCall, jsonAnswer, type Route, route } from "../../http/route.js";
+import { textStream } from "../../http/text-stream.js";
+import type { RouteContext } from "../context.js";
+import type { FileLookup } from "../files/lookup.js";
+import { pageOf } from "../files/paging.js";
+import { answerOnceCommitted } from "../runs/answer.js";
+import { askerOf } from "../runs/view.js";
+import { builtFor } from "./agent.js";
+import { noSuchSession, sessionAccess, visibleSession } from "./lookup.js";
+
+type SessionCall = AdmittedCall & { query: { user_id?: string } };
+
+const PATH = "/sessions/{session_id}/services";
+const TAG = "Services";
+const NO_SANDBOX = "the session's agent has no sandbox";
+
+/** The routes that declare a session's services, and read their state and logs. */
+export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[] {
+  const { service } = context;
+
+  async function toRead(call: SessionCall): Promise<SessionServices> {
+    const session = await visibleSession(call);
+    return lookup.handleOf(session, await rebuiltRunner(service, session.sessionId)).services;
+  }
+
+  async function toChange(call: SessionCall, session: Session): Promise<SessionServices> {
+    // A factory would otherwise build one user's computer from another's claims.
+    if ((call.caller.userId ?? session.userId) !== session.userId)
+      throw new TurnholdError(
+        "permission_denied",
+        "The session is another user's, and only they can change its services.",
+      );
+    return lookup.handleOf(session, await builtFor(service, call, session)).services;
+  }
+
+  /** Of a session that its first run would create. */
+  async function toBegin(call: SessionCall, agentId: string): Promise<SessionServices> {
+    const { caller, query } = call;
+    const ids = { sessionId: call.param("session_id"), userId: caller.userId ?? query.user_id };
+    requireScope(caller, "agents", "run", agentId);
+    if ((caller.sessionId ?? ids.sessionId) !== ids.sessionId) throw noSuchSession(ids.sessionId);
+    const runner = await service.catalog.open("agent", agentId, { ...askerOf(call), ...ids });
+    return new SessionServices(sessionHostOf(runner), ids.sessionId, ids.userId);
+  }
+
+  const changing = {
+    path: `${PATH}/{name}`,
+    tag: TAG,
+    access: sessionAccess("exec"),
+    headers: runHeadersSchema,
+    answers: {
+      200: jsonAnswer("The run, which has committed", wireRunSchema),
+      202: jsonAnswer("The run is queued", acceptedRunSchema),
+    },
+  };
+  const errors = {
+    403: "A missing scope, or another user's session",
+    409: "The run was cancelled, or the Idempotency-Key was used for a different request",
+    429: "The queue is full. See Retry-After",
+    500: "The run failed, and nothing has changed",
+  };
+
+  return [
+    route(
+      {
+        method: "put",
+        ...changing,
+        operationId: "set_service",
+        summary: "Declare a service and start it",
+        description:
+          "A run of its own, in its place among the session's turns. One of the same name is replaced, and started " +
+          "anew even if it is the same. The answer does not wait for the port to open.",
+        query: serviceChangeQuerySchema,
+        body: serviceRequestSchema,
+        errors: { ...errors, 400: `A bad name, a port that another service has, too many services, or ${NO_SANDBOX}` },
+      },
+      async (call) => {
+        const { agent_id: agentId, background } = call.query;
+        const begins = agentId !== undefined && !(await findSession(call.sql, call.param("session_id")));
+        const session = begins ? undefined : await visibleSession(call);
+        if (session && (agentId ?? session.componentId) !== session.componentId) throw noSuchSession(session.sessionId);
+        const services = await (session ? toChange(call, session) : toBegin(call, agentId ?? ""));
+        const options = { idempotencyKey: call.headers["idempotency-key"], requireSession: !begins };
+        const run = await services.queueSet(call.param("name"), call.body, options, false);
+        return answerOnceCommitted(context, call, run, background);
+      },
+    ),
+    route(
+      {
+        method: "get",
+        path: PATH,
+        operationId: "list_services",
+        tag: TAG,
+        summary: "List a session's services, with their state",
+        description: "It does not wake the computer.",
+        access: sessionAccess("read"),
+        query: serviceListQuerySchema,
+        answers: { 200: jsonAnswer("By name", pageSchema(serviceStatusSchema)) },
+        errors: { 400: `Malformed input, or ${NO_SANDBOX}` },
+      },
+      async (call) => json(await pageOf((await (await toRead(call)).list()).map(wireService), call.query)),
+    ),
+    route(
+      {
+        method: "get",
+        path: `${PATH}/{name}/log`,
+        operationId: "read_service_log",
+        tag: TAG,
+        summary: "Read or follow a service's log",
+        description:
+          "It wakes a frozen computer, and restores none. If there is no computer, or it goes, the last line says so.",
+        access: sessionAccess("read"),
+        query: serviceLogQuerySchema,
+        answers: { 200: { description: "Its standard output and error", content: { "text/plain": z.string() } } },
+        errors: { 400: `Malformed input, or ${NO_SANDBOX}` },
+      },
+      async (call) => {
+        const services = await toRead(call);
+        const { follow } = call.query;
+        return textStream(context, call, (signal) => services.openLog(call.param("name"), { follow, signal }));
+      },
+    ),
+    route(
+      {
+        method: "delete",
+        ...changing,
+        operationId: "remove_service",
+        summary: "Stop a service for good",
+        description: "A run of its own. It also turns off, for this session, one that the agent's options declare.",
+        query: serviceRemovalQuerySchema,
+        errors: { ...errors, 400: `A bad name, or ${NO_SANDBOX}` },
+      },
+      async (call) => {
+        const services = await toChange(call, await visibleSession(call));
+        const options = { idempotencyKey: call.headers["idempotency-key"] };
+        const run = await services.queueRemove(call.param("name"), options, false);
+        return answerOnceCommitted(context, call, run, call.query.background);
+      },
+    ),
+  ];
+}
