@@ -104,7 +104,7 @@ export class SessionServices {
       all.set(name, { name, command, port, declaredBy, state: statuses ? "starting" : "asleep", restarts: 0 });
     }
     // What the agent has just started is in no savepoint yet.
-    for (const { name, command = "", port, ...status } of statuses ?? []) {
+    for (const { name, command, port, ...status } of statuses ?? []) {
       const known = all.get(name);
       const isAsDeclared = known?.command === command && known?.port === port;
       const declaredBy = known && isAsDeclared ? known.declaredBy : "session";

@@ -34,7 +34,11 @@ export function servicesIn(computer: Computer) {
     log,
     set: (services: ServiceDefinitions, more = {}) => guest.services({ services, env: {}, ...more }, signal),
     awake: (awake: boolean) => guest.awake({ awake }, signal),
-    status: async () => (await json(await guest.attach({ type: "status" }, signal))) as ProcessStatus[],
+    /** Without the definitions, which the test has given. */
+    status: async () =>
+      ((await json(await guest.attach({ type: "status" }, signal))) as ProcessStatus[]).map(
+        ({ command: _command, port: _port, ...state }) => state,
+      ),
     ask: async (service: string) => text((await connect(service)).end()),
     logged: (service: string, words: string) => eventually(async () => expect(await log(service)).toContain(words)),
     sh: async (line: string) => (await computer.exec(line)).stdout.trim(),

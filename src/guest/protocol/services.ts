@@ -40,7 +40,7 @@ export interface NoticeCall {
 export const processStatusSchema = z.object({
   name: z.string().max(32),
   /** As it was told to run it. The host has no other record of one that the agent has only just started. */
-  command: z.string().max(8192).optional(),
+  command: z.string().max(8192),
   port: z.int().min(1).max(65_535).optional(),
   /** `starting`: its port is not open yet. `restarting`: it has ended, and waits to be started again. */
   state: z.enum(["starting", "running", "restarting"]),

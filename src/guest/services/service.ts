@@ -61,7 +61,15 @@ export class Service {
   }
 
   get status(): ProcessStatus {
-    return { name: this.#options.name, state: this.#state, restarts: this.#restarts, exitCode: this.#exitCode };
+    const { command, port } = this.definition;
+    return {
+      name: this.#options.name,
+      command,
+      port,
+      state: this.#state,
+      restarts: this.#restarts,
+      exitCode: this.#exitCode,
+    };
   }
 
   /** It has yet to open its port for the first time, and may still do so. */
