@@ -27,7 +27,7 @@ export class Checkpoints {
   readonly store: CheckpointStore | undefined;
   readonly stores: PackStores;
   readonly reader: SegmentReader;
-  /** How many turns are kept for each session, and apart from them how many uploads. */
+  /** How many turns are kept for each session, and apart from them how many checkpoints of each other kind. */
   readonly keep: number;
 
   constructor(db: Database, options: CheckpointOptions = {}) {

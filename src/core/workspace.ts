@@ -57,8 +57,10 @@ export interface UploadedFile {
 export interface UploadOperation {
   kind: "upload";
   files: UploadedFile[];
-  /** The place in the session of the last turn that had committed when the upload began to arrive. */
+  /** The place in the session of the last turn, sync or command that had committed when the upload began to arrive. */
   seenSeq?: number | undefined;
+  /** The recovery point at that time. */
+  seenId?: string | null | undefined;
 }
 
 export interface PushOperation {

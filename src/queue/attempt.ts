@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
-import type { PendingApproval, RunContext, StopReason } from "../core/run.js";
+import type { PendingApproval, Run, RunContext, StopReason } from "../core/run.js";
 import type { Usage } from "../core/turn.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
@@ -31,6 +31,7 @@ export interface AttemptOutcome {
 export interface AttemptEnd
   extends AttemptOutcome,
     Pick<Claim, "runId" | "sessionId" | "componentType" | "componentId" | "attempt"> {
+  kind: Run["kind"];
   /** The resolver that built its component, or its ancestor's. */
   builtBy?: string | undefined;
   ms: number;
@@ -183,8 +184,9 @@ export class Attempt {
     this.lease.release();
     this.slot.release();
     const ms = steps.end(this.ended.outcome, this.ended.code);
-    const { runId, sessionId, componentType, componentId, attempt } = this.claim;
+    const { runId, sessionId, componentType, componentId, attempt, request } = this.claim;
+    const kind = request.operation?.kind ?? "turn";
     const measured = { ms, timings: steps.timings, usage: progress.usage, modelRetries };
-    return { runId, sessionId, componentType, componentId, attempt, ...this.ended, ...measured };
+    return { runId, sessionId, componentType, componentId, kind, attempt, ...this.ended, ...measured };
   }
 }

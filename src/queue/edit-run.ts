@@ -5,15 +5,13 @@ import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
 import type { Claim } from "./claim.js";
 import { encodeEvent } from "./event-log.js";
-import type { RunRequest } from "./records.js";
+import { EDIT, type RunRequest } from "./records.js";
 
 /**
  * An edit is a run that only the owner of the computer can carry out, and that a waiting run has to let pass. So it is
  * stored with its lease, in a lane of its own, and is deleted unless it commits.
  */
 
-/** What an edit is served by. No worker serves it. */
-const EDIT = "edit";
 const REQUEST: RunRequest = { input: "Changes by a service or a terminal", operation: { kind: "edit" } };
 
 // After the session's lock, in a statement of its own, so that it sees which numbers are free.

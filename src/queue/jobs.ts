@@ -2,7 +2,7 @@ import type { JobHead, JobStats } from "../core/job.js";
 import type { RunStatus } from "../core/run.js";
 import { type FoundRow, type RowReader, sizeSql, totalSize, weightSql } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
-import { type RunRequest, withoutNulls } from "./records.js";
+import { type RunRequest, SUBMITTED_RUN, withoutNulls } from "./records.js";
 
 export interface Job extends JobHead {
   request: RunRequest;
@@ -18,7 +18,7 @@ SELECT r.id AS "runId", s.component_type AS "componentType", s.component_id AS "
   CASE WHEN r.status = 'RUNNING' THEN r.claimed_at END AS "lockedAt", CASE WHEN r.status = 'ERROR' THEN json_field(r.result, 'error') END AS error,
   r.created_at AS "createdAt", ${UPDATED_AT} AS "updatedAt", r.finished_at AS "finishedAt"
 FROM runs r JOIN sessions s ON s.id = r.session_id LEFT JOIN lanes l ON l.id = r.lane_id AND l.head_run_id = r.id
-WHERE NOT r.expired`;
+WHERE NOT r.expired AND ${SUBMITTED_RUN}`;
 
 function jobOf(columns: Job): Job {
   const { idempotencyKey, requeuedFrom } = columns.request;
@@ -49,7 +49,7 @@ export interface JobQuery {
 /** Finds a page of jobs, for {@link jobReader} to read. */
 export async function findJobs(sql: Sql, query: JobQuery): Promise<{ found: FoundRow[]; total: number }> {
   const statuses = query.statuses?.length ? query.statuses : undefined;
-  const matching = "FROM runs r WHERE NOT expired AND ($1::text[] IS NULL OR r.status = ANY($1))";
+  const matching = `FROM runs r WHERE NOT expired AND ${SUBMITTED_RUN} AND ($1::text[] IS NULL OR r.status = ANY($1))`;
   const order = `${SORT_COLUMNS[query.sortBy ?? "createdAt"]} ${query.order === "asc" ? "ASC" : "DESC"}, r.id`;
   const page = `SELECT id, ${weightSql("request")} AS weight ${matching} ORDER BY ${order} LIMIT $2 OFFSET $3`;
   const [found, [count]] = await Promise.all([
@@ -70,7 +70,7 @@ export function jobReader(sql: Sql): RowReader<Job> {
 export async function jobStats(sql: Sql): Promise<JobStats> {
   const rows = await sql.query<{ status: RunStatus; count: number; age: number }>(
     `SELECT status, count(*), extract(epoch FROM now() - min(created_at))::float AS age
-     FROM runs WHERE NOT expired GROUP BY status`,
+     FROM runs WHERE NOT expired AND ${SUBMITTED_RUN} GROUP BY status`,
   );
   return {
     counts: Object.fromEntries(rows.map(({ status, count }) => [status, count])),

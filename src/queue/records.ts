@@ -33,6 +33,12 @@ export function componentName({ type, id }: ComponentKey): string {
 /** What a child is served by. No worker serves it: only its parent's attempt knows the component, and claims it by id. */
 export const CHILD = "child";
 
+/** What an edit is served by. No worker serves it. */
+export const EDIT = "edit";
+
+/** SQL for a row of `runs`. Nobody submits an edit, so it is no job, no message, and not how its session stands. */
+export const SUBMITTED_RUN = `served_by IS DISTINCT FROM '${EDIT}'`;
+
 /** `runs.request`: what the caller asked for. */
 export interface RunRequest {
   input: string;

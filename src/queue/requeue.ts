@@ -45,6 +45,11 @@ async function draftToContinue(sql: Sql, run: Run, earlier: string | undefined):
 export async function retryOf(sql: Sql, runId: string, maxTokens?: number): Promise<Submission> {
   const run = await readRunOutline(sql, runId);
   if (!run) throw runNotFound(runId);
+  if (run.kind === "edit")
+    throw new TurnholdError(
+      "invalid_request",
+      `Run ${runId} is an edit, which only its computer can make. It cannot be retried or requeued.`,
+    );
   if (run.status !== "ERROR" && run.status !== "CANCELLED") {
     throw new TurnholdError(
       "invalid_request",

@@ -40,10 +40,10 @@ SELECT id AS "runId", status, created_at AS "createdAt", ${BRIEF} AS brief,
   CASE WHEN steer_count > 0 THEN (SELECT json_agg(body ORDER BY number) FROM steers WHERE run_id = runs.id) END AS steers
 FROM runs WHERE id = ANY($1::uuid[]) ORDER BY seq`;
 
-/** All of a session's runs, the oldest first, for {@link briefReader}. */
+/** All of a session's runs but its edits, the oldest first, for {@link briefReader}. */
 export async function* runsOfConversation(sql: Sql, { sessionId, userId }: Session): AsyncGenerator<FoundRow> {
   const found = `id, seq, coalesce(pg_column_size(brief), ${WEIGHT}) AS weight`;
-  yield* runsInRange(sql, await findRunRange(sql, { sessionId, userId }), found);
+  yield* runsInRange(sql, await findRunRange(sql, { sessionId, userId, withoutEdits: true }), found);
 }
 
 /** No tool call leaves Postgres, and a large run is read there only the first time. */

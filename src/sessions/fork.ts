@@ -69,7 +69,10 @@ interface StoredRun {
   metadata: RunMetadata;
 }
 
-/** Requests and results can be large, so they never leave Postgres. */
+/**
+ * Numbers them as they are given, since an edit may have a higher number than a run that committed after it. Requests
+ * and results can be large, so they never leave Postgres.
+ */
 async function copyRuns(
   tx: Sql,
   { parentId, forkId }: Fork,
@@ -78,7 +81,7 @@ async function copyRuns(
 ): Promise<void> {
   for (let done = 0; done < runIds.length; done += RUNS_AT_ONCE) {
     const runs = await tx.query<StoredRun>(
-      "SELECT id, status, json_field(result, 'metadata') AS metadata FROM runs WHERE id = ANY ($1) ORDER BY seq",
+      "SELECT id, status, json_field(result, 'metadata') AS metadata FROM runs WHERE id = ANY ($1) ORDER BY array_position($1, id)",
       [runIds.slice(done, done + RUNS_AT_ONCE)],
     );
     // The tokens were spent once, and stay on the parent's run.

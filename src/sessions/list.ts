@@ -1,6 +1,7 @@
 import { isFinal, type RunStatus } from "../core/run.js";
 import { type FoundRow, weightSql } from "../db/batches.js";
 import type { Database } from "../db/database.js";
+import { SUBMITTED_RUN } from "../queue/records.js";
 import { plainName } from "../queue/session-name.js";
 import { SESSION_STATUS } from "./records.js";
 
@@ -33,7 +34,7 @@ const OF_COMPONENT = `($1::text IS NULL AND ($2::text IS NULL OR component_type 
   AND ($2 IS NULL OR component_id = $2)`;
 
 /** The queue's index of unexpired runs has the open ones together. */
-const OPEN_RUNS = "SELECT session_id FROM runs WHERE finished_at IS NULL AND NOT expired";
+const OPEN_RUNS = `SELECT session_id FROM runs WHERE finished_at IS NULL AND NOT expired AND ${SUBMITTED_RUN}`;
 
 const HAS_STATUS = {
   any: "$3::text IS NULL",

@@ -29,7 +29,8 @@ WITH checkpoint AS (
 ), retention AS (
   DELETE FROM checkpoints WHERE id = ANY (ARRAY(
     SELECT id FROM ranked old WHERE surplus
-      AND NOT (kind <> 'turn' AND EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND kind = 'turn' AND NOT surplus))
+      AND NOT EXISTS (SELECT FROM ranked WHERE parent_id = old.id AND NOT surplus
+        AND kind <> old.kind AND (kind = 'turn' OR old.kind = 'edit'))
     EXCEPT SELECT parent_id FROM checkpoint WHERE $23
     EXCEPT SELECT parent_id FROM checkpoints draft WHERE session_id = $2 AND kind = 'draft'
       AND (id = ANY ($34::uuid[]) OR EXISTS (SELECT FROM draft_edits WHERE draft_id = draft.id))
@@ -87,9 +88,9 @@ const columnsOf = (holds: readonly SegmentHold[]): unknown[][] =>
 
 /**
  * Makes a staged checkpoint the recovery point, and keeps `keep` of each of the run kinds: it, its parent, then the
- * newest. One of another kind that a kept turn began from stays too, for that turn's diff, and so does the parent of a
- * draft that edits have followed, for its merge. A first base or a savepoint replaces its like. `tx` holds the session's
- * lock, and the result is good once it commits.
+ * newest. For their diffs, one of another kind that a kept turn began from stays too, and so does an edit that a kept
+ * one of another kind began from. The parent of a draft that edits have followed stays for its merge. A first base or a
+ * savepoint replaces its like. `tx` holds the session's lock, and the result is good once it commits.
  */
 export async function publishCheckpoint(tx: Sql, publication: Publication): Promise<Checkpoint> {
   const { checkpoints, staged, base, drafts, follows } = publication;

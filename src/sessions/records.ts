@@ -2,16 +2,24 @@ import type { NewSession, Session, SessionDetails } from "../core/session.js";
 import type { WorkspaceSource } from "../core/workspace.js";
 import { type RowReader, sizeSql, totalSize } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
-import { type ComponentKey, type FactoryInput, withoutNulls } from "../queue/records.js";
+import { type ComponentKey, type FactoryInput, SUBMITTED_RUN, withoutNulls } from "../queue/records.js";
 import { nameColumns } from "../queue/session-name.js";
 
 export const SESSION_STATUS = `coalesce(
-  (SELECT r.status FROM lanes l JOIN runs r ON r.id = l.head_run_id WHERE l.session_id = sessions.id ORDER BY r.seq LIMIT 1),
+  (SELECT r.status FROM lanes l JOIN runs r ON r.id = l.head_run_id WHERE l.session_id = sessions.id AND ${SUBMITTED_RUN}
+   ORDER BY r.seq LIMIT 1),
   outcome)`;
+
+/** An edit is deleted unless it commits, so no list has it before that. */
+export const LISTED_RUN = `(finished_at IS NOT NULL OR ${SUBMITTED_RUN})`;
+
+// Runs go only with their session, and are numbered without gaps until it can have edits.
+export const RUN_COUNT = `CASE WHEN EXISTS (SELECT FROM lanes WHERE session_id = sessions.id AND shared AND has_edits)
+  THEN (SELECT count(*) FROM runs WHERE session_id = sessions.id AND ${LISTED_RUN}) ELSE last_seq END`;
 
 const COLUMNS = `${SESSION_STATUS} AS status, parent_id AS "parentSessionId",
   id AS "sessionId", component_type AS "componentType", component_id AS "componentId", user_id AS "userId",
-  name, workspace, last_seq AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
+  name, workspace, ${RUN_COUNT} AS runs, checkpoint_id AS "checkpointId", created_at AS "createdAt", updated_at AS "updatedAt"`;
 
 export async function findSession(sql: Sql, sessionId: string): Promise<Session | undefined> {
   const [row] = await sql.query(`SELECT ${COLUMNS} FROM sessions WHERE id = $1`, [sessionId]);

@@ -1,7 +1,8 @@
 import type { RunStatus } from "../core/run.js";
 import { type FoundRow, weightSql } from "../db/batches.js";
 import type { Sql } from "../db/sql.js";
-import type { ComponentKey, RunRequest } from "../queue/records.js";
+import { type ComponentKey, type RunRequest, SUBMITTED_RUN } from "../queue/records.js";
+import { LISTED_RUN, RUN_COUNT } from "./records.js";
 
 export interface RunFilter {
   sessionId: string;
@@ -10,6 +11,8 @@ export interface RunFilter {
   statuses?: RunStatus[] | undefined;
   createdAfter?: Date | undefined;
   createdBefore?: Date | undefined;
+  /** For a conversation, in which nobody said them. `total` still counts them. */
+  withoutEdits?: boolean;
 }
 
 /** Which of the matching runs. With none of these, all of them. */
@@ -35,7 +38,8 @@ export interface RunRange extends RunFilter {
 
 export const DEFAULT_RUNS_PER_PAGE = 20;
 
-const MATCHING = `runs r WHERE session_id = $1 AND ($2::text[] IS NULL OR status = ANY($2))
+const matching = ({ withoutEdits }: RunFilter): string => `runs r WHERE session_id = $1
+  AND ${withoutEdits ? SUBMITTED_RUN : LISTED_RUN} AND ($2::text[] IS NULL OR status = ANY($2))
   AND created_at BETWEEN coalesce($3, '-infinity'::timestamptz) AND coalesce($4, 'infinity'::timestamptz)
   AND (SELECT user_id FROM sessions WHERE id = $1) IS NOT DISTINCT FROM $5::text`;
 
@@ -43,20 +47,19 @@ function filterValues({ sessionId, userId, statuses, createdAfter, createdBefore
   return [sessionId, statuses?.length ? statuses : undefined, createdAfter, createdBefore, userId];
 }
 
-// Runs are numbered without gaps and go only with their session, so all of them need no counting.
-const rangeText = (order: "ASC" | "DESC"): string => `
+const rangeText = (runs: string, order: "ASC" | "DESC"): string => `
 SELECT "from", "to",
-  CASE WHEN num_nonnulls($2::text[], $3::timestamptz, $4::timestamptz) > 0 THEN (SELECT count(*) FROM ${MATCHING})
-    ELSE coalesce((SELECT last_seq FROM sessions WHERE id = $1), 0) END AS total,
-  EXISTS (SELECT FROM ${MATCHING} AND seq < "from") AS "hasOlder", EXISTS (SELECT FROM ${MATCHING} AND seq > "to") AS "hasNewer"
+  CASE WHEN num_nonnulls($2::text[], $3::timestamptz, $4::timestamptz) > 0 THEN (SELECT count(*) FROM ${runs})
+    ELSE coalesce((SELECT ${RUN_COUNT} FROM sessions WHERE id = $1), 0) END AS total,
+  EXISTS (SELECT FROM ${runs} AND seq < "from") AS "hasOlder", EXISTS (SELECT FROM ${runs} AND seq > "to") AS "hasNewer"
 FROM (
   SELECT min(seq) AS "from", max(seq) AS "to"
-  FROM (SELECT seq FROM ${MATCHING} AND seq > $6 AND seq < $7 ORDER BY seq ${order} LIMIT $8 OFFSET $9) page
+  FROM (SELECT seq FROM ${runs} AND seq > $6 AND seq < $7 ORDER BY seq ${order} LIMIT $8 OFFSET $9) page
 ) range`;
 
 export async function findRunRange(sql: Sql, filter: RunFilter, paging: RunPaging = {}): Promise<RunRange> {
   const { page, before, after, limit = page && DEFAULT_RUNS_PER_PAGE } = paging;
-  const text = rangeText(after !== undefined && before === undefined ? "ASC" : "DESC");
+  const text = rangeText(matching(filter), after !== undefined && before === undefined ? "ASC" : "DESC");
   const bounds = [after ?? 0, before ?? Number.MAX_SAFE_INTEGER, limit, ((page ?? 1) - 1) * (limit ?? 0)];
   const [range] = await sql.query<RunRange>(text, [...filterValues(filter), ...bounds]);
   return { ...filter, ...(range as RunRange) };
@@ -76,7 +79,7 @@ export async function* runsInRange(
   range: RunRange,
   found = FOUND,
 ): AsyncGenerator<FoundRow & { seq: number }> {
-  const text = `SELECT ${found} FROM ${MATCHING} AND seq BETWEEN $6 AND $7 ORDER BY seq LIMIT ${FOUND_AT_ONCE}`;
+  const text = `SELECT ${found} FROM ${matching(range)} AND seq BETWEEN $6 AND $7 ORDER BY seq LIMIT ${FOUND_AT_ONCE}`;
   for (let { from } = range; from !== null; ) {
     const rows: (FoundRow & { seq: number })[] = await sql.query(text, [...filterValues(range), from, range.to]);
     yield* rows;
@@ -91,7 +94,7 @@ export function childrenOf(sql: Sql, runId: string): Promise<FoundRow[]> {
 }
 
 export async function runIdAt(sql: Sql, sessionId: string, seq: number): Promise<string | undefined> {
-  const text = "SELECT id FROM runs WHERE session_id = $1 AND seq = $2";
+  const text = `SELECT id FROM runs WHERE session_id = $1 AND seq = $2 AND ${LISTED_RUN}`;
   return (await sql.query<{ id: string }>(text, [sessionId, seq]))[0]?.id;
 }
 
@@ -109,7 +112,7 @@ export async function belongsToSession(sql: Sql, runId: string, sessionId: strin
 const LAST_RUN = `
 SELECT r.id AS "runId", r.request, r.served_by AS "servedBy", s.component_type AS type, s.component_id AS id,
   s.user_id AS "userId"
-FROM runs r JOIN sessions s ON s.id = r.session_id WHERE s.id = $1 ORDER BY r.seq DESC LIMIT 1`;
+FROM runs r JOIN sessions s ON s.id = r.session_id WHERE s.id = $1 AND ${SUBMITTED_RUN} ORDER BY r.seq DESC LIMIT 1`;
 
 interface LastRun extends ComponentKey {
   runId: string;
@@ -118,7 +121,7 @@ interface LastRun extends ComponentKey {
   userId: string | null;
 }
 
-/** What a session's newest run was submitted to, and by whom. */
+/** What a session's newest run was submitted to, and by whom. An edit was not submitted. */
 export async function lastRunOf(sql: Sql, sessionId: string): Promise<LastRun | undefined> {
   return (await sql.query<LastRun>(LAST_RUN, [sessionId]))[0];
 }

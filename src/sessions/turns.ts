@@ -1,6 +1,6 @@
 import type { Run, RunStatus } from "../core/run.js";
 import type { Sql } from "../db/sql.js";
-import { readRunOutline } from "../queue/records.js";
+import { readRunOutline, SUBMITTED_RUN } from "../queue/records.js";
 
 export interface TurnFilter {
   statuses?: RunStatus[];
@@ -16,7 +16,7 @@ const PAGE = 100;
 
 // The request is searched as text, since Postgres cannot pick a field out of JSON that holds a NUL.
 const IDS = `
-SELECT id, seq FROM runs WHERE session_id = $1 AND seq >= $2 AND seq < $3 AND NOT rewound
+SELECT id, seq FROM runs WHERE session_id = $1 AND seq >= $2 AND seq < $3 AND NOT rewound AND ${SUBMITTED_RUN}
   AND ($4::text[] IS NULL OR status = ANY($4))
   AND ($5::text IS NULL OR strpos(request::text, $5) > 0 OR strpos($5, id::text) > 0)`;
 

@@ -8,7 +8,7 @@ import { MAX_UPLOAD_FILES, type UploadedFile } from "../../core/workspace.js";
 import { noSessionToContinue, sessionOfAnother } from "../../queue/submit.js";
 import { discardUploads, storeUpload } from "../../queue/uploads.js";
 import { findSession } from "../../sessions/records.js";
-import { lastTurnSeq } from "../../sessions/timeline.js";
+import { seenNow } from "../../sessions/unseen.js";
 import { tooLarge } from "../../workspace/sources/entries.js";
 import type { Runner } from "../runner.js";
 import { type OperationOptions, submitOperation } from "../submission.js";
@@ -121,7 +121,7 @@ export async function uploadFiles(
   const { id } = runner.component;
   if (!session && options.requireSession) throw noSessionToContinue(sessionId);
   if (session && (session.userId !== userId || (session.componentId ?? id) !== id)) throw sessionOfAnother(sessionId);
-  const seenSeq = await lastTurnSeq(db, sessionId);
+  const seen = await seenNow(db, sessionId);
 
   const received: (Omit<UploadedFile, "uploadId"> & { sha256: string })[] = [];
   // End to end in one stored stream, so that a small file costs no query of its own.
@@ -149,7 +149,7 @@ export async function uploadFiles(
   try {
     const stored = received.map(({ sha256: _sha256, ...file }) => ({ ...file, uploadId }));
     const sent = received.map(({ offset: _offset, ...file }) => file);
-    const operation = { kind: "upload", files: stored, seenSeq } as const;
+    const operation = { kind: "upload", files: stored, ...seen } as const;
     return await submitOperation(runner, sessionId, { input: describe(stored), operation, sent }, options);
   } finally {
     await discardUploads(db, [uploadId]);

@@ -67,11 +67,17 @@ function warningsOf({ metadata, member_responses = [], step_executor_runs = [] }
   return [...own, ...([...member_responses, ...step_executor_runs] as RunWithChildren[]).flatMap(warningsOf)];
 }
 
-const DONE: Partial<Record<WireRunSummary["kind"], string>> = { keep: "KEPT", push: "PUSHED", sync: "SYNCED" };
+const DONE: Partial<Record<WireRunSummary["kind"], string>> = {
+  keep: "KEPT",
+  push: "PUSHED",
+  sync: "SYNCED",
+  edit: "EDITED",
+};
 
 function statusOf(run: WireRunSummary): string {
   if (run.rewound) return "REWOUND";
   if (run.status !== "COMPLETED") return outcomeOf(run);
+  if (run.exec) return run.exec.timed_out ? "TIMED OUT" : `EXIT ${run.exec.exit_code}`;
   return run.sync?.conflicts.length ? "CONFLICTS" : (DONE[run.kind] ?? outcomeOf(run));
 }
 

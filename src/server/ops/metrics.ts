@@ -27,6 +27,11 @@ export class Metrics {
     "Attempts at runs that ended here",
     "component_type component outcome code",
   );
+  readonly #edits = this.#counter(
+    "edits_total",
+    "Tries here to commit what was written between runs",
+    "component_type component outcome code",
+  );
   readonly #computers = this.#counter(
     "computers_total",
     "Completed turns, by warm or cold start",
@@ -47,6 +52,11 @@ export class Metrics {
     const { componentType: component_type, outcome, code, ms, timings, usage, resumed } = end;
     // The id of a component that is stored, or that a factory has built, may be a client's choice.
     const component = end.builtBy ?? end.componentId;
+    // A busy service makes many, and they would drown the turns' times and their share of warm starts.
+    if (end.kind === "edit") {
+      this.#edits.inc({ component_type, component, outcome, code: code ?? "" });
+      return;
+    }
     this.#attempts.inc({ component_type, component, outcome, code: code ?? end.stopReason ?? "" });
     this.#turns.observe({ component_type, component, outcome }, ms / 1000);
     for (const [step, stepMs] of Object.entries(timings)) this.#steps.observe({ step }, stepMs / 1000);

@@ -5,7 +5,7 @@ import type { UploadedFile, UploadOperation } from "../../core/workspace.js";
 import { toLatin1, type UnpackEntry } from "../../guest/protocol/entries.js";
 import type { Attempt } from "../../queue/attempt.js";
 import { openUpload, partOf, type UploadReader } from "../../queue/uploads.js";
-import { turnsAfter } from "../../sessions/timeline.js";
+import { runsSince } from "../../sessions/unseen.js";
 import { shown } from "../browse/names.js";
 import { TimeSlicer } from "../browse/pace.js";
 import { type Snapshot, sameContent } from "../browse/snapshot.js";
@@ -49,17 +49,17 @@ async function checkVersion(latest: Snapshot, { path, ifVersion }: UploadedFile)
 
 /**
  * Throws `file_conflict` if a file is not at the version that the upload names or, where it names none, if it would
- * replace the work of a turn that its sender cannot have seen. It reads checkpoints, and needs no computer.
+ * replace the work of a run that its sender cannot have seen. It reads checkpoints, and needs no computer.
  */
 export async function checkUpload(
   attempt: Attempt,
   checkpoints: Checkpoints,
-  { files, seenSeq }: UploadOperation,
+  { files, ...seen }: UploadOperation,
 ): Promise<void> {
   const { sessionId } = attempt.claim;
-  const turns = seenSeq === undefined ? [] : await turnsAfter(attempt.db, sessionId, seenSeq);
+  const unseen = await runsSince(attempt.db, sessionId, seen);
   const unconditional = files.filter(({ ifVersion }) => ifVersion === undefined);
-  if (turns.length === 0 && unconditional.length === files.length) return;
+  if (unseen.length === 0 && unconditional.length === files.length) return;
   const pace = new TimeSlicer(attempt.signal);
   const open = async (name: string): Promise<Snapshot> =>
     (await snapshotAt(checkpoints, sessionId, name, pace)).snapshot;
@@ -69,7 +69,7 @@ export async function checkUpload(
     await checkVersion(latest, file);
   }
 
-  for (const { runId, fromId, toId } of turns) {
+  for (const { runId, fromId, toId } of unseen) {
     // Where retention has taken a side, a wider span may refuse too much, but never loses a file.
     const [before, after] = [await open(fromId ?? "start"), toId ? await open(toId) : latest];
     for await (const { type, path } of uploadEntries(attempt, unconditional, checkpoints.limits)) {

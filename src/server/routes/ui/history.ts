@@ -50,7 +50,7 @@ async function isAskedAgain(sql: Sql, run: Run, { sessionSeq: from }: RunHead): 
 
 /** About what a page takes that ends with this turn: its runs' sizes, up to the one that fills it. */
 async function pageBytes(sql: Sql, { sessionId, userId, sessionSeq }: Run, limit: number): Promise<number> {
-  const range = await findRunRange(sql, { sessionId, userId }, { before: sessionSeq + 1, limit });
+  const range = await findRunRange(sql, { sessionId, userId, withoutEdits: true }, { before: sessionSeq + 1, limit });
   const found = [];
   for await (const run of runsInRange(sql, range)) found.unshift(run);
   let bytes = 0;
