@@ -118,11 +118,13 @@ export interface Whereabouts {
   point: string | null;
   recoveryPoint: string | null;
   hasSource: boolean;
+  agentId: string | null;
 }
 
 const LOCATE = `
 SELECT c.id AS "computerId", c.owner, c.state = 'warm' AND c.awake AS "isAwake", l.owner IS NOT NULL AS "isLeased",
-  current_point(s.id) AS point, s.checkpoint_id AS "recoveryPoint", s.workspace IS NOT NULL AS "hasSource"
+  current_point(s.id) AS point, s.checkpoint_id AS "recoveryPoint", s.workspace IS NOT NULL AS "hasSource",
+  s.component_id AS "agentId"
 FROM sessions s LEFT JOIN lanes l ON l.session_id = s.id AND l.shared
   LEFT JOIN computers c ON c.session_id = s.id AND c.lane_id = l.id
     AND (c.state = 'warm' AND c.expires_at > now() OR c.state = 'active' AND c.fence = l.fence) AND NOT replica_is_absent(c.owner)

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { abortable } from "../core/abort.js";
 import { hasCode, messageOf } from "../core/errors.js";
+import type { Sql } from "../db/sql.js";
 import type { Attempt } from "../queue/attempt.js";
 import { readProgress, savepointIn } from "../queue/savepoint.js";
 import type { AwakePool } from "./awake-pool.js";
-import { askOwner, locateComputer } from "./awake-records.js";
+import { askOwner, locateComputer, type Whereabouts } from "./awake-records.js";
 
 const FIRST_WAIT_MS = 10;
 const LONGEST_WAIT_MS = 250;
@@ -21,6 +23,22 @@ async function reserveHere(attempt: Attempt, here: AwakePool | undefined, comput
   }
 }
 
+/** Asks the owner of an awake computer to commit its edits and remove it, unless it `isKept`. Gives how things are then. */
+export async function untilGivenUp(
+  sql: Sql,
+  sessionId: string,
+  isKept: (where: Whereabouts) => Promise<boolean>,
+  signal: AbortSignal,
+): Promise<Whereabouts | undefined> {
+  for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
+    const where = await locateComputer(sql, sessionId);
+    if (!where?.isAwake) return where;
+    if (await isKept(where)) return locateComputer(sql, sessionId);
+    await askOwner(sql, where.computerId as string);
+    await abortable(sleep(waitMs), signal);
+  }
+}
+
 /**
  * Has the edits of the session's awake computer committed, and brings the claim up to date. A computer that is not
  * `here` is given up by its owner. No other can wake meanwhile, since the attempt has the lane.
@@ -29,16 +47,9 @@ export async function collectEdits(attempt: Attempt, here?: AwakePool): Promise<
   const { db, claim, signal } = attempt;
   if (!claim.hasEdits) return;
   await attempt.step("edits", async () => {
-    let where = await locateComputer(db, claim.sessionId);
-    for (let waitMs = FIRST_WAIT_MS; where?.isAwake; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
-      const isReserved = where.owner === db.replicaId && (await reserveHere(attempt, here, where.computerId));
-      if (!isReserved) {
-        await askOwner(db, where.computerId as string);
-        await sleep(waitMs, undefined, { signal });
-      }
-      where = await locateComputer(db, claim.sessionId);
-      if (isReserved) break;
-    }
+    const isKept = async ({ owner, computerId }: Whereabouts): Promise<boolean> =>
+      owner === db.replicaId && reserveHere(attempt, here, computerId);
+    const where = await untilGivenUp(db, claim.sessionId, isKept, signal);
     claim.checkpointId = where?.recoveryPoint ?? null;
     if (!attempt.savepoint || attempt.savepoint.checkpointId === where?.point) return;
     claim.saved = (await readProgress(db, claim.runId)).saved;

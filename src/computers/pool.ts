@@ -7,8 +7,9 @@ import type { HelloCall } from "../guest/protocol/messages.js";
 import type { Attempt } from "../queue/attempt.js";
 import { type Dependency, HandedBack, type OutageStage } from "../queue/dependency.js";
 import { progressTo } from "../queue/workspace-progress.js";
-import { tell } from "./awake-computer.js";
-import { withEditsCommitted } from "./collect-edits.js";
+import { GUEST_TIMEOUT_MS, tell } from "./awake-computer.js";
+import type { Whereabouts } from "./awake-records.js";
+import { untilGivenUp, withEditsCommitted } from "./collect-edits.js";
 import { dependenciesOf } from "./dependencies.js";
 import { ENDINGS } from "./endings.js";
 import type { Maintenance } from "./maintenance.js";
@@ -131,6 +132,14 @@ export class ComputerPool {
     const { provider, agentId } = this.#options;
     const { db } = this.#maintenance;
     const here = await provider.engine();
+    let awakeId: string | null | undefined;
+    // Once only, since an open preview would have another restored for as long as this waited.
+    const isKept = async (where: Whereabouts): Promise<boolean> => {
+      if (where.agentId === agentId) awakeId ??= where.computerId;
+      return where.computerId !== awakeId;
+    };
+    await untilGivenUp(db, sessionId, isKept, AbortSignal.timeout(GUEST_TIMEOUT_MS));
+    if (awakeId) return true;
     const retired = await retireWarm(db, sessionId, agentId);
     for (const record of retired.filter(({ engine }) => engine === here.id)) {
       await provider.destroy(record.id);
