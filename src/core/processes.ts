@@ -36,6 +36,11 @@ export function idsIn(dir: string): number[] {
     .filter(Number.isInteger);
 }
 
+/** Those of a process's descriptors that /proc shows as links to `target`. */
+export function descriptorsOf(pid: number, target: string): number[] {
+  return idsIn(`/proc/${pid}/fd`).filter((fd) => ifThere(() => readlinkSync(`/proc/${pid}/fd/${fd}`), "") === target);
+}
+
 export function processAt(pid: number, path = `${pid}`): ProcessStat | undefined {
   const stat = readProc(`${path}/stat`);
   // The name, in brackets, may itself hold spaces and brackets.

@@ -33,6 +33,12 @@ export class KeptTrees {
     return this.#roots.size === 0;
   }
 
+  /** Parents before their children. */
+  get pids(): number[] {
+    const all = this.isEmpty ? [] : allProcesses();
+    return [...this.#roots].flatMap((root) => familyOf(root, all));
+  }
+
   get areAsleep(): boolean {
     return this.#sleep !== undefined;
   }
@@ -141,10 +147,8 @@ export class KeptTrees {
   #resume(): void {
     if (--this.#stops > 0) return;
     this.#stopping = undefined;
-    const all = this.isEmpty ? [] : allProcesses();
     // Children first, for the same reason.
-    for (const pid of [...this.#roots].flatMap((root) => familyOf(root, all).reverse()))
-      if (!this.#stoppedBefore.has(pid)) signalProcess(pid, "SIGCONT");
+    for (const pid of this.pids.reverse()) if (!this.#stoppedBefore.has(pid)) signalProcess(pid, "SIGCONT");
     this.#stoppedBefore.clear();
     this.#events.emit("resumed");
   }

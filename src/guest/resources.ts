@@ -1,7 +1,7 @@
 import { statfsSync } from "node:fs";
 import { TurnholdError } from "../core/errors.js";
 import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
-import { readKernelFile } from "../core/processes.js";
+import { readKernelFile, readProc } from "../core/processes.js";
 
 /** How many processes the kernel has killed for want of memory, under cgroup v2 or v1. Zero where neither is mounted. */
 export function memoryKills(): number {
@@ -48,8 +48,13 @@ export function checkRoom(): void {
 /** What a harness and the guest hold besides files. */
 const PROCESS_MEMORY_BYTES = 128 * 2 ** 20;
 
-export function memoryInUse(): number {
+const ownMemoryOf = (pid: number): number =>
+  1024 * Number(/^RssAnon:\s*(\d+)/m.exec(readProc(`${pid}/status`))?.[1] ?? 0);
+
+/** `kept` are the processes of services and terminals. */
+export function memoryInUse(kept: number[]): number {
+  const ofProcesses = kept.reduce((sum, pid) => sum + ownMemoryOf(pid), PROCESS_MEMORY_BYTES);
   return Object.keys(SIZE_OPTIONS)
     .map((dir) => statfsSync(dir))
-    .reduce((sum, { blocks, bfree, bsize }) => sum + (blocks - bfree) * bsize, PROCESS_MEMORY_BYTES);
+    .reduce((sum, { blocks, bfree, bsize }) => sum + (blocks - bfree) * bsize, ofProcesses);
 }

@@ -35,8 +35,10 @@ const processes = Processes.ofThisComputer();
 process.title = "turnhold-guest";
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
 
-/** Without this folder, `npm ls -g` fails until something has been installed. */
 function prepareHome(): void {
+  // npm makes this whenever it runs, which in a service would be an edit.
+  mkdirSync(`${HOME_DIR}/.npm`, { recursive: true });
+  // Without this folder, `npm ls -g` fails until something has been installed.
   mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
 }
 
@@ -69,7 +71,7 @@ function oneAtATime<Result>(work: () => Promise<Result>): Promise<Result> {
 
 /** A preview of one of these would lead to the gateway or to the harness's tools, from outside. */
 async function isOwnPort(port: number): Promise<boolean> {
-  return port === (await gatewayPort) || loopbackPorts.has(port);
+  return port === (await gatewayPort) || port === turns.toolPort || loopbackPorts.has(port);
 }
 
 const withFilesStill = (work: () => Promise<void>): Promise<void> => oneAtATime(() => kept.whileStopped(work));
@@ -122,7 +124,7 @@ const routes: Record<CallRoute, (call: GuestCall) => Promise<void>> = {
     await withFilesStill(async () => {
       if (!processes.areHeld) await processes.quiesce(turns.harnessPid);
       try {
-        for await (const bytes of files.capture(request)) await call.write(bytes);
+        for await (const bytes of files.capture(request, kept.pids)) await call.write(bytes);
       } finally {
         processes.release();
       }
@@ -148,8 +150,10 @@ const routes: Record<CallRoute, (call: GuestCall) => Promise<void>> = {
   },
   async activity(call) {
     const { baseRoot } = await call.json<ActivityCall>();
-    const changed = baseRoot !== undefined && (await oneAtATime(() => files.differFrom(baseRoot)));
-    await call.send({ changed, busy: isBusy(), memoryBytes: memoryInUse() } satisfies ActivityReply);
+    // The look before a freeze may be the last, so it takes nothing from earlier ones.
+    const how = { afresh: kept.areAsleep };
+    const changed = baseRoot !== undefined && (await oneAtATime(() => files.differFrom(baseRoot, how)));
+    await call.send({ changed, busy: isBusy(), memoryBytes: memoryInUse(kept.pids) } satisfies ActivityReply);
   },
   notice: notYet,
 };

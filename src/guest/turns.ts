@@ -56,6 +56,10 @@ export class Turns {
     return this.#harness?.pid;
   }
 
+  get toolPort(): number | undefined {
+    return this.#harness?.toolPort;
+  }
+
   prepare(kind: HarnessKind | undefined): void {
     // The first turn reports any failure.
     if (kind) HARNESSES[kind].preload?.().catch(() => {});
@@ -183,7 +187,7 @@ export class Turns {
     checkRoom();
     if (memoryKills() > killsBefore) await emit({ type: "warning", message: MEMORY_WARNING });
     await (result.interrupted ? transcript.mend(result.nativeId) : transcript.checkEnd(result.nativeId));
-    return { type: "end", result, steerIds: transcript.steerIds, memoryBytes: memoryInUse() };
+    return { type: "end", result, steerIds: transcript.steerIds, memoryBytes: memoryInUse(this.#processes.kept.pids) };
   }
 
   #hostOf(turn: LatestTurn, host: Required<TurnHost>): Required<TurnHost> {

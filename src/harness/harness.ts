@@ -65,6 +65,8 @@ export interface Harness<Settings extends SharedSettings = SharedSettings> {
   settle(): Promise<void>;
   /** The live harness process, if there is one. */
   readonly pid: number | undefined;
+  /** The loopback port on which this process serves the harness its tools, if it does. */
+  readonly toolPort?: number | undefined;
   /** Ends the process and what it started, and waits for that. */
   close(): Promise<void>;
 }

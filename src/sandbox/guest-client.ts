@@ -120,6 +120,7 @@ export class GuestClient {
   }
 
   services(call: ServicesCall, signal: AbortSignal): Promise<void> {
+    if (Object.keys(call.services).length > 0) this.#stream.expectConnections();
     return this.#tell("services", [JSON.stringify(call)], signal);
   }
 
@@ -138,6 +139,7 @@ export class GuestClient {
   /** Resolves once the guest has accepted. The signal is only for that wait, and the stream is the caller's to end. */
   async attach(call: AttachCall, signal: AbortSignal): Promise<Duplex> {
     signal.throwIfAborted();
+    if (call.type === "terminal") this.#stream.expectConnections();
     const channel = this.#stream.open("attach");
     channel.write(`${JSON.stringify(call)}\n`);
     const givingUp = addAbortListener(signal, () => channel.destroy());

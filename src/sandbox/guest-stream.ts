@@ -28,10 +28,8 @@ async function upload(body: Body, channel: Channel, signal: AbortSignal): Promis
   channel.end();
 }
 
-/** The host's end of the guest stream. It keeps the process alive only while a call is waiting. */
+/** The host's end of the guest stream. It keeps the process alive only while a call or a stream is waiting. */
 export class GuestStream {
-  /** While set, silence is expected. */
-  paused = false;
   /** Is given each connection made to the gateway port in the computer. */
   onConnection = refuse;
   /** Is given each question that a harness has for the host. */
@@ -39,6 +37,10 @@ export class GuestStream {
   readonly #link: GuestLink;
   readonly #mux: Mux;
   #calls = 0;
+  #streams = 0;
+  #paused = false;
+  #expectsConnections = false;
+  #isReferenced = false;
   #watchdog: NodeJS.Timeout | undefined;
 
   constructor(link: GuestLink) {
@@ -56,6 +58,22 @@ export class GuestStream {
   /** Resolves when the guest can no longer be reached, for whatever reason. */
   get closed(): Promise<unknown> {
     return this.#mux.closed;
+  }
+
+  /** While set, silence is expected. */
+  get paused(): boolean {
+    return this.#paused;
+  }
+
+  set paused(paused: boolean) {
+    this.#paused = paused;
+    this.#reference();
+  }
+
+  /** From now on a service or a terminal may connect to the gateway, with no call under way. */
+  expectConnections(): void {
+    this.#expectsConnections = true;
+    this.#reference();
   }
 
   /** Makes a call and yields its reply. Throws what the guest, the body or the signal failed with. */
@@ -92,9 +110,14 @@ export class GuestStream {
     }
   }
 
-  /** A channel that may stay open while the computer is frozen. It does not keep the process alive. */
+  /** A channel that may stay open while the computer is frozen. Only then does it let the process exit. */
   open(route: GuestRoute): Duplex {
-    return this.#mux.open(route);
+    this.#streams++;
+    this.#reference();
+    return this.#mux.open(route).once("close", () => {
+      this.#streams--;
+      this.#reference();
+    });
   }
 
   /** Ends the stream, and with it a guest that is not frozen. Calls fail with `reason` from then on. */
@@ -113,7 +136,7 @@ export class GuestStream {
 
   #enter(): void {
     if (this.#calls++ > 0) return;
-    this.#link.ref?.();
+    this.#reference();
     // Ticks are counted, not time: a host that was itself frozen must not blame its guest.
     let missed = 0;
     const ping = (): Channel => this.#mux.open("ping" satisfies GuestRoute).end();
@@ -131,6 +154,15 @@ export class GuestStream {
   #leave(): void {
     if (--this.#calls > 0) return;
     clearInterval(this.#watchdog);
-    this.#link.unref?.();
+    this.#reference();
+  }
+
+  #reference(): void {
+    const listens = this.#streams > 0 || (this.#expectsConnections && this.#link.polls === true);
+    const wanted = this.#calls > 0 || (listens && !this.#paused && this.#mux.isOpen);
+    if (wanted === this.#isReferenced) return;
+    this.#isReferenced = wanted;
+    if (wanted) this.#link.ref?.();
+    else this.#link.unref?.();
   }
 }

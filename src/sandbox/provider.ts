@@ -69,9 +69,11 @@ export interface GuestLink {
   readonly control?: ComputerControl;
   /** @internal All its processes thaw in one instant, so that an answer from the guest proves the whole computer to be running. */
   readonly thawsAtOnce?: boolean;
+  /** @internal Hears the guest only while it is referenced. */
+  readonly polls?: boolean;
   /** Where computers have a maximum lifetime: whether this one is too near it to begin a turn. */
   readonly aging?: boolean;
-  /** Whether a call is waiting for the guest. Only then may the link keep this process alive. It starts referenced. */
+  /** Whether a call or a stream is waiting for the guest. Only then may the link keep this process alive. It starts referenced. */
   ref?(): void;
   unref?(): void;
   /** Once the stream has closed: what the provider knows of the reason. Never rejects. */

@@ -8,7 +8,7 @@ import { Chunker } from "./chunker.js";
 import { findLogins, withoutLogin } from "./logins.js";
 import { listNames, native, Paths } from "./paths.js";
 import { type Omissions, omissionsIn, openUnnoticed } from "./scan.js";
-import { type Base, type Listing, matchesStamp } from "./stat-cache.js";
+import { type Base, type Listing, matchesStamp, sharedMappings } from "./stat-cache.js";
 
 /** Requests to services share the event loop, and wait for at most this long. */
 const SLICE_MS = 1;
@@ -18,21 +18,30 @@ const sameExtents = (a: Extent[], b: Extent[]): boolean =>
   a.length === b.length && a.every(({ id, length }, at) => id === b[at]?.id && length === b[at]?.length);
 
 /**
- * One look for a difference, other than in times, between the base and the workspace or HOME. Processes run on
+ * Looks for a difference, other than in times, between the base and the workspace or HOME. Processes run on
  * meanwhile, so unlike a scan it changes no mode and no time.
  */
 export class Comparison {
-  readonly #base: Base;
+  readonly base: Base;
+  /**
+   * By path, the inode and ctime with which a file was read and found the same. Without this, all that a service has merely read
+   * would be hashed at each look. It misses a write through a mapping that was made and dropped between two looks.
+   */
+  readonly #foundSame = new Map<string, string>();
+  #mapped: Set<number> | undefined;
+  #clock = 0;
   readonly #paths = new Paths();
   readonly #chunker = new Chunker(this, idOf);
   #sliceEnd = 0;
 
   constructor(base: Base) {
-    this.#base = base;
+    this.base = base;
   }
 
-  /** What cannot be read, or vanishes meanwhile, counts as a difference. */
-  async differs(areas: Area[]): Promise<boolean> {
+  /** What cannot be read, or vanishes meanwhile, counts as a difference. `clock` is the file system's time now. */
+  async differs(areas: Area[], clock: number): Promise<boolean> {
+    this.#clock = clock;
+    this.#mapped = undefined;
     try {
       for (const area of areas) if (FILE_AREAS.includes(area.name) && !(await this.#sameArea(area))) return true;
       return false;
@@ -53,8 +62,8 @@ export class Comparison {
   }
 
   async #sameArea({ name, path, fixed }: Area): Promise<boolean> {
-    const listing = this.#base.areas.get(name)?.listing;
-    if (!listing || !hasMode(this.#base.rootFolders.get(name), lstatSync(native(path)))) return false;
+    const listing = this.base.areas.get(name)?.listing;
+    if (!listing || !hasMode(this.base.rootFolders.get(name), lstatSync(native(path)))) return false;
     return this.#sameFolder(path, listing, false, { fixed, logins: name === HOME_AREA ? findLogins(path) : undefined });
   }
 
@@ -79,7 +88,7 @@ export class Comparison {
       if (omits?.(name)) continue;
       const path = this.#paths.join(folder, name);
       const stats = lstatSync(native(path));
-      const untouched = oldNames[oldAt] === name && matchesStamp(before.stamps, oldAt, stats, this.#base.clock);
+      const untouched = oldNames[oldAt] === name && matchesStamp(before.stamps, oldAt, stats, this.base.clock);
       if (stats.isDirectory()) {
         const listing = before.folders?.get(name);
         if (!listing || !(untouched || hasMode(entryOf(name), stats))) return false;
@@ -94,7 +103,14 @@ export class Comparison {
       return entry?.type === "symlink" && entry.target === readlinkSync(native(path), "latin1");
     // No checkpoint holds a socket or a pipe.
     if (!stats.isFile()) return entry === undefined;
-    return entry?.type === "file" && hasMode(entry, stats) && this.#sameContent(path, stats, entry, place);
+    if (entry?.type !== "file" || !hasMode(entry, stats)) return false;
+    this.#mapped ??= sharedMappings();
+    const stamp = stats.ctimeMs < this.#clock && !this.#mapped.has(stats.ino) ? `${stats.ino} ${stats.ctimeMs}` : "";
+    if (stamp && this.#foundSame.get(path) === stamp) return true;
+    this.#foundSame.delete(path);
+    const same = await this.#sameContent(path, stats, entry, place);
+    if (same) this.#foundSame.set(path, stamp);
+    return same;
   }
 
   async #sameContent(path: string, stats: Stats, { extents }: FileEntry, { logins }: Omissions): Promise<boolean> {

@@ -15,6 +15,7 @@ import { Restore } from "./restore.js";
 import { Scan, type ScanOptions, type ScanResult } from "./scan.js";
 import { type Base, fileSystemClock, sharedMappings } from "./stat-cache.js";
 import { trackedNames } from "./tracked.js";
+import { inodesWatchedBy } from "./watches.js";
 
 /** Reading this much again costs about as much as waiting for the clock's next tick. */
 const WORTH_A_TICK = 2 << 20;
@@ -26,14 +27,16 @@ export class GuestFiles {
   #base: Base | undefined;
   /** What the base was before the last capture, and the root that that gave. */
   #undo: { base: Base | undefined; root: ObjectId } | undefined;
+  #comparison: Comparison | undefined;
 
   constructor(folders: Folders) {
     this.#folders = folders;
     this.#areas = locateAreas(folders);
   }
 
-  /** A capture that fails or is abandoned leaves the base as it was. */
-  async *capture({ full, limits, baseRoot, keepsFiles, onlyTracked }: CaptureCall): AsyncIterable<Uint8Array> {
+  /** A capture that fails or is abandoned leaves the base as it was. `watchers` are processes that will go on. */
+  async *capture(call: CaptureCall, watchers: number[] = []): AsyncIterable<Uint8Array> {
+    const { full, limits, baseRoot, keepsFiles, onlyTracked } = call;
     try {
       yield streamHeader();
       if (full) {
@@ -50,8 +53,10 @@ export class GuestFiles {
       } else {
         this.#base = this.#baseAt(baseRoot);
         this.#undo = undefined;
+        this.#comparison = undefined;
         const base = this.#base;
-        const options = { base, limits, keepsFiles, send: "both", mapped: sharedMappings() } as const;
+        const [mapped, watched] = [sharedMappings(), inodesWatchedBy(watchers)];
+        const options = { base, limits, keepsFiles, send: "both", mapped, watched } as const;
         const { root, skipped, ...scanned } = yield* this.#scan(options);
         this.#undo = { base, root };
         // Stamps that were taken over are only as good as they were. A clock of 0 trusts none.
@@ -68,9 +73,11 @@ export class GuestFiles {
   }
 
   /** Whether the workspace or HOME differs from what the host has in more than times. Processes may run meanwhile. */
-  async differFrom(baseRoot: ObjectId): Promise<boolean> {
+  async differFrom(baseRoot: ObjectId, { afresh }: { afresh: boolean }): Promise<boolean> {
     const base = this.#baseAt(baseRoot);
-    return !base || new Comparison(base).differs(this.#areas);
+    if (!base) return true;
+    if (afresh || this.#comparison?.base !== base) this.#comparison = new Comparison(base);
+    return this.#comparison.differs(this.#areas, this.#clock());
   }
 
   /** Replaces the files, and resolves with the areas that it was given. If it fails, they may be partly replaced. */
@@ -112,6 +119,7 @@ export class GuestFiles {
   }
 
   #clock(): number {
-    return fileSystemClock(toLatin1(this.#folders.workspaceDir));
+    // Not the workspace, where a service that watches it would see a change.
+    return fileSystemClock(toLatin1(this.#folders.runtimeDir));
   }
 }

@@ -52,6 +52,8 @@ export interface ScanOptions {
   send: "chunks" | "trees" | "both";
   /** Inodes that are mapped shared. Given only if the result will be the next base. */
   mapped?: Set<number>;
+  /** Inodes of files and folders that a service watches. It would take a file that is armed for one that has changed. */
+  watched?: Set<number> | undefined;
   /** Takes the workspace and HOME from the base. */
   keepsFiles?: boolean | undefined;
   /** Takes only these of the workspace, and no other area. The result cannot be the next base. */
@@ -186,7 +188,8 @@ export class Scan {
   }
 
   /** Returns the very listing that it was given if nothing at or below the folder has changed. */
-  async #list({ path: folder, shownAs, before, sameNames, tracked }: Folder, place: Place): Promise<Listing> {
+  async #list(listed: Folder, place: Place): Promise<Listing> {
+    const { path: folder, shownAs, before, sameNames, tracked } = listed;
     const { base, outbox, mapped } = this.#options;
     const oldNames = before?.names ? before.names.split("/") : [];
     const names = sameNames ? oldNames : listNames(folder);
@@ -222,7 +225,7 @@ export class Scan {
         const inode = place.inodeNumber(stats);
         if (!same) {
           const asItIs = (stats.mode & 0o400) !== 0 && isArmed(stats);
-          const fd = asItIs ? openUnnoticed(path) : await this.#open(path, stats);
+          const fd = asItIs ? openUnnoticed(path) : await this.#open(path, stats, listed.stats);
           try {
             const { mode, mtime } = common(name, fd, stats);
             if (!asItIs) stats = fstatSync(fd);
@@ -283,9 +286,11 @@ export class Scan {
     return listing;
   }
 
-  #open(path: string, stats: Stats): Promise<number> {
+  #open(path: string, stats: Stats, folder: Stats): Promise<number> {
+    const { mapped, watched } = this.#options;
+    const isWatched = watched?.has(stats.ino) || watched?.has(folder.ino);
     // Moves ctime past atime, so that the next mapping of this file shows.
-    if (this.#options.mapped && !isArmed(stats) && stats.uid === process.getuid?.()) {
+    if (mapped && !isWatched && !isArmed(stats) && stats.uid === process.getuid?.()) {
       chmodSync(native(path), stats.mode & 0o7777);
     }
     return withAccess(path, stats, 0o400, async () => openUnnoticed(path));

@@ -48,6 +48,7 @@ export class Service {
   #restarts = 0;
   #exitCode: number | undefined;
   #hasOpened = false;
+  /** How many starts in a row have ended without opening the port. */
   #failedStarts = 0;
 
   constructor(options: ServiceOptions) {
@@ -117,8 +118,8 @@ export class Service {
       if (signal.aborted) return;
       if (performance.now() - began > STEADY_MS) backoffMs = FIRST_BACKOFF_MS;
       this.#exitCode = exitCode;
+      if (this.#state !== "running") this.#failedStarts++;
       this.#state = "restarting";
-      this.#failedStarts++;
       this.log.note(`Ended with exit code ${exitCode}. Starting again in ${backoffMs / 1000} s.`);
       await sleep(backoffMs, undefined, { signal }).catch(() => {});
     }
@@ -163,7 +164,7 @@ export class Service {
   #noteOpen(): void {
     this.#state = "running";
     this.#hasOpened = true;
-    this.#failedStarts = -1;
+    this.#failedStarts = 0;
   }
 
   #noteFailure(error: unknown): number {

@@ -25,6 +25,7 @@ function pinnedBinary(): string {
 
 /** Codex, driven through `codex app-server`. */
 export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
+  toolPort: number | undefined;
   protected readonly configPaths = codexConfigPaths;
   #latest: { conversation: CodexConversation; files: CodexFiles | undefined } | undefined;
 
@@ -60,6 +61,7 @@ export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
     const { codexBin = pinnedBinary(), ephemeral, threadOptions, turnOptions, clientOptions } = this.hostOptions;
     const gate = new CodexGate(request);
     const port = hookedCalls(request) || gate.tools.length > 0 ? await openToolPort(gate) : undefined;
+    this.toolPort = port?.number;
     try {
       const dirs = computerDirs(this.place);
       const files = dirs && prepareCodexFiles(dirs, mayRunFilePrograms(request) && !request.readOnly);

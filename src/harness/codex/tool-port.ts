@@ -8,6 +8,7 @@ import { replyTo, type ToolServer } from "../tool-server.js";
 
 /** Where Codex finds the tool server. */
 export interface ToolPort {
+  number: number;
   url: string;
   headers: Record<string, string>;
   close(): void;
@@ -38,8 +39,10 @@ export async function openToolPort(tools: ToolServer): Promise<ToolPort> {
   });
   server.on("connection", (socket) => socket.unref());
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  const { port } = server.address() as AddressInfo;
   return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`,
+    number: port,
+    url: `http://127.0.0.1:${port}/mcp`,
     headers: { authorization: authorization.toString() },
     close: () => server.close().closeAllConnections(),
   };

@@ -19,6 +19,7 @@ const marginMs = (seconds: number): number => Math.min(30, seconds / 4) * 1000;
 export class SessionLink implements GuestLink, ComputerControl {
   readonly stream: Duplex;
   readonly control: ComputerControl = this;
+  readonly polls = true;
   readonly #claim: MicroVmClaim;
   readonly #lifecycle: Lifecycle;
   readonly #startedAt = Date.now();
