@@ -3,8 +3,10 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { pipeline } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { connect as connectTls, createServer as createTlsServer } from "node:tls";
+import pg from "pg";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { eventually, gate, newDb, scratchDir, untilAborted } from "../../test/support/agents.js";
 import { databaseUrl } from "../../test/support/database.js";
@@ -103,6 +105,16 @@ test("a port is opened only by the replica that is asked, and its row goes when 
   expect(await rows()).toMatchObject([{ replica_id: owner.id, host: "127.0.0.1" }]);
   await owner.peers.close();
   expect(await rows()).toEqual([]);
+});
+
+test("by default the owner is dialled at its end of its connection to Postgres", async () => {
+  const { host, port, user, database } = new pg.Client({ connectionString: databaseUrl() });
+  const overIPv6 = createServer((socket) => pipeline(socket, connect(`${host}/.s.PGSQL.${port}`), socket, () => {}));
+  const url = `postgres://${user}@[::1]:${await listen(overIPv6, "::1")}/${database}`;
+  const owner = await replica((await computer()).attachHere, { url });
+  const asker = await replica(undefined, { schema: owner.schema });
+  expect(await asker.attach(owner.id)).toBeDefined();
+  expect(await asker.db.query("SELECT host FROM peers")).toEqual([{ host: "::1" }]);
 });
 
 test("an owner that missed the first notice is asked again", async () => {
