@@ -132,19 +132,28 @@ describeLocal("an awake computer", () => {
     expect(await session.read("note").text()).toBe("note");
   });
 
-  test("is not kept, awake or warm, by a socket's heartbeats", ALL_ONLY, async () => {
-    const echo = `exec node -e 'require("net").createServer((socket) => socket.pipe(socket)).listen(process.env.PORT)'`;
-    const services = { web: { command: echo, port: 8000 } };
-    const { begin, connect, stateOf } = await start({ services, awakeSeconds: 0.2, warmComputerSeconds: 8 });
+  test.for([2000, 100])("is not kept by a socket's heartbeats, %i ms apart", ALL_ONLY, async (everyMs) => {
+    const upgrade = String.raw`socket.once("data", () => socket.pipe(socket).write("HTTP/1.1 101 Yes\r\n\r\n"))`;
+    const command = `exec node -e 'require("net").createServer((socket) => ${upgrade}).listen(process.env.PORT)'`;
+    const services = { web: { command, port: 8000 } };
+    const { begin, connect } = await start({ services, awakeSeconds: 0.2, warmComputerSeconds: 3 });
     await begin();
     const socket = await connect();
-    const ended = once(socket, "error");
-    await becomes(stateOf, "frozen");
+    socket.write("GET / HTTP/1.1\r\n\r\n");
+    await once(socket, "data");
     const echoes = [];
     socket.on("data", (bytes) => echoes.push(String(bytes)));
-    const beats = setInterval(() => socket.write("ping"), 4200);
-    const [why] = await ended.finally(() => clearInterval(beats));
-    expect([echoes[0], why.message]).toEqual(["ping", expect.stringContaining("nobody was using it")]);
+    const beats = setInterval(() => socket.write("ping"), everyMs);
+    const [why] = await once(socket, "error").finally(() => clearInterval(beats));
+    expect([echoes[1], why.message]).toEqual(["ping", expect.stringContaining("nobody was using it")]);
+  });
+
+  test("stays awake for a request that takes longer to answer than that", ALL_ONLY, async () => {
+    const slow = `require("http").createServer((_, reply) => setTimeout(() => reply.end("late"), 2500))`;
+    const services = { web: { command: `exec node -e '${slow}.listen(process.env.PORT)'`, port: 8000 } };
+    const { begin, get } = await start({ services, awakeSeconds: 0.2 });
+    await begin();
+    expect(await get("/")).toBe("late");
   });
 
   test("is refused beyond its user's limit, on any replica, and another user's is not", ALL_ONLY, async () => {

@@ -45,7 +45,7 @@ export class AwakeComputer {
   }
 
   get sleepsAt(): number {
-    return sleepsAt(this.computer.streams, this.computer.betweenRuns.awakeSeconds, this.busyAt);
+    return sleepsAt(this.computer.streams, this.computer.betweenRuns, this.busyAt);
   }
 
   get due(): "sleep" | "save" | undefined {
@@ -60,9 +60,11 @@ export class AwakeComputer {
     return this.#failing !== undefined && performance.now() > this.#failing.since + MOST_FAILING_MS;
   }
 
-  /** Whether a service is still starting, or a terminal's command still running. That counts as use. */
+  /** Whether a service is still starting or answering, or a terminal's command still running. */
   async isWorking(): Promise<boolean> {
-    if (!mayBeWorking(this.computer.streams, performance.now()) || !(await this.#activity(false)).busy) return false;
+    const { streams } = this.computer;
+    if (!mayBeWorking(streams, performance.now())) return false;
+    if (!streams.awaitsAnswer && !(await this.#activity(false)).busy) return false;
     this.busyAt = performance.now();
     return true;
   }

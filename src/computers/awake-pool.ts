@@ -14,7 +14,7 @@ import {
   requireRoomOf,
   tooManyAwake,
 } from "./awake-records.js";
-import { activeAt } from "./awake-timing.js";
+import { lastNeededAt } from "./awake-timing.js";
 import { ENDINGS } from "./endings.js";
 import type { WarmTerms } from "./records.js";
 import { freeze, type SessionComputer, WAKE_TIMEOUT_MS } from "./session-computer.js";
@@ -114,11 +114,11 @@ export class AwakePool {
     return frozen && this.admit(sessionId, frozen.userId, () => this.#wake(sessionId));
   }
 
-  /** Commits the edits of the computer with this id, and then keeps it as it is for a run. False if it is not awake here. */
-  reserve(sessionId: string, computerId: string | null): Promise<boolean> {
+  /** Commits the computer's edits, and then keeps it as it is for a run. False if none here `fits`. */
+  reserve(sessionId: string, fits: (computer: SessionComputer) => boolean): Promise<boolean> {
     return this.order.keep(sessionId, async () => {
       const awake = this.#computers.get(sessionId);
-      if (awake?.computer.handle.id !== computerId) return false;
+      if (!awake || !fits(awake.computer)) return false;
       awake.isReserved = true;
       await awake.save();
       return true;
@@ -179,8 +179,9 @@ export class AwakePool {
     const outcome = await this.#db.transaction(async (tx) => {
       const lane = await lockLane(tx, sessionId);
       if (lane?.isLeased) return "leased";
-      if (lane) await requireRoomOf(tx, lane.userId, this.#settings);
-      return lane !== undefined && !this.#isClosed && markAwake(tx, held, this.leaseSeconds);
+      if (!lane || this.#isClosed || !(await markAwake(tx, held, this.leaseSeconds))) return false;
+      await requireRoomOf(tx, lane.userId, this.#settings);
+      return true;
     });
     if (outcome === "leased") return outcome;
     // Its time may have run out meanwhile.
@@ -220,7 +221,7 @@ export class AwakePool {
     }
     const { awakeSeconds, warm } = computer.betweenRuns;
     // From its last real use, or heartbeats would keep it warm for ever.
-    const asleepFor = (performance.now() - activeAt(computer.streams, awake.busyAt)) / 1000 - awakeSeconds;
+    const asleepFor = (performance.now() - lastNeededAt(computer.streams, awake.busyAt)) / 1000 - awakeSeconds;
     const seconds = warm.maxWarmComputers === 0 ? 0 : warm.warmSeconds - Math.max(0, asleepFor);
     const terms = { computerId: computer.handle.id, seconds, memoryBytes: awake.memoryBytes };
     if (how.ending || seconds <= 0) return this.#remove(awake, how.ending ?? ENDINGS.idle());
@@ -258,7 +259,7 @@ export class AwakePool {
 
   /** False if there was none that has been quiet for long enough. */
   async #sleepOldest(userId: string | undefined, quietMs: number): Promise<boolean> {
-    const usedAt = ({ computer, busyAt }: AwakeComputer): number => activeAt(computer.streams, busyAt);
+    const usedAt = ({ computer, busyAt }: AwakeComputer): number => lastNeededAt(computer.streams, busyAt);
     const [oldest] = [...this.#computers.values()]
       .filter(({ computer }) => userId === undefined || computer.userId === userId)
       .filter((awake) => !awake.isReserved && !awake.computer.isStopped && performance.now() - usedAt(awake) >= quietMs)

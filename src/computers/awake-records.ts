@@ -49,11 +49,11 @@ export function tooManyAwake(limit: "maxAwakeComputers" | "maxAwakePerUser", set
   return new TurnholdError("server_busy", message);
 }
 
-/** Before one more of the user's computers wakes, in the same transaction. */
+/** In the transaction that has marked one more of the user's computers awake. */
 export async function requireRoomOf(tx: Sql, userId: string | null, settings: QueueSettings): Promise<void> {
   if (userId === null || settings.maxAwakePerUser === 0) return;
   await tx.query("SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ' awake ' || $1, 4))", [userId]);
-  if ((await countAwake(tx, userId)) >= settings.maxAwakePerUser) throw tooManyAwake("maxAwakePerUser", settings);
+  if ((await countAwake(tx, userId)) > settings.maxAwakePerUser) throw tooManyAwake("maxAwakePerUser", settings);
 }
 
 const MARK = `

@@ -1,3 +1,4 @@
+import type { BetweenRuns } from "./session-computer.js";
 import type { ComputerStreams } from "./streams.js";
 
 /** When an awake computer has its edits committed, and when it goes to sleep. Times are `performance.now()`. */
@@ -10,15 +11,21 @@ const QUIET_MS = 2000;
 const LEAST_BETWEEN_SAVES_MS = 10_000;
 const MOST_UNSAVED_MS = 30_000;
 
-type Traffic = Pick<ComputerStreams, "usedAt" | "answeredAt" | "writtenAt">;
+type Traffic = Pick<ComputerStreams, "usedAt" | "activeAt" | "writtenAt">;
 
 /** The last time that the computer was of use to anybody. `busyAt` is when its guest last said that it was working. */
-export function activeAt({ usedAt, answeredAt }: Traffic, busyAt = 0): number {
-  return Math.min(Math.max(usedAt, answeredAt, busyAt), usedAt + UNATTENDED_MS);
+export function lastNeededAt({ usedAt, activeAt }: Traffic, busyAt = 0): number {
+  return Math.min(Math.max(usedAt, activeAt, busyAt), usedAt + UNATTENDED_MS);
 }
 
-export function sleepsAt(traffic: Traffic, awakeSeconds: number, busyAt: number): number {
-  return Math.max(activeAt(traffic, busyAt) + awakeSeconds * 1000, traffic.writtenAt + BRIEF_MS);
+/** Heartbeats are answered, but only for as long as the computer would have been kept without them. */
+export function sleepsAt(
+  traffic: Traffic,
+  { awakeSeconds, warm }: Pick<BetweenRuns, "awakeSeconds" | "warm">,
+  busyAt: number,
+): number {
+  const idleAt = lastNeededAt(traffic, busyAt) + awakeSeconds * 1000;
+  return Math.max(idleAt, Math.min(traffic.writtenAt, idleAt + warm.warmSeconds * 1000) + BRIEF_MS);
 }
 
 export function mayBeWorking({ usedAt }: Traffic, now: number): boolean {
@@ -31,7 +38,7 @@ export function isSaveDue(
   { lookedAt, editedAt }: { lookedAt: number; editedAt: number },
   now: number,
 ): boolean {
-  const last = Math.max(traffic.usedAt, traffic.answeredAt);
+  const last = Math.max(traffic.usedAt, traffic.activeAt);
   if (now - lookedAt >= MOST_UNSAVED_MS) return true;
   // A service that logs to the workspace would otherwise make a run of every click.
   return last > lookedAt && now - last >= QUIET_MS && now - editedAt >= LEAST_BETWEEN_SAVES_MS;

@@ -4,16 +4,17 @@ import { hasCode, messageOf } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
 import type { Attempt } from "../queue/attempt.js";
 import { readProgress, savepointIn } from "../queue/savepoint.js";
-import type { AwakePool } from "./awake-pool.js";
 import { askOwner, locateComputer, type Whereabouts } from "./awake-records.js";
 
 const FIRST_WAIT_MS = 10;
 const LONGEST_WAIT_MS = 250;
 
-/** False if the session's computer is not awake here. */
-async function reserveHere(attempt: Attempt, here: AwakePool | undefined, computerId: string | null): Promise<boolean> {
+/** Commits the edits of the computer with this id, and keeps it for the run. False if the run cannot have it. */
+export type Reserve = (computerId: string | null) => Promise<boolean>;
+
+async function isReserved(attempt: Attempt, reserve: Reserve | undefined, computerId: string | null): Promise<boolean> {
   try {
-    return (await here?.reserve(attempt.claim.sessionId, computerId)) ?? false;
+    return (await reserve?.(computerId)) ?? false;
   } catch (error) {
     if (hasCode(error, "computer_lost", "out_of_memory", "guest_misbehaved", "session_moved_on")) return true;
     // The run may be the very one that makes room.
@@ -40,33 +41,19 @@ export async function untilGivenUp(
 }
 
 /**
- * Has the edits of the session's awake computer committed, and brings the claim up to date. A computer that is not
- * `here` is given up by its owner. No other can wake meanwhile, since the attempt has the lane.
+ * Has the edits of the session's awake computer committed, and brings the claim up to date. A computer that
+ * is not reserved is given up by its owner. No other can wake meanwhile, since the attempt has the lane.
  */
-export async function collectEdits(attempt: Attempt, here?: AwakePool): Promise<void> {
+export async function collectEdits(attempt: Attempt, reserve?: Reserve): Promise<void> {
   const { db, claim, signal } = attempt;
   if (!claim.hasEdits) return;
   await attempt.step("edits", async () => {
     const isKept = async ({ owner, computerId }: Whereabouts): Promise<boolean> =>
-      owner === db.replicaId && reserveHere(attempt, here, computerId);
+      owner === db.replicaId && isReserved(attempt, reserve, computerId);
     const where = await untilGivenUp(db, claim.sessionId, isKept, signal);
     claim.checkpointId = where?.recoveryPoint ?? null;
     if (!attempt.savepoint || attempt.savepoint.checkpointId === where?.point) return;
     claim.saved = (await readProgress(db, claim.runId)).saved;
     attempt.savepoint = savepointIn(claim.saved);
   });
-}
-
-export async function withEditsCommitted(
-  attempt: Attempt,
-  here: AwakePool,
-  run: () => Promise<void>,
-  onFailure: (error: unknown) => Promise<never>,
-): Promise<void> {
-  try {
-    await collectEdits(attempt, here).catch(onFailure);
-    await run();
-  } finally {
-    here.unreserve(attempt.claim.sessionId);
-  }
 }

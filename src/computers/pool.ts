@@ -9,7 +9,7 @@ import { type Dependency, HandedBack, type OutageStage } from "../queue/dependen
 import { progressTo } from "../queue/workspace-progress.js";
 import { GUEST_TIMEOUT_MS, tell } from "./awake-computer.js";
 import type { Whereabouts } from "./awake-records.js";
-import { untilGivenUp, withEditsCommitted } from "./collect-edits.js";
+import { collectEdits, type Reserve, untilGivenUp } from "./collect-edits.js";
 import { dependenciesOf } from "./dependencies.js";
 import { ENDINGS } from "./endings.js";
 import type { Maintenance } from "./maintenance.js";
@@ -51,10 +51,20 @@ export class ComputerPool {
     this.#collector = maintenance.watchStore(options.checkpoints.store);
   }
 
-  /** Carries out a run, once what people have changed in the session's computer has been committed ahead of it. */
-  async afterEdits(attempt: Attempt, run: () => Promise<void>): Promise<void> {
-    const unstarted = (error: unknown): Promise<never> => this.handBack(attempt, "unstarted", error);
-    return withEditsCommitted(attempt, this.#maintenance.awake, run, unstarted);
+  /**
+   * Carries out a run, once what people have changed in the session's computer has been committed ahead of it. Unless
+   * the run `goesOn` in that computer, it is removed first, so that it cannot serve what the run has replaced.
+   */
+  async afterEdits(attempt: Attempt, goesOn: boolean, run: () => Promise<void>): Promise<void> {
+    const { awake } = this.#maintenance;
+    const { sessionId } = attempt.claim;
+    const reserve: Reserve = (id) => awake.reserve(sessionId, (it) => goesOn && it.handle.id === id && this.#suits(it));
+    try {
+      await collectEdits(attempt, reserve).catch((error: unknown) => this.handBack(attempt, "unstarted", error));
+      await run();
+    } finally {
+      awake.unreserve(sessionId);
+    }
   }
 
   /** The session's warm computer, or else a new one. `adoptedId` is what a session with no recovery point starts from. */
@@ -162,6 +172,10 @@ export class ComputerPool {
     }
   }
 
+  #suits({ configuration, handle }: SessionComputer): boolean {
+    return configuration === this.#options.configuration && !handle.aging;
+  }
+
   /** The warm path. Undefined if there is no warm computer, or it is out of date, or it does not answer. */
   async #resume(attempt: Attempt, hello: HelloCall): Promise<SessionComputer | undefined> {
     const { awake, warm } = this.#maintenance;
@@ -171,9 +185,9 @@ export class ComputerPool {
       return [running, running ?? warm.take(sessionId)];
     });
     if (!computer) return undefined;
-    const { handle, guest, checkpoint, configuration } = computer;
+    const { handle, guest, checkpoint } = computer;
     const holdsPoint = checkpoint && checkpoint.id === (attempt.savepoint ?? attempt.claim).checkpointId;
-    if (holdsPoint && configuration === this.#options.configuration && !handle.aging) {
+    if (holdsPoint && this.#suits(computer)) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), WAKE_TIMEOUT_MS);

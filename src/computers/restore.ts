@@ -42,7 +42,6 @@ export function restoreAwake(maintenance: Maintenance, kind: ComputerKind, order
       if (!lane || lane.isLeased || isAnothers || isOthersSession || now?.point !== point) throw new Overtaken();
       if (!point && lane.hasRun) throw new Overtaken();
       if (!point && hasSource) throw notSetUp(sessionId);
-      await requireRoomOf(tx, lane.userId, settings);
       laneId = lane.laneId;
     };
     const computer = await startComputer(maintenance, kind, {
@@ -51,6 +50,7 @@ export function restoreAwake(maintenance: Maintenance, kind: ComputerKind, order
       async record(tx, row) {
         await recordComputer(tx, row, { sessionId, laneId, fence: 0 }, awake.leaseSeconds);
         await markAwake(tx, { computerId: row.id, checkpointId }, awake.leaseSeconds);
+        await requireRoomOf(tx, order.userId ?? null, settings);
         return laneId;
       },
     });

@@ -1,29 +1,35 @@
 import { Duplex } from "node:stream";
 import type { TurnholdError } from "../core/errors.js";
 import type { AttachCall } from "../guest/protocol/services.js";
+import { ConnectionTraffic } from "./traffic.js";
 
-/** A page's hot-reload socket sends a few bytes now and then for as long as its tab is open. Those are no use of it. */
-const HEARTBEAT_BYTES = 96;
-const HEARTBEAT_AFTER_MS = 4000;
+/** How long a request that has no answer yet keeps its computer awake. */
+const LONGEST_ANSWER_MS = 300_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** The streams that people have to one computer, and when they last used them. Times are `performance.now()`. */
 export class ComputerStreams {
   /** A request or a keystroke, or the end of a run. */
   usedAt = performance.now();
-  /** An answer, or a terminal's output. */
-  answeredAt = 0;
+  /** An answer, a WebSocket's message or a terminal's output. */
+  activeAt = 0;
   typedAt = 0;
   /** Any bytes for the computer at all. */
   writtenAt = 0;
   hasHadTerminal = false;
-  readonly #open = new Set<Duplex>();
+  readonly #open = new Map<Duplex, ConnectionTraffic | undefined>();
   readonly #onInput: () => void;
   #ended: TurnholdError | undefined;
 
   /** Bytes wait in the stream of a frozen computer, so `onInput` has to wake it. */
   constructor(onInput: () => void) {
     this.#onInput = onInput;
+  }
+
+  /** A service is working on a request. */
+  get awaitsAnswer(): boolean {
+    const since = performance.now() - LONGEST_ANSWER_MS;
+    return [...this.#open.values()].some((traffic) => traffic?.askedAt !== undefined && traffic.askedAt > since);
   }
 
   /** Before the guest is asked, so that the computer does not go to sleep under the call. */
@@ -36,21 +42,21 @@ export class ComputerStreams {
 
   /** Gives the caller's end of a channel to the guest. */
   watch(channel: Duplex, { type }: AttachCall): Duplex {
-    const isUse = type === "connect" || type === "terminal";
-    const last = { in: performance.now(), out: performance.now() };
-    const counts = (way: "in" | "out", bytes: number): boolean => {
-      const silence = performance.now() - last[way];
-      last[way] += silence;
-      return isUse && (type === "terminal" || bytes > HEARTBEAT_BYTES || silence < HEARTBEAT_AFTER_MS);
+    const traffic = type === "connect" ? new ConnectionTraffic(performance.now()) : undefined;
+    const note = (way: "in" | "out", bytes: Buffer): void => {
+      const now = performance.now();
+      const kind = type === "terminal" ? (way === "in" ? "use" : "activity") : traffic?.note(way, bytes, now);
+      if (kind === "use") this.usedAt = now;
+      if (kind === "activity") this.activeAt = now;
+      if (way === "in") this.writtenAt = now;
+      if (way === "in" && type === "terminal") this.typedAt = now;
     };
     const stream = new Duplex({
       read: () => void channel.resume(),
       writev: (chunks: { chunk: Buffer }[], done) => {
         const bytes =
           chunks.length === 1 ? (chunks[0]?.chunk as Buffer) : Buffer.concat(chunks.map(({ chunk }) => chunk));
-        this.writtenAt = performance.now();
-        if (counts("in", bytes.length)) this.usedAt = this.writtenAt;
-        if (type === "terminal") this.typedAt = this.writtenAt;
+        note("in", bytes);
         this.#onInput();
         channel.write(bytes, () => done());
       },
@@ -65,7 +71,7 @@ export class ComputerStreams {
     // Nothing else of a computer's keeps a script alive while it follows a log.
     const keepsAlive = type === "connect" ? undefined : setInterval(() => {}, LONGEST_TIMER_MS);
     channel.on("data", (bytes: Buffer) => {
-      if (counts("out", bytes.length)) this.answeredAt = last.out;
+      note("out", bytes);
       if (!stream.push(bytes)) channel.pause();
     });
     channel.once("end", () => stream.push(null));
@@ -74,14 +80,14 @@ export class ComputerStreams {
     channel.once("close", () =>
       channel.readableEnded && !stream.readableEnded ? stream.once("end", follow) : follow(),
     );
-    this.#open.add(stream);
+    this.#open.set(stream, traffic);
     if (this.#ended || channel.destroyed) stream.destroy(this.#ended);
     return stream;
   }
 
   /** Ends those that are open. The computer may be given more. */
   drop(why: Error): void {
-    for (const stream of this.#open) stream.destroy(why);
+    for (const stream of this.#open.keys()) stream.destroy(why);
   }
 
   /** For a computer that is going. The first reason holds. */

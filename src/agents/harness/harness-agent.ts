@@ -6,11 +6,9 @@ import { HARNESSES, type HarnessSettings } from "../../harness/definitions.js";
 import { requireHarness } from "../../harness/installation.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { CommitCaller } from "../../sessions/commit-caller.js";
-import { runBuild } from "../../turn/environments/run.js";
+import { executeInSandbox } from "../../turn/execute.js";
 import { type HostAgent, runOnHost } from "../../turn/host-turn.js";
-import { runOperation } from "../../turn/operations.js";
 import type { HarnessSetup, SandboxedAgent } from "../../turn/sandboxed-agent.js";
-import { runTurn } from "../../turn/turn.js";
 import { agentOptionsSchema } from "../agent-options.js";
 import { Component, runnerOf } from "../component.js";
 import {
@@ -71,13 +69,7 @@ export abstract class HarnessAgent<Output = unknown> extends Component<Output, "
         inSandbox: () => this.#inSandbox(),
         contained: true,
         needs: dependenciesOf(sandbox.provider, checkpoints.store),
-        execute: async (attempt, output) => {
-          const [agent, { operation }] = [await this.#start(), attempt.claim.request];
-          if (operation?.kind === "prepare") return runBuild(attempt, agent);
-          return agent.computers.afterEdits(attempt, () =>
-            operation ? runOperation(attempt, agent, operation) : runTurn(attempt, agent, output),
-          );
-        },
+        execute: async (attempt, output) => executeInSandbox(attempt, await this.#start(), output),
         check: () => checkInfrastructure(runnerOf(this).db, uses, settings.kind),
         watch: async () => void (await Promise.all([this.#start(), watchInfrastructure(runnerOf(this).db, uses)])),
         tidy: async () => (await this.#inSandbox()).computers.tidy(),
