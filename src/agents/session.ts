@@ -3,7 +3,7 @@ import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
-import type { Run } from "../core/run.js";
+import type { Run, RunEvent } from "../core/run.js";
 import type { Session } from "../core/session.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
@@ -16,6 +16,7 @@ import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../ses
 import { textOf } from "../workspace/browse/names.js";
 import { TimeSlicer } from "../workspace/browse/pace.js";
 import { comparison, despiteMoves, snapshotAt, snapshotOf } from "../workspace/browse/snapshots.js";
+import { exec, execStream } from "./exec.js";
 import { ByteStream } from "./files/byte-stream.js";
 import { DiffView } from "./files/diff-view.js";
 import { FileStream } from "./files/file-stream.js";
@@ -26,6 +27,7 @@ import {
   type ArchiveOptions,
   type ByteRange,
   type DiffOptions,
+  type ExecOptions,
   type FileOptions,
   type ForkOptions,
   type ListOptions,
@@ -130,6 +132,30 @@ export class AgentSession {
     const parsed = optionsOf("upload", options);
     const userId = this.#userId ?? (await findSession((await this.#host.open()).db, this.id))?.userId;
     return uploadFiles(this.#host.runner(), this.id, parseFiles(files), { ...parsed, userId, wait: true });
+  }
+
+  /**
+   * Runs a shell line in the workspace and commits its changes, whatever its exit code. It is a run of the session, which
+   * it creates if need be, and resolves with that run whatever its status.
+   *
+   * @example
+   * const { exec } = await session.exec("npm test", { timeoutSeconds: 600 });
+   * console.log(exec?.exitCode, exec?.stdout);
+   */
+  exec(command: string, options?: ExecOptions): Promise<Run> {
+    return exec({ host: this.#host, sessionId: this.id, userId: this.#userId }, command, options);
+  }
+
+  /**
+   * The same, and yields the run's events. Leaving the loop early does not stop the command: `signal` does.
+   *
+   * @example
+   * for await (const event of session.execStream("npm test")) {
+   *   if (event.type === "ExecOutput") process[event.stream].write(event.output);
+   * }
+   */
+  execStream(command: string, options?: Omit<ExecOptions, "background">): AsyncGenerator<RunEvent> {
+    return execStream({ host: this.#host, sessionId: this.id, userId: this.#userId }, command, options);
   }
 
   /** A new session with the files, the conversation and the runs of this one up to a kept turn or a draft. No bytes are copied. */

@@ -188,18 +188,19 @@ export function requireCompleted<Ended extends Pick<Run, "status" | "error">>(ru
   return run;
 }
 
-/** Queues an operation as a run of the session. */
-export async function submitOperation(
+/** Checks an operation, and has `store` submit it as a run of the session. */
+export async function prepareOperation<Result>(
   runner: Runner,
   sessionId: string,
   { runId = randomUUID(), input, operation, sent = operation }: OperationRequest,
-  { wait, ...options }: OperationOptions,
-): Promise<Run> {
+  options: Omit<OperationOptions, "wait">,
+  store: (queue: Queue, submission: Submission) => Promise<Result>,
+): Promise<Result> {
   runner.requireSandbox(SUBJECTS[operation.kind]);
   const given = parse(runOptionsSchema, { ...options, sessionId }, "invalid_request", "The options");
   const { userId, idempotencyKey, signal, metadata } = given;
   refuseLarger("metadata", metadata);
-  const requireSession = !["upload", "service"].includes(operation.kind) || given.requireSession;
+  const requireSession = !["upload", "service", "exec"].includes(operation.kind) || given.requireSession;
   const request = { input, operation, metadata, idempotencyKey, trace: currentTrace() };
   const submission = withComponent(runner, {
     runId,
@@ -209,11 +210,35 @@ export async function submitOperation(
     request,
     sent: [sessionId, sent],
   });
-  const stored = await runner.db.callOrder.keep(sessionId, async () => {
+  return runner.db.callOrder.keep(sessionId, async () => {
     const queue = await runner.db.queue();
     signal?.throwIfAborted();
-    if (wait) return queue.start(submission, runner, signal);
-    return queue.submit({ ...submission, servedBy: submission.servedBy ?? runner.operationsServedBy });
+    return store(queue, submission);
   });
-  return "run" in stored ? stored.run : stored.finished;
+}
+
+/** Stores an operation for any worker to take, or finds the run that its key already stands for. */
+export function storeOperation(
+  runner: Runner,
+  sessionId: string,
+  request: OperationRequest,
+  options: Omit<OperationOptions, "wait">,
+): Promise<{ run: Run; created: boolean }> {
+  return prepareOperation(runner, sessionId, request, options, (queue, submission) =>
+    queue.submit({ ...submission, servedBy: submission.servedBy ?? runner.operationsServedBy }),
+  );
+}
+
+/** Queues an operation as a run of the session. */
+export async function submitOperation(
+  runner: Runner,
+  sessionId: string,
+  request: OperationRequest,
+  { wait, ...options }: OperationOptions,
+): Promise<Run> {
+  if (!wait) return (await storeOperation(runner, sessionId, request, options)).run;
+  const awaited = await prepareOperation(runner, sessionId, request, options, (queue, submission) =>
+    queue.start(submission, runner, options.signal),
+  );
+  return awaited.finished;
 }

@@ -2,7 +2,7 @@ import type { RunRef } from "../client/types.js";
 import type { RunChoices } from "../core/choices.js";
 import type { Approval, RunStatus } from "../core/run.js";
 import type { ServiceDefinition } from "../core/service.js";
-import type { PushOperation, SyncOperation } from "../core/workspace.js";
+import type { ExecOperation, PushOperation, SyncOperation } from "../core/workspace.js";
 import type { WireEnvironment } from "../wire/environments.js";
 import type { WireEvent } from "../wire/event-schemas.js";
 import type { WireRun } from "../wire/run.js";
@@ -74,6 +74,8 @@ export interface AgentClient {
   /** The same for a push or a sync. */
   git(sessionId: string, request: GitRequest, signal: AbortSignal): Promise<WireRun>;
   services(sessionId: string): ServicesHandle;
+  /** The events of a command's run. */
+  exec(sessionId: string, request: Omit<ExecOperation, "kind">, stop: TurnStop): AsyncIterable<WireEvent>;
   /** Resolves once the environment is ready. A failed build rejects, or is given as `failed`. The signal ends the wait. */
   prepare(source: BuildSource, onEvent: (event: WireEvent) => void, signal: AbortSignal): Promise<WireEnvironment>;
 }

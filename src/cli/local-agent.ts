@@ -152,6 +152,12 @@ export async function withLocalAgent<Result>(
           log: (name, options) => services.log(name, options),
         };
       },
+      exec: (sessionId, { command, ...options }, stop) =>
+        follow(
+          (signal) =>
+            agent.session(sessionId).execStream(command, { ...options, requireSession: flags.requireSession, signal }),
+          stop,
+        ),
       async prepare(source, onEvent, signal) {
         return wireEnvironment(
           await agent.prepare(source, { signal, onEvent: (event) => onEvent(wireEvent(event, agent)) }),

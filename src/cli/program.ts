@@ -9,6 +9,7 @@ import type { DatabaseFlags } from "./database.js";
 import type { AgentFlags } from "./default-agents.js";
 import type { DemoFlags } from "./demo.js";
 import { addEnvironmentCommands } from "./environments.js";
+import type { ExecFlags } from "./exec.js";
 import {
   portNumber,
   repeated,
@@ -151,6 +152,19 @@ export function program(): Command {
     .option("--if-version <version>", 'write only over this version of the file; or "absent", or "any"')
     .action(async (files: string[], flags: UploadFlags) =>
       exitWith(await (await import("./upload.js")).uploadCommand(files, flags)),
+    );
+
+  withAgent(withSandbox(cli.command("exec"), ["docker", "local"]))
+    .description("run a command in a session's computer, commit its changes, and exit with its code")
+    .argument("<session>", "its id; a new one begins a session")
+    .argument("<command...>", "after --, a program and its arguments, or one quoted shell line")
+    .option("--require-session", "fail if that session does not exist, rather than begin it")
+    .option("--cwd <folder>", "where in /workspace")
+    .option("--env <name=value>", "a variable, which is stored with the run; repeatable", repeated)
+    .option("--timeout <seconds>", "kill it after this long, and exit with 124", Number)
+    .option("--json", "print the finished run as one JSON object, in place of the output")
+    .action(async (session: string, command: string[], flags: ExecFlags) =>
+      exitWith(await (await import("./exec.js")).execCommand(session, command, flags)),
     );
 
   addSessionCommands(cli);

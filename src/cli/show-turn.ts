@@ -175,6 +175,7 @@ class TurnView {
         return true;
       case "CustomEvent":
         if (event.name === "ToolCallOutput") activity.callOutput(event.tool_call_id, event.output);
+        else if (event.name === "ExecOutput") this.#showOutput(event.stream, event.output);
         else if (event.name === "SubagentContent") activity.aside("text", event.parent_call_id, event.text);
         else if (event.name === "TodosUpdated") activity.todos(event.parent_call_id, event.todos);
         else return event.name === "UsageUpdated";
@@ -184,12 +185,22 @@ class TurnView {
     }
   }
 
+  /** Of a command that is retried or followed. */
+  #showOutput(stream: "stdout" | "stderr", output: string): void {
+    if (stream === "stderr") note(output.trimEnd());
+    else {
+      printPiece(output);
+      this.#midLine = !output.endsWith("\n");
+    }
+  }
+
   #showCompleted(event: Completed): ShownEnd {
     const { content, stop_reason } = event;
     // A plan that is rejected has been shown.
     if (!this.#text && content && stop_reason !== "plan_denied")
       print(typeof content === "string" ? content : JSON.stringify(content));
     for (const line of warningLines(event)) complain(line);
+    if (event.exec) note(`The command exited with ${event.exec.exit_code}.`);
     for (const line of [...fileLines(event), summary(event, performance.now() - this.#started)]) note(line);
     if (stop_reason) note(STOP_NOTES[stop_reason]);
     return { outcome: stop_reason ? STOPPED[stop_reason] : "COMPLETED", run: event };

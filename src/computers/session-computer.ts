@@ -60,6 +60,10 @@ export interface SessionComputer {
   hello: HelloCall;
   betweenRuns: BetweenRuns;
   streams: ComputerStreams;
+  /** What its services and terminals reach, once that has been opened: what ends it, and git's routes at the time. */
+  reach?: { stop: AbortController; routes: string | undefined };
+  /** The checkpoint of its latest turn. A turn that begins from that has no changes to be told of. */
+  lastTurnId?: string;
   /** Whether the present turn found it warm. */
   resumed: boolean;
   /** The session's base once it has been looked up, or null for none. A turn that touches an ignored file consults it. */

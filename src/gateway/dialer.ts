@@ -12,6 +12,9 @@ export interface EgressTurn {
   onRefused(refusal: EgressRefusal): void;
 }
 
+/** A computer's connections, each with whether it is an open one that needed nothing but the list. */
+export type Connections = Map<AbortController, boolean>;
+
 interface Dialed {
   socket: Socket;
   address: string;
@@ -44,12 +47,12 @@ export class ProxyError extends Error {
   }
 }
 
-/** Makes one turn's connections to the outside, and ends them with it. */
+/** Makes one turn's connections to the outside. Whoever has `connections` ends them. */
 export class Dialer {
   readonly #turn: EgressTurn;
   readonly #list: AllowList;
   readonly #outside: Outside;
-  readonly #connections = new Set<AbortController>();
+  readonly #connections: Connections;
   readonly #reported = new Set<string>();
   readonly #lookUps = new Map<string, Promise<string[]>>();
   #lastLookUp: Promise<unknown> = Promise.resolve();
@@ -58,28 +61,27 @@ export class Dialer {
   #nextCheck: Promise<void> | undefined;
   #closed = false;
 
-  constructor(turn: EgressTurn, outside: Outside) {
+  constructor(turn: EgressTurn, outside: Outside, connections: Connections) {
     this.#turn = turn;
+    this.#connections = connections;
     this.#list = new AllowList(turn.allow);
     this.#outside = outside;
-  }
-
-  get isBusy(): boolean {
-    return this.#connections.size > 0;
   }
 
   lists(to: Destination): boolean {
     return this.#list.has(to);
   }
 
-  /** Connects on behalf of `client`. The connection lasts no longer than the client's, and neither outlasts the turn. */
+  /** Connects on behalf of `client`. The connection lasts no longer than the client's. */
   async dial(to: Destination, client: Duplex): Promise<Socket> {
     if (!this.lists(to)) throw this.refuse(to, "not_listed");
     const stop = new AbortController();
     stop.signal.addEventListener("abort", () => client.destroy());
     client.once("close", () => stop.abort());
     if (client.destroyed) stop.abort();
-    return (await this.#dial(to, this.#list, stop)).socket;
+    const { socket } = await this.#dial(to, this.#list, stop);
+    if (!stop.signal.aborted) this.#connections.set(stop, true);
+    return socket;
   }
 
   /**
@@ -95,7 +97,7 @@ export class Dialer {
   async #dial(to: Destination, list: AllowList, stop: AbortController): Promise<Dialed> {
     if (this.#connections.size >= MAX_CONNECTIONS) throw this.refuse(to, "too_many_connections");
     const { signal } = stop;
-    this.#connections.add(stop);
+    this.#connections.set(stop, false);
     if (this.#closed) stop.abort();
     try {
       const { socket, address } = await this.#connect(to, list, signal);
@@ -126,11 +128,6 @@ export class Dialer {
 
   close(): void {
     this.#closed = true;
-    this.closeConnections();
-  }
-
-  closeConnections(): void {
-    for (const connection of this.#connections) connection.abort();
   }
 
   async #connect(to: Destination, list: AllowList, signal: AbortSignal): Promise<Dialed> {

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { canonicalHost } from "../core/egress.js";
 import { authorityOf, type Destination } from "./allow-list.js";
 import { peek } from "./client-hello.js";
-import { Dialer, type EgressTurn, ProxyError } from "./dialer.js";
+import { type Connections, Dialer, type EgressTurn, ProxyError } from "./dialer.js";
 import type { Outside } from "./outside.js";
 import { answerFor, endToEnd, failRequest, TUNNEL_OPEN, turnAway } from "./proxy-http.js";
 import { CertificateAuthority } from "./secrets/authority.js";
@@ -14,12 +14,26 @@ import { SecretProxy, type SecretsTurn } from "./secrets/secret-proxy.js";
 /** Takes a tunnel whose requests are to be read, like those that came without one. */
 export type ReadTunnel = (connection: Duplex, to: Destination) => void;
 
+export type EgressTerms = EgressTurn & { secrets?: SecretsTurn | undefined };
+
+interface Opened {
+  allow: readonly string[];
+  dialer: Dialer;
+  secrets: SecretProxy | undefined;
+}
+
+function close({ secrets, dialer }: Opened): void {
+  secrets?.close();
+  dialer.close();
+}
+
 /** One computer's HTTP proxy. It reaches only what a list or a secrets rule names, and only while something runs under those. */
 export class Egress {
   readonly #outside: Outside;
   readonly #read: ReadTunnel;
-  #dialer: Dialer | undefined;
-  #secrets: SecretProxy | undefined;
+  readonly #connections: Connections = new Map();
+  #during: Opened | undefined;
+  #standing: Opened | undefined;
   #authority: Promise<CertificateAuthority> | undefined;
   #isSuspended = false;
 
@@ -36,33 +50,44 @@ export class Egress {
 
   /** What answers for `to` just now, if a secrets rule names it. */
   secretsFor(to: Destination): SecretProxy | undefined {
-    return !this.#isSuspended && this.#secrets?.covers(to) ? this.#secrets : undefined;
+    const secrets = this.#current?.secrets;
+    return !this.#isSuspended && secrets?.covers(to) ? secrets : undefined;
   }
 
   /** Whether a connection to the outside is open or being opened. */
   get isBusy(): boolean {
-    return this.#dialer?.isBusy ?? false;
+    return this.#connections.size > 0;
   }
 
-  /** Opens the proxy while `work` runs. All its connections end with it. */
-  async during<Result>(turn: EgressTurn & { secrets?: SecretsTurn }, work: () => Promise<Result>): Promise<Result> {
-    const dialer = new Dialer(turn, this.#outside);
-    const secrets = turn.secrets && new SecretProxy(turn.secrets, dialer, this.#read);
-    [this.#dialer, this.#secrets] = [dialer, secrets];
+  /** Opens the proxy on these terms while `work` runs. Its connections end with it, unless {@link keepOpen} has them. */
+  async during<Result>(terms: EgressTerms, work: () => Promise<Result>): Promise<Result> {
+    const [before, opened] = [this.#current, this.#prepare(terms)];
+    this.#during = opened;
+    this.#changedFrom(before);
     try {
       return await work();
     } finally {
-      if (this.#dialer === dialer) [this.#dialer, this.#secrets] = [undefined, undefined];
-      secrets?.close();
-      dialer.close();
+      close(opened);
+      if (this.#during === opened) {
+        this.#during = undefined;
+        this.#changedFrom(opened);
+      }
     }
+  }
+
+  /** The terms that hold whenever none of {@link during} do, for services and terminals. */
+  keepOpen(terms: EgressTerms | undefined): void {
+    const before = this.#current;
+    if (this.#standing) close(this.#standing);
+    this.#standing = terms && this.#prepare(terms);
+    this.#changedFrom(before);
   }
 
   /** Closes every connection, and refuses new ones until {@link resume}. */
   suspend(): void {
     this.#isSuspended = true;
-    this.#secrets?.closeConnections();
-    this.#dialer?.closeConnections();
+    this.#current?.secrets?.closeConnections();
+    for (const connection of this.#connections.keys()) connection.abort();
   }
 
   resume(): void {
@@ -117,9 +142,27 @@ export class Egress {
     }
   }
 
+  get #current(): Opened | undefined {
+    return this.#during ?? this.#standing;
+  }
+
+  #prepare(terms: EgressTerms): Opened {
+    const dialer = new Dialer(terms, this.#outside, this.#connections);
+    return { allow: terms.allow, dialer, secrets: terms.secrets && new SecretProxy(terms.secrets, dialer, this.#read) };
+  }
+
+  /** Ends what was opened on earlier terms. Only a connection that the same list would allow again stays. */
+  #changedFrom(before: Opened | undefined): void {
+    const now = this.#current;
+    if (!before || before === now) return;
+    before.secrets?.closeConnections();
+    const isSameList = JSON.stringify(before.allow) === JSON.stringify(now?.allow);
+    for (const [connection, isListed] of this.#connections) if (!isListed || !isSameList) connection.abort();
+  }
+
   #open(): Dialer {
     if (this.#isSuspended) throw new ProxyError(503, "turnhold cannot reach its database just now. Try again.");
-    if (this.#dialer) return this.#dialer;
-    throw new ProxyError(403, "This sandbox has no network, except to what network.allow lists while a turn runs.");
+    if (this.#current) return this.#current.dialer;
+    throw new ProxyError(403, "This sandbox has no network, except to what network.allow lists.");
   }
 }

@@ -2,6 +2,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { Duplex } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { type Destination, destinationOf } from "./allow-list.js";
+import { COMMAND_RELAY_PATH, CommandRelay } from "./command-relay.js";
 import { ProxyError } from "./dialer.js";
 import { Egress } from "./egress.js";
 import { GIT_PATH, GitGateway, isForGit } from "./git/git-gateway.js";
@@ -16,6 +17,7 @@ const USAGE = "turnhold's proxy takes CONNECT host:port, or a request for an htt
 /** The host's end of a computer's gateway port: model calls go to the relay, and proxy requests to the proxy. */
 export class Gateway {
   readonly relay: Relay;
+  readonly commandRelay: CommandRelay;
   readonly egress: Egress;
   readonly git = new GitGateway();
   readonly #port: number;
@@ -29,6 +31,7 @@ export class Gateway {
   constructor(gatewayPort: number, outside: Outside = realOutside) {
     this.#port = gatewayPort;
     this.relay = new Relay(gatewayPort);
+    this.commandRelay = new CommandRelay(gatewayPort);
     this.egress = new Egress(outside, (connection, to) => this.#read(connection, to));
     // No timeouts: a frozen harness keeps its connection from one turn to the next.
     const options = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
@@ -66,11 +69,15 @@ export class Gateway {
     // What came by TLS must never go on without it, nor to another host.
     if (socket instanceof TLSSocket && !(secrets && isPath)) return void socket.destroy();
     if (to && secrets) return void secrets.answer(to, path, request, reply);
-    if (to ? this.#isOwn(to) : isPath)
-      return void (path.startsWith(GIT_PATH) ? this.git : this.relay).answer(path, request, reply);
+    if (to ? this.#isOwn(to) : isPath) return void this.#ownerOf(path).answer(path, request, reply);
     this.#spent.add(socket);
     if (to) void this.egress.forward(to, path, request, reply);
     else reply.writeHead(400, { connection: "close", "content-type": "text/plain" }).end(`${USAGE}\n`);
+  }
+
+  #ownerOf(path: string): GitGateway | CommandRelay | Relay {
+    if (path.startsWith(GIT_PATH)) return this.git;
+    return path.startsWith(`${COMMAND_RELAY_PATH}/`) ? this.commandRelay : this.relay;
   }
 
   #connect(request: IncomingMessage, client: Duplex, head: Buffer): void {

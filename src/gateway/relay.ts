@@ -59,16 +59,25 @@ interface OpenTurn extends Omit<RelayTurn, "budget"> {
   unauthorized: Map<string, TurnholdError>;
 }
 
-function refusal(why: string): TurnholdError {
+export function refusal(why: string): TurnholdError {
   return new TurnholdError("relay_refused", `The relay refused a request to the model: ${why}.`);
 }
 
 /** In the shape that both APIs give their errors. */
-function replyWith(reply: ServerResponse, status: number, { message }: TurnholdError): void {
+export function replyWith(reply: ServerResponse, status: number, { message }: TurnholdError): void {
   if (reply.headersSent || reply.destroyed) return;
   const type = status < 500 ? "invalid_request_error" : "api_error";
   reply.writeHead(status, { "content-type": "application/json" });
   reply.end(JSON.stringify({ type: "error", error: { type, message } }));
+}
+
+/** What stands for the key and the URL in a computer. `at` is the gateway's port, and the relay's path if it has one. */
+export function placeholderFor(
+  api: ModelApiName,
+  type: RelayTurn["secret"]["type"],
+  at: string,
+): { secret: RelayTurn["secret"]; baseUrl: string } {
+  return { secret: { type, value: PLACEHOLDERS[type] }, baseUrl: `http://127.0.0.1:${at}${APIS[api].prefix}` };
 }
 
 /** The body as it will be sent. It is written anew, so that the provider cannot read it otherwise than it was checked. */
@@ -122,10 +131,7 @@ export class Relay {
     const open: OpenTurn = { ...turn, baseUrl, requests, budget, retries, unauthorized: new Map() };
     this.#turn = open;
     try {
-      const result = await converse({
-        secret: { type: turn.secret.type, value: PLACEHOLDERS[turn.secret.type] },
-        baseUrl: `http://127.0.0.1:${this.#gatewayPort}${APIS[turn.api].prefix}`,
-      });
+      const result = await converse(placeholderFor(turn.api, turn.secret.type, `${this.#gatewayPort}`));
       // The guest may claim success all the same.
       if (open.ended) throw open.ended;
       if (open.declined) throw open.declined;

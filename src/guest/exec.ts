@@ -33,7 +33,7 @@ export function exitCodeOf({ exitCode, signalCode }: ChildProcess): number {
 export async function exec(
   call: ExecCall,
   signal: AbortSignal,
-  send: (message: { piece: string }) => Promise<void>,
+  send: (message: { piece: string; isError: boolean }) => Promise<void>,
 ): Promise<ExecReply> {
   const [program = "", ...args] = call.argv;
   const cwd = resolve(WORKSPACE_DIR, call.cwd ?? ".");
@@ -46,11 +46,14 @@ export async function exec(
     );
   });
   const closed = once(child, "close");
-  const stream = call.streams
-    ? new OutputStream(child.stdout, (piece) => send({ piece: piece.toString("base64") }))
-    : undefined;
-  const stdout = stream ? undefined : collect(child.stdout, call.maxOutputBytes);
-  const stderr = collect(child.stderr, call.maxOutputBytes);
+  const streamOf = (output: Readable, isError: boolean): OutputStream =>
+    new OutputStream(output, (piece) => send({ piece: piece.toString("base64"), isError }));
+  const streams = [
+    ...(call.streams ? [streamOf(child.stdout, false)] : []),
+    ...(call.streamsErrors ? [streamOf(child.stderr, true)] : []),
+  ];
+  const stdout = call.streams ? undefined : collect(child.stdout, call.maxOutputBytes);
+  const stderr = call.streamsErrors ? undefined : collect(child.stderr, call.maxOutputBytes);
   child.stdin.on("error", () => {}).end(Buffer.from(call.stdin, "base64"));
 
   let timedOut = false;
@@ -65,15 +68,15 @@ export async function exec(
   await once(child, "exit");
   clearTimeout(timer);
   signal.removeEventListener("abort", kill);
-  stream?.noteExit();
+  for (const stream of streams) stream.noteExit();
   await Promise.race([closed, sleep(LINGER_MS).then(() => setImmediate())]);
-  await stream?.end();
+  await Promise.all(streams.map((stream) => stream.end()));
 
   return {
     exitCode: exitCodeOf(child),
     stdout: stdout?.text() ?? "",
-    stderr: stderr.text(),
+    stderr: stderr?.text() ?? "",
     timedOut,
-    truncated: stdout?.truncated() || stderr.truncated(),
+    truncated: Boolean(stdout?.truncated() || stderr?.truncated()),
   };
 }

@@ -340,6 +340,8 @@ export class Worker {
     try {
       const executor = "resolve" in given ? await abortable(given.resolve(attempt), attempt.signal) : given;
       attempt.report.policy = executor.policy;
+      // Unlike a model, a command cannot be told that it may have had its effect already.
+      if (attempt.claim.request.operation?.kind === "exec") attempt.report.forgoRetries();
       if (takeover) throw leaseLost();
       attempt.signal.throwIfAborted();
       if (attempt.claim.interruptRequested && !attempt.savepoint) throw cancelled();

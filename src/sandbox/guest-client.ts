@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import type { z } from "zod";
 import { TurnholdError } from "../core/errors.js";
+import type { OutputName } from "../core/exec.js";
 import { firstLine } from "../core/first-line.js";
 import type { EmitTurnEvent } from "../core/turn.js";
 import type { HoldCall, HoldReply } from "../guest/protocol/messages.js";
@@ -62,19 +63,26 @@ export class GuestClient {
     return this.#ask("exec", call, execReplySchema, 3 * call.maxOutputBytes + MAX_SMALL_MESSAGE_BYTES, signal);
   }
 
-  /** Gives `onOutput` the command's standard output as it comes, as text. The reply has none of it. */
+  /** Gives `onOutput` the command's standard output as it comes, as text, and with `streamsErrors` its errors. */
   async execStreaming(
     call: ExecCall,
-    onOutput: (text: string) => Promise<void>,
+    onOutput: (text: string, stream: OutputName) => Promise<void>,
     signal: AbortSignal,
   ): Promise<ExecReply> {
     const reply = this.#stream.call("exec", [JSON.stringify({ ...call, streams: true })], signal);
-    const decoder = new StringDecoder();
+    const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
     let end: ExecReply | undefined;
     for await (const message of jsonLines(reply, streamedExecSchema, 2 * call.maxOutputBytes + MAX_EXEC_PIECE_BYTES)) {
       if (end) throw misbehaved("spoke after the end of a command");
-      if ("piece" in message) await onOutput(decoder.write(Buffer.from(message.piece, "base64")));
-      else end = message;
+      if ("piece" in message) {
+        const stream = message.isError ? "stderr" : "stdout";
+        await onOutput(decoders[stream].write(Buffer.from(message.piece, "base64")), stream);
+      } else end = message;
+    }
+    for (const stream of ["stdout", "stderr"] as const) {
+      // The output ended in the middle of a character.
+      const rest = decoders[stream].end();
+      if (rest) await onOutput(rest, stream);
     }
     if (!end) throw misbehaved("did not answer exec");
     return end;

@@ -1,12 +1,10 @@
 import type { Sql } from "../db/sql.js";
+import { sinceTurn } from "./since-turn.js";
 
 const MAX_RUNS = 20;
 
 const SINCE_TURN = `
-WITH RECURSIVE since AS (
-  SELECT *, 0 AS distance FROM commits WHERE id = $2 AND session_id = $1
-  UNION ALL SELECT commits.*, distance + 1 FROM commits JOIN since ON commits.id = since.from_id AND since.kind <> 'turn'
-)
+WITH ${sinceTurn()}
 SELECT run_id AS "runId", kind FROM since WHERE kind IN ('push', 'sync') ORDER BY distance LIMIT ${MAX_RUNS}`;
 
 /** The latest pushes and syncs that lie between a checkpoint and the last turn that led to it, the oldest first. */

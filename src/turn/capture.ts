@@ -109,6 +109,7 @@ export async function commitCapture(turn: SandboxTurn, captured: Captured): Prom
   const { isWarm } = await commit(attempt, { result: { ...answer, ...changes.files, metadata } }, writes);
   computer.checkpoint = staged.checkpoint;
   computer.declared = undefined;
+  if (kind === "turn") computer.lastTurnId = staged.id;
   if (base) computer.base = undefined;
   return isWarm ? warm : undefined;
 }

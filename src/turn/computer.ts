@@ -57,5 +57,8 @@ export async function rollBack(
 
 /** An upload runs none, unless it is the run that has to set the session up. */
 function runsCommands({ request, workspace, checkpointId }: Claim): boolean {
-  return !request.operation || (checkpointId === null && Boolean((request.workspace ?? workspace)?.setup));
+  const { kind = "turn" } = request.operation ?? {};
+  return (
+    kind === "turn" || kind === "exec" || (checkpointId === null && Boolean((request.workspace ?? workspace)?.setup))
+  );
 }

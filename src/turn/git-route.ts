@@ -3,13 +3,14 @@ import { warn } from "../core/errors.js";
 import type { RepositoryAccess } from "../core/git.js";
 import { repositoryAddress } from "../core/repository-url.js";
 import { type Destination, destinationOf } from "../gateway/allow-list.js";
+import type { GitTurn } from "../gateway/git/git-gateway.js";
 import type { PushPolicy } from "../gateway/git/push-guard.js";
 import type { RemoteRoute } from "../guest/protocol/remotes.js";
 import { hostGitEnvironment } from "../workspace/sources/git.js";
 import { type EgressPhase, egressEnv, waysTo } from "./egress.js";
 import { uploadLfsObjects } from "./lfs-push.js";
 import { repositoryAccess } from "./repository-access.js";
-import type { SandboxTurn } from "./sandboxed-agent.js";
+import type { ReachScope } from "./sandboxed-agent.js";
 
 export interface GitReach {
   /** `rule`: the refs that `workspaces.allowPush` allows. `{ ref }`: that whole ref alone. */
@@ -17,17 +18,17 @@ export interface GitReach {
   /** Whose commands run, which may have credentials of their own. Left out for turnhold's, which always use the host. */
   phase?: EgressPhase;
   /** Awaited before a push leaves the host. It has to check the fence, which is all that the default does. */
-  beforePush?(): Promise<void>;
+  beforePush?: (() => Promise<void>) | undefined;
   /** For the command that uploads a push's LFS objects, which runs `git` in the workspace while the ref is open. */
   lfsEnv?: Record<string, string>;
 }
 
 /** Whether the agent's own `git push` could be allowed in this turn. */
-export function mayPush(turn: SandboxTurn): boolean {
+export function mayPush(turn: ReachScope): boolean {
   return Boolean(turn.agent.allowPush && !turn.attempt.isPlanning && repositoryAccess(turn));
 }
 
-function refusalFor({ attempt, agent }: SandboxTurn, url: string, { push }: GitReach): PushPolicy["refusal"] {
+function refusalFor({ attempt, agent }: ReachScope, url: string, { push }: GitReach): PushPolicy["refusal"] {
   const { allowPush } = agent;
   if (push === "none") return `turnhold allows no push ${attempt.isPlanning ? "while planning" : "in this step"}`;
   if (push !== "rule")
@@ -54,6 +55,12 @@ function serverOf(url: string): Destination | undefined {
   );
 }
 
+/** Whether the network or the egress list leads to a repository's server. */
+export function isOpenTo(turn: ReachScope, url: string): boolean {
+  const server = serverOf(url);
+  return server !== undefined && waysTo(turn, "turn", server).isOpen;
+}
+
 /** The origin of the session's repository, if that takes a token and the host has none. */
 async function originWithoutToken(access: RepositoryAccess, signal: AbortSignal): Promise<string | undefined> {
   const { transport, origin } = repositoryAddress(access.url);
@@ -66,7 +73,7 @@ async function originWithoutToken(access: RepositoryAccess, signal: AbortSignal)
 }
 
 async function routesFor(
-  turn: SandboxTurn,
+  turn: ReachScope,
   access: RepositoryAccess,
   urls: string[],
   { phase }: GitReach,
@@ -88,7 +95,7 @@ async function routesFor(
   }));
 }
 
-async function route(turn: SandboxTurn, routes: RemoteRoute[]): Promise<void> {
+async function route(turn: ReachScope, routes: RemoteRoute[]): Promise<void> {
   const { attempt, computer } = turn;
   const noProxy = (egressEnv(turn, "turn") ?? egressEnv(turn, "setup"))?.no_proxy;
   const told = JSON.stringify([routes, noProxy]);
@@ -100,18 +107,14 @@ async function route(turn: SandboxTurn, routes: RemoteRoute[]): Promise<void> {
 }
 
 /**
- * Lets git in the computer reach the session's repository and its submodules while `work` runs. It can be nested. The
+ * Routes git in the computer to the session's repository and its submodules, and gives the terms of that way. The
  * submodules are those on the claim's workspace, to which only turnhold's own steps add, and never those in the agent's
  * `.gitmodules`: it must not get a repository by calling it a submodule.
  */
-export async function withGit<Result>(
-  turn: SandboxTurn,
-  reach: GitReach,
-  work: () => Promise<Result>,
-): Promise<Result> {
-  const { attempt, computer } = turn;
+export async function prepareGit(turn: ReachScope, reach: GitReach): Promise<GitTurn | undefined> {
+  const { attempt } = turn;
   const access = repositoryAccess(turn);
-  if (!access) return work();
+  if (!access) return undefined;
   const submodules = attempt.claim.workspace?.submodules ?? [];
   await route(turn, await routesFor(turn, access, [...new Set([access.url, ...submodules])], reach));
   const push: PushPolicy = {
@@ -120,5 +123,11 @@ export async function withGit<Result>(
     beforeUpdates: (updates, signal) => uploadLfsObjects(turn, { url: access.url, updates }, reach.lfsEnv, signal),
     onRefused: (refusal) => void attempt.report.announce({ type: "PushRefused", ...refusal }),
   };
-  return computer.gateway.git.during({ access, submodules, hostEnv: hostGitEnvironment(), push }, work);
+  return { access, submodules, hostEnv: hostGitEnvironment(), push };
+}
+
+/** Opens that way while `work` runs. It can be nested. */
+export async function withGit<Result>(turn: ReachScope, reach: GitReach, work: () => Promise<Result>): Promise<Result> {
+  const git = await prepareGit(turn, reach);
+  return git ? turn.computer.gateway.git.during(git, work) : work();
 }

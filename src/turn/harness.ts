@@ -7,6 +7,7 @@ import { HARNESSES, type HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess, TurnHost, TurnRequest } from "../harness/turn.js";
 import { cancelled } from "../queue/lease.js";
 import { stageSteer } from "./attachments.js";
+import { changesNote } from "./changes-note.js";
 import { egressEnv, reachableHosts, withEgress } from "./egress.js";
 import { warnOfEviction } from "./eviction.js";
 import { syncNote } from "./git/note.js";
@@ -102,8 +103,13 @@ async function interruptibly({ attempt, computer }: SandboxTurn, work: () => Pro
   }
 }
 
-async function notesFor({ attempt, outside }: SavingTurn, approvals: ToolApprovals): Promise<string | undefined> {
-  const notes = [await syncNote(attempt), resumeNote(attempt, outside.earlier, await approvals.unusedAnswer())];
+async function notesFor(turn: SavingTurn, approvals: ToolApprovals): Promise<string | undefined> {
+  const { attempt, outside } = turn;
+  const notes = [
+    await syncNote(attempt),
+    await changesNote(turn),
+    resumeNote(attempt, outside.earlier, await approvals.unusedAnswer()),
+  ];
   return notes.filter(Boolean).join("\n") || undefined;
 }
 

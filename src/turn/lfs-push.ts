@@ -2,7 +2,7 @@ import { GUEST_PROGRAM } from "../core/layout.js";
 import { ProxyError } from "../gateway/dialer.js";
 import type { LfsPushCall } from "../guest/protocol/remotes.js";
 import { INTERPRETER } from "../sandbox/programs.js";
-import type { SandboxTurn } from "./sandboxed-agent.js";
+import type { ReachScope } from "./sandboxed-agent.js";
 
 const TIMEOUT_MS = 3_600_000;
 const MAX_OUTPUT_BYTES = 600;
@@ -12,7 +12,7 @@ const MAX_OUTPUT_BYTES = 600;
  * since hooks can be off and are the repository's own.
  */
 export async function uploadLfsObjects(
-  { computer }: SandboxTurn,
+  { computer }: ReachScope,
   push: LfsPushCall,
   env: Record<string, string> | undefined,
   signal: AbortSignal,

@@ -11,6 +11,7 @@ import { checkUpload } from "../workspace/sources/upload.js";
 import { commit } from "./commit.js";
 import { markIfNetworked } from "./computer.js";
 import { runInComputer } from "./computer-run.js";
+import { runExec } from "./exec.js";
 import { runGit } from "./git/run.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { runServiceChange } from "./service-run.js";
@@ -27,6 +28,7 @@ export async function runOperation(attempt: Attempt, agent: SandboxedAgent, oper
     return keepDraft(attempt, checkpoints, operation.runId, agent.announce).catch(unstarted);
   if (operation.kind === "service") return runServiceChange(attempt, agent, operation);
   if (operation.kind === "push" || operation.kind === "sync") return runGit(attempt, agent, operation);
+  if (operation.kind === "exec") return runExec(attempt, agent, operation);
   if (operation.kind !== "upload") throw new TurnholdError("internal_error", `A ${operation.kind} cannot be run.`);
   // Before the computer if the session has its files, so that a conflict does not cost it its warm one.
   const hasFiles = attempt.claim.checkpointId !== null;

@@ -3,7 +3,7 @@ import { warn } from "../core/errors.js";
 import type { RepositoryAccess } from "../core/git.js";
 import { secretOfGitToken } from "../core/git-token.js";
 import { refusalOfTransport, repositoryAddress } from "../core/repository-url.js";
-import type { SandboxTurn } from "./sandboxed-agent.js";
+import type { ReachScope } from "./sandboxed-agent.js";
 
 /** The operator's functions, for one run. */
 interface Rules {
@@ -61,7 +61,7 @@ export function accessTo(own: string, rules: Rules): RepositoryAccess {
 export function repositoryAccess({
   attempt,
   agent,
-}: Pick<SandboxTurn, "attempt" | "agent">): RepositoryAccess | undefined {
+}: Pick<ReachScope, "attempt" | "agent">): RepositoryAccess | undefined {
   const { request, workspace } = attempt.claim;
   const origin = (request.workspace ?? workspace)?.origin;
   if (origin?.type !== "repository") return undefined;

@@ -10,6 +10,7 @@ import type { RelayTurn } from "../gateway/relay.js";
 import type { HarnessSettings } from "../harness/definitions.js";
 import type { ModelAccess } from "../harness/turn.js";
 import type { Attempt } from "../queue/attempt.js";
+import type { Claim } from "../queue/claim.js";
 import type { Executor } from "../queue/executor.js";
 import type { Queue } from "../queue/queue.js";
 import type { Provider } from "../sandbox/provider.js";
@@ -51,6 +52,8 @@ export interface SandboxedAgent {
   allowRepository: ((url: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
   allowPush: ((url: string, ref: string, context: RunContext) => boolean | Promise<boolean>) | undefined;
   secrets: readonly SecretRule[];
+  /** What services, terminals and commands have of a turn's reach. */
+  outsideTurns: Record<"relay" | "secrets" | "push", boolean>;
   /** Those that every session has. */
   services: ServiceDefinitions;
   /** Its model may start and stop services. */
@@ -72,6 +75,15 @@ export interface SandboxTurn {
   computer: SessionComputer;
   /** What a new session's computer was restored from, if that is not yet what the session asks for. */
   adopted?: AdoptedEnvironment | undefined;
+}
+
+/** What opening a way out of a computer needs. Between runs, something else stands for the attempt. */
+export interface ReachScope extends Pick<SandboxTurn, "agent" | "computer"> {
+  attempt: Pick<Attempt, "context" | "signal" | "isPlanning"> & {
+    claim: Pick<Claim, "workspace"> & { request: Pick<Claim["request"], "workspace"> };
+    report: Pick<Attempt["report"], "announce" | "warn">;
+    lease: Pick<Attempt["lease"], "confirm">;
+  };
 }
 
 export interface AdoptedEnvironment {

@@ -15,6 +15,7 @@ import { repositoryEntries } from "../workspace/sources/repository.js";
 import { uploadEntries } from "../workspace/sources/upload.js";
 import { captureBase } from "./base.js";
 import { capture } from "./capture.js";
+import { renewCommandReach } from "./command-reach.js";
 import { openComputer } from "./computer.js";
 import { checkOut } from "./git/checkout.js";
 import { repositoryAccess } from "./repository-access.js";
@@ -28,6 +29,7 @@ import { workspaceRoom } from "./workspace-room.js";
 /** Makes a run's computer ready for work: it has the session's files, and runs its services. */
 export async function prepareWorkspace(turn: SandboxTurn): Promise<void> {
   await beginSession(turn);
+  await renewCommandReach(turn);
   await startServices(turn, turn.attempt.signal);
   openComputer(turn);
 }

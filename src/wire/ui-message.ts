@@ -103,6 +103,7 @@ export type ChatChunk =
   | ModelRetryPart
   /** The SDK gives it to `onData`, and keeps it out of the message. */
   | { type: "data-progress"; data: WorkspaceProgress; transient: true }
+  | { type: "data-exec-output"; data: { stream: "stdout" | "stderr"; output: string }; transient: true }
   | { type: "message-metadata"; messageMetadata: ChatMetadata }
   | { type: "finish"; finishReason: "stop" | "tool-calls" | "other" }
   | { type: "abort"; reason: string }

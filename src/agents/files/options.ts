@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { execFields } from "../../core/exec.js";
 import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";
 import { refSchema } from "../inputs/workspace-option.js";
@@ -88,6 +89,19 @@ export interface SyncOptions extends SessionRunOptions {
   metadata?: Record<string, unknown> | undefined;
 }
 
+export interface ExecOptions extends UploadOptions {
+  /** The folder to run in, from /workspace, which is the default. */
+  cwd?: string | undefined;
+  /** More variables. They are stored with the run, so give no secret. */
+  env?: Record<string, string> | undefined;
+  /** Kills the command after this long, and commits what it has changed. Default: only the run's own time limit. */
+  timeoutSeconds?: number | undefined;
+  /** What the agent's functions find in their context. */
+  metadata?: Record<string, unknown> | undefined;
+  /** Resolves as soon as the run is stored. The agent's `resume` follows it. */
+  background?: boolean | undefined;
+}
+
 const signal = z.instanceof(AbortSignal).optional();
 const at = z.string().default("latest");
 const range = { offset: z.int().min(0).default(0), length: z.int().min(0).optional() };
@@ -108,6 +122,11 @@ const commitMessage = z
   .max(65_536)
   .regex(/^[^\0]*$/, "must not hold a NUL")
   .regex(/\S/, "must not be empty");
+
+const execRun = gitRun.extend({
+  ...z.object(execFields).omit({ command: true }).partial().shape,
+  requireSession: z.boolean().optional(),
+});
 
 /** @internal */
 const SCHEMAS = {
@@ -143,6 +162,8 @@ const SCHEMAS = {
   keep: queued,
   push: gitRun.extend({ branch, message: commitMessage.optional() }),
   sync: gitRun.extend({ ref: refSchema.optional(), keepConflicts: z.boolean().optional() }),
+  exec: execRun.extend({ background: z.boolean().optional() }),
+  execStream: execRun,
   upload: queued.extend({ requireSession: z.boolean().optional() }),
 };
 

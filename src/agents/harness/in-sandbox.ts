@@ -38,6 +38,7 @@ export function sandboxedAgent(
     store?.location,
     tools.specs,
     hosts,
+    common.outsideTurns,
     common.services,
   ];
   const computers = new ComputerPool(maintenance, {
@@ -70,6 +71,7 @@ export function sandboxedAgent(
     allowRepository: workspaces.allowRepository,
     allowPush: workspaces.allowPush,
     secrets: common.secrets,
+    outsideTurns: common.outsideTurns,
     services: common.services,
     hasServiceTools: common.serviceTools && !ownsServiceTool && definition.mayStartServices(settings),
     async modelAccess(context) {

@@ -86,6 +86,15 @@ export interface HarnessAgentOptions<Output = unknown> extends ExternalAgentOpti
   services?: Readonly<Record<string, ServiceDefinition>>;
   /** Sandbox only. Gives the model tools to start and stop services, unless its use of the shell is limited. Default true. */
   serviceTools?: boolean;
+  /** Sandbox only. What services, terminals and `exec` have outside a turn, besides the egress list. Default: none. */
+  outsideTurns?: {
+    /** The model, through a placeholder key in their environment. `maxTokens` bounds it from one run to the next. */
+    relay?: boolean;
+    /** The `secrets` rules of a turn, and `git fetch` with `workspaces.gitToken`. */
+    secrets?: boolean;
+    /** `git push` to the refs of `workspaces.allowPush`, and `git fetch`. */
+    push?: boolean;
+  };
   /** Sandbox only. Called on the host after each commit: at least once, and in order within a session. */
   onCommitted?: OnCommitted;
   /** Sandbox only. How long services and terminals run on after a run or their last use, before they are frozen. Default 60. */
@@ -121,6 +130,8 @@ function perRun<Value>(value: z.ZodType<Value>, error?: string): z.ZodType<PerRu
 
 const positive = z.int().positive().optional();
 
+const off = z.boolean().default(false);
+
 const sandboxOnly = z.object({
   credentials: z.enum(["relay", "direct"]).default("relay"),
   relay: z
@@ -143,6 +154,7 @@ const sandboxOnly = z.object({
     })
     .prefault({}),
   secrets: secretRulesSchema,
+  outsideTurns: z.strictObject({ relay: off, secrets: off, push: off }).prefault({}),
   services: serviceDefinitionsSchema.default({}),
   serviceTools: z.boolean().default(true),
   onCommitted: functionSchema<OnCommitted>().optional(),
@@ -247,6 +259,8 @@ export function parseHarnessOptions<Settings extends z.ZodObject, Native extends
       const remedy = "Use a Docker or local sandbox with network: { allow }, or a host tool for what needs the secret.";
       refuse(subject, `secrets are added by the proxy, which a sandbox that has a network does not use. ${remedy}`);
     }
+    if (common.outsideTurns.push && !common.workspaces.allowPush)
+      refuse(subject, "outsideTurns.push allows the refs of workspaces.allowPush, and there is no such rule. Add one.");
     if (common.workspaces.setupNetwork && common.sandbox.provider.hasNetwork) {
       refuse(subject, "workspaces.setupNetwork cannot hold in a sandbox that has a network. Remove one of the two.");
     }

@@ -160,6 +160,11 @@ export async function remoteAgent(
       },
       log: (name, options) => client.services.log(sessionId, name, options),
     }),
+    async *exec(sessionId, { timeoutSeconds: timeout_seconds, ...fields }, stop) {
+      const agent_id = flags.requireSession ? undefined : id;
+      const run = await client.sessions.exec(sessionId, { ...fields, timeout_seconds, agent_id });
+      yield* follow(run, stop);
+    },
     prepare: (workspace, onEvent, signal) => agent.prepare({ workspace }, { onEvent, signal }).catch(explainRule),
   };
 }

@@ -52,11 +52,20 @@ const GIT_PROXY_AUTHORIZATION = `Basic ${btoa(GIT_PROXY_USER)}`;
 export const isForGit = ({ headers }: IncomingMessage): boolean =>
   headers["proxy-authorization"] === GIT_PROXY_AUTHORIZATION;
 
-/** One computer's way to its session's repository. It is open only while a run has opened it. */
+const CLOSED =
+  "turnhold lets git reach the repository only while a turn is under way, unless the agent's outsideTurns has secrets or push.";
+
+function opened(turn: GitTurn, ended: AbortSignal): OpenTurn {
+  const guard = new PushGuard(turn.access.url, turn.push, ended);
+  return { repositories: new Repositories(turn), guard, lfsOffers: new LfsOffers() };
+}
+
+/** One computer's way to its session's repository. It is open only while a run has opened it, or it is kept open. */
 export class GitGateway {
   /** What the computer's git was last told, so that a warm computer is not told again. */
   routes: string | undefined;
   #turn: OpenTurn | undefined;
+  #standing: { turn: OpenTurn; ended: AbortController } | undefined;
   #isSuspended = false;
   #tunnels: GitTunnels | undefined;
   readonly #requests = new Map<AbortController, GitRoute>();
@@ -70,8 +79,9 @@ export class GitGateway {
   async during<Result>(turn: GitTurn, work: () => Promise<Result>): Promise<Result> {
     const ended = new AbortController();
     const outer = this.#turn;
-    const guard = new PushGuard(turn.access.url, turn.push, ended.signal);
-    this.#turn = { repositories: new Repositories(turn), guard, lfsOffers: new LfsOffers() };
+    // What was begun on the standing terms may be more than these allow.
+    if (!outer) this.#endRequests();
+    this.#turn = opened(turn, ended.signal);
     try {
       return await work();
     } finally {
@@ -79,6 +89,14 @@ export class GitGateway {
       ended.abort();
       this.#endRequests();
     }
+  }
+
+  /** The terms that hold whenever none of {@link during} do, for services and terminals. */
+  keepOpen(turn: GitTurn | undefined): void {
+    const ended = new AbortController();
+    this.#standing?.ended.abort();
+    this.#standing = turn && { turn: opened(turn, ended.signal), ended };
+    if (!this.#turn) this.#endRequests();
   }
 
   /** Has {@link tunnel} speak TLS from now on. Resolves with the hash of its key. */
@@ -142,8 +160,9 @@ export class GitGateway {
 
   #open(): OpenTurn {
     if (this.#isSuspended) throw new ProxyError(503, "turnhold cannot reach its database just now. Try again.");
-    if (!this.#turn) throw new ProxyError(403, "turnhold lets git reach the repository only while a run is under way.");
-    if (this.#requests.size < MAX_REQUESTS) return this.#turn;
+    const turn = this.#turn ?? this.#standing?.turn;
+    if (!turn) throw new ProxyError(403, CLOSED);
+    if (this.#requests.size < MAX_REQUESTS) return turn;
     throw new ProxyError(503, `turnhold passes on ${MAX_REQUESTS} git requests at once. Try again with fewer jobs.`);
   }
 }

@@ -99,6 +99,8 @@ export interface ExecCall {
   maxOutputBytes: number;
   /** Standard output is sent as it comes, in pieces ahead of the reply, and is not limited. */
   streams?: boolean;
+  /** So is standard error. */
+  streamsErrors?: boolean;
 }
 
 export const execReplySchema = z.object({
@@ -109,7 +111,10 @@ export const execReplySchema = z.object({
   truncated: z.boolean(),
 });
 export type ExecReply = z.infer<typeof execReplySchema>;
-export const streamedExecSchema = z.union([z.object({ piece: z.string() }), execReplySchema]);
+export const streamedExecSchema = z.union([
+  z.object({ piece: z.string(), isError: z.boolean().optional() }),
+  execReplySchema,
+]);
 
 export interface CaptureCall {
   /** Self-contained and valid input for `restore`. Otherwise only what is new since the base, which then moves. */

@@ -20,6 +20,7 @@ import { runRoutes } from "./runs/runs.js";
 import { limitsRoute } from "./runs/submit.js";
 import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
+import { execRoute } from "./sessions/exec.js";
 import { gitRoutes } from "./sessions/git.js";
 import { serviceRoutes } from "./sessions/services.js";
 import { sessionRoutes } from "./sessions/sessions.js";
@@ -38,6 +39,7 @@ export function routeTable(context: RouteContext): Route[] {
     sessionEventsRoute(context),
     attachmentRoute(),
     ...sessionChangeRoutes(context),
+    execRoute(context),
     ...discoveryRoutes(context),
     ...componentRoutes(context),
     ...queueRoutes(context),

@@ -1,6 +1,8 @@
 import { submitRetry } from "../../../agents/retry.js";
+import { readRunOutline } from "../../../queue/records.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { retryFormSchema } from "../../../wire/run-requests.js";
+import { requireScope } from "../../access/caller.js";
 import { jsonAnswer, type Route, route } from "../../http/route.js";
 import { answerWithRun } from "./answer.js";
 import { submittedFrames } from "./frames.js";
@@ -18,7 +20,8 @@ export function retryRoute(target: RunTarget): Route {
       summary: "Go on from a failed or cancelled run",
       description:
         "Queues a new run with the same message and attachments. It goes on from the draft, or from the start if " +
-        "there is none. A run has one retry, so asking again gives the same new run.",
+        "there is none. A run has one retry, so asking again gives the same new run. To retry a command, or a " +
+        "change of a service, also takes the scope sessions:exec.",
       access: target.access("run"),
       body: retryFormSchema,
       form: true,
@@ -39,6 +42,8 @@ export function retryRoute(target: RunTarget): Route {
     async (call) => {
       const { body } = call;
       const failed = await target.head(call, call.caller.sessionId ?? body.session_id);
+      const kind = (await readRunOutline(call.sql, failed.runId))?.kind;
+      if (kind === "exec" || kind === "service") requireScope(call.caller, "sessions", "exec", failed.sessionId);
       refuseUnsupported(body, retryFormSchema);
       const runner = await target.reopen(call, failed, "only they can retry it. An admin can requeue its job.");
       const { run, created } = await submitRetry(runner, failed.runId, { maxTokens: body.max_tokens });

@@ -81,6 +81,12 @@ export class ChunkWriter {
         const { stage, message, fraction } = event;
         return yield { type: "data-progress", data: { stage, message, fraction }, transient: true };
       }
+      case "ExecOutput":
+        return yield {
+          type: "data-exec-output",
+          data: { stream: event.stream, output: event.output },
+          transient: true,
+        };
       case "RunPaused":
         yield* this.#endText();
         for (const call of event.tools) yield* this.#ask(call);
