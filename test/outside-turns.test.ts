@@ -171,6 +171,18 @@ describeLocal("git outside a turn", () => {
     expect(git(dir, ["branch", "--format=%(refname:short)"])).toBe("bot/a\nbot/b\ntrunk");
   });
 
+  test("a service cannot use the way that a sync has", ALL_ONLY, async () => {
+    const { betweenRuns, session, requests } = await onRepository({});
+    const route = "$(git ls-remote --get-url origin)/info/refs?service=git-upload-pack";
+    await betweenRuns(
+      `(while :; do curl -s -o /dev/null -w '%{http_code}\\n' "${route}"; done > /tmp/codes) >&- 2>&- &`,
+    );
+    const before = requests.length;
+    completed(await session.sync());
+    expect(requests.length).toBeGreaterThan(before);
+    await eventually(async () => expect(await betweenRuns("sort -u /tmp/codes")).toBe("403"));
+  });
+
   test("fetches from a listed host as anybody could", ALL_ONLY, async () => {
     const tokens = [];
     const intercept = ({ headers }) => void tokens.push(headers.authorization);

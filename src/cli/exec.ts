@@ -4,7 +4,7 @@ import type { AgentClient, AgentClientFlags } from "./agent-client.js";
 import { withAgentClient } from "./choose-agent.js";
 import { EXIT_CANCELLED, interruptible } from "./interrupt.js";
 import { shellLine } from "./shell-line.js";
-import { complain, note, printJson } from "./terminal.js";
+import { complain, note, printable, printJson } from "./terminal.js";
 
 export interface ExecFlags extends AgentClientFlags {
   cwd?: string;
@@ -26,6 +26,11 @@ function variablesIn(pairs: string[] | undefined): Record<string, string> | unde
   return pairs && Object.fromEntries(pairs.map(entryOf));
 }
 
+/** Waits for a slow reader. A pipe gets the text as it is, since it may be data. */
+function write(to: NodeJS.WriteStream, text: string): Promise<unknown> {
+  return new Promise((resolve) => to.write(to.isTTY ? printable(text) : text, resolve));
+}
+
 async function show(event: WireEvent): Promise<void> {
   if (event.event === "RunError") return complain(`${event.error_type}: ${event.content}`);
   if (event.event === "RunCancelled") return note("Cancelled. The session is as it was before the command.");
@@ -36,7 +41,7 @@ async function show(event: WireEvent): Promise<void> {
     if (event.stop_reason) note("Interrupted. The command's changes so far are kept.");
   }
   if (event.event !== "CustomEvent") return;
-  if (event.name === "ExecOutput") await new Promise((resolve) => process[event.stream].write(event.output, resolve));
+  if (event.name === "ExecOutput") await write(process[event.stream], event.output);
   else if (event.name === "WorkspaceProgress") note(event.message);
   else if (event.name === "EgressRefused") note(`Not let out to ${event.host}:${event.port} (${event.reason}).`);
   else if (event.name === "RunRetried") note(`${event.reason} The command was rolled back, and starts again.`);

@@ -76,11 +76,14 @@ export async function runGit(
   const guard = new HoldGuard(turn);
   try {
     await prepareWorkspace(turn);
+    // Services and terminals share git's user, and so would have its way to the repository, with the operator's token.
+    await turn.computer.guest.awake({ awake: false }, attempt.signal);
     const outcome = await attempt
       .step(operation.kind, () =>
         withGit(turn, { push: "none" }, async () => work(await openRepository(turn, identity))),
       )
       .catch((error: unknown) => (error instanceof GitRefusal ? error : Promise.reject(error)));
+    await turn.computer.guest.awake({ awake: true }, attempt.signal);
     const warm = await (outcome instanceof GitRefusal
       ? refuse(turn, outcome)
       : complete(turn, operation.kind, outcome));
