@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { completed, eventually, gate, HARNESSES } from "./support/agents.js";
-import { withService } from "./support/awake.js";
+import { completed, eventually, gate, HARNESSES, KEY, modelUrl } from "./support/agents.js";
+import { WEB, withService } from "./support/awake.js";
+import { startUserScript } from "./support/processes.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "./support/sandboxes.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
@@ -84,6 +85,17 @@ describeLocal("an awake computer", () => {
     await other.get("/write/note");
     await other.db.close();
     expect(await session.read("note").text()).toBe("note");
+  });
+
+  test("commits its edits when a script ends without closing anything", ALL_ONLY, async () => {
+    const rig = await start();
+    const agent = { id: "coder", apiKey: KEY, baseUrl: modelUrl("claude", rig.model), services: { web: WEB } };
+    const script = startUserScript("claude", "local", rig, { message: "hello", linger: true, agent });
+    await script.printed(/RunCompleted/);
+    await rig.get("/write/note");
+    script.child.stdin.end();
+    expect(await script.exited).toMatchObject({ code: 0, stderr: "" });
+    expect([await rig.session.read("note").text(), await rig.computers()]).toEqual(["note", []]);
   });
 
   test("is restored once for requests that reach two replicas at the same time", ALL_ONLY, async () => {

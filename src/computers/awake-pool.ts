@@ -1,5 +1,5 @@
 import { CallOrder } from "../core/call-order.js";
-import { hasCode, type TurnholdError, warn } from "../core/errors.js";
+import { hasCode } from "../core/errors.js";
 import { Periodic } from "../core/periodic.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { Database } from "../db/database.js";
@@ -8,7 +8,6 @@ import {
   awakeLeaseSeconds,
   countAwake,
   lockLane,
-  markAsleep,
   markAwake,
   renewAwake,
   requireRoomOf,
@@ -16,8 +15,8 @@ import {
 } from "./awake-records.js";
 import { lastNeededAt } from "./awake-timing.js";
 import { ENDINGS } from "./endings.js";
-import type { WarmTerms } from "./records.js";
-import { freeze, type SessionComputer, WAKE_TIMEOUT_MS } from "./session-computer.js";
+import { type SessionComputer, WAKE_TIMEOUT_MS } from "./session-computer.js";
+import { Sleep, type SleepSurroundings } from "./sleep.js";
 
 const TICK_MS = 200;
 const RENEW_SECONDS = 10;
@@ -25,12 +24,9 @@ const RENEW_SECONDS = 10;
 const YIELDS_AFTER_MS = 5000;
 
 /** Where a computer comes from before it is awake, and goes to afterwards. */
-export interface AwakeSurroundings {
+export interface AwakeSurroundings extends Omit<SleepSurroundings, "take"> {
   frozen(sessionId: string): SessionComputer | undefined;
   takeFrozen(sessionId: string): SessionComputer | undefined;
-  keepFrozen(computer: SessionComputer, terms: WarmTerms): void;
-  /** Never rejects. */
-  destroy(computer: SessionComputer, why: TurnholdError): Promise<void>;
   inBackground(work: Promise<unknown>): void;
 }
 
@@ -41,6 +37,7 @@ export class AwakePool {
   readonly #db: Database;
   readonly #settings: QueueSettings;
   readonly #around: AwakeSurroundings;
+  readonly #sleep: Sleep;
   readonly #computers = new Map<string, AwakeComputer>();
   /** Wakes and restores that have been admitted, and are not yet among the computers. */
   #arriving = 0;
@@ -52,6 +49,7 @@ export class AwakePool {
     this.#db = db;
     this.#settings = settings;
     this.#around = around;
+    this.#sleep = new Sleep(db, { ...around, take: (sessionId) => this.take(sessionId) });
     db.subscribe((notice) => this.#computers.size > 0 && this.#hear(notice));
   }
 
@@ -156,7 +154,7 @@ export class AwakePool {
   /** Lets go of a computer whose stream has closed. */
   forget(computer: SessionComputer): void {
     const awake = this.#computers.get(computer.sessionId);
-    if (awake?.computer === computer) this.#later(awake, () => this.#remove(awake, ENDINGS.lost()));
+    if (awake?.computer === computer) this.#later(awake, () => this.#sleep.remove(awake, ENDINGS.lost()));
   }
 
   /** Commits every computer's edits, and removes it. None wakes from now on. */
@@ -168,7 +166,7 @@ export class AwakePool {
 
   readonly #leaveAll = async (): Promise<void> => {
     const leave = (awake: AwakeComputer): Promise<void> =>
-      this.#inTurn(awake, () => this.#sleep(awake, { ending: ENDINGS.stopping(), isLastTry: true }));
+      this.#inTurn(awake, () => this.#sleep.begin(awake, { ending: ENDINGS.stopping(), isLastTry: true }));
     await Promise.all([...this.#computers.values()].map(leave));
   };
 
@@ -204,57 +202,11 @@ export class AwakePool {
     for (const awake of this.#computers.values()) {
       if (busy.has(awake.computer.sessionId) || !awake.due) continue;
       this.#later(awake, async () => {
-        if (awake.due === "save") await awake.save().catch((error: unknown) => this.#failed(awake, error));
-        else if (awake.due && !(await awake.isWorking().catch(() => false)) && awake.due) await this.#sleep(awake);
+        if (awake.due === "save") await awake.save().catch((error: unknown) => this.#sleep.failed(awake, error));
+        else if (awake.due && !(await awake.isWorking().catch(() => false)) && awake.due)
+          await this.#sleep.begin(awake);
       });
     }
-  }
-
-  /** Stops it, commits its edits, and freezes it. With an `ending` it is removed instead. Never rejects. */
-  async #sleep(awake: AwakeComputer, how: { ending?: TurnholdError; isLastTry?: boolean } = {}): Promise<void> {
-    const { computer } = awake;
-    try {
-      await awake.setStopped(true);
-      await awake.save();
-    } catch (error) {
-      return this.#failed(awake, error, how.isLastTry || (how.ending && hasCode(error, "checkpoint_too_large")));
-    }
-    const { awakeSeconds, warm } = computer.betweenRuns;
-    // From its last real use, or heartbeats would keep it warm for ever.
-    const asleepFor = (performance.now() - lastNeededAt(computer.streams, awake.busyAt)) / 1000 - awakeSeconds;
-    const seconds = warm.maxWarmComputers === 0 ? 0 : warm.warmSeconds - Math.max(0, asleepFor);
-    const terms = { computerId: computer.handle.id, seconds, memoryBytes: awake.memoryBytes };
-    if (how.ending || seconds <= 0) return this.#remove(awake, how.ending ?? ENDINGS.idle());
-    await this.take(computer.sessionId);
-    const mark = (): Promise<boolean> =>
-      this.#db.transaction(async (tx) => {
-        await lockLane(tx, computer.sessionId);
-        return markAsleep(tx, { ...terms, checkpointId: computer.checkpoint?.id });
-      });
-    if ((await freeze(computer)) && (await mark().catch(() => false))) this.#around.keepFrozen(computer, terms);
-    else await this.#around.destroy(computer, ENDINGS.idle());
-  }
-
-  /** The computer stays awake with its edits, for another try, for as long as there is any hope. */
-  async #failed(awake: AwakeComputer, error: unknown, isLastTry = false): Promise<void> {
-    if (hasCode(error, "computer_lost", "out_of_memory")) return this.#remove(awake, ENDINGS.lost());
-    if (hasCode(error, "session_moved_on", "session_not_found")) return this.#remove(awake, ENDINGS.outdated());
-    const staysAwake = !isLastTry && !awake.hasFailedTooLong && !hasCode(error, "guest_misbehaved");
-    if (
-      staysAwake &&
-      (await awake.setStopped(false).then(
-        () => true,
-        () => false,
-      ))
-    )
-      return;
-    warn(`Could not commit the edits of session ${awake.computer.sessionId}`, error);
-    await this.#remove(awake, ENDINGS.unsaved(error));
-  }
-
-  async #remove({ computer }: AwakeComputer, why: TurnholdError): Promise<void> {
-    await this.take(computer.sessionId);
-    await this.#around.destroy(computer, why);
   }
 
   /** False if there was none that has been quiet for long enough. */
@@ -264,7 +216,7 @@ export class AwakePool {
       .filter(({ computer }) => userId === undefined || computer.userId === userId)
       .filter((awake) => !awake.isReserved && !awake.computer.isStopped && performance.now() - usedAt(awake) >= quietMs)
       .sort((a, b) => usedAt(a) - usedAt(b));
-    if (oldest) await this.#inTurn(oldest, async () => (oldest.isReserved ? undefined : this.#sleep(oldest)));
+    if (oldest) await this.#inTurn(oldest, async () => (oldest.isReserved ? undefined : this.#sleep.begin(oldest)));
     return oldest !== undefined;
   }
 
@@ -276,7 +228,7 @@ export class AwakePool {
       const { handle, savepointOf, sessionId } = awake.computer;
       if (savepointOf === subject) this.#renewal?.soon();
       if (handle.id === subject && !this.order.busy.includes(sessionId))
-        this.#later(awake, () => this.#sleep(awake, { ending: ENDINGS.moved() }));
+        this.#later(awake, () => this.#sleep.begin(awake, { ending: ENDINGS.moved() }));
     }
   }
 
@@ -298,9 +250,9 @@ export class AwakePool {
       this.#later(awake, async () => {
         // An edit that was being committed explains the difference.
         if (awake.isReserved || awake.computer.checkpoint?.id !== heldId) return;
-        if (!points.has(id)) return this.#remove(awake, ENDINGS.outdated());
+        if (!points.has(id)) return this.#sleep.remove(awake, ENDINGS.outdated());
         const ending = awake.computer.savepointOf ? ENDINGS.withdrawn() : ENDINGS.moved();
-        await this.#sleep(awake, { ending, isLastTry: true });
+        await this.#sleep.begin(awake, { ending, isLastTry: true });
       });
     }
   }

@@ -10,9 +10,13 @@ const FIRST_WAIT_MS = 10;
 const LONGEST_WAIT_MS = 250;
 
 /** Commits the edits of the computer with this id, and keeps it for the run. False if the run cannot have it. */
-export type Reserve = (computerId: string | null) => Promise<boolean>;
+export type KeepForRun = (computerId: string | null) => Promise<boolean>;
 
-async function isReserved(attempt: Attempt, reserve: Reserve | undefined, computerId: string | null): Promise<boolean> {
+async function isReserved(
+  attempt: Attempt,
+  reserve: KeepForRun | undefined,
+  computerId: string | null,
+): Promise<boolean> {
   try {
     return (await reserve?.(computerId)) ?? false;
   } catch (error) {
@@ -44,7 +48,7 @@ export async function untilGivenUp(
  * Has the edits of the session's awake computer committed, and brings the claim up to date. A computer that
  * is not reserved is given up by its owner. No other can wake meanwhile, since the attempt has the lane.
  */
-export async function collectEdits(attempt: Attempt, reserve?: Reserve): Promise<void> {
+export async function collectEdits(attempt: Attempt, reserve?: KeepForRun): Promise<void> {
   const { db, claim, signal } = attempt;
   if (!claim.hasEdits) return;
   await attempt.step("edits", async () => {

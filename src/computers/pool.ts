@@ -9,7 +9,7 @@ import { type Dependency, HandedBack, type OutageStage } from "../queue/dependen
 import { progressTo } from "../queue/workspace-progress.js";
 import { GUEST_TIMEOUT_MS, tell } from "./awake-computer.js";
 import type { Whereabouts } from "./awake-records.js";
-import { collectEdits, type Reserve, untilGivenUp } from "./collect-edits.js";
+import { collectEdits, type KeepForRun, untilGivenUp } from "./collect-edits.js";
 import { dependenciesOf } from "./dependencies.js";
 import { ENDINGS } from "./endings.js";
 import type { Maintenance } from "./maintenance.js";
@@ -58,7 +58,8 @@ export class ComputerPool {
   async afterEdits(attempt: Attempt, goesOn: boolean, run: () => Promise<void>): Promise<void> {
     const { awake } = this.#maintenance;
     const { sessionId } = attempt.claim;
-    const reserve: Reserve = (id) => awake.reserve(sessionId, (it) => goesOn && it.handle.id === id && this.#suits(it));
+    const reserve: KeepForRun = (id) =>
+      awake.reserve(sessionId, (it) => goesOn && it.handle.id === id && this.#suits(it));
     try {
       await collectEdits(attempt, reserve).catch((error: unknown) => this.handBack(attempt, "unstarted", error));
       await run();
