@@ -34,11 +34,11 @@ interface WireRun {
 /** `turnhold serve` in a process of its own, so that its memory holds nothing of the benchmark's or the model's. */
 export class Server {
   readonly process: ChildProcess;
-  readonly #url: string;
+  readonly url: string;
 
   private constructor(child: ChildProcess, url: string) {
     this.process = child;
-    this.#url = url;
+    this.url = url;
   }
 
   /** Resolves once it says that it is ready. */
@@ -101,7 +101,7 @@ export class Server {
   /** Not fetch, whose own work would take more of the two cores than the server's does. */
   async #call(path: string, form?: Record<string, string>): Promise<IncomingMessage> {
     const headers = { "content-type": "application/x-www-form-urlencoded" };
-    const sent = request(this.#url + path, { agent: false, ...(form && { method: "POST", headers }) });
+    const sent = request(this.url + path, { agent: false, ...(form && { method: "POST", headers }) });
     const [response] = await once(sent.end(form && String(new URLSearchParams(form))), "response");
     if (response.statusCode === 200) return response;
     throw new Error(`${path} answered ${response.statusCode}: ${JSON.stringify(await json(response))}`);

@@ -37,6 +37,7 @@ export type { PushResult, SyncResult } from "./core/git.js";
 export type { GitIdentity } from "./core/git-identity.js";
 export type { ChangedFile, OutputFile, SessionCheckpoint } from "./core/history.js";
 export type { PeerOptions } from "./core/peer-settings.js";
+export type { Preview } from "./core/preview.js";
 export type { Question, QuestionAnswers } from "./core/questions.js";
 export type { QueueOptions } from "./core/queue-settings.js";
 export type {

@@ -21,14 +21,14 @@ test("no WeakMap at the top of a module does the wiring", () => {
 });
 
 const OWNERS = {
-  db: "turnhold",
+  db: "turnhold servers",
   queue:
     "runs lanes events journal tool_calls outside_calls steers attachments uploads upload_pieces known_dependencies",
-  sessions: "sessions session_counts history commits commit_calls draft_edits environments",
+  sessions: "sessions session_counts history commits commit_calls draft_edits environments previews",
   checkpoint: "checkpoints checkpoint_segments outputs output_segments packs pack_bytes pack_reviews segments",
   computers: "computers peers",
   compose: "components component_versions",
-  server: "servers signing_key",
+  server: "signing_key",
 };
 /** Where one statement has to span two owners, to be atomic or to save a turn a round trip. */
 const JOINS = {

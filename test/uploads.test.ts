@@ -68,7 +68,7 @@ test("a user whose unfinished uploads pass 4 GiB is refused another, and no othe
 test.each(["leaves", "goes silent"])("a client that %s in mid-upload leaves no bytes and no run", async (how) => {
   const { agent, db } = await withScriptedGuest();
   const server = new AgentServer({ db, agents: [agent], logger: false });
-  const listener = new HttpListener((sent) => server.fetch(sent), undefined, how === "leaves" ? undefined : 1000);
+  const listener = new HttpListener((sent) => server.fetch(sent), { stallMs: how === "leaves" ? undefined : 1000 });
   onTestFinished(() => listener.close(0).then(() => server.close()));
   await server.start();
   const port = await listener.listen("127.0.0.1", 0);

@@ -3,7 +3,9 @@ import type { Checkpoints } from "../checkpoint/checkpoints.js";
 import { TurnholdError } from "../core/errors.js";
 import type { ChangedFile, OutputFile, SessionCheckpoint } from "../core/history.js";
 import { idSchema } from "../core/ids.js";
+import type { Preview } from "../core/preview.js";
 import type { Run, RunEvent } from "../core/run.js";
+import { serviceNameSchema } from "../core/service.js";
 import type { Session } from "../core/session.js";
 import type { Database } from "../db/database.js";
 import type { Sql } from "../db/sql.js";
@@ -11,6 +13,7 @@ import { isKeyUsed } from "../queue/submit.js";
 import { discardDraft, requireCurrentDraft } from "../sessions/drafts.js";
 import { copyLineage, lockParent } from "../sessions/fork.js";
 import { findOutput, listOutputs } from "../sessions/outputs.js";
+import { createPreview, revokePreviews } from "../sessions/previews.js";
 import { createSession, findSession } from "../sessions/records.js";
 import { findMove, listCheckpoints, notKept, resolveRecoveryPoint } from "../sessions/timeline.js";
 import { textOf } from "../workspace/browse/names.js";
@@ -32,6 +35,7 @@ import {
   type ForkOptions,
   type ListOptions,
   optionsOf,
+  type PreviewOptions,
   type PushOptions,
   type SearchOptions,
   type SessionRunOptions,
@@ -41,6 +45,7 @@ import {
 } from "./files/options.js";
 import { holdErrors } from "./inputs/bytes.js";
 import { type FileUpload, parseFiles, uploadFiles } from "./inputs/upload.js";
+import { findPreviewBase, requireServiceWithPort } from "./previews.js";
 import { SessionServices } from "./services.js";
 import { submitOperation } from "./submission.js";
 
@@ -261,6 +266,37 @@ export class AgentSession {
     const operation = { kind: "sync", ref, keepConflicts: keepConflicts || undefined } as const;
     const request = { input: `Sync with ${ref ?? "upstream"}`, operation };
     return submitOperation(runner, this.id, request, { ...parsed, userId: session.userId, wait });
+  }
+
+  /**
+   * A URL that leads to a service, through an `AgentServer` that runs on this database. Whoever has it can use the
+   * service until it expires.
+   *
+   * @example
+   * const { url, expiresAt } = await session.previewUrl("web");
+   */
+  previewUrl(service: string, options?: PreviewOptions): Promise<Preview> {
+    return this.previewUnder(undefined, service, options);
+  }
+
+  /** @internal `origin` is what the token goes in front of. Default: that of a running server. */
+  async previewUnder(origin: string | undefined, name: string, options: PreviewOptions | undefined): Promise<Preview> {
+    const service = textArgument("The service's name", name, serviceNameSchema);
+    const { expiresInSeconds: seconds, renew } = optionsOf("previewUrl", options);
+    const { db, session } = await this.#open();
+    requireServiceWithPort(await this.services.list(), service);
+    const base = origin ?? (await findPreviewBase(db, session.componentId));
+    return createPreview(db, session, { service, seconds, base, renew });
+  }
+
+  /** Ends a preview, and what is open through it on any replica. */
+  async revokePreview(previewId: string): Promise<void> {
+    await revokePreviews((await this.#open()).db, this.id, textArgument("previewId", previewId));
+  }
+
+  /** The same for all of the session's. */
+  async revokePreviews(): Promise<void> {
+    await revokePreviews((await this.#open()).db, this.id);
   }
 
   /** Deletes a run's draft. A `retry` of that run then begins from the start. */

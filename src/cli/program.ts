@@ -11,6 +11,7 @@ import type { DemoFlags } from "./demo.js";
 import { addEnvironmentCommands } from "./environments.js";
 import type { ExecFlags } from "./exec.js";
 import {
+  fromOne,
   portNumber,
   repeated,
   servedModels,
@@ -27,6 +28,7 @@ import {
   words,
 } from "./flags.js";
 import { holdHeapWhileLoading } from "./heap.js";
+import type { PreviewFlags } from "./preview.js";
 import type { RetryFlags } from "./retry.js";
 import type { ServeFlags } from "./serve.js";
 import { addServiceCommands } from "./services.js";
@@ -61,6 +63,7 @@ export function program(): Command {
       servedModels,
     )
     .option("--allow-repo <prefix>", "lets callers start sessions from git URLs below this one; repeatable", repeated)
+    .option("--preview-domain <domain>", "previews are served at <token>.<domain> (default: localhost)")
     .option("--allow-unauthenticated", "serve off loopback with no authentication, behind a proxy that has its own")
     .action(async (config: string | undefined, flags: ServeFlags) => {
       holdHeapWhileLoading();
@@ -165,6 +168,17 @@ export function program(): Command {
     .option("--json", "print the finished run as one JSON object, in place of the output")
     .action(async (session: string, command: string[], flags: ExecFlags) =>
       exitWith(await (await import("./exec.js")).execCommand(session, command, flags)),
+    );
+
+  withUrl(withDatabase(cli.command("preview")))
+    .description("print a URL that leads to a session's service, through a running server")
+    .argument("<session>")
+    .argument("[service]", "default: the only one with a port")
+    .option("--expires <seconds>", "how long the URL works (default: 3600)", fromOne)
+    .option("--json", "print one JSON object, with the preview's id and expiry")
+    .addOption(new Option("--revoke", "end all of the session's previews instead").conflicts(["expires", "json"]))
+    .action(async (session: string, service: string | undefined, flags: PreviewFlags) =>
+      (await import("./preview.js")).previewCommand(session, service, flags),
     );
 
   addSessionCommands(cli);

@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { TurnholdError } from "../core/errors.js";
+import { parse } from "../core/parse.js";
+import { previewDomainSchema } from "../core/preview-domain.js";
 import { AgentServer, type ListenOptions } from "../server/agent-server.js";
 import { needsAuthentication, resolveHost } from "../server/listen-address.js";
 import { loadConfig } from "./config.js";
@@ -12,7 +14,8 @@ import { agentFlagsIn } from "./running-server.js";
 import { shellLine } from "./shell-line.js";
 import { note, print } from "./terminal.js";
 
-export type ServeFlags = Omit<AgentFlags, "model"> & ListenOptions & { host: string; model?: ServedModel[] };
+export type ServeFlags = Omit<AgentFlags, "model"> &
+  ListenOptions & { host: string; model?: ServedModel[]; previewDomain?: string };
 
 function curlLine(server: AgentServer, url: string): string {
   const [first] = server.service.catalog.defined;
@@ -42,7 +45,7 @@ async function serveUntilStopped(server: AgentServer, { port, host, allowUnauthe
 }
 
 async function serveConfig(path: string, flags: ServeFlags): Promise<void> {
-  const unusable = [...LOCAL_FLAGS, "allowRepo"].filter((name) => name in flags);
+  const unusable = [...LOCAL_FLAGS, "allowRepo", "previewDomain"].filter((name) => name in flags);
   if (unusable.length > 0) {
     const names = unusable.map(flagOf).join(", ");
     const message = `${names} cannot apply to a config, which makes its own database and agents. Set that in ${path}.`;
@@ -66,9 +69,15 @@ export async function serveCommand(config: string | undefined, flags: ServeFlags
   const { loopback } = await resolveHost(flags.host);
   // `listen` would refuse too, but only after minutes spent on building an image.
   if (!loopback && !flags.allowUnauthenticated && !process.env.OS_SECURITY_KEY) throw needsAuthentication(flags.host);
+  const previewDomain = parse(
+    previewDomainSchema.optional(),
+    flags.previewDomain,
+    "invalid_settings",
+    "--preview-domain",
+  );
   await withDatabase(flags, (db) =>
     withAllAgents(db, { ...flags, mayScript: loopback }, (agents, sandbox) => {
-      const server = new AgentServer({ db, agents });
+      const server = new AgentServer({ db, agents, previewDomain });
       const resolved = { network: "none", ...flags, sandbox: sandbox?.provider.kind ?? "none" };
       server.service.command = { flags: agentFlagsIn(resolved), defaultAgent: defaultKind() };
       return serveUntilStopped(server, flags);

@@ -8,6 +8,7 @@ import type { Registry } from "../compose/stored/registry.js";
 import { StoredSource } from "../compose/stored/source.js";
 import { TurnholdError } from "../core/errors.js";
 import { parse } from "../core/parse.js";
+import { type PreviewDomain, previewDomainOf } from "../core/preview-domain.js";
 import type { QueueOptions } from "../core/queue-settings.js";
 import { asksForSocket, needsAuthentication, originOf, resolveHost } from "./listen-address.js";
 import type { Replica } from "./ops/replica.js";
@@ -19,6 +20,7 @@ import {
   type HttpSettings,
   type Logger,
 } from "./options.js";
+import { isForPreview, refuseSharedCookies } from "./previews/hosts.js";
 
 /**
  * @example
@@ -81,6 +83,7 @@ export class AgentServer implements AsyncDisposable {
   /** @internal */
   readonly service: Service;
   readonly #http: HttpSettings;
+  readonly #previewDomain: PreviewDomain;
   readonly #logger: Logger | false | undefined;
   #replica: Promise<Replica> | undefined;
   #closing: Promise<void> | undefined;
@@ -93,6 +96,12 @@ export class AgentServer implements AsyncDisposable {
       http.securityKey ??= parse(securityKey, process.env.OS_SECURITY_KEY, "invalid_settings", "OS_SECURITY_KEY");
     }
     this.#http = parse(appOptionsSchema.strict(), http, "invalid_settings", "AgentServer");
+    const { previewDomain, allowedHosts, allowedOrigins = [] } = this.#http;
+    this.#previewDomain = previewDomainOf(previewDomain);
+    refuseSharedCookies(this.#previewDomain, [
+      ...allowedHosts,
+      ...allowedOrigins.map((origin) => origin.replace(/^.*\/\//, "")),
+    ]);
     const sources = registry === undefined ? [] : [new StoredSource(registry)];
     this.service = new Service({ db, agents, teams, workflows, sources, queue });
   }
@@ -108,6 +117,15 @@ export class AgentServer implements AsyncDisposable {
   readonly fetch = async (request: Request): Promise<Response> => (await this.#load()).answer(request);
 
   /**
+   * Whether a request is for a preview's host. An app that mounts the server passes all of those to it, whatever their
+   * path, and before any route of its own: a preview's page could read what the app answers there.
+   *
+   * @example
+   * app.use((context, next) => (server.isPreview(context.req.raw) ? server.fetch(context.req.raw) : next()));
+   */
+  readonly isPreview = (request: Request | IncomingMessage): boolean => isForPreview(request, this.#previewDomain);
+
+  /**
    * Takes the handshake of the WebSocket `/workflows/ws` from a Node server that mounts `fetch`. For any other upgrade
    * it does nothing, and returns false.
    *
@@ -115,7 +133,7 @@ export class AgentServer implements AsyncDisposable {
    * httpServer.on("upgrade", (request, socket, head) => server.upgrade(request, socket, head) || socket.destroy());
    */
   readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): boolean => {
-    if (!asksForSocket(request, this.#http.basePath)) return false;
+    if (!this.isPreview(request) && !asksForSocket(request, this.#http.basePath)) return false;
     // Node has taken its own listener off, so a reset from the client would end the process.
     socket.on("error", () => {});
     this.#load()
@@ -138,6 +156,7 @@ export class AgentServer implements AsyncDisposable {
   /** Starts, on a port of its own. `url` includes `basePath`. */
   async listen(options: ListenOptions = {}): Promise<{ url: string; port: number }> {
     const { host, port, allowUnauthenticated } = parse(listenSchema, options, "invalid_settings", "listen");
+    refuseSharedCookies(this.#previewDomain, [host]);
     const { ip, loopback } = await resolveHost(host);
     if (!loopback && this.authMode === "none" && !allowUnauthenticated) throw needsAuthentication(host);
     this.#refuseIfClosed();

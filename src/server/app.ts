@@ -78,14 +78,15 @@ export function createApp(options: AppOptions): Hono & { context: RouteContext }
   async function answer(request: Request, pattern: string, work: () => Promise<Response>): Promise<Response> {
     const started = performance.now();
     let response: Response;
+    // A signed URL is its own credential, and is meant for an <img> on the product's pages.
+    const embeddable = pattern.startsWith(`${OUTPUTS_ROUTE}/`);
     try {
-      // A signed URL is its own credential, and is meant for an <img> on the product's pages.
-      response = browsers.screen(request, pattern.startsWith(`${OUTPUTS_ROUTE}/`)) ?? (await work());
+      response = browsers.screen(request, embeddable) ?? (await work());
     } catch (error) {
       const { status, body, headers } = toReportedError(error, onError);
       response = json(body, status, headers);
     }
-    browsers.addHeaders(request, response.headers);
+    browsers.addHeaders(request, response.headers, embeddable);
     onRequest({ method: request.method, route: pattern, status: response.status, ms: performance.now() - started });
     return response;
   }

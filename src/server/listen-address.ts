@@ -36,11 +36,21 @@ export function originOf(ip: string, port: number): string {
   return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
 }
 
+export const asksForWebSocket = ({ headers }: Pick<IncomingMessage, "headers">): boolean =>
+  headers.upgrade?.toLowerCase() === "websocket";
+
 /** Apart from the sockets themselves, so that asking loads nothing. */
 export function asksForSocket(
   { headers, url = "" }: Pick<IncomingMessage, "headers" | "url">,
   basePath: string,
 ): boolean {
   const path = url.split("?")[0]?.replace(/\/$/, "");
-  return headers.upgrade?.toLowerCase() === "websocket" && path === `${basePath}/workflows/ws`;
+  return asksForWebSocket({ headers }) && path === `${basePath}/workflows/ws`;
 }
+
+export const hostOf = (request: Request): string =>
+  (request.headers.get("host") ?? new URL(request.url).host).toLowerCase();
+
+/** Whether the client spoke HTTPS, to this server or to a proxy in front. */
+export const isSecure = ({ url, headers }: Request): boolean =>
+  url.startsWith("https:") || /^https\b/.test(headers.get("x-forwarded-proto") ?? "");

@@ -42,6 +42,18 @@ export interface Upgrades {
   take(incoming: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
+/** Requests that are answered on Node's own objects, with no Request made for them. */
+export interface Bypass {
+  wants(incoming: IncomingMessage): boolean;
+  take(incoming: IncomingMessage, outgoing: ServerResponse): void;
+}
+
+export interface ListenerOptions {
+  upgrades?: Upgrades;
+  bypass?: Bypass;
+  stallMs?: number;
+}
+
 /**
  * Once a server listens for upgrades, Node hands it every request with that header, such as those of Java's client,
  * which offers h2c. It decides by this property, so here the others stay ordinary requests.
@@ -65,12 +77,13 @@ export class HttpListener {
   readonly #server: Server;
   #closing = false;
 
-  constructor(handle: (request: Request) => Promise<Response>, upgrades?: Upgrades, stallMs = STALL_MS) {
-    const serve = getRequestListener(
+  constructor(
+    handle: (request: Request) => Promise<Response>,
+    { upgrades, bypass, stallMs = STALL_MS }: ListenerOptions = {},
+  ) {
+    const adapt = getRequestListener(
       async (request, bindings) => {
         const { incoming, outgoing } = bindings as HttpBindings;
-        outgoing.once("close", () => this.#closing && this.#server.closeIdleConnections());
-        if (!incoming.complete) outgoing.setTimeout(stallMs, () => incoming.complete || incoming.destroy());
         const response = await handle(request);
         if (!incoming.complete) discardBody(incoming, outgoing, response);
         return response;
@@ -78,6 +91,12 @@ export class HttpListener {
       // The adapter would replace the application's global Request and Response, and cut an upload after 500 ms.
       { overrideGlobalObjects: false, autoCleanupIncoming: false },
     );
+    const serve = (incoming: IncomingMessage, outgoing: ServerResponse): void => {
+      outgoing.once("close", () => this.#closing && this.#server.closeIdleConnections());
+      if (!incoming.complete) outgoing.setTimeout(stallMs, () => incoming.complete || incoming.destroy());
+      if (bypass?.wants(incoming)) bypass.take(incoming, outgoing);
+      else void adapt(incoming, outgoing);
+    };
     const messages = upgrades ? messagesUpgradedOnly(upgrades.wants) : IncomingMessage;
     const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: HEADERS_MS, requestTimeout: 0 };
     this.#server = createServer({ ...timeouts, IncomingMessage: messages }, serve);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { idSchema } from "../core/ids.js";
 import { functionSchema } from "../core/parse.js";
+import { previewDomainSchema } from "../core/preview-domain.js";
 import { type JwtOptions, jwtSchema } from "./access/jwt-options.js";
 
 /**
@@ -65,6 +66,16 @@ export interface HttpOptions {
   socketAuthSeconds?: number;
   /** The most WebSockets that this replica keeps open. A tenth of them may be yet to authenticate. Default 10,000. */
   maxSockets?: number;
+  /**
+   * A preview's origin is `<token>.<previewDomain>`. Its pages are untrusted, so it must not share a registered domain
+   * with the API. With no scheme, that and the port are those by which the caller reached the API. Default `"localhost"`.
+   */
+  previewDomain?: string;
+  /**
+   * The most requests and WebSockets that this replica has open to services. One user gets half and one session an
+   * eighth, and more wait. Each can hold 1 MiB for a slow viewer. Default 1,024.
+   */
+  maxPreviewConnections?: number;
 }
 
 /**
@@ -129,6 +140,8 @@ export const appOptionsSchema = z.object({
   outputUrlSeconds: z.int().min(1).max(604_800).default(3600),
   socketAuthSeconds: z.number().positive().max(3600).default(10),
   maxSockets: z.int32().positive().default(10_000),
+  previewDomain: previewDomainSchema.optional(),
+  maxPreviewConnections: z.int32().min(8).default(1024),
 });
 
 export type HttpSettings = z.output<typeof appOptionsSchema>;

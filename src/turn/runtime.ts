@@ -6,6 +6,7 @@ import { Queue } from "../queue/queue.js";
 import { mergeSessionCounts } from "../sessions/counts.js";
 import { expireDrafts } from "../sessions/drafts.js";
 import { expireEnvironments } from "../sessions/environments.js";
+import { expirePreviews } from "../sessions/previews.js";
 
 const MERGE_COUNTS_SECONDS = 30;
 const EXPIRE_SECONDS = 60;
@@ -22,7 +23,8 @@ export class Runtime {
     const merging = new Periodic("merge the counts of sessions", MERGE_COUNTS_SECONDS, () => mergeSessionCounts(db));
     const expiry = new Periodic("delete old drafts", EXPIRE_SECONDS, () => expireDrafts(db));
     const pruning = new Periodic("delete old environments", EXPIRE_SECONDS, () => expireEnvironments(db));
-    for (const upkeep of [merging, expiry, pruning]) this.onClose(() => upkeep.stop());
+    const previews = new Periodic("delete expired previews", EXPIRE_SECONDS, () => expirePreviews(db));
+    for (const upkeep of [merging, expiry, pruning, previews]) this.onClose(() => upkeep.stop());
   }
 
   onClose(closer: () => Promise<void>): void {

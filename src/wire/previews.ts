@@ -19,9 +19,9 @@ export const previewRequestSchema = z.strictObject({
 export const previewSchema = z
   .object({
     preview_id: z.string().describe("Names it for revoking. It is no secret"),
-    service: z.string(),
+    service: z.string().describe("The service that it leads to"),
     url: z.string().describe("Whoever has it can use the service, with no other credentials"),
-    expires_at: isoSchema,
+    expires_at: isoSchema.describe("When it stops working, and what is open through it ends"),
   })
   .meta({ id: "Preview" });
 

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { execFields } from "../../core/exec.js";
 import { idSchema } from "../../core/ids.js";
 import { parse } from "../../core/parse.js";
+import { DEFAULT_PREVIEW_SECONDS, MAX_PREVIEW_SECONDS } from "../../core/preview.js";
 import { refSchema } from "../inputs/workspace-option.js";
 
 export interface FileOptions {
@@ -102,6 +103,13 @@ export interface ExecOptions extends UploadOptions {
   background?: boolean | undefined;
 }
 
+export interface PreviewOptions {
+  /** Default 3,600, and at most 7 days. */
+  expiresInSeconds?: number | undefined;
+  /** An earlier URL of the service. If it still works it is given again, so that its page keeps its cookies and storage. */
+  renew?: string | undefined;
+}
+
 const signal = z.instanceof(AbortSignal).optional();
 const at = z.string().default("latest");
 const range = { offset: z.int().min(0).default(0), length: z.int().min(0).optional() };
@@ -160,6 +168,10 @@ const SCHEMAS = {
   "services.log": z.strictObject({ follow: z.boolean().default(false), signal }),
   rewind: queued,
   keep: queued,
+  previewUrl: z.strictObject({
+    expiresInSeconds: z.int().min(1).max(MAX_PREVIEW_SECONDS).default(DEFAULT_PREVIEW_SECONDS),
+    renew: z.string().optional(),
+  }),
   push: gitRun.extend({ branch, message: commitMessage.optional() }),
   sync: gitRun.extend({ ref: refSchema.optional(), keepConflicts: z.boolean().optional() }),
   exec: execRun.extend({ background: z.boolean().optional() }),

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { TurnholdClient } from "../../client/index.js";
 import { TurnholdError } from "../../core/errors.js";
 import type { WorkspaceSource } from "../../core/workspace.js";
-import { CHALLENGE_HEADER, PROOF_HEADER, proofOf } from "../../server/ops/presence.js";
+import { CHALLENGE_HEADER, PROOF_HEADER, proofOf } from "../../db/presence.js";
 import { note } from "../terminal.js";
 
 export interface RemoteFlags {

@@ -1,5 +1,7 @@
 import { isIP } from "node:net";
+import { cookieConflict, type PreviewDomain, previewDomainOf } from "../../core/preview-domain.js";
 import { HttpError, quoted } from "../http/responses.js";
+import { hostOf } from "../listen-address.js";
 import { authModeOf, type HttpSettings } from "../options.js";
 
 /**
@@ -8,24 +10,25 @@ import { authModeOf, type HttpSettings } from "../options.js";
  */
 const AGENT_UI = ["http://localhost:3000", "http://127.0.0.1:3000"];
 
-const hostOf = (request: Request): string => (request.headers.get("host") ?? new URL(request.url).host).toLowerCase();
-
 /** What pages on other origins may do. Programs send none of the headers that this looks at, apart from Host. */
 export class BrowserPolicy {
   readonly #origins: readonly string[];
   readonly #hosts: readonly string[] | undefined;
   /** A page cannot borrow a bearer token. It can borrow a cookie, or the browser's place on the network. */
   readonly #ambient: boolean;
+  readonly #previewDomain: PreviewDomain;
 
   constructor(settings: HttpSettings) {
     const mode = authModeOf(settings);
     this.#origins = settings.allowedOrigins ?? (mode === "custom" ? [] : AGENT_UI);
     this.#hosts = mode === "none" && !settings.allowedHosts.includes("*") ? settings.allowedHosts : undefined;
     this.#ambient = mode === "none" || mode === "custom";
+    this.#previewDomain = previewDomainOf(settings.previewDomain);
   }
 
   /** Throws for a request that a foreign page may have caused. Answers a preflight. `embeddable`: any page may ask. */
   screen(request: Request, embeddable = false): Response | undefined {
+    this.#checkPreviewDomain(request);
     this.#checkHost(request);
     const preflight = request.method === "OPTIONS" && request.headers.has("access-control-request-method");
     if (((this.#ambient && !embeddable) || preflight) && !this.#isListed(request) && isForeign(request)) {
@@ -45,7 +48,9 @@ export class BrowserPolicy {
   }
 
   /** For every answer, errors included: a page cannot read a 401 without them. */
-  addHeaders(request: Request, headers: Headers): void {
+  addHeaders(request: Request, headers: Headers, embeddable = false): void {
+    // Over plain HTTP, nothing in the request tells of a foreign page's <img> or <script>, so the browser has to refuse.
+    if (!embeddable) headers.set("cross-origin-resource-policy", "same-origin");
     headers.set("x-content-type-options", "nosniff");
     if (!headers.has("cache-control")) headers.set("cache-control", "no-store, no-transform");
     headers.set("vary", "Origin");
@@ -60,6 +65,14 @@ export class BrowserPolicy {
 
   #isListed(request: Request): boolean {
     return this.#origins.includes(request.headers.get("origin") ?? "");
+  }
+
+  /** The names by which the server is reached are known only from its requests. */
+  #checkPreviewDomain(request: Request): void {
+    for (const host of [hostOf(request), ...(request.headers.get("x-forwarded-host")?.split(/\s*,\s*/) ?? [])]) {
+      const detail = cookieConflict(this.#previewDomain, host);
+      if (detail) throw new HttpError(403, { detail, error_type: "invalid_settings" });
+    }
   }
 
   /** A page whose own name is made to resolve to this machine is same-origin, but that name shows in Host. */

@@ -23,6 +23,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     ...{ session_id, chat_id: session_id, user_id: "example-user", run_id: RUN_ID, job_id: RUN_ID },
     environment_id: RUN_ID,
     name: "web",
+    preview_id: RUN_ID,
   };
   const bodies: Record<string, unknown> = {
     create_agent_run: { message: "Say hello", session_id, stream: false },
@@ -40,6 +41,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     push_session: { branch: "bot/example", message: "Say hello" },
     set_service: { command: "python3 -m http.server 8000", port: 8000 },
     prepare_environment: { workspace: { repository: "https://example.com/app.git", setup: "npm ci" } },
+    create_preview: { service: "web" },
     create_component: { component_type: "agent", name: "Helper", config: CONFIG, stage: "published" },
     update_component: { description: "Answers questions" },
     create_config: { config: CONFIG },

@@ -17,6 +17,7 @@ const MEANINGS: Record<string, string> = {
   user_id: "The user whose it is",
   checkpoint_id: "The checkpoint's id",
   environment_id: "The prepared environment's id",
+  preview_id: "The preview's id, from the answer that made it",
   db_id: "The database's id, as GET /config lists it",
   os_id: "The server's id",
   id: "Its id",

@@ -5,6 +5,7 @@ import type { Dependency } from "../../queue/dependency.js";
 import type { ServedRequest } from "../app.js";
 import { toHttpError } from "../http/responses.js";
 import type { Logger } from "../options.js";
+import { PREVIEW_ROUTE } from "../previews/proxy.js";
 
 const PROBE = /^\/(health|ready|metrics)$/;
 
@@ -16,7 +17,9 @@ export function chooseLogger(given: Logger | false | undefined): Logger {
 }
 
 export function logRequest(logger: Logger, { method, route, status, ms }: ServedRequest): void {
-  const level = status >= 500 ? "warn" : status < 400 && PROBE.test(route) ? "debug" : "info";
+  // A preview's page makes hundreds of requests, and their statuses are its service's.
+  const isRoutine = route === PREVIEW_ROUTE || (status < 400 && PROBE.test(route));
+  const level = isRoutine ? "debug" : status >= 500 ? "warn" : "info";
   logger[level]({ method, route, status, ms: Math.round(ms) }, "request");
 }
 

@@ -3,20 +3,25 @@ import type { Duplex } from "node:stream";
 import type { Service } from "../../compose/service.js";
 import { abortable } from "../../core/abort.js";
 import { TurnholdError } from "../../core/errors.js";
+import { type PreviewDomain, previewBase, previewDomainOf } from "../../core/preview-domain.js";
 import { schemaIs } from "../../db/migrate.js";
 import { SCHEMA_VERSION } from "../../db/migration-list.js";
+import { CHALLENGE_HEADER, PROOF_HEADER, Presence, proofOf, type ServerRecord } from "../../db/presence.js";
 import { jobStats } from "../../queue/jobs.js";
 import type { Queue } from "../../queue/queue.js";
 import { componentName, readRunHead } from "../../queue/records.js";
 import { createApp, type ServedRequest } from "../app.js";
-import { asksForSocket, originOf } from "../listen-address.js";
+import { asksForSocket, asksForWebSocket, originOf } from "../listen-address.js";
 import type { HttpListener } from "../listener.js";
 import { authModeOf, type HttpOptions, type Logger } from "../options.js";
+import { fetchPreview, servePreview, upgradePreview } from "../previews/carriers.js";
+import { dialerOf } from "../previews/dialer.js";
+import { isForPreview } from "../previews/hosts.js";
+import { PreviewProxy } from "../previews/proxy.js";
 import { Sockets } from "../socket/sockets.js";
 import { chooseLogger, logAttempt, logError, logFailedRequest, logOutage, logRequest } from "./log.js";
 import { Metrics } from "./metrics.js";
 import { OpenRequests } from "./open-requests.js";
-import { CHALLENGE_HEADER, PROOF_HEADER, Presence, proofOf, type ServerRecord } from "./presence.js";
 import { sharedRead } from "./shared-read.js";
 
 /** How long each stage of closing waits for clients to take what is already theirs. */
@@ -32,6 +37,8 @@ export class Replica {
   readonly #logger: Logger;
   readonly #app: ReturnType<typeof createApp>;
   readonly #sockets: Sockets;
+  readonly #previewDomain: PreviewDomain;
+  readonly #previews: PreviewProxy;
   readonly #metrics = new Metrics();
   readonly #requests = new OpenRequests();
   readonly #closing = new AbortController();
@@ -46,7 +53,9 @@ export class Replica {
     this.#service = service;
     this.#logger = chooseLogger(logger);
     const agents = service.catalog.defined.filter(({ type }) => type === "agent").map(({ id }) => id);
-    this.#record = { agents, needsToken: authModeOf(options) !== "none" };
+    this.#previewDomain = previewDomainOf(options.previewDomain);
+    const needsToken = authModeOf(options) !== "none";
+    this.#record = { agents, needsToken, previewBase: previewBase(this.#previewDomain, undefined) };
     // Whether the database answers, with the schema that this process opened, at the version that it knows.
     const schemaIsOurs = sharedRead(async () => {
       const db = await service.db.open();
@@ -64,6 +73,16 @@ export class Replica {
       onError: (error) => logFailedRequest(this.#logger, error),
     });
     this.#sockets = new Sockets(this.#app.context);
+    this.#previews = new PreviewProxy({
+      ...this.#app.context,
+      db: async () => {
+        const reason = await this.#whyUnavailable();
+        if (reason) throw new TurnholdError("closed", reason);
+        return service.db.open();
+      },
+      dialer: (target) => dialerOf(service, target),
+      onRequest: (request) => this.#report(request),
+    });
   }
 
   /** A start that failed is tried again by the next call. */
@@ -77,11 +96,13 @@ export class Replica {
   }
 
   async answer(request: Request): Promise<Response> {
+    if (isForPreview(request, this.#previewDomain)) return fetchPreview(this.#previews, request);
     const reason = await this.#whyUnavailable();
     return reason ? unavailable(reason) : this.#requests.track(request, () => this.#app.fetch(request));
   }
 
   async upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    if (isForPreview(request, this.#previewDomain)) return upgradePreview(this.#previews, request, socket, head);
     const started = performance.now();
     const status = await this.#sockets.accept(request, socket, head, () => this.#whyUnavailable());
     this.#report({ method: "GET", route: "/workflows/ws", status, ms: performance.now() - started });
@@ -117,15 +138,24 @@ export class Replica {
         response.headers.set(PROOF_HEADER, proofOf(this.#queue.db.namespace, url, challenge));
       return response;
     };
+    const isPreview = (request: IncomingMessage): boolean => isForPreview(request, this.#previewDomain);
     const listener = new (await import("../listener.js")).HttpListener(answer, {
-      wants: (request) => asksForSocket(request, this.#app.context.settings.basePath),
-      take: (request, socket, head) => void this.upgrade(request, socket, head),
+      upgrades: {
+        wants: (request) =>
+          isPreview(request) ? asksForWebSocket(request) : asksForSocket(request, this.#app.context.settings.basePath),
+        take: (request, socket, head) => void this.upgrade(request, socket, head).catch(() => socket.destroy()),
+      },
+      bypass: {
+        wants: isPreview,
+        take: (request, response) =>
+          void servePreview(this.#previews, request, response).catch(() => response.destroy()),
+      },
     });
     const bound = await listener.listen(ip, port);
     try {
       await this.start();
       url = originOf(ip, bound) + this.#app.context.settings.basePath;
-      this.#record = { ...this.#record, url };
+      this.#record = { ...this.#record, url, previewBase: previewBase(this.#previewDomain, url) };
       if (!this.#draining) await this.#presence?.announce(this.#record);
       if (this.#draining) throw closed();
     } catch (error) {
@@ -153,6 +183,7 @@ export class Replica {
       await Promise.all([this.#service.drain(), withdrawn]).finally(stopNoting);
       await this.#followHandedOver([...handedOver], began + stopTimeoutSeconds * 1000).catch(() => {});
     } finally {
+      this.#previews.close();
       // The streams of the turns that have just ended are still reading their last events.
       await Promise.all([this.#requests.settled(FLUSH_MS), this.#sockets.close(FLUSH_MS)]);
       this.#closing.abort(closed());

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { PreviewDomain } from "../../core/preview-domain.js";
 import { BuiltFiles, FILE_TYPES, readBuilt } from "../http/built-files.js";
 import { HttpError, quoted } from "../http/responses.js";
 import { type Route, route } from "../http/route.js";
@@ -17,8 +18,11 @@ const POLICY = [
   "trusted-types 'none'",
 ].join("; ");
 
+/** Only previews, on any port: a proxy in front may have another than the server knows of. */
+const framesOf = ({ name }: PreviewDomain): string => `http://*.${name}:* https://*.${name}:*`;
+
 /** The console, for a browser that opens the server's root. Anything else gets nothing. */
-export async function consolePage(request: Request): Promise<Response | undefined> {
+export async function consolePage(request: Request, previews: PreviewDomain): Promise<Response | undefined> {
   // Java's HTTP client puts text/html first too, and `image/gif` after it.
   const page =
     /^text\/html(?!, image\/gif)/.test(request.headers.get("accept") ?? "") &&
@@ -30,7 +34,7 @@ export async function consolePage(request: Request): Promise<Response | undefine
   return new Response(html, {
     headers: {
       "content-type": "text/html; charset=utf-8",
-      "content-security-policy": POLICY,
+      "content-security-policy": `${POLICY}; frame-src ${framesOf(previews)}`,
       "cross-origin-opener-policy": "same-origin",
       "referrer-policy": "same-origin",
       "x-dns-prefetch-control": "off",

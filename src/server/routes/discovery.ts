@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { noSuchComponent } from "../../compose/catalog.js";
+import { previewDomainOf } from "../../core/preview-domain.js";
 import { COMPONENT_TYPES, type ComponentType } from "../../core/run.js";
 import {
   AGNO_VERSION,
@@ -53,7 +54,8 @@ export function discoveryRoutes(context: RouteContext): Route[] {
         answers: { 200: jsonAnswer("Its name, and where its documentation is", rootSchema) },
       },
       async ({ request }) =>
-        (await consolePage(request)) ?? json({ id, name: name ?? id, version, docs: `${settings.basePath}/docs` }),
+        (await consolePage(request, previewDomainOf(settings.previewDomain))) ??
+        json({ id, name: name ?? id, version, docs: `${settings.basePath}/docs` }),
     ),
     route(
       {

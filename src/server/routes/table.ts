@@ -22,6 +22,7 @@ import { RunTarget } from "./runs/target.js";
 import { sessionChangeRoutes } from "./sessions/changes.js";
 import { execRoute } from "./sessions/exec.js";
 import { gitRoutes } from "./sessions/git.js";
+import { previewRoutes } from "./sessions/previews.js";
 import { serviceRoutes } from "./sessions/services.js";
 import { sessionRoutes } from "./sessions/sessions.js";
 import { statusRoutes } from "./status.js";
@@ -50,6 +51,7 @@ export function routeTable(context: RouteContext): Route[] {
     ...draftRoutes(context, files),
     ...gitRoutes(context, files),
     ...serviceRoutes(context, files),
+    ...previewRoutes(context, files),
     ...environmentRoutes(context),
     prepareRoute(agents),
     ...chatRoutes(agents),

@@ -1,10 +1,10 @@
 import { createHmac, randomUUID } from "node:crypto";
 import { z } from "zod";
-import { hasCode, warn } from "../../core/errors.js";
-import type { Database } from "../../db/database.js";
-import type { Sql } from "../../db/sql.js";
+import { hasCode, warn } from "../core/errors.js";
+import type { Database } from "./database.js";
+import type { Sql } from "./sql.js";
 
-/** How the CLI finds the servers on its database, and makes sure that it is one of them that answers at an address. */
+/** How a process finds the servers on its database, and makes sure that it is one of them that answers at an address. */
 
 const serverRecordSchema = z.object({
   /** The agents that it lists. It takes any run of theirs. */
@@ -12,6 +12,8 @@ const serverRecordSchema = z.object({
   /** With the base path. Absent if it has no port of its own. */
   url: z.string().optional(),
   needsToken: z.boolean(),
+  /** The origin that its previews' tokens go in front of. Absent if only a request could tell. */
+  previewBase: z.string().optional(),
   /** For `turnhold serve`: the flags that shape its agents, and the agent to use if none is named. */
   command: z.object({ flags: z.record(z.string(), z.unknown()), defaultAgent: z.string().optional() }).optional(),
 });
