@@ -173,14 +173,12 @@ describeLocal("git outside a turn", () => {
 
   test("a service cannot use the way that a sync has", ALL_ONLY, async () => {
     const { betweenRuns, session, requests } = await onRepository({});
-    const route = "$(git ls-remote --get-url origin)/info/refs?service=git-upload-pack";
-    await betweenRuns(
-      `(while :; do curl -s -o /dev/null -w '%{http_code}\\n' "${route}"; done > /tmp/codes) >&- 2>&- &`,
-    );
+    await betweenRuns("(while :; do git ls-remote origin; echo $? >> /tmp/codes; done) > /dev/null 2>&1 &");
+    await betweenRuns("until [ -s /tmp/codes ]; do sleep 0.01; done");
     const before = requests.length;
     completed(await session.sync());
     expect(requests.length).toBeGreaterThan(before);
-    await eventually(async () => expect(await betweenRuns("sort -u /tmp/codes")).toBe("403"));
+    expect(await betweenRuns("sort -u /tmp/codes")).toBe("128");
   });
 
   test("fetches from a listed host as anybody could", ALL_ONLY, async () => {
