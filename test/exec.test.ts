@@ -181,7 +181,7 @@ describeLocal("over HTTP", () => {
       send({ command: "true", agent_id: "plain" }, ada, "new"),
       send({ command: "true", agent_id: "plain" }),
     ]);
-    expect(refused.map(({ status }) => status)).toEqual([403, 403, 404, 403, 404, 400, 400]);
+    expect(refused.map(({ status }) => status)).toEqual([403, 403, 404, 403, 404, 400, 404]);
 
     const { body: run } = await send({ command: "sleep 600", background: true });
     await ada.send("POST", `/agents/coder/runs/${run.run_id}/cancel`);

@@ -30,7 +30,6 @@ import {
   type ArchiveOptions,
   type ByteRange,
   type DiffOptions,
-  type CommandOptions,
   type FileOptions,
   type ForkOptions,
   type ListOptions,
@@ -38,6 +37,7 @@ import {
   type PreviewOptions,
   type PushOptions,
   type SearchOptions,
+  type SessionExecOptions,
   type SessionRunOptions,
   type SyncOptions,
   textArgument,
@@ -147,7 +147,7 @@ export class AgentSession {
    * const { exec } = await session.exec("npm test", { timeoutSeconds: 600 });
    * console.log(exec?.exitCode, exec?.stdout);
    */
-  exec(command: string, options?: CommandOptions): Promise<Run> {
+  exec(command: string, options?: SessionExecOptions): Promise<Run> {
     return exec({ host: this.#host, sessionId: this.id, userId: this.#userId }, command, options);
   }
 
@@ -159,7 +159,7 @@ export class AgentSession {
    *   if (event.type === "ExecOutput") process[event.stream].write(event.output);
    * }
    */
-  execStream(command: string, options?: Omit<CommandOptions, "background">): AsyncGenerator<RunEvent> {
+  execStream(command: string, options?: Omit<SessionExecOptions, "background">): AsyncGenerator<RunEvent> {
     return execStream({ host: this.#host, sessionId: this.id, userId: this.#userId }, command, options);
   }
 

@@ -90,7 +90,7 @@ export interface SyncOptions extends SessionRunOptions {
   metadata?: Record<string, unknown> | undefined;
 }
 
-export interface CommandOptions extends UploadOptions {
+export interface SessionExecOptions extends UploadOptions {
   /** The folder to run in, from /workspace, which is the default. */
   cwd?: string | undefined;
   /** More variables. They are stored with the run, so give no secret. */

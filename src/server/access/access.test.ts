@@ -40,7 +40,14 @@ async function walk(api, run_id = "none") {
     const url = `${path.replace(/\{(\w+)\}/g, (_, name) => ids[name] ?? "1")}?session_id=s&user_id=ada&path=a&query=a`;
     const fields = /^(create|steer)_\w+_run$/.test(operationId)
       ? { message: "hi", stream: false }
-      : { session_name: "taken", session_ids: ["s"], to: "start", branch: "b", workspace: { repository: "no" } };
+      : {
+          session_name: "taken",
+          session_ids: ["s"],
+          to: "start",
+          branch: "b",
+          command: "true",
+          workspace: { repository: "no" },
+        };
     const json = method === "GET" ? undefined : { session_id: "s", user_id: "ada", ...fields };
     const name = `${method} ${path}`;
     return { name, needs: NEEDS[name], send: (headers) => api.call(method, url, { json, headers }) };

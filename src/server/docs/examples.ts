@@ -38,6 +38,7 @@ export function exampleOf({ operationId, path, query }: RouteSpec, ids: ExampleI
     delete_sessions: { session_ids: ["example-old"] },
     fork_session: { session_name: "Another way" },
     rewind_session: { to: "start" },
+    exec_in_session: { command: "ls -l" },
     push_session: { branch: "bot/example", message: "Say hello" },
     set_service: { command: "python3 -m http.server 8000", port: 8000 },
     prepare_environment: { workspace: { repository: "https://example.com/app.git", setup: "npm ci" } },

@@ -8,7 +8,7 @@ import { quoted } from "../../http/responses.js";
 import type { AdmittedCall } from "../../http/route.js";
 import { askerOf } from "../runs/view.js";
 import { builtFor } from "./agent.js";
-import { visibleSession } from "./lookup.js";
+import { noSuchSession, visibleSession } from "./lookup.js";
 
 /**
  * The agent and the user for a run that starts a program in the session that the path names, and may be its first.
@@ -28,7 +28,7 @@ export async function actingAgent(
   if ((caller.userId ?? userId) !== userId)
     throw new TurnholdError(
       "permission_denied",
-      "The session is another user's, and only they can run commands in it.",
+      "The session is another user's, and only they can start or stop programs in it.",
     );
   const agentId = agentIdOf(session, sent.agent_id);
   const ids = { userId, requireSession: session !== undefined };
@@ -48,7 +48,6 @@ function agentIdOf(session: Session | undefined, sent: string | undefined): stri
     throw refusal(`The session of a ${session.componentType} has no computer. Name the session of one of its agents.`);
   const agentId = session?.componentId ?? sent;
   if (agentId === undefined) throw refusal("The session has no agent yet. Name one in agent_id.");
-  if ((sent ?? agentId) !== agentId)
-    throw refusal(`The session is that of agent ${quoted(agentId)}. Leave agent_id out.`);
+  if (session && (sent ?? agentId) !== agentId) throw noSuchSession(session.sessionId);
   return agentId;
 }

@@ -2,9 +2,6 @@ import { z } from "zod";
 import { sessionHostOf } from "../../../agents/files/host.js";
 import { SessionServices } from "../../../agents/services.js";
 import { rebuiltRunner } from "../../../compose/factory/session.js";
-import { TurnholdError } from "../../../core/errors.js";
-import type { Session } from "../../../core/session.js";
-import { findSession } from "../../../sessions/records.js";
 import { pageSchema } from "../../../wire/fields.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runHeadersSchema } from "../../../wire/run-requests.js";
@@ -17,7 +14,6 @@ import {
   serviceStatusSchema,
   wireService,
 } from "../../../wire/services.js";
-import { requireScope } from "../../access/caller.js";
 import { json } from "../../http/responses.js";
 import { type AdmittedCall, jsonAnswer, type Route, route } from "../../http/route.js";
 import { textStream } from "../../http/text-stream.js";
@@ -25,9 +21,8 @@ import type { RouteContext } from "../context.js";
 import type { FileLookup } from "../files/lookup.js";
 import { pageOf } from "../files/paging.js";
 import { answerOnceCommitted } from "../runs/answer.js";
-import { askerOf } from "../runs/view.js";
-import { builtFor } from "./agent.js";
-import { noSuchSession, sessionAccess, visibleSession } from "./lookup.js";
+import { actingAgent } from "./acting-agent.js";
+import { sessionAccess, visibleSession } from "./lookup.js";
 
 type SessionCall = AdmittedCall & { query: { user_id?: string } };
 
@@ -44,24 +39,9 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
     return lookup.handleOf(session, await rebuiltRunner(service, session.sessionId)).services;
   }
 
-  async function toChange(call: SessionCall, session: Session): Promise<SessionServices> {
-    // A factory would otherwise build one user's computer from another's claims.
-    if ((call.caller.userId ?? session.userId) !== session.userId)
-      throw new TurnholdError(
-        "permission_denied",
-        "The session is another user's, and only they can change its services.",
-      );
-    return lookup.handleOf(session, await builtFor(service, call, session)).services;
-  }
-
-  /** Of a session that its first run would create. */
-  async function toBegin(call: SessionCall, agentId: string): Promise<SessionServices> {
-    const { caller, query } = call;
-    const ids = { sessionId: call.param("session_id"), userId: caller.userId ?? query.user_id };
-    requireScope(caller, "agents", "run", agentId);
-    if ((caller.sessionId ?? ids.sessionId) !== ids.sessionId) throw noSuchSession(ids.sessionId);
-    const runner = await service.catalog.open("agent", agentId, { ...askerOf(call), ...ids });
-    return new SessionServices(sessionHostOf(runner), ids.sessionId, ids.userId);
+  async function toChange(call: SessionCall, agent_id?: string): Promise<[SessionServices, requireSession: boolean]> {
+    const { runner, userId, requireSession } = await actingAgent(service, call, { agent_id });
+    return [new SessionServices(sessionHostOf(runner), call.param("session_id"), userId), requireSession];
   }
 
   const changing = {
@@ -97,11 +77,8 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
       },
       async (call) => {
         const { agent_id: agentId, background } = call.query;
-        const begins = agentId !== undefined && !(await findSession(call.sql, call.param("session_id")));
-        const session = begins ? undefined : await visibleSession(call);
-        if (session && (agentId ?? session.componentId) !== session.componentId) throw noSuchSession(session.sessionId);
-        const services = await (session ? toChange(call, session) : toBegin(call, agentId ?? ""));
-        const options = { idempotencyKey: call.headers["idempotency-key"], requireSession: !begins };
+        const [services, requireSession] = await toChange(call, agentId);
+        const options = { idempotencyKey: call.headers["idempotency-key"], requireSession };
         const run = await services.queueSet(call.param("name"), call.body, options, false);
         return answerOnceCommitted(context, call, run, background);
       },
@@ -152,7 +129,7 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
         errors: { ...errors, 400: `A bad name, or ${NO_SANDBOX}` },
       },
       async (call) => {
-        const services = await toChange(call, await visibleSession(call));
+        const [services] = await toChange(call);
         const options = { idempotencyKey: call.headers["idempotency-key"] };
         const run = await services.queueRemove(call.param("name"), options, false);
         return answerOnceCommitted(context, call, run, call.query.background);
