@@ -203,7 +203,7 @@ export interface Run<Output = unknown> extends RunFiles {
    */
   kind: "turn" | "upload" | "rewind" | "keep" | "push" | "sync" | "prepare" | "edit" | "exec" | "service";
   sessionId: string;
-  /** Its place among its session's runs, from 1. */
+  /** Its place among its session's runs, from 1. Where a session can have edits, numbers may be skipped. */
   sessionSeq: number;
   componentType: ComponentType;
   componentId: string;
