@@ -106,7 +106,7 @@ describeLocal("a draft that edits have followed [local]", () => {
     await editorOf(agent, db, fork.id).edit(EDIT);
     completed(await fork.keep(failure.runId));
     const { id: sessionId } = await fork.fork();
-    for (const gone of [files, fork]) await gone.delete();
+    for (const { id } of [files, fork]) await agent.deleteSessions({ sessionId: id });
     expect(completed(await agent.run(`$ ${READ}`, { sessionId })).tools[0].result.trim()).toBe(MERGED.trim());
   });
 

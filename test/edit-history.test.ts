@@ -1,8 +1,11 @@
 // What edits and commands are to all that knows a session's runs.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { openLocalSession } from "../src/cli/sessions/local.js";
+import { printSession } from "../src/cli/sessions/print.js";
 import { AgentFactory } from "../src/compose/factory/factory.js";
 import { rebuiltRunner } from "../src/compose/factory/session.js";
 import { beginEdit } from "../src/queue/edit-run.js";
+import { Metrics } from "../src/server/ops/metrics.js";
 import { completed, eventually, harnessAgent, sandboxed, startModel } from "./support/agents.js";
 import { editorOf, SHELL_SERVICE } from "./support/edits.js";
 import { startApi } from "./support/http.js";
@@ -117,6 +120,35 @@ describeLocal("edits in a session's history [local]", () => {
     }
     expect((await files.upload([{ path: "a", content: slowly() }])).error.code).toBe("file_conflict");
     expect(await files.read("a").text()).toBe("unseen\n");
+  });
+
+  test("the metrics count edits apart from the attempts at other runs", ALL_ONLY, async () => {
+    const { db, turn, edit } = await session();
+    const metrics = new Metrics();
+    (await db.queue()).observe((end) => metrics.attemptEnded(end));
+    await turn("Hello");
+    await edit("echo 1 > a");
+    await eventually(async () => {
+      const counted = (await metrics.text(0, undefined, [])).match(/^turnhold_(attempts|edits|computers)_total.*/gm);
+      expect(counted.map((line) => line.replace(/^turnhold_|_total{.*}/g, ""))).toEqual([
+        "attempts 1",
+        "edits 1",
+        "computers 1",
+      ]);
+    });
+  });
+
+  test("sessions show says what became of an edit and of a command", ALL_ONLY, async () => {
+    const { db, turn, edit, files } = await session();
+    await turn("Hello");
+    await edit("echo 1 > a");
+    await files.exec("exit 3");
+    const history = await (await openLocalSession(db, "s1")).history({});
+    const written = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+    printSession(history, false);
+    const shown = written.mock.calls.join("");
+    written.mockRestore();
+    expect(shown).toMatch(/ COMPLETED .*\n.* EDITED .*\n.* EXIT 3 /);
   });
 
   test("a factory's session is still built after an edit", ALL_ONLY, async () => {
