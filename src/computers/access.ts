@@ -17,6 +17,7 @@ const FIRST_WAIT_MS = 10;
 const LONGEST_WAIT_MS = 200;
 /** A service that takes its computer down with it must not have that restored without end. */
 const MAX_LOSSES = 2;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface AccessOptions {
   /** The most that is done to have a computer: nothing, thawing a frozen one, or also restoring a lost one. */
@@ -27,6 +28,13 @@ export interface AccessOptions {
 
 export const noSuchSession = (sessionId: string): TurnholdError =>
   new TurnholdError("session_not_found", `There is no session "${sessionId}". It may have been deleted.`);
+
+/** Nothing else keeps a script alive while it follows a log. It is the reader that has to stay, and not the owner. */
+function keepingAlive(stream: Duplex, { type }: AttachCall): Duplex {
+  if (type === "connect" || stream.destroyed) return stream;
+  const timer = setInterval(() => {}, LONGEST_TIMER_MS);
+  return stream.once("close", () => clearInterval(timer));
+}
 
 /** Gives people streams to a session's computer, whatever its state and wherever it is. */
 export class ComputerAccess {
@@ -90,12 +98,12 @@ export class ComputerAccess {
     };
     for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
       const here = await this.#attachHere(forwarded, signal).catch(unlessLost);
-      if (here) return here;
+      if (here) return keepingAlive(here, call);
       const where = await locateComputer(this.#db, sessionId);
       if (!where) throw noSuchSession(sessionId);
       const other = where.owner !== this.#db.replicaId && where.owner;
       const there = other && (await this.#peers.attach(other, forwarded, signal).catch(unlessLost));
-      if (there) return there;
+      if (there) return keepingAlive(there, call);
       if (wake !== "restore") return undefined;
       const isRestored = !other && !where.isLeased && (await abortable(restore(), signal));
       if (!isRestored) await abortable(sleep(waitMs), signal);

@@ -5,7 +5,6 @@ import { ConnectionTraffic } from "./traffic.js";
 
 /** How long a request that has no answer yet keeps its computer awake. */
 const LONGEST_ANSWER_MS = 300_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** The streams that people have to one computer, and when they last used them. Times are `performance.now()`. */
 export class ComputerStreams {
@@ -62,14 +61,11 @@ export class ComputerStreams {
       },
       final: (done) => void channel.end(() => done()),
       destroy: (error, done) => {
-        clearInterval(keepsAlive);
         this.#open.delete(stream);
         channel.destroy();
         done(error);
       },
     }).on("error", () => {});
-    // Nothing else of a computer's keeps a script alive while it follows a log.
-    const keepsAlive = type === "connect" ? undefined : setInterval(() => {}, LONGEST_TIMER_MS);
     channel.on("data", (bytes: Buffer) => {
       note("out", bytes);
       if (!stream.push(bytes)) channel.pause();
