@@ -18,7 +18,7 @@ export interface HarnessPlace {
   env: Record<string, string | undefined>;
   /** CLAUDE_CONFIG_DIR or CODEX_HOME, created if need be. Absent on the host, where `env` decides. */
   stateDir?: string;
-  /** Inside a computer, where all of them end with the turn. */
+  /** Inside a computer, where all of them end with the turn. Those of services and terminals are not among them. */
   orphans?(harnessPid: number | undefined): Orphan[];
 }
 
