@@ -190,6 +190,22 @@ describeLocal("over HTTP", () => {
     expect([retry.status, retry.body.detail]).toEqual([403, expect.stringContaining("sessions:exec")]);
   });
 
+  test("a session's first command or service needs the scope to run its agent", ALL_ONLY, async () => {
+    const { as } = await served();
+    const [ada, narrow] = [await as("ada", withExec), await as("ada", { scopes: ["sessions:exec"] })];
+    await ada.send("POST", "/sessions", { session_id: "s" });
+    const command = "sleep 600";
+    const statuses = [];
+    for (const [caller, method, path, fields] of [
+      [narrow, "POST", "exec", { command, agent_id: "coder" }],
+      [narrow, "PUT", "services/idle?agent_id=coder", { command }],
+      [ada, "PUT", "services/idle?agent_id=coder", { command }],
+      [narrow, "DELETE", "services/idle"],
+    ])
+      statuses.push((await caller.send(method, `/sessions/s/${path}`, fields)).status);
+    expect(statuses).toEqual([403, 403, 200, 200]);
+  });
+
   test("the client and turnhold exec give a command's output and exit code", async () => {
     const { agent } = await rig();
     const server = new AgentServer({ agents: [agent], logger: false });
