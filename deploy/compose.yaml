@@ -19,6 +19,7 @@ x-replica: &replica
     DATABASE_URL: postgres://turnhold@postgres/turnhold
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to a long random string}
     SANDBOX_IMAGE: turnhold-sandbox:compose
+    PREVIEW_DOMAIN:
     # Replicas forward previews and terminals to one another here, on the project's network. Do not publish it.
     TURNHOLD_PEER_PORT: 7790
     ANTHROPIC_API_KEY:
