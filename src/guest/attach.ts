@@ -6,14 +6,14 @@ import type { AttachCall } from "./protocol/services.js";
 const MAX_CALL_BYTES = 2 ** 20;
 
 /** Is given the stream once the host has been told that its call was accepted. The stream may be destroyed by then. */
-export type Attachment = (stream: Duplex) => void;
+export type StreamHandler = (stream: Duplex) => void;
 
 /** Each throws to refuse the call. The signal aborts when the stream closes. */
 export type AttachRoutes = {
   [Type in AttachCall["type"]]: (
     call: Extract<AttachCall, { type: Type }>,
     signal: AbortSignal,
-  ) => Attachment | Promise<Attachment>;
+  ) => StreamHandler | Promise<StreamHandler>;
 };
 
 /** Answers a channel of the route `attach`. */
@@ -21,16 +21,16 @@ export async function answerAttach(channel: Duplex, routes: AttachRoutes): Promi
   const signal = closingOf(channel);
   const line = await firstLine(channel, MAX_CALL_BYTES);
   if (line === undefined) return void channel.destroy();
-  let attachment: Attachment;
+  let handler: StreamHandler;
   try {
     const call: AttachCall = JSON.parse(line);
-    attachment = await routes[call.type](call as never, signal);
+    handler = await routes[call.type](call as never, signal);
   } catch (error) {
     return void channel.end(`${JSON.stringify(failedOutcome(error))}\n`).resume();
   }
   channel.write("{}\n");
   try {
-    attachment(channel);
+    handler(channel);
   } catch {
     channel.destroy();
   }

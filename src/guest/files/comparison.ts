@@ -21,7 +21,7 @@ const sameExtents = (a: Extent[], b: Extent[]): boolean =>
  * Looks for a difference, other than in times, between the base and the workspace or HOME. Processes run on
  * meanwhile, so unlike a scan it changes no mode and no time.
  */
-export class Comparison {
+export class BaseComparison {
   readonly base: Base;
   /**
    * By path, the inode and ctime with which a file was read and found the same. Without this, all that a service has merely read

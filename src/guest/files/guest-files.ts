@@ -8,7 +8,7 @@ import type { CaptureCall } from "../protocol/messages.js";
 import { freeShareOf, sizeOptionOf } from "../resources.js";
 import { type Area, type Folders, locateAreas } from "./areas.js";
 import { changedMeanwhile } from "./chunker.js";
-import { Comparison } from "./comparison.js";
+import { BaseComparison } from "./comparison.js";
 import { Outbox } from "./outbox.js";
 import { native } from "./paths.js";
 import { Restore } from "./restore.js";
@@ -27,7 +27,7 @@ export class GuestFiles {
   #base: Base | undefined;
   /** What the base was before the last capture, and the root that that gave. */
   #undo: { base: Base | undefined; root: ObjectId } | undefined;
-  #comparison: Comparison | undefined;
+  #comparison: BaseComparison | undefined;
 
   constructor(folders: Folders) {
     this.#folders = folders;
@@ -76,7 +76,7 @@ export class GuestFiles {
   async differFrom(baseRoot: ObjectId, { afresh }: { afresh: boolean }): Promise<boolean> {
     const base = this.#baseAt(baseRoot);
     if (!base) return true;
-    if (afresh || this.#comparison?.base !== base) this.#comparison = new Comparison(base);
+    if (afresh || this.#comparison?.base !== base) this.#comparison = new BaseComparison(base);
     return this.#comparison.differs(this.#areas, this.#clock());
   }
 

@@ -7,8 +7,8 @@ import { keptEnvironment } from "../environment.js";
 import type { KeptTrees } from "../kept-trees.js";
 import type { ServicesCall } from "../protocol/services.js";
 import { carry, pollMs } from "./port.js";
-import { Service, type ServiceOptions } from "./service.js";
 import { ServiceLog } from "./service-log.js";
+import { Supervisor, type SupervisorOptions } from "./supervisor.js";
 
 /** Each may hold a channel's window of memory, on either side. Those that wait for a port count too. */
 const MAX_CONNECTIONS = 256;
@@ -21,8 +21,8 @@ const isSame = (a: ServiceDefinition, b: ServiceDefinition | undefined): boolean
 /** The services of this computer. */
 export class Services {
   readonly #trees: KeptTrees;
-  readonly #isOwnPort: ServiceOptions["isOwnPort"];
-  readonly #services = new Map<string, Service>();
+  readonly #isOwnPort: SupervisorOptions["isOwnPort"];
+  readonly #services = new Map<string, Supervisor>();
   /** The signals of the streams that are open. */
   readonly #connections = new Set<AbortSignal>();
   readonly #logReaders = new Set<AbortSignal>();
@@ -30,7 +30,7 @@ export class Services {
   /** Resolves once all that have been stopped so far have gone. */
   #stopping: Promise<unknown> = Promise.resolve();
 
-  constructor(trees: KeptTrees, isOwnPort: ServiceOptions["isOwnPort"]) {
+  constructor(trees: KeptTrees, isOwnPort: SupervisorOptions["isOwnPort"]) {
     this.#trees = trees;
     this.#isOwnPort = isOwnPort;
   }
@@ -80,7 +80,7 @@ export class Services {
   #start(name: string, definition: ServiceDefinition, log: ServiceLog): void {
     const env = (): NodeJS.ProcessEnv => keptEnvironment(this.#env);
     const shared = { trees: this.#trees, isOwnPort: this.#isOwnPort, after: this.#stopping };
-    this.#services.set(name, new Service({ name, definition, log, env, ...shared }));
+    this.#services.set(name, new Supervisor({ name, definition, log, env, ...shared }));
   }
 
   #stop(name: string, { keepsLog }: { keepsLog: boolean }): void {
@@ -90,7 +90,7 @@ export class Services {
     this.#stopping = this.#stopping.then(() => gone);
   }
 
-  #named(name: string): Service {
+  #named(name: string): Supervisor {
     const service = this.#services.get(name);
     if (service) return service;
     const known =

@@ -20,7 +20,7 @@ const HOPELESS_STARTS = 3;
 const MAX_BUSY_MS = 180_000;
 const CANNOT_START = 126;
 
-export interface ServiceOptions {
+export interface SupervisorOptions {
   name: string;
   definition: ServiceDefinition;
   trees: KeptTrees;
@@ -34,10 +34,10 @@ export interface ServiceOptions {
 }
 
 /** Keeps one definition's command running, until it is stopped. */
-export class Service {
+export class Supervisor {
   readonly definition: ServiceDefinition;
   readonly log: ServiceLog;
-  readonly #options: ServiceOptions;
+  readonly #options: SupervisorOptions;
   readonly #port: LoopbackPort | undefined;
   readonly #stopped = new AbortController();
   readonly #supervised: Promise<void>;
@@ -51,7 +51,7 @@ export class Service {
   /** How many starts in a row have ended without opening the port. */
   #failedStarts = 0;
 
-  constructor(options: ServiceOptions) {
+  constructor(options: SupervisorOptions) {
     const { definition, log } = options;
     this.definition = definition;
     this.log = log;
