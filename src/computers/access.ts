@@ -140,7 +140,7 @@ export class ComputerAccess {
     const computer = this.#running(sessionId);
     if (!computer) return undefined;
     computer.streams.noteCall(call);
-    const env = call.type === "terminal" && { env: computer.betweenRuns.commandEnv(computer) };
+    const env = call.type === "terminal" && { env: await computer.betweenRuns.prepareTerminal(computer, signal) };
     const channel = await computer.guest.attach({ ...call, ...env }, signal);
     const { notice } = this.#active.get(sessionId) ?? {};
     if (notice && call.type === "terminal") void tell(computer, notice);

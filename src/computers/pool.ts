@@ -178,7 +178,7 @@ export class ComputerPool {
   }
 
   /** The warm path. Undefined if there is no warm computer, or it is out of date, or it does not answer. */
-  async #resume(attempt: Attempt, hello: HelloCall): Promise<SessionComputer | undefined> {
+  async #resume(attempt: Attempt, given: HelloCall): Promise<SessionComputer | undefined> {
     const { awake, warm } = this.#maintenance;
     const { sessionId } = attempt.claim;
     const [running, computer] = await awake.order.keep(sessionId, async () => {
@@ -187,6 +187,8 @@ export class ComputerPool {
     });
     if (!computer) return undefined;
     const { handle, guest, checkpoint } = computer;
+    // A run that names no author leaves a terminal the one that it has.
+    const hello = { ...computer.hello, ...given };
     const holdsPoint = checkpoint && checkpoint.id === (attempt.savepoint ?? attempt.claim).checkpointId;
     if (holdsPoint && this.#suits(computer)) {
       // Not AbortSignal.timeout: on Node 20, one that only AbortSignal.any holds is collected before it fires.

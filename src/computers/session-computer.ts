@@ -27,7 +27,8 @@ export interface BetweenRuns {
   commitEdits(computer: SessionComputer): Promise<void>;
   /** Lets its services and terminals reach their hosts while `work` runs. */
   withReach(computer: SessionComputer, work: () => Promise<void>): Promise<void>;
-  commandEnv(computer: SessionComputer): Record<string, string>;
+  /** Gives its variables. */
+  prepareTerminal(computer: SessionComputer, signal: AbortSignal): Promise<Record<string, string>>;
   startServices(computer: SessionComputer, signal: AbortSignal): Promise<void>;
 }
 

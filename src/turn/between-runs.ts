@@ -1,10 +1,21 @@
 import type { BetweenRuns, WarmLimits } from "../computers/session-computer.js";
 import type { Session } from "../core/session.js";
 import { runAtSavepoint } from "../sessions/join-savepoint.js";
-import { commandEnv, withReachBetweenRuns } from "./command-reach.js";
+import { type CommandScope, commandEnv, contextWithoutRun, withReachBetweenRuns } from "./command-reach.js";
 import { commitEdits } from "./edit.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { startServices } from "./services.js";
+
+/** A computer that was started for a preview or an upload has not been told who its commits are by. */
+async function prepareTerminal(scope: CommandScope, signal: AbortSignal): Promise<Record<string, string>> {
+  const { agent, computer } = scope;
+  if (!("gitIdentity" in computer.hello)) {
+    const gitIdentity = await agent.gitIdentity(contextWithoutRun(computer, signal));
+    computer.hello = { gitIdentity, ...computer.hello };
+    await computer.guest.hello(computer.hello, signal);
+  }
+  return commandEnv(scope);
+}
 
 /** What an agent does for its computers while no run has them. The agent is asked for late, since it holds their pool. */
 export function betweenRunsOf(agent: () => SandboxedAgent, awakeSeconds: number, warm: WarmLimits): BetweenRuns {
@@ -13,7 +24,7 @@ export function betweenRunsOf(agent: () => SandboxedAgent, awakeSeconds: number,
     warm,
     commitEdits: (computer) => commitEdits(agent(), computer),
     withReach: (computer, work) => withReachBetweenRuns({ agent: agent(), computer }, work),
-    commandEnv: (computer) => commandEnv({ agent: agent(), computer }),
+    prepareTerminal: (computer, signal) => prepareTerminal({ agent: agent(), computer }, signal),
     startServices: (computer, signal) => startServices({ agent: agent(), computer }, signal),
   };
 }

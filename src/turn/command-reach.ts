@@ -3,6 +3,7 @@ import type { SessionComputer } from "../computers/session-computer.js";
 import { warn } from "../core/errors.js";
 import type { RepositoryAccess } from "../core/git.js";
 import { repositoryAddress } from "../core/repository-url.js";
+import type { RunContext } from "../core/run.js";
 import type { CommandRelayTerms } from "../gateway/command-relay.js";
 import type { GitTurn } from "../gateway/git/git-gateway.js";
 import { HARNESSES } from "../harness/definitions.js";
@@ -27,11 +28,12 @@ export interface CommandScope {
 
 /** The variables of a service, a terminal or a command. They hold for as long as the computer does. */
 export function commandEnv({ agent, computer }: CommandScope): Record<string, string> {
-  const proxy = egressEnv({ agent, computer }, "command");
-  if (!agent.outsideTurns.relay) return proxy ?? {};
+  // Otherwise `git status` would rewrite the index, which is an edit, and one that could block a draft.
+  const env = { ...egressEnv({ agent, computer }, "command"), GIT_OPTIONAL_LOCKS: "0" };
+  if (!agent.outsideTurns.relay) return env;
   const { api, keyVariables, urlVariable } = HARNESSES[agent.harness.settings.kind];
   const { key, baseUrl } = computer.gateway.commandRelay.placeholder(api);
-  return { ...proxy, [keyVariables[0]]: key, [urlVariable]: baseUrl };
+  return { ...env, [keyVariables[0]]: key, [urlVariable]: baseUrl };
 }
 
 function openRelay(
@@ -77,12 +79,16 @@ async function gitFor(scope: ReachScope, beforePush?: () => Promise<void>): Prom
   return access && { ...git, access, push: { ...git.push, refusal: NO_PUSH } };
 }
 
+export function contextWithoutRun({ sessionId, agentId, userId }: SessionComputer, signal: AbortSignal): RunContext {
+  return { runId: randomUUID(), sessionId, agentId, userId, metadata: {}, signal };
+}
+
 /** What stands for a run where there is none. It outlives `attempt`, and so takes nothing of that but the workspace. */
 async function withoutRun({ agent, computer, attempt }: CommandScope, signal: AbortSignal): Promise<ReachScope> {
-  const { sessionId, agentId, userId } = computer;
+  const { sessionId } = computer;
   const { workspace = null } = attempt?.claim ?? (await findSession(agent.queue.db, sessionId)) ?? {};
   const standIn: ReachScope["attempt"] = {
-    context: { runId: randomUUID(), sessionId, agentId, userId, metadata: {}, signal },
+    context: contextWithoutRun(computer, signal),
     ...{ signal, isPlanning: false, claim: { request: {}, workspace } },
     report: { announce: async () => {}, warn: (text) => warn(`In session ${sessionId}, between runs`, text) },
     lease: { confirm: async () => {} },

@@ -8,8 +8,8 @@ import type { SandboxedAgent, SandboxTurn } from "./sandboxed-agent.js";
 /** A computer that holds the session, warm or new. The caller commits and releases it, or else rolls back. */
 export async function acquireComputer(attempt: Attempt, agent: SandboxedAgent): Promise<SandboxTurn> {
   const adopted = await startFromEnvironment(attempt, agent);
-  const gitIdentity = runsCommands(attempt.claim) ? await agent.gitIdentity(attempt.context) : undefined;
-  const hello = { gitIdentity, homeLimits: agent.checkpoints.captureLimits.home };
+  const author = runsCommands(attempt.claim) && { gitIdentity: await agent.gitIdentity(attempt.context) };
+  const hello = { ...author, homeLimits: agent.checkpoints.captureLimits.home };
   return { attempt, agent, adopted, computer: await agent.computers.acquire(attempt, hello, adopted?.checkpointId) };
 }
 
