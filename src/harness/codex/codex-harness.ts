@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { hasCode, messageOf } from "../../core/errors.js";
 import type { EmitTurnEvent } from "../../core/turn.js";
@@ -21,6 +21,13 @@ function pinnedBinary(): string {
   const vendor = join(requireHarness(CODEX_PACKAGE).binaryDir, "vendor");
   const [target = ""] = readdirSync(vendor).filter((name) => !name.startsWith("."));
   return join(vendor, target, "bin", "codex");
+}
+
+async function writeOneRoot(path: string): Promise<void> {
+  const [root = ""] = (await import("node:tls")).rootCertificates;
+  // The agent can put anything there, such as a link or a pipe.
+  rmSync(path, { recursive: true, force: true });
+  writeFileSync(path, root);
 }
 
 /** Codex, driven through `codex app-server`. */
@@ -68,6 +75,7 @@ export class CodexHarness extends LiveHarness<CodexSettings, CodexHostOptions> {
       const setup = codexSetup(this.place, request, { ephemeral, ...threadOptions }, port, files);
       // Codex refuses a home that does not exist. Without skills/ it watches the whole home, and wakes at each own write.
       if (setup.env.CODEX_HOME) mkdirSync(join(setup.env.CODEX_HOME, "skills"), { recursive: true, mode: 0o700 });
+      if (setup.oneRootFile) await writeOneRoot(setup.oneRootFile);
       const server = new AppServer({ command: codexBin, args: setup.args, cwd, env: setup.env }, setup);
       server.process.child.once("close", () => port?.close());
       const conversation = new CodexConversation(server, gate, { setup, cwd, nativeId, clientOptions }, turnOptions);

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { bundleVariables, proxyEnvironment } from "../../core/egress.js";
 import { TurnholdError } from "../../core/errors.js";
 import { isObject, objectAt } from "../../core/json.js";
@@ -55,6 +56,8 @@ type Config = Record<string, unknown>;
 export interface CodexSetup {
   args: string[];
   env: HarnessPlace["env"];
+  /** Where a certificate has to be written before Codex starts. Any will do, since it is never used. */
+  oneRootFile: string | undefined;
   /** Logs in for the life of the process. Absent when Codex is to use what it has stored. */
   apiKey: string | undefined;
   /** False with a provider of the user's own, which may need no login. */
@@ -176,14 +179,15 @@ export function codexSetup(
   if (provider !== PROVIDER) env.OPENAI_API_KEY = apiKey;
   if (place.stateDir) env.CODEX_HOME = place.stateDir;
   // Codex parses the system's certificates anew for each turn, which is a quarter of a warm one. Behind the relay,
-  // with nothing else to call, it needs none. Commands still get them.
+  // with nothing else to call, it needs none, though its MCP client insists on one. Commands still get them all.
   const callsOnlyRelay = place.sandboxed && access.baseUrl?.startsWith("http://127.0.0.1:") && provider === PROVIDER;
-  const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE && !port;
+  const isPlain = Object.keys({ ...own, ...settings.mcpServers }).length === 0 && !env.SSL_CERT_FILE;
   const skipsCertificates = callsOnlyRelay && isPlain && !files?.mayNamePrograms;
+  const oneRootFile = skipsCertificates && place.stateDir ? join(place.stateDir, "one-root.pem") : undefined;
   // Codex runs `git status` for each turn, and git runs the filters that a file of the agent's names.
   const hidesRepository = files?.trusted === false && env.GIT_DIR === undefined;
   const forCodexAlone = {
-    ...(skipsCertificates && { SSL_CERT_FILE: "/dev/null" }),
+    ...(oneRootFile && { SSL_CERT_FILE: oneRootFile }),
     ...(hidesRepository && { GIT_DIR: "/dev/null" }),
   };
   Object.assign(env, forCodexAlone);
@@ -229,6 +233,7 @@ export function codexSetup(
       ...(readOnly ? READ_ONLY_FLAGS.flatMap((flag) => ["-c", flag]) : []),
     ],
     env: port ? withLoopbackDirect(env) : env,
+    oneRootFile,
     apiKey,
     needsLogin: provider === PROVIDER,
     approvesCommands,
