@@ -6,6 +6,8 @@ import { describeEachSandbox, describeLocal, localSandbox } from "./support/sand
 import { fetchLine, IDLE_SERVICE, logUntil, namesIn, untilState, webService } from "./support/services.js";
 import { ALL_ONLY, onceOn } from "./support/tiers.js";
 
+const SHORT_LIVED = { awakeSeconds: 0, warmComputerSeconds: 0 };
+
 async function started(options?, sandbox = localSandbox()) {
   const all = await sandboxed("claude", sandbox, options);
   const session = all.agent.session("s1");
@@ -14,8 +16,9 @@ async function started(options?, sandbox = localSandbox()) {
 
 describeEachSandbox("a session's service", (makeSandbox) => {
   test("begins the session, and is started again in a new computer", onceOn("local"), async () => {
-    const { services, turn } = await started({ warmComputerSeconds: 0 }, makeSandbox());
+    const { services, turn, computers } = await started(SHORT_LIVED, makeSandbox());
     expect(await services.set("web", webService())).toMatchObject({ kind: "service", status: "COMPLETED" });
+    await eventually(async () => expect(await computers()).toEqual([]));
     const run = await turn(fetchLine());
     expect([run.metadata.sandbox.resumed, run.content]).toEqual([false, expect.stringContaining("got hello")]);
   });
@@ -26,13 +29,12 @@ describeLocal("services", () => {
     const { session, services } = await started({ services: { web: webService() } });
     await services.set("bad", { command: "exit 7" });
     await untilState(session, "web", "running");
+    const crashed = { state: "restarting", restarts: expect.any(Number), exitCode: 7 };
     await eventually(async () =>
-      expect(await services.list()).toEqual(
-        [
-          { name: "bad", command: "exit 7", declaredBy: "session", state: "restarting", restarts: 1, exitCode: 7 },
-          { name: "web", ...webService(), declaredBy: "agent", state: "running", restarts: 0 },
-        ].map((row) => (row.exitCode ? { ...row, restarts: expect.any(Number) } : row)),
-      ),
+      expect(await services.list()).toEqual([
+        { name: "bad", command: "exit 7", declaredBy: "session", ...crashed },
+        { name: "web", ...webService(), declaredBy: "agent", state: "running", restarts: 0 },
+      ]),
     );
   });
 
@@ -86,7 +88,7 @@ describeLocal("services", () => {
   });
 
   test("with no computer they are asleep, and the log says that it has gone", ALL_ONLY, async () => {
-    const { services, computers } = await started({ warmComputerSeconds: 0 });
+    const { services, computers } = await started(SHORT_LIVED);
     await services.set("idle", IDLE_SERVICE);
     await eventually(async () => expect(await computers()).toEqual([]));
     expect(await services.list()).toMatchObject([{ name: "idle", state: "asleep" }]);
@@ -124,8 +126,7 @@ describeLocal("services", () => {
     const mark = { command: "cat ready >> starts; sleep 1000" };
     const { turn } = await started({ services: { mark } });
     const workspace = {
-      repository: newRepository({ a: "" }),
-      ref: "HEAD",
+      repository: `file://${newRepository({ a: "" })}`,
       setup: "sleep 0.3; echo ok > ready",
       cache: true,
     };

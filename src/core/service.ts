@@ -3,9 +3,9 @@ import { TurnholdError } from "./errors.js";
 
 export const MAX_SERVICES = 16;
 
-export const serviceNameSchema = z
-  .string()
-  .regex(/^[a-z][a-z0-9_-]{0,31}$/, "must be a small letter and up to 31 more small letters, digits, _ and -");
+const NAME_RULE = "must be a small letter and up to 31 more small letters, digits, _ and -";
+
+export const serviceNameSchema = z.string().regex(/^[a-z][a-z0-9_-]{0,31}$/, NAME_RULE);
 
 /**
  * A command that a session's computer keeps running.
@@ -54,10 +54,14 @@ export function faultInServices(services: ServiceDefinitions): string | undefine
   return undefined;
 }
 
-export const serviceDefinitionsSchema = z.record(serviceNameSchema, serviceSchema).superRefine((services, context) => {
-  const message = faultInServices(services);
-  if (message) context.addIssue({ code: "custom", message });
-});
+export const serviceDefinitionsSchema = z
+  .record(serviceNameSchema, serviceSchema, {
+    error: ({ code }) => (code === "invalid_key" ? `its name ${NAME_RULE}` : undefined),
+  })
+  .superRefine((services, context) => {
+    const message = faultInServices(services);
+    if (message) context.addIssue({ code: "custom", message });
+  });
 
 export const SERVICE_STATES = ["starting", "running", "restarting", "asleep"] as const;
 

@@ -16,7 +16,7 @@ const REASONS = new Map(
   Object.entries({
     [REGISTERED]:
       "api_key base_url credentials relay config model_provider provider_options service_tier setting_sources " +
-      "strict_mcp_config skills project_key checkpoints workspaces secrets warm_computer_seconds image network env command",
+      "strict_mcp_config skills project_key checkpoints workspaces secrets services service_tools warm_computer_seconds image network env command",
     [ON_HOST]: "cwd plugins options codex_bin thread_options turn_options client_options keep_uploads",
     "belongs to the component, not to its config": "id name description",
   }).flatMap(([reason, fields]) => fields.split(" ").map((field) => [field, reason] as const)),

@@ -21,6 +21,7 @@ import type { RouteContext } from "../context.js";
 import type { FileLookup } from "../files/lookup.js";
 import { pageOf } from "../files/paging.js";
 import { answerOnceCommitted } from "../runs/answer.js";
+import { askerOf } from "../runs/view.js";
 import { actingAgent } from "./acting-agent.js";
 import { sessionAccess, visibleSession } from "./lookup.js";
 
@@ -34,14 +35,23 @@ const NO_SANDBOX = "the session's agent has no sandbox";
 export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[] {
   const { service } = context;
 
+  /** The agent's own services are part of the answer, so it has to be found, or built. */
   async function toRead(call: SessionCall): Promise<SessionServices> {
     const session = await visibleSession(call);
-    return lookup.handleOf(session, await rebuiltRunner(service, session.sessionId)).services;
+    const { sessionId, userId, componentType, componentId, runs } = session;
+    const built =
+      runs || componentId === undefined
+        ? await rebuiltRunner(service, sessionId)
+        : await service.catalog.open(componentType, componentId, { ...askerOf(call), sessionId, userId });
+    return lookup.handleOf(session, built).services;
   }
 
-  async function toChange(call: SessionCall, agent_id?: string): Promise<[SessionServices, requireSession: boolean]> {
+  async function toChange(
+    call: SessionCall,
+    agent_id?: string,
+  ): Promise<{ services: SessionServices; requireSession: boolean }> {
     const { runner, userId, requireSession } = await actingAgent(service, call, { agent_id });
-    return [new SessionServices(sessionHostOf(runner), call.param("session_id"), userId), requireSession];
+    return { services: new SessionServices(sessionHostOf(runner), call.param("session_id"), userId), requireSession };
   }
 
   const changing = {
@@ -76,11 +86,10 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
         errors: { ...errors, 400: `A bad name, a port that another service has, too many services, or ${NO_SANDBOX}` },
       },
       async (call) => {
-        const { agent_id: agentId, background } = call.query;
-        const [services, requireSession] = await toChange(call, agentId);
+        const { services, requireSession } = await toChange(call, call.query.agent_id);
         const options = { idempotencyKey: call.headers["idempotency-key"], requireSession };
         const run = await services.queueSet(call.param("name"), call.body, options, false);
-        return answerOnceCommitted(context, call, run, background);
+        return answerOnceCommitted(context, call, run, call.query.background);
       },
     ),
     route(
@@ -129,7 +138,7 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
         errors: { ...errors, 400: `A bad name, or ${NO_SANDBOX}` },
       },
       async (call) => {
-        const [services] = await toChange(call);
+        const { services } = await toChange(call);
         const options = { idempotencyKey: call.headers["idempotency-key"] };
         const run = await services.queueRemove(call.param("name"), options, false);
         return answerOnceCommitted(context, call, run, call.query.background);
