@@ -1,3 +1,4 @@
+import type { Terminal, TerminalOptions } from "../client/index.js";
 import type { RunRef } from "../client/types.js";
 import type { RunChoices } from "../core/choices.js";
 import type { Approval, RunStatus } from "../core/run.js";
@@ -47,6 +48,8 @@ export interface AgentClient {
   id: string;
   /** Whether a run that does not complete is known to leave nothing behind. */
   rollsBack: boolean;
+  /** It is a server's, so its computers outlast this command. */
+  isServed: boolean;
   /** The flags that a later command has to repeat to have this agent. */
   flags: AgentClientFlags;
   allowedChoices(): Promise<AllowedChoices>;
@@ -69,6 +72,7 @@ export interface AgentClient {
   /** The oldest of a session's runs that has one of these statuses. */
   findFirst(sessionId: string, statuses: RunStatus[]): Promise<WireRun | undefined>;
   session(sessionId: string): Promise<SessionHandle>;
+  terminal(sessionId: string, options: TerminalOptions): Promise<Terminal>;
   /** Aborting the signal cancels its run. */
   upload(sessionId: string, files: FileToUpload[], signal: AbortSignal): Promise<WireRun>;
   /** The same for a push or a sync. */

@@ -30,6 +30,10 @@ export function retryLine({ run_id, session_id }: RunRef, flags: AgentClientFlag
   return shellLine(["turnhold", "retry", run_id, "--session", session_id, ...given(["agent", ...REPEATED], flags)]);
 }
 
+export function reattachLine(sessionId: string, terminalId: string, flags: AgentClientFlags): string {
+  return shellLine(["turnhold", "shell", sessionId, "--terminal", terminalId, ...given(WHERE, flags)]);
+}
+
 export function prepareLine({ repository, ref, setup }: PreparedEnvironment, flags: AgentClientFlags): string {
   const source = ["--repo", repository, ...(ref ? ["--ref", ref] : []), ...(setup ? ["--setup", setup] : [])];
   return shellLine([

@@ -86,6 +86,7 @@ export async function withLocalAgent<Result>(
     return work({
       id: agent.id,
       rollsBack: flags.sandbox !== "none",
+      isServed: false,
       flags: { ...flags, requireApproval: flags.requireApproval ?? false },
       allowedChoices: async () => ({ effort: HARNESSES[kind].effort.levels }),
       send(message, { model, maxTokens: _, ...inputs }, sessionId, stop) {
@@ -116,6 +117,8 @@ export async function withLocalAgent<Result>(
         return wireRun(await untilFinal(queue, runner, run_id).finally(cancelOn(cancel, run_id)), agent.name);
       },
       session: async (sessionId) => (await import("./sessions/local.js")).openLocalSession(db, sessionId),
+      terminal: async (sessionId, options) =>
+        (await import("./local-terminal.js")).openLocalTerminal(db, runner, sessionId, options),
       async read({ run_id }) {
         const run = await agent.getRun(run_id);
         if (!run) throw runNotFound(run_id);

@@ -20,6 +20,7 @@ import {
   withAnySandbox,
   withDatabase,
   withDataDir,
+  withReach,
   withRepeatedFlags,
   withSandbox,
   withTurn,
@@ -33,6 +34,7 @@ import type { RetryFlags } from "./retry.js";
 import type { ServeFlags } from "./serve.js";
 import { addServiceCommands } from "./services.js";
 import { addSessionCommands } from "./sessions.js";
+import type { ShellFlags } from "./shell.js";
 import { note, print } from "./terminal.js";
 import type { UploadFlags } from "./upload.js";
 
@@ -168,6 +170,14 @@ export function program(): Command {
     .option("--json", "print the finished run as one JSON object, in place of the output")
     .action(async (session: string, command: string[], flags: ExecFlags) =>
       exitWith(await (await import("./exec.js")).execCommand(session, command, flags)),
+    );
+
+  withUrl(withReach(withSandbox(cli.command("shell"), ["docker", "local"])))
+    .description("open a terminal in a session's computer; what you change there is committed")
+    .argument("<session>")
+    .option("--terminal <id>", "reattach to this terminal")
+    .action(async (session: string, flags: ShellFlags) =>
+      exitWith(await (await import("./shell.js")).shellCommand(session, flags)),
     );
 
   withUrl(withDatabase(cli.command("preview")))

@@ -3,6 +3,7 @@ import {
   inputDropped,
   inputInDoubt,
   outputSkipped,
+  sizeOf,
   type Terminal,
   type TerminalEnd,
   type TerminalNotice,
@@ -69,7 +70,7 @@ export class RemoteTerminal implements Terminal {
     this.#connection = connection;
     this.#options = options;
     this.#path = path`/sessions/${sessionId}/terminal`;
-    this.#size = { cols: options.cols, rows: options.rows };
+    this.#size = sizeOf(options.cols, options.rows);
     this.#backoff = connection.backoff({ ...options, signal: this.#over.signal });
     options.signal?.addEventListener("abort", () => this.detach(), { signal: this.#over.signal });
     if (options.signal?.aborted) this.detach();
@@ -83,8 +84,8 @@ export class RemoteTerminal implements Terminal {
   }
 
   resize(cols: number, rows: number): void {
-    this.#size = { cols, rows };
-    if (this.#attempt?.isOpen) this.#send({ action: "resize", cols, rows });
+    this.#size = sizeOf(cols, rows);
+    if (this.#attempt?.isOpen) this.#send({ action: "resize", ...this.#size });
   }
 
   detach(): void {
@@ -114,8 +115,7 @@ export class RemoteTerminal implements Terminal {
       return { reason: "error", error: new TurnholdError("invalid_request", messageOf(cause), { cause }) };
     } finally {
       this.#over.abort();
-      const unsent = this.#input.discard();
-      if (unsent > 0) this.#options.onNotice?.(inputDropped(unsent));
+      this.#input.discard(this.#options.onNotice);
     }
   }
 
@@ -186,7 +186,7 @@ export class RemoteTerminal implements Terminal {
         break;
       case "input_lost":
         this.#input.settle(frame.bytes);
-        this.#options.onNotice?.({ kind: "input_lost", message: frame.message });
+        this.#options.onNotice?.({ kind: "input_lost", bytes: frame.bytes, message: frame.message });
         break;
       case "received":
         this.#input.settle(frame.bytes);

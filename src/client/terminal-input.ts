@@ -1,4 +1,4 @@
-import { MAX_WAITING_INPUT_BYTES } from "../core/terminal.js";
+import { inputDropped, MAX_WAITING_INPUT_BYTES, type TerminalNotice } from "../core/terminal.js";
 
 /** The most that is on its way at once, and so the most that a broken connection leaves in doubt. */
 const WINDOW_BYTES = 32 * 1024;
@@ -44,12 +44,12 @@ export class TerminalInput {
     return inDoubt;
   }
 
-  /** Returns how many bytes were never sent. */
-  discard(): number {
+  /** Gives up what was never sent, and says so. */
+  discard(onNotice: ((notice: TerminalNotice) => void) | undefined): void {
     const unsent = this.#unsentBytes;
     [this.#unsent.length, this.#unsentBytes] = [0, 0];
     this.#flush();
-    return unsent;
+    if (unsent > 0) onNotice?.(inputDropped(unsent));
   }
 
   #flush(): void {

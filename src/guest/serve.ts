@@ -21,10 +21,11 @@ import type {
   TurnEnd,
 } from "./protocol/messages.js";
 import { Mux } from "./protocol/mux/mux.js";
-import type { ActivityCall, ActivityReply, AwakeCall } from "./protocol/services.js";
+import type { ActivityCall, ActivityReply, AwakeCall, NoticeCall } from "./protocol/services.js";
 import type { TrustCall } from "./protocol/trust.js";
 import { memoryInUse } from "./resources.js";
 import { Services } from "./services/services.js";
+import { Terminals } from "./terminal/terminals.js";
 import { Trust } from "./trust.js";
 import { turnHostOver } from "./turn-host.js";
 import { Turns } from "./turns.js";
@@ -58,6 +59,7 @@ const files = new GuestFiles({
 const turns = new Turns(processes);
 const { kept } = processes;
 const services = new Services(kept, isOwnPort);
+const terminals = new Terminals(kept);
 let homeLimits = NO_LIMITS;
 
 let reading: Promise<unknown> = Promise.resolve();
@@ -76,11 +78,9 @@ async function isOwnPort(port: number): Promise<boolean> {
 
 const withFilesStill = (work: () => Promise<void>): Promise<void> => oneAtATime(() => kept.whileStopped(work));
 
-const isBusy = (): boolean => services.areBusy;
+const isBusy = (): boolean => services.areBusy || terminals.areBusy;
 
 type CallRoute = Exclude<GuestRoute, "attach">;
-
-const notYet = (): Promise<never> => Promise.reject(new Error("This route is not built."));
 
 const routes: Record<CallRoute, (call: GuestCall) => Promise<void>> = {
   async hello(call) {
@@ -155,12 +155,14 @@ const routes: Record<CallRoute, (call: GuestCall) => Promise<void>> = {
     const changed = baseRoot !== undefined && (await oneAtATime(() => files.differFrom(baseRoot, how)));
     await call.send({ changed, busy: isBusy(), memoryBytes: memoryInUse(kept.pids) } satisfies ActivityReply);
   },
-  notice: notYet,
+  async notice(call) {
+    terminals.notice((await call.json<NoticeCall>()).text);
+  },
 };
 
 const attachRoutes: AttachRoutes = {
   ...services.routes,
-  terminal: notYet,
+  terminal: terminals.route,
 };
 
 const mux: Mux = new Mux({

@@ -126,7 +126,7 @@ export class AgentServer implements AsyncDisposable {
   readonly isPreview = (request: Request | IncomingMessage): boolean => isForPreview(request, this.#previewDomain);
 
   /**
-   * Takes the handshake of the WebSocket `/workflows/ws` from a Node server that mounts `fetch`. For any other upgrade
+   * Takes the handshake of a workflow or terminal socket from a Node server that mounts `fetch`. For any other upgrade
    * it does nothing, and returns false.
    *
    * @example

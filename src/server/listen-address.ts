@@ -39,14 +39,20 @@ export function originOf(ip: string, port: number): string {
 export const asksForWebSocket = ({ headers }: Pick<IncomingMessage, "headers">): boolean =>
   headers.upgrade?.toLowerCase() === "websocket";
 
-/** Apart from the sockets themselves, so that asking loads nothing. */
-export function asksForSocket(
-  { headers, url = "" }: Pick<IncomingMessage, "headers" | "url">,
-  basePath: string,
-): boolean {
-  const path = url.split("?")[0]?.replace(/\/$/, "");
-  return asksForWebSocket({ headers }) && path === `${basePath}/workflows/ws`;
+export const TERMINAL_PATH = "/sessions/{session_id}/terminal";
+
+type Handshake = Pick<IncomingMessage, "headers" | "url">;
+
+/** Which of the WebSockets a request asks for, if any. Apart from the sockets themselves, so that asking loads nothing. */
+export function socketPathOf({ headers, url = "" }: Handshake, basePath: string): string | undefined {
+  if (!asksForWebSocket({ headers }) || !url.startsWith(basePath)) return undefined;
+  const path = url.slice(basePath.length).split("?")[0]?.replace(/\/$/, "") ?? "";
+  if (/^\/sessions\/[^/]+\/terminal$/.test(path)) return TERMINAL_PATH;
+  return path === "/workflows/ws" ? path : undefined;
 }
+
+export const asksForSocket = (request: Handshake, basePath: string): boolean =>
+  socketPathOf(request, basePath) !== undefined;
 
 export const hostOf = (request: Request): string =>
   (request.headers.get("host") ?? new URL(request.url).host).toLowerCase();

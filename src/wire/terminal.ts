@@ -1,12 +1,14 @@
 import { z } from "zod";
 import type { ErrorCode } from "../core/errors.js";
+import { MAX_TERMINAL_CELLS } from "../core/terminal.js";
 import { authenticateSchema, pingSchema, type SignInFrame } from "./socket.js";
 
 /** The WebSocket `/sessions/{id}/terminal`. Binary messages are the terminal's input and output, and text is JSON. */
 
 export const terminalIdSchema = z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, _ and -");
 
-const size = { cols: z.int().min(1).max(1000), rows: z.int().min(1).max(1000) };
+const cells = z.int().min(1).max(MAX_TERMINAL_CELLS);
+const size = { cols: cells, rows: cells };
 
 export const terminalActionSchema = z.discriminatedUnion(
   "action",

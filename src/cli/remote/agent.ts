@@ -8,7 +8,7 @@ import type { AgentClient, AgentClientFlags } from "../agent-client.js";
 import { onAbort, type TurnStop } from "../interrupt.js";
 import { unless } from "../unless.js";
 import { watchForOutage } from "../waiting.js";
-import { connect, type FoundServer } from "./client.js";
+import { connect, type FoundServer, socketClient } from "./client.js";
 import { explainRule } from "./refusals.js";
 import { openRemoteSession } from "./sessions.js";
 import { explainExcess, workspaceFields } from "./workspace.js";
@@ -84,6 +84,7 @@ export async function remoteAgent(
   return {
     id,
     rollsBack: false,
+    isServed: true,
     flags,
     async allowedChoices() {
       const info = await describe();
@@ -130,6 +131,7 @@ export async function remoteAgent(
       return agent.wait(run).finally(requestOn(cancel, "cancel", run));
     },
     session: async (sessionId) => openRemoteSession(client, sessionId),
+    terminal: async (sessionId, options) => socketClient(flags, found).terminals.open(sessionId, options),
     read: (run) => agent.get(run),
     async findFirst(session_id, status) {
       const [first] = await client.sessions.runs(session_id, { status, outline: true });

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { unreachable } from "../../client/failures.js";
 import { TurnholdClient } from "../../client/index.js";
 import { TurnholdError } from "../../core/errors.js";
 import type { WorkspaceSource } from "../../core/workspace.js";
@@ -44,19 +45,31 @@ const provenFetch =
     throw new Error("another program has taken the server's port");
   };
 
-function clientOf(url: string, found?: FoundServer): TurnholdClient {
+function tokenFor(url: string, found?: FoundServer): string | undefined {
   const given = process.env.TURNHOLD_TOKEN?.trim() || process.env.OS_SECURITY_KEY?.trim() || undefined;
   if (found?.needsToken && !given) {
     const message = `The server at ${url}, which has this database's agents, needs its key or a token. Set OS_SECURITY_KEY or TURNHOLD_TOKEN here too.`;
     throw new TurnholdError("unauthenticated", message);
   }
+  return found?.needsToken === false ? undefined : given;
+}
+
+function clientOf(url: string, found?: FoundServer): TurnholdClient {
   let told = false;
   const onRetry = (): void => {
     if (!told) note("The server did not answer. Trying again.");
     told = true;
   };
-  const token = found?.needsToken === false ? undefined : given;
-  return new TurnholdClient({ url, token, onRetry, fetch: found && provenFetch(found) });
+  return new TurnholdClient({ url, token: tokenFor(url, found), onRetry, fetch: found && provenFetch(found) });
+}
+
+/** A socket does not pass through `fetch`, so here the proof is asked for with the token, before each connection. */
+export function socketClient({ url = "" }: RemoteFlags, found?: FoundServer): TurnholdClient {
+  const token = async (): Promise<string | undefined> => {
+    if (!found || (await isServer(found).catch(() => false))) return tokenFor(found?.url ?? url, found);
+    throw unreachable(found.url, "it has stopped, or another program has taken its port");
+  };
+  return new TurnholdClient({ url: found?.url ?? url, token });
 }
 
 /** The server is asked once, with no retry, so that a mistyped URL fails at once. Later calls outlast a restart. */

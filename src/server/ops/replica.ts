@@ -11,7 +11,7 @@ import { jobStats } from "../../queue/jobs.js";
 import type { Queue } from "../../queue/queue.js";
 import { componentName, readRunHead } from "../../queue/records.js";
 import { createApp, type ServedRequest } from "../app.js";
-import { asksForSocket, asksForWebSocket, originOf } from "../listen-address.js";
+import { asksForSocket, asksForWebSocket, originOf, socketPathOf } from "../listen-address.js";
 import type { HttpListener } from "../listener.js";
 import { authModeOf, type HttpOptions, type Logger } from "../options.js";
 import { fetchPreview, servePreview, upgradePreview } from "../previews/carriers.js";
@@ -105,7 +105,8 @@ export class Replica {
     if (isForPreview(request, this.#previewDomain)) return upgradePreview(this.#previews, request, socket, head);
     const started = performance.now();
     const status = await this.#sockets.accept(request, socket, head, () => this.#whyUnavailable());
-    this.#report({ method: "GET", route: "/workflows/ws", status, ms: performance.now() - started });
+    const route = socketPathOf(request, this.#app.context.settings.basePath) ?? "";
+    this.#report({ method: "GET", route, status, ms: performance.now() - started });
   }
 
   #report(served: ServedRequest): void {

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { WebSocket } from "ws";
 import type { SocketFrame } from "../../wire/socket.js";
+import type { TerminalFrame } from "../../wire/terminal.js";
 import type { Allowance } from "../http/allowance.js";
 import { MessageMemory, type MessageMemoryRules } from "./message-memory.js";
 
@@ -93,14 +94,19 @@ export class Peer {
 
   /** Resolves once the system has taken the frame, or the socket has gone. Await it before making the next. */
   send(frame: SocketFrame): Promise<void> {
-    this.#flushed = new Promise((resolve) =>
-      this.#socket.send(JSON.stringify(frame), () => {
+    this.#flushed = this.stream(frame);
+    return this.#flushed;
+  }
+
+  /** The same, but messages are answered meanwhile, so it is only for a sender that they cannot multiply. */
+  stream(message: SocketFrame | TerminalFrame | Buffer): Promise<void> {
+    return new Promise((resolve) =>
+      this.#socket.send(Buffer.isBuffer(message) ? message : JSON.stringify(message), () => {
         // A slow reader's pong is late, but that it reads at all shows that it is there.
         this.#heard();
         resolve();
       }),
     );
-    return this.#flushed;
   }
 
   /** For a client that has stopped reading, and so would never see a close. */

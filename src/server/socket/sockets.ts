@@ -6,11 +6,13 @@ import type { Caller } from "../access/caller.js";
 import { Allowance, userOf } from "../http/allowance.js";
 import { parsingCost } from "../http/receive.js";
 import { HttpError, toHttpError, toReportedError } from "../http/responses.js";
+import { socketPathOf, TERMINAL_PATH } from "../listen-address.js";
 import type { RouteContext } from "../routes/context.js";
-import { SocketConnection } from "./connection.js";
+import { TerminalConnection } from "../terminal/connection.js";
 import { Peer } from "./peer.js";
 import { SignIn } from "./sign-in.js";
 import { SocketLimits } from "./socket-limits.js";
+import { WorkflowConnection } from "./workflow-connection.js";
 
 /** Less than a request may be: a socket carries no files. */
 const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
@@ -44,7 +46,7 @@ export class Sockets {
   readonly #maxMessageBytes: number;
   readonly #limits: SocketLimits;
   readonly #arriving = new Set<Duplex>();
-  readonly #open = new Set<SocketConnection>();
+  readonly #open = new Set<WorkflowConnection | TerminalConnection>();
   #closing = false;
 
   constructor(context: RouteContext) {
@@ -80,7 +82,9 @@ export class Sockets {
       let status = 400;
       this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
         const peer = new Peer(webSocket, settings.keepAliveSeconds);
-        const connection = new SocketConnection(peer, this.#signIn(peer, socket, request, caller), this.#context);
+        const isTerminal = socketPathOf(incoming, settings.basePath) === TERMINAL_PATH;
+        const Connection = isTerminal ? TerminalConnection : WorkflowConnection;
+        const connection = new Connection(peer, this.#signIn(peer, socket, request, caller), this.#context);
         this.#open.add(connection);
         void peer.closed.then(() => this.#open.delete(connection));
         status = 101;
@@ -104,9 +108,9 @@ export class Sockets {
       timer = setTimeout(resolve, graceMs);
     });
     await Promise.all(
-      [...this.#open].map(async ({ peer, subscriptions }) => {
-        await Promise.race([subscriptions.settled(), late]);
-        await peer.close(GOING_AWAY, "The server is shutting down. Reconnect to another replica.");
+      [...this.#open].map(async (connection) => {
+        await Promise.race([connection.settled(), late]);
+        await connection.peer.close(GOING_AWAY, "The server is shutting down. Reconnect to another replica.");
       }),
     );
     clearTimeout(timer);
