@@ -1,8 +1,13 @@
+import { once } from "node:events";
+import { connect, createServer, type Socket } from "node:net";
+import { pipeline } from "node:stream";
 import { expect, onTestFailed, onTestFinished } from "vitest";
 import { TerminalLink } from "../../src/agents/terminal-link.js";
-import type { TerminalOptions, TurnholdClient } from "../../src/client/index.js";
+import { type TerminalOptions, TurnholdClient } from "../../src/client/index.js";
 import type { Computer } from "../../src/sandbox/computer.js";
-import { eventually } from "./agents.js";
+import { AgentServer } from "../../src/server/agent-server.js";
+import { eventually, sandboxed } from "./agents.js";
+import { localSandbox } from "./sandboxes.js";
 
 /** What a viewer has seen. `shows` reads on from where it last stopped. */
 function screenOf(type: (keys: string) => unknown) {
@@ -77,4 +82,38 @@ export function shellOf(client: TurnholdClient, sessionId = "s1", options: Parti
   const isTold = (words: RegExp) =>
     eventually(() => expect(notices.map(({ message }) => message).join("\n")).toMatch(words));
   return { ...view, terminal, notices, states, isTold };
+}
+
+/** A server whose agent has had one turn in the session s1, in the local sandbox. */
+export async function servedSession({ server: serverOptions, userId, ...options }: Record<string, unknown> = {}) {
+  const parts = await sandboxed("claude", localSandbox(), options);
+  const server = new AgentServer({ agents: [parts.agent], logger: false, ...serverOptions });
+  onTestFinished(() => server.close());
+  const { url, port } = await server.listen({ port: 0 });
+  await parts.turn("hello", { userId });
+  return { ...parts, url, port, client: new TurnholdClient({ url }) };
+}
+
+/** A way to a port of loopback that the test can cut. */
+export async function breakableLine(port: number) {
+  const sockets = new Set<Socket>();
+  let isBroken = false;
+  const proxy = createServer((socket) => {
+    if (isBroken) return socket.destroy();
+    sockets.add(socket);
+    pipeline(socket, connect(port, "127.0.0.1"), socket, () => {});
+  });
+  const cut = () => {
+    isBroken = true;
+    for (const socket of sockets) socket.destroy();
+  };
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    cut();
+    proxy.close();
+  });
+  const mend = () => {
+    isBroken = false;
+  };
+  return { url: `http://127.0.0.1:${proxy.address().port}`, break: cut, mend };
 }

@@ -6,8 +6,8 @@ import { AgentServer } from "../../src/server/agent-server.js";
 import { gate, newDb, untilAborted } from "./agents.js";
 
 /** A socket that has been greeted. Rejects with the status of a refused handshake. */
-export async function connect(url, options?) {
-  const socket = new WebSocket(`${url.replace("http", "ws")}/workflows/ws`, options);
+export async function connect(url, options?, path = "/workflows/ws") {
+  const socket = new WebSocket(`${url.replace("http", "ws")}${path}`, options);
   const messages = on(socket, "message", { close: ["close"] });
   const closed = new Promise((resolve) => socket.once("close", resolve));
   await once(socket, "open");
@@ -19,6 +19,8 @@ export async function connect(url, options?) {
     for (;;) {
       const { value, done } = await messages.next();
       if (done) throw new Error(`The socket closed after ${JSON.stringify(frames.slice(-3))}`);
+      const [, isBinary] = value;
+      if (isBinary) continue;
       const frame = JSON.parse(value[0]);
       frames.push(frame);
       if (typeof wanted === "string" ? frame.event === wanted : wanted(frame)) return frame;

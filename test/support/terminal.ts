@@ -8,8 +8,8 @@ import { rowsOf } from "./screen.js";
 
 export const [CTRL_C, CTRL_D] = ["\x03", "\x04"];
 
-/** The CLI on a terminal of its own. */
-export function terminal(args, more = {}, columns = 80) {
+/** The CLI on a terminal of its own. `around` gives the shell line that runs it. */
+export function terminal(args, more = {}, columns = 80, around = (command) => `exec ${command}`) {
   const env = {
     PATH: process.env.PATH,
     HOME: scratchDir(),
@@ -17,9 +17,8 @@ export function terminal(args, more = {}, columns = 80) {
     CLI: join(packageDir(), "dist/cli/main.js"),
     ...more,
   };
-  const child = spawn("script", ["-qefc", `stty cols ${columns} rows 50; exec "$NODE" "$CLI" ${args}`, "/dev/null"], {
-    env,
-  });
+  const line = `stty cols ${columns} rows 50; ${around(`"$NODE" "$CLI" ${args}`)}`;
+  const child = spawn("script", ["-qefc", line, "/dev/null"], { env });
   onTestFinished(() => void child.kill());
   onTestFailed(() => console.error(rowsOf(output, columns).join("\n")));
   let screen = "";

@@ -47,7 +47,9 @@ export class Terminal {
     return this.#viewers.size;
   }
 
+  /** The host repeats a notice for each new terminal, which the others need not hear again. */
   notice(text: string): void {
+    if (text === this.#notices.at(-1)?.text) return;
     this.#notices.push({ index: (this.#notices.at(-1)?.index ?? -1) + 1, text, offset: this.#scrollback.end });
     if (this.#notices.length > MAX_NOTICES) this.#notices.shift();
     this.#changes.emit("output");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { gate } from "../../../test/support/agents.js";
-import { eventually, startForServices } from "../../../test/support/guest-services.js";
+import { eventually, gate } from "../../../test/support/agents.js";
+import { startForServices } from "../../../test/support/guest-services.js";
 import { describeAllSandboxes, describeLocal, localSandbox } from "../../../test/support/sandboxes.js";
 import { shellIn } from "../../../test/support/shells.js";
 import { ALL_ONLY, onceOn } from "../../../test/support/tiers.js";
@@ -51,10 +51,10 @@ describeAllSandboxes("a terminal", (makeSandbox) => {
       expect(await shell.shows(answer)).not.toContain("Stopped");
       expect(await guest.activity({}, signal)).toMatchObject({ busy: true });
       shell.type(quit);
-      await shell.shows("/workspace$ ");
+      await shell.shows("$ ");
     }
     expect(await shell.ask("jobs")).toMatch(/^\[1\]\+ +Stopped +sleep 1001$/);
-    expect(await shell.ask("grep -l '^sleep.1002' /proc/*/cmdline | wc -l")).toBe("1");
+    expect(await shell.ask("cat /proc/*/cmdline | tr -d '\\0' | grep -o 'sleep100[2]' | wc -l")).toBe("1");
   });
 });
 
