@@ -41,6 +41,7 @@ const ACKNOWLEDGE_BYTES = 32 * 1024;
 interface Attempt {
   socket?: ClientSocket;
   token: string | undefined;
+  isSignedIn: boolean;
   isOpen: boolean;
   wasHeard: boolean;
   unacknowledged: number;
@@ -123,7 +124,7 @@ export class RemoteTerminal implements Terminal {
     const { url: base, silenceMs } = this.#connection;
     const { token, headers } = await this.#connection.credentials();
     this.#over.signal.throwIfAborted();
-    const attempt = { token, isOpen: false, wasHeard: true, unacknowledged: 0 } as Attempt;
+    const attempt = { token, isSignedIn: false, isOpen: false, wasHeard: true, unacknowledged: 0 } as Attempt;
     const outcome = new Promise<TerminalEnd>((end, fail) => Object.assign(attempt, { end, fail }));
     this.#attempt = attempt;
     const message = (data: string | ArrayBuffer): void => {
@@ -167,11 +168,12 @@ export class RemoteTerminal implements Terminal {
         else this.#open();
         break;
       case "authenticated":
+        attempt.isSignedIn = true;
         this.#open();
         break;
       case "auth_error":
         // The server closes the socket, and the next one has a fresh token.
-        if (attempt.isOpen && frame.reason === "token_expired") break;
+        if (attempt.isSignedIn && frame.reason === "token_expired") break;
         throw unauthenticated(frame.error, frame.reason);
       case "opened":
         this.#opened(attempt, frame.offset);

@@ -16,7 +16,8 @@ const tokenOf = async (claims) =>
 const errorOf = async ({ terminal }) => (await terminal.ended).error;
 
 test("a terminal is refused without a sandbox or a session, and what was typed is reported", async () => {
-  const client = new TurnholdClient({ url: (await listening({ agents: [echoAgent().agent] })).url });
+  const db = newDb();
+  const client = new TurnholdClient({ url: (await listening({ db, agents: [echoAgent({ db }).agent] })).url });
   await client.agent("fn").run({ message: "hi", session_id: "s1" });
   const shell = shellOf(client);
   shell.type("ls\n");
