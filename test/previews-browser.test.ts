@@ -82,8 +82,10 @@ test("with no authentication, a preview's page can use neither the API nor the c
             );
         }
         await settled(add("script", { src: `${origin}/agents` }));
-        const socket = new WebSocket(`${origin.replace("http", "ws")}/workflows/ws`);
-        read.push((await settled(socket)).type === "open" ? "a socket" : "");
+        for (const path of ["/workflows/ws", "/sessions/s1/terminal"]) {
+          const socket = new WebSocket(`${origin.replace("http", "ws")}${path}`);
+          read.push((await settled(socket)).type === "open" ? "a socket" : "");
+        }
         const frame = add("iframe", { src: origin, name: origin });
         await settled(frame);
         read.push(frame.contentDocument?.title ?? "");
@@ -101,7 +103,7 @@ test("with no authentication, a preview's page can use neither the API nor the c
   );
   expect(found).toEqual({ read: "", token: null });
   const statuses = log.slice(served).flatMap(({ route, status }) => (route === "preview" ? [] : [status]));
-  expect(statuses.filter((status) => status === 403)).toHaveLength(3 * 8);
+  expect(statuses.filter((status) => status === 403)).toHaveLength(3 * 9);
   expect([await db.sql("SELECT id FROM runs"), await first.evaluate(() => document.cookie)]).toEqual([[], ""]);
 });
 

@@ -7,7 +7,9 @@ const MAX_GARBAGE_BYTES = 40 << 20;
 /** A collection stops the process for longer the more is alive, and a program that keeps this much has room to spare. */
 const MAX_LIVE_BYTES = 384 << 20;
 
-let collect: (() => void) | undefined;
+type Collect = (only?: { type: "minor" }) => void;
+
+let collect: Collect | undefined;
 let least = inUse();
 let live = least;
 let unchecked = 0;
@@ -32,12 +34,29 @@ export async function collectBeforeCopying(bytes: number): Promise<void> {
   // What the last collection left may have died since, which only a large value is worth a collection to find out.
   const garbage = used - (bytes < LARGE_BYTES ? live : least);
   if (garbage + bytes < MAX_GARBAGE_BYTES || live > MAX_LIVE_BYTES) return;
-  if (!collect) {
-    setFlagsFromString("--expose-gc");
-    collect = runInNewContext("gc") as () => void;
-  }
-  collect();
+  collector()();
   live = inUse();
+}
+
+function collector(): Collect {
+  if (collect) return collect;
+  setFlagsFromString("--expose-gc");
+  collect = runInNewContext("gc") as Collect;
+  return collect;
+}
+
+const PASSED_BYTES = 2 << 20;
+let passed = 0;
+
+/**
+ * For each piece of a stream that is only passed on. V8 lets some 30 MB of such buffers gather before it frees any. They
+ * are all young, so collecting them does not take longer the more is alive.
+ */
+export function collectAfterPassing({ length }: { length: number }): void {
+  passed += length;
+  if (passed < PASSED_BYTES) return;
+  passed = 0;
+  collector()({ type: "minor" });
 }
 
 /** glibc keeps what is freed of a smaller allocation for itself, where V8 cannot use it. */

@@ -3,7 +3,7 @@ import { MAX_PREVIEW_SECONDS, type Preview } from "../core/preview.js";
 import { serviceNameSchema } from "../core/service.js";
 import { integerField, isoSchema } from "./fields.js";
 
-export const previewRequestSchema = z.strictObject({
+export const previewRequestSchema = z.object({
   service: serviceNameSchema.describe("A service of the session that has a port"),
   expires_in_seconds: integerField(1, MAX_PREVIEW_SECONDS).optional().describe("Default 3,600"),
   renew: z

@@ -46,6 +46,7 @@ async function walk(api, run_id = "none") {
           to: "start",
           branch: "b",
           command: "true",
+          service: "web",
           workspace: { repository: "no" },
         };
     const json = method === "GET" ? undefined : { session_id: "s", user_id: "ada", ...fields };

@@ -1,6 +1,7 @@
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import { type Duplex, Readable } from "node:stream";
 import { TLSSocket } from "node:tls";
+import { collectAfterPassing } from "../../core/garbage.js";
 import { HttpError } from "../http/responses.js";
 import { hostOf, isSecure } from "../listen-address.js";
 import { type HeaderList, headerListOf } from "./headers.js";
@@ -30,7 +31,7 @@ function relay(body: Readable, to: ServerResponse | Duplex, { signal }: AbortCon
   const breakOff = (): void => void (body.readableEnded || to.destroy());
   if (signal.aborted || body.destroyed) return void to.destroy();
   signal.addEventListener("abort", breakOff);
-  body.once("close", breakOff).pipe(to);
+  body.once("close", breakOff).on("data", collectAfterPassing).pipe(to);
 }
 
 export async function servePreview(
@@ -106,8 +107,9 @@ function webBody(body: Readable, life: AbortController): ReadableStream<Uint8Arr
     {
       async pull(controller) {
         const { done, value } = await pieces.next();
-        if (done) controller.close();
-        else controller.enqueue(value);
+        if (done) return controller.close();
+        collectAfterPassing(value);
+        controller.enqueue(value);
       },
       cancel: () => life.abort(OVER),
     },

@@ -1,6 +1,7 @@
 import { type IncomingMessage, request } from "node:http";
 import type { Duplex, Readable } from "node:stream";
 import { systemCodeOf, TurnholdError } from "../../core/errors.js";
+import { collectAfterPassing } from "../../core/garbage.js";
 import type { ServiceConnection } from "./connections.js";
 import type { HeaderList } from "./headers.js";
 
@@ -76,7 +77,7 @@ export function exchange(
         resolve({ message, tunnel });
       });
     // Not `pipeline`: a service may answer before it has read all, and the client has to get that answer.
-    if (body) body.pipe(outgoing);
+    if (body) body.on("data", collectAfterPassing).pipe(outgoing);
     else outgoing.end();
   });
 }
