@@ -1,7 +1,9 @@
+import type { Duplex } from "node:stream";
 import { TurnholdError } from "../core/errors.js";
 import { noSuchService, type ServiceStatus } from "../core/service.js";
 import type { Database } from "../db/database.js";
 import { runningServers } from "../db/presence.js";
+import { readStatuses } from "../sandbox/service-streams.js";
 
 /** @internal Throws unless a preview could lead to this service. */
 export function requireServiceWithPort(services: ServiceStatus[], name: string): void {
@@ -24,4 +26,9 @@ export async function findPreviewBase(db: Database, agentId: string | undefined)
       ? "A preview is served by an AgentServer, and none is running on this database. Start one: await server.listen(), or turnhold serve."
       : 'The server has no port of its own, so its address is not known. Give it a previewDomain with a scheme, such as "http://localhost:3000".',
   );
+}
+
+/** @internal The port that a computer runs a service on, from a stream of the type `status`. */
+export async function portOfService(status: Duplex, name: string, signal: AbortSignal): Promise<number | undefined> {
+  return (await readStatuses(status, signal)).find((service) => service.name === name)?.port;
 }

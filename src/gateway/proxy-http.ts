@@ -1,15 +1,13 @@
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { systemCodeOf } from "../core/errors.js";
+import { HOP_BY_HOP } from "../core/hop-by-hop.js";
 import { authorityOf, type Destination } from "./allow-list.js";
 import { ProxyError } from "./dialer.js";
 
 /** The HTTP that the proxy speaks, whether or not it adds secrets. */
 
 export const TUNNEL_OPEN = "HTTP/1.1 200 Connection Established\r\n\r\n";
-
-/** Node frames each side's body by `transfer-encoding` and `content-length`, so those two are not among them. */
-export const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect|host)$/i;
 
 /** Names and values in turn, less those whose name in lower case `isDropped` holds for. */
 export function endToEnd({ rawHeaders }: IncomingMessage, isDropped?: (name: string) => boolean): string[] {

@@ -1,8 +1,8 @@
 import { abortable } from "../../core/abort.js";
+import { HOP_BY_HOP } from "../../core/hop-by-hop.js";
 import type { RunContext } from "../../core/run.js";
 import type { SecretRule } from "../../core/secret-rule.js";
 import { ProxyError } from "../dialer.js";
-import { HOP_BY_HOP } from "../proxy-http.js";
 import { secretsIn } from "./echoes.js";
 
 const MAX_AGE_MS = 60_000;

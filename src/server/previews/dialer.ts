@@ -1,6 +1,6 @@
+import { portOfService } from "../../agents/previews.js";
 import type { Service } from "../../compose/service.js";
 import { TurnholdError } from "../../core/errors.js";
-import { readStatuses } from "../../sandbox/service-streams.js";
 import type { PreviewTarget } from "../../sessions/previews.js";
 import type { DialService } from "./connections.js";
 
@@ -16,7 +16,7 @@ export function dialerOf(service: Service, target: PreviewTarget): DialService {
   async function portOf(signal: AbortSignal): Promise<number> {
     if (known && performance.now() < known.until) return known.port;
     const stream = await service.attach(target, { type: "status" }, { wake: "thaw", signal });
-    const port = stream && (await readStatuses(stream, signal)).find(({ name }) => name === target.service)?.port;
+    const port = stream && (await portOfService(stream, target.service, signal));
     if (!port) throw new TurnholdError("computer_lost", "The service has gone. Try again.");
     known = { port, until: performance.now() + PORT_KNOWN_MS };
     return port;

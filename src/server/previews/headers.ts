@@ -1,5 +1,5 @@
+import { HOP_BY_HOP } from "../../core/hop-by-hop.js";
 import { hostNameOf } from "../../core/preview-domain.js";
-import { HOP_BY_HOP } from "../../gateway/proxy-http.js";
 
 /** What is changed in the headers between a preview's viewer and its service. */
 
