@@ -40,6 +40,7 @@ const BARE = {
 
 const tool = (...names) => new RegExp(`^(tool (${names.join("|")}): .*|${names.join("|")})$`, "gm");
 const OUR_NOTE = /^(You work in an isolated computer|The computer has no network|<\/?agent_instructions>).*/gm;
+const SERVICES_NOTE = /^Use start_service for anything.*/gm;
 
 /** By its row in the manual, the lines that each difference accounts for. */
 const DIFFERENCES = {
@@ -49,6 +50,7 @@ const DIFFERENCES = {
     "Waking up later": [tool("ScheduleWakeup", "CronCreate", "CronDelete", "CronList"), /^- loop:.*/gm],
     Questions: [/^Nobody can answer a question.*/gm],
     "The to-do list": [tool("TodoWrite")],
+    Services: [SERVICES_NOTE, tool("mcp__turnhold__\\w+")],
     Workflows: [tool("Workflow"), /^- workflow-authoring:.*/gm],
     Worktrees: [tool("EnterWorktree", "ExitWorktree")],
     Memory: [/^# Memory$[\s\S]*?(?=^# )/gm],
@@ -65,6 +67,7 @@ const DIFFERENCES = {
       tool("request_user_input_async"),
     ],
     "The to-do list": [/^tool exec: ### `update_plan`$[\s\S]*?^tool exec: ```$/gm],
+    Services: [SERVICES_NOTE, /^tool exec: ### `mcp__turnhold__\w+`$[\s\S]*?^tool exec: ```$/gm],
     "Codex's permissions": [/<permissions instructions>[\s\S]*?<\/permissions instructions>/g],
     "Codex's own skills": [
       /^- (`r\d` = .*\.system`|(imagegen|openai-docs|skill-creator|skill-installer):.*)$/gm,
