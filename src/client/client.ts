@@ -7,7 +7,7 @@ import { QueueClient } from "./queue.js";
 import { AgentRuns, Runs } from "./runs.js";
 import { ServicesClient } from "./services.js";
 import { Sessions } from "./sessions.js";
-import { Terminals } from "./terminals.js";
+import { TerminalsClient } from "./terminals.js";
 import type { AgentInfo, CallOptions, ServerInfo, TeamInfo, WorkflowInfo } from "./types.js";
 
 /**
@@ -26,7 +26,7 @@ export class TurnholdClient {
   readonly previews: PreviewsClient;
   readonly services: ServicesClient;
   readonly queue: QueueClient;
-  readonly terminals: Terminals;
+  readonly terminals: TerminalsClient;
   readonly #connection: ServerConnection;
 
   constructor(options: TurnholdClientOptions) {
@@ -37,7 +37,7 @@ export class TurnholdClient {
     this.previews = new PreviewsClient(this.#connection);
     this.services = new ServicesClient(this.#connection);
     this.queue = new QueueClient(this.#connection);
-    this.terminals = new Terminals(this.#connection);
+    this.terminals = new TerminalsClient(this.#connection);
   }
 
   agent(id: string): AgentRuns {

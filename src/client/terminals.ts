@@ -5,7 +5,7 @@ import { RemoteTerminal, type TerminalOptions } from "./remote-terminal.js";
 export type { Terminal, TerminalEnd, TerminalNotice, TerminalOptions };
 
 /** Shells in sessions' computers. */
-export class Terminals {
+export class TerminalsClient {
   readonly #connection: ServerConnection;
 
   /** @internal */

@@ -3,7 +3,7 @@ import { terminalGone } from "../../core/terminal.js";
 import type { AttachRoutes } from "../attach.js";
 import type { KeptTrees } from "../kept-trees.js";
 import { Pty } from "./pty.js";
-import { Terminal } from "./terminal.js";
+import { Shell } from "./shell.js";
 
 const MAX_TERMINALS = 8;
 /** Each may hold a channel's window of memory, on either side. */
@@ -15,7 +15,7 @@ type TerminalCall = Parameters<AttachRoutes["terminal"]>[0];
 export class Terminals {
   readonly #trees: KeptTrees;
   /** The least recently attached first. */
-  readonly #terminals = new Map<string, Terminal>();
+  readonly #terminals = new Map<string, Shell>();
   /** One at a time, so that a call which is repeated finds what the first has made. */
   #finding: Promise<unknown> = Promise.resolve();
 
@@ -50,10 +50,10 @@ export class Terminals {
     };
   };
 
-  async #create(call: TerminalCall, signal: AbortSignal): Promise<Terminal> {
+  async #create(call: TerminalCall, signal: AbortSignal): Promise<Shell> {
     if (!call.create) throw terminalGone(call.terminalId);
     if (this.#terminals.size >= MAX_TERMINALS) this.#makeRoom();
-    const terminal = new Terminal(await Pty.start(this.#trees, call, call.env ?? {}, signal));
+    const terminal = new Shell(await Pty.start(this.#trees, call, call.env ?? {}, signal));
     this.#terminals.set(call.terminalId, terminal);
     return terminal;
   }

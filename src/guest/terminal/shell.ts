@@ -29,7 +29,7 @@ type Report = (report: TerminalReport) => Promise<void>;
 const send = (stream: Duplex, report: TerminalReport): boolean => stream.write(`${JSON.stringify(report)}\n`);
 
 /** A shell, what it has lately written, and those who watch it. The fastest of them sets its pace. */
-export class Terminal {
+export class Shell {
   readonly pty: Pty;
   /** Set once all of the output has been read. */
   exitCode: number | undefined;
