@@ -53,7 +53,7 @@ describeLocal("the routes of services", () => {
       await send("DELETE", `${SERVICES}/two`),
       await send("GET", `${SERVICES}/two/log`),
     ];
-    expect(refused.map(({ status }) => status)).toEqual([400, 400, 422, 400, 404, 404]);
+    expect(refused.map(({ status }) => status)).toEqual([400, 400, 422, 404, 404, 404]);
     expect((await send("DELETE", `${SERVICES}/web`)).status).toBe(200);
     expect((await send("GET", SERVICES)).body.data).toEqual([]);
   });
