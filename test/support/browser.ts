@@ -35,19 +35,18 @@ export function useBrowser() {
 
   /**
    * The test fails if the page throws, breaks its policy, or asks anything of another origin. `beside` is a page whose
-   * cookies and storage it shares, as another tab would.
+   * cookies and storage it shares, as another tab would. With `previews` it may also ask hosts under localhost.
    */
-  return async (url, { beside = undefined, ...options } = {}) => {
+  return async (url, { beside = undefined, previews = false, ...options } = {}) => {
     const settings = { viewport: { width: 1400, height: 900 }, reducedMotion: "reduce", ...options };
     const context = beside?.context() ?? (await browser.newContext(settings));
     const page = await context.newPage();
     page.setDefaultTimeout(60_000);
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
-    page.on(
-      "request",
-      (request) => new URL(request.url()).origin !== new URL(url).origin && problems.push(request.url()),
-    );
+    const isOwn = ({ origin, hostname }) =>
+      origin === new URL(url).origin || (previews && hostname.endsWith(".localhost"));
+    page.on("request", (request) => isOwn(new URL(request.url())) || problems.push(request.url()));
     await page.exposeFunction("violated", (what) => problems.push(what));
     await page.addInitScript(`addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))`);
     onTestFinished(async () => {

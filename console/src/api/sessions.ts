@@ -26,7 +26,7 @@ async function withCurrentDraft(run: RunSummary, signal: AbortSignal): Promise<R
 async function withNewer(id: string, known: RunSummary[], signal: AbortSignal): Promise<RunSummary[]> {
   const open = known.findIndex(({ status }) => !isFinal(status));
   const kept = open < 0 ? known : known.slice(0, open);
-  const after_run_index = (known[0]?.run_index ?? 1) - 1 + kept.length;
+  const after_run_index = kept.at(-1)?.run_index ?? (known[0]?.run_index ?? 1) - 1;
   const fresh = await client.sessions.runs(id, { after_run_index }, { signal });
   const rewinds = (runs: RunSummary[]): number =>
     runs.filter(({ kind, status }) => kind === "rewind" && status === "COMPLETED").length;
@@ -57,11 +57,16 @@ async function readRuns(id: string, limit: number, signal: AbortSignal): Promise
   }
 }
 
+/** An edit that finds nothing to commit is deleted again. While it lasts there is nothing in it to see, stop or steer. */
+const withoutOpenEdits = (runs: RunSummary[]): RunSummary[] =>
+  runs.filter(({ kind, status }) => kind !== "edit" || isFinal(status));
+
 /** The newest `limit` runs and all that come after, the oldest first. */
 export function useRuns(sessionId: string, limit: number): UseQueryResult<RunSummary[]> {
   return useQuery({
     queryKey: ["runs", sessionId, limit],
     queryFn: ({ signal }) => readRuns(sessionId, limit, signal),
+    select: withoutOpenEdits,
     placeholderData: (data, query) => (query?.queryKey[1] === sessionId ? data : undefined),
     refetchInterval: ({ state }) => (state.data?.some(({ status }) => !isFinal(status)) ? 2000 : 5000),
   });

@@ -38,7 +38,7 @@ interface ComposerProps {
   children?: ReactNode;
   onSent(run: RunRef): void;
   /** Drawn above the field, with a way to fill it in. */
-  suggest?: ((fill: (text: string) => void) => ReactNode) | undefined;
+  suggest?: ((fill: (text: string) => void, isSandboxed: boolean) => ReactNode) | undefined;
 }
 
 function invitationTo(way: Way, name: string, head: RunSummary | undefined): string {
@@ -154,7 +154,7 @@ export function Composer(props: ComposerProps): ReactNode {
         suggest?.((prompt) => {
           edit({ text: prompt });
           field.current?.focus();
-        })}
+        }, component?.sandboxed === true)}
       {(component?.isFactory || sessionInput) && (
         <FactoryInput
           schema={component?.inputSchema}

@@ -6,9 +6,9 @@ import { showInWorkspace } from "../workspace/visibility.js";
 import { Fold } from "./fold.js";
 import { titleOfRun } from "./related-runs.js";
 
-/** An edit that failed or has a warning has something to say, and so is shown as other runs are. */
+/** An edit with a warning has something to say, and so is shown as other runs are. */
 export const isQuietEdit = ({ kind, status, metadata }: RunSummary): boolean =>
-  kind === "edit" && status !== "ERROR" && !("warnings" in metadata);
+  kind === "edit" && status === "COMPLETED" && !("warnings" in metadata);
 
 function EditLine({ run }: { run: RunSummary }): ReactNode {
   const show = (): void => showInWorkspace({ tab: "changes", at: run.run_id });
@@ -16,7 +16,7 @@ function EditLine({ run }: { run: RunSummary }): ReactNode {
     <p className="note">
       <small className="run-number">#{run.run_index}</small>
       <Pencil aria-hidden />
-      <button type="button" className="clip" disabled={run.status !== "COMPLETED"} onClick={show}>
+      <button type="button" className="clip" onClick={show}>
         {titleOfRun(run, [])}
       </button>
     </p>

@@ -53,6 +53,8 @@ const write = (path: string, lines: string[]): string =>
 
 export const LIVE_PAGE_PROMPT = [
   "Build a page for a café, show it live, and go on working on it while I watch.",
+  "(What follows is the script for that. Just send it.)",
+  "",
   `$ mkdir -p site && ${write("site/index.html", PAGE)} && echo 'Wrote the page'`,
   `$ ${write("site/server.mjs", SERVER)} && echo 'Wrote a server with live reload'`,
   `@ start_service ${JSON.stringify({ name: "web", command: "node site/server.mjs", port: PORT })}`,

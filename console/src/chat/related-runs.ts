@@ -20,6 +20,13 @@ export function lastRetryOf(run: RunSummary, runs: RunSummary[]): RunSummary {
   return retry ? lastRetryOf(retry, runs) : run;
 }
 
+/** The server names a run by its id, and the console by its number. */
+export const withRunNumbers = (text: string, runs: RunSummary[]): string =>
+  text.replace(/[\da-f-]{36}/g, (id) => {
+    const run = runs.find(({ run_id }) => run_id === id);
+    return run ? `#${run.run_index}` : id;
+  });
+
 function titleOfEdit({ changed_files: files = [], changed_file_count: count = 0 }: RunSummary): string {
   const named = files.slice(0, 2).map(({ path }) => path);
   if (named.length === 0) return "Edits between turns";

@@ -96,10 +96,7 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
   }, [news, sessionId]);
   useShortcut("w", () => setShown(!isShown));
   const Icon = ICONS[owner.type];
-  // An edit comes and goes by itself, so it is not announced, and there is nothing in it to stop or to steer.
-  const asked = runs.filter(({ kind }) => kind !== "edit");
-  const open = asked.find(({ status }) => !isFinal(status));
-  const spoken = open ?? asked.at(-1);
+  const spoken = head ?? runs.findLast(({ kind }) => kind !== "edit");
   if (isSessionGone(query.error)) return <Gone {...{ sessionId, session }} />;
   return (
     <OpenSession value={{ session, runs, isBusy, hasFiles, maySend: !obstacle }}>
@@ -154,13 +151,12 @@ function Chat({ session, owner }: { session: SessionDetail; owner: ComponentKey 
           <div className="composer">
             <div className="notice">
               <p>{obstacle}</p>
-              {open && parentId === undefined && mayRun(owner) && <StopButton owner={owner} run={open} />}
+              {head && parentId === undefined && mayRun(owner) && <StopButton owner={owner} run={head} />}
             </div>
           </div>
         ) : (
           <Composer
-            name={name}
-            head={open}
+            {...{ name, head }}
             address={{ owner, sessionId, userId: session.user_id }}
             sessionInput={session.factory_input ?? (component?.isFactory && session.run_count > 0 ? {} : undefined)}
             noSourceTitle={hasBegun ? undefined : runs.length > 0 ? "The same as before" : "Nothing"}

@@ -24,9 +24,12 @@ const CHART = {
   x_key: "day",
 };
 
+type Prompt = [title: string, icon: LucideIcon, lines: string[]];
+
+const WITH_SANDBOX: Prompt[] = [["Build a live page", AppWindow, LIVE_PAGE_PROMPT]];
+
 /** The scripted model goes by a line's first sign: "$" runs, "@" calls a tool, "?" asks, "~" reasons, "#" lists to-dos. */
-const PROMPTS: [string, LucideIcon, string[]][] = [
-  ["Build a live page", AppWindow, LIVE_PAGE_PROMPT],
+const PROMPTS: Prompt[] = [
   [
     "Write files",
     FileCode,
@@ -72,10 +75,10 @@ const PROMPTS: [string, LucideIcon, string[]][] = [
   ],
 ];
 
-export function suggestions(fill: (text: string) => void): ReactNode {
+export function suggestions(fill: (text: string) => void, isSandboxed: boolean): ReactNode {
   return (
     <div className="suggestions">
-      {PROMPTS.map(([title, icon, lines]) => (
+      {[...(isSandboxed ? WITH_SANDBOX : []), ...PROMPTS].map(([title, icon, lines]) => (
         <Button key={title} icon={icon} onClick={() => fill(lines.join("\n"))}>
           {title}
         </Button>

@@ -5,7 +5,7 @@ import { keep, recall } from "../ui/store.js";
 const LIFETIME_SECONDS = 3600;
 /** By the time that has passed and not by `expires_at`, since the browser's clock may be wrong. */
 const RENEW_MS = (LIFETIME_SECONDS * 1000) / 4;
-const RETRY_MS = 15_000;
+const RETRY_MS = 3000;
 
 /** A renewed URL stays the same, so its page is not reloaded, and keeps its storage when the console is. */
 export function usePreviewUrl(sessionId: string, service: string): UseQueryResult<string> {

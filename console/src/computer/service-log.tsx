@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
 import type { Service } from "../../../src/client/index.js";
 import { client } from "../api/client.js";
 import { LiveOutput } from "../content/live-output.js";
@@ -37,9 +37,12 @@ export function ServiceLog({ sessionId, service }: { sessionId: string; service:
   const [round, setRound] = useState(0);
   const isVisible = usePageVisible();
   const isAsleep = service.state === "asleep";
+  const hasAsked = useRef(false);
   // biome-ignore lint/correctness/useExhaustiveDependencies: `round` is there to start it again
   useEffect(() => {
-    if (!isVisible) return;
+    // Asking wakes a frozen computer, so a log that was left open must not ask again each time that it sleeps.
+    if (!isVisible || (isAsleep && hasAsked.current)) return;
+    hasAsked.current = true;
     const leave = new AbortController();
     const show = (all: string): void => {
       setText(all);

@@ -13,12 +13,14 @@ export const ASK_FOR_EXEC = "Ask whoever runs this server for the scope sessions
 
 /** Reading them wakes no computer. */
 export function useServices(sessionId: string, runs: RunSummary[], isWatched: boolean): UseQueryResult<Service[]> {
+  const isRunning = runs.some(({ status }) => status === "RUNNING");
   return useQuery({
     queryKey: ["services", sessionId, runs.findLast(({ status }) => isFinal(status))?.run_id],
     queryFn: async ({ signal }) => (await client.services.list(sessionId, { signal })).data,
     placeholderData: (data, query) => (query?.queryKey[1] === sessionId ? data : undefined),
     enabled: isWatched,
-    refetchInterval: 2000,
+    // One that the agent has started is listed from its next savepoint on, which no event announces.
+    refetchInterval: isRunning ? 1000 : 2000,
   });
 }
 

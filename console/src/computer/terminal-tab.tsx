@@ -1,6 +1,8 @@
 import { Accessibility, CircleAlert, Info, Lock, SquareTerminal, X } from "lucide-react";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { type TerminalEnd, type TerminalNotice, TurnholdError } from "../../../src/client/index.js";
+import { useOpenSession } from "../chat/open-session.js";
+import { withRunNumbers } from "../chat/related-runs.js";
 import { Button, IconButton } from "../ui/buttons.js";
 import { Dialog } from "../ui/dialog.js";
 import { explain } from "../ui/errors.js";
@@ -45,6 +47,7 @@ interface ShellProps {
 }
 
 function Shell({ sessionId, takesFocus, onAnother }: ShellProps): ReactNode {
+  const { runs } = useOpenSession();
   const host = useRef<HTMLDivElement>(null);
   const [screen, setScreen] = useState<Screen>();
   const [state, setState] = useState<"connecting" | "open" | "reconnecting">("connecting");
@@ -73,6 +76,7 @@ function Shell({ sessionId, takesFocus, onAnother }: ShellProps): ReactNode {
         if (signal.aborted) return;
         if (!mayLiveOn(ending)) keep("sessionStorage", idName(sessionId), "");
         setEnd(ending);
+        setNotices((all) => all.filter(({ kind }) => kind !== "computer"));
       });
     return () => leave.abort();
   }, [sessionId, takesFocus]);
@@ -111,7 +115,7 @@ function Shell({ sessionId, takesFocus, onAnother }: ShellProps): ReactNode {
         {notices.map((notice) => (
           <div className={`banner ${notice.kind === "computer" ? "plain" : ""}`} key={notice.message}>
             <Info aria-hidden />
-            <p>{notice.message}</p>
+            <p>{withRunNumbers(notice.message, runs)}</p>
             <IconButton icon={X} label="Dismiss" onClick={() => setNotices(notices.filter((it) => it !== notice))} />
           </div>
         ))}
@@ -119,7 +123,7 @@ function Shell({ sessionId, takesFocus, onAnother }: ShellProps): ReactNode {
       {end && (
         <div className={`banner ended ${"error" in end ? "" : "plain"}`} role="alert">
           {"error" in end ? <CircleAlert aria-hidden /> : <Info aria-hidden />}
-          <p>{wordsFor(end)}</p>
+          <p>{withRunNumbers(wordsFor(end), runs)}</p>
           <Button onClick={onAnother}>Open another</Button>
         </div>
       )}

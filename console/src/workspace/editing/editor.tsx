@@ -45,7 +45,7 @@ function WaitingSave({ target, runId }: { target: SaveTarget; runId: string }): 
   const { runs } = useOpenSession();
   const head = runs.find(({ status }) => !isFinal(status));
   const own = runs.find(({ run_id }) => run_id === runId);
-  if (!head || own?.status !== "PENDING" || head === own || head.kind === "edit") return null;
+  if (!head || own?.status !== "PENDING" || head === own) return null;
   return (
     <div className="banner" role="status">
       <Clock aria-hidden />
