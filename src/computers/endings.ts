@@ -23,7 +23,7 @@ export const ENDINGS = {
   rolledBack: (runId: string, isSaved: boolean) =>
     gone(
       isSaved
-        ? `Run ${runId} did not complete, and its computer was removed. What you changed while it ran is kept with its own work: it goes on from there, or has left that as its draft.`
+        ? `Run ${runId} did not complete, and its computer was removed. What you changed while it ran was saved with its work. If the run has ended, you find that in its draft.`
         : `Run ${runId} did not complete, and was rolled back with its computer. What you changed while it ran may have been undone with it.`,
     ),
 } satisfies Record<string, (...facts: never[]) => TurnholdError>;

@@ -31,7 +31,7 @@ export interface AttemptOutcome {
 export interface AttemptEnd
   extends AttemptOutcome,
     Pick<Claim, "runId" | "sessionId" | "componentType" | "componentId" | "attempt"> {
-  kind: Run["kind"];
+  runKind: Run["kind"];
   /** The resolver that built its component, or its ancestor's. */
   builtBy?: string | undefined;
   ms: number;
@@ -185,8 +185,8 @@ export class Attempt {
     this.slot.release();
     const ms = steps.end(this.ended.outcome, this.ended.code);
     const { runId, sessionId, componentType, componentId, attempt, request } = this.claim;
-    const kind = request.operation?.kind ?? "turn";
+    const runKind = request.operation?.kind ?? "turn";
     const measured = { ms, timings: steps.timings, usage: progress.usage, modelRetries };
-    return { runId, sessionId, componentType, componentId, kind, attempt, ...this.ended, ...measured };
+    return { runId, sessionId, componentType, componentId, runKind, attempt, ...this.ended, ...measured };
   }
 }

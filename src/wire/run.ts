@@ -142,7 +142,9 @@ export const runSummarySchema = z
   .object({
     ...shared,
     user_id: z.string().describe("Empty when the run has no user"),
-    run_index: z.int().describe("Its place in its session, from 1, and the cursor for the pages beside it. Numbers may be skipped"),
+    run_index: z
+      .int()
+      .describe("Its place in its session, from 1, and the cursor for the pages beside it. Numbers may be skipped"),
     run_input: z.string(),
     run_response_format: z.enum(["text", "json"]),
     output: z

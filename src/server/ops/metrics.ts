@@ -53,7 +53,7 @@ export class Metrics {
     // The id of a component that is stored, or that a factory has built, may be a client's choice.
     const component = end.builtBy ?? end.componentId;
     // A busy service makes many, and they would drown the turns' times and their share of warm starts.
-    if (end.kind === "edit") {
+    if (end.runKind === "edit") {
       this.#edits.inc({ component_type, component, outcome, code: code ?? "" });
       return;
     }
