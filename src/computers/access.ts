@@ -6,7 +6,7 @@ import type { Database } from "../db/database.js";
 import type { AttachCall } from "../guest/protocol/services.js";
 import { GUEST_TIMEOUT_MS, tell } from "./awake-computer.js";
 import type { AwakePool } from "./awake-pool.js";
-import { locateComputer } from "./awake-records.js";
+import { hurryOwner, locateComputer } from "./awake-records.js";
 import { ENDINGS } from "./endings.js";
 import { type AttachHere, Peers } from "./peers.js";
 import type { SessionComputer } from "./session-computer.js";
@@ -105,7 +105,8 @@ export class ComputerAccess {
       const there = other && (await this.#peers.attach(other, forwarded, signal).catch(unlessLost));
       if (there) return keepingAlive(there, call);
       if (wake !== "restore") return undefined;
-      const isRestored = !other && !where.isLeased && (await abortable(restore(), signal));
+      if (where.isOwnerAway) await hurryOwner(this.#db, sessionId);
+      const isRestored = !other && !where.isOwnerAway && !where.isLeased && (await abortable(restore(), signal));
       if (!isRestored) await abortable(sleep(waitMs), signal);
     }
   }

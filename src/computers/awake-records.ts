@@ -1,6 +1,7 @@
 import { TurnholdError } from "../core/errors.js";
 import type { QueueSettings } from "../core/queue-settings.js";
 import type { Sql } from "../db/sql.js";
+import { TAKEOVER_SECONDS } from "../queue/takeover.js";
 import { AWAKE_HEAD_START_SECONDS, type WarmTerms } from "./records.js";
 
 /**
@@ -12,6 +13,9 @@ import { AWAKE_HEAD_START_SECONDS, type WarmTerms } from "./records.js";
 export const awakeLeaseSeconds = ({ leaseSeconds }: QueueSettings): number => Math.max(60, 4 * leaseSeconds);
 
 const IS_AWAKE = "state = 'warm' AND awake AND expires_at > now()";
+
+/** Its session has not been deleted. Another may have that id by now. */
+const HAS_LANE = "EXISTS (SELECT FROM lanes l WHERE l.id = c.lane_id)";
 
 // A fork has no lane before its first run.
 const LOCK_LANE = `
@@ -92,7 +96,7 @@ export function renewAwake(sql: Sql, owner: string, sessionIds: string[], second
   return sql.query(
     `WITH held AS (
        SELECT id, session_id FROM computers c WHERE ${IS_AWAKE} AND owner = $1 AND session_id = ANY($2::text[])
-         AND EXISTS (SELECT FROM lanes l WHERE l.id = c.lane_id)
+         AND ${HAS_LANE}
      ), renewed AS (
        UPDATE computers SET expires_at = clock_timestamp() + make_interval(secs => $3) WHERE id IN (
          SELECT id FROM computers WHERE id IN (SELECT id FROM held) AND ${IS_AWAKE} FOR NO KEY UPDATE SKIP LOCKED)
@@ -104,7 +108,8 @@ export function renewAwake(sql: Sql, owner: string, sessionIds: string[], second
 
 /** In an edit's commit. The row stands in for the lease on the session's lane. */
 export async function lockAwake(tx: Sql, id: string): Promise<{ point: string | null } | undefined> {
-  const text = `SELECT current_point(session_id) AS point FROM computers WHERE id = $1 AND ${IS_AWAKE} FOR NO KEY UPDATE`;
+  const text = `SELECT current_point(session_id) AS point FROM computers c
+    WHERE id = $1 AND ${IS_AWAKE} AND ${HAS_LANE} FOR NO KEY UPDATE`;
   return (await tx.query<{ point: string | null }>(text, [id]))[0];
 }
 
@@ -113,6 +118,8 @@ export interface Whereabouts {
   computerId: string | null;
   owner: string | null;
   isAwake: boolean | null;
+  /** It has an awake computer whose owner has lost its connection to Postgres, and may yet come back. */
+  isOwnerAway: boolean;
   /** A run has the session. */
   isLeased: boolean;
   point: string | null;
@@ -124,7 +131,8 @@ export interface Whereabouts {
 const LOCATE = `
 SELECT c.id AS "computerId", c.owner, c.state = 'warm' AND c.awake AS "isAwake", l.owner IS NOT NULL AS "isLeased",
   current_point(s.id) AS point, s.checkpoint_id AS "recoveryPoint", s.workspace IS NOT NULL AS "hasSource",
-  s.component_id AS "agentId"
+  s.component_id AS "agentId", c.id IS NULL AND EXISTS (
+    SELECT FROM computers WHERE session_id = s.id AND lane_id = l.id AND ${IS_AWAKE}) AS "isOwnerAway"
 FROM sessions s LEFT JOIN lanes l ON l.session_id = s.id AND l.shared
   LEFT JOIN computers c ON c.session_id = s.id AND c.lane_id = l.id
     AND (c.state = 'warm' AND c.expires_at > now() OR c.state = 'active' AND c.fence = l.fence) AND NOT replica_is_absent(c.owner)
@@ -133,6 +141,16 @@ WHERE s.id = $1`;
 /** Undefined if there is no such session. */
 export async function locateComputer(sql: Sql, sessionId: string): Promise<Whereabouts | undefined> {
   return (await sql.query<Whereabouts>(LOCATE, [sessionId]))[0];
+}
+
+/** Leaves an owner that is away as long as it has for a run. If it lives, it renews the row as it reconnects. */
+export async function hurryOwner(sql: Sql, sessionId: string): Promise<void> {
+  await sql.query(
+    `UPDATE computers SET expires_at = clock_timestamp() + make_interval(secs => $2) WHERE id IN (
+       SELECT id FROM computers WHERE session_id = $1 AND ${IS_AWAKE} AND replica_is_absent(owner)
+         AND expires_at > clock_timestamp() + make_interval(secs => $2) FOR NO KEY UPDATE SKIP LOCKED)`,
+    [sessionId, TAKEOVER_SECONDS],
+  );
 }
 
 /** Asks a computer's owner to commit its edits, and give it up. */

@@ -4,7 +4,7 @@ import { hasCode, messageOf } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
 import type { Attempt } from "../queue/attempt.js";
 import { readProgress, savepointIn } from "../queue/savepoint.js";
-import { askOwner, locateComputer, type Whereabouts } from "./awake-records.js";
+import { askOwner, hurryOwner, locateComputer, type Whereabouts } from "./awake-records.js";
 
 const FIRST_WAIT_MS = 10;
 const LONGEST_WAIT_MS = 250;
@@ -37,9 +37,10 @@ export async function untilGivenUp(
 ): Promise<Whereabouts | undefined> {
   for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
     const where = await locateComputer(sql, sessionId);
-    if (!where?.isAwake) return where;
-    if (await isKept(where)) return locateComputer(sql, sessionId);
-    await askOwner(sql, where.computerId as string);
+    if (where?.isOwnerAway) await hurryOwner(sql, sessionId);
+    else if (!where?.isAwake) return where;
+    else if (await isKept(where)) return locateComputer(sql, sessionId);
+    else await askOwner(sql, where.computerId as string);
     await abortable(sleep(waitMs), signal);
   }
 }

@@ -109,8 +109,8 @@ const GONE_FOR_GOOD = "(state = 'retired' OR NOT EXISTS (SELECT FROM lanes l WHE
 
 /**
  * Retires an engine's computers that have outlived their purpose, and returns all its retired ones. A warm computer
- * goes with its window, its owner or its session's lane. An active one goes with its lease, since its owner may only be
- * reconnecting; but if it has `stopped` as well as lost its owner, there is no need to wait for that.
+ * goes with its window, its owner or its session's lane. An active or awake one goes with its lease, since its owner may
+ * only be reconnecting; but if it has `stopped` as well as lost its owner, there is no need to wait for that.
  *
  * A locked row is skipped, since a turn may be taking it up. One that no turn can take up is returned all the same:
  * another sweep holds it, and whoever deleted its session is waiting to see it gone.
@@ -124,7 +124,7 @@ export function retireOrphans(sql: Sql, engine: string, stopped: string[]): Prom
            OR expires_at <= now()
            OR state = 'active' AND NOT EXISTS (
              SELECT FROM lanes l WHERE l.id = c.lane_id AND l.fence = c.fence AND l.ready_at > now())
-           OR (state = 'warm' OR id = ANY($2::text[])) AND replica_is_absent(owner))
+           OR (state = 'warm' AND NOT awake OR id = ANY($2::text[])) AND replica_is_absent(owner))
          FOR NO KEY UPDATE SKIP LOCKED)
        RETURNING id, lane_id)
      SELECT id, lane_id AS "laneId" FROM retired

@@ -37,7 +37,7 @@ export function restoreAwake(maintenance: Maintenance, kind: ComputerKind, order
     const lock = async (tx: Sql): Promise<void> => {
       const lane = await lockLane(tx, sessionId);
       const now = await locateComputer(tx, sessionId);
-      const isAnothers = Boolean(now?.owner) && now?.owner !== db.replicaId;
+      const isAnothers = now?.isOwnerAway || (Boolean(now?.owner) && now?.owner !== db.replicaId);
       const isOthersSession = (lane?.userId ?? undefined) !== order.userId;
       if (!lane || lane.isLeased || isAnothers || isOthersSession || now?.point !== point) throw new Overtaken();
       if (!point && lane.hasRun) throw new Overtaken();
