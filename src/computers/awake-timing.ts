@@ -9,9 +9,11 @@ const UNATTENDED_MS = 3_600_000;
 const BRIEF_MS = 1500;
 const QUIET_MS = 2000;
 const LEAST_BETWEEN_SAVES_MS = 10_000;
-const MOST_UNSAVED_MS = 30_000;
+export const MOST_UNSAVED_MS = 30_000;
 
 type Traffic = Pick<ComputerStreams, "usedAt" | "activeAt" | "writtenAt">;
+
+export const lastTrafficAt = ({ usedAt, activeAt }: Traffic): number => Math.max(usedAt, activeAt);
 
 /** The last time that the computer was of use to anybody. `busyAt` is when its guest last said that it was working. */
 export function lastNeededAt({ usedAt, activeAt }: Traffic, busyAt = 0): number {
@@ -38,7 +40,7 @@ export function isSaveDue(
   { lookedAt, editedAt }: { lookedAt: number; editedAt: number },
   now: number,
 ): boolean {
-  const last = Math.max(traffic.usedAt, traffic.activeAt);
+  const last = lastTrafficAt(traffic);
   if (now - lookedAt >= MOST_UNSAVED_MS) return true;
   // A service that logs to the workspace would otherwise make a run of every click.
   return last > lookedAt && now - last >= QUIET_MS && now - editedAt >= LEAST_BETWEEN_SAVES_MS;

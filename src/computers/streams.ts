@@ -12,7 +12,6 @@ export class ComputerStreams {
   usedAt = performance.now();
   /** An answer, a WebSocket's message or a terminal's output. */
   activeAt = 0;
-  typedAt = 0;
   /** Any bytes for the computer at all. */
   writtenAt = 0;
   hasHadTerminal = false;
@@ -48,7 +47,6 @@ export class ComputerStreams {
       if (kind === "use") this.usedAt = now;
       if (kind === "activity") this.activeAt = now;
       if (way === "in") this.writtenAt = now;
-      if (way === "in" && type === "terminal") this.typedAt = now;
     };
     const stream = new Duplex({
       read: () => void channel.resume(),

@@ -1,13 +1,14 @@
 import type { StagedCheckpoint } from "../checkpoint/checkpoint.js";
 import { lockAwake } from "../computers/awake-records.js";
 import type { SessionComputer } from "../computers/session-computer.js";
-import { TurnholdError, toFailure } from "../core/errors.js";
+import { hasCode, TurnholdError, toFailure } from "../core/errors.js";
 import type { Sql } from "../db/sql.js";
 import type { Attempt } from "../queue/attempt.js";
 import { beginEdit, deleteEdit } from "../queue/edit-run.js";
-import { joinSavepoint } from "../sessions/join-savepoint.js";
+import { isPublished, joinSavepoint } from "../sessions/join-savepoint.js";
 import { capture, commitCapture } from "./capture.js";
 import { findChanges } from "./changes.js";
+import { warnOfEviction } from "./eviction.js";
 import type { SandboxedAgent, SandboxTurn } from "./sandboxed-agent.js";
 
 /** Commits what services and terminals have written while no run had the computer. */
@@ -22,19 +23,36 @@ async function joinRun(
   staged: StagedCheckpoint,
   runId: string,
 ): Promise<void> {
-  await attempt.write(async (tx) => {
+  const join = async (tx: Sql): Promise<void> => {
     const isJoined = await joinSavepoint(tx, agent.checkpoints, staged, runId);
     if (!isJoined || !(await lockAwake(tx, computer.handle.id))) throw movedOn(computer);
     await deleteEdit(tx, attempt.claim);
+  };
+  await attempt.writeDespiteOutage(join).catch(async (error: unknown) => {
+    // A try whose answer was lost has deleted the edit, and with it the lease.
+    if (!(await isPublished(attempt.db, staged))) throw error;
   });
   computer.checkpoint = staged.checkpoint;
+}
+
+/** Caches are emptied only if they are in the way, since an install may be using them. */
+async function captureEdits(turn: SandboxTurn): Promise<StagedCheckpoint> {
+  const { attempt, computer } = turn;
+  const read = (): Promise<StagedCheckpoint> =>
+    capture(turn, computer.checkpoint?.conversation, { withTmp: computer.savepointOf !== undefined });
+  return read().catch(async (error: unknown) => {
+    if (!hasCode(error, "checkpoint_too_large")) throw error;
+    const { eviction } = await computer.guest.trim(attempt.signal).catch(() => Promise.reject(error));
+    if (!eviction?.caches.length) throw error;
+    warnOfEviction(attempt, eviction);
+    return read();
+  });
 }
 
 async function runEdit(turn: SandboxTurn): Promise<void> {
   const { attempt, computer } = turn;
   const { checkpoint: before, savepointOf } = computer;
-  const withTmp = savepointOf !== undefined;
-  const staged = await attempt.step("capture", () => capture(turn, before?.conversation, { withTmp }));
+  const staged = await attempt.step("capture", () => captureEdits(turn));
   if (staged.checkpoint.root === before?.root) return;
   if (savepointOf) return joinRun(turn, staged, savepointOf);
   const changes = await attempt.step("changes", () => findChanges(turn, before, staged, "edit"));

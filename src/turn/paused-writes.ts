@@ -1,27 +1,31 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { releasePacks } from "../checkpoint/collect.js";
-import { isSaveDue } from "../computers/awake-timing.js";
+import { lastTrafficAt, MOST_UNSAVED_MS } from "../computers/awake-timing.js";
 import { hasResidents } from "../computers/session-computer.js";
+import type { HoldCall } from "../guest/protocol/messages.js";
+import { leaseLost } from "../queue/lease.js";
 import { joinSavepoint } from "../sessions/join-savepoint.js";
 import { capture } from "./capture.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 
 const TICK_MS = 500;
 
-async function save(turn: SandboxTurn): Promise<void> {
+/** Adds what has been written to the savepoint of a live pause. False if the computer does not stand for one. */
+export async function joinPause(turn: SandboxTurn, moment: HoldCall["moment"], signal: AbortSignal): Promise<boolean> {
   const { attempt, agent, computer } = turn;
-  const { signal, savepoint, claim } = attempt;
+  const { savepoint, claim } = attempt;
   const { guest, checkpoint } = computer;
-  if (!checkpoint || checkpoint.id !== savepoint?.checkpointId) return;
-  if (!(await guest.activity({ baseRoot: checkpoint.root }, signal)).changed) return;
-  await guest.hold({ moment: "other" }, signal);
-  const staged = await capture(turn, checkpoint.conversation, { withTmp: true });
-  await attempt.write(async (tx) => {
-    await joinSavepoint(tx, agent.checkpoints, staged, claim.runId);
+  if (!checkpoint || checkpoint.id !== savepoint?.checkpointId) return false;
+  if (!(await guest.activity({ baseRoot: checkpoint.root }, signal)).changed) return true;
+  await guest.hold({ moment }, signal);
+  const staged = await capture(turn, checkpoint.conversation, { withTmp: true, signal });
+  await attempt.writeDespiteOutage(async (tx) => {
+    if (!(await joinSavepoint(tx, agent.checkpoints, staged, claim.runId))) throw leaseLost();
     if (staged.storedBytes > 0) await releasePacks(tx, staged);
   });
   attempt.savepoint = { ...savepoint, checkpointId: staged.id };
   computer.checkpoint = staged.checkpoint;
+  return true;
 }
 
 /**
@@ -34,13 +38,12 @@ export async function savePausedWrites(
   onFailure: (error: unknown) => void,
 ): Promise<void> {
   const { attempt, computer } = turn;
-  const times = { lookedAt: performance.now(), editedAt: Number.NEGATIVE_INFINITY };
+  let lookedAt = performance.now();
   while (await sleep(TICK_MS, !attempt.isPlanning, { signal: answered }).catch(() => false)) {
-    const now = performance.now();
-    if (!hasResidents(computer) || !isSaveDue(computer.streams, times, now)) continue;
-    const before = computer.checkpoint;
-    await save(turn).catch(onFailure);
-    times.lookedAt = now;
-    if (computer.checkpoint !== before) times.editedAt = now;
+    // Sooner than an edit would be, since a cancel ends a paused run at once and leaves no time for a last save.
+    const isDue = lastTrafficAt(computer.streams) > lookedAt || performance.now() > lookedAt + MOST_UNSAVED_MS;
+    if (!hasResidents(computer) || !isDue) continue;
+    lookedAt = performance.now();
+    await joinPause(turn, "other", attempt.signal).catch(onFailure);
   }
 }

@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { lastTrafficAt } from "../computers/awake-timing.js";
+import { hasResidents } from "../computers/session-computer.js";
 import { abortable, untilAborted } from "../core/abort.js";
 import type { ErrorCode } from "../core/errors.js";
 import { hasCode, messageOf } from "../core/errors.js";
@@ -9,7 +11,7 @@ import type { HoldCall } from "../guest/protocol/messages.js";
 import { HARNESSES } from "../harness/definitions.js";
 import { HandedBack, processStopped } from "../queue/dependency.js";
 import type { OutsideEffects } from "./outside.js";
-import { savePausedWrites } from "./paused-writes.js";
+import { joinPause, savePausedWrites } from "./paused-writes.js";
 import type { SandboxTurn } from "./sandboxed-agent.js";
 import { saveHeld } from "./save-held.js";
 
@@ -57,6 +59,8 @@ export class Savepoints implements RelayWatcher {
   #hasEnded = false;
   #hasSubagents = false;
   #handover: Promise<void> | undefined;
+  /** Ends the saving of what is written during a live pause. */
+  #stopPausedWrites: (() => Promise<void>) | undefined;
   /** The length of the run's text when the main conversation's open request was sent. */
   #textBeforeReply: number | undefined;
 
@@ -112,8 +116,6 @@ export class Savepoints implements RelayWatcher {
   /** Takes one at a call that a live harness has to wait at, and none for as long as it waits. */
   async whilePaused<Result>(waiting: RequestedCall, wait: () => Promise<Result>): Promise<Result> {
     const { attempt, agent } = this.#turn;
-    const answered = new AbortController();
-    let saving: Promise<void> | undefined;
     this.#isPausing = true;
     try {
       await this.#take({ moment: "other", signal: attempt.signal, waiting }).catch((error: unknown) => {
@@ -121,11 +123,15 @@ export class Savepoints implements RelayWatcher {
         if (agent.credentials === "direct") throw error;
         this.#goOnWithout(error);
       });
-      saving = savePausedWrites(this.#turn, answered.signal, (error) => this.#goOnWithout(error));
+      const stop = new AbortController();
+      const saving = savePausedWrites(this.#turn, stop.signal, (error) => this.#goOnWithout(error));
+      this.#stopPausedWrites = () => {
+        stop.abort(null);
+        return saving;
+      };
       return await wait();
     } finally {
-      answered.abort(null);
-      await saving;
+      await this.#stopPausedWrites?.();
       this.#isPausing = false;
     }
   }
@@ -134,7 +140,7 @@ export class Savepoints implements RelayWatcher {
   async end(): Promise<void> {
     this.#hasEnded = true;
     this.#heard.notify();
-    await this.#latest;
+    await Promise.all([this.#latest, this.#stopPausedWrites?.()]);
   }
 
   /** Ends the computer's processes and saves what they did, for the next attempt or as the draft. Says whether it did. */
@@ -143,18 +149,28 @@ export class Savepoints implements RelayWatcher {
     const { report, lease, signal } = attempt;
     const cause = signal.aborted ? signal.reason : error;
     await this.end();
-    const hasNews = this.#hasProgress || computer.streams.typedAt > this.#beganAt;
-    if (!hasNews || !lease.held || report.awaitsAnswer || hasCode(cause, ...NOTHING_TO_SAVE)) return false;
+    if (!lease.held || hasCode(cause, ...NOTHING_TO_SAVE)) return false;
+    const limit = AbortSignal.timeout(LAST_SAVEPOINT_MS);
+    const keepsWrites = hasResidents(computer) && !attempt.isPlanning;
     try {
+      if (report.awaitsAnswer) return keepsWrites && (await joinPause(this.#turn, "last", limit));
+      if (!this.#hasProgress && !(keepsWrites && (await this.#havePeopleWritten(limit)))) return false;
       const unfinished = this.#unfinishedReply;
       // The next attempt asks for this reply again.
       if (cause instanceof HandedBack) await report.emit({ type: "textRetracted", length: unfinished.length });
-      await this.#take({ moment: "last", signal: AbortSignal.timeout(LAST_SAVEPOINT_MS), unfinished });
+      await this.#take({ moment: "last", signal: limit, unfinished });
       return true;
     } catch (failure) {
       report.warn(`The turn's latest work could not be saved: ${messageOf(failure)}`);
       return false;
     }
+  }
+
+  /** What a service writes unasked, such as its log, is not worth a draft that its next line would conflict with. */
+  async #havePeopleWritten(signal: AbortSignal): Promise<boolean> {
+    const { streams, guest, checkpoint } = this.#turn.computer;
+    if (lastTrafficAt(streams) < this.#beganAt) return false;
+    return !checkpoint || (await guest.activity({ baseRoot: checkpoint.root }, signal)).changed;
   }
 
   /** What the main conversation's open reply has said so far. */
