@@ -18,7 +18,7 @@ require("http").createServer((request, reply) => {
 export const WEB = { command: `exec node -e '${SERVER}'`, port: 8000 };
 
 /** One replica's ways to a session's computer. `get("/id")` tells one run of the service from another. */
-function visitor(agent, db) {
+export function visitor(agent, db) {
   const connect = async (sessionId = "s1", wake = "restore") => {
     const call = { type: "connect", service: "web", waitMs: 60_000 };
     const options = { wake, signal: AbortSignal.timeout(60_000) };
