@@ -1,4 +1,3 @@
-import { untilAborted } from "../core/abort.js";
 import { hasCode, messageOf, warn } from "../core/errors.js";
 import type { ActivityReply } from "../guest/protocol/services.js";
 import { isSaveDue, mayBeWorking, sleepsAt } from "./awake-timing.js";
@@ -22,26 +21,15 @@ export class AwakeComputer {
   #lookedAt = performance.now();
   #editedAt = Number.NEGATIVE_INFINITY;
   #failing: { since: number; lastAt: number } | undefined;
-  readonly #closeReach: () => Promise<void>;
 
   constructor(computer: SessionComputer, memoryBytes: number) {
     this.computer = computer;
     this.memoryBytes = memoryBytes;
-    const [opened, closed] = [new AbortController(), new AbortController()];
-    const whenAborted = ({ signal }: AbortController): Promise<void> => untilAborted(signal).catch(() => {});
-    const reach = computer.betweenRuns
-      .withReach(computer, () => {
-        opened.abort(null);
-        return whenAborted(closed);
-      })
+    this.reachIsOpen = computer.betweenRuns
+      .openReach(computer)
       .catch(
         (error: unknown) => hasCode(error, "computer_lost") || warn("Could not let services reach their hosts", error),
       );
-    this.reachIsOpen = Promise.race([whenAborted(opened), reach]);
-    this.#closeReach = async () => {
-      closed.abort(null);
-      await reach;
-    };
   }
 
   get sleepsAt(): number {
@@ -92,11 +80,6 @@ export class AwakeComputer {
     this.computer.isStopped ||= isStopped;
     await this.computer.guest.awake({ awake: !isStopped }, AbortSignal.timeout(GUEST_TIMEOUT_MS));
     this.computer.isStopped = isStopped;
-  }
-
-  /** Once it is no longer awake. Never rejects. */
-  close(): Promise<void> {
-    return this.#closeReach();
   }
 
   async #activity(withChanges: boolean): Promise<ActivityReply> {

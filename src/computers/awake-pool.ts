@@ -147,7 +147,7 @@ export class AwakePool {
       clearInterval(this.#ticks);
       process.off("beforeExit", this.#leaveAll);
     }
-    await awake?.close();
+    await awake?.reachIsOpen;
     return awake?.computer;
   }
 

@@ -25,8 +25,8 @@ export interface BetweenRuns {
   warm: WarmLimits;
   /** Commits what it holds, as a run of the kind `edit` or into the savepoint that it stands for. */
   commitEdits(computer: SessionComputer): Promise<void>;
-  /** Lets its services and terminals reach their hosts while `work` runs. */
-  withReach(computer: SessionComputer, work: () => Promise<void>): Promise<void>;
+  /** Lets its services and terminals reach their hosts. */
+  openReach(computer: SessionComputer): Promise<void>;
   /** Gives its variables. */
   prepareTerminal(computer: SessionComputer, signal: AbortSignal): Promise<Record<string, string>>;
   startServices(computer: SessionComputer, signal: AbortSignal): Promise<void>;

@@ -1,7 +1,7 @@
 import type { BetweenRuns, WarmLimits } from "../computers/session-computer.js";
 import type { Session } from "../core/session.js";
 import { runAtSavepoint } from "../sessions/join-savepoint.js";
-import { type CommandScope, commandEnv, contextWithoutRun, withReachBetweenRuns } from "./command-reach.js";
+import { type CommandScope, commandEnv, contextWithoutRun, openReachBetweenRuns } from "./command-reach.js";
 import { commitEdits } from "./edit.js";
 import type { SandboxedAgent } from "./sandboxed-agent.js";
 import { startServices } from "./services.js";
@@ -23,7 +23,7 @@ export function betweenRunsOf(agent: () => SandboxedAgent, awakeSeconds: number,
     awakeSeconds,
     warm,
     commitEdits: (computer) => commitEdits(agent(), computer),
-    withReach: (computer, work) => withReachBetweenRuns({ agent: agent(), computer }, work),
+    openReach: (computer) => openReachBetweenRuns({ agent: agent(), computer }),
     prepareTerminal: (computer, signal) => prepareTerminal({ agent: agent(), computer }, signal),
     startServices: (computer, signal) => startServices({ agent: agent(), computer }, signal),
   };

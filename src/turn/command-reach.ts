@@ -136,12 +136,11 @@ export async function renewCommandReach(turn: SandboxTurn): Promise<void> {
   else if (!computer.resumed) await prepareEgress(turn, UNCHECKED);
 }
 
-/** Has that reach open while `work` runs, for a computer that is awake with no run. */
-export async function withReachBetweenRuns<Result>(scope: CommandScope, work: () => Promise<Result>): Promise<Result> {
+/** For a computer that is awake with no run. */
+export async function openReachBetweenRuns(scope: CommandScope): Promise<void> {
   const { reach, gateway } = scope.computer;
   // A plan has closed it, or a push or a sync has given git other routes.
   if (!reach || reach.stop.signal.aborted || reach.routes !== gateway.git.routes) await open(scope);
-  return work();
 }
 
 /** The same reach for the command of an `exec` run, in that run's name. `beforeEffect` has to check the fence. */
