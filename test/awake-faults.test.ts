@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
-import { completed, eventually, gate, HARNESSES, harnessAgent, newDb } from "./support/agents.js";
+import { FileCheckpointStore } from "../src/index.js";
+import { load } from "./compatibility/dump.js";
+import { releases } from "./compatibility/release.js";
+import { completed, eventually, gate, HARNESSES, harnessAgent, newDb, startModel } from "./support/agents.js";
 import { visitor, WEB, withService } from "./support/awake.js";
 import { postgresProxy } from "./support/postgres-proxy.js";
 import { describeLocal, localSandbox } from "./support/sandboxes.js";
@@ -97,5 +100,38 @@ describeLocal("a service's write", () => {
       await rig.session.fork();
     }
     expect([lost > 0, await rig.session.read("second", { at: runId }).text()]).toEqual([true, "second"]);
+  });
+});
+
+describeLocal("a session with services", () => {
+  test("that was stored by the first release has no edit until something is written", ALL_ONLY, async () => {
+    const { schema, packsDir } = await load(releases().find(({ version }) => version === "0.1.0"));
+    const [db, model] = [newDb({ schema }), await startModel()];
+    const checkpoints = { store: new FileCheckpointStore({ dir: packsDir }) };
+    const options = { id: "codex", db, model, sandbox: localSandbox(), services: { web: WEB }, checkpoints };
+    const agent = harnessAgent("codex", options);
+    for (const path of ["/id", "/write/note"]) {
+      await visitor(agent, db).get(path, "codex");
+      await agent.session("codex").fork();
+    }
+    expect((await agent.listRuns("codex")).runs.map(({ kind }) => kind)).toEqual(["turn", "turn", "edit"]);
+  });
+
+  test("keeps its computer and every write through queued turns, savepoints and forks", ALL_ONLY, async () => {
+    const { begin, get, turn, session } = await start({ savepointSeconds: 0.01, queue: { maxConcurrency: 1 } });
+    await begin();
+    let isOver = false;
+    const turns = Promise.all([1, 2, 3, 4, 5].map((n) => turn(`$ echo ${n} > turn`))).finally(() => {
+      isOver = true;
+    });
+    const ids = [];
+    while (!isOver) {
+      ids.push(await get(`/write/${ids.length}`));
+      if (ids.length % 10 === 0) await session.fork();
+    }
+    await turns;
+    const fork = await session.fork();
+    for (const at of ids.keys()) expect(await fork.read(String(at)).text()).toBe(String(at));
+    expect(new Set(ids).size).toBe(1);
   });
 });

@@ -16,6 +16,12 @@ export const RUNTIME_DIR = "/runtime";
 export const HOME_DIR = "/home/agent";
 
 /**
+ * What a new HOME has. npm makes the first whenever it runs, which in a service would be an edit. Without the others,
+ * `npm ls -g` fails until something has been installed.
+ */
+export const HOME_FOLDERS = [".npm", ".local", ".local/lib"];
+
+/**
  * Folders of HOME that a package manager or compiler fills again by itself, and that nothing installed runs from.
  * Not `.m2`, `.yarn/berry` or the rest of `.cache`: those hold the only copy of some things, such as browsers.
  */

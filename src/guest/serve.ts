@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, readdirSync } from "node:fs";
 import { NO_LIMITS } from "../checkpoint/format/object.js";
-import { HOME_DIR, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
+import { HOME_DIR, HOME_FOLDERS, RUNTIME_DIR, SCRATCH_DIR, WORKSPACE_DIR } from "../core/layout.js";
 import { type AttachRoutes, answerAttach } from "./attach.js";
 import { GuestCall } from "./call.js";
 import { exec } from "./exec.js";
@@ -37,10 +37,7 @@ process.title = "turnhold-guest";
 for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => {});
 
 function prepareHome(): void {
-  // npm makes this whenever it runs, which in a service would be an edit.
-  mkdirSync(`${HOME_DIR}/.npm`, { recursive: true });
-  // Without this folder, `npm ls -g` fails until something has been installed.
-  mkdirSync(`${HOME_DIR}/.local/lib`, { recursive: true });
+  for (const folder of HOME_FOLDERS) mkdirSync(`${HOME_DIR}/${folder}`, { recursive: true });
 }
 
 const isEmptyFolder = (path: string): boolean =>

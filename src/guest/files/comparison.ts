@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { FILE_AREAS, HOME_AREA } from "../../checkpoint/format/areas.js";
 import { idOf } from "../../checkpoint/format/object.js";
 import { decodeTree, type Extent, type FileEntry, type TreeEntry } from "../../checkpoint/format/tree.js";
+import { HOME_FOLDERS } from "../../core/layout.js";
 import type { Area } from "./areas.js";
 import { Chunker } from "./chunker.js";
 import { findLogins, withoutLogin } from "./logins.js";
@@ -16,6 +17,11 @@ const SLICE_MS = 1;
 const hasMode = (entry: TreeEntry | undefined, { mode }: Stats): boolean => entry?.mode === (mode & 0o7777);
 const sameExtents = (a: Extent[], b: Extent[]): boolean =>
   a.length === b.length && a.every(({ id, length }, at) => id === b[at]?.id && length === b[at]?.length);
+
+const isNewHome = (home: string, below = ""): boolean =>
+  listNames(`${home}/${below}`).every(
+    (name) => HOME_FOLDERS.includes(below + name) && isNewHome(home, `${below}${name}/`),
+  );
 
 /**
  * Looks for a difference, other than in times, between the base and the workspace or HOME. Processes run on
@@ -63,6 +69,8 @@ export class BaseComparison {
 
   async #sameArea({ name, path, fixed }: Area): Promise<boolean> {
     const listing = this.base.areas.get(name)?.listing;
+    // A checkpoint of format 1, or of a first plan, has no HOME, and its computer is given a new one.
+    if (name === HOME_AREA && !listing?.names) return isNewHome(path);
     if (!listing || !hasMode(this.base.rootFolders.get(name), lstatSync(native(path)))) return false;
     return this.#sameFolder(path, listing, false, { fixed, logins: name === HOME_AREA ? findLogins(path) : undefined });
   }
