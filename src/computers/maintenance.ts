@@ -161,7 +161,7 @@ export async function sweep(db: Database, provider: Provider): Promise<number> {
   const listed = await provider.list?.(db.namespace);
   const ids = listed?.map(({ id }) => id) ?? [];
   const stopped = listed?.filter(({ state }) => state === "stopped").map(({ id }) => id) ?? [];
-  const retired = await retireOrphans(db, engine.id, stopped);
+  const retired = await retireOrphans(db, engine.id, stopped, listed && ids);
   const strays = await unrecorded(db, ids);
   const removals = await Promise.allSettled([
     ...retired.map((record) => provider.destroy(record.id).then(() => forgetComputer(db, record))),

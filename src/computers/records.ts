@@ -110,12 +110,18 @@ const GONE_FOR_GOOD = "(state = 'retired' OR NOT EXISTS (SELECT FROM lanes l WHE
 /**
  * Retires an engine's computers that have outlived their purpose, and returns all its retired ones. A warm computer
  * goes with its window, its owner or its session's lane. An active or awake one goes with its lease, since its owner may
- * only be reconnecting; but if it has `stopped` as well as lost its owner, there is no need to wait for that.
+ * only be reconnecting; but if it has `stopped` as well as lost its owner, there is no need to wait for that. Nor is
+ * there for an awake one that is not `listed`.
  *
  * A locked row is skipped, since a turn may be taking it up. One that no turn can take up is returned all the same:
  * another sweep holds it, and whoever deleted its session is waiting to see it gone.
  */
-export function retireOrphans(sql: Sql, engine: string, stopped: string[]): Promise<ComputerRecord[]> {
+export function retireOrphans(
+  sql: Sql,
+  engine: string,
+  stopped: string[],
+  listed: string[] | undefined,
+): Promise<ComputerRecord[]> {
   return sql.query(
     `WITH retired AS (
        UPDATE computers SET state = 'retired', expires_at = NULL WHERE id IN (
@@ -124,12 +130,12 @@ export function retireOrphans(sql: Sql, engine: string, stopped: string[]): Prom
            OR expires_at <= now()
            OR state = 'active' AND NOT EXISTS (
              SELECT FROM lanes l WHERE l.id = c.lane_id AND l.fence = c.fence AND l.ready_at > now())
-           OR (state = 'warm' AND NOT awake OR id = ANY($2::text[])) AND replica_is_absent(owner))
+           OR (state = 'warm' AND (NOT awake OR id <> ALL($3::text[])) OR id = ANY($2::text[])) AND replica_is_absent(owner))
          FOR NO KEY UPDATE SKIP LOCKED)
        RETURNING id, lane_id)
      SELECT id, lane_id AS "laneId" FROM retired
      UNION SELECT id, lane_id FROM computers c WHERE engine = $1 AND ${GONE_FOR_GOOD}`,
-    [engine, stopped],
+    [engine, stopped, listed],
   );
 }
 
