@@ -234,6 +234,11 @@ describeLocal("over HTTP", () => {
   });
 });
 
+test("turnhold exec refuses a timeout that is no number", ALL_ONLY, async () => {
+  const args = ["exec", "s1", "--url", "http://127.0.0.1:1", "--timeout", "30s", "true"];
+  expect((await startNode("dist/cli/main.js", args).exited).stderr).toContain("must be a number of seconds");
+});
+
 describeLocal("turnhold exec with no server", () => {
   test("shows output as it comes, keeps the work at Ctrl-C, and exits with 124 at its timeout", ALL_ONLY, async () => {
     const dataDir = scratchDir();

@@ -35,6 +35,12 @@ export function fromOne(text: string): number {
   return Number(text);
 }
 
+/** Not `Number`: NaN would reach a server as null, which it takes for no limit. */
+export function seconds(text: string): number {
+  if (!/^\d{1,9}(\.\d+)?$/.test(text)) throw new InvalidArgumentError("It must be a number of seconds, with no unit.");
+  return Number(text);
+}
+
 export function portNumber(text: string): number {
   if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("It must be from 0 to 65535.");
   return Number(text);

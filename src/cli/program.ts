@@ -14,6 +14,7 @@ import {
   fromOne,
   portNumber,
   repeated,
+  seconds,
   servedModels,
   tokenCount,
   withAgent,
@@ -166,7 +167,7 @@ export function program(): Command {
     .option("--require-session", "fail if that session does not exist, rather than begin it")
     .option("--cwd <folder>", "where in /workspace")
     .option("--env <name=value>", "a variable, which is stored with the run; repeatable", repeated)
-    .option("--timeout <seconds>", "kill it after this long, and exit with 124", Number)
+    .option("--timeout <seconds>", "kill it after this long, and exit with 124", seconds)
     .option("--json", "print the finished run as one JSON object, in place of the output")
     .action(async (session: string, command: string[], flags: ExecFlags) =>
       exitWith(await (await import("./exec.js")).execCommand(session, command, flags)),
