@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ClaudeAgent } from "../src/index.js";
-import { collect, completed, eventually, sandboxed } from "./support/agents.js";
+import { collect, completed, eventually, sandboxed, untilAborted } from "./support/agents.js";
 import { newRepository } from "./support/git.js";
 import { describeEachSandbox, describeLocal, localSandbox } from "./support/sandboxes.js";
 import { fetchLine, IDLE_SERVICE, logUntil, namesIn, untilState, webService } from "./support/services.js";
@@ -25,6 +25,13 @@ describeEachSandbox("a session's service", (makeSandbox) => {
 });
 
 describeLocal("services", () => {
+  test("of a computer that does not answer are in no known state", ALL_ONLY, async () => {
+    const { db, services } = await started();
+    await services.set("web", webService());
+    (await db.runtime()).maintenance.access.attach = (_session, _call, { signal }) => untilAborted(signal);
+    expect(await services.list()).toMatchObject([{ name: "web", state: "unknown" }]);
+  });
+
   test("are listed with their state, and with who declared them", async () => {
     const { session, services } = await started({ services: { web: webService() } });
     await services.set("bad", { command: "exit 7" });

@@ -97,14 +97,14 @@ export class SessionServices {
   /** All of them, by name. It does not wake the computer. */
   async list(): Promise<ServiceStatus[]> {
     const { declared, services } = await this.#declarations();
-    const statuses = await this.#statuses();
+    const { statuses, otherwise } = await this.#statuses();
     const all = new Map<string, ServiceStatus>();
     for (const [name, { command, port }] of Object.entries(services)) {
       const declaredBy = Object.hasOwn(declared, name) ? "session" : "agent";
-      all.set(name, { name, command, port, declaredBy, state: statuses ? "starting" : "asleep", restarts: 0 });
+      all.set(name, { name, command, port, declaredBy, state: otherwise, restarts: 0 });
     }
     // What the agent has just started is in no savepoint yet.
-    for (const { name, command, port, ...status } of statuses ?? []) {
+    for (const { name, command, port, ...status } of statuses) {
       const known = all.get(name);
       const isAsDeclared = known?.command === command && known?.port === port;
       const declaredBy = known && isAsDeclared ? known.declaredBy : "session";
@@ -156,17 +156,17 @@ export class SessionServices {
     return { declared, services: servicesOf(runner.options.sandbox?.services ?? {}, declared) };
   }
 
-  /** Undefined if no computer is awake. */
-  async #statuses(): Promise<ProcessStatus[] | undefined> {
+  /** `otherwise` is the state of a service that is not among them. */
+  async #statuses(): Promise<{ statuses: ProcessStatus[]; otherwise: ServiceStatus["state"] }> {
     const signal = AbortSignal.timeout(STATUS_WAIT_MS);
     try {
       const stream = await this.#attach({ type: "status" }, { wake: "never", signal });
-      return stream && (await readStatuses(stream, signal));
+      if (stream) return { statuses: await readStatuses(stream, signal), otherwise: "starting" };
     } catch (error) {
-      if (signal.aborted) return [];
-      if (hasCode(error, "computer_lost")) return undefined;
-      throw error;
+      if (signal.aborted) return { statuses: [], otherwise: "unknown" };
+      if (!hasCode(error, "computer_lost")) throw error;
     }
+    return { statuses: [], otherwise: "asleep" };
   }
 
   #attach(call: AttachCall, options: AttachOptions): Promise<Duplex | undefined> {

@@ -63,7 +63,7 @@ export const serviceDefinitionsSchema = z
     if (message) context.addIssue({ code: "custom", message });
   });
 
-export const SERVICE_STATES = ["starting", "running", "restarting", "asleep"] as const;
+export const SERVICE_STATES = ["starting", "running", "restarting", "asleep", "unknown"] as const;
 
 /**
  * @example
@@ -75,7 +75,7 @@ export interface ServiceStatus extends ServiceDefinition {
   declaredBy: "agent" | "session";
   /**
    * `starting`: its port is not open yet. `restarting`: it has ended, and waits to be started again. `asleep`: the
-   * computer is frozen or gone.
+   * computer is frozen or gone. `unknown`: it has not answered in time.
    */
   state: (typeof SERVICE_STATES)[number];
   /** How often this computer has started it again. */

@@ -21,7 +21,7 @@ export const serviceStatusSchema = z
       .enum(SERVICE_STATES)
       .describe(
         "starting: its port is not open yet. restarting: it has ended, and waits to be started again. " +
-          "asleep: the computer is frozen or gone",
+          "asleep: the computer is frozen or gone. unknown: it has not answered in time",
       ),
     restarts: z.int().describe("How often this computer has started it again"),
     exit_code: z.int().optional().describe("Of the last time that it ended"),

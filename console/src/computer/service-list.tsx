@@ -14,6 +14,7 @@ const STATES: Record<Service["state"], [tone: string, meaning: string]> = {
   running: ["green", "It is running"],
   restarting: ["red", "It has ended, and will be started again"],
   asleep: ["", "The computer is asleep. A preview, a terminal or a turn wakes it"],
+  unknown: ["", "The computer has not answered in time"],
 };
 
 function StateTag({ service: { name, state }, isNamed }: { service: Service; isNamed?: boolean }): ReactNode {
