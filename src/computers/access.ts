@@ -1,6 +1,8 @@
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { abortable } from "../core/abort.js";
+import { Backlog } from "../core/backlog.js";
+import type { ByteBudget } from "../core/byte-budget.js";
 import { hasCode, TurnholdError } from "../core/errors.js";
 import type { Database } from "../db/database.js";
 import type { AttachCall } from "../guest/protocol/services.js";
@@ -38,6 +40,8 @@ function keepingAlive(stream: Duplex, { type }: AttachCall): Duplex {
 
 /** Gives people streams to a session's computer, whatever its state and wherever it is. */
 export class ComputerAccess {
+  /** A server's budget, which the streams that it serves to other replicas count against. */
+  memory: ByteBudget | undefined;
   readonly #db: Database;
   readonly #awake: AwakePool;
   readonly #warm: WarmPool;
@@ -50,7 +54,7 @@ export class ComputerAccess {
     this.#db = db;
     this.#awake = awake;
     this.#warm = warm;
-    this.#peers = new Peers(db, this.#attachHere);
+    this.#peers = new Peers(db, this.#attachForPeer);
   }
 
   /** Completes a computer that has just started. */
@@ -146,6 +150,14 @@ export class ComputerAccess {
     const { notice } = this.#active.get(sessionId) ?? {};
     if (notice && call.type === "terminal") void tell(computer, notice);
     return computer.streams.watch(channel, call);
+  };
+
+  readonly #attachForPeer: AttachHere = async (forwarded, signal) => {
+    const stream = await this.#attachHere(forwarded, signal);
+    if (!stream || stream.destroyed || !this.memory) return stream;
+    const backlog = new Backlog(this.memory, this.#running(forwarded.sessionId)?.userId, () => stream.destroy());
+    backlog.watch(stream);
+    return stream.once("close", backlog.close);
   };
 
   /** Never rejects. */

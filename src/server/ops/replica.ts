@@ -209,7 +209,9 @@ export class Replica {
   async #start(): Promise<() => void> {
     await this.#service.start();
     const queue = await this.#service.queue();
-    queue.worker.borrowMemoryFrom(this.#app.context.allowances.memory);
+    const { memory } = this.#app.context.allowances;
+    queue.worker.borrowMemoryFrom(memory);
+    (await this.#service.db.runtime()).maintenance.access.memory = memory;
     const stopObserving = queue.observe((end) => {
       this.#metrics.attemptEnded(end);
       logAttempt(this.#logger, end);

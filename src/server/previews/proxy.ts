@@ -1,4 +1,5 @@
 import type { Duplex, Readable } from "node:stream";
+import { Backlog } from "../../core/backlog.js";
 import { ByteBudget, backgroundHolder } from "../../core/byte-budget.js";
 import { hasCode, TurnholdError } from "../../core/errors.js";
 import { type PreviewDomain, previewDomainOf, previewTokenIn } from "../../core/preview-domain.js";
@@ -6,6 +7,7 @@ import type { Database } from "../../db/database.js";
 import type { PreviewTarget } from "../../sessions/previews.js";
 import type { Identify } from "../access/credentials.js";
 import type { ServedRequest } from "../app.js";
+import type { Allowances } from "../http/allowance.js";
 import { HttpError } from "../http/responses.js";
 import { authModeOf, type HttpSettings } from "../options.js";
 import { type ConnectMode, type DialService, NotConnected, ServiceConnections } from "./connections.js";
@@ -28,6 +30,7 @@ const REPEATABLE = /^(?:GET|HEAD|OPTIONS)$/;
 export interface PreviewProxyOptions {
   settings: HttpSettings;
   identify: Identify;
+  allowances: Allowances;
   /** Rejects while the server cannot serve. */
   db(): Promise<Database>;
   dialer(target: PreviewTarget): DialService;
@@ -52,6 +55,11 @@ export type VisitAnswer = { status: number; headers: HeaderList } & (
 
 const tooMany = (): TurnholdError =>
   new TurnholdError("server_busy", "Previews have too many connections open. Close some tabs, and try again.");
+
+/** A budget's own refusals speak to a user of the API. */
+function forViewer(error: unknown): never {
+  throw hasCode(error, "server_busy") ? tooMany() : error;
+}
 
 function navigates({ method, headers, upgrades }: Visit): boolean {
   const destination = headerIn(headers, "sec-fetch-dest");
@@ -104,7 +112,7 @@ export class PreviewProxy {
   readonly #options: PreviewProxyOptions;
   readonly #domain: PreviewDomain;
   readonly #credentials: OwnCredentials;
-  /** Both count connections, each of which can have a window of the guest's stream in memory. */
+  /** Both count connections. */
   readonly #bySession: ByteBudget;
   readonly #byUser: ByteBudget;
   #previews: OpenPreviews<ActivePreview> | undefined;
@@ -147,10 +155,11 @@ export class PreviewProxy {
     preview.add(life);
     await this.#holdConnection(this.#bySession, preview.target.sessionId, life.signal);
     await this.#holdConnection(this.#byUser, preview.target.userId, life.signal);
+    const backlog = await this.#holdMemory(preview.target.userId, life);
     const headers = await this.#credentials.removeFrom(visit.headers);
     const scheme = this.#domain.scheme ?? (visit.isSecure ? "https" : "http");
     const request = { ...visit, headers, origin: `${scheme}://${host}`, hasBody: visit.body !== undefined };
-    return this.#send(preview.connections, request);
+    return this.#send(preview.connections, request, backlog);
   }
 
   async #find(token: string): Promise<ActivePreview> {
@@ -163,24 +172,33 @@ export class PreviewProxy {
   }
 
   async #holdConnection(budget: ByteBudget, owner: string | undefined, signal: AbortSignal): Promise<void> {
-    const release = await budget
-      .holdFor({ ...backgroundHolder(owner), refusable: true }, 1, signal)
-      .catch((error: unknown) => {
-        throw hasCode(error, "server_busy") ? tooMany() : error;
-      });
+    const release = await budget.holdFor({ ...backgroundHolder(owner), refusable: true }, 1, signal).catch(forViewer);
     if (signal.aborted) release();
     else signal.addEventListener("abort", release);
   }
 
-  async #send(connections: ServiceConnections, request: Visit & ViewerRequest): Promise<VisitAnswer> {
+  async #holdMemory(userId: string | undefined, life: AbortController): Promise<Backlog> {
+    life.signal.throwIfAborted();
+    const backlog = new Backlog(this.#options.allowances.memory, userId, () => life.abort(tooMany()));
+    life.signal.addEventListener("abort", backlog.close);
+    await backlog.reserve().catch((error: unknown) => forViewer(life.signal.reason ?? error));
+    return backlog;
+  }
+
+  async #send(connections: ServiceConnections, request: Visit & ViewerRequest, backlog: Backlog): Promise<VisitAnswer> {
     const { signal } = request.life;
     const isRepeatable = REPEATABLE.test(request.method) && !request.hasBody;
     const isPreviewHost = (host: string): boolean => previewTokenIn(host, this.#domain) !== undefined;
     for (let tries = 1; ; tries++) {
       const connection = await connections.take(connectModeOf(request), isRepeatable && tries === 1, signal);
       const call = { ...request, headers: headersForService(request, connection.port, isPreviewHost) };
+      const keep = (): void => {
+        backlog.watch(undefined);
+        connections.keep(connection);
+      };
+      backlog.watch(connection.stream);
       try {
-        const { message, tunnel } = await exchange(connection, call, signal, () => connections.keep(connection));
+        const { message, tunnel } = await exchange(connection, call, signal, keep);
         const headers = headersForViewer(message.rawHeaders, request, connection.port, tunnel !== undefined);
         return tunnel
           ? { status: 101, headers, tunnel }

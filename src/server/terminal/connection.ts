@@ -1,4 +1,6 @@
+import type { Duplex } from "node:stream";
 import { newTerminalId, TerminalLink } from "../../agents/terminal-link.js";
+import { Backlog } from "../../core/backlog.js";
 import { TurnholdError } from "../../core/errors.js";
 import type { Session } from "../../core/session.js";
 import { onBehalfOf } from "../../db/connection/requester.js";
@@ -67,7 +69,7 @@ export class TerminalConnection extends SocketConnection<Action> {
 
   async #start(sent: Extract<Action, { action: "open" }>, memory: Allowance): Promise<void> {
     if (this.#open) throw new TurnholdError("invalid_request", "This socket has its terminal. Open another socket.");
-    const { service, sql, onError } = this.context;
+    const { service, sql, onError, allowances } = this.context;
     const { request, caller } = await this.signIn.current();
     const param = readParams(TERMINAL_PATH, request);
     authorize(caller, sessionAccess("exec"), param);
@@ -80,10 +82,17 @@ export class TerminalConnection extends SocketConnection<Action> {
     this.#checkedAt = performance.now();
     if (sent.acknowledges) this.#window = new OutputWindow();
     const { terminal_id: terminalId = newTerminalId(), cols, rows, offset } = sent;
+    // A viewer that is cut off can reattach, and goes on where it was.
+    const backlog = new Backlog(allowances.memory, session.userId, this.peer.terminate);
+    const watched = (stream: Duplex | undefined): Duplex | undefined => {
+      backlog.watch(stream);
+      return stream;
+    };
+    void this.peer.closed.then(backlog.close);
     const link = new TerminalLink(
       { terminalId, create: sent.create || sent.terminal_id === undefined, cols, rows, offset },
       {
-        attach: (call, options) => service.attach(session, call, options),
+        attach: (call, options) => service.attach(session, call, options).then(watched),
         emit: (message) => this.#emit(message),
         signal: this.#signal,
       },

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { sessionHostOf } from "../../../agents/files/host.js";
 import { SessionServices } from "../../../agents/services.js";
 import { rebuiltRunner } from "../../../compose/factory/session.js";
+import { BACKLOG_BYTES } from "../../../core/backlog.js";
 import { pageSchema } from "../../../wire/fields.js";
 import { acceptedRunSchema, wireRunSchema } from "../../../wire/run.js";
 import { runHeadersSchema } from "../../../wire/run-requests.js";
@@ -124,6 +125,7 @@ export function serviceRoutes(context: RouteContext, lookup: FileLookup): Route[
       async (call) => {
         const services = await toRead(call);
         const { follow } = call.query;
+        await call.memory.hold(BACKLOG_BYTES);
         return textStream(context, call, (signal) => services.openLog(call.param("name"), { follow, signal }));
       },
     ),
