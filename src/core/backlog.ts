@@ -7,6 +7,8 @@ export const BACKLOG_BYTES = 1.25 * 2 ** 20;
 const LOOK_MS = 100;
 /** A stream that has kept up for this long, such as an idle WebSocket, gives its room back. */
 const KEPT_UP_MS = 1000;
+/** A download keeps its room: it seems to keep up only until the system's buffers are full. */
+const LARGE_PIECE_BYTES = 16 * 1024;
 const PROGRESS = ["data", "drain"];
 
 /**
@@ -77,8 +79,9 @@ export class Backlog implements MemoryHolder {
     this.#release?.();
   };
 
-  readonly #moved = (): void => {
+  readonly #moved = (piece?: Buffer): void => {
     this.#movedAt = performance.now();
+    if (piece && piece.length >= LARGE_PIECE_BYTES) this.#neededAt = this.#movedAt;
   };
 
   static #lookAtAll(): void {
