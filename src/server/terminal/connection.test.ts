@@ -51,6 +51,7 @@ describeLocal("a session's terminal", () => {
       [{ exp: 1 }, "unauthenticated"],
       [{ scopes: ["sessions:read", "sessions:write", "agents:run", "sessions:s2:exec"] }, "permission_denied"],
       [{ sub: "bob" }, "session_not_found"],
+      [{ sub: "bob", scopes: ["agent_os:admin"] }, "permission_denied"],
     ]) {
       expect(await errorOf(await open(claims))).toMatchObject({ code });
     }
@@ -83,6 +84,17 @@ describeLocal("a session's terminal", () => {
     isSignedIn = false;
     const typing = setInterval(() => shell.type(" "), 200);
     expect(await errorOf(shell).finally(() => clearInterval(typing))).toMatchObject({ code: "unauthenticated" });
+  });
+
+  test("shows nothing more to such a user who only watches", ALL_ONLY, async () => {
+    let isSignedIn = true;
+    const authenticate = () => (isSignedIn ? { userId: "ann", scopes: ["sessions:exec"] } : undefined);
+    const { url } = await servedSession({ server: { authenticate }, userId: "ann" });
+    const shell = shellOf(new TurnholdClient({ url }));
+    shell.type("while sleep 0.2; do echo tick$((1)); done\n");
+    await shell.shows("tick1");
+    isSignedIn = false;
+    expect(await errorOf(shell)).toMatchObject({ code: "unauthenticated" });
   });
 
   test("goes on after a broken connection, with no output missed or repeated", async () => {

@@ -9,13 +9,14 @@ import { authorize, type Caller, owns } from "../access/caller.js";
 import { type Allowance, userOf } from "../http/allowance.js";
 import { readParams } from "../http/route.js";
 import { TERMINAL_PATH } from "../listen-address.js";
+import { requireOwnUser } from "../routes/sessions/acting-agent.js";
 import { noSuchSession, sessionAccess, visibleSession } from "../routes/sessions/lookup.js";
 import { type OwnAction, readAction, SocketConnection } from "../socket/connection.js";
 import { OutputWindow } from "./output-window.js";
 
 type Action = OwnAction<TerminalAction> | { action: "input"; bytes: Buffer };
 
-/** Credentials are checked anew for a message, but not for every key: the application's check may be a query. */
+/** Credentials are checked anew for input and output, but not for every key: the application's check may be a query. */
 const RECHECK_MS = 5000;
 const [NORMAL_CLOSURE, POLICY_VIOLATION] = [1000, 1008];
 
@@ -37,12 +38,7 @@ export class TerminalConnection extends SocketConnection<Action> {
   protected async act(action: Action, memory: Allowance): Promise<void> {
     if (action.action === "open") return this.#start(action, memory);
     if (!this.#open) throw new TurnholdError("invalid_request", "No terminal is open. Send the action open first.");
-    if (performance.now() - this.#checkedAt > RECHECK_MS) {
-      await this.signIn.current().then(
-        ({ caller }) => this.restrictTo(caller),
-        (error: unknown) => this.#fail(error, POLICY_VIOLATION),
-      );
-    }
+    await this.#recheck();
     if (this.#signal.aborted) return;
     const { link } = this.#open;
     if (action.action === "input") await link.write(action.bytes);
@@ -57,6 +53,7 @@ export class TerminalConnection extends SocketConnection<Action> {
     try {
       authorize(caller, sessionAccess("exec"), () => session.sessionId);
       if (!owns(caller, session)) throw noSuchSession(session.sessionId);
+      requireOwnUser(caller, session.userId);
       this.#checkedAt = performance.now();
     } catch (error) {
       await this.#fail(error, POLICY_VIOLATION);
@@ -78,6 +75,7 @@ export class TerminalConnection extends SocketConnection<Action> {
     const session = await onBehalfOf(memory.user, () =>
       visibleSession({ request, caller, memory, param, sql, onError }),
     );
+    requireOwnUser(caller, session.userId);
     memory.keepOnly(0);
     this.#checkedAt = performance.now();
     if (sent.acknowledges) this.#window = new OutputWindow();
@@ -107,7 +105,19 @@ export class TerminalConnection extends SocketConnection<Action> {
       .finally(() => memory.close());
   }
 
+  async #recheck(): Promise<void> {
+    if (this.#signal.aborted || performance.now() - this.#checkedAt <= RECHECK_MS) return;
+    await this.signIn.current().then(
+      ({ caller }) => this.restrictTo(caller),
+      (error: unknown) => this.#fail(error, POLICY_VIOLATION),
+    );
+  }
+
   async #emit(message: TerminalFrame | Buffer): Promise<void> {
+    if (Buffer.isBuffer(message)) {
+      await this.#recheck();
+      if (this.#signal.aborted) return;
+    }
     await this.peer.stream(message);
     if (Buffer.isBuffer(message)) await this.#window?.take(message.length, this.#signal);
   }

@@ -3,12 +3,19 @@ import type { Service } from "../../../compose/service.js";
 import { TurnholdError } from "../../../core/errors.js";
 import type { Session } from "../../../core/session.js";
 import { findSession } from "../../../sessions/records.js";
-import { requireScope } from "../../access/caller.js";
+import { type Caller, requireScope } from "../../access/caller.js";
 import { quoted } from "../../http/responses.js";
 import type { AdmittedCall } from "../../http/route.js";
 import { askerOf } from "../runs/view.js";
 import { builtFor } from "./agent.js";
 import { noSuchSession, visibleSession } from "./lookup.js";
+
+/** Also of an admin: a program in the session would have its user's secrets, and commit in their name. */
+export function requireOwnUser(caller: Caller, userId: string | undefined): void {
+  if ((caller.userId ?? userId) === userId) return;
+  const message = "The session is another user's, and only they can start or stop programs in it.";
+  throw new TurnholdError("permission_denied", message);
+}
 
 /**
  * The agent and the user for a run that starts a program in the session that the path names, and may be its first.
@@ -24,12 +31,7 @@ export async function actingAgent(
   const mayCreate = sent.agent_id !== undefined && (caller.sessionId ?? sessionId) === sessionId;
   const session = mayCreate && !(await findSession(sql, sessionId)) ? undefined : await visibleSession(call);
   const userId = session ? session.userId : (caller.userId ?? query.user_id);
-  // The run would have that user's secrets, and commit in their name.
-  if ((caller.userId ?? userId) !== userId)
-    throw new TurnholdError(
-      "permission_denied",
-      "The session is another user's, and only they can start or stop programs in it.",
-    );
+  requireOwnUser(caller, userId);
   const agentId = agentIdOf(session, sent.agent_id);
   const ids = { userId, requireSession: session !== undefined };
   if (session?.runs && !sent.factory_input) {
