@@ -57,6 +57,9 @@ export const asksForSocket = (request: Handshake, basePath: string): boolean =>
 export const hostOf = (request: Request): string =>
   (request.headers.get("host") ?? new URL(request.url).host).toLowerCase();
 
+/** Of `X-Forwarded-Proto`, to which each proxy may have added. */
+export const saysHttps = (forwarded: unknown): boolean => /^https\b/.test(String(forwarded));
+
 /** Whether the client spoke HTTPS, to this server or to a proxy in front. */
 export const isSecure = ({ url, headers }: Request): boolean =>
-  url.startsWith("https:") || /^https\b/.test(headers.get("x-forwarded-proto") ?? "");
+  url.startsWith("https:") || saysHttps(headers.get("x-forwarded-proto"));

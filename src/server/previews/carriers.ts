@@ -1,10 +1,11 @@
-import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Duplex, Readable } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { collectAfterPassing } from "../../core/garbage.js";
+import { rawHead } from "../http/raw-head.js";
 import { HttpError } from "../http/responses.js";
-import { hostOf, isSecure } from "../listen-address.js";
-import { type HeaderList, headerListOf } from "./headers.js";
+import { hostOf, isSecure, saysHttps } from "../listen-address.js";
+import { headerListOf } from "./headers.js";
 import type { PreviewProxy, Visit } from "./proxy.js";
 
 /** The three ways in which a preview's request arrives: as Node's request, as an upgrade, and as a `Request`. */
@@ -21,7 +22,7 @@ function visitOf(incoming: IncomingMessage, upgrades: boolean): Visit {
   return {
     ...{ method, path, upgrades, host: headers.host ?? "", life: new AbortController() },
     headers: headerListOf(rawHeaders),
-    isSecure: socket instanceof TLSSocket || headers["x-forwarded-proto"] === "https",
+    isSecure: socket instanceof TLSSocket || saysHttps(headers["x-forwarded-proto"]),
     body: hasBody ? incoming : undefined,
   };
 }
@@ -60,12 +61,6 @@ export async function servePreview(
   relay(answer.body, outgoing, visit.life);
 }
 
-function headOf(status: number, headers: HeaderList): Buffer {
-  const fields: HeaderList = status === 101 ? headers : [...headers, ["connection", "close"]];
-  const lines = [`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}`, ...fields.map((field) => field.join(": "))];
-  return Buffer.from(`${lines.join("\r\n")}\r\n\r\n`, "latin1");
-}
-
 export async function upgradePreview(
   proxy: PreviewProxy,
   incoming: IncomingMessage,
@@ -82,7 +77,7 @@ export async function upgradePreview(
   socket.once("close", () => visit.life.abort(OVER));
   if (!socket.readable) return leave();
   const answer = await proxy.answer(visit);
-  socket.write(headOf(answer.status, answer.headers));
+  socket.write(rawHead(answer.status, answer.headers));
   if ("page" in answer) return void socket.end(answer.page);
   if ("body" in answer) return relay(answer.body, socket, visit.life);
   const { tunnel } = answer;

@@ -1,9 +1,10 @@
-import { type IncomingMessage, STATUS_CODES } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocketServer } from "ws";
 import { TurnholdError } from "../../core/errors.js";
 import type { Caller } from "../access/caller.js";
 import { Allowance, userOf } from "../http/allowance.js";
+import { rawHead } from "../http/raw-head.js";
 import { parsingCost } from "../http/receive.js";
 import { HttpError, toHttpError, toReportedError } from "../http/responses.js";
 import { socketPathOf, TERMINAL_PATH } from "../listen-address.js";
@@ -33,10 +34,9 @@ function requestOf({ headersDistinct, headers: { host = "localhost" }, url }: In
 }
 
 function refuse(socket: Duplex, { status, body, headers }: HttpError): void {
-  const text = JSON.stringify(body);
-  const fields = { ...headers, connection: "close", "content-type": "application/json" };
-  const lines = Object.entries({ ...fields, "content-length": Buffer.byteLength(text) }).map((it) => it.join(": "));
-  socket.end([`HTTP/1.1 ${status} ${STATUS_CODES[status]}`, ...lines, "", text].join("\r\n"), () => socket.destroy());
+  const json = Buffer.from(JSON.stringify(body));
+  const fields = { ...headers, "content-type": "application/json", "content-length": json.length };
+  socket.end(Buffer.concat([rawHead(status, Object.entries(fields)), json]), () => socket.destroy());
 }
 
 /** A replica's WebSockets: it lets them in, and closes them. */
