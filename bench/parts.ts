@@ -25,6 +25,7 @@ export const PARTS: Record<string, Part> = {
   session: { load: () => import("./long-session.js") },
   relay: { load: () => import("./relay.js") },
   secrets: { load: () => import("./secrets.js") },
+  services: { load: () => import("./services.js"), inputs: ["largeWorkspace"] },
   previews: { load: () => import("./previews.js") },
   queue: { load: () => import("./queue.js"), needsNoEngine: true },
   server: { load: () => import("./server-start.js") },

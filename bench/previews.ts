@@ -17,6 +17,8 @@ const SMALL = 4096;
 const LARGE = 200e6;
 /** Requests are short, so each round of the benchmark makes this many. */
 const REQUESTS_A_ROUND = 50;
+/** With two sides, this is long enough for the proxy to have closed its connection to the service. */
+const LONE_REST_MS = 1500;
 
 /** Answers /<bytes> with that many. */
 const SERVICE = `const piece = crypto.randomBytes(65536);
@@ -29,8 +31,9 @@ const server = http.createServer(async (request, response) => {
 
 const agent = new Agent({ keepAlive: true });
 
-async function download(url: string, bytes: number): Promise<void> {
-  const { host, port } = new URL(url);
+/** `via` is the server to ask, if not the one in the URL. */
+async function download(url: string, bytes: number, via = url): Promise<void> {
+  const [{ host }, { port }] = [new URL(url), new URL(via)];
   const sent = get({ agent, host: "127.0.0.1", port, path: `/${bytes}`, headers: { host } });
   const response: IncomingMessage = (await once(sent, "response"))[0];
   let received = 0;
@@ -39,9 +42,16 @@ async function download(url: string, bytes: number): Promise<void> {
 }
 
 const requestTo =
-  (url: string): Side =>
+  (url: string, via?: string): Side =>
   () =>
-    timed(() => download(url, SMALL));
+    timed(() => download(url, SMALL, via));
+
+function added(what: string, ours: Figures, direct: Figures, underMs: number): void {
+  bound(`What a preview adds to ${what}`, ours.median - direct.median, "ms", underMs, [
+    shown(ours),
+    `direct: ${shown(direct)}`,
+  ]);
+}
 
 async function withPreview<Result>(
   setting: Setting,
@@ -77,8 +87,7 @@ async function measureFrozen(setting: Setting, direct: Figures): Promise<void> {
       return requestTo(url)();
     };
     const figures = (await interleaved({ rounds: setting.rounds, restMs: 0 }, { frozen })).frozen;
-    const sides = [shown(figures), `direct: ${shown(direct)}`];
-    bound("What a preview adds, to a frozen computer", figures.median - direct.median, "ms", 100, sides);
+    added("a request to a frozen computer", figures, direct, 100);
   });
 }
 
@@ -92,14 +101,16 @@ export default async function (setting: Setting): Promise<void> {
     const directUrl = `http://127.0.0.1:${Number(await once(service.stdout, "data"))}`;
     const direct = await withPreview(setting, "previews", 600, async (url, server) => {
       const rounds = setting.rounds * REQUESTS_A_ROUND;
-      const { preview, direct } = await interleaved(
+      const other = await Server.start(setting, { schema: "previews" });
+      const sides = { preview: requestTo(url), direct: requestTo(directUrl) };
+      const { preview, direct, forwarded } = await interleaved(
         { rounds, restMs: 0 },
-        { preview: requestTo(url), direct: requestTo(directUrl) },
-      );
-      bound("What a preview adds to a request of 4 KiB", preview.median - direct.median, "ms", 3, [
-        shown(preview),
-        `direct: ${shown(direct)}`,
-      ]);
+        { ...sides, forwarded: requestTo(url, other.url) },
+      ).finally(() => other.stop());
+      added("a request of 4 KiB", preview, direct, 3);
+      added("the same through another replica", forwarded, direct, 3);
+      const lone = await interleaved({ rounds: setting.rounds, restMs: LONE_REST_MS }, sides);
+      added("the same after 3 s of silence", lone.preview, lone.direct, 3);
       const small = await peakDuring(server, url, 2e6);
       const started = performance.now();
       const large = await peakDuring(server, url, LARGE);
