@@ -191,6 +191,14 @@ describeLocal("an awake computer", () => {
     expect([await stateOf(), await session.read("note").text()]).toEqual(["frozen", "note"]);
   });
 
+  test("is not reached by another user, who has the same session id before its owner knows", ALL_ONLY, async () => {
+    const { begin, get, connect, db } = await start();
+    await begin("s1", "ada");
+    await get("/id");
+    await db.sql("UPDATE sessions SET user_id = 'bob'");
+    expect(await connect("s1", "thaw")).toBeUndefined();
+  });
+
   test("goes with its session", ALL_ONLY, async () => {
     const { begin, connect, agent, computers } = await start();
     await begin();

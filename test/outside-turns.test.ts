@@ -31,7 +31,8 @@ function outside({ agent, db }) {
   };
   async function betweenRuns(line) {
     const call = { type: "connect", service: "shell", waitMs: 30_000 };
-    const session = { sessionId: "s1", runner: () => runnerOf(agent) };
+    const [{ userId }] = await db.sql('SELECT user_id AS "userId" FROM sessions');
+    const session = { sessionId: "s1", userId: userId ?? undefined, runner: () => runnerOf(agent) };
     const stream = await attachToComputer(db, session, call, { wake: "restore", signal: AbortSignal.timeout(60_000) });
     stream.write(line);
     return (await text(stream)).trim();

@@ -18,12 +18,12 @@ export type AttachOptions = AccessOptions;
  */
 export async function attachToComputer(
   db: PostgresDb,
-  { sessionId, runner }: { sessionId: string; runner(): Runner | Promise<Runner> },
+  { sessionId, userId, runner }: { sessionId: string; userId: string | undefined; runner(): Runner | Promise<Runner> },
   call: AttachCall,
   options: AttachOptions,
 ): Promise<Duplex | undefined> {
   const { maintenance, queue } = await db.runtime();
-  return maintenance.access.attach(sessionId, call, options, async () => {
+  return maintenance.access.attach({ sessionId, userId }, call, options, async () => {
     const session = await findSession(queue.db, sessionId);
     if (!session) throw noSuchSession(sessionId);
     const agent = await (await runner()).options.inSandbox?.();

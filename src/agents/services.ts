@@ -169,9 +169,9 @@ export class SessionServices {
     return { statuses: [], otherwise: "asleep" };
   }
 
-  #attach(call: AttachCall, options: AttachOptions): Promise<Duplex | undefined> {
-    const runner = this.#host.runner();
-    return attachToComputer(runner.db, { sessionId: this.#sessionId, runner: () => runner }, call, options);
+  async #attach(call: AttachCall, options: AttachOptions): Promise<Duplex | undefined> {
+    const [{ sessionId, userId }, runner] = [await this.#find(), this.#host.runner()];
+    return attachToComputer(runner.db, { sessionId, userId, runner: () => runner }, call, options);
   }
 
   async #find(): Promise<Session> {

@@ -16,7 +16,8 @@ export async function openLocalTerminal(
   sessionId: string,
   { terminalId, cols, rows, onOutput, onNotice, onState }: TerminalOptions,
 ): Promise<Terminal> {
-  if (!(await findSession(await db.open(), sessionId)))
+  const session = await findSession(await db.open(), sessionId);
+  if (!session)
     throw new TurnholdError("session_not_found", `There is no session "${sessionId}". See: turnhold sessions`);
   const id = terminalId ?? newTerminalId();
   const detached = new AbortController();
@@ -43,7 +44,8 @@ export async function openLocalTerminal(
   const link = new TerminalLink(
     { terminalId: id, create: terminalId === undefined, ...sizeOf(cols, rows), offset },
     {
-      attach: (call, options) => attachToComputer(db, { sessionId, runner: () => runner }, call, options),
+      attach: (call, options) =>
+        attachToComputer(db, { sessionId, userId: session.userId, runner: () => runner }, call, options),
       emit,
       signal: detached.signal,
     },

@@ -146,11 +146,11 @@ export class Service {
 
   /** A stream to the computer of a session whose caller has been let in. See {@link attachToComputer}. */
   attach(
-    session: Pick<Session, "sessionId" | "componentType" | "componentId">,
+    session: Pick<Session, "sessionId" | "userId" | "componentType" | "componentId">,
     call: AttachCall,
     options: AttachOptions,
   ): Promise<Duplex | undefined> {
-    const { sessionId, componentType, componentId = "" } = session;
+    const { sessionId, userId, componentType, componentId = "" } = session;
     const runner = async (): Promise<Runner> => {
       const standing = componentType === "agent" ? this.agents.get(componentId) : undefined;
       const found = standing ?? (await rebuiltRunner(this, sessionId));
@@ -160,7 +160,7 @@ export class Service {
         "This needs the session's agent to have a sandbox and be served here.",
       );
     };
-    return attachToComputer(this.db, { sessionId, runner }, call, options);
+    return attachToComputer(this.db, { sessionId, userId, runner }, call, options);
   }
 
   /** With their computers, runs, events and checkpoints. Resolves with how many there were. */

@@ -10,7 +10,7 @@ import { GUEST_TIMEOUT_MS, tell } from "./awake-computer.js";
 import type { AwakePool } from "./awake-pool.js";
 import { hurryOwner, locateComputer } from "./awake-records.js";
 import { ENDINGS } from "./endings.js";
-import { type AttachHere, Peers } from "./peers.js";
+import { type AttachHere, type ForwardedCall, Peers } from "./peers.js";
 import type { SessionComputer } from "./session-computer.js";
 import { ComputerStreams } from "./streams.js";
 import type { WarmPool } from "./warm-pool.js";
@@ -90,12 +90,12 @@ export class ComputerAccess {
    * if that is for somebody else to do.
    */
   async attach(
-    sessionId: string,
+    { sessionId, userId }: Pick<ForwardedCall, "sessionId" | "userId">,
     call: AttachCall,
     { wake, signal }: AccessOptions,
     restore: () => Promise<boolean>,
   ): Promise<Duplex | undefined> {
-    const forwarded = { sessionId, call, thaws: wake !== "never" };
+    const forwarded = { sessionId, userId, call, thaws: wake !== "never" };
     let losses = 0;
     const unlessLost = (error: unknown): undefined => {
       if (!hasCode(error, "computer_lost") || ++losses > MAX_LOSSES) throw error;
@@ -104,7 +104,7 @@ export class ComputerAccess {
       const here = await this.#attachHere(forwarded, signal).catch(unlessLost);
       if (here) return keepingAlive(here, call);
       const where = await locateComputer(this.#db, sessionId);
-      if (!where) throw noSuchSession(sessionId);
+      if (!where || (where.userId ?? undefined) !== userId) throw noSuchSession(sessionId);
       const other = where.owner !== this.#db.replicaId && where.owner;
       const there = other && (await this.#peers.attach(other, forwarded, signal).catch(unlessLost));
       if (there) return keepingAlive(there, call);
@@ -136,14 +136,15 @@ export class ComputerAccess {
     return active && !active.isBarred ? active.computer : this.#awake.running(sessionId);
   }
 
-  readonly #attachHere: AttachHere = async ({ sessionId, call, thaws, saves }, signal) => {
+  readonly #attachHere: AttachHere = async ({ sessionId, userId, call, thaws, saves }, signal) => {
     if (saves) await this.#awake.save(sessionId);
     if (thaws && !this.#running(sessionId)) {
       this.#warm.peek(sessionId)?.streams.noteCall(call);
       await abortable(this.#awake.wake(sessionId), signal);
     }
     const computer = this.#running(sessionId);
-    if (!computer) return undefined;
+    // Another user may have taken a deleted session's id before this replica has heard of either.
+    if (!computer || computer.userId !== userId) return undefined;
     computer.streams.noteCall(call);
     const env = call.type === "terminal" && { env: await computer.betweenRuns.prepareTerminal(computer, signal) };
     const channel = await computer.guest.attach({ ...call, ...env }, signal);

@@ -126,12 +126,13 @@ export interface Whereabouts {
   recoveryPoint: string | null;
   hasSource: boolean;
   agentId: string | null;
+  userId: string | null;
 }
 
 const LOCATE = `
 SELECT c.id AS "computerId", c.owner, c.state = 'warm' AND c.awake AS "isAwake", l.owner IS NOT NULL AS "isLeased",
   current_point(s.id) AS point, s.checkpoint_id AS "recoveryPoint", s.workspace IS NOT NULL AS "hasSource",
-  s.component_id AS "agentId", c.id IS NULL AND EXISTS (
+  s.component_id AS "agentId", s.user_id AS "userId", c.id IS NULL AND EXISTS (
     SELECT FROM computers WHERE session_id = s.id AND lane_id = l.id AND ${IS_AWAKE}) AS "isOwnerAway"
 FROM sessions s LEFT JOIN lanes l ON l.session_id = s.id AND l.shared
   LEFT JOIN computers c ON c.session_id = s.id AND c.lane_id = l.id

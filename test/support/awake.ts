@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { attachToComputer } from "../../src/agents/attach.js";
 import { runnerOf } from "../../src/agents/component.js";
+import { findSession } from "../../src/sessions/records.js";
 import { harnessAgent, newDb, sandboxed } from "./agents.js";
 
 const SERVER = `const fs = require("fs"), id = crypto.randomUUID();
@@ -22,7 +23,8 @@ export function visitor(agent, db) {
   const connect = async (sessionId = "s1", wake = "restore") => {
     const call = { type: "connect", service: "web", waitMs: 60_000 };
     const options = { wake, signal: AbortSignal.timeout(60_000) };
-    const stream = await attachToComputer(db, { sessionId, runner: () => runnerOf(agent) }, call, options);
+    const { userId } = (await findSession(await db.open(), sessionId)) ?? {};
+    const stream = await attachToComputer(db, { sessionId, userId, runner: () => runnerOf(agent) }, call, options);
     onTestFinished(() => void stream?.destroy());
     return stream;
   };

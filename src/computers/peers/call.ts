@@ -3,6 +3,8 @@ import type { AttachCall } from "../../guest/protocol/services.js";
 
 export interface ForwardedCall {
   sessionId: string;
+  /** The session's, as the caller found it. */
+  userId?: string | undefined;
   call: AttachCall;
   /** Whether a frozen computer is thawed for it. */
   thaws: boolean;

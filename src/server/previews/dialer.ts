@@ -6,20 +6,31 @@ import type { DialService } from "./connections.js";
 
 /** How long the guest waits for the service to open its port. */
 const PORT_WAIT_MS = 60_000;
-/** The port is needed only for the Host header, so a new declaration may take this long to show there. */
+/** The port is needed only for the Host header, so an old one serves until the new one is known. */
 const PORT_KNOWN_MS = 2000;
+/** A request does not have to share its computer with that question. */
+const ASK_AFTER_MS = 100;
 
 /** Reaches a preview's service through its session's computer, on whichever replica that is. */
 export function dialerOf(service: Service, target: PreviewTarget): DialService {
-  let known: { port: number; until: number } | undefined;
+  let known: number | undefined;
+  let knownUntil = 0;
 
-  async function portOf(signal: AbortSignal): Promise<number> {
-    if (known && performance.now() < known.until) return known.port;
-    const stream = await service.attach(target, { type: "status" }, { wake: "thaw", signal });
+  async function askPort(wake: "thaw" | "never", signal: AbortSignal): Promise<number> {
+    knownUntil = performance.now() + PORT_KNOWN_MS;
+    const stream = await service.attach(target, { type: "status" }, { wake, signal });
     const port = stream && (await portOfService(stream, target.service, signal));
     if (!port) throw new TurnholdError("computer_lost", "The service has gone. Try again.");
-    known = { port, until: performance.now() + PORT_KNOWN_MS };
+    known = port;
     return port;
+  }
+
+  function portOf(signal: AbortSignal): number | Promise<number> {
+    if (known === undefined) return askPort("thaw", signal);
+    if (performance.now() < knownUntil) return known;
+    knownUntil = performance.now() + PORT_KNOWN_MS;
+    setTimeout(() => askPort("never", AbortSignal.timeout(PORT_KNOWN_MS)).catch(() => {}), ASK_AFTER_MS).unref();
+    return known;
   }
 
   return async (wakes, signal) => {
