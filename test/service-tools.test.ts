@@ -161,4 +161,14 @@ describeLocal("the agent's tools for services", () => {
     expect((await turn("go")).content).toContain("No such tool");
     expect(await namesIn(agent.session("s1"))).toEqual([]);
   });
+
+  test("a settings file's rule on one command refuses a service that has it, and no other", ALL_ONLY, async () => {
+    const { agent, turn } = await sandboxed("claude", localSandbox());
+    const content = JSON.stringify({ permissions: { deny: ["Bash(touch:*)", "Read(sleep*)"] } });
+    await agent.session("s1").upload([{ path: ".claude/settings.json", content }]);
+    const start = (name, command) => turn(`@ start_service ${JSON.stringify({ name, command })}`);
+    expect((await start("denied", "true && A=1 touch made; sleep 600")).content).toContain("Bash(touch:*)");
+    await start("allowed", "echo touch; sleep 600");
+    expect(await namesIn(agent.session("s1"))).toEqual(["allowed"]);
+  });
 });

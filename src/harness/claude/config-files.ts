@@ -7,7 +7,6 @@ import type { ComputerDirs } from "../harness.js";
 import type { TurnRequest } from "../turn.js";
 import type { ClaudeControls } from "./controls.js";
 import type { ClaudeSettings } from "./settings.js";
-import { coversShell } from "./shell.js";
 import { copyWorktreeAgents } from "./worktrees.js";
 
 /** What Claude Code is shown of the workspace's `.claude` and of `~/.claude`, in a computer. */
@@ -49,8 +48,8 @@ export interface ClaudeFiles {
   };
   /** Set when a settings file rules out `bypassPermissions`: the MCP servers that the files name. */
   withoutBypass?: { servers: string[] };
-  /** A settings file denies every command, or has each asked about. */
-  deniesShell: boolean;
+  /** The settings files' rules that deny a call, or have it asked about. */
+  limitingRules: string[];
   /** By name, the subagents that ask for a worktree, and their copies that work in place. */
   inPlace: ReadonlyMap<string, string>;
   warnings: string[];
@@ -71,9 +70,10 @@ function withholdsShell({ permissionMode = "bypassPermissions", tools, disallowe
   );
 }
 
-function hasRuleOnShell({ value }: SettingsFile): boolean {
-  const rules = ["deny", "ask"].flatMap((list) => valueAt(value, "permissions", list));
-  return rules.some((rule) => typeof rule === "string" && coversShell(rule));
+function limitingRulesIn({ value }: SettingsFile): string[] {
+  return ["deny", "ask"]
+    .flatMap((list) => valueAt(value, "permissions", list))
+    .filter((rule) => typeof rule === "string");
 }
 
 function picked(from: unknown, keys: string[]): Json {
@@ -150,8 +150,8 @@ export function prepareClaudeFiles(dirs: ComputerDirs, settings: ClaudeSettings,
       ? showAll(dirs, files, read)
       : showInert(dirs, files, chosen ? ["deny", "ask", "allow"] : ["deny", "ask"]);
   const agentDirs = files.filter(({ source }) => source !== "local").map(({ dir }) => join(dir, "agents"));
-  const deniesShell = files.some(hasRuleOnShell);
-  return { ...shown, deniesShell, inPlace: copyWorktreeAgents(agentDirs, join(stateDir, "agents")), warnings };
+  const limitingRules = files.flatMap(limitingRulesIn);
+  return { ...shown, limitingRules, inPlace: copyWorktreeAgents(agentDirs, join(stateDir, "agents")), warnings };
 }
 
 /** For one value of the wrong type, Claude Code drops a whole file, deny rules and all, and says so only if asked. */

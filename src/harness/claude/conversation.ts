@@ -60,7 +60,7 @@ export class ClaudeConversation implements LiveConversation {
 
   constructor(sdk: Pick<typeof Sdk, "query">, options: Sdk.Options, request: TurnRequest, files?: ClaudeFiles) {
     const secret = request.access.secret?.value;
-    this.#gate = new ClaudeGate(request, () => this.#query);
+    this.#gate = new ClaudeGate(request, () => this.#query, files?.limitingRules);
     let process: HarnessProcess | undefined;
     this.#resumedId = request.nativeId;
     this.#budgetUsd = options.maxBudgetUsd;

@@ -20,6 +20,7 @@ import { OUTPUT_TOOL } from "./events.js";
 import { NOBODY_TO_ASK, PermissionPrompts } from "./permission-prompts.js";
 import { answeredInput, QUESTION_TOOL } from "./questions.js";
 import { ONLY_READING, readOnlyRefusal } from "./read-only.js";
+import { ruleOnCommand } from "./shell.js";
 
 const NOT_IN_SUBAGENT =
   "This call was not run: it needs a person's approval, which a subagent cannot wait for. " +
@@ -76,6 +77,7 @@ export class ClaudeGate {
   readonly #questions: boolean;
   readonly #readOnly: boolean;
   readonly #tools: readonly ToolSpec[];
+  readonly #limitingRules: readonly string[];
   readonly #controls: () => ClaudeControls;
   readonly #prompts = new PermissionPrompts();
   /** By call, the subagent that made it; and by subagent, the call that started it. */
@@ -93,7 +95,9 @@ export class ClaudeGate {
   constructor(
     { approvals = false, questions = false, readOnly = false, hostTools = [] }: TurnRequest,
     controls: () => ClaudeControls,
+    limitingRules: readonly string[] = [],
   ) {
+    this.#limitingRules = limitingRules;
     this.#approvals = approvals;
     this.#questions = questions;
     this.#readOnly = readOnly;
@@ -192,7 +196,12 @@ export class ClaudeGate {
     if (subagent) this.#callers.set(id, subagent);
     const call = { id, name: plainName(name), args: isObject(args) ? args : {} };
     const isHostTool = call.name !== name;
-    if (subagent && isHostTool && runsCommands(this.#tools, call.name)) return deny(NO_SERVICE_IN_SUBAGENT);
+    if (isHostTool && runsCommands(this.#tools, call.name)) {
+      if (subagent) return deny(NO_SERVICE_IN_SUBAGENT);
+      // Claude Code holds only its own shell tool to these.
+      const rule = ruleOnCommand(this.#limitingRules, String(call.args.command));
+      if (rule) return deny(`The permission rule ${rule} of a settings file does not allow this command.`);
+    }
     const refusal = this.#readOnly && !isHostTool && (await readOnlyRefusal(input, this.#controls()));
     if (refusal) return deny(refusal);
     // The host's yes lifts only its own gate. For Claude Code's tools, the permission mode still has its say.

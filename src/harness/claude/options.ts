@@ -13,6 +13,7 @@ import { QUESTION_TOOL } from "./questions.js";
 import { readOnlyOptions } from "./read-only.js";
 import type { ClaudeSettings } from "./settings.js";
 import { defaultModel, ownSettings } from "./settings-files.js";
+import { coversShell } from "./shell.js";
 import { TASK_TOOLS } from "./todos.js";
 import { WORKTREE_TOOLS } from "./worktrees.js";
 
@@ -160,7 +161,7 @@ function withheldTools(options: Options, request: TurnRequest, files: ClaudeFile
     ...(options.canUseTool || options.permissionPromptToolName ? [] : ["EnterPlanMode", "ExitPlanMode"]),
     ...(request.questions ? [] : [QUESTION_TOOL]),
     ...(request.providerTools ? [] : ["WebSearch"]),
-    ...(files?.deniesShell ? likeShell.map(({ name }) => HOST_TOOL_PREFIX + name) : []),
+    ...(files?.limitingRules.some(coversShell) ? likeShell.map(({ name }) => HOST_TOOL_PREFIX + name) : []),
     ...(files ? [...WORKTREE_TOOLS, ...[...files.inPlace.keys()].map((name) => `Agent(${name})`)] : []),
   ];
 }

@@ -13,6 +13,21 @@ const toolOf = (rule: string): string => rule.replace(/\(.*/s, "").trim();
 /** Whether a permission rule is about every command. */
 export const coversShell = (rule: string): boolean => matchesPattern(rule.replace(/\(\*?\)$/, ""), SHELL_TOOL);
 
+/** The first rule, such as `Bash(git push:*)`, that is about this line or one of its commands. */
+export function ruleOnCommand(rules: readonly string[], line: string): string | undefined {
+  const commands = [line, ...line.split(/[;&|\n`()]/)].map((command) =>
+    command
+      .trim()
+      .replace(/\s+/g, " ")
+      .replace(/^(?:(?:\w+=\S*|exec|env|nohup) )+/, ""),
+  );
+  return rules.find((rule) => {
+    if (toolOf(rule) !== SHELL_TOOL) return false;
+    const pattern = rule.slice(rule.indexOf("(") + 1, -1).replace(/:\*$/, " *");
+    return commands.some((command) => matchesPattern(pattern, command) || matchesPattern(pattern, `${command} `));
+  });
+}
+
 /** Claude Code's rules on commands do not see a service's, so any limit on the shell rules services out. */
 export function mayStartServices(settings: ClaudeSettings): boolean {
   const { permissionMode = "bypassPermissions", tools, allowedTools = [], disallowedTools = [] } = settings;
