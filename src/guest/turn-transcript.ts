@@ -7,8 +7,8 @@ import type { TranscriptMark } from "../harness/transcript.js";
 import { checkTranscriptGrew, openTranscript, readTranscriptMark } from "../harness/transcript.js";
 import type { SteerInput, TurnRequest } from "../harness/turn.js";
 
-/** Claude Code writes a request's line moments after sending it. One that a tool makes may get none. */
-const REQUEST_LINE_MS = 500;
+/** Claude Code writes a request's line moments after sending it, or seconds on a machine that stalls. */
+const REQUEST_LINE_MS = 3000;
 const POLL_MS = 2;
 
 const hasId = (line: Buffer, id: string): boolean => line.includes(`"${id}"`);

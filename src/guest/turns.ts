@@ -24,6 +24,8 @@ const MEMORY_WARNING =
   "A process was killed because the computer ran out of memory. To prevent that, raise the sandbox's memoryBytes";
 const HOLD_TRIES = 5;
 const LAST_WRITE_MS = 200;
+/** A request that a tool makes may get no line in the transcript. */
+const TOOL_REQUEST_MS = 500;
 /** Claude Code writes its lines in batches, a tenth of a second apart, and later on a busy machine. */
 const CALL_WRITE_MS = 1000;
 
@@ -132,8 +134,7 @@ export class Turns {
       return { ...held, steerIds: state().steerIds };
     }
     await harness?.catchUp({ withCalls: moment === "request" });
-    if (moment === "request")
-      await turn?.transcript.awaitRequest(state().conversation.nativeId, harness?.state.lastMessageId);
+    if (moment === "request" && turn) await this.#awaitRequest(turn, state().conversation.nativeId);
     else if (turn) await this.#awaitOpenCalls(turn);
     for (let tries = 1; ; tries++) {
       try {
@@ -221,6 +222,16 @@ export class Turns {
       ]);
     }
     this.#processes.killAll();
+  }
+
+  /** The harness may tell of its last message only during the wait, which was then for an earlier request's line. */
+  async #awaitRequest({ transcript }: LatestTurn, nativeId: string): Promise<void> {
+    for (let tries = 1; tries <= HOLD_TRIES; tries++) {
+      const { lastMessageId, hasOpenCalls } = this.#harness?.state ?? {};
+      await transcript.awaitRequest(nativeId, lastMessageId, hasOpenCalls ? TOOL_REQUEST_MS : undefined);
+      await this.#harness?.catchUp({ withCalls: false });
+      if (this.#harness?.state.lastMessageId === lastMessageId) return;
+    }
   }
 
   /**
