@@ -58,7 +58,8 @@ describeLocal("services [local]", () => {
     const { set, ask, sh, status, log } = await start();
     await set({ web: PID_SERVICE });
     const pid = await ask("web");
-    await sh("pkill node; pkill perl");
+    // Node 24 names its process MainThread.
+    await sh("pkill 'node|MainThread'; pkill perl");
     await eventually(async () => expect(await ask("web")).toMatch(new RegExp(`^(?!${pid}$)\\d+$`)));
     expect(await status()).toEqual([{ name: "web", state: "running", restarts: 1, exitCode: 143 }]);
     expect(await log("web")).toContain("[turnhold] Ended with exit code 143. Starting again in 0.25 s.\n");
