@@ -5,14 +5,10 @@ import type { PushResult, SyncResult } from "../../core/git.js";
 import type { PushOperation, SyncOperation } from "../../core/workspace.js";
 import type { Attempt } from "../../queue/attempt.js";
 import { saveWorkspace } from "../../sessions/records.js";
-import { capture, commitCapture } from "../capture.js";
-import { findChanges } from "../changes.js";
 import { commit } from "../commit.js";
-import { acquireComputer, rollBack } from "../computer.js";
+import { commitFiles, withComputer } from "../computer-run.js";
 import { withGit } from "../git-route.js";
-import { HoldGuard } from "../hold-guard.js";
 import type { SandboxedAgent, SandboxTurn } from "../sandboxed-agent.js";
-import { prepareWorkspace } from "../workspace.js";
 import { GitRefusal } from "./errors.js";
 import { push } from "./push.js";
 import { openRepository, originOf, type SessionRepository } from "./session-repository.js";
@@ -46,17 +42,6 @@ async function workFor(
   };
 }
 
-async function complete(
-  turn: SandboxTurn,
-  kind: "push" | "sync",
-  { base, ...result }: GitOutcome,
-): Promise<WarmTerms | undefined> {
-  const { attempt, computer } = turn;
-  const staged = await attempt.step("capture", () => capture(turn, computer.checkpoint?.conversation));
-  const changes = await attempt.step("changes", () => findChanges(turn, computer.checkpoint, staged, kind, base));
-  return commitCapture(turn, { kind, answer: { content: "", ...result }, staged, base, changes });
-}
-
 /** Fails the run, and keeps its computer, which still holds the recovery point. */
 async function refuse({ attempt, agent, computer }: SandboxTurn, refusal: GitRefusal): Promise<WarmTerms | undefined> {
   const warm = agent.computers.warmTerms(computer, computer.checkpoint?.bytes ?? 0);
@@ -72,10 +57,7 @@ export async function runGit(
 ): Promise<void> {
   const work = await workFor(attempt, agent, operation);
   const identity = await agent.gitIdentity(attempt.context);
-  const turn = await acquireComputer(attempt, agent);
-  const guard = new HoldGuard(turn);
-  try {
-    await prepareWorkspace(turn);
+  await withComputer(attempt, agent, async (turn) => {
     // Services and terminals share git's user, and so would have its way to the repository, with the operator's token.
     await turn.computer.guest.awake({ awake: false }, attempt.signal);
     const outcome = await attempt
@@ -84,14 +66,8 @@ export async function runGit(
       )
       .catch((error: unknown) => (error instanceof GitRefusal ? error : Promise.reject(error)));
     await turn.computer.guest.awake({ awake: true }, attempt.signal);
-    const warm = await (outcome instanceof GitRefusal
-      ? refuse(turn, outcome)
-      : complete(turn, operation.kind, outcome));
-    await guard.stop();
-    await agent.computers.release(turn.computer, warm);
-  } catch (error) {
-    await rollBack(turn, error);
-  } finally {
-    await guard.stop();
-  }
+    if (outcome instanceof GitRefusal) return refuse(turn, outcome);
+    const { base, ...result } = outcome;
+    return commitFiles(turn, operation.kind, result, base);
+  });
 }
